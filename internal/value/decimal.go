@@ -1,0 +1,221 @@
+package value
+
+import (
+	"encoding/binary"
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+const (
+	// SmallDigits is the largest precision whose values always fit in N.
+	SmallDigits = 18
+	// MaxDigits is the largest precision of a DECIMAL.
+	MaxDigits = 38
+	// WideBytes is the size of the two's complement form of any decimal.
+	WideBytes = 16
+)
+
+var (
+	smallPowers [SmallDigits + 1]int64
+	bigPowers   [3*MaxDigits + 1]*big.Int
+	wideModulus = new(big.Int).Lsh(big.NewInt(1), 8*WideBytes)
+)
+
+func init() {
+	for i := range bigPowers {
+		bigPowers[i] = new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(i)), nil)
+		if i <= SmallDigits {
+			smallPowers[i] = bigPowers[i].Int64()
+		}
+	}
+}
+
+// Pow10 returns 10^n for n up to SmallDigits.
+func Pow10(n int) int64 { return smallPowers[n] }
+
+// BigPow10 returns 10^n for n up to three times MaxDigits. The result must not be changed.
+func BigPow10(n int) *big.Int { return bigPowers[n] }
+
+// Big returns a decimal's unscaled value, which the caller may change.
+func (v Value) Big() *big.Int {
+	if v.S == "" {
+		return big.NewInt(v.N)
+	}
+	n := new(big.Int).SetBytes(Bytes(v.S))
+	if v.S[0] >= 0x80 {
+		n.Sub(n, wideModulus)
+	}
+	return n
+}
+
+// FromBig returns the decimal whose unscaled value is n, or NULL if n has more than precision digits.
+func FromBig(n *big.Int, precision int) Value {
+	switch {
+	case n.CmpAbs(bigPowers[precision]) >= 0:
+		return Value{}
+	case n.IsInt64():
+		return Int(n.Int64())
+	case n.Sign() < 0:
+		n = new(big.Int).Add(n, wideModulus)
+	}
+	return Text(View(n.FillBytes(make([]byte, WideBytes))))
+}
+
+// FromSmall is FromBig for an int64.
+func FromSmall(n int64, precision int) Value {
+	if precision <= SmallDigits && (n >= smallPowers[precision] || n <= -smallPowers[precision]) {
+		return Value{}
+	}
+	return Int(n)
+}
+
+// AppendWide appends a decimal's unscaled value as WideBytes of big-endian two's complement.
+func (v Value) AppendWide(dst []byte) []byte {
+	if v.S != "" {
+		return append(dst, v.S...)
+	}
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(v.N>>63)), uint64(v.N))
+}
+
+// FromWide reads an unscaled value from at most WideBytes of big-endian two's complement.
+func FromWide(b []byte) Value {
+	var wide [WideBytes]byte
+	if len(b) > 0 && b[0] >= 0x80 {
+		for i := range wide {
+			wide[i] = 0xff
+		}
+	}
+	copy(wide[WideBytes-len(b):], b)
+	high, low := int64(binary.BigEndian.Uint64(wide[:])), int64(binary.BigEndian.Uint64(wide[8:]))
+	if high == low>>63 {
+		return Int(low)
+	}
+	return Text(string(wide[:]))
+}
+
+// DivideRounded returns n/d, rounded half away from zero. It changes n.
+func DivideRounded(n, d *big.Int) *big.Int {
+	sign := int64(n.Sign() * d.Sign())
+	var remainder big.Int
+	n.QuoRem(n, d, &remainder)
+	if remainder.Lsh(&remainder, 1).CmpAbs(d) >= 0 {
+		n.Add(n, big.NewInt(sign))
+	}
+	return n
+}
+
+// RescaleBig adds shift digits to the scale of n, rounding half away from zero. It changes n, and returns NULL if the
+// result has more than precision digits.
+func RescaleBig(n *big.Int, shift, precision int) Value {
+	if shift < 0 {
+		return FromBig(DivideRounded(n, bigPowers[-shift]), precision)
+	}
+	return FromBig(n.Mul(n, bigPowers[shift]), precision)
+}
+
+// Rescale is RescaleBig for a decimal or an integer.
+func (v Value) Rescale(shift, precision int) Value {
+	switch {
+	case v.S != "" || shift > SmallDigits || shift < -SmallDigits:
+	case shift < 0:
+		unit := smallPowers[-shift]
+		return FromSmall(v.N/unit+v.N%unit*2/unit, precision)
+	case FromSmall(v.N, SmallDigits-shift).Valid:
+		return FromSmall(v.N*smallPowers[shift], precision)
+	}
+	return RescaleBig(v.Big(), shift, precision)
+}
+
+// AddDecimals adds two decimals of one scale. It returns NULL if the sum has more than precision digits.
+func AddDecimals(a, b Value, precision int) Value {
+	if sum := a.N + b.N; a.S == "" && b.S == "" && (sum > a.N) == (b.N > 0) {
+		return FromSmall(sum, precision)
+	}
+	sum := a.Big()
+	return FromBig(sum.Add(sum, b.Big()), precision)
+}
+
+// Negate returns the negative of a decimal.
+func (v Value) Negate() Value {
+	if v.S == "" && v.N != -v.N {
+		return Int(-v.N)
+	}
+	n := v.Big()
+	return FromBig(n.Neg(n), MaxDigits)
+}
+
+// ParseDecimal reads a number such as -1.5 or 2e3, rounded half away from zero. It reports false if s is no number. A
+// number with too many integer digits gives NULL, as in Flink.
+func ParseDecimal(s string, precision, scale int) (Value, bool) {
+	s, negative := CutSign(s)
+	var n int64
+	digits, point, end := 0, -1, 0
+	for ; end < len(s); end++ {
+		if c := s[end] - '0'; c <= 9 {
+			n = n*10 + int64(c)
+			digits++
+		} else if s[end] == '.' && point < 0 {
+			point = digits
+		} else {
+			break
+		}
+	}
+	shift := scale
+	if point >= 0 {
+		shift -= digits - point
+	}
+	if end < len(s) {
+		exponent, err := strconv.ParseInt(s[end+1:], 10, 32)
+		if err != nil || s[end]|0x20 != 'e' {
+			return Value{}, false
+		}
+		shift += int(exponent)
+	}
+	var v Value
+	switch {
+	case digits == 0:
+		return Value{}, false
+	case digits <= SmallDigits && shift >= -SmallDigits && shift <= MaxDigits:
+		v = Int(n).Rescale(shift, precision)
+	default:
+		v = scaleDigits(strings.TrimLeft(strings.Replace(s[:end], ".", "", 1), "0"), shift, precision)
+	}
+	if negative && v.Valid {
+		v = v.Negate()
+	}
+	return v, true
+}
+
+// scaleDigits cuts the digits before it converts them, so that a huge exponent or fraction costs nothing.
+func scaleDigits(digits string, shift, precision int) Value {
+	kept := len(digits) + shift
+	switch {
+	case digits == "" || kept < 0:
+		return Int(0)
+	case kept > precision:
+		return Value{}
+	case shift < 0:
+		digits, shift = digits[:kept+1], -1
+	}
+	n, _ := new(big.Int).SetString(digits, 10)
+	return RescaleBig(n, shift, precision)
+}
+
+// AppendDecimal appends a decimal with exactly scale fraction digits.
+func AppendDecimal(dst []byte, v Value, scale int) []byte {
+	digits := strconv.FormatInt(v.N, 10)
+	if v.S != "" {
+		digits = v.Big().String()
+	}
+	digits, negative := CutSign(digits)
+	if negative {
+		dst = append(dst, '-')
+	}
+	if scale == 0 {
+		return append(dst, digits...)
+	}
+	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
+	point := len(digits) - scale
+	return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
+}

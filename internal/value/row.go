@@ -1,0 +1,55 @@
+package value
+
+// Kind says what a change does to its key. The numbers are Paimon's.
+type Kind uint8
+
+// The kinds of change.
+const (
+	Insert Kind = iota
+	UpdateBefore
+	UpdateAfter
+	Delete
+
+	// Assign and Erase are SQL's UPDATE and DELETE. They bypass the merge rules, and no file holds them.
+	Assign
+	Erase
+)
+
+// Retracts reports whether the change takes values back.
+func (k Kind) Retracts() bool { return k == UpdateBefore || k == Delete }
+
+func (k Kind) String() string { return [...]string{"+I", "-U", "+U", "-D", "UPDATE", "DELETE"}[k] }
+
+// Row is all that is stored about a key.
+type Row struct {
+	Values []Value
+	// Hidden is the merge state that no column shows. It is the _MERGER_STATE of a data file.
+	Hidden string
+	// Sequence numbers the row versions of a bucket.
+	Sequence int64
+	// Kind is Delete for a key that is remembered but not visible.
+	Kind Kind
+}
+
+// Origin says where an event was read.
+type Origin struct {
+	// Stream numbers the partitions and files of a job.
+	Stream int
+	// Offset is a Kafka offset or a line number.
+	Offset int64
+}
+
+// Event is one change to one key, in the table's columns.
+type Event struct {
+	Values []Value
+	// Given lists, in order, the columns that may be other than plain NULL.
+	Given []int32
+	Kind  Kind
+	// Sparse means that a plain NULL is an absent field, which leaves the stored value alone.
+	Sparse bool
+	// Paired marks a -U whose +U follows at once.
+	Paired bool
+	Origin Origin
+	// Millis is the record's timestamp, if the table needs it.
+	Millis int64
+}

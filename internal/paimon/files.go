@@ -1,0 +1,166 @@
+package paimon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"merger/internal/paimon/datafile"
+	"merger/internal/storage"
+	"merger/internal/value"
+)
+
+// fileRowsMax keeps a file's position index small enough to sort in memory.
+const fileRowsMax = 1 << 21
+
+// Purpose says why files are written.
+type Purpose uint8
+
+// The purposes of a file.
+const (
+	ForChanges Purpose = iota
+	ForCompaction
+	ForChangelog
+)
+
+func (t *Table) filePath(id BucketID, name string) (string, error) {
+	folder, err := t.BucketFolder(id)
+	return t.path(folder, name), err
+}
+
+// DeleteFile removes a data or changelog file.
+func (t *Table) DeleteFile(ctx context.Context, id BucketID, name string) error {
+	path, err := t.filePath(id, name)
+	if err != nil {
+		return err
+	}
+	return t.Store.Delete(ctx, path)
+}
+
+// ReadFile opens a data file, to read it under the table's schema. Only the wanted columns are filled; nil wants all.
+func (t *Table) ReadFile(ctx context.Context, id BucketID, f *DataFile, wanted []bool) (*datafile.Reader, error) {
+	written, err := t.SchemaAt(ctx, f.SchemaID)
+	if err != nil {
+		return nil, err
+	}
+	path, err := t.filePath(id, f.Name)
+	if err != nil {
+		return nil, err
+	}
+	file, err := t.Store.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	r, err := datafile.NewReader(file, t.Store.Location(path), written.Fields, t.Schema.Fields, wanted)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return r, nil
+}
+
+// RunWriter writes rows, in key order, as the files of one level of a bucket.
+type RunWriter struct {
+	table   *Table
+	id      BucketID
+	purpose Purpose
+	level   int32
+	options datafile.Options
+
+	files []*DataFile
+	// The rest describe the open file, if there is one.
+	name string
+	out  storage.Writer
+	rows *datafile.Writer
+}
+
+// NewRunWriter returns a RunWriter that buffers about bufferBytes.
+func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBytes int64) *RunWriter {
+	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes}
+	return &RunWriter{table: t, id: id, purpose: purpose, level: level, options: options}
+}
+
+// Write adds a row, and returns the name of its file and its position there.
+func (w *RunWriter) Write(ctx context.Context, row *value.Row) (name string, position uint32, err error) {
+	// An update's two changelog rows stay together.
+	if w.rows != nil && row.Kind != value.UpdateAfter &&
+		(w.rows.Size() >= w.table.Options.TargetFileBytes || w.rows.Rows() >= fileRowsMax) {
+		if err := w.finishFile(); err != nil {
+			return "", 0, err
+		}
+	}
+	if w.rows == nil {
+		if err := w.startFile(ctx); err != nil {
+			return "", 0, err
+		}
+	}
+	position = uint32(w.rows.Rows())
+	return w.name, position, w.rows.Write(row)
+}
+
+func (w *RunWriter) startFile(ctx context.Context) error {
+	w.name = newName("data") + ".parquet"
+	if w.purpose == ForChangelog {
+		w.name = newName("changelog") + ".parquet"
+	}
+	path, err := w.table.filePath(w.id, w.name)
+	if err != nil {
+		return err
+	}
+	if w.out, err = w.table.Store.Create(ctx, path); err != nil {
+		return err
+	}
+	w.rows = datafile.NewWriter(w.out, w.table.Schema.Fields, w.options)
+	return nil
+}
+
+func (w *RunWriter) finishFile() error {
+	summary, err := w.rows.Close()
+	if err != nil {
+		return fmt.Errorf("write %s: %w", w.name, err)
+	}
+	if err := w.out.Finish(); err != nil {
+		return err
+	}
+	t, fields := w.table, w.table.Schema.Fields
+	source := int32(sourceAppend)
+	if w.purpose == ForCompaction {
+		source = sourceCompact
+	}
+	w.files = append(w.files, &DataFile{
+		Name: w.name, Size: summary.Size, Rows: w.rows.Rows(),
+		MinKey:      appendCountedRow(nil, fields, t.SortKey, summary.First),
+		MaxKey:      appendCountedRow(nil, fields, t.SortKey, summary.Last),
+		KeyStats:    makeStats(fields, t.SortKey, summary.Bounds, keyBoundUnits),
+		ValueStats:  makeStats(fields, fields.Indexes(fields.Names()), summary.Bounds, valueBoundUnits),
+		MinSequence: summary.MinSequence, MaxSequence: summary.MaxSequence,
+		SchemaID: t.Schema.ID, Level: w.level, ExtraFiles: []string{},
+		CreationMillis: new(time.Now().UnixMilli()), Source: &source,
+		// Our -D rows are masked. Counting them would send readers down their merging path.
+		DeleteRows: new(int64(0)),
+	})
+	w.rows, w.out = nil, nil
+	return nil
+}
+
+// Finish makes the files durable and hands them to the caller.
+func (w *RunWriter) Finish() ([]*DataFile, error) {
+	if w.rows != nil {
+		if err := w.finishFile(); err != nil {
+			return nil, err
+		}
+	}
+	files := w.files
+	w.files = nil
+	return files, nil
+}
+
+// Abort deletes the files that Finish has not handed over.
+func (w *RunWriter) Abort(ctx context.Context) {
+	if w.out != nil {
+		w.out.Abort()
+	}
+	for _, f := range w.files {
+		_ = w.table.DeleteFile(context.WithoutCancel(ctx), w.id, f.Name) // An orphan does no harm.
+	}
+}

@@ -1,0 +1,223 @@
+package paimon
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
+
+	"merger/internal/storage"
+)
+
+const (
+	manifestVersion      = 2
+	indexManifestVersion = 1
+
+	kindAdd    = 0
+	kindDelete = 1
+
+	sourceAppend  = 0
+	sourceCompact = 1
+)
+
+type stats struct {
+	Min        []byte    `avro:"_MIN_VALUES"`
+	Max        []byte    `avro:"_MAX_VALUES"`
+	NullCounts *[]*int64 `avro:"_NULL_COUNTS"`
+}
+
+// DataFile describes a Parquet file of rows, sorted by key.
+type DataFile struct {
+	Name string `avro:"_FILE_NAME"`
+	Size int64  `avro:"_FILE_SIZE"`
+	// Rows includes the masked ones.
+	Rows                int64     `avro:"_ROW_COUNT"`
+	MinKey              []byte    `avro:"_MIN_KEY"`
+	MaxKey              []byte    `avro:"_MAX_KEY"`
+	KeyStats            stats     `avro:"_KEY_STATS"`
+	ValueStats          stats     `avro:"_VALUE_STATS"`
+	MinSequence         int64     `avro:"_MIN_SEQUENCE_NUMBER"`
+	MaxSequence         int64     `avro:"_MAX_SEQUENCE_NUMBER"`
+	SchemaID            int64     `avro:"_SCHEMA_ID"`
+	Level               int32     `avro:"_LEVEL"`
+	ExtraFiles          []string  `avro:"_EXTRA_FILES"`
+	CreationMillis      *int64    `avro:"_CREATION_TIME"`
+	DeleteRows          *int64    `avro:"_DELETE_ROW_COUNT"`
+	EmbeddedIndex       *[]byte   `avro:"_EMBEDDED_FILE_INDEX"`
+	Source              *int32    `avro:"_FILE_SOURCE"`
+	ValueStatsColumns   *[]string `avro:"_VALUE_STATS_COLS"`
+	ExternalPath        *string   `avro:"_EXTERNAL_PATH"`
+	FirstRowID          *int64    `avro:"_FIRST_ROW_ID"`
+	WriteColumns        *[]string `avro:"_WRITE_COLS"`
+	WriteColumnSequence *[]int64  `avro:"_WRITE_COLS_SEQUENCES"`
+}
+
+// Compacted reports whether compaction wrote the file. In any other file of ours, sequence numbers rise by one a row.
+func (f *DataFile) Compacted() bool { return f.Source != nil && *f.Source == sourceCompact }
+
+type manifestEntry struct {
+	Version      int32    `avro:"_VERSION"`
+	Kind         int32    `avro:"_KIND"`
+	Partition    []byte   `avro:"_PARTITION"`
+	Bucket       int32    `avro:"_BUCKET"`
+	TotalBuckets int32    `avro:"_TOTAL_BUCKETS"`
+	File         DataFile `avro:"_FILE"`
+}
+
+func (e *manifestEntry) bucketID() BucketID { return BucketID{string(e.Partition), e.Bucket} }
+
+// manifestFile is an entry of a manifest list.
+type manifestFile struct {
+	Version        int32  `avro:"_VERSION"`
+	Name           string `avro:"_FILE_NAME"`
+	Size           int64  `avro:"_FILE_SIZE"`
+	Added          int64  `avro:"_NUM_ADDED_FILES"`
+	Deleted        int64  `avro:"_NUM_DELETED_FILES"`
+	PartitionStats stats  `avro:"_PARTITION_STATS"`
+	SchemaID       int64  `avro:"_SCHEMA_ID"`
+}
+
+// VectorFile describes the one file that holds all of a bucket's deletion vectors.
+type VectorFile struct {
+	Version      int32          `avro:"_VERSION"`
+	Kind         int32          `avro:"_KIND"`
+	Partition    []byte         `avro:"_PARTITION"`
+	Bucket       int32          `avro:"_BUCKET"`
+	IndexType    string         `avro:"_INDEX_TYPE"`
+	Name         string         `avro:"_FILE_NAME"`
+	Size         int64          `avro:"_FILE_SIZE"`
+	Count        int64          `avro:"_ROW_COUNT"`
+	Ranges       *[]vectorRange `avro:"_DELETIONS_VECTORS_RANGES"`
+	ExternalPath *string        `avro:"_EXTERNAL_PATH"`
+}
+
+type vectorRange struct {
+	DataFile    string `avro:"f0"`
+	Offset      int32  `avro:"f1"`
+	Length      int32  `avro:"f2"`
+	Cardinality *int64 `avro:"_CARDINALITY"`
+}
+
+// record spells an Avro record from pairs of name and type. A type that ends in ? may be null.
+func record(name string, pairs ...string) string {
+	var fields []string
+	for i := 0; i < len(pairs); i += 2 {
+		typ, nullable := strings.CutSuffix(pairs[i+1], "?")
+		if typ[0] != '{' {
+			typ = `"` + typ + `"`
+		}
+		if nullable {
+			typ = `["null",` + typ + `],"default":null`
+		}
+		fields = append(fields, fmt.Sprintf(`{"name":%q,"type":%s}`, pairs[i], typ))
+	}
+	return fmt.Sprintf(`{"type":"record","name":%q,"namespace":"org.apache.paimon.avro.generated","fields":[%s]}`,
+		name, strings.Join(fields, ","))
+}
+
+func array(items string) string { return `{"type":"array","items":` + items + `}` }
+
+func statsRecord(name string) string {
+	return record(name, "_MIN_VALUES", "bytes", "_MAX_VALUES", "bytes", "_NULL_COUNTS", array(`["null","long"]`)+"?")
+}
+
+var (
+	manifestSchema = avro.MustParse(record("record",
+		"_VERSION", "int", "_KIND", "int", "_PARTITION", "bytes", "_BUCKET", "int", "_TOTAL_BUCKETS", "int",
+		"_FILE", record("record__FILE",
+			"_FILE_NAME", "string", "_FILE_SIZE", "long", "_ROW_COUNT", "long", "_MIN_KEY", "bytes", "_MAX_KEY", "bytes",
+			"_KEY_STATS", statsRecord("record__FILE__KEY_STATS"), "_VALUE_STATS", statsRecord("record__FILE__VALUE_STATS"),
+			"_MIN_SEQUENCE_NUMBER", "long", "_MAX_SEQUENCE_NUMBER", "long", "_SCHEMA_ID", "long", "_LEVEL", "int",
+			"_EXTRA_FILES", array(`"string"`), "_CREATION_TIME", `{"type":"long","logicalType":"timestamp-millis"}?`,
+			"_DELETE_ROW_COUNT", "long?", "_EMBEDDED_FILE_INDEX", "bytes?", "_FILE_SOURCE", "int?",
+			"_VALUE_STATS_COLS", array(`"string"`)+"?", "_EXTERNAL_PATH", "string?", "_FIRST_ROW_ID", "long?",
+			"_WRITE_COLS", array(`"string"`)+"?", "_WRITE_COLS_SEQUENCES", array(`"long"`)+"?")))
+
+	manifestListSchema = avro.MustParse(record("record",
+		"_VERSION", "int", "_FILE_NAME", "string", "_FILE_SIZE", "long", "_NUM_ADDED_FILES", "long",
+		"_NUM_DELETED_FILES", "long", "_PARTITION_STATS", statsRecord("record__PARTITION_STATS"), "_SCHEMA_ID", "long"))
+
+	indexManifestSchema = avro.MustParse(record("record",
+		"_VERSION", "int", "_KIND", "int", "_PARTITION", "bytes", "_BUCKET", "int", "_INDEX_TYPE", "string",
+		"_FILE_NAME", "string", "_FILE_SIZE", "long", "_ROW_COUNT", "long",
+		"_DELETIONS_VECTORS_RANGES", array(`["null",`+record("record__DELETIONS_VECTORS_RANGES",
+			"f0", "string", "f1", "int", "f2", "int", "_CARDINALITY", "long?")+`]`)+"?",
+		"_EXTERNAL_PATH", "string?"))
+
+	manifestCodec = ocf.WithCodec(ocf.NopCloser(ocf.MustZstdCodec(
+		[]zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1 << 17)}, nil)))
+)
+
+// writeRecords stores an Avro file in the manifest folder, and returns its size.
+func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
+	var data bytes.Buffer
+	w, err := ocf.NewWriter(&data, layout, manifestCodec)
+	if err != nil {
+		return 0, err
+	}
+	for i := range records {
+		if err := w.Encode(&records[i]); err != nil {
+			return 0, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return 0, err
+	}
+	return int64(data.Len()), storage.WriteFile(ctx, t.Store, t.path("manifest", name), data.Bytes())
+}
+
+// readRecords reads an Avro file of the manifest folder. No name means no records.
+func readRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema) ([]T, error) {
+	if name == "" {
+		return nil, nil
+	}
+	data, err := t.read(ctx, "manifest", name)
+	if err != nil {
+		return nil, err
+	}
+	r, err := ocf.NewReader(bytes.NewReader(data), manifestCodec, ocf.WithReaderSchema(layout))
+	if err != nil {
+		return nil, t.damaged(err, "manifest", name)
+	}
+	defer r.Close()
+	var records []T
+	for {
+		var next T
+		if err := r.Decode(&next); errors.Is(err, io.EOF) {
+			return records, nil
+		} else if err != nil {
+			return nil, t.damaged(err, "manifest", name)
+		}
+		records = append(records, next)
+	}
+}
+
+func (t *Table) readLists(ctx context.Context, names ...string) ([]manifestFile, error) {
+	return readEach(names, func(name string) ([]manifestFile, error) {
+		return readRecords[manifestFile](ctx, t, name, manifestListSchema)
+	})
+}
+
+func (t *Table) readManifests(ctx context.Context, manifests []manifestFile) ([]manifestEntry, error) {
+	return readEach(manifests, func(m manifestFile) ([]manifestEntry, error) {
+		return readRecords[manifestEntry](ctx, t, m.Name, manifestSchema)
+	})
+}
+
+func readEach[From, To any](sources []From, read func(From) ([]To, error)) ([]To, error) {
+	var all []To
+	for _, source := range sources {
+		part, err := read(source)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, part...)
+	}
+	return all, nil
+}

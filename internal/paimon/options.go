@@ -1,0 +1,76 @@
+package paimon
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"merger/internal/option"
+	"merger/internal/suggest"
+	"merger/schema"
+)
+
+// Levels is the height of a bucket's stack of sorted runs. Level 0 stays empty, since readers skip it.
+const Levels = 64
+
+// Options are the table options that govern files. The merge options belong to the engine.
+type Options struct {
+	// Buckets is -1 in a table with dynamic buckets, which merger cannot write.
+	Buckets        int
+	BucketKey      []string
+	BucketFunction string
+
+	DefaultPartition     string
+	LegacyPartitionNames bool
+
+	Compression     string
+	TargetFileBytes int64
+	Changelog       bool
+
+	// CompactionRuns is how many runs of like size are worth merging.
+	CompactionRuns int
+	// GarbagePercent is the number of masked rows, per hundred others, at which a bucket is rewritten.
+	GarbagePercent int64
+	// WriteOnly turns off compaction and expiry, except where a bucket has run out of levels.
+	WriteOnly bool
+
+	Retention Retention
+}
+
+// ParseOptions reads and checks a definition's options, with Paimon's defaults.
+func ParseOptions(definition *schema.Table) (Options, error) {
+	r := option.NewReader(definition.Options)
+	o := Options{
+		Buckets:              int(r.Int("bucket", -1, -2, math.MaxInt32)),
+		BucketKey:            r.List("bucket-key", ","),
+		BucketFunction:       r.Enum("bucket-function.type", "default", "mod", "hive"),
+		DefaultPartition:     r.String("partition.default-name", "__DEFAULT_PARTITION__"),
+		LegacyPartitionNames: r.Enum("partition.legacy-name", "true", "false") == "true",
+		Compression:          r.Enum("file.compression", "zstd", "snappy", "gzip", "lz4", "none", "uncompressed"),
+		TargetFileBytes:      r.Size("target-file-size", 128<<20),
+		Changelog:            r.Enum("changelog-producer", "none", "input", "lookup", "full-compaction") != "none",
+		CompactionRuns:       int(r.Int("num-sorted-run.compaction-trigger", 8, 1, math.MaxInt32)),
+		GarbagePercent:       r.Int("compaction.max-size-amplification-percent", 200, 0, math.MaxInt32),
+		WriteOnly:            r.Bool("write-only") || r.Bool("write.compaction-skip"),
+		Retention: Retention{
+			Min:  r.Int("snapshot.num-retained.min", 10, 1, math.MaxInt32),
+			Max:  r.Int("snapshot.num-retained.max", math.MaxInt32, 1, math.MaxInt32),
+			Time: r.Duration("snapshot.time-retained", time.Hour),
+		},
+	}
+	if o.Retention.Min > o.Retention.Max {
+		r.Fail("snapshot.num-retained.max", "raise it, or lower 'snapshot.num-retained.min'",
+			"is below the %d snapshots that are always kept", o.Retention.Min)
+	}
+	sortKey := definition.SortKey()
+	for _, name := range o.BucketKey {
+		if len(definition.PrimaryKey) > 0 && !slices.Contains(sortKey, name) {
+			r.Fail("bucket-key", suggest.Hint(name, sortKey),
+				"names %s, which is not a key column outside the partition", name)
+		}
+	}
+	if len(o.BucketKey) == 0 {
+		o.BucketKey = sortKey
+	}
+	return o, r.Err()
+}

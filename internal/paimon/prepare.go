@@ -1,0 +1,189 @@
+package paimon
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const (
+	// manifestsFoldAt is how many manifests may pile up before the live files are listed afresh.
+	manifestsFoldAt = 30
+	// manifestEntriesMax lets a reader skip the manifests of other partitions in a large table.
+	manifestEntriesMax = 20_000
+)
+
+// BucketChange is what a commit does to one bucket. A file that changes level is both removed and added.
+type BucketChange struct {
+	// Base is the version of the bucket that the change was made for.
+	Base           *Bucket
+	Removed, Added []*DataFile
+	Changelog      []*DataFile
+	// Vectors replaces the bucket's vector file.
+	Vectors *VectorFile
+}
+
+// Commit is what Prepare needs beyond the state that it builds on.
+type Commit struct {
+	Kind       string
+	User       string
+	Changes    []*BucketChange
+	Properties map[string]string
+}
+
+// Prepare writes the manifests of a commit, and returns the state that publishing its snapshot would give.
+func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, error) {
+	s := &Snapshot{
+		Version: snapshotVersion, UUID: uuid.NewString(), ID: 1, SchemaID: t.Schema.ID,
+		CommitUser: c.User, CommitKind: c.Kind, TimeMillis: time.Now().UnixMilli(), Properties: c.Properties,
+	}
+	if parent := base.Snapshot; parent != nil {
+		s.ID, s.TimeMillis = parent.ID+1, max(s.TimeMillis, parent.TimeMillis)
+		s.IndexManifest, s.TotalRecordCount = parent.IndexManifest, parent.TotalRecordCount
+	}
+	s.CommitIdentifier = s.ID
+
+	next := &State{Snapshot: s, buckets: maps.Clone(base.buckets), manifests: base.manifests}
+	var delta, changelog []manifestEntry
+	vectorsChanged := false
+	for _, change := range c.Changes {
+		id := change.Base.ID
+		// Paimon's expiry would delete a moved file whose ADD came before its DELETE.
+		delta = t.appendEntries(delta, kindDelete, id, change.Removed)
+		delta = t.appendEntries(delta, kindAdd, id, change.Added)
+		changelog = t.appendEntries(changelog, kindAdd, id, change.Changelog)
+		s.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
+		s.ChangelogRecordCount += countRows(change.Changelog)
+		vectorsChanged = vectorsChanged || change.Vectors != change.Base.Vectors
+		next.buckets[id] = change.apply()
+	}
+	s.TotalRecordCount += s.DeltaRecordCount
+
+	var err error
+	if len(base.manifests) >= manifestsFoldAt+base.fileCount()/manifestEntriesMax {
+		if next.manifests, err = t.foldManifests(ctx, base); err != nil {
+			return nil, err
+		}
+	}
+	if s.BaseManifestList, err = t.writeList(ctx, next.manifests); err != nil {
+		return nil, err
+	}
+	var added []manifestFile
+	if s.DeltaManifestList, added, err = t.writeListed(ctx, delta); err != nil {
+		return nil, err
+	}
+	next.manifests = slices.Concat(next.manifests, added)
+	if len(changelog) > 0 {
+		if s.ChangelogManifestList, _, err = t.writeListed(ctx, changelog); err != nil {
+			return nil, err
+		}
+	}
+	if vectorsChanged {
+		s.IndexManifest, err = t.writeIndexManifest(ctx, next)
+	}
+	return next, err
+}
+
+func (c *BucketChange) apply() *Bucket {
+	kept := slices.DeleteFunc(slices.Clone(c.Base.Files), func(f *DataFile) bool { return slices.Contains(c.Removed, f) })
+	b := &Bucket{ID: c.Base.ID, Files: append(kept, c.Added...), Vectors: c.Vectors}
+	b.sortFiles()
+	return b
+}
+
+// Discard deletes the files of a change that no snapshot names, and that moves no file between levels.
+func (t *Table) Discard(ctx context.Context, c *BucketChange) error {
+	var errs []error
+	for _, f := range slices.Concat(c.Added, c.Changelog) {
+		errs = append(errs, t.DeleteFile(ctx, c.Base.ID, f.Name))
+	}
+	if c.Vectors != nil && c.Vectors != c.Base.Vectors {
+		errs = append(errs, t.Store.Delete(ctx, t.path("index", c.Vectors.Name)))
+	}
+	return errors.Join(errs...)
+}
+
+func countRows(files []*DataFile) (rows int64) {
+	for _, f := range files {
+		rows += f.Rows
+	}
+	return rows
+}
+
+func (s *State) fileCount() (count int) {
+	for _, b := range s.buckets {
+		count += len(b.Files)
+	}
+	return count
+}
+
+func (t *Table) appendEntries(entries []manifestEntry, kind int32, id BucketID, files []*DataFile) []manifestEntry {
+	for _, f := range files {
+		entries = append(entries,
+			manifestEntry{manifestVersion, kind, []byte(id.Partition), id.Bucket, int32(t.Options.Buckets), *f})
+	}
+	return entries
+}
+
+func (t *Table) foldManifests(ctx context.Context, s *State) ([]manifestFile, error) {
+	var entries []manifestEntry
+	for _, b := range s.Buckets() {
+		entries = t.appendEntries(entries, kindAdd, b.ID, b.Files)
+	}
+	return t.writeManifests(ctx, entries)
+}
+
+func (t *Table) writeManifests(ctx context.Context, entries []manifestEntry) ([]manifestFile, error) {
+	var manifests []manifestFile
+	for chunk := range slices.Chunk(entries, manifestEntriesMax) {
+		m := manifestFile{Version: manifestVersion, Name: newName("manifest"), SchemaID: t.Schema.ID}
+		for i := range chunk {
+			m.Deleted += int64(chunk[i].Kind)
+		}
+		m.Added = int64(len(chunk)) - m.Deleted
+		var err error
+		if m.PartitionStats, err = t.partitionStats(chunk); err != nil {
+			return nil, err
+		}
+		if m.Size, err = writeRecords(ctx, t, m.Name, manifestSchema, chunk); err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, m)
+	}
+	return manifests, nil
+}
+
+func (t *Table) writeList(ctx context.Context, manifests []manifestFile) (string, error) {
+	name := newName("manifest-list")
+	_, err := writeRecords(ctx, t, name, manifestListSchema, manifests)
+	return name, err
+}
+
+// writeListed writes manifests, and a list of just them.
+func (t *Table) writeListed(ctx context.Context, entries []manifestEntry) (string, []manifestFile, error) {
+	manifests, err := t.writeManifests(ctx, entries)
+	if err != nil {
+		return "", nil, err
+	}
+	name, err := t.writeList(ctx, manifests)
+	return name, manifests, err
+}
+
+func (t *Table) writeIndexManifest(ctx context.Context, s *State) (string, error) {
+	var files []VectorFile
+	for _, b := range s.Buckets() {
+		if b.Vectors != nil {
+			files = append(files, *b.Vectors)
+		}
+	}
+	if len(files) == 0 {
+		return "", nil
+	}
+	name := newName("index-manifest")
+	_, err := writeRecords(ctx, t, name, indexManifestSchema, files)
+	return name, err
+}

@@ -1,0 +1,110 @@
+package paimon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"strconv"
+)
+
+const snapshotVersion = 3
+
+// The kinds of commit that merger makes.
+const (
+	// Append adds files and masks rows. Streaming readers take its new files as changes.
+	Append = "APPEND"
+	// Compact removes and adds files, and changes no row.
+	Compact = "COMPACT"
+)
+
+// Snapshot is one committed version of a table.
+type Snapshot struct {
+	Version               int               `json:"version"`
+	UUID                  string            `json:"uuid,omitempty"`
+	ID                    int64             `json:"id"`
+	SchemaID              int64             `json:"schemaId"`
+	BaseManifestList      string            `json:"baseManifestList"`
+	DeltaManifestList     string            `json:"deltaManifestList"`
+	ChangelogManifestList string            `json:"changelogManifestList,omitempty"`
+	IndexManifest         string            `json:"indexManifest,omitempty"`
+	CommitUser            string            `json:"commitUser"`
+	CommitIdentifier      int64             `json:"commitIdentifier"`
+	CommitKind            string            `json:"commitKind"`
+	TimeMillis            int64             `json:"timeMillis"`
+	TotalRecordCount      int64             `json:"totalRecordCount"`
+	DeltaRecordCount      int64             `json:"deltaRecordCount"`
+	ChangelogRecordCount  int64             `json:"changelogRecordCount,omitempty"`
+	Properties            map[string]string `json:"properties,omitempty"`
+}
+
+// SnapshotIDs lists the snapshots in order. The LATEST hint is no substitute: a stalled writer can set it back.
+func (t *Table) SnapshotIDs(ctx context.Context) ([]int64, error) {
+	return listNumbered(ctx, t.Store, t.Folder, "snapshot")
+}
+
+// Snapshot returns a snapshot, or nil if there is none with that id.
+func (t *Table) Snapshot(ctx context.Context, id int64) (*Snapshot, error) {
+	return t.readSnapshot(ctx, numbered("snapshot", id))
+}
+
+func (t *Table) readSnapshot(ctx context.Context, name string) (*Snapshot, error) {
+	data, err := t.read(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var s Snapshot
+	if err := json.Unmarshal(data, &s); err != nil {
+		return nil, t.damaged(err, name)
+	}
+	return &s, nil
+}
+
+// LatestSnapshot returns the newest snapshot, or nil if the table has none.
+func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
+	for tried := int64(0); ; {
+		ids, err := t.SnapshotIDs(ctx)
+		if err != nil || len(ids) == 0 {
+			return nil, err
+		}
+		id := ids[len(ids)-1]
+		if id == tried {
+			return nil, t.damaged(fs.ErrNotExist, numbered("snapshot", id))
+		}
+		// A snapshot that expired since the listing has a successor.
+		if s, err := t.Snapshot(ctx, id); s != nil || err != nil {
+			return s, err
+		}
+		tried = id
+	}
+}
+
+// PublishSnapshot creates a snapshot's file, with the outcomes of storage.Store.Publish.
+func (t *Table) PublishSnapshot(ctx context.Context, s *Snapshot) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	return t.Store.Publish(ctx, t.path(numbered("snapshot", s.ID)), data)
+}
+
+// DeleteSnapshot removes a snapshot's own file.
+func (t *Table) DeleteSnapshot(ctx context.Context, id int64) error {
+	return t.Store.Delete(ctx, t.path(numbered("snapshot", id)))
+}
+
+// HintLatest saves other readers a listing.
+func (t *Table) HintLatest(ctx context.Context, id int64) error {
+	if id == 1 {
+		if err := t.hint(ctx, "EARLIEST", id); err != nil {
+			return err
+		}
+	}
+	return t.hint(ctx, "LATEST", id)
+}
+
+func (t *Table) hint(ctx context.Context, name string, id int64) error {
+	return t.Store.Replace(ctx, t.path("snapshot", name), strconv.AppendInt(nil, id, 10))
+}

@@ -1,0 +1,148 @@
+package paimon
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+)
+
+// State is what a snapshot holds.
+type State struct {
+	// Snapshot is nil before the first commit.
+	Snapshot  *Snapshot
+	buckets   map[BucketID]*Bucket
+	manifests []manifestFile
+}
+
+// Bucket is the files of one bucket.
+type Bucket struct {
+	ID BucketID
+	// Files are ordered by level, so newest first, and within a level by key.
+	Files []*DataFile
+	// Vectors is nil while no row is masked.
+	Vectors *VectorFile
+}
+
+// Bucket returns a bucket, which is empty if it was never written.
+func (s *State) Bucket(id BucketID) *Bucket {
+	if b := s.buckets[id]; b != nil {
+		return b
+	}
+	return &Bucket{ID: id}
+}
+
+// Buckets returns the buckets that have files, in a fixed order.
+func (s *State) Buckets() []*Bucket {
+	return slices.SortedFunc(maps.Values(s.buckets), func(a, b *Bucket) int { return a.ID.Compare(b.ID) })
+}
+
+// Run is the files of one level. Their keys do not overlap.
+type Run []*DataFile
+
+// Runs returns the bucket's sorted runs, newest first.
+func (b *Bucket) Runs() []Run {
+	var runs []Run
+	for start, end := 0, 0; start < len(b.Files); start = end {
+		for end < len(b.Files) && b.Files[end].Level == b.Files[start].Level {
+			end++
+		}
+		runs = append(runs, b.Files[start:end:end])
+	}
+	return runs
+}
+
+// MaxSequence returns the highest sequence number in the run, or -1.
+func (r Run) MaxSequence() int64 {
+	highest := int64(-1)
+	for _, f := range r {
+		highest = max(highest, f.MaxSequence)
+	}
+	return highest
+}
+
+// MaxSequence returns the highest sequence number in the bucket, or -1.
+func (b *Bucket) MaxSequence() int64 { return Run(b.Files).MaxSequence() }
+
+// Masked returns the number of masked rows, by file name.
+func (b *Bucket) Masked() map[string]int64 {
+	counts := map[string]int64{}
+	for _, r := range b.Vectors.ranges() {
+		if r.Cardinality != nil {
+			counts[r.DataFile] = *r.Cardinality
+		}
+	}
+	return counts
+}
+
+// Same reports whether two versions of a bucket have the same files, levels and vectors.
+func (b *Bucket) Same(other *Bucket) bool {
+	return b.Vectors.name() == other.Vectors.name() &&
+		slices.EqualFunc(b.Files, other.Files, func(x, y *DataFile) bool { return x.Name == y.Name && x.Level == y.Level })
+}
+
+// sortFiles keeps the files of a level in the order in which they were added, which for our runs is key order.
+func (b *Bucket) sortFiles() {
+	slices.SortStableFunc(b.Files, func(x, y *DataFile) int { return cmp.Compare(x.Level, y.Level) })
+}
+
+// Load reads the state of a snapshot, which may be nil.
+func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
+	s := &State{Snapshot: snapshot, buckets: map[BucketID]*Bucket{}}
+	if snapshot == nil {
+		return s, nil
+	}
+	var err error
+	if s.manifests, err = t.readLists(ctx, snapshot.BaseManifestList, snapshot.DeltaManifestList); err != nil {
+		return nil, err
+	}
+	entries, err := t.readManifests(ctx, s.manifests)
+	if err != nil {
+		return nil, err
+	}
+	type identity struct {
+		name  string
+		level int32
+	}
+	deleted := map[identity]bool{}
+	for i := range entries {
+		if e := &entries[i]; e.Kind == kindDelete {
+			deleted[identity{e.File.Name, e.File.Level}] = true
+		}
+	}
+	for i := range entries {
+		if file := entries[i].File; !deleted[identity{file.Name, file.Level}] {
+			b := s.Bucket(entries[i].bucketID())
+			b.Files = append(b.Files, &file)
+			s.buckets[b.ID] = b
+		}
+	}
+	for _, b := range s.buckets {
+		b.sortFiles()
+	}
+	indexes, err := readRecords[VectorFile](ctx, t, snapshot.IndexManifest, indexManifestSchema)
+	for i, index := range indexes {
+		if index.IndexType == vectorIndexType {
+			s.Bucket(BucketID{string(index.Partition), index.Bucket}).Vectors = &indexes[i]
+		}
+	}
+	return s, err
+}
+
+// LoadLatest reads the state of the newest snapshot.
+func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
+	for {
+		snapshot, err := t.LatestSnapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		state, err := t.Load(ctx, snapshot)
+		if err == nil {
+			return state, nil
+		}
+		// Try again only if the snapshot expired while it was read.
+		if still, checkErr := t.Snapshot(ctx, snapshot.ID); still != nil || checkErr != nil {
+			return nil, err
+		}
+	}
+}

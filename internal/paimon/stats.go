@@ -1,0 +1,86 @@
+package paimon
+
+import (
+	"unicode"
+	"unicode/utf8"
+
+	"merger/internal/paimon/datafile"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// The lengths to which Paimon cuts the bounds of text and bytes.
+const (
+	valueBoundUnits = 16
+	keyBoundUnits   = 128
+)
+
+// makeStats encodes the bounds of some columns. Readers skip files by them, so a bound that is too tight loses rows.
+func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, units int) stats {
+	low, high := make([]value.Value, len(fields)), make([]value.Value, len(fields))
+	nullCounts := make([]*int64, len(columns))
+	for i, column := range columns {
+		b, kind := bounds[column], fields[column].Type.Kind
+		if !kind.IsNested() {
+			nullCounts[i] = &b.Nulls
+		}
+		if (kind.IsText() || kind.IsBytes()) && b.Min.Valid {
+			b.Min.S = cutUnits(b.Min.S, kind, units)
+			if b.Max = roundUp(b.Max.S, kind, units); !b.Max.Valid {
+				continue
+			}
+		}
+		low[column], high[column] = b.Min, b.Max
+	}
+	return stats{appendCountedRow(nil, fields, columns, low), appendCountedRow(nil, fields, columns, high), &nullCounts}
+}
+
+// cutUnits keeps the first code points of a text, or the first bytes of a byte string.
+func cutUnits(s string, kind schema.Kind, units int) string {
+	if kind.IsBytes() {
+		return s[:min(len(s), units)]
+	}
+	for at := range s {
+		if units--; units < 0 {
+			return s[:at]
+		}
+	}
+	return s
+}
+
+// roundUp returns a short value that is not below s, or NULL if there is none.
+func roundUp(s string, kind schema.Kind, units int) value.Value {
+	short := cutUnits(s, kind, units)
+	if len(short) == len(s) {
+		return value.Text(s)
+	}
+	for short != "" {
+		if kind.IsBytes() {
+			last := short[len(short)-1]
+			if short = short[:len(short)-1]; last < 0xff {
+				return value.Text(short + string([]byte{last + 1}))
+			}
+			continue
+		}
+		last, size := utf8.DecodeLastRuneInString(short)
+		if short = short[:len(short)-size]; last != unicode.ReplacementChar && utf8.ValidRune(last+1) {
+			return value.Text(short + string(last+1))
+		}
+	}
+	return value.Value{}
+}
+
+func (t *Table) partitionStats(entries []manifestEntry) (stats, error) {
+	fields := t.Schema.Fields
+	bounds := make([]datafile.Bounds, len(fields))
+	for i := range entries {
+		values, err := t.PartitionValues(entries[i].bucketID())
+		if err != nil {
+			return stats{}, err
+		}
+		for j, column := range t.partitionKey {
+			bounds[column].Include(&fields[column].Type, values[j])
+		}
+	}
+	return makeStats(fields, t.partitionKey, bounds, schema.Unbounded), nil
+}

@@ -1,0 +1,98 @@
+// Package paimon reads and writes the files of an Apache Paimon primary-key table with deletion vectors.
+//
+// It knows the bytes, and leaves decisions to its callers: what to write is the sink's business, and when it becomes
+// visible is the checkpoint's. A Table and the states it loads are immutable, so goroutines may share them.
+package paimon
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"merger/internal/storage"
+	"merger/schema"
+)
+
+// Table is a table's folder, seen through one version of its schema.
+type Table struct {
+	Store   storage.Store
+	Folder  string
+	Schema  *schema.Table
+	Options Options
+
+	// SortKey holds the positions of the columns that order a bucket's rows.
+	SortKey      []int
+	partitionKey []int
+	bucketKey    []int
+	olderSchemas sync.Map
+}
+
+// Folder returns where a warehouse keeps a table.
+func Folder(database, table string) string { return path.Join(database+".db", table) }
+
+// NewTable returns the table with the given definition, whether or not it is stored.
+func NewTable(store storage.Store, folder string, definition *schema.Table) (*Table, error) {
+	options, err := ParseOptions(definition)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{
+		Store: store, Folder: folder, Schema: definition, Options: options,
+		SortKey:      definition.Fields.Indexes(definition.SortKey()),
+		partitionKey: definition.Fields.Indexes(definition.PartitionKeys),
+		bucketKey:    definition.Fields.Indexes(options.BucketKey),
+	}, nil
+}
+
+// Open returns a stored table under its newest schema, or fs.ErrNotExist.
+func Open(ctx context.Context, store storage.Store, folder string) (*Table, error) {
+	schemas, err := ReadSchemas(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	if len(schemas) == 0 {
+		return nil, fmt.Errorf("no table at %s: %w", store.Location(folder), fs.ErrNotExist)
+	}
+	return NewTable(store, folder, schemas[len(schemas)-1])
+}
+
+// Location names the table's folder for people.
+func (t *Table) Location() string { return t.Store.Location(t.Folder) }
+
+func (t *Table) path(parts ...string) string { return path.Join(t.Folder, path.Join(parts...)) }
+
+func (t *Table) read(ctx context.Context, parts ...string) ([]byte, error) {
+	return storage.ReadFile(ctx, t.Store, t.path(parts...))
+}
+
+// damaged reports a file that is there but cannot be understood.
+func (t *Table) damaged(cause error, parts ...string) error {
+	return fmt.Errorf("%s is damaged; restore it from a backup: %w", t.Store.Location(t.path(parts...)), cause)
+}
+
+// newName returns a file name that has never been used.
+func newName(prefix string) string { return prefix + "-" + uuid.NewString() + "-0" }
+
+// listNumbered returns, in order, the numbers of the files named prefix-N in the folder named prefix.
+func listNumbered(ctx context.Context, store storage.Store, folder, prefix string) ([]int64, error) {
+	names, err := store.List(ctx, path.Join(folder, prefix))
+	var ids []int64
+	for _, name := range names {
+		if digits, found := strings.CutPrefix(name, prefix+"-"); found {
+			if id, err := strconv.ParseInt(digits, 10, 64); err == nil {
+				ids = append(ids, id)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return ids, err
+}
+
+func numbered(prefix string, id int64) string { return fmt.Sprintf("%s/%[1]s-%d", prefix, id) }

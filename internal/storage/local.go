@@ -1,0 +1,163 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/uuid"
+)
+
+// local is a folder on a POSIX file system.
+type local struct{ root string }
+
+func (l *local) Location(name string) string { return filepath.Join(l.root, filepath.FromSlash(name)) }
+
+func (l *local) Create(_ context.Context, name string) (Writer, error) { return l.create(name) }
+
+func (l *local) create(name string) (*localWriter, error) {
+	target := l.Location(name)
+	if err := makeFolder(filepath.Dir(target)); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return &localWriter{File: file}, nil
+}
+
+// stage writes data beside name, under a name that readers pass over.
+func (l *local) stage(name string, data []byte) (*localWriter, error) {
+	w, err := l.create(path.Join(path.Dir(name), "."+path.Base(name)+"."+uuid.NewString()+".tmp"))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := w.Write(data); err != nil {
+		w.Abort()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Publish makes a hard link since, unlike a rename, that fails if the name is taken.
+func (l *local) Publish(_ context.Context, name string, data []byte) error {
+	staged, err := l.stage(name, data)
+	if err != nil {
+		return err
+	}
+	defer staged.Abort()
+	if err := staged.Sync(); err != nil {
+		return err
+	}
+	err = os.Link(staged.Name(), l.Location(name))
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) {
+		return fmt.Errorf("commits need hard links; put the warehouse on a file system that has them: %w", err)
+	} else if err != nil {
+		return err
+	}
+	return syncFolder(filepath.Dir(staged.Name()))
+}
+
+func (l *local) Replace(_ context.Context, name string, data []byte) error {
+	staged, err := l.stage(name, data)
+	if err != nil {
+		return err
+	}
+	defer staged.Abort()
+	// Paimon cannot parse the empty file that a power cut would otherwise leave.
+	if err := staged.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(staged.Name(), l.Location(name))
+}
+
+func (l *local) Open(_ context.Context, name string) (File, error) {
+	file, err := os.Open(l.Location(name))
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return localFile{file, info.Size()}, nil
+}
+
+func (l *local) List(_ context.Context, folder string) ([]string, error) {
+	entries, err := os.ReadDir(l.Location(folder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, nil
+}
+
+func (l *local) Delete(_ context.Context, name string) error {
+	if err := os.Remove(l.Location(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (l *local) DeleteAll(_ context.Context, folder string) error {
+	return os.RemoveAll(l.Location(folder))
+}
+
+type localFile struct {
+	*os.File
+	size int64
+}
+
+func (f localFile) Size() int64 { return f.size }
+
+type localWriter struct {
+	*os.File
+	finished bool
+}
+
+func (w *localWriter) Finish() error {
+	if err := errors.Join(w.Sync(), w.Close(), syncFolder(filepath.Dir(w.Name()))); err != nil {
+		return err
+	}
+	w.finished = true
+	return nil
+}
+
+func (w *localWriter) Abort() {
+	if !w.finished {
+		_ = w.Close()
+		_ = os.Remove(w.Name())
+	}
+}
+
+// makeFolder is os.MkdirAll that survives a power cut.
+func makeFolder(folder string) error {
+	if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(folder)
+	if err := makeFolder(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(folder, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncFolder(parent)
+}
+
+func syncFolder(folder string) error {
+	file, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

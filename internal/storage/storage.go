@@ -1,0 +1,99 @@
+// Package storage is the few things that merger needs from the place where tables live.
+//
+// Names use forward slashes and are relative to the store's root. A missing file is fs.ErrNotExist. Stores are safe for
+// concurrent use.
+package storage
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+)
+
+// Store holds immutable files.
+type Store interface {
+	// Location names a file for people, and tells it apart from the files of every other store.
+	Location(name string) string
+	// Create starts a file whose name nobody else will choose.
+	Create(ctx context.Context, name string) (Writer, error)
+	// Publish makes a whole file appear at once and durably, or fails with fs.ErrExist if the name is taken. After any
+	// other error the file may or may not exist.
+	Publish(ctx context.Context, name string, data []byte) error
+	// Replace overwrites a hint at once. A crash may undo it.
+	Replace(ctx context.Context, name string, data []byte) error
+	Open(ctx context.Context, name string) (File, error)
+	// List returns the names directly inside a folder. A missing folder is empty.
+	List(ctx context.Context, folder string) ([]string, error)
+	// Delete removes a file. A missing file is no error.
+	Delete(ctx context.Context, name string) error
+	// DeleteAll removes a folder with all that it holds.
+	DeleteAll(ctx context.Context, folder string) error
+}
+
+// Writer is a file in the making.
+type Writer interface {
+	io.Writer
+	// Finish makes the file durable.
+	Finish() error
+	// Abort drops a file that was not finished. After Finish it does nothing.
+	Abort()
+}
+
+// File is an open file.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Open returns the store at a path or a file: URL. It touches nothing.
+func Open(location string) (Store, error) {
+	path, err := LocalPath(location)
+	if err != nil {
+		return nil, err
+	}
+	return &local{root: path}, nil
+}
+
+// LocalPath returns the absolute path that a path or a file: URL names.
+func LocalPath(location string) (string, error) {
+	if scheme, _, found := strings.Cut(location, "://"); found && scheme != "file" {
+		return "", fmt.Errorf("the scheme %s:// is not supported", scheme)
+	}
+	if rest, found := strings.CutPrefix(location, "file:"); found {
+		location = strings.TrimPrefix(rest, "//")
+	}
+	if location == "" {
+		return "", fmt.Errorf("the path is empty")
+	}
+	return filepath.Abs(location)
+}
+
+// ReadFile returns a whole file.
+func ReadFile(ctx context.Context, store Store, name string) ([]byte, error) {
+	file, err := store.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, file.Size())
+	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data); err != nil {
+		return nil, fmt.Errorf("read %s: %w", store.Location(name), err)
+	}
+	return data, nil
+}
+
+// WriteFile creates a durable file.
+func WriteFile(ctx context.Context, store Store, name string, data []byte) error {
+	w, err := store.Create(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return w.Finish()
+}

@@ -1,0 +1,108 @@
+// Package lsm holds what a table's writer keeps locally: the events that wait for the next checkpoint, and each key's
+// latest row, in Pebble. Both can be lost at any time. Events are read again, and rows are rebuilt from the table.
+//
+// A buffered event is:
+//
+//	key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells length (uvarint)  cells
+//
+// Pebble holds, for each bucket:
+//
+//	'r' bucket 0 key             sequence (uvarint)  kind  hidden length (uvarint)  hidden  cells
+//	'r' bucket 1                 the highest sequence number that has been applied
+//	'p' file 0 sequence          a block of a data file's position index, up to that sequence number
+package lsm
+
+import (
+	"encoding/binary"
+
+	"merger/internal/paimon"
+	"merger/internal/value"
+)
+
+const (
+	kindMask   = 0x0f
+	sparseFlag = 0x10
+	pairedFlag = 0x20
+)
+
+// Batch gathers events on one goroutine, so that a Buffer's lock is taken once for many.
+type Batch struct {
+	data   []byte
+	events []batched
+	cells  []byte
+}
+
+type batched struct {
+	bucket paimon.BucketID
+	prefix uint64
+	end    int
+}
+
+// Add copies an event into the batch.
+func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
+	cells, next := b.cells[:0], int32(0)
+	for _, column := range e.Given {
+		if v := e.Values[column]; v.Given() {
+			cells = value.AppendCell(cells, int(column-next), v)
+			next = column + 1
+		}
+	}
+	b.cells = cells
+
+	flags := byte(e.Kind)
+	if e.Sparse {
+		flags |= sparseFlag
+	}
+	if e.Paired {
+		flags |= pairedFlag
+	}
+	data := append(binary.AppendUvarint(b.data, uint64(len(key))), key...)
+	data = binary.AppendUvarint(append(data, flags), uint64(e.Origin.Stream))
+	data = binary.AppendVarint(binary.AppendVarint(data, e.Origin.Offset), e.Millis)
+	b.data = append(binary.AppendUvarint(data, uint64(len(cells))), cells...)
+	b.events = append(b.events, batched{bucket, window(key, 0), len(b.data)})
+}
+
+// Len returns the number of events.
+func (b *Batch) Len() int { return len(b.events) }
+
+// Truncate keeps the first n events.
+func (b *Batch) Truncate(n int) {
+	b.events, b.data = b.events[:n], b.data[:0]
+	if n > 0 {
+		b.data = b.data[:b.events[n-1].end]
+	}
+}
+
+// window returns eight bytes of a key, from depth on, padded with zeros.
+func window(key []byte, depth int) uint64 {
+	if len(key) >= depth+8 {
+		return binary.BigEndian.Uint64(key[depth:])
+	}
+	var padded [8]byte
+	copy(padded[:], key[min(depth, len(key)):])
+	return binary.BigEndian.Uint64(padded[:])
+}
+
+// cutSized splits off bytes that follow their length.
+func cutSized(data []byte) (sized, rest []byte) {
+	length, n := binary.Uvarint(data)
+	return data[n:][:length], data[n+int(length):]
+}
+
+// readEvent decodes what follows an event's key. It first clears the columns that e was last given.
+func readEvent(data []byte, e *value.Event) {
+	for _, column := range e.Given {
+		e.Values[column] = value.Value{}
+	}
+	flags := data[0]
+	e.Kind, e.Sparse, e.Paired = value.Kind(flags&kindMask), flags&sparseFlag != 0, flags&pairedFlag != 0
+	stream, n := binary.Uvarint(data[1:])
+	data = data[1+n:]
+	offset, n := binary.Varint(data)
+	data = data[n:]
+	e.Millis, n = binary.Varint(data)
+	e.Origin = value.Origin{Stream: int(stream), Offset: offset}
+	cells, _ := cutSized(data[n:])
+	e.Given, _ = value.ReadCells(cells, e.Values, e.Given[:0])
+}

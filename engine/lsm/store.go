@@ -1,0 +1,151 @@
+package lsm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+)
+
+// storeFormat changes with the bytes in Pebble. A store of another format is simply rebuilt.
+const storeFormat = "merger-state-1 "
+
+// ErrLocked is in the error for a state directory that another process is using.
+var ErrLocked = errors.New("another process is using it")
+
+// Store caches the rows of one table. It is safe for concurrent use, by one goroutine to a bucket.
+type Store struct {
+	folder  string
+	lock    io.Closer
+	options *pebble.Options
+	db      *pebble.DB
+	staged  atomic.Int64
+}
+
+// Open opens the store in a folder, and empties it if it cannot be read. The store takes about memoryBytes.
+func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, fmt.Errorf("state directory: %w", err)
+	}
+	lock, err := vfs.Default.Lock(filepath.Join(folder, "LOCK"))
+	if errors.As(err, new(*os.PathError)) {
+		return nil, fmt.Errorf("state directory: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("state directory %s: %w; give each process its own --state-dir", folder, ErrLocked)
+	}
+	s := &Store{folder: folder, lock: lock, options: pebbleOptions(memoryBytes, log)}
+	if err = s.open(); err != nil {
+		log.Warn("the local state cannot be read, so it will be rebuilt from the table", zap.Error(err))
+		err = s.Reset()
+	}
+	if err != nil {
+		return nil, errors.Join(s.wrap(err), lock.Close())
+	}
+	return s, nil
+}
+
+func pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Options {
+	o := &pebble.Options{
+		// The table is the log. A bucket's rows and its mark are written together, so a crash only leaves it behind.
+		DisableWAL:         true,
+		FormatMajorVersion: pebble.FormatNewest,
+		CacheSize:          memoryBytes,
+		MemTableSize:       uint64(min(max(memoryBytes/4, 1<<20), 64<<20)),
+		Logger:             pebbleLogger{log.Sugar()},
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) { log.Warn("local state", zap.Error(err)) },
+			// The read that met it fails too. By default Pebble would end the process.
+			DataCorruption: func(pebble.DataCorruptionInfo) {},
+		},
+	}
+	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
+	o.Experimental.ReadSamplingMultiplier = -1
+	o.Levels[0].BlockSize = 16 << 10
+	o.TargetFileSizes[0] = 32 << 20
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	o.EnsureDefaults()
+	return o
+}
+
+type pebbleLogger struct{ *zap.SugaredLogger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }
+
+func (s *Store) path(name string) string { return filepath.Join(s.folder, name) }
+
+func (s *Store) open() (err error) {
+	if err := errors.Join(os.RemoveAll(s.path("staging")), os.MkdirAll(s.path("staging"), 0o700)); err != nil {
+		return err
+	}
+	s.db, err = pebble.Open(s.path("rows"), s.options)
+	return err
+}
+
+// Reset empties the store. Nothing else may be using it.
+func (s *Store) Reset() error {
+	if s.db != nil {
+		_ = s.db.Close() // Its files are about to go.
+		s.db = nil
+	}
+	// Without a label, what a crash leaves of the rows is never trusted.
+	if err := errors.Join(s.SetLabel(""), os.RemoveAll(s.path("rows"))); err != nil {
+		return err
+	}
+	return s.open()
+}
+
+// Label returns what SetLabel last stored, or "".
+func (s *Store) Label() string {
+	data, _ := os.ReadFile(s.path("label"))
+	if label, found := strings.CutPrefix(string(data), storeFormat); found {
+		return label
+	}
+	return ""
+}
+
+// SetLabel durably notes which table history the rows come from.
+func (s *Store) SetLabel(label string) error {
+	file, err := os.Create(s.path("label.new"))
+	if err != nil {
+		return s.wrap(err)
+	}
+	_, err = file.WriteString(storeFormat + label)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return s.wrap(err)
+	}
+	if err := os.Rename(file.Name(), s.path("label")); err != nil {
+		return s.wrap(err)
+	}
+	folder, err := os.Open(s.folder)
+	if err != nil {
+		return s.wrap(err)
+	}
+	return s.wrap(errors.Join(folder.Sync(), folder.Close()))
+}
+
+// Close saves what is in memory and releases the folder.
+func (s *Store) Close() error {
+	if s.db == nil {
+		return s.lock.Close()
+	}
+	return s.wrap(errors.Join(s.db.Flush(), s.db.Close(), s.lock.Close()))
+}
+
+// wrap names the folder. After a corruption it also drops the label, so that the next start rebuilds.
+func (s *Store) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	if pebble.IsCorruptionError(err) || errors.Is(err, errDamaged) {
+		_ = os.Remove(s.path("label"))
+		return fmt.Errorf("the state directory %s is damaged; start again, and it is rebuilt from the table: %w", s.folder, err)
+	}
+	return fmt.Errorf("state directory %s: %w", s.folder, err)
+}

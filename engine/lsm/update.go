@@ -1,0 +1,118 @@
+package lsm
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// batchBytesMax is the size from which an update is cheaper as a sorted file than through the memtable.
+	batchBytesMax = 256 << 10
+	tableBytesMax = 64 << 20
+)
+
+// update is writes in key order that take effect together, or never.
+type update struct {
+	store  *Store
+	batch  *pebble.Batch
+	table  *sstable.Writer
+	tables []string
+	bytes  int
+}
+
+func (s *Store) newUpdate() update { return update{store: s, batch: s.db.NewBatch()} }
+
+// put sets a key, or deletes it if data is nil.
+func (u *update) put(key, data []byte) error {
+	u.bytes += len(key) + len(data)
+	if u.batch != nil && u.bytes > batchBytesMax {
+		if err := u.spill(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case u.batch != nil && data == nil:
+		return u.batch.Delete(key, nil)
+	case u.batch != nil:
+		return u.batch.Set(key, data, nil)
+	case u.table == nil || u.bytes > tableBytesMax:
+		if err := u.nextTable(); err != nil {
+			return err
+		}
+	}
+	if data == nil {
+		return u.table.Delete(key)
+	}
+	return u.table.Set(key, data)
+}
+
+// spill moves the batch into a sorted file, where the rest will follow.
+func (u *update) spill() error {
+	batch := u.batch
+	defer batch.Close()
+	u.batch = nil
+	for reader := batch.Reader(); ; {
+		_, key, data, more, err := reader.Next()
+		if !more {
+			return err
+		}
+		if err := u.put(key, data); err != nil {
+			return err
+		}
+	}
+}
+
+func (u *update) nextTable() error {
+	if err := u.finishTable(); err != nil {
+		return err
+	}
+	s := u.store
+	path := s.path(fmt.Sprintf("staging/%d.sst", s.staged.Add(1)))
+	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	// Writing back as we go leaves little for the final sync to wait for.
+	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
+	u.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	u.tables, u.bytes = append(u.tables, path), 0
+	return nil
+}
+
+func (u *update) finishTable() error {
+	table := u.table
+	if table == nil {
+		return nil
+	}
+	u.table = nil
+	return table.Close()
+}
+
+func (u *update) apply() error {
+	defer u.Discard()
+	if u.batch != nil {
+		return u.store.wrap(u.batch.Commit(pebble.NoSync))
+	}
+	if err := u.finishTable(); err != nil {
+		return u.store.wrap(err)
+	}
+	return u.store.wrap(u.store.db.Ingest(context.Background(), u.tables))
+}
+
+// Discard drops an update that was not applied.
+func (u *update) Discard() {
+	if u.batch != nil {
+		_ = u.batch.Close()
+	}
+	_ = u.finishTable()
+	for _, path := range u.tables {
+		_ = os.Remove(path) // The next start clears the folder.
+	}
+	u.batch, u.tables = nil, nil
+}

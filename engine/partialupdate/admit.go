@@ -1,0 +1,53 @@
+package partialupdate
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"merger/internal/value"
+)
+
+// ErrNull is in the error for an event that has a null in a key or NOT NULL column.
+var ErrNull = errors.New("is null, but the table declares it NOT NULL or part of the key")
+
+// Admit takes the steps that need no stored row: it checks NOT NULL, sets the event's kind from rowkind.field, and
+// reports false if the table discards that kind.
+func (r *Rules) Admit(e *value.Event) (bool, error) {
+	for _, column := range r.notNull {
+		if !e.Values[column].Valid {
+			return false, fmt.Errorf("the column %s %w; filter such records with WHERE, or fill it with COALESCE",
+				r.fields[column].Name, ErrNull)
+		}
+	}
+	if r.rowKind >= 0 {
+		if err := r.readKind(e); err != nil {
+			return false, err
+		}
+	}
+	switch {
+	case !e.Kind.Retracts():
+		return true, nil
+	case r.ignoreDelete, r.ignoreUpdateBefore && e.Kind == value.UpdateBefore:
+		return false, nil
+	case r.engine == firstRow:
+		return false, fmt.Errorf("a first-row table cannot take a %s; set 'ignore-delete' = 'true' to discard them", e.Kind)
+	case r.engine == partialUpdate && len(r.declared) == 0 && !r.removeOnDelete:
+		return false, fmt.Errorf("a partial-update table without sequence groups cannot take a %s; set 'ignore-delete' "+
+			"to discard them, set 'partial-update.remove-record-on-delete' to remove the row, or declare sequence groups", e.Kind)
+	}
+	return true, nil
+}
+
+func (r *Rules) readKind(e *value.Event) error {
+	v := e.Values[r.rowKind]
+	for kind := value.Insert; kind <= value.Delete; kind++ {
+		if strings.EqualFold(v.S, kind.String()) {
+			e.Kind = kind
+			return nil
+		}
+	}
+	f := &r.fields[r.rowKind]
+	return fmt.Errorf("the column %s holds %s, but as the 'rowkind.field' it must be +I, -U, +U or -D",
+		f.Name, value.AppendJSON(nil, &f.Type, v))
+}

@@ -1,0 +1,66 @@
+package partialupdate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Describe says in a few words how a column is merged.
+func (r *Rules) Describe(column int) string {
+	if slices.Contains(r.key, column) {
+		return "key"
+	}
+	if r.engine == firstRow {
+		return "first row"
+	}
+	for _, g := range r.groups() {
+		by := ""
+		if len(g.sequence) > 0 {
+			by = " by " + r.names(g.sequence)
+		}
+		has := func(m member) bool { return m.column == column }
+		if slices.Contains(g.sequence, column) {
+			return "sequence"
+		} else if slices.ContainsFunc(g.plain, has) {
+			return "newest" + by
+		} else if at := slices.IndexFunc(g.folded, has); at >= 0 {
+			return g.folded[at].function.Name() + by
+		}
+	}
+	return ""
+}
+
+// OrderNotes lists what lets the order of arrival show in the table, beyond events that tie.
+func (r *Rules) OrderNotes() []string {
+	var notes []string
+	var unordered []int
+	for _, g := range r.groups() {
+		for _, m := range slices.Concat(g.plain, g.folded) {
+			if g.order.IsArrival() && (m.function == nil || !m.function.Commutes() || r.removeOnDelete) {
+				unordered = append(unordered, m.column)
+			} else if m.function != nil && m.function.Sensitive() != "" {
+				notes = append(notes, fmt.Sprintf("%s: %s", r.fields[m.column].Name, m.function.Sensitive()))
+			}
+		}
+		if g.removes {
+			notes = append(notes, fmt.Sprintf("every column: a delete by %s wipes what has arrived so far "+
+				"('%s' does not)", r.names(g.sequence), rowOwnerKey))
+		}
+	}
+	if slices.Sort(unordered); len(unordered) > 0 {
+		notes = append(notes, r.names(unordered)+": no sequence field")
+	}
+	if r.NeedsTime() {
+		notes = append(notes, "every column: an event that comes after its key's tombstone has expired")
+	}
+	return notes
+}
+
+func (r *Rules) names(columns []int) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = r.fields[column].Name
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,167 @@
+package partialupdate
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// Folder folds the events of one key at a time: Begin, Fold for each event, End.
+type Folder struct {
+	rules *Rules
+	row   *value.Row
+	// blank is set while nothing is known about the key.
+	blank bool
+	// slots is the hidden state, and stateful says whether any of it may be set.
+	slots    []string
+	stateful bool
+	encoded  []byte
+	touched  []*group
+}
+
+// NewFolder returns a Folder.
+func (r *Rules) NewFolder() *Folder {
+	return &Folder{rules: r, slots: make([]string, len(r.layout.keys))}
+}
+
+// Begin starts on a key. If it was not found, the row's contents are ignored.
+func (f *Folder) Begin(row *value.Row, found bool) error {
+	f.row, f.blank = row, !found
+	if f.clearSlots(); !found {
+		clear(row.Values)
+		row.Kind, row.Hidden = value.Delete, ""
+	}
+	if row.Hidden == "" {
+		return nil
+	}
+	f.stateful = true
+	r := f.rules
+	if err := r.layout.decode(row.Hidden, f.slots); err != nil {
+		return err
+	}
+	for i, slot := range r.layout.nulls {
+		if f.slots[slot] != "" {
+			row.Values[r.notNull[i]], f.slots[slot] = value.Value{}, ""
+		}
+	}
+	return nil
+}
+
+func (f *Folder) clearSlots() {
+	if f.stateful {
+		clear(f.slots)
+		f.stateful = false
+	}
+}
+
+func (f *Folder) set(slot int, payload string) {
+	if payload != "" || f.stateful {
+		f.slots[slot], f.stateful = payload, true
+	}
+}
+
+func (f *Folder) show(visible bool) {
+	f.row.Kind = value.Delete
+	if visible {
+		f.row.Kind = value.Insert
+	}
+}
+
+func (f *Folder) visible() bool { return f.row.Kind != value.Delete }
+
+// wipe forgets all but the key.
+func (f *Folder) wipe(e *value.Event) {
+	clear(f.row.Values)
+	for _, column := range f.rules.key {
+		f.row.Values[column] = e.Values[column]
+	}
+	f.clearSlots()
+	f.show(false)
+}
+
+// Fold applies an admitted event. The row may then point into the event's strings. After an error it is unusable.
+func (f *Folder) Fold(e *value.Event) error {
+	r := f.rules
+	if f.blank || (r.NeedsTime() && !f.visible() && f.expired(e.Millis)) {
+		f.wipe(e)
+		f.blank = false
+	}
+	if err := f.apply(e); err != nil {
+		return fmt.Errorf("key %s: %w", r.describeKey(e.Values), err)
+	}
+	if r.NeedsTime() {
+		f.noteTime(e.Millis)
+	}
+	if len(r.notNull) > len(r.key) && f.visible() && !e.Paired {
+		for _, column := range r.notNull {
+			if !f.row.Values[column].Valid {
+				return fmt.Errorf("key %s: the merge leaves the NOT NULL column %s null; let the column be null",
+					r.describeKey(e.Values), r.fields[column].Name)
+			}
+		}
+	}
+	return nil
+}
+
+// End finishes the row's hidden state, which is good until the next End.
+func (f *Folder) End() {
+	if r := f.rules; !f.visible() {
+		for i, column := range r.notNull {
+			if !f.row.Values[column].Valid {
+				f.set(r.layout.nulls[i], flagSet)
+			}
+		}
+	}
+	f.row.Hidden = ""
+	if f.stateful {
+		f.encoded = f.rules.layout.encode(f.encoded[:0], f.slots)
+		f.row.Hidden = value.View(f.encoded)
+	}
+}
+
+func (f *Folder) storedTime() int64 {
+	if millis, n := binary.Varint(value.Bytes(f.slots[f.rules.layout.time])); n > 0 {
+		return millis
+	}
+	return math.MinInt64
+}
+
+func (f *Folder) expired(millis int64) bool {
+	stored := f.storedTime()
+	return stored != math.MinInt64 && millis-stored > f.rules.tombstoneTTL.Milliseconds()
+}
+
+func (f *Folder) noteTime(millis int64) {
+	payload := ""
+	if !f.visible() {
+		payload = string(binary.AppendVarint(nil, max(millis, f.storedTime())))
+	}
+	f.set(f.rules.layout.time, payload)
+}
+
+// Forgettable reports whether an invisible row can have no effect on events with a timestamp from horizonMillis on.
+// It ends the work on the current key.
+func (f *Folder) Forgettable(row *value.Row, horizonMillis int64) bool {
+	r := f.rules
+	if len(r.declared) == 0 && r.rest.order.IsArrival() {
+		return true
+	}
+	if f.clearSlots(); !r.NeedsTime() || row.Hidden == "" || horizonMillis == math.MinInt64 {
+		return false
+	}
+	f.stateful = true
+	return r.layout.decode(row.Hidden, f.slots) == nil && f.expired(horizonMillis)
+}
+
+func (r *Rules) describeKey(row []value.Value) string {
+	var fields []schema.Field
+	var values []value.Value
+	for _, column := range slices.Sorted(slices.Values(r.key)) {
+		fields, values = append(fields, r.fields[column]), append(values, row[column])
+	}
+	return string(value.AppendObject(nil, fields, values))
+}

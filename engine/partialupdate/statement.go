@@ -1,0 +1,49 @@
+package partialupdate
+
+import (
+	"slices"
+
+	"merger/internal/value"
+)
+
+// assign is SQL's UPDATE: the given columns take their values with no aggregation, and the other sequences stay.
+func (f *Folder) assign(e *value.Event) {
+	given := func(column int) bool { return e.Values[column].Given() }
+	for _, column := range e.Given {
+		if given(int(column)) {
+			f.row.Values[column] = e.Values[column].Stored()
+		}
+	}
+	for _, g := range f.rules.groups() {
+		if g.stampHidden && slices.ContainsFunc(g.sequence, given) {
+			f.set(g.stampSlot, g.order.Stamp(f.row.Values))
+		}
+		stamp := f.stamp(g)
+		for _, m := range g.plain {
+			if given(m.column) {
+				f.set(m.slot, "")
+			}
+		}
+		for i := range g.folded {
+			if m := &g.folded[i]; given(m.column) {
+				f.setCell(m, m.function.Assign(f.cell(m), f.row.Values[m.column], stamp))
+			}
+		}
+	}
+}
+
+// erase is SQL's DELETE: the row goes, and each group's sequence becomes a floor that only a newer event passes.
+func (f *Folder) erase(e *value.Event) {
+	groups := f.rules.groups()
+	floors := make([]string, len(groups))
+	for i, g := range groups {
+		floors[i] = f.slots[g.floorSlot]
+		if stamp := f.stamp(g); g.order.CompareStamps(stamp, "") > 0 {
+			floors[i] = floorClosed + stamp
+		}
+	}
+	f.wipe(e)
+	for i, g := range groups {
+		f.set(g.floorSlot, floors[i])
+	}
+}

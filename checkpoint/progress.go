@@ -1,0 +1,105 @@
+package checkpoint
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"merger/internal/paimon"
+	"merger/internal/source"
+)
+
+// Every snapshot repeats these properties, since Paimon does not carry them on.
+const (
+	formatProperty   = "merger.format-version"
+	progressProperty = "merger.progress"
+	parentProperty   = "merger.parent-uuid"
+
+	formatVersion = "1"
+)
+
+// Progress is how far a table has read. The snapshot that holds it is the only record of that.
+type Progress struct {
+	Sources map[string]SourceProgress `json:"sources"`
+	// Statements identifies the INSERT … VALUES of job files that have been applied.
+	Statements []string `json:"statements,omitempty"`
+}
+
+// SourceProgress is how far a table has read one source.
+type SourceProgress struct {
+	// Owner is the token of the run that may advance the positions.
+	Owner     string            `json:"owner"`
+	Positions []source.Position `json:"positions"`
+}
+
+// ReadProgress returns the progress in a table's snapshot, which may be nil. It fails if merger did not write it.
+func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, error) {
+	p := Progress{Sources: map[string]SourceProgress{}}
+	if snapshot == nil {
+		return p, nil
+	}
+	switch version, ours := snapshot.Properties[formatProperty]; {
+	case !ours:
+		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot tell "+
+			"what the table has read, nor trust its hidden state; write to a new table, or roll this one back to "+
+			"merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
+	case version != formatVersion:
+		return p, fmt.Errorf("%s has merger's format version %s, and this release writes version %s; upgrade merger",
+			table.Location(), version, formatVersion)
+	}
+	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil {
+		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
+			snapshot.ID, table.Location())
+	}
+	return p, nil
+}
+
+func (p Progress) clone() Progress {
+	return Progress{maps.Clone(p.Sources), slices.Clone(p.Statements)}
+}
+
+func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {
+	data, err := json.Marshal(p)
+	properties := map[string]string{formatProperty: formatVersion, progressProperty: string(data)}
+	if parent != nil {
+		properties[parentProperty] = parent.UUID
+	}
+	return properties, err
+}
+
+// advance returns the progress with some positions moved on. A position that goes back is a bug, and stops the commit.
+func (s SourceProgress) advance(moved []source.Position) (SourceProgress, error) {
+	byStream := map[source.Stream]source.Position{}
+	for _, p := range slices.Concat(s.Positions, moved) {
+		if old := byStream[p.Stream]; p.Offset < old.Offset {
+			return s, fmt.Errorf("bug: the position of %s would go back from %d to %d", p.Stream, old.Offset, p.Offset)
+		}
+		byStream[p.Stream] = p
+	}
+	s.Positions = slices.SortedFunc(maps.Values(byStream), func(a, b source.Position) int { return a.Compare(b.Stream) })
+	return s, nil
+}
+
+// CheckNames refuses a source that is new to the table but reads what another, now absent, has read. It would start
+// over, and count everything twice.
+func (p Progress) CheckNames(starts map[string][]source.Position) error {
+	readBy := map[source.Stream]string{}
+	for name, stored := range p.Sources {
+		if _, present := starts[name]; !present {
+			for _, position := range stored.Positions {
+				readBy[position.Stream] = name
+			}
+		}
+	}
+	for name, positions := range starts {
+		for _, position := range positions {
+			old, taken := readBy[position.Stream]
+			if taken && !slices.ContainsFunc(p.Sources[name].Positions, position.SameStream) {
+				return fmt.Errorf("the table has read %s under the source name %s, and the job now calls it %s, which would "+
+					"read it again; rename the source back to %[2]s", position.Stream, old, name)
+			}
+		}
+	}
+	return nil
+}

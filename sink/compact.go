@@ -1,0 +1,156 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"merger/internal/paimon"
+	"merger/internal/radix"
+	"merger/internal/value"
+)
+
+// compaction merges adjacent runs of a bucket into one, beside the checkpoints that go on masking their rows.
+type compaction struct {
+	id     paimon.BucketID
+	inputs []paimon.Run
+	// oldest is set if the inputs end with the bucket's oldest run, so that no -D row has anything left to hide.
+	oldest bool
+	stop   context.CancelFunc
+	// done is closed once the rest may be read.
+	done chan struct{}
+
+	err error
+	// maskedBefore is the bucket's vectors when the work began, and maskedAfter those of the outputs.
+	maskedBefore, maskedAfter paimon.Vectors
+	outputs                   []*paimon.DataFile
+	// expired are the tombstones that were dropped although Pebble holds them.
+	expired []tombstone
+}
+
+type tombstone struct {
+	key      []byte
+	sequence int64
+}
+
+func (c *compaction) isDone() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Finished receives when a compaction is ready for StageCompactions.
+func (s *Sink) Finished() <-chan struct{} { return s.finished }
+
+// StartCompactions starts work on the buckets that need it, and reports whether any such bucket is left. Unless the
+// caller is waiting for them, compactions leave half the cores to checkpoints.
+func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, urgency Urgency, waiting bool) bool {
+	slots := max(1, (s.workers-1)/2)
+	if waiting {
+		slots = s.workers - 1
+	}
+	needed := false
+	for _, bucket := range buckets {
+		count := runsToMerge(bucket, &s.table.Options, urgency)
+		needed = needed || count > 0
+		if count > 0 && s.compactions[bucket.ID] == nil && len(s.compactions) < slots {
+			s.startCompaction(ctx, bucket, count)
+		}
+	}
+	return needed
+}
+
+func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count int) {
+	ctx, stop := context.WithCancel(ctx)
+	runs, horizonMillis := bucket.Runs(), s.horizonMillis
+	c := &compaction{id: bucket.ID, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
+	s.compactions[bucket.ID] = c
+	go func() {
+		defer stop()
+		c.err = s.compact(ctx, c, bucket, horizonMillis)
+		close(c.done)
+		select {
+		case s.finished <- struct{}{}:
+		default:
+		}
+	}()
+}
+
+func (s *Sink) compact(ctx context.Context, c *compaction, bucket *paimon.Bucket, horizonMillis int64) (err error) {
+	if c.maskedBefore, err = s.table.ReadVectors(ctx, bucket); err != nil {
+		return err
+	}
+	c.maskedAfter = paimon.Vectors{}
+	run := s.table.NewRunWriter(c.id, paimon.ForCompaction, c.inputs[len(c.inputs)-1][0].Level, s.rowGroupBytes)
+	defer run.Abort(ctx)
+	index, folder := indexBuilder{sink: s}, s.rules.NewFolder()
+	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
+	pinned := c.inputs[0].MaxSequence()
+	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
+		if c.oldest && row.Kind == value.Delete && row.Sequence != pinned && folder.Forgettable(row, horizonMillis) {
+			if !folder.Forgettable(row, math.MinInt64) {
+				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})
+			}
+			return nil
+		}
+		file, position, err := run.Write(ctx, row)
+		if err != nil {
+			return err
+		}
+		if masked {
+			c.maskedAfter.Mask(file, position)
+		}
+		return index.add(file, row.Sequence, position)
+	})
+	if err == nil {
+		err = index.flush()
+	}
+	if err == nil {
+		c.outputs, err = run.Finish()
+	}
+	return err
+}
+
+// indexBuilder gathers the position index of each output file in turn.
+type indexBuilder struct {
+	sink  *Sink
+	file  string
+	pairs []radix.Pair
+}
+
+func (b *indexBuilder) add(file string, sequence int64, position uint32) (err error) {
+	if position == 0 {
+		err = b.flush()
+		b.file = file
+	}
+	b.pairs = append(b.pairs, radix.Pair{Key: uint64(sequence), Ref: uint64(position)})
+	return err
+}
+
+func (b *indexBuilder) flush() error {
+	pairs := b.pairs
+	if b.pairs = b.pairs[:0]; len(pairs) == 0 {
+		return nil
+	}
+	return b.sink.store.SetPositions(b.file, pairs)
+}
+
+func (s *Sink) stopCompactions() {
+	for _, c := range s.compactions {
+		c.stop()
+		<-c.done
+		s.dropCompaction(context.Background(), c)
+	}
+}
+
+func (s *Sink) dropCompaction(ctx context.Context, c *compaction) {
+	delete(s.compactions, c.id)
+	for _, file := range c.outputs {
+		// What a failure leaves here does no harm.
+		_ = errors.Join(s.table.DeleteFile(ctx, c.id, file.Name), s.store.DropPositions(file.Name))
+	}
+}

@@ -1,0 +1,191 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"merger/engine/lsm"
+	"merger/engine/partialupdate"
+	"merger/internal/paimon"
+	"merger/internal/radix"
+	"merger/internal/value"
+)
+
+// cancelCheckRows is how often long loops look at their context.
+const cancelCheckRows = 4096
+
+// ErrCrowded says that a bucket must be compacted before it takes another run.
+var ErrCrowded = errors.New("a bucket has no free level")
+
+// bucketFold is one checkpoint's pass over one bucket, in key order.
+type bucketFold struct {
+	folder *partialupdate.Folder
+	lookup *lsm.Lookup
+	rows   *lsm.Rows
+	run    *paimon.RunWriter
+	// changelog is nil unless the table has one. Then before holds the row as it was.
+	changelog   *paimon.RunWriter
+	row, before value.Row
+
+	nextSequence  int64
+	horizonMillis int64
+	vectors       paimon.Vectors
+	// replaced holds the sequence numbers of the visible rows that have a successor now.
+	replaced []radix.Pair
+}
+
+// fold returns nil if the events change nothing.
+func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer) (*change, error) {
+	level := nextLevel(bucket)
+	if level < 1 {
+		return nil, ErrCrowded
+	}
+	vectors, err := s.table.ReadVectors(ctx, bucket)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.catchUp(ctx, bucket, vectors); err != nil {
+		return nil, err
+	}
+	lookup, err := s.store.NewLookup(bucket.ID)
+	if err != nil {
+		return nil, err
+	}
+	width := len(s.table.Schema.Fields)
+	f := &bucketFold{
+		folder: s.rules.NewFolder(), lookup: lookup, rows: s.store.NewRows(bucket.ID),
+		run: s.table.NewRunWriter(bucket.ID, paimon.ForChanges, level, s.rowGroupBytes),
+		row: value.Row{Values: make([]value.Value, width)}, before: value.Row{Values: make([]value.Value, width)},
+		nextSequence: bucket.MaxSequence() + 1, horizonMillis: math.MaxInt64, vectors: vectors,
+	}
+	defer f.run.Abort(ctx)
+	if s.table.Options.Changelog {
+		f.changelog = s.table.NewRunWriter(bucket.ID, paimon.ForChangelog, level, s.rowGroupBytes)
+		defer f.changelog.Abort(ctx)
+	}
+	c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors}, rows: f.rows}
+	err = errors.Join(f.foldAll(ctx, buffer.Sorted(bucket.ID, width)), lookup.Close())
+	if err == nil && f.nextSequence > bucket.MaxSequence()+1 {
+		if err = s.finishFold(ctx, f, c); err == nil {
+			return c, nil
+		}
+	}
+	s.discard(ctx, c)
+	return nil, err
+}
+
+// nextLevel returns the level of a bucket's next run. Paimon takes lower levels as newer.
+func nextLevel(bucket *paimon.Bucket) int32 {
+	if len(bucket.Files) == 0 {
+		return paimon.Levels - 1
+	}
+	return bucket.Files[0].Level - 1
+}
+
+func (f *bucketFold) foldAll(ctx context.Context, events *lsm.Events) error {
+	for keys := 0; ; keys++ {
+		key := events.NextKey()
+		if key == nil {
+			return nil
+		}
+		if keys%cancelCheckRows == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := f.foldKey(ctx, key, events); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events) error {
+	row := &f.row
+	found, err := f.lookup.Find(key, row)
+	if err != nil {
+		return err
+	}
+	wasVisible := found && row.Kind != value.Delete
+	if f.before.Sequence = row.Sequence; wasVisible && f.changelog != nil {
+		copy(f.before.Values, row.Values)
+	}
+	if err := f.folder.Begin(row, found); err != nil {
+		return err
+	}
+	for e := events.Next(); e != nil; e = events.Next() {
+		if err := f.folder.Fold(e); err != nil {
+			return &EventError{e.Origin, err}
+		}
+		f.horizonMillis = min(f.horizonMillis, e.Millis)
+	}
+	f.folder.End()
+
+	row.Sequence = f.nextSequence
+	changed := wasVisible
+	if row.Kind != value.Delete || !f.folder.Forgettable(row, math.MinInt64) {
+		changed, err = f.rows.Set(key, row, f.lookup)
+	} else if wasVisible {
+		err = f.rows.Delete(key)
+	}
+	if err != nil || !changed {
+		return err
+	}
+	return f.write(ctx, wasVisible)
+}
+
+func (f *bucketFold) write(ctx context.Context, wasVisible bool) error {
+	file, position, err := f.run.Write(ctx, &f.row)
+	if err != nil {
+		return err
+	}
+	f.nextSequence++
+	if f.row.Kind == value.Delete {
+		f.vectors.Mask(file, position)
+	}
+	if wasVisible {
+		f.replaced = append(f.replaced, radix.Pair{Key: uint64(f.before.Sequence)})
+	}
+	if f.changelog == nil {
+		return nil
+	}
+	after := value.Row{Values: f.row.Values, Sequence: f.row.Sequence, Kind: f.row.Kind}
+	if wasVisible {
+		if f.before.Kind = value.Delete; after.Kind != value.Delete {
+			f.before.Kind, after.Kind = value.UpdateBefore, value.UpdateAfter
+		}
+		_, _, err = f.changelog.Write(ctx, &f.before)
+	}
+	if err == nil && after.Kind != value.Delete {
+		_, _, err = f.changelog.Write(ctx, &after)
+	}
+	return err
+}
+
+func (s *Sink) finishFold(ctx context.Context, f *bucketFold, c *change) (err error) {
+	c.horizonMillis = f.horizonMillis
+	if c.Added, err = f.run.Finish(); err != nil {
+		return err
+	}
+	if f.changelog != nil {
+		if c.Changelog, err = f.changelog.Finish(); err != nil {
+			return err
+		}
+	}
+	if err := f.rows.Seal(f.nextSequence - 1); err != nil {
+		return err
+	}
+	masked, err := s.mask(ctx, c.Base.ID, c.Base.Files, f.replaced, f.vectors)
+	if err != nil {
+		return err
+	}
+	if masked != len(f.replaced) {
+		return s.disagree("%d rows were replaced, but %d could be masked", len(f.replaced), masked)
+	}
+	addsMasked := false
+	for _, file := range c.Added {
+		addsMasked = addsMasked || f.vectors[file.Name] != nil
+	}
+	if masked > 0 || addsMasked {
+		c.Vectors, err = s.table.WriteVectors(ctx, c.Base.ID, f.vectors)
+	}
+	return err
+}

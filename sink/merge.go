@@ -1,0 +1,109 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"merger/internal/paimon"
+	"merger/internal/paimon/datafile"
+	"merger/internal/value"
+)
+
+// runCursor walks a run's rows that still say something: the visible ones, the -D ones, and the one numbered pinned.
+type runCursor struct {
+	table   *paimon.Table
+	id      paimon.BucketID
+	files   paimon.Run
+	vectors paimon.Vectors
+	pinned  int64
+
+	reader *datafile.Reader
+	masks  roaring.IntPeekable
+	key    []byte
+	masked bool
+}
+
+func (c *runCursor) next(ctx context.Context) (bool, error) {
+	for {
+		for c.reader != nil && c.reader.Next() {
+			row := c.reader.Row()
+			if c.masked = c.masks != nil && c.masks.HasNext() && c.masks.PeekNext() == c.reader.Position(); c.masked {
+				c.masks.Next()
+			}
+			if !c.masked || row.Kind == value.Delete || row.Sequence == c.pinned {
+				c.key = value.AppendKey(c.key[:0], c.table.Schema.Fields, c.table.SortKey, row.Values)
+				return true, nil
+			}
+		}
+		if err := c.close(); err != nil || len(c.files) == 0 {
+			return false, err
+		}
+		var err error
+		if c.reader, err = c.table.ReadFile(ctx, c.id, c.files[0], nil); err != nil {
+			return false, err
+		}
+		if c.masks = nil; c.vectors[c.files[0].Name] != nil {
+			c.masks = c.vectors[c.files[0].Name].Iterator()
+		}
+		c.files = c.files[1:]
+	}
+}
+
+func (c *runCursor) close() error {
+	reader := c.reader
+	if reader == nil {
+		return nil
+	}
+	c.reader = nil
+	return errors.Join(reader.Err(), reader.Close())
+}
+
+// mergeRuns calls visit, in key order, with each key's newest row that a runCursor yields. Runs come newest first.
+func (s *Sink) mergeRuns(ctx context.Context, id paimon.BucketID, runs []paimon.Run, vectors paimon.Vectors, pinned int64,
+	visit func(key []byte, row *value.Row, masked bool) error,
+) error {
+	// A sorted slice beats a heap here: there are few runs, and one of them often stays in front.
+	var open []*runCursor
+	advance := func(c *runCursor) error {
+		more, err := c.next(ctx)
+		if more {
+			at, _ := slices.BinarySearchFunc(open, c, func(a, b *runCursor) int {
+				if order := bytes.Compare(b.key, a.key); order != 0 {
+					return order
+				}
+				return int(a.reader.Row().Sequence - b.reader.Row().Sequence)
+			})
+			open = slices.Insert(open, at, c)
+		}
+		return err
+	}
+	for _, run := range runs {
+		c := &runCursor{table: s.table, id: id, files: run, vectors: vectors, pinned: pinned}
+		defer c.close() //nolint:errcheck // Only a cursor that another error cut short is still open.
+		if err := advance(c); err != nil {
+			return err
+		}
+	}
+	var previous []byte
+	for rows := 0; len(open) > 0; rows++ {
+		if rows%cancelCheckRows == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		c := open[len(open)-1]
+		open = open[:len(open)-1]
+		if !bytes.Equal(c.key, previous) {
+			if err := visit(c.key, c.reader.Row(), c.masked); err != nil {
+				return err
+			}
+			previous = append(previous[:0], c.key...)
+		}
+		if err := advance(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}

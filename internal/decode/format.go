@@ -1,0 +1,118 @@
+// Package decode turns messages into rows, by the rules of Flink's formats.
+//
+// A Format is immutable. A Decoder serves one goroutine, and its rows point into the message and into its own scratch
+// space, so they are good only until the next message.
+package decode
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"merger/internal/option"
+	"merger/internal/suggest"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// Change is one change of a source's row.
+type Change struct {
+	// Kind is Insert, UpdateAfter or Delete.
+	Kind value.Kind
+	Row  []value.Value
+	// Before is an update's old row, or nil if the message lacks it.
+	Before []value.Value
+}
+
+// Decoder decodes messages of one format.
+type Decoder interface {
+	// Decode calls emit for each change in a message, and returns emit's error as it is.
+	Decode(message []byte, emit func(*Change) error) error
+}
+
+// Format is a checked format definition.
+type Format struct {
+	Name string
+	// Retracts is set if the format can carry updates and deletes.
+	Retracts bool
+	// NewDecoder returns a Decoder. If the format ignores parse errors, the decoder tells ignored of each.
+	NewDecoder func(ignored func(error)) Decoder
+	// Frame finds the end of a record in a file.
+	Frame func(data []byte, lineBreak byte) int
+	// IsHeader, if set, judges the first line of a file.
+	IsHeader func(line []byte) (bool, error)
+}
+
+// Spec says what a format must produce.
+type Spec struct {
+	Fields schema.Fields
+	// MarkNulls makes a null that is spelt out value.Cleared, to tell it from a missing field.
+	MarkNulls bool
+}
+
+var formats = map[string]func(*option.Reader, Spec) *Format{
+	"json": newJSON, "csv": newCSV, "raw": newRaw,
+	"debezium-json": newDebezium, "canal-json": newCanal, "maxwell-json": newMaxwell, "ogg-json": newOGG,
+}
+
+// NewFormat reads the format that the option key names. Its own options lie under prefix and its name. A fault is left
+// in r, and the result may then be nil.
+func NewFormat(r *option.Reader, key, prefix string, spec Spec) *Format {
+	name := r.Required(key, "json")
+	build, known := formats[name]
+	if !known {
+		r.Fail(key, suggest.Hint(name, slices.Sorted(maps.Keys(formats))), "names the format %s, which is not supported", name)
+		return nil
+	}
+	f := build(r.Under(prefix+name+"."), spec)
+	if f.Name = name; f.Frame == nil {
+		f.Frame = bytes.IndexByte
+	}
+	return f
+}
+
+// fieldError is a value that does not fit its column. The rest of the message may be sound.
+type fieldError struct {
+	path  string
+	cause string
+}
+
+func (e *fieldError) Error() string { return "field " + e.path + ": " + e.cause }
+
+// within adds a step to the path of a field's error.
+func within(step string, err error) error {
+	if fault, ok := errors.AsType[*fieldError](err); ok {
+		if fault.path != "" && fault.path[0] != '[' {
+			step += "."
+		}
+		fault.path = step + fault.path
+	}
+	return err
+}
+
+// misfit explains why a text is not a value of its column's type.
+func misfit(text string, t *schema.Type, isoTimes bool) error {
+	separator, other := " ", "ISO-8601"
+	if isoTimes {
+		separator, other = "T", "SQL"
+	}
+	hint := "correct the data, or declare the column as STRING and convert it with TRY_CAST"
+	switch k := t.Kind; {
+	case k.IsTimestamp():
+		example := "2026-01-31" + separator + "08:00:00.000"
+		if k == schema.TimestampLTZ {
+			example += "Z"
+		}
+		hint = fmt.Sprintf("the form is %s; JSON formats take 'timestamp-format.standard' = '%s' for the other one; "+
+			"declare an epoch number as BIGINT and convert it with TO_TIMESTAMP_LTZ", example, other)
+	case k == schema.Date:
+		hint = "the form is 2026-01-31; " + hint
+	case k == schema.Time:
+		hint = "the form is 08:00:00; " + hint
+	case k.IsBytes():
+		hint = "bytes are padded base64; " + hint
+	}
+	return &fieldError{cause: fmt.Sprintf("cannot read %s as %s; %s", value.Excerpt(text), t.Nullable(), hint)}
+}

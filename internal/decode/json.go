@@ -1,0 +1,86 @@
+package decode
+
+import (
+	"merger/internal/option"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// writeOnlyOptions mean nothing to a source, but scripts copy them from sinks.
+var writeOnlyOptions = []string{
+	"map-null-key.mode", "map-null-key.literal", "encode.decimal-as-plain-number", "encode.ignore-null-fields",
+	"decode.json-parser.enabled",
+}
+
+func readJSONOptions(r *option.Reader, spec Spec) *jsonOptions {
+	for _, key := range writeOnlyOptions {
+		r.Lookup(key)
+	}
+	for _, f := range spec.Fields {
+		if hasOddMapKey(&f.Type) {
+			r.Reject("declare its key as STRING", "JSON cannot fill the column %s, since it has a MAP whose key is not text", f.Name)
+		}
+	}
+	return &jsonOptions{
+		Spec: spec, lenient: r.Bool("ignore-parse-errors"),
+		isoTimes: r.Enum("timestamp-format.standard", "SQL", "ISO-8601") != "SQL",
+	}
+}
+
+func hasOddMapKey(t *schema.Type) bool {
+	odd := t.Kind == schema.Map && !t.Member(0).Kind.IsText()
+	for i := range t.Fields {
+		odd = odd || hasOddMapKey(t.Member(i))
+	}
+	return odd
+}
+
+func newJSON(r *option.Reader, spec Spec) *Format {
+	o := readJSONOptions(r, spec)
+	if o.failOnMissing = r.Bool("fail-on-missing-field"); o.failOnMissing && o.lenient {
+		r.Fail("fail-on-missing-field", "turn one of the two off", "cannot be combined with 'ignore-parse-errors'")
+	}
+	return &Format{NewDecoder: func(ignored func(error)) Decoder {
+		return &jsonDecoder{valueReader: o.newReader(ignored), change: Change{Row: make([]value.Value, len(o.Fields))}}
+	}}
+}
+
+type jsonDecoder struct {
+	valueReader
+	change Change
+}
+
+func (d *jsonDecoder) Decode(message []byte, emit func(*Change) error) error {
+	d.reset(message)
+	return settle(d.decode(emit), d.lenient, d.ignored)
+}
+
+// decode reads an object, or an array of them. As in Flink, what follows is ignored.
+func (d *jsonDecoder) decode(emit func(*Change) error) error {
+	switch c := d.peek(); {
+	case d.at == len(d.data):
+		return nil
+	case c != '[':
+		return d.decodeRow(emit)
+	}
+	// A broken array gives no row at all.
+	start := d.at
+	if d.skip(); d.err != nil {
+		return d.err
+	}
+	d.at = start
+	for more := d.enter(']'); more; more = d.more(']') {
+		if err := d.decodeRow(emit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *jsonDecoder) decodeRow(emit func(*Change) error) error {
+	clear(d.change.Row)
+	if err := d.readRow(d.change.Row); err != nil {
+		return err
+	}
+	return pass(emit, &d.change)
+}

@@ -1,0 +1,254 @@
+package decode
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// jsonOptions are the options that the JSON formats share.
+type jsonOptions struct {
+	Spec
+	isoTimes      bool
+	lenient       bool
+	failOnMissing bool
+	// fromTree follows the change formats, which respell the numbers in STRING columns.
+	fromTree bool
+	// zeroDates reads MySQL's 0000-00-00 as null.
+	zeroDates bool
+}
+
+// node is a type, with what a reader learns about the order of its members.
+type node struct {
+	typ     *schema.Type
+	members []*node
+	byName  map[string]int
+	// heads holds each member's name as a message would start it, and follows[i+1] the member that last came after the
+	// i-th. Producers keep their order, so most names cost one comparison.
+	heads   []string
+	follows []int
+}
+
+func newNode(t *schema.Type) *node {
+	n := &node{typ: t, byName: map[string]int{}, follows: make([]int, len(t.Fields)+1)}
+	for i, f := range t.Fields {
+		n.members, n.byName[f.Name] = append(n.members, newNode(t.Member(i))), i
+		n.heads, n.follows[i] = append(n.heads, string(value.AppendQuoted(nil, f.Name))+":"), i
+	}
+	return n
+}
+
+// valueReader reads JSON into typed values.
+type valueReader struct {
+	scanner
+	*jsonOptions
+	root    *node
+	ignored func(error)
+}
+
+func (o *jsonOptions) newReader(ignored func(error)) valueReader {
+	return valueReader{jsonOptions: o, root: newNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}), ignored: ignored}
+}
+
+// readRow reads an object over row: the fields that it lacks stay as they are.
+func (r *valueReader) readRow(row []value.Value) error {
+	if r.peek() != '{' {
+		r.fail("expected an object")
+		return r.err
+	}
+	if err := r.object(r.root, row); r.err == nil {
+		return err
+	}
+	return r.err
+}
+
+func (r *valueReader) object(n *node, row []value.Value) error {
+	var seen []bool
+	if r.failOnMissing {
+		seen = make([]bool, len(row))
+	}
+	previous := -1
+	for more := r.enter('}'); more; more = r.more('}') {
+		i := r.member(n, previous)
+		if i < 0 {
+			r.skip()
+			continue
+		}
+		v, err := r.value(n.members[i])
+		if err != nil {
+			if err = r.tolerate(within(n.typ.Fields[i].Name, err)); err != nil {
+				return err
+			}
+		} else if !v.Valid && r.MarkNulls && n == r.root {
+			v = value.Cleared
+		}
+		if row[i], previous = v, i; seen != nil {
+			seen[i] = true
+		}
+	}
+	for i := range seen {
+		if !seen[i] {
+			return &fieldError{n.typ.Fields[i].Name, "it is missing, and 'fail-on-missing-field' is set"}
+		}
+	}
+	return nil
+}
+
+// member reads a name, and returns its place in n or -1.
+func (r *valueReader) member(n *node, previous int) int {
+	if likely := n.follows[previous+1]; likely < len(n.heads) && r.peek() != 0 &&
+		strings.HasPrefix(value.View(r.data[r.at:]), n.heads[likely]) {
+		r.at += len(n.heads[likely])
+		return likely
+	}
+	i, known := n.byName[r.name()]
+	if !known {
+		return -1
+	}
+	n.follows[previous+1] = i
+	return i
+}
+
+// tolerate swallows a bad value if parse errors are ignored. The scanner is already past it.
+func (r *valueReader) tolerate(err error) error {
+	if !r.lenient || r.err != nil {
+		return err
+	}
+	r.ignored(err)
+	return nil
+}
+
+// value returns NULL with any error.
+func (r *valueReader) value(n *node) (value.Value, error) {
+	t := n.typ
+	var v value.Value
+	var text string
+	ok := false
+	switch c := r.peek(); {
+	case c == '"':
+		text = r.text()
+		if v, ok = r.scratch.fromText(text, t, r.isoTimes); !ok && r.zeroDates && isZeroDate(text, t) {
+			r.ignored(&fieldError{cause: "MySQL's date " + value.Excerpt(text) + " has no meaning, and is read as null"})
+			return value.Value{}, nil
+		}
+	case isNumberStart(c):
+		number := r.number()
+		text = number.text
+		v, ok = r.fromNumber(&number, t)
+	case c != '{' && c != '[':
+		if text = r.word(); text == "null" {
+			return value.Value{}, nil
+		}
+		if t.Kind == schema.Boolean || t.Kind.IsText() {
+			v, ok = r.scratch.fromText(text, t, false)
+		}
+	case t.Kind.IsText():
+		return value.Text(value.View(r.walk([]byte{}, 0))), nil
+	case t.Kind.IsNested() && (c == '[') == (t.Kind == schema.Array):
+		return r.nested(n)
+	default:
+		text = value.View(r.skip())
+	}
+	if !ok {
+		return value.Value{}, misfit(text, t, r.isoTimes)
+	}
+	return v, nil
+}
+
+func isZeroDate(text string, t *schema.Type) bool {
+	return (t.Kind == schema.Date || t.Kind.IsTimestamp()) && len(text) >= len("0000-00-00") &&
+		text[4] == '-' && text[7] == '-' && (text[5:7] == "00" || text[8:10] == "00")
+}
+
+func (r *valueReader) fromNumber(n *number, t *schema.Type) (value.Value, bool) {
+	switch k := t.Kind; {
+	case k.IsInteger() && n.whole && n.exact:
+		return value.Int(n.digits), value.Wrap(n.digits, k) == n.digits
+	case k == schema.Double:
+		return value.Float(n.float()), true
+	case k == schema.Decimal && n.exact:
+		return value.Int(n.digits).Rescale(t.Scale-n.scale, t.Precision), true
+	case (k == schema.Int || k == schema.BigInt) && !n.whole:
+		f := n.float()
+		return value.Int(int64(f)), math.Abs(f) < 1<<63 && value.Wrap(int64(f), k) == int64(f)
+	case k.IsText() && r.fromTree:
+		return value.Text(r.scratch.keep(n.respelt(r.scratch))), true
+	case k.IsBytes():
+		return value.Value{}, false
+	}
+	return r.scratch.fromText(n.text, t, false)
+}
+
+func (r *valueReader) nested(n *node) (value.Value, error) {
+	var members []value.Value
+	var err error
+	switch n.typ.Kind {
+	case schema.Row:
+		members = make([]value.Value, len(n.members))
+		err = r.object(n, members)
+	case schema.Array:
+		for more := r.enter(']'); more && err == nil; more = err == nil && r.more(']') {
+			var v value.Value
+			if v, err = r.value(n.members[0]); err != nil {
+				err = r.tolerate(within("["+strconv.Itoa(len(members)+1)+"]", err))
+			}
+			members = append(members, v)
+		}
+	default:
+		members, err = r.entries(n.members[1])
+	}
+	if err != nil {
+		return value.Value{}, err
+	}
+	return value.Text(r.scratch.keep(value.AppendNested(r.scratch, members))), nil
+}
+
+// entries reads a map. The last of two equal keys wins.
+func (r *valueReader) entries(n *node) ([]value.Value, error) {
+	var members []value.Value
+	places := map[string]int{}
+	for more := r.enter('}'); more; more = r.more('}') {
+		key := r.name()
+		v, err := r.value(n)
+		if err != nil {
+			if err = r.tolerate(within("["+value.Excerpt(key)+"]", err)); err != nil {
+				return nil, err
+			}
+		}
+		if at, repeated := places[key]; repeated {
+			members[at] = v
+		} else {
+			members, places[key] = append(members, value.Text(key), v), len(members)+1
+		}
+	}
+	return members, nil
+}
+
+// emitted marks an error that came from the caller's emit, so that it is never ignored.
+type emitted struct{ error }
+
+// settle decides what becomes of a message's error.
+func settle(err error, lenient bool, ignored func(error)) error {
+	if err == nil {
+		return nil
+	}
+	if passed, ok := errors.AsType[emitted](err); ok {
+		return passed.error
+	}
+	if !lenient {
+		return err
+	}
+	ignored(err)
+	return nil
+}
+
+func pass(emit func(*Change) error, change *Change) error {
+	if err := emit(change); err != nil {
+		return emitted{err}
+	}
+	return nil
+}

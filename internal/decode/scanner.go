@@ -1,0 +1,302 @@
+package decode
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// NestingMax bounds the depth of a JSON message.
+const NestingMax = 1000
+
+// scanner reads JSON without allocating. A syntax error sticks in err and moves it to the end, which ends every loop.
+type scanner struct {
+	data    []byte
+	at      int
+	err     error
+	scratch scratch
+}
+
+func (s *scanner) reset(data []byte) { s.data, s.at, s.err, s.scratch = data, 0, nil, s.scratch[:0] }
+
+func (s *scanner) fail(problem string) {
+	if s.err == nil {
+		found := "the end"
+		if s.at < len(s.data) {
+			found = value.Excerpt(string(s.data[s.at:min(len(s.data), s.at+20)]))
+		}
+		s.err = fmt.Errorf("the message is not JSON: %s at byte %d, found %s; each message or line must hold one whole object",
+			problem, s.at+1, found)
+	}
+	s.at = len(s.data)
+}
+
+// peek skips white space, and returns the next byte or 0.
+func (s *scanner) peek() byte {
+	for ; s.at < len(s.data); s.at++ {
+		if c := s.data[s.at]; c > ' ' || (c != ' ' && c != '\n' && c != '\t' && c != '\r') {
+			return c
+		}
+	}
+	return 0
+}
+
+// enter steps into an object or array, and reports whether it has a member.
+func (s *scanner) enter(closer byte) bool {
+	if s.at++; s.peek() == closer {
+		s.at++
+		return false
+	}
+	return true
+}
+
+// more steps over what follows a member, and reports whether another comes.
+func (s *scanner) more(closer byte) bool {
+	c := s.peek()
+	if c != ',' && c != closer {
+		s.fail("expected , or " + string(closer))
+		return false
+	}
+	s.at++
+	return c == ','
+}
+
+// name reads a member's name and its colon.
+func (s *scanner) name() string {
+	if s.peek() != '"' {
+		s.fail("expected a name in double quotes")
+		return ""
+	}
+	name := s.text()
+	if s.peek() != ':' {
+		s.fail("expected :")
+		return ""
+	}
+	s.at++
+	return name
+}
+
+const (
+	lowBits  = 0x0101010101010101
+	highBits = 0x8080808080808080
+)
+
+// text reads a string, eight bytes at a time while it is plain ASCII.
+func (s *scanner) text() string {
+	start, at := s.at+1, s.at+1
+	for at+8 <= len(s.data) {
+		word := binary.LittleEndian.Uint64(s.data[at:])
+		quotes, slashes := word^('"'*lowBits), word^('\\'*lowBits)
+		if special := ((quotes-lowBits)&^quotes | (slashes-lowBits)&^slashes | word) & highBits; special != 0 {
+			at += bits.TrailingZeros64(special) / 8
+			break
+		}
+		at += 8
+	}
+	var seen byte
+	for ; at < len(s.data) && s.data[at] != '"' && s.data[at] != '\\'; at++ {
+		seen |= s.data[at]
+	}
+	text := value.View(s.data[start:at])
+	if s.at = at; at < len(s.data) && s.data[at] == '\\' {
+		text, seen = s.unescape(text), utf8.RuneSelf
+	}
+	switch {
+	case s.at == len(s.data):
+		s.fail("expected a closing quote")
+	case seen >= utf8.RuneSelf && !utf8.ValidString(text):
+		s.at = start
+		s.fail("expected UTF-8")
+	default:
+		s.at++
+	}
+	return text
+}
+
+// unescape reads the rest of a string, up to its closing quote.
+func (s *scanner) unescape(head string) string {
+	const escaped, plain = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
+	out := append([]byte(s.scratch), head...)
+	for s.at < len(s.data) && s.data[s.at] != '"' {
+		if c := s.data[s.at]; c != '\\' || s.at+1 == len(s.data) {
+			out = append(out, c)
+			s.at++
+		} else if i := strings.IndexByte(escaped, s.data[s.at+1]); i >= 0 {
+			out = append(out, plain[i])
+			s.at += 2
+		} else {
+			out = utf8.AppendRune(out, s.codePoint())
+		}
+	}
+	return s.scratch.keep(out)
+}
+
+func (s *scanner) codePoint() rune {
+	first, ok := s.codeUnit()
+	if !ok {
+		s.fail("expected a valid escape")
+		return '?'
+	}
+	if s.at += len(`\u0000`); !utf16.IsSurrogate(first) {
+		return first
+	}
+	second, _ := s.codeUnit()
+	if joined := utf16.DecodeRune(first, second); joined != utf8.RuneError {
+		s.at += len(`\u0000`)
+		return joined
+	}
+	return '?' // What Java makes of half a pair.
+}
+
+func (s *scanner) codeUnit() (rune, bool) {
+	rest := value.View(s.data[s.at:])
+	if len(rest) < len(`\u0000`) || rest[:2] != `\u` {
+		return 0, false
+	}
+	unit, err := strconv.ParseUint(rest[2:6], 16, 16)
+	return rune(unit), err == nil
+}
+
+// number is a JSON number as it was spelt.
+type number struct {
+	text  string
+	whole bool
+	// digits is the number without its point, if exact; it then has scale fraction digits.
+	digits int64
+	scale  int
+	exact  bool
+}
+
+func (s *scanner) number() number {
+	data, start := s.data, s.at
+	at, negative := start, data[start] == '-'
+	if negative {
+		at++
+	}
+	first := at
+	var n number
+	for ; at < len(data) && data[at]-'0' <= 9; at++ {
+		n.digits = n.digits*10 + int64(data[at]-'0')
+	}
+	count, wholeEnd := at-first, at
+	valid := count == 1 || (count > 1 && data[first] != '0')
+	if at < len(data) && data[at] == '.' {
+		for at++; at < len(data) && data[at]-'0' <= 9; at++ {
+			n.digits = n.digits*10 + int64(data[at]-'0')
+			n.scale++
+		}
+		valid = valid && n.scale > 0
+	}
+	if n.exact = count+n.scale <= value.SmallDigits; at < len(data) && data[at]|0x20 == 'e' {
+		if at++; at < len(data) && (data[at] == '+' || data[at] == '-') {
+			at++
+		}
+		exponent := at
+		for at < len(data) && data[at]-'0' <= 9 {
+			at++
+		}
+		valid, n.exact = valid && at > exponent, false
+	}
+	if !valid {
+		s.fail("expected a value")
+		return number{}
+	}
+	if negative {
+		n.digits = -n.digits
+	}
+	n.text, n.whole, s.at = value.View(data[start:at]), at == wholeEnd, at
+	return n
+}
+
+// float returns the number as a DOUBLE.
+func (n *number) float() float64 {
+	// Both operands are exact, so the quotient is rounded once.
+	if n.exact && n.digits != 0 && n.digits < 1<<53 && n.digits > -1<<53 {
+		return float64(n.digits) / float64(value.Pow10(n.scale))
+	}
+	f, _ := strconv.ParseFloat(n.text, 64)
+	return f
+}
+
+// respelt returns the number as Flink prints it once it has been through a JSON tree.
+func (n *number) respelt(dst []byte) []byte {
+	if n.whole {
+		return append(dst, n.text...)
+	}
+	return value.AppendFloat(dst, n.float(), schema.Double)
+}
+
+// word reads true, false or null.
+func (s *scanner) word() string {
+	for _, word := range [...]string{"null", "true", "false"} {
+		if strings.HasPrefix(value.View(s.data[s.at:]), word) {
+			s.at += len(word)
+			return word
+		}
+	}
+	s.fail("expected a value")
+	return "null"
+}
+
+func isNumberStart(c byte) bool { return c-'0' <= 9 || c == '-' }
+
+// skip steps over a value and returns its text.
+func (s *scanner) skip() []byte {
+	s.peek()
+	start := s.at
+	s.walk(nil, 0)
+	return s.data[start:s.at]
+}
+
+// walk reads a value. Unless out is nil, it appends the value as compact JSON.
+func (s *scanner) walk(out []byte, depth int) []byte {
+	switch c := s.peek(); {
+	case c == '"':
+		if text := s.text(); out != nil {
+			return value.AppendQuoted(out, text)
+		}
+	case isNumberStart(c):
+		if n := s.number(); out != nil {
+			return n.respelt(out)
+		}
+	case c != '{' && c != '[':
+		if word := s.word(); out != nil {
+			return append(out, word...)
+		}
+	case depth == NestingMax:
+		s.fail(fmt.Sprintf("expected at most %d levels of nesting", NestingMax))
+	default:
+		return s.walkMembers(out, c, depth)
+	}
+	return out
+}
+
+func (s *scanner) walkMembers(out []byte, opener byte, depth int) []byte {
+	put := func(c byte) {
+		if out != nil {
+			out = append(out, c)
+		}
+	}
+	closer := opener + 2
+	put(opener)
+	for more := s.enter(closer); more; {
+		if opener == '{' {
+			if name := s.name(); out != nil {
+				out = append(value.AppendQuoted(out, name), ':')
+			}
+		}
+		out = s.walk(out, depth+1)
+		if more = s.more(closer); more {
+			put(',')
+		}
+	}
+	put(closer)
+	return out
+}

@@ -1,0 +1,110 @@
+// Package source reads records from Kafka and from files, starting at exact positions.
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+)
+
+// RecordBytesMax bounds a record of a file. Kafka's brokers bound theirs.
+const RecordBytesMax = 64 << 20
+
+// Stream is one ordered log: a Kafka partition or a file.
+type Stream struct {
+	Topic     string `json:"topic,omitempty"`
+	Partition int32  `json:"partition,omitempty"`
+	Path      string `json:"path,omitempty"`
+}
+
+func (s Stream) String() string {
+	if s.Path != "" {
+		return "file " + s.Path
+	}
+	return fmt.Sprintf("topic %s, partition %d", s.Topic, s.Partition)
+}
+
+// Place names one record of the stream.
+func (s Stream) Place(offset int64) string {
+	if s.Path != "" {
+		return fmt.Sprintf("%s, line %d", s, offset)
+	}
+	return fmt.Sprintf("%s, offset %d", s, offset)
+}
+
+// Compare gives streams a fixed order.
+func (s Stream) Compare(o Stream) int {
+	return cmp.Or(cmp.Compare(s.Topic, o.Topic), cmp.Compare(s.Partition, o.Partition), cmp.Compare(s.Path, o.Path))
+}
+
+// Position is a point between two records of a stream, with what is needed to tell that it is still the same stream.
+type Position struct {
+	Stream
+	// Offset is the next Kafka offset, or the number of the next line.
+	Offset int64 `json:"offset"`
+
+	TopicID string `json:"topicId,omitempty"`
+	// LeaderEpoch is that of the record before Offset, or -1. It lets a broker report truncation.
+	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
+
+	// Bytes counts the consumed bytes of a file, and Hash is their xxHash64.
+	Bytes int64  `json:"bytes,omitempty"`
+	Hash  string `json:"hash,omitempty"`
+}
+
+// SameStream reports whether two positions are in one stream.
+func (p Position) SameStream(o Position) bool { return p.Stream == o.Stream }
+
+// Record is one message or line. Its bytes are good only while its batch is being handled.
+type Record struct {
+	Value  []byte
+	Offset int64
+	// Millis is Kafka's timestamp, or the time at which the file was last changed.
+	Millis int64
+	// Kafka is nil for a line of a file.
+	Kafka *kgo.Record
+}
+
+// Batch is consecutive records of one stream. It may have none, if the position moved over what is not data.
+type Batch struct {
+	Records []Record
+	End     Position
+	// Before returns the position just before Records[i].
+	Before func(i int) Position
+}
+
+// Source is an open connector.
+type Source interface {
+	// Resolve checks a table's positions against the source as it is now, and adds those of streams that the table has
+	// not seen. If the table does not know the source at all, fresh is set.
+	Resolve(ctx context.Context, stored []Position, fresh bool) ([]Position, error)
+	// Read calls handle with all that follows the resolved positions, until the source ends, handle fails or ctx is
+	// done. Batches of different streams may be handled at once.
+	Read(ctx context.Context, from []Position, handle func(*Batch) error) error
+	// Lag estimates the records that are there but have not been read. It may be called at any time.
+	Lag() int64
+	// Announce shows committed positions to other tools, if the source has a way. It may be called at any time.
+	Announce(ctx context.Context, committed []Position)
+	Close()
+}
+
+// Runtime is what a job gives to each of its sources.
+type Runtime struct {
+	// MemoryBytes is for what has been fetched but not handled.
+	MemoryBytes int64
+	// UntilCaughtUp ends an unbounded source at what it holds when reading starts.
+	UntilCaughtUp bool
+	Log           *zap.Logger
+}
+
+// Config is a checked connector definition.
+type Config interface {
+	Open(Runtime) (Source, error)
+	// Bounded reports whether the source ends by itself.
+	Bounded() bool
+	// String says what is read. It holds no secret.
+	String() string
+}

@@ -1,0 +1,263 @@
+// Package sql parses the part of Flink SQL that merger runs. It knows syntax only; names and types are bound elsewhere.
+package sql
+
+import (
+	"strings"
+
+	"merger/schema"
+)
+
+// Node is anything that has a place in a script.
+type Node interface{ Position() Pos }
+
+// Ident is one name.
+type Ident struct {
+	Pos
+	Name string
+}
+
+// Name is a dotted name. As an expression it is a column, perhaps with its table and members of a ROW.
+type Name struct {
+	Pos
+	Parts []string
+}
+
+func (n Name) String() string { return strings.Join(n.Parts, ".") }
+
+// Last returns the final part.
+func (n Name) Last() string { return n.Parts[len(n.Parts)-1] }
+
+// Option is 'key' = 'value'.
+type Option struct {
+	Pos
+	Key, Value string
+}
+
+// Options is a list of options, in which the last of two equal keys wins.
+type Options []Option
+
+// Map returns the options by key.
+func (options Options) Map() map[string]string {
+	values := make(map[string]string, len(options))
+	for _, o := range options {
+		values[o.Key] = o.Value
+	}
+	return values
+}
+
+// Statement is one of the statement types below, or a *Query.
+type Statement = Node
+
+// Object is a kind of thing that has a name.
+type Object string
+
+// The kinds of object.
+const (
+	Catalog  Object = "catalog"
+	Database Object = "database"
+	Table    Object = "table"
+	View     Object = "view"
+)
+
+// Create is CREATE CATALOG, DATABASE, TABLE or VIEW.
+type Create struct {
+	Pos
+	Object                 Object
+	Name                   Name
+	Temporary, IfNotExists bool
+	Comment                string
+	Options                Options
+
+	// Columns of a view have only names.
+	Columns       []Column
+	PrimaryKey    []Ident
+	PartitionKeys []Ident
+	Like          *Like
+	Query         *Query
+}
+
+// Column is a column of CREATE TABLE. It is computed if it has an Expr, and metadata if it has a MetadataKey.
+type Column struct {
+	Ident
+	Type        schema.Type
+	Comment     string
+	Expr        Expr
+	MetadataKey string
+}
+
+// Like is the LIKE clause of CREATE TABLE.
+type Like struct {
+	Source Name
+	// Modes maps OPTIONS, CONSTRAINTS, GENERATED, METADATA and PARTITIONS to INCLUDING, EXCLUDING or OVERWRITING.
+	Modes map[string]string
+}
+
+// Drop is DROP of any object.
+type Drop struct {
+	Pos
+	Object                       Object
+	Name                         Name
+	Temporary, IfExists, Cascade bool
+}
+
+// Use is USE CATALOG or USE.
+type Use struct {
+	Pos
+	Object Object
+	Name   Name
+}
+
+// Set is SET, or RESET. A RESET without a key resets everything.
+type Set struct {
+	Option
+	Reset bool
+}
+
+// Unused is a statement that only Flink needs, such as ADD JAR.
+type Unused struct {
+	Pos
+	What string
+}
+
+// Insert is INSERT INTO.
+type Insert struct {
+	Pos
+	Table   Name
+	Hints   Options
+	Columns []Ident
+	// Static are the values of PARTITION (column = value).
+	Static []Assignment
+	Query  *Query
+	// Text is the statement's tokens, which identify it whatever its layout.
+	Text string
+}
+
+// Assignment is column = value.
+type Assignment struct {
+	Column Ident
+	Value  Expr
+}
+
+// Modify is UPDATE, or DELETE if it has no assignments.
+type Modify struct {
+	Pos
+	Table       From
+	Assignments []Assignment
+	Where       Expr
+}
+
+// Show is SHOW CATALOGS, DATABASES, TABLES, VIEWS, CURRENT … or CREATE TABLE.
+type Show struct {
+	Pos
+	Object  Object
+	Current bool
+	// In is the database of SHOW TABLES, and Create the table of SHOW CREATE TABLE.
+	In, Create *Name
+}
+
+// Describe is DESCRIBE.
+type Describe struct {
+	Pos
+	Name Name
+}
+
+// Procedure is CALL. An argument that is given by position has no column name.
+type Procedure struct {
+	Pos
+	Name      Name
+	Arguments []Assignment
+}
+
+// Query is selects joined by UNION ALL.
+type Query struct {
+	Pos
+	With    []Create
+	Selects []*Select
+	OrderBy []Ordering
+	// Limit is negative if there is none.
+	Limit, Offset int64
+}
+
+// Select is one SELECT, or one row of VALUES.
+type Select struct {
+	Pos
+	Items []Item
+	From  *From
+	Where Expr
+	// IsValues marks a row of VALUES.
+	IsValues bool
+}
+
+// Item is one entry of a select list.
+type Item struct {
+	Expr  Expr
+	Alias string
+}
+
+// From is a table or a subquery.
+type From struct {
+	Pos
+	Name    Name
+	Query   *Query
+	Alias   string
+	Columns []Ident
+	Hints   Options
+	// Version is the snapshot of VERSION AS OF, or 0.
+	Version int64
+}
+
+// Ordering is one entry of ORDER BY.
+type Ordering struct {
+	Expr                   Expr
+	Descending, NullsFirst bool
+}
+
+// Expr is a Name, or one of the types below.
+type Expr = Node
+
+// LiteralKind says how a literal was spelt.
+type LiteralKind uint8
+
+// The kinds of literal. A Word is a keyword argument, such as the DAY of TIMESTAMPADD.
+const (
+	NullLiteral LiteralKind = iota
+	BooleanLiteral
+	NumberLiteral
+	TextLiteral
+	BytesLiteral
+	Word
+)
+
+// Literal is a constant.
+type Literal struct {
+	Pos
+	Kind LiteralKind
+	Text string
+}
+
+// Star is * or table.*.
+type Star struct {
+	Pos
+	Table string
+}
+
+// Call is a function or an operator. Its name is in upper case. CASE has pairs of condition and result, then an ELSE.
+type Call struct {
+	Pos
+	Name string
+	Args []Expr
+	// Type is the target of CAST, TRY_CAST or RETURNING.
+	Type *schema.Type
+}
+
+// Member is a member of a ROW that an expression gives.
+type Member struct {
+	Ident
+	Of Expr
+}
+
+// Interval is INTERVAL 'amount' unit.
+type Interval struct {
+	Pos
+	Amount, Unit string
+}

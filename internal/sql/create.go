@@ -1,0 +1,237 @@
+package sql
+
+import (
+	"maps"
+	"slices"
+
+	"merger/internal/suggest"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+func (p *parser) create(at Pos) *Create {
+	c := &Create{
+		Pos: at, Temporary: p.accept("TEMPORARY"), Object: p.object(), IfNotExists: p.accept("IF", "NOT", "EXISTS"),
+		Name: p.name(),
+	}
+	if c.Object == View && p.is("(") {
+		c.Columns = bracketed(p, p.namedColumn)
+	} else if c.Object == Table && p.is("(") {
+		bracketed(p, func() bool { p.tableElement(c); return true })
+	}
+	c.Comment = p.comment()
+	if c.Object == View {
+		p.expect("AS")
+		c.Query = p.query()
+		return c
+	}
+	if p.is("DISTRIBUTED") {
+		p.peek().Fail("use the options 'bucket' and 'bucket-key'", "DISTRIBUTED BY is not supported")
+	}
+	if p.accept("PARTITIONED", "BY") {
+		c.PartitionKeys = bracketed(p, p.ident)
+	}
+	if p.accept("WITH") {
+		c.Options = bracketed(p, p.option)
+	}
+	switch at := p.peek(); {
+	case p.is("PARTITIONED"):
+		at.Fail("move it in front of WITH", "PARTITIONED BY comes too late")
+	case p.is("AS"):
+		at.Fail("write CREATE TABLE with its columns and key, and then INSERT INTO", "CREATE TABLE … AS is not supported")
+	case c.Object == Table && p.accept("LIKE"):
+		c.Like = p.like()
+	}
+	return c
+}
+
+func (p *parser) namedColumn() Column { return Column{Ident: p.ident()} }
+
+func (p *parser) comment() string {
+	if p.accept("COMMENT") {
+		return p.text()
+	}
+	return ""
+}
+
+func (p *parser) like() *Like {
+	features := []string{"OPTIONS", "CONSTRAINTS", "GENERATED", "METADATA", "PARTITIONS", "WATERMARKS", "DISTRIBUTION"}
+	like := &Like{Source: p.name(), Modes: map[string]string{}}
+	if !p.accept("(") {
+		return like
+	}
+	for !p.accept(")") {
+		mode, named := p.expectOne("INCLUDING", "EXCLUDING", "OVERWRITING"), features
+		if !p.accept("ALL") {
+			named = []string{p.expectOne(features...)}
+		}
+		for _, feature := range named {
+			like.Modes[feature] = mode
+		}
+	}
+	return like
+}
+
+func (p *parser) tableElement(c *Create) {
+	switch {
+	case p.accept("WATERMARK", "FOR"):
+		// Nothing here waits for event time.
+		p.name()
+		p.expect("AS")
+		p.expr()
+	case p.is("CONSTRAINT"), p.is("PRIMARY", "KEY"):
+		p.primaryKey(c, func() []Ident { return bracketed(p, p.ident) })
+	default:
+		c.Columns = append(c.Columns, p.column(c))
+	}
+}
+
+func (p *parser) primaryKey(c *Create, columns func() []Ident) {
+	at := p.peek()
+	if p.accept("CONSTRAINT") {
+		p.ident()
+	}
+	p.expect("PRIMARY", "KEY")
+	if c.PrimaryKey != nil {
+		at.Fail("list all key columns in one PRIMARY KEY (a, b) NOT ENFORCED", "the table has two primary keys")
+	}
+	if c.PrimaryKey = columns(); !p.accept("NOT", "ENFORCED") {
+		p.peek().Fail("write NOT ENFORCED here, as Flink requires", "the primary key lacks NOT ENFORCED")
+	}
+}
+
+func (p *parser) column(c *Create) Column {
+	column := p.namedColumn()
+	if p.accept("AS") {
+		column.Expr, column.Comment = p.expr(), p.comment()
+		return column
+	}
+	if column.Type = p.dataType(); p.accept("METADATA") {
+		if column.MetadataKey = column.Name; p.accept("FROM") {
+			column.MetadataKey = p.text()
+		}
+		p.accept("VIRTUAL")
+	}
+	if p.is("DEFAULT") {
+		p.peek().Fail("after CREATE TABLE, CALL sys.alter_column_default_value('db.table', 'column', 'value')",
+			"Flink's DDL has no DEFAULT")
+	}
+	if p.is("CONSTRAINT") || p.is("PRIMARY") {
+		p.primaryKey(c, func() []Ident { return []Ident{column.Ident} })
+	}
+	column.Comment = p.comment()
+	return column
+}
+
+// typeNames gives each type with the parameters that it has when none are written.
+var typeNames = map[string]schema.Type{
+	"BOOLEAN": {Kind: schema.Boolean}, "TINYINT": {Kind: schema.TinyInt}, "SMALLINT": {Kind: schema.SmallInt},
+	"INT": {Kind: schema.Int}, "INTEGER": {Kind: schema.Int}, "BIGINT": {Kind: schema.BigInt},
+	"FLOAT": {Kind: schema.Float}, "REAL": {Kind: schema.Float}, "DOUBLE": {Kind: schema.Double},
+	"DECIMAL": {Kind: schema.Decimal, Precision: 10}, "DEC": {Kind: schema.Decimal, Precision: 10},
+	"NUMERIC": {Kind: schema.Decimal, Precision: 10},
+	"CHAR":    {Kind: schema.Char, Precision: 1}, "VARCHAR": {Kind: schema.VarChar, Precision: schema.Unbounded},
+	"STRING": {Kind: schema.VarChar, Precision: schema.Unbounded},
+	"BINARY": {Kind: schema.Binary, Precision: 1}, "VARBINARY": {Kind: schema.VarBinary, Precision: schema.Unbounded},
+	"BYTES": {Kind: schema.VarBinary, Precision: schema.Unbounded},
+	"DATE":  {Kind: schema.Date}, "TIME": {Kind: schema.Time},
+	"TIMESTAMP": {Kind: schema.Timestamp, Precision: 6}, "TIMESTAMP_LTZ": {Kind: schema.TimestampLTZ, Precision: 6},
+	"ARRAY": {Kind: schema.Array}, "MAP": {Kind: schema.Map}, "ROW": {Kind: schema.Row},
+}
+
+var foreignTypes = map[string]string{"TEXT": "STRING", "LONG": "BIGINT", "DATETIME": "TIMESTAMP(3)", "BOOL": "BOOLEAN"}
+
+func (p *parser) dataType() schema.Type {
+	defer p.nest()()
+	word := p.peek()
+	t, known := typeNames[word.key]
+	switch {
+	case word.kind != wordToken:
+		p.expected("a type")
+	case foreignTypes[word.key] != "":
+		word.Fail("use "+foreignTypes[word.key], "Flink has no type %s", word.text)
+	case !known:
+		word.Fail(suggest.Hint(word.key, slices.Sorted(maps.Keys(typeNames))), "the type %s is not supported", word.text)
+	}
+	if p.advance(); t.Kind.IsNested() {
+		t = p.nestedType(t.Kind)
+	} else if t.Precision > 0 || t.Kind == schema.Time {
+		p.typeParameters(&t)
+	}
+	switch {
+	case t.Kind == schema.Double:
+		p.accept("PRECISION")
+	case t.Kind == schema.Timestamp && p.accept("WITH", "LOCAL", "TIME", "ZONE"):
+		t.Kind = schema.TimestampLTZ
+	default:
+		p.accept("WITHOUT", "TIME", "ZONE")
+	}
+	for {
+		if t.NotNull = p.accept("NOT", "NULL"); !t.NotNull {
+			p.accept("NULL")
+		}
+		if !p.accept("ARRAY") {
+			return t
+		}
+		defer p.nest()()
+		t = schema.ArrayOf(t)
+	}
+}
+
+func (p *parser) typeParameters(t *schema.Type) {
+	at := p.peek()
+	if !p.accept("(") {
+		return
+	}
+	precision, scale := p.count(), int64(0)
+	if t.Kind == schema.Decimal && p.accept(",") {
+		scale = p.count()
+	}
+	p.expect(")")
+	lowest, highest := int64(1), int64(schema.Unbounded)
+	if t.Kind == schema.Decimal {
+		precision = min(precision, value.MaxDigits) // As Flink does with MySQL's DECIMAL(65, 30).
+	} else if t.Kind == schema.Time || t.Kind.IsTimestamp() {
+		lowest, highest = 0, 9
+	}
+	if precision < lowest || precision > highest {
+		at.Fail("choose a number in that range", "%s takes a size from %d to %d", t.Kind, lowest, highest)
+	} else if scale > precision {
+		at.Fail("DECIMAL(12, 2) has 12 digits, 2 of them after the point", "the scale is above the precision")
+	}
+	t.Precision, t.Scale = int(precision), int(scale)
+}
+
+func (p *parser) nestedType(kind schema.Kind) schema.Type {
+	if kind == schema.Row && p.is("(") {
+		return p.rowType("(", ")")
+	} else if kind == schema.Row {
+		return p.rowType("<", ">")
+	}
+	p.expect("<")
+	t := schema.ArrayOf(p.dataType())
+	if kind == schema.Map {
+		p.expect(",")
+		t = schema.MapOf(*t.Member(0), p.dataType())
+	}
+	p.expect(">")
+	return t
+}
+
+func (p *parser) rowType(opener, closer string) schema.Type {
+	p.expect(opener)
+	var fields schema.Fields
+	for more := true; more; more = p.accept(",") {
+		name := p.ident()
+		if fields.Index(name.Name) >= 0 {
+			name.Fail("rename one", "the ROW has two fields named %s", name.Name)
+		}
+		f := schema.Field{Name: name.Name, Type: p.dataType()}
+		if p.accept("COMMENT") || p.peek().kind == textToken {
+			f.Comment = p.text()
+		}
+		fields = append(fields, f)
+	}
+	p.expect(closer)
+	return schema.Type{Kind: schema.Row, Fields: fields}
+}

@@ -1,0 +1,236 @@
+package sql
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"merger/internal/suggest"
+)
+
+// nestingMax bounds the depth of expressions, types and subqueries.
+const nestingMax = 200
+
+// reserved are the words that cannot be a bare name, since they could also end or start a clause. Flink reserves more.
+var reserved = strings.Fields(`ALL AND AS BETWEEN BY CASE CROSS DISTINCT ELSE END EXCEPT FALSE FETCH FOR FROM FULL GROUP
+	HAVING IN INNER INTERSECT INTO IS JOIN LATERAL LEFT LIKE LIMIT NATURAL NOT NULL ON OR ORDER OVER RIGHT SELECT SET
+	THEN TRUE UNION VALUES WHEN WHERE WINDOW WITH`)
+
+type parser struct {
+	lexer
+	// ahead holds the tokens that have been looked at but not consumed.
+	ahead []token
+	depth int
+	// trail, if set, gathers the consumed tokens.
+	trail *strings.Builder
+}
+
+// Parse returns the statements of a script. The statements of a statement set stand in the list like any others.
+func Parse(file, text string, env Environment) (statements []Statement, err error) {
+	defer Catch(&err)
+	p := &parser{lexer: lexer{rest: strings.TrimPrefix(text, "\ufeff"), at: Pos{file, 1, 1}, env: env}}
+	if strings.ContainsRune(text, 0) || strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+		p.at.Fail("save it as UTF-8", "the script is in UTF-16, or is not text")
+	}
+	if !utf8.ValidString(text) {
+		p.takeWhile(func(c rune) bool { return c != utf8.RuneError })
+		p.at.Fail("save it as UTF-8", "the script is not in UTF-8")
+	}
+	return p.script(), nil
+}
+
+func (p *parser) script() (statements []Statement) {
+	var set *Pos
+	for {
+		start := p.peek().Pos
+		switch {
+		case p.accept(";"):
+			continue
+		case p.peek().kind == endToken && set != nil:
+			set.Fail("close it with END;", "this statement set never ends")
+		case p.peek().kind == endToken:
+			return statements
+		case set == nil && (p.accept("EXECUTE", "STATEMENT", "SET", "BEGIN") || p.accept("BEGIN", "STATEMENT", "SET")):
+			set = &start
+			continue
+		case set != nil && p.accept("END"):
+			set = nil
+		case set != nil && !p.is("INSERT"):
+			p.expected("INSERT or END")
+		default:
+			statements = append(statements, p.statement())
+		}
+		if p.peek().kind != endToken && !p.is(";") {
+			p.expected("; to end the statement")
+		}
+	}
+}
+
+func (p *parser) look(n int) token {
+	for len(p.ahead) <= n {
+		p.ahead = append(p.ahead, p.lexer.next())
+	}
+	return p.ahead[n]
+}
+
+func (p *parser) peek() token { return p.look(0) }
+
+func (p *parser) advance() token {
+	t := p.peek()
+	if p.ahead = p.ahead[1:]; p.trail != nil && t.key != "" {
+		p.trail.WriteString(t.key + " ")
+	} else if p.trail != nil {
+		fmt.Fprintf(p.trail, "%d%q ", t.kind, t.text)
+	}
+	return t
+}
+
+// is reports whether the given keywords or symbols come next.
+func (p *parser) is(keys ...string) bool {
+	for i, key := range keys {
+		if p.look(i).key != key {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *parser) accept(keys ...string) bool {
+	if !p.is(keys...) {
+		return false
+	}
+	for range keys {
+		p.advance()
+	}
+	return true
+}
+
+// acceptOne consumes one of the keys and returns it, or returns "".
+func (p *parser) acceptOne(keys ...string) string {
+	if slices.Contains(keys, p.peek().key) {
+		return p.advance().key
+	}
+	return ""
+}
+
+func (p *parser) expect(keys ...string) {
+	for _, key := range keys {
+		p.expectOne(key)
+	}
+}
+
+func (p *parser) expectOne(keys ...string) string {
+	key := p.acceptOne(keys...)
+	if t := p.peek(); key == "" && t.kind == wordToken && len(t.key) > 2 && suggest.Closest(t.key, keys) != "" {
+		t.Fail(suggest.Hint(t.key, keys), "unexpected word %s", t.text)
+	} else if key == "" {
+		p.expected(strings.Join(keys, " or "))
+	}
+	return key
+}
+
+func (p *parser) expected(what string) {
+	t := p.peek()
+	found, hint := t.text, "check for a missing comma, bracket or semicolon just before"
+	switch {
+	case t.kind == endToken:
+		found = "the end"
+	case t.kind == textToken:
+		found = "a string" // It may be a secret.
+	case slices.Contains(reserved, t.key) && strings.Contains(what, "name"):
+		hint = fmt.Sprintf("%s is a keyword; to use it as a name, write `%s`; or check for a stray comma", t.key, t.text)
+	case t.kind == wordToken && len(t.key) > 3 && !slices.Contains(reserved, t.key) && suggest.Closest(t.key, reserved) != "":
+		hint = suggest.Hint(t.key, reserved)
+	}
+	t.Fail(hint, "expected %s, found %s", what, found)
+}
+
+// nest guards the stack. Call the result on the way out.
+func (p *parser) nest() func() {
+	if p.depth++; p.depth > nestingMax {
+		p.peek().Fail("split it up with views", "the statement nests more than %d levels deep", nestingMax)
+	}
+	return func() { p.depth-- }
+}
+
+func (p *parser) isIdent() bool {
+	t := p.peek()
+	return t.kind == quotedToken || (t.kind == wordToken && !slices.Contains(reserved, t.key))
+}
+
+func (p *parser) ident() Ident {
+	if !p.isIdent() || p.peek().text == "" {
+		p.expected("a name")
+	}
+	t := p.advance()
+	return Ident{t.Pos, t.text}
+}
+
+func (p *parser) name() Name {
+	first := p.ident()
+	name := Name{first.Pos, []string{first.Name}}
+	for p.is(".") && p.look(1).key != "*" {
+		p.advance()
+		name.Parts = append(name.Parts, p.ident().Name)
+	}
+	return name
+}
+
+func (p *parser) text() string {
+	if p.peek().kind != textToken {
+		p.expected("a string in single quotes")
+	}
+	return p.advance().text
+}
+
+func (p *parser) count() int64 {
+	n, err := strconv.ParseInt(p.peek().text, 10, 64)
+	if err != nil || p.peek().kind != numberToken {
+		p.expected("a whole number")
+	}
+	p.advance()
+	return n
+}
+
+// list parses items with commas between them.
+func list[T any](p *parser, item func() T) []T {
+	items := []T{item()}
+	for p.accept(",") {
+		items = append(items, item())
+	}
+	return items
+}
+
+// bracketed parses a list in round brackets, which may be empty.
+func bracketed[T any](p *parser, item func() T) (items []T) {
+	if p.expect("("); !p.is(")") {
+		items = list(p, item)
+	}
+	if !p.accept(")") {
+		p.expected(", or )")
+	}
+	return items
+}
+
+func (p *parser) option() Option {
+	o := Option{Pos: p.peek().Pos, Key: p.text()}
+	p.expect("=")
+	o.Value = p.text()
+	return o
+}
+
+// hints returns the options of /*+ OPTIONS(…) */. Other hints only tune Flink's planner.
+func (p *parser) hints() (options Options) {
+	for p.accept("/*+") {
+		for !p.accept("*/") {
+			if p.accept("OPTIONS") {
+				options = append(options, bracketed(p, p.option)...)
+			} else if p.advance().kind == endToken {
+				p.expected("*/")
+			}
+		}
+	}
+	return options
+}

@@ -1,0 +1,152 @@
+package sql
+
+import (
+	"strings"
+)
+
+func (p *parser) statement() Statement {
+	at := p.peek().Pos
+	if p.is("SELECT") || p.is("WITH") || p.is("VALUES") || p.is("(") {
+		return p.query()
+	}
+	if key := p.acceptOne("ALTER", "MERGE", "TRUNCATE", "EXPLAIN", "ANALYZE", "COMPILE", "REPLACE"); key != "" {
+		at.Fail("docs/sql.md lists the statements that merger runs", "%s is not supported", key)
+	}
+	p.accept("EXECUTE")
+	switch key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
+		"CALL", "UPDATE", "DELETE", "ADD", "REMOVE", "LOAD", "UNLOAD"); key {
+	case "CREATE":
+		return p.create(at)
+	case "INSERT":
+		return p.insert(at)
+	case "USE":
+		return p.use(at)
+	case "SET", "RESET":
+		return p.set(at, key == "RESET")
+	case "DROP":
+		return p.drop(at)
+	case "SHOW":
+		return p.show(at)
+	case "DESCRIBE", "DESC":
+		p.accept("TABLE")
+		return &Describe{at, p.name()}
+	case "CALL":
+		return &Procedure{at, p.name(), bracketed(p, p.argument)}
+	case "UPDATE", "DELETE":
+		return p.modify(at, key == "UPDATE")
+	default:
+		return p.unused(at, key+" "+p.expectOne("JAR", "MODULE"))
+	}
+}
+
+func (p *parser) unused(at Pos, what string) *Unused {
+	for !p.is(";") && p.peek().kind != endToken {
+		p.advance()
+	}
+	return &Unused{at, what}
+}
+
+func (p *parser) use(at Pos) Statement {
+	switch {
+	case p.accept("CATALOG"):
+		return &Use{at, Catalog, p.name()}
+	case p.is("MODULES") && p.look(1).kind == wordToken:
+		return p.unused(at, "USE MODULES")
+	}
+	return &Use{at, Database, p.name()}
+}
+
+// set reads its bare forms straight from the text, since a value such as 10s or file:///x is no list of tokens.
+func (p *parser) set(at Pos, reset bool) *Set {
+	part := func(ends string) string {
+		if p.skipBlank(); strings.HasPrefix(p.rest, "'") {
+			return p.text()
+		}
+		return p.bare(ends)
+	}
+	s := &Set{Option{Pos: at, Key: part("=;\n")}, reset}
+	if !reset {
+		p.expect("=")
+		s.Value = part(";\n")
+	}
+	return s
+}
+
+func (p *parser) object() Object {
+	if p.is("FUNCTION") || p.is("SYSTEM", "FUNCTION") {
+		p.peek().Fail("docs/functions.md lists the built-in ones", "user-defined functions are not supported")
+	}
+	return Object(strings.ToLower(p.expectOne("TABLE", "VIEW", "DATABASE", "CATALOG")))
+}
+
+func (p *parser) drop(at Pos) *Drop {
+	d := &Drop{Pos: at, Temporary: p.accept("TEMPORARY"), Object: p.object(), IfExists: p.accept("IF", "EXISTS"), Name: p.name()}
+	d.Cascade = p.acceptOne("CASCADE", "RESTRICT") == "CASCADE"
+	return d
+}
+
+func (p *parser) show(at Pos) *Show {
+	s := &Show{Pos: at}
+	switch key := p.expectOne("TABLES", "DATABASES", "CATALOGS", "VIEWS", "CREATE", "CURRENT"); key {
+	case "CREATE":
+		p.expect("TABLE")
+		s.Create = new(p.name())
+	case "CURRENT":
+		s.Object, s.Current = Object(strings.ToLower(p.expectOne("CATALOG", "DATABASE"))), true
+	default:
+		if s.Object = Object(strings.ToLower(strings.TrimSuffix(key, "S"))); p.acceptOne("FROM", "IN") != "" {
+			s.In = new(p.name())
+		}
+	}
+	return s
+}
+
+func (p *parser) argument() Assignment {
+	var a Assignment
+	if p.look(1).key == "=>" {
+		t := p.advance()
+		a.Column = Ident{t.Pos, t.text}
+		p.advance()
+	}
+	a.Value = p.expr()
+	return a
+}
+
+func (p *parser) assignment() Assignment {
+	column := p.ident()
+	p.expect("=")
+	return Assignment{column, p.expr()}
+}
+
+func (p *parser) insert(at Pos) *Insert {
+	if p.is("OVERWRITE") {
+		p.peek().Fail("DELETE the rows, and then INSERT INTO the table", "INSERT OVERWRITE is not supported")
+	}
+	p.trail = &strings.Builder{}
+	p.expect("INTO")
+	s := &Insert{Pos: at, Table: p.name(), Hints: p.hints()}
+	if p.accept("PARTITION") {
+		s.Static = bracketed(p, p.assignment)
+	}
+	if p.is("(") && !p.startsQuery(1) {
+		s.Columns = bracketed(p, p.ident)
+	}
+	s.Query = p.query()
+	s.Text, p.trail = p.trail.String(), nil
+	return s
+}
+
+func (p *parser) modify(at Pos, update bool) *Modify {
+	if !update {
+		p.expect("FROM")
+	}
+	m := &Modify{Pos: at, Table: From{Pos: p.peek().Pos, Name: p.name(), Hints: p.hints(), Alias: p.alias()}}
+	if update {
+		p.expect("SET")
+		m.Assignments = list(p, p.assignment)
+	}
+	if p.accept("WHERE") {
+		m.Where = p.expr()
+	}
+	return m
+}

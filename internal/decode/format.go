@@ -24,6 +24,8 @@ type Change struct {
 	Row  []value.Value
 	// Before is an update's old row, or nil if the message lacks it.
 	Before []value.Value
+	// KeyOnly marks a delete whose row has only the source's key.
+	KeyOnly bool
 }
 
 // Decoder decodes messages of one format.

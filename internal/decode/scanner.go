@@ -22,6 +22,8 @@ type scanner struct {
 	at      int
 	err     error
 	scratch scratch
+	// keepsNumbers makes walk copy numbers as they were spelt.
+	keepsNumbers bool
 }
 
 func (s *scanner) reset(data []byte) { s.data, s.at, s.err, s.scratch = data, 0, nil, s.scratch[:0] }
@@ -263,7 +265,9 @@ func (s *scanner) walk(out []byte, depth int) []byte {
 			return value.AppendQuoted(out, text)
 		}
 	case isNumberStart(c):
-		if n := s.number(); out != nil {
+		if n := s.number(); out != nil && s.keepsNumbers {
+			return append(out, n.text...)
+		} else if out != nil {
 			return n.respelt(out)
 		}
 	case c != '{' && c != '[':

@@ -123,12 +123,14 @@ func (p *parser) expect(keys ...string) {
 
 func (p *parser) expectOne(keys ...string) string {
 	key := p.acceptOne(keys...)
-	if t := p.peek(); key == "" && t.kind == wordToken && len(t.key) > 2 && suggest.Closest(t.key, keys) != "" {
-		t.Fail(suggest.Hint(t.key, keys), "unexpected word %s", t.text)
-	} else if key == "" {
-		p.expected(strings.Join(keys, " or "))
+	if key != "" {
+		return key // Without a look at what follows, which SET may want as bare text.
 	}
-	return key
+	if t := p.peek(); t.kind == wordToken && len(t.key) > 2 && suggest.Closest(t.key, keys) != "" {
+		t.Fail(suggest.Hint(t.key, keys), "unexpected word %s", t.text)
+	}
+	p.expected(strings.Join(keys, " or "))
+	return ""
 }
 
 func (p *parser) expected(what string) {

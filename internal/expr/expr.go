@@ -1,0 +1,176 @@
+// Package expr binds SQL expressions to typed closures, by Flink's rules.
+//
+// Binding happens once, and reports a mistake through sql.Pos.Fail. An Expr may be shared between goroutines; an Env
+// serves one.
+package expr
+
+import (
+	"fmt"
+	"slices"
+
+	"merger/internal/sql"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// Env is the row that expressions read.
+type Env struct {
+	Row []value.Value
+	// Err is the first failure. Results mean nothing until the caller has cleared it.
+	Err error
+	// stack holds the arguments of the calls under way.
+	stack []value.Value
+}
+
+func (env *Env) fail(at sql.Pos, format string, args ...any) value.Value {
+	if env.Err == nil {
+		env.Err = fmt.Errorf("%s: %s", at, fmt.Sprintf(format, args...))
+	}
+	return value.Value{}
+}
+
+// Expr is a bound expression.
+type Expr struct {
+	Type schema.Type
+	// Eval may return a value that points into the row.
+	Eval func(*Env) value.Value
+	// Reads lists, in order, the columns of the row that the result depends on.
+	Reads []int
+	// Volatile is set if it also depends on the clock or on chance.
+	Volatile bool
+
+	isColumn, isConstant bool
+}
+
+// Column returns the expression that is one column of the row.
+func Column(index int, t schema.Type) *Expr {
+	return &Expr{Type: t, Reads: []int{index}, isColumn: true, Eval: func(env *Env) value.Value { return env.Row[index] }}
+}
+
+// Constant returns the expression that is always v.
+func Constant(v value.Value, t schema.Type) *Expr {
+	return &Expr{Type: t, isConstant: true, Eval: func(*Env) value.Value { return v }}
+}
+
+// Text returns a constant STRING.
+func Text(s string) *Expr { return Constant(value.Text(s), stringType) }
+
+// OrDefault replaces the nulls of e, which may be nil. If sparse, a field that is merely absent stays so.
+func OrDefault(e *Expr, fallback value.Value, t schema.Type, sparse bool) *Expr {
+	if e == nil {
+		e = Constant(value.Value{}, t)
+	}
+	return derive(t, []*Expr{e}, func(env *Env) value.Value {
+		if v := e.Eval(env); v.Valid || (sparse && !v.Given()) {
+			return v
+		}
+		return fallback
+	})
+}
+
+// ReadsOnly reports whether e depends on nothing but the given columns.
+func (e *Expr) ReadsOnly(columns []int) bool {
+	return !e.Volatile && !slices.ContainsFunc(e.Reads, func(column int) bool { return !slices.Contains(columns, column) })
+}
+
+// AsColumn returns the column that e merely copies.
+func (e *Expr) AsColumn() (int, bool) {
+	if !e.isColumn {
+		return 0, false
+	}
+	return e.Reads[0], true
+}
+
+// AsConstant returns the value that e always has.
+func (e *Expr) AsConstant() (value.Value, bool) {
+	if !e.isConstant {
+		return value.Value{}, false
+	}
+	return e.Eval(nil), true
+}
+
+// retyped returns e under a type that has the same values.
+func (e *Expr) retyped(t schema.Type) *Expr {
+	same := *e
+	same.Type = t
+	return &same
+}
+
+// derive returns an expression over others, folded if they are all constant. One that fails is left to fail when it
+// runs, since a CASE may guard it.
+func derive(t schema.Type, args []*Expr, eval func(*Env) value.Value) *Expr {
+	e := &Expr{Type: t.Nullable(), Eval: eval}
+	constant := true
+	for _, arg := range args {
+		e.Reads, e.Volatile, constant = append(e.Reads, arg.Reads...), e.Volatile || arg.Volatile, constant && arg.isConstant
+	}
+	slices.Sort(e.Reads)
+	if e.Reads = slices.Compact(e.Reads); constant {
+		var env Env
+		if v := eval(&env); env.Err == nil {
+			return Constant(v, e.Type)
+		}
+	}
+	return e
+}
+
+// body computes a function from its arguments. It must not keep the slice.
+type body func(env *Env, a []value.Value) value.Value
+
+// lenient returns a call that takes nulls like any other value.
+func lenient(t schema.Type, args []*Expr, f body) *Expr {
+	return derive(t, args, func(env *Env) value.Value {
+		base := len(env.stack)
+		for _, arg := range args {
+			v := arg.Eval(env)
+			env.stack = append(env.stack, v)
+		}
+		v := f(env, env.stack[base:])
+		env.stack = env.stack[:base]
+		return v
+	})
+}
+
+// strict returns a call that is null if an argument is. It hands on that very null, which may be value.Cleared.
+func strict(t schema.Type, args []*Expr, f body) *Expr {
+	return lenient(t, args, func(env *Env, a []value.Value) value.Value {
+		for i := range a {
+			if !a[i].Valid {
+				return a[i]
+			}
+		}
+		return f(env, a)
+	})
+}
+
+// conversion maps a value that is not null.
+type conversion func(env *Env, v value.Value) value.Value
+
+// mapped is strict for one argument. A nil f changes only the type.
+func mapped(t schema.Type, arg *Expr, f conversion) *Expr {
+	if f == nil {
+		return arg.retyped(t)
+	}
+	return derive(t, []*Expr{arg}, func(env *Env) value.Value {
+		v := arg.Eval(env)
+		if !v.Valid {
+			return v
+		}
+		return f(env, v)
+	})
+}
+
+// combined is strict for two arguments.
+func combined(t schema.Type, left, right *Expr, f func(env *Env, a, b value.Value) value.Value) *Expr {
+	return derive(t, []*Expr{left, right}, func(env *Env) value.Value {
+		a := left.Eval(env)
+		if !a.Valid {
+			return a
+		}
+		b := right.Eval(env)
+		if !b.Valid {
+			return b
+		}
+		return f(env, a, b)
+	})
+}

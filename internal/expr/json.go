@@ -1,0 +1,195 @@
+package expr
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"merger/internal/decode"
+	"merger/internal/sql"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// The arguments of JSON_VALUE, JSON_QUERY and JSON_EXISTS after the text.
+const (
+	pathArg = 1 + iota
+	onEmptyArg
+	onErrorArg
+	wrapperArg
+)
+
+var errNoMatch = errors.New("the path finds nothing that fits")
+
+func init() {
+	define("JSON_VALUE", "ssxxs", bindJSONValue)
+	define("JSON_QUERY", "ssxxs", bindJSONQuery)
+	define("JSON_EXISTS", "ssxxs", func(c *call) *Expr {
+		return c.searchJSON(booleanType, func(path *decode.Path, found []decode.Match) (value.Value, bool) {
+			exists := len(found) > 0 && !found[0].IsNull()
+			return value.Bool(exists), exists || path.Lax || len(found) > 0
+		})
+	})
+	define("JSON_STRING", "x", func(c *call) *Expr {
+		return c.plain(stringType, func(a []value.Value) value.Value { return value.Text(string(c.appendJSON(nil, 0, a[0]))) })
+	})
+	define("JSON_OBJECT", "x*", bindJSONObject)
+	define("JSON_ARRAY", "?x*", func(c *call) *Expr {
+		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+			var elements []string
+			for i := range len(a) - 1 {
+				if a[i].Valid || a[len(a)-1].S == "NULL" {
+					elements = append(elements, string(c.appendJSON(nil, i, a[i])))
+				}
+			}
+			return value.Text("[" + strings.Join(elements, ",") + "]")
+		})
+	})
+}
+
+// searchJSON binds a function that picks its result from a path's matches. If pick finds none, a lax path counts as
+// empty and a strict one as an error.
+func (c *call) searchJSON(result schema.Type, pick func(*decode.Path, []decode.Match) (value.Value, bool)) *Expr {
+	path, err := decode.ParsePath(c.constant(pathArg).S)
+	if err != nil {
+		c.Args[pathArg].Position().Fail("write it as in '$.order.items[0].sku'", "the JSON path cannot be used: %v", err)
+	}
+	args, fails := []*Expr{c.args[0], nil, nil, nil}, map[int]bool{}
+	args[pathArg] = c.args[pathArg]
+	for _, i := range []int{onEmptyArg, onErrorArg} {
+		if literal, is := c.Args[i].(*sql.Literal); is && literal.Kind == sql.Word {
+			fails[i], c.args[i] = true, Constant(value.Value{}, result)
+		}
+		args[i] = c.cast(i, result)
+	}
+	return lenient(result, args, func(env *Env, a []value.Value) value.Value {
+		if !a[0].Valid {
+			return a[0]
+		}
+		found, err := path.Find(a[0].S)
+		v, ok := pick(path, found)
+		fallback := onErrorArg
+		if path.Lax {
+			fallback = onEmptyArg
+		}
+		switch {
+		case ok:
+			return v
+		case fails[fallback] && err == nil:
+			err = errNoMatch
+			fallthrough
+		case fails[fallback]:
+			return env.fail(c.Pos, "%s of %s: %v", c.Name, value.Excerpt(a[0].S), err)
+		}
+		return a[fallback]
+	})
+}
+
+func bindJSONValue(c *call) *Expr {
+	t := stringType
+	if c.Type != nil {
+		t = *c.Type
+	}
+	if t.Kind.IsNested() {
+		c.Fail("use JSON_QUERY for objects and arrays", "JSON_VALUE cannot return %s", t)
+	}
+	return c.searchJSON(t, func(path *decode.Path, found []decode.Match) (value.Value, bool) {
+		if len(found) != 1 || path.Many || found[0].IsNull() || found[0].IsNested() {
+			return value.Value{}, false
+		}
+		return c.scope.Parse(found[0].Text, &t)
+	})
+}
+
+func bindJSONQuery(c *call) *Expr {
+	if c.Type != nil && !c.Type.Kind.IsText() {
+		c.Fail("leave out RETURNING", "JSON_QUERY returns only text")
+	}
+	wrapper := c.constant(wrapperArg).S
+	return c.searchJSON(stringType, func(path *decode.Path, found []decode.Match) (value.Value, bool) {
+		texts := make([]string, len(found))
+		for i, match := range found {
+			texts[i] = match.JSON()
+		}
+		text := strings.Join(texts, ",")
+		if path.Many {
+			text = "[" + text + "]"
+		}
+		if text == "" || text == "null" {
+			return value.Value{}, false
+		}
+		if wrapper == "WITH" || (wrapper == "CONDITIONAL" && text[0] != '[') {
+			text = "[" + text + "]"
+		}
+		return value.Text(text), text[0] == '[' || text[0] == '{'
+	})
+}
+
+func bindJSONObject(c *call) *Expr {
+	// Flink writes the members in the order of their names.
+	places := map[string]int{}
+	for i := 0; i+1 < len(c.args); i += 2 {
+		if !c.args[i].Type.Kind.IsText() {
+			c.Args[i].Position().Fail("put it in single quotes", "the key of a JSON object must be text")
+		}
+		places[c.constant(i).S] = i + 1
+	}
+	names := slices.Sorted(maps.Keys(places))
+	return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+		var members []string
+		for _, name := range names {
+			if i := places[name]; a[i].Valid || a[len(a)-1].S == "NULL" {
+				members = append(members, string(c.appendJSON(append(value.AppendQuoted(nil, name), ':'), i, a[i])))
+			}
+		}
+		return value.Text("{" + strings.Join(members, ",") + "}")
+	})
+}
+
+// appendJSON writes the i-th argument. One that builds JSON itself is not quoted again.
+func (c *call) appendJSON(dst []byte, i int, v value.Value) []byte {
+	if inner, is := c.Args[i].(*sql.Call); is && (inner.Name == "JSON_OBJECT" || inner.Name == "JSON_ARRAY") {
+		return append(dst, v.S...)
+	}
+	return appendFlinkJSON(dst, &c.args[i].Type, v)
+}
+
+// appendFlinkJSON differs from value.AppendJSON in its numbers, its fractions of a second and its order of members.
+func appendFlinkJSON(dst []byte, t *schema.Type, v value.Value) []byte {
+	switch k := t.Kind; {
+	case !v.Valid:
+	case k == schema.Decimal:
+		return value.AppendDecimal(dst, v, t.Scale)
+	case k.IsTimestamp():
+		text := string(value.AppendTimestamp(nil, v, 9, 'T'))
+		if text = strings.TrimSuffix(strings.TrimRight(text, "0"), "."); k == schema.TimestampLTZ {
+			text += "Z"
+		}
+		return value.AppendQuoted(dst, text)
+	case k.IsNested():
+		return appendFlinkMembers(dst, t, v.Members(nil))
+	}
+	return value.AppendJSON(dst, t, v)
+}
+
+func appendFlinkMembers(dst []byte, t *schema.Type, members []value.Value) []byte {
+	var texts []string
+	for i, m := range members {
+		var name []byte
+		switch {
+		case t.Kind == schema.Row:
+			name = append(value.AppendQuoted(nil, t.Fields[i].Name), ':')
+		case t.Kind == schema.Map && i%2 == 0:
+			continue
+		case t.Kind == schema.Map:
+			name = append(value.AppendQuoted(nil, string(value.AppendPlain(nil, t.Member(0), members[i-1]))), ':')
+		}
+		texts = append(texts, string(appendFlinkJSON(name, t.Member(i), m)))
+	}
+	if t.Kind == schema.Array {
+		return append(dst, "["+strings.Join(texts, ",")+"]"...)
+	}
+	slices.Sort(texts)
+	return append(dst, "{"+strings.Join(texts, ",")+"}"...)
+}

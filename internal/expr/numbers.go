@@ -1,0 +1,123 @@
+package expr
+
+import (
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"strconv"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+func init() {
+	for names, f := range map[string]func(float64) float64{
+		"SQRT": math.Sqrt, "EXP": math.Exp, "LN,LOG": math.Log, "LOG10": math.Log10, "LOG2": math.Log2,
+		"SIN": math.Sin, "COS": math.Cos, "TAN": math.Tan, "ASIN": math.Asin, "ACOS": math.Acos, "ATAN": math.Atan,
+		"DEGREES": func(x float64) float64 { return x * (180 / math.Pi) },
+		"RADIANS": func(x float64) float64 { return x * (math.Pi / 180) },
+	} {
+		plain(names, "f", doubleType, func(a []value.Value) value.Value { return value.Float(f(a[0].Float())) })
+	}
+	for names, f := range map[string]func(x, y float64) float64{
+		"POWER": math.Pow, "ATAN2": math.Atan2, "LOG": func(base, x float64) float64 { return math.Log(x) / math.Log(base) },
+	} {
+		plain(names, "ff", doubleType, func(a []value.Value) value.Value { return value.Float(f(a[0].Float(), a[1].Float())) })
+	}
+	plain("PI", "", doubleType, func([]value.Value) value.Value { return value.Float(math.Pi) })
+	volatile("RAND", doubleType, func(Session) value.Value { return value.Float(rand.Float64()) })
+	define("ABS", "n", bindAbs)
+	define("SIGN", "n", bindSign)
+	define("FLOOR,CEIL,CEILING", "n", bindFloor)
+	define("ROUND,TRUNCATE", "n?i", bindRound)
+}
+
+func bindAbs(c *call) *Expr {
+	t := c.args[0].Type
+	negate := negation(t.Kind)
+	return c.plain(t, func(a []value.Value) value.Value {
+		if value.Compare(&t, a[0], value.Int(0)) < 0 {
+			return negate(a[0])
+		}
+		return a[0]
+	})
+}
+
+func bindSign(c *call) *Expr {
+	t := c.args[0].Type
+	return c.plain(t, func(a []value.Value) value.Value {
+		switch {
+		case !t.Kind.IsFloat():
+			return value.Int(int64(value.Compare(&t, a[0], value.Int(0)))).Rescale(t.Scale, value.MaxDigits)
+		case a[0].Float() == 0 || math.IsNaN(a[0].Float()):
+			return a[0]
+		}
+		return value.Float(math.Copysign(1, a[0].Float()))
+	})
+}
+
+func bindFloor(c *call) *Expr {
+	t, negate := c.args[0].Type, negation(c.args[0].Type.Kind)
+	floor := func(v value.Value) value.Value { return value.Float(math.Floor(v.Float())) }
+	result := t
+	switch {
+	case t.Kind.IsInteger():
+		return c.args[0]
+	case t.Kind == schema.Decimal:
+		result = decimalType(t.Precision, 0)
+		floor = func(v value.Value) value.Value {
+			return value.FromBig(new(big.Int).Div(v.Big(), value.BigPow10(t.Scale)), t.Precision)
+		}
+	}
+	if c.Name == "FLOOR" {
+		return mapped(result, c.args[0], pure(floor))
+	}
+	return c.plain(result, func(a []value.Value) value.Value { return negate(floor(negate(a[0]))) })
+}
+
+// bindRound works on decimal digits, for floats too, so that 2.5 rounds as it reads.
+func bindRound(c *call) *Expr {
+	if len(c.args) == 1 {
+		c.args = append(c.args, Constant(value.Int(0), intType))
+	}
+	t, cuts := c.args[0].Type, c.Name == "TRUNCATE"
+	result := t
+	if digits, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && !cuts && digits.Valid && digits.N < int64(t.Scale) {
+		scale := int(max(digits.N, 0))
+		result = decimalType(min(value.MaxDigits, 1+t.Precision-t.Scale+scale), scale)
+	}
+	return c.plain(result, func(a []value.Value) value.Value {
+		const digitsMax = 400 // Beyond any float's.
+		digits := int(min(max(a[1].N, -digitsMax), digitsMax))
+		switch {
+		case t.Kind.IsInteger():
+			rounded := roundAt(new(big.Rat).SetInt64(a[0].N), digits, cuts)
+			return value.Int(value.Wrap(wholePart(value.FromBig(rounded.Num(), value.MaxDigits), 0), t.Kind))
+		case t.Kind == schema.Decimal:
+			rounded := roundAt(new(big.Rat).SetFrac(a[0].Big(), value.BigPow10(t.Scale)), digits, cuts)
+			return value.FromBig(rounded.Mul(rounded, new(big.Rat).SetInt(value.BigPow10(result.Scale))).Num(), result.Precision)
+		}
+		exact, finite := new(big.Rat).SetString(strconv.FormatFloat(a[0].Float(), 'e', -1, 64))
+		if !finite {
+			return a[0]
+		}
+		f, _ := roundAt(exact, digits, cuts).Float64()
+		return value.Narrow(f, t.Kind)
+	})
+}
+
+// roundAt keeps digits places after the point. It rounds half away from zero, or cuts.
+func roundAt(x *big.Rat, digits int, cuts bool) *big.Rat {
+	unit := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(digits, -digits))), nil))
+	if digits > 0 {
+		unit.Inv(unit)
+	}
+	x.Quo(x, unit)
+	n := new(big.Int).Set(x.Num())
+	if cuts {
+		n.Quo(n, x.Denom())
+	} else {
+		value.DivideRounded(n, x.Denom())
+	}
+	return x.Mul(x.SetInt(n), unit)
+}

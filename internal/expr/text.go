@@ -1,0 +1,210 @@
+package expr
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// textBytesMax bounds what REPEAT and padding make of a short record.
+const textBytesMax = 64 << 20
+
+func init() {
+	for names, f := range map[string]func(string) string{
+		"UPPER":   func(s string) string { return strings.ToUpper(strings.ReplaceAll(s, "ß", "SS")) },
+		"LOWER":   strings.ToLower,
+		"INITCAP": initCap,
+		"REVERSE": func(s string) string {
+			runes := []rune(s)
+			slices.Reverse(runes)
+			return string(runes)
+		},
+	} {
+		plain(names, "s", stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S)) })
+	}
+	for name, f := range map[string]func(s, cutset string) string{
+		"LTRIM": strings.TrimLeft, "RTRIM": strings.TrimRight, "BTRIM": strings.Trim,
+	} {
+		define(name, "s?s", func(c *call) *Expr {
+			c.withDefault(2, " ")
+			return c.plain(stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S, a[1].S)) })
+		})
+	}
+	plain("TRIM", "sss", stringType, trim)
+	plain("CHAR_LENGTH,CHARACTER_LENGTH", "s", intType, func(a []value.Value) value.Value { return value.Int(runeCount(a[0].S)) })
+	plain("SUBSTRING,SUBSTR", "si?i", stringType, substring)
+	plain("LEFT", "si", stringType, func(a []value.Value) value.Value { return value.Text(a[0].S[:runeOffset(a[0].S, a[1].N)]) })
+	plain("RIGHT", "si", stringType, func(a []value.Value) value.Value {
+		return value.Text(a[0].S[runeOffset(a[0].S, runeCount(a[0].S)-max(0, a[1].N)):])
+	})
+	plain("||,CONCAT", "s*", stringType, func(a []value.Value) value.Value { return value.Text(join(a, "")) })
+	define("CONCAT_WS", "s*", func(c *call) *Expr {
+		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+			return nullUnless(value.Text(join(a[1:], a[0].S)), a[0].Valid)
+		})
+	})
+	plain("REPLACE", "sss", stringType, func(a []value.Value) value.Value { return value.Text(strings.ReplaceAll(a[0].S, a[1].S, a[2].S)) })
+	plain("POSITION,LOCATE", "ss?i", intType, position)
+	plain("INSTR", "ss", intType, func(a []value.Value) value.Value { return position([]value.Value{a[1], a[0]}) })
+	plain("OVERLAY", "ssi?i", stringType, overlay)
+	plain("STARTSWITH", "ss", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasPrefix(a[0].S, a[1].S)) })
+	plain("ENDSWITH", "ss", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasSuffix(a[0].S, a[1].S)) })
+	define("LPAD,RPAD", "sis", bindPad)
+	define("REPEAT", "si", func(c *call) *Expr {
+		return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value { return c.repeat(env, a[0].S, max(0, a[1].N)) })
+	})
+	plain("SPLIT_INDEX", "ssi", stringType, splitIndex)
+	plain("SPLIT", "ss", schema.ArrayOf(stringType), func(a []value.Value) value.Value {
+		var parts []value.Value
+		for part := range strings.SplitSeq(a[0].S, a[1].S) {
+			parts = append(parts, value.Text(part))
+		}
+		return value.Nest(parts)
+	})
+	plain("ASCII", "s", intType, func(a []value.Value) value.Value { return value.Int(int64(int8((a[0].S + "\x00")[0]))) })
+	plain("CHR", "i", stringType, func(a []value.Value) value.Value {
+		if a[0].N < 0 {
+			return value.Text("")
+		}
+		return value.Text(string(rune(a[0].N & 0xff)))
+	})
+	for name, is := range map[string]func(rune) bool{"IS_DIGIT": unicode.IsDigit, "IS_ALPHA": unicode.IsLetter} {
+		define(name, "s", func(c *call) *Expr {
+			return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+				return value.Bool(a[0].S != "" && strings.TrimFunc(a[0].S, is) == "")
+			})
+		})
+	}
+	volatile("UUID", stringType, func(Session) value.Value { return value.Text(uuid.NewString()) })
+}
+
+func runeCount(s string) int64 { return int64(utf8.RuneCountInString(s)) }
+
+// runeOffset returns the byte offset after n characters, kept within s.
+func runeOffset(s string, n int64) int {
+	if n >= int64(len(s)) {
+		return len(s)
+	}
+	for offset := range s {
+		if n--; n < 0 {
+			return offset
+		}
+	}
+	return len(s)
+}
+
+// join passes over nulls.
+func join(parts []value.Value, separator string) string {
+	var joined strings.Builder
+	between := ""
+	for _, part := range parts {
+		if part.Valid {
+			joined.WriteString(between)
+			joined.WriteString(part.S)
+			between = separator
+		}
+	}
+	return joined.String()
+}
+
+func initCap(s string) string {
+	text, inWord := []byte(s), false
+	for i, c := range text {
+		letter := (c|0x20)-'a' < 26
+		if letter && inWord {
+			text[i] |= 0x20
+		} else if letter {
+			text[i] &^= 0x20
+		}
+		inWord = letter || c-'0' <= 9
+	}
+	return string(text)
+}
+
+func trim(a []value.Value) value.Value {
+	side, cutset, text := a[0].S, a[1].S, a[2].S
+	if side != "TRAILING" {
+		text = strings.TrimLeft(text, cutset)
+	}
+	if side != "LEADING" {
+		text = strings.TrimRight(text, cutset)
+	}
+	return value.Text(text)
+}
+
+func substring(a []value.Value) value.Value {
+	text, start := a[0].S, max(a[1].N, 1)-1
+	if a[1].N < 0 {
+		start = runeCount(text) + a[1].N
+	}
+	if text = text[runeOffset(text, start):]; start < 0 {
+		text = ""
+	}
+	if len(a) == 2 {
+		return value.Text(text)
+	}
+	return nullUnless(value.Text(text[:runeOffset(text, a[2].N)]), a[2].N >= 0)
+}
+
+func position(a []value.Value) value.Value {
+	text, from := a[1].S, 0
+	if len(a) == 3 && a[0].S != "" {
+		from = runeOffset(text, max(1, a[2].N)-1)
+	}
+	at := strings.Index(text[from:], a[0].S)
+	if at < 0 {
+		return value.Int(0)
+	}
+	return value.Int(runeCount(text[:from+at]) + 1)
+}
+
+func overlay(a []value.Value) value.Value {
+	text, start, length := a[0].S, a[2].N, runeCount(a[1].S)
+	if len(a) == 4 {
+		length = a[3].N
+	}
+	if start < 1 || start > runeCount(text) {
+		return a[0]
+	}
+	head := runeOffset(text, start-1)
+	return value.Text(text[:head] + a[1].S + text[head:][runeOffset(text[head:], length):])
+}
+
+func (c *call) repeat(env *Env, text string, count int64) value.Value {
+	if count > textBytesMax/int64(max(1, len(text))) {
+		return env.fail(c.Pos, "%s would give more than %d MiB; limit its count with LEAST", c.Name, textBytesMax>>20)
+	}
+	return value.Text(strings.Repeat(text, int(count)))
+}
+
+func bindPad(c *call) *Expr {
+	return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value {
+		if a[1].N < 0 || a[2].S == "" {
+			return value.Value{}
+		}
+		text := a[0].S[:runeOffset(a[0].S, a[1].N)]
+		missing := a[1].N - runeCount(text)
+		padding := c.repeat(env, a[2].S, min(missing, textBytesMax)/runeCount(a[2].S)+1).S
+		if padding = padding[:runeOffset(padding, missing)]; c.Name == "LPAD" {
+			return value.Text(padding + text)
+		}
+		return value.Text(text + padding)
+	})
+}
+
+func splitIndex(a []value.Value) value.Value {
+	index := a[2].N
+	for part := range strings.SplitSeq(a[0].S, a[1].S) {
+		if index == 0 {
+			return nullUnless(value.Text(part), a[0].S != "")
+		}
+		index--
+	}
+	return value.Value{}
+}

@@ -139,7 +139,8 @@ type Checkpoint struct {
 	Base *paimon.State
 }
 
-// Commit merges a checkpoint's events into the table. After an error, other than ErrChanged, the Committer is spent.
+// Commit merges a checkpoint's events into the table. After an error other than ErrChanged or a sink.EventError, the
+// Committer is spent.
 func (c *Committer) Commit(ctx context.Context, cp Checkpoint) error {
 	if err := c.Refresh(ctx); err != nil {
 		return err

@@ -33,6 +33,9 @@ type SourceProgress struct {
 	Positions []source.Position `json:"positions"`
 }
 
+// IsOurs reports whether merger committed a snapshot.
+func IsOurs(snapshot *paimon.Snapshot) bool { return snapshot.Properties[formatProperty] != "" }
+
 // ReadProgress returns the progress in a table's snapshot, which may be nil. It fails if merger did not write it.
 func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, error) {
 	p := Progress{Sources: map[string]SourceProgress{}}

@@ -117,7 +117,9 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 		}
 		f.horizonMillis = min(f.horizonMillis, e.Millis)
 	}
-	f.folder.End()
+	if !f.folder.End() {
+		return nil
+	}
 
 	row.Sequence = f.nextSequence
 	changed := wasVisible

@@ -141,6 +141,11 @@ func (c *Column) IsPlain() bool {
 	return c.pick != nil && c.pick.last && c.pick.nulls && !c.ignoreRetract
 }
 
+// TakesBack reports whether a retraction concerns the column, and whether it then needs the very value that was added.
+func (c *Column) TakesBack() (changes, needsValue bool) {
+	return !c.ignoreRetract, !c.ignoreRetract && (c.pick == nil || !c.pick.last)
+}
+
 // Name returns the function's name.
 func (c *Column) Name() string { return c.name }
 

@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	kindMask   = 0x0f
-	sparseFlag = 0x10
-	pairedFlag = 0x20
+	kindMask    = 0x0f
+	sparseFlag  = 0x10
+	pairedFlag  = 0x20
+	keyOnlyFlag = 0x40
 )
 
 // Batch gathers events on one goroutine, so that a Buffer's lock is taken once for many.
@@ -55,6 +56,9 @@ func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
 	}
 	if e.Paired {
 		flags |= pairedFlag
+	}
+	if e.KeyOnly {
+		flags |= keyOnlyFlag
 	}
 	data := append(binary.AppendUvarint(b.data, uint64(len(key))), key...)
 	data = binary.AppendUvarint(append(data, flags), uint64(e.Origin.Stream))
@@ -97,12 +101,16 @@ func readEvent(data []byte, e *value.Event) {
 	}
 	flags := data[0]
 	e.Kind, e.Sparse, e.Paired = value.Kind(flags&kindMask), flags&sparseFlag != 0, flags&pairedFlag != 0
-	stream, n := binary.Uvarint(data[1:])
-	data = data[1+n:]
-	offset, n := binary.Varint(data)
-	data = data[n:]
-	e.Millis, n = binary.Varint(data)
-	e.Origin = value.Origin{Stream: int(stream), Offset: offset}
+	e.KeyOnly = flags&keyOnlyFlag != 0
+	e.Origin, data = readOrigin(data[1:])
+	millis, n := binary.Varint(data)
 	cells, _ := cutSized(data[n:])
+	e.Millis = millis
 	e.Given, _ = value.ReadCells(cells, e.Values, e.Given[:0])
+}
+
+func readOrigin(data []byte) (origin value.Origin, rest []byte) {
+	stream, n := binary.Uvarint(data)
+	offset, m := binary.Varint(data[n:])
+	return value.Origin{Stream: int(stream), Offset: offset}, data[n+m:]
 }

@@ -87,6 +87,21 @@ func (b *Buffer) Buckets() []paimon.BucketID {
 	})
 }
 
+// Cut drops the events of one stream from an origin on.
+func (b *Buffer) Cut(from value.Origin) {
+	for id, refs := range b.buckets {
+		b.events -= int64(len(*refs))
+		*refs = slices.DeleteFunc(*refs, func(p radix.Pair) bool {
+			_, rest := cutSized(b.at(p.Ref))
+			origin, _ := readOrigin(rest[1:])
+			return origin.Stream == from.Stream && origin.Offset >= from.Offset
+		})
+		if b.events += int64(len(*refs)); len(*refs) == 0 {
+			delete(b.buckets, id)
+		}
+	}
+}
+
 // Release empties the buffer. Nothing that was read from it may be used afterwards.
 func (b *Buffer) Release() {
 	for _, page := range b.pages {

@@ -3,6 +3,7 @@ package partialupdate
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"merger/internal/value"
@@ -15,12 +16,12 @@ var ErrNull = errors.New("is null, but the table declares it NOT NULL or part of
 // reports false if the table discards that kind.
 func (r *Rules) Admit(e *value.Event) (bool, error) {
 	for _, column := range r.notNull {
-		if !e.Values[column].Valid {
+		if !e.Values[column].Valid && (!e.KeyOnly || slices.Contains(r.key, column)) {
 			return false, fmt.Errorf("the column %s %w; filter such records with WHERE, or fill it with COALESCE",
 				r.fields[column].Name, ErrNull)
 		}
 	}
-	if r.rowKind >= 0 {
+	if r.rowKind >= 0 && !e.KeyOnly {
 		if err := r.readKind(e); err != nil {
 			return false, err
 		}
@@ -30,13 +31,22 @@ func (r *Rules) Admit(e *value.Event) (bool, error) {
 		return true, nil
 	case r.ignoreDelete, r.ignoreUpdateBefore && e.Kind == value.UpdateBefore:
 		return false, nil
-	case r.engine == firstRow:
-		return false, fmt.Errorf("a first-row table cannot take a %s; set 'ignore-delete' = 'true' to discard them", e.Kind)
-	case r.engine == partialUpdate && len(r.declared) == 0 && !r.removeOnDelete:
-		return false, fmt.Errorf("a partial-update table without sequence groups cannot take a %s; set 'ignore-delete' "+
-			"to discard them, set 'partial-update.remove-record-on-delete' to remove the row, or declare sequence groups", e.Kind)
+	case e.KeyOnly:
+		return true, nil // It may find nothing to retract, and is then no error.
 	}
-	return true, nil
+	err := r.checkRetraction(e.Kind)
+	return err == nil, err
+}
+
+func (r *Rules) checkRetraction(kind value.Kind) error {
+	switch {
+	case r.engine == firstRow:
+		return fmt.Errorf("a first-row table cannot take a %s; set 'ignore-delete' = 'true' to discard them", kind)
+	case r.engine == partialUpdate && len(r.declared) == 0 && !r.removeOnDelete:
+		return fmt.Errorf("a partial-update table without sequence groups cannot take a %s; set 'ignore-delete' "+
+			"to discard them, set 'partial-update.remove-record-on-delete' to remove the row, or declare sequence groups", kind)
+	}
+	return nil
 }
 
 func (r *Rules) readKind(e *value.Event) error {

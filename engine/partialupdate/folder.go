@@ -86,6 +86,17 @@ func (f *Folder) wipe(e *value.Event) {
 // Fold applies an admitted event. The row may then point into the event's strings. After an error it is unusable.
 func (f *Folder) Fold(e *value.Event) error {
 	r := f.rules
+	if e.KeyOnly {
+		if f.blank || (!f.visible() && len(r.declared) == 0) {
+			return nil
+		}
+		if err := r.checkRetraction(e.Kind); err != nil {
+			return fmt.Errorf("key %s: %w", r.describeKey(e.Values), err)
+		}
+		for _, column := range e.Given {
+			e.Values[column] = f.row.Values[column]
+		}
+	}
 	if f.blank || (r.NeedsTime() && !f.visible() && f.expired(e.Millis)) {
 		f.wipe(e)
 		f.blank = false
@@ -107,8 +118,8 @@ func (f *Folder) Fold(e *value.Event) error {
 	return nil
 }
 
-// End finishes the row's hidden state, which is good until the next End.
-func (f *Folder) End() {
+// End finishes the row's hidden state, which is good until the next End. It reports false if the key is still unknown.
+func (f *Folder) End() bool {
 	if r := f.rules; !f.visible() {
 		for i, column := range r.notNull {
 			if !f.row.Values[column].Valid {
@@ -121,6 +132,7 @@ func (f *Folder) End() {
 		f.encoded = f.rules.layout.encode(f.encoded[:0], f.slots)
 		f.row.Hidden = value.View(f.encoded)
 	}
+	return !f.blank
 }
 
 func (f *Folder) storedTime() int64 {

@@ -109,6 +109,19 @@ func (r *Rules) KeepsFirst() bool { return r.engine == firstRow }
 // NeedsBefore reports whether an update must bring its old values, because an aggregate takes them back.
 func (r *Rules) NeedsBefore() bool { return r.aggregates && !r.ignoreDelete && !r.ignoreUpdateBefore }
 
+// TakesBack says what a retraction does to a column's aggregate: whether it changes it at all, and whether it then needs
+// the very value that was added.
+func (r *Rules) TakesBack(column int) (changes, needsValue bool) {
+	for _, g := range r.groups() {
+		for _, m := range g.folded {
+			if m.column == column && r.NeedsBefore() {
+				return m.function.TakesBack()
+			}
+		}
+	}
+	return false, false
+}
+
 // NeedsTime reports whether events must carry their record's timestamp.
 func (r *Rules) NeedsTime() bool { return r.tombstoneTTL >= 0 }
 

@@ -58,6 +58,9 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 			Time: r.Duration("snapshot.time-retained", time.Hour),
 		},
 	}
+	if o.Buckets == 0 {
+		r.Fail("bucket", "give 1 or more", "cannot be 0")
+	}
 	if o.Retention.Min > o.Retention.Max {
 		r.Fail("snapshot.num-retained.max", "raise it, or lower 'snapshot.num-retained.min'",
 			"is below the %d snapshots that are always kept", o.Retention.Min)

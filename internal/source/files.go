@@ -207,3 +207,22 @@ func (f *files) Read(ctx context.Context, from []Position, handle func(*Batch) e
 	}
 	return nil
 }
+
+func (f *files) Seek(ctx context.Context, from Position, offset int64) (Position, error) {
+	r, err := openAt(from)
+	if err != nil {
+		return from, err
+	}
+	defer r.file.Close()
+	err = r.read(ctx, f.framer, func(batch *Batch) error {
+		if at := slices.IndexFunc(batch.Records, func(r Record) bool { return r.Offset == offset }); at >= 0 {
+			from = batch.Before(at)
+			return io.EOF
+		}
+		return nil
+	})
+	if errors.Is(err, io.EOF) {
+		return from, nil
+	}
+	return from, errors.Join(fmt.Errorf("%s is gone", from.Place(offset)), err)
+}

@@ -50,6 +50,11 @@ func (k *kafka) Close() { k.admin.Close() }
 
 func (k *kafka) Lag() int64 { return k.lag.Load() }
 
+func (*kafka) Seek(_ context.Context, from Position, offset int64) (Position, error) {
+	from.Offset, from.LeaderEpoch = offset, noEpoch
+	return from, nil
+}
+
 // logRange is a partition as the broker has it.
 type logRange struct {
 	topicID string

@@ -84,6 +84,8 @@ type Source interface {
 	// Read calls handle with all that follows the resolved positions, until the source ends, handle fails or ctx is
 	// done. Batches of different streams may be handled at once.
 	Read(ctx context.Context, from []Position, handle func(*Batch) error) error
+	// Seek returns the position just before a record that has been read, given any earlier position of its stream.
+	Seek(ctx context.Context, from Position, offset int64) (Position, error)
 	// Lag estimates the records that are there but have not been read. It may be called at any time.
 	Lag() int64
 	// Announce shows committed positions to other tools, if the source has a way. It may be called at any time.

@@ -101,6 +101,10 @@ func (l *local) List(_ context.Context, folder string) ([]string, error) {
 	return names, nil
 }
 
+func (l *local) MakeFolder(_ context.Context, folder string) error {
+	return makeFolder(l.Location(folder))
+}
+
 func (l *local) Delete(_ context.Context, name string) error {
 	if err := os.Remove(l.Location(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err

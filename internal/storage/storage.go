@@ -26,6 +26,8 @@ type Store interface {
 	Open(ctx context.Context, name string) (File, error)
 	// List returns the names directly inside a folder. A missing folder is empty.
 	List(ctx context.Context, folder string) ([]string, error)
+	// MakeFolder creates a folder, which may exist already.
+	MakeFolder(ctx context.Context, folder string) error
 	// Delete removes a file. A missing file is no error.
 	Delete(ctx context.Context, name string) error
 	// DeleteAll removes a folder with all that it holds.

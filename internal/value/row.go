@@ -49,7 +49,9 @@ type Event struct {
 	Sparse bool
 	// Paired marks a -U whose +U follows at once.
 	Paired bool
-	Origin Origin
+	// KeyOnly marks a retraction whose old values are unknown. Its Cleared columns stand for whatever is stored.
+	KeyOnly bool
+	Origin  Origin
 	// Millis is the record's timestamp, if the table needs it.
 	Millis int64
 }

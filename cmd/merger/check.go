@@ -1,0 +1,27 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func checkCommand() *cobra.Command {
+	var flags common
+	command := &cobra.Command{
+		Use:     "check JOB.sql...",
+		Short:   "Validate a job, try its sources and show which stream feeds which columns",
+		Long:    "Validate a job, try its sources and show which stream feeds which columns. Nothing is written.",
+		Example: "  merger check job.sql",
+		Args:    needJobFiles,
+		RunE: func(command *cobra.Command, files []string) error {
+			p, err := flags.start(command)
+			if err != nil {
+				return err
+			}
+			plan, err := p.planFiles(command, files)
+			if err != nil {
+				return err
+			}
+			return p.Check(command.Context(), plan)
+		},
+	}
+	flags.register(command, "info")
+	return command
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
+
+	"merger/config"
+	"merger/internal/option"
+	"merger/internal/pipeline"
+	"merger/internal/script"
+	"merger/internal/sql"
+)
+
+const memoryBytesMin = 64 << 20
+
+// common are the flags of every command that takes SQL.
+type common struct {
+	warehouse, memory, output string
+	logFormat, logLevel       string
+	settings                  []string
+}
+
+func (f *common) register(command *cobra.Command, logLevel string) {
+	flags := command.Flags()
+	flags.StringVar(&f.warehouse, "warehouse", "", "the `folder` of the tables, for SQL that creates no catalog")
+	flags.StringArrayVarP(&f.settings, "set", "D", nil, "`KEY=VALUE`, as a SET before the first statement")
+	flags.StringVar(&f.memory, "memory", "1GiB", "the memory budget, as a `size` such as 512MiB")
+	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl or csv")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of logs: text or json")
+	flags.StringVar(&f.logLevel, "log-level", logLevel, "the lowest `level` to log: debug, info, warn or error")
+}
+
+// process is what a command needs to plan and run SQL.
+type process struct {
+	*script.Runner
+	session *config.Session
+	console *console
+	// prelude holds the SETs of the command line, until they have been planned.
+	prelude []sql.Statement
+}
+
+func (f *common) start(command *cobra.Command) (*process, error) {
+	memory, ok := option.ParseSize(f.memory)
+	if !ok || memory < memoryBytesMin {
+		return nil, usagef("--memory cannot be %q; give a whole number and a unit, from 64MiB on", f.memory)
+	}
+	format := script.Format(f.output)
+	if format != script.Table && format != script.JSONL && format != script.CSV {
+		return nil, usagef("--output cannot be %q; the choices are table, jsonl and csv", f.output)
+	}
+	if f.logFormat != "text" && f.logFormat != "json" {
+		return nil, usagef("--log-format cannot be %q; the choices are text and json", f.logFormat)
+	}
+	level, err := zapcore.ParseLevel(f.logLevel)
+	if err != nil {
+		return nil, usagef("--log-level cannot be %q; the choices are debug, info, warn and error", f.logLevel)
+	}
+	p := &process{console: newConsole(command.ErrOrStderr(), f.logFormat == "json")}
+	p.Runner = &script.Runner{
+		Options: pipeline.Options{MemoryBytes: memory, Log: p.console.logger(level)}, Out: command.OutOrStdout(), Format: format,
+	}
+	if p.session, err = config.NewSession(f.warehouse); err != nil {
+		return nil, usageError{err}
+	}
+	for i, setting := range f.settings {
+		key, text, found := strings.Cut(setting, "=")
+		if !found {
+			return nil, usagef("-D takes KEY=VALUE, and number %d has no =", i+1)
+		}
+		p.prelude = append(p.prelude, &sql.Set{Option: sql.Option{Pos: sql.Pos{File: "-D", Line: i + 1, Column: 1}, Key: key, Value: text}})
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memory)
+	}
+	return p, nil
+}
+
+func (p *process) plan(command *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
+	statements, p.prelude = append(p.prelude, statements...), nil
+	return p.session.Plan(command.Context(), statements)
+}
+
+// planFiles plans files as one script.
+func (p *process) planFiles(command *cobra.Command, files []string) (*config.Plan, error) {
+	var statements []sql.Statement
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		parsed, err := sql.Parse(file, string(text), os.LookupEnv)
+		if err != nil {
+			return nil, err
+		}
+		if statements = append(statements, parsed...); len(parsed) == 0 {
+			return nil, usagef("%s holds no SQL statement", file)
+		}
+	}
+	return p.plan(command, statements)
+}
+
+func needJobFiles(_ *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return usagef("name a job file, such as job.sql")
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"merger/internal/pipeline"
+)
+
+func runCommand() *cobra.Command {
+	var flags common
+	var stateFolder, profile string
+	var untilCaughtUp bool
+	command := &cobra.Command{
+		Use:   "run JOB.sql...",
+		Short: "Run a job until it is signalled or its sources end",
+		Long: "Run a job until it is signalled or its sources end. Several files are read as one script.\n" +
+			"The table records how far it has read, so running a job again goes on from there.",
+		Example: "  merger run job.sql\n  merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s",
+		Args:    needJobFiles,
+		RunE: func(command *cobra.Command, files []string) (err error) {
+			p, err := flags.start(command)
+			if err != nil {
+				return err
+			}
+			plan, err := p.planFiles(command, files)
+			if err != nil {
+				return err
+			}
+			if stateFolder == "" {
+				stateFolder = defaultStateFolder()
+				pipeline.PruneState(stateFolder)
+			}
+			if profile != "" {
+				file, createErr := os.Create(profile)
+				if createErr != nil {
+					return usageError{createErr}
+				}
+				_ = pprof.StartCPUProfile(file) // It fails only if one is running.
+				defer func() {
+					pprof.StopCPUProfile()
+					err = errors.Join(err, file.Close())
+				}()
+			}
+			if plan.Job == nil {
+				p.Log.Warn("no INSERT reads a source, so there is no job to keep running")
+			}
+			p.StateFolder, p.UntilCaughtUp, p.Restartable, p.Watch = stateFolder, untilCaughtUp, true, p.console.watch
+			return p.Run(command.Context(), plan)
+		},
+	}
+	flags.register(command, "info")
+	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "stop at what the sources hold when the job starts")
+	command.Flags().StringVar(&stateFolder, "state-dir", "", "the `folder` for local state, which is only a cache (default: in the user's cache folder)")
+	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
+	return command
+}
+
+func defaultStateFolder() string {
+	if cache, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(cache, "merger", "state")
+	}
+	return filepath.Join(os.TempDir(), "merger-state-"+strconv.Itoa(os.Getuid()))
+}

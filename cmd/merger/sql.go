@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"merger/config"
+	"merger/internal/sql"
+)
+
+func sqlCommand() *cobra.Command {
+	var flags common
+	var files []string
+	command := &cobra.Command{
+		Use:   "sql [SQL]",
+		Short: "Query, change and maintain tables",
+		Long:  "Run statements from the argument, from files, from standard input or at a prompt.",
+		Example: "  merger sql --warehouse lake 'SELECT * FROM wide WHERE id = 7'\n" +
+			"  merger sql --warehouse lake \"CALL sys.compact('default.wide')\"\n" +
+			"  merger sql --warehouse lake --output jsonl -f report.sql",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args)+min(1, len(files)) > 1 {
+				return errors.New("give the statements as one quoted argument, or with -f")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			p, err := flags.start(command)
+			if err != nil {
+				return err
+			}
+			// A job may be using its own state, so statements that write load what they need afresh.
+			if p.StateFolder, err = os.MkdirTemp("", "merger-sql-"); err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, os.RemoveAll(p.StateFolder)) }()
+			switch {
+			case len(files) > 0:
+				return p.runStatements(command)(p.planFiles(command, files))
+			case len(args) > 0:
+				return p.runText(command, "SQL", args[0])
+			case isTerminal(command.InOrStdin()):
+				return p.prompt(command)
+			}
+			text, err := io.ReadAll(command.InOrStdin())
+			if err != nil {
+				return err
+			}
+			return p.runText(command, "stdin", string(text))
+		},
+	}
+	flags.register(command, "warn")
+	command.Flags().StringArrayVarP(&files, "file", "f", nil, "read the statements from this `file`")
+	return command
+}
+
+func (p *process) runStatements(command *cobra.Command) func(*config.Plan, error) error {
+	return func(plan *config.Plan, err error) error {
+		if err != nil {
+			return err
+		}
+		if plan.Job != nil {
+			return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
+		}
+		return p.Run(command.Context(), plan)
+	}
+}
+
+func (p *process) runText(command *cobra.Command, name, text string) error {
+	statements, err := sql.Parse(name, text, os.LookupEnv)
+	if err != nil && name == "SQL" && strings.HasSuffix(text, ".sql") {
+		return usagef("to run a file, write -f %s", text)
+	} else if err != nil {
+		return err
+	}
+	return p.runStatements(command)(p.plan(command, statements))
+}
+
+// prompt runs what has been typed whenever a line ends in a semicolon.
+func (p *process) prompt(command *cobra.Command) error {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		for reader := bufio.NewReader(command.InOrStdin()); ; {
+			line, err := reader.ReadString('\n')
+			if err != nil {
+				return
+			}
+			lines <- line
+		}
+	}()
+	say := func(text any) { _, _ = fmt.Fprint(command.ErrOrStderr(), text) }
+	say("End each statement with a semicolon. Leave with quit or Ctrl-D.\nmerger> ")
+	for text := ""; ; {
+		var line string
+		select {
+		case line = <-lines:
+		case <-command.Context().Done():
+		}
+		switch word := strings.ToLower(strings.Trim(text+line, "; \t\r\n")); {
+		case line == "", word == "quit", word == "exit":
+			return nil
+		case word != "" && !strings.HasSuffix(strings.TrimSpace(line), ";"):
+			text += line
+			say("     -> ")
+			continue
+		}
+		if err := p.runText(command, "input", text+line); err != nil {
+			say(err.Error() + "\n")
+		}
+		text = ""
+		say("merger> ")
+	}
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"merger/internal/catalog"
+	"merger/internal/expr"
+	"merger/internal/sql"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+func (p *planner) insert(s *sql.Insert) {
+	table, settings := p.writable(s.Table, s.Hints), p.settings.obeyed()
+	fields := table.Schema.Fields
+	static := bindAssignments(&expr.Scope{Session: settings.Session}, fields, s.Static, true)
+	targets := insertTargets(s, fields, static)
+	values := &Values{Pos: s.Pos}
+	for i, part := range p.selects(lexical{home: p.current}, s.Query) {
+		from := s.Query.Selects[i]
+		if len(part.fields) != len(targets) {
+			from.Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
+				"this gives %d values for the %d columns of %s", len(part.fields), len(targets), table.Name)
+		}
+		for _, b := range part.branches {
+			feed := &Feed{Pos: from.Pos, Table: table, Filter: b.Filter, DropsNulls: settings.dropsNulls}
+			columns := slices.Clone(static)
+			for j, column := range targets {
+				at := from.Items[min(j, len(from.Items)-1)].Expr.Position()
+				columns[column] = settings.Assign(at, b.Columns[j], fields[column])
+			}
+			switch {
+			case b.Scan != nil:
+				from.Fail("read the topic or the files that fed it", "an INSERT that reads a stored table is not supported")
+			case b.source == nil:
+				feed.setOutputs(settings.Session, columns, false)
+				values.Rows = append(values.Rows, feed)
+			default:
+				p.addFeed(feed, b.source, columns)
+			}
+		}
+	}
+	if len(values.Rows) > 0 {
+		p.statements[s.Text]++
+		values.Identity = fmt.Sprintf("%.12x-%d", sha256.Sum256([]byte(s.Text)), p.statements[s.Text])
+		p.add(values)
+	}
+}
+
+// bindAssignments returns an expression for each column that is assigned, and nil for the others. A partition's value
+// may be spelt as text.
+func bindAssignments(scope *expr.Scope, fields schema.Fields, assignments []sql.Assignment, partition bool) []*expr.Expr {
+	var names []sql.Ident
+	for _, a := range assignments {
+		names = append(names, a.Column)
+	}
+	columns := make([]*expr.Expr, len(fields))
+	for i, column := range resolveColumns(fields, names) {
+		at, e := assignments[i].Value.Position(), scope.Bind(assignments[i].Value)
+		if partition {
+			e = scope.Cast(at, e, fields[column].Type)
+		}
+		columns[column] = scope.Assign(at, e, fields[column])
+	}
+	return columns
+}
+
+// insertTargets returns the columns that the query fills, in its order.
+func insertTargets(s *sql.Insert, fields schema.Fields, static []*expr.Expr) []int {
+	targets := resolveColumns(fields, s.Columns)
+	if s.Columns == nil {
+		targets = fields.Indexes(fields.Names())
+	}
+	return slices.DeleteFunc(targets, func(column int) bool { return static[column] != nil })
+}
+
+func isAlwaysNull(e *expr.Expr) bool {
+	if e == nil {
+		return true
+	}
+	v, constant := e.AsConstant()
+	return constant && !v.Valid
+}
+
+// setOutputs keeps the columns that can have a value, their defaults included.
+func (f *Feed) setOutputs(session expr.Session, columns []*expr.Expr, sparse bool) {
+	for column, e := range columns {
+		field := f.Table.Schema.Fields[column]
+		if e == nil && field.Type.NotNull {
+			f.Fail("every stream must supply it; add it to the INSERT's columns",
+				"this leaves the column %s null, but it is NOT NULL or part of the key", field.Name)
+		}
+		if field.Default != nil && !field.Type.NotNull {
+			e = expr.OrDefault(e, defaultValue(f.Pos, session, field), field.Type, sparse)
+		}
+		if !isAlwaysNull(e) {
+			f.Outputs = append(f.Outputs, Output{column, e})
+		}
+	}
+}
+
+// defaultValue reads a column's default, which Paimon stores as text that may be quoted.
+func defaultValue(at sql.Pos, session expr.Session, field schema.Field) value.Value {
+	text := *field.Default
+	if len(text) >= 2 && strings.HasPrefix(text, "'") && strings.HasSuffix(text, "'") {
+		text = text[1 : len(text)-1]
+	}
+	v, constant := session.Assign(at, session.Cast(at, expr.Text(text), field.Type), field).AsConstant()
+	if !constant {
+		at.Fail("give a value that CAST can read", "the default %s of the column %s is no %s", value.Excerpt(text), field.Name, field.Type)
+	}
+	return v
+}
+
+func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
+	if p.plan.Job == nil {
+		p.plan.Job = &Job{}
+	}
+	job, settings := p.plan.Job, p.settings.obeyed()
+	job.CheckpointInterval = settings.checkpointInterval
+	if location := feed.Table.Location(); p.tables[location] == nil {
+		p.tables[location], job.Tables = feed.Table, append(job.Tables, feed.Table)
+	}
+	source := p.jobSource(feed.Pos, use)
+	feed.setOutputs(settings.Session, columns, source.Sparse)
+	if source.UpsertKey != nil {
+		checkUpsert(feed, source)
+	}
+	source.Feeds = append(source.Feeds, feed)
+}
+
+// checkUpsert refuses what only the old values of a record could make right.
+func checkUpsert(feed *Feed, source *Source) {
+	table := feed.Table
+	for _, o := range feed.Outputs {
+		name := table.Schema.Fields[o.Column].Name
+		if slices.Contains(table.Schema.PrimaryKey, name) && !o.ReadsOnly(source.UpsertKey) {
+			feed.Fail("build the table's key from the source's key, or read a change format that has old values",
+				"the key column %s comes from the value of the upsert-kafka source %s, so a change of it could not find the old row",
+				name, source.Name)
+		}
+		if _, needsValue := table.Rules.TakesBack(o.Column); needsValue {
+			feed.Fail("read a change format that has old values, or set 'fields."+name+".ignore-retract' = 'true' to count every record",
+				"the aggregate of %s must take back a record's old value, which the upsert-kafka source %s does not have", name, source.Name)
+		}
+	}
+}
+
+func (p *planner) modify(s *sql.Modify) *Modify {
+	table := p.writable(s.Table.Name, s.Table.Hints)
+	if table.Rules.KeepsFirst() {
+		s.Fail("write the rows that should stay to a new table", "the rows of a first-row table cannot be changed")
+	}
+	input := (&Scan{Table: table.Table}).relation()
+	scope := scopeOf(p.settings.obeyed().Session, &s.Table, input.fields, input.branches[0])
+	m := &Modify{Feed{Pos: s.Pos, Table: table}}
+	if s.Where != nil {
+		m.Filter = scope.Condition(s.Where)
+	}
+	refuseKeyAssignment(table, s.Assignments)
+	for column, e := range bindAssignments(scope, input.fields, s.Assignments, false) {
+		if e != nil {
+			m.Outputs = append(m.Outputs, Output{column, e})
+		}
+	}
+	return m
+}
+
+func refuseKeyAssignment(table *catalog.Table, assignments []sql.Assignment) {
+	for _, a := range assignments {
+		if slices.Contains(table.Schema.PrimaryKey, a.Column.Name) {
+			a.Column.Fail("DELETE the row, and INSERT it under its new key", "the key column %s cannot be updated", a.Column.Name)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+// Package config turns a script in Flink SQL into a checked plan. Planning reads the warehouse and writes nothing.
+//
+// Its types hold merger's internal ones: a plan is for merger's own commands to run.
+package config
+
+import (
+	"time"
+
+	"merger/internal/catalog"
+	"merger/internal/connector"
+	"merger/internal/expr"
+	"merger/internal/paimon"
+	"merger/internal/sql"
+	"merger/schema"
+)
+
+// Plan is what a script asks for.
+type Plan struct {
+	// Before and After are the steps on either side of the Job, which is nil if no INSERT reads a source.
+	Before, After []Step
+	Job           *Job
+	// Warnings are what the user should know, each with its place.
+	Warnings []string
+}
+
+// Step is a *Change, *Values, *Modify, *Query, *Compact or *Expire.
+type Step = sql.Node
+
+// Change is a change of the catalog.
+type Change struct {
+	sql.Pos
+	// What completes "merger will …".
+	What  string
+	Apply catalog.Action
+	// Drops is the location of the table that it removes, if it does.
+	Drops string
+}
+
+// Job is all the INSERTs that read a source.
+type Job struct {
+	Sources            []*Source
+	Tables             []*catalog.Table
+	CheckpointInterval time.Duration
+}
+
+// Source is a source and what becomes of its rows.
+type Source struct {
+	*connector.Connector
+	// Name identifies the source in its tables' snapshots.
+	Name  string
+	Feeds []*Feed
+}
+
+// Feed is one SELECT of an INSERT, with its views and subqueries inlined.
+type Feed struct {
+	sql.Pos
+	Table *catalog.Table
+	// Filter may be nil.
+	Filter *expr.Expr
+	// Outputs are in the table's order, and leave out the columns that are always null.
+	Outputs []Output
+	// DropsNulls discards a row that has a null in a NOT NULL column.
+	DropsNulls bool
+}
+
+// Output fills one column of a table.
+type Output struct {
+	Column int
+	*expr.Expr
+}
+
+// Values is an INSERT that reads nothing. Each feed is one row.
+type Values struct {
+	sql.Pos
+	Rows []*Feed
+	// Identity is the same for the same statement at the same rank among its equals in the script.
+	Identity string
+}
+
+// Modify is UPDATE, or DELETE if the feed has no outputs. The feed reads its own table.
+type Modify struct{ Feed }
+
+// Query is a statement that prints rows.
+type Query struct {
+	sql.Pos
+	Fields schema.Fields
+	// Branches give the rows. Their first columns are the fields, and the rest are only for the order.
+	Branches []Branch
+	// If there are Aggregates, one takes each column of the branches, and Results turns them into the only row.
+	Aggregates []Aggregate
+	Results    []*expr.Expr
+	Order      []Ordering
+	// Limit is negative if there is none.
+	Limit, Offset int64
+}
+
+// Branch is a filter and a projection of one input.
+type Branch struct {
+	// Scan is nil for a single row without columns.
+	Scan    *Scan
+	Filter  *expr.Expr
+	Columns []*expr.Expr
+
+	source *sourceUse
+}
+
+// Scan reads a table, or one of its system tables.
+type Scan struct {
+	Table *paimon.Table
+	// Snapshot is 0 for the latest.
+	Snapshot int64
+	System   string
+}
+
+// Aggregate is COUNT, SUM, MIN or MAX.
+type Aggregate struct {
+	Function string
+	Type     schema.Type
+}
+
+// Ordering sorts by one column of a query's branches.
+type Ordering struct {
+	Column                 int
+	Descending, NullsFirst bool
+}
+
+// Compact is CALL sys.compact.
+type Compact struct {
+	sql.Pos
+	Table *catalog.Table
+	// Partitions is a condition on the values of the partition columns, or nil.
+	Partitions *expr.Expr
+	// Minor compacts only the buckets that are due.
+	Minor bool
+}
+
+// Expire is CALL sys.expire_snapshots.
+type Expire struct {
+	sql.Pos
+	Table *catalog.Table
+	Keep  paimon.Retention
+}

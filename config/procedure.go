@@ -1,0 +1,132 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"merger/internal/expr"
+	"merger/internal/option"
+	"merger/internal/sql"
+	"merger/internal/suggest"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// procedures lists the parameters of each, in Paimon's order. The first is the table.
+var procedures = map[string][]string{
+	"compact":                    {"table", "partitions", "order_strategy", "order_by", "options", "where", "partition_idle_time", "compact_strategy"},
+	"expire_snapshots":           {"table", "retain_max", "retain_min", "older_than", "max_deletes", "options"},
+	"alter_column_default_value": {"table", "column", "default_value"},
+}
+
+func (p *planner) procedure(s *sql.Procedure) {
+	name := s.Name.Last()
+	if parts := s.Name.Parts; procedures[name] == nil || len(parts) < 2 || parts[len(parts)-2] != "sys" {
+		s.Name.Fail("the procedures are sys."+strings.Join(slices.Sorted(maps.Keys(procedures)), ", sys."),
+			"the procedure %s is not supported", s.Name)
+	}
+	arguments := p.arguments(s, procedures[name])
+	r := option.NewReader(arguments.Map())
+	table := sql.Name{Pos: s.Pos, Parts: strings.Split(strings.ReplaceAll(r.Required("table", "default.t"), "`", ""), ".")}
+	check(s.Pos, arguments, r.Err())
+	if len(s.Name.Parts) == 3 && len(table.Parts) == 2 {
+		table.Parts = slices.Insert(table.Parts, 0, s.Name.Parts[0])
+	}
+	switch name {
+	case "compact":
+		p.compact(s.Pos, table, r)
+	case "expire_snapshots":
+		p.expire(s.Pos, table, r)
+	default:
+		p.alterDefault(s.Pos, table, r)
+	}
+	for _, argument := range arguments {
+		if argument.Value != "" && !slices.Contains(r.Asked(), argument.Key) {
+			r.Fail(argument.Key, "leave it out", "is not supported")
+		}
+	}
+	check(s.Pos, arguments, r.Err())
+}
+
+// arguments returns the arguments that are not null, as text under their parameters' names.
+func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sql.Options) {
+	scope := &expr.Scope{Session: p.settings.obeyed().Session}
+	for i, a := range s.Arguments {
+		at, name := a.Value.Position(), a.Column.Name
+		if name == "" && i < len(parameters) {
+			name = parameters[i]
+		} else if !slices.Contains(parameters, name) {
+			at.Fail(suggest.Hint(name, parameters), "%s has no such parameter", s.Name)
+		}
+		if v, _ := scope.Cast(at, scope.Bind(a.Value), stringType).AsConstant(); v.Valid {
+			arguments = append(arguments, sql.Option{Pos: at, Key: name, Value: v.S})
+		}
+	}
+	return arguments
+}
+
+func (p *planner) compact(at sql.Pos, name sql.Name, r *option.Reader) {
+	c := &Compact{Pos: at, Table: p.writable(name, nil), Minor: r.Enum("compact_strategy", "full", "minor") == "minor"}
+	r.Lookup("options") // They tune Flink's job.
+	definition, session := c.Table.Schema, p.settings.obeyed().Session
+	scope := &expr.Scope{Session: session}
+	for i, column := range definition.Fields.Indexes(definition.PartitionKeys) {
+		f := definition.Fields[column]
+		scope.Columns = append(scope.Columns, expr.Named{Name: f.Name, Expr: expr.Column(i, f.Type)})
+	}
+	// Partitions are written as dt=1,hh=2;dt=3.
+	var condition sql.Expr = &sql.Literal{Pos: at, Kind: sql.BooleanLiteral, Text: "FALSE"}
+	for _, partition := range r.List("partitions", ";") {
+		var all sql.Expr = &sql.Literal{Pos: at, Kind: sql.BooleanLiteral, Text: "TRUE"}
+		for pair := range strings.SplitSeq(partition, ",") {
+			key, text, _ := strings.Cut(pair, "=")
+			column := &sql.Name{Pos: at, Parts: []string{strings.TrimSpace(key)}}
+			wanted := &sql.Call{Pos: at, Name: "CAST", Type: &scope.Bind(column).Type, Args: []sql.Expr{
+				&sql.Literal{Pos: at, Kind: sql.TextLiteral, Text: strings.TrimSpace(text)},
+			}}
+			all = &sql.Call{Pos: at, Name: "AND", Args: []sql.Expr{all, &sql.Call{Pos: at, Name: "=", Args: []sql.Expr{column, wanted}}}}
+		}
+		condition = &sql.Call{Pos: at, Name: "OR", Args: []sql.Expr{condition, all}}
+		c.Partitions = scope.Condition(condition)
+	}
+	p.add(c)
+}
+
+func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
+	table := p.writable(name, nil)
+	keep := table.Options.Retention
+	keep.Max = r.Int("retain_max", keep.Max, 1, math.MaxInt32)
+	if keep.Min = r.Int("retain_min", min(keep.Min, keep.Max), 1, math.MaxInt32); keep.Min > keep.Max {
+		r.Fail("retain_min", "lower it", "is above the %d snapshots that are kept at most", keep.Max)
+	}
+	if text, set := r.Lookup("older_than"); set {
+		v, ok := p.settings.obeyed().Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
+		if keep.Time = time.Since(v.Time()); !ok {
+			r.Fail("older_than", "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
+		}
+	}
+	p.add(&Expire{at, table, keep})
+}
+
+func (p *planner) alterDefault(at sql.Pos, name sql.Name, r *option.Reader) {
+	p.writable(name, nil)
+	t, column := p.findTable(name), r.Required("column", "status")
+	text, set := r.Lookup("default_value")
+	if !set {
+		r.Required("default_value", "new")
+	}
+	check(at, nil, r.Err())
+	next := new(*t.latest())
+	next.Fields = slices.Clone(next.Fields)
+	field := &next.Fields[resolveColumns(next.Fields, identsAt(at, []string{column}))[0]]
+	// A job that restarts finds its default in place.
+	if field.Default != nil && *field.Default == text {
+		return
+	}
+	field.Default = &text
+	defaultValue(at, p.settings.obeyed().Session, *field)
+	p.change(at, t.place, "set the default of "+t.name+"."+column, p.catalog.AddSchema(t.place, t.schemas, next))
+}

@@ -1,0 +1,172 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"merger/internal/catalog"
+	"merger/internal/option"
+	"merger/internal/sql"
+	"merger/internal/storage"
+)
+
+// The catalog that Flink starts in, and the name of the one that a warehouse flag stands for.
+const (
+	memoryCatalog  = "default_catalog"
+	memoryDatabase = "default_database"
+	flagCatalog    = "paimon"
+)
+
+// Session is the state that statements leave for later ones: catalogs, sources, views and settings.
+type Session struct {
+	catalog  catalog.Catalog
+	catalogs map[string]*namedCatalog
+	// flagged is the catalog of the warehouse that the session was opened with, or nil.
+	flagged  *namedCatalog
+	current  namespace
+	objects  map[objectName]*object
+	settings settings
+}
+
+type namedCatalog struct {
+	// store is nil for a catalog in memory, which has only its databases.
+	store           storage.Store
+	databases       []string
+	defaultDatabase string
+	tableDefaults   sql.Options
+}
+
+// NewSession starts in the catalog of a warehouse, which may be "".
+func NewSession(warehouse string) (*Session, error) {
+	s := &Session{
+		catalogs: map[string]*namedCatalog{memoryCatalog: {databases: []string{memoryDatabase}, defaultDatabase: memoryDatabase}},
+		current:  namespace{memoryCatalog, memoryDatabase}, objects: map[objectName]*object{}, settings: settings{},
+	}
+	if warehouse == "" {
+		return s, nil
+	}
+	store, err := storage.Open(warehouse)
+	if err != nil {
+		return nil, fmt.Errorf("--warehouse: %w; give a local path", err)
+	}
+	s.flagged = &namedCatalog{store: store, defaultDatabase: catalog.DefaultDatabase}
+	s.catalogs[flagCatalog], s.current = s.flagged, namespace{flagCatalog, catalog.DefaultDatabase}
+	return s, nil
+}
+
+// planner makes one Plan.
+type planner struct {
+	*Session
+	ctx  context.Context
+	plan *Plan
+	// tables and sources are those of the job, by location and by name.
+	tables  map[string]*catalog.Table
+	sources map[string]*jobSource
+	// statements counts the INSERTs of values by their text.
+	statements map[string]int
+	unused     []string
+	// relations counts what the current statement has expanded to.
+	relations, depth int
+}
+
+// Plan checks statements. A mistake in them is an *sql.Error. Run or drop the plan before making another.
+func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (plan *Plan, err error) {
+	defer sql.Catch(&err)
+	defer s.catalog.Forget()
+	p := &planner{
+		Session: s, ctx: ctx, plan: &Plan{},
+		tables: map[string]*catalog.Table{}, sources: map[string]*jobSource{}, statements: map[string]int{},
+	}
+	for _, statement := range statements {
+		p.relations = 0
+		p.statement(statement)
+	}
+	p.finish()
+	return p.plan, nil
+}
+
+func (p *planner) statement(statement sql.Statement) {
+	switch s := statement.(type) {
+	case *sql.Create:
+		p.create(s)
+	case *sql.Drop:
+		p.drop(s)
+	case *sql.Use:
+		p.use(s)
+	case *sql.Set:
+		p.set(s)
+	case *sql.Unused:
+		p.noteUnused(s.What)
+	case *sql.Insert:
+		p.insert(s)
+	case *sql.Modify:
+		p.add(p.modify(s))
+	case *sql.Query:
+		p.add(p.query(s))
+	case *sql.Show:
+		p.add(p.show(s))
+	case *sql.Describe:
+		p.add(p.describe(s))
+	case *sql.Procedure:
+		p.procedure(s)
+	}
+}
+
+func (p *planner) add(step Step) {
+	if p.plan.Job == nil {
+		p.plan.Before = append(p.plan.Before, step)
+	} else {
+		p.plan.After = append(p.plan.After, step)
+	}
+}
+
+// change adds a change of the catalog. They all come before the job, whose later INSERTs may need them.
+func (p *planner) change(at sql.Pos, place catalog.Place, what string, action catalog.Action) *Change {
+	if p.tables[place.String()] != nil {
+		at.Fail("move this statement in front of the INSERTs", "the job already writes %s, so it cannot be changed here", place)
+	}
+	change := &Change{Pos: at, What: what, Apply: action}
+	p.plan.Before = append(p.plan.Before, change)
+	return change
+}
+
+func (p *planner) finish() {
+	plan := p.plan
+	// Flink starts a streaming INSERT and goes on, so what follows one that never ends must not wait for it.
+	if plan.Job != nil && slices.ContainsFunc(plan.Job.Sources, func(s *Source) bool { return !s.Source.Bounded() }) {
+		plan.Before, plan.After = append(plan.Before, plan.After...), nil
+	}
+	if len(p.unused) > 0 {
+		plan.Warnings = append(plan.Warnings, "unused, since only Flink needs them: "+strings.Join(p.unused, ", "))
+	}
+}
+
+func (p *planner) noteUnused(what string) {
+	if !slices.Contains(p.unused, what) {
+		p.unused = append(p.unused, what)
+	}
+}
+
+func (p *planner) warn(at sql.Pos, format string, args ...any) {
+	p.plan.Warnings = append(p.plan.Warnings, at.String()+": "+fmt.Sprintf(format, args...))
+}
+
+// check fails the statement if there is an error. One about an option is placed where the option was written.
+func check(at sql.Pos, options sql.Options, err error) {
+	if err == nil {
+		return
+	}
+	fault, isOption := errors.AsType[*option.Error](err)
+	if !isOption {
+		at.Fail("check the warehouse's path and permissions", "%v", err)
+	}
+	for _, o := range options {
+		if o.Key == fault.Key {
+			at = o.Pos
+		}
+	}
+	at.Fail(fault.Hint, "%s", fault.Cause())
+}

@@ -1,0 +1,94 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"merger/internal/catalog"
+	"merger/internal/connector"
+	"merger/internal/expr"
+	"merger/internal/option"
+	"merger/internal/sql"
+	"merger/internal/suggest"
+)
+
+// settings are the values of SET.
+type settings map[string]string
+
+// obeyed is the settings that merger reads.
+type obeyed struct {
+	expr.Session
+	// checkpointInterval is how long merged rows may wait before they are published. Shorter gives fresher tables, but
+	// more and smaller files. A full buffer commits earlier.
+	checkpointInterval time.Duration
+	dropsNulls         bool
+}
+
+func (s settings) read(r *option.Reader) obeyed {
+	const intervalKey, zoneKey = "execution.checkpointing.interval", "table.local-time-zone"
+	o := obeyed{
+		Session:            expr.Session{Zone: time.Local, LegacyCast: r.Enum("table.exec.legacy-cast-behaviour", "DISABLED", "ENABLED") != "DISABLED"},
+		checkpointInterval: r.Duration(intervalKey, 10*time.Second),
+		dropsNulls:         r.Enum("table.exec.sink.not-null-enforcer", "ERROR", "DROP") == "DROP",
+	}
+	if o.checkpointInterval < time.Millisecond {
+		r.Fail(intervalKey, "give 1 ms or more", "is too short")
+	}
+	if name := r.String(zoneKey, "default"); name != "default" {
+		var err error
+		if o.Zone, err = expr.LoadZone(name); err != nil {
+			r.Fail(zoneKey, expr.ZoneHint, "cannot be used: %v", err)
+		}
+	}
+	// Every mode gives the same table, and no materializer is ever needed.
+	r.Enum("execution.runtime-mode", "streaming", "batch", "automatic")
+	r.Lookup("table.exec.sink.upsert-materialize")
+	for key, harmless := range map[string]string{
+		"table.exec.sink.type-length-enforcer": "IGNORE", "table.exec.source.cdc-events-duplicate": "false",
+		"table.sql-dialect": "default", "execution.savepoint.path": "", "execution.state-recovery.path": "",
+	} {
+		if !strings.EqualFold(r.String(key, harmless), harmless) {
+			r.Fail(key, "remove it", "is not supported")
+		}
+	}
+	connector.ReadOwnOptions(r)
+	return o
+}
+
+func (s settings) obeyed() obeyed { return s.read(option.NewReader(s)) }
+
+func (p *planner) set(s *sql.Set) {
+	if s.Reset {
+		if delete(p.settings, s.Key); s.Key == "" {
+			clear(p.settings)
+		}
+		return
+	}
+	r := option.NewReader(map[string]string{s.Key: s.Value})
+	p.settings.read(r)
+	check(s.Pos, nil, r.Err())
+	// A table's option can be set as paimon.catalog.database.table.key.
+	parts := strings.SplitN(s.Key, ".", 5)
+	switch closest := suggest.Closest(s.Key, r.Asked()); {
+	case closest == s.Key:
+		p.settings[s.Key] = s.Value
+	case closest != "":
+		s.Fail("did you mean '"+closest+"'?", "'%s' is not a setting", s.Key)
+	case parts[0] == "merger" || catalog.DecidesRows(s.Key) || (parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])):
+		s.Fail("a table's options go in its WITH clause; a job can SET "+strings.Join(connector.OwnOptions, ", "),
+			"'%s' is not a setting", s.Key)
+	default:
+		p.noteUnused("'" + s.Key + "'")
+	}
+}
+
+// forSources returns the settings that stand in for options of a source.
+func (s settings) forSources() (options sql.Options) {
+	for key, text := range s {
+		if slices.Contains(connector.OwnOptions, key) {
+			options = append(options, sql.Option{Key: key, Value: text})
+		}
+	}
+	return options
+}

@@ -1,0 +1,128 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"merger/internal/catalog"
+	"merger/internal/expr"
+	"merger/internal/sql"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+var (
+	stringType  = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
+	booleanType = schema.Type{Kind: schema.Boolean}
+)
+
+// listing returns a query with a row for each text.
+func listing(at sql.Pos, column string, texts ...string) *Query {
+	q := &Query{Pos: at, Fields: schema.Fields{{Name: column, Type: stringType}}, Limit: -1}
+	for _, text := range texts {
+		q.Branches = append(q.Branches, Branch{Columns: []*expr.Expr{expr.Text(text)}})
+	}
+	return q
+}
+
+func (p *planner) show(s *sql.Show) *Query {
+	column, in := string(s.Object)+" name", p.current
+	switch {
+	case s.Create != nil:
+		t := p.findTable(*s.Create)
+		return listing(s.Pos, "result", spellCreate(s.Create.Last(), t.latest()))
+	case s.Current && s.Object == sql.Catalog:
+		return listing(s.Pos, "current "+column, in.catalog)
+	case s.Current:
+		return listing(s.Pos, "current "+column, in.database)
+	case s.Object == sql.Catalog:
+		return listing(s.Pos, column, slices.Sorted(maps.Keys(p.catalogs))...)
+	case s.Object == sql.Database:
+		if s.In != nil {
+			in.catalog = s.In.String()
+		}
+		_, c := p.namedCatalog(s.Pos, in.catalog)
+		return listing(s.Pos, column, p.databases(s.Pos, c)...)
+	case s.In != nil:
+		in = p.namespace(s.In.Pos, in, s.In.Parts)
+	}
+	return listing(s.Pos, column, p.tableNames(s.Pos, in, s.Object == sql.View)...)
+}
+
+func quoteNames(names ...string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = "`" + strings.ReplaceAll(name, "`", "``") + "`"
+	}
+	return strings.Join(quoted, ", ")
+}
+
+func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func spellComment(comment string) string {
+	if comment == "" {
+		return ""
+	}
+	return " COMMENT " + quoteText(comment)
+}
+
+func spellCreate(name string, d *schema.Table) string {
+	var columns, options []string
+	for _, f := range d.Fields {
+		columns = append(columns, quoteNames(f.Name)+" "+f.Type.String()+spellComment(f.Comment))
+	}
+	if len(d.PrimaryKey) > 0 {
+		columns = append(columns, "PRIMARY KEY ("+quoteNames(d.PrimaryKey...)+") NOT ENFORCED")
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
+		if !catalog.IsSecret(key) {
+			options = append(options, quoteText(key)+" = "+quoteText(d.Options[key]))
+		}
+	}
+	clauses := spellComment(d.Comment)
+	if len(d.PartitionKeys) > 0 {
+		clauses += " PARTITIONED BY (" + quoteNames(d.PartitionKeys...) + ")"
+	}
+	return fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s WITH (\n  %s\n)",
+		quoteNames(name), strings.Join(columns, ",\n  "), clauses, strings.Join(options, ",\n  "))
+}
+
+// describe has Flink's columns. Extras says how a column is merged.
+func (p *planner) describe(s *sql.Describe) *Query {
+	input := p.from(lexical{home: p.current}, &sql.From{Pos: s.Name.Pos, Name: s.Name})
+	q := &Query{Pos: s.Pos, Limit: -1}
+	for _, name := range []string{"name", "type", "null", "key", "extras", "watermark", "comment"} {
+		q.Fields = append(q.Fields, schema.Field{Name: name, Type: stringType})
+	}
+	q.Fields[2].Type = booleanType
+	var table *catalog.Table
+	if _, t := p.lookUp(s.Name.Pos, p.objectName(p.current, s.Name)); t != nil {
+		table, _ = catalog.NewTable(t.name, t.place, t.latest()) // Without rules there is just less to say.
+	}
+	commented := slices.ContainsFunc(input.fields, func(f schema.Field) bool { return f.Comment != "" })
+	if !commented {
+		q.Fields = q.Fields[:len(q.Fields)-1]
+	}
+	optional := func(text string) *expr.Expr {
+		return expr.Constant(value.Value{S: text, Valid: text != ""}, stringType)
+	}
+	for i, f := range input.fields {
+		var key string
+		var extras []string
+		if table != nil && slices.Contains(table.Schema.PrimaryKey, f.Name) {
+			key = "PRI(" + strings.Join(table.Schema.PrimaryKey, ", ") + ")"
+		} else if table != nil {
+			extras = append(extras, table.Rules.Describe(i))
+		}
+		if f.Default != nil {
+			extras = append(extras, "default "+*f.Default)
+		}
+		q.Branches = append(q.Branches, Branch{Columns: []*expr.Expr{
+			expr.Text(f.Name), expr.Text(f.Type.Nullable().String()), expr.Constant(value.Bool(!f.Type.NotNull), booleanType),
+			optional(key), optional(strings.Join(extras, ", ")), optional(""), optional(f.Comment),
+		}})
+	}
+	return q
+}

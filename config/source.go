@@ -1,0 +1,98 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"merger/internal/connector"
+	"merger/internal/expr"
+	"merger/internal/sql"
+	"merger/schema"
+)
+
+// sourceUse is a source as one FROM names it.
+type sourceUse struct {
+	*sql.Create
+	hints sql.Options
+}
+
+// jobSource is a source that the job reads.
+type jobSource struct {
+	*Source
+	declared *sql.Create
+	options  map[string]string
+}
+
+// sourceRelation binds a source's columns. Its options are checked only if an INSERT reads it, as in Flink.
+func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
+	physical := physicalFields(s)
+	if len(s.Columns) == 0 {
+		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
+	}
+	scope := &expr.Scope{Session: p.settings.obeyed().Session}
+	columns, next := make([]*expr.Expr, len(s.Columns)), len(physical)
+	for i, c := range s.Columns {
+		switch {
+		case c.Expr != nil:
+			continue
+		case c.MetadataKey == "":
+			columns[i] = expr.Column(physical.Index(c.Name), c.Type)
+		default:
+			t, err := connector.MetadataType(s.Options.Map()["connector"], c.MetadataKey)
+			check(c.Pos, nil, err)
+			columns[i] = scope.Cast(c.Pos, expr.Column(next, t), c.Type)
+			next++
+		}
+		scope.Columns = append(scope.Columns, expr.Named{Name: c.Name, Expr: columns[i]})
+	}
+	r := relation{branches: []Branch{{Columns: columns, source: &sourceUse{s, hints}}}}
+	for i, c := range s.Columns {
+		if c.Expr != nil {
+			columns[i] = scope.Bind(c.Expr)
+		}
+		r.fields = append(r.fields, schema.Field{Name: c.Name, Type: columns[i].Type})
+	}
+	return r
+}
+
+// name identifies what is read: a hint can point one definition at other data.
+func (u *sourceUse) name() string {
+	name, hints := u.Name.Last(), u.hints.Map()
+	for _, key := range []string{"topic", "topic-pattern", "path"} {
+		if text, set := hints[key]; set {
+			name += "[" + text + "]"
+		}
+	}
+	return name
+}
+
+// jobSource adds a source to the job, unless it is there.
+func (p *planner) jobSource(at sql.Pos, u *sourceUse) *Source {
+	written := slices.Concat(u.Options, u.hints)
+	name, options := u.name(), append(p.settings.forSources(), written...).Map()
+	if known := p.sources[name]; known != nil {
+		if known.declared != u.Create || !maps.Equal(known.options, options) {
+			at.Fail("declare a source with a name of its own for each; tables record their positions by that name",
+				"the job reads %s twice, with different definitions or options", name)
+		}
+		return known.Source
+	}
+	if len(u.PartitionKeys) > 0 && options["connector"] == "filesystem" {
+		u.PartitionKeys[0].Fail("remove PARTITIONED BY, and derive the column from METADATA FROM 'file.path'",
+			"a partitioned filesystem source is not supported")
+	}
+	d := connector.Definition{Fields: physicalFields(u.Create), PrimaryKey: namesOf(u.PrimaryKey), Options: options}
+	for _, c := range u.Columns {
+		if c.MetadataKey != "" {
+			d.Metadata = append(d.Metadata, c.MetadataKey)
+		}
+	}
+	c, err := connector.New(d)
+	check(u.Pos, written, err)
+	for _, key := range c.Unused {
+		p.noteUnused("'" + key + "'")
+	}
+	source := &Source{Connector: c, Name: name}
+	p.sources[name], p.plan.Job.Sources = &jobSource{source, u.Create, options}, append(p.plan.Job.Sources, source)
+	return source
+}

@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"merger/internal/option"
+	"merger/internal/paimon"
+	"merger/internal/suggest"
+	"merger/schema"
+)
+
+const defaultBuckets = "8"
+
+// mergeOptions decide what a table holds, as do those that start with "fields.".
+var mergeOptions = strings.Fields(`merge-engine sequence.field sequence.field.sort-order rowkind.field ignore-delete
+	ignore-update-before deduplicate.ignore-delete first-row.ignore-delete partial-update.ignore-delete
+	partial-update.remove-record-on-delete partial-update.remove-record-on-sequence-group
+	aggregation.remove-record-on-delete merger.row-owner merger.tombstone-ttl`)
+
+// fileOptions are the others that merger obeys.
+var fileOptions = strings.Fields(`bucket bucket-key bucket-function.type partition.default-name partition.legacy-name
+	file.format file.compression target-file-size changelog-producer num-sorted-run.compaction-trigger num-levels
+	compaction.max-size-amplification-percent write-only write.compaction-skip deletion-vectors.enabled
+	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained`)
+
+// unsupported are the options that would change results if they were ignored, each with the one value that is harmless.
+var unsupported = map[string]string{
+	"metadata.iceberg.storage": "disabled", "primary-key.nullable": "false", "sequence.snapshot-ordering": "false",
+	"row-tracking.enabled": "false", "data-evolution.enabled": "false", "tag.automatic-creation": "none",
+	"index-file-in-data-file-dir": "false", "pk-clustering-override": "false", "chain-table.enabled": "false",
+	"branch": "main", "type": "table", "manifest.format": "avro", "changelog-producer.ignore-delete": "false",
+	"changelog-producer.ignore-update-before": "false", "record-level.expire-time": "", "partition.expiration-time": "",
+	"data-file.path-directory": "", "data-file.external-paths": "", "blob-field": "", "merger.key": "",
+}
+
+var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|credential|access[-.]?key|account\.key`)
+
+// IsSecret reports whether an option's value must not be shown or stored.
+func IsSecret(key string) bool {
+	return !strings.HasPrefix(key, "fields.") && secretPattern.MatchString(key)
+}
+
+// DecidesRows reports whether a table option has a say in what the table holds.
+func DecidesRows(key string) bool {
+	_, refused := unsupported[key]
+	return refused || slices.Contains(mergeOptions, key) || strings.HasPrefix(key, "fields.") || strings.HasPrefix(key, "merger.")
+}
+
+// Obeys reports whether merger reads a table option.
+func Obeys(key string) bool { return DecidesRows(key) || slices.Contains(fileOptions, key) }
+
+func checkOptions(options map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		switch harmless, refused := unsupported[key]; {
+		case refused && !strings.EqualFold(options[key], harmless):
+			return option.Errorf(key, "remove it", "is not supported")
+		case refused, slices.Contains(mergeOptions, key), slices.Contains(fileOptions, key):
+		case suggest.Closest(key, mergeOptions) != "":
+			// Paimon would pass over it, and merge by another rule.
+			return option.Errorf(key, suggest.Hint(key, mergeOptions), "is not an option")
+		case !strings.HasPrefix(key, "fields.") && (strings.HasSuffix(key, "sequence-group") || strings.HasSuffix(key, "aggregate-function")):
+			return option.Errorf(key, "the options of a column start with 'fields.'", "is not an option")
+		case strings.HasPrefix(key, "merger."):
+			return option.Errorf(key, "a table takes 'merger.row-owner' and 'merger.tombstone-ttl'; the others belong to a source",
+				"is not an option of a table")
+		}
+	}
+	return nil
+}
+
+// WithLayout returns a definition with the options that merger's files need, and says where they override its own.
+func WithLayout(d *schema.Table) (laidOut *schema.Table, overrides []string) {
+	laidOut = new(*d)
+	options := map[string]string{}
+	laidOut.Options = options
+	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
+		if IsSecret(key) || key == "deletion-vectors.bitmap64" || key == "file.format.per.level" {
+			overrides = append(overrides, fmt.Sprintf("'%s' is not stored", key))
+		} else {
+			options[key] = d.Options[key]
+		}
+	}
+	is := func(key string, values ...string) bool {
+		return slices.Contains(values, strings.ToLower(strings.TrimSpace(options[key])))
+	}
+	set := func(key, value string) {
+		if old, given := options[key]; given && !is(key, value) {
+			overrides = append(overrides, fmt.Sprintf("'%s' is stored as '%s', not '%s'", key, value, old))
+		}
+		options[key] = value
+	}
+	// Paimon forbids vectors on a first-row table, whose rows never change.
+	set("deletion-vectors.enabled", strconv.FormatBool(!is("merge-engine", "first-row")))
+	set("num-levels", strconv.Itoa(paimon.Levels))
+	if is("bucket", "", "-1", "-2") {
+		set("bucket", defaultBuckets)
+	}
+	if is("changelog-producer", "input", "full-compaction") {
+		set("changelog-producer", "lookup")
+	}
+	if !is("file.format", "") {
+		set("file.format", "parquet")
+	}
+	return laidOut, overrides
+}

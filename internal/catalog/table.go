@@ -1,0 +1,108 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+
+	"merger/engine/partialupdate"
+	"merger/internal/option"
+	"merger/internal/paimon"
+	"merger/internal/paimon/datafile"
+	"merger/schema"
+)
+
+// Table is a table that merger can write.
+type Table struct {
+	*paimon.Table
+	// Name is for people.
+	Name  string
+	Rules *partialupdate.Rules
+}
+
+// reservedNames are the columns that data files and system tables add.
+var reservedNames = []string{"_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind", datafile.StateColumn}
+
+// NewTable checks a definition that has merger's layout. Its errors are of type *option.Error.
+func NewTable(name string, place Place, definition *schema.Table) (*Table, error) {
+	if err := checkColumns(definition); err != nil {
+		return nil, err
+	}
+	if err := checkOptions(definition.Options); err != nil {
+		return nil, err
+	}
+	rules, err := partialupdate.New(definition)
+	if err != nil {
+		return nil, err
+	}
+	table, err := paimon.NewTable(place.Store, place.Folder, definition)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{table, name, rules}, checkRouting(table)
+}
+
+func checkColumns(d *schema.Table) error {
+	for _, f := range d.Fields {
+		if slices.Contains(reservedNames, f.Name) || strings.HasPrefix(f.Name, "_KEY_") {
+			return option.Errorf("", "rename it", "the column name %s is reserved for the table's own files", f.Name)
+		}
+	}
+	if len(d.PrimaryKey) == 0 {
+		return option.Errorf("", "add PRIMARY KEY (…) NOT ENFORCED; merger merges events by key",
+			"a table without a primary key is not supported")
+	}
+	for _, name := range d.PartitionKeys {
+		t := d.Fields[d.Fields.Index(name)].Type
+		if !slices.Contains(d.PrimaryKey, name) {
+			return option.Errorf("", "add it to the primary key, or remove it from PARTITIONED BY",
+				"the primary key omits the partition column %s, so a key could move between partitions, which is not supported", name)
+		} else if t.Kind.IsBytes() || t.Kind.IsFloat() {
+			return option.Errorf("", "partition by a STRING, an integer or a date", "the partition column %s cannot be %s", name, t.Nullable())
+		}
+	}
+	for _, name := range d.PrimaryKey {
+		if t := d.Fields[d.Fields.Index(name)].Type; t.Kind.IsNested() {
+			return option.Errorf("", "make its parts columns of their own", "the key column %s cannot be %s", name, t.Nullable())
+		}
+	}
+	if len(d.SortKey()) == 0 {
+		return option.Errorf("", "add a key column that is no partition column", "the primary key has only partition columns")
+	}
+	return nil
+}
+
+func checkRouting(t *paimon.Table) error {
+	o, fields := &t.Options, t.Schema.Fields
+	first := fields[fields.Index(o.BucketKey[0])].Type.Kind
+	switch {
+	case o.BucketFunction == "hive":
+		return option.Errorf("bucket-function.type", "use default or mod", "is hive, which is not supported")
+	case o.BucketFunction == "mod" && (len(o.BucketKey) > 1 || (first != schema.Int && first != schema.BigInt)):
+		return option.Errorf("bucket-function.type", "name one in 'bucket-key'", "is mod, which needs one INT or BIGINT column")
+	}
+	for _, column := range fields.Indexes(t.Schema.PartitionKeys) {
+		if k := fields[column].Type.Kind; !o.LegacyPartitionNames && (k.IsTimestamp() || k == schema.Time) {
+			return option.Errorf("partition.legacy-name", "remove it, or partition by a DATE or a STRING",
+				"cannot be false with the %s partition column %s", k, fields[column].Name)
+		}
+	}
+	return nil
+}
+
+// NumberFields gives ids, from 1, to columns and to the fields of their ROWs.
+func NumberFields(fields schema.Fields) schema.Fields {
+	next := 0
+	var number func(fields []schema.Field, named bool) []schema.Field
+	number = func(fields []schema.Field, named bool) []schema.Field {
+		fields = slices.Clone(fields)
+		for i := range fields {
+			if named {
+				next++
+				fields[i].ID = next
+			}
+			fields[i].Type.Fields = number(fields[i].Type.Fields, fields[i].Type.Kind == schema.Row)
+		}
+		return fields
+	}
+	return number(fields, true)
+}

@@ -1,0 +1,196 @@
+// Package connector turns a source table's definition into a source and the formats that decode its records.
+//
+// A source's row is its physical columns, followed by the metadata that it asks for.
+package connector
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"merger/internal/decode"
+	"merger/internal/option"
+	"merger/internal/source"
+	"merger/internal/suggest"
+	"merger/schema"
+)
+
+// The connectors.
+const (
+	kafka       = "kafka"
+	upsertKafka = "upsert-kafka"
+	filesystem  = "filesystem"
+)
+
+// OwnOptions are merger's options of a source. A job may also SET them for all of its sources.
+var OwnOptions = []string{"merger.absent-field", "merger.on-error", "merger.schema-evolution", "merger.max-error-ratio"}
+
+// Definition is a source table.
+type Definition struct {
+	Fields     schema.Fields
+	PrimaryKey []string
+	// Metadata holds keys that MetadataType has accepted.
+	Metadata []string
+	Options  map[string]string
+}
+
+// Connector is a checked Definition.
+type Connector struct {
+	Source source.Config
+	// Sparse is set if a field that a record lacks keeps its stored value.
+	Sparse bool
+	// UpsertKey lists the key columns of an upsert source, whose records have no old values. It is nil for any other.
+	UpsertKey []int
+	// Unused lists the options that only Flink needs.
+	Unused []string
+
+	width      int
+	key, value part
+	metadata   []metadata
+}
+
+// part is the key or the value of a record.
+type part struct {
+	format *decode.Format
+	// columns says where the format's fields go in the row.
+	columns []int
+}
+
+// New checks a definition. Its errors are of type *option.Error.
+func New(d Definition) (*Connector, error) {
+	r := option.NewReader(d.Options)
+	name := r.Enum("connector", kafka, upsertKafka, filesystem)
+	if r.Err() != nil {
+		return nil, r.Err()
+	}
+	c := &Connector{width: len(d.Fields), Sparse: ReadOwnOptions(r)}
+	for _, key := range d.Metadata {
+		c.metadata = append(c.metadata, metadataOf(name)[key])
+	}
+	if name == filesystem {
+		if c.value = c.newPart(r, "format", "", d.Fields, d.Fields.Names(), ""); c.value.format != nil {
+			c.Source = source.NewFileConfig(r, c.value.format.Frame)
+		}
+	} else {
+		c.Source = source.NewKafkaConfig(r, name == upsertKafka)
+		c.readFormats(r, d, name == upsertKafka)
+	}
+	if err := c.sortOptions(r, d.Options); err != nil {
+		return nil, err
+	}
+	return c, r.Err()
+}
+
+// ReadOwnOptions checks merger's options of a source, and reports whether absent fields keep their values.
+func ReadOwnOptions(r *option.Reader) (sparse bool) {
+	const noDeadLetters = "remove it; a bad record then stops the job, unless the format has 'ignore-parse-errors'"
+	if r.Enum("merger.on-error", "fail", "dead-letter") != "fail" {
+		r.Fail("merger.on-error", noDeadLetters, "asks for dead letters, which are not supported")
+	}
+	if r.Has("merger.max-error-ratio") {
+		r.Fail("merger.max-error-ratio", noDeadLetters, "limits dead letters, which are not supported")
+	}
+	if r.Bool("merger.schema-evolution") {
+		r.Fail("merger.schema-evolution", "remove it, and declare every column", "is not supported")
+	}
+	return r.Enum("merger.absent-field", "null", "keep") == "keep"
+}
+
+// newPart reads the format of the named columns. In the record, their names lack namePrefix.
+func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, all schema.Fields, names []string, namePrefix string) part {
+	p := part{columns: all.Indexes(names)}
+	spec := decode.Spec{MarkNulls: c.Sparse}
+	for _, column := range p.columns {
+		f := all[column]
+		f.Name = strings.TrimPrefix(f.Name, namePrefix)
+		spec.Fields = append(spec.Fields, f)
+	}
+	p.format = decode.NewFormat(r, key, optionPrefix, spec)
+	return p
+}
+
+func (c *Connector) readFormats(r *option.Reader, d Definition, upsert bool) {
+	keyNames, valueNames := d.PrimaryKey, d.Fields.Names()
+	if !upsert {
+		keyNames = r.List("key.fields", ";")
+	}
+	prefix, exceptKey := r.String("key.fields-prefix", ""), r.Enum("value.fields-include", "ALL", "EXCEPT_KEY") != "ALL"
+	switch keyed := r.Has("key.format") || upsert; {
+	case upsert && len(keyNames) == 0:
+		r.Reject("add PRIMARY KEY (…) NOT ENFORCED with the columns of the record's key", "an upsert-kafka source needs a primary key")
+	case keyed && len(keyNames) == 0:
+		r.Fail("key.format", "list the key's columns in 'key.fields', with ; between them", "needs 'key.fields'")
+	case !keyed && len(keyNames) > 0:
+		r.Fail("key.fields", "add 'key.format' = 'json', or the format that the keys have", "needs 'key.format'")
+	case prefix != "" && !exceptKey:
+		r.Fail("key.fields-prefix", "add 'value.fields-include' = 'EXCEPT_KEY'", "needs the key's columns to be left out of the value")
+	case keyed:
+		c.readKey(r, d.Fields, keyNames, prefix)
+	}
+	if exceptKey {
+		valueNames = slices.DeleteFunc(valueNames, func(name string) bool { return slices.Contains(keyNames, name) })
+	}
+	if r.Has("value.format") && r.Has("format") {
+		r.Fail("format", "remove one of the two", "cannot be combined with 'value.format'")
+	}
+	if r.Has("value.format") || upsert {
+		c.value = c.newPart(r, "value.format", "value.", d.Fields, valueNames, "")
+	} else {
+		c.value = c.newPart(r, "format", "", d.Fields, valueNames, "")
+	}
+	if upsert {
+		if c.UpsertKey = c.key.columns; c.value.format != nil && c.value.format.Retracts {
+			r.Fail("value.format", "use 'connector' = 'kafka'", "is a change format, which upsert-kafka cannot take")
+		}
+	}
+}
+
+func (c *Connector) readKey(r *option.Reader, fields schema.Fields, names []string, prefix string) {
+	for _, name := range names {
+		if fields.Index(name) < 0 {
+			r.Fail("key.fields", suggest.Hint(name, fields.Names()), "names %s, which is not a physical column", name)
+			return
+		} else if !strings.HasPrefix(name, prefix) {
+			r.Fail("key.fields-prefix", "rename the column to "+prefix+name, "is not at the start of the key column %s", name)
+		}
+	}
+	if c.key = c.newPart(r, "key.format", "key.", fields, names, prefix); c.key.format != nil && c.key.format.Retracts {
+		r.Fail("key.format", "use json, csv or raw", "is a change format, which a key cannot have")
+	}
+}
+
+// flinkOnly are the prefixes of options that tune Flink or its Kafka client.
+var flinkOnly = []string{"properties.", "sink.", "scan.parallelism", "scan.watermark.", "source.report-statistics"}
+
+// sortOptions goes through the options that nothing has read. A misspelling comes first, since it may be what caused
+// the reader's own fault.
+func (c *Connector) sortOptions(r *option.Reader, options map[string]string) error {
+	asked := r.Asked()
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		if slices.Contains(asked, key) {
+			continue
+		}
+		closest := suggest.Closest(key, asked)
+		for _, prefix := range []string{"value.", "key."} {
+			if other, _ := strings.CutPrefix(key, prefix); slices.Contains(asked, prefix+key) {
+				closest = prefix + key
+			} else if slices.Contains(asked, other) {
+				closest = other
+			}
+		}
+		switch _, taken := options[closest]; {
+		case closest != "" && !taken:
+			return option.Errorf(key, "did you mean '"+closest+"'?", "is not an option of this source")
+		case slices.ContainsFunc(flinkOnly, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
+			c.Unused = append(c.Unused, key)
+		default:
+			r.Fail(key, "remove it; docs/options.md lists the options", "is not an option of this source")
+		}
+	}
+	return nil
+}
+
+// Retracts reports whether the source can carry updates and deletes.
+func (c *Connector) Retracts() bool { return c.value.format.Retracts || c.UpsertKey != nil }
+
+func (c *Connector) String() string { return c.Source.String() + " as " + c.value.format.Name }

@@ -1,0 +1,212 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/engine/lsm"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// cutsMax bounds the search for the earliest event that cannot be merged. Each cut folds the checkpoint again.
+const cutsMax = 200
+
+// writer commits the events of one table.
+type writer struct {
+	*Table
+	job         *Job
+	bufferBytes int64
+	// starts are the positions that the table had when this run claimed it.
+	starts map[streamKey]source.Position
+	// full receives when the buffer has no more room.
+	full chan struct{}
+
+	mu      sync.Mutex
+	emptied sync.Cond
+	pending pending
+	refused bool
+}
+
+// pending is events and the positions just after them.
+type pending struct {
+	events    *lsm.Buffer
+	positions map[streamKey]source.Position
+}
+
+func (j *Job) newWriter(t *Table) *writer {
+	w := &writer{
+		Table: t, job: j, bufferBytes: j.options.share(bufferShare, len(j.plan.Tables)),
+		starts: map[streamKey]source.Position{}, full: make(chan struct{}, 1),
+	}
+	w.emptied.L = &w.mu
+	w.take()
+	return w
+}
+
+func (w *writer) claim(ctx context.Context) error {
+	location := w.plan.Location()
+	err := w.Claim(ctx, func(progress checkpoint.Progress) (map[string][]source.Position, error) {
+		return w.job.Starts(ctx, location, progress)
+	})
+	if err != nil {
+		return err
+	}
+	for _, in := range w.job.inputs {
+		if in.feeds(location) {
+			in.writers = append(in.writers, w)
+			for _, p := range w.Progress().Sources[in.plan.Name].Positions {
+				w.starts[streamKey{in, p.Stream}] = p
+			}
+		}
+	}
+	w.log.Info("started", zap.Int64("snapshot", w.State().Snapshot.ID), zap.Int("streams", len(w.starts)))
+	return nil
+}
+
+// add buffers a batch that ends at a position. It waits while the buffer is full, which is what pauses fetching.
+func (w *writer) add(batch *lsm.Batch, key streamKey, end source.Position) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for !w.refused && w.pending.events.Bytes() >= w.bufferBytes {
+		w.emptied.Wait()
+	}
+	if w.refused {
+		return context.Canceled
+	}
+	w.pending.events.Add(batch)
+	if w.pending.positions[key] = end; w.pending.events.Bytes() >= w.bufferBytes {
+		select {
+		case w.full <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// refuse turns away all later batches.
+func (w *writer) refuse() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.refused = true
+	w.emptied.Broadcast()
+}
+
+func (w *writer) take() pending {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	select {
+	case <-w.full:
+	default:
+	}
+	taken := w.pending
+	w.pending = pending{&lsm.Buffer{}, map[streamKey]source.Position{}}
+	w.emptied.Broadcast()
+	return taken
+}
+
+// run commits until the sources have ended. Reading is done if they were stopped, and did not end by themselves.
+func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
+	ctx := context.WithoutCancel(reading)
+	interval := w.job.plan.CheckpointInterval
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		var err error
+		select {
+		case <-ended:
+			return w.finish(reading)
+		case <-w.full:
+			ticker.Reset(interval)
+			err = w.commit(ctx)
+		case <-ticker.C:
+			err = w.commit(ctx)
+		case <-w.sink.Finished():
+		}
+		if err == nil {
+			err = w.Maintain(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// finish also waits for the compactions that are due, or a job that is always short would never complete one.
+func (w *writer) finish(reading context.Context) error {
+	if err := w.commit(context.WithoutCancel(reading)); err != nil || reading.Err() != nil {
+		return err
+	}
+	if err := w.Compact(reading, sink.Due, nil); err != nil {
+		return unlessStopped(reading, err)
+	}
+	w.Expire(reading)
+	return nil
+}
+
+// commit publishes what is pending. If an event cannot be merged, it publishes all that came before it and then fails.
+func (w *writer) commit(ctx context.Context) error {
+	p := w.take()
+	defer p.events.Release()
+	var bad error
+	for range cutsMax {
+		err := w.publish(ctx, p)
+		fault, isEvent := errors.AsType[*sink.EventError](err)
+		if !isEvent {
+			return errors.Join(bad, err)
+		}
+		key := w.job.streams.key(fault.Origin.Stream)
+		bad = blame(key.input.plan, fmt.Errorf("%s: table %s: %w", key.Place(fault.Origin.Offset), w.plan.Name, fault))
+		if err := w.cut(ctx, p, key, fault.Origin); err != nil {
+			return errors.Join(bad, err)
+		}
+	}
+	return bad
+}
+
+// cut takes back a record and all that follows it in its stream. In a folder, that includes the later files.
+func (w *writer) cut(ctx context.Context, p pending, bad streamKey, origin value.Origin) (err error) {
+	from, committed := p.positions[bad], w.Progress().Sources[bad.input.plan.Name].Positions
+	if at := slices.IndexFunc(committed, from.SameStream); at >= 0 {
+		from = committed[at]
+	}
+	p.positions[bad], err = bad.input.Seek(ctx, from, origin.Offset)
+	p.events.Cut(origin)
+	for key := range p.positions {
+		if key.input == bad.input && key.Path > bad.Path {
+			p.events.Cut(value.Origin{Stream: w.job.streams.number(key)})
+			delete(p.positions, key)
+		}
+	}
+	return err
+}
+
+func (w *writer) publish(ctx context.Context, p pending) error {
+	if len(p.positions) == 0 {
+		return w.Refresh(ctx)
+	}
+	moved, started := map[string][]source.Position{}, time.Now()
+	for key, position := range p.positions {
+		moved[key.input.plan.Name] = append(moved[key.input.plan.Name], position)
+	}
+	if err := w.Commit(ctx, checkpoint.Checkpoint{Events: p.events, Positions: moved}); err != nil {
+		return err
+	}
+	w.log.Info("committed", zap.Int64("snapshot", w.State().Snapshot.ID), zap.Int64("events", p.events.Len()),
+		zap.Duration("took", time.Since(started)))
+	for _, in := range w.job.inputs {
+		// One table speaks for a source, or the group's offsets would jump back and forth.
+		if moved[in.plan.Name] != nil && in.writers[0] == w {
+			in.Announce(ctx, w.Progress().Sources[in.plan.Name].Positions)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/pipeline"
+)
+
+// Check says what a plan would do, and tries its sources against its tables' positions. It writes nothing.
+func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
+	for _, warning := range plan.Warnings {
+		r.Log.Warn(warning)
+	}
+	var report strings.Builder
+	defer func() {
+		_, writeErr := io.WriteString(r.Out, printable(report.String()))
+		err = errors.Join(err, writeErr)
+	}()
+	for _, step := range plan.Before {
+		if change, is := step.(*config.Change); is {
+			fmt.Fprintf(&report, "A run will %s.\n", change.What)
+		}
+	}
+	if plan.Job == nil {
+		report.WriteString("The script is valid. No INSERT reads a source, so there is no job.\n")
+		return nil
+	}
+	for _, table := range plan.Job.Tables {
+		describeTable(&report, plan.Job, table)
+	}
+	job, err := pipeline.Open(plan.Job, r.Options)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	report.WriteString("\n")
+	for _, table := range plan.Job.Tables {
+		if err := checkSources(ctx, &report, plan, job, table); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(&report, "\nThe job is valid, and commits every %s.\n", plan.Job.CheckpointInterval)
+	return nil
+}
+
+func describeTable(report *strings.Builder, job *config.Job, table *catalog.Table) {
+	fields, notes := table.Schema.Fields, table.Rules.OrderNotes()
+	fedBy := make([][]string, len(fields))
+	for _, source := range job.Sources {
+		for _, feed := range source.Feeds {
+			for _, o := range feed.Outputs {
+				if feed.Table != table || slices.Contains(fedBy[o.Column], source.Name) {
+					continue
+				}
+				if fedBy[o.Column] = append(fedBy[o.Column], source.Name); o.Volatile {
+					notes = append(notes, fields[o.Column].Name+": the clock, or chance")
+				}
+			}
+		}
+	}
+	fmt.Fprintf(report, "\nTable %s at %s\n", table.Name, table.Location())
+	columns := tabwriter.NewWriter(report, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(columns, "  COLUMN\tTYPE\tMERGED AS\tFED BY")
+	for i, f := range fields {
+		if fedBy[i] == nil {
+			fedBy[i] = []string{"nothing"}
+		}
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\t%s\n", f.Name, f.Type.Nullable(), table.Rules.Describe(i), strings.Join(fedBy[i], ", "))
+	}
+	if _ = columns.Flush(); len(notes) > 0 {
+		fmt.Fprintf(report, "  The order of arrival can show in\n    %s\n", strings.Join(notes, "\n    "))
+	}
+}
+
+func checkSources(ctx context.Context, report *strings.Builder, plan *config.Plan, job *pipeline.Job, table *catalog.Table) error {
+	snapshot, err := table.LatestSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(plan.Before, func(step config.Step) bool {
+		change, is := step.(*config.Change)
+		return is && change.Drops == table.Location()
+	}) {
+		snapshot = nil
+	}
+	progress, err := checkpoint.ReadProgress(table.Table, snapshot)
+	if err != nil {
+		return err
+	}
+	starts, err := job.Starts(ctx, table.Location(), progress)
+	if err != nil {
+		return err
+	}
+	for _, source := range plan.Job.Sources {
+		positions, feeds := starts[source.Name]
+		from := "from its start setting"
+		if _, known := progress.Sources[source.Name]; known {
+			from = fmt.Sprint("on from snapshot ", snapshot.ID)
+		}
+		if feeds {
+			fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, count(int64(len(positions)), "stream"), from)
+		}
+	}
+	return progress.CheckNames(starts)
+}

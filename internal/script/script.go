@@ -1,0 +1,90 @@
+// Package script carries out a plan: its changes of the catalog, its statements and its job.
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"go.uber.org/zap"
+
+	"merger/config"
+	"merger/internal/pipeline"
+)
+
+// Runner runs plans.
+type Runner struct {
+	pipeline.Options
+	// Out takes the results of queries, in Format.
+	Out    io.Writer
+	Format Format
+	// Restartable applies each INSERT of values only once to its table, as a job file that is run again needs.
+	Restartable bool
+	// Watch, if set, is told of the job, and returns what to call when it has ended.
+	Watch func(*pipeline.Job) (stop func())
+}
+
+// Run runs a plan. When ctx is done, a job commits and returns nil.
+func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
+	for _, warning := range plan.Warnings {
+		r.Log.Warn(warning)
+	}
+	if err := r.steps(ctx, plan.Before); err != nil || plan.Job == nil {
+		return err
+	}
+	if err := r.job(ctx, plan.Job); err != nil || ctx.Err() != nil {
+		return err
+	}
+	return r.steps(ctx, plan.After)
+}
+
+func (r *Runner) job(ctx context.Context, plan *config.Job) error {
+	job, err := pipeline.Open(plan, r.Options)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	if r.Watch != nil {
+		defer r.Watch(job)()
+	}
+	return job.Run(ctx)
+}
+
+func (r *Runner) steps(ctx context.Context, steps []config.Step) error {
+	for _, step := range steps {
+		err := ctx.Err()
+		if err == nil {
+			err = r.step(ctx, step)
+		}
+		if errors.Is(err, context.Canceled) {
+			return fmt.Errorf("%s: interrupted; the statements before this one have taken effect", step.Position())
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", step.Position(), err)
+		}
+	}
+	return nil
+}
+
+func (r *Runner) step(ctx context.Context, step config.Step) error {
+	switch s := step.(type) {
+	case *config.Change:
+		r.Log.Info(s.What)
+		return s.Apply(ctx)
+	case *config.Query:
+		return r.query(ctx, s)
+	case *config.Values:
+		return r.insert(ctx, s)
+	case *config.Modify:
+		return r.modify(ctx, s)
+	case *config.Compact:
+		return r.compact(ctx, s)
+	case *config.Expire:
+		return r.expire(ctx, s)
+	}
+	panic(fmt.Sprintf("unknown step %T", step))
+}
+
+func (r *Runner) logChange(what string, table string, fields ...zap.Field) {
+	r.Log.Info(what, append([]zap.Field{zap.String("table", table)}, fields...)...)
+}

@@ -16,6 +16,7 @@ import (
 
 	"merger/engine/seqgroup"
 	"merger/internal/option"
+	"merger/internal/sketch"
 	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
@@ -63,6 +64,10 @@ var builders = map[string]builder{
 	"merge_map_with_keytime": {"a MAP whose values are ROWs of two or more fields", buildKeytime},
 	"nested_update":          {"an ARRAY of ROW", buildNestedUpdate},
 	"nested_partial_update":  {"an ARRAY of ROW", buildNestedPartialUpdate},
+	"rbm32":                  {"BYTES", buildUnion(sketch.Roaring32, "RoaringBitmap", "")},
+	"rbm64":                  {"BYTES", buildUnion(sketch.Roaring64, "Roaring64Bitmap", "")},
+	"hll_sketch":             {"BYTES", buildUnion(sketch.HLL, "HLL sketch", "the sketch's bytes, and its estimate within its error")},
+	"theta_sketch":           {"BYTES", buildUnion(sketch.Theta, "compact theta sketch", "")},
 }
 
 // Spec says how a column is aggregated.

@@ -1,0 +1,102 @@
+// Package sketch unites the serialised bitmaps and sketches of Paimon's aggregate functions, in bytes that Java reads.
+package sketch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/datasketches-go/hll"
+	"github.com/apache/datasketches-go/theta"
+)
+
+// Union unites one or more serialised sets.
+type Union func(sets ...[]byte) ([]byte, error)
+
+// The unions.
+var (
+	Roaring32 = guarded(uniteRoaring32)
+	Roaring64 = guarded(uniteRoaring64)
+	HLL       = guarded(uniteHLL)
+	Theta     = guarded(uniteTheta)
+)
+
+// guarded turns a library's panic on damaged bytes into an error.
+func guarded(unite Union) Union {
+	return func(sets ...[]byte) (united []byte, err error) {
+		defer func() {
+			if caught := recover(); caught != nil {
+				united, err = nil, fmt.Errorf("%v", caught)
+			}
+		}()
+		return unite(sets...)
+	}
+}
+
+func uniteRoaring32(sets ...[]byte) ([]byte, error) {
+	all := roaring.New()
+	for _, data := range sets {
+		set := roaring.New()
+		if _, err := set.ReadFrom(bytes.NewReader(data)); err != nil {
+			return nil, err
+		}
+		// Java may leave runs that would be smaller as an array.
+		if err := set.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+			return nil, err
+		}
+		all.Or(set)
+	}
+	all.RunOptimize()
+	return all.ToBytes()
+}
+
+// uniteHLL starts from the last set, whose precision Paimon takes as the limit.
+func uniteHLL(sets ...[]byte) ([]byte, error) {
+	last := len(sets) - 1
+	union, err := hll.NewUnionFromSlice(sets[last])
+	if err != nil {
+		return nil, err
+	}
+	for _, data := range sets[:last] {
+		set, err := hll.NewHllSketchFromSlice(data, true)
+		if err != nil {
+			return nil, err
+		}
+		if err := union.UpdateSketch(set); err != nil {
+			return nil, err
+		}
+	}
+	united, err := union.GetResult(hll.TgtHllTypeHll4)
+	if err != nil {
+		return nil, err
+	}
+	return united.ToCompactSlice()
+}
+
+func uniteTheta(sets ...[]byte) ([]byte, error) {
+	union, err := theta.NewUnion()
+	if err != nil {
+		return nil, err
+	}
+	for _, data := range sets {
+		set, err := theta.WrapCompactSketch(data, theta.DefaultSeed)
+		if err != nil {
+			return nil, err
+		}
+		if err := union.Update(set); err != nil {
+			return nil, err
+		}
+	}
+	united, err := union.OrderedResult()
+	if err != nil {
+		return nil, err
+	}
+	data, err := united.MarshalBinary()
+	// Java fills an unused field of the longer headers with 1.0. Doing likewise keeps the bytes equal.
+	if err == nil && data[0] > 1 {
+		le.PutUint32(data[12:], math.Float32bits(1))
+	}
+	return data, err
+}

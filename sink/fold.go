@@ -15,13 +15,18 @@ import (
 // cancelCheckRows is how often long loops look at their context.
 const cancelCheckRows = 4096
 
+// A bucket's local rows are rewritten whole if a checkpoint touches one in rewriteShare, and at least rewriteKeysMin.
+const (
+	rewriteShare   = 3
+	rewriteKeysMin = 1024
+)
+
 // ErrCrowded says that a bucket must be compacted before it takes another run.
 var ErrCrowded = errors.New("a bucket has no free level")
 
 // bucketFold is one checkpoint's pass over one bucket, in key order.
 type bucketFold struct {
 	folder *partialupdate.Folder
-	lookup *lsm.Lookup
 	rows   *lsm.Rows
 	run    *paimon.RunWriter
 	// changelog is nil unless the table has one. Then before holds the row as it was.
@@ -48,13 +53,9 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	if err := s.catchUp(ctx, bucket, vectors); err != nil {
 		return nil, err
 	}
-	lookup, err := s.store.NewLookup(bucket.ID)
-	if err != nil {
-		return nil, err
-	}
 	width := len(s.table.Schema.Fields)
 	f := &bucketFold{
-		folder: s.rules.NewFolder(), lookup: lookup, rows: s.store.NewRows(bucket.ID),
+		folder: s.rules.NewFolder(), rows: s.store.NewRows(bucket.ID),
 		run: s.table.NewRunWriter(bucket.ID, paimon.ForChanges, level, s.rowGroupBytes),
 		row: value.Row{Values: make([]value.Value, width)}, before: value.Row{Values: make([]value.Value, width)},
 		nextSequence: bucket.MaxSequence() + 1, horizonMillis: math.MaxInt64, vectors: vectors,
@@ -65,7 +66,11 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 		defer f.changelog.Abort(ctx)
 	}
 	c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors}, rows: f.rows}
-	err = errors.Join(f.foldAll(ctx, buffer.Sorted(bucket.ID, width)), lookup.Close())
+	events := buffer.Sorted(bucket.ID, width)
+	if events.Keys >= max(rewriteKeysMin, bucket.VisibleRows()/rewriteShare) {
+		f.rows.Rewrite()
+	}
+	err = f.foldAll(ctx, events)
 	if err == nil && f.nextSequence > bucket.MaxSequence()+1 {
 		if err = s.finishFold(ctx, f, c); err == nil {
 			return c, nil
@@ -100,7 +105,7 @@ func (f *bucketFold) foldAll(ctx context.Context, events *lsm.Events) error {
 
 func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events) error {
 	row := &f.row
-	found, err := f.lookup.Find(key, row)
+	found, err := f.rows.Find(key, row)
 	if err != nil {
 		return err
 	}
@@ -124,7 +129,7 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 	row.Sequence = f.nextSequence
 	changed := wasVisible
 	if row.Kind != value.Delete || !f.folder.Forgettable(row, math.MinInt64) {
-		changed, err = f.rows.Set(key, row, f.lookup)
+		changed, err = f.rows.Set(key, row)
 	} else if wasVisible {
 		err = f.rows.Delete(key)
 	}

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -121,22 +120,18 @@ func (s *Sink) applyCompaction(c *compaction) error {
 	if err != nil {
 		return err
 	}
-	lookup, err := s.store.NewLookup(c.id)
-	if err != nil {
-		return err
-	}
 	rows, row := s.store.NewRows(c.id), value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
 	defer rows.Discard()
 	for _, t := range c.expired {
-		found, err := lookup.Find(t.key, &row)
+		found, err := rows.Find(t.key, &row)
 		if found && row.Sequence == t.sequence {
 			err = rows.Delete(t.key)
 		}
 		if err != nil {
-			return errors.Join(err, lookup.Close())
+			return err
 		}
 	}
-	if err := errors.Join(lookup.Close(), rows.Seal(mark)); err != nil {
+	if err := rows.Seal(mark); err != nil {
 		return err
 	}
 	return rows.Apply()

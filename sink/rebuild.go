@@ -40,7 +40,7 @@ func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimo
 		if row.Kind == value.Delete && folder.Forgettable(row, math.MinInt64) {
 			return rows.Delete(key)
 		}
-		_, err := rows.Set(key, row, nil)
+		_, err := rows.Set(key, row)
 		return err
 	})
 	if err != nil {

@@ -113,7 +113,8 @@ func (b *Buffer) Release() {
 }
 
 // sort orders events by key and then by arrival, eight bytes of the key at a time. The pairs' keys stay as they were.
-func (b *Buffer) sort(refs, scratch []radix.Pair, depth int) {
+// It returns the number of distinct keys.
+func (b *Buffer) sort(refs, scratch []radix.Pair, depth int) (keys int64) {
 	radix.Sort(refs, scratch)
 	for start, end := 0, 0; start < len(refs); start = end {
 		prefix := refs[start].Key
@@ -122,17 +123,19 @@ func (b *Buffer) sort(refs, scratch []radix.Pair, depth int) {
 		}
 		tied := refs[start:end]
 		if len(tied) == 1 || !b.differ(tied, depth+8) {
+			keys++
 			continue
 		}
 		for i := range tied {
 			key, _ := cutSized(b.at(tied[i].Ref))
 			tied[i].Key = window(key, depth+8)
 		}
-		b.sort(tied, scratch, depth+8)
+		keys += b.sort(tied, scratch, depth+8)
 		for i := range tied {
 			tied[i].Key = prefix
 		}
 	}
+	return keys
 }
 
 // differ reports whether keys that agree up to depth are not all the same.
@@ -147,6 +150,9 @@ func (b *Buffer) differ(refs []radix.Pair, depth int) bool {
 
 // Events walks one bucket's events by key, and within a key by arrival.
 type Events struct {
+	// Keys is the number of distinct keys.
+	Keys int64
+
 	buffer *Buffer
 	refs   []radix.Pair
 	key    []byte
@@ -157,8 +163,8 @@ type Events struct {
 // Sorted returns a bucket's events, as rows of the given width.
 func (b *Buffer) Sorted(id paimon.BucketID, columns int) *Events {
 	refs := *b.buckets[id]
-	b.sort(refs, make([]radix.Pair, len(refs)), 0)
-	return &Events{buffer: b, refs: refs, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
+	keys := b.sort(refs, make([]radix.Pair, len(refs)), 0)
+	return &Events{Keys: keys, buffer: b, refs: refs, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
 }
 
 // NextKey moves to the next key, once Next has returned all events of the current one. It returns nil at the end.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -49,84 +48,88 @@ func (s *Store) Drop(id paimon.BucketID) error {
 	return s.wrap(s.db.DeleteRange(bucketKey(id, rowSection), bucketKey(id, endSection), pebble.NoSync))
 }
 
-// Lookup finds the rows of one bucket, for keys that come in rising order.
-type Lookup struct {
-	store    *Store
-	iterator *pebble.Iterator
-	key      []byte
-	prefix   int
-	started  bool
-	// content is the row last found, without its sequence number.
-	content []byte
-}
-
-// NewLookup returns a Lookup, which must be closed.
-func (s *Store) NewLookup(id paimon.BucketID) (*Lookup, error) {
-	lower := bucketKey(id, rowSection)
-	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: bucketKey(id, markSection)})
-	return &Lookup{store: s, iterator: iterator, key: slices.Clone(lower), prefix: len(lower)}, s.wrap(err)
-}
-
-// Find reads a key's row, whose strings are good until the next call.
-func (l *Lookup) Find(key []byte, row *value.Row) (bool, error) {
-	l.key, l.content = append(l.key[:l.prefix], key...), nil
-	if !l.seek() {
-		return false, l.store.wrap(l.iterator.Error())
-	}
-	data, err := l.iterator.ValueAndErr()
-	if err != nil {
-		return false, l.store.wrap(err)
-	}
-	sequence, n := binary.Uvarint(data)
-	l.content = data[n:]
-	hidden, cells := cutSized(l.content[1:])
-	row.Sequence, row.Kind, row.Hidden = int64(sequence), value.Kind(l.content[0]), value.View(hidden)
-	if !value.DecodeCells(cells, row.Values) {
-		return false, l.store.wrap(errDamaged)
-	}
-	return true, nil
-}
-
-func (l *Lookup) seek() bool {
-	it := l.iterator
-	for steps := 0; l.started && steps <= stepsBeforeSeek; steps++ {
-		if !it.Valid() {
-			return false
-		}
-		if order := bytes.Compare(it.Key(), l.key); order >= 0 {
-			return order == 0
-		}
-		it.Next()
-	}
-	l.started = true
-	return it.SeekGE(l.key) && bytes.Equal(it.Key(), l.key)
-}
-
-// Close ends the lookups.
-func (l *Lookup) Close() error { return l.store.wrap(l.iterator.Close()) }
-
-// Rows is a change to the rows of one bucket, with keys in rising order. It has no effect until it is applied.
+// Rows reads and changes the rows of one bucket, with keys in rising order. It has no effect until it is applied, and
+// must be applied or discarded.
 type Rows struct {
 	update
 	id     paimon.BucketID
 	key    []byte
 	prefix int
 	data   []byte
+
+	// stored is opened by the first Find.
+	stored *pebble.Iterator
+	// found is the row at the iterator without its sequence number, if Find has just returned it.
+	found []byte
+	// superseded is set if the row at the iterator has been set or deleted.
+	superseded bool
 }
 
-// NewRows starts a change, which must be applied or discarded.
+// NewRows starts a change.
 func (s *Store) NewRows(id paimon.BucketID) *Rows {
 	key := bucketKey(id, rowSection)
 	return &Rows{update: s.newUpdate(), id: id, key: key, prefix: len(key)}
 }
 
-// Set stores a row. If it is no different from the one that found has just read, Set reports false and stores nothing.
-func (r *Rows) Set(key []byte, row *value.Row, found *Lookup) (bool, error) {
+// Rewrite makes a new change replace the whole bucket, copying the rows that it leaves alone. That is cheaper than
+// Pebble's compactions if it touches many of them. Every Set and Delete must then follow a Find of its key.
+func (r *Rows) Rewrite() {
+	r.replaces = pebble.KeyRange{Start: bucketKey(r.id, rowSection), End: bucketKey(r.id, endSection)}
+}
+
+// Find reads a key's row, whose strings are good until the next Find.
+func (r *Rows) Find(key []byte, row *value.Row) (bool, error) {
+	r.key, r.found = append(r.key[:r.prefix], key...), nil
+	if err := r.seek(r.key); err != nil || !r.stored.Valid() || !bytes.Equal(r.stored.Key(), r.key) {
+		return false, r.store.wrap(err)
+	}
+	data, err := r.stored.ValueAndErr()
+	if err != nil {
+		return false, r.store.wrap(err)
+	}
+	sequence, n := binary.Uvarint(data)
+	r.found = data[n:]
+	hidden, cells := cutSized(r.found[1:])
+	row.Sequence, row.Kind, row.Hidden = int64(sequence), value.Kind(r.found[0]), value.View(hidden)
+	if !value.DecodeCells(cells, row.Values) {
+		return false, r.store.wrap(errDamaged)
+	}
+	return true, nil
+}
+
+// seek moves to the first stored row that is not below key.
+func (r *Rows) seek(key []byte) (err error) {
+	rewrites := r.replaces.Valid()
+	if r.stored == nil {
+		r.stored, err = r.store.db.NewIter(&pebble.IterOptions{LowerBound: bucketKey(r.id, rowSection), UpperBound: bucketKey(r.id, markSection)})
+		if err != nil {
+			return err
+		}
+		r.stored.First()
+	}
+	it := r.stored
+	for steps := 0; it.Valid() && bytes.Compare(it.Key(), key) < 0; steps++ {
+		if rewrites && !r.superseded {
+			data, err := it.ValueAndErr()
+			if err := errors.Join(err, r.put(it.Key(), data)); err != nil {
+				return err
+			}
+		}
+		if r.superseded = false; rewrites || steps < stepsBeforeSeek {
+			it.Next()
+		} else {
+			it.SeekGE(key)
+		}
+	}
+	return it.Error()
+}
+
+// Set stores a row. If it is no different from the one just found, Set reports false and stores nothing.
+func (r *Rows) Set(key []byte, row *value.Row) (bool, error) {
 	data := binary.AppendUvarint(r.data[:0], uint64(row.Sequence))
 	content := len(data)
 	data = append(binary.AppendUvarint(append(data, byte(row.Kind)), uint64(len(row.Hidden))), row.Hidden...)
-	r.data = value.AppendCells(data, row.Values)
-	if found != nil && bytes.Equal(found.content, r.data[content:]) {
+	if r.data = value.AppendCells(data, row.Values); bytes.Equal(r.found, r.data[content:]) {
 		return false, nil
 	}
 	return true, r.write(key, r.data)
@@ -136,17 +139,35 @@ func (r *Rows) Set(key []byte, row *value.Row, found *Lookup) (bool, error) {
 func (r *Rows) Delete(key []byte) error { return r.write(key, nil) }
 
 func (r *Rows) write(key, data []byte) error {
-	r.key = append(r.key[:r.prefix], key...)
+	r.key, r.superseded = append(r.key[:r.prefix], key...), r.superseded || r.found != nil
+	if data == nil && r.replaces.Valid() {
+		return nil
+	}
 	return r.store.wrap(r.put(r.key, data))
 }
 
 // Seal ends the change, which brings the bucket up to the sequence number mark.
-func (r *Rows) Seal(mark int64) error {
-	if err := r.put(bucketKey(r.id, markSection), binary.AppendVarint(nil, mark)); err != nil {
-		return r.store.wrap(err)
+func (r *Rows) Seal(mark int64) (err error) {
+	markKey := bucketKey(r.id, markSection)
+	if r.replaces.Valid() {
+		err = r.seek(markKey)
 	}
-	return r.store.wrap(r.finishTable())
+	return r.store.wrap(errors.Join(err, r.closeStored(), r.put(markKey, binary.AppendVarint(nil, mark)), r.finishTable()))
+}
+
+func (r *Rows) closeStored() error {
+	stored := r.stored
+	if r.stored = nil; stored == nil {
+		return nil
+	}
+	return stored.Close()
 }
 
 // Apply makes a sealed change take effect, rows and mark together.
 func (r *Rows) Apply() error { return r.apply() }
+
+// Discard drops a change that was not applied.
+func (r *Rows) Discard() {
+	_ = r.closeStored() // Find has reported its error.
+	r.update.Discard()
+}

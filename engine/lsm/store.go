@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -67,7 +68,7 @@ func pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Options {
 	}
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	o.Experimental.ReadSamplingMultiplier = -1
-	o.Levels[0].BlockSize = 16 << 10
+	o.Levels[0].BlockSize = 32 << 10
 	o.TargetFileSizes[0] = 32 << 20
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	o.EnsureDefaults()
@@ -84,8 +85,22 @@ func (s *Store) open() (err error) {
 	if err := errors.Join(os.RemoveAll(s.path("staging")), os.MkdirAll(s.path("staging"), 0o700)); err != nil {
 		return err
 	}
-	s.db, err = pebble.Open(s.path("rows"), s.options)
-	return err
+	if s.db, err = pebble.Open(s.path("rows"), s.options); err != nil {
+		return err
+	}
+	return s.checkAfterReboot()
+}
+
+// checkAfterReboot reads every block against its checksum, unless the machine is known to have stayed up.
+func (s *Store) checkAfterReboot() error {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if checked, _ := os.ReadFile(s.path("boot")); len(boot) > 0 && bytes.Equal(boot, checked) {
+		return nil
+	}
+	if err := s.db.CheckLevels(nil); err != nil {
+		return err
+	}
+	return os.WriteFile(s.path("boot"), boot, 0o600)
 }
 
 // Reset empties the store. Nothing else may be using it.

@@ -1,14 +1,14 @@
 package lsm
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -24,6 +24,8 @@ type update struct {
 	table  *sstable.Writer
 	tables []string
 	bytes  int
+	// replaces, if valid, is a range of keys that the update takes the place of.
+	replaces pebble.KeyRange
 }
 
 func (s *Store) newUpdate() update { return update{store: s, batch: s.db.NewBatch()} }
@@ -31,7 +33,7 @@ func (s *Store) newUpdate() update { return update{store: s, batch: s.db.NewBatc
 // put sets a key, or deletes it if data is nil.
 func (u *update) put(key, data []byte) error {
 	u.bytes += len(key) + len(data)
-	if u.batch != nil && u.bytes > batchBytesMax {
+	if u.batch != nil && (u.bytes > batchBytesMax || u.replaces.Valid()) {
 		if err := u.spill(); err != nil {
 			return err
 		}
@@ -74,13 +76,11 @@ func (u *update) nextTable() error {
 	}
 	s := u.store
 	path := s.path(fmt.Sprintf("staging/%d.sst", s.staged.Add(1)))
-	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	// Writing back as we go leaves little for the final sync to wait for.
-	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
-	u.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	u.table = sstable.NewWriter(tableFile{bufio.NewWriterSize(file, 256<<10), file}, s.options.MakeWriterOptions(0, s.db.TableFormat()))
 	u.tables, u.bytes = append(u.tables, path), 0
 	return nil
 }
@@ -102,6 +102,10 @@ func (u *update) apply() error {
 	if err := u.finishTable(); err != nil {
 		return u.store.wrap(err)
 	}
+	if u.replaces.Valid() {
+		_, err := u.store.db.IngestAndExcise(context.Background(), u.tables, nil, nil, u.replaces)
+		return u.store.wrap(err)
+	}
 	return u.store.wrap(u.store.db.Ingest(context.Background(), u.tables))
 }
 
@@ -116,3 +120,19 @@ func (u *update) Discard() {
 	}
 	u.batch, u.tables = nil, nil
 }
+
+// tableFile is a sorted file in the making. It is never synced: most are replaced before the kernel would write them
+// out, and Open looks for what a power cut has damaged.
+type tableFile struct {
+	buffer *bufio.Writer
+	file   *os.File
+}
+
+func (f tableFile) Write(p []byte) error {
+	_, err := f.buffer.Write(p)
+	return err
+}
+
+func (f tableFile) Finish() error { return errors.Join(f.buffer.Flush(), f.file.Close()) }
+
+func (f tableFile) Abort() { _ = f.file.Close() }

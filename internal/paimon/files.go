@@ -76,7 +76,7 @@ type RunWriter struct {
 
 // NewRunWriter returns a RunWriter that buffers about bufferBytes.
 func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBytes int64) *RunWriter {
-	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes}
+	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey}
 	return &RunWriter{table: t, id: id, purpose: purpose, level: level, options: options}
 }
 

@@ -75,6 +75,15 @@ func (b *Bucket) Masked() map[string]int64 {
 	return counts
 }
 
+// VisibleRows returns the number of rows that are not masked.
+func (b *Bucket) VisibleRows() (rows int64) {
+	masked := b.Masked()
+	for _, f := range b.Files {
+		rows += f.Rows - masked[f.Name]
+	}
+	return rows
+}
+
 // Same reports whether two versions of a bucket have the same files, levels and vectors.
 func (b *Bucket) Same(other *Bucket) bool {
 	return b.Vectors.name() == other.Vectors.name() &&

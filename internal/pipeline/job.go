@@ -33,13 +33,15 @@ type Options struct {
 	Log           *zap.Logger
 }
 
-// The shares of the memory budget, in percent. A table has two buffers while it commits. The rest is the garbage
-// collector's room.
+// The shares of the memory budget, in percent. The rest is the garbage collector's room.
 const (
-	bufferShare = 22
-	fetchShare  = 10
-	stateShare  = 8
-	writerShare = 12
+	// A larger checkpoint touches each row more often, and writes it only once. So one buffer may take most of what is
+	// set aside for events, and the next one has only the remainder while the first is committed.
+	eventShare  = 62
+	bufferShare = 54
+	fetchShare  = 5
+	stateShare  = 5
+	writerShare = 8
 )
 
 func (o Options) share(percent int64, among int) int64 {

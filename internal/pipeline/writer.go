@@ -23,8 +23,9 @@ const cutsMax = 200
 // writer commits the events of one table.
 type writer struct {
 	*Table
-	job         *Job
-	bufferBytes int64
+	job *Job
+	// bufferBytes bounds one buffer, and eventBytes both.
+	bufferBytes, eventBytes int64
 	// starts are the positions that the table had when this run claimed it.
 	starts map[streamKey]source.Position
 	// full receives when the buffer has no more room.
@@ -33,7 +34,9 @@ type writer struct {
 	mu      sync.Mutex
 	emptied sync.Cond
 	pending pending
-	refused bool
+	// committingBytes is the size of the buffer that has been taken.
+	committingBytes int64
+	refused         bool
 }
 
 // pending is events and the positions just after them.
@@ -42,13 +45,15 @@ type pending struct {
 	positions map[streamKey]source.Position
 }
 
+func newPending() pending { return pending{&lsm.Buffer{}, map[streamKey]source.Position{}} }
+
 func (j *Job) newWriter(t *Table) *writer {
 	w := &writer{
-		Table: t, job: j, bufferBytes: j.options.share(bufferShare, len(j.plan.Tables)),
+		Table: t, job: j, bufferBytes: j.options.share(bufferShare, len(j.plan.Tables)), eventBytes: j.options.share(eventShare, len(j.plan.Tables)),
 		starts: map[streamKey]source.Position{}, full: make(chan struct{}, 1),
 	}
 	w.emptied.L = &w.mu
-	w.take()
+	w.pending = newPending()
 	return w
 }
 
@@ -76,7 +81,7 @@ func (w *writer) claim(ctx context.Context) error {
 func (w *writer) add(batch *lsm.Batch, key streamKey, end source.Position) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for !w.refused && w.pending.events.Bytes() >= w.bufferBytes {
+	for !w.refused && w.pending.events.Bytes() >= min(w.bufferBytes, max(1, w.eventBytes-w.committingBytes)) {
 		w.emptied.Wait()
 	}
 	if w.refused {
@@ -108,9 +113,17 @@ func (w *writer) take() pending {
 	default:
 	}
 	taken := w.pending
-	w.pending = pending{&lsm.Buffer{}, map[streamKey]source.Position{}}
+	w.pending, w.committingBytes = newPending(), taken.events.Bytes()
 	w.emptied.Broadcast()
 	return taken
+}
+
+func (w *writer) release(p pending) {
+	p.events.Release()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.committingBytes = 0
+	w.emptied.Broadcast()
 }
 
 // run commits until the sources have ended. Reading is done if they were stopped, and did not end by themselves.
@@ -155,7 +168,7 @@ func (w *writer) finish(reading context.Context) error {
 // commit publishes what is pending. If an event cannot be merged, it publishes all that came before it and then fails.
 func (w *writer) commit(ctx context.Context) error {
 	p := w.take()
-	defer p.events.Release()
+	defer w.release(p)
 	var bad error
 	for range cutsMax {
 		err := w.publish(ctx, p)

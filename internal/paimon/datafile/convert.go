@@ -1,8 +1,10 @@
 package datafile
 
 import (
+	"encoding/binary"
+	"math"
+
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/deprecated"
 
 	"merger/internal/value"
 	"merger/schema"
@@ -11,14 +13,15 @@ import (
 // form is how Paimon stores an atomic type.
 type form uint8
 
+// Up to asDouble a value is all in its N, and up to asMicros in one number.
 const (
 	asInt64 form = iota
 	asInt32
-	asBytes
-	asDouble
-	asFloat
 	asBoolean
+	asFloat
+	asDouble
 	asMicros
+	asBytes
 	asInt96
 	asFixed
 )
@@ -50,29 +53,34 @@ func formOf(t *schema.Type) form {
 // fixedBytes returns the fewest bytes that hold a decimal of the given precision, with its sign.
 func fixedBytes(precision int) int { return value.BigPow10(precision).BitLen()/8 + 1 }
 
-// toParquet converts a value of an atomic type. NULL gives the type's zero.
-func toParquet(f form, t *schema.Type, v value.Value) parquet.Value {
+func micros(v value.Value) int64 { return v.N*1000 + int64(v.Nanos)/1000 }
+
+func fromMicros(n int64) value.Value {
+	millis, rest := value.FloorDiv(n, 1000)
+	return value.Value{N: millis, Nanos: int32(rest * 1000), Valid: true}
+}
+
+// appendPlain appends one value in Parquet's PLAIN encoding, a string without its length. NULL gives the type's zero.
+func appendPlain(dst []byte, f form, t *schema.Type, v value.Value) []byte {
+	le := binary.LittleEndian
 	switch f {
-	case asInt64:
-		return parquet.Int64Value(v.N)
+	case asInt64, asDouble:
+		return le.AppendUint64(dst, uint64(v.N))
 	case asInt32:
-		return parquet.Int32Value(int32(v.N))
-	case asBytes:
-		return parquet.ByteArrayValue(value.Bytes(v.S))
-	case asDouble:
-		return parquet.DoubleValue(v.Float())
+		return le.AppendUint32(dst, uint32(v.N))
 	case asFloat:
-		return parquet.FloatValue(float32(v.Float()))
+		return le.AppendUint32(dst, math.Float32bits(float32(v.Float())))
 	case asBoolean:
-		return parquet.BooleanValue(v.True())
+		return append(dst, byte(v.N))
 	case asMicros:
-		return parquet.Int64Value(v.N*1000 + int64(v.Nanos)/1000)
+		return le.AppendUint64(dst, uint64(micros(v)))
+	case asBytes:
+		return append(dst, v.S...)
 	case asInt96:
 		days, millis := value.FloorDiv(v.N, value.MillisPerDay)
-		nanos := millis*1e6 + int64(v.Nanos)
-		return parquet.Int96Value(deprecated.Int96{uint32(nanos), uint32(nanos >> 32), uint32(days + julianDayOf1970)})
+		return le.AppendUint32(le.AppendUint64(dst, uint64(millis*1e6+int64(v.Nanos))), uint32(days+julianDayOf1970))
 	}
-	return parquet.FixedLenByteArrayValue(v.AppendWide(nil)[value.WideBytes-fixedBytes(t.Precision):])
+	return append(dst, v.AppendWide(make([]byte, 0, value.WideBytes))[value.WideBytes-fixedBytes(t.Precision):]...)
 }
 
 // fromParquet converts a value that is not null. Bytes are not copied.
@@ -91,8 +99,7 @@ func fromParquet(f form, p parquet.Value) value.Value {
 	case asBoolean:
 		return value.Bool(p.Boolean())
 	case asMicros:
-		millis, micros := value.FloorDiv(p.Int64(), 1000)
-		return value.Value{N: millis, Nanos: int32(micros * 1000), Valid: true}
+		return fromMicros(p.Int64())
 	case asInt96:
 		words := p.Int96()
 		days, nanos := int64(int32(words[2]))-julianDayOf1970, int64(words[1])<<32|int64(words[0])

@@ -1,7 +1,7 @@
 // Package datafile reads and writes the Parquet files of a Paimon key table.
 //
 // A file has _SEQUENCE_NUMBER, _VALUE_KIND, the table's columns and _MERGER_STATE. Paimon's _KEY_ copies are left out,
-// since no reader opens them. Every encoding is spelt out, because Paimon misreads parquet-go's defaults.
+// since no reader opens them. Pages are of version 1, PLAIN or with a dictionary, which every reader gets right.
 package datafile
 
 import (
@@ -52,19 +52,18 @@ var codecs = map[string]compress.Codec{
 	"none": &parquet.Uncompressed, "uncompressed": &parquet.Uncompressed,
 }
 
-// fileSchema lays out columns. Those for which dictionary is true get one.
-func fileSchema(fields []schema.Field, dictionary []bool) *parquet.Schema {
+func fileSchema(fields []schema.Field) *parquet.Schema {
 	var root group
 	for i := range fields {
 		f := &fields[i]
-		root.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0, dictionary[i]))
+		root.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0))
 	}
 	return parquet.NewSchema("paimon_schema", root)
 }
 
-func nodeOf(t *schema.Type, id, namedID, depth int, dictionary bool) parquet.Node {
+func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	member := func(t *schema.Type, sign int) parquet.Node {
-		return nodeOf(t, memberIDBase+sign*(memberIDStride*namedID+depth+1), namedID, depth+1, false)
+		return nodeOf(t, memberIDBase+sign*(memberIDStride*namedID+depth+1), namedID, depth+1)
 	}
 	var node parquet.Node
 	switch {
@@ -76,13 +75,11 @@ func nodeOf(t *schema.Type, id, namedID, depth int, dictionary bool) parquet.Nod
 		var members group
 		for i := range t.Fields {
 			f := &t.Fields[i]
-			members.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0, false))
+			members.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0))
 		}
 		node = members
-	case dictionary:
-		node = parquet.Encoded(leafOf(t), &parquet.RLEDictionary)
 	default:
-		node = parquet.Encoded(leafOf(t), &parquet.Plain)
+		node = leafOf(t)
 	}
 	if !t.NotNull {
 		node = parquet.Optional(node)

@@ -1,8 +1,6 @@
 package datafile
 
 import (
-	"github.com/parquet-go/parquet-go"
-
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -21,7 +19,7 @@ func required(t *schema.Type, i int) bool {
 }
 
 // shred appends a value to the leaves of its type, which start at leaves[0].
-func shred(leaves [][]parquet.Value, t *schema.Type, notNull bool, v value.Value, repetition int, at levels) {
+func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetition int, at levels) {
 	if !notNull {
 		if !v.Valid {
 			shredNothing(leaves, t, repetition, at)
@@ -30,7 +28,8 @@ func shred(leaves [][]parquet.Value, t *schema.Type, notNull bool, v value.Value
 		at.definition++
 	}
 	if !t.Kind.IsNested() {
-		leaves[0] = append(leaves[0], toParquet(formOf(t), t, v).Level(repetition, at.definition, 0))
+		leaves[0].repetitions = append(leaves[0].repetitions, byte(repetition))
+		leaves[0].add(v)
 		return
 	}
 	members := v.Members(nil)
@@ -52,9 +51,10 @@ func shred(leaves [][]parquet.Value, t *schema.Type, notNull bool, v value.Value
 	}
 }
 
-func shredNothing(leaves [][]parquet.Value, t *schema.Type, repetition int, at levels) {
+func shredNothing(leaves []leaf, t *schema.Type, repetition int, at levels) {
 	for i := range leafCount(t) {
-		leaves[i] = append(leaves[i], parquet.NullValue().Level(repetition, at.definition, 0))
+		l := &leaves[i]
+		l.repetitions, l.definitions = append(l.repetitions, byte(repetition)), append(l.definitions, byte(at.definition))
 	}
 }
 

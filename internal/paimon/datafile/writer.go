@@ -1,24 +1,21 @@
 package datafile
 
 import (
+	"bufio"
 	"io"
 	"math"
 
-	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 
 	"merger/internal/value"
 	"merger/schema"
 )
 
+// A page ends at the same row in every column: after so many rows, or once their strings are this large.
 const (
-	// batchCells sizes the rows that are turned into columns at a time, so that they stay in the CPU's cache.
-	batchCells   = 8192
-	batchRowsMin = 32
-	batchTextMax = 1 << 20
-
-	pageBytesMax       = 64 << 10
-	pageBytesMin       = 4 << 10
-	dictionaryBytesMax = 256 << 10
+	pageRowsMin = 256
+	pageRowsMax = 8192
+	pageTextMax = 4 << 20
 )
 
 // Options tune a Writer.
@@ -26,210 +23,177 @@ type Options struct {
 	Compression string
 	// RowGroupBytes is how much compressed data waits in memory.
 	RowGroupBytes int64
+	// Key lists the columns whose first and last values are wanted.
+	Key []int
 }
 
 // Summary describes a finished file.
 type Summary struct {
 	Size                     int64
 	MinSequence, MaxSequence int64
-	First, Last              []value.Value
+	// First and Last are rows that have only their key.
+	First, Last []value.Value
 	// Bounds has an entry per table column.
 	Bounds []Bounds
 }
 
-// Writer writes one file.
+// Writer writes one file. It fills pages itself, and leaves schema, levels, codecs and Thrift to parquet-go, whose own
+// column writers take three times as long (BenchmarkWriter).
 type Writer struct {
 	out     countingWriter
 	fields  []schema.Field
 	options Options
-	// file is made when the first batch is full, since that shows which columns repeat their values.
-	file *parquet.Writer
+	// columns holds the leaves of each field, and leaves all of them in order.
+	columns [][]leaf
+	leaves  []leaf
+	pages   pageEncoder
 
-	// batch holds the waiting rows column by column, batchRows to a column, and text their strings.
-	batch     []value.Value
-	batchRows int
-	waiting   int
-	text      []byte
-	leaves    [][]parquet.Value
+	rows, rowGroupRows  int64
+	pageRows, pageLimit int
+	pageText            int
+	// waitingBytes is the size of the finished pages of the open row group.
+	waitingBytes int64
+	rowGroups    []format.RowGroup
+	indexes      []pageIndex
 
-	rows         int64
-	size         int64
-	rowGroupFrom int64
-	summary      Summary
-	// unordered marks the columns that hold a NaN, which Parquet's bounds leave out.
-	unordered []bool
+	summary Summary
+	lastKey []byte
 }
 
 // NewWriter returns a Writer of rows with the given columns.
 func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
 	fields := fileFields(columns)
 	w := &Writer{
-		out: countingWriter{out: out}, fields: fields, options: options,
-		batchRows: max(batchRowsMin, batchCells/len(fields)), unordered: make([]bool, len(fields)),
-		summary: Summary{MinSequence: math.MaxInt64},
+		out: countingWriter{out: bufio.NewWriterSize(out, 256<<10)}, fields: fields, options: options,
+		pages:   pageEncoder{codec: codecs[options.Compression]},
+		summary: Summary{MinSequence: math.MaxInt64, Last: make([]value.Value, len(columns))},
 	}
-	w.batch = make([]value.Value, w.batchRows*len(fields))
+	for i := range fields {
+		w.leaves = appendLeaves(w.leaves, &fields[i].Type, fields[i].Type.NotNull, levels{})
+	}
+	rest := w.leaves
+	for i := range fields {
+		count := leafCount(&fields[i].Type)
+		w.columns, rest = append(w.columns, rest[:count]), rest[count:]
+		w.columns[i][0].bounded = !fields[i].Type.Kind.IsNested() && formOf(&fields[i].Type) != asInt96 && i < len(fields)-1
+	}
+	const cellBytes, shareOfRowGroup = 16, 4
+	w.pageLimit = min(pageRowsMax, max(pageRowsMin, int(options.RowGroupBytes)/shareOfRowGroup/cellBytes/len(w.leaves)))
+	w.out.write([]byte(magic))
 	return w
 }
 
 // Rows returns the number of rows written.
 func (w *Writer) Rows() int64 { return w.rows }
 
-// Size estimates the file's size so far.
-func (w *Writer) Size() int64 { return w.size }
+// Size returns the size of the finished pages.
+func (w *Writer) Size() int64 { return w.out.written + w.waitingBytes }
 
 // Write adds a row, and keeps nothing that points into it. A null in a NOT NULL column is stored as zero.
 func (w *Writer) Write(row *value.Row) error {
-	if w.waiting == w.batchRows || len(w.text) > batchTextMax {
-		if err := w.writeBatch(); err != nil {
-			return err
-		}
-	}
-	if w.rows == 0 {
-		w.summary.First = value.CloneAll(row.Values)
-	}
 	w.summary.MinSequence = min(w.summary.MinSequence, row.Sequence)
 	w.summary.MaxSequence = max(w.summary.MaxSequence, row.Sequence)
+	w.keepKey(row.Values)
 
-	batch, stride := w.batch[w.waiting:], w.batchRows
-	batch[sequenceAt*stride], batch[kindAt*stride] = value.Int(row.Sequence), value.Int(int64(row.Kind))
-	at := valuesAt * stride
-	for _, v := range row.Values {
-		if v.S != "" {
-			v.S = w.keep(v.S)
+	w.leaves[sequenceAt].add(value.Int(row.Sequence))
+	w.leaves[kindAt].add(value.Int(int64(row.Kind)))
+	columns := w.columns[valuesAt:][:len(row.Values)]
+	for i := range row.Values {
+		v, l := &row.Values[i], &columns[i][0]
+		w.pageText += len(v.S)
+		// The first two cases are most of all cells.
+		switch {
+		case l.quick && v.Valid:
+			l.definitions, l.numbers = append(l.definitions, 1), append(l.numbers, v.N)
+		case l.nested:
+			t := &w.fields[valuesAt+i].Type
+			shred(columns[i], t, t.NotNull, *v, 0, levels{})
+		case !v.Valid && l.at.definition > 0:
+			l.definitions = append(l.definitions, 0)
+		default:
+			l.add(*v)
 		}
-		batch[at] = v
-		at += stride
 	}
-	batch[at] = value.Value{S: w.keep(row.Hidden), Valid: row.Hidden != ""}
-	w.waiting++
-	w.rows++
+	if state := &w.leaves[len(w.leaves)-1]; row.Hidden == "" {
+		state.definitions = append(state.definitions, 0)
+	} else {
+		state.add(value.Text(row.Hidden))
+	}
+	w.rows, w.pageRows, w.pageText = w.rows+1, w.pageRows+1, w.pageText+len(row.Hidden)
+	if w.pageRows < w.pageLimit && w.pageText < pageTextMax {
+		return nil
+	}
+	if err := w.endPage(); err != nil || w.waitingBytes < w.options.RowGroupBytes {
+		return err
+	}
+	return w.endRowGroup()
+}
+
+func (w *Writer) keepKey(row []value.Value) {
+	w.lastKey = w.lastKey[:0]
+	for _, column := range w.options.Key {
+		v := row[column]
+		w.lastKey = append(w.lastKey, v.S...)
+		v.S = value.View(w.lastKey[len(w.lastKey)-len(v.S):])
+		w.summary.Last[column] = v
+	}
+	if w.rows == 0 {
+		w.summary.First = value.CloneAll(w.summary.Last)
+	}
+}
+
+func (w *Writer) endPage() error {
+	for i := 0; i < len(w.leaves) && w.pageRows > 0; i++ {
+		size, err := w.leaves[i].endPage(&w.pages, w.rowGroupRows)
+		if err != nil {
+			return err
+		}
+		w.waitingBytes += int64(size)
+	}
+	w.rowGroupRows, w.pageRows, w.pageText = w.rowGroupRows+int64(w.pageRows), 0, 0
 	return nil
 }
 
-func (w *Writer) keep(s string) string {
-	w.text = append(w.text, s...)
-	return value.View(w.text[len(w.text)-len(s):])
-}
-
-func (w *Writer) column(i int) []value.Value { return w.batch[i*w.batchRows:][:w.waiting] }
-
-func (w *Writer) open() {
-	dictionary := make([]bool, len(w.fields))
-	for i := range w.fields {
-		dictionary[i] = w.fields[i].Type.Kind.IsText() && repeats(w.column(i))
-	}
-	pageBytes := int(w.options.RowGroupBytes) / 4 / len(w.fields)
-	w.file = parquet.NewWriter(&w.out, fileSchema(w.fields, dictionary),
-		parquet.Compression(codecs[w.options.Compression]),
-		parquet.DataPageVersion(1),
-		parquet.DataPageStatistics(false),
-		parquet.PageBufferSize(min(pageBytesMax, max(pageBytesMin, pageBytes))),
-		parquet.DictionaryMaxBytes(dictionaryBytesMax),
-		parquet.WriteBufferSize(256<<10),
-		parquet.SkipPageBounds(StateColumn),
-	)
-}
-
-// repeats reports whether a sample of texts has so few distinct ones that a dictionary pays.
-func repeats(sample []value.Value) bool {
-	distinct, present := map[string]bool{}, 0
-	for _, v := range sample {
-		if v.Valid {
-			distinct[v.S] = true
-			present++
-		}
-	}
-	return len(distinct)*2 < present
-}
-
-func (w *Writer) writeBatch() error {
-	if w.file == nil {
-		w.open()
-	}
-	writers := w.file.ColumnWriters()
-	for i := range w.fields {
-		for _, leaf := range w.toLeaves(i) {
-			if _, err := writers[0].WriteRowValues(leaf); err != nil {
-				return err
-			}
-			writers = writers[1:]
-		}
-	}
-	w.waiting, w.text = 0, w.text[:0]
-	if w.size = w.file.Size(); w.size-w.rowGroupFrom < w.options.RowGroupBytes {
+func (w *Writer) endRowGroup() error {
+	if w.rowGroupRows == 0 {
 		return nil
 	}
-	err := w.file.Flush()
-	w.rowGroupFrom = w.file.Size()
-	return err
-}
-
-// toLeaves converts the waiting values of a column.
-func (w *Writer) toLeaves(column int) [][]parquet.Value {
-	t, values := &w.fields[column].Type, w.column(column)
-	count := leafCount(t)
-	for len(w.leaves) < count {
-		w.leaves = append(w.leaves, make([]parquet.Value, 0, w.batchRows))
-	}
-	leaves := w.leaves[:count]
-	if t.Kind.IsNested() {
-		for i := range leaves {
-			leaves[i] = leaves[i][:0]
+	group := format.RowGroup{NumRows: w.rowGroupRows, FileOffset: w.out.written, Ordinal: int16(len(w.rowGroups))}
+	for i := range w.leaves {
+		chunk, index, err := w.leaves[i].endChunk(&w.pages, &w.out)
+		if err != nil {
+			return err
 		}
-		for _, v := range values {
-			shred(leaves, t, t.NotNull, v, 0, levels{})
-		}
-		return leaves
+		group.Columns, w.indexes = append(group.Columns, format.ColumnChunk{MetaData: chunk}), append(w.indexes, index)
+		group.TotalByteSize += chunk.TotalUncompressedSize
+		group.TotalCompressedSize += chunk.TotalCompressedSize
 	}
-	leaves[0] = leaves[0][:len(values)]
-	convertColumn(leaves[0], t, values)
-	if t.Kind.IsFloat() {
-		for i := range values {
-			w.unordered[column] = w.unordered[column] || math.IsNaN(values[i].Float())
-		}
-	}
-	return leaves
-}
-
-func convertColumn(out []parquet.Value, t *schema.Type, values []value.Value) {
-	form, definition := formOf(t), 1
-	if t.NotNull {
-		definition = 0
-	}
-	for i := range values {
-		if v := &values[i]; v.Valid || t.NotNull {
-			out[i] = toParquet(form, t, *v).Level(0, definition, 0)
-		} else {
-			out[i] = parquet.Value{}
-		}
-	}
+	w.rowGroups, w.rowGroupRows, w.waitingBytes = append(w.rowGroups, group), 0, 0
+	return w.out.err
 }
 
 // Close finishes a file that has at least one row.
 func (w *Writer) Close() (*Summary, error) {
-	columns := len(w.fields) - valuesAt - 1
-	for i := range columns {
-		w.summary.Last = append(w.summary.Last, w.column(valuesAt + i)[w.waiting-1].Clone())
-	}
-	if err := w.writeBatch(); err != nil {
-		return nil, err
-	}
-	if err := w.file.Close(); err != nil {
-		return nil, err
+	for _, step := range []func() error{w.endPage, w.endRowGroup, w.writeFooter, w.out.out.Flush} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
 	w.summary.Size = w.out.written
-	w.summary.Bounds = footerBounds(w.file.File(), w.fields, w.unordered)[valuesAt:][:columns]
+	for _, column := range w.columns[valuesAt : len(w.columns)-1] {
+		w.summary.Bounds = append(w.summary.Bounds, column[0].known(column[0].file))
+	}
 	return &w.summary, nil
 }
 
+// countingWriter keeps its first error.
 type countingWriter struct {
-	out     io.Writer
+	out     *bufio.Writer
 	written int64
+	err     error
 }
 
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.out.Write(p)
-	c.written += int64(n)
-	return n, err
+func (c *countingWriter) write(p []byte) {
+	_, c.err = c.out.Write(p)
+	c.written += int64(len(p))
 }

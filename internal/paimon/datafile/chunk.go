@@ -1,0 +1,201 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"math/bits"
+	"slices"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"merger/internal/value"
+)
+
+const (
+	dictionaryBytesMax = 256 << 10
+	// boundBytesMax is the longest string that Parquet's own statistics hold. A longer one leaves them out.
+	boundBytesMax = 512
+)
+
+// chunk is a leaf's finished pages in the open row group.
+type chunk struct {
+	pages             [][]byte
+	firstRows         []int64
+	pageBounds        []Bounds
+	values            int64
+	uncompressedBytes int64
+	dictionary
+}
+
+// dictionary numbers the distinct strings of a chunk, for as long as that pays.
+type dictionary struct {
+	indexes map[string]int32
+	// entries holds the strings in PLAIN encoding, and count how many of them finished pages use.
+	entries []byte
+	count   int
+	bounds  Bounds
+	givenUp bool
+}
+
+// pageEncoder holds the buffers that all leaves of a file share.
+type pageEncoder struct {
+	codec                     compress.Codec
+	body, scratch, compressed []byte
+	indexes                   []int32
+}
+
+// index numbers the strings of the open page, or gives up on the dictionary for the rest of the file.
+func (l *leaf) index(e *pageEncoder, present int) bool {
+	d := &l.dictionary
+	if l.form != asBytes || d.givenUp || present == 0 {
+		return false
+	}
+	if d.indexes == nil {
+		d.indexes = map[string]int32{}
+	}
+	kept := len(d.entries)
+	e.indexes = e.indexes[:0]
+	d.givenUp = !l.eachText(func(s string) bool {
+		n, known := d.indexes[s]
+		if !known {
+			if n = int32(len(d.indexes)); 2*(int(n)-d.count) >= present || len(d.entries)+len(s) > dictionaryBytesMax {
+				return false
+			}
+			entry := value.Text(s).Clone()
+			d.indexes[entry.S], d.entries = n, append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
+			d.bounds.Include(l.typ, entry)
+		}
+		e.indexes = append(e.indexes, n)
+		return true
+	})
+	if d.givenUp {
+		d.entries, d.indexes = d.entries[:kept], nil
+	} else {
+		d.count = len(d.indexes)
+	}
+	return !d.givenUp
+}
+
+// appendLevels appends levels as a version 1 page has them, unless they can only be 0.
+func (e *pageEncoder) appendLevels(levels []byte, highest int) (err error) {
+	if highest > 0 {
+		e.scratch, err = (&rle.Encoding{BitWidth: bits.Len(uint(highest))}).EncodeLevels(e.scratch, levels)
+		e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch))), e.scratch...)
+	}
+	return err
+}
+
+// endPage encodes the open page, and returns its size.
+func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
+	e.body = e.body[:0]
+	err := errors.Join(e.appendLevels(l.repetitions, l.at.depth), e.appendLevels(l.definitions, l.at.definition))
+	if err != nil {
+		return 0, err
+	}
+	count, present := len(l.definitions), bytes.Count(l.definitions, []byte{byte(l.at.definition)})
+	header := format.DataPageHeader{
+		NumValues: int32(count), Encoding: format.Plain, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+	}
+	var bounds Bounds
+	if l.index(e, present) {
+		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
+		e.body, header.Encoding, bounds = append(e.body, e.scratch...), format.RLEDictionary, l.dictionary.bounds
+	} else if e.body = l.appendValues(e.body); l.bounded && present > 0 {
+		bounds = l.boundPage()
+		bounds.Min, bounds.Max = bounds.Min.Clone(), bounds.Max.Clone()
+	}
+	if err != nil {
+		return 0, err
+	}
+	bounds.Nulls = int64(count - present)
+	header.Statistics.NullCount = bounds.Nulls
+	page, err := l.seal(e, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	l.pages, l.firstRows, l.pageBounds = append(l.pages, page), append(l.firstRows, firstRow), append(l.pageBounds, bounds)
+	l.values += int64(count)
+	l.definitions, l.repetitions, l.numbers, l.plain = l.definitions[:0], l.repetitions[:0], l.numbers[:0], l.plain[:0]
+	return len(page), err
+}
+
+// seal returns the encoder's body, compressed and behind its header.
+func (c *chunk) seal(e *pageEncoder, header format.PageHeader) (page []byte, err error) {
+	if e.compressed, err = e.codec.Encode(e.compressed, e.body); err != nil {
+		return nil, err
+	}
+	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.body)), int32(len(e.compressed))
+	header.CRC = int32(crc32.ChecksumIEEE(e.compressed))
+	head, err := marshal(&header)
+	c.uncompressedBytes += int64(len(head) + len(e.body))
+	return slices.Concat(head, e.compressed), err
+}
+
+// pageIndex lets readers skip the pages of a chunk.
+type pageIndex struct {
+	offsets format.OffsetIndex
+	// bounds is nil if they are not known.
+	bounds *format.ColumnIndex
+}
+
+// endChunk writes the finished pages.
+func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaData, pageIndex, error) {
+	start := out.written
+	meta := format.ColumnMetaData{
+		Encoding: []format.Encoding{format.Plain, format.RLE}, Codec: e.codec.CompressionCodec(), NumValues: l.values,
+	}
+	if l.dictionary.count > 0 {
+		e.body = append(e.body[:0], l.entries...)
+		page, err := l.seal(e, format.PageHeader{
+			Type:                 format.DictionaryPage,
+			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(l.dictionary.count), Encoding: format.Plain}),
+		})
+		if err != nil {
+			return meta, pageIndex{}, err
+		}
+		meta.Encoding, meta.DictionaryPageOffset = append(meta.Encoding, format.RLEDictionary), start
+		out.write(page)
+	}
+	meta.DataPageOffset = out.written
+	index, all := pageIndex{bounds: l.columnIndex()}, Bounds{}
+	for i, page := range l.pages {
+		index.offsets.PageLocations = append(index.offsets.PageLocations,
+			format.PageLocation{Offset: out.written, CompressedPageSize: int32(len(page)), FirstRowIndex: l.firstRows[i]})
+		out.write(page)
+		all.merge(l.typ, l.pageBounds[i])
+	}
+	l.file.merge(l.typ, all)
+	meta.TotalCompressedSize, meta.TotalUncompressedSize = out.written-start, l.uncompressedBytes
+	if meta.Statistics.NullCount = all.Nulls; l.canState(all) && all.Min.Valid {
+		meta.Statistics.MinValue, meta.Statistics.MaxValue = l.spell(all.Min), l.spell(all.Max)
+	}
+	l.chunk = chunk{dictionary: dictionary{givenUp: l.givenUp}}
+	return meta, index, nil
+}
+
+func (l *leaf) canState(b Bounds) bool {
+	return l.bounded && max(len(b.Min.S), len(b.Max.S)) <= boundBytesMax
+}
+
+// spell returns a bound as statistics hold it.
+func (l *leaf) spell(v value.Value) []byte {
+	if !v.Valid {
+		return []byte{}
+	}
+	return appendPlain([]byte{}, l.form, l.typ, v)
+}
+
+func (l *leaf) columnIndex() *format.ColumnIndex {
+	index := &format.ColumnIndex{BoundaryOrder: format.Unordered}
+	for _, b := range l.pageBounds {
+		if !l.canState(b) {
+			return nil
+		}
+		index.NullPages, index.NullCounts = append(index.NullPages, !b.Min.Valid), append(index.NullCounts, b.Nulls)
+		index.MinValues, index.MaxValues = append(index.MinValues, l.spell(b.Min)), append(index.MaxValues, l.spell(b.Max))
+	}
+	return index
+}

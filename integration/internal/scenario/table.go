@@ -1,0 +1,107 @@
+package scenario
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+func (s *Scenario) add(c *Column) *Column {
+	s.columns = append(s.columns, c)
+	if c.Function != "" {
+		s.options["fields."+c.Name+".aggregate-function"] = c.Function
+	}
+	for key, text := range c.Options {
+		s.options["fields."+c.Name+"."+key] = text
+	}
+	return c
+}
+
+func (s *Scenario) drawTable() {
+	s.Engine = pick(s.random, Deduplicate, PartialUpdate, PartialUpdate, PartialUpdate, PartialUpdate, Aggregation, Aggregation, FirstRow)
+	if s.Engine == FirstRow && s.mode == Ordered {
+		s.Engine = PartialUpdate
+	}
+	s.options = map[string]string{"merge-engine": s.Engine, "bucket": pick(s.random, "1", "1", "2")}
+	s.retracts, s.Sparse = s.chance(70), s.mode != Sound && s.Engine != FirstRow && s.chance(20)
+	s.add(&Column{Name: "id", Type: pick(s.random, "INT", "BIGINT", "STRING")})
+	if s.Key, s.partitioned = []string{"id"}, s.chance(10); s.partitioned {
+		s.Key = append(s.Key, s.add(&Column{Name: "part", Type: "STRING"}).Name)
+	}
+	if s.Engine == PartialUpdate && s.chance(80) {
+		for i := range 1 + s.random.IntN(3) {
+			s.drawGroup(string(rune('a' + i)))
+		}
+	}
+	s.Sequenced = s.Engine != FirstRow && (s.chance(40) || (s.mode == Ordered && s.Groups == nil))
+	if s.Sequenced {
+		s.options["sequence.field"] = s.add(&Column{Name: "seq", Type: "BIGINT"}).Name
+		if s.Descending = s.chance(25); s.Descending {
+			s.options["sequence.field.sort-order"] = "descending"
+		}
+	}
+	s.drawRetractionOptions()
+	for i := range 1 + s.random.IntN(3) {
+		if s.Groups == nil || s.Sequenced || (s.mode != Ordered && i > 0) {
+			s.Rest = append(s.Rest, s.add(s.drawColumn(fmt.Sprint("v", i), s.Engine == Aggregation && s.chance(85))))
+		}
+	}
+	if s.mode == Sound {
+		s.options["rowkind.field"] = s.add(&Column{Name: KindColumn, Type: "STRING"}).Name
+	} else {
+		s.drawFileOptions()
+	}
+}
+
+func (s *Scenario) drawGroup(prefix string) {
+	g := &Group{}
+	for i := range pick(s.random, 1, 1, 2) {
+		g.Sequence = append(g.Sequence, s.add(&Column{Name: fmt.Sprint(prefix, "_seq", i), Type: pick(s.random, "INT", "BIGINT")}).Name)
+	}
+	var names []string
+	for i := range 1 + s.random.IntN(3) {
+		c := s.add(s.drawColumn(fmt.Sprint(prefix, i), s.chance(60)))
+		g.Members, names = append(g.Members, c), append(names, c.Name)
+	}
+	s.options["fields."+strings.Join(g.Sequence, ",")+".sequence-group"] = strings.Join(names, ",")
+	s.Groups = append(s.Groups, g)
+}
+
+func (s *Scenario) drawRetractionOptions() {
+	plain := s.Engine == PartialUpdate && s.Groups == nil
+	switch {
+	case !s.retracts:
+	case s.Engine == FirstRow, s.chance(10), plain && s.mode == Sound:
+		s.IgnoreDelete, s.options["ignore-delete"] = true, "true"
+	case s.mode == Sound:
+	case plain, s.Engine == Aggregation && s.chance(40):
+		s.RemoveOnDelete, s.options[s.Engine+".remove-record-on-delete"] = true, "true"
+	case s.Groups != nil && s.chance(60):
+		key, removes := "merger.row-owner", s.mode == Any && s.chance(50)
+		if removes {
+			key = "partial-update.remove-record-on-sequence-group"
+		}
+		var names []string
+		for _, g := range s.Groups[:1+s.random.IntN(len(s.Groups))] {
+			g.Removes, g.Owner, names = removes, !removes, append(names, g.Sequence[0])
+		}
+		s.options[key] = strings.Join(names, ",")
+	}
+	if s.IgnoreBefore = s.chance(10); s.IgnoreBefore {
+		s.options["ignore-update-before"] = "true"
+	}
+}
+
+// drawFileOptions varies what must not show in the rows.
+func (s *Scenario) drawFileOptions() {
+	s.options["num-sorted-run.compaction-trigger"] = pick(s.random, "2", "3", "8")
+	s.options["compaction.max-size-amplification-percent"] = pick(s.random, "0", "200", "10000")
+	s.options["file.compression"] = pick(s.random, "none", "snappy", "snappy", "zstd")
+	if s.chance(15) {
+		s.options["changelog-producer"] = "lookup"
+	}
+	if s.chance(30) {
+		kept := strconv.Itoa(1 + s.random.IntN(3))
+		s.options["snapshot.num-retained.min"], s.options["snapshot.num-retained.max"] = kept, kept
+	}
+}

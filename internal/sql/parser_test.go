@@ -1,0 +1,82 @@
+package sql
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func testEnv(name string) (string, bool) { return "hunter2", name != "UNSET" }
+
+func TestMistakesNameTheirPlaceAndTheWayOut(t *testing.T) {
+	for _, c := range []struct{ text, want string }{
+		{"SELEC 1", "1:1: unexpected word SELEC\n  hint: did you mean SELECT?"},
+		{"SELECT 1;\r\n\r\nSELECT a,\r\n  FROM t", "4:3: expected a value or a column name, found FROM"},
+		{"-- 注释\nSELECT '青' + “x”", "2:14: unexpected quote “"},
+		{"SELECT 'open", "1:8: this string never ends"},
+		{"SET 'a' = '${UNSET}'", "the environment variable UNSET is not set"},
+		{"SELECT * FROM a JOIN b ON 1", "1:17: JOIN is not supported\n  hint: insert each stream"},
+		{"SELECT * FROM a GROUP BY x", "1:17: GROUP BY is not supported\n  hint: make the grouping columns"},
+		{"SELECT SUM(x) OVER () FROM a", "1:15: OVER windows are not supported"},
+		{"CREATE TABLE t (a TEXT)", "1:19: Flink has no type TEXT\n  hint: use STRING"},
+		{"CREATE TABLE t (a INT, PRIMARY KEY (a))", "1:39: the primary key lacks NOT ENFORCED"},
+		{"EXECUTE STATEMENT SET BEGIN INSERT INTO t VALUES (1);", "1:1: this statement set never ends"},
+		{"\xff\xfeS\x00", "UTF-16"},
+		{"SELECT " + strings.Repeat("(", 1e6), "nests more than 200 levels"},
+		{"SELECT 1" + strings.Repeat("+1", 1e5), "more than 10000 operators"},
+	} {
+		if _, err := Parse("job.sql", c.text, testEnv); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%.60q: got %v, want %q", c.text, err, c.want)
+		}
+	}
+}
+
+func TestAMisplacedSecretIsNotShown(t *testing.T) {
+	_, err := Parse("job.sql", "CREATE TABLE t (a INT) WITH ('password' '${SECRET}')", testEnv)
+	if err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSetTakesQuotedAndBareForms(t *testing.T) {
+	statements, err := Parse("", "\ufeffset 'a.b' = '5 s'; SET c.d-e=file:///x y;\nSET `f` = ${X}", testEnv)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, s := range statements {
+		got = append(got, s.(*Set).Key+"|"+s.(*Set).Value)
+	}
+	if want := "a.b|5 s, c.d-e|file:///x y, `f`|hunter2"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestInsertTextIgnoresLayout(t *testing.T) {
+	statements, err := Parse("", "INSERT INTO t VALUES (1, 'a'); insert into t\n values (1,'a') -- again\n; INSERT INTO t VALUES (1, 'A')", testEnv)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if a, b, c := statements[0].(*Insert).Text, statements[1].(*Insert).Text, statements[2].(*Insert).Text; a != b || a == c {
+		t.Errorf("got %q, %q and %q", a, b, c)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	jobs, _ := filepath.Glob("../../integration/cases/sql/*/job.sql")
+	for _, job := range jobs {
+		text, _ := os.ReadFile(job)
+		f.Add(string(text))
+	}
+	f.Add("UPDATE t SET a = -1 WHERE b IS NOT NULL; CALL sys.compact(`table` => 'd.t'); SHOW CREATE TABLE t; SET a=b")
+	f.Add("SELECT JSON_OBJECT(KEY 'a' VALUE 1) FROM t /*+ OPTIONS('a' = 'b') */ VERSION AS OF 3 ORDER BY 1 DESC LIMIT 2")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, err := Parse("job.sql", text, testEnv)
+		if fault, placed := errors.AsType[*Error](err); err != nil &&
+			(!placed || fault.Line < 1 || fault.Column < 1 || fault.Line > 1+len(text) || fault.Hint == "") {
+			t.Errorf("the error has no place or no hint: %v", err)
+		}
+	})
+}

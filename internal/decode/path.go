@@ -76,7 +76,8 @@ func (m Match) JSON() string {
 	return string(s.walk([]byte{}, 0))
 }
 
-// Find returns the path's matches in a document, or none and an error if it is not JSON.
+// Find returns the path's matches in a document, or nil and an error if it is not JSON. They are empty but not nil if
+// the path reached a wildcard.
 func (p *Path) Find(document string) ([]Match, error) {
 	s := scanner{data: value.Bytes(document)}
 	found := s.find(p.steps, nil)
@@ -101,6 +102,9 @@ func (s *scanner) find(steps []pathStep, found []Match) []Match {
 		return found
 	}
 	closer := opener + 2
+	if steps[0].opener == 0 && found == nil {
+		found = []Match{}
+	}
 	for index, more := 0, s.enter(closer); more; index, more = index+1, s.more(closer) {
 		matches := index == steps[0].index
 		if opener == '{' {

@@ -67,7 +67,7 @@ func (s Session) conversion(at sql.Pos, from, to *schema.Type) conversion {
 	case x.IsNumber() && y.IsTimestamp():
 		hint = "use TO_TIMESTAMP_LTZ(n, 3) for milliseconds, or TO_TIMESTAMP_LTZ(n, 0) for seconds"
 	case x.IsTimestamp() && y.IsNumber():
-		hint = "use UNIX_TIMESTAMP(CAST(ts AS STRING)), or EXTRACT(EPOCH FROM ts)"
+		hint = "use UNIX_TIMESTAMP(CAST(ts AS STRING)) for its seconds"
 	}
 	at.Fail(hint, "%s cannot be cast to %s", from.Nullable(), to.Nullable())
 	return nil

@@ -113,7 +113,7 @@ func bindJSONQuery(c *call) *Expr {
 			texts[i] = match.JSON()
 		}
 		text := strings.Join(texts, ",")
-		if path.Many {
+		if path.Many && found != nil {
 			text = "[" + text + "]"
 		}
 		if text == "" || text == "null" {

@@ -82,7 +82,7 @@ func bindRound(c *call) *Expr {
 	}
 	t, cuts := c.args[0].Type, c.Name == "TRUNCATE"
 	result := t
-	if digits, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && !cuts && digits.Valid && digits.N < int64(t.Scale) {
+	if digits, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && digits.Valid && digits.N < int64(t.Scale) {
 		scale := int(max(digits.N, 0))
 		result = decimalType(min(value.MaxDigits, 1+t.Precision-t.Scale+scale), scale)
 	}

@@ -82,7 +82,7 @@ func bindTextToMap(c *call) *Expr {
 	}
 	return withPattern(c, schema.MapOf(stringType, stringType), 1, regexp.Compile, func(outer *regexp.Regexp, a []value.Value) value.Value {
 		pairs := outer.Split(a[0].S, -1)
-		for len(pairs) > 1 && pairs[len(pairs)-1] == "" {
+		for len(pairs) > 0 && pairs[len(pairs)-1] == "" {
 			pairs = pairs[:len(pairs)-1]
 		}
 		var members []value.Value

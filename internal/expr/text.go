@@ -63,7 +63,9 @@ func init() {
 	plain("SPLIT", "ss", schema.ArrayOf(stringType), func(a []value.Value) value.Value {
 		var parts []value.Value
 		for part := range strings.SplitSeq(a[0].S, a[1].S) {
-			parts = append(parts, value.Text(part))
+			if a[0].S != "" {
+				parts = append(parts, value.Text(part))
+			}
 		}
 		return value.Nest(parts)
 	})

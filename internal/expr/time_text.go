@@ -92,10 +92,13 @@ func bindEpoch(c *call) *Expr {
 			c.Fail("give 0 for seconds or 3 for milliseconds", "TO_TIMESTAMP_LTZ cannot take the precision %d", precision)
 		}
 	}
-	t, factor := c.args[0].Type, float64(value.Pow10(3-int(precision)))
+	if c.args[0].Type.Kind == schema.Decimal {
+		c.args[0] = c.cast(0, bigIntType) // Flink keeps only a float's fraction.
+	}
+	kind, factor := c.args[0].Type.Kind, float64(value.Pow10(3-int(precision)))
 	lowest, highest := value.Days(0, 1, 1)*value.MillisPerDay, value.Days(10000, 1, 1)*value.MillisPerDay
 	return mapped(instantType, c.args[0], pure(func(v value.Value) value.Value {
-		millis := saturate(toFloat(v, t.Kind, t.Scale)*factor, schema.BigInt)
+		millis := saturate(toFloat(v, kind, 0)*factor, schema.BigInt)
 		return nullUnless(value.Int(millis), millis >= lowest && millis < highest)
 	}))
 }

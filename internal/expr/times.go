@@ -70,9 +70,6 @@ func init() {
 
 func (c *call) extract(name string, e *Expr) *Expr {
 	part, session, kind := parts[name], c.scope.Session, e.Type.Kind
-	if name == "EPOCH" && kind == schema.TimestampLTZ {
-		kind = schema.Timestamp
-	}
 	return mapped(bigIntType, e, pure(func(v value.Value) value.Value {
 		return value.Int(int64(part(session.wallClock(v, kind).Time())))
 	}))

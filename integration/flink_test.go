@@ -1,0 +1,82 @@
+//go:build interop
+
+package integration
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestFlinkSharesAWarehouse(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	const ddl = `CREATE TABLE %s (id INT, n INT, ts INT, PRIMARY KEY (id) NOT ENFORCED) WITH ('merge-engine' = 'partial-update',
+		'fields.ts.sequence-group' = 'n', 'fields.n.aggregate-function' = 'sum', 'changelog-producer' = 'lookup');`
+	l.sql(fmt.Sprintf(ddl, "ours") + `INSERT INTO ours VALUES (1, 10, 1), (2, 20, 1); INSERT INTO ours VALUES (1, 5, 2), (3, 1, 1);
+		DELETE FROM ours WHERE id = 2`)
+	got := l.flink(l.warehouse, l.write("flink.sql", batchSQL+fmt.Sprintf(ddl, "theirs")+`
+		SELECT * FROM `+"`ours$audit_log`"+` /*+ OPTIONS('incremental-between' = '1,3') */;
+		INSERT INTO ours VALUES (1, 100, 3), (4, 4, 4);
+		SELECT * FROM ours;`))
+	sameRows(t, "the changelog, and the table after Flink has taken over", lines(got), words(`
+		{"rowkind":"-U","id":1,"n":10,"ts":1} {"rowkind":"+U","id":1,"n":15,"ts":2} {"rowkind":"+I","id":3,"n":1,"ts":1}
+		{"rowkind":"-D","id":2,"n":20,"ts":1} {"id":1,"n":115,"ts":3} {"id":3,"n":1,"ts":1} {"id":4,"n":4,"ts":4}`))
+	l.fails(1, []string{"sql", "INSERT INTO ours VALUES (1, 1, 9)"}, "committed by another engine")
+
+	l.sql(fmt.Sprintf(ddl, "theirs") + "INSERT INTO theirs VALUES (1, 1, 1); INSERT INTO theirs VALUES (1, 2, 0)")
+	sameRows(t, "a table that Flink defined and merger filled", l.ask([]string{"scan\t" + tableFolder(l.warehouse, "theirs")}, "paimon")[0],
+		words(`{"id":1,"n":3,"ts":1}`))
+}
+
+// Paimon makes the inputs and merger unites them. Paimon must then read the result, and find in it every input.
+func TestPaimonMergesOurSketches(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	type series struct{ first, step, count int }
+	// These give every kind of container, and tree nodes of every size.
+	narrow := []series{{0, 1, 70_000}, {100_000, 3, 30_000}, {1 << 20, 1 << 16, 300}, {7, 1, 1}}
+	wide := append([]series{{1 << 32, 1 << 16, 3}, {1 << 36, 3 << 16, 12}, {1 << 40, 5 << 24, 40}, {-1 << 62, 1 << 50, 200}}, narrow...)
+	inputs := map[string][]series{"rbm32": narrow, "rbm64": wide, "hll_sketch": narrow, "theta_sketch": narrow}
+	var functions, makes, sizes []string
+	for function, all := range inputs {
+		for _, s := range all {
+			functions, makes = append(functions, function), append(makes, fmt.Sprintf("make\t%s\t%d\t%d\t%d", function, s.first, s.step, s.count))
+		}
+	}
+	made, script := l.ask(makes, "paimon"), ""
+	for i, function := range functions {
+		l.write(filepath.Join(function, strconv.Itoa(i)), fmt.Sprintf(`{"id":1,"v":%q}`, made[i][0]))
+	}
+	for function := range inputs {
+		script += strings.ReplaceAll(`CREATE TABLE @ (id INT PRIMARY KEY NOT ENFORCED, v BYTES)
+			WITH ('merge-engine' = 'aggregation', 'fields.v.aggregate-function' = '@');
+			CREATE TABLE @_in (id INT, v BYTES) WITH ('connector' = 'filesystem', 'path' = '@', 'format' = 'json');
+			INSERT INTO @ SELECT * FROM @_in;`, "@", function)
+	}
+	l.merger("run", l.write("job.sql", script))
+	for i, function := range functions {
+		sizes = append(sizes, strings.Join([]string{"size", function, l.csv("SELECT v FROM " + function), made[i][0]}, "\t"))
+	}
+	for i, answer := range l.ask(sizes, "paimon") {
+		want, tolerance := -1.0, 0.0 // The lone 7 is in the first series too.
+		for _, s := range inputs[functions[i]] {
+			want += float64(s.count)
+		}
+		if strings.HasSuffix(functions[i], "sketch") {
+			tolerance = 0.05 * want
+		}
+		if got, _ := strconv.ParseFloat(answer[0], 64); math.Abs(got-want) > tolerance {
+			t.Errorf("%s: Paimon finds %v values, want %v", makes[i], got, want)
+		}
+	}
+}
+
+func TestTheRecordedAnswersAreFlinks(t *testing.T) {
+	checkExpressions(t, func(l *lake, script string) string {
+		return l.flink(l.warehouse, l.write("flink.sql", batchSQL+script))
+	})
+}

@@ -1,0 +1,98 @@
+import java.io.*;
+import java.nio.charset.StandardCharsets;
+import java.util.*;
+import org.apache.flink.table.data.conversion.*;
+import org.apache.flink.table.types.logical.RowType;
+import org.apache.flink.table.types.utils.TypeConversions;
+import org.apache.paimon.flink.*;
+import org.apache.paimon.fs.Path;
+import org.apache.paimon.fs.local.LocalFileIO;
+import org.apache.paimon.predicate.*;
+import org.apache.paimon.table.*;
+import org.apache.paimon.table.source.ReadBuilder;
+import org.apache.paimon.utils.*;
+
+/**
+ * Paimon's Java library, without the cost of a Flink job. It answers each line of standard input, whose fields are
+ * separated by tabs, and ends each answer with the line {"end":true}.
+ *
+ * <pre>
+ * scan FOLDER [COLUMN OPERATOR VALUE]   the rows as JSON lines; the operator is =, &lt;, &gt;= or null
+ * make FUNCTION FIRST STEP COUNT        a serialised bitmap or sketch of evenly spaced numbers, in base64
+ * size FUNCTION BASE64 BASE64           how many values Paimon finds in the union of two
+ * </pre>
+ */
+public class PaimonTool {
+  public static void main(String[] args) throws Exception {
+    PrintStream out = new PrintStream(new BufferedOutputStream(System.out), false, StandardCharsets.UTF_8);
+    BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    for (String line; (line = in.readLine()) != null; ) {
+      String[] f = line.split("\t", -1);
+      switch (f[0]) {
+        case "scan" -> scan(out, f);
+        case "make" -> out.println(Base64.getEncoder().encodeToString(
+            make(f[1], Long.parseLong(f[2]), Long.parseLong(f[3]), Integer.parseInt(f[4]))));
+        default -> out.println(size(f[1], Base64.getDecoder().decode(f[2]), Base64.getDecoder().decode(f[3])));
+      }
+      out.println("{\"end\":true}");
+    }
+    out.flush();
+    System.exit(0);
+  }
+
+  static void scan(PrintStream out, String[] f) throws Exception {
+    Table table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(f[1]));
+    ReadBuilder builder = table.newReadBuilder();
+    if (f.length > 2) {
+      PredicateBuilder where = new PredicateBuilder(table.rowType());
+      int column = where.indexOf(f[2]);
+      Object value = f[3].equals("null") ? null : TypeUtils.castFromString(f[4], table.rowType().getTypeAt(column));
+      builder.withFilter(switch (f[3]) {
+        case "=" -> where.equal(column, value);
+        case "<" -> where.lessThan(column, value);
+        case ">=" -> where.greaterOrEqual(column, value);
+        default -> where.isNull(column);
+      });
+    }
+    RowType type = LogicalTypeConversion.toLogicalType(table.rowType());
+    DataStructureConverter<Object, Object> converter = DataStructureConverters.getConverter(TypeConversions.fromLogicalToDataType(type));
+    converter.open(PaimonTool.class.getClassLoader());
+    builder.newRead().executeFilter().createReader(builder.newScan().plan())
+        .forEachRemaining(row -> out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type)));
+  }
+
+  static byte[] make(String function, long first, long step, int count) throws IOException {
+    long[] wide = new long[count];
+    Arrays.setAll(wide, i -> first + step * i);
+    int[] narrow = Arrays.stream(wide).mapToInt(n -> (int) n).toArray();
+    return switch (function) {
+      case "rbm32" -> RoaringBitmap32.bitmapOf(narrow).serialize();
+      case "rbm64" -> RoaringBitmap64.bitmapOf(wide).serialize();
+      case "hll_sketch" -> HllSketchUtil.sketchOf(narrow);
+      default -> ThetaSketch.sketchOf(narrow);
+    };
+  }
+
+  static long size(String function, byte[] a, byte[] b) throws Exception {
+    switch (function) {
+      case "rbm32":
+        RoaringBitmap32 x = new RoaringBitmap32(), y = new RoaringBitmap32();
+        x.deserialize(java.nio.ByteBuffer.wrap(a));
+        y.deserialize(java.nio.ByteBuffer.wrap(b));
+        x.or(y);
+        return x.getCardinality();
+      case "rbm64":
+        var u = new org.apache.paimon.shade.org.roaringbitmap.longlong.Roaring64Bitmap();
+        var v = new org.apache.paimon.shade.org.roaringbitmap.longlong.Roaring64Bitmap();
+        u.deserialize(new DataInputStream(new ByteArrayInputStream(a)));
+        v.deserialize(new DataInputStream(new ByteArrayInputStream(b)));
+        u.or(v); // It looks each of v's keys up in u's tree, and adds those that it does not find.
+        return u.getLongCardinality();
+      case "hll_sketch":
+        return Math.round(org.apache.paimon.shade.org.apache.datasketches.hll.HllSketch.heapify(HllSketchUtil.union(a, b)).getCompositeEstimate());
+      default:
+        return Math.round(org.apache.paimon.shade.org.apache.datasketches.theta.Sketches.wrapSketch(
+            org.apache.paimon.shade.org.apache.datasketches.memory.Memory.wrap(ThetaSketch.union(a, b))).getEstimate());
+    }
+  }
+}

@@ -13,7 +13,7 @@ import (
 
 var killEvents = flag.Int("events", 1_000_000, "the size of the job that is killed on a real broker")
 
-func TestRealBroker(t *testing.T) {
+func TestInteropBroker(t *testing.T) {
 	t.Parallel()
 	brokers, stop, err := peer.Kafka(t.Context(), t.TempDir())
 	if stop != nil {

@@ -41,8 +41,9 @@ func (l *lake) runCase(folder string) bool {
 func (l *lake) runCaseInSteps(folder string) {
 	l.Helper()
 	files, _ := filepath.Glob(filepath.Join(folder, "*.*"))
+	nested, _ := filepath.Glob(filepath.Join(folder, "*", "*.*"))
 	for step := 1; step <= 3; step++ {
-		for _, file := range files {
+		for _, file := range slices.Concat(files, nested) {
 			data, err := os.ReadFile(file)
 			l.must(err)
 			all := slices.Collect(strings.Lines(string(data)))
@@ -51,7 +52,7 @@ func (l *lake) runCaseInSteps(folder string) {
 			for count < len(all) && (filepath.Ext(file) == ".sql" || strings.Count(strings.Join(all[:count], ""), `"`)%2 == 1) {
 				count++
 			}
-			l.write(filepath.Base(file), strings.Join(all[:count], ""))
+			l.write(strings.TrimPrefix(file, folder), strings.Join(all[:count], ""))
 		}
 		l.merger("run", "job.sql")
 	}

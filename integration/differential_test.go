@@ -21,7 +21,7 @@ var (
 // jobsPerSet is how many INSERTs share one Flink job.
 const jobsPerSet = 20
 
-func TestRandomJobsAgreeWithFlink(t *testing.T) {
+func TestInteropRandomJobsAgreeWithFlink(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	theirs := filepath.Join(l.dir, "flink")

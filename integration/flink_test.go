@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-func TestFlinkSharesAWarehouse(t *testing.T) {
+func TestInteropFlinkSharesAWarehouse(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	const ddl = `CREATE TABLE %s (id INT, n INT, ts INT, PRIMARY KEY (id) NOT ENFORCED) WITH ('merge-engine' = 'partial-update',
@@ -33,7 +33,7 @@ func TestFlinkSharesAWarehouse(t *testing.T) {
 }
 
 // Paimon makes the inputs and merger unites them. Paimon must then read the result, and find in it every input.
-func TestPaimonMergesOurSketches(t *testing.T) {
+func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	type series struct{ first, step, count int }
@@ -75,7 +75,7 @@ func TestPaimonMergesOurSketches(t *testing.T) {
 	}
 }
 
-func TestTheRecordedAnswersAreFlinks(t *testing.T) {
+func TestInteropTheRecordedAnswersAreFlinks(t *testing.T) {
 	checkExpressions(t, func(l *lake, script string) string {
 		return l.flink(l.warehouse, l.write("flink.sql", batchSQL+script))
 	})

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"merger/integration/internal/peer"
+	// It imports nearly all of the binary's code, so that a change there is not answered from Go's test cache.
+	_ "merger/internal/demo"
 )
 
 var binary string

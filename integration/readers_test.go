@@ -120,7 +120,7 @@ func (r *readings) compare() {
 	r.Logf("Flink: %d queries", len(r.flink))
 }
 
-func TestOtherEnginesReadTheCases(t *testing.T) {
+func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 	t.Parallel()
 	r := &readings{lake: newLake(t)}
 	for _, folder := range caseFolders(t) {
@@ -155,7 +155,7 @@ var otherTyped = [][2]string{
 }
 
 // The big table has several pages, row groups and files. The small ones try each type as bucket key and as partition.
-func TestOtherEnginesReadEveryType(t *testing.T) {
+func TestInteropOtherEnginesReadEveryType(t *testing.T) {
 	t.Parallel()
 	r := &readings{lake: newLake(t)}
 	script := "CREATE TABLE events (n INT, x BIGINT, kind STRING) WITH ('connector' = 'filesystem', 'path' = 'events', 'format' = 'csv');\n"

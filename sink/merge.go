@@ -83,7 +83,7 @@ func (s *Sink) mergeRuns(ctx context.Context, id paimon.BucketID, runs []paimon.
 	}
 	for _, run := range runs {
 		c := &runCursor{table: s.table, id: id, files: run, vectors: vectors, pinned: pinned}
-		defer c.close() //nolint:errcheck // Only a cursor that another error cut short is still open.
+		defer c.close() // Only a cursor that another error cut short is still open.
 		if err := advance(c); err != nil {
 			return err
 		}

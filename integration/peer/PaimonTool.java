@@ -46,7 +46,8 @@ public class PaimonTool {
     if (f.length > 2) {
       PredicateBuilder where = new PredicateBuilder(table.rowType());
       int column = where.indexOf(f[2]);
-      Object value = f[3].equals("null") ? null : TypeUtils.castFromString(f[4], table.rowType().getTypeAt(column));
+      var type = table.rowType().getTypeAt(column);
+      Object value = type instanceof org.apache.paimon.types.FloatType ? Float.valueOf(f[4]) : TypeUtils.castFromString(f[4], type);
       builder.withFilter(switch (f[3]) {
         case "=" -> where.equal(column, value);
         case "<" -> where.lessThan(column, value);

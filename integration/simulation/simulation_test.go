@@ -163,7 +163,8 @@ func (r *run) disturb() {
 		must(r.table.Close())
 		if action == "rebuild" {
 			must(os.RemoveAll(r.options.StateFolder))
-		} else if action == "other writer" {
+		}
+		if action == "other writer" {
 			// The two folders take turns, so each falls behind and must catch up.
 			r.options.StateFolder = filepath.Join(filepath.Dir(r.options.StateFolder),
 				map[string]string{"state": "other", "other": "state"}[filepath.Base(r.options.StateFolder)])

@@ -181,7 +181,7 @@ func withPattern[T any](c *call, result schema.Type, i int, compile func(string)
 		return e
 	}
 	if v, _ := c.args[i].AsConstant(); v.Valid && lookup(v.S).err != nil {
-		c.Pos.Fail("docs/functions.md describes the patterns", "the pattern %s cannot be used: %v", value.Excerpt(v.S), lookup(v.S).err)
+		c.Fail("docs/functions.md describes the patterns", "the pattern %s cannot be used: %v", value.Excerpt(v.S), lookup(v.S).err)
 	}
 	return strict(result, c.args, func(env *Env, a []value.Value) value.Value {
 		e := lookup(a[i].S)

@@ -124,7 +124,7 @@ func (l layout) parseLoosely(text string, zone *time.Location) (value.Value, boo
 func (l layout) read(text string, strict bool) (reading, bool) {
 	r := reading{civil: civil{year: 1970, month: 1, day: 1}, rest: text}
 	for i, p := range l {
-		ok := false
+		var ok bool
 		switch {
 		case p.letter == 0:
 			r.rest, ok = strings.CutPrefix(r.rest, p.text)

@@ -3,7 +3,6 @@ package sketch
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 
@@ -42,8 +41,7 @@ func uniteRoaring32(sets ...[]byte) ([]byte, error) {
 		if _, err := set.ReadFrom(bytes.NewReader(data)); err != nil {
 			return nil, err
 		}
-		// Java may leave runs that would be smaller as an array.
-		if err := set.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+		if err := set.Validate(); err != nil {
 			return nil, err
 		}
 		all.Or(set)

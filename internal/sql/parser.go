@@ -70,7 +70,7 @@ func (p *parser) script() (statements []Statement) {
 
 func (p *parser) look(n int) token {
 	for len(p.ahead) <= n {
-		p.ahead = append(p.ahead, p.lexer.next())
+		p.ahead = append(p.ahead, p.next())
 	}
 	return p.ahead[n]
 }

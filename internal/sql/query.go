@@ -126,7 +126,7 @@ func (p *parser) item() Item {
 }
 
 func (p *parser) alias() string {
-	if p.accept("AS") || (p.isIdent() && !(p.is("OFFSET") && p.look(1).kind == numberToken)) {
+	if p.accept("AS") || (p.isIdent() && (!p.is("OFFSET") || p.look(1).kind != numberToken)) {
 		// A statement that follows without a semicolon is no alias.
 		if p.is("INSERT", "INTO") || p.is("CREATE", "TABLE") || p.is("CREATE", "TEMPORARY") {
 			return ""

@@ -41,10 +41,14 @@ func Output(command *exec.Cmd, env ...string) (string, error) {
 	return string(out), err
 }
 
-// Build builds merger into a folder, as it is shipped.
+// Build builds merger into a folder, as it is shipped, or with the race detector if MERGER_RACE is set.
 func Build(ctx context.Context, folder string) (binary string, err error) {
 	binary = filepath.Join(folder, "merger")
-	_, err = Output(exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary, "merger/cmd/merger"), "CGO_ENABLED=0")
+	race, cgo := "-race=false", "CGO_ENABLED=0"
+	if os.Getenv("MERGER_RACE") != "" {
+		race, cgo = "-race", "CGO_ENABLED=1"
+	}
+	_, err = Output(exec.CommandContext(ctx, "go", "build", race, "-buildvcs=false", "-o", binary, "merger/cmd/merger"), cgo)
 	return binary, err
 }
 

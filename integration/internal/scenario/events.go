@@ -40,10 +40,10 @@ func (s *Scenario) drawEvents() {
 
 // sequence draws a sequence value for the i-th event. Rank is unique to it.
 func (s *Scenario) sequence(i, rank int) any {
-	switch {
-	case s.mode == Ordered:
+	switch s.mode {
+	case Ordered:
 		return rank
-	case s.mode == Sound:
+	case Sound:
 		return i / 2
 	}
 	return pick[any](s.random, s.random.IntN(6), i/2, i/2, i/2, nil)

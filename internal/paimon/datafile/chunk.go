@@ -30,7 +30,7 @@ type chunk struct {
 	pageBounds        []Bounds
 	values            int64
 	uncompressedBytes int64
-	dictionary
+	dictionary        dictionary
 }
 
 // dictionary numbers the distinct strings of a chunk, for as long as that pays.
@@ -148,7 +148,7 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 		Encoding: []format.Encoding{format.Plain, format.RLE}, Codec: e.codec.CompressionCodec(), NumValues: l.values,
 	}
 	if l.dictionary.count > 0 {
-		e.body = append(e.body[:0], l.entries...)
+		e.body = append(e.body[:0], l.dictionary.entries...)
 		page, err := l.seal(e, format.PageHeader{
 			Type:                 format.DictionaryPage,
 			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(l.dictionary.count), Encoding: format.Plain}),
@@ -172,7 +172,7 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 	if meta.Statistics.NullCount = all.Nulls; l.canState(all) && all.Min.Valid {
 		meta.Statistics.MinValue, meta.Statistics.MaxValue = l.spell(all.Min), l.spell(all.Max)
 	}
-	l.chunk = chunk{dictionary: dictionary{givenUp: l.givenUp}}
+	l.chunk = chunk{dictionary: dictionary{givenUp: l.dictionary.givenUp}}
 	return meta, index, nil
 }
 

@@ -66,12 +66,12 @@ func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 		return nodeOf(t, memberIDBase+sign*(memberIDStride*namedID+depth+1), namedID, depth+1)
 	}
 	var node parquet.Node
-	switch {
-	case t.Kind == schema.Array:
+	switch t.Kind {
+	case schema.Array:
 		node = parquet.List(member(t.Member(0), 1))
-	case t.Kind == schema.Map:
+	case schema.Map:
 		node = parquet.Map(parquet.Required(member(t.Member(0), -1)), member(t.Member(1), 1))
-	case t.Kind == schema.Row:
+	case schema.Row:
 		var members group
 		for i := range t.Fields {
 			f := &t.Fields[i]

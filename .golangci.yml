@@ -1,0 +1,13 @@
+version: "2"
+run:
+  build-tags: [interop]
+linters:
+  default: standard
+  enable: [errorlint, misspell, nilerr, nolintlint, unconvert, wastedassign]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

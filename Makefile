@@ -1,0 +1,52 @@
+export CGO_ENABLED := 0
+
+VERSION  := $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+LINTER   := bin/golangci-lint-v2.15.0
+SEED     ?= 1
+SEEDS    ?= 100000
+FUZZTIME ?= 10m
+
+.PHONY: build test race lint interop sim fuzz kills bench
+
+build:
+	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
+
+test:
+	go test ./...
+
+# The race detector needs a C compiler. MERGER_RACE builds the binary under test with it too.
+race:
+	CGO_ENABLED=1 MERGER_RACE=1 go test -race -timeout 30m ./...
+
+$(LINTER):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv bin/golangci-lint $@
+
+lint: $(LINTER)
+	go mod tidy -diff
+	go vet -tags interop ./...
+	$(LINTER) run
+	integration/peer/peer python -m ruff check --no-cache integration
+	integration/peer/peer python -m mypy --cache-dir /dev/null --strict --ignore-missing-imports integration/peer/read.py
+
+interop:
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 30m -v -run '^TestInterop' ./integration
+
+# Every commit syncs, so a folder in memory is much faster.
+sim:
+	GOGC=400 TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
+
+fuzz:
+	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$(dirname $$file); \
+		done; \
+	done
+
+kills:
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 1h -v -run 'TestInteropBroker/kills' ./integration -events 8000000
+
+bench:
+	go run ./integration/bench

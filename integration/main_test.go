@@ -216,12 +216,17 @@ func canonical(v any) string {
 // sameRows compares JSON lines in any order.
 func sameRows(t *testing.T, what string, got, want []string) bool {
 	t.Helper()
-	balance := map[string]int{}
+	spelt, balance := map[string]int{}, map[string]int{}
 	for _, line := range got {
-		balance[canonical(parse(line))]++
+		spelt[line]++
 	}
 	for _, line := range want {
-		balance[canonical(parse(line))]--
+		spelt[line]--
+	}
+	for line, count := range spelt {
+		if count != 0 {
+			balance[canonical(parse(line))] += count
+		}
 	}
 	var differences []string
 	for row, count := range balance {
@@ -230,7 +235,7 @@ func sameRows(t *testing.T, what string, got, want []string) bool {
 		}
 	}
 	if slices.Sort(differences); len(differences) > 0 {
-		t.Errorf("%s: %d rows are extra (+) or missing (-):\n%s", what, len(differences), strings.Join(differences[:min(8, len(differences))], "\n"))
+		t.Errorf("%s: %d rows are extra (+) or missing (-):\n%s", what, len(differences), strings.Join(differences[:min(4, len(differences))], "\n"))
 	}
 	return len(differences) == 0
 }

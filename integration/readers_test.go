@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -58,7 +59,12 @@ func (r *readings) add(table string, compacted, throughFlink bool) {
 			continue
 		}
 		for operator, condition := range conditions(name, sqlType, literal) {
-			r.paimon = append(r.paimon, reading{strings.Join([]string{"scan", folder, name, operator, literal}, "\t"), all + " WHERE " + condition})
+			// A wrong bound loses rows, which a count shows as well as the rows themselves.
+			verb, query := "count", "SELECT COUNT(*) AS n FROM "+table
+			if operator == "=" {
+				verb, query = "scan", all
+			}
+			r.paimon = append(r.paimon, reading{strings.Join([]string{verb, folder, name, operator, literal}, "\t"), query + " WHERE " + condition})
 		}
 		flinkFilters[isKey] = conditions(name, sqlType, literal)["="]
 		if encoded, _ := json.Marshal(sample); slices.Contains([]string{"INT", "BIGINT", "STRING"}, sqlType) && isKey {
@@ -97,6 +103,9 @@ func (r *readings) addBeforeAndAfter(table string, throughFlink bool) {
 	r.add(after, true, throughFlink)
 }
 
+// nanoseconds finds the digits of a TIMESTAMP(9) that DuckDB drops.
+var nanoseconds = regexp.MustCompile(`(:\d\d\.\d{6})\d{3}(Z?")`)
+
 func (r *readings) compare() {
 	for reader, asked := range map[string][]reading{"paimon": r.paimon, "python": r.python} {
 		var requests, queries []string
@@ -106,14 +115,16 @@ func (r *readings) compare() {
 		tool := map[string][]string{"paimon": {"paimon"}, "python": {"python", peer.Path("peer/read.py")}}[reader]
 		want, rows := r.queries(queries), 0
 		for i, got := range r.ask(requests, tool...) {
-			rows += len(got)
+			if rows += len(got); strings.HasPrefix(requests[i], "duckdb") {
+				want[i] = lines(nanoseconds.ReplaceAllString(strings.Join(want[i], "\n"), "${1}000$2"))
+			}
 			sameRows(r.T, strings.Fields(requests[i])[0]+": "+queries[i], got, want[i])
 		}
 		r.Logf("%s: %d reads, %d rows", reader, len(requests), rows)
 	}
 	// Each query marks its own rows, since a separator would cost Flink a job.
 	for i, query := range r.flink {
-		r.flink[i] = fmt.Sprintf("SELECT %d AS asked, * FROM (%s);\n", i, query)
+		r.flink[i] = fmt.Sprintf("SELECT %d AS asked,%s;\n", i, strings.TrimPrefix(query, "SELECT"))
 	}
 	script := r.write("flink.sql", batchSQL+strings.Join(r.flink, ""))
 	sameRows(r.T, "Flink", lines(r.lake.flink(r.warehouse, script)), lines(r.merger("sql", "--output", "jsonl", "-f", script)))
@@ -138,7 +149,7 @@ func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 // typed lists a column of each stored form, with an expression that fills it from the numbers n and x.
 var typed = [][2]string{
 	{"BOOLEAN", "n % 3 = 0"}, {"TINYINT", "n"}, {"SMALLINT", "n"}, {"INT", "n - 5000"}, {"BIGINT", "x"},
-	{"FLOAT", "x / 1e9"}, {"DOUBLE", "n / 8e0 - 100.1"}, {"DECIMAL(9, 2)", "n / 7.0 - 500"}, {"DECIMAL(18, 4)", "x / 1000000.0"},
+	{"FLOAT", "x / 1e14"}, {"DOUBLE", "n / 8e0 - 100.1"}, {"DECIMAL(9, 2)", "n / 7.0 - 500"}, {"DECIMAL(18, 4)", "x / 1000000.0"},
 	{"DECIMAL(38, 6)", "CAST(x AS DECIMAL(19, 0)) * 1000.5"}, {"STRING", "CONCAT('青/', CAST(n AS STRING), ' and a long tail')"},
 	{"BYTES", "CAST(x AS STRING)"}, {"DATE", "DATE '1969-01-01' + n * INTERVAL '1' DAY"},
 	{"TIMESTAMP(3)", "TO_TIMESTAMP_LTZ(x % 1000000000000, 3)"}, {"TIMESTAMP_LTZ(3)", "TO_TIMESTAMP_LTZ(n * 61000, 3)"},

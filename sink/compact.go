@@ -13,7 +13,9 @@ import (
 
 // compaction merges adjacent runs of a bucket into one, beside the checkpoints that go on masking their rows.
 type compaction struct {
-	id     paimon.BucketID
+	id paimon.BucketID
+	// base is the bucket as the work found it.
+	base   *paimon.Bucket
 	inputs []paimon.Run
 	// oldest is set if the inputs end with the bucket's oldest run, so that no -D row has anything left to hide.
 	oldest bool
@@ -67,11 +69,11 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count int) {
 	ctx, stop := context.WithCancel(ctx)
 	runs, horizonMillis := bucket.Runs(), s.horizonMillis
-	c := &compaction{id: bucket.ID, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
+	c := &compaction{id: bucket.ID, base: bucket, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
 	s.compactions[bucket.ID] = c
 	go func() {
 		defer stop()
-		c.err = s.compact(ctx, c, bucket, horizonMillis)
+		c.err = s.compact(ctx, c, horizonMillis)
 		close(c.done)
 		select {
 		case s.finished <- struct{}{}:
@@ -80,8 +82,8 @@ func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count
 	}()
 }
 
-func (s *Sink) compact(ctx context.Context, c *compaction, bucket *paimon.Bucket, horizonMillis int64) (err error) {
-	if c.maskedBefore, err = s.table.ReadVectors(ctx, bucket); err != nil {
+func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
+	if c.maskedBefore, err = s.table.ReadVectors(ctx, c.base); err != nil {
 		return err
 	}
 	c.maskedAfter = paimon.Vectors{}

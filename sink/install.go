@@ -2,7 +2,9 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -27,7 +29,9 @@ func (s *Sink) StageCompactions(ctx context.Context, state *paimon.State, set *C
 			continue
 		}
 		if c.err != nil {
-			s.dropCompaction(ctx, c)
+			if s.dropCompaction(ctx, c); errors.Is(c.err, fs.ErrNotExist) && !bucket.Same(c.base) {
+				continue // Its vectors expired before it had read them. It will be started again.
+			}
 			return fmt.Errorf("compact %s: %w", s.table.Location(), c.err)
 		}
 		staged, err := s.install(ctx, c, bucket, runs[:first], runs[first:first+len(c.inputs)])

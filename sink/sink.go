@@ -78,7 +78,7 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 		return err
 	}
 	// A rollback reuses ids, so the uuid decides.
-	if labelled == nil || s.label(labelled) != label {
+	if label != "" && (labelled == nil || s.label(labelled) != label) {
 		s.stopCompactions()
 		if err := s.store.Reset(); err != nil {
 			return err

@@ -30,7 +30,7 @@ type Store struct {
 	staged  atomic.Int64
 }
 
-// Open opens the store in a folder, and empties it if it cannot be read. The store takes about memoryBytes.
+// Open opens the store in a folder, and empties it if it has no label or cannot be read. The store takes about memoryBytes.
 func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, fmt.Errorf("state directory: %w", err)
@@ -42,7 +42,9 @@ func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 		return nil, fmt.Errorf("state directory %s: %w; give each process its own --state-dir", folder, ErrLocked)
 	}
 	s := &Store{folder: folder, lock: lock, options: pebbleOptions(memoryBytes, log)}
-	if err = s.open(); err != nil {
+	if s.Label() == "" {
+		err = s.Reset()
+	} else if err = s.open(); err != nil {
 		log.Warn("the local state cannot be read, so it will be rebuilt from the table", zap.Error(err))
 		err = s.Reset()
 	}

@@ -18,6 +18,7 @@ import org.apache.paimon.utils.*;
  *
  * <pre>
  * scan FOLDER [COLUMN OPERATOR VALUE]   the rows as JSON lines; the operator is =, &lt;, &gt;= or null
+ * count FOLDER COLUMN OPERATOR VALUE    the number of those rows
  * make FUNCTION FIRST STEP COUNT        a serialised bitmap or sketch of evenly spaced numbers, in base64
  * size FUNCTION BASE64 BASE64           how many values Paimon finds in the union of two
  * </pre>
@@ -29,7 +30,7 @@ public class PaimonTool {
     for (String line; (line = in.readLine()) != null; ) {
       String[] f = line.split("\t", -1);
       switch (f[0]) {
-        case "scan" -> scan(out, f);
+        case "scan", "count" -> scan(out, f);
         case "make" -> out.println(Base64.getEncoder().encodeToString(
             make(f[1], Long.parseLong(f[2]), Long.parseLong(f[3]), Integer.parseInt(f[4]))));
         default -> out.println(size(f[1], Base64.getDecoder().decode(f[2]), Base64.getDecoder().decode(f[3])));
@@ -58,8 +59,12 @@ public class PaimonTool {
     RowType type = LogicalTypeConversion.toLogicalType(table.rowType());
     DataStructureConverter<Object, Object> converter = DataStructureConverters.getConverter(TypeConversions.fromLogicalToDataType(type));
     converter.open(PaimonTool.class.getClassLoader());
-    builder.newRead().executeFilter().createReader(builder.newScan().plan())
-        .forEachRemaining(row -> out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type)));
+    int[] count = {0};
+    builder.newRead().executeFilter().createReader(builder.newScan().plan()).forEachRemaining(row -> {
+      count[0]++;
+      if (f[0].equals("scan")) out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type));
+    });
+    if (f[0].equals("count")) out.println("{\"n\":" + count[0] + "}");
   }
 
   static byte[] make(String function, long first, long step, int count) throws IOException {

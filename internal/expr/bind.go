@@ -169,7 +169,7 @@ func bindNumber(l *sql.Literal) *Expr {
 func (s *Scope) bindCall(node *sql.Call) *Expr {
 	if IsAggregate(node.Name) {
 		if s.Aggregate == nil {
-			node.Fail("insert the rows as they are into a table with 'merge-engine' = 'aggregation', and set "+
+			node.Fail("a query takes it in its outermost SELECT; in a job, insert the rows as they are into a table with 'merge-engine' = 'aggregation', and set "+
 				"'fields.<column>.aggregate-function'", "the aggregate %s cannot stand here", node.Name)
 		}
 		return s.Aggregate(node)

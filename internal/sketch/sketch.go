@@ -3,8 +3,10 @@ package sketch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/datasketches-go/hll"
@@ -52,6 +54,9 @@ func uniteRoaring32(sets ...[]byte) ([]byte, error) {
 
 // uniteHLL starts from the last set, whose precision Paimon takes as the limit.
 func uniteHLL(sets ...[]byte) ([]byte, error) {
+	if slices.ContainsFunc(sets, isOversized) {
+		return nil, errors.New("its header states impossible sizes")
+	}
 	last := len(sets) - 1
 	union, err := hll.NewUnionFromSlice(sets[last])
 	if err != nil {
@@ -71,6 +76,14 @@ func uniteHLL(sets ...[]byte) ([]byte, error) {
 		return nil, err
 	}
 	return united.ToCompactSlice()
+}
+
+// isOversized checks an HLL header, by which the library allocates unchecked: its first byte gives its length, the
+// fourth and fifth are powers of two, and a longer one counts its entries in its last four bytes.
+func isOversized(data []byte) bool {
+	const powerMax = 21
+	header := 4 * int(data[0]&0x3f)
+	return data[3] > powerMax || data[4] > powerMax || (header > 8 && int64(le.Uint32(data[header-4:])) > int64(len(data)))
 }
 
 func uniteTheta(sets ...[]byte) ([]byte, error) {

@@ -62,17 +62,14 @@ func (c *Column) replay(history []entry) (Cell, error) {
 	if c.pick != nil {
 		return Cell{history[0].input, encodeHistory(history)}, nil
 	}
-	total, err := c.fold(history)
-	return Cell{total, encodeHistory(history)}, err
-}
-
-func (f *function) fold(history []entry) (total value.Value, err error) {
+	var total value.Value
 	for _, e := range history {
-		if total, err = f.next(total, e.input, e.retract); err != nil {
-			break
+		var err error
+		if total, err = c.next(total, e.input, e.retract); err != nil {
+			return Cell{}, err
 		}
 	}
-	return total, err
+	return Cell{total, encodeHistory(history)}, nil
 }
 
 // item is one element of an array input, or one entry of a map input.
@@ -105,24 +102,6 @@ func pruneItems(width int, key func([]value.Value) string, dead func(old item, n
 			}
 			if e.input = value.Nest(members); len(members) == 0 {
 				history = slices.Delete(history, i, i+1)
-			}
-		}
-		return history
-	}
-}
-
-// pruneUndone returns a prune that drops an add and its retraction at the same stamp, which is what a change stream's
-// update leaves behind, provided that the result does not notice.
-func pruneUndone(f *function) func([]entry) []entry {
-	return func(history []entry) []entry {
-		for i := len(history) - 1; i > 0; i-- {
-			add, undo := history[i-1], history[i]
-			if add.retract || !undo.retract || add.stamp != undo.stamp || add.input != undo.input {
-				continue
-			}
-			with, _ := f.fold(history[:i+1])
-			if without, _ := f.fold(history[:i-1]); with == without {
-				return slices.Delete(history, i-1, i+1)
 			}
 		}
 		return history

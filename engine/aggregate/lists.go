@@ -75,7 +75,6 @@ func buildCollect(t *schema.Type, options *option.Reader) *function {
 		}),
 	}
 	if !options.Bool("distinct") {
-		f.prune = pruneUndone(f)
 		return f
 	}
 	// Sorted, a set does not depend on which add brought an element first.

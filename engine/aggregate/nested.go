@@ -127,7 +127,6 @@ func buildNestedUpdate(t *schema.Type, options *option.Reader) *function {
 	f.start = fromEmpty(f.add)
 	// Under a limit, whether a row got in depends on every row before it.
 	if n.limit < math.MaxInt32 {
-		f.prune = pruneUndone(f)
 		return f
 	}
 	f.prune = pruneItems(1, n.keyOf, func(old item, newer []item) bool {
@@ -153,7 +152,7 @@ func (n *nestedTable) listed() *function {
 			return slices.DeleteFunc(rows, func(row value.Value) bool { return slices.Contains(retracted, row) })
 		}),
 	}
-	f.start, f.prune = fromEmpty(f.add), pruneUndone(f)
+	f.start = fromEmpty(f.add)
 	return f
 }
 

@@ -39,13 +39,15 @@ var (
 // Odd seeds allow anything, and check that timing leaves no trace. Even ones give every event its own sequences, and
 // shuffle their arrival as well.
 func TestAgainstModel(t *testing.T) {
-	var next atomic.Uint64
+	const failuresMax = 5
+	var next, failures atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		folder := filepath.Join(t.TempDir(), "run")
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < *seeds && !t.Failed(); i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < *seeds && failures.Load() < failuresMax; i = next.Add(1) - 1 {
 				if err := simulate(t.Context(), folder, *firstSeed+i); err != nil {
+					failures.Add(1)
 					t.Errorf("seed %d (repeat it with: make sim SEED=%[1]d SEEDS=1): %v", *firstSeed+i, err)
 				}
 			}

@@ -38,6 +38,9 @@ var unsupported = map[string]string{
 	"data-file.path-directory": "", "data-file.external-paths": "", "blob-field": "", "merger.key": "",
 }
 
+// unstored are the options that contradict merger's layout, so that Paimon would misread the table or refuse it.
+var unstored = []string{"deletion-vectors.bitmap64", "file.format.per.level", "full-compaction.delta-commits", "streaming-read-overwrite"}
+
 var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|credential|access[-.]?key|account\.key`)
 
 // IsSecret reports whether an option's value must not be shown or stored.
@@ -79,7 +82,7 @@ func WithLayout(d *schema.Table) (laidOut *schema.Table, overrides []string) {
 	options := map[string]string{}
 	laidOut.Options = options
 	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
-		if IsSecret(key) || key == "deletion-vectors.bitmap64" || key == "file.format.per.level" {
+		if IsSecret(key) || slices.Contains(unstored, key) {
 			overrides = append(overrides, fmt.Sprintf("'%s' is not stored", key))
 		} else {
 			options[key] = d.Options[key]

@@ -23,7 +23,8 @@ type reading struct{ request, query string }
 type readings struct {
 	*lake
 	paimon, python []reading
-	flink          []string
+	// flink holds queries by the shape of their rows. Those of one shape share a job.
+	flink map[string][]string
 }
 
 // conditions spells each of PaimonTool's filters in SQL. Paimon ranks NaN highest, so its >= is the opposite of <.
@@ -73,7 +74,9 @@ func (r *readings) add(table string, compacted, throughFlink bool) {
 		}
 	}
 	if throughFlink {
-		r.flink = append(r.flink, all, all+" WHERE "+flinkFilters[true], all+" WHERE "+flinkFilters[false], "SELECT COUNT(*) AS n FROM "+table)
+		shape := strings.TrimSuffix(table, "_after")
+		r.flink[shape] = append(r.flink[shape], all, all+" WHERE "+flinkFilters[true], all+" WHERE "+flinkFilters[false])
+		r.flink["counts"] = append(r.flink["counts"], "SELECT COUNT(*) AS n FROM "+table)
 	}
 }
 
@@ -122,18 +125,22 @@ func (r *readings) compare() {
 		}
 		r.Logf("%s: %d reads, %d rows", reader, len(requests), rows)
 	}
-	// Each query marks its own rows, since a separator would cost Flink a job.
-	for i, query := range r.flink {
-		r.flink[i] = fmt.Sprintf("SELECT %d AS asked,%s;\n", i, strings.TrimPrefix(query, "SELECT"))
+	var want []string
+	script, asked := batchSQL, 0
+	for _, queries := range r.flink {
+		for i, query := range queries {
+			asked++
+			queries[i] = fmt.Sprintf("SELECT %d AS asked,%s", asked, strings.TrimPrefix(query, "SELECT"))
+		}
+		script, want = script+strings.Join(queries, "\nUNION ALL ")+";\n", append(want, slices.Concat(r.queries(queries)...)...)
 	}
-	script := r.write("flink.sql", batchSQL+strings.Join(r.flink, ""))
-	sameRows(r.T, "Flink", lines(r.lake.flink(r.warehouse, script)), lines(r.merger("sql", "--output", "jsonl", "-f", script)))
-	r.Logf("Flink: %d queries", len(r.flink))
+	sameRows(r.T, "Flink", lines(r.lake.flink(r.warehouse, r.write("flink.sql", script))), want)
+	r.Logf("Flink: %d queries, %d rows", asked, len(want))
 }
 
 func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 	t.Parallel()
-	r := &readings{lake: newLake(t)}
+	r := &readings{lake: newLake(t), flink: map[string][]string{}}
 	for _, folder := range caseFolders(t) {
 		if _, err := os.Stat(filepath.Join(folder, "expected.jsonl")); err != nil {
 			continue
@@ -168,7 +175,7 @@ var otherTyped = [][2]string{
 // The big table has several pages, row groups and files. The small ones try each type as bucket key and as partition.
 func TestInteropOtherEnginesReadEveryType(t *testing.T) {
 	t.Parallel()
-	r := &readings{lake: newLake(t)}
+	r := &readings{lake: newLake(t), flink: map[string][]string{}}
 	script := "CREATE TABLE events (n INT, x BIGINT, kind STRING) WITH ('connector' = 'filesystem', 'path' = 'events', 'format' = 'csv');\n"
 	var columns, values string
 	for i, c := range slices.Concat(typed, otherTyped) {
@@ -200,6 +207,7 @@ func TestInteropOtherEnginesReadEveryType(t *testing.T) {
 	for _, table := range tables {
 		r.addBeforeAndAfter(table, false)
 	}
-	r.flink = []string{"SELECT COUNT(*) AS n, MIN(c4) AS lowest, MAX(c9) AS highest FROM big", "SELECT * FROM big WHERE id BETWEEN 9000 AND 9010"}
+	r.flink["bounds"] = []string{"SELECT COUNT(*) AS n, MIN(c4) AS lowest, MAX(c9) AS highest FROM big"}
+	r.flink["rows"] = []string{"SELECT * FROM big WHERE id BETWEEN 9000 AND 9010"}
 	r.compare()
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -90,7 +91,7 @@ func (p *process) planFiles(command *cobra.Command, files []string) (*config.Pla
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, usagef("cannot read the file %q: %w", file, errors.Unwrap(err))
 		}
 		parsed, err := sql.Parse(file, string(text), os.LookupEnv)
 		if err != nil {

@@ -36,11 +36,19 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, ignored func(erro
 
 // Read decodes one record, and returns emit's error as it is.
 func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
-	if record.Kafka == nil && record.Offset == 1 && r.value.format.IsHeader != nil {
-		if header, err := r.value.format.IsHeader(record.Value); header || err != nil {
-			return err
-		}
+	if record.Kafka != nil || record.Offset > 1 || r.value.format.IsHeader == nil {
+		return r.decode(stream, record)
 	}
+	if header, err := r.value.format.IsHeader(record.Value); header || err != nil {
+		return err
+	}
+	if err := r.decode(stream, record); err != nil {
+		return fmt.Errorf("%w (if this line is a title or a header: only one that spells the source's columns is passed over)", err)
+	}
+	return nil
+}
+
+func (r *Reader) decode(stream *source.Stream, record *source.Record) error {
 	for i, m := range r.metadata {
 		r.fixed[r.width+i] = m.read(stream, record)
 	}

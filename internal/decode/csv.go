@@ -143,9 +143,6 @@ func (d *csvDecoder) decode(text string) error {
 	if err := d.split(text); err != nil {
 		return err
 	}
-	if len(d.cells) == len(d.Fields)+1 && d.cells[len(d.Fields)] == "" {
-		d.cells = d.cells[:len(d.Fields)] // Flink allows one trailing delimiter.
-	}
 	if len(d.cells) != len(d.Fields) {
 		err := fmt.Errorf("the record has %d fields, and the source has %d columns; check 'csv.field-delimiter', "+
 			"which is %q, and remove any title or total rows", len(d.cells), len(d.Fields), d.delimiter)
@@ -181,6 +178,9 @@ func (d *csvDecoder) split(text string) error {
 			text, more = strings.CutPrefix(text, d.delimiter)
 		}
 		d.cells = append(d.cells, cell)
+	}
+	if len(d.cells) == len(d.Fields)+1 && d.cells[len(d.Fields)] == "" {
+		d.cells = d.cells[:len(d.Fields)] // Flink allows one trailing delimiter.
 	}
 	return nil
 }

@@ -68,6 +68,7 @@ func TestFormatsFollowFlink(t *testing.T) {
 		{"csv", "a INT, b STRING, c ARRAY<INT>", "", ` 1 ,"x,""y""",1;2`, `+I{"a":1,"b":"x,\"y\"","c":[1,2]}`},
 		{"csv", "a INT, b STRING", "", `,x`, "set 'csv.null-literal' = ''"},
 		{"csv", "a INT, b STRING", "", `1;x`, "check 'csv.field-delimiter'"},
+		{"csv", "a INT, b STRING", "", `1,x,`, `+I{"a":1,"b":"x"}`},
 		{"raw", "a SMALLINT", "endianness=little-endian", "\xfe\xff", `+I{"a":-2}`},
 		{"raw", "a STRING", "", "\xff", "declare the column as BYTES"},
 		{"debezium-json", "a INT", "", `{"op":"u","after":{"a":2},"before":{"a":1}}`, `-U{"a":1} +U{"a":2}`},

@@ -157,6 +157,7 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	readErr := j.read(reading, stop)
 	close(ended)
 	writing.Wait()
+	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()))
 	if count := j.ignored.Load(); count > 0 {
 		j.options.Log.Warn("passed over values or records that could not be parsed", zap.Int64("count", count))
 	}

@@ -102,6 +102,9 @@ func (f *files) Resolve(_ context.Context, stored []Position, _ bool) ([]Positio
 			return nil, err
 		}
 	}
+	if len(stored) == 0 && !slices.ContainsFunc(f.paths, hasBytes) {
+		f.log.Warn("the source is empty", zap.String("path", f.root))
+	}
 	known := map[string]bool{}
 	for _, p := range stored {
 		known[p.Path] = true
@@ -122,6 +125,11 @@ func (f *files) Resolve(_ context.Context, stored []Position, _ bool) ([]Positio
 		}
 	}
 	return append(positions, added...), nil
+}
+
+func hasBytes(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() > 0
 }
 
 // findMoved gives a position to a file that has the name and the contents of one that is no longer listed. So a job

@@ -34,8 +34,8 @@ func (p *planner) namedCatalog(at sql.Pos, name string) (string, *namedCatalog) 
 	if c := p.catalogs[name]; c != nil {
 		return name, c
 	}
-	if p.flagged != nil && len(p.catalogs) == 2 {
-		return flagCatalog, p.catalogs[flagCatalog]
+	if p.flagged != nil && p.catalogs[flagCatalog] == p.flagged && len(p.catalogs) == 2 {
+		return flagCatalog, p.flagged
 	}
 	hint := "create it with CREATE CATALOG, or give --warehouse"
 	if closest := suggest.Closest(name, slices.Collect(maps.Keys(p.catalogs))); closest != "" {

@@ -72,20 +72,24 @@ type planner struct {
 	relations, depth int
 }
 
-// Plan checks statements. A mistake in them is an *sql.Error. Run or drop the plan before making another.
+// Plan checks statements. A mistake in them is an *sql.Error, and the plan is then good only for its warnings, which
+// may explain it. Run or drop a plan before making another.
 func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (plan *Plan, err error) {
 	defer sql.Catch(&err)
 	defer s.catalog.Forget()
+	plan = &Plan{}
 	p := &planner{
-		Session: s, ctx: ctx, plan: &Plan{},
+		Session: s, ctx: ctx, plan: plan,
 		tables: map[string]*catalog.Table{}, sources: map[string]*jobSource{}, statements: map[string]int{},
 	}
 	for _, statement := range statements {
 		p.relations = 0
 		p.statement(statement)
 	}
-	p.finish()
-	return p.plan, nil
+	if len(p.unused) > 0 {
+		p.plan.Warnings = append(p.plan.Warnings, "unused, since only Flink needs them: "+strings.Join(p.unused, ", "))
+	}
+	return plan, nil
 }
 
 func (p *planner) statement(statement sql.Statement) {
@@ -131,17 +135,6 @@ func (p *planner) change(at sql.Pos, place catalog.Place, what string, action ca
 	change := &Change{Pos: at, What: what, Apply: action}
 	p.plan.Before = append(p.plan.Before, change)
 	return change
-}
-
-func (p *planner) finish() {
-	plan := p.plan
-	// Flink starts a streaming INSERT and goes on, so what follows one that never ends must not wait for it.
-	if plan.Job != nil && slices.ContainsFunc(plan.Job.Sources, func(s *Source) bool { return !s.Source.Bounded() }) {
-		plan.Before, plan.After = append(plan.Before, plan.After...), nil
-	}
-	if len(p.unused) > 0 {
-		plan.Warnings = append(plan.Warnings, "unused, since only Flink needs them: "+strings.Join(p.unused, ", "))
-	}
 }
 
 func (p *planner) noteUnused(what string) {

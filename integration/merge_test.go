@@ -2,8 +2,10 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Each story is a fault that users of other systems have met. Its steps are separated by |. A step is events, as rows
@@ -118,4 +120,26 @@ func TestStaleStateMissesNoDelete(t *testing.T) {
 	l.write("in/2.csv", "1,1\n")
 	l.merger("run", job)
 	l.expect("SELECT n FROM t WHERE id = 1", "1")
+}
+
+func TestCompactionDropsTombstonesPastTheirTime(t *testing.T) {
+	l := newLake(t)
+	job := l.write("job.sql", `CREATE TABLE t (op STRING, k INT PRIMARY KEY NOT ENFORCED, s INT) WITH ('bucket' = '1', 'rowkind.field' = 'op',
+		'sequence.field' = 's', 'merger.tombstone-ttl' = '1 h', 'compaction.max-size-amplification-percent' = '0');
+		CREATE TABLE s (op STRING, k INT, s INT) `+fileSource("in", "csv")+"; INSERT INTO t SELECT * FROM s")
+	start := time.Now().Add(-24 * time.Hour)
+	for i, step := range []struct {
+		after               time.Duration
+		events, rows, total string
+	}{
+		{0, "-D,1,9\n+I,2,1\n", "2,1", "2"},
+		{30 * time.Minute, "+I,1,7\n+I,2,2\n", "2,2", "2"},
+		{2 * time.Hour, "+I,2,3\n", "2,3", "1"},
+		{2 * time.Hour, "+I,1,7\n", "1,7 2,3", "2"},
+	} {
+		l.must(os.Chtimes(l.write(fmt.Sprint("in/", i), step.events), start, start.Add(step.after)))
+		l.merger("run", job)
+		l.expect("SELECT k, s FROM t ORDER BY k", step.rows)
+		l.expect("SELECT SUM(record_count) FROM `t$files`", step.total)
+	}
 }

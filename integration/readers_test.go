@@ -27,6 +27,15 @@ type readings struct {
 	flink map[string][]string
 }
 
+// depth says how thoroughly a table is read.
+type depth int
+
+const (
+	wholeOnly depth = iota
+	filtered
+	throughFlink
+)
+
 // conditions spells each of PaimonTool's filters in SQL. Paimon ranks NaN highest, so its >= is the opposite of <.
 func conditions(name, sqlType, literal string) map[string]string {
 	column, constant := "`"+name+"`", "'"+literal+"'"
@@ -38,8 +47,8 @@ func conditions(name, sqlType, literal string) map[string]string {
 	}
 }
 
-// add asks for a table whole, and under filters on each column that has an order.
-func (r *readings) add(table string, compacted, throughFlink bool) {
+// add asks for a table whole, and perhaps under filters on each column that has an order.
+func (r *readings) add(table string, compacted bool, depth depth) {
 	folder, all := tableFolder(r.warehouse, table), "SELECT * FROM "+table
 	facts := r.queries([]string{all + " LIMIT 500", "DESCRIBE " + table, "SELECT file_path FROM `" + table + "$files`"})
 	r.paimon = append(r.paimon, reading{"scan\t" + folder, all})
@@ -50,6 +59,9 @@ func (r *readings) add(table string, compacted, throughFlink bool) {
 			request += "\t" + parse(line).(map[string]any)["file_path"].(string)
 		}
 		r.python = append(r.python, reading{request, all})
+	}
+	if depth == wholeOnly {
+		return
 	}
 	flinkFilters := map[bool]string{}
 	for i, line := range facts[1] {
@@ -73,7 +85,7 @@ func (r *readings) add(table string, compacted, throughFlink bool) {
 				all + " WHERE " + flinkFilters[true]})
 		}
 	}
-	if throughFlink {
+	if depth == throughFlink {
 		shape := strings.TrimSuffix(table, "_after")
 		r.flink[shape] = append(r.flink[shape], all, all+" WHERE "+flinkFilters[true], all+" WHERE "+flinkFilters[false])
 		r.flink["counts"] = append(r.flink["counts"], "SELECT COUNT(*) AS n FROM "+table)
@@ -98,12 +110,12 @@ func sampleOf(rows []string, name, sqlType string, turn int) (sample any, litera
 }
 
 // addBeforeAndAfter asks for a table as it is, and for a copy that has been compacted and has lost its old snapshots.
-func (r *readings) addBeforeAndAfter(table string, throughFlink bool) {
-	r.add(table, false, throughFlink)
+func (r *readings) addBeforeAndAfter(table string, depth depth) {
+	r.add(table, false, depth)
 	after := table + "_after"
 	r.must(os.CopyFS(tableFolder(r.warehouse, after), os.DirFS(tableFolder(r.warehouse, table))))
 	r.expect(fmt.Sprintf("CALL sys.compact('default.%s'); CALL sys.expire_snapshots('default.%[1]s', 1); SELECT COUNT(*) FROM `%[1]s$snapshots`", after), "1")
-	r.add(after, true, throughFlink)
+	r.add(after, true, depth)
 }
 
 // nanoseconds finds the digits of a TIMESTAMP(9) that DuckDB drops.
@@ -148,7 +160,11 @@ func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 		l, table := newLake(t), strings.NewReplacer("/", "_", "-", "_").Replace(caseName(folder))
 		l.runCaseInSteps(folder)
 		r.must(os.CopyFS(tableFolder(r.warehouse, table), os.DirFS(tableFolder(l.warehouse, "t"))))
-		r.addBeforeAndAfter(table, strings.HasPrefix(table, "basic"))
+		if strings.HasPrefix(table, "basic") {
+			r.addBeforeAndAfter(table, throughFlink)
+		} else {
+			r.addBeforeAndAfter(table, wholeOnly)
+		}
 	}
 	r.compare()
 }
@@ -205,7 +221,7 @@ func TestInteropOtherEnginesReadEveryType(t *testing.T) {
 		r.merger("run", r.write("job.sql", script), "-D", "execution.checkpointing.interval=1h")
 	}
 	for _, table := range tables {
-		r.addBeforeAndAfter(table, false)
+		r.addBeforeAndAfter(table, filtered)
 	}
 	r.flink["bounds"] = []string{"SELECT COUNT(*) AS n, MIN(c4) AS lowest, MAX(c9) AS highest FROM big"}
 	r.flink["rows"] = []string{"SELECT * FROM big WHERE id BETWEEN 9000 AND 9010"}

@@ -82,7 +82,11 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 
 func (p *process) plan(command *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
 	statements, p.prelude = append(p.prelude, statements...), nil
-	return p.session.Plan(command.Context(), statements)
+	plan, err := p.session.Plan(command.Context(), statements)
+	for _, warning := range plan.Warnings {
+		p.Log.Warn(warning)
+	}
+	return plan, err
 }
 
 // planFiles plans files as one script.

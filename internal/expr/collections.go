@@ -41,6 +41,33 @@ func init() {
 			})
 		})
 	}
+	define("MAP_ENTRIES", "m", func(c *call) *Expr {
+		return c.plain(schema.ArrayOf(schema.Type{Kind: schema.Row, Fields: c.args[0].Type.Fields}), func(a []value.Value) value.Value {
+			var entries []value.Value
+			for entry := range slices.Chunk(a[0].Members(nil), 2) {
+				entries = append(entries, value.Nest(entry))
+			}
+			return value.Nest(entries)
+		})
+	})
+	define("MAP_UNION", "m*", func(c *call) *Expr {
+		return c.plain(c.unify(c.every(0, 1)...), func(a []value.Value) value.Value {
+			var members []value.Value
+			for _, m := range a {
+				members = m.Members(members)
+			}
+			return nestMap(members)
+		})
+	})
+	define("MAP_FROM_ARRAYS", "aa", bindMapFromArrays)
+	define("ELEMENT", "a", func(c *call) *Expr {
+		return mapped(*c.args[0].Type.Member(0), c.args[0], func(env *Env, array value.Value) value.Value {
+			if array.Len() > 1 {
+				return env.fail(c.Pos, "ELEMENT got an array of %d; write [1] to take the first", array.Len())
+			}
+			return append(array.Members(nil), value.Value{})[0]
+		})
+	})
 	define("ARRAY_MAX,ARRAY_MIN", "a", func(c *call) *Expr {
 		t := c.args[0].Type.Member(0)
 		return c.plain(*t, func(a []value.Value) value.Value { return extreme(t, a[0].Members(nil), c.Name == "ARRAY_MAX") })
@@ -88,6 +115,21 @@ func bindEntry(c *call) *Expr {
 			}
 			return value.Value{}
 		})
+}
+
+func bindMapFromArrays(c *call) *Expr {
+	t := schema.MapOf(*c.args[0].Type.Member(0), *c.args[1].Type.Member(0))
+	return strict(t, c.args, func(env *Env, a []value.Value) value.Value {
+		keys, values := a[0].Members(nil), a[1].Members(nil)
+		if len(keys) != len(values) {
+			return env.fail(c.Pos, "MAP_FROM_ARRAYS got %d keys and %d values; filter such records with WHERE", len(keys), len(values))
+		}
+		var members []value.Value
+		for i := range keys {
+			members = append(members, keys[i], values[i])
+		}
+		return nestMap(members)
+	})
 }
 
 func bindArrayJoin(c *call) *Expr {

@@ -9,23 +9,43 @@ import (
 	"encoding/hex"
 	"hash"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 
 	"merger/internal/value"
+	"merger/schema"
 )
 
-func init() {
-	for name, newHash := range map[string]func() hash.Hash{
-		"MD5": md5.New, "SHA1": sha1.New, "SHA224": sha256.New224, "SHA256": sha256.New, "SHA384": sha512.New384, "SHA512": sha512.New,
-	} {
-		plain(name, "s", stringType, func(a []value.Value) value.Value {
-			h := newHash()
-			h.Write(value.Bytes(a[0].S))
-			return value.Text(hex.EncodeToString(h.Sum(nil)))
-		})
+var digests = map[string]func() hash.Hash{
+	"MD5": md5.New, "SHA1": sha1.New, "SHA224": sha256.New224, "SHA256": sha256.New, "SHA384": sha512.New384, "SHA512": sha512.New,
+}
+
+func digest(newHash func() hash.Hash) func([]value.Value) value.Value {
+	return func(a []value.Value) value.Value {
+		h := newHash()
+		h.Write(value.Bytes(a[0].S))
+		return value.Text(hex.EncodeToString(h.Sum(nil)))
 	}
+}
+
+func init() {
+	for name, newHash := range digests {
+		plain(name, "s", stringType, digest(newHash))
+		plain(name, "y", stringType, digest(newHash))
+	}
+	define("SHA2", "si", func(c *call) *Expr {
+		bits := c.constant(1).N
+		newHash := digests["SHA"+strconv.FormatInt(bits, 10)]
+		if newHash == nil || bits == 1 {
+			c.Fail("give 224, 256, 384 or 512", "SHA2 has no length %d", bits)
+		}
+		return c.plain(stringType, digest(newHash))
+	})
+	define("ENCODE", "ss", func(c *call) *Expr { return c.recode(bytesType) })
+	define("DECODE", "ys", func(c *call) *Expr { return c.recode(stringType) })
+	plain("PARSE_URL", "ss?s", stringType, parseURL)
 	plain("HASH_CODE", "s", intType, hashCode)
 	for _, letter := range []string{"s", "y"} {
 		plain("TO_BASE64", letter, stringType, func(a []value.Value) value.Value {
@@ -67,4 +87,28 @@ func hashCode(a []value.Value) value.Value {
 		sum = 31*sum + int32(unit)
 	}
 	return value.Int(int64(max(sum, -sum)))
+}
+
+func (c *call) recode(t schema.Type) *Expr {
+	if charset := c.constant(1).S; !strings.EqualFold(charset, "UTF-8") && !strings.EqualFold(charset, "UTF8") {
+		c.Fail("use 'UTF-8'", "the character set %s is not supported", value.Excerpt(charset))
+	}
+	return c.cast(0, t)
+}
+
+// urlPattern takes a URL apart without decoding or checking it, as Java's URL does.
+var urlPattern = regexp.MustCompile(`^(?s)(?P<PROTOCOL>[A-Za-z]+)://(?P<AUTHORITY>(?:(?P<USERINFO>[^/?#@]*)@)?` +
+	`(?P<HOST>\[[^\]]*\]|[^/?#:]*)(?::\d*)?)(?P<FILE>(?P<PATH>/[^?#]*|)(?:\?(?P<QUERY>[^#]*))?)(?:#(?P<REF>.*))?$`)
+
+func parseURL(a []value.Value) value.Value {
+	part := extractGroup(urlPattern, []value.Value{a[0], {}, value.Int(int64(urlPattern.SubexpIndex(a[1].S)))})
+	if len(a) == 2 {
+		return part
+	}
+	for pair := range strings.SplitSeq(part.S, "&") {
+		if text, found := strings.CutPrefix(pair, a[2].S+"="); found && a[1].S == "QUERY" {
+			return value.Text(text)
+		}
+	}
+	return value.Value{}
 }

@@ -31,6 +31,20 @@ func init() {
 			return value.Bool(exists), exists || path.Lax || len(found) > 0
 		})
 	})
+	define("IS JSON", "ss", func(c *call) *Expr {
+		whole, _ := decode.ParsePath("$")
+		return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+			found, err := whole.Find(a[0].S)
+			if err != nil {
+				return value.Bool(false)
+			}
+			shape := "SCALAR"
+			if found[0].IsNested() {
+				shape = map[byte]string{'{': "OBJECT", '[': "ARRAY"}[found[0].Text[0]]
+			}
+			return value.Bool(a[1].S == "" || a[1].S == "VALUE" || a[1].S == shape)
+		})
+	})
 	define("JSON_STRING", "x", func(c *call) *Expr {
 		return c.plain(stringType, func(a []value.Value) value.Value { return value.Text(string(c.appendJSON(nil, 0, a[0]))) })
 	})

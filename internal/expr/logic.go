@@ -84,15 +84,28 @@ var outcomes = map[string][4]bool{
 	">": {false, false, true}, ">=": {false, true, true},
 }
 
+// comparedAs returns the type in which text meets another type, or false if it cannot. Flink reads it as a number
+// everywhere but under = and <>.
+func (c *call) comparedAs(other schema.Type) (schema.Type, bool) {
+	switch k := other.Kind; {
+	case k == schema.Boolean:
+		return stringType, true
+	case k.IsTimestamp():
+		other.Precision = 9
+	case k.IsInteger():
+		other = bigIntType
+	case k == schema.Decimal:
+		other = decimalType(value.MaxDigits, max(other.Scale, value.SmallDigits-other.Precision+other.Scale))
+	}
+	return other, isTemporal(other.Kind) || (other.Kind.IsNumber() && c.Name != "=" && c.Name != "<>")
+}
+
 func (c *call) compare(operator string, left, right *Expr) *Expr {
 	t, ok := common(left.Type, right.Type)
-	// Text is read as the time or the BOOLEAN that it meets.
-	for _, pair := range [][2]schema.Type{{left.Type, right.Type}, {right.Type, left.Type}} {
-		if other := pair[1]; pair[0].Kind.IsText() && (isTemporal(other.Kind) || other.Kind == schema.Boolean) {
-			if t, ok = other, true; t.Kind.IsTimestamp() {
-				t.Precision = 9
-			}
-		}
+	if !ok && left.Type.Kind.IsText() {
+		t, ok = c.comparedAs(right.Type)
+	} else if !ok && right.Type.Kind.IsText() {
+		t, ok = c.comparedAs(left.Type)
 	}
 	if !ok {
 		c.Fail("CAST one of them to the other's type", "%s cannot be compared with %s", left.Type.Nullable(), right.Type.Nullable())
@@ -105,7 +118,7 @@ func (c *call) compare(operator string, left, right *Expr) *Expr {
 		// No DECIMAL holds both sides, so they stay as they are.
 		order = func(a, b value.Value) int { return scaledBy(a, y).Cmp(scaledBy(b, x)) }
 	}
-	if t.Scale >= max(left.Type.Scale, right.Type.Scale) || t.Kind.IsFloat() {
+	if t.Kind != schema.Decimal || t.Scale >= max(left.Type.Scale, right.Type.Scale) {
 		left, right = c.scope.Cast(c.Pos, left, t), c.scope.Cast(c.Pos, right, t)
 	}
 	holds := outcomes[operator]

@@ -14,6 +14,7 @@ func init() {
 	for names, f := range map[string]func(float64) float64{
 		"SQRT": math.Sqrt, "EXP": math.Exp, "LN,LOG": math.Log, "LOG10": math.Log10, "LOG2": math.Log2,
 		"SIN": math.Sin, "COS": math.Cos, "TAN": math.Tan, "ASIN": math.Asin, "ACOS": math.Acos, "ATAN": math.Atan,
+		"SINH": math.Sinh, "COSH": math.Cosh, "TANH": math.Tanh, "COT": func(x float64) float64 { return 1 / math.Tan(x) },
 		"DEGREES": func(x float64) float64 { return x * (180 / math.Pi) },
 		"RADIANS": func(x float64) float64 { return x * (math.Pi / 180) },
 	} {
@@ -25,6 +26,7 @@ func init() {
 		plain(names, "ff", doubleType, func(a []value.Value) value.Value { return value.Float(f(a[0].Float(), a[1].Float())) })
 	}
 	plain("PI", "", doubleType, func([]value.Value) value.Value { return value.Float(math.Pi) })
+	plain("E", "", doubleType, func([]value.Value) value.Value { return value.Float(math.E) })
 	volatile("RAND", doubleType, func(Session) value.Value { return value.Float(rand.Float64()) })
 	define("ABS", "n", bindAbs)
 	define("SIGN", "n", bindSign)

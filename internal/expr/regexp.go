@@ -33,6 +33,20 @@ func init() {
 			return value.Int(int64(len(re.FindAllStringIndex(a[0].S, -1))))
 		})
 	})
+	define("REGEXP_SUBSTR", "ss", func(c *call) *Expr { return withPattern(c, stringType, 1, regexp.Compile, extractGroup) })
+	define("REGEXP_EXTRACT_ALL", "ss?i", func(c *call) *Expr {
+		return withPattern(c, schema.ArrayOf(stringType), 1, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
+			group := int64(1)
+			if len(a) == 3 {
+				group = a[2].N
+			}
+			var found []value.Value
+			for _, spans := range re.FindAllStringSubmatchIndex(a[0].S, -1) {
+				found = append(found, groupOf(a[0].S, spans, group))
+			}
+			return nullUnless(value.Nest(found), group >= 0 && group <= int64(re.NumSubexp()))
+		})
+	})
 	define("STR_TO_MAP", "s?ss", bindTextToMap)
 }
 
@@ -65,11 +79,14 @@ func extractGroup(re *regexp.Regexp, a []value.Value) value.Value {
 	if len(a) == 3 {
 		group = a[2].N
 	}
-	spans := re.FindStringSubmatchIndex(a[0].S)
+	return groupOf(a[0].S, re.FindStringSubmatchIndex(a[0].S), group)
+}
+
+func groupOf(text string, spans []int, group int64) value.Value {
 	if group < 0 || group >= int64(len(spans)/2) || spans[2*group] < 0 {
 		return value.Value{}
 	}
-	return value.Text(a[0].S[spans[2*group]:spans[2*group+1]])
+	return value.Text(text[spans[2*group]:spans[2*group+1]])
 }
 
 // bindTextToMap takes its two delimiters as regular expressions, as Flink does.

@@ -83,6 +83,21 @@ func init() {
 			})
 		})
 	}
+	define("IS_DECIMAL", "s", func(c *call) *Expr {
+		return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+			_, ok := value.ParseFloat(value.Trim(a[0].S), schema.Double)
+			return value.Bool(ok)
+		})
+	})
+	plain("TRANSLATE", "sss", stringType, translate)
+	define("ELT", "is*", func(c *call) *Expr {
+		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+			if a[0].N < 1 || a[0].N >= int64(len(a)) {
+				return value.Value{}
+			}
+			return a[a[0].N]
+		})
+	})
 	volatile("UUID", stringType, func(Session) value.Value { return value.Text(uuid.NewString()) })
 }
 
@@ -127,6 +142,19 @@ func initCap(s string) string {
 		inWord = letter || c-'0' <= 9
 	}
 	return string(text)
+}
+
+// translate drops the characters that have no replacement.
+func translate(a []value.Value) value.Value {
+	from, to := []rune(a[1].S), []rune(a[2].S)
+	return value.Text(strings.Map(func(c rune) rune {
+		if at := slices.Index(from, c); at >= len(to) {
+			return -1
+		} else if at >= 0 {
+			return to[at]
+		}
+		return c
+	}, a[0].S))
 }
 
 func trim(a []value.Value) value.Value {

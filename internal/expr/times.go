@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -94,60 +93,6 @@ func bindTimeLiteral(c *call) *Expr {
 			"%s is no %s", value.Excerpt(text), t.Kind)
 	}
 	return Constant(v, t)
-}
-
-// bindInterval binds a time plus or minus an interval. It returns nil for any other call.
-func (c *call) bindInterval() *Expr {
-	if (c.Name != "+" && c.Name != "-") || len(c.Args) != 2 {
-		return nil
-	}
-	base, offset := c.Args[0], c.Args[1]
-	if c.Name == "+" && intervalIn(base) != nil {
-		base, offset = offset, base
-	}
-	interval := intervalIn(offset)
-	if interval == nil {
-		return nil
-	}
-	e, u := c.scope.Bind(base), c.unit(interval.Unit)
-	if !isTemporal(e.Type.Kind) {
-		c.Fail("CAST it to DATE or TIMESTAMP first", "an interval cannot be added to %s", e.Type.Nullable())
-	}
-	count, ok := value.ParseInteger(interval.Amount, schema.BigInt)
-	if !ok && interval.Unit == "SECOND" {
-		count, _ = value.ParseDecimal(interval.Amount, value.SmallDigits, 3)
-		u, ok = units["MILLISECOND"], count.Valid
-	}
-	if !ok {
-		interval.Fail("write it as in INTERVAL '90' MINUTE", "%s is no number of %ss", value.Excerpt(interval.Amount), interval.Unit)
-	}
-	if c.Name == "-" {
-		count.N = -count.N
-	}
-	u.months, u.millis = u.months*count.N, u.millis*count.N
-	factor := Constant(value.Int(1), intType)
-	if product, scaled := offset.(*sql.Call); scaled {
-		for _, arg := range product.Args {
-			if arg != interval {
-				factor = c.scope.Assign(arg.Position(), c.scope.Bind(arg), schema.Field{Name: "factor", Type: bigIntType})
-			}
-		}
-	}
-	return c.shift(e, factor, u)
-}
-
-// intervalIn returns the interval that a node is, or that it multiplies.
-func intervalIn(node sql.Expr) *sql.Interval {
-	candidates := []sql.Expr{node}
-	if product, is := node.(*sql.Call); is && product.Name == "*" {
-		candidates = product.Args
-	}
-	for _, candidate := range candidates {
-		if interval, is := candidate.(*sql.Interval); is {
-			return interval
-		}
-	}
-	return nil
 }
 
 // shift adds count units to a time. As in Flink, an instant moves in UTC.

@@ -17,9 +17,6 @@ import (
 
 // Check says what a plan would do, and tries its sources against its tables' positions. It writes nothing.
 func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
-	for _, warning := range plan.Warnings {
-		r.Log.Warn(warning)
-	}
 	var report strings.Builder
 	defer func() {
 		_, writeErr := io.WriteString(r.Out, printable(report.String()))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -27,16 +28,18 @@ type Runner struct {
 
 // Run runs a plan. When ctx is done, a job commits and returns nil.
 func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
-	for _, warning := range plan.Warnings {
-		r.Log.Warn(warning)
+	before, after := plan.Before, plan.After
+	// Flink starts a streaming INSERT and goes on, so what follows one that never ends must not wait for it.
+	if plan.Job != nil && !r.UntilCaughtUp && slices.ContainsFunc(plan.Job.Sources, func(s *config.Source) bool { return !s.Source.Bounded() }) {
+		before, after = slices.Concat(before, after), nil
 	}
-	if err := r.steps(ctx, plan.Before); err != nil || plan.Job == nil {
+	if err := r.steps(ctx, before); err != nil || plan.Job == nil {
 		return err
 	}
 	if err := r.job(ctx, plan.Job); err != nil || ctx.Err() != nil {
 		return err
 	}
-	return r.steps(ctx, plan.After)
+	return r.steps(ctx, after)
 }
 
 func (r *Runner) job(ctx context.Context, plan *config.Job) error {

@@ -260,4 +260,6 @@ type Member struct {
 type Interval struct {
 	Pos
 	Amount, Unit string
+	// To is the last unit of an interval such as '1 02:30' DAY TO MINUTE, or "".
+	To string
 }

@@ -66,7 +66,9 @@ func (p *parser) comparison() Expr {
 
 func (p *parser) test(at Pos, e Expr) Expr {
 	negated := p.accept("NOT")
-	switch key := p.expectOne("NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT"); key {
+	switch key := p.expectOne("NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT", "JSON"); key {
+	case "JSON":
+		return negatedIf(negated, call(at, "IS JSON", e, &Literal{at, Word, p.acceptOne("VALUE", "OBJECT", "ARRAY", "SCALAR")}))
 	case "DISTINCT":
 		p.expect("FROM")
 		return negatedIf(negated, call(at, "IS DISTINCT FROM", e, p.sum()))
@@ -183,12 +185,14 @@ func (p *parser) typedLiteral() Expr {
 		text.Kind = BytesLiteral
 		return text
 	case "INTERVAL":
-		interval := &Interval{word.Pos, text.Text, p.unit().Text}
+		interval := &Interval{Pos: word.Pos, Amount: text.Text, Unit: p.unit().Text}
 		if p.is("(") {
 			bracketed(p, p.count)
 		}
-		if p.is("TO") {
-			p.peek().Fail("add an interval for each unit", "an interval of several units is not supported")
+		if p.accept("TO") {
+			if interval.To = p.unit().Text; p.is("(") {
+				bracketed(p, p.count)
+			}
 		}
 		return interval
 	}

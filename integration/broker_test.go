@@ -3,9 +3,17 @@
 package integration
 
 import (
+	"encoding/base64"
 	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"merger/integration/internal/peer"
 	"merger/integration/internal/wide4"
@@ -15,7 +23,13 @@ var killEvents = flag.Int("events", 1_000_000, "the size of the job that is kill
 
 func TestInteropBroker(t *testing.T) {
 	t.Parallel()
-	brokers, stop, err := peer.Kafka(t.Context(), t.TempDir())
+	secrets := newSecrets(newLake(t))
+	port, err := peer.FreePorts()
+	if err != nil {
+		t.Fatal(err)
+	}
+	mutual, sasl := fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
+	brokers, stop, err := peer.Kafka(t.Context(), t.TempDir(), "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets))
 	if stop != nil {
 		t.Cleanup(stop)
 	}
@@ -23,6 +37,7 @@ func TestInteropBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	runKafkaTests(t, brokers)
+	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
 	t.Run("kills", func(t *testing.T) {
 		t.Parallel()
 		l := newLake(t)
@@ -31,4 +46,62 @@ func TestInteropBroker(t *testing.T) {
 			t.Errorf("Paimon reads %s, want %s", got, want)
 		}
 	})
+}
+
+func secureListeners(s *secrets) string {
+	const modules, prefix = "org.apache.kafka.common.security.", "listener.name.sasl_ssl."
+	return strings.Join([]string{
+		"ssl.keystore.type=PEM", "ssl.keystore.location=" + s.dir + "/broker.pem",
+		"ssl.truststore.type=PEM", "ssl.truststore.location=" + s.dir + "/authority.pem", "listener.name.ssl.ssl.client.auth=required",
+		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+		prefix + "plain.sasl.jaas.config=" + modules + `plain.PlainLoginModule required user_reader="` + password + `";`,
+		prefix + "scram-sha-256.sasl.jaas.config=" + modules + "scram.ScramLoginModule required;",
+		prefix + "scram-sha-512.sasl.jaas.config=" + modules + "scram.ScramLoginModule required;",
+		prefix + "oauthbearer.sasl.jaas.config=" + modules + `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
+	}, "\n")
+}
+
+// testRealLogins adds what kfake lacks: tokens, and stores that Java has written.
+func testRealLogins(t *testing.T, s *secrets, plain, mutual, sasl string) {
+	k := &kafkaLake{lake: newLake(t), brokers: plain, topic: "logins"}
+	k.client = k.connect()
+	k.admin = kadm.NewClient(k.client)
+	k.create(k.topic)
+	k.send(amounts(0, 1, 2)...)
+	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+		altered, err := k.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "reader", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		k.must(err)
+		k.must(altered.Error())
+	}
+	for _, args := range []string{
+		"-importkeystore -srckeystore client.p12 -srcstorepass @ -destkeystore java-client.jks -deststoretype JKS -deststorepass @ -destkeypass @-key -srcalias 1",
+		"-importkeystore -srckeystore client.p12 -srcstorepass @ -destkeystore java-client.p12 -deststorepass @",
+		"-importcert -file authority.pem -keystore java-trust.jks -storetype JKS -storepass @",
+		"-importcert -file authority.pem -keystore java-trust.p12 -storepass @",
+	} {
+		keytool := exec.CommandContext(t.Context(), "keytool", append(words(strings.ReplaceAll(args, "@", password)), "-noprompt")...)
+		keytool.Dir = s.dir
+		_, err := peer.Output(keytool)
+		k.must(err)
+	}
+	// A broker takes unsigned tokens unless it is told otherwise.
+	encode := base64.RawURLEncoding.EncodeToString
+	token := encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":"reader","exp":%d}`, time.Now().Unix()+3600)) + "."
+	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if _, secret, _ := r.BasicAuth(); secret != password {
+			http.Error(w, r.FormValue("client_secret"), http.StatusUnauthorized)
+			return
+		}
+		fmt.Fprintf(w, `{"access_token":%q,"token_type":"bearer","expires_in":3600}`, token)
+	}))
+	defer endpoint.Close()
+	oauth := func(url, secret string) []string {
+		return s.sasl("OAUTHBEARER", `clientId="reader" clientSecret="`+secret+`"`, "sasl.oauthbearer.token.endpoint.url="+url)
+	}
+
+	k.tryLogins(mutual, append(s.mutualLogins(), attempt{"", s.stores("java-trust.p12", "java-client.p12")},
+		attempt{"", append(s.stores("java-trust.jks", "java-client.jks"), "ssl.key.password="+password+"-key")}))
+	k.tryLogins(sasl, append(s.saslLogins(), attempt{"", oauth(endpoint.URL, password)}, attempt{"", oauth("file://"+k.write("token", token+"\n"), "")},
+		attempt{"401", oauth(endpoint.URL, password+"-wrong")}))
 }

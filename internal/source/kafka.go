@@ -43,7 +43,7 @@ func (c *KafkaConfig) Open(runtime Runtime) (Source, error) {
 }
 
 func (k *kafka) clientOptions(more ...kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(k.clientID), kgo.DisableClientMetrics()}, more...)
+	return slices.Concat([]kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(k.clientID), kgo.DisableClientMetrics()}, k.security, more)
 }
 
 func (k *kafka) Close() { k.admin.Close() }
@@ -80,8 +80,8 @@ func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 		case err == nil, errors.As(err, &missing):
 			return c, err
 		case !kerr.IsRetriable(err) || ctx.Err() != nil:
-			return nil, fmt.Errorf("cannot read from Kafka at %s; check 'properties.bootstrap.servers' and that the "+
-				"brokers are up: %w", strings.Join(k.brokers, ","), err)
+			return nil, fmt.Errorf("cannot read from Kafka at %s; check that the brokers are up, and that "+
+				"'properties.bootstrap.servers', 'properties.security.protocol' and the login fit their listener: %w", strings.Join(k.brokers, ","), err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}

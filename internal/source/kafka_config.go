@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/internal/login"
 	"merger/internal/option"
 	"merger/internal/value"
 )
@@ -35,6 +38,7 @@ type KafkaConfig struct {
 	pattern  *regexp.Regexp
 	group    string
 	clientID string
+	security []kgo.Opt
 	// reset is where a partition starts if the group has no offset for it.
 	reset         string
 	start, end    place
@@ -58,11 +62,12 @@ func NewKafkaConfig(r *option.Reader, upsert bool) *KafkaConfig {
 		start:         place{mode: earliestOffset},
 	}
 	for i, broker := range c.brokers {
-		c.brokers[i] = strings.TrimPrefix(broker, "PLAINTEXT://")
+		// Java's client passes over a listener's name.
+		if _, address, found := strings.Cut(broker, "://"); found {
+			c.brokers[i] = address
+		}
 	}
-	if protocol := r.String("properties.security.protocol", "PLAINTEXT"); !strings.EqualFold(protocol, "PLAINTEXT") {
-		r.Fail("properties.security.protocol", "use a PLAINTEXT listener", "asks for %s, which is not supported", protocol)
-	}
+	c.security = login.Read(r.Under("properties."))
 	c.readTopics(r)
 	if !upsert {
 		c.start = c.readPlace(r, "scan.startup.", groupOffsets, earliestOffset, latestOffset, atTimestamp, specificOffsets)

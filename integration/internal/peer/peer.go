@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -52,30 +53,30 @@ func Build(ctx context.Context, folder string) (binary string, err error) {
 	return binary, err
 }
 
-// freePorts finds a free port whose successor is free too.
-func freePorts() (int, error) {
-	for {
-		first, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return 0, err
-		}
-		port := first.Addr().(*net.TCPAddr).Port
-		second, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port+1))
-		if err == nil {
-			return port, errors.Join(first.Close(), second.Close())
-		}
-		_ = first.Close()
+// FreePorts finds a free port whose successor is free too. They lie below those that the system hands out, so that no
+// connection takes one while a broker starts.
+func FreePorts() (int, error) {
+	const lowest, pairs, attempts = 20_000, 5000, 100
+	isFree := func(port int) bool {
+		listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		return err == nil && listener.Close() == nil
 	}
+	for range attempts {
+		if port := lowest + 2*rand.IntN(pairs); isFree(port) && isFree(port+1) {
+			return port, nil
+		}
+	}
+	return 0, errors.New("there is no free port on loopback")
 }
 
-// Kafka starts a real broker on loopback, and waits until it answers.
-func Kafka(ctx context.Context, folder string) (address string, stop func(), err error) {
-	port, err := freePorts()
+// Kafka starts a real broker on loopback, with more variables for the script, and waits until it answers.
+func Kafka(ctx context.Context, folder string, env ...string) (address string, stop func(), err error) {
+	port, err := FreePorts()
 	if err != nil {
 		return "", nil, err
 	}
 	broker := Command(ctx, "kafka", folder, strconv.Itoa(port))
-	if broker.Stderr = os.Stderr; broker.Start() != nil {
+	if broker.Stderr, broker.Env = os.Stderr, append(broker.Environ(), env...); broker.Start() != nil {
 		return "", nil, errors.New("cannot start integration/peer/peer")
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)

@@ -1,0 +1,168 @@
+package integration
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/youmark/pkcs8"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+const password = "hunter2-secret"
+
+// secrets is a folder with an authority, and the keys that it has signed for a broker and a client.
+type secrets struct {
+	*lake
+	authority      *x509.Certificate
+	authorityKey   *ecdsa.PrivateKey
+	broker, client tls.Certificate
+}
+
+func pemOf(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+// issue signs a certificate and saves it as PEM. The first one is the authority.
+func (s *secrets) issue(name string) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	s.must(err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: s.authority == nil, BasicConstraintsValid: true,
+	}
+	if template.IsCA {
+		s.authority, s.authorityKey = template, key
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, s.authority, &key.PublicKey, s.authorityKey)
+	s.must(err)
+	leaf, err := x509.ParseCertificate(der)
+	s.must(err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	if s.must(err); template.IsCA {
+		s.authority = leaf
+		s.write(name+".pem", pemOf("CERTIFICATE", der))
+	} else {
+		s.write(name+".pem", pemOf("PRIVATE KEY", keyDER)+pemOf("CERTIFICATE", der))
+	}
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
+}
+
+func newSecrets(l *lake) *secrets {
+	s := &secrets{lake: l}
+	(&secrets{lake: l}).issue("stranger")
+	s.issue("authority")
+	s.broker, s.client = s.issue("broker"), s.issue("client")
+	store, err := pkcs12.Modern.Encode(s.client.PrivateKey, s.client.Leaf, nil, password)
+	s.must(err)
+	s.write("client.p12", string(store))
+	return s
+}
+
+// attempt is properties as key=value, and a phrase of the error that they must give, or "".
+type attempt struct {
+	refusal    string
+	properties []string
+}
+
+func (s *secrets) stores(trust, key string) []string {
+	return []string{
+		"security.protocol=SSL", "ssl.truststore.location=" + filepath.Join(s.dir, trust), "ssl.truststore.password=" + password,
+		"ssl.keystore.location=" + filepath.Join(s.dir, key), "ssl.keystore.password=" + password,
+	}
+}
+
+func (s *secrets) mutualLogins() []attempt {
+	encrypted, err := pkcs8.MarshalPrivateKey(s.client.PrivateKey, []byte(password), nil)
+	s.must(err)
+	inline := []string{
+		"security.protocol=SSL", "ssl.key.password=" + password, "ssl.keystore.key=" + pemOf("ENCRYPTED PRIVATE KEY", encrypted),
+		"ssl.truststore.certificates=" + strings.ReplaceAll(pemOf("CERTIFICATE", s.authority.Raw), "\n", " "),
+		"ssl.keystore.certificate.chain=" + strings.ReplaceAll(pemOf("CERTIFICATE", s.client.Leaf.Raw), "\n", "\n    "),
+	}
+	const anyHost = "ssl.endpoint.identification.algorithm="
+	return []attempt{
+		{"", s.stores("authority.pem", "client.pem")}, {"", append(s.stores("authority.pem", "client.p12"), anyHost)}, {"", inline},
+		{"unknown authority", s.stores("stranger.pem", "client.pem")},
+		{"unknown authority", append(s.stores("stranger.pem", "client.pem"), anyHost)},
+		{"cannot read from Kafka", s.stores("authority.pem", "")[:2]},
+		{"password", append(s.stores("authority.pem", "client.p12"), "ssl.keystore.password="+password+"-wrong")},
+		{"holds no key", s.stores("authority.pem", "authority.pem")},
+		{"'properties.security.protocol'", nil},
+	}
+}
+
+func (s *secrets) sasl(mechanism, jaas string, more ...string) []string {
+	return append(more, "security.protocol=SASL_SSL", "ssl.truststore.location="+filepath.Join(s.dir, "authority.pem"),
+		"sasl.mechanism="+mechanism, "sasl.jaas.config=org.apache.flink.kafka.shaded.LoginModule required "+jaas+";")
+}
+
+func (s *secrets) saslLogins() (attempts []attempt) {
+	for _, mechanism := range words("PLAIN SCRAM-SHA-256 SCRAM-SHA-512") {
+		attempts = append(attempts, attempt{"", s.sasl(mechanism, `username="reader" password="`+password+`"`)},
+			attempt{"cannot read from Kafka", s.sasl(mechanism, `username="reader" password="`+password+`-wrong"`)})
+	}
+	return append(attempts, attempt{"a username and a password", s.sasl("PLAIN", `password="`+password+`"`)})
+}
+
+// tryLogins reads a topic whose sum is 3 through a listener.
+func (k *kafkaLake) tryLogins(listener string, attempts []attempt) {
+	for _, a := range attempts {
+		options := earliest
+		if a.refusal != "" {
+			options += ", 'properties.default.api.timeout.ms' = '1500'"
+		}
+		for _, property := range a.properties {
+			key, text, _ := strings.Cut(property, "=")
+			options += fmt.Sprintf(", 'properties.%s' = '%s'", key, text)
+		}
+		fresh := &kafkaLake{lake: newLake(k.T), brokers: listener, topic: k.topic}
+		job := fresh.command("run", fresh.job("t", options), "--until-caught-up", "--log-level", "debug")
+		log, err := job.CombinedOutput()
+		if strings.Contains(string(log), password) || (err == nil) != (a.refusal == "") || !strings.Contains(string(log), a.refusal) {
+			k.Errorf("%.300q\nwant %q, got %v: %s", a.properties, a.refusal, err, log)
+		} else if err == nil {
+			fresh.expect("SELECT n FROM t", "3")
+		}
+	}
+}
+
+func TestLogins(t *testing.T) {
+	t.Parallel()
+	s := newSecrets(newLake(t))
+	trusted := x509.NewCertPool()
+	trusted.AddCert(s.authority)
+	for _, mutual := range []bool{true, false} {
+		listener := &tls.Config{Certificates: []tls.Certificate{s.broker}, ClientCAs: trusted}
+		options := []kfake.Opt{kfake.NumBrokers(1), kfake.SeedTopics(2, "logins"), kfake.TLS(listener)}
+		producer := []kgo.Opt{kgo.DialTLSConfig(&tls.Config{RootCAs: trusted, Certificates: []tls.Certificate{s.client}})}
+		attempts := s.mutualLogins()
+		if mutual {
+			listener.ClientAuth = tls.RequireAndVerifyClientCert
+		} else {
+			options = append(options, kfake.EnableSASL(), kfake.Superuser("PLAIN", "reader", password),
+				kfake.Superuser("SCRAM-SHA-256", "reader", password), kfake.Superuser("SCRAM-SHA-512", "reader", password))
+			producer, attempts = append(producer, kgo.SASL(plain.Auth{User: "reader", Pass: password}.AsMechanism())), s.saslLogins()
+		}
+		cluster, err := kfake.NewCluster(options...)
+		s.must(err)
+		t.Cleanup(cluster.Close)
+		k := &kafkaLake{lake: s.lake, brokers: cluster.ListenAddrs()[0], topic: "logins"}
+		k.client = k.connect(producer...)
+		k.send(amounts(0, 1, 2)...)
+		k.tryLogins(k.brokers, attempts)
+	}
+}

@@ -24,6 +24,8 @@ type Progress struct {
 	Sources map[string]SourceProgress `json:"sources"`
 	// Statements identifies the INSERT … VALUES of job files that have been applied.
 	Statements []string `json:"statements,omitempty"`
+	// Resets holds the latest ones, oldest first.
+	Resets []Reset `json:"resets,omitempty"`
 }
 
 // SourceProgress is how far a table has read one source.
@@ -59,7 +61,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 }
 
 func (p Progress) clone() Progress {
-	return Progress{maps.Clone(p.Sources), slices.Clone(p.Statements)}
+	return Progress{maps.Clone(p.Sources), slices.Clone(p.Statements), slices.Clone(p.Resets)}
 }
 
 func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {

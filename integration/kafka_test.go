@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,6 +29,7 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"startup-modes": testStartupModes, "bounded-modes": testBoundedModes, "transactions": testTransactions,
 	"discovery": testDiscovery, "signal": testSignal, "fencing": testFencing, "lost-offsets": testLostOffsets,
 	"bad-record": testBadRecord, "keys-and-metadata": testKeysAndMetadata, "upserts": testUpserts, "two-tables": testTwoTables,
+	"offsets": testOffsets,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {
@@ -226,13 +228,40 @@ func testLostOffsets(k *kafkaLake) {
 	k.must(errors.Join(err, deleted.Error()))
 	k.fails(1, words("run t.sql"), "lost offsets 1 to 2")
 	k.fails(1, words("check t.sql"), "lost offsets 1 to 2")
+	k.merger(words("offsets t.sql --reset available")...)
+	k.catchUp("t", earliest, "9")
 
 	_, err = k.admin.DeleteTopic(k.Context(), k.topic)
 	k.must(err)
 	k.create(k.topic)
-	k.must(k.connect().ProduceSync(k.Context(), amounts(0, 1, 2)...).FirstErr())
-	k.fails(1, words("run t.sql"), "deleted and created again")
-	k.expect("SELECT n FROM t", "1")
+	k.must(k.connect().ProduceSync(k.Context(), amounts(0, 16, 16, 16, 16, 16)...).FirstErr())
+	k.fails(1, words("run t.sql"), "deleted and created again", "--reset available")
+	k.expect("SELECT n FROM t", "9")
+	k.merger(words("offsets t.sql --reset available")...)
+	k.catchUp("t", earliest, "89")
+}
+
+func testOffsets(k *kafkaLake) {
+	offsets := func(flags, want string) {
+		k.Helper()
+		got := strings.Join(lines(k.merger(words("offsets t.sql --output csv " + flags)...))[1:], " ")
+		if got = strings.ReplaceAll(got, "default.t,events,offsets,", ""); !regexp.MustCompile("^" + want + "$").MatchString(got) {
+			k.Errorf("offsets %s: got %s, want %s", flags, got, want)
+		}
+	}
+	job, millis := k.job("t", earliest), k.sendTimed()
+	k.fails(1, words("offsets t.sql --reset latest"), "has not read the source")
+	r := k.start("run", job)
+	k.awaitSum("31")
+	offsets("--reset partition:1,offset:1", "0,3,3,0 1,1,2,1")
+	k.failed(r.wait(), 1, "taken over")
+	offsets("--specific", `"partition:0,offset:3;partition:1,offset:1"`)
+	k.catchUp("t", earliest, "47")
+	offsets("--reset timestamp:"+millis, "0,1,3,2 1,1,2,1")
+	offsets("--reset latest --history", `1,2,1,\S+Z 0,3,1,\S+ 1,2,1,\S+ 0,1,3,\S+ 1,1,2,\S+`)
+	k.fails(1, words("offsets t.sql --reset partition:0,offset:9"), "holds 0 to 3")
+	k.fails(2, words("offsets t.sql --reset soon"), "available, earliest")
+	k.fails(2, words("offsets t.sql --source other"), "merger check lists them")
 }
 
 func testBadRecord(k *kafkaLake) {

@@ -11,11 +11,7 @@ func checkCommand() *cobra.Command {
 		Example: "  merger check job.sql",
 		Args:    needJobFiles,
 		RunE: func(command *cobra.Command, files []string) error {
-			p, err := flags.start(command)
-			if err != nil {
-				return err
-			}
-			plan, err := p.planFiles(command, files)
+			p, plan, err := flags.startJob(command, files)
 			if err != nil {
 				return err
 			}

@@ -89,9 +89,21 @@ func (p *process) plan(command *cobra.Command, statements []sql.Statement) (*con
 	return plan, err
 }
 
-// planFiles plans files as one script.
-func (p *process) planFiles(command *cobra.Command, files []string) (*config.Plan, error) {
-	var statements []sql.Statement
+// startJob is start, and then the plan of job files as one script.
+func (f *common) startJob(command *cobra.Command, files []string) (*process, *config.Plan, error) {
+	p, err := f.start(command)
+	if err != nil {
+		return nil, nil, err
+	}
+	statements, err := parseFiles(files)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := p.plan(command, statements)
+	return p, plan, err
+}
+
+func parseFiles(files []string) (statements []sql.Statement, err error) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
@@ -105,7 +117,7 @@ func (p *process) planFiles(command *cobra.Command, files []string) (*config.Pla
 			return nil, usagef("%s holds no SQL statement", file)
 		}
 	}
-	return p.plan(command, statements)
+	return statements, nil
 }
 
 func needJobFiles(_ *cobra.Command, args []string) error {
@@ -113,4 +125,12 @@ func needJobFiles(_ *cobra.Command, args []string) error {
 		return usagef("name a job file, such as job.sql")
 	}
 	return nil
+}
+
+// withTemporaryState is for commands other than run. A job may be using its own state, so they load what they need afresh.
+func (p *process) withTemporaryState(work func() error) (err error) {
+	if p.StateFolder, err = os.MkdirTemp("", "merger-state-"); err != nil {
+		return err
+	}
+	return errors.Join(work(), os.RemoveAll(p.StateFolder))
 }

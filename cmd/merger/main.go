@@ -56,8 +56,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	// Whatever fails before a command's own work has begun is a mistake in how it was called.
 	begun := false
-	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand()} {
-		command.PreRun = func(*cobra.Command, []string) { begun = true }
+	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand()} {
+		work := command.RunE
+		command.RunE = func(command *cobra.Command, args []string) error {
+			begun = true
+			return work(command, args)
+		}
 		root.AddCommand(command)
 	}
 	root.SetArgs(args)

@@ -24,11 +24,7 @@ func runCommand() *cobra.Command {
 		Example: "  merger run job.sql\n  merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s",
 		Args:    needJobFiles,
 		RunE: func(command *cobra.Command, files []string) (err error) {
-			p, err := flags.start(command)
-			if err != nil {
-				return err
-			}
-			plan, err := p.planFiles(command, files)
+			p, plan, err := flags.startJob(command, files)
 			if err != nil {
 				return err
 			}

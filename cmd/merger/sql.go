@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/config"
 	"merger/internal/sql"
 )
 
@@ -30,29 +29,12 @@ func sqlCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		RunE: func(command *cobra.Command, args []string) error {
 			p, err := flags.start(command)
 			if err != nil {
 				return err
 			}
-			// A job may be using its own state, so statements that write load what they need afresh.
-			if p.StateFolder, err = os.MkdirTemp("", "merger-sql-"); err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, os.RemoveAll(p.StateFolder)) }()
-			switch {
-			case len(files) > 0:
-				return p.runStatements(command)(p.planFiles(command, files))
-			case len(args) > 0:
-				return p.runText(command, "SQL", args[0])
-			case isTerminal(command.InOrStdin()):
-				return p.prompt(command)
-			}
-			text, err := io.ReadAll(command.InOrStdin())
-			if err != nil {
-				return err
-			}
-			return p.runText(command, "stdin", string(text))
+			return p.withTemporaryState(func() error { return p.runSQL(command, files, args) })
 		},
 	}
 	flags.register(command, "warn")
@@ -60,26 +42,45 @@ func sqlCommand() *cobra.Command {
 	return command
 }
 
-func (p *process) runStatements(command *cobra.Command) func(*config.Plan, error) error {
-	return func(plan *config.Plan, err error) error {
+func (p *process) runSQL(command *cobra.Command, files, args []string) error {
+	switch {
+	case len(files) > 0:
+		statements, err := parseFiles(files)
 		if err != nil {
 			return err
 		}
-		if plan.Job != nil {
-			return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
-		}
-		return p.Run(command.Context(), plan)
+		return p.runStatements(command, statements)
+	case len(args) > 0 && strings.HasSuffix(args[0], ".sql") && !strings.Contains(args[0], " "):
+		return usagef("to run a file, write -f %s", args[0])
+	case len(args) > 0:
+		return p.runText(command, "SQL", args[0])
+	case isTerminal(command.InOrStdin()):
+		return p.prompt(command)
 	}
+	text, err := io.ReadAll(command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	return p.runText(command, "stdin", string(text))
 }
 
 func (p *process) runText(command *cobra.Command, name, text string) error {
 	statements, err := sql.Parse(name, text, os.LookupEnv)
-	if err != nil && name == "SQL" && strings.HasSuffix(text, ".sql") {
-		return usagef("to run a file, write -f %s", text)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
-	return p.runStatements(command)(p.plan(command, statements))
+	return p.runStatements(command, statements)
+}
+
+func (p *process) runStatements(command *cobra.Command, statements []sql.Statement) error {
+	plan, err := p.plan(command, statements)
+	if err != nil {
+		return err
+	}
+	if plan.Job != nil {
+		return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
+	}
+	return p.Run(command.Context(), plan)
 }
 
 // prompt runs what has been typed whenever a line ends in a semicolon.

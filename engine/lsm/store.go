@@ -33,11 +33,11 @@ type Store struct {
 // Open opens the store in a folder, and empties it if it has no label or cannot be read. The store takes about memoryBytes.
 func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return nil, fmt.Errorf("state directory: %w", err)
+		return nil, fmt.Errorf("the state directory cannot be used; give another with --state-dir: %w", err)
 	}
 	lock, err := vfs.Default.Lock(filepath.Join(folder, "LOCK"))
 	if errors.As(err, new(*os.PathError)) {
-		return nil, fmt.Errorf("state directory: %w", err)
+		return nil, fmt.Errorf("the state directory cannot be used; give another with --state-dir: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("state directory %s: %w; give each process its own --state-dir", folder, ErrLocked)
 	}

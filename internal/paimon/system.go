@@ -18,15 +18,15 @@ type SystemTable struct {
 
 // SystemTables are read as `t$name`.
 var SystemTables = map[string]SystemTable{
-	"snapshots": {systemFields("snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time@ " +
+	"snapshots": {ListFields("snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time@ " +
 		"total_record_count# delta_record_count# changelog_record_count#"), snapshotRows},
-	"files": {systemFields("partition bucket# file_path schema_id# level# record_count# file_size_in_bytes# " +
+	"files": {ListFields("partition bucket# file_path schema_id# level# record_count# file_size_in_bytes# " +
 		"min_sequence_number# max_sequence_number# masked_count#"), fileRows},
-	"options": {systemFields("key value"), optionRows},
+	"options": {ListFields("key value"), optionRows},
 }
 
-// systemFields reads names that end in # for a number, @ for a time, and neither for text.
-func systemFields(names string) (fields schema.Fields) {
+// ListFields reads names that end in # for a number, @ for a time, and neither for text.
+func ListFields(names string) (fields schema.Fields) {
 	for name := range strings.FieldsSeq(names) {
 		t := schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
 		if strings.HasSuffix(name, "#") {

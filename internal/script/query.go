@@ -21,14 +21,14 @@ type visitor = func([]value.Value) error
 
 func (r *Runner) query(ctx context.Context, q *config.Query) error {
 	out := newPrinter(r.Out, r.Format, q.Fields)
-	if err := Rows(ctx, q, out.print); err != nil {
+	if err := eachRow(ctx, q, out.print); err != nil {
 		return err
 	}
 	return out.finish()
 }
 
-// Rows calls visit with each row of a query's result.
-func Rows(ctx context.Context, q *config.Query, visit visitor) error {
+// eachRow calls visit with each row of a query's result.
+func eachRow(ctx context.Context, q *config.Query, visit visitor) error {
 	seen := int64(0)
 	limited := func(row []value.Value) error {
 		if seen++; q.Limit >= 0 && seen-q.Offset > q.Limit {

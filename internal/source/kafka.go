@@ -20,7 +20,10 @@ import (
 	"merger/internal/suggest"
 )
 
-const noEpoch = -1
+const (
+	noEpoch      = -1
+	resetCommand = "merger offsets JOB.sql --reset available"
+)
 
 type kafka struct {
 	*KafkaConfig
@@ -60,6 +63,11 @@ type logRange struct {
 	topicID string
 	// Stable is the end of what a reader can be given: open transactions begin there.
 	start, stable, end int64
+}
+
+// replaces reports whether the partition belongs to another topic of the same name as a position's.
+func (r logRange) replaces(p Position) bool {
+	return r.topicID != p.TopicID && r.topicID != "" && p.TopicID != ""
 }
 
 // cluster is what the brokers say about the source's topics.
@@ -234,15 +242,15 @@ func (c *cluster) check(p Position) error {
 	r, exists := c.partitions[p.Stream]
 	switch {
 	case !slices.Contains(c.topics, p.Topic):
-	case !exists, r.topicID != p.TopicID && r.topicID != "" && p.TopicID != "":
+	case !exists, r.replaces(p):
 		return fmt.Errorf("the topic %s was deleted and created again since the table read it, so the table's offsets "+
-			"mean nothing in it; write to a new table, or give the new topic another name", p.Topic)
+			"mean nothing in it; to merge the new topic from its start, run %s", p.Topic, resetCommand)
 	case p.Offset < r.start:
 		return fmt.Errorf("%s has lost offsets %d to %d, which the table has not read; raise the topic's retention, "+
-			"and write to a new table", p.Stream, p.Offset, r.start-1)
+			"and to go on without them run %s", p.Stream, p.Offset, r.start-1, resetCommand)
 	case p.Offset > r.end:
 		return fmt.Errorf("%s was truncated: the table has read offsets %d to %d, which the log no longer holds; "+
-			"write to a new table", p.Stream, r.end, p.Offset-1)
+			"to go on from its end, run %s", p.Stream, r.end, p.Offset-1, resetCommand)
 	}
 	return nil
 }

@@ -241,7 +241,8 @@ func (c *consumer) explain(ctx context.Context, f kgo.FetchError) error {
 	position := c.partitions[Stream{Topic: f.Topic, Partition: f.Partition}].position
 	if loss, lost := errors.AsType[*kgo.ErrDataLoss](f.Err); lost {
 		return fmt.Errorf("%s was truncated: offsets %d to %d were read, but the log no longer holds them; "+
-			"write to a new table", position.Stream, loss.ResetTo, loss.ConsumedTo-1)
+			"to read what has replaced them, run merger offsets JOB.sql --reset 'partition:%d,offset:%[2]d'",
+			position.Stream, loss.ResetTo, loss.ConsumedTo-1, position.Partition)
 	}
 	cluster, err := c.describe(ctx)
 	if err == nil {

@@ -1,0 +1,57 @@
+package checkpoint
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"merger/internal/paimon"
+	"merger/internal/source"
+	"merger/sink"
+)
+
+// resetsMax is how many resets a table remembers, since every snapshot repeats them.
+const resetsMax = 20
+
+// Reset records that a position was moved on request, so that records were skipped or read twice.
+type Reset struct {
+	Source string    `json:"source"`
+	Time   time.Time `json:"time"`
+	Moves  []Move    `json:"moves"`
+}
+
+// Move is one stream's part of a Reset.
+type Move struct {
+	source.Stream
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// Reset gives a source the positions that move returns for its present ones, and returns what has changed. It takes the
+// source over, so a job that is reading it stops.
+func (c *Committer) Reset(ctx context.Context, name string, move func([]source.Position) ([]source.Position, error)) (Reset, error) {
+	var reset Reset
+	err := c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
+		old := c.progress.Sources[name].Positions
+		moved, err := move(old)
+		if err != nil {
+			return nil, err
+		}
+		reset = Reset{Source: name, Time: time.Now().UTC().Truncate(time.Second)}
+		for _, p := range moved {
+			var before source.Position
+			if at := slices.IndexFunc(old, p.SameStream); at >= 0 {
+				before = old[at]
+			}
+			if p.Offset != before.Offset || p.TopicID != before.TopicID {
+				reset.Moves = append(reset.Moves, Move{p.Stream, before.Offset, p.Offset})
+			}
+		}
+		next := c.progress.clone()
+		if next.Sources[name], err = (SourceProgress{Owner: c.token}).advance(moved); len(reset.Moves) > 0 {
+			next.Resets = append(next.Resets[max(0, len(next.Resets)+1-resetsMax):], reset)
+		}
+		return &next, err
+	})
+	return reset, err
+}

@@ -15,7 +15,7 @@ const Levels = 64
 
 // Options are the table options that govern files. The merge options belong to the engine.
 type Options struct {
-	// Buckets is -1 in a table with dynamic buckets, which merger cannot write.
+	// Buckets is -1 in a table with dynamic buckets, which merger only describes. Its own have a fixed number.
 	Buckets        int
 	BucketKey      []string
 	BucketFunction string

@@ -78,12 +78,13 @@ func uniteHLL(sets ...[]byte) ([]byte, error) {
 	return united.ToCompactSlice()
 }
 
-// isOversized checks an HLL header, by which the library allocates unchecked: its first byte gives its length, the
-// fourth and fifth are powers of two, and a longer one counts its entries in its last four bytes.
+// isOversized checks an HLL header, by which the library allocates unchecked. Its first byte gives its length, which
+// must fit the mode in its eighth. The fourth and fifth are powers of two, and a longer header ends in a count of entries.
 func isOversized(data []byte) bool {
 	const powerMax = 21
 	header := 4 * int(data[0]&0x3f)
-	return data[3] > powerMax || data[4] > powerMax || (header > 8 && int64(le.Uint32(data[header-4:])) > int64(len(data)))
+	return header != [4]int{8, 12, 40, -1}[data[7]&3] || data[3] > powerMax || data[4] > powerMax ||
+		(header > 8 && int64(le.Uint32(data[header-4:])) > int64(len(data)))
 }
 
 func uniteTheta(sets ...[]byte) ([]byte, error) {
@@ -92,6 +93,9 @@ func uniteTheta(sets ...[]byte) ([]byte, error) {
 		return nil, err
 	}
 	for _, data := range sets {
+		if version := data[1]; version > 3 {
+			return nil, fmt.Errorf("it has serial version %d, and Paimon reads up to 3", version)
+		}
 		set, err := theta.WrapCompactSketch(data, theta.DefaultSeed)
 		if err != nil {
 			return nil, err

@@ -38,7 +38,7 @@ type Summary struct {
 }
 
 // Writer writes one file. It fills pages itself, and leaves schema, levels, codecs and Thrift to parquet-go, whose own
-// column writers take three times as long (BenchmarkWriter).
+// column writers take more than twice as long (BenchmarkWriter).
 type Writer struct {
 	out     countingWriter
 	fields  []schema.Field

@@ -14,7 +14,7 @@ import (
 )
 
 func (p *planner) insert(s *sql.Insert) {
-	table, settings := p.writable(s.Table, s.Hints), p.settings.obeyed()
+	table, settings := p.writable(s.Table, s.Hints), p.obeyed
 	fields := table.Schema.Fields
 	static := bindAssignments(&expr.Scope{Session: settings.Session}, fields, s.Static, true)
 	targets := insertTargets(s, fields, static)
@@ -119,7 +119,7 @@ func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
 	if p.plan.Job == nil {
 		p.plan.Job = &Job{}
 	}
-	job, settings := p.plan.Job, p.settings.obeyed()
+	job, settings := p.plan.Job, p.obeyed
 	job.CheckpointInterval = settings.checkpointInterval
 	if location := feed.Table.Location(); p.tables[location] == nil {
 		p.tables[location], job.Tables = feed.Table, append(job.Tables, feed.Table)
@@ -155,7 +155,7 @@ func (p *planner) modify(s *sql.Modify) *Modify {
 		s.Fail("write the rows that should stay to a new table", "the rows of a first-row table cannot be changed")
 	}
 	input := (&Scan{Table: table.Table}).relation()
-	scope := scopeOf(p.settings.obeyed().Session, &s.Table, input.fields, input.branches[0])
+	scope := scopeOf(p.obeyed.Session, &s.Table, input.fields, input.branches[0])
 	m := &Modify{Feed{Pos: s.Pos, Table: table}}
 	if s.Where != nil {
 		m.Filter = scope.Condition(s.Where)

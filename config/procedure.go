@@ -53,7 +53,7 @@ func (p *planner) procedure(s *sql.Procedure) {
 
 // arguments returns the arguments that are not null, as text under their parameters' names.
 func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sql.Options) {
-	scope := &expr.Scope{Session: p.settings.obeyed().Session}
+	scope := &expr.Scope{Session: p.obeyed.Session}
 	for i, a := range s.Arguments {
 		at, name := a.Value.Position(), a.Column.Name
 		if name == "" && i < len(parameters) {
@@ -71,7 +71,7 @@ func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sq
 func (p *planner) compact(at sql.Pos, name sql.Name, r *option.Reader) {
 	c := &Compact{Pos: at, Table: p.writable(name, nil), Minor: r.Enum("compact_strategy", "full", "minor") == "minor"}
 	r.Lookup("options") // They tune Flink's job.
-	definition, session := c.Table.Schema, p.settings.obeyed().Session
+	definition, session := c.Table.Schema, p.obeyed.Session
 	scope := &expr.Scope{Session: session}
 	for i, column := range definition.Fields.Indexes(definition.PartitionKeys) {
 		f := definition.Fields[column]
@@ -103,7 +103,7 @@ func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
 		r.Fail("retain_min", "lower it", "is above the %d snapshots that are kept at most", keep.Max)
 	}
 	if text, set := r.Lookup("older_than"); set {
-		v, ok := p.settings.obeyed().Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
+		v, ok := p.obeyed.Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
 		if keep.Time = time.Since(v.Time()); !ok {
 			r.Fail("older_than", "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
 		}
@@ -127,6 +127,6 @@ func (p *planner) alterDefault(at sql.Pos, name sql.Name, r *option.Reader) {
 		return
 	}
 	field.Default = &text
-	defaultValue(at, p.settings.obeyed().Session, *field)
+	defaultValue(at, p.obeyed.Session, *field)
 	p.change(at, t.place, "set the default of "+t.name+"."+column, p.catalog.AddSchema(t.place, t.schemas, next))
 }

@@ -92,7 +92,7 @@ func (p *planner) aggregate(q *Query, s *sql.Select, input relation, calls []*sq
 	for i, call := range calls {
 		q.Aggregates = append(q.Aggregates, Aggregate{call.Name, aggregateType(call, arguments.fields[i].Type.Nullable())})
 	}
-	scope := &expr.Scope{Session: p.settings.obeyed().Session, Aggregate: func(call *sql.Call) *expr.Expr {
+	scope := &expr.Scope{Session: p.obeyed.Session, Aggregate: func(call *sql.Call) *expr.Expr {
 		i := slices.Index(calls, call)
 		return expr.Column(i, q.Aggregates[i].Type)
 	}}

@@ -65,7 +65,7 @@ func (p *planner) union(q *sql.Query, parts []relation) relation {
 		}
 		all.branches = append(all.branches, part.branches...)
 	}
-	session := p.settings.obeyed().Session
+	session := p.obeyed.Session
 	for _, b := range all.branches {
 		for column, e := range b.Columns {
 			b.Columns[column] = session.Cast(q.Pos, e, all.fields[column].Type)
@@ -90,7 +90,7 @@ func scopeOf(session expr.Session, from *sql.From, fields schema.Fields, b Branc
 
 // project applies a SELECT's filter, and the given items, to its input.
 func (p *planner) project(s *sql.Select, input relation, items []sql.Item) (output relation) {
-	session := p.settings.obeyed().Session
+	session := p.obeyed.Session
 	for _, b := range input.branches {
 		if p.relations++; p.relations > relationsMax {
 			s.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)

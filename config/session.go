@@ -29,6 +29,8 @@ type Session struct {
 	current  namespace
 	objects  map[objectName]*object
 	settings settings
+	// obeyed is read from the settings whenever they change, since that may load a time zone.
+	obeyed obeyed
 }
 
 type namedCatalog struct {
@@ -45,6 +47,7 @@ func NewSession(warehouse string) (*Session, error) {
 		catalogs: map[string]*namedCatalog{memoryCatalog: {databases: []string{memoryDatabase}, defaultDatabase: memoryDatabase}},
 		current:  namespace{memoryCatalog, memoryDatabase}, objects: map[objectName]*object{}, settings: settings{},
 	}
+	s.refreshObeyed()
 	if warehouse == "" {
 		return s, nil
 	}

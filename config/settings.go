@@ -25,7 +25,7 @@ type obeyed struct {
 	dropsNulls         bool
 }
 
-func (s settings) read(r *option.Reader) obeyed {
+func readSettings(r *option.Reader) obeyed {
 	const intervalKey, zoneKey = "execution.checkpointing.interval", "table.local-time-zone"
 	o := obeyed{
 		Session:            expr.Session{Zone: time.Local, LegacyCast: r.Enum("table.exec.legacy-cast-behaviour", "DISABLED", "ENABLED") != "DISABLED"},
@@ -56,23 +56,25 @@ func (s settings) read(r *option.Reader) obeyed {
 	return o
 }
 
-func (s settings) obeyed() obeyed { return s.read(option.NewReader(s)) }
+func (s *Session) refreshObeyed() { s.obeyed = readSettings(option.NewReader(s.settings)) }
 
 func (p *planner) set(s *sql.Set) {
 	if s.Reset {
 		if delete(p.settings, s.Key); s.Key == "" {
 			clear(p.settings)
 		}
+		p.refreshObeyed()
 		return
 	}
 	r := option.NewReader(map[string]string{s.Key: s.Value})
-	p.settings.read(r)
+	readSettings(r)
 	check(s.Pos, nil, r.Err())
 	// A table's option can be set as paimon.catalog.database.table.key.
 	parts := strings.SplitN(s.Key, ".", 5)
 	switch closest := suggest.Closest(s.Key, r.Asked()); {
 	case closest == s.Key:
 		p.settings[s.Key] = s.Value
+		p.refreshObeyed()
 	case closest != "":
 		s.Fail("did you mean '"+closest+"'?", "'%s' is not a setting", s.Key)
 	case parts[0] == "merger" || catalog.DecidesRows(s.Key) || (parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])):

@@ -29,7 +29,7 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 	if len(s.Columns) == 0 {
 		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
 	}
-	scope := &expr.Scope{Session: p.settings.obeyed().Session}
+	scope := &expr.Scope{Session: p.obeyed.Session}
 	columns, next := make([]*expr.Expr, len(s.Columns)), len(physical)
 	for i, c := range s.Columns {
 		switch {

@@ -190,7 +190,4 @@ func (c *Connector) sortOptions(r *option.Reader, options map[string]string) err
 	return nil
 }
 
-// Retracts reports whether the source can carry updates and deletes.
-func (c *Connector) Retracts() bool { return c.value.format.Retracts || c.UpsertKey != nil }
-
 func (c *Connector) String() string { return c.Source.String() + " as " + c.value.format.Name }

@@ -39,12 +39,13 @@ func Readings(job *config.Job, table, source string) (readings []Reading) {
 	return readings
 }
 
-func (r Reading) progress(ctx context.Context) (checkpoint.Progress, error) {
-	snapshot, err := r.Table.LatestSnapshot(ctx)
+// latestProgress fails if another engine wrote the table last.
+func latestProgress(ctx context.Context, table *catalog.Table) (checkpoint.Progress, error) {
+	snapshot, err := table.LatestSnapshot(ctx)
 	if err != nil {
 		return checkpoint.Progress{}, err
 	}
-	return checkpoint.ReadProgress(r.Table.Table, snapshot)
+	return checkpoint.ReadProgress(table.Table, snapshot)
 }
 
 // View is a way to show offsets.
@@ -75,7 +76,7 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 	defer job.Close()
 	out := newPrinter(r.Out, r.Format, viewFields[view])
 	for _, reading := range readings {
-		progress, err := reading.progress(ctx)
+		progress, err := latestProgress(ctx, reading.Table)
 		if err != nil {
 			return err
 		}
@@ -145,7 +146,7 @@ func resetRows(resets []checkpoint.Reset, name string) (rows [][]value.Value) {
 // Reset moves the positions of readings, each in a snapshot of its own.
 func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading, to source.Target) error {
 	for _, reading := range readings {
-		progress, err := reading.progress(ctx)
+		progress, err := latestProgress(ctx, reading.Table)
 		if _, started := progress.Sources[reading.Source.Name]; !started {
 			return errors.Join(err, fmt.Errorf("%s has not read the source %s yet; choose its start with 'scan.startup.mode', "+
 				"or name another table with --table", reading.Table.Name, reading.Source.Name))

@@ -131,11 +131,7 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 }
 
 func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
-	snapshot, err := s.Table.LatestSnapshot(ctx)
-	if err == nil {
-		_, err = checkpoint.ReadProgress(s.Table.Table, snapshot)
-	}
-	if err != nil {
+	if _, err := latestProgress(ctx, s.Table); err != nil {
 		return err
 	}
 	count, err := s.Table.Expire(ctx, s.Keep, time.Now())

@@ -32,13 +32,17 @@ func (l *local) create(name string) (*localWriter, error) {
 	return &localWriter{File: file}, nil
 }
 
-// stage writes data beside name, under a name that readers pass over.
+// stage writes data beside name, under a name that readers pass over. It syncs even a hint, since Paimon cannot parse
+// the empty file that a power cut would otherwise leave.
 func (l *local) stage(name string, data []byte) (*localWriter, error) {
 	w, err := l.create(path.Join(path.Dir(name), "."+path.Base(name)+"."+uuid.NewString()+".tmp"))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := w.Write(data); err != nil {
+	if _, err = w.Write(data); err == nil {
+		err = w.Sync()
+	}
+	if err != nil {
 		w.Abort()
 		return nil, err
 	}
@@ -52,9 +56,6 @@ func (l *local) Publish(_ context.Context, name string, data []byte) error {
 		return err
 	}
 	defer staged.Abort()
-	if err := staged.Sync(); err != nil {
-		return err
-	}
 	err = os.Link(staged.Name(), l.Location(name))
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) {
 		return fmt.Errorf("commits need hard links; put the warehouse on a file system that has them: %w", err)
@@ -70,10 +71,6 @@ func (l *local) Replace(_ context.Context, name string, data []byte) error {
 		return err
 	}
 	defer staged.Abort()
-	// Paimon cannot parse the empty file that a power cut would otherwise leave.
-	if err := staged.Sync(); err != nil {
-		return err
-	}
 	return os.Rename(staged.Name(), l.Location(name))
 }
 

@@ -2,10 +2,11 @@
 //
 // What must be durable before what:
 //
-//  1. Data files, vectors and manifests, all under names that are never used twice.
+//  1. Data files, vectors, manifests and the outbox file, all under names that are never used twice.
 //  2. snapshot-N+1, by create-if-absent. This is the commit. It holds the positions and each source's owner token.
 //  3. The label of the local state, and then its rows. A crash before they are durable only leaves them behind.
-//  4. Expiry, which removes a snapshot before the files that it needs.
+//  4. The snapshot's dead letters, in their own table. The next commit with letters, or the next start, catches up.
+//  5. Expiry, which removes a snapshot before the files that it needs.
 //
 // A run claims its sources by committing a random token. A writer that loses the race for a snapshot loads the winner's:
 // if its own tokens and positions still stand it folds its events again and retries, and otherwise it stops.
@@ -19,11 +20,11 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
-	"merger/engine/lsm"
 	"merger/internal/paimon"
 	"merger/internal/source"
 	"merger/sink"
@@ -39,22 +40,57 @@ var (
 	ErrChanged = errors.New("the table changed meanwhile")
 )
 
+// Clock is the time that a writer sees.
+type Clock interface {
+	Now() time.Time
+	Sleep(time.Duration)
+}
+
+type wallClock struct{}
+
+func (wallClock) Now() time.Time { return time.Now() }
+
+func (wallClock) Sleep(d time.Duration) { time.Sleep(d) }
+
+// Options are what a writer needs beside its table.
+type Options struct {
+	Log *zap.Logger
+	// OpenLetters returns the writer of the table's dead letters, the same each time. It creates their table if need be.
+	OpenLetters func(context.Context) (*Committer, error)
+	// Clock is the machine's unless it is set.
+	Clock Clock
+}
+
 // Committer publishes the snapshots of one writer on one table.
 type Committer struct {
-	table *paimon.Table
-	sink  *sink.Sink
-	log   *zap.Logger
-	token string
-	owned []string
+	table   *paimon.Table
+	sink    *sink.Sink
+	options Options
+	log     *zap.Logger
+	token   string
+	owned   []string
 
 	state    *paimon.State
 	progress Progress
+	// passesForeign takes the progress from below other engines' snapshots.
+	passesForeign bool
+	// delivered is the last outbox file that the table of dead letters is known to have.
+	delivered      string
+	turn           turn
+	expired, swept time.Time
 }
 
 // Open loads a table's latest snapshot.
-func Open(ctx context.Context, table *paimon.Table, s *sink.Sink, log *zap.Logger) (*Committer, error) {
-	c := &Committer{table: table, sink: s, log: log, token: uuid.NewString()}
+func Open(ctx context.Context, table *paimon.Table, s *sink.Sink, o Options) (*Committer, error) {
+	c := newCommitter(table, s, o)
 	return c, c.reload(ctx)
+}
+
+func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
+	if o.Clock == nil {
+		o.Clock = wallClock{}
+	}
+	return &Committer{table: table, sink: s, options: o, log: o.Log, token: uuid.NewString(), turn: turn{since: o.Clock.Now()}}
 }
 
 // State returns the table as this writer last saw it.
@@ -63,14 +99,31 @@ func (c *Committer) State() *paimon.State { return c.state }
 // Progress returns the progress of that state.
 func (c *Committer) Progress() Progress { return c.progress }
 
+func (c *Committer) errReplaced() error {
+	return fmt.Errorf("%s was rolled back or replaced meanwhile; start again, and a job "+
+		"goes on from the positions that the table has now", c.table.Location())
+}
+
+func (c *Committer) progressAt(ctx context.Context, s *paimon.Snapshot) (_ Progress, err error) {
+	if c.passesForeign {
+		if s, err = lastOurs(ctx, c.table, s); err != nil {
+			return Progress{}, err
+		}
+	}
+	return ReadProgress(c.table, s)
+}
+
 func (c *Committer) reload(ctx context.Context) error {
 	state, err := c.table.LoadLatest(ctx)
 	if err != nil {
 		return err
 	}
-	progress, err := ReadProgress(c.table, state.Snapshot)
+	progress, err := c.progressAt(ctx, state.Snapshot)
 	if err != nil {
 		return err
+	}
+	if c.state != nil && progress.epoch != c.progress.epoch {
+		return c.errReplaced()
 	}
 	for _, name := range c.owned {
 		switch now, before := progress.Sources[name], c.progress.Sources[name]; {
@@ -78,9 +131,11 @@ func (c *Committer) reload(ctx context.Context) error {
 			return fmt.Errorf("%w the source %s of %s; this one has committed nothing since, and need not be restarted",
 				ErrFenced, name, c.table.Location())
 		case now.Owner != c.token, !slices.Equal(now.Positions, before.Positions):
-			return fmt.Errorf("%s was rolled back or replaced while the job ran; start the job again, "+
-				"and it goes on from the positions that the table has now", c.table.Location())
+			return c.errReplaced()
 		}
+	}
+	if progress.Sweeps != c.progress.Sweeps {
+		c.sink.StopCompactions()
 	}
 	c.state, c.progress = state, progress
 	return c.sink.Follow(ctx, state)
@@ -93,16 +148,22 @@ func (c *Committer) Refresh(ctx context.Context) error {
 	} else if newer {
 		return fmt.Errorf("the definition of %s was changed while the job ran; start the job again", c.table.Location())
 	}
-	if s := c.state.Snapshot; s != nil {
-		intact, err := stands(ctx, c.table, s)
-		if err != nil {
-			return err
-		}
-		if child, err := c.table.Snapshot(ctx, s.ID+1); err != nil || (intact && child == nil) {
-			return err
-		}
+	if newest, err := c.isNewest(ctx); newest || err != nil {
+		return err
 	}
 	return c.reload(ctx)
+}
+
+// isNewest reports whether the table is as this writer last saw it.
+func (c *Committer) isNewest(ctx context.Context) (bool, error) {
+	s := c.state.Snapshot
+	if s != nil {
+		// The child comes first, since expiry removes it only after its parent.
+		if child, err := c.table.Snapshot(ctx, s.ID+1); child != nil || err != nil {
+			return false, err
+		}
+	}
+	return stands(ctx, c.table, s)
 }
 
 // Claim takes over sources. Given the table's progress, resolve returns where each of them starts.
@@ -123,95 +184,50 @@ func (c *Committer) Claim(ctx context.Context, resolve func(Progress) (map[strin
 		}
 		return &next, c.progress.CheckNames(starts)
 	})
-	c.owned = names
-	return err
-}
-
-// Checkpoint is what one commit publishes.
-type Checkpoint struct {
-	Events *lsm.Buffer
-	// Positions holds, by claimed source, the positions that have moved.
-	Positions map[string][]source.Position
-	// Statement, if set, identifies events that a table takes only once.
-	Statement string
-	// Base, if set, is the state that the events were derived from. If their buckets have changed since, the commit
-	// fails with ErrChanged.
-	Base *paimon.State
-}
-
-// Commit merges a checkpoint's events into the table. After an error other than ErrChanged or a sink.EventError, the
-// Committer is spent.
-func (c *Committer) Commit(ctx context.Context, cp Checkpoint) error {
-	if err := c.Refresh(ctx); err != nil {
+	if c.owned = names; err != nil {
 		return err
 	}
-	touched := cp.Events.Buckets()
-	for {
-		if err := c.compactAll(ctx, touched, sink.Crowded); err != nil {
-			return err
-		}
-		err := c.commit(ctx, paimon.Append, func(set *sink.ChangeSet) (*Progress, error) {
-			return c.stage(ctx, cp, touched, set)
-		})
-		// Another writer may have used up the room that was just made.
-		if !errors.Is(err, sink.ErrCrowded) {
-			return err
-		}
-	}
+	return c.DeliverPending(ctx)
 }
 
-func (c *Committer) stage(ctx context.Context, cp Checkpoint, touched []paimon.BucketID, set *sink.ChangeSet) (*Progress, error) {
-	next := c.progress.clone()
-	if slices.Contains(next.Statements, cp.Statement) {
-		return nil, nil
-	} else if cp.Statement != "" {
-		next.Statements = append(next.Statements, cp.Statement)
-	}
-	for _, id := range touched {
-		if cp.Base != nil && cp.Base.Bucket(id).MaxSequence() != c.state.Bucket(id).MaxSequence() {
-			return nil, ErrChanged
-		}
-	}
-	for name, moved := range cp.Positions {
-		var err error
-		if next.Sources[name], err = next.Sources[name].advance(moved); err != nil {
-			return nil, err
-		}
-	}
-	if len(touched) == 0 && len(cp.Positions) == 0 {
-		return nil, nil
-	}
-	return &next, c.sink.Stage(ctx, c.state, cp.Events, set)
-}
+// stager prepares a commit for the current state. It returns the new progress, or nil if there is nothing to publish.
+type stager func(*sink.ChangeSet) (*Progress, error)
 
-// commit publishes what stage prepares for the current state, and has it prepare again after each lost race. Stage
-// returns the new progress, or nil if there is nothing to publish.
-func (c *Committer) commit(ctx context.Context, kind string, stage func(*sink.ChangeSet) (*Progress, error)) error {
+// commit publishes what stage prepares, and has it prepare again after each lost race.
+func (c *Committer) commit(ctx context.Context, kind string, stage stager) (err error) {
 	var set sink.ChangeSet
-	defer c.sink.Discard(ctx, &set)
+	defer func() {
+		// A commit that met a change is not over: its caller prepares it again.
+		if c.sink.Discard(ctx, &set); errors.Is(err, ErrChanged) {
+			c.NoteLoss(ctx)
+		} else if !errors.Is(err, sink.ErrCrowded) {
+			c.EndTurn(ctx)
+		}
+	}()
 	for range attemptsMax {
 		switch progress, err := stage(&set); {
-		case err != nil && !c.overtaken(ctx, err), err == nil && progress == nil:
+		case errors.Is(err, fs.ErrNotExist), isOutdated(err):
+			// That is no error if another writer has since left this state behind.
+			if newest, checkErr := c.isNewest(ctx); newest || checkErr != nil {
+				return errors.Join(err, checkErr)
+			}
+		case err != nil, progress == nil:
 			return err
-		case err == nil:
+		default:
 			if result, err := c.attempt(ctx, kind, &set, *progress); result != lost || err != nil {
 				return err
 			}
 		}
+		c.NoteLoss(ctx)
+		sweeps := c.progress.Sweeps
 		if err := c.reload(ctx); err != nil {
 			return err
 		}
+		if c.progress.Sweeps != sweeps {
+			c.sink.Discard(ctx, &set)
+		}
 	}
 	return fmt.Errorf("other writers of %s won %d commits in a row; run fewer at once", c.table.Location(), attemptsMax)
-}
-
-// overtaken reports whether an error comes from reading a state that another writer has since expired.
-func (c *Committer) overtaken(ctx context.Context, err error) bool {
-	if !errors.Is(err, fs.ErrNotExist) || c.state.Snapshot == nil {
-		return false
-	}
-	intact, err := stands(ctx, c.table, c.state.Snapshot)
-	return err == nil && !intact
 }
 
 func (c *Committer) attempt(ctx context.Context, kind string, set *sink.ChangeSet, progress Progress) (outcome, error) {
@@ -224,17 +240,23 @@ func (c *Committer) attempt(ctx context.Context, kind string, set *sink.ChangeSe
 	if err != nil {
 		return lost, err
 	}
+	if err := c.awaitTurn(ctx); err != nil {
+		return lost, err
+	}
 	result, err := publish(ctx, c.table, c.state.Snapshot, next.Snapshot)
 	switch result {
 	case unknown:
 		c.sink.Abandon(set)
+		if fenced := c.reload(ctx); errors.Is(fenced, ErrFenced) {
+			return unknown, fenced
+		}
 		return unknown, fmt.Errorf("cannot tell whether snapshot %d of %s was committed; start again, and the job "+
 			"goes on exactly from whichever snapshot stands: %w", next.Snapshot.ID, c.table.Location(), err)
 	case lost:
 		return lost, err
 	}
 	c.state, c.progress = next, progress
-	if err := c.table.HintLatest(ctx, next.Snapshot.ID); err != nil {
+	if err := c.table.HintLatest(ctx, next.Snapshot); err != nil {
 		c.log.Warn("cannot write the LATEST hint", zap.Error(err))
 	}
 	return won, c.sink.Apply(ctx, set, next.Snapshot)

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -57,7 +56,7 @@ func start(t *testing.T, warehouse, name string) *writer {
 		},
 		PrimaryKey: []string{"k"}, Options: map[string]string{"bucket": "1", "merge-engine": "aggregation", "fields.n.aggregate-function": "sum"},
 	}
-	local, err := storage.Open(warehouse)
+	local, err := storage.Open(warehouse, nil)
 	must(t, err)
 	w := &writer{T: t, store: &hookedStore{Store: local}, name: name}
 	table, err := paimon.NewTable(w.store, "t", definition)
@@ -67,7 +66,7 @@ func start(t *testing.T, warehouse, name string) *writer {
 	s, err := sink.Open(table, rules, sink.Options{StateFolder: t.TempDir(), StateBytes: 1 << 20, Log: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
-	w.Committer, err = Open(t.Context(), table, s, zap.NewNop())
+	w.Committer, err = Open(t.Context(), table, s, Options{Log: zap.NewNop()})
 	must(t, err)
 	must(t, w.Claim(t.Context(), func(p Progress) (map[string][]source.Position, error) {
 		return map[string][]source.Position{name: p.Sources[name].Positions}, nil
@@ -151,7 +150,7 @@ func TestAZombieIsFencedEvenIfExpiryFreedItsName(t *testing.T) {
 		zombie.store.hook = func(publish func() error) error {
 			successor = start(t, warehouse, "a")
 			must(t, errors.Join(successor.add(), successor.add(), successor.add()))
-			_, err := successor.table.Expire(t.Context(), paimon.Retention{Min: kept, Max: kept}, time.Now())
+			_, err := successor.Expire(t.Context(), paimon.Retention{Min: kept, Max: kept})
 			return errors.Join(err, publish())
 		}
 		if err := zombie.add(); err == nil {

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -11,38 +12,102 @@ import (
 	"merger/sink"
 )
 
-// Maintain publishes the compactions that have finished, starts those that are due, and expires old snapshots. Call it
-// after each commit and whenever the sink's Finished channel receives.
+// sweepInterval is how often a running job looks for orphans, which takes a listing of the whole table.
+const sweepInterval = time.Hour
+
+// Maintain publishes the compactions that have finished, starts those that are due, and removes what is no longer
+// needed. Call it after each commit and whenever the sink's Finished channel receives.
 func (c *Committer) Maintain(ctx context.Context) error {
 	if _, err := c.publishCompactions(ctx); err != nil {
 		return err
 	}
+	if err := c.tidy(ctx); err != nil {
+		return err
+	}
 	c.sink.StartCompactions(ctx, c.state.Buckets(), sink.Due, false)
-	c.Expire(ctx)
 	return nil
 }
 
-// Expire removes the snapshots that the table's options no longer keep. A failure costs only space, so it is logged.
-func (c *Committer) Expire(ctx context.Context) {
-	if c.table.Options.WriteOnly {
-		return
+// Finish is Maintain that waits for its compactions, or a writer that is always short-lived would never complete one.
+func (c *Committer) Finish(ctx context.Context) error {
+	if err := c.Compact(ctx, sink.Due, nil); err != nil {
+		return err
 	}
-	if count, err := c.table.Expire(ctx, c.table.Options.Retention, time.Now()); err != nil {
-		c.log.Warn("cannot expire snapshots", zap.Error(err))
-	} else if count > 0 {
-		c.log.Debug("expired snapshots", zap.Int("count", count))
+	return c.tidy(ctx)
+}
+
+// tidy expires snapshots and removes orphans, as the table's options say. A failure to delete costs only space, so it
+// is logged.
+func (c *Committer) tidy(ctx context.Context) error {
+	o, now := &c.table.Options, c.options.Clock.Now()
+	if o.WriteOnly {
+		return nil
 	}
+	// Each look is a listing, which is slow on S3. Snapshots that are kept by age can wait a small part of it.
+	if o.Retention.Max < math.MaxInt32 || now.Sub(c.expired) >= o.Retention.Time/100 {
+		if _, err := c.Expire(ctx, o.Retention); err != nil {
+			c.log.Warn("cannot expire snapshots", zap.Error(err))
+		}
+		c.expired = now
+	}
+	if now.Sub(c.swept) < sweepInterval {
+		return nil
+	}
+	c.swept = now
+	orphans, err := c.table.Orphans(ctx, now.Add(-o.OrphanAge))
+	if err != nil {
+		c.log.Warn("cannot look for orphan files", zap.Error(err))
+		return nil
+	}
+	_, err = c.RemoveOrphans(ctx, orphans)
+	return err
+}
+
+// Expire removes old snapshots and returns their number, unless another writer has committed since this one.
+func (c *Committer) Expire(ctx context.Context, keep paimon.Retention) (int, error) {
+	return c.table.Expire(ctx, c.state.Snapshot, keep, c.options.Clock.Now())
+}
+
+// RemoveOrphans deletes those of some files that no snapshot names, and returns how many. It first commits, so that a
+// writer that has stalled with some of them, for however long, cannot publish them afterwards.
+func (c *Committer) RemoveOrphans(ctx context.Context, files []string) (removed int, err error) {
+	if len(files) == 0 {
+		return 0, nil
+	}
+	err = c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
+		next := c.progress.clone()
+		next.Sweeps++
+		return &next, nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	c.sink.StopCompactions()
+	files, err = c.table.Unnamed(ctx, files)
+	for ; err == nil && removed < len(files); removed++ {
+		if err = c.table.Store.Delete(ctx, files[removed]); err != nil {
+			break
+		}
+	}
+	if err != nil {
+		c.log.Warn("cannot remove all orphan files", zap.Error(err))
+	}
+	c.log.Info("removed orphan files", zap.Int("count", removed))
+	return removed, nil
 }
 
 // Compact compacts the buckets that include accepts, as far as urgency asks, and waits for it.
 func (c *Committer) Compact(ctx context.Context, urgency sink.Urgency, include func(paimon.BucketID) bool) error {
-	var ids []paimon.BucketID
+	return c.compactAll(ctx, c.bucketIDs(include), urgency)
+}
+
+func (c *Committer) bucketIDs(include func(paimon.BucketID) bool) (ids []paimon.BucketID) {
 	for _, bucket := range c.state.Buckets() {
 		if include == nil || include(bucket.ID) {
 			ids = append(ids, bucket.ID)
 		}
 	}
-	return c.compactAll(ctx, ids, urgency)
+	return ids
 }
 
 // compactAll returns when each bucket has been compacted once, or does not need it.

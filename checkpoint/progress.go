@@ -14,7 +14,6 @@ import (
 const (
 	formatProperty   = "merger.format-version"
 	progressProperty = "merger.progress"
-	parentProperty   = "merger.parent-uuid"
 
 	formatVersion = "1"
 )
@@ -26,6 +25,18 @@ type Progress struct {
 	Statements []string `json:"statements,omitempty"`
 	// Resets holds the latest ones, oldest first.
 	Resets []Reset `json:"resets,omitempty"`
+	// Edits counts the other statements that have changed rows, and Replays the commits that have applied dead letters.
+	Edits   int64 `json:"edits,omitempty"`
+	Replays int64 `json:"replays,omitempty"`
+	// Sweeps counts the removals of orphans. A writer that sees it rise must write its unpublished files again.
+	Sweeps int64 `json:"sweeps,omitempty"`
+
+	epoch string
+	// outbox is the latest outbox file, and OutboxAfter the one before it.
+	outbox      string
+	OutboxAfter string `json:"outboxAfter,omitempty"`
+	// Delivered, in a table of dead letters, is the last outbox file that it has taken.
+	Delivered string `json:"delivered,omitempty"`
 }
 
 // SourceProgress is how far a table has read one source.
@@ -47,12 +58,13 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 	switch version, ours := snapshot.Properties[formatProperty]; {
 	case !ours:
 		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot tell "+
-			"what the table has read, nor trust its hidden state; write to a new table, or roll this one back to "+
+			"what the table has read, nor trust its hidden state; write to a new table, or CALL sys.rollback_to with "+
 			"merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
 	case version != formatVersion:
 		return p, fmt.Errorf("%s has merger's format version %s, and this release writes version %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}
+	p.outbox, p.epoch = snapshot.Outbox(), snapshot.Epoch()
 	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil {
 		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
 			snapshot.ID, table.Location())
@@ -61,15 +73,18 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 }
 
 func (p Progress) clone() Progress {
-	return Progress{maps.Clone(p.Sources), slices.Clone(p.Statements), slices.Clone(p.Resets)}
+	p.Sources, p.Statements, p.Resets = maps.Clone(p.Sources), slices.Clone(p.Statements), slices.Clone(p.Resets)
+	return p
 }
 
 func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {
 	data, err := json.Marshal(p)
 	properties := map[string]string{formatProperty: formatVersion, progressProperty: string(data)}
 	if parent != nil {
-		properties[parentProperty] = parent.UUID
+		properties[paimon.ParentProperty] = parent.UUID
 	}
+	properties[paimon.OutboxProperty], properties[paimon.EpochProperty] = p.outbox, p.epoch
+	maps.DeleteFunc(properties, func(_, text string) bool { return text == "" })
 	return properties, err
 }
 
@@ -77,8 +92,10 @@ func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error)
 func (s SourceProgress) advance(moved []source.Position) (SourceProgress, error) {
 	byStream := map[source.Stream]source.Position{}
 	for _, p := range slices.Concat(s.Positions, moved) {
-		if old := byStream[p.Stream]; p.Offset < old.Offset {
+		if old, known := byStream[p.Stream]; p.Offset < old.Offset {
 			return s, fmt.Errorf("bug: the position of %s would go back from %d to %d", p.Stream, old.Offset, p.Offset)
+		} else if known {
+			p.Start, p.Formerly = old.Start, old.Formerly // The source may have been read from another table's position.
 		}
 		byStream[p.Stream] = p
 	}
@@ -102,7 +119,7 @@ func (p Progress) CheckNames(starts map[string][]source.Position) error {
 			old, taken := readBy[position.Stream]
 			if taken && !slices.ContainsFunc(p.Sources[name].Positions, position.SameStream) {
 				return fmt.Errorf("the table has read %s under the source name %s, and the job now calls it %s, which would "+
-					"read it again; rename the source back to %[2]s", position.Stream, old, name)
+					"read it again; rename the source back, or give it 'merger.source-name' = '%[2]s'", position.Stream, old, name)
 			}
 		}
 	}

@@ -21,59 +21,68 @@ const (
 )
 
 // publish tries to make next the child of parent, which is nil for a table's first snapshot.
+//
+// Creating the file does not prove that it has won. Expiry frees names, so a writer that has stalled can
+// create a stray: a snapshot that lies outside the table's history.
 func publish(ctx context.Context, table *paimon.Table, parent, next *paimon.Snapshot) (outcome, error) {
 	if intact, err := stands(ctx, table, parent); !intact {
 		return lost, err
 	}
-	publishErr := table.PublishSnapshot(ctx, next)
-	if publishErr != nil {
+	if publishErr := table.PublishSnapshot(ctx, next); publishErr != nil {
 		// The reply may have been lost, or "it exists" may answer our own retry.
 		stored, err := table.Snapshot(ctx, next.ID)
 		switch {
-		case stored == nil:
+		case err != nil:
 			return unknown, errors.Join(publishErr, err)
-		case stored.UUID != next.UUID:
-			return lost, nil
+		case stored != nil && stored.UUID != next.UUID:
+			// The name cannot have been ours, and have expired, before its parent.
+			if intact, _ := stands(ctx, table, parent); intact && parent != nil {
+				return lost, nil
+			}
 		case !errors.Is(publishErr, fs.ErrExist):
-			// It is there, but may not be durable. A restart goes on from whatever survives.
+			// It may yet appear, or be there and not durable. A restart goes on from whatever survives.
 			return unknown, publishErr
 		}
 	}
-	if intact, err := stands(ctx, table, parent); intact {
-		return won, nil
-	} else if err != nil {
-		return unknown, err
-	}
-	return judgeOrphan(ctx, table, next)
+	return judge(ctx, table, next)
 }
 
-// stands reports whether a snapshot is still the one under its id. For no snapshot, it reports whether the table's
-// history still starts at 1.
+// stands is Table.Stands. For no snapshot, it reports whether the table still has none.
 func stands(ctx context.Context, table *paimon.Table, s *paimon.Snapshot) (bool, error) {
 	if s == nil {
 		ids, err := table.SnapshotIDs(ctx)
-		return err == nil && (len(ids) == 0 || ids[len(ids)-1] == int64(len(ids))), err
+		return err == nil && len(ids) == 0, err
 	}
-	stored, err := table.Snapshot(ctx, s.ID)
-	return stored != nil && stored.UUID == s.UUID, err
+	return table.Stands(ctx, s)
 }
 
-// judgeOrphan settles a snapshot whose parent went while it was being created. Either it won and expiry was quick, or
-// its writer had stalled for so long that expiry had freed the name.
-func judgeOrphan(ctx context.Context, table *paimon.Table, s *paimon.Snapshot) (outcome, error) {
-	child, err := table.Snapshot(ctx, s.ID+1)
+// judge settles a snapshot whose name has been created, by this writer or another. No stray is ever built upon, so the
+// newest snapshot, or the parent that a child names, is the real one.
+func judge(ctx context.Context, table *paimon.Table, s *paimon.Snapshot) (outcome, error) {
+	latest, err := table.LatestSnapshot(ctx)
 	if err != nil {
 		return unknown, err
 	}
-	if child != nil && child.Properties[parentProperty] == s.UUID {
+	child := latest
+	if latest != nil && latest.ID > s.ID+1 {
+		if child, err = table.Snapshot(ctx, s.ID+1); err != nil {
+			return unknown, err
+		}
+	}
+	switch {
+	case latest != nil && latest.ID == s.ID && latest.UUID != s.UUID:
+		return lost, nil
+	case latest != nil && latest.UUID == s.UUID, child != nil && child.Parent() == s.UUID:
 		return won, nil
+	case latest == nil, latest.ID < s.ID, child != nil && !IsOurs(child):
+		return unknown, fmt.Errorf("another engine has changed the snapshots around %d", s.ID)
+	}
+	// It is a stray, or has expired already. Its name is below the newest, so no real snapshot will have it again.
+	if ours, _ := table.Stands(ctx, s); ours {
+		_ = table.DeleteSnapshot(ctx, s.ID) // Failing that, expiry removes it.
 	}
 	if child != nil {
-		return lost, table.DeleteSnapshot(ctx, s.ID)
+		return lost, nil
 	}
-	latest, err := table.LatestSnapshot(ctx)
-	if err == nil && latest != nil && latest.ID > s.ID+1 {
-		err = table.DeleteSnapshot(ctx, s.ID) // It lies below a gap, so it is no part of what is retained.
-	}
-	return unknown, errors.Join(fmt.Errorf("snapshots around %d went while it was being committed", s.ID), err)
+	return unknown, fmt.Errorf("the snapshots around %d expired while it was being committed", s.ID)
 }

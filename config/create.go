@@ -9,6 +9,7 @@ import (
 	"merger/internal/option"
 	"merger/internal/sql"
 	"merger/internal/storage"
+	"merger/internal/suggest"
 )
 
 func (p *planner) create(s *sql.Create) {
@@ -68,6 +69,8 @@ func (p *planner) createCatalog(s *sql.Create) {
 	for _, o := range s.Options {
 		if key, isDefault := strings.CutPrefix(o.Key, "table-default."); isDefault {
 			c.tableDefaults = append(c.tableDefaults, sql.Option{Pos: o.Pos, Key: key, Value: o.Value})
+		} else if closest := suggest.Closest(o.Key, r.Asked()); closest != "" && closest != o.Key {
+			o.Fail("did you mean '"+closest+"'?", "'%s' is not an option of a catalog", o.Key)
 		} else if !slices.Contains(r.Asked(), o.Key) {
 			p.noteUnused("'" + o.Key + "'")
 		}
@@ -82,8 +85,8 @@ func (p *planner) openWarehouse(s *sql.Create, r *option.Reader, c *namedCatalog
 		r.Fail("metastore", "remove it; the warehouse's folders are then the catalog", "is %s, which is not supported", metastore)
 	}
 	var err error
-	if c.store, err = storage.Open(r.Required("warehouse", "/data/lake")); err != nil {
-		r.Fail("warehouse", "give a local path or file://…", "cannot be used: %v", err)
+	if c.store, err = storage.Open(r.Required("warehouse", "/data/lake"), r); err != nil {
+		r.Fail("warehouse", storage.Hint, "cannot be used: %v", err)
 	} else if p.flagged != nil && p.flagged.store.Location(".") != c.store.Location(".") {
 		p.warn(s.Pos, "the catalog %s has its own warehouse, %s; --warehouse does not replace it", s.Name, c.store.Location("."))
 	}
@@ -129,6 +132,12 @@ func (p *planner) dropTable(s *sql.Drop) {
 	case p.objects[n] != nil:
 		delete(p.objects, n)
 	case t != nil && s.Object == sql.Table && !s.Temporary:
+		// Its dead letters go too, or a replay would apply them to a new table of that name.
+		letters := catalog.DeadLettersAt(t.place)
+		stored, err := p.catalog.Schemas(p.ctx, letters)
+		if check(s.Pos, nil, err); len(stored) > 0 && catalog.IsDeadLetters(stored[len(stored)-1]) {
+			p.change(s.Pos, letters, "drop the dead letters of "+t.name, p.catalog.Drop(letters))
+		}
 		p.change(s.Pos, t.place, "drop the table "+t.name+" with its rows and positions", p.catalog.Drop(t.place)).Drops = t.place.String()
 	case s.IfExists:
 	case t != nil:

@@ -32,7 +32,7 @@ func FuzzExpressions(f *testing.F) {
 		if err != nil || len(statements) != 1 {
 			return
 		}
-		session, _ := NewSession("")
+		session, _ := NewSession("", nil)
 		plan, err := session.Plan(t.Context(), statements)
 		if err != nil {
 			if fault, placed := errors.AsType[*sql.Error](err); !placed || fault.Line < 1 {

@@ -129,7 +129,21 @@ func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
 	if source.UpsertKey != nil {
 		checkUpsert(feed, source)
 	}
+	if source.DeadLetters || source.Lenient {
+		p.needDeadLetters(feed.Pos, feed.Table)
+	}
 	source.Feeds = append(source.Feeds, feed)
+}
+
+// needDeadLetters creates the table of a table's dead letters with the job, so that it can be queried while it is empty.
+func (p *planner) needDeadLetters(at sql.Pos, table *catalog.Table) {
+	place := catalog.DeadLettersAt(table.Place())
+	stored, err := p.catalog.Schemas(p.ctx, place)
+	check(at, nil, err)
+	letters, err := table.DeadLetters(stored)
+	if check(at, nil, err); len(stored) == 0 {
+		p.change(at, place, "create the table "+letters.Name, p.catalog.AddSchema(place, nil, letters.Schema))
+	}
 }
 
 // checkUpsert refuses what only the old values of a record could make right.

@@ -23,7 +23,7 @@ type Plan struct {
 	Warnings []string
 }
 
-// Step is a *Change, *Values, *Modify, *Query, *Compact or *Expire.
+// Step is a *Change, *Values, *Modify, *Query, *Compact, *Expire, *RemoveOrphans or *Rollback.
 type Step = sql.Node
 
 // Change is a change of the catalog.
@@ -139,4 +139,20 @@ type Expire struct {
 	sql.Pos
 	Table *catalog.Table
 	Keep  paimon.Retention
+}
+
+// RemoveOrphans is CALL sys.remove_orphan_files.
+type RemoveOrphans struct {
+	sql.Pos
+	Table  *catalog.Table
+	Before time.Time
+	// DryRun lists the files, and removes none.
+	DryRun bool
+}
+
+// Rollback is CALL sys.rollback_to.
+type Rollback struct {
+	sql.Pos
+	Table    *catalog.Table
+	Snapshot int64
 }

@@ -4,9 +4,11 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/option"
 	"merger/internal/sql"
@@ -19,6 +21,8 @@ import (
 var procedures = map[string][]string{
 	"compact":                    {"table", "partitions", "order_strategy", "order_by", "options", "where", "partition_idle_time", "compact_strategy"},
 	"expire_snapshots":           {"table", "retain_max", "retain_min", "older_than", "max_deletes", "options"},
+	"remove_orphan_files":        {"table", "older_than", "dry_run", "parallelism", "mode"},
+	"rollback_to":                {"table", "tag", "snapshot_id"},
 	"alter_column_default_value": {"table", "column", "default_value"},
 }
 
@@ -40,6 +44,10 @@ func (p *planner) procedure(s *sql.Procedure) {
 		p.compact(s.Pos, table, r)
 	case "expire_snapshots":
 		p.expire(s.Pos, table, r)
+	case "remove_orphan_files":
+		p.removeOrphans(s.Pos, table, r)
+	case "rollback_to":
+		p.rollback(s.Pos, table, r)
 	default:
 		p.alterDefault(s.Pos, table, r)
 	}
@@ -102,13 +110,40 @@ func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
 	if keep.Min = r.Int("retain_min", min(keep.Min, keep.Max), 1, math.MaxInt32); keep.Min > keep.Max {
 		r.Fail("retain_min", "lower it", "is above the %d snapshots that are kept at most", keep.Max)
 	}
-	if text, set := r.Lookup("older_than"); set {
-		v, ok := p.obeyed.Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
-		if keep.Time = time.Since(v.Time()); !ok {
-			r.Fail("older_than", "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
-		}
-	}
+	keep.Time = p.age(r, keep.Time)
 	p.add(&Expire{at, table, keep})
+}
+
+// age returns how long ago the argument older_than is.
+func (p *planner) age(r *option.Reader, fallback time.Duration) time.Duration {
+	text := r.String("older_than", "")
+	if text == "" {
+		return fallback
+	}
+	v, ok := p.obeyed.Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
+	if !ok {
+		r.Fail("older_than", "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
+	}
+	return max(0, time.Since(v.Time()))
+}
+
+func (p *planner) removeOrphans(at sql.Pos, name sql.Name, r *option.Reader) {
+	table := p.writable(name, nil)
+	r.Lookup("parallelism") // These two tune Flink's job.
+	r.Lookup("mode")
+	p.add(&RemoveOrphans{at, table, time.Now().Add(-p.age(r, table.Options.OrphanAge)), r.Bool("dry_run")})
+}
+
+func (p *planner) rollback(at sql.Pos, name sql.Name, r *option.Reader) {
+	table := p.writable(name, nil)
+	// Paimon also takes the id as the second of two arguments.
+	id, err := strconv.ParseInt(r.String("snapshot_id", r.String("tag", "")), 10, 64)
+	if err != nil {
+		r.Reject("write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3); a tag is not supported", "the snapshot's id is missing")
+	} else if catalog.IsDeadLetters(table.Schema) {
+		r.Reject("roll back the table that they belong to", "dead letters cannot be rolled back by themselves")
+	}
+	p.add(&Rollback{at, table, id})
 }
 
 func (p *planner) alterDefault(at sql.Pos, name sql.Name, r *option.Reader) {

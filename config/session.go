@@ -25,10 +25,12 @@ type Session struct {
 	catalog  catalog.Catalog
 	catalogs map[string]*namedCatalog
 	// flagged is the catalog of the warehouse that the session was opened with, or nil.
-	flagged  *namedCatalog
-	current  namespace
-	objects  map[objectName]*object
-	settings settings
+	flagged *namedCatalog
+	// storeOptions are the settings that its store has read.
+	storeOptions []string
+	current      namespace
+	objects      map[objectName]*object
+	settings     settings
 	// obeyed is read from the settings whenever they change, since that may load a time zone.
 	obeyed obeyed
 }
@@ -41,8 +43,8 @@ type namedCatalog struct {
 	tableDefaults   sql.Options
 }
 
-// NewSession starts in the catalog of a warehouse, which may be "".
-func NewSession(warehouse string) (*Session, error) {
+// NewSession starts in the catalog of a warehouse, which may be "". The options are those of its store.
+func NewSession(warehouse string, options map[string]string) (*Session, error) {
 	s := &Session{
 		catalogs: map[string]*namedCatalog{memoryCatalog: {databases: []string{memoryDatabase}, defaultDatabase: memoryDatabase}},
 		current:  namespace{memoryCatalog, memoryDatabase}, objects: map[objectName]*object{}, settings: settings{},
@@ -51,10 +53,14 @@ func NewSession(warehouse string) (*Session, error) {
 	if warehouse == "" {
 		return s, nil
 	}
-	store, err := storage.Open(warehouse)
-	if err != nil {
-		return nil, fmt.Errorf("--warehouse: %w; give a local path", err)
+	r := option.NewReader(options)
+	store, err := storage.Open(warehouse, r)
+	if r.Err() != nil {
+		return nil, r.Err()
+	} else if err != nil {
+		return nil, fmt.Errorf("--warehouse: %w; %s", err, storage.Hint)
 	}
+	s.storeOptions = r.Asked()
 	s.flagged = &namedCatalog{store: store, defaultDatabase: catalog.DefaultDatabase}
 	s.catalogs[flagCatalog], s.current = s.flagged, namespace{flagCatalog, catalog.DefaultDatabase}
 	return s, nil

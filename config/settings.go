@@ -75,6 +75,7 @@ func (p *planner) set(s *sql.Set) {
 	case closest == s.Key:
 		p.settings[s.Key] = s.Value
 		p.refreshObeyed()
+	case s.File == "-D" && slices.Contains(p.storeOptions, s.Key):
 	case closest != "":
 		s.Fail("did you mean '"+closest+"'?", "'%s' is not a setting", s.Key)
 	case parts[0] == "merger" || catalog.DecidesRows(s.Key) || (parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])):

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -57,7 +58,10 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 
 // name identifies what is read: a hint can point one definition at other data.
 func (u *sourceUse) name() string {
-	name, hints := u.Name.Last(), u.hints.Map()
+	name, hints := cmp.Or(u.Options.Map()[connector.NameOption], u.Name.Last()), u.hints.Map()
+	if given := hints[connector.NameOption]; given != "" {
+		return given
+	}
 	for _, key := range []string{"topic", "topic-pattern", "path"} {
 		if text, set := hints[key]; set {
 			name += "[" + text + "]"

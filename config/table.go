@@ -142,9 +142,14 @@ func (p *planner) createTable(s *sql.Create) {
 	t, creates := &stored{name: n.database + "." + n.name}, true
 	switch location, byPath := options["path"]; {
 	case byPath && options["connector"] == "paimon":
-		store, err := storage.Open(location)
+		r := option.NewReader(options)
+		store, err := storage.Open(location, r)
 		if err != nil {
-			check(s.Pos, s.Options, option.Errorf("path", "give a local path or file://…", "cannot be used: %v", err))
+			r.Fail("path", storage.Hint, "cannot be used: %v", err)
+		}
+		check(s.Pos, s.Options, r.Err())
+		for _, key := range r.Asked() {
+			delete(options, key)
 		}
 		t.name, t.place, creates = n.name, catalog.Place{Store: store, Folder: "."}, strings.EqualFold(options["auto-create"], "true")
 		p.remember(&object{Create: s, place: &t.place})

@@ -21,6 +21,18 @@ import (
 
 var killEvents = flag.Int("events", 1_000_000, "the size of the job that is killed on a real broker")
 
+// eagerCleaner compacts a topic within moments.
+const eagerCleaner = "log.cleaner.backoff.ms=200\nlog.cleaner.dedupe.buffer.size=4194304"
+
+func startBroker(t *testing.T, env ...string) *peer.Server {
+	broker, err := peer.Kafka(t.Context(), t.TempDir(), env...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(broker.Kill)
+	return broker
+}
+
 func TestInteropBroker(t *testing.T) {
 	t.Parallel()
 	secrets := newSecrets(newLake(t))
@@ -29,14 +41,12 @@ func TestInteropBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	mutual, sasl := fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
-	brokers, stop, err := peer.Kafka(t.Context(), t.TempDir(), "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets))
-	if stop != nil {
-		t.Cleanup(stop)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets)+"\n"+eagerCleaner).Address
 	runKafkaTests(t, brokers)
+	t.Run("compacted", func(t *testing.T) {
+		t.Parallel()
+		testCompacted(newKafkaLake(t, brokers, "compacted"))
+	})
 	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
 	t.Run("kills", func(t *testing.T) {
 		t.Parallel()
@@ -63,10 +73,7 @@ func secureListeners(s *secrets) string {
 
 // testRealLogins adds what kfake lacks: tokens, and stores that Java has written.
 func testRealLogins(t *testing.T, s *secrets, plain, mutual, sasl string) {
-	k := &kafkaLake{lake: newLake(t), brokers: plain, topic: "logins"}
-	k.client = k.connect()
-	k.admin = kadm.NewClient(k.client)
-	k.create(k.topic)
+	k := newKafkaLake(t, plain, "logins")
 	k.send(amounts(0, 1, 2)...)
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		altered, err := k.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "reader", Mechanism: mechanism, Iterations: 4096, Password: password}})

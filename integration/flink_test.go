@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 func TestInteropFlinkSharesAWarehouse(t *testing.T) {
@@ -30,6 +33,37 @@ func TestInteropFlinkSharesAWarehouse(t *testing.T) {
 	l.sql(fmt.Sprintf(ddl, "theirs") + "INSERT INTO theirs VALUES (1, 1, 1); INSERT INTO theirs VALUES (1, 2, 0)")
 	sameRows(t, "a table that Flink defined and merger filled", l.ask([]string{"scan\t" + tableFolder(l.warehouse, "theirs")}, "paimon")[0],
 		words(`{"id":1,"n":3,"ts":1}`))
+}
+
+func TestInteropAnotherEngineWrites(t *testing.T) {
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cluster.Close()
+	k := newKafkaLake(t, cluster.ListenAddrs()[0], "events")
+	for _, n := range []int{1, 2} {
+		k.send(amounts(0, n)...)
+		k.catchUp("maintained", earliest, fmt.Sprint(2*n-1))
+	}
+	r := k.start("run", k.job("t", earliest))
+	k.awaitSum("3")
+	k.flink(k.warehouse, k.write("flink.sql", batchSQL+`INSERT INTO t VALUES (1, 100), (2, 200);
+		CALL sys.compact('default.maintained'); CALL sys.expire_snapshots('default.maintained', 1, 1);`))
+	k.failed(r.wait(), 1, "committed by another engine", "sys.rollback_to")
+	k.fails(1, words("run maintained.sql"), "committed by another engine")
+	k.expect("SELECT n FROM t UNION ALL SELECT n FROM maintained", "103 200 3")
+
+	// The rollback copies the files that Flink has compacted away. Paimon's own expiry must leave the copies.
+	k.sql("CALL sys.rollback_to('default.t', 2)")
+	k.send(amounts(0, 4)...)
+	k.catchUp("t", earliest, "7")
+	got := k.flink(k.warehouse, k.write("flink.sql", batchSQL+`SELECT * FROM t /*+ OPTIONS('scan.snapshot-id' = '`+
+		k.csv("SELECT snapshot_id FROM `t$snapshots` WHERE commit_kind = 'OVERWRITE'")+`') */;
+		CALL sys.expire_snapshots('default.t', 1, 1); SELECT * FROM t;`))
+	sameRows(t, "the table after the rollback, and now", slices.DeleteFunc(lines(got), func(line string) bool { return !strings.Contains(line, `"id"`) }),
+		words(`{"id":1,"n":3} {"id":1,"n":7}`))
 }
 
 // Paimon makes the inputs and merger unites them. Paimon must then read the result, and find in it every input.

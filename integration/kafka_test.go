@@ -24,23 +24,28 @@ type kafkaLake struct {
 	admin          *kadm.Client
 }
 
+func newKafkaLake(t *testing.T, brokers, topic string) *kafkaLake {
+	k := &kafkaLake{lake: newLake(t), brokers: brokers, topic: topic}
+	k.client = k.connect()
+	k.admin = kadm.NewClient(k.client)
+	k.create(topic)
+	return k
+}
+
 // kafkaTests run on kfake, and in the interop suite on a real broker.
 var kafkaTests = map[string]func(*kafkaLake){
 	"startup-modes": testStartupModes, "bounded-modes": testBoundedModes, "transactions": testTransactions,
 	"discovery": testDiscovery, "signal": testSignal, "fencing": testFencing, "lost-offsets": testLostOffsets,
 	"bad-record": testBadRecord, "keys-and-metadata": testKeysAndMetadata, "upserts": testUpserts, "two-tables": testTwoTables,
-	"offsets": testOffsets,
+	"offsets": testOffsets, "dead-letters": testKafkaLetters, "verify": testKafkaVerify, "backfill": testBackfill,
+	"statements": testStatementsBesideAJob, "frozen": testFrozenPastExpiry, "rollback": testRollbackStopsAJob,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {
 	for name, test := range kafkaTests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			k := &kafkaLake{lake: newLake(t), brokers: brokers, topic: name}
-			k.client = k.connect()
-			k.admin = kadm.NewClient(k.client)
-			k.create(name)
-			test(k)
+			test(newKafkaLake(t, brokers, name))
 		})
 	}
 }
@@ -169,6 +174,9 @@ func testTransactions(k *kafkaLake) {
 		return err == nil && stable[k.topic][0].Offset == 4
 	})
 	k.catchUp("t", earliest, "1")
+	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, ",0,4,4,0\n") {
+		k.Errorf("the lag is not 0: %s", shown)
+	}
 	k.catchUp("uncommitted", earliest+", 'properties.isolation.level' = 'read_uncommitted'", "3")
 }
 
@@ -213,6 +221,8 @@ func testFencing(k *kafkaLake) {
 
 	k.must(old.Process.Signal(syscall.SIGSTOP))
 	k.send(amounts(1, 4)...)
+	k.fails(1, words("run t.sql"), "another process is using it", "--state-dir")
+	k.state += "-2"
 	k.catchUp("t", earliest, "198")
 	k.failed(old.signal(syscall.SIGCONT), 1, "a newer run has taken over")
 	k.expect("SELECT n FROM t", "198")
@@ -234,6 +244,7 @@ func testLostOffsets(k *kafkaLake) {
 	_, err = k.admin.DeleteTopic(k.Context(), k.topic)
 	k.must(err)
 	k.create(k.topic)
+	k.fails(1, words("run t.sql"), "deleted and created again")
 	k.must(k.connect().ProduceSync(k.Context(), amounts(0, 16, 16, 16, 16, 16)...).FirstErr())
 	k.fails(1, words("run t.sql"), "deleted and created again", "--reset available")
 	k.expect("SELECT n FROM t", "9")

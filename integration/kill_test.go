@@ -20,9 +20,10 @@ var committedEvents = regexp.MustCompile(`"events": (\d+)`)
 // killWide4 runs the benchmark's job through ten kills, each at a random moment while there is still work to do. It
 // returns the totals that the table must then have.
 func killWide4(l *lake, brokers string, events int) string {
-	totals, err := wide4.Produce(l.Context(), brokers, "killed", events, events/4)
+	topics := fmt.Sprint("killed", events)
+	totals, err := wide4.Produce(l.Context(), brokers, topics, events, events/4)
 	l.must(err)
-	l.env = append(l.env, wide4.Env(l.warehouse, brokers, "killed")...)
+	l.env = append(l.env, wide4.Env(l.warehouse, brokers, topics)...)
 	random, interval, done := rand.New(rand.NewPCG(3, 4)), time.Duration(events)*50*time.Nanosecond, 0
 	for kill := range 10 {
 		r := l.start("run", wide4.Job, "-D", fmt.Sprint("execution.checkpointing.interval=", max(1, interval.Milliseconds())))
@@ -33,8 +34,8 @@ func killWide4(l *lake, brokers string, events int) string {
 			window = time.Since(started) / 2
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(window) + 1)))
-		if err := r.signal(os.Kill); err == nil || !strings.Contains(err.Error(), "signal: killed") {
-			l.Fatalf("run %d ended before it was killed: %v", kill, err)
+		if err := r.signal(os.Kill); err != nil && !strings.Contains(err.Error(), "signal: killed") {
+			l.Fatalf("run %d failed: %v", kill, err)
 		}
 		if kill%3 == 1 {
 			l.must(os.RemoveAll(l.state))
@@ -49,8 +50,12 @@ func killWide4(l *lake, brokers string, events int) string {
 		}
 	}
 	partial := strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals))
-	if l.Logf("after ten kills the table has %s of %s", partial, totals); partial == totals || strings.Contains(partial, `"n":0`) {
-		l.Error("the kills were not in mid-run")
+	if l.Logf("after ten kills the table has %s of %s", partial, totals); partial == totals {
+		// The machine is too fast for the last kills to have been in mid-run.
+		l.must(os.RemoveAll(l.warehouse))
+		return killWide4(l, brokers, 2*events)
+	} else if strings.Contains(partial, `"n":0`) {
+		l.Error("no run has committed")
 	}
 	l.merger("run", wide4.Job)
 	if got := strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals)); got != totals {

@@ -46,7 +46,7 @@ type lake struct {
 func newLake(t *testing.T) *lake {
 	dir := t.TempDir()
 	l := &lake{T: t, dir: dir, warehouse: filepath.Join(dir, "warehouse"), state: filepath.Join(dir, "state")}
-	l.env = []string{"WAREHOUSE=" + l.warehouse, "TZ=UTC"}
+	l.env = []string{"WAREHOUSE=" + l.warehouse, "TZ=UTC", "AWS_EC2_METADATA_DISABLED=true"}
 	return l
 }
 
@@ -95,6 +95,9 @@ func (l *lake) failed(err error, status int, phrases ...string) {
 	l.Helper()
 	if exit, is := errors.AsType[*exec.ExitError](err); !is || (status != 0 && exit.ExitCode() != status) || strings.Contains(err.Error(), "goroutine ") {
 		l.Fatalf("want exit status %d, got %v", status, err)
+	}
+	if strings.Contains(err.Error(), password) || strings.Contains(err.Error(), accessKey) {
+		l.Errorf("the error shows a secret: %v", err)
 	}
 	for _, phrase := range phrases {
 		if !strings.Contains(strings.ToLower(err.Error()), strings.ToLower(phrase)) {
@@ -181,7 +184,10 @@ func (r *running) wait() error {
 	return nil
 }
 
-func (r *running) signal(s os.Signal) error { return errors.Join(r.Process.Signal(s), r.wait()) }
+func (r *running) signal(s os.Signal) error {
+	_ = r.Process.Signal(s) // If it has ended, wait says how.
+	return r.wait()
+}
 
 func parse(line string) (v any) {
 	decoder := json.NewDecoder(bytes.NewReader([]byte(line)))

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 
@@ -53,7 +54,7 @@ func (s *Sink) Finished() <-chan struct{} { return s.finished }
 func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, urgency Urgency, waiting bool) bool {
 	slots := max(1, (s.workers-1)/2)
 	if waiting {
-		slots = s.workers - 1
+		slots = max(1, s.workers-1)
 	}
 	needed := false
 	for _, bucket := range buckets {
@@ -71,7 +72,7 @@ func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count
 	runs, horizonMillis := bucket.Runs(), s.horizonMillis
 	c := &compaction{id: bucket.ID, base: bucket, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
 	s.compactions[bucket.ID] = c
-	go func() {
+	s.background(func() {
 		defer stop()
 		c.err = s.compact(ctx, c, horizonMillis)
 		close(c.done)
@@ -79,7 +80,7 @@ func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count
 		case s.finished <- struct{}{}:
 		default:
 		}
-	}()
+	})
 }
 
 func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
@@ -92,7 +93,7 @@ func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) 
 	index, folder := indexBuilder{sink: s}, s.rules.NewFolder()
 	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
 	pinned := c.inputs[0].MaxSequence()
-	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
+	err = s.table.MergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
 		if c.oldest && row.Kind == value.Delete && row.Sequence != pinned && folder.Forgettable(row, horizonMillis) {
 			if !folder.Forgettable(row, math.MinInt64) {
 				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})
@@ -141,8 +142,10 @@ func (b *indexBuilder) flush() error {
 	return b.sink.store.SetPositions(b.file, pairs)
 }
 
-func (s *Sink) stopCompactions() {
-	for _, c := range s.compactions {
+// StopCompactions gives up the compactions that have not been published, and deletes their files.
+func (s *Sink) StopCompactions() {
+	for _, id := range slices.SortedFunc(maps.Keys(s.compactions), paimon.BucketID.Compare) {
+		c := s.compactions[id]
 		c.stop()
 		<-c.done
 		s.dropCompaction(context.Background(), c)

@@ -37,11 +37,12 @@ type bucketFold struct {
 	horizonMillis int64
 	vectors       paimon.Vectors
 	// replaced holds the sequence numbers of the visible rows that have a successor now.
-	replaced []radix.Pair
+	replaced  []radix.Pair
+	allowance *allowance
+	rejected  []Rejection
 }
 
-// fold returns nil if the events change nothing.
-func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer) (*change, error) {
+func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer, allowed *allowance) (*change, error) {
 	level := nextLevel(bucket)
 	if level < 1 {
 		return nil, ErrCrowded
@@ -58,7 +59,7 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 		folder: s.rules.NewFolder(), rows: s.store.NewRows(bucket.ID),
 		run: s.table.NewRunWriter(bucket.ID, paimon.ForChanges, level, s.rowGroupBytes),
 		row: value.Row{Values: make([]value.Value, width)}, before: value.Row{Values: make([]value.Value, width)},
-		nextSequence: bucket.MaxSequence() + 1, horizonMillis: math.MaxInt64, vectors: vectors,
+		nextSequence: bucket.MaxSequence() + 1, horizonMillis: math.MaxInt64, vectors: vectors, allowance: allowed,
 	}
 	defer f.run.Abort(ctx)
 	if s.table.Options.Changelog {
@@ -71,13 +72,16 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 		f.rows.Rewrite()
 	}
 	err = f.foldAll(ctx, events)
-	if err == nil && f.nextSequence > bucket.MaxSequence()+1 {
+	if c.rejected = f.rejected; err == nil && f.nextSequence > bucket.MaxSequence()+1 {
 		if err = s.finishFold(ctx, f, c); err == nil {
 			return c, nil
 		}
 	}
-	s.discard(ctx, c)
-	return nil, err
+	if s.discard(ctx, c); err != nil {
+		return nil, err
+	}
+	c.rows = nil
+	return c, nil
 }
 
 // nextLevel returns the level of a bucket's next run. Paimon takes lower levels as newer.
@@ -113,14 +117,8 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 	if f.before.Sequence = row.Sequence; wasVisible && f.changelog != nil {
 		copy(f.before.Values, row.Values)
 	}
-	if err := f.folder.Begin(row, found); err != nil {
+	if err := f.foldEvents(key, found, events); err != nil {
 		return err
-	}
-	for e := events.Next(); e != nil; e = events.Next() {
-		if err := f.folder.Fold(e); err != nil {
-			return &EventError{e.Origin, err}
-		}
-		f.horizonMillis = min(f.horizonMillis, e.Millis)
 	}
 	if !f.folder.End() {
 		return nil
@@ -137,6 +135,27 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 		return err
 	}
 	return f.write(ctx, wasVisible)
+}
+
+func (f *bucketFold) foldEvents(key []byte, found bool, events *lsm.Events) error {
+	if err := f.folder.Begin(&f.row, found); err != nil {
+		return err
+	}
+	start := events.Mark()
+	for e := events.Next(); e != nil; e = events.Next() {
+		if err := f.folder.Fold(e); err != nil && !f.allowance.covers(e.Origin) {
+			return &EventError{e.Origin, err}
+		} else if err != nil {
+			events.Rewind(start)
+			_, err := f.rows.Find(key, &f.row)
+			if err := errors.Join(err, f.folder.Begin(&f.row, found)); err != nil {
+				return err
+			}
+			return f.foldWarily(events)
+		}
+		f.horizonMillis = min(f.horizonMillis, e.Millis)
+	}
+	return nil
 }
 
 func (f *bucketFold) write(ctx context.Context, wasVisible bool) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -17,7 +18,8 @@ import (
 // StageCompactions fills set with the compactions that have finished, fitted to state.
 func (s *Sink) StageCompactions(ctx context.Context, state *paimon.State, set *ChangeSet) error {
 	s.Discard(ctx, set)
-	for _, c := range s.compactions {
+	for _, id := range slices.SortedFunc(maps.Keys(s.compactions), paimon.BucketID.Compare) {
+		c := s.compactions[id]
 		if !c.isDone() {
 			continue
 		}

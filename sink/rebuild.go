@@ -12,8 +12,6 @@ import (
 	"merger/internal/value"
 )
 
-const noPin = -1
-
 // catchUp makes a bucket's local rows those of the table. It reads only the runs that they lack.
 func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimon.Vectors) error {
 	mark, err := s.store.Mark(bucket.ID)
@@ -32,7 +30,7 @@ func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimo
 
 	rows, folder, count := s.store.NewRows(bucket.ID), s.rules.NewFolder(), 0
 	defer rows.Discard()
-	err = s.mergeRuns(ctx, bucket.ID, runs, vectors, noPin, func(key []byte, row *value.Row, _ bool) error {
+	err = s.table.MergeRuns(ctx, bucket.ID, runs, vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
 		if row.Sequence <= mark {
 			return nil
 		}

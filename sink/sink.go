@@ -6,6 +6,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,6 @@ import (
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/paimon"
-	"merger/internal/value"
 )
 
 // Options say where a Sink works and with how much.
@@ -29,6 +29,8 @@ type Options struct {
 	// StateBytes is for Pebble's cache and memtables, and WriterBytes for all open Parquet files together.
 	StateBytes, WriterBytes int64
 	Log                     *zap.Logger
+	// Serial does one thing at a time, and compacts on the caller's goroutine, so that a simulation can be repeated.
+	Serial bool
 }
 
 // Sink writes one table.
@@ -40,8 +42,11 @@ type Sink struct {
 	// workers is how many buckets are written at once, each with a buffer of rowGroupBytes.
 	workers       int
 	rowGroupBytes int64
+	background    func(func())
 	// horizonMillis is the oldest record timestamp of the last checkpoint. Tombstones expire against it.
 	horizonMillis int64
+	// resets counts how often the local state was emptied. What was staged before that no longer fits it.
+	resets int
 
 	compactions map[paimon.BucketID]*compaction
 	finished    chan struct{}
@@ -54,9 +59,12 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 		return nil, err
 	}
 	// One more than the cores, since each waits for the disk at times.
-	workers := runtime.GOMAXPROCS(0) + 1
+	workers, background := runtime.GOMAXPROCS(0)+1, func(work func()) { go work() }
+	if o.Serial {
+		workers, background = 1, func(work func()) { work() }
+	}
 	return &Sink{
-		table: table, rules: rules, store: store, log: o.Log, workers: workers,
+		table: table, rules: rules, store: store, log: o.Log, workers: workers, background: background,
 		rowGroupBytes: min(max(o.WriterBytes/int64(workers+1), 1<<20), 64<<20), horizonMillis: math.MinInt64,
 		compactions: map[paimon.BucketID]*compaction{}, finished: make(chan struct{}, 1),
 	}, nil
@@ -64,7 +72,7 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 
 // Close stops compactions and releases the local state.
 func (s *Sink) Close() error {
-	s.stopCompactions()
+	s.StopCompactions()
 	return s.store.Close()
 }
 
@@ -77,10 +85,9 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 	if err != nil {
 		return err
 	}
-	// A rollback reuses ids, so the uuid decides.
-	if label != "" && (labelled == nil || s.label(labelled) != label) {
-		s.stopCompactions()
-		if err := s.store.Reset(); err != nil {
+	// Another engine's rollback reuses ids, so the uuid decides. Ours starts a new epoch.
+	if label != "" && (labelled == nil || state.Snapshot == nil || s.label(labelled) != label || labelled.Epoch() != state.Snapshot.Epoch()) {
+		if err := s.reset(); err != nil {
 			return err
 		}
 	}
@@ -93,6 +100,12 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 	return s.dropUnusedIndexes(state)
 }
 
+func (s *Sink) reset() error {
+	s.StopCompactions()
+	s.resets++
+	return s.store.Reset()
+}
+
 func (s *Sink) label(snapshot *paimon.Snapshot) string {
 	layout := xxhash.New()
 	for _, f := range s.table.Schema.Fields {
@@ -101,35 +114,41 @@ func (s *Sink) label(snapshot *paimon.Snapshot) string {
 	return fmt.Sprintf("%d %s %x", snapshot.ID, snapshot.UUID, layout.Sum64())
 }
 
-// EventError is a failure to merge an event. Nothing of its checkpoint is stored.
-type EventError struct {
-	Origin value.Origin
-	Err    error
-}
-
-func (e *EventError) Error() string { return e.Err.Error() }
-
-func (e *EventError) Unwrap() error { return e.Err }
-
 // ChangeSet is files that have been written for a snapshot. It must end in Apply, Discard or Abandon.
 type ChangeSet struct {
 	changes []*change
+	resets  int
+}
+
+// Rejections returns the events that were set aside, by origin.
+func (c *ChangeSet) Rejections() (rejected []Rejection) {
+	for _, change := range c.changes {
+		rejected = append(rejected, change.rejected...)
+	}
+	slices.SortStableFunc(rejected, func(a, b Rejection) int {
+		return cmp.Or(cmp.Compare(a.Origin.Stream, b.Origin.Stream), cmp.Compare(a.Origin.Offset, b.Origin.Offset))
+	})
+	return rejected
 }
 
 type change struct {
 	paimon.BucketChange
-	// rows is what the change does to local state, if it comes from events.
+	// rows is what the change does to local state, if it comes from events and they have changed a row.
 	rows          *lsm.Rows
 	horizonMillis int64
-	// compaction is the source of any other change.
+	rejected      []Rejection
+	// Any other change comes from a compaction, or restores an older state.
 	compaction *compaction
+	restores   bool
 }
 
 // Buckets returns the changes, in a fixed order.
 func (c *ChangeSet) Buckets() []*paimon.BucketChange {
-	changes := make([]*paimon.BucketChange, len(c.changes))
-	for i := range c.changes {
-		changes[i] = &c.changes[i].BucketChange
+	var changes []*paimon.BucketChange
+	for _, change := range c.changes {
+		if change.rows != nil || change.compaction != nil || change.restores {
+			changes = append(changes, &change.BucketChange)
+		}
 	}
 	slices.SortFunc(changes, func(a, b *paimon.BucketChange) int { return a.Base.ID.Compare(b.Base.ID) })
 	return changes
@@ -137,19 +156,34 @@ func (c *ChangeSet) Buckets() []*paimon.BucketChange {
 
 // Stage folds the buffer's events into the rows of state, and adds the files to set. It may be called again for a later
 // state: only the buckets that differ there are folded again.
-func (s *Sink) Stage(ctx context.Context, state *paimon.State, buffer *lsm.Buffer, set *ChangeSet) error {
+func (s *Sink) Stage(ctx context.Context, state *paimon.State, buffer *lsm.Buffer, t Tolerance, set *ChangeSet) error {
+	allowed := &allowance{Tolerance: t}
+	return s.stageEach(ctx, state, buffer.Buckets(), set, func(ctx context.Context, bucket *paimon.Bucket) (*change, error) {
+		return s.fold(ctx, bucket, buffer, allowed)
+	})
+}
+
+// stageEach has set hold a change for each of some buckets, and keeps those that still fit.
+func (s *Sink) stageEach(ctx context.Context, state *paimon.State, ids []paimon.BucketID, set *ChangeSet,
+	prepare func(context.Context, *paimon.Bucket) (*change, error),
+) error {
 	staged := map[paimon.BucketID]bool{}
 	set.changes = slices.DeleteFunc(set.changes, func(c *change) bool {
 		bucket := state.Bucket(c.Base.ID)
-		if staged[bucket.ID] = bucket.Same(c.Base); !staged[bucket.ID] {
+		if staged[bucket.ID] = bucket.Same(c.Base) && set.resets == s.resets; !staged[bucket.ID] {
 			s.discard(ctx, c)
 		}
 		return !staged[bucket.ID]
 	})
-	ids := slices.DeleteFunc(buffer.Buckets(), func(id paimon.BucketID) bool { return staged[id] })
+	set.resets, ids = s.resets, slices.DeleteFunc(ids, func(id paimon.BucketID) bool { return staged[id] })
 	changes := make([]*change, len(ids))
-	err := s.inParallel(ctx, len(ids), func(ctx context.Context, i int) (err error) {
-		changes[i], err = s.fold(ctx, state.Bucket(ids[i]), buffer)
+	err := s.inParallel(ctx, len(ids), func(ctx context.Context, i int) error {
+		c, err := prepare(ctx, state.Bucket(ids[i]))
+		if err == nil {
+			changes[i] = c
+		} else if c != nil {
+			s.discard(ctx, c)
+		}
 		return err
 	})
 	set.changes = append(set.changes, slices.DeleteFunc(changes, func(c *change) bool { return c == nil })...)
@@ -173,22 +207,28 @@ func (s *Sink) inParallel(ctx context.Context, count int, work func(context.Cont
 // Apply brings local state up to a snapshot that published set.
 func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snapshot) error {
 	defer s.Abandon(set)
+	if snapshot.CommitKind == paimon.Overwrite {
+		return s.reset()
+	}
 	// The label goes first: rows may lag behind it, but never lead it.
 	if err := s.store.SetLabel(s.label(snapshot)); err != nil {
 		return err
 	}
 	horizon := int64(math.MaxInt64)
 	for _, c := range set.changes {
-		if c.compaction == nil {
+		if c.rows != nil {
 			horizon = min(horizon, c.horizonMillis)
 			s.horizonMillis = horizon
 		}
 	}
 	return s.inParallel(context.WithoutCancel(ctx), len(set.changes), func(_ context.Context, i int) error {
-		if c := set.changes[i]; c.compaction != nil {
+		switch c := set.changes[i]; {
+		case c.compaction != nil:
 			return s.applyCompaction(c.compaction)
+		case c.rows != nil:
+			return c.rows.Apply()
 		}
-		return set.changes[i].rows.Apply()
+		return nil
 	})
 }
 
@@ -204,7 +244,7 @@ func (s *Sink) discard(ctx context.Context, c *change) {
 	files := c.BucketChange
 	if c.compaction != nil {
 		files.Added = nil // They can be staged again.
-	} else {
+	} else if c.rows != nil {
 		c.rows.Discard()
 	}
 	if err := s.table.Discard(context.WithoutCancel(ctx), &files); err != nil {
@@ -217,7 +257,7 @@ func (s *Sink) Abandon(set *ChangeSet) {
 	for _, c := range set.changes {
 		if c.compaction != nil {
 			delete(s.compactions, c.Base.ID)
-		} else {
+		} else if c.rows != nil {
 			c.rows.Discard()
 		}
 	}

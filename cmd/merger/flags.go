@@ -4,12 +4,14 @@ import (
 	"errors"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap/zapcore"
 
 	"merger/config"
+	"merger/internal/catalog"
 	"merger/internal/option"
 	"merger/internal/pipeline"
 	"merger/internal/script"
@@ -27,7 +29,7 @@ type common struct {
 
 func (f *common) register(command *cobra.Command, logLevel string) {
 	flags := command.Flags()
-	flags.StringVar(&f.warehouse, "warehouse", "", "the `folder` of the tables, for SQL that creates no catalog")
+	flags.StringVar(&f.warehouse, "warehouse", "", "the folder or s3:// `location` of the tables, for SQL that creates no catalog")
 	flags.StringArrayVarP(&f.settings, "set", "D", nil, "`KEY=VALUE`, as a SET before the first statement")
 	flags.StringVar(&f.memory, "memory", "1GiB", "the memory budget, as a `size` such as 512MiB")
 	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl or csv")
@@ -64,15 +66,17 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 	p.Runner = &script.Runner{
 		Options: pipeline.Options{MemoryBytes: memory, Log: p.console.logger(level)}, Out: command.OutOrStdout(), Format: format,
 	}
-	if p.session, err = config.NewSession(f.warehouse); err != nil {
-		return nil, usageError{err}
-	}
+	options := map[string]string{}
 	for i, setting := range f.settings {
 		key, text, found := strings.Cut(setting, "=")
 		if !found {
 			return nil, usagef("-D takes KEY=VALUE, and number %d has no =", i+1)
 		}
 		p.prelude = append(p.prelude, &sql.Set{Option: sql.Option{Pos: sql.Pos{File: "-D", Line: i + 1, Column: 1}, Key: key, Value: text}})
+		options[key] = text
+	}
+	if p.session, err = config.NewSession(f.warehouse, options); err != nil {
+		return nil, usageError{err}
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memory)
@@ -125,6 +129,22 @@ func needJobFiles(_ *cobra.Command, args []string) error {
 		return usagef("name a job file, such as job.sql")
 	}
 	return nil
+}
+
+// jobTables returns the tables that a job writes, or the one of a name that is not "".
+func jobTables(plan *config.Plan, name string) (tables []*catalog.Table, err error) {
+	if plan.Job == nil {
+		return nil, usagef("no INSERT reads a source, so there is no job")
+	}
+	for _, reading := range script.Readings(plan.Job, name, "") {
+		if !slices.Contains(tables, reading.Table) {
+			tables = append(tables, reading.Table)
+		}
+	}
+	if tables == nil {
+		return nil, usagef("the job writes no table %s; merger check lists them", name)
+	}
+	return tables, nil
 }
 
 // withTemporaryState is for commands other than run. A job may be using its own state, so they load what they need afresh.

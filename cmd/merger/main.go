@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"merger/internal/sql"
+	"merger/internal/storage"
 )
 
 // The exit statuses.
@@ -56,7 +57,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	// Whatever fails before a command's own work has begun is a mistake in how it was called.
 	begun := false
-	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand()} {
+	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand(), replayCommand(), verifyCommand()} {
 		work := command.RunE
 		command.RunE = func(command *cobra.Command, args []string) error {
 			begun = true
@@ -78,6 +79,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case !begun || errors.As(err, new(usageError)):
 		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", err, command.CommandPath())
 		return exitUsage
+	}
+	if storage.IsDiskTrouble(err) {
+		err = fmt.Errorf("%w\n  hint: %s", err, storage.DiskHint)
 	}
 	_, _ = fmt.Fprintln(stderr, "merger:", err)
 	return exitFailed

@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"runtime/pprof"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +27,13 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			if stateFolder == "" {
-				stateFolder = defaultStateFolder()
-				pipeline.PruneState(stateFolder)
+				stateFolder = pipeline.DefaultState()
+			} else {
+				lock, err := pipeline.LockState(stateFolder)
+				if err != nil {
+					return err
+				}
+				defer lock.Close()
 			}
 			if profile != "" {
 				file, createErr := os.Create(profile)
@@ -46,7 +49,8 @@ func runCommand() *cobra.Command {
 			if plan.Job == nil {
 				p.Log.Warn("no INSERT reads a source, so there is no job to keep running")
 			}
-			p.StateFolder, p.UntilCaughtUp, p.Restartable, p.Watch = stateFolder, untilCaughtUp, true, p.console.watch
+			p.StateFolder, p.UntilCaughtUp, p.Watch = stateFolder, untilCaughtUp, p.console.watch
+			p.Restartable, p.Patient = true, true
 			return p.Run(command.Context(), plan)
 		},
 	}
@@ -55,11 +59,4 @@ func runCommand() *cobra.Command {
 	command.Flags().StringVar(&stateFolder, "state-dir", "", "the `folder` for local state, which is only a cache (default: in the user's cache folder)")
 	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
 	return command
-}
-
-func defaultStateFolder() string {
-	if cache, err := os.UserCacheDir(); err == nil {
-		return filepath.Join(cache, "merger", "state")
-	}
-	return filepath.Join(os.TempDir(), "merger-state-"+strconv.Itoa(os.Getuid()))
 }

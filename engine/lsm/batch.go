@@ -41,13 +41,7 @@ type batched struct {
 
 // Add copies an event into the batch.
 func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
-	cells, next := b.cells[:0], int32(0)
-	for _, column := range e.Given {
-		if v := e.Values[column]; v.Given() {
-			cells = value.AppendCell(cells, int(column-next), v)
-			next = column + 1
-		}
-	}
+	cells := e.AppendCells(b.cells[:0])
 	b.cells = cells
 
 	flags := byte(e.Kind)

@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -83,7 +84,7 @@ func (b *Buffer) Len() int64 { return b.events }
 // Buckets returns the buckets that have events, the fullest first.
 func (b *Buffer) Buckets() []paimon.BucketID {
 	return slices.SortedFunc(maps.Keys(b.buckets), func(x, y paimon.BucketID) int {
-		return len(*b.buckets[y]) - len(*b.buckets[x])
+		return cmp.Or(len(*b.buckets[y])-len(*b.buckets[x]), x.Compare(y))
 	})
 }
 
@@ -192,6 +193,25 @@ func (e *Events) Next() *value.Event {
 	readEvent(rest, &e.event)
 	return &e.event
 }
+
+// NextOf is Next, as long as the events come from one record.
+func (e *Events) NextOf(origin value.Origin) *value.Event {
+	mark := e.Mark()
+	if next := e.Next(); next != nil && next.Origin == origin {
+		return next
+	}
+	e.Rewind(mark)
+	return nil
+}
+
+// Mark is a place among the events of a key.
+type Mark struct{ refs []radix.Pair }
+
+// Mark returns the place before the next event.
+func (e *Events) Mark() Mark { return Mark{e.refs} }
+
+// Rewind goes back to a mark of the current key.
+func (e *Events) Rewind(m Mark) { e.refs = m.refs }
 
 // warm touches the coming events. They are scattered, and their cache misses overlap only if they are issued together.
 func (e *Events) warm() {

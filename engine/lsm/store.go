@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"merger/internal/storage"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
@@ -28,20 +30,33 @@ type Store struct {
 	options *pebble.Options
 	db      *pebble.DB
 	staged  atomic.Int64
+	// opened is set once a damaged store can no longer simply be emptied.
+	opened atomic.Bool
 }
 
-// Open opens the store in a folder, and empties it if it has no label or cannot be read. The store takes about memoryBytes.
-func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return nil, fmt.Errorf("the state directory cannot be used; give another with --state-dir: %w", err)
+// Lock creates a folder for state, and keeps other processes out until the result is closed or this one ends.
+func Lock(folder string) (io.Closer, error) {
+	err := os.MkdirAll(folder, 0o700)
+	var lock io.Closer
+	if err == nil {
+		lock, err = vfs.Default.Lock(filepath.Join(folder, "LOCK"))
 	}
-	lock, err := vfs.Default.Lock(filepath.Join(folder, "LOCK"))
 	if errors.As(err, new(*os.PathError)) {
 		return nil, fmt.Errorf("the state directory cannot be used; give another with --state-dir: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("state directory %s: %w; give each process its own --state-dir", folder, ErrLocked)
 	}
-	s := &Store{folder: folder, lock: lock, options: pebbleOptions(memoryBytes, log)}
+	return lock, nil
+}
+
+// Open opens the store in a folder, and empties it if it has no label or cannot be read. The store takes about memoryBytes.
+func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
+	lock, err := Lock(folder)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{folder: folder, lock: lock}
+	s.options = s.pebbleOptions(memoryBytes, log)
 	if s.Label() == "" {
 		err = s.Reset()
 	} else if err = s.open(); err != nil {
@@ -51,19 +66,28 @@ func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(s.wrap(err), lock.Close())
 	}
+	s.opened.Store(true)
 	return s, nil
 }
 
-func pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Options {
+func (s *Store) pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Options {
 	o := &pebble.Options{
 		// The table is the log. A bucket's rows and its mark are written together, so a crash only leaves it behind.
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatNewest,
 		CacheSize:          memoryBytes,
 		MemTableSize:       uint64(min(max(memoryBytes/4, 1<<20), 64<<20)),
-		Logger:             pebbleLogger{log.Sugar()},
+		Logger:             pebbleLogger{log.Sugar(), s},
 		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { log.Warn("local state", zap.Error(err)) },
+			BackgroundError: func(err error) {
+				// Pebble would try again for ever, and block each writer meanwhile. Ending is as safe as a kill.
+				if storage.IsDiskTrouble(err) {
+					log.Fatal(s.wrap(err).Error() + "; " + storage.DiskHint)
+				} else if pebble.IsCorruptionError(err) && s.opened.Load() {
+					log.Fatal(s.wrap(err).Error())
+				}
+				log.Warn("local state", zap.Error(err))
+			},
 			// The read that met it fails too. By default Pebble would end the process.
 			DataCorruption: func(pebble.DataCorruptionInfo) {},
 		},
@@ -77,7 +101,16 @@ func pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Options {
 	return o
 }
 
-type pebbleLogger struct{ *zap.SugaredLogger }
+type pebbleLogger struct {
+	*zap.SugaredLogger
+	store *Store
+}
+
+// Fatalf ends the process, as Pebble requires. Nothing says that the state is still sound, so it is given up.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	_ = os.Remove(l.store.path("label"))
+	l.SugaredLogger.Fatalf("the state directory %s has failed: %s; %s", l.store.folder, fmt.Sprintf(format, args...), storage.DiskHint)
+}
 
 func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }
 

@@ -83,7 +83,7 @@ func (f *Folder) wipe(e *value.Event) {
 	f.show(false)
 }
 
-// Fold applies an admitted event. The row may then point into the event's strings. After an error it is unusable.
+// Fold applies an admitted event. The row may then point into the event's strings. After an error, only Begin or Restore make it usable.
 func (f *Folder) Fold(e *value.Event) error {
 	r := f.rules
 	if e.KeyOnly {
@@ -116,6 +116,26 @@ func (f *Folder) Fold(e *value.Event) error {
 		}
 	}
 	return nil
+}
+
+// Saved is a key as it was between two events.
+type Saved struct {
+	values          []value.Value
+	slots           []string
+	kind            value.Kind
+	blank, stateful bool
+}
+
+// Save notes the current key's state.
+func (f *Folder) Save(s *Saved) {
+	*s = Saved{append(s.values[:0], f.row.Values...), append(s.slots[:0], f.slots...), f.row.Kind, f.blank, f.stateful}
+}
+
+// Restore undoes the events since Save, even one that has failed.
+func (f *Folder) Restore(s *Saved) {
+	copy(f.row.Values, s.values)
+	copy(f.slots, s.slots)
+	f.row.Kind, f.blank, f.stateful = s.kind, s.blank, s.stateful
 }
 
 // End finishes the row's hidden state, which is good until the next End. It reports false if the key is still unknown.

@@ -67,13 +67,12 @@ func run(ctx context.Context) (err error) {
 	if b.binary, err = peer.Build(ctx, b.folder); err != nil {
 		return err
 	}
-	var stop func()
-	if b.brokers, stop, err = peer.Kafka(ctx, filepath.Join(b.folder, "kafka")); stop != nil {
-		defer stop()
-	}
+	broker, err := peer.Kafka(ctx, filepath.Join(b.folder, "kafka"))
 	if err != nil {
 		return err
 	}
+	defer broker.Kill()
+	b.brokers = broker.Address
 	log.Print("producing events")
 	_, smallErr := wide4.Produce(ctx, b.brokers, "small", startUpEvents, startUpEvents/4)
 	totals, err := wide4.Produce(ctx, b.brokers, "wide4", *events, *events/4)

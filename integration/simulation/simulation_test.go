@@ -111,7 +111,7 @@ func (r *run) create(folder string, s *scenario.Scenario) {
 		s.Create("t"), s.ColumnList(), map[bool]string{false: "null", true: "keep"}[s.Sparse])
 	statements, err := sql.Parse("job.sql", text, nil)
 	must(err)
-	session, err := config.NewSession(filepath.Join(folder, "warehouse"))
+	session, err := config.NewSession(filepath.Join(folder, "warehouse"), nil)
 	must(err)
 	plan, err := session.Plan(r.ctx, statements)
 	must(err)
@@ -160,7 +160,7 @@ func (r *run) disturb() {
 		must(r.table.Compact(r.ctx, sink.Due, nil))
 	case "full":
 		must(r.table.Compact(r.ctx, sink.Full, nil))
-		r.table.Expire(r.ctx)
+		must(r.table.Finish(r.ctx))
 	case "restart", "rebuild", "other writer":
 		must(r.table.Close())
 		if action == "rebuild" {

@@ -26,7 +26,7 @@ var mergeOptions = strings.Fields(`merge-engine sequence.field sequence.field.so
 var fileOptions = strings.Fields(`bucket bucket-key bucket-function.type partition.default-name partition.legacy-name
 	file.format file.compression target-file-size changelog-producer num-sorted-run.compaction-trigger num-levels
 	compaction.max-size-amplification-percent write-only write.compaction-skip deletion-vectors.enabled
-	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained`)
+	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained merger.orphan-age`)
 
 // unsupported are the options that would change results if they were ignored, each with the one value that is harmless.
 var unsupported = map[string]string{
@@ -69,7 +69,7 @@ func checkOptions(options map[string]string) error {
 		case !strings.HasPrefix(key, "fields.") && (strings.HasSuffix(key, "sequence-group") || strings.HasSuffix(key, "aggregate-function")):
 			return option.Errorf(key, "the options of a column start with 'fields.'", "is not an option")
 		case strings.HasPrefix(key, "merger."):
-			return option.Errorf(key, "a table takes 'merger.row-owner' and 'merger.tombstone-ttl'; the others belong to a source",
+			return option.Errorf(key, "a table takes 'merger.row-owner', 'merger.tombstone-ttl' and 'merger.orphan-age'; the others belong to a source",
 				"is not an option of a table")
 		}
 	}

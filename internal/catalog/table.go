@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"path"
 	"slices"
 	"strings"
 
 	"merger/engine/partialupdate"
+	"merger/internal/deadletter"
 	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/paimon/datafile"
@@ -105,4 +107,31 @@ func NumberFields(fields schema.Fields) schema.Fields {
 		return fields
 	}
 	return number(fields, true)
+}
+
+// Place returns where the table is.
+func (t *Table) Place() Place { return Place{t.Store, t.Folder} }
+
+// DeadLettersAt returns the place of a table's dead letters, which is beside it.
+func DeadLettersAt(table Place) Place {
+	return Place{table.Store, path.Join(table.Folder, "..", path.Base(table.String())+deadletter.Suffix)}
+}
+
+// DeadLetters returns the table of this one's dead letters, given the definitions that are stored in its place.
+func (t *Table) DeadLetters(stored []*schema.Table) (*Table, error) {
+	name, place := t.Name+deadletter.Suffix, DeadLettersAt(t.Place())
+	definition, _ := WithLayout(deadletter.Definition(t.Schema))
+	if len(stored) > 0 {
+		if definition = stored[len(stored)-1]; !IsDeadLetters(definition) {
+			return nil, option.Errorf("", "give one of the two tables another name", "%s is where the dead letters of %s go, but it holds something else", name, t.Name)
+		}
+	}
+	return NewTable(name, place, definition)
+}
+
+// IsDeadLetters reports whether a definition is that of dead letters.
+func IsDeadLetters(d *schema.Table) bool {
+	wanted := deadletter.Definition(d)
+	wanted.Options = d.Options
+	return len(Differences(d, wanted)) == 0
 }

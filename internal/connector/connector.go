@@ -6,12 +6,14 @@ package connector
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"merger/internal/decode"
 	"merger/internal/option"
 	"merger/internal/source"
 	"merger/internal/suggest"
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -25,6 +27,19 @@ const (
 // OwnOptions are merger's options of a source. A job may also SET them for all of its sources.
 var OwnOptions = []string{"merger.absent-field", "merger.on-error", "merger.schema-evolution", "merger.max-error-ratio"}
 
+// NameOption gives the name under which tables know a source, if that is not its own.
+const NameOption = "merger.source-name"
+
+// Own is the values of OwnOptions.
+type Own struct {
+	// Sparse is set if a field that a record lacks keeps its stored value.
+	Sparse bool
+	// DeadLetters is set if a bad record is set aside, and does not stop the job.
+	DeadLetters bool
+	// ErrorRatioMax is the largest share of a checkpoint's records that may become dead letters.
+	ErrorRatioMax float64
+}
+
 // Definition is a source table.
 type Definition struct {
 	Fields     schema.Fields
@@ -37,8 +52,9 @@ type Definition struct {
 // Connector is a checked Definition.
 type Connector struct {
 	Source source.Config
-	// Sparse is set if a field that a record lacks keeps its stored value.
-	Sparse bool
+	Own
+	// Lenient is set if a format ignores parse errors. Each is then recorded as a dead letter.
+	Lenient bool
 	// UpsertKey lists the key columns of an upsert source, whose records have no old values. It is nil for any other.
 	UpsertKey []int
 	// Unused lists the options that only Flink needs.
@@ -63,7 +79,10 @@ func New(d Definition) (*Connector, error) {
 	if r.Err() != nil {
 		return nil, r.Err()
 	}
-	c := &Connector{width: len(d.Fields), Sparse: ReadOwnOptions(r)}
+	c := &Connector{width: len(d.Fields), Own: ReadOwnOptions(r)}
+	if r.Has(NameOption) {
+		r.Required(NameOption, "orders")
+	}
 	for _, key := range d.Metadata {
 		c.metadata = append(c.metadata, metadataOf(name)[key])
 	}
@@ -81,19 +100,21 @@ func New(d Definition) (*Connector, error) {
 	return c, r.Err()
 }
 
-// ReadOwnOptions checks merger's options of a source, and reports whether absent fields keep their values.
-func ReadOwnOptions(r *option.Reader) (sparse bool) {
-	const noDeadLetters = "remove it; a bad record then stops the job, unless the format has 'ignore-parse-errors'"
-	if r.Enum("merger.on-error", "fail", "dead-letter") != "fail" {
-		r.Fail("merger.on-error", noDeadLetters, "asks for dead letters, which are not supported")
-	}
-	if r.Has("merger.max-error-ratio") {
-		r.Fail("merger.max-error-ratio", noDeadLetters, "limits dead letters, which are not supported")
+// ReadOwnOptions reads merger's options of a source.
+func ReadOwnOptions(r *option.Reader) Own {
+	const ratioKey = "merger.max-error-ratio"
+	text := r.String(ratioKey, "1")
+	ratio, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if inRange := ratio >= 0 && ratio <= 1; err != nil || !inRange {
+		r.Fail(ratioKey, "give a share from 0 to 1, such as 0.01", "cannot be %s", value.Excerpt(text))
 	}
 	if r.Bool("merger.schema-evolution") {
 		r.Fail("merger.schema-evolution", "remove it, and declare every column", "is not supported")
 	}
-	return r.Enum("merger.absent-field", "null", "keep") == "keep"
+	return Own{
+		Sparse:      r.Enum("merger.absent-field", "null", "keep") == "keep",
+		DeadLetters: r.Enum("merger.on-error", "fail", "dead-letter") == "dead-letter", ErrorRatioMax: ratio,
+	}
 }
 
 // newPart reads the format of the named columns. In the record, their names lack namePrefix.
@@ -106,6 +127,7 @@ func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, all sche
 		spec.Fields = append(spec.Fields, f)
 	}
 	p.format = decode.NewFormat(r, key, optionPrefix, spec)
+	c.Lenient = c.Lenient || (p.format != nil && p.format.Lenient)
 	return p
 }
 

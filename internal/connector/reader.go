@@ -34,13 +34,19 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, ignored func(erro
 	return r
 }
 
+// HeaderError says that a file's first line contradicts the source. It is not just that line's fault: the others would
+// be misread.
+type HeaderError struct{ error }
+
 // Read decodes one record, and returns emit's error as it is.
 func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 	if record.Kafka != nil || record.Offset > 1 || r.value.format.IsHeader == nil {
 		return r.decode(stream, record)
 	}
-	if header, err := r.value.format.IsHeader(record.Value); header || err != nil {
-		return err
+	if header, err := r.value.format.IsHeader(record.Value); err != nil {
+		return HeaderError{err}
+	} else if header {
+		return nil
 	}
 	if err := r.decode(stream, record); err != nil {
 		return fmt.Errorf("%w (if this line is a title or a header: only one that spells the source's columns is passed over)", err)

@@ -25,7 +25,7 @@ type envelopeDecoder struct {
 
 func envelopeFormat(o *jsonOptions, names []string, dialect func(*envelopeDecoder) error) *Format {
 	o.fromTree = true
-	return &Format{Retracts: true, NewDecoder: func(ignored func(error)) Decoder {
+	return &Format{Retracts: true, Lenient: o.lenient, NewDecoder: func(ignored func(error)) Decoder {
 		return &envelopeDecoder{
 			valueReader: o.newReader(ignored), names: names, spans: make([][]byte, len(names)), dialect: dialect,
 			row: make([]value.Value, len(o.Fields)), before: make([]value.Value, len(o.Fields)),

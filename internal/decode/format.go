@@ -39,6 +39,8 @@ type Format struct {
 	Name string
 	// Retracts is set if the format can carry updates and deletes.
 	Retracts bool
+	// Lenient is set if it ignores parse errors.
+	Lenient bool
 	// NewDecoder returns a Decoder. If the format ignores parse errors, the decoder tells ignored of each.
 	NewDecoder func(ignored func(error)) Decoder
 	// Frame finds the end of a record in a file.

@@ -40,7 +40,7 @@ func newJSON(r *option.Reader, spec Spec) *Format {
 	if o.failOnMissing = r.Bool("fail-on-missing-field"); o.failOnMissing && o.lenient {
 		r.Fail("fail-on-missing-field", "turn one of the two off", "cannot be combined with 'ignore-parse-errors'")
 	}
-	return &Format{NewDecoder: func(ignored func(error)) Decoder {
+	return &Format{Lenient: o.lenient, NewDecoder: func(ignored func(error)) Decoder {
 		return &jsonDecoder{valueReader: o.newReader(ignored), change: Change{Row: make([]value.Value, len(o.Fields))}}
 	}}
 }

@@ -130,7 +130,7 @@ func (d *demo) execute(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	session, err := config.NewSession(d.warehouse)
+	session, err := config.NewSession(d.warehouse, nil)
 	if err != nil {
 		return err
 	}

@@ -19,27 +19,33 @@ type Retention struct {
 	Time     time.Duration
 }
 
-// Expire removes old snapshots and the files that only they need, and returns how many snapshots went.
+// Expire removes old snapshots and the files that only they need, and returns how many snapshots went. It does nothing
+// unless head is the newest, so a writer that has been overtaken deletes nothing.
 //
 // Snapshots go first, oldest first, so that a crash leaves every remaining one readable.
-func (t *Table) Expire(ctx context.Context, keep Retention, now time.Time) (int, error) {
-	expired, oldest, err := t.findExpired(ctx, keep, now)
-	if err != nil || len(expired) == 0 {
+func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now time.Time) (int, error) {
+	ids, err := t.SnapshotIDs(ctx)
+	if err != nil || head == nil || int64(len(ids)) <= keep.Min || ids[len(ids)-1] != head.ID {
 		return 0, err
 	}
+	chain, strays, err := t.findExpired(ctx, ids, keep, now)
+	if err != nil || len(chain) == 0 || len(chain)+len(strays) == 1 {
+		return 0, err
+	}
+	expired, oldest := chain[:len(chain)-1], chain[len(chain)-1]
 	unused, err := t.findUnused(ctx, expired, oldest)
 	if err != nil {
-		if first, _ := t.Snapshot(ctx, expired[0].ID); first == nil && errors.Is(err, fs.ErrNotExist) {
-			return 0, nil // Another process is at the same work.
+		if stands, _ := t.Stands(ctx, oldest); !stands && errors.Is(err, fs.ErrNotExist) {
+			return 0, nil // Another process is ahead at the same work.
 		}
 		return 0, err
 	}
-	for _, s := range expired {
-		if err := t.DeleteSnapshot(ctx, s.ID); err != nil {
+	for _, id := range ids[:len(strays)+len(expired)] {
+		if err := t.DeleteSnapshot(ctx, id); err != nil {
 			return 0, err
 		}
 	}
-	if err := t.hint(ctx, "EARLIEST", oldest.ID); err != nil {
+	if err := t.hint(ctx, earliestHint, oldest.ID); err != nil {
 		return 0, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
@@ -50,39 +56,35 @@ func (t *Table) Expire(ctx context.Context, keep Retention, now time.Time) (int,
 	return len(expired), nil
 }
 
-// findExpired returns the snapshots to remove and the one after them.
-func (t *Table) findExpired(ctx context.Context, keep Retention, now time.Time) ([]*Snapshot, *Snapshot, error) {
-	ids, err := t.SnapshotIDs(ctx)
-	if err != nil || int64(len(ids)) <= keep.Min {
-		return nil, nil, err
-	}
+// findExpired returns the snapshots to remove, followed by the oldest that stays. Below those it returns the strays: what
+// writers have left who woke after their snapshot's name had expired. They are no part of the table's history, and
+// their manifests may name live files.
+func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, now time.Time) (chain []*Snapshot, strays []int64, err error) {
 	unread, err := t.oldestUnread(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	var chain []*Snapshot
-	for i, id := range ids {
-		s, err := t.Snapshot(ctx, id)
+	first := len(ids) - 1
+	for first > 0 && ids[first-1] == ids[first]-1 {
+		first--
+	}
+	for i := first; i < len(ids); i++ {
+		s, err := t.Snapshot(ctx, ids[i])
 		if s == nil {
 			return nil, nil, err
 		}
-		if i > 0 && id != ids[i-1]+1 {
-			// What lies below a gap was left by a writer that woke after its name had expired. It is no part of the
-			// table's history, and its manifests may name live files.
-			for _, stray := range ids[:i] {
-				err = errors.Join(err, t.DeleteSnapshot(ctx, stray))
-			}
-			return nil, nil, err
+		if len(chain) > 0 && s.Parent() != "" && s.Parent() != chain[len(chain)-1].UUID {
+			chain, first = nil, i
 		}
 		// Keeping s as the oldest would leave this many.
 		left := int64(len(ids) - i)
 		young := now.Sub(time.UnixMilli(s.TimeMillis)) < keep.Time
-		if i > 0 && (left < keep.Min || id > unread || (young && left < keep.Max)) {
+		if len(chain) > 0 && (left < keep.Min || s.ID > unread || (young && left < keep.Max)) {
 			break
 		}
 		chain = append(chain, s)
 	}
-	return chain[:len(chain)-1], chain[len(chain)-1], nil
+	return chain, ids[:first], nil
 }
 
 // oldestUnread returns the lowest snapshot id that a streaming consumer still needs.
@@ -122,20 +124,21 @@ type pathSet map[string]bool
 // findUnused returns the files that the expired snapshots need and neither oldest nor a tag does.
 func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Snapshot) (pathSet, error) {
 	unused, used := pathSet{}, pathSet{}
-	for _, s := range expired {
-		if err := t.addMetadata(ctx, unused, s); err != nil {
-			return nil, err
+	for i, s := range expired {
+		_, err := t.addMetadata(ctx, unused, s)
+		err = errors.Join(err, t.addFiles(ctx, unused, s.ChangelogManifestList, kindAdd))
+		if i > 0 {
+			err = errors.Join(err, t.addFiles(ctx, unused, s.DeltaManifestList, kindDelete))
 		}
-		if err := t.addFiles(ctx, unused, s.ChangelogManifestList, kindAdd); err != nil {
+		// Another expiry has been here. What it has left goes with the orphans.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	for _, s := range slices.Concat(expired[1:], []*Snapshot{oldest}) {
-		if err := t.addFiles(ctx, unused, s.DeltaManifestList, kindDelete); err != nil {
-			return nil, err
-		}
+	if err := t.addFiles(ctx, unused, oldest.DeltaManifestList, kindDelete); err != nil {
+		return nil, err
 	}
-	if err := t.addMetadata(ctx, used, oldest); err != nil {
+	if _, err := t.addMetadata(ctx, used, oldest); err != nil {
 		return nil, err
 	}
 	if err := t.addTagged(ctx, used); err != nil {
@@ -167,11 +170,15 @@ func (t *Table) addFiles(ctx context.Context, paths pathSet, list string, kind i
 	return err
 }
 
-func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) error {
+// addMetadata adds all that a snapshot names but its data files, and returns its manifests.
+func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) ([]manifestFile, error) {
 	names := []string{s.BaseManifestList, s.DeltaManifestList, s.ChangelogManifestList}
 	manifests, err := t.readLists(ctx, names...)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	if s.Outbox() != "" {
+		paths[t.path(outboxFolder, s.Outbox())] = true
 	}
 	for _, m := range manifests {
 		names = append(names, m.Name)
@@ -185,7 +192,7 @@ func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) err
 	for _, index := range indexes {
 		paths[t.path("index", index.Name)] = true
 	}
-	return err
+	return manifests, err
 }
 
 func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
@@ -205,7 +212,7 @@ func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
 		if err != nil {
 			return err
 		}
-		if err := t.addMetadata(ctx, paths, s); err != nil {
+		if _, err := t.addMetadata(ctx, paths, s); err != nil {
 			return err
 		}
 		for id, b := range state.buckets {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"merger/internal/paimon/datafile"
@@ -36,6 +37,30 @@ func (t *Table) DeleteFile(ctx context.Context, id BucketID, name string) error 
 		return err
 	}
 	return t.Store.Delete(ctx, path)
+}
+
+// CopyFile copies a data file to a new name.
+func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFile, error) {
+	folder, err := t.BucketFolder(id)
+	if err != nil {
+		return nil, err
+	}
+	from, err := t.Store.Open(ctx, t.path(folder, f.Name))
+	if err != nil {
+		return nil, err
+	}
+	defer from.Close()
+	copied := new(*f)
+	copied.Name = newName("data") + ".parquet"
+	to, err := t.Store.Create(ctx, t.path(folder, copied.Name))
+	if err != nil {
+		return nil, err
+	}
+	defer to.Abort()
+	if _, err := io.Copy(to, io.NewSectionReader(from, 0, from.Size())); err != nil {
+		return nil, err
+	}
+	return copied, to.Finish()
 }
 
 // ReadFile opens a data file, to read it under the table's schema. Only the wanted columns are filled; nil wants all.

@@ -1,18 +1,11 @@
 package paimon
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/avro"
-	"github.com/twmb/avro/ocf"
-
-	"merger/internal/storage"
 )
 
 const (
@@ -149,54 +142,7 @@ var (
 		"_DELETIONS_VECTORS_RANGES", array(`["null",`+record("record__DELETIONS_VECTORS_RANGES",
 			"f0", "string", "f1", "int", "f2", "int", "_CARDINALITY", "long?")+`]`)+"?",
 		"_EXTERNAL_PATH", "string?"))
-
-	manifestCodec = ocf.WithCodec(ocf.NopCloser(ocf.MustZstdCodec(
-		[]zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1 << 17)}, nil)))
 )
-
-// writeRecords stores an Avro file in the manifest folder, and returns its size.
-func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
-	var data bytes.Buffer
-	w, err := ocf.NewWriter(&data, layout, manifestCodec)
-	if err != nil {
-		return 0, err
-	}
-	for i := range records {
-		if err := w.Encode(&records[i]); err != nil {
-			return 0, err
-		}
-	}
-	if err := w.Close(); err != nil {
-		return 0, err
-	}
-	return int64(data.Len()), storage.WriteFile(ctx, t.Store, t.path("manifest", name), data.Bytes())
-}
-
-// readRecords reads an Avro file of the manifest folder. No name means no records.
-func readRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema) ([]T, error) {
-	if name == "" {
-		return nil, nil
-	}
-	data, err := t.read(ctx, "manifest", name)
-	if err != nil {
-		return nil, err
-	}
-	r, err := ocf.NewReader(bytes.NewReader(data), manifestCodec, ocf.WithReaderSchema(layout))
-	if err != nil {
-		return nil, t.damaged(err, "manifest", name)
-	}
-	defer r.Close()
-	var records []T
-	for {
-		var next T
-		if err := r.Decode(&next); errors.Is(err, io.EOF) {
-			return records, nil
-		} else if err != nil {
-			return nil, t.damaged(err, "manifest", name)
-		}
-		records = append(records, next)
-	}
-}
 
 func (t *Table) readLists(ctx context.Context, names ...string) ([]manifestFile, error) {
 	return readEach(names, func(name string) ([]manifestFile, error) {

@@ -35,6 +35,8 @@ type Options struct {
 	WriteOnly bool
 
 	Retention Retention
+	// OrphanAge is how long a file that no snapshot names is kept.
+	OrphanAge time.Duration
 }
 
 // ParseOptions reads and checks a definition's options, with Paimon's defaults.
@@ -52,6 +54,7 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		CompactionRuns:       int(r.Int("num-sorted-run.compaction-trigger", 8, 1, math.MaxInt32)),
 		GarbagePercent:       r.Int("compaction.max-size-amplification-percent", 200, 0, math.MaxInt32),
 		WriteOnly:            r.Bool("write-only") || r.Bool("write.compaction-skip"),
+		OrphanAge:            r.Duration("merger.orphan-age", 24*time.Hour),
 		Retention: Retention{
 			Min:  r.Int("snapshot.num-retained.min", 10, 1, math.MaxInt32),
 			Max:  r.Int("snapshot.num-retained.max", math.MaxInt32, 1, math.MaxInt32),

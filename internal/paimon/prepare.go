@@ -59,7 +59,9 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 		s.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
 		s.ChangelogRecordCount += countRows(change.Changelog)
 		vectorsChanged = vectorsChanged || change.Vectors != change.Base.Vectors
-		next.buckets[id] = change.apply()
+		if next.buckets[id] = change.apply(); len(next.buckets[id].Files) == 0 {
+			delete(next.buckets, id)
+		}
 	}
 	s.TotalRecordCount += s.DeltaRecordCount
 

@@ -8,7 +8,11 @@ import (
 	"strconv"
 )
 
-const snapshotVersion = 3
+const (
+	snapshotVersion = 3
+	earliestHint    = "EARLIEST"
+	latestHint      = "LATEST"
+)
 
 // The kinds of commit that merger makes.
 const (
@@ -16,6 +20,8 @@ const (
 	Append = "APPEND"
 	// Compact removes and adds files, and changes no row.
 	Compact = "COMPACT"
+	// Overwrite replaces files and rows. Streaming readers pass over it.
+	Overwrite = "OVERWRITE"
 )
 
 // Snapshot is one committed version of a table.
@@ -96,13 +102,20 @@ func (t *Table) DeleteSnapshot(ctx context.Context, id int64) error {
 }
 
 // HintLatest saves other readers a listing.
-func (t *Table) HintLatest(ctx context.Context, id int64) error {
-	if id == 1 {
-		if err := t.hint(ctx, "EARLIEST", id); err != nil {
+func (t *Table) HintLatest(ctx context.Context, s *Snapshot) error {
+	if s.ID == 1 {
+		if err := t.hint(ctx, earliestHint, s.ID); err != nil {
 			return err
 		}
 	}
-	return t.hint(ctx, "LATEST", id)
+	if err := t.hint(ctx, latestHint, s.ID); err != nil {
+		return err
+	}
+	// If the writer has stalled meanwhile, Paimon would look for a snapshot that is gone. With no hint, it lists.
+	if stands, err := t.Stands(ctx, s); stands || err != nil {
+		return err
+	}
+	return t.Store.Delete(ctx, t.path("snapshot", latestHint))
 }
 
 func (t *Table) hint(ctx context.Context, name string, id int64) error {

@@ -176,7 +176,7 @@ func (f *feed) retractStored() error {
 
 func (f *feed) add(e *value.Event) error {
 	admitted, err := f.Table.Rules.Admit(e)
-	if admitted {
+	if admitted && (f.lane.without == nil || !f.lane.without[primaryKey(f.Table, e)]) {
 		f.lane.Add(e)
 	}
 	if err == nil || (f.DropsNulls && errors.Is(err, partialupdate.ErrNull)) {

@@ -20,6 +20,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/config"
+	"merger/internal/catalog"
 	"merger/internal/source"
 )
 
@@ -30,7 +31,11 @@ type Options struct {
 	MemoryBytes int64
 	// UntilCaughtUp ends unbounded sources at what they hold when the job starts.
 	UntilCaughtUp bool
-	Log           *zap.Logger
+	// Patient waits for brokers that are restarting.
+	Patient bool
+	Log     *zap.Logger
+	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
+	Clock checkpoint.Clock
 }
 
 // The shares of the memory budget, in percent. The rest is the garbage collector's room.
@@ -55,7 +60,10 @@ type Job struct {
 	inputs  []*input
 	streams streamNumbers
 
-	records, ignored atomic.Int64
+	// rerun is set if the job recomputes a table.
+	rerun *rerun
+
+	records, faults atomic.Int64
 }
 
 // input is a source and the tables that it feeds.
@@ -70,7 +78,8 @@ func Open(plan *config.Job, o Options) (*Job, error) {
 	j := &Job{plan: plan, options: o}
 	for _, s := range plan.Sources {
 		opened, err := s.Source.Open(source.Runtime{
-			MemoryBytes: o.share(fetchShare, len(plan.Sources)), UntilCaughtUp: o.UntilCaughtUp, Log: o.Log.With(zap.String("source", s.Name)),
+			MemoryBytes: o.share(fetchShare, len(plan.Sources)), UntilCaughtUp: o.UntilCaughtUp, Patient: o.Patient,
+			Log: o.Log.With(zap.String("source", s.Name)),
 		})
 		if err != nil {
 			j.Close()
@@ -109,6 +118,9 @@ func (in *input) feeds(location string) bool {
 
 // Starts returns where the table at a location would go on reading each of its sources.
 func (j *Job) Starts(ctx context.Context, location string, progress checkpoint.Progress) (map[string][]source.Position, error) {
+	if j.rerun != nil {
+		return j.rerun.starts, nil
+	}
 	starts := map[string][]source.Position{}
 	for _, in := range j.inputs {
 		if !in.feeds(location) {
@@ -158,8 +170,8 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	close(ended)
 	writing.Wait()
 	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()))
-	if count := j.ignored.Load(); count > 0 {
-		j.options.Log.Warn("passed over values or records that could not be parsed", zap.Int64("count", count))
+	if count := j.faults.Load(); count > 0 {
+		j.options.Log.Warn("went on after bad records", zap.Int64("count", count))
 	}
 	return errors.Join(append(writeErrs, readErr)...)
 }
@@ -176,7 +188,11 @@ func (j *Job) read(ctx context.Context, stop func()) error {
 	var readers sync.WaitGroup
 	for i, in := range j.inputs {
 		readers.Go(func() {
-			workers := sync.Pool{New: func() any { return j.newWorker(in) }}
+			var tables []*catalog.Table
+			for _, w := range in.writers {
+				tables = append(tables, w.plan)
+			}
+			workers := sync.Pool{New: func() any { return j.newWorker(in, tables) }}
 			errs[i] = blame(in.plan, unlessStopped(ctx, in.Read(ctx, in.lowestStarts(), func(batch *source.Batch) error {
 				w := workers.Get().(*worker)
 				defer workers.Put(w)

@@ -3,26 +3,18 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
-	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
-	"merger/engine/lsm"
 	"merger/internal/catalog"
+	"merger/internal/paimon"
 	"merger/sink"
 )
 
-const (
-	// slotsMax bounds the processes that write one table with one state folder.
-	slotsMax = 16
-	// locationFile, in a table's state, says which table it is.
-	locationFile = "table"
-)
+// lettersShare divides a table's memory for that of its dead letters.
+const lettersShare = 8
 
 // Table is a table that is open for writing.
 type Table struct {
@@ -30,41 +22,78 @@ type Table struct {
 	plan *catalog.Table
 	sink *sink.Sink
 	log  *zap.Logger
+	// letters is the table of the dead letters, which is opened when it is first needed, with these options.
+	letters *Table
+	options Options
+	tables  int
 }
 
 // OpenTable opens one of a number of tables that share the options' memory.
 func OpenTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (*Table, error) {
-	t := &Table{plan: plan, log: o.Log.With(zap.String("table", plan.Name))}
-	// A run that is about to be fenced may still hold its state, so a new one takes the next folder.
-	err := lsm.ErrLocked
-	for slot := 0; slot < slotsMax && errors.Is(err, lsm.ErrLocked); slot++ {
-		folder := filepath.Join(o.StateFolder, fmt.Sprintf("%016x-%d", xxhash.Sum64String(plan.Location()), slot))
-		t.sink, err = sink.Open(plan.Table, plan.Rules, sink.Options{
-			StateFolder: folder, StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log,
-		})
-		if err == nil {
-			_ = os.WriteFile(filepath.Join(folder, locationFile), []byte(plan.Location()), 0o600) // It only serves PruneState.
-		}
-	}
+	t, err := newTable(plan, o, tables)
 	if err != nil {
 		return nil, err
 	}
-	if t.Committer, err = checkpoint.Open(ctx, plan.Table, t.sink, t.log); err != nil {
+	if t.Committer, err = checkpoint.Open(ctx, plan.Table, t.sink, t.checkpointOptions()); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// Close releases the local state.
-func (t *Table) Close() error { return t.sink.Close() }
+func newTable(plan *catalog.Table, o Options, tables int) (t *Table, err error) {
+	t = &Table{plan: plan, options: o, tables: tables, log: o.Log.With(zap.String("table", plan.Name))}
+	t.sink, err = openSink(plan, o.StateFolder, sink.Options{
+		StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log, Serial: o.Clock != nil,
+	})
+	return t, err
+}
 
-// PruneState removes the local state of tables that no longer exist.
-func PruneState(folder string) {
-	markers, _ := filepath.Glob(filepath.Join(folder, "*-*", locationFile))
-	for _, marker := range markers {
-		location, _ := os.ReadFile(marker)
-		if _, err := os.Stat(string(location)); filepath.IsAbs(string(location)) && errors.Is(err, fs.ErrNotExist) {
-			_ = os.RemoveAll(filepath.Dir(marker)) // What is left costs only space.
+// Close releases the local state.
+func (t *Table) Close() error {
+	if t.letters == nil {
+		return t.sink.Close()
+	}
+	return errors.Join(t.sink.Close(), t.letters.Close())
+}
+
+// Rollback gives a table the rows and the positions that it had at a snapshot.
+func Rollback(ctx context.Context, plan *catalog.Table, id int64, o Options) error {
+	t, err := newTable(plan, o, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(checkpoint.Rollback(ctx, plan.Table, t.sink, id, t.checkpointOptions()), t.Close())
+}
+
+func (t *Table) checkpointOptions() checkpoint.Options {
+	return checkpoint.Options{Log: t.log, Clock: t.options.Clock, OpenLetters: t.openLetters}
+}
+
+func (t *Table) openLetters(ctx context.Context) (*checkpoint.Committer, error) {
+	if t.letters != nil {
+		return t.letters.Committer, nil
+	}
+	plan, stored, err := findLetters(ctx, t.plan)
+	if err == nil && !stored {
+		if err = paimon.WriteSchema(ctx, plan.Store, plan.Folder, plan.Schema); errors.Is(err, fs.ErrExist) {
+			plan, _, err = findLetters(ctx, t.plan)
 		}
 	}
+	if err == nil {
+		t.letters, err = OpenTable(ctx, plan, t.options, t.tables*lettersShare)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.letters.Committer, nil
+}
+
+func findLetters(ctx context.Context, of *catalog.Table) (letters *catalog.Table, stored bool, err error) {
+	place := catalog.DeadLettersAt(of.Place())
+	schemas, err := paimon.ReadSchemas(ctx, place.Store, place.Folder)
+	if err != nil {
+		return nil, false, err
+	}
+	letters, err = of.DeadLetters(schemas)
+	return letters, len(schemas) > 0, err
 }

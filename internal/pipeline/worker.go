@@ -8,27 +8,34 @@ import (
 
 	"go.uber.org/zap"
 
+	"merger/internal/catalog"
 	"merger/internal/connector"
+	"merger/internal/deadletter"
 	"merger/internal/decode"
 	"merger/internal/source"
 	"merger/internal/value"
 )
 
-// ignoredLoggedMax is how many ignored faults are all logged. After that, only each doubling of their number is.
-const ignoredLoggedMax = 10
+// faultsLoggedMax is how many faults are all logged. After that, only each doubling of their number is.
+const faultsLoggedMax = 10
 
-// worker turns batches of one source into events. It serves one goroutine at a time.
+// worker turns records of one source into events. It serves one goroutine at a time.
 type worker struct {
 	job    *Job
 	input  *input
 	reader *connector.Reader
-	// lanes is parallel to the input's writers.
+	// lanes has one for each of the worker's tables.
 	lanes []*lane
 	feeds []*feed
+	// setsAside is set if a fault costs only its record, and only in the table that has met it.
+	setsAside bool
 
 	stream source.Stream
 	record *source.Record
 	origin value.Origin
+	// ignored is the first fault that the format has passed over in the record, and decoded says whether it gave a change.
+	ignored error
+	decoded bool
 }
 
 // lane is a worker's way into one table.
@@ -36,57 +43,90 @@ type lane struct {
 	*Collector
 	// start is where the table stood in the current stream. What lies before it is skipped.
 	start source.Position
-	// mark is the number of events before the current record.
-	mark int
+	// mark is the number of events before the current record, and fault what has become of that, at which stage.
+	mark    int
+	fault   error
+	stage   deadletter.Stage
+	letters []deadletter.Letter
+	// without holds the keys whose events are dropped, in a rerun.
+	without map[string]bool
 }
 
-func (j *Job) newWorker(in *input) *worker {
-	w := &worker{job: j, input: in}
-	for _, writer := range in.writers {
-		w.lanes = append(w.lanes, &lane{Collector: NewCollector(writer.plan)})
+func (j *Job) newWorker(in *input, tables []*catalog.Table) *worker {
+	w := &worker{job: j, input: in, setsAside: in.plan.DeadLetters}
+	for _, table := range tables {
+		w.lanes = append(w.lanes, &lane{Collector: NewCollector(table)})
 	}
 	for _, plan := range in.plan.Feeds {
-		at := slices.IndexFunc(in.writers, func(writer *writer) bool { return writer.plan == plan.Table })
-		w.feeds = append(w.feeds, newFeed(plan, in.plan.Connector, w.lanes[at]))
+		if at := slices.Index(tables, plan.Table); at >= 0 {
+			w.feeds = append(w.feeds, newFeed(plan, in.plan.Connector, w.lanes[at]))
+		}
 	}
-	w.reader = in.plan.NewReader(w.emit, w.ignore)
+	w.reader = in.plan.NewReader(w.emit, func(err error) {
+		if w.ignored == nil {
+			w.ignored = err
+		}
+	})
 	return w
 }
 
-func (w *worker) ignore(err error) {
-	if count := w.job.ignored.Add(1); count <= ignoredLoggedMax || bits.OnesCount64(uint64(count)) == 1 {
-		w.job.options.Log.Warn("ignored a parse error", zap.String("source", w.input.plan.Name),
-			zap.String("at", w.stream.Place(w.record.Offset)), zap.Int64("count", count), zap.Error(err))
+// read adds a record's events to the lanes. If it returns an error it adds none. Otherwise it reports whether a lane
+// has a fault.
+func (w *worker) read(record *source.Record) (troubled bool, err error) {
+	w.record, w.origin.Offset, w.ignored, w.decoded = record, record.Offset, nil, false
+	for _, l := range w.lanes {
+		l.mark, l.fault = l.batch.Len(), nil
 	}
+	err = w.reader.Read(&w.stream, record)
+	for _, l := range w.lanes {
+		switch {
+		case err != nil:
+			l.fault, l.stage = err, deadletter.Decode
+		case l.fault != nil:
+			l.stage = deadletter.Query
+		case w.ignored == nil:
+			continue
+		case w.decoded:
+			l.fault, l.stage = w.ignored, deadletter.Ignored
+		default:
+			l.fault, l.stage = w.ignored, deadletter.Decode
+		}
+		if troubled = true; l.stage != deadletter.Ignored {
+			l.batch.Truncate(l.mark)
+		}
+	}
+	if w.setsAside && !errors.As(err, new(connector.HeaderError)) {
+		err = nil
+	}
+	return troubled, err
 }
 
-// handle buffers a batch, or all of it that comes before a bad record.
+// handle buffers a batch, or all of it that comes before a record that stops the job.
 func (w *worker) handle(batch *source.Batch) (bad error) {
 	key, end := streamKey{w.input, batch.End.Stream}, batch.End
 	w.stream, w.origin.Stream = key.Stream, w.job.streams.number(key)
 	for i, l := range w.lanes {
-		l.start = w.input.writers[i].starts[key]
+		l.start, l.letters = w.input.writers[i].starts[key], nil
 		l.batch.Truncate(0)
 	}
 	count := len(batch.Records)
 	for i := range batch.Records {
-		w.record, w.origin.Offset = &batch.Records[i], batch.Records[i].Offset
-		for _, l := range w.lanes {
-			l.mark = l.batch.Len()
+		record := &batch.Records[i]
+		if w.job.rerun != nil && !w.job.rerun.admit(w, batch.End, record.Offset) {
+			continue
 		}
-		if err := w.reader.Read(&w.stream, w.record); err != nil {
-			for _, l := range w.lanes {
-				l.batch.Truncate(l.mark)
-			}
-			bad, end, count = fmt.Errorf("%s: %w", key.Place(w.origin.Offset), err), batch.Before(i), i
+		if troubled, err := w.read(record); err != nil {
+			bad, end, count = fmt.Errorf("%s: %w%s", key.Place(record.Offset), err, w.input.wayOut(err)), batch.Before(i), i
 			break
+		} else if troubled {
+			w.setAside(deadletter.ID{Source: w.input.plan.Name, Stream: key.Stream, TopicID: end.TopicID, Offset: record.Offset})
 		}
 	}
 	w.job.records.Add(int64(count))
 	var refused error
 	for i, l := range w.lanes {
 		if comparePositions(end, l.start) > 0 {
-			refused = errors.Join(refused, w.input.writers[i].add(&l.batch, key, end))
+			refused = errors.Join(refused, w.input.writers[i].add(l, key, end, count))
 		}
 	}
 	if bad != nil {
@@ -95,22 +135,55 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	return refused
 }
 
+// wayOut completes the error of a record that has stopped the job.
+func (in *input) wayOut(err error) string {
+	if in.plan.DeadLetters || errors.As(err, new(connector.HeaderError)) {
+		return ""
+	}
+	return "\n  hint: to set such records aside and go on, SET 'merger.on-error' = 'dead-letter'"
+}
+
+func (w *worker) setAside(id deadletter.ID) {
+	var fault error
+	for _, l := range w.lanes {
+		if l.fault == nil || id.Offset < l.start.Offset {
+			continue
+		}
+		// What a format passes over by itself, such as MySQL's zero date, is only counted.
+		if fault = l.fault; l.stage != deadletter.Ignored || w.input.plan.Lenient {
+			l.letters = append(l.letters, deadletter.OfRecord(id, w.record, l.stage, l.fault))
+		}
+	}
+	if fault != nil {
+		w.job.logFault(id, fault)
+	}
+}
+
+func (j *Job) logFault(id deadletter.ID, fault error) {
+	if count := j.faults.Add(1); count <= faultsLoggedMax || bits.OnesCount64(uint64(count)) == 1 {
+		j.options.Log.Warn("went on after a bad record", zap.String("source", id.Source), zap.String("at", id.Place(id.Offset)),
+			zap.Int64("count", count), zap.Error(fault))
+	}
+}
+
 // emit sends a change through every feed. All retractions of an update go first, so that one feed's cannot undo
 // another's new row.
 func (w *worker) emit(c *decode.Change) error {
+	w.decoded = true
 	for _, f := range w.feeds {
-		if f.hasAfter = false; w.origin.Offset < f.lane.start.Offset {
+		if f.hasAfter = false; w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
 			continue
 		}
-		if err := f.prepare(c, w.origin, w.record.Millis); err != nil {
-			return err
+		if f.lane.fault = f.prepare(c, w.origin, w.record.Millis); f.lane.fault != nil && !w.setsAside {
+			return f.lane.fault
 		}
 	}
 	for _, f := range w.feeds {
-		if f.hasAfter {
-			if err := f.add(&f.after); err != nil {
-				return err
-			}
+		if !f.hasAfter || f.lane.fault != nil {
+			continue
+		}
+		if f.lane.fault = f.add(&f.after); f.lane.fault != nil && !w.setsAside {
+			return f.lane.fault
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/lsm"
+	"merger/internal/deadletter"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
@@ -43,9 +44,17 @@ type writer struct {
 type pending struct {
 	events    *lsm.Buffer
 	positions map[streamKey]source.Position
+	records   map[*input]int64
+	// letters are the records that have failed before the merge.
+	letters      []deadletter.Letter
+	lettersBytes int64
 }
 
-func newPending() pending { return pending{&lsm.Buffer{}, map[streamKey]source.Position{}} }
+func newPending() pending {
+	return pending{events: &lsm.Buffer{}, positions: map[streamKey]source.Position{}, records: map[*input]int64{}}
+}
+
+func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
 
 func (j *Job) newWriter(t *Table) *writer {
 	w := &writer{
@@ -77,18 +86,25 @@ func (w *writer) claim(ctx context.Context) error {
 	return nil
 }
 
-// add buffers a batch that ends at a position. It waits while the buffer is full, which is what pauses fetching.
-func (w *writer) add(batch *lsm.Batch, key streamKey, end source.Position) error {
+// add buffers a lane's batch, which ends at a position. It waits while the buffer is full, which is what pauses fetching.
+func (w *writer) add(l *lane, key streamKey, end source.Position, records int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for !w.refused && w.pending.events.Bytes() >= min(w.bufferBytes, max(1, w.eventBytes-w.committingBytes)) {
+	for !w.refused && w.pending.bytes() >= min(w.bufferBytes, max(1, w.eventBytes-w.committingBytes)) {
 		w.emptied.Wait()
 	}
 	if w.refused {
 		return context.Canceled
 	}
-	w.pending.events.Add(batch)
-	if w.pending.positions[key] = end; w.pending.events.Bytes() >= w.bufferBytes {
+	if len(w.pending.positions) == 0 {
+		w.log.Debug("buffering")
+	}
+	w.pending.events.Add(&l.batch)
+	w.pending.records[key.input] += int64(records)
+	for i := range l.letters {
+		w.pending.letters, w.pending.lettersBytes = append(w.pending.letters, l.letters[i]), w.pending.lettersBytes+l.letters[i].Bytes()
+	}
+	if w.pending.positions[key] = end; w.pending.bytes() >= w.bufferBytes {
 		select {
 		case w.full <- struct{}{}:
 		default:
@@ -113,7 +129,7 @@ func (w *writer) take() pending {
 	default:
 	}
 	taken := w.pending
-	w.pending, w.committingBytes = newPending(), taken.events.Bytes()
+	w.pending, w.committingBytes = newPending(), taken.bytes()
 	w.emptied.Broadcast()
 	return taken
 }
@@ -153,16 +169,11 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	}
 }
 
-// finish also waits for the compactions that are due, or a job that is always short would never complete one.
 func (w *writer) finish(reading context.Context) error {
 	if err := w.commit(context.WithoutCancel(reading)); err != nil || reading.Err() != nil {
 		return err
 	}
-	if err := w.Compact(reading, sink.Due, nil); err != nil {
-		return unlessStopped(reading, err)
-	}
-	w.Expire(reading)
-	return nil
+	return unlessStopped(reading, w.Finish(reading))
 }
 
 // commit publishes what is pending. If an event cannot be merged, it publishes all that came before it and then fails.
@@ -177,8 +188,8 @@ func (w *writer) commit(ctx context.Context) error {
 			return errors.Join(bad, err)
 		}
 		key := w.job.streams.key(fault.Origin.Stream)
-		bad = blame(key.input.plan, fmt.Errorf("%s: table %s: %w", key.Place(fault.Origin.Offset), w.plan.Name, fault))
-		if err := w.cut(ctx, p, key, fault.Origin); err != nil {
+		bad = blame(key.input.plan, fmt.Errorf("%s: table %s: %w%s", key.Place(fault.Origin.Offset), w.plan.Name, fault, key.input.wayOut(fault)))
+		if err := w.cut(ctx, &p, key, fault.Origin); err != nil {
 			return errors.Join(bad, err)
 		}
 	}
@@ -186,7 +197,7 @@ func (w *writer) commit(ctx context.Context) error {
 }
 
 // cut takes back a record and all that follows it in its stream. In a folder, that includes the later files.
-func (w *writer) cut(ctx context.Context, p pending, bad streamKey, origin value.Origin) (err error) {
+func (w *writer) cut(ctx context.Context, p *pending, bad streamKey, origin value.Origin) (err error) {
 	from, committed := p.positions[bad], w.Progress().Sources[bad.input.plan.Name].Positions
 	if at := slices.IndexFunc(committed, from.SameStream); at >= 0 {
 		from = committed[at]
@@ -199,6 +210,9 @@ func (w *writer) cut(ctx context.Context, p pending, bad streamKey, origin value
 			delete(p.positions, key)
 		}
 	}
+	p.letters = slices.DeleteFunc(p.letters, func(l deadletter.Letter) bool {
+		return l.Source == bad.input.plan.Name && (l.Path > bad.Path || (l.Stream == bad.Stream && l.Offset >= origin.Offset))
+	})
 	return err
 }
 
@@ -210,8 +224,23 @@ func (w *writer) publish(ctx context.Context, p pending) error {
 	for key, position := range p.positions {
 		moved[key.input.plan.Name] = append(moved[key.input.plan.Name], position)
 	}
-	if err := w.Commit(ctx, checkpoint.Checkpoint{Events: p.events, Positions: moved}); err != nil {
-		return err
+	var merged []deadletter.Letter
+	err := w.Commit(ctx, checkpoint.Checkpoint{
+		Events: p.events, Positions: moved,
+		Tolerance: w.job.options.tolerance(func(o value.Origin) bool { return w.job.streams.key(o.Stream).input.plan.DeadLetters }),
+		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+			merged = mergeLetters(w.plan, rejected, func(o value.Origin) deadletter.ID {
+				key := w.job.streams.key(o.Stream)
+				return deadletter.ID{Source: key.input.plan.Name, Stream: key.Stream, TopicID: p.positions[key].TopicID, Offset: o.Offset}
+			})
+			return w.changes(p, merged)
+		},
+	})
+	if err != nil {
+		return explainRejections(err)
+	}
+	for i := range merged {
+		w.job.logFault(merged[i].ID, errors.New(merged[i].Reason))
 	}
 	w.log.Info("committed", zap.Int64("snapshot", w.State().Snapshot.ID), zap.Int64("events", p.events.Len()),
 		zap.Duration("took", time.Since(started)))

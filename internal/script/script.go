@@ -84,6 +84,10 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 		return r.compact(ctx, s)
 	case *config.Expire:
 		return r.expire(ctx, s)
+	case *config.RemoveOrphans:
+		return r.removeOrphans(ctx, s)
+	case *config.Rollback:
+		return r.rollBack(ctx, s)
 	}
 	panic(fmt.Sprintf("unknown step %T", step))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/value"
 	"merger/sink"
@@ -58,8 +58,13 @@ func (r *Runner) insert(ctx context.Context, s *config.Values) error {
 
 func (r *Runner) modify(ctx context.Context, s *config.Modify) error {
 	return r.write(ctx, s.Table, func(table *pipeline.Table) error {
+		defer table.EndTurn(ctx)
 		for range modifyAttemptsMax {
-			if err := r.modifyOnce(ctx, s, table); !errors.Is(err, checkpoint.ErrChanged) {
+			seen := table.State()
+			err := r.modifyOnce(ctx, s, table)
+			if errors.Is(err, fs.ErrNotExist) && table.Refresh(ctx) == nil && table.State() != seen {
+				table.NoteLoss(ctx) // The job has expired what was being read.
+			} else if !errors.Is(err, checkpoint.ErrChanged) {
 				return err
 			}
 		}
@@ -106,35 +111,5 @@ func (r *Runner) modifyOnce(ctx context.Context, s *config.Modify, table *pipeli
 	if err == nil {
 		r.logChange(event.Kind.String(), s.Table.Name, zap.Int64("rows", cp.Events.Len()))
 	}
-	return err
-}
-
-func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
-	urgency := sink.Full
-	if s.Minor {
-		urgency = sink.Due
-	}
-	var env expr.Env
-	return r.write(ctx, s.Table, func(table *pipeline.Table) error {
-		err := table.Compact(ctx, urgency, func(id paimon.BucketID) bool {
-			if s.Partitions == nil {
-				return true
-			}
-			if env.Err == nil {
-				env.Row, env.Err = s.Table.PartitionValues(id)
-			}
-			return env.Err == nil && s.Partitions.Eval(&env).True()
-		})
-		table.Expire(ctx)
-		return errors.Join(err, env.Err)
-	})
-}
-
-func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
-	if _, err := latestProgress(ctx, s.Table); err != nil {
-		return err
-	}
-	count, err := s.Table.Expire(ctx, s.Keep, time.Now())
-	r.logChange("expired snapshots", s.Table.Name, zap.Int("count", count))
 	return err
 }

@@ -19,6 +19,7 @@ var utf8Mark = []byte("\xef\xbb\xbf")
 // fileReader cuts one file into records.
 type fileReader struct {
 	file     *os.File
+	input    io.Reader
 	position Position
 	hash     xxhash.Digest
 	// midLine is set if the last record that was read had no line break yet.
@@ -44,7 +45,7 @@ func (r *fileReader) read(ctx context.Context, framer Framer, handle func(*Batch
 				r.position.Place(r.position.Offset), RecordBytesMax>>20)
 		}
 		data = slices.Grow(data, max(chunkBytes, len(data)))
-		n, err := io.ReadFull(r.file, data[len(data):cap(data)])
+		n, err := io.ReadFull(r.input, data[len(data):cap(data)])
 		if atEnd = errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); err != nil && !atEnd {
 			return err
 		}

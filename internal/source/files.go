@@ -45,6 +45,9 @@ func NewFileConfig(r *option.Reader, framer Framer) *FileConfig {
 // Bounded implements Config.
 func (*FileConfig) Bounded() bool { return true }
 
+// Reads implements Config.
+func (*FileConfig) Reads(s Stream) bool { return s.Path != "" }
+
 func (c *FileConfig) String() string { return c.root }
 
 // Open implements Config.
@@ -57,6 +60,8 @@ type files struct {
 	log *zap.Logger
 	// paths is the listing of the first Resolve, so that all tables of a job see the same files.
 	paths []string
+	// until holds the bytes at which the files of a source that was rewound end.
+	until map[string]int64
 
 	unreadBytes, readBytes, readRecords atomic.Int64
 }
@@ -127,6 +132,26 @@ func (f *files) Resolve(_ context.Context, stored []Position, _ bool) ([]Positio
 	return append(positions, added...), nil
 }
 
+func (f *files) Rewind(ctx context.Context, read []Position) (starts []Position, err error) {
+	resolved, err := f.Resolve(ctx, read, false)
+	if err != nil {
+		return nil, err
+	}
+	f.until = map[string]int64{}
+	for _, p := range resolved {
+		switch {
+		case p.Path == "":
+			f.log.Warn(noLongerRead, zap.Stringer("stream", p.Stream))
+		case p.Bytes == 0:
+		case !slices.Contains(f.paths, p.Path):
+			return nil, fmt.Errorf("%w: %s is gone", ErrHistory, p.Stream)
+		default:
+			f.until[p.Path], starts = p.Bytes, append(starts, Position{Stream: p.Stream, Offset: 1, Formerly: p.Formerly})
+		}
+	}
+	return starts, nil
+}
+
 func hasBytes(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Size() > 0
@@ -140,6 +165,7 @@ func (f *files) findMoved(path string, gone []*Position) bool {
 		if moved.Path = path; p.Bytes > 0 && filepath.Base(p.Path) == filepath.Base(path) &&
 			!slices.Contains(f.paths, p.Path) && verify(moved) == nil {
 			f.log.Info("a file has moved, and is read on from where it was", zap.String("from", p.Path), zap.String("to", path))
+			moved.Formerly += p.Path + "\n"
 			*p = moved
 			return true
 		}
@@ -161,7 +187,7 @@ func openAt(p Position) (*fileReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &fileReader{file: file, position: p, hash: *xxhash.New()}
+	r := &fileReader{file: file, input: file, position: p, hash: *xxhash.New()}
 	if err := r.skipConsumed(); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -201,6 +227,9 @@ func (f *files) Read(ctx context.Context, from []Position, handle func(*Batch) e
 		r, err := openAt(p)
 		if err != nil {
 			return err
+		}
+		if f.until != nil {
+			r.input = io.LimitReader(r.file, f.until[p.Path])
 		}
 		err = r.read(ctx, f.framer, func(batch *Batch) error {
 			size := batch.End.Bytes - r.position.Bytes

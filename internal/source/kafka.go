@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -28,8 +29,11 @@ const (
 type kafka struct {
 	*KafkaConfig
 	runtime Runtime
+	client  *kgo.Client
 	admin   *kadm.Client
-	lag     atomic.Int64
+	// until holds the offsets at which a source that was rewound ends.
+	until map[Stream]int64
+	lag   atomic.Int64
 	// announceFailed keeps a group that refuses offsets from filling the log.
 	announceFailed sync.Once
 }
@@ -41,7 +45,7 @@ func (c *KafkaConfig) Open(runtime Runtime) (Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("'properties.bootstrap.servers': %w", err)
 	}
-	k.admin = kadm.NewClient(client)
+	k.client, k.admin = client, kadm.NewClient(client)
 	return k, nil
 }
 
@@ -70,6 +74,11 @@ func (r logRange) replaces(p Position) bool {
 	return r.topicID != p.TopicID && r.topicID != "" && p.TopicID != ""
 }
 
+// first returns the position of a table that begins to read the partition.
+func (r logRange) first(stream Stream, offset int64) Position {
+	return Position{Stream: stream, Offset: offset, Start: offset, TopicID: r.topicID, LeaderEpoch: noEpoch}
+}
+
 // cluster is what the brokers say about the source's topics.
 type cluster struct {
 	brokers    int
@@ -81,12 +90,17 @@ type cluster struct {
 func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
-	for {
+	for warned := false; ; {
 		c, err := k.describeOnce(ctx)
 		var missing missingTopic
 		switch {
 		case err == nil, errors.As(err, &missing):
 			return c, err
+		case k.runtime.Patient && errors.Is(err, syscall.ECONNREFUSED) && ctx.Err() == nil:
+			if !warned {
+				k.runtime.Log.Warn("waiting for the brokers", zap.Error(err))
+			}
+			warned = true
 		case !kerr.IsRetriable(err) || ctx.Err() != nil:
 			return nil, fmt.Errorf("cannot read from Kafka at %s; check that the brokers are up, and that "+
 				"'properties.bootstrap.servers', 'properties.security.protocol' and the login fit their listener: %w", strings.Join(k.brokers, ","), err)
@@ -197,9 +211,9 @@ func (k *kafka) Resolve(ctx context.Context, stored []Position, fresh bool) ([]P
 	if err != nil {
 		return nil, err
 	}
-	// What appears after the first start is read from its beginning.
+	// What appears after the first start is read from its beginning. A source that has read only files is new to Kafka.
 	start := place{mode: earliestOffset}
-	if fresh {
+	if fresh || (len(stored) > 0 && !slices.ContainsFunc(stored, func(p Position) bool { return k.Reads(p.Stream) })) {
 		start = k.start
 	}
 	offsets, err := k.locate(ctx, c, start)
@@ -227,7 +241,7 @@ func (k *kafka) Resolve(ctx context.Context, stored []Position, fresh bool) ([]P
 			return nil, fmt.Errorf("%s cannot start at offset %d, since it holds %d to %d; choose another 'scan.startup.mode'",
 				stream, offset, r.start, r.end)
 		}
-		positions = append(positions, Position{Stream: stream, Offset: offset, TopicID: r.topicID, LeaderEpoch: noEpoch})
+		positions = append(positions, r.first(stream, offset))
 	}
 	for _, p := range stored {
 		if err := c.check(p); err != nil {
@@ -257,7 +271,7 @@ func (c *cluster) check(p Position) error {
 
 // Announce commits offsets to the consumer group. They are for lag dashboards: a restart never reads them.
 func (k *kafka) Announce(ctx context.Context, committed []Position) {
-	if k.group == "" || !k.announce {
+	if k.group == "" || !k.announce || k.until != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

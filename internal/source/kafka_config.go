@@ -138,3 +138,6 @@ func (c *KafkaConfig) String() string {
 	}
 	return "Kafka topic " + strings.Join(c.topics, ", ")
 }
+
+// Reads implements Config.
+func (*KafkaConfig) Reads(s Stream) bool { return s.Topic != "" }

@@ -75,7 +75,11 @@ func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Posit
 		if offset < r.start || offset > r.end {
 			return nil, fmt.Errorf("%s cannot move to offset %d, since it holds %d to %d", stream, offset, r.start, r.end)
 		}
-		moved = append(moved, Position{Stream: stream, Offset: offset, TopicID: r.topicID, LeaderEpoch: noEpoch})
+		p := r.first(stream, offset)
+		if at := slices.IndexFunc(stored, p.SameStream); at >= 0 && !r.replaces(stored[at]) {
+			p.Start = min(offset, stored[at].Start)
+		}
+		moved = append(moved, p)
 	}
 	return moved, nil
 }

@@ -23,7 +23,7 @@ const fetchGrowth = 12
 // consumer is one pass over a Kafka source.
 type consumer struct {
 	*kafka
-	client     *kgo.Client
+	fetcher    *kgo.Client
 	partitions map[Stream]*partition
 	bounded    bool
 	handle     func(*Batch) error
@@ -38,13 +38,15 @@ type partition struct {
 
 func (p *partition) done() bool { return p.position.Offset >= p.stop }
 
+func (p *partition) lag() int64 { return max(0, min(p.stop, p.available)-p.position.Offset) }
+
 func (k *kafka) Read(ctx context.Context, from []Position, handle func(*Batch) error) error {
 	cluster, err := k.describe(ctx)
 	if err != nil {
 		return err
 	}
 	end := k.end
-	if end.mode == unbounded && k.runtime.UntilCaughtUp {
+	if k.until != nil || (end.mode == unbounded && k.runtime.UntilCaughtUp) {
 		end.mode = latestOffset
 	}
 	c := &consumer{kafka: k, partitions: map[Stream]*partition{}, bounded: end.mode != unbounded, handle: handle}
@@ -52,10 +54,10 @@ func (k *kafka) Read(ctx context.Context, from []Position, handle func(*Batch) e
 	if err != nil {
 		return err
 	}
-	if c.client, err = kgo.NewClient(k.consumerOptions(cluster.brokers)...); err != nil {
+	if c.fetcher, err = kgo.NewClient(k.consumerOptions(cluster.brokers)...); err != nil {
 		return err
 	}
-	defer c.client.Close()
+	defer c.fetcher.Close()
 	for _, position := range from {
 		r, exists := cluster.partitions[position.Stream]
 		if err := cluster.check(position); err != nil {
@@ -63,6 +65,8 @@ func (k *kafka) Read(ctx context.Context, from []Position, handle func(*Batch) e
 		}
 		switch {
 		case !exists:
+		case k.until != nil:
+			c.add(position, k.until[position.Stream], r)
 		case !c.bounded:
 			c.add(position, math.MaxInt64, r)
 		case k.runtime.UntilCaughtUp:
@@ -101,7 +105,7 @@ func (c *consumer) add(position Position, stop int64, r logRange) {
 	if c.partitions[position.Stream] = p; p.done() {
 		return
 	}
-	c.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{
+	c.fetcher.AddConsumePartitions(map[string]map[int32]kgo.Offset{
 		position.Topic: {position.Partition: kgo.NoResetOffset().At(position.Offset).WithEpoch(position.LeaderEpoch)},
 	})
 }
@@ -109,17 +113,25 @@ func (c *consumer) add(position Position, stop int64, r logRange) {
 func (c *consumer) run(ctx context.Context) error {
 	discovered := time.Now()
 	for c.measure() {
-		pollCtx, cancel := ctx, func() {}
-		discovers := !c.bounded && c.discoverEvery > 0
+		discovers, wait := !c.bounded && c.discoverEvery > 0, time.Duration(math.MaxInt64)
 		if discovers {
-			pollCtx, cancel = context.WithDeadline(ctx, discovered.Add(c.discoverEvery))
+			wait = c.discoverEvery - time.Since(discovered)
 		}
-		fetches := c.client.PollFetches(pollCtx)
+		if c.Lag() > 0 {
+			wait = min(wait, holePatience)
+		}
+		pollCtx, cancel := context.WithTimeout(ctx, wait)
+		fetches := c.fetcher.PollFetches(pollCtx)
 		cancel()
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := c.handleFetches(ctx, fetches); err != nil {
+		empty := fetches.NumRecords() == 0
+		err := c.handleFetches(ctx, fetches)
+		if err == nil && empty {
+			err = c.passHoles(ctx)
+		}
+		if err != nil {
 			return err
 		}
 		if discovers && time.Since(discovered) >= c.discoverEvery {
@@ -136,7 +148,7 @@ func (c *consumer) run(ctx context.Context) error {
 func (c *consumer) measure() bool {
 	lag, more := int64(0), !c.bounded
 	for _, p := range c.partitions {
-		lag += max(0, min(p.stop, p.available)-p.position.Offset)
+		lag += p.lag()
 		more = more || !p.done()
 	}
 	c.lag.Store(lag)
@@ -156,7 +168,7 @@ func (c *consumer) discover(ctx context.Context) error {
 		known := c.partitions[stream]
 		if known == nil {
 			c.runtime.Log.Info("reading a new partition", zap.Stringer("stream", stream))
-			c.add(Position{Stream: stream, Offset: r.start, TopicID: r.topicID, LeaderEpoch: noEpoch}, math.MaxInt64, r)
+			c.add(r.first(stream, r.start), math.MaxInt64, r)
 		} else if known.position.TopicID != r.topicID {
 			return cluster.check(known.position)
 		}
@@ -231,7 +243,7 @@ func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
 		r.Recycle()
 	}
 	if p.position = end; p.done() {
-		c.client.PauseFetchPartitions(map[string][]int32{end.Topic: {end.Partition}})
+		c.fetcher.PauseFetchPartitions(map[string][]int32{end.Topic: {end.Partition}})
 	}
 	return err
 }

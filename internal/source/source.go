@@ -4,7 +4,9 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
@@ -12,6 +14,11 @@ import (
 
 // RecordBytesMax bounds a record of a file. Kafka's brokers bound theirs.
 const RecordBytesMax = 64 << 20
+
+// ErrHistory is in the error of a source that cannot give again all that a table has read.
+var ErrHistory = errors.New("the source no longer holds enough history")
+
+const noLongerRead = "the table has also read a stream that the source no longer names, which can show as differences"
 
 // Stream is one ordered log: a Kafka partition or a file.
 type Stream struct {
@@ -46,6 +53,8 @@ type Position struct {
 	// Offset is the next Kafka offset, or the number of the next line.
 	Offset int64 `json:"offset"`
 
+	// Start is the Kafka offset at which the table began to read.
+	Start   int64  `json:"start,omitempty"`
 	TopicID string `json:"topicId,omitempty"`
 	// LeaderEpoch is that of the record before Offset, or -1. It lets a broker report truncation.
 	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
@@ -53,6 +62,13 @@ type Position struct {
 	// Bytes counts the consumed bytes of a file, and Hash is their xxHash64.
 	Bytes int64  `json:"bytes,omitempty"`
 	Hash  string `json:"hash,omitempty"`
+	// Formerly has a line for each path at which the file was read before it moved.
+	Formerly string `json:"formerly,omitempty"`
+}
+
+// Continues reports whether the position is in a stream, or in a file that had its path.
+func (p Position) Continues(s Stream) bool {
+	return p.Stream == s || (s.Path != "" && strings.Contains("\n"+p.Formerly, "\n"+s.Path+"\n"))
 }
 
 // SameStream reports whether two positions are in one stream.
@@ -84,6 +100,8 @@ type Source interface {
 	// Read calls handle with all that follows the resolved positions, until the source ends, handle fails or ctx is
 	// done. Batches of different streams may be handled at once.
 	Read(ctx context.Context, from []Position, handle func(*Batch) error) error
+	// Rewind is Resolve for reading again what a table has read. Read then ends at those positions.
+	Rewind(ctx context.Context, read []Position) ([]Position, error)
 	// Seek returns the position just before a record that has been read, given any earlier position of its stream.
 	Seek(ctx context.Context, from Position, offset int64) (Position, error)
 	// Lag estimates the records that are there but have not been read. It may be called at any time.
@@ -99,7 +117,9 @@ type Runtime struct {
 	MemoryBytes int64
 	// UntilCaughtUp ends an unbounded source at what it holds when reading starts.
 	UntilCaughtUp bool
-	Log           *zap.Logger
+	// Patient waits for brokers that refuse connections, as they do during a restart.
+	Patient bool
+	Log     *zap.Logger
 }
 
 // Config is a checked connector definition.
@@ -107,6 +127,8 @@ type Config interface {
 	Open(Runtime) (Source, error)
 	// Bounded reports whether the source ends by itself.
 	Bounded() bool
+	// Reads reports whether a stream is of the source's kind: a partition, or a file.
+	Reads(Stream) bool
 	// String says what is read. It holds no secret.
 	String() string
 }

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"syscall"
-
-	"github.com/google/uuid"
+	"time"
 )
 
 // local is a folder on a POSIX file system.
@@ -35,7 +35,7 @@ func (l *local) create(name string) (*localWriter, error) {
 // stage writes data beside name, under a name that readers pass over. It syncs even a hint, since Paimon cannot parse
 // the empty file that a power cut would otherwise leave.
 func (l *local) stage(name string, data []byte) (*localWriter, error) {
-	w, err := l.create(path.Join(path.Dir(name), "."+path.Base(name)+"."+uuid.NewString()+".tmp"))
+	w, err := l.create(temporaryName(name))
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,21 @@ func (l *local) List(_ context.Context, folder string) ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, nil
+}
+
+func (l *local) Walk(_ context.Context, folder string, visit func(name string, modified time.Time)) error {
+	return fs.WalkDir(os.DirFS(l.Location(folder)), ".", func(name string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil && !entry.IsDir() {
+			if info, err = entry.Info(); err == nil {
+				visit(path.Join(folder, name), info.ModTime())
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
 }
 
 func (l *local) MakeFolder(_ context.Context, folder string) error {
@@ -162,3 +177,12 @@ func syncFolder(folder string) error {
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
+
+// IsDiskTrouble reports whether an error comes from a disk that is full, or that takes no more writes.
+func IsDiskTrouble(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EIO}, errno)
+}
+
+// DiskHint is the way out of disk trouble.
+const DiskHint = "make room on that disk, or repair it, and start again; nothing is lost"

@@ -8,8 +8,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"merger/internal/option"
 )
 
 // Store holds immutable files.
@@ -18,14 +24,16 @@ type Store interface {
 	Location(name string) string
 	// Create starts a file whose name nobody else will choose.
 	Create(ctx context.Context, name string) (Writer, error)
-	// Publish makes a whole file appear at once and durably, or fails with fs.ErrExist if the name is taken. After any
-	// other error the file may or may not exist.
+	// Publish makes a whole file appear at once and durably, or fails with fs.ErrExist if the name is taken,
+	// which it may be by a retry of this very call. After any other error the file may or may not exist.
 	Publish(ctx context.Context, name string, data []byte) error
 	// Replace overwrites a hint at once. A crash may undo it.
 	Replace(ctx context.Context, name string, data []byte) error
 	Open(ctx context.Context, name string) (File, error)
 	// List returns the names directly inside a folder. A missing folder is empty.
 	List(ctx context.Context, folder string) ([]string, error)
+	// Walk calls visit with the name of each file in or below a folder, and the time at which it was written.
+	Walk(ctx context.Context, folder string, visit func(name string, modified time.Time)) error
 	// MakeFolder creates a folder, which may exist already.
 	MakeFolder(ctx context.Context, folder string) error
 	// Delete removes a file. A missing file is no error.
@@ -50,13 +58,31 @@ type File interface {
 	Size() int64
 }
 
-// Open returns the store at a path or a file: URL. It touches nothing.
-func Open(location string) (Store, error) {
-	path, err := LocalPath(location)
+// Hint says what Open takes.
+const Hint = "give a local path, file://… or s3://bucket/prefix"
+
+// Open returns the store at a path or a URL. It touches nothing. A fault in the store's options is left in r.
+func Open(location string, r *option.Reader) (Store, error) {
+	if scheme, rest, found := strings.Cut(location, "://"); found && (scheme == "s3" || scheme == "s3a") {
+		return openBucket(rest, r)
+	}
+	root, err := LocalPath(location)
 	if err != nil {
 		return nil, err
 	}
-	return &local{root: path}, nil
+	return &local{root: root}, nil
+}
+
+const temporarySuffix = ".tmp"
+
+// temporaryName returns a name beside another that readers pass over.
+func temporaryName(beside string) string {
+	return path.Join(path.Dir(beside), "."+path.Base(beside)+"."+uuid.NewString()+temporarySuffix)
+}
+
+// IsTemporary reports whether a file is one that a store makes for a moment, and leaves only if it is interrupted.
+func IsTemporary(name string) bool {
+	return strings.HasPrefix(path.Base(name), ".") && strings.HasSuffix(name, temporarySuffix)
 }
 
 // LocalPath returns the absolute path that a path or a file: URL names.

@@ -55,3 +55,15 @@ type Event struct {
 	// Millis is the record's timestamp, if the table needs it.
 	Millis int64
 }
+
+// AppendCells appends the event's values, Cleared ones included.
+func (e *Event) AppendCells(dst []byte) []byte {
+	next := int32(0)
+	for _, column := range e.Given {
+		if v := e.Values[column]; v.Given() {
+			dst = AppendCell(dst, int(column-next), v)
+			next = column + 1
+		}
+	}
+	return dst
+}

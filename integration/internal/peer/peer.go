@@ -1,4 +1,4 @@
-// Package peer drives integration/peer/peer, which runs real Kafka, Flink and Paimon, and builds merger for tests.
+// Package peer drives integration/peer/peer, which runs real Kafka, SeaweedFS, Flink and Paimon, and builds merger for tests.
 package peer
 
 import (
@@ -14,10 +14,6 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Path returns a path below the integration folder.
@@ -67,45 +63,6 @@ func FreePorts() (int, error) {
 		}
 	}
 	return 0, errors.New("there is no free port on loopback")
-}
-
-// Kafka starts a real broker on loopback, with more variables for the script, and waits until it answers.
-func Kafka(ctx context.Context, folder string, env ...string) (address string, stop func(), err error) {
-	port, err := FreePorts()
-	if err != nil {
-		return "", nil, err
-	}
-	broker := Command(ctx, "kafka", folder, strconv.Itoa(port))
-	if broker.Stderr, broker.Env = os.Stderr, append(broker.Environ(), env...); broker.Start() != nil {
-		return "", nil, errors.New("cannot start integration/peer/peer")
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	exited := make(chan struct{})
-	go func() {
-		_ = broker.Wait()
-		cancel()
-		close(exited)
-	}()
-	stop = func() {
-		_ = broker.Process.Kill()
-		<-exited
-	}
-	address = "127.0.0.1:" + strconv.Itoa(port)
-	client, err := kgo.NewClient(kgo.SeedBrokers(address))
-	if err != nil {
-		return "", stop, err
-	}
-	defer client.Close()
-	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		if client.Ping(ctx) != nil {
-			continue
-		}
-		if brokers, err := kadm.NewClient(client).ListBrokers(ctx); err == nil && len(brokers) > 0 {
-			return address, stop, nil
-		}
-	}
-	return "", stop, errors.New("the broker did not come up")
 }
 
 // End is the line after each answer of the peer's tools.

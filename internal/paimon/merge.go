@@ -1,4 +1,4 @@
-package sink
+package paimon
 
 import (
 	"bytes"
@@ -8,17 +8,23 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"merger/internal/paimon"
 	"merger/internal/paimon/datafile"
 	"merger/internal/value"
 )
 
+const (
+	// NoPin is the number of no row.
+	NoPin = -1
+	// cancelCheckRows is how often a merge looks at its context.
+	cancelCheckRows = 4096
+)
+
 // runCursor walks a run's rows that still say something: the visible ones, the -D ones, and the one numbered pinned.
 type runCursor struct {
-	table   *paimon.Table
-	id      paimon.BucketID
-	files   paimon.Run
-	vectors paimon.Vectors
+	table   *Table
+	id      BucketID
+	files   Run
+	vectors Vectors
 	pinned  int64
 
 	reader *datafile.Reader
@@ -62,8 +68,9 @@ func (c *runCursor) close() error {
 	return errors.Join(reader.Err(), reader.Close())
 }
 
-// mergeRuns calls visit, in key order, with each key's newest row that a runCursor yields. Runs come newest first.
-func (s *Sink) mergeRuns(ctx context.Context, id paimon.BucketID, runs []paimon.Run, vectors paimon.Vectors, pinned int64,
+// MergeRuns calls visit, in key order, with each key's newest row that is visible, a -D, or numbered pinned. Runs come
+// newest first.
+func (t *Table) MergeRuns(ctx context.Context, id BucketID, runs []Run, vectors Vectors, pinned int64,
 	visit func(key []byte, row *value.Row, masked bool) error,
 ) error {
 	// A sorted slice beats a heap here: there are few runs, and one of them often stays in front.
@@ -82,7 +89,7 @@ func (s *Sink) mergeRuns(ctx context.Context, id paimon.BucketID, runs []paimon.
 		return err
 	}
 	for _, run := range runs {
-		c := &runCursor{table: s.table, id: id, files: run, vectors: vectors, pinned: pinned}
+		c := &runCursor{table: t, id: id, files: run, vectors: vectors, pinned: pinned}
 		defer c.close() // Only a cursor that another error cut short is still open.
 		if err := advance(c); err != nil {
 			return err

@@ -1,0 +1,113 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"merger/engine/lsm"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/source"
+	"merger/sink"
+)
+
+// Checkpoint is what one commit publishes.
+type Checkpoint struct {
+	Events *lsm.Buffer
+	// Positions holds, by claimed source, the positions that have moved.
+	Positions map[string][]source.Position
+	// Statement, if set, identifies events that a table takes only once.
+	Statement string
+	// Base, if set, is the state that the events were derived from. If their buckets have changed since, the commit
+	// fails with ErrChanged.
+	Base *paimon.State
+	// Replay, if set, numbers the commit among those that apply dead letters. If it is not the next, the letters may have
+	// been applied meanwhile, and the commit fails with ErrChanged.
+	Replay int64
+
+	Tolerance sink.Tolerance
+	// Letters, if set, returns what the commit does to the dead letters, given the events that were set aside. It is
+	// called for each attempt.
+	Letters func([]sink.Rejection) ([]deadletter.Change, error)
+}
+
+// Commit merges a checkpoint's events into the table, and delivers its dead letters. After an error other than
+// ErrChanged or a sink.EventError, the Committer is spent.
+func (c *Committer) Commit(ctx context.Context, cp Checkpoint) error {
+	touched := cp.Events.Buckets()
+	err := c.commitEvents(ctx, touched, func(set *sink.ChangeSet) (*Progress, error) { return c.stage(ctx, cp, touched, set) })
+	if err != nil || cp.Letters == nil {
+		return err
+	}
+	return c.DeliverPending(ctx)
+}
+
+// commitEvents is commit for a stage that adds runs to buckets, which must have room for them.
+func (c *Committer) commitEvents(ctx context.Context, touched []paimon.BucketID, stage stager) error {
+	if err := c.Refresh(ctx); err != nil {
+		return err
+	}
+	for {
+		if err := c.compactAll(ctx, touched, sink.Crowded); err != nil {
+			return err
+		}
+		// Another writer may have used up the room that was just made.
+		if err := c.commit(ctx, paimon.Append, stage); !errors.Is(err, sink.ErrCrowded) {
+			return err
+		}
+		touched = append(c.bucketIDs(nil), touched...)
+	}
+}
+
+func (c *Committer) stage(ctx context.Context, cp Checkpoint, touched []paimon.BucketID, set *sink.ChangeSet) (*Progress, error) {
+	if slices.Contains(c.progress.Statements, cp.Statement) {
+		return nil, nil
+	}
+	if cp.Replay != 0 && cp.Replay != c.progress.Replays+1 {
+		return nil, ErrChanged
+	}
+	for _, id := range touched {
+		if cp.Base != nil && cp.Base.Bucket(id).MaxSequence() != c.state.Bucket(id).MaxSequence() {
+			return nil, ErrChanged
+		}
+	}
+	next, err := c.progress.after(cp)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.sink.Stage(ctx, c.state, cp.Events, cp.Tolerance, set); err != nil {
+		return nil, err
+	}
+	var letters []deadletter.Change
+	if cp.Letters != nil {
+		if letters, err = cp.Letters(set.Rejections()); err != nil {
+			return nil, err
+		}
+	}
+	if len(letters) > 0 {
+		return &next, c.stageOutbox(ctx, letters, &next)
+	}
+	if len(cp.Positions) == 0 && (len(touched) == 0 || cp.Replay != 0) {
+		return nil, nil
+	}
+	return &next, nil
+}
+
+// after returns the progress once a checkpoint is committed.
+func (p Progress) after(cp Checkpoint) (next Progress, err error) {
+	switch next = p.clone(); {
+	case cp.Statement != "":
+		next.Statements = append(next.Statements, cp.Statement)
+	case cp.Replay != 0:
+		next.Replays++
+	case len(cp.Positions) == 0:
+		next.Edits++
+	}
+	for name, moved := range cp.Positions {
+		if next.Sources[name], err = next.Sources[name].advance(moved); err != nil {
+			return next, err
+		}
+	}
+	return next, nil
+}

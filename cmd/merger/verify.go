@@ -1,0 +1,32 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func verifyCommand() *cobra.Command {
+	var flags common
+	var table string
+	var limit uint32
+	command := &cobra.Command{
+		Use:   "verify JOB.sql...",
+		Short: "Recompute a job's tables from its sources, and list what differs",
+		Long: "Read again all that each table has read, merge it in the temporary folder, and list the keys and columns that\n" +
+			"differ. Nothing is written to the warehouse, and the job may be running. A difference is exit status 1.",
+		Example: "  merger verify job.sql\n  merger verify job.sql --table wide --limit 0 --output csv",
+		Args:    needJobFiles,
+		RunE: func(command *cobra.Command, files []string) error {
+			p, plan, err := flags.startJob(command, files)
+			if err != nil {
+				return err
+			}
+			tables, err := jobTables(plan, table)
+			if err != nil {
+				return err
+			}
+			return p.withTemporaryState(func() error { return p.Verify(command.Context(), plan, tables, int64(limit)) })
+		},
+	}
+	flags.register(command, "info")
+	command.Flags().StringVar(&table, "table", "", "only the table of this `name`")
+	command.Flags().Uint32Var(&limit, "limit", 100, "list at most this `number` of differences; 0 lists all")
+	return command
+}

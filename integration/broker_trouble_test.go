@@ -1,0 +1,88 @@
+//go:build interop
+
+package integration
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// testCompacted reads a log with holes in its middle, and with nothing but an emptied batch at its end.
+func testCompacted(k *kafkaLake) {
+	var configs []kadm.AlterConfig
+	for _, pair := range words("cleanup.policy=compact min.cleanable.dirty.ratio=0 delete.retention.ms=0 segment.ms=100 max.compaction.lag.ms=100") {
+		name, text, _ := strings.Cut(pair, "=")
+		configs = append(configs, kadm.AlterConfig{Name: name, Value: &text})
+	}
+	altered, err := k.admin.AlterTopicConfigs(k.Context(), configs, k.topic)
+	k.must(errors.Join(err, altered[0].Err))
+	send := func(key string, n int) {
+		record := amounts(0, n)[0]
+		if record.Key = []byte(key); n == 0 {
+			record.Value = nil
+		}
+		k.send(record)
+	}
+	send("a", 1)
+	k.catchUp("t", earliest, "1")
+	for _, n := range []int{2, 4, 8} {
+		send("b", n)
+	}
+	send("c", 16)
+	send("c", 0)
+	reader := func() (offsets []int64) {
+		client := k.connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{k.topic: {0: kgo.NewOffset().AtStart()}}))
+		defer client.Close()
+		for record := range client.PollFetches(k.Context()).RecordsAll() {
+			offsets = append(offsets, record.Offset)
+		}
+		return offsets
+	}
+	k.eventually("the cleaner", func() bool {
+		time.Sleep(time.Second)
+		return slices.Equal(reader(), []int64{0, 3})
+	})
+	k.catchUp("t", earliest, "9")
+	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, ",0,6,6,0\n") {
+		k.Errorf("the lag is not 0: %s", shown)
+	}
+	verify := k.command("verify", "t.sql")
+	if log, err := verify.CombinedOutput(); err != nil || !strings.Contains(string(log), "the topic is compacted") {
+		k.Errorf("verify: %v\n%s", err, log)
+	}
+}
+
+// TestInteropTruncation cuts the end off a log, as an unclean election does, with one job running and one stopped.
+func TestInteropTruncation(t *testing.T) {
+	t.Parallel()
+	broker := startBroker(t)
+	k := newKafkaLake(t, broker.Address, "cut")
+	k.send(amounts(0, 1)...)
+	segment := filepath.Join(broker.Folder, "log", "cut-0", "00000000000000000000.log")
+	first, err := os.Stat(segment)
+	k.must(err)
+	k.send(amounts(0, 2, 4)...)
+	k.catchUp("stopped", earliest, "7")
+	r := k.start("run", k.job("t", earliest))
+	k.awaitSum("7")
+
+	broker.Kill()
+	k.must(errors.Join(os.Truncate(segment, first.Size()), broker.Start(t.Context())))
+	k.failed(r.wait(), 1, "partition 0 was truncated", "offsets 1 to 2")
+	k.fails(1, words("run stopped.sql"), "partition 0 was truncated", "offsets 1 to 2")
+
+	// Once the log has grown past the position again, only the leader's epoch tells.
+	k.must(k.connect().ProduceSync(t.Context(), amounts(0, 8, 16, 32)...).FirstErr())
+	k.fails(1, words("run stopped.sql --until-caught-up"), "partition 0 was truncated", "offsets 1 to 2", "--reset 'partition:0,offset:1'")
+	k.expect("SELECT n FROM stopped", "7")
+	k.merger(words("offsets stopped.sql --reset partition:0,offset:1")...)
+	k.catchUp("stopped", earliest, "63")
+}

@@ -1,0 +1,250 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/pipeline"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+const (
+	tableFolder = "default.db/t"
+	keys        = 7
+	// statements names the INSERTs of values, as if they were a source.
+	statements = "insert"
+)
+
+var sources = []string{"a", "b"}
+
+const jobSQL = `CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED, records BIGINT, weight BIGINT, poison BIGINT) WITH (
+	'merge-engine' = 'aggregation', 'fields.records.aggregate-function' = 'sum', 'fields.weight.aggregate-function' = 'sum',
+	'fields.poison.aggregate-function' = 'max', 'file.compression' = 'none', 'bucket' = '%d', 'num-sorted-run.compaction-trigger' = '%d',
+	'snapshot.num-retained.min' = '%d', 'snapshot.num-retained.max' = '%[3]d', 'merger.orphan-age' = '%d s');
+CREATE TABLE a (id BIGINT, weight BIGINT) WITH ('connector' = 'filesystem', 'path' = '/a', 'format' = 'json');
+CREATE TABLE b LIKE a;
+INSERT INTO t (id, records, weight) SELECT id, 1, weight FROM a UNION ALL SELECT id, 1, weight FROM b`
+
+func itoa(n int64) string { return strconv.FormatInt(n, 10) }
+
+// record is what a source has at an offset. Its weight is random, so that no two mistakes cancel out in a sum.
+type record struct {
+	deadletter.ID
+	key, weight int64
+	// fails is where it does. One that fails to decode succeeds when it is replayed, and one that fails to merge never does.
+	fails deadletter.Stage
+}
+
+func recordAt(name string, offset int64) record {
+	hash := xxhash.Sum64String(name + itoa(offset))
+	r := record{ID: deadletter.ID{Source: name, Stream: source.Stream{Path: "/" + name}, Offset: offset}, key: int64(hash % keys), weight: int64(hash >> 24)}
+	if name != statements {
+		r.fails = map[uint64]deadletter.Stage{0: deadletter.Decode, 1: deadletter.Decode, 2: deadletter.Merge}[hash>>8%20]
+	}
+	return r
+}
+
+func recordsOf(c *commit) (records []record) {
+	for _, name := range sources {
+		for offset := range offsetOf(c.progress, name) {
+			records = append(records, recordAt(name, offset))
+		}
+	}
+	for _, statement := range c.progress.Statements {
+		n, _ := strconv.ParseInt(statement, 10, 64)
+		records = append(records, recordAt(statements, n))
+	}
+	return records
+}
+
+// totals returns each key's count and sum if every record of a snapshot was applied once, or is a dead letter.
+func totals(c *commit) map[int64][2]int64 {
+	want := map[int64][2]int64{}
+	for _, r := range recordsOf(c) {
+		if r.fails == "" || c.replayed[r.ID] {
+			want[r.key] = [2]int64{want[r.key][0] + 1, want[r.key][1] + r.weight}
+		}
+	}
+	return want
+}
+
+// actor is a process with the table open.
+type actor struct {
+	*process
+	*run
+	plan    *catalog.Table
+	options pipeline.Options
+}
+
+// explained holds a part of each error with which a process may end. Any other is a failure, as is any in a quiet world.
+var explained = []string{
+	errCrashed.Error(), errFault.Error(), checkpoint.ErrFenced.Error(), "cannot tell whether",
+	"rolled back", "has just expired", "changed while they were read",
+}
+
+// act starts a process with a state directory that nobody is using. It may be empty, or behind by any amount.
+func (r *run) act(role string, work func(*actor) error) {
+	r.world.spawn(role, func(p *process) {
+		slot := r.world.random.IntN(3)
+		for r.busy[slot] {
+			slot++
+		}
+		r.busy[slot] = true
+		defer delete(r.busy, slot)
+		a := &actor{process: p, run: r, options: pipeline.Options{
+			StateFolder: filepath.Join(r.folder, strconv.Itoa(slot)), MemoryBytes: 16 << 20, Log: zap.NewNop(), Clock: p,
+		}}
+		if p.faultRate > 0 && p.random.IntN(8) == 0 {
+			p.count(wipe)
+			p.check(os.RemoveAll(a.options.StateFolder))
+		}
+		like := r.job.Tables[0]
+		var err error
+		if a.plan, err = catalog.NewTable("t", catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}, like.Schema); err == nil {
+			err = work(a)
+		}
+		p.log("%s ends: %v", p.name, err)
+		if err != nil && (r.quiet || !slices.ContainsFunc(explained, func(part string) bool { return strings.Contains(err.Error(), part) })) {
+			p.fail("%s ends with: %w", p.name, err)
+		}
+	})
+}
+
+func (a *actor) withTable(work func(context.Context, *pipeline.Table) error) error {
+	t, err := pipeline.OpenTable(context.Background(), a.plan, a.options, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(context.Background(), t), t.Close())
+}
+
+// commit checks that a commit which is reported is part of the table's history.
+func (a *actor) commit(ctx context.Context, t *pipeline.Table, cp checkpoint.Checkpoint, records []record) error {
+	collector := pipeline.NewCollector(a.plan)
+	var letters []deadletter.Change
+	for _, r := range records {
+		e := value.Event{Values: []value.Value{value.Int(r.key), value.Int(1), value.Int(r.weight), {}}, Given: []int32{0, 1, 2, 3}}
+		switch e.Origin.Offset = r.Offset; r.fails {
+		case deadletter.Decode:
+			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
+			letters = append(letters, deadletter.Change{Letter: deadletter.OfRecord(r.ID, line, r.fails, errFault)})
+			continue
+		case deadletter.Merge:
+			// The first of its two events fits, and must be taken back.
+			collector.Add(&e)
+			e.Kind, e.Values[3] = value.Delete, value.Int(1)
+		}
+		collector.Add(&e)
+	}
+	cp.Events, cp.Tolerance = &lsm.Buffer{}, sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100}
+	defer cp.Events.Release()
+	collector.Drain(cp.Events)
+	cp.Letters = func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+		changes := slices.Clone(letters)
+		for _, r := range rejected {
+			id := recordAt(records[0].Source, r.Origin.Offset).ID
+			changes = append(changes, deadletter.Change{Letter: deadletter.OfEvents(id, a.plan.Schema, r.Events, r.Err)})
+		}
+		return changes, nil
+	}
+	err := t.Commit(ctx, cp)
+	if s := t.State().Snapshot; err == nil && !a.process.real[s.UUID] {
+		a.process.fail("%s believes that it has committed snapshot %d, which was never the table's", a.name, s.ID)
+	}
+	return err
+}
+
+// follow is a job on one source, for a number of checkpoints.
+func follow(name string, checkpoints int) func(*actor) error {
+	return func(a *actor) error {
+		return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+			position := source.Position{Stream: recordAt(name, 0).Stream}
+			err := t.Claim(ctx, func(p checkpoint.Progress) (map[string][]source.Position, error) {
+				position.Offset = offsetOf(p, name)
+				return map[string][]source.Position{name: {position}}, nil
+			})
+			for i := 0; err == nil && i < checkpoints; i++ {
+				var records []record
+				for range 1 + a.process.random.IntN(4) {
+					records = append(records, recordAt(name, position.Offset))
+					position.Offset++
+				}
+				if err = a.commit(ctx, t, checkpoint.Checkpoint{Positions: map[string][]source.Position{name: {position}}}, records); err == nil {
+					err = t.Maintain(ctx)
+				}
+				a.yield()
+			}
+			return err
+		})
+	}
+}
+
+// insert applies one of a few statements, which may have been applied already.
+func insert(a *actor) error {
+	n := a.process.random.Int64N(6)
+	return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+		return a.commit(ctx, t, checkpoint.Checkpoint{Statement: itoa(n)}, []record{recordAt(statements, n)})
+	})
+}
+
+func maintain(a *actor) error {
+	return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+		if err := t.Compact(ctx, sink.Full, nil); err != nil {
+			return err
+		}
+		orphans, err := a.plan.Orphans(ctx, a.Now())
+		if err == nil {
+			_, err = t.RemoveOrphans(ctx, orphans)
+		}
+		if err == nil {
+			_, err = t.Expire(ctx, paimon.Retention{Min: 1, Max: 1 + a.process.random.Int64N(6)})
+		}
+		if errors.Is(err, fs.ErrNotExist) && !a.quiet {
+			return nil // What it was reading has expired.
+		}
+		return err
+	})
+}
+
+func replay(a *actor) error {
+	plan := &config.Job{Tables: []*catalog.Table{a.plan}}
+	for _, s := range a.job.Sources {
+		feed := *s.Feeds[0]
+		feed.Table = a.plan
+		plan.Sources = append(plan.Sources, &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}})
+	}
+	job, err := pipeline.Open(plan, a.options)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	_, err = job.Replay(context.Background(), a.plan)
+	return err
+}
+
+func rollBack(a *actor) error {
+	history := a.process.histories[tableFolder]
+	if len(history) == 0 {
+		return nil
+	}
+	id := history[a.process.random.IntN(len(history))].ID
+	return pipeline.Rollback(context.Background(), a.plan, id, a.options)
+}

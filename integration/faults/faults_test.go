@@ -1,0 +1,187 @@
+// Package faults runs the real commit protocol and sink, as several processes, on a store in memory that fails them.
+package faults
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"merger/config"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/sql"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	faultsMin = flag.Int("faults", 5000, "run seeds until this many faults have been met")
+	traced    = flag.Bool("trace", false, "print every request of a seed that fails")
+)
+
+// requestsPerSeed makes a history of some dozens of commits.
+const requestsPerSeed = 5000
+
+func TestFaults(t *testing.T) {
+	defer uuid.SetRand(nil)
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var faults [faultKinds]int
+	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(t.TempDir(), "run")
+	for ; total < *faultsMin; seed++ {
+		w := &world{
+			random: rand.New(rand.NewPCG(seed, 5)), files: map[string]*file{}, now: time.Now(), faults: &faults, yielded: make(chan struct{}),
+			ledger: &ledger{histories: map[string][]*commit{}, real: map[string]bool{}, byID: map[string]*commit{}, commits: &commits},
+		}
+		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
+		if (&run{world: w, folder: folder, busy: map[int]bool{}}).simulate(); w.failure != nil {
+			t.Fatalf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
+		}
+		total = 0
+		for _, count := range faults[none+1:] {
+			total += count
+		}
+	}
+	var kinds []string
+	for f := none + 1; f < faultKinds; f++ {
+		kinds = append(kinds, fmt.Sprint(faultNames[f], " ", faults[f]))
+	}
+	t.Logf("%d seeds, %d audited commits, %d faults: %s", seed-*firstSeed, commits, total, strings.Join(kinds, ", "))
+}
+
+// run is one seed.
+type run struct {
+	world  *world
+	folder string
+	job    *config.Job
+	// busy marks the state directories that are in use.
+	busy map[int]bool
+	// quiet is set once faults have ended and one process runs at a time.
+	quiet bool
+}
+
+func (r *run) simulate() {
+	w := r.world
+	if !w.check(os.RemoveAll(r.folder)) || !w.check(r.create()) {
+		return
+	}
+	w.faultRate = []float64{0.02, 0.06, 0.15}[w.random.IntN(3)]
+	crowd, rollsBack := 2+w.random.IntN(3), w.random.IntN(4) == 0
+	for w.requests < requestsPerSeed && w.failure == nil {
+		// Others go on while some are frozen.
+		awake := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.thaws > w.requests+100 })
+		if len(awake) < crowd && len(w.processes) < 2*crowd {
+			r.startOne(rollsBack)
+		}
+		w.step()
+	}
+	w.faultRate = 0
+	r.drain()
+	for _, effect := range w.late {
+		_ = effect()
+	}
+	w.late, r.quiet = nil, true
+	r.recover()
+}
+
+func (r *run) create() error {
+	w := r.world
+	pick := func(choices ...int) int { return choices[w.random.IntN(len(choices))] }
+	statements, err := sql.Parse("job.sql", fmt.Sprintf(jobSQL, pick(1, 2, 3), pick(2, 4), pick(1, 2, 3, 8), pick(0, 1, 3600)), nil)
+	if err != nil {
+		return err
+	}
+	session, err := config.NewSession(filepath.Join(r.folder, "unwritten"), nil)
+	if err != nil {
+		return err
+	}
+	plan, err := session.Plan(context.Background(), statements)
+	if err != nil {
+		return err
+	}
+	r.job = plan.Job
+	return paimon.WriteSchema(context.Background(), &store{world: w}, tableFolder, r.job.Tables[0].Schema)
+}
+
+// startOne mostly starts the job of a source that has none. A second job on a source makes a zombie of the first.
+func (r *run) startOne(rollsBack bool) {
+	w := r.world
+	name := sources[w.random.IntN(len(sources))]
+	running := func(role string) bool {
+		return slices.ContainsFunc(w.processes, func(p *process) bool { return strings.HasPrefix(p.name, role+"-") })
+	}
+	switch draw := w.random.IntN(20); {
+	case rollsBack && draw < 2:
+		r.act("rollback", rollBack)
+	case !running(name), draw < 6:
+		r.act(name, follow(name, 3+w.random.IntN(20)))
+	case draw < 10:
+		r.act("insert", insert)
+	case draw < 15:
+		r.act("replay", replay)
+	default:
+		r.act("maintain", maintain)
+	}
+}
+
+func (r *run) drain() {
+	for limit := r.world.requests + 100*requestsPerSeed; len(r.world.processes) > 0; r.world.step() {
+		if r.world.requests > limit {
+			r.world.fail("processes keep each other from ending")
+			return
+		}
+	}
+}
+
+// recover checks that whatever the faults have left, each kind of process succeeds, and each bad record is one letter.
+func (r *run) recover() {
+	w := r.world
+	alone := func(work func(*actor) error) {
+		if w.failure == nil {
+			r.act("last", work)
+			r.drain()
+		}
+	}
+	for _, name := range sources {
+		alone(follow(name, 1))
+	}
+	r.auditLetters(false)
+	alone(replay)
+	alone(maintain)
+	r.auditLetters(true)
+}
+
+func (r *run) auditLetters(allReplayed bool) {
+	w := r.world
+	var got, want []string
+	head := w.head(tableFolder)
+	for _, record := range recordsOf(head) {
+		if record.fails == deadletter.Merge || (record.fails != "" && !head.replayed[record.ID] && !allReplayed) {
+			want = append(want, fmt.Sprint(record.Source, record.Offset, " ", record.fails))
+		}
+	}
+	const folder = tableFolder + deadletter.Suffix
+	if len(w.histories[folder]) > 0 {
+		letters, err := paimon.Open(context.Background(), &store{world: w}, folder)
+		if !w.check(err) {
+			return
+		}
+		for _, row := range w.read(letters, w.head(folder)) {
+			letter, err := deadletter.FromRow(row)
+			w.check(err)
+			got = append(got, fmt.Sprint(letter.Source, letter.Offset, " ", letter.Stage))
+		}
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		w.fail("the dead letters are\n%v, and the bad records\n%v", got, want)
+	}
+}

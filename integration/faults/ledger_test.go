@@ -1,0 +1,171 @@
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"merger/checkpoint"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/value"
+)
+
+// ledger watches every change of the store, and so knows each table's true history.
+type ledger struct {
+	// histories holds the retained snapshots of each table's folder, oldest first.
+	histories map[string][]*commit
+	// real holds, by uuid, every snapshot that was ever its table's newest, and byID those of the main table.
+	real    map[string]bool
+	byID    map[string]*commit
+	commits *int
+}
+
+// commit is a snapshot that has followed its table's newest.
+type commit struct {
+	*paimon.Snapshot
+	needs    map[string]bool
+	progress checkpoint.Progress
+	// owners holds the process that has claimed each source last.
+	owners   map[string]*process
+	replayed map[deadletter.ID]bool
+}
+
+func (l *ledger) head(folder string) *commit {
+	if history := l.histories[folder]; len(history) > 0 {
+		return history[len(history)-1]
+	}
+	return &commit{Snapshot: &paimon.Snapshot{}, owners: map[string]*process{}, replayed: map[deadletter.ID]bool{}}
+}
+
+func snapshotFolder(name string) (string, bool) {
+	return path.Dir(path.Dir(name)), strings.HasPrefix(path.Base(name), "snapshot-")
+}
+
+func (w *world) check(err error) bool {
+	if err != nil {
+		w.fail("the audit cannot read the table: %w", err)
+	}
+	return err == nil
+}
+
+// created audits a snapshot at the moment at which it appears.
+func (w *world) created(p *process, name string, data []byte) {
+	folder, is := snapshotFolder(name)
+	s, parent := &paimon.Snapshot{}, w.head(folder)
+	if !is || !w.check(json.Unmarshal(data, s)) || s.Parent() != parent.UUID {
+		return
+	}
+	w.log("commit %s: %s %.8s %s", name, s.CommitKind, s.UUID, s.Properties)
+	c := &commit{Snapshot: s, needs: map[string]bool{}, owners: maps.Clone(parent.owners), replayed: maps.Clone(parent.replayed)}
+	w.histories[folder], w.real[s.UUID] = append(w.histories[folder], c), true
+	*w.commits++
+	table, err := paimon.Open(context.Background(), &store{world: w, opened: c.needs}, folder)
+	if !w.check(err) {
+		return
+	}
+	rows := w.read(table, c)
+	if folder != tableFolder {
+		return
+	}
+	if c.progress, err = checkpoint.ReadProgress(table, s); !w.check(err) {
+		return
+	}
+	w.byID[itoa(s.ID)] = c
+	if _, id, _ := strings.Cut(s.Epoch(), ":"); s.Epoch() == parent.Epoch() {
+		w.auditOwners(p, parent, c)
+	} else if c.replayed, c.owners = w.byID[id].replayed, map[string]*process{}; !reflect.DeepEqual(c.progress.Sources, w.byID[id].progress.Sources) {
+		w.fail("the rollback in snapshot %d lacks the positions of snapshot %s", s.ID, id)
+	}
+	if s.Outbox() != "" {
+		changes, err := paimon.ReadOutbox(context.Background(), table, s.Outbox(), deadletter.Parse)
+		if w.check(err); s.Outbox() != parent.Outbox() && s.Epoch() == parent.Epoch() {
+			w.auditReplay(c, changes)
+		}
+	}
+	got := map[int64][2]int64{}
+	for _, row := range rows {
+		got[row[0].N] = [2]int64{row[1].N, row[2].N}
+	}
+	if want := totals(c); len(got) != len(rows) || !maps.Equal(got, want) {
+		w.fail("snapshot %d has %d rows with the counts and sums\n%v, but its positions make\n%v", s.ID, len(rows), got, want)
+	}
+}
+
+// read returns a snapshot's rows, and notes every file that it needs.
+func (w *world) read(table *paimon.Table, c *commit) (rows [][]value.Value) {
+	ctx := context.Background()
+	state, err := table.Load(ctx, c.Snapshot)
+	if !w.check(err) {
+		return nil
+	}
+	for _, bucket := range state.Buckets() {
+		folder, err := table.BucketFolder(bucket.ID)
+		w.check(err)
+		for _, f := range bucket.Files {
+			_, err := table.Store.Open(ctx, path.Join(table.Folder, folder, f.Name))
+			w.check(err)
+		}
+	}
+	w.check(table.Scan(ctx, state, nil, func(row []value.Value) error {
+		rows = append(rows, value.CloneAll(row))
+		return nil
+	}))
+	return rows
+}
+
+func offsetOf(p checkpoint.Progress, name string) (offset int64) {
+	for _, position := range p.Sources[name].Positions {
+		offset = position.Offset
+	}
+	return offset
+}
+
+func (w *world) auditOwners(p *process, parent, c *commit) {
+	for name, s := range c.progress.Sources {
+		if s.Owner != parent.progress.Sources[name].Owner {
+			c.owners[name] = p
+		}
+		if before, now := offsetOf(parent.progress, name), offsetOf(c.progress, name); now < before || (now > before && c.owners[name] != p) {
+			w.fail("in snapshot %d, %s moves the source %s from %d to %d, which goes back or is not its own", c.ID, p.name, name, before, now)
+		}
+	}
+}
+
+func (w *world) auditReplay(c *commit, changes []deadletter.Change) {
+	for i, change := range changes {
+		rewritten := i+1 < len(changes) && changes[i+1].ID == change.ID
+		if !change.Removed || rewritten {
+			continue
+		}
+		if c.replayed[change.ID] || change.Offset >= offsetOf(c.progress, change.Source) {
+			w.fail("snapshot %d replays %v, which is no dead letter there", c.ID, change.ID)
+		}
+		c.replayed[change.ID] = true
+	}
+}
+
+// deleted audits that every retained snapshot stays readable, and that they go oldest first.
+func (w *world) deleted(name string) {
+	for folder, history := range w.histories {
+		for _, c := range history {
+			if c.needs[name] {
+				w.fail("%s was deleted, but snapshot %d of %s needs it", name, c.ID, folder)
+			}
+		}
+	}
+	folder, is := snapshotFolder(name)
+	history := w.histories[folder]
+	at := slices.IndexFunc(history, func(c *commit) bool { return path.Base(name) == "snapshot-"+itoa(c.ID) })
+	if !is || at < 0 {
+		return
+	}
+	if w.log("removed %s", name); len(history) == 1 || at > 0 {
+		w.fail("%s was deleted, and is not the oldest of several", name)
+	}
+	w.histories[folder] = slices.Delete(history, at, at+1)
+}

@@ -1,0 +1,149 @@
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+type fault uint8
+
+const (
+	none fault = iota
+	freeze
+	wipe
+	crashBefore
+	refusal
+	// The rest happen only to writes.
+	crashAfter
+	lostReply
+	// retry is a lost reply after which the client sends the request again.
+	retry
+	// lateArrival is a request that the client gives up on, and that takes effect later.
+	lateArrival
+	faultKinds
+)
+
+var faultNames = [faultKinds]string{"", "freeze", "state wipe", "crash before", "refusal", "crash after", "lost reply", "retry", "late arrival"}
+
+// faultDeck has each fault as often as it is drawn.
+var faultDeck = slices.Concat(slices.Repeat([]fault{freeze}, 30), slices.Repeat([]fault{retry}, 10),
+	[]fault{crashBefore, crashAfter, crashAfter, refusal, lostReply, lateArrival})
+
+// world is a store, and processes of which one runs at a time. They change places only at requests to the store, so a
+// seed decides everything.
+type world struct {
+	random *rand.Rand
+	files  map[string]*file
+	now    time.Time
+	// faultRate is the chance of a fault at a request of weight 1.
+	faultRate float64
+	faults    *[faultKinds]int
+	late      []func() error
+
+	processes []*process
+	started   int
+	requests  int
+	yielded   chan struct{}
+
+	*ledger
+	failure error
+	trace   []string
+}
+
+type process struct {
+	*world
+	name   string
+	resume chan struct{}
+	// thaws is the number of requests at which the process may go on.
+	thaws          int
+	crashed, ended bool
+}
+
+func (w *world) fail(format string, args ...any) {
+	if w.failure == nil {
+		w.failure = fmt.Errorf(format, args...)
+	}
+}
+
+func (w *world) count(f fault) { w.faults[f]++ }
+
+func (w *world) log(format string, args ...any) {
+	if *traced && w.failure == nil {
+		w.trace = append(w.trace, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) note(p *process, f fault, writes bool, name string) {
+	if *traced {
+		w.log("%s: %s %s %s", p.name, map[bool]string{false: "read", true: "WRITE"}[writes], name, faultNames[f])
+	}
+}
+
+func (w *world) spawn(role string, work func(*process)) {
+	w.started++
+	p := &process{world: w, name: fmt.Sprint(role, "-", w.started), resume: make(chan struct{})}
+	w.processes = append(w.processes, p)
+	go func() {
+		<-p.resume
+		work(p)
+		p.ended = true
+		w.yielded <- struct{}{}
+	}()
+}
+
+// step lets one process run until it yields.
+func (w *world) step() {
+	if len(w.late) > 0 && w.random.IntN(40) == 0 {
+		w.log("a late request arrives")
+		_ = w.late[0]()
+		w.late = w.late[1:]
+	}
+	awake := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.thaws > w.requests })
+	if len(awake) == 0 {
+		w.requests += 50
+		return
+	}
+	awake[w.random.IntN(len(awake))].resume <- struct{}{}
+	<-w.yielded
+	w.processes = slices.DeleteFunc(w.processes, func(p *process) bool { return p.ended })
+}
+
+func (p *process) yield() {
+	if !p.crashed {
+		p.yielded <- struct{}{}
+		<-p.resume
+	}
+}
+
+// meet returns the fault of the next request. A freeze is over when it returns.
+func (p *process) meet(weight int) fault {
+	if p.crashed {
+		return none
+	}
+	p.requests++
+	p.now = p.now.Add(time.Millisecond)
+	if p.random.Float64() >= p.faultRate*float64(weight) {
+		if p.random.IntN(30) == 0 {
+			p.yield()
+		}
+		return none
+	}
+	f := faultDeck[p.random.IntN(len(faultDeck))]
+	if f != freeze {
+		return f
+	}
+	// Most freezes let a few requests of others through, and some outlast the table's whole history.
+	p.count(freeze)
+	p.thaws = p.requests + p.random.IntN(1<<(p.random.IntN(4)*p.random.IntN(5)))
+	p.yield()
+	return none
+}
+
+func (p *process) Now() time.Time { return p.now }
+
+func (p *process) Sleep(d time.Duration) {
+	p.now, p.thaws = p.now.Add(d), p.requests+20
+	p.yield()
+}

@@ -1,0 +1,93 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// startMax is how long a server may take to answer on a busy machine.
+const startMax = 5 * time.Minute
+
+// Server is a real server on loopback.
+type Server struct {
+	Address, Folder string
+
+	args, env []string
+	answers   func(context.Context) bool
+	// Kill ends the server at once. Start then brings it back, with its data.
+	Kill func()
+}
+
+// Start starts the server, and waits until it answers.
+func (s *Server) Start(ctx context.Context) error {
+	command := Command(ctx, s.args...)
+	if command.Stderr, command.Env = os.Stderr, append(command.Environ(), s.env...); command.Start() != nil {
+		return errors.New("cannot start integration/peer/peer")
+	}
+	ctx, cancel := context.WithTimeout(ctx, startMax)
+	defer cancel()
+	exited := make(chan struct{})
+	go func() {
+		_ = command.Wait()
+		cancel()
+		close(exited)
+	}()
+	s.Kill = func() {
+		_ = command.Process.Kill()
+		<-exited
+	}
+	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		if s.answers(ctx) {
+			return nil
+		}
+	}
+	s.Kill()
+	return fmt.Errorf("peer %s did not come up", s.args[0])
+}
+
+// Kafka starts a broker, with more variables for the script.
+func Kafka(ctx context.Context, folder string, env ...string) (*Server, error) {
+	port, err := FreePorts()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"kafka", folder, strconv.Itoa(port)}, env: env}
+	s.answers = func(ctx context.Context) bool {
+		client, err := kgo.NewClient(kgo.SeedBrokers(s.Address))
+		if err != nil {
+			return false
+		}
+		defer client.Close()
+		if client.Ping(ctx) != nil {
+			return false
+		}
+		brokers, err := kadm.NewClient(client).ListBrokers(ctx)
+		return err == nil && len(brokers) > 0
+	}
+	return s, s.Start(ctx)
+}
+
+// SeaweedFS starts an S3 server that takes one login. It is up once answers says so.
+func SeaweedFS(ctx context.Context, folder, accessKey, secretKey string, answers func(ctx context.Context, address string) bool) (*Server, error) {
+	s := &Server{Folder: folder, args: []string{"s3", folder}, env: []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey}}
+	for len(s.args) < 6 {
+		port, err := FreePorts()
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(s.args, strconv.Itoa(port)) {
+			s.args = append(s.args, strconv.Itoa(port))
+		}
+	}
+	s.Address = "127.0.0.1:" + s.args[2]
+	s.answers = func(ctx context.Context) bool { return answers(ctx, s.Address) }
+	return s, s.Start(ctx)
+}

@@ -1,0 +1,227 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"merger/internal/option"
+	"merger/internal/storage"
+)
+
+const (
+	bucketName = "lake"
+	accessKey  = "AKIAMERGERTEST"
+)
+
+// s3Lake is a lake whose warehouse is a prefix in a bucket, behind a proxy.
+type s3Lake struct {
+	*lake
+	*proxy
+	server string
+	// store reaches the warehouse without the proxy.
+	store storage.Store
+}
+
+func openS3(endpoint, location string) (storage.Store, error) {
+	r := option.NewReader(map[string]string{"s3.endpoint": endpoint, "s3.access-key": accessKey, "s3.secret-key": password})
+	store, err := storage.Open(location, r)
+	return store, errors.Join(err, r.Err())
+}
+
+func onS3(l *lake, server, prefix string) *s3Lake {
+	s := &s3Lake{lake: l, proxy: newProxy(l.T, server), server: server}
+	l.warehouse = "s3://" + bucketName + "/" + prefix
+	l.env = append(l.env, "WAREHOUSE="+l.warehouse, "AWS_ENDPOINT_URL="+s.URL, "AWS_ACCESS_KEY_ID="+accessKey, "AWS_SECRET_ACCESS_KEY="+password)
+	var err error
+	s.store, err = openS3("http://"+server, l.warehouse)
+	l.must(err)
+	return s
+}
+
+// download copies the warehouse to a folder.
+func (s *s3Lake) download() string {
+	folder := s.TempDir()
+	s.must(s.store.Walk(s.Context(), ".", func(name string, _ time.Time) {
+		data, err := storage.ReadFile(s.Context(), s.store, name)
+		s.must(errors.Join(err, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o777), os.WriteFile(filepath.Join(folder, name), data, 0o666)))
+	}))
+	return folder
+}
+
+// s3Tests run on a fake, and in the interop suite on SeaweedFS.
+var s3Tests = map[string]func(*s3Lake){
+	"faults": testS3Faults, "lost-reply": testS3LostReply, "race": func(s *s3Lake) { testRace(s.lake, s.store) },
+	"multipart": testS3Multipart, "pages": testS3Pages, "options": testS3Options,
+}
+
+func runS3Tests(t *testing.T, server string) {
+	for name, test := range s3Tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(onS3(newLake(t), server, name))
+		})
+	}
+}
+
+func TestS3(t *testing.T) {
+	t.Parallel()
+	backend := s3mem.New()
+	if err := backend.CreateBucket(bucketName); err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(gofakes3.New(backend).Server())
+	t.Cleanup(server.Close)
+	runS3Tests(t, server.Listener.Addr().String())
+	t.Run("probe", func(t *testing.T) {
+		s := onS3(newLake(t), server.Listener.Addr().String(), "probe")
+		s.set(func(*http.Request) string { return unconditional })
+		s.fails(1, []string{"sql", sumTable("t")}, "lets two writers create the same object", "If-None-Match")
+		s.expect("SHOW TABLES", "")
+	})
+}
+
+func TestRaceOnALocalDisk(t *testing.T) {
+	l := newLake(t)
+	store, err := storage.Open(l.warehouse, nil)
+	l.must(err)
+	testRace(l, store)
+}
+
+func testRace(l *lake, store storage.Store) {
+	for round := range 30 {
+		name := fmt.Sprint("snapshot/snapshot-", round)
+		var winners []string
+		var mu sync.Mutex
+		var racers sync.WaitGroup
+		for racer := range 6 {
+			racers.Go(func() {
+				err := store.Publish(l.Context(), name, fmt.Append(nil, racer))
+				if mu.Lock(); err == nil {
+					winners = append(winners, fmt.Sprint(racer))
+				} else if !errors.Is(err, fs.ErrExist) {
+					l.Error(err)
+				}
+				mu.Unlock()
+			})
+		}
+		racers.Wait()
+		if data, err := storage.ReadFile(l.Context(), store, name); len(winners) != 1 || winners[0] != string(data) {
+			l.Fatalf("%v have won, and the file holds %s, %v", winners, data, err)
+		}
+	}
+}
+
+func testS3Faults(s *s3Lake) {
+	s.trouble(0.15)
+	job := s.fileJob("", deadLetter, "n")
+	for round := 1; round <= 3; round++ {
+		s.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":2,"n":2}`, `{`)
+		s.merger("run", job)
+		s.must(os.RemoveAll(s.state))
+	}
+	s.sql("UPDATE t SET n = n * 10 WHERE id = 2; CALL sys.compact('default.t'); CALL sys.expire_snapshots('default.t', 1)")
+	s.expect("SELECT n FROM t ORDER BY id", "3 60")
+	s.expect("SELECT `offset` FROM t_dead_letters ORDER BY 1", "3 6 9")
+	s.sql("DROP TABLE t")
+	s.expect("SHOW TABLES", "")
+	if met := s.faults(); len(met) != 7 {
+		s.Errorf("the proxy has not made every fault: %v", met)
+	}
+}
+
+// testS3LostReply has every snapshot's first reply dropped, so that its retry is told that it exists.
+func testS3LostReply(s *s3Lake) {
+	seen := map[string]bool{}
+	s.set(func(r *http.Request) (fault string) {
+		if r.Header.Get("If-None-Match") != "" && !seen[r.URL.Path] {
+			seen[r.URL.Path], fault = true, droppedReply
+		}
+		return fault
+	})
+	s.appendLines("events.jsonl", `{"id":1,"n":1}`)
+	s.merger("run", s.fileJob("", "", "n"))
+	s.sql("INSERT INTO t VALUES (1, 2)")
+	s.expect("SELECT n FROM t", "3")
+	s.expect("SELECT COUNT(*) FROM `t$snapshots`", "3")
+}
+
+func testS3Multipart(s *s3Lake) {
+	var parts, completions atomic.Int32
+	s.set(func(r *http.Request) string {
+		switch query := r.URL.Query(); {
+		case query.Has("partNumber") && parts.Add(1) == 2:
+			return slowDown
+		case r.Method == http.MethodPost && query.Has("uploadId") && completions.Add(1) == 1:
+			return droppedReply
+		}
+		return ""
+	})
+	store, err := openS3(s.URL, s.warehouse)
+	s.must(err)
+	data := make([]byte, 20<<20+17)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	s.must(storage.WriteFile(s.Context(), store, "large", data))
+	s.trouble(0.5)
+	if read, err := storage.ReadFile(s.Context(), store, "large"); string(read) != string(data) || parts.Load() != 4 {
+		s.Errorf("read %d bytes of %d that went in %d requests: %v", len(read), len(data), parts.Load(), err)
+	}
+	s.must(storage.WriteFile(s.Context(), store, "empty", nil))
+	if read, err := storage.ReadFile(s.Context(), store, "empty"); len(read) > 0 || err != nil {
+		s.Errorf("an empty object reads as %q, %v", read, err)
+	}
+}
+
+// testS3Pages puts more than a page of other names in front of the snapshots.
+func testS3Pages(s *s3Lake) {
+	s.sql(sumTable("t") + "INSERT INTO t VALUES (1, 1)")
+	for i := range 1010 {
+		s.must(s.store.Replace(context.Background(), fmt.Sprint("default.db/t/snapshot/a-", i), []byte("x")))
+	}
+	s.sql("INSERT INTO t VALUES (1, 2)")
+	s.expect("SELECT n FROM t", "3")
+}
+
+func testS3Options(s *s3Lake) {
+	s.env = append(s.env, "AWS_ENDPOINT_URL=", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE=none", "AWS_CONFIG_FILE=none", "SECRET="+password)
+	warehouse, endpoint := s.warehouse, "'s3.endpoint' = '"+s.URL+"'"
+	s.warehouse = s.dir
+	login := endpoint + ", 's3.access-key' = '" + accessKey + "', 's3.secret-key' = '${SECRET}', 's3.path.style.access' = 'true'"
+	in := func(warehouse, options, statements string) []string {
+		return []string{"sql", "--log-level=debug", "--output=csv", fmt.Sprintf("CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = '%s', %s); USE CATALOG c; %s", warehouse, options, statements)}
+	}
+	s.merger(in(warehouse, login, sumTable("t")+"INSERT INTO t VALUES (1, 1)")...)
+	s.sql("CREATE TABLE p (id INT PRIMARY KEY NOT ENFORCED) WITH ('connector' = 'paimon', 'auto-create' = 'true', 'path' = '" + warehouse + "/p', " + login + ")")
+	s.noSecretIn(s.download())
+
+	s.fails(2, in(warehouse, endpoint, ""), "no credentials", "s3.access-key")
+	s.fails(2, in(warehouse, endpoint+", 's3.acess-key' = 'x'", ""), "did you mean 's3.access-key'")
+	s.fails(2, in(warehouse, endpoint+", 's3.access-key' = 'x'", ""), "only one of")
+	s.fails(2, in(warehouse, login+", 's3.encryption.algorithm' = 'SSE-C'", ""), "s3.encryption.algorithm")
+	s.fails(2, in("s3://absent", login, ""), "NoSuchBucket", "create the bucket")
+	s.fails(2, in("s3://key:${SECRET}@lake/x", endpoint, ""), "with no login")
+	s.fails(2, in("hdfs://node/lake", login, ""), "hdfs:// is not supported")
+	s.fails(2, in(warehouse, login+", 'metastore' = 'hive'", ""), "hive")
+	s.set(func(*http.Request) string { return slowDown })
+	s.fails(2, in(warehouse, login+", 's3.attempts.maximum' = '2'", ""), "SlowDown")
+
+	s.set(nil)
+	s.warehouse = warehouse
+	if got := s.merger("sql", "--output=csv", "-Ds3.endpoint="+s.URL, "-Ds3.access-key="+accessKey, "-Ds3.secret-key="+password, "SELECT n FROM t"); !strings.HasSuffix(got, "\n1\n") {
+		s.Errorf("got %q", got)
+	}
+}

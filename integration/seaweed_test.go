@@ -1,0 +1,46 @@
+//go:build interop
+
+package integration
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"merger/integration/internal/peer"
+)
+
+// startSeaweedFS returns the address of a server that has the bucket.
+func startSeaweedFS(t *testing.T) string {
+	server, err := peer.SeaweedFS(t.Context(), t.TempDir(), accessKey, password, func(ctx context.Context, address string) bool {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		client := s3.New(s3.Options{
+			BaseEndpoint: new("http://" + address), Region: "us-east-1", RetryMaxAttempts: 1,
+			Credentials: credentials.NewStaticCredentialsProvider(accessKey, password, ""),
+		})
+		_, _ = client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(bucketName)})
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("up"), Body: strings.NewReader("up")})
+		return err == nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Kill)
+	return server.Address
+}
+
+func TestInteropS3(t *testing.T) {
+	t.Parallel()
+	server := startSeaweedFS(t)
+	runS3Tests(t, server)
+	t.Run("wrong-key", func(t *testing.T) {
+		s := onS3(newLake(t), server, "wrong-key")
+		s.env = append(s.env, "AWS_SECRET_ACCESS_KEY="+password+"-wrong")
+		s.fails(2, []string{"sql", "SHOW TABLES"}, "SignatureDoesNotMatch", "s3.secret-key")
+	})
+}

@@ -1,0 +1,135 @@
+package paimon
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
+
+	"merger/internal/storage"
+)
+
+// blockBytesMax bounds a block of a manifest. Writers end theirs at well under a megabyte.
+const blockBytesMax = 64 << 20
+
+var (
+	manifestCodec = ocf.NopCloser(ocf.MustZstdCodec(
+		[]zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1 << 17)}, []zstd.DOption{zstd.WithDecoderMaxMemory(blockBytesMax)}))
+
+	// An Avro file is a header, and blocks that each end in the header's marker.
+	headerSchema = avro.MustParse(record("header", "magic", `{"type":"fixed","name":"magic","size":4}`,
+		"meta", `{"type":"map","values":"bytes"}`, "marker", `{"type":"fixed","name":"marker","size":16}`))
+	blockSchema = avro.MustParse(record("block", "count", "long", "data", "bytes", "marker", `{"type":"fixed","name":"marker","size":16}`))
+
+	// resolved holds, by layoutPair, how to read a file's schema as ours.
+	resolved sync.Map
+)
+
+type layoutPair struct {
+	written string
+	layout  *avro.Schema
+}
+
+// writeRecords stores an Avro file in the manifest folder, and returns its size.
+func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
+	var data bytes.Buffer
+	w, err := ocf.NewWriter(&data, layout, ocf.WithCodec(manifestCodec))
+	if err != nil {
+		return 0, err
+	}
+	for i := range records {
+		if err := w.Encode(&records[i]); err != nil {
+			return 0, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return 0, err
+	}
+	return int64(data.Len()), storage.WriteFile(ctx, t.Store, t.path("manifest", name), data.Bytes())
+}
+
+// readRecords reads an Avro file of the manifest folder. No name means no records.
+func readRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema) ([]T, error) {
+	if name == "" {
+		return nil, nil
+	}
+	data, err := t.read(ctx, "manifest", name)
+	if err != nil {
+		return nil, err
+	}
+	records, err := parseRecords[T](data, layout)
+	if err != nil {
+		return nil, t.damaged(err, "manifest", name)
+	}
+	return records, nil
+}
+
+// parseRecords walks the blocks itself. The library's reader parses each file's schema anew, which costs many times
+// what a manifest's records do.
+func parseRecords[T any](data []byte, layout *avro.Schema) (records []T, err error) {
+	var header struct {
+		Magic  [4]byte           `avro:"magic"`
+		Meta   map[string][]byte `avro:"meta"`
+		Marker [16]byte          `avro:"marker"`
+	}
+	rest, err := headerSchema.Decode(data, &header)
+	if err != nil || string(header.Magic[:]) != "Obj\x01" || string(header.Meta["avro.codec"]) != manifestCodec.Name() {
+		return parseWithLibrary[T](data, layout)
+	}
+	reader, err := resolve(layoutPair{string(header.Meta["avro.schema"]), layout})
+	for err == nil && len(rest) > 0 {
+		var block struct {
+			Count  int64    `avro:"count"`
+			Data   []byte   `avro:"data"`
+			Marker [16]byte `avro:"marker"`
+		}
+		if rest, err = blockSchema.Decode(rest, &block); err == nil {
+			block.Data, err = manifestCodec.Decompress(block.Data)
+		}
+		for ; err == nil && block.Count > 0 && len(block.Data) > 0; block.Count-- {
+			var next T
+			block.Data, err = reader.Decode(block.Data, &next)
+			records = append(records, next)
+		}
+		if err == nil && (block.Marker != header.Marker || block.Count != 0 || len(block.Data) > 0) {
+			err = errors.New("a block does not end where it should")
+		}
+	}
+	return records, err
+}
+
+func resolve(pair layoutPair) (*avro.Schema, error) {
+	if known, found := resolved.Load(pair); found {
+		return known.(*avro.Schema), nil
+	}
+	reader, err := avro.Parse(pair.written)
+	if err == nil {
+		reader, err = avro.Resolve(reader, pair.layout)
+	}
+	if err == nil {
+		resolved.Store(pair, reader)
+	}
+	return reader, err
+}
+
+func parseWithLibrary[T any](data []byte, layout *avro.Schema) (records []T, err error) {
+	r, err := ocf.NewReader(bytes.NewReader(data), ocf.WithReaderSchema(layout))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	for {
+		var next T
+		if err := r.Decode(&next); errors.Is(err, io.EOF) {
+			return records, nil
+		} else if err != nil {
+			return nil, err
+		}
+		records = append(records, next)
+	}
+}

@@ -1,0 +1,31 @@
+package paimon
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"testing"
+
+	"github.com/twmb/avro/ocf"
+)
+
+func FuzzParseRecords(f *testing.F) {
+	var data bytes.Buffer
+	w, err := ocf.NewWriter(&data, manifestListSchema, ocf.WithCodec(manifestCodec), ocf.WithBlockCount(2))
+	for i := range int64(3) {
+		err = errors.Join(err, w.Encode(&manifestFile{Name: "manifest", Size: i}))
+	}
+	if err := errors.Join(err, w.Close()); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(data.Bytes())
+	f.Add(data.Bytes()[:data.Len()-1])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := parseRecords[manifestFile](data, manifestListSchema)
+		want, libraryErr := parseWithLibrary[manifestFile](data, manifestListSchema)
+		if (libraryErr == nil && err == nil && !reflect.DeepEqual(got, want)) || (err == nil && errors.Is(libraryErr, io.ErrUnexpectedEOF)) {
+			t.Errorf("got %v, and the library %v, %v", got, want, libraryErr)
+		}
+	})
+}

@@ -1,0 +1,73 @@
+package paimon
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"merger/internal/storage"
+)
+
+// What merger keeps in a table beside Paimon's own files. Paimon passes over all of it.
+const (
+	// ParentProperty is the uuid of the snapshot before.
+	ParentProperty = "merger.parent-uuid"
+	// OutboxProperty names a file in the outbox folder, which lives as long as a snapshot names it.
+	OutboxProperty = "merger.outbox"
+	// EpochProperty is the id of the latest rollback's snapshot, a colon, and the id that it went back to.
+	EpochProperty = "merger.epoch"
+
+	outboxFolder = "outbox"
+	// notesFolder holds what writers tell each other outside snapshots.
+	notesFolder = "merger"
+)
+
+// Parent returns the uuid of the snapshot before, or "" for a first one or another engine's.
+func (s *Snapshot) Parent() string { return s.Properties[ParentProperty] }
+
+// Outbox returns the name of the table's latest outbox file, or "".
+func (s *Snapshot) Outbox() string { return s.Properties[OutboxProperty] }
+
+// Epoch is the same for two snapshots unless a rollback lies between them. Within one, sequence numbers only rise.
+func (s *Snapshot) Epoch() string { return s.Properties[EpochProperty] }
+
+// Stands reports whether a snapshot is still the one under its id. Expiry frees ids.
+func (t *Table) Stands(ctx context.Context, s *Snapshot) (bool, error) {
+	stored, err := t.Snapshot(ctx, s.ID)
+	return stored != nil && stored.UUID == s.UUID, err
+}
+
+// WriteOutbox stores an outbox file, and returns its name.
+func (t *Table) WriteOutbox(ctx context.Context, data []byte) (string, error) {
+	name := newName(outboxFolder) + ".jsonl"
+	return name, storage.WriteFile(ctx, t.Store, t.path(outboxFolder, name), data)
+}
+
+// ReadOutbox parses an outbox file.
+func ReadOutbox[T any](ctx context.Context, t *Table, name string, parse func([]byte) (T, error)) (parsed T, err error) {
+	data, err := t.read(ctx, outboxFolder, name)
+	if err != nil {
+		return parsed, err
+	}
+	if parsed, err = parse(data); err != nil {
+		err = t.damaged(err, outboxFolder, name)
+	}
+	return parsed, err
+}
+
+// Note returns a note, or "" if there is none of that name.
+func (t *Table) Note(ctx context.Context, name string) (string, error) {
+	data, err := t.read(ctx, notesFolder, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(data), err
+}
+
+// SetNote replaces a note, or removes it if the text is "". A crash may undo that.
+func (t *Table) SetNote(ctx context.Context, name, text string) error {
+	if text == "" {
+		return t.Store.Delete(ctx, t.path(notesFolder, name))
+	}
+	return t.Store.Replace(ctx, t.path(notesFolder, name), []byte(text))
+}

@@ -1,0 +1,77 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"merger/internal/catalog"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// rejectionBytes is about what a merge error takes on its way to the table of dead letters.
+const rejectionBytes = 4 << 10
+
+func (o Options) tolerance(covers func(value.Origin) bool) sink.Tolerance {
+	return sink.Tolerance{Covers: covers, RejectionsMax: o.MemoryBytes / rejectionBytes}
+}
+
+// mergeLetters makes one letter of each record's rejections, which come ordered by origin.
+func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID) (letters []deadletter.Letter) {
+	for len(rejected) > 0 {
+		first, events := rejected[0], []deadletter.Event{}
+		for ; len(rejected) > 0 && rejected[0].Origin == first.Origin; rejected = rejected[1:] {
+			events = append(events, rejected[0].Events...)
+		}
+		letters = append(letters, deadletter.OfEvents(identify(first.Origin), table.Schema, events, first.Err))
+	}
+	return letters
+}
+
+// changes returns the dead letters of a checkpoint, or an error if a source has too many.
+func (w *writer) changes(p pending, merged []deadletter.Letter) (changes []deadletter.Change, err error) {
+	if r := w.job.rerun; r != nil {
+		r.faults += int64(len(merged) + len(slices.DeleteFunc(p.letters, func(l deadletter.Letter) bool { return l.Stage == deadletter.Ignored })))
+		return nil, nil
+	}
+	bad, example := map[string]map[deadletter.ID]bool{}, map[string]*deadletter.Letter{}
+	for _, letters := range [][]deadletter.Letter{p.letters, merged} {
+		for i, l := range letters {
+			if bad[l.Source] == nil {
+				bad[l.Source], example[l.Source] = map[deadletter.ID]bool{}, &letters[i]
+			}
+			bad[l.Source][l.ID], changes = true, append(changes, deadletter.Change{Letter: l})
+		}
+	}
+	for in, records := range p.records {
+		if count, l := len(bad[in.plan.Name]), example[in.plan.Name]; float64(count) > in.plan.ErrorRatioMax*float64(records) {
+			return nil, blame(in.plan, fmt.Errorf("%d of the checkpoint's %d records are bad, which passes 'merger.max-error-ratio' = '%v', so none "+
+				"of them was committed to %s; correct the job, or raise the limit; the first is %s: %s",
+				count, records, in.plan.ErrorRatioMax, w.plan.Name, l.Place(l.Offset), l.Reason))
+		}
+	}
+	return changes, nil
+}
+
+func explainRejections(err error) error {
+	if errors.Is(err, sink.ErrTooManyRejections) {
+		return fmt.Errorf("the checkpoint was not committed, since its dead letters do not fit in --memory; correct the job, or "+
+			"shorten 'execution.checkpointing.interval': %w", err)
+	}
+	return err
+}
+
+// scanLetters calls visit with each dead letter that a table's letters hold now.
+func scanLetters(ctx context.Context, letters *catalog.Table, state *paimon.State, visit func(deadletter.Letter)) error {
+	return letters.Scan(ctx, state, nil, func(row []value.Value) error {
+		letter, err := deadletter.FromRow(row)
+		if err == nil {
+			visit(letter)
+		}
+		return err
+	})
+}

@@ -1,0 +1,153 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// rerun makes a job read again what a table has read, less its dead letters.
+type rerun struct {
+	starts map[string][]source.Position
+	// skipped holds the keys that a record has no effect on, or nil for all.
+	skipped map[deadletter.ID]map[string]bool
+	// faults counts the other records that could not be applied.
+	faults int64
+}
+
+// admit reports whether a record is read at all, and has the worker's one lane drop the events that were set aside.
+func (r *rerun) admit(w *worker, in source.Position, offset int64) bool {
+	keys, skipped := r.skipped[deadletter.ID{Source: w.input.plan.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: offset}]
+	w.lanes[0].without = keys
+	return !skipped || keys != nil
+}
+
+// Recompute fills an empty table with what a job would make of the records that another has read at a snapshot. It
+// returns how many of those it could not apply, although they are no dead letters.
+func Recompute(ctx context.Context, plan *config.Job, original, empty *catalog.Table, at *paimon.Snapshot, o Options) (faults int64, err error) {
+	progress, err := checkpoint.ReadProgress(original.Table, at)
+	if err != nil {
+		return 0, err
+	}
+	j, err := Open(retarget(plan, original, empty, progress), o)
+	if err != nil {
+		return 0, err
+	}
+	defer j.Close()
+	j.rerun = &rerun{starts: map[string][]source.Position{}, skipped: map[deadletter.ID]map[string]bool{}}
+	for _, in := range j.inputs {
+		if j.rerun.starts[in.plan.Name], err = in.Rewind(ctx, progress.Sources[in.plan.Name].Positions); err != nil {
+			return 0, blame(in.plan, err)
+		}
+	}
+	for name := range progress.Sources {
+		if _, present := j.rerun.starts[name]; !present {
+			o.Log.Warn("the table has also read a source that the job lacks, which can show as differences", zap.String("source", name))
+		}
+	}
+	if err := j.rerun.skipLetters(ctx, original, at); err != nil {
+		return 0, err
+	}
+	j.options.Log = o.Log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
+	err = j.Run(ctx)
+	return j.rerun.faults, cmp.Or(err, ctx.Err())
+}
+
+// retarget returns the part of a job that has fed one table, feeding another instead, and stopping for no bad record.
+func retarget(plan *config.Job, from, to *catalog.Table, progress checkpoint.Progress) *config.Job {
+	job := &config.Job{Tables: []*catalog.Table{to}, CheckpointInterval: time.Duration(math.MaxInt64)}
+	for _, s := range plan.Sources {
+		copied := &config.Source{Connector: new(*s.Connector), Name: s.Name}
+		copied.DeadLetters, copied.ErrorRatioMax = true, 1
+		for _, feed := range s.Feeds {
+			if feed.Table == from {
+				copied.Feeds = append(copied.Feeds, new(*feed))
+				copied.Feeds[len(copied.Feeds)-1].Table = to
+			}
+		}
+		if _, read := progress.Sources[s.Name]; read && copied.Feeds != nil {
+			job.Sources = append(job.Sources, copied)
+		}
+	}
+	return job
+}
+
+// skipLetters reads a table's dead letters, and on top of them a snapshot's outbox if it has yet to be delivered.
+func (r *rerun) skipLetters(ctx context.Context, table *catalog.Table, at *paimon.Snapshot) error {
+	if at == nil || at.Outbox() == "" {
+		return nil
+	}
+	letters, _, err := findLetters(ctx, table)
+	if err != nil {
+		return err
+	}
+	state, err := letters.LoadLatest(ctx)
+	if err != nil {
+		return err
+	}
+	var changes []deadletter.Change
+	err = scanLetters(ctx, letters, state, func(l deadletter.Letter) {
+		l.Key, l.Value, l.Reason = nil, nil, ""
+		changes = append(changes, deadletter.Change{Letter: l})
+	})
+	if err != nil {
+		return err
+	}
+	if progress, err := checkpoint.ReadProgress(letters.Table, state.Snapshot); err != nil {
+		return err
+	} else if progress.Delivered != at.Outbox() {
+		pending, err := paimon.ReadOutbox(ctx, table.Table, at.Outbox(), deadletter.Parse)
+		if changes = append(changes, pending...); err != nil {
+			return err
+		}
+	}
+	for i := range changes {
+		if err := r.skip(ctx, table, &changes[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rerun) skip(ctx context.Context, table *catalog.Table, c *deadletter.Change) error {
+	for _, p := range r.starts[c.Source] {
+		if p.Continues(c.Stream) {
+			c.Stream = p.Stream
+		}
+	}
+	if r.skipped[c.ID] = nil; c.Removed || c.Stage == deadletter.Ignored {
+		delete(r.skipped, c.ID)
+	}
+	if c.Removed || c.Stage != deadletter.Merge {
+		return nil
+	}
+	written, err := table.SchemaAt(ctx, c.Detail.SchemaID)
+	if err != nil {
+		return err
+	}
+	r.skipped[c.ID] = map[string]bool{}
+	for _, kept := range c.Detail.Events {
+		e, err := kept.Restore(written.Fields, table.Schema.Fields)
+		if err != nil {
+			return err
+		}
+		r.skipped[c.ID][primaryKey(table, e)] = true
+	}
+	return nil
+}
+
+func primaryKey(table *catalog.Table, e *value.Event) string {
+	fields := table.Schema.Fields
+	return string(value.AppendKey(nil, fields, fields.Indexes(table.Schema.PrimaryKey), e.Values))
+}

@@ -1,0 +1,163 @@
+package script
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"strings"
+
+	"merger/checkpoint"
+	"merger/internal/catalog"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// comparison finds the cells in which a table differs from its recomputation.
+type comparison struct {
+	table    *catalog.Table
+	progress checkpoint.Progress
+	// volatile marks the columns that cannot be recomputed.
+	volatile []bool
+	report   func([]value.Value) error
+
+	rows, differing, faults int64
+}
+
+// keyedRow is a row with its sort key. Both are good until the next one is read.
+type keyedRow struct {
+	key    []byte
+	values []value.Value
+}
+
+// sortedRows yields a bucket's visible rows in key order, and leaves its error in *err.
+func sortedRows(ctx context.Context, table *catalog.Table, bucket *paimon.Bucket, err *error) iter.Seq[keyedRow] {
+	return func(yield func(keyedRow) bool) {
+		var vectors paimon.Vectors
+		if vectors, *err = table.ReadVectors(ctx, bucket); *err != nil {
+			return
+		}
+		*err = table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(key []byte, row *value.Row, masked bool) error {
+			if !masked && !yield(keyedRow{key, row.Values}) {
+				return context.Canceled
+			}
+			return nil
+		})
+	}
+}
+
+func (c *comparison) compare(ctx context.Context, stored *paimon.State, scratch *catalog.Table) error {
+	recomputed, err := scratch.LoadLatest(ctx)
+	if err != nil {
+		return err
+	}
+	var ids []paimon.BucketID
+	for _, bucket := range slices.Concat(stored.Buckets(), recomputed.Buckets()) {
+		ids = append(ids, bucket.ID)
+	}
+	slices.SortFunc(ids, paimon.BucketID.Compare)
+	for _, id := range slices.Compact(ids) {
+		if err := c.compareBucket(ctx, stored.Bucket(id), scratch, recomputed.Bucket(id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *comparison) compareBucket(ctx context.Context, stored *paimon.Bucket, scratch *catalog.Table, recomputed *paimon.Bucket) error {
+	var storedErr, recomputedErr, err error
+	nextStored, stopStored := iter.Pull(sortedRows(ctx, c.table, stored, &storedErr))
+	defer stopStored()
+	nextRecomputed, stopRecomputed := iter.Pull(sortedRows(ctx, scratch, recomputed, &recomputedErr))
+	defer stopRecomputed()
+	a, hasA := nextStored()
+	b, hasB := nextRecomputed()
+	for ; (hasA || hasB) && err == nil && storedErr == nil && recomputedErr == nil; c.rows++ {
+		switch order := bytes.Compare(a.key, b.key); {
+		case hasA && (!hasB || order < 0):
+			err = c.differ(a.values, nil)
+			a, hasA = nextStored()
+		case !hasA || order > 0:
+			err = c.differ(nil, b.values)
+			b, hasB = nextRecomputed()
+		default:
+			err = c.differ(a.values, b.values)
+			a, hasA = nextStored()
+			b, hasB = nextRecomputed()
+		}
+	}
+	return errors.Join(err, storedErr, recomputedErr)
+}
+
+// differ reports the cells in which two rows of one key differ. If a row is missing, it reports the other whole.
+func (c *comparison) differ(stored, recomputed []value.Value) (err error) {
+	fields := c.table.Schema.Fields
+	if stored == nil || recomputed == nil {
+		c.differing++
+		show := func(row []value.Value) value.Value {
+			if row == nil {
+				return value.Value{}
+			}
+			return value.Text(string(value.AppendObject(nil, fields, row)))
+		}
+		return c.report([]value.Value{value.Text(c.table.Name), c.key(slices.Concat(stored, recomputed)), value.Text("*"), show(stored), show(recomputed)})
+	}
+	differs := false
+	for i := range fields {
+		if a, b := stored[i], recomputed[i]; a != b && !c.volatile[i] && !c.rounded(i, a, b) && err == nil {
+			show := func(v value.Value) value.Value {
+				return value.Value{S: string(value.AppendPlain(nil, &fields[i].Type, v)), Valid: v.Valid}
+			}
+			differs, err = true, c.report([]value.Value{value.Text(c.table.Name), c.key(stored), value.Text(fields[i].Name), show(a), show(b)})
+		}
+	}
+	if differs {
+		c.differing++
+	}
+	return err
+}
+
+// rounded reports whether two floats of an aggregate differ no more than another order of its inputs would make them.
+func (c *comparison) rounded(column int, a, b value.Value) bool {
+	kind, rule := c.table.Schema.Fields[column].Type.Kind, c.table.Rules.Describe(column)
+	if !kind.IsFloat() || !a.Valid || !b.Valid || (!strings.HasPrefix(rule, "sum") && !strings.HasPrefix(rule, "product")) {
+		return false
+	}
+	tolerance := map[schema.Kind]float64{schema.Float: 1e-4, schema.Double: 1e-11}[kind]
+	return math.Abs(a.Float()-b.Float()) <= tolerance*min(math.Abs(a.Float()), math.Abs(b.Float()))
+}
+
+func (c *comparison) key(row []value.Value) value.Value {
+	var fields schema.Fields
+	var values []value.Value
+	for _, column := range c.table.Schema.Fields.Indexes(c.table.Schema.PrimaryKey) {
+		fields, values = append(fields, c.table.Schema.Fields[column]), append(values, row[column])
+	}
+	return value.Text(string(value.AppendObject(nil, fields, values)))
+}
+
+// verdict counts the differences, and lists what can explain them.
+func (c *comparison) verdict() error {
+	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differing, count(c.rows, "row"))
+	for _, cause := range []struct {
+		times int64
+		text  string
+	}{
+		{c.progress.Edits, "SQL has changed its rows, in %d statements"},
+		{int64(len(c.progress.Resets)), "its positions have been reset %d times"},
+		{c.progress.Replays, "%d replays have applied records out of their order"},
+		{c.faults, "%d records are bad for the job as it is now, and are no dead letters"},
+	} {
+		if cause.times > 0 {
+			text += "\n  note: " + fmt.Sprintf(cause.text, cause.times)
+		}
+	}
+	for _, note := range c.table.Rules.OrderNotes() {
+		text += "\n  note: the order between partitions can show in " + note
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,141 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/paimon"
+	"merger/internal/pipeline"
+	"merger/internal/source"
+	"merger/internal/storage"
+	"merger/internal/value"
+)
+
+// Verify recomputes tables from their sources, in the state folder, and prints up to limit of the cells that differ. It
+// writes nothing to the warehouse, and fails if there is a difference.
+func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalog.Table, limit int64) error {
+	out := newPrinter(r.Out, r.Format, paimon.ListFields("table key column stored recomputed"))
+	var verdicts []error
+	printed := int64(0)
+	for _, table := range tables {
+		c := &comparison{table: table, volatile: volatileColumns(plan.Job, table), report: func(row []value.Value) error {
+			if printed++; limit > 0 && printed > limit {
+				return nil
+			}
+			return out.print(row)
+		}}
+		switch err := r.verify(ctx, plan, c); {
+		case errors.Is(err, source.ErrHistory):
+			verdicts = append(verdicts, fmt.Errorf("%s cannot be verified: %w", table.Name, err))
+		case err != nil:
+			return fmt.Errorf("%s: %w", table.Name, err)
+		case c.differing > 0:
+			verdicts = append(verdicts, c.verdict())
+		}
+	}
+	if printed > 0 {
+		verdicts = append(verdicts, out.finish())
+	}
+	if limit > 0 && printed > limit {
+		verdicts = append(verdicts, fmt.Errorf("%d of %d differences are listed; --limit 0 lists all", limit, printed))
+	}
+	return errors.Join(verdicts...)
+}
+
+func (r *Runner) verify(ctx context.Context, plan *config.Plan, c *comparison) error {
+	state, err := c.table.LoadLatest(ctx)
+	if err != nil {
+		return err
+	} else if state.Snapshot == nil {
+		return errors.New("it has no snapshot; run the job first")
+	}
+	if c.progress, err = checkpoint.ReadProgress(c.table.Table, state.Snapshot); err != nil {
+		return err
+	}
+	folder, err := os.MkdirTemp(r.StateFolder, "verify-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	scratch, err := scratchTable(ctx, c.table, folder)
+	if err != nil {
+		return err
+	}
+	quiet := *r
+	quiet.StateFolder, quiet.Restartable, quiet.Log = folder, true, r.Log.WithOptions(zap.IncreaseLevel(zap.WarnLevel))
+	if err := quiet.steps(ctx, c.values(plan.Before, scratch)); err != nil {
+		return err
+	}
+	if c.faults, err = pipeline.Recompute(ctx, plan.Job, c.table, scratch, state.Snapshot, quiet.Options); err != nil {
+		return err
+	}
+	if err := quiet.steps(ctx, c.values(plan.After, scratch)); err != nil {
+		return err
+	}
+	if err := c.compare(ctx, state, scratch); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("snapshot %d expired while it was verified; stop the job, or keep snapshots for longer: %w", state.Snapshot.ID, err)
+	} else if err != nil {
+		return err
+	}
+	if c.differing == 0 {
+		r.Log.Info("the table equals its sources", zap.String("table", c.table.Name), zap.Int64("snapshot", state.Snapshot.ID), zap.Int64("rows", c.rows))
+	}
+	return nil
+}
+
+func scratchTable(ctx context.Context, like *catalog.Table, folder string) (*catalog.Table, error) {
+	store, err := storage.Open(folder, nil)
+	if err != nil {
+		return nil, err
+	}
+	definition := new(*like.Schema)
+	definition.Options = maps.Clone(definition.Options)
+	maps.Copy(definition.Options, map[string]string{"changelog-producer": "none", "snapshot.num-retained.min": "1", "snapshot.num-retained.max": "1"})
+	table, err := catalog.NewTable(like.Name, catalog.Place{Store: store, Folder: "table"}, definition)
+	if err != nil {
+		return nil, err
+	}
+	return table, paimon.WriteSchema(ctx, store, table.Folder, definition)
+}
+
+// volatileColumns marks those that a job takes from the clock, or from chance.
+func volatileColumns(job *config.Job, table *catalog.Table) []bool {
+	volatile := make([]bool, len(table.Schema.Fields))
+	for _, s := range job.Sources {
+		for _, feed := range s.Feeds {
+			for _, o := range feed.Outputs {
+				if feed.Table == table && o.Volatile {
+					volatile[o.Column] = true
+				}
+			}
+		}
+	}
+	return volatile
+}
+
+// values returns the INSERTs of values that the table has taken from a job file, aimed at another.
+func (c *comparison) values(steps []config.Step, to *catalog.Table) (aimed []config.Step) {
+	for _, step := range steps {
+		v, is := step.(*config.Values)
+		if !is || v.Rows[0].Table.Location() != c.table.Location() || !slices.Contains(c.progress.Statements, v.Identity) {
+			continue
+		}
+		copied := &config.Values{Pos: v.Pos, Identity: v.Identity}
+		for i, row := range v.Rows {
+			copied.Rows = append(copied.Rows, new(*row))
+			copied.Rows[i].Table = to
+		}
+		aimed = append(aimed, copied)
+	}
+	return aimed
+}

@@ -1,0 +1,119 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"golang.org/x/sync/errgroup"
+)
+
+const partBytes = 8 << 20
+
+// upload is an object in the making. A small one is sent whole at the end. The parts of a large one are sent in
+// parallel, while it is still being written.
+type upload struct {
+	ctx        context.Context
+	cancel     context.CancelFunc
+	bucket     *bucket
+	name       string
+	key        *string
+	copy       spool
+	size, sent int64
+	finished   bool
+
+	// id is nil until the first part is sent.
+	id      *string
+	parts   []*types.CompletedPart
+	sending errgroup.Group
+}
+
+func (b *bucket) Create(ctx context.Context, name string) (Writer, error) {
+	u := &upload{bucket: b, name: name, key: new(b.key(name))}
+	u.ctx, u.cancel = context.WithCancel(ctx)
+	u.sending.SetLimit(requestsAtOnce)
+	return u, nil
+}
+
+func (u *upload) Write(p []byte) (int, error) {
+	n, err := u.copy.WriteAt(p, u.size)
+	for u.size += int64(n); err == nil && u.size-u.sent > partBytes; {
+		err = u.sendPart()
+	}
+	return n, u.bucket.explain("write", u.name, err)
+}
+
+func (u *upload) sendPart() error {
+	b := u.bucket
+	if u.id == nil {
+		started, err := b.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
+			Bucket: &b.name, Key: u.key, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.encryptionKey,
+		})
+		if err != nil {
+			return err
+		}
+		u.id = started.UploadId
+	}
+	part := &types.CompletedPart{PartNumber: new(int32(len(u.parts) + 1))}
+	body := io.NewSectionReader(&u.copy, u.sent, min(partBytes, u.size-u.sent))
+	u.parts, u.sent = append(u.parts, part), u.sent+body.Size()
+	u.sending.Go(func() error {
+		reply, err := b.client.UploadPart(u.ctx, &s3.UploadPartInput{Bucket: &b.name, Key: u.key, UploadId: u.id, PartNumber: part.PartNumber, Body: body})
+		if err == nil {
+			part.ETag = reply.ETag
+		}
+		return err
+	})
+	return nil
+}
+
+func (u *upload) Finish() (err error) {
+	if u.id == nil {
+		err = u.bucket.put(u.ctx, *u.key, io.NewSectionReader(&u.copy, 0, u.size), nil)
+	} else {
+		err = u.complete()
+	}
+	if err != nil {
+		return u.bucket.explain("write", u.name, err)
+	}
+	u.finished = true
+	u.cancel()
+	return u.copy.Close()
+}
+
+func (u *upload) complete() error {
+	if err := errors.Join(u.sendPart(), u.sending.Wait()); err != nil {
+		return err
+	}
+	b, all := u.bucket, &types.CompletedMultipartUpload{}
+	for _, part := range u.parts {
+		all.Parts = append(all.Parts, *part)
+	}
+	_, err := b.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{Bucket: &b.name, Key: u.key, UploadId: u.id, MultipartUpload: all})
+	if err == nil {
+		return nil
+	}
+	// If only the reply was lost, the retry finds the upload gone. Nobody else writes this name.
+	if head, headErr := b.client.HeadObject(u.ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: u.key}); headErr == nil && aws.ToInt64(head.ContentLength) == u.size {
+		return nil
+	}
+	return err
+}
+
+func (u *upload) Abort() {
+	if u.finished {
+		return
+	}
+	u.cancel()
+	_ = u.sending.Wait()
+	if _ = u.copy.Close(); u.id != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
+		defer cancel()
+		// What a failure leaves is for the bucket's lifecycle rule, as after a crash.
+		_, _ = u.bucket.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &u.bucket.name, Key: u.key, UploadId: u.id})
+	}
+}

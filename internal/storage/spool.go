@@ -1,0 +1,66 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// spoolMemoryBytes is the most that a spool holds in memory.
+const spoolMemoryBytes = 256 << 10
+
+// spool is the local copy of an object, in memory while it is small and then in a temporary file. So objects of any
+// size stay outside the memory budget. What has been written to the file may be read while writing goes on.
+type spool struct {
+	memory []byte
+	file   *os.File
+}
+
+func (s *spool) WriteAt(p []byte, at int64) (int, error) {
+	if s.file == nil && at == int64(len(s.memory)) && len(s.memory)+len(p) <= spoolMemoryBytes {
+		s.memory = append(s.memory, p...)
+		return len(p), nil
+	}
+	if s.file == nil {
+		if err := s.spill(); err != nil {
+			return 0, spoolError(err)
+		}
+	}
+	n, err := s.file.WriteAt(p, at)
+	return n, spoolError(err)
+}
+
+func (s *spool) spill() (err error) {
+	if s.file, err = os.CreateTemp("", "merger-spool-"); err != nil {
+		return err
+	}
+	// With no name, it goes with the process, however that ends.
+	_, err = s.file.WriteAt(s.memory, 0)
+	s.memory = nil
+	return errors.Join(err, os.Remove(s.file.Name()))
+}
+
+func spoolError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("objects pass through the folder %s; make room there, or set TMPDIR to another: %w", os.TempDir(), err)
+}
+
+func (s *spool) ReadAt(p []byte, at int64) (n int, err error) {
+	if s.file != nil {
+		return s.file.ReadAt(p, at)
+	}
+	if n = copy(p, s.memory[min(at, int64(len(s.memory))):]); n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (s *spool) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	return s.file.Close()
+}

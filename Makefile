@@ -4,9 +4,11 @@ VERSION  := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev
 LINTER   := bin/golangci-lint-v2.15.0
 SEED     ?= 1
 SEEDS    ?= 100000
+FAULTS   ?= 1000000
+KILLS    ?= 1000
 FUZZTIME ?= 10m
 
-.PHONY: build test race lint interop sim fuzz kills bench
+.PHONY: build test race lint interop sim planted soak fuzz kills bench
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
@@ -24,7 +26,7 @@ $(LINTER):
 
 lint: $(LINTER)
 	go mod tidy -diff
-	go vet -tags interop ./...
+	go vet -tags interop,planted ./...
 	$(LINTER) run
 	integration/peer/peer python -m ruff check --no-cache integration
 	integration/peer/peer python -m mypy --cache-dir /dev/null --strict --ignore-missing-imports integration/peer/read.py
@@ -34,8 +36,18 @@ interop:
 	go test -tags interop -count 1 -timeout 30m -v -run '^TestInterop' ./integration
 
 # Every commit syncs, so a folder in memory is much faster.
+IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp)
+
 sim:
-	GOGC=400 TMPDIR=$(firstword $(wildcard /dev/shm) /tmp) go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
+	$(IN_MEMORY) go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS)
+	$(IN_MEMORY) GOGC=400 go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
+
+planted:
+	$(IN_MEMORY) go test -tags planted -count 1 -timeout 1h -v -run TestPlantedBugs ./integration/faults
+
+soak:
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 0 -v -run TestInteropSoak ./integration -kills $(KILLS)
 
 fuzz:
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \

@@ -21,9 +21,6 @@ import (
 
 var killEvents = flag.Int("events", 1_000_000, "the size of the job that is killed on a real broker")
 
-// eagerCleaner compacts a topic within moments.
-const eagerCleaner = "log.cleaner.backoff.ms=200\nlog.cleaner.dedupe.buffer.size=4194304"
-
 func startBroker(t *testing.T, env ...string) *peer.Server {
 	broker, err := peer.Kafka(t.Context(), t.TempDir(), env...)
 	if err != nil {
@@ -41,12 +38,8 @@ func TestInteropBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	mutual, sasl := fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
-	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets)+"\n"+eagerCleaner).Address
+	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets)).Address
 	runKafkaTests(t, brokers)
-	t.Run("compacted", func(t *testing.T) {
-		t.Parallel()
-		testCompacted(newKafkaLake(t, brokers, "compacted"))
-	})
 	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
 	t.Run("kills", func(t *testing.T) {
 		t.Parallel()

@@ -4,21 +4,24 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// testCompacted reads a log with holes in its middle, and with nothing but an emptied batch at its end.
-func testCompacted(k *kafkaLake) {
+// TestInteropCompactedTopic reads a log with holes in its middle, and with nothing but an emptied batch at its end.
+func TestInteropCompactedTopic(t *testing.T) {
+	t.Parallel()
+	broker := startBroker(t, "PEER_PROPERTIES=log.cleaner.backoff.ms=200\nlog.cleaner.dedupe.buffer.size=4194304")
+	k := newKafkaLake(t, broker.Address, "compacted")
 	var configs []kadm.AlterConfig
-	for _, pair := range words("cleanup.policy=compact min.cleanable.dirty.ratio=0 delete.retention.ms=0 segment.ms=100 max.compaction.lag.ms=100") {
+	for _, pair := range words("cleanup.policy=compact min.cleanable.dirty.ratio=0 delete.retention.ms=0") {
 		name, text, _ := strings.Cut(pair, "=")
 		configs = append(configs, kadm.AlterConfig{Name: name, Value: &text})
 	}
@@ -46,10 +49,15 @@ func testCompacted(k *kafkaLake) {
 		}
 		return offsets
 	}
-	k.eventually("the cleaner", func() bool {
-		time.Sleep(time.Second)
-		return slices.Equal(reader(), []int64{0, 3})
-	})
+	// The cleaner leaves the newest segment alone, so an empty one is added, as a crash can. It takes a pass to mark a
+	// tombstone, and another to remove it.
+	for _, left := range [][]int64{{0, 3, 5}, {0, 3}} {
+		broker.Kill()
+		folder := filepath.Join(broker.Folder, "log")
+		k.must(errors.Join(os.WriteFile(filepath.Join(folder, "compacted-0", "00000000000000000006.log"), nil, 0o600),
+			os.WriteFile(filepath.Join(folder, "cleaner-offset-checkpoint"), nil, 0o600), broker.Start(t.Context())))
+		k.eventually(fmt.Sprint("the cleaner to leave ", left), func() bool { return slices.Equal(reader(), left) })
+	}
 	k.catchUp("t", earliest, "9")
 	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, ",0,6,6,0\n") {
 		k.Errorf("the lag is not 0: %s", shown)

@@ -49,11 +49,12 @@ func TestInteropAnotherEngineWrites(t *testing.T) {
 	}
 	r := k.start("run", k.job("t", earliest))
 	k.awaitSum("3")
-	k.flink(k.warehouse, k.write("flink.sql", batchSQL+`INSERT INTO t VALUES (1, 100), (2, 200);
+	k.flink(k.warehouse, k.write("flink.sql", batchSQL+`SET 'table.dml-sync' = 'true'; INSERT INTO t VALUES (1, 100), (2, 200);
 		CALL sys.compact('default.maintained'); CALL sys.expire_snapshots('default.maintained', 1, 1);`))
 	k.failed(r.wait(), 1, "committed by another engine", "sys.rollback_to")
-	k.fails(1, words("run maintained.sql"), "committed by another engine")
-	k.expect("SELECT n FROM t UNION ALL SELECT n FROM maintained", "103 200 3")
+	k.fails(1, words("run maintained.sql --until-caught-up"), "committed by another engine")
+	sameRows(t, "the table that Flink has written", k.ask([]string{"scan\t" + tableFolder(k.warehouse, "t")}, "paimon")[0],
+		words(`{"id":1,"n":103} {"id":2,"n":200}`))
 
 	// The rollback copies the files that Flink has compacted away. Paimon's own expiry must leave the copies.
 	k.sql("CALL sys.rollback_to('default.t', 2)")

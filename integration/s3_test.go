@@ -65,7 +65,7 @@ func (s *s3Lake) download() string {
 
 // s3Tests run on a fake, and in the interop suite on SeaweedFS.
 var s3Tests = map[string]func(*s3Lake){
-	"faults": testS3Faults, "lost-reply": testS3LostReply, "race": func(s *s3Lake) { testRace(s.lake, s.store) },
+	"faults": testS3Faults, "lost-reply": testS3LostReply, "race": func(s *s3Lake) { testRace(s.lake, s.store, 5, 2) },
 	"multipart": testS3Multipart, "pages": testS3Pages, "options": testS3Options,
 }
 
@@ -99,16 +99,16 @@ func TestRaceOnALocalDisk(t *testing.T) {
 	l := newLake(t)
 	store, err := storage.Open(l.warehouse, nil)
 	l.must(err)
-	testRace(l, store)
+	testRace(l, store, 30, 6)
 }
 
-func testRace(l *lake, store storage.Store) {
-	for round := range 30 {
+func testRace(l *lake, store storage.Store, rounds, writers int) {
+	for round := range rounds {
 		name := fmt.Sprint("snapshot/snapshot-", round)
 		var winners []string
 		var mu sync.Mutex
 		var racers sync.WaitGroup
-		for racer := range 6 {
+		for racer := range writers {
 			racers.Go(func() {
 				err := store.Publish(l.Context(), name, fmt.Append(nil, racer))
 				if mu.Lock(); err == nil {

@@ -121,7 +121,7 @@ type soaker struct {
 
 // inFlight reports whether the log shows events that were read and not reported as committed.
 func inFlight(log string) bool {
-	return strings.Count(log, "\tbuffering\t") > strings.Count(log, "\tcommitted\t")
+	return strings.Count(log, " buffering ") > strings.Count(log, " committed ")
 }
 
 // begin starts a run, and waits until it has events and has made some commits.
@@ -129,7 +129,7 @@ func (s *soaker) begin(commits int) *running {
 	r := s.start("run", "job.sql", "--log-level=debug", "--memory=256MiB")
 	s.eventually("events", func() bool {
 		log := r.log()
-		return (strings.Count(log, "\tbuffering\t") > 0 && strings.Count(log, "\tcommitted\t") >= commits) || strings.Contains(log, "merger:")
+		return (strings.Count(log, " buffering ") > 0 && strings.Count(log, " committed ") >= commits) || strings.Contains(log, "merger:")
 	})
 	return r
 }

@@ -3,9 +3,13 @@ package paimon
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"merger/internal/storage"
+
 	"github.com/twmb/avro"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -145,25 +149,31 @@ var (
 )
 
 func (t *Table) readLists(ctx context.Context, names ...string) ([]manifestFile, error) {
-	return readEach(names, func(name string) ([]manifestFile, error) {
+	return readEach(t, names, func(name string) ([]manifestFile, error) {
 		return readRecords[manifestFile](ctx, t, name, manifestListSchema)
 	})
 }
 
 func (t *Table) readManifests(ctx context.Context, manifests []manifestFile) ([]manifestEntry, error) {
-	return readEach(manifests, func(m manifestFile) ([]manifestEntry, error) {
+	return readEach(t, manifests, func(m manifestFile) ([]manifestEntry, error) {
 		return readRecords[manifestEntry](ctx, t, m.Name, manifestSchema)
 	})
 }
 
-func readEach[From, To any](sources []From, read func(From) ([]To, error)) ([]To, error) {
-	var all []To
-	for _, source := range sources {
-		part, err := read(source)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, part...)
+func readEach[From, To any](t *Table, sources []From, read func(From) ([]To, error)) ([]To, error) {
+	parts := make([][]To, len(sources))
+	reading, failed := errgroup.WithContext(context.Background())
+	reading.SetLimit(storage.ReadsAtOnce(t.Store))
+	for i, source := range sources {
+		reading.Go(func() (err error) {
+			if failed.Err() == nil {
+				parts[i], err = read(source)
+			}
+			return err
+		})
 	}
-	return all, nil
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(parts...), nil
 }

@@ -21,7 +21,7 @@ import (
 	"merger/internal/option"
 )
 
-// requestsAtOnce bounds the parallel requests of one upload, probe or removal.
+// requestsAtOnce bounds the parallel requests of one upload or removal.
 const requestsAtOnce = 4
 
 // bucket is a prefix in an S3 bucket.
@@ -70,26 +70,19 @@ func (b *bucket) Publish(ctx context.Context, name string, data []byte) error {
 	return b.create(ctx, name, data)
 }
 
-// probe races several creations of one object. Some stores pass over the condition, and some check it without a lock.
+// probe creates one object twice. Some stores pass over the condition without a word.
 func (b *bucket) probe(ctx context.Context, name string) error {
-	var winners atomic.Int32
-	var racers errgroup.Group
-	for range requestsAtOnce {
-		racers.Go(func() error {
-			err := b.create(ctx, name, []byte("probe"))
-			if err == nil {
-				winners.Add(1)
-			} else if errors.Is(err, fs.ErrExist) {
-				return nil
-			}
-			return err
-		})
+	var err error
+	for range 2 {
+		if err = b.create(ctx, name, []byte("probe")); err != nil {
+			break
+		}
 	}
-	if err := racers.Wait(); err != nil {
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := b.Delete(ctx, name); err != nil || winners.Load() <= 1 {
-		return err
+	if deleteErr := b.Delete(ctx, name); deleteErr != nil || err != nil {
+		return deleteErr
 	}
 	return fmt.Errorf("the store of %s lets two writers create the same object, so a commit could be lost; "+
 		"use one that has conditional writes (If-None-Match)", b.Location("."))

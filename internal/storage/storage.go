@@ -73,6 +73,14 @@ func Open(location string, r *option.Reader) (Store, error) {
 	return &local{root: root}, nil
 }
 
+// ReadsAtOnce returns how many small files are worth reading in parallel.
+func ReadsAtOnce(store Store) int {
+	if _, remote := store.(*bucket); remote {
+		return 16
+	}
+	return 1
+}
+
 const temporarySuffix = ".tmp"
 
 // temporaryName returns a name beside another that readers pass over.

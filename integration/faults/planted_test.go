@@ -1,0 +1,53 @@
+//go:build planted
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// bugs are each one change of the source, which the simulation must catch.
+var bugs = []struct{ name, file, right, wrong string }{
+	{"no token check", "checkpoint/committer.go", "for _, name := range c.owned {", "for _, name := range c.owned[:0] {"},
+	{"no second masking", "sink/install.go", "if since.Contains(position) {", "if false {"},
+	{"a created snapshot has won", "checkpoint/publish.go", "return judge(ctx, table, next)", "return won, nil"},
+	{"our own retry has lost", "checkpoint/publish.go", "case stored != nil && stored.UUID != next.UUID:", "case stored != nil:"},
+	{"files are deleted in doubt", "checkpoint/committer.go", "c.sink.Abandon(set)", ""},
+	{"no second fold after a lost race", "sink/sink.go", "bucket.Same(c.Base) && set.resets == s.resets", "set.resets == s.resets"},
+	{"local state survives a rollback", "sink/sink.go", " || labelled.Epoch() != state.Snapshot.Epoch()", ""},
+	{"a stalled writer's files are kept over a sweep", "checkpoint/committer.go", "if c.progress.Sweeps != sweeps {", "if sweeps < 0 {"},
+	{"an outbox is replaced before delivery", "checkpoint/outbox.go", "if err := c.DeliverPending(ctx); err != nil {", "if err := ctx.Err(); err != nil {"},
+	{"two replays take the same letters", "checkpoint/events.go", "cp.Replay != 0 && cp.Replay != c.progress.Replays+1", "false"},
+	{"half of a bad record stays", "sink/reject.go", "f.folder.Restore(&saved)", ""},
+}
+
+func TestPlantedBugs(t *testing.T) {
+	for _, bug := range bugs {
+		t.Run(bug.name, func(t *testing.T) {
+			t.Parallel()
+			file, err := filepath.Abs(filepath.Join("..", "..", bug.file))
+			source, readErr := os.ReadFile(file)
+			if err := errors.Join(err, readErr); err != nil || strings.Count(string(source), bug.right) != 1 {
+				t.Fatalf("%s does not hold %q once: %v", bug.file, bug.right, err)
+			}
+			planted, overlay := filepath.Join(t.TempDir(), "planted.go"), filepath.Join(t.TempDir(), "overlay.json")
+			if err := errors.Join(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600),
+				os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, file, planted), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, ".", "-faults", "50000").CombinedOutput()
+			caught := regexp.MustCompile(`(seed \d+) \(.*\)(: .{1,120})`).FindSubmatch(out)
+			if caught == nil {
+				t.Fatalf("the simulation has not caught it:\n%s", out)
+			}
+			t.Logf("%s%s", caught[1], caught[2])
+		})
+	}
+}

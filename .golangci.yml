@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop]
+  build-tags: [interop, planted]
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, nolintlint, unconvert, wastedassign]

@@ -247,9 +247,6 @@ func (c *Committer) attempt(ctx context.Context, kind string, set *sink.ChangeSe
 	switch result {
 	case unknown:
 		c.sink.Abandon(set)
-		if fenced := c.reload(ctx); errors.Is(fenced, ErrFenced) {
-			return unknown, fenced
-		}
 		return unknown, fmt.Errorf("cannot tell whether snapshot %d of %s was committed; start again, and the job "+
 			"goes on exactly from whichever snapshot stands: %w", next.Snapshot.ID, c.table.Location(), err)
 	case lost:

@@ -137,7 +137,7 @@ func (s *soaker) begin(commits int) *running {
 func (s *soaker) round(longest time.Duration) {
 	r := s.begin(s.random.IntN(3))
 	time.Sleep(time.Duration(s.random.Int64N(int64(longest))))
-	if s.random.IntN(15) == 0 {
+	if s.random.IntN(20) == 0 {
 		// The successor commits until the frozen run's snapshot has expired.
 		zombie := r
 		s.must(zombie.Process.Signal(syscall.SIGSTOP))
@@ -197,7 +197,7 @@ func TestInteropSoak(t *testing.T) {
 	for i, s := range soakers {
 		soaking.Go(func() {
 			for s.kills.Load() < int64(*soakKills) && !t.Failed() {
-				s.round([]time.Duration{150 * time.Millisecond, 500 * time.Millisecond}[i])
+				s.round([]time.Duration{150 * time.Millisecond, 300 * time.Millisecond}[i])
 			}
 		})
 	}

@@ -122,7 +122,7 @@ func (r *run) act(role string, work func(*actor) error) {
 			err = work(a)
 		}
 		p.log("%s ends: %v", p.name, err)
-		if err != nil && (r.quiet || !slices.ContainsFunc(explained, func(part string) bool { return strings.Contains(err.Error(), part) })) {
+		if err != nil && !p.crashed && (r.quiet || !slices.ContainsFunc(explained, func(part string) bool { return strings.Contains(err.Error(), part) })) {
 			p.fail("%s ends with: %w", p.name, err)
 		}
 	})

@@ -151,7 +151,7 @@ func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 		}
 		// Try again only if the snapshot expired while it was read.
 		if still, checkErr := t.Snapshot(ctx, snapshot.ID); still != nil || checkErr != nil {
-			return nil, err
+			return nil, cmp.Or(checkErr, err)
 		}
 	}
 }

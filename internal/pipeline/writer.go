@@ -164,9 +164,20 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 			err = w.Maintain(ctx)
 		}
 		if err != nil {
-			return err
+			return w.unlessFenced(ctx, err)
 		}
 	}
+}
+
+// unlessFenced prefers the news of a newer run, since a run that wakes up can first meet any trouble.
+func (w *writer) unlessFenced(ctx context.Context, err error) error {
+	// A store that is failing would take its time to fail again.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if fenced := w.Refresh(ctx); errors.Is(fenced, checkpoint.ErrFenced) {
+		return fenced
+	}
+	return err
 }
 
 func (w *writer) finish(reading context.Context) error {

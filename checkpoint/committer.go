@@ -15,6 +15,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ const attemptsMax = 1000
 var (
 	// ErrFenced is in the error of a run whose sources a newer run has claimed.
 	ErrFenced = errors.New("a newer run has taken over")
+	// ErrAltered is in the error of a writer whose table has a newer definition than its own.
+	ErrAltered = errors.New("start again")
 	// ErrChanged says that a commit that was tied to one state of the table met another.
 	ErrChanged = errors.New("the table changed meanwhile")
 )
@@ -57,6 +60,9 @@ type Options struct {
 	Log *zap.Logger
 	// OpenLetters returns the writer of the table's dead letters, the same each time. It creates their table if need be.
 	OpenLetters func(context.Context) (*Committer, error)
+	// Resumes, if set, is the token with which this run has claimed its sources before. It then claims only what it
+	// still owns, since it is no newer a start than it was.
+	Resumes string
 	// Clock is the machine's unless it is set.
 	Clock Clock
 }
@@ -90,7 +96,7 @@ func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
 	if o.Clock == nil {
 		o.Clock = wallClock{}
 	}
-	return &Committer{table: table, sink: s, options: o, log: o.Log, token: uuid.NewString(), turn: turn{since: o.Clock.Now()}}
+	return &Committer{table: table, sink: s, options: o, log: o.Log, token: cmp.Or(o.Resumes, uuid.NewString()), turn: turn{since: o.Clock.Now()}}
 }
 
 // State returns the table as this writer last saw it.
@@ -99,9 +105,34 @@ func (c *Committer) State() *paimon.State { return c.state }
 // Progress returns the progress of that state.
 func (c *Committer) Progress() Progress { return c.progress }
 
+// Token returns the token with which the writer claims sources.
+func (c *Committer) Token() string { return c.token }
+
+func (c *Committer) errFenced(source string) error {
+	return fmt.Errorf("%w the source %s of %s; this one has committed nothing since, and need not be restarted", ErrFenced, source, c.table.Location())
+}
+
 func (c *Committer) errReplaced() error {
 	return fmt.Errorf("%s was rolled back or replaced meanwhile; start again, and a job "+
 		"goes on from the positions that the table has now", c.table.Location())
+}
+
+func (c *Committer) errAltered() error {
+	return fmt.Errorf("the definition of %s was changed meanwhile; %w", c.table.Location(), ErrAltered)
+}
+
+// checkSchema refuses to build on rows that this writer would misread, or misplace.
+func (c *Committer) checkSchema(ctx context.Context, s *paimon.Snapshot) error {
+	if s == nil || s.SchemaID == c.table.Schema.ID {
+		return nil
+	} else if s.SchemaID > c.table.Schema.ID {
+		return c.errAltered()
+	}
+	written, err := c.table.SchemaAt(ctx, s.SchemaID)
+	if err == nil && written.Options["bucket"] != c.table.Schema.Options["bucket"] {
+		err = fmt.Errorf("the rows of %s lie in %s buckets, but 'bucket' has been changed; change it back with the engine that did", c.table.Location(), written.Options["bucket"])
+	}
+	return err
 }
 
 func (c *Committer) progressAt(ctx context.Context, s *paimon.Snapshot) (_ Progress, err error) {
@@ -128,11 +159,13 @@ func (c *Committer) reload(ctx context.Context) error {
 	for _, name := range c.owned {
 		switch now, before := progress.Sources[name], c.progress.Sources[name]; {
 		case now.Owner != c.token && state.Snapshot != nil && state.Snapshot.ID > c.state.Snapshot.ID:
-			return fmt.Errorf("%w the source %s of %s; this one has committed nothing since, and need not be restarted",
-				ErrFenced, name, c.table.Location())
+			return c.errFenced(name)
 		case now.Owner != c.token, !slices.Equal(now.Positions, before.Positions):
 			return c.errReplaced()
 		}
+	}
+	if err := c.checkSchema(ctx, state.Snapshot); err != nil {
+		return err
 	}
 	if progress.Sweeps != c.progress.Sweeps {
 		c.sink.StopCompactions()
@@ -146,7 +179,7 @@ func (c *Committer) Refresh(ctx context.Context) error {
 	if newer, err := c.table.HasNewerSchema(ctx); err != nil {
 		return err
 	} else if newer {
-		return fmt.Errorf("the definition of %s was changed while the job ran; start the job again", c.table.Location())
+		return c.errAltered()
 	}
 	if newest, err := c.isNewest(ctx); newest || err != nil {
 		return err
@@ -177,6 +210,9 @@ func (c *Committer) Claim(ctx context.Context, resolve func(Progress) (map[strin
 		next := c.progress.clone()
 		names = names[:0]
 		for name, positions := range starts {
+			if c.options.Resumes != "" && next.Sources[name].Owner != c.token {
+				return nil, c.errFenced(name)
+			}
 			if next.Sources[name], err = (SourceProgress{Owner: c.token}).advance(positions); err != nil {
 				return nil, err
 			}

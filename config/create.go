@@ -132,6 +132,9 @@ func (p *planner) dropTable(s *sql.Drop) {
 	case p.objects[n] != nil:
 		delete(p.objects, n)
 	case t != nil && s.Object == sql.Table && !s.Temporary:
+		delete(p.declared, t.place.String())
+		delete(p.replayed, t.place.String())
+		delete(p.written, t.place.String())
 		// Its dead letters go too, or a replay would apply them to a new table of that name.
 		letters := catalog.DeadLettersAt(t.place)
 		stored, err := p.catalog.Schemas(p.ctx, letters)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -15,22 +16,39 @@ import (
 
 func (p *planner) insert(s *sql.Insert) {
 	table, settings := p.writable(s.Table, s.Hints), p.obeyed
-	fields := table.Schema.Fields
-	static := bindAssignments(&expr.Scope{Session: settings.Session}, fields, s.Static, true)
-	targets := insertTargets(s, fields, static)
-	values := &Values{Pos: s.Pos}
-	for i, part := range p.selects(lexical{home: p.current}, s.Query) {
-		from := s.Query.Selects[i]
-		if len(part.fields) != len(targets) {
-			from.Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
-				"this gives %d values for the %d columns of %s", len(part.fields), len(targets), table.Name)
+	parts := p.selects(lexical{home: p.current}, s.Query)
+	// A query keeps its meaning when its table is altered. One that was written for the table as it is now fits that.
+	declared := cmp.Or(p.declared[table.Location()], table.Schema)
+	var static []*expr.Expr
+	var targets []int
+	bind := func() {
+		static = bindAssignments(&expr.Scope{Session: settings.Session}, declared.Fields, s.Static, true)
+		targets = insertTargets(s, declared.Fields, static)
+		for i, part := range parts {
+			if len(part.fields) != len(targets) {
+				s.Query.Selects[i].Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
+					"this gives %d values for the %d columns of %s", len(part.fields), len(targets), table.Name)
+			}
 		}
+	}
+	if !attempt(bind) {
+		declared = table.Schema
+		bind()
+	}
+	values, reads := &Values{Pos: s.Pos}, false
+	for i, part := range parts {
+		from := s.Query.Selects[i]
 		for _, b := range part.branches {
-			feed := &Feed{Pos: from.Pos, Table: table, Filter: b.Filter, DropsNulls: settings.dropsNulls}
-			columns := slices.Clone(static)
+			feed := &Feed{Pos: from.Pos, Table: table, Filter: b.Filter, DropsNulls: settings.dropsNulls, copies: map[string][]int{}}
+			columns := make([]*expr.Expr, len(table.Schema.Fields))
+			for column, e := range static {
+				feed.assign(settings.Session, s.Pos, e, declared.Fields[column], columns)
+			}
 			for j, column := range targets {
-				at := from.Items[min(j, len(from.Items)-1)].Expr.Position()
-				columns[column] = settings.Assign(at, b.Columns[j], fields[column])
+				feed.assign(settings.Session, from.Items[min(j, len(from.Items)-1)].Expr.Position(), b.Columns[j], declared.Fields[column], columns)
+				if field, is := b.Columns[j].AsColumn(); is && b.source != nil && field < len(b.source.fields) {
+					feed.copies[b.source.fields[field].Name] = append(feed.copies[b.source.fields[field].Name], declared.Fields[column].ID)
+				}
 			}
 			switch {
 			case b.Scan != nil:
@@ -40,13 +58,36 @@ func (p *planner) insert(s *sql.Insert) {
 				values.Rows = append(values.Rows, feed)
 			default:
 				p.addFeed(feed, b.source, columns)
+				reads = true
 			}
 		}
 	}
-	if len(values.Rows) > 0 {
+	if p.written[table.Location()] = true; reads {
+		p.rememberInsert(s, table, declared)
+	}
+	if len(values.Rows) > 0 && !p.rebinding {
 		p.statements[s.Text]++
 		values.Identity = fmt.Sprintf("%.12x-%d", sha256.Sum256([]byte(s.Text)), p.statements[s.Text])
 		p.add(values)
+	}
+}
+
+// assign puts an expression, which may be nil, in the place that a column of some version of the table has now.
+func (f *Feed) assign(session expr.Session, at sql.Pos, e *expr.Expr, declared schema.Field, columns []*expr.Expr) {
+	fields := f.Table.Schema.Fields
+	column := fields.IndexOfID(declared.ID)
+	switch {
+	case e == nil, column < 0 && isAlwaysNull(e):
+		return
+	case column < 0:
+		at.Fail("take it out of the query and of the job's CREATE TABLE", "this fills the column %s, which has been dropped from %s", declared.Name, f.Table.Name)
+	}
+	// The fields of a ROW match by position, so they must meet the type that the query was written for.
+	convert, widens := value.Converter(&declared.Type, &fields[column].Type)
+	direct := func() { columns[column] = session.Assign(at, e, fields[column]) }
+	converted := func() { columns[column] = expr.Convert(session.Assign(at, e, declared), convert, fields[column].Type) }
+	if convert == nil || !widens || (declared.Type.Kind.IsNested() || !attempt(direct)) && !attempt(converted) {
+		direct()
 	}
 }
 
@@ -125,9 +166,10 @@ func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
 		p.tables[location], job.Tables = feed.Table, append(job.Tables, feed.Table)
 	}
 	source := p.jobSource(feed.Pos, use)
+	p.fillEvolved(feed, source, columns)
 	feed.setOutputs(settings.Session, columns, source.Sparse)
 	if source.UpsertKey != nil {
-		checkUpsert(feed, source)
+		checkUpsert(feed, source.Source)
 	}
 	if source.DeadLetters || source.Lenient {
 		p.needDeadLetters(feed.Pos, feed.Table)

@@ -23,7 +23,7 @@ type Plan struct {
 	Warnings []string
 }
 
-// Step is a *Change, *Values, *Modify, *Query, *Compact, *Expire, *RemoveOrphans or *Rollback.
+// Step is a *Change, *Values, *Modify, *Query, *Compact, *Expire, *RemoveOrphans, *Tag or *Rollback.
 type Step = sql.Node
 
 // Change is a change of the catalog.
@@ -41,6 +41,8 @@ type Job struct {
 	Sources            []*Source
 	Tables             []*catalog.Table
 	CheckpointInterval time.Duration
+
+	inserts []jobInsert
 }
 
 // Source is a source and what becomes of its rows.
@@ -49,6 +51,9 @@ type Source struct {
 	// Name identifies the source in its tables' snapshots.
 	Name  string
 	Feeds []*Feed
+
+	// declared names the physical columns of its definition.
+	declared []string
 }
 
 // Feed is one SELECT of an INSERT, with its views and subqueries inlined.
@@ -61,6 +66,9 @@ type Feed struct {
 	Outputs []Output
 	// DropsNulls discards a row that has a null in a NOT NULL column.
 	DropsNulls bool
+
+	// copies holds, by a source's field, the ids of the columns that take it as it is.
+	copies map[string][]int
 }
 
 // Output fills one column of a table.
@@ -106,10 +114,9 @@ type Branch struct {
 
 // Scan reads a table, or one of its system tables.
 type Scan struct {
-	Table *paimon.Table
-	// Snapshot is 0 for the latest.
-	Snapshot int64
-	System   string
+	Table  *paimon.Table
+	At     paimon.Version
+	System string
 }
 
 // Aggregate is COUNT, SUM, MIN or MAX.
@@ -155,4 +162,13 @@ type Rollback struct {
 	sql.Pos
 	Table    *catalog.Table
 	Snapshot int64
+}
+
+// Tag is CALL sys.create_tag or sys.delete_tag.
+type Tag struct {
+	sql.Pos
+	Table  *catalog.Table
+	Name   string
+	At     paimon.Version
+	Delete bool
 }

@@ -11,10 +11,9 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/option"
+	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/suggest"
-	"merger/internal/value"
-	"merger/schema"
 )
 
 // procedures lists the parameters of each, in Paimon's order. The first is the table.
@@ -22,6 +21,8 @@ var procedures = map[string][]string{
 	"compact":                    {"table", "partitions", "order_strategy", "order_by", "options", "where", "partition_idle_time", "compact_strategy"},
 	"expire_snapshots":           {"table", "retain_max", "retain_min", "older_than", "max_deletes", "options"},
 	"remove_orphan_files":        {"table", "older_than", "dry_run", "parallelism", "mode"},
+	"create_tag":                 {"table", "tag", "snapshot_id", "time_retained"},
+	"delete_tag":                 {"table", "tag"},
 	"rollback_to":                {"table", "tag", "snapshot_id"},
 	"alter_column_default_value": {"table", "column", "default_value"},
 }
@@ -46,6 +47,9 @@ func (p *planner) procedure(s *sql.Procedure) {
 		p.expire(s.Pos, table, r)
 	case "remove_orphan_files":
 		p.removeOrphans(s.Pos, table, r)
+	case "create_tag", "delete_tag":
+		at := paimon.Version{ID: r.Int("snapshot_id", 0, 1, math.MaxInt64)}
+		p.add(&Tag{s.Pos, p.writable(table, nil), checkedName(s.Pos, r.Required("tag", "march")), at, name == "delete_tag"})
 	case "rollback_to":
 		p.rollback(s.Pos, table, r)
 	default:
@@ -116,15 +120,10 @@ func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
 
 // age returns how long ago the argument older_than is.
 func (p *planner) age(r *option.Reader, fallback time.Duration) time.Duration {
-	text := r.String("older_than", "")
-	if text == "" {
+	if r.String("older_than", "") == "" {
 		return fallback
 	}
-	v, ok := p.obeyed.Parse(text, &schema.Type{Kind: schema.TimestampLTZ, Precision: 3})
-	if !ok {
-		r.Fail("older_than", "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
-	}
-	return max(0, time.Since(v.Time()))
+	return max(0, time.Since(p.moment(r, "older_than")))
 }
 
 func (p *planner) removeOrphans(at sql.Pos, name sql.Name, r *option.Reader) {

@@ -158,8 +158,8 @@ func (p *planner) from(l lexical, f *sql.From) relation {
 		}
 	}
 	switch {
-	case f.Version != 0:
-		f.Fail("remove VERSION AS OF", "%s is not a stored table, so it has no versions", f.Name)
+	case f.Version != nil, f.Time != nil:
+		f.Fail("remove AS OF", "%s is not a stored table, so it has no versions", f.Name)
 	case o.Object != sql.View:
 		return p.sourceRelation(o.Create, f.Hints).renamed(f.Columns)
 	case len(f.Hints) > 0:

@@ -4,13 +4,16 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"merger/internal/expr"
 	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/suggest"
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -31,22 +34,14 @@ func (s *Scan) relation() relation {
 }
 
 func (p *planner) tableScan(f *sql.From, t *stored) *Scan {
-	r := option.NewReader(f.Hints.Map())
-	scan := &Scan{Snapshot: r.Int("scan.snapshot-id", f.Version, 1, math.MaxInt64)}
-	for _, hint := range f.Hints {
-		if hint.Key != "scan.snapshot-id" {
-			r.Fail(hint.Key, "a query takes only 'scan.snapshot-id'", "is not supported")
-		}
-	}
-	check(f.Pos, f.Hints, r.Err())
+	scan := &Scan{At: p.version(f)}
 	var err error
 	scan.Table, err = paimon.NewTable(t.place.Store, t.place.Folder, t.latest())
-	if check(f.Pos, nil, err); f.Version == 0 {
+	if check(f.Pos, nil, err); f.Version == nil && f.Time == nil {
 		return scan
 	}
-	// VERSION AS OF shows the columns that the snapshot had. One that does not exist yet has today's.
-	snapshot, err := scan.Table.Snapshot(p.ctx, f.Version)
-	check(f.Pos, nil, err)
+	// AS OF shows the columns that the snapshot had. One that does not exist yet has today's.
+	snapshot, _ := scan.At.Find(p.ctx, scan.Table)
 	for _, past := range t.schemas {
 		if snapshot != nil && past.ID == snapshot.SchemaID {
 			scan.Table, err = paimon.NewTable(t.place.Store, t.place.Folder, past)
@@ -54,6 +49,55 @@ func (p *planner) tableScan(f *sql.From, t *stored) *Scan {
 		}
 	}
 	return scan
+}
+
+// version reads which snapshot a FROM asks for.
+func (p *planner) version(f *sql.From) (v paimon.Version) {
+	written := slices.Clone(f.Hints)
+	if f.Version != nil {
+		written = append(written, *f.Version)
+	}
+	if f.Time != nil {
+		scope := &expr.Scope{Session: p.obeyed.Session}
+		moment, _ := scope.Cast(f.Pos, scope.Bind(f.Time), instantType).AsConstant()
+		if !moment.Valid {
+			f.Time.Position().Fail("write AS OF TIMESTAMP '2026-01-31 08:00:00'", "the time must be a constant")
+		}
+		written = append(written, sql.Option{Pos: f.Pos, Key: "scan.timestamp-millis", Value: strconv.FormatInt(max(0, moment.N), 10)})
+	}
+	r := option.NewReader(written.Map())
+	v.ID, v.Tag = r.Int("scan.snapshot-id", 0, 1, math.MaxInt64), r.String("scan.tag-name", "")
+	if text, set := r.Lookup("scan.version"); set && strings.Trim(text, "0123456789") == "" {
+		v.ID = r.Int("scan.version", 0, 1, math.MaxInt64)
+	} else if set {
+		v.Tag = text
+	}
+	if r.Has("scan.timestamp-millis") {
+		v.Time = time.UnixMilli(r.Int("scan.timestamp-millis", 0, 0, math.MaxInt64))
+	}
+	if r.Has("scan.timestamp") {
+		v.Time = p.moment(r, "scan.timestamp")
+	}
+	for i, o := range written {
+		if !slices.Contains(r.Asked(), o.Key) || i > 0 {
+			r.Fail(o.Key, "a query takes one of 'scan.snapshot-id', 'scan.tag-name', 'scan.timestamp' and 'scan.timestamp-millis'", "is not supported here")
+		}
+	}
+	check(f.Pos, written, r.Err())
+	checkedName(f.Pos, v.Tag)
+	return v
+}
+
+var instantType = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
+
+// moment reads an option that is a time in the session's zone.
+func (p *planner) moment(r *option.Reader, key string) time.Time {
+	text := r.String(key, "")
+	v, ok := p.obeyed.Parse(text, &instantType)
+	if !ok {
+		r.Fail(key, "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
+	}
+	return v.Time()
 }
 
 // systemScan returns nil unless the name is that of a system table, such as t$snapshots.

@@ -11,6 +11,7 @@ import (
 	"merger/internal/option"
 	"merger/internal/sql"
 	"merger/internal/storage"
+	"merger/schema"
 )
 
 // The catalog that Flink starts in, and the name of the one that a warehouse flag stands for.
@@ -22,6 +23,9 @@ const (
 
 // Session is the state that statements leave for later ones: catalogs, sources, views and settings.
 type Session struct {
+	// Restartable passes over the ALTERs that an earlier run of the script has made.
+	Restartable bool
+
 	catalog  catalog.Catalog
 	catalogs map[string]*namedCatalog
 	// flagged is the catalog of the warehouse that the session was opened with, or nil.
@@ -31,6 +35,8 @@ type Session struct {
 	current      namespace
 	objects      map[objectName]*object
 	settings     settings
+	// declared holds, by location, the version of a table that the script is written for, if it has said.
+	declared map[string]*schema.Table
 	// obeyed is read from the settings whenever they change, since that may load a time zone.
 	obeyed obeyed
 }
@@ -77,8 +83,21 @@ type planner struct {
 	// statements counts the INSERTs of values by their text.
 	statements map[string]int
 	unused     []string
+	// written marks the tables that a statement writes, and replayed holds the last version that an ALTER has stood for.
+	written  map[string]bool
+	replayed map[string]int
+	// evolved holds, by source, the fields that have outgrown its definition. It is known only when the job is bound again.
+	evolved   map[string]schema.Fields
+	rebinding bool
 	// relations counts what the current statement has expanded to.
 	relations, depth int
+}
+
+func newPlanner(ctx context.Context, s *Session) *planner {
+	return &planner{
+		Session: s, ctx: ctx, plan: &Plan{}, tables: map[string]*catalog.Table{}, sources: map[string]*jobSource{},
+		statements: map[string]int{}, written: map[string]bool{}, replayed: map[string]int{},
+	}
 }
 
 // Plan checks statements. A mistake in them is an *sql.Error, and the plan is then good only for its warnings, which
@@ -86,14 +105,15 @@ type planner struct {
 func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (plan *Plan, err error) {
 	defer sql.Catch(&err)
 	defer s.catalog.Forget()
-	plan = &Plan{}
-	p := &planner{
-		Session: s, ctx: ctx, plan: plan,
-		tables: map[string]*catalog.Table{}, sources: map[string]*jobSource{}, statements: map[string]int{},
-	}
+	s.declared = map[string]*schema.Table{}
+	p := newPlanner(ctx, s)
+	plan = p.plan
 	for _, statement := range statements {
 		p.relations = 0
 		p.statement(statement)
+	}
+	if plan.Job != nil && plan.Job.hasEvolved() {
+		p.rebind()
 	}
 	if len(p.unused) > 0 {
 		p.plan.Warnings = append(p.plan.Warnings, "unused, since only Flink needs them: "+strings.Join(p.unused, ", "))
@@ -105,6 +125,8 @@ func (p *planner) statement(statement sql.Statement) {
 	switch s := statement.(type) {
 	case *sql.Create:
 		p.create(s)
+	case *sql.Alter:
+		p.alter(s)
 	case *sql.Drop:
 		p.drop(s)
 	case *sql.Use:

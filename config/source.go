@@ -15,18 +15,23 @@ import (
 type sourceUse struct {
 	*sql.Create
 	hints sql.Options
+	// fields are its physical columns, and after them those that it has outgrown its definition by.
+	fields schema.Fields
 }
 
 // jobSource is a source that the job reads.
 type jobSource struct {
 	*Source
-	declared *sql.Create
-	options  map[string]string
+	created *sql.Create
+	fields  schema.Fields
+	options map[string]string
 }
 
 // sourceRelation binds a source's columns. Its options are checked only if an INSERT reads it, as in Flink.
 func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
-	physical := physicalFields(s)
+	use := &sourceUse{Create: s, hints: hints}
+	physical := widest(physicalFields(s), p.evolved[use.name()])
+	use.fields = physical
 	if len(s.Columns) == 0 {
 		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
 	}
@@ -37,16 +42,16 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 		case c.Expr != nil:
 			continue
 		case c.MetadataKey == "":
-			columns[i] = expr.Column(physical.Index(c.Name), c.Type)
+			columns[i] = expr.Column(physical.Index(c.Name), physical[physical.Index(c.Name)].Type)
 		default:
-			t, err := connector.MetadataType(s.Options.Map()["connector"], c.MetadataKey)
+			t, err := connector.MetadataType(slices.Concat(s.Options, hints).Map(), c.MetadataKey)
 			check(c.Pos, nil, err)
 			columns[i] = scope.Cast(c.Pos, expr.Column(next, t), c.Type)
 			next++
 		}
 		scope.Columns = append(scope.Columns, expr.Named{Name: c.Name, Expr: columns[i]})
 	}
-	r := relation{branches: []Branch{{Columns: columns, source: &sourceUse{s, hints}}}}
+	r := relation{branches: []Branch{{Columns: columns, source: use}}}
 	for i, c := range s.Columns {
 		if c.Expr != nil {
 			columns[i] = scope.Bind(c.Expr)
@@ -71,24 +76,27 @@ func (u *sourceUse) name() string {
 }
 
 // jobSource adds a source to the job, unless it is there.
-func (p *planner) jobSource(at sql.Pos, u *sourceUse) *Source {
+func (p *planner) jobSource(at sql.Pos, u *sourceUse) *jobSource {
 	written := slices.Concat(u.Options, u.hints)
 	name, options := u.name(), append(p.settings.forSources(), written...).Map()
 	if known := p.sources[name]; known != nil {
-		if known.declared != u.Create || !maps.Equal(known.options, options) {
+		if known.created != u.Create || !maps.Equal(known.options, options) {
 			at.Fail("declare a source with a name of its own for each; tables record their positions by that name",
 				"the job reads %s twice, with different definitions or options", name)
 		}
-		return known.Source
+		return known
 	}
 	if len(u.PartitionKeys) > 0 && options["connector"] == "filesystem" {
 		u.PartitionKeys[0].Fail("remove PARTITIONED BY, and derive the column from METADATA FROM 'file.path'",
 			"a partitioned filesystem source is not supported")
 	}
-	d := connector.Definition{Fields: physicalFields(u.Create), PrimaryKey: namesOf(u.PrimaryKey), Options: options}
+	d := connector.Definition{Fields: u.fields, PrimaryKey: namesOf(u.PrimaryKey), Options: options}
 	for _, c := range u.Columns {
 		if c.MetadataKey != "" {
 			d.Metadata = append(d.Metadata, c.MetadataKey)
+		}
+		if !isPhysical(c) {
+			d.Others = append(d.Others, c.Name)
 		}
 	}
 	c, err := connector.New(d)
@@ -96,7 +104,7 @@ func (p *planner) jobSource(at sql.Pos, u *sourceUse) *Source {
 	for _, key := range c.Unused {
 		p.noteUnused("'" + key + "'")
 	}
-	source := &Source{Connector: c, Name: name}
-	p.sources[name], p.plan.Job.Sources = &jobSource{source, u.Create, options}, append(p.plan.Job.Sources, source)
-	return source
+	source := &Source{Connector: c, Name: name, declared: physicalFields(u.Create).Names()}
+	p.sources[name], p.plan.Job.Sources = &jobSource{source, u.Create, u.fields, options}, append(p.plan.Job.Sources, source)
+	return p.sources[name]
 }

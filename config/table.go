@@ -122,7 +122,7 @@ func (p *planner) definition(s *sql.Create, options map[string]string) *schema.T
 	for _, column := range d.Fields.Indexes(d.PrimaryKey) {
 		d.Fields[column].Type.NotNull = true
 	}
-	for _, key := range []string{"connector", "path", "auto-create"} {
+	for _, key := range []string{"connector", "path", "auto-create", evolvedOption} {
 		delete(options, key)
 	}
 	for _, c := range s.Columns {
@@ -196,10 +196,14 @@ func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, s
 		return
 	}
 	var differences []string
-	for _, past := range t.schemas {
+	for i, past := range slices.Backward(t.schemas) {
 		laidOut, _ := catalog.WithLayout(past)
-		if differences = catalog.Differences(laidOut, wanted); len(differences) == 0 {
+		found := catalog.Differences(laidOut, wanted)
+		if len(found) == 0 {
+			p.declared[t.place.String()] = past
 			return
+		} else if i == len(t.schemas)-1 {
+			differences = found
 		}
 	}
 	if !s.IfNotExists && !storedStands {

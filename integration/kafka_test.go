@@ -39,6 +39,7 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"bad-record": testBadRecord, "keys-and-metadata": testKeysAndMetadata, "upserts": testUpserts, "two-tables": testTwoTables,
 	"offsets": testOffsets, "dead-letters": testKafkaLetters, "verify": testKafkaVerify, "backfill": testBackfill,
 	"statements": testStatementsBesideAJob, "frozen": testFrozenPastExpiry, "rollback": testRollbackStopsAJob,
+	"alter": testAlterBesideAJob, "evolution": testEvolutionThroughKills, "avro": testAvro, "debezium-avro": testDebeziumAvro,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {

@@ -116,7 +116,7 @@ func TestStaleStateMissesNoDelete(t *testing.T) {
 	l.write("in/1.csv", "1,10\n")
 	l.merger("run", job)
 	l.sql("DELETE FROM t; INSERT INTO t VALUES (2, 0), (3, 0), (4, 0), (5, 0), (6, 0); CALL sys.compact('default.t')")
-	l.expect("SELECT SUM(masked_count) FROM `t$files`", "0")
+	l.expect("SELECT SUM(deleted_record_count) FROM `t$partitions`", "0")
 	l.write("in/2.csv", "1,1\n")
 	l.merger("run", job)
 	l.expect("SELECT n FROM t WHERE id = 1", "1")

@@ -10,6 +10,19 @@ func (fs Fields) Index(name string) int {
 	return slices.IndexFunc(fs, func(f Field) bool { return f.Name == name })
 }
 
+// IndexOfID returns the position of the field with an id, or -1.
+func (fs Fields) IndexOfID(id int) int {
+	return slices.IndexFunc(fs, func(f Field) bool { return f.ID == id })
+}
+
+// HighestID returns the highest id of a field, nested ones included.
+func (fs Fields) HighestID() (highest int) {
+	for _, f := range fs {
+		highest = max(highest, f.ID, Fields(f.Type.Fields).HighestID())
+	}
+	return highest
+}
+
 // Indexes returns Index of each name.
 func (fs Fields) Indexes(names []string) []int {
 	positions := make([]int, len(names))

@@ -93,7 +93,7 @@ func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) 
 	index, folder := indexBuilder{sink: s}, s.rules.NewFolder()
 	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
 	pinned := c.inputs[0].MaxSequence()
-	err = s.table.MergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
+	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
 		if c.oldest && row.Kind == value.Delete && row.Sequence != pinned && folder.Forgettable(row, horizonMillis) {
 			if !folder.Forgettable(row, math.MinInt64) {
 				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})

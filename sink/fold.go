@@ -56,7 +56,7 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	}
 	width := len(s.table.Schema.Fields)
 	f := &bucketFold{
-		folder: s.rules.NewFolder(), rows: s.store.NewRows(bucket.ID),
+		folder: s.rules.NewFolder(), rows: s.newRows(ctx, bucket.ID),
 		run: s.table.NewRunWriter(bucket.ID, paimon.ForChanges, level, s.rowGroupBytes),
 		row: value.Row{Values: make([]value.Value, width)}, before: value.Row{Values: make([]value.Value, width)},
 		nextSequence: bucket.MaxSequence() + 1, horizonMillis: math.MaxInt64, vectors: vectors, allowance: allowed,

@@ -111,7 +111,7 @@ func (s *Sink) maskAgain(ctx context.Context, c *compaction, vectors paimon.Vect
 }
 
 // applyCompaction forgets what a published compaction has removed.
-func (s *Sink) applyCompaction(c *compaction) error {
+func (s *Sink) applyCompaction(ctx context.Context, c *compaction) error {
 	for _, file := range slices.Concat(c.inputs...) {
 		if file.Compacted() {
 			if err := s.store.DropPositions(file.Name); err != nil {
@@ -126,7 +126,7 @@ func (s *Sink) applyCompaction(c *compaction) error {
 	if err != nil {
 		return err
 	}
-	rows, row := s.store.NewRows(c.id), value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
+	rows, row := s.newRows(ctx, c.id), value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
 	defer rows.Discard()
 	for _, t := range c.expired {
 		found, err := rows.Find(t.key, &row)

@@ -28,9 +28,9 @@ func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimo
 	}
 	runs = slices.DeleteFunc(runs, func(run paimon.Run) bool { return run.MaxSequence() <= mark })
 
-	rows, folder, count := s.store.NewRows(bucket.ID), s.rules.NewFolder(), 0
+	rows, folder, count := s.newRows(ctx, bucket.ID), s.rules.NewFolder(), 0
 	defer rows.Discard()
-	err = s.table.MergeRuns(ctx, bucket.ID, runs, vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
+	err = s.mergeRuns(ctx, bucket.ID, runs, vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
 		if row.Sequence <= mark {
 			return nil
 		}

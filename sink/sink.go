@@ -13,8 +13,8 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync"
 
-	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -47,6 +47,8 @@ type Sink struct {
 	horizonMillis int64
 	// resets counts how often the local state was emptied. What was staged before that no longer fits it.
 	resets int
+	// upgrades holds, by schema id, what brings older rows up to date.
+	upgrades sync.Map
 
 	compactions map[paimon.BucketID]*compaction
 	finished    chan struct{}
@@ -86,7 +88,7 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 		return err
 	}
 	// Another engine's rollback reuses ids, so the uuid decides. Ours starts a new epoch.
-	if label != "" && (labelled == nil || state.Snapshot == nil || s.label(labelled) != label || labelled.Epoch() != state.Snapshot.Epoch()) {
+	if label != "" && (labelled == nil || state.Snapshot == nil || labelOf(labelled) != label || labelled.Epoch() != state.Snapshot.Epoch()) {
 		if err := s.reset(); err != nil {
 			return err
 		}
@@ -94,7 +96,7 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 	if state.Snapshot == nil {
 		return nil
 	}
-	if err := s.store.SetLabel(s.label(state.Snapshot)); err != nil {
+	if err := s.store.SetLabel(labelOf(state.Snapshot)); err != nil {
 		return err
 	}
 	return s.dropUnusedIndexes(state)
@@ -106,13 +108,7 @@ func (s *Sink) reset() error {
 	return s.store.Reset()
 }
 
-func (s *Sink) label(snapshot *paimon.Snapshot) string {
-	layout := xxhash.New()
-	for _, f := range s.table.Schema.Fields {
-		_, _ = fmt.Fprint(layout, f.ID, f.Type.String())
-	}
-	return fmt.Sprintf("%d %s %x", snapshot.ID, snapshot.UUID, layout.Sum64())
-}
+func labelOf(snapshot *paimon.Snapshot) string { return fmt.Sprint(snapshot.ID, " ", snapshot.UUID) }
 
 // ChangeSet is files that have been written for a snapshot. It must end in Apply, Discard or Abandon.
 type ChangeSet struct {
@@ -211,7 +207,7 @@ func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snaps
 		return s.reset()
 	}
 	// The label goes first: rows may lag behind it, but never lead it.
-	if err := s.store.SetLabel(s.label(snapshot)); err != nil {
+	if err := s.store.SetLabel(labelOf(snapshot)); err != nil {
 		return err
 	}
 	horizon := int64(math.MaxInt64)
@@ -221,10 +217,10 @@ func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snaps
 			s.horizonMillis = horizon
 		}
 	}
-	return s.inParallel(context.WithoutCancel(ctx), len(set.changes), func(_ context.Context, i int) error {
+	return s.inParallel(context.WithoutCancel(ctx), len(set.changes), func(ctx context.Context, i int) error {
 		switch c := set.changes[i]; {
 		case c.compaction != nil:
-			return s.applyCompaction(c.compaction)
+			return s.applyCompaction(ctx, c.compaction)
 		case c.rows != nil:
 			return c.rows.Apply()
 		}

@@ -103,6 +103,7 @@ func (f *common) startJob(command *cobra.Command, files []string) (*process, *co
 	if err != nil {
 		return nil, nil, err
 	}
+	p.session.Restartable = true
 	plan, err := p.plan(command, statements)
 	return p, plan, err
 }

@@ -92,6 +92,8 @@ type Column struct {
 	order         seqgroup.Order
 	ignoreRetract bool
 	keepsHistory  bool
+	// tuning holds the options that decide what a history is worth.
+	tuning string
 }
 
 // Cell is a column's value and the hidden state behind it.
@@ -126,6 +128,7 @@ func New(spec Spec) *Column {
 		return nil
 	}
 	c := &Column{function: *f, name: spec.Function, order: spec.Order}
+	c.tuning = options.String("list-agg-delimiter", ",") + "\n" + options.String("count-limit", "")
 	c.ignoreRetract = options.Bool("ignore-retract") || spec.IgnoreRetract
 	if !spec.Order.IsArrival() {
 		c.keepsHistory = (!f.commutes && f.pick == nil) || (spec.Erasable && (f.pick == nil || !f.pick.last))

@@ -110,3 +110,21 @@ func pruneItems(width int, key func([]value.Value) string, dead func(old item, n
 
 // identity returns a string that is equal for equal values.
 func identity(values ...value.Value) string { return value.Nest(values).S }
+
+// StateConverter returns what turns the hidden state of a column under an earlier definition into this one's, given the
+// conversions of its stamps and its inputs. It returns nil if the function has changed.
+func (c *Column) StateConverter(earlier *Column, stamp func(string) string, input value.Conversion) func(string) string {
+	switch {
+	case earlier == nil, earlier.name != c.name, earlier.tuning != c.tuning, earlier.keepsHistory != c.keepsHistory:
+		return nil
+	case !c.keepsHistory:
+		return stamp
+	}
+	return func(hidden string) string {
+		history := c.history(Cell{Hidden: hidden})
+		for i, e := range history {
+			history[i] = entry{stamp(e.stamp), e.retract, input.Apply(e.input)}
+		}
+		return encodeHistory(history)
+	}
+}

@@ -7,7 +7,7 @@
 //
 // Pebble holds, for each bucket:
 //
-//	'r' bucket 0 key             sequence (uvarint)  kind  hidden length (uvarint)  hidden  cells
+//	'r' bucket 0 key             sequence, schema id (uvarints)  kind  hidden length (uvarint)  hidden  cells
 //	'r' bucket 1                 the highest sequence number that has been applied
 //	'p' file 0 sequence          a block of a data file's position index, up to that sequence number
 package lsm
@@ -20,10 +20,11 @@ import (
 )
 
 const (
-	kindMask    = 0x0f
-	sparseFlag  = 0x10
-	pairedFlag  = 0x20
-	keyOnlyFlag = 0x40
+	kindMask      = 0x0f
+	sparseFlag    = 0x10
+	pairedFlag    = 0x20
+	keyOnlyFlag   = 0x40
+	unchangedFlag = 0x80
 )
 
 // Batch gathers events on one goroutine, so that a Buffer's lock is taken once for many.
@@ -53,6 +54,9 @@ func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
 	}
 	if e.KeyOnly {
 		flags |= keyOnlyFlag
+	}
+	if e.Unchanged {
+		flags |= unchangedFlag
 	}
 	data := append(binary.AppendUvarint(b.data, uint64(len(key))), key...)
 	data = binary.AppendUvarint(append(data, flags), uint64(e.Origin.Stream))
@@ -95,7 +99,7 @@ func readEvent(data []byte, e *value.Event) {
 	}
 	flags := data[0]
 	e.Kind, e.Sparse, e.Paired = value.Kind(flags&kindMask), flags&sparseFlag != 0, flags&pairedFlag != 0
-	e.KeyOnly = flags&keyOnlyFlag != 0
+	e.KeyOnly, e.Unchanged = flags&keyOnlyFlag != 0, flags&unchangedFlag != 0
 	e.Origin, data = readOrigin(data[1:])
 	millis, n := binary.Varint(data)
 	cells, _ := cutSized(data[n:])

@@ -52,23 +52,30 @@ func (s *Store) Drop(id paimon.BucketID) error {
 // must be applied or discarded.
 type Rows struct {
 	update
-	id     paimon.BucketID
-	key    []byte
-	prefix int
-	data   []byte
+	id       paimon.BucketID
+	key      []byte
+	prefix   int
+	schemaID int64
+	upgrade  Upgrade
+	upgraded []byte
+	data     []byte
 
 	// stored is opened by the first Find.
 	stored *pebble.Iterator
-	// found is the row at the iterator without its sequence number, if Find has just returned it.
+	// found is the row at the iterator without its numbers, if Find has just returned it.
 	found []byte
 	// superseded is set if the row at the iterator has been set or deleted.
 	superseded bool
 }
 
-// NewRows starts a change.
-func (s *Store) NewRows(id paimon.BucketID) *Rows {
+// Upgrade fills a row's values from the cells of an older schema, and upgrades its hidden state. It reports false if the
+// cells are damaged.
+type Upgrade func(schemaID int64, cells []byte, row *value.Row) (bool, error)
+
+// NewRows starts a change, with rows of one schema.
+func (s *Store) NewRows(id paimon.BucketID, schemaID int64, upgrade Upgrade) *Rows {
 	key := bucketKey(id, rowSection)
-	return &Rows{update: s.newUpdate(), id: id, key: key, prefix: len(key)}
+	return &Rows{update: s.newUpdate(), id: id, key: key, prefix: len(key), schemaID: schemaID, upgrade: upgrade}
 }
 
 // Rewrite makes a new change replace the whole bucket, copying the rows that it leaves alone. That is cheaper than
@@ -88,13 +95,26 @@ func (r *Rows) Find(key []byte, row *value.Row) (bool, error) {
 		return false, r.store.wrap(err)
 	}
 	sequence, n := binary.Uvarint(data)
-	r.found = data[n:]
+	schemaID, m := binary.Uvarint(data[n:])
+	r.found = data[n+m:]
 	hidden, cells := cutSized(r.found[1:])
 	row.Sequence, row.Kind, row.Hidden = int64(sequence), value.Kind(r.found[0]), value.View(hidden)
-	if !value.DecodeCells(cells, row.Values) {
-		return false, r.store.wrap(errDamaged)
+	var sound bool
+	if int64(schemaID) == r.schemaID {
+		sound = value.DecodeCells(cells, row.Values)
+	} else if sound, err = r.upgrade(int64(schemaID), cells, row); sound && err == nil {
+		r.upgraded = appendContent(r.upgraded[:0], row)
+		r.found = r.upgraded
 	}
-	return true, nil
+	if !sound && err == nil {
+		err = r.store.wrap(errDamaged)
+	}
+	return err == nil, err
+}
+
+func appendContent(dst []byte, row *value.Row) []byte {
+	dst = append(binary.AppendUvarint(append(dst, byte(row.Kind)), uint64(len(row.Hidden))), row.Hidden...)
+	return value.AppendCells(dst, row.Values)
 }
 
 // seek moves to the first stored row that is not below key.
@@ -126,10 +146,8 @@ func (r *Rows) seek(key []byte) (err error) {
 
 // Set stores a row. If it is no different from the one just found, Set reports false and stores nothing.
 func (r *Rows) Set(key []byte, row *value.Row) (bool, error) {
-	data := binary.AppendUvarint(r.data[:0], uint64(row.Sequence))
-	content := len(data)
-	data = append(binary.AppendUvarint(append(data, byte(row.Kind)), uint64(len(row.Hidden))), row.Hidden...)
-	if r.data = value.AppendCells(data, row.Values); bytes.Equal(r.found, r.data[content:]) {
+	data := binary.AppendUvarint(binary.AppendUvarint(r.data[:0], uint64(row.Sequence)), uint64(r.schemaID))
+	if r.data = appendContent(data, row); bytes.Equal(r.found, r.data[len(data):]) {
 		return false, nil
 	}
 	return true, r.write(key, r.data)

@@ -30,7 +30,7 @@ func TestEveryWayOfWritingAgreesWithAMap(t *testing.T) {
 	for round := range int64(60) {
 		bucket := random.IntN(2)
 		id, next := paimon.BucketID{Bucket: int32(bucket)}, maps.Clone(model[bucket])
-		rows, stride := store.NewRows(id), []int{1, 3, 200}[random.IntN(3)]
+		rows, stride := store.NewRows(id, 0, nil), []int{1, 3, 200}[random.IntN(3)]
 		if random.IntN(2) == 0 {
 			rows.Rewrite()
 		}

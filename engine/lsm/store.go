@@ -18,7 +18,7 @@ import (
 )
 
 // storeFormat changes with the bytes in Pebble. A store of another format is simply rebuilt.
-const storeFormat = "merger-state-1 "
+const storeFormat = "merger-state-2 "
 
 // ErrLocked is in the error for a state directory that another process is using.
 var ErrLocked = errors.New("another process is using it")

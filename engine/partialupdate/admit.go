@@ -16,7 +16,7 @@ var ErrNull = errors.New("is null, but the table declares it NOT NULL or part of
 // reports false if the table discards that kind.
 func (r *Rules) Admit(e *value.Event) (bool, error) {
 	for _, column := range r.notNull {
-		if !e.Values[column].Valid && (!e.KeyOnly || slices.Contains(r.key, column)) {
+		if v := e.Values[column]; !v.Valid && v != value.Unchanged && (!e.KeyOnly || slices.Contains(r.key, column)) {
 			return false, fmt.Errorf("the column %s %w; filter such records with WHERE, or fill it with COALESCE",
 				r.fields[column].Name, ErrNull)
 		}

@@ -87,19 +87,28 @@ func (f *Folder) wipe(e *value.Event) {
 func (f *Folder) Fold(e *value.Event) error {
 	r := f.rules
 	if e.KeyOnly {
-		if f.blank || (!f.visible() && len(r.declared) == 0) {
+		// One that has a sequence of its own must be remembered, in case the add comes late.
+		stamped := slices.ContainsFunc(e.Given, func(column int32) bool { return e.Values[column].Valid && r.IsSequence(int(column)) })
+		if !stamped && (f.blank || (!f.visible() && len(r.declared) == 0)) {
 			return nil
 		}
 		if err := r.checkRetraction(e.Kind); err != nil {
 			return fmt.Errorf("key %s: %w", r.describeKey(e.Values), err)
 		}
 		for _, column := range e.Given {
-			e.Values[column] = f.row.Values[column]
+			if e.Values[column] == value.Cleared {
+				e.Values[column] = f.row.Values[column]
+			}
 		}
 	}
 	if f.blank || (r.NeedsTime() && !f.visible() && f.expired(e.Millis)) {
 		f.wipe(e)
 		f.blank = false
+	}
+	if e.Unchanged {
+		if err := f.checkUnchanged(e); err != nil {
+			return err
+		}
 	}
 	if err := f.apply(e); err != nil {
 		return fmt.Errorf("key %s: %w", r.describeKey(e.Values), err)
@@ -113,6 +122,21 @@ func (f *Folder) Fold(e *value.Event) error {
 				return fmt.Errorf("key %s: the merge leaves the NOT NULL column %s null; let the column be null",
 					r.describeKey(e.Values), r.fields[column].Name)
 			}
+		}
+	}
+	return nil
+}
+
+// checkUnchanged fails if an event refers to a stored value, but nothing of that value's group is stored.
+func (f *Folder) checkUnchanged(e *value.Event) error {
+	r := f.rules
+	for _, g := range r.groups() {
+		members := slices.Concat(g.plain, g.folded)
+		at := slices.IndexFunc(members, func(m member) bool { return e.Values[m.column] == value.Unchanged })
+		stored := (g == r.rest && f.visible()) || slices.ContainsFunc(members, func(m member) bool { return f.row.Values[m.column].Valid })
+		if at >= 0 && (!stored || (r.engine == deduplicate && !f.visible())) && f.isNewest(g, e) && !f.belowFloor(g, e) {
+			return fmt.Errorf("key %s: the record leaves the large value of %s unchanged, but the table has none; have the capture tool "+
+				"send it (for PostgreSQL, REPLICA IDENTITY FULL), or begin with a snapshot", r.describeKey(e.Values), r.fields[members[at].column].Name)
 		}
 	}
 	return nil

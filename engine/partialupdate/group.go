@@ -75,10 +75,12 @@ func (f *Folder) foldGroup(g *group, e *value.Event) (bool, error) {
 
 // written returns what an event puts in a plain member, and false if it leaves the member out.
 func written(e *value.Event, column int) (value.Value, bool) {
-	if e.Kind.Retracts() {
+	v := e.Values[column]
+	if !v.Valid && v == value.Unchanged {
+		return v, false
+	} else if e.Kind.Retracts() {
 		return value.Value{}, true
 	}
-	v := e.Values[column]
 	return v.Stored(), !e.Sparse || v.Given()
 }
 
@@ -142,6 +144,9 @@ func (f *Folder) foldRest(e *value.Event) error {
 
 func (f *Folder) foldMember(m *member, e *value.Event, stamp string) error {
 	v := e.Values[m.column]
+	if !v.Valid && v == value.Unchanged {
+		return nil
+	}
 	cell, err := m.function.Apply(f.cell(m), aggregate.Input{
 		Value: v, Retract: e.Kind.Retracts(), Absent: e.Sparse && !v.Given(), Stamp: stamp,
 	})

@@ -122,6 +122,11 @@ func (r *Rules) TakesBack(column int) (changes, needsValue bool) {
 	return false, false
 }
 
+// IsSequence reports whether a column orders events.
+func (r *Rules) IsSequence(column int) bool {
+	return r.sequenceOf[column] != nil || r.rest.order.Reads(column)
+}
+
 // NeedsTime reports whether events must carry their record's timestamp.
 func (r *Rules) NeedsTime() bool { return r.tombstoneTTL >= 0 }
 

@@ -86,9 +86,11 @@ func (l *stateLayout) assign(r *Rules) {
 	}
 }
 
-// decode spreads hidden state over slots. It passes over the entries of columns that are gone.
-func (l *stateLayout) decode(hidden string, slots []string) error {
-	if hidden[0] != stateVersion {
+// eachEntry calls visit with the entries of hidden state.
+func eachEntry(hidden string, visit func(key slotKey, payload string)) error {
+	if hidden == "" {
+		return nil
+	} else if hidden[0] != stateVersion {
 		return errState
 	}
 	for rest := value.Bytes(hidden[1:]); len(rest) > 0; {
@@ -99,27 +101,37 @@ func (l *stateLayout) decode(hidden string, slots []string) error {
 		key := slotKey{tag(rest[0]), id}
 		rest = rest[1+n:]
 		length, n := binary.Uvarint(rest)
-		if n <= 0 || length > uint64(len(rest)-n) {
+		if n <= 0 || length == 0 || length > uint64(len(rest)-n) {
 			return errState
 		}
-		if slot, known := l.slots[key]; known {
-			slots[slot] = value.View(rest[n:][:length])
-		}
+		visit(key, value.View(rest[n:][:length]))
 		rest = rest[n+int(length):]
 	}
 	return nil
 }
 
+func appendEntry(dst []byte, key slotKey, payload string) []byte {
+	if len(dst) == 0 {
+		dst = append(dst, stateVersion)
+	}
+	dst = binary.AppendUvarint(append(dst, byte(key.tag)), key.id)
+	return append(binary.AppendUvarint(dst, uint64(len(payload))), payload...)
+}
+
+// decode spreads hidden state over slots.
+func (l *stateLayout) decode(hidden string, slots []string) error {
+	return eachEntry(hidden, func(key slotKey, payload string) {
+		if slot, known := l.slots[key]; known {
+			slots[slot] = payload
+		}
+	})
+}
+
 func (l *stateLayout) encode(dst []byte, slots []string) []byte {
 	for slot, payload := range slots {
-		if payload == "" {
-			continue
+		if payload != "" {
+			dst = appendEntry(dst, l.keys[slot], payload)
 		}
-		if len(dst) == 0 {
-			dst = append(dst, stateVersion)
-		}
-		dst = binary.AppendUvarint(append(dst, byte(l.keys[slot].tag)), l.keys[slot].id)
-		dst = append(binary.AppendUvarint(dst, uint64(len(payload))), payload...)
 	}
 	return dst
 }

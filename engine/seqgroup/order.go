@@ -2,6 +2,8 @@
 package seqgroup
 
 import (
+	"slices"
+
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -16,9 +18,9 @@ type Order struct {
 }
 
 type orderField struct {
-	column int
-	typ    *schema.Type
-	sign   int
+	column, id int
+	typ        *schema.Type
+	sign       int
 }
 
 // Then returns the order that breaks o's ties by further columns.
@@ -29,13 +31,41 @@ func (o Order) Then(fields schema.Fields, columns []int, descending bool) Order 
 	}
 	o.fields = o.fields[:len(o.fields):len(o.fields)]
 	for _, column := range columns {
-		o.fields = append(o.fields, orderField{column, &fields[column].Type, sign})
+		o.fields = append(o.fields, orderField{column, fields[column].ID, &fields[column].Type, sign})
 	}
 	return o
 }
 
 // IsArrival reports whether the order has no fields.
 func (o Order) IsArrival() bool { return len(o.fields) == 0 }
+
+// Reads reports whether a column is one of the order's fields.
+func (o Order) Reads(column int) bool {
+	return slices.ContainsFunc(o.fields, func(f orderField) bool { return f.column == column })
+}
+
+// StampConverter returns what turns the stamps of an order from an earlier definition of the table into this one's. It
+// reports false if they are orders by different columns.
+func (o Order) StampConverter(earlier Order) (func(string) string, bool) {
+	if !slices.EqualFunc(o.fields, earlier.fields, func(a, b orderField) bool { return a.id == b.id && a.sign == b.sign }) {
+		return nil, false
+	}
+	conversions := make([]value.Conversion, len(o.fields))
+	for i, f := range o.fields {
+		conversions[i], _ = value.Converter(earlier.fields[i].typ, f.typ)
+	}
+	changes := slices.ContainsFunc(conversions, func(c value.Conversion) bool { return c != nil })
+	return func(stamp string) string {
+		if !changes || stamp == "" {
+			return stamp
+		}
+		values := value.Text(stamp).Members(nil)
+		for i := range values {
+			values[i] = conversions[i].Apply(values[i])
+		}
+		return value.Nest(values).S
+	}, true
+}
 
 func (f *orderField) compare(a, b value.Value) int {
 	order := value.Compare(f.typ, a, b)

@@ -140,7 +140,7 @@ func (r *run) commit(events []event) {
 			collector.Add(&e)
 		}
 		return err
-	}, nil)
+	}, decode.Hooks{})
 	for _, next := range events {
 		e.Kind = value.Kind(slices.Index([]string{"+I", "-U", "+U", "-D"}, next.Kind))
 		must(reader.Read(&source.Stream{}, &source.Record{Value: next.JSON()}))

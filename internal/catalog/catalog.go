@@ -170,6 +170,7 @@ func Differences(stored, wanted *schema.Table) (differences []string) {
 	all := map[string]string{}
 	maps.Copy(all, wanted.Options)
 	maps.Copy(all, stored.Options)
+	delete(all, EvolvedOption)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		have, isStored := stored.Options[key]
 		if want, isWanted := wanted.Options[key]; !isStored {

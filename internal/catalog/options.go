@@ -14,7 +14,11 @@ import (
 	"merger/schema"
 )
 
-const defaultBuckets = "8"
+const (
+	defaultBuckets = "8"
+	// EvolvedOption is merger's own record of the columns that follow a source's fields. No user writes it.
+	EvolvedOption = "merger.evolved-fields"
+)
 
 // mergeOptions decide what a table holds, as do those that start with "fields.".
 var mergeOptions = strings.Fields(`merge-engine sequence.field sequence.field.sort-order rowkind.field ignore-delete
@@ -26,7 +30,7 @@ var mergeOptions = strings.Fields(`merge-engine sequence.field sequence.field.so
 var fileOptions = strings.Fields(`bucket bucket-key bucket-function.type partition.default-name partition.legacy-name
 	file.format file.compression target-file-size changelog-producer num-sorted-run.compaction-trigger num-levels
 	compaction.max-size-amplification-percent write-only write.compaction-skip deletion-vectors.enabled
-	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained merger.orphan-age`)
+	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained merger.orphan-age ` + EvolvedOption)
 
 // unsupported are the options that would change results if they were ignored, each with the one value that is harmless.
 var unsupported = map[string]string{
@@ -41,7 +45,7 @@ var unsupported = map[string]string{
 // unstored are the options that contradict merger's layout, so that Paimon would misread the table or refuse it.
 var unstored = []string{"deletion-vectors.bitmap64", "file.format.per.level", "full-compaction.delta-commits", "streaming-read-overwrite"}
 
-var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|credential|access[-.]?key|account\.key`)
+var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|user-info|credential|access[-.]?key|account\.key`)
 
 // IsSecret reports whether an option's value must not be shown or stored.
 func IsSecret(key string) bool {

@@ -92,21 +92,18 @@ func checkRouting(t *paimon.Table) error {
 }
 
 // NumberFields gives ids, from 1, to columns and to the fields of their ROWs.
-func NumberFields(fields schema.Fields) schema.Fields {
-	next := 0
-	var number func(fields []schema.Field, named bool) []schema.Field
-	number = func(fields []schema.Field, named bool) []schema.Field {
-		fields = slices.Clone(fields)
-		for i := range fields {
-			if named {
-				next++
-				fields[i].ID = next
-			}
-			fields[i].Type.Fields = number(fields[i].Type.Fields, fields[i].Type.Kind == schema.Row)
+func NumberFields(fields schema.Fields) schema.Fields { return numberFields(fields, true, new(int)) }
+
+func numberFields(fields []schema.Field, named bool, highest *int) []schema.Field {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		if named {
+			*highest++
+			fields[i].ID = *highest
 		}
-		return fields
+		fields[i].Type.Fields = numberFields(fields[i].Type.Fields, fields[i].Type.Kind == schema.Row, highest)
 	}
-	return number(fields, true)
+	return fields
 }
 
 // Place returns where the table is.

@@ -38,6 +38,8 @@ type Own struct {
 	DeadLetters bool
 	// ErrorRatioMax is the largest share of a checkpoint's records that may become dead letters.
 	ErrorRatioMax float64
+	// Evolves is set if new fields become columns, and wider types widen theirs.
+	Evolves bool
 }
 
 // Definition is a source table.
@@ -46,7 +48,9 @@ type Definition struct {
 	PrimaryKey []string
 	// Metadata holds keys that MetadataType has accepted.
 	Metadata []string
-	Options  map[string]string
+	// Others names the columns that are not physical.
+	Others  []string
+	Options map[string]string
 }
 
 // Connector is a checked Definition.
@@ -57,12 +61,15 @@ type Connector struct {
 	Lenient bool
 	// UpsertKey lists the key columns of an upsert source, whose records have no old values. It is nil for any other.
 	UpsertKey []int
+	// Width is the number of physical columns, and Key lists those of the primary key.
+	Width int
+	Key   []int
 	// Unused lists the options that only Flink needs.
 	Unused []string
 
-	width      int
 	key, value part
-	metadata   []metadata
+	// metadata has no read where the format gives it.
+	metadata []metadata
 }
 
 // part is the key or the value of a record.
@@ -79,7 +86,7 @@ func New(d Definition) (*Connector, error) {
 	if r.Err() != nil {
 		return nil, r.Err()
 	}
-	c := &Connector{width: len(d.Fields), Own: ReadOwnOptions(r)}
+	c := &Connector{Width: len(d.Fields), Key: d.Fields.Indexes(d.PrimaryKey), Own: ReadOwnOptions(r)}
 	if r.Has(NameOption) {
 		r.Required(NameOption, "orders")
 	}
@@ -87,12 +94,18 @@ func New(d Definition) (*Connector, error) {
 		c.metadata = append(c.metadata, metadataOf(name)[key])
 	}
 	if name == filesystem {
-		if c.value = c.newPart(r, "format", "", d.Fields, d.Fields.Names(), ""); c.value.format != nil {
+		if c.value = c.newPart(r, "format", "", d, d.Fields.Names(), ""); c.value.format != nil {
+			if c.value.format.Binary {
+				r.Fail("format", "use 'connector' = 'kafka'", "has binary messages, which the lines of a file cannot be")
+			}
 			c.Source = source.NewFileConfig(r, c.value.format.Frame)
 		}
 	} else {
 		c.Source = source.NewKafkaConfig(r, name == upsertKafka)
 		c.readFormats(r, d, name == upsertKafka)
+	}
+	if f := c.value.format; c.Evolves && f != nil && (f.Name == "csv" || f.Name == "raw") {
+		r.Fail("merger.schema-evolution", "set it to 'false' on this source", "needs a format that names its fields, which %s does not", f.Name)
 	}
 	if err := c.sortOptions(r, d.Options); err != nil {
 		return nil, err
@@ -108,21 +121,25 @@ func ReadOwnOptions(r *option.Reader) Own {
 	if inRange := ratio >= 0 && ratio <= 1; err != nil || !inRange {
 		r.Fail(ratioKey, "give a share from 0 to 1, such as 0.01", "cannot be %s", value.Excerpt(text))
 	}
-	if r.Bool("merger.schema-evolution") {
-		r.Fail("merger.schema-evolution", "remove it, and declare every column", "is not supported")
-	}
 	return Own{
 		Sparse:      r.Enum("merger.absent-field", "null", "keep") == "keep",
 		DeadLetters: r.Enum("merger.on-error", "fail", "dead-letter") == "dead-letter", ErrorRatioMax: ratio,
+		Evolves: r.Bool("merger.schema-evolution"),
 	}
 }
 
 // newPart reads the format of the named columns. In the record, their names lack namePrefix.
-func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, all schema.Fields, names []string, namePrefix string) part {
-	p := part{columns: all.Indexes(names)}
+func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, d Definition, names []string, namePrefix string) part {
+	p := part{columns: d.Fields.Indexes(names)}
 	spec := decode.Spec{MarkNulls: c.Sparse}
+	spec.Others = slices.DeleteFunc(slices.Concat(d.Others, d.Fields.Names()), func(name string) bool { return slices.Contains(names, name) })
+	for _, key := range d.Metadata {
+		if inner, is := strings.CutPrefix(key, formatPrefix); is {
+			spec.Metadata = append(spec.Metadata, inner)
+		}
+	}
 	for _, column := range p.columns {
-		f := all[column]
+		f := d.Fields[column]
 		f.Name = strings.TrimPrefix(f.Name, namePrefix)
 		spec.Fields = append(spec.Fields, f)
 	}
@@ -156,9 +173,9 @@ func (c *Connector) readFormats(r *option.Reader, d Definition, upsert bool) {
 		r.Fail("format", "remove one of the two", "cannot be combined with 'value.format'")
 	}
 	if r.Has("value.format") || upsert {
-		c.value = c.newPart(r, "value.format", "value.", d.Fields, valueNames, "")
+		c.value = c.newPart(r, "value.format", "value.", d, valueNames, "")
 	} else {
-		c.value = c.newPart(r, "format", "", d.Fields, valueNames, "")
+		c.value = c.newPart(r, "format", "", d, valueNames, "")
 	}
 	if upsert {
 		if c.UpsertKey = c.key.columns; c.value.format != nil && c.value.format.Retracts {
@@ -176,8 +193,8 @@ func (c *Connector) readKey(r *option.Reader, fields schema.Fields, names []stri
 			r.Fail("key.fields-prefix", "rename the column to "+prefix+name, "is not at the start of the key column %s", name)
 		}
 	}
-	if c.key = c.newPart(r, "key.format", "key.", fields, names, prefix); c.key.format != nil && c.key.format.Retracts {
-		r.Fail("key.format", "use json, csv or raw", "is a change format, which a key cannot have")
+	if c.key = c.newPart(r, "key.format", "key.", Definition{Fields: fields}, names, prefix); c.key.format != nil && c.key.format.Retracts {
+		r.Fail("key.format", "use json, csv, raw or avro-confluent", "is a change format, which a key cannot have")
 	}
 }
 

@@ -1,11 +1,13 @@
 package connector
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"merger/internal/decode"
 	"merger/internal/option"
 	"merger/internal/source"
 	"merger/internal/suggest"
@@ -73,12 +75,23 @@ func metadataOf(connector string) map[string]metadata {
 	return kafkaMetadata
 }
 
-// MetadataType returns the type of a connector's metadata. Its errors are of type *option.Error.
-func MetadataType(connector, key string) (schema.Type, error) {
-	offered := metadataOf(connector)
-	m, known := offered[key]
-	if !known {
-		return schema.Type{}, option.Errorf("", suggest.Hint(key, slices.Sorted(maps.Keys(offered))), "the metadata '%s' is not supported", key)
+// formatPrefix starts the keys of a format's metadata.
+const formatPrefix = "value."
+
+// MetadataType returns the type of the metadata that a source with some options offers. Its errors are of type *option.Error.
+func MetadataType(options map[string]string, key string) (schema.Type, error) {
+	offered := map[string]schema.Type{}
+	for name, m := range metadataOf(options["connector"]) {
+		offered[name] = m.typ
 	}
-	return m.typ, nil
+	for name, t := range decode.MetadataTypes(cmp.Or(options["value.format"], options["format"])) {
+		offered[formatPrefix+name] = t
+	}
+	t, known := offered[key]
+	if _, prefixed := offered[formatPrefix+key]; !known && prefixed {
+		return t, option.Errorf("", "did you mean "+formatPrefix+key+"?", "the metadata '%s' is not supported", key)
+	} else if !known {
+		return t, option.Errorf("", suggest.Hint(key, slices.Sorted(maps.Keys(offered))), "the metadata '%s' is not supported", key)
+	}
+	return t, nil
 }

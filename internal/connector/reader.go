@@ -17,26 +17,22 @@ type Reader struct {
 	onValue func(*decode.Change) error
 
 	// fixed holds what all changes of a record share: its key and its metadata.
-	fixed, row, before []value.Value
-	change             decode.Change
+	fixed, row, before, defaults []value.Value
+	change                       decode.Change
 }
 
-// NewReader returns a Reader that calls emit with each change, and ignored with each fault that the format passes over.
-func (c *Connector) NewReader(emit func(*decode.Change) error, ignored func(error)) *Reader {
-	r := &Reader{Connector: c, values: c.value.format.NewDecoder(ignored), emit: emit, onValue: emit}
-	if c.key.format != nil {
-		r.keys = c.key.format.NewDecoder(ignored)
+// NewReader returns a Reader that calls emit with each change.
+func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *Reader {
+	r := &Reader{Connector: c, values: c.value.format.NewDecoder(h), emit: emit, onValue: emit}
+	if h.Evolves = false; c.key.format != nil {
+		r.keys = c.key.format.NewDecoder(h)
 	}
-	if width := c.width + len(c.metadata); r.keys != nil || width > c.width {
+	if width := c.Width + len(c.metadata); r.keys != nil || width > c.Width {
 		r.fixed, r.row, r.before = make([]value.Value, width), make([]value.Value, width), make([]value.Value, width)
-		r.onValue = r.complete
+		r.defaults, r.onValue = make([]value.Value, width), r.complete
 	}
 	return r
 }
-
-// HeaderError says that a file's first line contradicts the source. It is not just that line's fault: the others would
-// be misread.
-type HeaderError struct{ error }
 
 // Read decodes one record, and returns emit's error as it is.
 func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
@@ -44,7 +40,7 @@ func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 		return r.decode(stream, record)
 	}
 	if header, err := r.value.format.IsHeader(record.Value); err != nil {
-		return HeaderError{err}
+		return decode.Fatal{Err: err} // The other lines would be misread.
 	} else if header {
 		return nil
 	}
@@ -56,7 +52,9 @@ func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 
 func (r *Reader) decode(stream *source.Stream, record *source.Record) error {
 	for i, m := range r.metadata {
-		r.fixed[r.width+i] = m.read(stream, record)
+		if m.read != nil {
+			r.fixed[r.Width+i] = m.read(stream, record)
+		}
 	}
 	if r.keys == nil {
 		return r.values.Decode(record.Value, r.onValue)
@@ -81,7 +79,16 @@ func (r *Reader) decode(stream *source.Stream, record *source.Record) error {
 
 // complete adds the key and the metadata to a change of the value.
 func (r *Reader) complete(c *decode.Change) error {
-	r.change = decode.Change{Kind: c.Kind, Row: r.spread(r.row, c.Row)}
+	meta := c.Meta
+	for i, m := range r.metadata {
+		if m.read == nil {
+			r.fixed[r.Width+i], meta = meta[0], meta[1:]
+		}
+	}
+	r.change = *c
+	if r.change.Row = r.spread(r.row, c.Row); c.Partial == decode.KeyIfBlank {
+		r.change.Defaults = r.spread(r.defaults, c.Defaults)
+	}
 	if c.Before != nil {
 		r.change.Before = r.spread(r.before, c.Before)
 	}

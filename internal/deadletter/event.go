@@ -2,7 +2,6 @@ package deadletter
 
 import (
 	"errors"
-	"slices"
 
 	"merger/internal/value"
 	"merger/schema"
@@ -12,31 +11,34 @@ var errEvent = errors.New("the letter's detail is damaged; DELETE the letter, an
 
 // Event is an event that could not be merged, exactly as it was.
 type Event struct {
-	Kind    value.Kind `json:"kind"`
-	Sparse  bool       `json:"sparse,omitempty"`
-	Paired  bool       `json:"paired,omitempty"`
-	KeyOnly bool       `json:"keyOnly,omitempty"`
-	Millis  int64      `json:"millis,omitempty"`
-	Cells   []byte     `json:"cells"`
+	Kind      value.Kind `json:"kind"`
+	Sparse    bool       `json:"sparse,omitempty"`
+	Paired    bool       `json:"paired,omitempty"`
+	KeyOnly   bool       `json:"keyOnly,omitempty"`
+	Unchanged bool       `json:"unchanged,omitempty"`
+	Millis    int64      `json:"millis,omitempty"`
+	Cells     []byte     `json:"cells"`
 }
 
 // Keep copies an event.
 func Keep(e *value.Event) Event {
-	return Event{e.Kind, e.Sparse, e.Paired, e.KeyOnly, e.Millis, e.AppendCells(nil)}
+	return Event{e.Kind, e.Sparse, e.Paired, e.KeyOnly, e.Unchanged, e.Millis, e.AppendCells(nil)}
 }
 
 // Restore returns the event in today's columns. Those that it was written with are matched by id.
 func (e *Event) Restore(written, columns schema.Fields) (*value.Event, error) {
 	values := make([]value.Value, len(written))
-	if e.Kind > value.Delete || !value.DecodeCells(e.Cells, values) {
+	upgrade, widens := value.NewColumnMap(written, columns)
+	if e.Kind > value.Delete || !widens || !value.DecodeCells(e.Cells, values) {
 		return nil, errEvent
 	}
 	restored := &value.Event{
-		Values: make([]value.Value, len(columns)), Kind: e.Kind, Sparse: e.Sparse, Paired: e.Paired, KeyOnly: e.KeyOnly, Millis: e.Millis,
+		Values: upgrade.Apply(make([]value.Value, len(columns)), values),
+		Kind:   e.Kind, Sparse: e.Sparse, Paired: e.Paired, KeyOnly: e.KeyOnly, Unchanged: e.Unchanged, Millis: e.Millis,
 	}
-	for i, f := range columns {
-		if old := slices.IndexFunc(written, func(w schema.Field) bool { return w.ID == f.ID }); old >= 0 && values[old].Given() {
-			restored.Values[i], restored.Given = values[old], append(restored.Given, int32(i))
+	for i, v := range restored.Values {
+		if v.Given() {
+			restored.Given = append(restored.Given, int32(i))
 		}
 	}
 	return restored, nil

@@ -40,8 +40,8 @@ func newCSV(r *option.Reader, spec Spec) *Format {
 			r.Reject("use the json format, or declare it as STRING", "csv cannot fill the column %s, which is %s", f.Name, f.Type)
 		}
 	}
-	return &Format{Lenient: o.lenient, Frame: o.frame, IsHeader: o.isHeader, NewDecoder: func(ignored func(error)) Decoder {
-		return &csvDecoder{csvOptions: o, ignored: ignored, change: Change{Row: make([]value.Value, len(o.Fields))}}
+	return &Format{Lenient: o.lenient, Frame: o.frame, IsHeader: o.isHeader, NewDecoder: func(h Hooks) Decoder {
+		return &csvDecoder{csvOptions: o, ignored: h.Ignored, change: Change{Row: make([]value.Value, len(o.Fields))}}
 	}}
 }
 

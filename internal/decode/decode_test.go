@@ -72,7 +72,7 @@ func TestFormatsFollowFlink(t *testing.T) {
 		{"raw", "a SMALLINT", "endianness=little-endian", "\xfe\xff", `+I{"a":-2}`},
 		{"raw", "a STRING", "", "\xff", "declare the column as BYTES"},
 		{"debezium-json", "a INT", "", `{"op":"u","after":{"a":2},"before":{"a":1}}`, `-U{"a":1} +U{"a":2}`},
-		{"debezium-json", "a INT", "", `{"schema":{},"payload":{"op":"c"}}`, "'debezium-json.schema-include' = 'true'"},
+		{"debezium-json", "a INT", "", `{"schema":{},"payload":{"op":"c"}}`, `no "after" row`},
 		{"debezium-json", "a INT", "", `{"op":"t"}`, "no change to one row"},
 		{"maxwell-json", "a INT, b INT", "", `{"type":"update","data":{"a":1,"b":3},"old":{"b":null}}`, `-U{"a":1,"b":null} +U{"a":1,"b":3}`},
 		{"canal-json", "a INT", "", `{"type":"DELETE","data":[{"a":"1"},{"a":"2"}]}`, `-D{"a":1} -D{"a":2}`},
@@ -80,7 +80,7 @@ func TestFormatsFollowFlink(t *testing.T) {
 		{"ogg-json", "a INT", "", `{"op_type":"D","before":{"a":1}}`, `-D{"a":1}`},
 	} {
 		f, fields := format(t, c.format, c.columns, c.options)
-		changes, err := decodeAll(f.NewDecoder(func(error) {}), fields, []byte(c.message))
+		changes, err := decodeAll(f.NewDecoder(quiet), fields, []byte(c.message))
 		isRows := c.want == "" || c.want[0] == '+' || c.want[0] == '-'
 		if got := strings.Join(changes, " "); isRows && (got != c.want || err != nil) {
 			t.Errorf("%s %.60s: got %s, %v; want %s", c.format, c.message, got, err, c.want)
@@ -101,7 +101,7 @@ func BenchmarkJSON(b *testing.B) {
 	message := []byte(benchMessage)
 	b.Run("scanner", func(b *testing.B) {
 		f, _ := format(b, "json", benchColumns, "")
-		for d := f.NewDecoder(nil); b.Loop(); {
+		for d := f.NewDecoder(quiet); b.Loop(); {
 			if err := d.Decode(message, func(*Change) error { return nil }); err != nil {
 				b.Fatal(err)
 			}

@@ -1,12 +1,12 @@
 package decode
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
-	"merger/internal/option"
+	"merger/internal/source"
 	"merger/internal/value"
 )
 
@@ -14,21 +14,35 @@ import (
 // in any order, and then lets the dialect read them.
 type envelopeDecoder struct {
 	valueReader
-	names   []string
-	spans   [][]byte
-	dialect func(*envelopeDecoder) error
+	names    []string
+	spans    [][]byte
+	dialect  func(*envelopeDecoder) error
+	metadata []metadata
 
-	row, before []value.Value
-	change      Change
-	emit        func(*Change) error
+	// A dialect may set these for a message.
+	described    []byte
+	placeholders []placeholder
+	partial      Partial
+	log          source.LogPoint
+
+	row, before, meta []value.Value
+	change            Change
+	emit              func(*Change) error
 }
 
-func envelopeFormat(o *jsonOptions, names []string, dialect func(*envelopeDecoder) error) *Format {
+// errControl ends the reading of a message that carries no row.
+var errControl = errors.New("a control message")
+
+func envelopeFormat(o *jsonOptions, names []string, offered map[string]metadata, dialect func(*envelopeDecoder) error) *Format {
 	o.fromTree = true
-	return &Format{Retracts: true, Lenient: o.lenient, NewDecoder: func(ignored func(error)) Decoder {
+	var wanted []metadata
+	for _, key := range o.Metadata {
+		wanted = append(wanted, offered[key])
+	}
+	return &Format{Retracts: true, Lenient: o.lenient, NewDecoder: func(h Hooks) Decoder {
 		return &envelopeDecoder{
-			valueReader: o.newReader(ignored), names: names, spans: make([][]byte, len(names)), dialect: dialect,
-			row: make([]value.Value, len(o.Fields)), before: make([]value.Value, len(o.Fields)),
+			valueReader: o.newReader(h), names: names, spans: make([][]byte, len(names)), dialect: dialect, metadata: wanted,
+			row: make([]value.Value, len(o.Fields)), before: make([]value.Value, len(o.Fields)), meta: make([]value.Value, len(wanted)),
 		}
 	}}
 }
@@ -39,12 +53,16 @@ func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error
 	if c := d.peek(); d.at == len(message) || (c == 'n' && value.Trim(value.View(message)) == "null") {
 		return nil
 	}
-	d.emit = emit
+	d.emit, d.root, d.log = emit, d.base, source.LogPoint{}
 	err := d.open(message)
 	if err == nil {
 		err = d.dialect(d)
 	}
-	return settle(err, d.lenient, d.ignored)
+	if errors.Is(err, errControl) {
+		d.Control()
+		return nil
+	}
+	return settle(err, d.lenient, d.Ignored)
 }
 
 // open finds the members of an object.
@@ -56,7 +74,10 @@ func (d *envelopeDecoder) open(object []byte) error {
 	}
 	for more := d.enter('}'); more; more = d.more('}') {
 		i := slices.Index(d.names, d.name())
-		if span := d.skip(); i >= 0 && string(span) != "null" {
+		// A schema is most of its message, and nearly always the last one again.
+		if d.peek() == '{' && len(d.lastSchema) > 0 && d.lastSchema[0] == '{' && i >= 0 && d.names[i] == "schema" && bytes.HasPrefix(d.data[d.at:], d.lastSchema) {
+			d.spans[i], d.at = d.lastSchema, d.at+len(d.lastSchema)
+		} else if span := d.skip(); i >= 0 && string(span) != "null" {
 			d.spans[i] = span
 		}
 	}
@@ -66,22 +87,7 @@ func (d *envelopeDecoder) open(object []byte) error {
 // span returns a member's text, or nil if it is missing or null.
 func (d *envelopeDecoder) span(name string) []byte { return d.spans[slices.Index(d.names, name)] }
 
-func (d *envelopeDecoder) textOf(name string) string {
-	if d.data, d.at = d.span(name), 0; d.peek() != '"' {
-		return value.View(d.data)
-	}
-	return d.text()
-}
-
-// elements splits a member that is an array.
-func (d *envelopeDecoder) elements(name string) (elements [][]byte) {
-	if d.data, d.at = d.span(name), 0; d.peek() == '[' {
-		for more := d.enter(']'); more; more = d.more(']') {
-			elements = append(elements, d.skip())
-		}
-	}
-	return elements
-}
+func (d *envelopeDecoder) textOf(name string) string { return textOf(d.span(name)) }
 
 func (d *envelopeDecoder) read(object []byte, row []value.Value) error {
 	d.data, d.at = object, 0
@@ -94,7 +100,19 @@ func (d *envelopeDecoder) send(kind value.Kind, name string, object []byte) erro
 		return err
 	}
 	d.change = Change{Kind: kind, Row: d.row}
-	return pass(d.emit, &d.change)
+	return d.finish()
+}
+
+func (d *envelopeDecoder) finish() (err error) {
+	for i, m := range d.metadata {
+		if d.meta[i], err = m.read(d); err != nil {
+			return err
+		}
+	}
+	c := &d.change
+	c.Meta, c.Log, c.Partial, c.Defaults = d.meta, d.log, d.partial, d.root.defaults
+	markUnchanged(c, d.placeholders)
+	return pass(d.emit, c)
 }
 
 func (d *envelopeDecoder) readImage(name string, object []byte) error {
@@ -123,7 +141,7 @@ func (d *envelopeDecoder) sendUpdate(name string, after, before []byte, sparse b
 			d.change.Before = d.before
 		}
 	}
-	return pass(d.emit, &d.change)
+	return d.finish()
 }
 
 // sendImages serves the dialects that send whole rows as before and after. Operations lists the spellings of an
@@ -146,96 +164,4 @@ func unknownOperation(member, operation string) error {
 	}
 	return fmt.Errorf("the message's %q is %s, which is no change to one row; have the capture tool leave such events out",
 		member, value.Excerpt(operation))
-}
-
-func newDebezium(r *option.Reader, spec Spec) *Format {
-	wrapped := r.Bool("schema-include")
-	return envelopeFormat(readJSONOptions(r, spec), []string{"op", "before", "after", "payload"}, func(d *envelopeDecoder) error {
-		switch payload := d.span("payload"); {
-		case payload != nil && !wrapped:
-			return errors.New("the message holds its schema; set 'debezium-json.schema-include' = 'true'")
-		case wrapped && d.span("op") != nil:
-			return errors.New("the message holds no schema; remove 'debezium-json.schema-include'")
-		case wrapped && payload != nil:
-			if err := d.open(payload); err != nil {
-				return err
-			}
-		}
-		return d.sendImages("op", "c", "u", "d", "r")
-	})
-}
-
-func newOGG(r *option.Reader, spec Spec) *Format {
-	return envelopeFormat(readJSONOptions(r, spec), []string{"op_type", "before", "after"}, func(d *envelopeDecoder) error {
-		return d.sendImages("op_type", "I", "U", "D")
-	})
-}
-
-// maxwellControl are the types of Maxwell's messages that carry no row.
-var maxwellControl = []string{
-	"table-create", "table-alter", "database-create", "database-alter", "bootstrap-start", "bootstrap-complete",
-}
-
-func newMaxwell(r *option.Reader, spec Spec) *Format {
-	o := readJSONOptions(r, spec)
-	o.zeroDates = true
-	return envelopeFormat(o, []string{"type", "data", "old"}, func(d *envelopeDecoder) error {
-		switch operation := d.textOf("type"); {
-		case operation == "insert", operation == "bootstrap-insert":
-			return d.send(value.Insert, "data", d.span("data"))
-		case operation == "update":
-			return d.sendUpdate("data", d.span("data"), d.span("old"), true)
-		case operation == "delete":
-			return d.send(value.Delete, "data", d.span("data"))
-		case slices.Contains(maxwellControl, operation):
-			return nil
-		default:
-			return unknownOperation("type", operation)
-		}
-	})
-}
-
-// canalControl are the types of Canal's messages that carry no row. TRUNCATE and ERASE remove rows, so they are not here.
-var canalControl = []string{"CREATE", "ALTER", "QUERY", "RENAME", "CINDEX", "DINDEX", "GTID", "MHEARTBEAT"}
-
-func newCanal(r *option.Reader, spec Spec) *Format {
-	o := readJSONOptions(r, spec)
-	o.zeroDates = true
-	filters := map[string]*regexp.Regexp{}
-	for _, name := range []string{"database", "table"} {
-		if filter := r.Pattern(name + ".include"); filter != nil {
-			filters[name] = filter
-		}
-	}
-	return envelopeFormat(o, []string{"type", "data", "old", "database", "table"}, func(d *envelopeDecoder) error {
-		for name, filter := range filters {
-			if !filter.MatchString(d.textOf(name)) {
-				return nil
-			}
-		}
-		return d.sendCanal(d.textOf("type"), d.elements("data"), d.elements("old"))
-	})
-}
-
-func (d *envelopeDecoder) sendCanal(operation string, rows, old [][]byte) (err error) {
-	switch {
-	case slices.Contains(canalControl, operation):
-		return nil
-	case operation != "INSERT" && operation != "UPDATE" && operation != "DELETE":
-		return unknownOperation("type", operation)
-	case rows == nil && string(d.span("data")) != "[]":
-		return d.readImage("data", nil)
-	}
-	old = append(old, make([][]byte, len(rows))...)
-	for i := 0; i < len(rows) && err == nil; i++ {
-		switch operation {
-		case "INSERT":
-			err = d.send(value.Insert, "data", rows[i])
-		case "UPDATE":
-			err = d.sendUpdate("data", rows[i], old[i], true)
-		default:
-			err = d.send(value.Delete, "data", rows[i])
-		}
-	}
-	return err
 }

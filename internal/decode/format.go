@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"merger/internal/option"
+	"merger/internal/source"
 	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
@@ -26,6 +27,40 @@ type Change struct {
 	Before []value.Value
 	// KeyOnly marks a delete whose row has only the source's key.
 	KeyOnly bool
+	// Partial says when an old row, which is Before or a delete's Row, must be taken for just a key. Defaults then holds
+	// the columns' defaults in the database, if the message tells them.
+	Partial  Partial
+	Defaults []value.Value
+	// Unchanged is set if a row holds value.Unchanged.
+	Unchanged bool
+	// Meta holds the metadata that the Spec asks for. Log is known if that includes the log position.
+	Meta []value.Value
+	Log  source.LogPoint
+}
+
+// Partial is a test of the columns outside an old row's key.
+type Partial uint8
+
+// The tests.
+const (
+	Whole Partial = iota
+	KeyIfNull
+	// KeyIfBlank also takes zeros, empty values and defaults for fillers.
+	KeyIfBlank
+)
+
+// Fatal is an error that is not one record's fault, so that setting the record aside would not help.
+type Fatal struct{ Err error }
+
+func (f Fatal) Error() string { return f.Err.Error() }
+
+// Hooks connect a Decoder to its job.
+type Hooks struct {
+	// Ignored is told of each fault that the format passes over, and Control of each message that carries no row.
+	Ignored func(error)
+	Control func()
+	// Evolves makes a message with new fields or wider types an Outgrown.
+	Evolves bool
 }
 
 // Decoder decodes messages of one format.
@@ -41,8 +76,9 @@ type Format struct {
 	Retracts bool
 	// Lenient is set if it ignores parse errors.
 	Lenient bool
-	// NewDecoder returns a Decoder. If the format ignores parse errors, the decoder tells ignored of each.
-	NewDecoder func(ignored func(error)) Decoder
+	// Binary is set if its messages cannot be lines of a file.
+	Binary     bool
+	NewDecoder func(Hooks) Decoder
 	// Frame finds the end of a record in a file.
 	Frame func(data []byte, lineBreak byte) int
 	// IsHeader, if set, judges the first line of a file.
@@ -54,11 +90,16 @@ type Spec struct {
 	Fields schema.Fields
 	// MarkNulls makes a null that is spelt out value.Cleared, to tell it from a missing field.
 	MarkNulls bool
+	// Metadata holds keys of MetadataTypes.
+	Metadata []string
+	// Others names the source's columns that come from elsewhere. A field of such a name is not new.
+	Others []string
 }
 
 var formats = map[string]func(*option.Reader, Spec) *Format{
 	"json": newJSON, "csv": newCSV, "raw": newRaw,
 	"debezium-json": newDebezium, "canal-json": newCanal, "maxwell-json": newMaxwell, "ogg-json": newOGG,
+	"avro-confluent": newAvro, "debezium-avro-confluent": newDebeziumAvro,
 }
 
 // NewFormat reads the format that the option key names. Its own options lie under prefix and its name. A fault is left

@@ -17,17 +17,19 @@ const (
 		`"h":"01:02:03","i":true,"j":"7","k":[1,null],"l":{"x":{"p":[0.10]},"y":"2026-01-02 03:04:05Z"},"m":{"q":[1e-3]}}`
 )
 
+var quiet = Hooks{Ignored: func(error) {}, Control: func() {}}
+
 // fuzz checks what holds for every format: rows are valid UTF-8 JSON, the message is left alone, and a decoder that has
 // seen other messages answers as a new one does.
 func fuzz(f *testing.F, variants [][3]string, seeds ...string) {
 	checks := make([]func(*testing.T, []byte), len(variants))
 	for i, v := range variants {
 		built, fields := format(f, v[0], v[1], v[2])
-		used := built.NewDecoder(func(error) {})
+		used := built.NewDecoder(quiet)
 		checks[i] = func(t *testing.T, message []byte) {
 			original := bytes.Clone(message)
 			changes, err := decodeAll(used, fields, message)
-			fresh, freshErr := decodeAll(built.NewDecoder(func(error) {}), fields, message)
+			fresh, freshErr := decodeAll(built.NewDecoder(quiet), fields, message)
 			if !slices.Equal(changes, fresh) || (err == nil) != (freshErr == nil) || !bytes.Equal(message, original) {
 				t.Fatalf("a used decoder gives %q, %v, and a new one %q, %v", changes, err, fresh, freshErr)
 			}

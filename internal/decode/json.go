@@ -40,8 +40,8 @@ func newJSON(r *option.Reader, spec Spec) *Format {
 	if o.failOnMissing = r.Bool("fail-on-missing-field"); o.failOnMissing && o.lenient {
 		r.Fail("fail-on-missing-field", "turn one of the two off", "cannot be combined with 'ignore-parse-errors'")
 	}
-	return &Format{Lenient: o.lenient, NewDecoder: func(ignored func(error)) Decoder {
-		return &jsonDecoder{valueReader: o.newReader(ignored), change: Change{Row: make([]value.Value, len(o.Fields))}}
+	return &Format{Lenient: o.lenient, NewDecoder: func(h Hooks) Decoder {
+		return &jsonDecoder{valueReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
 	}}
 }
 
@@ -52,7 +52,7 @@ type jsonDecoder struct {
 
 func (d *jsonDecoder) Decode(message []byte, emit func(*Change) error) error {
 	d.reset(message)
-	return settle(d.decode(emit), d.lenient, d.ignored)
+	return settle(d.decode(emit), d.lenient, d.Ignored)
 }
 
 // decode reads an object, or an array of them. As in Flink, what follows is ignored.

@@ -20,38 +20,10 @@ type jsonOptions struct {
 	fromTree bool
 	// zeroDates reads MySQL's 0000-00-00 as null.
 	zeroDates bool
-}
-
-// node is a type, with what a reader learns about the order of its members.
-type node struct {
-	typ     *schema.Type
-	members []*node
-	byName  map[string]int
-	// heads holds each member's name as a message would start it, and follows[i+1] the member that last came after the
-	// i-th. Producers keep their order, so most names cost one comparison.
-	heads   []string
-	follows []int
-}
-
-func newNode(t *schema.Type) *node {
-	n := &node{typ: t, byName: map[string]int{}, follows: make([]int, len(t.Fields)+1)}
-	for i, f := range t.Fields {
-		n.members, n.byName[f.Name] = append(n.members, newNode(t.Member(i))), i
-		n.heads, n.follows[i] = append(n.heads, string(value.AppendQuoted(nil, f.Name))+":"), i
-	}
-	return n
-}
-
-// valueReader reads JSON into typed values.
-type valueReader struct {
-	scanner
-	*jsonOptions
-	root    *node
-	ignored func(error)
-}
-
-func (o *jsonOptions) newReader(ignored func(error)) valueReader {
-	return valueReader{jsonOptions: o, root: newNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}), ignored: ignored}
+	// debezium reads its encodings. Declared has those that the user gives, in options that start with prefix.
+	debezium bool
+	declared map[string]*wire
+	prefix   string
 }
 
 // readRow reads an object over row: the fields that it lacks stay as they are.
@@ -59,6 +31,11 @@ func (r *valueReader) readRow(row []value.Value) error {
 	if r.peek() != '{' {
 		r.fail("expected an object")
 		return r.err
+	}
+	if r.Evolves {
+		if err := r.checkGrowth(); err != nil {
+			return err
+		}
 	}
 	if err := r.object(r.root, row); r.err == nil {
 		return err
@@ -118,23 +95,29 @@ func (r *valueReader) tolerate(err error) error {
 	if !r.lenient || r.err != nil {
 		return err
 	}
-	r.ignored(err)
+	r.Ignored(err)
 	return nil
 }
 
 // value returns NULL with any error.
 func (r *valueReader) value(n *node) (value.Value, error) {
+	if n.decoded {
+		if v, handled, err := r.encoded(n); handled {
+			return v, err
+		}
+	}
 	t := n.typ
 	var v value.Value
 	var text string
-	ok := false
-	switch c := r.peek(); {
+	c, ok := r.peek(), false
+	switch {
 	case c == '"':
 		text = r.text()
 		if v, ok = r.scratch.fromText(text, t, r.isoTimes); !ok && r.zeroDates && isZeroDate(text, t) {
-			r.ignored(&fieldError{cause: "MySQL's date " + value.Excerpt(text) + " has no meaning, and is read as null"})
+			r.Ignored(&fieldError{cause: "MySQL's date " + value.Excerpt(text) + " has no meaning, and is read as null"})
 			return value.Value{}, nil
 		}
+		ok = ok && (t.Kind != schema.Decimal || !r.debezium || n.wire != nil || !isAmbiguous(text, t))
 	case isNumberStart(c):
 		number := r.number()
 		text = number.text
@@ -153,10 +136,13 @@ func (r *valueReader) value(n *node) (value.Value, error) {
 	default:
 		text = value.View(r.skip())
 	}
-	if !ok {
-		return value.Value{}, misfit(text, t, r.isoTimes)
+	switch {
+	case ok:
+		return v, nil
+	case r.debezium && n.wire == nil:
+		return r.selfEvident(text, c, t)
 	}
-	return v, nil
+	return value.Value{}, misfit(text, t, r.isoTimes)
 }
 
 func isZeroDate(text string, t *schema.Type) bool {

@@ -32,7 +32,7 @@ func newRaw(r *option.Reader, spec Spec) *Format {
 	} else if f := spec.Fields[0]; !f.Type.Kind.IsText() && !f.Type.Kind.IsBytes() && rawWidths[f.Type.Kind] == 0 {
 		r.Reject("declare it as STRING or BYTES", "the raw format cannot fill the column %s, which is %s", f.Name, f.Type)
 	}
-	return &Format{NewDecoder: func(func(error)) Decoder {
+	return &Format{NewDecoder: func(Hooks) Decoder {
 		return &rawDecoder{spec.Fields[0], littleEndian, Change{Row: make([]value.Value, 1)}}
 	}}
 }

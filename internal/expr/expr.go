@@ -68,6 +68,11 @@ func OrDefault(e *Expr, fallback value.Value, t schema.Type, sparse bool) *Expr 
 	})
 }
 
+// Convert returns e under a type that a column has been widened to.
+func Convert(e *Expr, convert value.Conversion, t schema.Type) *Expr {
+	return mapped(t, e, func(_ *Env, v value.Value) value.Value { return convert(v) })
+}
+
 // ReadsOnly reports whether e depends on nothing but the given columns.
 func (e *Expr) ReadsOnly(columns []int) bool {
 	return !e.Volatile && !slices.ContainsFunc(e.Reads, func(column int) bool { return !slices.Contains(columns, column) })

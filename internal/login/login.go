@@ -16,7 +16,7 @@ import (
 func Read(r *option.Reader) (options []kgo.Opt) {
 	protocol := r.Enum("security.protocol", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	if strings.HasSuffix(protocol, "SSL") {
-		options = append(options, kgo.DialTLSConfig(readTLS(r.Under("ssl."))))
+		options = append(options, kgo.DialTLSConfig(ReadTLS(r.Under("ssl."))))
 	}
 	if strings.HasPrefix(protocol, "SASL") {
 		options = append(options, kgo.SASL(readSASL(r.Under("sasl."))))

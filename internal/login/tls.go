@@ -9,7 +9,8 @@ import (
 	"merger/internal/option"
 )
 
-func readTLS(r *option.Reader) *tls.Config {
+// ReadTLS reads the options below "ssl.".
+func ReadTLS(r *option.Reader) *tls.Config {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if trusted, key := readStore(r, "truststore.", "", "certificates"); key != "" {
 		config.RootCAs = x509.NewCertPool()
@@ -17,7 +18,7 @@ func readTLS(r *option.Reader) *tls.Config {
 			config.RootCAs.AddCert(certificate)
 		}
 		if len(trusted.certificates) == 0 {
-			r.Fail(key, "give the certificate of the brokers' authority", "holds no certificate")
+			r.Fail(key, "give the certificate of the servers' authority", "holds no certificate")
 		}
 	}
 	if own, key := readStore(r, "keystore.", r.String("key.password", ""), "key", "certificate.chain"); own.key != nil && own.chain != nil {

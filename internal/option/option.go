@@ -56,6 +56,9 @@ func NewReader(values map[string]string) *Reader { return &Reader{values, "", &r
 // Under returns a view of the options whose keys start with prefix.
 func (r *Reader) Under(prefix string) *Reader { return &Reader{r.values, r.prefix + prefix, r.shared} }
 
+// Prefix returns what the view's keys start with.
+func (r *Reader) Prefix() string { return r.prefix }
+
 // Err returns the first fault.
 func (r *Reader) Err() error { return r.shared.err }
 

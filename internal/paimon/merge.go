@@ -27,10 +27,11 @@ type runCursor struct {
 	vectors Vectors
 	pinned  int64
 
-	reader *datafile.Reader
-	masks  roaring.IntPeekable
-	key    []byte
-	masked bool
+	reader   *datafile.Reader
+	masks    roaring.IntPeekable
+	key      []byte
+	masked   bool
+	schemaID int64
 }
 
 func (c *runCursor) next(ctx context.Context) (bool, error) {
@@ -55,7 +56,7 @@ func (c *runCursor) next(ctx context.Context) (bool, error) {
 		if c.masks = nil; c.vectors[c.files[0].Name] != nil {
 			c.masks = c.vectors[c.files[0].Name].Iterator()
 		}
-		c.files = c.files[1:]
+		c.schemaID, c.files = c.files[0].SchemaID, c.files[1:]
 	}
 }
 
@@ -68,10 +69,19 @@ func (c *runCursor) close() error {
 	return errors.Join(reader.Err(), reader.Close())
 }
 
+// Merged is a row that is good until the next one, and must not be changed. Its values are in today's columns, and its
+// hidden state is as it was written, under the schema with that id.
+type Merged struct {
+	*value.Row
+	Key      []byte
+	Masked   bool
+	SchemaID int64
+}
+
 // MergeRuns calls visit, in key order, with each key's newest row that is visible, a -D, or numbered pinned. Runs come
 // newest first.
 func (t *Table) MergeRuns(ctx context.Context, id BucketID, runs []Run, vectors Vectors, pinned int64,
-	visit func(key []byte, row *value.Row, masked bool) error,
+	visit func(Merged) error,
 ) error {
 	// A sorted slice beats a heap here: there are few runs, and one of them often stays in front.
 	var open []*runCursor
@@ -103,7 +113,7 @@ func (t *Table) MergeRuns(ctx context.Context, id BucketID, runs []Run, vectors 
 		c := open[len(open)-1]
 		open = open[:len(open)-1]
 		if !bytes.Equal(c.key, previous) {
-			if err := visit(c.key, c.reader.Row(), c.masked); err != nil {
+			if err := visit(Merged{c.reader.Row(), c.key, c.masked, c.schemaID}); err != nil {
 				return err
 			}
 			previous = append(previous[:0], c.key...)

@@ -82,16 +82,16 @@ func (t *Table) BucketFolder(id BucketID) (string, error) {
 		field := &t.Schema.Fields[column]
 		text := t.Options.DefaultPartition
 		if v := values[i]; v.Valid && (!field.Type.Kind.IsText() || !value.IsBlank(v.S)) {
-			text = t.partitionText(&field.Type, v)
+			text = partitionText(&field.Type, v, t.Options.LegacyPartitionNames)
 		}
 		folder += escapePath(field.Name) + "=" + escapePath(text) + "/"
 	}
 	return path.Join(folder, "bucket-"+strconv.Itoa(int(id.Bucket))), nil
 }
 
-func (t *Table) partitionText(typ *schema.Type, v value.Value) string {
+func partitionText(typ *schema.Type, v value.Value, asJava bool) string {
 	switch {
-	case !t.Options.LegacyPartitionNames:
+	case !asJava:
 	case typ.Kind == schema.Date, typ.Kind == schema.Time:
 		return strconv.FormatInt(v.N, 10)
 	case typ.Kind.IsTimestamp():

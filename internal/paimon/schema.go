@@ -143,19 +143,25 @@ func fieldsFromJSON(fields []fieldJSON) []schema.Field {
 	return out
 }
 
-func highestID(fields []schema.Field) int {
-	highest := 0
-	for _, f := range fields {
-		highest = max(highest, f.ID, highestID(f.Type.Fields))
-	}
-	return highest
+// FieldsJSON is fields as a schema file spells them.
+type FieldsJSON schema.Fields
+
+// MarshalJSON implements json.Marshaler.
+func (f FieldsJSON) MarshalJSON() ([]byte, error) { return json.Marshal(fieldsToJSON(f)) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *FieldsJSON) UnmarshalJSON(data []byte) error {
+	var fields []fieldJSON
+	err := json.Unmarshal(data, &fields)
+	*f = fieldsFromJSON(fields)
+	return err
 }
 
 // WriteSchema stores a version of a definition, or fails with fs.ErrExist if its ID is taken.
 func WriteSchema(ctx context.Context, store storage.Store, folder string, definition *schema.Table) error {
 	file := schemaFile{
 		Version: schemaVersion, ID: definition.ID, Fields: fieldsToJSON(definition.Fields),
-		HighestFieldID: highestID(definition.Fields),
+		HighestFieldID: definition.Fields.HighestID(),
 		PartitionKeys:  append([]string{}, definition.PartitionKeys...),
 		PrimaryKeys:    append([]string{}, definition.PrimaryKey...),
 		Options:        definition.Options, Comment: definition.Comment, TimeMillis: time.Now().UnixMilli(),

@@ -2,41 +2,80 @@ package paimon
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"merger/internal/value"
 	"merger/schema"
 )
 
-// SystemTable describes a table's own metadata, under the names that Paimon gives to these columns.
+// SystemTable describes a table's own metadata, in Paimon's columns.
 type SystemTable struct {
 	Fields schema.Fields
-	Rows   func(context.Context, *Table, *State) ([][]value.Value, error)
+	rows   func(context.Context, *Table, *State) ([][]value.Value, error)
 }
 
 // SystemTables are read as `t$name`.
 var SystemTables = map[string]SystemTable{
-	"snapshots": {ListFields("snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time@ " +
-		"total_record_count# delta_record_count# changelog_record_count#"), snapshotRows},
-	"files": {ListFields("partition bucket# file_path schema_id# level# record_count# file_size_in_bytes# " +
-		"min_sequence_number# max_sequence_number# masked_count#"), fileRows},
+	"snapshots": {ListFields("snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time~ base_manifest_list delta_manifest_list " +
+		"changelog_manifest_list total_record_count# delta_record_count# changelog_record_count# watermark# next_row_id# operation writer_version"), snapshotRows},
+	"schemas": {ListFields("schema_id# fields partition_keys primary_keys options comment update_time~"), schemaRows},
+	"files": {ListFields("partition bucket% file_path file_format schema_id# level% record_count# file_size_in_bytes# min_key max_key null_value_counts " +
+		"min_value_stats max_value_stats min_sequence_number# max_sequence_number# creation_time~ deleteRowCount# file_source first_row_id# write_cols*"), fileRows},
+	"partitions": {ListFields("partition record_count# file_size_in_bytes# file_count# last_update_time~ created_at~ created_by updated_by options " +
+		"total_buckets% done? deleted_record_count#"), partitionRows},
+	"tags":    {ListFields("tag_name snapshot_id# schema_id# commit_time~ record_count# create_time~ time_retained"), tagRows},
 	"options": {ListFields("key value"), optionRows},
 }
 
-// ListFields reads names that end in # for a number, @ for a time, and neither for text.
+var textType = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
+
+// ListFields reads names whose last character may give a type other than text: # BIGINT, % INT, ? BOOLEAN, * a list of
+// texts, @ an instant, and ~ a time on the machine's clock.
 func ListFields(names string) (fields schema.Fields) {
+	types := map[byte]schema.Type{
+		'#': {Kind: schema.BigInt}, '%': {Kind: schema.Int}, '?': {Kind: schema.Boolean}, '*': schema.ArrayOf(textType),
+		'@': {Kind: schema.TimestampLTZ, Precision: 3}, '~': {Kind: schema.Timestamp, Precision: 3},
+	}
 	for name := range strings.FieldsSeq(names) {
-		t := schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
-		if strings.HasSuffix(name, "#") {
-			t = schema.Type{Kind: schema.BigInt}
-		} else if strings.HasSuffix(name, "@") {
-			t = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
+		if t, marked := types[name[len(name)-1]]; marked {
+			fields = append(fields, schema.Field{Name: name[:len(name)-1], Type: t})
+		} else {
+			fields = append(fields, schema.Field{Name: name, Type: textType})
 		}
-		fields = append(fields, schema.Field{Name: strings.TrimRight(name, "#@"), Type: t})
 	}
 	return fields
+}
+
+// Rows returns the rows at a state. The last columns, which merger's tables have no value for, are null.
+func (s SystemTable) Rows(ctx context.Context, t *Table, state *State) ([][]value.Value, error) {
+	rows, err := s.rows(ctx, t, state)
+	for i, row := range rows {
+		rows[i] = append(row, make([]value.Value, len(s.Fields)-len(row))...)
+	}
+	return rows, err
+}
+
+func textOrNull(text string) value.Value { return value.Value{S: text, Valid: text != ""} }
+
+func intOrNull(n *int64) value.Value {
+	if n == nil {
+		return value.Value{}
+	}
+	return value.Int(*n)
+}
+
+func clockTime(millis int64) value.Value { return value.Int(millis).WallClock(time.Local) }
+
+func jsonText(v any) value.Value {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v) // It has been read from JSON.
+	return value.Text(strings.TrimSpace(text.String()))
 }
 
 func snapshotRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
@@ -49,34 +88,40 @@ func snapshotRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value
 		if s != nil {
 			rows = append(rows, []value.Value{
 				value.Int(s.ID), value.Int(s.SchemaID), value.Text(s.CommitUser), value.Int(s.CommitIdentifier), value.Text(s.CommitKind),
-				value.Int(s.TimeMillis), value.Int(s.TotalRecordCount), value.Int(s.DeltaRecordCount), value.Int(s.ChangelogRecordCount),
+				clockTime(s.TimeMillis), value.Text(s.BaseManifestList), value.Text(s.DeltaManifestList), textOrNull(s.ChangelogManifestList),
+				value.Int(s.TotalRecordCount), value.Int(s.DeltaRecordCount), {N: s.ChangelogRecordCount, Valid: s.ChangelogRecordCount != 0},
 			})
 		}
 	}
 	return rows, err
 }
 
-func fileRows(_ context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
-	for _, bucket := range state.Buckets() {
-		values, err := t.PartitionValues(bucket.ID)
+func schemaRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
+	ids, err := listNumbered(ctx, t.Store, t.Folder, "schema")
+	for _, id := range ids {
+		f, err := readSchemaFile(ctx, t.Store, t.Folder, id)
 		if err != nil {
 			return nil, err
 		}
-		var partition []string
-		for i, column := range t.partitionKey {
-			partition = append(partition, string(value.AppendPlain(nil, &t.Schema.Fields[column].Type, values[i])))
-		}
-		masked := bucket.Masked()
-		for _, f := range bucket.Files {
-			path, _ := t.filePath(bucket.ID, f.Name) // The partition has been read above.
+		rows = append(rows, []value.Value{
+			value.Int(id), jsonText(f.Fields), jsonText(f.PartitionKeys), jsonText(f.PrimaryKeys), jsonText(f.Options), textOrNull(f.Comment), clockTime(f.TimeMillis),
+		})
+	}
+	return rows, err
+}
+
+func tagRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
+	files, err := t.listPrefixed(ctx, "tag")
+	for _, file := range files {
+		if s, err := t.readSnapshot(ctx, file); err != nil {
+			return nil, err
+		} else if s != nil {
 			rows = append(rows, []value.Value{
-				value.Text("{" + strings.Join(partition, ", ") + "}"), value.Int(int64(bucket.ID.Bucket)), value.Text(t.Store.Location(path)),
-				value.Int(f.SchemaID), value.Int(int64(f.Level)), value.Int(f.Rows), value.Int(f.Size),
-				value.Int(f.MinSequence), value.Int(f.MaxSequence), value.Int(masked[f.Name]),
+				value.Text(strings.TrimPrefix(file, tagFile(""))), value.Int(s.ID), value.Int(s.SchemaID), clockTime(s.TimeMillis), value.Int(s.TotalRecordCount),
 			})
 		}
 	}
-	return rows, nil
+	return rows, err
 }
 
 func optionRows(_ context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {

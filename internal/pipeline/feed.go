@@ -60,6 +60,11 @@ type feed struct {
 	computed []config.Output
 	key      []int
 
+	// payload lists the source's physical columns outside its key, and stamps the outputs that are sequence fields and
+	// read only metadata. KeyedBySource is set unless the table's key needs more than the source's.
+	payload, stamps []int
+	keyedBySource   bool
+	width           int
 	// filtersByKey is set if the filter gives the same answer for every version of a source's row.
 	filtersByKey bool
 	// takesBack is set if a retraction changes an aggregate, and needsOld names one that needs the old value for it.
@@ -74,10 +79,8 @@ type copiedColumn struct{ from, to int }
 
 func newFeed(plan *config.Feed, source *connector.Connector, l *lane) *feed {
 	definition := plan.Table.Schema
-	f := &feed{
-		Feed: plan, lane: l, key: definition.Fields.Indexes(definition.PrimaryKey),
-		filtersByKey: plan.Filter == nil || plan.Filter.ReadsOnly(source.UpsertKey),
-	}
+	f := &feed{Feed: plan, lane: l, key: definition.Fields.Indexes(definition.PrimaryKey), keyedBySource: true, width: source.Width}
+	f.findKeys(source)
 	var given []int32
 	for _, o := range plan.Outputs {
 		if from, is := o.AsColumn(); is {
@@ -101,10 +104,43 @@ func (f *feed) takeError() (err error) {
 	return err
 }
 
+// findKeys works out what a row that has only its key still tells. A source that declares none has the table's.
+func (f *feed) findKeys(source *connector.Connector) {
+	physical := func(e *expr.Expr) []int {
+		return slices.DeleteFunc(slices.Clone(e.Reads), func(column int) bool { return column >= source.Width })
+	}
+	sourceKey := slices.Clone(source.Key)
+	outsideKey := func(column int) bool { return !slices.Contains(sourceKey, column) }
+	for _, o := range f.Outputs {
+		switch isKey := slices.Contains(f.key, o.Column); {
+		case isKey && len(source.Key) == 0:
+			sourceKey = append(sourceKey, physical(o.Expr)...)
+		case isKey:
+			f.keyedBySource = f.keyedBySource && !slices.ContainsFunc(physical(o.Expr), outsideKey)
+		case source.UpsertKey == nil && len(o.Reads) > 0 && len(physical(o.Expr)) == 0 && f.Table.Rules.IsSequence(o.Column):
+			f.stamps = append(f.stamps, o.Column)
+		}
+	}
+	for column := range source.Width {
+		if outsideKey(column) {
+			f.payload = append(f.payload, column)
+		}
+	}
+	f.filtersByKey = f.Filter == nil || f.Filter.ReadsOnly(sourceKey)
+}
+
 // project fills an event from a row, and reports whether the filter lets it through.
-func (f *feed) project(e *value.Event, row []value.Value) (bool, error) {
-	if f.env.Row = row; f.Filter != nil && !f.Filter.Eval(&f.env).True() {
+func (f *feed) project(e *value.Event, row []value.Value, unchanged bool) (bool, error) {
+	f.env.Row, e.Unchanged = row, false
+	isUnchanged := func(column int) bool { return row[column] == value.Unchanged }
+	if unchanged && f.Filter != nil && slices.ContainsFunc(f.Filter.Reads, isUnchanged) {
+		return false, fmt.Errorf("%s: WHERE needs a large value that the update has left out; %s", f.Pos, beforeImageHint)
+	}
+	if f.Filter != nil && !f.Filter.Eval(&f.env).True() {
 		return false, f.takeError()
+	}
+	if unchanged {
+		return true, f.projectUnchanged(e, isUnchanged)
 	}
 	for _, c := range f.copies {
 		e.Values[c.to] = row[c.from]
@@ -115,63 +151,38 @@ func (f *feed) project(e *value.Event, row []value.Value) (bool, error) {
 	return true, f.takeError()
 }
 
+// projectUnchanged leaves an output unchanged if all that it reads outside the key is.
+func (f *feed) projectUnchanged(e *value.Event, isUnchanged func(column int) bool) error {
+	mayDiffer := func(column int) bool {
+		return !isUnchanged(column) && (column >= f.width || slices.Contains(f.payload, column))
+	}
+	for _, o := range f.Outputs {
+		switch {
+		case !slices.ContainsFunc(o.Reads, isUnchanged):
+			e.Values[o.Column] = o.Eval(&f.env)
+		case slices.ContainsFunc(o.Reads, mayDiffer), slices.Contains(f.key, o.Column), f.Table.Rules.IsSequence(o.Column):
+			_ = f.takeError()
+			return fmt.Errorf("%s: the column %s needs a large value that the update has left out; %s", f.Pos, f.Table.Schema.Fields[o.Column].Name, beforeImageHint)
+		default:
+			e.Values[o.Column], e.Unchanged = value.Unchanged, true
+		}
+	}
+	return f.takeError()
+}
+
 // prepare leaves a change's own row in after, and adds the retraction that must come before it.
 func (f *feed) prepare(c *decode.Change, origin value.Origin, millis int64) (err error) {
 	if !f.Table.Rules.NeedsTime() {
 		millis = 0
 	}
 	f.after.Kind, f.after.Origin, f.after.Millis = c.Kind, origin, millis
-	if !c.KeyOnly {
-		if f.hasAfter, err = f.project(&f.after, c.Row); err != nil || c.Kind != value.UpdateAfter {
-			return err
-		}
+	if c.Kind == value.Delete && (c.Unchanged || f.isKeyOnly(c, c.Row)) {
+		return f.retractOld(c, c.Row, f.isKeyOnly(c, c.Row))
 	}
-	f.before.Kind, f.before.Origin, f.before.Millis, f.before.KeyOnly = value.UpdateBefore, origin, millis, c.Before == nil
-	switch {
-	case c.KeyOnly:
-		f.before.Kind, f.env.Row = value.Delete, c.Row
-		if f.filtersByKey && f.Filter != nil && !f.Filter.Eval(&f.env).True() {
-			return f.takeError()
-		}
-	case c.Before != nil:
-		return f.retract(c.Before)
-	case f.needsOld != "":
-		return fmt.Errorf("the update has no old row, and the aggregate of %s must take back its old value; have the capture "+
-			"tool send before images (for PostgreSQL, REPLICA IDENTITY FULL)", f.needsOld)
-	case f.hasAfter && !f.takesBack, !f.hasAfter && f.filtersByKey:
-		return nil
-	}
-	return f.retractStored()
-}
-
-// retract adds the -U of an update, unless the table has no use for it and the +U reaches the same key.
-func (f *feed) retract(old []value.Value) error {
-	passes, err := f.project(&f.before, old)
-	if !passes || err != nil {
+	if f.hasAfter, err = f.project(&f.after, c.Row, c.Unchanged); err != nil || c.Kind != value.UpdateAfter {
 		return err
 	}
-	f.before.Paired = f.hasAfter && !slices.ContainsFunc(f.key, func(column int) bool {
-		return f.before.Values[column] != f.after.Values[column]
-	})
-	if f.before.Paired && !f.Table.Rules.NeedsBefore() {
-		return nil
-	}
-	return f.add(&f.before)
-}
-
-// retractStored takes back whatever this feed has stored under the key of the current row.
-func (f *feed) retractStored() error {
-	for _, o := range f.Outputs {
-		if f.before.Values[o.Column] = value.Cleared; slices.Contains(f.key, o.Column) {
-			f.before.Values[o.Column] = o.Eval(&f.env)
-		}
-	}
-	// A row whose key cannot be computed has never been stored.
-	if f.takeError() != nil || slices.ContainsFunc(f.key, func(column int) bool { return !f.before.Values[column].Valid }) {
-		return nil //nolint:nilerr // See above.
-	}
-	f.before.Paired = f.hasAfter
-	return f.add(&f.before)
+	return f.retractOld(c, c.Before, f.isKeyOnly(c, c.Before))
 }
 
 func (f *feed) add(e *value.Event) error {

@@ -22,6 +22,7 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/source"
+	"merger/schema"
 )
 
 // Options are the resources of a process.
@@ -34,6 +35,8 @@ type Options struct {
 	// Patient waits for brokers that are restarting.
 	Patient bool
 	Log     *zap.Logger
+	// Claims, if not nil, keeps the run's token for each table, so that it can go on after a change of schema.
+	Claims map[string]string
 	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
 	Clock checkpoint.Clock
 }
@@ -63,7 +66,7 @@ type Job struct {
 	// rerun is set if the job recomputes a table.
 	rerun *rerun
 
-	records, faults atomic.Int64
+	records, faults, controls atomic.Int64
 }
 
 // input is a source and the tables that it feeds.
@@ -71,6 +74,8 @@ type input struct {
 	plan *config.Source
 	source.Source
 	writers []*writer
+	// logs holds the furthest source.LogPoint of each source.Stream.
+	logs sync.Map
 }
 
 // Open prepares a job. It connects to nothing yet, and must be closed.
@@ -166,14 +171,34 @@ func (j *Job) Run(ctx context.Context) (err error) {
 			}
 		})
 	}
-	readErr := j.read(reading, stop)
+	readErrs := j.read(reading, stop)
 	close(ended)
 	writing.Wait()
-	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()))
+	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()), zap.Int64("control_messages", j.controls.Load()))
 	if count := j.faults.Load(); count > 0 {
 		j.options.Log.Warn("went on after bad records", zap.Int64("count", count))
 	}
-	return errors.Join(append(writeErrs, readErr)...)
+	return gravest(append(writeErrs, readErrs...))
+}
+
+// Outgrown says that a job has stopped before a record whose fields its tables must first follow.
+type Outgrown struct {
+	error
+	Source *config.Source
+	Fields schema.Fields
+}
+
+// gravest joins errors. Those after which a job can go on count only if there is no other, and then only one does.
+func gravest(errs []error) error {
+	var passing error
+	grave := errors.Join(slices.DeleteFunc(errs, func(err error) bool {
+		_, outgrown := errors.AsType[*Outgrown](err)
+		if outgrown || (errors.Is(err, checkpoint.ErrAltered) && passing == nil) {
+			passing = err
+		}
+		return outgrown || errors.Is(err, checkpoint.ErrAltered)
+	})...)
+	return cmp.Or(grave, passing)
 }
 
 func unlessStopped(ctx context.Context, err error) error {
@@ -183,7 +208,7 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-func (j *Job) read(ctx context.Context, stop func()) error {
+func (j *Job) read(ctx context.Context, stop func()) []error {
 	errs := make([]error, len(j.inputs))
 	var readers sync.WaitGroup
 	for i, in := range j.inputs {
@@ -204,7 +229,7 @@ func (j *Job) read(ctx context.Context, stop func()) error {
 		})
 	}
 	readers.Wait()
-	return errors.Join(errs...)
+	return errs
 }
 
 func comparePositions(a, b source.Position) int {

@@ -12,6 +12,8 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/deadletter"
+	"merger/internal/decode"
+	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
 )
@@ -151,8 +153,10 @@ func (r *replay) prepare(ctx context.Context, i int, events *lsm.Buffer) error {
 		return nil
 	}
 	record := letter.Record()
-	w.stream, w.origin.Stream = letter.Stream, i
-	if troubled, _ := w.read(&record); !troubled || (l.stage == deadletter.Ignored && !w.input.plan.Lenient) {
+	w.stream, w.origin.Stream, w.log = letter.Stream, i, source.LogPoint{}
+	if troubled, err := w.read(&record); errors.As(err, new(decode.Fatal)) {
+		return err
+	} else if !troubled || (l.stage == deadletter.Ignored && !w.input.plan.Lenient) {
 		l.Drain(events)
 		return nil
 	}

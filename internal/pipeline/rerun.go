@@ -69,7 +69,7 @@ func retarget(plan *config.Job, from, to *catalog.Table, progress checkpoint.Pro
 	job := &config.Job{Tables: []*catalog.Table{to}, CheckpointInterval: time.Duration(math.MaxInt64)}
 	for _, s := range plan.Sources {
 		copied := &config.Source{Connector: new(*s.Connector), Name: s.Name}
-		copied.DeadLetters, copied.ErrorRatioMax = true, 1
+		copied.DeadLetters, copied.ErrorRatioMax, copied.Evolves = true, 1, false
 		for _, feed := range s.Feeds {
 			if feed.Table == from {
 				copied.Feeds = append(copied.Feeds, new(*feed))

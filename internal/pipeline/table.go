@@ -66,7 +66,7 @@ func Rollback(ctx context.Context, plan *catalog.Table, id int64, o Options) err
 }
 
 func (t *Table) checkpointOptions() checkpoint.Options {
-	return checkpoint.Options{Log: t.log, Clock: t.options.Clock, OpenLetters: t.openLetters}
+	return checkpoint.Options{Log: t.log, Clock: t.options.Clock, OpenLetters: t.openLetters, Resumes: t.options.Claims[t.plan.Location()]}
 }
 
 func (t *Table) openLetters(ctx context.Context) (*checkpoint.Committer, error) {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -36,6 +37,8 @@ type worker struct {
 	// ignored is the first fault that the format has passed over in the record, and decoded says whether it gave a change.
 	ignored error
 	decoded bool
+	// log is the furthest point of the database's log in the stream.
+	log source.LogPoint
 }
 
 // lane is a worker's way into one table.
@@ -62,10 +65,8 @@ func (j *Job) newWorker(in *input, tables []*catalog.Table) *worker {
 			w.feeds = append(w.feeds, newFeed(plan, in.plan.Connector, w.lanes[at]))
 		}
 	}
-	w.reader = in.plan.NewReader(w.emit, func(err error) {
-		if w.ignored == nil {
-			w.ignored = err
-		}
+	w.reader = in.plan.NewReader(w.emit, decode.Hooks{
+		Ignored: func(err error) { w.ignored = cmp.Or(w.ignored, err) }, Control: func() { j.controls.Add(1) }, Evolves: in.plan.Evolves,
 	})
 	return w
 }
@@ -95,10 +96,14 @@ func (w *worker) read(record *source.Record) (troubled bool, err error) {
 			l.batch.Truncate(l.mark)
 		}
 	}
-	if w.setsAside && !errors.As(err, new(connector.HeaderError)) {
+	if err != nil && w.setsAside && isRecordsFault(err) {
 		err = nil
 	}
 	return troubled, err
+}
+
+func isRecordsFault(err error) bool {
+	return !errors.As(err, new(decode.Fatal)) && !errors.As(err, new(*decode.Outgrown))
 }
 
 // handle buffers a batch, or all of it that comes before a record that stops the job.
@@ -109,6 +114,11 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 		l.start, l.letters = w.input.writers[i].starts[key], nil
 		l.batch.Truncate(0)
 	}
+	if furthest, known := w.input.logs.Load(key.Stream); known {
+		w.log = furthest.(source.LogPoint)
+	} else {
+		w.log = end.Log
+	}
 	count := len(batch.Records)
 	for i := range batch.Records {
 		record := &batch.Records[i]
@@ -117,12 +127,18 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 		}
 		if troubled, err := w.read(record); err != nil {
 			bad, end, count = fmt.Errorf("%s: %w%s", key.Place(record.Offset), err, w.input.wayOut(err)), batch.Before(i), i
+			if grown, is := errors.AsType[*decode.Outgrown](err); is {
+				bad = &Outgrown{bad, w.input.plan, grown.Fields}
+			}
 			break
 		} else if troubled {
 			w.setAside(deadletter.ID{Source: w.input.plan.Name, Stream: key.Stream, TopicID: end.TopicID, Offset: record.Offset})
 		}
 	}
-	w.job.records.Add(int64(count))
+	if w.job.records.Add(int64(count)); w.log.Order != 0 {
+		end.Log = w.log
+		w.input.logs.Store(key.Stream, w.log)
+	}
 	var refused error
 	for i, l := range w.lanes {
 		if comparePositions(end, l.start) > 0 {
@@ -137,7 +153,7 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 
 // wayOut completes the error of a record that has stopped the job.
 func (in *input) wayOut(err error) string {
-	if in.plan.DeadLetters || errors.As(err, new(connector.HeaderError)) {
+	if in.plan.DeadLetters || !isRecordsFault(err) {
 		return ""
 	}
 	return "\n  hint: to set such records aside and go on, SET 'merger.on-error' = 'dead-letter'"
@@ -169,7 +185,11 @@ func (j *Job) logFault(id deadletter.ID, fault error) {
 // emit sends a change through every feed. All retractions of an update go first, so that one feed's cannot undo
 // another's new row.
 func (w *worker) emit(c *decode.Change) error {
-	w.decoded = true
+	if w.decoded = true; c.Log.Order != 0 && w.job.rerun == nil {
+		if err := w.followLog(c.Log); err != nil {
+			return err
+		}
+	}
 	for _, f := range w.feeds {
 		if f.hasAfter = false; w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
 			continue
@@ -187,4 +207,14 @@ func (w *worker) emit(c *decode.Change) error {
 		}
 	}
 	return nil
+}
+
+func (w *worker) followLog(next source.LogPoint) error {
+	var sound bool
+	if w.log, sound = w.log.Follow(next); sound {
+		return nil
+	}
+	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, as after a failover, "+
+		"so the table would take the changes that follow for stale; have the job add %[1]d more to the position, "+
+		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.input.plan.Name)}
 }

@@ -74,6 +74,9 @@ func (w *writer) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if claims := w.job.options.Claims; claims != nil {
+		claims[location] = w.Token()
+	}
 	for _, in := range w.job.inputs {
 		if in.feeds(location) {
 			in.writers = append(in.writers, w)

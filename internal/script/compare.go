@@ -41,8 +41,8 @@ func sortedRows(ctx context.Context, table *catalog.Table, bucket *paimon.Bucket
 		if vectors, *err = table.ReadVectors(ctx, bucket); *err != nil {
 			return
 		}
-		*err = table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(key []byte, row *value.Row, masked bool) error {
-			if !masked && !yield(keyedRow{key, row.Values}) {
+		*err = table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.Merged) error {
+			if !row.Masked && !yield(keyedRow{row.Key, row.Values}) {
 				return context.Canceled
 			}
 			return nil

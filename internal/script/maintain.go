@@ -3,6 +3,7 @@ package script
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"go.uber.org/zap"
 
@@ -75,4 +76,18 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 		}
 		return errors.Join(err, env.Err)
 	})
+}
+
+func (r *Runner) tag(ctx context.Context, s *config.Tag) error {
+	if s.Delete {
+		return s.Table.DeleteTag(ctx, s.Name)
+	}
+	snapshot, err := s.At.Find(ctx, s.Table.Table)
+	if err == nil && snapshot == nil {
+		err = fmt.Errorf("%s has no snapshot to tag; write to it first", s.Table.Name)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Table.CreateTag(ctx, s.Name, snapshot)
 }

@@ -89,7 +89,7 @@ func scan(ctx context.Context, b config.Branch, visit visitor) error {
 		return visit(nil)
 	}
 	table := b.Scan.Table
-	state, err := load(ctx, table, b.Scan.Snapshot)
+	state, err := load(ctx, table, b.Scan.At)
 	switch {
 	case err != nil:
 		return err
@@ -106,14 +106,11 @@ func scan(ctx context.Context, b config.Branch, visit visitor) error {
 	return table.Scan(ctx, state, wanted(b.Scan.Fields(), append([]*expr.Expr{b.Filter}, b.Columns...)), visit)
 }
 
-func load(ctx context.Context, table *paimon.Table, id int64) (*paimon.State, error) {
-	if id == 0 {
+func load(ctx context.Context, table *paimon.Table, at paimon.Version) (*paimon.State, error) {
+	if at == (paimon.Version{}) {
 		return table.LoadLatest(ctx)
 	}
-	snapshot, err := table.Snapshot(ctx, id)
-	if err == nil && snapshot == nil {
-		err = fmt.Errorf("%s has no snapshot %d; its $snapshots table lists those that have not expired", table.Location(), id)
-	}
+	snapshot, err := at.Find(ctx, table)
 	if err != nil {
 		return nil, err
 	}

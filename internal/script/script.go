@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
+	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/pipeline"
 )
@@ -42,8 +44,38 @@ func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
 	return r.steps(ctx, after)
 }
 
+// job runs a job, and binds it again after each change of schema. What it had not committed is then read again.
 func (r *Runner) job(ctx context.Context, plan *config.Job) error {
-	job, err := pipeline.Open(plan, r.Options)
+	options := r.Options
+	for options.Claims = map[string]string{}; ; {
+		err := r.jobOnce(ctx, plan, options)
+		grown, outgrown := errors.AsType[*pipeline.Outgrown](err)
+		switch {
+		case !outgrown && !errors.Is(err, checkpoint.ErrAltered):
+			return err
+		case ctx.Err() != nil:
+			return nil
+		case !outgrown:
+			grown = &pipeline.Outgrown{}
+			r.Log.Info("a table has been altered, so the job is bound again")
+		}
+		next, rebindErr := plan.Rebind(ctx, grown.Source, grown.Fields)
+		if rebindErr != nil {
+			// The script was valid when the job began, so this is no error of usage.
+			return fmt.Errorf("%s\nthe job cannot go on: %s", strings.TrimSuffix(err.Error(), "; "+checkpoint.ErrAltered.Error()), rebindErr.Error())
+		}
+		if outgrown && len(next.Before) == 0 && next.Job.SameVersions(plan) {
+			return err
+		}
+		if err := r.steps(ctx, next.Before); err != nil {
+			return err
+		}
+		plan = next.Job
+	}
+}
+
+func (r *Runner) jobOnce(ctx context.Context, plan *config.Job, options pipeline.Options) error {
+	job, err := pipeline.Open(plan, options)
 	if err != nil {
 		return err
 	}
@@ -86,6 +118,8 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 		return r.expire(ctx, s)
 	case *config.RemoveOrphans:
 		return r.removeOrphans(ctx, s)
+	case *config.Tag:
+		return r.tag(ctx, s)
 	case *config.Rollback:
 		return r.rollBack(ctx, s)
 	}

@@ -99,7 +99,7 @@ func scratchTable(ctx context.Context, like *catalog.Table, folder string) (*cat
 		return nil, err
 	}
 	definition := new(*like.Schema)
-	definition.Options = maps.Clone(definition.Options)
+	definition.ID, definition.Options = 0, maps.Clone(definition.Options)
 	maps.Copy(definition.Options, map[string]string{"changelog-producer": "none", "snapshot.num-retained.min": "1", "snapshot.num-retained.max": "1"})
 	table, err := catalog.NewTable(like.Name, catalog.Place{Store: store, Folder: "table"}, definition)
 	if err != nil {

@@ -59,6 +59,9 @@ type Position struct {
 	// LeaderEpoch is that of the record before Offset, or -1. It lets a broker report truncation.
 	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
 
+	// Log is the furthest point of the database's log, if the source reads that.
+	Log LogPoint `json:"log,omitzero"`
+
 	// Bytes counts the consumed bytes of a file, and Hash is their xxHash64.
 	Bytes int64  `json:"bytes,omitempty"`
 	Hash  string `json:"hash,omitempty"`

@@ -202,8 +202,9 @@ type From struct {
 	Alias   string
 	Columns []Ident
 	Hints   Options
-	// Version is the snapshot of VERSION AS OF, or 0.
-	Version int64
+	// Version is the snapshot's id or the tag of VERSION AS OF, and Time the moment of FOR SYSTEM_TIME AS OF.
+	Version *Option
+	Time    Expr
 }
 
 // Ordering is one entry of ORDER BY.

@@ -1,6 +1,9 @@
 package sql
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 const (
 	joinHint = "insert each stream into its own columns of one partial-update table, " +
@@ -146,13 +149,15 @@ func (p *parser) from() *From {
 	default:
 		f.Name, f.Hints = p.name(), p.hints()
 	}
-	if p.accept("VERSION", "AS", "OF") {
-		if f.Version = p.count(); f.Version < 1 {
-			f.Fail("snapshots count from 1", "there is no version %d", f.Version)
+	switch {
+	case p.accept("VERSION", "AS", "OF"):
+		if f.Version = (&Option{Pos: p.peek().Pos, Key: "scan.version"}); p.peek().kind == textToken {
+			f.Version.Value = p.text()
+		} else {
+			f.Version.Value = strconv.FormatInt(p.count(), 10)
 		}
-	}
-	if p.is("FOR") {
-		p.peek().Fail("use VERSION AS OF with a snapshot id", "FOR SYSTEM_TIME is not supported")
+	case p.accept("FOR", "SYSTEM_TIME", "AS", "OF"), p.accept("TIMESTAMP", "AS", "OF"):
+		f.Time = p.expr()
 	}
 	if f.Alias = p.alias(); f.Alias != "" && p.is("(") {
 		f.Columns = bracketed(p, p.ident)

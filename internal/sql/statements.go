@@ -9,14 +9,16 @@ func (p *parser) statement() Statement {
 	if p.is("SELECT") || p.is("WITH") || p.is("VALUES") || p.is("(") {
 		return p.query()
 	}
-	if key := p.acceptOne("ALTER", "MERGE", "TRUNCATE", "EXPLAIN", "ANALYZE", "COMPILE", "REPLACE"); key != "" {
+	if key := p.acceptOne("MERGE", "TRUNCATE", "EXPLAIN", "ANALYZE", "COMPILE", "REPLACE"); key != "" {
 		at.Fail("docs/sql.md lists the statements that merger runs", "%s is not supported", key)
 	}
 	p.accept("EXECUTE")
 	switch key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
-		"CALL", "UPDATE", "DELETE", "ADD", "REMOVE", "LOAD", "UNLOAD"); key {
+		"ALTER", "CALL", "UPDATE", "DELETE", "ADD", "REMOVE", "LOAD", "UNLOAD"); key {
 	case "CREATE":
 		return p.create(at)
+	case "ALTER":
+		return p.alter(at)
 	case "INSERT":
 		return p.insert(at)
 	case "USE":

@@ -13,11 +13,12 @@ const (
 	formText  = 9  // uvarint length, S
 	formNanos = 10 // N in 8 bytes, Nanos in 4
 	formClear = 11 // nothing: the value is Cleared
+	formSame  = 12 // nothing: the value is Unchanged
 	formGap   = 15 // uvarint count of further nulls; no value
 	gapMax    = 15
 )
 
-// AppendCell appends v, which is Cleared or not null, after gap nulls.
+// AppendCell appends v, which is no plain null, after gap nulls.
 func AppendCell(dst []byte, gap int, v Value) []byte {
 	if gap > gapMax {
 		dst = binary.AppendUvarint(append(dst, formGap), uint64(gap))
@@ -29,7 +30,7 @@ func AppendCell(dst []byte, gap int, v Value) []byte {
 		dst = binary.AppendUvarint(append(dst, tag|formText), uint64(len(v.S)))
 		return append(dst, v.S...)
 	case !v.Valid:
-		return append(dst, tag|formClear)
+		return append(dst, tag|(formClear+byte(v.Nanos-Cleared.Nanos)))
 	case v.Nanos != 0:
 		dst = binary.LittleEndian.AppendUint64(append(dst, tag|formNanos), uint64(v.N))
 		return binary.LittleEndian.AppendUint32(dst, uint32(v.Nanos))
@@ -78,6 +79,8 @@ func ReadCells(cells []byte, values []Value, present []int32) ([]int32, bool) {
 			cells = cells[12:]
 		case form == formClear:
 			v = Cleared
+		case form == formSame:
+			v = Unchanged
 		case form == formGap:
 			gap, n := binary.Uvarint(cells)
 			if n <= 0 || gap > uint64(len(values)) {

@@ -51,7 +51,9 @@ type Event struct {
 	Paired bool
 	// KeyOnly marks a retraction whose old values are unknown. Its Cleared columns stand for whatever is stored.
 	KeyOnly bool
-	Origin  Origin
+	// Unchanged asks for a check that the key has stored values for the columns that are Unchanged.
+	Unchanged bool
+	Origin    Origin
 	// Millis is the record's timestamp, if the table needs it.
 	Millis int64
 }

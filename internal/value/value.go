@@ -29,6 +29,9 @@ type Value struct {
 // Cleared is a NULL that was spelt out, in a source whose missing fields mean "keep". Only events hold it.
 var Cleared = Value{Nanos: 1}
 
+// Unchanged stands for the stored value, which a change stream has left out. Only events hold it.
+var Unchanged = Value{Nanos: 2}
+
 // Given reports whether v is anything but a plain NULL.
 func (v Value) Given() bool { return v.Valid || v.Nanos != 0 }
 

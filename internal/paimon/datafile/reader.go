@@ -29,10 +29,11 @@ type Reader struct {
 }
 
 type columnReader struct {
-	at     int
-	typ    *schema.Type
-	form   form
-	leaves []*leafReader
+	at      int
+	typ     *schema.Type
+	form    form
+	convert value.Conversion
+	leaves  []*leafReader
 }
 
 // NewReader reads a file that was written with one list of columns as rows of another. Columns are matched by id. Only
@@ -56,11 +57,12 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 			continue
 		}
 		t := &writtenFields[old].Type
-		if !t.Nullable().Equal(f.Type.Nullable()) {
-			return nil, fmt.Errorf("read %s: the column %s has changed from %s to %s, and merger does not convert stored values",
+		convert, widens := value.Converter(t, &f.Type)
+		if !widens {
+			return nil, fmt.Errorf("read %s: another engine has changed the column %s from %s to %s, which could lose data; change it back",
 				location, f.Name, t, f.Type)
 		}
-		c := columnReader{at: at, typ: t, form: formOf(t)}
+		c := columnReader{at: at, typ: t, form: formOf(t), convert: convert}
 		for leaf, path := range footer.Schema().Columns() {
 			if path[0] == writtenFields[old].Name {
 				c.leaves = append(c.leaves, &leafReader{reader: r, rowGroups: footer.RowGroups(), column: leaf})
@@ -92,6 +94,9 @@ func (r *Reader) Next() bool {
 			r.cells[c.at] = value.Value{}
 		} else {
 			r.cells[c.at] = fromParquet(c.form, p)
+		}
+		if c.convert != nil {
+			r.cells[c.at] = c.convert.Apply(r.cells[c.at])
 		}
 	}
 	r.row.Sequence, r.row.Kind = r.cells[sequenceAt].N, value.Kind(r.cells[kindAt].N)

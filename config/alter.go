@@ -1,0 +1,130 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+
+	"merger/internal/catalog"
+	"merger/internal/option"
+	"merger/internal/sql"
+	"merger/schema"
+)
+
+func (p *planner) alter(s *sql.Alter) {
+	if o, t := p.lookUp(s.Name.Pos, p.objectName(p.current, s.Name)); o == nil && t == nil && s.IfExists {
+		return
+	}
+	table := p.writable(s.Name, nil)
+	t := p.findTable(s.Name)
+	if p.hasAltered(s, t) {
+		return
+	}
+	if catalog.IsDeadLetters(t.latest()) && s.Edits != nil {
+		s.Name.Fail("copy them to a table of your own", "the columns of dead letters cannot be changed")
+	}
+	next := altered(s, t.schemas)
+	if s.Edits == nil {
+		snapshot, err := table.LatestSnapshot(p.ctx)
+		if check(s.Pos, nil, err); snapshot != nil || p.written[t.place.String()] {
+			check(s.Pos, slices.Concat(s.Set, s.Reset), catalog.CheckOptionChange(t.latest().Options, next.Options))
+		}
+	}
+	p.addVersion(s.Pos, s.Set, t, next, "alter the table "+t.name)
+	p.declared[t.place.String()], p.replayed[t.place.String()] = next, len(t.schemas)
+}
+
+// addVersion checks and plans a table's next definition, unless nothing has changed.
+func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
+	_, err := catalog.NewTable(t.name, t.place, next)
+	if check(at, written, err); !sameVersion(next, t.latest()) {
+		p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
+	}
+}
+
+func sameVersion(a, b *schema.Table) bool {
+	return reflect.DeepEqual(a.Fields, b.Fields) && maps.Equal(a.Options, b.Options)
+}
+
+// hasAltered reports whether an earlier run of a job file has made this change. The file's ALTERs are looked for in the
+// table's history in their order.
+func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
+	location := t.place.String()
+	for i := p.replayed[location] + 1; p.Restartable && i < len(t.schemas); i++ {
+		var next *schema.Table
+		if attempt(func() { next = altered(s, t.schemas[:i]) }) && sameVersion(next, t.schemas[i]) {
+			p.declared[location], p.replayed[location] = t.schemas[i], i
+			return true
+		}
+	}
+	return false
+}
+
+// attempt reports whether work ends without failing its statement.
+func attempt(work func()) bool {
+	return func() (err error) {
+		defer sql.Catch(&err)
+		work()
+		return nil
+	}() == nil
+}
+
+// altered returns the definition that follows a table's history.
+func altered(s *sql.Alter, past []*schema.Table) *schema.Table {
+	e := catalog.NewEdit(past)
+	for _, edit := range s.Edits {
+		check(edit.Path.Pos, nil, applyEdit(e, edit))
+	}
+	for _, o := range slices.Concat(s.Set, s.Reset) {
+		if o.Key == evolvedOption || o.Key == "primary-key" || o.Key == "partition" || o.Key == "path" {
+			o.Fail("leave it out", "'%s' cannot be altered", o.Key)
+		}
+		delete(e.Options, o.Key)
+	}
+	maps.Copy(e.Options, s.Set.Map())
+	next, _ := catalog.WithLayout(e.Table)
+	return next
+}
+
+func applyEdit(e *catalog.Edit, edit sql.ColumnEdit) (err error) {
+	path := edit.Path.Parts
+	switch edit.Action {
+	case "DROP":
+		return e.Drop(path)
+	case "RENAME":
+		return e.Rename(path, edit.NewName)
+	case "ADD":
+		err = e.Add(path, *edit.Type)
+	default:
+		err = modify(e, edit)
+	}
+	if err != nil {
+		return err
+	}
+	if f, _ := e.Field(path); edit.Comment != nil {
+		f.Comment = *edit.Comment
+	}
+	switch {
+	case edit.First:
+		return e.Move(path, "")
+	case edit.After != nil:
+		return e.Move(path, edit.After.Name)
+	}
+	return nil
+}
+
+func modify(e *catalog.Edit, edit sql.ColumnEdit) error {
+	f, err := e.Field(edit.Path.Parts)
+	if err != nil {
+		return err
+	}
+	t := *cmp.Or(edit.Type, &f.Type)
+	if edit.KeepsNull {
+		t.NotNull = (t.NotNull || f.Type.NotNull) && !edit.RelaxesNull
+	}
+	if edit.RelaxesNull && slices.Contains(e.PrimaryKey, edit.Path.String()) {
+		return option.Errorf("", "leave it NOT NULL", "the key column %s cannot be null", f.Name)
+	}
+	return e.Retype(edit.Path.Parts, t)
+}

@@ -1,0 +1,137 @@
+package decode
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// metadata is something that a METADATA column can read from an envelope.
+type metadata struct {
+	typ  schema.Type
+	read func(*envelopeDecoder) (value.Value, error)
+}
+
+var instantType = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
+
+// at returns the metadata at a member of the envelope, or of its member. A missing one is null.
+func at(t schema.Type, convert func([]byte) value.Value, name string, inner ...string) metadata {
+	return metadata{t, func(d *envelopeDecoder) (value.Value, error) {
+		span := d.span(name)
+		for _, name := range inner {
+			span = memberOf(span, name)
+		}
+		if span == nil {
+			return value.Value{}, nil
+		}
+		return convert(span), nil
+	}}
+}
+
+func textValue(span []byte) value.Value {
+	return value.Value{S: textOf(span), Valid: string(span) != "null"}.Stored()
+}
+
+func wholeOf(text string) (int64, bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return n, err == nil
+}
+
+func wholeTimes(factor int64) func([]byte) value.Value {
+	return func(span []byte) value.Value {
+		n, ok := wholeOf(textOf(span))
+		return value.Value{N: n * factor, Valid: ok}
+	}
+}
+
+func listValue(span []byte) value.Value {
+	var members []value.Value
+	for _, element := range elementsOf(span) {
+		members = append(members, textValue(element))
+	}
+	return value.Nest(members)
+}
+
+func mapOf(convert func([]byte) value.Value) func([]byte) value.Value {
+	return func(span []byte) value.Value {
+		var members []value.Value
+		for name, member := range membersOf(span) {
+			members = append(members, value.Text(name), convert(member))
+		}
+		return value.Nest(members)
+	}
+}
+
+// oggTime reads either of GoldenGate's spellings, as UTC.
+func oggTime(span []byte) value.Value {
+	v, ok := parseTimestamp(strings.Replace(textOf(span), "T", " ", 1), false, false)
+	v.Valid = ok
+	return v.Stored()
+}
+
+// mysqlPosition puts a binlog file's number above the offset in it.
+func mysqlPosition(file, offset string) (int64, bool) {
+	number, numbered := wholeOf(file[strings.LastIndex(file, ".")+1:])
+	bytes, known := wholeOf(offset)
+	return number<<source.LogFileShift + bytes, numbered && known && number >= 0 && number < 1<<(63-source.LogFileShift)
+}
+
+var debeziumMetadata = map[string]metadata{
+	"schema": {textType, func(d *envelopeDecoder) (value.Value, error) {
+		return value.Value{S: value.View(d.described), Valid: d.described != nil}, nil
+	}},
+	"ingestion-timestamp": at(instantType, wholeTimes(1), "ts_ms"),
+	"source.timestamp":    at(instantType, wholeTimes(1), "source", "ts_ms"),
+	"source.database":     at(textType, textValue, "source", "db"),
+	"source.schema":       at(textType, textValue, "source", "schema"),
+	"source.table":        at(textType, textValue, "source", "table"),
+	"source.properties":   at(schema.MapOf(textType, textType), mapOf(textValue), "source"),
+	"source.position":     {schema.Type{Kind: schema.BigInt}, debeziumPosition},
+}
+
+// formatMetadata holds what each format offers, under Flink's keys.
+var formatMetadata = map[string]map[string]metadata{
+	"debezium-json": debeziumMetadata, "debezium-avro-confluent": debeziumMetadata,
+	"canal-json": {
+		"database": at(textType, textValue, "database"), "table": at(textType, textValue, "table"),
+		"sql-type":            at(schema.MapOf(textType, schema.Type{Kind: schema.Int}), mapOf(wholeTimes(1)), "sqlType"),
+		"pk-names":            at(schema.ArrayOf(textType), listValue, "pkNames"),
+		"ingestion-timestamp": at(instantType, wholeTimes(1), "ts"), "event-timestamp": at(instantType, wholeTimes(1), "es"),
+	},
+	"maxwell-json": {
+		"database": at(textType, textValue, "database"), "table": at(textType, textValue, "table"),
+		"primary-key-columns": at(schema.ArrayOf(textType), listValue, "primary_key_columns"),
+		"ingestion-timestamp": at(instantType, wholeTimes(1000), "ts"),
+		"source.position":     {schema.Type{Kind: schema.BigInt}, maxwellPosition},
+	},
+	"ogg-json": {
+		"table": at(textType, textValue, "table"), "primary-keys": at(schema.ArrayOf(textType), listValue, "primary_keys"),
+		"ingestion-timestamp": at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "current_ts"),
+		"event-timestamp":     at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "op_ts"),
+	},
+}
+
+func maxwellPosition(d *envelopeDecoder) (value.Value, error) {
+	file, offset, _ := strings.Cut(d.textOf("position"), ":")
+	position, known := mysqlPosition(file, offset)
+	if !known {
+		return value.Value{}, errors.New("the message has no \"position\", and the source declares 'value.source.position'; set Maxwell's output_binlog_position")
+	}
+	seconds, _ := wholeOf(d.textOf("ts"))
+	server, _ := wholeOf(d.textOf("server_id"))
+	d.log = source.LogPoint{Order: position, Millis: seconds * 1000, Server: server}
+	return value.Int(position), nil
+}
+
+// MetadataTypes returns the keys that a format offers.
+func MetadataTypes(format string) map[string]schema.Type {
+	types := map[string]schema.Type{}
+	for key, m := range formatMetadata[format] {
+		types[key] = m.typ
+	}
+	return types
+}

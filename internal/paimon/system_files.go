@@ -1,0 +1,129 @@
+package paimon
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// partitionTexts spells the values of a bucket's partition, each after its column's name and = if named.
+func (t *Table) partitionTexts(id BucketID, named bool) (texts []string, err error) {
+	values, err := t.PartitionValues(id)
+	for i, v := range values {
+		f := &t.Schema.Fields[t.partitionKey[i]]
+		text := string(value.AppendPlain(nil, &f.Type, v))
+		if f.Type.Kind.IsTimestamp() {
+			text = strings.Replace(text, "T", " ", 1)
+		}
+		if named {
+			text = f.Name + "=" + text
+		}
+		texts = append(texts, text)
+	}
+	return texts, err
+}
+
+func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
+	const records, bytes, files, updated, deleted = 1, 2, 3, 4, 11
+	byName := map[string][]value.Value{}
+	for _, bucket := range state.Buckets() {
+		texts, err := t.partitionTexts(bucket.ID, true)
+		if err != nil {
+			return nil, err
+		}
+		name, zero := strings.Join(texts, "/"), value.Int(0)
+		if byName[name] == nil {
+			byName[name] = []value.Value{value.Text(name), zero, zero, zero, 9: value.Int(int64(t.Options.Buckets)), value.Bool(false), zero}
+		}
+		row, masked := byName[name], bucket.Masked()
+		for _, f := range bucket.Files {
+			row[records].N, row[bytes].N, row[files].N, row[deleted].N = row[records].N+f.Rows, row[bytes].N+f.Size, row[files].N+1, row[deleted].N+masked[f.Name]
+			row[updated] = value.Int(max(row[updated].N, clockTime(intOrNull(f.CreationMillis).N).N))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		rows = append(rows, byName[name])
+	}
+	return rows, nil
+}
+
+func fileRows(ctx context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
+	for _, bucket := range state.Buckets() {
+		partition, err := t.partitionTexts(bucket.ID, false)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range bucket.Files {
+			written, err := t.SchemaAt(ctx, f.SchemaID)
+			if err != nil {
+				return nil, err
+			}
+			path, _ := t.filePath(bucket.ID, f.Name) // The partition has been read above.
+			rows = append(rows, slices.Concat([]value.Value{
+				value.Text("{" + strings.Join(partition, ", ") + "}"), value.Int(int64(bucket.ID.Bucket)), value.Text(t.Store.Location(path)),
+				value.Text(strings.TrimPrefix(filepath.Ext(f.Name), ".")), value.Int(f.SchemaID), value.Int(int64(f.Level)), value.Int(f.Rows), value.Int(f.Size),
+				t.keyText(f.MinKey), t.keyText(f.MaxKey),
+			}, t.statsTexts(f, written.Fields), []value.Value{
+				value.Int(f.MinSequence), value.Int(f.MaxSequence), clockTime(intOrNull(f.CreationMillis).N), intOrNull(f.DeleteRows),
+				value.Text(map[bool]string{false: Append, true: Compact}[f.Compacted()]),
+			}))
+		}
+	}
+	return rows, nil
+}
+
+// javaText spells a value as Java's toString does. Bytes, for which that is an address, are in base64.
+func javaText(t *schema.Type, v value.Value) string {
+	if !v.Valid {
+		return "null"
+	}
+	return partitionText(t, v, true)
+}
+
+func (t *Table) keyText(key []byte) value.Value {
+	row, err := readCountedRow(key, t.Schema.Fields, t.SortKey)
+	if err != nil {
+		return value.Value{}
+	}
+	var texts []string
+	for _, column := range t.SortKey {
+		texts = append(texts, javaText(&t.Schema.Fields[column].Type, row[column]))
+	}
+	return value.Text("[" + strings.Join(texts, ", ") + "]")
+}
+
+// statsTexts returns the null counts, the minima and the maxima of today's columns in a file. Those that cannot be read,
+// as another engine's shortened ones, are null.
+func (t *Table) statsTexts(f *DataFile, written schema.Fields) (texts []value.Value) {
+	fields, counts := t.Schema.Fields, make([]value.Value, len(t.Schema.Fields))
+	for i, field := range fields {
+		if at, all := written.IndexOfID(field.ID), f.ValueStats.NullCounts; at < 0 {
+			counts[i] = value.Int(f.Rows)
+		} else if all != nil && len(*all) == len(written) {
+			counts[i] = intOrNull((*all)[at])
+		}
+	}
+	spell := func(values []value.Value, typ *schema.Type) {
+		var entries []string
+		for _, name := range slices.Sorted(slices.Values(fields.Names())) {
+			entries = append(entries, name+"="+javaText(cmp.Or(typ, &fields[fields.Index(name)].Type), values[fields.Index(name)]))
+		}
+		texts = append(texts, value.Text("{"+strings.Join(entries, ", ")+"}"))
+	}
+	spell(counts, &schema.Type{Kind: schema.BigInt})
+	columns, widens := value.NewColumnMap(written, fields)
+	for _, bounds := range [][]byte{f.ValueStats.Min, f.ValueStats.Max} {
+		values := make([]value.Value, len(fields))
+		if row, err := readCountedRow(bounds, written, written.Indexes(written.Names())); err == nil && widens {
+			columns.Apply(values, row)
+		}
+		spell(values, nil)
+	}
+	return texts
+}

@@ -1,0 +1,87 @@
+package paimon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sort"
+	"time"
+)
+
+func tagFile(name string) string { return "tag/tag-" + name }
+
+// Tag returns the snapshot that a tag keeps, or nil.
+func (t *Table) Tag(ctx context.Context, name string) (*Snapshot, error) {
+	return t.readSnapshot(ctx, tagFile(name))
+}
+
+// CreateTag keeps a snapshot under a name, for as long as the tag stays.
+func (t *Table) CreateTag(ctx context.Context, name string, s *Snapshot) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := t.Store.Publish(ctx, t.path(tagFile(name)), data); errors.Is(err, fs.ErrExist) {
+		if stored, err := t.Tag(ctx, name); stored == nil || stored.UUID != s.UUID {
+			return cmp.Or(err, fmt.Errorf("%s already has a tag %s; choose another name, or CALL sys.delete_tag", t.Location(), name))
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if stands, err := t.Stands(ctx, s); stands || err != nil {
+		return err
+	}
+	return errors.Join(fmt.Errorf("snapshot %d expired while it was being tagged; tag a newer one", s.ID), t.DeleteTag(ctx, name))
+}
+
+// DeleteTag removes a tag. The files that only it has kept become orphans.
+func (t *Table) DeleteTag(ctx context.Context, name string) error {
+	return t.Store.Delete(ctx, t.path(tagFile(name)))
+}
+
+// Version names a snapshot by one of its fields. The zero Version is the newest.
+type Version struct {
+	ID   int64
+	Tag  string
+	Time time.Time
+}
+
+// Find returns the snapshot. Only the newest may be nil.
+func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
+	var missing string
+	switch {
+	case v.Tag != "":
+		s, err = t.Tag(ctx, v.Tag)
+		missing = "tag " + v.Tag + "; its $tags table lists them"
+	case v.ID != 0:
+		s, err = t.Snapshot(ctx, v.ID)
+		missing = fmt.Sprint("snapshot ", v.ID, "; its $snapshots table lists those that have not expired")
+	case !v.Time.IsZero():
+		s, err = t.snapshotAt(ctx, v.Time)
+		missing = "snapshot as old as " + v.Time.UTC().Format(time.RFC3339Nano) + "; its $snapshots table lists those that have not expired"
+	default:
+		return t.LatestSnapshot(ctx)
+	}
+	if s == nil && err == nil {
+		err = fmt.Errorf("%s has no %s", t.Location(), missing)
+	}
+	return s, err
+}
+
+// snapshotAt returns the snapshot that was the newest at a time, or nil if the table keeps none so old.
+func (t *Table) snapshotAt(ctx context.Context, at time.Time) (*Snapshot, error) {
+	ids, err := t.SnapshotIDs(ctx)
+	later := sort.Search(len(ids), func(i int) bool {
+		s, readErr := t.Snapshot(ctx, ids[i])
+		err = cmp.Or(err, readErr)
+		return s != nil && s.TimeMillis > at.UnixMilli()
+	})
+	if err != nil || later == 0 {
+		return nil, err
+	}
+	return t.Snapshot(ctx, ids[later-1])
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -22,8 +23,9 @@ import (
 )
 
 const (
-	noEpoch      = -1
-	resetCommand = "merger offsets JOB.sql --reset available"
+	noEpoch        = -1
+	hangUpPatience = 2 * time.Second
+	resetCommand   = "merger offsets JOB.sql --reset available"
 )
 
 type kafka struct {
@@ -90,7 +92,7 @@ type cluster struct {
 func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
-	for warned := false; ; {
+	for started, warned := time.Now(), false; ; {
 		c, err := k.describeOnce(ctx)
 		var missing missingTopic
 		switch {
@@ -101,12 +103,19 @@ func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 				k.runtime.Log.Warn("waiting for the brokers", zap.Error(err))
 			}
 			warned = true
+		// A broker that is going down hangs up, but so does one that wants another protocol, and that does not pass.
+		case isHangUp(err) && (warned || time.Since(started) < hangUpPatience) && ctx.Err() == nil:
 		case !kerr.IsRetriable(err) || ctx.Err() != nil:
 			return nil, fmt.Errorf("cannot read from Kafka at %s; check that the brokers are up, and that "+
 				"'properties.bootstrap.servers', 'properties.security.protocol' and the login fit their listener: %w", strings.Join(k.brokers, ","), err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
+}
+
+func isHangUp(err error) bool {
+	return errors.As(err, new(*kgo.ErrFirstReadEOF)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 type missingTopic struct{ error }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -263,7 +264,7 @@ func (c *consumer) explain(ctx context.Context, f kgo.FetchError) error {
 	switch {
 	case err != nil && (cluster != nil || errors.As(err, new(missingTopic))):
 		return err
-	case kerr.IsRetriable(f.Err):
+	case kerr.IsRetriable(f.Err), isHangUp(f.Err), errors.Is(f.Err, syscall.ECONNREFUSED):
 		c.runtime.Log.Warn("a fetch failed and will be tried again", zap.Stringer("stream", position.Stream), zap.Error(f.Err))
 		return nil
 	}

@@ -8,7 +8,7 @@ FAULTS   ?= 1000000
 KILLS    ?= 1000
 FUZZTIME ?= 10m
 
-.PHONY: build test race lint interop sim planted soak fuzz kills bench
+.PHONY: build test race lint interop sim planted soak fuzz kills bench bench-debezium
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
@@ -62,3 +62,6 @@ kills:
 
 bench:
 	go run ./integration/bench
+
+bench-debezium:
+	go run ./integration/bench -debezium -events 4000000

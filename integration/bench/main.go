@@ -30,7 +30,11 @@ const (
 	memoryTarget  = 0.5
 )
 
-var events = flag.Int("events", 8_000_000, "events in all; there are a quarter as many keys")
+var (
+	events   = flag.Int("events", 8_000_000, "events in all")
+	debezium = flag.Bool("debezium", false, "send debezium-json, mostly updates")
+	profile  = flag.String("profile", "", "run only merger, and write its CPU profile to this `file`")
+)
 
 func main() {
 	flag.Parse()
@@ -42,8 +46,8 @@ func main() {
 }
 
 type bench struct {
-	ctx                     context.Context
-	folder, binary, brokers string
+	ctx                          context.Context
+	folder, binary, brokers, job string
 }
 
 type result struct {
@@ -56,7 +60,7 @@ type result struct {
 func (r result) rate() float64 { return float64(*events) / (r.wall - r.startUp).Seconds() }
 
 func run(ctx context.Context) (err error) {
-	b := &bench{ctx: ctx}
+	b := &bench{ctx: ctx, job: wide4.Job}
 	if b.folder, err = os.MkdirTemp("", "merger-bench-"); err != nil {
 		return err
 	}
@@ -74,14 +78,17 @@ func run(ctx context.Context) (err error) {
 	defer broker.Kill()
 	b.brokers = broker.Address
 	log.Print("producing events")
-	_, smallErr := wide4.Produce(ctx, b.brokers, "small", startUpEvents, startUpEvents/4)
-	totals, err := wide4.Produce(ctx, b.brokers, "wide4", *events, *events/4)
+	_, smallErr := b.produce("small", startUpEvents)
+	totals, err := b.produce("wide4", *events)
 	if err := errors.Join(smallErr, err); err != nil {
 		return err
 	}
 	ours, err := b.measure("merger", "wide4")
 	if err != nil {
 		return err
+	} else if *profile != "" {
+		log.Printf("merger took %.1f s, %.0f s of CPU and %d MiB", ours.wall.Seconds(), ours.cpu.Seconds(), ours.peakBytes>>20)
+		return nil
 	}
 	startUp, err := b.measure("flink", "small")
 	if err != nil {
@@ -95,13 +102,23 @@ func run(ctx context.Context) (err error) {
 	return report(totals, ours, theirs)
 }
 
+func (b *bench) produce(prefix string, events int) (totals string, err error) {
+	if !*debezium {
+		return wide4.Produce(b.ctx, b.brokers, prefix, events, events/4)
+	}
+	if b.job, err = wide4.DebeziumJob(b.folder); err != nil {
+		return "", err
+	}
+	return wide4.ProduceChanges(b.ctx, b.brokers, prefix, events)
+}
+
 func (b *bench) measure(system, prefix string) (r result, err error) {
 	log.Printf("running %s on the topics %s-*", system, prefix)
 	warehouse := filepath.Join(b.folder, system+"-"+prefix)
 	env := wide4.Env(warehouse, b.brokers, prefix)
-	job := exec.CommandContext(b.ctx, b.binary, "run", wide4.Job, "--state-dir", filepath.Join(b.folder, "state"))
+	job := exec.CommandContext(b.ctx, b.binary, "run", b.job, "--state-dir", filepath.Join(b.folder, "state"), "--cpu-profile", *profile)
 	if system == "flink" {
-		job = peer.Command(b.ctx, "flink", wide4.Job, "-D", "parallelism.default=2", "-D", "pipeline.object-reuse=true")
+		job = peer.Command(b.ctx, "flink", b.job, "-D", "parallelism.default=2", "-D", "pipeline.object-reuse=true")
 		job.Env = append(job.Environ(), "PEER_JVM=-Xmx4g -XX:+UseParallelGC")
 	}
 	job.Args = append(job.Args, "-D", "execution.checkpointing.interval=10s")
@@ -115,7 +132,7 @@ func (b *bench) measure(system, prefix string) (r result, err error) {
 		wall: time.Since(started), cpu: job.ProcessState.UserTime() + job.ProcessState.SystemTime(),
 		peakBytes: usage.Maxrss << 10, writtenBytes: usage.Oublock * 512,
 	}
-	if prefix == "small" {
+	if prefix == "small" || *profile != "" {
 		return r, nil
 	}
 	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
@@ -143,13 +160,18 @@ func report(totals string, ours, theirs result) error {
 		return err
 	}
 	fmt.Printf("\nmerger has %.1f times the throughput, in %.2f of the memory.\n", speed, memory)
+	// Paimon does not take an update's old value back from a sum, so only its other totals can be right.
+	withoutSums := func(totals string) string { return strings.Split(totals, `"hits"`)[0] }
 	switch {
+	case *debezium && ours.totals == totals && withoutSums(theirs.totals) == withoutSums(totals):
+		fmt.Printf("Paimon reads the right totals, %s, from merger's table, and %s from Flink's.\n", totals, theirs.totals)
 	case ours.totals != totals || theirs.totals != totals:
 		return fmt.Errorf("the totals should be %s; Paimon reads %s from merger's table and %s from Flink's", totals, ours.totals, theirs.totals)
 	case ours.digest != theirs.digest || ours.digest == "":
 		return fmt.Errorf("the tables differ: merger's has %s and Flink's %s", ours.digest, theirs.digest)
+	default:
+		fmt.Printf("Paimon reads %s and %s from both tables.\n", totals, ours.digest)
 	}
-	fmt.Printf("Paimon reads %s and %s from both tables.\n", totals, ours.digest)
 	if speed < speedTarget || memory > memoryTarget {
 		return fmt.Errorf("the target is %d times the throughput in %.1f of the memory", speedTarget, memoryTarget)
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -89,5 +91,50 @@ func SeaweedFS(ctx context.Context, folder, accessKey, secretKey string, answers
 	}
 	s.Address = "127.0.0.1:" + s.args[2]
 	s.answers = func(ctx context.Context) bool { return answers(ctx, s.Address) }
+	return s, s.Start(ctx)
+}
+
+// Postgres starts a database in a temporary folder, which goes when the server is killed.
+func Postgres(ctx context.Context) (*Server, error) {
+	port, err := FreePorts()
+	if err != nil {
+		return nil, err
+	}
+	folder, err := os.MkdirTemp("", "merger-postgres-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"postgres", folder, strconv.Itoa(port)}}
+	s.answers = func(ctx context.Context) bool {
+		_, err := s.Query(ctx, "SELECT 1")
+		return err == nil
+	}
+	err = s.Start(ctx)
+	kill := s.Kill
+	s.Kill = func() {
+		kill()
+		_ = os.RemoveAll(folder)
+	}
+	return s, err
+}
+
+// Query runs a script on a database, and returns what it prints.
+func (s *Server) Query(ctx context.Context, script string) (string, error) {
+	psql := Command(ctx, "psql", s.args[2])
+	psql.Stdin = strings.NewReader(script)
+	return Output(psql, "PGCLIENTENCODING=UTF8")
+}
+
+// Debezium starts Kafka Connect with the connector that a file describes.
+func Debezium(ctx context.Context, folder, brokers, connector string) (*Server, error) {
+	port, err := FreePorts()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"debezium", folder, brokers, strconv.Itoa(port), connector}}
+	s.answers = func(context.Context) bool {
+		connection, err := net.Dial("tcp", s.Address)
+		return err == nil && connection.Close() == nil
+	}
 	return s, s.Start(ctx)
 }

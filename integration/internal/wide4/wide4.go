@@ -43,30 +43,14 @@ type newest struct {
 
 // Produce creates and fills the topics, and returns the line that Totals prints for the right table.
 func Produce(ctx context.Context, brokers, prefix string, events, keys int) (totals string, err error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
-	if err != nil {
-		return "", err
-	}
-	defer client.Close()
-	topics := []string{prefix + "-a", prefix + "-b", prefix + "-c", prefix + "-d"}
-	created, err := kadm.NewClient(client).CreateTopics(ctx, 4, 1, nil, topics...)
-	if err := errors.Join(err, created.Error()); err != nil {
-		return "", err
-	}
-	var failure atomic.Pointer[error]
-	sent := func(_ *kgo.Record, err error) {
-		if err != nil {
-			failure.Store(&err)
-		}
-	}
 	random, rows, hits := rand.New(rand.NewPCG(1, 0)), make([][groups]newest, keys), int64(0)
-	for i := range events {
-		key, group, seq := random.IntN(keys), i%groups, 2*int64(events+i)
+	err = produce(ctx, brokers, prefix, events, func(i int) (int, []byte) {
+		key, seq := random.IntN(keys), 2*int64(events+i)
 		// Late events take odd sequences, so they never tie with punctual ones.
 		if random.IntN(10) == 0 {
 			seq -= 2*random.Int64N(int64(events)) + 1
 		}
-		stored := &rows[key][group]
+		stored := &rows[key][i%groups]
 		if seq == stored.seq {
 			seq -= 2
 		}
@@ -74,16 +58,37 @@ func Produce(ctx context.Context, brokers, prefix string, events, keys int) (tot
 		if hits += hit; seq > stored.seq {
 			*stored = newest{seq, qty}
 		}
-		client.Produce(ctx, &kgo.Record{
-			Topic: topics[group], Key: strconv.AppendInt(nil, int64(key), 10), Value: message(random, key, newest{seq, qty}, hit),
-		}, sent)
+		return key, message(random, key, newest{seq, qty}, hit)
+	})
+	return spellTotals(rows, hits), err
+}
+
+// produce creates the topics, and sends messages to each in turn.
+func produce(ctx context.Context, brokers, prefix string, events int, next func(i int) (key int, message []byte)) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
+	if err != nil {
+		return err
 	}
-	if err := client.Flush(ctx); err != nil {
-		return "", err
-	} else if failed := failure.Load(); failed != nil {
-		return "", *failed
+	defer client.Close()
+	topics := []string{prefix + "-a", prefix + "-b", prefix + "-c", prefix + "-d"}
+	created, err := kadm.NewClient(client).CreateTopics(ctx, 4, 1, nil, topics...)
+	if err := errors.Join(err, created.Error()); err != nil {
+		return err
 	}
-	return spellTotals(rows, hits), nil
+	var failure atomic.Pointer[error]
+	sent := func(_ *kgo.Record, err error) {
+		if err != nil {
+			failure.Store(&err)
+		}
+	}
+	for i := range events {
+		key, message := next(i)
+		client.Produce(ctx, &kgo.Record{Topic: topics[i%groups], Key: strconv.AppendInt(nil, int64(key), 10), Value: message}, sent)
+	}
+	if err := client.Flush(ctx); err != nil || failure.Load() == nil {
+		return err
+	}
+	return *failure.Load()
 }
 
 func message(random *rand.Rand, key int, e newest, hits int64) []byte {

@@ -59,26 +59,33 @@ func stands(ctx context.Context, table *paimon.Table, s *paimon.Snapshot) (bool,
 // judge settles a snapshot whose name has been created, by this writer or another. No stray is ever built upon, so the
 // newest snapshot, or the parent that a child names, is the real one.
 func judge(ctx context.Context, table *paimon.Table, s *paimon.Snapshot) (outcome, error) {
-	latest, err := table.LatestSnapshot(ctx)
+	ours, err := table.Stands(ctx, s)
 	if err != nil {
 		return unknown, err
 	}
-	child := latest
-	if latest != nil && latest.ID > s.ID+1 {
-		if child, err = table.Snapshot(ctx, s.ID+1); err != nil {
-			return unknown, err
-		}
-	}
+	// The listing comes second. If the id is then still the highest, it had never expired.
+	ids, err := table.SnapshotIDs(ctx)
 	switch {
-	case latest != nil && latest.ID == s.ID && latest.UUID != s.UUID:
-		return lost, nil
-	case latest != nil && latest.UUID == s.UUID, child != nil && child.Parent() == s.UUID:
+	case err != nil:
+		return unknown, err
+	case len(ids) == 0 || ids[len(ids)-1] < s.ID:
+		return unknown, fmt.Errorf("another engine has removed snapshot %d", s.ID)
+	case ids[len(ids)-1] == s.ID && ours:
 		return won, nil
-	case latest == nil, latest.ID < s.ID, child != nil && !IsOurs(child):
-		return unknown, fmt.Errorf("another engine has changed the snapshots around %d", s.ID)
+	case ids[len(ids)-1] == s.ID:
+		return lost, nil
+	}
+	child, err := table.Snapshot(ctx, s.ID+1)
+	switch {
+	case err != nil:
+		return unknown, err
+	case child != nil && child.Parent() == s.UUID:
+		return won, nil
+	case child != nil && !IsOurs(child):
+		return unknown, fmt.Errorf("another engine has committed snapshot %d", child.ID)
 	}
 	// It is a stray, or has expired already. Its name is below the newest, so no real snapshot will have it again.
-	if ours, _ := table.Stands(ctx, s); ours {
+	if ours {
 		_ = table.DeleteSnapshot(ctx, s.ID) // Failing that, expiry removes it.
 	}
 	if child != nil {

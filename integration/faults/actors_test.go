@@ -166,8 +166,8 @@ func (a *actor) commit(ctx context.Context, t *pipeline.Table, cp checkpoint.Che
 		return changes, nil
 	}
 	err := t.Commit(ctx, cp)
-	if s := t.State().Snapshot; err == nil && !a.process.real[s.UUID] {
-		a.process.fail("%s believes that it has committed snapshot %d, which was never the table's", a.name, s.ID)
+	if s := t.State().Snapshot; err == nil && !a.real[s.UUID] {
+		a.fail("%s believes that it has committed snapshot %d, which was never the table's", a.name, s.ID)
 	}
 	return err
 }
@@ -183,7 +183,7 @@ func follow(name string, checkpoints int) func(*actor) error {
 			})
 			for i := 0; err == nil && i < checkpoints; i++ {
 				var records []record
-				for range 1 + a.process.random.IntN(4) {
+				for range 1 + a.random.IntN(4) {
 					records = append(records, recordAt(name, position.Offset))
 					position.Offset++
 				}
@@ -199,7 +199,7 @@ func follow(name string, checkpoints int) func(*actor) error {
 
 // insert applies one of a few statements, which may have been applied already.
 func insert(a *actor) error {
-	n := a.process.random.Int64N(6)
+	n := a.random.Int64N(6)
 	return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
 		return a.commit(ctx, t, checkpoint.Checkpoint{Statement: itoa(n)}, []record{recordAt(statements, n)})
 	})
@@ -215,7 +215,7 @@ func maintain(a *actor) error {
 			_, err = t.RemoveOrphans(ctx, orphans)
 		}
 		if err == nil {
-			_, err = t.Expire(ctx, paimon.Retention{Min: 1, Max: 1 + a.process.random.Int64N(6)})
+			_, err = t.Expire(ctx, paimon.Retention{Min: 1, Max: 1 + a.random.Int64N(6)})
 		}
 		if errors.Is(err, fs.ErrNotExist) && !a.quiet {
 			return nil // What it was reading has expired.
@@ -241,10 +241,10 @@ func replay(a *actor) error {
 }
 
 func rollBack(a *actor) error {
-	history := a.process.histories[tableFolder]
+	history := a.histories[tableFolder]
 	if len(history) == 0 {
 		return nil
 	}
-	id := history[a.process.random.IntN(len(history))].ID
+	id := history[a.random.IntN(len(history))].ID
 	return pipeline.Rollback(context.Background(), a.plan, id, a.options)
 }

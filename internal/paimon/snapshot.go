@@ -68,20 +68,31 @@ func (t *Table) readSnapshot(ctx context.Context, name string) (*Snapshot, error
 	return &s, nil
 }
 
-// LatestSnapshot returns the newest snapshot, or nil if the table has none.
+// LatestSnapshot returns a snapshot that has been the newest during the call, or nil if the table has none.
 func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
+	var read *Snapshot
 	for tried := int64(0); ; {
 		ids, err := t.SnapshotIDs(ctx)
 		if err != nil || len(ids) == 0 {
 			return nil, err
 		}
+		// Between a listing and a read, a snapshot can expire and a stray take its name. So what was read counts only if
+		// its id is still the highest, or if the next snapshot names it.
 		id := ids[len(ids)-1]
-		if id == tried {
+		switch {
+		case id == tried && read == nil:
 			return nil, t.damaged(fs.ErrNotExist, numbered("snapshot", id))
+		case id == tried:
+			return read, nil
+		case read != nil:
+			if child, err := t.Snapshot(ctx, tried+1); err != nil {
+				return nil, err
+			} else if child != nil && child.Parent() == read.UUID {
+				return read, nil
+			}
 		}
-		// A snapshot that expired since the listing has a successor.
-		if s, err := t.Snapshot(ctx, id); s != nil || err != nil {
-			return s, err
+		if read, err = t.Snapshot(ctx, id); err != nil {
+			return nil, err
 		}
 		tried = id
 	}

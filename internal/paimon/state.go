@@ -150,7 +150,7 @@ func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 			return state, nil
 		}
 		// Try again only if the snapshot expired while it was read.
-		if still, checkErr := t.Snapshot(ctx, snapshot.ID); still != nil || checkErr != nil {
+		if still, checkErr := t.Stands(ctx, snapshot); still || checkErr != nil {
 			return nil, cmp.Or(checkErr, err)
 		}
 	}

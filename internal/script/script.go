@@ -54,7 +54,7 @@ func (r *Runner) job(ctx context.Context, plan *config.Job) error {
 		case !outgrown && !errors.Is(err, checkpoint.ErrAltered):
 			return err
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // It has been told to stop, and the next start takes the new schema.
 		case !outgrown:
 			grown = &pipeline.Outgrown{}
 			r.Log.Info("a table has been altered, so the job is bound again")

@@ -244,7 +244,7 @@ func (c *Committer) commit(ctx context.Context, kind string, stage stager) (err 
 		switch progress, err := stage(&set); {
 		case errors.Is(err, fs.ErrNotExist), isOutdated(err):
 			// That is no error if another writer has since left this state behind.
-			if newest, checkErr := c.isNewest(ctx); newest || checkErr != nil {
+			if latest, checkErr := c.table.LatestSnapshot(ctx); latest == nil || (c.state.Snapshot != nil && latest.ID == c.state.Snapshot.ID) {
 				return errors.Join(err, checkErr)
 			}
 		case err != nil, progress == nil:

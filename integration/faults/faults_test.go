@@ -23,9 +23,10 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	faultsMin = flag.Int("faults", 5000, "run seeds until this many faults have been met")
-	traced    = flag.Bool("trace", false, "print every request of a seed that fails")
+	firstSeed   = flag.Uint64("seed", 1, "the first seed")
+	faultsMin   = flag.Int("faults", 5000, "run seeds until this many faults have been met")
+	failuresMax = flag.Int("failures", 1, "stop after this many seeds have failed")
+	traced      = flag.Bool("trace", false, "print every request of a seed that fails")
 )
 
 // requestsPerSeed makes a history of some dozens of commits.
@@ -36,14 +37,15 @@ func TestFaults(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var faults [faultKinds]int
 	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(t.TempDir(), "run")
-	for ; total < *faultsMin; seed++ {
+	for failures := 0; total < *faultsMin && failures < *failuresMax; seed++ {
 		w := &world{
 			random: rand.New(rand.NewPCG(seed, 5)), files: map[string]*file{}, now: time.Now(), faults: &faults, yielded: make(chan struct{}),
 			ledger: &ledger{histories: map[string][]*commit{}, real: map[string]bool{}, byID: map[string]*commit{}, commits: &commits},
 		}
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
 		if (&run{world: w, folder: folder, busy: map[int]bool{}}).simulate(); w.failure != nil {
-			t.Fatalf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
+			failures++
+			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
 		}
 		total = 0
 		for _, count := range faults[none+1:] {

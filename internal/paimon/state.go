@@ -3,6 +3,8 @@ package paimon
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 )
@@ -140,18 +142,20 @@ func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 
 // LoadLatest reads the state of the newest snapshot.
 func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
+	var failed *Snapshot
+	var failure error
 	for {
 		snapshot, err := t.LatestSnapshot(ctx)
 		if err != nil {
 			return nil, err
+		} else if failed != nil && snapshot != nil && snapshot.ID == failed.ID {
+			return nil, failure
 		}
+		// Files go missing if the snapshot expires while it is read, and there is then a newer one.
 		state, err := t.Load(ctx, snapshot)
-		if err == nil {
-			return state, nil
+		if !errors.Is(err, fs.ErrNotExist) {
+			return state, err
 		}
-		// Try again only if the snapshot expired while it was read.
-		if still, checkErr := t.Stands(ctx, snapshot); still || checkErr != nil {
-			return nil, cmp.Or(checkErr, err)
-		}
+		failed, failure = snapshot, err
 	}
 }

@@ -39,7 +39,7 @@ func (p *planner) alter(s *sql.Alter) {
 func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
 	_, err := catalog.NewTable(t.name, t.place, next)
 	if check(at, written, err); !sameVersion(next, t.latest()) {
-		p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
+		p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next)).Alters = true
 	}
 }
 

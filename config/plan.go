@@ -34,6 +34,8 @@ type Change struct {
 	Apply catalog.Action
 	// Drops is the location of the table that it removes, if it does.
 	Drops string
+	// Alters is set if it gives a table a new version.
+	Alters bool
 }
 
 // Job is all the INSERTs that read a source.

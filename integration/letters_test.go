@@ -105,6 +105,21 @@ func TestAnUpdateIsSetAsideWhole(t *testing.T) {
 	l.expect("SELECT n FROM t", "2000000000")
 }
 
+func TestAMergeErrorIsReplayedIntoAWiderColumn(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("events.jsonl", `{"id":1,"n":2147483647}`, `{"id":1,"n":3}`)
+	job := l.fileJob("", deadLetter, "n")
+	l.fails(1, []string{"replay", job}, "run the job first")
+	l.merger("run", job)
+	text, err := os.ReadFile(job)
+	l.must(err)
+	l.write("job.sql", strings.Replace(string(text), "\n", "\nALTER TABLE t MODIFY n DECIMAL(20, 2);", 1))
+	l.replays(job, "default.t,1,0,0")
+	l.merger("run", job)
+	l.expect("SELECT n FROM t", "2147483650.00")
+}
+
 func TestIgnoredParseErrorsAreRecorded(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)

@@ -21,7 +21,7 @@ func replayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return p.withTemporaryState(func() error { return p.Replay(command.Context(), plan.Job, tables) })
+			return p.withTemporaryState(func() error { return p.Replay(command.Context(), plan, tables) })
 		},
 	}
 	flags.register(command, "warn")

@@ -230,3 +230,14 @@ func (c *Connector) sortOptions(r *option.Reader, options map[string]string) err
 }
 
 func (c *Connector) String() string { return c.Source.String() + " as " + c.value.format.Name }
+
+// OrderNote says what in the source's records relies on the order in which they arrive, or "".
+func (c *Connector) OrderNote() string {
+	switch {
+	case c.UpsertKey != nil:
+		return "a delete has only the key, and takes back whatever has arrived"
+	case strings.HasPrefix(c.value.format.Name, "debezium"):
+		return "a delete that has only the key, and the placeholder for an unchanged value, mean whatever has arrived"
+	}
+	return ""
+}

@@ -149,7 +149,7 @@ func fromCount(text string, w *wire, t *schema.Type) (value.Value, bool) {
 // fromISO reads a time with an offset. A column without a zone gets it in UTC.
 func fromISO(text string, t *schema.Type) (value.Value, bool) {
 	layout := map[schema.Kind]string{schema.Date: "2006-01-02Z07:00", schema.Time: "15:04:05Z07:00"}[t.Kind]
-	moment, err := time.Parse(cmp.Or(layout, time.RFC3339), text)
+	moment, err := time.Parse(cmp.Or(layout, time.RFC3339), strings.Replace(text, " ", "T", 1))
 	switch t.Kind {
 	case schema.Date:
 		return value.Int(value.Days(moment.Year(), int(moment.Month()), moment.Day())), err == nil

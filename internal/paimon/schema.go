@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -242,4 +243,14 @@ func (t *Table) HasNewerSchema(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// CheckStored fails unless the definition is the table's own, and not just one that a script has planned.
+func (t *Table) CheckStored(ctx context.Context) error {
+	stored, err := readSchema(ctx, t.Store, t.Folder, t.Schema.ID)
+	same := func(a, b schema.Field) bool { return a.ID == b.ID && a.Name == b.Name && a.Type.Equal(b.Type) }
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && !slices.EqualFunc(stored.Fields, t.Schema.Fields, same)) {
+		return fmt.Errorf("%s does not have the definition that the script gives it; run the job first", t.Location())
+	}
+	return err
 }

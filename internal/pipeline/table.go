@@ -30,7 +30,7 @@ type Table struct {
 
 // OpenTable opens one of a number of tables that share the options' memory.
 func OpenTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (*Table, error) {
-	t, err := newTable(plan, o, tables)
+	t, err := newTable(ctx, plan, o, tables)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,10 @@ func OpenTable(ctx context.Context, plan *catalog.Table, o Options, tables int) 
 	return t, nil
 }
 
-func newTable(plan *catalog.Table, o Options, tables int) (t *Table, err error) {
+func newTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (t *Table, err error) {
+	if err := plan.CheckStored(ctx); err != nil {
+		return nil, err
+	}
 	t = &Table{plan: plan, options: o, tables: tables, log: o.Log.With(zap.String("table", plan.Name))}
 	t.sink, err = openSink(plan, o.StateFolder, sink.Options{
 		StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log, Serial: o.Clock != nil,
@@ -58,7 +61,7 @@ func (t *Table) Close() error {
 
 // Rollback gives a table the rows and the positions that it had at a snapshot.
 func Rollback(ctx context.Context, plan *catalog.Table, id int64, o Options) error {
-	t, err := newTable(plan, o, 1)
+	t, err := newTable(ctx, plan, o, 1)
 	if err != nil {
 		return err
 	}

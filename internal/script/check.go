@@ -53,8 +53,8 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 	fields, notes := table.Schema.Fields, table.Rules.OrderNotes()
 	fedBy := make([][]string, len(fields))
 	for _, source := range job.Sources {
-		if source.UpsertKey != nil && slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool { return f.Table == table }) {
-			notes = append(notes, "the columns of "+source.Name+": a delete has only the key, and takes back whatever has arrived")
+		if note := source.OrderNote(); note != "" && slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool { return f.Table == table }) {
+			notes = append(notes, "the columns of "+source.Name+": "+note)
 		}
 		for _, feed := range source.Feeds {
 			for _, o := range feed.Outputs {

@@ -3,6 +3,7 @@ package script
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"merger/config"
 	"merger/internal/catalog"
@@ -12,8 +13,16 @@ import (
 )
 
 // Replay applies the dead letters of tables that now succeed, and prints what has become of them.
-func (r *Runner) Replay(ctx context.Context, plan *config.Job, tables []*catalog.Table) error {
-	job, err := pipeline.Open(plan, r.Options)
+func (r *Runner) Replay(ctx context.Context, plan *config.Plan, tables []*catalog.Table) error {
+	// An ALTER in the job file may be the very fix that the letters have waited for.
+	alters := slices.DeleteFunc(slices.Clone(plan.Before), func(step config.Step) bool {
+		change, is := step.(*config.Change)
+		return !is || !change.Alters
+	})
+	if err := r.steps(ctx, alters); err != nil {
+		return err
+	}
+	job, err := pipeline.Open(plan.Job, r.Options)
 	if err != nil {
 		return err
 	}

@@ -72,6 +72,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add("UPDATE t SET a = -1 WHERE b IS NOT NULL; CALL sys.compact(`table` => 'd.t'); SHOW CREATE TABLE t; SET a=b")
 	f.Add("SELECT JSON_OBJECT(KEY 'a' VALUE 1) FROM t /*+ OPTIONS('a' = 'b') */ VERSION AS OF 3 ORDER BY 1 DESC LIMIT 2")
+	f.Add("ALTER TABLE t ADD (a.b INT COMMENT 'c' AFTER d); ALTER TABLE t ALTER COLUMN a DROP NOT NULL; ALTER TABLE t RESET ('k')")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, err := Parse("job.sql", text, testEnv)
 		if fault, placed := errors.AsType[*Error](err); err != nil &&

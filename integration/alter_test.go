@@ -89,6 +89,20 @@ func TestChangesInsideNestedColumns(t *testing.T) {
 		[]string{`{"items":[{"sku":1,"n":"1.5","note":"newer"},{"sku":2,"n":"20.0","note":null}],"m":{"y":2.0}}`})
 }
 
+func TestLocalStateOutlivesAnAlter(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	job := l.fileJob("", "", "n")
+	l.addOnes(3)
+	l.merger("run", job)
+	l.sql("ALTER TABLE t ADD x INT FIRST; ALTER TABLE t MODIFY n DECIMAL(12, 1)")
+	l.addOnes(2)
+	if log, err := l.command("run", job).CombinedOutput(); err != nil || strings.Contains(string(log), "loaded rows") {
+		t.Errorf("the run has failed, or has loaded its state again: %v\n%s", err, log)
+	}
+	l.expect("SELECT * FROM t ORDER BY id", ",0,2.0 ,1,2.0 ,2,1.0")
+}
+
 func TestAJobFileWithAltersRestarts(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)

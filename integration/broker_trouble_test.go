@@ -59,9 +59,7 @@ func TestInteropCompactedTopic(t *testing.T) {
 		k.eventually(fmt.Sprint("the cleaner to leave ", left), func() bool { return slices.Equal(reader(), left) })
 	}
 	k.catchUp("t", earliest, "9")
-	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, ",0,6,6,0\n") {
-		k.Errorf("the lag is not 0: %s", shown)
-	}
+	k.expectNoLag(6)
 	verify := k.command("verify", "t.sql")
 	if log, err := verify.CombinedOutput(); err != nil || !strings.Contains(string(log), "the topic is compacted") {
 		k.Errorf("verify: %v\n%s", err, log)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const fanInTable = `CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, body STRING, n INT, pos BIGINT, other STRING) WITH (
@@ -143,4 +145,17 @@ func TestFormatMetadata(t *testing.T) {
 			t.Errorf("%s: got %s, want %v", format, got, want)
 		}
 	}
+}
+
+func testTombstone(k *kafkaLake) {
+	for _, message := range []string{`{"op":"c","after":{"id":1,"n":10}}`, `{"op":"c","after":{"id":1,"n":3}}`, `{"op":"d","before":{"id":1,"n":3}}`} {
+		k.send(&kgo.Record{Key: []byte("1"), Value: []byte(message)})
+	}
+	k.send(&kgo.Record{Key: []byte("1")})
+	job := k.write("t.sql", sumTable("t")+k.source("id INT, n INT", earliest+", 'format' = 'debezium-json'")+"INSERT INTO t SELECT * FROM events")
+	for range 2 {
+		k.merger("run", job, "--until-caught-up")
+		k.expect("SELECT n FROM t", "10")
+	}
+	k.expectNoLag(4)
 }

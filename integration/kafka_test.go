@@ -40,6 +40,7 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"offsets": testOffsets, "dead-letters": testKafkaLetters, "verify": testKafkaVerify, "backfill": testBackfill,
 	"statements": testStatementsBesideAJob, "frozen": testFrozenPastExpiry, "rollback": testRollbackStopsAJob,
 	"alter": testAlterBesideAJob, "evolution": testEvolutionThroughKills, "avro": testAvro, "debezium-avro": testDebeziumAvro,
+	"tombstone": testTombstone,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {
@@ -112,6 +113,14 @@ func (k *kafkaLake) catchUp(table, options, want string) {
 	k.expect("SELECT n FROM "+table, want)
 }
 
+// expectNoLag checks that t.sql has read partition 0 to its end, which is at an offset.
+func (k *kafkaLake) expectNoLag(end int) {
+	k.Helper()
+	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, fmt.Sprintf(",0,%d,%[1]d,0\n", end)) {
+		k.Errorf("the lag is not 0: %s", shown)
+	}
+}
+
 func (k *kafkaLake) awaitSum(want string) {
 	k.Helper()
 	k.eventually("the sum "+want, func() bool { return k.csv("SELECT n FROM t") == want })
@@ -175,9 +184,7 @@ func testTransactions(k *kafkaLake) {
 		return err == nil && stable[k.topic][0].Offset == 4
 	})
 	k.catchUp("t", earliest, "1")
-	if shown := k.merger(words("offsets t.sql --output csv")...); !strings.Contains(shown, ",0,4,4,0\n") {
-		k.Errorf("the lag is not 0: %s", shown)
-	}
+	k.expectNoLag(4)
 	k.catchUp("uncommitted", earliest+", 'properties.isolation.level' = 'read_uncommitted'", "3")
 }
 

@@ -132,20 +132,24 @@ func needJobFiles(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// jobTables returns the tables that a job writes, or the one of a name that is not "".
-func jobTables(plan *config.Plan, name string) (tables []*catalog.Table, err error) {
-	if plan.Job == nil {
-		return nil, usagef("no INSERT reads a source, so there is no job")
+// onTables calls work, with temporary state, for the tables that a job writes, or the one of a name that is not "".
+func (f *common) onTables(command *cobra.Command, files []string, name string, work func(*process, *config.Plan, []*catalog.Table) error) error {
+	p, plan, err := f.startJob(command, files)
+	if err != nil {
+		return err
+	} else if plan.Job == nil {
+		return usagef("no INSERT reads a source, so there is no job")
 	}
+	var tables []*catalog.Table
 	for _, reading := range script.Readings(plan.Job, name, "") {
 		if !slices.Contains(tables, reading.Table) {
 			tables = append(tables, reading.Table)
 		}
 	}
 	if tables == nil {
-		return nil, usagef("the job writes no table %s; merger check lists them", name)
+		return usagef("the job writes no table %s; merger check lists them", name)
 	}
-	return tables, nil
+	return p.withTemporaryState(func() error { return work(p, plan, tables) })
 }
 
 // withTemporaryState is for commands other than run. A job may be using its own state, so they load what they need afresh.

@@ -1,6 +1,11 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"merger/config"
+	"merger/internal/catalog"
+)
 
 func replayCommand() *cobra.Command {
 	var flags common
@@ -13,15 +18,9 @@ func replayCommand() *cobra.Command {
 		Example: "  merger replay job.sql",
 		Args:    needJobFiles,
 		RunE: func(command *cobra.Command, files []string) error {
-			p, plan, err := flags.startJob(command, files)
-			if err != nil {
-				return err
-			}
-			tables, err := jobTables(plan, table)
-			if err != nil {
-				return err
-			}
-			return p.withTemporaryState(func() error { return p.Replay(command.Context(), plan, tables) })
+			return flags.onTables(command, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
+				return p.Replay(command.Context(), plan, tables)
+			})
 		},
 	}
 	flags.register(command, "warn")

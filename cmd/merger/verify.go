@@ -1,6 +1,11 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"merger/config"
+	"merger/internal/catalog"
+)
 
 func verifyCommand() *cobra.Command {
 	var flags common
@@ -14,15 +19,9 @@ func verifyCommand() *cobra.Command {
 		Example: "  merger verify job.sql\n  merger verify job.sql --table wide --limit 0 --output csv",
 		Args:    needJobFiles,
 		RunE: func(command *cobra.Command, files []string) error {
-			p, plan, err := flags.startJob(command, files)
-			if err != nil {
-				return err
-			}
-			tables, err := jobTables(plan, table)
-			if err != nil {
-				return err
-			}
-			return p.withTemporaryState(func() error { return p.Verify(command.Context(), plan, tables, int64(limit)) })
+			return flags.onTables(command, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
+				return p.Verify(command.Context(), plan, tables, int64(limit))
+			})
 		},
 	}
 	flags.register(command, "info")

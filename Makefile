@@ -18,7 +18,7 @@ test:
 
 # The race detector needs a C compiler. MERGER_RACE builds the binary under test with it too.
 race:
-	CGO_ENABLED=1 MERGER_RACE=1 go test -race -timeout 30m ./...
+	CGO_ENABLED=1 MERGER_RACE=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m ./...
 
 $(LINTER):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -64,4 +64,4 @@ bench:
 	go run ./integration/bench
 
 bench-debezium:
-	go run ./integration/bench -debezium -events 4000000
+	go run ./integration/bench -debezium -events 3000000

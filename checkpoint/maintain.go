@@ -113,11 +113,15 @@ func (c *Committer) bucketIDs(include func(paimon.BucketID) bool) (ids []paimon.
 // compactAll returns when each bucket has been compacted once, or does not need it.
 func (c *Committer) compactAll(ctx context.Context, ids []paimon.BucketID, urgency sink.Urgency) error {
 	for ids = slices.Clone(ids); ; {
+		began, base := c.options.Clock.Now(), c.state
 		buckets := make([]*paimon.Bucket, len(ids))
 		for i, id := range ids {
 			buckets[i] = c.state.Bucket(id)
 		}
 		if !c.sink.StartCompactions(ctx, buckets, urgency, true) {
+			if urgency == sink.Full {
+				c.EndTurn(ctx)
+			}
 			return nil
 		}
 		select {
@@ -128,6 +132,14 @@ func (c *Committer) compactAll(ctx context.Context, ids []paimon.BucketID, urgen
 		done, err := c.publishCompactions(ctx)
 		if err != nil {
 			return err
+		}
+		// A job has compacted the same runs first. Unless it waits, it may do so every time.
+		if urgency == sink.Full && len(done) == 0 && c.state != base {
+			c.turn = turn{losses: lossesBeforeTurn, since: began}
+			c.NoteLoss(ctx)
+			if err := c.Refresh(ctx); err != nil {
+				return err
+			}
 		}
 		// Tombstones and other writers could otherwise keep a bucket unclean for ever.
 		if urgency == sink.Full {

@@ -8,7 +8,7 @@ FAULTS   ?= 1000000
 KILLS    ?= 1000
 FUZZTIME ?= 10m
 
-.PHONY: build test race lint interop sim planted soak fuzz kills bench bench-debezium
+.PHONY: build test race lint interop sim planted soak fuzz kills bench
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
@@ -60,8 +60,7 @@ kills:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 1h -v -run 'TestInteropBroker/kills' ./integration -events 8000000
 
-bench:
-	go run ./integration/bench
+bench: bench-wide4
 
-bench-debezium:
-	go run ./integration/bench -debezium -events 3000000
+bench-%:
+	go run ./integration/bench $(BENCHFLAGS) $*

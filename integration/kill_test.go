@@ -21,7 +21,7 @@ var committedEvents = regexp.MustCompile(`"events": (\d+)`)
 // returns the totals that the table must then have.
 func killWide4(l *lake, brokers string, events int) string {
 	topics := fmt.Sprint("killed", events)
-	totals, err := wide4.Produce(l.Context(), brokers, topics, events, events/4)
+	totals, err := wide4.Produce(l.Context(), brokers, topics, wide4.Shape{}, events)
 	l.must(err)
 	l.env = append(l.env, wide4.Env(l.warehouse, brokers, topics)...)
 	random, interval, done := rand.New(rand.NewPCG(3, 4)), time.Duration(events)*50*time.Nanosecond, 0

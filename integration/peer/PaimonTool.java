@@ -1,9 +1,12 @@
 import java.io.*;
 import java.nio.charset.StandardCharsets;
 import java.util.*;
+import java.util.stream.IntStream;
 import org.apache.flink.table.data.conversion.*;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.utils.TypeConversions;
+import org.apache.paimon.data.BinaryRow;
+import org.apache.paimon.data.serializer.InternalRowSerializer;
 import org.apache.paimon.flink.*;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
@@ -19,6 +22,8 @@ import org.apache.paimon.utils.*;
  * <pre>
  * scan FOLDER [COLUMN OPERATOR VALUE]   the rows as JSON lines; the operator is =, &lt;, &gt;= or null
  * count FOLDER COLUMN OPERATOR VALUE    the number of those rows
+ * totals FOLDER                         the benchmarks' totals, and on a second line a hash of all cells
+ * time FOLDER                           the milliseconds that reading all cells takes
  * make FUNCTION FIRST STEP COUNT        a serialised bitmap or sketch of evenly spaced numbers, in base64
  * size FUNCTION BASE64 BASE64           how many values Paimon finds in the union of two
  * </pre>
@@ -31,6 +36,7 @@ public class PaimonTool {
       String[] f = line.split("\t", -1);
       switch (f[0]) {
         case "scan", "count" -> scan(out, f);
+        case "totals", "time" -> totals(out, f);
         case "make" -> out.println(Base64.getEncoder().encodeToString(
             make(f[1], Long.parseLong(f[2]), Long.parseLong(f[3]), Integer.parseInt(f[4]))));
         default -> out.println(size(f[1], Base64.getDecoder().decode(f[2]), Base64.getDecoder().decode(f[3])));
@@ -65,6 +71,27 @@ public class PaimonTool {
       if (f[0].equals("scan")) out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type));
     });
     if (f[0].equals("count")) out.println("{\"n\":" + count[0] + "}");
+  }
+
+  static void totals(PrintStream out, String[] f) throws Exception {
+    long started = System.nanoTime();
+    Table table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(f[1]));
+    List<String> names = table.rowType().getFieldNames();
+    int[] qty = IntStream.range(0, names.size()).filter(i -> names.get(i).endsWith("_qty")).toArray();
+    InternalRowSerializer cells = new InternalRowSerializer(table.rowType());
+    ReadBuilder builder = table.newReadBuilder();
+    long[] sums = new long[4];
+    builder.newRead().createReader(builder.newScan().plan()).forEachRemaining(row -> {
+      BinaryRow copy = cells.toBinaryRow(row);
+      sums[0]++;
+      for (int column : qty) { // A group's hits follow its qty.
+        if (!copy.isNullAt(column)) sums[1] += copy.getInt(column);
+        if (!copy.isNullAt(column + 1)) sums[2] += copy.getLong(column + 1);
+      }
+      if (f[0].equals("totals")) sums[3] += copy.hashCode();
+    });
+    if (f[0].equals("time")) out.println((System.nanoTime() - started) / 1_000_000);
+    else out.printf("{\"n\":%d,\"qty\":%d,\"hits\":%d}%n%d%n", sums[0], sums[1], sums[2], sums[3]);
   }
 
   static byte[] make(String function, long first, long step, int count) throws IOException {

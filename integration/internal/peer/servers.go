@@ -21,6 +21,7 @@ const startMax = 5 * time.Minute
 // Server is a real server on loopback.
 type Server struct {
 	Address, Folder string
+	PID             int
 
 	args, env []string
 	answers   func(context.Context) bool
@@ -34,6 +35,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if command.Stderr, command.Env = os.Stderr, append(command.Environ(), s.env...); command.Start() != nil {
 		return errors.New("cannot start integration/peer/peer")
 	}
+	s.PID = command.Process.Pid
 	ctx, cancel := context.WithTimeout(ctx, startMax)
 	defer cancel()
 	exited := make(chan struct{})

@@ -1,31 +1,20 @@
-// Package wide4 makes the events of the headline benchmark.
+// Package wide4 makes the jobs and the events of the benchmarks.
 //
-// Four topics of four partitions each feed one sequence group of ten columns. A tenth of the events are late. Keys are
-// uniform, which is the hard case: a checkpoint touches rows all over the table.
+// In the headline job, four topics of four partitions each feed one sequence group of ten columns. A tenth of the events
+// are late. Keys are uniform, which is the hard case: a checkpoint touches rows all over the table.
 package wide4
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
-	"sync/atomic"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"merger/integration/internal/peer"
 )
 
-const groups = 4
-
-// The scripts, which run unchanged on merger and on Flink.
+// The scripts, which run unchanged on merger and on Flink. Job is that of the zero Shape.
 var (
 	Job    = peer.Path("internal/wide4/job.sql")
 	Totals = peer.Path("internal/wide4/totals.sql")
-	Digest = peer.Path("internal/wide4/digest.sql")
 )
 
 // Env returns the variables that the scripts need.
@@ -33,81 +22,111 @@ func Env(warehouse, brokers, prefix string) []string {
 	return []string{"WAREHOUSE=" + warehouse, "BROKERS=" + brokers, "PREFIX=" + prefix, "DV=true"}
 }
 
-var statuses = []string{"created", "paid", "packed", "shipped", "delivered", "returned", "cancelled", "on hold"}
-
-// newest is what the totals need of a group's newest event.
-type newest struct {
-	seq int64
-	qty int32
+// Shape says how a job differs from the headline one.
+type Shape struct {
+	// Skewed draws keys by Zipf's law, so that the first has a ninth of all events.
+	Skewed bool
+	// TextKeys spells keys as UUIDs.
+	TextKeys bool
+	// Wide has twenty groups of twenty columns.
+	Wide bool
+	// Daily spreads the keys over the partitions of a month.
+	Daily bool
+	// Debezium sends changes in order, with whole old rows. Seven of eight are updates.
+	Debezium bool
+	// Endless keeps the job running at the end of its topics.
+	Endless bool
 }
 
-// Produce creates and fills the topics, and returns the line that Totals prints for the right table.
-func Produce(ctx context.Context, brokers, prefix string, events, keys int) (totals string, err error) {
-	random, rows, hits := rand.New(rand.NewPCG(1, 0)), make([][groups]newest, keys), int64(0)
-	err = produce(ctx, brokers, prefix, events, func(i int) (int, []byte) {
-		key, seq := random.IntN(keys), 2*int64(events+i)
-		// Late events take odd sequences, so they never tie with punctual ones.
-		if random.IntN(10) == 0 {
-			seq -= 2*random.Int64N(int64(events)) + 1
-		}
-		stored := &rows[key][i%groups]
-		if seq == stored.seq {
-			seq -= 2
-		}
-		qty, hit := random.Int32N(1000), random.Int64N(10)
-		if hits += hit; seq > stored.seq {
-			*stored = newest{seq, qty}
-		}
-		return key, message(random, key, newest{seq, qty}, hit)
-	})
-	return spellTotals(rows, hits), err
+const (
+	days     = 30
+	skewness = 1.1
+	// changesPerRow is the number of Debezium's events for each row of a source table.
+	changesPerRow = 8
+)
+
+func (s Shape) groups() int {
+	if s.Wide {
+		return 20
+	}
+	return 4
 }
 
-// produce creates the topics, and sends messages to each in turn.
-func produce(ctx context.Context, brokers, prefix string, events int, next func(i int) (key int, message []byte)) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	topics := []string{prefix + "-a", prefix + "-b", prefix + "-c", prefix + "-d"}
-	created, err := kadm.NewClient(client).CreateTopics(ctx, 4, 1, nil, topics...)
-	if err := errors.Join(err, created.Error()); err != nil {
-		return err
-	}
-	var failure atomic.Pointer[error]
-	sent := func(_ *kgo.Record, err error) {
-		if err != nil {
-			failure.Store(&err)
-		}
-	}
-	for i := range events {
-		key, message := next(i)
-		client.Produce(ctx, &kgo.Record{Topic: topics[i%groups], Key: strconv.AppendInt(nil, int64(key), 10), Value: message}, sent)
-	}
-	if err := client.Flush(ctx); err != nil || failure.Load() == nil {
-		return err
-	}
-	return *failure.Load()
+// version is what tells two events of one key and group apart. Their other values follow from it.
+type version struct {
+	seq       int64
+	qty, hits int16
 }
 
-func message(random *rand.Rand, key int, e newest, hits int64) []byte {
-	return fmt.Appendf(nil, `{"id":%d,"seq":%d,"qty":%d,"hits":%d,"ref":%d,"score":%.3f,"amount":%d.%02d,"status":%q,`+
-		`"name":"customer %d","token":"%016x","seen":"%s"}`,
-		key, e.seq, e.qty, hits, random.Int64N(1e12), random.Float64()*100, random.IntN(1e5), random.IntN(100),
-		statuses[random.IntN(len(statuses))], random.IntN(1e6), random.Uint64(),
-		time.UnixMilli(1_767_225_600_000+e.seq).UTC().Format("2006-01-02 15:04:05.000"))
+type event struct {
+	key int
+	// old is the group's newest version before this one.
+	now, old version
 }
 
-func spellTotals(rows [][groups]newest, hits int64) string {
-	var count, qty int64
-	for _, row := range rows {
-		if row != [groups]newest{} {
-			count++
-		}
-		for _, group := range row {
-			qty += int64(group.qty)
-		}
+// Stream is an endless series of events. Two streams of one shape and size are the same.
+type Stream struct {
+	shape      Shape
+	size, keys int
+	random     *rand.Rand
+	zipf       *rand.Zipf
+	drawn      int
+	newest     []version
+	hits       int64
+}
+
+// NewStream returns a stream whose first size events fill each group of each key once, on average.
+func NewStream(shape Shape, size int) *Stream {
+	s := &Stream{shape: shape, size: size, keys: size / shape.groups(), random: rand.New(rand.NewPCG(1, 0))}
+	if shape.Debezium {
+		s.keys /= changesPerRow
+	} else if shape.Skewed {
+		s.zipf = rand.NewZipf(s.random, skewness, 1, uint64(s.keys-1))
 	}
-	return fmt.Sprintf(`{"n":%d,"qty":%d,"hits":%d}`, count, qty, hits)
+	s.newest = make([]version, s.keys*shape.groups())
+	return s
+}
+
+func (s *Stream) next() (group int, e event) {
+	group, e.key = s.drawn%s.shape.groups(), s.random.IntN(s.keys)
+	if s.zipf != nil {
+		const prime = 15_485_863 // It scatters the hot keys.
+		e.key = int(s.zipf.Uint64()) * prime % s.keys
+	}
+	e.now = version{2 * int64(s.size+s.drawn), int16(s.random.IntN(1000)), int16(s.random.IntN(10))}
+	// Late events take odd sequences, so they never tie with punctual ones.
+	if s.drawn++; s.random.IntN(10) == 0 && !s.shape.Debezium {
+		e.now.seq -= 2*s.random.Int64N(int64(s.size)) + 1
+	}
+	stored := &s.newest[e.key*s.shape.groups()+group]
+	if e.old = *stored; e.now.seq == e.old.seq {
+		e.now.seq -= 2
+	}
+	if s.hits += int64(e.now.hits); s.shape.Debezium {
+		s.hits -= int64(e.old.hits)
+	}
+	if e.now.seq > e.old.seq {
+		*stored = e.now
+	}
+	return group, e
+}
+
+// Skip passes over events that a table already has.
+func (s *Stream) Skip(events int) {
+	for range events {
+		s.next()
+	}
+}
+
+// Totals returns the line that the script of that name prints for a table that has all events so far.
+func (s *Stream) Totals() string {
+	var rows, qty int64
+	counted := -1
+	for i, v := range s.newest {
+		if key := i / s.shape.groups(); v.seq != 0 && key != counted {
+			rows, counted = rows+1, key
+		}
+		qty += int64(v.qty)
+	}
+	return fmt.Sprintf(`{"n":%d,"qty":%d,"hits":%d}`, rows, qty, s.hits)
 }

@@ -1,0 +1,212 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"merger/integration/internal/peer"
+	"merger/integration/internal/wide4"
+)
+
+// startUpEvents is a job so small that it measures only start-up.
+const startUpEvents = 4000
+
+// backlog is events that wait in their topics when a job starts.
+type backlog struct {
+	name   string
+	shape  wide4.Shape
+	events int
+}
+
+func headlineBacklog() backlog { return backlog{name: "wide4", events: *events} }
+
+// result is a job that has worked off a backlog.
+type result struct {
+	job
+	events             int
+	wall, cpu, startUp time.Duration
+	// writtenBytes is all that went to the disk's cache, local state included, and tableBytes what went to the table.
+	peakBytes, writtenBytes, tableBytes int64
+	hash                                string
+}
+
+func (r *result) rate() float64 { return float64(r.events) / (r.wall - r.startUp).Seconds() }
+
+func (r *result) cpuPerEvent() float64 { return r.cpu.Seconds() / float64(r.events) }
+
+// work runs a job on a backlog, unless it has been run.
+func (b *bench) work(s setup, l backlog) (r *result, err error) {
+	prefix := fmt.Sprint(l.name, l.events)
+	if r = b.results[s.name+prefix]; r == nil {
+		if r, err = b.workAfresh(job{setup: s, shape: l.shape, prefix: prefix, interval: 10 * time.Second}, l); err != nil {
+			return nil, err
+		}
+		b.results[s.name+prefix] = r
+	}
+	if l.events > startUpEvents {
+		fmt.Printf("%s: %.1f s (less %.1f s of start-up), %.0f events/s, %.2f µs of CPU each, %d MiB at the peak, %d MB to the table, %d MB in all\n",
+			s.name, r.wall.Seconds(), r.startUp.Seconds(), r.rate(), r.cpuPerEvent()*1e6, r.peakBytes>>20, r.tableBytes/1e6, r.writtenBytes/1e6)
+	}
+	return r, nil
+}
+
+func (b *bench) fill(prefix string, l backlog) (err error) {
+	if b.totals[prefix] == "" {
+		log.Printf("filling %s-*", prefix)
+		b.totals[prefix], err = wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
+	}
+	return err
+}
+
+func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
+	r = &result{events: l.events}
+	if j.flink && l.events > startUpEvents {
+		tiny, err := b.work(j.setup, backlog{l.name, l.shape, startUpEvents})
+		if err != nil {
+			return nil, err
+		}
+		r.startUp = tiny.wall
+	}
+	if j.folder, err = os.MkdirTemp(b.scratch, "job-"); err != nil {
+		return nil, err
+	}
+	if err := b.fill(j.prefix, l); err != nil {
+		return nil, err
+	}
+	log.Printf("running %s on %s-*", j.name, j.prefix)
+	syscall.Sync() // No run pays for what was written before it.
+	p, err := b.start(j)
+	if err != nil {
+		return nil, err
+	}
+	if <-p.ended; p.err != nil {
+		return nil, p.err
+	}
+	r.job, r.wall, r.cpu, r.peakBytes = j, p.wall, p.ProcessState.UserTime()+p.ProcessState.SystemTime(), p.peakBytes.Load()
+	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
+	r.writtenBytes, r.tableBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock*512, folderBytes(j.table())
+	if l.events > startUpEvents {
+		r.hash, err = b.check(j, b.totals[j.prefix])
+	}
+	return r, errors.Join(err, os.RemoveAll(j.path("state")))
+}
+
+// race has merger and Flink work off a backlog, and judges the ratio of their speeds. Alone, theirs is nil.
+func (b *bench) race(what string, we, they setup, l backlog, target float64) (ours, theirs *result, err error) {
+	if ours, err = b.work(we, l); err != nil || *alone {
+		return ours, nil, err
+	}
+	if theirs, err = b.work(they, l); err != nil {
+		return nil, nil, err
+	}
+	if ours.hash != theirs.hash && !l.shape.Debezium {
+		return nil, nil, fmt.Errorf("the tables differ: their cells hash to %s and %s", ours.hash, theirs.hash)
+	}
+	b.atLeast(what+", times Flink's throughput", ours.rate()/theirs.rate(), target)
+	return ours, theirs, nil
+}
+
+// variant returns the measure of another shape, with a share of wide4's events.
+func variant(name string, shape wide4.Shape, share, target float64) func(*bench) error {
+	return func(b *bench) error {
+		_, _, err := b.race(name, merger, flink, backlog{name, shape, int(share * float64(*events))}, target)
+		return err
+	}
+}
+
+func (b *bench) headline() error {
+	ours, theirs, err := b.race("wide4", merger, flink, headlineBacklog(), 10)
+	if theirs == nil {
+		return err
+	}
+	b.atMost("wide4, share of Flink's memory", float64(ours.peakBytes)/float64(theirs.peakBytes), 0.5)
+	b.atMost("wide4, share of Flink's bytes written to the table", float64(ours.tableBytes)/float64(theirs.tableBytes), 1)
+	// The scans take turns in one JVM, whose first ones warm it up.
+	const rounds = 5
+	answers, err := b.askPaimon(slices.Repeat([]string{"time\t" + ours.table(), "time\t" + theirs.table()}, rounds)...)
+	var millis [2][]float64
+	for i, answer := range answers {
+		took, parseErr := strconv.ParseFloat(answer[0], 64)
+		millis[i%2], err = append(millis[i%2], took), errors.Join(err, parseErr)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Paimon's best scan takes %.0f ms on merger's table, and %.0f ms on Flink's\n", slices.Min(millis[0]), slices.Min(millis[1]))
+	b.atMost("wide4, share of the time to scan Flink's table", slices.Min(millis[0])/slices.Min(millis[1]), 1)
+	return nil
+}
+
+func (b *bench) fastest() error {
+	_, _, err := b.race("wide4 against readers that merge", merger, flinkFastest, headlineBacklog(), 5)
+	return err
+}
+
+func (b *bench) smallMemory() error {
+	small := setup{name: "merger in 256 MiB", args: []string{"--memory", "256MiB"}, capBytes: 256 << 20}
+	_, _, err := b.race("wide4 in 256 MiB", small, flink, headlineBacklog(), 3)
+	return err
+}
+
+func (b *bench) scale() error {
+	const factor, budgetBytes = 10, 1 << 30
+	base, err := b.work(merger, headlineBacklog())
+	if err != nil {
+		return err
+	}
+	large, err := b.work(merger, backlog{name: "wide4", events: factor * *events})
+	if err != nil {
+		return err
+	}
+	b.atMost("ten times the size, times wide4's CPU per event", large.cpuPerEvent()/base.cpuPerEvent(), 1.5)
+	b.atMost("ten times the size, share of the memory budget", float64(large.peakBytes)/budgetBytes, 1.15)
+	return nil
+}
+
+// cores takes the median of a few pairs of runs, since the ratio is near its limit and a shared machine drifts.
+func (b *bench) cores() (err error) {
+	const pairs = 3
+	pinBroker := func(cores string) error {
+		_, err := peer.Output(exec.CommandContext(b.ctx, "taskset", "-a", "-p", "-c", cores, strconv.Itoa(b.broker.PID)))
+		return err
+	}
+	defer func() { err = errors.Join(err, pinBroker(fmt.Sprint("0-", runtime.NumCPU()-1))) }()
+	// The broker's code is compiled before either is timed.
+	if _, err := b.work(merger, headlineBacklog()); err != nil {
+		return err
+	}
+	var ratios []float64
+	for pair := range pairs {
+		var rates []float64
+		for _, cores := range []string{"0", "0,1"} {
+			if err := pinBroker(cores); err != nil {
+				return err
+			}
+			pinned := setup{name: fmt.Sprintf("merger on cores %s, run %d", cores, pair+1), wrapper: []string{"taskset", "-c", cores}}
+			r, err := b.work(pinned, headlineBacklog())
+			if err != nil {
+				return err
+			}
+			rates = append(rates, r.rate())
+		}
+		ratios = append(ratios, rates[1]/rates[0])
+	}
+	b.atLeast("two cores, times one core's throughput", quantile(ratios, 0.5), 1.8)
+	return nil
+}
+
+// quantile returns the lowest of some figures that a share of them do not exceed.
+func quantile(figures []float64, share float64) float64 {
+	return slices.Sorted(slices.Values(figures))[max(0, int(math.Ceil(share*float64(len(figures))))-1)]
+}

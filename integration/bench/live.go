@@ -1,0 +1,145 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"merger/integration/internal/wide4"
+)
+
+const (
+	// parcelsPerSecond is how often events are sent, and how often the job's offsets are looked at.
+	parcelsPerSecond = 20
+	parcelInterval   = time.Second / parcelsPerSecond
+	// patience is how long a job may go without a commit.
+	patience = 10 * time.Minute
+)
+
+// live is a job at 1 s checkpoints on a copy of the table that wide4 has loaded.
+//
+// An event counts as readable once the job shows its offset in the consumer group. merger does that after its commit,
+// and Flink just before Paimon's, so the measure favours Flink.
+type live struct {
+	*bench
+	job
+	*process
+	topics *wide4.Topics
+}
+
+// withLive calls work with a job that has caught up. Then it checks the table.
+func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) error) (err error) {
+	loaded, err := b.work(s, headlineBacklog())
+	if err != nil {
+		return err
+	}
+	l := &live{bench: b, job: job{setup: s, shape: wide4.Shape{Endless: true}, prefix: fmt.Sprint("live", time.Now().UnixMilli()), interval: time.Second}}
+	if l.folder, err = os.MkdirTemp(b.scratch, "live-"); err != nil {
+		return err
+	}
+	if err := os.CopyFS(l.table(), os.DirFS(loaded.table())); err != nil {
+		return err
+	}
+	if prepare != nil {
+		if err := prepare(l.job); err != nil {
+			return err
+		}
+	}
+	if s.flink {
+		l.args = append(slices.Clone(l.args), "-D", "execution.checkpointing.dir=file://"+l.path("checkpoints"),
+			"-D", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION")
+	}
+	stream := wide4.NewStream(l.shape, *events)
+	stream.Skip(*events)
+	if l.topics, err = wide4.OpenTopics(b.ctx, b.broker.Address, l.prefix, stream); err != nil {
+		return err
+	}
+	defer l.topics.Close()
+	syscall.Sync()
+	log.Printf("running %s on the loaded table", s.name)
+	if l.process, err = b.start(l.job); err != nil {
+		return err
+	}
+	defer func() { l.kill() }()
+	if _, err := l.offer(gentleRate, 5*time.Second); err != nil {
+		return err
+	}
+	if err := work(l); err != nil {
+		return err
+	}
+	// Flink may still be committing what it has shown.
+	if s.flink {
+		time.Sleep(5 * time.Second)
+	}
+	_ = l.Process.Signal(syscall.SIGTERM)
+	<-l.ended
+	_, err = b.check(l.job, stream.Totals())
+	return errors.Join(err, l.topics.Delete(b.ctx), os.RemoveAll(l.folder))
+}
+
+// offer sends events at a steady rate, and waits until all are readable. It returns how long that took for each parcel,
+// in seconds from when its first event was due.
+func (l *live) offer(rate int, duration time.Duration) (delays []float64, err error) {
+	parcels := make([]wide4.Parcel, duration/parcelInterval)
+	for i := range parcels {
+		parcels[i] = l.topics.Prepare(rate / parcelsPerSecond)
+	}
+	started := time.Now()
+	sending, ctx := errgroup.WithContext(l.ctx)
+	sending.Go(func() error {
+		for i, p := range parcels {
+			time.Sleep(time.Until(started.Add(time.Duration(i+1) * parcelInterval)))
+			if err := l.topics.Send(ctx, p); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	sending.Go(func() error {
+		for len(delays) < len(parcels) {
+			shown, err := l.await(ctx, parcels[len(delays)].Ends)
+			if err != nil {
+				return err
+			}
+			for len(delays) < len(parcels) && covers(shown, parcels[len(delays)].Ends) {
+				delays = append(delays, (time.Since(started) - time.Duration(len(delays))*parcelInterval).Seconds())
+			}
+		}
+		return nil
+	})
+	err = sending.Wait()
+	return delays, err
+}
+
+// await waits until the job has shown some offsets, and returns those that it then shows.
+func (l *live) await(ctx context.Context, offsets []int64) ([]int64, error) {
+	for started := time.Now(); time.Since(started) < patience; {
+		select {
+		case <-l.ended:
+			return nil, errors.Join(errors.New("the job has ended"), l.err)
+		case <-time.After(parcelInterval):
+		}
+		if shown, err := l.topics.Committed(ctx); err != nil || covers(shown, offsets) {
+			return shown, err
+		}
+	}
+	return nil, fmt.Errorf("%s has not committed for %s", l.name, patience)
+}
+
+func covers(shown, offsets []int64) bool {
+	for i, offset := range offsets {
+		if shown[i] < offset {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	// gentleRate is one that both systems keep up with.
+	gentleRate = 2000
+	// A rate is sustained if, in the last third of a trial, 99% of events are readable within delayMax seconds.
+	trialTime = 45 * time.Second
+	delayMax  = 10
+	// rateStep is the ratio between the highest rate that is found to be sustained and the lowest that is not.
+	rateStep = 1.2
+)
+
+// highestRate doubles or halves a guess until it has rates on both sides, and then closes in.
+func (l *live) highestRate(guess float64) (sustained float64, err error) {
+	for rate, failed := guess, math.Inf(1); failed > sustained*rateStep; {
+		delays, err := l.offer(int(rate), trialTime)
+		if err != nil {
+			return 0, err
+		}
+		delay := quantile(delays[len(delays)*2/3:], 0.99)
+		fmt.Printf("%s at %.0f events/s: %.1f s\n", l.name, rate, delay)
+		if delay <= delayMax {
+			sustained = rate
+		} else if failed = rate; rate < gentleRate/8 {
+			return 0, fmt.Errorf("%s sustains no rate", l.name)
+		}
+		rate = min(2*rate, max(rate/2, math.Sqrt(sustained*min(failed, math.MaxFloat32))))
+	}
+	return sustained, nil
+}
+
+func (b *bench) rate() error {
+	var ours, theirs float64
+	err := b.withLive(merger, nil, func(l *live) (err error) {
+		if ours, err = l.highestRate(160_000); err != nil {
+			return err
+		}
+		delays, err := l.offer(int(ours/2), 2*trialTime)
+		if err == nil {
+			fmt.Printf("merger sustains %.0f events/s. At half of that, the median event is readable after %.2f s\n", ours, quantile(delays, 0.5))
+			b.atMost("at half the highest rate, seconds until 99% of events are readable", quantile(delays, 0.99), 2)
+		}
+		return err
+	})
+	if err != nil || *alone {
+		return err
+	}
+	err = b.withLive(flink, nil, func(l *live) (err error) {
+		theirs, err = l.highestRate(10_000)
+		return err
+	})
+	if err == nil {
+		fmt.Printf("Flink sustains %.0f events/s\n", theirs)
+		b.atLeast("highest rate, times Flink's", ours/theirs, 8)
+	}
+	return err
+}
+
+// crash kills the job while events arrive, starts it again at once, and returns the seconds until it commits an event
+// that came after the kill.
+func (l *live) crash(keepsState bool) (float64, error) {
+	if _, err := l.offer(gentleRate, 10*time.Second); err != nil {
+		return 0, err
+	}
+	time.Sleep(time.Second) // Flink has then committed what it has shown.
+	inFlight, later := l.topics.Prepare(gentleRate), l.topics.Prepare(gentleRate)
+	if err := l.topics.Send(l.ctx, inFlight); err != nil {
+		return 0, err
+	}
+	killed := time.Now()
+	l.kill()
+	if !keepsState {
+		if err := os.Rename(l.path("state"), l.path("lost-state")); err != nil {
+			return 0, err
+		}
+	}
+	var resume []string
+	if l.flink {
+		// It retains one checkpoint, and its local files are of no use to the next start.
+		found, _ := filepath.Glob(l.path("checkpoints/*/chk-*/_metadata"))
+		if len(found) == 0 {
+			return 0, errors.New("there is no checkpoint to resume from")
+		}
+		resume = []string{"-D", "execution.state-recovery.path=file://" + found[len(found)-1]}
+	}
+	p, err := l.start(l.job, resume...)
+	if err != nil {
+		return 0, err
+	}
+	if l.process, err = p, l.topics.Send(l.ctx, later); err != nil {
+		return 0, err
+	}
+	_, err = l.await(l.ctx, later.Ends)
+	return time.Since(killed).Seconds(), err
+}
+
+func (b *bench) recovery() error {
+	var warm, cold, theirs float64
+	err := b.withLive(merger, nil, func(l *live) (err error) {
+		if warm, err = l.crash(true); err == nil {
+			cold, err = l.crash(false)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if fmt.Printf("merger commits after %.2f s, and after %.2f s without its state\n", warm, cold); *alone {
+		return nil
+	}
+	err = b.withLive(flink, nil, func(l *live) (err error) {
+		theirs, err = l.crash(true)
+		return err
+	})
+	if err == nil {
+		fmt.Printf("Flink commits after %.2f s\n", theirs)
+		b.atLeast("recovery with local state, times sooner", theirs/warm, 15)
+		b.atLeast("recovery without it, times sooner", theirs/cold, 4)
+	}
+	return err
+}
+
+func (b *bench) idle() error {
+	const settling, watched = 5 * time.Second, time.Minute
+	return b.withLive(merger, nil, func(l *live) error {
+		time.Sleep(settling)
+		before, beforeErr := l.cpu()
+		first, firstErr := os.ReadFile(l.table() + "/snapshot/LATEST")
+		time.Sleep(watched)
+		after, afterErr := l.cpu()
+		last, lastErr := os.ReadFile(l.table() + "/snapshot/LATEST")
+		var from, to float64
+		_, scanErr := fmt.Sscan(string(first)+" "+string(last), &from, &to)
+		if err := errors.Join(beforeErr, firstErr, afterErr, lastErr, scanErr); err != nil {
+			return err
+		}
+		b.atMost("idle, percent of a core", 100*(after-before).Seconds()/watched.Seconds(), 1)
+		b.atMost("idle, new snapshots", to-from, 0)
+		return nil
+	})
+}

@@ -1,0 +1,182 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"merger/integration/internal/peer"
+	"merger/integration/internal/wide4"
+)
+
+// setup is a system and its settings.
+type setup struct {
+	name  string
+	flink bool
+	// env and args add to the job's, and wrapper is a command that runs it.
+	env, args, wrapper []string
+	// capBytes, if set, is the resident set beyond which the process is killed.
+	capBytes int64
+}
+
+// flinkWith returns Flink's best settings, and more. Paimon takes a table's options from those that start with paimon.
+func flinkWith(name string, env []string, settings ...string) setup {
+	s := setup{name: name, flink: true, env: append([]string{"PEER_JVM=-Xmx8g -XX:+UseParallelGC"}, env...)}
+	for _, setting := range append([]string{
+		"parallelism.default=2", "pipeline.object-reuse=true",
+		"paimon.*.*.*.write-buffer-size=512mb", "paimon.*.*.*.lookup.cache-max-memory-size=1gb",
+	}, settings...) {
+		s.args = append(s.args, "-D", setting)
+	}
+	return s
+}
+
+var (
+	merger = setup{name: "merger"}
+	flink  = flinkWith("Flink", nil)
+	// flinkFastest leaves all merging to readers.
+	flinkFastest = flinkWith("Flink, readers merge", []string{"DV=false"}, "paimon.*.*.*.write-only=true", "execution.checkpointing.interval=60s")
+)
+
+// job is a setup on some topics. Its folder holds the table, the local state and the log.
+type job struct {
+	setup
+	shape          wide4.Shape
+	prefix, folder string
+	interval       time.Duration
+}
+
+func (j job) path(name string) string { return filepath.Join(j.folder, name) }
+
+func (j job) table() string { return j.path("warehouse/default.db/wide") }
+
+// process is a running job.
+type process struct {
+	*exec.Cmd
+	started time.Time
+	// ended is closed once wall and err are set.
+	ended     chan struct{}
+	wall      time.Duration
+	err       error
+	peakBytes atomic.Int64
+}
+
+func (b *bench) start(j job, more ...string) (*process, error) {
+	if err := os.WriteFile(j.path("job.sql"), []byte(j.shape.Script()), 0o600); err != nil {
+		return nil, err
+	}
+	args := []string{b.binary, "run", j.path("job.sql"), "--state-dir", j.path("state"), "--log-format", "json", "--cpu-profile", *profile}
+	if j.flink {
+		args = peer.Command(b.ctx, "flink", j.path("job.sql"), "-D", "io.tmp.dirs="+j.path("state")).Args
+	}
+	args = slices.Concat(j.wrapper, args, []string{"-D", fmt.Sprint("execution.checkpointing.interval=", j.interval)}, j.args, more)
+	output, err := os.Create(j.path("log"))
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	p := &process{Cmd: exec.CommandContext(b.ctx, args[0], args[1:]...), started: time.Now(), ended: make(chan struct{})}
+	p.Env, p.Stderr = slices.Concat(p.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env), output
+	if err := p.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		if p.err, p.wall = p.Wait(), time.Since(p.started); p.err != nil {
+			text, _ := os.ReadFile(j.path("log"))
+			p.err = fmt.Errorf("%s, with a peak of %d MiB: %w\n%s", j.name, p.peakBytes.Load()>>20, p.err, text[max(0, len(text)-2000):])
+		}
+		close(p.ended)
+	}()
+	go p.watch(j.capBytes)
+	return p, nil
+}
+
+// watch follows the peak of the resident set. The one that wait4 reports would include this process's own.
+func (p *process) watch(capBytes int64) {
+	for {
+		if peak := p.status("VmHWM"); peak > 0 {
+			if p.peakBytes.Store(peak); capBytes > 0 && peak > capBytes {
+				_ = p.Process.Kill()
+			}
+		}
+		select {
+		case <-p.ended:
+			return
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// status returns a size that the kernel keeps of the process, or 0 once it has ended.
+func (p *process) status(name string) (bytes int64) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	_, rest, _ := strings.Cut(string(text), name+":")
+	_, _ = fmt.Sscan(rest, &bytes)
+	return bytes << 10
+}
+
+// cpu returns the CPU time so far.
+func (p *process) cpu() (time.Duration, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	const userAt, tick = 13, 10 * time.Millisecond
+	fields := strings.Fields(string(text))
+	user, userErr := strconv.Atoi(fields[userAt])
+	system, systemErr := strconv.Atoi(fields[userAt+1])
+	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
+}
+
+func (p *process) kill() {
+	_ = p.Process.Kill()
+	<-p.ended
+}
+
+// folderBytes returns the size of the files in a folder, which may be changing.
+func folderBytes(folder string) (bytes int64) {
+	_ = filepath.Walk(folder, func(_ string, info fs.FileInfo, _ error) error {
+		if info != nil && !info.IsDir() {
+			bytes += info.Size()
+		}
+		return nil
+	})
+	return bytes
+}
+
+// askPaimon returns the answers of Paimon's library to some questions.
+func (b *bench) askPaimon(questions ...string) ([][]string, error) {
+	command := peer.Command(b.ctx, "paimon")
+	command.Stdin = strings.NewReader(strings.Join(questions, "\n"))
+	output, err := peer.Output(command, "PEER_JVM=-Xmx4g -XX:+UseParallelGC")
+	return peer.Answers(output), err
+}
+
+// check has Paimon read a job's table, and returns a hash of its cells.
+func (b *bench) check(j job, want string) (hash string, err error) {
+	answers, err := b.askPaimon("totals\t" + j.table())
+	if err != nil {
+		return "", err
+	}
+	got := answers[0][0]
+	if j.flink && j.shape.Debezium {
+		// Paimon does not take an update's old value back from a sum, so only its other totals can be right.
+		fmt.Printf("Flink's table has %s, and the right one %s\n", got, want)
+		got, _, _ = strings.Cut(got, `"hits"`)
+		want, _, _ = strings.Cut(want, `"hits"`)
+	}
+	if got != want {
+		return "", fmt.Errorf("the table of %s has %s, and the right one %s", j.name, got, want)
+	}
+	return answers[0][1], nil
+}

@@ -1,0 +1,105 @@
+package wide4
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+type column struct{ name, typ string }
+
+var values = []column{
+	{"seq", "BIGINT"}, {"qty", "INT"}, {"hits", "BIGINT"}, {"ref", "BIGINT"}, {"score", "DOUBLE"},
+	{"amount", "DECIMAL(12, 2)"}, {"status", "STRING"}, {"name", "STRING"}, {"token", "STRING"}, {"seen", "TIMESTAMP(3)"},
+}
+
+var suffixes = []string{"", "2"}
+
+// suffixes returns what ends the names of each ten columns of a group.
+func (s Shape) suffixes() []string {
+	if s.Wide {
+		return suffixes
+	}
+	return suffixes[:1]
+}
+
+func groupName(group int) string { return string(rune('a' + group)) }
+
+// spell lists columns, five to a line. The format takes a name and a type.
+func spell(format string, columns []column) string {
+	var lines []string
+	for line := range slices.Chunk(columns, 5) {
+		var spelt []string
+		for _, c := range line {
+			spelt = append(spelt, fmt.Sprintf(format, c.name, c.typ))
+		}
+		lines = append(lines, strings.Join(spelt, ", "))
+	}
+	return "  " + strings.Join(lines, ",\n  ")
+}
+
+// Script returns the job.
+func (s Shape) Script() string {
+	key, partitioning, format, bound, settings := []column{{"id", "BIGINT"}}, "", "json", " 'scan.bounded.mode' = 'latest-offset',", ""
+	if s.TextKeys {
+		key[0].typ = "STRING"
+	}
+	if s.Daily {
+		key, partitioning = append(key, column{"dt", "STRING"}), " PARTITIONED BY (dt)"
+	}
+	if s.Debezium {
+		// Flink refuses a union of change streams without that setting.
+		format, settings = "debezium-json", "SET 'table.exec.sink.upsert-materialize' = 'NONE';\n"
+	}
+	if s.Endless {
+		bound = ""
+	}
+	var fields []column
+	for _, suffix := range s.suffixes() {
+		for _, c := range values {
+			fields = append(fields, column{c.name + suffix, c.typ})
+		}
+	}
+	var columns, options, sources, queries []string
+	for group := range s.groups() {
+		name := groupName(group)
+		columns = append(columns, spell(name+"_%s %s", fields))
+		members := strings.Join(strings.Fields(spell(name+"_%[1]s", fields[1:])), "")
+		options = append(options, fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s',\n  'fields.%[1]s_hits.aggregate-function' = 'sum'", name, members))
+		sources = append(sources, fmt.Sprintf(sourceScript, name, spell("%s %s", key), spell("`%s` %s", fields), bound, format))
+		outputs := slices.Repeat([]string{spell("CAST(NULL AS %[2]s)", fields)}, s.groups())
+		outputs[group] = spell("`%[1]s`", fields)
+		queries = append(queries, fmt.Sprintf("SELECT\n%s,\n%s\nFROM `%s`", spell("%[1]s", key), strings.Join(outputs, ",\n"), name))
+	}
+	return fmt.Sprintf(jobScript, settings, spell("%s %s", key), strings.Join(columns, ",\n"), strings.TrimSpace(spell("%[1]s", key)),
+		partitioning, strings.Join(options, ",\n"), strings.Join(sources, ""), strings.Join(queries, "\nUNION ALL\n"))
+}
+
+const jobScript = `-- The wide4 benchmark job. WAREHOUSE, BROKERS, PREFIX and DV (true or false) come from the environment.
+CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}');
+USE CATALOG lake;
+%s
+CREATE TABLE IF NOT EXISTS wide (
+%s,
+%s,
+  PRIMARY KEY (%s) NOT ENFORCED
+)%s WITH (
+  'bucket' = '2',
+  'merge-engine' = 'partial-update',
+  'deletion-vectors.enabled' = '${DV}',
+%s
+);
+%s
+INSERT INTO wide
+%s;
+`
+
+const sourceScript = "\nCREATE TEMPORARY TABLE `%s`" + ` (
+%s,
+%s
+) WITH (
+  'connector' = 'kafka', 'topic' = '${PREFIX}-%[1]s', 'properties.bootstrap.servers' = '${BROKERS}',
+  'properties.group.id' = '${PREFIX}', 'scan.startup.mode' = 'earliest-offset',%[4]s
+  'format' = '%[5]s'
+);
+`

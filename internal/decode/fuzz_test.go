@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -107,6 +108,34 @@ func FuzzPath(f *testing.F) {
 		a, _ := json.Marshal(got)
 		if b, _ := json.Marshal(want); !bytes.Equal(a, b) {
 			t.Fatalf("got %s, want %s", a, b)
+		}
+	})
+}
+
+// FuzzQuick holds the short way against the general one. Two messages in a row let it use what it remembers.
+func FuzzQuick(f *testing.F) {
+	const columns = "a INT, b BIGINT, c DOUBLE, d DECIMAL(6, 2), e STRING, a_name_of_more_than_16_bytes TINYINT, g TIMESTAMP(3), h TIMESTAMP_LTZ(6)"
+	const usual = `{"a":-12,"b":123456789012,"c":-3.25,"d":1234.50,"e":"some words","a_name_of_more_than_16_bytes":7,` +
+		`"g":"2026-01-02 03:04:05.678","h":"2026-01-02 03:04:59Z"}`
+	for _, change := range [][2]string{
+		{"", ""}, {":", ": "}, {",", ", "}, {"-12", "012"}, {"-12", "2147483648"}, {"-12", "1.5"}, {"789012", "78901234567"}, {"-3.25", "-0.0"},
+		{"-3.25", "0.123456789"}, {"-3.25", "1e3"}, {"-3.25", "1."}, {"1234.50", "12345.50"}, {"1234.50", "9999.995"}, {"1234.50", "7"},
+		{"some", `\"é`}, {"bytes", "bytez"}, {"05.678", "60.678"}, {"05.678", "05.6"}, {"03:04:05.678", "24:00:00"}, {"59Z", "59"}, {"}", ","},
+	} {
+		f.Add([]byte(usual), []byte(strings.ReplaceAll(usual, change[0], change[1])))
+	}
+	f.Add([]byte(`{"g":"2026-01-02 24:00:00"}`), []byte(`{"g":"2026-01-02 24:00:01"}`))
+	built, fields := format(f, "json", columns, "")
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		quick, general := built.NewDecoder(quiet), built.NewDecoder(quiet)
+		for i := range fields {
+			general.(*jsonDecoder).root.quick[i].shortcut = noShortcut
+		}
+		for _, message := range [][]byte{first, first, second, second} {
+			got, err := decodeAll(quick, fields, message)
+			if want, wantErr := decodeAll(general, fields, message); !slices.Equal(got, want) || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+				t.Fatalf("got %q, %v; want %q, %v", got, err, want, wantErr)
+			}
 		}
 	})
 }

@@ -50,6 +50,12 @@ func (r *valueReader) object(n *node, row []value.Value) error {
 	}
 	previous := -1
 	for more := r.enter('}'); more; more = r.more('}') {
+		if seen == nil {
+			var left bool
+			if previous, left = r.quickMembers(n, row, previous); left {
+				break
+			}
+		}
 		i := r.member(n, previous)
 		if i < 0 {
 			r.skip()
@@ -77,9 +83,9 @@ func (r *valueReader) object(n *node, row []value.Value) error {
 
 // member reads a name, and returns its place in n or -1.
 func (r *valueReader) member(n *node, previous int) int {
-	if likely := n.follows[previous+1]; likely < len(n.heads) && r.peek() != 0 &&
-		strings.HasPrefix(value.View(r.data[r.at:]), n.heads[likely]) {
-		r.at += len(n.heads[likely])
+	if likely := n.follows[previous+1]; likely < len(n.quick) && r.peek() != 0 &&
+		strings.HasPrefix(value.View(r.data[r.at:]), n.quick[likely].spelling) {
+		r.at += len(n.quick[likely].spelling)
 		return likely
 	}
 	i, known := n.byName[r.name()]

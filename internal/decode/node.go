@@ -15,10 +15,9 @@ type node struct {
 	typ     *schema.Type
 	members []*node
 	byName  map[string]int
-	// heads holds each member's name as a message would start it, and follows[i+1] the member that last came after the
-	// i-th. Producers keep their order, so most names cost one comparison.
-	heads   []string
+	// follows[i+1] is the member that last came after the i-th. Producers keep their order, so most names cost one comparison.
 	follows []int
+	quick   []quickMember
 
 	// wire is nil if nothing is known of the value's encoding. Decoded is set if the type takes its meaning.
 	wire    *wire
@@ -36,7 +35,7 @@ func newNode(t *schema.Type, w *wire) *node {
 			member = w.members[i]
 		}
 		n.members, n.byName[f.Name] = append(n.members, newNode(t.Member(i), member)), i
-		n.heads, n.follows[i] = append(n.heads, string(value.AppendQuoted(nil, f.Name))+":"), i
+		n.quick, n.follows[i] = append(n.quick, newQuickMember(string(value.AppendQuoted(nil, f.Name))+":", n.members[i])), i
 	}
 	return n
 }
@@ -52,6 +51,11 @@ type valueReader struct {
 	roots      map[string]*node
 	lastSchema []byte
 	lastRoot   *node
+
+	// minute is how the last timestamp began.
+	minute       [len("2006-01-02 15:04:")]byte
+	minuteMillis int64
+	knowsMinute  bool
 }
 
 func (o *jsonOptions) newReader(h Hooks) valueReader {
@@ -70,6 +74,7 @@ func (o *jsonOptions) newRoot(w *wire) *node {
 		// The schema knows better, but for what it does not say by default.
 		if declared := o.declared[o.Fields[i].Name]; declared != nil && !m.decoded {
 			root.members[i] = newNode(m.typ, declared)
+			root.quick[i] = newQuickMember(root.quick[i].spelling, root.members[i])
 		}
 	}
 	return root

@@ -90,13 +90,17 @@ const (
 	highBits = 0x8080808080808080
 )
 
+// specialBytes flags the first byte of a word that is a quote, a backslash or not ASCII, and perhaps some after it.
+func specialBytes(word uint64) uint64 {
+	quotes, slashes := word^('"'*lowBits), word^('\\'*lowBits)
+	return ((quotes-lowBits)&^quotes | (slashes-lowBits)&^slashes | word) & highBits
+}
+
 // text reads a string, eight bytes at a time while it is plain ASCII.
 func (s *scanner) text() string {
 	start, at := s.at+1, s.at+1
 	for at+8 <= len(s.data) {
-		word := binary.LittleEndian.Uint64(s.data[at:])
-		quotes, slashes := word^('"'*lowBits), word^('\\'*lowBits)
-		if special := ((quotes-lowBits)&^quotes | (slashes-lowBits)&^slashes | word) & highBits; special != 0 {
+		if special := specialBytes(binary.LittleEndian.Uint64(s.data[at:])); special != 0 {
 			at += bits.TrailingZeros64(special) / 8
 			break
 		}

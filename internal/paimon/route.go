@@ -32,11 +32,15 @@ type Router struct {
 	table     *Table
 	scratch   []byte
 	partition string
+	// partitions holds those that were met lately, so that streams that go back and forth allocate nothing.
+	partitions map[string]string
 }
+
+const partitionsMax = 4096
 
 // NewRouter returns a Router for a table with a fixed number of buckets.
 func (t *Table) NewRouter() *Router {
-	return &Router{table: t, partition: string(appendCountedRow(nil, nil, nil, nil))}
+	return &Router{table: t, partition: string(appendCountedRow(nil, nil, nil, nil)), partitions: map[string]string{}}
 }
 
 // Route returns the bucket of a row whose key columns are set.
@@ -45,7 +49,7 @@ func (r *Router) Route(row []value.Value) BucketID {
 	if len(t.partitionKey) > 0 {
 		r.scratch = appendCountedRow(r.scratch[:0], t.Schema.Fields, t.partitionKey, row)
 		if r.partition != string(r.scratch) {
-			r.partition = string(r.scratch)
+			r.partition = r.intern(r.scratch)
 		}
 	}
 	buckets := int64(t.Options.Buckets)
@@ -56,6 +60,18 @@ func (r *Router) Route(row []value.Value) BucketID {
 	r.scratch = appendBinaryRow(r.scratch[:0], t.Schema.Fields, t.bucketKey, row)
 	bucket := int32(murmur3.SeedSum32(hashSeed, r.scratch)) % int32(buckets)
 	return BucketID{r.partition, max(bucket, -bucket)}
+}
+
+func (r *Router) intern(partition []byte) string {
+	known, found := r.partitions[string(partition)]
+	if !found {
+		if len(r.partitions) == partitionsMax {
+			clear(r.partitions)
+		}
+		known = string(partition)
+		r.partitions[known] = known
+	}
+	return known
 }
 
 // PartitionValues returns the values of a bucket's partition columns.

@@ -3,6 +3,7 @@ package value
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // Cells are a list of values as bytes. Only values that are not null take room, so an event that fills ten columns of
@@ -35,20 +36,38 @@ func AppendCell(dst []byte, gap int, v Value) []byte {
 		dst = binary.LittleEndian.AppendUint64(append(dst, tag|formNanos), uint64(v.N))
 		return binary.LittleEndian.AppendUint32(dst, uint32(v.Nanos))
 	}
-	zigzag := uint64(v.N<<1) ^ uint64(v.N>>63)
-	width := (bits.Len64(zigzag) + 7) >> 3
-	dst = binary.LittleEndian.AppendUint64(append(dst, tag|byte(width)), zigzag)
-	return dst[:len(dst)-8+width]
+	return putNumber(slices.Grow(dst, cellBytesMax), gap, v.N)
+}
+
+// cellBytesMax is the room that putNumber needs.
+const cellBytesMax = 9
+
+// isNumber reports whether v is all in its N, as most are.
+func (v *Value) isNumber() bool { return v.Valid && len(v.S)|int(v.Nanos) == 0 }
+
+// putNumber is AppendCell for such a value, after a short gap, where dst has room. Unlike that, it is inlined.
+func putNumber(dst []byte, gap int, n int64) []byte {
+	zigzag := uint64(n<<1) ^ uint64(n>>63)
+	width, cell := (bits.Len64(zigzag)+7)>>3, dst[len(dst):len(dst)+cellBytesMax]
+	cell[0] = byte(gap<<4 | width)
+	binary.LittleEndian.PutUint64(cell[1:], zigzag)
+	return dst[:len(dst)+1+width]
 }
 
 // AppendCells appends all the values.
 func AppendCells(dst []byte, values []Value) []byte {
-	next := 0
+	gap := 0
 	for i := range values {
-		if values[i].Valid {
-			dst = AppendCell(dst, i-next, values[i])
-			next = i + 1
+		switch v := &values[i]; {
+		case !v.Valid:
+			gap++
+			continue
+		case v.isNumber() && gap <= gapMax && cap(dst)-len(dst) >= cellBytesMax:
+			dst = putNumber(dst, gap, v.N)
+		default:
+			dst = AppendCell(dst, gap, *v)
 		}
+		gap = 0
 	}
 	return dst
 }
@@ -56,52 +75,66 @@ func AppendCells(dst []byte, values []Value) []byte {
 // ReadCells stores each cell at its position in values, leaves the other positions alone, and appends the positions it
 // filled to present. Strings point into cells. It reports false if the bytes are damaged or hold too many values.
 func ReadCells(cells []byte, values []Value, present []int32) ([]int32, bool) {
-	at := 0
-	for len(cells) > 0 {
-		form := int(cells[0] & 0xf)
-		at += int(cells[0] >> 4)
-		cells = cells[1:]
-		v := Value{Valid: true}
-		switch {
-		case form <= 8 && form <= len(cells):
-			zigzag := loadShort(cells, form)
-			v.N = int64(zigzag>>1) ^ -int64(zigzag&1)
-			cells = cells[form:]
-		case form == formText:
-			length, n := binary.Uvarint(cells)
-			if n <= 0 || length > uint64(len(cells)-n) {
-				return present, false
-			}
-			v.S = View(cells[n : n+int(length)])
-			cells = cells[n+int(length):]
-		case form == formNanos && len(cells) >= 12:
-			v.N, v.Nanos = int64(binary.LittleEndian.Uint64(cells)), int32(binary.LittleEndian.Uint32(cells[8:]))
-			cells = cells[12:]
-		case form == formClear:
-			v = Cleared
-		case form == formSame:
-			v = Unchanged
+	column := 0
+	for at := 0; at < len(cells); column++ {
+		form := int(cells[at] & 0xf)
+		column += int(cells[at] >> 4)
+		var v Value
+		switch at++; {
+		case form <= 8 && at+8 <= len(cells):
+			v, at = fromZigzag(binary.LittleEndian.Uint64(cells[at:])&widthMasks[form]), at+form
+		case form == formText && at < len(cells) && cells[at] < 0x80 && at+int(cells[at]) < len(cells):
+			end := at + 1 + int(cells[at])
+			v, at = Text(View(cells[at+1:end])), end
 		case form == formGap:
-			gap, n := binary.Uvarint(cells)
+			gap, n := binary.Uvarint(cells[at:])
 			if n <= 0 || gap > uint64(len(values)) {
 				return present, false
 			}
-			at += int(gap)
-			cells = cells[n:]
+			at, column = at+n, column+int(gap)-1
 			continue
 		default:
+			var size int
+			if v, size = readRareCell(cells[at:], form); size < 0 {
+				return present, false
+			}
+			at += size
+		}
+		if uint(column) >= uint(len(values)) {
 			return present, false
 		}
-		if at >= len(values) {
-			return present, false
+		if values[column] = v; present != nil {
+			present = append(present, int32(column))
 		}
-		values[at] = v
-		if present != nil {
-			present = append(present, int32(at))
-		}
-		at++
 	}
 	return present, true
+}
+
+var widthMasks = [...]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
+
+func fromZigzag(zigzag uint64) Value { return Int(int64(zigzag>>1) ^ -int64(zigzag&1)) }
+
+// readRareCell reads what follows a tag, and returns its size, or -1 if it is damaged.
+func readRareCell(data []byte, form int) (Value, int) {
+	switch {
+	case form <= 8 && form <= len(data):
+		var zigzag uint64
+		for i, b := range data[:form] {
+			zigzag |= uint64(b) << (8 * i)
+		}
+		return fromZigzag(zigzag), form
+	case form == formText:
+		if length, n := binary.Uvarint(data); n > 0 && length <= uint64(len(data)-n) {
+			return Text(View(data[n:][:length])), n + int(length)
+		}
+	case form == formNanos && len(data) >= 12:
+		return Value{N: int64(binary.LittleEndian.Uint64(data)), Nanos: int32(binary.LittleEndian.Uint32(data[8:])), Valid: true}, 12
+	case form == formClear:
+		return Cleared, 0
+	case form == formSame:
+		return Unchanged, 0
+	}
+	return Value{}, -1
 }
 
 // DecodeCells overwrites all of values.
@@ -109,18 +142,6 @@ func DecodeCells(cells []byte, values []Value) bool {
 	clear(values)
 	_, ok := ReadCells(cells, values, nil)
 	return ok
-}
-
-// loadShort reads a little-endian number of up to 8 bytes.
-func loadShort(b []byte, width int) uint64 {
-	if len(b) >= 8 {
-		return binary.LittleEndian.Uint64(b) & (1<<(8*uint(width)) - 1)
-	}
-	var n uint64
-	for i := range width {
-		n |= uint64(b[i]) << (8 * i)
-	}
-	return n
 }
 
 // Nest returns the ARRAY, MAP or ROW of the given members: their count as a uvarint, then their cells. A map's keys and

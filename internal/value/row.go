@@ -62,10 +62,15 @@ type Event struct {
 func (e *Event) AppendCells(dst []byte) []byte {
 	next := int32(0)
 	for _, column := range e.Given {
-		if v := e.Values[column]; v.Given() {
-			dst = AppendCell(dst, int(column-next), v)
-			next = column + 1
+		switch v, gap := &e.Values[column], int(column-next); {
+		case v.isNumber() && gap <= gapMax && cap(dst)-len(dst) >= cellBytesMax:
+			dst = putNumber(dst, gap, v.N)
+		case v.Given():
+			dst = AppendCell(dst, gap, *v)
+		default:
+			continue
 		}
+		next = column + 1
 	}
 	return dst
 }

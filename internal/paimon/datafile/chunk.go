@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/klauspost/compress/huff0"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/encoding/rle"
@@ -17,11 +18,8 @@ import (
 	"merger/internal/value"
 )
 
-const (
-	dictionaryBytesMax = 256 << 10
-	// boundBytesMax is the longest string that Parquet's own statistics hold. A longer one leaves them out.
-	boundBytesMax = 512
-)
+// boundBytesMax is the longest string that Parquet's own statistics hold. A longer one leaves them out.
+const boundBytesMax = 512
 
 // chunk is a leaf's finished pages in the open row group.
 type chunk struct {
@@ -33,53 +31,12 @@ type chunk struct {
 	dictionary        dictionary
 }
 
-// dictionary numbers the distinct strings of a chunk, for as long as that pays.
-type dictionary struct {
-	indexes map[string]int32
-	// entries holds the strings in PLAIN encoding, and count how many of them finished pages use.
-	entries []byte
-	count   int
-	bounds  Bounds
-	givenUp bool
-}
-
 // pageEncoder holds the buffers that all leaves of a file share.
 type pageEncoder struct {
 	codec                     compress.Codec
 	body, scratch, compressed []byte
 	indexes                   []int32
-}
-
-// index numbers the strings of the open page, or gives up on the dictionary for the rest of the file.
-func (l *leaf) index(e *pageEncoder, present int) bool {
-	d := &l.dictionary
-	if l.form != asBytes || d.givenUp || present == 0 {
-		return false
-	}
-	if d.indexes == nil {
-		d.indexes = map[string]int32{}
-	}
-	kept := len(d.entries)
-	e.indexes = e.indexes[:0]
-	d.givenUp = !l.eachText(func(s string) bool {
-		n, known := d.indexes[s]
-		if !known {
-			if n = int32(len(d.indexes)); 2*(int(n)-d.count) >= present || len(d.entries)+len(s) > dictionaryBytesMax {
-				return false
-			}
-			entry := value.Text(s).Clone()
-			d.indexes[entry.S], d.entries = n, append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
-			d.bounds.Include(l.typ, entry)
-		}
-		e.indexes = append(e.indexes, n)
-		return true
-	})
-	if d.givenUp {
-		d.entries, d.indexes = d.entries[:kept], nil
-	} else {
-		d.count = len(d.indexes)
-	}
-	return !d.givenUp
+	huffman                   huff0.Scratch
 }
 
 // appendLevels appends levels as a version 1 page has them, unless they can only be 0.
@@ -105,7 +62,7 @@ func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 	var bounds Bounds
 	if l.index(e, present) {
 		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
-		e.body, header.Encoding, bounds = append(e.body, e.scratch...), format.RLEDictionary, l.dictionary.bounds
+		e.body, header.Encoding, bounds = append(e.body, e.scratch...), format.RLEDictionary, l.dictionary.pageBounds
 	} else if e.body = l.appendValues(e.body); l.bounded && present > 0 {
 		bounds = l.boundPage()
 		bounds.Min, bounds.Max = bounds.Min.Clone(), bounds.Max.Clone()
@@ -123,14 +80,14 @@ func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 }
 
 // seal returns the encoder's body, compressed and behind its header.
-func (c *chunk) seal(e *pageEncoder, header format.PageHeader) (page []byte, err error) {
-	if e.compressed, err = e.codec.Encode(e.compressed, e.body); err != nil {
+func (l *leaf) seal(e *pageEncoder, header format.PageHeader) (page []byte, err error) {
+	if err := l.compress(e); err != nil {
 		return nil, err
 	}
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.body)), int32(len(e.compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(e.compressed))
 	head, err := marshal(&header)
-	c.uncompressedBytes += int64(len(head) + len(e.body))
+	l.uncompressedBytes += int64(len(head) + len(e.body))
 	return slices.Concat(head, e.compressed), err
 }
 

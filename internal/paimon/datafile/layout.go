@@ -46,8 +46,10 @@ const (
 	memberIDStride = 1024
 )
 
+var zstdCodec compress.Codec = &zstd.Codec{Level: zstd.SpeedFastest}
+
 var codecs = map[string]compress.Codec{
-	"zstd":   &zstd.Codec{Level: zstd.SpeedFastest},
+	"zstd":   zstdCodec,
 	"snappy": &parquet.Snappy, "gzip": &parquet.Gzip, "lz4": &parquet.Lz4Raw,
 	"none": &parquet.Uncompressed, "uncompressed": &parquet.Uncompressed,
 }

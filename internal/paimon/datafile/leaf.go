@@ -26,6 +26,9 @@ type leaf struct {
 	// bounded is set while the column's values have an order. A NaN ends that.
 	bounded bool
 	file    Bounds
+	// searches is set if zstd is to look for repeats, until the next sample.
+	searches    bool
+	untilSample int
 
 	chunk
 }
@@ -100,10 +103,15 @@ func (l *leaf) boundPage() (b Bounds) {
 		return b
 	case asFloat, asDouble:
 		return l.floatBounds()
-	case asMicros:
-		return Bounds{Min: fromMicros(slices.Min(l.numbers)), Max: fromMicros(slices.Max(l.numbers))}
 	}
-	return Bounds{Min: value.Int(slices.Min(l.numbers)), Max: value.Int(slices.Max(l.numbers))}
+	low, high := l.numbers[0], l.numbers[0]
+	for _, n := range l.numbers {
+		low, high = min(low, n), max(high, n)
+	}
+	if l.form == asMicros {
+		return Bounds{Min: fromMicros(low), Max: fromMicros(high)}
+	}
+	return Bounds{Min: value.Int(low), Max: value.Int(high)}
 }
 
 func (l *leaf) floatBounds() Bounds {

@@ -13,17 +13,21 @@ import (
 	"merger/schema"
 )
 
+// batchRows is how many rows are read at once, column by column.
+const batchRows = 32
+
 // Reader reads the rows of one file in order.
 type Reader struct {
 	file     storage.File
 	location string
 	columns  []columnReader
-	// cells is the current row in the file's layout, and row a view of it.
+	// cells is a batch of rows in the file's layout, each of a width. Row is a view of one.
 	cells    []value.Value
+	width    int
 	row      value.Row
 	position int64
 	rows     int64
-	// spent holds finished pages, which the current row may still point into.
+	// spent holds finished pages, which the batch may still point into.
 	spent []parquet.Page
 	err   error
 }
@@ -34,6 +38,8 @@ type columnReader struct {
 	form    form
 	convert value.Conversion
 	leaves  []*leafReader
+	// flat is nil unless it can read the column.
+	flat *flatReader
 }
 
 // NewReader reads a file that was written with one list of columns as rows of another. Columns are matched by id. Only
@@ -45,8 +51,8 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 		return nil, fmt.Errorf("read %s: %w", location, err)
 	}
 	fields, writtenFields := fileFields(columns), fileFields(written)
-	r := &Reader{file: file, location: location, cells: make([]value.Value, len(fields)), position: -1, rows: footer.NumRows()}
-	r.row.Values = r.cells[valuesAt : len(fields)-1]
+	r := &Reader{file: file, location: location, width: len(fields), position: -1, rows: footer.NumRows()}
+	r.cells = make([]value.Value, r.width*int(min(batchRows, max(r.rows, 0))))
 	for at := range fields {
 		f := &fields[at]
 		if column := at - valuesAt; wanted != nil && column >= 0 && (column == len(columns) || !wanted[column]) {
@@ -66,6 +72,11 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 		for leaf, path := range footer.Schema().Columns() {
 			if path[0] == writtenFields[old].Name {
 				c.leaves = append(c.leaves, &leafReader{reader: r, rowGroups: footer.RowGroups(), column: leaf})
+				stored, _ := footer.Schema().Lookup(path...)
+				if kind, flat := flatKinds[c.form]; flat && convert == nil && !t.Kind.IsNested() && len(path) == 1 &&
+					stored.MaxRepetitionLevel == 0 && stored.Node.Type().Kind() == kind {
+					c.flat = &flatReader{leafReader: c.leaves[0], form: c.form}
+				}
 			}
 		}
 		if len(c.leaves) == leafCount(t) {
@@ -79,29 +90,35 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 
 // Next moves to the next row. When it returns false, Err says whether the file ended.
 func (r *Reader) Next() bool {
-	if len(r.spent) > 0 {
-		r.releaseSpent()
-	}
 	if r.position+1 >= r.rows || r.err != nil {
 		return false
 	}
-	r.position++
-	for i := range r.columns {
-		c := &r.columns[i]
-		if c.typ.Kind.IsNested() {
-			r.cells[c.at] = assemble(c.leaves, c.typ, c.typ.NotNull, levels{})
-		} else if p := c.leaves[0].next(); p.IsNull() {
-			r.cells[c.at] = value.Value{}
-		} else {
-			r.cells[c.at] = fromParquet(c.form, p)
-		}
-		if c.convert != nil {
-			r.cells[c.at] = c.convert.Apply(r.cells[c.at])
+	if r.position++; r.position%batchRows == 0 {
+		r.releaseSpent()
+		for i := range r.columns {
+			r.columns[i].fill(r.cells[r.columns[i].at:], r.width, int(min(batchRows, r.rows-r.position)))
 		}
 	}
-	r.row.Sequence, r.row.Kind = r.cells[sequenceAt].N, value.Kind(r.cells[kindAt].N)
-	r.row.Hidden = r.cells[len(r.cells)-1].S
+	cells := r.cells[int(r.position%batchRows)*r.width:][:r.width]
+	r.row = value.Row{Values: cells[valuesAt : r.width-1], Hidden: cells[r.width-1].S, Sequence: cells[sequenceAt].N, Kind: value.Kind(cells[kindAt].N)}
 	return r.err == nil
+}
+
+// fill stores the next rows' values at every stride-th cell.
+func (c *columnReader) fill(cells []value.Value, stride, rows int) {
+	if c.flat != nil {
+		c.flat.fill(cells, stride, rows)
+		return
+	}
+	for row := range rows {
+		var v value.Value
+		if c.typ.Kind.IsNested() {
+			v = assemble(c.leaves, c.typ, c.typ.NotNull, levels{})
+		} else if p := c.leaves[0].next(); !p.IsNull() {
+			v = fromParquet(c.form, p)
+		}
+		cells[row*stride] = c.convert.Apply(v)
+	}
 }
 
 // Row returns the current row, which is good until Next and must not be changed.
@@ -170,35 +187,42 @@ func (l *leafReader) next() parquet.Value {
 
 func (l *leafReader) fill() bool {
 	for {
-		var err error
-		switch {
-		case l.source != nil:
-			var n int
-			if n, err = l.source.ReadValues(l.buffer[:]); n > 0 {
+		if l.source != nil {
+			n, err := l.source.ReadValues(l.buffer[:])
+			if n > 0 {
 				l.ready = l.buffer[:n]
 				return true
+			} else if err != nil && !errors.Is(err, io.EOF) {
+				l.reader.fail(err)
+				return false
 			}
-			l.retirePage()
-		case l.pages != nil:
-			if l.page, err = l.pages.ReadPage(); err == nil {
-				l.source = l.page.Values()
-			} else {
-				l.closePages()
-			}
-		case len(l.rowGroups) > 0:
-			l.pages, l.rowGroups = l.rowGroups[0].ColumnChunks()[l.column].Pages(), l.rowGroups[1:]
-		default:
+		}
+		if !l.nextPage() {
 			return false
 		}
-		if err != nil && !errors.Is(err, io.EOF) {
+		l.source = l.page.Values()
+	}
+}
+
+func (l *leafReader) nextPage() bool {
+	for l.retirePage(); l.pages != nil || len(l.rowGroups) > 0; l.closePages() {
+		if l.pages == nil {
+			l.pages, l.rowGroups = l.rowGroups[0].ColumnChunks()[l.column].Pages(), l.rowGroups[1:]
+		}
+		page, err := l.pages.ReadPage()
+		if err == nil {
+			l.page = page
+			return true
+		} else if !errors.Is(err, io.EOF) {
 			l.reader.fail(err)
 			return false
 		}
 	}
+	return false
 }
 
 func (l *leafReader) retirePage() {
-	if l.source != nil {
+	if l.page != nil {
 		l.reader.spent = append(l.reader.spent, l.page)
 	}
 	l.page, l.source = nil, nil

@@ -2,6 +2,7 @@ package datafile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -28,18 +29,21 @@ func fieldsOf(types ...schema.Type) (fields []schema.Field) {
 	return fields
 }
 
-// The reader is parquet-go's, so this holds the hand-filled pages against another implementation.
+// parquet-go decodes the pages, so this holds the hand-filled pages against another implementation.
 func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 	fields := fieldsOf(schema.Type{Kind: schema.BigInt, NotNull: true}, text, schema.Type{Kind: schema.Double},
-		schema.Type{Kind: schema.Boolean}, schema.ArrayOf(schema.ArrayOf(text)))
+		schema.Type{Kind: schema.Boolean}, schema.ArrayOf(schema.ArrayOf(text)), schema.Type{Kind: schema.Int}, text)
 	random := rand.New(rand.NewPCG(1, 1))
 	var rows []value.Row
 	for i := range 20_000 {
-		// The strings repeat at first, and then outgrow their dictionary.
+		// The strings and the small numbers repeat at first, and then outgrow their dictionaries. The last column starts late.
 		word := value.Text(fmt.Sprint(random.IntN(1 + i*i/100_000)))
 		lists := []value.Value{{}, value.Nest(nil), value.Nest([]value.Value{word, {}})}
 		row := []value.Value{value.Int(int64(i) - 7), word, value.Float(float64(i % 9)), value.Bool(i%3 == 0), value.Nest(lists[:i%4])}
-		row[1+random.IntN(4)] = value.Value{}
+		if row = append(row, value.Int(random.Int64N(int64(9+i/15_000*numberSpan))-4), value.Value{}); i > 5000 {
+			row[6] = word
+		}
+		row[1+random.IntN(5)] = value.Value{}
 		rows = append(rows, value.Row{Values: row, Sequence: int64(i), Kind: value.Kind(i % 4), Hidden: word.S[:i%2]})
 	}
 	rows[12345].Values[2] = value.Float(math.NaN())
@@ -54,7 +58,7 @@ func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 	if err != nil || len(w.rowGroups) < 3 {
 		t.Fatalf("got %d row groups and %v", len(w.rowGroups), err)
 	}
-	if b := summary.Bounds; b[0].Min.N != -7 || b[0].Max.N != 19_992 || summary.Last[0].N != 19_992 || b[1].Min.S != "0" || b[2].Max.Valid {
+	if b := summary.Bounds; b[0].Min.N != -7 || b[0].Max.N != 19_992 || summary.Last[0].N != 19_992 || b[1].Min.S != "0" || b[2].Max.Valid || b[5].Min.N != -4 || b[5].Max.N < numberSpan {
 		t.Errorf("the bounds are %v", b)
 	}
 	r, err := NewReader(memoryFile{bytes.NewReader(file.Bytes())}, "file", fields, fields, nil)
@@ -68,9 +72,10 @@ func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 	}
 }
 
-// BenchmarkWriter is why pages are filled by hand. Both sides write rows of 30 numbers and 10 strings, uncompressed.
-func BenchmarkWriter(b *testing.B) {
-	const batch = 256
+const batch = 256
+
+// benchRows returns rows of 30 numbers and 10 strings.
+func benchRows() ([]schema.Field, []value.Row) {
 	fields := fieldsOf(slices.Concat(slices.Repeat([]schema.Type{{Kind: schema.BigInt}}, 30), slices.Repeat([]schema.Type{text}, 10))...)
 	random, rows := rand.New(rand.NewPCG(1, 1)), make([]value.Row, batch)
 	for i := range rows {
@@ -82,6 +87,41 @@ func BenchmarkWriter(b *testing.B) {
 			rows[i].Values = append(rows[i].Values, value.Value{N: v.N, S: v.S, Valid: random.IntN(3) > 0})
 		}
 	}
+	return fields, rows
+}
+
+// BenchmarkReader is why plain columns have a reader of their own. The file is uncompressed.
+func BenchmarkReader(b *testing.B) {
+	const count = 100_000
+	fields, rows := benchRows()
+	var file bytes.Buffer
+	w := NewWriter(&file, fields, Options{Compression: "none", RowGroupBytes: 32 << 20})
+	for i := range count {
+		_ = w.Write(&rows[i%batch])
+	}
+	_, _ = w.Close()
+	for _, way := range []string{"slices", "values"} {
+		b.Run(way, func(b *testing.B) {
+			for b.Loop() {
+				r, _ := NewReader(memoryFile{bytes.NewReader(file.Bytes())}, "file", fields, fields, nil)
+				for i := 0; way == "values" && i < len(r.columns); i++ {
+					r.columns[i].flat = nil
+				}
+				for r.Next() {
+					continue
+				}
+				if err := errors.Join(r.Err(), r.Close()); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/row")
+		})
+	}
+}
+
+// BenchmarkWriter is why pages are filled by hand. Both sides write uncompressed.
+func BenchmarkWriter(b *testing.B) {
+	fields, rows := benchRows()
 	b.Run("pages", func(b *testing.B) {
 		w := NewWriter(io.Discard, fields, Options{Compression: "none", RowGroupBytes: 32 << 20})
 		for i := range w.leaves {

@@ -1,0 +1,93 @@
+package datafile
+
+import (
+	"encoding/binary"
+
+	"merger/internal/value"
+)
+
+const (
+	dictionaryBytesMax = 256 << 10
+	// numberSpan is how far apart the whole numbers of a dictionary may lie. Counts, codes and days are close enough.
+	numberSpan = 1 << 11
+)
+
+// dictionary numbers the distinct values of a chunk, for as long as that pays.
+type dictionary struct {
+	indexes map[string]int32
+	// slots holds each number's index plus one, at its low bits.
+	slots *[numberSpan]int16
+	// entries holds the values in PLAIN encoding, and count how many of them finished pages use.
+	entries []byte
+	count   int
+	// bounds enclose the entries, and pageBounds the values of the page that was indexed last.
+	bounds, pageBounds Bounds
+	givenUp            bool
+}
+
+// index numbers the values of the open page, or gives up on the dictionary for the rest of the file.
+func (l *leaf) index(e *pageEncoder, present int) bool {
+	d := &l.dictionary
+	if d.givenUp || present == 0 || (l.form != asBytes && !l.typ.Kind.IsInteger()) {
+		return false
+	}
+	kept, count := len(d.entries), 0
+	if e.indexes = e.indexes[:0]; l.form == asBytes {
+		count, d.givenUp = l.indexTexts(e, present)
+	} else {
+		count, d.givenUp = l.indexNumbers(e)
+	}
+	if d.givenUp {
+		d.entries, d.indexes, d.slots = d.entries[:kept], nil, nil
+	} else {
+		d.count = count
+	}
+	return !d.givenUp
+}
+
+func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool) {
+	d := &l.dictionary
+	if d.indexes == nil {
+		d.indexes = map[string]int32{}
+	}
+	// Strings that have hardly repeated by then are not going to.
+	const trial = 1024
+	givenUp = !l.eachText(func(s string) bool {
+		n, known := d.indexes[s]
+		if !known {
+			n = int32(len(d.indexes))
+			if added := int(n) - d.count; 2*added >= present || len(d.entries)+len(s) > dictionaryBytesMax ||
+				(added == trial && len(e.indexes) < trial+trial/16) {
+				return false
+			}
+			entry := value.Text(s).Clone()
+			d.indexes[entry.S], d.entries = n, append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
+			d.bounds.Include(l.typ, entry)
+		}
+		e.indexes = append(e.indexes, n)
+		return true
+	})
+	d.pageBounds = d.bounds
+	return len(d.indexes), givenUp
+}
+
+func (l *leaf) indexNumbers(e *pageEncoder) (count int, givenUp bool) {
+	d, page := &l.dictionary, l.boundPage()
+	all := d.bounds
+	if all.merge(l.typ, page); uint64(all.Max.N-all.Min.N) >= numberSpan {
+		return 0, true
+	}
+	if d.slots == nil {
+		d.slots = new([numberSpan]int16)
+	}
+	count, d.bounds, d.pageBounds = d.count, all, page
+	for _, n := range l.numbers {
+		slot := &d.slots[n&(numberSpan-1)]
+		if *slot == 0 {
+			count++
+			*slot, d.entries = int16(count), appendPlain(d.entries, l.form, l.typ, value.Int(n))
+		}
+		e.indexes = append(e.indexes, int32(*slot-1))
+	}
+	return count, 2*(count-d.count) >= len(l.numbers)
+}

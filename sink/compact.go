@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"merger/internal/paimon"
 	"merger/internal/radix"
@@ -90,10 +91,11 @@ func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) 
 	c.maskedAfter = paimon.Vectors{}
 	run := s.table.NewRunWriter(c.id, paimon.ForCompaction, c.inputs[len(c.inputs)-1][0].Level, s.rowGroupBytes)
 	defer run.Abort(ctx)
-	index, folder := indexBuilder{sink: s}, s.rules.NewFolder()
+	index, folder, manners := indexBuilder{sink: s}, s.rules.NewFolder(), courtesy{folding: &s.folding, since: time.Now()}
 	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
 	pinned := c.inputs[0].MaxSequence()
 	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
+		manners.giveWay()
 		if c.oldest && row.Kind == value.Delete && row.Sequence != pinned && folder.Forgettable(row, horizonMillis) {
 			if !folder.Forgettable(row, math.MinInt64) {
 				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -15,9 +16,9 @@ import (
 // cancelCheckRows is how often long loops look at their context.
 const cancelCheckRows = 4096
 
-// A bucket's local rows are rewritten whole if a checkpoint touches one in rewriteShare, and at least rewriteKeysMin.
+// A bucket's keys in Pebble are rewritten whole if a checkpoint touches one in rewriteShare, and at least rewriteKeysMin.
 const (
-	rewriteShare   = 3
+	rewriteShare   = 8
 	rewriteKeysMin = 1024
 )
 
@@ -43,6 +44,8 @@ type bucketFold struct {
 }
 
 func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer, allowed *allowance) (*change, error) {
+	s.folding.Add(1)
+	defer s.folding.Add(-1)
 	level := nextLevel(bucket)
 	if level < 1 {
 		return nil, ErrCrowded
@@ -71,7 +74,9 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	if events.Keys >= max(rewriteKeysMin, bucket.VisibleRows()/rewriteShare) {
 		f.rows.Rewrite()
 	}
+	// A key that lacks some of its events may well fail to merge, so a fault in reading them comes first.
 	err = f.foldAll(ctx, events)
+	err = cmp.Or(events.Err(), err)
 	if c.rejected = f.rejected; err == nil && f.nextSequence > bucket.MaxSequence()+1 {
 		if err = s.finishFold(ctx, f, c); err == nil {
 			return c, nil

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -43,6 +44,8 @@ type Sink struct {
 	workers       int
 	rowGroupBytes int64
 	background    func(func())
+	// folding counts the buckets that a checkpoint is writing now.
+	folding atomic.Int64
 	// horizonMillis is the oldest record timestamp of the last checkpoint. Tombstones expire against it.
 	horizonMillis int64
 	// resets counts how often the local state was emptied. What was staged before that no longer fits it.

@@ -18,7 +18,11 @@ import (
 	"merger/internal/sql"
 )
 
-const memoryBytesMin = 64 << 20
+const (
+	memoryBytesMin = 64 << 20
+	// codeBytes is the part of the budget that the Go runtime does not see: the program itself, and some room.
+	codeBytes = 48 << 20
+)
 
 // common are the flags of every command that takes SQL.
 type common struct {
@@ -79,7 +83,7 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 		return nil, usageError{err}
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memory)
+		debug.SetMemoryLimit(memory - min(memory/5, codeBytes))
 	}
 	return p, nil
 }

@@ -1,19 +1,25 @@
 // Package lsm holds what a table's writer keeps locally: the events that wait for the next checkpoint, and each key's
-// latest row, in Pebble. Both can be lost at any time. Events are read again, and rows are rebuilt from the table.
+// latest row, in Pebble and in files beside it. Both can be lost at any time. Events are read again, and rows are
+// rebuilt from the table.
 //
 // A buffered event is:
 //
-//	key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells length (uvarint)  cells
+//	its length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells
 //
 // Pebble holds, for each bucket:
 //
-//	'r' bucket 0 key             sequence, schema id (uvarints)  kind  hidden length (uvarint)  hidden  cells
-//	'r' bucket 1                 the highest sequence number that has been applied
+//	'r' bucket 0 key             0 and the row; or 1, its CRC-32C (4 bytes), and its file, offset and length (uvarints)
+//	'r' bucket 1                 the ledger, as JSON: the highest sequence number that has been applied, and the files
 //	'p' file 0 sequence          a block of a data file's position index, up to that sequence number
+//
+// A row is:
+//
+//	sequence, schema id (uvarints)  kind  hidden length (uvarint)  hidden  cells
 package lsm
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"merger/internal/paimon"
 	"merger/internal/value"
@@ -29,9 +35,9 @@ const (
 
 // Batch gathers events on one goroutine, so that a Buffer's lock is taken once for many.
 type Batch struct {
-	data   []byte
-	events []batched
-	cells  []byte
+	data        []byte
+	events      []batched
+	keyBytesMax int
 }
 
 type batched struct {
@@ -42,9 +48,6 @@ type batched struct {
 
 // Add copies an event into the batch.
 func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
-	cells := e.AppendCells(b.cells[:0])
-	b.cells = cells
-
 	flags := byte(e.Kind)
 	if e.Sparse {
 		flags |= sparseFlag
@@ -58,11 +61,13 @@ func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
 	if e.Unchanged {
 		flags |= unchangedFlag
 	}
-	data := append(binary.AppendUvarint(b.data, uint64(len(key))), key...)
+	start := len(b.data)
+	data := append(binary.AppendUvarint(append(b.data, 0, 0, 0, 0), uint64(len(key))), key...)
 	data = binary.AppendUvarint(append(data, flags), uint64(e.Origin.Stream))
 	data = binary.AppendVarint(binary.AppendVarint(data, e.Origin.Offset), e.Millis)
-	b.data = append(binary.AppendUvarint(data, uint64(len(cells))), cells...)
-	b.events = append(b.events, batched{bucket, window(key, 0), len(b.data)})
+	b.data = e.AppendCells(data)
+	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
+	b.events, b.keyBytesMax = append(b.events, batched{bucket, window(key, 0), len(b.data)}), max(b.keyBytesMax, len(key))
 }
 
 // Len returns the number of events.
@@ -92,6 +97,17 @@ func cutSized(data []byte) (sized, rest []byte) {
 	return data[n:][:length], data[n+int(length):]
 }
 
+// firstEvent returns the event that data starts with.
+func firstEvent(data []byte) []byte { return data[:binary.LittleEndian.Uint32(data)] }
+
+// cutKey splits an event after its key.
+func cutKey(event []byte) (key, rest []byte) {
+	if length := int(event[4]); length < 0x80 {
+		return event[5 : 5+length], event[5+length:]
+	}
+	return cutSized(event[4:])
+}
+
 // readEvent decodes what follows an event's key. It first clears the columns that e was last given.
 func readEvent(data []byte, e *value.Event) {
 	for _, column := range e.Given {
@@ -102,13 +118,19 @@ func readEvent(data []byte, e *value.Event) {
 	e.KeyOnly, e.Unchanged = flags&keyOnlyFlag != 0, flags&unchangedFlag != 0
 	e.Origin, data = readOrigin(data[1:])
 	millis, n := binary.Varint(data)
-	cells, _ := cutSized(data[n:])
 	e.Millis = millis
-	e.Given, _ = value.ReadCells(cells, e.Values, e.Given[:0])
+	e.Given, _ = value.ReadCells(data[n:], e.Values, e.Given[:0])
 }
 
 func readOrigin(data []byte) (origin value.Origin, rest []byte) {
 	stream, n := binary.Uvarint(data)
 	offset, m := binary.Varint(data[n:])
 	return value.Origin{Stream: int(stream), Offset: offset}, data[n+m:]
+}
+
+// isCut reports whether an event lies at or after one of some origins in its stream.
+func isCut(event []byte, cuts []value.Origin) bool {
+	_, rest := cutKey(event)
+	origin, _ := readOrigin(rest[1:])
+	return slices.ContainsFunc(cuts, func(from value.Origin) bool { return origin.Stream == from.Stream && origin.Offset >= from.Offset })
 }

@@ -1,7 +1,6 @@
 package lsm
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"merger/internal/storage"
 
@@ -18,7 +18,10 @@ import (
 )
 
 // storeFormat changes with the bytes in Pebble. A store of another format is simply rebuilt.
-const storeFormat = "merger-state-2 "
+const storeFormat = "merger-state-3 "
+
+// sublevelsMerged weighs the cost of compactions against that of lookups, which visit each sublevel.
+const sublevelsMerged = 8
 
 // ErrLocked is in the error for a state directory that another process is using.
 var ErrLocked = errors.New("another process is using it")
@@ -29,7 +32,10 @@ type Store struct {
 	lock    io.Closer
 	options *pebble.Options
 	db      *pebble.DB
-	staged  atomic.Int64
+	// staged and rowFiles number the files of their kinds.
+	staged, rowFiles atomic.Int64
+	// flushedMillis is when the memtable was last asked to go to disk.
+	flushedMillis atomic.Int64
 	// opened is set once a damaged store can no longer simply be emptied.
 	opened atomic.Bool
 }
@@ -67,6 +73,7 @@ func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 		return nil, errors.Join(s.wrap(err), lock.Close())
 	}
 	s.opened.Store(true)
+	s.flushedMillis.Store(time.Now().UnixMilli())
 	return s, nil
 }
 
@@ -77,7 +84,11 @@ func (s *Store) pebbleOptions(memoryBytes int64, log *zap.Logger) *pebble.Option
 		FormatMajorVersion: pebble.FormatNewest,
 		CacheSize:          memoryBytes,
 		MemTableSize:       uint64(min(max(memoryBytes/4, 1<<20), 64<<20)),
-		Logger:             pebbleLogger{log.Sugar(), s},
+		FS:                 unsyncedTables{vfs.Default},
+		// Each checkpoint adds a sublevel that spans its buckets. By default Pebble would merge every second one into the
+		// whole level below. It counts a sublevel as two.
+		L0CompactionThreshold: 2 * sublevelsMerged, L0StopWritesThreshold: 1000,
+		Logger: pebbleLogger{log.Sugar(), s},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				// Pebble would try again for ever, and block each writer meanwhile. Ending is as safe as a kill.
@@ -117,25 +128,13 @@ func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args.
 func (s *Store) path(name string) string { return filepath.Join(s.folder, name) }
 
 func (s *Store) open() (err error) {
-	if err := errors.Join(os.RemoveAll(s.path("staging")), os.MkdirAll(s.path("staging"), 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(s.path("staging")), os.MkdirAll(s.path("staging"), 0o700), os.MkdirAll(s.path(rowFilesFolder), 0o700)); err != nil {
 		return err
 	}
 	if s.db, err = pebble.Open(s.path("rows"), s.options); err != nil {
 		return err
 	}
-	return s.checkAfterReboot()
-}
-
-// checkAfterReboot reads every block against its checksum, unless the machine is known to have stayed up.
-func (s *Store) checkAfterReboot() error {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if checked, _ := os.ReadFile(s.path("boot")); len(boot) > 0 && bytes.Equal(boot, checked) {
-		return nil
-	}
-	if err := s.db.CheckLevels(nil); err != nil {
-		return err
-	}
-	return os.WriteFile(s.path("boot"), boot, 0o600)
+	return s.audit()
 }
 
 // Reset empties the store. Nothing else may be using it.
@@ -145,7 +144,7 @@ func (s *Store) Reset() error {
 		s.db = nil
 	}
 	// Without a label, what a crash leaves of the rows is never trusted.
-	if err := errors.Join(s.SetLabel(""), os.RemoveAll(s.path("rows"))); err != nil {
+	if err := errors.Join(s.SetLabel(""), os.RemoveAll(s.path("rows")), os.RemoveAll(s.path(rowFilesFolder))); err != nil {
 		return err
 	}
 	return s.open()
@@ -178,6 +177,16 @@ func (s *Store) SetLabel(label string) error {
 		return s.wrap(err)
 	}
 	return s.wrap(errors.Join(folder.Sync(), folder.Close()))
+}
+
+// flushInterval bounds what a kill takes from the memtable, and the next start must then read back from the table.
+const flushInterval = 30 * time.Second
+
+func (s *Store) flushIfDue() (err error) {
+	if last, now := s.flushedMillis.Load(), time.Now().UnixMilli(); now-last > flushInterval.Milliseconds() && s.flushedMillis.CompareAndSwap(last, now) {
+		_, err = s.db.AsyncFlush()
+	}
+	return err
 }
 
 // Close saves what is in memory and releases the folder.

@@ -80,7 +80,7 @@ func (u *update) nextTable() error {
 	if err != nil {
 		return err
 	}
-	u.table = sstable.NewWriter(tableFile{bufio.NewWriterSize(file, 256<<10), file}, s.options.MakeWriterOptions(0, s.db.TableFormat()))
+	u.table = sstable.NewWriter(tableFile{bufio.NewWriterSize(file, writeBytes), file}, s.options.MakeWriterOptions(0, s.db.TableFormat()))
 	u.tables, u.bytes = append(u.tables, path), 0
 	return nil
 }
@@ -97,7 +97,7 @@ func (u *update) finishTable() error {
 func (u *update) apply() error {
 	defer u.Discard()
 	if u.batch != nil {
-		return u.store.wrap(u.batch.Commit(pebble.NoSync))
+		return u.store.wrap(errors.Join(u.batch.Commit(pebble.NoSync), u.store.flushIfDue()))
 	}
 	if err := u.finishTable(); err != nil {
 		return u.store.wrap(err)
@@ -120,19 +120,3 @@ func (u *update) Discard() {
 	}
 	u.batch, u.tables = nil, nil
 }
-
-// tableFile is a sorted file in the making. It is never synced: most are replaced before the kernel would write them
-// out, and Open looks for what a power cut has damaged.
-type tableFile struct {
-	buffer *bufio.Writer
-	file   *os.File
-}
-
-func (f tableFile) Write(p []byte) error {
-	_, err := f.buffer.Write(p)
-	return err
-}
-
-func (f tableFile) Finish() error { return errors.Join(f.buffer.Flush(), f.file.Close()) }
-
-func (f tableFile) Abort() { _ = f.file.Close() }

@@ -17,12 +17,12 @@ import (
 )
 
 var (
-	minutes = flag.Int("minutes", 30, "the length of the steady run")
-	chart   = flag.String("chart", "", "draw the steady run in this SVG `file`")
+	minutes    = flag.Int("minutes", 30, "the length of the steady run")
+	steadyRate = flag.Int("rate", 30_000, "its events a second")
+	chart      = flag.String("chart", "", "draw the steady run in this SVG `file`")
 )
 
 const (
-	steadyRate     = 30_000
 	sampleInterval = 10 * time.Second
 	// growthMax is how much higher a figure may be in the last third of the steady run than in the one before.
 	growthMax = 1.15
@@ -85,7 +85,7 @@ func (l *live) follow(figures []*series) error {
 		var err error
 		for i := 0; i < *minutes*60*parcelsPerSecond && err == nil; i++ {
 			<-ticker.C
-			err = l.topics.Send(l.ctx, l.topics.Prepare(steadyRate/parcelsPerSecond))
+			err = l.topics.Send(l.ctx, l.topics.Prepare(*steadyRate/parcelsPerSecond))
 		}
 		sent <- err
 	}()
@@ -94,7 +94,7 @@ func (l *live) follow(figures []*series) error {
 		select {
 		case err := <-sent:
 			if err = errors.Join(err, failure); err == nil {
-				_, err = l.offer(steadyRate, time.Second)
+				_, err = l.offer(*steadyRate, time.Second)
 			}
 			return err
 		case <-ticks:

@@ -3,7 +3,8 @@
 //	source ─▶ workers (decode, SELECT, route) ─▶ a buffer per table ─▶ that table's writer (fold, publish, compact)
 //
 // Sources call the workers, on as many goroutines as they have partitions ready. A writer takes its buffer together
-// with the positions that filled it, so reading goes on while a checkpoint is written, until the next buffer is full.
+// with the positions that filled it, so reading goes on while a checkpoint is written. Events that do not fit in memory
+// wait in sorted files.
 package pipeline
 
 import (
@@ -43,12 +44,9 @@ type Options struct {
 
 // The shares of the memory budget, in percent. The rest is the garbage collector's room.
 const (
-	// A larger checkpoint touches each row more often, and writes it only once. So one buffer may take most of what is
-	// set aside for events, and the next one has only the remainder while the first is committed.
-	eventShare  = 62
-	bufferShare = 54
-	fetchShare  = 5
-	stateShare  = 5
+	eventShare  = 48
+	fetchShare  = 8
+	stateShare  = 8
 	writerShare = 8
 )
 
@@ -167,13 +165,16 @@ func (j *Job) Run(ctx context.Context) (err error) {
 		writing.Go(func() {
 			if writeErrs[i] = w.run(reading, ended); writeErrs[i] != nil {
 				stop()
-				w.refuse()
+				w.intake.refuse()
 			}
 		})
 	}
 	readErrs := j.read(reading, stop)
 	close(ended)
 	writing.Wait()
+	for _, w := range writers {
+		w.intake.discard()
+	}
 	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()), zap.Int64("control_messages", j.controls.Load()))
 	if count := j.faults.Load(); count > 0 {
 		j.options.Log.Warn("went on after bad records", zap.Int64("count", count))

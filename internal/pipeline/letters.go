@@ -33,7 +33,7 @@ func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func
 }
 
 // changes returns the dead letters of a checkpoint, or an error if a source has too many.
-func (w *writer) changes(p pending, merged []deadletter.Letter) (changes []deadletter.Change, err error) {
+func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []deadletter.Change, err error) {
 	if r := w.job.rerun; r != nil {
 		r.faults += int64(len(merged) + len(slices.DeleteFunc(p.letters, func(l deadletter.Letter) bool { return l.Stage == deadletter.Ignored })))
 		return nil, nil

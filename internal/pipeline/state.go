@@ -29,7 +29,7 @@ func LockState(folder string) (io.Closer, error) { return lsm.Lock(folder) }
 
 // openSink opens a table's state. In the default folder, which no process locks as a whole, a run that is about to be
 // fenced may still hold it, so a new one takes the next slot.
-func openSink(plan *catalog.Table, folder string, o sink.Options) (s *sink.Sink, err error) {
+func openSink(plan *catalog.Table, folder string, o sink.Options) (s *sink.Sink, slotFolder string, err error) {
 	for slot := range slotsMax {
 		o.StateFolder = filepath.Join(folder, fmt.Sprintf("%016x-%d", xxhash.Sum64String(plan.Location()), slot))
 		if s, err = sink.Open(plan.Table, plan.Rules, o); !errors.Is(err, lsm.ErrLocked) {
@@ -39,7 +39,7 @@ func openSink(plan *catalog.Table, folder string, o sink.Options) (s *sink.Sink,
 	if err == nil {
 		_ = os.WriteFile(filepath.Join(o.StateFolder, locationFile), []byte(plan.Location()), 0o600) // It only serves DefaultState.
 	}
-	return s, err
+	return s, o.StateFolder, err
 }
 
 // DefaultState returns the user's default state folder, less the state of local tables that no longer exist.

@@ -22,6 +22,8 @@ type Table struct {
 	plan *catalog.Table
 	sink *sink.Sink
 	log  *zap.Logger
+	// stateFolder is the table's own, which is locked.
+	stateFolder string
 	// letters is the table of the dead letters, which is opened when it is first needed, with these options.
 	letters *Table
 	options Options
@@ -45,7 +47,7 @@ func newTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (
 		return nil, err
 	}
 	t = &Table{plan: plan, options: o, tables: tables, log: o.Log.With(zap.String("table", plan.Name))}
-	t.sink, err = openSink(plan, o.StateFolder, sink.Options{
+	t.sink, t.stateFolder, err = openSink(plan, o.StateFolder, sink.Options{
 		StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log, Serial: o.Clock != nil,
 	})
 	return t, err

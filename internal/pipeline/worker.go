@@ -142,7 +142,7 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	var refused error
 	for i, l := range w.lanes {
 		if comparePositions(end, l.start) > 0 {
-			refused = errors.Join(refused, w.input.writers[i].add(l, key, end, count))
+			refused = errors.Join(refused, w.input.writers[i].intake.add(l, key, end, count))
 		}
 	}
 	if bad != nil {

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
-	"merger/engine/lsm"
 	"merger/internal/deadletter"
 	"merger/internal/source"
 	"merger/internal/value"
@@ -21,53 +19,31 @@ import (
 // cutsMax bounds the search for the earliest event that cannot be merged. Each cut folds the checkpoint again.
 const cutsMax = 200
 
+// watchInterval is how often a job that has come back looks whether it has caught up.
+const watchInterval = 100 * time.Millisecond
+
 // writer commits the events of one table.
 type writer struct {
 	*Table
 	job *Job
-	// bufferBytes bounds one buffer, and eventBytes both.
-	bufferBytes, eventBytes int64
 	// starts are the positions that the table had when this run claimed it.
 	starts map[streamKey]source.Position
-	// full receives when the buffer has no more room.
-	full chan struct{}
-
-	mu      sync.Mutex
-	emptied sync.Cond
-	pending pending
-	// committingBytes is the size of the buffer that has been taken.
-	committingBytes int64
-	refused         bool
+	// resumes is set if an endless job has written the table before.
+	resumes bool
+	intake  *intake
 }
-
-// pending is events and the positions just after them.
-type pending struct {
-	events    *lsm.Buffer
-	positions map[streamKey]source.Position
-	records   map[*input]int64
-	// letters are the records that have failed before the merge.
-	letters      []deadletter.Letter
-	lettersBytes int64
-}
-
-func newPending() pending {
-	return pending{events: &lsm.Buffer{}, positions: map[streamKey]source.Position{}, records: map[*input]int64{}}
-}
-
-func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
 
 func (j *Job) newWriter(t *Table) *writer {
-	w := &writer{
-		Table: t, job: j, bufferBytes: j.options.share(bufferShare, len(j.plan.Tables)), eventBytes: j.options.share(eventShare, len(j.plan.Tables)),
-		starts: map[streamKey]source.Position{}, full: make(chan struct{}, 1),
+	return &writer{
+		Table: t, job: j, starts: map[streamKey]source.Position{},
+		intake: newIntake(j.options.share(eventShare, len(j.plan.Tables)), t.stateFolder, t.log),
 	}
-	w.emptied.L = &w.mu
-	w.pending = newPending()
-	return w
 }
 
 func (w *writer) claim(ctx context.Context) error {
 	location := w.plan.Location()
+	endless := slices.ContainsFunc(w.job.inputs, func(in *input) bool { return !in.plan.Source.Bounded() })
+	w.resumes = endless && !w.job.options.UntilCaughtUp && len(w.Progress().Sources) > 0
 	err := w.Claim(ctx, func(progress checkpoint.Progress) (map[string][]source.Position, error) {
 		return w.job.Starts(ctx, location, progress)
 	})
@@ -89,78 +65,32 @@ func (w *writer) claim(ctx context.Context) error {
 	return nil
 }
 
-// add buffers a lane's batch, which ends at a position. It waits while the buffer is full, which is what pauses fetching.
-func (w *writer) add(l *lane, key streamKey, end source.Position, records int) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for !w.refused && w.pending.bytes() >= min(w.bufferBytes, max(1, w.eventBytes-w.committingBytes)) {
-		w.emptied.Wait()
-	}
-	if w.refused {
-		return context.Canceled
-	}
-	if len(w.pending.positions) == 0 {
-		w.log.Debug("buffering")
-	}
-	w.pending.events.Add(&l.batch)
-	w.pending.records[key.input] += int64(records)
-	for i := range l.letters {
-		w.pending.letters, w.pending.lettersBytes = append(w.pending.letters, l.letters[i]), w.pending.lettersBytes+l.letters[i].Bytes()
-	}
-	if w.pending.positions[key] = end; w.pending.bytes() >= w.bufferBytes {
-		select {
-		case w.full <- struct{}{}:
-		default:
-		}
-	}
-	return nil
-}
-
-// refuse turns away all later batches.
-func (w *writer) refuse() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.refused = true
-	w.emptied.Broadcast()
-}
-
-func (w *writer) take() pending {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	select {
-	case <-w.full:
-	default:
-	}
-	taken := w.pending
-	w.pending, w.committingBytes = newPending(), taken.bytes()
-	w.emptied.Broadcast()
-	return taken
-}
-
-func (w *writer) release(p pending) {
-	p.events.Release()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.committingBytes = 0
-	w.emptied.Broadcast()
-}
-
 // run commits until the sources have ended. Reading is done if they were stopped, and did not end by themselves.
 func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	ctx := context.WithoutCancel(reading)
 	interval := w.job.plan.CheckpointInterval
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
+	// A job that comes back has left its table stale for long enough. It commits as soon as it has caught up.
+	var watching <-chan time.Time
+	if w.resumes {
+		watching = time.Tick(watchInterval)
+	}
 	for {
 		var err error
 		select {
 		case <-ended:
 			return w.finish(reading)
-		case <-w.full:
+		case <-w.intake.full:
 			ticker.Reset(interval)
-			err = w.commit(ctx)
+			watching, err = nil, w.commit(ctx)
 		case <-ticker.C:
-			err = w.commit(ctx)
+			watching, err = nil, w.commit(ctx)
+		case <-watching:
+			if records, lag := w.job.Status(); records == 0 || lag > 0 {
+				continue
+			}
+			watching, err = nil, w.commit(ctx)
 		case <-w.sink.Finished():
 		}
 		if err == nil {
@@ -192,8 +122,11 @@ func (w *writer) finish(reading context.Context) error {
 
 // commit publishes what is pending. If an event cannot be merged, it publishes all that came before it and then fails.
 func (w *writer) commit(ctx context.Context) error {
-	p := w.take()
-	defer w.release(p)
+	p, err := w.intake.take()
+	defer w.intake.release(p)
+	if err != nil {
+		return err
+	}
 	var bad error
 	for range cutsMax {
 		err := w.publish(ctx, p)
@@ -203,7 +136,7 @@ func (w *writer) commit(ctx context.Context) error {
 		}
 		key := w.job.streams.key(fault.Origin.Stream)
 		bad = blame(key.input.plan, fmt.Errorf("%s: table %s: %w%s", key.Place(fault.Origin.Offset), w.plan.Name, fault, key.input.wayOut(fault)))
-		if err := w.cut(ctx, &p, key, fault.Origin); err != nil {
+		if err := w.cut(ctx, p, key, fault.Origin); err != nil {
 			return errors.Join(bad, err)
 		}
 	}
@@ -230,7 +163,7 @@ func (w *writer) cut(ctx context.Context, p *pending, bad streamKey, origin valu
 	return err
 }
 
-func (w *writer) publish(ctx context.Context, p pending) error {
+func (w *writer) publish(ctx context.Context, p *pending) error {
 	if len(p.positions) == 0 {
 		return w.Refresh(ctx)
 	}

@@ -138,6 +138,19 @@ func (f localFile) Size() int64 { return f.size }
 type localWriter struct {
 	*os.File
 	finished bool
+	// unsent counts the bytes since the disk was last set to work.
+	unsent int
+}
+
+// Write keeps the disk busy with a large file, so that Finish has little to wait for.
+func (w *localWriter) Write(p []byte) (int, error) {
+	const sendBytes = 4 << 20
+	n, err := w.File.Write(p)
+	if w.unsent += n; w.unsent >= sendBytes {
+		w.unsent = 0
+		startWriteback(w.File)
+	}
+	return n, err
 }
 
 func (w *localWriter) Finish() error {

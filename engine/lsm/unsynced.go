@@ -1,0 +1,57 @@
+package lsm
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Sorted files are never synced: most are replaced before the kernel would write them out, and Open looks for what a power
+// cut has damaged.
+
+const writeBytes = 256 << 10
+
+// tableFile is one that is to be ingested.
+type tableFile struct {
+	buffer *bufio.Writer
+	file   *os.File
+}
+
+func (f tableFile) Write(p []byte) error {
+	_, err := f.buffer.Write(p)
+	return err
+}
+
+func (f tableFile) Finish() error { return errors.Join(f.buffer.Flush(), f.file.Close()) }
+
+func (f tableFile) Abort() { _ = f.file.Close() }
+
+// unsyncedTables is the file system for those that Pebble makes.
+type unsyncedTables struct{ vfs.FS }
+
+func (fs unsyncedTables) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	if err != nil || !strings.HasSuffix(name, ".sst") {
+		return file, err
+	}
+	return unsyncedFile{file, bufio.NewWriterSize(file, writeBytes)}, nil
+}
+
+// unsyncedFile also gathers Pebble's writes, which are a block each.
+type unsyncedFile struct {
+	vfs.File
+	buffer *bufio.Writer
+}
+
+func (f unsyncedFile) Write(p []byte) (int, error) { return f.buffer.Write(p) }
+
+func (f unsyncedFile) Sync() error { return f.buffer.Flush() }
+
+func (f unsyncedFile) SyncData() error { return f.buffer.Flush() }
+
+func (f unsyncedFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
+
+func (f unsyncedFile) Close() error { return errors.Join(f.buffer.Flush(), f.File.Close()) }

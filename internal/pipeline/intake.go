@@ -1,0 +1,157 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"merger/engine/lsm"
+	"merger/internal/deadletter"
+	"merger/internal/source"
+)
+
+const (
+	// parts divides the memory for events: one part fills, one goes to disk, and one is being committed.
+	parts = 3
+	// spillsMax bounds a checkpoint, and so the disk that it takes. A larger one meets each row more often, and still
+	// writes it only once.
+	spillsMax = 40
+)
+
+// intake gathers the next checkpoint of a table. It is where reading waits for writing.
+type intake struct {
+	partBytes int64
+	folder    string
+	log       *zap.Logger
+	// full receives when the checkpoint can take no more.
+	full chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	pending *pending
+	// leavingBytes is the memory of the events that are being spilled or committed.
+	leavingBytes int64
+	refused      bool
+}
+
+// pending is events and the positions just after them.
+type pending struct {
+	events    *lsm.Buffer
+	positions map[streamKey]source.Position
+	records   map[*input]int64
+	// letters are the records that have failed before the merge.
+	letters      []deadletter.Letter
+	lettersBytes int64
+
+	// spills counts those that have begun, and spilling those that have not ended.
+	spills, spilling int
+	spillErr         error
+}
+
+func newPending() *pending {
+	return &pending{events: &lsm.Buffer{}, positions: map[streamKey]source.Position{}, records: map[*input]int64{}}
+}
+
+func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
+
+func newIntake(memoryBytes int64, folder string, log *zap.Logger) *intake {
+	in := &intake{partBytes: memoryBytes / parts, folder: folder, log: log, full: make(chan struct{}, 1), pending: newPending()}
+	in.changed.L = &in.mu
+	return in
+}
+
+func (in *intake) isFull() bool {
+	p := in.pending
+	return p.spillErr != nil || p.lettersBytes >= in.partBytes || (p.spills == spillsMax && p.bytes() >= in.partBytes)
+}
+
+// add buffers a lane's batch, which ends at a position. It waits while there is no room, which is what pauses fetching.
+func (in *intake) add(l *lane, key streamKey, end source.Position, records int) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for !in.refused && (in.isFull() || (in.leavingBytes > 0 && in.leavingBytes+in.pending.bytes() >= parts*in.partBytes)) {
+		in.changed.Wait()
+	}
+	if in.refused {
+		return context.Canceled
+	}
+	p := in.pending
+	if len(p.positions) == 0 {
+		in.log.Debug("buffering")
+	}
+	p.events.Add(&l.batch)
+	p.records[key.input] += int64(records)
+	for i := range l.letters {
+		p.letters, p.lettersBytes = append(p.letters, l.letters[i]), p.lettersBytes+l.letters[i].Bytes()
+	}
+	if p.positions[key] = end; p.events.Bytes() >= in.partBytes && p.spills < spillsMax {
+		in.spill(p)
+	}
+	in.announce()
+	return nil
+}
+
+func (in *intake) announce() {
+	if in.isFull() {
+		select {
+		case in.full <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// spill starts to move the events in memory to disk.
+func (in *intake) spill(p *pending) {
+	bytes, write := p.events.Bytes(), p.events.Detach()
+	p.spills, p.spilling, in.leavingBytes = p.spills+1, p.spilling+1, in.leavingBytes+bytes
+	go func() {
+		err := write(in.folder)
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		p.spillErr, p.spilling, in.leavingBytes = cmp.Or(p.spillErr, err), p.spilling-1, in.leavingBytes-bytes
+		in.announce()
+		in.changed.Broadcast()
+	}()
+}
+
+// refuse turns away all later batches.
+func (in *intake) refuse() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.refused = true
+	in.changed.Broadcast()
+}
+
+// take returns the checkpoint, which must be released even with an error, and starts the next.
+func (in *intake) take() (*pending, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	select {
+	case <-in.full:
+	default:
+	}
+	taken := in.pending
+	in.pending, in.leavingBytes = newPending(), in.leavingBytes+taken.bytes()
+	in.changed.Broadcast()
+	for taken.spilling > 0 {
+		in.changed.Wait()
+	}
+	return taken, taken.spillErr
+}
+
+func (in *intake) release(p *pending) {
+	bytes := p.bytes()
+	p.events.Release()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.leavingBytes -= bytes
+	in.changed.Broadcast()
+}
+
+// discard drops what was not committed.
+func (in *intake) discard() {
+	p, _ := in.take()
+	in.release(p)
+}

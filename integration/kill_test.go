@@ -57,7 +57,7 @@ func killWide4(l *lake, brokers string, events int) string {
 	} else if strings.Contains(partial, `"n":0`) {
 		l.Error("no run has committed")
 	}
-	l.merger("run", wide4.Job)
+	l.merger("run", wide4.Job, "--memory", "64MiB") // Most of what is left then waits on disk.
 	if got := strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals)); got != totals {
 		l.Errorf("merger reads %s, want %s", got, totals)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"merger/internal/paimon"
 	"merger/internal/radix"
@@ -85,8 +86,11 @@ func (b *Buffer) Cut(from value.Origin) {
 
 // Release empties the buffer. Nothing that was read from it may be used afterwards.
 func (b *Buffer) Release() {
+	// The kernel takes a while to free a file's pages.
+	var closing sync.WaitGroup
+	defer closing.Wait()
 	for _, s := range b.spills {
-		s.close()
+		closing.Go(s.close)
 	}
 	if b.heap != nil {
 		b.heap.release()

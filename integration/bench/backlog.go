@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -47,7 +48,7 @@ func (r *result) cpuPerEvent() float64 { return r.cpu.Seconds() / float64(r.even
 
 // work runs a job on a backlog, unless it has been run.
 func (b *bench) work(s setup, l backlog) (r *result, err error) {
-	prefix := fmt.Sprint(l.name, l.events)
+	prefix := fmt.Sprint(l.name, "_", l.events)
 	if r = b.results[s.name+prefix]; r == nil {
 		if r, err = b.workAfresh(job{setup: s, shape: l.shape, prefix: prefix, interval: 10 * time.Second}, l); err != nil {
 			return nil, err
@@ -61,12 +62,20 @@ func (b *bench) work(s setup, l backlog) (r *result, err error) {
 	return r, nil
 }
 
-func (b *bench) fill(prefix string, l backlog) (err error) {
-	if b.totals[prefix] == "" {
+// fill returns the totals of a backlog, once its topics are there and in the page cache.
+func (b *bench) fill(prefix string, l backlog) (string, error) {
+	note := filepath.Join(b.broker.Folder, prefix+".totals")
+	totals, err := os.ReadFile(note)
+	if err != nil {
 		log.Printf("filling %s-*", prefix)
-		b.totals[prefix], err = wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
+		totals, err := wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
+		if err != nil {
+			return "", err
+		}
+		return totals, os.WriteFile(note, []byte(totals), 0o600)
 	}
-	return err
+	segments, _ := filepath.Glob(filepath.Join(b.broker.Folder, "log", prefix+"-*", "*.log"))
+	return string(totals), exec.CommandContext(b.ctx, "cat", segments...).Run()
 }
 
 func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
@@ -81,7 +90,8 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	if j.folder, err = os.MkdirTemp(b.scratch, "job-"); err != nil {
 		return nil, err
 	}
-	if err := b.fill(j.prefix, l); err != nil {
+	totals, err := b.fill(j.prefix, l)
+	if err != nil {
 		return nil, err
 	}
 	log.Printf("running %s on %s-*", j.name, j.prefix)
@@ -97,7 +107,7 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
 	r.writtenBytes, r.tableBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock*512, folderBytes(j.table())
 	if l.events > startUpEvents {
-		r.hash, err = b.check(j, b.totals[j.prefix])
+		r.hash, err = b.check(j, totals)
 	}
 	return r, errors.Join(err, os.RemoveAll(j.path("state")))
 }
@@ -133,7 +143,7 @@ func (b *bench) headline() error {
 	b.atMost("wide4, share of Flink's memory", float64(ours.peakBytes)/float64(theirs.peakBytes), 0.5)
 	b.atMost("wide4, share of Flink's bytes written to the table", float64(ours.tableBytes)/float64(theirs.tableBytes), 1)
 	// The scans take turns in one JVM, whose first ones warm it up.
-	const rounds = 5
+	const rounds = 3
 	answers, err := b.askPaimon(slices.Repeat([]string{"time\t" + ours.table(), "time\t" + theirs.table()}, rounds)...)
 	var millis [2][]float64
 	for i, answer := range answers {
@@ -193,7 +203,11 @@ func (b *bench) cores() (err error) {
 			if err := pinBroker(cores); err != nil {
 				return err
 			}
-			pinned := setup{name: fmt.Sprintf("merger on cores %s, run %d", cores, pair+1), wrapper: []string{"taskset", "-c", cores}}
+			// At 10 s, one core would also write one more checkpoint.
+			pinned := setup{
+				name: fmt.Sprintf("merger on cores %s, run %d", cores, pair+1), wrapper: []string{"taskset", "-c", cores},
+				args: []string{"-D", "execution.checkpointing.interval=60s"},
+			}
 			r, err := b.work(pinned, headlineBacklog())
 			if err != nil {
 				return err

@@ -58,8 +58,7 @@ type bench struct {
 	// scratch holds the tables, and goes at the end.
 	scratch, binary string
 	broker          *peer.Server
-	// totals holds, by prefix, those of the topics that have been filled, and results the runs that are over.
-	totals  map[string]string
+	// results holds the runs that are over.
 	results map[string]*result
 	missed  []string
 }
@@ -91,7 +90,7 @@ func run(ctx context.Context, names []string) (err error) {
 	if err != nil {
 		return err
 	}
-	b := &bench{ctx: ctx, totals: map[string]string{}, results: map[string]*result{}}
+	b := &bench{ctx: ctx, results: map[string]*result{}}
 	if b.scratch, err = os.MkdirTemp(*keep, "merger-bench-"); err != nil {
 		return err
 	}

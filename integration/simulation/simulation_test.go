@@ -144,6 +144,10 @@ func (r *run) commit(events []event) {
 	for _, next := range events {
 		e.Kind = value.Kind(slices.Index([]string{"+I", "-U", "+U", "-D"}, next.Kind))
 		must(reader.Read(&source.Stream{}, &source.Record{Value: next.JSON()}))
+		if r.random.IntN(16) == 0 {
+			collector.Drain(buffer)
+			must(buffer.Detach()(r.options.StateFolder))
+		}
 	}
 	collector.Drain(buffer)
 	must(r.table.Commit(r.ctx, checkpoint.Checkpoint{Events: buffer}))

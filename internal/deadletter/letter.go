@@ -3,6 +3,7 @@
 package deadletter
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 
@@ -69,21 +70,14 @@ type header struct {
 
 // OfRecord returns the letter of a record, which it copies.
 func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
-	l := Letter{ID: id, Stage: stage, Reason: reason(cause), Value: clone(record.Value), Millis: record.Millis}
+	l := Letter{ID: id, Stage: stage, Reason: reason(cause), Value: bytes.Clone(record.Value), Millis: record.Millis}
 	if r := record.Kafka; r != nil {
-		l.Key, l.Detail = clone(r.Key), Detail{TimestampType: r.Attrs.TimestampType(), LeaderEpoch: r.LeaderEpoch}
+		l.Key, l.Detail = bytes.Clone(r.Key), Detail{TimestampType: r.Attrs.TimestampType(), LeaderEpoch: r.LeaderEpoch}
 		for _, h := range r.Headers {
-			l.Detail.Headers = append(l.Detail.Headers, header{strings.Clone(h.Key), clone(h.Value)})
+			l.Detail.Headers = append(l.Detail.Headers, header{strings.Clone(h.Key), bytes.Clone(h.Value)})
 		}
 	}
 	return l
-}
-
-func clone(b []byte) []byte {
-	if b == nil {
-		return nil
-	}
-	return append([]byte{}, b...)
 }
 
 func reason(cause error) string { return strings.ToValidUTF8(cause.Error(), "\ufffd") }

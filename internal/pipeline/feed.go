@@ -176,8 +176,10 @@ func (f *feed) prepare(c *decode.Change, origin value.Origin, millis int64) (err
 		millis = 0
 	}
 	f.after.Kind, f.after.Origin, f.after.Millis = c.Kind, origin, millis
-	if c.Kind == value.Delete && (c.Unchanged || f.isKeyOnly(c, c.Row)) {
-		return f.retractOld(c, c.Row, f.isKeyOnly(c, c.Row))
+	if c.Kind == value.Delete {
+		if keyOnly := f.isKeyOnly(c, c.Row); keyOnly || c.Unchanged {
+			return f.retractOld(c, c.Row, keyOnly)
+		}
 	}
 	if f.hasAfter, err = f.project(&f.after, c.Row, c.Unchanged); err != nil || c.Kind != value.UpdateAfter {
 		return err

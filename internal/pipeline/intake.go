@@ -3,8 +3,10 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"math"
 	"sync"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"merger/engine/lsm"
@@ -18,12 +20,15 @@ const (
 	// spillsMax bounds a checkpoint, and so the disk that it takes. A larger one meets each row more often, and still
 	// writes it only once.
 	spillsMax = 40
+	// diskShare leaves most of the free disk to the rows that the events will make.
+	diskShare = 8
 )
 
 // intake gathers the next checkpoint of a table. It is where reading waits for writing.
 type intake struct {
 	partBytes int64
 	folder    string
+	freeBytes func() int64
 	log       *zap.Logger
 	// full receives when the checkpoint can take no more.
 	full chan struct{}
@@ -48,6 +53,8 @@ type pending struct {
 	// spills counts those that have begun, and spilling those that have not ended.
 	spills, spilling int
 	spillErr         error
+	// outgrown is set once the events have filled their memory, and may not go to disk.
+	outgrown bool
 }
 
 func newPending() *pending {
@@ -58,13 +65,18 @@ func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
 
 func newIntake(memoryBytes int64, folder string, log *zap.Logger) *intake {
 	in := &intake{partBytes: memoryBytes / parts, folder: folder, log: log, full: make(chan struct{}, 1), pending: newPending()}
-	in.changed.L = &in.mu
+	in.changed.L, in.freeBytes = &in.mu, func() int64 { return freeBytes(folder) }
 	return in
+}
+
+func freeBytes(folder string) int64 {
+	usage, _ := vfs.Default.GetDiskUsage(folder) // If it is unknown, nothing is spilled.
+	return int64(min(usage.AvailBytes, math.MaxInt64))
 }
 
 func (in *intake) isFull() bool {
 	p := in.pending
-	return p.spillErr != nil || p.lettersBytes >= in.partBytes || (p.spills == spillsMax && p.bytes() >= in.partBytes)
+	return p.spillErr != nil || p.lettersBytes >= in.partBytes || p.outgrown
 }
 
 // add buffers a lane's batch, which ends at a position. It waits while there is no room, which is what pauses fetching.
@@ -86,8 +98,10 @@ func (in *intake) add(l *lane, key streamKey, end source.Position, records int) 
 	for i := range l.letters {
 		p.letters, p.lettersBytes = append(p.letters, l.letters[i]), p.lettersBytes+l.letters[i].Bytes()
 	}
-	if p.positions[key] = end; p.events.Bytes() >= in.partBytes && p.spills < spillsMax {
-		in.spill(p)
+	if p.positions[key] = end; p.events.Bytes() >= in.partBytes {
+		if p.outgrown = p.spills == spillsMax || int64(p.spills+1)*in.partBytes > in.freeBytes()/diskShare; !p.outgrown {
+			in.spill(p)
+		}
 	}
 	in.announce()
 	return nil
@@ -106,6 +120,7 @@ func (in *intake) announce() {
 func (in *intake) spill(p *pending) {
 	bytes, write := p.events.Bytes(), p.events.Detach()
 	p.spills, p.spilling, in.leavingBytes = p.spills+1, p.spilling+1, in.leavingBytes+bytes
+	in.log.Debug("spilling", zap.Int64("bytes", bytes))
 	go func() {
 		err := write(in.folder)
 		in.mu.Lock()

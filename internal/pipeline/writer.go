@@ -20,7 +20,7 @@ import (
 const cutsMax = 200
 
 // watchInterval is how often a job that has come back looks whether it has caught up.
-const watchInterval = 100 * time.Millisecond
+const watchInterval = 50 * time.Millisecond
 
 // writer commits the events of one table.
 type writer struct {
@@ -73,6 +73,7 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	defer ticker.Stop()
 	// A job that comes back has left its table stale for long enough. It commits as soon as it has caught up.
 	var watching <-chan time.Time
+	var caughtUp bool
 	if w.resumes {
 		watching = time.Tick(watchInterval)
 	}
@@ -87,7 +88,10 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 		case <-ticker.C:
 			watching, err = nil, w.commit(ctx)
 		case <-watching:
-			if records, lag := w.job.Status(); records == 0 || lag > 0 {
+			// It takes two looks, since a source that is still connecting shows no lag.
+			records, lag := w.job.Status()
+			before := caughtUp
+			if caughtUp = records > 0 && lag == 0; !caughtUp || !before {
 				continue
 			}
 			watching, err = nil, w.commit(ctx)

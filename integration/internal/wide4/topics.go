@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"runtime"
 	"strconv"
@@ -33,13 +34,11 @@ type Topics struct {
 	compressor kgo.Compressor
 	prefix     string
 	ids        [][16]byte
-	// Existed is set if the topics were there before.
-	Existed bool
 	// ends holds the offset after the last event that was prepared, by group and partition.
 	ends []int64
 }
 
-// OpenTopics creates the topics PREFIX-a and so on, unless they exist. They must be closed.
+// OpenTopics creates the topics PREFIX-a and so on. They must be closed.
 func OpenTopics(ctx context.Context, brokers, prefix string, stream *Stream) (_ *Topics, err error) {
 	t := &Topics{Stream: stream, prefix: prefix, ends: make([]int64, stream.shape.groups()*partitions)}
 	if t.compressor, err = kgo.DefaultCompressor(kgo.Lz4Compression()); err != nil {
@@ -50,9 +49,9 @@ func OpenTopics(ctx context.Context, brokers, prefix string, stream *Stream) (_ 
 	}
 	for group := range stream.shape.groups() {
 		created, err := kadm.NewClient(t.client).CreateTopic(ctx, partitions, 1, nil, t.name(group))
-		if t.Existed = errors.Is(err, kerr.TopicAlreadyExists); err != nil && !t.Existed {
+		if err != nil {
 			t.Close()
-			return nil, err
+			return nil, fmt.Errorf("topic %s: %w", t.name(group), err)
 		}
 		t.ids = append(t.ids, created.ID)
 	}
@@ -122,6 +121,8 @@ func (t *Topics) encode(group int, events []event) []byte {
 
 // Send sends a parcel, once.
 func (t *Topics) Send(ctx context.Context, p Parcel) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		request, places := kmsg.NewPtrProduceRequest(), map[[16]byte]int{}
 		for group, id := range t.ids {
@@ -198,17 +199,13 @@ func (t *Topics) Delete(ctx context.Context) error {
 	return nil
 }
 
-// Produce fills topics with events of a shape, unless they exist, and returns the totals that the right table has.
+// Produce fills topics with events of a shape, and returns the totals that the right table has.
 func Produce(ctx context.Context, brokers, prefix string, shape Shape, events int) (totals string, err error) {
 	t, err := OpenTopics(ctx, brokers, prefix, NewStream(shape, events))
 	if err != nil {
 		return "", err
 	}
 	defer t.Close()
-	if t.Existed {
-		t.Skip(events)
-	} else {
-		err = t.Fill(ctx, events)
-	}
+	err = t.Fill(ctx, events)
 	return t.Totals(), err
 }

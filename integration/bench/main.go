@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command bench compares merger with Flink + Paimon on one real broker. Paimon reads every table back, and a wrong one
-// ends the run. A missed target fails it at the end.
+// Command bench compares merger with Flink + Paimon on one real broker. Paimon reads every table back. A wrong one, or a
+// missed target, fails the run at its end.
 //
 //	bench [flags] MEASURE...
 package main
@@ -37,6 +37,9 @@ type measure struct {
 
 var measures = []measure{
 	{"wide4", (*bench).headline},
+	{"recovery", (*bench).recovery},
+	{"rate", (*bench).rate},
+	{"idle", (*bench).idle},
 	{"fastest", (*bench).fastest},
 	{"small", (*bench).smallMemory},
 	{"cores", (*bench).cores},
@@ -46,9 +49,6 @@ var measures = []measure{
 	{"daily", variant("daily", wide4.Shape{Daily: true}, 1, 8)},
 	{"debezium", variant("debezium", wide4.Shape{Debezium: true}, 0.375, 5)},
 	{"scale", (*bench).scale},
-	{"rate", (*bench).rate},
-	{"recovery", (*bench).recovery},
-	{"idle", (*bench).idle},
 	{"steady", (*bench).steady},
 }
 
@@ -107,8 +107,11 @@ func run(ctx context.Context, names []string) (err error) {
 	defer b.broker.Kill()
 	for _, m := range chosen {
 		fmt.Printf("\n== %s\n", m.name)
-		if err := m.run(b); err != nil {
-			return fmt.Errorf("%s: %w", m.name, err)
+		if err := m.run(b); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			fmt.Println("FAILED:", err)
+			b.missed = append(b.missed, m.name+" has failed")
 		}
 	}
 	if len(b.missed) > 0 {

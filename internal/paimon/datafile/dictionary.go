@@ -31,7 +31,8 @@ func (l *leaf) index(e *pageEncoder, present int) bool {
 	if d.givenUp || present == 0 || (l.form != asBytes && !l.typ.Kind.IsInteger()) {
 		return false
 	}
-	kept, count := len(d.entries), 0
+	var count int
+	kept := len(d.entries)
 	if e.indexes = e.indexes[:0]; l.form == asBytes {
 		count, d.givenUp = l.indexTexts(e, present)
 	} else {

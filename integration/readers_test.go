@@ -184,6 +184,7 @@ var otherTyped = [][2]string{
 	{"TIME", "TO_TIMESTAMP_LTZ(n, 0)"}, {"DOUBLE", "IF(n % 1000 = 7, 0e0 / 0e0, n + 1)"},
 	{"STRING", "CASE WHEN n < 6000 THEN CHR(65 + n % 5) ELSE MD5(CAST(n AS STRING)) END"},
 	{"STRING", "IF(n % 2000 = 0, REPEAT('z', 5000), '')"}, {"INT", "IF(n > 11000, n, CAST(NULL AS INT))"},
+	{"BIGINT", "IF(n < 10500, n % 7 - 3, n)"},
 	{"ARRAY<ROW<a INT, b ARRAY<STRING>>>", "ARRAY_SLICE(ARRAY[ROW(n, ARRAY['p', CAST(NULL AS STRING)]), ROW(1, SPLIT('', ''))], 1 + n % 3)"},
 	{"MAP<STRING, DECIMAL(20, 1)>", "MAP['k', n, 'none', CAST(NULL AS INT)]"},
 }

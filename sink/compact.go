@@ -3,15 +3,17 @@ package sink
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
-	"time"
 
+	"merger/internal/courtesy"
 	"merger/internal/paimon"
 	"merger/internal/radix"
 	"merger/internal/value"
 )
+
+// rowsPerPause is how often a compaction offers to give way.
+const rowsPerPause = 1024
 
 // compaction merges adjacent runs of a bucket into one, beside the checkpoints that go on masking their rows.
 type compaction struct {
@@ -21,7 +23,9 @@ type compaction struct {
 	inputs []paimon.Run
 	// oldest is set if the inputs end with the bucket's oldest run, so that no -D row has anything left to hide.
 	oldest bool
-	stop   context.CancelFunc
+	// relieves is set if it only frees levels, beside longer compactions.
+	relieves bool
+	stop     context.CancelFunc
 	// done is closed once the rest may be read.
 	done chan struct{}
 
@@ -57,31 +61,65 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 	if waiting {
 		slots = max(1, s.workers-1)
 	}
-	needed := false
+	needed, reliefs := false, 0
+	for _, c := range s.compactions {
+		if c.relieves {
+			reliefs++
+		}
+	}
 	for _, bucket := range buckets {
 		count := runsToMerge(bucket, &s.table.Options, urgency)
 		needed = needed || count > 0
-		if count > 0 && s.compactions[bucket.ID] == nil && len(s.compactions) < slots {
-			s.startCompaction(ctx, bucket, count)
+		switch free, busy := s.freeRuns(bucket); {
+		case count == 0:
+		case !busy && len(s.compactions)-reliefs < slots:
+			s.startCompaction(ctx, bucket, count, false)
+		case reliefs < slots && urgency != Full:
+			if count = runsToRelieve(bucket, &s.table.Options, free); count > 0 {
+				reliefs++
+				s.startCompaction(ctx, bucket, count, true)
+			}
 		}
 	}
 	return needed
 }
 
-func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count int) {
+// freeRuns returns how many of a bucket's newest runs no compaction has taken, and whether it has one.
+func (s *Sink) freeRuns(bucket *paimon.Bucket) (count int, busy bool) {
+	runs := bucket.Runs()
+	count = len(runs)
+	for _, c := range s.compactions {
+		if c.id == bucket.ID {
+			// If another writer has merged its runs, none is free until it has been dropped.
+			count, busy = min(count, max(0, c.placeIn(runs))), true
+		}
+	}
+	return count, busy
+}
+
+// placeIn returns where the first input is among some runs, or -1.
+func (c *compaction) placeIn(runs []paimon.Run) int {
+	return slices.IndexFunc(runs, func(run paimon.Run) bool { return sameRun(run, c.inputs[0]) })
+}
+
+func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count int, relieves bool) {
 	ctx, stop := context.WithCancel(ctx)
 	runs, horizonMillis := bucket.Runs(), s.horizonMillis
 	c := &compaction{id: bucket.ID, base: bucket, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
-	s.compactions[bucket.ID] = c
+	c.relieves, s.compactions = relieves, append(s.compactions, c)
 	s.background(func() {
 		defer stop()
 		c.err = s.compact(ctx, c, horizonMillis)
 		close(c.done)
-		select {
-		case s.finished <- struct{}{}:
-		default:
-		}
+		s.announce()
 	})
+}
+
+func (s *Sink) announce() {
+	select {
+	case s.finished <- struct{}{}:
+	default:
+	}
 }
 
 func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
@@ -91,11 +129,13 @@ func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) 
 	c.maskedAfter = paimon.Vectors{}
 	run := s.table.NewRunWriter(c.id, paimon.ForCompaction, c.inputs[len(c.inputs)-1][0].Level, s.rowGroupBytes)
 	defer run.Abort(ctx)
-	index, folder, manners := indexBuilder{sink: s}, s.rules.NewFolder(), courtesy{folding: &s.folding, since: time.Now()}
+	index, folder, pacer, rows := indexBuilder{sink: s}, s.rules.NewFolder(), courtesy.NewPacer(), 0
 	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
 	pinned := c.inputs[0].MaxSequence()
 	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
-		manners.giveWay()
+		if rows++; rows%rowsPerPause == 0 {
+			pacer.GiveWay()
+		}
 		if c.oldest && row.Kind == value.Delete && row.Sequence != pinned && folder.Forgettable(row, horizonMillis) {
 			if !folder.Forgettable(row, math.MinInt64) {
 				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})
@@ -146,16 +186,19 @@ func (b *indexBuilder) flush() error {
 
 // StopCompactions gives up the compactions that have not been published, and deletes their files.
 func (s *Sink) StopCompactions() {
-	for _, id := range slices.SortedFunc(maps.Keys(s.compactions), paimon.BucketID.Compare) {
-		c := s.compactions[id]
+	for _, c := range slices.Clone(s.compactions) {
 		c.stop()
 		<-c.done
 		s.dropCompaction(context.Background(), c)
 	}
 }
 
+func (s *Sink) forget(c *compaction) {
+	s.compactions = slices.DeleteFunc(s.compactions, func(other *compaction) bool { return other == c })
+}
+
 func (s *Sink) dropCompaction(ctx context.Context, c *compaction) {
-	delete(s.compactions, c.id)
+	s.forget(c)
 	for _, file := range c.outputs {
 		// What a failure leaves here does no harm.
 		_ = errors.Join(s.table.DeleteFile(ctx, c.id, file.Name), s.store.DropPositions(file.Name))

@@ -8,6 +8,7 @@ import (
 
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
+	"merger/internal/courtesy"
 	"merger/internal/paimon"
 	"merger/internal/radix"
 	"merger/internal/value"
@@ -44,8 +45,7 @@ type bucketFold struct {
 }
 
 func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer, allowed *allowance) (*change, error) {
-	s.folding.Add(1)
-	defer s.folding.Add(-1)
+	defer courtesy.Urgently()()
 	level := nextLevel(bucket)
 	if level < 1 {
 		return nil, ErrCrowded

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -18,14 +17,16 @@ import (
 // StageCompactions fills set with the compactions that have finished, fitted to state.
 func (s *Sink) StageCompactions(ctx context.Context, state *paimon.State, set *ChangeSet) error {
 	s.Discard(ctx, set)
-	for _, id := range slices.SortedFunc(maps.Keys(s.compactions), paimon.BucketID.Compare) {
-		c := s.compactions[id]
+	for _, c := range slices.Clone(s.compactions) {
 		if !c.isDone() {
+			continue
+		} else if slices.ContainsFunc(set.changes, func(other *change) bool { return other.Base.ID == c.id }) {
+			s.announce() // A snapshot has one change for a bucket.
 			continue
 		}
 		bucket := state.Bucket(c.id)
 		runs := bucket.Runs()
-		first := slices.IndexFunc(runs, func(run paimon.Run) bool { return sameRun(run, c.inputs[0]) })
+		first := c.placeIn(runs)
 		if first < 0 || !slices.EqualFunc(runs[first:min(len(runs), first+len(c.inputs))], c.inputs, sameRun) {
 			s.dropCompaction(ctx, c) // Another writer compacted them first.
 			continue

@@ -29,20 +29,13 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency Urgency
 	case !crowded && (urgency == Crowded || options.WriteOnly), len(runs) < 2:
 		return 0
 	}
-	var count int
+	count := likeRuns(runs, masked, min(options.CompactionRuns, paimon.Levels/2))
 	var rows, live, garbage int64
 	for i, run := range runs {
-		var runRows, runMasked int64
-		for _, file := range run {
-			runRows += file.Rows
-			runMasked += masked[file.Name]
-		}
+		runRows, runMasked := sizeOf(run, masked)
 		if i == len(runs)-1 {
 			// Each replaced row has a successor. What is masked beyond that is tombstones, which a rewrite would keep.
 			runMasked = min(runMasked, rows)
-		}
-		if i > 0 && i+1 >= min(options.CompactionRuns, paimon.Levels/2) && runRows-runMasked <= live {
-			count = i + 1
 		}
 		rows, live, garbage = rows+runRows, live+runRows-runMasked, garbage+runMasked
 	}
@@ -50,4 +43,35 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency Urgency
 		return len(runs)
 	}
 	return count
+}
+
+// likeRuns returns the most runs, from fewest on, whose oldest has no more live rows than the rest together, or 0.
+func likeRuns(runs []paimon.Run, masked map[string]int64, fewest int) (count int) {
+	var live int64
+	for i, run := range runs {
+		rows, runMasked := sizeOf(run, masked)
+		if i > 0 && i+1 >= fewest && rows-runMasked <= live {
+			count = i + 1
+		}
+		live += rows - runMasked
+	}
+	return count
+}
+
+func sizeOf(run paimon.Run, masked map[string]int64) (rows, maskedRows int64) {
+	for _, file := range run {
+		rows, maskedRows = rows+file.Rows, maskedRows+masked[file.Name]
+	}
+	return rows, maskedRows
+}
+
+// runsToRelieve returns how many of a bucket's free runs to merge while its own compaction is long in coming, or 0. A
+// rewrite of a large bucket can outlast all its levels, and checkpoints would then wait for it.
+func runsToRelieve(bucket *paimon.Bucket, options *paimon.Options, free int) int {
+	const runsMax = 16
+	runs, fewest := bucket.Runs(), min(options.CompactionRuns, runsMax/2)
+	if len(runs) < 3*fewest {
+		return 0
+	}
+	return likeRuns(runs[:min(free, runsMax)], bucket.Masked(), fewest)
 }

@@ -14,7 +14,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -44,8 +43,6 @@ type Sink struct {
 	workers       int
 	rowGroupBytes int64
 	background    func(func())
-	// folding counts the buckets that a checkpoint is writing now.
-	folding atomic.Int64
 	// horizonMillis is the oldest record timestamp of the last checkpoint. Tombstones expire against it.
 	horizonMillis int64
 	// resets counts how often the local state was emptied. What was staged before that no longer fits it.
@@ -53,7 +50,8 @@ type Sink struct {
 	// upgrades holds, by schema id, what brings older rows up to date.
 	upgrades sync.Map
 
-	compactions map[paimon.BucketID]*compaction
+	// compactions come oldest first. Those of one bucket have no run in common.
+	compactions []*compaction
 	finished    chan struct{}
 }
 
@@ -71,7 +69,7 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 	return &Sink{
 		table: table, rules: rules, store: store, log: o.Log, workers: workers, background: background,
 		rowGroupBytes: min(max(o.WriterBytes/int64(workers+1), 1<<20), 64<<20), horizonMillis: math.MinInt64,
-		compactions: map[paimon.BucketID]*compaction{}, finished: make(chan struct{}, 1),
+		finished: make(chan struct{}, 1),
 	}, nil
 }
 
@@ -255,7 +253,7 @@ func (s *Sink) discard(ctx context.Context, c *change) {
 func (s *Sink) Abandon(set *ChangeSet) {
 	for _, c := range set.changes {
 		if c.compaction != nil {
-			delete(s.compactions, c.Base.ID)
+			s.forget(c.compaction)
 		} else if c.rows != nil {
 			c.rows.Discard()
 		}

@@ -16,7 +16,7 @@ import (
 // takes much longer than the others, and the sweep still outruns the garbage.
 const (
 	sweepKeysMin = 1 << 14
-	sweepPace    = 8
+	sweepPace    = 4
 )
 
 // pass goes through a bucket's keys once, and changes rows as bytes. On its way it moves rows out of doomed files.

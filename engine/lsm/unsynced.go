@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"merger/internal/courtesy"
 )
 
 // Sorted files are never synced: most are replaced before the kernel would write them out, and Open looks for what a power
@@ -37,16 +39,27 @@ func (fs unsyncedTables) Create(name string, category vfs.DiskWriteCategory) (vf
 	if err != nil || !strings.HasSuffix(name, ".sst") {
 		return file, err
 	}
-	return unsyncedFile{file, bufio.NewWriterSize(file, writeBytes)}, nil
+	f := unsyncedFile{File: file, buffer: bufio.NewWriterSize(file, writeBytes)}
+	if category == "pebble-compaction" {
+		f.pacer = courtesy.NewPacer()
+	}
+	return f, nil
 }
 
 // unsyncedFile also gathers Pebble's writes, which are a block each.
 type unsyncedFile struct {
 	vfs.File
 	buffer *bufio.Writer
+	// pacer is nil in a flush, which a checkpoint may be waiting for.
+	pacer *courtesy.Pacer
 }
 
-func (f unsyncedFile) Write(p []byte) (int, error) { return f.buffer.Write(p) }
+func (f unsyncedFile) Write(p []byte) (int, error) {
+	if f.pacer != nil {
+		f.pacer.GiveWay()
+	}
+	return f.buffer.Write(p)
+}
 
 func (f unsyncedFile) Sync() error { return f.buffer.Flush() }
 

@@ -3,11 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -36,9 +38,24 @@ type live struct {
 	topics *wide4.Topics
 }
 
+// loadedTable returns the folder of a system's wide4 table. Flink's takes minutes to make, so it is kept with the topics.
+func (b *bench) loadedTable(s setup) (string, error) {
+	kept := filepath.Join(cmp.Or(*keep, b.scratch), fmt.Sprint("flink-table_", *events))
+	if _, err := os.Stat(kept); err == nil && s.flink {
+		return kept, nil
+	}
+	r, err := b.work(s, headlineBacklog())
+	if err != nil {
+		return "", err
+	} else if s.flink {
+		err = os.CopyFS(kept, os.DirFS(r.table()))
+	}
+	return r.table(), err
+}
+
 // withLive calls work with a job that has caught up. Then it checks the table.
 func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) error) (err error) {
-	loaded, err := b.work(s, headlineBacklog())
+	loaded, err := b.loadedTable(s)
 	if err != nil {
 		return err
 	}
@@ -46,7 +63,7 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	if l.folder, err = os.MkdirTemp(b.scratch, "live-"); err != nil {
 		return err
 	}
-	if err := os.CopyFS(l.table(), os.DirFS(loaded.table())); err != nil {
+	if err := os.CopyFS(l.table(), os.DirFS(loaded)); err != nil {
 		return err
 	}
 	if prepare != nil {

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,16 +13,16 @@ import (
 const (
 	// gentleRate is one that both systems keep up with.
 	gentleRate = 2000
-	// A rate is sustained if, in the last third of a trial, 99% of events are readable within delayMax seconds.
-	trialTime = 45 * time.Second
-	delayMax  = 10
-	// rateStep is the ratio between the highest rate that is found to be sustained and the lowest that is not.
-	rateStep = 1.2
+	// A rate is sustained if, in the last third of a trial, 99% of events are readable within so many seconds. merger
+	// must keep near its interval. Flink's checkpoints take some ten seconds at any rate, so it need only keep up.
+	trialTime                  = time.Minute
+	ourDelayMax, theirDelayMax = 5, 30
+	rateStep                   = 1.25
 )
 
-// highestRate doubles or halves a guess until it has rates on both sides, and then closes in.
-func (l *live) highestRate(guess float64) (sustained float64, err error) {
-	for rate, failed := guess, math.Inf(1); failed > sustained*rateStep; {
+// highestRate goes up or down from a guess, step by step, until it has a rate on each side.
+func (l *live) highestRate(guess, delayMax float64) (sustained float64, err error) {
+	for rate, failed := guess, false; sustained == 0 || !failed; {
 		delays, err := l.offer(int(rate), trialTime)
 		if err != nil {
 			return 0, err
@@ -31,11 +30,10 @@ func (l *live) highestRate(guess float64) (sustained float64, err error) {
 		delay := quantile(delays[len(delays)*2/3:], 0.99)
 		fmt.Printf("%s at %.0f events/s: %.1f s\n", l.name, rate, delay)
 		if delay <= delayMax {
-			sustained = rate
-		} else if failed = rate; rate < gentleRate/8 {
+			sustained, rate = rate, rate*rateStep
+		} else if failed, rate = true, rate/rateStep; rate < gentleRate {
 			return 0, fmt.Errorf("%s sustains no rate", l.name)
 		}
-		rate = min(2*rate, max(rate/2, math.Sqrt(sustained*min(failed, math.MaxFloat32))))
 	}
 	return sustained, nil
 }
@@ -43,10 +41,14 @@ func (l *live) highestRate(guess float64) (sustained float64, err error) {
 func (b *bench) rate() error {
 	var ours, theirs float64
 	err := b.withLive(merger, nil, func(l *live) (err error) {
-		if ours, err = l.highestRate(160_000); err != nil {
+		if ours, err = l.highestRate(150_000, ourDelayMax); err != nil {
 			return err
 		}
-		delays, err := l.offer(int(ours/2), 2*trialTime)
+		// The compactions that the overload has left are not part of the lower rate.
+		if _, err := l.offer(int(ours/2), trialTime/2); err != nil {
+			return err
+		}
+		delays, err := l.offer(int(ours/2), trialTime*3/2)
 		if err == nil {
 			fmt.Printf("merger sustains %.0f events/s. At half of that, the median event is readable after %.2f s\n", ours, quantile(delays, 0.5))
 			b.atMost("at half the highest rate, seconds until 99% of events are readable", quantile(delays, 0.99), 2)
@@ -57,7 +59,7 @@ func (b *bench) rate() error {
 		return err
 	}
 	err = b.withLive(flink, nil, func(l *live) (err error) {
-		theirs, err = l.highestRate(10_000)
+		theirs, err = l.highestRate(12_000, theirDelayMax)
 		return err
 	})
 	if err == nil {

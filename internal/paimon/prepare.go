@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"merger/internal/storage"
 )
 
 const (
@@ -65,28 +68,36 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 	}
 	s.TotalRecordCount += s.DeltaRecordCount
 
-	var err error
-	if len(base.manifests) >= manifestsFoldAt+base.fileCount()/manifestEntriesMax {
-		if next.manifests, err = t.foldManifests(ctx, base); err != nil {
-			return nil, err
-		}
-	}
-	if s.BaseManifestList, err = t.writeList(ctx, next.manifests); err != nil {
-		return nil, err
-	}
+	var writes errgroup.Group
+	writes.SetLimit(storage.WritesAtOnce(t.Store))
 	var added []manifestFile
-	if s.DeltaManifestList, added, err = t.writeListed(ctx, delta); err != nil {
-		return nil, err
-	}
-	next.manifests = slices.Concat(next.manifests, added)
-	if len(changelog) > 0 {
-		if s.ChangelogManifestList, _, err = t.writeListed(ctx, changelog); err != nil {
-			return nil, err
+	writes.Go(func() (err error) {
+		if len(base.manifests) >= manifestsFoldAt+base.fileCount()/manifestEntriesMax {
+			if next.manifests, err = t.foldManifests(ctx, base); err != nil {
+				return err
+			}
 		}
-	}
-	if vectorsChanged {
-		s.IndexManifest, err = t.writeIndexManifest(ctx, next)
-	}
+		s.BaseManifestList, err = t.writeList(ctx, next.manifests)
+		return err
+	})
+	writes.Go(func() (err error) {
+		s.DeltaManifestList, added, err = t.writeListed(ctx, delta)
+		return err
+	})
+	writes.Go(func() (err error) {
+		if len(changelog) > 0 {
+			s.ChangelogManifestList, _, err = t.writeListed(ctx, changelog)
+		}
+		return err
+	})
+	writes.Go(func() (err error) {
+		if vectorsChanged {
+			s.IndexManifest, err = t.writeIndexManifest(ctx, next)
+		}
+		return err
+	})
+	err := writes.Wait()
+	next.manifests = slices.Concat(next.manifests, added)
 	return next, err
 }
 

@@ -81,6 +81,14 @@ func ReadsAtOnce(store Store) int {
 	return 1
 }
 
+// WritesAtOnce is the same for writing, where a disk too is slow: it syncs several files in one go.
+func WritesAtOnce(store Store) int {
+	if _, isLocal := store.(*local); isLocal {
+		return 4
+	}
+	return ReadsAtOnce(store)
+}
+
 const temporarySuffix = ".tmp"
 
 // temporaryName returns a name beside another that readers pass over.

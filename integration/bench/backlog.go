@@ -186,7 +186,7 @@ func (b *bench) scale() error {
 
 // cores takes the median of a few pairs of runs, since the ratio is near its limit and a shared machine drifts.
 func (b *bench) cores() (err error) {
-	const pairs = 3
+	const pairs = 5
 	pinBroker := func(cores string) error {
 		_, err := peer.Output(exec.CommandContext(b.ctx, "taskset", "-a", "-p", "-c", cores, strconv.Itoa(b.broker.PID)))
 		return err

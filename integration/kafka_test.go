@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // kafkaLake is a lake with a topic of two partitions.
@@ -71,9 +72,17 @@ func (k *kafkaLake) connect(options ...kgo.Opt) *kgo.Client {
 }
 
 func (k *kafkaLake) create(topic string) {
+	var id kadm.TopicID
 	k.eventually("the topic "+topic, func() bool {
-		_, err := k.admin.CreateTopic(k.Context(), 2, 1, nil, topic)
+		created, err := k.admin.CreateTopic(k.Context(), 2, 1, nil, topic)
+		id = created.ID
 		return err == nil
+	})
+	// The controller answers before the broker has heard of it.
+	k.eventually("the broker's news of "+topic, func() bool {
+		request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+		known, err := request.RequestWith(k.Context(), k.client)
+		return err == nil && known.Topics[0].ErrorCode == 0 && known.Topics[0].TopicID == id
 	})
 }
 

@@ -125,7 +125,7 @@ func (l *live) commitTimes() func() (float64, error) {
 			}
 		}
 		if len(millis) == 0 {
-			return 0, errors.Join(err, fmt.Errorf("no commit for %s", sampleInterval))
+			return float64(sampleInterval.Milliseconds()), err // The one under way has taken at least that.
 		}
 		return mean(millis), err
 	}

@@ -6,7 +6,8 @@
 //  2. snapshot-N+1, by create-if-absent. This is the commit. It holds the positions and each source's owner token.
 //  3. The label of the local state, and then its rows. A crash before they are durable only leaves them behind.
 //  4. The snapshot's dead letters, in their own table. The next commit with letters, or the next start, catches up.
-//  5. Expiry, which removes a snapshot before the files that it needs.
+//  5. The Iceberg metadata, which any later writer brings up to date. Expiry keeps what it shows.
+//  6. Expiry, which removes a snapshot before the files that it needs.
 //
 // A run claims its sources by committing a random token. A writer that loses the race for a snapshot loads the winner's:
 // if its own tokens and positions still stand it folds its events again and retries, and otherwise it stops.
@@ -27,6 +28,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
+	"merger/internal/iceberg"
 	"merger/internal/paimon"
 	"merger/internal/source"
 	"merger/sink"
@@ -87,6 +89,10 @@ type Committer struct {
 	progress Progress
 	// passesForeign takes the progress from below other engines' snapshots.
 	passesForeign bool
+	// placed is set once all rows lie in the definition's number of buckets.
+	placed bool
+	// iceberg may be nil.
+	iceberg *iceberg.Publisher
 	// delivered is the last outbox file that the table of dead letters is known to have.
 	delivered      string
 	turn           turn
@@ -96,7 +102,12 @@ type Committer struct {
 // Open loads a table's latest snapshot. A table without a key has no sink.
 func Open(ctx context.Context, table *paimon.Table, s *sink.Sink, o Options) (*Committer, error) {
 	c := newCommitter(table, s, o)
-	return c, c.reload(ctx)
+	err := c.reload(ctx)
+	if err == nil && c.isMisplaced(c.state) {
+		err = c.rescale(ctx)
+	}
+	c.placed = true
+	return c, err
 }
 
 func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
@@ -104,7 +115,7 @@ func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
 		o.Clock = wallClock{}
 	}
 	c := &Committer{table: table, sink: s, local: s, options: o, log: o.Log, token: cmp.Or(o.Resumes, uuid.NewString()), turn: turn{since: o.Clock.Now()}}
-	if !table.HasKey() {
+	if c.iceberg = iceberg.NewPublisher(table); !table.HasKey() {
 		c.local = stateless{}
 	}
 	return c
@@ -134,17 +145,11 @@ func (c *Committer) ErrAltered() error {
 }
 
 // checkSchema refuses to build on rows that this writer would misread, or misplace.
-func (c *Committer) checkSchema(ctx context.Context, s *paimon.Snapshot) error {
-	if s == nil || s.SchemaID == c.table.Schema.ID || c.table.IsShared() {
-		return nil
-	} else if s.SchemaID > c.table.Schema.ID {
+func (c *Committer) checkSchema(state *paimon.State) error {
+	if s := state.Snapshot; s != nil && !c.table.IsShared() && (s.SchemaID > c.table.Schema.ID || (c.placed && c.isMisplaced(state))) {
 		return c.ErrAltered()
 	}
-	written, err := c.table.SchemaAt(ctx, s.SchemaID)
-	if err == nil && written.Options["bucket"] != c.table.Schema.Options["bucket"] {
-		err = fmt.Errorf("the rows of %s lie in %s buckets, but 'bucket' has been changed; change it back with the engine that did", c.table.Location(), written.Options["bucket"])
-	}
-	return err
+	return nil
 }
 
 func (c *Committer) progressAt(ctx context.Context, s *paimon.Snapshot) (_ Progress, err error) {
@@ -180,7 +185,7 @@ func (c *Committer) reload(ctx context.Context) error {
 			return c.errReplaced()
 		}
 	}
-	if err := c.checkSchema(ctx, state.Snapshot); err != nil {
+	if err := c.checkSchema(state); err != nil {
 		return err
 	}
 	if progress.Sweeps != c.progress.Sweeps {
@@ -322,5 +327,7 @@ func (c *Committer) attempt(ctx context.Context, commit paimon.Commit, set *sink
 	if err := c.table.HintLatest(ctx, next.Snapshot); err != nil {
 		c.log.Warn("cannot write the LATEST hint", zap.Error(err))
 	}
-	return won, c.local.Apply(ctx, set, next.Snapshot)
+	err = c.local.Apply(ctx, set, next.Snapshot)
+	c.show(ctx)
+	return won, err
 }

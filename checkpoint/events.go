@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -29,6 +30,10 @@ type Checkpoint struct {
 	// Round may be set, and Maintains says that no row changes, in a table without a key.
 	Round     Round
 	Maintains bool
+	// Expires says that the commit removes what has grown old.
+	Expires bool
+	// Adopts, if set, names the table whose rows these are. The commit must be the first to have rows or positions.
+	Adopts string
 
 	Tolerance sink.Tolerance
 	// Letters, if set, returns what the commit does to the dead letters, given the events that were set aside. It is
@@ -80,6 +85,9 @@ func (c *Committer) stage(ctx context.Context, cp Checkpoint, touched []paimon.B
 	return c.complete(ctx, cp, next, len(touched) > 0, set.Rejections())
 }
 
+// IsBlank reports whether the table has neither rows nor positions.
+func (c *Committer) IsBlank() bool { return len(c.progress.Sources)+len(c.state.Buckets()) == 0 }
+
 // admit returns the progress after a checkpoint, or nil if it is not to be committed.
 func (c *Committer) admit(ctx context.Context, cp Checkpoint) (*Progress, error) {
 	if c.progress.Has(cp) {
@@ -87,6 +95,9 @@ func (c *Committer) admit(ctx context.Context, cp Checkpoint) (*Progress, error)
 	}
 	if cp.Replay != 0 && cp.Replay != c.progress.Replays+1 {
 		return nil, ErrChanged
+	}
+	if cp.Adopts != "" && !c.IsBlank() {
+		return nil, fmt.Errorf("another process has written %s meanwhile; DROP it, and adopt again", c.table.Location())
 	}
 	next, err := c.progress.after(cp)
 	if err == nil && cp.Statement != "" {
@@ -122,6 +133,10 @@ func (p Progress) after(cp Checkpoint) (next Progress, err error) {
 	switch next = p.clone(); {
 	case cp.Statement != "":
 		next.Statements = append(next.Statements, cp.Statement)
+	case cp.Expires:
+		next.Expiries++
+	case cp.Adopts != "":
+		next.Adopted = cp.Adopts
 	case cp.Replay != 0:
 		next.Replays++
 	case len(cp.Positions) == 0:

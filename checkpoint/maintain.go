@@ -2,12 +2,14 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
+	"merger/internal/iceberg"
 	"merger/internal/paimon"
 	"merger/sink"
 )
@@ -40,13 +42,17 @@ func (c *Committer) Finish(ctx context.Context) error {
 // is logged.
 func (c *Committer) Tidy(ctx context.Context) error {
 	o, now := &c.table.Options, c.options.Clock.Now()
-	if o.WriteOnly {
+	if c.show(ctx); o.WriteOnly {
 		return nil
 	}
 	// Each look is a listing, which is slow on S3. Snapshots that are kept by age can wait a small part of it.
 	if o.Retention.Max < math.MaxInt32 || now.Sub(c.expired) >= o.Retention.Time/100 {
-		if _, err := c.Expire(ctx, o.Retention); err != nil {
-			c.log.Warn("cannot expire snapshots", zap.Error(err))
+		var err error
+		if o.ExpiresTags {
+			_, err = c.table.ExpireTags(ctx, now, time.Time{})
+		}
+		if _, expireErr := c.Expire(ctx, o.Retention); err != nil || expireErr != nil {
+			c.log.Warn("cannot expire snapshots or tags", zap.Error(errors.Join(err, expireErr)))
 		}
 		c.expired = now
 	}
@@ -68,7 +74,17 @@ func (c *Committer) Expire(ctx context.Context, keep paimon.Retention) (int, err
 	if err := c.KeepProgress(ctx); err != nil {
 		return 0, err
 	}
-	return c.table.Expire(ctx, c.state.Snapshot, keep, c.options.Clock.Now())
+	if c.iceberg != nil {
+		if err := c.iceberg.Show(ctx, c.state); err != nil && !errors.Is(err, iceberg.ErrUnshared) {
+			return 0, err
+		}
+		keep.From = c.iceberg.Shown()
+	}
+	count, err := c.table.Expire(ctx, c.state.Snapshot, keep, c.options.Clock.Now())
+	if c.iceberg != nil && count > 0 {
+		err = c.iceberg.Expire(ctx)
+	}
+	return count, err
 }
 
 // RemoveOrphans deletes those of some files that no snapshot names, and returns how many. It first commits, so that a

@@ -28,6 +28,10 @@ type Progress struct {
 	// Edits counts the other statements that have changed rows, and Replays the commits that have applied dead letters.
 	Edits   int64 `json:"edits,omitempty"`
 	Replays int64 `json:"replays,omitempty"`
+	// Expiries counts the commits that have removed old rows or partitions.
+	Expiries int64 `json:"expiries,omitempty"`
+	// Adopted names the table that the first rows have come from, if they have.
+	Adopted string `json:"adopted,omitempty"`
 	// Sweeps counts the removals of orphans. A writer that sees it rise must write its unpublished files again.
 	Sweeps int64 `json:"sweeps,omitempty"`
 	// Rounds holds the last one of each program, and Lost the sources whose positions another engine has expired.
@@ -61,7 +65,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 	switch version, ours := snapshot.Properties[formatProperty]; {
 	case !ours:
 		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot tell "+
-			"what the table has read, nor trust its hidden state; write to a new table, or CALL sys.rollback_to with "+
+			"what the table has read, nor trust its hidden state; fill a new table from it with merger adopt, or CALL sys.rollback_to with "+
 			"merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
 	case version != formatVersion:
 		return p, fmt.Errorf("%s has merger's format version %s, and this release writes version %s; upgrade merger",

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"merger/internal/deadletter"
 	"merger/internal/paimon"
+	"merger/internal/value"
 	"merger/sink"
 )
 
@@ -17,6 +19,20 @@ import (
 // It is one more commit. Paimon deletes the later snapshots instead, which frees their ids: a stalled writer's create,
 // or a retry of one of those deletes, then lands in the new history.
 func Rollback(ctx context.Context, table *paimon.Table, s *sink.Sink, id int64, o Options) error {
+	return RollbackTo(ctx, table, s, paimon.Version{ID: id}, o)
+}
+
+// RollbackTo is Rollback for any version. That of a tag may have expired.
+func RollbackTo(ctx context.Context, table *paimon.Table, s *sink.Sink, to paimon.Version, o Options) error {
+	var found *paimon.Snapshot
+	id := to.ID
+	if to.Tag != "" || !to.Time.IsZero() {
+		var err error
+		if found, err = to.Find(ctx, table); err != nil {
+			return err
+		}
+		id = found.ID
+	}
 	c := newCommitter(table, s, o)
 	c.passesForeign = true
 	if err := c.reload(ctx); err != nil {
@@ -25,7 +41,10 @@ func Rollback(ctx context.Context, table *paimon.Table, s *sink.Sink, id int64, 
 	commit := &paimon.Commit{Kind: paimon.Overwrite}
 	err := c.commitAs(ctx, commit, func(set *sink.ChangeSet) (*Progress, error) {
 		history, err := c.historyFrom(ctx, id)
-		if err != nil || len(history) == 1 {
+		undoLetters := undoLetters
+		if to.Tag != "" && (errors.Is(err, fs.ErrNotExist) || (err == nil && history[0].UUID != found.UUID)) {
+			history, undoLetters = []*paimon.Snapshot{found}, c.undoUnread
+		} else if err != nil || len(history) == 1 {
 			return nil, err
 		}
 		next, err := ProgressAt(ctx, table, history[0])
@@ -126,6 +145,31 @@ func undoLetters(ctx context.Context, table *paimon.Table, history []*paimon.Sna
 		}
 	}
 	return undo, nil
+}
+
+// undoUnread is undoLetters without the snapshots in between. It removes the letters of records that the first has not read.
+func (c *Committer) undoUnread(ctx context.Context, table *paimon.Table, _ []*paimon.Snapshot, first Progress) (undo []deadletter.Change, err error) {
+	if first.outbox == c.progress.outbox {
+		return nil, nil
+	} else if first.Replays != c.progress.Replays || first.epoch != c.progress.epoch {
+		return nil, fmt.Errorf("dead letters of %s may have been replayed or rolled back since that tag, and the snapshots that say which have "+
+			"expired; choose a later tag", table.Location())
+	}
+	letters, err := c.options.OpenLetters(ctx)
+	if err == nil {
+		err = cmp.Or(c.Deliver(ctx), letters.Follow(ctx))
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = letters.table.Scan(ctx, letters.state, nil, func(row []value.Value) error {
+		letter, err := deadletter.FromRow(row)
+		if !first.hasRead(letter.ID) {
+			undo = append(undo, deadletter.Change{Letter: letter, Removed: true})
+		}
+		return err
+	})
+	return undo, err
 }
 
 func (p Progress) hasRead(id deadletter.ID) bool {

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"merger/internal/catalog"
+	"merger/internal/iceberg"
 	"merger/internal/option"
+	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/schema"
 )
@@ -37,9 +39,12 @@ func (p *planner) alter(s *sql.Alter) {
 
 // addVersion checks and plans a table's next definition, unless nothing has changed.
 func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
-	_, err := catalog.NewTable(t.name, t.place, next)
+	table, err := catalog.NewTable(t.name, t.place, next)
 	if check(at, written, err); !sameVersion(next, t.latest()) {
-		p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next)).Alters = true
+		change := p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
+		before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest()) // If it is unusable, it has no files to bring along.
+		change.Alters = true
+		settle(change, before, table)
 	}
 }
 
@@ -80,7 +85,9 @@ func altered(s *sql.Alter, past []*schema.Table) *schema.Table {
 		if o.Key == evolvedOption || o.Key == "primary-key" || o.Key == "partition" || o.Key == "path" {
 			o.Fail("leave it out", "'%s' cannot be altered", o.Key)
 		}
-		delete(e.Options, o.Key)
+		if delete(e.Options, o.Key); o.Key == iceberg.StorageKey {
+			delete(e.Options, paimon.IcebergOption)
+		}
 	}
 	maps.Copy(e.Options, s.Set.Map())
 	next, _ := catalog.WithLayout(catalog.WithListedTypes(e.Table, past[len(past)-1]))

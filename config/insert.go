@@ -15,6 +15,7 @@ import (
 )
 
 func (p *planner) insert(s *sql.Insert) {
+	p.createAdopted(s.Table)
 	table, settings := p.writable(s.Table, s.Hints), p.obeyed
 	parts := p.selects(lexical{home: p.current}, s.Query)
 	// A query keeps its meaning when its table is altered. One that was written for the table as it is now fits that.

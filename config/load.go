@@ -71,8 +71,8 @@ func (b Branch) readsOf(table *catalog.Table) (ids []int) {
 
 func (p *planner) truncate(at sql.Pos, name sql.Name, partitions func(*catalog.Table) sql.Expr) {
 	table := p.writable(name, nil)
-	if table.HasKey() {
-		at.Fail("DELETE the rows", "emptying a table or a partition is not supported on a table with a primary key")
+	if catalog.IsDeadLetters(table.Schema) {
+		at.Fail("DELETE the rows", "dead letters cannot be emptied")
 	}
 	p.add(&Load{Pos: at, Table: table, Overwrites: true, Partitions: p.partitionCondition(table, "", partitions(table))})
 }

@@ -24,7 +24,8 @@ type Plan struct {
 	Warnings []string
 }
 
-// Step is a *Change, *Values, *Modify, *Edit, *Load, *Query, *Compact, *Renumber, *Index, *Expire, *RemoveOrphans, *Tag or *Rollback.
+// Step is a *Change, *Values, *Modify, *Edit, *Load, *Query, *Follow, *Compact, *Renumber, *Index, *Expire, *Age, *RemoveOrphans,
+// *Tag, *SetConsumers or *Rollback.
 type Step = sql.Node
 
 // Change is a change of the catalog.
@@ -37,6 +38,8 @@ type Change struct {
 	Drops string
 	// Alters is set if it gives a table a new version.
 	Alters bool
+	// Settles, if set, is the table whose buckets or Iceberg metadata must then follow.
+	Settles *catalog.Table
 }
 
 // Job is all the INSERTs that read a source.
@@ -99,7 +102,7 @@ type Edit struct {
 	Source []Branch
 }
 
-// Load gives a table without a key the rows of a query, of which there may be none.
+// Load gives a table without a key the rows of a query, of which there may be none. A key table can only be emptied so.
 type Load struct {
 	sql.Pos
 	Table *catalog.Table
@@ -209,6 +212,8 @@ type Rollback struct {
 	sql.Pos
 	Table    *catalog.Table
 	Snapshot int64
+	// To is that snapshot, or a tag or a time.
+	To paimon.Version
 }
 
 // Tag is CALL sys.create_tag or sys.delete_tag.
@@ -218,4 +223,8 @@ type Tag struct {
 	Name   string
 	At     paimon.Version
 	Delete bool
+	// Life is how long a new tag is kept, or 0 for ever.
+	Life time.Duration
+	// NewName makes it CALL sys.rename_tag.
+	NewName string
 }

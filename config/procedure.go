@@ -13,7 +13,6 @@ import (
 	"merger/internal/expr"
 	"merger/internal/keyless"
 	"merger/internal/option"
-	"merger/internal/paimon"
 	"merger/internal/paimon/globalindex"
 	"merger/internal/sql"
 	"merger/internal/suggest"
@@ -22,18 +21,26 @@ import (
 
 // procedures lists the parameters of each, in Paimon's order. The first is the table.
 var procedures = map[string][]string{
-	"compact":                      {"table", "partitions", "order_strategy", "order_by", "options", "where", "partition_idle_time", "compact_strategy"},
-	"materialize_deletion_vectors": {"table", "partitions", "options", "where"},
-	"reassign_row_id":              {"table", "partitions"},
-	"create_global_index":          {"table", "index_column", "index_type", "partitions", "options"},
-	"drop_global_index":            {"table", "index_column", "index_type", "partitions"},
-	"drop_partition":               {"table", "partitions"},
-	"expire_snapshots":             {"table", "retain_max", "retain_min", "older_than", "max_deletes", "options"},
-	"remove_orphan_files":          {"table", "older_than", "dry_run", "parallelism", "mode"},
-	"create_tag":                   {"table", "tag", "snapshot_id", "time_retained"},
-	"delete_tag":                   {"table", "tag"},
-	"rollback_to":                  {"table", "tag", "snapshot_id"},
-	"alter_column_default_value":   {"table", "column", "default_value"},
+	"compact":                        {"table", "partitions", "order_strategy", "order_by", "options", "where", "partition_idle_time", "compact_strategy"},
+	"materialize_deletion_vectors":   {"table", "partitions", "options", "where"},
+	"reassign_row_id":                {"table", "partitions"},
+	"create_global_index":            {"table", "index_column", "index_type", "partitions", "options"},
+	"drop_global_index":              {"table", "index_column", "index_type", "partitions"},
+	"drop_partition":                 {"table", "partitions"},
+	"expire_snapshots":               {"table", "retain_max", "retain_min", "older_than", "max_deletes", "options"},
+	"remove_orphan_files":            {"table", "older_than", "dry_run", "parallelism", "mode"},
+	"create_tag":                     {"table", "tag", "snapshot_id", "time_retained"},
+	"delete_tag":                     {"table", "tag"},
+	"rename_tag":                     {"table", "tag", "target_tag"},
+	"expire_tags":                    {"table", "older_than"},
+	"trigger_tag_automatic_creation": {"table"},
+	"expire_partitions":              {"table", "expiration_time", "timestamp_formatter", "timestamp_pattern", "expire_strategy", "max_expires", "options"},
+	"rescale":                        {"table", "bucket_num", "partition", "scan_parallelism", "sink_parallelism"},
+	"reset_consumer":                 {"table", "consumer_id", "next_snapshot_id"},
+	"clear_consumers":                {"table", "including_consumers", "excluding_consumers"},
+	"rollback_to_timestamp":          {"table", "timestamp"},
+	"rollback_to":                    {"table", "tag", "snapshot_id"},
+	"alter_column_default_value":     {"table", "column", "default_value"},
 }
 
 func (p *planner) procedure(s *sql.Procedure) {
@@ -72,10 +79,21 @@ func (p *planner) procedure(s *sql.Procedure) {
 		p.expire(s.Pos, table, r)
 	case "remove_orphan_files":
 		p.removeOrphans(s.Pos, table, r)
-	case "create_tag", "delete_tag":
-		at := paimon.Version{ID: r.Int("snapshot_id", 0, 1, math.MaxInt64)}
-		p.add(&Tag{s.Pos, p.writable(table, nil), checkedName(s.Pos, r.Required("tag", "march")), at, name == "delete_tag"})
-	case "rollback_to":
+	case "create_tag", "delete_tag", "rename_tag":
+		p.tag(s.Pos, p.writable(table, nil), name, r)
+	case "expire_tags":
+		p.expireTags(s.Pos, p.writable(table, nil), r)
+	case "trigger_tag_automatic_creation":
+		p.tagPeriods(s.Pos, p.writable(table, nil))
+	case "expire_partitions":
+		p.expirePartitions(s.Pos, p.writable(table, nil), r)
+	case "rescale":
+		p.rescale(s.Pos, table, r)
+	case "reset_consumer":
+		p.resetConsumer(s.Pos, p.writable(table, nil), r)
+	case "clear_consumers":
+		p.clearConsumers(s.Pos, p.writable(table, nil), r)
+	case "rollback_to", "rollback_to_timestamp":
 		p.rollback(s.Pos, table, r)
 	default:
 		p.alterDefault(s.Pos, table, r)
@@ -180,15 +198,19 @@ func (p *planner) removeOrphans(at sql.Pos, name sql.Name, r *option.Reader) {
 }
 
 func (p *planner) rollback(at sql.Pos, name sql.Name, r *option.Reader) {
-	table := p.writable(name, nil)
+	s := &Rollback{Pos: at, Table: p.writable(name, nil)}
 	// Paimon also takes the id as the second of two arguments.
-	id, err := strconv.ParseInt(r.String("snapshot_id", r.String("tag", "")), 10, 64)
-	if err != nil {
-		r.Reject("write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3); a tag is not supported", "the snapshot's id is missing")
-	} else if catalog.IsDeadLetters(table.Schema) {
+	if tag := r.String("tag", ""); strings.Trim(tag, "0123456789") != "" {
+		s.To.Tag = checkedName(at, tag)
+	} else if r.Has("timestamp") {
+		s.To.Time = time.UnixMilli(r.Int("timestamp", 0, 0, math.MaxInt64))
+	} else if s.Snapshot, _ = strconv.ParseInt(r.String("snapshot_id", tag), 10, 64); s.Snapshot < 1 {
+		r.Reject("write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3), or tag => 'march'", "the snapshot's id is missing")
+	}
+	if s.To.ID = s.Snapshot; catalog.IsDeadLetters(s.Table.Schema) {
 		r.Reject("roll back the table that they belong to", "dead letters cannot be rolled back by themselves")
 	}
-	p.add(&Rollback{at, table, id})
+	p.add(s)
 }
 
 func (p *planner) alterDefault(at sql.Pos, name sql.Name, r *option.Reader) {

@@ -25,6 +25,10 @@ const (
 type Session struct {
 	// Restartable passes over the ALTERs that an earlier run of the script has made.
 	Restartable bool
+	// Follows makes a plan's last statement a *Follow.
+	Follows bool
+	// Adopted, if set, defines the first table that an INSERT names and the script does not create.
+	Adopted *schema.Table
 
 	catalog  catalog.Catalog
 	catalogs map[string]*namedCatalog
@@ -118,9 +122,12 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (plan *P
 	s.declared = map[string]*schema.Table{}
 	p := newPlanner(ctx, s)
 	plan = p.plan
-	for _, statement := range statements {
-		p.relations = 0
-		p.statement(statement)
+	for i, statement := range statements {
+		if p.relations = 0; s.Follows && i == len(statements)-1 {
+			p.add(p.follow(statement))
+		} else {
+			p.statement(statement)
+		}
 	}
 	if plan.Job != nil && plan.Job.hasEvolved() {
 		p.rebind()

@@ -174,13 +174,29 @@ func (p *planner) createTable(s *sql.Create) {
 	p.defineTable(s, t, p.definition(s, options), !creates)
 }
 
+// createAdopted gives the table of a name the adopted definition, if the script has none for it.
+func (p *planner) createAdopted(name sql.Name) {
+	if o, t := p.lookUp(name.Pos, p.objectName(p.current, name)); o != nil || t != nil || p.Adopted == nil {
+		return
+	}
+	s, d := asCreate(name.Pos, p.Adopted), p.Adopted
+	s.Name, p.Adopted = name, nil
+	s.Options = slices.DeleteFunc(s.Options, func(o sql.Option) bool { return o.Key == "path" })
+	p.createTable(s)
+	for i, f := range d.Fields {
+		p.findTable(name).latest().Fields[i].Default = f.Default
+	}
+}
+
 // defineTable creates a table, or compares the stored one with its definition.
 func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, storedStands bool) {
 	wanted, overrides := catalog.WithLayout(catalog.WithListedTypes(written, nil))
+	var table *catalog.Table
 	if storedStands && len(written.Options) == 0 {
 		wanted.Options = t.latest().Options
 	} else {
-		_, err := catalog.NewTable(t.name, t.place, wanted)
+		var err error
+		table, err = catalog.NewTable(t.name, t.place, wanted)
 		check(s.Pos, s.Options, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(wanted.Options)) {
@@ -195,7 +211,7 @@ func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, s
 		} else if len(wanted.PrimaryKey) == 0 {
 			what = "create the table " + t.name + ", which has no primary key and appends every row"
 		}
-		p.change(s.Pos, t.place, what, p.catalog.AddSchema(t.place, nil, wanted))
+		settle(p.change(s.Pos, t.place, what, p.catalog.AddSchema(t.place, nil, wanted)), nil, table)
 		if len(overrides) > 0 {
 			p.warn(s.Pos, "for merger's layout, %s", strings.Join(overrides, "; "))
 		}
@@ -246,7 +262,7 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	if differences := catalog.Differences(t.latest(), definition); len(differences) > 0 {
 		snapshot, err := table.LatestSnapshot(p.ctx)
 		if check(name.Pos, nil, err); snapshot != nil {
-			name.Fail("write to a new table", "another engine has written or altered %s, and its layout is not merger's: %s",
+			name.Fail("write to a new table, which merger adopt can fill from this one", "another engine has written or altered %s, and its layout is not merger's: %s",
 				t.name, strings.Join(differences, "; "))
 		}
 		p.change(name.Pos, t.place, "give the empty table "+t.name+" merger's layout", p.catalog.AddSchema(t.place, t.schemas, definition))

@@ -68,7 +68,7 @@ func TestAlterRefusesWhatCouldLoseData(t *testing.T) {
 		"ADD v INT": "already has", "RENAME v TO n": "already has", "DROP s": "RESET that option first", "DROP vv": "did you mean v",
 		"MODIFY r ROW<y INT, x INT>": "reordered", "MODIFY r ROW<p INT, q INT>": "RENAME", "MODIFY r.x TINYINT": "r.x", "ADD r.z INT FIRST": "reordered",
 		"MODIFY m MAP<BIGINT, INT>": "could lose data", "ADD m.more INT": "no field of a ROW", "MODIFY n INT AFTER n": "itself",
-		"SET ('bucket' = '2')": "'bucket' cannot be changed", "RESET ('merger.row-owner')": "cannot be changed",
+		"SET ('bucket-key' = 'id')": "'bucket-key' cannot be changed", "RESET ('merger.row-owner')": "cannot be changed",
 		"SET ('fields.v.aggregate-function' = 'sum')": "sum takes a number", "SET ('fields.s.sequence-group' = 'n,first,id')": "key column",
 		"RENAME TO u": "not supported", "ADD _VALUE_KIND INT": "reserved",
 	} {

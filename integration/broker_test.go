@@ -41,6 +41,10 @@ func TestInteropBroker(t *testing.T) {
 	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets)).Address
 	runKafkaTests(t, brokers)
 	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
+	t.Run("migration", func(t *testing.T) {
+		t.Parallel()
+		testMigration(newLake(t), brokers)
+	})
 	t.Run("kills", func(t *testing.T) {
 		t.Parallel()
 		l := newLake(t)

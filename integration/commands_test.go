@@ -66,7 +66,7 @@ func TestAnInvalidJobWritesNothing(t *testing.T) {
 		table("'merge_engine' = 'first-row'"):                                                "job.sql:3:1; did you mean merge-engine?",
 		table(group("s", "k")):                                                               "'fields.s.sequence-group' names the key column k",
 		table("'merge-engine' = 'partial-update'" + function("v", "max")):                    "'fields.v.aggregate-function'; in no sequence group",
-		table("'record-level.expire-time' = '1 d'"):                                          "'record-level.expire-time' is not supported",
+		table("'record-level.expire-time' = '1 d'"):                                          "'record-level.time-field' is missing",
 		table("'bucket' = 'many'"):                                                           `'bucket' cannot be "many"`,
 		"CREATE TABLE u (k INT) WITH ('merge-engine' = 'first-row')":                         "without a primary key",
 		"CREATE TABLE `../u` (k INT PRIMARY KEY NOT ENFORCED)":                               "cannot be a folder's",

@@ -16,6 +16,7 @@ import (
 var (
 	firstJob   = flag.Int("job", 1, "the seed of the first random job")
 	randomJobs = flag.Int("jobs", 200, "how many random jobs to compare with Flink")
+	adoptions  = flag.Int("adoptions", 24, "how many random tables of Flink's to adopt; a multiple of 12")
 )
 
 // jobsPerSet is how many INSERTs share one Flink job.

@@ -41,7 +41,7 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"offsets": testOffsets, "dead-letters": testKafkaLetters, "verify": testKafkaVerify, "backfill": testBackfill,
 	"statements": testStatementsBesideAJob, "frozen": testFrozenPastExpiry, "rollback": testRollbackStopsAJob,
 	"alter": testAlterBesideAJob, "evolution": testEvolutionThroughKills, "avro": testAvro, "debezium-avro": testDebeziumAvro,
-	"tombstone": testTombstone, "append": testAppendThroughKills, "patches": testPatchesThroughKills,
+	"tombstone": testTombstone, "append": testAppendThroughKills, "patches": testPatchesThroughKills, "adopt": testAdopt,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {

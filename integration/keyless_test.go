@@ -211,7 +211,6 @@ func TestMistakesWithTablesWithoutAKey(t *testing.T) {
 		"SELECT * FROM `s$row_tracking`":                                           "has no $row_tracking",
 		"CALL sys.reassign_row_id('default.s')":                                    "data evolution",
 		"CALL sys.drop_partition('default.t')":                                     "partition is missing",
-		"TRUNCATE TABLE k":                                                         "primary key",
 		"MERGE INTO t USING s ON id = 1":                                           "expected WHEN",
 		"MERGE INTO t USING t ON TRUE WHEN MATCHED THEN DELETE":                    "both called t",
 		merge + "MATCHED THEN UPDATE SET b = b":                                    "both tables have a column b",

@@ -106,6 +106,10 @@ func (l *lake) failed(err error, status int, phrases ...string) {
 	}
 }
 
+func tableFolder(warehouse, table string) string {
+	return filepath.Join(warehouse, "default.db", table)
+}
+
 func words(text string) []string { return strings.Fields(text) }
 
 func lines(text string) []string {

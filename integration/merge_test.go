@@ -40,6 +40,9 @@ var stories = []struct{ name, columns, options, steps string }{
 	{"the limit stops only new keys", "r ARRAY<ROW<i INT, n INT>>",
 		aggregation + function("r", "nested_update") + ", 'fields.r.nested-key' = 'i', 'fields.r.count-limit' = '1'",
 		`('+I', 1, ARRAY[ROW(1, 1)]) | ('+I', 1, ARRAY[ROW(2, 2), ROW(1, 3)]) | = 1,"[{""i"":1,""n"":3}]"`},
+	{"nested rows that UPDATE has set keep their keys", "r ARRAY<ROW<i INT, n INT>>", aggregation + function("r", "nested_update") + ", 'fields.r.nested-key' = 'i'",
+		`('+I', 1, NULL) | UPDATE t SET r = ARRAY[ROW(3, 0), ROW(2, 0), ROW(1, 0)] | ('+I', 1, ARRAY[ROW(3, 7)]) | ` +
+			`= 1,"[{""i"":1,""n"":0},{""i"":2,""n"":0},{""i"":3,""n"":7}]"`},
 	{"a damaged bitmap is refused at once", "b BYTES", aggregation + function("b", "rbm32"), "('+I', 1, X'0102') | ! not a serialised RoaringBitmap | ="},
 	{"UPDATE sets and keeps sequences", "s INT, n INT, v STRING", group("s", "n,v") + function("n", "sum"),
 		"('+I', 1, 5, 10, 'a'), ('+I', 2, 5, 10, 'a') | UPDATE t SET n = n * 2, v = NULL WHERE k = 1 | = 1,5,20, 2,5,10,a | " +

@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"path/filepath"
 	"strings"
 
 	"merger/integration/internal/peer"
@@ -29,11 +28,7 @@ func (l *lake) ask(requests []string, tool ...string) [][]string {
 	l.Helper()
 	command := peer.Command(l.Context(), tool...)
 	command.Stdin = strings.NewReader(strings.Join(requests, "\n") + "\n")
-	out, err := peer.Output(command)
+	out, err := peer.Output(command, l.env...)
 	l.must(err)
 	return l.counted(peer.Answers(out), len(requests))
-}
-
-func tableFolder(warehouse, table string) string {
-	return filepath.Join(warehouse, "default.db", table)
 }

@@ -5,13 +5,13 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"merger/integration/internal/peer"
 )
@@ -22,9 +22,11 @@ type reading struct{ request, query string }
 // readings gathers what each reader is asked, so that each is started once.
 type readings struct {
 	*lake
-	paimon, python []reading
+	paimon, python, iceberg, spark []reading
 	// flink holds queries by the shape of their rows. Those of one shape share a job.
 	flink map[string][]string
+	// everywhere adds Spark, and the readers of Iceberg if a table has that.
+	everywhere bool
 }
 
 // depth says how thoroughly a table is read.
@@ -50,7 +52,15 @@ func conditions(name, sqlType, literal string) map[string]string {
 // add asks for a table whole, and perhaps under filters on each column that has an order.
 func (r *readings) add(table string, compacted bool, depth depth) {
 	folder, all := tableFolder(r.warehouse, table), "SELECT * FROM "+table
-	facts := r.queries([]string{all + " LIMIT 500", "DESCRIBE " + table, "SELECT file_path FROM `" + table + "$files`"})
+	facts := r.queries([]string{all + " LIMIT 500", "DESCRIBE " + table, "SELECT file_path FROM `" + table + "$files`",
+		"SELECT * FROM `" + table + "$options` WHERE key LIKE '%iceberg%'"})
+	shared := r.everywhere && len(facts[3]) > 0
+	if shared {
+		r.addIceberg(table, all, nil, "TRUE")
+	}
+	if r.everywhere {
+		r.spark = append(r.spark, reading{all, all})
+	}
 	r.paimon = append(r.paimon, reading{"scan\t" + folder, all})
 	r.python = append(r.python, reading{"pypaimon\t" + r.warehouse + "\t" + table, all})
 	if compacted {
@@ -78,6 +88,9 @@ func (r *readings) add(table string, compacted bool, depth depth) {
 				verb, query = "scan", all
 			}
 			r.paimon = append(r.paimon, reading{strings.Join([]string{verb, folder, name, operator, literal}, "\t"), query + " WHERE " + condition})
+			if shared && (operator == "=" || depth == throughFlink) {
+				r.addIceberg(table, query+" WHERE "+condition, []string{name, operator, literal}, condition)
+			}
 		}
 		flinkFilters[isKey] = conditions(name, sqlType, literal)["="]
 		if encoded, _ := json.Marshal(sample); slices.Contains([]string{"INT", "BIGINT", "STRING"}, sqlType) && isKey {
@@ -88,6 +101,10 @@ func (r *readings) add(table string, compacted bool, depth depth) {
 	if depth == throughFlink {
 		shape := strings.TrimSuffix(table, "_after")
 		r.flink[shape] = append(r.flink[shape], all, all+" WHERE "+flinkFilters[true], all+" WHERE "+flinkFilters[false])
+		if r.everywhere {
+			r.spark = append(r.spark, reading{r.flink[shape][len(r.flink[shape])-2], all + " WHERE " + flinkFilters[true]})
+			r.addSparkCounts(table, facts)
+		}
 		r.flink["counts"] = append(r.flink["counts"], "SELECT COUNT(*) AS n FROM "+table)
 	}
 }
@@ -118,22 +135,97 @@ func (r *readings) addBeforeAndAfter(table string, depth depth) {
 	r.add(after, true, depth)
 }
 
-// nanoseconds finds the digits of a TIMESTAMP(9) that DuckDB drops.
-var nanoseconds = regexp.MustCompile(`(:\d\d\.\d{6})\d{3}(Z?")`)
+// respelling changes each match in a row.
+type respelling struct {
+	*regexp.Regexp
+	to func(match string) string
+}
+
+func replacing(pattern, template string) respelling {
+	compiled := regexp.MustCompile(pattern)
+	return respelling{compiled, func(match string) string { return compiled.ReplaceAllString(match, template) }}
+}
+
+func respelt(rows []string, changes ...respelling) []string {
+	text := strings.Join(rows, "\n")
+	for _, change := range changes {
+		text = change.ReplaceAllStringFunc(text, change.to)
+	}
+	return lines(text)
+}
+
+var (
+	// shortTimes hides the precision of a time, which some readers do not keep.
+	shortTimes    = replacing(`(:\d\d)(?:\.0+|(\.\d*?[1-9])0*)(Z?")`, "$1$2$3")
+	noNanoseconds = replacing(`(:\d\d\.\d{6})\d{3}(Z?")`, "$1$2")
+	// quirks holds what each reader makes of merger's rows. TestInteropMatrix shows that they do so with Paimon's too.
+	quirks = map[string][]respelling{
+		"duckdb":    {noNanoseconds},
+		"pyiceberg": {replacing(`("rows\w*"):null`, "$1:[]")},
+		"spark": {noNanoseconds, {regexp.MustCompile(`"\d\d:\d\d:\d\d(\.\d+)?"`), func(match string) string {
+			clock, _ := time.Parse(`2006"15:04:05"`, "1970"+match)
+			return fmt.Sprint(clock.UnixMilli())
+		}}},
+	}
+)
+
+// addIceberg asks each of its readers. The filter is a column, an operator and a value, and the condition says the same in SQL.
+func (r *readings) addIceberg(table, query string, filter []string, condition string) {
+	verb, folder := "scan", tableFolder(r.warehouse, table)
+	if _, err := os.Stat(filepath.Join(folder, "metadata")); err != nil {
+		folder = filepath.Join(r.warehouse, "iceberg", "default", table)
+	}
+	suffix := ""
+	if strings.Contains(query, "COUNT(*)") {
+		verb, suffix = "count", "-count"
+	}
+	condition = strings.NewReplacer("`", `"`, "TIMESTAMP_LTZ(3)", "TIMESTAMPTZ", "TIMESTAMP_LTZ(6)", "TIMESTAMPTZ", "TIME(0)", "TIME", "TIME(3)", "TIME", "TIMESTAMP(3)", "TIMESTAMP").Replace(condition)
+	r.iceberg = append(r.iceberg, reading{strings.Join(append([]string{verb, folder}, filter...), "\t"), query})
+	r.python = append(r.python, reading{strings.Join([]string{"duckdb-iceberg" + suffix, r.warehouse, table, condition}, "\t"), query})
+	// pyarrow leaves NaN out of both sides of a comparison.
+	if !slices.Contains(filter, "nans") || !slices.Contains(filter, ">=") {
+		r.python = append(r.python, reading{strings.Join(append([]string{"pyiceberg" + suffix, r.warehouse, table}, filter...), "\t"), query})
+	}
+}
+
+// addSparkCounts filters on each column, in one query.
+func (r *readings) addSparkCounts(table string, facts [][]string) {
+	var theirs, ours []string
+	for i, line := range facts[1] {
+		column := parse(line).(map[string]any)
+		name, sqlType := column["name"].(string), column["type"].(string)
+		if sample, literal := sampleOf(facts[0], name, sqlType, i); sample != nil && !strings.HasPrefix(sqlType, "TIME(") && sqlType != "TIMESTAMP(9)" {
+			query := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", name, table, conditions(name, sqlType, literal)["<"])
+			ours, theirs = append(ours, query), append(theirs, sparkTypes.ReplaceAllStringFunc(query, sparkTypes.to))
+		}
+	}
+	r.spark = append(r.spark, reading{strings.Join(theirs, " UNION ALL "), strings.Join(ours, "; ")})
+}
+
+var sparkTypes = respelling{regexp.MustCompile(`TIMESTAMP(_LTZ)?\(\d\)`), func(match string) string {
+	return map[bool]string{true: "TIMESTAMP_LTZ", false: "TIMESTAMP_NTZ"}[strings.Contains(match, "LTZ")]
+}}
 
 func (r *readings) compare() {
-	for reader, asked := range map[string][]reading{"paimon": r.paimon, "python": r.python} {
+	for reader, asked := range map[string][]reading{"paimon": r.paimon, "python": r.python, "iceberg": r.iceberg, "spark": r.spark} {
+		if asked == nil {
+			continue
+		}
 		var requests, queries []string
 		for _, a := range asked {
 			requests, queries = append(requests, a.request), append(queries, a.query)
 		}
-		tool := map[string][]string{"paimon": {"paimon"}, "python": {"python", peer.Path("peer/read.py")}}[reader]
+		tool := []string{reader}
+		if reader == "python" {
+			tool = append(tool, peer.Path("peer/read.py"))
+		}
 		want, rows := r.queries(queries), 0
 		for i, got := range r.ask(requests, tool...) {
-			if rows += len(got); strings.HasPrefix(requests[i], "duckdb") {
-				want[i] = lines(nanoseconds.ReplaceAllString(strings.Join(want[i], "\n"), "${1}000$2"))
+			name := reader
+			if rows += len(got); reader == "python" {
+				name = strings.Fields(requests[i])[0]
 			}
-			sameRows(r.T, strings.Fields(requests[i])[0]+": "+queries[i], got, want[i])
+			sameRows(r.T, name+": "+queries[i], respelt(got, shortTimes), respelt(want[i], append(slices.Clip(quirks[name]), shortTimes)...))
 		}
 		r.Logf("%s: %d reads, %d rows", reader, len(requests), rows)
 	}
@@ -166,65 +258,5 @@ func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 			r.addBeforeAndAfter(table, wholeOnly)
 		}
 	}
-	r.compare()
-}
-
-// typed lists a column of each stored form, with an expression that fills it from the numbers n and x.
-var typed = [][2]string{
-	{"BOOLEAN", "n % 3 = 0"}, {"TINYINT", "n"}, {"SMALLINT", "n"}, {"INT", "n - 5000"}, {"BIGINT", "x"},
-	{"FLOAT", "x / 1e14"}, {"DOUBLE", "n / 8e0 - 100.1"}, {"DECIMAL(9, 2)", "n / 7.0 - 500"}, {"DECIMAL(18, 4)", "x / 1000000.0"},
-	{"DECIMAL(38, 6)", "CAST(x AS DECIMAL(19, 0)) * 1000.5"}, {"STRING", "CONCAT('青/', CAST(n AS STRING), ' and a long tail')"},
-	{"BYTES", "CAST(x AS STRING)"}, {"DATE", "DATE '1969-01-01' + n * INTERVAL '1' DAY"},
-	{"TIMESTAMP(3)", "TO_TIMESTAMP_LTZ(x % 1000000000000, 3)"}, {"TIMESTAMP_LTZ(3)", "TO_TIMESTAMP_LTZ(n * 61000, 3)"},
-	{"TIMESTAMP(6)", "CONCAT('1969-12-31 23:59:59.', CAST(n AS STRING))"},
-	{"TIMESTAMP(9)", "CONCAT('2026-01-31 08:00:00.0000', CAST(n AS STRING))"},
-}
-
-var otherTyped = [][2]string{
-	{"TIME", "TO_TIMESTAMP_LTZ(n, 0)"}, {"DOUBLE", "IF(n % 1000 = 7, 0e0 / 0e0, n + 1)"},
-	{"STRING", "CASE WHEN n < 6000 THEN CHR(65 + n % 5) ELSE MD5(CAST(n AS STRING)) END"},
-	{"STRING", "IF(n % 2000 = 0, REPEAT('z', 5000), '')"}, {"INT", "IF(n > 11000, n, CAST(NULL AS INT))"},
-	{"BIGINT", "IF(n < 10500, n % 7 - 3, n)"},
-	{"ARRAY<ROW<a INT, b ARRAY<STRING>>>", "ARRAY_SLICE(ARRAY[ROW(n, ARRAY['p', CAST(NULL AS STRING)]), ROW(1, SPLIT('', ''))], 1 + n % 3)"},
-	{"MAP<STRING, DECIMAL(20, 1)>", "MAP['k', n, 'none', CAST(NULL AS INT)]"},
-}
-
-// The big table has several pages, row groups and files. The small ones try each type as bucket key and as partition.
-func TestInteropOtherEnginesReadEveryType(t *testing.T) {
-	t.Parallel()
-	r := &readings{lake: newLake(t), flink: map[string][]string{}}
-	script := "CREATE TABLE events (n INT, x BIGINT, kind STRING) WITH ('connector' = 'filesystem', 'path' = 'events', 'format' = 'csv');\n"
-	var columns, values string
-	for i, c := range slices.Concat(typed, otherTyped) {
-		columns, values = columns+fmt.Sprintf(", c%d %s", i, c[0]), values+fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
-	}
-	script += fmt.Sprintf(`CREATE TABLE big (id INT, kind STRING%s, PRIMARY KEY (id) NOT ENFORCED)
-		WITH ('bucket' = '1', 'rowkind.field' = 'kind', 'target-file-size' = '200 kb', 'changelog-producer' = 'lookup');
-		INSERT INTO big SELECT n, kind%s FROM events;`, columns, values)
-	tables := []string{"big"}
-	for i, c := range typed {
-		name, partition := fmt.Sprint("keyed", i), "PARTITIONED BY (p)"
-		if slices.Contains([]string{"FLOAT", "DOUBLE", "BYTES"}, c[0]) {
-			partition = ""
-		}
-		script += fmt.Sprintf(`CREATE TABLE %s (k %s, p %[2]s, v INT, PRIMARY KEY (k, p) NOT ENFORCED) %s WITH ('bucket' = '5', 'file.compression' = '%s');
-			INSERT INTO %[1]s SELECT CAST(%[5]s AS %[2]s), CAST(%[5]s AS %[2]s), n FROM (SELECT n, n * 1234567890123 - 5000000000000 AS x FROM events) WHERE n < 12;`,
-			name, c[0], partition, []string{"snappy", "gzip", "lz4", "none"}[i%4], c[1])
-		tables = append(tables, name)
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	for step, count := range []int{20_000, 3000, 300} {
-		var events strings.Builder
-		for range count {
-			fmt.Fprintf(&events, "%d,%d,%s\n", random.IntN(12_000), random.Int64()>>2-1<<60, []string{"+I", "+U", "+U", "+U", "-D"}[random.IntN(5)])
-		}
-		r.write(fmt.Sprintf("events/%d.csv", step), events.String())
-		r.merger("run", r.write("job.sql", script), "-D", "execution.checkpointing.interval=1h")
-	}
-	for _, table := range tables {
-		r.addBeforeAndAfter(table, filtered)
-	}
-	r.flink["bounds"] = []string{"SELECT COUNT(*) AS n, MIN(c4) AS lowest, MAX(c9) AS highest FROM big"}
-	r.flink["rows"] = []string{"SELECT * FROM big WHERE id BETWEEN 9000 AND 9010"}
 	r.compare()
 }

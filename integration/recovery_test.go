@@ -172,7 +172,7 @@ func TestRollback(t *testing.T) {
 	l.expect(rows, "0,7 1,2 2,2 7,7")
 	l.expect(lettersSQL, "9,decode")
 	l.fails(1, []string{"sql", "CALL sys.rollback_to('default.t', 4)"}, "has no snapshot 4")
-	l.fails(2, []string{"sql", "CALL sys.rollback_to('default.t', 'yesterday')"}, "a tag is not supported")
+	l.fails(1, []string{"sql", "CALL sys.rollback_to('default.t', 'yesterday')"}, "has no tag yesterday")
 }
 
 // TestRollbackByDeletion does what Paimon's does. The state directory then has a snapshot's id from another history.

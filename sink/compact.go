@@ -69,9 +69,14 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 	}
 	for _, bucket := range buckets {
 		count := runsToMerge(bucket, &s.table.Options, urgency)
-		needed = needed || count > 0
+		if urgency != Crowded && slices.ContainsFunc(bucket.Files, func(f *paimon.DataFile) bool { return s.unshared[f.SchemaID] }) {
+			count = len(bucket.Runs())
+		}
+		if count == 0 {
+			continue
+		}
+		needed = true
 		switch free, busy := s.freeRuns(bucket); {
-		case count == 0:
 		case !busy && len(s.compactions)-reliefs < slots:
 			s.startCompaction(ctx, bucket, count, false)
 		case reliefs < slots && urgency != Full:
@@ -82,6 +87,21 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 		}
 	}
 	return needed
+}
+
+func (s *Sink) findUnshared(ctx context.Context, state *paimon.State) error {
+	for _, bucket := range state.Buckets() {
+		for _, f := range bucket.Files {
+			if _, known := s.unshared[f.SchemaID]; !known && s.table.Options.Iceberg != "" {
+				shareable, err := s.table.IsShareable(ctx, f)
+				if err != nil {
+					return err
+				}
+				s.unshared[f.SchemaID] = !shareable
+			}
+		}
+	}
+	return nil
 }
 
 // freeRuns returns how many of a bucket's newest runs no compaction has taken, and whether it has one.

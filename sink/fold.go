@@ -57,7 +57,7 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 		KeyFold: keys, rows: s.newRows(ctx, bucket.ID),
 		run: s.table.NewRunWriter(bucket.ID, paimon.ForChanges, level, s.rowGroupBytes),
 		row: value.Row{Values: make([]value.Value, width)}, before: value.Row{Values: make([]value.Value, width)},
-		nextSequence: bucket.MaxSequence() + 1, vectors: vectors,
+		nextSequence: bucket.NextSequence(), vectors: vectors,
 	}
 	defer f.run.Abort(ctx)
 	if s.table.Options.Changelog {
@@ -72,7 +72,7 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	// A key that lacks some of its events may well fail to merge, so a fault in reading them comes first.
 	err = f.foldAll(ctx, events)
 	err = cmp.Or(events.Err(), err)
-	if c.rejected = f.Rejected; err == nil && f.nextSequence > bucket.MaxSequence()+1 {
+	if c.rejected = f.Rejected; err == nil && f.nextSequence > bucket.NextSequence() {
 		if err = s.finishFold(ctx, f, c); err == nil {
 			return c, nil
 		}

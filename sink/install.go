@@ -113,15 +113,8 @@ func (s *Sink) maskAgain(ctx context.Context, c *compaction, vectors paimon.Vect
 
 // applyCompaction forgets what a published compaction has removed.
 func (s *Sink) applyCompaction(ctx context.Context, c *compaction) error {
-	for _, file := range slices.Concat(c.inputs...) {
-		if file.Compacted() {
-			if err := s.store.DropPositions(file.Name); err != nil {
-				return err
-			}
-		}
-	}
-	if len(c.expired) == 0 {
-		return nil
+	if err := s.dropIndexes(slices.Concat(c.inputs...)); err != nil || len(c.expired) == 0 {
+		return err
 	}
 	mark, err := s.store.Mark(c.id)
 	if err != nil {

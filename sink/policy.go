@@ -13,6 +13,8 @@ const (
 	Due
 	// Full takes every bucket that is more than one clean run.
 	Full
+	// Unshared buckets have a file that Iceberg's readers would get wrong. They are also due.
+	Unshared
 )
 
 // runsToMerge returns how many of a bucket's newest runs to merge, or 0.
@@ -24,6 +26,8 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency Urgency
 	runs, masked := bucket.Runs(), bucket.Masked()
 	crowded := nextLevel(bucket) < 1
 	switch {
+	case urgency == Unshared:
+		return 0
 	case urgency == Full && (len(runs) > 1 || len(masked) > 0):
 		return len(runs)
 	case !crowded && (urgency == Crowded || options.WriteOnly), len(runs) < 2:

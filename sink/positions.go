@@ -76,6 +76,15 @@ func (s *Sink) index(ctx context.Context, id paimon.BucketID, file *paimon.DataF
 	return s.store.SetPositions(file.Name, pairs)
 }
 
+func (s *Sink) dropIndexes(files []*paimon.DataFile) (err error) {
+	for _, file := range files {
+		if file.Compacted() && err == nil {
+			err = s.store.DropPositions(file.Name)
+		}
+	}
+	return err
+}
+
 // dropUnusedIndexes forgets the files that a crash or another writer took away.
 func (s *Sink) dropUnusedIndexes(state *paimon.State) error {
 	indexed, err := s.store.IndexedFiles()

@@ -21,7 +21,7 @@ func (s *Sink) StageRestore(ctx context.Context, state, target *paimon.State, se
 	}
 	slices.SortFunc(ids, paimon.BucketID.Compare)
 	return s.stageEach(ctx, state, slices.Compact(ids), set, func(ctx context.Context, bucket *paimon.Bucket) (*change, error) {
-		c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors}, restores: true}
+		c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors, Among: target.Bucket(bucket.ID).Among}, replaces: true}
 		return c, s.restore(ctx, c, target.Bucket(bucket.ID))
 	})
 }

@@ -42,6 +42,9 @@ type Sink struct {
 	workers       int
 	rowGroupBytes int64
 	background    func(func())
+	// A rescale sorts in this folder, with so much memory.
+	folder      string
+	sorterBytes int64
 	// horizonMillis is the oldest record timestamp of the last checkpoint. Tombstones expire against it.
 	horizonMillis int64
 	// resets counts how often the local state was emptied. What was staged before that no longer fits it.
@@ -49,6 +52,8 @@ type Sink struct {
 	// upgrades holds, by schema id, what brings older rows up to date.
 	upgrades sync.Map
 
+	// unshared marks the versions of the definition whose files must be rewritten for Iceberg.
+	unshared map[int64]bool
 	// compactions come oldest first. Those of one bucket have no run in common.
 	compactions []*compaction
 	finished    chan struct{}
@@ -68,7 +73,7 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 	return &Sink{
 		table: table, rules: rules, store: store, log: o.Log, workers: workers, background: background,
 		rowGroupBytes: min(max(o.WriterBytes/int64(workers+1), 1<<20), 64<<20), horizonMillis: math.MinInt64,
-		finished: make(chan struct{}, 1),
+		finished: make(chan struct{}, 1), folder: o.StateFolder, sorterBytes: 2 * o.WriterBytes, unshared: map[int64]bool{},
 	}, nil
 }
 
@@ -93,7 +98,7 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 	if err := s.store.SetSnapshot(state.Snapshot); err != nil {
 		return err
 	}
-	return s.dropUnusedIndexes(state)
+	return errors.Join(s.findUnshared(ctx, state), s.dropUnusedIndexes(state))
 }
 
 func (s *Sink) reset() error {
@@ -122,16 +127,16 @@ type change struct {
 	rows          *lsm.Rows
 	horizonMillis int64
 	rejected      []Rejection
-	// Any other change comes from a compaction, or restores an older state.
-	compaction *compaction
-	restores   bool
+	// Any other change comes from a compaction, replaces the bucket's rows, or drops them.
+	compaction      *compaction
+	replaces, drops bool
 }
 
 // Buckets returns the changes, in a fixed order.
 func (c *ChangeSet) Buckets() []*paimon.BucketChange {
 	var changes []*paimon.BucketChange
 	for _, change := range c.changes {
-		if change.rows != nil || change.compaction != nil || change.restores {
+		if change.rows != nil || change.compaction != nil || change.replaces || change.drops {
 			changes = append(changes, &change.BucketChange)
 		}
 	}
@@ -192,7 +197,7 @@ func (s *Sink) inParallel(ctx context.Context, count int, work func(context.Cont
 // Apply brings local state up to a snapshot that published set.
 func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snapshot) error {
 	defer s.Abandon(set)
-	if snapshot.CommitKind == paimon.Overwrite {
+	if snapshot.CommitKind == paimon.Overwrite && (len(set.changes) == 0 || !set.changes[0].drops) {
 		return s.reset()
 	}
 	// The label goes first: rows may lag behind it, but never lead it.
@@ -210,6 +215,8 @@ func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snaps
 		switch c := set.changes[i]; {
 		case c.compaction != nil:
 			return s.applyCompaction(ctx, c.compaction)
+		case c.drops:
+			return s.applyDrop(c.Base)
 		case c.rows != nil:
 			return c.rows.Apply()
 		}

@@ -16,6 +16,7 @@ import (
 	"merger/internal/pipeline"
 	"merger/internal/script"
 	"merger/internal/sql"
+	"merger/schema"
 )
 
 const (
@@ -29,6 +30,8 @@ type common struct {
 	warehouse, memory, output string
 	logFormat, logLevel       string
 	settings                  []string
+	// adopted is set by the command of that name.
+	adopted *schema.Table
 }
 
 func (f *common) register(command *cobra.Command, logLevel string) {
@@ -39,6 +42,16 @@ func (f *common) register(command *cobra.Command, logLevel string) {
 	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl or csv")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of logs: text or json")
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "the lowest `level` to log: debug, info, warn or error")
+}
+
+// options returns what -D gives.
+func (f *common) options() map[string]string {
+	options := map[string]string{}
+	for _, setting := range f.settings {
+		key, text, _ := strings.Cut(setting, "=")
+		options[key] = text
+	}
+	return options
 }
 
 // process is what a command needs to plan and run SQL.
@@ -71,16 +84,14 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 		Options: pipeline.Options{MemoryBytes: memory, Log: p.console.logger(level)}, Out: command.OutOrStdout(), Format: format,
 		WatchStatement: p.console.watchStatement,
 	}
-	options := map[string]string{}
 	for i, setting := range f.settings {
 		key, text, found := strings.Cut(setting, "=")
 		if !found {
 			return nil, usagef("-D takes KEY=VALUE, and number %d has no =", i+1)
 		}
 		p.prelude = append(p.prelude, &sql.Set{Option: sql.Option{Pos: sql.Pos{File: "-D", Line: i + 1, Column: 1}, Key: key, Value: text}})
-		options[key] = text
 	}
-	if p.session, err = config.NewSession(f.warehouse, options); err != nil {
+	if p.session, err = config.NewSession(f.warehouse, f.options()); err != nil {
 		return nil, usageError{err}
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
@@ -108,7 +119,7 @@ func (f *common) startJob(command *cobra.Command, files []string) (*process, *co
 	if err != nil {
 		return nil, nil, err
 	}
-	p.session.Restartable = true
+	p.session.Restartable, p.session.Adopted = true, f.adopted
 	plan, err := p.plan(command, statements)
 	return p, plan, err
 }

@@ -57,7 +57,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	// Whatever fails before a command's own work has begun is a mistake in how it was called.
 	begun := false
-	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand(), replayCommand(), verifyCommand()} {
+	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand(), replayCommand(), verifyCommand(), adoptCommand()} {
 		work := command.RunE
 		command.RunE = func(command *cobra.Command, args []string) error {
 			begun = true

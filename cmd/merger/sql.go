@@ -18,13 +18,15 @@ func sqlCommand() *cobra.Command {
 	var flags common
 	var files []string
 	var profile string
+	var follow bool
 	command := &cobra.Command{
 		Use:   "sql [SQL]",
 		Short: "Query, change and maintain tables",
 		Long:  "Run statements from the argument, from files, from standard input or at a prompt.",
 		Example: "  merger sql --warehouse lake 'SELECT * FROM wide WHERE id = 7'\n" +
 			"  merger sql --warehouse lake \"CALL sys.compact('default.wide')\"\n" +
-			"  merger sql --warehouse lake --output jsonl -f report.sql",
+			"  merger sql --warehouse lake --output jsonl -f report.sql\n" +
+			"  merger sql --warehouse lake --follow 'SELECT id, status FROM wide'",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args)+min(1, len(files)) > 1 {
 				return errors.New("give the statements as one quoted argument, or with -f")
@@ -36,6 +38,7 @@ func sqlCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			p.session.Follows = follow
 			// Most statements have a small heap, and would spend a quarter of their time collecting it. --memory still bounds it.
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(800)
@@ -47,6 +50,7 @@ func sqlCommand() *cobra.Command {
 	}
 	flags.register(command, "warn")
 	command.Flags().StringArrayVarP(&files, "file", "f", nil, "read the statements from this `file`")
+	command.Flags().BoolVar(&follow, "follow", false, "go on to print the changes of the last query's table, until a signal or its LIMIT")
 	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
 	return command
 }

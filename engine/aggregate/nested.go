@@ -57,13 +57,24 @@ func (n *nestedTable) keyOf(members []value.Value) string {
 	return n.keyOrder.Stamp(members[0].Members(nil))
 }
 
+// inOrder returns a table's rows by key. One that an UPDATE has set, or that Paimon has written, has them in any order.
+func (n *nestedTable) inOrder(table value.Value) []value.Value {
+	rows := slices.DeleteFunc(table.Members(nil), func(row value.Value) bool { return !row.Valid })
+	var x, y []value.Value
+	slices.SortStableFunc(rows, func(a, b value.Value) int {
+		x, y = a.Members(x[:0]), b.Members(y[:0])
+		return n.keyOrder.Compare(x, y)
+	})
+	return rows
+}
+
 // edit returns a step that calls change for each usable row of the input, with the place of its key in rows.
 func (n *nestedTable) edit(change func(rows []value.Value, at int, found bool, row value.Value) []value.Value) step {
 	return func(total, input value.Value) (value.Value, error) {
 		if !total.Valid {
 			return total, nil
 		}
-		rows := total.Members(nil)
+		rows := n.inOrder(total)
 		order := func(stored value.Value, fields []value.Value) int {
 			return n.keyOrder.Compare(stored.Members(make([]value.Value, 0, len(fields))), fields)
 		}

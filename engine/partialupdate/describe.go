@@ -62,6 +62,28 @@ func (r *Rules) OrderNotes() []string {
 	return notes
 }
 
+// UnknownToPaimon lists what merger remembers of a key's events, and a table of Paimon's does not.
+func (r *Rules) UnknownToPaimon() (notes []string) {
+	var stateful []int
+	for _, g := range r.groups() {
+		for _, m := range g.folded {
+			if m.function.Stateful() && !g.order.IsArrival() {
+				stateful = append(stateful, m.column)
+			}
+		}
+	}
+	if len(r.declared) > 0 || !r.rest.order.IsArrival() {
+		notes = append(notes, "the sequences of keys that were deleted. An event from before such a delete brings its key back")
+	}
+	if slices.Sort(stateful); stateful != nil {
+		notes = append(notes, "which events gave "+r.names(stateful)+". The values count as one input, at the row's newest sequence")
+	}
+	if r.hasOwners {
+		notes = append(notes, "which groups were retracted. Each of '"+rowOwnerKey+"' that has a sequence counts as present")
+	}
+	return notes
+}
+
 func (r *Rules) names(columns []int) string {
 	names := make([]string, len(columns))
 	for i, column := range columns {

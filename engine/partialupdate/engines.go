@@ -13,6 +13,8 @@ func (f *Folder) apply(e *value.Event) error {
 		f.assign(e)
 	case e.Kind == value.Erase:
 		f.erase(e)
+	case e.Kind == value.Adopt:
+		return f.adopt(e)
 	case len(r.declared) > 0:
 		return f.applyGroups(e)
 	case f.belowFloor(r.rest, e):

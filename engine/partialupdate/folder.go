@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"merger/internal/value"
 	"merger/schema"
@@ -86,7 +87,10 @@ func (f *Folder) wipe(e *value.Event) {
 // Fold applies an admitted event. The row may then point into the event's strings. After an error, only Begin or Restore make it usable.
 func (f *Folder) Fold(e *value.Event) error {
 	r := f.rules
-	if e.KeyOnly {
+	if e.Kind == value.Expire {
+		f.expire(e)
+		return nil
+	} else if e.KeyOnly {
 		// One that has a sequence of its own must be remembered, in case the add comes late.
 		stamped := slices.ContainsFunc(e.Given, func(column int32) bool { return e.Values[column].Valid && r.IsSequence(int(column)) })
 		if !stamped && (f.blank || (!f.visible() && len(r.declared) == 0)) {
@@ -203,7 +207,7 @@ func (f *Folder) noteTime(millis int64) {
 // It ends the work on the current key.
 func (f *Folder) Forgettable(row *value.Row, horizonMillis int64) bool {
 	r := f.rules
-	if len(r.declared) == 0 && r.rest.order.IsArrival() {
+	if (len(r.declared) == 0 && r.rest.order.IsArrival()) || strings.HasPrefix(row.Hidden, expiredState) {
 		return true
 	}
 	if f.clearSlots(); !r.NeedsTime() || row.Hidden == "" || horizonMillis == math.MinInt64 {

@@ -143,7 +143,7 @@ func (p *parser) addFolded(g *group, column int, spec aggregate.Spec) {
 	switch {
 	case function == nil:
 	case function.IsPlain() && g != p.rules.rest:
-		g.plain = append(g.plain, member{column: column})
+		g.plain = append(g.plain, member{column: column, isLastValue: true})
 	default:
 		g.folded = append(g.folded, member{column: column, function: function})
 		g.stamped = g.stamped || function.Stateful()

@@ -77,6 +77,8 @@ type member struct {
 	column   int
 	function *aggregate.Column
 	slot     int
+	// isLastValue marks a plain member that names that function.
+	isLastValue bool
 }
 
 // New checks a table's merge options. Its errors are of type *option.Error.
@@ -107,6 +109,9 @@ func New(table *schema.Table) (*Rules, error) {
 
 // KeepsFirst reports whether the engine is first-row, whose rows never change.
 func (r *Rules) KeepsFirst() bool { return r.engine == firstRow }
+
+// KeepsLast reports whether the engine is deduplicate, whose rows are each of one event.
+func (r *Rules) KeepsLast() bool { return r.engine == deduplicate }
 
 // NeedsBefore reports whether an update must bring its old values, because an aggregate takes them back.
 func (r *Rules) NeedsBefore() bool {

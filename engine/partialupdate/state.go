@@ -37,9 +37,14 @@ const (
 	tagRemoved
 	// tagTime is the timestamp of an invisible row's latest record, as a varint.
 	tagTime
+	// tagExpired marks a row of which nothing is to be remembered. It comes first.
+	tagExpired
 )
 
 const flagSet = "\x01"
+
+// expiredState starts the hidden state of such a row.
+var expiredState = string(appendEntry(nil, slotKey{tagExpired, rowID}, flagSet))
 
 var errState = errors.New("the row's hidden state is damaged, or comes from a newer merger; upgrade, or restore the table")
 
@@ -53,7 +58,7 @@ type stateLayout struct {
 	keys  []slotKey
 	slots map[slotKey]int
 
-	removed, time int
+	expired, removed, time int
 	// nulls is parallel to Rules.notNull.
 	nulls []int
 }
@@ -67,7 +72,7 @@ func (l *stateLayout) add(t tag, id int) int {
 
 func (l *stateLayout) assign(r *Rules) {
 	l.slots = map[slotKey]int{}
-	l.removed, l.time = l.add(tagRemoved, rowID), l.add(tagTime, rowID)
+	l.expired, l.removed, l.time = l.add(tagExpired, rowID), l.add(tagRemoved, rowID), l.add(tagTime, rowID)
 	for _, column := range r.notNull {
 		l.nulls = append(l.nulls, l.add(tagNull, r.fields[column].ID))
 	}

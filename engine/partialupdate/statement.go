@@ -47,3 +47,11 @@ func (f *Folder) erase(e *value.Event) {
 		f.set(g.floorSlot, floors[i])
 	}
 }
+
+// expire forgets a key, unless its row has changed in the given columns since it was found to be old.
+func (f *Folder) expire(e *value.Event) {
+	if f.visible() && !slices.ContainsFunc(e.Given, func(column int32) bool { return f.row.Values[column] != e.Values[column] }) {
+		f.wipe(e)
+		f.set(f.rules.layout.expired, flagSet)
+	}
+}

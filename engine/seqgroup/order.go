@@ -36,6 +36,9 @@ func (o Order) Then(fields schema.Fields, columns []int, descending bool) Order 
 	return o
 }
 
+// First returns the order by the first of its fields alone.
+func (o Order) First(count int) Order { return Order{o.fields[:count]} }
+
 // IsArrival reports whether the order has no fields.
 func (o Order) IsArrival() bool { return len(o.fields) == 0 }
 

@@ -169,6 +169,37 @@ func (b *bench) smallMemory() error {
 	return err
 }
 
+// withOptions returns wide4 for a table with more options.
+func withOptions(options string) backlog {
+	return backlog{"wide4", wide4.Shape{Options: options + ","}, *events}
+}
+
+func (b *bench) changelog() error {
+	we, they := merger, flink
+	we.name, they.name = "merger with a changelog", "Flink with a changelog"
+	_, _, err := b.race("wide4 with a changelog", we, they, withOptions("'changelog-producer' = 'lookup'"), 8)
+	return err
+}
+
+// iceberg takes the median of a few pairs of runs, since a shared machine drifts by more than the limit.
+func (b *bench) iceberg() error {
+	const pairs = 5
+	var ratios []float64
+	for pair := range pairs {
+		without, err := b.work(setup{name: fmt.Sprint("merger, run ", pair+1)}, headlineBacklog())
+		if err != nil {
+			return err
+		}
+		with, err := b.work(setup{name: fmt.Sprint("merger with Iceberg, run ", pair+1)}, withOptions("'metadata.iceberg.storage' = 'table-location'"))
+		if err != nil {
+			return err
+		}
+		ratios = append(ratios, with.wall.Seconds()/without.wall.Seconds())
+	}
+	b.atMost("wide4 with Iceberg, times the time without", quantile(ratios, 0.5), 1.1)
+	return nil
+}
+
 func (b *bench) scale() error {
 	const factor, budgetBytes = 10, 1 << 30
 	base, err := b.work(merger, headlineBacklog())

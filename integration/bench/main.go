@@ -42,6 +42,8 @@ var measures = []measure{
 	{"idle", (*bench).idle},
 	{"fastest", (*bench).fastest},
 	{"small", (*bench).smallMemory},
+	{"iceberg", (*bench).iceberg},
+	{"changelog", (*bench).changelog},
 	{"cores", (*bench).cores},
 	{"skewed", variant("skewed", wide4.Shape{Skewed: true}, 1, 8)},
 	{"text", variant("text", wide4.Shape{TextKeys: true}, 1, 8)},

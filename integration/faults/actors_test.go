@@ -246,5 +246,5 @@ func rollBack(a *actor) error {
 		return nil
 	}
 	id := history[a.random.IntN(len(history))].ID
-	return pipeline.Rollback(context.Background(), a.plan, id, a.options)
+	return pipeline.Rollback(context.Background(), a.plan, paimon.Version{ID: id}, a.options)
 }

@@ -78,7 +78,12 @@ func TestDataEvolutionModel(t *testing.T) {
 	defer uuid.SetRand(nil)
 	var faults [faultKinds]int
 	seen, folder := map[string]int{}, t.TempDir()
-	for seed := *firstSeed; seed < *firstSeed+uint64(*keylessSeeds) && !t.Failed(); seed++ {
+	unmet := func() []string {
+		kinds := strings.Fields("insert update copy merge delete overwrite compact materialise reassign job patch blob vector nested index C1 C3 C4 C6 C7 stale rebased")
+		return slices.DeleteFunc(kinds, func(kind string) bool { return *keylessSeeds < 40 || seen[kind] > 0 })
+	}
+	// Any change of the requests changes what a seed does, so a rare kind may take some more.
+	for seed, end := *firstSeed, *firstSeed+uint64(*keylessSeeds); (seed < end || (len(unmet()) > 0 && seed < end+200)) && !t.Failed(); seed++ {
 		w := &world{random: rand.New(rand.NewPCG(seed, 8)), files: map[string]*file{}, now: time.Now(), faults: &faults, yielded: make(chan struct{})}
 		m := &model{world: w, folder: folder, rows: map[int64]cells{}, head: &paimon.Snapshot{}, pending: map[*process]*statement{}, seen: seen}
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
@@ -89,10 +94,8 @@ func TestDataEvolutionModel(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds; snapshots and conflicts: %v; faults: %v", *keylessSeeds, seen, faults[none+1:])
-	for _, kind := range strings.Fields("insert update copy merge delete overwrite compact materialise reassign job patch blob vector nested index C1 C3 C4 C6 C7 stale rebased") {
-		if *keylessSeeds >= 40 && seen[kind] == 0 && !t.Failed() {
-			t.Errorf("no seed has met %s", kind)
-		}
+	if len(unmet()) > 0 && !t.Failed() {
+		t.Errorf("no seed has met %v", unmet())
 	}
 }
 

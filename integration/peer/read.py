@@ -1,21 +1,33 @@
-"""Reads merger's tables with pypaimon and DuckDB, and prints their rows as merger's JSON lines.
+"""Reads merger's tables with pypaimon, pyiceberg and DuckDB, and prints their rows as merger's JSON lines.
 
 Each line of standard input is a request, with tabs between its fields. Each answer ends with {"end":true}.
 
-    pypaimon WAREHOUSE TABLE [COLUMN JSON]   the rows, or those whose column equals the value
-    duckdb WAREHOUSE TABLE FILE...           the live rows of the Parquet files of a fully compacted table
+    pypaimon WAREHOUSE TABLE [COLUMN JSON]               the rows, or those whose column equals the value
+    duckdb WAREHOUSE TABLE FILE...                       the live rows of the Parquet files of a fully compacted table
+    pyiceberg WAREHOUSE TABLE [COLUMN OPERATOR VALUE]    the rows as Iceberg; the operator is =, <, >= or null
+    duckdb-iceberg WAREHOUSE TABLE [CONDITION]           the same, under a condition in SQL
+    run FILE                                             what a script prints, whose DuckDB finds its extensions
+
+After a reader's name, -count asks only for the number of rows.
 """
 
 import base64
 import datetime
+import functools
+import importlib
 import json
 import math
+import runpy
 import struct
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import duckdb
+from pyiceberg import expressions
+from pyiceberg.table import StaticTable
 from pypaimon import CatalogFactory
 
 
@@ -45,6 +57,8 @@ def spell(value: Any, paimon_type: Any) -> Any:
         if "fields" in paimon_type:
             return {field["name"]: spell(value[field["name"]], field["type"]) for field in paimon_type["fields"]}
         return {str(key): spell(entry, paimon_type["value"]) for key, entry in dict(value).items()}
+    if isinstance(value, int) and paimon_type.startswith("TIME("):  # It has a twin for Iceberg.
+        value = datetime.datetime.fromtimestamp(value / 1000, datetime.UTC).time()
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, float):
@@ -58,7 +72,7 @@ def spell(value: Any, paimon_type: Any) -> Any:
 
 def read_pypaimon(table: Any, condition: list[str]) -> Iterable[dict[str, Any]]:
     # pypaimon refuses merge options that it lacks. With deletion vectors there is nothing left to merge.
-    if table.table_schema.options["deletion-vectors.enabled"] == "true":
+    if table.table_schema.options.get("deletion-vectors.enabled") == "true":
         table = table.copy({"merge-engine": "deduplicate"})
     builder = table.new_read_builder()
     if condition:
@@ -67,24 +81,77 @@ def read_pypaimon(table: Any, condition: list[str]) -> Iterable[dict[str, Any]]:
     return rows
 
 
-def read_duckdb(files: list[str]) -> Iterable[dict[str, Any]]:
-    if not files:
-        return []
+@functools.cache
+def connect() -> duckdb.DuckDBPyConnection:
+    """Loads the extensions from their packages, so that DuckDB has nothing to download."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for name in ("avro", "iceberg"):
+        package = Path(str(importlib.import_module(f"duckdb_extension_{name}").__file__)).parent
+        connection.load_extension(str(next(package.rglob("*.duckdb_extension"))))
     connection.execute("SET TimeZone = 'UTC'")
-    query = "SELECT * FROM read_parquet(?, hive_partitioning = false) WHERE _VALUE_KIND = 0"
-    rows: list[dict[str, Any]] = connection.execute(query, [files]).to_arrow_table().to_pylist()
+    return connection
+
+
+def query(sql: str, parameter: object) -> Iterable[dict[str, Any]]:
+    rows: list[dict[str, Any]] = connect().execute(sql, [parameter]).to_arrow_table().to_pylist()
     return rows
+
+
+def read_pyiceberg(folder: str, condition: list[str]) -> Iterable[dict[str, Any]]:
+    table = StaticTable.from_metadata(folder)
+    where: expressions.BooleanExpression = expressions.AlwaysTrue()
+    if condition:
+        column, operator, text = condition
+        kind = str(table.schema().find_type(column))
+        if kind.startswith("timestamp"):
+            text = text.replace(" ", "T") + ("+00:00" if kind.endswith("tz") else "")
+        value = float(text) if kind in ("float", "double") else text
+        if kind == "float":
+            value = struct.unpack("f", struct.pack("f", value))[0]
+        compare: Any = {"=": expressions.EqualTo, "<": expressions.LessThan, ">=": expressions.GreaterThanOrEqual}
+        compare["null"] = lambda column, _: expressions.IsNull(term=column)
+        where = compare[operator](column, value)
+        if operator != "null":  # The manual's way round a fault with columns that have been widened.
+            where = expressions.And(where, expressions.NotNull(term=column))
+    rows: list[dict[str, Any]] = table.scan(where).to_arrow().to_pylist()
+    return rows
+
+
+def read(reader: str, warehouse: str, name: str, rest: list[str]) -> Iterable[dict[str, Any]]:
+    folder = f"{warehouse}/default.db/{name}"
+    if reader == "pypaimon":
+        return read_pypaimon(CatalogFactory.create({"warehouse": warehouse}).get_table(f"default.{name}"), rest)
+    if reader == "duckdb":
+        return query("FROM read_parquet(?, hive_partitioning = false) WHERE _VALUE_KIND = 0", rest) if rest else []
+    if not Path(folder, "metadata").exists():
+        folder = f"{warehouse}/iceberg/default/{name}"
+    if reader == "pyiceberg":
+        return read_pyiceberg(folder, rest)
+    return query(f"FROM iceberg_scan(?) WHERE {rest[0] if rest else 'TRUE'}", folder)
+
+
+def answer(reader: str, warehouse: str, name: str, *rest: str) -> None:
+    schemas = Path(warehouse, "default.db", name, "schema")
+    row_type = json.loads((schemas / f"schema-{len(list(schemas.glob('schema-*'))) - 1}").read_bytes())
+    rows = read(reader.removesuffix("-count"), warehouse, name, list(rest))
+    if reader.endswith("-count"):
+        print(json.dumps({"n": len(list(rows))}))
+        return
+    for row in rows:
+        print(json.dumps(spell(row, row_type)))
 
 
 def main() -> None:
     for line in sys.stdin:
-        reader, warehouse, name, *rest = line.rstrip("\n").split("\t")
-        table = CatalogFactory.create({"warehouse": warehouse}).get_table(f"default.{name}")
-        with open(f"{warehouse}/default.db/{name}/schema/schema-0", encoding="utf-8") as schema:
-            row_type = json.load(schema)
-        for row in read_pypaimon(table, rest) if reader == "pypaimon" else read_duckdb(rest):
-            print(json.dumps(spell(row, row_type)))
+        request = line.rstrip("\n").split("\t")
+        try:
+            if request[0] == "run":
+                with mock.patch("duckdb.sql", connect().sql):
+                    runpy.run_path(request[1])
+            else:
+                answer(*request)
+        except Exception as error:  # noqa: BLE001
+            print(json.dumps({"error": repr(error)}, separators=(",", ":")))
         print('{"end":true}')
 
 

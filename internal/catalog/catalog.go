@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/iceberg"
 	"merger/internal/paimon"
 	"merger/internal/storage"
 	"merger/schema"
@@ -120,6 +121,11 @@ func (c *Catalog) CreateDatabase(database Place) Action {
 func (c *Catalog) Drop(p Place) Action {
 	c.plan(p, folder{})
 	return func(ctx context.Context) error {
+		if table, err := paimon.Open(ctx, p.Store, p.Folder); err == nil {
+			if err := iceberg.Remove(ctx, table); err != nil {
+				return err
+			}
+		}
 		// Snapshots go first, so that a crash leaves no table with files missing.
 		if err := p.Store.DeleteAll(ctx, path.Join(p.Folder, "snapshot")); err != nil {
 			return err

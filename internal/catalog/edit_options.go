@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/lifecycle"
 	"merger/internal/option"
 	"merger/schema"
 )
@@ -14,11 +15,11 @@ const groupSuffix = "sequence-group"
 // Paimon stores the names of columns in options, so they must follow a column that is renamed or dropped.
 var (
 	// columnLists are the options whose values name columns.
-	columnLists = strings.Fields("bucket-key sequence.field rowkind.field partial-update.remove-record-on-sequence-group merger.row-owner merger.key")
+	columnLists = strings.Fields("bucket-key sequence.field rowkind.field partial-update.remove-record-on-sequence-group merger.row-owner merger.key " + lifecycle.TimeFieldKey)
 	// memberLists are the options of a column whose values name the fields of its nested rows.
 	memberLists = strings.Fields("nested-key nested-sequence-field ts-field")
 	// fixedOptions decide where stored rows lie, or what their hidden state says.
-	fixedOptions = strings.Fields(`merge-engine bucket bucket-key bucket-function.type partition.default-name partition.legacy-name
+	fixedOptions = strings.Fields(`merge-engine bucket-key bucket-function.type partition.default-name partition.legacy-name
 		rowkind.field sequence.field.sort-order merger.row-owner partial-update.remove-record-on-sequence-group
 		partial-update.remove-record-on-delete aggregation.remove-record-on-delete row-tracking.enabled data-evolution.enabled
 		vector.file.format merger.key`)

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"merger/internal/iceberg"
+	"merger/internal/lifecycle"
 	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/suggest"
@@ -31,7 +33,7 @@ var mergeOptions = strings.Fields(`merge-engine sequence.field sequence.field.so
 var fileOptions = strings.Fields(`bucket bucket-key bucket-function.type partition.default-name partition.legacy-name
 	file.format file.compression target-file-size changelog-producer num-sorted-run.compaction-trigger num-levels
 	compaction.max-size-amplification-percent write-only write.compaction-skip deletion-vectors.enabled
-	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained merger.orphan-age ` + EvolvedOption)
+	snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained merger.orphan-age consumer.expiration-time ` + EvolvedOption)
 
 // tuningOptions belong to tables without a key, and a statement may override them.
 var tuningOptions = strings.Fields(`target-file-size target-file-row-num file.compression compaction.min.file-num source.split.open-file-cost
@@ -60,12 +62,12 @@ var keyedOptions = map[string]string{"bucket": "-1", "bucket-key": "", "changelo
 
 // unsupported are the options that would change results if they were ignored, each with the one value that is harmless.
 var unsupported = map[string]string{
-	"metadata.iceberg.storage": "disabled", "primary-key.nullable": "false", "sequence.snapshot-ordering": "false",
-	"data-evolution.compaction.rewrite-row-ids": "false", "tag.automatic-creation": "none",
-	"index-file-in-data-file-dir": "false", "pk-clustering-override": "false", "chain-table.enabled": "false",
+	"primary-key.nullable": "false", "sequence.snapshot-ordering": "false",
+	"data-evolution.compaction.rewrite-row-ids": "false",
+	"index-file-in-data-file-dir":               "false", "pk-clustering-override": "false", "chain-table.enabled": "false",
 	"branch": "main", "type": "table", "manifest.format": "avro", "changelog-producer.ignore-delete": "false",
-	"changelog-producer.ignore-update-before": "false", "record-level.expire-time": "", "partition.expiration-time": "",
-	"data-file.path-directory": "", "data-file.external-paths": "", "blob-view-field": "",
+	"changelog-producer.ignore-update-before": "false",
+	"data-file.path-directory":                "", "data-file.external-paths": "", "blob-view-field": "",
 }
 
 // unstored are the options that contradict merger's layout, so that Paimon would misread the table or refuse it.
@@ -81,13 +83,18 @@ func IsSecret(key string) bool {
 // DecidesRows reports whether a table option has a say in what the table holds.
 func DecidesRows(key string) bool {
 	_, refused := unsupported[key]
-	return refused || slices.Contains(mergeOptions, key) || slices.Contains(trackingOptions, key) || slices.Contains(columnOptions, key) ||
-		strings.HasPrefix(key, "fields.") || strings.HasPrefix(key, "merger.")
+	return refused || key == iceberg.StorageKey || slices.Contains(lifecycle.Switches, key) || DecidesMerge(key) ||
+		slices.Contains(trackingOptions, key) || slices.Contains(columnOptions, key) || strings.HasPrefix(key, "merger.")
+}
+
+// DecidesMerge reports whether an option has a say in how a key's events are merged.
+func DecidesMerge(key string) bool {
+	return slices.Contains(mergeOptions, key) || strings.HasPrefix(key, "fields.")
 }
 
 // Obeys reports whether merger reads a table option.
 func Obeys(d *schema.Table, key string) bool {
-	return DecidesRows(key) || slices.Contains(fileOptions, key) ||
+	return DecidesRows(key) || slices.Contains(fileOptions, key) || slices.Contains(lifecycle.Options, key) || slices.Contains(iceberg.Options, key) ||
 		(len(d.PrimaryKey) == 0 && (slices.Contains(tuningOptions, key) || IsReadOption(key) || strings.HasPrefix(key, "deletion-vectors.") || strings.HasSuffix(key, dimensionSuffix)))
 }
 
@@ -114,7 +121,7 @@ func checkOptions(d *schema.Table) error {
 		switch harmless, refused := unsupported[key]; {
 		case refused && !strings.EqualFold(options[key], harmless):
 			return option.Errorf(key, "remove it", "is not supported")
-		case refused, slices.Contains(mergeOptions, key), slices.Contains(fileOptions, key), slices.Contains(columnOptions, key):
+		case refused, key == paimon.IcebergOption, slices.Contains(mergeOptions, key), slices.Contains(fileOptions, key), slices.Contains(columnOptions, key):
 		case !slices.Contains(trackingOptions, key) && suggest.Closest(key, trackingOptions) != "":
 			return option.Errorf(key, suggest.Hint(key, trackingOptions), "is not an option")
 		case suggest.Closest(key, mergeOptions) != "":
@@ -150,6 +157,13 @@ func WithLayout(d *schema.Table) (laidOut *schema.Table, overrides []string) {
 			overrides = append(overrides, fmt.Sprintf("'%s' is stored as '%s', not '%s'", key, value, old))
 		}
 		options[key] = value
+	}
+	if kind, given := options[iceberg.StorageKey]; given && is(iceberg.StorageKey, "disabled") {
+		delete(options, paimon.IcebergOption)
+	} else if given {
+		delete(options, iceberg.StorageKey)
+		options[paimon.IcebergOption] = kind
+		overrides = append(overrides, fmt.Sprintf("'%s' is stored as '%s'", iceberg.StorageKey, paimon.IcebergOption))
 	}
 	if !is("file.format", "") {
 		set("file.format", "parquet")

@@ -10,6 +10,8 @@ import (
 	"merger/engine/dataevolution"
 	"merger/engine/partialupdate"
 	"merger/internal/deadletter"
+	"merger/internal/iceberg"
+	"merger/internal/lifecycle"
 	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/paimon/datafile"
@@ -26,7 +28,8 @@ type Table struct {
 	Key      []string
 	EventKey []int
 	// Keyless is nil if the table has a primary key.
-	Keyless *dataevolution.Options
+	Keyless   *dataevolution.Options
+	Lifecycle lifecycle.Policy
 }
 
 // reservedNames are the columns that data files and system tables add.
@@ -41,7 +44,7 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 	if err := checkColumns(merged); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkOptions(definition), checkDedicated(definition)); err != nil {
+	if err := cmp.Or(checkOptions(definition), checkDedicated(definition), iceberg.Check(definition)); err != nil {
 		return nil, err
 	}
 	rules, err := partialupdate.New(merged)
@@ -57,6 +60,9 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 		if t.Keyless = new(dataevolution.ParseOptions(r, table.Options)); r.Err() != nil {
 			return nil, r.Err()
 		}
+	}
+	if t.Lifecycle, err = lifecycle.Parse(definition); err != nil {
+		return nil, err
 	}
 	return t, checkRouting(table)
 }

@@ -204,3 +204,15 @@ func cutOffset(text string) (seconds int, rest string, ok bool) {
 	}
 	return seconds, text[len(found[0]):], true
 }
+
+// TimeParser returns what reads a time on the wall clock by a Java pattern. The pattern "" takes what CAST does.
+func TimeParser(pattern string) (func(string) (value.Value, bool), error) {
+	if pattern == "" {
+		return func(text string) (value.Value, bool) {
+			v, ok := parseTimestamp(text, 9)
+			return v, ok && strings.Count(text, "-") == 2 // A number alone would pass for a year.
+		}, nil
+	}
+	l, err := compileLayout(pattern)
+	return l.parse, err
+}

@@ -24,7 +24,7 @@ func Differ(ctx context.Context, views [2]*View, wanted []bool, r Resources, vis
 			binary.BigEndian.PutUint32(key, uint32(len(key)))
 			return l.addBytes(0, key, value.Origin{Stream: side}, "")
 		})
-		if err = errors.Join(err, l.flush()); err != nil {
+		if err = errors.Join(err, l.Flush()); err != nil {
 			return err
 		}
 	}

@@ -105,7 +105,7 @@ func (d *Draft) buildIndex(ctx context.Context, task dataevolution.IndexTask, co
 		return err
 	}
 	for _, g := range task.Groups {
-		if err := errors.Join(d.read(ctx, g, g.Common(task.Range), request{wanted: wanted}, add), l.flush()); err != nil {
+		if err := errors.Join(d.read(ctx, g, g.Common(task.Range), request{wanted: wanted}, add), l.Flush()); err != nil {
 			return nil, err
 		}
 	}

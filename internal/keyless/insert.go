@@ -94,9 +94,9 @@ func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) 
 	err = checked(func(row []value.Value) error {
 		e.Values = row
 		d.Meter.add(1)
-		return l.add(router.Route(row), nil, e)
+		return l.Add(router.Route(row), nil, e)
 	})
-	if err = errors.Join(err, l.flush()); err != nil {
+	if err = errors.Join(err, l.Flush()); err != nil {
 		return 0, err
 	}
 	return count, d.Append(ctx, &byPartition.Buffer)

@@ -65,7 +65,7 @@ func (s *sortedSource) each(visit func(record) error) error {
 func (s *sortedSource) join(ctx context.Context, of *source, groups []*dataevolution.Group) error {
 	targets := of.newSorter()
 	defer targets.Release()
-	if err := s.adding.flush(); err != nil {
+	if err := s.adding.Flush(); err != nil {
 		return err
 	}
 	of.Meter.start("reading the target's keys", dataevolution.Task(groups).Rows())
@@ -97,7 +97,7 @@ func addTargets(ctx context.Context, of *source, g *dataevolution.Group, number 
 		}
 		return errors.Join(err, env.Err)
 	})
-	return errors.Join(err, l.flush())
+	return errors.Join(err, l.Flush())
 }
 
 // pair adds each source row once for every target row of its key.
@@ -126,7 +126,7 @@ func (s *sortedSource) pair(ctx context.Context, meter *Meter, rows, targets *ls
 			}
 		}
 	}
-	return errors.Join(rows.Err(), targets.Err(), l.flush())
+	return errors.Join(rows.Err(), targets.Err(), l.Flush())
 }
 
 // sortedMatcher walks the pairs of one group.

@@ -160,11 +160,11 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add func([]value.
 		g.positions.Add(uint32(rowID - g.First))
 		position = appendPosition(position[:0], rowID-g.First)
 		for e := events.Next(); e != nil && err == nil; e = events.Next() {
-			err = l.add(paimon.BucketID{Bucket: int32(number)}, position, e)
+			err = l.Add(paimon.BucketID{Bucket: int32(number)}, position, e)
 		}
 	}
 	p.setAside(fold.Rejected)
-	return errors.Join(err, l.flush())
+	return errors.Join(err, l.Flush())
 }
 
 func (p *patch) setAside(rejected []sink.Rejection) {

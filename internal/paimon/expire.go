@@ -1,14 +1,12 @@
 package paimon
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -17,6 +15,8 @@ import (
 type Retention struct {
 	Min, Max int64
 	Time     time.Duration
+	// From, unless it is 0, keeps that snapshot and all later ones.
+	From int64
 }
 
 // Expire removes old snapshots and the files that only they need, and returns how many snapshots went. It does nothing
@@ -60,7 +60,7 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 // writers have left who woke after their snapshot's name had expired. They are no part of the table's history, and
 // their manifests may name live files.
 func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, now time.Time) (chain []*Snapshot, strays []int64, err error) {
-	unread, err := t.oldestUnread(ctx)
+	unread, err := t.oldestUnread(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -79,44 +79,12 @@ func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, no
 		// Keeping s as the oldest would leave this many.
 		left := int64(len(ids) - i)
 		young := now.Sub(time.UnixMilli(s.TimeMillis)) < keep.Time
-		if len(chain) > 0 && (left < keep.Min || s.ID > unread || (young && left < keep.Max)) {
+		if len(chain) > 0 && (left < keep.Min || s.ID > min(unread, cmp.Or(keep.From, unread)) || (young && left < keep.Max)) {
 			break
 		}
 		chain = append(chain, s)
 	}
 	return chain, ids[:first], nil
-}
-
-// oldestUnread returns the lowest snapshot id that a streaming consumer still needs.
-func (t *Table) oldestUnread(ctx context.Context) (int64, error) {
-	names, err := t.listPrefixed(ctx, "consumer")
-	oldest := int64(math.MaxInt64)
-	for _, name := range names {
-		data, err := t.read(ctx, name)
-		if err != nil {
-			return 0, err
-		}
-		var consumer struct {
-			NextSnapshot int64 `json:"nextSnapshot"`
-		}
-		if err := json.Unmarshal(data, &consumer); err != nil {
-			return 0, t.damaged(err, name)
-		}
-		oldest = min(oldest, consumer.NextSnapshot)
-	}
-	return oldest, err
-}
-
-// listPrefixed returns the paths, relative to the table, of the files named prefix-X in the folder named prefix.
-func (t *Table) listPrefixed(ctx context.Context, prefix string) ([]string, error) {
-	names, err := t.Store.List(ctx, t.path(prefix))
-	var paths []string
-	for _, name := range names {
-		if strings.HasPrefix(name, prefix+"-") {
-			paths = append(paths, prefix+"/"+name)
-		}
-	}
-	return paths, err
 }
 
 type pathSet map[string]bool
@@ -202,17 +170,12 @@ func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) ([]
 }
 
 func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
-	tags, err := t.listPrefixed(ctx, "tag")
+	tags, err := t.Tags(ctx)
 	if err != nil {
 		return err
 	}
 	for _, tag := range tags {
-		s, err := t.readSnapshot(ctx, tag)
-		if err != nil {
-			return err
-		} else if s == nil {
-			continue
-		}
+		s := tag.Snapshot
 		s.ChangelogManifestList = "" // A tag does not keep its snapshot's changelog.
 		state, err := t.Load(ctx, s)
 		if err != nil {

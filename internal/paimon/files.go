@@ -101,7 +101,7 @@ type RunWriter struct {
 
 // NewRunWriter returns a RunWriter that buffers about bufferBytes.
 func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBytes int64) *RunWriter {
-	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey}
+	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey, Shared: t.Options.Iceberg != ""}
 	return &RunWriter{table: t, id: id, purpose: purpose, level: level, options: options}
 }
 
@@ -174,4 +174,13 @@ func (w *RunWriter) Abort(ctx context.Context) {
 	for _, f := range w.files {
 		_ = w.table.DeleteFile(context.WithoutCancel(ctx), w.id, f.Name) // An orphan does no harm.
 	}
+}
+
+// IsShareable reports whether Iceberg's readers get a file right under the table's definition.
+func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
+	if f.SchemaID == t.Schema.ID {
+		return true, nil
+	}
+	written, err := t.SchemaAt(ctx, f.SchemaID)
+	return err == nil && datafile.IsShareable(written.Fields, t.Schema.Fields, written.Options[IcebergOption] != ""), err
 }

@@ -86,7 +86,7 @@ func (r *IndexReader) Find(q globalindex.Query) (*roaring.Bitmap, error) {
 
 func indexRows(_ context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
 	for _, b := range state.Buckets() {
-		partition, err := t.partitionTexts(b.ID, false)
+		partition, err := t.PartitionTexts(b.ID, false)
 		if err != nil {
 			return nil, err
 		}

@@ -180,7 +180,16 @@ type Placed struct {
 
 // Delta returns the files that a snapshot has added or removed.
 func (t *Table) Delta(ctx context.Context, s *Snapshot) ([]Placed, error) {
-	manifests, err := t.readLists(ctx, s.DeltaManifestList)
+	return t.listed(ctx, s.DeltaManifestList)
+}
+
+// Changelog returns a snapshot's changelog files, those of a bucket in their order.
+func (t *Table) Changelog(ctx context.Context, s *Snapshot) ([]Placed, error) {
+	return t.listed(ctx, s.ChangelogManifestList)
+}
+
+func (t *Table) listed(ctx context.Context, list string) ([]Placed, error) {
+	manifests, err := t.readLists(ctx, list)
 	if err != nil {
 		return nil, err
 	}

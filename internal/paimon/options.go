@@ -3,6 +3,7 @@ package paimon
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"merger/internal/option"
@@ -26,6 +27,8 @@ type Options struct {
 	Compression     string
 	TargetFileBytes int64
 	Changelog       bool
+	// Iceberg is the kind of place at which the table is shown as Iceberg, or "".
+	Iceberg string
 
 	// CompactionRuns is how many runs of like size are worth merging.
 	CompactionRuns int
@@ -41,8 +44,12 @@ type Options struct {
 	BlobSources []string
 
 	Retention Retention
+	// ExpiresTags removes the tags whose time is up.
+	ExpiresTags bool
 	// OrphanAge is how long a file that no snapshot names is kept.
 	OrphanAge time.Duration
+	// ConsumerAge, unless it is 0, is how long a consumer that does not move on holds snapshots back.
+	ConsumerAge time.Duration
 }
 
 // ParseOptions reads and checks a definition's options, with Paimon's defaults.
@@ -68,6 +75,9 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		WideVectors:          r.Bool("deletion-vectors.bitmap64"),
 		BlobSources:          r.List("merger.blob-source", ","),
 		OrphanAge:            r.Duration("merger.orphan-age", 24*time.Hour),
+		ExpiresTags:          r.Enum("tag.time-expire-enabled", "true", "false") == "true",
+		ConsumerAge:          r.Duration("consumer.expiration-time", 0),
+		Iceberg:              strings.ToLower(strings.TrimSpace(definition.Options[IcebergOption])),
 		Retention: Retention{
 			Min:  r.Int("snapshot.num-retained.min", 10, 1, math.MaxInt32),
 			Max:  r.Int("snapshot.num-retained.max", math.MaxInt32, 1, math.MaxInt32),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strconv"
 	"strings"
 
 	"merger/internal/storage"
@@ -20,6 +21,11 @@ const (
 	// EpochProperty is the id of the latest rollback's snapshot, a colon, and the id that it went back to.
 	EpochProperty = "merger.epoch"
 
+	// floorProperty is the sequence number at which a bucket without files begins. It lies above those of all buckets that
+	// have been dropped or rewritten, so that no local state takes a new bucket for the old one.
+	floorProperty = "merger.first-sequence"
+	// IcebergOption stands for Paimon's option. Under that, a later Flink job would publish the masked rows.
+	IcebergOption = "merger.metadata.iceberg.storage"
 	// KeyOption names the columns by which a job patches a data-evolution table.
 	KeyOption = "merger.key"
 
@@ -36,6 +42,16 @@ func (s *Snapshot) Outbox() string { return s.Properties[OutboxProperty] }
 
 // Epoch is the same for two snapshots unless a rollback lies between them. Within one, sequence numbers only rise.
 func (s *Snapshot) Epoch() string { return s.Properties[EpochProperty] }
+
+// IsRollback reports whether the snapshot begins an epoch.
+func (s *Snapshot) IsRollback() bool { return strings.HasPrefix(s.Epoch(), fmt.Sprint(s.ID, ":")) }
+
+func (s *Snapshot) floor() (sequence int64) {
+	if s != nil {
+		sequence, _ = strconv.ParseInt(s.Properties[floorProperty], 10, 64)
+	}
+	return sequence
+}
 
 // Stands reports whether a snapshot is still the one under its id. Expiry frees ids.
 func (t *Table) Stands(ctx context.Context, s *Snapshot) (bool, error) {

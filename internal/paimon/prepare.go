@@ -1,11 +1,13 @@
 package paimon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -33,6 +35,8 @@ type BucketChange struct {
 	Indexes []*IndexFile
 	// Renumbered, if set, replaces the bucket's files with the same ones under other row ids. No delta shows that.
 	Renumbered []*DataFile
+	// Among, unless it is 0, takes the place of the table's number of buckets.
+	Among int32
 }
 
 // Commit is what Prepare needs beyond the state that it builds on.
@@ -69,20 +73,27 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 	var delta, changelog []manifestEntry
 	vectorsChanged, listed := false, base
 	for _, change := range c.Changes {
-		id := change.Base.ID
+		id, after := change.Base.ID, change.Apply()
+		after.Among = cmp.Or(change.Among, int32(t.Options.Buckets))
 		// Paimon's expiry would delete a moved file whose ADD came before its DELETE.
-		delta = t.appendEntries(delta, kindDelete, id, change.Removed)
-		delta = t.appendEntries(delta, kindAdd, id, change.Added)
-		changelog = t.appendEntries(changelog, kindAdd, id, change.Changelog)
+		delta = appendEntries(delta, kindDelete, change.Base, change.Removed)
+		delta = appendEntries(delta, kindAdd, after, change.Added)
+		changelog = appendEntries(changelog, kindAdd, after, change.Changelog)
 		s.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
 		s.ChangelogRecordCount += countRows(change.Changelog)
 		vectorsChanged = vectorsChanged || change.Vectors != change.Base.Vectors || !slices.Equal(change.Indexes, change.Base.Indexes)
 		if change.Renumbered != nil {
 			listed = next
 		}
-		if next.buckets[id] = change.Apply(); len(next.buckets[id].Files) == 0 {
+		if next.buckets[id] = after; len(after.Files) == 0 {
 			delete(next.buckets, id)
 		}
+	}
+	if floor := base.Snapshot.floor(); t.HasKey() && (floor > 0 || c.Kind == Overwrite) {
+		if c.Kind == Overwrite {
+			floor = base.NextSequence()
+		}
+		s.Properties[floorProperty] = strconv.FormatInt(floor, 10)
 	}
 	s.TotalRecordCount += s.DeltaRecordCount
 
@@ -160,10 +171,10 @@ func (s *State) fileCount() (count int) {
 	return count
 }
 
-func (t *Table) appendEntries(entries []manifestEntry, kind int32, id BucketID, files []*DataFile) []manifestEntry {
+func appendEntries(entries []manifestEntry, kind int32, b *Bucket, files []*DataFile) []manifestEntry {
 	for _, f := range files {
 		entries = append(entries,
-			manifestEntry{manifestVersion, kind, []byte(id.Partition), id.Bucket, int32(t.Options.Buckets), *f})
+			manifestEntry{manifestVersion, kind, []byte(b.ID.Partition), b.ID.Bucket, b.Among, *f})
 	}
 	return entries
 }
@@ -171,7 +182,7 @@ func (t *Table) appendEntries(entries []manifestEntry, kind int32, id BucketID, 
 func (t *Table) foldManifests(ctx context.Context, s *State) ([]manifestFile, error) {
 	var entries []manifestEntry
 	for _, b := range s.Buckets() {
-		entries = t.appendEntries(entries, kindAdd, b.ID, b.Files)
+		entries = appendEntries(entries, kindAdd, b, b.Files)
 	}
 	return t.writeManifests(ctx, entries)
 }

@@ -26,6 +26,9 @@ type Bucket struct {
 	Vectors *IndexFile
 	// Indexes are those of a table without a key: any number of files of deletion vectors, and global indexes.
 	Indexes []*IndexFile
+	// Among is the number of buckets that the partition had when the files were written.
+	Among int32
+	floor int64
 }
 
 // Bucket returns a bucket, which is empty if it was never written.
@@ -33,7 +36,7 @@ func (s *State) Bucket(id BucketID) *Bucket {
 	if b := s.buckets[id]; b != nil {
 		return b
 	}
-	return &Bucket{ID: id}
+	return &Bucket{ID: id, floor: s.Snapshot.floor()}
 }
 
 // Buckets returns the buckets that have files, in a fixed order.
@@ -68,6 +71,28 @@ func (r Run) MaxSequence() int64 {
 // MaxSequence returns the highest sequence number in the bucket, or -1.
 func (b *Bucket) MaxSequence() int64 { return Run(b.Files).MaxSequence() }
 
+// NextSequence returns the sequence number of the bucket's next row.
+func (b *Bucket) NextSequence() int64 {
+	if len(b.Files) == 0 {
+		return b.floor
+	}
+	return b.MaxSequence() + 1
+}
+
+// NextSequence returns a number above those of all rows that the table has had since its last rollback.
+func (s *State) NextSequence() int64 {
+	next := s.Snapshot.floor()
+	for _, b := range s.buckets {
+		next = max(next, b.NextSequence())
+	}
+	return next
+}
+
+// IsMisplaced reports whether a bucket of a key table is one of another number than the table's.
+func (t *Table) IsMisplaced(b *Bucket) bool {
+	return t.HasKey() && len(b.Files) > 0 && int(b.Among) != t.Options.Buckets
+}
+
 // Masked returns the number of masked rows, by file name.
 func (b *Bucket) Masked() map[string]int64 {
 	counts := map[string]int64{}
@@ -100,7 +125,7 @@ func (b *Bucket) VisibleRows() (rows int64) {
 // Same reports whether two versions of a bucket have the same files, levels and vectors.
 func (b *Bucket) Same(other *Bucket) bool {
 	return slices.EqualFunc(b.indexFiles(), other.indexFiles(), func(x, y *IndexFile) bool { return x.Name == y.Name }) &&
-		slices.EqualFunc(b.Files, other.Files, (*DataFile).Same)
+		slices.EqualFunc(b.Files, other.Files, (*DataFile).Same) && (len(b.Files) > 0 || b.floor == other.floor)
 }
 
 // Same reports whether two entries are of one file, at the same level and under the same row ids.
@@ -140,7 +165,7 @@ func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	for i := range entries {
 		if file := entries[i].File; !deleted[identity{file.Name, file.Level}] {
 			b := s.Bucket(entries[i].bucketID())
-			b.Files = append(b.Files, &file)
+			b.Files, b.Among = append(b.Files, &file), entries[i].TotalBuckets
 			s.buckets[b.ID] = b
 		}
 	}

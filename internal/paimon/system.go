@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,7 @@ var SystemTables = map[string]SystemTable{
 		"total_buckets% done? deleted_record_count#"), partitionRows},
 	"table_indexes": {ListFields("partition bucket% index_type file_name file_size# row_count# row_range_start# row_range_end# index_field_id% index_field_name"), indexRows},
 	"tags":          {ListFields("tag_name snapshot_id# schema_id# commit_time~ record_count# create_time~ time_retained"), tagRows},
+	"consumers":     {ListFields("consumer_id next_snapshot_id#"), consumerRows},
 	"options":       {ListFields("key value"), optionRows},
 }
 
@@ -113,15 +115,24 @@ func schemaRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, 
 }
 
 func tagRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
-	files, err := t.listPrefixed(ctx, "tag")
-	for _, file := range files {
-		if s, err := t.readSnapshot(ctx, file); err != nil {
-			return nil, err
-		} else if s != nil {
-			rows = append(rows, []value.Value{
-				value.Text(strings.TrimPrefix(file, tagFile(""))), value.Int(s.ID), value.Int(s.SchemaID), clockTime(s.TimeMillis), value.Int(s.TotalRecordCount),
-			})
+	tags, err := t.Tags(ctx)
+	for _, tag := range tags {
+		row := []value.Value{value.Text(tag.Name), value.Int(tag.ID), value.Int(tag.SchemaID), clockTime(tag.TimeMillis), value.Int(tag.TotalRecordCount)}
+		if tag.Life > 0 {
+			row = append(row, clockTime(tag.Created.UnixMilli()), value.Text("PT"+strings.ToUpper(zeroUnits.ReplaceAllString(tag.Life.String(), "$1"))))
 		}
+		rows = append(rows, row)
+	}
+	return rows, err
+}
+
+// zeroUnits matches what Java leaves out of a duration.
+var zeroUnits = regexp.MustCompile(`([hm])(?:0m0s|0m|0s)`)
+
+func consumerRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
+	consumers, err := t.Consumers(ctx)
+	for _, c := range consumers {
+		rows = append(rows, []value.Value{value.Text(c.ID), value.Int(c.NextSnapshot)})
 	}
 	return rows, err
 }

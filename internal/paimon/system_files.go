@@ -11,8 +11,8 @@ import (
 	"merger/schema"
 )
 
-// partitionTexts spells the values of a bucket's partition, each after its column's name and = if named.
-func (t *Table) partitionTexts(id BucketID, named bool) (texts []string, err error) {
+// PartitionTexts spells the values of a bucket's partition, each after its column's name and = if named.
+func (t *Table) PartitionTexts(id BucketID, named bool) (texts []string, err error) {
 	values, err := t.PartitionValues(id)
 	for i, v := range values {
 		f := &t.Schema.Fields[t.partitionKey[i]]
@@ -32,7 +32,7 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 	const records, bytes, files, updated, deleted = 1, 2, 3, 4, 11
 	byName := map[string][]value.Value{}
 	for _, bucket := range state.Buckets() {
-		texts, err := t.partitionTexts(bucket.ID, true)
+		texts, err := t.PartitionTexts(bucket.ID, true)
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 
 func fileRows(ctx context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
 	for _, bucket := range state.Buckets() {
-		partition, err := t.partitionTexts(bucket.ID, false)
+		partition, err := t.PartitionTexts(bucket.ID, false)
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sort"
 	"time"
 )
 
@@ -18,15 +17,71 @@ func (t *Table) Tag(ctx context.Context, name string) (*Snapshot, error) {
 	return t.readSnapshot(ctx, tagFile(name))
 }
 
+// storedTag is a tag's file. Its time is the year, month, day, hour, minute, second and nanosecond on the machine's clock, and
+// Java leaves out the last two if they are 0.
+type storedTag struct {
+	*Snapshot
+	Created []int   `json:"tagCreateTime,omitempty"`
+	Seconds float64 `json:"tagTimeRetained,omitempty"`
+}
+
+// Tag is a snapshot that is kept under a name.
+type Tag struct {
+	*Snapshot
+	Name    string
+	Created time.Time
+	// Life is how long it is kept, or 0 for ever.
+	Life time.Duration
+}
+
+// Tags returns the table's tags, by name.
+func (t *Table) Tags(ctx context.Context) (tags []Tag, err error) {
+	err = eachPrefixed(ctx, t, "tag", func(name string, written time.Time, stored storedTag) {
+		if c := append(stored.Created, 0, 0); len(c) >= 7 {
+			written = time.Date(c[0], time.Month(c[1]), c[2], c[3], c[4], c[5], c[6], time.Local)
+		}
+		tags = append(tags, Tag{cmp.Or(stored.Snapshot, &Snapshot{}), name, written, time.Duration(stored.Seconds * float64(time.Second))})
+	})
+	return tags, err
+}
+
+// RenameTag gives a tag another name.
+func (t *Table) RenameTag(ctx context.Context, from, to string) error {
+	data, err := t.read(ctx, tagFile(from))
+	if err == nil {
+		err = t.Store.Publish(ctx, t.path(tagFile(to)), data)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s has no tag %s; its $tags table lists them", t.Location(), from)
+	case errors.Is(err, fs.ErrExist):
+		return t.errTagged(to)
+	case err != nil:
+		return err
+	}
+	return t.DeleteTag(ctx, from)
+}
+
+// ErrTagged is in the error for a name that a tag has already.
+var ErrTagged = errors.New("already has a tag")
+
+func (t *Table) errTagged(name string) error {
+	return fmt.Errorf("%s %w %s; choose another name, or CALL sys.delete_tag", t.Location(), ErrTagged, name)
+}
+
 // CreateTag keeps a snapshot under a name, for as long as the tag stays.
-func (t *Table) CreateTag(ctx context.Context, name string, s *Snapshot) error {
-	data, err := json.MarshalIndent(s, "", "  ")
+func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
+	name, s, stored := tag.Name, tag.Snapshot, storedTag{Snapshot: tag.Snapshot, Seconds: tag.Life.Seconds()}
+	if c := tag.Created.Local(); tag.Life > 0 {
+		stored.Created = []int{c.Year(), int(c.Month()), c.Day(), c.Hour(), c.Minute(), c.Second(), c.Nanosecond()}
+	}
+	data, err := json.MarshalIndent(stored, "", "  ")
 	if err != nil {
 		return err
 	}
 	if err := t.Store.Publish(ctx, t.path(tagFile(name)), data); errors.Is(err, fs.ErrExist) {
 		if stored, err := t.Tag(ctx, name); stored == nil || stored.UUID != s.UUID {
-			return cmp.Or(err, fmt.Errorf("%s already has a tag %s; choose another name, or CALL sys.delete_tag", t.Location(), name))
+			return cmp.Or(err, t.errTagged(name))
 		}
 		return nil
 	} else if err != nil {
@@ -43,60 +98,13 @@ func (t *Table) DeleteTag(ctx context.Context, name string) error {
 	return t.Store.Delete(ctx, t.path(tagFile(name)))
 }
 
-// Version names a snapshot by one of its fields. The zero Version is the newest.
-type Version struct {
-	ID   int64
-	Tag  string
-	Time time.Time
-}
-
-// IsLatest reports whether v is the newest snapshot, whichever that is.
-func (v Version) IsLatest() bool { return v == Version{} }
-
-// LoadAt reads the state of a version.
-func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
-	if v.IsLatest() {
-		return t.LoadLatest(ctx)
+// ExpireTags removes the tags whose time is up, and any that was created before a time. It returns how many.
+func (t *Table) ExpireTags(ctx context.Context, now, before time.Time) (count int, err error) {
+	tags, err := t.Tags(ctx)
+	for _, tag := range tags {
+		if err == nil && (tag.Created.Before(before) || (tag.Life > 0 && now.Sub(tag.Created) > tag.Life)) {
+			count, err = count+1, t.DeleteTag(ctx, tag.Name)
+		}
 	}
-	snapshot, err := v.Find(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	return t.Load(ctx, snapshot)
-}
-
-// Find returns the snapshot. Only the newest may be nil.
-func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
-	var missing string
-	switch {
-	case v.Tag != "":
-		s, err = t.Tag(ctx, v.Tag)
-		missing = "tag " + v.Tag + "; its $tags table lists them"
-	case v.ID != 0:
-		s, err = t.Snapshot(ctx, v.ID)
-		missing = fmt.Sprint("snapshot ", v.ID, "; its $snapshots table lists those that have not expired")
-	case !v.Time.IsZero():
-		s, err = t.snapshotAt(ctx, v.Time)
-		missing = "snapshot as old as " + v.Time.UTC().Format(time.RFC3339Nano) + "; its $snapshots table lists those that have not expired"
-	default:
-		return t.LatestSnapshot(ctx)
-	}
-	if s == nil && err == nil {
-		err = fmt.Errorf("%s has no %s", t.Location(), missing)
-	}
-	return s, err
-}
-
-// snapshotAt returns the snapshot that was the newest at a time, or nil if the table keeps none so old.
-func (t *Table) snapshotAt(ctx context.Context, at time.Time) (*Snapshot, error) {
-	ids, err := t.SnapshotIDs(ctx)
-	later := sort.Search(len(ids), func(i int) bool {
-		s, readErr := t.Snapshot(ctx, ids[i])
-		err = cmp.Or(err, readErr)
-		return s != nil && s.TimeMillis > at.UnixMilli()
-	})
-	if err != nil || later == 0 {
-		return nil, err
-	}
-	return t.Snapshot(ctx, ids[later-1])
+	return count, err
 }

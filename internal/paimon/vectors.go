@@ -108,26 +108,32 @@ func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 	return nil, errors.New("a deletion vector is of an unknown kind, or masks rows beyond 2^32")
 }
 
+func appendVector(dst, head []byte, vector *roaring.Bitmap) []byte {
+	vector.RunOptimize()
+	bitmap, _ := vector.ToBytes() // It writes only to memory.
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(head)+len(bitmap)))
+	body := len(dst)
+	dst = append(append(dst, head...), bitmap...)
+	return binary.BigEndian.AppendUint32(dst, crc32.ChecksumIEEE(dst[body:]))
+}
+
+// WideVector returns a vector in the form of 64 bits, which is also Iceberg's.
+func WideVector(vector *roaring.Bitmap) []byte { return appendVector(nil, wideVectorHead, vector) }
+
 // WriteVectors stores deletion vectors of a bucket in one file. It returns nil if there are none.
 func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) (*IndexFile, error) {
 	if len(vectors) == 0 {
 		return nil, nil
 	}
-	data, head, framing := []byte{vectorFileVersion}, vectorHead, 0
+	data, head, framing := []byte{vectorFileVersion}, vectorHead, 8
 	if t.Options.WideVectors {
-		head, framing = wideVectorHead, 8 // Their recorded length includes the size and the checksum.
+		head, framing = wideVectorHead, 0 // Their recorded length includes the size and the checksum.
 	}
 	var ranges []vectorRange
 	for _, name := range slices.Sorted(maps.Keys(vectors)) {
-		vectors[name].RunOptimize()
-		bitmap, err := vectors[name].ToBytes()
-		if err != nil {
-			return nil, err
-		}
-		offset, length := len(data), len(head)+len(bitmap)
-		data = append(append(binary.BigEndian.AppendUint32(data, uint32(length)), head...), bitmap...)
-		data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data[offset+4:]))
-		ranges = append(ranges, vectorRange{name, int32(offset), int32(length + framing), new(int64(vectors[name].GetCardinality()))})
+		offset := len(data)
+		data = appendVector(data, head, vectors[name])
+		ranges = append(ranges, vectorRange{name, int32(offset), int32(len(data) - offset - framing), new(int64(vectors[name].GetCardinality()))})
 	}
 	file := &IndexFile{
 		Version: indexManifestVersion, Kind: kindAdd, Partition: []byte(id.Partition), Bucket: id.Bucket,

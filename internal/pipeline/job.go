@@ -51,6 +51,8 @@ const (
 	fetchShare  = 8
 	stateShare  = 8
 	writerShare = 8
+	// sorterShare is for a moment's work beside a checkpoint.
+	sorterShare = 12
 )
 
 func (o Options) share(percent int64, among int) int64 {

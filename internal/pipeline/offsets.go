@@ -30,6 +30,12 @@ func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]
 	return ends, blame(plan, err)
 }
 
+// Begin is source.Begin for one of the job's sources.
+func (j *Job) Begin(ctx context.Context, plan *config.Source, to *source.Target) (positions []source.Position, group string, err error) {
+	positions, group, err = source.Begin(ctx, j.input(plan).Source, to)
+	return positions, group, blame(plan, err)
+}
+
 // Reset moves the positions that a table has for a source.
 func (j *Job) Reset(ctx context.Context, table *catalog.Table, plan *config.Source, to source.Target) (checkpoint.Reset, error) {
 	log, is := j.input(plan).Source.(source.Log)

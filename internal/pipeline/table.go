@@ -38,6 +38,7 @@ type Table struct {
 	letters *Table
 	options Options
 	tables  int
+	aged    ageing
 }
 
 // OpenTable opens one of a number of tables that share the options' memory.
@@ -131,12 +132,12 @@ func (t *Table) finished() <-chan struct{} {
 }
 
 // Rollback gives a table the rows and the positions that it had at a snapshot.
-func Rollback(ctx context.Context, plan *catalog.Table, id int64, o Options) error {
+func Rollback(ctx context.Context, plan *catalog.Table, to paimon.Version, o Options) error {
 	t, err := newTable(ctx, plan, o, 1)
 	if err != nil {
 		return err
 	}
-	return errors.Join(checkpoint.Rollback(ctx, plan.Table, t.sink, id, t.checkpointOptions()), t.Close())
+	return errors.Join(checkpoint.RollbackTo(ctx, plan.Table, t.sink, to, t.checkpointOptions()), t.Close())
 }
 
 func (t *Table) checkpointOptions() checkpoint.Options {

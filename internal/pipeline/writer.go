@@ -126,6 +126,14 @@ func (w *writer) finish(reading context.Context) error {
 
 // commit publishes what is pending. If an event cannot be merged, it publishes all that came before it and then fails.
 func (w *writer) commit(ctx context.Context) error {
+	began := time.Now()
+	if err := w.commitPending(ctx); err != nil {
+		return err
+	}
+	return w.Age(ctx, began)
+}
+
+func (w *writer) commitPending(ctx context.Context) error {
 	p, err := w.intake.take()
 	defer w.intake.release(p)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"merger/checkpoint"
 	"merger/internal/catalog"
@@ -63,7 +64,14 @@ func (c *comparison) compare(ctx context.Context, stored *paimon.State, scratch 
 		ids = append(ids, bucket.ID)
 	}
 	slices.SortFunc(ids, paimon.BucketID.Compare)
+	kept := map[string]bool{}
+	for _, bucket := range stored.Buckets() {
+		kept[bucket.ID.Partition] = true
+	}
 	for _, id := range slices.Compact(ids) {
+		if !kept[id.Partition] && c.table.Lifecycle.Partitions != nil && c.progress.Expiries > 0 {
+			continue
+		}
 		if err := c.compareBucket(ctx, stored.Bucket(id), scratch, recomputed.Bucket(id)); err != nil {
 			return err
 		}
@@ -121,7 +129,9 @@ func (c *comparison) compareWithoutKey(ctx context.Context, stored *paimon.State
 // differ reports the cells in which two rows of one key differ. If a row is missing, it reports the other whole.
 func (c *comparison) differ(stored, recomputed []value.Value) (err error) {
 	fields := c.table.Schema.Fields
-	if stored == nil || recomputed == nil {
+	if records := c.table.Lifecycle.Records; stored == nil && records != nil && records.IsExpired(recomputed[records.Column], time.Now()) {
+		return nil
+	} else if stored == nil || recomputed == nil {
 		c.differing++
 		show := func(row []value.Value) value.Value {
 			if row == nil {
@@ -174,6 +184,7 @@ func (c *comparison) verdict() error {
 	}{
 		{c.progress.Edits, "SQL has changed its rows, in %d statements"},
 		{int64(len(c.progress.Resets)), "its positions have been reset %d times"},
+		{c.progress.Expiries, "rows or partitions have expired %d times, and a key that came back has begun anew"},
 		{c.progress.Replays, "%d replays have applied records out of their order"},
 		{c.faults, "%d records are bad for the job as it is now, and are no dead letters"},
 	} {

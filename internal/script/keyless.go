@@ -64,6 +64,9 @@ func (r *Runner) load(ctx context.Context, s *config.Load) error {
 	if r.Restartable {
 		cp.Statement = s.Identity
 	}
+	if s.Table.HasKey() {
+		return r.drop(ctx, s)
+	}
 	var count int64
 	err := r.draft(ctx, s.Table, cp, func(d *keyless.Draft) (err error) {
 		count, err = d.Insert(ctx, func(visit visitor) error {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 
+	"merger/checkpoint"
 	"merger/config"
+	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/value"
@@ -47,9 +50,54 @@ func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) err
 }
 
 func (r *Runner) rollBack(ctx context.Context, s *config.Rollback) error {
-	err := pipeline.Rollback(ctx, s.Table, s.Snapshot, r.Options)
-	if err == nil {
-		r.logChange("rolled back", s.Table.Name, zap.Int64("snapshot", s.Snapshot))
+	if err := pipeline.Rollback(ctx, s.Table, s.To, r.Options); err != nil {
+		return err
+	} else if r.logChange("rolled back", s.Table.Name, zap.Int64("snapshot", s.To.ID), zap.String("tag", s.To.Tag)); !s.Table.HasKey() {
+		return nil
+	}
+	return r.settle(ctx, s.Table)
+}
+
+// settle brings a table's buckets, by opening it, and its Iceberg metadata in line with its definition.
+func (r *Runner) settle(ctx context.Context, plan *catalog.Table) error {
+	err := r.write(ctx, plan, func(table *pipeline.Table) error { return table.Share(ctx) })
+	if errors.Is(err, checkpoint.ErrAltered) {
+		return nil // Whoever has altered it since does the same.
+	}
+	return err
+}
+
+func (r *Runner) drop(ctx context.Context, s *config.Load) error {
+	return r.write(ctx, s.Table, func(table *pipeline.Table) error {
+		return table.Drop(ctx, checkpoint.Checkpoint{}, func(state *paimon.State) (func(paimon.BucketID) bool, error) {
+			return partitions(s.Table, state, s.Partitions)
+		})
+	})
+}
+
+func (r *Runner) age(ctx context.Context, s *config.Age) error {
+	if !s.Partitions && !s.Periods {
+		count, err := s.Table.ExpireTags(ctx, time.Now(), s.TagsBefore)
+		r.logChange("expired tags", s.Table.Name, zap.Int("count", count))
+		return err
+	}
+	return r.write(ctx, s.Table, func(table *pipeline.Table) error {
+		if s.Periods {
+			return table.TagPeriods(ctx, time.Now())
+		}
+		return table.ExpirePartitions(ctx, time.Now())
+	})
+}
+
+func setConsumers(ctx context.Context, s *config.SetConsumers) error {
+	if s.ID != "" {
+		return s.Table.SetConsumer(ctx, s.ID, s.Next)
+	}
+	consumers, err := s.Table.Consumers(ctx)
+	for _, c := range consumers {
+		if err == nil && s.Matches(c.ID) {
+			err = s.Table.SetConsumer(ctx, c.ID, s.Next)
+		}
 	}
 	return err
 }
@@ -64,6 +112,9 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 	}
 	return r.write(ctx, s.Table, func(table *pipeline.Table) error {
 		among, err := partitions(s.Table, table.State(), s.Partitions)
+		if err == nil && s.Partitions == nil {
+			err = table.ExpireRecords(ctx, time.Now())
+		}
 		if err == nil {
 			err = table.Compact(ctx, urgency, among)
 		}
@@ -77,6 +128,8 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 func (r *Runner) tag(ctx context.Context, s *config.Tag) error {
 	if s.Delete {
 		return s.Table.DeleteTag(ctx, s.Name)
+	} else if s.NewName != "" {
+		return s.Table.RenameTag(ctx, s.Name, s.NewName)
 	}
 	snapshot, err := s.At.Find(ctx, s.Table.Table)
 	if err == nil && snapshot == nil {
@@ -85,5 +138,5 @@ func (r *Runner) tag(ctx context.Context, s *config.Tag) error {
 	if err != nil {
 		return err
 	}
-	return s.Table.CreateTag(ctx, s.Name, snapshot)
+	return s.Table.CreateTag(ctx, paimon.Tag{Snapshot: snapshot, Name: s.Name, Created: time.Now(), Life: s.Life})
 }

@@ -142,6 +142,14 @@ func (p *printer) printPage() error {
 	return p.endLine()
 }
 
+// flush shows all rows so far.
+func (p *printer) flush() error {
+	if len(p.page) > 0 {
+		_ = p.printPage() // The writer keeps its error.
+	}
+	return p.out.Flush()
+}
+
 func (p *printer) finish() error {
 	if p.format == Table {
 		if len(p.page) > 0 || p.rows == 0 {

@@ -34,11 +34,19 @@ func (r *Runner) scan(ctx context.Context, b config.Branch, visit visitor) error
 			err = visit(rows[i])
 		}
 		return err
-	case table.HasKey() && state.Snapshot != nil && !checkpoint.IsOurs(state.Snapshot):
-		return fmt.Errorf("another engine wrote snapshot %d of %s, and its rows may still need merging; read it with that engine",
-			state.Snapshot.ID, table.Location())
+	}
+	if err := checkFinished(table, state.Snapshot); err != nil {
+		return err
 	}
 	return scanState(ctx, table, state, b.Filter, reads, visit)
+}
+
+// checkFinished refuses a snapshot, which may be nil, whose files need not hold finished rows.
+func checkFinished(table *paimon.Table, s *paimon.Snapshot) error {
+	if !table.HasKey() || s == nil || checkpoint.IsOurs(s) {
+		return nil
+	}
+	return fmt.Errorf("another engine wrote snapshot %d of %s, and its rows may still need merging; read it with that engine", s.ID, table.Location())
 }
 
 // scanState calls visit with at least the rows that a filter holds for, and with the columns that some expressions read.

@@ -108,7 +108,16 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 	switch s := step.(type) {
 	case *config.Change:
 		r.Log.Info(s.What)
-		return s.Apply(ctx)
+		if err := s.Apply(ctx); err != nil || s.Settles == nil {
+			return err
+		}
+		return r.settle(ctx, s.Settles)
+	case *config.Follow:
+		return r.follow(ctx, s)
+	case *config.Age:
+		return r.age(ctx, s)
+	case *config.SetConsumers:
+		return setConsumers(ctx, s)
 	case *config.Query:
 		return r.query(ctx, s)
 	case *config.Values:

@@ -15,6 +15,7 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/keyless"
+	"merger/internal/lifecycle"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/source"
@@ -62,6 +63,8 @@ func (r *Runner) verify(ctx context.Context, plan *config.Plan, c *comparison) e
 	}
 	if c.progress, err = checkpoint.ProgressAt(ctx, c.table.Table, state.Snapshot); err != nil {
 		return err
+	} else if c.progress.Adopted != "" {
+		return fmt.Errorf("%w: its first rows are those of %s", source.ErrHistory, c.progress.Adopted)
 	}
 	folder, err := os.MkdirTemp(r.StateFolder, "verify-")
 	if err != nil {
@@ -101,6 +104,9 @@ func scratchTable(ctx context.Context, like *catalog.Table, folder string) (*cat
 	}
 	definition := new(*like.Schema)
 	definition.ID, definition.Options = 0, maps.Clone(definition.Options)
+	maps.DeleteFunc(definition.Options, func(key, _ string) bool {
+		return key == paimon.IcebergOption || slices.Contains(lifecycle.Switches, key)
+	})
 	maps.Copy(definition.Options, map[string]string{"changelog-producer": "none", "snapshot.num-retained.min": "1", "snapshot.num-retained.max": "1"})
 	table, err := catalog.NewTable(like.Name, catalog.Place{Store: store, Folder: "table"}, definition)
 	if err != nil {

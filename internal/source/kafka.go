@@ -192,7 +192,7 @@ func (k *kafka) locate(ctx context.Context, c *cluster, p place) (map[Stream]int
 			return nil, fmt.Errorf("read the offsets of the group %s: %w", k.group, err)
 		}
 		committed.Each(func(o kadm.OffsetResponse) {
-			if o.At >= 0 {
+			if o.At >= 0 && slices.Contains(c.topics, o.Topic) {
 				offsets[Stream{Topic: o.Topic, Partition: o.Partition}] = o.At
 			}
 		})

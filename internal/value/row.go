@@ -10,15 +10,20 @@ const (
 	UpdateAfter
 	Delete
 
-	// Assign and Erase are SQL's UPDATE and DELETE. They bypass the merge rules, and no file holds them.
+	// Assign and Erase are SQL's UPDATE and DELETE. They and the rest bypass the merge rules, and no file holds them.
 	Assign
 	Erase
+	// Expire forgets a row that has grown old, and Adopt takes one from another table.
+	Expire
+	Adopt
 )
 
 // Retracts reports whether the change takes values back.
 func (k Kind) Retracts() bool { return k == UpdateBefore || k == Delete }
 
-func (k Kind) String() string { return [...]string{"+I", "-U", "+U", "-D", "UPDATE", "DELETE"}[k] }
+func (k Kind) String() string {
+	return [...]string{"+I", "-U", "+U", "-D", "UPDATE", "DELETE", "expiry", "adoption"}[k]
+}
 
 // Row is all that is stored about a key.
 type Row struct {
@@ -56,6 +61,15 @@ type Event struct {
 	Origin    Origin
 	// Millis is the record's timestamp, if the table needs it.
 	Millis int64
+}
+
+// FullEvent returns one that may have a value in each of so many columns.
+func FullEvent(width int) *Event {
+	e := &Event{Values: make([]Value, width)}
+	for column := range int32(width) {
+		e.Given = append(e.Given, column)
+	}
+	return e
 }
 
 // AppendCells appends the event's values, Cleared ones included.

@@ -72,7 +72,7 @@ func (s Shape) Script() string {
 		queries = append(queries, fmt.Sprintf("SELECT\n%s,\n%s\nFROM `%s`", spell("%[1]s", key), strings.Join(outputs, ",\n"), name))
 	}
 	return fmt.Sprintf(jobScript, settings, spell("%s %s", key), strings.Join(columns, ",\n"), strings.TrimSpace(spell("%[1]s", key)),
-		partitioning, strings.Join(options, ",\n"), strings.Join(sources, ""), strings.Join(queries, "\nUNION ALL\n"))
+		partitioning, s.Options+strings.Join(options, ",\n"), strings.Join(sources, ""), strings.Join(queries, "\nUNION ALL\n"))
 }
 
 const jobScript = `-- The wide4 benchmark job. WAREHOUSE, BROKERS, PREFIX and DV (true or false) come from the environment.

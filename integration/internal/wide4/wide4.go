@@ -36,6 +36,8 @@ type Shape struct {
 	Debezium bool
 	// Endless keeps the job running at the end of its topics.
 	Endless bool
+	// Options are more of the table's, each followed by a comma.
+	Options string
 }
 
 const (

@@ -139,7 +139,7 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 	}
 	l.file.merge(l.typ, all)
 	meta.TotalCompressedSize, meta.TotalUncompressedSize = out.written-start, l.uncompressedBytes
-	if meta.Statistics.NullCount = all.Nulls; l.canState(all) && all.Min.Valid {
+	if meta.Statistics.NullCount = all.Nulls; l.canState(all) && all.Min.Valid && !l.unstated {
 		meta.Statistics.MinValue, meta.Statistics.MaxValue = l.spell(all.Min), l.spell(all.Max)
 	}
 	l.chunk = chunk{dictionary: dictionary{givenUp: l.dictionary.givenUp}}

@@ -24,11 +24,11 @@ const (
 	asBytes
 	asInt96
 	asFixed
+	asTimeMicros
 	// Only other writers' files have the rest.
 	asNanos
 	asUint32
 	asUint64
-	asTimeMicros
 	asTimeNanos
 )
 
@@ -46,6 +46,8 @@ func formOf(t *schema.Type) form {
 		return asBytes
 	case k == schema.Decimal && t.Precision > value.SmallDigits:
 		return asFixed
+	case k == schema.Time && t.Scale == microsScale:
+		return asTimeMicros
 	case k.IsTimestamp() && t.Precision > 6:
 		return asInt96
 	case k.IsTimestamp() && t.Precision > 3:
@@ -80,6 +82,8 @@ func appendPlain(dst []byte, f form, t *schema.Type, v value.Value) []byte {
 		return append(dst, byte(v.N))
 	case asMicros:
 		return le.AppendUint64(dst, uint64(micros(v)))
+	case asTimeMicros:
+		return le.AppendUint64(dst, uint64(v.N*1000))
 	case asBytes:
 		return append(dst, v.S...)
 	case asInt96:

@@ -67,7 +67,7 @@ func fileSchema(fields []schema.Field) *parquet.Schema {
 
 func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	member := func(t *schema.Type, sign int) parquet.Node {
-		return nodeOf(t, memberIDBase+sign*(memberIDStride*namedID+depth+1), namedID, depth+1)
+		return nodeOf(t, MemberID(namedID, depth+1, sign), namedID, depth+1)
 	}
 	var node parquet.Node
 	switch t.Kind {
@@ -105,6 +105,8 @@ func leafOf(t *schema.Type) parquet.Node {
 		return parquet.String()
 	case k == schema.Date:
 		return parquet.Date()
+	case formOf(t) == asTimeMicros:
+		return parquet.TimeAdjusted(parquet.Microsecond, false)
 	case k == schema.Time:
 		return parquet.TimeAdjusted(parquet.Millisecond, true)
 	}

@@ -25,7 +25,9 @@ type leaf struct {
 	at levels
 	// bounded is set while the column's values have an order. A NaN ends that.
 	bounded bool
-	file    Bounds
+	// unstated leaves the bounds out of the chunks' statistics.
+	unstated bool
+	file     Bounds
 	// searches is set if zstd is to look for repeats, until the next sample.
 	searches    bool
 	untilSample int

@@ -118,6 +118,8 @@ func leafType(column *parquet.Column, asked *schema.Type) (schema.Type, form) {
 		return askedOr(asked.Kind.IsText() || asked.Kind.IsBytes(), schema.VarChar, schema.Unbounded), f
 	case *format.IntType:
 		switch {
+		case logical.IsSigned && logical.BitWidth == 32 && asked.Kind == schema.Time:
+			return *asked, f // It has a twin.
 		case logical.IsSigned:
 			return schema.Type{Kind: signedKinds[logical.BitWidth]}, f
 		case f == asInt32:

@@ -27,6 +27,8 @@ type Options struct {
 	Key []int
 	// Bare leaves out the columns that a key table adds. Rows then go to WriteValues.
 	Bare bool
+	// Shared has a key table's file suit Iceberg's readers too.
+	Shared bool
 }
 
 // Summary describes a finished file.
@@ -49,8 +51,10 @@ type Writer struct {
 	columns [][]leaf
 	// The table's own columns are so many fields, from this one on.
 	valuesAt, width int
-	leaves          []leaf
-	pages           pageEncoder
+	// twinned lists the columns that the fields after those repeat.
+	twinned []int
+	leaves  []leaf
+	pages   pageEncoder
 
 	rows, rowGroupRows  int64
 	pageRows, pageLimit int
@@ -67,11 +71,15 @@ type Writer struct {
 // NewWriter returns a Writer of rows with the given columns.
 func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
 	fields, first := fileFields(columns), valuesAt
+	var twinned []int
 	if options.Bare {
 		fields, first = columns, 0
+	} else if options.Shared {
+		fields, twinned = share(columns)
+		fields = fileFields(fields)
 	}
 	w := &Writer{
-		out: countingWriter{out: bufio.NewWriterSize(out, 256<<10)}, fields: fields, options: options, valuesAt: first, width: len(columns),
+		out: countingWriter{out: bufio.NewWriterSize(out, 256<<10)}, fields: fields, options: options, valuesAt: first, width: len(columns), twinned: twinned,
 		pages:   pageEncoder{codec: codecs[options.Compression], triesDeltas: options.Bare},
 		summary: Summary{MinSequence: math.MaxInt64, Last: make([]value.Value, len(columns))},
 	}
@@ -83,6 +91,7 @@ func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
 		count := leafCount(&fields[i].Type)
 		w.columns, rest = append(w.columns, rest[:count]), rest[count:]
 		w.columns[i][0].bounded = !fields[i].Type.Kind.IsNested() && formOf(&fields[i].Type) != asInt96 && i < first+len(columns)
+		w.columns[i][0].unstated = options.Shared && isInMillis(fields[i].Type)
 	}
 	const cellBytes, shareOfRowGroup = 16, 4
 	w.pageLimit = min(pageRowsMax, max(pageRowsMin, int(options.RowGroupBytes)/shareOfRowGroup/cellBytes/len(w.leaves)))
@@ -110,6 +119,7 @@ func (w *Writer) Write(row *value.Row) error {
 		state.add(value.Text(row.Hidden))
 		w.pageText += len(row.Hidden)
 	}
+	w.writeTwins(row.Values)
 	return w.WriteValues(row.Values)
 }
 

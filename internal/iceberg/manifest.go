@@ -1,0 +1,152 @@
+package iceberg
+
+import (
+	"bytes"
+	"context"
+	"path"
+	"strings"
+
+	ice "github.com/apache/iceberg-go"
+
+	"merger/internal/paimon"
+	"merger/internal/paimon/datafile"
+	"merger/internal/storage"
+)
+
+const puffinSuffix = ".puffin"
+
+// entryKey names a data file by its location, or its vector if it also names Paimon's file of that.
+type entryKey struct{ data, vectors string }
+
+// entry is a line of a manifest.
+type entry struct {
+	entryKey
+	// The snapshot that has added it, and that one's sequence number.
+	snapshotID, sequence int64
+	firstRowID           int64
+	// Where a vector lies.
+	puffin                      string
+	puffinBytes, offset, length int64
+	// The rest is set while it is being written.
+	bucket *paimon.Bucket
+	file   *paimon.DataFile
+	masked int64
+}
+
+func (p *Publisher) read(ctx context.Context, location string) (*bytes.Reader, error) {
+	data, err := storage.ReadFile(ctx, p.table.Store, p.path(filesFolder, path.Base(location)))
+	return bytes.NewReader(data), err
+}
+
+// readList returns no manifests for the location "".
+func (p *Publisher) readList(ctx context.Context, location string) ([]ice.ManifestFile, error) {
+	if location == "" {
+		return nil, nil
+	}
+	data, err := p.read(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return ice.ReadManifestList(data)
+}
+
+func (p *Publisher) readManifest(ctx context.Context, m ice.ManifestFile) ([]entry, error) {
+	if known, found := p.entries[m.FilePath()]; found {
+		return known, nil
+	}
+	data, err := p.read(ctx, m.FilePath())
+	if err != nil {
+		return nil, err
+	}
+	lines, err := ice.ReadManifest(m, data, true)
+	entries := make([]entry, len(lines))
+	for i, line := range lines {
+		e, f := &entries[i], line.DataFile()
+		if e.snapshotID, e.sequence, e.data = line.SnapshotID(), line.SequenceNum(), f.FilePath(); f.FileFormat() != ice.PuffinFile {
+			e.firstRowID = orZero(f.FirstRowID())
+			continue
+		}
+		e.data, e.puffin, e.puffinBytes = orZero(f.ReferencedDataFile()), f.FilePath(), f.FileSizeBytes()
+		e.offset, e.length = orZero(f.ContentOffset()), orZero(f.ContentSizeInBytes())
+		e.vectors = strings.TrimSuffix(e.puffin[strings.LastIndex(e.puffin, "_")+1:], puffinSuffix)
+	}
+	return entries, err
+}
+
+func orZero[T any](optional *T) (given T) {
+	if optional != nil {
+		given = *optional
+	}
+	return given
+}
+
+// writeManifest takes data files or vectors, but not both.
+func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.ManifestFile, error) {
+	content := ice.ManifestContentData
+	if entries[0].vectors != "" {
+		content = ice.ManifestContentDeletes
+	}
+	var data bytes.Buffer
+	w, err := ice.NewManifestWriter(3, &data, d.spec, d.schema, d.ID, ice.WithManifestWriterContent(content))
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		f, err := d.describe(ctx, e)
+		if err != nil {
+			return nil, err
+		}
+		add := w.Existing
+		if d.adds(e) {
+			add = w.Add
+		}
+		if err := add(ice.NewManifestEntry(ice.EntryStatusEXISTING, &e.snapshotID, &e.sequence, &e.sequence, f)); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	location, err := d.write(ctx, "manifest.avro", data.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	return w.ToManifestFile(location, int64(data.Len()))
+}
+
+func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
+	fields, partition := d.table.Schema.Fields, map[int]any{}
+	values, err := d.table.PartitionValues(e.bucket.ID)
+	if err != nil {
+		return nil, err
+	}
+	for i, column := range fields.Indexes(d.table.Schema.PartitionKeys) {
+		partition[firstPartitionID+i] = partitionValue(&fields[column].Type, values[i])
+	}
+	if e.vectors != "" {
+		b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentPosDeletes, e.puffin, ice.PuffinFile, partition, nil, nil, e.masked, e.puffinBytes)
+		if err != nil {
+			return nil, err
+		}
+		return b.ReferencedDataFile(e.data).ContentOffset(e.offset).ContentSizeInBytes(e.length).Build(), nil
+	}
+	written, err := d.table.SchemaAt(ctx, e.file.SchemaID)
+	if err != nil {
+		return nil, err
+	}
+	b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentData, e.data, ice.ParquetFile, partition, nil, nil, e.file.Rows, e.file.Size)
+	if err != nil {
+		return nil, err
+	}
+	counts, nulls, lower, upper := map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}
+	for i, extent := range e.file.Extents(written, fields) {
+		id, t := datafile.SharedID(fields[i].ID), &fields[i].Type
+		if extent.Nulls.Valid && !t.Kind.IsNested() {
+			counts[id], nulls[id] = e.file.Rows, extent.Nulls.N
+		}
+		if extent.Min.Valid && extent.Max.Valid {
+			lower[id], upper[id] = bound(t, extent.Min), bound(t, extent.Max)
+		}
+	}
+	return b.ValueCounts(counts).NullValueCounts(nulls).LowerBoundValues(lower).UpperBoundValues(upper).FirstRowID(e.firstRowID).Build(), nil
+}

@@ -1,0 +1,200 @@
+package iceberg
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+
+	"merger/internal/paimon"
+	"merger/internal/storage"
+)
+
+const (
+	metadataFolder = "metadata"
+	filesFolder    = "files"
+	versionFormat  = "v%d.metadata.json"
+	// snapshotsMax bounds the history that every version repeats.
+	snapshotsMax = 100
+	// identityKey, in a snapshot's summary, is the uuid of Paimon's.
+	identityKey = "paimon-commit-identity"
+)
+
+// version is a metadata file. iceberg-go has these in its table package, which would bring a query engine along.
+type version struct {
+	number int64
+
+	Format          int                  `json:"format-version"`
+	UUID            string               `json:"table-uuid"`
+	Location        string               `json:"location"`
+	LastSequence    int64                `json:"last-sequence-number"`
+	UpdatedMillis   int64                `json:"last-updated-ms"`
+	LastColumnID    int                  `json:"last-column-id"`
+	NextRowID       int64                `json:"next-row-id"`
+	SchemaID        int64                `json:"current-schema-id"`
+	Schemas         []*ice.Schema        `json:"schemas"`
+	SpecID          int                  `json:"default-spec-id"`
+	Specs           json.RawMessage      `json:"partition-specs"`
+	LastPartitionID int                  `json:"last-partition-id"`
+	SortOrderID     int                  `json:"default-sort-order-id"`
+	SortOrders      json.RawMessage      `json:"sort-orders"`
+	Properties      map[string]string    `json:"properties"`
+	SnapshotID      int64                `json:"current-snapshot-id,omitempty"`
+	Refs            map[string]reference `json:"refs"`
+	Snapshots       []snapshot           `json:"snapshots"`
+	Log             []reference          `json:"snapshot-log"`
+}
+
+type reference struct {
+	SnapshotID int64  `json:"snapshot-id"`
+	Type       string `json:"type,omitempty"`
+	Millis     int64  `json:"timestamp-ms,omitempty"`
+}
+
+type snapshot struct {
+	ID         int64             `json:"snapshot-id"`
+	ParentID   *int64            `json:"parent-snapshot-id,omitempty"`
+	Sequence   int64             `json:"sequence-number"`
+	Millis     int64             `json:"timestamp-ms"`
+	SchemaID   int64             `json:"schema-id"`
+	FirstRowID int64             `json:"first-row-id"`
+	AddedRows  int64             `json:"added-rows"`
+	List       string            `json:"manifest-list"`
+	Summary    map[string]string `json:"summary"`
+}
+
+// current returns the zero snapshot if the version has none.
+func (v *version) current() snapshot {
+	if len(v.Snapshots) == 0 {
+		return snapshot{}
+	}
+	return v.Snapshots[len(v.Snapshots)-1]
+}
+
+// successor returns the version after v, with the snapshots from an id on. A table that has moved begins anew.
+func (p *Publisher) successor(v *version, from int64) *version {
+	next := *v
+	if next.number++; v.Location != p.location() {
+		next = version{number: next.number, UUID: uuid.NewString(), Location: p.location(), LastSequence: v.LastSequence}
+	}
+	next.Snapshots = slices.DeleteFunc(append([]snapshot{}, next.Snapshots...), func(s snapshot) bool { return s.ID < from })
+	return &next
+}
+
+// seal fills in all that follows from the snapshots and the table's definition.
+func (p *Publisher) seal(v *version) (err error) {
+	v.Snapshots = v.Snapshots[max(0, len(v.Snapshots)-snapshotsMax):]
+	v.Format, v.UpdatedMillis = 3, max(v.UpdatedMillis, v.current().Millis, time.Now().UnixMilli())
+	v.Schemas = slices.DeleteFunc(slices.Clone(v.Schemas), func(old *ice.Schema) bool {
+		return old.ID == p.schema.ID || !slices.ContainsFunc(v.Snapshots, func(s snapshot) bool { return s.SchemaID == int64(old.ID) })
+	})
+	v.Schemas, v.SchemaID, v.LastColumnID = append(v.Schemas, p.schema), int64(p.schema.ID), max(v.LastColumnID, p.schema.HighestFieldID())
+	v.LastPartitionID, v.SortOrders = firstPartitionID-1+p.spec.NumFields(), json.RawMessage(`[{"order-id":0,"fields":[]}]`)
+	// Iceberg's own clean-up would delete Paimon's files.
+	v.Properties, v.Refs, v.Log = map[string]string{"gc.enabled": "false"}, map[string]reference{}, []reference{}
+	for _, s := range v.Snapshots {
+		v.SnapshotID, v.Refs["main"], v.Log = s.ID, reference{SnapshotID: s.ID, Type: "branch"}, append(v.Log, reference{SnapshotID: s.ID, Millis: s.Millis})
+	}
+	v.Specs, err = json.Marshal([]ice.PartitionSpec{p.spec})
+	return err
+}
+
+func (p *Publisher) location() string { return p.table.Store.Location(p.folder) }
+
+func (p *Publisher) path(parts ...string) string {
+	return path.Join(p.folder, metadataFolder, path.Join(parts...))
+}
+
+// numbers lists the versions in order.
+func (p *Publisher) numbers(ctx context.Context) (numbers []int64, err error) {
+	names, err := p.table.Store.List(ctx, p.path())
+	for _, name := range names {
+		var number int64
+		if _, _ = fmt.Sscanf(name, versionFormat, &number); name == fmt.Sprintf(versionFormat, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+// readVersion returns nil if there is none of that number.
+func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, error) {
+	name, v := p.path(fmt.Sprintf(versionFormat, number)), &version{number: number}
+	data, err := storage.ReadFile(ctx, p.table.Store, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return nil, fmt.Errorf("%s is damaged; delete its folder, and it is written anew: %w", p.table.Store.Location(name), err)
+	}
+	return v, nil
+}
+
+// findNewest makes the newest version the known one, and points the hint at it. That may name another so far, or none.
+//
+// The listing comes after the hint is written. So a writer that has stalled, and sets the hint back, then finds that out.
+func (p *Publisher) findNewest(ctx context.Context, hinted int64) error {
+	for {
+		numbers, err := p.numbers(ctx)
+		if err != nil {
+			return err
+		} else if len(numbers) == 0 {
+			p.newest = &version{}
+			return nil
+		}
+		number := numbers[len(numbers)-1]
+		if number != hinted {
+			if hinted, err = number, p.hint(ctx, number); err != nil {
+				return err
+			}
+		} else if p.newest != nil && p.newest.number == number {
+			return nil
+		} else if p.newest, err = p.readVersion(ctx, number); p.newest != nil || err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Publisher) hint(ctx context.Context, number int64) error {
+	return p.table.Store.Replace(ctx, p.path("version-hint.text"), strconv.AppendInt(nil, number, 10))
+}
+
+// publish tries to make a version the newest. Either way, it leaves the newest as the known one.
+func (p *Publisher) publish(ctx context.Context, v *version) error {
+	if err := p.seal(v); err != nil {
+		return err
+	}
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	if err = p.table.Store.Publish(ctx, p.path(fmt.Sprintf(versionFormat, v.number)), data); errors.Is(err, fs.ErrExist) {
+		return p.findNewest(ctx, 0)
+	} else if err != nil {
+		return err
+	}
+	// If what it was built on has expired, so may its own name have, and no reader should be sent there.
+	if stands, err := p.stands(ctx, p.newest); !stands {
+		return errors.Join(err, p.findNewest(ctx, 0))
+	}
+	if p.newest = v; p.hint(ctx, v.number) != nil {
+		return p.findNewest(ctx, 0)
+	}
+	return p.findNewest(ctx, v.number)
+}
+
+// stands reports whether Paimon still has the snapshot that a version shows.
+func (p *Publisher) stands(ctx context.Context, v *version) (bool, error) {
+	return p.table.Stands(ctx, &paimon.Snapshot{ID: v.SnapshotID, UUID: v.current().Summary[identityKey]})
+}

@@ -1,0 +1,114 @@
+package iceberg
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	ice "github.com/apache/iceberg-go"
+
+	"merger/internal/paimon/datafile"
+	"merger/internal/paimon/wire"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+const firstPartitionID = 1000
+
+var atomicTypes = map[schema.Kind]ice.Type{
+	schema.Boolean: ice.BooleanType{}, schema.TinyInt: ice.Int32Type{}, schema.SmallInt: ice.Int32Type{}, schema.Int: ice.Int32Type{},
+	schema.BigInt: ice.Int64Type{}, schema.Float: ice.Float32Type{}, schema.Double: ice.Float64Type{},
+	schema.Char: ice.StringType{}, schema.VarChar: ice.StringType{}, schema.Binary: ice.BinaryType{}, schema.VarBinary: ice.BinaryType{},
+	schema.Date: ice.DateType{}, schema.Time: ice.TimeType{}, schema.Timestamp: ice.TimestampType{}, schema.TimestampLTZ: ice.TimestampTzType{},
+}
+
+func schemaOf(d *schema.Table) *ice.Schema {
+	var key []int
+	for _, column := range d.Fields.Indexes(d.PrimaryKey) {
+		if d.Fields[column].Type.Kind.IsFloat() {
+			return ice.NewSchema(int(d.ID), fieldsOf(d.Fields)...) // Iceberg allows no such identifier.
+		}
+		key = append(key, datafile.SharedID(d.Fields[column].ID))
+	}
+	return ice.NewSchemaWithIdentifiers(int(d.ID), key, fieldsOf(d.Fields)...)
+}
+
+func fieldsOf(fields []schema.Field) (converted []ice.NestedField) {
+	for _, f := range fields {
+		id := datafile.SharedID(f.ID)
+		converted = append(converted, ice.NestedField{ID: id, Name: f.Name, Required: f.Type.NotNull, Doc: f.Comment, Type: typeOf(&f.Type, id, 1)})
+	}
+	return converted
+}
+
+// typeOf converts a type whose members lie at a depth below a named field.
+func typeOf(t *schema.Type, namedID, depth int) ice.Type {
+	member := func(i int) ice.Type { return typeOf(t.Member(i), namedID, depth+1) }
+	switch t.Kind {
+	case schema.Decimal:
+		return ice.DecimalTypeOf(t.Precision, t.Scale)
+	case schema.Row:
+		return &ice.StructType{FieldList: fieldsOf(t.Fields)}
+	case schema.Array:
+		return &ice.ListType{ElementID: datafile.MemberID(namedID, depth, 1), Element: member(0), ElementRequired: t.Member(0).NotNull}
+	case schema.Map:
+		return &ice.MapType{
+			KeyID: datafile.MemberID(namedID, depth, -1), KeyType: member(0),
+			ValueID: datafile.MemberID(namedID, depth, 1), ValueType: member(1), ValueRequired: t.Member(1).NotNull,
+		}
+	}
+	return atomicTypes[t.Kind]
+}
+
+func specOf(d *schema.Table) ice.PartitionSpec {
+	var fields []ice.PartitionField
+	for i, column := range d.Fields.Indexes(d.PartitionKeys) {
+		f := d.Fields[column]
+		fields = append(fields, ice.PartitionField{SourceIDs: []int{datafile.SharedID(f.ID)}, FieldID: firstPartitionID + i, Name: f.Name, Transform: ice.IdentityTransform{}})
+	}
+	return ice.NewPartitionSpec(fields...)
+}
+
+// micros returns a time or a timestamp as Iceberg counts it.
+func micros(v value.Value) int64 { return v.N*1000 + int64(v.Nanos)/1000 }
+
+// partitionValue converts the value of a key column.
+func partitionValue(t *schema.Type, v value.Value) any {
+	switch k := t.Kind; {
+	case k == schema.Boolean:
+		return v.True()
+	case k == schema.BigInt:
+		return v.N
+	case k.IsInteger():
+		return int32(v.N)
+	case k == schema.Decimal:
+		return ice.Decimal{Val: decimal128.FromBigInt(v.Big()), Scale: t.Scale}
+	case k == schema.Date:
+		return ice.Date(v.N)
+	case k == schema.Time:
+		return ice.Time(micros(v))
+	case k.IsTimestamp():
+		return ice.Timestamp(micros(v))
+	}
+	return v.S
+}
+
+// bound spells a value that is not null as manifests do.
+func bound(t *schema.Type, v value.Value) []byte {
+	le := binary.LittleEndian
+	switch k := t.Kind; {
+	case k == schema.Boolean:
+		return []byte{byte(v.N)}
+	case k == schema.BigInt, k == schema.Double:
+		return le.AppendUint64(nil, uint64(v.N))
+	case k.IsInteger(), k == schema.Date:
+		return le.AppendUint32(nil, uint32(v.N))
+	case k == schema.Float:
+		return le.AppendUint32(nil, math.Float32bits(float32(v.Float())))
+	case k == schema.Decimal:
+		return wire.TrimSign(v.AppendWide(nil))
+	case k == schema.Time, k.IsTimestamp():
+		return le.AppendUint64(nil, uint64(micros(v)))
+	}
+	return []byte(v.S)
+}

@@ -1,0 +1,67 @@
+package paimon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sort"
+	"time"
+)
+
+// Version names a snapshot by one of its fields. The zero Version is the newest.
+type Version struct {
+	ID   int64
+	Tag  string
+	Time time.Time
+}
+
+// IsLatest reports whether v is the newest snapshot, whichever that is.
+func (v Version) IsLatest() bool { return v == Version{} }
+
+// LoadAt reads the state of a version.
+func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
+	if v.IsLatest() {
+		return t.LoadLatest(ctx)
+	}
+	snapshot, err := v.Find(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	return t.Load(ctx, snapshot)
+}
+
+// Find returns the snapshot. Only the newest may be nil.
+func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
+	var missing string
+	switch {
+	case v.Tag != "":
+		s, err = t.Tag(ctx, v.Tag)
+		missing = "tag " + v.Tag + "; its $tags table lists them"
+	case v.ID != 0:
+		s, err = t.Snapshot(ctx, v.ID)
+		missing = fmt.Sprint("snapshot ", v.ID, "; its $snapshots table lists those that have not expired")
+	case !v.Time.IsZero():
+		s, err = t.snapshotAt(ctx, v.Time)
+		missing = "snapshot as old as " + v.Time.UTC().Format(time.RFC3339Nano) + "; its $snapshots table lists those that have not expired"
+	default:
+		return t.LatestSnapshot(ctx)
+	}
+	if s == nil && err == nil {
+		err = fmt.Errorf("%s has no %s", t.Location(), missing)
+	}
+	return s, err
+}
+
+// snapshotAt returns the snapshot that was the newest at a time, or nil if the table keeps none so old.
+func (t *Table) snapshotAt(ctx context.Context, at time.Time) (*Snapshot, error) {
+	ids, err := t.SnapshotIDs(ctx)
+	later := sort.Search(len(ids), func(i int) bool {
+		s, readErr := t.Snapshot(ctx, ids[i])
+		err = cmp.Or(err, readErr)
+		return s != nil && s.TimeMillis > at.UnixMilli()
+	})
+	if err != nil || later == 0 {
+		return nil, err
+	}
+	return t.Snapshot(ctx, ids[later-1])
+}

@@ -1,0 +1,58 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Begin returns where a table that another engine has filled goes on reading a source: at a target, or if that is nil, at the
+// offsets or the time that the source's options give. Failing those, it asks the consumer group, and returns its name.
+func Begin(ctx context.Context, s Source, to *Target) (positions []Position, group string, err error) {
+	if k, is := s.(*kafka); is {
+		return k.begin(ctx, to)
+	} else if to == nil || (to.mode != earliestOffset && to.mode != latestOffset) {
+		return nil, "", errors.New("it reads files; give it the offsets latest if the table holds all that they do now, or else earliest")
+	}
+	if positions, err = s.Resolve(ctx, nil, true); err != nil || to.mode == earliestOffset {
+		return positions, "", err
+	}
+	err = s.Read(ctx, slices.Clone(positions), func(b *Batch) error {
+		positions[slices.IndexFunc(positions, func(p Position) bool { return p.Stream == b.End.Stream })] = b.End
+		return nil
+	})
+	return positions, "", err
+}
+
+func (k *kafka) begin(ctx context.Context, to *Target) (positions []Position, group string, err error) {
+	switch {
+	case to != nil:
+	case k.start.mode == specificOffsets, k.start.mode == atTimestamp:
+		to = &Target{k.start}
+	case k.group == "":
+		return nil, "", errors.New("it has no 'properties.group.id' whose offsets could be taken; give them with --offsets")
+	default:
+		to, group = &Target{place{mode: groupOffsets}}, k.group
+	}
+	c, err := k.describe(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	if positions, err = k.Move(ctx, nil, *to); err != nil {
+		return nil, "", err
+	}
+	for _, stream := range slices.SortedFunc(maps.Keys(c.partitions), Stream.Compare) {
+		switch r := c.partitions[stream]; {
+		case slices.ContainsFunc(positions, Position{Stream: stream}.SameStream):
+		case r.end == 0:
+			positions = append(positions, r.first(stream, 0))
+		case group != "":
+			return nil, "", fmt.Errorf("the group %s has no offset for %s; stop the other job with a savepoint, or give the offsets with --offsets", group, stream)
+		default:
+			return nil, "", fmt.Errorf("the offsets leave out %s; give one for each partition", stream)
+		}
+	}
+	return positions, group, nil
+}

@@ -7,6 +7,7 @@ SEEDS    ?= 100000
 FAULTS   ?= 1000000
 HISTORIES ?= 2000
 KILLS    ?= 1000
+DISTURBANCES ?= 200
 FUZZTIME ?= 10m
 
 .PHONY: build test race lint interop sim planted soak fuzz kills bench
@@ -49,6 +50,7 @@ planted:
 soak:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 0 -v -run TestInteropSoak ./integration -kills $(KILLS)
+	go test -tags interop -count 1 -timeout 0 -v -run TestInteropGroupSoak ./integration -disturbances $(DISTURBANCES)
 
 fuzz:
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \

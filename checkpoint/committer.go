@@ -9,7 +9,7 @@
 //  5. The Iceberg metadata, which any later writer brings up to date. Expiry keeps what it shows.
 //  6. Expiry, which removes a snapshot before the files that it needs.
 //
-// A run claims its sources by committing a random token. A writer that loses the race for a snapshot loads the winner's:
+// A run claims its sources, for all buckets or for some, by committing a random token. A writer that loses the race for a snapshot loads the winner's:
 // if its own tokens and positions still stand it folds its events again and retries, and otherwise it stops.
 //
 // One goroutine drives a Committer.
@@ -22,7 +22,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,7 +29,6 @@ import (
 
 	"merger/internal/iceberg"
 	"merger/internal/paimon"
-	"merger/internal/source"
 	"merger/sink"
 )
 
@@ -44,6 +42,8 @@ var (
 	ErrAltered = errors.New("start again")
 	// ErrInDoubt is in the error of a commit that may have been published, so that its files must stay.
 	ErrInDoubt = errors.New("cannot tell whether")
+	// ErrReplaced is in the error of a writer whose table no longer has its history.
+	ErrReplaced = errors.New("was rolled back or replaced meanwhile")
 	// ErrChanged says that a commit that was tied to one state of the table met another.
 	ErrChanged = errors.New("the table changed meanwhile")
 )
@@ -68,6 +68,11 @@ type Options struct {
 	// Resumes, if set, is the token with which this run has claimed its sources before. It then claims only what it
 	// still owns, since it is no newer a start than it was.
 	Resumes string
+	// Buckets, unless it is nil, lists the only ones that the writer claims and compacts. Name then starts its token, and Yields, if
+	// set, reports whether it must leave a bucket to the run with a token.
+	Buckets []int32
+	Name    string
+	Yields  func(token string) bool
 	// Restore, in a table without a key, returns what turns one state into an older one. Rollback needs it.
 	Restore func(ctx context.Context, state, target *paimon.State) (*paimon.Commit, error)
 	// Clock is the machine's unless it is set.
@@ -114,7 +119,7 @@ func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
 	if o.Clock == nil {
 		o.Clock = wallClock{}
 	}
-	c := &Committer{table: table, sink: s, local: s, options: o, log: o.Log, token: cmp.Or(o.Resumes, uuid.NewString()), turn: turn{since: o.Clock.Now()}}
+	c := &Committer{table: table, sink: s, local: s, options: o, log: o.Log, token: cmp.Or(o.Resumes, o.Name+uuid.NewString()), turn: turn{since: o.Clock.Now()}}
 	if c.iceberg = iceberg.NewPublisher(table); !table.HasKey() {
 		c.local = stateless{}
 	}
@@ -127,16 +132,8 @@ func (c *Committer) State() *paimon.State { return c.state }
 // Progress returns the progress of that state.
 func (c *Committer) Progress() Progress { return c.progress }
 
-// Token returns the token with which the writer claims sources.
-func (c *Committer) Token() string { return c.token }
-
-func (c *Committer) errFenced(source string) error {
-	return fmt.Errorf("%w the source %s of %s; this one has committed nothing since, and need not be restarted", ErrFenced, source, c.table.Location())
-}
-
 func (c *Committer) errReplaced() error {
-	return fmt.Errorf("%s was rolled back or replaced meanwhile; start again, and a job "+
-		"goes on from the positions that the table has now", c.table.Location())
+	return fmt.Errorf("%s %w; start again, and a job goes on from the positions that the table has now", c.table.Location(), ErrReplaced)
 }
 
 // ErrAltered returns the error for a table whose definition is newer than the writer's.
@@ -176,13 +173,8 @@ func (c *Committer) reload(ctx context.Context) error {
 		return c.errReplaced()
 	}
 	for _, name := range c.owned {
-		switch now, before := progress.Sources[name], c.progress.Sources[name]; {
-		case slices.Contains(progress.Lost, name):
-			return progress.CheckKnown(c.table.Location(), name)
-		case now.Owner != c.token && state.Snapshot != nil && state.Snapshot.ID > c.state.Snapshot.ID:
-			return c.errFenced(name)
-		case now.Owner != c.token, !slices.Equal(now.Positions, before.Positions):
-			return c.errReplaced()
+		if err := c.checkOwned(name, progress, state.Snapshot); err != nil {
+			return err
 		}
 	}
 	if err := c.checkSchema(state); err != nil {
@@ -225,36 +217,6 @@ func (c *Committer) isNewest(ctx context.Context) (bool, error) {
 	return stands(ctx, c.table, s)
 }
 
-// Claim takes over sources. Given the table's progress, resolve returns where each of them starts.
-func (c *Committer) Claim(ctx context.Context, resolve func(Progress) (map[string][]source.Position, error)) error {
-	var names []string
-	err := c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
-		starts, err := resolve(c.progress)
-		if err != nil {
-			return nil, err
-		}
-		next := c.progress.clone()
-		names = names[:0]
-		for name, positions := range starts {
-			if c.options.Resumes != "" && next.Sources[name].Owner != c.token {
-				return nil, c.errFenced(name)
-			}
-			if err := c.note(ctx, name); err != nil {
-				return nil, err
-			}
-			if next.Sources[name], err = (SourceProgress{Owner: c.token}).advance(positions); err != nil {
-				return nil, err
-			}
-			names = append(names, name)
-		}
-		return &next, c.progress.CheckNames(starts)
-	})
-	if c.owned = names; err != nil {
-		return err
-	}
-	return c.DeliverPending(ctx)
-}
-
 // stager prepares a commit for the current state. It returns the new progress, or nil if there is nothing to publish.
 type stager func(*sink.ChangeSet) (*Progress, error)
 
@@ -283,6 +245,7 @@ func (c *Committer) commitAs(ctx context.Context, commit *paimon.Commit, stage s
 			}
 		case err != nil, progress == nil:
 			return err
+		case c.isOvertaken(ctx):
 		default:
 			if result, err := c.attempt(ctx, *commit, &set, *progress); result != lost || err != nil {
 				return err
@@ -298,6 +261,15 @@ func (c *Committer) commitAs(ctx context.Context, commit *paimon.Commit, stage s
 		}
 	}
 	return fmt.Errorf("other writers of %s won %d commits in a row; run fewer at once", c.table.Location(), attemptsMax)
+}
+
+// isOvertaken saves a writer among others the manifests of a commit that it could not publish.
+func (c *Committer) isOvertaken(ctx context.Context) bool {
+	if !c.isAmongOthers() {
+		return false
+	}
+	child, _ := c.table.Snapshot(ctx, c.state.Snapshot.ID+1) // The attempt meets any trouble again.
+	return child != nil
 }
 
 func (c *Committer) attempt(ctx context.Context, commit paimon.Commit, set *sink.ChangeSet, progress Progress) (outcome, error) {

@@ -99,7 +99,7 @@ func (c *Committer) admit(ctx context.Context, cp Checkpoint) (*Progress, error)
 	if cp.Adopts != "" && !c.IsBlank() {
 		return nil, fmt.Errorf("another process has written %s meanwhile; DROP it, and adopt again", c.table.Location())
 	}
-	next, err := c.progress.after(cp)
+	next, err := c.progress.after(cp, c.token)
 	if err == nil && cp.Statement != "" {
 		if err = c.note(ctx, cp.Statement); slices.Contains(next.Lost, cp.Statement) {
 			err = errors.New("another engine has expired the snapshots that say whether an earlier run has inserted these rows; take the statement out of the job")
@@ -129,7 +129,7 @@ func (c *Committer) complete(ctx context.Context, cp Checkpoint, next *Progress,
 }
 
 // after returns the progress once a checkpoint is committed.
-func (p Progress) after(cp Checkpoint) (next Progress, err error) {
+func (p Progress) after(cp Checkpoint, token string) (next Progress, err error) {
 	switch next = p.clone(); {
 	case cp.Statement != "":
 		next.Statements = append(next.Statements, cp.Statement)
@@ -148,7 +148,7 @@ func (p Progress) after(cp Checkpoint) (next Progress, err error) {
 		next.Rounds[cp.Round.Writer] = cp.Round.Number
 	}
 	for name, moved := range cp.Positions {
-		if next.Sources[name], err = next.Sources[name].advance(moved); err != nil {
+		if next.Sources[name], err = next.Sources[name].advance(token, moved); err != nil {
 			return next, err
 		}
 	}

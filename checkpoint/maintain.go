@@ -26,7 +26,7 @@ func (c *Committer) Maintain(ctx context.Context) error {
 	if err := c.Tidy(ctx); err != nil {
 		return err
 	}
-	c.sink.StartCompactions(ctx, c.state.Buckets(), sink.Due, false)
+	c.sink.StartCompactions(ctx, slices.DeleteFunc(c.state.Buckets(), func(b *paimon.Bucket) bool { return !c.Owns(b.ID.Bucket) }), sink.Due, false)
 	return nil
 }
 
@@ -42,7 +42,9 @@ func (c *Committer) Finish(ctx context.Context) error {
 // is logged.
 func (c *Committer) Tidy(ctx context.Context) error {
 	o, now := &c.table.Options, c.options.Clock.Now()
-	if c.show(ctx); o.WriteOnly {
+	if !c.Leads() {
+		return nil
+	} else if c.show(ctx); o.WriteOnly {
 		return nil
 	}
 	// Each look is a listing, which is slow on S3. Snapshots that are kept by age can wait a small part of it.
@@ -74,6 +76,8 @@ func (c *Committer) Expire(ctx context.Context, keep paimon.Retention) (int, err
 	if err := c.KeepProgress(ctx); err != nil {
 		return 0, err
 	}
+	// Among others, a writer is seldom the last for long.
+	keep.Overtaken = c.isAmongOthers() && !c.table.IsShared()
 	if c.iceberg != nil {
 		if err := c.iceberg.Show(ctx, c.state); err != nil && !errors.Is(err, iceberg.ErrUnshared) {
 			return 0, err
@@ -122,7 +126,7 @@ func (c *Committer) Compact(ctx context.Context, urgency sink.Urgency, include f
 
 func (c *Committer) bucketIDs(include func(paimon.BucketID) bool) (ids []paimon.BucketID) {
 	for _, bucket := range c.state.Buckets() {
-		if include == nil || include(bucket.ID) {
+		if c.Owns(bucket.ID.Bucket) && (include == nil || include(bucket.ID)) {
 			ids = append(ids, bucket.ID)
 		}
 	}

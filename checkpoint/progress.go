@@ -16,6 +16,8 @@ const (
 	progressProperty = "merger.progress"
 
 	formatVersion = "1"
+	// sharedVersion is that of a snapshot with shares, which a release without them would misread.
+	sharedVersion = "2"
 )
 
 // Progress is how far a table has read. The snapshot that holds it is the only record of that.
@@ -51,6 +53,8 @@ type SourceProgress struct {
 	// Owner is the token of the run that may advance the positions.
 	Owner     string            `json:"owner"`
 	Positions []source.Position `json:"positions"`
+	// Shares is nil while those two hold for all buckets. Otherwise there is no Owner, and the Positions are the lowest.
+	Shares []Share `json:"shares,omitempty"`
 }
 
 // IsOurs reports whether merger committed a snapshot.
@@ -67,16 +71,27 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot tell "+
 			"what the table has read, nor trust its hidden state; fill a new table from it with merger adopt, or CALL sys.rollback_to with "+
 			"merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
-	case version != formatVersion:
-		return p, fmt.Errorf("%s has merger's format version %s, and this release writes version %s; upgrade merger",
-			table.Location(), version, formatVersion)
+	case version != formatVersion && version != sharedVersion:
+		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
+			table.Location(), version, sharedVersion)
 	}
 	p.outbox, p.epoch = snapshot.Outbox(), snapshot.Epoch()
-	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil {
+	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil || !p.isSound() {
 		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
 			snapshot.ID, table.Location())
 	}
 	return p, nil
+}
+
+func (p Progress) isSound() bool {
+	for _, s := range p.Sources {
+		if slices.ContainsFunc(s.Shares, func(share Share) bool {
+			return !slices.EqualFunc(share.Positions, s.Positions, source.Position.SameStream)
+		}) {
+			return false
+		}
+	}
+	return true
 }
 
 // Outbox returns the name of the latest outbox file, or "" if the table has never had a dead letter.
@@ -90,27 +105,17 @@ func (p Progress) clone() Progress {
 func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {
 	data, err := json.Marshal(p)
 	properties := map[string]string{formatProperty: formatVersion, progressProperty: string(data)}
+	for _, s := range p.Sources {
+		if s.Shares != nil {
+			properties[formatProperty] = sharedVersion
+		}
+	}
 	if parent != nil {
 		properties[paimon.ParentProperty] = parent.UUID
 	}
 	properties[paimon.OutboxProperty], properties[paimon.EpochProperty] = p.outbox, p.epoch
 	maps.DeleteFunc(properties, func(_, text string) bool { return text == "" })
 	return properties, err
-}
-
-// advance returns the progress with some positions moved on. A position that goes back is a bug, and stops the commit.
-func (s SourceProgress) advance(moved []source.Position) (SourceProgress, error) {
-	byStream := map[source.Stream]source.Position{}
-	for _, p := range slices.Concat(s.Positions, moved) {
-		if old, known := byStream[p.Stream]; p.Offset < old.Offset {
-			return s, fmt.Errorf("bug: the position of %s would go back from %d to %d", p.Stream, old.Offset, p.Offset)
-		} else if known {
-			p.Start, p.Formerly = old.Start, old.Formerly // The source may have been read from another table's position.
-		}
-		byStream[p.Stream] = p
-	}
-	s.Positions = slices.SortedFunc(maps.Values(byStream), func(a, b source.Position) int { return a.Compare(b.Stream) })
-	return s, nil
 }
 
 // CheckNames refuses a source that is new to the table but reads what another, now absent, has read. It would start

@@ -27,25 +27,24 @@ type Move struct {
 	To   int64 `json:"to"`
 }
 
-// Reset gives a source the positions that move returns for its present ones, and returns what has changed. It takes the
+// Reset gives a source the positions that move returns for the present ones of each share, and returns what has changed. It takes the
 // source over, so a job that is reading it stops.
 func (c *Committer) Reset(ctx context.Context, name string, move func([]source.Position) ([]source.Position, error)) (Reset, error) {
 	var reset Reset
 	err := c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
-		old := c.progress.Sources[name].Positions
-		moved, err := move(old)
-		if err != nil {
-			return nil, err
+		old := c.progress.Sources[name]
+		shares := slices.Clone(old.Shares)
+		if shares == nil {
+			shares = old.split(1)
 		}
 		reset = Reset{Source: name, Time: time.Now().UTC().Truncate(time.Second)}
-		for _, p := range moved {
-			var before source.Position
-			if at := slices.IndexFunc(old, p.SameStream); at >= 0 {
-				before = old[at]
+		for i, share := range shares {
+			moved, err := move(share.Positions)
+			if err != nil {
+				return nil, err
 			}
-			if p.Offset != before.Offset || p.TopicID != before.TopicID {
-				reset.Moves = append(reset.Moves, Move{p.Stream, before.Offset, p.Offset})
-			}
+			reset.note(share.Positions, moved)
+			shares[i].Owner, shares[i].Positions = c.token, moved
 		}
 		next := c.progress.clone()
 		if next.Lost = slices.DeleteFunc(slices.Clone(next.Lost), func(lost string) bool { return lost == name }); c.table.IsShared() {
@@ -53,10 +52,22 @@ func (c *Committer) Reset(ctx context.Context, name string, move func([]source.P
 				return nil, err
 			}
 		}
-		if next.Sources[name], err = (SourceProgress{Owner: c.token}).advance(moved); len(reset.Moves) > 0 {
+		if next.Sources[name] = join(shares); len(reset.Moves) > 0 {
 			next.Resets = append(next.Resets[max(0, len(next.Resets)+1-resetsMax):], reset)
 		}
-		return &next, err
+		return &next, nil
 	})
 	return reset, err
+}
+
+func (r *Reset) note(old, moved []source.Position) {
+	for _, p := range moved {
+		var before source.Position
+		if at := slices.IndexFunc(old, p.SameStream); at >= 0 {
+			before = old[at]
+		}
+		if m := (Move{p.Stream, before.Offset, p.Offset}); (p.Offset != before.Offset || p.TopicID != before.TopicID) && !slices.Contains(r.Moves, m) {
+			r.Moves = append(r.Moves, m)
+		}
+	}
 }

@@ -28,6 +28,8 @@ func (c *Committer) rescale(ctx context.Context) error {
 			return nil, nil
 		} else if newer, err := c.table.HasNewerSchema(ctx); newer || err != nil {
 			return nil, cmp.Or(err, c.ErrAltered())
+		} else if !c.progress.Fits(c.Buckets()) {
+			return nil, c.errUneven()
 		}
 		c.log.Info("moving the rows into another number of buckets", zap.Int("buckets", c.table.Options.Buckets))
 		return &c.progress, c.sink.StageRescale(ctx, c.state, set)

@@ -164,7 +164,10 @@ func (c *Committer) undoUnread(ctx context.Context, table *paimon.Table, _ []*pa
 	}
 	err = letters.table.Scan(ctx, letters.state, nil, func(row []value.Value) error {
 		letter, err := deadletter.FromRow(row)
-		if !first.hasRead(letter.ID) {
+		if furthest := (Progress{Sources: map[string]SourceProgress{letter.Source: {Positions: first.Sources[letter.Source].Furthest()}}}); furthest.hasRead(letter.ID) != first.hasRead(letter.ID) {
+			return fmt.Errorf("only some buckets of %s had met the dead letter at %s by that tag, and the snapshots that say which have "+
+				"expired; choose another tag, or DELETE that letter", table.Location(), letter.Place(letter.Offset))
+		} else if !first.hasRead(letter.ID) {
 			undo = append(undo, deadletter.Change{Letter: letter, Removed: true})
 		}
 		return err

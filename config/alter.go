@@ -41,6 +41,9 @@ func (p *planner) alter(s *sql.Alter) {
 func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
 	table, err := catalog.NewTable(t.name, t.place, next)
 	if check(at, written, err); !sameVersion(next, t.latest()) {
+		if table.HasKey() && next.Options["bucket"] != t.latest().Options["bucket"] {
+			p.checkEven(at, table)
+		}
 		change := p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
 		before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest()) // If it is unusable, it has no files to bring along.
 		change.Alters = true

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"merger/checkpoint"
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
 	"merger/internal/option"
@@ -94,6 +95,17 @@ func (p *planner) rescale(at sql.Pos, name sql.Name, r *option.Reader) {
 	}
 	check(at, nil, r.Err())
 	p.alter(&sql.Alter{Pos: at, Name: name, Set: sql.Options{{Pos: at, Key: "bucket", Value: count}}})
+}
+
+// checkEven refuses a number of buckets that the table's positions do not allow.
+func (p *planner) checkEven(at sql.Pos, table *catalog.Table) {
+	snapshot, err := table.LatestSnapshot(p.ctx)
+	check(at, nil, err)
+	progress, err := checkpoint.ReadProgress(table.Table, snapshot)
+	if check(at, nil, err); !progress.Fits(table.Options.Buckets) {
+		cause, hint, _ := strings.Cut(checkpoint.ErrUneven.Error(), "; ")
+		at.Fail(hint, "'bucket' of %s cannot be changed, since %s", table.Name, cause)
+	}
 }
 
 func (p *planner) resetConsumer(at sql.Pos, table *catalog.Table, r *option.Reader) {

@@ -21,6 +21,8 @@ import (
 
 var killEvents = flag.Int("events", 1_000_000, "the size of the job that is killed on a real broker")
 
+const shortSessions = "group.min.session.timeout.ms=1000\n"
+
 func startBroker(t *testing.T, env ...string) *peer.Server {
 	broker, err := peer.Kafka(t.Context(), t.TempDir(), env...)
 	if err != nil {
@@ -38,7 +40,7 @@ func TestInteropBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	mutual, sasl := fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
-	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+secureListeners(secrets)).Address
+	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+shortSessions+secureListeners(secrets)).Address
 	runKafkaTests(t, brokers)
 	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
 	t.Run("migration", func(t *testing.T) {

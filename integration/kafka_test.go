@@ -42,6 +42,8 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"statements": testStatementsBesideAJob, "frozen": testFrozenPastExpiry, "rollback": testRollbackStopsAJob,
 	"alter": testAlterBesideAJob, "evolution": testEvolutionThroughKills, "avro": testAvro, "debezium-avro": testDebeziumAvro,
 	"tombstone": testTombstone, "append": testAppendThroughKills, "patches": testPatchesThroughKills, "adopt": testAdopt,
+	"group": testGroupGrowsAndShrinks, "group-deaths": testGroupOutlivesItsInstances, "group-uneven": testUnevenBuckets,
+	"group-upgrade": testRollingUpgrade, "group-fields": testGroupFollowsFields, "group-flags": testGroupFlags, "two-jobs": testSeparateJobs,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {
@@ -55,7 +57,7 @@ func runKafkaTests(t *testing.T, brokers string) {
 
 func TestKafka(t *testing.T) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(2))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(2), kfake.GroupMinSessionTimeout(time.Second), kfake.GroupMaxSessionTimeout(30*time.Minute))
 	if err != nil {
 		t.Fatal(err)
 	}

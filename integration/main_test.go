@@ -165,13 +165,26 @@ type running struct {
 	logFile string
 }
 
-func (l *lake) start(args ...string) *running {
+func (l *lake) launchCommand(command *exec.Cmd) *running {
 	logFile, err := os.CreateTemp(l.dir, "log-")
 	l.must(err)
 	defer logFile.Close()
-	r := &running{l.command(args...), logFile.Name()}
+	r := &running{command, logFile.Name()}
 	r.Stderr = logFile
 	l.must(r.Start())
+	l.Cleanup(func() {
+		if text := r.log(); l.Failed() && text != "" {
+			l.Logf("the log of process %d ends with:\n%s", r.Process.Pid, text[max(0, len(text)-3000):])
+		}
+	})
+	return r
+}
+
+func (l *lake) launch(args ...string) *running { return l.launchCommand(l.command(args...)) }
+
+// start is launch that waits for the job to start, or to fail.
+func (l *lake) start(args ...string) *running {
+	r := l.launch(args...)
 	l.eventually("the job to start", func() bool { return strings.Contains(r.log(), "started") || strings.Contains(r.log(), "merger:") })
 	return r
 }

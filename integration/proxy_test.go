@@ -27,7 +27,8 @@ const (
 
 // proxy stands in front of an S3 server, and gives requests the faults that choose returns.
 type proxy struct {
-	URL string
+	URL     string
+	handler http.Handler
 
 	mu     sync.Mutex
 	choose func(*http.Request) string
@@ -37,7 +38,8 @@ type proxy struct {
 func newProxy(t *testing.T, server string) *proxy {
 	p := &proxy{met: map[string]int{}}
 	transport := &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 32}
-	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serve(w, r, transport, server) }))
+	p.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serve(w, r, transport, server) })
+	listener := httptest.NewServer(p.handler)
 	t.Cleanup(listener.Close)
 	t.Cleanup(transport.CloseIdleConnections)
 	p.URL = listener.URL

@@ -159,20 +159,25 @@ func (s *soaker) round(longest time.Duration) {
 	}
 }
 
-func (s *soaker) audit(f *soakFeed, download func() string) {
-	s.merger("run", "job.sql", "--until-caught-up")
-	s.merger("verify", "job.sql")
-	warehouse := download()
-	answers := s.ask([]string{"scan\t" + tableFolder(warehouse, "t"), "scan\t" + tableFolder(warehouse, "t_dead_letters")}, "paimon")
-	sameRows(s.T, "Paimon's rows", answers[0], f.rows())
+// audit has Paimon read a warehouse, and returns the numbers of its rows and its dead letters.
+func (f *soakFeed) audit(l *lake, warehouse string) (rows, letterCount int) {
+	answers := l.ask([]string{"scan\t" + tableFolder(warehouse, "t"), "scan\t" + tableFolder(warehouse, "t_dead_letters")}, "paimon")
+	sameRows(l.T, "Paimon's rows", answers[0], f.rows())
 	var letters []string
 	for _, line := range answers[1] {
 		letter, _ := parse(line).(map[string]any)
 		letters = append(letters, fmt.Sprint(letter["stream"], " ", letter["partition"], " ", letter["offset"], " ", letter["stage"]))
 	}
-	sameRows(s.T, "Paimon's dead letters", letters, f.letters)
+	sameRows(l.T, "Paimon's dead letters", letters, f.letters)
+	return len(answers[0]), len(letters)
+}
+
+func (s *soaker) audit(f *soakFeed, download func() string) {
+	s.merger("run", "job.sql", "--until-caught-up")
+	s.merger("verify", "job.sql")
+	rows, letters := f.audit(s.lake, download())
 	s.Logf("%s: %d kills with events in flight, %d without, %d freezes, %d state wipes; Paimon reads %d rows and %d dead letters from %d records",
-		s.warehouse, s.kills.Load(), s.idle, s.freezes, s.wipes, len(answers[0]), len(letters), f.records)
+		s.warehouse, s.kills.Load(), s.idle, s.freezes, s.wipes, rows, letters, f.records)
 }
 
 func TestInteropSoak(t *testing.T) {

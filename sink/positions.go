@@ -94,7 +94,7 @@ func (s *Sink) dropUnusedIndexes(state *paimon.State) error {
 	live := map[string]bool{}
 	for _, bucket := range state.Buckets() {
 		for _, file := range bucket.Files {
-			live[file.Name] = true
+			live[file.Name] = s.keeps(bucket.ID)
 		}
 	}
 	for _, name := range indexed {

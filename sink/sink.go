@@ -6,6 +6,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Options struct {
 	Log                     *zap.Logger
 	// Serial does one thing at a time, and compacts on the caller's goroutine, so that a simulation can be repeated.
 	Serial bool
+	// Buckets, unless it is nil, lists the numbers of the only ones whose local state is kept.
+	Buckets []int32
 }
 
 // Sink writes one table.
@@ -52,6 +55,9 @@ type Sink struct {
 	// upgrades holds, by schema id, what brings older rows up to date.
 	upgrades sync.Map
 
+	// buckets is that of the Options, and followed the last state that the sink has not published itself.
+	buckets  []int32
+	followed *paimon.State
 	// unshared marks the versions of the definition whose files must be rewritten for Iceberg.
 	unshared map[int64]bool
 	// compactions come oldest first. Those of one bucket have no run in common.
@@ -73,7 +79,7 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 	return &Sink{
 		table: table, rules: rules, store: store, log: o.Log, workers: workers, background: background,
 		rowGroupBytes: min(max(o.WriterBytes/int64(workers+1), 1<<20), 64<<20), horizonMillis: math.MinInt64,
-		finished: make(chan struct{}, 1), folder: o.StateFolder, sorterBytes: 2 * o.WriterBytes, unshared: map[int64]bool{},
+		finished: make(chan struct{}, 1), folder: o.StateFolder, sorterBytes: 2 * o.WriterBytes, unshared: map[int64]bool{}, buckets: o.Buckets,
 	}, nil
 }
 
@@ -98,7 +104,30 @@ func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
 	if err := s.store.SetSnapshot(state.Snapshot); err != nil {
 		return err
 	}
-	return errors.Join(s.findUnshared(ctx, state), s.dropUnusedIndexes(state))
+	return errors.Join(s.findUnshared(ctx, state), s.dropUnusedIndexes(state), s.dropUnusedRows(state))
+}
+
+func (s *Sink) keeps(id paimon.BucketID) bool {
+	return s.buckets == nil || slices.Contains(s.buckets, id.Bucket)
+}
+
+// dropUnusedRows forgets the buckets that have gone to another instance, or that another writer has dropped.
+func (s *Sink) dropUnusedRows(state *paimon.State) error {
+	known, first := cmp.Or(s.followed, state), s.followed == nil
+	s.followed = state
+	for _, b := range known.Buckets() {
+		if len(state.Bucket(b.ID).Files) > 0 && (!first || s.keeps(b.ID)) {
+			continue
+		}
+		mark, err := s.store.Mark(b.ID)
+		if err == nil && mark >= 0 {
+			err = s.store.Drop(b.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Sink) reset() error {

@@ -13,7 +13,7 @@ import (
 func offsetsCommand() *cobra.Command {
 	var flags common
 	var table, sourceName, reset string
-	var specific, history bool
+	var specific, history, buckets bool
 	command := &cobra.Command{
 		Use:   "offsets JOB.sql...",
 		Short: "Show the positions that a job's tables have committed, or move them",
@@ -43,6 +43,8 @@ func offsetsCommand() *cobra.Command {
 				view = script.Specific
 			} else if history {
 				view = script.Resets
+			} else if buckets {
+				view = script.Buckets
 			}
 			return p.Offsets(command.Context(), plan.Job, readings, view)
 		},
@@ -53,7 +55,8 @@ func offsetsCommand() *cobra.Command {
 	command.Flags().StringVar(&reset, "reset", "", "move one source's positions to a `target`: "+source.TargetHint)
 	command.Flags().BoolVar(&specific, "specific", false, "print the positions as Flink's specific-offsets")
 	command.Flags().BoolVar(&history, "history", false, "print the resets that the tables have recorded")
-	command.MarkFlagsMutuallyExclusive("specific", "history")
+	command.Flags().BoolVar(&buckets, "buckets", false, "print the positions of each instance's buckets, and not the lowest")
+	command.MarkFlagsMutuallyExclusive("specific", "history", "buckets")
 	return command
 }
 

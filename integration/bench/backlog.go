@@ -100,16 +100,19 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if <-p.ended; p.err != nil {
-		return nil, p.err
+	if r.wall, r.cpu, err = p.wait(); err != nil {
+		return nil, err
 	}
-	r.job, r.wall, r.cpu, r.peakBytes = j, p.wall, p.ProcessState.UserTime()+p.ProcessState.SystemTime(), p.peakBytes.Load()
+	r.job, r.peakBytes = j, p.peakBytes.Load()
 	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
 	r.writtenBytes, r.tableBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock*512, folderBytes(j.table())
 	if l.events > startUpEvents {
 		r.hash, err = b.check(j, totals)
 	}
-	return r, errors.Join(err, os.RemoveAll(j.path("state")))
+	for _, s := range j.all() {
+		err = errors.Join(err, os.RemoveAll(j.path("state"+s.suffix)))
+	}
+	return r, err
 }
 
 // race has merger and Flink work off a backlog, and judges the ratio of their speeds. Alone, theirs is nil.
@@ -215,8 +218,23 @@ func (b *bench) scale() error {
 	return nil
 }
 
-// cores takes the median of a few pairs of runs, since the ratio is near its limit and a shared machine drifts.
-func (b *bench) cores() (err error) {
+func (b *bench) cores() error {
+	ratio, err := b.onOneCoreAndTwo(headlineBacklog(), func(run int) (setups [2]setup) {
+		for i, cores := range []string{"0", "0,1"} {
+			// At 10 s, one core would also write one more checkpoint.
+			setups[i] = setup{name: fmt.Sprintf("merger on cores %s, run %d", cores, run), wrapper: pinned(cores), args: []string{"-D", "execution.checkpointing.interval=60s"}}
+		}
+		return setups
+	})
+	if err == nil {
+		b.atLeast("two cores, times one core's throughput", ratio, 1.8)
+	}
+	return err
+}
+
+// onOneCoreAndTwo returns how much faster the second of two setups is, with the broker confined to the cores in use. It takes the
+// median of a few pairs of runs, since the ratios are near their limits and a shared machine drifts.
+func (b *bench) onOneCoreAndTwo(l backlog, setups func(run int) [2]setup) (ratio float64, err error) {
 	const pairs = 5
 	pinBroker := func(cores string) error {
 		_, err := peer.Output(exec.CommandContext(b.ctx, "taskset", "-a", "-p", "-c", cores, strconv.Itoa(b.broker.PID)))
@@ -225,30 +243,24 @@ func (b *bench) cores() (err error) {
 	defer func() { err = errors.Join(err, pinBroker(fmt.Sprint("0-", runtime.NumCPU()-1))) }()
 	// The broker's code is compiled before either is timed.
 	if _, err := b.work(merger, headlineBacklog()); err != nil {
-		return err
+		return 0, err
 	}
 	var ratios []float64
 	for pair := range pairs {
 		var rates []float64
-		for _, cores := range []string{"0", "0,1"} {
-			if err := pinBroker(cores); err != nil {
-				return err
+		for i, s := range setups(pair + 1) {
+			if err := pinBroker([]string{"0", "0,1"}[i]); err != nil {
+				return 0, err
 			}
-			// At 10 s, one core would also write one more checkpoint.
-			pinned := setup{
-				name: fmt.Sprintf("merger on cores %s, run %d", cores, pair+1), wrapper: []string{"taskset", "-c", cores},
-				args: []string{"-D", "execution.checkpointing.interval=60s"},
-			}
-			r, err := b.work(pinned, headlineBacklog())
+			r, err := b.work(s, l)
 			if err != nil {
-				return err
+				return 0, err
 			}
 			rates = append(rates, r.rate())
 		}
 		ratios = append(ratios, rates[1]/rates[0])
 	}
-	b.atLeast("two cores, times one core's throughput", quantile(ratios, 0.5), 1.8)
-	return nil
+	return quantile(ratios, 0.5), nil
 }
 
 // quantile returns the lowest of some figures that a share of them do not exceed.

@@ -97,8 +97,7 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	if s.flink {
 		time.Sleep(5 * time.Second)
 	}
-	_ = l.Process.Signal(syscall.SIGTERM)
-	<-l.ended
+	l.signal(syscall.SIGTERM)
 	_, err = b.check(l.job, stream.Totals())
 	return errors.Join(err, l.topics.Delete(b.ctx), os.RemoveAll(l.folder))
 }

@@ -27,7 +27,14 @@ type setup struct {
 	env, args, wrapper []string
 	// capBytes, if set, is the resident set beyond which the process is killed.
 	capBytes int64
+	// beside are more processes on the same table. A suffix ends the names of one's files, and only lists the groups that it reads, if not all.
+	beside       []setup
+	suffix, only string
 }
+
+func (s setup) all() []setup { return append([]setup{s}, s.beside...) }
+
+func pinned(cores string) []string { return []string{"taskset", "-c", cores} }
 
 // flinkWith returns Flink's best settings, and more. Paimon takes a table's options from those that start with paimon.
 func flinkWith(name string, env []string, settings ...string) setup {
@@ -54,6 +61,8 @@ type job struct {
 	shape          wide4.Shape
 	prefix, folder string
 	interval       time.Duration
+	// reach holds the variables of a warehouse that is elsewhere.
+	reach []string
 }
 
 func (j job) path(name string) string { return filepath.Join(j.folder, name) }
@@ -69,24 +78,40 @@ type process struct {
 	wall      time.Duration
 	err       error
 	peakBytes atomic.Int64
+	others    []*process
 }
 
 func (b *bench) start(j job, more ...string) (*process, error) {
-	if err := os.WriteFile(j.path("job.sql"), []byte(j.shape.Script()), 0o600); err != nil {
+	p, err := b.startOne(j, more)
+	for _, s := range j.beside {
+		if j.setup = s; err != nil {
+			break
+		}
+		var other *process
+		other, err = b.startOne(j, more)
+		p.others = append(p.others, other)
+	}
+	return p, err
+}
+
+func (b *bench) startOne(j job, more []string) (*process, error) {
+	script := j.path("job" + j.suffix + ".sql")
+	j.shape.Only = j.only
+	if err := os.WriteFile(script, []byte(j.shape.Script()), 0o600); err != nil {
 		return nil, err
 	}
-	args := []string{b.binary, "run", j.path("job.sql"), "--state-dir", j.path("state"), "--log-format", "json", "--cpu-profile", *profile}
+	args := []string{b.binary, "run", script, "--state-dir", j.path("state" + j.suffix), "--log-format", "json", "--cpu-profile", *profile}
 	if j.flink {
-		args = peer.Command(b.ctx, "flink", j.path("job.sql"), "-D", "io.tmp.dirs="+j.path("state")).Args
+		args = peer.Command(b.ctx, "flink", script, "-D", "io.tmp.dirs="+j.path("state")).Args
 	}
 	args = slices.Concat(j.wrapper, args, []string{"-D", fmt.Sprint("execution.checkpointing.interval=", j.interval)}, j.args, more)
-	output, err := os.Create(j.path("log"))
+	output, err := os.Create(j.path("log" + j.suffix))
 	if err != nil {
 		return nil, err
 	}
 	defer output.Close()
 	command := exec.CommandContext(b.ctx, args[0], args[1:]...)
-	command.Env, command.Stderr = slices.Concat(command.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env), output
+	command.Env, command.Stderr = slices.Concat(command.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env, j.reach), output
 	return launch(command, j)
 }
 
@@ -97,7 +122,7 @@ func launch(command *exec.Cmd, j job) (*process, error) {
 	}
 	go func() {
 		if p.err, p.wall = p.Wait(), time.Since(p.started); p.err != nil {
-			text, _ := os.ReadFile(j.path("log"))
+			text, _ := os.ReadFile(j.path("log" + j.suffix))
 			p.err = fmt.Errorf("%s, with a peak of %d MiB: %w\n%s", j.name, p.peakBytes.Load()>>20, p.err, text[max(0, len(text)-2000):])
 		}
 		close(p.ended)
@@ -140,13 +165,33 @@ func (p *process) cpu() (time.Duration, error) {
 	fields := strings.Fields(string(text))
 	user, userErr := strconv.Atoi(fields[userAt])
 	system, systemErr := strconv.Atoi(fields[userAt+1])
-	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
+	total, err := time.Duration(user+system)*tick, errors.Join(userErr, systemErr)
+	for _, other := range p.others {
+		more, otherErr := other.cpu()
+		total, err = total+more, errors.Join(err, otherErr)
+	}
+	return total, err
 }
 
-func (p *process) kill() {
-	_ = p.Process.Kill()
-	<-p.ended
+// wait returns the time until the process and its others have all ended, and their CPU time.
+func (p *process) wait() (wall, cpu time.Duration, err error) {
+	for _, each := range append([]*process{p}, p.others...) {
+		<-each.ended
+		wall, err = max(wall, each.started.Sub(p.started)+each.wall), errors.Join(err, each.err)
+		cpu += each.ProcessState.UserTime() + each.ProcessState.SystemTime()
+	}
+	return wall, cpu, err
 }
+
+// signal returns once the process and its others have ended.
+func (p *process) signal(s os.Signal) {
+	for _, each := range append([]*process{p}, p.others...) {
+		_ = each.Process.Signal(s)
+	}
+	_, _, _ = p.wait()
+}
+
+func (p *process) kill() { p.signal(os.Kill) }
 
 // folderBytes returns the size of the files in a folder, which may be changing.
 func folderBytes(folder string) (bytes int64) {

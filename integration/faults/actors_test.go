@@ -62,10 +62,13 @@ func recordAt(name string, offset int64) record {
 	return r
 }
 
-func recordsOf(c *commit) (records []record) {
+// recordsOf returns the records that their own buckets have read at a snapshot.
+func (l *ledger) recordsOf(c *commit) (records []record) {
 	for _, name := range sources {
-		for offset := range offsetOf(c.progress, name) {
-			records = append(records, recordAt(name, offset))
+		for offset := range lastOffset(c.progress.Sources[name].Furthest()) {
+			if r := recordAt(name, offset); l.hasRead(c.progress, r) {
+				records = append(records, r)
+			}
 		}
 	}
 	for _, statement := range c.progress.Statements {
@@ -76,9 +79,9 @@ func recordsOf(c *commit) (records []record) {
 }
 
 // totals returns each key's count and sum if every record of a snapshot was applied once, or is a dead letter.
-func totals(c *commit) map[int64][2]int64 {
+func (l *ledger) totals(c *commit) map[int64][2]int64 {
 	want := map[int64][2]int64{}
-	for _, r := range recordsOf(c) {
+	for _, r := range l.recordsOf(c) {
 		if r.fails == "" || c.replayed[r.ID] {
 			want[r.key] = [2]int64{want[r.key][0] + 1, want[r.key][1] + r.weight}
 		}
@@ -172,19 +175,30 @@ func (a *actor) commit(ctx context.Context, t *pipeline.Table, cp checkpoint.Che
 	return err
 }
 
-// follow is a job on one source, for a number of checkpoints.
-func follow(name string, checkpoints int) func(*actor) error {
+// follow is a job on one source, for a number of checkpoints. With buckets it is an instance, whatever others believe to have.
+func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 	return func(a *actor) error {
+		if buckets != nil {
+			a.options.Part = &pipeline.Part{Buckets: map[string][]int32{a.plan.Location(): buckets}}
+		}
 		return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
 			position := source.Position{Stream: recordAt(name, 0).Stream}
 			err := t.Claim(ctx, func(p checkpoint.Progress) (map[string][]source.Position, error) {
-				position.Offset = offsetOf(p, name)
-				return map[string][]source.Position{name: {position}}, nil
+				return map[string][]source.Position{name: {{Stream: position.Stream, Offset: offsetOf(p, name)}}}, nil
 			})
-			for i := 0; err == nil && i < checkpoints; i++ {
+			claimed, furthest := t.Progress(), lastOffset(t.Progress().Sources[name].Furthest())
+			position.Offset = furthest
+			for bucket := range a.buckets() {
+				if t.Owns(bucket) {
+					position.Offset = min(position.Offset, offsetIn(claimed, name, bucket))
+				}
+			}
+			for i := 0; err == nil && (i < checkpoints || (a.quiet && position.Offset < furthest)); i++ {
 				var records []record
 				for range 1 + a.random.IntN(4) {
-					records = append(records, recordAt(name, position.Offset))
+					if r := recordAt(name, position.Offset); t.Owns(a.bucketOf[r.key]) && !a.hasRead(claimed, r) {
+						records = append(records, r)
+					}
 					position.Offset++
 				}
 				if err = a.commit(ctx, t, checkpoint.Checkpoint{Positions: map[string][]source.Position{name: {position}}}, records); err == nil {

@@ -20,6 +20,7 @@ import (
 	"merger/internal/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/sql"
+	"merger/internal/value"
 )
 
 var (
@@ -77,12 +78,15 @@ func (r *run) simulate() {
 		return
 	}
 	w.faultRate = []float64{0.02, 0.06, 0.15}[w.random.IntN(3)]
-	crowd, rollsBack := 2+w.random.IntN(3), w.random.IntN(4) == 0
+	crowd, rollsBack, grouped := 2+w.random.IntN(3), w.random.IntN(4) == 0, w.bucketCount > 1 && w.random.IntN(3) > 0
+	if grouped {
+		crowd += 2
+	}
 	for w.requests < requestsPerSeed && w.failure == nil {
 		// Others go on while some are frozen.
 		awake := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.thaws > w.requests+100 })
 		if len(awake) < crowd && len(w.processes) < 2*crowd {
-			r.startOne(rollsBack)
+			r.startOne(rollsBack, grouped)
 		}
 		w.step()
 	}
@@ -98,7 +102,7 @@ func (r *run) simulate() {
 func (r *run) create() error {
 	w := r.world
 	pick := func(choices ...int) int { return choices[w.random.IntN(len(choices))] }
-	statements, err := sql.Parse("job.sql", fmt.Sprintf(jobSQL, pick(1, 2, 3), pick(2, 4), pick(1, 2, 3, 8), pick(0, 1, 3600)), nil)
+	statements, err := sql.Parse("job.sql", fmt.Sprintf(jobSQL, pick(1, 2, 3, 4), pick(2, 4), pick(1, 2, 3, 8), pick(0, 1, 3600)), nil)
 	if err != nil {
 		return err
 	}
@@ -110,12 +114,16 @@ func (r *run) create() error {
 	if err != nil {
 		return err
 	}
-	r.job = plan.Job
+	r.job, w.bucketCount = plan.Job, plan.Job.Tables[0].Options.Buckets
+	for key := range w.bucketOf {
+		w.bucketOf[key] = r.job.Tables[0].NewRouter().Number([]value.Value{value.Int(int64(key))})
+	}
 	return paimon.WriteSchema(context.Background(), &store{world: w}, tableFolder, r.job.Tables[0].Schema)
 }
 
 // startOne mostly starts the job of a source that has none. A second job on a source makes a zombie of the first.
-func (r *run) startOne(rollsBack bool) {
+// The instances of a group take any buckets, as if its coordinator had lost its mind.
+func (r *run) startOne(rollsBack, grouped bool) {
 	w := r.world
 	name := sources[w.random.IntN(len(sources))]
 	running := func(role string) bool {
@@ -124,8 +132,14 @@ func (r *run) startOne(rollsBack bool) {
 	switch draw := w.random.IntN(20); {
 	case rollsBack && draw < 2:
 		r.act("rollback", rollBack)
+	case grouped && draw >= 3 && draw < 17 && w.random.IntN(4) > 0:
+		var buckets []int32
+		for _, bucket := range w.random.Perm(w.bucketCount)[:1+w.random.IntN(2)] {
+			buckets = append(buckets, int32(bucket))
+		}
+		r.act(name, follow(name, 3+w.random.IntN(20), buckets))
 	case !running(name), draw < 6:
-		r.act(name, follow(name, 3+w.random.IntN(20)))
+		r.act(name, follow(name, 3+w.random.IntN(20), nil))
 	case draw < 10:
 		r.act("insert", insert)
 	case draw < 15:
@@ -154,7 +168,7 @@ func (r *run) recover() {
 		}
 	}
 	for _, name := range sources {
-		alone(follow(name, 1))
+		alone(follow(name, 1, nil))
 	}
 	r.auditLetters(false)
 	alone(replay)
@@ -166,7 +180,7 @@ func (r *run) auditLetters(allReplayed bool) {
 	w := r.world
 	var got, want []string
 	head := w.head(tableFolder)
-	for _, record := range recordsOf(head) {
+	for _, record := range w.recordsOf(head) {
 		if record.fails == deadletter.Merge || (record.fails != "" && !head.replayed[record.ID] && !allReplayed) {
 			want = append(want, fmt.Sprint(record.Source, record.Offset, " ", record.fails))
 		}

@@ -12,6 +12,7 @@ import (
 	"merger/checkpoint"
 	"merger/internal/deadletter"
 	"merger/internal/paimon"
+	"merger/internal/source"
 	"merger/internal/value"
 )
 
@@ -23,6 +24,17 @@ type ledger struct {
 	real    map[string]bool
 	byID    map[string]*commit
 	commits *int
+	// bucketOf has that of each key.
+	bucketOf    [keys]int32
+	bucketCount int
+}
+
+func (l *ledger) buckets() int32 { return int32(l.bucketCount) }
+
+// share is one bucket's reading of a source.
+type share struct {
+	source string
+	bucket int32
 }
 
 // commit is a snapshot that has followed its table's newest.
@@ -30,8 +42,8 @@ type commit struct {
 	*paimon.Snapshot
 	needs    map[string]bool
 	progress checkpoint.Progress
-	// owners holds the process that has claimed each source last.
-	owners   map[string]*process
+	// owners holds the process that has claimed each share last.
+	owners   map[share]*process
 	replayed map[deadletter.ID]bool
 }
 
@@ -39,7 +51,7 @@ func (l *ledger) head(folder string) *commit {
 	if history := l.histories[folder]; len(history) > 0 {
 		return history[len(history)-1]
 	}
-	return &commit{Snapshot: &paimon.Snapshot{}, owners: map[string]*process{}, replayed: map[deadletter.ID]bool{}}
+	return &commit{Snapshot: &paimon.Snapshot{}, owners: map[share]*process{}, replayed: map[deadletter.ID]bool{}}
 }
 
 func snapshotFolder(name string) (string, bool) {
@@ -78,7 +90,7 @@ func (w *world) created(p *process, name string, data []byte) {
 	w.byID[itoa(s.ID)] = c
 	if _, id, _ := strings.Cut(s.Epoch(), ":"); s.Epoch() == parent.Epoch() {
 		w.auditOwners(p, parent, c)
-	} else if c.replayed, c.owners = w.byID[id].replayed, map[string]*process{}; !reflect.DeepEqual(c.progress.Sources, w.byID[id].progress.Sources) {
+	} else if c.replayed, c.owners = w.byID[id].replayed, map[share]*process{}; !reflect.DeepEqual(c.progress.Sources, w.byID[id].progress.Sources) {
 		w.fail("the rollback in snapshot %d lacks the positions of snapshot %s", s.ID, id)
 	}
 	if s.Outbox() != "" {
@@ -91,7 +103,7 @@ func (w *world) created(p *process, name string, data []byte) {
 	for _, row := range rows {
 		got[row[0].N] = [2]int64{row[1].N, row[2].N}
 	}
-	if want := totals(c); len(got) != len(rows) || !maps.Equal(got, want) {
+	if want := w.totals(c); len(got) != len(rows) || !maps.Equal(got, want) {
 		w.fail("snapshot %d has %d rows with the counts and sums\n%v, but its positions make\n%v", s.ID, len(rows), got, want)
 	}
 }
@@ -118,20 +130,33 @@ func (w *world) read(table *paimon.Table, c *commit) (rows [][]value.Value) {
 	return rows
 }
 
-func offsetOf(p checkpoint.Progress, name string) (offset int64) {
-	for _, position := range p.Sources[name].Positions {
+func lastOffset(positions []source.Position) (offset int64) {
+	for _, position := range positions {
 		offset = position.Offset
 	}
 	return offset
 }
 
+// offsetOf returns that of the bucket that is furthest behind.
+func offsetOf(p checkpoint.Progress, name string) int64 { return lastOffset(p.Sources[name].Positions) }
+
+func offsetIn(p checkpoint.Progress, name string, bucket int32) int64 {
+	return lastOffset(p.Sources[name].Of(bucket).Positions)
+}
+
+func (l *ledger) hasRead(p checkpoint.Progress, r record) bool {
+	return r.Offset < offsetIn(p, r.Source, l.bucketOf[r.key])
+}
+
 func (w *world) auditOwners(p *process, parent, c *commit) {
 	for name, s := range c.progress.Sources {
-		if s.Owner != parent.progress.Sources[name].Owner {
-			c.owners[name] = p
-		}
-		if before, now := offsetOf(parent.progress, name), offsetOf(c.progress, name); now < before || (now > before && c.owners[name] != p) {
-			w.fail("in snapshot %d, %s moves the source %s from %d to %d, which goes back or is not its own", c.ID, p.name, name, before, now)
+		for bucket := range w.buckets() {
+			if s.Of(bucket).Owner != parent.progress.Sources[name].Of(bucket).Owner {
+				c.owners[share{name, bucket}] = p
+			}
+			if before, now := offsetIn(parent.progress, name, bucket), offsetIn(c.progress, name, bucket); now < before || (now > before && c.owners[share{name, bucket}] != p) {
+				w.fail("in snapshot %d, %s moves bucket %d of the source %s from %d to %d, which goes back or is not its own", c.ID, p.name, bucket, name, before, now)
+			}
 		}
 	}
 }

@@ -16,6 +16,11 @@ import (
 // bugs are each one change of the source, which the simulation must catch.
 var bugs = []struct{ name, file, right, wrong string }{
 	{"no token check", "checkpoint/committer.go", "for _, name := range c.owned {", "for _, name := range c.owned[:0] {"},
+	{"an instance moves the positions of others", "checkpoint/shares.go", "s.Shares != nil && shares[i].Owner != owner", "false"},
+	{"a claim sets buckets back to the lowest position", "checkpoint/shares.go", "share.Positions[at].Order(lowest) > 0", "false"},
+	{"a bucket that is ahead goes back", "checkpoint/shares.go", "p.Offset >= old.Offset", "true"},
+	{"only the first bucket is fenced", "checkpoint/claim.go", "case !c.Owns(bucket):", "case !c.Owns(bucket), bucket > 0:"},
+	{"a letter is replayed before all buckets have met it", "internal/pipeline/replay.go", " || r.isAhead(letter)", ""},
 	{"no second masking", "sink/install.go", "if since.Contains(position) {", "if false {"},
 	{"a created snapshot has won", "checkpoint/publish.go", "return judge(ctx, table, parent, next)", "return won, nil"},
 	{"our own retry has lost", "checkpoint/publish.go", "case stored != nil && stored.UUID != next.UUID:", "case stored != nil:"},

@@ -17,6 +17,7 @@ import functools
 import importlib
 import json
 import math
+import os
 import runpy
 import struct
 import sys
@@ -85,10 +86,15 @@ def read_pypaimon(table: Any, condition: list[str]) -> Iterable[dict[str, Any]]:
 def connect() -> duckdb.DuckDBPyConnection:
     """Loads the extensions from their packages, so that DuckDB has nothing to download."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ("avro", "iceberg"):
+    for name in ("avro", "httpfs", "iceberg"):
         package = Path(str(importlib.import_module(f"duckdb_extension_{name}").__file__)).parent
         connection.load_extension(str(next(package.rglob("*.duckdb_extension"))))
     connection.execute("SET TimeZone = 'UTC'")
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
+        connection.execute(
+            "CREATE SECRET (TYPE s3, KEY_ID ?, SECRET ?, ENDPOINT ?, URL_STYLE 'path', USE_SSL false)",
+            [os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"], endpoint.removeprefix("http://")],
+        )
     return connection
 
 
@@ -127,6 +133,8 @@ def read(reader: str, warehouse: str, name: str, rest: list[str]) -> Iterable[di
         folder = f"{warehouse}/iceberg/default/{name}"
     if reader == "pyiceberg":
         return read_pyiceberg(folder, rest)
+    if os.environ.get("WAREHOUSE", "").startswith("s3://"):  # The folder is then a copy, which gives the types.
+        folder = os.environ["WAREHOUSE"] + folder.removeprefix(warehouse)
     return query(f"FROM iceberg_scan(?) WHERE {rest[0] if rest else 'TRUE'}", folder)
 
 

@@ -25,6 +25,9 @@ const DefaultDatabase = "default"
 
 const databaseSuffix = ".db"
 
+// ErrRaced is in the error of a change that has lost to another.
+var ErrRaced = errors.New("another process has just defined")
+
 // Action writes a change.
 type Action func(context.Context) error
 
@@ -147,8 +150,12 @@ func (c *Catalog) AddSchema(table Place, past []*schema.Table, definition *schem
 		}
 		// Two copies of one job may start together.
 		stored, err := paimon.Open(ctx, table.Store, table.Folder)
-		if err == nil && (stored.Schema.ID != definition.ID || len(Differences(stored.Schema, definition)) > 0) {
-			return fmt.Errorf("another process has just defined %s differently; start again", table)
+		if err != nil {
+			return err
+		}
+		theirs, err := stored.SchemaAt(ctx, definition.ID)
+		if err == nil && (len(Differences(theirs, definition)) > 0 || theirs.Options[EvolvedOption] != definition.Options[EvolvedOption]) {
+			return fmt.Errorf("%w %s differently; start again", ErrRaced, table)
 		}
 		return err
 	}

@@ -77,6 +77,7 @@ type part struct {
 	format *decode.Format
 	// columns says where the format's fields go in the row.
 	columns []int
+	fields  schema.Fields
 }
 
 // New checks a definition. Its errors are of type *option.Error.
@@ -146,7 +147,7 @@ func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, d Defini
 		f.Name = strings.TrimPrefix(f.Name, namePrefix)
 		spec.Fields = append(spec.Fields, f)
 	}
-	p.format = decode.NewFormat(r, key, optionPrefix, spec)
+	p.format, p.fields = decode.NewFormat(r, key, optionPrefix, spec), spec.Fields
 	c.Lenient = c.Lenient || (p.format != nil && p.format.Lenient)
 	return p
 }

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"fmt"
+	"slices"
 
 	"merger/internal/decode"
 	"merger/internal/source"
@@ -104,4 +105,27 @@ func (r *Reader) spread(row, decoded []value.Value) []value.Value {
 		row[column] = decoded[i]
 	}
 	return row
+}
+
+// Peek is decode.Peek for a record.
+type Peek func(*source.Record) (value.Value, bool)
+
+// Peek returns nil unless a column of the source's row can be told without decoding.
+func (c *Connector) Peek(column int) Peek {
+	p, inKey := c.value, !slices.Contains(c.value.columns, column)
+	if inKey {
+		p = c.key
+	}
+	at := slices.Index(p.columns, column)
+	if at < 0 {
+		return nil
+	}
+	switch peek := p.format.Peek(p.fields[at]); {
+	case peek == nil:
+		return nil
+	case inKey:
+		return func(r *source.Record) (value.Value, bool) { return peek(r.Kafka.Key) }
+	default:
+		return func(r *source.Record) (value.Value, bool) { return peek(r.Value) }
+	}
 }

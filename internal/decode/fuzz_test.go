@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"merger/internal/value"
 )
 
 const (
@@ -138,4 +140,33 @@ func FuzzQuick(f *testing.F) {
 			}
 		}
 	})
+}
+
+// FuzzPeek holds that a value of which a peek is sure is that of every row that has one.
+func FuzzPeek(f *testing.F) {
+	var checks []func(*testing.T, []byte)
+	for _, v := range [][3]string{
+		{"json", "id INT, b STRING", ""}, {"json", "id STRING", ""}, {"json", "id TINYINT", "ignore-parse-errors=true"}, {"debezium-json", "id BIGINT", ""},
+	} {
+		built, fields := format(f, v[0], v[1], v[2])
+		peek, decoder := built.Peek(fields[0]), built.NewDecoder(quiet)
+		checks = append(checks, func(t *testing.T, message []byte) {
+			seen, sure := peek(message)
+			_ = decoder.Decode(message, func(c *Change) error {
+				for _, row := range [][]value.Value{c.Row, c.Before} {
+					if sure && row != nil && row[0].Valid && row[0] != seen {
+						t.Fatalf("the peek sees %v in %s, and a row has %v", seen, message, row[0])
+					}
+				}
+				return nil
+			})
+		})
+		for _, seed := range []string{
+			`{"id":7}`, `{"x":{"id":1},"id": "k"}`, `[{"id":1},{"id":2}]`, `{"b":"\"id\":3,","\u0069d":4}`, `{"id" :5,"x":{"id":6}}`, `{"id":300}`, `{"id":1e2}`,
+			`{"op":"u","before":{"id":1},"after":{"id":1},"source":{"txid":2}}`, `{"op":"u","before":{"id":1},"after":{"id":2}}`,
+		} {
+			f.Add(uint8(len(checks)-1), []byte(seed))
+		}
+	}
+	f.Fuzz(func(t *testing.T, variant uint8, message []byte) { checks[int(variant)%len(checks)](t, message) })
 }

@@ -17,6 +17,8 @@ type Retention struct {
 	Time     time.Duration
 	// From, unless it is 0, keeps that snapshot and all later ones.
 	From int64
+	// Overtaken lets a writer that is no longer the last expire what lies below its own snapshot.
+	Overtaken bool
 }
 
 // Expire removes old snapshots and the files that only they need, and returns how many snapshots went. It does nothing
@@ -25,9 +27,10 @@ type Retention struct {
 // Snapshots go first, oldest first, so that a crash leaves every remaining one readable.
 func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now time.Time) (int, error) {
 	ids, err := t.SnapshotIDs(ctx)
-	if err != nil || head == nil || int64(len(ids)) <= keep.Min || ids[len(ids)-1] != head.ID {
+	if err != nil || head == nil || int64(len(ids)) <= keep.Min || (ids[len(ids)-1] != head.ID && !keep.Overtaken) {
 		return 0, err
 	}
+	keep.From = min(head.ID, cmp.Or(keep.From, head.ID))
 	chain, strays, err := t.findExpired(ctx, ids, keep, now)
 	if err != nil || len(chain) == 0 || len(chain)+len(strays) == 1 {
 		return 0, err
@@ -79,7 +82,7 @@ func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, no
 		// Keeping s as the oldest would leave this many.
 		left := int64(len(ids) - i)
 		young := now.Sub(time.UnixMilli(s.TimeMillis)) < keep.Time
-		if len(chain) > 0 && (left < keep.Min || s.ID > min(unread, cmp.Or(keep.From, unread)) || (young && left < keep.Max)) {
+		if len(chain) > 0 && (left < keep.Min || s.ID > min(unread, keep.From) || (young && left < keep.Max)) {
 			break
 		}
 		chain = append(chain, s)

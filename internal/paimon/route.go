@@ -52,16 +52,22 @@ func (r *Router) Route(row []value.Value) BucketID {
 			r.partition = r.intern(r.scratch)
 		}
 	}
+	return BucketID{r.partition, r.Number(row)}
+}
+
+// Number returns the number of a row's bucket, for which it needs only the bucket key.
+func (r *Router) Number(row []value.Value) int32 {
+	t := r.table
 	buckets := int64(t.Options.Buckets)
 	if buckets < 0 {
-		return BucketID{Partition: r.partition}
+		return 0
 	} else if t.Options.BucketFunction == "mod" {
 		_, bucket := value.FloorDiv(row[t.bucketKey[0]].N, buckets)
-		return BucketID{r.partition, int32(bucket)}
+		return int32(bucket)
 	}
 	r.scratch = appendBinaryRow(r.scratch[:0], t.Schema.Fields, t.bucketKey, row)
 	bucket := int32(murmur3.SeedSum32(hashSeed, r.scratch)) % int32(buckets)
-	return BucketID{r.partition, max(bucket, -bucket)}
+	return max(bucket, -bucket)
 }
 
 func (r *Router) intern(partition []byte) string {

@@ -30,9 +30,11 @@ func NewCollector(table *catalog.Table) *Collector {
 }
 
 // Add copies an event whose key columns are set.
-func (c *Collector) Add(e *value.Event) {
+func (c *Collector) Add(e *value.Event) { c.addTo(c.router.Route(e.Values), e) }
+
+func (c *Collector) addTo(bucket paimon.BucketID, e *value.Event) {
 	c.key = value.AppendKey(c.key[:0], c.table.Schema.Fields, c.table.EventKey, e.Values)
-	c.batch.Add(c.router.Route(e.Values), c.key, e)
+	c.batch.Add(bucket, c.key, e)
 }
 
 // Drain moves the events into a buffer.
@@ -55,6 +57,8 @@ type feed struct {
 	*config.Feed
 	lane *lane
 	env  expr.Env
+	// peeker is nil in a feed that reads nothing.
+	peeker *peeker
 	// copies are the outputs that are just a column of the source, and computed the others.
 	copies   []copiedColumn
 	computed []config.Output
@@ -190,7 +194,12 @@ func (f *feed) prepare(c *decode.Change, origin value.Origin, millis int64) (err
 func (f *feed) add(e *value.Event) error {
 	admitted, err := f.Table.Rules.Admit(e)
 	if admitted && (f.lane.without == nil || !f.lane.without[primaryKey(f.Table, e)]) {
-		f.lane.Add(e)
+		bucket := f.lane.router.Route(e.Values)
+		if f.lane.windows != nil && f.peeker.known && f.peeker.bucket != bucket.Bucket {
+			return decode.Fatal{Err: errors.New("bug: the record's key is not what it seemed without decoding; run the job without --group")}
+		} else if f.lane.windows.takes(bucket.Bucket, e.Origin.Offset) {
+			f.lane.addTo(bucket, e)
+		}
 	}
 	if err == nil || (f.DropsNulls && errors.Is(err, partialupdate.ErrNull)) {
 		return nil

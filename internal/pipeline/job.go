@@ -39,6 +39,8 @@ type Options struct {
 	Log     *zap.Logger
 	// Claims, if not nil, keeps the run's token for each table, so that it can go on after a change of schema.
 	Claims map[string]string
+	// Part is set in an instance of a group.
+	Part *Part
 	// Meter, if set, follows a statement on a table without a key.
 	Meter *keyless.Meter
 	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
@@ -151,8 +153,11 @@ func (j *Job) Starts(ctx context.Context, location string, progress checkpoint.P
 // a bad record.
 func (j *Job) Run(ctx context.Context) (err error) {
 	var writers []*writer
-	for _, table := range j.plan.Tables {
-		t, openErr := OpenTable(ctx, table, j.options, len(j.plan.Tables))
+	tables := slices.DeleteFunc(slices.Clone(j.plan.Tables), func(t *catalog.Table) bool {
+		return j.options.Part != nil && j.options.Part.Buckets[t.Location()] == nil
+	})
+	for _, table := range tables {
+		t, openErr := OpenTable(ctx, table, j.options, len(tables))
 		if openErr != nil {
 			return unlessStopped(ctx, openErr)
 		}
@@ -221,6 +226,9 @@ func (j *Job) read(ctx context.Context, stop func()) []error {
 	errs := make([]error, len(j.inputs))
 	var readers sync.WaitGroup
 	for i, in := range j.inputs {
+		if in.writers == nil {
+			continue
+		}
 		readers.Go(func() {
 			var tables []*catalog.Table
 			for _, w := range in.writers {
@@ -241,16 +249,12 @@ func (j *Job) read(ctx context.Context, stop func()) []error {
 	return errs
 }
 
-func comparePositions(a, b source.Position) int {
-	return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Bytes, b.Bytes))
-}
-
 // lowestStarts returns, for each stream, the position of the table that is furthest behind.
 func (in *input) lowestStarts() []source.Position {
 	lowest := map[source.Stream]source.Position{}
 	for _, w := range in.writers {
 		for key, p := range w.starts {
-			if known, found := lowest[p.Stream]; key.input == in && (!found || comparePositions(p, known) < 0) {
+			if known, found := lowest[p.Stream]; key.input == in && (!found || p.Order(known) < 0) {
 				lowest[p.Stream] = p
 			}
 		}

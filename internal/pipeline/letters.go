@@ -9,6 +9,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/deadletter"
 	"merger/internal/paimon"
+	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
 )
@@ -30,6 +31,27 @@ func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func
 		letters = append(letters, deadletter.OfEvents(identify(first.Origin), table.Schema, events, first.Err))
 	}
 	return letters
+}
+
+// addOtherHalves gives merge letters the events that other buckets have set aside of the same records. A record has one letter.
+func (w *writer) addOtherHalves(ctx context.Context, merged []deadletter.Letter) error {
+	// Only a bucket that is further than ours can have met them.
+	if w.job.rerun != nil || w.Progress().Outbox() == "" || !slices.ContainsFunc(merged, func(l deadletter.Letter) bool {
+		return slices.ContainsFunc(w.Progress().Sources[l.Source].Furthest(), func(p source.Position) bool { return p.Stream == l.Stream && p.Offset > l.Offset })
+	}) {
+		return nil
+	} else if err := w.Deliver(ctx); err != nil {
+		return err
+	}
+	byID := map[deadletter.ID]*deadletter.Letter{}
+	for i := range merged {
+		byID[merged[i].ID] = &merged[i]
+	}
+	return scanLetters(ctx, w.letters.plan, w.letters.State(), func(stored deadletter.Letter) {
+		if l := byID[stored.ID]; l != nil && stored.Stage == deadletter.Merge && stored.Detail.SchemaID == l.Detail.SchemaID {
+			*l = deadletter.OfEvents(l.ID, w.plan.Schema, slices.Concat(stored.Detail.Events, l.Detail.Events), errors.New(stored.Reason))
+		}
+	})
 }
 
 // changes returns the dead letters of a checkpoint, or an error if a source has too many.

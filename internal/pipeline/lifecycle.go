@@ -26,10 +26,10 @@ func (t *Table) Age(ctx context.Context, now time.Time) (err error) {
 	if t.plan.Options.WriteOnly {
 		return nil
 	}
-	if p := policy.Periods; p != nil && p.Last(now) != t.aged.period {
+	if p := policy.Periods; p != nil && t.Leads() && p.Last(now) != t.aged.period {
 		t.aged.period, err = p.Last(now), t.TagPeriods(ctx, now)
 	}
-	if p := policy.Partitions; p != nil && err == nil && now.Sub(t.aged.partitions) >= p.Interval {
+	if p := policy.Partitions; p != nil && t.Leads() && err == nil && now.Sub(t.aged.partitions) >= p.Interval {
 		t.aged.partitions, err = now, t.ExpirePartitions(ctx, now)
 	}
 	if r := policy.Records; r != nil && err == nil && now.Sub(t.aged.records) >= r.Interval {
@@ -120,9 +120,9 @@ func (t *Table) ExpireRecords(ctx context.Context, now time.Time) error {
 	defer events.Release()
 	lane, router := events.NewLane(), t.plan.NewRouter()
 	var key []byte
-	err := t.plan.ScanFiles(ctx, t.State(), wanted, func(_ paimon.BucketID, f *paimon.DataFile) bool {
+	err := t.plan.ScanFiles(ctx, t.State(), wanted, func(id paimon.BucketID, f *paimon.DataFile) bool {
 		written, err := t.plan.SchemaAt(ctx, f.SchemaID)
-		return err != nil || policy.MayHold(f.Extents(written, fields[policy.Column:][:1])[0], f.Rows, now)
+		return t.Owns(id.Bucket) && (err != nil || policy.MayHold(f.Extents(written, fields[policy.Column:][:1])[0], f.Rows, now))
 	}, func(row []value.Value) error {
 		if !policy.IsExpired(row[policy.Column], now) {
 			return nil

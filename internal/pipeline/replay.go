@@ -24,7 +24,7 @@ const replayAttemptsMax = 50
 // Replayed counts what has become of a table's dead letters.
 type Replayed struct {
 	Applied, Failed int64
-	// Skipped letters are of records that were applied in part, or of sources that the job does not read.
+	// Skipped letters are of records that were applied in part or that some buckets have yet to meet, or of sources that the job does not read.
 	Skipped int64
 }
 
@@ -126,7 +126,7 @@ func (r *replay) load(ctx context.Context, after deadletter.ID) (more bool, err 
 func (r *replay) prepare(ctx context.Context, i int, events *lsm.Buffer) error {
 	letter := &r.letters[i]
 	at := slices.IndexFunc(r.job.inputs, func(in *input) bool { return in.plan.Name == letter.Source && in.feeds(r.plan.Location()) })
-	if at < 0 || letter.Stage == deadletter.Ignored || !r.job.inputs[at].plan.Source.Reads(letter.Stream) {
+	if at < 0 || letter.Stage == deadletter.Ignored || !r.job.inputs[at].plan.Source.Reads(letter.Stream) || r.isAhead(letter) {
 		r.failed[i] = nil
 		return nil
 	}
@@ -166,6 +166,12 @@ func (r *replay) prepare(ctx context.Context, i int, events *lsm.Buffer) error {
 	}
 	r.failed[i] = new(deadletter.OfRecord(letter.ID, &record, l.stage, l.fault))
 	return nil
+}
+
+// isAhead reports whether some bucket of a group has yet to meet a letter's record, and would then apply it too.
+func (r *replay) isAhead(letter *deadletter.Letter) bool {
+	read := r.Progress().Sources[letter.Source]
+	return !read.IsEven() && slices.ContainsFunc(read.Positions, func(p source.Position) bool { return p.Stream == letter.Stream && p.Offset <= letter.Offset })
 }
 
 // changes removes the letters that were applied, and rewrites those that now fail in another way.

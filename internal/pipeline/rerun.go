@@ -20,6 +20,7 @@ import (
 // rerun makes a job read again what a table has read, less its dead letters.
 type rerun struct {
 	starts map[string][]source.Position
+	read   checkpoint.Progress
 	// skipped holds the keys that a record has no effect on, or nil for all.
 	skipped map[deadletter.ID]map[string]bool
 	// faults counts the other records that could not be applied.
@@ -31,6 +32,23 @@ func (r *rerun) admit(w *worker, in source.Position, offset int64) bool {
 	keys, skipped := r.skipped[deadletter.ID{Source: w.input.plan.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: offset}]
 	w.lanes[0].without = keys
 	return !skipped || keys != nil
+}
+
+// windows has each of so many buckets take what it has read of a stream.
+func (r *rerun) windows(count int, key streamKey) windows {
+	read := r.read.Sources[key.input.plan.Name]
+	if read.IsEven() {
+		return nil
+	}
+	ws := make(windows, count)
+	for bucket := range ws {
+		for _, p := range read.Of(int32(bucket)).Positions {
+			if p.Stream == key.Stream {
+				ws[bucket].to = p.Offset
+			}
+		}
+	}
+	return ws
 }
 
 // Recompute fills an empty table with what a job would make of the records that another has read at a snapshot. It
@@ -45,15 +63,10 @@ func Recompute(ctx context.Context, plan *config.Job, original, empty *catalog.T
 		return 0, err
 	}
 	defer j.Close()
-	j.rerun = &rerun{starts: map[string][]source.Position{}, skipped: map[deadletter.ID]map[string]bool{}}
+	j.rerun = &rerun{read: progress, starts: map[string][]source.Position{}, skipped: map[deadletter.ID]map[string]bool{}}
 	for _, in := range j.inputs {
-		if j.rerun.starts[in.plan.Name], err = in.Rewind(ctx, progress.Sources[in.plan.Name].Positions); err != nil {
+		if j.rerun.starts[in.plan.Name], err = in.Rewind(ctx, progress.Sources[in.plan.Name].Furthest()); err != nil {
 			return 0, blame(in.plan, err)
-		}
-	}
-	for name := range progress.Sources {
-		if _, present := j.rerun.starts[name]; !present {
-			o.Log.Warn("the table has also read a source that the job lacks, which can show as differences", zap.String("source", name))
 		}
 	}
 	if err := j.rerun.skipLetters(ctx, original, progress.Outbox()); err != nil {

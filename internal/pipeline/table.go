@@ -76,6 +76,7 @@ func newTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (
 		}
 		t.sink, err = sink.Open(plan.Table, plan.Rules, sink.Options{
 			StateFolder: folder, StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log, Serial: o.Clock != nil,
+			Buckets: t.checkpointOptions().Buckets,
 		})
 		return err
 	})
@@ -141,12 +142,17 @@ func Rollback(ctx context.Context, plan *catalog.Table, to paimon.Version, o Opt
 }
 
 func (t *Table) checkpointOptions() checkpoint.Options {
-	return checkpoint.Options{
+	o := checkpoint.Options{
 		Log: t.log, Clock: t.options.Clock, OpenLetters: t.openLetters, Resumes: t.options.Claims[t.plan.Location()],
 		Restore: func(ctx context.Context, state, target *paimon.State) (*paimon.Commit, error) {
 			return keyless.Restore(ctx, t.plan, state, target)
 		},
 	}
+	// The dead letters are no one's part.
+	if part := t.options.Part; part != nil && part.Buckets[t.plan.Location()] != nil {
+		o.Buckets, o.Name, o.Yields = part.Buckets[t.plan.Location()], part.Name, part.Yields
+	}
+	return o
 }
 
 func (t *Table) openLetters(ctx context.Context) (*checkpoint.Committer, error) {

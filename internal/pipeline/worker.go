@@ -46,6 +46,8 @@ type lane struct {
 	*Collector
 	// start is where the table stood in the current stream. What lies before it is skipped.
 	start source.Position
+	// windows say what each bucket takes of the rest.
+	windows windows
 	// mark is the number of events before the current record, and fault what has become of that, at which stage.
 	mark    int
 	fault   error
@@ -62,7 +64,8 @@ func (j *Job) newWorker(in *input, tables []*catalog.Table) *worker {
 	}
 	for _, plan := range in.plan.Feeds {
 		if at := slices.Index(tables, plan.Table); at >= 0 {
-			w.feeds = append(w.feeds, newFeed(plan, in.plan.Connector, w.lanes[at]))
+			f := newFeed(plan, in.plan.Connector, w.lanes[at])
+			f.peeker, w.feeds = newPeeker(plan, in.plan.Connector, f.lane), append(w.feeds, f)
 		}
 	}
 	w.reader = in.plan.NewReader(w.emit, decode.Hooks{
@@ -110,8 +113,10 @@ func isRecordsFault(err error) bool {
 func (w *worker) handle(batch *source.Batch) (bad error) {
 	key, end := streamKey{w.input, batch.End.Stream}, batch.End
 	w.stream, w.origin.Stream = key.Stream, w.job.streams.number(key)
+	chooses := false
 	for i, l := range w.lanes {
-		l.start, l.letters = w.input.writers[i].starts[key], nil
+		l.start, l.windows, l.letters = w.input.writers[i].starts[key], w.input.writers[i].windowsOf(key), nil
+		chooses = chooses || l.windows != nil
 		l.batch.Truncate(0)
 	}
 	if furthest, known := w.input.logs.Load(key.Stream); known {
@@ -122,7 +127,7 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	count := len(batch.Records)
 	for i := range batch.Records {
 		record := &batch.Records[i]
-		if w.job.rerun != nil && !w.job.rerun.admit(w, batch.End, record.Offset) {
+		if (chooses && w.skips(record)) || (w.job.rerun != nil && !w.job.rerun.admit(w, batch.End, record.Offset)) {
 			continue
 		}
 		if troubled, err := w.read(record); err != nil {
@@ -141,7 +146,7 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	}
 	var refused error
 	for i, l := range w.lanes {
-		if comparePositions(end, l.start) > 0 {
+		if end.Order(l.start) > 0 {
 			refused = errors.Join(refused, w.input.writers[i].intake.add(l, key, end, count))
 		}
 	}
@@ -162,7 +167,7 @@ func (in *input) wayOut(err error) string {
 func (w *worker) setAside(id deadletter.ID) {
 	var fault error
 	for _, l := range w.lanes {
-		if l.fault == nil || id.Offset < l.start.Offset {
+		if l.fault == nil || !w.answersFor(l, id.Offset) {
 			continue
 		}
 		// What a format passes over by itself, such as MySQL's zero date, is only counted.
@@ -194,7 +199,7 @@ func (w *worker) emit(c *decode.Change) error {
 		if f.hasAfter = false; w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
 			continue
 		}
-		if f.lane.fault = f.prepare(c, w.origin, w.record.Millis); f.lane.fault != nil && !w.setsAside {
+		if f.lane.fault = f.prepare(c, w.origin, w.record.Millis); w.stopsAt(f.lane.fault) {
 			return f.lane.fault
 		}
 	}
@@ -202,11 +207,15 @@ func (w *worker) emit(c *decode.Change) error {
 		if !f.hasAfter || f.lane.fault != nil {
 			continue
 		}
-		if f.lane.fault = f.add(&f.after); f.lane.fault != nil && !w.setsAside {
+		if f.lane.fault = f.add(&f.after); w.stopsAt(f.lane.fault) {
 			return f.lane.fault
 		}
 	}
 	return nil
+}
+
+func (w *worker) stopsAt(fault error) bool {
+	return fault != nil && (!w.setsAside || !isRecordsFault(fault))
 }
 
 func (w *worker) followLog(next source.LogPoint) error {

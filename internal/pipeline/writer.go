@@ -26,8 +26,11 @@ const watchInterval = 50 * time.Millisecond
 type writer struct {
 	*Table
 	job *Job
-	// starts are the positions that the table had when this run claimed it.
+	// starts are the lowest positions that its buckets had when this run claimed them.
 	starts map[streamKey]source.Position
+	// windows holds those of the same streams, and fresh those of any other.
+	windows map[streamKey]windows
+	fresh   windows
 	// resumes is set if an endless job has written the table before.
 	resumes bool
 	intake  *intake
@@ -35,15 +38,14 @@ type writer struct {
 
 func (j *Job) newWriter(t *Table) *writer {
 	return &writer{
-		Table: t, job: j, starts: map[streamKey]source.Position{},
+		Table: t, job: j, starts: map[streamKey]source.Position{}, windows: map[streamKey]windows{},
 		intake: newIntake(j.options.share(eventShare, len(j.plan.Tables)), t.stateFolder, t.log),
 	}
 }
 
 func (w *writer) claim(ctx context.Context) error {
 	location := w.plan.Location()
-	endless := slices.ContainsFunc(w.job.inputs, func(in *input) bool { return !in.plan.Source.Bounded() })
-	w.resumes = endless && !w.job.options.UntilCaughtUp && len(w.Progress().Sources) > 0
+	w.resumes = w.isEndless() && len(w.Progress().Sources) > 0
 	err := w.Claim(ctx, func(progress checkpoint.Progress) (map[string][]source.Position, error) {
 		return w.job.Starts(ctx, location, progress)
 	})
@@ -56,20 +58,51 @@ func (w *writer) claim(ctx context.Context) error {
 	for _, in := range w.job.inputs {
 		if in.feeds(location) {
 			in.writers = append(in.writers, w)
-			for _, p := range w.Progress().Sources[in.plan.Name].Positions {
-				w.starts[streamKey{in, p.Stream}] = p
+			stored := w.Progress().Sources[in.plan.Name]
+			for _, p := range stored.Positions {
+				key := streamKey{in, p.Stream}
+				if w.windows[key], w.starts[key] = newWindows(w.Buckets(), w.Owns, stored, p.Stream); w.job.rerun != nil {
+					w.windows[key] = w.job.rerun.windows(w.Buckets(), key)
+				}
 			}
 		}
 	}
-	w.log.Info("started", zap.Int64("snapshot", w.State().Snapshot.ID), zap.Int("streams", len(w.starts)))
+	w.fresh, _ = newWindows(w.Buckets(), w.Owns, checkpoint.SourceProgress{}, source.Stream{})
+	fields := []zap.Field{zap.Int64("snapshot", w.State().Snapshot.ID), zap.Int("streams", len(w.starts))}
+	if part := w.job.options.Part; part != nil {
+		fields = append(fields, zap.Int32s("buckets", part.Buckets[location]))
+	}
+	w.log.Info("started", fields...)
 	return nil
+}
+
+func (w *writer) windowsOf(key streamKey) windows {
+	if ws, known := w.windows[key]; known {
+		return ws
+	}
+	return w.fresh
+}
+
+// untilTurn returns the time to the first checkpoint. The instances of a group spread theirs over the interval, by their first
+// buckets, so that they seldom race for a snapshot.
+func (w *writer) untilTurn(interval time.Duration) time.Duration {
+	part := w.job.options.Part
+	if part == nil || !w.isEndless() {
+		return interval
+	}
+	phase := interval / time.Duration(w.Buckets()) * time.Duration(part.Buckets[w.plan.Location()][0])
+	return interval - (time.Duration(time.Now().UnixNano())-phase)%interval
+}
+
+func (w *writer) isEndless() bool {
+	return !w.job.options.UntilCaughtUp && slices.ContainsFunc(w.job.inputs, func(in *input) bool { return !in.plan.Source.Bounded() })
 }
 
 // run commits until the sources have ended. Reading is done if they were stopped, and did not end by themselves.
 func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	ctx := context.WithoutCancel(reading)
 	interval := w.job.plan.CheckpointInterval
-	ticker := time.NewTicker(interval)
+	ticker, first := time.NewTicker(w.untilTurn(interval)), true
 	defer ticker.Stop()
 	// A job that comes back has left its table stale for long enough. It commits as soon as it has caught up.
 	var watching <-chan time.Time
@@ -86,6 +119,10 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 			ticker.Reset(interval)
 			watching, err = nil, w.commit(ctx)
 		case <-ticker.C:
+			if first {
+				ticker.Reset(interval)
+				first = false
+			}
 			watching, err = nil, w.commit(ctx)
 		case <-watching:
 			// It takes two looks, since a source that is still connecting shows no lag.
@@ -195,6 +232,9 @@ func (w *writer) publish(ctx context.Context, p *pending) error {
 				key := w.job.streams.key(o.Stream)
 				return deadletter.ID{Source: key.input.plan.Name, Stream: key.Stream, TopicID: p.positions[key].TopicID, Offset: o.Offset}
 			})
+			if err := w.addOtherHalves(ctx, merged); err != nil {
+				return nil, err
+			}
 			return w.changes(p, merged)
 		},
 	})

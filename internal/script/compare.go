@@ -25,7 +25,9 @@ type comparison struct {
 	progress checkpoint.Progress
 	// volatile marks the columns that cannot be recomputed.
 	volatile []bool
-	report   func([]value.Value) error
+	// shared is set if another job writes the table too.
+	shared bool
+	report func([]value.Value) error
 
 	rows, differing, faults int64
 }
@@ -131,6 +133,8 @@ func (c *comparison) differ(stored, recomputed []value.Value) (err error) {
 	fields := c.table.Schema.Fields
 	if records := c.table.Lifecycle.Records; stored == nil && records != nil && records.IsExpired(recomputed[records.Column], time.Now()) {
 		return nil
+	} else if recomputed == nil && c.isOthers(stored) {
+		return nil
 	} else if stored == nil || recomputed == nil {
 		c.differing++
 		show := func(row []value.Value) value.Value {
@@ -154,6 +158,16 @@ func (c *comparison) differ(stored, recomputed []value.Value) (err error) {
 		c.differing++
 	}
 	return err
+}
+
+// isOthers reports whether a row has only what another job has given it.
+func (c *comparison) isOthers(row []value.Value) bool {
+	for i, f := range c.table.Schema.Fields {
+		if row[i].Valid && !c.volatile[i] && !slices.Contains(c.table.Key, f.Name) {
+			return false
+		}
+	}
+	return c.shared
 }
 
 // rounded reports whether two floats of an aggregate differ no more than another order of its inputs would make them.

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,15 +60,18 @@ const (
 	Specific
 	// Resets has a row per stream that a reset has moved.
 	Resets
+	// Buckets is Positions with a row for each share of a group.
+	Buckets
 )
 
 var viewFields = map[View]schema.Fields{
 	Positions: paimon.ListFields("table source stream partition# offset# end# lag#"),
+	Buckets:   paimon.ListFields("table source stream partition# offset# end# lag# buckets owner"),
 	Specific:  paimon.ListFields("table source topic specific_offsets"),
 	Resets:    paimon.ListFields("table source topic partition# from# to# time@"),
 }
 
-// Offsets prints what tables have committed. Only the view of Positions asks the brokers.
+// Offsets prints what tables have committed. Only the views with a lag ask the brokers.
 func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Reading, view View) error {
 	job, err := pipeline.Open(plan, r.Options)
 	if err != nil {
@@ -88,7 +92,9 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 		var rows [][]value.Value
 		switch view {
 		case Specific:
-			rows = specificRows(stored.Positions)
+			if rows = specificRows(stored.Positions); !stored.IsEven() {
+				return fmt.Errorf("no offsets hold for all of %s: %w", reading.Table.Name, checkpoint.ErrUneven)
+			}
 		case Resets:
 			rows = resetRows(progress.Resets, reading.Source.Name)
 		default:
@@ -96,7 +102,9 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 			if err != nil {
 				r.Log.Warn("cannot tell the lag", zap.Error(err))
 			}
-			rows = positionRows(stored.Positions, ends)
+			if rows = positionRows(stored.Positions, ends); view == Buckets {
+				rows = shareRows(stored, ends)
+			}
 		}
 		for _, row := range rows {
 			if err := out.print(append([]value.Value{value.Text(reading.Table.Name), value.Text(reading.Source.Name)}, row...)); err != nil {
@@ -114,6 +122,20 @@ func positionRows(positions []source.Position, ends map[source.Stream]int64) (ro
 			row[3], row[4] = value.Int(end), value.Int(end-p.Offset)
 		}
 		rows = append(rows, row)
+	}
+	return rows
+}
+
+func shareRows(stored checkpoint.SourceProgress, ends map[source.Stream]int64) (rows [][]value.Value) {
+	shares := stored.Shares
+	if shares == nil {
+		shares = append(shares, stored.Of(0))
+	}
+	for _, share := range shares {
+		buckets := cmp.Or(strings.Trim(fmt.Sprint(share.Buckets), "[]"), "all")
+		for _, row := range positionRows(share.Positions, ends) {
+			rows = append(rows, append(row, value.Text(buckets), value.Value{S: share.Owner, Valid: share.Owner != ""}))
+		}
 	}
 	return rows
 }

@@ -13,6 +13,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/config"
+	"merger/internal/catalog"
 	"merger/internal/keyless"
 	"merger/internal/pipeline"
 )
@@ -25,6 +26,8 @@ type Runner struct {
 	Format Format
 	// Restartable applies each INSERT of values only once to its table, as a job file that is run again needs.
 	Restartable bool
+	// Group may be nil.
+	Group *Group
 	// Watch, if set, is told of the job, and returns what to call when it has ended.
 	Watch func(*pipeline.Job) (stop func())
 	// WatchStatement is the same for a statement that may take long.
@@ -35,26 +38,46 @@ type Runner struct {
 func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
 	before, after := plan.Before, plan.After
 	// Flink starts a streaming INSERT and goes on, so what follows one that never ends must not wait for it.
-	if plan.Job != nil && !r.UntilCaughtUp && slices.ContainsFunc(plan.Job.Sources, func(s *config.Source) bool { return !s.Source.Bounded() }) {
+	if plan.Job != nil && r.isEndless(plan.Job) {
 		before, after = slices.Concat(before, after), nil
+	}
+	run := r.jobOnce
+	// An instance that its group refuses must not have altered a table.
+	if r.Group != nil {
+		in, leave, err := r.join(ctx, plan.Job)
+		if err != nil {
+			return err
+		}
+		defer leave()
+		if run, err = in.run, in.Enter(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
 	}
 	if err := r.steps(ctx, before); err != nil || plan.Job == nil {
 		return err
 	}
-	if err := r.job(ctx, plan.Job); err != nil || ctx.Err() != nil {
+	if err := r.job(ctx, plan.Job, run); err != nil || ctx.Err() != nil {
 		return err
 	}
 	return r.steps(ctx, after)
 }
 
+func (r *Runner) isEndless(plan *config.Job) bool {
+	return !r.UntilCaughtUp && slices.ContainsFunc(plan.Sources, func(s *config.Source) bool { return !s.Source.Bounded() })
+}
+
+func needsRebind(err error) bool {
+	return errors.As(err, new(*pipeline.Outgrown)) || errors.Is(err, checkpoint.ErrAltered)
+}
+
 // job runs a job, and binds it again after each change of schema. What it had not committed is then read again.
-func (r *Runner) job(ctx context.Context, plan *config.Job) error {
+func (r *Runner) job(ctx context.Context, plan *config.Job, run func(context.Context, *config.Job, pipeline.Options) error) error {
 	options := r.Options
 	for options.Claims = map[string]string{}; ; {
-		err := r.jobOnce(ctx, plan, options)
+		err := run(ctx, plan, options)
 		grown, outgrown := errors.AsType[*pipeline.Outgrown](err)
 		switch {
-		case !outgrown && !errors.Is(err, checkpoint.ErrAltered):
+		case !needsRebind(err):
 			return err
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // It has been told to stop, and the next start takes the new schema.
@@ -70,10 +93,12 @@ func (r *Runner) job(ctx context.Context, plan *config.Job) error {
 		if outgrown && len(next.Before) == 0 && next.Job.SameVersions(plan) {
 			return err
 		}
-		if err := r.steps(ctx, next.Before); err != nil {
+		// If another writer has altered the table first, the old plan finds that out.
+		if err := r.steps(ctx, next.Before); err == nil {
+			plan = next.Job
+		} else if !errors.Is(err, catalog.ErrRaced) {
 			return err
 		}
-		plan = next.Job
 	}
 }
 

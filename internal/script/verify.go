@@ -30,7 +30,7 @@ func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalo
 	var verdicts []error
 	printed := int64(0)
 	for _, table := range tables {
-		c := &comparison{table: table, volatile: volatileColumns(plan.Job, table), report: func(row []value.Value) error {
+		c := &comparison{table: table, volatile: outputs(plan.Job, table, func(o config.Output) bool { return o.Volatile }), report: func(row []value.Value) error {
 			if printed++; limit > 0 && printed > limit {
 				return nil
 			}
@@ -65,6 +65,9 @@ func (r *Runner) verify(ctx context.Context, plan *config.Plan, c *comparison) e
 		return err
 	} else if c.progress.Adopted != "" {
 		return fmt.Errorf("%w: its first rows are those of %s", source.ErrHistory, c.progress.Adopted)
+	}
+	if others := c.leaveOutOthers(plan.Job); others != nil {
+		r.Log.Warn("the table has also read sources that the job lacks, so only the job's own columns are compared", zap.Strings("sources", others))
 	}
 	folder, err := os.MkdirTemp(r.StateFolder, "verify-")
 	if err != nil {
@@ -115,19 +118,32 @@ func scratchTable(ctx context.Context, like *catalog.Table, folder string) (*cat
 	return table, paimon.WriteSchema(ctx, store, table.Folder, definition)
 }
 
-// volatileColumns marks those that a job takes from the clock, or from chance.
-func volatileColumns(job *config.Job, table *catalog.Table) []bool {
-	volatile := make([]bool, len(table.Schema.Fields))
+// outputs marks the columns of a table that a job fills in some way.
+func outputs(job *config.Job, table *catalog.Table, matches func(config.Output) bool) []bool {
+	marked := make([]bool, len(table.Schema.Fields))
 	for _, s := range job.Sources {
 		for _, feed := range s.Feeds {
 			for _, o := range feed.Outputs {
-				if feed.Table == table && o.Volatile {
-					volatile[o.Column] = true
+				if feed.Table == table && matches(o) {
+					marked[o.Column] = true
 				}
 			}
 		}
 	}
-	return volatile
+	return marked
+}
+
+// leaveOutOthers returns the sources that only another job reads. If there are any, the columns that this one never fills may be theirs.
+func (c *comparison) leaveOutOthers(job *config.Job) (others []string) {
+	for _, name := range slices.Sorted(maps.Keys(c.progress.Sources)) {
+		if len(Readings(job, c.table.Name, name)) == 0 {
+			others, c.shared = append(others, name), true
+		}
+	}
+	for column, filled := range outputs(job, c.table, func(config.Output) bool { return true }) {
+		c.volatile[column] = c.volatile[column] || (c.shared && !filled)
+	}
+	return others
 }
 
 // values returns the INSERTs of values that the table has taken from a job file, aimed at another.

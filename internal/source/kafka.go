@@ -42,17 +42,24 @@ type kafka struct {
 
 // Open implements Config. It does not connect yet.
 func (c *KafkaConfig) Open(runtime Runtime) (Source, error) {
-	k := &kafka{KafkaConfig: c, runtime: runtime}
-	client, err := kgo.NewClient(k.clientOptions(kgo.MetadataMinAge(10 * time.Millisecond))...)
+	client, err := c.NewClient()
+	if err != nil {
+		return nil, err
+	}
+	return &kafka{KafkaConfig: c, runtime: runtime, client: client, admin: kadm.NewClient(client)}, nil
+}
+
+// NewClient returns one for the source's brokers that consumes nothing.
+func (c *KafkaConfig) NewClient() (*kgo.Client, error) {
+	client, err := kgo.NewClient(c.clientOptions(kgo.MetadataMinAge(10 * time.Millisecond))...)
 	if err != nil {
 		return nil, fmt.Errorf("'properties.bootstrap.servers': %w", err)
 	}
-	k.client, k.admin = client, kadm.NewClient(client)
-	return k, nil
+	return client, nil
 }
 
-func (k *kafka) clientOptions(more ...kgo.Opt) []kgo.Opt {
-	return slices.Concat([]kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(k.clientID), kgo.DisableClientMetrics()}, k.security, more)
+func (c *KafkaConfig) clientOptions(more ...kgo.Opt) []kgo.Opt {
+	return slices.Concat([]kgo.Opt{kgo.SeedBrokers(c.brokers...), kgo.ClientID(c.clientID), kgo.DisableClientMetrics()}, c.security, more)
 }
 
 func (k *kafka) Close() { k.admin.Close() }

@@ -76,6 +76,16 @@ func (p Position) Continues(s Stream) bool {
 	return p.Stream == s || (s.Path != "" && strings.Contains("\n"+p.Formerly, "\n"+s.Path+"\n"))
 }
 
+// Order compares two positions in one stream.
+func (p Position) Order(o Position) int {
+	return cmp.Or(cmp.Compare(p.Offset, o.Offset), cmp.Compare(p.Bytes, o.Bytes))
+}
+
+// AtStart returns the position at which the table began to read a partition.
+func (p Position) AtStart() Position {
+	return Position{Stream: p.Stream, Offset: p.Start, Start: p.Start, TopicID: p.TopicID, LeaderEpoch: noEpoch}
+}
+
 // SameStream reports whether two positions are in one stream.
 func (p Position) SameStream(o Position) bool { return p.Stream == o.Stream }
 

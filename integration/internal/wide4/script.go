@@ -66,6 +66,9 @@ func (s Shape) Script() string {
 		columns = append(columns, spell(name+"_%s %s", fields))
 		members := strings.Join(strings.Fields(spell(name+"_%[1]s", fields[1:])), "")
 		options = append(options, fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s',\n  'fields.%[1]s_hits.aggregate-function' = 'sum'", name, members))
+		if s.Only != "" && !strings.Contains(s.Only, name) {
+			continue
+		}
 		sources = append(sources, fmt.Sprintf(sourceScript, name, spell("%s %s", key), spell("`%s` %s", fields), bound, format))
 		outputs := slices.Repeat([]string{spell("CAST(NULL AS %[2]s)", fields)}, s.groups())
 		outputs[group] = spell("`%[1]s`", fields)

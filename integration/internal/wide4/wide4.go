@@ -38,6 +38,8 @@ type Shape struct {
 	Endless bool
 	// Options are more of the table's, each followed by a comma.
 	Options string
+	// Only, unless it is empty, has the letters of the groups that the job reads.
+	Only string
 }
 
 const (

@@ -1,0 +1,88 @@
+//go:build interop
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"merger/integration/internal/peer"
+)
+
+// The servers' addresses. They exist only in the namespaces of the test.
+const kafkaHost, storeHost = "10.0.0.1", "10.0.0.2"
+
+// enterHub reports whether the test is in a network namespace of its own. If not, it has been run again in one.
+func enterHub(t *testing.T, flags ...string) bool {
+	const marker = "MERGER_TEST_HUB"
+	if os.Getenv(marker) != "" {
+		ip(t, 0, "link set lo up", "address add "+kafkaHost+" dev lo", "address add "+storeHost+" dev lo")
+		return true
+	}
+	args := []string{"--net", os.Args[0], "-test.v", "-test.timeout=0", "-test.run=^" + t.Name() + "$"}
+	if os.Geteuid() != 0 {
+		args = append([]string{"--map-root-user"}, args...)
+	}
+	out, err := peer.Output(exec.CommandContext(t.Context(), "unshare", append(args, flags...)...), marker+"=1")
+	if t.Log(out); err != nil || !strings.Contains(out, "--- PASS: "+t.Name()) {
+		t.Error("in its namespace, the test has failed: ", err)
+	}
+	return false
+}
+
+// ip runs commands in the namespace of a process, or for 0 in the hub.
+func ip(t *testing.T, pid int, commands ...string) {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), "ip", "-batch", "-")
+	if pid != 0 {
+		command = inNamespace(t, pid, command)
+	}
+	command.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
+	if _, err := peer.Output(command); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func inNamespace(t *testing.T, pid int, inner *exec.Cmd) *exec.Cmd {
+	command := exec.CommandContext(t.Context(), "nsenter", append([]string{"--net", "--target", strconv.Itoa(pid)}, inner.Args...)...)
+	command.Dir, command.Env = inner.Dir, inner.Env
+	return command
+}
+
+// machine is a network namespace with one cable to Kafka and one to the store.
+type machine struct {
+	// pid is of a process that holds the namespace.
+	pid    int
+	cables []string
+}
+
+func newMachine(t *testing.T, number int) *machine {
+	holder := exec.CommandContext(t.Context(), "unshare", "--net", "sleep", "infinity")
+	if err := holder.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = holder.Wait() })
+	m := &machine{pid: holder.Process.Pid}
+	for name := []byte{}; string(name) != "sleep\n"; time.Sleep(10 * time.Millisecond) {
+		name, _ = os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.pid))
+	}
+	for i, host := range []string{kafkaHost, storeHost} {
+		cable, subnet := fmt.Sprint("cable", number, "-", i), fmt.Sprint("10.", number+1, ".", i)
+		ip(t, 0, fmt.Sprintf("link add name %s type veth peer name eth%d netns %d", cable, i, m.pid), "address add "+subnet+".1/24 dev "+cable, "link set "+cable+" up")
+		ip(t, m.pid, fmt.Sprintf("address add %s.2/24 dev eth%d", subnet, i), fmt.Sprintf("link set eth%d up", i), "route add "+host+" via "+subnet+".1")
+		m.cables = append(m.cables, cable)
+	}
+	return m
+}
+
+// setCables takes the hub's ends up or down, so that the machine's packets just vanish.
+func setCables(t *testing.T, state string, cables ...string) {
+	for _, cable := range cables {
+		ip(t, 0, "link set "+cable+" "+state)
+	}
+}

@@ -1,0 +1,80 @@
+package decode
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// Peek returns the value that a field has in every row of a message that has it at all, far more cheaply than decoding.
+// It reports false unless it is sure. The value points into the message.
+type Peek func(message []byte) (value.Value, bool)
+
+// Peek returns nil if the format cannot tell a field's value so.
+//
+// It does not parse. Without escapes, a name in quotes before a colon is a member of some object. If all those members are
+// spelt alike, it does not matter which of them is the field.
+func (f *Format) Peek(field schema.Field) Peek {
+	kind := field.Type.Kind
+	isText := kind == schema.VarChar && f.Name == "json"
+	if !isText && (!kind.IsInteger() || (f.Name != "json" && f.Name != "debezium-json")) {
+		return nil
+	}
+	// A search for the opening quote would stop at every name and string.
+	name := []byte(field.Name + `"`)
+	return func(message []byte) (value.Value, bool) {
+		var token []byte
+		for rest := message; ; {
+			at := bytes.Index(rest, name)
+			if at < 0 {
+				break
+			}
+			opens := at > 0 && rest[at-1] == '"'
+			if rest = rest[at+len(name):]; !opens {
+				continue
+			}
+			next := memberToken(rest)
+			if next == nil || (token != nil && !bytes.Equal(token, next)) {
+				return value.Value{}, false
+			}
+			token = next
+		}
+		if token == nil || bytes.IndexByte(message, '\\') >= 0 || (token[0] == '"') != isText {
+			return value.Value{}, false
+		} else if isText {
+			return value.Text(value.View(token[1:])), utf8.Valid(token)
+		}
+		var n int64
+		for _, digit := range token {
+			n = n*10 + int64(digit-'0')
+		}
+		return value.Int(n), value.Wrap(n, kind) == n
+	}
+}
+
+// memberToken returns what follows a colon: up to 18 digits, or a string without its closing quote. Otherwise it returns nil.
+func memberToken(rest []byte) []byte {
+	const digitsMax = 18
+	if len(rest) < 3 || rest[0] != ':' {
+		return nil
+	} else if rest = rest[1:]; rest[0] == ' ' {
+		rest = rest[1:]
+	}
+	if rest[0] == '"' {
+		if end := bytes.IndexByte(rest[1:], '"'); end >= 0 {
+			return rest[:1+end]
+		}
+		return nil
+	}
+	for end, c := range rest {
+		if c < '0' || c > '9' {
+			if end == 0 || end > digitsMax || (c != ',' && c != '}') {
+				return nil
+			}
+			return rest[:end]
+		}
+	}
+	return nil
+}

@@ -61,9 +61,10 @@ func Join(c Config, tables map[string]int) *Member {
 	return m
 }
 
-// Enter waits until the group has taken the instance, or refused it.
+// Enter waits until the group has taken the instance, or refused it. It waits for a heartbeat too, so that instances that start
+// together have met before one of them begins with all buckets.
 func (m *Member) Enter(ctx context.Context) error {
-	return unlessStopped(ctx, m.await(ctx, func() bool { return m.request.Generation > 0 }))
+	return unlessStopped(ctx, m.await(ctx, func() bool { return m.beats > 0 }))
 }
 
 // Leave gives the buckets up at once.

@@ -9,11 +9,19 @@ HISTORIES ?= 2000
 KILLS    ?= 1000
 DISTURBANCES ?= 200
 FUZZTIME ?= 10m
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test race lint interop sim planted soak fuzz kills bench
+.PHONY: build test race lint interop sim planted soak fuzz kills bench dist packages
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
+
+dist:
+	deploy/dist.sh $(VERSION) dist $(PLATFORMS)
+
+packages: dist
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 30m -v -run '^TestPackage' ./integration
 
 test:
 	go test ./...
@@ -30,6 +38,7 @@ lint: $(LINTER)
 	go mod tidy -diff
 	go vet -tags interop,planted ./...
 	$(LINTER) run
+	go test -count 1 ./integration/layers
 	integration/peer/peer python -m ruff check --no-cache integration
 	integration/peer/peer python -m mypy --cache-dir /dev/null --strict --ignore-missing-imports integration/peer/*.py
 

@@ -61,8 +61,13 @@ func (c *Committer) commitEvents(ctx context.Context, touched []paimon.BucketID,
 		if err := c.compactAll(ctx, touched, sink.Crowded); err != nil {
 			return err
 		}
+		if err := c.awaitRival(ctx); err != nil {
+			return err
+		}
 		// Another writer may have used up the room that was just made.
+		began := c.options.Clock.Now()
 		if err := c.commit(ctx, paimon.Append, stage); !errors.Is(err, sink.ErrCrowded) {
+			c.rival.took = c.options.Clock.Now().Sub(began)
 			return err
 		}
 		touched = append(c.bucketIDs(nil), touched...)

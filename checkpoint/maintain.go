@@ -23,7 +23,7 @@ func (c *Committer) Maintain(ctx context.Context) error {
 	if _, err := c.publishCompactions(ctx); err != nil {
 		return err
 	}
-	if err := c.Tidy(ctx); err != nil {
+	if err := c.Tidy(ctx); err != nil || (c.rival.commitsLeft > 0 && c.rival.compacts) {
 		return err
 	}
 	c.sink.StartCompactions(ctx, slices.DeleteFunc(c.state.Buckets(), func(b *paimon.Bucket) bool { return !c.Owns(b.ID.Bucket) }), sink.Due, false)

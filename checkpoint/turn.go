@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,7 +17,7 @@ const (
 	// lossesBeforeTurn keeps writers that merely collide from writing notes.
 	lossesBeforeTurn = 2
 	turnSlack        = 2 * time.Second
-	pollMax          = 200 * time.Millisecond
+	pollMax          = 50 * time.Millisecond
 )
 
 // turn is a writer's standing in the races for a table.
@@ -32,9 +34,54 @@ func (c *Committer) NoteLoss(ctx context.Context) {
 	if c.turn.since, c.turn.losses = c.turn.since.Add(took), c.turn.losses+1; c.turn.losses < lossesBeforeTurn {
 		return
 	}
+	c.takeTurn(ctx, took)
+}
+
+// takeTurn waits for the note. If it took it from another, the latest loser would always be next, and an early one could starve.
+func (c *Committer) takeTurn(ctx context.Context, took time.Duration) {
 	c.turn.asked = true
-	if err := c.table.SetNote(ctx, turnNote, fmt.Sprint(c.token, " ", (2*took+turnSlack).Milliseconds())); err != nil {
+	err := c.awaitTurn(ctx)
+	if err == nil {
+		err = c.table.SetNote(ctx, turnNote, fmt.Sprint(c.token, " ", (2*took+turnSlack).Milliseconds()))
+	}
+	if err != nil {
 		c.log.Warn("cannot ask other writers to wait", zap.Error(err))
+	}
+}
+
+// rivalCommits is for how many of its own checkpoints a job reckons with another that it has seen.
+const rivalCommits = 20
+
+// rival is another job that writes the same buckets. The two take turns before they fold, since a lost race would cost a whole fold,
+// and the one with the first source by name compacts.
+type rival struct {
+	commitsLeft int
+	compacts    bool
+	// took is how long this job's last checkpoint has taken.
+	took time.Duration
+}
+
+// awaitRival takes the turn, if there is one, and loads what it has committed meanwhile.
+func (c *Committer) awaitRival(ctx context.Context) error {
+	if c.rival.commitsLeft == 0 {
+		return nil
+	}
+	c.rival.commitsLeft--
+	c.takeTurn(ctx, c.rival.took)
+	err := c.Refresh(ctx)
+	if err != nil {
+		c.EndTurn(ctx)
+	}
+	return err
+}
+
+// noteRival looks for one in the progress of a newer snapshot.
+func (c *Committer) noteRival(next Progress) {
+	for _, name := range slices.Sorted(maps.Keys(next.Sources)) {
+		if len(c.owned) > 0 && !slices.Contains(c.owned, name) && !equallyFar(next.Sources[name].Furthest(), c.progress.Sources[name].Furthest()) {
+			c.rival.commitsLeft, c.rival.compacts = rivalCommits, name < slices.Min(c.owned)
+			return
+		}
 	}
 }
 

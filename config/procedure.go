@@ -116,7 +116,7 @@ func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sq
 		} else if !slices.Contains(parameters, name) {
 			at.Fail(suggest.Hint(name, parameters), "%s has no such parameter", s.Name)
 		}
-		if v, _ := scope.Cast(at, scope.Bind(a.Value), stringType).AsConstant(); v.Valid {
+		if v, _ := scope.Cast(at, scope.Bind(a.Value), value.StringType).AsConstant(); v.Valid {
 			arguments = append(arguments, sql.Option{Pos: at, Key: name, Value: v.S})
 		}
 	}

@@ -14,13 +14,12 @@ import (
 )
 
 var (
-	stringType  = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
 	booleanType = schema.Type{Kind: schema.Boolean}
 )
 
 // listing returns a query with a row for each text.
 func listing(at sql.Pos, column string, texts ...string) *Query {
-	q := &Query{Pos: at, Fields: schema.Fields{{Name: column, Type: stringType}}, Limit: -1}
+	q := &Query{Pos: at, Fields: schema.Fields{{Name: column, Type: value.StringType}}, Limit: -1}
 	for _, text := range texts {
 		q.Branches = append(q.Branches, Branch{Columns: []*expr.Expr{expr.Text(text)}})
 	}
@@ -51,42 +50,32 @@ func (p *planner) show(s *sql.Show) *Query {
 	return listing(s.Pos, column, p.tableNames(s.Pos, in, s.Object == sql.View)...)
 }
 
-func quoteNames(names ...string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = "`" + strings.ReplaceAll(name, "`", "``") + "`"
-	}
-	return strings.Join(quoted, ", ")
-}
-
-func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
 func spellComment(comment string) string {
 	if comment == "" {
 		return ""
 	}
-	return " COMMENT " + quoteText(comment)
+	return " COMMENT " + sql.QuoteText(comment)
 }
 
 func spellCreate(name string, d *schema.Table) string {
 	var columns, options []string
 	for _, f := range d.Fields {
-		columns = append(columns, quoteNames(f.Name)+" "+f.Type.String()+spellComment(f.Comment))
+		columns = append(columns, sql.QuoteNames(f.Name)+" "+f.Type.String()+spellComment(f.Comment))
 	}
 	if len(d.PrimaryKey) > 0 {
-		columns = append(columns, "PRIMARY KEY ("+quoteNames(d.PrimaryKey...)+") NOT ENFORCED")
+		columns = append(columns, "PRIMARY KEY ("+sql.QuoteNames(d.PrimaryKey...)+") NOT ENFORCED")
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
 		if !catalog.IsSecret(key) {
-			options = append(options, quoteText(key)+" = "+quoteText(d.Options[key]))
+			options = append(options, sql.QuoteText(key)+" = "+sql.QuoteText(d.Options[key]))
 		}
 	}
 	clauses := spellComment(d.Comment)
 	if len(d.PartitionKeys) > 0 {
-		clauses += " PARTITIONED BY (" + quoteNames(d.PartitionKeys...) + ")"
+		clauses += " PARTITIONED BY (" + sql.QuoteNames(d.PartitionKeys...) + ")"
 	}
 	return fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s WITH (\n  %s\n)",
-		quoteNames(name), strings.Join(columns, ",\n  "), clauses, strings.Join(options, ",\n  "))
+		sql.QuoteNames(name), strings.Join(columns, ",\n  "), clauses, strings.Join(options, ",\n  "))
 }
 
 // describe has Flink's columns. Extras says how a column is merged.
@@ -94,7 +83,7 @@ func (p *planner) describe(s *sql.Describe) *Query {
 	input := p.from(lexical{home: p.current}, &sql.From{Pos: s.Name.Pos, Name: s.Name})
 	q := &Query{Pos: s.Pos, Limit: -1}
 	for _, name := range []string{"name", "type", "null", "key", "extras", "watermark", "comment"} {
-		q.Fields = append(q.Fields, schema.Field{Name: name, Type: stringType})
+		q.Fields = append(q.Fields, schema.Field{Name: name, Type: value.StringType})
 	}
 	q.Fields[2].Type = booleanType
 	var table *catalog.Table
@@ -106,7 +95,7 @@ func (p *planner) describe(s *sql.Describe) *Query {
 		q.Fields = q.Fields[:len(q.Fields)-1]
 	}
 	optional := func(text string) *expr.Expr {
-		return expr.Constant(value.Value{S: text, Valid: text != ""}, stringType)
+		return expr.Constant(value.Value{S: text, Valid: text != ""}, value.StringType)
 	}
 	for i, f := range input.shown() {
 		var key string

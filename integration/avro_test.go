@@ -50,6 +50,15 @@ func (a *avroLake) sendAvro(schema string, records ...map[string]any) {
 	}
 }
 
+func (a *avroLake) initAvro() string {
+	job := a.merger("init", "--brokers", a.brokers, "--topics", a.topic, "--registry", a.server.URL, "-D", "avro-confluent.ssl.truststore.location=registry.pem",
+		"-D", "avro-confluent.basic-auth.credentials-source=USER_INFO", "-D", "avro-confluent.basic-auth.user-info=reader:"+password)
+	a.env = append(a.env, "AVRO_CONFLUENT_BASIC_AUTH_USER_INFO=reader:"+password, "DEBEZIUM_AVRO_CONFLUENT_BASIC_AUTH_USER_INFO=reader:"+password)
+	a.merger("run", "--until-caught-up", a.write("first.sql", job))
+	a.noSecretIn(a.dir + "/first.sql")
+	return job
+}
+
 func testAvro(k *kafkaLake) {
 	a := withRegistry(k)
 	const schema = `{"type":"record","name":"r","fields":[{"name":"id","type":"int"},
@@ -81,6 +90,8 @@ func testAvro(k *kafkaLake) {
 	sameRows(k.T, "the table", k.sql("SELECT * FROM t"), []string{`{"id":1,` + row + `,"ratio":null}`, `{"id":3,` + row + `,"ratio":"NaN"}`})
 	k.expect(lettersSQL, "1,decode 2,decode 3,decode")
 	k.noSecretIn(k.warehouse)
+	k.fails(1, []string{"init", "--brokers", k.brokers, "--topics", k.topic}, "--registry")
+	k.expectParts(a.initAvro(), "`price` DECIMAL(10, 2)", "`ratio` DOUBLE", "`days` MAP<STRING, ARRAY<DATE>>", "3 of them cannot be read")
 }
 
 func testDebeziumAvro(k *kafkaLake) {
@@ -104,4 +115,6 @@ func testDebeziumAvro(k *kafkaLake) {
 		k.source("id INT, body STRING, n DECIMAL(10, 2), at TIMESTAMP(6), pos BIGINT METADATA FROM 'value.source.position'", a.options("debezium-avro-confluent", password))+
 		"INSERT INTO t SELECT * FROM events"))
 	k.expect("SELECT * FROM t", "1,large,7.00,1970-01-01T00:00:00.001500,3")
+	k.expectParts(a.initAvro(), "'debezium-avro-confluent'", "'value.source.position'")
+	k.expect("SELECT id, body, n FROM wide WHERE id = 1", "1,large,7.00")
 }

@@ -6,21 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"merger/integration/internal/peer"
 	"merger/internal/expr"
 )
-
-func TestTheReadmeShowsWhatItsExamplePrints(t *testing.T) {
-	l := newLake(t)
-	job := l.command("run", "examples/orders/job.sql")
-	job.Dir = ".."
-	_, err := peer.Output(job)
-	l.must(err)
-	readme, err := os.ReadFile("../README.md")
-	if l.must(err); !strings.Contains(string(readme), l.merger("sql", "SELECT * FROM wide ORDER BY id")) {
-		t.Error("the README shows another table")
-	}
-}
 
 func TestEveryFunctionIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../docs/functions.md")

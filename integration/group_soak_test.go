@@ -120,7 +120,7 @@ func TestInteropGroupSoak(t *testing.T) {
 	g := &groupSoak{s3Lake: onS3(newLake(t), startSeaweedFS(t), "group"), feed: f, random: rand.New(rand.NewPCG(3, 4)), instances: make([]*running, 3)}
 	listener, err := net.Listen("tcp", storeHost+":0")
 	g.must(err)
-	cabled := &httptest.Server{Listener: listener, Config: &http.Server{Handler: g.proxy.handler, ReadHeaderTimeout: time.Hour}}
+	cabled := &httptest.Server{Listener: listener, Config: &http.Server{Handler: g.handler, ReadHeaderTimeout: time.Hour}}
 	cabled.Start()
 	defer cabled.Config.Close()
 	g.env = append(g.env, "BROKERS="+brokers, "AWS_ENDPOINT_URL="+cabled.URL)

@@ -44,6 +44,7 @@ var kafkaTests = map[string]func(*kafkaLake){
 	"tombstone": testTombstone, "append": testAppendThroughKills, "patches": testPatchesThroughKills, "adopt": testAdopt,
 	"group": testGroupGrowsAndShrinks, "group-deaths": testGroupOutlivesItsInstances, "group-uneven": testUnevenBuckets,
 	"group-upgrade": testRollingUpgrade, "group-fields": testGroupFollowsFields, "group-flags": testGroupFlags, "two-jobs": testSeparateJobs,
+	"routes": testRoutes, "token": testToken, "group-routes": testRoutesOfAGroup, "patched-routes": testRoutesOfAPatchedTable, "explain": testExplain, "init": testInit,
 }
 
 func runKafkaTests(t *testing.T, brokers string) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"math/big"
@@ -23,6 +24,8 @@ import (
 )
 
 var binary string
+
+var patience = flag.Duration("patience", 2*time.Minute, "how long a test waits for what must happen")
 
 func TestMain(m *testing.M) {
 	folder, err := os.MkdirTemp("", "merger-test-")
@@ -152,7 +155,7 @@ func (l *lake) queries(queries []string) [][]string {
 
 func (l *lake) eventually(what string, holds func() bool) {
 	l.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			l.Fatalf("gave up waiting for %s", what)
 		}

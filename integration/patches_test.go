@@ -108,9 +108,10 @@ func TestTheDocumentsExample(t *testing.T) {
 			l.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(line)}).FirstErr())
 		}
 	}
-	l.env = append(l.env, "DOCUMENTS="+filepath.Join(folder, "files"), "BROKERS="+cluster.ListenAddrs()[0])
-	l.merger("run", filepath.Join(folder, "load.sql"))
-	l.merger("run", filepath.Join(folder, "patch.sql"), "--until-caught-up")
+	l.must(os.CopyFS(l.dir, os.DirFS(folder)))
+	// The topics have just been filled.
+	script := strings.NewReplacer("localhost:9092", cluster.ListenAddrs()[0], "kafka-console-producer.sh", "true", "lake", l.warehouse)
+	l.shell(l.dir, script.Replace(l.snippets("examples/documents/README.md", "sh")[0]))
 	l.expect("SELECT label, embedding[1], SUBSTRING(CAST(body AS STRING), 1, 3) FROM documents ORDER BY id", "travel,1.0,The finance,0.5,Inv")
 	l.expect("SELECT COUNT(*) FROM `documents$files` WHERE file_format = 'blob'", "1")
 }

@@ -1,5 +1,3 @@
-//go:build interop
-
 package integration
 
 import (
@@ -12,14 +10,19 @@ import (
 	"merger/integration/internal/peer"
 )
 
-var fenced = regexp.MustCompile("(?ms)^```([a-z ]+)\n(.*?)^```$")
+var fenced = regexp.MustCompile("(?ms)^```([a-z][a-z ]*)\n(.*?)^```$")
+
+// page returns a file of the project.
+func (l *lake) page(name string) string {
+	text, err := os.ReadFile(filepath.Join("..", name))
+	l.must(err)
+	return string(text)
+}
 
 // snippets returns a page's blocks of one kind, with the lake's own warehouse in place of the manual's.
 func (l *lake) snippets(page, kind string) (texts []string) {
 	l.Helper()
-	manual, err := os.ReadFile(filepath.Join("..", page))
-	l.must(err)
-	for _, block := range fenced.FindAllStringSubmatch(string(manual), -1) {
+	for _, block := range fenced.FindAllStringSubmatch(l.page(page), -1) {
 		if block[1] == kind {
 			texts = append(texts, strings.NewReplacer("/data/lake", l.warehouse, "/data/", l.dir+"/").Replace(block[2]))
 		}

@@ -72,7 +72,7 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	// A key that lacks some of its events may well fail to merge, so a fault in reading them comes first.
 	err = f.foldAll(ctx, events)
 	err = cmp.Or(events.Err(), err)
-	if c.rejected = f.Rejected; err == nil && f.nextSequence > bucket.NextSequence() {
+	if c.rejected, c.tally = f.Rejected, f.Tally(); err == nil && f.nextSequence > bucket.NextSequence() {
 		if err = s.finishFold(ctx, f, c); err == nil {
 			return c, nil
 		}

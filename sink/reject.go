@@ -88,6 +88,9 @@ func (f *KeyFold) Fold(row *value.Row, found bool, events *lsm.Events, reread fu
 	return f.folder.End(), nil
 }
 
+// Tally counts the events that it has folded.
+func (f *KeyFold) Tally() partialupdate.Tally { return f.folder.Tally() }
+
 // Matters reports whether a row that has just been folded must be stored.
 func (f *KeyFold) Matters(row *value.Row) bool {
 	return row.Kind != value.Delete || !f.folder.Forgettable(row, math.MinInt64)

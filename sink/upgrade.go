@@ -8,27 +8,17 @@ import (
 	"merger/engine/partialupdate"
 	"merger/internal/paimon"
 	"merger/internal/value"
+	"merger/schema"
 )
 
 // A change of the table's definition rewrites nothing. Files and local rows carry the id of theirs, and are upgraded as
 // they are read.
 
 func (s *Sink) upgradeFrom(ctx context.Context, id int64) (*partialupdate.Upgrade, error) {
-	if known, found := s.upgrades.Load(id); found {
-		return known.(*partialupdate.Upgrade), nil
-	}
 	if id > s.table.Schema.ID {
 		return nil, s.disagree("a row is of version %d of the definition, which it lacks", id)
 	}
-	versions, err := s.table.SchemasFrom(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	upgrade, err := partialupdate.NewUpgrade(versions)
-	if err == nil {
-		s.upgrades.Store(id, upgrade)
-	}
-	return upgrade, err
+	return s.upgrades.From(id, func() ([]*schema.Table, error) { return s.table.SchemasFrom(ctx, id) })
 }
 
 func (s *Sink) newRows(ctx context.Context, id paimon.BucketID) *lsm.Rows {

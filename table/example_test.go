@@ -43,11 +43,13 @@ func ExampleTable_Scan() {
 
 	photos, err := table.Open(ctx, warehouse, "photos", table.Options{})
 	check(err)
+	fmt.Println(photos.Columns().Names())
 	for row, err := range photos.Scan(ctx, table.Query{Columns: []string{"name", "width"}, Where: "width > 700"}) {
 		check(err)
 		fmt.Println(row.ID, row.Values)
 	}
 	// Output:
+	// [name width label]
 	// 1 [fog.png 1920]
 	// 2 [cats.jpg 800]
 }

@@ -8,7 +8,7 @@ func checkCommand() *cobra.Command {
 		Use:     "check JOB.sql...",
 		Short:   "Validate a job, try its sources and show which stream feeds which columns",
 		Long:    "Validate a job, try its sources and show which stream feeds which columns. Nothing is written.",
-		Example: "  merger check job.sql",
+		Example: "  merger check job.sql\n  merger check job.sql --output jsonl",
 		Args:    needJobFiles,
 		RunE: func(command *cobra.Command, files []string) error {
 			p, plan, err := flags.startJob(command, files)

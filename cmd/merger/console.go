@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 
 	"merger/internal/keyless"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 )
 
@@ -27,13 +27,8 @@ type console struct {
 	progress string
 }
 
-func isTerminal(stream any) bool {
-	file, is := stream.(*os.File)
-	return is && term.IsTerminal(int(file.Fd()))
-}
-
 func newConsole(out io.Writer, json bool) *console {
-	return &console{out: out, json: json, terminal: !json && isTerminal(out) && os.Getenv("TERM") != "dumb"}
+	return &console{out: out, json: json, terminal: !json && output.IsTerminal(out) && os.Getenv("TERM") != "dumb"}
 }
 
 func (c *console) logger(level zapcore.Level) *zap.Logger {
@@ -53,10 +48,14 @@ func (c *console) logger(level zapcore.Level) *zap.Logger {
 func (c *console) Write(entry []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.progress == "" {
-		return c.out.Write(entry)
+	text := string(entry)
+	if !c.json {
+		text = output.Printable(text)
 	}
-	_, err := fmt.Fprintf(c.out, "%s%s%s", clearLine, entry, c.progress)
+	if c.progress != "" {
+		text = clearLine + text + c.progress
+	}
+	_, err := io.WriteString(c.out, text)
 	return len(entry), err
 }
 

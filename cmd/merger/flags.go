@@ -13,6 +13,7 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/option"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 	"merger/internal/script"
 	"merger/internal/sql"
@@ -39,7 +40,7 @@ func (f *common) register(command *cobra.Command, logLevel string) {
 	flags.StringVar(&f.warehouse, "warehouse", "", "the folder or s3:// `location` of the tables, for SQL that creates no catalog")
 	flags.StringArrayVarP(&f.settings, "set", "D", nil, "`KEY=VALUE`, as a SET before the first statement")
 	flags.StringVar(&f.memory, "memory", "1GiB", "the memory budget, as a `size` such as 512MiB")
-	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl or csv")
+	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl, csv or raw-csv")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of logs: text or json")
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "the lowest `level` to log: debug, info, warn or error")
 }
@@ -68,9 +69,9 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 	if !ok || memory < memoryBytesMin {
 		return nil, usagef("--memory cannot be %q; give a whole number and a unit, from 64MiB on", f.memory)
 	}
-	format := script.Format(f.output)
-	if format != script.Table && format != script.JSONL && format != script.CSV {
-		return nil, usagef("--output cannot be %q; the choices are table, jsonl and csv", f.output)
+	format := output.Format(f.output)
+	if !slices.Contains(output.Formats, f.output) {
+		return nil, usagef("--output cannot be %q; the choices are table, jsonl, csv and raw-csv", f.output)
 	}
 	if f.logFormat != "text" && f.logFormat != "json" {
 		return nil, usagef("--log-format cannot be %q; the choices are text and json", f.logFormat)

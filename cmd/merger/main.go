@@ -8,11 +8,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"merger/internal/output"
 	"merger/internal/sql"
 	"merger/internal/storage"
 )
@@ -23,9 +24,6 @@ const (
 	exitFailed
 	exitUsage
 )
-
-// version is set by the Makefile.
-var version = "devel"
 
 // usageError is a mistake on the command line.
 type usageError struct{ error }
@@ -47,17 +45,23 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:     "merger",
 		Short:   "merger turns Kafka change streams into one wide Paimon table, exactly once",
 		Version: fullVersion(),
-		Example: "  merger demo\n  merger run job.sql\n  merger sql --warehouse lake 'SELECT * FROM wide LIMIT 10'",
+		Example: "  merger demo\n  merger init --brokers localhost:9092 --topics orders,payments > job.sql\n" +
+			"  merger run job.sql --warehouse lake --http 9090\n  merger sql --warehouse lake 'SELECT * FROM wide LIMIT 10'",
 
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	// Whatever fails before a command's own work has begun is a mistake in how it was called.
 	begun := false
-	for _, command := range []*cobra.Command{demoCommand(), runCommand(), checkCommand(), sqlCommand(), offsetsCommand(), replayCommand(), verifyCommand(), adoptCommand()} {
+	for _, command := range []*cobra.Command{
+		demoCommand(), initCommand(), checkCommand(), runCommand(), sqlCommand(), explainCommand(),
+		offsetsCommand(), replayCommand(), verifyCommand(), adoptCommand(), versionCommand(),
+	} {
+		complete(command)
 		work := command.RunE
 		command.RunE = func(command *cobra.Command, args []string) error {
 			begun = true
@@ -74,22 +78,32 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case err == nil:
 		return exitDone
 	case errors.As(err, new(*sql.Error)):
-		_, _ = fmt.Fprintln(stderr, err)
+		_, _ = fmt.Fprintln(stderr, output.Printable(err.Error()))
 		return exitUsage
 	case !begun || errors.As(err, new(usageError)):
-		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", err, command.CommandPath())
+		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", output.Printable(err.Error()), command.CommandPath())
 		return exitUsage
 	}
 	if storage.IsDiskTrouble(err) {
 		err = fmt.Errorf("%w\n  hint: %s", err, storage.DiskHint)
 	}
-	_, _ = fmt.Fprintln(stderr, "merger:", err)
+	_, _ = fmt.Fprintln(stderr, "merger:", output.Printable(err.Error()))
 	return exitFailed
 }
 
-func fullVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "devel" && info.Main.Version != "(devel)" && info.Main.Version != "" {
-		return info.Main.Version
+// complete tells a shell what a command's arguments and flags can be.
+func complete(command *cobra.Command) {
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	if strings.Contains(command.Use, "JOB.sql") {
+		command.ValidArgsFunction = cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt)
 	}
-	return version
+	// These fail only for a flag that the command lacks.
+	for flag, choices := range map[string][]string{
+		"output": output.Formats, "log-format": {"text", "json"}, "log-level": {"debug", "info", "warn", "error"}, "reset": {"available", "earliest", "latest"},
+	} {
+		_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+	}
+	for _, flag := range []string{"warehouse", "state-dir", "dir", "from"} {
+		_ = command.MarkFlagDirname(flag)
+	}
 }

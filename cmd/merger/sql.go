@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"runtime/debug"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"merger/internal/output"
 	"merger/internal/sql"
 )
 
@@ -67,7 +66,7 @@ func (p *process) runSQL(command *cobra.Command, files, args []string) error {
 		return usagef("to run a file, write -f %s", args[0])
 	case len(args) > 0:
 		return p.runText(command, "SQL", args[0])
-	case isTerminal(command.InOrStdin()):
+	case output.IsTerminal(command.InOrStdin()):
 		return p.prompt(command)
 	}
 	text, err := io.ReadAll(command.InOrStdin())
@@ -94,41 +93,4 @@ func (p *process) runStatements(command *cobra.Command, statements []sql.Stateme
 		return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
 	}
 	return p.Run(command.Context(), plan)
-}
-
-// prompt runs what has been typed whenever a line ends in a semicolon.
-func (p *process) prompt(command *cobra.Command) error {
-	lines := make(chan string)
-	go func() {
-		defer close(lines)
-		for reader := bufio.NewReader(command.InOrStdin()); ; {
-			line, err := reader.ReadString('\n')
-			if err != nil {
-				return
-			}
-			lines <- line
-		}
-	}()
-	say := func(text any) { _, _ = fmt.Fprint(command.ErrOrStderr(), text) }
-	say("End each statement with a semicolon. Leave with quit or Ctrl-D.\nmerger> ")
-	for text := ""; ; {
-		var line string
-		select {
-		case line = <-lines:
-		case <-command.Context().Done():
-		}
-		switch word := strings.ToLower(strings.Trim(text+line, "; \t\r\n")); {
-		case line == "", word == "quit", word == "exit":
-			return nil
-		case word != "" && !strings.HasSuffix(strings.TrimSpace(line), ";"):
-			text += line
-			say("     -> ")
-			continue
-		}
-		if err := p.runText(command, "input", text+line); err != nil {
-			say(err.Error() + "\n")
-		}
-		text = ""
-		say("merger> ")
-	}
 }

@@ -22,11 +22,12 @@ type Folder struct {
 	stateful bool
 	encoded  []byte
 	touched  []*group
+	tally    Tally
 }
 
 // NewFolder returns a Folder.
 func (r *Rules) NewFolder() *Folder {
-	return &Folder{rules: r, slots: make([]string, len(r.layout.keys))}
+	return &Folder{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
 }
 
 // Begin starts on a key. If it was not found, the row's contents are ignored.
@@ -105,7 +106,7 @@ func (f *Folder) Fold(e *value.Event) error {
 			}
 		}
 	}
-	if f.blank || (r.NeedsTime() && !f.visible() && f.expired(e.Millis)) {
+	if f.blank || (r.NeedsTime() && f.isOutlived(e)) {
 		f.wipe(e)
 		f.blank = false
 	}
@@ -189,6 +190,9 @@ func (f *Folder) storedTime() int64 {
 	}
 	return math.MinInt64
 }
+
+// isOutlived reports whether the row is a tombstone that has expired by an event's time.
+func (f *Folder) isOutlived(e *value.Event) bool { return !f.visible() && f.expired(e.Millis) }
 
 func (f *Folder) expired(millis int64) bool {
 	stored := f.storedTime()

@@ -50,15 +50,15 @@ func (f *Folder) advance(g *group, e *value.Event) {
 
 // foldGroup applies an event to one group, and reports whether it is the newest.
 func (f *Folder) foldGroup(g *group, e *value.Event) (bool, error) {
-	newest := f.isNewest(g, e)
-	if newest {
+	newest, counts := f.isNewest(g, e), &f.tally[g.number]
+	if counts.Events++; newest {
 		previous := ""
 		if e.Sparse && !g.order.IsArrival() {
 			previous = f.stamp(g)
 		}
 		f.advance(g, e)
 		f.writePlain(g, e, previous)
-	} else if f.stateful {
+	} else if counts.Late++; f.stateful {
 		f.writeLagging(g, e)
 	}
 	stamp := ""

@@ -59,6 +59,8 @@ type Rules struct {
 }
 
 type group struct {
+	// number is its place among the declared groups and the rest.
+	number   int
 	sequence []int
 	order    seqgroup.Order
 	plain    []member

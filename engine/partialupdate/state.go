@@ -76,8 +76,9 @@ func (l *stateLayout) assign(r *Rules) {
 	for _, column := range r.notNull {
 		l.nulls = append(l.nulls, l.add(tagNull, r.fields[column].ID))
 	}
-	for _, g := range r.groups() {
+	for number, g := range r.groups() {
 		id := rowID
+		g.number = number
 		if g != r.rest {
 			id = r.fields[g.sequence[0]].ID
 		}

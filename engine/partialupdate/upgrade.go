@@ -3,6 +3,7 @@ package partialupdate
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"merger/engine/aggregate"
 	"merger/engine/seqgroup"
@@ -104,4 +105,23 @@ func (u *Upgrade) Hidden(row *value.Row) error {
 	})
 	row.Hidden = value.View(upgraded)
 	return err
+}
+
+// Upgrades remembers the Upgrade from each older version of one definition. The zero value is ready, and goroutines may share it.
+type Upgrades struct{ known sync.Map }
+
+// From returns the one from a version. The first time, it calls load for what NewUpgrade takes.
+func (u *Upgrades) From(id int64, load func() ([]*schema.Table, error)) (*Upgrade, error) {
+	if known, found := u.known.Load(id); found {
+		return known.(*Upgrade), nil
+	}
+	versions, err := load()
+	if err != nil {
+		return nil, err
+	}
+	upgrade, err := NewUpgrade(versions)
+	if err == nil {
+		u.known.Store(id, upgrade)
+	}
+	return upgrade, err
 }

@@ -3,6 +3,7 @@ package seqgroup
 
 import (
 	"slices"
+	"strings"
 
 	"merger/internal/value"
 	"merger/schema"
@@ -96,6 +97,23 @@ func (o Order) Stamp(row []value.Value) string {
 		values = append(values, row[f.column])
 	}
 	return value.Nest(values).S
+}
+
+// Spell returns the values of a stamp, for people.
+func (o Order) Spell(stamp string) string {
+	values, texts := value.Text(stamp).Members(nil), make([]string, len(o.fields))
+	for i, f := range o.fields {
+		texts[i] = string(value.AppendJSON(nil, f.typ, at(values, i)))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Columns returns the order's fields.
+func (o Order) Columns() (columns []int) {
+	for _, f := range o.fields {
+		columns = append(columns, f.column)
+	}
+	return columns
 }
 
 // CompareStamps orders two stamps. The empty string stands for all nulls.

@@ -111,7 +111,7 @@ func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
 		var convert value.Conversion
 		if at := f.places[i]; at < 0 {
 			faults = append(faults, fmt.Sprintf("it has no column %s %s", from.Name, from.Type))
-		} else if to := fields[at].Type; (to.NotNull && !from.Type.NotNull) || !(from.Type.Nullable().Equal(to.Nullable()) || value.Widens(from.Type, to)) {
+		} else if to := fields[at].Type; (to.NotNull && !from.Type.NotNull) || (!from.Type.Nullable().Equal(to.Nullable()) && !value.Widens(from.Type, to)) {
 			faults = append(faults, fmt.Sprintf("its column %s is %s, and the original's %s", from.Name, to, from.Type))
 		} else if !to.Kind.IsNested() {
 			convert, _ = value.Converter(&from.Type, &to)

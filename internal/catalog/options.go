@@ -73,7 +73,7 @@ var unsupported = map[string]string{
 // unstored are the options that contradict merger's layout, so that Paimon would misread the table or refuse it.
 var unstored = []string{"deletion-vectors.bitmap64", "file.format.per.level", "full-compaction.delta-commits", "streaming-read-overwrite"}
 
-var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|user-info|credential|access[-.]?key|account\.key`)
+var secretPattern = regexp.MustCompile(`(?i)password|secret|token|jaas|user-info|credential|access[-.]?key|account\.key|keystore\.key`)
 
 // IsSecret reports whether an option's value must not be shown or stored.
 func IsSecret(key string) bool {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"merger/engine/partialupdate"
 	"merger/internal/option"
@@ -32,14 +33,13 @@ func (t *Table) IsPatched() bool { return !t.HasKey() && len(t.Key) > 0 }
 
 // Upgrade returns what brings rows from an older definition to the table's.
 func (t *Table) Upgrade(ctx context.Context, from int64) (*partialupdate.Upgrade, error) {
-	versions, err := t.SchemasFrom(ctx, from)
-	if err != nil {
-		return nil, err
-	}
-	for i := range versions {
-		versions[i] = keyed(versions[i])
-	}
-	return partialupdate.NewUpgrade(versions)
+	return t.upgrades.From(from, func() ([]*schema.Table, error) {
+		versions, err := t.SchemasFrom(ctx, from)
+		for i := range versions {
+			versions[i] = keyed(versions[i])
+		}
+		return versions, err
+	})
 }
 
 func checkPatched(d *schema.Table) error {
@@ -48,7 +48,7 @@ func checkPatched(d *schema.Table) error {
 		return nil
 	} else if len(d.PrimaryKey) > 0 || !r.Bool("data-evolution.enabled") {
 		return option.Errorf(paimon.KeyOption, "leave out the PRIMARY KEY, and set 'row-tracking.enabled' and 'data-evolution.enabled'", "needs a data-evolution table")
-	} else if r.String("merge-engine", "") == "first-row" {
+	} else if strings.EqualFold(strings.TrimSpace(r.String("merge-engine", "")), "first-row") {
 		return option.Errorf("merge-engine", "use a table with a PRIMARY KEY", "cannot be first-row with '%s', since Paimon forbids deletion vectors then", paimon.KeyOption)
 	}
 	key := splitNames(d.Options[paimon.KeyOption])

@@ -30,6 +30,7 @@ type Table struct {
 	// Keyless is nil if the table has a primary key.
 	Keyless   *dataevolution.Options
 	Lifecycle lifecycle.Policy
+	upgrades  partialupdate.Upgrades
 }
 
 // reservedNames are the columns that data files and system tables add.

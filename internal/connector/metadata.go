@@ -22,8 +22,8 @@ type metadata struct {
 }
 
 var (
-	text    = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
-	bytes   = schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded}
+	text    = value.StringType
+	bytes   = value.BytesType
 	integer = schema.Type{Kind: schema.Int}
 	millis  = metadata{
 		schema.Type{Kind: schema.TimestampLTZ, Precision: 3},

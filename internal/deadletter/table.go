@@ -30,7 +30,7 @@ const (
 
 // Definition returns the table of a table's dead letters, before merger's layout.
 func Definition(of *schema.Table) *schema.Table {
-	text, bytes := schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}, schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded}
+	text, bytes := value.StringType, value.BytesType
 	fields := schema.Fields{
 		sourceAt: {Name: "source", Type: text}, streamAt: {Name: "stream", Type: text}, topicIDAt: {Name: "topic_id", Type: text},
 		partitionAt: {Name: "partition", Type: schema.Type{Kind: schema.Int}}, offsetAt: {Name: "offset", Type: schema.Type{Kind: schema.BigInt}},

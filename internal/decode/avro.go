@@ -117,7 +117,7 @@ func (d *avroDecoder) Decode(message []byte, emit func(*Change) error) (err erro
 func newAvro(r *option.Reader, spec Spec) *Format {
 	o, a := readJSONOptions(r, spec), readAvroSource(r)
 	return &Format{Lenient: o.lenient, Binary: true, NewDecoder: func(h Hooks) Decoder {
-		d := &jsonDecoder{valueReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
+		d := o.newDecoder(h)
 		return &avroDecoder{avroSource: a, Decoder: d, reader: &d.valueReader, row: func(w *wire) *wire { return w }}
 	}}
 }

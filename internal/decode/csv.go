@@ -77,7 +77,7 @@ func (o *csvOptions) frame(data []byte, lineBreak byte) int {
 	quoted, mayOpen := false, true
 	for at := 0; at < len(text); at++ {
 		switch rest := text[at:]; {
-		case has(rest, o.escape):
+		case has(rest, o.escape) && (o.escape != o.quote || (!quoted && !mayOpen)):
 			at, mayOpen = at+len(o.escape), false
 		case has(rest, o.quote) && (quoted || mayOpen):
 			// A quote that follows a closing one reopens the field, which is how a doubled quote reads.

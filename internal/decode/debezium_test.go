@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"merger/internal/value"
+	"merger/schema"
 )
 
 func described(field, payload string) string {
@@ -113,4 +114,12 @@ func FuzzAvroSchema(f *testing.F) {
 			t.Fatalf("the record is not JSON: %q", data)
 		}
 	})
+}
+
+func TestAScaleBeyondAnyDecimal(t *testing.T) {
+	for scale, want := range map[string]bool{"200": true, "-200": false} {
+		if _, fits := fromScaled(`{"scale":`+scale+`,"value":"AQ=="}`, &schema.Type{Kind: schema.Decimal, Precision: 10, Scale: 2}); fits != want {
+			t.Errorf("at the scale %s, it fits: %v", scale, fits)
+		}
+	}
 }

@@ -90,6 +90,13 @@ func TestFormatsFollowFlink(t *testing.T) {
 	}
 }
 
+func TestAQuoteThatIsAlsoTheEscapeEndsItsLine(t *testing.T) {
+	f, _ := format(t, "csv", "a INT, b STRING", `escape-character="`)
+	if end := f.Frame([]byte("1,\"a\"\"\n\"\n2,\"b\"\n"), '\n'); end != 8 {
+		t.Error("the first record ends at ", end)
+	}
+}
+
 const (
 	benchColumns = "id BIGINT, seq BIGINT, qty INT, score DOUBLE, amount DECIMAL(12, 2), status STRING, token STRING, seen TIMESTAMP(3)"
 	benchMessage = `{"id":1234567,"seq":16000246,"qty":417,"score":12.345,"amount":99999.05,"status":"shipped",` +

@@ -175,7 +175,7 @@ func fromUnscaled(text string, scale int, t *schema.Type) (value.Value, bool) {
 	if err != nil || len(data) == 0 {
 		return value.Value{}, false
 	}
-	if len(data) <= value.WideBytes && t.Kind == schema.Decimal {
+	if len(data) <= value.WideBytes && t.Kind == schema.Decimal && max(scale, -scale) <= value.MaxDigits {
 		v := value.FromWide(data).Rescale(t.Scale-scale, t.Precision)
 		return v, v.Valid
 	}

@@ -163,3 +163,28 @@ func misfit(text string, t *schema.Type, isoTimes bool) error {
 	}
 	return &fieldError{cause: fmt.Sprintf("cannot read %s as %s; %s", value.Excerpt(text), t.Nullable(), hint)}
 }
+
+// emitted marks an error that is never ignored: emit's own, a Fatal or an Outgrown.
+type emitted struct{ error }
+
+// settle decides what becomes of a message's error.
+func settle(err error, lenient bool, ignored func(error)) error {
+	if err == nil {
+		return nil
+	}
+	if passed, ok := errors.AsType[emitted](err); ok {
+		return passed.error
+	}
+	if !lenient {
+		return err
+	}
+	ignored(err)
+	return nil
+}
+
+func pass(emit func(*Change) error, change *Change) error {
+	if err := emit(change); err != nil {
+		return emitted{err}
+	}
+	return nil
+}

@@ -99,7 +99,7 @@ func FuzzPath(f *testing.F) {
 			}
 		}
 		var want, got any
-		if json.Unmarshal([]byte(document), &want) != nil || !utf8.ValidString(document) || len(document) > NestingMax ||
+		if json.Unmarshal([]byte(document), &want) != nil || !utf8.ValidString(document) || len(document) > nestingMax ||
 			strings.Contains(strings.ToLower(document), `\ud`) {
 			return
 		}

@@ -66,7 +66,7 @@ func (r *valueReader) typeOf(name string, span []byte) schema.Type {
 	case c == 't', c == 'f':
 		return schema.Type{Kind: schema.Boolean}
 	case !isNumberStart(c):
-		return textType
+		return value.StringType
 	}
 	var declared schema.Type
 	if known {

@@ -40,9 +40,11 @@ func newJSON(r *option.Reader, spec Spec) *Format {
 	if o.failOnMissing = r.Bool("fail-on-missing-field"); o.failOnMissing && o.lenient {
 		r.Fail("fail-on-missing-field", "turn one of the two off", "cannot be combined with 'ignore-parse-errors'")
 	}
-	return &Format{Lenient: o.lenient, NewDecoder: func(h Hooks) Decoder {
-		return &jsonDecoder{valueReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
-	}}
+	return &Format{Lenient: o.lenient, NewDecoder: func(h Hooks) Decoder { return o.newDecoder(h) }}
+}
+
+func (o *jsonOptions) newDecoder(h Hooks) *jsonDecoder {
+	return &jsonDecoder{valueReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
 }
 
 type jsonDecoder struct {

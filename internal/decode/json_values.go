@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -218,29 +217,4 @@ func (r *valueReader) entries(n *node) ([]value.Value, error) {
 		}
 	}
 	return members, nil
-}
-
-// emitted marks an error that came from the caller's emit, so that it is never ignored.
-type emitted struct{ error }
-
-// settle decides what becomes of a message's error.
-func settle(err error, lenient bool, ignored func(error)) error {
-	if err == nil {
-		return nil
-	}
-	if passed, ok := errors.AsType[emitted](err); ok {
-		return passed.error
-	}
-	if !lenient {
-		return err
-	}
-	ignored(err)
-	return nil
-}
-
-func pass(emit func(*Change) error, change *Change) error {
-	if err := emit(change); err != nil {
-		return emitted{err}
-	}
-	return nil
 }

@@ -81,15 +81,15 @@ func mysqlPosition(file, offset string) (int64, bool) {
 }
 
 var debeziumMetadata = map[string]metadata{
-	"schema": {textType, func(d *envelopeDecoder) (value.Value, error) {
+	"schema": {value.StringType, func(d *envelopeDecoder) (value.Value, error) {
 		return value.Value{S: value.View(d.described), Valid: d.described != nil}, nil
 	}},
 	"ingestion-timestamp": at(instantType, wholeTimes(1), "ts_ms"),
 	"source.timestamp":    at(instantType, wholeTimes(1), "source", "ts_ms"),
-	"source.database":     at(textType, textValue, "source", "db"),
-	"source.schema":       at(textType, textValue, "source", "schema"),
-	"source.table":        at(textType, textValue, "source", "table"),
-	"source.properties":   at(schema.MapOf(textType, textType), mapOf(textValue), "source"),
+	"source.database":     at(value.StringType, textValue, "source", "db"),
+	"source.schema":       at(value.StringType, textValue, "source", "schema"),
+	"source.table":        at(value.StringType, textValue, "source", "table"),
+	"source.properties":   at(schema.MapOf(value.StringType, value.StringType), mapOf(textValue), "source"),
 	"source.position":     {schema.Type{Kind: schema.BigInt}, debeziumPosition},
 }
 
@@ -97,19 +97,19 @@ var debeziumMetadata = map[string]metadata{
 var formatMetadata = map[string]map[string]metadata{
 	"debezium-json": debeziumMetadata, "debezium-avro-confluent": debeziumMetadata,
 	"canal-json": {
-		"database": at(textType, textValue, "database"), "table": at(textType, textValue, "table"),
-		"sql-type":            at(schema.MapOf(textType, schema.Type{Kind: schema.Int}), mapOf(wholeTimes(1)), "sqlType"),
-		"pk-names":            at(schema.ArrayOf(textType), listValue, "pkNames"),
+		"database": at(value.StringType, textValue, "database"), "table": at(value.StringType, textValue, "table"),
+		"sql-type":            at(schema.MapOf(value.StringType, schema.Type{Kind: schema.Int}), mapOf(wholeTimes(1)), "sqlType"),
+		"pk-names":            at(schema.ArrayOf(value.StringType), listValue, "pkNames"),
 		"ingestion-timestamp": at(instantType, wholeTimes(1), "ts"), "event-timestamp": at(instantType, wholeTimes(1), "es"),
 	},
 	"maxwell-json": {
-		"database": at(textType, textValue, "database"), "table": at(textType, textValue, "table"),
-		"primary-key-columns": at(schema.ArrayOf(textType), listValue, "primary_key_columns"),
+		"database": at(value.StringType, textValue, "database"), "table": at(value.StringType, textValue, "table"),
+		"primary-key-columns": at(schema.ArrayOf(value.StringType), listValue, "primary_key_columns"),
 		"ingestion-timestamp": at(instantType, wholeTimes(1000), "ts"),
 		"source.position":     {schema.Type{Kind: schema.BigInt}, maxwellPosition},
 	},
 	"ogg-json": {
-		"table": at(textType, textValue, "table"), "primary-keys": at(schema.ArrayOf(textType), listValue, "primary_keys"),
+		"table": at(value.StringType, textValue, "table"), "primary-keys": at(schema.ArrayOf(value.StringType), listValue, "primary_keys"),
 		"ingestion-timestamp": at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "current_ts"),
 		"event-timestamp":     at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "op_ts"),
 	},

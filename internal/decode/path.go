@@ -40,7 +40,7 @@ func ParsePath(text string) (*Path, error) {
 	p := &Path{Lax: strings.EqualFold(root[1], "lax")}
 	for rest := strings.TrimRight(text[len(root[0]):], " "); rest != ""; {
 		found := stepPattern.FindStringSubmatch(rest)
-		if found == nil || len(p.steps) == NestingMax {
+		if found == nil || len(p.steps) == nestingMax {
 			return nil, fmt.Errorf("only names, indexes and * are supported, and it goes on with %s", value.Excerpt(rest))
 		}
 		step := pathStep{opener: '{', name: found[3] + found[4] + found[5]}

@@ -13,8 +13,8 @@ import (
 	"merger/schema"
 )
 
-// NestingMax bounds the depth of a JSON message.
-const NestingMax = 1000
+// nestingMax bounds the depth of a JSON message.
+const nestingMax = 1000
 
 // scanner reads JSON without allocating. A syntax error sticks in err and moves it to the end, which ends every loop.
 type scanner struct {
@@ -278,8 +278,8 @@ func (s *scanner) walk(out []byte, depth int) []byte {
 		if word := s.word(); out != nil {
 			return append(out, word...)
 		}
-	case depth == NestingMax:
-		s.fail(fmt.Sprintf("expected at most %d levels of nesting", NestingMax))
+	case depth == nestingMax:
+		s.fail(fmt.Sprintf("expected at most %d levels of nesting", nestingMax))
 	default:
 		return s.walkMembers(out, c, depth)
 	}

@@ -33,7 +33,6 @@ func (w *wire) member(name string) *wire {
 }
 
 var (
-	textType = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
 	// A decimal that states no precision or no scale gets all that there is room for.
 	anyDecimal = schema.Type{Kind: schema.Decimal, Precision: value.MaxDigits, Scale: 18}
 )
@@ -61,7 +60,7 @@ func nestedWire(kind schema.Kind, names []string, members ...*wire) *wire {
 	for i, m := range members {
 		w.typ.Fields = append(w.typ.Fields, schema.Field{Name: names[i], Type: m.typ})
 		if m.typ.Kind == schema.Null {
-			w.typ.Fields[i].Type = textType
+			w.typ.Fields[i].Type = value.StringType
 		}
 	}
 	return w
@@ -179,7 +178,7 @@ func mysqlWire(text string) *wire {
 	parts := append(mysqlPattern.FindStringSubmatch(strings.ToLower(text)), make([]string, 5)...)
 	precision, _ := strconv.Atoi(parts[2])
 	scale, _ := strconv.Atoi(parts[3])
-	t, unsigned := textType, parts[4] != ""
+	t, unsigned := value.StringType, parts[4] != ""
 	switch name := parts[1]; {
 	case name == "bigint" && unsigned:
 		t = schema.Type{Kind: schema.Decimal, Precision: 20}

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"merger/config"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 	"merger/internal/script"
 	"merger/internal/sql"
@@ -39,7 +40,7 @@ type demo struct {
 // Run leaves job.sql and warehouse in folder. It replaces those of an earlier demo.
 func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (err error) {
 	d := &demo{
-		Runner:    script.Runner{Out: out, Format: script.Table, Options: pipeline.Options{MemoryBytes: 256 << 20, UntilCaughtUp: true, Log: log}},
+		Runner:    script.Runner{Out: out, Format: output.Table, Options: pipeline.Options{MemoryBytes: 256 << 20, UntilCaughtUp: true, Log: log}},
 		warehouse: filepath.Join(folder, "warehouse"), jobFile: filepath.Join(folder, "job.sql"),
 	}
 	if err := d.prepare(folder); err != nil {

@@ -121,14 +121,14 @@ func (c *call) compare(operator string, left, right *Expr) *Expr {
 		c.Fail("CAST one of them to the other's type", "%s cannot be compared with %s", left.Type.Nullable(), right.Type.Nullable())
 	}
 	order := func(a, b value.Value) int { return value.Compare(&t, a, b) }
+	alike := t.Kind != schema.Decimal || t.Scale >= max(left.Type.Scale, right.Type.Scale)
 	switch x, y := left.Type.Scale, right.Type.Scale; {
 	case t.Kind.IsFloat():
 		order = orderFloats
-	case t.Kind == schema.Decimal && t.Scale < max(x, y):
+	case !alike:
 		// No DECIMAL holds both sides, so they stay as they are.
 		order = func(a, b value.Value) int { return scaledBy(a, y).Cmp(scaledBy(b, x)) }
 	}
-	alike := t.Kind != schema.Decimal || t.Scale >= max(left.Type.Scale, right.Type.Scale)
 	if alike {
 		left, right = c.scope.Cast(c.Pos, left, t), c.scope.Cast(c.Pos, right, t)
 	}

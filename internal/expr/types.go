@@ -13,8 +13,8 @@ var (
 	intType       = schema.Type{Kind: schema.Int}
 	bigIntType    = schema.Type{Kind: schema.BigInt}
 	doubleType    = schema.Type{Kind: schema.Double}
-	stringType    = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
-	bytesType     = schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded}
+	stringType    = value.StringType
+	bytesType     = value.BytesType
 	dateType      = schema.Type{Kind: schema.Date}
 	timeType      = schema.Type{Kind: schema.Time}
 	timestampType = schema.Type{Kind: schema.Timestamp, Precision: 3}

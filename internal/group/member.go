@@ -29,7 +29,9 @@ type Config struct {
 	Probe func(context.Context) error
 	// Finite says that the work ends by itself, and is therefore not stopped just to take more buckets.
 	Finite bool
-	Log    *zap.Logger
+	// Spare is called when the group has no bucket for it.
+	Spare func()
+	Log   *zap.Logger
 }
 
 // Member is an instance's place in its group.
@@ -139,7 +141,7 @@ func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(cont
 // judge looks at the group afresh, once work has failed or has ended by itself.
 func (m *Member) judge(ctx context.Context, err error, held Buckets, troubles int) error {
 	if err != nil {
-		m.probe(ctx)
+		_ = m.probe(ctx) // It counts a failure as trouble.
 	}
 	beats, troubled, same := -1, false, false
 	// The first heartbeat may have been on its way.
@@ -161,10 +163,10 @@ func (m *Member) judge(ctx context.Context, err error, held Buckets, troubles in
 }
 
 func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (m *Member) probe(ctx context.Context) error {

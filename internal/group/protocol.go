@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -115,8 +114,8 @@ func (m *Member) join(ctx context.Context) (sent request, err error) {
 	m.update(func() {
 		if !maps.Equal(sent.Tables, m.request.Tables) {
 			return
-		} else if !reflect.DeepEqual(m.request.Given, given.Buckets) && len(given.Buckets) == 0 && given.Settled {
-			m.Log.Info("has no bucket, and waits as a spare")
+		} else if len(given.Buckets) == 0 && given.Settled {
+			m.Spare()
 		}
 		m.request.Given, m.request.Generation, m.settled = given.Buckets, m.generation, given.Settled
 	})

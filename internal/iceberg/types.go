@@ -69,9 +69,6 @@ func specOf(d *schema.Table) ice.PartitionSpec {
 	return ice.NewPartitionSpec(fields...)
 }
 
-// micros returns a time or a timestamp as Iceberg counts it.
-func micros(v value.Value) int64 { return v.N*1000 + int64(v.Nanos)/1000 }
-
 // partitionValue converts the value of a key column.
 func partitionValue(t *schema.Type, v value.Value) any {
 	switch k := t.Kind; {
@@ -86,9 +83,9 @@ func partitionValue(t *schema.Type, v value.Value) any {
 	case k == schema.Date:
 		return ice.Date(v.N)
 	case k == schema.Time:
-		return ice.Time(micros(v))
+		return ice.Time(v.Micros())
 	case k.IsTimestamp():
-		return ice.Timestamp(micros(v))
+		return ice.Timestamp(v.Micros())
 	}
 	return v.S
 }
@@ -108,7 +105,7 @@ func bound(t *schema.Type, v value.Value) []byte {
 	case k == schema.Decimal:
 		return wire.TrimSign(v.AppendWide(nil))
 	case k == schema.Time, k.IsTimestamp():
-		return le.AppendUint64(nil, uint64(micros(v)))
+		return le.AppendUint64(nil, uint64(v.Micros()))
 	}
 	return []byte(v.S)
 }

@@ -73,8 +73,6 @@ type Draft struct {
 	Resources
 	plan    *catalog.Table
 	options *dataevolution.Options
-	// upgrades holds, by schema id, what brings hidden state up to date.
-	upgrades sync.Map
 
 	mu     sync.Mutex
 	Change dataevolution.Change

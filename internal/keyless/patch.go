@@ -39,6 +39,9 @@ func (w *Writer) Patch(ctx context.Context, cp checkpoint.Checkpoint) error {
 		defer p.known.Release()
 		return p.run(ctx, cp.Events)
 	})
+	if err == nil && p != nil {
+		w.tally.Add(p.tally)
+	}
 	if err == nil && p != nil && p.changed.Load() > 0 {
 		w.log.Info("patched", zap.Int64("rows", p.changed.Load()), zap.Int64("rewritten", p.rewritten.Load()),
 			zap.Int64("amplification", p.rewritten.Load()/p.changed.Load()))
@@ -84,17 +87,6 @@ func (w *Writer) enterRows(ctx context.Context, d *Draft) error {
 	})
 }
 
-func (d *Draft) upgradeFrom(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error) {
-	if known, found := d.upgrades.Load(schemaID); found {
-		return known.(*partialupdate.Upgrade), nil
-	}
-	upgrade, err := d.plan.Upgrade(ctx, schemaID)
-	if err == nil {
-		d.upgrades.Store(schemaID, upgrade)
-	}
-	return upgrade, err
-}
-
 func stateOf(row *value.Row) value.Value { return value.Value{S: row.Hidden, Valid: row.Hidden != ""} }
 
 // patch is one attempt at that.
@@ -106,8 +98,9 @@ type patch struct {
 
 	// touched has nil for a group without events. Only the goroutine of a group's bucket sets its place.
 	touched []*touchedGroup
-	// The draft's lock guards rejected.
+	// The draft's lock guards these two.
 	rejected []sink.Rejection
+	tally    partialupdate.Tally
 
 	changed, rewritten atomic.Int64
 }
@@ -163,14 +156,21 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add func([]value.
 			err = l.Add(paimon.BucketID{Bucket: int32(number)}, position, e)
 		}
 	}
-	p.setAside(fold.Rejected)
+	p.collect(fold)
 	return errors.Join(err, l.Flush())
 }
 
-func (p *patch) setAside(rejected []sink.Rejection) {
+func (p *patch) collect(fold *sink.KeyFold) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.rejected = append(p.rejected, rejected...)
+	p.rejected = append(p.rejected, fold.Rejected...)
+	p.tally.Add(fold.Tally())
+}
+
+// TakeTally counts the events that have been committed since the last call.
+func (w *Writer) TakeTally() (tally partialupdate.Tally) {
+	tally, w.tally = w.tally, nil
+	return tally
 }
 
 // groupOf returns the number of the group that has a row, or -1.

@@ -67,7 +67,7 @@ func (g *touchedGroup) run(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 }
 
 func (g *touchedGroup) foldAll(ctx context.Context) error {
-	r := request{wanted: make([]bool, g.Width()), selected: g.positions, upgrade: g.upgradeFrom}
+	r := request{wanted: make([]bool, g.Width()), selected: g.positions, upgrade: g.plan.Upgrade}
 	for column := range g.fields() {
 		r.wanted[column], r.copied = true, append(r.copied, column)
 	}
@@ -81,7 +81,7 @@ func (g *touchedGroup) foldAll(ctx context.Context) error {
 		}
 		return err
 	})
-	g.setAside(fold.Rejected)
+	g.collect(fold)
 	return cmp.Or(events.Err(), err)
 }
 
@@ -147,7 +147,7 @@ func (g *touchedGroup) parts() (parts []expr.Part) {
 func (g *touchedGroup) write(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
 	written := g.project(g.parts())
 	r, err := g.carrying(&written, make([]bool, g.Width()))
-	if r.upgrade = g.upgradeFrom; err != nil {
+	if r.upgrade = g.plan.Upgrade; err != nil {
 		return nil, err
 	}
 	values, changes := make([]value.Value, len(written.columns)), g.changes

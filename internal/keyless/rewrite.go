@@ -48,7 +48,7 @@ func (d *Draft) replace(tasks []dataevolution.Task, purpose dataevolution.Purpos
 		}
 	}
 	if d.plan.IsPatched() {
-		r.upgrade = d.upgradeFrom
+		r.upgrade = d.plan.Upgrade
 	}
 	return r
 }

@@ -3,6 +3,7 @@ package keyless
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -139,4 +140,33 @@ func (s *search) readIndex(ctx context.Context, l lookup) (*roaring.Bitmap, erro
 	}
 	defer r.Close()
 	return r.Find(globalindex.Query{Null: l.probe.Null, Low: l.probe.Low, High: l.probe.High})
+}
+
+// Find returns the one row of a bucket that matches, or nil. It reads only some columns of the others.
+func (v *View) Find(ctx context.Context, id paimon.BucketID, columns []int, matches func([]value.Value) bool) (found []value.Value, err error) {
+	idColumn, wanted := len(v.fields()), make([]bool, v.Width())
+	for _, column := range append(slices.Clip(columns), idColumn) {
+		wanted[column] = true
+	}
+	for _, g := range v.groups {
+		rowID := int64(-1)
+		if g.Bucket != id {
+			continue
+		} else if err := v.Scan(ctx, []*dataevolution.Group{g}, wanted, nil, func(row []value.Value) error {
+			if matches(row) {
+				rowID = row[idColumn].N
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		} else if rowID < 0 {
+			continue
+		}
+		err = v.read(ctx, g, dataevolution.Range{First: rowID, End: rowID + 1}, request{wanted: slices.Repeat([]bool{true}, v.Width())}, eachLive(func(row []value.Value) error {
+			found = value.CloneAll(row[:idColumn])
+			return nil
+		}))
+		return found, err
+	}
+	return nil, nil
 }

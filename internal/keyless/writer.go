@@ -12,6 +12,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/dataevolution"
+	"merger/engine/partialupdate"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/internal/value"
@@ -27,6 +28,7 @@ type Writer struct {
 	resources Resources
 	log       *zap.Logger
 
+	tally partialupdate.Tally
 	// followed is set once the row ids are known to come from this history.
 	followed bool
 

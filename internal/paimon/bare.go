@@ -21,21 +21,6 @@ import (
 
 const sidecarSuffix = ".row"
 
-func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {
-	name, err := t.filePath(id, name)
-	if err != nil {
-		return nil, err
-	}
-	return t.Store.Create(ctx, name)
-}
-
-func (t *Table) openFile(ctx context.Context, id BucketID, name string) (file storage.File, location string, err error) {
-	if name, err = t.filePath(id, name); err == nil {
-		file, err = t.Store.Open(ctx, name)
-	}
-	return file, t.Store.Location(name), err
-}
-
 // DeletePlaced removes a file, and those that lie beside it.
 func (t *Table) DeletePlaced(ctx context.Context, f Placed) (err error) {
 	for _, name := range append([]string{f.Name}, f.ExtraFiles...) {

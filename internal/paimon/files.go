@@ -41,18 +41,14 @@ func (t *Table) DeleteFile(ctx context.Context, id BucketID, name string) error 
 
 // CopyFile copies a data file to a new name.
 func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFile, error) {
-	folder, err := t.BucketFolder(id)
-	if err != nil {
-		return nil, err
-	}
-	from, err := t.Store.Open(ctx, t.path(folder, f.Name))
+	from, _, err := t.openFile(ctx, id, f.Name)
 	if err != nil {
 		return nil, err
 	}
 	defer from.Close()
 	copied := new(*f)
 	copied.Name, copied.ExtraFiles = newName("data")+f.Name[strings.Index(f.Name, "."):], []string{}
-	to, err := t.Store.Create(ctx, t.path(folder, copied.Name))
+	to, err := t.createFile(ctx, id, copied.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -69,15 +65,11 @@ func (t *Table) ReadFile(ctx context.Context, id BucketID, f *DataFile, wanted [
 	if err != nil {
 		return nil, err
 	}
-	path, err := t.filePath(id, f.Name)
+	file, location, err := t.openFile(ctx, id, f.Name)
 	if err != nil {
 		return nil, err
 	}
-	file, err := t.Store.Open(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	r, err := datafile.NewReader(file, t.Store.Location(path), written.Fields, t.Schema.Fields, wanted)
+	r, err := datafile.NewReader(file, location, written.Fields, t.Schema.Fields, wanted)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -128,13 +120,11 @@ func (w *RunWriter) startFile(ctx context.Context) error {
 	if w.purpose == ForChangelog {
 		w.name = newName("changelog") + ".parquet"
 	}
-	path, err := w.table.filePath(w.id, w.name)
+	out, err := w.table.createFile(ctx, w.id, w.name)
 	if err != nil {
 		return err
 	}
-	if w.out, err = w.table.Store.Create(ctx, path); err != nil {
-		return err
-	}
+	w.out = out
 	w.rows = datafile.NewWriter(w.out, w.table.Schema.Fields, w.options)
 	return nil
 }
@@ -183,4 +173,19 @@ func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
 	}
 	written, err := t.SchemaAt(ctx, f.SchemaID)
 	return err == nil && datafile.IsShareable(written.Fields, t.Schema.Fields, written.Options[IcebergOption] != ""), err
+}
+
+func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {
+	name, err := t.filePath(id, name)
+	if err != nil {
+		return nil, err
+	}
+	return t.Store.Create(ctx, name)
+}
+
+func (t *Table) openFile(ctx context.Context, id BucketID, name string) (file storage.File, location string, err error) {
+	if name, err = t.filePath(id, name); err == nil {
+		file, err = t.Store.Open(ctx, name)
+	}
+	return file, t.Store.Location(name), err
 }

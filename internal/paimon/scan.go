@@ -1,8 +1,10 @@
 package paimon
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"merger/internal/value"
@@ -55,4 +57,28 @@ func (t *Table) ScanFile(ctx context.Context, file Placed, vectors Vectors, want
 		}
 	}
 	return reader.Err()
+}
+
+// Find returns the visible row of a key, as value.AppendKey spells its SortKey, or nil. It reads the files whose range has it.
+func (t *Table) Find(ctx context.Context, state *State, id BucketID, key []byte) (found []value.Value, err error) {
+	var scratch []byte
+	compare := func(row []value.Value) int {
+		scratch = value.AppendKey(scratch[:0], t.Schema.Fields, t.SortKey, row)
+		return bytes.Compare(scratch, key)
+	}
+	err = t.ScanFiles(ctx, state, nil, func(in BucketID, f *DataFile) bool {
+		lowest, lowestErr := readCountedRow(f.MinKey, t.Schema.Fields, t.SortKey)
+		highest, highestErr := readCountedRow(f.MaxKey, t.Schema.Fields, t.SortKey)
+		return in == id && found == nil && (lowestErr != nil || highestErr != nil || (compare(lowest) <= 0 && compare(highest) >= 0))
+	}, func(row []value.Value) error {
+		if compare(row) != 0 {
+			return nil
+		}
+		found = value.CloneAll(row)
+		return io.EOF
+	})
+	if found != nil {
+		return found, nil
+	}
+	return nil, err
 }

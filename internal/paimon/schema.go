@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"merger/internal/storage"
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -124,7 +125,7 @@ func parseAtomic(text string) schema.Type {
 	}
 	switch {
 	case parts[1] == "STRING":
-		t = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
+		t = value.StringType
 	case parts[1] == "BYTES", parts[1] == "BLOB":
 		t = schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded, Blob: parts[1] == "BLOB"}
 	case parts[4] != "":

@@ -34,20 +34,18 @@ var SystemTables = map[string]SystemTable{
 	"options":       {ListFields("key value"), optionRows},
 }
 
-var textType = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
-
 // ListFields reads names whose last character may give a type other than text: # BIGINT, % INT, ? BOOLEAN, * a list of
 // texts, @ an instant, and ~ a time on the machine's clock.
 func ListFields(names string) (fields schema.Fields) {
 	types := map[byte]schema.Type{
-		'#': {Kind: schema.BigInt}, '%': {Kind: schema.Int}, '?': {Kind: schema.Boolean}, '*': schema.ArrayOf(textType),
+		'#': {Kind: schema.BigInt}, '%': {Kind: schema.Int}, '?': {Kind: schema.Boolean}, '*': schema.ArrayOf(value.StringType),
 		'@': {Kind: schema.TimestampLTZ, Precision: 3}, '~': {Kind: schema.Timestamp, Precision: 3},
 	}
 	for name := range strings.FieldsSeq(names) {
 		if t, marked := types[name[len(name)-1]]; marked {
 			fields = append(fields, schema.Field{Name: name[:len(name)-1], Type: t})
 		} else {
-			fields = append(fields, schema.Field{Name: name, Type: textType})
+			fields = append(fields, schema.Field{Name: name, Type: value.StringType})
 		}
 	}
 	return fields

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
@@ -35,7 +36,8 @@ type intake struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	pending *pending
+	// taken is the checkpoint that is being committed, or nil.
+	pending, taken *pending
 	// leavingBytes is the memory of the events that are being spilled or committed.
 	leavingBytes int64
 	refused      bool
@@ -46,6 +48,8 @@ type pending struct {
 	events    *lsm.Buffer
 	positions map[streamKey]source.Position
 	records   map[*input]int64
+	// oldestMillis holds the lowest timestamp of the records.
+	oldestMillis map[*input]int64
 	// letters are the records that have failed before the merge.
 	letters      []deadletter.Letter
 	lettersBytes int64
@@ -58,7 +62,7 @@ type pending struct {
 }
 
 func newPending() *pending {
-	return &pending{events: &lsm.Buffer{}, positions: map[streamKey]source.Position{}, records: map[*input]int64{}}
+	return &pending{events: &lsm.Buffer{}, positions: map[streamKey]source.Position{}, records: map[*input]int64{}, oldestMillis: map[*input]int64{}}
 }
 
 func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
@@ -80,7 +84,7 @@ func (in *intake) isFull() bool {
 }
 
 // add buffers a lane's batch, which ends at a position. It waits while there is no room, which is what pauses fetching.
-func (in *intake) add(l *lane, key streamKey, end source.Position, records int) error {
+func (in *intake) add(l *lane, key streamKey, end source.Position, records int, oldestMillis int64) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for !in.refused && (in.isFull() || (in.leavingBytes > 0 && in.leavingBytes+in.pending.bytes() >= parts*in.partBytes)) {
@@ -94,7 +98,9 @@ func (in *intake) add(l *lane, key streamKey, end source.Position, records int) 
 		in.log.Debug("buffering")
 	}
 	p.events.Add(&l.batch)
-	p.records[key.input] += int64(records)
+	if p.records[key.input] += int64(records); records > 0 {
+		p.oldestMillis[key.input] = min(oldestMillis, cmp.Or(p.oldestMillis[key.input], oldestMillis))
+	}
 	for i := range l.letters {
 		p.letters, p.lettersBytes = append(p.letters, l.letters[i]), p.lettersBytes+l.letters[i].Bytes()
 	}
@@ -148,7 +154,7 @@ func (in *intake) take() (*pending, error) {
 	default:
 	}
 	taken := in.pending
-	in.pending, in.leavingBytes = newPending(), in.leavingBytes+taken.bytes()
+	in.pending, in.taken, in.leavingBytes = newPending(), taken, in.leavingBytes+taken.bytes()
 	in.changed.Broadcast()
 	for taken.spilling > 0 {
 		in.changed.Wait()
@@ -161,8 +167,20 @@ func (in *intake) release(p *pending) {
 	p.events.Release()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.leavingBytes -= bytes
+	in.taken, in.leavingBytes = nil, in.leavingBytes-bytes
 	in.changed.Broadcast()
+}
+
+// staleness returns the age of a source's oldest record that has been read and not committed, or 0.
+func (in *intake) staleness(of *input, now time.Time) (age time.Duration) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, p := range []*pending{in.pending, in.taken} {
+		if p != nil && p.oldestMillis[of] > 0 {
+			age = max(age, now.Sub(time.UnixMilli(p.oldestMillis[of])))
+		}
+	}
+	return age
 }
 
 // discard drops what was not committed.

@@ -33,13 +33,13 @@ func TestIntakeEndsACheckpointAtItsBounds(t *testing.T) {
 		for i := range c.batches {
 			if len(in.full) > 0 {
 				t.Fatalf("%s: it is full after %d batches", name, i)
-			} else if err := in.add(l, streamKey{}, source.Position{Offset: i + 1}, 1); err != nil {
+			} else if err := in.add(l, streamKey{}, source.Position{Offset: i + 1}, 1, 0); err != nil {
 				t.Fatal(err)
 			}
 		}
 		<-in.full
 		waiting := make(chan error)
-		go func() { waiting <- in.add(l, streamKey{}, source.Position{}, 1) }()
+		go func() { waiting <- in.add(l, streamKey{}, source.Position{}, 1, 0) }()
 		if in.refuse(); !errors.Is(<-waiting, context.Canceled) {
 			t.Errorf("%s: a full checkpoint has taken another batch", name)
 		}

@@ -22,44 +22,9 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
-	"merger/internal/keyless"
 	"merger/internal/source"
 	"merger/schema"
 )
-
-// Options are the resources of a process.
-type Options struct {
-	// StateFolder holds a folder of local state for each table.
-	StateFolder string
-	MemoryBytes int64
-	// UntilCaughtUp ends unbounded sources at what they hold when the job starts.
-	UntilCaughtUp bool
-	// Patient waits for brokers that are restarting.
-	Patient bool
-	Log     *zap.Logger
-	// Claims, if not nil, keeps the run's token for each table, so that it can go on after a change of schema.
-	Claims map[string]string
-	// Part is set in an instance of a group.
-	Part *Part
-	// Meter, if set, follows a statement on a table without a key.
-	Meter *keyless.Meter
-	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
-	Clock checkpoint.Clock
-}
-
-// The shares of the memory budget, in percent. The rest is the garbage collector's room.
-const (
-	eventShare  = 48
-	fetchShare  = 8
-	stateShare  = 8
-	writerShare = 8
-	// sorterShare is for a moment's work beside a checkpoint.
-	sorterShare = 12
-)
-
-func (o Options) share(percent int64, among int) int64 {
-	return o.MemoryBytes / 100 * percent / int64(among)
-}
 
 // Job is a job whose sources are open.
 type Job struct {
@@ -80,7 +45,8 @@ type input struct {
 	source.Source
 	writers []*writer
 	// logs holds the furthest source.LogPoint of each source.Stream.
-	logs sync.Map
+	logs   sync.Map
+	gauges gauges
 }
 
 // Open prepares a job. It connects to nothing yet, and must be closed.
@@ -171,6 +137,7 @@ func (j *Job) Run(ctx context.Context) (err error) {
 
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
+	defer j.startReports(ctx, writers)()
 	ended := make(chan struct{})
 	writeErrs := make([]error, len(writers))
 	var writing sync.WaitGroup
@@ -260,37 +227,4 @@ func (in *input) lowestStarts() []source.Position {
 		}
 	}
 	return slices.Collect(maps.Values(lowest))
-}
-
-// streamKey names a stream of one of the job's sources.
-type streamKey struct {
-	input *input
-	source.Stream
-}
-
-// streamNumbers gives streams the small numbers that events carry.
-type streamNumbers struct {
-	mu      sync.Mutex
-	numbers map[streamKey]int
-	keys    []streamKey
-}
-
-func (s *streamNumbers) number(key streamKey) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.numbers == nil {
-		s.numbers = map[streamKey]int{}
-	}
-	n, known := s.numbers[key]
-	if !known {
-		n = len(s.keys)
-		s.numbers[key], s.keys = n, append(s.keys, key)
-	}
-	return n
-}
-
-func (s *streamNumbers) key(number int) streamKey {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.keys[number]
 }

@@ -10,6 +10,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/lsm"
+	"merger/engine/partialupdate"
 	"merger/internal/catalog"
 	"merger/internal/keyless"
 	"merger/internal/paimon"
@@ -182,4 +183,11 @@ func findLetters(ctx context.Context, of *catalog.Table) (letters *catalog.Table
 	}
 	letters, err = of.DeadLetters(schemas)
 	return letters, len(schemas) > 0, err
+}
+
+func (t *Table) takeTally() partialupdate.Tally {
+	if t.Keyless == nil {
+		return t.sink.TakeTally()
+	}
+	return t.Keyless.TakeTally()
 }

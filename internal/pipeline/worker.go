@@ -144,10 +144,11 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 		end.Log = w.log
 		w.input.logs.Store(key.Stream, w.log)
 	}
+	oldestMillis := w.input.gauges.note(batch.Records[:count], end)
 	var refused error
 	for i, l := range w.lanes {
 		if end.Order(l.start) > 0 {
-			refused = errors.Join(refused, w.input.writers[i].intake.add(l, key, end, count))
+			refused = errors.Join(refused, w.input.writers[i].intake.add(l, key, end, count, oldestMillis))
 		}
 	}
 	if bad != nil {
@@ -176,6 +177,7 @@ func (w *worker) setAside(id deadletter.ID) {
 		}
 	}
 	if fault != nil {
+		w.input.gauges.faults.Add(1)
 		w.job.logFault(id, fault)
 	}
 }

@@ -34,12 +34,17 @@ type writer struct {
 	// resumes is set if an endless job has written the table before.
 	resumes bool
 	intake  *intake
+	lookups chan lookup
+	// reported is the last outbox file that the board has seen, and lettersSeen the last look at their table.
+	reported    string
+	lettersSeen time.Time
 }
 
 func (j *Job) newWriter(t *Table) *writer {
 	return &writer{
 		Table: t, job: j, starts: map[streamKey]source.Position{}, windows: map[streamKey]windows{},
-		intake: newIntake(j.options.share(eventShare, len(j.plan.Tables)), t.stateFolder, t.log),
+		lookups: make(chan lookup),
+		intake:  newIntake(j.options.share(eventShare, len(j.plan.Tables)), t.stateFolder, t.log),
 	}
 }
 
@@ -110,9 +115,12 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	if w.resumes {
 		watching = time.Tick(watchInterval)
 	}
-	for {
+	for w.report(ctx); ; {
 		var err error
 		select {
+		case l := <-w.lookups:
+			l.answer(w)
+			continue
 		case <-ended:
 			return w.finish(reading)
 		case <-w.intake.full:
@@ -140,6 +148,7 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 		if err != nil {
 			return w.unlessFenced(ctx, err)
 		}
+		w.report(ctx)
 	}
 }
 
@@ -241,6 +250,7 @@ func (w *writer) publish(ctx context.Context, p *pending) error {
 	if err != nil {
 		return explainRejections(err)
 	}
+	w.reportCommit(p.events.Len(), started)
 	for i := range merged {
 		w.job.logFault(merged[i].ID, errors.New(merged[i].Reason))
 	}

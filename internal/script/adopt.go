@@ -13,6 +13,7 @@ import (
 	"merger/config"
 	"merger/internal/adopt"
 	"merger/internal/catalog"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 	"merger/internal/source"
 )
@@ -59,7 +60,7 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 	if err != nil {
 		return err
 	}
-	_, err = io.WriteString(r.Out, printable(a.report(plan, rows, positions)))
+	_, err = io.WriteString(r.Out, output.Printable(a.report(plan, rows, positions)))
 	return err
 }
 
@@ -71,8 +72,8 @@ func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adopt
 	defer job.Close()
 	positions, asked := map[string][]source.Position{}, ""
 	for _, reading := range Readings(plan, "", "") {
-		name, group := reading.Source.Name, ""
-		if reading.Table != a.Table {
+		var group string
+		if name := reading.Source.Name; reading.Table != a.Table {
 			continue
 		} else if positions[name], group, err = job.Begin(ctx, reading.Source, a.Offsets[name]); err != nil {
 			return nil, err
@@ -81,7 +82,7 @@ func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adopt
 		}
 	}
 	if asked != "" {
-		err = a.Confirm(printable(asked))
+		err = a.Confirm(output.Printable(asked))
 	}
 	return positions, errors.Join(err, ctx.Err())
 }
@@ -92,13 +93,13 @@ func spellPositions(positions []source.Position) string {
 		topics = append(topics, "topic "+row[0].S+" at "+row[1].S)
 	}
 	if topics == nil {
-		return count(int64(len(positions)), "file")
+		return output.Count(int64(len(positions)), "file")
 	}
 	return strings.Join(topics, ", ")
 }
 
 func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]source.Position) string {
-	text := fmt.Sprintf("%s has the %s of %s, which is unchanged.\n\nThe job goes on from\n", a.Table.Name, count(rows, "row"), a.Name())
+	text := fmt.Sprintf("%s has the %s of %s, which is unchanged.\n\nThe job goes on from\n", a.Table.Name, output.Count(rows, "row"), a.Name())
 	for _, name := range slices.Sorted(maps.Keys(positions)) {
 		text += fmt.Sprintf("  %s: %s\n", name, spellPositions(positions[name]))
 	}

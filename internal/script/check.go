@@ -12,15 +12,22 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/output"
+	"merger/internal/paimon"
 	"merger/internal/pipeline"
+	"merger/internal/value"
 )
 
 // Check says what a plan would do, and tries its sources against its tables' positions. It writes nothing.
 func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
 	var report strings.Builder
 	defer func() {
-		_, writeErr := io.WriteString(r.Out, printable(report.String()))
-		err = errors.Join(err, writeErr)
+		if r.Format == output.Table {
+			_, writeErr := io.WriteString(r.Out, output.Printable(report.String()))
+			err = errors.Join(err, writeErr)
+		} else if err == nil {
+			err = r.printColumns(plan.Job)
+		}
 	}()
 	for _, step := range plan.Before {
 		if change, is := step.(*config.Change); is {
@@ -49,9 +56,31 @@ func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
 	return nil
 }
 
-func describeTable(report *strings.Builder, job *config.Job, table *catalog.Table) {
+// printColumns is the report for programs.
+func (r *Runner) printColumns(job *config.Job) error {
+	out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("table column type merged_as fed_by*"))
+	for i := 0; job != nil && i < len(job.Tables); i++ {
+		table := job.Tables[i]
+		fedBy, _ := traceColumns(job, table)
+		for column, f := range table.Schema.Fields {
+			var sources []value.Value
+			for _, name := range fedBy[column] {
+				sources = append(sources, value.Text(name))
+			}
+			if err := out.Print([]value.Value{
+				value.Text(table.Name), value.Text(f.Name), value.Text(f.Type.Nullable().String()), value.Text(table.Rules.Describe(column)), value.Nest(sources),
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Finish()
+}
+
+// traceColumns returns the sources of each column, and what lets the order of arrival show.
+func traceColumns(job *config.Job, table *catalog.Table) (fedBy [][]string, notes []string) {
 	fields, notes := table.Schema.Fields, table.Rules.OrderNotes()
-	fedBy := make([][]string, len(fields))
+	fedBy = make([][]string, len(fields))
 	for _, source := range job.Sources {
 		if note := source.OrderNote(); note != "" && slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool { return f.Table == table }) {
 			notes = append(notes, "the columns of "+source.Name+": "+note)
@@ -67,6 +96,12 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 			}
 		}
 	}
+	return fedBy, notes
+}
+
+func describeTable(report *strings.Builder, job *config.Job, table *catalog.Table) {
+	fields := table.Schema.Fields
+	fedBy, notes := traceColumns(job, table)
 	fmt.Fprintf(report, "\nTable %s at %s\n", table.Name, table.Location())
 	columns := tabwriter.NewWriter(report, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(columns, "  COLUMN\tTYPE\tMERGED AS\tFED BY")
@@ -107,7 +142,7 @@ func checkSources(ctx context.Context, report *strings.Builder, plan *config.Pla
 			from = fmt.Sprint("on from snapshot ", snapshot.ID)
 		}
 		if feeds {
-			fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, count(int64(len(positions)), "stream"), from)
+			fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, output.Count(int64(len(positions)), "stream"), from)
 		}
 	}
 	return progress.CheckNames(starts)

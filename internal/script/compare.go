@@ -14,7 +14,9 @@ import (
 	"merger/checkpoint"
 	"merger/internal/catalog"
 	"merger/internal/keyless"
+	"merger/internal/output"
 	"merger/internal/paimon"
+	"merger/internal/pipeline"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -191,23 +193,13 @@ func (c *comparison) key(row []value.Value) value.Value {
 
 // verdict counts the differences, and lists what can explain them.
 func (c *comparison) verdict() error {
-	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differing, count(c.rows, "row"))
-	for _, cause := range []struct {
-		times int64
-		text  string
-	}{
-		{c.progress.Edits, "SQL has changed its rows, in %d statements"},
-		{int64(len(c.progress.Resets)), "its positions have been reset %d times"},
-		{c.progress.Expiries, "rows or partitions have expired %d times, and a key that came back has begun anew"},
-		{c.progress.Replays, "%d replays have applied records out of their order"},
-		{c.faults, "%d records are bad for the job as it is now, and are no dead letters"},
-	} {
-		if cause.times > 0 {
-			text += "\n  note: " + fmt.Sprintf(cause.text, cause.times)
-		}
+	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differing, output.Count(c.rows, "row"))
+	notes := pipeline.Caveats(c.table, c.progress)
+	if c.faults > 0 {
+		notes = append(notes, fmt.Sprint(c.faults, " records are bad for the job as it is now, and are no dead letters"))
 	}
-	for _, note := range c.table.Rules.OrderNotes() {
-		text += "\n  note: the order between partitions can show in " + note
+	for _, note := range notes {
+		text += "\n  note: " + note
 	}
 	return errors.New(text)
 }

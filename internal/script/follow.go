@@ -14,6 +14,7 @@ import (
 	"merger/config"
 	"merger/internal/expr"
 	"merger/internal/keyless"
+	"merger/internal/output"
 	"merger/internal/paimon"
 	"merger/internal/value"
 )
@@ -26,7 +27,7 @@ type follower struct {
 	*Runner
 	*config.Follow
 	table *paimon.Table
-	out   *printer
+	out   *output.Printer
 	reads []*expr.Expr
 	env   expr.Env
 	row   []value.Value
@@ -38,14 +39,14 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 	b := s.Branches[0]
 	f := &follower{
 		Runner: r, Follow: s, table: b.Scan.Table, reads: append(slices.Clip(b.Columns), b.Filter),
-		out: newPrinter(r.Out, r.Format, slices.Concat(paimon.ListFields("rowkind"), s.Fields)),
+		out: output.NewPrinter(r.Out, r.Format, slices.Concat(paimon.ListFields("rowkind"), s.Fields)),
 	}
 	if !f.table.Options.Changelog {
 		r.Log.Warn("the table has no 'changelog-producer', so each new row shows as +U, with no old one")
 	}
 	next, err := f.begin(ctx)
 	for ; err == nil; next++ {
-		if err = f.out.flush(); err == nil && s.Consumer != "" {
+		if err = f.out.Flush(); err == nil && s.Consumer != "" {
 			err = f.table.SetConsumer(ctx, s.Consumer, next)
 		}
 		if err == nil {
@@ -53,9 +54,9 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 		}
 	}
 	if errors.Is(err, errEnough) || ctx.Err() != nil {
-		return f.out.finish()
+		return f.out.Finish()
 	}
-	return errors.Join(err, f.out.flush())
+	return errors.Join(err, f.out.Flush())
 }
 
 // begin prints the first rows, if they are wanted, and returns the first snapshot whose changes are.
@@ -147,7 +148,7 @@ func (f *follower) print(kind value.Kind, input []value.Value) error {
 	}
 	err := f.env.Err
 	if f.seen++; err == nil && f.seen > f.Offset && f.Limit != 0 {
-		err = f.out.print(f.row)
+		err = f.out.Print(f.row)
 	}
 	if err == nil && f.Limit >= 0 && f.seen-f.Offset >= f.Limit {
 		return errEnough

@@ -18,6 +18,7 @@ import (
 	"merger/internal/group"
 	"merger/internal/pipeline"
 	"merger/internal/source"
+	"merger/internal/status"
 )
 
 // Group makes a run one of the instances that share a job.
@@ -94,6 +95,10 @@ func (r *Runner) join(ctx context.Context, plan *config.Job) (_ *instance, leave
 	c := group.Config{
 		Client: client, ID: "merger-" + r.Group.Name, Timeout: r.Group.Timeout, Log: r.Log, Finite: !r.isEndless(plan),
 		Jobs: slices.DeleteFunc(slices.Compact([]string{r.Group.fingerprint(plan), r.Group.Replaces}), func(job string) bool { return job == "" }),
+		Spare: func() {
+			r.Log.Info("has no bucket, and waits as a spare")
+			r.Board.SetState(status.Spare)
+		},
 		Probe: func(ctx context.Context) (err error) {
 			for i := 0; err == nil && i < len(plan.Tables); i++ {
 				_, err = plan.Tables[i].HasNewerSchema(ctx)

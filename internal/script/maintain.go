@@ -11,6 +11,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/output"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/value"
@@ -39,13 +40,13 @@ func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) err
 			_, removeErr := table.RemoveOrphans(ctx, orphans)
 			return errors.Join(err, removeErr)
 		}
-		out := newPrinter(r.Out, r.Format, paimon.ListFields("file_path"))
+		out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("file_path"))
 		for _, name := range orphans {
-			if err := out.print([]value.Value{value.Text(s.Table.Store.Location(name))}); err != nil {
+			if err := out.Print([]value.Value{value.Text(s.Table.Store.Location(name))}); err != nil {
 				return err
 			}
 		}
-		return out.finish()
+		return out.Finish()
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/output"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/source"
@@ -78,7 +79,7 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 		return err
 	}
 	defer job.Close()
-	out := newPrinter(r.Out, r.Format, viewFields[view])
+	out := output.NewPrinter(r.Out, r.Format, viewFields[view])
 	for _, reading := range readings {
 		progress, err := latestProgress(ctx, reading.Table)
 		if err != nil {
@@ -107,12 +108,12 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 			}
 		}
 		for _, row := range rows {
-			if err := out.print(append([]value.Value{value.Text(reading.Table.Name), value.Text(reading.Source.Name)}, row...)); err != nil {
+			if err := out.Print(append([]value.Value{value.Text(reading.Table.Name), value.Text(reading.Source.Name)}, row...)); err != nil {
 				return err
 			}
 		}
 	}
-	return out.finish()
+	return out.Finish()
 }
 
 func positionRows(positions []source.Position, ends map[source.Stream]int64) (rows [][]value.Value) {

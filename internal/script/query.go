@@ -8,6 +8,7 @@ import (
 
 	"merger/config"
 	"merger/internal/expr"
+	"merger/internal/output"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -18,11 +19,11 @@ var errEnough = errors.New("the limit has been reached")
 type visitor = func([]value.Value) error
 
 func (r *Runner) query(ctx context.Context, q *config.Query) error {
-	out := newPrinter(r.Out, r.Format, q.Fields)
-	if err := r.eachRow(ctx, q, out.print); err != nil {
+	out := output.NewPrinter(r.Out, r.Format, q.Fields)
+	if err := r.eachRow(ctx, q, out.Print); err != nil {
 		return err
 	}
-	return out.finish()
+	return out.Finish()
 }
 
 // eachRow calls visit with each row of a query's result.

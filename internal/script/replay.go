@@ -7,6 +7,7 @@ import (
 
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/output"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/value"
@@ -27,15 +28,15 @@ func (r *Runner) Replay(ctx context.Context, plan *config.Plan, tables []*catalo
 		return err
 	}
 	defer job.Close()
-	out := newPrinter(r.Out, r.Format, paimon.ListFields("table applied# failed# skipped#"))
+	out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("table applied# failed# skipped#"))
 	for _, table := range tables {
 		n, err := job.Replay(ctx, table)
 		if err != nil {
 			return fmt.Errorf("%s: %w", table.Name, err)
 		}
-		if err := out.print([]value.Value{value.Text(table.Name), value.Int(n.Applied), value.Int(n.Failed), value.Int(n.Skipped)}); err != nil {
+		if err := out.Print([]value.Value{value.Text(table.Name), value.Int(n.Applied), value.Int(n.Failed), value.Int(n.Skipped)}); err != nil {
 			return err
 		}
 	}
-	return out.finish()
+	return out.Finish()
 }

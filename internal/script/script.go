@@ -15,6 +15,7 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/keyless"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 )
 
@@ -23,7 +24,7 @@ type Runner struct {
 	pipeline.Options
 	// Out takes the results of queries, in Format.
 	Out    io.Writer
-	Format Format
+	Format output.Format
 	// Restartable applies each INSERT of values only once to its table, as a job file that is run again needs.
 	Restartable bool
 	// Group may be nil.

@@ -16,6 +16,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/keyless"
 	"merger/internal/lifecycle"
+	"merger/internal/output"
 	"merger/internal/paimon"
 	"merger/internal/pipeline"
 	"merger/internal/source"
@@ -26,7 +27,7 @@ import (
 // Verify recomputes tables from their sources, in the state folder, and prints up to limit of the cells that differ. It
 // writes nothing to the warehouse, and fails if there is a difference.
 func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalog.Table, limit int64) error {
-	out := newPrinter(r.Out, r.Format, paimon.ListFields("table key column stored recomputed"))
+	out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("table key column stored recomputed"))
 	var verdicts []error
 	printed := int64(0)
 	for _, table := range tables {
@@ -34,7 +35,7 @@ func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalo
 			if printed++; limit > 0 && printed > limit {
 				return nil
 			}
-			return out.print(row)
+			return out.Print(row)
 		}}
 		switch err := r.verify(ctx, plan, c); {
 		case errors.Is(err, source.ErrHistory):
@@ -46,7 +47,7 @@ func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalo
 		}
 	}
 	if printed > 0 {
-		verdicts = append(verdicts, out.finish())
+		verdicts = append(verdicts, out.Finish())
 	}
 	if limit > 0 && printed > limit {
 		verdicts = append(verdicts, fmt.Errorf("%d of %d differences are listed; --limit 0 lists all", limit, printed))

@@ -46,9 +46,9 @@ func (r *fileReader) read(ctx context.Context, until *Position, handle func(*Bat
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if len(data) > RecordBytesMax {
+		if len(data) > recordBytesMax {
 			return fmt.Errorf("%s: the record is longer than %d MiB; check for a missing line break or closing quote",
-				r.position.Place(r.position.Offset), RecordBytesMax>>20)
+				r.position.Place(r.position.Offset), recordBytesMax>>20)
 		}
 		data = slices.Grow(data, max(chunkBytes, len(data)))
 		n, err := io.ReadFull(input, data[len(data):cap(data)])

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 )
 
-// RecordBytesMax bounds a record of a file. Kafka's brokers bound theirs.
-const RecordBytesMax = 64 << 20
+// recordBytesMax bounds a record of a file. Kafka's brokers bound theirs.
+const recordBytesMax = 64 << 20
 
 // ErrHistory is in the error of a source that cannot give again all that a table has read.
 var ErrHistory = errors.New("the source no longer holds enough history")

@@ -224,8 +224,6 @@ type Select struct {
 	Items []Item
 	From  *From
 	Where Expr
-	// IsValues marks a row of VALUES.
-	IsValues bool
 }
 
 // Item is one entry of a select list.

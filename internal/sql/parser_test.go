@@ -2,6 +2,7 @@ package sql
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,4 +83,15 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("the error has no place or no hint: %v", err)
 		}
 	})
+}
+
+func TestTypedEndsOnlyAtARealSemicolon(t *testing.T) {
+	for text, want := range map[string]string{
+		"DELETE FROM t -- old;\n": "DELETE FROM t false", "SELECT /* a;\n*/ 1.5e3,'--';  // b\n": "SELECT 1.5e3,'--'; true",
+		"SELECT 'a;\n": "SELECT 'a;\n false", "SELECT ';'": "SELECT ';' false", "SELECT \"": "SELECT \" true",
+	} {
+		if line, complete := Typed(text); fmt.Sprint(line, " ", complete) != want {
+			t.Errorf("%q gives %q, %v", text, line, complete)
+		}
+	}
 }

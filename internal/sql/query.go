@@ -103,7 +103,7 @@ func (p *parser) term() []*Select {
 }
 
 func (p *parser) valuesRow() *Select {
-	s := &Select{Pos: p.peek().Pos, IsValues: true}
+	s := &Select{Pos: p.peek().Pos}
 	item := func() Item { return Item{Expr: p.expr()} }
 	if p.accept("ROW"); p.is("(") {
 		s.Items = bracketed(p, item)

@@ -7,13 +7,13 @@ import (
 
 func (p *parser) statement() Statement {
 	at := p.peek().Pos
+	p.accept("EXECUTE")
 	if p.is("SELECT") || p.is("WITH") || p.is("VALUES") || p.is("(") {
 		return p.query()
 	}
 	if key := p.acceptOne("EXPLAIN", "ANALYZE", "COMPILE", "REPLACE"); key != "" {
 		at.Fail("docs/sql.md lists the statements that merger runs", "%s is not supported", key)
 	}
-	p.accept("EXECUTE")
 	switch key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
 		"ALTER", "CALL", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "ADD", "REMOVE", "LOAD", "UNLOAD"); key {
 	case "CREATE":

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"merger/config"
+	"merger/internal/output"
 	"merger/internal/pipeline"
 	"merger/internal/script"
 	"merger/internal/sql"
@@ -31,7 +32,7 @@ func Plan(warehouse, text string) *config.Plan {
 // if that fails.
 func Run(warehouse, text string) string {
 	var out strings.Builder
-	must(0, (&script.Runner{Options: Options(), Out: &out, Format: script.CSV}).Run(context.Background(), Plan(warehouse, text)))
+	must(0, (&script.Runner{Options: Options(), Out: &out, Format: output.RawCSV}).Run(context.Background(), Plan(warehouse, text)))
 	_, rows, _ := strings.Cut(out.String(), "\n")
 	return strings.ReplaceAll(strings.TrimSuffix(rows, "\n"), "\n", " ")
 }

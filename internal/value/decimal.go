@@ -62,8 +62,8 @@ func FromBig(n *big.Int, precision int) Value {
 	return Text(View(n.FillBytes(make([]byte, WideBytes))))
 }
 
-// FromSmall is FromBig for an int64.
-func FromSmall(n int64, precision int) Value {
+// fromSmall is FromBig for an int64.
+func fromSmall(n int64, precision int) Value {
 	if precision <= SmallDigits && (n >= smallPowers[precision] || n <= -smallPowers[precision]) {
 		return Value{}
 	}
@@ -120,9 +120,9 @@ func (v Value) Rescale(shift, precision int) Value {
 	case v.S != "" || shift > SmallDigits || shift < -SmallDigits:
 	case shift < 0:
 		unit := smallPowers[-shift]
-		return FromSmall(v.N/unit+v.N%unit*2/unit, precision)
-	case FromSmall(v.N, SmallDigits-shift).Valid:
-		return FromSmall(v.N*smallPowers[shift], precision)
+		return fromSmall(v.N/unit+v.N%unit*2/unit, precision)
+	case fromSmall(v.N, SmallDigits-shift).Valid:
+		return fromSmall(v.N*smallPowers[shift], precision)
 	}
 	return RescaleBig(v.Big(), shift, precision)
 }
@@ -130,7 +130,7 @@ func (v Value) Rescale(shift, precision int) Value {
 // AddDecimals adds two decimals of one scale. It returns NULL if the sum has more than precision digits.
 func AddDecimals(a, b Value, precision int) Value {
 	if sum := a.N + b.N; a.S == "" && b.S == "" && (sum > a.N) == (b.N > 0) {
-		return FromSmall(sum, precision)
+		return fromSmall(sum, precision)
 	}
 	sum := a.Big()
 	return FromBig(sum.Add(sum, b.Big()), precision)

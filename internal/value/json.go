@@ -24,9 +24,9 @@ func AppendPlain(dst []byte, t *schema.Type, v Value) []byte {
 	case k.IsBytes():
 		return base64.StdEncoding.AppendEncode(dst, Bytes(v.S))
 	case k == schema.Date:
-		return AppendDate(dst, v.N)
+		return appendDate(dst, v.N)
 	case k == schema.Time:
-		return AppendClock(dst, v, t.Precision)
+		return appendClock(dst, v, t.Precision)
 	case k == schema.Timestamp:
 		return AppendTimestamp(dst, v, t.Precision, 'T')
 	case k == schema.TimestampLTZ:

@@ -63,13 +63,13 @@ func (v Value) Instant(zone *time.Location) Value {
 	return v
 }
 
-// AppendDate appends a day number as 2026-01-31.
-func AppendDate(dst []byte, days int64) []byte {
+// appendDate appends a day number as 2026-01-31.
+func appendDate(dst []byte, days int64) []byte {
 	return Int(days*MillisPerDay).Time().AppendFormat(dst, time.DateOnly)
 }
 
-// AppendClock appends the time of day of a TIME or a timestamp, with exactly precision fraction digits.
-func AppendClock(dst []byte, v Value, precision int) []byte {
+// appendClock appends the time of day of a TIME or a timestamp, with exactly precision fraction digits.
+func appendClock(dst []byte, v Value, precision int) []byte {
 	layout := "15:04:05.000000000"[:len("15:04:05.")+precision]
 	if precision == 0 {
 		layout = time.TimeOnly
@@ -79,5 +79,8 @@ func AppendClock(dst []byte, v Value, precision int) []byte {
 
 // AppendTimestamp appends the date, the separator and the clock.
 func AppendTimestamp(dst []byte, v Value, precision int, separator byte) []byte {
-	return AppendClock(append(v.Time().AppendFormat(dst, time.DateOnly), separator), v, precision)
+	return appendClock(append(v.Time().AppendFormat(dst, time.DateOnly), separator), v, precision)
 }
+
+// Micros returns a time or a timestamp in microseconds.
+func (v Value) Micros() int64 { return v.N*1000 + int64(v.Nanos)/1000 }

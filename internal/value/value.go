@@ -8,6 +8,8 @@ import (
 	"math"
 	"strings"
 	"unsafe"
+
+	"merger/schema"
 )
 
 // Value is one SQL value. The zero Value is NULL. Four words is the most that the compiler keeps in registers.
@@ -86,3 +88,9 @@ func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Bytes returns s as bytes without copying it. They must not be changed.
 func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// The types STRING and BYTES.
+var (
+	StringType = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
+	BytesType  = schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded}
+)

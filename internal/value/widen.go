@@ -73,7 +73,7 @@ func Converter(from, to *schema.Type) (Conversion, bool) {
 		return nil, false
 	case f == schema.Row:
 		columns, ok := NewColumnMap(from.Fields, to.Fields)
-		if !ok || columns.IsIdentity() {
+		if !ok || columns.isIdentity() {
 			return nil, ok
 		}
 		return func(v Value) Value { return Nest(columns.Apply(make([]Value, len(to.Fields)), v.Members(nil))) }, true
@@ -135,8 +135,8 @@ func NewColumnMap(from, to schema.Fields) (*ColumnMap, bool) {
 	return m, true
 }
 
-// IsIdentity reports whether rows stay as they are.
-func (m *ColumnMap) IsIdentity() bool {
+// isIdentity reports whether rows stay as they are.
+func (m *ColumnMap) isIdentity() bool {
 	for i, from := range m.from {
 		if from != i {
 			return false

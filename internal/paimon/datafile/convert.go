@@ -61,8 +61,6 @@ func formOf(t *schema.Type) form {
 // fixedBytes returns the fewest bytes that hold a decimal of the given precision, with its sign.
 func fixedBytes(precision int) int { return value.BigPow10(precision).BitLen()/8 + 1 }
 
-func micros(v value.Value) int64 { return v.N*1000 + int64(v.Nanos)/1000 }
-
 func fromMicros(n int64) value.Value {
 	millis, rest := value.FloorDiv(n, 1000)
 	return value.Value{N: millis, Nanos: int32(rest * 1000), Valid: true}
@@ -81,7 +79,7 @@ func appendPlain(dst []byte, f form, t *schema.Type, v value.Value) []byte {
 	case asBoolean:
 		return append(dst, byte(v.N))
 	case asMicros:
-		return le.AppendUint64(dst, uint64(micros(v)))
+		return le.AppendUint64(dst, uint64(v.Micros()))
 	case asTimeMicros:
 		return le.AppendUint64(dst, uint64(v.N*1000))
 	case asBytes:

@@ -12,6 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/compress/zstd"
 
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -27,7 +28,7 @@ var (
 	}
 	// StateField is that column.
 	StateField = schema.Field{
-		ID: 2147483000, Name: StateColumn, Type: schema.Type{Kind: schema.VarBinary, Precision: schema.Unbounded},
+		ID: 2147483000, Name: StateColumn, Type: value.BytesType,
 	}
 )
 

@@ -66,7 +66,7 @@ func (l *leaf) add(v value.Value) {
 	case l.form == asBytes:
 		l.plain = append(binary.LittleEndian.AppendUint32(l.plain, uint32(len(v.S))), v.S...)
 	case l.form == asMicros:
-		l.numbers = append(l.numbers, micros(v))
+		l.numbers = append(l.numbers, v.Micros())
 	case l.form < asMicros:
 		l.numbers = append(l.numbers, v.N)
 	default:

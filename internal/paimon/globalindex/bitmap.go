@@ -2,6 +2,7 @@ package globalindex
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -80,7 +81,7 @@ func (r *Reader) openBitmap() error {
 	if written := be.Uint32(c.Rest[40:]); be.Uint32(c.Rest[44:]) != bitmapMagic {
 		return wire.ErrDamaged
 	} else if written != version {
-		return fmt.Errorf("version %d: %w", written, ErrUnsupported)
+		return fmt.Errorf("version %d: %w", written, errors.ErrUnsupported)
 	}
 	r.nulls = at(0)
 	r.blocks, err = r.entries(at(24))

@@ -2,6 +2,7 @@ package globalindex
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 
@@ -80,7 +81,7 @@ func (r *Reader) openBTree() error {
 	if written := c.Int(4); c.Int(4) != btreeMagic {
 		return wire.ErrDamaged
 	} else if written != version {
-		return fmt.Errorf("version %d: %w", written, ErrUnsupported)
+		return fmt.Errorf("version %d: %w", written, errors.ErrUnsupported)
 	}
 	r.blocks, err = r.entries(top)
 	return err

@@ -130,9 +130,6 @@ type entry struct {
 	data []byte
 }
 
-// ErrUnsupported is in the error for an index that is sound, as far as is known, but that this package cannot read.
-var ErrUnsupported = errors.ErrUnsupported
-
 // NewReader reads the top of a file.
 func NewReader(file wire.File, kind string, t *schema.Type) (*Reader, error) {
 	r := &Reader{file: file, typ: t}
@@ -156,7 +153,7 @@ func (r *Reader) block(h handle) (*wire.Cursor, error) {
 		size := c.Uvarint()
 		c.Rest, err = wire.Decompress(c.Rest, size)
 	default:
-		err = fmt.Errorf("the compression number %d: %w", compression, ErrUnsupported)
+		err = fmt.Errorf("the compression number %d: %w", compression, errors.ErrUnsupported)
 	}
 	return c, err
 }
@@ -171,7 +168,7 @@ func (r *Reader) bitmap(h handle) (*roaring.Bitmap, error) {
 	case count == 0:
 		return rows, c.Err()
 	case count != 1 || c.Int(4) != 0:
-		return nil, fmt.Errorf("rows beyond 2^32: %w", ErrUnsupported)
+		return nil, fmt.Errorf("rows beyond 2^32: %w", errors.ErrUnsupported)
 	}
 	// These have no checksum.
 	if err := rows.UnmarshalBinary(c.Rest); err != nil {

@@ -167,8 +167,8 @@ func Read(file File, offset, length int64) (*Cursor, error) {
 	return &Cursor{Rest: data}, err
 }
 
-// BlockBytesMax bounds what a compressed block may claim to hold.
-const BlockBytesMax = 256 << 20
+// blockBytesMax bounds what a compressed block may claim to hold.
+const blockBytesMax = 256 << 20
 
 var (
 	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<17))
@@ -181,7 +181,7 @@ func Compress(dst, data []byte) []byte { return encoder.EncodeAll(data, dst) }
 // Decompress returns the contents of a zstd frame, which must have a size.
 func Decompress(frame []byte, size int64) ([]byte, error) {
 	// A block of zstd takes four bytes at least, and gives 128 KiB at most.
-	if size < 0 || size > min(BlockBytesMax, int64(len(frame))<<15) {
+	if size < 0 || size > min(blockBytesMax, int64(len(frame))<<15) {
 		return nil, ErrDamaged
 	}
 	data, err := decoder.DecodeAll(frame, make([]byte, 0, size))

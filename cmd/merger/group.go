@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"merger/config"
+	"merger/internal/script"
+)
+
+var groupName = regexp.MustCompile(`^[\w.-]+$`)
+
+// checkGroup returns nil for a run that is in none.
+func checkGroup(command *cobra.Command, group script.Group, flags *common, files []string, plan *config.Plan) (*script.Group, error) {
+	switch given := command.Flags().Changed; {
+	case !given("group") && (given("replaces") || given("group-timeout")):
+		return nil, usagef("--replaces and --group-timeout need --group")
+	case !given("group"):
+		return nil, nil
+	case !groupName.MatchString(group.Name):
+		return nil, usagef("--group cannot be %q; use letters, digits, dots, - and _", group.Name)
+	case group.Timeout < time.Second || group.Timeout > time.Hour:
+		return nil, usagef("--group-timeout cannot be %s; give from 1s to 1h", group.Timeout)
+	case plan.Job == nil || script.Coordinator(plan.Job) == nil:
+		return nil, usagef("--group needs a job that reads Kafka, whose brokers keep the group")
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if group.Script += string(text) + "\n"; err != nil {
+			return nil, err
+		}
+	}
+	// The other settings are how an instance reaches the store, or how often it commits.
+	for _, setting := range slices.Sorted(slices.Values(flags.settings)) {
+		if strings.HasPrefix(setting, "merger.") || strings.HasPrefix(setting, "table.") {
+			group.Script += setting + "\n"
+		}
+	}
+	return &group, nil
+}

@@ -1,0 +1,39 @@
+package sql
+
+import "strings"
+
+// QuoteNames spells names, with commas between them.
+func QuoteNames(names ...string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = "`" + strings.ReplaceAll(name, "`", "``") + "`"
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// QuoteText spells a string.
+func QuoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// Typed returns a text without its comments, on one line but for the breaks inside quotes. It reports whether the text is ready
+// for Parse: it ends in a semicolon, or has a mistake that no further line could mend.
+func Typed(text string) (line string, complete bool) {
+	l := &lexer{rest: text, env: func(string) (string, bool) { return "", true }}
+	var err error
+	defer func() {
+		if err != nil {
+			line, complete = text, !strings.Contains(err.Error(), "never ends")
+		}
+	}()
+	defer Catch(&err)
+	for {
+		before := len(l.rest)
+		if l.skipBlank(); l.rest == "" {
+			return line, complete
+		} else if len(l.rest) < before && line != "" {
+			line += " "
+		}
+		rest := l.rest
+		complete = l.next().key == ";"
+		line += rest[:len(rest)-len(l.rest)]
+	}
+}

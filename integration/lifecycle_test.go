@@ -108,7 +108,7 @@ func TestRowsExpire(t *testing.T) {
 	job := l.csvJob(remembering(byID, ", 'bucket' = '1', 'changelog-producer' = 'lookup', 'record-level.expire-time' = '1 d', 'record-level.time-field' = 'ts'"), "")
 	l.feed(job, "1,100,seconds,+I", "2,1000000000000,millis,+I", fmt.Sprint("3,", now, ",a,+I"), fmt.Sprint("3,", now+2, ",c,+I"), fmt.Sprint("4,", now*1000, ",fresh,+I"))
 	l.expect(allWords, `3,"a,c" 4,fresh`)
-	if got := l.merger("sql", "--follow", "--output", "csv", "SELECT words FROM t /*+ OPTIONS('scan.snapshot-id' = '3') */ LIMIT 2"); got != "rowkind,words\n-D,seconds\n-D,millis\n" {
+	if got := l.merger("sql", "--follow", "--output", "raw-csv", "SELECT words FROM t /*+ OPTIONS('scan.snapshot-id' = '3') */ LIMIT 2"); got != "rowkind,words\n-D,seconds\n-D,millis\n" {
 		t.Errorf("the changelog has %s", got)
 	}
 	l.merger("verify", job)
@@ -162,7 +162,7 @@ func TestFollow(t *testing.T) {
 	out, err := os.Create(filepath.Join(l.dir, "out"))
 	l.must(err)
 	defer out.Close()
-	tail := l.command("sql", "--follow", "--output", "csv", query)
+	tail := l.command("sql", "--follow", "--output", "raw-csv", query)
 	tail.Stdout = out
 	l.must(tail.Start())
 	reached := func(next string) {
@@ -179,7 +179,7 @@ func TestFollow(t *testing.T) {
 
 	const oldest = "CALL sys.expire_snapshots('default.t', 1); SELECT MIN(snapshot_id) FROM `t$snapshots`"
 	l.expect("INSERT INTO t VALUES (3, 1); INSERT INTO t VALUES (4, 1); INSERT INTO t VALUES (5, 1);"+oldest, "6")
-	if got := l.merger("sql", "--follow", "--output", "csv", query+" LIMIT 2"); got != "rowkind,id,n\n+I,3,10\n+I,4,10\n" {
+	if got := l.merger("sql", "--follow", "--output", "raw-csv", query+" LIMIT 2"); got != "rowkind,id,n\n+I,3,10\n+I,4,10\n" {
 		t.Errorf("the next start has printed %s", got)
 	}
 	l.expect("CALL sys.reset_consumer('default.t', 'tail', 7); CALL sys.reset_consumer('default.t', 'other', 6); CALL sys.clear_consumers('default.t', '', 't.*');"+oldest, "7")

@@ -118,7 +118,7 @@ def read_pyiceberg(folder: str, condition: list[str]) -> Iterable[dict[str, Any]
         compare["null"] = lambda column, _: expressions.IsNull(term=column)
         where = compare[operator](column, value)
         if operator != "null":  # The manual's way round a fault with columns that have been widened.
-            where = expressions.And(where, expressions.NotNull(term=column))
+            where = expressions.And(where, expressions.NotNull(term=expressions.Reference(column)))
     rows: list[dict[str, Any]] = table.scan(where).to_arrow().to_pylist()
     return rows
 

@@ -103,7 +103,7 @@ func testEveryTypeBothWays(r *trio) {
 	var names []string
 	for i, c := range slices.Concat(typed, otherTyped) {
 		// Spark has no TIME, and no nanoseconds.
-		if c[0] != "TIME" && c[0] != "TIMESTAMP(9)" {
+		if !regexp.MustCompile(`\bTIME\b|TIMESTAMP\(9`).MatchString(c[0]) {
 			names = append(names, fmt.Sprint("c", i))
 			columns, values = columns+fmt.Sprintf(", c%d %s", i, c[0]), values+fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
 		}

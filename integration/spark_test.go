@@ -116,10 +116,8 @@ func testEveryTypeBothWays(r *trio) {
 	r.sql("CREATE TABLE events (n INT, x BIGINT) WITH ('connector' = 'filesystem', 'path' = 'events.csv', 'format' = 'csv');" +
 		"CREATE TABLE typed (id INT" + columns + ")" + evolving + "INSERT OVERWRITE typed SELECT n" + values + " FROM events")
 	all := r.sql("SELECT * FROM typed")
-	// Spark prints every timestamp with six digits.
-	micros := strings.NewReplacer("000\",\"c14", "\",\"c14", "000Z\"", "Z\"")
 	for _, filter := range []string{"", " WHERE id BETWEEN 7001 AND 7100", " WHERE c3 = 4000"} {
-		sameRows(r.T, "Spark reads"+filter, lines(micros.Replace(strings.Join(r.spark("SELECT * FROM typed"+filter), "\n"))), r.sql("SELECT * FROM typed"+filter))
+		sameRows(r.T, "Spark reads"+filter, respelt(r.spark("SELECT * FROM typed"+filter), shortTimes), respelt(r.sql("SELECT * FROM typed"+filter), shortTimes))
 	}
 	sameRows(r.T, "pypaimon reads", r.python("read", "typed"), r.sql("SELECT *, _ROW_ID FROM typed"))
 

@@ -219,6 +219,6 @@ func TestAJobWithoutItsBrokersIsAliveAndNotReady(t *testing.T) {
 	s := k.serve(k.job("t", earliest+", 'properties.default.api.timeout.ms' = '300000'"))
 	s.answers("/healthz", 200, "")
 	s.answers("/readyz", 503, "starting")
-	s.awaitMetrics("merger_ready 0")
+	s.awaitMetrics("merger_ready 0", `merger_source_up{source="events"} 0`)
 	_ = s.signal(syscall.SIGKILL)
 }

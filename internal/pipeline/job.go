@@ -55,7 +55,7 @@ func Open(plan *config.Job, o Options) (*Job, error) {
 	for _, s := range plan.Sources {
 		opened, err := s.Source.Open(source.Runtime{
 			MemoryBytes: o.share(fetchShare, len(plan.Sources)), UntilCaughtUp: o.UntilCaughtUp, Patient: o.Patient,
-			Log: o.Log.With(zap.String("source", s.Name)),
+			Waiting: func(err error) { j.reportTrouble(s.Name, err) }, Log: o.Log.With(zap.String("source", s.Name)),
 		})
 		if err != nil {
 			j.Close()
@@ -110,6 +110,7 @@ func (j *Job) Starts(ctx context.Context, location string, progress checkpoint.P
 		if err != nil {
 			return nil, blame(in.plan, err)
 		}
+		j.reportTrouble(in.plan.Name, nil)
 		starts[in.plan.Name] = positions
 	}
 	return starts, nil

@@ -89,15 +89,21 @@ func (j *Job) askBrokers(ctx context.Context, in *input, ends *atomic.Pointer[ma
 	asking, cancel := context.WithTimeout(ctx, askInterval)
 	defer cancel()
 	answer, err := j.Ends(asking, in.plan)
-	trouble := ""
 	if ctx.Err() != nil {
 		return
 	} else if err == nil {
 		ends.Store(&answer)
-	} else {
+	}
+	j.reportTrouble(in.plan.Name, err)
+}
+
+// reportTrouble shows why the brokers of a source cannot be asked, or with nil that they can.
+func (j *Job) reportTrouble(name string, err error) {
+	trouble := ""
+	if err != nil {
 		trouble = err.Error()
 	}
-	j.options.Board.Update(func(s *status.Status) { s.Source(in.plan.Name).Trouble = trouble })
+	j.options.Board.Update(func(s *status.Status) { s.Source(name).Trouble = trouble })
 }
 
 // sample adds the time since the last one to the board, and returns its own time.

@@ -108,6 +108,7 @@ func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 		case k.runtime.Patient && errors.Is(err, syscall.ECONNREFUSED) && ctx.Err() == nil:
 			if !warned {
 				k.runtime.Log.Warn("waiting for the brokers", zap.Error(err))
+				k.runtime.Waiting(err)
 			}
 			warned = true
 		// A broker that is going down hangs up, but so does one that wants another protocol, and that does not pass.

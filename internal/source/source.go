@@ -134,6 +134,8 @@ type Runtime struct {
 	UntilCaughtUp bool
 	// Patient waits for brokers that refuse connections, as they do during a restart.
 	Patient bool
+	// Waiting is told why a patient source waits.
+	Waiting func(error)
 	Log     *zap.Logger
 }
 

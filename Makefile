@@ -42,9 +42,10 @@ lint: $(LINTER)
 	integration/peer/peer python -m ruff check --no-cache integration
 	integration/peer/peer python -m mypy --cache-dir /dev/null --strict --ignore-missing-imports integration/peer/*.py
 
+# Many of these tests wait on servers, so one more runs than there are cores.
 interop:
 	integration/peer/peer install
-	go test -tags interop -count 1 -timeout 30m -v -run '^TestInterop' ./integration
+	go test -tags interop -count 1 -timeout 30m -parallel $$(($$(nproc) + 1)) -v -run '^TestInterop' ./integration
 
 # Every commit syncs, so a folder in memory is much faster.
 IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp)

@@ -219,7 +219,7 @@ func (r *readings) compare() {
 		if reader == "python" {
 			tool = append(tool, peer.Path("peer/read.py"))
 		}
-		want, rows := r.queries(queries), 0
+		want, rows, began := r.queries(queries), 0, time.Now()
 		for i, got := range r.ask(requests, tool...) {
 			name := reader
 			if rows += len(got); reader == "python" {
@@ -227,7 +227,7 @@ func (r *readings) compare() {
 			}
 			sameRows(r.T, name+": "+queries[i], respelt(got, shortTimes), respelt(want[i], append(slices.Clip(quirks[name]), shortTimes)...))
 		}
-		r.Logf("%s: %d reads, %d rows", reader, len(requests), rows)
+		r.Logf("%s: %d reads, %d rows, %.0f s", reader, len(requests), rows, time.Since(began).Seconds())
 	}
 	var want []string
 	script, asked := batchSQL, 0

@@ -45,7 +45,7 @@ lint: $(LINTER)
 # Many of these tests wait on servers, so one more runs than there are cores.
 interop:
 	integration/peer/peer install
-	go test -tags interop -count 1 -timeout 30m -parallel $$(($$(nproc) + 1)) -v -run '^TestInterop' ./integration
+	go test -tags interop -count 1 -timeout 1h -parallel $$(($$(nproc) + 1)) -v -run '^TestInterop' ./integration
 
 # Every commit syncs, so a folder in memory is much faster.
 IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp)

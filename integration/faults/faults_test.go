@@ -39,11 +39,7 @@ func TestFaults(t *testing.T) {
 	var faults [faultKinds]int
 	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(t.TempDir(), "run")
 	for failures := 0; total < *faultsMin && failures < *failuresMax; seed++ {
-		w := &world{
-			random: rand.New(rand.NewPCG(seed, 5)), files: map[string]*file{}, now: time.Now(), faults: &faults, yielded: make(chan struct{}),
-			ledger: &ledger{histories: map[string][]*commit{}, real: map[string]bool{}, byID: map[string]*commit{}, commits: &commits},
-		}
-		w.auditor = w
+		w := newWorld(seed, &faults, &commits)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
 		if (&run{world: w, folder: folder, busy: map[int]bool{}}).simulate(); w.failure != nil {
 			failures++
@@ -59,6 +55,15 @@ func TestFaults(t *testing.T) {
 		kinds = append(kinds, fmt.Sprint(faultNames[f], " ", faults[f]))
 	}
 	t.Logf("%d seeds, %d audited commits, %d faults: %s", seed-*firstSeed, commits, total, strings.Join(kinds, ", "))
+}
+
+func newWorld(seed uint64, faults *[faultKinds]int, commits *int) *world {
+	w := &world{
+		random: rand.New(rand.NewPCG(seed, 5)), files: map[string]*file{}, now: time.Now(), faults: faults, yielded: make(chan struct{}),
+		ledger: &ledger{histories: map[string][]*commit{}, real: map[string]bool{}, byID: map[string]*commit{}, commits: commits},
+	}
+	w.auditor = w
+	return w
 }
 
 // run is one seed.

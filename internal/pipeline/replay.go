@@ -87,6 +87,10 @@ func (r *replay) run(ctx context.Context, after deadletter.ID) (more bool, err e
 	} else if err != nil {
 		return false, err
 	}
+	// isAhead needs positions that are no older than the letters.
+	if err := r.Refresh(ctx); err != nil {
+		return false, err
+	}
 	r.failed = map[int]*deadletter.Letter{}
 	for i := range r.letters {
 		if err := r.prepare(ctx, i, cp.Events); err != nil {

@@ -1,0 +1,35 @@
+package faults
+
+import (
+	"math"
+	"testing"
+)
+
+// A replay that began while all buckets were level must not take the letters of one that has run ahead since.
+// The random histories need hundreds of seeds to meet this.
+func TestReplayOvertakenByAnInstance(t *testing.T) {
+	for seed := range uint64(12) {
+		w := newWorld(seed, new([faultKinds]int), new(int))
+		r := &run{world: w, folder: t.TempDir(), busy: map[int]bool{}, quiet: true}
+		if err := r.create(); err != nil {
+			t.Fatal(err)
+		}
+		r.act("all", follow("b", 2, nil))
+		r.drain()
+
+		r.act("replay", replay)
+		stalled := w.processes[0]
+		w.step()
+		stalled.thaws = math.MaxInt
+		r.act("instance", follow("b", 8, []int32{0}))
+		for instance := w.processes[len(w.processes)-1]; !instance.ended; {
+			w.step()
+		}
+		stalled.thaws = 0
+		r.drain()
+
+		if r.recover(); w.failure != nil {
+			t.Errorf("seed %d: %v", seed, w.failure)
+		}
+	}
+}

@@ -21,7 +21,7 @@ type target struct {
 }
 
 func (p *planner) target(from *sql.From) target {
-	table := p.tuned(from.Name, from.Hints)
+	table := p.tuned(from.Name.Pos, p.writable(from.Name, from.Hints), from.Hints)
 	input := (&Scan{Table: table.Table}).relation()
 	return target{table, input.scope(p.obeyed.Session, from, input.branches[0]), len(table.Schema.Fields) + len(keyless.Tracking)}
 }

@@ -38,7 +38,7 @@ func (p *planner) newLoad(s *sql.Insert, table *catalog.Table, parts []relation)
 	case len(table.Key) > 0:
 		s.Query.Fail("read the topic or the files that fed it", "an INSERT that reads a stored table is not supported into a table with a primary key or a 'merger.key'")
 	}
-	l := &Load{Pos: s.Pos, Table: p.tuned(s.Table, s.Hints), Overwrites: s.Overwrite, DropsNulls: p.obeyed.dropsNulls}
+	l := &Load{Pos: s.Pos, Table: p.tuned(s.Table.Pos, table, s.Hints), Overwrites: s.Overwrite, DropsNulls: p.obeyed.dropsNulls}
 	if s.Overwrite {
 		l.Dynamic = l.Table.Keyless.DynamicOverwrite && len(table.Schema.PartitionKeys) > 0
 		l.Partitions = p.partitionCondition(table, "", anyPartition(s.Pos, table, [][]sql.Assignment{s.Static}))

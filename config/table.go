@@ -235,11 +235,10 @@ func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, s
 	p.warn(s.Pos, "the stored table %s stands, although it is different: %s", t.name, strings.Join(differences, "; "))
 }
 
-// tuned is writable for one statement, whose hints may override options of a table without a key.
-func (p *planner) tuned(name sql.Name, hints sql.Options) *catalog.Table {
-	table := p.writable(name, hints)
+// tuned returns a writable table for one statement, whose hints may override options of a table without a key.
+func (p *planner) tuned(at sql.Pos, table *catalog.Table, hints sql.Options) *catalog.Table {
 	tuned, err := table.Tuned(hints.Map())
-	check(name.Pos, hints, err)
+	check(at, hints, err)
 	p.unused = slices.DeleteFunc(p.unused, func(what string) bool { return table.Tunes(strings.Trim(what, "'")) })
 	return tuned
 }

@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"time"
 )
@@ -91,10 +92,16 @@ func (w *world) spawn(role string, work func(*process)) {
 	p := &process{world: w, name: fmt.Sprint(role, "-", w.started), resume: make(chan struct{})}
 	w.processes = append(w.processes, p)
 	go func() {
+		defer func() {
+			// As a failure, a panic is reported with its seed.
+			if caught := recover(); caught != nil {
+				w.fail("%s panics: %v\n%s", p.name, caught, debug.Stack())
+			}
+			p.ended = true
+			w.yielded <- struct{}{}
+		}()
 		<-p.resume
 		work(p)
-		p.ended = true
-		w.yielded <- struct{}{}
 	}()
 }
 

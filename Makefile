@@ -47,15 +47,12 @@ interop:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 1h -parallel $$(($$(nproc) + 1)) -v -run '^TestInterop' ./integration
 
-# Every commit syncs, so a folder in memory is much faster.
-IN_MEMORY := TMPDIR=$(firstword $(wildcard /dev/shm) /tmp)
-
 sim:
-	$(IN_MEMORY) go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS) -keyless-seeds $(HISTORIES)
-	$(IN_MEMORY) GOGC=400 go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
+	go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS) -keyless-seeds $(HISTORIES)
+	go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
 
 planted:
-	$(IN_MEMORY) go test -tags planted -count 1 -timeout 1h -v -run TestPlantedBugs ./integration/faults
+	go test -tags planted -count 1 -timeout 1h -v -run TestPlantedBugs ./integration/faults
 
 soak:
 	integration/peer/peer install

@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"merger/config"
+	"merger/integration/internal/scratch"
 	"merger/internal/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/sql"
@@ -37,7 +38,7 @@ func TestFaults(t *testing.T) {
 	defer uuid.SetRand(nil)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var faults [faultKinds]int
-	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(t.TempDir(), "run")
+	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(scratch.Folder(t), "run")
 	for failures := 0; total < *faultsMin && failures < *failuresMax; seed++ {
 		w := newWorld(seed, &faults, &commits)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/engine/dataevolution"
+	"merger/integration/internal/scratch"
 	"merger/internal/expr"
 	"merger/internal/keyless"
 	"merger/internal/paimon"
@@ -77,7 +79,8 @@ type statement struct {
 func TestDataEvolutionModel(t *testing.T) {
 	defer uuid.SetRand(nil)
 	var faults [faultKinds]int
-	seen, folder := map[string]int{}, t.TempDir()
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	seen, folder := map[string]int{}, scratch.Folder(t)
 	unmet := func() []string {
 		kinds := strings.Fields("insert update copy merge delete overwrite compact materialise reassign job patch blob vector nested index C1 C3 C4 C6 C7 stale rebased")
 		return slices.DeleteFunc(kinds, func(kind string) bool { return *keylessSeeds < 40 || seen[kind] > 0 })

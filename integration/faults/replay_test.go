@@ -3,6 +3,8 @@ package faults
 import (
 	"math"
 	"testing"
+
+	"merger/integration/internal/scratch"
 )
 
 // A replay that began while all buckets were level must not take the letters of one that has run ahead since.
@@ -10,7 +12,7 @@ import (
 func TestReplayOvertakenByAnInstance(t *testing.T) {
 	for seed := range uint64(12) {
 		w := newWorld(seed, new([faultKinds]int), new(int))
-		r := &run{world: w, folder: t.TempDir(), busy: map[int]bool{}, quiet: true}
+		r := &run{world: w, folder: scratch.Folder(t), busy: map[int]bool{}, quiet: true}
 		if err := r.create(); err != nil {
 			t.Fatal(err)
 		}

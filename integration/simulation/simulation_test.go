@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +25,7 @@ import (
 	"merger/config"
 	"merger/engine/lsm"
 	"merger/integration/internal/scenario"
+	"merger/integration/internal/scratch"
 	"merger/internal/catalog"
 	"merger/internal/decode"
 	"merger/internal/keyless"
@@ -44,10 +46,11 @@ var (
 // shuffle their arrival as well. Each seed's streams go into a key table, and into one with a 'merger.key'.
 func TestAgainstModel(t *testing.T) {
 	const failuresMax = 5
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var next, failures atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
-		folder := filepath.Join(t.TempDir(), "run")
+		folder := filepath.Join(scratch.Folder(t), "run")
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < *seeds && failures.Load() < failuresMax; i = next.Add(1) - 1 {
 				if err := errors.Join(simulate(t.Context(), folder, *firstSeed+i, false), simulate(t.Context(), folder, *firstSeed+i, true)); err != nil {

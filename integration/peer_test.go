@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	catalogSQL = "CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}');\nUSE CATALOG lake;\n"
+	// Flink would serialise Hadoop's defaults with every operator.
+	catalogSQL = "CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}', 'hadoop-load-default-config' = 'false');\nUSE CATALOG lake;\n"
 	batchSQL   = catalogSQL + "SET 'execution.runtime-mode' = 'batch';\n"
 )
 

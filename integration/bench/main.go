@@ -110,7 +110,7 @@ func run(ctx context.Context, names []string) (err error) {
 	if b.binary, err = peer.Build(ctx, b.scratch); err != nil {
 		return err
 	}
-	if b.broker, err = peer.Kafka(ctx, filepath.Join(cmp.Or(*keep, b.scratch), "kafka")); err != nil {
+	if b.broker, err = peer.Kafka(ctx, filepath.Join(cmp.Or(*keep, b.scratch), "kafka"), "PEER_JVM=-Xmx1g"); err != nil {
 		return err
 	}
 	defer b.broker.Kill()

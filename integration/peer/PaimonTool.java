@@ -61,16 +61,19 @@ public class PaimonTool {
         case ">=" -> where.greaterOrEqual(column, value);
         default -> where.isNull(column);
       });
+      if (f[0].equals("count")) builder.withProjection(new int[] {column});
+    }
+    var rows = builder.newRead().executeFilter().createReader(builder.newScan().plan());
+    if (f[0].equals("count")) {
+      int[] count = {0};
+      rows.forEachRemaining(row -> count[0]++);
+      out.println("{\"n\":" + count[0] + "}");
+      return;
     }
     RowType type = LogicalTypeConversion.toLogicalType(table.rowType());
     DataStructureConverter<Object, Object> converter = DataStructureConverters.getConverter(TypeConversions.fromLogicalToDataType(type));
     converter.open(PaimonTool.class.getClassLoader());
-    int[] count = {0};
-    builder.newRead().executeFilter().createReader(builder.newScan().plan()).forEachRemaining(row -> {
-      count[0]++;
-      if (f[0].equals("scan")) out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type));
-    });
-    if (f[0].equals("count")) out.println("{\"n\":" + count[0] + "}");
+    rows.forEachRemaining(row -> out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type)));
   }
 
   static void totals(PrintStream out, String[] f) throws Exception {

@@ -8,7 +8,7 @@ Each line of standard input is a request, with tabs between its fields. Each ans
     duckdb-iceberg WAREHOUSE TABLE [CONDITION]           the same, under a condition in SQL
     run FILE                                             what a script prints, whose DuckDB finds its extensions
 
-After a reader's name, -count asks only for the number of rows.
+After the name of an Iceberg reader, -count asks only for the number of rows that meet the condition.
 """
 
 import base64
@@ -21,12 +21,12 @@ import os
 import runpy
 import struct
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import duckdb
+import pyarrow
 from pyiceberg import expressions
 from pyiceberg.table import StaticTable
 from pypaimon import CatalogFactory
@@ -71,15 +71,14 @@ def spell(value: Any, paimon_type: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime.date) else value
 
 
-def read_pypaimon(table: Any, condition: list[str]) -> Iterable[dict[str, Any]]:
+def read_pypaimon(table: Any, condition: list[str]) -> pyarrow.Table:
     # pypaimon refuses merge options that it lacks. With deletion vectors there is nothing left to merge.
     if table.table_schema.options.get("deletion-vectors.enabled") == "true":
         table = table.copy({"merge-engine": "deduplicate"})
     builder = table.new_read_builder()
     if condition:
         builder = builder.with_filter(builder.new_predicate_builder().equal(condition[0], json.loads(condition[1])))
-    rows: list[dict[str, Any]] = builder.new_read().to_arrow(builder.new_scan().plan().splits()).to_pylist()
-    return rows
+    return builder.new_read().to_arrow(builder.new_scan().plan().splits())
 
 
 @functools.cache
@@ -98,12 +97,11 @@ def connect() -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def query(sql: str, parameter: object) -> Iterable[dict[str, Any]]:
-    rows: list[dict[str, Any]] = connect().execute(sql, [parameter]).to_arrow_table().to_pylist()
-    return rows
+def query(sql: str, parameter: object) -> pyarrow.Table:
+    return connect().execute(sql, [parameter]).to_arrow_table()
 
 
-def read_pyiceberg(folder: str, condition: list[str]) -> Iterable[dict[str, Any]]:
+def read_pyiceberg(folder: str, condition: list[str], counting: bool) -> pyarrow.Table:
     table = StaticTable.from_metadata(folder)
     where: expressions.BooleanExpression = expressions.AlwaysTrue()
     if condition:
@@ -119,33 +117,34 @@ def read_pyiceberg(folder: str, condition: list[str]) -> Iterable[dict[str, Any]
         where = compare[operator](column, value)
         if operator != "null":  # The manual's way round a fault with columns that have been widened.
             where = expressions.And(where, expressions.NotNull(term=expressions.Reference(column)))
-    rows: list[dict[str, Any]] = table.scan(where).to_arrow().to_pylist()
-    return rows
+    return table.scan(where, selected_fields=(condition[0] if counting else "*",)).to_arrow()
 
 
-def read(reader: str, warehouse: str, name: str, rest: list[str]) -> Iterable[dict[str, Any]]:
+def read(reader: str, warehouse: str, name: str, rest: list[str]) -> pyarrow.Table:
     folder = f"{warehouse}/default.db/{name}"
+    counting = reader.endswith("-count")
     if reader == "pypaimon":
         return read_pypaimon(CatalogFactory.create({"warehouse": warehouse}).get_table(f"default.{name}"), rest)
     if reader == "duckdb":
-        return query("FROM read_parquet(?, hive_partitioning = false) WHERE _VALUE_KIND = 0", rest) if rest else []
+        live = "FROM read_parquet(?, hive_partitioning = false) WHERE _VALUE_KIND = 0"
+        return query(live, rest) if rest else pyarrow.table({})
     if not Path(folder, "metadata").exists():
         folder = f"{warehouse}/iceberg/default/{name}"
-    if reader == "pyiceberg":
-        return read_pyiceberg(folder, rest)
+    if reader.startswith("pyiceberg"):
+        return read_pyiceberg(folder, rest, counting)
     if os.environ.get("WAREHOUSE", "").startswith("s3://"):  # The folder is then a copy, which gives the types.
         folder = os.environ["WAREHOUSE"] + folder.removeprefix(warehouse)
-    return query(f"FROM iceberg_scan(?) WHERE {rest[0] if rest else 'TRUE'}", folder)
+    return query(f"SELECT {1 if counting else '*'} FROM iceberg_scan(?) WHERE {rest[0] if rest else 'TRUE'}", folder)
 
 
 def answer(reader: str, warehouse: str, name: str, *rest: str) -> None:
     schemas = Path(warehouse, "default.db", name, "schema")
     row_type = json.loads((schemas / f"schema-{len(list(schemas.glob('schema-*'))) - 1}").read_bytes())
-    rows = read(reader.removesuffix("-count"), warehouse, name, list(rest))
+    rows = read(reader, warehouse, name, list(rest))
     if reader.endswith("-count"):
-        print(json.dumps({"n": len(list(rows))}))
+        print(json.dumps({"n": len(rows)}))
         return
-    for row in rows:
+    for row in rows.to_pylist():
         print(json.dumps(spell(row, row_type)))
 
 

@@ -48,7 +48,7 @@ func Build(ctx context.Context, folder string) (binary string, err error) {
 	if os.Getenv("MERGER_RACE") != "" {
 		race, cgo = "-race", "CGO_ENABLED=1"
 	}
-	_, err = Output(exec.CommandContext(ctx, "go", "build", race, "-buildvcs=false", "-o", binary, "merger/cmd/merger"), cgo)
+	_, err = Output(exec.CommandContext(ctx, "go", "build", race, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "merger/cmd/merger"), cgo)
 	return binary, err
 }
 

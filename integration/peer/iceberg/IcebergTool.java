@@ -37,6 +37,7 @@ public class IcebergTool {
       IcebergGenerics.ScanBuilder scan = IcebergGenerics.read(table);
       if (place.length > 1) scan.useSnapshot(Long.parseLong(place[1]));
       if (f.length > 2) scan.where(filter(f[2], f[3], literal(table.schema().findType(f[2]), f[4])));
+      if (f[0].equals("count")) scan.select(f[2]);
       int count = 0;
       try (CloseableIterable<Record> rows = scan.build()) {
         for (Record row : rows) {

@@ -8,6 +8,7 @@ FAULTS   ?= 1000000
 HISTORIES ?= 2000
 KILLS    ?= 1000
 DISTURBANCES ?= 200
+CHANGES  ?= 100000
 FUZZTIME ?= 10m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -58,6 +59,7 @@ soak:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 0 -v -run TestInteropSoak ./integration -kills $(KILLS)
 	go test -tags interop -count 1 -timeout 0 -v -run TestInteropGroupSoak ./integration -disturbances $(DISTURBANCES)
+	go test -tags interop -count 1 -timeout 0 -v -run TestInteropPostgres ./integration -changes $(CHANGES)
 
 fuzz:
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \

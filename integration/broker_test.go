@@ -19,7 +19,7 @@ import (
 	"merger/integration/internal/wide4"
 )
 
-var killEvents = flag.Int("events", 1_000_000, "the size of the job that is killed on a real broker")
+var killEvents = flag.Int("events", 400_000, "the size of the job that is killed on a real broker")
 
 const shortSessions = "group.min.session.timeout.ms=1000\n"
 

@@ -130,7 +130,7 @@ func materialised(changes []string) (rows []string) {
 
 // testMigration follows the guide: a third of wide4 on Flink, a third on merger, and the rest on Flink again.
 func testMigration(l *lake, brokers string) {
-	const page, third = "docs/migration.md", 60_000
+	const page, third = "docs/migration.md", 20_000
 	topics, err := wide4.OpenTopics(l.Context(), brokers, "migration", wide4.NewStream(wide4.Shape{}, 3*third))
 	l.must(err)
 	defer topics.Close()

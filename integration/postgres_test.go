@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -21,9 +22,10 @@ import (
 	"merger/integration/internal/peer"
 )
 
+var shopChanges = flag.Int("changes", 20_000, "how many changes PostgreSQL's tables get while the job is killed")
+
 const (
-	shopChanges = 100_000
-	shopKeys    = 4000
+	shopKeys = 4000
 	// shopJoin spells PostgreSQL's join as merger's JSON.
 	shopJoin = `SELECT json_build_object('id', id, 'customer', customer, 'quantity', quantity, 'placed', to_char(placed, 'YYYY-MM-DD"T"HH24:MI:SS.US'),
 		'notes', notes, 'gift', gift, 'paid', paid::text, 'rate', rate::numeric(38, 18)::text, 'receipt', replace(encode(receipt, 'base64'), E'\n', ''),
@@ -140,7 +142,7 @@ func TestInteropPostgres(t *testing.T) {
 			s.grown = true
 		}
 		r := l.start("run", job)
-		psql(s.changes(shopChanges / rounds))
+		psql(s.changes(*shopChanges / rounds))
 		time.Sleep(time.Duration(s.random.IntN(1500)) * time.Millisecond)
 		l.failed(r.signal(os.Kill), 0, "signal: killed")
 		if round%3 == 0 {

@@ -73,7 +73,10 @@ func TestInteropFlinkFollowsTheChangelog(t *testing.T) {
 	k.sql("ALTER TABLE wide SET ('snapshot.num-retained.min' = '1', 'snapshot.num-retained.max' = '1', 'num-sorted-run.compaction-trigger' = '2')")
 	for kill := range 10 {
 		r := k.start("run", job)
-		for range 4 {
+		// On a busy machine every kill could come before a commit, and leave Flink little to follow.
+		send()
+		k.eventually("a commit", func() bool { return strings.Contains(r.log(), "committed") })
+		for range 3 {
 			send()
 			time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
 		}

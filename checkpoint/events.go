@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"merger/engine/lsm"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/source"
 	"merger/sink"

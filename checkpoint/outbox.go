@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"merger/engine/lsm"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/value"
 	"merger/sink"

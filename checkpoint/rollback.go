@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/value"
 	"merger/sink"

@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 
+	"merger/internal/base/option"
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/schema"

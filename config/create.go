@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
-	"merger/internal/option"
 	"merger/internal/sql"
 	"merger/internal/storage"
-	"merger/internal/suggest"
 )
 
 func (p *planner) create(s *sql.Create) {

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/keyless"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 // target is the table of an UPDATE, a DELETE or a MERGE INTO.

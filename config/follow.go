@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/sql"
 )
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"merger/checkpoint"
+	"merger/internal/base/option"
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 )

@@ -3,13 +3,13 @@ package config
 import (
 	"slices"
 
+	"merger/internal/base/option"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/keyless"
-	"merger/internal/option"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 func null(t schema.Type) *expr.Expr { return expr.Constant(value.Value{}, t) }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 	"merger/schema"
 )
 

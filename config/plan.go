@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"merger/internal/catalog"
-	"merger/internal/connector"
 	"merger/internal/expr"
-	"merger/internal/keyless"
 	"merger/internal/paimon"
+	"merger/internal/source/connector"
 	"merger/internal/sql"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 // Plan is what a script asks for.

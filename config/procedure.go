@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/keyless"
-	"merger/internal/option"
 	"merger/internal/paimon/globalindex"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 	"merger/internal/value"
+	"merger/sink/keyless"
 )
 
 // procedures lists the parameters of each, in Paimon's order. The first is the table.

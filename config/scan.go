@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"merger/engine/dataevolution"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/keyless"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 // Fields returns the columns that a scan gives.

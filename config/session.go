@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/base/option"
 	"merger/internal/catalog"
-	"merger/internal/option"
 	"merger/internal/sql"
 	"merger/internal/storage"
 	"merger/schema"

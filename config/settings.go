@@ -5,12 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
-	"merger/internal/connector"
 	"merger/internal/expr"
-	"merger/internal/option"
+	"merger/internal/source/connector"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 )
 
 // zoneKey sets the session's time zone. The default is UTC, so that no result depends on the machine.

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"merger/internal/connector"
 	"merger/internal/expr"
+	"merger/internal/source/connector"
 	"merger/internal/sql"
 	"merger/schema"
 )

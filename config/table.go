@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/storage"
-	"merger/internal/suggest"
 	"merger/schema"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/internal/catalog"
-	"merger/internal/lifecycle"
+	"merger/internal/catalog/lifecycle"
 	"merger/internal/sql"
 )
 

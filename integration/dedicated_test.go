@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 )
 
 func evolvingWith(options string) string {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"merger/internal/status"
+	"merger/internal/runtime/status"
 )
 
 // It waits out the half minute that a writer may be silent, which is too long for the short suite.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 )
 
 const (

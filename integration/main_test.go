@@ -20,7 +20,7 @@ import (
 
 	"merger/integration/internal/peer"
 	// It imports nearly all of the binary's code, so that a change there is not answered from Go's test cache.
-	_ "merger/internal/demo"
+	_ "merger/internal/command/demo"
 )
 
 var binary string

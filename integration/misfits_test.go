@@ -3,7 +3,7 @@ package integration
 import (
 	"testing"
 
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 )
 
 func TestNoStatementStoresAValueThatDoesNotFit(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"merger/internal/status"
+	"merger/internal/runtime/status"
 )
 
 var screenshots = flag.String("screenshots", "", "let the page's charts fill, and save pictures of it in this `folder`")
@@ -131,7 +131,7 @@ func TestInteropPage(t *testing.T) {
 	k.client, k.env = k.connect(), append(k.env, "BROKERS="+k.brokers, "MERGER_HTTP_TOKEN="+password)
 	var delay atomic.Int64
 	k.shop(&delay)
-	args := []string{k.write("job.sql", k.page("internal/demo/job.sql")), "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m"}
+	args := []string{k.write("job.sql", k.page("internal/command/demo/job.sql")), "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m"}
 	s := k.serve(args...)
 	s.token = password
 	b := s.browse(strings.Replace(s.url, "//", "//me:"+password+"@", 1))

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"merger/config"
-	"merger/internal/pipeline"
+	"merger/internal/runtime"
 	"merger/internal/sql"
 )
 
@@ -51,8 +51,8 @@ func (l *lake) splitBuckets(name string) {
 	l.must(err)
 	plan, err := session.Plan(l.Context(), statements)
 	l.must(err)
-	part := &pipeline.Part{Name: "group/", Buckets: map[string][]int32{tableFolder(l.warehouse, name): {0}}}
-	job, err := pipeline.Open(plan.Job, pipeline.Options{StateFolder: l.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop(), Part: part})
+	part := &runtime.Part{Name: "group/", Buckets: map[string][]int32{tableFolder(l.warehouse, name): {0}}}
+	job, err := runtime.Open(plan.Job, runtime.Options{StateFolder: l.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop(), Part: part})
 	l.must(err)
 	defer job.Close()
 	l.must(job.Run(l.Context()))

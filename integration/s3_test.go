@@ -18,7 +18,7 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/storage"
 )
 

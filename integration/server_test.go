@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"merger/integration/internal/peer"
-	"merger/internal/status"
+	"merger/internal/runtime/status"
 )
 
 // served is a job with --http.

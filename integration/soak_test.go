@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )

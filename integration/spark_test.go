@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"merger/integration/internal/peer"
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 )
 
 // trio is a warehouse that merger, Spark and pypaimon all have open.

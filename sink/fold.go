@@ -6,10 +6,10 @@ import (
 	"errors"
 
 	"merger/engine/lsm"
-	"merger/internal/courtesy"
-	"merger/internal/heartbeat"
+	"merger/internal/base/courtesy"
+	"merger/internal/base/heartbeat"
+	"merger/internal/base/radix"
 	"merger/internal/paimon"
-	"merger/internal/radix"
 	"merger/internal/value"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"merger/internal/base/radix"
 	"merger/internal/paimon"
-	"merger/internal/radix"
 	"merger/internal/value"
 )
 

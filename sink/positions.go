@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"merger/engine/lsm"
+	"merger/internal/base/radix"
 	"merger/internal/paimon"
-	"merger/internal/radix"
 )
 
 // mask adds the rows with the given sequence numbers to vectors, and returns how many were not masked before.

@@ -9,7 +9,7 @@ import (
 
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/value"
 )
 

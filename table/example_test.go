@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 	"merger/table"
 )
 

@@ -34,16 +34,16 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/dataevolution"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/expr"
-	"merger/internal/keyless"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/storage"
-	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 // Options may all be left out.

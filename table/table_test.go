@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"merger/internal/sqltest"
+	"merger/internal/command/sqltest"
 	"merger/table"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"merger/engine/dataevolution"
 	"merger/internal/expr"
-	"merger/internal/keyless"
 	"merger/internal/sql"
 	"merger/internal/value"
+	"merger/sink/keyless"
 )
 
 func (t *Table) stage(ctx context.Context, work func(*keyless.Draft) (rows int64, err error)) (*Change, error) {

@@ -4,20 +4,20 @@ import "github.com/spf13/cobra"
 
 func checkCommand() *cobra.Command {
 	var flags common
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "check JOB.sql...",
 		Short:   "Validate a job, try its sources and show which stream feeds which columns",
 		Long:    "Validate a job, try its sources and show which stream feeds which columns. Nothing is written.",
 		Example: "  merger check job.sql\n  merger check job.sql --output jsonl",
 		Args:    needJobFiles,
-		RunE: func(command *cobra.Command, files []string) error {
-			p, plan, err := flags.startJob(command, files)
+		RunE: func(cmd *cobra.Command, files []string) error {
+			p, plan, err := flags.startJob(cmd, files)
 			if err != nil {
 				return err
 			}
-			return p.Check(command.Context(), plan)
+			return p.Check(cmd.Context(), plan)
 		},
 	}
-	flags.register(command, "info")
-	return command
+	flags.register(cmd, "info")
+	return cmd
 }

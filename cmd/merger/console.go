@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"merger/internal/keyless"
-	"merger/internal/output"
-	"merger/internal/pipeline"
+	"merger/internal/command/output"
+	"merger/internal/runtime"
+	"merger/sink/keyless"
 )
 
 const clearLine = "\r\x1b[K"
@@ -67,7 +67,7 @@ func (c *console) show(progress string) {
 }
 
 // watch shows a job's progress until stop is called.
-func (c *console) watch(job *pipeline.Job) (stop func()) {
+func (c *console) watch(job *runtime.Job) (stop func()) {
 	var m meter
 	return c.showEachSecond(func() string { return m.line(job.Status()) })
 }

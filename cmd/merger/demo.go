@@ -7,31 +7,31 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap/zapcore"
 
-	"merger/internal/demo"
+	"merger/internal/command/demo"
 )
 
 func demoCommand() *cobra.Command {
 	var folder string
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Merge three disordered streams from an embedded Kafka, and show the table",
 		Long: "Merge three disordered streams from an embedded Kafka, and show the table.\n" +
 			"It needs nothing else, and leaves job.sql and the warehouse for you to look at.",
 		Example: "  merger demo --dir demo\n  merger sql --warehouse demo/warehouse 'SELECT COUNT(*) FROM wide'",
 		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if folder == "" {
 				if folder, err = os.MkdirTemp("", "merger-demo-"); err != nil {
 					return err
 				}
 			}
-			log := newConsole(command.ErrOrStderr(), false).logger(zapcore.WarnLevel)
-			if err = demo.Run(command.Context(), folder, command.OutOrStdout(), log); errors.Is(err, demo.ErrOccupied) {
+			log := newConsole(cmd.ErrOrStderr(), false).logger(zapcore.WarnLevel)
+			if err = demo.Run(cmd.Context(), folder, cmd.OutOrStdout(), log); errors.Is(err, demo.ErrOccupied) {
 				return usageError{err}
 			}
 			return err
 		},
 	}
-	command.Flags().StringVar(&folder, "dir", "", "the `folder` to work in (default: a new temporary one)")
-	return command
+	cmd.Flags().StringVar(&folder, "dir", "", "the `folder` to work in (default: a new temporary one)")
+	return cmd
 }

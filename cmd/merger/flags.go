@@ -12,11 +12,11 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"merger/config"
+	"merger/internal/base/option"
 	"merger/internal/catalog"
-	"merger/internal/option"
-	"merger/internal/output"
-	"merger/internal/pipeline"
-	"merger/internal/script"
+	"merger/internal/command"
+	"merger/internal/command/output"
+	"merger/internal/runtime"
 	"merger/internal/sql"
 	"merger/schema"
 )
@@ -36,8 +36,8 @@ type common struct {
 	adopted *schema.Table
 }
 
-func (f *common) register(command *cobra.Command, logLevel string) {
-	flags := command.Flags()
+func (f *common) register(cmd *cobra.Command, logLevel string) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.warehouse, "warehouse", "", "the folder or s3:// `location` of the tables, for SQL that creates no catalog")
 	flags.StringArrayVarP(&f.settings, "set", "D", nil, "`KEY=VALUE`, as a SET before the first statement")
 	flags.StringVar(&f.memory, "memory", "1GiB", "the memory budget, as a `size` such as 512MiB")
@@ -58,14 +58,14 @@ func (f *common) options() map[string]string {
 
 // process is what a command needs to plan and run SQL.
 type process struct {
-	*script.Runner
+	*command.Runner
 	session *config.Session
 	console *console
 	// prelude holds the SETs of the command line, until they have been planned.
 	prelude []sql.Statement
 }
 
-func (f *common) start(command *cobra.Command) (*process, error) {
+func (f *common) start(cmd *cobra.Command) (*process, error) {
 	memory, ok := option.ParseSize(f.memory)
 	if !ok || memory < memoryBytesMin {
 		return nil, usagef("--memory cannot be %q; give a whole number and a unit, from 64MiB on", f.memory)
@@ -81,9 +81,9 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 	if err != nil {
 		return nil, usagef("--log-level cannot be %q; the choices are debug, info, warn and error", f.logLevel)
 	}
-	p := &process{console: newConsole(command.ErrOrStderr(), f.logFormat == "json")}
-	p.Runner = &script.Runner{
-		Options: pipeline.Options{MemoryBytes: memory, Log: p.console.logger(level)}, Out: command.OutOrStdout(), Format: format,
+	p := &process{console: newConsole(cmd.ErrOrStderr(), f.logFormat == "json")}
+	p.Runner = &command.Runner{
+		Options: runtime.Options{MemoryBytes: memory, Log: p.console.logger(level)}, Out: cmd.OutOrStdout(), Format: format,
 		WatchStatement: p.console.watchStatement,
 	}
 	zap.ReplaceGlobals(p.Log) // The stores warn through it.
@@ -103,9 +103,9 @@ func (f *common) start(command *cobra.Command) (*process, error) {
 	return p, nil
 }
 
-func (p *process) plan(command *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
+func (p *process) plan(cmd *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
 	statements, p.prelude = append(p.prelude, statements...), nil
-	plan, err := p.session.Plan(command.Context(), statements)
+	plan, err := p.session.Plan(cmd.Context(), statements)
 	for _, warning := range plan.Warnings {
 		p.Log.Warn(warning)
 	}
@@ -113,8 +113,8 @@ func (p *process) plan(command *cobra.Command, statements []sql.Statement) (*con
 }
 
 // startJob is start, and then the plan of job files as one script.
-func (f *common) startJob(command *cobra.Command, files []string) (*process, *config.Plan, error) {
-	p, err := f.start(command)
+func (f *common) startJob(cmd *cobra.Command, files []string) (*process, *config.Plan, error) {
+	p, err := f.start(cmd)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -123,7 +123,7 @@ func (f *common) startJob(command *cobra.Command, files []string) (*process, *co
 		return nil, nil, err
 	}
 	p.session.Restartable, p.session.Adopted = true, f.adopted
-	plan, err := p.plan(command, statements)
+	plan, err := p.plan(cmd, statements)
 	return p, plan, err
 }
 
@@ -152,15 +152,15 @@ func needJobFiles(_ *cobra.Command, args []string) error {
 }
 
 // onTables calls work, with temporary state, for the tables that a job writes, or the one of a name that is not "".
-func (f *common) onTables(command *cobra.Command, files []string, name string, work func(*process, *config.Plan, []*catalog.Table) error) error {
-	p, plan, err := f.startJob(command, files)
+func (f *common) onTables(cmd *cobra.Command, files []string, name string, work func(*process, *config.Plan, []*catalog.Table) error) error {
+	p, plan, err := f.startJob(cmd, files)
 	if err != nil {
 		return err
 	} else if plan.Job == nil {
 		return usagef("no INSERT reads a source, so there is no job")
 	}
 	var tables []*catalog.Table
-	for _, reading := range script.Readings(plan.Job, name, "") {
+	for _, reading := range command.Readings(plan.Job, name, "") {
 		if !slices.Contains(tables, reading.Table) {
 			tables = append(tables, reading.Table)
 		}

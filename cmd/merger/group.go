@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"merger/config"
-	"merger/internal/script"
+	"merger/internal/command"
 )
 
 var groupName = regexp.MustCompile(`^[\w.-]+$`)
 
 // checkGroup returns nil for a run that is in none.
-func checkGroup(command *cobra.Command, group script.Group, flags *common, files []string, plan *config.Plan) (*script.Group, error) {
-	switch given := command.Flags().Changed; {
+func checkGroup(cmd *cobra.Command, group command.Group, flags *common, files []string, plan *config.Plan) (*command.Group, error) {
+	switch given := cmd.Flags().Changed; {
 	case !given("group") && (given("replaces") || given("group-timeout")):
 		return nil, usagef("--replaces and --group-timeout need --group")
 	case !given("group"):
@@ -26,7 +26,7 @@ func checkGroup(command *cobra.Command, group script.Group, flags *common, files
 		return nil, usagef("--group cannot be %q; use letters, digits, dots, - and _", group.Name)
 	case group.Timeout < time.Second || group.Timeout > time.Hour:
 		return nil, usagef("--group-timeout cannot be %s; give from 1s to 1h", group.Timeout)
-	case plan.Job == nil || script.Coordinator(plan.Job) == nil:
+	case plan.Job == nil || command.Coordinator(plan.Job) == nil:
 		return nil, usagef("--group needs a job that reads Kafka, whose brokers keep the group")
 	}
 	for _, file := range files {

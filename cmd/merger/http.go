@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/internal/server"
-	"merger/internal/status"
+	"merger/internal/runtime/server"
+	"merger/internal/runtime/status"
 )
 
 // tokenVariable keeps the token off the command line, which other users can read.
@@ -19,10 +19,10 @@ type httpFlags struct {
 	profiles           bool
 }
 
-func (f *httpFlags) register(command *cobra.Command) {
-	command.Flags().StringVar(&f.address, "http", "", "serve the status page and the metrics at this `address`; a bare port is on loopback")
-	command.Flags().StringVar(&f.tokenFile, "http-token-file", "", "ask for the token in this `file` (default: $"+tokenVariable+", if it is set)")
-	command.Flags().BoolVar(&f.profiles, "http-profiles", false, "also serve Go's profiles, below /debug/pprof/")
+func (f *httpFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.address, "http", "", "serve the status page and the metrics at this `address`; a bare port is on loopback")
+	cmd.Flags().StringVar(&f.tokenFile, "http-token-file", "", "ask for the token in this `file` (default: $"+tokenVariable+", if it is set)")
+	cmd.Flags().BoolVar(&f.profiles, "http-profiles", false, "also serve Go's profiles, below /debug/pprof/")
 }
 
 // serve gives a process a board and a server, if the flags ask for them.

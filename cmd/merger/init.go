@@ -7,15 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/internal/output"
-	"merger/internal/starter"
+	"merger/internal/command/output"
+	"merger/internal/command/starter"
 )
 
 func initCommand() *cobra.Command {
 	var flags common
 	var registry string
 	var request starter.Request
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "init --brokers HOST:PORT --topics A,B,...",
 		Short: "Sample topics, and print a first job",
 		Long: "Read the latest records of each topic, and print a job that merges them into one table, with a sequence group for each.\n" +
@@ -23,7 +23,7 @@ func initCommand() *cobra.Command {
 		Example: "  merger init --brokers localhost:9092 --topics orders,payments > job.sql\n" +
 			"  merger init --brokers kafka:9093 --topics orders --key id -D properties.security.protocol=SSL",
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			request.Properties, request.Registry = map[string]string{}, map[string]string{"url": registry}
 			for key, text := range flags.options() {
 				if name, is := strings.CutPrefix(key, "avro-confluent."); is {
@@ -38,12 +38,12 @@ func initCommand() *cobra.Command {
 				return usagef("--sample cannot be %d; give a number of records", request.Records)
 			}
 			request.Warehouse, flags.warehouse, flags.settings = flags.warehouse, "", nil
-			p, err := flags.start(command)
+			p, err := flags.start(cmd)
 			if err != nil {
 				return err
 			}
 			request.Log = p.Log
-			job, err := request.Job(command.Context())
+			job, err := request.Job(cmd.Context())
 			if err != nil {
 				return err
 			} else if output.IsTerminal(p.Out) {
@@ -53,13 +53,13 @@ func initCommand() *cobra.Command {
 			return err
 		},
 	}
-	flags.register(command, "warn")
-	command.Flags().StringVar(&request.Brokers, "brokers", "", "Kafka's `addresses`, with commas between them")
-	command.Flags().StringSliceVar(&request.Topics, "topics", nil, "the `names` of the topics, with commas between them")
-	command.Flags().StringVar(&request.Key, "key", "", "the key's `name` in all topics, or in each, as in id,order_id (default: a guess)")
-	command.Flags().StringVar(&registry, "registry", "", "the `URL` of the schema registry, for Avro")
-	command.Flags().Int64Var(&request.Records, "sample", 1000, "the `number` of records to read of each topic")
-	_, _ = command.MarkFlagRequired("brokers"), command.MarkFlagRequired("topics") // They have just been defined.
-	_, _ = command.Flags().MarkHidden("output"), command.Flags().MarkHidden("memory")
-	return command
+	flags.register(cmd, "warn")
+	cmd.Flags().StringVar(&request.Brokers, "brokers", "", "Kafka's `addresses`, with commas between them")
+	cmd.Flags().StringSliceVar(&request.Topics, "topics", nil, "the `names` of the topics, with commas between them")
+	cmd.Flags().StringVar(&request.Key, "key", "", "the key's `name` in all topics, or in each, as in id,order_id (default: a guess)")
+	cmd.Flags().StringVar(&registry, "registry", "", "the `URL` of the schema registry, for Avro")
+	cmd.Flags().Int64Var(&request.Records, "sample", 1000, "the `number` of records to read of each topic")
+	_, _ = cmd.MarkFlagRequired("brokers"), cmd.MarkFlagRequired("topics") // They have just been defined.
+	_, _ = cmd.Flags().MarkHidden("output"), cmd.Flags().MarkHidden("memory")
+	return cmd
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/internal/output"
+	"merger/internal/command/output"
 	"merger/internal/sql"
 	"merger/internal/storage"
 )
@@ -57,23 +57,23 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	// Whatever fails before a command's own work has begun is a mistake in how it was called.
 	begun := false
-	for _, command := range []*cobra.Command{
+	for _, cmd := range []*cobra.Command{
 		demoCommand(), initCommand(), checkCommand(), runCommand(), sqlCommand(), explainCommand(),
 		offsetsCommand(), replayCommand(), verifyCommand(), adoptCommand(), versionCommand(),
 	} {
-		complete(command)
-		work := command.RunE
-		command.RunE = func(command *cobra.Command, args []string) error {
+		complete(cmd)
+		work := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			begun = true
-			return work(command, args)
+			return work(cmd, args)
 		}
-		root.AddCommand(command)
+		root.AddCommand(cmd)
 	}
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	command, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return exitDone
@@ -81,7 +81,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		_, _ = fmt.Fprintln(stderr, output.Printable(err.Error()))
 		return exitUsage
 	case !begun || errors.As(err, new(usageError)):
-		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", output.Printable(err.Error()), command.CommandPath())
+		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", output.Printable(err.Error()), cmd.CommandPath())
 		return exitUsage
 	}
 	if storage.IsDiskTrouble(err) {
@@ -92,18 +92,18 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 // complete tells a shell what a command's arguments and flags can be.
-func complete(command *cobra.Command) {
-	command.ValidArgsFunction = cobra.NoFileCompletions
-	if strings.Contains(command.Use, "JOB.sql") {
-		command.ValidArgsFunction = cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt)
+func complete(cmd *cobra.Command) {
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	if strings.Contains(cmd.Use, "JOB.sql") {
+		cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt)
 	}
 	// These fail only for a flag that the command lacks.
 	for flag, choices := range map[string][]string{
 		"output": output.Formats, "log-format": {"text", "json"}, "log-level": {"debug", "info", "warn", "error"}, "reset": {"available", "earliest", "latest"},
 	} {
-		_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 	}
 	for _, flag := range []string{"warehouse", "state-dir", "dir", "from"} {
-		_ = command.MarkFlagDirname(flag)
+		_ = cmd.MarkFlagDirname(flag)
 	}
 }

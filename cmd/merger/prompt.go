@@ -13,25 +13,25 @@ import (
 	"github.com/peterh/liner"
 	"github.com/spf13/cobra"
 
-	"merger/internal/output"
+	"merger/internal/command/output"
 	"merger/internal/sql"
 )
 
 // prompt runs what has been typed whenever a line ends in a semicolon.
-func (p *process) prompt(command *cobra.Command) error {
+func (p *process) prompt(cmd *cobra.Command) error {
 	// Ctrl-C ends a statement, and not the program.
 	signal.Reset(os.Interrupt)
 	history := loadHistory()
-	command.PrintErrln("End each statement with a semicolon. Leave with quit or Ctrl-D.")
-	for session := command.Context(); session.Err() == nil; {
+	cmd.PrintErrln("End each statement with a semicolon. Leave with quit or Ctrl-D.")
+	for session := cmd.Context(); session.Err() == nil; {
 		text, err := readStatement(history)
 		if err != nil {
 			return nil //nolint:nilerr // The input has ended.
 		}
 		ctx, stop := signal.NotifyContext(session, os.Interrupt)
-		if command.SetContext(ctx); text != "" {
-			if err := p.runText(command, "input", text); err != nil {
-				command.PrintErrln(output.Printable(err.Error()))
+		if cmd.SetContext(ctx); text != "" {
+			if err := p.runText(cmd, "input", text); err != nil {
+				cmd.PrintErrln(output.Printable(err.Error()))
 			}
 		}
 		stop()

@@ -8,17 +8,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/internal/pipeline"
-	"merger/internal/script"
+	"merger/internal/command"
+	"merger/internal/runtime"
 )
 
 func runCommand() *cobra.Command {
 	var flags common
 	var stateFolder, profile string
 	var untilCaughtUp bool
-	var group script.Group
+	var group command.Group
 	var web httpFlags
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "run JOB.sql...",
 		Short: "Run a job until it is signalled or its sources end",
 		Long: "Run a job until it is signalled or its sources end. Several files are read as one script.\n" +
@@ -26,18 +26,18 @@ func runCommand() *cobra.Command {
 		Example: "  merger run job.sql --http 9090\n  merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s\n" +
 			"  merger run job.sql --group wide    # on each of several machines",
 		Args: needJobFiles,
-		RunE: func(command *cobra.Command, files []string) error {
-			p, plan, err := flags.startJob(command, files)
+		RunE: func(cmd *cobra.Command, files []string) error {
+			p, plan, err := flags.startJob(cmd, files)
 			if err != nil {
 				return err
 			}
-			if p.Group, err = checkGroup(command, group, &flags, files, plan); err != nil {
+			if p.Group, err = checkGroup(cmd, group, &flags, files, plan); err != nil {
 				return err
 			}
 			if stateFolder == "" {
-				stateFolder = pipeline.DefaultState()
+				stateFolder = runtime.DefaultState()
 			} else {
-				lock, err := pipeline.LockState(stateFolder)
+				lock, err := runtime.LockState(stateFolder)
 				if err != nil {
 					return err
 				}
@@ -53,18 +53,18 @@ func runCommand() *cobra.Command {
 			defer stop()
 			p.StateFolder, p.UntilCaughtUp, p.Watch = stateFolder, untilCaughtUp, p.console.watch
 			p.Restartable, p.Patient = true, true
-			return profiled(profile, func() error { return p.Run(command.Context(), plan) })
+			return profiled(profile, func() error { return p.Run(cmd.Context(), plan) })
 		},
 	}
-	flags.register(command, "info")
-	web.register(command)
-	command.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "stop at what the sources hold when the job starts")
-	command.Flags().StringVar(&stateFolder, "state-dir", "", "the `folder` for local state, which is only a cache (default: in the user's cache folder)")
-	command.Flags().StringVar(&group.Name, "group", "", "share the job's buckets with the other instances that have this `name`")
-	command.Flags().DurationVar(&group.Timeout, "group-timeout", 15*time.Second, "how long an instance may be silent or cut off before its buckets move")
-	command.Flags().StringVar(&group.Replaces, "replaces", "", "join although the group runs the other job with this `fingerprint`, for a rolling upgrade")
-	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
-	return command
+	flags.register(cmd, "info")
+	web.register(cmd)
+	cmd.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "stop at what the sources hold when the job starts")
+	cmd.Flags().StringVar(&stateFolder, "state-dir", "", "the `folder` for local state, which is only a cache (default: in the user's cache folder)")
+	cmd.Flags().StringVar(&group.Name, "group", "", "share the job's buckets with the other instances that have this `name`")
+	cmd.Flags().DurationVar(&group.Timeout, "group-timeout", 15*time.Second, "how long an instance may be silent or cut off before its buckets move")
+	cmd.Flags().StringVar(&group.Replaces, "replaces", "", "join although the group runs the other job with this `fingerprint`, for a rolling upgrade")
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
+	return cmd
 }
 
 // profiled does work under the CPU profiler, unless the file's name is "".

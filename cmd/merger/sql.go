@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"merger/internal/output"
+	"merger/internal/command/output"
 	"merger/internal/sql"
 )
 
@@ -18,7 +18,7 @@ func sqlCommand() *cobra.Command {
 	var files []string
 	var profile string
 	var follow bool
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "sql [SQL]",
 		Short: "Query, change and maintain tables",
 		Long:  "Run statements from the argument, from files, from standard input or at a prompt.",
@@ -32,8 +32,8 @@ func sqlCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: func(command *cobra.Command, args []string) error {
-			p, err := flags.start(command)
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := flags.start(cmd)
 			if err != nil {
 				return err
 			}
@@ -43,54 +43,54 @@ func sqlCommand() *cobra.Command {
 				debug.SetGCPercent(800)
 			}
 			return p.withTemporaryState(func() error {
-				return profiled(profile, func() error { return p.runSQL(command, files, args) })
+				return profiled(profile, func() error { return p.runSQL(cmd, files, args) })
 			})
 		},
 	}
-	flags.register(command, "warn")
-	command.Flags().StringArrayVarP(&files, "file", "f", nil, "read the statements from this `file`")
-	command.Flags().BoolVar(&follow, "follow", false, "go on to print the changes of the last query's table, until a signal or its LIMIT")
-	command.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
-	return command
+	flags.register(cmd, "warn")
+	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "read the statements from this `file`")
+	cmd.Flags().BoolVar(&follow, "follow", false, "go on to print the changes of the last query's table, until a signal or its LIMIT")
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
+	return cmd
 }
 
-func (p *process) runSQL(command *cobra.Command, files, args []string) error {
+func (p *process) runSQL(cmd *cobra.Command, files, args []string) error {
 	switch {
 	case len(files) > 0:
 		statements, err := parseFiles(files)
 		if err != nil {
 			return err
 		}
-		return p.runStatements(command, statements)
+		return p.runStatements(cmd, statements)
 	case len(args) > 0 && strings.HasSuffix(args[0], ".sql") && !strings.Contains(args[0], " "):
 		return usagef("to run a file, write -f %s", args[0])
 	case len(args) > 0:
-		return p.runText(command, "SQL", args[0])
-	case output.IsTerminal(command.InOrStdin()):
-		return p.prompt(command)
+		return p.runText(cmd, "SQL", args[0])
+	case output.IsTerminal(cmd.InOrStdin()):
+		return p.prompt(cmd)
 	}
-	text, err := io.ReadAll(command.InOrStdin())
+	text, err := io.ReadAll(cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
-	return p.runText(command, "stdin", string(text))
+	return p.runText(cmd, "stdin", string(text))
 }
 
-func (p *process) runText(command *cobra.Command, name, text string) error {
+func (p *process) runText(cmd *cobra.Command, name, text string) error {
 	statements, err := sql.Parse(name, text, os.LookupEnv)
 	if err != nil {
 		return err
 	}
-	return p.runStatements(command, statements)
+	return p.runStatements(cmd, statements)
 }
 
-func (p *process) runStatements(command *cobra.Command, statements []sql.Statement) error {
-	plan, err := p.plan(command, statements)
+func (p *process) runStatements(cmd *cobra.Command, statements []sql.Statement) error {
+	plan, err := p.plan(cmd, statements)
 	if err != nil {
 		return err
 	}
 	if plan.Job != nil {
 		return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
 	}
-	return p.Run(command.Context(), plan)
+	return p.Run(cmd.Context(), plan)
 }

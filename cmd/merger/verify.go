@@ -11,21 +11,21 @@ func verifyCommand() *cobra.Command {
 	var flags common
 	var table string
 	var limit uint32
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "verify JOB.sql...",
 		Short: "Recompute a job's tables from its sources, and list what differs",
 		Long: "Read again all that each table has read, merge it in the temporary folder, and list the keys and columns that\n" +
 			"differ. Nothing is written to the warehouse, and the job may be running. A difference is exit status 1.",
 		Example: "  merger verify job.sql\n  merger verify job.sql --table wide --limit 0 --output csv",
 		Args:    needJobFiles,
-		RunE: func(command *cobra.Command, files []string) error {
-			return flags.onTables(command, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
-				return p.Verify(command.Context(), plan, tables, int64(limit))
+		RunE: func(cmd *cobra.Command, files []string) error {
+			return flags.onTables(cmd, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
+				return p.Verify(cmd.Context(), plan, tables, int64(limit))
 			})
 		},
 	}
-	flags.register(command, "info")
-	command.Flags().StringVar(&table, "table", "", "only the table of this `name`")
-	command.Flags().Uint32Var(&limit, "limit", 100, "list at most this `number` of differences; 0 lists all")
-	return command
+	flags.register(cmd, "info")
+	cmd.Flags().StringVar(&table, "table", "", "only the table of this `name`")
+	cmd.Flags().Uint32Var(&limit, "limit", 100, "list at most this `number` of differences; 0 lists all")
+	return cmd
 }

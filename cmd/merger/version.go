@@ -21,22 +21,22 @@ func fullVersion() string {
 
 func versionCommand() *cobra.Command {
 	var format string
-	command := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the release",
 		Example: "  merger version\n  merger version --output jsonl",
 		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			switch platform := runtime.GOOS + "/" + runtime.GOARCH; format {
 			case "jsonl":
-				return json.NewEncoder(command.OutOrStdout()).Encode(map[string]string{"version": fullVersion(), "go": runtime.Version(), "platform": platform})
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"version": fullVersion(), "go": runtime.Version(), "platform": platform})
 			case "table":
-				_, err = fmt.Fprintf(command.OutOrStdout(), "merger %s, built with %s for %s\n", fullVersion(), runtime.Version(), platform)
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "merger %s, built with %s for %s\n", fullVersion(), runtime.Version(), platform)
 				return err
 			}
 			return usagef("--output cannot be %q; the choices are table and jsonl", format)
 		},
 	}
-	command.Flags().StringVar(&format, "output", "table", "the `format`: table or jsonl")
-	return command
+	cmd.Flags().StringVar(&format, "output", "table", "the `format`: table or jsonl")
+	return cmd
 }

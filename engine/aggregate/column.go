@@ -14,10 +14,10 @@ import (
 	"maps"
 	"slices"
 
+	"merger/engine/aggregate/sketch"
 	"merger/engine/seqgroup"
-	"merger/internal/option"
-	"merger/internal/sketch"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"merger/internal/option"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

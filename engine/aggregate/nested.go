@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"merger/engine/seqgroup"
-	"merger/internal/option"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/big"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

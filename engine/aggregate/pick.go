@@ -1,7 +1,7 @@
 package aggregate
 
 import (
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

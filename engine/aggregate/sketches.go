@@ -3,8 +3,8 @@ package aggregate
 import (
 	"fmt"
 
-	"merger/internal/option"
-	"merger/internal/sketch"
+	"merger/engine/aggregate/sketch"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

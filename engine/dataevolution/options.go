@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/paimon"
 	"merger/internal/value"
 )

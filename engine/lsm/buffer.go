@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"merger/internal/base/radix"
 	"merger/internal/paimon"
-	"merger/internal/radix"
 	"merger/internal/value"
 )
 

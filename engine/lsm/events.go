@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"merger/internal/radix"
+	"merger/internal/base/radix"
 	"merger/internal/value"
 )
 

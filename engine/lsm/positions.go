@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"merger/internal/radix"
+	"merger/internal/base/radix"
 )
 
 // A position index maps the sequence numbers of a compacted file's rows to their positions. Rows in Pebble hold only

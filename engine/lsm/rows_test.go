@@ -14,8 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"go.uber.org/zap"
 
+	"merger/internal/base/radix"
 	"merger/internal/paimon"
-	"merger/internal/radix"
 	"merger/internal/value"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"merger/internal/courtesy"
+	"merger/internal/base/courtesy"
 )
 
 // Sorted files are never synced: most are replaced before the kernel would write them out, and Open looks for what a power

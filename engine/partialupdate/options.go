@@ -8,7 +8,7 @@ import (
 
 	"merger/engine/aggregate"
 	"merger/engine/seqgroup"
-	"merger/internal/suggest"
+	"merger/internal/base/suggest"
 )
 
 const (

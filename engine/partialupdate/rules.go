@@ -19,8 +19,8 @@ import (
 
 	"merger/engine/aggregate"
 	"merger/engine/seqgroup"
-	"merger/internal/option"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/schema"
 )
 

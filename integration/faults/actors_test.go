@@ -17,9 +17,9 @@ import (
 	"merger/config"
 	"merger/engine/lsm"
 	"merger/internal/catalog"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
-	"merger/internal/pipeline"
+	"merger/internal/runtime"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
@@ -93,7 +93,7 @@ type actor struct {
 	*process
 	*run
 	plan    *catalog.Table
-	options pipeline.Options
+	options runtime.Options
 }
 
 // explained holds a part of each error with which a process may end. Any other is a failure, as is any in a quiet world.
@@ -113,7 +113,7 @@ func (r *run) act(role string, work func(*actor) error) {
 		}
 		r.busy[slot] = true
 		defer delete(r.busy, slot)
-		a := &actor{process: p, run: r, options: pipeline.Options{
+		a := &actor{process: p, run: r, options: runtime.Options{
 			StateFolder: filepath.Join(r.folder, strconv.Itoa(slot)), MemoryBytes: 16 << 20, Log: zap.NewNop(), Clock: p,
 		}}
 		if p.faultRate > 0 && p.random.IntN(8) == 0 {
@@ -132,8 +132,8 @@ func (r *run) act(role string, work func(*actor) error) {
 	})
 }
 
-func (a *actor) withTable(work func(context.Context, *pipeline.Table) error) error {
-	t, err := pipeline.OpenTable(context.Background(), a.plan, a.options, 1)
+func (a *actor) withTable(work func(context.Context, *runtime.Table) error) error {
+	t, err := runtime.OpenTable(context.Background(), a.plan, a.options, 1)
 	if err != nil {
 		return err
 	}
@@ -141,8 +141,8 @@ func (a *actor) withTable(work func(context.Context, *pipeline.Table) error) err
 }
 
 // commit checks that a commit which is reported is part of the table's history.
-func (a *actor) commit(ctx context.Context, t *pipeline.Table, cp checkpoint.Checkpoint, records []record) error {
-	collector := pipeline.NewCollector(a.plan)
+func (a *actor) commit(ctx context.Context, t *runtime.Table, cp checkpoint.Checkpoint, records []record) error {
+	collector := runtime.NewCollector(a.plan)
 	var letters []deadletter.Change
 	for _, r := range records {
 		e := value.Event{Values: []value.Value{value.Int(r.key), value.Int(1), value.Int(r.weight), {}}, Given: []int32{0, 1, 2, 3}}
@@ -180,9 +180,9 @@ func (a *actor) commit(ctx context.Context, t *pipeline.Table, cp checkpoint.Che
 func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 	return func(a *actor) error {
 		if buckets != nil {
-			a.options.Part = &pipeline.Part{Buckets: map[string][]int32{a.plan.Location(): buckets}}
+			a.options.Part = &runtime.Part{Buckets: map[string][]int32{a.plan.Location(): buckets}}
 		}
-		return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+		return a.withTable(func(ctx context.Context, t *runtime.Table) error {
 			position := source.Position{Stream: recordAt(name, 0).Stream}
 			err := t.Claim(ctx, func(p checkpoint.Progress) (map[string][]source.Position, error) {
 				return map[string][]source.Position{name: {{Stream: position.Stream, Offset: offsetOf(p, name)}}}, nil
@@ -215,13 +215,13 @@ func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 // insert applies one of a few statements, which may have been applied already.
 func insert(a *actor) error {
 	n := a.random.Int64N(6)
-	return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+	return a.withTable(func(ctx context.Context, t *runtime.Table) error {
 		return a.commit(ctx, t, checkpoint.Checkpoint{Statement: itoa(n)}, []record{recordAt(statements, n)})
 	})
 }
 
 func maintain(a *actor) error {
-	return a.withTable(func(ctx context.Context, t *pipeline.Table) error {
+	return a.withTable(func(ctx context.Context, t *runtime.Table) error {
 		if err := t.Compact(ctx, sink.Full, nil); err != nil {
 			return err
 		}
@@ -252,12 +252,12 @@ func replay(a *actor) error {
 		feed.Table = a.plan
 		plan.Sources = append(plan.Sources, &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}})
 	}
-	job, err := pipeline.Open(plan, a.options)
+	job, err := runtime.Open(plan, a.options)
 	if err != nil {
 		return err
 	}
 	defer job.Close()
-	_, err = job.Replay(context.Background(), a.plan, pipeline.ReplayOptions{})
+	_, err = job.Replay(context.Background(), a.plan, runtime.ReplayOptions{})
 	return err
 }
 
@@ -269,5 +269,5 @@ func rollBack(a *actor) error {
 	// Most older snapshots have expired, and a rollback to one of those is only refused.
 	recent := history[max(0, len(history)-6):]
 	id := recent[a.random.IntN(len(recent))].ID
-	return pipeline.Rollback(context.Background(), a.plan, paimon.Version{ID: id}, a.options)
+	return runtime.Rollback(context.Background(), a.plan, paimon.Version{ID: id}, a.options)
 }

@@ -18,7 +18,7 @@ import (
 
 	"merger/config"
 	"merger/integration/internal/scratch"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/value"

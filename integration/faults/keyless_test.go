@@ -25,14 +25,14 @@ import (
 	"merger/config"
 	"merger/engine/dataevolution"
 	"merger/integration/internal/scratch"
+	"merger/internal/command"
 	"merger/internal/expr"
-	"merger/internal/keyless"
 	"merger/internal/paimon"
-	"merger/internal/pipeline"
-	"merger/internal/script"
+	"merger/internal/runtime"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink/keyless"
 )
 
 var keylessSeeds = flag.Int("keyless-seeds", 40, "the number of seeds of the data-evolution model")
@@ -168,9 +168,9 @@ func (l conflictLog) Write(entry []byte) (int, error) {
 	return len(entry), nil
 }
 
-func (m *model) options(p *process) pipeline.Options {
+func (m *model) options(p *process) runtime.Options {
 	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(conflictLog(m.seen)), zap.InfoLevel))
-	return pipeline.Options{StateFolder: m.folder, MemoryBytes: 64 << 20, Log: log, Clock: p}
+	return runtime.Options{StateFolder: m.folder, MemoryBytes: 64 << 20, Log: log, Clock: p}
 }
 
 func (m *model) run(p *process, s *statement) error {
@@ -196,7 +196,7 @@ func (m *model) run(p *process, s *statement) error {
 		}
 	}
 	m.pending[p] = s
-	return (&script.Runner{Options: m.options(p), Out: io.Discard}).Run(context.Background(), plan)
+	return (&command.Runner{Options: m.options(p), Out: io.Discard}).Run(context.Background(), plan)
 }
 
 func (m *model) created(p *process, name string, data []byte) {

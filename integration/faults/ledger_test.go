@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"merger/checkpoint"
-	"merger/internal/deadletter"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/source"
 	"merger/internal/value"

@@ -32,7 +32,7 @@ var keyTableBugs = []bug{
 	{"a claim sets buckets back to the lowest position", "checkpoint/shares.go", "share.Positions[at].Order(lowest) > 0", "false"},
 	{"a bucket that is ahead goes back", "checkpoint/shares.go", "p.Offset >= old.Offset", "true"},
 	{"only the first bucket is fenced", "checkpoint/claim.go", "case !c.Owns(bucket):", "case !c.Owns(bucket), bucket > 0:"},
-	{"a letter is replayed before all buckets have met it", "internal/pipeline/replay.go", " || r.isAhead(letter)", ""},
+	{"a letter is replayed before all buckets have met it", "internal/runtime/replay.go", " || r.isAhead(letter)", ""},
 	{"no second masking", "sink/install.go", "if since.Contains(position) {", "if false {"},
 	{"a created snapshot has won", "checkpoint/publish.go", "return judge(ctx, table, parent, next)", "return won, nil"},
 	{"our own retry has lost", "checkpoint/publish.go", "case stored != nil && stored.UUID != next.UUID:", "case stored != nil:"},
@@ -52,9 +52,9 @@ var dataEvolutionBugs = []bug{
 	{"materialising passes over an update", "engine/dataevolution/conflict.go", "r.Purpose != Compaction && len(now.Files)", "false && len(now.Files)"},
 	{"a compaction is newer than an update beside it", "engine/dataevolution/change.go", "if f.MaxSequence == 0 {", "if true {"},
 	{"a rebase prefers the stored values", "engine/dataevolution/rebase.go", "append(over, r.Group.Files...)", "slices.Concat(r.Group.Files, over)"},
-	{"a stale index is trusted", "internal/keyless/scan.go", "g.IsFresh(s.schemas, column, index)", "true"},
+	{"a stale index is trusted", "sink/keyless/scan.go", "g.IsFresh(s.schemas, column, index)", "true"},
 	{"two patches do not conflict", "engine/dataevolution/conflict.go", "r.Exclusive && len(since) > 0", "false"},
-	{"a change survives a sweep", "internal/keyless/publish.go", "p.committer.Progress().Sweeps != p.change.Base.Sweeps", "false"},
+	{"a change survives a sweep", "sink/keyless/publish.go", "p.committer.Progress().Sweeps != p.change.Base.Sweeps", "false"},
 }
 
 func TestPlantedBugs(t *testing.T) {

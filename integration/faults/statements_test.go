@@ -11,7 +11,7 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
-	"merger/internal/pipeline"
+	"merger/internal/runtime"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/schema"
@@ -153,7 +153,7 @@ func (m *model) feed(p *process, stored *paimon.Table) error {
 	if err != nil {
 		return err
 	}
-	table, err := pipeline.OpenTable(ctx, plan, m.options(p), 1)
+	table, err := runtime.OpenTable(ctx, plan, m.options(p), 1)
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (m *model) feed(p *process, stored *paimon.Table) error {
 		return at(offsetOf(progress, "a")), nil
 	})
 	for i := 0; i < 4 && err == nil; i++ {
-		offset, collector, events := offsetOf(table.Progress(), "a"), pipeline.NewCollector(plan), &lsm.Buffer{}
+		offset, collector, events := offsetOf(table.Progress(), "a"), runtime.NewCollector(plan), &lsm.Buffer{}
 		for end := offset + 1 + m.random.Int64N(4); offset < end; offset++ {
 			id := m.fedID(offset)
 			collector.Add(&value.Event{Values: []value.Value{value.Int(id), value.Int(id % 3), value.Text(fmt.Sprint(offset))}, Given: []int32{0, 1, 2}})

@@ -1,42 +1,67 @@
-// Package layers holds the imports to the table in ARCHITECTURE.md.
+// Package layers holds the direction of imports.
 package layers
 
 import (
-	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
-func TestImportsPointDownTheTable(t *testing.T) {
-	page, err := os.ReadFile("../../ARCHITECTURE.md")
-	listing, listErr := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "merger/...").Output()
-	if err != nil || listErr != nil {
-		t.Fatal(err, listErr)
+// floors lists the folders of the module from the top down. A package is on the floor of the folder that holds it. It
+// may import packages of its own floor and of lower ones.
+var floors = [][]string{
+	{"cmd", "table"},
+	{"internal/command"},
+	{"internal/runtime"},
+	{"config"},
+	{"sink", "checkpoint"},
+	{"internal/catalog"},
+	{"engine"},
+	{"internal/sql", "internal/expr"},
+	{"internal/source", "internal/decode", "internal/paimon", "internal/iceberg", "internal/storage"},
+	{"internal/value", "internal/base"},
+	{"schema"},
+}
+
+// isIn reports whether an import path is that of a folder, or lies below it.
+func isIn(path, folder string) bool {
+	return path == folder || strings.HasPrefix(path, folder+"/")
+}
+
+// floorOf returns the index of a package's floor, or -1 if the package is on none.
+func floorOf(path string) int {
+	return slices.IndexFunc(floors, func(folders []string) bool {
+		return slices.ContainsFunc(folders, func(folder string) bool { return isIn(path, "merger/"+folder) })
+	})
+}
+
+// listPackages returns a list field of go list, such as Imports, for each package of the product.
+func listPackages(t *testing.T, field string) map[string][]string {
+	format := `{{.ImportPath}} {{join .` + field + ` " "}}`
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", format, "merger/...").Output()
+	if err != nil {
+		t.Fatal(err)
 	}
-	var order, found []string
-	table := regexp.MustCompile(`(?s)## Packages.*?\n## `).FindString(string(page))
-	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*) \\|").FindAllStringSubmatch(table, -1) {
-		order = append(order, strings.Split(strings.ReplaceAll(row[1], "`", ""), ", ")...)
-	}
-	ours := regexp.MustCompile(`(?m)(?:^| )merger/(?:internal/)?(\S+)`)
+	packages := map[string][]string{}
 	for line := range strings.Lines(string(listing)) {
-		packages := ours.FindAllStringSubmatch(line, -1)
-		name := packages[0][1]
-		if strings.HasPrefix(name, "integration") {
-			continue
-		} else if found = append(found, name); !slices.Contains(order, name) {
-			t.Errorf("the table lacks %s", name)
+		paths := strings.Fields(line)
+		if !isIn(paths[0], "merger/integration") {
+			packages[paths[0]] = paths[1:]
 		}
-		for _, imported := range packages[1:] {
-			if slices.Index(order, imported[1]) < slices.Index(order, name) {
-				t.Errorf("%s imports %s, which comes before it", name, imported[1])
+	}
+	return packages
+}
+
+func TestImportsPointDown(t *testing.T) {
+	for path, imports := range listPackages(t, "Imports") {
+		if floorOf(path) < 0 {
+			t.Errorf("%s is on no floor", path)
+		}
+		for _, imported := range imports {
+			if isIn(imported, "merger") && floorOf(imported) < floorOf(path) {
+				t.Errorf("%s imports %s, which is on a higher floor", path, imported)
 			}
 		}
-	}
-	if gone := slices.DeleteFunc(order, func(name string) bool { return slices.Contains(found, name) }); len(gone) > 0 {
-		t.Errorf("the table has %v, and the code does not", gone)
 	}
 }

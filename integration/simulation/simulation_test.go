@@ -11,7 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
+	goruntime "runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -28,13 +28,13 @@ import (
 	"merger/integration/internal/scratch"
 	"merger/internal/catalog"
 	"merger/internal/decode"
-	"merger/internal/keyless"
 	"merger/internal/paimon"
-	"merger/internal/pipeline"
+	"merger/internal/runtime"
 	"merger/internal/source"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/sink"
+	"merger/sink/keyless"
 )
 
 var (
@@ -49,7 +49,7 @@ func TestAgainstModel(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var next, failures atomic.Uint64
 	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
+	for range goruntime.GOMAXPROCS(0) {
 		folder := filepath.Join(scratch.Folder(t), "run")
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < *seeds && failures.Load() < failuresMax; i = next.Add(1) - 1 {
@@ -68,10 +68,10 @@ func TestAgainstModel(t *testing.T) {
 type run struct {
 	ctx     context.Context
 	random  *rand.Rand
-	options pipeline.Options
+	options runtime.Options
 	plan    *catalog.Table
 	source  *config.Source
-	table   *pipeline.Table
+	table   *runtime.Table
 	trace   []string
 }
 
@@ -88,7 +88,7 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 		return nil // It cannot have deletion vectors.
 	}
 	r := &run{ctx: ctx, random: rand.New(rand.NewPCG(seed, 99))}
-	r.options = pipeline.Options{StateFolder: filepath.Join(folder, "state"), MemoryBytes: 32 << 20, Log: zap.NewNop()}
+	r.options = runtime.Options{StateFolder: filepath.Join(folder, "state"), MemoryBytes: 32 << 20, Log: zap.NewNop()}
 	defer func() {
 		if caught := recover(); caught != nil {
 			err = fmt.Errorf("%v\nafter %s\n%s", caught, strings.Join(r.trace, ", "), s)
@@ -135,13 +135,13 @@ func (r *run) create(folder string, s *scenario.Scenario, patched bool) {
 
 func (r *run) open() {
 	var err error
-	r.table, err = pipeline.OpenTable(r.ctx, r.plan, r.options, 1)
+	r.table, err = runtime.OpenTable(r.ctx, r.plan, r.options, 1)
 	must(err)
 }
 
 func (r *run) commit(events []event) {
 	r.trace = append(r.trace, fmt.Sprint("commit ", len(events)))
-	collector, buffer := pipeline.NewCollector(r.plan), &lsm.Buffer{}
+	collector, buffer := runtime.NewCollector(r.plan), &lsm.Buffer{}
 	defer buffer.Release()
 	e := value.Event{Sparse: r.source.Sparse}
 	for column := range r.plan.Schema.Fields {

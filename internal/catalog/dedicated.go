@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/paimon"
-	"merger/internal/suggest"
 	"merger/schema"
 )
 

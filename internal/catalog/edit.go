@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/lifecycle"
-	"merger/internal/option"
+	"merger/internal/base/option"
+	"merger/internal/catalog/lifecycle"
 	"merger/schema"
 )
 

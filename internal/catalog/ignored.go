@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/schema"
 )
 

@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
+	"merger/internal/catalog/lifecycle"
 	"merger/internal/iceberg"
-	"merger/internal/lifecycle"
-	"merger/internal/option"
 	"merger/internal/paimon"
-	"merger/internal/suggest"
 	"merger/schema"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"merger/engine/partialupdate"
-	"merger/internal/option"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/paimon"
-	"merger/internal/suggest"
 	"merger/schema"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"merger/engine/dataevolution"
 	"merger/engine/partialupdate"
-	"merger/internal/deadletter"
+	"merger/internal/base/option"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/catalog/lifecycle"
 	"merger/internal/iceberg"
-	"merger/internal/lifecycle"
-	"merger/internal/option"
 	"merger/internal/paimon"
 	"merger/internal/paimon/datafile"
 	"merger/schema"

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"merger/internal/option"
-	"merger/internal/registry"
+	"merger/internal/base/option"
+	"merger/internal/decode/registry"
 	"merger/internal/value"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/avro"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/schema"
 )
 

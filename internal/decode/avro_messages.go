@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"merger/internal/registry"
+	"merger/internal/decode/registry"
 )
 
 // SchemaHeaderReader is a Decoder whose messages may leave the id of their schema to a header of their Kafka record.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"merger/internal/option"
-	"merger/internal/registry"
+	"merger/internal/base/option"
+	"merger/internal/decode/registry"
 	"merger/internal/value"
 	"merger/schema"
 )

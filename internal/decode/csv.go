@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"merger/internal/option"
-	"merger/internal/registry"
+	"merger/internal/base/option"
+	"merger/internal/decode/registry"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/schema"

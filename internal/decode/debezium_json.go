@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 )
 

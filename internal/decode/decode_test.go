@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"

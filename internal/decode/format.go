@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/internal/source"
-	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/paimon/datafile"
 	"merger/internal/source"
 	"merger/internal/storage"

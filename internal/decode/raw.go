@@ -6,7 +6,7 @@ import (
 	"math"
 	"unicode/utf8"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/value"
 	"merger/schema"
 )

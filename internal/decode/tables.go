@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 // tableChoice says which of the database's tables a source reads.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"merger/internal/base/suggest"
 	"merger/internal/sql"
-	"merger/internal/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

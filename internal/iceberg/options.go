@@ -13,7 +13,7 @@ import (
 	"path"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/paimon"
 	"merger/internal/paimon/datafile"
 	"merger/schema"

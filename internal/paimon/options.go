@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"merger/internal/option"
-	"merger/internal/suggest"
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
 	"merger/schema"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/storage"
 	"merger/internal/value"
 	"merger/schema"

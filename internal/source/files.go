@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 	"merger/internal/storage"
 )
 

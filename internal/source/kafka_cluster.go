@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"merger/internal/suggest"
+	"merger/internal/base/suggest"
 )
 
 var errNotListed = errors.New("its offsets have not been listed")

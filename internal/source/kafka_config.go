@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"merger/internal/login"
-	"merger/internal/option"
+	"merger/internal/base/option"
+	"merger/internal/source/login"
 	"merger/internal/value"
 )
 

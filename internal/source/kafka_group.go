@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
-	"merger/internal/login"
+	"merger/internal/source/login"
 )
 
 // merger commits its positions to the consumer group, for lag dashboards. Another table must not start there, or it

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
-	"merger/internal/login"
+	"merger/internal/source/login"
 )
 
 const (

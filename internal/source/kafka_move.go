@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 // available moves only the positions that the log no longer backs.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 // classProperties name Java classes that can change records, a login or other properties. Each has the starts of the

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"merger/internal/login"
+	"merger/internal/source/login"
 )
 
 // fetchGrowth is how much larger a fetch gets in memory: it is decompressed, each record has a header, and the next

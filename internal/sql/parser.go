@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"merger/internal/suggest"
+	"merger/internal/base/suggest"
 )
 
 // nestingMax bounds the depth of expressions, types and subqueries.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"merger/internal/suggest"
+	"merger/internal/base/suggest"
 	"merger/internal/value"
 	"merger/schema"
 )

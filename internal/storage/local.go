@@ -11,7 +11,7 @@ import (
 	"slices"
 	"syscall"
 
-	"merger/internal/heartbeat"
+	"merger/internal/base/heartbeat"
 )
 
 // local is a folder on a POSIX file system. Any answer of that is a heartbeat: an error ends the work by itself.

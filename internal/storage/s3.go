@@ -18,7 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 // requestsAtOnce bounds the parallel requests of one upload or removal.

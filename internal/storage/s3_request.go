@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"go.uber.org/zap"
 
-	"merger/internal/heartbeat"
+	"merger/internal/base/heartbeat"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"merger/internal/option"
+	"merger/internal/base/option"
 )
 
 // Store holds immutable files.

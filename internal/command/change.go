@@ -1,0 +1,54 @@
+package command
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/sink/keyless"
+)
+
+// change makes a change of the catalog, and brings the table's files in line with it.
+func (r *Runner) change(ctx context.Context, s *config.Change) error {
+	r.Log.Info(s.What)
+	// The indexes go first, so that no reader meets them under the new definition, even after a crash.
+	if s.Outdates != nil {
+		if err := r.dropOutdatedIndexes(ctx, s, s.Outdates.Before); err != nil {
+			return err
+		}
+	}
+	if err := s.Apply(ctx); err != nil {
+		return err
+	}
+	// Another writer may have built one meanwhile.
+	if s.Outdates != nil {
+		if err := r.dropOutdatedIndexes(ctx, s, s.Outdates.After); err != nil {
+			return err
+		}
+	}
+	if s.Settles == nil {
+		return nil
+	}
+	return r.settle(ctx, s.Settles)
+}
+
+func (r *Runner) dropOutdatedIndexes(ctx context.Context, s *config.Change, table *catalog.Table) error {
+	var dropped int
+	_, err := r.draft(ctx, s.Pos, table, checkpoint.Checkpoint{Maintains: true}, func(d *keyless.Draft) error {
+		d.DropIndexesOn(s.Outdates.FieldIDs)
+		dropped = len(d.Change.DroppedIndexes)
+		return nil
+	})
+	if errors.Is(err, checkpoint.ErrAltered) {
+		return nil // Whoever has altered it since does the same.
+	}
+	if err == nil && dropped > 0 {
+		r.Log.Warn("dropped the global indexes of the changed columns; CALL sys.create_global_index builds them again",
+			zap.String("table", table.Name), zap.Int("files", dropped))
+	}
+	return err
+}

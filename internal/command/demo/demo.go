@@ -1,0 +1,143 @@
+// Package demo runs a whole job against a Kafka inside the process, and tells what happens.
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"merger/config"
+	"merger/internal/command"
+	"merger/internal/command/output"
+	"merger/internal/runtime"
+	"merger/internal/sql"
+)
+
+//go:embed job.sql
+var job string
+
+// ErrOccupied says that the folder holds files that the demo would replace, and that it did not make.
+var ErrOccupied = errors.New("the folder holds a job.sql or a warehouse of its own; give an empty one")
+
+type demo struct {
+	command.Runner
+	warehouse, jobFile string
+	brokers            string
+	producer           *kgo.Client
+}
+
+// Run leaves job.sql and warehouse in folder. It replaces those of an earlier demo.
+func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (err error) {
+	d := &demo{
+		Runner:    command.Runner{Out: out, Format: output.Table, Options: runtime.Options{MemoryBytes: 256 << 20, UntilCaughtUp: true, Log: log}},
+		warehouse: filepath.Join(folder, "warehouse"), jobFile: filepath.Join(folder, "job.sql"),
+	}
+	if err := d.prepare(folder); err != nil {
+		return err
+	}
+	if d.StateFolder, err = os.MkdirTemp("", "merger-demo-state-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(d.StateFolder)) }()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, topics...))
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	d.brokers = cluster.ListenAddrs()[0]
+	if d.producer, err = kgo.NewClient(kgo.SeedBrokers(d.brokers)); err != nil {
+		return err
+	}
+	defer d.producer.Close()
+	return d.tell(ctx)
+}
+
+func (d *demo) prepare(folder string) error {
+	earlier, jobErr := os.ReadFile(d.jobFile)
+	if _, warehouseErr := os.Stat(d.warehouse); (jobErr == nil || warehouseErr == nil) && string(earlier) != job {
+		return fmt.Errorf("%s: %w", folder, ErrOccupied)
+	}
+	// The earlier table has read topics that are gone.
+	if err := errors.Join(os.RemoveAll(filepath.Join(d.warehouse, "default.db", "wide")), os.MkdirAll(folder, 0o777)); err != nil {
+		return err
+	}
+	return os.WriteFile(d.jobFile, []byte(job), 0o666)
+}
+
+func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.Out, format+"\n", args...) }
+
+func (d *demo) tell(ctx context.Context) error {
+	s := newStory()
+	d.say("1. Sending %s shuffled events about %s orders to the topics %s.",
+		humanize.Comma(int64(len(s.records))), humanize.Comma(orders), strings.Join(topics, ", "))
+	took, err := d.merge(ctx, s.records...)
+	if err != nil {
+		return err
+	}
+	d.say("\n2. %s merged them in %s. Each order is one row:", d.jobFile, took.Round(time.Millisecond))
+	if err := d.execute(ctx, "SELECT * FROM wide ORDER BY id LIMIT 5"); err != nil {
+		return err
+	}
+
+	late, payment := orderEvent(1, "cancelled", 250), record("payments", 1, `{"order_id":1,"amount":1000.00,"ts":120}`)
+	d.say("\n3. Two late events arrive for order 1, and the job starts again with its local state deleted:\n"+
+		"     orders    %s\n     payments  %s", late.Value, payment.Value)
+	if err := os.RemoveAll(d.StateFolder); err != nil {
+		return err
+	}
+	if _, err := d.merge(ctx, late, payment); err != nil {
+		return err
+	}
+	if err := d.execute(ctx, "SELECT * FROM wide WHERE id = 1"); err != nil {
+		return err
+	}
+	d.say("   The late status lost: its ts 250 is older than order_ts. The late payment counts, since a sum takes every event.")
+
+	cents := s.cents + 100_000
+	d.say("\n4. The payments that were sent add up to %d.%02d. After the restart, the table has counted each once:", cents/100, cents%100)
+	if err := d.execute(ctx, "SELECT COUNT(*) AS orders, SUM(paid) AS paid FROM wide"); err != nil {
+		return err
+	}
+	d.say("\nIt is an Apache Paimon table, which Flink and Spark can read. To query it:\n"+
+		"  merger sql --warehouse %s \"SELECT * FROM wide WHERE status = 'SHIPPED' LIMIT 10\"", d.warehouse)
+	return nil
+}
+
+// merge sends records, and runs the job until it has caught up.
+func (d *demo) merge(ctx context.Context, records ...*kgo.Record) (time.Duration, error) {
+	if err := d.producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return 0, err
+	}
+	started := time.Now()
+	err := d.execute(ctx, job)
+	return time.Since(started), errors.Join(err, ctx.Err())
+}
+
+func (d *demo) execute(ctx context.Context, text string) error {
+	statements, err := sql.Parse(d.jobFile, text, func(name string) (string, bool) {
+		return map[string]string{"WAREHOUSE": d.warehouse, "BROKERS": d.brokers}[name], true
+	})
+	if err != nil {
+		return err
+	}
+	session, err := config.NewSession(d.warehouse, nil)
+	if err != nil {
+		return err
+	}
+	plan, err := session.Plan(ctx, statements)
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx, plan)
+}

@@ -1,0 +1,141 @@
+package registry
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"merger/internal/base/option"
+	"merger/internal/source/login"
+)
+
+const requestTimeout = 10 * time.Second
+
+// loginOptions are Flink's names for the client's properties, which have a dot in place of each hyphen.
+var loginOptions = []string{
+	"basic-auth.credentials-source", "basic-auth.user-info", "bearer-auth.credentials-source", "bearer-auth.token",
+}
+
+// harmlessProperties are the starts of the client's properties that tune it, or that serve only a writer.
+var harmlessProperties = []string{
+	"auto.register.schemas", "normalize.schemas", "use.latest.version", "latest.", "specific.avro.reader",
+	"key.subject.name.strategy", "value.subject.name.strategy", "max.schemas.per.subject", "missing.",
+	"http.connect.timeout.ms", "http.read.timeout.ms", "max.retries", "retries.", "url.randomize",
+}
+
+// properties holds the settings of Confluent's client, under its names without the prefix "schema.registry.". A format
+// gives them as options of its own, or below "properties.".
+type properties struct {
+	*option.Reader
+	// origins holds the format's option that gave each property.
+	origins map[string]string
+}
+
+func gatherProperties(r *option.Reader) properties {
+	if r.Has("properties") {
+		r.Fail("properties", "write each entry as an option, such as '"+r.Prefix()+"properties.basic.auth.user.info'",
+			"is a map, which is not supported")
+	}
+	origins := map[string]string{}
+	for _, key := range r.Under("properties.").Keys() {
+		origins[strings.TrimPrefix(key, "schema.registry.")] = "properties." + key
+	}
+	// As in Flink, the format's own options win.
+	for _, key := range r.Under("ssl.").Keys() {
+		origins["ssl."+key] = "ssl." + key
+	}
+	for _, key := range loginOptions {
+		if r.Has(key) {
+			origins[strings.ReplaceAll(key, "-", ".")] = key
+		}
+	}
+	values := map[string]string{}
+	for name, key := range origins {
+		values[name] = r.String(key, "")
+	}
+	for _, key := range r.Under("properties.").Keys() {
+		r.Lookup("properties." + key) // One that has lost is no misspelling.
+	}
+	return properties{option.NewReader(values), origins}
+}
+
+// finish refuses the properties that nothing has read, and passes a fault on to the format's option that has caused it.
+func (p properties) finish(r *option.Reader) {
+	for _, name := range p.UnaskedKeys() {
+		harmless := slices.ContainsFunc(harmlessProperties, func(prefix string) bool {
+			return strings.HasPrefix(name, prefix)
+		})
+		if !harmless && !strings.HasPrefix(name, "ssl.") { // ReadTLS has judged those.
+			p.Fail(name, "remove it; docs/options.md lists the registry's options", "is not supported")
+		}
+	}
+	if fault, failed := errors.AsType[*option.Error](p.Err()); failed {
+		r.Fail(p.origins[fault.Key], fault.Hint, "%s", fault.Problem)
+	}
+}
+
+// readServers returns a client for each of the registry's addresses. A fault is left in r.
+func readServers(r *option.Reader) (servers []server) {
+	addresses := readAddresses(r)
+	p := gatherProperties(r)
+	defer p.finish(r)
+
+	p.Enum("basic.auth.credentials.source", "USER_INFO", "URL")
+	p.Enum("bearer.auth.credentials.source", "STATIC_TOKEN")
+	user := p.String("basic.auth.user.info", "")
+	if user != "" && !strings.Contains(user, ":") {
+		p.Fail("basic.auth.user.info", "write it as user:password", "has no colon")
+	}
+	tlsOptions := p.Under("ssl.")
+	for _, address := range addresses {
+		if keys := tlsOptions.Keys(); keys != nil && address.Scheme != "https" {
+			tlsOptions.Fail(keys[0], "give the registry's 'url' with https://, or remove the ssl options",
+				"asks for TLS, but the connection to http://%s would be plain text", address.Host)
+		}
+		if address.User != nil {
+			secret, _ := address.User.Password()
+			user = address.User.Username() + ":" + secret
+			address.User = nil // It would show in errors.
+		}
+	}
+	options := []sr.ClientOpt{
+		sr.HTTPClient(login.HTTPClient(login.ReadTLS(tlsOptions), requestTimeout)),
+		sr.BearerToken(p.String("bearer.auth.token", "")),
+	}
+	if name, secret, given := strings.Cut(user, ":"); given {
+		options = append(options, sr.BasicAuth(name, secret))
+	}
+	for _, address := range addresses {
+		client, err := sr.NewClient(append(options, sr.URLs(address.String()))...)
+		if err != nil {
+			r.Fail("url", "write it as https://host:8081", "cannot be used: %v", err)
+		}
+		servers = append(servers, server{client, address.String()})
+	}
+	return servers
+}
+
+func readAddresses(r *option.Reader) (addresses []*url.URL) {
+	key := "url"
+	if r.Has("schema-registry.url") && !r.Has("url") {
+		key = "schema-registry.url"
+	}
+	r.Required(key, "http://localhost:8081")
+	const hint = "write it as https://host:8081, with a comma between several"
+	for _, text := range append(r.List("url", ","), r.List("schema-registry.url", ",")...) {
+		address, err := url.Parse(text)
+		if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+			r.Fail(key, hint, "is not an HTTP address")
+			return nil
+		}
+		addresses = append(addresses, address)
+	}
+	if addresses == nil {
+		r.Fail(key, hint, "holds no address")
+	}
+	return addresses
+}

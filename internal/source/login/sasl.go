@@ -1,0 +1,66 @@
+package login
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"merger/internal/base/option"
+)
+
+// harmlessSASL are the starts of the options below "sasl." that tune timing, or serve a broker or another mechanism.
+var harmlessSASL = []string{
+	"login.refresh.", "login.retry.", "login.connect.timeout.ms", "login.read.timeout.ms",
+	"kerberos.", "oauthbearer.", "enabled.mechanisms", "mechanism.inter.broker.protocol",
+}
+
+// classOptions name the Java classes that carry out a login.
+var classOptions = []string{
+	"login.class", "login.callback.handler.class", "client.callback.handler.class", "oauthbearer.jwt.retriever.class",
+}
+
+func readSASL(r *option.Reader) sasl.Mechanism {
+	defer refuseUnknown(r, harmlessSASL)
+	mechanism := r.Enum("mechanism", "GSSAPI", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+	jaas := parseJAAS(r.String("jaas.config", ""))
+	for _, key := range classOptions {
+		if class, set := r.Lookup(key); set && !strings.Contains(class, "org.apache.kafka.") {
+			r.Fail(key, "use a login that Kafka's own client has", "names Java code, which merger cannot run")
+		}
+	}
+	switch mechanism {
+	case "GSSAPI":
+		r.Fail("mechanism", "set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER",
+			"is GSSAPI, also by default, and Kerberos is not supported")
+	case "OAUTHBEARER":
+		return readOAuth(r, jaas)
+	}
+	if jaas["username"] == "" || jaas["password"] == "" {
+		r.Fail("jaas.config", `write it as '…LoginModule required username="name" password="${PASSWORD}";'`, "must give a username and a password")
+	}
+	auth := scram.Auth{User: jaas["username"], Pass: jaas["password"], IsToken: jaas["tokenauth"] == "true"}
+	switch mechanism {
+	case "SCRAM-SHA-256":
+		return auth.AsSha256Mechanism()
+	case "SCRAM-SHA-512":
+		return auth.AsSha512Mechanism()
+	}
+	return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism()
+}
+
+var (
+	jaasPattern   = regexp.MustCompile(`(?s)([\w.$-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))`)
+	escapePattern = regexp.MustCompile(`(?s)\\(.)`)
+)
+
+// parseJAAS returns the options of a login module. Its class says nothing that the mechanism does not.
+func parseJAAS(text string) map[string]string {
+	options := map[string]string{}
+	for _, found := range jaasPattern.FindAllStringSubmatch(text, -1) {
+		options[found[1]] = escapePattern.ReplaceAllString(found[2]+found[3], "$1") + found[4]
+	}
+	return options
+}

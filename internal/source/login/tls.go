@@ -1,0 +1,92 @@
+package login
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"os"
+	"slices"
+
+	"merger/internal/base/option"
+)
+
+// harmlessTLS are the options below "ssl." that choose among Java's implementations, or that only a broker reads.
+var harmlessTLS = []string{
+	"protocol", "provider", "keymanager.algorithm", "trustmanager.algorithm",
+	"secure.random.implementation", "client.auth",
+}
+
+// ReadTLS reads the options below "ssl.", and refuses those that it cannot obey.
+func ReadTLS(r *option.Reader) *tls.Config {
+	config := &tls.Config{MinVersion: readLowestVersion(r)}
+	if trusted, key := readStore(r, "truststore.", "", "certificates"); key != "" {
+		config.RootCAs = x509.NewCertPool()
+		for _, certificate := range trusted.certificates {
+			config.RootCAs.AddCert(certificate)
+		}
+		if len(trusted.certificates) == 0 {
+			r.Fail(key, "give the certificate of the servers' authority", "holds no certificate")
+		}
+	}
+	own, key := readStore(r, "keystore.", r.String("key.password", ""), "key", "certificate.chain")
+	if own.key != nil && own.chain != nil {
+		config.Certificates = []tls.Certificate{{Certificate: own.chain, PrivateKey: own.key}}
+	} else if key != "" {
+		r.Fail(key, "give the client's private key together with its certificate", "holds no key with a certificate")
+	}
+	if r.String("endpoint.identification.algorithm", "https") == "" {
+		// As in Java, this leaves out only the check of the host's name.
+		config.InsecureSkipVerify = true
+		config.VerifyConnection = func(state tls.ConnectionState) error {
+			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
+			for _, certificate := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(certificate)
+			}
+			_, err := state.PeerCertificates[0].Verify(options)
+			return err
+		}
+	}
+	refuseUnknown(r, harmlessTLS)
+	return config
+}
+
+// readLowestVersion never goes below TLS 1.2.
+func readLowestVersion(r *option.Reader) uint16 {
+	const key = "enabled.protocols"
+	enabled := r.List(key, ",")
+	switch {
+	case enabled == nil, slices.Contains(enabled, "TLSv1.2"):
+		return tls.VersionTLS12
+	case !slices.Contains(enabled, "TLSv1.3"):
+		r.Fail(key, "add TLSv1.2 or TLSv1.3", "names no version that merger speaks")
+	}
+	return tls.VersionTLS13
+}
+
+// readStore reads a store from its file, or from the options that hold it as PEM. It also returns the option that gave
+// it, or "".
+func readStore(r *option.Reader, prefix, keyPassword string, inline ...string) (s store, key string) {
+	var data []byte
+	for _, name := range inline {
+		if text, set := r.Lookup(prefix + name); set {
+			data, key = append(data, unfold(text)...), prefix+name
+		}
+	}
+	r.Lookup(prefix + "type") // The contents tell it.
+	password := r.String(prefix+"password", "")
+	var err error
+	if path, set := r.Lookup(prefix + "location"); set {
+		key = prefix + "location"
+		data, err = os.ReadFile(path)
+	}
+	if key != "" && err == nil {
+		s, err = parseStore(data, password, keyPassword)
+	}
+	if errors.As(err, new(*os.PathError)) {
+		r.Fail(key, "a relative path starts from the working directory", "cannot be read: %v", err)
+	} else if err != nil {
+		hint := "give a PEM, JKS or PKCS12 store, and check its password and 'ssl.key.password'"
+		r.Fail(key, hint, "cannot be opened: %v", err)
+	}
+	return s, key
+}

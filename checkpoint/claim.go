@@ -71,7 +71,8 @@ func (c *Committer) ClaimWithKeys(
 			return nil, err
 		}
 		next := c.progress.clone()
-		if next.Routings, err = c.progress.reroute(keys, c.table.Location()); err != nil {
+		next.Routings, err = c.progress.reroute(keys, c.table.Location())
+		if err != nil {
 			return nil, err
 		}
 		names = names[:0]
@@ -79,14 +80,16 @@ func (c *Committer) ClaimWithKeys(
 			if err := cmp.Or(c.checkYields(name), c.note(ctx, name)); err != nil {
 				return nil, err
 			}
-			next.Sources[name], names = next.Sources[name].claim(c.token, c.Owns, c.Buckets(), positions), append(names, name)
+			next.Sources[name] = next.Sources[name].claim(c.token, c.Owns, c.Buckets(), positions)
+			names = append(names, name)
 		}
 		next.FirstRelease = slices.DeleteFunc(slices.Clone(next.FirstRelease), func(name string) bool {
 			return slices.Contains(names, name)
 		})
 		return &next, c.progress.CheckNames(starts)
 	})
-	if c.owned = names; err != nil {
+	c.owned = names
+	if err != nil {
 		return err
 	}
 	return c.DeliverPending(ctx)
@@ -97,9 +100,11 @@ func (c *Committer) checkFurthest(resolve func(Progress) (map[string][]source.Po
 	if !c.progress.Fits(c.Buckets()) {
 		return c.errUneven()
 	}
-	furthest, even := c.progress.clone(), true
+	furthest := c.progress.clone()
+	even := true
 	for name, s := range furthest.Sources {
-		furthest.Sources[name], even = SourceProgress{Positions: s.Furthest()}, even && s.IsEven()
+		furthest.Sources[name] = SourceProgress{Positions: s.Furthest()}
+		even = even && s.IsEven()
 	}
 	if !even {
 		_, err = resolve(furthest)
@@ -128,7 +133,8 @@ func (c *Committer) checkOwned(name string, progress Progress, s *paimon.Snapsho
 		return progress.CheckKnown(c.table.Location(), name)
 	}
 	for bucket := range int32(c.Buckets()) {
-		now, before := progress.Sources[name].Of(bucket), c.progress.Sources[name].Of(bucket)
+		now := progress.Sources[name].Of(bucket)
+		before := c.progress.Sources[name].Of(bucket)
 		// Another instance may have added a stream.
 		moved := slices.ContainsFunc(before.Positions, func(p source.Position) bool {
 			return !slices.ContainsFunc(now.Positions, func(q source.Position) bool { return q.Continues(p.Stream) && q.Order(p) == 0 })

@@ -30,7 +30,8 @@ func (c *Committer) commitAs(ctx context.Context, commit *paimon.Commit, stage s
 	var set sink.ChangeSet
 	defer func() {
 		// A commit that met a change is not over: its caller prepares it again.
-		if c.local.Discard(ctx, &set); errors.Is(err, ErrChanged) {
+		c.local.Discard(ctx, &set)
+		if errors.Is(err, ErrChanged) {
 			c.NoteLoss(ctx)
 		} else if !errors.Is(err, sink.ErrCrowded) {
 			c.EndTurn(ctx)
@@ -78,7 +79,9 @@ func (c *Committer) attempt(ctx context.Context, commit paimon.Commit, set *sink
 		return lost, err
 	}
 	maps.Copy(properties, commit.Properties)
-	commit.User, commit.Changes, commit.Properties = cmp.Or(commit.User, "merger-"+c.token), append(set.Buckets(), commit.Changes...), properties
+	commit.User = cmp.Or(commit.User, "merger-"+c.token)
+	commit.Changes = append(set.Buckets(), commit.Changes...)
+	commit.Properties = properties
 	next, err := c.table.Prepare(ctx, c.state, commit)
 	if err != nil {
 		return lost, err
@@ -95,7 +98,8 @@ func (c *Committer) attempt(ctx context.Context, commit paimon.Commit, set *sink
 	case lost:
 		return lost, err
 	}
-	c.state, c.progress = next, progress
+	c.state = next
+	c.progress = progress
 	c.EndTurn(ctx)
 	if err := c.table.HintLatest(ctx, next.Snapshot); err != nil {
 		c.log.Warn("cannot write the LATEST hint", zap.Error(err))

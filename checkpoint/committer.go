@@ -116,7 +116,8 @@ func newCommitter(table *paimon.Table, s *sink.Sink, o Options) *Committer {
 		o.Clock = wallClock{}
 	}
 	c := &Committer{table: table, sink: s, local: s, options: o, log: o.Log, token: cmp.Or(o.Resumes, o.Name+uuid.NewString()), turn: turn{since: o.Clock.Now()}}
-	if c.iceberg = iceberg.NewPublisher(table); !table.HasKey() {
+	c.iceberg = iceberg.NewPublisher(table)
+	if !table.HasKey() {
 		c.local = stateless{}
 	}
 	return c
@@ -149,7 +150,8 @@ func (c *Committer) progressAt(ctx context.Context, s *paimon.Snapshot) (_ Progr
 	if c.table.IsShared() {
 		return c.searchProgress(ctx, s)
 	} else if c.passesForeign {
-		if s, err = lastOurs(ctx, c.table, s); err != nil {
+		s, err = lastOurs(ctx, c.table, s)
+		if err != nil {
 			return Progress{}, err
 		}
 	}
@@ -184,7 +186,8 @@ func (c *Committer) reload(ctx context.Context) error {
 		return err
 	}
 	c.noteRival(progress)
-	c.state, c.progress = state, progress
+	c.state = state
+	c.progress = progress
 	return nil
 }
 

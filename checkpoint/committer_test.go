@@ -134,7 +134,8 @@ func TestAnUnclearOutcomeStopsAndARestartIsExact(t *testing.T) {
 
 func TestALostRaceFoldsAgain(t *testing.T) {
 	warehouse := t.TempDir()
-	a, b := start(t, warehouse, "a"), start(t, warehouse, "b")
+	a := start(t, warehouse, "a")
+	b := start(t, warehouse, "b")
 	a.store.hook = func(publish func() error) error { return errors.Join(b.add(), publish()) }
 	must(t, a.add())
 	must(t, b.add())

@@ -108,7 +108,8 @@ func (c *Committer) admit(ctx context.Context, cp Checkpoint) (*Progress, error)
 	}
 	next, err := c.progress.after(cp, c.token)
 	if err == nil && cp.Statement != "" {
-		if err = c.note(ctx, cp.Statement); slices.Contains(next.Lost, cp.Statement) {
+		err = c.note(ctx, cp.Statement)
+		if slices.Contains(next.Lost, cp.Statement) {
 			err = errors.New("another engine has expired the snapshots that say whether an earlier run has carried out this statement; take the statement out of the job")
 		}
 	}
@@ -122,7 +123,8 @@ func (c *Committer) admit(ctx context.Context, cp Checkpoint) (*Progress, error)
 func (c *Committer) complete(ctx context.Context, cp Checkpoint, next *Progress, hasRows bool, rejected []sink.Rejection) (_ *Progress, err error) {
 	var letters []deadletter.Change
 	if cp.Letters != nil {
-		if letters, err = cp.Letters(rejected); err != nil {
+		letters, err = cp.Letters(rejected)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -143,7 +145,8 @@ func (c *Committer) complete(ctx context.Context, cp Checkpoint, next *Progress,
 
 // after returns the progress once a checkpoint is committed.
 func (p Progress) after(cp Checkpoint, token string) (next Progress, err error) {
-	switch next = p.clone(); {
+	next = p.clone()
+	switch {
 	case cp.Statement != "":
 		next.Statements = append(next.Statements, cp.Statement)
 	case cp.Expires:
@@ -161,7 +164,8 @@ func (p Progress) after(cp Checkpoint, token string) (next Progress, err error) 
 		next.Rounds[cp.Round.Writer] = cp.Round.Number
 	}
 	for name, moved := range cp.Positions {
-		if next.Sources[name], err = next.Sources[name].advance(token, moved); err != nil {
+		next.Sources[name], err = next.Sources[name].advance(token, moved)
+		if err != nil {
 			return next, err
 		}
 	}

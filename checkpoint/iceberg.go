@@ -31,7 +31,8 @@ func (c *Committer) expireShown(ctx context.Context, keep paimon.Retention) (int
 		showErr = nil
 	}
 	var err error
-	if keep.From, err = c.iceberg.Shown(ctx); err != nil {
+	keep.From, err = c.iceberg.Shown(ctx)
+	if err != nil {
 		return 0, err
 	}
 	count, err := c.table.Expire(ctx, c.state.Snapshot, keep, c.options.Clock.Now())

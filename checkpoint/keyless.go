@@ -118,7 +118,8 @@ func (c *Committer) CommitFiles(ctx context.Context, cp Checkpoint, resolve func
 			return nil, err
 		}
 		resolved, err := resolve(c.state)
-		if commit = (paimon.Commit{Kind: paimon.Append}); err != nil {
+		commit = (paimon.Commit{Kind: paimon.Append})
+		if err != nil {
 			return nil, err
 		} else if resolved != nil {
 			commit = *resolved
@@ -127,7 +128,8 @@ func (c *Committer) CommitFiles(ctx context.Context, cp Checkpoint, resolve func
 			next.Edits = c.progress.Edits
 		}
 		if cp.Round.Writer != "" {
-			commit.User, commit.Identifier = cp.Round.Writer, &cp.Round.Number
+			commit.User = cp.Round.Writer
+			commit.Identifier = &cp.Round.Number
 		}
 		return c.complete(ctx, cp, next, resolved != nil, nil)
 	})

@@ -40,10 +40,13 @@ func (c *Committer) Finish(ctx context.Context) error {
 // Tidy expires snapshots and removes orphans, as the table's options say. A failure to delete costs only space, so it
 // is logged.
 func (c *Committer) Tidy(ctx context.Context) error {
-	o, now := &c.table.Options, c.options.Clock.Now()
+	o := &c.table.Options
+	now := c.options.Clock.Now()
 	if !c.Leads() {
 		return nil
-	} else if c.show(ctx); o.WriteOnly {
+	}
+	c.show(ctx)
+	if o.WriteOnly {
 		return nil
 	}
 	// Each look is a listing, which is slow on S3. Snapshots that are kept by age can wait a small part of it.
@@ -128,7 +131,8 @@ func (c *Committer) bucketIDs(include func(paimon.BucketID) bool) (ids []paimon.
 // compactAll returns when each bucket has been compacted once, or does not need it.
 func (c *Committer) compactAll(ctx context.Context, ids []paimon.BucketID, urgency sink.Urgency) error {
 	for ids = slices.Clone(ids); ; {
-		began, base := c.options.Clock.Now(), c.state
+		began := c.options.Clock.Now()
+		base := c.state
 		buckets := make([]*paimon.Bucket, len(ids))
 		for i, id := range ids {
 			buckets[i] = c.state.Bucket(id)

@@ -53,7 +53,8 @@ func (c *Committer) Deliver(ctx context.Context) error {
 		}
 		progress, err := c.progressAt(ctx, head)
 		has := letters.progress.Delivered
-		if delivered = progress.outbox; err != nil || has == delivered {
+		delivered = progress.outbox
+		if err != nil || has == delivered {
 			return nil, "", err
 		}
 		if delivered == "" || (has != "" && has != progress.OutboxAfter) {
@@ -77,7 +78,8 @@ func (c *Committer) takeLetters(ctx context.Context, read func() ([]deadletter.C
 	err := c.commitEvents(ctx, c.bucketIDs(nil), func(set *sink.ChangeSet) (*Progress, error) {
 		c.sink.Discard(ctx, set)
 		changes, delivered, err := read()
-		if committed = changes != nil; err != nil || !committed {
+		committed = changes != nil
+		if err != nil || !committed {
 			return nil, err
 		}
 		var batch lsm.Batch

@@ -82,7 +82,8 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}
-	p.outbox, p.epoch = snapshot.Outbox(), snapshot.Epoch()
+	p.outbox = snapshot.Outbox()
+	p.epoch = snapshot.Epoch()
 	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil || !p.isSound() {
 		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
 			snapshot.ID, table.Location())
@@ -108,7 +109,9 @@ func (p Progress) isSound() bool {
 func (p Progress) Outbox() string { return p.outbox }
 
 func (p Progress) clone() Progress {
-	p.Sources, p.Statements, p.Resets = maps.Clone(p.Sources), slices.Clone(p.Statements), slices.Clone(p.Resets)
+	p.Sources = maps.Clone(p.Sources)
+	p.Statements = slices.Clone(p.Statements)
+	p.Resets = slices.Clone(p.Resets)
 	return p
 }
 

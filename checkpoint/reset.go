@@ -47,12 +47,14 @@ func (c *Committer) Reset(ctx context.Context, name string, move func([]source.P
 			shares[i].Owner, shares[i].Positions = c.token, moved
 		}
 		next := c.progress.clone()
-		if next.Lost = slices.DeleteFunc(slices.Clone(next.Lost), func(lost string) bool { return lost == name }); c.table.IsShared() {
+		next.Lost = slices.DeleteFunc(slices.Clone(next.Lost), func(lost string) bool { return lost == name })
+		if c.table.IsShared() {
 			if err := c.table.NoteSource(ctx, name); err != nil {
 				return nil, err
 			}
 		}
-		if next.Sources[name] = join(shares); len(reset.Moves) > 0 {
+		next.Sources[name] = join(shares)
+		if len(reset.Moves) > 0 {
 			next.Resets = append(next.Resets[max(0, len(next.Resets)+1-resetsMax):], reset)
 		}
 		return &next, nil

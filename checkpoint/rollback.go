@@ -28,7 +28,8 @@ func RollbackTo(ctx context.Context, table *paimon.Table, s *sink.Sink, to paimo
 	id := to.ID
 	if to.Tag != "" || !to.Time.IsZero() {
 		var err error
-		if found, err = to.Find(ctx, table); err != nil {
+		found, err = to.Find(ctx, table)
+		if err != nil {
 			return err
 		}
 		id = found.ID
@@ -43,7 +44,8 @@ func RollbackTo(ctx context.Context, table *paimon.Table, s *sink.Sink, to paimo
 		history, err := c.historyFrom(ctx, id)
 		undoLetters := undoLetters
 		if to.Tag != "" && (errors.Is(err, fs.ErrNotExist) || (err == nil && history[0].UUID != found.UUID)) {
-			history, undoLetters = []*paimon.Snapshot{found}, c.undoUnread
+			history = []*paimon.Snapshot{found}
+			undoLetters = c.undoUnread
 		} else if err != nil || len(history) == 1 {
 			return nil, err
 		}
@@ -60,7 +62,10 @@ func RollbackTo(ctx context.Context, table *paimon.Table, s *sink.Sink, to paimo
 			return nil, err
 		}
 		now := c.progress
-		next.Replays, next.Sweeps, next.outbox, next.OutboxAfter = now.Replays, now.Sweeps, now.outbox, now.OutboxAfter
+		next.Replays = now.Replays
+		next.Sweeps = now.Sweeps
+		next.outbox = now.outbox
+		next.OutboxAfter = now.OutboxAfter
 		next.epoch = fmt.Sprint(c.state.Snapshot.ID+1, ":", id)
 		if len(undo) > 0 {
 			err = c.stageOutbox(ctx, undo, &next)
@@ -114,7 +119,8 @@ func lastOurs(ctx context.Context, table *paimon.Table, from *paimon.Snapshot) (
 // undoLetters returns the changes that make the dead letters at the end of a history those of its first snapshot.
 func undoLetters(ctx context.Context, table *paimon.Table, history []*paimon.Snapshot, first Progress) (undo []deadletter.Change, err error) {
 	var ids []deadletter.ID
-	before, now := map[deadletter.ID]*deadletter.Letter{}, map[deadletter.ID]*deadletter.Change{}
+	before := map[deadletter.ID]*deadletter.Letter{}
+	now := map[deadletter.ID]*deadletter.Change{}
 	outbox := first.outbox
 	for _, s := range history {
 		if s.Outbox() == outbox || !IsOurs(s) {
@@ -129,7 +135,8 @@ func undoLetters(ctx context.Context, table *paimon.Table, history []*paimon.Sna
 			c := &changes[i]
 			// A job that adds the letter of a record that had been read has had its positions reset. The letter was there.
 			if now[c.ID] == nil {
-				if ids = append(ids, c.ID); c.Removed || (s.Epoch() == first.epoch && first.hasRead(c.ID)) {
+				ids = append(ids, c.ID)
+				if c.Removed || (s.Epoch() == first.epoch && first.hasRead(c.ID)) {
 					before[c.ID] = &c.Letter
 				}
 			}

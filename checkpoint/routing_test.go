@@ -12,7 +12,9 @@ func TestKeysChangeOnlyWhileBucketsAreLevel(t *testing.T) {
 		position := source.Position{Stream: source.Stream{Topic: "events"}, Offset: offset}
 		return Share{Buckets: []int32{bucket}, Owner: owner, Positions: []source.Position{position}}
 	}
-	old, added, changed := BucketKeys{"s": {"id"}}, BucketKeys{"s": {"id", "buyer"}}, BucketKeys{"s": {"id + 1"}}
+	old := BucketKeys{"s": {"id"}}
+	added := BucketKeys{"s": {"id", "buyer"}}
+	changed := BucketKeys{"s": {"id + 1"}}
 	p := Progress{
 		Sources:  map[string]SourceProgress{"s": join([]Share{at(0, "a", 5), at(1, "b", 9)})},
 		Routings: map[string]Routing{"s": {Keys: old["s"]}},
@@ -26,7 +28,8 @@ func TestKeysChangeOnlyWhileBucketsAreLevel(t *testing.T) {
 
 	p.Sources["s"] = join([]Share{at(0, "a", 9), at(1, "b", 9)})
 	var err error
-	if p.Routings, err = p.reroute(changed, "t"); err != nil {
+	p.Routings, err = p.reroute(changed, "t")
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := p.CheckKeys(old, "t"); !errors.Is(err, ErrFenced) {

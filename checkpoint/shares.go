@@ -81,7 +81,8 @@ func (s SourceProgress) buckets() (count int) {
 func (s SourceProgress) split(count int) []Share {
 	shares := make([]Share, count)
 	for bucket := range int32(count) {
-		if shares[bucket] = (Share{Owner: s.Owner, Positions: s.Positions}); s.buckets() == count {
+		shares[bucket] = (Share{Owner: s.Owner, Positions: s.Positions})
+		if s.buckets() == count {
 			shares[bucket] = s.Of(bucket)
 		}
 		shares[bucket].Buckets = []int32{bucket}
@@ -107,15 +108,18 @@ func join(shares []Share) (s SourceProgress) {
 		}
 		at := slices.IndexFunc(s.Shares, func(known Share) bool { return known.Owner == share.Owner && equallyFar(known.Positions, positions) })
 		if at < 0 {
-			at, s.Shares = len(s.Shares), append(s.Shares, Share{Owner: share.Owner, Positions: positions})
+			at = len(s.Shares)
+			s.Shares = append(s.Shares, Share{Owner: share.Owner, Positions: positions})
 		}
 		s.Shares[at].Buckets = append(s.Shares[at].Buckets, share.Buckets...)
 	}
 	for _, share := range s.Shares {
 		slices.Sort(share.Buckets)
 	}
-	if s.Positions = s.extremes(-1); len(s.Shares) == 1 {
-		s.Owner, s.Shares = s.Shares[0].Owner, nil
+	s.Positions = s.extremes(-1)
+	if len(s.Shares) == 1 {
+		s.Owner = s.Shares[0].Owner
+		s.Shares = nil
 	}
 	return s
 }
@@ -142,7 +146,8 @@ func (s SourceProgress) advance(owner string, moved []source.Position) (SourcePr
 			if at := slices.IndexFunc(positions, p.SameStream); at < 0 {
 				positions = append(positions, p)
 			} else if old := positions[at]; p.Offset >= old.Offset {
-				p.Start, p.Formerly = old.Start, old.Formerly // The source may have been read from another table's position.
+				p.Start = old.Start
+				p.Formerly = old.Formerly // The source may have been read from another table's position.
 				positions[at] = p
 			}
 		}
@@ -156,7 +161,8 @@ func (s SourceProgress) advance(owner string, moved []source.Position) (SourcePr
 func (s SourceProgress) claim(owner string, owns func(bucket int32) bool, count int, resolved []source.Position) SourceProgress {
 	shares := s.split(count)
 	for i := range shares {
-		share, positions := &shares[i], slices.Clone(resolved)
+		share := &shares[i]
+		positions := slices.Clone(resolved)
 		for j, lowest := range resolved {
 			continues := func(p source.Position) bool { return lowest.Continues(p.Stream) }
 			if at := cmp.Or(slices.IndexFunc(share.Positions, lowest.SameStream)+1, slices.IndexFunc(share.Positions, continues)+1) - 1; at >= 0 && share.Positions[at].Order(lowest) > 0 {
@@ -164,7 +170,8 @@ func (s SourceProgress) claim(owner string, owns func(bucket int32) bool, count 
 				positions[j].Stream, positions[j].Formerly = lowest.Stream, lowest.Formerly
 			}
 		}
-		if share.Positions = positions; owns(int32(i)) {
+		share.Positions = positions
+		if owns(int32(i)) {
 			share.Owner = owner
 		}
 	}

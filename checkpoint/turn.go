@@ -31,7 +31,9 @@ type turn struct {
 // NoteLoss counts an attempt that another writer has overtaken. After a few, it asks for twice the time that it took.
 func (c *Committer) NoteLoss(ctx context.Context) {
 	took := c.options.Clock.Now().Sub(c.turn.since)
-	if c.turn.since, c.turn.losses = c.turn.since.Add(took), c.turn.losses+1; c.turn.losses < lossesBeforeTurn {
+	c.turn.since = c.turn.since.Add(took)
+	c.turn.losses++
+	if c.turn.losses < lossesBeforeTurn {
 		return
 	}
 	c.takeTurn(ctx, took)
@@ -79,7 +81,8 @@ func (c *Committer) awaitRival(ctx context.Context) error {
 func (c *Committer) noteRival(next Progress) {
 	for _, name := range slices.Sorted(maps.Keys(next.Sources)) {
 		if len(c.owned) > 0 && !slices.Contains(c.owned, name) && !equallyFar(next.Sources[name].Furthest(), c.progress.Sources[name].Furthest()) {
-			c.rival.commitsLeft, c.rival.compacts = rivalCommits, name < slices.Min(c.owned)
+			c.rival.commitsLeft = rivalCommits
+			c.rival.compacts = name < slices.Min(c.owned)
 			return
 		}
 	}
@@ -104,17 +107,21 @@ func (c *Committer) awaitTurn(ctx context.Context) error {
 		}
 		var holder string
 		var millis int64
-		if _, _ = fmt.Sscan(text, &holder, &millis); text == "" || holder == c.token {
+		_, _ = fmt.Sscan(text, &holder, &millis)
+		if text == "" || holder == c.token {
 			return nil
 		}
 		if text != seen {
-			seen, waited = text, 0
+			seen = text
+			waited = 0
 		} else if waited.Milliseconds() > millis {
 			return c.table.SetNote(ctx, turnNote, "")
 		}
-		if c.options.Clock.Sleep(poll); ctx.Err() != nil {
+		c.options.Clock.Sleep(poll)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		waited, c.turn.since = waited+poll, c.turn.since.Add(poll)
+		waited += poll
+		c.turn.since = c.turn.since.Add(poll)
 	}
 }

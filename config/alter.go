@@ -35,18 +35,21 @@ func (p *planner) alter(s *sql.Alter) {
 	}
 	if s.Edits == nil {
 		snapshot, err := table.LatestSnapshot(p.ctx)
-		if check(s.Pos, nil, err); snapshot != nil || p.written[t.place.String()] {
+		check(s.Pos, nil, err)
+		if snapshot != nil || p.written[t.place.String()] {
 			check(s.Pos, slices.Concat(s.Set, s.Reset), cmp.Or(catalog.CheckOptionChange(t.latest().Options, next.Options), catalog.CheckDescriptorChange(t.latest(), next)))
 		}
 	}
 	p.addVersion(s.Pos, s.Set, t, next, "alter the table "+t.name)
-	p.declared[t.place.String()], p.replayed[t.place.String()] = next, len(t.schemas)
+	p.declared[t.place.String()] = next
+	p.replayed[t.place.String()] = len(t.schemas)
 }
 
 // addVersion checks and plans a table's next definition, unless nothing has changed.
 func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
 	table, err := catalog.NewTable(t.name, t.place, next)
-	if check(at, written, err); !sameVersion(next, t.latest()) {
+	check(at, written, err)
+	if !sameVersion(next, t.latest()) {
 		if table.HasKey() && next.Options["bucket"] != t.latest().Options["bucket"] {
 			p.checkEven(at, table)
 		}
@@ -92,7 +95,8 @@ func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
 		withhold(version, s.Set)
 		var next *schema.Table
 		if attempt(func() { next = altered(s, t.schemas[:i]) }) && sameVersion(next, version) {
-			p.declared[location], p.replayed[location] = t.schemas[i], i
+			p.declared[location] = t.schemas[i]
+			p.replayed[location] = i
 			return true
 		}
 	}
@@ -118,7 +122,8 @@ func altered(s *sql.Alter, past []*schema.Table) *schema.Table {
 		if o.Key == evolvedOption || o.Key == "primary-key" || o.Key == "partition" || o.Key == "path" {
 			o.Fail("leave it out", "'%s' cannot be altered", o.Key)
 		}
-		if delete(e.Options, o.Key); o.Key == iceberg.StorageKey {
+		delete(e.Options, o.Key)
+		if o.Key == iceberg.StorageKey {
 			delete(e.Options, paimon.IcebergOption)
 		}
 	}

@@ -52,7 +52,8 @@ func (p *planner) remember(o *object) {
 }
 
 func (p *planner) createCatalog(s *sql.Create) {
-	name, options := s.Name.String(), s.Options.Map()
+	name := s.Name.String()
+	options := s.Options.Map()
 	if c := p.catalogs[name]; c != nil && c != p.flagged {
 		if !s.IfNotExists {
 			s.Name.Fail("rename one of the two", "there is already a catalog %s", name)
@@ -80,7 +81,8 @@ func (p *planner) createCatalog(s *sql.Create) {
 			p.noteUnused("'" + o.Key + "'")
 		}
 	}
-	if p.catalogs[name] = c; c.store != nil && !slices.Contains(p.databases(s.Pos, c), c.defaultDatabase) {
+	p.catalogs[name] = c
+	if c.store != nil && !slices.Contains(p.databases(s.Pos, c), c.defaultDatabase) {
 		p.addDatabase(s.Pos, c, c.defaultDatabase)
 	}
 }
@@ -90,7 +92,8 @@ func (p *planner) openWarehouse(s *sql.Create, r *option.Reader, c *namedCatalog
 		r.Fail("metastore", "remove it; the warehouse's folders are then the catalog", "is %s, which is not supported", metastore)
 	}
 	var err error
-	if c.store, err = storage.Open(r.Required("warehouse", "/data/lake"), r); err != nil {
+	c.store, err = storage.Open(r.Required("warehouse", "/data/lake"), r)
+	if err != nil {
 		r.Fail("warehouse", storage.Hint, "cannot be used: %v", err)
 	} else if p.flagged != nil && p.flagged.store.Location(".") != c.store.Location(".") {
 		p.warn(s.Pos, "the catalog %s has its own warehouse, %s; --warehouse does not replace it", s.Name, c.store.Location("."))

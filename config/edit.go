@@ -75,7 +75,8 @@ func (t target) bindUpdates(scope *expr.Scope, assignments []sql.Assignment) (va
 	values = make([]*expr.Expr, len(fields))
 	var paths [][]string
 	for _, a := range assignments {
-		path, at := t.scope.Unqualified(nameOf(a)), a.Column.Pos
+		path := t.scope.Unqualified(nameOf(a))
+		at := a.Column.Pos
 		column := resolveColumns(fields, []sql.Ident{{Pos: at, Name: path[0]}})[0]
 		switch {
 		case slices.Contains(t.Key, path[0]):
@@ -87,9 +88,11 @@ func (t target) bindUpdates(scope *expr.Scope, assignments []sql.Assignment) (va
 		case values[column] == nil:
 			values[column] = expr.Column(column, fields[column].Type)
 		}
-		paths, values[column] = append(paths, path), assignWithin(scope, values[column], fields[column], path[1:], a)
+		paths = append(paths, path)
+		values[column] = assignWithin(scope, values[column], fields[column], path[1:], a)
 		// As in Spark, only a direct field that is no ROW itself counts as a part.
-		part, members := expr.Part{Column: column, Field: -1}, schema.Fields(fields[column].Type.Fields)
+		part := expr.Part{Column: column, Field: -1}
+		members := schema.Fields(fields[column].Type.Fields)
 		if len(path) == 2 && members[members.Index(path[1])].Type.Kind != schema.Row {
 			part.Field = members.Index(path[1])
 		}
@@ -112,24 +115,31 @@ func (p *planner) merge(s *sql.Merge) *Edit {
 	if len(t.Key) > 0 {
 		s.Target.Fail("INSERT the source's rows, which the table merges by its key", "MERGE INTO is not supported on a table with a primary key or a 'merger.key'")
 	}
-	input, join := p.from(lexical{home: p.current}, &s.Source), &keyless.Join{}
+	input := p.from(lexical{home: p.current}, &s.Source)
+	join := &keyless.Join{}
 	var shifted Branch
 	for i, f := range input.fields {
 		shifted.Columns = append(shifted.Columns, expr.Column(t.width+i, f.Type))
 	}
-	theirs, both := input.scope(p.obeyed.Session, &s.Source, shifted), new(*t.scope)
-	if both.Joined, join.Width = theirs, len(input.fields); theirs.Table == both.Table {
+	theirs := input.scope(p.obeyed.Session, &s.Source, shifted)
+	both := new(*t.scope)
+	both.Joined = theirs
+	join.Width = len(input.fields)
+	if theirs.Table == both.Table {
 		s.Source.Fail("give each a name of its own with AS", "the target and the source are both called %s", both.Table)
 	}
 	t.bindOn(both, s.On, join)
 	e := &Edit{Pos: s.Pos, Table: t.Table, Edit: keyless.Edit{Join: join}}
 	for _, c := range s.Clauses {
-		scope, clauses := both, &e.Matched
+		scope := both
+		clauses := &e.Matched
 		switch c.Match {
 		case sql.NotMatched:
-			scope, clauses = theirs, &e.Inserts
+			scope = theirs
+			clauses = &e.Inserts
 		case sql.NotMatchedBySource:
-			scope, clauses = t.scope, &e.Unmatched
+			scope = t.scope
+			clauses = &e.Unmatched
 		}
 		if n := len(*clauses); n > 0 && (*clauses)[n-1].Condition == nil {
 			c.Fail("give that one a condition with AND, or put it last", "an earlier clause takes all the rows that this one is for")
@@ -150,7 +160,8 @@ func (p *planner) merge(s *sql.Merge) *Edit {
 				b.Columns[i] = null(b.Columns[i].Type)
 			}
 		}
-		e.Source, join.ReadsTarget = append(e.Source, p.readable(s.Source.Pos, b)), append(join.ReadsTarget, b.readsOf(t.Table)...)
+		e.Source = append(e.Source, p.readable(s.Source.Pos, b))
+		join.ReadsTarget = append(join.ReadsTarget, b.readsOf(t.Table)...)
 	}
 	e.Identity = p.identifyEdit(s.Pos, text)
 	return e
@@ -169,7 +180,8 @@ func (t target) bindOn(scope *expr.Scope, on sql.Expr, join *keyless.Join) {
 			left, right = right, left
 		}
 		if slices.Max(left.Reads) < t.width && right.Reads[0] >= t.width {
-			join.TargetKey, join.SourceKey = append(join.TargetKey, left), append(join.SourceKey, right)
+			join.TargetKey = append(join.TargetKey, left)
+			join.SourceKey = append(join.SourceKey, right)
 			return
 		}
 	}
@@ -182,7 +194,8 @@ func (t target) bindOn(scope *expr.Scope, on sql.Expr, join *keyless.Join) {
 }
 
 func (t target) bindClause(scope, theirs *expr.Scope, c sql.MergeClause) keyless.Clause {
-	bound, fields := keyless.Clause{Deletes: c.Action == "DELETE"}, t.Schema.Fields
+	bound := keyless.Clause{Deletes: c.Action == "DELETE"}
+	fields := t.Schema.Fields
 	if c.Condition != nil {
 		bound.Condition = scope.Condition(c.Condition)
 	}

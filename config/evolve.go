@@ -18,7 +18,8 @@ import (
 const evolvedOption = catalog.EvolvedOption
 
 func evolvedFields(at sql.Pos, d *schema.Table) map[string]schema.Fields {
-	stored, evolved := map[string]paimon.FieldsJSON{}, map[string]schema.Fields{}
+	stored := map[string]paimon.FieldsJSON{}
+	evolved := map[string]schema.Fields{}
 	if text := d.Options[evolvedOption]; text != "" && json.Unmarshal([]byte(text), &stored) != nil {
 		at.Fail("restore the table's last schema file", "the table's '%s' is damaged", evolvedOption)
 	}
@@ -99,7 +100,8 @@ func (g *growth) take(f schema.Field) {
 
 // add gives a field a column in its stream's group, and returns the id. A column of its name that nothing fills will do.
 func (g *growth) add(f schema.Field) int {
-	at, group := g.feeds[0].Pos, g.group(f.Name)
+	at := g.feeds[0].Pos
+	group := g.group(f.Name)
 	hint := "declare " + f.Name + " in the source " + g.source.Name + ", and select it into a column of another name, or leave it out"
 	column := g.columnFor(f.Name)
 	if g.Fields.Index(column) < 0 {
@@ -179,7 +181,8 @@ func (f *Feed) fills(column int) bool {
 func (p *planner) fillEvolved(feed *Feed, source *jobSource, columns []*expr.Expr) {
 	fields := feed.Table.Schema.Fields
 	for _, f := range evolvedFields(feed.Pos, feed.Table.Schema)[source.Name] {
-		from, to := source.fields.Index(f.Name), fields.IndexOfID(f.ID)
+		from := source.fields.Index(f.Name)
+		to := fields.IndexOfID(f.ID)
 		if from >= 0 && to >= 0 && f.ID != 0 && isAlwaysNull(columns[to]) {
 			columns[to] = p.obeyed.Assign(feed.Pos, expr.Column(from, source.fields[from].Type), fields[to])
 		}

@@ -27,7 +27,8 @@ func (p *planner) follow(statement sql.Statement) *Follow {
 	f := &Follow{Consumer: checkedName(from.Pos, r.String("consumer-id", "")), OnlyChanges: r.Enum("scan.mode", "latest-full", "latest", "from-snapshot", "default") == "latest"}
 	check(from.Pos, from.Hints, r.Err())
 	from.Hints = slices.DeleteFunc(from.Hints, func(o sql.Option) bool { return slices.Contains(r.Asked(), o.Key) })
-	switch f.Query = p.query(s); {
+	f.Query = p.query(s)
+	switch {
 	case f.Aggregates != nil || f.Order != nil:
 		s.Fail(hint, "a query that is followed can neither sort nor aggregate")
 	case len(f.Branches) != 1 || f.Branches[0].Scan == nil || f.Branches[0].Scan.System != "" || !f.Branches[0].Scan.Table.HasKey():

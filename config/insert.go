@@ -14,7 +14,8 @@ import (
 
 func (p *planner) insert(s *sql.Insert) {
 	p.createAdopted(s.Table)
-	table, settings := p.writable(s.Table, s.Hints), p.obeyed
+	table := p.writable(s.Table, s.Hints)
+	settings := p.obeyed
 	parts := p.selects(lexical{home: p.current}, s.Query)
 	// A query keeps its meaning when its table is altered. One that was written for the table as it is now fits that.
 	declared := cmp.Or(p.declared[table.Location()], table.Schema)
@@ -34,7 +35,9 @@ func (p *planner) insert(s *sql.Insert) {
 		declared = table.Schema
 		bind()
 	}
-	values, load, reads := &Values{Pos: s.Pos}, p.newLoad(s, table, parts), false
+	values := &Values{Pos: s.Pos}
+	load := p.newLoad(s, table, parts)
+	reads := false
 	for i, part := range parts {
 		from := s.Query.Selects[i]
 		for _, b := range part.branches {
@@ -67,7 +70,8 @@ func (p *planner) insert(s *sql.Insert) {
 			}
 		}
 	}
-	if p.written[table.Location()] = true; reads {
+	p.written[table.Location()] = true
+	if reads {
 		p.rememberInsert(s, table, declared)
 	}
 	if load != nil {
@@ -104,13 +108,15 @@ func (f *Feed) assign(session expr.Session, at sql.Pos, e *expr.Expr, declared s
 func bindAssignments(scope *expr.Scope, fields schema.Fields, assignments []sql.Assignment, partition bool) []*expr.Expr {
 	var names []sql.Ident
 	for _, a := range assignments {
-		if names = append(names, a.Column); len(a.Path) > 0 {
+		names = append(names, a.Column)
+		if len(a.Path) > 0 {
 			a.Column.Fail("give the whole column its value", "%s is not a column", nameOf(a))
 		}
 	}
 	columns := make([]*expr.Expr, len(fields))
 	for i, column := range resolveColumns(fields, names) {
-		at, e := assignments[i].Value.Position(), scope.Bind(assignments[i].Value)
+		at := assignments[i].Value.Position()
+		e := scope.Bind(assignments[i].Value)
 		if partition {
 			e = scope.Cast(at, e, fields[column].Type)
 		}
@@ -172,10 +178,12 @@ func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
 	if p.plan.Job == nil {
 		p.plan.Job = &Job{}
 	}
-	job, settings := p.plan.Job, p.obeyed
+	job := p.plan.Job
+	settings := p.obeyed
 	job.CheckpointInterval = settings.checkpointInterval
 	if location := feed.Table.Location(); p.tables[location] == nil {
-		p.tables[location], job.Tables = feed.Table, append(job.Tables, feed.Table)
+		p.tables[location] = feed.Table
+		job.Tables = append(job.Tables, feed.Table)
 	}
 	source := p.jobSource(feed.Pos, use)
 	p.fillEvolved(feed, source, columns)
@@ -195,7 +203,8 @@ func (p *planner) needDeadLetters(at sql.Pos, table *catalog.Table) {
 	stored, err := p.catalog.Schemas(p.ctx, place)
 	check(at, nil, err)
 	letters, err := table.DeadLetters(stored)
-	if check(at, nil, err); len(stored) == 0 {
+	check(at, nil, err)
+	if len(stored) == 0 {
 		p.change(at, place, "create the table "+letters.Name, p.catalog.AddSchema(place, nil, letters.Schema))
 	}
 }

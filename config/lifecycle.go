@@ -40,7 +40,8 @@ type SetConsumers struct {
 
 func (p *planner) tag(at sql.Pos, table *catalog.Table, procedure string, r *option.Reader) {
 	s := &Tag{Pos: at, Table: table, Name: checkedName(at, r.Required("tag", "march")), Delete: procedure == "delete_tag"}
-	s.At.ID, s.Life = r.Int("snapshot_id", 0, 1, math.MaxInt64), r.Duration("time_retained", table.Lifecycle.TagLife)
+	s.At.ID = r.Int("snapshot_id", 0, 1, math.MaxInt64)
+	s.Life = r.Duration("time_retained", table.Lifecycle.TagLife)
 	if procedure == "rename_tag" {
 		s.NewName = checkedName(at, r.Required("target_tag", "april"))
 	}
@@ -80,7 +81,8 @@ func (p *planner) expirePartitions(at sql.Pos, table *catalog.Table, r *option.R
 		}
 	}
 	table, err := catalog.NewTable(table.Name, table.Place(), d)
-	if check(at, nil, err); table.Lifecycle.Partitions == nil {
+	check(at, nil, err)
+	if table.Lifecycle.Partitions == nil {
 		r.Required("expiration_time", "30 d")
 	}
 	p.add(&Age{Pos: at, Table: table, Partitions: true})
@@ -90,7 +92,8 @@ func (p *planner) rescale(at sql.Pos, name sql.Name, r *option.Reader) {
 	r.Lookup("scan_parallelism") // These two tune Flink's job.
 	r.Lookup("sink_parallelism")
 	count := r.Required("bucket_num", "16")
-	if r.Int("bucket_num", 1, 1, math.MaxInt32); r.String("partition", "") != "" {
+	r.Int("bucket_num", 1, 1, math.MaxInt32)
+	if r.String("partition", "") != "" {
 		r.Fail("partition", "leave it out", "is not supported, since all partitions have one number of buckets")
 	}
 	check(at, nil, r.Err())
@@ -102,7 +105,8 @@ func (p *planner) checkEven(at sql.Pos, table *catalog.Table) {
 	snapshot, err := table.LatestSnapshot(p.ctx)
 	check(at, nil, err)
 	progress, err := checkpoint.ReadProgress(table.Table, snapshot)
-	if check(at, nil, err); !progress.Fits(table.Options.Buckets) {
+	check(at, nil, err)
+	if !progress.Fits(table.Options.Buckets) {
 		cause, hint, _ := strings.Cut(checkpoint.ErrUneven.Error(), "; ")
 		at.Fail(hint, "'bucket' of %s cannot be changed, since %s", table.Name, cause)
 	}
@@ -120,7 +124,8 @@ func clearConsumers(at sql.Pos, table *catalog.Table, r *option.Reader) *SetCons
 		}
 		return cmp.Or(r.Pattern(key), regexp.MustCompile("")).MatchString
 	}
-	including, excluding := matches("including_consumers", true), matches("excluding_consumers", false)
+	including := matches("including_consumers", true)
+	excluding := matches("excluding_consumers", false)
 	return &SetConsumers{Pos: at, Table: table, Matches: func(id string) bool { return including(id) && !excluding(id) }}
 }
 

@@ -47,7 +47,8 @@ func (p *planner) newLoad(s *sql.Insert, table *catalog.Table, parts []relation)
 }
 
 func (l *Load) add(b Branch) {
-	l.Branches, l.ReadsItself = append(l.Branches, b), l.ReadsItself || (b.Scan != nil && b.Scan.Table.Location() == l.Table.Location())
+	l.Branches = append(l.Branches, b)
+	l.ReadsItself = l.ReadsItself || (b.Scan != nil && b.Scan.Table.Location() == l.Table.Location())
 }
 
 // readable has a statement read a branch's source whole, and keep no position in it.
@@ -55,7 +56,8 @@ func (p *planner) readable(at sql.Pos, b Branch) Branch {
 	if b.source == nil {
 		return b
 	}
-	if b.Files = p.connect(b.source); b.source.options(p.settings)["connector"] != "filesystem" {
+	b.Files = p.connect(b.source)
+	if b.source.options(p.settings)["connector"] != "filesystem" {
 		at.Fail("INSERT its rows into a table with merger run, and read that", "this statement can read tables and files, but not the source %s", b.source.Name)
 	}
 	return b
@@ -85,7 +87,8 @@ func (p *planner) partitionCondition(table *catalog.Table, alias string, conditi
 	if condition == nil {
 		return nil
 	}
-	scope, fields := &expr.Scope{Session: p.obeyed.Session, Table: alias}, table.Schema.Fields
+	scope := &expr.Scope{Session: p.obeyed.Session, Table: alias}
+	fields := table.Schema.Fields
 	for i, column := range fields.Indexes(table.Schema.PartitionKeys) {
 		scope.Columns = append(scope.Columns, expr.Named{Name: fields[column].Name, Expr: expr.Column(i, fields[column].Type)})
 	}

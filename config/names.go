@@ -99,11 +99,13 @@ func (t *stored) latest() *schema.Table { return t.schemas[len(t.schemas)-1] }
 
 // lookUp returns the object or the table of a name, or neither.
 func (p *planner) lookUp(at sql.Pos, n objectName) (*object, *stored) {
-	o, t := p.objects[n], &stored{name: n.database + "." + n.name}
+	o := p.objects[n]
+	t := &stored{name: n.database + "." + n.name}
 	_, c := p.namedCatalog(at, n.catalog)
 	switch {
 	case o != nil && o.place != nil:
-		t.name, t.place = n.name, *o.place
+		t.name = n.name
+		t.place = *o.place
 	case o != nil, c.store == nil:
 		return o, nil
 	default:
@@ -111,7 +113,8 @@ func (p *planner) lookUp(at sql.Pos, n objectName) (*object, *stored) {
 	}
 	var err error
 	t.schemas, err = p.catalog.Schemas(p.ctx, t.place)
-	if check(at, nil, err); len(t.schemas) == 0 {
+	check(at, nil, err)
+	if len(t.schemas) == 0 {
 		return nil, nil
 	}
 	return nil, t

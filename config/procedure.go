@@ -115,7 +115,8 @@ func (p *planner) procedure(s *sql.Procedure) {
 func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sql.Options) {
 	scope := &expr.Scope{Session: p.obeyed.Session}
 	for i, a := range s.Arguments {
-		at, name := a.Value.Position(), a.Column.Name
+		at := a.Value.Position()
+		name := a.Column.Name
 		if name == "" && i < len(parameters) {
 			name = parameters[i]
 		} else if !slices.Contains(parameters, name) {
@@ -154,7 +155,8 @@ func (p *planner) compaction(at sql.Pos, table *catalog.Table, r *option.Reader)
 	if text := r.String("where", ""); text != "" && condition != nil {
 		r.Fail("where", "give one of the two", "cannot be combined with partitions")
 	} else if text != "" {
-		if condition, err = sql.ParseExpr(at.String()+": where", text); err != nil {
+		condition, err = sql.ParseExpr(at.String()+": where", text)
+		if err != nil {
 			panic(err)
 		}
 	}
@@ -162,7 +164,8 @@ func (p *planner) compaction(at sql.Pos, table *catalog.Table, r *option.Reader)
 }
 
 func (p *planner) index(at sql.Pos, table *catalog.Table, r *option.Reader, drops bool) {
-	name, kind := r.Required("index_column", "user_id"), strings.ToLower(r.Required("index_type", globalindex.BTree))
+	name := r.Required("index_column", "user_id")
+	kind := strings.ToLower(r.Required("index_type", globalindex.BTree))
 	tuned, err := table.Tuned(pairs(at, r.String("options", "")).Map())
 	check(at, nil, cmp.Or(r.Err(), err))
 	column := resolveColumns(table.Schema.Fields, identsAt(at, []string{name}))[0]
@@ -180,7 +183,8 @@ func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
 	table := p.writable(name, nil)
 	keep := table.Options.Retention
 	keep.Max = r.Int("retain_max", keep.Max, 1, math.MaxInt32)
-	if keep.Min = r.Int("retain_min", min(keep.Min, keep.Max), 1, math.MaxInt32); keep.Min > keep.Max {
+	keep.Min = r.Int("retain_min", min(keep.Min, keep.Max), 1, math.MaxInt32)
+	if keep.Min > keep.Max {
 		r.Fail("retain_min", "lower it", "is above the %d snapshots that are kept at most", keep.Max)
 	}
 	keep.Time = p.age(r, keep.Time)
@@ -212,7 +216,8 @@ func rollback(at sql.Pos, table *catalog.Table, r *option.Reader) *Rollback {
 	} else if s.Snapshot, _ = strconv.ParseInt(r.String("snapshot_id", tag), 10, 64); s.Snapshot < 1 {
 		r.Reject("write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3), or tag => 'march'", "the snapshot's id is missing")
 	}
-	if s.To.ID = s.Snapshot; catalog.IsDeadLetters(s.Table.Schema) {
+	s.To.ID = s.Snapshot
+	if catalog.IsDeadLetters(s.Table.Schema) {
 		r.Reject("roll back the table that they belong to", "dead letters cannot be rolled back by themselves")
 	}
 	return s
@@ -220,7 +225,8 @@ func rollback(at sql.Pos, table *catalog.Table, r *option.Reader) *Rollback {
 
 func (p *planner) alterDefault(at sql.Pos, name sql.Name, r *option.Reader) {
 	p.writable(name, nil)
-	t, column := p.findTable(name), r.Required("column", "status")
+	t := p.findTable(name)
+	column := r.Required("column", "status")
 	text, set := r.Lookup("default_value")
 	if !set {
 		r.Required("default_value", "new")

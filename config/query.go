@@ -15,7 +15,8 @@ var bigInt = schema.Type{Kind: schema.BigInt}
 // query plans a SELECT that prints.
 func (p *planner) query(s *sql.Query) *Query {
 	q := &Query{Pos: s.Pos, Limit: s.Limit, Offset: s.Offset}
-	l, only := lexical{home: p.current}.with(s), s.Selects[0]
+	l := lexical{home: p.current}.with(s)
+	only := s.Selects[0]
 	if len(s.Selects) > 1 {
 		union := &sql.Query{Pos: s.Pos, Selects: s.Selects, Limit: -1}
 		only = &sql.Select{Pos: s.Pos, Items: []sql.Item{{Expr: &sql.Star{Pos: s.Pos}}}, From: &sql.From{Pos: s.Pos, Query: union}}
@@ -47,13 +48,15 @@ func (q *Query) orderBy(orderings []sql.Ordering) (extra []sql.Item) {
 		case *sql.Name:
 			column = q.Fields.Index(e.String())
 		case *sql.Literal:
-			if column, _ = strconv.Atoi(e.Text); column < 1 || column > len(q.Fields) {
+			column, _ = strconv.Atoi(e.Text)
+			if column < 1 || column > len(q.Fields) {
 				e.Fail("count the selected columns from 1", "there is no column number %s", e.Text)
 			}
 			column--
 		}
 		if column < 0 {
-			column, extra = len(q.Fields)+len(extra), append(extra, sql.Item{Expr: o.Expr})
+			column = len(q.Fields) + len(extra)
+			extra = append(extra, sql.Item{Expr: o.Expr})
 		}
 		q.Order = append(q.Order, Ordering{column, o.Descending, o.NullsFirst})
 	}

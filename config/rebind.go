@@ -19,8 +19,11 @@ type jobInsert struct {
 // rememberInsert keeps an INSERT with the session as it stands, and the version of its table that it was written for.
 func (p *planner) rememberInsert(s *sql.Insert, table *catalog.Table, declared *schema.Table) {
 	session := new(*p.Session)
-	session.catalog, session.catalogs, session.objects = catalog.Catalog{}, maps.Clone(p.catalogs), maps.Clone(p.objects)
-	session.settings, session.declared = maps.Clone(p.settings), map[string]*schema.Table{table.Location(): declared}
+	session.catalog = catalog.Catalog{}
+	session.catalogs = maps.Clone(p.catalogs)
+	session.objects = maps.Clone(p.objects)
+	session.settings = maps.Clone(p.settings)
+	session.declared = map[string]*schema.Table{table.Location(): declared}
 	p.plan.Job.inserts = append(p.plan.Job.inserts, jobInsert{s, session})
 }
 
@@ -52,21 +55,28 @@ func (p *planner) rebind() {
 			p.evolve(source, p.evolved[source.Name])
 		}
 	}
-	outer, unused := p.Session, p.unused
-	p.plan.Job, p.tables, p.sources, p.rebinding = nil, map[string]*catalog.Table{}, map[string]*jobSource{}, true
+	outer := p.Session
+	unused := p.unused
+	p.plan.Job = nil
+	p.tables = map[string]*catalog.Table{}
+	p.sources = map[string]*jobSource{}
+	p.rebinding = true
 	for _, s := range old.inserts {
 		p.Session = new(*s.session)
-		p.catalog, p.relations = outer.catalog, 0
+		p.catalog = outer.catalog
+		p.relations = 0
 		p.insert(s.Insert)
 		outer.catalog = p.catalog
 	}
-	p.Session, p.unused = outer, unused
+	p.Session = outer
+	p.unused = unused
 }
 
 // reread returns the definitions that a table has now.
 func (p *planner) reread(at sql.Pos, table *catalog.Table) *stored {
 	schemas, err := p.catalog.Schemas(p.ctx, table.Place())
-	if check(at, nil, err); len(schemas) == 0 {
+	check(at, nil, err)
+	if len(schemas) == 0 {
 		at.Fail("start the job again", "the table %s has been dropped", table.Name)
 	}
 	return &stored{table.Name, table.Place(), schemas}

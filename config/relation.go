@@ -82,7 +82,8 @@ func (r relation) shown() schema.Fields { return r.fields[:len(r.fields)-r.hidde
 func (r relation) scope(session expr.Session, from *sql.From, b Branch) *expr.Scope {
 	scope := &expr.Scope{Session: session}
 	if from != nil {
-		if scope.Table = from.Alias; from.Alias == "" && from.Query == nil {
+		scope.Table = from.Alias
+		if from.Alias == "" && from.Query == nil {
 			scope.Table = from.Name.Last()
 		}
 	}
@@ -96,7 +97,8 @@ func (r relation) scope(session expr.Session, from *sql.From, b Branch) *expr.Sc
 func (p *planner) project(s *sql.Select, input relation, items []sql.Item) (output relation) {
 	session := p.obeyed.Session
 	for _, b := range input.branches {
-		if p.relations++; p.relations > relationsMax {
+		p.relations++
+		if p.relations > relationsMax {
 			s.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)
 		}
 		scope := input.scope(session, s.From, b)
@@ -113,7 +115,8 @@ func (p *planner) project(s *sql.Select, input relation, items []sql.Item) (outp
 
 func bindItems(scope *expr.Scope, items []sql.Item) (fields schema.Fields, columns []*expr.Expr) {
 	add := func(name string, e *expr.Expr) {
-		fields, columns = append(fields, schema.Field{Name: name, Type: e.Type}), append(columns, e)
+		fields = append(fields, schema.Field{Name: name, Type: e.Type})
+		columns = append(columns, e)
 	}
 	for _, item := range items {
 		star, isStar := item.Expr.(*sql.Star)
@@ -159,7 +162,8 @@ func (p *planner) from(l lexical, f *sql.From) relation {
 	o := l.ctes[f.Name.String()]
 	if o == nil {
 		var t *stored
-		if o, t = p.find(l.home, f.Name); t != nil {
+		o, t = p.find(l.home, f.Name)
+		if t != nil {
 			return p.tableScan(f, t).relation().renamed(f.Columns)
 		}
 	}
@@ -175,7 +179,8 @@ func (p *planner) from(l lexical, f *sql.From) relation {
 }
 
 func (p *planner) viewRelation(view *object) relation {
-	if p.depth++; p.depth > viewDepthMax {
+	p.depth++
+	if p.depth > viewDepthMax {
 		view.Fail("give it a name that it does not read", "the view %s refers to itself, or views nest too deeply", view.Name)
 	}
 	defer func() { p.depth-- }()

@@ -50,7 +50,8 @@ func (p *planner) tableScan(f *sql.From, t *stored) *Scan {
 	scan := &Scan{At: p.version(f)}
 	var err error
 	scan.Table, err = paimon.NewTable(t.place.Store, t.place.Folder, hinted(f, t.latest()))
-	if check(f.Pos, nil, err); f.Version == nil && f.Time == nil {
+	check(f.Pos, nil, err)
+	if f.Version == nil && f.Time == nil {
 		return scan
 	}
 	// AS OF shows the columns that the snapshot had. One that does not exist yet has today's.
@@ -94,7 +95,8 @@ func (p *planner) version(f *sql.From) (v paimon.Version) {
 		written = append(written, sql.Option{Pos: f.Pos, Key: "scan.timestamp-millis", Value: strconv.FormatInt(max(0, moment.N), 10)})
 	}
 	r := option.NewReader(written.Map())
-	v.ID, v.Tag = r.Int("scan.snapshot-id", 0, 1, math.MaxInt64), r.String("scan.tag-name", "")
+	v.ID = r.Int("scan.snapshot-id", 0, 1, math.MaxInt64)
+	v.Tag = r.String("scan.tag-name", "")
 	if text, set := r.Lookup("scan.version"); set && strings.Trim(text, "0123456789") == "" {
 		v.ID = r.Int("scan.version", 0, 1, math.MaxInt64)
 	} else if set {

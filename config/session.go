@@ -82,7 +82,8 @@ func NewSessionIn(store storage.Store) *Session {
 
 func (s *Session) startIn(store storage.Store) *Session {
 	s.flagged = &namedCatalog{store: store, defaultDatabase: catalog.DefaultDatabase}
-	s.catalogs[flagCatalog], s.current = s.flagged, namespace{flagCatalog, catalog.DefaultDatabase}
+	s.catalogs[flagCatalog] = s.flagged
+	s.current = namespace{flagCatalog, catalog.DefaultDatabase}
 	return s
 }
 
@@ -130,7 +131,8 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (plan *P
 	p := newPlanner(ctx, s)
 	plan = p.plan
 	for i, statement := range statements {
-		if p.relations = 0; s.Follows && i == len(statements)-1 {
+		p.relations = 0
+		if s.Follows && i == len(statements)-1 {
 			p.add(p.follow(statement))
 		} else {
 			p.statement(statement)

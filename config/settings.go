@@ -43,7 +43,8 @@ func readSettings(r *option.Reader) obeyed {
 	if name := r.String(zoneKey, "default"); name != "default" {
 		o.hasZone = true
 		var err error
-		if o.Zone, err = expr.LoadZone(name); err != nil {
+		o.Zone, err = expr.LoadZone(name)
+		if err != nil {
 			r.Fail(zoneKey, expr.ZoneHint, "cannot be used: %v", err)
 		}
 	}
@@ -68,7 +69,8 @@ func (s *Session) refreshObeyed() { s.obeyed = readSettings(option.NewReader(s.s
 
 func (p *planner) set(s *sql.Set) {
 	if s.Reset {
-		if delete(p.settings, s.Key); s.Key == "" {
+		delete(p.settings, s.Key)
+		if s.Key == "" {
 			clear(p.settings)
 		}
 		p.refreshObeyed()

@@ -27,7 +27,8 @@ func listing(at sql.Pos, column string, texts ...string) *Query {
 }
 
 func (p *planner) show(s *sql.Show) *Query {
-	column, in := string(s.Object)+" name", p.current
+	column := string(s.Object) + " name"
+	in := p.current
 	switch {
 	case s.Create != nil:
 		_, t := p.find(p.current, *s.Create)

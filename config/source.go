@@ -36,7 +36,8 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
 	}
 	scope := &expr.Scope{Session: p.obeyed.Session}
-	columns, next := make([]*expr.Expr, len(s.Columns)), len(physical)
+	columns := make([]*expr.Expr, len(s.Columns))
+	next := len(physical)
 	for i, c := range s.Columns {
 		switch {
 		case c.Expr != nil:
@@ -63,7 +64,8 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 
 // name identifies what is read: a hint can point one definition at other data.
 func (u *sourceUse) name() string {
-	name, hints := cmp.Or(u.Options.Map()[connector.NameOption], u.Name.Last()), u.hints.Map()
+	name := cmp.Or(u.Options.Map()[connector.NameOption], u.Name.Last())
+	hints := u.hints.Map()
 	if given := hints[connector.NameOption]; given != "" {
 		return given
 	}
@@ -77,7 +79,8 @@ func (u *sourceUse) name() string {
 
 // jobSource adds a source to the job, unless it is there.
 func (p *planner) jobSource(at sql.Pos, u *sourceUse) *jobSource {
-	name, options := u.name(), u.options(p.settings)
+	name := u.name()
+	options := u.options(p.settings)
 	if known := p.sources[name]; known != nil {
 		if known.created != u.Create || !maps.Equal(known.options, options) {
 			at.Fail("declare a source with a name of its own for each; tables record their positions by that name",
@@ -86,7 +89,8 @@ func (p *planner) jobSource(at sql.Pos, u *sourceUse) *jobSource {
 		return known
 	}
 	source := &Source{Connector: p.connect(u), Name: name, declared: physicalFields(u.Create).Names()}
-	p.sources[name], p.plan.Job.Sources = &jobSource{source, u.Create, u.fields, options}, append(p.plan.Job.Sources, source)
+	p.sources[name] = &jobSource{source, u.Create, u.fields, options}
+	p.plan.Job.Sources = append(p.plan.Job.Sources, source)
 	return p.sources[name]
 }
 
@@ -96,7 +100,8 @@ func (u *sourceUse) options(s settings) map[string]string {
 
 // connect checks a source's options.
 func (p *planner) connect(u *sourceUse) *connector.Connector {
-	written, options := slices.Concat(u.Options, u.hints), u.options(p.settings)
+	written := slices.Concat(u.Options, u.hints)
+	options := u.options(p.settings)
 	if len(u.PartitionKeys) > 0 && options["connector"] == "filesystem" {
 		u.PartitionKeys[0].Fail("remove PARTITIONED BY, and derive the column from METADATA FROM 'file.path'",
 			"a partitioned filesystem source is not supported")

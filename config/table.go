@@ -95,7 +95,8 @@ func (p *planner) expandLike(s *sql.Create) *sql.Create {
 		return !isPhysical(c) && (!takes(feature) || (redefined && s.Like.Modes[feature] == "OVERWRITING"))
 	})
 	merged := *s
-	if merged.Columns = append(inherited, s.Columns...); takes("OPTIONS") {
+	merged.Columns = append(inherited, s.Columns...)
+	if takes("OPTIONS") {
 		merged.Options = slices.Concat(o.Options, s.Options)
 	}
 	if takes("CONSTRAINTS") && s.PrimaryKey == nil {
@@ -140,7 +141,8 @@ func (p *planner) createTable(s *sql.Create) {
 	s = new(*s)
 	s.Options = slices.Concat(c.tableDefaults, s.Options)
 	options := s.Options.Map()
-	t, creates := &stored{name: n.database + "." + n.name}, true
+	t := &stored{name: n.database + "." + n.name}
+	creates := true
 	switch location, byPath := options["path"]; {
 	case byPath && options["connector"] == "paimon":
 		r := option.NewReader(options)
@@ -152,7 +154,9 @@ func (p *planner) createTable(s *sql.Create) {
 		for _, key := range r.Asked() {
 			delete(options, key)
 		}
-		t.name, t.place, creates = n.name, catalog.Place{Store: store, Folder: "."}, strings.EqualFold(options["auto-create"], "true")
+		t.name = n.name
+		t.place = catalog.Place{Store: store, Folder: "."}
+		creates = strings.EqualFold(options["auto-create"], "true")
 		p.remember(&object{Create: s, place: &t.place})
 	case byPath || s.Temporary || options["topic"] != "":
 		s.Name.Fail("add 'connector' = 'kafka' or 'filesystem' for a source; a stored table is neither TEMPORARY nor has a 'path'",
@@ -168,7 +172,8 @@ func (p *planner) createTable(s *sql.Create) {
 	}
 	var err error
 	t.schemas, err = p.catalog.Schemas(p.ctx, t.place)
-	if check(s.Pos, nil, err); len(t.schemas) == 0 && !creates {
+	check(s.Pos, nil, err)
+	if len(t.schemas) == 0 && !creates {
 		s.Name.Fail("add 'auto-create' = 'true'", "there is no table at %s", t.place)
 	}
 	p.defineTable(s, t, p.definition(s, options), !creates)
@@ -179,8 +184,10 @@ func (p *planner) createAdopted(name sql.Name) {
 	if o, t := p.lookUp(name.Pos, p.objectName(p.current, name)); o != nil || t != nil || p.Adopted == nil {
 		return
 	}
-	s, d := asCreate(name.Pos, p.Adopted), p.Adopted
-	s.Name, p.Adopted = name, nil
+	s := asCreate(name.Pos, p.Adopted)
+	d := p.Adopted
+	s.Name = name
+	p.Adopted = nil
 	s.Options = slices.DeleteFunc(s.Options, func(o sql.Option) bool {
 		return o.Key == "path" || catalog.CheckEffect(d, o.Key) != nil
 	})
@@ -259,7 +266,8 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	check(name.Pos, nil, err)
 	if differences := catalog.Differences(t.latest(), definition); len(differences) > 0 {
 		snapshot, err := table.LatestSnapshot(p.ctx)
-		if check(name.Pos, nil, err); snapshot != nil {
+		check(name.Pos, nil, err)
+		if snapshot != nil {
 			name.Fail("write to a new table, which merger adopt can fill from this one", "another engine has written or altered %s, and its layout is not merger's: %s",
 				t.name, strings.Join(differences, "; "))
 		}

@@ -27,7 +27,8 @@ func TestScripts(t *testing.T) {
 			t.Parallel()
 			l := newLake(t)
 			want, err := os.ReadFile(filepath.Join(folder, "expected.jsonl"))
-			if l.must(err); l.merger("sql", "--output", "jsonl", "-f", script) != string(want) {
+			l.must(err)
+			if l.merger("sql", "--output", "jsonl", "-f", script) != string(want) {
 				t.Errorf("the output is not that of %s", folder)
 			}
 		})

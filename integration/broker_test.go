@@ -39,7 +39,8 @@ func TestInteropBroker(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mutual, sasl := fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
+	mutual := fmt.Sprint("127.0.0.1:", port)
+	sasl := fmt.Sprint("127.0.0.1:", port+1)
 	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+shortSessions+secureListeners(secrets)).Address
 	runKafkaTests(t, brokers)
 	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })

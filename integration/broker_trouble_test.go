@@ -29,7 +29,8 @@ func TestInteropCompactedTopic(t *testing.T) {
 	k.must(errors.Join(err, altered[0].Err))
 	send := func(key string, n int) {
 		record := amounts(0, n)[0]
-		if record.Key = []byte(key); n == 0 {
+		record.Key = []byte(key)
+		if n == 0 {
 			record.Value = nil
 		}
 		k.send(record)

@@ -55,7 +55,8 @@ func TestPlaceholdersKeepTheStoredValue(t *testing.T) {
 
 func TestDeletesThatCarryOnlyTheKey(t *testing.T) {
 	t.Parallel()
-	insert, filled := `c null {"id":1,"body":"a","n":10} `+pg(10), `d {"id":1,"body":"","n":0} null `+pg(20)
+	insert := `c null {"id":1,"body":"a","n":10} ` + pg(10)
+	filled := `d {"id":1,"body":"","n":0} null ` + pg(20)
 	l := newLake(t)
 	l.merger("run", l.cdcJob("", "", "* FROM events WHERE n > 0", insert, filled, `d {"id":2} null `+pg(40), `c null {"id":2,"body":"late","n":1} `+pg(30)))
 	l.expect("SELECT * FROM t ORDER BY id", "1,,,20,kept 2,,,40,")
@@ -132,10 +133,14 @@ func TestFormatMetadata(t *testing.T) {
 			`["t",["id"],` + second + `,` + second + `]`,
 		},
 	} {
-		l, table, source, want := newLake(t), "", "", map[string]any{"id": parse("1")}
+		l := newLake(t)
+		table := ""
+		source := ""
+		want := map[string]any{"id": parse("1")}
 		for i, column := range strings.Split(c.columns, ";") {
 			key, typ, _ := strings.Cut(column, " ")
-			table, source = fmt.Sprintf("%s, c%d %s", table, i, typ), fmt.Sprintf("%s, c%d %s METADATA FROM 'value.%s' VIRTUAL", source, i, typ, key)
+			table = fmt.Sprintf("%s, c%d %s", table, i, typ)
+			source = fmt.Sprintf("%s, c%d %s METADATA FROM 'value.%s' VIRTUAL", source, i, typ, key)
 			want[fmt.Sprint("c", i)] = parse(c.want).([]any)[i]
 		}
 		l.appendLines("events.jsonl", c.message)

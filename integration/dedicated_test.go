@@ -39,7 +39,8 @@ func TestBlobsFallBackAndAreCompacted(t *testing.T) {
 	l.expect("CALL sys.compact(`table` => 'default.t', options => 'blob-compaction.enabled=true');"+formats, "blob,0,4 parquet,0,4")
 	l.expect(query, rows)
 	l.expect(materialise+expireAll+formats, "blob,4,3 parquet,4,3")
-	if l.expect(query, rows); len(l.filesOf("bucket-0/*")) != 2 {
+	l.expect(query, rows)
+	if len(l.filesOf("bucket-0/*")) != 2 {
 		t.Errorf("expiry has left %v", l.filesOf("bucket-0/*"))
 	}
 	l.expect("ALTER TABLE t ADD more ARRAY<BLOB>; UPDATE t SET more = ARRAY[z, NULL] WHERE id = 4; SELECT CARDINALITY(more), CAST(more[1] AS STRING) FROM t ORDER BY id", ", , 2,d")
@@ -49,8 +50,10 @@ func TestLargeBlobsGoByDescriptor(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	payload := bytes.Repeat([]byte("0123456789abcdef"), 1<<16)
-	inside, outside := l.write("in/a.bin", string(payload)), l.write("out/b.bin", "secret")
-	inside, outside = filepath.Join(l.dir, "in", filepath.Base(inside)), filepath.Join(l.dir, "out", filepath.Base(outside))
+	inside := l.write("in/a.bin", string(payload))
+	outside := l.write("out/b.bin", "secret")
+	inside = filepath.Join(l.dir, "in", filepath.Base(inside))
+	outside = filepath.Join(l.dir, "out", filepath.Base(outside))
 	options := "'merger.blob-source' = '" + filepath.Join(l.dir, "in") + "," + l.warehouse + "', 'blob.target-file-size' = '1 mb'"
 	l.sql("CREATE TABLE t (id INT, z BLOB, ref BYTES)" + evolvingWith(options+", 'blob-descriptor-field' = 'ref'") + "CREATE TABLE u (id INT, z BLOB)" + evolvingWith(options) +
 		fmt.Sprintf("INSERT INTO t VALUES (1, sys.path_to_descriptor('%s'), NULL), (2, X'00', sys.path_to_descriptor('%[1]s'));", inside) +
@@ -135,7 +138,8 @@ func TestSidecarsAreChosenByTheirLimits(t *testing.T) {
 func TestAnOldIndexMissesNoRow(t *testing.T) {
 	t.Parallel()
 	for _, kind := range words("btree bitmap") {
-		l, random := newLake(t), rand.New(rand.NewPCG(1, 9))
+		l := newLake(t)
+		random := rand.New(rand.NewPCG(1, 9))
 		l.numbered(3000, "'target-file-row-num' = '700', 'sorted-index.records-per-range' = '1500', 'global-index.column-update-action' = 'IGNORE'")
 		build := fmt.Sprintf("CALL sys.create_global_index('default.t', 'k', '%s'); CALL sys.create_global_index('default.t', 'name', '%[1]s');", kind)
 		for _, change := range []string{
@@ -167,11 +171,13 @@ func TestIndexesAreRefreshedOnlyWhereNeeded(t *testing.T) {
 	l.sql("INSERT INTO t VALUES (30, 1, 'late')")
 	l.expect("SELECT COUNT(*) FROM t WHERE k = 1", "2")
 	l.expect("SELECT COUNT(*) FROM t /*+ OPTIONS('scalar-index.search-mode' = 'fast') */ WHERE k = 1", "1")
-	if l.expect(build+ranges, "0,9 10,19 20,29 30,30"); len(l.filesOf("index/btree-*")) != 4 {
+	l.expect(build+ranges, "0,9 10,19 20,29 30,30")
+	if len(l.filesOf("index/btree-*")) != 4 {
 		t.Errorf("fresh indexes were built again: %v", l.filesOf("index/*"))
 	}
 	l.failsSQL(1, "UPDATE t SET k = 0", "btree index")
-	if l.expect("CALL sys.drop_global_index('default.t', 'k', 'btree'); UPDATE t SET k = 0;"+expireAll+ranges, ""); len(l.filesOf("index/*")) != 0 {
+	l.expect("CALL sys.drop_global_index('default.t', 'k', 'btree'); UPDATE t SET k = 0;"+expireAll+ranges, "")
+	if len(l.filesOf("index/*")) != 0 {
 		t.Errorf("expiry has left %v", l.filesOf("index/*"))
 	}
 }

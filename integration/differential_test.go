@@ -30,7 +30,8 @@ func TestInteropRandomJobsAgreeWithFlink(t *testing.T) {
 	var inserts, queries, scans []string
 	script := catalogSQL
 	for seed := *firstJob; seed < *firstJob+*randomJobs; seed++ {
-		s, name := scenario.New(uint64(seed), scenario.Sound), fmt.Sprint("t", seed)
+		s := scenario.New(uint64(seed), scenario.Sound)
+		name := fmt.Sprint("t", seed)
 		var events []byte
 		for _, e := range s.Events {
 			events = append(append(events, e.JSON()...), '\n')
@@ -39,7 +40,9 @@ func TestInteropRandomJobsAgreeWithFlink(t *testing.T) {
 		script += s.Create(name) + fmt.Sprintf("CREATE TEMPORARY TABLE s%d (%s) WITH ('connector' = 'filesystem', 'path' = '%s', 'format' = 'json');\n",
 			seed, s.ColumnList(), l.write(name+".jsonl", string(events)))
 		inserts = append(inserts, fmt.Sprintf("INSERT INTO %s /*+ OPTIONS('write-buffer-size' = '4 mb') */ SELECT * FROM s%d;\n", name, seed))
-		scenarios, queries, scans = append(scenarios, s), append(queries, "SELECT * FROM "+name), append(scans, "scan\t"+tableFolder(theirs, name))
+		scenarios = append(scenarios, s)
+		queries = append(queries, "SELECT * FROM "+name)
+		scans = append(scans, "scan\t"+tableFolder(theirs, name))
 	}
 	for set := range slices.Chunk(inserts, jobsPerSet) {
 		script += "EXECUTE STATEMENT SET BEGIN\n" + strings.Join(set, "") + "END;\n"
@@ -47,13 +50,16 @@ func TestInteropRandomJobsAgreeWithFlink(t *testing.T) {
 	job := l.write("job.sql", script)
 	l.merger("run", job)
 	l.flink(theirs, job, "-D", "taskmanager.memory.network.min=256m", "-D", "taskmanager.memory.network.max=256m")
-	ours, rows := l.queries(queries), 0
+	ours := l.queries(queries)
+	rows := 0
 	for i, want := range l.ask(scans, "paimon") {
-		if rows += len(want); !sameRows(t, queries[i], withSetsSorted(scenarios[i], ours[i]), withSetsSorted(scenarios[i], want)) {
+		rows += len(want)
+		if !sameRows(t, queries[i], withSetsSorted(scenarios[i], ours[i]), withSetsSorted(scenarios[i], want)) {
 			t.Log(scenarios[i])
 		}
 	}
-	if t.Logf("compared %d rows of %d jobs", rows, len(scans)); rows < len(scans) {
+	t.Logf("compared %d rows of %d jobs", rows, len(scans))
+	if rows < len(scans) {
 		t.Error("the jobs wrote too little to mean much")
 	}
 }

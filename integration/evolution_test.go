@@ -28,7 +28,8 @@ type part struct {
 func (p *part) spell() string {
 	var inner []string
 	for _, c := range p.children {
-		if inner = append(inner, c.spell()); p.typ == "ROW" {
+		inner = append(inner, c.spell())
+		if p.typ == "ROW" {
 			inner[len(inner)-1] = c.name + " " + c.spell()
 		}
 	}
@@ -55,8 +56,10 @@ func (e *evolver) newPart(depth int) *part {
 	e.names++
 	p := &part{name: fmt.Sprint("c", e.names), typ: slices.Sorted(maps.Keys(widenings))[e.random.IntN(len(widenings))]}
 	if draw := e.random.IntN(6); depth < 2 && draw < 3 {
-		p.typ, p.children = []string{"ROW", "ARRAY", "MAP"}[draw], []*part{e.newPart(depth + 1)}
-		if p.children[0].name = []string{p.children[0].name, "element", "`value`"}[draw]; draw == 0 {
+		p.typ = []string{"ROW", "ARRAY", "MAP"}[draw]
+		p.children = []*part{e.newPart(depth + 1)}
+		p.children[0].name = []string{p.children[0].name, "element", "`value`"}[draw]
+		if draw == 0 {
 			p.children = append(p.children, e.newPart(depth+1))
 		}
 	}
@@ -70,7 +73,8 @@ func (e *evolver) run(statements string) {
 
 func (e *evolver) addColumn() {
 	p := e.newPart(0)
-	switch p.function = []string{"", "first_value", "last_non_null_value"}[e.random.IntN(3)]; {
+	p.function = []string{"", "first_value", "last_non_null_value"}[e.random.IntN(3)]
+	switch {
 	case p.typ == "ARRAY" && e.random.IntN(2) == 0:
 		p.function = "collect"
 	case p.typ == "INT", p.typ == "DECIMAL(6, 0)":
@@ -90,13 +94,20 @@ func (e *evolver) addColumn() {
 
 // change does something to a part at any depth.
 func (e *evolver) change() {
-	siblings, at := &e.columns, e.random.IntN(len(e.columns))
-	p, path, named := e.columns[at], e.columns[at].name, true
+	siblings := &e.columns
+	at := e.random.IntN(len(e.columns))
+	p := e.columns[at]
+	path := e.columns[at].name
+	named := true
 	if e.random.IntN(8) == 0 {
-		siblings, p, path = &[]*part{e.seq}, e.seq, e.seq.name
+		siblings = &[]*part{e.seq}
+		p = e.seq
+		path = e.seq.name
 	}
 	for p.children != nil && e.random.IntN(4) > 0 {
-		siblings, at, named = &p.children, e.random.IntN(len(p.children)), p.typ == "ROW"
+		siblings = &p.children
+		at = e.random.IntN(len(p.children))
+		named = p.typ == "ROW"
 		p, path = p.children[at], path+"."+p.children[at].name
 	}
 	switch draw := e.random.IntN(6); {
@@ -118,7 +129,8 @@ func (e *evolver) change() {
 
 // literal draws a value for a part, notes its numbers, and returns it in SQL.
 func (e *evolver) literal(p *part, event map[*part]int) string {
-	if event[p] = e.random.IntN(10); event[p] == 0 {
+	event[p] = e.random.IntN(10)
+	if event[p] == 0 {
 		return "CAST(NULL AS " + p.spell() + ")"
 	}
 	var inner []string
@@ -139,12 +151,15 @@ func (e *evolver) literal(p *part, event map[*part]int) string {
 }
 
 func (e *evolver) insert() {
-	names, rows := []string{"id", e.seq.name}, []string{}
+	names := []string{"id", e.seq.name}
+	rows := []string{}
 	for _, c := range e.columns {
 		names = append(names, c.name)
 	}
 	for range 4 {
-		key, seq, event := e.random.IntN(6), e.random.IntN(100), map[*part]int{}
+		key := e.random.IntN(6)
+		seq := e.random.IntN(100)
+		event := map[*part]int{}
 		if e.events[key] == nil {
 			e.events[key] = map[int]map[*part]int{}
 		}
@@ -155,7 +170,8 @@ func (e *evolver) insert() {
 		for _, c := range e.columns {
 			values = append(values, e.literal(c, event))
 		}
-		e.events[key][seq], rows = event, append(rows, "("+strings.Join(values, ", ")+")")
+		e.events[key][seq] = event
+		rows = append(rows, "("+strings.Join(values, ", ")+")")
 	}
 	e.run("INSERT INTO $t (" + strings.Join(names, ", ") + ") VALUES " + strings.Join(rows, ", "))
 }
@@ -220,7 +236,8 @@ func (e *evolver) rows() (rows []string) {
 		row := map[string]any{"id": key}
 		var events []map[*part]int
 		for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
-			events, row[e.seq.name] = append(events, bySeq[seq]), show(e.seq.typ, seq)
+			events = append(events, bySeq[seq])
+			row[e.seq.name] = show(e.seq.typ, seq)
 		}
 		for _, c := range e.columns {
 			row[c.name] = c.merged(events)
@@ -250,7 +267,8 @@ func evolve(l *lake, seed uint64) (table string, rows []string) {
 			e.change()
 		}
 	}
-	if rows = e.rows(); !sameRows(l.T, e.name, l.sql("SELECT * FROM "+e.name), rows) {
+	rows = e.rows()
+	if !sameRows(l.T, e.name, l.sql("SELECT * FROM "+e.name), rows) {
 		l.Log(strings.Join(e.script, ";\n"))
 	}
 	return e.name, rows

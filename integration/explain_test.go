@@ -102,7 +102,8 @@ func TestExplainEndsInTheRowsOfTheCases(t *testing.T) {
 	jobs, _ := filepath.Glob(peer.Path("cases/[cm]*/*/job.sql"))
 	explained := 0
 	for _, job := range jobs {
-		l, folder := newLake(t), filepath.Dir(job)
+		l := newLake(t)
+		folder := filepath.Dir(job)
 		l.dir = folder
 		expected, err := os.ReadFile(filepath.Join(folder, "expected.jsonl"))
 		if _, runErr := peer.Output(l.command("run", job)); err != nil || runErr != nil {
@@ -112,7 +113,8 @@ func TestExplainEndsInTheRowsOfTheCases(t *testing.T) {
 			row, _ := parse(line).(map[string]any)
 			// It refuses a table whose key is not just that column.
 			if told, err := peer.Output(l.command("explain", job, "--key", fmt.Sprint(row["id"]))); err == nil {
-				if explained++; !strings.Contains(told, "has what the committed events give") && !strings.Contains(told, "the order between partitions can show") {
+				explained++
+				if !strings.Contains(told, "has what the committed events give") && !strings.Contains(told, "the order between partitions can show") {
 					t.Errorf("%s:\n%s", folder, told)
 				}
 			}

@@ -79,10 +79,12 @@ func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	var functions, makes, sizes []string
 	for function, all := range inputs {
 		for _, s := range all {
-			functions, makes = append(functions, function), append(makes, fmt.Sprintf("make\t%s\t%d\t%d\t%d", function, s.first, s.step, s.count))
+			functions = append(functions, function)
+			makes = append(makes, fmt.Sprintf("make\t%s\t%d\t%d\t%d", function, s.first, s.step, s.count))
 		}
 	}
-	made, script := l.ask(makes, "paimon"), ""
+	made := l.ask(makes, "paimon")
+	script := ""
 	for i, function := range functions {
 		l.write(filepath.Join(function, strconv.Itoa(i)), fmt.Sprintf(`{"id":1,"v":%q}`, made[i][0]))
 	}
@@ -97,7 +99,8 @@ func TestInteropPaimonMergesOurSketches(t *testing.T) {
 		sizes = append(sizes, strings.Join([]string{"size", function, l.csv("SELECT v FROM " + function), made[i][0]}, "\t"))
 	}
 	for i, answer := range l.ask(sizes, "paimon") {
-		want, tolerance := -1.0, 0.0 // The lone 7 is in the first series too.
+		want := -1.0
+		tolerance := 0.0 // The lone 7 is in the first series too.
 		for _, s := range inputs[functions[i]] {
 			want += float64(s.count)
 		}

@@ -30,7 +30,8 @@ func (w weighers) sendWeights(weight string) {
 
 // startPair returns the instances of the buckets 0 and 1.
 func (w weighers) startPair() [2]*running {
-	a, b := w.join("--group-timeout 5m"), w.join("--group-timeout 5m")
+	a := w.join("--group-timeout 5m")
+	b := w.join("--group-timeout 5m")
 	w.awaitShares("1 1", a, b)
 	owner := regexp.MustCompile(fmt.Sprintf(`,0,[^,]*:%d/`, a.Process.Pid))
 	if owner.MatchString(w.merger(words("offsets t.sql --buckets --output csv")...)) {

@@ -77,12 +77,14 @@ func (g *groupSoak) awaitAllBuckets() {
 // disturb troubles an instance, either for a moment or until the others have taken its buckets.
 func (g *groupSoak) disturb(kind string, long bool) {
 	i := g.random.IntN(len(g.instances))
-	r, cables := g.instances[i], g.machines[i].cables
+	r := g.instances[i]
+	cables := g.machines[i].cables
 	var mend func()
 	switch kind {
 	case "kill":
 		g.failed(r.signal(os.Kill), 0, "signal: killed")
-		if mend = func() { g.start(i) }; g.random.IntN(3) == 0 {
+		mend = func() { g.start(i) }
+		if g.random.IntN(3) == 0 {
 			g.must(os.RemoveAll(fmt.Sprint(g.dir, "/state-", i)))
 		}
 	case "leave and join":
@@ -96,7 +98,8 @@ func (g *groupSoak) disturb(kind string, long bool) {
 		setCables(g.T, "down", cables...)
 		mend = func() { setCables(g.T, "up", cables...) }
 	}
-	if time.Sleep(time.Duration(g.random.Int64N(int64(soakTimeout / 2)))); long {
+	time.Sleep(time.Duration(g.random.Int64N(int64(soakTimeout / 2))))
+	if long {
 		g.awaitAllBuckets()
 	}
 	mend()
@@ -136,7 +139,8 @@ func TestInteropGroupSoak(t *testing.T) {
 		g.machines = append(g.machines, newMachine(t, i))
 		g.start(i)
 	}
-	kinds, met := []string{"kill", "freeze", "leave and join", "cut from Kafka", "cut from the store", "cut from both"}, map[string]int{}
+	kinds := []string{"kill", "freeze", "leave and join", "cut from Kafka", "cut from the store", "cut from both"}
+	met := map[string]int{}
 	for round := 0; round < *disturbances && !t.Failed(); round++ {
 		kind := kinds[round%len(kinds)]
 		g.disturb(kind, round/len(kinds)%2 == 0)

@@ -88,7 +88,8 @@ func testGroupGrowsAndShrinks(k *kafkaLake) {
 	// Each instance logs its start before it commits this round.
 	c.round()
 	c.awaitRounds()
-	spare, starts := c.join("--group-timeout 5m"), fmt.Sprint(all[1].starts(), all[2].starts(), all[3].starts())
+	spare := c.join("--group-timeout 5m")
+	starts := fmt.Sprint(all[1].starts(), all[2].starts(), all[3].starts())
 	c.eventually("the spare", func() bool { return strings.Contains(spare.log(), "waits as a spare") })
 	c.stop(all[0])
 	c.round()
@@ -112,7 +113,9 @@ func testGroupGrowsAndShrinks(k *kafkaLake) {
 func testGroupOutlivesItsInstances(k *kafkaLake) {
 	c := newCrowd(k, "")
 	const flags = "--group-timeout 2s"
-	a, b, frozen := c.join(flags), c.join(flags), c.join(flags)
+	a := c.join(flags)
+	b := c.join(flags)
+	frozen := c.join(flags)
 	c.awaitShares("1 1 2", a, b, frozen)
 	c.round()
 	c.must(frozen.Process.Signal(syscall.SIGSTOP))
@@ -130,7 +133,8 @@ func testGroupOutlivesItsInstances(k *kafkaLake) {
 
 func testUnevenBuckets(k *kafkaLake) {
 	c := newCrowd(k, ", 'merger.on-error' = 'dead-letter'")
-	a, b := c.join("--group-timeout 5m"), c.join("--group-timeout 5m")
+	a := c.join("--group-timeout 5m")
+	b := c.join("--group-timeout 5m")
 	c.awaitShares("2 2", a, b)
 	c.round()
 	c.awaitRounds()
@@ -199,7 +203,8 @@ func testRollingUpgrade(k *kafkaLake) {
 func testGroupFollowsFields(k *kafkaLake) {
 	const fields = 5
 	c := newCrowd(k, ", 'merger.schema-evolution' = 'true'")
-	a, b := c.join("--group-timeout 5m"), c.join("--group-timeout 5m")
+	a := c.join("--group-timeout 5m")
+	b := c.join("--group-timeout 5m")
 	c.awaitShares("2 2", a, b)
 	for c.rounds < fields {
 		for id := range groupKeys {
@@ -214,11 +219,13 @@ func testGroupFollowsFields(k *kafkaLake) {
 }
 
 func testSeparateJobs(k *kafkaLake) {
-	c, jobs := &crowd{kafkaLake: k}, []*running{}
+	c := &crowd{kafkaLake: k}
+	jobs := []*running{}
 	topics := map[string]string{"a": k.topic, "b": k.topic + "-b"}
 	c.create(topics["b"])
 	for name, topic := range topics {
-		c.state, c.topic = c.state+name, topic
+		c.state += name
+		c.topic = topic
 		jobs = append(jobs, c.start("run", c.write(name+".sql", `SET 'execution.checkpointing.interval' = '10 ms';
 			CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, a INT, a_seq INT, b INT, b_seq INT) WITH ('merge-engine' = 'partial-update', 'bucket' = '2',
 				'fields.a_seq.sequence-group' = 'a', 'fields.b_seq.sequence-group' = 'b', 'fields.a.aggregate-function' = 'sum', 'fields.b.aggregate-function' = 'sum');`+

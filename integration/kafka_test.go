@@ -141,7 +141,8 @@ func (k *kafkaLake) awaitSum(want string) {
 
 // sendTimed sends 1, 2, 4 to partition 0 and 8, 16 to partition 1, and returns a time just after the first of each.
 func (k *kafkaLake) sendTimed() string {
-	records, start := append(amounts(0, 1, 2, 4), amounts(1, 8, 16)...), time.Now().Add(-time.Minute)
+	records := append(amounts(0, 1, 2, 4), amounts(1, 8, 16)...)
+	start := time.Now().Add(-time.Minute)
 	for i, r := range records {
 		r.Timestamp = start.Add(time.Duration(i%3) * time.Second)
 	}
@@ -154,7 +155,8 @@ func (k *kafkaLake) sendTimed() string {
 }
 
 func testStartupModes(k *kafkaLake) {
-	millis, group := k.sendTimed(), "'properties.group.id' = '"+k.topic+"'"
+	millis := k.sendTimed()
+	group := "'properties.group.id' = '" + k.topic + "'"
 	k.catchUp("t", earliest, "31")
 	k.catchUp("timed", "'scan.startup.mode' = 'timestamp', 'scan.startup.timestamp-millis' = '"+millis+"'", "22")
 	k.catchUp("specific", "'scan.startup.mode' = 'specific-offsets', 'scan.startup.specific-offsets' = 'partition:0,offset:1;partition:1,offset:2'", "6")
@@ -167,7 +169,8 @@ func testStartupModes(k *kafkaLake) {
 	k.catchUp("latest", "'scan.startup.mode' = 'latest-offset'", "32")
 	k.catchUp("grouped", group, "52")
 	offsets, err := k.admin.FetchOffsets(k.Context(), k.topic)
-	if k.must(err); offsets[k.topic][1].At != 3 {
+	k.must(err)
+	if offsets[k.topic][1].At != 3 {
 		k.Errorf("the group shows %v", offsets)
 	}
 }
@@ -277,11 +280,13 @@ func testOffsets(k *kafkaLake) {
 	offsets := func(flags, want string) {
 		k.Helper()
 		got := strings.Join(lines(k.merger(words("offsets t.sql --output csv " + flags)...))[1:], " ")
-		if got = strings.ReplaceAll(got, "default.t,events,offsets,", ""); !regexp.MustCompile("^" + want + "$").MatchString(got) {
+		got = strings.ReplaceAll(got, "default.t,events,offsets,", "")
+		if !regexp.MustCompile("^" + want + "$").MatchString(got) {
 			k.Errorf("offsets %s: got %s, want %s", flags, got, want)
 		}
 	}
-	job, millis := k.job("t", earliest), k.sendTimed()
+	job := k.job("t", earliest)
+	millis := k.sendTimed()
 	k.fails(1, words("offsets t.sql --reset latest"), "has not read the source")
 	r := k.start("run", job)
 	k.awaitSum("31")

@@ -34,7 +34,8 @@ func TestColumnFilesAreReadSideBySide(t *testing.T) {
 	file, err := parquet.ReadFile[struct {
 		B int32 `parquet:"b,optional"`
 	}](l.csv("SELECT file_path FROM `t$files` WHERE max_sequence_number = 2"))
-	if l.must(err); fmt.Sprint(file) != "[{10} {21} {30} {40} {50}]" {
+	l.must(err)
+	if fmt.Sprint(file) != "[{10} {21} {30} {40} {50}]" {
 		t.Errorf("the column file has %v", file)
 	}
 	// A stored null hides the older value, and a statement that matches nothing makes no snapshot.
@@ -79,7 +80,8 @@ func TestAColumnIsFilledInTheStatementAfterItsChange(t *testing.T) {
 // A filter inside COALESCE is one that statistics cannot judge.
 func TestPruningGivesTheRowsOfAFullScan(t *testing.T) {
 	t.Parallel()
-	l, random := newLake(t), rand.New(rand.NewPCG(5, 6))
+	l := newLake(t)
+	random := rand.New(rand.NewPCG(5, 6))
 	var rows []string
 	for id := range 3000 {
 		rows = append(rows, fmt.Sprintf("(%d, %d, %d, 'a text that statistics cut %04d', %[1]d)", id, id/1000, id/10, id))
@@ -89,7 +91,8 @@ func TestPruningGivesTheRowsOfAFullScan(t *testing.T) {
 		DELETE FROM t WHERE id % 17 = 0; ALTER TABLE t ADD d INT; UPDATE t SET d = id WHERE id > 2500; ALTER TABLE t MODIFY b DECIMAL(12, 1)`))
 	var condition func(depth int) string
 	condition = func(depth int) string {
-		n, operator := random.IntN(3100), words("= <> < <= > >=")[random.IntN(6)]
+		n := random.IntN(3100)
+		operator := words("= <> < <= > >=")[random.IntN(6)]
 		choices := []string{
 			fmt.Sprint("b ", operator, n/10), fmt.Sprint(n, operator, " _ROW_ID"), fmt.Sprintf("c %s 'a text that statistics cut %04d'", operator, n), fmt.Sprint("p ", operator, n/1000),
 			fmt.Sprint("d ", operator, n), fmt.Sprint("f ", operator, n), "c IS NULL", "d IS NOT NULL", fmt.Sprintf("_ROW_ID BETWEEN %d AND %d", n, n+200), fmt.Sprintf("_ROW_ID IN (%d, %d)", n, n/2),
@@ -230,7 +233,8 @@ func TestMistakesWithTablesWithoutAKey(t *testing.T) {
 	l.failsSQL(1, merge+"MATCHED THEN UPDATE SET b = s.b", "more than one source row", "key 1")
 	l.failsSQL(1, "UPDATE t SET b = 1 / b", "division by zero")
 	l.failsSQL(1, "UPDATE t SET id = NULLIF(b, 0)", "id would be null")
-	if l.expect("SELECT COUNT(*) FROM `t$snapshots`", "1"); !slices.Equal(files(), before) {
+	l.expect("SELECT COUNT(*) FROM `t$snapshots`", "1")
+	if !slices.Equal(files(), before) {
 		t.Error("a statement that failed has left files")
 	}
 }

@@ -79,7 +79,8 @@ func TestRescaleKeepsHiddenStateAndPositions(t *testing.T) {
 
 func TestPartitionsExpire(t *testing.T) {
 	t.Parallel()
-	l, today := newLake(t), time.Now().UTC().Format("20060102")
+	l := newLake(t)
+	today := time.Now().UTC().Format("20060102")
 	job := l.csvJob(remembering(byDay, ", 'bucket' = '1', 'partition.expiration-time' = '3 d', 'partition.timestamp-formatter' = 'yyyyMMdd'"), ", dt STRING")
 	l.feed(job, "1,10,old,+I,20200101", "2,10,a,+I,"+today, "2,30,c,+I,"+today, "3,10,odd,+I,someday")
 	l.expect(allWords, `2,"a,c" 3,odd`)
@@ -104,7 +105,8 @@ func TestPartitionsExpire(t *testing.T) {
 
 func TestRowsExpire(t *testing.T) {
 	t.Parallel()
-	l, now := newLake(t), time.Now().Unix()
+	l := newLake(t)
+	now := time.Now().Unix()
 	job := l.csvJob(remembering(byID, ", 'bucket' = '1', 'changelog-producer' = 'lookup', 'record-level.expire-time' = '1 d', 'record-level.time-field' = 'ts'"), "")
 	l.feed(job, "1,100,seconds,+I", "2,1000000000000,millis,+I", fmt.Sprint("3,", now, ",a,+I"), fmt.Sprint("3,", now+2, ",c,+I"), fmt.Sprint("4,", now*1000, ",fresh,+I"))
 	l.expect(allWords, `3,"a,c" 4,fresh`)
@@ -121,7 +123,8 @@ func TestRowsExpire(t *testing.T) {
 
 func TestTags(t *testing.T) {
 	t.Parallel()
-	l, hour := newLake(t), time.Now().UTC().Truncate(time.Hour)
+	l := newLake(t)
+	hour := time.Now().UTC().Truncate(time.Hour)
 	if time.Until(hour.Add(time.Hour)) < time.Minute {
 		time.Sleep(time.Until(hour.Add(time.Hour)))
 		hour = hour.Add(time.Hour)
@@ -211,7 +214,8 @@ func TestIcebergMetadataFollowsTheTable(t *testing.T) {
 	l := newLake(t)
 	expect := func(statements, folder, want string) {
 		t.Helper()
-		if l.sql(statements); l.shown(folder) != want {
+		l.sql(statements)
+		if l.shown(folder) != want {
 			t.Errorf("after %s, Iceberg has the snapshots %s, want %s", statements, l.shown(folder), want)
 		}
 	}
@@ -273,7 +277,9 @@ func testAdopt(k *kafkaLake) {
 	old := *k.lake
 	old.warehouse = filepath.Join(k.dir, "old")
 	old.sql(sumTable("t") + "INSERT INTO t VALUES (1, 100)")
-	from, before, group := tableFolder(old.warehouse, "t"), digest(k.lake, old.warehouse), earliest+", 'properties.group.id' = '"+k.topic+"'"
+	from := tableFolder(old.warehouse, "t")
+	before := digest(k.lake, old.warehouse)
+	group := earliest + ", 'properties.group.id' = '" + k.topic + "'"
 	adopt := func(table, options string, more ...string) []string {
 		return append([]string{"adopt", k.job(table, options), "--from", from}, more...)
 	}

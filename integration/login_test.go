@@ -47,14 +47,16 @@ func (s *secrets) issue(name string) tls.Certificate {
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: s.authority == nil, BasicConstraintsValid: true,
 	}
 	if template.IsCA {
-		s.authority, s.authorityKey = template, key
+		s.authority = template
+		s.authorityKey = key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, s.authority, &key.PublicKey, s.authorityKey)
 	s.must(err)
 	leaf, err := x509.ParseCertificate(der)
 	s.must(err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	if s.must(err); template.IsCA {
+	s.must(err)
+	if template.IsCA {
 		s.authority = leaf
 		s.write(name+".pem", pemOf("CERTIFICATE", der))
 	} else {
@@ -174,7 +176,8 @@ func TestLogins(t *testing.T) {
 		} else {
 			options = append(options, kfake.EnableSASL(), kfake.Superuser("PLAIN", "reader", password),
 				kfake.Superuser("SCRAM-SHA-256", "reader", password), kfake.Superuser("SCRAM-SHA-512", "reader", password))
-			producer, attempts = append(producer, kgo.SASL(plain.Auth{User: "reader", Pass: password}.AsMechanism())), s.saslLogins()
+			producer = append(producer, kgo.SASL(plain.Auth{User: "reader", Pass: password}.AsMechanism()))
+			attempts = s.saslLogins()
 		}
 		cluster, err := kfake.NewCluster(options...)
 		s.must(err)

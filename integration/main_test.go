@@ -74,7 +74,8 @@ func (l *lake) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(l.Context(), 5*time.Minute)
 	l.Cleanup(cancel)
 	command := exec.CommandContext(ctx, binary, args...)
-	command.Dir, command.Env = l.dir, append(os.Environ(), l.env...)
+	command.Dir = l.dir
+	command.Env = append(os.Environ(), l.env...)
 	return command
 }
 
@@ -211,7 +212,8 @@ func (r *running) signal(s os.Signal) error {
 
 func parse(line string) (v any) {
 	decoder := json.NewDecoder(bytes.NewReader([]byte(line)))
-	if decoder.UseNumber(); decoder.Decode(&v) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&v) != nil {
 		return line
 	}
 	return v
@@ -242,7 +244,8 @@ func canonical(v any) string {
 // sameRows compares JSON lines in any order.
 func sameRows(t *testing.T, what string, got, want []string) bool {
 	t.Helper()
-	spelt, balance := map[string]int{}, map[string]int{}
+	spelt := map[string]int{}
+	balance := map[string]int{}
 	for _, line := range got {
 		spelt[line]++
 	}
@@ -260,7 +263,8 @@ func sameRows(t *testing.T, what string, got, want []string) bool {
 			differences = append(differences, fmt.Sprintf("%s %+d", row, count))
 		}
 	}
-	if slices.Sort(differences); len(differences) > 0 {
+	slices.Sort(differences)
+	if len(differences) > 0 {
 		t.Errorf("%s: %d rows are extra (+) or missing (-):\n%s", what, len(differences), strings.Join(differences[:min(4, len(differences))], "\n"))
 	}
 	return len(differences) == 0

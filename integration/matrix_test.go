@@ -48,7 +48,8 @@ func everyType(table string, keys int, options string) string {
 		} else if strings.Contains(c[1], "NaN") {
 			name = "nans"
 		}
-		columns, values = columns+", "+name+" "+c[0], values+fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
+		columns = columns + ", " + name + " " + c[0]
+		values += fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
 	}
 	return fmt.Sprintf(`CREATE TABLE %s (id INT, kind STRING%s, PRIMARY KEY (id) NOT ENFORCED) WITH ('rowkind.field' = 'kind', %s);
 		INSERT INTO %[1]s SELECT n, kind%[4]s FROM events WHERE n < %[5]d;`, table, columns, options, values, keys)
@@ -75,7 +76,9 @@ func TestInteropMatrix(t *testing.T) {
 	script += everyType("late", 1200, "'bucket' = '3'")
 	var keyed []string
 	for i, c := range append(slices.Clip(typed), [2]string{"TIME", "TO_TIMESTAMP_LTZ(n, 0)"}) {
-		name, partition, options := fmt.Sprint("keyed", i), "PARTITIONED BY (p)", ", "+asIceberg
+		name := fmt.Sprint("keyed", i)
+		partition := "PARTITIONED BY (p)"
+		options := ", " + asIceberg
 		if slices.Contains([]string{"FLOAT", "DOUBLE", "BYTES", "TIME"}, c[0]) {
 			partition = ""
 		} else if c[0] == "TIMESTAMP(9)" {
@@ -96,7 +99,8 @@ func TestInteropMatrix(t *testing.T) {
 			fmt.Fprintf(&events, "%d,%d,%s\n", random.IntN(12_000), random.Int64()>>2-1<<60, []string{"+I", "+U", "+U", "+U", "-D"}[random.IntN(5)])
 		}
 		r.write(fmt.Sprintf("events/%d.csv", step), events.String())
-		if r.merger("run", r.write("job.sql", script), "-D", "execution.checkpointing.interval=1h"); step == 1 {
+		r.merger("run", r.write("job.sql", script), "-D", "execution.checkpointing.interval=1h")
+		if step == 1 {
 			alter("promoted", alterations[:8]...)
 			alter("rewritten", alterations...)
 			alter("expired", alterations...)

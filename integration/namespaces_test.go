@@ -29,7 +29,8 @@ func enterHub(t *testing.T, flags ...string) bool {
 		args = append([]string{"--map-root-user"}, args...)
 	}
 	out, err := peer.Output(exec.CommandContext(t.Context(), "unshare", append(args, flags...)...), marker+"=1")
-	if t.Log(out); err != nil || !strings.Contains(out, "--- PASS: "+t.Name()) {
+	t.Log(out)
+	if err != nil || !strings.Contains(out, "--- PASS: "+t.Name()) {
 		t.Error("in its namespace, the test has failed: ", err)
 	}
 	return false
@@ -50,7 +51,8 @@ func ip(t *testing.T, pid int, commands ...string) {
 
 func inNamespace(t *testing.T, pid int, inner *exec.Cmd) *exec.Cmd {
 	command := exec.CommandContext(t.Context(), "nsenter", append([]string{"--net", "--target", strconv.Itoa(pid)}, inner.Args...)...)
-	command.Dir, command.Env = inner.Dir, inner.Env
+	command.Dir = inner.Dir
+	command.Env = inner.Env
 	return command
 }
 
@@ -72,7 +74,8 @@ func newMachine(t *testing.T, number int) *machine {
 		name, _ = os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.pid))
 	}
 	for i, host := range []string{kafkaHost, storeHost} {
-		cable, subnet := fmt.Sprint("cable", number, "-", i), fmt.Sprint("10.", number+1, ".", i)
+		cable := fmt.Sprint("cable", number, "-", i)
+		subnet := fmt.Sprint("10.", number+1, ".", i)
 		ip(t, 0, fmt.Sprintf("link add name %s type veth peer name eth%d netns %d", cable, i, m.pid), "address add "+subnet+".1/24 dev "+cable, "link set "+cable+" up")
 		ip(t, m.pid, fmt.Sprintf("address add %s.2/24 dev eth%d", subnet, i), fmt.Sprintf("link set eth%d up", i), "route add "+host+" via "+subnet+".1")
 		m.cables = append(m.cables, cable)

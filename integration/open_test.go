@@ -49,7 +49,9 @@ func TestInteropFlinkFollowsTheChangelog(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer cluster.Close()
-	k, random, ts := newKafkaLake(t, cluster.ListenAddrs()[0], "orders"), rand.New(rand.NewPCG(7, 1)), 0
+	k := newKafkaLake(t, cluster.ListenAddrs()[0], "orders")
+	random := rand.New(rand.NewPCG(7, 1))
+	ts := 0
 	job := k.write("job.sql", `SET 'execution.checkpointing.interval' = '40 ms';
 		CREATE TABLE wide (id INT, status STRING, ts INT, paid BIGINT, pay_ts INT, op STRING, PRIMARY KEY (id) NOT ENFORCED) WITH (
 			'bucket' = '3', 'merge-engine' = 'partial-update', 'fields.ts.sequence-group' = 'status', 'fields.pay_ts.sequence-group' = 'paid',
@@ -101,7 +103,8 @@ func TestInteropFlinkFollowsTheChangelog(t *testing.T) {
 	latest := k.csv("SELECT MAX(snapshot_id) + 1 FROM `wide$snapshots`")
 	k.eventually("Flink to read to the end", func() bool { return k.csv("SELECT next_snapshot_id FROM `wide$consumers`") == latest })
 	k.eventually(fmt.Sprint("the streaming result to be ", want), func() bool { return slices.Equal(materialised(printed()), want) })
-	if t.Logf("%d changes of %d groups", len(printed()), len(want)); len(want) < 5 || len(printed()) < 1000 {
+	t.Logf("%d changes of %d groups", len(printed()), len(want))
+	if len(want) < 5 || len(printed()) < 1000 {
 		t.Error("too little has changed to mean much")
 	}
 }
@@ -112,7 +115,8 @@ func (l *lake) streamOnFlink(script string) func() []string {
 	l.must(err)
 	defer out.Close()
 	command := peer.Command(l.Context(), "flink", l.write("stream.sql", script))
-	command.Stdout, command.Stderr = out, os.Stderr
+	command.Stdout = out
+	command.Stderr = os.Stderr
 	l.must(command.Start())
 	l.Cleanup(func() { _ = command.Wait() })
 	return func() []string {
@@ -145,7 +149,8 @@ func testMigration(l *lake, brokers string) {
 	l.must(err)
 	defer topics.Close()
 	l.env = append(l.env, wide4.Env(l.warehouse, brokers, "migration")...)
-	script, old := wide4.Shape{}.Script(), filepath.Join(l.dir, "old")
+	script := wide4.Shape{}.Script()
+	old := filepath.Join(l.dir, "old")
 	expect := func(what, got string) {
 		if got != topics.Totals() {
 			l.Fatalf("%s, the table has %s, want %s", what, got, topics.Totals())
@@ -205,12 +210,15 @@ func TestInteropAdoptedTablesHavePaimonsRows(t *testing.T) {
 	t.Parallel()
 	const commits = 3
 	l := newLake(t)
-	theirs, script := filepath.Join(l.dir, "flink"), batchSQL
+	theirs := filepath.Join(l.dir, "flink")
+	script := batchSQL
 	var scenarios []*scenario.Scenario
 	var inserts [commits][]string
 	var queries, scans []string
 	for seed := *firstJob; seed < *firstJob+*adoptions; seed++ {
-		s, name, layout := scenario.New(uint64(seed), scenario.Sound), fmt.Sprint("t", seed), layouts[seed%len(layouts)]
+		s := scenario.New(uint64(seed), scenario.Sound)
+		name := fmt.Sprint("t", seed)
+		layout := layouts[seed%len(layouts)]
 		if s.Engine == scenario.FirstRow {
 			layout = layouts[2]
 		}
@@ -234,7 +242,9 @@ func TestInteropAdoptedTablesHavePaimonsRows(t *testing.T) {
 				name, i, s.ColumnList(), l.write(fmt.Sprint(name, "_", i), string(events[i])))
 			inserts[i] = append(inserts[i], fmt.Sprintf("INSERT INTO %s /*+ OPTIONS('write-buffer-size' = '4 mb') */ SELECT * FROM %[1]s_%d;\n", name, i))
 		}
-		scenarios, queries, scans = append(scenarios, s), append(queries, "SELECT * FROM "+name), append(scans, "scan\t"+tableFolder(theirs, name))
+		scenarios = append(scenarios, s)
+		queries = append(queries, "SELECT * FROM "+name)
+		scans = append(scans, "scan\t"+tableFolder(theirs, name))
 	}
 	for set := range slices.Chunk(slices.Concat(inserts[:]...), min(*adoptions, 12)) {
 		script += "EXECUTE STATEMENT SET BEGIN\n" + strings.Join(set, "") + "END;\n"
@@ -247,13 +257,16 @@ func TestInteropAdoptedTablesHavePaimonsRows(t *testing.T) {
 		l.merger("adopt", job, "--from", tableFolder(theirs, name), "--offsets", "s=latest")
 		l.merger("run", job) // It has nothing left to read.
 	}
-	ours, rows := l.queries(queries), 0
+	ours := l.queries(queries)
+	rows := 0
 	for i, want := range l.ask(scans, "paimon") {
-		if rows += len(want); !sameRows(t, queries[i], withSetsSorted(scenarios[i], ours[i]), withSetsSorted(scenarios[i], want)) {
+		rows += len(want)
+		if !sameRows(t, queries[i], withSetsSorted(scenarios[i], ours[i]), withSetsSorted(scenarios[i], want)) {
 			t.Log(layouts[(*firstJob+i)%len(layouts)], scenarios[i].Create("t"))
 		}
 	}
-	if t.Logf("compared %d rows of %d tables", rows, len(scans)); rows < len(scans) {
+	t.Logf("compared %d rows of %d tables", rows, len(scans))
+	if rows < len(scans) {
 		t.Error("the tables hold too little to mean much")
 	}
 }

@@ -33,7 +33,8 @@ func (l *lake) tryOut(bin, folder string) {
 }
 
 func TestPackageArchives(t *testing.T) {
-	l, dist := newLake(t), peer.Path("../dist")
+	l := newLake(t)
+	dist := peer.Path("../dist")
 	l.shell(dist, "sha256sum --check SHA256SUMS; for archive in *.tar.gz; do tar -xzf $archive -C "+l.dir+"; done")
 	for _, platform := range words("linux_amd64 linux_arm64 darwin_amd64 darwin_arm64") {
 		folders, _ := filepath.Glob(l.dir + "/merger_*_" + platform)
@@ -107,7 +108,8 @@ func TestPackageCompose(t *testing.T) {
 // A real API server admits the manifests, under the strictest standard for pods. It has no node to run them on.
 func TestPackageKubernetes(t *testing.T) {
 	l := newLake(t)
-	etcd, api := l.freePorts(), l.freePorts()
+	etcd := l.freePorts()
+	api := l.freePorts()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	l.must(err)
 	data, err := x509.MarshalECPrivateKey(key)
@@ -163,7 +165,8 @@ func TestPackageDashboardAndAlerts(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	if k.must(json.Unmarshal([]byte(k.page("deploy/grafana.json")), &dashboard)); len(dashboard.Panels) == 0 {
+	k.must(json.Unmarshal([]byte(k.page("deploy/grafana.json")), &dashboard))
+	if len(dashboard.Panels) == 0 {
 		t.Error("the dashboard has no panel")
 	}
 	for _, panel := range dashboard.Panels {

@@ -84,7 +84,8 @@ func (b *browser) look(name string) {
 	}{{"phone", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}})
 		b.must(errors.Join(err, chromedp.Do(b.ctx, chromedp.EmulateViewport(view.width, 700), chromedp.Sleep(1200*time.Millisecond))))
-		if colours[b.evaluate("getComputedStyle(document.body).backgroundColor")] = true; b.evaluate("document.documentElement.scrollWidth > innerWidth") != "false" {
+		colours[b.evaluate("getComputedStyle(document.body).backgroundColor")] = true
+		if b.evaluate("document.documentElement.scrollWidth > innerWidth") != "false" {
 			b.Errorf("%s, %s: the page is wider than its window", name, view.name)
 		}
 		if *screenshots != "" {
@@ -100,7 +101,8 @@ func (b *browser) look(name string) {
 
 // shop sends the demo's three streams until the test ends. The payments are as old as delay says.
 func (k *kafkaLake) shop(delay *atomic.Int64) {
-	done, random := make(chan struct{}), rand.New(rand.NewPCG(1, 2))
+	done := make(chan struct{})
+	random := rand.New(rand.NewPCG(1, 2))
 	k.Cleanup(func() { <-done })
 	go func() {
 		defer close(done)
@@ -128,7 +130,8 @@ func TestInteropPage(t *testing.T) {
 	}
 	defer cluster.Close()
 	k := &kafkaLake{lake: newLake(t), brokers: cluster.ListenAddrs()[0], topic: "orders"}
-	k.client, k.env = k.connect(), append(k.env, "BROKERS="+k.brokers, "MERGER_HTTP_TOKEN="+password)
+	k.client = k.connect()
+	k.env = append(k.env, "BROKERS="+k.brokers, "MERGER_HTTP_TOKEN="+password)
 	var delay atomic.Int64
 	k.shop(&delay)
 	args := []string{k.write("job.sql", k.page("internal/command/demo/job.sql")), "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m"}
@@ -179,7 +182,8 @@ func TestInteropPage(t *testing.T) {
 	b.shows("#verdict", "3 dead letters")
 	b.shows("#instances", "(this one)", fmt.Sprint(":", other.Process.Pid))
 	b.shows("#letters", markup, "topic orders, partition 0")
-	if b.look("letters"); b.evaluate("document.querySelectorAll('main img').length + document.title") != "0default.wide · merger" {
+	b.look("letters")
+	if b.evaluate("document.querySelectorAll('main img').length + document.title") != "0default.wide · merger" {
 		t.Error("a record's markup has become part of the page")
 	}
 

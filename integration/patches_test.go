@@ -73,7 +73,8 @@ func testPatchesThroughKills(k *kafkaLake) {
 			for i := range perRound / 10 {
 				records = append(records, &kgo.Record{Partition: int32(i % 2), Value: fmt.Appendf(nil, `{"n":%d}`, round*perRound+part*perRound/10+i)})
 			}
-			if k.send(records...); part == 4 {
+			k.send(records...)
+			if part == 4 {
 				k.awaitCommits(r, 1)
 				k.sql("DELETE FROM t WHERE id = -1; INSERT INTO t (id, a, a_ts) VALUES (-1, 'x', " + fmt.Sprint(round) + "); DELETE FROM t WHERE id = -1;" + []string{compactT, materialise}[round%2])
 			}
@@ -95,7 +96,8 @@ func testPatchesThroughKills(k *kafkaLake) {
 func TestTheDocumentsExample(t *testing.T) {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "labels", "embeddings"))
-	l, folder := newLake(t), peer.Path("../examples/documents")
+	l := newLake(t)
+	folder := peer.Path("../examples/documents")
 	l.must(err)
 	defer cluster.Close()
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))

@@ -72,16 +72,21 @@ func (s *shop) columns(table string) (columns [][2]string) {
 }
 
 func (s *shop) change() string {
-	table, id, key := []string{"orders", "payments", "shipments"}[s.random.IntN(3)], s.random.IntN(shopKeys), "order_id"
+	table := []string{"orders", "payments", "shipments"}[s.random.IntN(3)]
+	id := s.random.IntN(shopKeys)
+	key := "order_id"
 	if table == "orders" {
 		key = "id"
 	}
-	row, columns := fmt.Sprint(table, id), s.columns(table)
-	names, values := []string{key}, []string{fmt.Sprint(id)}
+	row := fmt.Sprint(table, id)
+	columns := s.columns(table)
+	names := []string{key}
+	values := []string{fmt.Sprint(id)}
 	switch other := s.random.IntN(shopKeys); {
 	case !s.present[row]:
 		for _, c := range columns {
-			names, values = append(names, c[0]), append(values, c[1])
+			names = append(names, c[0])
+			values = append(values, c[1])
 		}
 		s.present[row] = true
 		return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s);", table, strings.Join(names, ", "), strings.Join(values, ", "))
@@ -100,7 +105,8 @@ func (s *shop) change() string {
 func (s *shop) changes(count int) string {
 	script := []string{"BEGIN;"}
 	for range count {
-		if script = append(script, s.change()); s.random.IntN(20) == 0 {
+		script = append(script, s.change())
+		if s.random.IntN(20) == 0 {
 			script = append(script, "COMMIT; BEGIN;")
 		}
 	}
@@ -109,7 +115,9 @@ func (s *shop) changes(count int) string {
 
 func TestInteropPostgres(t *testing.T) {
 	t.Parallel()
-	l, broker, example := newLake(t), startBroker(t), peer.Path("../examples/postgres/")
+	l := newLake(t)
+	broker := startBroker(t)
+	example := peer.Path("../examples/postgres/")
 	l.env = append(l.env, "BROKERS="+broker.Address, "TZ=America/New_York")
 	database, err := peer.Postgres(t.Context())
 	l.must(err)
@@ -165,7 +173,8 @@ func TestInteropPostgres(t *testing.T) {
 		got = append(got, string(data))
 	}
 	want := lines(psql(shopJoin))
-	if sameRows(t, "Paimon's reading of the wide table, against PostgreSQL's join", got, want); len(want) < shopKeys/2 {
+	sameRows(t, "Paimon's reading of the wide table, against PostgreSQL's join", got, want)
+	if len(want) < shopKeys/2 {
 		t.Errorf("the join has only %d rows", len(want))
 	}
 	l.merger("verify", job)

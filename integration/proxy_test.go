@@ -73,7 +73,8 @@ func (p *proxy) faults() map[string]int {
 
 func (p *proxy) serve(w http.ResponseWriter, r *http.Request, transport http.RoundTripper, server string) {
 	fault := ""
-	if p.mu.Lock(); p.choose != nil {
+	p.mu.Lock()
+	if p.choose != nil {
 		fault = p.choose(r)
 	}
 	p.met[fault]++
@@ -97,7 +98,9 @@ func (p *proxy) serve(w http.ResponseWriter, r *http.Request, transport http.Rou
 	}
 	// The Host header stays, since it is signed.
 	forward := r.Clone(r.Context())
-	forward.URL.Scheme, forward.URL.Host, forward.RequestURI = "http", server, ""
+	forward.URL.Scheme = "http"
+	forward.URL.Host = server
+	forward.RequestURI = ""
 	if r.ContentLength == 0 {
 		forward.Body = nil
 	}

@@ -40,7 +40,8 @@ const (
 
 // conditions spells each of PaimonTool's filters in SQL. Paimon ranks NaN highest, so its >= is the opposite of <.
 func conditions(name, sqlType, literal string) map[string]string {
-	column, constant := "`"+name+"`", "'"+literal+"'"
+	column := "`" + name + "`"
+	constant := "'" + literal + "'"
 	if !strings.Contains(sqlType, "CHAR") {
 		constant = "CAST(" + constant + " AS " + sqlType + ")"
 	}
@@ -51,7 +52,8 @@ func conditions(name, sqlType, literal string) map[string]string {
 
 // add asks for a table whole, and perhaps under filters on each column that has an order.
 func (r *readings) add(table string, compacted bool, depth depth) {
-	folder, all := tableFolder(r.warehouse, table), "SELECT * FROM "+table
+	folder := tableFolder(r.warehouse, table)
+	all := "SELECT * FROM " + table
 	facts := r.queries([]string{all + " LIMIT 500", "DESCRIBE " + table, "SELECT file_path FROM `" + table + "$files`",
 		"SELECT * FROM `" + table + "$options` WHERE key LIKE '%iceberg%'"})
 	shared := r.everywhere && len(facts[3]) > 0
@@ -76,16 +78,20 @@ func (r *readings) add(table string, compacted bool, depth depth) {
 	flinkFilters := map[bool]string{}
 	for i, line := range facts[1] {
 		column := parse(line).(map[string]any)
-		name, sqlType, isKey := column["name"].(string), column["type"].(string), column["key"] != nil
+		name := column["name"].(string)
+		sqlType := column["type"].(string)
+		isKey := column["key"] != nil
 		sample, literal := sampleOf(facts[0], name, sqlType, i)
 		if sample == nil {
 			continue
 		}
 		for operator, condition := range conditions(name, sqlType, literal) {
 			// A wrong bound loses rows, which a count shows as well as the rows themselves.
-			verb, query := "count", "SELECT COUNT(*) AS n FROM "+table
+			verb := "count"
+			query := "SELECT COUNT(*) AS n FROM " + table
 			if operator == "=" {
-				verb, query = "scan", all
+				verb = "scan"
+				query = all
 			}
 			r.paimon = append(r.paimon, reading{strings.Join([]string{verb, folder, name, operator, literal}, "\t"), query + " WHERE " + condition})
 			if shared && (operator == "=" || depth == throughFlink) {
@@ -116,7 +122,8 @@ func sampleOf(rows []string, name, sqlType string, turn int) (sample any, litera
 	}
 	for i := range rows {
 		sample = parse(rows[(i+turn)%len(rows)]).(map[string]any)[name]
-		if literal = fmt.Sprint(sample); strings.HasPrefix(sqlType, "TIMESTAMP") {
+		literal = fmt.Sprint(sample)
+		if strings.HasPrefix(sqlType, "TIMESTAMP") {
 			literal = strings.TrimSuffix(strings.Replace(literal, "T", " ", 1), "Z")
 		}
 		if sample != nil && !strings.ContainsAny(literal, "\t\r\n'") && !slices.Contains([]string{"NaN", "0.0", "-0.0"}, literal) {
@@ -171,13 +178,15 @@ var (
 
 // addIceberg asks each of its readers. The filter is a column, an operator and a value, and the condition says the same in SQL.
 func (r *readings) addIceberg(table, query string, filter []string, condition string) {
-	verb, folder := "scan", tableFolder(r.warehouse, table)
+	verb := "scan"
+	folder := tableFolder(r.warehouse, table)
 	if _, err := os.Stat(filepath.Join(folder, "metadata")); err != nil {
 		folder = filepath.Join(r.warehouse, "iceberg", "default", table)
 	}
 	suffix := ""
 	if strings.Contains(query, "COUNT(*)") {
-		verb, suffix = "count", "-count"
+		verb = "count"
+		suffix = "-count"
 	}
 	condition = strings.NewReplacer("`", `"`, "TIMESTAMP_LTZ(3)", "TIMESTAMPTZ", "TIMESTAMP_LTZ(6)", "TIMESTAMPTZ", "TIME(0)", "TIME", "TIME(3)", "TIME", "TIMESTAMP(3)", "TIMESTAMP").Replace(condition)
 	r.iceberg = append(r.iceberg, reading{strings.Join(append([]string{verb, folder}, filter...), "\t"), query})
@@ -193,10 +202,12 @@ func (r *readings) addSparkCounts(table string, facts [][]string) {
 	var theirs, ours []string
 	for i, line := range facts[1] {
 		column := parse(line).(map[string]any)
-		name, sqlType := column["name"].(string), column["type"].(string)
+		name := column["name"].(string)
+		sqlType := column["type"].(string)
 		if sample, literal := sampleOf(facts[0], name, sqlType, i); sample != nil && !strings.HasPrefix(sqlType, "TIME(") && sqlType != "TIMESTAMP(9)" {
 			query := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", name, table, conditions(name, sqlType, literal)["<"])
-			ours, theirs = append(ours, query), append(theirs, sparkTypes.ReplaceAllStringFunc(query, sparkTypes.to))
+			ours = append(ours, query)
+			theirs = append(theirs, sparkTypes.ReplaceAllStringFunc(query, sparkTypes.to))
 		}
 	}
 	r.spark = append(r.spark, reading{strings.Join(theirs, " UNION ALL "), strings.Join(ours, "; ")})
@@ -213,16 +224,20 @@ func (r *readings) compare() {
 		}
 		var requests, queries []string
 		for _, a := range asked {
-			requests, queries = append(requests, a.request), append(queries, a.query)
+			requests = append(requests, a.request)
+			queries = append(queries, a.query)
 		}
 		tool := []string{reader}
 		if reader == "python" {
 			tool = append(tool, peer.Path("peer/read.py"))
 		}
-		want, rows, began := r.queries(queries), 0, time.Now()
+		want := r.queries(queries)
+		rows := 0
+		began := time.Now()
 		for i, got := range r.ask(requests, tool...) {
 			name := reader
-			if rows += len(got); reader == "python" {
+			rows += len(got)
+			if reader == "python" {
 				name = strings.Fields(requests[i])[0]
 			}
 			sameRows(r.T, name+": "+queries[i], respelt(got, shortTimes), respelt(want[i], append(slices.Clip(quirks[name]), shortTimes)...))
@@ -230,13 +245,15 @@ func (r *readings) compare() {
 		r.Logf("%s: %d reads, %d rows, %.0f s", reader, len(requests), rows, time.Since(began).Seconds())
 	}
 	var want []string
-	script, asked := batchSQL, 0
+	script := batchSQL
+	asked := 0
 	for _, queries := range r.flink {
 		for i, query := range queries {
 			asked++
 			queries[i] = fmt.Sprintf("SELECT %d AS asked,%s", asked, strings.TrimPrefix(query, "SELECT"))
 		}
-		script, want = script+strings.Join(queries, "\nUNION ALL ")+";\n", append(want, slices.Concat(r.queries(queries)...)...)
+		script = script + strings.Join(queries, "\nUNION ALL ") + ";\n"
+		want = append(want, slices.Concat(r.queries(queries)...)...)
 	}
 	sameRows(r.T, "Flink", lines(r.lake.flink(r.warehouse, r.write("flink.sql", script))), want)
 	r.Logf("Flink: %d queries, %d rows", asked, len(want))
@@ -249,7 +266,8 @@ func TestInteropOtherEnginesReadTheCases(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(folder, "expected.jsonl")); err != nil {
 			continue
 		}
-		l, table := newLake(t), strings.NewReplacer("/", "_", "-", "_").Replace(caseName(folder))
+		l := newLake(t)
+		table := strings.NewReplacer("/", "_", "-", "_").Replace(caseName(folder))
 		l.runCaseInSteps(folder)
 		r.must(os.CopyFS(tableFolder(r.warehouse, table), os.DirFS(tableFolder(l.warehouse, "t"))))
 		if strings.HasPrefix(table, "basic") {

@@ -53,8 +53,10 @@ func (l *lake) addOnes(keys int) {
 // TestDamagedState harms each file of the state directory in turn, in each way.
 func TestDamagedState(t *testing.T) {
 	t.Parallel()
-	l, random := newLake(t), rand.New(rand.NewPCG(1, 1))
-	job, rounds := l.fileJob("", "", "n"), 0
+	l := newLake(t)
+	random := rand.New(rand.NewPCG(1, 1))
+	job := l.fileJob("", "", "n")
+	rounds := 0
 	round := func() {
 		l.addOnes(2000)
 		if _, err := peer.Output(l.command("run", job)); err != nil {
@@ -80,7 +82,8 @@ func TestDamagedState(t *testing.T) {
 			harmed := 0
 			for _, file := range filesIn(l.state) {
 				if data, err := os.ReadFile(file); strings.Contains(filepath.Base(file), kind) {
-					if l.must(errors.Join(err, os.Remove(file))); harm(slices.Clone(data)) != nil {
+					l.must(errors.Join(err, os.Remove(file)))
+					if harm(slices.Clone(data)) != nil {
 						l.must(os.WriteFile(file, harm(data), 0o600))
 					}
 					harmed++
@@ -99,17 +102,20 @@ func TestDamagedState(t *testing.T) {
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	job, stops := l.fileJob("", "", "n"), 0
+	job := l.fileJob("", "", "n")
+	stops := 0
 	for blocks := 1; blocks <= 4096; blocks *= 2 {
 		l.addOnes(30_000)
 		command := l.command("run", job)
-		command.Path, command.Args = "/bin/sh", append([]string{"sh", "-c", fmt.Sprintf(`ulimit -f %d; exec "$@"`, blocks), "sh"}, command.Args...)
+		command.Path = "/bin/sh"
+		command.Args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -f %d; exec "$@"`, blocks), "sh"}, command.Args...)
 		if _, err := peer.Output(command); err != nil {
 			l.failed(err, 1, "file too large", "start again")
 			stops++
 		}
 	}
-	if l.merger("run", job); stops < 5 {
+	l.merger("run", job)
+	if stops < 5 {
 		t.Errorf("only %d runs met the limit", stops)
 	}
 	l.expect("SELECT COUNT(*), MIN(n), MAX(n) FROM t", "30000,13,13")

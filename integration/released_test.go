@@ -60,7 +60,8 @@ func (l *lake) splitBuckets(name string) {
 
 // The tables of each release must open, and take late events as their hidden state demands.
 func TestReleasedTablesGoOn(t *testing.T) {
-	if t.Parallel(); *release != "" {
+	t.Parallel()
+	if *release != "" {
 		writeRelease(t)
 	}
 	archives, _ := filepath.Glob(releasedFolder + "/*/warehouse.tar.gz")

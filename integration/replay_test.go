@@ -128,7 +128,8 @@ func TestAReplayKeepsALetterWhosePlaceIsUnknown(t *testing.T) {
 
 func TestAReplayOrdersPartitionsByTimeBesideARunningJob(t *testing.T) {
 	t.Parallel()
-	k, clock := onOwnBroker(t), time.Now().Add(-time.Hour)
+	k := onOwnBroker(t)
+	clock := time.Now().Add(-time.Hour)
 	send := func(partition int32, id int, weight string) {
 		clock = clock.Add(time.Second)
 		k.send(&kgo.Record{Partition: partition, Timestamp: clock, Value: fmt.Appendf(nil, `{"id":%d,"v":%q}`, id, weight)})
@@ -141,7 +142,8 @@ func TestAReplayOrdersPartitionsByTimeBesideARunningJob(t *testing.T) {
 	send(0, 3, "7 kg")
 	send(0, 4, "7 kg")
 	send(1, 4, "9")
-	table, source := fmt.Sprintf(weightsTable, ""), k.source(weightsColumns, earliest+", 'format' = 'json', "+deadLetter)
+	table := fmt.Sprintf(weightsTable, "")
+	source := k.source(weightsColumns, earliest+", 'format' = 'json', "+deadLetter)
 	r := k.start("run", k.weightsJob(table, source, plainWeight))
 	k.eventually("the letters and rows", func() bool {
 		return k.csv("SELECT COUNT(*) FROM t") == "4" && k.csv("SELECT COUNT(*) FROM t_dead_letters") == "4"
@@ -152,7 +154,8 @@ func TestAReplayOrdersPartitionsByTimeBesideARunningJob(t *testing.T) {
 	_, err := k.admin.DeleteRecords(k.Context(), retained)
 	k.must(err)
 
-	replay, done := k.launch("replay", k.weightsJob(table, source, mendedWeight)), make(chan error, 1)
+	replay := k.launch("replay", k.weightsJob(table, source, mendedWeight))
+	done := make(chan error, 1)
 	go func() { done <- replay.wait() }()
 	for len(done) == 0 {
 		send(1, 5, "1")

@@ -113,7 +113,8 @@ func testRace(l *lake, store storage.Store, rounds, writers int) {
 		for racer := range writers {
 			racers.Go(func() {
 				err := store.Publish(l.Context(), name, fmt.Append(nil, racer))
-				if mu.Lock(); err == nil {
+				mu.Lock()
+				if err == nil {
 					winners = append(winners, fmt.Sprint(racer))
 				} else if !errors.Is(err, fs.ErrExist) {
 					l.Error(err)
@@ -151,7 +152,8 @@ func testS3LostReply(s *s3Lake) {
 	seen := map[string]bool{}
 	s.set(func(r *http.Request) (fault string) {
 		if r.Header.Get("If-None-Match") != "" && !seen[r.URL.Path] {
-			seen[r.URL.Path], fault = true, droppedReply
+			seen[r.URL.Path] = true
+			fault = droppedReply
 		}
 		return fault
 	})
@@ -255,7 +257,8 @@ func testS3Pages(s *s3Lake) {
 
 func testS3Options(s *s3Lake) {
 	s.env = append(s.env, "AWS_ENDPOINT_URL=", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE=none", "AWS_CONFIG_FILE=none", "SECRET="+password)
-	warehouse, endpoint := s.warehouse, "'s3.endpoint' = '"+s.URL+"'"
+	warehouse := s.warehouse
+	endpoint := "'s3.endpoint' = '" + s.URL + "'"
 	s.warehouse = s.dir
 	login := endpoint + ", 's3.access-key' = '" + accessKey + "', 's3.secret-key' = '${SECRET}', 's3.path.style.access' = 'true'"
 	in := func(warehouse, options, statements string) []string {

@@ -18,7 +18,8 @@ func TestInteropRandomSchemaChanges(t *testing.T) {
 	for seed := range 2 * *evolutionSeeds {
 		table, rows := evolve(l, 1000+seed)
 		scan := "scan\t" + tableFolder(l.warehouse, table)
-		requests, want = append(requests, scan), append(want, rows)
+		requests = append(requests, scan)
+		want = append(want, rows)
 		// A filter also meets the statistics of files that have the column in an older type, or lack it.
 		for name, v := range parse(slices.Min(rows)).(map[string]any) {
 			if _, isText := v.(string); v != nil && reflect.TypeOf(v).Kind() == reflect.String && (!isText || !strings.Contains(v.(string), "T")) {

@@ -36,7 +36,8 @@ func (l *lake) serve(args ...string) *served {
 
 func (s *served) request(method, path string, change func(*http.Request)) (int, string) {
 	request, err := http.NewRequestWithContext(s.Context(), method, s.url+path, nil)
-	if s.must(err); s.token != "" {
+	s.must(err)
+	if s.token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 	}
 	change(request)
@@ -167,13 +168,15 @@ func testToken(k *kafkaLake) {
 	s.await("the record's age", func(s *status.Status) bool { return s.Tables[0].Groups[0].Freshness >= 3600 })
 	s.answers("/v1/tables/t/rows/2026-01-31/x", 404, "no committed row")
 	s.answers("/debug/pprof/heap?debug=1", 200, "heap profile")
-	if k.must(s.signal(syscall.SIGTERM)); strings.Contains(s.log(), password) {
+	k.must(s.signal(syscall.SIGTERM))
+	if strings.Contains(s.log(), password) {
 		k.Error("the log shows the token")
 	}
 }
 
 func testRoutesOfAGroup(k *kafkaLake) {
-	c, all := newCrowd(k, ""), []*served{}
+	c := newCrowd(k, "")
+	all := []*served{}
 	k.job("t", earliest)
 	c.round()
 	for range 3 {

@@ -59,7 +59,8 @@ func (f *soakFeed) produce(topic string, id int, n any, seq int64, fails deadlet
 	f.client.Produce(f.Context(), record, func(r *kgo.Record, err error) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.records++; err != nil {
+		f.records++
+		if err != nil {
 			f.Error(err)
 		} else if fails != "" {
 			f.letters = append(f.letters, fmt.Sprint(topic, " ", r.Partition, " ", r.Offset, " ", fails))
@@ -79,7 +80,9 @@ func (f *soakFeed) run(ctx context.Context) {
 	f.produce("a", soakKeys, int64(math.MaxInt64), 0, "")
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		for range 20 {
-			topic, id, seq := []string{"a", "b"}[random.IntN(2)], random.IntN(soakKeys), random.Int64N(1<<40)
+			topic := []string{"a", "b"}[random.IntN(2)]
+			id := random.IntN(soakKeys)
+			seq := random.Int64N(1 << 40)
 			switch random.IntN(600) {
 			case 0:
 				f.produce(topic, id, 1, seq, deadletter.Decode)
@@ -99,7 +102,8 @@ func (f *soakFeed) rows() (rows []string) {
 		row := map[string]any{"id": id}
 		for _, topic := range words("a b") {
 			for i, column := range []string{topic, topic + "_count", topic + "_seq"} {
-				if row[column] = nil; topics[topic] != nil {
+				row[column] = nil
+				if topics[topic] != nil {
 					row[column] = topics[topic][i]
 				}
 			}
@@ -142,7 +146,8 @@ func (s *soaker) round(longest time.Duration) {
 		zombie := r
 		s.must(zombie.Process.Signal(syscall.SIGSTOP))
 		s.state = strings.TrimSuffix(s.state+"'", "''")
-		r, s.freezes = s.begin(4), s.freezes+1
+		r = s.begin(4)
+		s.freezes++
 		s.failed(zombie.signal(syscall.SIGCONT), 1, "a newer run has taken over")
 	}
 	if err := r.signal(os.Kill); err == nil || !strings.Contains(err.Error(), "signal: killed") {
@@ -153,7 +158,8 @@ func (s *soaker) round(longest time.Duration) {
 	} else {
 		s.idle++
 	}
-	if s.must(os.Remove(r.logFile)); s.random.IntN(8) == 0 {
+	s.must(os.Remove(r.logFile))
+	if s.random.IntN(8) == 0 {
 		s.must(os.RemoveAll(s.state))
 		s.wipes++
 	}
@@ -182,7 +188,8 @@ func (s *soaker) audit(f *soakFeed, download func() string) {
 
 func TestInteropSoak(t *testing.T) {
 	t.Parallel()
-	broker, server := startBroker(t), startSeaweedFS(t)
+	broker := startBroker(t)
+	server := startSeaweedFS(t)
 	f := &soakFeed{kafkaLake: newKafkaLake(t, broker.Address, "a"), totals: map[int]map[string]*[3]int64{}}
 	f.create("b")
 	feeding, stopFeeding := context.WithCancel(t.Context())
@@ -211,14 +218,16 @@ func TestInteropSoak(t *testing.T) {
 		for soakers[0].kills.Load()+soakers[1].kills.Load() < int64(2**soakKills*restart/(restarts+1)) && !t.Failed() {
 			time.Sleep(100 * time.Millisecond)
 		}
-		if broker.Kill(); broker.Start(t.Context()) != nil {
+		broker.Kill()
+		if broker.Start(t.Context()) != nil {
 			t.Error("the broker did not come back")
 		}
 	}
 	soaking.Wait()
 	stopFeeding()
 	background.Wait()
-	if f.must(f.client.Flush(t.Context())); t.Failed() {
+	f.must(f.client.Flush(t.Context()))
+	if t.Failed() {
 		return
 	}
 	t.Logf("%d broker restarts; requests to S3 by fault: %v", restarts, bucket.faults())

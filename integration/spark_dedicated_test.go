@@ -98,7 +98,8 @@ func testIndexesAndSidecarsBothWays(r *trio) {
 		r.must(os.Remove(file))
 	}
 	for i, condition := range conditions {
-		if sameRows(r.T, "Spark, where "+condition, r.spark("SELECT * FROM found WHERE "+condition), want[i]); len(want[i]) == 0 || len(files) < 2 {
+		sameRows(r.T, "Spark, where "+condition, r.spark("SELECT * FROM found WHERE "+condition), want[i])
+		if len(want[i]) == 0 || len(files) < 2 {
 			r.Errorf("%s proves nothing", condition)
 		}
 		sameRows(r.T, "merger, where "+condition, r.sql("SELECT * FROM found_spark WHERE "+condition), want[i])

@@ -57,7 +57,8 @@ func TestInteropDataEvolution(t *testing.T) {
 		t.Cleanup(tool.Close)
 		return tool
 	}
-	spark, python := start("spark"), start("python", peer.Path("peer/evolve.py"))
+	spark := start("spark")
+	python := start("python", peer.Path("peer/evolve.py"))
 	for name, test := range map[string]func(*trio){
 		"cases": testSparkReadsTheCases, "types": testEveryTypeBothWays, "turns": testThreeTakeTurns, "indexes": testIndexesAreCarried,
 		"maintenance": testMaintenanceBothWays, "job": testAJobBesideSpark, "blobs": testBlobsBothWays, "vectors": testVectorsBothWays,
@@ -80,7 +81,8 @@ func testSparkReadsTheCases(r *trio) {
 		data, err := os.ReadFile(script)
 		r.must(err)
 		text := regexp.MustCompile(`(?m)^--.*|^SELECT.*`).ReplaceAllString(string(data), "")
-		table, theirs := tableNames.FindStringSubmatch(text)[1], text
+		table := tableNames.FindStringSubmatch(text)[1]
+		theirs := text
 		for _, name := range tableNames.FindAllStringSubmatch(text, -1) {
 			theirs = regexp.MustCompile(`\b`+name[1]+`\b`).ReplaceAllString(theirs, name[1]+"_spark")
 		}
@@ -105,7 +107,8 @@ func testEveryTypeBothWays(r *trio) {
 		// Spark has no TIME, and no nanoseconds.
 		if !regexp.MustCompile(`\bTIME\b|TIMESTAMP\(9`).MatchString(c[0]) {
 			names = append(names, fmt.Sprint("c", i))
-			columns, values = columns+fmt.Sprintf(", c%d %s", i, c[0]), values+fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
+			columns += fmt.Sprintf(", c%d %s", i, c[0])
+			values += fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -140,20 +143,27 @@ func testEveryTypeBothWays(r *trio) {
 
 func testThreeTakeTurns(r *trio) {
 	for seed, layout := range []string{"", "PARTITIONED BY (p)"} {
-		table, random := fmt.Sprint("turns", seed), rand.New(rand.NewPCG(uint64(seed), 3))
+		table := fmt.Sprint("turns", seed)
+		random := rand.New(rand.NewPCG(uint64(seed), 3))
 		run := []func(string) []string{r.sql, r.spark}
 		run[seed]("CREATE TABLE " + table + " (id INT, p INT, a BIGINT, b BIGINT) " + layout + evolving)
-		model, columns, next := map[int]map[string]any{}, []string{"a", "b"}, 0
+		model := map[int]map[string]any{}
+		columns := []string{"a", "b"}
+		next := 0
 		for turn := range 36 {
-			who, column, what := turn%3, columns[random.IntN(len(columns))], turn/3%6
+			who := turn % 3
+			column := columns[random.IntN(len(columns))]
+			what := turn / 3 % 6
 			ids := random.Perm(next)[:min(next, 3)]
 			where := " WHERE id IN (" + strings.Join(words(strings.Trim(fmt.Sprint(ids), "[]")), ", ") + ")"
 			switch {
 			case what == 0:
-				rows, texts := []map[string]any{}, []string{}
+				rows := []map[string]any{}
+				texts := []string{}
 				for end := next + 6; next < end; next++ {
 					model[next] = map[string]any{"id": next, "p": next % 2, "a": turn}
-					rows, texts = append(rows, model[next]), append(texts, fmt.Sprintf("(%d, %d, %d)", next, next%2, turn))
+					rows = append(rows, model[next])
+					texts = append(texts, fmt.Sprintf("(%d, %d, %d)", next, next%2, turn))
 				}
 				if who == 2 {
 					r.python("insert", table, rows)
@@ -173,7 +183,8 @@ func testThreeTakeTurns(r *trio) {
 				run[who]("CALL sys." + words("reassign_row_id compact compact materialize_deletion_vectors")[who+turn/18*2] + "(`table` => 'default." + table + "')")
 			default:
 				if turn == 9 {
-					column, columns = "c", append(columns, "c")
+					column = "c"
+					columns = append(columns, "c")
 					r.sql("ALTER TABLE " + table + " ADD c BIGINT")
 				}
 				for _, id := range ids {

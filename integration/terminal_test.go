@@ -35,7 +35,8 @@ func (l *lake) atTerminal(args ...string) *terminal {
 			n, err := t.keys.Read(buffer)
 			t.mu.Lock()
 			t.screen += strings.ReplaceAll(string(buffer[:n]), "\r", "")
-			if t.mu.Unlock(); err != nil {
+			t.mu.Unlock()
+			if err != nil {
 				return
 			}
 		}
@@ -51,7 +52,8 @@ func (t *terminal) sees(text string) (shown string) {
 		defer t.mu.Unlock()
 		before, after, found := strings.Cut(t.screen, text)
 		if found {
-			shown, t.screen = before+text, after
+			shown = before + text
+			t.screen = after
 		}
 		return found
 	})
@@ -113,7 +115,8 @@ func TestCommandsSpeakToPrograms(t *testing.T) {
 	l := newLake(t)
 	out, err := peer.Output(exec.CommandContext(t.Context(), binary, "version", "--output", "jsonl"))
 	var release struct{ Version, Platform string }
-	if l.must(err); json.Unmarshal([]byte(out), &release) != nil || release.Version == "" || !strings.Contains(release.Platform, "/") {
+	l.must(err)
+	if json.Unmarshal([]byte(out), &release) != nil || release.Version == "" || !strings.Contains(release.Platform, "/") {
 		t.Error(out)
 	}
 	job := l.sumJob(filepath.Base(l.write("s.csv", "1,2\n")))

@@ -67,12 +67,14 @@ func (s *Sink) stageEach(ctx context.Context, state *paimon.State, ids []paimon.
 	staged := map[paimon.BucketID]bool{}
 	set.changes = slices.DeleteFunc(set.changes, func(c *change) bool {
 		bucket := state.Bucket(c.Base.ID)
-		if staged[bucket.ID] = bucket.Same(c.Base) && set.resets == s.resets; !staged[bucket.ID] {
+		staged[bucket.ID] = bucket.Same(c.Base) && set.resets == s.resets
+		if !staged[bucket.ID] {
 			s.discard(ctx, c)
 		}
 		return !staged[bucket.ID]
 	})
-	set.resets, ids = s.resets, slices.DeleteFunc(ids, func(id paimon.BucketID) bool { return staged[id] })
+	set.resets = s.resets
+	ids = slices.DeleteFunc(ids, func(id paimon.BucketID) bool { return staged[id] })
 	changes := make([]*change, len(ids))
 	err := s.inParallel(ctx, len(ids), func(ctx context.Context, i int) error {
 		c, err := prepare(ctx, state.Bucket(ids[i]))
@@ -113,7 +115,8 @@ func (s *Sink) Apply(ctx context.Context, set *ChangeSet, snapshot *paimon.Snaps
 	}
 	horizon := int64(math.MaxInt64)
 	for _, c := range set.changes {
-		if s.tally.Add(c.tally); c.rows != nil {
+		s.tally.Add(c.tally)
+		if c.rows != nil {
 			horizon = min(horizon, c.horizonMillis)
 			s.horizonMillis = horizon
 		}

@@ -62,7 +62,8 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 	if waiting {
 		slots = max(1, s.workers-1)
 	}
-	needed, reliefs := false, 0
+	needed := false
+	reliefs := 0
 	for _, c := range s.compactions {
 		if c.relieves {
 			reliefs++
@@ -81,7 +82,8 @@ func (s *Sink) StartCompactions(ctx context.Context, buckets []*paimon.Bucket, u
 		case !busy && len(s.compactions)-reliefs < slots:
 			s.startCompaction(ctx, bucket, count, false)
 		case reliefs < slots && urgency != Full:
-			if count = runsToRelieve(bucket, &s.table.Options, free); count > 0 {
+			count = runsToRelieve(bucket, &s.table.Options, free)
+			if count > 0 {
 				reliefs++
 				s.startCompaction(ctx, bucket, count, true)
 			}
@@ -112,7 +114,8 @@ func (s *Sink) freeRuns(bucket *paimon.Bucket) (count int, busy bool) {
 	for _, c := range s.compactions {
 		if c.id == bucket.ID {
 			// If another writer has merged its runs, none is free until it has been dropped.
-			count, busy = min(count, max(0, c.placeIn(runs))), true
+			count = min(count, max(0, c.placeIn(runs)))
+			busy = true
 		}
 	}
 	return count, busy
@@ -125,7 +128,8 @@ func (c *compaction) placeIn(runs []paimon.Run) int {
 
 func (s *Sink) startCompaction(ctx context.Context, bucket *paimon.Bucket, count int, relieves bool) {
 	ctx, stop := context.WithCancel(ctx)
-	runs, horizonMillis := bucket.Runs(), s.horizonMillis
+	runs := bucket.Runs()
+	horizonMillis := s.horizonMillis
 	c := &compaction{id: bucket.ID, base: bucket, inputs: runs[:count], oldest: count == len(runs), stop: stop, done: make(chan struct{})}
 	c.relieves, s.compactions = relieves, append(s.compactions, c)
 	s.background(func() {
@@ -144,17 +148,22 @@ func (s *Sink) announce() {
 }
 
 func (s *Sink) compact(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
-	if c.maskedBefore, err = s.table.ReadVectors(ctx, c.base); err != nil {
+	c.maskedBefore, err = s.table.ReadVectors(ctx, c.base)
+	if err != nil {
 		return err
 	}
 	c.maskedAfter = paimon.Vectors{}
 	run := s.table.NewRunWriter(c.id, paimon.ForCompaction, c.inputs[len(c.inputs)-1][0].Level, s.rowGroupBytes)
 	defer run.Abort(ctx)
-	index, folder, pacer, rows := indexBuilder{sink: s}, s.rules.NewFolder(), courtesy.NewPacer(), 0
+	index := indexBuilder{sink: s}
+	folder := s.rules.NewFolder()
+	pacer := courtesy.NewPacer()
+	rows := 0
 	// The newest row always stays. So sequence numbers never go back, and catchUp can tell what it may have missed.
 	pinned := c.inputs[0].MaxSequence()
 	err = s.mergeRuns(ctx, c.id, c.inputs, c.maskedBefore, pinned, func(key []byte, row *value.Row, masked bool) error {
-		if rows++; rows%rowsPerPause == 0 {
+		rows++
+		if rows%rowsPerPause == 0 {
 			pacer.GiveWay()
 			heartbeat.Beat(ctx)
 		}
@@ -200,7 +209,8 @@ func (b *indexBuilder) add(file string, sequence int64, position uint32) (err er
 
 func (b *indexBuilder) flush() error {
 	pairs := b.pairs
-	if b.pairs = b.pairs[:0]; len(pairs) == 0 {
+	b.pairs = b.pairs[:0]
+	if len(pairs) == 0 {
 		return nil
 	}
 	return b.sink.store.SetPositions(b.file, pairs)

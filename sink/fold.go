@@ -74,12 +74,16 @@ func (s *Sink) fold(ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buff
 	// A key that lacks some of its events may well fail to merge, so a fault in reading them comes first.
 	err = f.foldAll(ctx, events)
 	err = cmp.Or(events.Err(), err)
-	if c.rejected, c.tally = f.Rejected, f.Tally(); err == nil && f.nextSequence > bucket.NextSequence() {
-		if err = s.finishFold(ctx, f, c); err == nil {
+	c.rejected = f.Rejected
+	c.tally = f.Tally()
+	if err == nil && f.nextSequence > bucket.NextSequence() {
+		err = s.finishFold(ctx, f, c)
+		if err == nil {
 			return c, nil
 		}
 	}
-	if s.discard(ctx, c); err != nil {
+	s.discard(ctx, c)
+	if err != nil {
 		return nil, err
 	}
 	c.rows = nil
@@ -116,7 +120,8 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 		return err
 	}
 	wasVisible := found && row.Kind != value.Delete
-	if f.before.Sequence = row.Sequence; wasVisible && f.changelog != nil {
+	f.before.Sequence = row.Sequence
+	if wasVisible && f.changelog != nil {
 		copy(f.before.Values, row.Values)
 	}
 	known, err := f.Fold(row, found, events, func() error {
@@ -157,8 +162,10 @@ func (f *bucketFold) write(ctx context.Context, wasVisible bool) error {
 	}
 	after := value.Row{Values: f.row.Values, Sequence: f.row.Sequence, Kind: f.row.Kind}
 	if wasVisible {
-		if f.before.Kind = value.Delete; after.Kind != value.Delete {
-			f.before.Kind, after.Kind = value.UpdateBefore, value.UpdateAfter
+		f.before.Kind = value.Delete
+		if after.Kind != value.Delete {
+			f.before.Kind = value.UpdateBefore
+			after.Kind = value.UpdateAfter
 		}
 		_, _, err = f.changelog.Write(ctx, &f.before)
 	}
@@ -170,11 +177,13 @@ func (f *bucketFold) write(ctx context.Context, wasVisible bool) error {
 
 func (s *Sink) finishFold(ctx context.Context, f *bucketFold, c *change) (err error) {
 	c.horizonMillis = f.horizonMillis
-	if c.Added, err = f.run.Finish(); err != nil {
+	c.Added, err = f.run.Finish()
+	if err != nil {
 		return err
 	}
 	if f.changelog != nil {
-		if c.Changelog, err = f.changelog.Finish(); err != nil {
+		c.Changelog, err = f.changelog.Finish()
+		if err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,8 @@ func (s *Sink) FindStored(ctx context.Context, bucket *paimon.Bucket, key []byte
 			return nil, err
 		}
 	}
-	rows, row := s.newRows(ctx, bucket.ID), value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
+	rows := s.newRows(ctx, bucket.ID)
+	row := value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
 	defer rows.Discard()
 	if found, err := rows.Find(key, &row); !found {
 		return nil, err
@@ -42,7 +43,8 @@ func (s *Sink) FindStored(ctx context.Context, bucket *paimon.Bucket, key []byte
 
 // TakeTally counts the events that have been applied since the last call.
 func (s *Sink) TakeTally() (tally partialupdate.Tally) {
-	tally, s.tally = s.tally, nil
+	tally = s.tally
+	s.tally = nil
 	return tally
 }
 

@@ -32,7 +32,8 @@ func (s *Sink) StageCompactions(ctx context.Context, state *paimon.State, set *C
 			continue
 		}
 		if c.err != nil {
-			if s.dropCompaction(ctx, c); errors.Is(c.err, fs.ErrNotExist) && !bucket.Same(c.base) {
+			s.dropCompaction(ctx, c)
+			if errors.Is(c.err, fs.ErrNotExist) && !bucket.Same(c.base) {
 				continue // Its vectors expired before it had read them. It will be started again.
 			}
 			return fmt.Errorf("compact %s: %w", s.table.Location(), c.err)
@@ -54,10 +55,13 @@ func sameRun(a, b paimon.Run) bool {
 func (s *Sink) install(ctx context.Context, c *compaction, bucket *paimon.Bucket, newer, inputs []paimon.Run) (*change, error) {
 	staged := &change{BucketChange: paimon.BucketChange{Base: bucket}, compaction: c}
 	level := inputs[len(inputs)-1][0].Level
-	staged.Removed, staged.Added = slices.Concat(inputs...), atLevel(c.outputs, level)
+	staged.Removed = slices.Concat(inputs...)
+	staged.Added = atLevel(c.outputs, level)
 	for _, run := range slices.Backward(newer) {
-		if level--; run[0].Level != level {
-			staged.Removed, staged.Added = append(staged.Removed, run...), append(staged.Added, atLevel(run, level)...)
+		level--
+		if run[0].Level != level {
+			staged.Removed = append(staged.Removed, run...)
+			staged.Added = append(staged.Added, atLevel(run, level)...)
 		}
 	}
 	vectors, err := s.table.ReadVectors(ctx, bucket)
@@ -89,7 +93,8 @@ func (s *Sink) maskAgain(ctx context.Context, c *compaction, vectors paimon.Vect
 		if before := c.maskedBefore[file.Name]; since != nil && before != nil {
 			since = roaring.AndNot(since, before)
 		}
-		if delete(vectors, file.Name); since == nil || since.IsEmpty() {
+		delete(vectors, file.Name)
+		if since == nil || since.IsEmpty() {
 			continue
 		}
 		err := s.positions(ctx, c.id, file, nil, func(sequence int64, position uint32) {
@@ -120,7 +125,8 @@ func (s *Sink) applyCompaction(ctx context.Context, c *compaction) error {
 	if err != nil {
 		return err
 	}
-	rows, row := s.newRows(ctx, c.id), value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
+	rows := s.newRows(ctx, c.id)
+	row := value.Row{Values: make([]value.Value, len(s.table.Schema.Fields))}
 	defer rows.Discard()
 	for _, t := range c.expired {
 		found, err := rows.Find(t.key, &row)

@@ -23,7 +23,8 @@ const (
 // it is mostly masked. Otherwise runs are merged when the oldest of them is no larger than the rest together, so that a
 // row is rewritten only each time its run doubles.
 func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency Urgency) int {
-	runs, masked := bucket.Runs(), bucket.Masked()
+	runs := bucket.Runs()
+	masked := bucket.Masked()
 	crowded := nextLevel(bucket) < 1
 	switch {
 	case urgency == Unshared:
@@ -41,7 +42,9 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency Urgency
 			// Each replaced row has a successor. What is masked beyond that is tombstones, which a rewrite would keep.
 			runMasked = min(runMasked, rows)
 		}
-		rows, live, garbage = rows+runRows, live+runRows-runMasked, garbage+runMasked
+		rows += runRows
+		live = live + runRows - runMasked
+		garbage += runMasked
 	}
 	if garbage*100 > live*options.GarbagePercent || (crowded && count == 0) {
 		return len(runs)
@@ -64,7 +67,8 @@ func likeRuns(runs []paimon.Run, masked map[string]int64, fewest int) (count int
 
 func sizeOf(run paimon.Run, masked map[string]int64) (rows, maskedRows int64) {
 	for _, file := range run {
-		rows, maskedRows = rows+file.Rows, maskedRows+masked[file.Name]
+		rows += file.Rows
+		maskedRows += masked[file.Name]
 	}
 	return rows, maskedRows
 }
@@ -73,7 +77,8 @@ func sizeOf(run paimon.Run, masked map[string]int64) (rows, maskedRows int64) {
 // rewrite of a large bucket can outlast all its levels, and checkpoints would then wait for it.
 func runsToRelieve(bucket *paimon.Bucket, options *paimon.Options, free int) int {
 	const runsMax = 16
-	runs, fewest := bucket.Runs(), min(options.CompactionRuns, runsMax/2)
+	runs := bucket.Runs()
+	fewest := min(options.CompactionRuns, runsMax/2)
 	if len(runs) < 3*fewest {
 		return 0
 	}

@@ -18,7 +18,8 @@ func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimo
 	if err != nil || mark == bucket.MaxSequence() {
 		return err
 	}
-	started, runs := time.Now(), bucket.Runs()
+	started := time.Now()
+	runs := bucket.Runs()
 	// Compaction may drop a -D row from the oldest run. If that run is newer than the mark, a delete may have gone unseen.
 	if mark >= 0 && (mark > bucket.MaxSequence() || runs[len(runs)-1].MaxSequence() > mark) {
 		if err := s.store.Drop(bucket.ID); err != nil {
@@ -28,7 +29,9 @@ func (s *Sink) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimo
 	}
 	runs = slices.DeleteFunc(runs, func(run paimon.Run) bool { return run.MaxSequence() <= mark })
 
-	rows, folder, count := s.newRows(ctx, bucket.ID), s.rules.NewFolder(), 0
+	rows := s.newRows(ctx, bucket.ID)
+	folder := s.rules.NewFolder()
+	count := 0
 	defer rows.Discard()
 	err = s.mergeRuns(ctx, bucket.ID, runs, vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
 		if row.Sequence <= mark {

@@ -132,7 +132,8 @@ func (f *KeyFold) foldWarily(events *lsm.Events) error {
 		f.folder.Save(&saved)
 		events.Rewind(start)
 		for e := events.NextOf(r.Origin); e != nil; e = events.NextOf(r.Origin) {
-			if r.Events = append(r.Events, deadletter.Keep(e)); r.Err == nil {
+			r.Events = append(r.Events, deadletter.Keep(e))
+			if r.Err == nil {
 				r.Err = f.folder.Fold(e)
 			}
 			f.advance(e)

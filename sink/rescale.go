@@ -40,7 +40,8 @@ func (s *Sink) rescale(ctx context.Context, state *paimon.State, old []*paimon.B
 			ids = append(ids, bucket.ID)
 		}
 	}
-	changes, first := make([]*change, len(ids)), state.NextSequence()
+	changes := make([]*change, len(ids))
+	first := state.NextSequence()
 	for i, id := range ids {
 		changes[i] = &change{BucketChange: paimon.BucketChange{Base: state.Bucket(id), Removed: state.Bucket(id).Files}, replaces: true}
 	}
@@ -56,12 +57,15 @@ func (s *Sink) deal(ctx context.Context, bucket *paimon.Bucket, lane *lsm.Lane) 
 	if err != nil {
 		return err
 	}
-	e, router, keys := value.FullEvent(len(s.table.Schema.Fields)+1), s.table.NewRouter(), Tolerance{}.Folds(s.rules)()
+	e := value.FullEvent(len(s.table.Schema.Fields) + 1)
+	router := s.table.NewRouter()
+	keys := Tolerance{}.Folds(s.rules)()
 	err = s.mergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
 		if !keys.Matters(row) {
 			return nil
 		}
-		e.Kind, e.Values[copy(e.Values, row.Values)] = row.Kind, value.Value{S: row.Hidden, Valid: row.Hidden != ""}
+		e.Kind = row.Kind
+		e.Values[copy(e.Values, row.Values)] = value.Value{S: row.Hidden, Valid: row.Hidden != ""}
 		return lane.Add(router.Route(row.Values), key, e)
 	})
 	return errors.Join(err, lane.Flush())
@@ -69,7 +73,8 @@ func (s *Sink) deal(ctx context.Context, bucket *paimon.Bucket, lane *lsm.Lane) 
 
 // refill writes such events as a bucket's only run.
 func (s *Sink) refill(ctx context.Context, c *change, events *lsm.Events, sequence int64) (err error) {
-	run, vectors := s.table.NewRunWriter(c.Base.ID, paimon.ForChanges, paimon.Levels-1, s.rowGroupBytes), paimon.Vectors{}
+	run := s.table.NewRunWriter(c.Base.ID, paimon.ForChanges, paimon.Levels-1, s.rowGroupBytes)
+	vectors := paimon.Vectors{}
 	defer run.Abort(ctx)
 	for width := len(s.table.Schema.Fields); events.NextKey() != nil; sequence++ {
 		e := events.Next()
@@ -83,7 +88,8 @@ func (s *Sink) refill(ctx context.Context, c *change, events *lsm.Events, sequen
 	if err := events.Err(); err != nil {
 		return err
 	}
-	if c.Added, err = run.Finish(); err == nil {
+	c.Added, err = run.Finish()
+	if err == nil {
 		c.Vectors, err = s.table.WriteVectors(ctx, c.Base.ID, vectors)
 	}
 	return err

@@ -50,7 +50,8 @@ func (s *Sink) restore(ctx context.Context, c *change, target *paimon.Bucket) er
 			if err != nil {
 				return err
 			}
-			if c.Added = append(c.Added, copied); vectors[file.Name] != nil {
+			c.Added = append(c.Added, copied)
+			if vectors[file.Name] != nil {
 				vectors[copied.Name] = vectors[file.Name]
 				delete(vectors, file.Name)
 			}

@@ -70,7 +70,8 @@ func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, er
 		return nil, err
 	}
 	// One more than the cores, since each waits for the disk at times.
-	workers, background := runtime.GOMAXPROCS(0)+1, func(work func()) { go work() }
+	workers := runtime.GOMAXPROCS(0) + 1
+	background := func(work func()) { go work() }
 	if o.Serial {
 		workers, background = 1, func(work func()) { work() }
 	}
@@ -111,7 +112,8 @@ func (s *Sink) keeps(id paimon.BucketID) bool {
 
 // dropUnusedRows forgets the buckets that have gone to another instance, or that another writer has dropped.
 func (s *Sink) dropUnusedRows(state *paimon.State) error {
-	known, first := cmp.Or(s.followed, state), s.followed == nil
+	known := cmp.Or(s.followed, state)
+	first := s.followed == nil
 	s.followed = state
 	for _, b := range known.Buckets() {
 		if len(state.Bucket(b.ID).Files) > 0 && (!first || s.keeps(b.ID)) {

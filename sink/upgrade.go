@@ -28,7 +28,8 @@ func (s *Sink) newRows(ctx context.Context, id paimon.BucketID) *lsm.Rows {
 		if err != nil {
 			return false, err
 		}
-		if old = slices.Grow(old[:0], upgrade.Columns.Width)[:upgrade.Columns.Width]; !value.DecodeCells(cells, old) {
+		old = slices.Grow(old[:0], upgrade.Columns.Width)[:upgrade.Columns.Width]
+		if !value.DecodeCells(cells, old) {
 			return false, nil
 		}
 		upgrade.Columns.Apply(row.Values, old)

@@ -47,7 +47,8 @@ func (t *Table) CommitRound(ctx context.Context, writer string, round int64, cha
 func (t *Table) commit(ctx context.Context, round checkpoint.Round, changes []*Change) error {
 	var staged []*dataevolution.Change
 	for _, c := range changes {
-		if staged = append(staged, c.staged); c.location != t.plan.Location() {
+		staged = append(staged, c.staged)
+		if c.location != t.plan.Location() {
 			return fmt.Errorf("the change is for %q, and this table is %s", c.location, t.plan.Location())
 		}
 	}

@@ -75,7 +75,8 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 		name = catalog.DefaultDatabase + "." + name
 	}
 	database, short, _ := strings.Cut(name, ".")
-	place, t := catalog.TableAt(store, database, short), &Table{}
+	place := catalog.TableAt(store, database, short)
+	t := &Table{}
 	stored, err := paimon.Open(ctx, place.Store, place.Folder)
 	if err == nil {
 		t.plan, err = catalog.NewTable(name, place, stored.Schema)
@@ -85,12 +86,15 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 	} else if t.plan.HasKey() || !t.plan.Keyless.Evolves {
 		return nil, fmt.Errorf("%s is no data-evolution table; read and change it with merger sql", name)
 	}
-	if t.committer, err = checkpoint.Open(ctx, t.plan.Table, nil, checkpoint.Options{Log: zap.NewNop()}); err != nil {
+	t.committer, err = checkpoint.Open(ctx, t.plan.Table, nil, checkpoint.Options{Log: zap.NewNop()})
+	if err != nil {
 		return nil, err
 	}
 	t.writer = keyless.NewWriter(t.plan, t.committer, keyless.Resources{MemoryBytes: cmp.Or(o.MemoryBytes, 1<<30), Folder: os.TempDir()}, zap.NewNop())
-	if t.state = t.committer.State(); o.Snapshot != 0 {
-		if t.state, err = t.plan.LoadAt(ctx, paimon.Version{ID: o.Snapshot}); err != nil {
+	t.state = t.committer.State()
+	if o.Snapshot != 0 {
+		t.state, err = t.plan.LoadAt(ctx, paimon.Version{ID: o.Snapshot})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -160,7 +164,8 @@ func (t *Table) scan(ctx context.Context, q Query, yield func(Row, error) bool) 
 	}
 	var env expr.Env
 	return view.Scan(ctx, groups, t.wanted(columns, filter), filter, func(row []value.Value) error {
-		if env.Row = row; (filter == nil || filter.Eval(&env).True()) && env.Err == nil && !yield(t.export(row, columns), nil) {
+		env.Row = row
+		if (filter == nil || filter.Eval(&env).True()) && env.Err == nil && !yield(t.export(row, columns), nil) {
 			return errStopped
 		}
 		return env.Err

@@ -59,7 +59,8 @@ func (l lake) where(t *table.Table, where, column, expression string) *table.Cha
 
 func double(rows []table.Row) ([]table.Row, error) {
 	for i, row := range rows {
-		if rows[i].Values = row.Values[1:]; row.Values[0].(int64)%3 == 0 {
+		rows[i].Values = row.Values[1:]
+		if row.Values[0].(int64)%3 == 0 {
 			rows[i].Values[0] = 2 * row.Values[1].(int64)
 		}
 	}
@@ -100,7 +101,8 @@ func TestOneChangeByPredicateByRowAndByShard(t *testing.T) {
 		"shard": func(l lake, _ *table.Table) (changes []*table.Change) {
 			for index := range 4 {
 				process := exec.CommandContext(l.Context(), os.Args[0])
-				process.Env, changes = append(os.Environ(), fmt.Sprint("SHARD=", index), "WAREHOUSE="+l.warehouse), append(changes, new(table.Change))
+				process.Env = append(os.Environ(), fmt.Sprint("SHARD=", index), "WAREHOUSE="+l.warehouse)
+				changes = append(changes, new(table.Change))
 				out, err := process.Output()
 				l.must(errors.Join(err, json.Unmarshal(out, changes[index])))
 			}
@@ -118,7 +120,8 @@ func TestOneChangeByPredicateByRowAndByShard(t *testing.T) {
 
 func TestBadUpdatesAreRefusedAndLeaveNoFile(t *testing.T) {
 	l := newLake(t)
-	handle, ctx := l.open(), t.Context()
+	handle := l.open()
+	ctx := t.Context()
 	files := func() []string {
 		names, _ := filepath.Glob(filepath.Join(l.warehouse, "default.db/t/*/bucket-0/*"))
 		return names
@@ -173,13 +176,15 @@ func TestBadUpdatesAreRefusedAndLeaveNoFile(t *testing.T) {
 
 func TestAConflictIsRepeated(t *testing.T) {
 	l := newLake(t)
-	first, second := l.open(), l.open()
+	first := l.open()
+	second := l.open()
 	l.must(first.Commit(t.Context(), l.where(first, "id = 1", "n", "100")))
 	if err := second.Commit(t.Context(), l.where(second, "id = 2", "n", "200")); !errors.Is(err, table.ErrConflict) {
 		t.Fatalf("got %v", err)
 	}
 	second = l.open()
-	if l.must(second.Commit(t.Context(), l.where(second, "id = 2", "n", "200"))); l.sql("SELECT n FROM t WHERE id < 3") != "100 200" {
+	l.must(second.Commit(t.Context(), l.where(second, "id = 2", "n", "200")))
+	if l.sql("SELECT n FROM t WHERE id < 3") != "100 200" {
 		t.Error("an update was lost")
 	}
 }
@@ -200,7 +205,10 @@ func TestRoundsAreTakenOnce(t *testing.T) {
 
 func TestEveryTypeGoesInAndOut(t *testing.T) {
 	moment := time.Date(1969, 12, 31, 23, 59, 58, 123456000, time.UTC)
-	l, columns, given, want := lake{t, t.TempDir()}, "id INT", table.Row{}, []any{int64(1)}
+	l := lake{t, t.TempDir()}
+	columns := "id INT"
+	given := table.Row{}
+	want := []any{int64(1)}
 	var names []string
 	for i, c := range []struct {
 		sqlType   string
@@ -216,7 +224,9 @@ func TestEveryTypeGoesInAndOut(t *testing.T) {
 		if c.other == nil {
 			c.other = c.in
 		}
-		names, given.Values, want = append(names, fmt.Sprint("c", i)), append(given.Values, c.in), append(want, c.other)
+		names = append(names, fmt.Sprint("c", i))
+		given.Values = append(given.Values, c.in)
+		want = append(want, c.other)
 		columns += ", " + names[i] + " " + c.sqlType
 	}
 	l.sql("CREATE TABLE t (" + columns + ") WITH (" + sqltest.Evolving + "); INSERT INTO t (id) VALUES (1)")

@@ -49,7 +49,8 @@ func (t *Table) assignable(names []string) ([]int, error) {
 
 // UpdateWhere sets columns to SQL expressions, in the rows that meet a SQL condition, or in all if that is "".
 func (t *Table) UpdateWhere(ctx context.Context, where string, set map[string]string) (*Change, error) {
-	names, fields := slices.Sorted(maps.Keys(set)), t.plan.Schema.Fields
+	names := slices.Sorted(maps.Keys(set))
+	fields := t.plan.Schema.Fields
 	columns, columnsErr := t.assignable(names)
 	condition, err := t.condition(where)
 	if err = errors.Join(columnsErr, err); err != nil {
@@ -84,7 +85,8 @@ func (t *Table) newSetter(names []string) (*setter, error) {
 	s := &setter{Table: t, sorted: slices.Sorted(slices.Values(columns))}
 	for _, column := range columns {
 		f := t.plan.Schema.Fields[column]
-		s.places, s.store = append(s.places, slices.Index(s.sorted, column)), append(s.store, session.Assign(sql.Pos{File: f.Name}, expr.Column(0, f.Type), f))
+		s.places = append(s.places, slices.Index(s.sorted, column))
+		s.store = append(s.store, session.Assign(sql.Pos{File: f.Name}, expr.Column(0, f.Type), f))
 	}
 	return s, err
 }
@@ -97,7 +99,8 @@ func (s *setter) set(into []value.Value, row Row) error {
 		f := &s.plan.Schema.Fields[s.sorted[place]]
 		v, err := fromGo(&f.Type, row.Values[i])
 		env := expr.Env{Row: []value.Value{v}, Err: err}
-		if into[place] = s.store[i].Eval(&env); env.Err != nil {
+		into[place] = s.store[i].Eval(&env)
+		if env.Err != nil {
 			return fmt.Errorf("row %d, column %s: %w", row.ID, f.Name, env.Err)
 		}
 	}
@@ -112,7 +115,8 @@ func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*
 	}
 	rows = slices.SortedFunc(slices.Values(rows), func(a, b Row) int { return int(a.ID - b.ID) })
 	from := func(id int64) int { return sort.Search(len(rows), func(i int) bool { return rows[i].ID >= id }) }
-	found, idAt := make([]atomic.Bool, len(rows)), len(t.plan.Schema.Fields)
+	found := make([]atomic.Bool, len(rows))
+	idAt := len(t.plan.Schema.Fields)
 	return t.stage(ctx, func(d *keyless.Draft) (int64, error) {
 		groups := slices.DeleteFunc(slices.Clone(d.Groups()), func(g *dataevolution.Group) bool { return from(g.First) == from(g.End) })
 		err := d.Recompute(ctx, groups, t.wanted(nil, nil), s.sorted, func(stored, values [][]value.Value) (err error) {
@@ -145,7 +149,8 @@ func (t *Table) UpdateShard(ctx context.Context, shard Shard, reads, writes []st
 	}
 	return t.stage(ctx, func(d *keyless.Draft) (count int64, err error) {
 		groups, err := shard.of(d.View)
-		if d.Serial = true; err != nil {
+		d.Serial = true
+		if err != nil {
 			return 0, err
 		}
 		groups = slices.DeleteFunc(groups, func(g *dataevolution.Group) bool { return g.Masked == g.Len() })
@@ -158,7 +163,8 @@ func (t *Table) UpdateShard(ctx context.Context, shard Shard, reads, writes []st
 }
 
 func (s *setter) compute(stored, values [][]value.Value, read []int, compute func([]Row) ([]Row, error)) error {
-	given, idAt := make([]Row, len(stored)), len(s.plan.Schema.Fields)
+	given := make([]Row, len(stored))
+	idAt := len(s.plan.Schema.Fields)
 	for i, row := range stored {
 		given[i] = s.export(row, read)
 	}

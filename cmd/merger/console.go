@@ -36,7 +36,8 @@ func (c *console) logger(level zapcore.Level) *zap.Logger {
 	format.EncodeTime = zapcore.ISO8601TimeEncoder
 	encoder := zapcore.NewJSONEncoder(format)
 	if !c.json {
-		format.EncodeLevel, format.ConsoleSeparator = zapcore.CapitalLevelEncoder, " "
+		format.EncodeLevel = zapcore.CapitalLevelEncoder
+		format.ConsoleSeparator = " "
 		format.EncodeDuration = func(d time.Duration, e zapcore.PrimitiveArrayEncoder) {
 			e.AppendString(d.Round(time.Millisecond).String())
 		}
@@ -116,7 +117,8 @@ func (m *meter) line(records, lag int64) string {
 	if m.history == nil {
 		m.history = []reading{{0, lag + records}}
 	}
-	oldest, seconds := m.history[0], int64(len(m.history))
+	oldest := m.history[0]
+	seconds := int64(len(m.history))
 	m.history = append(m.history[max(0, len(m.history)+1-windowSeconds):], reading{records, lag})
 	outlook := "caught up"
 	if gained := oldest.lag - lag; lag > 0 && gained > 0 {

@@ -21,12 +21,14 @@ func demoCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if folder == "" {
-				if folder, err = os.MkdirTemp("", "merger-demo-"); err != nil {
+				folder, err = os.MkdirTemp("", "merger-demo-")
+				if err != nil {
 					return err
 				}
 			}
 			log := newConsole(cmd.ErrOrStderr(), false).logger(zapcore.WarnLevel)
-			if err = demo.Run(cmd.Context(), folder, cmd.OutOrStdout(), log); errors.Is(err, demo.ErrOccupied) {
+			err = demo.Run(cmd.Context(), folder, cmd.OutOrStdout(), log)
+			if errors.Is(err, demo.ErrOccupied) {
 				return usageError{err}
 			}
 			return err

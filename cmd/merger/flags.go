@@ -94,7 +94,8 @@ func (f *common) start(cmd *cobra.Command) (*process, error) {
 		}
 		p.prelude = append(p.prelude, &sql.Set{Option: sql.Option{Pos: sql.Pos{File: "-D", Line: i + 1, Column: 1}, Key: key, Value: text}})
 	}
-	if p.session, err = config.NewSession(f.warehouse, f.options()); err != nil {
+	p.session, err = config.NewSession(f.warehouse, f.options())
+	if err != nil {
 		return nil, usageError{err}
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
@@ -104,7 +105,8 @@ func (f *common) start(cmd *cobra.Command) (*process, error) {
 }
 
 func (p *process) plan(cmd *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
-	statements, p.prelude = append(p.prelude, statements...), nil
+	statements = append(p.prelude, statements...)
+	p.prelude = nil
 	plan, err := p.session.Plan(cmd.Context(), statements)
 	for _, warning := range plan.Warnings {
 		p.Log.Warn(warning)
@@ -122,7 +124,8 @@ func (f *common) startJob(cmd *cobra.Command, files []string) (*process, *config
 	if err != nil {
 		return nil, nil, err
 	}
-	p.session.Restartable, p.session.Adopted = true, f.adopted
+	p.session.Restartable = true
+	p.session.Adopted = f.adopted
 	plan, err := p.plan(cmd, statements)
 	return p, plan, err
 }
@@ -137,7 +140,8 @@ func parseFiles(files []string) (statements []sql.Statement, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if statements = append(statements, parsed...); len(parsed) == 0 {
+		statements = append(statements, parsed...)
+		if len(parsed) == 0 {
 			return nil, usagef("%s holds no SQL statement", file)
 		}
 	}
@@ -173,7 +177,8 @@ func (f *common) onTables(cmd *cobra.Command, files []string, name string, work 
 
 // withTemporaryState is for commands other than run. A job may be using its own state, so they load what they need afresh.
 func (p *process) withTemporaryState(work func() error) (err error) {
-	if p.StateFolder, err = os.MkdirTemp("", "merger-state-"); err != nil {
+	p.StateFolder, err = os.MkdirTemp("", "merger-state-")
+	if err != nil {
 		return err
 	}
 	return errors.Join(work(), os.RemoveAll(p.StateFolder))

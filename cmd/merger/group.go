@@ -31,7 +31,8 @@ func checkGroup(cmd *cobra.Command, group command.Group, flags *common, files []
 	}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		if group.Script += string(text) + "\n"; err != nil {
+		group.Script += string(text) + "\n"
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -35,14 +35,16 @@ func (f *httpFlags) serve(p *process, group string) (stop func(), err error) {
 	}
 	if f.tokenFile != "" {
 		text, err := os.ReadFile(f.tokenFile)
-		if o.Token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); err != nil {
+		o.Token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+		if err != nil {
 			return nil, usagef("--http-token-file: %w", err)
 		} else if o.Token == "" {
 			return nil, usagef("--http-token-file: %s is empty, and would guard nothing; write a long random text into it", f.tokenFile)
 		}
 	}
 	p.Board = status.NewBoard(fullVersion(), group, p.MemoryBytes)
-	if stop, err = server.Start(p.Board, o); err != nil {
+	stop, err = server.Start(p.Board, o)
+	if err != nil {
 		return nil, usagef("--http cannot be %q; give a free port, such as 9090, or HOST:PORT: %w", f.address, err)
 	}
 	return stop, nil

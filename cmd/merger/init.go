@@ -24,7 +24,8 @@ func initCommand() *cobra.Command {
 			"  merger init --brokers kafka:9093 --topics orders --key id -D properties.security.protocol=SSL",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			request.Properties, request.Registry = map[string]string{}, map[string]string{"url": registry}
+			request.Properties = map[string]string{}
+			request.Registry = map[string]string{"url": registry}
 			for key, text := range flags.options() {
 				if name, is := strings.CutPrefix(key, "avro-confluent."); is {
 					request.Registry[name] = text
@@ -37,7 +38,9 @@ func initCommand() *cobra.Command {
 			} else if request.Records < 1 {
 				return usagef("--sample cannot be %d; give a number of records", request.Records)
 			}
-			request.Warehouse, flags.warehouse, flags.settings = flags.warehouse, "", nil
+			request.Warehouse = flags.warehouse
+			flags.warehouse = ""
+			flags.settings = nil
 			p, err := flags.start(cmd)
 			if err != nil {
 				return err
@@ -59,7 +62,9 @@ func initCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Key, "key", "", "the key's `name` in all topics, or in each, as in id,order_id (default: a guess)")
 	cmd.Flags().StringVar(&registry, "registry", "", "the `URL` of the schema registry, for Avro")
 	cmd.Flags().Int64Var(&request.Records, "sample", 1000, "the `number` of records to read of each topic")
-	_, _ = cmd.MarkFlagRequired("brokers"), cmd.MarkFlagRequired("topics") // They have just been defined.
-	_, _ = cmd.Flags().MarkHidden("output"), cmd.Flags().MarkHidden("memory")
+	_ = cmd.MarkFlagRequired("brokers")
+	_ = cmd.MarkFlagRequired("topics") // They have just been defined.
+	_ = cmd.Flags().MarkHidden("output")
+	_ = cmd.Flags().MarkHidden("memory")
 	return cmd
 }

@@ -29,7 +29,8 @@ func (p *process) prompt(cmd *cobra.Command) error {
 			return nil //nolint:nilerr // The input has ended.
 		}
 		ctx, stop := signal.NotifyContext(session, os.Interrupt)
-		if cmd.SetContext(ctx); text != "" {
+		cmd.SetContext(ctx)
+		if text != "" {
 			if err := p.runText(cmd, "input", text); err != nil {
 				cmd.PrintErrln(output.Printable(err.Error()))
 			}

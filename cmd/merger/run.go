@@ -31,7 +31,8 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if p.Group, err = checkGroup(cmd, group, &flags, files, plan); err != nil {
+			p.Group, err = checkGroup(cmd, group, &flags, files, plan)
+			if err != nil {
 				return err
 			}
 			if stateFolder == "" {
@@ -51,8 +52,11 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			defer stop()
-			p.StateFolder, p.UntilCaughtUp, p.Watch = stateFolder, untilCaughtUp, p.console.watch
-			p.Restartable, p.Patient = true, true
+			p.StateFolder = stateFolder
+			p.UntilCaughtUp = untilCaughtUp
+			p.Watch = p.console.watch
+			p.Restartable = true
+			p.Patient = true
 			return profiled(profile, func() error { return p.Run(cmd.Context(), plan) })
 		},
 	}

@@ -65,7 +65,8 @@ func (c *Column) replay(history []entry) (Cell, error) {
 	var total value.Value
 	for _, e := range history {
 		var err error
-		if total, err = c.next(total, e.input, e.retract); err != nil {
+		total, err = c.next(total, e.input, e.retract)
+		if err != nil {
 			return Cell{}, err
 		}
 	}
@@ -100,7 +101,8 @@ func pruneItems(width int, key func([]value.Value) string, dead func(old item, n
 					newer[it.key] = append(newer[it.key], it)
 				}
 			}
-			if e.input = value.Nest(members); len(members) == 0 {
+			e.input = value.Nest(members)
+			if len(members) == 0 {
 				history = slices.Delete(history, i, i+1)
 			}
 		}

@@ -13,7 +13,8 @@ func buildListagg(t *schema.Type, options *option.Reader) *function {
 	if t.Kind != schema.VarChar || t.Precision != schema.Unbounded {
 		return nil
 	}
-	delimiter, distinct := options.String("list-agg-delimiter", ","), options.Bool("distinct")
+	delimiter := options.String("list-agg-delimiter", ",")
+	distinct := options.Bool("distinct")
 	f := &function{start: func(input value.Value) (value.Value, error) {
 		if value.IsBlank(input.S) {
 			return value.Value{}, nil

@@ -62,7 +62,8 @@ func (n *nestedTable) inOrder(table value.Value) []value.Value {
 	rows := slices.DeleteFunc(table.Members(nil), func(row value.Value) bool { return !row.Valid })
 	var x, y []value.Value
 	slices.SortStableFunc(rows, func(a, b value.Value) int {
-		x, y = a.Members(x[:0]), b.Members(y[:0])
+		x = a.Members(x[:0])
+		y = b.Members(y[:0])
 		return n.keyOrder.Compare(x, y)
 	})
 	return rows

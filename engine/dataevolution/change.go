@@ -87,7 +87,8 @@ type resolution struct {
 // or removed, but for compactions; it may be empty unless NeedsHistory. A change that no longer fits is a *Conflict.
 func (o *Options) Resolve(c *Change, state *paimon.State, since []paimon.Placed, schemas Schemas) (*Outcome, error) {
 	r := &resolution{Change: c, options: o, state: state, schemas: schemas, byID: map[paimon.BucketID]*BucketOutcome{}}
-	switch r.Kind = paimon.Append; {
+	r.Kind = paimon.Append
+	switch {
 	case c.Purpose >= Compaction:
 		r.Kind = paimon.Compact
 	case c.Purpose == Overwrite, len(c.Masks) > 0:
@@ -121,7 +122,8 @@ func (r *resolution) add() {
 	for _, placed := range r.Added {
 		f := new(*placed.DataFile)
 		if f.MaxSequence == 0 {
-			f.MinSequence, f.MaxSequence = snapshot, snapshot
+			f.MinSequence = snapshot
+			f.MaxSequence = snapshot
 		}
 		if f.FirstRowID == nil && r.options.Evolves {
 			unnumbered = append(unnumbered, f)
@@ -136,7 +138,8 @@ func (r *resolution) add() {
 			end++
 		}
 		Number(unnumbered[:end], r.NextRowID)
-		r.NextRowID, unnumbered = r.NextRowID+unnumbered[0].Rows, unnumbered[end:]
+		r.NextRowID += unnumbered[0].Rows
+		unnumbered = unnumbered[end:]
 	}
 }
 
@@ -144,7 +147,8 @@ func (r *resolution) drop() {
 	for _, base := range r.state.Buckets() {
 		if r.Drops != nil && r.Drops(base.ID) {
 			b := r.bucket(base.ID)
-			b.Removed, b.Indexes = base.Files, nil
+			b.Removed = base.Files
+			b.Indexes = nil
 		}
 	}
 }

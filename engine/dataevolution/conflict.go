@@ -75,7 +75,8 @@ func (ls layouts) of(id paimon.BucketID) (*layout, error) {
 func (l *layout) covering(r Range) []*Group {
 	first := sort.Search(len(l.groups), func(i int) bool { return l.groups[i].End > r.First })
 	for next, end := r.First, first; end < len(l.groups) && l.groups[end].First <= next; end++ {
-		if next = l.groups[end].End; next >= r.End {
+		next = l.groups[end].End
+		if next >= r.End {
 			return l.groups[first : end+1]
 		}
 	}
@@ -103,7 +104,8 @@ func (r *resolution) replace() error {
 		if err != nil {
 			return err
 		}
-		now, b := l.byFile[then.Anchor().Name], r.bucket(then.Bucket)
+		now := l.byFile[then.Anchor().Name]
+		b := r.bucket(then.Bucket)
 		if err := checkUnmoved(then, now); err != nil {
 			return err
 		}
@@ -118,7 +120,8 @@ func (r *resolution) replace() error {
 			}
 			b.Removed = append(b.Removed, now.Files[at])
 		}
-		if b.Masks[then.Anchor().Name] = nil; r.Purpose != Compaction {
+		b.Masks[then.Anchor().Name] = nil
+		if r.Purpose != Compaction {
 			b.Removed = append(b.Removed, now.Dedicated...)
 		}
 	}
@@ -178,7 +181,8 @@ func (r *resolution) mask() error {
 			return err
 		}
 		masks := r.bucket(m.Group.Bucket).Masks
-		if masks[m.Group.Anchor().Name] = m.Rows; m.Rows.IsEmpty() {
+		masks[m.Group.Anchor().Name] = m.Rows
+		if m.Rows.IsEmpty() {
 			masks[m.Group.Anchor().Name] = nil
 		}
 	}

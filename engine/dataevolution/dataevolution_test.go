@@ -73,7 +73,8 @@ func TestPlansTakeNeighboursOnceAndKeepEveryRow(t *testing.T) {
 			taken := map[*Group]bool{}
 			for _, task := range tasks {
 				pieces := o.Pieces(task)
-				if planned++; len(runs(task)) != 1 || pieces[0].First != task[0].First || pieces[len(pieces)-1].End != task[len(task)-1].End || len(task)+len(pieces) == 2 {
+				planned++
+				if len(runs(task)) != 1 || pieces[0].First != task[0].First || pieces[len(pieces)-1].End != task[len(task)-1].End || len(task)+len(pieces) == 2 {
 					t.Fatalf("seed %d: a task of %d groups has the pieces %v", seed, len(task), pieces)
 				}
 				for _, g := range task {
@@ -99,15 +100,18 @@ func TestPlansTakeNeighboursOnceAndKeepEveryRow(t *testing.T) {
 
 func TestUpkeepKeepsFilesFewAndWritesEachRowAFewTimes(t *testing.T) {
 	const checkpoints = 2000
-	o, random := Options{Evolves: true, FileRowsMax: groupRowsMax, targetBytes: 1 << 40, filesMin: 5}, rand.New(rand.NewPCG(1, 1))
+	o := Options{Evolves: true, FileRowsMax: groupRowsMax, targetBytes: 1 << 40, filesMin: 5}
+	random := rand.New(rand.NewPCG(1, 1))
 	var files []*paimon.DataFile
 	var rows, rewritten int64
 	for range checkpoints {
 		size := 50 + random.Int64N(100)
-		files, rows = append(files, file(".parquet", rows, rows+size-1, size)), rows+size
+		files = append(files, file(".parquet", rows, rows+size-1, size))
+		rows += size
 		for _, task := range o.PlanUpkeep(groupsOf(t, files)) {
 			files = slices.DeleteFunc(files, func(f *paimon.DataFile) bool { return slices.Contains(task.files(), f) })
-			files, rewritten = append(files, file(".parquet", task[0].First, task[len(task)-1].End-1, task.Rows())), rewritten+task.Rows()
+			files = append(files, file(".parquet", task[0].First, task[len(task)-1].End-1, task.Rows()))
+			rewritten += task.Rows()
 		}
 		if len(files) > 20 {
 			t.Fatalf("there are %d files", len(files))

@@ -73,7 +73,8 @@ func isDedicated(f *paimon.DataFile) bool { return f.Home() != paimon.InNormalFi
 
 // Groups returns a bucket's groups in the order of their rows. It fails if ranges overlap and are not equal.
 func Groups(b *paimon.Bucket) ([]*Group, error) {
-	files, masked := slices.Clone(b.Files), b.Masked()
+	files := slices.Clone(b.Files)
+	masked := b.Masked()
 	slices.SortStableFunc(files, func(x, y *paimon.DataFile) int {
 		if x.FirstRowID == nil || y.FirstRowID == nil {
 			return cmp.Or(compareBools(x.FirstRowID == nil, y.FirstRowID == nil), cmp.Compare(x.MinSequence, y.MinSequence))
@@ -93,7 +94,8 @@ func Groups(b *paimon.Bucket) ([]*Group, error) {
 			last = &Group{Bucket: b.ID, Range: r, Files: []*paimon.DataFile{f}, Masked: masked[f.Name]}
 			groups = append(groups, last)
 		case r == last.Range:
-			last.Files, last.Masked = append(last.Files, f), masked[f.Name]
+			last.Files = append(last.Files, f)
+			last.Masked = masked[f.Name]
 		default:
 			return nil, fmt.Errorf("the file %s, of the rows %s, overlaps the range %s", f.Name, r, last.Range)
 		}

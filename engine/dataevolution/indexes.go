@@ -79,7 +79,8 @@ func (r Range) without(others []Range) []Range {
 // updateIndexes has global indexes follow the change.
 func (r *resolution) updateIndexes() error {
 	for _, f := range r.columnFiles() {
-		b, written := r.bucket(f.Bucket), f.Columns(r.schemas[f.SchemaID])
+		b := r.bucket(f.Bucket)
+		written := f.Columns(r.schemas[f.SchemaID])
 		for _, column := range written {
 			stale := func(index *paimon.IndexFile) bool { return index.Global != nil && index.Global.Covers(column.ID) }
 			if at := slices.IndexFunc(b.Indexes, stale); at >= 0 && r.options.indexAction == refuseUpdate {
@@ -106,7 +107,8 @@ func (r *resolution) updateIndexes() error {
 func (r *resolution) addIndexes() error {
 	after := r.after()
 	for _, index := range r.Indexes {
-		b, rows := r.bucket(index.BucketID()), IndexRange(index)
+		b := r.bucket(index.BucketID())
+		rows := IndexRange(index)
 		l, err := after.of(index.BucketID())
 		if err != nil {
 			return err

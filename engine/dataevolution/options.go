@@ -76,7 +76,8 @@ func ParseOptions(r *option.Reader, files paimon.Options) Options {
 	if r.Bool("data-evolution.compaction.split-large-files") {
 		o.largeRatio = ratio
 	}
-	if o.binRowsMax = groupRowsMax; r.Has(paimon.KeyOption) {
+	o.binRowsMax = groupRowsMax
+	if r.Has(paimon.KeyOption) {
 		o.binRowsMax = o.FileRowsMax
 	}
 	r.Bool("data-evolution.write-cols-optimization.enabled")
@@ -112,7 +113,8 @@ func ParseReading(r *option.Reader) Reading {
 	}
 	text := r.String(ratioKey, "0.05")
 	ratio, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if o.sidecarRatio = ratio; err != nil || ratio <= 0 || ratio > 1 {
+	o.sidecarRatio = ratio
+	if err != nil || ratio <= 0 || ratio > 1 {
 		r.Fail(ratioKey, "give a share above 0, up to 1", "cannot be %s", value.Excerpt(text))
 	}
 	return o

@@ -44,7 +44,8 @@ func (t Task) masks() bool {
 func (t Task) Versions() (lowest, highest int64) {
 	lowest = math.MaxInt64
 	for _, f := range t.files() {
-		lowest, highest = min(lowest, f.MinSequence), max(highest, f.MaxSequence)
+		lowest = min(lowest, f.MinSequence)
+		highest = max(highest, f.MaxSequence)
 	}
 	return lowest, highest
 }
@@ -63,13 +64,18 @@ func runs(groups []*Group) (cut []Task) {
 // bins fills each until it passes the target size. A group that does so by itself stays alone.
 func (o *Options) bins(groups []*Group, weigh func(*Group) int64) (bins []Task) {
 	for _, run := range runs(groups) {
-		filled, rows := int64(math.MaxInt64), int64(0)
+		filled := int64(math.MaxInt64)
+		rows := int64(0)
 		for _, g := range run {
 			weight := weigh(g)
 			if filled > o.targetBytes || weight > o.targetBytes || rows+g.Len() > o.binRowsMax {
-				bins, filled, rows = append(bins, nil), 0, 0
+				bins = append(bins, nil)
+				filled = 0
+				rows = 0
 			}
-			bins[len(bins)-1], filled, rows = append(bins[len(bins)-1], g), filled+weight, rows+g.Len()
+			bins[len(bins)-1] = append(bins[len(bins)-1], g)
+			filled += weight
+			rows += g.Len()
 		}
 	}
 	return bins
@@ -127,13 +133,16 @@ func (o *Options) Pieces(t Task) (pieces []Range) {
 func (o *Options) PlanUpkeep(groups []*Group) (tasks []Task) {
 	for _, run := range runs(groups) {
 		for end := len(run); end > 0; {
-			start, bytes, rows := end-1, run[end-1].Bytes(), run[end-1].Len()
+			start := end - 1
+			bytes := run[end-1].Bytes()
+			rows := run[end-1].Len()
 			for ; start > 0; start-- {
 				g := run[start-1]
 				if g.Bytes() > 2*bytes || bytes+g.Bytes() > o.targetBytes || rows+g.Len() > o.FileRowsMax {
 					break
 				}
-				bytes, rows = bytes+g.Bytes(), rows+g.Len()
+				bytes += g.Bytes()
+				rows += g.Len()
 			}
 			if end-start >= max(2, o.filesMin) {
 				tasks = append(tasks, run[start:end])
@@ -173,7 +182,8 @@ func (o *Options) PlanBlobs(t Task, rows Range, s Schemas, fieldID int) (bins []
 		if last := len(bins) - 1; last >= 0 && bins[last].End == stack.First && max(filled, bytes) < o.BlobFileBytes {
 			bins[last].End, bins[last].Dedicated, filled = stack.End, append(bins[last].Dedicated, stack.Dedicated...), filled+bytes
 		} else {
-			bins, filled = append(bins, stack), bytes
+			bins = append(bins, stack)
+			filled = bytes
 		}
 	}
 	return slices.DeleteFunc(bins, func(g *Group) bool { return len(g.Dedicated) < 2 })

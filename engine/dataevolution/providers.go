@@ -123,7 +123,8 @@ func (g *Group) Extent(s Schemas, column schema.Field) paimon.Extent {
 // VersionOf returns the last snapshot that may have written a column of a normal file, or 0 if none has.
 func (g *Group) VersionOf(s Schemas, column schema.Field) (version int64) {
 	for _, p := range g.Providers(s, column, g.Range) {
-		columns, own := p.Columns(s[p.SchemaID]), p.MaxSequence
+		columns := p.Columns(s[p.SchemaID])
+		own := p.MaxSequence
 		if each := p.WriteColumnSequence; each != nil && len(*each) == len(columns) {
 			own = (*each)[columns.IndexOfID(column.ID)]
 		}

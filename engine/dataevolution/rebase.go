@@ -18,7 +18,8 @@ type Rewrite struct {
 // Rebase answers RangeGone: it returns the files of a change that still fit, and what must take the place of the others.
 // It reports false if the rows are gone, or if the table's options forbid it.
 func (o *Options) Rebase(c *Change, state *paimon.State, schemas Schemas) (kept []paimon.Placed, rewrites []Rewrite, ok bool) {
-	current, staged := newLayouts(state.Bucket), map[*Group][]*paimon.DataFile{}
+	current := newLayouts(state.Bucket)
+	staged := map[*Group][]*paimon.DataFile{}
 	var bytes int64
 	for _, f := range c.Added {
 		l, err := current.of(f.Bucket)
@@ -33,7 +34,8 @@ func (o *Options) Rebase(c *Change, state *paimon.State, schemas Schemas) (kept 
 		}
 		for _, g := range l.covering(RangeOf(f.DataFile)) {
 			if staged[g] == nil {
-				rewrites, bytes = append(rewrites, Rewrite{Group: g}), bytes+g.Bytes()
+				rewrites = append(rewrites, Rewrite{Group: g})
+				bytes += g.Bytes()
 			}
 			staged[g] = append(staged[g], f.DataFile)
 		}
@@ -58,7 +60,8 @@ func (r *Rewrite) divide(staged []*paimon.DataFile, schemas Schemas) {
 func Join(changes []*Change, schemas Schemas) (*Change, error) {
 	all := &Change{}
 	for i, c := range changes {
-		if all.Base = changes[0].Base; c.Base.Snapshot != all.Base.Snapshot {
+		all.Base = changes[0].Base
+		if c.Base.Snapshot != all.Base.Snapshot {
 			return nil, errors.New("the changes were not made from one snapshot; commit them one by one")
 		} else if c.Base != all.Base {
 			return nil, conflict(Expired, "orphan files were removed before change %d was made", i+1)
@@ -67,7 +70,8 @@ func Join(changes []*Change, schemas Schemas) (*Change, error) {
 		if r.checkColumns(all.Added) != nil {
 			return nil, errors.New("two of the changes write one column of one row range; make them one update")
 		}
-		all.Added, all.Reads = append(all.Added, c.Added...), append(all.Reads, c.Reads...)
+		all.Added = append(all.Added, c.Added...)
+		all.Reads = append(all.Reads, c.Reads...)
 	}
 	return all, nil
 }

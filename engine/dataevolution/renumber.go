@@ -26,7 +26,8 @@ func (o *Options) Renumber(buckets []*paimon.Bucket, nextRowID int64) (*paimon.C
 			moves = append(moves, paimon.Move{First: run[0].First, Last: run[len(run)-1].End - 1, To: commit.NextRowID})
 			commit.NextRowID += run.Rows()
 		}
-		commit.Changes, plan = append(commit.Changes, renumbered(b, moves)), append(plan, paimon.Renumbering{Partition: b.ID.Partition, Moves: moves})
+		commit.Changes = append(commit.Changes, renumbered(b, moves))
+		plan = append(plan, paimon.Renumbering{Partition: b.ID.Partition, Moves: moves})
 	}
 	if plan == nil {
 		return nil, nil, nil
@@ -56,7 +57,8 @@ func renumbered(b *paimon.Bucket, moves []paimon.Move) *paimon.BucketChange {
 		} else if by, whole := shift(IndexRange(index)); whole {
 			moved := new(*index)
 			moved.Global = new(*index.Global)
-			moved.Global.First, moved.Global.Last = index.Global.First+by, index.Global.Last+by
+			moved.Global.First = index.Global.First + by
+			moved.Global.Last = index.Global.Last + by
 			change.Indexes = append(change.Indexes, moved)
 		}
 	}

@@ -40,7 +40,8 @@ func (s *Store) audit() error {
 
 // auditBuckets returns the sizes that the row files should have.
 func (s *Store) auditBuckets(it *pebble.Iterator, readsRows bool) (map[int64]int64, error) {
-	sizes, reader := map[int64]int64{}, rowReader{store: s}
+	sizes := map[int64]int64{}
+	reader := rowReader{store: s}
 	defer reader.close()
 	for it.First(); it.Valid(); it.Next() {
 		_, rest := value.CutSized(it.Key()[1:])
@@ -53,7 +54,8 @@ func (s *Store) auditBuckets(it *pebble.Iterator, readsRows bool) (map[int64]int
 				}
 			}
 		}
-		if reader.close(); !it.SeekGE(ledgerKey) || !bytes.Equal(it.Key(), ledgerKey) {
+		reader.close()
+		if !it.SeekGE(ledgerKey) || !bytes.Equal(it.Key(), ledgerKey) {
 			return nil, errDamaged
 		}
 		l, err := parseLedger(it.Value())

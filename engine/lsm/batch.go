@@ -67,7 +67,8 @@ func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
 	data = binary.AppendVarint(binary.AppendVarint(data, e.Origin.Offset), e.Millis)
 	b.data = e.AppendCells(data)
 	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
-	b.events, b.keyBytesMax = append(b.events, batched{bucket, window(key, 0), len(b.data)}), max(b.keyBytesMax, len(key))
+	b.events = append(b.events, batched{bucket, window(key, 0), len(b.data)})
+	b.keyBytesMax = max(b.keyBytesMax, len(key))
 }
 
 // Len returns the number of events.
@@ -75,7 +76,8 @@ func (b *Batch) Len() int { return len(b.events) }
 
 // Truncate keeps the first n events.
 func (b *Batch) Truncate(n int) {
-	b.events, b.data = b.events[:n], b.data[:0]
+	b.events = b.events[:n]
+	b.data = b.data[:0]
 	if n > 0 {
 		b.data = b.data[:b.events[n-1].end]
 	}
@@ -108,8 +110,11 @@ func readEvent(data []byte, e *value.Event) {
 		e.Values[column] = value.Value{}
 	}
 	flags := data[0]
-	e.Kind, e.Sparse, e.Paired = value.Kind(flags&kindMask), flags&sparseFlag != 0, flags&pairedFlag != 0
-	e.KeyOnly, e.Unchanged = flags&keyOnlyFlag != 0, flags&unchangedFlag != 0
+	e.Kind = value.Kind(flags & kindMask)
+	e.Sparse = flags&sparseFlag != 0
+	e.Paired = flags&pairedFlag != 0
+	e.KeyOnly = flags&keyOnlyFlag != 0
+	e.Unchanged = flags&unchangedFlag != 0
 	e.Origin, data = readOrigin(data[1:])
 	millis, n := binary.Varint(data)
 	e.Millis = millis

@@ -46,8 +46,10 @@ func (b *Buffer) Len() int64 { return b.events }
 // It must be called once, and have succeeded before the buffer is read.
 func (b *Buffer) Detach() func(folder string) error {
 	b.Add(&Batch{})
-	h, s := b.heap, &spill{}
-	b.heap, b.spills = nil, append(b.spills, s)
+	h := b.heap
+	s := &spill{}
+	b.heap = nil
+	b.spills = append(b.spills, s)
 	return func(folder string) error {
 		defer h.release()
 		return s.write(h, folder)
@@ -74,7 +76,8 @@ func (b *Buffer) Buckets() []paimon.BucketID {
 
 // Cut drops the events of one stream from an origin on.
 func (b *Buffer) Cut(from value.Origin) {
-	if b.cuts = append(b.cuts, from); b.heap == nil {
+	b.cuts = append(b.cuts, from)
+	if b.heap == nil {
 		return
 	}
 	for _, p := range b.heap.buckets {

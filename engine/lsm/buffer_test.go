@@ -21,16 +21,19 @@ func eventOf(text string, origin value.Origin) *value.Event {
 // Keys are short or share a long start, one is hot enough to span blocks, and a few events are larger than a page.
 func TestSpilledEventsComeBackInOrder(t *testing.T) {
 	for seed := range uint64(12) {
-		random, model := rand.New(rand.NewPCG(seed, 2)), []map[string][]string{{}, {}}
+		random := rand.New(rand.NewPCG(seed, 2))
+		model := []map[string][]string{{}, {}}
 		cut := value.Origin{Stream: int(seed % 3), Offset: 3000}
 		var buffer Buffer
 		for offset := range int64(6000) {
-			bucket, origin := random.IntN(2), value.Origin{Stream: random.IntN(2), Offset: offset}
+			bucket := random.IntN(2)
+			origin := value.Origin{Stream: random.IntN(2), Offset: offset}
 			key := fmt.Sprintf("%s%04d", strings.Repeat("k", int(seed%4)*50), random.IntN(500)*random.IntN(2))
 			text := fmt.Sprint(offset, strings.Repeat("x", random.IntN(400)+pageBytes*(random.IntN(3000)/2999)))
 			var batch Batch
 			batch.Add(paimon.BucketID{Bucket: int32(bucket)}, []byte(key), eventOf(text, origin))
-			if buffer.Add(&batch); origin.Stream != cut.Stream || offset < cut.Offset {
+			buffer.Add(&batch)
+			if origin.Stream != cut.Stream || offset < cut.Offset {
 				model[bucket][key] = append(model[bucket][key], text)
 			}
 			if seed > 0 && random.IntN(1500) == 0 {
@@ -53,7 +56,8 @@ func TestSpilledEventsComeBackInOrder(t *testing.T) {
 			}
 			model[id.Bucket] = nil
 		}
-		if buffer.Release(); len(model[0])+len(model[1]) > 0 {
+		buffer.Release()
+		if len(model[0])+len(model[1]) > 0 {
 			t.Fatalf("seed %d: a bucket is missing", seed)
 		}
 	}
@@ -102,13 +106,15 @@ func BenchmarkBuffer(b *testing.B) {
 	e := &value.Event{Values: slices.Repeat([]value.Value{value.Int(1 << 50)}, 10), Given: []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}}
 	for _, spills := range []int{0, 8} {
 		b.Run(fmt.Sprint("spills=", spills), func(b *testing.B) {
-			random, key := rand.New(rand.NewPCG(1, 1)), make([]byte, 8)
+			random := rand.New(rand.NewPCG(1, 1))
+			key := make([]byte, 8)
 			var batch Batch
 			for b.Loop() {
 				var buffer Buffer
 				for i := 1; i <= events; i++ {
 					binary.BigEndian.PutUint64(key, random.Uint64N(events/4))
-					if batch.Add(paimon.BucketID{}, key, e); i%batchEvents == 0 {
+					batch.Add(paimon.BucketID{}, key, e)
+					if i%batchEvents == 0 {
 						buffer.Add(&batch)
 						batch.Truncate(0)
 					}

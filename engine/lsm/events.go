@@ -64,12 +64,16 @@ func (c *cursor) inHeap(number int) []byte {
 func (e *Events) open(c *cursor, keys int64) {
 	c.number = -1
 	e.seek(c, place{})
-	e.Keys, e.holders, e.cursors, e.prefixes = e.Keys+keys, append(e.holders, len(e.cursors)), append(e.cursors, c), append(e.prefixes, 0)
+	e.Keys += keys
+	e.holders = append(e.holders, len(e.cursors))
+	e.cursors = append(e.cursors, c)
+	e.prefixes = append(e.prefixes, 0)
 }
 
 // seek moves a cursor to the first event from a place on.
 func (e *Events) seek(c *cursor, to place) {
-	if c.place = to; c.heap != nil && to.number < len(c.refs) {
+	c.place = to
+	if c.heap != nil && to.number < len(c.refs) {
 		c.key, c.rest = cutKey(c.inHeap(to.number))
 		return
 	}
@@ -79,13 +83,15 @@ func (e *Events) seek(c *cursor, to place) {
 			continue
 		}
 		event := firstEvent(c.data[c.place.offset:])
-		if c.bytes = len(event); e.cuts == nil || !isCut(event, e.cuts) {
+		c.bytes = len(event)
+		if e.cuts == nil || !isCut(event, e.cuts) {
 			c.key, c.rest = cutKey(event)
 			return
 		}
 		c.place.offset += c.bytes
 	}
-	c.key, c.rest = nil, nil
+	c.key = nil
+	c.rest = nil
 }
 
 func (e *Events) load(c *cursor) bool {
@@ -93,7 +99,8 @@ func (e *Events) load(c *cursor) bool {
 		c.older = nil // One key spans both, so the collector must judge when it is free.
 	}
 	data, err := c.spill.read(c.older, c.blocks[c.place.number])
-	if e.err = cmp.Or(e.err, err); err == nil {
+	e.err = cmp.Or(e.err, err)
+	if err == nil {
 		c.data, c.older, c.number, c.loadedFor = data, c.data, c.place.number, e.keysSeen
 	}
 	return err == nil
@@ -105,19 +112,28 @@ func (e *Events) NextKey() []byte {
 		if key := e.cursors[i].key; key != nil {
 			e.prefixes[i] = window(key, 0)
 		} else {
-			e.cursors, e.prefixes = slices.Delete(e.cursors, i, i+1), slices.Delete(e.prefixes, i, i+1)
+			e.cursors = slices.Delete(e.cursors, i, i+1)
+			e.prefixes = slices.Delete(e.prefixes, i, i+1)
 		}
 	}
-	if e.holders, e.current, e.keysSeen = e.holders[:0], 0, e.keysSeen+1; len(e.cursors) == 0 || e.err != nil {
+	e.holders = e.holders[:0]
+	e.current = 0
+	e.keysSeen++
+	if len(e.cursors) == 0 || e.err != nil {
 		return nil
 	}
-	lowest, holders, count := slices.Min(e.prefixes), e.holders[:len(e.cursors)], 0
+	lowest := slices.Min(e.prefixes)
+	holders := e.holders[:len(e.cursors)]
+	count := 0
 	for i, prefix := range e.prefixes {
-		if holders[count] = i; prefix == lowest {
+		holders[count] = i
+		if prefix == lowest {
 			count++
 		}
 	}
-	if e.holders, e.key = holders[:count], e.cursors[holders[0]].key; count > 1 && len(e.key) > 8 {
+	e.holders = holders[:count]
+	e.key = e.cursors[holders[0]].key
+	if count > 1 && len(e.key) > 8 {
 		e.breakTies()
 	}
 	for _, i := range e.holders {
@@ -132,7 +148,8 @@ func (e *Events) breakTies() {
 	e.holders = e.holders[:1]
 	for _, i := range tied {
 		if order := bytes.Compare(e.cursors[i].key, e.key); order < 0 {
-			e.holders, e.key = append(e.holders[:0], i), e.cursors[i].key
+			e.holders = append(e.holders[:0], i)
+			e.key = e.cursors[i].key
 		} else if order == 0 {
 			e.holders = append(e.holders, i)
 		}

@@ -50,7 +50,9 @@ func (h *heap) add(batch *Batch) {
 	for _, e := range batch.events {
 		slot := &recent[int(e.bucket.Bucket)%len(recent)]
 		if slot.pile == nil || slot.id != e.bucket {
-			if slot.id, slot.pile = e.bucket, h.buckets[e.bucket]; slot.pile == nil {
+			slot.id = e.bucket
+			slot.pile = h.buckets[e.bucket]
+			if slot.pile == nil {
 				slot.pile = &pile{}
 				h.buckets[e.bucket] = slot.pile
 			}
@@ -58,7 +60,8 @@ func (h *heap) add(batch *Batch) {
 		slot.pile.refs = append(slot.pile.refs, radix.Pair{Key: e.prefix, Ref: h.store(batch.data[start:e.end])})
 		start = e.end
 	}
-	h.events, h.keyBytesMax = h.events+int64(len(batch.events)), max(h.keyBytesMax, batch.keyBytesMax)
+	h.events += int64(len(batch.events))
+	h.keyBytesMax = max(h.keyBytesMax, batch.keyBytesMax)
 }
 
 func (h *heap) store(event []byte) (ref uint64) {

@@ -67,7 +67,8 @@ func (l *ledger) file(id int64) *rowFile {
 
 func (l *ledger) sizes() (bytes, liveBytes int64) {
 	for _, f := range l.Files {
-		bytes, liveBytes = bytes+f.Bytes, liveBytes+f.LiveBytes
+		bytes += f.Bytes
+		liveBytes += f.LiveBytes
 	}
 	return bytes, liveBytes
 }
@@ -87,7 +88,8 @@ func (l *ledger) doom() bool {
 		return true
 	}
 	bytes, live := l.sizes()
-	if l.Swept = nil; float64(bytes) <= sweepFrom*float64(live)+fileBytesMin {
+	l.Swept = nil
+	if float64(bytes) <= sweepFrom*float64(live)+fileBytesMin {
 		return false
 	}
 	emptier := func(a, b rowFile) int {

@@ -46,14 +46,16 @@ type pass struct {
 }
 
 func (p *pass) begin() (err error) {
-	if p.ledger, err = p.store.readLedger(p.id); err != nil {
+	p.ledger, err = p.store.readLedger(p.id)
+	if err != nil {
 		return err
 	}
 	if p.ledger.doom() {
 		p.steps = max(sweepKeysMin, sweepPace*p.ledger.Written)
 	}
 	if p.replaces.Valid() {
-		p.steps, p.ledger.Swept = math.MaxInt, nil
+		p.steps = math.MaxInt
+		p.ledger.Swept = nil
 	}
 	p.stored, err = p.store.db.NewIter(&pebble.IterOptions{LowerBound: bucketKey(p.id, rowSection), UpperBound: bucketKey(p.id, ledgerSection)})
 	return err
@@ -78,7 +80,9 @@ func (p *pass) seek(key []byte) (err error) {
 	if !p.walking {
 		it.SeekGE(p.key)
 	}
-	if p.entry, p.superseded = nil, false; it.Valid() && bytes.Equal(it.Key(), p.key) {
+	p.entry = nil
+	p.superseded = false
+	if it.Valid() && bytes.Equal(it.Key(), p.key) {
 		p.entry, err = it.ValueAndErr()
 		return err
 	}
@@ -97,8 +101,10 @@ func (p *pass) walk(end []byte) error {
 		it.Next()
 	}
 	for ; it.Valid() && bytes.Compare(it.Key(), end) < 0; it.Next() {
-		if p.steps--; p.steps == 0 {
-			p.walking, p.ledger.Swept = false, slices.Clone(it.Key())
+		p.steps--
+		if p.steps == 0 {
+			p.walking = false
+			p.ledger.Swept = slices.Clone(it.Key())
 			return nil
 		}
 		entry, err := it.ValueAndErr()
@@ -117,7 +123,8 @@ func (p *pass) keep(key, entry []byte) error {
 	at := pointerOf(entry)
 	if file := p.ledger.file(at.file); file != nil && file.Doomed {
 		row, err := p.reader.read(at)
-		if file.LiveBytes -= at.bytes; err != nil {
+		file.LiveBytes -= at.bytes
+		if err != nil {
 			return err
 		}
 		return p.putRow(key, row)
@@ -142,7 +149,9 @@ func (p *pass) write(key, row []byte) error {
 	if err := p.seek(key); err != nil {
 		return err
 	}
-	if p.superseded, p.written = true, p.written+1; p.entry != nil {
+	p.superseded = true
+	p.written++
+	if p.entry != nil {
 		old := pointerOf(p.entry)
 		if file := p.ledger.file(old.file); file != nil {
 			file.LiveBytes -= old.bytes
@@ -168,7 +177,8 @@ func (p *pass) putRow(key, row []byte) (err error) {
 			p.ledger.Files = append(p.ledger.Files, rowFile{ID: p.created[0]})
 			account = p.ledger.file(p.created[0])
 		}
-		if p.writer, err = p.store.appendRows(account); err != nil {
+		p.writer, err = p.store.appendRows(account)
+		if err != nil {
 			return err
 		}
 	}
@@ -199,12 +209,14 @@ func (p *pass) seal(mark int64) error {
 }
 
 func (p *pass) closeAll() (err error) {
-	if p.reader.close(); p.stored != nil {
+	p.reader.close()
+	if p.stored != nil {
 		err = p.stored.Close()
 	}
 	if p.writer != nil {
 		err = errors.Join(err, p.writer.close())
 	}
-	p.stored, p.writer = nil, nil
+	p.stored = nil
+	p.writer = nil
 	return err
 }

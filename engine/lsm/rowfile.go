@@ -79,7 +79,8 @@ func (s *Store) appendRows(account *rowFile) (*rowWriter, error) {
 func (w *rowWriter) write(row []byte) (pointer, error) {
 	a := w.account
 	p := pointer{a.ID, a.Bytes, int64(len(row)), crc32.Checksum(row, castagnoli)}
-	a.Bytes, a.LiveBytes = a.Bytes+p.bytes, a.LiveBytes+p.bytes
+	a.Bytes += p.bytes
+	a.LiveBytes += p.bytes
 	_, err := w.buffer.Write(row)
 	return p, err
 }
@@ -117,7 +118,8 @@ type rowReader struct {
 // read returns a row, which is good until the next.
 func (r *rowReader) read(p pointer) (row []byte, err error) {
 	if r.regions == nil {
-		r.files, r.regions = map[int64]*os.File{}, regionPool.Get().(*[1 << regionBits]region)
+		r.files = map[int64]*os.File{}
+		r.regions = regionPool.Get().(*[1 << regionBits]region)
 	}
 	const golden = 0x9e3779b97f4a7c15
 	number := p.offset / regionBytes
@@ -125,7 +127,8 @@ func (r *rowReader) read(p pointer) (row []byte, err error) {
 	if at.file != p.file || at.number != number {
 		*at = region{file: p.file, number: number, data: at.data[:0]}
 	}
-	switch at.reads++; {
+	at.reads++
+	switch {
 	case at.reads <= singleReads || p.bytes > regionBytes/8:
 		r.single, err = r.readAt(r.single, p, p.bytes)
 		row = r.single
@@ -149,7 +152,8 @@ func (r *rowReader) read(p pointer) (row []byte, err error) {
 func (r *rowReader) readAt(dst []byte, p pointer, bytes int64) (_ []byte, err error) {
 	file := r.files[p.file]
 	if file == nil {
-		if file, err = os.Open(r.store.rowFilePath(p.file)); err != nil {
+		file, err = os.Open(r.store.rowFilePath(p.file))
+		if err != nil {
 			return dst[:0], err
 		}
 		r.files[p.file] = file
@@ -172,5 +176,6 @@ func (r *rowReader) close() {
 		}
 		regionPool.Put(r.regions)
 	}
-	r.files, r.regions = nil, nil
+	r.files = nil
+	r.regions = nil
 }

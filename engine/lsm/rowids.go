@@ -39,7 +39,8 @@ func (s *Store) SetRowIDs(mark int64, each func(set func(id paimon.BucketID, key
 	defer batch.Close()
 	var full, data []byte
 	err := each(func(id paimon.BucketID, key []byte, rowID int64) error {
-		full, data = appendRowIDKey(full[:0], id, key), binary.AppendVarint(data[:0], rowID)
+		full = appendRowIDKey(full[:0], id, key)
+		data = binary.AppendVarint(data[:0], rowID)
 		err := batch.Set(full, data, nil)
 		if err == nil && batch.Len() >= batchBytes {
 			err = batch.Commit(pebble.NoSync)
@@ -68,7 +69,8 @@ func (s *Store) NewRowIDs() (*RowIDs, error) {
 
 // Find returns the id of a key's row, or -1.
 func (r *RowIDs) Find(id paimon.BucketID, key []byte) (int64, error) {
-	if r.full = appendRowIDKey(r.full[:0], id, key); !r.it.SeekGE(r.full) || !bytes.Equal(r.it.Key(), r.full) {
+	r.full = appendRowIDKey(r.full[:0], id, key)
+	if !r.it.SeekGE(r.full) || !bytes.Equal(r.it.Key(), r.full) {
 		return -1, r.store.wrap(r.it.Error())
 	}
 	rowID, _ := binary.Varint(r.it.Value())

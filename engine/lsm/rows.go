@@ -93,7 +93,9 @@ func (r *Rows) Find(key []byte, row *value.Row) (bool, error) {
 	schemaID, m := binary.Uvarint(data[n:])
 	r.found = data[n+m:]
 	hidden, cells := value.CutSized(r.found[1:])
-	row.Sequence, row.Kind, row.Hidden = int64(sequence), value.Kind(r.found[0]), value.View(hidden)
+	row.Sequence = int64(sequence)
+	row.Kind = value.Kind(r.found[0])
+	row.Hidden = value.View(hidden)
 	var sound bool
 	if int64(schemaID) == r.schemaID {
 		sound = value.DecodeCells(cells, row.Values)
@@ -115,7 +117,8 @@ func appendContent(dst []byte, row *value.Row) []byte {
 // Set stores a row. If it is no different from the one just found, Set reports false and stores nothing.
 func (r *Rows) Set(key []byte, row *value.Row) (bool, error) {
 	data := binary.AppendUvarint(binary.AppendUvarint(r.data[:0], uint64(row.Sequence)), uint64(r.schemaID))
-	if r.data = appendContent(data, row); bytes.Equal(r.found, r.data[len(data):]) && r.isAt(key) {
+	r.data = appendContent(data, row)
+	if bytes.Equal(r.found, r.data[len(data):]) && r.isAt(key) {
 		return false, nil
 	}
 	return true, r.store.wrap(r.write(key, r.data))

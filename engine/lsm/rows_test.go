@@ -33,14 +33,19 @@ func TestEveryWayOfWritingAgreesWithAMap(t *testing.T) {
 	store, err := Open(folder, 8<<20, zap.NewNop())
 	must(t, errors.Join(err, store.SetLabel("label")))
 	defer func() { must(t, store.Close()) }()
-	random, sizes := rand.New(rand.NewPCG(1, 1)), []int{3 * sweepKeysMin, 300}
+	random := rand.New(rand.NewPCG(1, 1))
+	sizes := []int{3 * sweepKeysMin, 300}
 	// history holds each bucket's rows by mark.
-	history, marks, partSweeps := []map[int64]map[string]string{{-1: {}}, {-1: {}}}, []int64{-1, -1}, 0
+	history := []map[int64]map[string]string{{-1: {}}, {-1: {}}}
+	marks := []int64{-1, -1}
+	partSweeps := 0
 	row := value.Row{Values: make([]value.Value, 1)}
 	for round := range int64(200) {
 		bucket := random.IntN(3) / 2
-		id, next := paimon.BucketID{Bucket: int32(bucket)}, maps.Clone(history[bucket][marks[bucket]])
-		rows, stride := store.NewRows(id, 0, nil), []int{15, 15, 15, 2000}[random.IntN(4)]
+		id := paimon.BucketID{Bucket: int32(bucket)}
+		next := maps.Clone(history[bucket][marks[bucket]])
+		rows := store.NewRows(id, 0, nil)
+		stride := []int{15, 15, 15, 2000}[random.IntN(4)]
 		if bucket == 1 || round < 8 {
 			stride = 1 + random.IntN(3)
 		}
@@ -48,10 +53,12 @@ func TestEveryWayOfWritingAgreesWithAMap(t *testing.T) {
 			rows.Rewrite()
 		}
 		for n := random.IntN(50); n < sizes[bucket]; n += 1 + random.IntN(stride) {
-			key, looks := fmt.Sprintf("%05d", n), random.IntN(8) > 0
+			key := fmt.Sprintf("%05d", n)
+			looks := random.IntN(8) > 0
 			if looks {
 				found, err := rows.Find([]byte(key), &row)
-				if must(t, err); found != (next[key] != "") || (found && row.Values[0].S != next[key]) {
+				must(t, err)
+				if found != (next[key] != "") || (found && row.Values[0].S != next[key]) {
 					t.Fatalf("round %d, key %s: got %v, %v; want %q", round, key, found, row, next[key])
 				}
 			}
@@ -62,13 +69,15 @@ func TestEveryWayOfWritingAgreesWithAMap(t *testing.T) {
 			case 1, 2, 3, 4, 5:
 				text := strings.Repeat(fmt.Sprint(random.IntN(3)), []int{5, 60, 100, 100 + 5000*bucket}[random.IntN(4)])
 				changed, err := rows.Set([]byte(key), &value.Row{Values: []value.Value{value.Text(text)}})
-				if must(t, err); changed != (text != next[key] || !looks) {
+				must(t, err)
+				if changed != (text != next[key] || !looks) {
 					t.Fatalf("round %d, key %s: Set reports %v", round, key, changed)
 				}
 				next[key] = text
 			}
 		}
-		if must(t, rows.Seal(round)); rows.ledger.Swept != nil {
+		must(t, rows.Seal(round))
+		if rows.ledger.Swept != nil {
 			partSweeps++
 		}
 		switch random.IntN(20) {
@@ -81,7 +90,9 @@ func TestEveryWayOfWritingAgreesWithAMap(t *testing.T) {
 			}
 		default:
 			must(t, rows.Apply())
-			if history[bucket][round], marks[bucket] = next, round; !hasMark(store, id, round) {
+			history[bucket][round] = next
+			marks[bucket] = round
+			if !hasMark(store, id, round) {
 				t.Fatalf("round %d left no mark", round)
 			}
 		}
@@ -101,7 +112,8 @@ func crash(t *testing.T, store *Store, staged *Rows) *Store {
 	must(t, errors.Join(os.CopyFS(folder, os.DirFS(store.folder)), store.Close(), os.Remove(folder+"/boot")))
 	staged.batch = nil
 	store, err := Open(folder, 8<<20, zap.NewNop())
-	if must(t, err); store.Label() == "" {
+	must(t, err)
+	if store.Label() == "" {
 		t.Fatal("a sound store was emptied")
 	}
 	return store
@@ -111,7 +123,8 @@ func crash(t *testing.T, store *Store, staged *Rows) *Store {
 func checkLedgers(t *testing.T, store *Store, buckets int) {
 	files := 0
 	for bucket := range buckets {
-		id, live := paimon.BucketID{Bucket: int32(bucket)}, map[int64]int64{}
+		id := paimon.BucketID{Bucket: int32(bucket)}
+		live := map[int64]int64{}
 		l, err := store.readLedger(id)
 		must(t, err)
 		it, err := store.db.NewIter(&pebble.IterOptions{LowerBound: bucketKey(id, rowSection), UpperBound: bucketKey(id, ledgerSection)})
@@ -121,7 +134,8 @@ func checkLedgers(t *testing.T, store *Store, buckets int) {
 		}
 		must(t, it.Close())
 		for _, f := range l.Files {
-			if files++; f.LiveBytes != live[f.ID] {
+			files++
+			if f.LiveBytes != live[f.ID] {
 				t.Fatalf("the ledger has %+v, but %d bytes are live", f, live[f.ID])
 			}
 		}
@@ -142,7 +156,8 @@ func TestDamagedRowFilesAreNoticed(t *testing.T) {
 			return errors.Join(os.Truncate(file, 10), os.Truncate(file, 1000), os.Remove(store.path("boot")))
 		},
 	} {
-		folder, row := t.TempDir(), value.Row{Values: []value.Value{value.Text(strings.Repeat("x", 100))}}
+		folder := t.TempDir()
+		row := value.Row{Values: []value.Value{value.Text(strings.Repeat("x", 100))}}
 		store, err := Open(folder, 1<<20, zap.NewNop())
 		must(t, err)
 		rows := store.NewRows(paimon.BucketID{}, 0, nil)
@@ -154,7 +169,8 @@ func TestDamagedRowFilesAreNoticed(t *testing.T) {
 		}
 		rows.Discard()
 		must(t, errors.Join(store.SetLabel("label"), store.Close()))
-		if store, err = Open(folder, 1<<20, zap.NewNop()); err != nil || !hasMark(store, paimon.BucketID{}, -1) {
+		store, err = Open(folder, 1<<20, zap.NewNop())
+		if err != nil || !hasMark(store, paimon.BucketID{}, -1) {
 			t.Fatalf("%s: the store was not emptied: %v", name, err)
 		}
 		must(t, store.Close())
@@ -175,8 +191,11 @@ func BenchmarkUpdates(b *testing.B) {
 			store, err := Open(b.TempDir(), 40<<20, zap.NewNop())
 			must(b, err)
 			defer store.Close()
-			random, key, text := rand.New(rand.NewPCG(1, 1)), make([]byte, 8), value.Text(strings.Repeat("x", 220))
-			row, updates := value.Row{Values: make([]value.Value, 2)}, 0
+			random := rand.New(rand.NewPCG(1, 1))
+			key := make([]byte, 8)
+			text := value.Text(strings.Repeat("x", 220))
+			row := value.Row{Values: make([]value.Value, 2)}
+			updates := 0
 			update := func(stride int) {
 				rows := store.NewRows(paimon.BucketID{}, 0, nil)
 				for n := 0; n < keys; n += 1 + random.IntN(2*stride-1) {

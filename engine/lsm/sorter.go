@@ -37,7 +37,8 @@ func (l *Lane) Add(bucket paimon.BucketID, key []byte, e *value.Event) error {
 	for _, column := range e.Given {
 		l.bytes += len(e.Values[column].S)
 	}
-	if l.batch.Add(bucket, key, e); l.batch.Len() < laneEvents && l.bytes < laneBytes {
+	l.batch.Add(bucket, key, e)
+	if l.batch.Len() < laneEvents && l.bytes < laneBytes {
 		return nil
 	}
 	return l.Flush()
@@ -50,7 +51,8 @@ func (l *Lane) Flush() error {
 	defer s.mu.Unlock()
 	s.Add(&l.batch)
 	l.batch.Truncate(0)
-	if l.bytes = 0; s.Bytes() < s.BytesMax {
+	l.bytes = 0
+	if s.Bytes() < s.BytesMax {
 		return nil
 	}
 	return s.Detach()(s.Folder)

@@ -48,8 +48,10 @@ type block struct {
 }
 
 func (s *spill) write(h *heap, folder string) (err error) {
-	s.folder, s.sections = folder, map[paimon.BucketID]*section{}
-	if s.file, err = os.CreateTemp(folder, "events-"); err != nil {
+	s.folder = folder
+	s.sections = map[paimon.BucketID]*section{}
+	s.file, err = os.CreateTemp(folder, "events-")
+	if err != nil {
 		return s.wrap(err)
 	}
 	if err := os.Remove(s.file.Name()); err != nil {
@@ -73,7 +75,8 @@ func (s *spill) writeSection(section *section, h *heap, p *pile) error {
 	section.keys = h.sort(p)
 	c := cursor{heap: h, refs: p.refs}
 	for i := 0; i < len(p.refs); {
-		piece, first := page[:0], len(section.blocks)
+		piece := page[:0]
+		first := len(section.blocks)
 		for i < len(p.refs) && len(piece) < pieceBytes {
 			start := len(piece)
 			for ; i < len(p.refs) && len(piece)-start < blockBytes; i++ {
@@ -95,7 +98,8 @@ func (s *spill) writeSection(section *section, h *heap, p *pile) error {
 func (s *spill) append(piece []byte) (offset int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	offset, s.bytes = s.bytes, s.bytes+int64(len(piece))
+	offset = s.bytes
+	s.bytes += int64(len(piece))
 	_, err = s.file.Write(piece)
 	return offset, err
 }

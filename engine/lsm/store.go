@@ -66,7 +66,8 @@ func Open(folder string, memoryBytes int64, log *zap.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{folder: folder, lock: lock}
-	if s.lockFile, err = os.Stat(s.path(lockName)); err != nil {
+	s.lockFile, err = os.Stat(s.path(lockName))
+	if err != nil {
 		return nil, errors.Join(s.wrap(err), lock.Close())
 	}
 	s.options = s.pebbleOptions(memoryBytes, log)
@@ -119,7 +120,8 @@ func (s *Store) open() (err error) {
 	if err := errors.Join(os.RemoveAll(s.path("staging")), os.MkdirAll(s.path("staging"), 0o700), os.MkdirAll(s.path(rowFilesFolder), 0o700)); err != nil {
 		return err
 	}
-	if s.db, err = pebble.Open(s.path("rows"), s.options); err != nil {
+	s.db, err = pebble.Open(s.path("rows"), s.options)
+	if err != nil {
 		return err
 	}
 	return s.audit()

@@ -81,7 +81,8 @@ func (u *update) nextTable() error {
 		return err
 	}
 	u.table = sstable.NewWriter(tableFile{bufio.NewWriterSize(file, writeBytes), file}, s.options.MakeWriterOptions(0, s.db.TableFormat()))
-	u.tables, u.bytes = append(u.tables, path), 0
+	u.tables = append(u.tables, path)
+	u.bytes = 0
 	return nil
 }
 
@@ -118,5 +119,6 @@ func (u *update) Discard() {
 	for _, path := range u.tables {
 		_ = os.Remove(path) // The next start clears the folder.
 	}
-	u.batch, u.tables = nil, nil
+	u.batch = nil
+	u.tables = nil
 }

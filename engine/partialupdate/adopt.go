@@ -39,7 +39,8 @@ func (r *Rules) AsPaimon(versions []value.Row) (value.Row, error) {
 		copy(m.values, versions[0].Values)
 	}
 	for i := range versions {
-		if m.add(&versions[i]); m.err != nil {
+		m.add(&versions[i])
+		if m.err != nil {
 			return value.Row{}, fmt.Errorf("key %s: %w", r.describeKey(versions[i].Values), m.err)
 		}
 	}
@@ -73,7 +74,8 @@ func (m *paimonMerge) add(v *value.Row) {
 		return
 	}
 	if m.engine == aggregation || !retracts {
-		m.added, m.removed = true, m.removed && len(m.declared) > 0 && !removing
+		m.added = true
+		m.removed = m.removed && len(m.declared) > 0 && !removing
 		m.aggregate(m.rest, v, false)
 	}
 	for _, g := range touched {
@@ -98,9 +100,11 @@ func (m *paimonMerge) isNewest(g *group, v *value.Row) bool {
 
 func (m *paimonMerge) aggregate(g *group, v *value.Row, late bool) {
 	for _, member := range g.folded {
-		at, in := member.column, aggregate.Input{Value: v.Values[member.column], Retract: v.Kind.Retracts()}
+		at := member.column
+		in := aggregate.Input{Value: v.Values[member.column], Retract: v.Kind.Retracts()}
 		total, err := member.function.AsPaimon(m.values[at], in, late, &m.started[at])
-		if m.values[at] = total; err != nil && m.err == nil {
+		m.values[at] = total
+		if err != nil && m.err == nil {
 			m.err = fmt.Errorf("column %s: %w", m.fields[at].Name, err)
 		}
 	}

@@ -274,7 +274,8 @@ func (b *backdating) hasUnexposedValue(e *value.Event) bool {
 // complete adds an assignment to some events, for those of the open columns that the missed events would have changed.
 // It reports whether the result is then known to be right.
 func (b *backdating) complete(events []*value.Event, isOpen func(column int) bool) (_ []*value.Event, right bool) {
-	last, wanted := b.missed[len(b.missed)-1], b.trials[0].inPlace
+	last := b.missed[len(b.missed)-1]
+	wanted := b.trials[0].inPlace
 	assignment := &value.Event{
 		Kind: value.Assign, Values: make([]value.Value, len(b.fields)), Origin: last.Origin, Millis: last.Millis,
 	}

@@ -93,7 +93,8 @@ func shown(row *value.Row) string {
 func TestBackdatingGivesTheRowOfEventsInTheirPlaces(t *testing.T) {
 	const seeds = 400
 	for _, options := range backdatedTables {
-		rules, unanswered := backdatedRules(t, options), 0
+		rules := backdatedRules(t, options)
+		unanswered := 0
 		for seed := range uint64(seeds) {
 			past := randomPast(rand.New(rand.NewPCG(seed, 0)), strings.HasPrefix(options, "deletes"))
 			var all, applied, missed []*value.Event
@@ -101,17 +102,20 @@ func TestBackdatingGivesTheRowOfEventsInTheirPlaces(t *testing.T) {
 			for _, e := range past {
 				all = append(all, e.Event)
 				if e.Missed {
-					missed, lost = append(missed, e.Event), append(lost, e)
+					missed = append(missed, e.Event)
+					lost = append(lost, e)
 				} else {
 					applied = append(applied, e.Event)
 				}
 			}
-			stored, want := storedAfter(t, rules, nil, applied), shown(storedAfter(t, rules, nil, all))
+			stored := storedAfter(t, rules, nil, applied)
+			want := shown(storedAfter(t, rules, nil, all))
 			first := slices.IndexFunc(past, func(e PastEvent) bool { return e.Missed })
 			for _, h := range []History{
 				{Events: past, Complete: true}, {Events: past[first:]}, {Events: lost, Unseen: LikelyUnseen},
 			} {
-				events, err := missed, error(nil)
+				events := missed
+				err := error(nil)
 				if rules.ArrivalShows(stored, missed) {
 					events, err = rules.Backdate(stored, h)
 				}

@@ -53,7 +53,8 @@ func (r *Rules) OrderNotes() []string {
 				"('%s' does not)", r.names(g.sequence), rowOwnerKey))
 		}
 	}
-	if slices.Sort(unordered); len(unordered) > 0 {
+	slices.Sort(unordered)
+	if len(unordered) > 0 {
 		notes = append(notes, r.names(unordered)+": no sequence field")
 	}
 	if r.NeedsTime() {
@@ -75,7 +76,8 @@ func (r *Rules) UnknownToPaimon() (notes []string) {
 	if len(r.declared) > 0 || !r.rest.order.IsArrival() {
 		notes = append(notes, "the sequences of keys that were deleted. An event from before such a delete brings its key back")
 	}
-	if slices.Sort(stateful); stateful != nil {
+	slices.Sort(stateful)
+	if stateful != nil {
 		notes = append(notes, "which events gave "+r.names(stateful)+". The values count as one input, at the row's newest sequence")
 	}
 	if r.hasOwners {

@@ -40,7 +40,8 @@ func (f *Folder) apply(e *value.Event) error {
 
 // applyGroups is partial-update with sequence groups.
 func (f *Folder) applyGroups(e *value.Event) error {
-	r, adds := f.rules, !e.Kind.Retracts()
+	r := f.rules
+	adds := !e.Kind.Retracts()
 	if !f.findGroups(e) {
 		return nil
 	}

@@ -34,13 +34,15 @@ func (f *Folder) Explain(e *value.Event) (effects []Effect, err error) {
 		f.wipe(e)
 	}
 	for number, described := range r.Groups() {
-		effect, g := Effect{Group: described.Name}, r.groups()[number]
+		effect := Effect{Group: described.Name}
+		g := r.groups()[number]
 		for _, column := range described.Columns {
 			if was, is, t := before.values[column], after.values[column], &r.fields[column].Type; was != is {
 				effect.Changes = append(effect.Changes, fmt.Sprintf("%s: %s → %s", r.fields[column].Name, value.AppendJSON(nil, t, was), value.AppendJSON(nil, t, is)))
 			}
 		}
-		if effect.Why = f.judge(g, e, effect.Changes != nil); effect.Why != "" {
+		effect.Why = f.judge(g, e, effect.Changes != nil)
+		if effect.Why != "" {
 			effects = append(effects, effect)
 		}
 	}
@@ -66,11 +68,13 @@ func (r *Rules) whyHidden() string {
 func (f *Folder) judge(g *group, e *value.Event, changes bool) string {
 	r := f.rules
 	isSet := func(column int) bool { return e.Values[column].Valid }
-	brings, takesPart := slices.ContainsFunc(g.columns(), isSet), slices.ContainsFunc(g.sequence, isSet)
+	brings := slices.ContainsFunc(g.columns(), isSet)
+	takesPart := slices.ContainsFunc(g.sequence, isSet)
 	if g == r.rest {
 		takesPart = len(r.declared) == 0 || (brings && !e.Kind.Retracts())
 	}
-	verb, stamp := "applied", strings.TrimSpace(r.names(g.order.Columns())+" "+g.order.Spell(g.order.Stamp(e.Values)))
+	verb := "applied"
+	stamp := strings.TrimSpace(r.names(g.order.Columns()) + " " + g.order.Spell(g.order.Stamp(e.Values)))
 	if e.Kind.Retracts() {
 		verb = "retracted"
 	}

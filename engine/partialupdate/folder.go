@@ -33,10 +33,13 @@ func (r *Rules) NewFolder() *Folder {
 
 // Begin starts on a key. If it was not found, the row's contents are ignored.
 func (f *Folder) Begin(row *value.Row, found bool) error {
-	f.row, f.blank = row, !found
-	if f.clearSlots(); !found {
+	f.row = row
+	f.blank = !found
+	f.clearSlots()
+	if !found {
 		clear(row.Values)
-		row.Kind, row.Hidden = value.Delete, ""
+		row.Kind = value.Delete
+		row.Hidden = ""
 	}
 	if row.Hidden == "" {
 		return nil
@@ -48,7 +51,8 @@ func (f *Folder) Begin(row *value.Row, found bool) error {
 	}
 	for i, slot := range r.layout.nulls {
 		if f.slots[slot] != "" {
-			row.Values[r.notNull[i]], f.slots[slot] = value.Value{}, ""
+			row.Values[r.notNull[i]] = value.Value{}
+			f.slots[slot] = ""
 		}
 	}
 	return nil
@@ -63,7 +67,8 @@ func (f *Folder) clearSlots() {
 
 func (f *Folder) set(slot int, payload string) {
 	if payload != "" || f.stateful {
-		f.slots[slot], f.stateful = payload, true
+		f.slots[slot] = payload
+		f.stateful = true
 	}
 }
 
@@ -165,7 +170,9 @@ func (f *Folder) Save(s *Saved) {
 func (f *Folder) Restore(s *Saved) {
 	copy(f.row.Values, s.values)
 	copy(f.slots, s.slots)
-	f.row.Kind, f.blank, f.stateful = s.kind, s.blank, s.stateful
+	f.row.Kind = s.kind
+	f.blank = s.blank
+	f.stateful = s.stateful
 }
 
 // End finishes the row's hidden state, which is good until the next End. It reports false if the key is still unknown.
@@ -215,7 +222,8 @@ func (f *Folder) Forgettable(row *value.Row, horizonMillis int64) bool {
 	if (len(r.declared) == 0 && r.rest.order.IsArrival()) || strings.HasPrefix(row.Hidden, expiredState) {
 		return true
 	}
-	if f.clearSlots(); !r.NeedsTime() || row.Hidden == "" || horizonMillis == math.MinInt64 {
+	f.clearSlots()
+	if !r.NeedsTime() || row.Hidden == "" || horizonMillis == math.MinInt64 {
 		return false
 	}
 	f.stateful = true
@@ -226,7 +234,8 @@ func (r *Rules) describeKey(row []value.Value) string {
 	var fields []schema.Field
 	var values []value.Value
 	for _, column := range slices.Sorted(slices.Values(r.key)) {
-		fields, values = append(fields, r.fields[column]), append(values, row[column])
+		fields = append(fields, r.fields[column])
+		values = append(values, row[column])
 	}
 	return string(value.AppendObject(nil, fields, values))
 }

@@ -50,8 +50,10 @@ func (f *Folder) advance(g *group, e *value.Event) {
 
 // foldGroup applies an event to one group, and reports whether it is the newest.
 func (f *Folder) foldGroup(g *group, e *value.Event) (bool, error) {
-	newest, counts := f.isNewest(g, e), &f.tally[g.number]
-	if counts.Events++; newest {
+	newest := f.isNewest(g, e)
+	counts := &f.tally[g.number]
+	counts.Events++
+	if newest {
 		previous := ""
 		if e.Sparse && !g.order.IsArrival() {
 			previous = f.stamp(g)

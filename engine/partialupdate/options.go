@@ -47,7 +47,8 @@ func (p *parser) checkFieldKeys() {
 		if !found {
 			p.Fail(key, "write 'fields.<column>.<option>' or '"+defaultFunctionKey+"'", "is not an option")
 		}
-		if p.columns(key, strings.Split(names, ",")); !slices.Contains(fieldSuffixes, suffix) {
+		p.columns(key, strings.Split(names, ","))
+		if !slices.Contains(fieldSuffixes, suffix) {
 			p.Fail(key, suggest.Hint(suffix, fieldSuffixes), "ends in %s, which is not an option of a column", suffix)
 		}
 	}
@@ -61,7 +62,8 @@ func (p *parser) readRowKinds() {
 		}
 	}
 	if name, set := p.Lookup("rowkind.field"); set && p.columns("rowkind.field", []string{name}) != nil {
-		if r.rowKind = r.fields.Index(name); !r.fields[r.rowKind].Type.Kind.IsText() {
+		r.rowKind = r.fields.Index(name)
+		if !r.fields[r.rowKind].Type.Kind.IsText() {
 			p.Fail("rowkind.field", "use a STRING column that holds +I, -U, +U or -D",
 				"names the column %s, which is %s", name, r.fields[r.rowKind].Type)
 		}
@@ -92,7 +94,8 @@ func (p *parser) functionKey(column int) string {
 
 // functionOf returns the name of a column's function and the option that gives it.
 func (p *parser) functionOf(column int) (name, key string, set bool) {
-	if key = p.functionKey(column); !p.Has(key) {
+	key = p.functionKey(column)
+	if !p.Has(key) {
 		key = defaultFunctionKey
 	}
 	name, set = p.Lookup(key)
@@ -139,7 +142,9 @@ func (p *parser) readGroups() {
 }
 
 func (p *parser) addFolded(g *group, column int, spec aggregate.Spec) {
-	spec.Field, spec.Options, spec.Order = &p.rules.fields[column], p.Reader, g.order
+	spec.Field = &p.rules.fields[column]
+	spec.Options = p.Reader
+	spec.Order = g.order
 	function := aggregate.New(spec)
 	switch {
 	case function == nil:
@@ -154,7 +159,8 @@ func (p *parser) addFolded(g *group, column int, spec aggregate.Spec) {
 func (p *parser) readRest() {
 	r := p.rules
 	g := &group{order: seqgroup.Order{}.Then(r.fields, p.tieBreak, p.descending)}
-	r.rest, r.aggregates = g, r.aggregates || r.engine == aggregation
+	r.rest = g
+	r.aggregates = r.aggregates || r.engine == aggregation
 	if r.engine == deduplicate {
 		g.sequence = p.tieBreak
 	} else {
@@ -215,7 +221,8 @@ func (p *parser) readRemoval() {
 		g.removes = true
 	}
 	for _, g := range p.groupsNamedBy(rowOwnerKey) {
-		g.owns, r.hasOwners = true, true
+		g.owns = true
+		r.hasOwners = true
 	}
 }
 

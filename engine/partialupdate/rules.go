@@ -104,7 +104,8 @@ func New(table *schema.Table) (*Rules, error) {
 		}
 	}
 	for _, step := range []func(){p.checkFieldKeys, p.readRowKinds, p.readSequenceField, p.readGroups, p.readRest, p.readRemoval} {
-		if step(); p.Err() != nil {
+		step()
+		if p.Err() != nil {
 			return nil, p.Err()
 		}
 	}

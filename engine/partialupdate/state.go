@@ -82,7 +82,9 @@ func (l *stateLayout) assign(r *Rules) {
 		if g != r.rest {
 			id = r.fields[g.sequence[0]].ID
 		}
-		g.stampSlot, g.floorSlot, g.presentSlot = l.add(tagStamp, id), l.add(tagFloor, id), l.add(tagPresent, id)
+		g.stampSlot = l.add(tagStamp, id)
+		g.floorSlot = l.add(tagFloor, id)
+		g.presentSlot = l.add(tagPresent, id)
 		for i := range g.plain {
 			g.plain[i].slot = l.add(tagLagging, r.fields[g.plain[i].column].ID)
 		}

@@ -67,7 +67,8 @@ func (r *Rules) meanings() map[slotKey]meaning {
 }
 
 func newStep(from, to *Rules) step {
-	s, before := step{}, from.meanings()
+	s := step{}
+	before := from.meanings()
 	for key, now := range to.meanings() {
 		was, existed := before[key]
 		stamp, same := now.order.StampConverter(was.order)

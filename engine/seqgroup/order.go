@@ -101,7 +101,8 @@ func (o Order) Stamp(row []value.Value) string {
 
 // Spell returns the values of a stamp, for people.
 func (o Order) Spell(stamp string) string {
-	values, texts := value.Text(stamp).Members(nil), make([]string, len(o.fields))
+	values := value.Text(stamp).Members(nil)
+	texts := make([]string, len(o.fields))
 	for i, f := range o.fields {
 		texts[i] = string(value.AppendJSON(nil, f.typ, at(values, i)))
 	}

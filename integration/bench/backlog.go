@@ -49,8 +49,10 @@ func (r *result) cpuPerEvent() float64 { return r.cpu.Seconds() / float64(r.even
 // work runs a job on a backlog, unless it has been run.
 func (b *bench) work(s setup, l backlog) (r *result, err error) {
 	prefix := fmt.Sprint(l.name, "_", l.events)
-	if r = b.results[s.name+prefix]; r == nil {
-		if r, err = b.workAfresh(job{setup: s, shape: l.shape, prefix: prefix, interval: 10 * time.Second}, l); err != nil {
+	r = b.results[s.name+prefix]
+	if r == nil {
+		r, err = b.workAfresh(job{setup: s, shape: l.shape, prefix: prefix, interval: 10 * time.Second}, l)
+		if err != nil {
 			return nil, err
 		}
 		b.results[s.name+prefix] = r
@@ -87,7 +89,8 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 		}
 		r.startUp = tiny.wall
 	}
-	if j.folder, err = os.MkdirTemp(b.scratch, "job-"); err != nil {
+	j.folder, err = os.MkdirTemp(b.scratch, "job-")
+	if err != nil {
 		return nil, err
 	}
 	totals, err := b.fill(j.prefix, l)
@@ -100,12 +103,15 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.wall, r.cpu, err = p.wait(); err != nil {
+	r.wall, r.cpu, err = p.wait()
+	if err != nil {
 		return nil, err
 	}
-	r.job, r.peakBytes = j, p.peakBytes.Load()
+	r.job = j
+	r.peakBytes = p.peakBytes.Load()
 	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
-	r.writtenBytes, r.tableBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock*512, folderBytes(j.table())
+	r.writtenBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock * 512
+	r.tableBytes = folderBytes(j.table())
 	if l.events > startUpEvents {
 		r.hash, err = b.check(j, totals)
 	}
@@ -117,10 +123,12 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 
 // race has merger and Flink work off a backlog, and judges the ratio of their speeds. Alone, theirs is nil.
 func (b *bench) race(what string, we, they setup, l backlog, target float64) (ours, theirs *result, err error) {
-	if ours, err = b.work(we, l); err != nil || *alone {
+	ours, err = b.work(we, l)
+	if err != nil || *alone {
 		return ours, nil, err
 	}
-	if theirs, err = b.work(they, l); err != nil {
+	theirs, err = b.work(they, l)
+	if err != nil {
 		return nil, nil, err
 	}
 	if ours.hash != theirs.hash && !l.shape.Debezium {
@@ -151,7 +159,8 @@ func (b *bench) headline() error {
 	var millis [2][]float64
 	for i, answer := range answers {
 		took, parseErr := strconv.ParseFloat(answer[0], 64)
-		millis[i%2], err = append(millis[i%2], took), errors.Join(err, parseErr)
+		millis[i%2] = append(millis[i%2], took)
+		err = errors.Join(err, parseErr)
 	}
 	if err != nil {
 		return err
@@ -178,8 +187,10 @@ func withOptions(options string) backlog {
 }
 
 func (b *bench) changelog() error {
-	we, they := merger, flink
-	we.name, they.name = "merger with a changelog", "Flink with a changelog"
+	we := merger
+	they := flink
+	we.name = "merger with a changelog"
+	they.name = "Flink with a changelog"
 	_, _, err := b.race("wide4 with a changelog", we, they, withOptions("'changelog-producer' = 'lookup'"), 8)
 	return err
 }

@@ -28,7 +28,8 @@ func (b *bench) before() error {
 			for turn := range setups {
 				which := (pair + turn) % len(setups)
 				var err error
-				if results[which], err = b.work(setups[which], l); err != nil {
+				results[which], err = b.work(setups[which], l)
+				if err != nil {
 					return err
 				}
 			}

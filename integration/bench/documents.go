@@ -38,7 +38,9 @@ func (b *bench) runMerger(warehouse string, env []string, args ...string) (strin
 		args = append(args, "--state-dir", warehouse+"-state")
 	}
 	command := exec.CommandContext(b.ctx, b.binary, append(args, "--warehouse", warehouse, "--log-level", "warn")...)
-	command.Stdout, command.Stderr, command.Env = &out, os.Stderr, append(os.Environ(), env...)
+	command.Stdout = &out
+	command.Stderr = os.Stderr
+	command.Env = append(os.Environ(), env...)
 	p, err := launch(command, job{setup: merger})
 	if err != nil {
 		return "", nil, err
@@ -56,7 +58,10 @@ func writeDocuments(folder string) (digest string, err error) {
 	if err != nil {
 		return "", err
 	}
-	out, random, body, catalogue := bufio.NewWriter(bodies), rand.NewChaCha8([32]byte{}), make([]byte, documentBytes), []byte(nil)
+	out := bufio.NewWriter(bodies)
+	random := rand.NewChaCha8([32]byte{})
+	body := make([]byte, documentBytes)
+	catalogue := []byte(nil)
 	for id := 0; id < documentCount && err == nil; id++ {
 		_, _ = random.Read(body) // It cannot fail.
 		catalogue = fmt.Appendf(catalogue, "%d,t%[1]d,%[1]d.bin\n", id)
@@ -80,7 +85,8 @@ func (b *bench) sendPatches(client *kgo.Client, round int) error {
 
 // documents runs examples/documents, and the same on a key table.
 func (b *bench) documents() error {
-	folder, example := filepath.Join(b.scratch, "documents"), peer.Path("../examples/documents")
+	folder := filepath.Join(b.scratch, "documents")
+	example := peer.Path("../examples/documents")
 	defer os.RemoveAll(folder)
 	digest, err := writeDocuments(filepath.Join(folder, "files"))
 	client, clientErr := kgo.NewClient(kgo.SeedBrokers(b.broker.Address))
@@ -94,7 +100,8 @@ func (b *bench) documents() error {
 	}
 	defer func() { _, _ = admin.DeleteTopics(b.ctx, "labels", "embeddings") }()
 	env := []string{"DOCUMENTS=" + filepath.Join(folder, "files"), "BROKERS=" + b.broker.Address}
-	names, loads := []string{"patched", "keyed"}, []string{filepath.Join(example, "load.sql"), filepath.Join(folder, "keyed.sql")}
+	names := []string{"patched", "keyed"}
+	loads := []string{filepath.Join(example, "load.sql"), filepath.Join(folder, "keyed.sql")}
 	var loaded, patched [2]int64
 	for i, name := range names {
 		_, p, err := b.runMerger(filepath.Join(folder, name), env, "run", loads[i])
@@ -115,7 +122,8 @@ func (b *bench) documents() error {
 		var got string
 		got, _, err = b.runMerger(filepath.Join(folder, names[i]), nil, "sql", "--output", "csv", fmt.Sprint(
 			"SELECT COUNT(label), COUNT(title), SUM(CAST(embedding[1] AS BIGINT)), MAX(CASE WHEN id = ", documentCount-1, " THEN SHA256(body) END) FROM documents"))
-		if patched[i] = folderBytes(filepath.Join(folder, names[i])) - loaded[i]; err == nil && !strings.Contains(got, want) {
+		patched[i] = folderBytes(filepath.Join(folder, names[i])) - loaded[i]
+		if err == nil && !strings.Contains(got, want) {
 			err = fmt.Errorf("the %s table has %s, and the right one %s", names[i], got, want)
 		}
 		fmt.Printf("%s: the patches write %.2f MB\n", names[i], float64(patched[i])/1e6)

@@ -77,7 +77,8 @@ func (b *bench) evolution() error {
 func (w *wideTable) path(table string) string { return filepath.Join(w.warehouse, "default.db", table) }
 
 func (w *wideTable) load() error {
-	columns, values := "id BIGINT", "id"
+	columns := "id BIGINT"
+	values := "id"
 	hash := func(k int) string { return fmt.Sprint("(id + ", 1000003*k, ") * 2654435761 % 4294967291") }
 	for k := 1; k < 40; k++ {
 		kind := (k - 1) / 13
@@ -119,7 +120,8 @@ func (w *wideTable) compare(sparkWarmUps int) ([]cost, error) {
 		return nil, err
 	}
 	lance := w.inPython("Lance", "lance", "lance", w.path("work"))
-	lance.from, lance.sums = dataset, func() (string, error) { return w.python("lance", "lance-sums", w.path("work")) }
+	lance.from = dataset
+	lance.sums = func() (string, error) { return w.python("lance", "lance-sums", w.path("work")) }
 	for _, r := range []rival{w.inSpark(sparkWarmUps), w.inPython("pypaimon", "python", "pypaimon", w.warehouse, "work"), lance} {
 		theirs, err := w.measure(r)
 		if err != nil {
@@ -169,7 +171,8 @@ func (w *wideTable) inSpark(warmUps int) rival {
 		after, afterErr := p.cpu()
 		return cost{cpu: (after - before).Seconds(), wall: time.Since(p.started).Seconds()}, errors.Join(beforeErr, err, afterErr)
 	})
-	r.warmUps, r.rounds = warmUps, max(r.rounds, warmUps)
+	r.warmUps = warmUps
+	r.rounds = max(r.rounds, warmUps)
 	return r
 }
 
@@ -198,7 +201,8 @@ func (w *wideTable) measure(r rival) (medians []cost, err error) {
 		for i := range statements {
 			before := folderBytes(r.to)
 			c, err := r.run(i)
-			if c.written = float64(folderBytes(r.to) - before); err != nil {
+			c.written = float64(folderBytes(r.to) - before)
+			if err != nil {
 				return nil, err
 			} else if round >= r.warmUps {
 				costs[i] = append(costs[i], c)
@@ -211,7 +215,8 @@ func (w *wideTable) measure(r rival) (medians []cost, err error) {
 	for i, s := range statements {
 		slices.SortFunc(costs[i], func(a, b cost) int { return int(1e6 * (a.cpu - b.cpu)) })
 		c := costs[i][len(costs[i])/2]
-		if medians = append(medians, c); c.peak > 0 {
+		medians = append(medians, c)
+		if c.peak > 0 {
 			s.name += fmt.Sprintf(", with a peak of %.0f MiB", c.peak/(1<<20))
 		}
 		fmt.Printf("%s, %s: %.2f s of CPU, %.2f s on the clock, %.2f MB written\n", r.name, s.name, c.cpu, c.wall, c.written/1e6)

@@ -43,7 +43,9 @@ func (b *bench) twoInstances() error {
 	long := []string{"-D", "execution.checkpointing.interval=60s"}
 	ratio, err := b.onOneCoreAndTwo(withOptions(sixteenBuckets), func(run int) [2]setup {
 		two := inGroup(2, long...)
-		two.name, two.wrapper, two.beside[0].wrapper = fmt.Sprint("two instances, run ", run), pinned("0"), pinned("1")
+		two.name = fmt.Sprint("two instances, run ", run)
+		two.wrapper = pinned("0")
+		two.beside[0].wrapper = pinned("1")
 		return [2]setup{{name: fmt.Sprint("one instance, run ", run), wrapper: pinned("0"), args: long}, two}
 	})
 	if err == nil {
@@ -89,14 +91,18 @@ func (b *bench) contention() error {
 
 func (l *live) contend(watched time.Duration) (err error) {
 	stream := wide4.NewStream(l.shape, *events)
-	if l.folder, err = os.MkdirTemp(l.scratch, "far-"); err != nil {
+	l.folder, err = os.MkdirTemp(l.scratch, "far-")
+	if err != nil {
 		return err
-	} else if l.topics, err = wide4.OpenTopics(l.ctx, l.broker.Address, l.prefix, stream); err != nil {
+	}
+	l.topics, err = wide4.OpenTopics(l.ctx, l.broker.Address, l.prefix, stream)
+	if err != nil {
 		return err
 	}
 	defer l.topics.Close()
 	log.Printf("running %s on a slow store", l.name)
-	if l.process, err = l.start(l.job); err != nil {
+	l.process, err = l.start(l.job)
+	if err != nil {
 		return err
 	}
 	defer l.kill()
@@ -131,7 +137,9 @@ func (l *live) logged(since time.Time) (commits []float64, snapshots int) {
 			}
 			if json.Unmarshal([]byte(line), &entry) != nil || entry.Snapshot == 0 || entry.TS < since.Format("2006-01-02T15:04:05.000") {
 				continue
-			} else if snapshots++; entry.Msg == "committed" {
+			}
+			snapshots++
+			if entry.Msg == "committed" {
 				commits = append(commits, entry.Took)
 			}
 		}

@@ -60,7 +60,8 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 		return err
 	}
 	l := &live{bench: b, job: job{setup: s, shape: wide4.Shape{Endless: true}, prefix: fmt.Sprint("live", time.Now().UnixMilli()), interval: time.Second}}
-	if l.folder, err = os.MkdirTemp(b.scratch, "live-"); err != nil {
+	l.folder, err = os.MkdirTemp(b.scratch, "live-")
+	if err != nil {
 		return err
 	}
 	if err := os.CopyFS(l.table(), os.DirFS(loaded)); err != nil {
@@ -77,13 +78,15 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	}
 	stream := wide4.NewStream(l.shape, *events)
 	stream.Skip(*events)
-	if l.topics, err = wide4.OpenTopics(b.ctx, b.broker.Address, l.prefix, stream); err != nil {
+	l.topics, err = wide4.OpenTopics(b.ctx, b.broker.Address, l.prefix, stream)
+	if err != nil {
 		return err
 	}
 	defer l.topics.Close()
 	syscall.Sync()
 	log.Printf("running %s on the loaded table", s.name)
-	if l.process, err = b.start(l.job); err != nil {
+	l.process, err = b.start(l.job)
+	if err != nil {
 		return err
 	}
 	defer func() { l.kill() }()

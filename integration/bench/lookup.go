@@ -22,9 +22,11 @@ func (b *bench) lookup() error {
 	if err := os.WriteFile(folder+".csv", ids, 0o600); err != nil {
 		return err
 	}
-	columns, values := "uid BIGINT", fmt.Sprint("id * 618041 % ", lookupRows)
+	columns := "uid BIGINT"
+	values := fmt.Sprint("id * 618041 % ", lookupRows)
 	for k := range 8 {
-		columns, values = columns+fmt.Sprint(", c", k, " STRING"), values+fmt.Sprint(", MD5(CAST(id * 8 + ", k, " AS STRING))")
+		columns += fmt.Sprint(", c", k, " STRING")
+		values += fmt.Sprint(", MD5(CAST(id * 8 + ", k, " AS STRING))")
 	}
 	const query = "SELECT * FROM t %s WHERE uid IN (7, 400009, 900001, 1300021, 1999999)"
 	var want string
@@ -42,7 +44,8 @@ func (b *bench) lookup() error {
 			if want == "" {
 				want = got
 			}
-			if err = runErr; err == nil && (got != want || strings.Count(got, "\n") != 6) {
+			err = runErr
+			if err == nil && (got != want || strings.Count(got, "\n") != 6) {
 				err = fmt.Errorf("%s finds\n%s\nand the scan\n%s", step.name, got, want)
 			} else if err == nil {
 				times = append(times, p.wall.Seconds())

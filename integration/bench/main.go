@@ -81,7 +81,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, flag.Args())
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -89,7 +90,8 @@ func main() {
 func choose(names []string) (chosen []measure, err error) {
 	known := []string{"all"}
 	for _, m := range measures {
-		if known = append(known, m.name); slices.Contains(names, m.name) || slices.Contains(names, "all") {
+		known = append(known, m.name)
+		if slices.Contains(names, m.name) || slices.Contains(names, "all") {
 			chosen = append(chosen, m)
 		}
 	}
@@ -105,17 +107,20 @@ func run(ctx context.Context, names []string) (err error) {
 		return err
 	}
 	b := &bench{ctx: ctx, results: map[string]*result{}}
-	if b.scratch, err = os.MkdirTemp(*keep, "merger-bench-"); err != nil {
+	b.scratch, err = os.MkdirTemp(*keep, "merger-bench-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	if _, err := peer.Output(peer.Command(ctx, "install")); err != nil {
 		return err
 	}
-	if b.binary, err = peer.Build(ctx, b.scratch); err != nil {
+	b.binary, err = peer.Build(ctx, b.scratch)
+	if err != nil {
 		return err
 	}
-	if b.broker, err = peer.Kafka(ctx, filepath.Join(cmp.Or(*keep, b.scratch), "kafka"), "PEER_JVM=-Xmx1g"); err != nil {
+	b.broker, err = peer.Kafka(ctx, filepath.Join(cmp.Or(*keep, b.scratch), "kafka"), "PEER_JVM=-Xmx1g")
+	if err != nil {
 		return err
 	}
 	defer b.broker.Kill()
@@ -145,7 +150,8 @@ func (b *bench) atMost(what string, figure, target float64) {
 func (b *bench) judge(what string, figure float64, relation string, target float64, met bool) {
 	verdict := "met"
 	if !met {
-		verdict, b.missed = "MISSED", append(b.missed, what)
+		verdict = "MISSED"
+		b.missed = append(b.missed, what)
 	}
 	fmt.Printf("%s: %.2f (%s %g: %s)\n", what, figure, relation, target, verdict)
 }

@@ -30,7 +30,8 @@ func (l *live) highestRate(guess, delayMax float64) (sustained float64, err erro
 		delay := quantile(delays[len(delays)*2/3:], 0.99)
 		fmt.Printf("%s at %.0f events/s: %.1f s\n", l.name, rate, delay)
 		if delay <= delayMax {
-			sustained, rate = rate, rate*rateStep
+			sustained = rate
+			rate = rate * rateStep
 		} else if failed, rate = true, rate/rateStep; rate < gentleRate {
 			return 0, fmt.Errorf("%s sustains no rate", l.name)
 		}
@@ -41,7 +42,8 @@ func (l *live) highestRate(guess, delayMax float64) (sustained float64, err erro
 func (b *bench) rate() error {
 	var ours, theirs float64
 	err := b.withLive(merger, nil, func(l *live) (err error) {
-		if ours, err = l.highestRate(150_000, ourDelayMax); err != nil {
+		ours, err = l.highestRate(150_000, ourDelayMax)
+		if err != nil {
 			return err
 		}
 		// The compactions that the overload has left are not part of the lower rate.
@@ -76,7 +78,8 @@ func (l *live) crash(keepsState bool) (float64, error) {
 		return 0, err
 	}
 	time.Sleep(time.Second) // Flink has then committed what it has shown.
-	inFlight, later := l.topics.Prepare(gentleRate), l.topics.Prepare(gentleRate)
+	inFlight := l.topics.Prepare(gentleRate)
+	later := l.topics.Prepare(gentleRate)
 	if err := l.topics.Send(l.ctx, inFlight); err != nil {
 		return 0, err
 	}
@@ -100,7 +103,9 @@ func (l *live) crash(keepsState bool) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if l.process, err = p, l.topics.Send(l.ctx, later); err != nil {
+	l.process = p
+	err = l.topics.Send(l.ctx, later)
+	if err != nil {
 		return 0, err
 	}
 	_, err = l.await(l.ctx, later.Ends)
@@ -110,7 +115,8 @@ func (l *live) crash(keepsState bool) (float64, error) {
 func (b *bench) recovery() error {
 	var warm, cold, theirs float64
 	err := b.withLive(merger, nil, func(l *live) (err error) {
-		if warm, err = l.crash(true); err == nil {
+		warm, err = l.crash(true)
+		if err == nil {
 			cold, err = l.crash(false)
 		}
 		return err
@@ -118,7 +124,8 @@ func (b *bench) recovery() error {
 	if err != nil {
 		return err
 	}
-	if fmt.Printf("merger commits after %.2f s, and after %.2f s without its state\n", warm, cold); *alone {
+	fmt.Printf("merger commits after %.2f s, and after %.2f s without its state\n", warm, cold)
+	if *alone {
 		return nil
 	}
 	err = b.withLive(flink, nil, func(l *live) (err error) {

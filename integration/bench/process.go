@@ -87,7 +87,8 @@ type process struct {
 func (b *bench) start(j job, more ...string) (*process, error) {
 	p, err := b.startOne(j, more)
 	for _, s := range j.beside {
-		if j.setup = s; err != nil {
+		j.setup = s
+		if err != nil {
 			break
 		}
 		var other *process
@@ -114,7 +115,8 @@ func (b *bench) startOne(j job, more []string) (*process, error) {
 	}
 	defer output.Close()
 	command := exec.CommandContext(b.ctx, args[0], args[1:]...)
-	command.Env, command.Stderr = slices.Concat(command.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env, j.reach), output
+	command.Env = slices.Concat(command.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env, j.reach)
+	command.Stderr = output
 	return launch(command, j)
 }
 
@@ -124,7 +126,9 @@ func launch(command *exec.Cmd, j job) (*process, error) {
 		return nil, err
 	}
 	go func() {
-		if p.err, p.wall = p.Wait(), time.Since(p.started); p.err != nil {
+		p.err = p.Wait()
+		p.wall = time.Since(p.started)
+		if p.err != nil {
 			text, _ := os.ReadFile(j.path("log" + j.suffix))
 			p.err = fmt.Errorf("%s, with a peak of %d MiB: %w\n%s", j.name, p.peakBytes.Load()>>20, p.err, text[max(0, len(text)-2000):])
 		}
@@ -138,7 +142,8 @@ func launch(command *exec.Cmd, j job) (*process, error) {
 func (p *process) watch(capBytes int64) {
 	for {
 		if peak := p.status("VmHWM"); peak > 0 {
-			if p.peakBytes.Store(peak); capBytes > 0 && peak > capBytes {
+			p.peakBytes.Store(peak)
+			if capBytes > 0 && peak > capBytes {
 				_ = p.Process.Kill()
 			}
 		}
@@ -168,10 +173,12 @@ func (p *process) cpu() (time.Duration, error) {
 	fields := strings.Fields(string(text))
 	user, userErr := strconv.Atoi(fields[userAt])
 	system, systemErr := strconv.Atoi(fields[userAt+1])
-	total, err := time.Duration(user+system)*tick, errors.Join(userErr, systemErr)
+	total := time.Duration(user+system) * tick
+	err = errors.Join(userErr, systemErr)
 	for _, other := range p.others {
 		more, otherErr := other.cpu()
-		total, err = total+more, errors.Join(err, otherErr)
+		total += more
+		err = errors.Join(err, otherErr)
 	}
 	return total, err
 }
@@ -180,7 +187,8 @@ func (p *process) cpu() (time.Duration, error) {
 func (p *process) wait() (wall, cpu time.Duration, err error) {
 	for _, each := range append([]*process{p}, p.others...) {
 		<-each.ended
-		wall, err = max(wall, each.started.Sub(p.started)+each.wall), errors.Join(err, each.err)
+		wall = max(wall, each.started.Sub(p.started)+each.wall)
+		err = errors.Join(err, each.err)
 		cpu += each.ProcessState.UserTime() + each.ProcessState.SystemTime()
 	}
 	return wall, cpu, err

@@ -65,7 +65,8 @@ func (b *bench) steady() error {
 		}
 		for _, f := range figures {
 			third := len(f.samples) / 3
-			middle, last := mean(f.samples[third:2*third]), mean(f.samples[2*third:])
+			middle := mean(f.samples[third : 2*third])
+			last := mean(f.samples[2*third:])
 			fmt.Printf("%s: %.1f in the middle third, %.1f in the last, %.1f at most\n", f.name, middle, last, slices.Max(f.samples))
 			b.atMost("steady, growth of "+f.name, last/middle, growthMax)
 		}
@@ -93,14 +94,16 @@ func (l *live) follow(figures []*series) error {
 	for ticks := time.Tick(sampleInterval); ; {
 		select {
 		case err := <-sent:
-			if err = errors.Join(err, failure); err == nil {
+			err = errors.Join(err, failure)
+			if err == nil {
 				_, err = l.offer(*steadyRate, time.Second)
 			}
 			return err
 		case <-ticks:
 			for _, f := range figures {
 				figure, err := f.sample()
-				f.samples, failure = append(f.samples, figure), errors.Join(failure, err)
+				f.samples = append(f.samples, figure)
+				failure = errors.Join(failure, err)
 			}
 		}
 	}
@@ -120,7 +123,8 @@ func (l *live) commitTimes() func() (float64, error) {
 			if json.Unmarshal([]byte(line), &entry) != nil {
 				break // It is still being written.
 			}
-			if seen += len(line); entry.Msg == "committed" {
+			seen += len(line)
+			if entry.Msg == "committed" {
 				millis = append(millis, entry.Took*1000)
 			}
 		}

@@ -122,7 +122,8 @@ func (r *run) act(role string, work func(*actor) error) {
 		}
 		like := r.job.Tables[0]
 		var err error
-		if a.plan, err = catalog.NewTable("t", catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}, like.Schema); err == nil {
+		a.plan, err = catalog.NewTable("t", catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}, like.Schema)
+		if err == nil {
 			err = work(a)
 		}
 		p.log("%s ends: %v", p.name, err)
@@ -146,7 +147,8 @@ func (a *actor) commit(ctx context.Context, t *runtime.Table, cp checkpoint.Chec
 	var letters []deadletter.Change
 	for _, r := range records {
 		e := value.Event{Values: []value.Value{value.Int(r.key), value.Int(1), value.Int(r.weight), {}}, Given: []int32{0, 1, 2, 3}}
-		switch e.Origin.Offset = r.Offset; r.fails {
+		e.Origin.Offset = r.Offset
+		switch r.fails {
 		case deadletter.Decode:
 			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
 			letters = append(letters, deadletter.Change{Letter: deadletter.OfRecord(r.ID, line, r.fails, errFault)})
@@ -154,11 +156,13 @@ func (a *actor) commit(ctx context.Context, t *runtime.Table, cp checkpoint.Chec
 		case deadletter.Merge:
 			// The first of its two events fits, and must be taken back.
 			collector.Add(&e)
-			e.Kind, e.Values[3] = value.Delete, value.Int(1)
+			e.Kind = value.Delete
+			e.Values[3] = value.Int(1)
 		}
 		collector.Add(&e)
 	}
-	cp.Events, cp.Tolerance = &lsm.Buffer{}, sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100}
+	cp.Events = &lsm.Buffer{}
+	cp.Tolerance = sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100}
 	defer cp.Events.Release()
 	collector.Drain(cp.Events)
 	cp.Letters = func(rejected []sink.Rejection) ([]deadletter.Change, error) {
@@ -187,7 +191,8 @@ func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 			err := t.Claim(ctx, func(p checkpoint.Progress) (map[string][]source.Position, error) {
 				return map[string][]source.Position{name: {{Stream: position.Stream, Offset: offsetOf(p, name)}}}, nil
 			})
-			claimed, furthest := t.Progress(), lastOffset(t.Progress().Sources[name].Furthest())
+			claimed := t.Progress()
+			furthest := lastOffset(t.Progress().Sources[name].Furthest())
 			position.Offset = furthest
 			for bucket := range a.buckets() {
 				if t.Owns(bucket) {
@@ -202,7 +207,8 @@ func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 					}
 					position.Offset++
 				}
-				if err = a.commit(ctx, t, checkpoint.Checkpoint{Positions: map[string][]source.Position{name: {position}}}, records); err == nil {
+				err = a.commit(ctx, t, checkpoint.Checkpoint{Positions: map[string][]source.Position{name: {position}}}, records)
+				if err == nil {
 					err = t.Maintain(ctx)
 				}
 				a.yield()

@@ -38,11 +38,15 @@ func TestFaults(t *testing.T) {
 	defer uuid.SetRand(nil)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var faults [faultKinds]int
-	total, commits, seed, folder := 0, 0, *firstSeed, filepath.Join(scratch.Folder(t), "run")
+	total := 0
+	commits := 0
+	seed := *firstSeed
+	folder := filepath.Join(scratch.Folder(t), "run")
 	for failures := 0; total < *faultsMin && failures < *failuresMax; seed++ {
 		w := newWorld(seed, &faults, &commits)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
-		if (&run{world: w, folder: folder, busy: map[int]bool{}}).simulate(); w.failure != nil {
+		(&run{world: w, folder: folder, busy: map[int]bool{}}).simulate()
+		if w.failure != nil {
 			failures++
 			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
 		}
@@ -84,7 +88,9 @@ func (r *run) simulate() {
 		return
 	}
 	w.faultRate = []float64{0.02, 0.06, 0.15}[w.random.IntN(3)]
-	crowd, rollsBack, grouped := 2+w.random.IntN(3), w.random.IntN(4) == 0, w.bucketCount > 1 && w.random.IntN(3) > 0
+	crowd := 2 + w.random.IntN(3)
+	rollsBack := w.random.IntN(4) == 0
+	grouped := w.bucketCount > 1 && w.random.IntN(3) > 0
 	if grouped {
 		crowd += 2
 	}
@@ -101,7 +107,8 @@ func (r *run) simulate() {
 	for _, effect := range w.late {
 		_ = effect()
 	}
-	w.late, r.quiet = nil, true
+	w.late = nil
+	r.quiet = true
 	r.recover()
 }
 
@@ -120,7 +127,8 @@ func (r *run) create() error {
 	if err != nil {
 		return err
 	}
-	r.job, w.bucketCount = plan.Job, plan.Job.Tables[0].Options.Buckets
+	r.job = plan.Job
+	w.bucketCount = plan.Job.Tables[0].Options.Buckets
 	for key := range w.bucketOf {
 		w.bucketOf[key] = r.job.Tables[0].NewRouter().Number([]value.Value{value.Int(int64(key))})
 	}
@@ -204,7 +212,8 @@ func (r *run) auditLetters(allReplayed bool) {
 		}
 	}
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		w.fail("the dead letters are\n%v, and the bad records\n%v", got, want)
 	}
 }

@@ -80,7 +80,8 @@ func TestDataEvolutionModel(t *testing.T) {
 	defer uuid.SetRand(nil)
 	var faults [faultKinds]int
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
-	seen, folder := map[string]int{}, scratch.Folder(t)
+	seen := map[string]int{}
+	folder := scratch.Folder(t)
 	unmet := func() []string {
 		kinds := strings.Fields("insert update copy merge delete overwrite compact materialise reassign job patch blob vector nested index C1 C3 C4 C6 C7 stale rebased")
 		return slices.DeleteFunc(kinds, func(kind string) bool { return *keylessSeeds < 40 || seen[kind] > 0 })
@@ -92,7 +93,8 @@ func TestDataEvolutionModel(t *testing.T) {
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
 		w.auditor = m
 		m.check(os.RemoveAll(folder))
-		if m.simulate(); w.failure != nil {
+		m.simulate()
+		if w.failure != nil {
 			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -run Model -seed %[2]d -keyless-seeds 1 -args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
 		}
 	}
@@ -104,11 +106,14 @@ func TestDataEvolutionModel(t *testing.T) {
 
 func (m *model) simulate() {
 	pick := func(choices ...any) any { return choices[m.random.IntN(len(choices))] }
-	m.vectors, m.partitioned = m.random.IntN(2) == 0, m.random.IntN(2) == 0
+	m.vectors = m.random.IntN(2) == 0
+	m.partitioned = m.random.IntN(2) == 0
 	options := fmt.Sprintf(`'data-evolution.nested-field.enabled' = 'true', 'global-index.column-update-action' = 'IGNORE', 'blob-compaction.enabled' = '%v',
 		'data-evolution.row-sidecar.enabled' = '%v', 'data-evolution.row-sidecar.max-selection-ratio' = '1'%v`, pick(true, false), pick(true, false), pick("", ", 'vector.file.format' = 'parquet'"))
-	if m.patched = m.random.IntN(5) == 0; m.patched {
-		m.vectors, options = true, options+", 'merger.key' = 'id"+map[bool]string{true: ",p"}[m.partitioned]+"'"
+	m.patched = m.random.IntN(5) == 0
+	if m.patched {
+		m.vectors = true
+		options = options + ", 'merger.key' = 'id" + map[bool]string{true: ",p"}[m.partitioned] + "'"
 	}
 	m.favourites = pick([]int{40, 42, 44, 46, 27}, []int{6, 25, 32}, []int{6, 14, 14}, []int{0, 14, 27}, []int{m.random.IntN(choices), m.random.IntN(choices)}).([]int)
 	create := fmt.Sprintf(`CREATE TABLE t (id BIGINT NOT NULL, p INT, z BLOB, v VECTOR<INT, 1>, s ROW<x INT, y INT>, a INT, b INT, c INT) %s WITH (`+options+`,
@@ -145,11 +150,13 @@ func (m *model) act(p *process) {
 	} else if err == nil {
 		s := m.draw(table.Schema.Fields[5:].Names())
 		// A patch writes nothing if it changes nothing, as a copy may.
-		if err = m.run(p, s); err == nil && s.effect != nil && (!m.patched || s.kind != "copy") && !s.applied && (s.ids == nil || slices.ContainsFunc(s.ids, m.has)) {
+		err = m.run(p, s)
+		if err == nil && s.effect != nil && (!m.patched || s.kind != "copy") && !s.applied && (s.ids == nil || slices.ContainsFunc(s.ids, m.has)) {
 			m.fail("%s has succeeded without a snapshot", s.text)
 		}
 	}
-	if m.log("%s ends: %v", p.name, err); err != nil && !p.mayEndWith(err, tolerated) {
+	m.log("%s ends: %v", p.name, err)
+	if err != nil && !p.mayEndWith(err, tolerated) {
 		m.fail("%s ends with: %w", p.name, err)
 	}
 }
@@ -205,7 +212,8 @@ func (m *model) created(p *process, name string, data []byte) {
 		return
 	}
 	table, err := paimon.Open(context.Background(), &store{world: m.world}, tableFolder)
-	if m.head = s; !m.check(err) {
+	m.head = s
+	if !m.check(err) {
 		return
 	}
 	progress, err := checkpoint.ReadProgress(table, s)
@@ -228,7 +236,8 @@ func (m *model) created(p *process, name string, data []byte) {
 }
 
 func (m *model) audit(table *paimon.Table, made *statement) {
-	ctx, fields := context.Background(), table.Schema.Fields
+	ctx := context.Background()
+	fields := table.Schema.Fields
 	m.needs = map[string]bool{}
 	table.Store = &store{world: m.world, opened: m.needs}
 	state, err := table.Load(ctx, m.head)
@@ -239,17 +248,24 @@ func (m *model) audit(table *paimon.Table, made *statement) {
 	if !m.check(err) {
 		return
 	}
-	got, rowIDs, taken := map[int64]cells{}, map[int64]int64{}, map[int64]bool{}
+	got := map[int64]cells{}
+	rowIDs := map[int64]int64{}
+	taken := map[int64]bool{}
 	m.check(view.Scan(ctx, view.Groups(), slices.Repeat([]bool{true}, view.Width()), nil, func(row []value.Value) error {
-		id, rowID := row[0].N, row[len(fields)].N
+		id := row[0].N
+		rowID := row[len(fields)].N
 		if before, known := m.rowIDs[id]; got[id] != nil || taken[rowID] || rowID >= *m.head.NextRowID || (known && before != rowID && !made.renumbers) {
 			m.fail("after %s, the id %d has the row id %d, and had %d", made.text, id, rowID, before)
 		}
-		got[id], rowIDs[id], taken[rowID] = cells{}, rowID, true
+		got[id] = cells{}
+		rowIDs[id] = rowID
+		taken[rowID] = true
 		for i, f := range fields {
-			numbers, ids := row[i:i+1], []int{f.ID}
+			numbers := row[i : i+1]
+			ids := []int{f.ID}
 			if f.Type.Kind.IsNested() {
-				numbers, ids = row[i].Members(nil), dataevolution.IDs(f)
+				numbers = row[i].Members(nil)
+				ids = dataevolution.IDs(f)
 			} else if n, err := strconv.ParseInt(row[i].S, 10, 64); err == nil {
 				numbers = []value.Value{value.Int(n)}
 			}
@@ -266,7 +282,8 @@ func (m *model) audit(table *paimon.Table, made *statement) {
 		want[id] = maps.Clone(row)
 		maps.DeleteFunc(want[id], func(field int, _ int64) bool { return !slices.Contains(dataevolution.IDs(fields...), field) })
 	}
-	if m.rowIDs = rowIDs; !reflect.DeepEqual(got, want) {
+	m.rowIDs = rowIDs
+	if !reflect.DeepEqual(got, want) {
 		m.fail("snapshot %d, of %s, has\n%v\nand the model\n%v", m.head.ID, made.text, got, want)
 	}
 	m.auditLookup(view, fields, want)

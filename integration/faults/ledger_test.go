@@ -68,13 +68,15 @@ func (w *world) check(err error) bool {
 // created audits a snapshot at the moment at which it appears.
 func (w *world) created(p *process, name string, data []byte) {
 	folder, is := snapshotFolder(name)
-	s, parent := &paimon.Snapshot{}, w.head(folder)
+	s := &paimon.Snapshot{}
+	parent := w.head(folder)
 	if !is || !w.check(json.Unmarshal(data, s)) || s.Parent() != parent.UUID {
 		return
 	}
 	w.log("commit %s: %s %.8s %s", name, s.CommitKind, s.UUID, s.Properties)
 	c := &commit{Snapshot: s, needs: map[string]bool{}, owners: maps.Clone(parent.owners), replayed: maps.Clone(parent.replayed)}
-	w.histories[folder], w.real[s.UUID] = append(w.histories[folder], c), true
+	w.histories[folder] = append(w.histories[folder], c)
+	w.real[s.UUID] = true
 	*w.commits++
 	table, err := paimon.Open(context.Background(), &store{world: w, opened: c.needs}, folder)
 	if !w.check(err) {
@@ -84,7 +86,8 @@ func (w *world) created(p *process, name string, data []byte) {
 	if folder != tableFolder {
 		return
 	}
-	if c.progress, err = checkpoint.ReadProgress(table, s); !w.check(err) {
+	c.progress, err = checkpoint.ReadProgress(table, s)
+	if !w.check(err) {
 		return
 	}
 	w.byID[itoa(s.ID)] = c
@@ -95,7 +98,8 @@ func (w *world) created(p *process, name string, data []byte) {
 	}
 	if s.Outbox() != "" {
 		changes, err := paimon.ReadOutbox(context.Background(), table, s.Outbox(), deadletter.Parse)
-		if w.check(err); s.Outbox() != parent.Outbox() && s.Epoch() == parent.Epoch() {
+		w.check(err)
+		if s.Outbox() != parent.Outbox() && s.Epoch() == parent.Epoch() {
 			w.auditReplay(c, changes)
 		}
 	}
@@ -189,7 +193,8 @@ func (w *world) deleted(name string) {
 	if !is || at < 0 {
 		return
 	}
-	if w.log("removed %s", name); len(history) == 1 || at > 0 {
+	w.log("removed %s", name)
+	if len(history) == 1 || at > 0 {
 		w.fail("%s was deleted, and is not the oldest of several", name)
 	}
 	w.histories[folder] = slices.Delete(history, at, at+1)

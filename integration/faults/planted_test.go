@@ -71,7 +71,8 @@ func plant(t *testing.T, simulation string, bugs []bug) {
 			if err := errors.Join(err, readErr); err != nil || strings.Count(string(source), bug.right) != 1 {
 				t.Fatalf("%s does not hold %q once: %v", bug.file, bug.right, err)
 			}
-			planted, overlay := filepath.Join(t.TempDir(), "planted.go"), filepath.Join(t.TempDir(), "overlay.json")
+			planted := filepath.Join(t.TempDir(), "planted.go")
+			overlay := filepath.Join(t.TempDir(), "overlay.json")
 			if err := errors.Join(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600),
 				os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, file, planted), 0o600)); err != nil {
 				t.Fatal(err)

@@ -30,7 +30,8 @@ func TestReplayOvertakenByAnInstance(t *testing.T) {
 		stalled.thaws = 0
 		r.drain()
 
-		if r.recover(); w.failure != nil {
+		r.recover()
+		if w.failure != nil {
 			t.Errorf("seed %d: %v", seed, w.failure)
 		}
 	}

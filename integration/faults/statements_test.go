@@ -21,14 +21,16 @@ const choices = 48
 
 // draw returns a statement for the data-evolution model, given the columns that can be updated.
 func (m *model) draw(columns []string) *statement {
-	x, y := columns[m.random.IntN(len(columns))], columns[m.random.IntN(len(columns))]
+	x := columns[m.random.IntN(len(columns))]
+	y := columns[m.random.IntN(len(columns))]
 	var ids []int64
 	for known := slices.Sorted(maps.Keys(m.rows)); len(known) > 0 && len(ids) < 1+m.random.IntN(6); {
 		ids = append(ids, known[m.random.IntN(len(known))])
 	}
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
-	where, n := " WHERE id IN ("+strings.Join(strings.Fields(strings.Trim(fmt.Sprint(ids), "[]")), ", ")+")", 1+m.random.Int64N(1000)
+	where := " WHERE id IN (" + strings.Join(strings.Fields(strings.Trim(fmt.Sprint(ids), "[]")), ", ") + ")"
+	n := 1 + m.random.Int64N(1000)
 	each := func(change func(row cells, x, y int)) func(schema.Fields) {
 		return func(fields schema.Fields) {
 			for _, id := range slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !m.has(id) }) {
@@ -54,7 +56,8 @@ func (m *model) draw(columns []string) *statement {
 	case choice < 19:
 		return &statement{kind: "copy", text: fmt.Sprintf("UPDATE t SET %s = CAST(%s AS INT)%s", x, y, where), ids: ids, effect: each(func(row cells, x, y int) {
 			v, has := row[y]
-			if row[x] = v; !has {
+			row[x] = v
+			if !has {
 				delete(row, x)
 			}
 		})}
@@ -103,7 +106,8 @@ func (m *model) drawInsert(verb, x string) *statement {
 	var rows [][3]int64
 	for range 1 + m.random.IntN(8) {
 		row := [3]int64{m.newID(), m.random.Int64N(3), m.random.Int64N(1000)}
-		rows, texts = append(rows, row), append(texts, fmt.Sprintf("(%d, %d, %d)", row[0], row[1], row[2]))
+		rows = append(rows, row)
+		texts = append(texts, fmt.Sprintf("(%d, %d, %d)", row[0], row[1], row[2]))
 	}
 	kind := map[string]string{"INSERT INTO": "insert", "INSERT OVERWRITE": "overwrite"}[verb]
 	return &statement{kind: kind, text: fmt.Sprintf("%s t (id, p, %s) VALUES %s", verb, x, strings.Join(texts, ", ")), effect: func(fields schema.Fields) {
@@ -118,7 +122,8 @@ func (m *model) drawInsert(verb, x string) *statement {
 
 // drawMerge adds to the rows with even ids, deletes the others if it can, and inserts one.
 func (m *model) drawMerge(x string, ids []int64) *statement {
-	fresh, deletes := m.newID(), "WHEN MATCHED AND s.id % 2 = 1 THEN DELETE"
+	fresh := m.newID()
+	deletes := "WHEN MATCHED AND s.id % 2 = 1 THEN DELETE"
 	if !m.vectors {
 		deletes = ""
 	}
@@ -165,13 +170,16 @@ func (m *model) feed(p *process, stored *paimon.Table) error {
 		return at(offsetOf(progress, "a")), nil
 	})
 	for i := 0; i < 4 && err == nil; i++ {
-		offset, collector, events := offsetOf(table.Progress(), "a"), runtime.NewCollector(plan), &lsm.Buffer{}
+		offset := offsetOf(table.Progress(), "a")
+		collector := runtime.NewCollector(plan)
+		events := &lsm.Buffer{}
 		for end := offset + 1 + m.random.Int64N(4); offset < end; offset++ {
 			id := m.fedID(offset)
 			collector.Add(&value.Event{Values: []value.Value{value.Int(id), value.Int(id % 3), value.Text(fmt.Sprint(offset))}, Given: []int32{0, 1, 2}})
 		}
 		collector.Drain(events)
-		if err = table.Commit(ctx, checkpoint.Checkpoint{Events: events, Positions: at(offset)}); err == nil {
+		err = table.Commit(ctx, checkpoint.Checkpoint{Events: events, Positions: at(offset)})
+		if err == nil {
 			err = table.Maintain(ctx)
 		}
 		events.Release()

@@ -60,7 +60,8 @@ func (s *store) requestOrMislead(name string, writes bool, effect func() error, 
 		fault = none
 	}
 	s.count(fault)
-	switch s.note(p, fault, writes, name); fault {
+	s.note(p, fault, writes, name)
+	switch fault {
 	case crashBefore:
 		p.crashed = true
 		return errCrashed

@@ -178,6 +178,7 @@ func (p *process) mayEndWith(err error, parts []string) bool {
 func (p *process) Now() time.Time { return p.now }
 
 func (p *process) Sleep(d time.Duration) {
-	p.now, p.thaws = p.now.Add(d), p.requests+20
+	p.now = p.now.Add(d)
+	p.thaws = p.requests + 20
 	p.yield()
 }

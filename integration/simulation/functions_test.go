@@ -89,7 +89,8 @@ func mergeByTime(total, input row) row {
 func sameKey(a any) func(any) bool { return func(b any) bool { return a.(row)["k"] == b.(row)["k"] } }
 
 func nestedUpdate(c *scenario.Column, total, input any) any {
-	rows, keyed := listOf(total), c.Options["nested-key"] != ""
+	rows := listOf(total)
+	keyed := c.Options["nested-key"] != ""
 	limit, _ := strconv.Atoi(c.Options["count-limit"])
 	for _, r := range input.([]any) {
 		at := slices.IndexFunc(rows, sameKey(r))

@@ -44,7 +44,8 @@ func (m model) compare(sequence []string, a, b event) int {
 			return order
 		}
 	}
-	x, y := a.Values["seq"], b.Values["seq"]
+	x := a.Values["seq"]
+	y := b.Values["seq"]
 	if m.Descending && x != nil && y != nil {
 		x, y = y, x
 	}
@@ -125,7 +126,8 @@ func takesPart(g *scenario.Group, e event) bool {
 }
 
 func (m model) mergeGroups(r row, history []event) bool {
-	seen, adds := map[*scenario.Group][]event{}, []event(nil)
+	seen := map[*scenario.Group][]event{}
+	adds := []event(nil)
 	isNewest := func(g *scenario.Group, e event) bool {
 		return takesPart(g, e) && !slices.ContainsFunc(seen[g], func(old event) bool { return m.compare(g.Sequence, old, e) > 0 })
 	}
@@ -134,7 +136,9 @@ func (m model) mergeGroups(r row, history []event) bool {
 		removing := slices.DeleteFunc(slices.Clone(m.Groups), func(g *scenario.Group) bool { return !g.Removes || !isNewest(g, e) })
 		if len(removing) > 0 && e.Kind == "-D" {
 			// All is forgotten but the sequences of the removal.
-			seen, adds, removed = map[*scenario.Group][]event{}, nil, true
+			seen = map[*scenario.Group][]event{}
+			adds = nil
+			removed = true
 			for _, g := range removing {
 				marker := event{Kind: "-D", Values: row{"seq": e.Values["seq"]}}
 				for _, name := range g.Sequence {
@@ -150,14 +154,17 @@ func (m model) mergeGroups(r row, history []event) bool {
 			}
 		}
 		if !e.Retracts() {
-			adds, removed = append(adds, e), removed && len(removing) == 0
+			adds = append(adds, e)
+			removed = removed && len(removing) == 0
 		}
 	}
 	m.mergeRest(r, m.sorted(nil, adds))
-	hasOwners, owned := false, false
+	hasOwners := false
+	owned := false
 	for _, g := range m.Groups {
 		events := m.sorted(g.Sequence, seen[g])
-		if hasOwners = hasOwners || g.Owner; len(events) == 0 {
+		hasOwners = hasOwners || g.Owner
+		if len(events) == 0 {
 			continue
 		}
 		last := events[len(events)-1]
@@ -188,7 +195,8 @@ func (m model) fold(c *scenario.Column, function string, events []event) (total 
 		case function == "last_value" && given, function == "last_non_null_value" && !e.Retracts() && (v != nil || (m.Sparse && given)):
 			total = v
 		case function == "first_value" && given && first, function == "first_non_null_value" && v != nil && first:
-			total, first = v, false
+			total = v
+			first = false
 		case v == nil || steps[function] == nil:
 		case e.Retracts():
 			total = retract(c, total, v)

@@ -107,7 +107,8 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 		end := min(len(arrivals), done+1+r.random.IntN(1+len(arrivals)/2))
 		r.commit(arrivals[done:end])
 		r.disturb()
-		if done = end; done < len(arrivals) && r.random.IntN(4) == 0 {
+		done = end
+		if done < len(arrivals) && r.random.IntN(4) == 0 {
 			r.expect(model{s}.table(arrivals[:done]))
 		}
 	}
@@ -118,7 +119,8 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 func (r *run) create(folder string, s *scenario.Scenario, patched bool) {
 	create := s.Create("t")
 	if patched {
-		r.trace, create = append(r.trace, "with a 'merger.key'"), s.CreatePatched("t")
+		r.trace = append(r.trace, "with a 'merger.key'")
+		create = s.CreatePatched("t")
 	}
 	text := fmt.Sprintf(`%s CREATE TABLE events (%s) WITH ('connector' = 'filesystem', 'path' = 'unread', 'format' = 'json',
 		'merger.absent-field' = '%s'); INSERT INTO t SELECT * FROM events`,
@@ -130,7 +132,8 @@ func (r *run) create(folder string, s *scenario.Scenario, patched bool) {
 	plan, err := session.Plan(r.ctx, statements)
 	must(err)
 	must(plan.Before[0].(*config.Change).Apply(r.ctx))
-	r.plan, r.source = plan.Job.Tables[0], plan.Job.Sources[0]
+	r.plan = plan.Job.Tables[0]
+	r.source = plan.Job.Sources[0]
 }
 
 func (r *run) open() {
@@ -141,7 +144,8 @@ func (r *run) open() {
 
 func (r *run) commit(events []event) {
 	r.trace = append(r.trace, fmt.Sprint("commit ", len(events)))
-	collector, buffer := runtime.NewCollector(r.plan), &lsm.Buffer{}
+	collector := runtime.NewCollector(r.plan)
+	buffer := &lsm.Buffer{}
 	defer buffer.Release()
 	e := value.Event{Sparse: r.source.Sparse}
 	for column := range r.plan.Schema.Fields {
@@ -174,7 +178,8 @@ func (r *run) disturb() {
 		action = cmp.Or(map[string]string{"minor": "materialise", "full": "join and renumber"}[action], action)
 	}
 	everywhere := func(paimon.BucketID) bool { return true }
-	switch r.trace = append(r.trace, action); action {
+	r.trace = append(r.trace, action)
+	switch action {
 	case "materialise":
 		must(r.table.Keyless.Run(r.ctx, checkpoint.Checkpoint{}, func(d *keyless.Draft) error { return d.Materialise(r.ctx, everywhere) }))
 	case "join and renumber":
@@ -232,7 +237,8 @@ func (r *run) expect(rows []row) {
 		must(r.plan.Scan(r.ctx, state, nil, visit))
 	}
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		panic(fmt.Sprintf("the table has\n%s\nand the model\n%s", strings.Join(got, "\n"), strings.Join(want, "\n")))
 	}
 }

@@ -139,7 +139,8 @@ func (c *Catalog) Drop(p Place) Action {
 
 // AddSchema plans a definition to follow the ones that a table has had, and gives it its ID.
 func (c *Catalog) AddSchema(table Place, past []*schema.Table, definition *schema.Table) Action {
-	if definition.ID = 0; len(past) > 0 {
+	definition.ID = 0
+	if len(past) > 0 {
 		definition.ID = past[len(past)-1].ID + 1
 	}
 	c.plan(table, folder{true, append(slices.Clip(past), definition)})

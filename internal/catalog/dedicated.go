@@ -34,7 +34,8 @@ func WithListedTypes(d, earlier *schema.Table) *schema.Table {
 	d.Fields = cloneFields(d.Fields)
 	r := option.NewReader(d.Options)
 	for i, f := range d.Fields {
-		t, lists := &d.Fields[i].Type, func(key string) bool { return slices.Contains(r.List(key, ","), f.Name) }
+		t := &d.Fields[i].Type
+		lists := func(key string) bool { return slices.Contains(r.List(key, ","), f.Name) }
 		if earlier != nil && earlier.Fields.IndexOfID(f.ID) >= 0 {
 			continue
 		} else if lists(vectorFields) && t.Kind == schema.Array && !t.IsVector() {
@@ -69,7 +70,8 @@ func checkDedicated(d *schema.Table) error {
 			}
 		}
 	}
-	evolves, ordinary := r.Bool("data-evolution.enabled"), 0
+	evolves := r.Bool("data-evolution.enabled")
+	ordinary := 0
 	for _, f := range d.Fields {
 		if err := checkDedicatedType(f); err != nil {
 			return err

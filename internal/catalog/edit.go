@@ -22,7 +22,9 @@ type Edit struct {
 // NewEdit starts from the last of a table's definitions.
 func NewEdit(past []*schema.Table) *Edit {
 	e := &Edit{Table: new(*past[len(past)-1])}
-	e.Fields, e.Options, e.PrimaryKey = cloneFields(e.Fields), maps.Clone(e.Options), slices.Clone(e.PrimaryKey)
+	e.Fields = cloneFields(e.Fields)
+	e.Options = maps.Clone(e.Options)
+	e.PrimaryKey = slices.Clone(e.PrimaryKey)
 	for _, version := range past {
 		e.highestID = max(e.highestID, version.Fields.HighestID())
 	}
@@ -39,7 +41,8 @@ func cloneFields(fields []schema.Field) []schema.Field {
 
 // siblings returns the list that a path ends in, and whether that is a ROW's or the table's.
 func (e *Edit) siblings(path []string) (fields *[]schema.Field, named bool, err error) {
-	fields, named = (*[]schema.Field)(&e.Fields), true
+	fields = (*[]schema.Field)(&e.Fields)
+	named = true
 	for i, name := range path[:len(path)-1] {
 		at, err := indexIn(*fields, path[:i+1])
 		if err != nil {
@@ -49,7 +52,8 @@ func (e *Edit) siblings(path []string) (fields *[]schema.Field, named bool, err 
 		if !t.Kind.IsNested() || (t.Kind == schema.Map && path[i+1] == "key") {
 			return nil, false, option.Errorf("", "name a field of a ROW, an ARRAY's element or a MAP's value", "%s is %s, and has no %s to change", name, t, path[i+1])
 		}
-		fields, named = &t.Fields, t.Kind == schema.Row
+		fields = &t.Fields
+		named = t.Kind == schema.Row
 	}
 	return fields, named, nil
 }
@@ -125,7 +129,8 @@ func (e *Edit) Drop(path []string) error {
 		return option.Errorf("", "drop the ROW itself", "%s is the last field of its ROW", strings.Join(path, "."))
 	}
 	e.pinTimeField(path[0])
-	if *fields = slices.Delete(*fields, at, at+1); len(path) == 1 {
+	*fields = slices.Delete(*fields, at, at+1)
+	if len(path) == 1 {
 		return e.dropFromOptions(path[0])
 	}
 	return nil
@@ -162,8 +167,10 @@ func (e *Edit) Move(path []string, after string) error {
 	} else if after == path[0] {
 		return option.Errorf("", "name another column", "%s cannot go after itself", after)
 	}
-	moved, to := e.Fields[at], -1
-	if e.Fields = slices.Delete(e.Fields, at, at+1); after != "" {
+	moved := e.Fields[at]
+	to := -1
+	e.Fields = slices.Delete(e.Fields, at, at+1)
+	if after != "" {
 		to, err = indexIn(e.Fields, []string{after})
 	}
 	e.Fields = slices.Insert(e.Fields, to+1, moved)
@@ -177,7 +184,8 @@ func (e *Edit) Retype(path []string, t schema.Type) error {
 		return err
 	}
 	if len(path) == 1 && slices.Contains(keyed(e.Table).PrimaryKey, f.Name) {
-		if t.NotNull = f.Type.NotNull; !t.Equal(f.Type) {
+		t.NotNull = f.Type.NotNull
+		if !t.Equal(f.Type) {
 			return option.Errorf("", "write the rows to a new table", "the key column %s cannot change from %s, since that decides where its row lies", f.Name, f.Type.Nullable())
 		}
 	} else if len(path) == 1 && slices.Contains(e.PartitionKeys, f.Name) && !t.Nullable().Equal(f.Type.Nullable()) {
@@ -215,7 +223,8 @@ func (e *Edit) retype(path []string, from, to schema.Type) (schema.Type, error) 
 		case from.Kind == schema.Map && i == 0:
 			to.Fields[i] = from.Fields[i]
 		default:
-			to.Fields[i].ID, last = from.Fields[at].ID, at
+			to.Fields[i].ID = from.Fields[at].ID
+			last = at
 			to.Fields[i].Type, err = e.retype(inner, from.Fields[at].Type, f.Type)
 		}
 		if err != nil {

@@ -54,7 +54,8 @@ func renamed(names []string, from, to string) []string {
 }
 
 func (e *Edit) renameInOptions(path []string, name string) {
-	old, options := path[len(path)-1], map[string]string{}
+	old := path[len(path)-1]
+	options := map[string]string{}
 	for key, text := range e.Options {
 		names, suffix := cutFieldKey(key)
 		namesColumns := len(path) == 1 && (suffix == groupSuffix || slices.Contains(columnLists, key) || slices.Contains(typeLists, key))
@@ -69,7 +70,8 @@ func (e *Edit) renameInOptions(path []string, name string) {
 		}
 		options[key] = text
 	}
-	if e.Options = options; len(path) == 1 {
+	e.Options = options
+	if len(path) == 1 {
 		renamed(e.PrimaryKey, old, name)
 	}
 }
@@ -83,7 +85,8 @@ func (e *Edit) dropFromOptions(name string) error {
 		case slices.Contains(columnLists, key) && slices.Contains(listed, name), suffix == groupSuffix && slices.Contains(names, name) && len(others) > 0:
 			return option.Errorf("", "RESET that option first, or drop the group's members", "the column %s decides how others merge, in '%s'", name, key)
 		case slices.Contains(typeLists, key) && slices.Contains(listed, name):
-			if e.Options[key] = strings.Join(others, ","); len(others) == 0 {
+			e.Options[key] = strings.Join(others, ",")
+			if len(others) == 0 {
 				delete(e.Options, key)
 			}
 		case slices.Contains(names, name), key == dimensionKey(name):
@@ -99,7 +102,8 @@ func (e *Edit) dropFromOptions(name string) error {
 
 // pinTimeField spells out the default of merge_map_with_keytime, which is the last field, before fields come and go.
 func (e *Edit) pinTimeField(column string) {
-	key, at := fieldKey([]string{column}, "ts-field"), e.Fields.Index(column)
+	key := fieldKey([]string{column}, "ts-field")
+	at := e.Fields.Index(column)
 	if _, set := e.Options[key]; !set && at >= 0 && e.Options[fieldKey([]string{column}, "aggregate-function")] == "merge_map_with_keytime" {
 		if t := e.Fields[at].Type; t.Kind == schema.Map && t.Member(1).Kind == schema.Row {
 			e.Options[key] = t.Member(1).Fields[len(t.Member(1).Fields)-1].Name

@@ -21,7 +21,8 @@ func keyed(d *schema.Table) *schema.Table {
 		return d
 	}
 	d = new(*d)
-	d.Fields, d.PrimaryKey = slices.Clone(d.Fields), splitNames(d.Options[paimon.KeyOption])
+	d.Fields = slices.Clone(d.Fields)
+	d.PrimaryKey = splitNames(d.Options[paimon.KeyOption])
 	for i, f := range d.Fields {
 		d.Fields[i].Type.NotNull = f.Type.NotNull || slices.Contains(d.PrimaryKey, f.Name)
 	}

@@ -56,13 +56,16 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 	if err != nil {
 		return nil, err
 	}
-	t, r := &Table{Table: table, Name: name, Rules: rules, Key: merged.PrimaryKey, EventKey: merged.Fields.Indexes(merged.SortKey())}, option.NewReader(definition.Options)
+	t := &Table{Table: table, Name: name, Rules: rules, Key: merged.PrimaryKey, EventKey: merged.Fields.Indexes(merged.SortKey())}
+	r := option.NewReader(definition.Options)
 	if !table.HasKey() {
-		if t.Keyless = new(dataevolution.ParseOptions(r, table.Options)); r.Err() != nil {
+		t.Keyless = new(dataevolution.ParseOptions(r, table.Options))
+		if r.Err() != nil {
 			return nil, r.Err()
 		}
 	}
-	if t.Lifecycle, err = lifecycle.Parse(definition); err != nil {
+	t.Lifecycle, err = lifecycle.Parse(definition)
+	if err != nil {
 		return nil, err
 	}
 	return t, checkRouting(table)
@@ -112,7 +115,8 @@ func checkColumns(d *schema.Table) error {
 }
 
 func checkRouting(t *paimon.Table) error {
-	o, fields := &t.Options, t.Schema.Fields
+	o := &t.Options
+	fields := t.Schema.Fields
 	isWhole := func(name string) bool {
 		return slices.Contains([]schema.Kind{schema.Int, schema.BigInt}, fields[fields.Index(name)].Type.Kind)
 	}
@@ -157,10 +161,12 @@ func DeadLettersAt(table Place) Place {
 
 // DeadLetters returns the table of this one's dead letters, given the definitions that are stored in its place.
 func (t *Table) DeadLetters(stored []*schema.Table) (*Table, error) {
-	name, place := t.Name+deadletter.Suffix, DeadLettersAt(t.Place())
+	name := t.Name + deadletter.Suffix
+	place := DeadLettersAt(t.Place())
 	definition, _ := WithLayout(deadletter.Definition(t.Schema))
 	if len(stored) > 0 {
-		if definition = stored[len(stored)-1]; !IsDeadLetters(definition) {
+		definition = stored[len(stored)-1]
+		if !IsDeadLetters(definition) {
 			return nil, option.Errorf("", "give one of the two tables another name", "%s is where the dead letters of %s go, but it holds something else", name, t.Name)
 		}
 	}

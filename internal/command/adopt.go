@@ -50,7 +50,8 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 	err = r.write(ctx, a.Table, func(table *runtime.Table) (err error) {
 		events := table.NewSorter()
 		defer events.Release()
-		if rows, err = a.Read(ctx, events); err != nil {
+		rows, err = a.Read(ctx, events)
+		if err != nil {
 			return err
 		} else if err := a.CheckStill(ctx); err != nil {
 			return err
@@ -70,7 +71,8 @@ func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adopt
 		return nil, err
 	}
 	defer job.Close()
-	positions, asked := map[string][]source.Position{}, ""
+	positions := map[string][]source.Position{}
+	asked := ""
 	for _, reading := range Readings(plan, "", "") {
 		var group string
 		if name := reading.Source.Name; reading.Table != a.Table {

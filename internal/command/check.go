@@ -79,7 +79,8 @@ func (r *Runner) printColumns(job *config.Job) error {
 
 // traceColumns returns the sources of each column, and what lets the order of arrival show.
 func traceColumns(job *config.Job, table *catalog.Table) (fedBy [][]string, notes []string) {
-	fields, notes := table.Schema.Fields, table.Rules.OrderNotes()
+	fields := table.Schema.Fields
+	notes = table.Rules.OrderNotes()
 	fedBy = make([][]string, len(fields))
 	for _, source := range job.Sources {
 		if note := source.OrderNote(); note != "" && slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool { return f.Table == table }) {
@@ -90,7 +91,8 @@ func traceColumns(job *config.Job, table *catalog.Table) (fedBy [][]string, note
 				if feed.Table != table || slices.Contains(fedBy[o.Column], source.Name) {
 					continue
 				}
-				if fedBy[o.Column] = append(fedBy[o.Column], source.Name); o.Volatile {
+				fedBy[o.Column] = append(fedBy[o.Column], source.Name)
+				if o.Volatile {
 					notes = append(notes, fields[o.Column].Name+": the clock, or chance")
 				}
 			}
@@ -111,7 +113,8 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 		}
 		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\t%s\n", f.Name, f.Type.Nullable(), table.Rules.Describe(i), strings.Join(fedBy[i], ", "))
 	}
-	if _ = columns.Flush(); len(notes) > 0 {
+	_ = columns.Flush()
+	if len(notes) > 0 {
 		fmt.Fprintf(report, "  The order of arrival can show in\n    %s\n", strings.Join(notes, "\n    "))
 	}
 }

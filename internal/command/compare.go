@@ -44,7 +44,8 @@ type keyedRow struct {
 func sortedRows(ctx context.Context, table *catalog.Table, bucket *paimon.Bucket, err *error) iter.Seq[keyedRow] {
 	return func(yield func(keyedRow) bool) {
 		var vectors paimon.Vectors
-		if vectors, *err = table.ReadVectors(ctx, bucket); *err != nil {
+		vectors, *err = table.ReadVectors(ctx, bucket)
+		if *err != nil {
 			return
 		}
 		*err = table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.Merged) error {
@@ -174,7 +175,8 @@ func (c *comparison) isOthers(row []value.Value) bool {
 
 // rounded reports whether two floats of an aggregate differ no more than another order of its inputs would make them.
 func (c *comparison) rounded(column int, a, b value.Value) bool {
-	kind, rule := c.table.Schema.Fields[column].Type.Kind, c.table.Rules.Describe(column)
+	kind := c.table.Schema.Fields[column].Type.Kind
+	rule := c.table.Rules.Describe(column)
 	if !kind.IsFloat() || !a.Valid || !b.Valid || (!strings.HasPrefix(rule, "sum") && !strings.HasPrefix(rule, "product")) {
 		return false
 	}
@@ -186,7 +188,8 @@ func (c *comparison) key(row []value.Value) value.Value {
 	var fields schema.Fields
 	var values []value.Value
 	for _, column := range c.table.Schema.Fields.Indexes(c.table.Schema.PrimaryKey) {
-		fields, values = append(fields, c.table.Schema.Fields[column]), append(values, row[column])
+		fields = append(fields, c.table.Schema.Fields[column])
+		values = append(values, row[column])
 	}
 	return value.Text(string(value.AppendObject(nil, fields, values)))
 }

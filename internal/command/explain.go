@@ -31,9 +31,11 @@ func (r *Runner) Explain(ctx context.Context, plan *config.Job, table *catalog.T
 	if err != nil {
 		return err
 	}
-	names, spell := "time@ source record kind group effect changes committed?", stepForPrograms
+	names := "time@ source record kind group effect changes committed?"
+	spell := stepForPrograms
 	if r.Format == output.Table {
-		names, spell = "time@ record group effect changes", stepForPeople
+		names = "time@ record group effect changes"
+		spell = stepForPeople
 	}
 	out := output.NewPrinter(r.Out, r.Format, paimon.ListFields(names))
 	for _, step := range timeline.Steps {

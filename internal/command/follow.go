@@ -44,7 +44,8 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 	}
 	next, err := f.begin(ctx)
 	for ; err == nil; next++ {
-		if err = f.out.Flush(); err == nil && s.Consumer != "" {
+		err = f.out.Flush()
+		if err == nil && s.Consumer != "" {
 			err = f.table.SetConsumer(ctx, s.Consumer, next)
 		}
 		if err == nil {
@@ -69,7 +70,9 @@ func (f *follower) begin(ctx context.Context) (next int64, err error) {
 	state, err := f.table.LoadAt(ctx, at)
 	if err != nil {
 		return 0, err
-	} else if next, _ = state.Snapshot.Next(); f.OnlyChanges || !at.Time.IsZero() {
+	}
+	next, _ = state.Snapshot.Next()
+	if f.OnlyChanges || !at.Time.IsZero() {
 		return next, nil
 	} else if err := checkFinished(f.table, state.Snapshot); err != nil {
 		return 0, err
@@ -121,9 +124,11 @@ func (f *follower) printChanges(ctx context.Context, id int64) error {
 	case s.CommitKind == paimon.Compact:
 		return nil
 	}
-	list, adds := f.table.Changelog, value.Insert
+	list := f.table.Changelog
+	adds := value.Insert
 	if options, _ := paimon.ParseOptions(written); !options.Changelog {
-		list, adds = f.table.Delta, value.UpdateAfter
+		list = f.table.Delta
+		adds = value.UpdateAfter
 	}
 	files, err := list(ctx, s)
 	for i := 0; err == nil && i < len(files); i++ {
@@ -169,7 +174,8 @@ func (f *follower) printDropped(ctx context.Context, s *paimon.Snapshot) error {
 
 func (f *follower) print(kind value.Kind, input []value.Value) error {
 	b := &f.Branches[0]
-	if f.env.Row = input; b.Filter != nil && !b.Filter.Eval(&f.env).True() {
+	f.env.Row = input
+	if b.Filter != nil && !b.Filter.Eval(&f.env).True() {
 		return f.env.Err
 	}
 	f.row = append(f.row[:0], value.Text(kind.String()))
@@ -177,7 +183,8 @@ func (f *follower) print(kind value.Kind, input []value.Value) error {
 		f.row = append(f.row, e.Eval(&f.env))
 	}
 	err := f.env.Err
-	if f.seen++; err == nil && f.seen > f.Offset && f.Limit != 0 {
+	f.seen++
+	if err == nil && f.seen > f.Offset && f.Limit != 0 {
 		err = f.out.Print(f.row)
 	}
 	if err == nil && f.Limit >= 0 && f.seen-f.Offset >= f.Limit {

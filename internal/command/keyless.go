@@ -26,7 +26,8 @@ func (r *Runner) draft(ctx context.Context, at sql.Pos, plan *catalog.Table, cp 
 	stage func(*keyless.Draft) error,
 ) (ran bool, err error) {
 	watched := *r
-	if watched.Meter = new(keyless.Meter); r.WatchStatement != nil {
+	watched.Meter = new(keyless.Meter)
+	if r.WatchStatement != nil {
 		defer r.WatchStatement(watched.Meter)()
 	}
 	// A log that is not a terminal is told too.
@@ -136,7 +137,8 @@ func (r *Runner) rewrite(ctx context.Context, s *config.Compact) error {
 	if err != nil {
 		return err
 	}
-	if r.logChange("rewrote row ranges", s.Table.Name, zap.Int("count", groups)); s.Table.Options.WriteOnly {
+	r.logChange("rewrote row ranges", s.Table.Name, zap.Int("count", groups))
+	if s.Table.Options.WriteOnly {
 		return nil
 	}
 	return r.write(ctx, s.Table, func(table *runtime.Table) error {
@@ -166,7 +168,8 @@ func (r *Runner) index(ctx context.Context, s *config.Index) error {
 		} else if err == nil {
 			err = d.BuildIndexes(ctx, among, s.Column, s.Kind)
 		}
-		built, dropped = len(d.Change.Indexes), len(d.Change.DroppedIndexes)
+		built = len(d.Change.Indexes)
+		dropped = len(d.Change.DroppedIndexes)
 		return err
 	})
 	if err == nil {

@@ -24,7 +24,8 @@ func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
 		for range modifyAttemptsMax {
 			seen := table.State()
 			count, err := table.Expire(ctx, s.Keep)
-			if err = errors.Join(err, table.Refresh(ctx)); err != nil || count > 0 || table.State() == seen {
+			err = errors.Join(err, table.Refresh(ctx))
+			if err != nil || count > 0 || table.State() == seen {
 				r.logChange("expired snapshots", s.Table.Name, zap.Int("count", count))
 				return err
 			}

@@ -93,7 +93,8 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 		var rows [][]value.Value
 		switch view {
 		case Specific:
-			if rows = specificRows(stored.Positions); !stored.IsEven() {
+			rows = specificRows(stored.Positions)
+			if !stored.IsEven() {
 				return fmt.Errorf("no offsets hold for all of %s: %w", reading.Table.Name, checkpoint.ErrUneven)
 			}
 		case Resets:
@@ -103,7 +104,8 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 			if err != nil {
 				r.Log.Warn("cannot tell the lag", zap.Error(err))
 			}
-			if rows = positionRows(stored.Positions, ends); view == Buckets {
+			rows = positionRows(stored.Positions, ends)
+			if view == Buckets {
 				rows = shareRows(stored, ends)
 			}
 		}

@@ -30,7 +30,8 @@ func (r *Runner) query(ctx context.Context, q *config.Query) error {
 func (r *Runner) eachRow(ctx context.Context, q *config.Query, visit visitor) error {
 	seen := int64(0)
 	limited := func(row []value.Value) error {
-		if seen++; q.Limit >= 0 && seen-q.Offset > q.Limit {
+		seen++
+		if q.Limit >= 0 && seen-q.Offset > q.Limit {
 			return errEnough
 		} else if seen <= q.Offset {
 			return nil
@@ -54,7 +55,8 @@ func (r *Runner) scanBranches(ctx context.Context, q *config.Query, visit visito
 		var env expr.Env
 		row := make([]value.Value, len(b.Columns))
 		err := r.scan(ctx, b, func(input []value.Value) error {
-			if env.Row = input; b.Filter != nil && !b.Filter.Eval(&env).True() {
+			env.Row = input
+			if b.Filter != nil && !b.Filter.Eval(&env).True() {
 				return env.Err
 			}
 			for i, e := range b.Columns {
@@ -81,7 +83,8 @@ func (r *Runner) sorted(ctx context.Context, q *config.Query, visit visitor) err
 		slices.SortStableFunc(rows, func(a, b []value.Value) int {
 			for _, o := range q.Order {
 				x, y := a[o.Column], b[o.Column]
-				order, reversed := value.Compare(&columns[o.Column].Type, x, y), o.Descending
+				order := value.Compare(&columns[o.Column].Type, x, y)
+				reversed := o.Descending
 				if !x.Valid || !y.Valid {
 					reversed = !o.NullsFirst
 				}
@@ -95,7 +98,8 @@ func (r *Runner) sorted(ctx context.Context, q *config.Query, visit visitor) err
 		})
 	}
 	err := r.scanBranches(ctx, q, func(row []value.Value) error {
-		if rows = append(rows, value.CloneAll(row)); q.Limit >= 0 && int64(len(rows)-slack)/2-q.Offset > q.Limit {
+		rows = append(rows, value.CloneAll(row))
+		if q.Limit >= 0 && int64(len(rows)-slack)/2-q.Offset > q.Limit {
 			sort()
 			rows = rows[:q.Offset+q.Limit]
 		}

@@ -23,7 +23,8 @@ func (r *Runner) scan(ctx context.Context, b config.Branch, visit visitor) error
 	} else if b.Scan == nil {
 		return visit(nil)
 	}
-	table, reads := b.Scan.Table, append([]*expr.Expr{b.Filter}, b.Columns...)
+	table := b.Scan.Table
+	reads := append([]*expr.Expr{b.Filter}, b.Columns...)
 	state, err := table.LoadAt(ctx, b.Scan.At)
 	switch {
 	case err != nil:

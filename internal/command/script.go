@@ -37,10 +37,12 @@ type Runner struct {
 
 // Run runs a plan. When ctx is done, a job commits and returns nil.
 func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
-	before, after := plan.Before, plan.After
+	before := plan.Before
+	after := plan.After
 	// Flink starts a streaming INSERT and goes on, so what follows one that never ends must not wait for it.
 	if plan.Job != nil && r.isEndless(plan.Job) {
-		before, after = slices.Concat(before, after), nil
+		before = slices.Concat(before, after)
+		after = nil
 	}
 	run := r.jobOnce
 	// An instance that its group refuses must not have altered a table.
@@ -50,7 +52,9 @@ func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
 			return err
 		}
 		defer leave()
-		if run, err = in.run, in.Enter(ctx); err != nil || ctx.Err() != nil {
+		run = in.run
+		err = in.Enter(ctx)
+		if err != nil || ctx.Err() != nil {
 			return err
 		}
 	}

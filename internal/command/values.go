@@ -31,7 +31,8 @@ func (r *Runner) insert(ctx context.Context, s *config.Values) error {
 		var rows *valueRows
 		if cp.Statement != "" {
 			var err error
-			if rows, err = loadValueRows(ctx, s, table.Progress().Statements); err != nil || r.hasRun(table, cp, s.Pos) {
+			rows, err = loadValueRows(ctx, s, table.Progress().Statements)
+			if err != nil || r.hasRun(table, cp, s.Pos) {
 				return err
 			}
 			isNew = rows.isNew

@@ -32,7 +32,8 @@ func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalo
 	printed := int64(0)
 	for _, table := range tables {
 		c := &comparison{table: table, volatile: outputs(plan.Job, table, func(o config.Output) bool { return o.Volatile }), report: func(row []value.Value) error {
-			if printed++; limit > 0 && printed > limit {
+			printed++
+			if limit > 0 && printed > limit {
 				return nil
 			}
 			return out.Print(row)
@@ -62,7 +63,8 @@ func (r *Runner) verify(ctx context.Context, plan *config.Plan, c *comparison) e
 	} else if state.Snapshot == nil {
 		return errors.New("it has no snapshot; run the job first")
 	}
-	if c.progress, err = checkpoint.ProgressAt(ctx, c.table.Table, state.Snapshot); err != nil {
+	c.progress, err = checkpoint.ProgressAt(ctx, c.table.Table, state.Snapshot)
+	if err != nil {
 		return err
 	} else if c.progress.Adopted != "" {
 		return fmt.Errorf("%w: its first rows are those of %s", source.ErrHistory, c.progress.Adopted)
@@ -85,7 +87,8 @@ func (r *Runner) verify(ctx context.Context, plan *config.Plan, c *comparison) e
 	if err := quiet.steps(ctx, c.values(plan.Before, scratch)); err != nil {
 		return err
 	}
-	if c.faults, err = runtime.Recompute(ctx, plan.Job, c.table, scratch, state.Snapshot, quiet.Options); err != nil {
+	c.faults, err = runtime.Recompute(ctx, plan.Job, c.table, scratch, state.Snapshot, quiet.Options)
+	if err != nil {
 		return err
 	}
 	if err := quiet.steps(ctx, c.values(plan.After, scratch)); err != nil {
@@ -108,7 +111,8 @@ func scratchTable(ctx context.Context, like *catalog.Table, folder string) (*cat
 		return nil, err
 	}
 	definition := new(*like.Schema)
-	definition.ID, definition.Options = 0, maps.Clone(definition.Options)
+	definition.ID = 0
+	definition.Options = maps.Clone(definition.Options)
 	maps.DeleteFunc(definition.Options, func(key, _ string) bool {
 		return key == paimon.IcebergOption || slices.Contains(lifecycle.Switches, key)
 	})
@@ -139,7 +143,8 @@ func outputs(job *config.Job, table *catalog.Table, matches func(config.Output) 
 func (c *comparison) leaveOutOthers(job *config.Job) (others []string) {
 	for _, name := range slices.Sorted(maps.Keys(c.progress.Sources)) {
 		if len(Readings(job, c.table.Name, name)) == 0 {
-			others, c.shared = append(others, name), true
+			others = append(others, name)
+			c.shared = true
 		}
 	}
 	for column, filled := range outputs(job, c.table, func(config.Output) bool { return true }) {

@@ -78,13 +78,17 @@ func (r *Runner) modify(ctx context.Context, s *config.Modify) error {
 
 func (r *Runner) modifyOnce(ctx context.Context, s *config.Modify, table *runtime.Table) error {
 	definition := s.Table.Schema
-	key, reads := definition.Fields.Indexes(s.Table.Key), []*expr.Expr{s.Filter}
+	key := definition.Fields.Indexes(s.Table.Key)
+	reads := []*expr.Expr{s.Filter}
 	event := value.Event{Values: make([]value.Value, len(definition.Fields)), Kind: value.Erase, Millis: time.Now().UnixMilli()}
 	for _, column := range key {
-		event.Given, reads = append(event.Given, int32(column)), append(reads, expr.Column(column, definition.Fields[column].Type))
+		event.Given = append(event.Given, int32(column))
+		reads = append(reads, expr.Column(column, definition.Fields[column].Type))
 	}
 	for _, o := range s.Outputs {
-		event.Kind, event.Given, reads = value.Assign, append(event.Given, int32(o.Column)), append(reads, o.Expr)
+		event.Kind = value.Assign
+		event.Given = append(event.Given, int32(o.Column))
+		reads = append(reads, o.Expr)
 	}
 	slices.Sort(event.Given)
 
@@ -98,14 +102,16 @@ func (r *Runner) modifyOnce(ctx context.Context, s *config.Modify, table *runtim
 	var eventKey []byte
 	var env expr.Env
 	err := scanState(ctx, s.Table.Table, cp.Base, s.Filter, reads, func(row []value.Value) error {
-		if env.Row = row; s.Filter != nil && !s.Filter.Eval(&env).True() {
+		env.Row = row
+		if s.Filter != nil && !s.Filter.Eval(&env).True() {
 			return env.Err
 		}
 		for _, column := range key {
 			event.Values[column] = row[column]
 		}
 		for _, o := range s.Outputs {
-			if event.Values[o.Column] = o.Eval(&env); !event.Values[o.Column].Valid {
+			event.Values[o.Column] = o.Eval(&env)
+			if !event.Values[o.Column].Valid {
 				event.Values[o.Column] = value.Cleared
 			}
 		}

@@ -123,7 +123,8 @@ func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error 
 	if err == nil && !plan.isArray {
 		d.expectEnd()
 	}
-	if err = cmp.Or(d.err, err); err != nil || t.kind == avroNull {
+	err = cmp.Or(d.err, err)
+	if err != nil || t.kind == avroNull {
 		return err
 	}
 	return pass(emit, &d.change)

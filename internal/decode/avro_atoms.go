@@ -196,7 +196,8 @@ func (r *avroReader) decimal(t *avroType, w *wire) (unscaled []byte, scale int) 
 			scale = int(r.whole(avroInt))
 		})
 	default:
-		unscaled, scale = r.bytes(t), w.scale
+		unscaled = r.bytes(t)
+		scale = w.scale
 	}
 	if len(unscaled) == 0 || scale > scaleMax || scale < -scaleMax {
 		r.fail("a decimal has no digits, or a scale beyond any database's")

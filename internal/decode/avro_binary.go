@@ -164,7 +164,8 @@ func (r *avroReader) enter(depth int) bool {
 
 // skip steps over a value.
 func (r *avroReader) skip(t *avroType, depth int) {
-	switch t = r.branch(t); t.kind {
+	t = r.branch(t)
+	switch t.kind {
 	case avroBoolean:
 		r.take(1)
 	case avroInt, avroLong, avroEnum:
@@ -190,10 +191,13 @@ func (r *avroReader) skip(t *avroType, depth int) {
 
 // readFrom has read take other bytes than the message's.
 func (r *avroReader) readFrom(data []byte, read func()) {
-	message, at := r.data, r.at
-	r.data, r.at = data, 0
+	message := r.data
+	at := r.at
+	r.data = data
+	r.at = 0
 	read()
-	r.data, r.at = message, at
+	r.data = message
+	r.at = at
 	if r.err != nil {
 		r.at = len(message)
 	}

@@ -145,7 +145,8 @@ func BenchmarkAvro(b *testing.B) {
 		})
 	}
 	discard := func(*Change) error { return nil }
-	avroDecoder, jsonDecoder := ofAvro.NewDecoder(quiet), ofJSON.NewDecoder(quiet)
+	avroDecoder := ofAvro.NewDecoder(quiet)
+	jsonDecoder := ofJSON.NewDecoder(quiet)
 	jsonMessage := []byte(benchMessage)
 	run("avro", func() error { return avroDecoder.Decode(message, discard) })
 	run("json", func() error { return jsonDecoder.Decode(jsonMessage, discard) })

@@ -125,8 +125,10 @@ func (m *avroMessages[Plan]) open(message []byte) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.current = m.schemas[string(reference)]; m.current == nil {
-		if m.current, err = m.format.load(reference); err != nil {
+	m.current = m.schemas[string(reference)]
+	if m.current == nil {
+		m.current, err = m.format.load(reference)
+		if err != nil {
 			return nil, err
 		}
 		m.schemas[string(reference)] = m.current

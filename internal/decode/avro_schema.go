@@ -199,7 +199,8 @@ func (names avroNames) parseObject(tree map[string]any, namespace string) (*avro
 	t.annotate(tree)
 	if t.kind.isNamed() {
 		var err error
-		if namespace, err = names.define(t, tree, namespace); err != nil {
+		namespace, err = names.define(t, tree, namespace)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -207,7 +208,8 @@ func (names avroNames) parseObject(tree map[string]any, namespace string) (*avro
 	switch t.kind {
 	case avroFixed:
 		size, _ := tree["size"].(json.Number)
-		if t.size, err = strconv.Atoi(string(size)); err != nil || t.size < 0 {
+		t.size, err = strconv.Atoi(string(size))
+		if err != nil || t.size < 0 {
 			err = fmt.Errorf("the fixed type %s has no size", t)
 		}
 	case avroEnum:
@@ -254,7 +256,8 @@ func (names avroNames) parseFields(record *avroType, tree any, namespace string)
 		}
 		f.fallback, f.hasFallback = attributes["default"]
 		var err error
-		if f.typ, err = names.parse(attributes["type"], namespace); err != nil {
+		f.typ, err = names.parse(attributes["type"], namespace)
+		if err != nil {
 			return err
 		}
 		record.fields = append(record.fields, f)

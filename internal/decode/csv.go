@@ -174,7 +174,8 @@ func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 
 // errWidth explains a line that has too many cells or too few.
 func (d *csvDecoder) errWidth(text string) error {
-	has, wants := len(d.cells), d.columns.width
+	has := len(d.cells)
+	wants := d.columns.width
 	counts := fmt.Sprintf("the record has %d fields, and the source has %d columns", has, wants)
 	if d.columns.named {
 		counts = fmt.Sprintf("the record has %d fields, and the file's header has %d", has, wants)
@@ -224,7 +225,8 @@ func (d *csvDecoder) nested(text string, t *schema.Type) (value.Value, error) {
 	members := make([]value.Value, len(parts))
 	for i, part := range parts {
 		var err error
-		if members[i], err = d.value(part, t.Member(i)); err != nil {
+		members[i], err = d.value(part, t.Member(i))
+		if err != nil {
 			return value.Value{}, within("["+strconv.Itoa(i+1)+"]", err)
 		}
 	}

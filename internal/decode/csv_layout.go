@@ -107,7 +107,8 @@ func (t *csvTop) readAsHeader(line leadingLine) (header csvHeader, columns csvCo
 	for i, delimiter := range delimiters {
 		names := t.splitLoosely(line, delimiter)
 		if tried := t.byName(names); i == 0 || tried.countFound() > columns.countFound() {
-			header, columns = csvHeader{Delimiter: delimiter, Names: names}, tried
+			header = csvHeader{Delimiter: delimiter, Names: names}
+			columns = tried
 		}
 	}
 	return header, columns

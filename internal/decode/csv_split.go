@@ -28,19 +28,24 @@ func (o csvDialect) frame(data []byte, lineBreak byte) int {
 	if end < 0 || o.isComment(text) || (o.escape == "" && (o.quote == "" || !strings.Contains(text[:end], o.quote))) {
 		return end
 	}
-	quoted, mayOpen := false, true
+	quoted := false
+	mayOpen := true
 	for at := 0; at < len(text); at++ {
 		switch rest := text[at:]; {
 		case has(rest, o.escape) && (o.escape != o.quote || (!quoted && !mayOpen)):
-			at, mayOpen = at+len(o.escape), false
+			at += len(o.escape)
+			mayOpen = false
 		case has(rest, o.quote) && (quoted || mayOpen):
 			// A quote that follows a closing one reopens the field, which is how a doubled quote reads.
-			at, quoted, mayOpen = at+len(o.quote)-1, !quoted, true
+			at = at + len(o.quote) - 1
+			quoted = !quoted
+			mayOpen = true
 		case quoted:
 		case rest[0] == lineBreak:
 			return at
 		case has(rest, o.delimiter):
-			at, mayOpen = at+len(o.delimiter)-1, true
+			at = at + len(o.delimiter) - 1
+			mayOpen = true
 		case o.spaced && rest[0] == ' ' && mayOpen:
 		default:
 			mayOpen = false
@@ -59,7 +64,9 @@ type csvSplitter struct {
 }
 
 func (d *csvSplitter) split(text string) error {
-	d.cells, d.scratch, d.tight = d.cells[:0], d.scratch[:0], false
+	d.cells = d.cells[:0]
+	d.scratch = d.scratch[:0]
+	d.tight = false
 	for more := true; more; {
 		if d.spaced {
 			d.tight = d.tight || (len(d.cells) > 0 && text != "" && text[0] != ' ')
@@ -71,7 +78,8 @@ func (d *csvSplitter) split(text string) error {
 			cell, text, more = strings.Cut(text, d.delimiter)
 		} else {
 			var err error
-			if cell, text, err = d.unquote(text); err != nil {
+			cell, text, err = d.unquote(text)
+			if err != nil {
 				return err
 			}
 			text, more = strings.CutPrefix(text, d.delimiter)
@@ -86,7 +94,8 @@ func (d *csvSplitter) split(text string) error {
 
 // unquote reads a field that has quotes or escapes, up to its delimiter.
 func (d *csvSplitter) unquote(text string) (cell, rest string, err error) {
-	out, quoted := []byte(d.scratch), has(text, d.quote)
+	out := []byte(d.scratch)
+	quoted := has(text, d.quote)
 	if quoted {
 		text = text[len(d.quote):]
 	}
@@ -97,11 +106,14 @@ func (d *csvSplitter) unquote(text string) (cell, rest string, err error) {
 			if i := strings.IndexByte("0nrt", c); i >= 0 {
 				c = "\x00\n\r\t"[i]
 			}
-			out, text = append(out, c), text[len(d.escape)+1:]
+			out = append(out, c)
+			text = text[len(d.escape)+1:]
 		case !quoted || !has(text, d.quote):
-			out, text = append(out, text[0]), text[1:]
+			out = append(out, text[0])
+			text = text[1:]
 		case has(text[len(d.quote):], d.quote):
-			out, text = append(out, d.quote...), text[2*len(d.quote):]
+			out = append(out, d.quote...)
+			text = text[2*len(d.quote):]
 		default:
 			text = text[len(d.quote):]
 			for text != "" && text[0] == ' ' && !has(text, d.delimiter) {

@@ -34,7 +34,8 @@ func readDebezium(r *option.Reader, spec Spec) *debezium {
 	o.declared = map[string]*wire{}
 	for _, f := range spec.Fields {
 		if text, set := r.Lookup("field." + f.Name); set {
-			if o.declared[f.Name] = declaredWire(text); o.declared[f.Name] == nil {
+			o.declared[f.Name] = declaredWire(text)
+			if o.declared[f.Name] == nil {
 				r.Fail("field."+f.Name, encodingHint, "cannot be %s", value.Excerpt(text))
 			}
 		}
@@ -104,7 +105,8 @@ func (o *debezium) send(e *debeziumEvent, s *imageSender, guard *tableGuard) err
 	}
 	for i, field := range o.wanted {
 		var err error
-		if s.meta[i], err = field.read(e, &s.log); err != nil {
+		s.meta[i], err = field.read(e, &s.log)
+		if err != nil {
 			return err
 		}
 	}

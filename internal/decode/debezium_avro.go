@@ -53,7 +53,8 @@ func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *F
 
 // imageOf returns the type of an envelope's rows, or nil.
 func imageOf(envelope *avroType) *avroType {
-	if envelope = envelope.soleType(); envelope == nil {
+	envelope = envelope.soleType()
+	if envelope == nil {
 		return nil
 	}
 	image := cmp.Or(envelope.field("after"), envelope.field("before"))
@@ -139,7 +140,8 @@ func (d *debeziumAvroDecoder) Decode(message []byte, emit func(*Change) error) e
 	d.emit = emit
 	d.log = source.LogPoint{}
 	var err error
-	if d.plan, err = d.open(message); err == nil {
+	d.plan, err = d.open(message)
+	if err == nil {
 		err = d.decodeEnvelope()
 	}
 	if errors.Is(err, errControl) {
@@ -239,7 +241,8 @@ func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial
 		return notARecord(t)
 	}
 	d.defaults = plan.defaults
-	d.data, d.at = image, 0
+	d.data = image
+	d.at = 0
 	err := plan.readRow(&d.avroReader, row, d.hooks.Evolves, partial)
 	return cmp.Or(d.err, err)
 }

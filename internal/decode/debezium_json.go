@@ -34,7 +34,8 @@ func (o *debezium) sendJSON(d *envelopeDecoder, envelope []byte) error {
 		if err := d.describe(described, rowOfConnectSchema); err != nil {
 			return err
 		}
-		d.data, d.at = envelope, 0
+		d.data = envelope
+		d.at = 0
 		if err := d.open(); err != nil {
 			return err
 		}

@@ -48,7 +48,8 @@ func TestDebeziumEncodings(t *testing.T) {
 		{"TIMESTAMP_LTZ(0)", logical("ZonedTimestamp"), `"-infinity"`, `"0001-01-01T00:00:00Z"`},
 		{"ARRAY<DATE>", `"type":"array","items":{` + logical("Date") + `}`, "[1,null]", `["1970-01-02",null]`},
 	} {
-		options, message := "", `{"op":"c","after":{"a":`+c[2]+`}}`
+		options := ""
+		message := `{"op":"c","after":{"a":` + c[2] + `}}`
 		if strings.HasPrefix(c[1], `"`) {
 			message = described(c[1], c[2])
 		} else if c[1] != "" {

@@ -77,7 +77,9 @@ func (d *envelopeDecoder) decodeEnvelope() error {
 	}
 	end := d.at
 	err := d.dialect.send(d, message[start:end])
-	d.data, d.at, d.err = message, end, nil
+	d.data = message
+	d.at = end
+	d.err = nil
 	if errors.Is(err, errControl) {
 		d.Control()
 		return nil
@@ -125,7 +127,8 @@ func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial boo
 		return fmt.Errorf("the message's row is %s, and no object; check that 'format' names the tool that wrote it",
 			value.Excerpt(string(image)))
 	}
-	d.data, d.at = image, 0
+	d.data = image
+	d.at = 0
 	return d.readRow(row, partial)
 }
 
@@ -136,7 +139,8 @@ func (d *envelopeDecoder) admit(database, table string) error {
 	}
 	for i, m := range d.wanted {
 		var err error
-		if d.meta[i], err = m.read(d); err != nil {
+		d.meta[i], err = m.read(d)
+		if err != nil {
 			return err
 		}
 	}

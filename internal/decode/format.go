@@ -130,9 +130,11 @@ func NewFormat(r *option.Reader, key, prefix string, spec Spec) *Format {
 	switch {
 	case f.Layout != nil, f.Unpack != nil:
 	case strings.HasSuffix(name, "json"):
-		f.Frame, f.Layout = frameJSON, findJSONLayout
+		f.Frame = frameJSON
+		f.Layout = findJSONLayout
 	default:
-		f.Frame, f.Layout = bytes.IndexByte, findLineLayout
+		f.Frame = bytes.IndexByte
+		f.Layout = findLineLayout
 	}
 	return f
 }

@@ -129,7 +129,8 @@ func FuzzQuick(f *testing.F) {
 	f.Add([]byte(`{"g":"2026-01-02 24:00:00"}`), []byte(`{"g":"2026-01-02 24:00:01"}`))
 	built, fields := format(f, "json", columns, "")
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		quick, general := built.NewDecoder(quiet), built.NewDecoder(quiet)
+		quick := built.NewDecoder(quiet)
+		general := built.NewDecoder(quiet)
 		for i := range fields {
 			general.(*jsonDecoder).root.quick[i].shortcut = noShortcut
 		}
@@ -149,7 +150,8 @@ func FuzzPeek(f *testing.F) {
 		{"json", "id INT, b STRING", ""}, {"json", "id STRING", ""}, {"json", "id TINYINT", "ignore-parse-errors=true"}, {"debezium-json", "id BIGINT", ""},
 	} {
 		built, fields := format(f, v[0], v[1], v[2])
-		peek, decoder := built.Peek(fields[0]), built.NewDecoder(quiet)
+		peek := built.Peek(fields[0])
+		decoder := built.NewDecoder(quiet)
 		checks = append(checks, func(t *testing.T, message []byte) {
 			seen, sure := peek(message)
 			_ = decoder.Decode(message, func(c *Change) error {

@@ -24,7 +24,8 @@ func (o *Outgrown) note(spec *Spec, column int, name string, t schema.Type) {
 	if column >= 0 {
 		declared := spec.Fields[column]
 		name = declared.Name
-		if t = value.Wider(declared.Type, t); t.Equal(declared.Type) {
+		t = value.Wider(declared.Type, t)
+		if t.Equal(declared.Type) {
 			return
 		}
 	} else if spec.comesFromElsewhere(name) {
@@ -74,7 +75,8 @@ func (r *valueReader) checkGrowth() error {
 		if column == otherCase {
 			if placesByCase == nil {
 				var err error
-				if placesByCase, err = r.root.matcher.match(namesOf(object)); err != nil {
+				placesByCase, err = r.root.matcher.match(namesOf(object))
+				if err != nil {
 					return err
 				}
 			}

@@ -35,7 +35,8 @@ func hasOddMapKey(t *schema.Type) bool {
 
 func newJSON(r *option.Reader, spec Spec) *Format {
 	o := readJSONOptions(r, spec)
-	if o.failOnMissing = r.Bool("fail-on-missing-field"); o.failOnMissing && o.lenient {
+	o.failOnMissing = r.Bool("fail-on-missing-field")
+	if o.failOnMissing && o.lenient {
 		r.Fail("fail-on-missing-field", "turn one of the two off", "cannot be combined with 'ignore-parse-errors'")
 	}
 	return &Format{Lenient: o.lenient, NewDecoder: func(h Hooks) Decoder { return o.newDecoder(h) }}

@@ -91,7 +91,8 @@ func (r *valueReader) object(n *node, row []value.Value) (matched bool, err erro
 	hasOtherCase := false
 	for more := r.enter('}'); more; more = r.more('}') {
 		var left bool
-		if previous, left = r.quickMembers(n, row, previous); left {
+		previous, left = r.quickMembers(n, row, previous)
+		if left {
 			break
 		}
 		i := r.member(n, previous)

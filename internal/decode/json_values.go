@@ -169,7 +169,8 @@ func (r *valueReader) nested(n *node) (value.Value, error) {
 	case schema.Array:
 		for more := r.enter(']'); more && err == nil; more = err == nil && r.more(']') {
 			var v value.Value
-			if v, err = r.value(n.members[0]); err != nil {
+			v, err = r.value(n.members[0])
+			if err != nil {
 				err = r.tolerate(within("["+strconv.Itoa(len(members)+1)+"]", err))
 			}
 			members = append(members, v)
@@ -193,7 +194,8 @@ func (r *valueReader) entries(n *node) ([]value.Value, error) {
 		keyIsBroken := r.metHalfPair
 		v, err := r.value(n)
 		if keyIsBroken {
-			v, err = value.Value{}, halfPairError(key)
+			v = value.Value{}
+			err = halfPairError(key)
 		}
 		if err != nil {
 			if err = r.tolerate(within("["+value.Excerpt(key)+"]", err)); err != nil {

@@ -105,7 +105,8 @@ func (o *jsonOptions) newReader(h Hooks) valueReader {
 
 func (o *jsonOptions) newRoot(w *wire) *node {
 	root := newNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}, w)
-	root.described, root.defaults = w != nil && w.typ.Kind == schema.Row, make([]value.Value, len(o.Fields))
+	root.described = w != nil && w.typ.Kind == schema.Row
+	root.defaults = make([]value.Value, len(o.Fields))
 	if root.described {
 		root.outgrown = o.growthFor(w.typ.Fields)
 	}
@@ -141,7 +142,8 @@ func (r *valueReader) describe(text []byte, parse func([]byte) (*wire, error)) e
 			root = r.newRoot(w)
 			r.roots[string(text)] = root
 		}
-		r.lastSchema, r.lastRoot = bytes.Clone(text), root
+		r.lastSchema = bytes.Clone(text)
+		r.lastRoot = root
 	}
 	r.root = r.lastRoot
 	return nil

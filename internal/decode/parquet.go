@@ -80,7 +80,8 @@ func (f *parquetFile) AppendNext(dst []byte) ([]byte, error) {
 		if err := f.Fill(f.cells, f.width, rows); err != nil {
 			return dst, err
 		}
-		f.ready, f.left = f.cells[:rows*f.width], f.left-int64(rows)
+		f.ready = f.cells[:rows*f.width]
+		f.left -= int64(rows)
 	}
 	row := f.ready[:f.width]
 	f.ready = f.ready[f.width:]

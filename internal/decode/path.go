@@ -47,9 +47,11 @@ func ParsePath(text string) (*Path, error) {
 		if index, err := strconv.Atoi(found[2]); err == nil {
 			step = pathStep{opener: '[', index: index}
 		} else if found[1] != "" {
-			step, p.Many = pathStep{}, true
+			step = pathStep{}
+			p.Many = true
 		}
-		p.steps, rest = append(p.steps, step), rest[len(found[0]):]
+		p.steps = append(p.steps, step)
+		rest = rest[len(found[0]):]
 	}
 	return p, nil
 }

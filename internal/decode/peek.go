@@ -33,7 +33,8 @@ func (f *Format) Peek(field schema.Field) Peek {
 				break
 			}
 			opens := at > 0 && rest[at-1] == '"'
-			if rest = rest[at+len(name):]; !opens {
+			rest = rest[at+len(name):]
+			if !opens {
 				continue
 			}
 			next := memberToken(rest)
@@ -92,7 +93,9 @@ func memberToken(rest []byte) []byte {
 	const digitsMax = 18
 	if len(rest) < 3 || rest[0] != ':' {
 		return nil
-	} else if rest = rest[1:]; rest[0] == ' ' {
+	}
+	rest = rest[1:]
+	if rest[0] == ' ' {
 		rest = rest[1:]
 	}
 	if rest[0] == '"' {

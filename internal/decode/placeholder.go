@@ -57,13 +57,15 @@ func shapesOf(t *schema.Type, text string) []string {
 func markUnchanged(c *Change, placeholders []placeholder) {
 	for _, p := range placeholders {
 		if c.Before != nil && slices.Contains(p.shapes, c.Before[p.column].S) {
-			c.Before[p.column], c.Unchanged = value.Unchanged, true
+			c.Before[p.column] = value.Unchanged
+			c.Unchanged = true
 		}
 		if !slices.Contains(p.shapes, c.Row[p.column].S) {
 			continue
 		}
 		// An empty old value is a filler, since only a large one is ever left out.
-		if c.Row[p.column] = value.Unchanged; c.Before != nil && len(c.Before[p.column].S) > 1 {
+		c.Row[p.column] = value.Unchanged
+		if c.Before != nil && len(c.Before[p.column].S) > 1 {
 			c.Row[p.column] = c.Before[p.column]
 		} else {
 			c.Unchanged = true

@@ -74,7 +74,8 @@ func wordAt(data []byte, at int) uint64 {
 func (r *valueReader) quickMembers(n *node, row []value.Value, previous int) (last int, left bool) {
 	data := r.data
 	for len(data) >= 8 {
-		at, i := r.at, n.follows[previous+1]
+		at := r.at
+		i := n.follows[previous+1]
 		if i >= len(n.quick) {
 			break
 		}
@@ -86,7 +87,8 @@ func (r *valueReader) quickMembers(n *node, row []value.Value, previous int) (la
 			(len(m.spelling) > 16 && !strings.HasPrefix(value.View(data[at:]), m.spelling)) {
 			break
 		}
-		if at += len(m.spelling); byte(wordAt(data, at)) == ' ' {
+		at += len(m.spelling)
+		if byte(wordAt(data, at)) == ' ' {
 			at++
 		}
 		var v value.Value
@@ -96,14 +98,18 @@ func (r *valueReader) quickMembers(n *node, row []value.Value, previous int) (la
 		case plainText:
 			v, at = quickText(data, at)
 		case timestampText:
-			if v, at = quickText(data, at); v.Valid {
+			v, at = quickText(data, at)
+			if v.Valid {
 				v = r.quickTimestamp(v.S, m.typ)
 			}
 		}
 		if !v.Valid || at >= len(data) || (data[at] != ',' && data[at] != '}') {
 			break
 		}
-		if row[i], previous, r.at = v, i, at+1; data[at] == '}' {
+		row[i] = v
+		previous = i
+		r.at = at + 1
+		if data[at] == '}' {
 			return previous, true
 		}
 	}
@@ -137,12 +143,14 @@ func quickNumber(data []byte, at int, m *quickMember) (value.Value, int) {
 		digits, more = digitsAt(data, at+8, digits)
 		count += more
 	}
-	if at += count; count == 0 || (first == '0' && count > 1) {
+	at += count
+	if count == 0 || (first == '0' && count > 1) {
 		return value.Value{}, at
 	}
 	scale := 0
 	if m.shortcut != wholeNumber && byte(wordAt(data, at)) == '.' {
-		if digits, scale = digitsAt(data, at+1, digits); scale == 0 {
+		digits, scale = digitsAt(data, at+1, digits)
+		if scale == 0 {
 			return value.Value{}, at
 		}
 		at += 1 + scale
@@ -202,7 +210,9 @@ func (r *valueReader) quickTimestamp(text string, t *schema.Type) value.Value {
 	}
 	if pair(clock[len("2006-01-02 "):]) < 24 { // 24:00 has no seconds.
 		_, within := value.FloorDiv(v.N, 60_000)
-		r.minute, r.minuteMillis, r.knowsMinute = [minuteBytes]byte(value.Bytes(clock)), v.N-within, true
+		r.minute = [minuteBytes]byte(value.Bytes(clock))
+		r.minuteMillis = v.N - within
+		r.knowsMinute = true
 	}
 	return v
 }

@@ -25,7 +25,12 @@ type scanner struct {
 	metHalfPair bool
 }
 
-func (s *scanner) reset(data []byte) { s.data, s.at, s.err, s.scratch = data, 0, nil, s.scratch[:0] }
+func (s *scanner) reset(data []byte) {
+	s.data = data
+	s.at = 0
+	s.err = nil
+	s.scratch = s.scratch[:0]
+}
 
 func (s *scanner) fail(problem string) {
 	if s.err == nil {
@@ -51,7 +56,8 @@ func (s *scanner) peek() byte {
 
 // enter steps into an object or array, and reports whether it has a member.
 func (s *scanner) enter(closer byte) bool {
-	if s.at++; s.peek() == closer {
+	s.at++
+	if s.peek() == closer {
 		s.at++
 		return false
 	}
@@ -91,13 +97,15 @@ const (
 
 // specialBytes flags the first byte of a word that is a quote, a backslash or not ASCII, and perhaps some after it.
 func specialBytes(word uint64) uint64 {
-	quotes, slashes := word^('"'*lowBits), word^('\\'*lowBits)
+	quotes := word ^ ('"' * lowBits)
+	slashes := word ^ ('\\' * lowBits)
 	return ((quotes-lowBits)&^quotes | (slashes-lowBits)&^slashes | word) & highBits
 }
 
 // text reads a string, eight bytes at a time while it is plain ASCII.
 func (s *scanner) text() string {
-	start, at := s.at+1, s.at+1
+	start := s.at + 1
+	at := s.at + 1
 	for at+8 <= len(s.data) {
 		if special := specialBytes(binary.LittleEndian.Uint64(s.data[at:])); special != 0 {
 			at += bits.TrailingZeros64(special) / 8
@@ -110,8 +118,10 @@ func (s *scanner) text() string {
 		seen |= s.data[at]
 	}
 	text := value.View(s.data[start:at])
-	if s.at = at; at < len(s.data) && s.data[at] == '\\' {
-		text, seen = s.unescape(text), utf8.RuneSelf
+	s.at = at
+	if at < len(s.data) && s.data[at] == '\\' {
+		text = s.unescape(text)
+		seen = utf8.RuneSelf
 	}
 	switch {
 	case s.at == len(s.data):
@@ -149,7 +159,8 @@ func (s *scanner) codePoint() rune {
 		s.fail("expected a valid escape")
 		return '?'
 	}
-	if s.at += len(`\u0000`); !utf16.IsSurrogate(first) {
+	s.at += len(`\u0000`)
+	if !utf16.IsSurrogate(first) {
 		return first
 	}
 	second, _ := s.codeUnit()
@@ -181,8 +192,10 @@ type number struct {
 }
 
 func (s *scanner) number() number {
-	data, start := s.data, s.at
-	at, negative := start, data[start] == '-'
+	data := s.data
+	start := s.at
+	at := start
+	negative := data[start] == '-'
 	if negative {
 		at++
 	}
@@ -191,7 +204,8 @@ func (s *scanner) number() number {
 	for ; at < len(data) && data[at]-'0' <= 9; at++ {
 		n.digits = n.digits*10 + int64(data[at]-'0')
 	}
-	count, wholeEnd := at-first, at
+	count := at - first
+	wholeEnd := at
 	valid := count == 1 || (count > 1 && data[first] != '0')
 	if at < len(data) && data[at] == '.' {
 		for at++; at < len(data) && data[at]-'0' <= 9; at++ {
@@ -200,15 +214,18 @@ func (s *scanner) number() number {
 		}
 		valid = valid && n.scale > 0
 	}
-	if n.exact = count+n.scale <= value.SmallDigits; at < len(data) && data[at]|0x20 == 'e' {
-		if at++; at < len(data) && (data[at] == '+' || data[at] == '-') {
+	n.exact = count+n.scale <= value.SmallDigits
+	if at < len(data) && data[at]|0x20 == 'e' {
+		at++
+		if at < len(data) && (data[at] == '+' || data[at] == '-') {
 			at++
 		}
 		exponent := at
 		for at < len(data) && data[at]-'0' <= 9 {
 			at++
 		}
-		valid, n.exact = valid && at > exponent, false
+		valid = valid && at > exponent
+		n.exact = false
 	}
 	if !valid {
 		s.fail("expected a value")
@@ -217,7 +234,9 @@ func (s *scanner) number() number {
 	if negative {
 		n.digits = -n.digits
 	}
-	n.text, n.whole, s.at = value.View(data[start:at]), at == wholeEnd, at
+	n.text = value.View(data[start:at])
+	n.whole = at == wholeEnd
+	s.at = at
 	return n
 }
 
@@ -287,7 +306,8 @@ func (s *scanner) walkMembers(out []byte, opener byte, depth int) []byte {
 			}
 		}
 		out = s.walk(out, depth+1)
-		if more = s.more(closer); more {
+		more = s.more(closer)
+		if more {
 			put(',')
 		}
 	}

@@ -122,7 +122,9 @@ func (w *wire) refine(name string, parameters map[string]string) *wire {
 		precision, _ := strconv.Atoi(parameters["connect.decimal.precision"])
 		return decimalWire(precision, scale)
 	case w.typ.Kind.IsInteger() && strings.Contains(strings.ToUpper(parameters["__debezium.source.column.type"]), "UNSIGNED"):
-		if w.encoding, w.scale = asUnsigned, 8<<(w.typ.Kind-schema.TinyInt); w.typ.Kind == schema.BigInt && strings.HasPrefix(strings.ToUpper(parameters["__debezium.source.column.type"]), "BIGINT") {
+		w.encoding = asUnsigned
+		w.scale = 8 << (w.typ.Kind - schema.TinyInt)
+		if w.typ.Kind == schema.BigInt && strings.HasPrefix(strings.ToUpper(parameters["__debezium.source.column.type"]), "BIGINT") {
 			w.typ = schema.Type{Kind: schema.Decimal, Precision: 20}
 		}
 	}
@@ -159,7 +161,8 @@ func (s *connectSchema) wire() *wire {
 		var names []string
 		var members []*wire
 		for _, f := range s.Fields {
-			names, members = append(names, f.Field), append(members, f.wire())
+			names = append(names, f.Field)
+			members = append(members, f.wire())
 		}
 		w = nestedWire(schema.Row, names, members...)
 	}
@@ -195,7 +198,8 @@ func mysqlWire(text string) *wire {
 	parts := append(mysqlPattern.FindStringSubmatch(strings.ToLower(text)), make([]string, 5)...)
 	precision, _ := strconv.Atoi(parts[2])
 	scale, _ := strconv.Atoi(parts[3])
-	t, unsigned := value.StringType, parts[4] != ""
+	t := value.StringType
+	unsigned := parts[4] != ""
 	switch name := parts[1]; {
 	case name == "bigint" && unsigned:
 		t = schema.Type{Kind: schema.Decimal, Precision: 20}

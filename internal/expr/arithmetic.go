@@ -63,13 +63,15 @@ func bindArithmetic(c *call) *Expr {
 	if c.Name == "MOD" {
 		operator = '%'
 	}
-	left, right := c.args[0], c.args[1]
+	left := c.args[0]
+	right := c.args[1]
 	t := Common(c.Pos, left.Type, right.Type)
 	// apply returns NULL if the result does not fit t.
 	var apply func(a, b value.Value) value.Value
 	switch {
 	case t.Kind.IsFloat():
-		left, right = c.approximate(0, t), c.approximate(1, t)
+		left = c.approximate(0, t)
+		right = c.approximate(1, t)
 		apply = floatOperator(operator, t.Kind)
 	case t.Kind.IsInteger():
 		if operator == '%' {
@@ -84,7 +86,8 @@ func bindArithmetic(c *call) *Expr {
 	}
 	if b, constant := right.AsConstant(); constant && b.N != 0 && t.Kind.IsInteger() {
 		// Most arithmetic is of this kind, and a scan spends more on calls than on computing.
-		compute, kind := integerOperators[operator], t.Kind
+		compute := integerOperators[operator]
+		kind := t.Kind
 		return derive(t, c.args, func(env *Env) value.Value {
 			a := left.at(env)
 			if !a.Valid {

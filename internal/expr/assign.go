@@ -90,9 +90,11 @@ func storable(at sql.Pos, t *schema.Type) conversion {
 			return v
 		}
 	}
-	members, required := make([]conversion, len(t.Fields)), make([]bool, len(t.Fields))
+	members := make([]conversion, len(t.Fields))
+	required := make([]bool, len(t.Fields))
 	for i := range members {
-		members[i], required[i] = storable(at, t.Member(i)), t.Member(i).NotNull || (t.Kind == schema.Map && i == 0)
+		members[i] = storable(at, t.Member(i))
+		required[i] = t.Member(i).NotNull || (t.Kind == schema.Map && i == 0)
 	}
 	convert := eachMember(members)
 	if !slices.Contains(required, true) {

@@ -121,7 +121,8 @@ func (c caster) checked(from, to *schema.Type, f func(value.Value) (value.Value,
 // conversion returns nil if the values need no change.
 func (c caster) conversion(from, to *schema.Type) conversion {
 	// A conversion outlives the expressions that these types belong to, and must not see them change.
-	from, to = new(*from), new(*to)
+	from = new(*from)
+	to = new(*to)
 	hint := "convert it by way of STRING, or with a function of docs/functions.md"
 	switch x, y := from.Kind, to.Kind; {
 	case x == schema.Null:

@@ -120,7 +120,8 @@ func bindEntry(c *call) *Expr {
 func bindMapFromArrays(c *call) *Expr {
 	t := schema.MapOf(*c.args[0].Type.Member(0), *c.args[1].Type.Member(0))
 	return strict(t, c.args, func(env *Env, a []value.Value) value.Value {
-		keys, values := a[0].Members(nil), a[1].Members(nil)
+		keys := a[0].Members(nil)
+		values := a[1].Members(nil)
 		if len(keys) != len(values) {
 			return env.fail(c.Pos, "MAP_FROM_ARRAYS got %d keys and %d values; filter such records with WHERE", len(keys), len(values))
 		}
@@ -180,7 +181,8 @@ func defineEdits() {
 		return elements
 	})
 	edit("ARRAY_SORT", "a?b", func(t *schema.Type, elements, a []value.Value) []value.Value {
-		if slices.SortStableFunc(elements, func(x, y value.Value) int { return value.Compare(t, x, y) }); len(a) == 2 && !a[1].True() {
+		slices.SortStableFunc(elements, func(x, y value.Value) int { return value.Compare(t, x, y) })
+		if len(a) == 2 && !a[1].True() {
 			slices.Reverse(elements)
 		}
 		return elements
@@ -193,7 +195,8 @@ func defineEdits() {
 			}
 			return max(n, 1)
 		}
-		first, last := place(a[1].N), count
+		first := place(a[1].N)
+		last := count
 		if len(a) == 3 {
 			last = min(place(a[2].N), count)
 		}
@@ -205,7 +208,8 @@ func defineEdits() {
 func defineSearches() {
 	search := func(name string, result schema.Type, f func(elements []value.Value, v value.Value) value.Value) {
 		define(name, "ax", func(c *call) *Expr {
-			element, t := Common(c.Pos, *c.args[0].Type.Member(0), c.args[1].Type), result
+			element := Common(c.Pos, *c.args[0].Type.Member(0), c.args[1].Type)
+			t := result
 			if t.Kind == schema.Array {
 				t = schema.ArrayOf(element)
 			}

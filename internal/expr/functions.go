@@ -80,13 +80,15 @@ func (c *call) plain(result schema.Type, f func(a []value.Value) value.Value) *E
 func (o overload) match(args []*Expr) ([]parameter, bool) {
 	letters, repeats := strings.CutSuffix(o.parameters, "*")
 	required, optional, _ := strings.Cut(letters, "?")
-	if letters = required + optional; len(args) < len(required) || (len(args) > len(letters) && !repeats) {
+	letters = required + optional
+	if len(args) < len(required) || (len(args) > len(letters) && !repeats) {
 		return nil, false
 	}
 	matched := make([]parameter, len(args))
 	for i, arg := range args {
 		p := parameters[letters[min(i, len(letters)-1)]]
-		if matched[i] = p; !p.accepts(arg.Type.Kind) && (arg.Type.Kind != schema.Null || p.as.Kind == schema.Null) {
+		matched[i] = p
+		if !p.accepts(arg.Type.Kind) && (arg.Type.Kind != schema.Null || p.as.Kind == schema.Null) {
 			return nil, false
 		}
 	}
@@ -113,7 +115,8 @@ func (c *call) resolve(overloads []overload) *Expr {
 	var wanted, given []string
 	for _, o := range overloads {
 		matched, ok := o.match(c.args)
-		if wanted = append(wanted, o.String()); !ok {
+		wanted = append(wanted, o.String())
+		if !ok {
 			continue
 		}
 		for i, p := range matched {

@@ -14,7 +14,8 @@ func (c *call) bindInterval() *Expr {
 	if (c.Name != "+" && c.Name != "-") || len(c.Args) != 2 {
 		return nil
 	}
-	base, offset := c.Args[0], c.Args[1]
+	base := c.Args[0]
+	offset := c.Args[1]
 	if c.Name == "+" && intervalIn(base) != nil {
 		base, offset = offset, base
 	}
@@ -22,7 +23,8 @@ func (c *call) bindInterval() *Expr {
 	if interval == nil {
 		return nil
 	}
-	e, u := c.scope.bind(base), c.length(interval)
+	e := c.scope.bind(base)
+	u := c.length(interval)
 	if !isTemporal(e.Type.Kind) {
 		c.Fail("CAST it to DATE or TIMESTAMP first", "an interval cannot be added to %s", e.Type.Nullable())
 	}
@@ -87,7 +89,8 @@ func (c *call) length(interval *sql.Interval) (total unit) {
 // count reads a number of units. Only seconds may have a fraction, down to milliseconds.
 func (u unit) count(text string) (unit, bool) {
 	if u == units["SECOND"] {
-		u, text = units["MILLISECOND"], text+"e3"
+		u = units["MILLISECOND"]
+		text += "e3"
 	}
 	n, err := value.Parse(text, &bigIntType)
 	length, fits := u.times(n.N)

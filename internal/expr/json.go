@@ -69,11 +69,13 @@ func (c *call) searchJSON(result schema.Type, pick func(*Env, *decode.Path, []de
 	if err != nil {
 		c.Args[pathArg].Position().Fail("write it as in '$.order.items[0].sku'", "the JSON path cannot be used: %v", err)
 	}
-	args, fails := []*Expr{c.args[0], nil, nil, nil}, map[int]bool{}
+	args := []*Expr{c.args[0], nil, nil, nil}
+	fails := map[int]bool{}
 	args[pathArg] = c.args[pathArg]
 	for _, i := range []int{onEmptyArg, onErrorArg} {
 		if literal, is := c.Args[i].(*sql.Literal); is && literal.Kind == sql.Word {
-			fails[i], c.args[i] = true, Constant(value.Value{}, result)
+			fails[i] = true
+			c.args[i] = Constant(value.Value{}, result)
 		}
 		c.args[i] = c.cast(i, result)
 		args[i] = c.args[i]
@@ -190,7 +192,8 @@ func appendFlinkJSON(dst []byte, t *schema.Type, v value.Value) []byte {
 		return value.AppendDecimal(dst, v, t.Scale)
 	case k.IsTimestamp():
 		text := string(value.AppendTimestamp(nil, v, 9, 'T'))
-		if text = strings.TrimSuffix(strings.TrimRight(text, "0"), "."); k == schema.TimestampLTZ {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+		if k == schema.TimestampLTZ {
 			text += "Z"
 		}
 		return value.AppendQuoted(dst, text)

@@ -34,23 +34,27 @@ func compileLayout(pattern string) (layout, error) {
 	var l layout
 	for pattern != "" {
 		c := pattern[0]
-		part, length := layoutPart{text: pattern[:1]}, 1
+		part := layoutPart{text: pattern[:1]}
+		length := 1
 		switch {
 		case strings.HasPrefix(pattern, "''"):
 			length = 2
 		case c == '\'':
 			quoted := quotedPattern.FindString(pattern)
-			if length = len(quoted); length == 0 {
+			length = len(quoted)
+			if length == 0 {
 				return nil, errors.New("a quote is not closed")
 			}
 			part.text = strings.ReplaceAll(quoted[1:length-1], "''", "'")
 		case layoutNumbers[c] != nil || strings.IndexByte("SaEXZ", c) >= 0:
 			length = len(pattern) - len(strings.TrimLeft(pattern, part.text))
-			part.letter, part.width = c, length
+			part.letter = c
+			part.width = length
 		case (c|0x20)-'a' < 26 || c == '[':
 			return nil, fmt.Errorf("%c is not supported; put literal text in doubled quotes, as in ''T''", c)
 		}
-		l, pattern = append(l, part), pattern[length:]
+		l = append(l, part)
+		pattern = pattern[length:]
 	}
 	return l, nil
 }

@@ -182,7 +182,9 @@ func (r *reading) readTail(l layout) {
 	}
 	seconds, rest, ok := value.CutOffset(strings.TrimLeft(r.rest, " "))
 	if ok && l.has("m") && !r.hasOffset {
-		r.offsetSeconds, r.rest, r.hasOffset = seconds, rest, true
+		r.offsetSeconds = seconds
+		r.rest = rest
+		r.hasOffset = true
 	}
 }
 

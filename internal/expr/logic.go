@@ -16,7 +16,8 @@ func init() {
 	define("OR", "bb", func(c *call) *Expr { return junction(true, c.args) })
 	define("NOT", "b", func(c *call) *Expr {
 		e := c.plain(booleanType, func(a []value.Value) value.Value { return value.Bool(!a[0].True()) })
-		e.mayHold, e.mayFail = c.args[0].mayFail, c.args[0].mayHold
+		e.mayHold = c.args[0].mayFail
+		e.mayFail = c.args[0].mayHold
 		return e
 	})
 	test := func(name, parameter string, holds func(value.Value) bool) {
@@ -56,7 +57,8 @@ func init() {
 		return lenient(c.args[0].Type, args, func(_ *Env, a []value.Value) value.Value { return nullUnless(a[0], !a[1].True()) })
 	})
 	define("GREATEST,LEAST", "x*", func(c *call) *Expr {
-		t, greatest := c.unify(c.every(0, 1)...), c.Name == "GREATEST"
+		t := c.unify(c.every(0, 1)...)
+		greatest := c.Name == "GREATEST"
 		return c.plain(t, func(a []value.Value) value.Value { return extreme(&t, a, greatest) })
 	})
 }
@@ -176,8 +178,10 @@ func (c *call) compare(operator string, left, right *Expr) *Expr {
 		}
 	}
 	if alike {
-		if prunesComparison(e, left, right, &t, holds); operator == "=" && !t.Kind.IsNested() {
-			e.left, e.right = left, right
+		prunesComparison(e, left, right, &t, holds)
+		if operator == "=" && !t.Kind.IsNested() {
+			e.left = left
+			e.right = right
 		}
 	}
 	return e
@@ -201,7 +205,8 @@ func bindCase(c *call) *Expr {
 	for i := 0; i < last; i += 2 {
 		needBoolean(c.Args[i].Position(), c.args[i])
 	}
-	t, args := c.unify(append(c.every(1, 2), last)...), slices.Clone(c.args)
+	t := c.unify(append(c.every(1, 2), last)...)
+	args := slices.Clone(c.args)
 	return derive(t, args, func(env *Env) value.Value {
 		for i := 0; i < last; i += 2 {
 			if args[i].Eval(env).True() {
@@ -216,7 +221,8 @@ func bindCoalesce(c *call) *Expr {
 	t := c.unify(c.every(0, 1)...)
 	return derive(t, c.args, func(env *Env) (v value.Value) {
 		for _, arg := range c.args {
-			if v = arg.Eval(env); v.Valid {
+			v = arg.Eval(env)
+			if v.Valid {
 				break
 			}
 		}

@@ -94,7 +94,8 @@ func bindSign(c *call) *Expr {
 }
 
 func bindFloor(c *call) *Expr {
-	t, negate := c.args[0].Type, negation(c.args[0].Type.Kind)
+	t := c.args[0].Type
+	negate := negation(c.args[0].Type.Kind)
 	floor := func(v value.Value) value.Value { return value.Float(math.Floor(v.Float())) }
 	result := t
 	switch {
@@ -117,7 +118,8 @@ func bindRound(c *call) *Expr {
 	if len(c.args) == 1 {
 		c.args = append(c.args, Constant(value.Int(0), intType))
 	}
-	t, cuts := c.args[0].Type, c.Name == "TRUNCATE"
+	t := c.args[0].Type
+	cuts := c.Name == "TRUNCATE"
 	result := t
 	if digits, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && digits.Valid && digits.N < int64(t.Scale) {
 		scale := int(max(digits.N, 0))

@@ -40,10 +40,12 @@ func (x Extent) orders(t *schema.Type, v value.Value) (less, equal, greater bool
 	if x.AllNulls || !v.Valid {
 		return false, false, false
 	}
-	low, high := -1, 1
+	low := -1
+	high := 1
 	// Writers differ in what a NaN does to the bounds.
 	if x.Min.Valid && x.Max.Valid && !t.Kind.IsFloat() && !t.Kind.IsNested() {
-		low, high = value.Compare(t, x.Min, v), value.Compare(t, x.Max, v)
+		low = value.Compare(t, x.Min, v)
+		high = value.Compare(t, x.Max, v)
 	}
 	return low < 0, low <= 0 && high >= 0, high > 0
 }

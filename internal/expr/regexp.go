@@ -15,7 +15,8 @@ func init() {
 	define("LIKE", "ss?s", func(c *call) *Expr {
 		escape := ""
 		if len(c.args) == 3 {
-			if escape = c.constant(2).S; runeCount(escape) != 1 {
+			escape = c.constant(2).S
+			if runeCount(escape) != 1 {
 				c.Fail("write it as in ESCAPE '!'", "the escape of LIKE must be one character")
 			}
 		}

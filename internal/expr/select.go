@@ -17,14 +17,17 @@ type Probe struct {
 
 // newProbe takes in the bound itself unless it is an integer, so it may ask for a few rows more.
 func newProbe(column int, t *schema.Type, v value.Value, holds [4]bool) *Probe {
-	p, gap := &Probe{Column: column, Type: t, Low: v, High: v}, int64(0)
+	p := &Probe{Column: column, Type: t, Low: v, High: v}
+	gap := int64(0)
 	if !holds[1] && t.Kind.IsInteger() && v.N+1 > v.N-1 {
 		gap = 1
 	}
 	if holds[0] {
-		p.Low, p.High.N = value.Value{}, v.N-gap
+		p.Low = value.Value{}
+		p.High.N = v.N - gap
 	} else if holds[2] {
-		p.Low.N, p.High = v.N+gap, value.Value{}
+		p.Low.N = v.N + gap
+		p.High = value.Value{}
 	}
 	return p
 }

@@ -114,7 +114,8 @@ func runeOffset(s string, n int64) int {
 		return len(s)
 	}
 	for offset := range s {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return offset
 		}
 	}
@@ -136,7 +137,8 @@ func join(parts []value.Value, separator string) string {
 }
 
 func initCap(s string) string {
-	text, inWord := []byte(s), false
+	text := []byte(s)
+	inWord := false
 	for i, c := range text {
 		letter := (c|0x20)-'a' < 26
 		if letter && inWord {
@@ -151,7 +153,8 @@ func initCap(s string) string {
 
 // translate drops the characters that have no replacement.
 func translate(a []value.Value) value.Value {
-	from, to := []rune(a[1].S), []rune(a[2].S)
+	from := []rune(a[1].S)
+	to := []rune(a[2].S)
 	return value.Text(strings.Map(func(c rune) rune {
 		if at := slices.Index(from, c); at >= len(to) {
 			return -1
@@ -163,7 +166,9 @@ func translate(a []value.Value) value.Value {
 }
 
 func trim(a []value.Value) value.Value {
-	side, cutset, text := a[0].S, a[1].S, a[2].S
+	side := a[0].S
+	cutset := a[1].S
+	text := a[2].S
 	if side != "TRAILING" {
 		text = strings.TrimLeft(text, cutset)
 	}
@@ -174,11 +179,13 @@ func trim(a []value.Value) value.Value {
 }
 
 func substring(a []value.Value) value.Value {
-	text, start := a[0].S, max(a[1].N, 1)-1
+	text := a[0].S
+	start := max(a[1].N, 1) - 1
 	if a[1].N < 0 {
 		start = runeCount(text) + a[1].N
 	}
-	if text = text[runeOffset(text, start):]; start < 0 {
+	text = text[runeOffset(text, start):]
+	if start < 0 {
 		text = ""
 	}
 	if len(a) == 2 {
@@ -188,7 +195,8 @@ func substring(a []value.Value) value.Value {
 }
 
 func position(a []value.Value) value.Value {
-	text, from := a[1].S, 0
+	text := a[1].S
+	from := 0
 	if len(a) == 3 && a[0].S != "" {
 		from = runeOffset(text, max(1, a[2].N)-1)
 	}
@@ -200,7 +208,9 @@ func position(a []value.Value) value.Value {
 }
 
 func overlay(a []value.Value) value.Value {
-	text, start, length := a[0].S, a[2].N, runeCount(a[1].S)
+	text := a[0].S
+	start := a[2].N
+	length := runeCount(a[1].S)
 	if len(a) == 4 {
 		length = a[3].N
 	}
@@ -226,7 +236,8 @@ func bindPad(c *call) *Expr {
 		text := a[0].S[:runeOffset(a[0].S, a[1].N)]
 		missing := a[1].N - runeCount(text)
 		padding := c.repeat(env, a[2].S, min(missing, textBytesMax)/runeCount(a[2].S)+1).S
-		if padding = padding[:runeOffset(padding, missing)]; c.Name == "LPAD" {
+		padding = padding[:runeOffset(padding, missing)]
+		if c.Name == "LPAD" {
 			return value.Text(padding + text)
 		}
 		return value.Text(text + padding)

@@ -15,7 +15,8 @@ const defaultLayout = "yyyy-MM-dd HH:mm:ss"
 
 func init() {
 	define("DATE_FORMAT", "ts", func(c *call) *Expr {
-		session, kind := c.scope.Session, c.args[0].Type.Kind
+		session := c.scope.Session
+		kind := c.args[0].Type.Kind
 		return withPattern(c, stringType, 1, compileLayout, func(l layout, a []value.Value) value.Value {
 			if kind == schema.TimestampLTZ {
 				return l.format(a[0].Time().In(session.Zone))
@@ -69,7 +70,8 @@ func defineTimeReaders() {
 		return c.fromEpoch(int(precision))
 	})
 	define("TO_TIMESTAMP_LTZ", "s?ss", func(c *call) *Expr {
-		zone, named := c.scope.Zone, len(c.args) == 3
+		zone := c.scope.Zone
+		named := len(c.args) == 3
 		if named {
 			zone = c.zone(2)
 		}
@@ -128,7 +130,8 @@ func bindUnixTimestamp(c *call) *Expr {
 
 // bindConvertZone lets an offset in the text outrank the zone that it is said to be in.
 func bindConvertZone(c *call) *Expr {
-	from, to := c.zone(1), c.zone(2)
+	from := c.zone(1)
+	to := c.zone(2)
 	return c.timeFromText(stringType, func(m value.Moment) value.Value {
 		wall := instantOf(m, from).WallClock(to)
 		precision := 0

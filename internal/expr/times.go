@@ -69,7 +69,9 @@ func init() {
 }
 
 func (c *call) extract(name string, e *Expr) *Expr {
-	part, session, kind := parts[name], c.scope.Session, e.Type.Kind
+	part := parts[name]
+	session := c.scope.Session
+	kind := e.Type.Kind
 	if name == "EPOCH" && kind == schema.TimestampLTZ {
 		kind = schema.Timestamp // An instant is as far from 1970 in every zone.
 	}
@@ -115,7 +117,8 @@ func (u unit) times(n int64) (unit, bool) {
 
 // shift adds count units to a time. As in Flink, an instant moves in UTC. As SQL defines, a TIME goes round the clock.
 func (c *call) shift(e, count *Expr, u unit) *Expr {
-	t, session := e.Type, Session{Zone: time.UTC}
+	t := e.Type
+	session := Session{Zone: time.UTC}
 	if t.Kind == schema.Date && u.millis%value.MillisPerDay != 0 {
 		t = schema.Type{Kind: schema.Timestamp, Precision: 6}
 	}
@@ -148,16 +151,20 @@ func addMonths(v value.Value, months int64) value.Value {
 	}
 	year, month, day := v.Time().Date()
 	years, rest := value.FloorDiv(int64(month)-1+months, 12)
-	newYear, newMonth := year+int(years), int(rest)+1
+	newYear := year + int(years)
+	newMonth := int(rest) + 1
 	days := value.Days(newYear, newMonth, min(day, value.DaysIn(newYear, newMonth))) - value.Days(year, int(month), day)
 	v.N += days * value.MillisPerDay
 	return v
 }
 
 func bindDifference(c *call) *Expr {
-	u, t, session := c.unit(c.constant(0).S), c.unify(1, 2), Session{Zone: time.UTC}
+	u := c.unit(c.constant(0).S)
+	t := c.unify(1, 2)
+	session := Session{Zone: time.UTC}
 	return combined(intType, c.args[1], c.args[2], func(env *Env, a, b value.Value) value.Value {
-		from, to := session.wallClock(a, t.Kind), session.wallClock(b, t.Kind)
+		from := session.wallClock(a, t.Kind)
+		to := session.wallClock(b, t.Kind)
 		if u.months > 0 {
 			return value.Int(monthsBetween(from, to) / u.months)
 		}
@@ -195,7 +202,9 @@ func monthsBetween(from, to value.Value) int64 {
 }
 
 func bindTimeFloor(c *call) *Expr {
-	t, u, session := c.args[0].Type, c.unit(c.constant(1).S), c.scope.Session
+	t := c.args[0].Type
+	u := c.unit(c.constant(1).S)
+	session := c.scope.Session
 	return mapped(t, c.args[0], func(env *Env, v value.Value) value.Value {
 		wall := session.wallClock(v, t.Kind)
 		rounded := u.floor(wall)

@@ -47,7 +47,8 @@ func Common(at sql.Pos, a, b schema.Type) schema.Type {
 }
 
 func common(a, b schema.Type) (schema.Type, bool) {
-	if a, b = a.Nullable(), b.Nullable(); a.Kind > b.Kind && !a.Kind.IsNested() {
+	a, b = a.Nullable(), b.Nullable()
+	if a.Kind > b.Kind && !a.Kind.IsNested() {
 		a, b = b, a
 	}
 	switch x, y := a.Kind, b.Kind; {
@@ -66,10 +67,12 @@ func common(a, b schema.Type) (schema.Type, bool) {
 	case x != y || len(a.Fields) != len(b.Fields):
 		return a, false
 	}
-	a.Fields, a.Precision = slices.Clone(a.Fields), 0
+	a.Fields = slices.Clone(a.Fields)
+	a.Precision = 0
 	for i := range a.Fields {
 		var ok bool
-		if a.Fields[i].Type, ok = common(*a.Member(i), *b.Member(i)); !ok {
+		a.Fields[i].Type, ok = common(*a.Member(i), *b.Member(i))
+		if !ok {
 			return a, false
 		}
 	}

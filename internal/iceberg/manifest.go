@@ -89,13 +89,20 @@ func (p *Publisher) readManifest(ctx context.Context, m ice.ManifestFile) ([]ent
 	}
 	entries := make([]entry, len(lines))
 	for i, line := range lines {
-		e, f := &entries[i], line.DataFile()
-		if e.snapshotID, e.sequence, e.data = line.SnapshotID(), line.SequenceNum(), f.FilePath(); f.FileFormat() != ice.PuffinFile {
+		e := &entries[i]
+		f := line.DataFile()
+		e.snapshotID = line.SnapshotID()
+		e.sequence = line.SequenceNum()
+		e.data = f.FilePath()
+		if f.FileFormat() != ice.PuffinFile {
 			e.firstRowID = orZero(f.FirstRowID())
 			continue
 		}
-		e.data, e.puffin, e.puffinBytes = orZero(f.ReferencedDataFile()), f.FilePath(), f.FileSizeBytes()
-		e.offset, e.length = orZero(f.ContentOffset()), orZero(f.ContentSizeInBytes())
+		e.data = orZero(f.ReferencedDataFile())
+		e.puffin = f.FilePath()
+		e.puffinBytes = f.FileSizeBytes()
+		e.offset = orZero(f.ContentOffset())
+		e.length = orZero(f.ContentSizeInBytes())
 		e.vectors = strings.TrimSuffix(e.puffin[strings.LastIndex(e.puffin, "_")+1:], puffinSuffix)
 	}
 	return entries, nil
@@ -143,7 +150,8 @@ func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.Manife
 }
 
 func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
-	fields, partition := d.table.Schema.Fields, map[int]any{}
+	fields := d.table.Schema.Fields
+	partition := map[int]any{}
 	values, err := d.table.PartitionValues(e.bucket.ID)
 	if err != nil {
 		return nil, err
@@ -166,14 +174,20 @@ func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts, nulls, lower, upper := map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}
+	counts := map[int]int64{}
+	nulls := map[int]int64{}
+	lower := map[int][]byte{}
+	upper := map[int][]byte{}
 	for i, extent := range e.file.Extents(written, fields) {
-		id, t := datafile.SharedID(fields[i].ID), &fields[i].Type
+		id := datafile.SharedID(fields[i].ID)
+		t := &fields[i].Type
 		if extent.Nulls.Valid && !t.Kind.IsNested() {
-			counts[id], nulls[id] = e.file.Rows, extent.Nulls.N
+			counts[id] = e.file.Rows
+			nulls[id] = extent.Nulls.N
 		}
 		if extent.Min.Valid && extent.Max.Valid {
-			lower[id], upper[id] = bound(t, extent.Min), bound(t, extent.Max)
+			lower[id] = bound(t, extent.Min)
+			upper[id] = bound(t, extent.Max)
 		}
 	}
 	return b.ValueCounts(counts).NullValueCounts(nulls).LowerBoundValues(lower).UpperBoundValues(upper).FirstRowID(e.firstRowID).Build(), nil

@@ -101,12 +101,19 @@ func (p *Publisher) seal(v *version) (err error) {
 	v.Schemas = slices.DeleteFunc(slices.Clone(v.Schemas), func(old *ice.Schema) bool {
 		return old.ID == p.schema.ID || !slices.ContainsFunc(v.Snapshots, func(s snapshot) bool { return s.SchemaID == int64(old.ID) })
 	})
-	v.Schemas, v.SchemaID, v.LastColumnID = append(v.Schemas, p.schema), int64(p.schema.ID), max(v.LastColumnID, p.schema.HighestFieldID())
-	v.LastPartitionID, v.SortOrders = firstPartitionID-1+p.spec.NumFields(), json.RawMessage(`[{"order-id":0,"fields":[]}]`)
+	v.Schemas = append(v.Schemas, p.schema)
+	v.SchemaID = int64(p.schema.ID)
+	v.LastColumnID = max(v.LastColumnID, p.schema.HighestFieldID())
+	v.LastPartitionID = firstPartitionID - 1 + p.spec.NumFields()
+	v.SortOrders = json.RawMessage(`[{"order-id":0,"fields":[]}]`)
 	// Iceberg's own clean-up would delete Paimon's files.
-	v.Properties, v.Refs, v.Log = map[string]string{"gc.enabled": "false"}, map[string]reference{}, []reference{}
+	v.Properties = map[string]string{"gc.enabled": "false"}
+	v.Refs = map[string]reference{}
+	v.Log = []reference{}
 	for _, s := range v.Snapshots {
-		v.SnapshotID, v.Refs["main"], v.Log = s.ID, reference{SnapshotID: s.ID, Type: "branch"}, append(v.Log, reference{SnapshotID: s.ID, Millis: s.Millis})
+		v.SnapshotID = s.ID
+		v.Refs["main"] = reference{SnapshotID: s.ID, Type: "branch"}
+		v.Log = append(v.Log, reference{SnapshotID: s.ID, Millis: s.Millis})
 	}
 	v.Specs, err = json.Marshal([]ice.PartitionSpec{p.spec})
 	return err
@@ -128,7 +135,8 @@ func (p *Publisher) numbers(ctx context.Context) (numbers []int64, err error) {
 	names, err := p.table.Store.List(ctx, p.path())
 	for _, name := range names {
 		var number int64
-		if _, _ = fmt.Sscanf(name, versionFormat, &number); name == fmt.Sprintf(versionFormat, number) {
+		_, _ = fmt.Sscanf(name, versionFormat, &number)
+		if name == fmt.Sprintf(versionFormat, number) {
 			numbers = append(numbers, number)
 		}
 	}
@@ -138,7 +146,8 @@ func (p *Publisher) numbers(ctx context.Context) (numbers []int64, err error) {
 
 // readVersion returns nil if there is none of that number.
 func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, error) {
-	name, v := p.path(fmt.Sprintf(versionFormat, number)), &version{number: number}
+	name := p.path(fmt.Sprintf(versionFormat, number))
+	v := &version{number: number}
 	data, err := storage.ReadFile(ctx, p.table.Store, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -175,7 +184,8 @@ func (p *Publisher) findNewest(ctx context.Context, hinted int64) error {
 		if p.newest != nil && p.newest.number == number {
 			return nil
 		}
-		if p.newest, err = p.readVersion(ctx, number); p.newest != nil || err != nil {
+		p.newest, err = p.readVersion(ctx, number)
+		if p.newest != nil || err != nil {
 			return err
 		}
 		misses[number]++
@@ -198,7 +208,8 @@ func (p *Publisher) publish(ctx context.Context, v *version) error {
 	if err != nil {
 		return err
 	}
-	if err = p.table.Store.Publish(ctx, p.path(fmt.Sprintf(versionFormat, v.number)), data); errors.Is(err, fs.ErrExist) {
+	err = p.table.Store.Publish(ctx, p.path(fmt.Sprintf(versionFormat, v.number)), data)
+	if errors.Is(err, fs.ErrExist) {
 		return p.findNewest(ctx, 0)
 	} else if err != nil {
 		return err
@@ -207,7 +218,8 @@ func (p *Publisher) publish(ctx context.Context, v *version) error {
 	if stands, err := p.stands(ctx, p.newest); !stands {
 		return errors.Join(err, p.findNewest(ctx, 0))
 	}
-	if p.newest = v; p.hint(ctx, v.number) != nil {
+	p.newest = v
+	if p.hint(ctx, v.number) != nil {
 		return p.findNewest(ctx, 0)
 	}
 	return p.findNewest(ctx, v.number)

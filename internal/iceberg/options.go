@@ -38,7 +38,8 @@ func Check(d *schema.Table) error {
 		return nil
 	}
 	r := option.NewReader(map[string]string{StorageKey: kind})
-	if r.Enum(StorageKey, besideTable, "hadoop-catalog"); r.Err() != nil {
+	r.Enum(StorageKey, besideTable, "hadoop-catalog")
+	if r.Err() != nil {
 		return r.Err()
 	}
 	r = option.NewReader(d.Options)

@@ -69,7 +69,8 @@ func (p *Publisher) Show(ctx context.Context, state *paimon.State) (err error) {
 			return err
 		}
 		next := p.successor(base, 0)
-		if err = p.addSnapshot(ctx, next, state); err == nil {
+		err = p.addSnapshot(ctx, next, state)
+		if err == nil {
 			err = p.publish(ctx, next)
 		} else if errors.Is(err, fs.ErrNotExist) && p.findNewest(ctx, 0) == nil && p.newest.number != base.number {
 			err = nil // Another writer has gone on, and expired what was being read.
@@ -141,7 +142,8 @@ func (p *Publisher) Expire(ctx context.Context) (err error) {
 	numbers, err := p.numbers(ctx)
 	for i := 0; err == nil && i < len(numbers); i++ {
 		var v *version
-		if v, err = p.readVersion(ctx, numbers[i]); v == nil {
+		v, err = p.readVersion(ctx, numbers[i])
+		if v == nil {
 			return err // Another writer is ahead at the same work. If not, this version still needs its files.
 		} else if v.SnapshotID >= ids[0] && p.isHere(v) {
 			return p.removeBefore(ctx, v.current())
@@ -157,7 +159,8 @@ func (p *Publisher) removeBefore(ctx context.Context, oldest snapshot) error {
 	manifests, err := p.readList(ctx, oldest)
 	used := map[string]bool{}
 	for _, m := range manifests {
-		if used[path.Base(m.FilePath())] = true; m.ManifestContent() == ice.ManifestContentDeletes && err == nil {
+		used[path.Base(m.FilePath())] = true
+		if m.ManifestContent() == ice.ManifestContentDeletes && err == nil {
 			var entries []entry
 			entries, err = p.readManifest(ctx, m)
 			for _, e := range entries {

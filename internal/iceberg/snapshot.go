@@ -46,7 +46,8 @@ type draft struct {
 
 // addSnapshot writes the files of a state, and adds its snapshot to a version.
 func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.State) error {
-	s, parent := state.Snapshot, v.current()
+	s := state.Snapshot
+	parent := v.current()
 	if s == nil {
 		return nil
 	}
@@ -54,8 +55,10 @@ func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.S
 	if err := d.want(ctx, state); err != nil || parent.Summary[identityKey] == s.UUID {
 		return err
 	}
-	if v.Snapshots = slices.DeleteFunc(v.Snapshots, func(old snapshot) bool { return old.ID >= s.ID }); len(v.Snapshots) > 0 {
-		d.ParentID, d.Millis = new(v.current().ID), max(d.Millis, v.current().Millis)
+	v.Snapshots = slices.DeleteFunc(v.Snapshots, func(old snapshot) bool { return old.ID >= s.ID })
+	if len(v.Snapshots) > 0 {
+		d.ParentID = new(v.current().ID)
+		d.Millis = max(d.Millis, v.current().Millis)
 	}
 	if err := d.takeOver(ctx, parent); err != nil {
 		return err
@@ -67,7 +70,9 @@ func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.S
 	if err := d.writeList(ctx); err != nil {
 		return err
 	}
-	v.Snapshots, v.LastSequence, v.NextRowID = append(v.Snapshots, d.snapshot), d.Sequence, d.FirstRowID+d.AddedRows
+	v.Snapshots = append(v.Snapshots, d.snapshot)
+	v.LastSequence = d.Sequence
+	v.NextRowID = d.FirstRowID + d.AddedRows
 	return nil
 }
 
@@ -114,14 +119,18 @@ func (d *draft) takeOver(ctx context.Context, parent snapshot) error {
 		stale := slices.ContainsFunc(entries, func(e entry) bool { return d.missing[e.entryKey] == nil })
 		// Bounds are spelt in the types of their schema.
 		keeps := !stale && (!folds || !isSmall(m)) && parent.SchemaID == d.SchemaID
-		if d.removes = d.removes || stale; keeps {
-			d.kept, known[m.FilePath()] = append(d.kept, m), entries
+		d.removes = d.removes || stale
+		if keeps {
+			d.kept = append(d.kept, m)
+			known[m.FilePath()] = entries
 		}
 		for _, e := range entries {
 			if wanted := d.missing[e.entryKey]; keeps {
 				delete(d.missing, e.entryKey)
 			} else if wanted != nil {
-				e.bucket, e.file, e.masked = wanted.bucket, wanted.file, wanted.masked
+				e.bucket = wanted.bucket
+				e.file = wanted.file
+				e.masked = wanted.masked
 				*wanted = e
 			}
 		}
@@ -138,7 +147,8 @@ func (d *draft) readAll(ctx context.Context, s snapshot) ([]ice.ManifestFile, []
 	}
 	contents := make([][]entry, len(manifests))
 	for i, m := range manifests {
-		if contents[i], err = d.readManifest(ctx, m); err != nil {
+		contents[i], err = d.readManifest(ctx, m)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -214,7 +224,8 @@ func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
 			Type: puffin.BlobTypeDeletionVector, SnapshotID: -1, SequenceNumber: -1, Fields: []int32{positionID},
 			Properties: map[string]string{"referenced-data-file": e.data, "cardinality": strconv.FormatInt(e.masked, 10)},
 		}, paimon.WideVector(vectors[e.file.Name]))
-		e.offset, e.length = blob.Offset, blob.Length
+		e.offset = blob.Offset
+		e.length = blob.Length
 	}
 	if err == nil {
 		err = w.Finish()
@@ -224,16 +235,19 @@ func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
 	}
 	location, err := d.write(ctx, entries[0].vectors+puffinSuffix, data.Bytes())
 	for _, e := range entries {
-		e.puffin, e.puffinBytes = location, int64(data.Len())
+		e.puffin = location
+		e.puffinBytes = int64(data.Len())
 	}
 	return err
 }
 
 func (d *draft) writeList(ctx context.Context) error {
-	files, rowID := d.sorted(false), d.FirstRowID
+	files := d.sorted(false)
+	rowID := d.FirstRowID
 	for _, e := range files {
 		if d.adds(e) {
-			e.firstRowID, rowID = rowID, rowID+e.file.Rows
+			e.firstRowID = rowID
+			rowID += e.file.Rows
 		}
 	}
 	chunks := slices.AppendSeq(slices.Collect(slices.Chunk(files, manifestEntriesMax)), slices.Chunk(d.sorted(true), manifestEntriesMax))
@@ -251,7 +265,8 @@ func (d *draft) writeList(ctx context.Context) error {
 	}
 	for i, chunk := range chunks {
 		for _, e := range chunk {
-			e.bucket, e.file = nil, nil // They would keep old states in memory.
+			e.bucket = nil
+			e.file = nil // They would keep old states in memory.
 			d.entries[written[i].FilePath()] = append(d.entries[written[i].FilePath()], *e)
 		}
 	}
@@ -261,7 +276,8 @@ func (d *draft) writeList(ctx context.Context) error {
 		err = w.AddManifests(append(written, d.kept...))
 	}
 	if err == nil {
-		d.AddedRows, err = *w.NextRowID()-d.FirstRowID, w.Close()
+		d.AddedRows = *w.NextRowID() - d.FirstRowID
+		err = w.Close()
 	}
 	if err == nil {
 		d.List, err = d.write(ctx, "list.avro", data.Bytes())

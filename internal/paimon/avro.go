@@ -110,7 +110,8 @@ func parseRecords[T any](data []byte, layout *avro.Schema) (file recordFile[T], 
 			Data   []byte   `avro:"data"`
 			Marker [16]byte `avro:"marker"`
 		}
-		if rest, err = blockSchema.Decode(rest, &block); err == nil && codec != "null" {
+		rest, err = blockSchema.Decode(rest, &block)
+		if err == nil && codec != "null" {
 			block.Data, err = manifestCodec.Decompress(block.Data)
 		}
 		file.mayBeCut = len(block.Data) >= fullBlockBytesMin
@@ -172,7 +173,8 @@ func withJavaNames(node any, name string, renamed map[string]any) any {
 			}
 		}
 		if isRecord {
-			renamed[fmt.Sprint(node["name"])], node["name"] = name, name
+			renamed[fmt.Sprint(node["name"])] = name
+			node["name"] = name
 		}
 	}
 	return node

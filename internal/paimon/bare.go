@@ -107,13 +107,16 @@ func (t *Table) CreateBare(ctx context.Context, id BucketID, fields schema.Field
 	if err != nil {
 		return nil, err
 	}
-	w.outs, w.Writer = append(w.outs, out), datafile.NewWriter(out, fields, datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Bare: true})
+	w.outs = append(w.outs, out)
+	w.Writer = datafile.NewWriter(out, fields, datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Bare: true})
 	if withSidecar {
-		if out, err = t.createFile(ctx, id, w.name+sidecarSuffix); err != nil {
+		out, err = t.createFile(ctx, id, w.name+sidecarSuffix)
+		if err != nil {
 			w.Abort()
 			return nil, err
 		}
-		w.outs, w.sidecar = append(w.outs, out), rowfile.NewWriter(out, w.listed)
+		w.outs = append(w.outs, out)
+		w.sidecar = rowfile.NewWriter(out, w.listed)
 	}
 	return w, nil
 }
@@ -139,8 +142,10 @@ func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 	}
 	f := w.table.describe(w.name, summary, w.Rows(), w.listed, purpose)
 	var whole []string
-	if f.WriteColumns, whole = listColumns(w.table.Schema, w.listed); len(whole) < len(w.listed) {
-		f.ValueStatsColumns, f.ValueStats = &whole, makeStats(w.listed, w.listed.Indexes(whole), summary.Bounds, valueBoundUnits)
+	f.WriteColumns, whole = listColumns(w.table.Schema, w.listed)
+	if len(whole) < len(w.listed) {
+		f.ValueStatsColumns = &whole
+		f.ValueStats = makeStats(w.listed, w.listed.Indexes(whole), summary.Bounds, valueBoundUnits)
 	}
 	if w.sidecar != nil {
 		f.ExtraFiles = []string{w.name + sidecarSuffix}

@@ -24,11 +24,14 @@ func headerBytes(arity int) int { return (arity + 63 + nullBitsAt) / 64 * 8 }
 
 // appendBinaryRow appends the given columns of a row. Nested values must be null.
 func appendBinaryRow(dst []byte, fields schema.Fields, columns []int, row []value.Value) []byte {
-	start, header := len(dst), headerBytes(len(columns))
+	start := len(dst)
+	header := headerBytes(len(columns))
 	dst = append(dst, make([]byte, header+slotBytes*len(columns))...)
 	for i, column := range columns {
-		t, v := &fields[column].Type, row[column]
-		slot, offset := uint64(v.N), uint64(len(dst)-start)<<32
+		t := &fields[column].Type
+		v := row[column]
+		slot := uint64(v.N)
+		offset := uint64(len(dst)-start) << 32
 		switch {
 		case !v.Valid:
 			dst[start+(i+nullBitsAt)/8] |= 1 << ((i + nullBitsAt) % 8)
@@ -81,7 +84,8 @@ func readCountedRow(data []byte, fields schema.Fields, columns []int) ([]value.V
 		if data[(i+nullBitsAt)/8]&(1<<((i+nullBitsAt)%8)) != 0 {
 			continue
 		}
-		if row[column] = readSlot(data, data[header+slotBytes*i:][:slotBytes], &fields[column].Type); !row[column].Valid {
+		row[column] = readSlot(data, data[header+slotBytes*i:][:slotBytes], &fields[column].Type)
+		if !row[column].Valid {
 			return nil, errBinaryRow
 		}
 	}
@@ -91,7 +95,8 @@ func readCountedRow(data []byte, fields schema.Fields, columns []int) ([]value.V
 // readSlot returns NULL if the slot points outside the row.
 func readSlot(data, slot []byte, t *schema.Type) value.Value {
 	n := binary.LittleEndian.Uint64(slot)
-	variable, length := data[min(n>>32, uint64(len(data))):], int(uint32(n))
+	variable := data[min(n>>32, uint64(len(data))):]
+	length := int(uint32(n))
 	text := t.Kind.IsText() || t.Kind.IsBytes()
 	switch {
 	case t.Kind.IsInteger():

@@ -63,7 +63,8 @@ func (t *Table) locateBlob(uri string) (store storage.Store, name string, err er
 	} else if rest, beside := within(t.Store.Location(".")); beside {
 		return t.Store, rest, nil
 	}
-	if _, err = storage.LocalPath(location); err == nil {
+	_, err = storage.LocalPath(location)
+	if err == nil {
 		store, err = storage.Open(path.Dir(location), nil)
 	}
 	if err != nil {
@@ -116,7 +117,8 @@ type BlobWriter struct {
 // CreateBlobs starts a file of a column.
 func (t *Table) CreateBlobs(ctx context.Context, id BucketID, f schema.Field, sources *BlobSources) (w *BlobWriter, err error) {
 	w = &BlobWriter{table: t, field: f, name: newName("data") + ".blob"}
-	if w.out, err = t.createFile(ctx, id, w.name); err != nil {
+	w.out, err = t.createFile(ctx, id, w.name)
+	if err != nil {
 		return nil, err
 	}
 	w.Writer = blobfile.NewWriter(w.out, &w.field.Type, sources.Open)
@@ -132,7 +134,8 @@ func (w *BlobWriter) Finish(purpose Purpose) (*DataFile, error) {
 		return nil, fmt.Errorf("write %s: %w", w.name, err)
 	}
 	f := w.table.describe(w.name, &datafile.Summary{Size: w.Size()}, w.Rows(), nil, purpose)
-	f.WriteColumns, f.ValueStatsColumns = &[]string{w.field.Name}, &[]string{}
+	f.WriteColumns = &[]string{w.field.Name}
+	f.ValueStatsColumns = &[]string{}
 	return f, w.out.Finish()
 }
 

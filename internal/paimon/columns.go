@@ -67,7 +67,8 @@ func pick(fields schema.Fields, names []string) (picked schema.Fields) {
 			child, inside := strings.CutPrefix(name, f.Name+".")
 			if at := schema.Fields(f.Type.Fields).Index(child); inside && at >= 0 && f.Type.Kind == schema.Row {
 				member := f.Type.Fields[at]
-				if f.Type.Fields = nil; picked.Index(f.Name) < 0 {
+				f.Type.Fields = nil
+				if picked.Index(f.Name) < 0 {
 					picked = append(picked, f)
 				}
 				row := &picked[picked.Index(f.Name)].Type
@@ -92,7 +93,8 @@ func listColumns(d *schema.Table, fields schema.Fields) (list *[]string, whole [
 	whole = []string{}
 	for _, f := range fields {
 		if len(f.Type.Fields) == len(d.Fields[d.Fields.Index(f.Name)].Type.Fields) {
-			names, whole = append(names, f.Name), append(whole, f.Name)
+			names = append(names, f.Name)
+			whole = append(whole, f.Name)
 			continue
 		}
 		for _, child := range f.Type.Fields {

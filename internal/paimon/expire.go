@@ -35,7 +35,8 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 	if err != nil || len(chain) == 0 || len(chain)+len(below) == 1 {
 		return 0, err
 	}
-	expired, oldest := chain[:len(chain)-1], chain[len(chain)-1]
+	expired := chain[:len(chain)-1]
+	oldest := chain[len(chain)-1]
 	unused, err := t.findUnused(ctx, expired, oldest)
 	if err != nil {
 		if stands, _ := t.Stands(ctx, oldest); !stands && errors.Is(err, fs.ErrNotExist) {
@@ -96,7 +97,8 @@ func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, no
 		case left < keep.Min, id > min(unread, keep.From):
 			return chain, below, nil
 		case !young, left >= keep.Max:
-			chain, below = linked, ids[:i+1-len(linked)]
+			chain = linked
+			below = ids[:i+1-len(linked)]
 		case !s.isAhead(now):
 			return chain, below, nil
 		}
@@ -114,7 +116,8 @@ type pathSet map[string]bool
 
 // findUnused returns the files that the expired snapshots need and neither oldest nor a tag does.
 func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Snapshot) (pathSet, error) {
-	unused, used := pathSet{}, pathSet{}
+	unused := pathSet{}
+	used := pathSet{}
 	for i, s := range expired {
 		_, err := t.addMetadata(ctx, unused, s)
 		err = errors.Join(err, t.addFiles(ctx, unused, s.changelogList(), kindAdd))
@@ -160,7 +163,8 @@ func (t *Table) addFiles(ctx context.Context, paths pathSet, list listReference,
 func (t *Table) markFile(paths pathSet, id BucketID, f *DataFile, present bool) error {
 	folder, err := t.BucketFolder(id)
 	for _, name := range append([]string{f.Name}, f.ExtraFiles...) {
-		if paths[t.path(folder, name)] = present; !present {
+		paths[t.path(folder, name)] = present
+		if !present {
 			delete(paths, t.path(folder, name))
 		}
 	}

@@ -70,7 +70,8 @@ func TestTimeTravelIsNotMisledByAMissingAnswer(t *testing.T) {
 }
 
 func TestASnapshotFromTheFutureExpires(t *testing.T) {
-	h, now := newHistory(t, "id"), time.Now()
+	h := newHistory(t, "id")
+	now := time.Now()
 	h.rewrite(at(now.Add(-3 * time.Hour)))
 	h.rewrite(at(now.AddDate(1, 0, 0)))
 	h.rewrite(nil)

@@ -47,7 +47,8 @@ func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFi
 	}
 	defer from.Close()
 	copied := new(*f)
-	copied.Name, copied.ExtraFiles = newName("data")+f.Name[strings.Index(f.Name, "."):], []string{}
+	copied.Name = newName("data") + f.Name[strings.Index(f.Name, "."):]
+	copied.ExtraFiles = []string{}
 	to, err := t.createFile(ctx, id, copied.Name)
 	if err != nil {
 		return nil, err
@@ -138,9 +139,12 @@ func (w *RunWriter) finishFile() error {
 		return err
 	}
 	f := w.table.describe(w.name, summary, w.rows.Rows(), w.table.Schema.Fields, w.purpose)
-	f.MinSequence, f.MaxSequence, f.Level = summary.MinSequence, summary.MaxSequence, w.level
+	f.MinSequence = summary.MinSequence
+	f.MaxSequence = summary.MaxSequence
+	f.Level = w.level
 	w.files = append(w.files, f)
-	w.rows, w.out = nil, nil
+	w.rows = nil
+	w.out = nil
 	return nil
 }
 
@@ -187,7 +191,8 @@ func (t *Table) createFile(ctx context.Context, id BucketID, name string) (stora
 }
 
 func (t *Table) openFile(ctx context.Context, id BucketID, name string) (file storage.File, location string, err error) {
-	if name, err = t.filePath(id, name); err == nil {
+	name, err = t.filePath(id, name)
+	if err == nil {
 		file, err = t.Store.Open(ctx, name)
 	}
 	return file, t.Store.Location(name), err

@@ -109,7 +109,8 @@ func (h *history) cutLastBlock(name string) (restore func()) {
 	file := h.local("manifest", name)
 	data, err := os.ReadFile(file)
 	h.must(err)
-	body, marker := data[:len(data)-16], data[len(data)-16:]
+	body := data[:len(data)-16]
+	marker := data[len(data)-16:]
 	h.must(os.WriteFile(file, data[:bytes.LastIndex(body, marker)+16], 0o666))
 	return func() { h.must(os.WriteFile(file, data, 0o666)) }
 }

@@ -54,7 +54,10 @@ func (t *Table) WriteIndex(ctx context.Context, p IndexPlan, fill func(*globalin
 		return nil, err
 	}
 	size, meta, err := w.Close(nulls)
-	if f.Size, f.Count, f.Global.Meta = size, rows, &meta; err != nil {
+	f.Size = size
+	f.Count = rows
+	f.Global.Meta = &meta
+	if err != nil {
 		return nil, err
 	}
 	return f, out.Finish()
@@ -91,7 +94,8 @@ func (t *Table) OpenIndex(ctx context.Context, f *IndexFile, typ *schema.Type) (
 		return nil, err
 	}
 	r := &IndexReader{Closer: file, location: store.Location(name)}
-	if r.reader, err = globalindex.NewReader(file, f.IndexType, typ); err != nil {
+	r.reader, err = globalindex.NewReader(file, f.IndexType, typ)
+	if err != nil {
 		return nil, errors.Join(Damaged(r.location, err), file.Close())
 	}
 	return r, nil

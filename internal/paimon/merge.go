@@ -38,7 +38,8 @@ func (c *runCursor) next(ctx context.Context) (bool, error) {
 	for {
 		for c.reader != nil && c.reader.Next() {
 			row := c.reader.Row()
-			if c.masked = c.masks != nil && c.masks.HasNext() && c.masks.PeekNext() == c.reader.Position(); c.masked {
+			c.masked = c.masks != nil && c.masks.HasNext() && c.masks.PeekNext() == c.reader.Position()
+			if c.masked {
 				c.masks.Next()
 			}
 			if !c.masked || row.Kind == value.Delete || row.Sequence == c.pinned {
@@ -50,13 +51,16 @@ func (c *runCursor) next(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		var err error
-		if c.reader, err = c.table.ReadFile(ctx, c.id, c.files[0], nil); err != nil {
+		c.reader, err = c.table.ReadFile(ctx, c.id, c.files[0], nil)
+		if err != nil {
 			return false, err
 		}
-		if c.masks = nil; c.vectors[c.files[0].Name] != nil {
+		c.masks = nil
+		if c.vectors[c.files[0].Name] != nil {
 			c.masks = c.vectors[c.files[0].Name].Iterator()
 		}
-		c.schemaID, c.files = c.files[0].SchemaID, c.files[1:]
+		c.schemaID = c.files[0].SchemaID
+		c.files = c.files[1:]
 	}
 }
 

@@ -46,7 +46,8 @@ func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
 	if err != nil || len(ids) == 0 {
 		return nil, err
 	}
-	left, named := slices.Clone(files), pathSet{}
+	left := slices.Clone(files)
+	named := pathSet{}
 	queued := map[int64]bool{}
 	for _, id := range ids {
 		queued[id] = true

@@ -75,7 +75,8 @@ func ReadOutbox[T any](ctx context.Context, t *Table, name string, parse func([]
 	if err != nil {
 		return parsed, err
 	}
-	if err = checkSize(int64(len(data)), outboxSize(name)); err == nil {
+	err = checkSize(int64(len(data)), outboxSize(name))
+	if err == nil {
 		parsed, err = parse(data)
 	}
 	return parsed, t.damaged(err, outboxFolder, name)

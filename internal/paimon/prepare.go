@@ -65,10 +65,13 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 		if !parent.isAhead(time.UnixMilli(s.TimeMillis).Add(clockSkewMax)) {
 			s.TimeMillis = max(s.TimeMillis, parent.TimeMillis)
 		}
-		s.IndexManifest, s.TotalRecordCount, s.Watermark = parent.IndexManifest, parent.TotalRecordCount, parent.Watermark
+		s.IndexManifest = parent.IndexManifest
+		s.TotalRecordCount = parent.TotalRecordCount
+		s.Watermark = parent.Watermark
 		s.SchemaID = max(s.SchemaID, parent.SchemaID)
 	}
-	if s.CommitIdentifier = s.ID; c.Identifier != nil {
+	s.CommitIdentifier = s.ID
+	if c.Identifier != nil {
 		s.CommitIdentifier = *c.Identifier
 	}
 	if _, rowID := base.Snapshot.Next(); t.Options.TracksRows {
@@ -77,9 +80,11 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 
 	next := &State{Snapshot: s, buckets: maps.Clone(base.buckets), manifests: base.manifests}
 	var delta, changelog []manifestEntry
-	vectorsChanged, listed := false, base
+	vectorsChanged := false
+	listed := base
 	for _, change := range c.Changes {
-		id, after := change.Base.ID, change.Apply()
+		id := change.Base.ID
+		after := change.Apply()
 		after.Among = cmp.Or(change.Among, int32(t.Options.Buckets))
 		// Paimon's expiry would delete a moved file whose ADD came before its DELETE.
 		delta = appendEntries(delta, kindDelete, change.Base, change.Removed)
@@ -91,7 +96,8 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 		if change.Renumbered != nil {
 			listed = next
 		}
-		if next.buckets[id] = after; len(after.Files) == 0 {
+		next.buckets[id] = after
+		if len(after.Files) == 0 {
 			delete(next.buckets, id)
 		}
 	}
@@ -108,7 +114,8 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 	var added []manifestFile
 	writes.Go(func() (err error) {
 		if listed != base || len(base.manifests) >= manifestsFoldAt+base.fileCount()/manifestEntriesMax {
-			if next.manifests, err = t.foldManifests(ctx, listed); err != nil {
+			next.manifests, err = t.foldManifests(ctx, listed)
+			if err != nil {
 				return err
 			}
 		}
@@ -116,7 +123,8 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 		return err
 	})
 	writes.Go(func() (err error) {
-		if added, err = t.writeManifests(ctx, delta); err != nil {
+		added, err = t.writeManifests(ctx, delta)
+		if err != nil {
 			return err
 		}
 		s.DeltaManifestList, s.DeltaManifestListSize, err = t.writeList(ctx, added)
@@ -207,10 +215,12 @@ func (t *Table) writeManifests(ctx context.Context, entries []manifestEntry) ([]
 		m.Added = int64(len(chunk)) - m.Deleted
 		m.MinRowID, m.MaxRowID = rowIDBounds(chunk)
 		var err error
-		if m.PartitionStats, err = t.partitionStats(chunk); err != nil {
+		m.PartitionStats, err = t.partitionStats(chunk)
+		if err != nil {
 			return nil, err
 		}
-		if m.Size, err = writeRecords(ctx, t, m.Name, manifestSchema, chunk); err != nil {
+		m.Size, err = writeRecords(ctx, t, m.Name, manifestSchema, chunk)
+		if err != nil {
 			return nil, err
 		}
 		manifests = append(manifests, m)
@@ -220,13 +230,15 @@ func (t *Table) writeManifests(ctx context.Context, entries []manifestEntry) ([]
 
 // rowIDBounds returns nils unless every file has row ids.
 func rowIDBounds(entries []manifestEntry) (lowest, highest *int64) {
-	low, high := int64(math.MaxInt64), int64(0)
+	low := int64(math.MaxInt64)
+	high := int64(0)
 	for i := range entries {
 		f := &entries[i].File
 		if f.FirstRowID == nil {
 			return nil, nil
 		}
-		low, high = min(low, *f.FirstRowID), max(high, *f.FirstRowID+f.Rows-1)
+		low = min(low, *f.FirstRowID)
+		high = max(high, *f.FirstRowID+f.Rows-1)
 	}
 	return &low, &high
 }

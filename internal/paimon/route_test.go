@@ -10,7 +10,8 @@ import (
 
 // The hashes are Paimon's. With the most buckets there can be, a bucket is its hash without the sign.
 func TestBucketsAreThoseOfPaimon(t *testing.T) {
-	text, wide := schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}, schema.Type{Kind: schema.Decimal, Precision: 25, Scale: 2}
+	text := schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
+	wide := schema.Type{Kind: schema.Decimal, Precision: 25, Scale: 2}
 	large, _ := value.ParseDecimal("12345678901234567890123.45", wide.Precision, wide.Scale)
 	for _, c := range []struct {
 		t    schema.Type

@@ -58,18 +58,22 @@ const (
 )
 
 func (j typeJSON) MarshalJSON() ([]byte, error) {
-	t, suffix := schema.Type(j), ""
+	t := schema.Type(j)
+	suffix := ""
 	if t.NotNull {
 		suffix = notNull
 	}
 	nested := nestedJSON{Type: t.Kind.String() + suffix}
 	switch t.Kind {
 	case schema.Array:
-		if nested.Element = (*typeJSON)(t.Member(0)); t.IsVector() {
-			nested.Type, nested.Length = "VECTOR"+suffix, t.Precision
+		nested.Element = (*typeJSON)(t.Member(0))
+		if t.IsVector() {
+			nested.Type = "VECTOR" + suffix
+			nested.Length = t.Precision
 		}
 	case schema.Map:
-		nested.Key, nested.Value = (*typeJSON)(t.Member(0)), (*typeJSON)(t.Member(1))
+		nested.Key = (*typeJSON)(t.Member(0))
+		nested.Value = (*typeJSON)(t.Member(1))
 	case schema.Row:
 		nested.Fields = fieldsToJSON(t.Fields)
 	case schema.TimestampLTZ:
@@ -99,7 +103,8 @@ func (j *typeJSON) UnmarshalJSON(data []byte) error {
 	case name == "ROW" && len(nested.Fields) > 0:
 		t = schema.Type{Kind: schema.Row, Fields: fieldsFromJSON(nested.Fields)}
 	default:
-		if t = parseAtomic(name); t.Kind == schema.Null {
+		t = parseAtomic(name)
+		if t.Kind == schema.Null {
 			return fmt.Errorf("the column type %s is not supported", name)
 		}
 	}
@@ -220,7 +225,8 @@ func ReadSchemas(ctx context.Context, store storage.Store, folder string) ([]*sc
 	}
 	schemas := make([]*schema.Table, len(ids))
 	for i, id := range ids {
-		if schemas[i], err = readSchema(ctx, store, folder, id); err != nil {
+		schemas[i], err = readSchema(ctx, store, folder, id)
+		if err != nil {
 			return nil, err
 		}
 	}

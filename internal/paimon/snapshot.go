@@ -156,7 +156,8 @@ func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
 				return read, nil
 			}
 		}
-		if read, err = t.Snapshot(ctx, id); err != nil {
+		read, err = t.Snapshot(ctx, id)
+		if err != nil {
 			return nil, err
 		}
 		tried = id

@@ -165,7 +165,8 @@ func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	s := &State{Snapshot: snapshot, buckets: map[BucketID]*Bucket{}}
 	var err error
-	if s.manifests, err = t.readLists(ctx, snapshot.baseList(), snapshot.deltaList()); err != nil {
+	s.manifests, err = t.readLists(ctx, snapshot.baseList(), snapshot.deltaList())
+	if err != nil {
 		return nil, err
 	}
 	entries, err := t.readManifests(ctx, s.manifests)
@@ -185,7 +186,8 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 	for i := range entries {
 		if file := entries[i].File; !deleted[identity{file.Name, file.Level}] {
 			b := s.Bucket(entries[i].bucketID())
-			b.Files, b.Among = append(b.Files, &file), entries[i].TotalBuckets
+			b.Files = append(b.Files, &file)
+			b.Among = entries[i].TotalBuckets
 			s.buckets[b.ID] = b
 		}
 	}
@@ -211,6 +213,7 @@ func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 		if !errors.Is(err, fs.ErrNotExist) {
 			return state, err
 		}
-		failed, failure = snapshot, err
+		failed = snapshot
+		failure = err
 	}
 }

@@ -18,10 +18,12 @@ const (
 
 // makeStats encodes the bounds of some columns. Readers skip files by them, so a bound that is too tight loses rows.
 func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, units int) stats {
-	low, high := make([]value.Value, len(fields)), make([]value.Value, len(fields))
+	low := make([]value.Value, len(fields))
+	high := make([]value.Value, len(fields))
 	nullCounts := make([]*int64, len(columns))
 	for i, column := range columns {
-		b, kind := bounds[column], fields[column].Type.Kind
+		b := bounds[column]
+		kind := fields[column].Type.Kind
 		if !kind.IsNested() {
 			nullCounts[i] = &b.Nulls
 		}
@@ -30,11 +32,13 @@ func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, un
 		}
 		if (kind.IsText() || kind.IsBytes()) && b.Min.Valid {
 			b.Min.S = cutUnits(b.Min.S, kind, units)
-			if b.Max = roundUp(b.Max.S, kind, units); !b.Max.Valid {
+			b.Max = roundUp(b.Max.S, kind, units)
+			if !b.Max.Valid {
 				continue
 			}
 		}
-		low[column], high[column] = b.Min, b.Max
+		low[column] = b.Min
+		high[column] = b.Max
 	}
 	return stats{appendCountedRow(nil, fields, columns, low), appendCountedRow(nil, fields, columns, high), &nullCounts}
 }
@@ -45,7 +49,8 @@ func cutUnits(s string, kind schema.Kind, units int) string {
 		return s[:min(len(s), units)]
 	}
 	for at := range s {
-		if units--; units < 0 {
+		units--
+		if units < 0 {
 			return s[:at]
 		}
 	}
@@ -61,13 +66,15 @@ func roundUp(s string, kind schema.Kind, units int) value.Value {
 	for short != "" {
 		if kind.IsBytes() {
 			last := short[len(short)-1]
-			if short = short[:len(short)-1]; last < 0xff {
+			short = short[:len(short)-1]
+			if last < 0xff {
 				return value.Text(short + string([]byte{last + 1}))
 			}
 			continue
 		}
 		last, size := utf8.DecodeLastRuneInString(short)
-		if short = short[:len(short)-size]; last != unicode.ReplacementChar && utf8.ValidRune(last+1) {
+		short = short[:len(short)-size]
+		if last != unicode.ReplacementChar && utf8.ValidRune(last+1) {
 			return value.Text(short + string(last+1))
 		}
 	}
@@ -100,7 +107,8 @@ func (f *DataFile) Extents(written *schema.Table, columns schema.Fields) []Exten
 	if f.ValueStatsColumns != nil {
 		described = pick(written.Fields, *f.ValueStatsColumns)
 	}
-	all, counts := described.Indexes(described.Names()), f.ValueStats.NullCounts
+	all := described.Indexes(described.Names())
+	counts := f.ValueStats.NullCounts
 	low, lowErr := readCountedRow(f.ValueStats.Min, described, all)
 	high, highErr := readCountedRow(f.ValueStats.Max, described, all)
 	sound := lowErr == nil && highErr == nil && int(binary.BigEndian.Uint32(f.ValueStats.Min)) == len(described)

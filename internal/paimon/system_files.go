@@ -36,11 +36,13 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 		if err != nil {
 			return nil, err
 		}
-		name, zero := strings.Join(texts, "/"), value.Int(0)
+		name := strings.Join(texts, "/")
+		zero := value.Int(0)
 		if byName[name] == nil {
 			byName[name] = []value.Value{value.Text(name), zero, zero, zero, 9: value.Int(int64(t.Options.Buckets)), value.Bool(false), zero}
 		}
-		row, masked := byName[name], bucket.Masked()
+		row := byName[name]
+		masked := bucket.Masked()
 		for _, f := range bucket.Files {
 			row[records].N, row[bytes].N, row[files].N, row[deleted].N = row[records].N+f.Rows, row[bytes].N+f.Size, row[files].N+1, row[deleted].N+masked[f.Name]
 			row[updated] = value.Int(max(row[updated].N, clockTime(intOrNull(f.CreationMillis).N).N))
@@ -110,7 +112,8 @@ func (t *Table) keyText(key []byte) value.Value {
 
 // statsTexts returns the null counts, the minima and the maxima of today's columns in a file.
 func (t *Table) statsTexts(f *DataFile, written *schema.Table) []value.Value {
-	fields, extents := t.Schema.Fields, f.Extents(written, t.Schema.Fields)
+	fields := t.Schema.Fields
+	extents := f.Extents(written, t.Schema.Fields)
 	var counts, minima, maxima []string
 	for _, name := range slices.Sorted(slices.Values(fields.Names())) {
 		at := fields.Index(name)

@@ -94,7 +94,9 @@ func (t *Table) errTagged(name string) error {
 
 // CreateTag keeps a snapshot under a name, for as long as the tag stays.
 func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
-	name, s, stored := tag.Name, tag.Snapshot, storedTag{Snapshot: tag.Snapshot, Seconds: tag.Life.Seconds()}
+	name := tag.Name
+	s := tag.Snapshot
+	stored := storedTag{Snapshot: tag.Snapshot, Seconds: tag.Life.Seconds()}
 	if c := tag.Created.Local(); tag.Life > 0 {
 		stored.Created = []int{c.Year(), int(c.Month()), c.Day(), c.Hour(), c.Minute(), c.Second(), c.Nanosecond()}
 		stored.CreatedMillis = c.UnixMilli()
@@ -127,7 +129,8 @@ func (t *Table) ExpireTags(ctx context.Context, now, before time.Time) (count in
 	tags, err := t.Tags(ctx)
 	for _, tag := range tags {
 		if err == nil && (tag.Created.Before(before) || (tag.Life > 0 && now.Sub(tag.Created) > tag.Life)) {
-			count, err = count+1, t.DeleteTag(ctx, tag.Name)
+			count++
+			err = t.DeleteTag(ctx, tag.Name)
 		}
 	}
 	return count, err

@@ -83,7 +83,8 @@ func (t *Table) ReadVectors(ctx context.Context, b *Bucket) (Vectors, error) {
 			return nil, err
 		}
 		for _, r := range index.ranges() {
-			if vectors[r.DataFile], err = parseVector(data, int64(r.Offset)); err != nil {
+			vectors[r.DataFile], err = parseVector(data, int64(r.Offset))
+			if err != nil {
 				return nil, Damaged(store.Location(name), err)
 			}
 		}
@@ -99,7 +100,8 @@ func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 	if length < 4 || offset+length+8 > int64(len(data)) {
 		return nil, errors.New("a deletion vector lies outside the file")
 	}
-	body, sum := data[offset+4:][:length], binary.BigEndian.Uint32(data[offset+4+length:])
+	body := data[offset+4:][:length]
+	sum := binary.BigEndian.Uint32(data[offset+4+length:])
 	if crc32.ChecksumIEEE(body) != sum {
 		return nil, errors.New("a deletion vector fails its checksum")
 	}
@@ -129,9 +131,12 @@ func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) 
 	if len(vectors) == 0 {
 		return nil, nil
 	}
-	data, head, framing := []byte{vectorFileVersion}, vectorHead, 8
+	data := []byte{vectorFileVersion}
+	head := vectorHead
+	framing := 8
 	if t.Options.WideVectors {
-		head, framing = wideVectorHead, 0 // Their recorded length includes the size and the checksum.
+		head = wideVectorHead
+		framing = 0 // Their recorded length includes the size and the checksum.
 	}
 	var ranges []vectorRange
 	for _, name := range slices.Sorted(maps.Keys(vectors)) {

@@ -125,7 +125,8 @@ func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []In
 	if err != nil {
 		return err
 	}
-	wasMasked, isMasked := maskedFiles(earlier.records), maskedFiles(indexes)
+	wasMasked := maskedFiles(earlier.records)
+	isMasked := maskedFiles(indexes)
 	for _, bucket := range state.Buckets() {
 		for _, f := range bucket.Files {
 			if wasMasked[f.Name] && !isMasked[f.Name] {

@@ -49,7 +49,8 @@ func dropCount[T any](h *history, name string, layout *avro.Schema) {
 
 // asOlderWriter takes the sizes and counts out of a snapshot and its files.
 func (h *history) asOlderWriter(s *Snapshot) {
-	s.BaseManifestListSize, s.DeltaManifestListSize = 0, 0
+	s.BaseManifestListSize = 0
+	s.DeltaManifestListSize = 0
 	dropCount[manifestFile](h, s.BaseManifestList, manifestListSchema)
 	dropCount[manifestFile](h, s.DeltaManifestList, manifestListSchema)
 	dropCount[IndexFile](h, s.IndexManifest, indexManifestSchema)

@@ -166,7 +166,8 @@ func (a *amender) replace(c *decode.Change) error {
 
 // takesUpdates reports false for a table in which an update would silently leave something of the old row.
 func takesUpdates(table *catalog.Table) bool {
-	accumulates, discards := !table.HasKey(), false
+	accumulates := !table.HasKey()
+	discards := false
 	for key, text := range table.Schema.Options {
 		accumulates = accumulates || strings.HasSuffix(key, "aggregate-function")
 		ignores := strings.HasSuffix(key, "ignore-delete") || strings.HasSuffix(key, "ignore-retract") ||

@@ -29,7 +29,8 @@ func (w errorWindow) exceeds(limit float64) bool { return w.bad > limit*w.record
 // restoreErrorWindows fills the windows with what earlier runs have read.
 func (w *writer) restoreErrorWindows(ctx context.Context) error {
 	// recent holds the offset at which the window begins in each stream.
-	recent, inputs := map[streamKey]int64{}, map[string]*input{}
+	recent := map[streamKey]int64{}
+	inputs := map[string]*input{}
 	for _, in := range w.job.inputs {
 		if in.plan.ErrorRatioMax == 1 || !slices.Contains(in.writers, w) {
 			continue

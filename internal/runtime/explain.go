@@ -53,9 +53,12 @@ func (j *Job) Explain(ctx context.Context, key *Key) (*Timeline, error) {
 		return nil, err
 	}
 	x := &explanation{job: j, key: key, orders: map[streamKey]int64{}}
-	if x.progress, err = checkpoint.ProgressAt(ctx, key.table.Table, state.Snapshot); err != nil {
+	x.progress, err = checkpoint.ProgressAt(ctx, key.table.Table, state.Snapshot)
+	if err != nil {
 		return nil, err
-	} else if x.Stored, err = key.findIn(ctx, key.table.Table, state); err != nil {
+	}
+	x.Stored, err = key.findIn(ctx, key.table.Table, state)
+	if err != nil {
 		return nil, err
 	}
 	for _, in := range j.inputs {
@@ -66,7 +69,8 @@ func (j *Job) Explain(ctx context.Context, key *Key) (*Timeline, error) {
 		}
 	}
 	next, _ := state.Snapshot.Next()
-	x.Snapshot, x.Notes = next-1, slices.Concat(x.Notes, Caveats(key.table, x.progress))
+	x.Snapshot = next - 1
+	x.Notes = slices.Concat(x.Notes, Caveats(key.table, x.progress))
 	for name := range x.progress.Sources {
 		if !slices.ContainsFunc(j.inputs, func(in *input) bool { return in.plan.Name == name }) {
 			x.Notes = append(x.Notes, "it has also read the source "+name+", which this job lacks")
@@ -157,10 +161,13 @@ func (x *explanation) add(in *input, step Step) error {
 	defer x.mu.Unlock()
 	stream := streamKey{in, step.Stream}
 	x.orders[stream] = max(x.orders[stream], step.Millis)
-	step.order, step.Committed = x.orders[stream], slices.ContainsFunc(x.progress.Sources[in.plan.Name].Of(x.key.bucket.Bucket).Positions, func(p source.Position) bool {
+	step.order = x.orders[stream]
+	step.Committed = slices.ContainsFunc(x.progress.Sources[in.plan.Name].Of(x.key.bucket.Bucket).Positions, func(p source.Position) bool {
 		return p.Continues(step.Stream) && p.TopicID == step.TopicID && step.Offset < p.Offset
 	})
-	if x.Steps, x.bytes = append(x.Steps, step), x.bytes+stepBytes; step.event != nil {
+	x.Steps = append(x.Steps, step)
+	x.bytes += stepBytes
+	if step.event != nil {
 		x.bytes += 2 * int64(len(step.event.Cells))
 	}
 	if x.bytes > x.job.options.MemoryBytes/2 {
@@ -175,12 +182,14 @@ func (x *explanation) fold() {
 	slices.SortStableFunc(x.Steps, func(a, b Step) int {
 		return cmp.Or(cmp.Compare(pending(a), pending(b)), cmp.Compare(a.order, b.order), a.Compare(b.ID))
 	})
-	fields, folder := x.key.table.Schema.Fields, x.key.table.Rules.NewFolder()
+	fields := x.key.table.Schema.Fields
+	folder := x.key.table.Rules.NewFolder()
 	row := value.Row{Values: make([]value.Value, len(fields))}
 	_ = folder.Begin(&row, false) // Only a stored row can be damaged.
 	var saved partialupdate.Saved
 	for i := range x.Steps {
-		step, first := &x.Steps[i], i
+		step := &x.Steps[i]
+		first := i
 		for first > 0 && x.Steps[first-1].ID == step.ID {
 			first--
 		}
@@ -199,7 +208,8 @@ func (x *explanation) fold() {
 			}
 		}
 		if step.Committed {
-			if x.Recomputed = nil; row.Kind != value.Delete {
+			x.Recomputed = nil
+			if row.Kind != value.Delete {
 				x.Recomputed = value.CloneAll(row.Values)
 			}
 		}

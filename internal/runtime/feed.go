@@ -93,7 +93,9 @@ func newFeed(plan *config.Feed, source *connector.Connector, l *lane) *feed {
 			f.computed = append(f.computed, o)
 		}
 		changes, needsValue := plan.Table.Rules.TakesBack(o.Column)
-		if given, f.takesBack = append(given, int32(o.Column)), f.takesBack || (changes && !source.Sparse); needsValue {
+		given = append(given, int32(o.Column))
+		f.takesBack = f.takesBack || (changes && !source.Sparse)
+		if needsValue {
 			f.needsOld = definition.Fields[o.Column].Name
 		}
 	}
@@ -104,7 +106,8 @@ func newFeed(plan *config.Feed, source *connector.Connector, l *lane) *feed {
 }
 
 func (f *feed) takeError() (err error) {
-	err, f.env.Err = f.env.Err, nil
+	err = f.env.Err
+	f.env.Err = nil
 	return err
 }
 
@@ -135,7 +138,8 @@ func (f *feed) findKeys(source *connector.Connector) {
 
 // project fills an event from a row, and reports whether the filter lets it through.
 func (f *feed) project(e *value.Event, row []value.Value, unchanged bool) (bool, error) {
-	f.env.Row, e.Unchanged = row, false
+	f.env.Row = row
+	e.Unchanged = false
 	isUnchanged := func(column int) bool { return row[column] == value.Unchanged }
 	if unchanged && f.Filter != nil && slices.ContainsFunc(f.Filter.Reads, isUnchanged) {
 		return false, fmt.Errorf("%s: WHERE needs a large value that the update has left out; %s", f.Pos, beforeImageHint)
@@ -168,7 +172,8 @@ func (f *feed) projectUnchanged(e *value.Event, isUnchanged func(column int) boo
 			_ = f.takeError()
 			return fmt.Errorf("%s: the column %s needs a large value that the update has left out; %s", f.Pos, f.Table.Schema.Fields[o.Column].Name, beforeImageHint)
 		default:
-			e.Values[o.Column], e.Unchanged = value.Unchanged, true
+			e.Values[o.Column] = value.Unchanged
+			e.Unchanged = true
 		}
 	}
 	return f.takeError()
@@ -179,13 +184,16 @@ func (f *feed) prepare(c *decode.Change, origin value.Origin, millis int64) (err
 	if !f.Table.Rules.NeedsTime() {
 		millis = 0
 	}
-	f.after.Kind, f.after.Origin, f.after.Millis = c.Kind, origin, millis
+	f.after.Kind = c.Kind
+	f.after.Origin = origin
+	f.after.Millis = millis
 	if c.Kind == value.Delete {
 		if keyOnly := f.isKeyOnly(c, c.Row); keyOnly || c.Unchanged {
 			return f.retractOld(c, c.Row, keyOnly)
 		}
 	}
-	if f.hasAfter, err = f.project(&f.after, c.Row, c.Unchanged); err != nil || c.Kind != value.UpdateAfter {
+	f.hasAfter, err = f.project(&f.after, c.Row, c.Unchanged)
+	if err != nil || c.Kind != value.UpdateAfter {
 		return err
 	}
 	return f.retractOld(c, c.Before, f.isKeyOnly(c, c.Before))

@@ -140,7 +140,8 @@ func joinLetters(
 
 // inOtherBuckets returns what tells the events for a letter's OtherBuckets, or nil if it lists none.
 func inOtherBuckets(table *catalog.Table, letter *deadletter.Letter) (func(*value.Event) bool, error) {
-	others, routed := letter.Detail.OtherBuckets, table.Table
+	others := letter.Detail.OtherBuckets
+	routed := table.Table
 	if len(others) == 0 {
 		return nil, nil
 	}
@@ -149,7 +150,8 @@ func inOtherBuckets(table *catalog.Table, letter *deadletter.Letter) (func(*valu
 		definition.Options = maps.Clone(definition.Options)
 		definition.Options["bucket"] = strconv.Itoa(letter.Detail.BucketCount)
 		var err error
-		if routed, err = paimon.NewTable(table.Store, table.Folder, &definition); err != nil {
+		routed, err = paimon.NewTable(table.Store, table.Folder, &definition)
+		if err != nil {
 			return nil, err
 		}
 	}

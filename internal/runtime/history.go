@@ -123,10 +123,12 @@ func (h *history) catchUp(ctx context.Context, progress checkpoint.Progress) err
 	}
 	h.renamed = newRenames(starts)
 	var err error
-	if h.omitted, err = loadOmissions(ctx, h.table, progress.Outbox(), h.renamed); err != nil {
+	h.omitted, err = loadOmissions(ctx, h.table, progress.Outbox(), h.renamed)
+	if err != nil {
 		return err
 	}
-	h.lossy, h.failing = nil, nil
+	h.lossy = nil
+	h.failing = nil
 	for _, p := range passes {
 		if err := p.read(ctx); err != nil {
 			return blame(p.input.plan, err)
@@ -190,7 +192,8 @@ func (p *pass) rewind(ctx context.Context, read []source.Position) (err error) {
 }
 
 func (p *pass) rewindLog(ctx context.Context, log source.Log) ([]source.Position, error) {
-	read, unread := map[source.Stream]source.Position{}, []source.Position{}
+	read := map[source.Stream]source.Position{}
+	unread := []source.Position{}
 	for _, position := range p.resolved {
 		if !p.input.plan.Source.Reads(position.Stream) {
 			continue
@@ -229,7 +232,8 @@ func (p *pass) rewindFiles(ctx context.Context, read []source.Position) (resolve
 	if err != nil {
 		return read, nil
 	}
-	if starts, err = p.Rewind(ctx, resolved); err != nil {
+	starts, err = p.Rewind(ctx, resolved)
+	if err != nil {
 		starts, _ = p.Rewind(ctx, slices.DeleteFunc(slices.Clone(resolved), func(position source.Position) bool {
 			_, err := os.Stat(position.Path)
 			return err != nil || position.Partition < 0

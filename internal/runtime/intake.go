@@ -73,7 +73,8 @@ func (p *pending) bytes() int64 { return p.events.Bytes() + p.lettersBytes }
 
 func newIntake(memoryBytes int64, folder string, log *zap.Logger) *intake {
 	in := &intake{partBytes: memoryBytes / parts, folder: folder, log: log, full: make(chan struct{}, 1), pending: newPending()}
-	in.changed.L, in.freeBytes = &in.mu, func() int64 { return freeBytes(folder) }
+	in.changed.L = &in.mu
+	in.freeBytes = func() int64 { return freeBytes(folder) }
 	return in
 }
 
@@ -102,15 +103,19 @@ func (in *intake) add(l *lane, key streamKey, end source.Position, records int, 
 		in.log.Debug("buffering")
 	}
 	p.events.Add(&l.batch)
-	if p.records[key.input] += int64(records); records > 0 {
+	p.records[key.input] += int64(records)
+	if records > 0 {
 		p.oldestMillis[key.input] = min(oldestMillis, cmp.Or(p.oldestMillis[key.input], oldestMillis))
 	}
 	p.withdrawn = append(p.withdrawn, l.withdrawn...)
 	for i := range l.letters {
-		p.letters, p.lettersBytes = append(p.letters, l.letters[i]), p.lettersBytes+l.letters[i].Bytes()
+		p.letters = append(p.letters, l.letters[i])
+		p.lettersBytes += l.letters[i].Bytes()
 	}
-	if p.positions[key] = end; p.events.Bytes() >= in.partBytes {
-		if p.outgrown = p.spills == spillsMax || int64(p.spills+1)*in.partBytes > in.freeBytes()/diskShare; !p.outgrown {
+	p.positions[key] = end
+	if p.events.Bytes() >= in.partBytes {
+		p.outgrown = p.spills == spillsMax || int64(p.spills+1)*in.partBytes > in.freeBytes()/diskShare
+		if !p.outgrown {
 			in.spill(p)
 		}
 	}
@@ -129,14 +134,19 @@ func (in *intake) announce() {
 
 // spill starts to move the events in memory to disk.
 func (in *intake) spill(p *pending) {
-	bytes, write := p.events.Bytes(), p.events.Detach()
-	p.spills, p.spilling, in.leavingBytes = p.spills+1, p.spilling+1, in.leavingBytes+bytes
+	bytes := p.events.Bytes()
+	write := p.events.Detach()
+	p.spills++
+	p.spilling++
+	in.leavingBytes += bytes
 	in.log.Debug("spilling", zap.Int64("bytes", bytes))
 	go func() {
 		err := write(in.folder)
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		p.spillErr, p.spilling, in.leavingBytes = cmp.Or(p.spillErr, err), p.spilling-1, in.leavingBytes-bytes
+		p.spillErr = cmp.Or(p.spillErr, err)
+		p.spilling--
+		in.leavingBytes -= bytes
 		in.announce()
 		in.changed.Broadcast()
 	}()
@@ -159,7 +169,9 @@ func (in *intake) take() (*pending, error) {
 	default:
 	}
 	taken := in.pending
-	in.pending, in.taken, in.leavingBytes = newPending(), taken, in.leavingBytes+taken.bytes()
+	in.pending = newPending()
+	in.taken = taken
+	in.leavingBytes += taken.bytes()
 	in.changed.Broadcast()
 	for taken.spilling > 0 {
 		in.changed.Wait()
@@ -172,7 +184,8 @@ func (in *intake) release(p *pending) {
 	p.events.Release()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.taken, in.leavingBytes = nil, in.leavingBytes-bytes
+	in.taken = nil
+	in.leavingBytes -= bytes
 	in.changed.Broadcast()
 }
 

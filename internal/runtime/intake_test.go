@@ -40,14 +40,16 @@ func TestIntakeEndsACheckpointAtItsBounds(t *testing.T) {
 		<-in.full
 		waiting := make(chan error)
 		go func() { waiting <- in.add(l, streamKey{}, source.Position{}, 1, 0) }()
-		if in.refuse(); !errors.Is(<-waiting, context.Canceled) {
+		in.refuse()
+		if !errors.Is(<-waiting, context.Canceled) {
 			t.Errorf("%s: a full checkpoint has taken another batch", name)
 		}
 		p, err := in.take()
 		if p.events.Len() != c.batches || p.positions[streamKey{}].Offset != c.batches || strings.Contains(fmt.Sprint(err), "/missing") != (c.missing != "") {
 			t.Errorf("%s: got %d events, %v and %v", name, p.events.Len(), p.positions, err)
 		}
-		if in.release(p); in.leavingBytes != 0 {
+		in.release(p)
+		if in.leavingBytes != 0 {
 			t.Errorf("%s: %d bytes are still counted", name, in.leavingBytes)
 		}
 	}

@@ -145,7 +145,8 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	var writing sync.WaitGroup
 	for i, w := range writers {
 		writing.Go(func() {
-			if writeErrs[i] = w.run(reading, ended); writeErrs[i] != nil {
+			writeErrs[i] = w.run(reading, ended)
+			if writeErrs[i] != nil {
 				stop()
 				w.intake.refuse()
 			}

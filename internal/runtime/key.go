@@ -36,7 +36,8 @@ func ParseKey(table *catalog.Table, texts []string) (*Key, error) {
 		return nil, fmt.Errorf("%w: give one value for each of %s", status.ErrBadKey, strings.Join(table.Key, ", "))
 	}
 	for i, column := range k.columns {
-		f, text := fields[column], texts[i]
+		f := fields[column]
+		text := texts[i]
 		if f.Type.Kind.IsTimestamp() {
 			text = strings.Replace(text, " ", "T", 1)
 		}
@@ -50,7 +51,8 @@ func ParseKey(table *catalog.Table, texts []string) (*Key, error) {
 			return nil, fmt.Errorf("%w: %s is %s, and %s is not", status.ErrBadKey, f.Name, f.Type.Nullable(), value.Excerpt(text))
 		}
 	}
-	k.bucket, k.sorted = table.NewRouter().Route(k.row), value.AppendKey(nil, fields, table.EventKey, k.row)
+	k.bucket = table.NewRouter().Route(k.row)
+	k.sorted = value.AppendKey(nil, fields, table.EventKey, k.row)
 	return k, nil
 }
 

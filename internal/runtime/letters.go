@@ -25,7 +25,8 @@ func (o Options) tolerance(covers func(value.Origin) bool) sink.Tolerance {
 // mergeLetters makes one letter of each record's rejections, which come ordered by origin.
 func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID) (letters []deadletter.Letter) {
 	for len(rejected) > 0 {
-		first, events := rejected[0], []deadletter.Event{}
+		first := rejected[0]
+		events := []deadletter.Event{}
 		for ; len(rejected) > 0 && rejected[0].Origin == first.Origin; rejected = rejected[1:] {
 			events = append(events, rejected[0].Events...)
 		}
@@ -44,11 +45,13 @@ func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []dead
 	for _, l := range p.withdrawn {
 		changes = append(changes, deadletter.Change{Letter: l, Removed: true})
 	}
-	bad, example := map[string]map[deadletter.ID]bool{}, map[string]*deadletter.Letter{}
+	bad := map[string]map[deadletter.ID]bool{}
+	example := map[string]*deadletter.Letter{}
 	for _, letters := range [][]deadletter.Letter{p.letters, merged} {
 		for i, l := range letters {
 			if bad[l.Source] == nil {
-				bad[l.Source], example[l.Source] = map[deadletter.ID]bool{}, &letters[i]
+				bad[l.Source] = map[deadletter.ID]bool{}
+				example[l.Source] = &letters[i]
 			}
 			bad[l.Source][l.ID] = true
 			l.Detail.SetAsideMillis = time.Now().UnixMilli()
@@ -58,7 +61,8 @@ func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []dead
 	}
 	p.errorWindows = map[*input]errorWindow{}
 	for in, records := range p.records {
-		name, limit := in.plan.Name, in.plan.ErrorRatioMax
+		name := in.plan.Name
+		limit := in.plan.ErrorRatioMax
 		window := w.errorWindows[in].add(records, int64(len(bad[name])), limit)
 		if first := example[name]; first != nil && window.exceeds(limit) {
 			return nil, blame(in.plan, fmt.Errorf("%.0f of the last %.0f records are bad, which passes "+

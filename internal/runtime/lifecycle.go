@@ -46,7 +46,8 @@ func (t *Table) TagPeriods(ctx context.Context, now time.Time) error {
 	var lastTagged int64
 	for _, tag := range tags {
 		if periods.Owns(tag.Name) {
-			names, lastTagged = append(names, tag.Name), max(lastTagged, tag.ID)
+			names = append(names, tag.Name)
+			lastTagged = max(lastTagged, tag.ID)
 		}
 	}
 	create, remove := periods.Plan(names, now)
@@ -58,7 +59,9 @@ func (t *Table) TagPeriods(ctx context.Context, now time.Time) error {
 			}
 		}
 		tag := paimon.Tag{Snapshot: t.State().Snapshot, Name: create[i], Created: now, Life: t.plan.Lifecycle.TagLife}
-		if lastTagged, err = tag.ID, t.plan.CreateTag(ctx, tag); err == nil {
+		lastTagged = tag.ID
+		err = t.plan.CreateTag(ctx, tag)
+		if err == nil {
 			t.log.Info("tagged", zap.String("tag", tag.Name), zap.Int64("snapshot", tag.ID))
 		} else if errors.Is(err, paimon.ErrTagged) {
 			err = nil // Another writer was first.
@@ -108,17 +111,21 @@ func (t *Table) ExpirePartitions(ctx context.Context, now time.Time) error {
 
 // ExpireRecords deletes the rows that have expired at a time, as events, so that the changelog and all local state follow.
 func (t *Table) ExpireRecords(ctx context.Context, now time.Time) error {
-	policy, fields := t.plan.Lifecycle.Records, t.plan.Schema.Fields
+	policy := t.plan.Lifecycle.Records
+	fields := t.plan.Schema.Fields
 	if policy == nil {
 		return nil
 	}
-	wanted, e := make([]bool, len(fields)), value.Event{Kind: value.Expire}
+	wanted := make([]bool, len(fields))
+	e := value.Event{Kind: value.Expire}
 	for _, column := range slices.Compact(slices.Sorted(slices.Values(append(fields.Indexes(t.plan.Key), policy.Column)))) {
-		wanted[column], e.Given = true, append(e.Given, int32(column))
+		wanted[column] = true
+		e.Given = append(e.Given, int32(column))
 	}
 	events := t.NewSorter()
 	defer events.Release()
-	lane, router := events.NewLane(), t.plan.NewRouter()
+	lane := events.NewLane()
+	router := t.plan.NewRouter()
 	var key []byte
 	err := t.plan.ScanFiles(ctx, t.State(), wanted, func(id paimon.BucketID, f *paimon.DataFile) bool {
 		written, err := t.plan.SchemaAt(ctx, f.SchemaID)
@@ -127,7 +134,8 @@ func (t *Table) ExpireRecords(ctx context.Context, now time.Time) error {
 		if !policy.IsExpired(row[policy.Column], now) {
 			return nil
 		}
-		e.Values, key = row, value.AppendKey(key[:0], fields, t.plan.EventKey, row)
+		e.Values = row
+		key = value.AppendKey(key[:0], fields, t.plan.EventKey, row)
 		return lane.Add(router.Route(row), key, &e)
 	})
 	if seen := t.State(); errors.Is(err, fs.ErrNotExist) && t.Refresh(ctx) == nil && t.State() != seen {
@@ -135,7 +143,8 @@ func (t *Table) ExpireRecords(ctx context.Context, now time.Time) error {
 	} else if err = cmp.Or(err, lane.Flush()); err != nil || events.Len() == 0 {
 		return err
 	}
-	if err = t.Commit(ctx, checkpoint.Checkpoint{Events: &events.Buffer, Expires: true}); err == nil {
+	err = t.Commit(ctx, checkpoint.Checkpoint{Events: &events.Buffer, Expires: true})
+	if err == nil {
 		t.log.Info("expired rows", zap.Int64("count", events.Len()))
 	}
 	return err

@@ -58,7 +58,8 @@ func (j *Job) finder(writers []*writer, ended <-chan struct{}) status.Finder {
 		}
 		if f.state != nil && f.err == nil {
 			// A blob could be larger than the job's memory.
-			if table, f.err = table.Tuned(map[string]string{"blob-as-descriptor": "true"}); f.err == nil {
+			table, f.err = table.Tuned(map[string]string{"blob-as-descriptor": "true"})
+			if f.err == nil {
 				f.row, f.err = key.findIn(ctx, table.Table, f.state)
 			}
 		}

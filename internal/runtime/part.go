@@ -36,16 +36,19 @@ func (ws windows) takes(bucket int32, offset int64) bool {
 
 // newWindows returns those of a stream, given for each bucket whether it is wanted, and its position, which may be missing.
 func newWindows(count int, owns func(int32) bool, s checkpoint.SourceProgress, stream source.Stream) (ws windows, lowest source.Position) {
-	alike, first := true, true
+	alike := true
+	first := true
 	for bucket := range int32(count) {
 		p := source.Position{Stream: stream}
 		if at := slices.IndexFunc(s.Positions, p.SameStream); at >= 0 {
 			p = s.Of(bucket).Positions[at]
 		}
-		if ws = append(ws, window{p.Offset, math.MaxInt64}); !owns(bucket) {
+		ws = append(ws, window{p.Offset, math.MaxInt64})
+		if !owns(bucket) {
 			ws[bucket] = window{}
 		} else if first || p.Order(lowest) < 0 {
-			lowest, first = p, false
+			lowest = p
+			first = false
 		}
 		alike = alike && ws[bucket] == ws[0] && owns(bucket)
 	}
@@ -79,14 +82,16 @@ func newPeeker(plan *config.Feed, c *connector.Connector, l *lane) *peeker {
 		if !isCopy || c.Peek(from) == nil {
 			return &peeker{lane: l}
 		}
-		p.peeks, p.columns = append(p.peeks, c.Peek(from)), append(p.columns, column)
+		p.peeks = append(p.peeks, c.Peek(from))
+		p.columns = append(p.columns, column)
 	}
 	return p
 }
 
 // look finds the bucket of a record. If it cannot tell, the bucket is 0 and is not known.
 func (p *peeker) look(record *source.Record) {
-	p.bucket, p.known = 0, p.peeks != nil
+	p.bucket = 0
+	p.known = p.peeks != nil
 	for i := 0; p.known && i < len(p.peeks); i++ {
 		p.row[p.columns[i]], p.known = p.peeks[i](record)
 	}
@@ -107,7 +112,8 @@ func (w *worker) skips(record *source.Record) bool {
 
 // bucketKeys identifies, for each source of a table, the expressions from which its records get their buckets.
 func (j *Job) bucketKeys(table *catalog.Table) checkpoint.BucketKeys {
-	keys, columns := checkpoint.BucketKeys{}, table.Schema.Fields.Indexes(table.Options.BucketKey)
+	keys := checkpoint.BucketKeys{}
+	columns := table.Schema.Fields.Indexes(table.Options.BucketKey)
 	for _, s := range j.plan.Sources {
 		for _, feed := range s.Feeds {
 			if feed.Table != table {

@@ -82,7 +82,9 @@ func (r *replay) keep(key *letterKey, why error) {
 
 // loadKeys returns the keys of the letters' events, with their stored rows.
 func (r *replay) loadKeys(ctx context.Context) (map[string]*letterKey, error) {
-	keys, buckets, router := map[string]*letterKey{}, map[paimon.BucketID]bool{}, r.plan.NewRouter()
+	keys := map[string]*letterKey{}
+	buckets := map[paimon.BucketID]bool{}
+	router := r.plan.NewRouter()
 	for _, e := range slices.Concat(r.events...) {
 		name := primaryKey(r.plan, e)
 		if keys[name] == nil {
@@ -100,7 +102,8 @@ func (r *replay) loadKeys(ctx context.Context) (map[string]*letterKey, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(keys)) {
 		var err error
-		if keys[name].stored, err = r.findStored(ctx, keys[name].events[0].Values); err != nil {
+		keys[name].stored, err = r.findStored(ctx, keys[name].events[0].Values)
+		if err != nil {
 			return nil, err
 		}
 	}

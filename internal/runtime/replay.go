@@ -109,7 +109,8 @@ func (r *replay) run(ctx context.Context, after deadletter.ID) (more bool, err e
 	if err := r.Deliver(ctx); err != nil {
 		return false, err
 	}
-	if more, err = r.load(ctx, after); errors.Is(err, fs.ErrNotExist) {
+	more, err = r.load(ctx, after)
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, errors.Join(errLettersChanged, err)
 	} else if err != nil {
 		return false, err
@@ -140,7 +141,8 @@ func (r *replay) run(ctx context.Context, after deadletter.ID) (more bool, err e
 func (r *replay) commit(ctx context.Context, number int64) error {
 	events := slices.Concat(r.events...)
 	placing := !r.AsNewest && !r.plan.Rules.IsOrderFree() && len(events) > 0
-	seen, state := r.Progress(), r.State()
+	seen := r.Progress()
+	state := r.State()
 	if placing {
 		var err error
 		events, err = r.place(ctx)
@@ -150,7 +152,8 @@ func (r *replay) commit(ctx context.Context, number int64) error {
 			return err
 		}
 	}
-	collector, buffer := NewCollector(r.plan), &lsm.Buffer{}
+	collector := NewCollector(r.plan)
+	buffer := &lsm.Buffer{}
 	defer buffer.Release()
 	for _, e := range events {
 		collector.Add(e)

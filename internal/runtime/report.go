@@ -22,7 +22,8 @@ type gauges struct {
 
 // note returns the timestamp of a batch's first record.
 func (g *gauges) note(records []source.Record, end source.Position) (oldestMillis int64) {
-	if g.offsets.Store(end.Stream, end.Offset); len(records) == 0 {
+	g.offsets.Store(end.Stream, end.Offset)
+	if len(records) == 0 {
 		return 0
 	}
 	g.records.Add(int64(len(records)))
@@ -111,9 +112,13 @@ func (j *Job) sample(last time.Time, ends []atomic.Pointer[map[source.Stream]int
 	sample := status.Sample{Time: time.Now(), Rate: map[string]float64{}, Freshness: map[string]float64{}}
 	j.options.Board.Update(func(s *status.Status) {
 		for i, in := range j.inputs {
-			name, g := in.plan.Name, &in.gauges
-			shown, records := s.Source(name), g.records.Swap(0)
-			shown.Records, shown.BadRecords, shown.Lag = shown.Records+records, shown.BadRecords+g.faults.Swap(0), max(in.Lag(), g.unread(*ends[i].Load()))
+			name := in.plan.Name
+			g := &in.gauges
+			shown := s.Source(name)
+			records := g.records.Swap(0)
+			shown.Records += records
+			shown.BadRecords += g.faults.Swap(0)
+			shown.Lag = max(in.Lag(), g.unread(*ends[i].Load()))
 			if millis := g.newestMillis.Load(); millis > 0 {
 				shown.Newest = time.UnixMilli(millis)
 			}

@@ -23,13 +23,16 @@ const excerptBytesMax = 300
 // describeTables returns the board's entries for some writers, with the groups that they have now.
 func describeTables(s *status.Status, writers []*writer) (tables []*status.Table) {
 	for _, w := range writers {
-		t, groups := s.Table(w.plan.Name), []*status.Group{}
+		t := s.Table(w.plan.Name)
+		groups := []*status.Group{}
 		for _, described := range w.plan.Rules.Groups() {
 			if len(described.Columns) == 0 {
 				continue
 			}
 			g := t.Group(described.Name)
-			g.Columns, g.Sources, g.Ordered = nil, []string{}, described.Ordered
+			g.Columns = nil
+			g.Sources = []string{}
+			g.Ordered = described.Ordered
 			for _, column := range described.Columns {
 				g.Columns = append(g.Columns, w.plan.Schema.Fields[column].Name)
 			}
@@ -55,7 +58,8 @@ func (w *writer) reportCommit(events int64, started time.Time) {
 
 // report tells the board what the table is like now.
 func (w *writer) report(ctx context.Context) {
-	board, state := w.job.options.Board, w.State()
+	board := w.job.options.Board
+	state := w.State()
 	if board == nil {
 		return
 	}
@@ -65,7 +69,8 @@ func (w *writer) report(ctx context.Context) {
 	if w.letters != nil {
 		if time.Since(w.lettersSeen) > askInterval {
 			// A DELETE may have given some up. Delivery meets any trouble again.
-			w.lettersSeen, _ = time.Now(), w.letters.Follow(ctx)
+			w.lettersSeen = time.Now()
+			_ = w.letters.Follow(ctx)
 		}
 		letters, _ = survey(w.letters.State())
 	}
@@ -74,8 +79,13 @@ func (w *writer) report(ctx context.Context) {
 	}
 	board.Update(func(s *status.Status) {
 		t := s.Table(w.plan.Name)
-		t.Snapshot, t.Written, t.Rows, t.Levels = state.Snapshot.ID, time.UnixMilli(state.Snapshot.TimeMillis), rows, levels
-		t.DeadLetters, t.DebtBytes, t.Instances = letters, debtBytes, w.instances()
+		t.Snapshot = state.Snapshot.ID
+		t.Written = time.UnixMilli(state.Snapshot.TimeMillis)
+		t.Rows = rows
+		t.Levels = levels
+		t.DeadLetters = letters
+		t.DebtBytes = debtBytes
+		t.Instances = w.instances()
 		for i := range changes {
 			t.Letters = withLetter(t.Letters, &changes[i])
 		}
@@ -181,7 +191,8 @@ func (w *writer) instances() []status.Instance {
 				}
 			}
 		}
-		known, name := byOwner[owner], "unclaimed"
+		known := byOwner[owner]
+		name := "unclaimed"
 		if parts := strings.Split(owner, "/"); len(parts) == 3 {
 			name = parts[1]
 		}

@@ -66,11 +66,13 @@ func Recompute(ctx context.Context, plan *config.Job, original, empty *catalog.T
 	defer j.Close()
 	j.rerun = &rerun{read: progress, starts: map[string][]source.Position{}}
 	for _, in := range j.inputs {
-		if j.rerun.starts[in.plan.Name], err = in.Rewind(ctx, progress.Sources[in.plan.Name].Furthest()); err != nil {
+		j.rerun.starts[in.plan.Name], err = in.Rewind(ctx, progress.Sources[in.plan.Name].Furthest())
+		if err != nil {
 			return 0, blame(in.plan, err)
 		}
 	}
-	if j.rerun.omitted, err = loadOmissions(ctx, original, progress.Outbox(), newRenames(j.rerun.starts)); err != nil {
+	j.rerun.omitted, err = loadOmissions(ctx, original, progress.Outbox(), newRenames(j.rerun.starts))
+	if err != nil {
 		return 0, err
 	}
 	j.options.Log = o.Log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
@@ -83,7 +85,9 @@ func retarget(plan *config.Job, from, to *catalog.Table, progress checkpoint.Pro
 	job := &config.Job{Tables: []*catalog.Table{to}, CheckpointInterval: time.Duration(math.MaxInt64)}
 	for _, s := range plan.Sources {
 		copied := &config.Source{Connector: new(*s.Connector), Name: s.Name}
-		copied.DeadLetters, copied.ErrorRatioMax, copied.Evolves = true, 1, false
+		copied.DeadLetters = true
+		copied.ErrorRatioMax = 1
+		copied.Evolves = false
 		for _, feed := range s.Feeds {
 			if feed.Table == from {
 				copied.Feeds = append(copied.Feeds, new(*feed))

@@ -28,7 +28,10 @@ func (f *feed) isKeyOnly(c *decode.Change, old []value.Value) bool {
 
 // retractOld adds what takes back a change's old row, which may be missing or only a key.
 func (f *feed) retractOld(c *decode.Change, old []value.Value, keyOnly bool) error {
-	f.before.Kind, f.before.Origin, f.before.Millis, f.before.KeyOnly = value.UpdateBefore, f.after.Origin, f.after.Millis, old == nil || keyOnly
+	f.before.Kind = value.UpdateBefore
+	f.before.Origin = f.after.Origin
+	f.before.Millis = f.after.Millis
+	f.before.KeyOnly = old == nil || keyOnly
 	if c.Kind == value.Delete {
 		f.before.Kind = value.Delete
 	}
@@ -61,7 +64,8 @@ func (f *feed) retract(old []value.Value, unchanged bool) error {
 	if !passes || err != nil {
 		return err
 	}
-	if f.before.Paired = f.keepsKey(); f.before.Paired && !f.Table.Rules.NeedsBefore() {
+	f.before.Paired = f.keepsKey()
+	if f.before.Paired && !f.Table.Rules.NeedsBefore() {
 		return nil
 	}
 	return f.addBefore()
@@ -71,7 +75,8 @@ func (f *feed) retract(old []value.Value, unchanged bool) error {
 // reached the table, a key that cannot be computed shows that it has not.
 func (f *feed) retractStored(mayBeUnknown bool) error {
 	for _, o := range f.Outputs {
-		if f.before.Values[o.Column] = value.Cleared; slices.Contains(f.key, o.Column) || slices.Contains(f.stamps, o.Column) {
+		f.before.Values[o.Column] = value.Cleared
+		if slices.Contains(f.key, o.Column) || slices.Contains(f.stamps, o.Column) {
 			f.before.Values[o.Column] = o.Eval(&f.env)
 		}
 	}
@@ -84,7 +89,9 @@ func (f *feed) retractStored(mayBeUnknown bool) error {
 	} else if err != nil {
 		return err
 	}
-	if f.before.Paired, f.before.Unchanged = f.keepsKey(), false; f.before.Paired && !f.takesBack {
+	f.before.Paired = f.keepsKey()
+	f.before.Unchanged = false
+	if f.before.Paired && !f.takesBack {
 		return nil
 	}
 	return f.addBefore()
@@ -107,7 +114,8 @@ func (f *feed) addBefore() error {
 		}
 	}
 	// The first of the two finds out whether there is a stored value.
-	if f.before.Unchanged = f.before.Paired && f.after.Unchanged; f.before.Unchanged {
+	f.before.Unchanged = f.before.Paired && f.after.Unchanged
+	if f.before.Unchanged {
 		f.after.Unchanged = false
 	}
 	return f.add(&f.before)

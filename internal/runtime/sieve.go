@@ -23,7 +23,8 @@ type sieve struct {
 
 func (x *explanation) newSieve(in *input) *sieve {
 	s := &sieve{worker: x.job.newWorker(in, []*catalog.Table{x.key.table}), x: x}
-	s.setsAside, s.reader = true, in.plan.NewReader(s.take, decode.Hooks{Ignored: func(error) {}, Control: func() {}})
+	s.setsAside = true
+	s.reader = in.plan.NewReader(s.take, decode.Hooks{Ignored: func(error) {}, Control: func() {}})
 	return s
 }
 
@@ -39,7 +40,9 @@ func (s *sieve) take(c *decode.Change) error {
 		return nil
 	}
 	l := s.lanes[0]
-	s.meets, s.kind, s.log = true, c.Kind, source.LogPoint{}
+	s.meets = true
+	s.kind = c.Kind
+	s.log = source.LogPoint{}
 	before := l.batch.Len()
 	if err := s.emit(c); err != nil || l.fault != nil || l.batch.Len() > before {
 		return err
@@ -54,7 +57,8 @@ func (s *sieve) take(c *decode.Change) error {
 
 // reaches reports whether a feed gives a source's row the key.
 func (s *sieve) reaches(f *feed, row []value.Value) bool {
-	if f.env.Row = row; row == nil {
+	f.env.Row = row
+	if row == nil {
 		return false
 	}
 	for _, o := range f.Outputs {
@@ -71,7 +75,8 @@ func (s *sieve) peek(record *source.Record) (may, seems bool) {
 		p := f.peeker
 		p.look(record)
 		same := p.known && !slices.ContainsFunc(p.columns, func(column int) bool { return p.row[column] != s.x.key.row[column] })
-		may, seems = may || same || !p.known, seems || same
+		may = may || same || !p.known
+		seems = seems || same
 	}
 	return may, seems
 }
@@ -82,7 +87,10 @@ func (s *sieve) sift(in source.Position, record *source.Record) error {
 		return nil
 	}
 	l := s.lanes[0]
-	s.stream, s.steps, s.kind, s.meets = in.Stream, s.steps[:0], value.Insert, false
+	s.stream = in.Stream
+	s.steps = s.steps[:0]
+	s.kind = value.Insert
+	s.meets = false
 	troubled, err := s.read(record)
 	if troubled && (s.meets || seems) {
 		s.steps = append(s.steps[:0], Step{Kind: s.kind, Effects: because("failed: ", l.fault)})
@@ -91,7 +99,8 @@ func (s *sieve) sift(in source.Position, record *source.Record) error {
 	}
 	for i := 0; err == nil && i < len(s.steps); i++ {
 		step := s.steps[i]
-		step.ID, step.Millis = deadletter.ID{Source: s.input.plan.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: record.Offset}, record.Millis
+		step.ID = deadletter.ID{Source: s.input.plan.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: record.Offset}
+		step.Millis = record.Millis
 		err = s.x.add(s.input, step)
 	}
 	return err

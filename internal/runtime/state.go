@@ -31,7 +31,8 @@ func LockState(folder string) (io.Closer, error) { return lsm.Lock(folder) }
 func openState(plan *catalog.Table, folder string, open func(slotFolder string) error) (slotFolder string, err error) {
 	for slot := range slotsMax {
 		slotFolder = filepath.Join(folder, fmt.Sprintf("%016x-%d", xxhash.Sum64String(plan.Location()), slot))
-		if err = open(slotFolder); !errors.Is(err, lsm.ErrLocked) {
+		err = open(slotFolder)
+		if !errors.Is(err, lsm.ErrLocked) {
 			break
 		}
 	}

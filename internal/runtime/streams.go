@@ -28,7 +28,8 @@ func (s *streamNumbers) number(key streamKey) int {
 	n, known := s.numbers[key]
 	if !known {
 		n = len(s.keys)
-		s.numbers[key], s.keys = n, append(s.keys, key)
+		s.numbers[key] = n
+		s.keys = append(s.keys, key)
 	}
 	return n
 }

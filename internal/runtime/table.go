@@ -48,7 +48,8 @@ func OpenTable(ctx context.Context, plan *catalog.Table, o Options, tables int) 
 	if err != nil {
 		return nil, err
 	}
-	if t.Committer, err = checkpoint.Open(ctx, plan.Table, t.sink, t.checkpointOptions()); err != nil {
+	t.Committer, err = checkpoint.Open(ctx, plan.Table, t.sink, t.checkpointOptions())
+	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	if !plan.HasKey() {
@@ -151,7 +152,9 @@ func (t *Table) checkpointOptions() checkpoint.Options {
 	}
 	// The dead letters are no one's part.
 	if part := t.options.Part; part != nil && part.Buckets[t.plan.Location()] != nil {
-		o.Buckets, o.Name, o.Yields = part.Buckets[t.plan.Location()], part.Name, part.Yields
+		o.Buckets = part.Buckets[t.plan.Location()]
+		o.Name = part.Name
+		o.Yields = part.Yields
 	}
 	return o
 }
@@ -162,7 +165,8 @@ func (t *Table) openLetters(ctx context.Context) (*checkpoint.Committer, error) 
 	}
 	plan, stored, err := findLetters(ctx, t.plan)
 	if err == nil && !stored {
-		if err = paimon.WriteSchema(ctx, plan.Store, plan.Folder, plan.Schema); errors.Is(err, fs.ErrExist) {
+		err = paimon.WriteSchema(ctx, plan.Store, plan.Folder, plan.Schema)
+		if errors.Is(err, fs.ErrExist) {
 			plan, _, err = findLetters(ctx, t.plan)
 		}
 	}

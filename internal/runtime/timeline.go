@@ -45,7 +45,8 @@ type timedEvent struct {
 }
 
 func (r *replay) newTimeline(name string, key *letterKey) (*timeline, error) {
-	h, line := r.history, &timeline{}
+	h := r.history
+	line := &timeline{}
 	if int64(len(h.events[name])*len(r.plan.Schema.Fields))*valueBytes > r.job.options.MemoryBytes/8 {
 		return nil, unplaced(errHistoryTooLarge.Error())
 	}
@@ -63,7 +64,8 @@ func (r *replay) newTimeline(name string, key *letterKey) (*timeline, error) {
 			PastEvent: partialupdate.PastEvent{Event: e, Missed: true}, record: placed.record, rank: h.rank(placed.record),
 		})
 	}
-	fields, bucket := r.plan.Schema.Fields, r.plan.NewRouter().Number(key.events[0].Values)
+	fields := r.plan.Schema.Fields
+	bucket := r.plan.NewRouter().Number(key.events[0].Values)
 	for _, past := range h.events[name] {
 		e, err := past.event.Restore(fields, fields)
 		if err != nil {

@@ -83,25 +83,33 @@ func (j *Job) newWorker(in *input, tables []*catalog.Table) *worker {
 // read adds a record's events to the lanes. If it returns an error it adds none. Otherwise it reports whether a lane
 // has a fault.
 func (w *worker) read(record *source.Record) (troubled bool, err error) {
-	w.record, w.origin.Offset, w.ignored, w.decoded = record, record.Offset, nil, false
+	w.record = record
+	w.origin.Offset = record.Offset
+	w.ignored = nil
+	w.decoded = false
 	for _, l := range w.lanes {
-		l.mark, l.fault = l.batch.Len(), nil
+		l.mark = l.batch.Len()
+		l.fault = nil
 	}
 	err = w.reader.Read(&w.stream, record)
 	for _, l := range w.lanes {
 		switch {
 		case err != nil:
-			l.fault, l.stage = err, deadletter.Decode
+			l.fault = err
+			l.stage = deadletter.Decode
 		case l.fault != nil:
 			l.stage = deadletter.Query
 		case w.ignored == nil:
 			continue
 		case w.decoded:
-			l.fault, l.stage = w.ignored, deadletter.Ignored
+			l.fault = w.ignored
+			l.stage = deadletter.Ignored
 		default:
-			l.fault, l.stage = w.ignored, deadletter.Decode
+			l.fault = w.ignored
+			l.stage = deadletter.Decode
 		}
-		if troubled = true; l.stage != deadletter.Ignored {
+		troubled = true
+		if l.stage != deadletter.Ignored {
 			l.batch.Truncate(l.mark)
 		}
 	}
@@ -120,11 +128,15 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	if batch.Amends != nil {
 		return w.amend(batch)
 	}
-	key, end := streamKey{w.input, batch.End.Stream}, batch.End
-	w.stream, w.origin.Stream = key.Stream, w.job.streams.number(key)
+	key := streamKey{w.input, batch.End.Stream}
+	end := batch.End
+	w.stream = key.Stream
+	w.origin.Stream = w.job.streams.number(key)
 	chooses := false
 	for i, l := range w.lanes {
-		l.start, l.windows, l.letters = w.input.writers[i].starts[key], w.input.writers[i].windowsOf(key), nil
+		l.start = w.input.writers[i].starts[key]
+		l.windows = w.input.writers[i].windowsOf(key)
+		l.letters = nil
 		l.inherited = w.input.writers[i].inherited[key]
 		// Tables that have seen different files at a path know the present one as different streams.
 		if key.Path != "" && l.start.Stream != key.Stream {
@@ -146,13 +158,15 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 		}
 		if troubled, err := w.read(record); err != nil {
 			bad = w.stoppedAt(key, record.Offset, err)
-			end, count = batch.Before(i), i
+			end = batch.Before(i)
+			count = i
 			break
 		} else if troubled {
 			w.setAside(deadletter.ID{Source: w.input.plan.Name, Stream: key.Stream, TopicID: end.TopicID, Offset: record.Offset})
 		}
 	}
-	if w.job.records.Add(int64(count)); w.log.Order != 0 {
+	w.job.records.Add(int64(count))
+	if w.log.Order != 0 {
 		end.Log = w.log
 		w.input.logs.Store(key.Stream, w.log)
 	}
@@ -225,16 +239,19 @@ func (j *Job) logFault(id deadletter.ID, fault error) {
 // emit sends a change through every feed. All retractions of an update go first, so that one feed's cannot undo
 // another's new row.
 func (w *worker) emit(c *decode.Change) error {
-	if w.decoded = true; c.Log.Order != 0 && w.job.rerun == nil {
+	w.decoded = true
+	if c.Log.Order != 0 && w.job.rerun == nil {
 		if err := w.followLog(c.Log); err != nil {
 			return err
 		}
 	}
 	for _, f := range w.feeds {
-		if f.hasAfter = false; w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
+		f.hasAfter = false
+		if w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
 			continue
 		}
-		if f.lane.fault = f.prepare(c, w.origin, w.record.Millis); w.stopsAt(f.lane.fault) {
+		f.lane.fault = f.prepare(c, w.origin, w.record.Millis)
+		if w.stopsAt(f.lane.fault) {
 			return f.lane.fault
 		}
 	}
@@ -242,7 +259,8 @@ func (w *worker) emit(c *decode.Change) error {
 		if !f.hasAfter || f.lane.fault != nil {
 			continue
 		}
-		if f.lane.fault = f.add(&f.after); w.stopsAt(f.lane.fault) {
+		f.lane.fault = f.add(&f.after)
+		if w.stopsAt(f.lane.fault) {
 			return f.lane.fault
 		}
 	}
@@ -255,7 +273,8 @@ func (w *worker) stopsAt(fault error) bool {
 
 func (w *worker) followLog(next source.LogPoint) error {
 	var sound bool
-	if w.log, sound = w.log.Follow(next); sound {
+	w.log, sound = w.log.Follow(next)
+	if sound {
 		return nil
 	}
 	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, as after a failover, "+

@@ -90,7 +90,8 @@ func (w *writer) claim(ctx context.Context) error {
 			in.captured.restore(stored.Furthest())
 			for _, p := range stored.Positions {
 				key := streamKey{in, p.Stream}
-				if w.windows[key], w.starts[key] = newWindows(w.Buckets(), w.Owns, stored, p.Stream); w.job.rerun != nil {
+				w.windows[key], w.starts[key] = newWindows(w.Buckets(), w.Owns, stored, p.Stream)
+				if w.job.rerun != nil {
 					w.windows[key] = w.job.rerun.windows(w.Buckets(), key)
 				}
 			}
@@ -135,7 +136,8 @@ func (w *writer) run(reading context.Context, ended <-chan struct{}) error {
 	reading = w.monitor.Watch(reading)
 	ctx := context.WithoutCancel(reading)
 	interval := w.job.plan.CheckpointInterval
-	ticker, first := time.NewTicker(w.untilTurn(interval)), true
+	ticker := time.NewTicker(w.untilTurn(interval))
+	first := true
 	defer ticker.Stop()
 	// A job that comes back has left its table stale for long enough. It commits as soon as it has caught up.
 	var watching <-chan time.Time
@@ -239,7 +241,8 @@ func (w *writer) commitPending(ctx context.Context) error {
 
 // cut takes back a record and all that follows it in its stream. In a folder, that includes the later files.
 func (w *writer) cut(ctx context.Context, p *pending, bad streamKey, origin value.Origin) (err error) {
-	from, committed := p.positions[bad], w.Progress().Sources[bad.input.plan.Name].Positions
+	from := p.positions[bad]
+	committed := w.Progress().Sources[bad.input.plan.Name].Positions
 	if at := slices.IndexFunc(committed, from.SameStream); at >= 0 {
 		from = committed[at]
 	}
@@ -270,7 +273,8 @@ func (w *writer) publish(ctx context.Context, p *pending) error {
 		}
 		return w.KeepProgress(ctx)
 	}
-	moved, started := map[string][]source.Position{}, time.Now()
+	moved := map[string][]source.Position{}
+	started := time.Now()
 	for key, position := range p.positions {
 		moved[key.input.plan.Name] = append(moved[key.input.plan.Name], position)
 	}

@@ -174,21 +174,26 @@ func suffixOf(path string) string { return strings.ToLower(filepath.Ext(path)) }
 
 // compareNaturally orders runs of digits by their value, so that part-2 comes before part-10. Only equal paths tie.
 func compareNaturally(a, b string) int {
-	restA, restB := a, b
+	restA := a
+	restB := b
 	for restA != "" && restB != "" {
-		digitsA, digitsB := leadingDigits(restA), leadingDigits(restB)
+		digitsA := leadingDigits(restA)
+		digitsB := leadingDigits(restB)
 		if digitsA == "" || digitsB == "" {
 			if restA[0] != restB[0] {
 				return cmp.Compare(restA[0], restB[0])
 			}
-			restA, restB = restA[1:], restB[1:]
+			restA = restA[1:]
+			restB = restB[1:]
 			continue
 		}
-		numberA, numberB := strings.TrimLeft(digitsA, "0"), strings.TrimLeft(digitsB, "0")
+		numberA := strings.TrimLeft(digitsA, "0")
+		numberB := strings.TrimLeft(digitsB, "0")
 		if numberA != numberB {
 			return cmp.Or(cmp.Compare(len(numberA), len(numberB)), cmp.Compare(numberA, numberB))
 		}
-		restA, restB = restA[len(digitsA):], restB[len(digitsB):]
+		restA = restA[len(digitsA):]
+		restB = restB[len(digitsB):]
 	}
 	return cmp.Or(cmp.Compare(len(restA), len(restB)), cmp.Compare(a, b))
 }

@@ -93,7 +93,8 @@ func (m *matcher) checkPaths() (err error) {
 		if !m.isPresent(p.Stream) {
 			continue
 		}
-		if m.unchanged[p], err = m.isUnchanged(*p); err != nil {
+		m.unchanged[p], err = m.isUnchanged(*p)
+		if err != nil {
 			return err
 		}
 		// One line proves little: it may be the header that all the files have.
@@ -244,7 +245,8 @@ func (f *files) hashes(path string, lengths []int64) (hashes []string, err error
 	var hashed int64
 	for _, length := range lengths {
 		copied, err := io.CopyBuffer(hash, io.LimitReader(text, length-hashed), buffer)
-		if hashed += copied; hashed < length {
+		hashed += copied
+		if hashed < length {
 			return hashes, err
 		}
 		hashes = append(hashes, formatHash(hash))

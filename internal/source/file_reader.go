@@ -94,7 +94,8 @@ func (r *lineReader) read(ctx context.Context) (err error) {
 	if err := checkArchive(r.from.Path); err != nil {
 		return err
 	}
-	if r.file, err = openText(r.from.Path); err != nil {
+	r.file, err = openText(r.from.Path)
+	if err != nil {
 		return err
 	}
 	defer r.file.Close()
@@ -103,7 +104,8 @@ func (r *lineReader) read(ctx context.Context) (err error) {
 		r.input = io.LimitReader(r.file, r.until.Bytes)
 	}
 	r.at = cursor{Position: r.from, hash: *xxhash.New()}
-	r.at.Offset, r.at.Bytes = 1, 0
+	r.at.Offset = 1
+	r.at.Bytes = 0
 	r.data = make([]byte, 0, r.firstChunkBytes())
 	if err := r.fill(ctx); err != nil {
 		return err
@@ -180,7 +182,8 @@ func (r *lineReader) inspect() (err error) {
 			start = start[:wholeLines]
 		}
 	}
-	if r.layout, err = r.findLayout(start, r.lineBreak); err != nil {
+	r.layout, err = r.findLayout(start, r.lineBreak)
+	if err != nil {
 		return fmt.Errorf("%s, %w", r.from.Stream, err)
 	}
 	if r.hasTakenATitle(markBytes) {
@@ -251,7 +254,9 @@ func (r *lineReader) handleRecords(ctx context.Context) error {
 // frame fills records and spans from data, and returns their length and the next line's number. Empty lines are no
 // records.
 func (r *lineReader) frame() (used int, line int64) {
-	r.records, r.spans, line = r.records[:0], r.spans[:0], r.at.Offset
+	r.records = r.records[:0]
+	r.spans = r.spans[:0]
+	line = r.at.Offset
 	if r.at.Bytes == 0 {
 		used = r.layout.HeadBytes
 		line += r.countLines(bytes.TrimPrefix(r.data[:used], utf8Mark))
@@ -269,7 +274,8 @@ func (r *lineReader) frame() (used int, line int64) {
 			r.records = append(r.records, Record{Value: value, Header: r.layout.Header, Offset: line, Millis: millis})
 			r.spans = append(r.spans, span{used, used + len(text), next, nextLine})
 		}
-		used, line = next, nextLine
+		used = next
+		line = nextLine
 	}
 	return used, line
 }
@@ -342,9 +348,11 @@ func (r *lineReader) deliver(start cursor) error {
 	if r.at.Bytes <= max(r.from.Bytes, start.Bytes) {
 		return nil
 	}
-	records, spans := r.records, r.spans
+	records := r.records
+	spans := r.spans
 	for len(spans) > 0 && start.Bytes+int64(spans[0].start) < r.from.Bytes {
-		records, spans = records[1:], spans[1:]
+		records = records[1:]
+		spans = spans[1:]
 	}
 	return r.handle(&Batch{Records: records, End: r.at.Position, Before: func(i int) Position {
 		return start.after(r.data[:spans[i].start], records[i].Offset).Position

@@ -53,7 +53,8 @@ func (f *files) checkColumns(paths []string) error {
 			unreadable = err // Read reports it in its turn, unless it may be the file that has the column.
 			continue
 		}
-		count, lacks := rows.Rows(), rows.Missing()
+		count := rows.Rows()
+		lacks := rows.Missing()
 		_ = rows.Close() // Nothing was written.
 		switch {
 		case count == 0:
@@ -101,7 +102,8 @@ func rowFileHashes(path string) ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	whole, footer := xxhash.New(), xxhash.New()
+	whole := xxhash.New()
+	footer := xxhash.New()
 	size, err := io.Copy(whole, file)
 	var tail [8]byte // The footer's length, and a magic number.
 	if err != nil || size < int64(len(tail)) {
@@ -124,7 +126,8 @@ func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch)
 		return err
 	}
 	defer rows.Close()
-	next, end := from.Offset, rows.Rows()+1
+	next := from.Offset
+	end := rows.Rows() + 1
 	if until := f.until[from.Stream]; until != nil {
 		end = min(end, until.Offset)
 	}
@@ -152,10 +155,12 @@ func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch)
 	var data []byte
 	var records []Record
 	for next < end {
-		data, records = data[:0], records[:0]
+		data = data[:0]
+		records = records[:0]
 		for ; next < end && len(records) < batchRowsMax && len(data) < chunkBytes; next++ {
 			start := len(data)
-			if data, err = rows.AppendNext(data); err != nil {
+			data, err = rows.AppendNext(data)
+			if err != nil {
 				return err
 			}
 			records = append(records, Record{Value: data[start:], Offset: next, Millis: info.ModTime().UnixMilli()})

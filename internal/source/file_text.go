@@ -47,11 +47,13 @@ func openText(path string) (*textFile, error) {
 		return nil, err
 	}
 	t := &textFile{file: file, text: file}
-	if t.info, err = file.Stat(); err != nil {
+	t.info, err = file.Stat()
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	if decompress := decompressors[suffixOf(path)]; decompress != nil {
-		if t.archive, err = decompress(file); err != nil {
+		t.archive, err = decompress(file)
+		if err != nil {
 			return nil, errors.Join(errArchive(path, err), file.Close())
 		}
 		t.text = t.archive

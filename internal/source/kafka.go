@@ -59,6 +59,7 @@ func (k *kafka) Close() { k.admin.Close() }
 func (k *kafka) Lag() int64 { return k.lag.Load() }
 
 func (*kafka) Seek(_ context.Context, from Position, offset int64) (Position, error) {
-	from.Offset, from.LeaderEpoch = offset, noEpoch
+	from.Offset = offset
+	from.LeaderEpoch = noEpoch
 	return from, nil
 }

@@ -15,7 +15,8 @@ func Begin(ctx context.Context, s Source, to *Target) (positions []Position, gro
 	} else if to == nil || (to.mode != earliestOffset && to.mode != latestOffset) {
 		return nil, "", errors.New("it reads files; give it the offsets latest if the table holds all that they do now, or else earliest")
 	}
-	if positions, err = s.Resolve(ctx, nil, true); err != nil || to.mode == earliestOffset {
+	positions, err = s.Resolve(ctx, nil, true)
+	if err != nil || to.mode == earliestOffset {
 		return positions, "", err
 	}
 	err = s.Read(ctx, slices.Clone(positions), func(b *Batch) error {
@@ -33,7 +34,8 @@ func (k *kafka) begin(ctx context.Context, to *Target) (positions []Position, gr
 	case k.group == "":
 		return nil, "", errors.New("it has no 'properties.group.id' whose offsets could be taken; give them with --offsets")
 	default:
-		to, group = &Target{place{mode: groupOffsets}}, k.group
+		to = &Target{place{mode: groupOffsets}}
+		group = k.group
 	}
 	c, err := k.describe(ctx)
 	if err != nil {
@@ -44,7 +46,8 @@ func (k *kafka) begin(ctx context.Context, to *Target) (positions []Position, gr
 			return nil, "", err
 		}
 	}
-	if positions, err = k.Move(ctx, nil, *to); err != nil {
+	positions, err = k.Move(ctx, nil, *to)
+	if err != nil {
 		return nil, "", err
 	}
 	for _, stream := range c.streams() {

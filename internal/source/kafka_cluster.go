@@ -67,7 +67,8 @@ func (k *kafka) describe(ctx context.Context) (*cluster, error) {
 func (k *kafka) describeWithout(ctx context.Context, dispensable []Position) (c *cluster, err error) {
 	spared := streamsOf(dispensable)
 	err = k.retry(ctx, func(ctx context.Context) (err error) {
-		if c, err = k.findPartitions(ctx); err != nil {
+		c, err = k.findPartitions(ctx)
+		if err != nil {
 			return err
 		}
 		streams := c.streams()

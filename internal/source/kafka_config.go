@@ -78,7 +78,8 @@ func NewKafkaConfig(r *option.Reader, upsert bool) *KafkaConfig {
 }
 
 func (c *KafkaConfig) readTopics(r *option.Reader) {
-	switch c.pattern = r.Pattern("topic-pattern"); {
+	c.pattern = r.Pattern("topic-pattern")
+	switch {
 	case c.pattern != nil && r.Has("topic"):
 		r.Fail("topic-pattern", "remove one of the two", "cannot be combined with 'topic'")
 	case c.pattern == nil && len(c.topics) == 0:

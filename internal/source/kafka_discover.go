@@ -53,7 +53,8 @@ func (c *consumer) startSurvey(ctx context.Context) *survey {
 func (k *kafka) lookBeyond(ctx context.Context, fetched map[Stream]bool) (c *cluster, err error) {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
-	if c, err = k.findPartitions(ctx); err != nil {
+	c, err = k.findPartitions(ctx)
+	if err != nil {
 		return nil, err
 	}
 	k.listRanges(ctx, c, slices.DeleteFunc(c.streams(), func(s Stream) bool { return fetched[s] }))

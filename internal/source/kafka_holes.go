@@ -21,7 +21,8 @@ func (c *consumer) passHoles(ctx context.Context) error {
 			continue
 		}
 		if next := c.holeEnd(ctx, p.position); next > p.position.Offset {
-			p.position.Offset, p.position.LeaderEpoch = min(next, p.stop), noEpoch
+			p.position.Offset = min(next, p.stop)
+			p.position.LeaderEpoch = noEpoch
 			if err := c.handle(&Batch{End: p.position}); err != nil {
 				return err
 			}
@@ -39,7 +40,9 @@ func (k *kafka) holeEnd(ctx context.Context, p Position) int64 {
 		return 0
 	}
 	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Partition, p.Offset, 64<<10
+	wanted.Partition = p.Partition
+	wanted.FetchOffset = p.Offset
+	wanted.PartitionMaxBytes = 64 << 10
 	request := kmsg.NewPtrFetchRequest()
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 	if k.readCommitted {

@@ -60,7 +60,8 @@ func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Posit
 	}
 	offsets := c.nearest(stored)
 	if to.mode != available {
-		if offsets, err = k.locate(ctx, c, to.place); err != nil {
+		offsets, err = k.locate(ctx, c, to.place)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -71,7 +72,8 @@ func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Posit
 		return moves || (!exists && slices.Contains(c.topics, p.Topic))
 	})
 	for _, stream := range slices.SortedFunc(maps.Keys(offsets), Stream.Compare) {
-		r, offset := c.partitions[stream], offsets[stream]
+		r := c.partitions[stream]
+		offset := offsets[stream]
 		if offset < r.start || offset > r.end {
 			return nil, fmt.Errorf("%s cannot move to offset %d, since it holds %d to %d", stream, offset, r.start, r.end)
 		}

@@ -78,7 +78,8 @@ func (k *kafka) Read(ctx context.Context, from []Position, handle func(*Batch) e
 	if err != nil {
 		return err
 	}
-	if c.fetcher, err = kgo.NewClient(c.fetcherOptions(cluster.brokers)...); err != nil {
+	c.fetcher, err = kgo.NewClient(c.fetcherOptions(cluster.brokers)...)
+	if err != nil {
 		return err
 	}
 	defer c.fetcher.Close()
@@ -170,7 +171,8 @@ func (c *consumer) poll(ctx context.Context, s *survey) kgo.Fetches {
 
 // measure updates the lag, and reports whether there is more to read.
 func (c *consumer) measure() bool {
-	lag, more := int64(0), !c.bounded
+	lag := int64(0)
+	more := !c.bounded
 	for _, p := range c.partitions {
 		lag += p.lag()
 		more = more || !p.done()
@@ -219,17 +221,20 @@ func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
 	if len(fp.Records) == 0 || p.done() {
 		return nil
 	}
-	if p.available = fp.HighWatermark; c.readCommitted {
+	p.available = fp.HighWatermark
+	if c.readCommitted {
 		p.available = fp.LastStableOffset
 	}
-	start, end := p.position, p.position
+	start := p.position
+	end := p.position
 	p.records = p.records[:0]
 	for _, r := range fp.Records {
 		if r.Offset >= p.stop {
 			end.Offset = p.stop
 			break
 		}
-		end.Offset, end.LeaderEpoch = r.Offset+1, r.LeaderEpoch
+		end.Offset = r.Offset + 1
+		end.LeaderEpoch = r.LeaderEpoch
 		if !r.Attrs.IsControl() {
 			p.records = append(p.records, Record{Value: r.Value, Offset: r.Offset, Millis: r.Timestamp.UnixMilli(), Kafka: r})
 		}
@@ -237,7 +242,8 @@ func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
 	err := c.handle(&Batch{Records: p.records, End: end, Before: func(i int) Position {
 		before := start
 		if i > 0 {
-			before.Offset, before.LeaderEpoch = p.records[i-1].Offset+1, p.records[i-1].Kafka.LeaderEpoch
+			before.Offset = p.records[i-1].Offset + 1
+			before.LeaderEpoch = p.records[i-1].Kafka.LeaderEpoch
 		}
 		return before
 	}})
@@ -245,7 +251,8 @@ func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
 	for _, r := range fp.Records {
 		r.Recycle()
 	}
-	if p.position = end; p.done() {
+	p.position = end
+	if p.done() {
 		c.fetcher.PauseFetchPartitions(map[string][]int32{end.Topic: {end.Partition}})
 	}
 	return err

@@ -30,7 +30,8 @@ func (k *kafka) Rewind(ctx context.Context, read []Position) (starts []Position,
 			return nil, fmt.Errorf("%w: %s has lost offsets %d to %d", ErrHistory, p.Stream, r.end, p.Offset-1)
 		}
 		k.until[p.Stream] = p.Offset
-		p.Offset, p.LeaderEpoch = p.Start, noEpoch
+		p.Offset = p.Start
+		p.LeaderEpoch = noEpoch
 		starts = append(starts, p)
 	}
 	k.warnOfCompaction(ctx, c.topics)

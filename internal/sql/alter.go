@@ -73,7 +73,8 @@ func (p *parser) columnEdit(action string) ColumnEdit {
 	if p.is("AS") {
 		p.peek().Fail("compute it in the job's SELECT", "a stored table has no computed columns")
 	}
-	if edit.Type = new(p.dataType()); p.accept("COMMENT") {
+	edit.Type = new(p.dataType())
+	if p.accept("COMMENT") {
 		edit.Comment = new(p.text())
 	}
 	p.place(&edit)
@@ -81,7 +82,8 @@ func (p *parser) columnEdit(action string) ColumnEdit {
 }
 
 func (p *parser) place(edit *ColumnEdit) {
-	if edit.First = p.accept("FIRST"); !edit.First && p.accept("AFTER") {
+	edit.First = p.accept("FIRST")
+	if !edit.First && p.accept("AFTER") {
 		edit.After = new(p.ident())
 	}
 }

@@ -52,7 +52,8 @@ func (p *parser) like() *Like {
 		return like
 	}
 	for !p.accept(")") {
-		mode, named := p.expectOne("INCLUDING", "EXCLUDING", "OVERWRITING"), features
+		mode := p.expectOne("INCLUDING", "EXCLUDING", "OVERWRITING")
+		named := features
 		if !p.accept("ALL") {
 			named = []string{p.expectOne(features...)}
 		}
@@ -86,7 +87,8 @@ func (p *parser) primaryKey(c *Create, columns func() []Ident) {
 	if c.PrimaryKey != nil {
 		at.Fail("list all key columns in one PRIMARY KEY (a, b) NOT ENFORCED", "the table has two primary keys")
 	}
-	if c.PrimaryKey = columns(); !p.accept("NOT", "ENFORCED") {
+	c.PrimaryKey = columns()
+	if !p.accept("NOT", "ENFORCED") {
 		p.peek().Fail("write NOT ENFORCED here, as Flink requires", "the primary key lacks NOT ENFORCED")
 	}
 }
@@ -94,11 +96,14 @@ func (p *parser) primaryKey(c *Create, columns func() []Ident) {
 func (p *parser) column(c *Create) Column {
 	column := p.namedColumn()
 	if p.accept("AS") {
-		column.Expr, column.Comment = p.expr(), p.comment()
+		column.Expr = p.expr()
+		column.Comment = p.comment()
 		return column
 	}
-	if column.Type = p.dataType(); p.accept("METADATA") {
-		if column.MetadataKey = column.Name; p.accept("FROM") {
+	column.Type = p.dataType()
+	if p.accept("METADATA") {
+		column.MetadataKey = column.Name
+		if p.accept("FROM") {
 			column.MetadataKey = p.text()
 		}
 		p.accept("VIRTUAL")

@@ -86,7 +86,8 @@ func (p *parser) predicate(at Pos, e Expr) *Call {
 		c.Args = append(c.Args, bracketed(p, p.expr)...)
 		return c
 	}
-	if c.Args = append(c.Args, p.sum()); c.Name == "BETWEEN" {
+	c.Args = append(c.Args, p.sum())
+	if c.Name == "BETWEEN" {
 		p.expect("AND")
 		c.Args = append(c.Args, p.sum())
 	} else if p.accept("ESCAPE") {
@@ -193,7 +194,8 @@ func (p *parser) typedLiteral() Expr {
 			bracketed(p, p.count)
 		}
 		if p.accept("TO") {
-			if interval.To = p.unit().Text; p.is("(") {
+			interval.To = p.unit().Text
+			if p.is("(") {
 				bracketed(p, p.count)
 			}
 		}
@@ -228,7 +230,8 @@ func (p *parser) caseExpr(at Pos) Expr {
 			condition = call(p.peek().Pos, "IN", append([]Expr{subject}, list(p, p.expr)...)...)
 		}
 		p.expect("THEN")
-		if c.Args = append(c.Args, condition, p.expr()); !p.accept("WHEN") {
+		c.Args = append(c.Args, condition, p.expr())
+		if !p.accept("WHEN") {
 			break
 		}
 	}

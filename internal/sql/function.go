@@ -52,7 +52,8 @@ func (p *parser) arguments(c *Call) {
 		c.Args = []Expr{&Star{Pos: at}}
 		return
 	}
-	if c.Args = list(p, p.expr); p.accept("TO") {
+	c.Args = list(p, p.expr)
+	if p.accept("TO") {
 		c.Args = append(c.Args, p.unit())
 	}
 	p.moreArguments(c)
@@ -127,7 +128,8 @@ func (p *parser) jsonClauses(c *Call) {
 	}
 	for !p.is(")") {
 		result := p.jsonResult()
-		if p.expect("ON"); p.expectOne("EMPTY", "ERROR") == "EMPTY" {
+		p.expect("ON")
+		if p.expectOne("EMPTY", "ERROR") == "EMPTY" {
 			onEmpty = result
 		} else {
 			onError = result

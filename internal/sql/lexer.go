@@ -48,8 +48,10 @@ var (
 func (l *lexer) take(n int) string {
 	taken := l.rest[:n]
 	for i, c := range taken {
-		if l.at.Column++; c == '\n' || (c == '\r' && !strings.HasPrefix(l.rest[i+1:], "\n")) {
-			l.at.Line, l.at.Column = l.at.Line+1, 1
+		l.at.Column++
+		if c == '\n' || (c == '\r' && !strings.HasPrefix(l.rest[i+1:], "\n")) {
+			l.at.Line++
+			l.at.Column = 1
 		}
 	}
 	l.rest = l.rest[n:]
@@ -94,19 +96,24 @@ func (l *lexer) next() token {
 	case l.rest == "":
 	case c == '\'':
 		written := l.quoted("'", "string")
-		t.kind, t.text = textToken, l.expand(t.Pos, written)
+		t.kind = textToken
+		t.text = l.expand(t.Pos, written)
 		t.hasVariable = variablePattern.MatchString(written)
 	case c == '`':
-		t.kind, t.text = quotedToken, l.quoted("`", "name")
+		t.kind = quotedToken
+		t.text = l.quoted("`", "name")
 	case strings.HasPrefix(l.rest, "${"):
 		t.Fail("put it inside a string, as in '${NAME}'", "a variable stands outside a string")
 	case (c == '.' || c-'0' <= 9) && numberPattern.MatchString(l.rest):
-		t.kind, t.text = numberToken, l.take(len(numberPattern.FindString(l.rest)))
+		t.kind = numberToken
+		t.text = l.take(len(numberPattern.FindString(l.rest)))
 	case isWordPart(c):
-		t.kind, t.text = wordToken, l.takeWhile(isWordPart)
+		t.kind = wordToken
+		t.text = l.takeWhile(isWordPart)
 		t.key = strings.ToUpper(t.text)
 	default:
-		t.kind, t.text = symbolToken, l.symbol(c)
+		t.kind = symbolToken
+		t.text = l.symbol(c)
 		t.key = t.text
 	}
 	return t
@@ -141,7 +148,8 @@ func (l *lexer) quoted(quote, what string) string {
 		if n < 0 {
 			l.at.Fail("close it with "+quote+", and double any "+quote+" inside it", "this %s never ends", what)
 		}
-		if end += n; !strings.HasPrefix(l.rest[end+1:], quote) {
+		end += n
+		if !strings.HasPrefix(l.rest[end+1:], quote) {
 			return strings.ReplaceAll(l.take(end + 1)[1:end], quote+quote, quote)
 		}
 	}

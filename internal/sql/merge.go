@@ -20,21 +20,27 @@ func (p *parser) mergeClause() MergeClause {
 	c := MergeClause{Pos: p.peek().Pos}
 	p.expect("WHEN")
 	negated := p.accept("NOT")
-	if p.expect("MATCHED"); negated {
-		if c.Match = NotMatched; p.accept("BY") && p.expectOne("SOURCE", "TARGET") == "SOURCE" {
+	p.expect("MATCHED")
+	if negated {
+		c.Match = NotMatched
+		if p.accept("BY") && p.expectOne("SOURCE", "TARGET") == "SOURCE" {
 			c.Match = NotMatchedBySource
 		}
 	}
 	if p.accept("AND") {
 		c.Condition = p.expr()
 	}
-	if p.expect("THEN"); c.Match == NotMatched {
-		if c.Action, c.Star = p.expectOne("INSERT"), p.accept("*"); !c.Star {
+	p.expect("THEN")
+	if c.Match == NotMatched {
+		c.Action = p.expectOne("INSERT")
+		c.Star = p.accept("*")
+		if !c.Star {
 			c.Assignments = p.mergeValues()
 		}
 	} else if c.Action = p.expectOne("UPDATE", "DELETE"); c.Action == "UPDATE" {
 		p.expect("SET")
-		if c.Star = c.Match == Matched && p.accept("*"); !c.Star {
+		c.Star = c.Match == Matched && p.accept("*")
+		if !c.Star {
 			c.Assignments = list(p, p.assignment)
 		}
 	}
@@ -53,7 +59,8 @@ func (p *parser) mergeValues() (assignments []Assignment) {
 		at.Fail("give one value for each column", "there are %d values for %d columns", len(values), len(columns))
 	}
 	for i, v := range values {
-		if assignments = append(assignments, Assignment{Value: v}); columns != nil {
+		assignments = append(assignments, Assignment{Value: v})
+		if columns != nil {
 			assignments[i].Column, assignments[i].Path = Ident{columns[i].Pos, columns[i].Parts[0]}, columns[i].Parts[1:]
 		}
 	}

@@ -53,7 +53,8 @@ func Parse(file, text string, env Environment) (statements []Statement, err erro
 func ParseExpr(file, text string) (e Expr, err error) {
 	defer Catch(&err)
 	p := &parser{lexer: lexer{rest: text, at: Pos{file, 1, 1}, env: func(name string) (string, bool) { return "${" + name + "}", true }}}
-	if e = p.expr(); p.peek().kind != endToken {
+	e = p.expr()
+	if p.peek().kind != endToken {
 		p.expected("the end of the expression")
 	}
 	return e, nil
@@ -97,7 +98,8 @@ func (p *parser) peek() token { return p.look(0) }
 
 func (p *parser) advance() token {
 	t := p.peek()
-	if p.ahead = p.ahead[1:]; p.trail != nil && t.key != "" {
+	p.ahead = p.ahead[1:]
+	if p.trail != nil && t.key != "" {
 		p.trail.WriteString(t.key + " ")
 	} else if p.trail != nil {
 		fmt.Fprintf(p.trail, "%d%q ", t.kind, t.text)
@@ -153,7 +155,8 @@ func (p *parser) expectOne(keys ...string) string {
 
 func (p *parser) expected(what string) {
 	t := p.peek()
-	found, hint := t.text, "check for a missing comma, bracket or semicolon just before"
+	found := t.text
+	hint := "check for a missing comma, bracket or semicolon just before"
 	switch {
 	case t.kind == endToken:
 		found = "the end"
@@ -169,7 +172,8 @@ func (p *parser) expected(what string) {
 
 // nest guards the stack. Call the result on the way out.
 func (p *parser) nest() func() {
-	if p.depth++; p.depth > nestingMax {
+	p.depth++
+	if p.depth > nestingMax {
 		p.peek().Fail("split it up with views", "the statement nests more than %d levels deep", nestingMax)
 	}
 	return func() { p.depth-- }
@@ -225,7 +229,8 @@ func list[T any](p *parser, item func() T) []T {
 
 // bracketed parses a list in round brackets, which may be empty.
 func bracketed[T any](p *parser, item func() T) (items []T) {
-	if p.expect("("); !p.is(")") {
+	p.expect("(")
+	if !p.is(")") {
 		items = list(p, item)
 	}
 	if !p.accept(")") {

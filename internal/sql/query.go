@@ -68,7 +68,8 @@ func (p *parser) subquery() *Query {
 
 func (p *parser) ordering() Ordering {
 	o := Ordering{Expr: p.expr(), Descending: p.acceptOne("ASC", "DESC") == "DESC"}
-	if o.NullsFirst = !o.Descending; p.accept("NULLS") {
+	o.NullsFirst = !o.Descending
+	if p.accept("NULLS") {
 		o.NullsFirst = p.expectOne("FIRST", "LAST") == "FIRST"
 	}
 	return o
@@ -82,7 +83,8 @@ func (p *parser) term() []*Select {
 	if p.expectOne("SELECT", "VALUES") == "VALUES" {
 		return list(p, p.valuesRow)
 	}
-	if p.hints(); p.is("DISTINCT") {
+	p.hints()
+	if p.is("DISTINCT") {
 		p.peek().Fail("leave it out; the table's key merges what repeats", "SELECT DISTINCT is not supported")
 	}
 	p.accept("ALL")
@@ -105,7 +107,8 @@ func (p *parser) term() []*Select {
 func (p *parser) valuesRow() *Select {
 	s := &Select{Pos: p.peek().Pos}
 	item := func() Item { return Item{Expr: p.expr()} }
-	if p.accept("ROW"); p.is("(") {
+	p.accept("ROW")
+	if p.is("(") {
 		s.Items = bracketed(p, item)
 	} else {
 		s.Items = []Item{item()}
@@ -147,11 +150,13 @@ func (p *parser) from() *From {
 	case p.is("TABLE", "("), p.is("TUMBLE", "("), p.is("HOP", "("), p.is("CUMULATE", "("):
 		f.Fail(windowHint, "windows and table functions are not supported")
 	default:
-		f.Name, f.Hints = p.name(), p.hints()
+		f.Name = p.name()
+		f.Hints = p.hints()
 	}
 	switch {
 	case p.accept("VERSION", "AS", "OF"):
-		if f.Version = (&Option{Pos: p.peek().Pos, Key: "scan.version"}); p.peek().kind == textToken {
+		f.Version = (&Option{Pos: p.peek().Pos, Key: "scan.version"})
+		if p.peek().kind == textToken {
 			f.Version.Value = p.text()
 		} else {
 			f.Version.Value = strconv.FormatInt(p.count(), 10)
@@ -159,7 +164,8 @@ func (p *parser) from() *From {
 	case p.accept("FOR", "SYSTEM_TIME", "AS", "OF"), p.accept("TIMESTAMP", "AS", "OF"):
 		f.Time = p.expr()
 	}
-	if f.Alias = p.alias(); f.Alias != "" && p.is("(") {
+	f.Alias = p.alias()
+	if f.Alias != "" && p.is("(") {
 		f.Columns = bracketed(p, p.ident)
 	}
 	f.Hints = append(f.Hints, p.hints()...)

@@ -21,13 +21,15 @@ func Typed(text string) (line string, complete bool) {
 	var err error
 	defer func() {
 		if err != nil {
-			line, complete = text, !strings.Contains(err.Error(), "never ends")
+			line = text
+			complete = !strings.Contains(err.Error(), "never ends")
 		}
 	}()
 	defer Catch(&err)
 	for {
 		before := len(l.rest)
-		if l.skipBlank(); l.rest == "" {
+		l.skipBlank()
+		if l.rest == "" {
 			return line, complete
 		} else if len(l.rest) < before && line != "" {
 			line += " "

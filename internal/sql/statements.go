@@ -71,7 +71,8 @@ func (p *parser) use(at Pos) Statement {
 // set reads its bare forms straight from the text, since a value such as 10s or file:///x is no list of tokens.
 func (p *parser) set(at Pos, reset bool) *Set {
 	part := func(ends string) string {
-		if p.skipBlank(); strings.HasPrefix(p.rest, "'") {
+		p.skipBlank()
+		if strings.HasPrefix(p.rest, "'") {
 			return p.text()
 		}
 		return p.bare(ends)
@@ -104,9 +105,11 @@ func (p *parser) show(at Pos) *Show {
 		p.expect("TABLE")
 		s.Create = new(p.name())
 	case "CURRENT":
-		s.Object, s.Current = Object(strings.ToLower(p.expectOne("CATALOG", "DATABASE"))), true
+		s.Object = Object(strings.ToLower(p.expectOne("CATALOG", "DATABASE")))
+		s.Current = true
 	default:
-		if s.Object = Object(strings.ToLower(strings.TrimSuffix(key, "S"))); p.acceptOne("FROM", "IN") != "" {
+		s.Object = Object(strings.ToLower(strings.TrimSuffix(key, "S")))
+		if p.acceptOne("FROM", "IN") != "" {
 			s.In = new(p.name())
 		}
 	}
@@ -150,7 +153,8 @@ func (p *parser) insert(at Pos) *Insert {
 	if s.Overwrite && p.is("TABLE") && p.look(1).kind != endToken && !slices.Contains([]string{"SELECT", "VALUES", "(", "."}, p.look(1).key) {
 		p.advance()
 	}
-	s.Table, s.Hints = p.name(), p.hints()
+	s.Table = p.name()
+	s.Hints = p.hints()
 	if p.accept("PARTITION") {
 		s.Static = bracketed(p, p.assignment)
 	}

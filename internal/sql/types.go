@@ -40,7 +40,8 @@ func (p *parser) dataType() schema.Type {
 	case !known:
 		word.Fail(suggest.Hint(word.key, slices.Sorted(maps.Keys(typeNames))), "the type %s is not supported", word.text)
 	}
-	if p.advance(); word.key == "VECTOR" {
+	p.advance()
+	if word.key == "VECTOR" {
 		t = p.vectorType()
 	} else if t.Kind.IsNested() {
 		t = p.nestedType(t.Kind)
@@ -74,31 +75,37 @@ func (p *parser) typeParameters(t *schema.Type) {
 	if !p.accept("(") {
 		return
 	}
-	precision, scale := p.count(), int64(0)
+	precision := p.count()
+	scale := int64(0)
 	if t.Kind == schema.Decimal && p.accept(",") {
 		scale = p.count()
 	}
 	p.expect(")")
-	lowest, highest := int64(1), int64(schema.Unbounded)
+	lowest := int64(1)
+	highest := int64(schema.Unbounded)
 	if t.Kind == schema.Decimal {
 		precision = min(precision, value.MaxDigits) // As Flink does with MySQL's DECIMAL(65, 30).
 	} else if t.Kind == schema.Time || t.Kind.IsTimestamp() {
-		lowest, highest = 0, 9
+		lowest = 0
+		highest = 9
 	}
 	if precision < lowest || precision > highest {
 		at.Fail("choose a number in that range", "%s takes a size from %d to %d", t.Kind, lowest, highest)
 	} else if scale > precision {
 		at.Fail("DECIMAL(12, 2) has 12 digits, 2 of them after the point", "the scale is above the precision")
 	}
-	t.Precision, t.Scale = int(precision), int(scale)
+	t.Precision = int(precision)
+	t.Scale = int(scale)
 }
 
 func (p *parser) vectorType() schema.Type {
 	p.expect("<")
 	element := p.dataType()
 	p.expect(",")
-	at, length := p.peek(), p.count()
-	if p.expect(">"); length < 1 || length > schema.Unbounded {
+	at := p.peek()
+	length := p.count()
+	p.expect(">")
+	if length < 1 || length > schema.Unbounded {
 		at.Fail("write it as in VECTOR<FLOAT, 768>", "a vector cannot have %d elements", length)
 	}
 	return schema.VectorOf(element, int(length))

@@ -43,7 +43,8 @@ func (l *local) stage(name string, data []byte) (*localWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = w.Write(data); err == nil {
+	_, err = w.Write(data)
+	if err == nil {
 		err = w.Sync()
 	}
 	if err != nil {
@@ -111,7 +112,8 @@ func (l *local) Walk(ctx context.Context, folder string, visit func(Entry)) erro
 		heartbeat.Beat(ctx)
 		var info fs.FileInfo
 		if err == nil && !entry.IsDir() {
-			if info, err = entry.Info(); err == nil {
+			info, err = entry.Info()
+			if err == nil {
 				visit(Entry{path.Join(folder, name), info.Size(), info.ModTime()})
 			}
 		}
@@ -156,7 +158,8 @@ type localWriter struct {
 func (w *localWriter) Write(p []byte) (int, error) {
 	const sendBytes = 4 << 20
 	n, err := w.File.Write(p)
-	if w.unsent += n; w.unsent >= sendBytes {
+	w.unsent += n
+	if w.unsent >= sendBytes {
 		w.unsent = 0
 		startWriteback(w.File)
 	}

@@ -87,10 +87,12 @@ func (o *object) receive(block int64, reply *s3.GetObjectOutput) error {
 		start = 0 // The store has sent the whole object.
 	}
 	n, err := io.Copy(io.NewOffsetWriter(&o.copy, start), reply.Body)
-	if o.size = n; err != nil || !ranged {
+	o.size = n
+	if err != nil || !ranged {
 		return err
 	}
-	if o.size, err = strconv.ParseInt(total, 10, 64); err == nil && n != min(blockBytes, o.size-start) {
+	o.size, err = strconv.ParseInt(total, 10, 64)
+	if err == nil && n != min(blockBytes, o.size-start) {
 		err = io.ErrUnexpectedEOF
 	}
 	return err

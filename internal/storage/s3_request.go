@@ -102,7 +102,8 @@ func (b *bucket) watch() *watch {
 func (w *watch) stop() { w.timer.Stop() }
 
 func (w *watch) warn() {
-	b, now := w.bucket, time.Now()
+	b := w.bucket
+	now := time.Now()
 	last := b.warned.Load()
 	if (last != nil && now.Sub(*last) < warnInterval) || !b.warned.CompareAndSwap(last, &now) {
 		return

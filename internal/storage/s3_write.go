@@ -61,15 +61,18 @@ func (u *upload) sendPart() error {
 	}
 	part := &types.CompletedPart{PartNumber: new(int32(len(u.parts) + 1))}
 	body := io.NewSectionReader(&u.copy, u.sent, min(partBytes, u.size-u.sent))
-	u.parts, u.sent = append(u.parts, part), u.sent+body.Size()
+	u.parts = append(u.parts, part)
+	u.sent += body.Size()
 	u.sending.Go(func() error {
 		reply, err := send(u.ctx, b, b.client.UploadPart, &s3.UploadPartInput{
 			Bucket: &b.name, Key: u.key, UploadId: u.id, PartNumber: part.PartNumber, Body: body, ChecksumAlgorithm: b.checksum,
 		}, body)
 		if err == nil {
 			part.ETag = reply.ETag
-			part.ChecksumCRC32, part.ChecksumCRC32C = reply.ChecksumCRC32, reply.ChecksumCRC32C
-			part.ChecksumSHA1, part.ChecksumSHA256 = reply.ChecksumSHA1, reply.ChecksumSHA256
+			part.ChecksumCRC32 = reply.ChecksumCRC32
+			part.ChecksumCRC32C = reply.ChecksumCRC32C
+			part.ChecksumSHA1 = reply.ChecksumSHA1
+			part.ChecksumSHA256 = reply.ChecksumSHA256
 		}
 		return err
 	})
@@ -94,7 +97,8 @@ func (u *upload) complete() error {
 	if err := errors.Join(u.sendPart(), u.sending.Wait()); err != nil {
 		return err
 	}
-	b, all := u.bucket, &types.CompletedMultipartUpload{}
+	b := u.bucket
+	all := &types.CompletedMultipartUpload{}
 	for _, part := range u.parts {
 		all.Parts = append(all.Parts, *part)
 	}
@@ -118,7 +122,8 @@ func (u *upload) Abort() {
 	}
 	u.cancel()
 	_ = u.sending.Wait()
-	if _ = u.copy.Close(); u.id != nil {
+	_ = u.copy.Close()
+	if u.id != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
 		defer cancel()
 		// What a failure leaves is for the bucket's lifecycle rule, as after a crash.

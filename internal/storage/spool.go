@@ -32,7 +32,8 @@ func (s *spool) WriteAt(p []byte, at int64) (int, error) {
 }
 
 func (s *spool) spill() (err error) {
-	if s.file, err = os.CreateTemp("", "merger-spool-"); err != nil {
+	s.file, err = os.CreateTemp("", "merger-spool-")
+	if err != nil {
 		return err
 	}
 	// With no name, it goes with the process, however that ends.
@@ -52,7 +53,8 @@ func (s *spool) ReadAt(p []byte, at int64) (n int, err error) {
 	if s.file != nil {
 		return s.file.ReadAt(p, at)
 	}
-	if n = copy(p, s.memory[min(at, int64(len(s.memory))):]); n < len(p) {
+	n = copy(p, s.memory[min(at, int64(len(s.memory))):])
+	if n < len(p) {
 		err = io.EOF
 	}
 	return n, err

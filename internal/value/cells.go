@@ -48,7 +48,8 @@ func (v *Value) isNumber() bool { return v.Valid && len(v.S)|int(v.Nanos) == 0 }
 // putNumber is AppendCell for such a value, after a short gap, where dst has room. Unlike that, it is inlined.
 func putNumber(dst []byte, gap int, n int64) []byte {
 	zigzag := uint64(n<<1) ^ uint64(n>>63)
-	width, cell := (bits.Len64(zigzag)+7)>>3, dst[len(dst):len(dst)+cellBytesMax]
+	width := (bits.Len64(zigzag) + 7) >> 3
+	cell := dst[len(dst) : len(dst)+cellBytesMax]
 	cell[0] = byte(gap<<4 | width)
 	binary.LittleEndian.PutUint64(cell[1:], zigzag)
 	return dst[:len(dst)+1+width]
@@ -80,22 +81,27 @@ func ReadCells(cells []byte, values []Value, present []int32) ([]int32, bool) {
 		form := int(cells[at] & 0xf)
 		column += int(cells[at] >> 4)
 		var v Value
-		switch at++; {
+		at++
+		switch {
 		case form <= 8 && at+8 <= len(cells):
-			v, at = fromZigzag(binary.LittleEndian.Uint64(cells[at:])&widthMasks[form]), at+form
+			v = fromZigzag(binary.LittleEndian.Uint64(cells[at:]) & widthMasks[form])
+			at += form
 		case form == formText && at < len(cells) && cells[at] < 0x80 && at+int(cells[at]) < len(cells):
 			end := at + 1 + int(cells[at])
-			v, at = Text(View(cells[at+1:end])), end
+			v = Text(View(cells[at+1 : end]))
+			at = end
 		case form == formGap:
 			gap, n := binary.Uvarint(cells[at:])
 			if n <= 0 || gap > uint64(len(values)) {
 				return present, false
 			}
-			at, column = at+n, column+int(gap)-1
+			at += n
+			column = column + int(gap) - 1
 			continue
 		default:
 			var size int
-			if v, size = readRareCell(cells[at:], form); size < 0 {
+			v, size = readRareCell(cells[at:], form)
+			if size < 0 {
 				return present, false
 			}
 			at += size
@@ -103,7 +109,8 @@ func ReadCells(cells []byte, values []Value, present []int32) ([]int32, bool) {
 		if uint(column) >= uint(len(values)) {
 			return present, false
 		}
-		if values[column] = v; present != nil {
+		values[column] = v
+		if present != nil {
 			present = append(present, int32(column))
 		}
 	}

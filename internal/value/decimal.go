@@ -87,7 +87,8 @@ func FromWide(b []byte) Value {
 		}
 	}
 	copy(wide[WideBytes-len(b):], b)
-	high, low := int64(binary.BigEndian.Uint64(wide[:])), int64(binary.BigEndian.Uint64(wide[8:]))
+	high := int64(binary.BigEndian.Uint64(wide[:]))
+	low := int64(binary.BigEndian.Uint64(wide[8:]))
 	if high == low>>63 {
 		return Int(low)
 	}

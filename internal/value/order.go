@@ -53,7 +53,8 @@ func floatOrder(v Value) int64 {
 // same columns is a prefix of another.
 func AppendKey(dst []byte, fields schema.Fields, columns []int, row []Value) []byte {
 	for _, column := range columns {
-		t, v := &fields[column].Type, row[column]
+		t := &fields[column].Type
+		v := row[column]
 		switch {
 		case t.Kind.IsText(), t.Kind.IsBytes():
 			dst = appendEscaped(dst, v.S)

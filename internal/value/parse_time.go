@@ -58,7 +58,8 @@ func ParseMoment(text string) (Moment, error) {
 	case c.rest == "Z":
 		m = Moment{Wall: Int(0), HasOffset: true}
 	case c.skip('T') || c.skip('t') || c.skipSpaces():
-		if m, err = c.clockAndOffset(); err != nil {
+		m, err = c.clockAndOffset()
+		if err != nil {
 			return Moment{}, err
 		}
 	default:

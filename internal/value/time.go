@@ -13,7 +13,8 @@ const (
 
 // FloorDiv divides, rounding down.
 func FloorDiv(n, d int64) (quotient, remainder int64) {
-	quotient, remainder = n/d, n%d
+	quotient = n / d
+	remainder = n % d
 	if remainder < 0 {
 		return quotient - 1, remainder + d
 	}
@@ -71,7 +72,8 @@ func (v Value) WallClock(zone *time.Location) Value {
 // the two, and one that is skipped moves forward by the gap.
 func (v Value) Instant(zone *time.Location) Value {
 	offsetAt := func(millis int64) int64 { return Int(millis).WallClock(zone).N - millis }
-	before, after := offsetAt(v.N-MillisPerDay), offsetAt(v.N+MillisPerDay)
+	before := offsetAt(v.N - MillisPerDay)
+	after := offsetAt(v.N + MillisPerDay)
 	if offsetAt(v.N-before) != before && offsetAt(v.N-after) == after {
 		before = after
 	}

@@ -32,7 +32,9 @@ func Widens(from, to schema.Type) bool {
 // different families, it returns the first.
 func Wider(column, other schema.Type) schema.Type {
 	digits := func(t schema.Type) int { return max(integerDigits[t.Kind], t.Precision-t.Scale) }
-	wider, k, o := other, column.Kind, other.Kind
+	wider := other
+	k := column.Kind
+	o := other.Kind
 	switch {
 	case Widens(other, column):
 		return column
@@ -48,7 +50,8 @@ func Wider(column, other schema.Type) schema.Type {
 		scale := max(column.Scale, other.Scale)
 		wider = schema.Type{Kind: schema.Decimal, Precision: min(MaxDigits, scale+max(digits(column), digits(other))), Scale: scale}
 	}
-	if wider.NotNull = column.NotNull; !Widens(column, wider) {
+	wider.NotNull = column.NotNull
+	if !Widens(column, wider) {
 		return column
 	}
 	return wider
@@ -92,10 +95,12 @@ func Converter(from, to *schema.Type) (Conversion, bool) {
 }
 
 func memberConverter(from, to *schema.Type) (Conversion, bool) {
-	members, changes := make([]Conversion, len(to.Fields)), false
+	members := make([]Conversion, len(to.Fields))
+	changes := false
 	for i := range members {
 		var ok bool
-		if members[i], ok = Converter(from.Member(i), to.Member(i)); !ok {
+		members[i], ok = Converter(from.Member(i), to.Member(i))
+		if !ok {
 			return nil, false
 		}
 		changes = changes || members[i] != nil
@@ -125,7 +130,8 @@ func NewColumnMap(from, to schema.Fields) (*ColumnMap, bool) {
 	m := &ColumnMap{Width: len(from), from: make([]int, len(to)), convert: make([]Conversion, len(to))}
 	for i := range to {
 		ok := true
-		if m.from[i] = from.IndexOfID(to[i].ID); m.from[i] >= 0 {
+		m.from[i] = from.IndexOfID(to[i].ID)
+		if m.from[i] >= 0 {
 			m.convert[i], ok = Converter(&from[m.from[i]].Type, &to[i].Type)
 		}
 		if !ok {
@@ -148,7 +154,8 @@ func (m *ColumnMap) isIdentity() bool {
 // Apply fills dst from row, and returns it. A column that row lacks is null.
 func (m *ColumnMap) Apply(dst, row []Value) []Value {
 	for i, from := range m.from {
-		if dst[i] = (Value{}); from >= 0 {
+		dst[i] = (Value{})
+		if from >= 0 {
 			dst[i] = m.convert[i].Apply(row[from])
 		}
 	}

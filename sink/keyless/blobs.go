@@ -34,11 +34,13 @@ func (c *blobColumn) value(ctx context.Context, rowID int64, describes bool) (_ 
 		return passed
 	})
 	for _, f := range c.files {
-		row, r := rowID-*f.FirstRowID, c.open[f]
+		row := rowID - *f.FirstRowID
+		r := c.open[f]
 		if row < 0 {
 			continue
 		} else if r == nil {
-			if r, err = c.table.OpenBlobs(ctx, c.bucket, f); err != nil {
+			r, err = c.table.OpenBlobs(ctx, c.bucket, f)
+			if err != nil {
 				return value.Value{}, err
 			}
 			c.open[f] = r
@@ -66,7 +68,8 @@ func (d *Draft) compactBlobs(ctx context.Context, pieces []piece) error {
 		for _, p := range pieces {
 			if paimon.HomeOf(d.table.Schema, f) == paimon.InBlobFile {
 				planned := d.options.PlanBlobs(p.task, p.rows, d.schemas, f.ID)
-				bins, columns = append(bins, planned...), append(columns, slices.Repeat([]int{column}, len(planned))...)
+				bins = append(bins, planned...)
+				columns = append(columns, slices.Repeat([]int{column}, len(planned))...)
 			}
 		}
 	}
@@ -74,8 +77,10 @@ func (d *Draft) compactBlobs(ctx context.Context, pieces []piece) error {
 		d.remove(bin.Bucket, bin.Dedicated)
 	}
 	return d.inParallel(ctx, len(bins), 1, func(ctx context.Context, i int, _ int64) ([]paimon.Placed, error) {
-		bin, field := bins[i], &d.fields()[columns[i]]
-		stored, sources := d.newBlobColumn(bin, field, bin.Range), d.table.NewBlobSources(ctx)
+		bin := bins[i]
+		field := &d.fields()[columns[i]]
+		stored := d.newBlobColumn(bin, field, bin.Range)
+		sources := d.table.NewBlobSources(ctx)
 		defer stored.Close()
 		defer sources.Close()
 		out, err := d.table.CreateBlobs(ctx, bin.Bucket, *field, sources)

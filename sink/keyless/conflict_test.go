@@ -20,7 +20,8 @@ import (
 // stage writes the files of a statement, and returns what commits them without trying again.
 func stage(t *testing.T, warehouse, text string) (commit func() error) {
 	all := func(paimon.BucketID) bool { return true }
-	step, work := sqltest.Plan(warehouse, text).Before[0], func(*keyless.Draft) error { return nil }
+	step := sqltest.Plan(warehouse, text).Before[0]
+	work := func(*keyless.Draft) error { return nil }
 	plan := sqltest.Plan(warehouse, "CALL sys.compact('default.t')").Before[0].(*config.Compact).Table
 	switch s := step.(type) {
 	case *config.Edit:
@@ -31,7 +32,8 @@ func stage(t *testing.T, warehouse, text string) (commit func() error) {
 	case *config.Index:
 		work = func(d *keyless.Draft) error { return d.BuildIndexes(t.Context(), all, s.Column, s.Kind) }
 	case *config.Compact:
-		if work = func(d *keyless.Draft) error { return d.Compact(t.Context(), all, true) }; s.Materialises {
+		work = func(d *keyless.Draft) error { return d.Compact(t.Context(), all, true) }
+		if s.Materialises {
 			work = func(d *keyless.Draft) error { return d.Materialise(t.Context(), all) }
 		}
 	}
@@ -175,7 +177,8 @@ func TestAFileOfADeeperFieldIsRefused(t *testing.T) {
 	err := change(t, warehouse, func(d *keyless.Draft) {
 		g := d.Groups()[0]
 		f := *g.Anchor()
-		f.Name, f.WriteColumns = "deeper.parquet", &[]string{"s.t.x"}
+		f.Name = "deeper.parquet"
+		f.WriteColumns = &[]string{"s.t.x"}
 		d.Change.Added = []paimon.Placed{{Bucket: g.Bucket, DataFile: &f}}
 	})
 	if err == nil || !strings.Contains(err.Error(), "s.t.x") {

@@ -11,9 +11,11 @@ import (
 // Differ compares the wanted columns of two views of one definition, in any order. It calls visit with each distinct row, and
 // with how often each of the two has it.
 func Differ(ctx context.Context, views [2]*View, wanted []bool, r Resources, visit func(row []value.Value, counts [2]int64) error) error {
-	rows, row := r.newSorter(), make([]value.Value, len(views[0].fields()))
+	rows := r.newSorter()
+	row := make([]value.Value, len(views[0].fields()))
 	defer rows.Release()
-	l, key := rows.newLane(), make([]byte, 4)
+	l := rows.newLane()
+	key := make([]byte, 4)
 	for side, v := range views {
 		// Equal blobs lie in different places.
 		v = new(*v)

@@ -91,7 +91,8 @@ func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work func(ctx
 	group.SetLimit(int(workers))
 	for job := range jobs {
 		group.Go(func() (err error) {
-			if err = ctx.Err(); err == nil {
+			err = ctx.Err()
+			if err == nil {
 				files[job], err = work(ctx, job, min(max(d.MemoryBytes/writerShare/workers, 1<<20), 64<<20))
 			}
 			return err

@@ -48,7 +48,8 @@ func choose(clauses []Clause, env *expr.Env) *Clause {
 
 func expressionsOf(clauses []Clause) (conditions, values []*expr.Expr) {
 	for _, c := range clauses {
-		conditions, values = append(conditions, c.Condition), append(values, c.Values...)
+		conditions = append(conditions, c.Condition)
+		values = append(values, c.Values...)
 	}
 	return conditions, values
 }
@@ -96,7 +97,9 @@ func (d *Draft) Edit(ctx context.Context, edit *Edit, sources Rows) (counts Coun
 	err = d.inParallel(ctx, len(groups), len(d.idsOf(e.needed.wanted)), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
 		return (&groupEditor{edition: e, group: groups[i], number: i}).run(ctx, bufferBytes)
 	})
-	if counts.Updated, counts.Deleted = e.updated.Load(), e.deleted.Load(); err == nil && len(edit.Inserts) > 0 {
+	counts.Updated = e.updated.Load()
+	counts.Deleted = e.deleted.Load()
+	if err == nil && len(edit.Inserts) > 0 {
 		counts.Inserted, err = d.Insert(ctx, e.newRows)
 	}
 	if counts.Inserted > 0 {
@@ -109,10 +112,12 @@ func (d *Draft) Edit(ctx context.Context, edit *Edit, sources Rows) (counts Coun
 }
 
 func (e *edition) findColumns() error {
-	width, clauses := e.Width(), slices.Concat(e.Matched, e.Unmatched)
+	width := e.Width()
+	clauses := slices.Concat(e.Matched, e.Unmatched)
 	conditions, values := expressionsOf(clauses)
 	if j := e.Join; j != nil {
-		width, conditions = width+j.Width, append(append(conditions, j.Condition), j.TargetKey...)
+		width += j.Width
+		conditions = append(append(conditions, j.Condition), j.TargetKey...)
 		e.Change.ReadsAnywhere = j.ReadsTarget
 	}
 	var sets []expr.Part
@@ -134,7 +139,8 @@ func (e *edition) mayTouch(g *dataevolution.Group) bool {
 }
 
 func (e *edition) newRows(visit func([]value.Value) error) error {
-	env, row := expr.Env{Row: make([]value.Value, len(e.needed.wanted))}, make([]value.Value, len(e.fields()))
+	env := expr.Env{Row: make([]value.Value, len(e.needed.wanted))}
+	row := make([]value.Value, len(e.fields()))
 	return e.source.eachUnmatched(func(cells []byte) error {
 		value.DecodeCells(cells, env.Row[e.Width():])
 		c := choose(e.Inserts, &env)
@@ -142,7 +148,8 @@ func (e *edition) newRows(visit func([]value.Value) error) error {
 			return env.Err
 		}
 		for column, v := range c.Values {
-			if row[column] = (value.Value{}); v != nil {
+			row[column] = (value.Value{})
+			if v != nil {
 				row[column] = v.Eval(&env)
 			}
 		}
@@ -173,14 +180,16 @@ type groupEditor struct {
 
 // run first reads only what decides the rows. At the first update, it starts again with a file.
 func (g *groupEditor) run(ctx context.Context, bufferBytes int64) (files []paimon.Placed, err error) {
-	if err = g.pass(ctx, g.deciding); errors.Is(err, errUpdates) {
+	err = g.pass(ctx, g.deciding)
+	if errors.Is(err, errUpdates) {
 		g.values = make([]value.Value, len(g.written.columns))
 		files, err = g.writeRange(ctx, g.group.Bucket, g.group.Range, g.written.fields, paimon.ForChanges, bufferBytes, func(out *fileSet) error {
 			g.out = out
 			return g.pass(ctx, g.needed)
 		})
 	}
-	if g.updated.Add(g.updates); err != nil || g.deletes.IsEmpty() {
+	g.updated.Add(g.updates)
+	if err != nil || g.deletes.IsEmpty() {
 		return files, err
 	}
 	g.deleted.Add(int64(g.deletes.GetCardinality()))
@@ -192,7 +201,8 @@ func (g *groupEditor) run(ctx context.Context, bufferBytes int64) (files []paimo
 }
 
 func (g *groupEditor) pass(ctx context.Context, r request) error {
-	if g.deletes = roaring.New(); g.source != nil {
+	g.deletes = roaring.New()
+	if g.source != nil {
 		g.matches = g.source.newMatcher(g.number)
 	}
 	return g.read(ctx, g.group, g.group.Range, r, func(b *batch) error {
@@ -220,7 +230,8 @@ func (g *groupEditor) editRow(ctx context.Context, b *batch, i int) (err error) 
 	switch {
 	case b.masked[i]:
 	case g.matches == nil:
-		c, err = choose(g.Unmatched, &g.env), g.env.Err
+		c = choose(g.Unmatched, &g.env)
+		err = g.env.Err
 	default:
 		c, err = g.match(b, i)
 	}
@@ -244,7 +255,8 @@ func (g *groupEditor) editRow(ctx context.Context, b *batch, i int) (err error) 
 		}
 	}
 	if c != nil {
-		if g.updates++; g.env.Err != nil {
+		g.updates++
+		if g.env.Err != nil {
 			return g.env.Err
 		} else if err := CheckNulls(g.written.fields, g.values); err != nil {
 			return err
@@ -261,9 +273,11 @@ func (g *groupEditor) editRow(ctx context.Context, b *batch, i int) (err error) 
 // match returns the clause of the current row, or nil. It leaves the source's row, if one matches, behind the table's.
 func (g *groupEditor) match(b *batch, i int) (*Clause, error) {
 	candidates, err := g.matches.candidates(b, i)
-	theirs, found := g.env.Row[g.Width():], -1
+	theirs := g.env.Row[g.Width():]
+	found := -1
 	for at, c := range candidates {
-		if value.DecodeCells(c.cells, theirs); g.Join.Condition != nil && !g.Join.Condition.Eval(&g.env).True() {
+		value.DecodeCells(c.cells, theirs)
+		if g.Join.Condition != nil && !g.Join.Condition.Eval(&g.env).True() {
 			continue
 		}
 		if found >= 0 && len(g.Matched) > 0 {

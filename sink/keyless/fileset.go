@@ -64,7 +64,8 @@ func (d *Draft) newFileSet(ctx context.Context, id paimon.BucketID, fields schem
 		home := paimon.HomeOf(d.table.Schema, f)
 		at := slices.IndexFunc(s.series, func(other *series) bool { return other.home == home && home != paimon.InBlobFile })
 		if at < 0 {
-			at, s.series = len(s.series), append(s.series, &series{home: home, bytesMax: limits[home]})
+			at = len(s.series)
+			s.series = append(s.series, &series{home: home, bytesMax: limits[home]})
 		}
 		s.series[at].fields, s.series[at].places = append(s.series[at].fields, f), append(s.series[at].places, place)
 		if paimon.HoldsDescriptors(d.table.Schema, f) {
@@ -133,7 +134,8 @@ func (s *fileSet) start(ctx context.Context, each *series) (err error) {
 		withSidecar := s.options.Sidecars && each.home == paimon.InNormalFile && len(s.series) == 1
 		var bare *paimon.BareWriter
 		bare, err = s.table.CreateBare(ctx, s.id, each.fields, withSidecar, s.bufferBytes)
-		if out = bare; each.home == paimon.InNormalFile && len(s.series) == 1 && len(each.fields) == len(s.fields) && !withSidecar && s.descriptors == nil {
+		out = bare
+		if each.home == paimon.InNormalFile && len(s.series) == 1 && len(each.fields) == len(s.fields) && !withSidecar && s.descriptors == nil {
 			s.only = bare
 		}
 	}
@@ -149,7 +151,8 @@ func (each *series) finish(purpose paimon.Purpose) error {
 	}
 	f, err := each.out.Finish(purpose)
 	if err == nil {
-		each.finished, each.out = append(each.finished, f), nil
+		each.finished = append(each.finished, f)
+		each.out = nil
 	}
 	return err
 }
@@ -162,7 +165,8 @@ func (s *fileSet) finish() (files []*paimon.DataFile, err error) {
 		}
 		files = append(files, each.finished...)
 	}
-	if s.series = nil; !s.masks.IsEmpty() {
+	s.series = nil
+	if !s.masks.IsEmpty() {
 		s.addMask(dataevolution.Mask{Group: &dataevolution.Group{Bucket: s.id, Range: s.numbered, Files: files[:1]}, Rows: s.masks})
 	}
 	return files, nil

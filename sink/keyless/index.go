@@ -84,7 +84,8 @@ func (d *Draft) BuildIndexes(ctx context.Context, buckets func(paimon.BucketID) 
 			}
 		}
 		stale, planned := d.options.PlanIndexes(d.groupsIn(func(id paimon.BucketID) bool { return id == b.ID }), d.schemas, field, usable)
-		d.Change.DroppedIndexes, tasks = append(d.Change.DroppedIndexes, stale...), append(tasks, planned...)
+		d.Change.DroppedIndexes = append(d.Change.DroppedIndexes, stale...)
+		tasks = append(tasks, planned...)
 	}
 	d.Meter.start("indexing rows", 0)
 	built := make([]*paimon.IndexFile, len(tasks))
@@ -97,17 +98,21 @@ func (d *Draft) BuildIndexes(ctx context.Context, buckets func(paimon.BucketID) 
 }
 
 func (d *Draft) buildIndex(ctx context.Context, task dataevolution.IndexTask, column int, kind string) (*paimon.IndexFile, error) {
-	byKey, nulls, wanted := d.newSorter(), roaring.New(), make([]bool, d.Width())
+	byKey := d.newSorter()
+	nulls := roaring.New()
+	wanted := make([]bool, d.Width())
 	defer byKey.Release()
 	wanted[column] = true
-	l, columns := byKey.newLane(), []int{column}
+	l := byKey.newLane()
+	columns := []int{column}
 	var key, cell []byte
 	// Deleted rows are indexed too. Readers mask them anyway.
 	add := func(b *batch) (err error) {
 		d.Meter.add(int64(b.rows))
 		for i := 0; i < b.rows && err == nil; i++ {
 			if row, place := b.row(i), b.rowID+int64(i)-task.First; row[column].Valid {
-				key, cell = value.AppendKey(key[:0], d.fields(), columns, row), value.AppendCells(cell[:0], row[column:column+1])
+				key = value.AppendKey(key[:0], d.fields(), columns, row)
+				cell = value.AppendCells(cell[:0], row[column:column+1])
 				err = l.addBytes(0, key, value.Origin{Offset: place}, value.View(cell))
 			} else {
 				nulls.Add(uint32(place))
@@ -122,7 +127,9 @@ func (d *Draft) buildIndex(ctx context.Context, task dataevolution.IndexTask, co
 	}
 	plan := paimon.IndexPlan{Kind: kind, Field: d.fields()[column], Bucket: task.Groups[0].Bucket, First: task.First, Last: task.End - 1, Scanned: d.state.Snapshot.ID}
 	return d.table.WriteIndex(ctx, plan, func(w *globalindex.Writer) (*roaring.Bitmap, int64, error) {
-		sorted, rows, v := byKey.pile(0), roaring.New(), make([]value.Value, 1)
+		sorted := byKey.pile(0)
+		rows := roaring.New()
+		v := make([]value.Value, 1)
 		for sorted.NextKey() != nil {
 			rows.Clear()
 			for e := sorted.Next(); e != nil; e = sorted.Next() {

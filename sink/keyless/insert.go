@@ -25,7 +25,8 @@ func (d *Draft) writeRows(ctx context.Context, id paimon.BucketID, purpose paimo
 	roll := func() error {
 		finished, err := out.finish()
 		out.close(ctx)
-		files, out = append(files, placed(id, finished)...), d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
+		files = append(files, placed(id, finished)...)
+		out = d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
 		return err
 	}
 	err = rows(func(row []value.Value, h hidden) error {
@@ -66,7 +67,8 @@ func (d *Draft) Append(ctx context.Context, buffer *lsm.Buffer) error {
 
 // Insert adds rows, and returns their number.
 func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) {
-	fields, router := d.fields(), d.table.NewRouter()
+	fields := d.fields()
+	router := d.table.NewRouter()
 	checked := func(visit func([]value.Value) error) error {
 		return rows(func(row []value.Value) error {
 			count++
@@ -76,7 +78,8 @@ func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) 
 			return visit(row)
 		})
 	}
-	if d.Meter.start("reading new rows", 0); len(d.table.Schema.PartitionKeys) == 0 {
+	d.Meter.start("reading new rows", 0)
+	if len(d.table.Schema.PartitionKeys) == 0 {
 		err := d.inParallel(ctx, 1, 0, func(ctx context.Context, _ int, bufferBytes int64) ([]paimon.Placed, error) {
 			return d.writeRows(ctx, router.Route(nil), paimon.ForChanges, bufferBytes, func(add func([]value.Value, hidden) error) error {
 				return checked(func(row []value.Value) error { return add(row, hidden{}) })
@@ -87,7 +90,8 @@ func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) 
 	// An open file for each partition could take any amount of memory.
 	byPartition := d.newSorter()
 	defer byPartition.Release()
-	l, e := byPartition.newLane(), &value.Event{}
+	l := byPartition.newLane()
+	e := &value.Event{}
 	for column := range fields {
 		e.Given = append(e.Given, int32(column))
 	}
@@ -124,7 +128,8 @@ func (d *Draft) Written() func(paimon.BucketID) bool {
 // Overwrite has the draft's rows replace those of some buckets. If they were derived from the table, it replaces only the
 // rows of its view, and only if they are still the same.
 func (d *Draft) Overwrite(buckets func(paimon.BucketID) bool, derived bool) {
-	if d.Change.Purpose = dataevolution.Overwrite; derived {
+	d.Change.Purpose = dataevolution.Overwrite
+	if derived {
 		d.Change.Replaced = d.groupsIn(buckets)
 	} else {
 		d.Change.Drops = buckets

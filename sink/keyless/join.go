@@ -83,7 +83,8 @@ func appendKey(dst []byte, key []*expr.Expr, env *expr.Env, each func(int, value
 		} else if isFloat && v.Float() == 0 {
 			v.N = 0
 		}
-		if dst = value.AppendCell(dst, 0, v); each != nil {
+		dst = value.AppendCell(dst, 0, v)
+		if each != nil {
 			each(i, v)
 		}
 	}
@@ -91,12 +92,14 @@ func appendKey(dst []byte, key []*expr.Expr, env *expr.Env, each func(int, value
 }
 
 func (s *source) enclose(part int, v value.Value) {
-	low, high := &s.low[part], &s.high[part]
+	low := &s.low[part]
+	high := &s.high[part]
 	if v.S == "" && v.N > low.N && v.N < high.N && low.S == "" && high.S == "" {
 		return
 	}
 	if t := &s.SourceKey[part].Type; !low.Valid {
-		*low, *high = v.Clone(), v.Clone()
+		*low = v.Clone()
+		*high = v.Clone()
 	} else if value.Compare(t, v, *low) < 0 {
 		*low = v.Clone()
 	} else if value.Compare(t, v, *high) > 0 {
@@ -106,13 +109,15 @@ func (s *source) enclose(part int, v value.Value) {
 
 func (s *source) load(ctx context.Context, rows Rows) error {
 	s.Meter.start("reading the source", 0)
-	env, enclose := expr.Env{Row: make([]value.Value, s.View.Width()+len(s.kept))}, s.enclose
+	env := expr.Env{Row: make([]value.Value, s.View.Width()+len(s.kept))}
+	enclose := s.enclose
 	theirs := env.Row[s.View.Width():]
 	var key, cells []byte
 	err := rows(func(row []value.Value) error {
 		copy(theirs, row)
 		var matchable bool
-		if key, matchable = appendKey(key[:0], s.SourceKey, &env, enclose); env.Err != nil || (!matchable && !s.inserts) {
+		key, matchable = appendKey(key[:0], s.SourceKey, &env, enclose)
+		if env.Err != nil || (!matchable && !s.inserts) {
 			return env.Err
 		}
 		for column, keep := range s.kept {
@@ -120,15 +125,18 @@ func (s *source) load(ctx context.Context, rows Rows) error {
 				theirs[column].Valid = false
 			}
 		}
-		cells, s.rows = value.AppendCells(cells[:0], theirs), s.rows+1
+		cells = value.AppendCells(cells[:0], theirs)
+		s.rows++
 		if s.sorted != nil {
 			s.Meter.add(1)
 			return s.sorted.add(key, cells, s.rows-1)
 		}
-		if s.hashed.add(key, cells); s.rows%batchRows != 0 && len(cells) < laneBytes {
+		s.hashed.add(key, cells)
+		if s.rows%batchRows != 0 && len(cells) < laneBytes {
 			return nil
 		}
-		if s.Meter.add(batchRows); s.hashed.bytes() > s.MemoryBytes/joinShare {
+		s.Meter.add(batchRows)
+		if s.hashed.bytes() > s.MemoryBytes/joinShare {
 			return s.spill()
 		}
 		return ctx.Err()
@@ -144,7 +152,8 @@ func (s *source) spill() error {
 		return errors.New("the source does not fit in half of --memory; raise that, or have ON equate columns of the two tables")
 	}
 	hashed := s.hashed
-	s.hashed, s.sorted = nil, newSortedSource(s.Resources)
+	s.hashed = nil
+	s.sorted = newSortedSource(s.Resources)
 	return hashed.each(func(r record) error { return s.sorted.add(r.key, r.cells, r.number) })
 }
 

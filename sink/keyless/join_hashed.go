@@ -37,14 +37,17 @@ type record struct {
 func (t *hashTable) bytes() int64 { return t.pagesBytes + slotBytes*t.rows }
 
 func (t *hashTable) add(key, cells []byte) {
-	size, last := 8+3*binary.MaxVarintLen64+len(key)+len(cells), len(t.pages)-1
+	size := 8 + 3*binary.MaxVarintLen64 + len(key) + len(cells)
+	last := len(t.pages) - 1
 	if last < 0 || len(t.pages[last])+size > 1<<offsetBits {
-		t.pages, last = append(t.pages, make([]byte, 0, max(size, 1<<offsetBits))), last+1
+		t.pages = append(t.pages, make([]byte, 0, max(size, 1<<offsetBits)))
+		last++
 		t.pagesBytes += int64(cap(t.pages[last]))
 	}
 	page := binary.AppendUvarint(binary.LittleEndian.AppendUint64(t.pages[last], 0), uint64(t.rows))
 	page = append(binary.AppendUvarint(page, uint64(len(key))), key...)
-	t.pages[last], t.rows = append(binary.AppendUvarint(page, uint64(len(cells))), cells...), t.rows+1
+	t.pages[last] = append(binary.AppendUvarint(page, uint64(len(cells))), cells...)
+	t.rows++
 }
 
 // from returns the rest of a page from a record on.
@@ -113,7 +116,9 @@ func (t *hashTable) index() (warmth uint64) {
 			for ; count < batchRows && len(rest) > 0; count++ {
 				places[count] = uint64(number)<<offsetBits + uint64(len(page)-len(rest)) + 1
 				r, next := cutRecord(rest)
-				hashes[count], keys[count], rest = xxhash.Sum64(r.key), r.key, next
+				hashes[count] = xxhash.Sum64(r.key)
+				keys[count] = r.key
+				rest = next
 			}
 			warmth += t.warm(hashes[:count])
 			for i, place := range places[:count] {
@@ -144,13 +149,17 @@ func (m *hashMatcher) prepare(b *batch) error {
 	t := m.table
 	m.data = append(m.data[:0], 0) // So that an empty key is not nil.
 	for i := range b.rows {
-		if m.keys[i], m.env.Row = nil, b.row(i); b.masked[i] {
+		m.keys[i] = nil
+		m.env.Row = b.row(i)
+		if b.masked[i] {
 			continue
 		}
 		start := len(m.data)
 		var matchable bool
-		if m.data, matchable = appendKey(m.data, m.key, &m.env, nil); matchable {
-			m.keys[i], m.hashes[i] = m.data[start:], xxhash.Sum64(m.data[start:])
+		m.data, matchable = appendKey(m.data, m.key, &m.env, nil)
+		if matchable {
+			m.keys[i] = m.data[start:]
+			m.hashes[i] = xxhash.Sum64(m.data[start:])
 		}
 	}
 	m.warmth += t.warm(m.hashes[:b.rows])
@@ -166,13 +175,15 @@ func (m *hashMatcher) prepare(b *batch) error {
 }
 
 func (m *hashMatcher) candidates(_ *batch, row int) ([]candidate, error) {
-	if m.found = m.found[:0]; m.keys[row] == nil {
+	m.found = m.found[:0]
+	if m.keys[row] == nil {
 		return nil, nil
 	}
 	for place := *m.table.find(m.hashes[row], m.keys[row]) & placeMask; place != 0; {
 		data := m.table.from(place)
 		r, _ := cutRecord(data)
-		m.found, place = append(m.found, r.candidate), binary.LittleEndian.Uint64(data)
+		m.found = append(m.found, r.candidate)
+		place = binary.LittleEndian.Uint64(data)
 	}
 	return m.found, nil
 }

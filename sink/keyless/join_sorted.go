@@ -87,11 +87,13 @@ func addTargets(ctx context.Context, of *source, g *dataevolution.Group, number 
 	err := of.read(ctx, g, g.Range, request{wanted: Wanted(of.View.Width(), of.TargetKey...)}, func(b *batch) (err error) {
 		of.Meter.add(int64(b.rows))
 		for i := 0; i < b.rows && err == nil; i++ {
-			if env.Row = b.row(i); b.masked[i] {
+			env.Row = b.row(i)
+			if b.masked[i] {
 				continue
 			}
 			var matchable bool
-			if key, matchable = appendKey(key[:0], of.TargetKey, &env, nil); matchable {
+			key, matchable = appendKey(key[:0], of.TargetKey, &env, nil)
+			if matchable {
 				err = l.addBytes(pileOf(key), key, value.Origin{Stream: number, Offset: b.position + int64(i)}, "")
 			}
 		}
@@ -102,7 +104,8 @@ func addTargets(ctx context.Context, of *source, g *dataevolution.Group, number 
 
 // pair adds each source row once for every target row of its key.
 func (s *sortedSource) pair(ctx context.Context, meter *Meter, rows, targets *lsm.Events) error {
-	l, theirs := s.pairs.newLane(), rows.NextKey()
+	l := s.pairs.newLane()
+	theirs := rows.NextKey()
 	var places []value.Origin
 	var position []byte
 	for key, keys := targets.NextKey(), 0; key != nil && theirs != nil; key, keys = targets.NextKey(), keys+1 {
@@ -111,7 +114,8 @@ func (s *sortedSource) pair(ctx context.Context, meter *Meter, rows, targets *ls
 			places = append(places, e.Origin)
 		}
 		if keys%laneEvents == 0 {
-			if meter.add(laneEvents); ctx.Err() != nil {
+			meter.add(laneEvents)
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
@@ -149,8 +153,10 @@ func (m *sortedMatcher) candidates(b *batch, row int) ([]candidate, error) {
 	if m.spent {
 		m.next = m.pairs.NextKey()
 	}
-	m.position, m.found = appendPosition(m.position[:0], b.position+int64(row)), m.found[:0]
-	if m.spent = string(m.next) == string(m.position); m.spent {
+	m.position = appendPosition(m.position[:0], b.position+int64(row))
+	m.found = m.found[:0]
+	m.spent = string(m.next) == string(m.position)
+	if m.spent {
 		for e := m.pairs.Next(); e != nil; e = m.pairs.Next() {
 			m.found = append(m.found, candidateOf(e))
 		}

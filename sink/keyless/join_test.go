@@ -25,12 +25,14 @@ func TestMergeIsTheSameInMemoryAndOnDisk(t *testing.T) {
 	}
 	// The source has two rows for each key, which the rest of ON tells apart. The target repeats some keys.
 	var targets, sources, want []string
-	has, matched := map[int]bool{}, map[[2]int]bool{}
+	has := map[int]bool{}
+	matched := map[[2]int]bool{}
 	for _, n := range random.Perm(count)[:count*2/3] {
 		has[n], sources = true, append(sources, fmt.Sprintf("(%s, 0, %d), (%[1]s, 1, %[3]d)", key(n), n, -n))
 	}
 	for id := range count {
-		n, side := random.IntN(count), random.IntN(2)
+		n := random.IntN(count)
+		side := random.IntN(2)
 		targets = append(targets, fmt.Sprintf("(%d, %s, %d, 0)", id, key(n), side))
 		if hit := has[n] && n%50 != 0; id%10 == 0 {
 			continue

@@ -51,13 +51,15 @@ func (w *Writer) Patch(ctx context.Context, cp checkpoint.Checkpoint) error {
 
 // enterRows brings the row ids up to a draft's view. Rows that maintenance has moved have new ids, and so count as new.
 func (w *Writer) enterRows(ctx context.Context, d *Draft) error {
-	store, snapshot := d.RowIDs, d.state.Snapshot
+	store := d.RowIDs
+	snapshot := d.state.Snapshot
 	if !w.followed {
 		fits, err := store.Precedes(ctx, d.table, snapshot)
 		if err == nil && !fits {
 			err = store.Reset()
 		}
-		if w.followed = err == nil; err != nil {
+		w.followed = err == nil
+		if err != nil {
 			return err
 		}
 	}
@@ -131,18 +133,21 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add func([]value.
 		return err
 	}
 	defer rowIDs.Close()
-	fold, l := p.newFold(), p.known.newLane()
+	fold := p.newFold()
+	l := p.known.newLane()
 	row := value.Row{Values: make([]value.Value, len(p.fields()))}
 	var position []byte
 	for key := events.NextKey(); key != nil && err == nil; key = events.NextKey() {
 		var rowID int64
-		if rowID, err = rowIDs.Find(id, key); err != nil {
+		rowID, err = rowIDs.Find(id, key)
+		if err != nil {
 			return err
 		}
 		number := p.groupOf(id, rowID)
 		if number < 0 {
 			var known bool
-			if known, err = fold.Fold(&row, false, events, func() error { return nil }); known && fold.Matters(&row) {
+			known, err = fold.Fold(&row, false, events, func() error { return nil })
+			if known && fold.Matters(&row) {
 				err = add(row.Values, hidden{stateOf(&row), row.Kind == value.Delete})
 			}
 			continue
@@ -169,7 +174,8 @@ func (p *patch) collect(fold *sink.KeyFold) {
 
 // TakeTally counts the events that have been committed since the last call.
 func (w *Writer) TakeTally() (tally partialupdate.Tally) {
-	tally, w.tally = w.tally, nil
+	tally = w.tally
+	w.tally = nil
 	return tally
 }
 

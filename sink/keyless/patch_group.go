@@ -69,9 +69,11 @@ func (g *touchedGroup) run(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 func (g *touchedGroup) foldAll(ctx context.Context) error {
 	r := request{wanted: make([]bool, g.Width()), selected: g.positions, upgrade: g.plan.Upgrade}
 	for column := range g.fields() {
-		r.wanted[column], r.copied = true, append(r.copied, column)
+		r.wanted[column] = true
+		r.copied = append(r.copied, column)
 	}
-	fold, events := g.newFold(), g.known.Sorted(paimon.BucketID{Bucket: int32(g.number)}, len(g.fields()))
+	fold := g.newFold()
+	events := g.known.Sorted(paimon.BucketID{Bucket: int32(g.number)}, len(g.fields()))
 	rows := dataevolution.Range{First: g.First + int64(g.positions.Minimum()), End: g.First + int64(g.positions.Maximum()) + 1}
 	err := g.read(ctx, g.Group, rows, r, func(b *batch) (err error) {
 		for i := 0; i < b.rows && err == nil; i++ {
@@ -86,7 +88,8 @@ func (g *touchedGroup) foldAll(ctx context.Context) error {
 }
 
 func (g *touchedGroup) foldRow(fold *sink.KeyFold, events *lsm.Events, position int64, stored []value.Value, h hidden) error {
-	row, start := &g.row, events.Mark()
+	row := &g.row
+	start := events.Mark()
 	if e := events.Next(); e != nil && slices.ContainsFunc(g.plan.EventKey, func(column int) bool {
 		return value.Compare(&g.fields()[column].Type, e.Values[column], stored[column]) != 0
 	}) {
@@ -96,7 +99,9 @@ func (g *touchedGroup) foldRow(fold *sink.KeyFold, events *lsm.Events, position 
 	events.Rewind(start)
 	load := func() error {
 		copy(row.Values, stored)
-		if row.Hidden, row.Kind = h.state.S, value.Insert; h.masked {
+		row.Hidden = h.state.S
+		row.Kind = value.Insert
+		if h.masked {
 			row.Kind = value.Delete
 		}
 		return nil
@@ -108,29 +113,35 @@ func (g *touchedGroup) foldRow(fold *sink.KeyFold, events *lsm.Events, position 
 	c := rowChange{position: position, state: stateOf(row).Clone()}
 	for column, v := range row.Values {
 		if v != stored[column] {
-			g.columns[column], c.cells = true, append(c.cells, cell{column, v.Clone()})
+			g.columns[column] = true
+			c.cells = append(c.cells, cell{column, v.Clone()})
 		}
 	}
 	masked := row.Kind == value.Delete
-	if g.masks.Remove(uint32(position)); masked {
+	g.masks.Remove(uint32(position))
+	if masked {
 		g.masks.Add(uint32(position))
 	}
 	if hides := row.Hidden != h.state.S || masked != h.masked; hides || c.cells != nil {
-		g.changes, g.hides = append(g.changes, c), g.hides || hides
+		g.changes = append(g.changes, c)
+		g.hides = g.hides || hides
 	}
 	return nil
 }
 
 // parts returns what is written. The hidden state needs a normal file, and that at least one column.
 func (g *touchedGroup) parts() (parts []expr.Part) {
-	past, indexes := g.schemas[g.Files[0].SchemaID].Fields, g.state.Bucket(g.Bucket).Indexes
+	past := g.schemas[g.Files[0].SchemaID].Fields
+	indexes := g.state.Bucket(g.Bucket).Indexes
 	var unindexed, indexed []int
 	needsCarrier := g.hides
 	for column, f := range g.fields() {
-		normal, at := paimon.HomeOf(g.table.Schema, f) == paimon.InNormalFile, past.IndexOfID(f.ID)
+		normal := paimon.HomeOf(g.table.Schema, f) == paimon.InNormalFile
+		at := past.IndexOfID(f.ID)
 		// In a masked row, a column that was NOT NULL may hold a stand-in, which only the old state tells from a value.
 		if g.columns[column] || (at >= 0 && past[at].Type.NotNull && !f.Type.NotNull) {
-			parts, needsCarrier = append(parts, expr.Part{Column: column, Field: -1}), needsCarrier && !normal
+			parts = append(parts, expr.Part{Column: column, Field: -1})
+			needsCarrier = needsCarrier && !normal
 		}
 		if normal && slices.ContainsFunc(indexes, func(index *paimon.IndexFile) bool { return index.Global != nil && index.Global.Covers(f.ID) }) {
 			indexed = append(indexed, column)
@@ -147,10 +158,12 @@ func (g *touchedGroup) parts() (parts []expr.Part) {
 func (g *touchedGroup) write(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
 	written := g.project(g.parts())
 	r, err := g.carrying(&written, make([]bool, g.Width()))
-	if r.upgrade = g.plan.Upgrade; err != nil {
+	r.upgrade = g.plan.Upgrade
+	if err != nil {
 		return nil, err
 	}
-	values, changes := make([]value.Value, len(written.columns)), g.changes
+	values := make([]value.Value, len(written.columns))
+	changes := g.changes
 	return g.writeRange(ctx, g.Bucket, g.Range, written.fields, paimon.ForChanges, bufferBytes, func(out *fileSet) error {
 		return g.read(ctx, g.Group, g.Range, r, func(b *batch) (err error) {
 			for i := 0; i < b.rows && err == nil; i++ {
@@ -162,7 +175,8 @@ func (g *touchedGroup) write(ctx context.Context, bufferBytes int64) ([]paimon.P
 					for _, c := range changes[0].cells {
 						values[slices.Index(written.columns, c.column)] = c.Value
 					}
-					state, changes = changes[0].state, changes[1:]
+					state = changes[0].state
+					changes = changes[1:]
 				}
 				err = out.add(ctx, values, hidden{state: state})
 			}

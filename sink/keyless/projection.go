@@ -36,16 +36,20 @@ func (d *Draft) project(parts []expr.Part) (p projection) {
 			continue
 		}
 		slices.Sort(members)
-		if members = slices.Compact(members); !d.splits(f, members) {
+		members = slices.Compact(members)
+		if !d.splits(f, members) {
 			members = nil
 		} else {
 			whole := f.Type.Fields
-			f.Type.Fields, p.narrows = nil, true
+			f.Type.Fields = nil
+			p.narrows = true
 			for _, at := range members {
 				f.Type.Fields = append(f.Type.Fields, whole[at])
 			}
 		}
-		p.columns, p.fields, p.members = append(p.columns, column), append(p.fields, f), append(p.members, members)
+		p.columns = append(p.columns, column)
+		p.fields = append(p.fields, f)
+		p.members = append(p.members, members)
 		p.skips = append(p.skips, paimon.HomeOf(d.table.Schema, f) == paimon.InBlobFile)
 	}
 	return p
@@ -68,7 +72,8 @@ func (v *View) carrying(p *projection, wanted []bool) (r request, err error) {
 		} else if p.fields[at].Type.Blob && wanted[column] && !v.reading.Descriptors {
 			return r, fmt.Errorf("the descriptors in %s cannot be changed by what also reads their blobs; use two statements, or 'blob-as-descriptor'", p.fields[at].Name)
 		}
-		r.wanted[column], r.copied = true, append(r.copied, column)
+		r.wanted[column] = true
+		r.copied = append(r.copied, column)
 	}
 	return r, nil
 }

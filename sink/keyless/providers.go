@@ -48,7 +48,8 @@ func (p *providers) fill(b *batch) error {
 			return err
 		}
 	}
-	if p.env.Row = b.row(0); len(p.blobs) > 0 && p.filter != nil && !b.masked[0] {
+	p.env.Row = b.row(0)
+	if len(p.blobs) > 0 && p.filter != nil && !b.masked[0] {
 		b.masked[0] = !p.filter.Eval(&p.env).True()
 	}
 	for i := 0; i < len(p.blobs) && !b.masked[0] && p.env.Err == nil; i++ {
@@ -60,7 +61,8 @@ func (p *providers) fill(b *batch) error {
 // open fills those columns of a batch that never change, and prepares the fillers of the others.
 func (p *providers) open(ctx context.Context, b *batch) error {
 	partition, err := p.partitionRow(p.group.Bucket)
-	p.parquet, p.sidecars = map[*paimon.DataFile]*datafile.Columns{}, map[*paimon.DataFile]*sidecar{}
+	p.parquet = map[*paimon.DataFile]*datafile.Columns{}
+	p.sidecars = map[*paimon.DataFile]*sidecar{}
 	fields := p.fields()
 	if p.wanted[len(fields)+1] {
 		b.fillColumn(len(fields)+1, value.Int(p.group.Version()))
@@ -116,7 +118,8 @@ func (p *providers) openColumn(ctx context.Context, column int) error {
 	describes := p.reading.Descriptors || slices.Contains(p.copied, column)
 	if paimon.HomeOf(p.table.Schema, *field) == paimon.InBlobFile {
 		blobs := p.newBlobColumn(p.group, field, p.rows)
-		p.closers, p.blobs = append(p.closers, blobs), append(p.blobs, func(b *batch) (err error) {
+		p.closers = append(p.closers, blobs)
+		p.blobs = append(p.blobs, func(b *batch) (err error) {
 			b.cells[column], err = blobs.value(ctx, b.rowID, describes)
 			return err
 		})
@@ -132,7 +135,8 @@ func (p *providers) openColumn(ctx context.Context, column int) error {
 		return p.openParts(ctx, files, column)
 	case field.Type.Blob && !describes:
 		sources := p.table.NewBlobSources(ctx)
-		p.closers, p.blobs = append(p.closers, sources), append(p.blobs, func(b *batch) (err error) {
+		p.closers = append(p.closers, sources)
+		p.blobs = append(p.blobs, func(b *batch) (err error) {
 			b.cells[column], err = sources.Resolve(b.cells[column])
 			return err
 		})
@@ -146,7 +150,8 @@ func (p *providers) openColumn(ctx context.Context, column int) error {
 		if err != nil {
 			return err
 		}
-		p.parquet[f.DataFile], p.fillers = file, append(p.fillers, func(b *batch) error { return file.Fill(b.cells, b.width, b.rows) })
+		p.parquet[f.DataFile] = file
+		p.fillers = append(p.fillers, func(b *batch) error { return file.Fill(b.cells, b.width, b.rows) })
 	}
 	return p.parquet[f.DataFile].Want(&f.Written, field, column)
 }
@@ -154,14 +159,16 @@ func (p *providers) openColumn(ctx context.Context, column int) error {
 func (p *providers) openParquet(ctx context.Context, f dataevolution.Provider) (*datafile.Columns, error) {
 	file, err := p.table.OpenBare(ctx, p.group.Bucket, f.DataFile, p.rows.First-dataevolution.RangeOf(f.DataFile).First)
 	if err == nil {
-		p.closers, p.sequential = append(p.closers, file), true
+		p.closers = append(p.closers, file)
+		p.sequential = true
 	}
 	return file, err
 }
 
 // openParts puts a ROW together from several files. It is NULL only where all of them have NULL.
 func (p *providers) openParts(ctx context.Context, files []dataevolution.Provider, column int) error {
-	field, parts := &p.fields()[column], make([][batchRows]value.Value, len(files))
+	field := &p.fields()[column]
+	parts := make([][batchRows]value.Value, len(files))
 	for i, f := range files {
 		file, err := p.openParquet(ctx, f)
 		if err == nil {
@@ -172,20 +179,23 @@ func (p *providers) openParts(ctx context.Context, files []dataevolution.Provide
 		}
 		p.fillers = append(p.fillers, func(b *batch) error { return file.Fill(parts[i][:], 1, b.rows) })
 	}
-	members, theirs := make([]value.Value, len(field.Type.Fields)), []value.Value(nil)
+	members := make([]value.Value, len(field.Type.Fields))
+	theirs := []value.Value(nil)
 	p.fillers = append(p.fillers, func(b *batch) error {
 		for row := range b.rows {
 			clear(members)
 			exists := false
 			for i, f := range files {
-				if theirs = parts[i][row].Members(theirs[:0]); parts[i][row].Valid {
+				theirs = parts[i][row].Members(theirs[:0])
+				if parts[i][row].Valid {
 					exists = true
 					for _, at := range f.Fields {
 						members[at] = theirs[at]
 					}
 				}
 			}
-			if b.row(row)[column] = (value.Value{}); exists {
+			b.row(row)[column] = (value.Value{})
+			if exists {
 				b.row(row)[column] = value.Nest(members)
 			}
 		}
@@ -211,14 +221,18 @@ func (p *providers) openSidecar(ctx context.Context, f dataevolution.Provider, c
 	s := p.sidecars[f.DataFile]
 	if s == nil {
 		s = &sidecar{written: f.Columns(p.schemas[f.SchemaID])}
-		if s.SidecarReader, err = p.table.OpenSidecar(ctx, p.group.Bucket, f.DataFile, s.written); err != nil {
+		s.SidecarReader, err = p.table.OpenSidecar(ctx, p.group.Bucket, f.DataFile, s.written)
+		if err != nil {
 			return err
 		}
-		p.sidecars[f.DataFile], p.closers, p.fillers = s, append(p.closers, s), append(p.fillers, s.fill)
+		p.sidecars[f.DataFile] = s
+		p.closers = append(p.closers, s)
+		p.fillers = append(p.fillers, s.fill)
 	}
 	now := &p.fields()[column]
 	convert, fits := value.Converter(&f.Written.Type, &now.Type)
-	if s.columns = append(s.columns, sidecarColumn{s.written.IndexOfID(now.ID), column, convert}); !fits {
+	s.columns = append(s.columns, sidecarColumn{s.written.IndexOfID(now.ID), column, convert})
+	if !fits {
 		return fmt.Errorf("another engine has changed the column %s of %s to %s, which could lose data; change it back", now.Name, p.table.Location(), now.Type)
 	}
 	return nil
@@ -228,7 +242,9 @@ func (s *sidecar) fill(b *batch) (err error) {
 	for i := range b.rows {
 		if b.masked[i] {
 			continue
-		} else if s.values, err = s.Row(s.values[:0], b.position+int64(i)); err != nil {
+		}
+		s.values, err = s.Row(s.values[:0], b.position+int64(i))
+		if err != nil {
 			return err
 		}
 		for _, c := range s.columns {

@@ -115,7 +115,8 @@ func (p *publication) writeVectors(ctx context.Context, b *dataevolution.BucketO
 	}
 	maps.Copy(vectors, b.Masks)
 	written, err := writeVectors(ctx, p.table.Table, b.Base.ID, vectors, p.table.Keyless.VectorFileBytes)
-	p.indexes, b.Indexes = append(p.indexes, written...), append(b.Indexes, written...)
+	p.indexes = append(p.indexes, written...)
+	b.Indexes = append(b.Indexes, written...)
 	return err
 }
 
@@ -125,7 +126,8 @@ func writeVectors(ctx context.Context, table *paimon.Table, id paimon.BucketID, 
 	for len(anchors) > 0 {
 		part := paimon.Vectors{}
 		for bytes := int64(0); len(anchors) > 0 && bytes < fileBytes; anchors = anchors[1:] {
-			part[anchors[0]], bytes = vectors[anchors[0]], bytes+int64(vectors[anchors[0]].GetSerializedSizeInBytes())
+			part[anchors[0]] = vectors[anchors[0]]
+			bytes += int64(vectors[anchors[0]].GetSerializedSizeInBytes())
 		}
 		file, err := table.WriteVectors(ctx, id, part)
 		if err != nil {

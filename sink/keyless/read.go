@@ -110,7 +110,9 @@ func (v *View) readPiece(ctx context.Context, g *dataevolution.Group, rows datae
 	if err := files.open(ctx, b); err != nil {
 		return err
 	}
-	first, step, masks := dataevolution.RangeOf(g.Anchor()).First, int64(batchRows), vector.Iterator()
+	first := dataevolution.RangeOf(g.Anchor()).First
+	step := int64(batchRows)
+	masks := vector.Iterator()
 	if len(files.blobs) > 0 {
 		step = 1 // A batch of blobs could take any amount of memory.
 	}
@@ -120,12 +122,15 @@ func (v *View) readPiece(ctx context.Context, g *dataevolution.Group, rows datae
 	}
 	for b.rowID = rows.First; err == nil && b.rowID < rows.End; b.rowID += step {
 		if selected != nil && !files.sequential {
-			if selected.AdvanceIfNeeded(uint32(b.rowID - first)); !selected.HasNext() || first+int64(selected.PeekNext()) >= rows.End {
+			selected.AdvanceIfNeeded(uint32(b.rowID - first))
+			if !selected.HasNext() || first+int64(selected.PeekNext()) >= rows.End {
 				break
 			}
 			b.rowID = first + int64(selected.PeekNext())
 		}
-		b.position, b.rows, b.masked = b.rowID-first, int(min(step, rows.End-b.rowID)), [batchRows]bool{}
+		b.position = b.rowID - first
+		b.rows = int(min(step, rows.End-b.rowID))
+		b.masked = [batchRows]bool{}
 		if selected != nil {
 			b.masked = allMasked
 			b.mark(selected, false)
@@ -134,7 +139,8 @@ func (v *View) readPiece(ctx context.Context, g *dataevolution.Group, rows datae
 			b.mark(masks, true)
 		}
 		heartbeat.Beat(ctx)
-		if err = cmp.Or(ctx.Err(), files.fill(b)); err == nil {
+		err = cmp.Or(ctx.Err(), files.fill(b))
+		if err == nil {
 			b.mark(masks, true)
 			err = visit(b)
 		}

@@ -35,7 +35,8 @@ func (d *Draft) rewriteColumns(ctx context.Context, g *dataevolution.Group, piec
 	if err != nil {
 		return nil, err
 	}
-	fields, columns := written.fields, written.columns
+	fields := written.fields
+	columns := written.columns
 	cells := make([]value.Value, batchRows*len(columns))
 	return d.writeRange(ctx, g.Bucket, g.Range, fields, paimon.ForChanges, bufferBytes, func(out *fileSet) (err error) {
 		for i := 0; i < len(pieces) && err == nil; i++ {
@@ -46,7 +47,8 @@ func (d *Draft) rewriteColumns(ctx context.Context, g *dataevolution.Group, piec
 						cells[i*len(columns)+at] = written.kept(at, b.row(i))
 					}
 					if !b.masked[i] && compute != nil {
-						live, values = append(live, b.row(i)), append(values, cells[i*len(columns):][:len(columns)])
+						live = append(live, b.row(i))
+						values = append(values, cells[i*len(columns):][:len(columns)])
 					}
 				}
 				if live != nil {

@@ -13,14 +13,16 @@ import (
 // A file that has since been removed is copied. It could expire at any moment, and readers take it as gone for good. The
 // global indexes of a partition that changes are dropped.
 func Restore(ctx context.Context, table *catalog.Table, state, target *paimon.State) (*paimon.Commit, error) {
-	commit, seen := &paimon.Commit{Kind: paimon.Overwrite}, map[paimon.BucketID]bool{}
+	commit := &paimon.Commit{Kind: paimon.Overwrite}
+	seen := map[paimon.BucketID]bool{}
 	for _, b := range slices.Concat(state.Buckets(), target.Buckets()) {
 		if now, then := state.Bucket(b.ID), target.Bucket(b.ID); !seen[b.ID] && !now.Same(then) {
 			change, err := restore(ctx, table, now, then)
 			if err != nil {
 				return nil, err
 			}
-			seen[b.ID], commit.Changes = true, append(commit.Changes, change)
+			seen[b.ID] = true
+			commit.Changes = append(commit.Changes, change)
 		}
 	}
 	return commit, nil
@@ -31,7 +33,8 @@ func restore(ctx context.Context, table *catalog.Table, now, then *paimon.Bucket
 	if err != nil {
 		return nil, err
 	}
-	change, unwanted := &paimon.BucketChange{Base: now}, map[string]*paimon.DataFile{}
+	change := &paimon.BucketChange{Base: now}
+	unwanted := map[string]*paimon.DataFile{}
 	for _, f := range now.Files {
 		unwanted[f.Name] = f
 	}

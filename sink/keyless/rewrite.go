@@ -18,12 +18,14 @@ func (d *Draft) Compact(ctx context.Context, buckets func(paimon.BucketID) bool,
 	if err := d.compact(ctx, tasks); err != nil || !d.options.Evolves {
 		return err
 	}
-	pieces, replaced := d.pieces(tasks), map[*dataevolution.Group]bool{}
+	pieces := d.pieces(tasks)
+	replaced := map[*dataevolution.Group]bool{}
 	for _, g := range d.Change.Replaced {
 		replaced[g] = true
 	}
 	for _, g := range groups {
-		if d.remove(g.Bucket, g.HiddenVectors(d.schemas)); !replaced[g] {
+		d.remove(g.Bucket, g.HiddenVectors(d.schemas))
+		if !replaced[g] {
 			pieces = append(pieces, piece{dataevolution.Task{g}, g.Range})
 		}
 	}
@@ -44,7 +46,8 @@ func (d *Draft) replace(tasks []dataevolution.Task, purpose dataevolution.Purpos
 	d.Meter.start("rewriting files", dataevolution.Task(d.Change.Replaced).Rows())
 	for column, f := range d.fields() {
 		if purpose != dataevolution.Compaction || paimon.HomeOf(d.table.Schema, f) == paimon.InNormalFile {
-			r.wanted[column], r.copied = true, append(r.copied, column)
+			r.wanted[column] = true
+			r.copied = append(r.copied, column)
 		}
 	}
 	if d.plan.IsPatched() {
@@ -107,7 +110,8 @@ func (d *Draft) compact(ctx context.Context, tasks []dataevolution.Task) error {
 	if !d.options.Evolves {
 		return d.rewriteLive(ctx, tasks)
 	}
-	pieces, normal := d.pieces(tasks), d.replace(tasks, dataevolution.Compaction)
+	pieces := d.pieces(tasks)
+	normal := d.replace(tasks, dataevolution.Compaction)
 	return d.inParallel(ctx, len(pieces), len(normal.copied), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
 		return d.compactPiece(ctx, pieces[i], normal, bufferBytes)
 	})
@@ -115,7 +119,8 @@ func (d *Draft) compact(ctx context.Context, tasks []dataevolution.Task) error {
 
 // compactPiece keeps the deleted rows in their places, and masks them again.
 func (d *Draft) compactPiece(ctx context.Context, p piece, normal request, bufferBytes int64) ([]paimon.Placed, error) {
-	id, values := p.task[0].Bucket, make([]value.Value, len(normal.copied))
+	id := p.task[0].Bucket
+	values := make([]value.Value, len(normal.copied))
 	var fields schema.Fields
 	for _, column := range normal.copied {
 		fields = append(fields, d.fields()[column])

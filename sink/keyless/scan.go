@@ -70,7 +70,8 @@ type search struct {
 // positions returns those of some rows in a group.
 func positions(g *dataevolution.Group, rows dataevolution.Range) *roaring.Bitmap {
 	b := roaring.New()
-	if rows = rows.Common(g.Range); rows.First < rows.End {
+	rows = rows.Common(g.Range)
+	if rows.First < rows.End {
 		b.AddRange(uint64(rows.First-g.First), uint64(rows.End-g.First))
 	}
 	return b
@@ -88,13 +89,15 @@ func (s *search) find(ctx context.Context, g *dataevolution.Group, p *expr.Probe
 	if len(indexes) == 0 || !Indexable(column.Type) {
 		return nil
 	}
-	rows, uncovered := roaring.New(), positions(g, g.Range)
+	rows := roaring.New()
+	uncovered := positions(g, g.Range)
 	for _, index := range indexes {
 		covered := positions(g, dataevolution.IndexRange(index))
 		if covered.IsEmpty() {
 			continue
 		}
-		if uncovered.AndNot(covered); g.IsFresh(s.schemas, column, index) {
+		uncovered.AndNot(covered)
+		if g.IsFresh(s.schemas, column, index) {
 			if found := s.lookUp(ctx, lookup{p, index}); found != nil {
 				covered.And(roaring.AddOffset64(found, index.Global.First-g.First))
 			}
@@ -144,7 +147,8 @@ func (s *search) readIndex(ctx context.Context, l lookup) (*roaring.Bitmap, erro
 
 // Find returns the one row of a bucket that matches, or nil. It reads only some columns of the others.
 func (v *View) Find(ctx context.Context, id paimon.BucketID, columns []int, matches func([]value.Value) bool) (found []value.Value, err error) {
-	idColumn, wanted := len(v.fields()), make([]bool, v.Width())
+	idColumn := len(v.fields())
+	wanted := make([]bool, v.Width())
 	for _, column := range append(slices.Clip(columns), idColumn) {
 		wanted[column] = true
 	}

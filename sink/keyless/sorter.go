@@ -30,7 +30,8 @@ func (s *sorter) newLane() *lane {
 }
 
 func (l *lane) addBytes(pile int, key []byte, origin value.Origin, data string) error {
-	l.event.Origin, l.event.Values[0] = origin, value.Text(data)
+	l.event.Origin = origin
+	l.event.Values[0] = value.Text(data)
 	return l.Add(paimon.BucketID{Bucket: int32(pile)}, key, &l.event)
 }
 

@@ -83,7 +83,8 @@ func (w *Writer) startUpkeep(ctx context.Context) error {
 		default:
 		}
 	}
-	switch w.upkeep = u; {
+	w.upkeep = u
+	switch {
 	case d.Change.Exclusive:
 		// It would lose to the job's next commit.
 		work()
@@ -109,10 +110,12 @@ func (w *Writer) endUpkeep(ctx context.Context) error {
 	}
 	u.stop()
 	err := u.err
-	if w.upkeep = nil; err == nil {
+	w.upkeep = nil
+	if err == nil {
 		err = w.publish(ctx, &u.draft.Change, checkpoint.Checkpoint{})
 	}
-	if w.dropUnpublished(ctx, err, u.draft.Change.Added); err == nil {
+	w.dropUnpublished(ctx, err, u.draft.Change.Added)
+	if err == nil {
 		w.log.Info("compacted", zap.Int64("snapshot", w.committer.State().Snapshot.ID), zap.Int("groups", len(u.draft.Change.Replaced)))
 	} else if errors.As(err, new(*dataevolution.Conflict)) || errors.Is(u.err, fs.ErrNotExist) {
 		w.committer.EndTurn(ctx)

@@ -61,7 +61,8 @@ func Load(ctx context.Context, table *paimon.Table, state *paimon.State) (*View,
 
 func loadSchema(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, f *paimon.DataFile) (err error) {
 	if schemas[f.SchemaID] == nil {
-		if schemas[f.SchemaID], err = table.SchemaAt(ctx, f.SchemaID); err != nil {
+		schemas[f.SchemaID], err = table.SchemaAt(ctx, f.SchemaID)
+		if err != nil {
 			return err
 		}
 	}

@@ -78,10 +78,12 @@ func (w *Writer) Run(ctx context.Context, cp checkpoint.Checkpoint, stage func(*
 	}()
 	for range attemptsMax {
 		var d *Draft
-		if d, err = w.Begin(ctx, nil); err != nil || w.committer.Progress().Has(cp) {
+		d, err = w.Begin(ctx, nil)
+		if err != nil || w.committer.Progress().Has(cp) {
 			return err
 		}
-		if err = stage(d); err == nil {
+		err = stage(d)
+		if err == nil {
 			err = w.Commit(ctx, &d.Change, cp)
 		}
 		w.dropUnpublished(ctx, err, d.Change.Added)
@@ -139,7 +141,9 @@ func (w *Writer) Commit(ctx context.Context, c *dataevolution.Change, cp checkpo
 		rebased, failure := d.rebase(ctx, c)
 		if !rebased && failure == nil {
 			break
-		} else if err = failure; err == nil {
+		}
+		err = failure
+		if err == nil {
 			w.log.Info("row ranges have been compacted meanwhile, so the change is rebased")
 			err = w.publish(ctx, &d.Change, cp)
 		}
@@ -171,7 +175,8 @@ func (w *Writer) Renumber(ctx context.Context, among func(paimon.BucketID) bool)
 		slices.SortStableFunc(buckets, w.comparePartitions)
 		_, nextRowID := state.Snapshot.Next()
 		commit, plan, err := w.table.Keyless.Renumber(buckets, nextRowID)
-		if moved = commit != nil; moved {
+		moved = commit != nil
+		if moved {
 			commit.Properties, err = w.table.WriteRenumbering(ctx, state.Snapshot, commit.NextRowID, plan)
 		}
 		return commit, err

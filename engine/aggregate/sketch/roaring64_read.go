@@ -53,7 +53,8 @@ type reader64 struct {
 // take returns zeros past the end.
 func (r *reader64) take(n int) []byte {
 	if n > len(r.rest) {
-		r.rest, r.bad = nil, true
+		r.rest = nil
+		r.bad = true
 		return make([]byte, min(n, 8))
 	}
 	taken := r.rest[:n]
@@ -93,14 +94,16 @@ func (s set64) add(data []byte) error {
 			delete(r.keys, array<<32|place)
 		}
 	}
-	if r.take(16); r.bad || len(r.keys) > 0 {
+	r.take(16)
+	if r.bad || len(r.keys) > 0 {
 		return errRoaring64
 	}
 	return nil
 }
 
 func (r *reader64) node(depth int) {
-	kind, children := r.number(1), r.number(2)
+	kind := r.number(1)
+	children := r.number(2)
 	r.take(int(r.number(1)))
 	switch {
 	case kind == leafNode:

@@ -42,7 +42,8 @@ func appendNode(out []byte, keys [][keyBytes]byte, first, depth int) []byte {
 	var starts []int
 	for i, key := range keys {
 		if i == 0 || key[split] != keys[i-1][split] {
-			labels, starts = append(labels, key[split]), append(starts, i)
+			labels = append(labels, key[split])
+			starts = append(starts, i)
 		}
 	}
 	kind, body := nodeBody(labels)

@@ -29,7 +29,8 @@ func guarded(unite Union) Union {
 	return func(sets ...[]byte) (united []byte, err error) {
 		defer func() {
 			if caught := recover(); caught != nil {
-				united, err = nil, fmt.Errorf("%v", caught)
+				united = nil
+				err = fmt.Errorf("%v", caught)
 			}
 		}()
 		return unite(sets...)

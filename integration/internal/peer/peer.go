@@ -33,7 +33,8 @@ func Command(ctx context.Context, args ...string) *exec.Cmd {
 // Output runs a command with more variables, and returns its standard output. An error holds its standard error.
 func Output(command *exec.Cmd, env ...string) (string, error) {
 	var stderr bytes.Buffer
-	command.Env, command.Stderr = append(command.Environ(), env...), &stderr
+	command.Env = append(command.Environ(), env...)
+	command.Stderr = &stderr
 	out, err := command.Output()
 	if err != nil {
 		err = fmt.Errorf("%s: %w\n%s", filepath.Base(command.Path), err, &stderr)
@@ -44,9 +45,11 @@ func Output(command *exec.Cmd, env ...string) (string, error) {
 // Build builds merger into a folder, as it is shipped, or with the race detector if MERGER_RACE is set.
 func Build(ctx context.Context, folder string) (binary string, err error) {
 	binary = filepath.Join(folder, "merger")
-	race, cgo := "-race=false", "CGO_ENABLED=0"
+	race := "-race=false"
+	cgo := "CGO_ENABLED=0"
 	if os.Getenv("MERGER_RACE") != "" {
-		race, cgo = "-race", "CGO_ENABLED=1"
+		race = "-race"
+		cgo = "CGO_ENABLED=1"
 	}
 	_, err = Output(exec.CommandContext(ctx, "go", "build", race, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "merger/cmd/merger"), cgo)
 	return binary, err
@@ -75,8 +78,10 @@ const End = `{"end":true}`
 func Answers(output string) (answers [][]string) {
 	var lines []string
 	for line := range strings.Lines(output) {
-		if line = strings.TrimSpace(line); line == End {
-			answers, lines = append(answers, lines), nil
+		line = strings.TrimSpace(line)
+		if line == End {
+			answers = append(answers, lines)
+			lines = nil
 		} else {
 			lines = append(lines, line)
 		}
@@ -95,13 +100,15 @@ type Tool struct {
 // Start starts a tool, with more variables.
 func Start(command *exec.Cmd, env ...string) (*Tool, error) {
 	t := &Tool{Cmd: command}
-	t.Env, t.Stderr = append(t.Environ(), env...), &t.stderr
+	t.Env = append(t.Environ(), env...)
+	t.Stderr = &t.stderr
 	answers, outErr := t.StdoutPipe()
 	requests, err := t.StdinPipe()
 	if err = errors.Join(outErr, err); err != nil {
 		return nil, err
 	}
-	t.requests, t.answers = requests, bufio.NewReader(answers)
+	t.requests = requests
+	t.answers = bufio.NewReader(answers)
 	return t, t.Start()
 }
 
@@ -110,7 +117,8 @@ func (t *Tool) Ask(request string) (lines []string, err error) {
 	_, _ = fmt.Fprintln(t.requests, strings.ReplaceAll(request, "\n", " ")) // If the tool has ended, reading says how.
 	for {
 		line, readErr := t.answers.ReadString('\n')
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case readErr != nil:
 			return nil, fmt.Errorf("%s: %w\n%s", request, cmp.Or(t.Wait(), readErr), &t.stderr)
 		case line == End:

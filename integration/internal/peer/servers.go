@@ -32,7 +32,8 @@ type Server struct {
 // Start starts the server, and waits until it answers.
 func (s *Server) Start(ctx context.Context) error {
 	command := Command(ctx, s.args...)
-	if command.Stderr, command.Env = os.Stderr, append(command.Environ(), s.env...); command.Start() != nil {
+	command.Stderr, command.Env = os.Stderr, append(command.Environ(), s.env...)
+	if command.Start() != nil {
 		return errors.New("cannot start integration/peer/peer")
 	}
 	s.PID = command.Process.Pid

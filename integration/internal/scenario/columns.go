@@ -97,7 +97,8 @@ func (s *Scenario) drawColumn(name string, aggregated bool) *Column {
 		}
 		options := map[string]string{}
 		maps.Copy(options, c.Options)
-		if c.Options = options; s.retracts && !s.RemoveOnDelete && (!retractable[c.Function] || s.chance(15)) {
+		c.Options = options
+		if s.retracts && !s.RemoveOnDelete && (!retractable[c.Function] || s.chance(15)) {
 			options["ignore-retract"] = "true"
 		}
 	}

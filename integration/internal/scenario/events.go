@@ -12,13 +12,15 @@ const (
 )
 
 func (s *Scenario) drawEvents() {
-	keys, count := 1+s.random.IntN(keysMax), 1+s.random.IntN(eventsMax)
+	keys := 1 + s.random.IntN(keysMax)
+	count := 1 + s.random.IntN(eventsMax)
 	if s.mode == Sound {
 		count += 2 * keys
 	}
 	ranks := s.random.Perm(count)
 	for i := range count {
-		key, kind := s.random.IntN(keys), pick(s.random, "+I", "+U")
+		key := s.random.IntN(keys)
+		kind := pick(s.random, "+I", "+U")
 		// Paimon does not fold a lone event, and seeds a row with a retraction that comes first.
 		opening := s.mode == Sound && i < 2*keys
 		if opening {
@@ -65,14 +67,17 @@ func (s *Scenario) fill(e Event, i, rank int) {
 		}
 		e.Values[g.Sequence[0]] = s.sequence(i, rank)
 		if len(g.Sequence) == 2 {
-			if e.Values[g.Sequence[1]] = e.Values[g.Sequence[0]]; s.mode != Sound {
+			e.Values[g.Sequence[1]] = e.Values[g.Sequence[0]]
+			if s.mode != Sound {
 				e.Values[g.Sequence[0]] = orNull(s.random, s.random.IntN(2))
 			}
 		}
 		fillColumns(g.Members)
 	}
-	if fillColumns(s.Rest); s.Sequenced {
-		switch e.Values["seq"] = s.sequence(i, rank); {
+	fillColumns(s.Rest)
+	if s.Sequenced {
+		e.Values["seq"] = s.sequence(i, rank)
+		switch {
 		case s.mode != Sound:
 		case s.Engine == Deduplicate:
 			e.Values["seq"] = orNull(s.random, s.random.IntN(9))

@@ -25,7 +25,8 @@ func (s *Scenario) drawTable() {
 	s.options = map[string]string{"merge-engine": s.Engine, "bucket": pick(s.random, "1", "1", "2")}
 	s.retracts, s.Sparse = s.chance(70), s.mode != Sound && s.Engine != FirstRow && s.chance(20)
 	s.add(&Column{Name: "id", Type: pick(s.random, "INT", "BIGINT", "STRING")})
-	if s.Key, s.partitioned = []string{"id"}, s.chance(10); s.partitioned {
+	s.Key, s.partitioned = []string{"id"}, s.chance(10)
+	if s.partitioned {
 		s.Key = append(s.Key, s.add(&Column{Name: "part", Type: "STRING"}).Name)
 	}
 	if s.Engine == PartialUpdate && s.chance(80) {
@@ -36,7 +37,8 @@ func (s *Scenario) drawTable() {
 	s.Sequenced = s.Engine != FirstRow && (s.chance(40) || (s.mode == Ordered && s.Groups == nil))
 	if s.Sequenced {
 		s.options["sequence.field"] = s.add(&Column{Name: "seq", Type: "BIGINT"}).Name
-		if s.Descending = s.chance(25); s.Descending {
+		s.Descending = s.chance(25)
+		if s.Descending {
 			s.options["sequence.field.sort-order"] = "descending"
 		}
 	}
@@ -61,7 +63,8 @@ func (s *Scenario) drawGroup(prefix string) {
 	var names []string
 	for i := range 1 + s.random.IntN(3) {
 		c := s.add(s.drawColumn(fmt.Sprint(prefix, i), s.chance(60)))
-		g.Members, names = append(g.Members, c), append(names, c.Name)
+		g.Members = append(g.Members, c)
+		names = append(names, c.Name)
 	}
 	s.options["fields."+strings.Join(g.Sequence, ",")+".sequence-group"] = strings.Join(names, ",")
 	s.Groups = append(s.Groups, g)
@@ -72,22 +75,28 @@ func (s *Scenario) drawRetractionOptions() {
 	switch {
 	case !s.retracts:
 	case s.Engine == FirstRow, s.chance(10), plain && s.mode == Sound:
-		s.IgnoreDelete, s.options["ignore-delete"] = true, "true"
+		s.IgnoreDelete = true
+		s.options["ignore-delete"] = "true"
 	case s.mode == Sound:
 	case plain, s.Engine == Aggregation && s.chance(40):
-		s.RemoveOnDelete, s.options[s.Engine+".remove-record-on-delete"] = true, "true"
+		s.RemoveOnDelete = true
+		s.options[s.Engine+".remove-record-on-delete"] = "true"
 	case s.Groups != nil && s.chance(60):
-		key, removes := "merger.row-owner", s.mode == Any && s.chance(50)
+		key := "merger.row-owner"
+		removes := s.mode == Any && s.chance(50)
 		if removes {
 			key = "partial-update.remove-record-on-sequence-group"
 		}
 		var names []string
 		for _, g := range s.Groups[:1+s.random.IntN(len(s.Groups))] {
-			g.Removes, g.Owner, names = removes, !removes, append(names, g.Sequence[0])
+			g.Removes = removes
+			g.Owner = !removes
+			names = append(names, g.Sequence[0])
 		}
 		s.options[key] = strings.Join(names, ",")
 	}
-	if s.IgnoreBefore = s.chance(10); s.IgnoreBefore {
+	s.IgnoreBefore = s.chance(10)
+	if s.IgnoreBefore {
 		s.options["ignore-update-before"] = "true"
 	}
 }

@@ -22,10 +22,12 @@ func (s Shape) appendMessage(dst []byte, group int, e event) []byte {
 		return s.appendRow(dst, e.key, e.now)
 	}
 	operation := "c"
-	if dst = append(dst, `{"before":`...); e.old.seq == 0 {
+	dst = append(dst, `{"before":`...)
+	if e.old.seq == 0 {
 		dst = append(dst, "null"...)
 	} else {
-		dst, operation = s.appendRow(dst, e.key, e.old), "u"
+		dst = s.appendRow(dst, e.key, e.old)
+		operation = "u"
 	}
 	return fmt.Appendf(s.appendRow(append(dst, `,"after":`...), e.key, e.now),
 		`,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"shop","ts_ms":%d,"snapshot":"false","db":"shop",`+
@@ -35,7 +37,8 @@ func (s Shape) appendMessage(dst []byte, group int, e event) []byte {
 
 func (s Shape) appendRow(dst []byte, key int, v version) []byte {
 	var random rand.PCG
-	if dst = append(dst, `{"id":`...); s.TextKeys {
+	dst = append(dst, `{"id":`...)
+	if s.TextKeys {
 		var id uuid.UUID
 		random.Seed(2, uint64(key))
 		binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(id[:0], random.Uint64()), random.Uint64())

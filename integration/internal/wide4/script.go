@@ -40,16 +40,22 @@ func spell(format string, columns []column) string {
 
 // Script returns the job.
 func (s Shape) Script() string {
-	key, partitioning, format, bound, settings := []column{{"id", "BIGINT"}}, "", "json", " 'scan.bounded.mode' = 'latest-offset',", ""
+	key := []column{{"id", "BIGINT"}}
+	partitioning := ""
+	format := "json"
+	bound := " 'scan.bounded.mode' = 'latest-offset',"
+	settings := ""
 	if s.TextKeys {
 		key[0].typ = "STRING"
 	}
 	if s.Daily {
-		key, partitioning = append(key, column{"dt", "STRING"}), " PARTITIONED BY (dt)"
+		key = append(key, column{"dt", "STRING"})
+		partitioning = " PARTITIONED BY (dt)"
 	}
 	if s.Debezium {
 		// Flink refuses a union of change streams without that setting.
-		format, settings = "debezium-json", "SET 'table.exec.sink.upsert-materialize' = 'NONE';\n"
+		format = "debezium-json"
+		settings = "SET 'table.exec.sink.upsert-materialize' = 'NONE';\n"
 	}
 	if s.Endless {
 		bound = ""

@@ -41,10 +41,12 @@ type Topics struct {
 // OpenTopics creates the topics PREFIX-a and so on. They must be closed.
 func OpenTopics(ctx context.Context, brokers, prefix string, stream *Stream) (_ *Topics, err error) {
 	t := &Topics{Stream: stream, prefix: prefix, ends: make([]int64, stream.shape.groups()*partitions)}
-	if t.compressor, err = kgo.DefaultCompressor(kgo.Lz4Compression()); err != nil {
+	t.compressor, err = kgo.DefaultCompressor(kgo.Lz4Compression())
+	if err != nil {
 		return nil, err
 	}
-	if t.client, err = kgo.NewClient(kgo.SeedBrokers(brokers)); err != nil {
+	t.client, err = kgo.NewClient(kgo.SeedBrokers(brokers))
+	if err != nil {
 		return nil, err
 	}
 	for group := range stream.shape.groups() {
@@ -101,7 +103,8 @@ func (t *Topics) encode(group int, events []event) []byte {
 	var record kmsg.Record
 	var body []byte
 	for i, e := range events {
-		record.OffsetDelta, record.Key = int32(i), strconv.AppendInt(record.Key[:0], int64(e.key), 10)
+		record.OffsetDelta = int32(i)
+		record.Key = strconv.AppendInt(record.Key[:0], int64(e.key), 10)
 		record.Value = t.shape.appendMessage(record.Value[:0], group, e)
 		body = record.AppendTo(body[:0])[1:] // Without its length, which is 0 so far.
 		records = append(binary.AppendVarint(records, int64(len(body))), body...)
@@ -124,7 +127,8 @@ func (t *Topics) Send(ctx context.Context, p Parcel) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for ; ; time.Sleep(50 * time.Millisecond) {
-		request, places := kmsg.NewPtrProduceRequest(), map[[16]byte]int{}
+		request := kmsg.NewPtrProduceRequest()
+		places := map[[16]byte]int{}
 		for group, id := range t.ids {
 			topic := kmsg.ProduceRequestTopic{Topic: t.name(group), TopicID: id}
 			for partition, batch := range p.batches[group*partitions:][:partitions] {
@@ -132,7 +136,8 @@ func (t *Topics) Send(ctx context.Context, p Parcel) error {
 					topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(partition), Records: batch})
 				}
 			}
-			if places[id] = group * partitions; topic.Partitions != nil {
+			places[id] = group * partitions
+			if topic.Partitions != nil {
 				request.Topics = append(request.Topics, topic)
 			}
 		}

@@ -92,21 +92,25 @@ func NewStream(shape Shape, size int) *Stream {
 }
 
 func (s *Stream) next() (group int, e event) {
-	group, e.key = s.drawn%s.shape.groups(), s.random.IntN(s.keys)
+	group = s.drawn % s.shape.groups()
+	e.key = s.random.IntN(s.keys)
 	if s.zipf != nil {
 		const prime = 15_485_863 // It scatters the hot keys.
 		e.key = int(s.zipf.Uint64()) * prime % s.keys
 	}
 	e.now = version{2 * int64(s.size+s.drawn), int16(s.random.IntN(1000)), int16(s.random.IntN(10))}
 	// Late events take odd sequences, so they never tie with punctual ones.
-	if s.drawn++; s.random.IntN(10) == 0 && !s.shape.Debezium {
+	s.drawn++
+	if s.random.IntN(10) == 0 && !s.shape.Debezium {
 		e.now.seq -= 2*s.random.Int64N(int64(s.size)) + 1
 	}
 	stored := &s.newest[e.key*s.shape.groups()+group]
-	if e.old = *stored; e.now.seq == e.old.seq {
+	e.old = *stored
+	if e.now.seq == e.old.seq {
 		e.now.seq -= 2
 	}
-	if s.hits += int64(e.now.hits); s.shape.Debezium {
+	s.hits += int64(e.now.hits)
+	if s.shape.Debezium {
 		s.hits -= int64(e.old.hits)
 	}
 	if e.now.seq > e.old.seq {
@@ -128,7 +132,8 @@ func (s *Stream) Totals() string {
 	counted := -1
 	for i, v := range s.newest {
 		if key := i / s.shape.groups(); v.seq != 0 && key != counted {
-			rows, counted = rows+1, key
+			rows++
+			counted = key
 		}
 		qty += int64(v.qty)
 	}

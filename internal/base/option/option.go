@@ -113,7 +113,8 @@ func (r *Reader) Required(key, example string) string {
 func (r *Reader) List(key, separator string) []string {
 	var parts []string
 	for part := range strings.SplitSeq(r.String(key, ""), separator) {
-		if part = strings.TrimSpace(part); part != "" {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			parts = append(parts, part)
 		}
 	}

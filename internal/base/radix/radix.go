@@ -17,7 +17,8 @@ func Sort(pairs, scratch []Pair) {
 	for _, p := range pairs {
 		varying |= p.Key ^ pairs[0].Key
 	}
-	from, to := pairs, scratch[:len(pairs)]
+	from := pairs
+	to := scratch[:len(pairs)]
 	for shift := uint(0); shift < 64; shift += 8 {
 		if byte(varying>>shift) != 0 {
 			distribute(from, to, shift)
@@ -48,7 +49,8 @@ func distribute(from, to []Pair, shift uint) {
 
 func insertionSort(pairs []Pair) {
 	for i := 1; i < len(pairs); i++ {
-		p, j := pairs[i], i
+		p := pairs[i]
+		j := i
 		for ; j > 0 && pairs[j-1].Key > p.Key; j-- {
 			pairs[j] = pairs[j-1]
 		}

@@ -13,10 +13,12 @@ const listedMax = 12
 
 // Closest returns the known word that is a few typing slips away from word, or "".
 func Closest(word string, known []string) string {
-	best, limit := "", min(3, 1+len(word)/4)
+	best := ""
+	limit := min(3, 1+len(word)/4)
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
 		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); distance <= limit {
-			best, limit = candidate, distance-1
+			best = candidate
+			limit = distance - 1
 		}
 	}
 	return best

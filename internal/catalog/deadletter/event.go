@@ -52,7 +52,8 @@ func OfEvents(id ID, table *schema.Table, events []Event, cause error) Letter {
 		var fields schema.Fields
 		var values []value.Value
 		for _, column := range e.Given {
-			fields, values = append(fields, table.Fields[column]), append(values, e.Values[column])
+			fields = append(fields, table.Fields[column])
+			values = append(values, e.Values[column])
 		}
 		shown = value.AppendQuoted(append(shown, `,{"kind":`...), e.Kind.String())
 		shown = append(value.AppendObject(append(shown, `,"row":`...), fields, values), '}')

@@ -82,7 +82,8 @@ func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
 	l := Letter{ID: id, Stage: stage, Reason: reason(cause), Value: bytes.Clone(record.Value), Millis: record.Millis}
 	l.Detail.FileHeader = record.Header
 	if r := record.Kafka; r != nil {
-		l.Key, l.Detail = bytes.Clone(r.Key), Detail{TimestampType: r.Attrs.TimestampType(), LeaderEpoch: r.LeaderEpoch}
+		l.Key = bytes.Clone(r.Key)
+		l.Detail = Detail{TimestampType: r.Attrs.TimestampType(), LeaderEpoch: r.LeaderEpoch}
 		for _, h := range r.Headers {
 			l.Detail.Headers = append(l.Detail.Headers, header{strings.Clone(h.Key), bytes.Clone(h.Value)})
 		}

@@ -30,7 +30,8 @@ const (
 
 // Definition returns the table of a table's dead letters, before merger's layout.
 func Definition(of *schema.Table) *schema.Table {
-	text, bytes := value.StringType, value.BytesType
+	text := value.StringType
+	bytes := value.BytesType
 	fields := schema.Fields{
 		sourceAt: {Name: "source", Type: text}, streamAt: {Name: "stream", Type: text}, topicIDAt: {Name: "topic_id", Type: text},
 		partitionAt: {Name: "partition", Type: schema.Type{Kind: schema.Int}}, offsetAt: {Name: "offset", Type: schema.Type{Kind: schema.BigInt}},

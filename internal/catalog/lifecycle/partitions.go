@@ -47,7 +47,8 @@ func parsePartitions(r *option.Reader, d *schema.Table) *Partitions {
 		r.Fail(patternKey, "write one as in $"+d.PartitionKeys[0], "names no partition column")
 	}
 	var err error
-	if p.parse, err = expr.TimeParser(r.String(formatterKey, "")); err != nil {
+	p.parse, err = expr.TimeParser(r.String(formatterKey, ""))
+	if err != nil {
 		r.Fail(formatterKey, "write a pattern such as yyyyMMdd", "cannot be used: %v", err)
 	}
 	return p

@@ -29,24 +29,31 @@ func parsePeriods(r *option.Reader) *Periods {
 		delay: r.Duration("tag.creation-delay", 0), zone: parseZone(r), completes: r.Bool("tag.automatic-completion"),
 		retainedMax: int(r.Int("tag.num-retained-max", math.MaxInt32, 1, math.MaxInt32)),
 	}
-	day, hour := "2006-01-02", " 15"
+	day := "2006-01-02"
+	hour := " 15"
 	switch r.Enum("tag.period-formatter", "with_dashes", "without_dashes", "without_dashes_and_spaces") {
 	case "without_dashes":
 		day = "20060102"
 	case "without_dashes_and_spaces":
-		day, hour = "20060102", "15"
+		day = "20060102"
+		hour = "15"
 	}
 	switch period := r.Enum("tag.creation-period", "daily", "hourly", "two-hours"); {
 	case r.Has("tag.creation-period-duration"):
-		if p.length, p.layout = r.Duration("tag.creation-period-duration", time.Minute), "200601021504"; p.length == 0 || p.length%time.Minute != 0 {
+		p.length = r.Duration("tag.creation-period-duration", time.Minute)
+		p.layout = "200601021504"
+		if p.length == 0 || p.length%time.Minute != 0 {
 			r.Fail("tag.creation-period-duration", "give whole minutes, such as 10 min", "is shorter than its tags' names can tell")
 		}
 	case period == "daily":
-		p.length, p.layout = 24*time.Hour, day
+		p.length = 24 * time.Hour
+		p.layout = day
 	case period == "hourly":
-		p.length, p.layout = time.Hour, day+hour
+		p.length = time.Hour
+		p.layout = day + hour
 	default:
-		p.length, p.layout = 2*time.Hour, "2006-01-02 15"
+		p.length = 2 * time.Hour
+		p.layout = "2006-01-02 15"
 	}
 	if p.delay >= p.length {
 		r.Fail("tag.creation-delay", "shorten it", "must be shorter than the period")
@@ -56,7 +63,8 @@ func parsePeriods(r *option.Reader) *Periods {
 
 // Last returns the start, on the wall clock, of the latest period whose tag is due at a time.
 func (p *Periods) Last(now time.Time) time.Time {
-	wall, length := value.FromTime(now.Add(-p.delay)).WallClock(p.zone).N, p.length.Milliseconds()
+	wall := value.FromTime(now.Add(-p.delay)).WallClock(p.zone).N
+	length := p.length.Milliseconds()
 	return time.UnixMilli((wall/length - 1) * length).UTC()
 }
 

@@ -32,7 +32,8 @@ func parseRecords(r *option.Reader, d *schema.Table) *Records {
 	if r.String(recordAgeKey, "") == "" {
 		return nil
 	}
-	name, age := strings.TrimSpace(r.Required(TimeFieldKey, "updated_at")), r.Duration(recordAgeKey, 0)
+	name := strings.TrimSpace(r.Required(TimeFieldKey, "updated_at"))
+	age := r.Duration(recordAgeKey, 0)
 	e := &Records{Interval: min(time.Hour, max(time.Second, age/10)), Column: d.Fields.Index(name), age: age}
 	switch {
 	case len(d.PrimaryKey) == 0:
@@ -43,7 +44,8 @@ func parseRecords(r *option.Reader, d *schema.Table) *Records {
 		r.Fail(TimeFieldKey, suggest.Hint(name, d.Fields.Names()), "names the column %s, which the table lacks", name)
 	default:
 		t := d.Fields[e.Column].Type
-		if e.isNumber = t.Kind == schema.Int || t.Kind == schema.BigInt; !e.isNumber && !t.Kind.IsTimestamp() {
+		e.isNumber = t.Kind == schema.Int || t.Kind == schema.BigInt
+		if !e.isNumber && !t.Kind.IsTimestamp() {
 			r.Fail(TimeFieldKey, "name an INT, a BIGINT or a timestamp", "names the column %s, which is %s", name, t.Nullable())
 		}
 	}

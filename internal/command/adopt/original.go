@@ -38,7 +38,8 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 		return nil, err
 	}
 	o := &Original{}
-	if o.Table, err = paimon.Open(ctx, store, "."); errors.Is(err, fs.ErrNotExist) {
+	o.Table, err = paimon.Open(ctx, store, ".")
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no Paimon table at %s; name its own folder, as in warehouse/default.db/wide", store.Location("."))
 	} else if err != nil {
 		return nil, err
@@ -50,12 +51,14 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 			return nil, fmt.Errorf("%s has '%s', which is not supported; %s", o.Location(), key, copyHint)
 		}
 	}
-	if o.rules, err = partialupdate.New(o.Schema); err != nil {
+	o.rules, err = partialupdate.New(o.Schema)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.Location(), err)
 	}
 	r = option.NewReader(o.Schema.Options)
 	o.looksUp = r.Bool("deletion-vectors.enabled") || r.Bool("force-lookup") || strings.EqualFold(r.String("changelog-producer", ""), "lookup")
-	if o.State, err = o.LoadLatest(ctx); err != nil {
+	o.State, err = o.LoadLatest(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return o, o.checkFiles()
@@ -105,7 +108,8 @@ type Fit struct {
 
 // Fit matches the columns by name. The other table may have more of them, and wider ones.
 func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
-	f, fields := &Fit{Original: o, into: into, places: into.Schema.Fields.Indexes(o.Schema.Fields.Names())}, into.Schema.Fields
+	f := &Fit{Original: o, into: into, places: into.Schema.Fields.Indexes(o.Schema.Fields.Names())}
+	fields := into.Schema.Fields
 	var faults []string
 	for i, from := range o.Schema.Fields {
 		var convert value.Conversion
@@ -133,7 +137,8 @@ func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
 
 // OtherRules lists the options by which the two tables merge differently.
 func (f *Fit) OtherRules() (keys []string) {
-	theirs, ours := f.Schema.Options, f.into.Schema.Options
+	theirs := f.Schema.Options
+	ours := f.into.Schema.Options
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(theirs)), maps.Keys(ours))))) {
 		if catalog.DecidesMerge(key) && theirs[key] != ours[key] {
 			keys = append(keys, "'"+key+"'")

@@ -43,7 +43,9 @@ func (f *Fit) gather(ctx context.Context, bucket *paimon.Bucket, lane *lsm.Lane)
 	for i := 0; err == nil && i < len(bucket.Files); i++ {
 		file := paimon.Placed{Bucket: bucket.ID, DataFile: bucket.Files[i]}
 		err = cmp.Or(ctx.Err(), f.ScanFile(ctx, file, vectors, nil, func(row *value.Row) error {
-			e.Values, e.Kind, e.Origin = row.Values, row.Kind, value.Origin{Stream: int(file.Level), Offset: row.Sequence}
+			e.Values = row.Values
+			e.Kind = row.Kind
+			e.Origin = value.Origin{Stream: int(file.Level), Offset: row.Sequence}
 			key = value.AppendKey(key[:0], f.Schema.Fields, f.SortKey, row.Values)
 			return lane.Add(bucket.ID, key, e)
 		}))
@@ -52,7 +54,8 @@ func (f *Fit) gather(ctx context.Context, bucket *paimon.Bucket, lane *lsm.Lane)
 }
 
 func (f *Fit) merge(ctx context.Context, sorted *lsm.Events, lane *lsm.Lane, rows *atomic.Int64) error {
-	e, router := value.FullEvent(len(f.into.Schema.Fields)), f.into.NewRouter()
+	e := value.FullEvent(len(f.into.Schema.Fields))
+	router := f.into.NewRouter()
 	var versions []value.Row
 	var key []byte
 	for sorted.NextKey() != nil && ctx.Err() == nil {
@@ -61,7 +64,8 @@ func (f *Fit) merge(ctx context.Context, sorted *lsm.Events, lane *lsm.Lane, row
 		if err != nil {
 			return err
 		}
-		if e.Kind = value.Delete; !row.Kind.Retracts() {
+		e.Kind = value.Delete
+		if !row.Kind.Retracts() {
 			e.Kind = value.Adopt
 			rows.Add(1)
 		} else if !f.rules.KeepsLast() || !f.into.Rules.KeepsLast() {

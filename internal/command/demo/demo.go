@@ -46,7 +46,8 @@ func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (er
 	if err := d.prepare(folder); err != nil {
 		return err
 	}
-	if d.StateFolder, err = os.MkdirTemp("", "merger-demo-state-"); err != nil {
+	d.StateFolder, err = os.MkdirTemp("", "merger-demo-state-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(d.StateFolder)) }()
@@ -56,7 +57,8 @@ func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (er
 	}
 	defer cluster.Close()
 	d.brokers = cluster.ListenAddrs()[0]
-	if d.producer, err = kgo.NewClient(kgo.SeedBrokers(d.brokers)); err != nil {
+	d.producer, err = kgo.NewClient(kgo.SeedBrokers(d.brokers))
+	if err != nil {
 		return err
 	}
 	defer d.producer.Close()
@@ -90,7 +92,8 @@ func (d *demo) tell(ctx context.Context) error {
 		return err
 	}
 
-	late, payment := orderEvent(1, "cancelled", 250), record("payments", 1, `{"order_id":1,"amount":1000.00,"ts":120}`)
+	late := orderEvent(1, "cancelled", 250)
+	payment := record("payments", 1, `{"order_id":1,"amount":1000.00,"ts":120}`)
 	d.say("\n3. Two late events arrive for order 1, and the job starts again with its local state deleted:\n"+
 		"     orders    %s\n     payments  %s", late.Value, payment.Value)
 	if err := os.RemoveAll(d.StateFolder); err != nil {

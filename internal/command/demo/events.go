@@ -33,7 +33,8 @@ func orderEvent(id int, status string, ts int) *kgo.Record {
 
 // newStory shuffles everything, so most events of an order arrive out of turn.
 func newStory() *story {
-	random, s := rand.New(rand.NewPCG(1, 1)), &story{}
+	random := rand.New(rand.NewPCG(1, 1))
+	s := &story{}
 	for id := 1; id <= orders; id++ {
 		steps := 1 + (id+2)%len(statuses)
 		for step := range steps {

@@ -52,7 +52,8 @@ type Printer struct {
 // NewPrinter starts a result. It must be finished.
 func NewPrinter(out io.Writer, format Format, fields schema.Fields) *Printer {
 	p := &Printer{out: bufio.NewWriterSize(out, 64<<10), format: format, fields: fields}
-	if p.terminal = IsTerminal(out); format == CSV || format == RawCSV {
+	p.terminal = IsTerminal(out)
+	if format == CSV || format == RawCSV {
 		for i, f := range fields {
 			p.appendCSV(i, f.Name, true)
 		}
@@ -117,11 +118,13 @@ func (p *Printer) Print(row []value.Value) error {
 	}
 	cells := make([]string, len(row))
 	for i, v := range row {
-		if cells[i] = "NULL"; v.Valid {
+		cells[i] = "NULL"
+		if v.Valid {
 			cells[i] = string(value.AppendPlain(nil, &p.fields[i].Type, v))
 		}
 	}
-	if p.page = append(p.page, cells); len(p.page) < pageRows {
+	p.page = append(p.page, cells)
+	if len(p.page) < pageRows {
 		return nil
 	}
 	return p.printPage()
@@ -151,7 +154,8 @@ func (p *Printer) printPage() error {
 				if first+i == len(lines) {
 					lines = append(lines, make([]string, len(row)))
 				}
-				lines[first+i][column], widths[column] = text, max(widths[column], runewidth.StringWidth(text))
+				lines[first+i][column] = text
+				widths[column] = max(widths[column], runewidth.StringWidth(text))
 			}
 		}
 	}
@@ -172,7 +176,8 @@ func (p *Printer) printPage() error {
 		}
 		p.line = append(p.line, "|\n"...)
 	}
-	p.page, p.line = p.page[:0], append(p.line, rule...)
+	p.page = p.page[:0]
+	p.line = append(p.line, rule...)
 	return p.endLine()
 }
 

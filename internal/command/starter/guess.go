@@ -62,7 +62,8 @@ var idName = regexp.MustCompile(`(?i:(^|_)(id|key|no))$|[a-z]I[dD]$`)
 
 // guessKey returns the field that looks most like the table's key, or -1, and why. What matters most is that the topics meet on it.
 func (t *topic) guessKey(topics []*topic) (best int, why string) {
-	best, bestScore := -1, 0.0
+	best = -1
+	bestScore := 0.0
 	for column, f := range t.fields {
 		texts := t.texts(column)
 		if texts == nil {
@@ -72,7 +73,8 @@ func (t *topic) guessKey(topics []*topic) (best int, why string) {
 		score := 0.0
 		count := func(holds bool, points float64, reason string) {
 			if holds {
-				score, reasons = score+points, append(reasons, reason)
+				score += points
+				reasons = append(reasons, reason)
 			}
 		}
 		count(t.isRecordKey(texts), 3, "it is the records' key")
@@ -89,7 +91,9 @@ func (t *topic) guessKey(topics []*topic) (best int, why string) {
 			count(other != t && score > 0 && other.fields.Index(f.Name) >= 0, 0.5, other.name+" has it too")
 		}
 		if score > bestScore {
-			best, bestScore, why = column, score, strings.Join(reasons, ", and ")
+			best = column
+			bestScore = score
+			why = strings.Join(reasons, ", and ")
 		}
 	}
 	return best, why

@@ -58,13 +58,15 @@ func (s *shape) see(raw json.RawMessage, depth int) {
 		s.kinds[schema.Row] = true
 		for name, member := range members(raw) {
 			if s.members[name] == nil {
-				s.members[name], s.names = newShape(), append(s.names, name)
+				s.members[name] = newShape()
+				s.names = append(s.names, name)
 			}
 			s.members[name].see(member, depth+1)
 		}
 	case raw[0] == '[' && depth < nestingMax:
 		var elements []json.RawMessage
-		if s.kinds[schema.Array] = json.Unmarshal(raw, &elements) == nil; s.element == nil {
+		s.kinds[schema.Array] = json.Unmarshal(raw, &elements) == nil
+		if s.element == nil {
 			s.element = newShape()
 		}
 		for _, element := range elements {
@@ -90,7 +92,9 @@ func (s *shape) seeNumber(text string) {
 	} else if strings.ContainsAny(text, "eE") {
 		kind = schema.Double
 	}
-	s.kinds[kind], s.whole, s.fraction = true, max(s.whole, len(whole)), max(s.fraction, len(fraction))
+	s.kinds[kind] = true
+	s.whole = max(s.whole, len(whole))
+	s.fraction = max(s.fraction, len(fraction))
 }
 
 var (

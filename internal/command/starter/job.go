@@ -32,7 +32,8 @@ func (r *Request) Job(ctx context.Context) (string, error) {
 		if err == nil {
 			t, err = r.learn(name, messages)
 		}
-		if topics = append(topics, t); err != nil {
+		topics = append(topics, t)
+		if err != nil {
 			return "", fmt.Errorf("topic %s: %w", name, err)
 		}
 	}
@@ -68,7 +69,8 @@ func (r *Request) plan(t *topic, topics []*topic) (s *stream, err error) {
 			t.name, strings.Join(t.fields.Names(), ", "))
 	}
 	t.doubts[t.fields[s.key].Name] = why
-	if s.sequence = t.guessSequence(s.key); s.sequence >= 0 && !t.hasPositions {
+	s.sequence = t.guessSequence(s.key)
+	if s.sequence >= 0 && !t.hasPositions {
 		t.doubts[t.fields[s.sequence].Name] = "it orders the events: the highest wins"
 		return s, nil
 	}
@@ -76,12 +78,17 @@ func (r *Request) plan(t *topic, topics []*topic) (s *stream, err error) {
 	for _, name := range t.fields.Names() {
 		unique(taken, name)
 	}
-	f, why := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}, "no field seems to order the events, so Kafka's timestamp does"
-	if s.metadata = "timestamp"; t.hasPositions {
-		f, s.metadata, why = schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}, "value.source.position", ""
+	f := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}
+	why = "no field seems to order the events, so Kafka's timestamp does"
+	s.metadata = "timestamp"
+	if t.hasPositions {
+		f = schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}
+		s.metadata = "value.source.position"
+		why = ""
 	}
 	f.Name = unique(taken, f.Name)
-	s.sequence, t.doubts[f.Name] = len(t.fields), why
+	s.sequence = len(t.fields)
+	t.doubts[f.Name] = why
 	s.topic = new(*t)
 	s.fields = append(slices.Clip(t.fields), f)
 	return s, nil
@@ -89,7 +96,8 @@ func (r *Request) plan(t *topic, topics []*topic) (s *stream, err error) {
 
 func (r *Request) write(topics []*topic) (string, error) {
 	var streams []*stream
-	sources, uses := map[string]bool{"wide": true}, map[string]int{}
+	sources := map[string]bool{"wide": true}
+	uses := map[string]int{}
 	for _, t := range topics {
 		s, err := r.plan(t, topics)
 		if err != nil {
@@ -100,7 +108,8 @@ func (r *Request) write(topics []*topic) (string, error) {
 			uses[strings.ToLower(f.Name)]++
 		}
 	}
-	key, taken := streams[0].fields[streams[0].key], map[string]bool{"rowkind": true}
+	key := streams[0].fields[streams[0].key]
+	taken := map[string]bool{"rowkind": true}
 	key.Name = unique(taken, column(key.Name))
 	for _, s := range streams {
 		if own := s.fields[s.key].Type; own.Kind.IsInteger() && key.Type.Kind.IsInteger() {
@@ -126,7 +135,8 @@ func (r *Request) write(topics []*topic) (string, error) {
 	text += "SET 'execution.checkpointing.interval' = '10 s';\nSET 'merger.on-error' = 'dead-letter';\n\n" + table(key, streams)
 	var inserts string
 	for _, s := range streams {
-		text, inserts = text+"\n"+r.source(s), inserts+s.insert(key)
+		text = text + "\n" + r.source(s)
+		inserts += s.insert(key)
 	}
 	return text + "\nEXECUTE STATEMENT SET BEGIN\n" + inserts + "END;\n", nil
 }

@@ -32,7 +32,8 @@ func spell(t schema.Type) string {
 }
 
 func table(key schema.Field, streams []*stream) string {
-	text, options := "CREATE TABLE IF NOT EXISTS wide (\n  "+sql.QuoteNames(key.Name)+" "+spell(key.Type)+",\n", ""
+	text := "CREATE TABLE IF NOT EXISTS wide (\n  " + sql.QuoteNames(key.Name) + " " + spell(key.Type) + ",\n"
+	options := ""
 	for _, s := range streams {
 		var members []string
 		text += "  -- From " + s.source + "\n"
@@ -61,7 +62,8 @@ func (r *Request) source(s *stream) string {
 	}
 	text += "CREATE TEMPORARY TABLE " + sql.QuoteNames(s.source) + " (\n"
 	for i, f := range s.fields {
-		if text += "  " + sql.QuoteNames(f.Name) + " " + spell(f.Type); i == s.sequence && s.metadata != "" {
+		text += "  " + sql.QuoteNames(f.Name) + " " + spell(f.Type)
+		if i == s.sequence && s.metadata != "" {
 			text += " METADATA FROM '" + s.metadata + "' VIRTUAL"
 		}
 		if i < len(s.fields)-1 {
@@ -96,7 +98,8 @@ func isSecret(key string) bool {
 func (s *stream) insert(key schema.Field) string {
 	var columns, values []string
 	for i, f := range s.fields {
-		columns, values = append(columns, sql.QuoteNames(s.columns[i])), append(values, sql.QuoteNames(f.Name))
+		columns = append(columns, sql.QuoteNames(s.columns[i]))
+		values = append(values, sql.QuoteNames(f.Name))
 		if i == s.key && key.Type.Kind.IsText() && !f.Type.Kind.IsText() {
 			values[i] = "CAST(" + values[i] + " AS STRING)"
 		}

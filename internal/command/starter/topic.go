@@ -57,17 +57,21 @@ func envelope(message []byte) (format string, rows []json.RawMessage) {
 }
 
 func (r *Request) learn(name string, messages []message) (*topic, error) {
-	t, votes, root := &topic{name: name, options: map[string]string{}, doubts: map[string]string{}, messages: len(messages)}, map[string]int{}, newShape()
+	t := &topic{name: name, options: map[string]string{}, doubts: map[string]string{}, messages: len(messages)}
+	votes := map[string]int{}
+	root := newShape()
 	for _, m := range messages {
 		format, _ := envelope(m.value)
-		if votes[format]++; format != "" && (t.format == "" || votes[format] > votes[t.format]) {
+		votes[format]++
+		if format != "" && (t.format == "" || votes[format] > votes[t.format]) {
 			t.format = format
 		}
 	}
 	for _, m := range messages {
 		format, rows := envelope(m.value)
 		for _, row := range rows {
-			if row = bytes.TrimSpace(row); format == t.format && bytes.HasPrefix(row, []byte("{")) {
+			row = bytes.TrimSpace(row)
+			if format == t.format && bytes.HasPrefix(row, []byte("{")) {
 				root.see(row, 0)
 			}
 		}
@@ -123,7 +127,9 @@ func (t *topic) askSchemas(registry map[string]string, messages []message) (err 
 			return err
 		}
 		if t.format == "avro-confluent" && t.fields.Index("op") >= 0 && t.fields.Index("after") >= 0 {
-			t.format, t.fields, t.options = "debezium-avro-confluent", nil, map[string]string{}
+			t.format = "debezium-avro-confluent"
+			t.fields = nil
+			t.options = map[string]string{}
 			return t.askSchemas(registry, messages)
 		}
 	}
@@ -147,10 +153,14 @@ func (t *topic) newDecoder(metadata []string, evolves bool) (decode.Decoder, err
 // decode reads the sample as the job will.
 func (t *topic) decode(messages []message, metadata []string) error {
 	decoder, err := t.newDecoder(metadata, false)
-	t.rows, t.keys, t.unread = nil, nil, 0
+	t.rows = nil
+	t.keys = nil
+	t.unread = 0
 	for i := 0; err == nil && i < len(messages); i++ {
 		if decoder.Decode(messages[i].value, func(c *decode.Change) error {
-			if t.rows, t.keys = append(t.rows, value.CloneAll(c.Row)), append(t.keys, messages[i].key); metadata != nil && !c.Meta[0].Valid {
+			t.rows = append(t.rows, value.CloneAll(c.Row))
+			t.keys = append(t.keys, messages[i].key)
+			if metadata != nil && !c.Meta[0].Valid {
 				return errors.ErrUnsupported
 			}
 			return nil

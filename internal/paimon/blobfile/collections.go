@@ -14,7 +14,8 @@ import (
 var collectionMagic = map[schema.Kind]int64{schema.Array: 1094861634, schema.Map: 1296188226}
 
 func (w *Writer) putCollection(v value.Value) (err error) {
-	members, lists := v.Members(nil), len(w.typ.Fields)
+	members := v.Members(nil)
+	lists := len(w.typ.Fields)
 	head := append(binary.LittleEndian.AppendUint32(nil, uint32(collectionMagic[w.typ.Kind])), version)
 	w.put(binary.LittleEndian.AppendUint32(head, uint32(len(members)/lists)))
 	var indexes, sizes []byte
@@ -32,7 +33,8 @@ func (w *Writer) putCollection(v value.Value) (err error) {
 			lengths = append(lengths, w.size-start)
 		}
 		index := wire.AppendDeltas(nil, lengths)
-		indexes, sizes = append(indexes, index...), binary.LittleEndian.AppendUint32(sizes, uint32(len(index)))
+		indexes = append(indexes, index...)
+		sizes = binary.LittleEndian.AppendUint32(sizes, uint32(len(index)))
 	}
 	w.put(append(indexes, sizes...))
 	return err
@@ -40,13 +42,16 @@ func (w *Writer) putCollection(v value.Value) (err error) {
 
 func parseCollection(c *wire.Cursor, t *schema.Type) value.Value {
 	known := c.Int(4) == collectionMagic[t.Kind] && c.Int(1) == version
-	count, lists := c.Int(4), len(t.Fields)
-	sizes, lengths := c.TakeLast(4*int64(lists)), make([][]int64, lists)
+	count := c.Int(4)
+	lists := len(t.Fields)
+	sizes := c.TakeLast(4 * int64(lists))
+	lengths := make([][]int64, lists)
 	for list := lists - 1; list >= 0; list-- {
 		lengths[list] = c.Deltas(c.TakeLast(sizes.TakeLast(4).Int(4)).Rest)
 		known = known && int64(len(lengths[list])) == count
 	}
-	if c.Failed = c.Failed || !known; c.Failed {
+	c.Failed = c.Failed || !known
+	if c.Failed {
 		return value.Value{}
 	}
 	members := make([]value.Value, int(count)*lists)

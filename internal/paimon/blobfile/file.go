@@ -53,7 +53,8 @@ func (w *Writer) Size() int64 { return w.size }
 
 // Write implements io.Writer, for the bytes of a record.
 func (w *Writer) Write(p []byte) (int, error) {
-	w.size, w.sum = w.size+int64(len(p)), crc32.Update(w.sum, crc32.IEEETable, p)
+	w.size += int64(len(p))
+	w.sum = crc32.Update(w.sum, crc32.IEEETable, p)
 	return w.out.Write(p)
 }
 
@@ -71,7 +72,8 @@ func (w *Writer) Add(v value.Value) (err error) {
 	}
 	start := w.size
 	w.sum = 0
-	if w.put(binary.LittleEndian.AppendUint32(nil, magic)); w.typ.Kind.IsNested() {
+	w.put(binary.LittleEndian.AppendUint32(nil, magic))
+	if w.typ.Kind.IsNested() {
 		err = w.putCollection(v)
 	} else {
 		err = w.putBlob(v.S, true)
@@ -134,10 +136,12 @@ func NewReader(file wire.File, rows int64) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, offset := &Reader{file: file, lengths: index.Deltas(index.Rest)}, int64(0)
+	r := &Reader{file: file, lengths: index.Deltas(index.Rest)}
+	offset := int64(0)
 	for _, length := range r.lengths {
 		index.Failed = index.Failed || length < placeholder || length > end-offset || (length >= 0 && length < headBytes+tailBytes)
-		r.offsets, offset = append(r.offsets, offset), offset+max(0, length)
+		r.offsets = append(r.offsets, offset)
+		offset += max(0, length)
 	}
 	index.Failed = index.Failed || footer.Int(1) != version || offset != end || int64(len(r.lengths)) != rows
 	return r, index.Err()

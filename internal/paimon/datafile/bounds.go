@@ -26,7 +26,8 @@ func (b *Bounds) Include(t *schema.Type, v value.Value) {
 }
 
 func (b *Bounds) merge(t *schema.Type, other Bounds) {
-	if b.Nulls += other.Nulls; other.Min.Valid {
+	b.Nulls += other.Nulls
+	if other.Min.Valid {
 		b.Include(t, other.Min)
 		b.Include(t, other.Max)
 	}

@@ -57,22 +57,28 @@ func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	count, present := len(l.definitions), bytes.Count(l.definitions, []byte{byte(l.at.definition)})
+	count := len(l.definitions)
+	present := bytes.Count(l.definitions, []byte{byte(l.at.definition)})
 	header := format.DataPageHeader{
 		NumValues: int32(count), Encoding: format.Plain, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
 	}
 	var bounds Bounds
 	if l.index(e, present) {
 		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
-		e.body, header.Encoding, bounds = append(e.body, e.scratch...), format.RLEDictionary, l.dictionary.pageBounds
+		e.body = append(e.body, e.scratch...)
+		header.Encoding = format.RLEDictionary
+		bounds = l.dictionary.pageBounds
 	} else {
 		if l.bounded && present > 0 {
 			bounds = l.boundPage()
-			bounds.Min, bounds.Max = bounds.Min.Clone(), bounds.Max.Clone()
+			bounds.Min = bounds.Min.Clone()
+			bounds.Max = bounds.Max.Clone()
 		}
 		if e.triesDeltas && l.favoursDeltas(e, bounds) {
 			err = l.encodeDeltas(e, l.numbers)
-			e.body, header.Encoding, l.hasDeltas = append(e.body, e.scratch...), format.DeltaBinaryPacked, true
+			e.body = append(e.body, e.scratch...)
+			header.Encoding = format.DeltaBinaryPacked
+			l.hasDeltas = true
 		} else {
 			e.body = l.appendValues(e.body)
 		}
@@ -83,9 +89,14 @@ func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 	bounds.Nulls = int64(count - present)
 	header.Statistics.NullCount = bounds.Nulls
 	page, err := l.seal(e, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
-	l.pages, l.firstRows, l.pageBounds = append(l.pages, page), append(l.firstRows, firstRow), append(l.pageBounds, bounds)
+	l.pages = append(l.pages, page)
+	l.firstRows = append(l.firstRows, firstRow)
+	l.pageBounds = append(l.pageBounds, bounds)
 	l.values += int64(count)
-	l.definitions, l.repetitions, l.numbers, l.plain = l.definitions[:0], l.repetitions[:0], l.numbers[:0], l.plain[:0]
+	l.definitions = l.definitions[:0]
+	l.repetitions = l.repetitions[:0]
+	l.numbers = l.numbers[:0]
+	l.plain = l.plain[:0]
 	return len(page), err
 }
 
@@ -94,7 +105,8 @@ func (l *leaf) seal(e *pageEncoder, header format.PageHeader) (page []byte, err 
 	if err := l.compress(e); err != nil {
 		return nil, err
 	}
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.body)), int32(len(e.compressed))
+	header.UncompressedPageSize = int32(len(e.body))
+	header.CompressedPageSize = int32(len(e.compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(e.compressed))
 	head, err := marshal(&header)
 	l.uncompressedBytes += int64(len(head) + len(e.body))
@@ -126,11 +138,13 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 		if err != nil {
 			return meta, pageIndex{}, err
 		}
-		meta.Encoding, meta.DictionaryPageOffset = append(meta.Encoding, format.RLEDictionary), start
+		meta.Encoding = append(meta.Encoding, format.RLEDictionary)
+		meta.DictionaryPageOffset = start
 		out.write(page)
 	}
 	meta.DataPageOffset = out.written
-	index, all := pageIndex{bounds: l.columnIndex()}, Bounds{}
+	index := pageIndex{bounds: l.columnIndex()}
+	all := Bounds{}
 	for i, page := range l.pages {
 		index.offsets.PageLocations = append(index.offsets.PageLocations,
 			format.PageLocation{Offset: out.written, CompressedPageSize: int32(len(page)), FirstRowIndex: l.firstRows[i]})
@@ -138,9 +152,12 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 		all.merge(l.typ, l.pageBounds[i])
 	}
 	l.file.merge(l.typ, all)
-	meta.TotalCompressedSize, meta.TotalUncompressedSize = out.written-start, l.uncompressedBytes
-	if meta.Statistics.NullCount = all.Nulls; l.canState(all) && all.Min.Valid && !l.unstated {
-		meta.Statistics.MinValue, meta.Statistics.MaxValue = l.spell(all.Min), l.spell(all.Max)
+	meta.TotalCompressedSize = out.written - start
+	meta.TotalUncompressedSize = l.uncompressedBytes
+	meta.Statistics.NullCount = all.Nulls
+	if l.canState(all) && all.Min.Valid && !l.unstated {
+		meta.Statistics.MinValue = l.spell(all.Min)
+		meta.Statistics.MaxValue = l.spell(all.Max)
 	}
 	l.chunk = chunk{dictionary: dictionary{givenUp: l.dictionary.givenUp}}
 	return meta, index, nil
@@ -164,8 +181,10 @@ func (l *leaf) columnIndex() *format.ColumnIndex {
 		if !l.canState(b) {
 			return nil
 		}
-		index.NullPages, index.NullCounts = append(index.NullPages, !b.Min.Valid), append(index.NullCounts, b.Nulls)
-		index.MinValues, index.MaxValues = append(index.MinValues, l.spell(b.Min)), append(index.MaxValues, l.spell(b.Max))
+		index.NullPages = append(index.NullPages, !b.Min.Valid)
+		index.NullCounts = append(index.NullCounts, b.Nulls)
+		index.MinValues = append(index.MinValues, l.spell(b.Min))
+		index.MaxValues = append(index.MaxValues, l.spell(b.Max))
 	}
 	return index
 }

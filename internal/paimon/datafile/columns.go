@@ -71,7 +71,8 @@ func (c *Columns) Want(written, now *schema.Field, at int) (err error) {
 	} else if holdsOnlyNulls(column) {
 		return nil
 	}
-	r, named := columnReader{at: at}, numberedByPlace(written.Type)
+	r := columnReader{at: at}
+	named := numberedByPlace(written.Type)
 	r.stored = storedType(column, &named, func(leaf *parquet.Column, f form) {
 		r.leaves = append(r.leaves, &leafReader{reader: c, rowGroups: c.rowGroups, column: leaf.Index(), form: f})
 	})
@@ -81,7 +82,8 @@ func (c *Columns) Want(written, now *schema.Field, at int) (err error) {
 	}
 	var second value.Conversion
 	if written != now {
-		if second, fits = value.Converter(&written.Type, &now.Type); !fits {
+		second, fits = value.Converter(&written.Type, &now.Type)
+		if !fits {
 			return fmt.Errorf("read %s: another engine has changed the column %s from %s to %s, which could lose data; change it back",
 				c.location, now.Name, written.Type, now.Type)
 		}

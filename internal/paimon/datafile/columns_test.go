@@ -52,7 +52,8 @@ func readBare(file []byte, from int64, visit func(int64, []value.Value)) error {
 		err = c.Want(&bareFields[i], &bareFields[i], i)
 	}
 	for row := make([]value.Value, len(bareFields)); from < min(c.Rows(), 1e6) && err == nil; from++ {
-		if err = c.Fill(row, len(row), 1); err == nil {
+		err = c.Fill(row, len(row), 1)
+		if err == nil {
 			visit(from, row)
 		}
 	}
@@ -69,7 +70,8 @@ func TestABareFileIsReadFromAnyRow(t *testing.T) {
 		next := from
 		err := readBare(file, from, func(at int64, row []value.Value) {
 			for column := range row {
-				if next = at + 1; row[column] != rows[at][column] {
+				next = at + 1
+				if row[column] != rows[at][column] {
 					t.Fatalf("from %d: row %d has %v, want %v", from, at, row, rows[at])
 				}
 			}

@@ -121,7 +121,8 @@ func fromParquet(f form, p parquet.Value) value.Value {
 		return value.Int(p.Int64() / 1e6)
 	case asInt96:
 		words := p.Int96()
-		days, nanos := int64(int32(words[2]))-julianDayOf1970, int64(words[1])<<32|int64(words[0])
+		days := int64(int32(words[2])) - julianDayOf1970
+		nanos := int64(words[1])<<32 | int64(words[0])
 		return value.Value{N: days*value.MillisPerDay + nanos/1e6, Nanos: int32(nanos % 1e6), Valid: true}
 	}
 	return value.FromWide(p.ByteArray())

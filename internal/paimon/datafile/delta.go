@@ -16,7 +16,8 @@ func (l *leaf) favoursDeltas(e *pageEncoder, b Bounds) bool {
 	if !b.Min.Valid || uint64(b.Max.N-b.Min.N) >= spanMax || len(l.numbers) < trialValues {
 		return false
 	}
-	if l.untilTrial--; l.untilTrial < 0 {
+	l.untilTrial--
+	if l.untilTrial < 0 {
 		// A codec that fails here fails again on the page.
 		size := func() int {
 			e.compressed, _ = e.codec.Encode(e.compressed, e.scratch)

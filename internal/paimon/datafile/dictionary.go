@@ -33,13 +33,16 @@ func (l *leaf) index(e *pageEncoder, present int) bool {
 	}
 	var count int
 	kept := len(d.entries)
-	if e.indexes = e.indexes[:0]; l.form == asBytes {
+	e.indexes = e.indexes[:0]
+	if l.form == asBytes {
 		count, d.givenUp = l.indexTexts(e, present)
 	} else {
 		count, d.givenUp = l.indexNumbers(e)
 	}
 	if d.givenUp {
-		d.entries, d.indexes, d.slots = d.entries[:kept], nil, nil
+		d.entries = d.entries[:kept]
+		d.indexes = nil
+		d.slots = nil
 	} else {
 		d.count = count
 	}
@@ -62,7 +65,8 @@ func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool)
 				return false
 			}
 			entry := value.Text(s).Clone()
-			d.indexes[entry.S], d.entries = n, append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
+			d.indexes[entry.S] = n
+			d.entries = append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
 			d.bounds.Include(l.typ, entry)
 		}
 		e.indexes = append(e.indexes, n)
@@ -73,20 +77,25 @@ func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool)
 }
 
 func (l *leaf) indexNumbers(e *pageEncoder) (count int, givenUp bool) {
-	d, page := &l.dictionary, l.boundPage()
+	d := &l.dictionary
+	page := l.boundPage()
 	all := d.bounds
-	if all.merge(l.typ, page); uint64(all.Max.N-all.Min.N) >= numberSpan {
+	all.merge(l.typ, page)
+	if uint64(all.Max.N-all.Min.N) >= numberSpan {
 		return 0, true
 	}
 	if d.slots == nil {
 		d.slots = new([numberSpan]int16)
 	}
-	count, d.bounds, d.pageBounds = d.count, all, page
+	count = d.count
+	d.bounds = all
+	d.pageBounds = page
 	for _, n := range l.numbers {
 		slot := &d.slots[n&(numberSpan-1)]
 		if *slot == 0 {
 			count++
-			*slot, d.entries = int16(count), appendPlain(d.entries, l.form, l.typ, value.Int(n))
+			*slot = int16(count)
+			d.entries = appendPlain(d.entries, l.form, l.typ, value.Int(n))
 		}
 		e.indexes = append(e.indexes, int32(*slot-1))
 	}

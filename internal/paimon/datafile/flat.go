@@ -43,33 +43,42 @@ func (f *flatReader) fill(cells []value.Value, stride, rows int) {
 				return
 			}
 		}
-		present, at := f.present[:min(len(f.present), rows-row)], f.at
+		present := f.present[:min(len(f.present), rows-row)]
+		at := f.at
 		if f.form == asBytes {
 			for i, has := range present {
-				cell, index := &cells[(row+i)*stride], f.numbers[at]
-				cell.S, cell.Valid = value.View(f.text[f.offsets[index]:f.offsets[index+int64(has)]]), has != 0
+				cell := &cells[(row+i)*stride]
+				index := f.numbers[at]
+				cell.S = value.View(f.text[f.offsets[index]:f.offsets[index+int64(has)]])
+				cell.Valid = has != 0
 				at += int(has)
 			}
 		} else {
 			for i, has := range present {
 				cell := &cells[(row+i)*stride]
-				cell.N, cell.Valid = f.numbers[at]&-int64(has), has != 0
+				cell.N = f.numbers[at] & -int64(has)
+				cell.Valid = has != 0
 				at += int(has)
 			}
 		}
-		f.present, f.at, row = f.present[len(present):], at, row+len(present)
+		f.present = f.present[len(present):]
+		f.at = at
+		row += len(present)
 	}
 }
 
 func (f *flatReader) open() error {
 	count := int(f.page.NumValues() - f.page.NumNulls())
-	if f.present, f.at = f.page.DefinitionLevels(), 0; len(f.present) == 0 {
+	f.present = f.page.DefinitionLevels()
+	f.at = 0
+	if len(f.present) == 0 {
 		for len(f.ones) < count {
 			f.ones = append(f.ones, 1)
 		}
 		f.present = f.ones[:count]
 	}
-	values, dictionary := f.page.Data(), f.page.Dictionary()
+	values := f.page.Data()
+	dictionary := f.page.Dictionary()
 	f.numbers = slices.Grow(f.numbers[:0], count+1)
 	var err error
 	switch {
@@ -86,7 +95,8 @@ func (f *flatReader) open() error {
 	if err != nil || len(f.numbers) < count || bytes.Count(f.present, []byte{0})+count != len(f.present) {
 		return errPage
 	}
-	if f.numbers = append(f.numbers[:count], 0); len(f.offsets) == 0 {
+	f.numbers = append(f.numbers[:count], 0)
+	if len(f.offsets) == 0 {
 		f.offsets = []uint32{0}
 	}
 	return nil

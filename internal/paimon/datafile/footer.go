@@ -29,14 +29,17 @@ func (w *Writer) writeFooter() (err error) {
 		return err
 	}
 	footer := *empty.File().Metadata()
-	footer.Version, footer.NumRows, footer.RowGroups = 1, w.rows, w.rowGroups
+	footer.Version = 1
+	footer.NumRows = w.rows
+	footer.RowGroups = w.rowGroups
 
 	var chunks []*format.ColumnChunk
 	for _, group := range w.rowGroups {
 		for i, path := range layout.Columns() {
 			column, _ := layout.Lookup(path...)
 			chunk := &group.Columns[i]
-			chunk.MetaData.PathInSchema, chunk.MetaData.Type = path, *column.Node.Type().PhysicalType()
+			chunk.MetaData.PathInSchema = path
+			chunk.MetaData.Type = *column.Node.Type().PhysicalType()
 			chunks = append(chunks, chunk)
 		}
 	}

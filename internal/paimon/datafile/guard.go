@@ -22,10 +22,14 @@ type pageGuard struct {
 }
 
 func (g *pageGuard) start(file io.ReaderAt, size int64, chunk *format.ColumnMetaData) {
-	if g.file, g.chunk, g.next = file, chunk, chunk.DataPageOffset; chunk.DictionaryPageOffset != 0 {
+	g.file = file
+	g.chunk = chunk
+	g.next = chunk.DataPageOffset
+	if chunk.DictionaryPageOffset != 0 {
 		g.next = chunk.DictionaryPageOffset
 	}
-	if g.end = min(size, g.next+chunk.TotalCompressedSize); g.buffer == nil {
+	g.end = min(size, g.next+chunk.TotalCompressedSize)
+	if g.buffer == nil {
 		g.buffer = bufio.NewReaderSize(nil, 128)
 	}
 }

@@ -36,7 +36,8 @@ func appendHuffmanFrame(dst, data []byte, scratch *huff0.Scratch) []byte {
 			}
 			return le.AppendUint32(dst, uint32(kind|size<<3))[:len(dst)+3]
 		}
-		left, scratch.Reuse = left-len(block), huff0.ReusePolicyNone
+		left -= len(block)
+		scratch.Reuse = huff0.ReusePolicyNone
 		coded, _, err := huff0.Compress4X(block, scratch)
 		if size := literalsHeader + len(coded) + 1; err != nil || len(block) < huffmanBytesMin || size >= len(block) {
 			dst = append(header(rawBlock, len(block)), block...)
@@ -62,14 +63,17 @@ func (l *leaf) compress(e *pageEncoder) (err error) {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)
 		return err
 	}
-	if l.untilSample--; l.untilSample < 0 {
+	l.untilSample--
+	if l.untilSample < 0 {
 		sample := e.body[len(e.body)-sampleBytes:]
-		if e.compressed, err = e.codec.Encode(e.compressed, sample); err != nil {
+		e.compressed, err = e.codec.Encode(e.compressed, sample)
+		if err != nil {
 			return err
 		}
 		searched := len(e.compressed)
 		e.compressed = appendHuffmanFrame(e.compressed[:0], sample, &e.huffman)
-		l.untilSample, l.searches = pagesPerSample, 100*searched < (100-worthwhilePercent)*len(e.compressed)
+		l.untilSample = pagesPerSample
+		l.searches = 100*searched < (100-worthwhilePercent)*len(e.compressed)
 	}
 	if l.searches {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)

@@ -109,9 +109,11 @@ func (l *leaf) boundPage() (b Bounds) {
 	case asFloat, asDouble:
 		return l.floatBounds()
 	}
-	low, high := l.numbers[0], l.numbers[0]
+	low := l.numbers[0]
+	high := l.numbers[0]
 	for _, n := range l.numbers {
-		low, high = min(low, n), max(high, n)
+		low = min(low, n)
+		high = max(high, n)
 	}
 	if l.form == asMicros {
 		return Bounds{Min: fromMicros(low), Max: fromMicros(high)}
@@ -120,7 +122,8 @@ func (l *leaf) boundPage() (b Bounds) {
 }
 
 func (l *leaf) floatBounds() Bounds {
-	low, high := math.Inf(1), math.Inf(-1)
+	low := math.Inf(1)
+	high := math.Inf(-1)
 	for _, bits := range l.numbers {
 		f := math.Float64frombits(uint64(bits))
 		if f < low {
@@ -151,7 +154,8 @@ func (l *leaf) known(b Bounds) Bounds {
 
 // appendValues appends the open page's values in Parquet's PLAIN encoding.
 func (l *leaf) appendValues(dst []byte) []byte {
-	start, count := len(dst), len(l.numbers)
+	start := len(dst)
+	count := len(l.numbers)
 	switch l.form {
 	case asInt64, asDouble, asMicros:
 		dst = slices.Grow(dst, 8*count)[:start+8*count]

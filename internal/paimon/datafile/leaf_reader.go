@@ -64,7 +64,8 @@ func (l *leafReader) nextPage() bool {
 		if l.pages == nil {
 			described := l.reader.footer.Metadata().RowGroups
 			l.guard.start(l.reader.file, l.reader.file.Size(), &described[len(described)-len(l.rowGroups)].Columns[l.column].MetaData)
-			l.pages, l.rowGroups = l.rowGroups[0].ColumnChunks()[l.column].Pages(), l.rowGroups[1:]
+			l.pages = l.rowGroups[0].ColumnChunks()[l.column].Pages()
+			l.rowGroups = l.rowGroups[1:]
 		}
 		if err := l.guard.check(); err != nil {
 			l.reader.fail(err)
@@ -86,7 +87,8 @@ func (l *leafReader) retirePage() {
 	if l.page != nil {
 		l.reader.spent = append(l.reader.spent, l.page)
 	}
-	l.page, l.source = nil, nil
+	l.page = nil
+	l.source = nil
 }
 
 func (l *leafReader) closePages() {

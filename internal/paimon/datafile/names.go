@@ -33,7 +33,8 @@ type nameMatcher struct {
 func (m *nameMatcher) matchField(
 	parent *parquet.Column, declared schema.Fields, i int, prefix string,
 ) (schema.Field, bool) {
-	field, path := declared[i], prefix+declared[i].Name
+	field := declared[i]
+	path := prefix + declared[i].Name
 	column := parent.Column(field.Name)
 	if column == nil {
 		others := slices.DeleteFunc(slices.Clone(parent.Columns()), func(other *parquet.Column) bool {
@@ -60,7 +61,8 @@ func (m *nameMatcher) matchType(column *parquet.Column, repeated bool, t schema.
 	if !t.Kind.IsNested() || column.Leaf() {
 		return t
 	}
-	declared, children := t.Fields, column.Columns()
+	declared := t.Fields
+	children := column.Columns()
 	t.Fields = slices.Clone(declared)
 	matchMember := func(i int, member *parquet.Column, repeated bool) {
 		t.Fields[i].Type = m.matchType(member, repeated, t.Fields[i].Type, path)

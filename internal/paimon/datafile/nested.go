@@ -44,7 +44,8 @@ func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetitio
 	leaf := 0
 	for i, member := range members {
 		if i > 0 && i%len(t.Fields) == 0 {
-			leaf, repetition = 0, at.depth
+			leaf = 0
+			repetition = at.depth
 		}
 		shred(leaves[leaf:], t.Member(i), required(t, i), member, repetition, at)
 		leaf += leafCount(t.Member(i))
@@ -54,14 +55,16 @@ func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetitio
 func shredNothing(leaves []leaf, t *schema.Type, repetition int, at levels) {
 	for i := range leafCount(t) {
 		l := &leaves[i]
-		l.repetitions, l.definitions = append(l.repetitions, byte(repetition)), append(l.definitions, byte(at.definition))
+		l.repetitions = append(l.repetitions, byte(repetition))
+		l.definitions = append(l.definitions, byte(at.definition))
 	}
 }
 
 // assemble reverses shred.
 func assemble(leaves []*leafReader, t *schema.Type, notNull bool, at levels) value.Value {
 	if !notNull {
-		if at.definition++; leaves[0].peek().DefinitionLevel() < at.definition {
+		at.definition++
+		if leaves[0].peek().DefinitionLevel() < at.definition {
 			skipNothing(leaves, t)
 			return value.Value{}
 		}
@@ -70,7 +73,8 @@ func assemble(leaves []*leafReader, t *schema.Type, notNull bool, at levels) val
 		return fromParquet(leaves[0].form, leaves[0].next())
 	}
 	if t.Kind != schema.Row {
-		if at = (levels{at.definition + 1, at.depth + 1}); leaves[0].peek().DefinitionLevel() < at.definition {
+		at = (levels{at.definition + 1, at.depth + 1})
+		if leaves[0].peek().DefinitionLevel() < at.definition {
 			skipNothing(leaves, t)
 			return value.Nest(nil)
 		}

@@ -27,7 +27,8 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 	if err != nil {
 		return nil, err
 	}
-	fields, writtenFields := fileFields(columns), schema.Fields(fileFields(written))
+	fields := fileFields(columns)
+	writtenFields := schema.Fields(fileFields(written))
 	r := &Reader{columns: c, width: len(fields), position: -1}
 	r.cells = make([]value.Value, r.width*int(min(batchRows, c.Rows())))
 	for at := range fields {
@@ -50,7 +51,8 @@ func (r *Reader) Next() bool {
 	if r.position+1 >= rows || r.err != nil {
 		return false
 	}
-	if r.position++; r.position%batchRows == 0 {
+	r.position++
+	if r.position%batchRows == 0 {
 		r.err = r.columns.Fill(r.cells, r.width, int(min(batchRows, rows-r.position)))
 	}
 	cells := r.cells[int(r.position%batchRows)*r.width:][:r.width]

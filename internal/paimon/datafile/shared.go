@@ -49,7 +49,9 @@ func CanShare(t schema.Type) bool {
 
 // restated returns a field with another type for each TIME, and its ids raised by a number.
 func restated(f schema.Field, time schema.Type, raise int) schema.Field {
-	if f.ID, time.NotNull = SharedID(f.ID)+raise, f.Type.NotNull; isTime(f.Type) {
+	f.ID = SharedID(f.ID) + raise
+	time.NotNull = f.Type.NotNull
+	if isTime(f.Type) {
 		f.Type = time
 	}
 	f.Type.Fields = slices.Clone(f.Type.Fields)
@@ -69,7 +71,9 @@ func share(columns []schema.Field) (shared []schema.Field, twinned []int) {
 			continue
 		}
 		twin.Name = "_KEY_ICEBERG_" + strconv.Itoa(f.ID) // No column can have a name that starts with _KEY_.
-		shared, twins, twinned = append(shared, restated(f, schema.Type{Kind: schema.Int}, spareIDs)), append(twins, twin), append(twinned, i)
+		shared = append(shared, restated(f, schema.Type{Kind: schema.Int}, spareIDs))
+		twins = append(twins, twin)
+		twinned = append(twinned, i)
 	}
 	return append(shared, twins...), twinned
 }
@@ -77,7 +81,8 @@ func share(columns []schema.Field) (shared []schema.Field, twinned []int) {
 func (w *Writer) writeTwins(values []value.Value) {
 	for i, column := range w.twinned {
 		at := w.valuesAt + w.width + i
-		t, leaves := &w.fields[at].Type, w.columns[at]
+		t := &w.fields[at].Type
+		leaves := w.columns[at]
 		if t.Kind.IsNested() {
 			shred(leaves, t, t.NotNull, values[column], 0, levels{})
 		} else if values[column].Valid || t.NotNull {

@@ -70,10 +70,12 @@ type Writer struct {
 
 // NewWriter returns a Writer of rows with the given columns.
 func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
-	fields, first := fileFields(columns), valuesAt
+	fields := fileFields(columns)
+	first := valuesAt
 	var twinned []int
 	if options.Bare {
-		fields, first = columns, 0
+		fields = columns
+		first = 0
 	} else if options.Shared {
 		fields, twinned = share(columns)
 		fields = fileFields(fields)
@@ -89,7 +91,8 @@ func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
 	rest := w.leaves
 	for i := range fields {
 		count := leafCount(&fields[i].Type)
-		w.columns, rest = append(w.columns, rest[:count]), rest[count:]
+		w.columns = append(w.columns, rest[:count])
+		rest = rest[count:]
 		w.columns[i][0].bounded = !fields[i].Type.Kind.IsNested() && formOf(&fields[i].Type) != asInt96 && i < first+len(columns)
 		w.columns[i][0].unstated = options.Shared && isInMillis(fields[i].Type)
 	}
@@ -132,7 +135,8 @@ func (w *Writer) WriteValues(values []value.Value) error {
 		// The first two cases are most of all cells.
 		switch {
 		case l.quick && v.Valid:
-			l.definitions, l.numbers = append(l.definitions, 1), append(l.numbers, v.N)
+			l.definitions = append(l.definitions, 1)
+			l.numbers = append(l.numbers, v.N)
 		case l.nested:
 			t := &w.fields[w.valuesAt+i].Type
 			shred(columns[i], t, t.NotNull, *v, 0, levels{})
@@ -142,7 +146,8 @@ func (w *Writer) WriteValues(values []value.Value) error {
 			l.add(*v)
 		}
 	}
-	w.rows, w.pageRows = w.rows+1, w.pageRows+1
+	w.rows++
+	w.pageRows++
 	if w.pageRows < w.pageLimit && w.pageText < pageTextMax {
 		return nil
 	}
@@ -173,7 +178,9 @@ func (w *Writer) endPage() error {
 		}
 		w.waitingBytes += int64(size)
 	}
-	w.rowGroupRows, w.pageRows, w.pageText = w.rowGroupRows+int64(w.pageRows), 0, 0
+	w.rowGroupRows += int64(w.pageRows)
+	w.pageRows = 0
+	w.pageText = 0
 	return nil
 }
 
@@ -187,11 +194,14 @@ func (w *Writer) endRowGroup() error {
 		if err != nil {
 			return err
 		}
-		group.Columns, w.indexes = append(group.Columns, format.ColumnChunk{MetaData: chunk}), append(w.indexes, index)
+		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: chunk})
+		w.indexes = append(w.indexes, index)
 		group.TotalByteSize += chunk.TotalUncompressedSize
 		group.TotalCompressedSize += chunk.TotalCompressedSize
 	}
-	w.rowGroups, w.rowGroupRows, w.waitingBytes = append(w.rowGroups, group), 0, 0
+	w.rowGroups = append(w.rowGroups, group)
+	w.rowGroupRows = 0
+	w.waitingBytes = 0
 	return w.out.err
 }
 

@@ -40,7 +40,8 @@ func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 		word := value.Text(fmt.Sprint(random.IntN(1 + i*i/100_000)))
 		lists := []value.Value{{}, value.Nest(nil), value.Nest([]value.Value{word, {}})}
 		row := []value.Value{value.Int(int64(i) - 7), word, value.Float(float64(i % 9)), value.Bool(i%3 == 0), value.Nest(lists[:i%4])}
-		if row = append(row, value.Int(random.Int64N(int64(9+i/15_000*numberSpan))-4), value.Value{}); i > 5000 {
+		row = append(row, value.Int(random.Int64N(int64(9+i/15_000*numberSpan))-4), value.Value{})
+		if i > 5000 {
 			row[6] = word
 		}
 		row[1+random.IntN(5)] = value.Value{}
@@ -77,7 +78,8 @@ const batch = 256
 // benchRows returns rows of 30 numbers and 10 strings.
 func benchRows() ([]schema.Field, []value.Row) {
 	fields := fieldsOf(slices.Concat(slices.Repeat([]schema.Type{{Kind: schema.BigInt}}, 30), slices.Repeat([]schema.Type{text}, 10))...)
-	random, rows := rand.New(rand.NewPCG(1, 1)), make([]value.Row, batch)
+	random := rand.New(rand.NewPCG(1, 1))
+	rows := make([]value.Row, batch)
 	for i := range rows {
 		for _, f := range fields {
 			v := value.Int(random.Int64())

@@ -28,7 +28,8 @@ type bitmapBlock struct {
 }
 
 func (b *bitmapBlock) add(key []byte, h handle) {
-	if b.count++; b.count == 1 {
+	b.count++
+	if b.count == 1 {
 		b.first = key
 	}
 	b.entries = h.appendTo(wire.AppendSized(b.entries, key))
@@ -36,7 +37,8 @@ func (b *bitmapBlock) add(key []byte, h handle) {
 
 func (b *bitmapBlock) end(w *Writer) handle {
 	h := w.putBlock(append(binary.AppendUvarint(nil, b.count), b.entries...))
-	b.entries, b.count = b.entries[:0], 0
+	b.entries = b.entries[:0]
+	b.count = 0
 	return h
 }
 
@@ -50,7 +52,8 @@ type bitmapWriter struct {
 func (w *bitmapWriter) add(key []byte, rows *roaring.Bitmap) {
 	w.present.Or(rows)
 	w.keys++
-	if w.block.add(key, w.put(spell(rows))); len(w.block.entries) >= bitmapBlockBytes {
+	w.block.add(key, w.put(spell(rows)))
+	if len(w.block.entries) >= bitmapBlockBytes {
 		w.endBlock()
 	}
 }

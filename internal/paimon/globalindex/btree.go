@@ -29,7 +29,8 @@ func (b *btreeBlock) add(key, data []byte) {
 
 func (b *btreeBlock) end(w *Writer) handle {
 	h := w.putBlock(append(le.AppendUint32(append(b.entries, b.offsets...), uint32(len(b.offsets)/4)), 1))
-	b.entries, b.offsets = b.entries[:0], b.offsets[:0]
+	b.entries = b.entries[:0]
+	b.offsets = b.offsets[:0]
 	return h
 }
 
@@ -45,7 +46,8 @@ func (w *btreeWriter) add(key []byte, rows *roaring.Bitmap) {
 		w.list = binary.AppendUvarint(w.list, uint64(row))
 		return true
 	})
-	if w.block.add(key, w.list); len(w.block.entries) >= btreeBlockBytes {
+	w.block.add(key, w.list)
+	if len(w.block.entries) >= btreeBlockBytes {
 		w.endBlock()
 	}
 }
@@ -58,7 +60,8 @@ func (w *btreeWriter) endBlock() {
 
 func (w *btreeWriter) finish(nulls *roaring.Bitmap) {
 	var nullRows handle
-	if w.endBlock(); !nulls.IsEmpty() {
+	w.endBlock()
+	if !nulls.IsEmpty() {
 		data := spell(nulls)
 		nullRows = w.put(data)
 		w.put(le.AppendUint32(nil, crc32.ChecksumIEEE(data)))
@@ -77,7 +80,8 @@ func (r *Reader) openBTree() error {
 	}
 	c.Take(bloomBytes)
 	top := handle{c.Int(8), c.Int(4)}
-	r.nulls, r.ordered = handle{c.Int(8), c.Int(4)}, true
+	r.nulls = handle{c.Int(8), c.Int(4)}
+	r.ordered = true
 	if written := c.Int(4); c.Int(4) != btreeMagic {
 		return wire.ErrDamaged
 	} else if written != version {

@@ -61,7 +61,8 @@ type Writer struct {
 // NewWriter returns a Writer of a kind of index.
 func NewWriter(out io.Writer, kind string, t *schema.Type) *Writer {
 	w := &Writer{out: bufio.NewWriterSize(out, 256<<10), typ: t}
-	if w.layout = (&btreeWriter{Writer: w}); kind == Bitmap {
+	w.layout = (&btreeWriter{Writer: w})
+	if kind == Bitmap {
 		w.layout = &bitmapWriter{Writer: w, present: roaring.New()}
 	}
 	return w
@@ -69,7 +70,8 @@ func NewWriter(out io.Writer, kind string, t *schema.Type) *Writer {
 
 // Add adds the rows of a key, which is above the last.
 func (w *Writer) Add(key value.Value, rows *roaring.Bitmap) {
-	if w.last = wire.AppendAtom([]byte{}, w.typ, key); w.first == nil {
+	w.last = wire.AppendAtom([]byte{}, w.typ, key)
+	if w.first == nil {
 		w.first = w.last
 	}
 	w.layout.add(w.last, rows)

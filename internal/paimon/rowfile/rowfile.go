@@ -44,7 +44,9 @@ func NewWriter(out io.Writer, fields schema.Fields) *Writer {
 // Write adds a row.
 func (w *Writer) Write(row []value.Value) error {
 	w.offsets = le.AppendUint32(w.offsets, uint32(len(w.block)))
-	if w.block, w.rows = appendMembers(w.block, &w.row, row, 0, 1), w.rows+1; len(w.block)+len(w.offsets) < blockBytes {
+	w.block = appendMembers(w.block, &w.row, row, 0, 1)
+	w.rows++
+	if len(w.block)+len(w.offsets) < blockBytes {
 		return nil
 	}
 	return w.endBlock()
@@ -60,7 +62,9 @@ func (w *Writer) endBlock() error {
 	for i, n := range []int64{int64(len(w.compressed)), int64(len(w.block)), w.rows - int64(count)} {
 		w.index[i] = append(w.index[i], n)
 	}
-	w.block, w.offsets, w.size = w.block[:0], w.offsets[:0], w.size+int64(len(w.compressed))
+	w.block = w.block[:0]
+	w.offsets = w.offsets[:0]
+	w.size += int64(len(w.compressed))
 	_, err := w.out.Write(w.compressed)
 	return err
 }
@@ -95,7 +99,8 @@ func NewReader(file wire.File, fields schema.Fields, rows int64) (*Reader, error
 	if err != nil {
 		return nil, err
 	}
-	fits, blocks := footer.Int(8) == rows, int(footer.Int(4))
+	fits := footer.Int(8) == rows
+	blocks := int(footer.Int(4))
 	index, err := wire.Read(file, footer.Int(8), footer.Int(4))
 	if err != nil {
 		return nil, err
@@ -120,7 +125,8 @@ func (r *Reader) Row(dst []value.Value, row int64) ([]value.Value, error) {
 			return nil, err
 		}
 	}
-	offsets, c := wire.Cursor{Rest: r.blockOffsets}, wire.Cursor{Rest: r.block}
+	offsets := wire.Cursor{Rest: r.blockOffsets}
+	c := wire.Cursor{Rest: r.block}
 	offsets.Take(4 * (row - r.firsts[number]))
 	c.Take(offsets.Int(4))
 	c.Failed = c.Failed || offsets.Failed
@@ -137,7 +143,9 @@ func (r *Reader) load(number int) error {
 	}
 	offsets := block.TakeLast(4 * block.TakeLast(4).Int(4))
 	if !block.Failed {
-		r.loaded, r.block, r.blockOffsets = number, block.Rest, offsets.Rest
+		r.loaded = number
+		r.block = block.Rest
+		r.blockOffsets = offsets.Rest
 	}
 	return block.Err()
 }

@@ -28,7 +28,8 @@ func rowAt(n int64) []value.Value {
 
 func write(t testing.TB, rows int64) []byte {
 	var out bytes.Buffer
-	w, err := NewWriter(&out, columns), error(nil)
+	w := NewWriter(&out, columns)
+	err := error(nil)
 	for n := range rows {
 		err = errors.Join(err, w.Write(rowAt(n)))
 	}

@@ -32,7 +32,8 @@ func appendValue(dst []byte, t *schema.Type, v value.Value) []byte {
 	case t.Kind == schema.Row:
 		return appendMembers(dst, t, v.Members(nil), 0, 1)
 	case t.Kind.IsNested():
-		members, lists := v.Members(nil), len(t.Fields)
+		members := v.Members(nil)
+		lists := len(t.Fields)
 		for list := range lists {
 			dst = appendMembers(binary.AppendUvarint(dst, uint64(len(members)/lists)), t, members, list, lists)
 		}

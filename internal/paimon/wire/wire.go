@@ -24,8 +24,10 @@ type Cursor struct {
 
 // Take returns the next bytes, or nil.
 func (c *Cursor) Take(n int64) (taken []byte) {
-	if c.Failed = c.Failed || n < 0 || n > int64(len(c.Rest)); !c.Failed {
-		taken, c.Rest = c.Rest[:n:n], c.Rest[n:]
+	c.Failed = c.Failed || n < 0 || n > int64(len(c.Rest))
+	if !c.Failed {
+		taken = c.Rest[:n:n]
+		c.Rest = c.Rest[n:]
 	}
 	return taken
 }
@@ -33,7 +35,8 @@ func (c *Cursor) Take(n int64) (taken []byte) {
 // TakeLast is Take from the end.
 func (c *Cursor) TakeLast(n int64) *Cursor {
 	tail := &Cursor{Rest: c.Rest}
-	c.Rest, c.Failed = tail.Take(int64(len(c.Rest))-n), c.Failed || tail.Failed
+	c.Rest = tail.Take(int64(len(c.Rest)) - n)
+	c.Failed = c.Failed || tail.Failed
 	tail.Failed = c.Failed
 	return tail
 }
@@ -48,7 +51,8 @@ func (c *Cursor) Int(size int64) int64 {
 // Uvarint returns a number that is not negative.
 func (c *Cursor) Uvarint() int64 {
 	n, size := binary.Uvarint(c.Rest)
-	if c.Failed = c.Failed || size <= 0 || n > math.MaxInt64; c.Failed {
+	c.Failed = c.Failed || size <= 0 || n > math.MaxInt64
+	if c.Failed {
 		return 0
 	}
 	c.Rest = c.Rest[size:]
@@ -75,7 +79,8 @@ func AppendSized(dst, data []byte) []byte {
 func AppendDeltas(dst []byte, numbers []int64) []byte {
 	last := int64(0)
 	for _, n := range numbers {
-		dst, last = binary.AppendVarint(dst, n-last), n
+		dst = binary.AppendVarint(dst, n-last)
+		last = n
 	}
 	return dst
 }
@@ -84,7 +89,9 @@ func AppendDeltas(dst []byte, numbers []int64) []byte {
 func (c *Cursor) Deltas(data []byte) (numbers []int64) {
 	for last := int64(0); len(data) > 0 && !c.Failed; numbers = append(numbers, last) {
 		delta, size := binary.Varint(data)
-		last, data, c.Failed = last+delta, data[max(size, 0):], size <= 0
+		last += delta
+		data = data[max(size, 0):]
+		c.Failed = size <= 0
 	}
 	return numbers
 }
@@ -109,7 +116,8 @@ func AppendAtom(dst []byte, t *schema.Type, v value.Value) []byte {
 	case t.Kind == schema.Float:
 		v.N = int64(math.Float32bits(float32(v.Float())))
 	}
-	if dst = binary.LittleEndian.AppendUint64(dst, uint64(v.N))[:len(dst)+int(widths[t.Kind])]; t.Kind.IsTimestamp() && t.Precision > 3 {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(v.N))[:len(dst)+int(widths[t.Kind])]
+	if t.Kind.IsTimestamp() && t.Precision > 3 {
 		dst = binary.AppendUvarint(dst, uint64(v.Nanos))
 	}
 	return dst

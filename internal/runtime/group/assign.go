@@ -45,7 +45,9 @@ type assignment struct {
 // assign divides the buckets evenly, and moves as few as it can. One that is moved goes to nobody until its instance has
 // let go of it, and joins again to say so.
 func assign(requests map[string]request) map[string]assignment {
-	members, owners, loads := slices.Sorted(maps.Keys(requests)), map[slot]string{}, map[string]int{}
+	members := slices.Sorted(maps.Keys(requests))
+	owners := map[slot]string{}
+	loads := map[string]int{}
 	for _, member := range members {
 		r := requests[member]
 		for table, count := range r.Tables {
@@ -81,7 +83,8 @@ func assign(requests map[string]request) map[string]assignment {
 				gain = len(slots) + 1
 			}
 			if gain > gainMax {
-				next, gainMax = s, gain
+				next = s
+				gainMax = gain
 			}
 		}
 		if gainMax == 1 {
@@ -94,7 +97,8 @@ func assign(requests map[string]request) map[string]assignment {
 }
 
 func answer(requests map[string]request, owners map[slot]string) map[string]assignment {
-	given, settled := map[string]Buckets{}, true
+	given := map[string]Buckets{}
+	settled := true
 	for member := range requests {
 		given[member] = Buckets{}
 	}
@@ -103,7 +107,8 @@ func answer(requests map[string]request, owners map[slot]string) map[string]assi
 		for member, r := range requests {
 			held = held || (member != owner && r.Busy.has(s) && !requests[owner].Given.has(s))
 		}
-		if settled = settled && !held; !held {
+		settled = settled && !held
+		if !held {
 			given[owner][s.table] = append(given[owner][s.table], s.bucket)
 		}
 	}

@@ -19,7 +19,8 @@ func count(b Buckets) (n int) {
 func settle(t *testing.T, requests map[string]request, generation *int32) (moved int) {
 	for range 3 {
 		*generation++
-		answers, settled := assign(requests), true
+		answers := assign(requests)
+		settled := true
 		for member, answer := range answers {
 			for other, r := range requests {
 				for table, buckets := range answer.Buckets {
@@ -34,7 +35,10 @@ func settle(t *testing.T, requests map[string]request, generation *int32) (moved
 			for table, buckets := range r.Given {
 				moved += len(slices.DeleteFunc(slices.Clone(buckets), func(b int32) bool { return answer.Buckets.has(slot{table, b}) }))
 			}
-			r.Given, r.Busy, r.Generation, settled = answer.Buckets, answer.Buckets, *generation, settled && answer.Settled
+			r.Given = answer.Buckets
+			r.Busy = answer.Buckets
+			r.Generation = *generation
+			settled = settled && answer.Settled
 			requests[member] = r
 		}
 		if settled {
@@ -49,15 +53,19 @@ func TestBucketsAreDividedEvenlyAndSeldomMove(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		tables := map[string]int{"a": 1 + random.IntN(16), "b": 1 + random.IntN(3)}
-		total, requests, generation := tables["a"]+tables["b"], map[string]request{}, int32(0)
+		total := tables["a"] + tables["b"]
+		requests := map[string]request{}
+		generation := int32(0)
 		for step := range 30 {
 			movesMax := 0
 			if members := slices.Sorted(maps.Keys(requests)); len(members) > 1 && random.IntN(5) < 2 {
 				delete(requests, members[random.IntN(len(members))])
 			} else {
-				requests[fmt.Sprint(random.IntN(100), "-", step)], movesMax = request{Tables: tables}, total/(len(members)+1)
+				requests[fmt.Sprint(random.IntN(100), "-", step)] = request{Tables: tables}
+				movesMax = total / (len(members) + 1)
 			}
-			moved, owned := settle(t, requests, &generation), map[slot]int{}
+			moved := settle(t, requests, &generation)
+			owned := map[slot]int{}
 			for _, r := range requests {
 				if n := count(r.Given); n < total/len(requests) || n > (total+len(requests)-1)/len(requests) {
 					t.Fatalf("seed %d: one of %d members has %d of %d buckets", seed, len(requests), n, total)
@@ -76,7 +84,8 @@ func TestBucketsAreDividedEvenlyAndSeldomMove(t *testing.T) {
 }
 
 func TestTheNewerClaimToABucketStands(t *testing.T) {
-	tables, first := map[string]int{"t": 2}, Buckets{"t": {0}}
+	tables := map[string]int{"t": 2}
+	first := Buckets{"t": {0}}
 	answers := assign(map[string]request{"a": {Tables: tables, Given: first, Generation: 3}, "b": {Tables: tables, Given: first, Generation: 4}})
 	if got := fmt.Sprint(answers["a"].Buckets, answers["b"].Buckets); got != "map[t:[1]] map[t:[0]]" {
 		t.Error(got)

@@ -88,8 +88,11 @@ func (m *Member) update(change func()) {
 func (m *Member) await(ctx context.Context, holds func() bool) error {
 	for {
 		m.mu.Lock()
-		done, changed, fatal := m.fatal == nil && holds(), m.changed, m.fatal
-		if m.mu.Unlock(); done || fatal != nil {
+		done := m.fatal == nil && holds()
+		changed := m.changed
+		fatal := m.fatal
+		m.mu.Unlock()
+		if done || fatal != nil {
 			return fatal
 		}
 		select {
@@ -112,11 +115,13 @@ func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(cont
 	var troubles int
 	m.update(func() {
 		if !maps.Equal(tables, m.request.Tables) {
-			m.request.Tables, m.request.Given = tables, nil
+			m.request.Tables = tables
+			m.request.Given = nil
 		}
 	})
 	if err := m.await(ctx, func() bool {
-		held, troubles = m.request.Given, m.troubles
+		held = m.request.Given
+		troubles = m.troubles
 		m.request.Busy = held
 		return len(held) > 0
 	}); err != nil {
@@ -130,7 +135,8 @@ func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(cont
 	}()
 	err := work(working, held)
 	moved := working.Err() != nil
-	if m.update(func() { m.request.Busy = nil }); ctx.Err() != nil {
+	m.update(func() { m.request.Busy = nil })
+	if ctx.Err() != nil {
 		return err
 	} else if err == nil && moved {
 		return ErrMoved
@@ -143,13 +149,16 @@ func (m *Member) judge(ctx context.Context, err error, held Buckets, troubles in
 	if err != nil {
 		_ = m.probe(ctx) // It counts a failure as trouble.
 	}
-	beats, troubled, same := -1, false, false
+	beats := -1
+	troubled := false
+	same := false
 	// The first heartbeat may have been on its way.
 	if waitErr := m.await(ctx, func() bool {
 		if beats < 0 {
 			beats = m.beats
 		}
-		troubled, same = m.troubles != troubles, reflect.DeepEqual(held, m.request.Given)
+		troubled = m.troubles != troubles
+		same = reflect.DeepEqual(held, m.request.Given)
 		return m.beats >= beats+2 && (m.settled || err != nil) || (err == nil && m.settled && same)
 	}); waitErr != nil {
 		return errors.Join(err, unlessStopped(ctx, waitErr))
@@ -187,7 +196,8 @@ func (m *Member) watchTables(ctx context.Context) {
 			reached = time.Now()
 		}
 		if now := err != nil && time.Since(reached) > m.Timeout; now != cutOff && ctx.Err() == nil {
-			if cutOff = now; cutOff {
+			cutOff = now
+			if cutOff {
 				m.Log.Warn("cannot reach the tables, and stays out of the group until it can", zap.Error(err))
 			}
 			m.update(func() { m.cutOff = cutOff })

@@ -30,7 +30,8 @@ func (m *Member) attend(ctx context.Context) {
 		}
 		sent, err := m.join(ctx)
 		for err == nil && ctx.Err() == nil && !m.hasNews(sent) {
-			heard, warned = time.Now(), false
+			heard = time.Now()
+			warned = false
 			err = m.beat(ctx, heard)
 		}
 		switch {
@@ -72,7 +73,12 @@ func (m *Member) isCutOff() bool {
 
 // lose gives up the buckets, which the others have by now.
 func (m *Member) lose() {
-	m.update(func() { m.request.Given, m.request.Busy, m.settled, m.troubles = nil, nil, false, m.troubles+1 })
+	m.update(func() {
+		m.request.Given = nil
+		m.request.Busy = nil
+		m.settled = false
+		m.troubles++
+	})
 }
 
 // hasNews reports whether the instance must join again: it has let go of what others wait for, or has other tables.
@@ -87,25 +93,38 @@ func (m *Member) hasNews(sent request) bool {
 func (m *Member) join(ctx context.Context) (sent request, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*m.Timeout)
 	defer cancel()
-	m.update(func() { sent, m.settled = m.request, false })
+	m.update(func() {
+		sent = m.request
+		m.settled = false
+	})
 	metadata, _ := json.Marshal(sent) // It is plain data.
 	join := kmsg.NewPtrJoinGroupRequest()
-	join.Group, join.MemberID, join.ProtocolType = m.ID, m.id, protocolType
-	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = int32(m.Timeout.Milliseconds()), int32(m.Timeout.Milliseconds())
+	join.Group = m.ID
+	join.MemberID = m.id
+	join.ProtocolType = protocolType
+	join.SessionTimeoutMillis = int32(m.Timeout.Milliseconds())
+	join.RebalanceTimeoutMillis = int32(m.Timeout.Milliseconds())
 	for _, job := range m.Jobs {
 		join.Protocols = append(join.Protocols, kmsg.JoinGroupRequestProtocol{Name: job, Metadata: metadata})
 	}
 	joined, err := join.RequestWith(ctx, m.Client)
 	if err != nil {
 		return sent, err
-	} else if err = kerr.ErrorForCode(joined.ErrorCode); err == nil || errors.Is(err, kerr.MemberIDRequired) {
-		m.id, m.generation = joined.MemberID, joined.Generation
+	}
+	err = kerr.ErrorForCode(joined.ErrorCode)
+	if err == nil || errors.Is(err, kerr.MemberIDRequired) {
+		m.id = joined.MemberID
+		m.generation = joined.Generation
 	}
 	if err != nil {
 		return sent, err
 	}
 	sync := kmsg.NewPtrSyncGroupRequest()
-	sync.Group, sync.MemberID, sync.Generation, sync.ProtocolType, sync.Protocol = m.ID, m.id, m.generation, new(protocolType), joined.Protocol
+	sync.Group = m.ID
+	sync.MemberID = m.id
+	sync.Generation = m.generation
+	sync.ProtocolType = new(protocolType)
+	sync.Protocol = joined.Protocol
 	sync.GroupAssignment = lead(joined.Members)
 	synced, err := sync.RequestWith(ctx, m.Client)
 	if err != nil {
@@ -121,7 +140,9 @@ func (m *Member) join(ctx context.Context) (sent request, err error) {
 		} else if len(given.Buckets) == 0 && given.Settled {
 			m.Spare()
 		}
-		m.request.Given, m.request.Generation, m.settled = given.Buckets, m.generation, given.Settled
+		m.request.Given = given.Buckets
+		m.request.Generation = m.generation
+		m.settled = given.Settled
 	})
 	return sent, nil
 }
@@ -147,10 +168,13 @@ func (m *Member) beat(ctx context.Context, heard time.Time) error {
 	defer cancel()
 	for sleep(ctx, beatInterval) {
 		beat := kmsg.NewPtrHeartbeatRequest()
-		beat.Group, beat.MemberID, beat.Generation = m.ID, m.id, m.generation
+		beat.Group = m.ID
+		beat.MemberID = m.id
+		beat.Generation = m.generation
 		reply, err := beat.RequestWith(ctx, m.Client)
 		if err == nil {
-			if err = kerr.ErrorForCode(reply.ErrorCode); err == nil {
+			err = kerr.ErrorForCode(reply.ErrorCode)
+			if err == nil {
 				m.update(func() { m.beats++ })
 			}
 			if !kerr.IsRetriable(err) {
@@ -169,7 +193,9 @@ func (m *Member) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	leave := kmsg.NewPtrLeaveGroupRequest()
-	leave.Group, leave.MemberID, leave.Members = m.ID, m.id, []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
+	leave.Group = m.ID
+	leave.MemberID = m.id
+	leave.Members = []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
 	_, _ = leave.RequestWith(ctx, m.Client) // Failing that, the session runs out.
 	m.id = ""
 }

@@ -150,7 +150,8 @@ func (s *server) checkToken(w http.ResponseWriter, r *http.Request) bool {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
 		given = token
 	}
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.Token))
+	got := sha256.Sum256([]byte(given))
+	want := sha256.Sum256([]byte(s.Token))
 	if subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
 		return true
 	}

@@ -85,7 +85,9 @@ func (b *Board) Update(change func(*Status)) {
 // SetState is for a process whose job is not running.
 func (b *Board) SetState(state State) {
 	b.Update(func(s *Status) {
-		if s.State, b.finder = state, nil; state == Spare {
+		s.State = state
+		b.finder = nil
+		if state == Spare {
 			s.Tables = []*Table{}
 		}
 	})
@@ -93,7 +95,10 @@ func (b *Board) SetState(state State) {
 
 // Attach says that the job is running.
 func (b *Board) Attach(finder Finder) {
-	b.Update(func(s *Status) { s.State, b.finder = Running, finder })
+	b.Update(func(s *Status) {
+		s.State = Running
+		b.finder = finder
+	})
 }
 
 // State returns what the process is doing.
@@ -106,7 +111,8 @@ func (b *Board) State() (state State) {
 func (b *Board) Committed(table string, c Checkpoint) {
 	b.Update(func(s *Status) {
 		t := s.Table(table)
-		t.Events, t.Checkpoints = t.Events+c.Events, append([]Checkpoint{c}, t.Checkpoints[:min(len(t.Checkpoints), checkpointsMax-1)]...)
+		t.Events += c.Events
+		t.Checkpoints = append([]Checkpoint{c}, t.Checkpoints[:min(len(t.Checkpoints), checkpointsMax-1)]...)
 		b.commits.WithLabelValues(table).Observe(c.Seconds)
 	})
 }
@@ -114,7 +120,8 @@ func (b *Board) Committed(table string, c Checkpoint) {
 // Find asks the running job.
 func (b *Board) Find(ctx context.Context, table string, key []string) ([]byte, error) {
 	var finder Finder
-	if b.Update(func(*Status) { finder = b.finder }); finder == nil {
+	b.Update(func(*Status) { finder = b.finder })
+	if finder == nil {
 		return nil, ErrNotNow
 	}
 	return finder(ctx, table, key)

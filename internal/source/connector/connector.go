@@ -95,7 +95,8 @@ func New(d Definition) (*Connector, error) {
 		c.metadata = append(c.metadata, metadataOf(name)[key])
 	}
 	if name == filesystem {
-		if c.value = c.newPart(r, "format", "", d, d.Fields.Names(), ""); c.value.format != nil {
+		c.value = c.newPart(r, "format", "", d, d.Fields.Names(), "")
+		if c.value.format != nil {
 			if c.value.format.Binary {
 				r.Fail("format", "use 'connector' = 'kafka'", "has binary messages, which the lines of a file cannot be")
 			}
@@ -150,17 +151,20 @@ func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, d Defini
 		f.Name = strings.TrimPrefix(f.Name, namePrefix)
 		spec.Fields = append(spec.Fields, f)
 	}
-	p.format, p.fields = decode.NewFormat(r, key, optionPrefix, spec), spec.Fields
+	p.format = decode.NewFormat(r, key, optionPrefix, spec)
+	p.fields = spec.Fields
 	c.Lenient = c.Lenient || (p.format != nil && p.format.Lenient)
 	return p
 }
 
 func (c *Connector) readFormats(r *option.Reader, d Definition, upsert bool) {
-	keyNames, valueNames := d.PrimaryKey, d.Fields.Names()
+	keyNames := d.PrimaryKey
+	valueNames := d.Fields.Names()
 	if !upsert {
 		keyNames = r.List("key.fields", ";")
 	}
-	prefix, exceptKey := r.String("key.fields-prefix", ""), r.Enum("value.fields-include", "ALL", "EXCEPT_KEY") != "ALL"
+	prefix := r.String("key.fields-prefix", "")
+	exceptKey := r.Enum("value.fields-include", "ALL", "EXCEPT_KEY") != "ALL"
 	switch keyed := r.Has("key.format") || upsert; {
 	case upsert && len(keyNames) == 0:
 		r.Reject("add PRIMARY KEY (…) NOT ENFORCED with the columns of the record's key", "an upsert-kafka source needs a primary key")
@@ -185,7 +189,8 @@ func (c *Connector) readFormats(r *option.Reader, d Definition, upsert bool) {
 		c.value = c.newPart(r, "format", "", d, valueNames, "")
 	}
 	if upsert {
-		if c.UpsertKey = c.key.columns; c.value.format != nil && c.value.format.Retracts {
+		c.UpsertKey = c.key.columns
+		if c.value.format != nil && c.value.format.Retracts {
 			r.Fail("value.format", "use 'connector' = 'kafka'", "is a change format, which upsert-kafka cannot take")
 		}
 	}
@@ -200,7 +205,8 @@ func (c *Connector) readKey(r *option.Reader, fields schema.Fields, names []stri
 			r.Fail("key.fields-prefix", "rename the column to "+prefix+name, "is not at the start of the key column %s", name)
 		}
 	}
-	if c.key = c.newPart(r, "key.format", "key.", Definition{Fields: fields}, names, prefix); c.key.format != nil && c.key.format.Retracts {
+	c.key = c.newPart(r, "key.format", "key.", Definition{Fields: fields}, names, prefix)
+	if c.key.format != nil && c.key.format.Retracts {
 		r.Fail("key.format", "use json, csv, raw or avro-confluent", "is a change format, which a key cannot have")
 	}
 }

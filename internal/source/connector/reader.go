@@ -58,8 +58,11 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *
 	r.values = c.value.format.NewDecoder(h)
 	r.fileValues, _ = r.values.(decode.FileDecoder)
 	if width := c.Width + len(c.metadata); r.keys != nil || width > c.Width {
-		r.fixed, r.row, r.before = make([]value.Value, width), make([]value.Value, width), make([]value.Value, width)
-		r.defaults, r.onValue = make([]value.Value, width), r.complete
+		r.fixed = make([]value.Value, width)
+		r.row = make([]value.Value, width)
+		r.before = make([]value.Value, width)
+		r.defaults = make([]value.Value, width)
+		r.onValue = r.complete
 	}
 	return r
 }
@@ -155,7 +158,8 @@ func (r *Reader) complete(c *decode.Change) error {
 	meta := c.Meta
 	for i, m := range r.metadata {
 		if m.read == nil {
-			r.fixed[r.Width+i], meta = meta[0], meta[1:]
+			r.fixed[r.Width+i] = meta[0]
+			meta = meta[1:]
 		}
 	}
 	r.change = *c
@@ -196,8 +200,10 @@ type Peek func(*source.Record) (value.Value, bool)
 
 // Peek returns nil unless a column of the source's row can be told without decoding.
 func (c *Connector) Peek(column int) Peek {
-	inKey, inValue := c.key.peek(column), c.value.peek(column)
-	keyHasIt, valueHasIt := c.key.has(column), c.value.has(column)
+	inKey := c.key.peek(column)
+	inValue := c.value.peek(column)
+	keyHasIt := c.key.has(column)
+	valueHasIt := c.value.has(column)
 	switch {
 	case inValue != nil && !keyHasIt:
 		return func(r *source.Record) (value.Value, bool) { return inValue(r.Value) }

@@ -10,7 +10,8 @@ import (
 func FuzzJAAS(f *testing.F) {
 	f.Add(`p"; username="other" \ $1 é`)
 	f.Fuzz(func(t *testing.T, password string) {
-		if parseJAAS(password); !utf8.ValidString(password) {
+		parseJAAS(password)
+		if !utf8.ValidString(password) {
 			return
 		}
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(password)

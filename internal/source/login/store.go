@@ -25,7 +25,8 @@ type store struct {
 
 func (s *store) add(der []byte, inChain bool) error {
 	certificate, err := x509.ParseCertificate(der)
-	if s.certificates = append(s.certificates, certificate); inChain {
+	s.certificates = append(s.certificates, certificate)
+	if inChain {
 		s.chain = append(s.chain, der)
 	}
 	return err
@@ -75,7 +76,8 @@ func (s *store) readPKCS12(data []byte, password string) error {
 		s.certificates, err = pkcs12.DecodeTrustStore(data, password)
 		return err
 	}
-	s.key, s.certificates = key, slices.Insert(authorities, 0, leaf)
+	s.key = key
+	s.certificates = slices.Insert(authorities, 0, leaf)
 	for _, certificate := range s.certificates {
 		s.chain = append(s.chain, certificate.Raw)
 	}

@@ -69,7 +69,8 @@ func readStore(r *option.Reader, prefix, keyPassword string, inline ...string) (
 	var data []byte
 	for _, name := range inline {
 		if text, set := r.Lookup(prefix + name); set {
-			data, key = append(data, unfold(text)...), prefix+name
+			data = append(data, unfold(text)...)
+			key = prefix + name
 		}
 	}
 	r.Lookup(prefix + "type") // The contents tell it.

@@ -14,15 +14,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 )
 
+// moduleFolder is found at start-up, before a test can change the working directory.
+var moduleFolder = findModuleFolder()
+
+func findModuleFolder() string {
+	modFile, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		panic(err)
+	}
+	return filepath.Dir(string(modFile))
+}
+
 // Path returns a path below the integration folder.
 func Path(name string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", name)
+	return filepath.Join(moduleFolder, "integration", name)
 }
 
 // Command returns a command of the peer script.

@@ -1,0 +1,22 @@
+package memory
+
+// Budget is the memory of a process in bytes, as --memory gives it. Each method returns the bytes for one purpose, for
+// all tables together. What the methods leave over is room for the garbage collector.
+type Budget int64
+
+// Events returns the size of the Pool that holds buffered events.
+func (b Budget) Events() int64 { return b.percent(48) }
+
+// Fetches returns the bytes for records that the sources have fetched and the workers have not yet decoded.
+func (b Budget) Fetches() int64 { return b.percent(8) }
+
+// State returns the bytes for Pebble's cache and memtables.
+func (b Budget) State() int64 { return b.percent(8) }
+
+// Writers returns the bytes for the row groups of open Parquet files.
+func (b Budget) Writers() int64 { return b.percent(8) }
+
+// Sorter returns the bytes for a short-lived external sort that runs beside the checkpoints.
+func (b Budget) Sorter() int64 { return b.percent(12) }
+
+func (b Budget) percent(percent int64) int64 { return int64(b) / 100 * percent }

@@ -42,7 +42,7 @@ func (h *history) must(err error) {
 
 func (h *history) bucket(number int32) *Bucket {
 	id := h.NewRouter().partition.values
-	return h.state.Bucket(BucketID{id, number})
+	return h.state.Bucket(BucketID{Partition: id, Bucket: number})
 }
 
 func (h *history) newFile(b *Bucket) *DataFile {

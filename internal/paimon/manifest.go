@@ -67,7 +67,9 @@ type manifestEntry struct {
 	File         DataFile `avro:"_FILE"`
 }
 
-func (e *manifestEntry) bucketID() BucketID { return BucketID{string(e.Partition), e.Bucket} }
+func (e *manifestEntry) bucketID() BucketID {
+	return BucketID{Partition: string(e.Partition), Bucket: e.Bucket}
+}
 
 // manifestFile is an entry of a manifest list.
 type manifestFile struct {
@@ -98,7 +100,9 @@ type IndexFile struct {
 }
 
 // BucketID returns the bucket that the file belongs to.
-func (f *IndexFile) BucketID() BucketID { return BucketID{string(f.Partition), f.Bucket} }
+func (f *IndexFile) BucketID() BucketID {
+	return BucketID{Partition: string(f.Partition), Bucket: f.Bucket}
+}
 
 // GlobalIndex says which rows and columns an index covers. The row ids in its file count from First.
 type GlobalIndex struct {

@@ -2,12 +2,10 @@ package paimon
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"time"
 
 	"merger/internal/base/option"
-	"merger/internal/base/suggest"
 	"merger/schema"
 )
 
@@ -55,10 +53,7 @@ type Options struct {
 // ParseOptions reads and checks a definition's options, with Paimon's defaults.
 func ParseOptions(definition *schema.Table) (Options, error) {
 	r := option.NewReader(definition.Options)
-	targetFileBytes := int64(128 << 20)
-	if len(definition.PrimaryKey) == 0 {
-		targetFileBytes *= 2
-	}
+	layout := layouts[KindOf(definition)]
 	o := Options{
 		Buckets:              int(r.Int("bucket", -1, -2, math.MaxInt32)),
 		BucketKey:            r.List("bucket-key", ","),
@@ -66,7 +61,7 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		DefaultPartition:     r.String("partition.default-name", "__DEFAULT_PARTITION__"),
 		LegacyPartitionNames: r.Enum("partition.legacy-name", "true", "false") == "true",
 		Compression:          r.Enum("file.compression", "zstd", "snappy", "gzip", "lz4", "none", "uncompressed"),
-		TargetFileBytes:      r.Size("target-file-size", targetFileBytes),
+		TargetFileBytes:      r.Size("target-file-size", layout.defaultTargetFileBytes),
 		Changelog:            r.Enum("changelog-producer", "none", "input", "lookup", "full-compaction") != "none",
 		CompactionRuns:       int(r.Int("num-sorted-run.compaction-trigger", 8, 1, math.MaxInt32)),
 		GarbagePercent:       r.Int("compaction.max-size-amplification-percent", 200, 0, math.MaxInt32),
@@ -91,15 +86,9 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		r.Fail("snapshot.num-retained.max", "raise it, or lower 'snapshot.num-retained.min'",
 			"is below the %d snapshots that are always kept", o.Retention.Min)
 	}
-	sortKey := definition.SortKey()
-	for _, name := range o.BucketKey {
-		if len(definition.PrimaryKey) > 0 && !slices.Contains(sortKey, name) {
-			r.Fail("bucket-key", suggest.Hint(name, sortKey),
-				"names %s, which is not a key column outside the partition", name)
-		}
-	}
+	layout.buckets.checkBucketKey(r, definition, o.BucketKey)
 	if len(o.BucketKey) == 0 {
-		o.BucketKey = sortKey
+		o.BucketKey = definition.SortKey()
 	}
 	return o, r.Err()
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -101,12 +100,7 @@ func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, err
 			delete(next.buckets, id)
 		}
 	}
-	if floor := base.Snapshot.floor(); t.HasKey() && (floor > 0 || c.Kind == Overwrite) {
-		if c.Kind == Overwrite {
-			floor = base.NextSequence()
-		}
-		s.Properties[floorProperty] = strconv.FormatInt(floor, 10)
-	}
+	t.Layout.buckets.recordSequenceFloor(base, s)
 	s.TotalRecordCount += s.DeltaRecordCount
 
 	var writes errgroup.Group

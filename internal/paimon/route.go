@@ -1,9 +1,6 @@
 package paimon
 
 import (
-	"cmp"
-	"strings"
-
 	"github.com/twmb/murmur3"
 
 	"merger/internal/value"
@@ -11,17 +8,8 @@ import (
 
 const hashSeed = 42
 
-// BucketID names one bucket of one partition.
-type BucketID struct {
-	// Partition is the partition's values as manifests hold them.
-	Partition string
-	Bucket    int32
-}
-
-// Compare gives buckets a fixed order.
-func (id BucketID) Compare(other BucketID) int {
-	return cmp.Or(strings.Compare(id.Partition, other.Partition), cmp.Compare(id.Bucket, other.Bucket))
-}
+// BucketID identifies one bucket of one partition.
+type BucketID = value.BucketID
 
 // Router finds the buckets of rows. It serves one goroutine.
 type Router struct {
@@ -57,7 +45,7 @@ func (r *Router) Route(row []value.Value) BucketID {
 			r.partition = r.intern(r.scratch)
 		}
 	}
-	return BucketID{r.partition.values, r.Number(row)}
+	return BucketID{Partition: r.partition.values, Bucket: r.Number(row)}
 }
 
 // CheckPartition fails if the store cannot hold the partition of the row that Route was last given. The error names

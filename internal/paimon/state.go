@@ -90,7 +90,7 @@ func (s *State) NextSequence() int64 {
 
 // IsMisplaced reports whether a bucket of a key table is one of another number than the table's.
 func (t *Table) IsMisplaced(b *Bucket) bool {
-	return t.HasKey() && len(b.Files) > 0 && int(b.Among) != t.Options.Buckets
+	return t.Layout.buckets.needsRescale(b, t.Options.Buckets)
 }
 
 // Masked returns the number of masked rows, by file name.
@@ -151,12 +151,9 @@ func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, index := range indexes {
-		if b := s.Bucket(index.BucketID()); !t.HasKey() {
-			b.Indexes = append(b.Indexes, &indexes[i])
-		} else if index.IndexType == vectorIndexType {
-			b.Vectors = &indexes[i]
-		}
+	for i := range indexes {
+		index := &indexes[i]
+		t.Layout.buckets.attachIndex(s.Bucket(index.BucketID()), index)
 	}
 	return s, nil
 }

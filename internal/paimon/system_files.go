@@ -69,7 +69,7 @@ func fileRows(ctx context.Context, t *Table, state *State) (rows [][]value.Value
 			rows = append(rows, slices.Concat([]value.Value{
 				value.Text("{" + strings.Join(partition, ", ") + "}"), value.Int(int64(bucket.ID.Bucket)), value.Text(t.Store.Location(path)),
 				value.Text(strings.TrimPrefix(filepath.Ext(f.Name), ".")), value.Int(f.SchemaID), value.Int(int64(f.Level)), value.Int(f.Rows), value.Int(f.Size),
-				t.keyText(f.MinKey), t.keyText(f.MaxKey),
+				t.Layout.buckets.formatKey(t, f.MinKey), t.Layout.buckets.formatKey(t, f.MaxKey),
 			}, t.statsTexts(f, written), []value.Value{
 				value.Int(f.MinSequence), value.Int(f.MaxSequence), clockTime(intOrNull(f.CreationMillis).N), intOrNull(f.DeleteRows),
 				value.Text(map[bool]string{false: Append, true: Compact}[f.Compacted()]), intOrNull(f.FirstRowID), textList(f.WriteColumns),
@@ -96,18 +96,6 @@ func javaText(t *schema.Type, v value.Value) string {
 		return "null"
 	}
 	return partitionText(t, v, true)
-}
-
-func (t *Table) keyText(key []byte) value.Value {
-	row, err := readCountedRow(key, t.Schema.Fields, t.SortKey)
-	if err != nil || !t.HasKey() {
-		return value.Value{}
-	}
-	var texts []string
-	for _, column := range t.SortKey {
-		texts = append(texts, javaText(&t.Schema.Fields[column].Type, row[column]))
-	}
-	return value.Text("[" + strings.Join(texts, ", ") + "]")
 }
 
 // statsTexts returns the null counts, the minima and the maxima of today's columns in a file.

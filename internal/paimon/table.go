@@ -28,6 +28,8 @@ type Table struct {
 	Folder  string
 	Schema  *schema.Table
 	Options Options
+	Kind    Kind
+	Layout  Layout
 
 	// SortKey holds the positions of the columns that order a bucket's rows.
 	SortKey      []int
@@ -45,8 +47,9 @@ func NewTable(store storage.Store, folder string, definition *schema.Table) (*Ta
 	if err != nil {
 		return nil, err
 	}
+	kind := KindOf(definition)
 	return &Table{
-		Store: store, Folder: folder, Schema: definition, Options: options,
+		Store: store, Folder: folder, Schema: definition, Options: options, Kind: kind, Layout: layouts[kind],
 		SortKey:      definition.Fields.Indexes(definition.SortKey()),
 		partitionKey: definition.Fields.Indexes(definition.PartitionKeys),
 		bucketKey:    definition.Fields.Indexes(options.BucketKey),

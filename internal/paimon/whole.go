@@ -99,7 +99,7 @@ func (t *Table) readIndexManifest(ctx context.Context, s *Snapshot) ([]IndexFile
 // one, and only a rollback takes the deletion vector from a data file that stays.
 func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []IndexFile) error {
 	errEmpty := t.damaged(errors.New("it lists no index file"), "manifest", s.IndexManifest)
-	if len(indexes) == 0 && !t.IsShared() && s.Properties[FormatProperty] != "" {
+	if len(indexes) == 0 && !t.Layout.AllowsOtherEngines && s.Properties[FormatProperty] != "" {
 		return errEmpty
 	}
 	before, first, err := t.findIndexManifestOrigin(ctx, s)

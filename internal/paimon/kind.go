@@ -1,0 +1,136 @@
+package paimon
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"merger/internal/base/option"
+	"merger/internal/base/suggest"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// Kind says how a table stores its rows. KindOf decides it, once.
+//
+// Only the code that picks a table's writer compares kinds. All other code asks for the consequence that it needs:
+// the table's Layout here, and the options and statements that the table accepts in the package catalog.
+type Kind int
+
+const (
+	// PrimaryKeyTable holds one row per key, in sorted runs.
+	PrimaryKeyTable Kind = iota
+	// AppendTable has no key, and holds its rows in the order of their arrival.
+	AppendTable
+	// PatchedTable is stored as an append table with data evolution, and merger merges events into its rows by the
+	// columns that the option 'merger.key' names.
+	PatchedTable
+)
+
+// KindOf returns the kind of table that a definition describes.
+func KindOf(definition *schema.Table) Kind {
+	switch {
+	case len(definition.PrimaryKey) > 0:
+		return PrimaryKeyTable
+	case definition.Options[KeyOption] != "":
+		return PatchedTable
+	default:
+		return AppendTable
+	}
+}
+
+// Layout is what a table's kind implies for its files and snapshots.
+type Layout struct {
+	// AllowsOtherEngines is set if Flink, Spark and other engines may write the table while merger does. That is safe
+	// only if merger stores no merge state with the rows, since another engine would not keep that state up to date.
+	AllowsOtherEngines bool
+	// OtherEnginesLeaveUnmergedRows is set if another engine's snapshot may hold several rows of one key, which a
+	// reader would have to merge. merger's own snapshots never do.
+	OtherEnginesLeaveUnmergedRows bool
+
+	defaultTargetFileBytes int64
+	buckets                bucketLayout
+}
+
+var layouts = [...]Layout{
+	PrimaryKeyTable: {OtherEnginesLeaveUnmergedRows: true, defaultTargetFileBytes: 128 << 20, buckets: sortedRuns{}},
+	AppendTable:     {AllowsOtherEngines: true, defaultTargetFileBytes: 256 << 20, buckets: appendedFiles{}},
+	PatchedTable:    {defaultTargetFileBytes: 256 << 20, buckets: appendedFiles{}},
+}
+
+// bucketLayout is one of the two ways in which Paimon arranges the files of a bucket.
+type bucketLayout interface {
+	// checkBucketKey reports to the reader each column that the option 'bucket-key' may not name.
+	checkBucketKey(reader *option.Reader, definition *schema.Table, bucketKey []string)
+	// attachIndex adds an entry of a snapshot's index manifest to the entry's bucket.
+	attachIndex(bucket *Bucket, index *IndexFile)
+	// needsRescale reports whether the bucket's rows must move, now that the table has bucketCount buckets.
+	needsRescale(bucket *Bucket, bucketCount int) bool
+	// recordSequenceFloor sets floorProperty in the snapshot that follows base, if that snapshot needs the property.
+	recordSequenceFloor(base *State, next *Snapshot)
+	// formatKey returns a data file's lowest or highest key as the system table $files shows it.
+	formatKey(table *Table, encodedKey []byte) value.Value
+}
+
+// sortedRuns is the layout of a primary-key table. A hash of the key picks the bucket. Each bucket is an LSM tree of
+// rows with sequence numbers, and has at most one file of deletion vectors.
+type sortedRuns struct{}
+
+func (sortedRuns) checkBucketKey(reader *option.Reader, definition *schema.Table, bucketKey []string) {
+	sortKey := definition.SortKey()
+	for _, name := range bucketKey {
+		if !slices.Contains(sortKey, name) {
+			reader.Fail("bucket-key", suggest.Hint(name, sortKey),
+				"names %s, which is not a key column outside the partition", name)
+		}
+	}
+}
+
+func (sortedRuns) attachIndex(bucket *Bucket, index *IndexFile) {
+	if index.IndexType == vectorIndexType {
+		bucket.Vectors = index
+	}
+}
+
+func (sortedRuns) needsRescale(bucket *Bucket, bucketCount int) bool {
+	return len(bucket.Files) > 0 && int(bucket.Among) != bucketCount
+}
+
+func (sortedRuns) recordSequenceFloor(base *State, next *Snapshot) {
+	floor := base.Snapshot.floor()
+	if next.CommitKind == Overwrite {
+		floor = base.NextSequence()
+	} else if floor <= 0 {
+		return
+	}
+	next.Properties[floorProperty] = strconv.FormatInt(floor, 10)
+}
+
+func (sortedRuns) formatKey(table *Table, encodedKey []byte) value.Value {
+	fields := table.Schema.Fields
+	row, err := readCountedRow(encodedKey, fields, table.SortKey)
+	if err != nil {
+		return value.Value{}
+	}
+	var texts []string
+	for _, column := range table.SortKey {
+		texts = append(texts, javaText(&fields[column].Type, row[column]))
+	}
+	return value.Text("[" + strings.Join(texts, ", ") + "]")
+}
+
+// appendedFiles is the layout of a table without a primary key. Its data files are unsorted and have no keys, and a
+// bucket has any number of index files.
+type appendedFiles struct{}
+
+func (appendedFiles) checkBucketKey(*option.Reader, *schema.Table, []string) {}
+
+func (appendedFiles) attachIndex(bucket *Bucket, index *IndexFile) {
+	bucket.Indexes = append(bucket.Indexes, index)
+}
+
+func (appendedFiles) needsRescale(*Bucket, int) bool { return false }
+
+func (appendedFiles) recordSequenceFloor(*State, *Snapshot) {}
+
+func (appendedFiles) formatKey(*Table, []byte) value.Value { return value.Value{} }

@@ -54,7 +54,7 @@ type input struct {
 func Open(plan *config.Job, o Options) (*Job, error) {
 	j := &Job{plan: plan, options: o}
 	for _, s := range plan.Sources {
-		opened, err := s.Source.Open(source.Runtime{
+		opened, err := o.Open(s, source.Runtime{
 			MemoryBytes: o.share(fetchShare, len(plan.Sources)), UntilCaughtUp: o.UntilCaughtUp, Patient: o.Patient,
 			Waiting: func(err error) { j.reportTrouble(s.Name, err) }, Log: o.Log.With(zap.String("source", s.Name)),
 		})

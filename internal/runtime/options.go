@@ -4,7 +4,11 @@ import (
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/runtime/memory"
+	"merger/internal/runtime/scheduler"
 	"merger/internal/runtime/status"
+	"merger/internal/source"
 	"merger/sink/keyless"
 )
 
@@ -26,8 +30,23 @@ type Options struct {
 	Board *status.Board
 	// Meter, if set, follows a statement on a table without a key.
 	Meter *keyless.Meter
+	// Scheduler is the process's.
+	Scheduler *scheduler.Scheduler
+	// OpenSource, if set, is called in place of the connector's Open. Simulations set it.
+	OpenSource func(name string, r source.Runtime) (source.Source, error)
 	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
 	Clock checkpoint.Clock
+}
+
+// Budget returns MemoryBytes, ready to be divided.
+func (o Options) Budget() memory.Budget { return memory.Budget(o.MemoryBytes) }
+
+// Open opens one of a job's sources. It does not connect yet.
+func (o Options) Open(plan *config.Source, r source.Runtime) (source.Source, error) {
+	if o.OpenSource != nil {
+		return o.OpenSource(plan.Name, r)
+	}
+	return plan.Source.Open(r)
 }
 
 // The shares of the memory budget, in percent. The rest is the garbage collector's room.

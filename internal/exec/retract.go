@@ -1,0 +1,220 @@
+package exec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"merger/internal/decode"
+	"merger/internal/plan"
+	"merger/internal/value"
+)
+
+// An update or a delete must take back (retract) the event that the source row's previous version gave the table.
+// Capture tools send that previous version, the old row, in one of three forms:
+//
+//   - Whole. The feed evaluates its query on the old row, and emits the result as a retraction.
+//   - Only its key. The feed emits a retraction that holds only the table's key, and the merge rules take back whatever
+//     is stored under that key. An aggregate such as sum needs the old value, so the change is then a bad record.
+//   - Not at all. The feed takes the key from the new row, and goes on as in the second case.
+
+const beforeImageHint = "have the capture tool send before images (for PostgreSQL, REPLICA IDENTITY FULL)"
+
+// fillers are the texts that Debezium's PostgreSQL connector puts in the NOT NULL columns of an old row of which it
+// knows only the key. "\x00" is how an empty array is encoded.
+var fillers = []string{
+	"", "\x00", "{}", "AA==", "0", "00000000-0000-0000-0000-000000000000",
+	"1970-01-01T00:00:00Z", "1970-01-01T00:00:00.000000Z",
+}
+
+// oldRowRules is what a feed works out once about old rows that are incomplete.
+type oldRowRules struct {
+	// payload lists the source's physical columns that are not part of the source's key.
+	payload []int
+	// keyGivesTableKey is set if the source's key is enough to compute the table's key.
+	keyGivesTableKey bool
+	// filterReadsOnlyKey is set if the filter gives the same answer for every version of a source row.
+	filterReadsOnlyKey bool
+	// keyOnlyQuery evaluates the outputs that are known without the payload: the table's key, and the sequence fields
+	// that read only metadata columns, such as the record's timestamp.
+	keyOnlyQuery calc
+	// changesAggregate is set if a retraction changes the value of some aggregate column.
+	changesAggregate bool
+	// needsOldValue names an aggregate column that cannot retract without the old value, or is "".
+	needsOldValue string
+}
+
+func (f *Feed) findOldRowRules() (rules oldRowRules) {
+	source := f.options.Source
+	isPhysical := func(column int) bool { return column < source.Width }
+
+	// A source that declares no key is taken to be keyed by the columns that give the table's key.
+	var keyInputs []int
+	for _, output := range f.outputsWhere(f.fillsKey) {
+		keyInputs = append(keyInputs, output.Reads...)
+	}
+	keyInputs = slices.DeleteFunc(keyInputs, func(column int) bool { return !isPhysical(column) })
+	sourceKey := source.Key
+	if len(sourceKey) == 0 {
+		sourceKey = keyInputs
+	}
+	isOutsideKey := func(column int) bool { return !slices.Contains(sourceKey, column) }
+
+	for column := range source.Width {
+		if isOutsideKey(column) {
+			rules.payload = append(rules.payload, column)
+		}
+	}
+	rules.keyGivesTableKey = !slices.ContainsFunc(keyInputs, isOutsideKey)
+	rules.filterReadsOnlyKey = f.options.Filter == nil || f.options.Filter.ReadsOnly(sourceKey)
+	rules.keyOnlyQuery = newCalc(nil, f.outputsWhere(func(output plan.Output) bool {
+		readsOnlyMetadata := len(output.Reads) > 0 && !slices.ContainsFunc(output.Reads, isPhysical)
+		return f.fillsKey(output) || (source.UpsertKey == nil && readsOnlyMetadata && f.rules.IsSequence(output.Column))
+	}))
+	for _, output := range f.options.Outputs {
+		changes, needsValue := f.rules.TakesBack(output.Column)
+		if changes && !source.Sparse {
+			rules.changesAggregate = true
+		}
+		if needsValue {
+			rules.needsOldValue = f.columnName(output.Column)
+		}
+	}
+	return rules
+}
+
+// isKeyOnly reports whether a change's old row says nothing beyond its key.
+func (f *Feed) isKeyOnly(change *decode.Change, old []value.Value) bool {
+	if change.KeyOnly || old == nil || change.Partial == decode.Whole || len(f.oldRows.payload) == 0 {
+		return change.KeyOnly
+	}
+	hasRealValue := func(column int) bool {
+		v := old[column]
+		if !v.Valid || change.Partial == decode.KeyIfNull {
+			return v.Valid
+		}
+		return v != change.Defaults[column] && (v.N != 0 || !slices.Contains(fillers, v.S))
+	}
+	return !slices.ContainsFunc(f.oldRows.payload, hasRealValue)
+}
+
+// retractOldRow emits the retraction of a change's old row, which is nil if the change has none.
+func (f *Feed) retractOldRow(change *decode.Change, old []value.Value, keyOnly bool) error {
+	f.retraction.Kind = value.UpdateBefore
+	if change.Kind == value.Delete {
+		f.retraction.Kind = value.Delete
+	}
+	f.retraction.Origin = f.addition.Origin
+	f.retraction.Millis = f.addition.Millis
+	f.retraction.KeyOnly = old == nil || keyOnly
+	if !f.retraction.KeyOnly {
+		return f.retractWholeRow(old, change.Unchanged)
+	}
+	if err := f.checkKeyIsEnough(keyOnly); err != nil {
+		return err
+	}
+	rowWithKey := change.Row
+	if keyOnly {
+		rowWithKey = old
+	}
+	if f.oldRows.filterReadsOnlyKey {
+		passes, err := f.query.passes(rowWithKey)
+		if !passes {
+			return err
+		}
+	}
+	return f.retractByKey(rowWithKey, change.KeyOnly || !keyOnly)
+}
+
+// checkKeyIsEnough fails if the table cannot take back an old row that is only a key, or else is missing.
+func (f *Feed) checkKeyIsEnough(keyOnly bool) error {
+	aggregate := f.oldRows.needsOldValue
+	switch {
+	case aggregate != "" && keyOnly:
+		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s, "+
+			"or if the row really was empty, set the format's 'before-image' = 'full'", aggregate, beforeImageHint)
+	case aggregate != "":
+		return fmt.Errorf("the update has no old row, and the aggregate of %s must take back its old value; %s",
+			aggregate, beforeImageHint)
+	case keyOnly && !f.oldRows.keyGivesTableKey:
+		return fmt.Errorf("the old row has only the source's key, which does not give the key of %s; %s",
+			f.options.Table.Name, beforeImageHint)
+	}
+	return nil
+}
+
+// keepsKey reports whether the retraction and the addition of the current change have the same table key.
+func (f *Feed) keepsKey() bool {
+	differs := func(column int) bool { return f.retraction.Values[column] != f.addition.Values[column] }
+	return f.hasAddition && !slices.ContainsFunc(f.tableKey, differs)
+}
+
+// retractWholeRow emits the retraction of an old row that has all its columns. The retraction is left out if the
+// addition goes to the same key and simply overwrites the old values.
+func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
+	passes, err := f.fill(&f.retraction, old, hasUnchanged)
+	if !passes || err != nil {
+		return err
+	}
+	f.retraction.Paired = f.keepsKey()
+	if f.retraction.Paired && !f.rules.NeedsBefore() {
+		return nil
+	}
+	return f.emitRetraction()
+}
+
+// retractByKey emits a retraction of whatever this feed has stored under the key of a source row.
+//
+// MayBeNew says that the table may never have taken that row. A key that cannot be computed then proves that the table
+// has not, so there is nothing to retract.
+func (f *Feed) retractByKey(row []value.Value, mayBeNew bool) error {
+	values := f.retraction.Values
+	for _, output := range f.options.Outputs {
+		values[output.Column] = value.Cleared
+	}
+	err := f.oldRows.keyOnlyQuery.project(row, values)
+	if err == nil && slices.ContainsFunc(f.tableKey, func(column int) bool { return !values[column].Valid }) {
+		err = errors.New("the old row lacks the table's key; " + beforeImageHint)
+	}
+	if err != nil && mayBeNew {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f.retraction.Paired = f.keepsKey()
+	f.retraction.Unchanged = false
+	if f.retraction.Paired && !f.oldRows.changesAggregate {
+		return nil
+	}
+	return f.emitRetraction()
+}
+
+// emitRetraction emits the retraction. A column that the addition leaves unchanged must keep its stored value, so the
+// retraction leaves that column unchanged too.
+func (f *Feed) emitRetraction() error {
+	additionHasUnchanged := f.retraction.Paired && f.addition.Unchanged
+	if !f.retraction.Unchanged && !additionHasUnchanged {
+		return f.emit(&f.retraction)
+	}
+	for _, output := range f.options.Outputs {
+		_, needsValue := f.rules.TakesBack(output.Column)
+		old := &f.retraction.Values[output.Column]
+		switch {
+		case f.retraction.Paired && f.addition.Values[output.Column] == value.Unchanged:
+			*old = value.Unchanged
+		case *old == value.Unchanged && needsValue:
+			return fmt.Errorf("the old row lacks the value that the aggregate of %s must take back; %s",
+				f.columnName(output.Column), beforeImageHint)
+		case *old == value.Unchanged:
+			*old = value.Value{}
+		}
+	}
+	// The flag makes the fold check that the key has a stored value to keep. The retraction is folded first, so the
+	// flag moves from the addition to the retraction.
+	f.retraction.Unchanged = additionHasUnchanged
+	if additionHasUnchanged {
+		f.addition.Unchanged = false
+	}
+	return f.emit(&f.retraction)
+}

@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 
+	"merger/internal/base/option"
 	"merger/internal/paimon"
 	"merger/schema"
 )
@@ -65,10 +66,13 @@ var kinds = [...]kind{
 }
 
 // Supports reports whether the table can do an operation.
-func (t *Table) Supports(operation Operation) bool {
-	kind := &kinds[t.Kind]
+func (t *Table) Supports(operation Operation) bool { return Supports(t.Table, operation) }
+
+// Supports reports whether a table, which need not be one that merger can write, can do an operation.
+func Supports(table *paimon.Table, operation Operation) bool {
+	kind := &kinds[table.Kind]
 	if slices.Contains(kind.evolutionOperations, operation) {
-		return t.Keyless.Evolves
+		return option.NewReader(table.Schema.Options).Bool("data-evolution.enabled")
 	}
 	return slices.Contains(kind.operations, operation)
 }

@@ -19,6 +19,12 @@ const (
 	InBlobFile
 )
 
+// RowTrackingFields are the columns that a query on a table with row tracking sees after the table's own columns.
+var RowTrackingFields = schema.Fields{
+	{Name: "_ROW_ID", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
+	{Name: "_SEQUENCE_NUMBER", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
+}
+
 const shortListKey = "data-evolution.write-cols-optimization.enabled"
 
 // HoldsDescriptors reports whether a BLOB column stores only where its bytes lie.

@@ -29,6 +29,12 @@ const (
 	Bitmap = "bitmap"
 )
 
+// Indexable reports whether a column of the type can have a global index. Floating-point columns cannot, because
+// Paimon orders their zeros and NaN differently from SQL.
+func Indexable(t schema.Type) bool {
+	return !t.Kind.IsNested() && !t.Kind.IsBytes() && !t.Kind.IsFloat()
+}
+
 const (
 	trailerBytes = 5
 	version      = 1

@@ -41,7 +41,7 @@ func (p *planner) modify(s *sql.Modify) Step {
 		m := &Modify{Feed: Feed{Pos: s.Pos, Table: t.Table, Filter: c.Condition}, Identity: identity}
 		for column, e := range c.Values {
 			if e != nil {
-				m.Outputs = append(m.Outputs, Output{column, e})
+				m.Outputs = append(m.Outputs, Output{Column: column, Expr: e})
 			}
 		}
 		return m

@@ -155,7 +155,7 @@ func (f *Feed) setOutputs(session expr.Session, columns []*expr.Expr, sparse boo
 			e = expr.OrDefault(e, fallback, field.Type, sparse)
 		}
 		if !isAlwaysNull(e) {
-			f.Outputs = append(f.Outputs, Output{column, e})
+			f.Outputs = append(f.Outputs, Output{Column: column, Expr: e})
 		}
 	}
 }

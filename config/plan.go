@@ -9,6 +9,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/source/connector"
 	"merger/internal/sql"
 	"merger/schema"
@@ -88,10 +89,7 @@ type Feed struct {
 }
 
 // Output fills one column of a table.
-type Output struct {
-	Column int
-	*expr.Expr
-}
+type Output = plan.Output
 
 // Values is an INSERT that reads nothing. Each feed is one row.
 type Values struct {

@@ -35,7 +35,7 @@ func (p *planner) insert(s *sql.Insert) {
 		declared = table.Schema
 		bind()
 	}
-	values := &Values{Pos: s.Pos}
+	values := &Values{Pos: s.Pos, Table: table}
 	load := p.newLoad(s, table, parts)
 	reads := false
 	for i, part := range parts {

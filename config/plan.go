@@ -94,11 +94,35 @@ type Output = plan.Output
 // Values is an INSERT that reads nothing. Each feed is one row.
 type Values struct {
 	sql.Pos
-	Rows []*Feed
+	Table *catalog.Table
+	Rows  []*Feed
 	// Identity is the same for the same statement at the same rank among its equals in the script.
 	Identity string
 	// AllOfTable lists the script's INSERTs of values into the same table, this one included.
 	AllOfTable []*Values
+}
+
+// DataChange is a statement that changes the rows of a table.
+type DataChange = Values
+
+// InsertsOfValues returns the steps that are an INSERT INTO … VALUES into a table.
+func InsertsOfValues(steps []Step, table *catalog.Table) (inserts []*DataChange) {
+	for _, step := range steps {
+		if values, is := step.(*Values); is && values.Table.Location() == table.Location() {
+			inserts = append(inserts, values)
+		}
+	}
+	return inserts
+}
+
+// Into returns the statement for another table that has the same columns. The copy has no identity.
+func (c *DataChange) Into(table *catalog.Table) *DataChange {
+	copied := &Values{Pos: c.Pos, Table: table}
+	for i, row := range c.Rows {
+		copied.Rows = append(copied.Rows, new(*row))
+		copied.Rows[i].Table = table
+	}
+	return copied
 }
 
 // Modify is UPDATE, or DELETE if the feed has no outputs. The feed reads its own table.

@@ -132,3 +132,20 @@ func (r *Runner) modifyOnce(ctx context.Context, s *config.Modify, table *runtim
 	}
 	return err
 }
+
+// runStatement runs a step that reads or changes rows.
+func (r *Runner) runStatement(ctx context.Context, step config.Step) error {
+	switch s := step.(type) {
+	case *config.Follow:
+		return r.follow(ctx, s)
+	case *config.Query:
+		return r.query(ctx, s)
+	case *config.Values:
+		return r.insert(ctx, s)
+	case *config.Modify:
+		return r.modify(ctx, s)
+	case *config.Edit:
+		return r.edit(ctx, s)
+	}
+	return r.load(ctx, step.(*config.Load))
+}

@@ -9,12 +9,17 @@ import (
 	"merger/internal/value"
 )
 
-// Avro is decoded in four steps, the first three of which happen once for each writer's schema: the schema is parsed,
-// resolved against the reader's if there is one, and bound to the columns as a plan of closures, which reads messages.
+// Avro is decoded in four steps. The first three run once for each writer schema, which is the schema that a message
+// was written with:
+//   1. The schema is fetched from the registry and parsed (avro_messages.go, avro_parse.go).
+//   2. If the option 'schema' gives a reader schema, the writer schema is resolved against it (avro_resolve.go).
+//   3. The result is bound to the source's columns, which gives a plan made of closures (avro_bind.go).
+//   4. The plan reads each message (avro_binary.go).
 
-// readReaderSchema returns the reader's schema, or nil. Row finds the record of the source's row in it.
+// readReaderSchema reads and checks the reader schema in the option 'schema'. It returns nil if the option is not set.
+// The function row finds, within that schema, the record type of the source's row.
 func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType) *avroType {
-	// A subject serves only writing.
+	// These options are accepted, but they matter only to a sink.
 	r.Lookup("subject")
 	r.Lookup("schema-registry.subject")
 	key := "schema"
@@ -35,30 +40,33 @@ func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType
 		r.Fail(key, "give the schema of the whole message", "has no record for the source's row")
 		return nil
 	}
-	places, _ := newNameMatcher(spec.Fields).match(avroFieldNames(record.fields))
+	filledColumns, _ := newNameMatcher(spec.Fields).match(avroFieldNames(record.fields))
 	for i, column := range spec.Fields {
-		if !slices.Contains(places, i) {
+		if !slices.Contains(filledColumns, i) {
 			r.Fail(key, "add the field, or remove the option", "has no field for the column %s", column.Name)
 		}
 	}
 	return reader
 }
 
-// avroPlan reads the messages of one writer's schema as rows.
+// avroPlan is compiled from one writer schema, and reads the messages of the avro-confluent format.
 type avroPlan struct {
-	// row is the type of a row, and isArray is set if a message has several.
-	row     *avroType
+	// row is the type of a row: a record, or a union that has records.
+	row *avroType
+	// isArray is set if a message is an array of rows.
 	isArray bool
 	rows    avroRowPlans
 }
 
+// newAvro builds the avro-confluent format, in which each Avro record is one inserted row.
 func newAvro(r *option.Reader, spec Spec) *Format {
 	return newAvroFrom(registry.New(r), r, spec)
 }
 
+// newAvroFrom is newAvro with a given registry, which tests replace.
 func newAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *Format {
 	o := readJSONOptions(r, spec)
-	reader := readReaderSchema(r, spec, (*avroType).soleType)
+	reader := readReaderSchema(r, spec, (*avroType).nonNullType)
 	f := &avroFormat[avroPlan]{registry: schemas, compile: func(writer *avroType, _ string) (*avroPlan, error) {
 		plan := &avroPlan{row: writer, isArray: writer.kind == avroArray, rows: avroRowPlans{}}
 		if plan.isArray {
@@ -70,12 +78,13 @@ func newAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *Format {
 		return plan, plan.rows.add(newAvroBinder(o), plan.row)
 	}}
 	return &Format{Lenient: o.lenient, Binary: true, NewDecoder: func(h Hooks) Decoder {
-		return &avroDecoder{f.newMessages(h, o.lenient), Change{Row: make([]value.Value, len(spec.Fields))}}
+		return &avroDecoder{f.newMessageReader(h, o.lenient), Change{Row: make([]value.Value, len(spec.Fields))}}
 	}}
 }
 
+// avroDecoder is the Decoder of the avro-confluent format.
 type avroDecoder struct {
-	avroMessages[avroPlan]
+	avroMessageReader[avroPlan]
 	change Change
 }
 
@@ -84,17 +93,17 @@ func (d *avroDecoder) Decode(message []byte, emit func(*Change) error) error {
 		return nil
 	}
 	plan, err := d.open(message)
-	switch {
-	case err != nil:
-	case plan.isArray:
-		err = d.decodeArray(plan, emit)
-	default:
-		err = d.decodeRow(plan, emit)
+	if err != nil {
+		return d.close(err)
 	}
-	return d.close(err)
+	if plan.isArray {
+		return d.close(d.decodeArray(plan, emit))
+	}
+	return d.close(d.decodeRow(plan, emit))
 }
 
-// decodeArray gives no row at all for a damaged array.
+// decodeArray emits each row of a message that is an array. It checks the whole array first, so that a malformed array
+// produces no rows at all.
 func (d *avroDecoder) decodeArray(plan *avroPlan, emit func(*Change) error) error {
 	d.skip(&avroType{kind: avroArray, element: plan.row}, 0)
 	d.expectEnd()
@@ -110,10 +119,11 @@ func (d *avroDecoder) decodeArray(plan *avroPlan, emit func(*Change) error) erro
 	return nil
 }
 
+// decodeRow reads one row and emits it. A null in place of the row emits nothing.
 func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error {
 	t := d.branch(plan.row)
 	if t.kind != avroRecord && t.kind != avroNull {
-		return notARecord(t)
+		return notARecordError(t)
 	}
 	var err error
 	if t.kind == avroRecord {
@@ -127,5 +137,5 @@ func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error 
 	if err != nil || t.kind == avroNull {
 		return err
 	}
-	return pass(emit, &d.change)
+	return emitChange(emit, &d.change)
 }

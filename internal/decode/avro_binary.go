@@ -7,19 +7,26 @@ import (
 	"math"
 )
 
-// avroReader reads Avro's binary encoding without allocating. Damage sticks in err and moves the reader to the end,
-// after which every read gives a zero and every loop ends.
+// avroReader reads Avro's binary encoding without allocating.
+//
+// Its basic methods return no errors. The first encoding error is stored in err and moves the reader to the end of
+// data. After that every read returns zero and every loop ends, so a caller need check err only once, at the end.
 type avroReader struct {
-	data    []byte
+	data []byte
+	// at is the offset in data of the next byte to read.
 	at      int
 	err     error
 	scratch scratch
-	// Nulls and empty records take no bytes, so the size of a message alone would not bound the work that it makes.
-	itemsLeft, recordsLeft int64
-	// ignored is set if bad values become null, and is told of each.
+	// itemsLeft limits the items of all arrays and maps in a message. A null takes no bytes, so without a limit a tiny
+	// malformed message could claim billions of items.
+	itemsLeft int64
+	// recordsLeft limits the nested records in a message for the same reason: an empty record takes no bytes.
+	recordsLeft int64
+	// ignored is called for each bad value that is read as null. It is nil unless 'ignore-parse-errors' is set.
 	ignored func(error)
 }
 
+// reset starts on a new message. It invalidates the strings that were returned for the previous message.
 func (r *avroReader) reset(data []byte) {
 	const spare, recordsPerByteMax = 1 << 16, 16
 	r.data = data
@@ -30,6 +37,7 @@ func (r *avroReader) reset(data []byte) {
 	r.recordsLeft = spare + recordsPerByteMax*int64(len(data))
 }
 
+// fail records an encoding error, unless there already is one, and moves to the end of data.
 func (r *avroReader) fail(problem string) {
 	if r.err == nil {
 		r.err = errors.New(problem)
@@ -39,6 +47,7 @@ func (r *avroReader) fail(problem string) {
 
 const endsEarly = "it ends too early"
 
+// long reads a zigzag-encoded variable-length integer. It has a shortcut for the common case of a single byte.
 func (r *avroReader) long() int64 {
 	if r.at < len(r.data) && r.data[r.at] < 0x80 {
 		zigzag := int64(r.data[r.at])
@@ -57,8 +66,8 @@ func (r *avroReader) long() int64 {
 	return n
 }
 
-// whole reads an int or a long.
-func (r *avroReader) whole(kind avroKind) int64 {
+// integer reads an int or a long, as kind says.
+func (r *avroReader) integer(kind avroKind) int64 {
 	n := r.long()
 	if kind == avroInt && n != int64(int32(n)) {
 		r.fail("an int has more than 32 bits")
@@ -67,7 +76,7 @@ func (r *avroReader) whole(kind avroKind) int64 {
 	return n
 }
 
-// take returns the next bytes, or nil.
+// take consumes and returns the next size bytes. It fails and returns nil if the message does not have that many.
 func (r *avroReader) take(size int64) []byte {
 	if size < 0 || size > int64(len(r.data)-r.at) {
 		r.fail(endsEarly + ", or a length is damaged")
@@ -86,19 +95,23 @@ func (r *avroReader) boolean() bool {
 	return len(data) == 1 && data[0] == 1
 }
 
-// real reads a float or a double.
-func (r *avroReader) real(kind avroKind) float64 {
+// float reads a float or a double, as kind says.
+func (r *avroReader) float(kind avroKind) float64 {
 	if kind == avroFloat {
-		if data := r.take(4); data != nil {
-			return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+		data := r.take(4)
+		if data == nil {
+			return 0
 		}
-	} else if data := r.take(8); data != nil {
-		return math.Float64frombits(binary.LittleEndian.Uint64(data))
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
 	}
-	return 0
+	data := r.take(8)
+	if data == nil {
+		return 0
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(data))
 }
 
-// bytes reads a string, bytes or a fixed.
+// bytes reads a value of the type string, bytes or fixed.
 func (r *avroReader) bytes(t *avroType) []byte {
 	if t.kind == avroFixed {
 		return r.take(int64(t.size))
@@ -106,7 +119,8 @@ func (r *avroReader) bytes(t *avroType) []byte {
 	return r.take(r.long())
 }
 
-// index reads the number of a union's branch or of an enum's symbol, or returns -1.
+// index reads the index of a union's branch or of an enum's symbol, which must be below count. It returns -1 after an
+// error.
 func (r *avroReader) index(count int) int {
 	i := r.long()
 	if i < 0 || i >= int64(count) {
@@ -118,9 +132,10 @@ func (r *avroReader) index(count int) int {
 	return int(i)
 }
 
-var avroNullType = &avroType{kind: avroNull, wire: &wire{}}
+var avroNullType = &avroType{kind: avroNull, wire: &wireType{}}
 
-// branch returns the type of the next value: for a union, the branch that the message names.
+// branch returns the actual type of the next value. For a union it consumes the index of the branch, and returns that
+// branch, or the null type after an error. Any other type is returned as it is.
 func (r *avroReader) branch(t *avroType) *avroType {
 	if t.kind != avroUnion {
 		return t
@@ -131,12 +146,13 @@ func (r *avroReader) branch(t *avroType) *avroType {
 	return avroNullType
 }
 
-// items yields once for each item of an array or a map, which the loop must read.
+// items is an iterator over the items of an array or a map. The body of the loop must consume one item each time. Avro
+// writes the items in blocks, each of which starts with its count; a count of zero ends the list.
 func (r *avroReader) items(yield func() bool) {
 	for count := r.long(); count != 0; count = r.long() {
 		if count < 0 {
 			count = -count
-			r.long() // The size of the block in bytes.
+			r.long() // A negative count is followed by the block's size in bytes, which is not needed.
 		}
 		if count < 0 || count > r.itemsLeft {
 			r.fail("an array or a map has more items than the message can hold")
@@ -151,8 +167,8 @@ func (r *avroReader) items(yield func() bool) {
 	}
 }
 
-// enter reports whether the reader may go into a record at a depth.
-func (r *avroReader) enter(depth int) bool {
+// enterRecord counts a nested record against the limits, and reports whether reading may continue.
+func (r *avroReader) enterRecord(depth int) bool {
 	r.recordsLeft--
 	if depth >= nestingMax {
 		r.fail(fmt.Sprintf("it has more than %d levels of nesting", nestingMax))
@@ -162,7 +178,7 @@ func (r *avroReader) enter(depth int) bool {
 	return r.err == nil
 }
 
-// skip steps over a value.
+// skip consumes one value of type t. depth is the value's level of nesting.
 func (r *avroReader) skip(t *avroType, depth int) {
 	t = r.branch(t)
 	switch t.kind {
@@ -171,7 +187,7 @@ func (r *avroReader) skip(t *avroType, depth int) {
 	case avroInt, avroLong, avroEnum:
 		r.long()
 	case avroFloat, avroDouble:
-		r.real(t.kind)
+		r.float(t.kind)
 	case avroBytes, avroString, avroFixed:
 		r.bytes(t)
 	case avroArray, avroMap:
@@ -182,14 +198,17 @@ func (r *avroReader) skip(t *avroType, depth int) {
 			r.skip(t.element, depth+1)
 		}
 	case avroRecord:
-		r.enter(depth)
-		for i := 0; i < len(t.fields) && r.err == nil; i++ {
+		r.enterRecord(depth)
+		for i := range t.fields {
+			if r.err != nil {
+				return
+			}
 			r.skip(t.fields[i].typ, depth+1)
 		}
 	}
 }
 
-// readFrom has read take other bytes than the message's.
+// readFrom points the reader at other data, calls read, and then returns to the same offset in the message.
 func (r *avroReader) readFrom(data []byte, read func()) {
 	message := r.data
 	at := r.at
@@ -203,7 +222,8 @@ func (r *avroReader) readFrom(data []byte, read func()) {
 	}
 }
 
-// tolerate swallows a bad value if parse errors are ignored. The reader is already past it.
+// tolerate decides whether reading may continue after a value that did not fit its column. Under 'ignore-parse-errors'
+// it reports the error to r.ignored and returns nil. The reader must already be past the value.
 func (r *avroReader) tolerate(err error) error {
 	if r.ignored == nil || r.err != nil {
 		return err

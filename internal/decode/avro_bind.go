@@ -10,14 +10,16 @@ import (
 	"merger/schema"
 )
 
-// avroRead reads one value into a column's type, and returns NULL with any error. Unless parse errors are ignored, an
-// error leaves the reader anywhere.
+// avroRead reads one Avro value and converts it to a column's type. On an error it returns null. Under
+// 'ignore-parse-errors' the reader is then past the value, so that reading can continue; otherwise the reader's offset
+// is undefined.
 type avroRead func(*avroReader) (value.Value, error)
 
-// avroBinder compiles the readers of one writer's schema. A column's type is finite, so this ends for a recursive
-// schema too.
+// avroBinder compiles the types of one writer schema into avroRead closures, each for one column type. The recursion
+// follows the column's type, which is finite, so it ends even for a recursive schema.
 type avroBinder struct {
 	*jsonOptions
+	// bound caches the results of bind.
 	bound map[avroBinding]avroRead
 }
 
@@ -30,33 +32,39 @@ func newAvroBinder(o *jsonOptions) *avroBinder {
 	return &avroBinder{jsonOptions: o, bound: map[avroBinding]avroRead{}}
 }
 
-// bind returns the reader of a type for a column. Declared is the encoding that an option gives, or nil.
-func (b *avroBinder) bind(t *avroType, column *schema.Type, declared *wire) avroRead {
+// bind returns the avroRead that reads type t into a column. declared is the encoding that the user has declared for
+// the column in a 'field.<name>' option, or nil.
+func (b *avroBinder) bind(t *avroType, column *schema.Type, declared *wireType) avroRead {
 	key := avroBinding{t, column}
 	if read := b.bound[key]; read != nil {
 		return read
 	}
 	var read avroRead
 	if t.mismatch != nil {
-		read = refuse(t, t.mismatch.Error())
-	} else if read = b.bindMatching(t, column, declared); read == nil {
-		read = refuse(t, fmt.Sprintf("cannot read Avro's %s as %s; "+
+		read = bindFailure(t, t.mismatch.Error())
+	} else {
+		read = b.bindMatching(t, column, declared)
+	}
+	if read == nil {
+		read = bindFailure(t, fmt.Sprintf("cannot read Avro's %s as %s; "+
 			"declare the column with the schema's type, or as STRING", t, column.Nullable()))
 	}
 	b.bound[key] = read
 	return read
 }
 
-// refuse returns the reader of a value that is always an error. A message may still have another branch in its place.
-func refuse(t *avroType, cause string) avroRead {
+// bindFailure returns an avroRead that skips its value and fails. The failure is delayed until a message has such a
+// value, because the type may be a branch of a union that no message uses.
+func bindFailure(t *avroType, cause string) avroRead {
 	return func(r *avroReader) (value.Value, error) {
 		r.skip(t, 0)
 		return value.Value{}, &fieldError{cause: cause}
 	}
 }
 
-// bindMatching returns nil if the column can take no value of the type.
-func (b *avroBinder) bindMatching(t *avroType, column *schema.Type, declared *wire) avroRead {
+// bindMatching is bind for a type that matches the reader schema. It returns nil if the column can hold no value of the
+// type.
+func (b *avroBinder) bindMatching(t *avroType, column *schema.Type, declared *wireType) avroRead {
 	w := t.wire
 	if declared != nil && !w.decodes(column) {
 		w = declared
@@ -67,9 +75,9 @@ func (b *avroBinder) bindMatching(t *avroType, column *schema.Type, declared *wi
 	case avroBoolean:
 		return bindBoolean(column)
 	case avroInt, avroLong:
-		return b.bindWhole(t.kind, w, column)
+		return b.bindInteger(t.kind, w, column)
 	case avroFloat, avroDouble:
-		return bindReal(t.kind, column)
+		return bindFloat(t.kind, column)
 	case avroBytes, avroString, avroFixed:
 		return bindBytes(t, w, column)
 	case avroEnum:
@@ -80,7 +88,7 @@ func (b *avroBinder) bindMatching(t *avroType, column *schema.Type, declared *wi
 	return b.bindNested(t, column)
 }
 
-func (b *avroBinder) bindUnion(t *avroType, column *schema.Type, declared *wire) avroRead {
+func (b *avroBinder) bindUnion(t *avroType, column *schema.Type, declared *wireType) avroRead {
 	branches := make([]avroRead, len(t.branches))
 	for i, branch := range t.branches {
 		branches[i] = b.bind(branch, column, declared)
@@ -94,9 +102,10 @@ func (b *avroBinder) bindUnion(t *avroType, column *schema.Type, declared *wire)
 	}
 }
 
+// bindNested is bindMatching for a record, an array or a map.
 func (b *avroBinder) bindNested(t *avroType, column *schema.Type) avroRead {
 	switch k := column.Kind; {
-	case t.isScaledRecord() && t.wire.decodes(column):
+	case t.isVariableScaleDecimal() && t.wire.decodes(column):
 		return bindDecimal(t, t.wire, column)
 	case k.IsText():
 		return bindAsJSON(t)
@@ -114,6 +123,7 @@ func (b *avroBinder) bindNested(t *avroType, column *schema.Type) avroRead {
 	return nil
 }
 
+// nest packs the members of a ROW, an ARRAY or a MAP into one value, stored in the scratch space.
 func (r *avroReader) nest(members []value.Value) value.Value {
 	return value.Text(r.scratch.keep(value.AppendNested(r.scratch, members)))
 }
@@ -124,7 +134,7 @@ func bindArray(element avroRead) avroRead {
 		for range r.items {
 			v, err := element(r)
 			if err != nil {
-				if err = r.tolerate(within("["+strconv.Itoa(len(members)+1)+"]", err)); err != nil {
+				if err := r.tolerate(prependPath("["+strconv.Itoa(len(members)+1)+"]", err)); err != nil {
 					return value.Value{}, err
 				}
 			}
@@ -134,8 +144,8 @@ func bindArray(element avroRead) avroRead {
 	}
 }
 
-// key reads the key of a map's entry.
-func (r *avroReader) key() string {
+// mapKey reads the key of a map's entry.
+func (r *avroReader) mapKey() string {
 	key, err := checkedText(r.take(r.long()))
 	if err != nil {
 		r.fail("the key of a map is not UTF-8")
@@ -143,15 +153,16 @@ func (r *avroReader) key() string {
 	return key.S
 }
 
-// bindMap sorts the keys, since producers write them in any order. The last of two equal keys wins.
+// bindMap reads an Avro map into a MAP column. It sorts the keys, because producers write them in any order. If a key
+// is repeated, its last value wins.
 func bindMap(element avroRead) avroRead {
 	return func(r *avroReader) (value.Value, error) {
 		entries := map[string]value.Value{}
 		for range r.items {
-			key := r.key()
+			key := r.mapKey()
 			v, err := element(r)
 			if err != nil {
-				if err = r.tolerate(within("["+value.Excerpt(key)+"]", err)); err != nil {
+				if err := r.tolerate(prependPath("["+value.Excerpt(key)+"]", err)); err != nil {
 					return value.Value{}, err
 				}
 			}
@@ -165,7 +176,7 @@ func bindMap(element avroRead) avroRead {
 	}
 }
 
-// bindMapAsRow takes a map's keys for the names of fields.
+// bindMapAsRow reads an Avro map into a ROW column, matching the map's keys with the names of the ROW's fields.
 func (b *avroBinder) bindMapAsRow(t *avroType, column *schema.Type) avroRead {
 	matcher := newNameMatcher(column.Fields)
 	reads := make([]avroRead, len(column.Fields))
@@ -176,28 +187,33 @@ func (b *avroBinder) bindMapAsRow(t *avroType, column *schema.Type) avroRead {
 		var keys []string
 		var encoded [][]byte
 		for range r.items {
-			keys = append(keys, r.key())
+			keys = append(keys, r.mapKey())
 			start := r.at
 			r.skip(t.element, 0)
 			encoded = append(encoded, r.data[start:r.at])
 		}
-		places, err := matcher.match(keys)
-		members := make([]value.Value, len(reads))
-		for i := 0; i < len(keys) && err == nil; i++ {
-			if place := places[i]; place >= 0 {
-				r.readFrom(encoded[i], func() { members[place], err = reads[place](r) })
-				if err != nil {
-					err = r.tolerate(within(keys[i], err))
-				}
-			}
-		}
+		// Matching needs all the keys, so the values are decoded only now.
+		memberOfKey, err := matcher.match(keys)
 		if err != nil {
 			return value.Value{}, err
+		}
+		members := make([]value.Value, len(reads))
+		for i, member := range memberOfKey {
+			if member < 0 {
+				continue
+			}
+			r.readFrom(encoded[i], func() { members[member], err = reads[member](r) })
+			if err != nil {
+				if err := r.tolerate(prependPath(keys[i], err)); err != nil {
+					return value.Value{}, err
+				}
+			}
 		}
 		return r.nest(members), nil
 	}
 }
 
+// bindRow reads an Avro record into a ROW column.
 func (b *avroBinder) bindRow(t *avroType, column *schema.Type) avroRead {
 	plan := b.planRecord(t, column.Fields, nil)
 	return func(r *avroReader) (value.Value, error) {
@@ -209,7 +225,7 @@ func (b *avroBinder) bindRow(t *avroType, column *schema.Type) avroRead {
 	}
 }
 
-// bindRecordAsMap takes the names of a record's fields for keys.
+// bindRecordAsMap reads an Avro record into a MAP column, whose keys are the names of the record's fields.
 func (b *avroBinder) bindRecordAsMap(t *avroType, column *schema.Type) avroRead {
 	var fields schema.Fields
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(avroFieldNames(t.visibleFields())))) {

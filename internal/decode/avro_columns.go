@@ -6,44 +6,46 @@ import (
 	"merger/schema"
 )
 
-// columnFinder finds the column types that hold Avro's values best, for a source that follows its schema.
+// columnFinder derives column types from an Avro schema, for schema evolution and for merger init.
 type columnFinder struct {
-	// enclosing has the records that are being looked into, and typesLeft bounds the size of the result.
+	// enclosing is the stack of the records being converted. It detects a record that contains itself.
 	enclosing []*avroType
+	// typesLeft limits the size of the result. A short schema that reuses named types can expand exponentially.
 	typesLeft int
 }
 
-// columnsFor returns a column for each field of a record. What no type can hold, such as a union of several types or a
-// record within itself, becomes STRING.
+// columnsFor returns a column for each field of a record. A value that no column type can represent, such as a union of
+// several types or a recursive record, becomes a STRING.
 func columnsFor(record *avroType) schema.Fields {
 	const typesMax = 100_000
 	finder := columnFinder{typesLeft: typesMax}
-	return finder.recordWire(record).typ.Fields
+	return finder.recordWireType(record).typ.Fields
 }
 
-func (f *columnFinder) wireOf(t *avroType) *wire {
-	t = t.soleType()
+func (f *columnFinder) wireTypeOf(t *avroType) *wireType {
+	t = t.nonNullType()
 	f.typesLeft--
 	switch {
 	case t == nil, f.typesLeft < 0, slices.Contains(f.enclosing, t):
-		return &wire{}
+		return &wireType{}
 	case t.kind == avroArray:
-		return nestedWire(schema.Array, []string{"element"}, f.wireOf(t.element))
+		return nestedWireType(schema.Array, []string{"element"}, f.wireTypeOf(t.element))
 	case t.kind == avroMap:
-		return nestedWire(schema.Map, []string{"key", "value"}, plainWire("string"), f.wireOf(t.element))
+		key := primitiveWireType("string")
+		return nestedWireType(schema.Map, []string{"key", "value"}, key, f.wireTypeOf(t.element))
 	case t.kind == avroRecord && t.wire.encoding != asScaledBytes && len(t.visibleFields()) > 0:
-		return f.recordWire(t)
+		return f.recordWireType(t)
 	}
 	return t.wire
 }
 
-func (f *columnFinder) recordWire(record *avroType) *wire {
+func (f *columnFinder) recordWireType(record *avroType) *wireType {
 	f.enclosing = append(f.enclosing, record)
 	fields := record.visibleFields()
-	members := make([]*wire, len(fields))
+	members := make([]*wireType, len(fields))
 	for i, field := range fields {
-		members[i] = f.wireOf(field.typ)
+		members[i] = f.wireTypeOf(field.typ)
 	}
 	f.enclosing = f.enclosing[:len(f.enclosing)-1]
-	return nestedWire(schema.Row, avroFieldNames(fields), members...)
+	return nestedWireType(schema.Row, avroFieldNames(fields), members...)
 }

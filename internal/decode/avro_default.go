@@ -14,23 +14,25 @@ import (
 	"merger/internal/value"
 )
 
-// encodedDefault returns a field's default in Avro's binary encoding, so that it is read like any other value.
+// encodedDefault returns a field's default in Avro's binary encoding, so that the same code can read it that reads a
+// value from a message.
 func (f *avroField) encodedDefault() ([]byte, error) {
-	if !f.hasFallback {
+	if !f.hasDefault {
 		return nil, errors.New("the writer's schema lacks it, and 'schema' gives it no default")
 	}
 	const valuesMax = 10_000
 	encoder := defaultEncoder{valuesLeft: valuesMax}
-	if !encoder.encode(f.typ, f.fallback) {
+	if !encoder.encode(f.typ, f.defaultValue) {
 		return nil, fmt.Errorf("the writer's schema lacks it, and its default in 'schema' is no %s", f.typ)
 	}
 	return encoder.data, nil
 }
 
-// defaultEncoder writes the JSON of a default as Avro's binary. Defaults can refer to each other without end, so it
-// counts the values.
+// defaultEncoder converts a default, which a schema gives as JSON, to Avro's binary encoding. Each encode method
+// reports whether the JSON is a valid value of the type.
 type defaultEncoder struct {
-	data       []byte
+	data []byte
+	// valuesLeft limits the work, because the defaults of a recursive record can refer to each other without end.
 	valuesLeft int
 }
 
@@ -41,7 +43,7 @@ func (e *defaultEncoder) putString(text string) {
 	e.data = append(e.data, text...)
 }
 
-// encode reports whether the value is one of the type.
+// encode appends the encoding of tree, a value as encoding/json decodes it.
 func (e *defaultEncoder) encode(t *avroType, tree any) bool {
 	e.valuesLeft--
 	if e.valuesLeft < 0 {
@@ -66,6 +68,7 @@ func (e *defaultEncoder) encode(t *avroType, tree any) bool {
 	return t.kind == avroNull
 }
 
+// encodeUnion uses the first branch for which the value is valid.
 func (e *defaultEncoder) encodeUnion(t *avroType, tree any) bool {
 	start := len(e.data)
 	for i, branch := range t.branches {
@@ -81,7 +84,7 @@ func (e *defaultEncoder) encodeUnion(t *avroType, tree any) bool {
 func (e *defaultEncoder) encodeNumber(t *avroType, text string) bool {
 	switch t.kind {
 	case avroInt, avroLong:
-		n, isWhole := wholeOf(text)
+		n, isWhole := parseInt64(text)
 		e.data = binary.AppendVarint(e.data, n)
 		return isWhole && (t.kind == avroLong || n == int64(int32(n)))
 	case avroFloat:
@@ -107,7 +110,7 @@ func (e *defaultEncoder) encodeString(t *avroType, text string) bool {
 	case avroFloat, avroDouble:
 		return slices.Contains([]string{"NaN", "Infinity", "-Infinity"}, text) && e.encodeNumber(t, text)
 	}
-	// Bytes are spelt with one character each.
+	// A schema writes the default of bytes or a fixed as a string with one ISO-8859-1 character for each byte.
 	characters := []rune(text)
 	if t.kind == avroBytes {
 		e.putLong(len(characters))
@@ -121,7 +124,7 @@ func (e *defaultEncoder) encodeString(t *avroType, text string) bool {
 	return t.kind == avroBytes || (t.kind == avroFixed && t.size == len(characters))
 }
 
-// encodeArray gives each item a block of its own, as encodeMap does.
+// encodeArray writes each item as a block of one item. encodeMap does the same.
 func (e *defaultEncoder) encodeArray(t *avroType, items []any) bool {
 	for _, item := range items {
 		e.putLong(1)
@@ -149,9 +152,9 @@ func (e *defaultEncoder) encodeRecord(t *avroType, members map[string]any) bool 
 	for _, f := range t.fields {
 		member, given := members[f.name]
 		if !given {
-			member = f.fallback
+			member = f.defaultValue
 		}
-		if (!given && !f.hasFallback) || !e.encode(f.typ, member) {
+		if (!given && !f.hasDefault) || !e.encode(f.typ, member) {
 			return false
 		}
 	}

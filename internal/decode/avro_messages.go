@@ -12,40 +12,46 @@ import (
 	"merger/internal/decode/registry"
 )
 
-// SchemaHeaderReader is a Decoder whose messages may leave the id of their schema to a header of their Kafka record.
+// SchemaHeaderReader is a Decoder that can take a message's schema id from a header of the Kafka record, where newer
+// Confluent serializers may put it, instead of from the start of the message.
 type SchemaHeaderReader interface {
-	// UseSchemaHeader gives the header of the messages that follow. Its value is nil if they have none.
+	// UseSchemaHeader sets the header for the following messages. value is nil if they have no such header.
 	UseSchemaHeader(name string, value []byte)
 }
 
-// Confluent's reference to a schema is a zero byte and a 32-bit id, or a one and a GUID.
+// In Confluent's wire format, a schema reference is either a zero byte followed by a 32-bit id, or a byte of 1 followed
+// by a GUID. These are the lengths of the two forms.
 const (
 	schemaIDBytes   = 1 + 4
 	schemaGUIDBytes = 1 + 16
 )
 
-// schemaRegistry gives the text of a writer's schema.
+// schemaRegistry looks up the text of a writer schema. *registry.Client implements it.
 type schemaRegistry interface {
 	Schema(id int) (string, error)
 	SchemaByGUID(guid string) (string, error)
 }
 
-// avroFormat holds what all decoders of a source share. Plan is what it compiles from each writer's schema.
+// avroFormat fetches and compiles writer schemas for all decoders of one source. Goroutines may share it. Plan is the
+// type that a schema compiles to, which differs between the two Avro formats.
 type avroFormat[Plan any] struct {
 	registry schemaRegistry
 	compile  func(writer *avroType, text string) (*Plan, error)
-	// compiled has a compiledSchema by each reference.
+	// compiled maps a schema reference, as a string, to its *compiledSchema.
 	compiled sync.Map
 }
 
+// compiledSchema is the result of compiling one writer schema.
 type compiledSchema[Plan any] struct {
+	// name is the schema's id or GUID, for error messages.
 	name string
 	plan *Plan
-	// err is set for a schema that cannot be read, which is no record's fault.
+	// err says why the schema cannot be used. No single record is to blame for that, so it stops the job.
 	err error
 }
 
-// load returns a schema by its reference, and asks the registry for one that is new.
+// load returns the compiled schema for a reference, and asks the registry if the schema is new. An id that the registry
+// does not know makes a bad record. Any other error from the registry is a Fatal.
 func (f *avroFormat[Plan]) load(reference []byte) (*compiledSchema[Plan], error) {
 	if s, known := f.compiled.Load(string(reference)); known {
 		return s.(*compiledSchema[Plan]), nil
@@ -63,48 +69,61 @@ func (f *avroFormat[Plan]) load(reference []byte) (*compiledSchema[Plan], error)
 	}
 	if errors.Is(err, registry.ErrUnknown) {
 		return nil, err
-	} else if err != nil {
-		return nil, emitted{Fatal{err}}
 	}
-	if writer, err := parseAvroSchema(text); err != nil {
-		s.err = fmt.Errorf("the registry's schema %s cannot be read: %w; check that the format's 'url' is "+
-			"the registry that the producer uses", s.name, err)
-	} else if s.plan, err = f.compile(writer, text); err != nil {
-		s.err = fmt.Errorf("the registry's schema %s cannot be read as the format's 'schema': %w; "+
-			"correct that option, or remove it", s.name, err)
+	if err != nil {
+		return nil, unignorableError{Fatal{err}}
 	}
+	s.plan, s.err = f.parseAndCompile(s.name, text)
 	f.compiled.Store(string(reference), s)
 	return s, nil
 }
 
-// avroMessages opens the messages of one decoder.
-type avroMessages[Plan any] struct {
+func (f *avroFormat[Plan]) parseAndCompile(name, text string) (*Plan, error) {
+	writer, err := parseAvroSchema(text)
+	if err != nil {
+		return nil, fmt.Errorf("the registry's schema %s cannot be read: %w; check that the format's 'url' is "+
+			"the registry that the producer uses", name, err)
+	}
+	plan, err := f.compile(writer, text)
+	if err != nil {
+		return nil, fmt.Errorf("the registry's schema %s cannot be read as the format's 'schema': %w; "+
+			"correct that option, or remove it", name, err)
+	}
+	return plan, nil
+}
+
+// avroMessageReader finds the schema and the data of each message, for one decoder. The decoder calls open, reads the
+// data, and then calls close.
+type avroMessageReader[Plan any] struct {
 	avroReader
 	format *avroFormat[Plan]
 	hooks  Hooks
-	// schemas spares the shared map, and current is that of the open message.
+	// schemas is this decoder's own cache of format.compiled, which it can read without synchronisation.
 	schemas map[string]*compiledSchema[Plan]
+	// current is the schema of the open message.
 	current *compiledSchema[Plan]
 
+	// These are the latest arguments of UseSchemaHeader.
 	headerName string
 	header     []byte
 }
 
-func (f *avroFormat[Plan]) newMessages(h Hooks, lenient bool) avroMessages[Plan] {
-	m := avroMessages[Plan]{format: f, hooks: h, schemas: map[string]*compiledSchema[Plan]{}}
+func (f *avroFormat[Plan]) newMessageReader(h Hooks, lenient bool) avroMessageReader[Plan] {
+	m := avroMessageReader[Plan]{format: f, hooks: h, schemas: map[string]*compiledSchema[Plan]{}}
 	if lenient {
 		m.ignored = h.Ignored
 	}
 	return m
 }
 
-func (m *avroMessages[Plan]) UseSchemaHeader(name string, value []byte) {
+func (m *avroMessageReader[Plan]) UseSchemaHeader(name string, value []byte) {
 	m.headerName = name
 	m.header = value
 }
 
-// split returns a message's reference to its schema, and its data. As in Confluent's readers, a header comes first.
-func (m *avroMessages[Plan]) split(message []byte) (reference, data []byte, err error) {
+// split returns a message's schema reference and its Avro data. As in Confluent's deserializers, a reference in the
+// record's header takes precedence, and the whole message is then data.
+func (m *avroMessageReader[Plan]) split(message []byte) (reference, data []byte, err error) {
 	switch header := m.header; {
 	case len(header) == schemaIDBytes && header[0] == 0, len(header) == schemaGUIDBytes && header[0] == 1:
 		return header, message, nil
@@ -118,8 +137,8 @@ func (m *avroMessages[Plan]) split(message []byte) (reference, data []byte, err 
 	return message[:schemaIDBytes], message[schemaIDBytes:], nil
 }
 
-// open puts the reader at the data of a message, and returns the plan for it.
-func (m *avroMessages[Plan]) open(message []byte) (*Plan, error) {
+// open positions the reader at the start of a message's data, and returns the plan for the message's schema.
+func (m *avroMessageReader[Plan]) open(message []byte) (*Plan, error) {
 	reference, data, err := m.split(message)
 	m.reset(data)
 	if err != nil {
@@ -134,22 +153,23 @@ func (m *avroMessages[Plan]) open(message []byte) (*Plan, error) {
 		m.schemas[string(reference)] = m.current
 	}
 	if m.current.err != nil {
-		return nil, emitted{Fatal{m.current.err}}
+		return nil, unignorableError{Fatal{m.current.err}}
 	}
 	return m.current.plan, nil
 }
 
-// expectEnd fails for bytes that are left over, which show that the schema is not the message's.
-func (m *avroMessages[Plan]) expectEnd() {
+// expectEnd records an error if bytes remain unread. That means that the message was written with a different schema.
+func (m *avroMessageReader[Plan]) expectEnd() {
 	if left := len(m.data) - m.at; left > 0 {
 		m.fail(fmt.Sprintf("%d bytes are left after its end", left))
 	}
 }
 
-// close decides what becomes of a message's error. Damage comes first, since it can make any value look bad.
-func (m *avroMessages[Plan]) close(err error) error {
+// close takes the error, if any, from reading the open message, and returns the error that Decode must return. An error
+// in the binary encoding takes precedence, because it can make any value look bad.
+func (m *avroMessageReader[Plan]) close(err error) error {
 	if m.err != nil {
 		err = fmt.Errorf("the message is no Avro record of the schema %s: %w", m.current.name, m.err)
 	}
-	return settle(err, m.ignored != nil, m.ignored)
+	return ignoreIfLenient(err, m.ignored != nil, m.ignored)
 }

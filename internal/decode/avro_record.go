@@ -9,34 +9,38 @@ import (
 	"merger/schema"
 )
 
-// avroRecordPlan reads a record into columns: one step for each field of the writer's, and then one for each default.
+// avroRecordPlan reads the fields of an Avro record into columns.
 type avroRecordPlan struct {
 	record *avroType
-	steps  []avroStep
-	// null is what a column gets for a null that the message has.
+	// steps has one step for each of the writer's fields, in order, and then one for each default of the reader schema
+	// that fills a column.
+	steps []avroStep
+	// null is the value that a column gets for an explicit null. It is value.Cleared under Spec.MarkNulls.
 	null value.Value
-	// ambiguity is set if the names do not tell which field fills a column.
+	// ambiguity is the error to return if the names do not determine which field fills a column.
 	ambiguity error
 }
 
+// avroStep reads one field into one column.
 type avroStep struct {
-	// read is nil for a field that no column takes.
+	// read is nil for a field that no column takes. Such a field is skipped.
 	read   avroRead
 	column int
 	field  *avroField
 }
 
-// planRecord matches a record's fields with columns. Declared has the encodings that options give, by column.
-func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map[string]*wire) *avroRecordPlan {
+// planRecord matches a record's fields with columns by name. declared holds, by column name, the encodings that the
+// user has declared.
+func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map[string]*wireType) *avroRecordPlan {
 	p := &avroRecordPlan{record: t}
-	var places []int
-	places, p.ambiguity = newNameMatcher(columns).match(avroFieldNames(t.visibleFields()))
+	var columnOf []int
+	columnOf, p.ambiguity = newNameMatcher(columns).match(avroFieldNames(t.visibleFields()))
 	fields := slices.Concat(t.fields, t.added)
 	for i := range fields {
 		step := avroStep{column: -1, field: &fields[i]}
 		if !step.field.dropped {
-			step.column = places[0]
-			places = places[1:]
+			step.column = columnOf[0]
+			columnOf = columnOf[1:]
 		}
 		if step.column >= 0 {
 			column := &columns[step.column]
@@ -45,8 +49,8 @@ func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map
 		switch isAdded := i >= len(t.fields); {
 		case !isAdded:
 			p.steps = append(p.steps, step)
-		case step.read != nil && (!step.field.hasFallback || step.field.fallback != nil):
-			// A default of null needs no step, and so leaves its column absent.
+		case step.read != nil && (!step.field.hasDefault || step.field.defaultValue != nil):
+			// A default of null gets no step, so its column counts as missing and not as an explicit null.
 			step.read = bindDefault(step.field, step.read)
 			p.steps = append(p.steps, step)
 		}
@@ -54,7 +58,7 @@ func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map
 	return p
 }
 
-// bindDefault has read take a field's default in place of the message.
+// bindDefault returns an avroRead that applies read to the field's default, and consumes nothing of the message.
 func bindDefault(f *avroField, read avroRead) avroRead {
 	data, unusable := f.encodedDefault()
 	return func(r *avroReader) (v value.Value, err error) {
@@ -66,13 +70,13 @@ func bindDefault(f *avroField, read avroRead) avroRead {
 	}
 }
 
-// read decodes a record over a row.
+// read decodes a record into row. Columns that no field fills keep the values that row already holds.
 func (p *avroRecordPlan) read(r *avroReader, row []value.Value) error {
 	if p.ambiguity != nil {
 		r.skip(p.record, 0)
-		// The caller adds to the path of the error, and the plan is shared.
-		if fault, is := errors.AsType[*fieldError](p.ambiguity); is {
-			return new(*fault)
+		// Return a copy, because the caller changes the error's path and goroutines share the plan.
+		if fieldErr, is := errors.AsType[*fieldError](p.ambiguity); is {
+			return new(*fieldErr)
 		}
 		return p.ambiguity
 	}
@@ -84,7 +88,7 @@ func (p *avroRecordPlan) read(r *avroReader, row []value.Value) error {
 		}
 		v, err := step.read(r)
 		if err != nil {
-			if err = r.tolerate(within(step.field.name, err)); err != nil {
+			if err := r.tolerate(prependPath(step.field.name, err)); err != nil {
 				return err
 			}
 		} else if !v.Valid {
@@ -95,34 +99,39 @@ func (p *avroRecordPlan) read(r *avroReader, row []value.Value) error {
 	return nil
 }
 
-// avroRowPlan reads a record as the source's row.
+// avroRowPlan reads a record as the source's whole row. Whether the record fits the source depends only on the schema,
+// so the possible errors are computed once, in advance.
 type avroRowPlan struct {
 	*avroRecordPlan
-	// unmatched is set if no field has a column, and outgrown if the source lacks some that it would follow.
-	unmatched, outgrown error
-	// unresolved is set in place of all else for a branch of a union that the reader's schema cannot take.
+	// unmatched is the error to return if none of the record's fields fills a column.
+	unmatched error
+	// outgrown is the error to return under schema evolution if the source's columns do not suffice.
+	outgrown error
+	// unresolved is the error for a branch of a union that the reader schema cannot accept. If it is set, no other
+	// field is.
 	unresolved error
-	// defaults has the columns' defaults in the writer's schema, which for Debezium are the database's.
+	// defaults holds each column's default in the writer schema. Debezium puts the database's defaults there.
 	defaults []value.Value
 }
 
-// planRow fails if no message of this type could be read, since it does not resolve against the reader's schema.
+// planRow compiles a record type into an avroRowPlan. It fails if the type does not resolve against the reader schema,
+// since then no message of the type could be read.
 func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 	if t.mismatch != nil {
 		return nil, t.mismatch
 	}
 	p := &avroRowPlan{
-		avroRecordPlan: b.planRecord(t, b.Fields, b.declared),
-		outgrown:       b.growthFor(columnsFor(t)),
+		avroRecordPlan: b.planRecord(t, b.Fields, b.declaredWireTypes),
+		outgrown:       b.checkSchemaGrowth(columnsFor(t)),
 		defaults:       make([]value.Value, len(b.Fields)),
 	}
 	if b.MarkNulls {
 		p.null = value.Cleared
 	}
 	matched := false
-	places, _ := newNameMatcher(b.Fields).match(avroFieldNames(t.visibleFields()))
+	columnOf, _ := newNameMatcher(b.Fields).match(avroFieldNames(t.visibleFields()))
 	for i, f := range t.visibleFields() {
-		if places[i] < 0 {
+		if columnOf[i] < 0 {
 			continue
 		}
 		matched = true
@@ -131,14 +140,16 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 		switch {
 		case f.typ.mismatch != nil:
 			return nil, fmt.Errorf("field %s: %w", f.name, f.typ.mismatch)
-		case err != nil && isAdded && (!f.hasFallback || f.fallback != nil):
+		case err != nil && isAdded && (!f.hasDefault || f.defaultValue != nil):
 			return nil, fmt.Errorf("field %s: %w", f.name, err)
 		case err == nil:
 			var r avroReader
 			r.reset(data)
-			column := &b.Fields[places[i]]
-			// A default that the column cannot hold is never met in a row.
-			p.defaults[places[i]], _ = b.bind(f.typ, &column.Type, b.declared[column.Name])(&r)
+			column := &b.Fields[columnOf[i]]
+			// A default that the column cannot hold becomes null. That loses nothing, because defaults are only
+			// compared with values that the column does hold.
+			read := b.bind(f.typ, &column.Type, b.declaredWireTypes[column.Name])
+			p.defaults[columnOf[i]], _ = read(&r)
 		}
 	}
 	if !matched && p.ambiguity == nil {
@@ -147,7 +158,8 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 	return p, nil
 }
 
-// readRow decodes a record over a row. Unless it is partial, it must have a declared field.
+// readRow decodes a record into row. evolves turns on schema evolution. A record that fills no column is an error,
+// unless partial says that it may list only some columns, as the old row of an update may.
 func (p *avroRowPlan) readRow(r *avroReader, row []value.Value, evolves, partial bool) error {
 	switch {
 	case p.unresolved != nil:
@@ -160,17 +172,18 @@ func (p *avroRowPlan) readRow(r *avroReader, row []value.Value, evolves, partial
 	return p.read(r, row)
 }
 
-// avroRowPlans has a plan for each record that a schema can have as a row.
+// avroRowPlans holds a plan for each record type that can be a row in the messages of one schema.
 type avroRowPlans map[*avroType]*avroRowPlan
 
-// add plans the alternatives of a type. It fails if there is only one, and that cannot be read.
+// add plans a record type, or each record type in a union. It fails if the only type besides null cannot be read. If
+// one of several types cannot be read, the error is delayed until a message has that type.
 func (plans avroRowPlans) add(b *avroBinder, t *avroType) error {
 	for _, branch := range t.alternatives() {
 		if branch.kind != avroRecord || plans[branch] != nil {
 			continue
 		}
 		plan, err := b.planRow(branch)
-		if err != nil && branch == t.soleType() {
+		if err != nil && branch == t.nonNullType() {
 			return err
 		}
 		if err != nil {
@@ -181,6 +194,6 @@ func (plans avroRowPlans) add(b *avroBinder, t *avroType) error {
 	return nil
 }
 
-func notARecord(t *avroType) error {
+func notARecordError(t *avroType) error {
 	return fmt.Errorf("the row is Avro's %s, and only a record has fields to fill the columns", t)
 }

@@ -5,10 +5,13 @@ import (
 	"slices"
 )
 
-// avroResolver applies Avro's rules of schema resolution. Its result is the writer's type, which still says how to step
-// through a message, with the reader's names, symbols and defaults.
+// avroResolver applies the Avro specification's rules of schema resolution, which say how data written with one schema
+// (the writer's) is read with another (the reader's). It maps each pair of a writer's type and a reader's type to its
+// result, which lets the resolution of recursive types end.
 //
-// Where the two do not match, the result has a mismatch, which is an error only for a message that has such a value.
+// The result is a copy of the writer's type, because only that type describes the bytes of a message. The copy has the
+// reader's field names, enum symbols and defaults. Where the two types do not match, the copy's mismatch is set. That
+// is an error only for a message that actually has such a value.
 type avroResolver map[[2]*avroType]*avroType
 
 func resolveAvro(writer, reader *avroType) *avroType { return avroResolver{}.resolve(writer, reader) }
@@ -32,7 +35,7 @@ func (resolver avroResolver) resolve(writer, reader *avroType) *avroType {
 		t.mismatch = fmt.Errorf("the writer's %s does not match the %s that 'schema' has for it", writer, reader)
 		return t
 	}
-	// The writer knows best what its numbers mean, if it says so at all.
+	// The writer's logical type says best what its values mean. The reader's is used only if the writer gives none.
 	if writer.logical == "" && writer.wire.encoding != asUnsigned {
 		t.logical = match.logical
 		t.wire = match.wire
@@ -50,8 +53,9 @@ func (resolver avroResolver) resolve(writer, reader *avroType) *avroType {
 	return t
 }
 
-// matchingBranch returns the reader's alternative for a type that is no union: one of the same kind and name, or else
-// one to which it is promoted. As in Java, a name need not agree where there is no choice.
+// matchingBranch picks the reader's type, or the branch of the reader's union, that accepts a writer's type that is not
+// a union. It prefers the same kind and name, and then a kind to which the writer's kind can be promoted. As in Java,
+// the names need not agree if only one branch has the right kind. It returns nil if nothing matches.
 func matchingBranch(writer, reader *avroType) *avroType {
 	var sameKind []*avroType
 	for _, branch := range reader.alternatives() {
@@ -76,6 +80,8 @@ func matchingBranch(writer, reader *avroType) *avroType {
 	return nil
 }
 
+// promotes reports whether Avro allows a value of one kind to be read as another: a number as a wider number, a string
+// as bytes, or bytes as a string.
 func promotes(from, to avroKind) bool {
 	switch from {
 	case avroInt, avroLong, avroFloat:
@@ -88,6 +94,8 @@ func promotes(from, to avroKind) bool {
 	return false
 }
 
+// resolveSymbols returns the reader's symbol for each of the writer's symbols. That is the same symbol if the reader
+// has it, and otherwise the reader's default, which may be "".
 func resolveSymbols(writer, reader *avroType) []string {
 	symbols := make([]string, len(writer.symbols))
 	for i, symbol := range writer.symbols {
@@ -99,7 +107,9 @@ func resolveSymbols(writer, reader *avroType) []string {
 	return symbols
 }
 
-// resolveFields gives a copy of the writer's record the reader's fields. A name wins over an alias.
+// resolveFields matches the fields of record, a copy of the writer's record, with the reader's fields. It matches by
+// name, or failing that by the reader's aliases. Unmatched fields of the writer are marked as dropped, and unmatched
+// fields of the reader go into record.added.
 func (resolver avroResolver) resolveFields(record, reader *avroType) {
 	written := record.fields
 	fields := slices.Clone(written)

@@ -2,21 +2,13 @@ package decode
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-
-	"merger/internal/value"
 )
 
-// Avro's libraries refuse schemas that Java's readers and the registry accept: names with hyphens, defaults of the
-// wrong type, decimals without a precision. Debezium writes all of those, so this parser checks only what decoding
-// needs.
+// This file holds the tree that represents an Avro schema. avro_parse.go builds it.
 
-// avroKind is an Avro type without its attributes.
+// avroKind is one of Avro's types, without attributes. The order matters: the primitive kinds come before avroFixed,
+// and each numeric kind can be promoted to the numeric kinds after it.
 type avroKind uint8
 
 const (
@@ -45,48 +37,56 @@ func (k avroKind) String() string { return avroKindNames[k] }
 
 func (k avroKind) isNamed() bool { return k == avroFixed || k == avroEnum || k == avroRecord }
 
-// avroType is a part of a schema. Types refer to each other, and may form cycles.
+// avroType is one node of a parsed schema. A recursive schema makes a cycle of nodes.
 type avroType struct {
 	kind avroKind
-	// name is the full name of a named type, and aliases are its other names, without their namespaces.
-	name    string
+	// name is the full name of a record, an enum or a fixed.
+	name string
+	// aliases holds the type's other names, without their namespaces.
 	aliases []string
-	// logical is the name of the logical type, Avro's or Kafka Connect's, and wire is what it means for a column.
+	// logical is the name of the logical type, which is Avro's "logicalType" or Kafka Connect's "connect.name".
 	logical string
-	wire    *wire
+	// wire says how to interpret the value for a column.
+	wire *wireType
 
-	size          int
-	symbols       []string
+	// size is the length in bytes of a fixed.
+	size int
+	// symbols holds the symbols of an enum.
+	symbols []string
+	// defaultSymbol is what an enum reads in place of a symbol that it lacks, or "".
 	defaultSymbol string
-	fields        []avroField
-	// element is an array's items, or a map's values.
-	element  *avroType
+	// fields holds the fields of a record.
+	fields []avroField
+	// element is the type of an array's items or of a map's values.
+	element *avroType
+	// branches holds the alternatives of a union.
 	branches []*avroType
 
-	// These are set by resolution against a reader's schema.
+	// The remaining fields are set only by resolving a writer schema against a reader schema.
 
-	// mismatch says why the reader cannot take a value of this type.
+	// mismatch says why the reader schema cannot accept a value of this type, or is nil.
 	mismatch error
-	// readerSymbols has the reader's symbol for each of symbols, or "" if there is none.
+	// readerSymbols holds the reader's symbol for each entry of symbols, or "" where the reader has none.
 	readerSymbols []string
-	// added has the reader's fields that the writer lacks. They take no bytes of a message.
+	// added holds the reader's fields that the writer lacks. They take their defaults, and no bytes of a message.
 	added []avroField
 }
 
+// avroField is one field of a record.
 type avroField struct {
 	name    string
 	aliases []string
 	typ     *avroType
-	// fallback is the default, as encoding/json gives it.
-	fallback    any
-	hasFallback bool
-	// dropped marks a field that the reader's schema lacks.
+	// defaultValue is the field's default, as encoding/json decodes it. It is valid if hasDefault is set.
+	defaultValue any
+	hasDefault   bool
+	// dropped marks a writer's field that the reader schema lacks. Its bytes are skipped.
 	dropped bool
 }
 
 func (t *avroType) String() string { return cmp.Or(t.name, t.kind.String()) }
 
-// alternatives returns a union's branches, or any other type alone.
+// alternatives returns the branches of a union. For any other type, it returns just that type.
 func (t *avroType) alternatives() []*avroType {
 	if t.kind == avroUnion {
 		return t.branches
@@ -94,8 +94,9 @@ func (t *avroType) alternatives() []*avroType {
 	return []*avroType{t}
 }
 
-// soleType returns the only alternative that is not null, or else nil.
-func (t *avroType) soleType() *avroType {
+// nonNullType returns T for a type T or for a union of null and T. It returns nil for any other union, and for null
+// itself.
+func (t *avroType) nonNullType() *avroType {
 	others := slices.DeleteFunc(slices.Clone(t.alternatives()), func(b *avroType) bool { return b.kind == avroNull })
 	if len(others) != 1 {
 		return nil
@@ -113,7 +114,8 @@ func (t *avroType) field(name string) *avroType {
 	return nil
 }
 
-// visibleFields returns the fields that a record has for its reader.
+// visibleFields returns the fields that a record has after resolution: the writer's fields that were not dropped,
+// followed by the added fields.
 func (t *avroType) visibleFields() []avroField {
 	return slices.DeleteFunc(slices.Concat(t.fields, t.added), func(f avroField) bool { return f.dropped })
 }
@@ -124,176 +126,6 @@ func avroFieldNames(fields []avroField) []string {
 		names[i] = f.name
 	}
 	return names
-}
-
-func parseAvroSchema(text string) (*avroType, error) {
-	var tree any
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, errors.New("it is not JSON")
-	}
-	return avroNames{}.parse(tree, "")
-}
-
-// avroNames holds the named types that have been defined so far, by their full names.
-type avroNames map[string]*avroType
-
-// parse reads a type that lies within a namespace.
-func (names avroNames) parse(tree any, namespace string) (*avroType, error) {
-	switch tree := tree.(type) {
-	case string:
-		return names.lookUp(tree, namespace)
-	case []any:
-		return names.parseUnion(tree, namespace)
-	case map[string]any:
-		return names.parseObject(tree, namespace)
-	}
-	return nil, errors.New("a type is missing, or is neither a name, a list nor an object")
-}
-
-func (names avroNames) lookUp(name, namespace string) (*avroType, error) {
-	if kind := slices.Index(avroKindNames[:avroFixed], name); kind >= 0 {
-		return &avroType{kind: avroKind(kind), wire: plainWire(name)}, nil
-	}
-	if t := cmp.Or(names[fullAvroName(name, namespace)], names[name]); t != nil {
-		return t, nil
-	}
-	return nil, fmt.Errorf("the type %s is not defined", value.Excerpt(name))
-}
-
-func fullAvroName(name, namespace string) string {
-	if strings.Contains(name, ".") || namespace == "" {
-		return strings.TrimPrefix(name, ".")
-	}
-	return namespace + "." + name
-}
-
-func shortAvroName(name string) string { return name[strings.LastIndex(name, ".")+1:] }
-
-func (names avroNames) parseUnion(trees []any, namespace string) (*avroType, error) {
-	union := &avroType{kind: avroUnion, wire: &wire{}}
-	for _, tree := range trees {
-		branch, err := names.parse(tree, namespace)
-		if err != nil {
-			return nil, err
-		}
-		if branch.kind == avroUnion {
-			return nil, errors.New("a union lies directly within another")
-		}
-		union.branches = append(union.branches, branch)
-	}
-	return union, nil
-}
-
-func (names avroNames) parseObject(tree map[string]any, namespace string) (*avroType, error) {
-	kindName, _ := tree["type"].(string)
-	if kindName == "error" {
-		kindName = "record"
-	}
-	kind := slices.Index(avroKindNames[:avroUnion], kindName)
-	if kind < 0 {
-		return names.parse(tree["type"], namespace)
-	}
-	t := &avroType{kind: avroKind(kind)}
-	t.annotate(tree)
-	if t.kind.isNamed() {
-		var err error
-		namespace, err = names.define(t, tree, namespace)
-		if err != nil {
-			return nil, err
-		}
-	}
-	var err error
-	switch t.kind {
-	case avroFixed:
-		size, _ := tree["size"].(json.Number)
-		t.size, err = strconv.Atoi(string(size))
-		if err != nil || t.size < 0 {
-			err = fmt.Errorf("the fixed type %s has no size", t)
-		}
-	case avroEnum:
-		t.symbols = stringsOf(tree["symbols"])
-		t.defaultSymbol, _ = tree["default"].(string)
-	case avroRecord:
-		err = names.parseFields(t, tree["fields"], namespace)
-	case avroArray:
-		t.element, err = names.parse(tree["items"], namespace)
-	case avroMap:
-		t.element, err = names.parse(tree["values"], namespace)
-	}
-	return t, err
-}
-
-// define names a type, and returns the namespace of the types within it.
-func (names avroNames) define(t *avroType, tree map[string]any, namespace string) (string, error) {
-	name, _ := tree["name"].(string)
-	if name == "" {
-		return "", fmt.Errorf("a type of the kind %s has no name", t.kind)
-	}
-	if own, given := tree["namespace"].(string); given {
-		namespace = own
-	}
-	t.name = fullAvroName(name, namespace)
-	for _, alias := range stringsOf(tree["aliases"]) {
-		t.aliases = append(t.aliases, shortAvroName(alias))
-	}
-	names[t.name] = t
-	return t.name[:max(0, strings.LastIndex(t.name, "."))], nil
-}
-
-func (names avroNames) parseFields(record *avroType, tree any, namespace string) error {
-	trees, isList := tree.([]any)
-	if !isList {
-		return fmt.Errorf("the record %s has no list of fields", record)
-	}
-	for _, tree := range trees {
-		attributes, _ := tree.(map[string]any)
-		f := avroField{aliases: stringsOf(attributes["aliases"])}
-		f.name, _ = attributes["name"].(string)
-		if f.name == "" {
-			return fmt.Errorf("a field of the record %s has no name", record)
-		}
-		f.fallback, f.hasFallback = attributes["default"]
-		var err error
-		f.typ, err = names.parse(attributes["type"], namespace)
-		if err != nil {
-			return err
-		}
-		record.fields = append(record.fields, f)
-	}
-	return nil
-}
-
-func stringsOf(tree any) []string {
-	list, _ := tree.([]any)
-	texts := make([]string, len(list))
-	for i, element := range list {
-		texts[i] = fmt.Sprint(element)
-	}
-	return texts
-}
-
-// annotate reads a type's logical type.
-func (t *avroType) annotate(tree map[string]any) {
-	parameters := map[string]string{"scale": "0", "connect.decimal.precision": fmt.Sprint(tree["precision"])}
-	if scale := tree["scale"]; scale != nil {
-		parameters["scale"] = fmt.Sprint(scale)
-	}
-	connect, _ := tree["connect.parameters"].(map[string]any)
-	for key, text := range connect {
-		parameters[key] = fmt.Sprint(text)
-	}
-	logicalType, _ := tree["logicalType"].(string)
-	connectName, _ := tree["connect.name"].(string)
-	t.logical = cmp.Or(logicalType, connectName)
-	t.wire = plainWire(t.kind.String()).refine(t.logical, parameters)
-	switch {
-	case t.isUUID():
-		t.wire = plainWire("string")
-	case t.isBigDecimal():
-		t.wire = &wire{encoding: asScaledBytes, typ: anyDecimal}
-	}
 }
 
 func (t *avroType) isUUID() bool { return t.kind == avroFixed && t.logical == "uuid" }

@@ -15,7 +15,7 @@ import (
 	"merger/schema"
 )
 
-// oneSchema is a registry whose only schema has the id 1 and the GUID of zeros.
+// oneSchema is a fake registry with a single schema, which has the id 1 and the GUID of all zeros.
 type oneSchema struct {
 	text     string
 	requests int
@@ -37,11 +37,13 @@ func (s *oneSchema) SchemaByGUID(guid string) (string, error) {
 }
 
 func columnsOf(tb testing.TB, columns string) schema.Fields {
-	_, fields := format(tb, "json", columns, "")
+	_, fields := buildFormat(tb, "json", columns, "")
 	return fields
 }
 
-// avroMessage encodes values by their Go types, after the reference to the schema 1.
+// avroMessage builds a message in Confluent's wire format for the schema with the id 1. It encodes an int as Avro's
+// long, a string with its length, and a []byte as it is. Tests write the index of a union's branch and the count of an
+// array's block as ints.
 func avroMessage(values ...any) []byte {
 	message := []byte{0, 0, 0, 0, 1}
 	for _, v := range values {
@@ -61,7 +63,8 @@ func avroMessage(values ...any) []byte {
 	return message
 }
 
-// avroRecordOf returns a record's schema, from the name and the attributes of each field.
+// avroRecordOf returns the schema of a record. fields alternates between a field's name and the JSON of its type, which
+// may be followed by further attributes such as a default.
 func avroRecordOf(name string, fields ...string) string {
 	var texts []string
 	for i := 0; i < len(fields); i += 2 {
@@ -70,6 +73,7 @@ func avroRecordOf(name string, fields ...string) string {
 	return fmt.Sprintf(`{"type":"record","name":%q,"fields":[%s]}`, name, strings.Join(texts, ","))
 }
 
+// newAvroFor builds the avro-confluent format for a writer schema and a reader schema, which may be "".
 func newAvroFor(writer, reader string, spec Spec) (*Format, error) {
 	options := map[string]string{}
 	if reader != "" {
@@ -86,7 +90,7 @@ func decodeAvro(t *testing.T, writer, reader, columns string, message []byte) ([
 	if err != nil {
 		return nil, err
 	}
-	return decodeAll(f.NewDecoder(quiet), fields, message)
+	return decodeAll(f.NewDecoder(silentHooks), fields, message)
 }
 
 func TestAvroTypesFillColumns(t *testing.T) {
@@ -224,7 +228,7 @@ func TestDamagedAvroIsBounded(t *testing.T) {
 		{avroRecordOf("loop", "x", `"loop"`), nil, "levels of nesting"},
 		{doubling, nil, "more records than the message can hold"},
 	} {
-		// The value is read as text, and is skipped.
+		// The first column list reads the damaged value as text, and the second skips it.
 		for _, columns := range []string{"a STRING", "id INT"} {
 			writer := avroRecordOf("r", "id", `"int"`, "a", c.avro)
 			changes, err := decodeAvro(t, writer, "", columns, avroMessage(append([]any{1}, c.data...)...))
@@ -237,7 +241,7 @@ func TestASchemaThatCannotBeReadStopsTheJob(t *testing.T) {
 	schemas := &oneSchema{text: `{"type":"record"}`}
 	f := newAvroFrom(schemas, option.NewReader(map[string]string{"ignore-parse-errors": "true"}), Spec{})
 	for range 3 {
-		if _, err := decodeAll(f.NewDecoder(quiet), nil, avroMessage()); !errors.As(err, new(Fatal)) {
+		if _, err := decodeAll(f.NewDecoder(silentHooks), nil, avroMessage()); !errors.As(err, new(Fatal)) {
 			t.Errorf("the error is %v", err)
 		}
 	}
@@ -249,7 +253,7 @@ func TestASchemaThatCannotBeReadStopsTheJob(t *testing.T) {
 func TestASchemasIDInAHeader(t *testing.T) {
 	fields := columnsOf(t, "a INT")
 	f, _ := newAvroFor(avroRecordOf("r", "a", `"int"`), "", Spec{Fields: fields})
-	decoder := f.NewDecoder(quiet)
+	decoder := f.NewDecoder(silentHooks)
 	for header, want := range map[string]string{
 		"\x00\x00\x00\x00\x01":              `+I{"a":0}`,
 		"\x01" + strings.Repeat("\x00", 16): `+I{"a":0}`,
@@ -266,7 +270,7 @@ func TestAvroTellsANullFromAnAbsentField(t *testing.T) {
 	spec := Spec{Fields: columnsOf(t, "a INT, b INT"), MarkNulls: true}
 	f, _ := newAvroFor(avroRecordOf("r", "a", nullable), avroRecordOf("r", "a", nullable, "b", nullable), spec)
 	var row []value.Value
-	err := f.NewDecoder(quiet).Decode(avroMessage(0), func(c *Change) error {
+	err := f.NewDecoder(silentHooks).Decode(avroMessage(0), func(c *Change) error {
 		row = c.Row
 		return nil
 	})
@@ -286,8 +290,9 @@ func TestDebeziumAvroEnvelope(t *testing.T) {
 	fields := columnsOf(t, "id INT, customer STRING, due DATE")
 	spec := Spec{Fields: fields, Metadata: []string{"source.position", "ingestion-timestamp"}}
 	options := option.NewReader(map[string]string{"schema": reader})
-	decoder := newDebeziumAvroFrom(&oneSchema{text: writer}, options, spec).NewDecoder(quiet)
+	decoder := newDebeziumAvroFrom(&oneSchema{text: writer}, options, spec).NewDecoder(silentHooks)
 
+	const unavailable = "__debezium_unavailable_value"
 	var got []string
 	describe := func(c *Change) error {
 		got = append(got,
@@ -295,9 +300,11 @@ func TestDebeziumAvroEnvelope(t *testing.T) {
 				c.Unchanged, c.Partial == KeyIfBlank, " ", c.Defaults[1].S))
 		return nil
 	}
+	// Each message holds the fields before, after, source, op and ts_ms. A nullable value starts with its union's
+	// index.
 	err := errors.Join(
 		decoder.Decode(avroMessage(0, 1, 1, 0, "ann", 2146033979, "postgresql", "orders", 1, 70, "c", 1, 5), describe),
-		decoder.Decode(avroMessage(0, 1, 1, 0, "__debezium_unavailable_value", 0, "postgresql", "orders", 1, 80, "u", 0), describe),
+		decoder.Decode(avroMessage(0, 1, 1, 0, unavailable, 0, "postgresql", "orders", 1, 80, "u", 0), describe),
 		decoder.Decode(avroMessage(1, 1, 0, "new", 0, 0, "postgresql", "orders", 1, 90, "d", 0), describe),
 	)
 	checkOutcome(t, "three changes", got, err, `+I{"id":1,"customer":"ann","due":"9999-12-31"} 70 5 false false new `+

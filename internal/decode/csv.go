@@ -13,21 +13,26 @@ import (
 	"merger/schema"
 )
 
+// csvOptions holds the options of the csv format.
 type csvOptions struct {
 	Spec
-	dialect          csvDialect
+	dialect csvDialect
+	// elementDelimiter separates the elements of an ARRAY, or the fields of a ROW, within one cell.
 	elementDelimiter string
-	nullLiteral      *string
-	lenient          bool
+	// nullLiteral is the text of a cell that means null. It is nil if the option is not set.
+	nullLiteral *string
+	// lenient is the option 'ignore-parse-errors'.
+	lenient bool
 }
 
+// newCSV builds the csv format, in which each line is one inserted row.
 func newCSV(r *option.Reader, spec Spec) *Format {
 	o := &csvOptions{
 		Spec: spec,
 		dialect: csvDialect{
-			delimiter: character(r, "field-delimiter", ","),
-			quote:     character(r, "quote-character", `"`),
-			escape:    character(r, "escape-character", ""),
+			delimiter: readCharacterOption(r, "field-delimiter", ","),
+			quote:     readCharacterOption(r, "quote-character", `"`),
+			escape:    readCharacterOption(r, "escape-character", ""),
 			comments:  r.Bool("allow-comments"),
 		},
 		elementDelimiter: r.String("array-element-delimiter", ";"),
@@ -39,7 +44,7 @@ func newCSV(r *option.Reader, spec Spec) *Format {
 	if literal, set := r.Lookup("null-literal"); set {
 		o.nullLiteral = &literal
 	}
-	r.Lookup("write-bigdecimal-in-scientific-notation")
+	r.Lookup("write-bigdecimal-in-scientific-notation") // Accepted, but it affects only Flink's sinks.
 	isNested := func(member schema.Field) bool { return member.Type.Kind.IsNested() }
 	for _, f := range spec.Fields {
 		if f.Type.Kind == schema.Map || slices.ContainsFunc(f.Type.Fields, isNested) {
@@ -55,8 +60,8 @@ func newCSV(r *option.Reader, spec Spec) *Format {
 	}
 }
 
-// character reads an option of one character, which may be spelt as in Java: \t or \u0001.
-func character(r *option.Reader, key, fallback string) string {
+// readCharacterOption reads an option that holds one character, which may be written as an escape such as \t or \u0001.
+func readCharacterOption(r *option.Reader, key, fallback string) string {
 	text, set := r.Lookup(key)
 	if !set {
 		return fallback
@@ -71,15 +76,17 @@ func character(r *option.Reader, key, fallback string) string {
 	return text
 }
 
+// csvDecoder is the Decoder of the csv format. It is also a FileDecoder.
 type csvDecoder struct {
 	*csvOptions
 	csvSplitter
 	hooks  Hooks
 	change Change
-	// columns says where the cells of a line go.
+	// columns maps the source's columns to the cells of a line.
 	columns csvColumns
-	// inFile is set if the lines are a file's, whose header is then spelt in header.
+	// inFile is set once UseHeader has been called, which means that the records come from files and not from Kafka.
 	inFile bool
+	// header is the latest argument of UseHeader.
 	header string
 }
 
@@ -93,13 +100,13 @@ func (o *csvOptions) newDecoder(h Hooks) *csvDecoder {
 	}
 }
 
-// Decode reads one record of a file, or a message with a row on each line.
+// Decode reads one record of a file, or a Kafka message, which may hold several lines.
 func (d *csvDecoder) Decode(message []byte, emit func(*Change) error) error {
 	text := value.View(message)
 	if d.inFile {
 		return d.decodeLine(text, emit)
 	}
-	// An empty message is the only spelling of one empty cell that most producers have.
+	// Most producers write a row of one empty cell as an empty message.
 	if text == "" && message != nil && len(d.Fields) == 1 {
 		return d.decodeRow(text, emit)
 	}
@@ -116,6 +123,7 @@ func (d *csvDecoder) Decode(message []byte, emit func(*Change) error) error {
 	return nil
 }
 
+// decodeLine emits the row in a line. It skips empty lines and comments.
 func (d *csvDecoder) decodeLine(text string, emit func(*Change) error) error {
 	text = strings.TrimPrefix(strings.TrimRight(text, "\r\n"), byteOrderMark)
 	if text == "" || d.isComment(text) || (d.columns.width > 1 && strings.TrimLeft(text, " ") == "") {
@@ -127,12 +135,13 @@ func (d *csvDecoder) decodeLine(text string, emit func(*Change) error) error {
 func (d *csvDecoder) decodeRow(text string, emit func(*Change) error) error {
 	isRow, err := d.readRow(text)
 	if err != nil || !isRow {
-		return settle(err, d.lenient, d.hooks.Ignored)
+		return ignoreIfLenient(err, d.lenient, d.hooks.Ignored)
 	}
 	return emit(&d.change)
 }
 
-// readRow fills the change, unless the line is a header or a spreadsheet's empty row.
+// readRow parses a line into d.change. It reports false for a line that is not data: a repeated header, or a line of
+// nothing but delimiters, which is how a spreadsheet saves an empty row.
 func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 	if !utf8.ValidString(text) {
 		return false, errors.New("the record is not UTF-8; save the data in that encoding")
@@ -147,7 +156,8 @@ func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 		return false, err
 	}
 	if !d.columns.fits(d.cells) {
-		err := d.errWidth(text)
+		// Under 'ignore-parse-errors', a line with too few cells is padded with nulls. A line with too many is dropped.
+		err := d.widthError(text)
 		if !d.lenient || len(d.cells) > d.columns.width {
 			return false, err
 		}
@@ -158,9 +168,9 @@ func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 		if at >= len(d.cells) {
 			continue
 		}
-		v, err := d.value(d.cells[at], &d.Fields[i].Type)
+		v, err := d.parseCell(d.cells[at], &d.Fields[i].Type)
 		if err != nil {
-			if err := settle(within(d.Fields[i].Name, err), d.lenient, d.hooks.Ignored); err != nil {
+			if err := ignoreIfLenient(prependPath(d.Fields[i].Name, err), d.lenient, d.hooks.Ignored); err != nil {
 				return false, err
 			}
 		}
@@ -172,16 +182,17 @@ func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 	return true, nil
 }
 
-// errWidth explains a line that has too many cells or too few.
-func (d *csvDecoder) errWidth(text string) error {
+// widthError explains a line that has too many or too few cells, and suggests the likely cause.
+func (d *csvDecoder) widthError(text string) error {
 	has := len(d.cells)
 	wants := d.columns.width
 	counts := fmt.Sprintf("the record has %d fields, and the source has %d columns", has, wants)
-	if d.columns.named {
+	if d.columns.fromHeader {
 		counts = fmt.Sprintf("the record has %d fields, and the file's header has %d", has, wants)
 	}
 	other := csvSplitter{csvDialect: d.csvDialect}
-	for _, other.delimiter = range commonDelimiters {
+	for _, delimiter := range commonDelimiters {
+		other.delimiter = delimiter
 		if wants > 1 && other.split(text) == nil && len(other.cells) == wants {
 			return fmt.Errorf("%s; it is separated by %q and not by %q: set 'csv.field-delimiter', "+
 				"or give each file one header row and one separator", counts, other.delimiter, d.delimiter)
@@ -198,19 +209,21 @@ func (d *csvDecoder) errWidth(text string) error {
 	return fmt.Errorf("%s; a column is missing: give every row all its fields, even the empty ones", counts)
 }
 
-func (d *csvDecoder) value(text string, t *schema.Type) (value.Value, error) {
+// parseCell converts a cell's text to type t. A blank cell is null, unless the column holds strings or bytes.
+func (d *csvDecoder) parseCell(text string, t *schema.Type) (value.Value, error) {
 	switch k := t.Kind; {
 	case d.nullLiteral != nil && text == *d.nullLiteral:
 		return value.Value{}, nil
 	case k.IsNested():
-		return d.nested(text, t)
+		return d.parseNestedCell(text, t)
 	case !k.IsText() && !k.IsBytes() && isBlank(text):
 		return value.Value{}, nil
 	}
 	return d.scratch.parse(text, t)
 }
 
-func (d *csvDecoder) nested(text string, t *schema.Type) (value.Value, error) {
+// parseNestedCell converts a cell that holds an ARRAY or a ROW, whose parts are separated by elementDelimiter.
+func (d *csvDecoder) parseNestedCell(text string, t *schema.Type) (value.Value, error) {
 	switch {
 	case text == "" && t.Kind == schema.Row:
 		return value.Value{}, nil
@@ -225,9 +238,9 @@ func (d *csvDecoder) nested(text string, t *schema.Type) (value.Value, error) {
 	members := make([]value.Value, len(parts))
 	for i, part := range parts {
 		var err error
-		members[i], err = d.value(part, t.Member(i))
+		members[i], err = d.parseCell(part, t.Member(i))
 		if err != nil {
-			return value.Value{}, within("["+strconv.Itoa(i+1)+"]", err)
+			return value.Value{}, prependPath("["+strconv.Itoa(i+1)+"]", err)
 		}
 	}
 	return value.Nest(members), nil

@@ -11,12 +11,14 @@ import (
 	"merger/schema"
 )
 
-// csvHeader is what the top of a file says about its records. Each of them carries it as JSON, into dead letters too.
+// csvHeader is what the first lines of a file say about how to read its records. Each record of the file carries it as
+// JSON in source.Record.Header. A dead letter stores that JSON, so it can be replayed without the file.
 type csvHeader struct {
-	// Delimiter is empty unless the file tells it, by a header row or a sep= line.
+	// Delimiter overrides the option 'csv.field-delimiter'. It is set only if a header row or a "sep=" line shows it.
 	Delimiter string `json:"delimiter,omitempty"`
-	Spaced    bool   `json:"spaced,omitempty"`
-	// Names is nil if the file has no header row.
+	// Spaced is set if a space follows each delimiter.
+	Spaced bool `json:"spaced,omitempty"`
+	// Names holds the cells of the header row. It is nil if the file has no header row.
 	Names []string `json:"names,omitempty"`
 }
 
@@ -28,18 +30,21 @@ func (h csvHeader) applyTo(dialect csvDialect) csvDialect {
 	return dialect
 }
 
-// csvColumns says which cell of a line each of the source's columns takes.
+// csvColumns maps the source's columns to the cells of a line.
 type csvColumns struct {
-	// cellOf has -1 for a column that a header lacks.
+	// cellOf holds the index of each column's cell, or -1 for a column that the header row lacks.
 	cellOf []int
-	// width is the number of cells in a line, of which those from widthMin on have no name.
-	width, widthMin int
-	// named is set if a header has told the places.
-	named bool
-	// twice is a column that the header names more than once, if there is one.
-	twice string
+	// width is the number of cells in a line.
+	width int
+	// widthMin is width without the unnamed cells at the end of the header row. A line may leave those cells out.
+	widthMin int
+	// fromHeader is set if the mapping comes from a header row, and not from the order of the columns.
+	fromHeader bool
+	// duplicate names a column that the header row has more than once, or is empty.
+	duplicate string
 }
 
+// byPosition maps the columns to cells in the order of their declaration.
 func (o *csvOptions) byPosition() csvColumns {
 	c := csvColumns{width: len(o.Fields), widthMin: len(o.Fields)}
 	for i := range o.Fields {
@@ -48,9 +53,10 @@ func (o *csvOptions) byPosition() csvColumns {
 	return c
 }
 
-// byName reads a line as a header. A name in another letter case counts where the exact one is absent.
+// byName maps the columns to cells, taking the given cells as a header row. If no cell has a column's exact name, a
+// cell that differs only in letter case matches.
 func (o *csvOptions) byName(cells []string) csvColumns {
-	c := csvColumns{width: len(cells), named: true}
+	c := csvColumns{width: len(cells), fromHeader: true}
 	names := make([]string, len(cells))
 	for at, cell := range cells {
 		names[at] = value.Trim(cell)
@@ -65,15 +71,17 @@ func (o *csvOptions) byName(cells []string) csvColumns {
 		}
 		at := slices.IndexFunc(names, matches)
 		if slices.ContainsFunc(names[at+1:], matches) {
-			c.twice = f.Name
+			c.duplicate = f.Name
 		}
 		c.cellOf = append(c.cellOf, at)
 	}
 	return c
 }
 
+// isComplete reports whether every column has a cell.
 func (c csvColumns) isComplete() bool { return !slices.Contains(c.cellOf, -1) }
 
+// countFound counts the columns that have a cell.
 func (c csvColumns) countFound() (found int) {
 	for _, at := range c.cellOf {
 		if at >= 0 {
@@ -83,19 +91,20 @@ func (c csvColumns) countFound() (found int) {
 	return found
 }
 
-// fits reports whether a line has the right number of cells. As in Flink, it may end in one more delimiter.
+// fits reports whether a line has an acceptable number of cells. As in Flink, it may end in one extra delimiter.
 func (c csvColumns) fits(cells []string) bool {
 	return (c.widthMin <= len(cells) && len(cells) <= c.width) || (len(cells) == c.width+1 && cells[c.width] == "")
 }
 
+// agreesWith reports whether two mappings would read every line alike.
 func (c csvColumns) agreesWith(other csvColumns) bool {
 	return slices.Equal(c.cellOf, other.cellOf) && c.widthMin == other.widthMin
 }
 
-// checkHeader refuses a header that does not name each column once.
+// checkHeader returns an error unless the header row names each column exactly once.
 func (o *csvOptions) checkHeader(c csvColumns, names []string) error {
-	if c.twice != "" {
-		return fmt.Errorf("the header names the column %s twice; rename one of the two", c.twice)
+	if c.duplicate != "" {
+		return fmt.Errorf("the header names the column %s twice; rename one of the two", c.duplicate)
 	}
 	var missing []string
 	for i, at := range c.cellOf {
@@ -112,13 +121,14 @@ func (o *csvOptions) checkHeader(c csvColumns, names []string) error {
 }
 
 // UseHeader implements FileDecoder.
-func (d *csvDecoder) UseHeader(spelt string) error {
-	if d.inFile && spelt == d.header {
+func (d *csvDecoder) UseHeader(headerJSON string) error {
+	if d.inFile && headerJSON == d.header {
 		return nil
 	}
 	var header csvHeader
-	if spelt != "" && json.Unmarshal([]byte(spelt), &header) != nil {
-		return errors.New("the header in the letter's detail is damaged; DELETE the letter, and INSERT what it holds")
+	if headerJSON != "" && json.Unmarshal([]byte(headerJSON), &header) != nil {
+		return errors.New("the header in the dead letter's detail is damaged; " +
+			"DELETE the dead letter, and INSERT what it holds")
 	}
 	columns := d.byPosition()
 	if header.Names != nil {
@@ -128,14 +138,15 @@ func (d *csvDecoder) UseHeader(spelt string) error {
 		}
 	}
 	d.inFile = true
-	d.header = spelt
+	d.header = headerJSON
 	d.columns = columns
 	d.csvDialect = header.applyTo(d.dialect)
 	return nil
 }
 
-// checkRepeatedHeader reports whether the cells name all columns, as where files were joined. It fails if they put the
-// columns in other places.
+// checkRepeatedHeader reports whether the current line is a header row, which is a line that names all columns. Such
+// lines appear among the data where files were concatenated. It also returns an error if the line puts the columns in a
+// different order from the order in use.
 func (d *csvDecoder) checkRepeatedHeader() (isHeader bool, err error) {
 	if !d.mayBeHeader() {
 		return false, nil
@@ -153,12 +164,14 @@ func (d *csvDecoder) checkRepeatedHeader() (isHeader bool, err error) {
 		return true, fmt.Errorf("the message is a header with other columns than %s, and messages are read by "+
 			"position; declare the columns in its order", strings.Join(d.Fields.Names(), ", "))
 	}
-	// The lines that follow would be misread.
-	return true, emitted{Fatal{errors.New("the line is a header whose columns differ from those of the lines above; " +
-		"move it, with the lines below it, to a file of their own")}}
+	// Skipping only this line would put the values of all following lines in the wrong columns, so the job must stop.
+	err = errors.New("the line is a header whose columns differ from those of the lines above; " +
+		"move it, with the lines below it, to a file of their own")
+	return true, unignorableError{Fatal{err}}
 }
 
-// mayBeHeader is a quick test of every line. A lone text that equals its column's name is taken for data.
+// mayBeHeader is a cheap test that runs on every line: does any cell hold the first column's name? In a file of one
+// string column, a line that equals the column's name counts as data.
 func (d *csvDecoder) mayBeHeader() bool {
 	if len(d.Fields) == 0 || (d.columns.width == 1 && d.takesAnyText(0)) {
 		return false
@@ -172,6 +185,8 @@ func (d *csvDecoder) mayBeHeader() bool {
 	return false
 }
 
+// takesAnyText reports whether any text is a valid value of a column. The cells of such a column give no evidence on
+// whether a line is data.
 func (o *csvOptions) takesAnyText(column int) bool {
 	t := &o.Fields[column].Type
 	isText := func(member schema.Field) bool { return member.Type.Kind.IsText() }

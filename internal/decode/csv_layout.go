@@ -14,47 +14,63 @@ import (
 	"merger/schema"
 )
 
-// leadingLinesMax is how far down a file, empty rows aside, its header is sought.
+// This file inspects the first lines of a CSV file, to find its delimiter and its header row. Files saved from
+// spreadsheets often have titles above the header:
+//
+//	Stock report,,
+//	,,
+//	id,name,qty
+//	1,Ann,5
+//
+// Titles are skipped. If a line above the header could be either a title or data, the file is rejected, so that no row
+// is lost silently. An "empty row" is a line of nothing but delimiters, quotes and spaces.
+
+// leadingLinesMax is the number of lines, not counting empty rows, that are searched for the header.
 const leadingLinesMax = 50
 
-// commonDelimiters are those with which a header is recognised whatever the options say.
+// commonDelimiters are tried on a possible header row, in addition to the delimiter in the options.
 var commonDelimiters = []string{",", ";", "\t", "|"}
 
-// leadingLine is a line near the top of a file that is not empty.
+// leadingLine is one of the first lines of a file. It is neither an empty row nor a comment.
 type leadingLine struct {
-	text   string
+	text string
+	// number is the line's number, counted from 1.
 	number int
-	// start is its offset, and end that of the line after it.
-	start, end int
-	// afterEmptyRow is set if an empty row parts it from an earlier line.
+	// start is the line's offset in the file.
+	start int
+	// end is the offset of the next line.
+	end int
+	// afterEmptyRow is set if an empty row separates this line from an earlier leadingLine.
 	afterEmptyRow bool
 }
 
-// csvTop finds the header among the first lines of a file.
-type csvTop struct {
+// headerFinder finds the header among the first lines of a file, and builds the file's csvHeader and Layout.
+type headerFinder struct {
 	*csvOptions
 	lines  []leadingLine
 	header csvHeader
 	layout source.Layout
 }
 
+// findLayout is the source.LayoutFinder of the csv format.
 func (o *csvOptions) findLayout(start []byte, lineBreak byte) (source.Layout, error) {
-	top := &csvTop{csvOptions: o}
-	top.readLines(start, lineBreak)
-	top.readSeparatorLine()
-	if err := top.findHeader(); err != nil {
+	finder := &headerFinder{csvOptions: o}
+	finder.readLines(start, lineBreak)
+	finder.readSeparatorLine()
+	if err := finder.findHeader(); err != nil {
 		return source.Layout{}, err
 	}
-	if top.header.Names == nil {
-		top.header.Spaced = top.areSpaced(top.lines)
+	if finder.header.Names == nil {
+		finder.header.Spaced = finder.areSpaced(finder.lines)
 	}
-	spelt, err := json.Marshal(top.header)
-	top.layout.Header = string(spelt)
-	top.layout.Frame = top.header.applyTo(o.dialect).frame
-	return top.layout, err
+	headerJSON, err := json.Marshal(finder.header)
+	finder.layout.Header = string(headerJSON)
+	finder.layout.Frame = finder.header.applyTo(o.dialect).frame
+	return finder.layout, err
 }
 
-func (t *csvTop) readLines(start []byte, lineBreak byte) {
+// readLines fills t.lines from the start of the file.
+func (t *headerFinder) readLines(start []byte, lineBreak byte) {
 	line := leadingLine{number: 1}
 	for line.end < len(start) && len(t.lines) < leadingLinesMax {
 		rest := start[line.end:]
@@ -76,8 +92,8 @@ func (t *csvTop) readLines(start []byte, lineBreak byte) {
 	}
 }
 
-// readSeparatorLine reads a first line such as sep=; by which a file tells Excel its delimiter.
-func (t *csvTop) readSeparatorLine() {
+// readSeparatorLine consumes a first line such as "sep=;", which is Excel's way to state a file's delimiter.
+func (t *headerFinder) readSeparatorLine() {
 	if len(t.lines) == 0 {
 		return
 	}
@@ -89,8 +105,8 @@ func (t *csvTop) readSeparatorLine() {
 	}
 }
 
-// splitLoosely returns a line's cells without the spaces around them, or nil if its quotes are broken.
-func (t *csvTop) splitLoosely(line leadingLine, delimiter string) []string {
+// splitLoosely returns a line's cells without the spaces around them, or nil if the line's quotes are malformed.
+func (t *headerFinder) splitLoosely(line leadingLine, delimiter string) []string {
 	s := csvSplitter{csvDialect: csvHeader{Delimiter: delimiter, Spaced: delimiter != " "}.applyTo(t.dialect)}
 	if s.split(line.text) != nil {
 		return nil
@@ -98,8 +114,9 @@ func (t *csvTop) splitLoosely(line leadingLine, delimiter string) []string {
 	return s.cells
 }
 
-// readAsHeader tries the delimiters on a line, and returns the reading that names most columns.
-func (t *csvTop) readAsHeader(line leadingLine) (header csvHeader, columns csvColumns) {
+// readAsHeader reads a line as a header row with each possible delimiter, and returns the reading that names the most
+// columns.
+func (t *headerFinder) readAsHeader(line leadingLine) (header csvHeader, columns csvColumns) {
 	delimiters := append([]string{t.dialect.delimiter}, commonDelimiters...)
 	if t.header.Delimiter != "" {
 		delimiters = []string{t.header.Delimiter}
@@ -114,27 +131,34 @@ func (t *csvTop) readAsHeader(line leadingLine) (header csvHeader, columns csvCo
 	return header, columns
 }
 
-// findHeader takes the first line that names all columns. If there is none, it refuses one that names some.
-func (t *csvTop) findHeader() error {
-	var partial error
+// findHeader takes the first line that names all columns as the header. If no line does, the file has no header. But if
+// a line names some of the columns and does not look like data, it is probably a header with a wrong name, and that is
+// an error.
+func (t *headerFinder) findHeader() error {
+	var incompleteHeader error
 	onlyTitlesAbove := true
 	for i, line := range t.lines {
 		header, columns := t.readAsHeader(line)
-		// A list of words may hold the name of its column.
-		isWord := columns.width == 1 && t.takesAnyText(0) && i > 0 && !line.afterEmptyRow
-		if columns.isComplete() && !isWord {
+		// In a file of one string column, a later line that equals the column's name is just a value.
+		isValue := columns.width == 1 && t.takesAnyText(0) && i > 0 && !line.afterEmptyRow
+		if columns.isComplete() && !isValue {
 			return t.takeHeader(i, header, columns)
 		}
-		positional := t.splitLoosely(line, t.header.applyTo(t.dialect).delimiter)
-		fitting, _ := t.countValues(positional, t.byPosition())
+		cells := t.splitLoosely(line, t.header.applyTo(t.dialect).delimiter)
+		fitting, _ := t.countValues(cells, t.byPosition())
+		looksLikeData := fitting > 0
+
+		// One matching name may be chance, so it counts only where a header could stand.
 		mayBeHeader := (onlyTitlesAbove || line.afterEmptyRow) && !slices.ContainsFunc(header.Names, isNumeral)
-		if found := columns.countFound(); partial == nil && fitting == 0 && (found > 1 || (found == 1 && mayBeHeader)) {
-			partial = atLine(line, t.checkHeader(columns, header.Names))
+		namesFound := columns.countFound()
+		looksLikeHeader := !looksLikeData && (namesFound > 1 || (namesFound == 1 && mayBeHeader))
+		if looksLikeHeader && incompleteHeader == nil {
+			incompleteHeader = atLine(line, t.checkHeader(columns, header.Names))
 		}
-		mayBeTitle := fitting == 0 && (countFilled(positional) == 1 || !t.byPosition().fits(positional))
+		mayBeTitle := !looksLikeData && (countFilled(cells) == 1 || !t.byPosition().fits(cells))
 		onlyTitlesAbove = onlyTitlesAbove && mayBeTitle
 	}
-	return partial
+	return incompleteHeader
 }
 
 func isNumeral(cell string) bool {
@@ -142,6 +166,7 @@ func isNumeral(cell string) bool {
 	return is
 }
 
+// atLine adds a line's number to an error, which may be nil.
 func atLine(line leadingLine, err error) error {
 	if err == nil {
 		return nil
@@ -149,25 +174,27 @@ func atLine(line leadingLine, err error) error {
 	return fmt.Errorf("line %d: %w", line.number, err)
 }
 
-// takeHeader makes a line the header, if all that stands above it is titles.
-func (t *csvTop) takeHeader(at int, header csvHeader, columns csvColumns) error {
+// takeHeader makes t.lines[at] the header, provided that all lines above it are titles.
+func (t *headerFinder) takeHeader(at int, header csvHeader, columns csvColumns) error {
 	if err := t.checkHeader(columns, header.Names); err != nil {
 		return atLine(t.lines[at], err)
 	}
 	var titles []string
 	for i, line := range t.lines[:at] {
 		cells := t.splitLoosely(line, header.Delimiter)
-		setOff := slices.ContainsFunc(t.lines[i+1:at+1], func(below leadingLine) bool { return below.afterEmptyRow })
-		kind := max(t.judge(cells, columns, setOff), t.judge(cells, t.byPosition(), setOff))
-		// In a list of texts every line looks like a title, so only a single one that is set off counts as one.
-		if len(t.Fields) == 1 && t.takesAnyText(0) && (at > 1 || !setOff) {
+		separated := slices.ContainsFunc(t.lines[i+1:at+1], func(below leadingLine) bool { return below.afterEmptyRow })
+		kind := max(t.classifyLine(cells, columns, separated), t.classifyLine(cells, t.byPosition(), separated))
+		// In a file of one string column, every line looks like a title. So only a single line that an empty row
+		// separates from the header is accepted as a title.
+		if len(t.Fields) == 1 && t.takesAnyText(0) && (at > 1 || !separated) {
 			kind = ambiguousLine
 		}
 		switch {
 		case kind == titleLine:
 			titles = append(titles, line.text)
 		case kind == dataLine && titles == nil && columns.agreesWith(t.byPosition()):
-			// A file without a header was joined to one that has it.
+			// A file without a header was concatenated with a file that has one. All lines are read by position, and
+			// the decoder skips the header as a repeated header.
 			t.header.Delimiter = header.Delimiter
 			return nil
 		default:
@@ -186,13 +213,14 @@ func (t *csvTop) takeHeader(at int, header csvHeader, columns csvColumns) error 
 	return nil
 }
 
-func (t *csvTop) isRowByPosition(line leadingLine) bool {
+// isRowByPosition reports whether a line would decode as a row if the file had no header.
+func (t *headerFinder) isRowByPosition(line leadingLine) bool {
 	cells := t.splitLoosely(line, t.dialect.delimiter)
 	_, misfitting := t.countValues(cells, t.byPosition())
 	return misfitting == 0 && t.byPosition().fits(cells)
 }
 
-// lineKind is what a line above the header is. The later kinds are the likelier to be data.
+// lineKind classifies a line above the header. A higher kind is more likely to be data.
 type lineKind uint8
 
 const (
@@ -201,8 +229,9 @@ const (
 	dataLine
 )
 
-// judge tells the kind of a line above the header. It is set off if an empty row lies between the two.
-func (t *csvTop) judge(cells []string, columns csvColumns, setOff bool) lineKind {
+// classifyLine classifies a line above the header, when its cells are mapped by columns. separated says whether an
+// empty row lies between the line and the header.
+func (t *headerFinder) classifyLine(cells []string, columns csvColumns, separated bool) lineKind {
 	fitting, misfitting := t.countValues(cells, columns)
 	filled := countFilled(cells)
 	switch {
@@ -210,23 +239,23 @@ func (t *csvTop) judge(cells []string, columns csvColumns, setOff bool) lineKind
 		return titleLine
 	case fitting > 0 && misfitting == 0:
 		return dataLine
-	case fitting > 0 && !setOff:
+	case fitting > 0 && !separated:
 		return ambiguousLine
-	case misfitting > 0, filled == 1, setOff && filled < columns.widthMin:
+	case misfitting > 0, filled == 1, separated && filled < columns.widthMin:
 		return titleLine
 	}
 	return ambiguousLine
 }
 
-// countValues counts the filled cells that are values of their columns' types, and those that are not. It leaves out
-// the columns that take any text.
-func (t *csvTop) countValues(cells []string, columns csvColumns) (fitting, misfitting int) {
+// countValues counts the non-blank cells that are valid values of their columns' types, and those that are not. It
+// ignores the columns that take any text.
+func (t *headerFinder) countValues(cells []string, columns csvColumns) (fitting, misfitting int) {
 	d := t.newDecoder(Hooks{})
 	for i, at := range columns.cellOf {
 		if at >= len(cells) || isBlank(cells[at]) || t.takesAnyText(i) {
 			continue
 		}
-		if _, err := d.value(cells[at], &t.Fields[i].Type); err == nil {
+		if _, err := d.parseCell(cells[at], &t.Fields[i].Type); err == nil {
 			fitting++
 		} else {
 			misfitting++
@@ -235,13 +264,14 @@ func (t *csvTop) countValues(cells []string, columns csvColumns) (fitting, misfi
 	return fitting, misfitting
 }
 
-// areSpaced reports whether some lines have delimiters, and a space after every one of them.
-func (t *csvTop) areSpaced(lines []leadingLine) bool {
+// areSpaced reports whether the lines are written with a space after every delimiter, as in "1, Ann, 5". It is false if
+// they have no delimiter at all.
+func (t *headerFinder) areSpaced(lines []leadingLine) bool {
 	delimiter := cmp.Or(t.header.Delimiter, t.dialect.delimiter)
 	s := csvSplitter{csvDialect: csvHeader{Delimiter: delimiter, Spaced: true}.applyTo(t.dialect)}
 	hasSpace := false
 	for _, line := range lines {
-		if s.split(line.text) != nil || s.tight {
+		if s.split(line.text) != nil || s.lacksSpace {
 			return false
 		}
 		hasSpace = hasSpace || (len(s.cells) > 1 && strings.Contains(line.text, delimiter+" "))

@@ -10,43 +10,46 @@ import (
 	"merger/internal/value"
 )
 
-// debezium is the options of the formats of that name.
-type debezium struct {
+// debeziumOptions holds the options of debezium-json and debezium-avro-confluent. Its methods hold the rules that the
+// two formats share.
+type debeziumOptions struct {
 	*jsonOptions
-	tables *tableChoice
-	// fullImages says that an old row is never just a key.
+	tables *tableFilter
+	// fullImages is set by 'before-image' = 'full': the user promises that an old row never holds just the key.
 	fullImages   bool
 	placeholders []placeholder
-	wanted       []debeziumField
+	// wantedMetadata has one entry for each key in Spec.Metadata.
+	wantedMetadata []debeziumMetadataField
 }
 
-func readDebezium(r *option.Reader, spec Spec) *debezium {
-	o := &debezium{
+func readDebeziumOptions(r *option.Reader, spec Spec) *debeziumOptions {
+	o := &debeziumOptions{
 		jsonOptions: readJSONOptions(r, spec),
-		tables:      readTableChoice(r, spec, false),
+		tables:      readTableFilter(r, spec, false),
 		fullImages:  r.Enum("before-image", "auto", "full") == "full",
 	}
-	r.Bool("schema-include") // Each message shows whether it has one.
+	r.Bool("schema-include") // Accepted but not needed: the decoder sees whether a message carries a schema.
 	o.debezium = true
-	o.prefix = r.Prefix()
+	o.optionPrefix = r.Prefix()
 	o.placeholder = readPlaceholder(r)
 	o.placeholders = placeholdersOf(spec.Fields, o.placeholder)
-	o.declared = map[string]*wire{}
+	o.declaredWireTypes = map[string]*wireType{}
 	for _, f := range spec.Fields {
 		if text, set := r.Lookup("field." + f.Name); set {
-			o.declared[f.Name] = declaredWire(text)
-			if o.declared[f.Name] == nil {
+			o.declaredWireTypes[f.Name] = parseDeclaredWireType(text)
+			if o.declaredWireTypes[f.Name] == nil {
 				r.Fail("field."+f.Name, encodingHint, "cannot be %s", value.Excerpt(text))
 			}
 		}
 	}
 	for _, key := range spec.Metadata {
-		o.wanted = append(o.wanted, debeziumMetadata[key])
+		o.wantedMetadata = append(o.wantedMetadata, debeziumMetadata[key])
 	}
 	return o
 }
 
-// readPlaceholder reads the option as the connector does: after hex: come the bytes in hexadecimal.
+// readPlaceholder reads the text that Debezium sends for an unchanged large value. As in Debezium's own option, a value
+// that starts with "hex:" gives the bytes in hexadecimal.
 func readPlaceholder(r *option.Reader) string {
 	const key, usual = "unavailable-value-placeholder", "__debezium_unavailable_value"
 	if !r.Has(key) {
@@ -64,19 +67,30 @@ func readPlaceholder(r *option.Reader) string {
 	return string(decoded)
 }
 
-// debeziumEvent is an envelope, whether it came as JSON or as Avro.
-type debeziumEvent struct {
-	operation     string
-	before, after []byte
-	table         string
-	connector     string
+// debeziumEnvelope is the content of one Debezium message, whether it came as JSON or as Avro.
+type debeziumEnvelope struct {
+	// operation is the field "op": c (create), r (snapshot read), u (update), d (delete), t (truncate) or m (message).
+	operation string
+	// before is the old row, still encoded, or nil.
+	before []byte
+	// after is the new row, still encoded, or nil.
+	after []byte
+	// table is the field "source.table".
+	table string
+	// connector is the field "source.connector", such as "postgresql".
+	connector string
 
-	// These are read only for metadata: the message's schema, its time, and the members of its source, as text.
+	// The remaining fields are needed only for metadata columns.
+
+	// schema is the text of the message's schema, or nil.
 	schema []byte
+	// millis is the field "ts_ms": when the connector processed the change.
 	millis value.Value
+	// source holds the members of the field "source", which says where in the database the change came from.
 	source []sourceMember
 }
 
+// sourceMember is one member of an envelope's "source", with its value as a string or null.
 type sourceMember struct {
 	name  string
 	value value.Value
@@ -86,24 +100,24 @@ var errMongoDB = errors.New("the message is from Debezium's MongoDB connector, w
 	"string, and that is not supported; have its transformation ExtractNewDocumentState unwrap the document, " +
 	"and read that as 'json'")
 
-// send emits the change of an event.
-func (o *debezium) send(e *debeziumEvent, s *imageSender, guard *tableGuard) error {
+// send emits the change that an envelope holds. It returns errControl for an envelope that holds no row.
+func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *tableGuard) error {
 	switch {
 	case e.operation == "m":
 		return errControl
 	case e.connector == "mongodb":
-		return emitted{Fatal{errMongoDB}}
+		return unignorableError{Fatal{errMongoDB}}
 	case !guard.includes("", e.table):
 		return nil
 	case e.operation == "t" && guard.readsOtherTable("", e.table):
 		return errControl
 	case !slices.Contains([]string{"c", "r", "u", "d"}, e.operation):
-		return unknownOperation("op", e.operation)
+		return unknownOperationError("op", e.operation)
 	}
 	if err := guard.checkOneTable("", e.table); err != nil {
 		return err
 	}
-	for i, field := range o.wanted {
+	for i, field := range o.wantedMetadata {
 		var err error
 		s.meta[i], err = field.read(e, &s.log)
 		if err != nil {
@@ -111,7 +125,7 @@ func (o *debezium) send(e *debeziumEvent, s *imageSender, guard *tableGuard) err
 		}
 	}
 	s.placeholders = o.placeholders
-	s.partial = o.partialOf(e)
+	s.oldRowTest = o.oldRowTestOf(e)
 	switch e.operation {
 	case "u":
 		return s.sendUpdate("after", e.after, e.before, omitsNulls)
@@ -121,9 +135,9 @@ func (o *debezium) send(e *debeziumEvent, s *imageSender, guard *tableGuard) err
 	return s.send(value.Insert, "after", e.after)
 }
 
-// partialOf says when an event's old row is just a key. PostgreSQL sends a delete's key with fillers for the NOT NULL
-// columns. MySQL's updates always have the whole old row.
-func (o *debezium) partialOf(e *debeziumEvent) Partial {
+// oldRowTestOf chooses how to recognise an old row that holds only the key. For a delete, PostgreSQL by default sends
+// the key, with dummy values in the other NOT NULL columns. For an update, MySQL always sends the whole old row.
+func (o *debeziumOptions) oldRowTestOf(e *debeziumEnvelope) Partial {
 	switch {
 	case o.fullImages, e.operation == "c", e.operation == "r":
 		return Whole
@@ -135,7 +149,7 @@ func (o *debezium) partialOf(e *debeziumEvent) Partial {
 	return KeyIfNull
 }
 
-// isHeartbeat reports whether a message has a time and nothing else.
+// isHeartbeat reports whether a message with these field names is a heartbeat, which holds nothing but a time.
 func isHeartbeat(fields []string) bool {
 	isOther := func(name string) bool { return name != "ts_ms" && name != "ts_us" && name != "ts_ns" }
 	return slices.Contains(fields, "ts_ms") && !slices.ContainsFunc(fields, isOther)

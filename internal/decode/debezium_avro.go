@@ -12,48 +12,60 @@ import (
 	"merger/schema"
 )
 
-// envelopePlan reads the Debezium envelopes of one writer's schema.
+// envelopePlan is compiled from one writer schema, and reads the Debezium envelopes that were written with it.
 type envelopePlan struct {
+	// text is the writer schema, for the metadata "schema".
 	text   []byte
 	writer *avroType
-	// envelopes has a plan for each record among the writer's alternatives.
+	// envelopes has a plan for the writer's record type, or for each record type if the writer schema is a union.
 	envelopes map[*avroType]*envelopeRecordPlan
-	rows      avroRowPlans
+	// rows has the plans for the records in "before" and "after".
+	rows avroRowPlans
 }
 
-// envelopeRecordPlan steps through an envelope. It notes where the images lie, and reads them once it knows the
-// operation.
+// envelopeRecordPlan reads one record type of envelopes. The field "op" comes after the rows, so the decoder first only
+// notes where "before" and "after" lie, and decodes them once it knows the operation.
 type envelopeRecordPlan struct {
-	fields    []avroField
+	fields []avroField
+	// isControl is set if records of this type carry no row.
 	isControl bool
-	// operation and millis read op and ts_ms.
-	operation, millis avroRead
-	// source reads the members that are needed as text.
-	source      *avroRecordPlan
+	// operation reads the field "op".
+	operation avroRead
+	// millis reads the field "ts_ms".
+	millis avroRead
+	// source reads the needed members of the field "source" as strings.
+	source *avroRecordPlan
+	// sourceNames names those members.
 	sourceNames []string
 }
 
+// newDebeziumAvro builds the debezium-avro-confluent format.
 func newDebeziumAvro(r *option.Reader, spec Spec) *Format {
 	return newDebeziumAvroFrom(registry.New(r), r, spec)
 }
 
+// newDebeziumAvroFrom is newDebeziumAvro with a given registry, which tests replace.
 func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *Format {
-	o := readDebezium(r, spec)
+	o := readDebeziumOptions(r, spec)
 	reader := readReaderSchema(r, spec, imageOf)
 	f := &avroFormat[envelopePlan]{registry: schemas}
 	f.compile = func(writer *avroType, text string) (*envelopePlan, error) {
 		return o.planEnvelopes(writer, reader, text)
 	}
 	return &Format{Retracts: true, Lenient: o.lenient, Binary: true, NewDecoder: func(h Hooks) Decoder {
-		d := &debeziumAvroDecoder{avroMessages: f.newMessages(h, o.lenient), options: o, guard: o.tables.newGuard(h)}
+		d := &debeziumAvroDecoder{
+			avroMessageReader: f.newMessageReader(h, o.lenient),
+			options:           o,
+			guard:             o.tables.newGuard(h),
+		}
 		d.imageSender = newImageSender(&o.Spec, d.readImage)
 		return d
 	}}
 }
 
-// imageOf returns the type of an envelope's rows, or nil.
+// imageOf returns the type of the rows in an envelope's "after" or "before", or nil if there is none.
 func imageOf(envelope *avroType) *avroType {
-	envelope = envelope.soleType()
+	envelope = envelope.nonNullType()
 	if envelope == nil {
 		return nil
 	}
@@ -61,11 +73,12 @@ func imageOf(envelope *avroType) *avroType {
 	if image == nil {
 		return nil
 	}
-	return image.soleType()
+	return image.nonNullType()
 }
 
-// planEnvelopes applies the reader's schema to the rows alone, since Flink's has no source to read metadata from.
-func (o *debezium) planEnvelopes(writer, reader *avroType, text string) (*envelopePlan, error) {
+// planEnvelopes compiles a writer schema. reader is the reader schema from the option 'schema', or nil. It is applied
+// only to the rows, because a reader schema written for Flink lacks the field "source", and metadata needs that field.
+func (o *debeziumOptions) planEnvelopes(writer, reader *avroType, text string) (*envelopePlan, error) {
 	plan := &envelopePlan{
 		text: []byte(text), writer: writer, envelopes: map[*avroType]*envelopeRecordPlan{}, rows: avroRowPlans{},
 	}
@@ -90,7 +103,7 @@ func (o *debezium) planEnvelopes(writer, reader *avroType, text string) (*envelo
 			case "ts_ms":
 				p.millis = b.bind(f.typ, &schema.Type{Kind: schema.BigInt}, nil)
 			case "source":
-				o.planSource(b, p, f.typ.soleType())
+				o.planSource(b, p, f.typ.nonNullType())
 			}
 		}
 		plan.envelopes[envelope] = p
@@ -98,7 +111,7 @@ func (o *debezium) planEnvelopes(writer, reader *avroType, text string) (*envelo
 	return plan, nil
 }
 
-// isAvroControl knows a change of the database's schema, the bounds of a transaction, and a heartbeat.
+// isAvroControl reports whether a record type is a schema change, the start or end of a transaction, or a heartbeat.
 func isAvroControl(record *avroType) bool {
 	has := func(name string) bool { return record.field(name) != nil }
 	isTransaction := has("status") && has("event_count")
@@ -106,13 +119,15 @@ func isAvroControl(record *avroType) bool {
 	return !has("op") && (isDDL || isTransaction || isHeartbeat(avroFieldNames(record.fields)))
 }
 
-func (o *debezium) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
+// planSource plans how to read an envelope's "source" record. The connector and the table are always read. The other
+// members are read only if the source has metadata columns.
+func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
 	if record == nil || record.kind != avroRecord {
 		return
 	}
 	var columns schema.Fields
 	for _, f := range record.fields {
-		if (o.wanted != nil || f.name == "connector" || f.name == "table") && columns.Index(f.name) < 0 {
+		if (o.wantedMetadata != nil || f.name == "connector" || f.name == "table") && columns.Index(f.name) < 0 {
 			columns = append(columns, schema.Field{Name: f.name, Type: value.StringType})
 		}
 	}
@@ -120,15 +135,16 @@ func (o *debezium) planSource(b *avroBinder, p *envelopeRecordPlan, record *avro
 	p.sourceNames = columns.Names()
 }
 
+// debeziumAvroDecoder is the Decoder of the debezium-avro-confluent format.
 type debeziumAvroDecoder struct {
-	avroMessages[envelopePlan]
+	avroMessageReader[envelopePlan]
 	imageSender
-	options *debezium
+	options *debeziumOptions
 	guard   tableGuard
 
-	// These belong to the current message.
+	// The remaining fields describe the current message.
 	plan                  *envelopePlan
-	event                 debeziumEvent
+	envelope              debeziumEnvelope
 	beforeType, afterType *avroType
 	sourceValues          []value.Value
 }
@@ -157,25 +173,26 @@ func (d *debeziumAvroDecoder) decodeEnvelope() error {
 	case t.kind == avroNull:
 		return nil
 	case t.kind != avroRecord:
-		return notARecord(t)
+		return notARecordError(t)
 	}
 	p := d.plan.envelopes[t]
 	if p.isControl {
 		return errControl
 	}
-	if err := d.readEvent(p); err != nil {
+	if err := d.readEnvelope(p); err != nil {
 		return err
 	}
 	d.expectEnd()
 	if d.err != nil {
 		return d.err
 	}
-	return d.options.send(&d.event, &d.imageSender, &d.guard)
+	return d.options.send(&d.envelope, &d.imageSender, &d.guard)
 }
 
-func (d *debeziumAvroDecoder) readEvent(p *envelopeRecordPlan) error {
-	e := &d.event
-	*e = debeziumEvent{schema: d.plan.text, source: e.source[:0]}
+// readEnvelope reads the fields of an envelope into d.envelope, leaving the rows encoded.
+func (d *debeziumAvroDecoder) readEnvelope(p *envelopeRecordPlan) error {
+	e := &d.envelope
+	*e = debeziumEnvelope{schema: d.plan.text, source: e.source[:0]}
 	for i := range p.fields {
 		var err error
 		switch f := &p.fields[i]; f.name {
@@ -195,13 +212,14 @@ func (d *debeziumAvroDecoder) readEvent(p *envelopeRecordPlan) error {
 			d.skip(f.typ, 0)
 		}
 		if err != nil {
-			return within(p.fields[i].name, err)
+			return prependPath(p.fields[i].name, err)
 		}
 	}
 	return nil
 }
 
-// skipImage returns the type and the bytes of an image. The bytes are nil for null.
+// skipImage skips the field "before" or "after", and returns the row's type and its encoded bytes. The bytes are nil if
+// the field is null.
 func (d *debeziumAvroDecoder) skipImage(t *avroType) (*avroType, []byte) {
 	t = d.branch(t)
 	if t.kind == avroNull {
@@ -212,6 +230,7 @@ func (d *debeziumAvroDecoder) skipImage(t *avroType) (*avroType, []byte) {
 	return t, d.data[start:d.at]
 }
 
+// readSource reads the field "source", whose value has the type t, into d.envelope.
 func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) error {
 	if p.source == nil || t != p.source.record {
 		d.skip(t, 0)
@@ -221,7 +240,7 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 	if err := p.source.read(&d.avroReader, d.sourceValues); err != nil {
 		return err
 	}
-	e := &d.event
+	e := &d.envelope
 	for i, name := range p.sourceNames {
 		e.source = append(e.source, sourceMember{name, d.sourceValues[i]})
 	}
@@ -230,15 +249,16 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 	return nil
 }
 
-// readImage reads the old row if it is partial or a delete's, and otherwise the new one.
+// readImage is the imageSender's read function. The image is the envelope's old row if partial is set or the operation
+// is a delete, and otherwise the new row.
 func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial bool) error {
 	t := d.afterType
-	if partial || d.event.operation == "d" {
+	if partial || d.envelope.operation == "d" {
 		t = d.beforeType
 	}
 	plan := d.plan.rows[t]
 	if plan == nil {
-		return notARecord(t)
+		return notARecordError(t)
 	}
 	d.defaults = plan.defaults
 	d.data = image

@@ -10,94 +10,142 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/value"
+	"merger/schema"
 )
 
-// debeziumMembers are those of the envelope, of the converter's wrapper, and of the messages that carry no row.
+// debeziumMembers lists the members that the decoder looks at. They belong to Debezium's envelope, to the wrapper that
+// Kafka Connect's JsonConverter may put around it, and to the control messages that carry no row.
 var debeziumMembers = []string{
 	"before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "tableChanges", "status",
 }
 
+// newDebezium builds the debezium-json format.
 func newDebezium(r *option.Reader, spec Spec) *Format {
-	o := readDebezium(r, spec)
-	return (&dialect{jsonOptions: o.jsonOptions, tables: o.tables, names: debeziumMembers, send: o.sendJSON}).format()
+	o := readDebeziumOptions(r, spec)
+	dialect := &envelopeDialect{
+		jsonOptions: o.jsonOptions,
+		tables:      o.tables,
+		memberNames: debeziumMembers,
+		send:        o.sendJSON,
+	}
+	return dialect.format()
 }
 
-// sendJSON emits the change of an envelope, which the converter may have wrapped together with its schema.
-func (o *debezium) sendJSON(d *envelopeDecoder, envelope []byte) error {
-	var described []byte
-	if d.span("op") == nil && isWrapper(d, envelope) {
-		described = d.span("schema")
-		envelope = d.span("payload")
+// sendJSON emits the change that an envelope holds. With schemas.enable, Kafka Connect wraps the envelope as {"schema":
+// …, "payload": envelope}, and sendJSON unwraps it first.
+func (o *debeziumOptions) sendJSON(d *envelopeDecoder, envelope []byte) error {
+	var schemaJSON []byte
+	if d.member("op") == nil && isWrapper(d, envelope) {
+		schemaJSON = d.member("schema")
+		envelope = d.member("payload")
 		if envelope == nil {
-			return nil // The converter has wrapped a tombstone.
+			return nil // A wrapper with a null payload is a tombstone.
 		}
-		if err := d.describe(described, rowOfConnectSchema); err != nil {
+		if err := d.useSchema(schemaJSON, rowOfConnectSchema); err != nil {
 			return err
 		}
 		d.data = envelope
 		d.at = 0
-		if err := d.open(); err != nil {
+		if err := d.findMembers(); err != nil {
 			return err
 		}
 	}
-	e := &d.event
-	e.operation = d.textOf("op")
+	e := &d.envelope
+	e.operation = d.memberText("op")
 	if e.operation == "" && isControl(d, envelope) {
 		return errControl
 	}
-	e.before = d.span("before")
-	e.after = d.span("after")
-	d.origin.read(d.span("source"))
+	e.before = d.member("before")
+	e.after = d.member("after")
+	d.origin.read(d.member("source"))
 	e.connector = d.origin.connector
 	e.table = d.origin.table
-	if o.wanted != nil {
-		e.schema = described
-		e.millis = wholeTimes(1)(d.span("ts_ms")).Stored()
+	if o.wantedMetadata != nil {
+		e.schema = schemaJSON
+		e.millis = scaledInteger(1)(d.member("ts_ms")).Stored()
 		e.source = e.source[:0]
-		for name, span := range membersOf(d.span("source")) {
-			e.source = append(e.source, sourceMember{name, textValue(span)})
+		for name, raw := range membersOf(d.member("source")) {
+			e.source = append(e.source, sourceMember{name, textValue(raw)})
 		}
 	}
 	d.defaults = d.root.defaults
 	return o.send(e, &d.imageSender, &d.guard)
 }
 
+// isWrapper reports whether an object is Kafka Connect's wrapper. Its schema and its payload may both be null.
 func isWrapper(d *envelopeDecoder, object []byte) bool {
-	return d.span("schema") != nil || d.span("payload") != nil || slices.Contains(namesOf(object), "payload")
+	return d.member("schema") != nil || d.member("payload") != nil || slices.Contains(namesOf(object), "payload")
 }
 
-// debeziumOrigin is the connector and the table that the last message's source has named.
+// debeziumOrigin caches the connector and the table that the latest message named in its "source" member. They rarely
+// change, and searching for their text is much cheaper than parsing "source".
 type debeziumOrigin struct {
-	connector, table string
-	// These are the two members as compact JSON. Finding them again is much cheaper than parsing a source.
-	connectorMember, tableMember []byte
+	connector string
+	table     string
+	// connectorMember is the text to search for, such as `"connector":"mysql"`.
+	connectorMember []byte
+	// tableMember is the text to search for, such as `"table":"orders"`.
+	tableMember []byte
 }
 
+// read updates the cache from the raw JSON of a message's "source" member.
 func (o *debeziumOrigin) read(source []byte) {
 	if o.tableMember != nil && bytes.Contains(source, o.connectorMember) && bytes.Contains(source, o.tableMember) {
 		return
 	}
-	o.connector = strings.Clone(textOf(memberOf(source, "connector")))
-	o.table = strings.Clone(textOf(memberOf(source, "table")))
+	o.connector = strings.Clone(jsonText(memberOf(source, "connector")))
+	o.table = strings.Clone(jsonText(memberOf(source, "table")))
 	o.connectorMember = value.AppendQuoted(append(o.connectorMember[:0], `"connector":`...), o.connector)
 	o.tableMember = value.AppendQuoted(append(o.tableMember[:0], `"table":`...), o.table)
 }
 
-func rowOfConnectSchema(text []byte) (*wire, error) {
+// rowOfConnectSchema parses the Kafka Connect schema of an envelope, and returns the wire type of its rows, or nil.
+func rowOfConnectSchema(text []byte) (*wireType, error) {
 	var s connectSchema
 	if err := json.Unmarshal(text, &s); err != nil {
 		return nil, fmt.Errorf("the message's schema is not Kafka Connect's: %w", err)
 	}
-	return rowOfEnvelope(s.wire()), nil
+	envelope := s.wireType()
+	return cmp.Or(envelope.member("after"), envelope.member("before")), nil
 }
 
-func rowOfEnvelope(envelope *wire) *wire {
-	return cmp.Or(envelope.member("after"), envelope.member("before"))
-}
-
-// isControl knows a change of the database's schema, the bounds of a transaction, and a heartbeat.
+// isControl reports whether a message is a schema change, the start or end of a transaction, or a heartbeat.
 func isControl(d *envelopeDecoder, envelope []byte) bool {
-	status := d.textOf("status")
-	return d.span("ddl") != nil || d.span("tableChanges") != nil || status == "BEGIN" || status == "END" ||
+	status := d.memberText("status")
+	return d.member("ddl") != nil || d.member("tableChanges") != nil || status == "BEGIN" || status == "END" ||
 		isHeartbeat(namesOf(envelope))
+}
+
+// connectSchema is a Kafka Connect schema, as Connect's JsonConverter writes it into the "schema" member of a message.
+type connectSchema struct {
+	Type, Name, Field   string
+	Fields              []*connectSchema
+	Items, Keys, Values *connectSchema
+	Parameters          map[string]string
+	Default             json.RawMessage
+}
+
+// wireType converts the schema. s may be nil.
+func (s *connectSchema) wireType() *wireType {
+	if s == nil {
+		return &wireType{}
+	}
+	w := primitiveWireType(s.Type)
+	switch {
+	case s.Type == "array":
+		w = nestedWireType(schema.Array, []string{"element"}, s.Items.wireType())
+	case s.Type == "map" && s.Keys.wireType().typ.Kind.IsText():
+		w = nestedWireType(schema.Map, []string{"key", "value"}, s.Keys.wireType(), s.Values.wireType())
+	case s.Type == "struct" && len(s.Fields) > 0 && !slices.Contains(s.Fields, nil):
+		var names []string
+		var members []*wireType
+		for _, f := range s.Fields {
+			names = append(names, f.Field)
+			members = append(members, f.wireType())
+		}
+		w = nestedWireType(schema.Row, names, members...)
+	}
+	w = w.withLogicalType(s.Name, s.Parameters)
+	w.defaultJSON = s.Default
+	return w
 }

@@ -8,39 +8,44 @@ import (
 	"merger/schema"
 )
 
-// debeziumField is something that a METADATA column can read from Debezium's envelope. Reading the position also notes
-// where the database's log stands.
-type debeziumField struct {
-	typ  schema.Type
-	read func(*debeziumEvent, *source.LogPoint) (value.Value, error)
+// debeziumMetadataField is something that a METADATA column can read from Debezium's envelope.
+type debeziumMetadataField struct {
+	typ schema.Type
+	// read returns the value. For "source.position" it also fills in the LogPoint.
+	read func(*debeziumEnvelope, *source.LogPoint) (value.Value, error)
 }
 
-// debeziumMetadata has Flink's keys, and the log position.
-var debeziumMetadata = map[string]debeziumField{
-	"schema": fieldOfEvent(value.StringType, func(e *debeziumEvent) value.Value {
+// debeziumMetadata holds the metadata by key. The keys are Flink's, except for merger's own "source.position".
+var debeziumMetadata = map[string]debeziumMetadataField{
+	"schema": envelopeMetadata(value.StringType, func(e *debeziumEnvelope) value.Value {
 		return value.Value{S: value.View(e.schema), Valid: e.schema != nil}
 	}),
-	"ingestion-timestamp": fieldOfEvent(instantType, func(e *debeziumEvent) value.Value { return e.millis }),
-	"source.timestamp": fieldOfEvent(instantType, func(e *debeziumEvent) value.Value {
-		millis, known := wholeOf(e.sourceMember("ts_ms").S)
+	"ingestion-timestamp": envelopeMetadata(instantType, func(e *debeziumEnvelope) value.Value { return e.millis }),
+	"source.timestamp": envelopeMetadata(instantType, func(e *debeziumEnvelope) value.Value {
+		millis, known := parseInt64(e.sourceMember("ts_ms").S)
 		return value.Value{N: millis, Valid: known}.Stored()
 	}),
-	"source.database":   fieldOfSource("db"),
-	"source.schema":     fieldOfSource("schema"),
-	"source.table":      fieldOfSource("table"),
-	"source.properties": fieldOfEvent(schema.MapOf(value.StringType, value.StringType), sourceProperties),
+	"source.database":   sourceMetadata("db"),
+	"source.schema":     sourceMetadata("schema"),
+	"source.table":      sourceMetadata("table"),
+	"source.properties": envelopeMetadata(schema.MapOf(value.StringType, value.StringType), sourceProperties),
 	"source.position":   {schema.Type{Kind: schema.BigInt}, debeziumPosition},
 }
 
-func fieldOfEvent(t schema.Type, read func(*debeziumEvent) value.Value) debeziumField {
-	return debeziumField{t, func(e *debeziumEvent, _ *source.LogPoint) (value.Value, error) { return read(e), nil }}
+// envelopeMetadata makes a metadata field from a function that cannot fail.
+func envelopeMetadata(t schema.Type, read func(*debeziumEnvelope) value.Value) debeziumMetadataField {
+	return debeziumMetadataField{t, func(e *debeziumEnvelope, _ *source.LogPoint) (value.Value, error) {
+		return read(e), nil
+	}}
 }
 
-func fieldOfSource(name string) debeziumField {
-	return fieldOfEvent(value.StringType, func(e *debeziumEvent) value.Value { return e.sourceMember(name) })
+// sourceMetadata makes a metadata field that reads one member of the envelope's "source".
+func sourceMetadata(name string) debeziumMetadataField {
+	return envelopeMetadata(value.StringType, func(e *debeziumEnvelope) value.Value { return e.sourceMember(name) })
 }
 
-func sourceProperties(e *debeziumEvent) value.Value {
+// sourceProperties returns all members of the envelope's "source" as a MAP, or null if there are none.
+func sourceProperties(e *debeziumEnvelope) value.Value {
 	var entries []value.Value
 	for _, m := range e.source {
 		entries = append(entries, value.Text(m.name), m.value)
@@ -51,8 +56,8 @@ func sourceProperties(e *debeziumEvent) value.Value {
 	return value.Nest(entries)
 }
 
-// sourceMember returns a member of the envelope's source as text, or null.
-func (e *debeziumEvent) sourceMember(name string) value.Value {
+// sourceMember returns one member of the envelope's "source" as a string, or null.
+func (e *debeziumEnvelope) sourceMember(name string) value.Value {
 	for _, m := range e.source {
 		if m.name == name {
 			return m.value
@@ -64,16 +69,20 @@ func (e *debeziumEvent) sourceMember(name string) value.Value {
 var errNoPosition = errors.New("the message has no log position, and the source declares 'value.source.position'; " +
 	"it is known for PostgreSQL (lsn) and MySQL (file and pos), so order other streams by a column")
 
-// debeziumPosition also notes where the log stands. PostgreSQL sends transactions in the order of their commits, so its
-// rows' own positions go back all the time, and only that of the last commit rises.
-func debeziumPosition(e *debeziumEvent, log *source.LogPoint) (value.Value, error) {
+// debeziumPosition returns the change's position in the database's log: PostgreSQL's LSN, or MySQL's binlog file and
+// offset. Unless the change is a snapshot read, it also fills in log, by which the job detects a log that has been
+// reset.
+//
+// log.Order must not decrease along a stream. PostgreSQL sends transactions in commit order, so the LSNs of their rows
+// often go backwards. log.Order therefore takes the LSN of the last commit, which is the first element of "sequence".
+func debeziumPosition(e *debeziumEnvelope, log *source.LogPoint) (value.Value, error) {
 	text := func(name string) string { return e.sourceMember(name).S }
-	position, known := wholeOf(text("lsn"))
+	position, known := parseInt64(text("lsn"))
 	order := position
 	if sequence := elementsOf(value.Bytes(text("sequence"))); len(sequence) > 0 {
-		order, _ = wholeOf(textOf(sequence[0]))
+		order, _ = parseInt64(jsonText(sequence[0]))
 		if !known {
-			// A row of an incremental snapshot has no position of its own, and is as of the last commit.
+			// A row of an incremental snapshot has no LSN of its own. It shows the state as of the last commit.
 			position = order
 			known = order > 0
 		}
@@ -86,8 +95,8 @@ func debeziumPosition(e *debeziumEvent, log *source.LogPoint) (value.Value, erro
 	}
 	if e.operation != "r" {
 		log.Order = order
-		log.Millis, _ = wholeOf(text("ts_ms"))
-		log.Server, _ = wholeOf(text("server_id"))
+		log.Millis, _ = parseInt64(text("ts_ms"))
+		log.Server, _ = parseInt64(text("server_id"))
 	}
 	return value.Int(position), nil
 }

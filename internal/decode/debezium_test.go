@@ -2,6 +2,8 @@ package decode
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -9,26 +11,52 @@ import (
 	"merger/schema"
 )
 
-func described(field, payload string) string {
-	return `{"schema":{"type":"struct","fields":[{"type":"struct","field":"after","fields":[{"field":"a",` + field + `}]}]},"payload":{"op":"c","after":{"a":` + payload + `}}}`
+// messageWithSchema returns a Debezium insert, wrapped with its schema, whose row has the one field "a". attributes is
+// the JSON that describes the field in the schema, and payload is the field's value.
+func messageWithSchema(attributes, payload string) string {
+	row := `{"type":"struct","field":"after","fields":[{"field":"a",` + attributes + `}]}`
+	return `{"schema":{"type":"struct","fields":[` + row + `]},"payload":{"op":"c","after":{"a":` + payload + `}}}`
 }
 
 func TestDebeziumEncodings(t *testing.T) {
 	logical := func(name string) string { return `"type":"int64","name":"io.debezium.time.` + name + `"` }
 	const decimal = `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}`
-	// Each has a column's type, its schema or else its declared encoding, a value, and the result or a part of the error.
-	for _, c := range [][4]string{
-		{"DATE", "", "-1", `"1969-12-31"`}, {"DATE", "", `"soon"`, `cannot read "soon"`}, {"TIMESTAMP(0)", logical("Date"), "1", `"1970-01-02T00:00:00"`},
-		{"TIMESTAMP(9)", logical("NanoTimestamp"), "-1", `"1969-12-31T23:59:59.999999999"`}, {"BIGINT", logical("MicroTimestamp"), "5", "5"},
-		{"TIMESTAMP(3)", logical("MicroTimestamp"), "9223372036825200001", "stands for a TIMESTAMP(6)"}, {"DATE", logical("Timestamp"), "1", "is no DATE"},
-		{"TIME(3)", logical("MicroTime"), "3600001000", `"01:00:00.001"`}, {"TIME(0)", logical("ZonedTime"), `"08:00:00+09:00"`, `"23:00:00"`},
-		{"TIMESTAMP(3)", "", "1", "'debezium-json.field.<name>' = 'Timestamp'"}, {"TIMESTAMP(6)", "MicroTimestamp", "1", `"1970-01-01T00:00:00.000001"`},
-		{"TIMESTAMP_LTZ(0)", "", `"2026-01-31T08:00:00+08:00"`, `"2026-01-31T00:00:00Z"`}, {"TIME(0)", "", "1", "MicroTime"},
-		{"DECIMAL(10, 2)", "", `"BNI="`, "Decimal(<its scale"}, {"DECIMAL(10, 2)", "", `"1234"`, "Decimal(<its scale"}, {"DECIMAL(10, 2)", "text", `"1234"`, `"1234.00"`},
-		{"DECIMAL(10, 2)", "", `"1.25"`, `"1.25"`}, {"DECIMAL(10, 3)", "Decimal(2)", `"+y4="`, `"-12.340"`}, {"DECIMAL(3, 2)", decimal, `"BNI="`, "is no DECIMAL(3, 2)"},
-		{"DOUBLE", decimal, `"BNI="`, "12.34"}, {"INT", decimal, `"ZA=="`, "1"}, {"INT", decimal, `"BNI="`, "is no INT"}, {"STRING", decimal, `"BNI="`, `"12.34"`},
-		{"DECIMAL(38, 2)", decimal, `"/wAAAAAAAAAAAA=="`, `"-47223664828696452136.96"`}, {"DECIMAL(5, 1)", "", `{"scale":3,"value":"Bdw="}`, `"1.5"`},
-		{"DECIMAL(20, 0)", "unsigned", "-1", `"18446744073709551615"`}, {"BIGINT", "unsigned", "-1", "is no BIGINT"},
+	for _, c := range []struct {
+		columnType string
+		// encoding is the field's attributes in the message's schema if it starts with a quote. Otherwise it is the
+		// value of the option 'field.a', or empty for neither.
+		encoding string
+		payload  string
+		// want is the column's value in JSON, or a part of the error.
+		want string
+	}{
+		{"DATE", "", "-1", `"1969-12-31"`},
+		{"DATE", "", `"soon"`, `cannot read "soon"`},
+		{"TIMESTAMP(0)", logical("Date"), "1", `"1970-01-02T00:00:00"`},
+		{"TIMESTAMP(9)", logical("NanoTimestamp"), "-1", `"1969-12-31T23:59:59.999999999"`},
+		{"BIGINT", logical("MicroTimestamp"), "5", "5"},
+		{"TIMESTAMP(3)", logical("MicroTimestamp"), "9223372036825200001", "stands for a TIMESTAMP(6)"},
+		{"DATE", logical("Timestamp"), "1", "is no DATE"},
+		{"TIME(3)", logical("MicroTime"), "3600001000", `"01:00:00.001"`},
+		{"TIME(0)", logical("ZonedTime"), `"08:00:00+09:00"`, `"23:00:00"`},
+		{"TIMESTAMP(3)", "", "1", "'debezium-json.field.<name>' = 'Timestamp'"},
+		{"TIMESTAMP(6)", "MicroTimestamp", "1", `"1970-01-01T00:00:00.000001"`},
+		{"TIMESTAMP_LTZ(0)", "", `"2026-01-31T08:00:00+08:00"`, `"2026-01-31T00:00:00Z"`},
+		{"TIME(0)", "", "1", "MicroTime"},
+		{"DECIMAL(10, 2)", "", `"BNI="`, "Decimal(<its scale"},
+		{"DECIMAL(10, 2)", "", `"1234"`, "Decimal(<its scale"},
+		{"DECIMAL(10, 2)", "text", `"1234"`, `"1234.00"`},
+		{"DECIMAL(10, 2)", "", `"1.25"`, `"1.25"`},
+		{"DECIMAL(10, 3)", "Decimal(2)", `"+y4="`, `"-12.340"`},
+		{"DECIMAL(3, 2)", decimal, `"BNI="`, "is no DECIMAL(3, 2)"},
+		{"DOUBLE", decimal, `"BNI="`, "12.34"},
+		{"INT", decimal, `"ZA=="`, "1"},
+		{"INT", decimal, `"BNI="`, "is no INT"},
+		{"STRING", decimal, `"BNI="`, `"12.34"`},
+		{"DECIMAL(38, 2)", decimal, `"/wAAAAAAAAAAAA=="`, `"-47223664828696452136.96"`},
+		{"DECIMAL(5, 1)", "", `{"scale":3,"value":"Bdw="}`, `"1.5"`},
+		{"DECIMAL(20, 0)", "unsigned", "-1", `"18446744073709551615"`},
+		{"BIGINT", "unsigned", "-1", "is no BIGINT"},
 		{"STRING", decimal, `"/w=="`, `"-0.01"`},
 		{"STRING", decimal, `"AQAAAAAAAAAAAAAAAAAAAAAA"`, `"871122859317602466466238995025326621327.36"`},
 		{"STRING", "unsigned", "-1", `"18446744073709551615"`},
@@ -49,31 +77,37 @@ func TestDebeziumEncodings(t *testing.T) {
 		{"ARRAY<DATE>", `"type":"array","items":{` + logical("Date") + `}`, "[1,null]", `["1970-01-02",null]`},
 	} {
 		options := ""
-		message := `{"op":"c","after":{"a":` + c[2] + `}}`
-		if strings.HasPrefix(c[1], `"`) {
-			message = described(c[1], c[2])
-		} else if c[1] != "" {
-			options = "field.a=" + c[1]
+		message := `{"op":"c","after":{"a":` + c.payload + `}}`
+		if strings.HasPrefix(c.encoding, `"`) {
+			message = messageWithSchema(c.encoding, c.payload)
+		} else if c.encoding != "" {
+			options = "field.a=" + c.encoding
 		}
-		f, fields := format(t, "debezium-json", "a "+c[0], options)
-		changes, err := decodeAll(f.NewDecoder(quiet), fields, []byte(message))
-		if (err == nil && changes[0] != `+I{"a":`+c[3]+`}`) || (err != nil && !strings.Contains(err.Error(), c[3])) || (err != nil && json.Valid([]byte(c[3]))) {
-			t.Errorf("%q: got %v, %v", c, changes, err)
+		want := c.want
+		if json.Valid([]byte(want)) {
+			want = `+I{"a":` + want + `}`
 		}
+		f, fields := buildFormat(t, "debezium-json", "a "+c.columnType, options)
+		changes, err := decodeAll(f.NewDecoder(silentHooks), fields, []byte(message))
+		checkOutcome(t, fmt.Sprintf("%q", c), changes, err, want)
 	}
 }
 
-func TestPlaceholderShapes(t *testing.T) {
+func TestThePlaceholderIsRecognisedInEveryType(t *testing.T) {
 	const text = `"__debezium_unavailable_value"`
+	const textAsBytes = "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95," +
+		"118,97,108,117,101]"
 	for typ, payload := range map[string]string{
-		"ARRAY<STRING>": `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`, "ARRAY<BYTES>": `["X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="]`, "ARRAY<VARCHAR(9)>": "[" + text + "]",
+		"ARRAY<STRING>":       `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
+		"ARRAY<BYTES>":        `["X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="]`,
+		"ARRAY<VARCHAR(9)>":   "[" + text + "]",
 		"BYTES":               text,
 		"MAP<STRING, STRING>": "{" + text + ":" + text + "}",
-		"ARRAY<INT>":          "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]",
+		"ARRAY<INT>":          textAsBytes,
 	} {
-		f, _ := format(t, "debezium-json", "a "+typ, "")
+		f, _ := buildFormat(t, "debezium-json", "a "+typ, "")
 		var got value.Value
-		err := f.NewDecoder(quiet).Decode([]byte(`{"op":"u","after":{"a":`+payload+`}}`), func(c *Change) error {
+		err := f.NewDecoder(silentHooks).Decode([]byte(`{"op":"u","after":{"a":`+payload+`}}`), func(c *Change) error {
 			got = c.Row[0]
 			return nil
 		})
@@ -83,33 +117,50 @@ func TestPlaceholderShapes(t *testing.T) {
 	}
 }
 
-func TestGrowth(t *testing.T) {
-	for _, c := range [][4]string{
-		{"json", "a INT", `{"a":1.0,"b":null}`, ""}, {"json", "a INT", `{"a":1.5,"b":true,"c":[1],"d":1e3}`, "a DOUBLE, b BOOLEAN, c STRING, d DOUBLE"},
-		{"json", "a TINYINT", `{"a":300}`, "a BIGINT"}, {"json", "a BIGINT", `{"a":0.5}`, "a DECIMAL(38, 18)"}, {"json", "a STRING", `{"a":1}`, ""},
-		{"json", "a BIGINT", `{"a":99999999999999999999}`, "a DECIMAL(38, 0)"}, {"json", "a DECIMAL(4, 2)", `{"a":-0.125}`, "a DECIMAL(5, 3)"},
-		{"debezium-json", "a TIMESTAMP(3)", described(`"type":"int64","name":"io.debezium.time.MicroTimestamp"`, "1"), "a TIMESTAMP(6)"},
-		{"json", "a INT, b INT", `{"A":1,"B":3000000000}`, "b BIGINT"}, {"json", "a INT", `{"a":1,"A":2}`, "A BIGINT"},
-		{"debezium-json", "A INT", described(`"type":"int64"`, "1"), "A BIGINT"},
+func TestSchemaEvolutionFindsTheColumnsThatAMessageNeeds(t *testing.T) {
+	for _, c := range []struct{ format, columns, message, wantColumns string }{
+		{"json", "a INT", `{"a":1.0,"b":null}`, ""},
+		{"json", "a INT", `{"a":1.5,"b":true,"c":[1],"d":1e3}`, "a DOUBLE, b BOOLEAN, c STRING, d DOUBLE"},
+		{"json", "a TINYINT", `{"a":300}`, "a BIGINT"},
+		{"json", "a BIGINT", `{"a":0.5}`, "a DECIMAL(38, 18)"},
+		{"json", "a STRING", `{"a":1}`, ""},
+		{"json", "a BIGINT", `{"a":99999999999999999999}`, "a DECIMAL(38, 0)"},
+		{"json", "a DECIMAL(4, 2)", `{"a":-0.125}`, "a DECIMAL(5, 3)"},
+		{"debezium-json", "a TIMESTAMP(3)",
+			messageWithSchema(`"type":"int64","name":"io.debezium.time.MicroTimestamp"`, "1"), "a TIMESTAMP(6)"},
+		{"json", "a INT, b INT", `{"A":1,"B":3000000000}`, "b BIGINT"},
+		{"json", "a INT", `{"a":1,"A":2}`, "A BIGINT"},
+		{"debezium-json", "A INT", messageWithSchema(`"type":"int64"`, "1"), "A BIGINT"},
 		{"canal-json", "a INT", `{"type":"INSERT","mysqlType":{"b":"blob"},"data":[{"a":"1"}]}`, "b BYTES"},
-		{"debezium-json", "a BIGINT", described(`"type":"int32"`, "1"), ""}, {"debezium-json", "b INT", described(`"type":"int16"`, "null"), "a SMALLINT"},
-		{"canal-json", "a INT", `{"type":"INSERT","mysqlType":{"a":"int(10) unsigned","b":"decimal(6,2)"},"data":[{"a":"1"}]}`, "a BIGINT, b DECIMAL(6, 2)"},
+		{"debezium-json", "a BIGINT", messageWithSchema(`"type":"int32"`, "1"), ""},
+		{"debezium-json", "b INT", messageWithSchema(`"type":"int16"`, "null"), "a SMALLINT"},
+		{"canal-json", "a INT",
+			`{"type":"INSERT","mysqlType":{"a":"int(10) unsigned","b":"decimal(6,2)"},"data":[{"a":"1"}]}`,
+			"a BIGINT, b DECIMAL(6, 2)"},
 	} {
-		f, fields := format(t, c[0], c[1], "ignore-parse-errors=true")
-		_, err := decodeAll(f.NewDecoder(Hooks{Evolves: true}), fields, []byte(c[2]))
-		if (err == nil) != (c[3] == "") || (err != nil && err.Error() != "the record needs the columns "+c[3]) {
+		f, fields := buildFormat(t, c.format, c.columns, lenient)
+		_, err := decodeAll(f.NewDecoder(Hooks{Evolves: true}), fields, []byte(c.message))
+		var want error
+		if c.wantColumns != "" {
+			want = errors.New("the record needs the columns " + c.wantColumns)
+		}
+		if fmt.Sprint(err) != fmt.Sprint(want) {
 			t.Errorf("%q: got %v", c, err)
 		}
 	}
 }
 
+// FuzzDescribedMessages checks that Debezium messages with any schema give only rows that can be printed as valid JSON.
 func FuzzDescribedMessages(f *testing.F) {
-	built, fields := format(f, "debezium-json", allColumns, "")
-	f.Add([]byte(described(`"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"},"default":"AA=="`, `"BNI="`)), true)
+	built, fields := buildFormat(f, "debezium-json", allColumns, "")
+	const decimal = `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"},` +
+		`"default":"AA=="`
+	const mapOfArrays = `"type":"map","keys":{"type":"string"},"values":{"type":"array","items":{"type":"int8"}}`
+	f.Add([]byte(messageWithSchema(decimal, `"BNI="`)), true)
 	f.Add([]byte(`{"op":"d","before":`+sampleRow+`,"source":{"connector":"postgresql"}}`), false)
-	f.Add([]byte(strings.ReplaceAll(described(`"type":"map","keys":{"type":"string"},"values":{"type":"array","items":{"type":"int8"}}`, `{}`), `"a"`, `"m"`)), false)
+	f.Add([]byte(strings.ReplaceAll(messageWithSchema(mapOfArrays, `{}`), `"a"`, `"m"`)), false)
 	f.Fuzz(func(t *testing.T, message []byte, evolves bool) {
-		hooks := quiet
+		hooks := silentHooks
 		hooks.Evolves = evolves
 		changes, _ := decodeAll(built.NewDecoder(hooks), fields, message)
 		for _, change := range changes {
@@ -121,8 +172,9 @@ func FuzzDescribedMessages(f *testing.F) {
 }
 
 func TestAScaleBeyondAnyDecimal(t *testing.T) {
+	column := &schema.Type{Kind: schema.Decimal, Precision: 10, Scale: 2}
 	for scale, want := range map[string]bool{"200": true, "-200": false} {
-		if _, fits := fromScaled(`{"scale":`+scale+`,"value":"AQ=="}`, &schema.Type{Kind: schema.Decimal, Precision: 10, Scale: 2}); fits != want {
+		if _, fits := fromVariableScaleDecimal(`{"scale":`+scale+`,"value":"AQ=="}`, column); fits != want {
 			t.Errorf("at the scale %s, it fits: %v", scale, fits)
 		}
 	}

@@ -1,45 +1,45 @@
 package decode
 
 import (
-	"encoding/base64"
 	"fmt"
 	"math"
-	"math/big"
 	"strconv"
-	"strings"
 	"unicode"
 
 	"merger/internal/value"
 	"merger/schema"
 )
 
-// encoding is how a capture tool, or Avro, writes a value that has no form of its own in the message.
+// encoding says how a capture tool or Avro represents a value for which the message format has no type of its own.
 type encoding uint8
 
 const (
+	// asPlain means that nothing special is known about the value.
 	asPlain encoding = iota
+	// asText is a string that means what it says, and is not, for example, base64.
 	asText
-	// Counts since 1970, or for a TIME since midnight.
+	// The next four are counts of a time unit: since 1970 for dates and timestamps, and since midnight for a TIME.
 	asDays
 	asMillis
 	asMicros
 	asNanos
+	// asUnsigned is an unsigned integer whose bits were written as a signed integer, so a large value looks negative.
 	asUnsigned
-	// asBytes is a decimal's unscaled value, and asScaledBytes a struct of that and its scale. JSON has them in base64.
+	// asBytes is a decimal's unscaled value, in big-endian two's complement. JSON carries the bytes in base64.
 	asBytes
+	// asScaledBytes is a struct of such bytes and their scale, as in Debezium's VariableScaleDecimal.
 	asScaledBytes
 )
 
-// scaleMax is the largest scale of PostgreSQL's numeric.
-const scaleMax = 16383
-
 func isTemporal(k schema.Kind) bool { return k == schema.Date || k == schema.Time || k.IsTimestamp() }
 
+// isCount reports whether a value is encoded as a count of days, milliseconds, microseconds or nanoseconds.
 func (e encoding) isCount() bool { return e >= asDays && e <= asNanos }
 
-// decodes reports whether a column takes the meaning of an encoded value. Any other takes the value as it is spelt, as
-// in Flink, whose users declare an epoch as BIGINT and convert it in SQL.
-func (w *wire) decodes(t *schema.Type) bool {
+// decodes reports whether a column of type t receives the meaning of an encoded value, rather than the value as
+// written. A TIMESTAMP column receives the instant that a count of milliseconds means, but a BIGINT column receives the
+// count. That is Flink's behaviour, and its users rely on it to convert such counts in SQL.
+func (w *wireType) decodes(t *schema.Type) bool {
 	switch w.encoding {
 	case asUnsigned, asBytes, asScaledBytes:
 		return t.Kind.IsNumber() || t.Kind.IsText()
@@ -47,8 +47,8 @@ func (w *wire) decodes(t *schema.Type) bool {
 	return w.encoding.isCount() && isTemporal(t.Kind)
 }
 
-// misfit is the error of an encoded value that a column cannot hold.
-func (w *wire) misfit(text string, t *schema.Type) error {
+// misfitError is the error for an encoded value whose meaning a column of type t cannot hold.
+func (w *wireType) misfitError(text string, t *schema.Type) error {
 	meant := "a " + w.typ.String()
 	remedy := "give the column a type that holds it"
 	switch {
@@ -61,8 +61,9 @@ func (w *wire) misfit(text string, t *schema.Type) error {
 		value.Excerpt(text), meant, t.Nullable(), remedy)}
 }
 
-// encoded reads the next value by its wire. It reports false, and reads nothing, if the value is in a plain form.
-func (r *valueReader) encoded(n *node) (v value.Value, handled bool, err error) {
+// encodedValue reads the value at the scanner according to n's wire type. If the value is not in the encoded form (a
+// date may come as a string, for example), it consumes nothing and reports that it has not handled the value.
+func (r *jsonReader) encodedValue(n *columnNode) (v value.Value, handled bool, err error) {
 	c := r.peek()
 	w := n.wire
 	var text string
@@ -73,65 +74,55 @@ func (r *valueReader) encoded(n *node) (v value.Value, handled bool, err error) 
 		v, ok = fromBase64Decimal(text, w.scale, n.typ)
 	case c == '{' && w.encoding == asScaledBytes:
 		text = value.View(r.skip())
-		v, ok = fromScaled(text, n.typ)
+		v, ok = fromVariableScaleDecimal(text, n.typ)
 	case c == '-' && w.encoding == asUnsigned:
 		text = r.number().text
-		if signed, isWhole := wholeOf(text); isWhole {
+		if signed, isWhole := parseInt64(text); isWhole {
 			v, ok = w.fromUnsigned(signed, n.typ)
 		}
 	case isNumberStart(c) && w.encoding.isCount():
 		text = r.number().text
-		if count, isWhole := wholeOf(text); isWhole {
+		if count, isWhole := parseInt64(text); isWhole {
 			v, ok = w.fromDebeziumCount(count, n.typ)
 		}
 	default:
 		return v, false, nil
 	}
 	if !ok {
-		return value.Value{}, true, w.misfit(text, n.typ)
+		return value.Value{}, true, w.misfitError(text, n.typ)
 	}
 	return v, true, nil
 }
 
-// undescribedCount reads a number that Debezium has sent for a date or a time, with no word of its unit.
-func (r *valueReader) undescribedCount(text string, t *schema.Type) (value.Value, error) {
+// countWithoutSchema converts a number that Debezium has sent for a date or time column when nothing gives its unit. A
+// DATE is always in days. For a TIME or a TIMESTAMP the unit would be a guess, so the number is an error.
+func (r *jsonReader) countWithoutSchema(text string, t *schema.Type) (value.Value, error) {
 	switch {
 	case t.Kind == schema.Time:
-		return value.Value{}, r.undeclared(text, "unit", "'Time', 'MicroTime' or 'NanoTime'")
+		return value.Value{}, r.unknownEncodingError(text, "unit", "'Time', 'MicroTime' or 'NanoTime'")
 	case t.Kind.IsTimestamp():
-		return value.Value{}, r.undeclared(text, "unit", "'Timestamp', 'MicroTimestamp' or 'NanoTimestamp'")
+		return value.Value{}, r.unknownEncodingError(text, "unit", "'Timestamp', 'MicroTimestamp' or 'NanoTimestamp'")
 	}
-	count, isWhole := wholeOf(text)
-	v, ok := daysWire.fromDebeziumCount(count, t)
+	count, isWhole := parseInt64(text)
+	v, ok := daysWireType.fromDebeziumCount(count, t)
 	if !isWhole || !ok {
-		return value.Value{}, daysWire.misfit(text, t)
+		return value.Value{}, daysWireType.misfitError(text, t)
 	}
 	return v, nil
 }
 
-// undeclared is the error of a value whose meaning depends on an encoding that neither a schema nor an option gives.
-func (o *jsonOptions) undeclared(text, what, encodings string) error {
+// unknownEncodingError is the error for a value whose meaning depends on an encoding that neither a schema nor an
+// option gives. what names the missing information, and encodings lists the option values to suggest.
+func (o *jsonOptions) unknownEncodingError(text, what, encodings string) error {
 	return &fieldError{cause: fmt.Sprintf("cannot tell the %s of %s, since the message has no schema for it; "+
 		"set '%sfield.<name>' = %s, or have the converter send schemas",
-		what, value.Excerpt(text), o.prefix, encodings)}
+		what, value.Excerpt(text), o.optionPrefix, encodings)}
 }
 
-// mayBeBase64Decimal reports whether a text could be an encoded decimal. Debezium spells out every digit of a scale, so
-// digits without a point are surely text only in a column that has none.
-func mayBeBase64Decimal(text string, t *schema.Type) bool {
-	if text == "" || len(text)%4 != 0 || strings.Contains(text, ".") {
-		return false
-	}
-	if t.Scale == 0 && !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsDigit(c) }) {
-		return false
-	}
-	_, err := base64.StdEncoding.DecodeString(text)
-	return err == nil
-}
-
-// infinityOf returns the word for which a count stands in Debezium's PostgreSQL connector, or "". The counts differ
-// between its versions, and between snapshots and streaming.
-func (w *wire) infinityOf(count int64) string {
+// infinityOf returns "infinity" or "-infinity" if Debezium's PostgreSQL connector uses the count for that value, and
+// otherwise "". There are several such counts, because they differ between the connector's versions, and between its
+// snapshot and streaming phases.
+func (w *wireType) infinityOf(count int64) string {
 	const jdbcInfinity, jdbcMinusInfinity = 9223372036825200000, -9223372036832400000
 	switch w.encoding {
 	case asDays:
@@ -165,8 +156,8 @@ func (w *wire) infinityOf(count int64) string {
 	return ""
 }
 
-// fromDebeziumCount is fromCount, with PostgreSQL's infinities as the ends of the column's range.
-func (w *wire) fromDebeziumCount(count int64, t *schema.Type) (value.Value, bool) {
+// fromDebeziumCount is like fromCount, but maps PostgreSQL's infinities to the ends of the column's range.
+func (w *wireType) fromDebeziumCount(count int64, t *schema.Type) (value.Value, bool) {
 	if word := w.infinityOf(count); word != "" {
 		v, err := value.Parse(word, t)
 		return v, err == nil
@@ -174,7 +165,8 @@ func (w *wire) fromDebeziumCount(count int64, t *schema.Type) (value.Value, bool
 	return w.fromCount(count, t)
 }
 
-func (w *wire) fromCount(count int64, t *schema.Type) (value.Value, bool) {
+// fromCount converts a count of time units to a value of type t. It reports false if t cannot hold the value.
+func (w *wireType) fromCount(count int64, t *schema.Type) (value.Value, bool) {
 	if (w.typ.Kind == schema.Time) != (t.Kind == schema.Time) {
 		return value.Value{}, false
 	}
@@ -200,69 +192,23 @@ func (w *wire) fromCount(count int64, t *schema.Type) (value.Value, bool) {
 	return v, inRange
 }
 
-// fromUnsigned reads a negative number whose bits are those of an unsigned one.
-func (w *wire) fromUnsigned(signed int64, t *schema.Type) (value.Value, bool) {
+// fromUnsigned reinterprets the bits of a negative integer as an unsigned integer, and converts that to type t.
+func (w *wireType) fromUnsigned(signed int64, t *schema.Type) (value.Value, bool) {
 	unused := 64 - w.scale
 	v, err := value.Parse(strconv.FormatUint(uint64(signed)<<unused>>unused, 10), t)
 	return v, err == nil
 }
 
-// fromScaled reads the JSON of a VariableScaleDecimal.
-func fromScaled(object string, t *schema.Type) (value.Value, bool) {
-	scale, err := strconv.Atoi(string(memberOf(value.Bytes(object), "scale")))
-	if err != nil {
-		return value.Value{}, false
-	}
-	return fromBase64Decimal(textOf(memberOf(value.Bytes(object), "value")), scale, t)
-}
-
-func fromBase64Decimal(text string, scale int, t *schema.Type) (value.Value, bool) {
-	data, err := base64.StdEncoding.AppendDecode(make([]byte, 0, 2*value.WideBytes), value.Bytes(text))
-	if err != nil {
-		return value.Value{}, false
-	}
-	return fromUnscaled(data, scale, t)
-}
-
-// fromUnscaled reads a decimal's big-endian two's complement into a column of numbers or of text.
-func fromUnscaled(data []byte, scale int, t *schema.Type) (value.Value, bool) {
-	if len(data) == 0 || scale > scaleMax || scale < -scaleMax {
-		return value.Value{}, false
-	}
-	if len(data) <= value.WideBytes && t.Kind == schema.Decimal && max(scale, -scale) <= value.MaxDigits {
-		v := value.FromWide(data).Rescale(t.Scale-scale, t.Precision)
-		return v, v.Valid
-	}
-	v, err := value.Parse(spellUnscaled(data, scale), t)
-	return v, err == nil
-}
-
-// spellUnscaled returns all the digits of a decimal, without an exponent.
-func spellUnscaled(data []byte, scale int) string {
-	unscaled := new(big.Int).SetBytes(data)
-	sign := ""
-	if len(data) > 0 && data[0] >= 0x80 {
-		sign = "-"
-		unscaled.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))), unscaled)
-	}
-	digits := unscaled.String()
-	if scale <= 0 {
-		return sign + digits + strings.Repeat("0", -scale*unscaled.Sign())
-	}
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	point := len(digits) - scale
-	return sign + digits[:point] + "." + digits[point:]
-}
-
-// fromLatin1 reads bytes that Canal has spelt with one character each. A column that is text in MySQL gives its UTF-8.
-func (s *scratch) fromLatin1(text string, w *wire) (value.Value, error) {
+// fromLatin1 decodes a string for a BYTES column. Canal writes binary data with one ISO-8859-1 character for each byte.
+// If the column holds text in MySQL, the string is not encoded, and its UTF-8 bytes are returned.
+func (s *scratch) fromLatin1(text string, w *wireType) (value.Value, error) {
 	if w != nil && w.encoding == asText {
 		return value.Text(text), nil
 	}
 	data := []byte(*s)
 	for _, c := range text {
 		if c > unicode.MaxLatin1 {
-			return value.Value{}, &fieldError{cause: fmt.Sprintf("cannot read %s as bytes: Canal spells those in "+
+			return value.Value{}, &fieldError{cause: fmt.Sprintf("cannot read %s as bytes: Canal writes bytes in "+
 				"ISO-8859-1, which has no %q; declare the column as STRING", value.Excerpt(text), c)}
 		}
 		data = append(data, byte(c))

@@ -10,48 +10,53 @@ import (
 	"merger/internal/value"
 )
 
-// dialect is the JSON envelope of one capture tool.
-type dialect struct {
+// envelopeDialect describes the JSON messages of one capture tool. Such a message is an envelope: an object that holds
+// the changed row together with the operation, the table's name and other details.
+type envelopeDialect struct {
 	*jsonOptions
-	tables *tableChoice
-	// names are the members of the envelope that send needs.
-	names []string
-	// metadata is what the format offers.
-	metadata map[string]metadata
-	// send emits the changes of an envelope that has been opened.
+	tables *tableFilter
+	// memberNames lists the members of the envelope that send and metadata read.
+	memberNames []string
+	// metadata holds the metadata fields that the format offers, by key.
+	metadata map[string]metadataField
+	// send emits the changes in an envelope whose members d has already found.
 	send func(d *envelopeDecoder, envelope []byte) error
 }
 
-// envelopeDecoder reads the JSON envelopes of change-capture tools. It first finds the members that a dialect names,
-// in any order, and then lets the dialect read them.
+// envelopeDecoder is the Decoder of all JSON CDC formats. It reads an envelope in two passes, because the members may
+// come in any order. It first finds the members that the dialect names, and then lets the dialect decode them.
 type envelopeDecoder struct {
-	valueReader
+	jsonReader
 	imageSender
-	dialect *dialect
+	dialect *envelopeDialect
 	guard   tableGuard
-	spans   [][]byte
-	wanted  []metadata
+	// members holds, for each of dialect.memberNames, the raw JSON in the current envelope, or nil.
+	members [][]byte
+	// wantedMetadata has one entry for each key in Spec.Metadata.
+	wantedMetadata []metadataField
 
-	// These serve Debezium alone.
-	event  debeziumEvent
-	origin debeziumOrigin
+	// Only debezium-json uses these.
+	envelope debeziumEnvelope
+	origin   debeziumOrigin
 }
 
-// errControl ends the reading of a message that carries no row.
+// errControl signals a message that carries no row, such as a heartbeat. It never leaves this package: the decoder
+// calls Hooks.Control instead.
 var errControl = errors.New("a control message")
 
-func (dialect *dialect) format() *Format {
-	var wanted []metadata
+// format returns the Format that decodes this dialect.
+func (dialect *envelopeDialect) format() *Format {
+	var wanted []metadataField
 	for _, key := range dialect.Metadata {
 		wanted = append(wanted, dialect.metadata[key])
 	}
 	return &Format{Retracts: true, Lenient: dialect.lenient, NewDecoder: func(h Hooks) Decoder {
 		d := &envelopeDecoder{
-			valueReader: dialect.newReader(h),
-			dialect:     dialect,
-			guard:       dialect.tables.newGuard(h),
-			spans:       make([][]byte, len(dialect.names)),
-			wanted:      wanted,
+			jsonReader:     dialect.newReader(h),
+			dialect:        dialect,
+			guard:          dialect.tables.newGuard(h),
+			members:        make([][]byte, len(dialect.memberNames)),
+			wantedMetadata: wanted,
 		}
 		d.imageSender = newImageSender(&dialect.Spec, d.readImage)
 		return d
@@ -59,7 +64,8 @@ func (dialect *dialect) format() *Format {
 }
 
 func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error {
-	// A tombstone follows each delete, for the sake of log compaction.
+	// Capture tools send a null message (a tombstone) after each delete, so that Kafka's log compaction can drop the
+	// key.
 	if value.Trim(value.View(message)) == "null" {
 		return nil
 	}
@@ -67,16 +73,18 @@ func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error
 	return d.eachObject(message, d.decodeEnvelope)
 }
 
+// decodeEnvelope emits the changes in the object at the scanner, and leaves the scanner after that object.
 func (d *envelopeDecoder) decodeEnvelope() error {
-	d.root = d.base
+	d.root = d.schemalessRoot
 	d.log = source.LogPoint{}
 	message := d.data
 	start := d.at
-	if err := d.open(); err != nil {
+	if err := d.findMembers(); err != nil {
 		return err
 	}
 	end := d.at
 	err := d.dialect.send(d, message[start:end])
+	// send has pointed the scanner at the rows inside the envelope.
 	d.data = message
 	d.at = end
 	d.err = nil
@@ -87,26 +95,30 @@ func (d *envelopeDecoder) decodeEnvelope() error {
 	return err
 }
 
-// open finds the members of the object at the scanner.
-func (d *envelopeDecoder) open() error {
-	clear(d.spans)
+// findMembers reads the object at the scanner, and fills d.members.
+func (d *envelopeDecoder) findMembers() error {
+	clear(d.members)
 	if d.peek() != '{' {
 		d.fail("expected an object")
 		return d.err
 	}
 	for more := d.enter('}'); more; more = d.more('}') {
 		name := d.name()
-		i := slices.Index(d.dialect.names, name)
+		i := slices.Index(d.dialect.memberNames, name)
 		if i >= 0 && name == "schema" && d.skipLastSchema() {
-			d.spans[i] = d.lastSchema
-		} else if span := d.skip(); i >= 0 && string(span) != "null" {
-			d.spans[i] = span
+			d.members[i] = d.lastSchema
+			continue
+		}
+		raw := d.skip()
+		if i >= 0 && string(raw) != "null" {
+			d.members[i] = raw
 		}
 	}
 	return d.err
 }
 
-// skipLastSchema steps over a schema if it is the last one again, as it nearly always is. It is most of its message.
+// skipLastSchema skips the value at the scanner if it is the same schema as in the previous message, and reports
+// whether it did. The schema is most of a message and rarely changes, so comparing its bytes saves most of the parsing.
 func (d *envelopeDecoder) skipLastSchema() bool {
 	if d.peek() != '{' || len(d.lastSchema) == 0 || !bytes.HasPrefix(d.data[d.at:], d.lastSchema) {
 		return false
@@ -115,13 +127,15 @@ func (d *envelopeDecoder) skipLastSchema() bool {
 	return true
 }
 
-// span returns a member's text, or nil if it is missing or null.
-func (d *envelopeDecoder) span(name string) []byte {
-	return d.spans[slices.Index(d.dialect.names, name)]
+// member returns the raw JSON of one of the dialect's members, or nil if the member is missing or null.
+func (d *envelopeDecoder) member(name string) []byte {
+	return d.members[slices.Index(d.dialect.memberNames, name)]
 }
 
-func (d *envelopeDecoder) textOf(name string) string { return textOf(d.span(name)) }
+// memberText returns the contents of a string member, or "" if the member is missing or null.
+func (d *envelopeDecoder) memberText(name string) string { return jsonText(d.member(name)) }
 
+// readImage is the imageSender's read function. It points the scanner at the image.
 func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial bool) error {
 	if image[0] != '{' {
 		return fmt.Errorf("the message's row is %s, and no object; check that 'format' names the tool that wrote it",
@@ -132,12 +146,13 @@ func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial boo
 	return d.readRow(row, partial)
 }
 
-// admit prepares for the rows of a message, which are changes to a table.
-func (d *envelopeDecoder) admit(database, table string) error {
+// beginRows must be called before the rows of a message are sent. It checks that the message's table may be mixed with
+// the earlier tables, and reads the metadata.
+func (d *envelopeDecoder) beginRows(database, table string) error {
 	if err := d.guard.checkOneTable(database, table); err != nil {
 		return err
 	}
-	for i, m := range d.wanted {
+	for i, m := range d.wantedMetadata {
 		var err error
 		d.meta[i], err = m.read(d)
 		if err != nil {

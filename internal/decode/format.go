@@ -1,12 +1,16 @@
-// Package decode turns messages into rows, by the rules of Flink's formats.
+// Package decode turns the bytes of a record into changes (inserts, updates and deletes of a source's row), following
+// the rules of Flink's formats: json, csv, raw, parquet, avro-confluent, and the change-data-capture (CDC) formats of
+// Debezium, Canal, Maxwell and GoldenGate.
 //
-// A Format is immutable. A Decoder serves one goroutine, and its rows point into the message and into its own scratch
-// space, so they are good only until the next message.
+// NewFormat checks a source's format options and returns a Format, which makes Decoders. A "message" is what a Decoder
+// is given: the key or the value of a Kafka record, or one record of a file.
+//
+// A Format is immutable, and goroutines may share it. A Decoder serves one goroutine. To avoid allocation, decoded rows
+// point into the message and into the Decoder's scratch space, so they are valid only until the next message.
 package decode
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -18,117 +22,143 @@ import (
 	"merger/schema"
 )
 
-// Change is one change of a source's row.
+// Change is one decoded insert, update or delete of a source's row.
 type Change struct {
 	// Kind is Insert, UpdateAfter or Delete.
 	Kind value.Kind
-	Row  []value.Value
+	// Row is the new row of an insert or an update, or the old row of a delete.
+	Row []value.Value
 	// Before is an update's old row, or nil if the message lacks it.
 	Before []value.Value
-	// KeyOnly marks a delete whose row has only the source's key.
+	// KeyOnly marks a delete whose Row is known to hold only the source's key.
 	KeyOnly bool
-	// Partial says when an old row, which is Before or a delete's Row, must be taken for just a key. Defaults then
-	// holds the columns' defaults in the database, if the message tells them.
-	Partial  Partial
+	// OldRowTest says how to recognise an old row that holds only the key.
+	Partial Partial
+	// Defaults holds each column's default value in the database, if the message's schema gives one.
 	Defaults []value.Value
-	// Unchanged is set if a row holds value.Unchanged.
+	// Unchanged is set if Row or Before holds value.Unchanged, which stands for a value that the capture tool left out
+	// because the update did not change it.
 	Unchanged bool
-	// Meta holds the metadata that the Spec asks for. Log is known if that includes the log position.
+	// Meta holds one value for each key in Spec.Metadata.
 	Meta []value.Value
-	Log  source.LogPoint
+	// Log is the change's place in the database's log. It is set only if Spec.Metadata includes "source.position".
+	Log source.LogPoint
 }
 
-// Partial is a test of the columns outside an old row's key.
+// OldRowTest says how to recognise an old row (an update's Before, or a delete's Row) that holds only the key. Some
+// databases log just the key of the old row, and the capture tool fills the other columns with nulls or dummy values.
+// The caller applies the test, because only the caller knows which columns are the key.
 type Partial uint8
 
-// The tests.
 const (
+	// NeverKeyOnly means that the old row is always complete.
 	Whole Partial = iota
+	// KeyOnlyIfNull means that the old row holds only the key if all its other columns are null.
 	KeyIfNull
-	// KeyIfBlank also takes zeros, empty values and defaults for fillers.
+	// KeyOnlyIfBlank means that the old row holds only the key if each other column is null, zero, empty, or equal to
+	// its default in the database.
 	KeyIfBlank
 )
 
-// Fatal is an error that is not one record's fault, so that setting the record aside would not help.
+// Fatal is an error that is not caused by one bad record, such as an unreachable schema registry. Making the record a
+// dead letter would not help, so the job must stop.
 type Fatal struct{ Err error }
 
 func (f Fatal) Error() string { return f.Err.Error() }
 
-// Hooks connect a Decoder to its job.
+// Hooks are the callbacks and settings that a job gives to a Decoder.
 type Hooks struct {
-	// Ignored is told of each fault that the format passes over, and Control of each message that carries no row.
+	// Ignored is called with each error that the format tolerates instead of returning.
 	Ignored func(error)
+	// Control is called for each message that carries no row, such as a heartbeat or a DDL statement.
 	Control func()
-	// Evolves makes a message with new fields or wider types an Outgrown.
+	// Evolves turns on schema evolution: a message with new fields or wider types fails with an *Outgrown.
 	Evolves bool
-	// FirstTable returns the database table whose changes the record's topic has had so far. If it has had none, the
-	// given table, unless that is "", becomes the first. Without this hook a Decoder goes by the messages that it has
-	// seen.
+	// FirstTable returns the name of the first database table whose changes were seen in the record's topic. If none
+	// has been seen, it remembers the given name as the first and returns that name. Passing "" asks without
+	// remembering. If FirstTable is nil, the Decoder keeps track by itself, from the messages that it has decoded.
 	FirstTable func(table string) string
 }
 
 // Decoder decodes messages of one format.
 type Decoder interface {
-	// Decode calls emit for each change in a message, and returns emit's error as it is.
+	// Decode calls emit for each change in a message. If emit fails, Decode returns the same error, unwrapped.
 	Decode(message []byte, emit func(*Change) error) error
 }
 
-// FileDecoder is a Decoder that needs the top of a file to read its records.
+// FileDecoder is a Decoder that needs a file's header to decode the file's records, as the csv format does.
 type FileDecoder interface {
 	Decoder
-	// UseHeader takes the Header of a file's record, before that is decoded.
+	// UseHeader must be called with a record's source.Record.Header before the record is decoded.
 	UseHeader(header string) error
 }
 
-// Format is a checked format definition.
+// Format is a format whose options have been checked, for the columns of one source.
 type Format struct {
+	// Name is the value of the 'format' option.
 	Name string
 	// Retracts is set if the format can carry updates and deletes.
 	Retracts bool
-	// Lenient is set if it ignores parse errors.
+	// Lenient is set if the option 'ignore-parse-errors' is on.
 	Lenient bool
-	// Binary is set if its messages cannot be lines of a file.
-	Binary     bool
+	// Binary is set if the messages are binary data, and therefore cannot be lines of a file.
+	Binary bool
+	// NewDecoder returns a Decoder for one goroutine.
 	NewDecoder func(Hooks) Decoder
-	// Frame finds the end of a record in a file, unless the file's Layout has another way.
-	Frame  source.Framer
+	// Frame finds the end of a record in text. A file's Layout may choose a different Framer for that file.
+	Frame source.Framer
+	// Layout inspects the first lines of a text file, to find its header and how its records are separated.
 	Layout source.LayoutFinder
-	// Unpack is set in their place for a format of whole files.
+	// Unpack opens a file that is not text, such as a Parquet file. If it is set, Frame and Layout are nil.
 	Unpack source.Unpacker
 }
 
 // Spec says what a format must produce.
 type Spec struct {
+	// Fields are the columns to fill, in the order of Change.Row.
 	Fields schema.Fields
-	// MarkNulls makes a null that is spelt out value.Cleared, to tell it from a missing field.
+	// MarkNulls decodes an explicit null as value.Cleared, so that it can be told from a missing field.
 	MarkNulls bool
-	// Sparse is set if the source keeps the stored value of every field that a record lacks.
+	// Sparse is set if a field that a record lacks keeps its stored value ('merger.absent-field' = 'keep').
 	Sparse bool
-	// Metadata holds keys of MetadataTypes.
+	// Metadata lists the metadata to put in Change.Meta. Each entry is a key of the map that MetadataTypes returns.
 	Metadata []string
-	// Others names the source's columns that come from elsewhere. A field of such a name is not new.
+	// OtherColumns names the source's columns that this format does not fill: those of the record's key, metadata
+	// columns and computed columns. Schema evolution does not count a field with such a name as new.
 	Others []string
 }
 
-var formats = map[string]func(*option.Reader, Spec) *Format{
-	"json": newJSON, "csv": newCSV, "raw": newRaw, "parquet": newParquet,
-	"debezium-json": newDebezium, "canal-json": newCanal, "maxwell-json": newMaxwell, "ogg-json": newOGG,
-	"avro-confluent": newAvro, "debezium-avro-confluent": newDebeziumAvro,
+// formatsByName holds the constructor of each format. A constructor reads the format's own options.
+var formatsByName = map[string]func(*option.Reader, Spec) *Format{
+	"json":                    newJSON,
+	"csv":                     newCSV,
+	"raw":                     newRaw,
+	"parquet":                 newParquet,
+	"debezium-json":           newDebezium,
+	"canal-json":              newCanal,
+	"maxwell-json":            newMaxwell,
+	"ogg-json":                newOGG,
+	"avro-confluent":          newAvro,
+	"debezium-avro-confluent": newDebeziumAvro,
 }
 
-// NewFormat reads the format that the option key names. Its own options lie under prefix and its name. A fault is left
-// in r, and the result may then be nil.
+// NewFormat builds the format that is named by the option key, such as 'value.format'. The format's own options start
+// with prefix and the format's name, as in 'value.json.ignore-parse-errors'.
+//
+// An invalid option is recorded in r, so check r.Err before using the result, which may then be nil.
 func NewFormat(r *option.Reader, key, prefix string, spec Spec) *Format {
 	name := r.Required(key, "json")
-	build, known := formats[name]
+	build, known := formatsByName[name]
 	if !known {
-		r.Fail(key, suggest.Hint(name, slices.Sorted(maps.Keys(formats))), "names the format %s, which is not supported", name)
+		hint := suggest.Hint(name, slices.Sorted(maps.Keys(formatsByName)))
+		r.Fail(key, hint, "names the format %s, which is not supported", name)
 		return nil
 	}
 	f := build(r.Under(prefix+name+"."), spec)
 	f.Name = name
 	switch {
 	case f.Layout != nil, f.Unpack != nil:
+		// The format has its own way to read files.
 	case strings.HasSuffix(name, "json"):
 		f.Frame = frameJSON
 		f.Layout = findJSONLayout
@@ -139,51 +169,7 @@ func NewFormat(r *option.Reader, key, prefix string, spec Spec) *Format {
 	return f
 }
 
-// findLineLayout makes each line a record.
+// findLineLayout is the layout of a file in which each line is a record.
 func findLineLayout([]byte, byte) (source.Layout, error) {
 	return source.Layout{Frame: bytes.IndexByte}, nil
-}
-
-// fieldError is a value that does not fit its column. The rest of the message may be sound.
-type fieldError struct {
-	path  string
-	cause string
-}
-
-func (e *fieldError) Error() string { return "field " + e.path + ": " + e.cause }
-
-// within adds a step to the path of a field's error.
-func within(step string, err error) error {
-	if fault, ok := errors.AsType[*fieldError](err); ok {
-		if fault.path != "" && fault.path[0] != '[' {
-			step += "."
-		}
-		fault.path = step + fault.path
-	}
-	return err
-}
-
-// emitted marks an error that is never ignored: emit's own, a Fatal or an Outgrown.
-type emitted struct{ error }
-
-// settle decides what becomes of a message's error.
-func settle(err error, lenient bool, ignored func(error)) error {
-	if err == nil {
-		return nil
-	}
-	if passed, ok := errors.AsType[emitted](err); ok {
-		return passed.error
-	}
-	if !lenient {
-		return err
-	}
-	ignored(err)
-	return nil
-}
-
-func pass(emit func(*Change) error, change *Change) error {
-	if err := emit(change); err != nil {
-		return emitted{err}
-	}
-	return nil
 }

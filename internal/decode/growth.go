@@ -7,9 +7,13 @@ import (
 	"merger/schema"
 )
 
-// Outgrown is the error of a message that has fields, or wider types, than its source. Only a decoder that evolves
-// returns it, and never passes over it.
-type Outgrown struct{ Fields schema.Fields }
+// Outgrown is the error for a message that has more fields, or wider types, than its source declares. The job reacts by
+// adding or widening columns, and decodes the message again. Only a decoder with Hooks.Evolves returns this error, and
+// 'ignore-parse-errors' never hides it.
+type Outgrown struct {
+	// Fields lists the columns to add or to widen, each with the type that it needs.
+	Fields schema.Fields
+}
 
 func (o *Outgrown) Error() string {
 	var fields []string
@@ -19,8 +23,9 @@ func (o *Outgrown) Error() string {
 	return "the record needs the columns " + strings.Join(fields, ", ")
 }
 
-// note adds a field unless the source can take a value of that type already. Column is the one that it fills, or -1.
-func (o *Outgrown) note(spec *Spec, column int, name string, t schema.Type) {
+// require records that the source needs a column for a field with the given name and type, unless the source's columns
+// already suffice. column is the index of the column that the field fills, or negative if it fills none.
+func (o *Outgrown) require(spec *Spec, column int, name string, t schema.Type) {
 	if column >= 0 {
 		declared := spec.Fields[column]
 		name = declared.Name
@@ -28,7 +33,7 @@ func (o *Outgrown) note(spec *Spec, column int, name string, t schema.Type) {
 		if t.Equal(declared.Type) {
 			return
 		}
-	} else if spec.comesFromElsewhere(name) {
+	} else if spec.isOtherColumn(name) {
 		return
 	}
 	if o.Fields.Index(name) < 0 {
@@ -36,30 +41,33 @@ func (o *Outgrown) note(spec *Spec, column int, name string, t schema.Type) {
 	}
 }
 
+// err returns o as an error, or nil if no column is needed.
 func (o *Outgrown) err() error {
 	if o.Fields == nil {
 		return nil
 	}
-	return emitted{o}
+	return unignorableError{o}
 }
 
-// growthFor returns an Outgrown if the source cannot take the fields of a message's schema, or the error of
-// ambiguous names.
-func (s *Spec) growthFor(fields schema.Fields) error {
-	places, err := newNameMatcher(s.Fields).match(fields.Names())
+// checkSchemaGrowth compares the fields of a message's schema with the source's columns. It returns an Outgrown if the
+// columns do not suffice, or another error if the names are ambiguous.
+func (s *Spec) checkSchemaGrowth(fields schema.Fields) error {
+	columns, err := newNameMatcher(s.Fields).match(fields.Names())
 	if err != nil {
 		return err
 	}
 	var o Outgrown
 	for i, f := range fields {
-		o.note(s, places[i], f.Name, f.Type)
+		o.require(s, columns[i], f.Name, f.Type)
 	}
 	return o.err()
 }
 
-// checkGrowth compares the row at the scanner with the source: by its schema, or else by its values.
-func (r *valueReader) checkGrowth() error {
-	if r.root.described {
+// checkGrowth returns an Outgrown if the source's columns do not suffice for the object at the scanner. It judges by
+// the message's schema if there is one, and otherwise by the object's values. If it returns nil, the scanner is still
+// at the start of the object.
+func (r *jsonReader) checkGrowth() error {
+	if r.root.hasSchema {
 		return r.root.outgrown
 	}
 	start := r.at
@@ -68,22 +76,22 @@ func (r *valueReader) checkGrowth() error {
 		return r.err
 	}
 	var o Outgrown
-	var placesByCase []int
+	var columnsIgnoringCase []int
 	field := 0
-	for name, span := range membersOf(object) {
-		column := r.root.placeOf(name)
-		if column == otherCase {
-			if placesByCase == nil {
+	for name, raw := range membersOf(object) {
+		column := r.root.memberIndex(name)
+		if column == differsInCase {
+			if columnsIgnoringCase == nil {
 				var err error
-				placesByCase, err = r.root.matcher.match(namesOf(object))
+				columnsIgnoringCase, err = r.root.matcher.match(namesOf(object))
 				if err != nil {
 					return err
 				}
 			}
-			column = placesByCase[field]
+			column = columnsIgnoringCase[field]
 		}
-		if t := r.typeOf(column, span); t.Kind != schema.Null {
-			o.note(&r.Spec, column, name, t)
+		if t := r.inferType(column, raw); t.Kind != schema.Null {
+			o.require(&r.Spec, column, name, t)
 		}
 		field++
 	}
@@ -91,33 +99,52 @@ func (r *valueReader) checkGrowth() error {
 	return o.err()
 }
 
-// typeOf returns the type for a new field's value. For a known field, it returns what a number needs at least.
-func (r *valueReader) typeOf(at int, span []byte) schema.Type {
-	known := at >= 0
-	switch c := span[0]; {
-	case c == 'n', known && (!isNumberStart(c) || r.root.members[at].wire != nil):
+// inferType returns the type that a column needs to hold a JSON value, or the zero Type if the value demands nothing.
+// column is the index of the column that the value fills, or negative for a new field. Only a number can widen an
+// existing column.
+func (r *jsonReader) inferType(column int, raw []byte) schema.Type {
+	first := raw[0]
+	if column >= 0 {
+		if !isNumberStart(first) || r.root.members[column].wire != nil {
+			return schema.Type{}
+		}
+		return inferNumberType(string(raw), r.Fields[column].Type)
+	}
+	switch {
+	case first == 'n': // null
 		return schema.Type{}
-	case c == 't', c == 'f':
+	case first == 't', first == 'f':
 		return schema.Type{Kind: schema.Boolean}
-	case !isNumberStart(c):
-		return value.StringType
+	case isNumberStart(first):
+		return inferNumberType(string(raw), schema.Type{})
 	}
-	var declared schema.Type
-	if known {
-		declared = r.Fields[at].Type
-	}
-	whole, fraction, _ := strings.Cut(strings.TrimLeft(string(span), "-0"), ".")
+	return value.StringType
+}
+
+// inferNumberType returns the type that a JSON number needs, or the zero Type if the declared type is sure to hold it.
+// For a new field, declared is the zero Type.
+func inferNumberType(number string, declared schema.Type) schema.Type {
+	whole, fraction, _ := strings.Cut(strings.TrimLeft(number, "-0"), ".")
 	fraction = strings.TrimRight(fraction, "0")
-	_, fits := value.ParseInteger(strings.Split(string(span), ".")[0], max(schema.TinyInt, min(declared.Kind, schema.BigInt)))
-	_, fitsBigInt := value.ParseInteger(string(span), schema.BigInt)
-	switch spelt := len(whole)+len(fraction) <= value.MaxDigits && !strings.ContainsAny(string(span), "eE"); {
-	case declared.Kind.IsFloat(), declared.Kind.IsInteger() && fits && spelt && fraction == "":
+	digits := len(whole) + len(fraction)
+	fitsDecimal := digits <= value.MaxDigits && !strings.ContainsAny(number, "eE")
+	beforePoint, _, hasPoint := strings.Cut(number, ".")
+
+	if declared.Kind.IsFloat() {
 		return schema.Type{}
-	case spelt && declared.Kind == schema.Decimal:
-		return schema.Type{Kind: schema.Decimal, Precision: max(1, len(whole)+len(fraction)), Scale: len(fraction)}
-	case fitsBigInt:
+	}
+	if declared.Kind.IsInteger() && fitsDecimal && fraction == "" {
+		if _, fits := value.ParseInteger(beforePoint, declared.Kind); fits {
+			return schema.Type{}
+		}
+	}
+	if declared.Kind == schema.Decimal && fitsDecimal {
+		return schema.Type{Kind: schema.Decimal, Precision: max(1, digits), Scale: len(fraction)}
+	}
+	if _, fits := value.ParseInteger(number, schema.BigInt); fits {
 		return schema.Type{Kind: schema.BigInt}
-	case spelt && !strings.Contains(string(span), "."):
+	}
+	if fitsDecimal && !hasPoint {
 		return schema.Type{Kind: schema.Decimal, Precision: value.MaxDigits}
 	}
 	return schema.Type{Kind: schema.Double}

@@ -8,19 +8,22 @@ import (
 	"merger/internal/value"
 )
 
-// imageSender turns the old and new rows of a capture tool's message, its images, into changes.
+// imageSender turns the row images of a CDC message into changes. A row image is a row as it was before a change (the
+// old row) or after it (the new row). All CDC formats share this code.
 type imageSender struct {
-	// read decodes an image over a row. A partial image need not have any declared field.
+	// read decodes an image into row, leaving the columns that the image lacks as they are. An image that matches no
+	// column is an error, unless partial is set.
 	read func(image []byte, row []value.Value, partial bool) error
 
-	// These hold for the current message.
+	// The decoder sets these for each message, before it calls send or sendUpdate.
 	emit         func(*Change) error
 	placeholders []placeholder
-	partial      Partial
+	oldRowTest   Partial
 	defaults     []value.Value
 	log          source.LogPoint
 	meta         []value.Value
 
+	// These are reused for each change.
 	row, before []value.Value
 	change      Change
 }
@@ -34,27 +37,27 @@ func newImageSender(spec *Spec, read func([]byte, []value.Value, bool) error) im
 	}
 }
 
-// omission says what a column that an update's image lacks stands for.
+// omission says what it means when a row image of an update lacks a column. That differs between capture tools.
 type omission uint8
 
 const (
-	// omitsNulls takes a column that either image lacks for null.
+	// omitsNulls means that a column that is missing from either row is null.
 	omitsNulls omission = iota
-	// oldOmitsUnchanged is for an old row that lists only the columns that have changed.
+	// oldOmitsUnchanged means that the old row lists only the columns that changed.
 	oldOmitsUnchanged
-	// bothOmitUnchanged is for images that may both have only the key and the columns that have changed.
+	// bothOmitUnchanged means that both rows may list only the key and the columns that changed.
 	bothOmitUnchanged
 )
 
-func missingImage(name string) error {
+func missingImageError(name string) error {
 	return fmt.Errorf("the message has no %q row; have the capture tool send it "+
 		"(for PostgreSQL, REPLICA IDENTITY FULL)", name)
 }
 
-// send emits an insert or a delete. Name is what the message calls the image.
+// send emits an insert or a delete. name is the envelope's member that holds the image, for error messages.
 func (s *imageSender) send(kind value.Kind, name string, image []byte) error {
 	if image == nil {
-		return missingImage(name)
+		return missingImageError(name)
 	}
 	clear(s.row)
 	if err := s.read(image, s.row, false); err != nil {
@@ -64,10 +67,10 @@ func (s *imageSender) send(kind value.Kind, name string, image []byte) error {
 	return s.finish()
 }
 
-// sendUpdate emits an update, whose old row may be nil.
+// sendUpdate emits an update. before may be nil. name is the envelope's member that holds the new row.
 func (s *imageSender) sendUpdate(name string, after, before []byte, omits omission) error {
 	if after == nil {
-		return missingImage(name)
+		return missingImageError(name)
 	}
 	clear(s.row)
 	clear(s.before)
@@ -98,7 +101,8 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 	return s.finish()
 }
 
-// completeFromBefore gives a column that the new row lacks its old value. If that is missing too, it stays Unchanged.
+// completeFromBefore gives each column that the new row lacks its value from the old row. If the old row lacks the
+// column too, it stays value.Unchanged.
 func (s *imageSender) completeFromBefore() {
 	for i, old := range s.before {
 		if s.row[i] == value.Unchanged {
@@ -108,20 +112,32 @@ func (s *imageSender) completeFromBefore() {
 	s.change.Unchanged = slices.Contains(s.row, value.Unchanged) || slices.Contains(s.change.Before, value.Unchanged)
 }
 
+// finish adds to s.change what applies to the whole message, and emits it.
 func (s *imageSender) finish() error {
 	c := &s.change
 	c.Meta = s.meta
 	c.Log = s.log
-	c.Partial = s.partial
+	c.Partial = s.oldRowTest
 	c.Defaults = s.defaults
 	markUnchanged(c, s.placeholders)
-	return pass(s.emit, c)
+	return emitChange(s.emit, c)
 }
 
-func unknownOperation(member, operation string) error {
+// unknownOperationError is the error for an operation that is missing, or that is not an insert, update or delete.
+// member is the envelope's member that names the operation.
+func unknownOperationError(member, operation string) error {
 	if operation == "" {
 		return fmt.Errorf("the message has no %q; check that 'format' names the tool that wrote it", member)
 	}
 	return fmt.Errorf("the message's %q is %s, which is no change to one row; "+
 		"have the capture tool leave such events out", member, value.Excerpt(operation))
+}
+
+// partialImageOmission returns the omission for an update whose rows may both leave out unchanged columns. A sparse
+// source keeps the stored value of every missing field anyway, so it needs no value.Unchanged markers.
+func (s *Spec) partialImageOmission() omission {
+	if s.Sparse {
+		return omitsNulls
+	}
+	return bothOmitUnchanged
 }

@@ -6,33 +6,42 @@ import (
 	"merger/schema"
 )
 
-// writeOnlyOptions mean nothing to a source, but scripts copy them from sinks.
+// writeOnlyOptions are options of Flink's JSON formats that have no effect on a source. They are accepted because users
+// copy them from the definitions of sinks.
 var writeOnlyOptions = []string{
 	"map-null-key.mode", "map-null-key.literal", "encode.decimal-as-plain-number", "encode.ignore-null-fields",
 	"decode.json-parser.enabled",
 }
 
+// readJSONOptions reads the options that all JSON and Avro formats share.
 func readJSONOptions(r *option.Reader, spec Spec) *jsonOptions {
 	for _, key := range writeOnlyOptions {
 		r.Lookup(key)
 	}
 	for _, f := range spec.Fields {
-		if hasOddMapKey(&f.Type) {
-			r.Reject("declare its key as STRING", "JSON cannot fill the column %s, since it has a MAP whose key is not text", f.Name)
+		if hasNonTextMapKey(&f.Type) {
+			r.Reject("declare its key as STRING",
+				"JSON cannot fill the column %s, since it has a MAP whose key is not text", f.Name)
 		}
 	}
-	r.Enum("timestamp-format.standard", "SQL", "ISO-8601") // Both are always read.
+	r.Enum("timestamp-format.standard", "SQL", "ISO-8601") // The decoder accepts both forms, whichever is chosen.
 	return &jsonOptions{Spec: spec, lenient: r.Bool("ignore-parse-errors")}
 }
 
-func hasOddMapKey(t *schema.Type) bool {
-	odd := t.Kind == schema.Map && !t.Member(0).Kind.IsText()
-	for i := range t.Fields {
-		odd = odd || hasOddMapKey(t.Member(i))
+// hasNonTextMapKey reports whether a type is, or contains at any depth, a MAP whose keys are not strings.
+func hasNonTextMapKey(t *schema.Type) bool {
+	if t.Kind == schema.Map && !t.Member(0).Kind.IsText() {
+		return true
 	}
-	return odd
+	for i := range t.Fields {
+		if hasNonTextMapKey(t.Member(i)) {
+			return true
+		}
+	}
+	return false
 }
 
+// newJSON builds the json format, in which each JSON object is one inserted row.
 func newJSON(r *option.Reader, spec Spec) *Format {
 	o := readJSONOptions(r, spec)
 	o.failOnMissing = r.Bool("fail-on-missing-field")
@@ -43,11 +52,12 @@ func newJSON(r *option.Reader, spec Spec) *Format {
 }
 
 func (o *jsonOptions) newDecoder(h Hooks) *jsonDecoder {
-	return &jsonDecoder{valueReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
+	return &jsonDecoder{jsonReader: o.newReader(h), change: Change{Row: make([]value.Value, len(o.Fields))}}
 }
 
+// jsonDecoder is the Decoder of the json format.
 type jsonDecoder struct {
-	valueReader
+	jsonReader
 	change Change
 }
 
@@ -57,6 +67,6 @@ func (d *jsonDecoder) Decode(message []byte, emit func(*Change) error) error {
 		if err := d.readRow(d.change.Row, false); err != nil {
 			return err
 		}
-		return pass(emit, &d.change)
+		return emitChange(emit, &d.change)
 	})
 }

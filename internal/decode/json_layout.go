@@ -7,11 +7,14 @@ import (
 	"merger/internal/source"
 )
 
-// A JSON file has a record on each line, or values that are indented over several lines. If its first line is a lone [,
-// each element of that array is a record, so that it has a place of its own and the array may be of any size.
+// This file splits a JSON file into records. A record is either one line (JSON Lines) or one value that is
+// pretty-printed over several lines. If the file's first line is a lone "[", each element of that array is a record.
+// Each element then has its own position, and the array may be of any size.
 
+// jsonSpace holds the characters that JSON treats as white space.
 const jsonSpace = " \t\r\n"
 
+// findJSONLayout is the source.LayoutFinder of the JSON formats.
 func findJSONLayout(start []byte, lineBreak byte) (source.Layout, error) {
 	firstLine, _, _ := bytes.Cut(bytes.TrimLeft(start, jsonSpace), []byte{lineBreak})
 	if !opensArray(firstLine) {
@@ -20,20 +23,34 @@ func findJSONLayout(start []byte, lineBreak byte) (source.Layout, error) {
 	return source.Layout{Frame: frameElement, Trim: trimElement, Ending: "]"}, nil
 }
 
+// opensArray reports whether a line holds nothing but "[".
 func opensArray(line []byte) bool { return string(bytes.Trim(line, jsonSpace)) == "[" }
 
-// frameJSON finds the line break after a value. A line that is merely broken does not take the next ones with it.
+// frameJSON is the source.Framer of JSON files. It returns the offset of the line break after the first value in data,
+// or -1 if more data is needed.
 func frameJSON(data []byte, lineBreak byte) int {
 	end := bytes.IndexByte(data, lineBreak)
-	if end < 0 || (data[0] == '{' && bytes.HasSuffix(bytes.TrimSuffix(data[:end], []byte("\r")), []byte("}"))) {
+	if end < 0 {
+		return -1
+	}
+	// The common case is a whole object on one line.
+	if data[0] == '{' && bytes.HasSuffix(bytes.TrimSuffix(data[:end], []byte("\r")), []byte("}")) {
 		return end
 	}
 	line := bytes.Trim(data[:end], ","+jsonSpace)
 	if len(line) == 0 || (line[0] != '{' && line[0] != '[') {
 		return end
 	}
-	// A line of a JSON-lines file is neither a lone brace nor the start of an array.
-	isDocument := len(line) == 1 || line[0] == '['
+	// A line of a JSON Lines file is never a lone brace, and never starts an array.
+	isPrettyPrinted := len(line) == 1 || line[0] == '['
+	return frameMultilineJSON(data, lineBreak, isPrettyPrinted)
+}
+
+// frameMultilineJSON is frameJSON for an object or array that may be unclosed at the end of its first line.
+//
+// Such a value is either pretty-printed or truncated. A truncated line must not swallow the valid records after it, so
+// the value continues over a line break only if the next line looks like a continuation.
+func frameMultilineJSON(data []byte, lineBreak byte, isPrettyPrinted bool) int {
 	indent := len(data) - len(bytes.TrimLeft(data, jsonSpace))
 	var nesting bracketCounter
 	for at := 0; at < len(data); at++ {
@@ -48,23 +65,26 @@ func frameJSON(data []byte, lineBreak byte) int {
 		if len(rest) == 0 {
 			return -1
 		}
-		gap := data[at : len(data)-len(rest)]
-		isDeeper := len(gap)-1-bytes.LastIndexByte(gap, lineBreak) > indent
-		startsNoRecord := slices.Contains([]byte(`"}],`), rest[0])
+		whiteSpace := data[at : len(data)-len(rest)]
+		nextIndent := len(whiteSpace) - 1 - bytes.LastIndexByte(whiteSpace, lineBreak)
+		cannotStartRecord := slices.Contains([]byte(`"}],`), rest[0])
 		awaitsValue := slices.Contains([]byte("[,:"), nesting.last)
-		if !isDeeper && !startsNoRecord && (!isDocument || !awaitsValue) {
+		continues := nextIndent > indent || cannotStartRecord || (isPrettyPrinted && awaitsValue)
+		if !continues {
 			return at
 		}
-		at += len(gap) - 1
+		at += len(whiteSpace) - 1
 	}
 	return -1
 }
 
-// bracketCounter follows the nesting of JSON without checking it.
+// bracketCounter tracks how deeply JSON text is nested, one byte at a time. It does not check the syntax.
 type bracketCounter struct {
-	depth             int
-	inString, escaped bool
-	// last is the last byte outside strings that was no white space.
+	depth    int
+	inString bool
+	// escaped is set if the previous byte was a backslash inside a string.
+	escaped bool
+	// last is the latest byte outside strings that was not white space.
 	last byte
 }
 
@@ -88,7 +108,8 @@ func (b *bracketCounter) add(c byte) {
 	}
 }
 
-// frameElement is frameJSON inside an array, whose opening line is a record of its own.
+// frameElement is frameJSON for a file that is one array. It frames the opening "[" line separately, and trimElement
+// then discards that line.
 func frameElement(data []byte, lineBreak byte) int {
 	if end := bytes.IndexByte(data, lineBreak); end < 0 || opensArray(data[:end]) {
 		return end
@@ -96,7 +117,7 @@ func frameElement(data []byte, lineBreak byte) int {
 	return frameJSON(data, lineBreak)
 }
 
-// trimElement takes the commas and brackets of the array off its element.
+// trimElement strips the enclosing array's commas and brackets from the text of one element.
 func trimElement(text []byte) []byte {
 	text = bytes.Trim(text, ","+jsonSpace)
 	if opensArray(text) {

@@ -8,9 +8,12 @@ import (
 
 const byteOrderMark = "\ufeff"
 
-// eachObject has read take each object of a message, which may hold several: in arrays, or one after another. Read must
-// leave the scanner after its object, unless it stops at an error that is not ignored.
-func (r *valueReader) eachObject(message []byte, read func() error) error {
+// eachObject calls read for each top-level object of a message. A message may hold several objects, in arrays or one
+// after another.
+//
+// When read is called, the scanner is at the object's opening brace. read must leave the scanner after the closing
+// brace, unless it returns an error that will not be ignored.
+func (r *jsonReader) eachObject(message []byte, read func() error) error {
 	r.reset(message)
 	for r.err == nil && r.at < len(message) {
 		var err error
@@ -20,7 +23,7 @@ func (r *valueReader) eachObject(message []byte, read func() error) error {
 		case c == '[':
 			err = r.eachElement(read)
 		case c <= ' ', c == ',':
-			r.at++ // A comma is left over from an array, and a zero byte from a string in C.
+			r.at++ // A stray comma may be left over from an array, and a zero byte from the end of a C string.
 		case strings.HasPrefix(value.View(message[r.at:]), byteOrderMark):
 			r.at += len(byteOrderMark)
 		default:
@@ -30,18 +33,19 @@ func (r *valueReader) eachObject(message []byte, read func() error) error {
 			return err
 		}
 	}
-	return settle(r.err, r.lenient, r.Ignored)
+	return ignoreIfLenient(r.err, r.lenient, r.Ignored)
 }
 
-// eachElement reads the objects of an array. A broken array gives none at all.
-func (r *valueReader) eachElement(read func() error) error {
+// eachElement calls read for each object of the array at the scanner. It checks the syntax of the whole array first, so
+// that a malformed array produces no rows at all. A syntax error is left in r.err.
+func (r *jsonReader) eachElement(read func() error) error {
 	start := r.at
 	r.skip()
-	isWhole := r.err == nil
-	if isWhole {
-		r.at = start
+	if isMalformed := r.err != nil; isMalformed {
+		return nil
 	}
-	for more := isWhole && r.enter(']'); more; more = r.more(']') {
+	r.at = start
+	for more := r.enter(']'); more; more = r.more(']') {
 		if r.peek() != '{' {
 			r.fail("expected an object")
 			return nil
@@ -53,30 +57,32 @@ func (r *valueReader) eachElement(read func() error) error {
 	return nil
 }
 
-// readOrIgnore leaves an error of syntax in the scanner.
-func (r *valueReader) readOrIgnore(read func() error) error {
+// readOrIgnore calls read and applies 'ignore-parse-errors' to its error. After a syntax error it returns nil, because
+// that error stays in r.err and eachObject reports it.
+func (r *jsonReader) readOrIgnore(read func() error) error {
 	err := read()
 	if r.err == nil {
-		return settle(err, r.lenient, r.Ignored)
+		return ignoreIfLenient(err, r.lenient, r.Ignored)
 	}
 	return nil
 }
 
-// readRow reads the object at the scanner over row: the fields that it lacks stay as they are. Unless it is partial, it
-// must have a declared field.
-func (r *valueReader) readRow(row []value.Value, partial bool) error {
+// readRow reads the object at the scanner into row. Columns that the object lacks keep the values that row already
+// holds. An object that matches no column is an error, unless partial says that it may list only some columns, as the
+// old row of an update may.
+func (r *jsonReader) readRow(row []value.Value, partial bool) error {
 	if r.Evolves {
 		if err := r.checkGrowth(); err != nil {
 			return err
 		}
 	}
 	start := r.at
-	r.skippedRow = false
-	matched, err := r.object(r.root, row)
+	r.sawEnvelopeField = false
+	matched, err := r.readObject(r.root, row)
 	switch {
 	case r.err != nil:
 		return r.err
-	case err == nil && matched && r.skippedRow:
+	case err == nil && matched && r.sawEnvelopeField:
 		return r.checkEnvelope(namesOf(r.data[start:r.at]))
 	case err != nil || matched || partial:
 		return err
@@ -84,24 +90,25 @@ func (r *valueReader) readRow(row []value.Value, partial bool) error {
 	return r.checkUnmatched(namesOf(r.data[start:r.at]))
 }
 
-// object reads an object over row, and reports whether any of its fields has a column.
-func (r *valueReader) object(n *node, row []value.Value) (matched bool, err error) {
+// readObject reads the object at the scanner into row, and reports whether any of its members matched a column. Each
+// round first takes as many members as the fast path accepts, and then reads one member the general way.
+func (r *jsonReader) readObject(n *columnNode, row []value.Value) (matched bool, err error) {
 	start := r.at
 	previous := -1
 	hasOtherCase := false
 	for more := r.enter('}'); more; more = r.more('}') {
-		var left bool
-		previous, left = r.quickMembers(n, row, previous)
-		if left {
+		var objectEnded bool
+		previous, objectEnded = r.fastMembers(n, row, previous)
+		if objectEnded {
 			break
 		}
-		i := r.member(n, previous)
+		i := r.readMemberName(n, previous)
 		if i < 0 {
-			hasOtherCase = hasOtherCase || i == otherCase
+			hasOtherCase = hasOtherCase || i == differsInCase
 			r.skip()
 			continue
 		}
-		if err := r.fill(n, row, i); err != nil {
+		if err := r.readMember(n, row, i); err != nil {
 			return true, err
 		}
 		previous = i
@@ -112,29 +119,33 @@ func (r *valueReader) object(n *node, row []value.Value) (matched bool, err erro
 	return previous >= 0, nil
 }
 
-// member reads a name, and returns its place in n, or else noColumn or otherCase.
-func (r *valueReader) member(n *node, previous int) int {
-	if likely := n.follows[previous+1]; likely < len(n.quick) && r.peek() != 0 &&
-		strings.HasPrefix(value.View(r.data[r.at:]), n.quick[likely].spelling) {
-		r.at += len(n.quick[likely].spelling)
-		return likely
+// readMemberName reads a member's name and colon. It returns the member's index in n, or noColumn, or differsInCase.
+// previous is the index of the member that was read before, or -1; it serves to predict the name.
+func (r *jsonReader) readMemberName(n *columnNode, previous int) int {
+	predicted := n.nextMember[previous+1]
+	if predicted < len(n.fast) && r.peek() != 0 {
+		quotedName := n.fast[predicted].quotedName
+		if strings.HasPrefix(value.View(r.data[r.at:]), quotedName) {
+			r.at += len(quotedName)
+			return predicted
+		}
 	}
 	name := r.name()
-	i := n.placeOf(name)
+	i := n.memberIndex(name)
 	if i >= 0 {
-		n.follows[previous+1] = i
-	} else if n == r.root && holdsRowOfEnvelope(name) {
-		r.skippedRow = true
+		n.nextMember[previous+1] = i
+	} else if n == r.root && isEnvelopeRowField(name) {
+		r.sawEnvelopeField = true
 	}
 	return i
 }
 
-// fill reads the next value into its place in a row.
-func (r *valueReader) fill(n *node, row []value.Value, i int) error {
-	v, err := r.value(n.members[i])
+// readMember reads the value at the scanner into row[i].
+func (r *jsonReader) readMember(n *columnNode, row []value.Value, i int) error {
+	v, err := r.readValue(n.members[i])
 	if err != nil {
 		row[i] = value.Value{}
-		return r.tolerate(within(n.typ.Fields[i].Name, err))
+		return r.tolerate(prependPath(n.typ.Fields[i].Name, err))
 	}
 	if !v.Valid && r.MarkNulls && n == r.root {
 		v = value.Cleared
@@ -143,9 +154,10 @@ func (r *valueReader) fill(n *node, row []value.Value, i int) error {
 	return nil
 }
 
-// matchAllNames goes through an object again, for what only all of its names together can tell: which fields fill a
-// column in spite of their letter case, and which columns are missing.
-func (r *valueReader) matchAllNames(n *node, row []value.Value, start int) (matched bool, err error) {
+// matchAllNames makes a second pass over the object that begins at the offset start. Two questions need all of the
+// object's names at once: which members fill a column although their letter case differs, and which columns are missing
+// under 'fail-on-missing-field'.
+func (r *jsonReader) matchAllNames(n *columnNode, row []value.Value, start int) (matched bool, err error) {
 	end := r.at
 	defer func() { r.at = end }()
 	var names []string
@@ -156,22 +168,22 @@ func (r *valueReader) matchAllNames(n *node, row []value.Value, start int) (matc
 		valueStarts = append(valueStarts, r.at)
 		r.skip()
 	}
-	places, err := n.matcher.match(names)
+	columns, err := n.matcher.match(names)
 	if err != nil {
 		return true, err
 	}
 	filled := make([]bool, len(row))
-	for field, i := range places {
+	for field, i := range columns {
 		if i < 0 {
 			continue
 		}
 		matched = true
 		filled[i] = true
 		if names[field] == n.typ.Fields[i].Name {
-			continue
+			continue // The first pass has read this member.
 		}
 		r.at = valueStarts[field]
-		if err := r.fill(n, row, i); err != nil {
+		if err := r.readMember(n, row, i); err != nil {
 			return true, err
 		}
 	}

@@ -50,7 +50,8 @@ func TestJSONNamesInAnotherLetterCase(t *testing.T) {
 		{"json", "a INT", "", `{"A":"x"}`, `field a: cannot read "x"`},
 		{"json", "a INT", "fail-on-missing-field=true", `{"A":1}`, `+I{"a":1}`},
 		{"ogg-json", "id INT", "", `{"op_type":"I","after":{"ID":1}}`, `+I{"id":1}`},
-		{"debezium-json", "A DATE", "", described(`"type":"int64","name":"io.debezium.time.Timestamp"`, "86400000"),
+		{"debezium-json", "A DATE", "",
+			messageWithSchema(`"type":"int64","name":"io.debezium.time.Timestamp"`, "86400000"),
 			`+I{"A":"1970-01-02"}`},
 	})
 }
@@ -60,7 +61,8 @@ func TestARecordWithoutADeclaredField(t *testing.T) {
 		{"json", "id INT", "", `{"key":1}`, `none of the declared fields "id", but has "key"`},
 		{"json", "id INT", "", `{"op":"c","after":{"id":1}}`, "'debezium-json'"},
 		{"json", "id INT, v INT", "", `{"data":[{"id":"7","v":"1"}],"id":3,"isDdl":false}`, "'canal-json'"},
-		{"json", "ts INT, v INT", "", `{"database":"d","table":"t","type":"insert","ts":1,"data":{"v":1}}`, "'maxwell-json'"},
+		{"json", "ts INT, v INT", "", `{"database":"d","table":"t","type":"insert","ts":1,"data":{"v":1}}`,
+			"'maxwell-json'"},
 		{"json", "op STRING", "", `{"op":"c","after":{"id":1}}`, `+I{"op":"c"}`},
 		{"json", "id INT, v INT", "", `{"id":1,"data":{"v":1}}`, `+I{"id":1,"v":null}`},
 		{"json", "id INT", lenient, `[{"key":1},{"id":2}]`, `+I{"id":2}`},
@@ -88,12 +90,12 @@ func TestEveryObjectOfAMessageIsRead(t *testing.T) {
 }
 
 func TestAZeroDateNamesItsField(t *testing.T) {
-	f, fields := format(t, "maxwell-json", "due DATE", "")
+	f, fields := buildFormat(t, "maxwell-json", "due DATE", "")
 	var ignored error
 	decoder := f.NewDecoder(Hooks{Ignored: func(err error) { ignored = err }})
 	changes, err := decodeAll(decoder, fields, []byte(`{"type":"insert","data":{"due":"0000-00-00"}}`))
 	checkOutcome(t, "a zero date", changes, err, `+I{"due":null}`)
 	if ignored == nil || !strings.HasPrefix(ignored.Error(), "field due: MySQL's date") {
-		t.Errorf("the fault is %v", ignored)
+		t.Errorf("the ignored error is %v", ignored)
 	}
 }

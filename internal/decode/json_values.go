@@ -9,43 +9,51 @@ import (
 	"merger/schema"
 )
 
-// jsonOptions are the options that the JSON formats share.
+// jsonOptions holds the options that the JSON and Avro formats share, and the quirks of each capture tool.
 type jsonOptions struct {
 	Spec
-	lenient       bool
+	// lenient is the option 'ignore-parse-errors'.
+	lenient bool
+	// failOnMissing is the option 'fail-on-missing-field'.
 	failOnMissing bool
-	// zeroDates reads MySQL's 0000-00-00 as null.
+	// zeroDates reads MySQL's zero date, 0000-00-00, as null.
 	zeroDates bool
-	// colonDates reads GoldenGate's 2026-01-31:08:00:00.
+	// colonDates accepts GoldenGate's timestamps, which have a colon after the date: 2026-01-31:08:00:00.
 	colonDates bool
-	// latin1 says that bytes come as one character each, and not as base64.
+	// latin1 reads binary data as Canal writes it, with one ISO-8859-1 character for each byte, instead of as base64.
 	latin1 bool
-	// debezium reads its encodings. Declared has those that the user gives, in options that start with prefix.
+	// debezium accepts Debezium's encodings of dates, times and decimals.
 	debezium bool
-	declared map[string]*wire
-	prefix   string
-	// placeholder is Debezium's text for a value that an update has left out.
+	// declaredWireTypes holds, by column name, the encodings that the user has declared in 'field.<name>' options.
+	declaredWireTypes map[string]*wireType
+	// optionPrefix starts the format's option names, as in "debezium-json.". Error messages use it.
+	optionPrefix string
+	// placeholder is the text that Debezium sends in place of a large value that an update did not change.
 	placeholder string
 }
 
-// zeroDateError is a value that becomes null even if parse errors are not ignored.
+// zeroDateError reports a MySQL zero date. It is always tolerated, even without 'ignore-parse-errors', and the value
+// becomes null.
 type zeroDateError struct{ *fieldError }
 
 func (e zeroDateError) Unwrap() error { return e.fieldError }
 
-// tolerate swallows a bad value if parse errors are ignored. The scanner is already past it.
-func (r *valueReader) tolerate(err error) error {
-	if _, isZeroDate := errors.AsType[zeroDateError](err); (!r.lenient && !isZeroDate) || r.err != nil {
+// tolerate decides whether reading may continue after a value that did not fit its column. If so, it reports the error
+// to the Ignored hook and returns nil. The scanner must already be past the value.
+func (r *jsonReader) tolerate(err error) error {
+	_, isZeroDate := errors.AsType[zeroDateError](err)
+	hasSyntaxError := r.err != nil
+	if hasSyntaxError || (!r.lenient && !isZeroDate) {
 		return err
 	}
 	r.Ignored(err)
 	return nil
 }
 
-// value returns NULL with any error.
-func (r *valueReader) value(n *node) (value.Value, error) {
-	if n.decoded {
-		if v, handled, err := r.encoded(n); handled {
+// readValue reads the JSON value at the scanner and converts it to n's type. On an error, the value is null.
+func (r *jsonReader) readValue(n *columnNode) (value.Value, error) {
+	if n.decodesWire {
+		if v, handled, err := r.encodedValue(n); handled {
 			return v, err
 		}
 	}
@@ -58,39 +66,42 @@ func (r *valueReader) value(n *node) (value.Value, error) {
 	case c == '{' || c == '[':
 		return r.containerValue(n, c)
 	}
-	word := r.word()
+	literal := r.literal()
 	switch {
-	case word == "null":
+	case literal == "null":
 		return value.Value{}, nil
 	case n.typ.Kind.IsBytes():
-		return value.Value{}, unreadable(word, n.typ)
+		return value.Value{}, unreadableError(literal, n.typ)
 	}
-	return r.scratch.parse(word, n.typ)
+	return r.scratch.parse(literal, n.typ)
 }
 
+// halfPairError reports a string that holds half of a UTF-16 surrogate pair.
 func halfPairError(text string) error {
 	return &fieldError{cause: value.Excerpt(text) + ` has a \u escape that is half of a surrogate pair, ` +
 		"which is no character; have the producer cut its strings between characters"}
 }
 
-func (r *valueReader) stringValue(n *node) (value.Value, error) {
-	r.metHalfPair = false
+// stringValue is readValue for a JSON string.
+func (r *jsonReader) stringValue(n *columnNode) (value.Value, error) {
+	r.sawHalfPair = false
 	text := r.text()
 	t := n.typ
 	switch k := t.Kind; {
-	case r.metHalfPair:
+	case r.sawHalfPair:
 		return value.Value{}, halfPairError(text)
 	case k.IsText():
 		return value.Text(text), nil
 	case k.IsBytes() && r.latin1:
 		return r.scratch.fromLatin1(text, n.wire)
 	case k.IsBytes() && text == r.placeholder:
-		return value.Text(text), nil // Under binary.handling.mode = base64, the placeholder alone is not encoded.
+		// Under Debezium's binary.handling.mode = base64, the placeholder is the one value that is not in base64.
+		return value.Text(text), nil
 	case r.zeroDates && isZeroDate(text, t):
 		cause := "MySQL's date " + value.Excerpt(text) + " has no meaning, and is read as null"
 		return value.Value{}, zeroDateError{&fieldError{cause: cause}}
 	case r.debezium && n.wire == nil && k == schema.Decimal && mayBeBase64Decimal(text, t):
-		return value.Value{}, r.undeclared(text, "encoding and scale",
+		return value.Value{}, r.unknownEncodingError(text, "encoding and scale",
 			"'Decimal(<its scale in the database>)' for base64, or 'Text'")
 	case r.colonDates && isColonDate(text, t):
 		text = text[:len(time.DateOnly)] + " " + text[len(time.DateOnly)+1:]
@@ -98,7 +109,7 @@ func (r *valueReader) stringValue(n *node) (value.Value, error) {
 	return r.scratch.parseOrNull(text, t)
 }
 
-// parseOrNull is parse, but takes a blank text for null in a column whose values cannot be blank.
+// parseOrNull is like parse, but reads blank text as null unless the column holds strings or bytes.
 func (s *scratch) parseOrNull(text string, t *schema.Type) (value.Value, error) {
 	if !t.Kind.IsText() && !t.Kind.IsBytes() && value.Trim(text) == "" {
 		return value.Value{}, nil
@@ -106,21 +117,25 @@ func (s *scratch) parseOrNull(text string, t *schema.Type) (value.Value, error) 
 	return s.parse(text, t)
 }
 
+// isZeroDate reports whether text is a date or timestamp whose month or day is 00, which MySQL allows.
 func isZeroDate(text string, t *schema.Type) bool {
 	return (t.Kind == schema.Date || t.Kind.IsTimestamp()) && len(text) >= len("0000-00-00") &&
 		text[4] == '-' && text[7] == '-' && (text[5:7] == "00" || text[8:10] == "00")
 }
 
+// isColonDate reports whether text is a date or timestamp that has a colon after its day.
 func isColonDate(text string, t *schema.Type) bool {
 	return (t.Kind == schema.Date || t.Kind.IsTimestamp()) && len(text) > len(time.DateOnly) &&
 		text[len(time.DateOnly)] == ':'
 }
 
-func (r *valueReader) numberValue(n *node) (value.Value, error) {
+// numberValue is readValue for a JSON number. The common types are converted from the digits that the scanner has
+// already accumulated, and the others by parsing the number's text.
+func (r *jsonReader) numberValue(n *columnNode) (value.Value, error) {
 	number := r.number()
 	t := n.typ
 	switch k := t.Kind; {
-	case k.IsInteger() && number.whole && number.exact && value.Fits(number.digits, k):
+	case k.IsInteger() && number.isInteger && number.exact && value.Fits(number.digits, k):
 		return value.Int(number.digits), nil
 	case k == schema.Double && number.isExactAsDouble():
 		return value.Float(float64(number.digits) / float64(value.Pow10(number.scale))), nil
@@ -129,54 +144,49 @@ func (r *valueReader) numberValue(n *node) (value.Value, error) {
 			return v, nil
 		}
 	case k.IsBytes():
-		return value.Value{}, unreadable(number.text, t)
+		return value.Value{}, unreadableError(number.text, t)
 	case r.debezium && isTemporal(k):
-		return r.undescribedCount(number.text, t)
+		return r.countWithoutSchema(number.text, t)
 	}
 	return r.scratch.parse(number.text, t)
 }
 
-func (r *valueReader) containerValue(n *node, opener byte) (value.Value, error) {
+// containerValue is readValue for a JSON object or array. A string column takes the whole value as compact JSON.
+func (r *jsonReader) containerValue(n *columnNode, opener byte) (value.Value, error) {
 	t := n.typ
 	switch {
 	case t.Kind.IsText():
-		r.metHalfPair = false
-		text := value.View(r.walk([]byte{}, 0))
-		if r.metHalfPair {
+		r.sawHalfPair = false
+		text := value.View(r.compact([]byte{}, 0))
+		if r.sawHalfPair {
 			return value.Value{}, halfPairError(text)
 		}
 		return value.Text(text), nil
 	case t.Kind.IsNested() && (opener == '[') == (t.Kind == schema.Array):
-		return r.nested(n)
+		return r.nestedValue(n)
 	}
 	text := value.View(r.skip())
 	if r.debezium && n.wire == nil && t.Kind.IsNumber() && r.err == nil {
-		// Without a schema, only a VariableScaleDecimal is an object in a column of numbers.
-		if v, ok := fromScaled(text, t); ok {
+		// Debezium writes only one kind of number as an object, a VariableScaleDecimal, so no schema is needed.
+		if v, ok := fromVariableScaleDecimal(text, t); ok {
 			return v, nil
 		}
 	}
-	return value.Value{}, unreadable(text, t)
+	return value.Value{}, unreadableError(text, t)
 }
 
-func (r *valueReader) nested(n *node) (value.Value, error) {
+// nestedValue reads a ROW, an ARRAY or a MAP.
+func (r *jsonReader) nestedValue(n *columnNode) (value.Value, error) {
 	var members []value.Value
 	var err error
 	switch n.typ.Kind {
 	case schema.Row:
 		members = make([]value.Value, len(n.members))
-		_, err = r.object(n, members)
+		_, err = r.readObject(n, members)
 	case schema.Array:
-		for more := r.enter(']'); more && err == nil; more = err == nil && r.more(']') {
-			var v value.Value
-			v, err = r.value(n.members[0])
-			if err != nil {
-				err = r.tolerate(within("["+strconv.Itoa(len(members)+1)+"]", err))
-			}
-			members = append(members, v)
-		}
+		members, err = r.arrayElements(n.members[0])
 	default:
-		members, err = r.entries(n.members[1])
+		members, err = r.mapEntries(n.members[1])
 	}
 	if err != nil {
 		return value.Value{}, err
@@ -184,28 +194,45 @@ func (r *valueReader) nested(n *node) (value.Value, error) {
 	return value.Text(r.scratch.keep(value.AppendNested(r.scratch, members))), nil
 }
 
-// entries reads a map. The last of two equal keys wins.
-func (r *valueReader) entries(n *node) ([]value.Value, error) {
+// arrayElements reads a JSON array whose elements have n's type. A tolerated bad element becomes null.
+func (r *jsonReader) arrayElements(n *columnNode) ([]value.Value, error) {
+	var elements []value.Value
+	for more := r.enter(']'); more; more = r.more(']') {
+		v, err := r.readValue(n)
+		if err != nil {
+			if err := r.tolerate(prependPath("["+strconv.Itoa(len(elements)+1)+"]", err)); err != nil {
+				return nil, err
+			}
+		}
+		elements = append(elements, v)
+	}
+	return elements, nil
+}
+
+// mapEntries reads a JSON object as a MAP whose values have n's type. It returns keys and values alternately. If a key
+// is repeated, its last value wins.
+func (r *jsonReader) mapEntries(n *columnNode) ([]value.Value, error) {
 	var members []value.Value
-	places := map[string]int{}
+	valueIndexes := map[string]int{}
 	for more := r.enter('}'); more; more = r.more('}') {
-		r.metHalfPair = false
+		r.sawHalfPair = false
 		key := r.name()
-		keyIsBroken := r.metHalfPair
-		v, err := r.value(n)
+		keyIsBroken := r.sawHalfPair
+		v, err := r.readValue(n)
 		if keyIsBroken {
 			v = value.Value{}
 			err = halfPairError(key)
 		}
 		if err != nil {
-			if err = r.tolerate(within("["+value.Excerpt(key)+"]", err)); err != nil {
+			if err := r.tolerate(prependPath("["+value.Excerpt(key)+"]", err)); err != nil {
 				return nil, err
 			}
 		}
-		if at, repeated := places[key]; repeated {
+		if at, repeated := valueIndexes[key]; repeated {
 			members[at] = v
 		} else {
-			members, places[key] = append(members, value.Text(key), v), len(members)+1
+			valueIndexes[key] = len(members) + 1
+			members = append(members, value.Text(key), v)
 		}
 	}
 	return members, nil

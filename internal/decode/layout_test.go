@@ -2,18 +2,18 @@ package decode
 
 import "testing"
 
-// FuzzLayout holds that a file's head and records end at line breaks, and that a decoder takes the header that was
-// found.
+// FuzzLayout checks that a file's head and each of its records end at a line break, and that the decoder accepts the
+// header that the layout has found.
 func FuzzLayout(f *testing.F) {
 	f.Add([]byte("Title\n\nsep=;\nB; x; a\n\"p\nq\"; ; 1\n"))
 	f.Add([]byte("[\n  {\n    \"a\": \"\\\"]\"\n  },\n  {\"a\": [\n1]}]\n"))
 	var formats []*Format
-	for _, v := range [][3]string{
+	for _, v := range []formatCase{
 		{"csv", "a INT, b STRING", ""},
 		{"csv", "a STRING", `escape-character=\ allow-comments=true`},
 		{"json", "a INT", ""},
 	} {
-		built, _ := format(f, v[0], v[1], v[2])
+		built, _ := buildFormat(f, v.format, v.columns, v.options)
 		formats = append(formats, built)
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -25,7 +25,7 @@ func FuzzLayout(f *testing.F) {
 			if head := layout.HeadBytes; head > 0 && head < len(text) && text[head-1] != '\n' {
 				t.Fatalf("the head ends at %d, inside a line", head)
 			}
-			if decoder, is := built.NewDecoder(quiet).(FileDecoder); is {
+			if decoder, is := built.NewDecoder(silentHooks).(FileDecoder); is {
 				if err := decoder.UseHeader(layout.Header); err != nil {
 					t.Fatalf("the header %s is refused: %v", layout.Header, err)
 				}

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"errors"
 	"strconv"
 	"strings"
 
@@ -10,109 +9,106 @@ import (
 	"merger/schema"
 )
 
-// metadata is something that a METADATA column can read from an envelope.
-type metadata struct {
+// metadataField is something that a METADATA column can read from the JSON envelope of Canal, Maxwell or GoldenGate.
+type metadataField struct {
 	typ  schema.Type
 	read func(*envelopeDecoder) (value.Value, error)
 }
 
-var instantType = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
+// These are the types of metadata columns.
+var (
+	instantType       = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
+	microsInstantType = schema.Type{Kind: schema.TimestampLTZ, Precision: 6}
+	stringListType    = schema.ArrayOf(value.StringType)
+	sqlTypesType      = schema.MapOf(value.StringType, schema.Type{Kind: schema.Int})
+)
 
-// at returns the metadata at a member of the envelope. A missing one is null.
-func at(t schema.Type, convert func([]byte) value.Value, name string) metadata {
-	return metadata{t, func(d *envelopeDecoder) (value.Value, error) {
-		span := d.span(name)
-		if span == nil {
+// memberMetadata makes a metadata field from one member of the envelope. convert is given the member's raw JSON. If the
+// member is missing, the value is null.
+func memberMetadata(t schema.Type, convert func([]byte) value.Value, name string) metadataField {
+	return metadataField{t, func(d *envelopeDecoder) (value.Value, error) {
+		raw := d.member(name)
+		if raw == nil {
 			return value.Value{}, nil
 		}
-		return convert(span), nil
+		return convert(raw), nil
 	}}
 }
 
-func textValue(span []byte) value.Value {
-	return value.Value{S: textOf(span), Valid: string(span) != "null"}.Stored()
+// textValue converts raw JSON to a string, or to null.
+func textValue(raw []byte) value.Value {
+	return value.Value{S: jsonText(raw), Valid: string(raw) != "null"}.Stored()
 }
 
-func wholeOf(text string) (int64, bool) {
+func parseInt64(text string) (int64, bool) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	return n, err == nil
 }
 
-func wholeTimes(factor int64) func([]byte) value.Value {
-	return func(span []byte) value.Value {
-		n, ok := wholeOf(textOf(span))
+// scaledInteger returns a function that converts raw JSON to an integer multiplied by factor, or to null.
+func scaledInteger(factor int64) func([]byte) value.Value {
+	return func(raw []byte) value.Value {
+		n, ok := parseInt64(jsonText(raw))
 		return value.Value{N: n * factor, Valid: ok}
 	}
 }
 
-func listValue(span []byte) value.Value {
+// listValue converts a raw JSON array to an ARRAY of strings.
+func listValue(raw []byte) value.Value {
 	var members []value.Value
-	for _, element := range elementsOf(span) {
+	for _, element := range elementsOf(raw) {
 		members = append(members, textValue(element))
 	}
 	return value.Nest(members)
 }
 
+// mapOf returns a function that converts a raw JSON object to a MAP, using convert for each value.
 func mapOf(convert func([]byte) value.Value) func([]byte) value.Value {
-	return func(span []byte) value.Value {
+	return func(raw []byte) value.Value {
 		var members []value.Value
-		for name, member := range membersOf(span) {
+		for name, member := range membersOf(raw) {
 			members = append(members, value.Text(name), convert(member))
 		}
 		return value.Nest(members)
 	}
 }
 
-// oggTime takes a time without an offset for UTC.
-func oggTime(span []byte) value.Value {
-	moment, err := value.ParseMoment(textOf(span))
-	if err != nil {
-		return value.Value{}
-	}
-	return moment.UTC()
-}
-
-// mysqlPosition puts a binlog file's number above the offset in it.
+// mysqlPosition packs a binlog position into one number. The sequence number of the file, such as 42 for
+// "binlog.000042", goes into the high bits, and the offset within the file into the low bits.
 func mysqlPosition(file, offset string) (int64, bool) {
-	number, numbered := wholeOf(file[strings.LastIndex(file, ".")+1:])
-	bytes, known := wholeOf(offset)
-	return number<<source.LogFileShift + bytes, numbered && known && number >= 0 && number < 1<<(63-source.LogFileShift)
+	fileNumber, hasNumber := parseInt64(file[strings.LastIndex(file, ".")+1:])
+	offsetBytes, hasOffset := parseInt64(offset)
+	fits := fileNumber >= 0 && fileNumber < 1<<(63-source.LogFileShift)
+	return fileNumber<<source.LogFileShift + offsetBytes, hasNumber && hasOffset && fits
 }
 
-// formatMetadata holds what each format but Debezium's offers, under Flink's keys.
-var formatMetadata = map[string]map[string]metadata{
+// formatMetadata holds the metadata fields by format and key. The keys are Flink's, except for merger's own
+// "source.position". The Debezium formats use debeziumMetadata instead.
+var formatMetadata = map[string]map[string]metadataField{
 	"canal-json": {
-		"database": at(value.StringType, textValue, "database"), "table": at(value.StringType, textValue, "table"),
-		"sql-type":            at(schema.MapOf(value.StringType, schema.Type{Kind: schema.Int}), mapOf(wholeTimes(1)), "sqlType"),
-		"pk-names":            at(schema.ArrayOf(value.StringType), listValue, "pkNames"),
-		"ingestion-timestamp": at(instantType, wholeTimes(1), "ts"), "event-timestamp": at(instantType, wholeTimes(1), "es"),
+		"database":            memberMetadata(value.StringType, textValue, "database"),
+		"table":               memberMetadata(value.StringType, textValue, "table"),
+		"sql-type":            memberMetadata(sqlTypesType, mapOf(scaledInteger(1)), "sqlType"),
+		"pk-names":            memberMetadata(stringListType, listValue, "pkNames"),
+		"ingestion-timestamp": memberMetadata(instantType, scaledInteger(1), "ts"),
+		"event-timestamp":     memberMetadata(instantType, scaledInteger(1), "es"),
 	},
 	"maxwell-json": {
-		"database": at(value.StringType, textValue, "database"), "table": at(value.StringType, textValue, "table"),
-		"primary-key-columns": at(schema.ArrayOf(value.StringType), listValue, "primary_key_columns"),
-		"ingestion-timestamp": at(instantType, wholeTimes(1000), "ts"),
+		"database":            memberMetadata(value.StringType, textValue, "database"),
+		"table":               memberMetadata(value.StringType, textValue, "table"),
+		"primary-key-columns": memberMetadata(stringListType, listValue, "primary_key_columns"),
+		"ingestion-timestamp": memberMetadata(instantType, scaledInteger(1000), "ts"),
 		"source.position":     {schema.Type{Kind: schema.BigInt}, maxwellPosition},
 	},
 	"ogg-json": {
-		"table": at(value.StringType, textValue, "table"), "primary-keys": at(schema.ArrayOf(value.StringType), listValue, "primary_keys"),
-		"ingestion-timestamp": at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "current_ts"),
-		"event-timestamp":     at(schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, oggTime, "op_ts"),
+		"table":               memberMetadata(value.StringType, textValue, "table"),
+		"primary-keys":        memberMetadata(stringListType, listValue, "primary_keys"),
+		"ingestion-timestamp": memberMetadata(microsInstantType, oggTime, "current_ts"),
+		"event-timestamp":     memberMetadata(microsInstantType, oggTime, "op_ts"),
 	},
 }
 
-func maxwellPosition(d *envelopeDecoder) (value.Value, error) {
-	file, offset, _ := strings.Cut(d.textOf("position"), ":")
-	position, known := mysqlPosition(file, offset)
-	if !known {
-		return value.Value{}, errors.New("the message has no \"position\", and the source declares 'value.source.position'; set Maxwell's output_binlog_position")
-	}
-	seconds, _ := wholeOf(d.textOf("ts"))
-	server, _ := wholeOf(d.textOf("server_id"))
-	d.log = source.LogPoint{Order: position, Millis: seconds * 1000, Server: server}
-	return value.Int(position), nil
-}
-
-// MetadataTypes returns the keys that a format offers.
+// MetadataTypes returns the metadata keys that a format offers, each with its type.
 func MetadataTypes(format string) map[string]schema.Type {
 	types := map[string]schema.Type{}
 	for key, m := range formatMetadata[format] {

@@ -10,10 +10,11 @@ import (
 	"merger/schema"
 )
 
-// nameMatcher decides which of a record's fields fills which column. A column takes the field that has exactly its
-// name, and failing that the one whose name differs only in letter case.
+// nameMatcher decides which field of a message fills which column. A column takes the field with exactly its name. If
+// there is none, it takes the field whose name differs only in letter case.
 type nameMatcher struct {
-	columns     schema.Fields
+	columns schema.Fields
+	// byLowerCase maps a lower-case name to the indexes of the columns that have that name in any case.
 	byLowerCase map[string][]int
 }
 
@@ -26,8 +27,8 @@ func newNameMatcher(columns schema.Fields) nameMatcher {
 	return m
 }
 
-// candidates returns the columns that have a name in any letter case. The length must agree, so that a sign such as
-// Kelvin's does not pass for an ASCII letter.
+// candidates returns the columns whose names equal name when letter case is ignored. The lengths in bytes must also be
+// equal, so that a character such as the Kelvin sign, whose lower case is k, does not match an ASCII letter.
 func (m nameMatcher) candidates(name string) []int {
 	columns := m.byLowerCase[strings.ToLower(name)]
 	otherLength := func(column int) bool { return len(m.columns[column].Name) != len(name) }
@@ -37,40 +38,45 @@ func (m nameMatcher) candidates(name string) []int {
 	return columns
 }
 
-// match returns the column that each field fills, or -1. With an error, the ambiguous fields are among those with -1.
+// match returns, for each field, the index of the column that the field fills, or -1. It also returns an error if a
+// field could fill two columns, or if two fields could fill one column. The result is still usable then: the field that
+// caused the ambiguity has -1.
 func (m nameMatcher) match(fields []string) ([]int, error) {
-	places := make([]int, len(fields))
+	columnOf := make([]int, len(fields))
 	filledBy := make([]string, len(m.columns))
+	// Exact names are matched first.
 	for i, name := range fields {
-		places[i] = -1
+		columnOf[i] = -1
 		for _, column := range m.candidates(name) {
 			if m.columns[column].Name == name {
-				places[i] = column
+				columnOf[i] = column
 				filledBy[column] = name
 			}
 		}
 	}
+	// The remaining fields may take the remaining columns, ignoring case.
 	var ambiguity error
 	for i, name := range fields {
-		if places[i] >= 0 {
+		if columnOf[i] >= 0 {
 			continue
 		}
 		for _, column := range m.candidates(name) {
 			columnName := m.columns[column].Name
 			switch {
 			case filledBy[column] == columnName:
-			case places[i] >= 0:
-				ambiguity = ambiguousField(name, m.columns[places[i]].Name, columnName)
-				places[i] = -1
+				// A field with the exact name has taken this column.
+			case columnOf[i] >= 0:
+				ambiguity = ambiguousField(name, m.columns[columnOf[i]].Name, columnName)
+				columnOf[i] = -1
 			case filledBy[column] != "" && filledBy[column] != name:
 				ambiguity = ambiguousColumn(columnName, filledBy[column], name)
 			default:
-				places[i] = column
+				columnOf[i] = column
 				filledBy[column] = name
 			}
 		}
 	}
-	return places, ambiguity
+	return columnOf, ambiguity
 }
 
 func ambiguousField(field, column, otherColumn string) error {
@@ -85,16 +91,16 @@ func ambiguousColumn(column, field, otherField string) error {
 		value.Excerpt(field), value.Excerpt(otherField))}
 }
 
-// comesFromElsewhere reports whether a field has the name of a column that the key, the metadata or an expression
-// fills.
-func (s *Spec) comesFromElsewhere(field string) bool {
+// isOtherColumn reports whether a field is named like a column that this format does not fill, ignoring case.
+func (s *Spec) isOtherColumn(field string) bool {
 	return slices.ContainsFunc(s.Others, func(other string) bool { return strings.EqualFold(other, field) })
 }
 
-// checkUnmatched judges a record none of whose fields has filled a column. It would be a row of nulls, which is right
-// only if the record is empty or has nothing but the source's other columns.
+// checkUnmatched is called with the field names of a message in which no field matched a column. The result would be a
+// row of nulls, which usually means a wrong format or wrong column names, so that is an error. It is accepted only if
+// the message is empty, or names a column that the record's key, metadata or an expression fills.
 func (s *Spec) checkUnmatched(fields []string) error {
-	if len(fields) == 0 || len(s.Fields) == 0 || slices.ContainsFunc(fields, s.comesFromElsewhere) {
+	if len(fields) == 0 || len(s.Fields) == 0 || slices.ContainsFunc(fields, s.isOtherColumn) {
 		return nil
 	}
 	hint := cmp.Or(envelopeHint(fields),
@@ -103,23 +109,25 @@ func (s *Spec) checkUnmatched(fields []string) error {
 		value.Excerpt(strings.Join(s.Fields.Names(), ", ")), value.Excerpt(strings.Join(fields, ", ")), hint)
 }
 
-// checkEnvelope judges a record with an undeclared field in which an envelope would have its row. If it is an envelope
-// and lacks a column, then the columns that it fills only share their names with its own fields, as id does in Canal's.
+// checkEnvelope is called with the field names of a message that has an undeclared field "data" or "after". It catches
+// a CDC envelope that is being read as plain JSON. Some columns may match the envelope's own fields by coincidence, as
+// a column id matches Canal's "id". So it is an error if the message looks like an envelope and missing any column.
 func (s *Spec) checkEnvelope(fields []string) error {
 	hint := envelopeHint(fields)
-	lacks := slices.IndexFunc(s.Fields, func(column schema.Field) bool {
+	missing := slices.IndexFunc(s.Fields, func(column schema.Field) bool {
 		return !slices.ContainsFunc(fields, func(field string) bool { return strings.EqualFold(field, column.Name) })
 	})
-	if hint == "" || lacks < 0 {
+	if hint == "" || missing < 0 {
 		return nil
 	}
-	return fmt.Errorf("the record has no field %s; %s", value.Excerpt(s.Fields[lacks].Name), hint)
+	return fmt.Errorf("the record has no field %s; %s", value.Excerpt(s.Fields[missing].Name), hint)
 }
 
-// holdsRowOfEnvelope reports whether some change format has the changed row in a field of this name.
-func holdsRowOfEnvelope(field string) bool { return field == "data" || field == "after" }
+// isEnvelopeRowField reports whether some CDC format puts the changed row in a field with this name.
+func isEnvelopeRowField(field string) bool { return field == "data" || field == "after" }
 
-// envelopeHint names the change format whose envelope has these fields, or returns "".
+// envelopeHint recognises a CDC envelope by its field names, and tells the user which format reads it. It returns "" if
+// the names fit no known envelope.
 func envelopeHint(fields []string) string {
 	has := func(name string) bool { return slices.Contains(fields, name) }
 	switch {

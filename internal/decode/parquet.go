@@ -17,16 +17,22 @@ import (
 	"merger/schema"
 )
 
-// A Parquet file has no records of its own, so each row is made one: a hash of the source's types, and then its cells. The
-// hash keeps a dead letter from being replayed into other columns.
 const (
-	parquetRows   = 64
+	// parquetBatchRows is how many rows are read from the file's columns at a time.
+	parquetBatchRows = 64
+	// typeHashBytes is the length of the hash that starts each record.
 	typeHashBytes = 4
 )
 
+// newParquet builds the parquet format, which reads whole files.
+//
+// The rest of a job works on records, which it may have to store as dead letters. So each Parquet row is first encoded
+// as a record: a hash of the source's column names and types, followed by the row's values. The hash keeps a dead
+// letter from being replayed after the columns have changed.
 func newParquet(r *option.Reader, spec Spec) *Format {
 	r.Enum("utc-timezone", "true")
-	hash := binary.LittleEndian.AppendUint32(nil, uint32(xxhash.Sum64String(schema.Type{Kind: schema.Row, Fields: spec.Fields}.String())))
+	rowType := schema.Type{Kind: schema.Row, Fields: spec.Fields}
+	hash := binary.LittleEndian.AppendUint32(nil, uint32(xxhash.Sum64String(rowType.String())))
 	return &Format{
 		NewDecoder: func(Hooks) Decoder {
 			return &parquetDecoder{string(hash), spec.Fields, Change{Row: make([]value.Value, len(spec.Fields))}}
@@ -37,32 +43,49 @@ func newParquet(r *option.Reader, spec Spec) *Format {
 	}
 }
 
+// parquetFile implements source.Rows. It encodes the rows of a Parquet file as records.
 type parquetFile struct {
 	*datafile.Columns
-	hash    []byte
+	typeHash []byte
+	// missing names the source's columns that the file lacks.
 	missing []string
-	// cells is a batch of rows, of which ready is what has not been returned.
-	cells, ready []value.Value
-	width        int
-	left         int64
+	// cells is the buffer for one batch of rows, laid out row after row.
+	cells []value.Value
+	// ready is the part of cells that AppendNext has not returned yet.
+	ready []value.Value
+	// width is the number of cells in a row.
+	width int
+	// rowsLeft counts the rows that have not been read into cells yet.
+	rowsLeft int64
 }
 
-func openParquet(file storage.File, path string, firstRow int64, fields schema.Fields, hash []byte) (source.Rows, error) {
+// openParquet opens a file for reading the given columns, starting at the row with the index firstRow.
+func openParquet(
+	file storage.File, path string, firstRow int64, fields schema.Fields, typeHash []byte,
+) (source.Rows, error) {
 	columns, err := datafile.OpenColumns(file, path, firstRow)
 	if err != nil {
 		return nil, err
 	}
-	f := &parquetFile{Columns: columns, hash: hash, cells: make([]value.Value, parquetRows*len(fields)), width: len(fields), left: columns.Rows() - firstRow}
+	f := &parquetFile{
+		Columns:  columns,
+		typeHash: typeHash,
+		cells:    make([]value.Value, parquetBatchRows*len(fields)),
+		width:    len(fields),
+		rowsLeft: columns.Rows() - firstRow,
+	}
 	hasAny := false
 	for i := range fields {
 		stored, missing, err := columns.Match(fields, i)
-		if err == nil && stored != nil {
-			err = columns.Want(stored, stored, i)
-		}
 		if err != nil {
 			return nil, err
 		}
-		hasAny = hasAny || stored != nil
+		if stored != nil {
+			if err := columns.Want(stored, stored, i); err != nil {
+				return nil, err
+			}
+			hasAny = true
+		}
 		f.missing = append(f.missing, missing...)
 	}
 	if !hasAny && len(fields) > 0 && columns.Rows() > 0 {
@@ -76,37 +99,45 @@ func (f *parquetFile) Missing() []string { return f.missing }
 
 func (f *parquetFile) AppendNext(dst []byte) ([]byte, error) {
 	if len(f.ready) == 0 {
-		rows := int(min(parquetRows, f.left))
+		rows := int(min(parquetBatchRows, f.rowsLeft))
 		if err := f.Fill(f.cells, f.width, rows); err != nil {
 			return dst, err
 		}
 		f.ready = f.cells[:rows*f.width]
-		f.left -= int64(rows)
+		f.rowsLeft -= int64(rows)
 	}
 	row := f.ready[:f.width]
 	f.ready = f.ready[f.width:]
-	return value.AppendCells(append(dst, f.hash...), row), nil
+	return value.AppendCells(append(dst, f.typeHash...), row), nil
 }
 
+// parquetDecoder decodes the records that a parquetFile has made.
 type parquetDecoder struct {
-	hash   string
-	fields schema.Fields
-	change Change
+	typeHash string
+	fields   schema.Fields
+	change   Change
 }
+
+var errParquetColumnsChanged = errors.New("the row was read from Parquet under other columns than the source " +
+	"has now; declare those again to replay it")
 
 func (d *parquetDecoder) Decode(message []byte, emit func(*Change) error) error {
-	if len(message) < typeHashBytes || string(message[:typeHashBytes]) != d.hash || !value.DecodeCells(message[typeHashBytes:], d.change.Row) {
-		return errors.New("the row was read from Parquet under other columns than the source has now; declare those again to replay it")
+	if len(message) < typeHashBytes || string(message[:typeHashBytes]) != d.typeHash {
+		return errParquetColumnsChanged
+	}
+	if ok := value.DecodeCells(message[typeHashBytes:], d.change.Row); !ok {
+		return errParquetColumnsChanged
 	}
 	for i := range d.fields {
 		if err := checkValue(d.change.Row[i], &d.fields[i].Type); err != nil {
-			return within(d.fields[i].Name, err)
+			return prependPath(d.fields[i].Name, err)
 		}
 	}
 	return emit(&d.change)
 }
 
-// checkValue refuses what Parquet can hold and the value's type cannot, at any depth.
+// checkValue rejects values that Parquet can store but merger's types do not allow: strings that are not UTF-8, and
+// dates outside the years 0000 to 9999. It also checks nested values.
 func checkValue(v value.Value, t *schema.Type) error {
 	switch k := t.Kind; {
 	case !v.Valid:
@@ -135,7 +166,8 @@ func checkDay(day int64) error {
 	return nil
 }
 
-// needsCheck spares large arrays of numbers a walk.
+// needsCheck reports whether a type contains anything that checkValue could reject. Large arrays of numbers are thus
+// not walked.
 func needsCheck(t *schema.Type) bool {
 	for i := range t.Fields {
 		if needsCheck(t.Member(i)) {

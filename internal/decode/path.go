@@ -75,7 +75,7 @@ func (m Match) JSON() string {
 		return string(value.AppendQuoted(nil, m.Text))
 	}
 	s := scanner{data: value.Bytes(m.Text)}
-	return string(s.walk([]byte{}, 0))
+	return string(s.compact([]byte{}, 0))
 }
 
 // Find returns the path's matches in a document, or nil and an error if it is not JSON. They are empty but not nil if

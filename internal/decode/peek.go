@@ -9,44 +9,33 @@ import (
 	"merger/schema"
 )
 
-// Peek returns the value that a field has in every row of a message that has it at all, far more cheaply than decoding.
-// It reports false unless it is sure. The value points into the message.
+// Peek finds the value of one field in a message, far more cheaply than decoding the message. An instance of a job uses
+// it to skip records whose key belongs to another instance.
+//
+// If Peek reports true, every row of the message that has the field has this value. If it is not sure, it reports
+// false, and the message must be decoded. The value points into the message.
 type Peek func(message []byte) (value.Value, bool)
 
-// Peek returns nil if the format cannot tell a field's value so.
+// Peek returns a Peek for a field, or nil if the format or the field's type does not allow one.
 //
-// It does not parse. Without escapes, a name in quotes before a colon is a member of some object. If all those members
-// are spelt alike, it does not matter which of them is the field, unless the field itself has another letter case.
+// The Peek does not parse the message; it searches for the text `"name":`. In a message without escapes, every hit is a
+// member of some object, though perhaps of a nested one. If all hits have the same value, it does not matter which hit
+// is the real field. That leaves one risk: the real field may be written in another letter case.
 func (f *Format) Peek(field schema.Field) Peek {
 	kind := field.Type.Kind
 	isText := kind == schema.VarChar && f.Name == "json"
-	if !isText && (!kind.IsInteger() || (f.Name != "json" && f.Name != "debezium-json")) {
+	isInteger := kind.IsInteger() && (f.Name == "json" || f.Name == "debezium-json")
+	if !isText && !isInteger {
 		return nil
 	}
-	// A search for the opening quote would stop at every name and string.
+	// The opening quote is left out of the search, because every name and string starts with one.
 	name := []byte(field.Name + `"`)
 	return func(message []byte) (value.Value, bool) {
-		var token []byte
-		for rest := message; ; {
-			at := bytes.Index(rest, name)
-			if at < 0 {
-				break
-			}
-			opens := at > 0 && rest[at-1] == '"'
-			rest = rest[at+len(name):]
-			if !opens {
-				continue
-			}
-			next := memberToken(rest)
-			if next == nil || (token != nil && !bytes.Equal(token, next)) {
-				return value.Value{}, false
-			}
-			token = next
-		}
+		token := commonToken(message, name)
 		if token == nil || bytes.IndexByte(message, '\\') >= 0 || (token[0] == '"') != isText {
 			return value.Value{}, false
 		}
-		// Within one object, the exact name outranks the others.
+		// If the message is one flat object, the hit is the real field, since an exact name wins over other cases.
 		isOneObject := bytes.Count(message, []byte{'{'}) == 1 && bytes.IndexByte(message, '}') == len(message)-1
 		if !isOneObject && mayHaveOtherCase(message, name) {
 			return value.Value{}, false
@@ -62,11 +51,34 @@ func (f *Format) Peek(field schema.Field) Peek {
 	}
 }
 
-// mayHaveOtherCase reports whether a message may have a name in another letter case. Such a spelling has one of the
-// name's letters in its other case, and searching for one byte is fast.
+// commonToken returns the value, as memberToken gives it, that all members of one name have in a message. It returns
+// nil if there is no such member or if their values differ. name ends in the closing quote.
+func commonToken(message, name []byte) (token []byte) {
+	rest := message
+	for {
+		at := bytes.Index(rest, name)
+		if at < 0 {
+			return token
+		}
+		isWholeName := at > 0 && rest[at-1] == '"'
+		rest = rest[at+len(name):]
+		if !isWholeName {
+			continue
+		}
+		next := memberToken(rest)
+		if next == nil || (token != nil && !bytes.Equal(token, next)) {
+			return nil
+		}
+		token = next
+	}
+}
+
+// mayHaveOtherCase reports whether a message may contain the name in another letter case. Any such variant has at least
+// one letter in the opposite case. So the function searches for each letter's opposite, which is a fast search for a
+// single byte, and compares the whole name only at the hits.
 func mayHaveOtherCase(message, name []byte) bool {
 	const caseBit = 'a' - 'A'
-	for place, c := range name {
+	for letterIndex, c := range name {
 		if c >= utf8.RuneSelf {
 			return true
 		}
@@ -74,7 +86,7 @@ func mayHaveOtherCase(message, name []byte) bool {
 			continue
 		}
 		for start := 0; start+len(name) <= len(message); start++ {
-			distance := bytes.IndexByte(message[start+place:], c^caseBit)
+			distance := bytes.IndexByte(message[start+letterIndex:], c^caseBit)
 			if distance < 0 {
 				break
 			}
@@ -87,8 +99,8 @@ func mayHaveOtherCase(message, name []byte) bool {
 	return false
 }
 
-// memberToken returns what follows a colon: up to 18 digits, or a string without its closing quote. Otherwise it
-// returns nil.
+// memberToken takes the text after a member's name, and returns the value after the colon: an unsigned integer of up to
+// 18 digits, or a string with its opening quote but without its closing quote. It returns nil for any other value.
 func memberToken(rest []byte) []byte {
 	const digitsMax = 18
 	if len(rest) < 3 || rest[0] != ':' {

@@ -11,63 +11,80 @@ import (
 	"merger/schema"
 )
 
-// placeholder is the values that stand, in one column, for a large one that an update has left unchanged.
+// placeholder describes how Debezium marks an unchanged value in one column.
+//
+// PostgreSQL stores large values out of line (TOAST), and leaves them out of its log if an update did not change them.
+// Debezium then sends a placeholder, by default "__debezium_unavailable_value", converted to the column's type.
 type placeholder struct {
 	column int
-	shapes []string
+	// forms holds each decoded value that means the placeholder in this column, as the field S of a value.Value.
+	forms []string
 }
 
+// placeholdersOf returns a placeholder for each column whose type can hold one. text is the placeholder's text.
 func placeholdersOf(fields schema.Fields, text string) (placeholders []placeholder) {
 	for i := range fields {
-		if shapes := shapesOf(&fields[i].Type, text); shapes != nil {
-			placeholders = append(placeholders, placeholder{i, shapes})
+		if forms := placeholderForms(&fields[i].Type, text); forms != nil {
+			placeholders = append(placeholders, placeholder{i, forms})
 		}
 	}
 	return placeholders
 }
 
-// shapesOf returns Debezium's placeholder as a value of a type.
-func shapesOf(t *schema.Type, text string) []string {
-	one := value.Text(text)
+// placeholderForms returns the values to which the placeholder text decodes in a column of type t, or nil.
+func placeholderForms(t *schema.Type, text string) []string {
+	textValue := value.Text(text)
 	switch {
 	case t.Kind.IsText():
-		// The second is for an hstore that comes as JSON, and the third for bytes that are read as text.
+		// Besides the plain text, a string column may get the placeholder of an hstore, which is a JSON object, or the
+		// placeholder of a binary column, which is base64.
 		quoted := string(value.AppendQuoted(nil, text))
 		return []string{text, "{" + quoted + ":" + quoted + "}", base64.StdEncoding.EncodeToString([]byte(text))}
 	case t.Kind.IsBytes():
 		return []string{text}
 	case t.Kind == schema.Map:
-		return []string{value.Nest([]value.Value{one, one}).S}
+		return []string{value.Nest([]value.Value{textValue, textValue}).S}
 	case t.Kind != schema.Array:
 		return nil
 	case t.Member(0).Kind.IsInteger(), t.Member(0).Kind == schema.Date:
+		// An array of numbers has one element for each byte of the text, as a signed Java byte.
 		var codes []value.Value
 		for _, c := range []byte(text) {
 			codes = append(codes, value.Int(int64(int8(c))))
 		}
 		return []string{value.Nest(codes).S}
 	}
-	// An array of UUIDs has the one that Java derives from the text.
-	id := md5.Sum([]byte(text))
-	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
-	return []string{value.Nest([]value.Value{one}).S, value.Nest([]value.Value{value.Text(uuid.UUID(id).String())}).S}
+	// Any other array has one element: the text, or in an array of UUIDs, the UUID that is derived from the text.
+	return []string{
+		value.Nest([]value.Value{textValue}).S,
+		value.Nest([]value.Value{value.Text(javaNameUUID(text))}).S,
+	}
 }
 
-// markUnchanged replaces a change's placeholders with the old values, or failing those with value.Unchanged.
+// javaNameUUID computes Java's UUID.nameUUIDFromBytes: a version 3 (MD5) UUID without a namespace.
+func javaNameUUID(text string) string {
+	id := md5.Sum([]byte(text))
+	id[6] = id[6]&0x0f | 0x30 // The version.
+	id[8] = id[8]&0x3f | 0x80 // The variant.
+	return uuid.UUID(id).String()
+}
+
+// markUnchanged replaces each placeholder in a change's new row with the column's value from the old row. Where the old
+// row does not have the value either, the placeholder becomes value.Unchanged.
 func markUnchanged(c *Change, placeholders []placeholder) {
 	for _, p := range placeholders {
-		if c.Before != nil && slices.Contains(p.shapes, c.Before[p.column].S) {
+		if c.Before != nil && slices.Contains(p.forms, c.Before[p.column].S) {
 			c.Before[p.column] = value.Unchanged
 			c.Unchanged = true
 		}
-		if !slices.Contains(p.shapes, c.Row[p.column].S) {
+		if !slices.Contains(p.forms, c.Row[p.column].S) {
 			continue
 		}
-		// An empty old value is a filler, since only a large one is ever left out.
-		c.Row[p.column] = value.Unchanged
+		// Only large values are left out. So an empty or one-byte old value is a dummy, and not the real value.
 		if c.Before != nil && len(c.Before[p.column].S) > 1 {
 			c.Row[p.column] = c.Before[p.column]
 		} else {
+			c.Row[p.column] = value.Unchanged
 			c.Unchanged = true
 		}
 	}

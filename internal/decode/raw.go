@@ -11,12 +11,18 @@ import (
 	"merger/schema"
 )
 
-// rawWidths are the sizes of the types that raw reads as binary numbers.
+// rawWidths holds the size in bytes of each type that the raw format reads as a binary number.
 var rawWidths = map[schema.Kind]int{
-	schema.Boolean: 1, schema.TinyInt: 1, schema.SmallInt: 2, schema.Int: 4, schema.BigInt: 8, schema.Float: 4, schema.Double: 8,
+	schema.Boolean:  1,
+	schema.TinyInt:  1,
+	schema.SmallInt: 2,
+	schema.Int:      4,
+	schema.BigInt:   8,
+	schema.Float:    4,
+	schema.Double:   8,
 }
 
-// rawDecoder gives the whole message as one column.
+// rawDecoder is the Decoder of the raw format, which puts the whole message into the source's only column.
 type rawDecoder struct {
 	field        schema.Field
 	littleEndian bool
@@ -26,15 +32,24 @@ type rawDecoder struct {
 func newRaw(r *option.Reader, spec Spec) *Format {
 	r.Enum("charset", "UTF-8", "UTF8")
 	littleEndian := r.Enum("endianness", "big-endian", "little-endian") != "big-endian"
-	if len(spec.Fields) != 1 {
-		r.Reject("declare one STRING or BYTES column, and derive the others from it",
-			"the raw format fills one column, and the source has %d", len(spec.Fields))
-	} else if f := spec.Fields[0]; !f.Type.Kind.IsText() && !f.Type.Kind.IsBytes() && rawWidths[f.Type.Kind] == 0 {
-		r.Reject("declare it as STRING or BYTES", "the raw format cannot fill the column %s, which is %s", f.Name, f.Type)
-	}
+	checkRawColumns(r, spec.Fields)
 	return &Format{NewDecoder: func(Hooks) Decoder {
 		return &rawDecoder{spec.Fields[0], littleEndian, Change{Row: make([]value.Value, 1)}}
 	}}
+}
+
+// checkRawColumns records an error in r unless there is exactly one column, of a type that the raw format can fill.
+func checkRawColumns(r *option.Reader, fields schema.Fields) {
+	if len(fields) != 1 {
+		r.Reject("declare one STRING or BYTES column, and derive the others from it",
+			"the raw format fills one column, and the source has %d", len(fields))
+		return
+	}
+	f := fields[0]
+	if kind := f.Type.Kind; !kind.IsText() && !kind.IsBytes() && rawWidths[kind] == 0 {
+		r.Reject("declare it as STRING or BYTES",
+			"the raw format cannot fill the column %s, which is %s", f.Name, f.Type)
+	}
 }
 
 func (d *rawDecoder) Decode(message []byte, emit func(*Change) error) error {
@@ -46,6 +61,7 @@ func (d *rawDecoder) Decode(message []byte, emit func(*Change) error) error {
 	return emit(&d.change)
 }
 
+// value converts a message to the column's type. A nil message, which is a Kafka tombstone, gives null.
 func (d *rawDecoder) value(message []byte) (value.Value, error) {
 	kind := d.field.Type.Kind
 	switch width := rawWidths[kind]; {
@@ -56,8 +72,8 @@ func (d *rawDecoder) value(message []byte) (value.Value, error) {
 	case width == 0:
 		return value.Text(value.View(message)), nil
 	case len(message) != width:
-		return value.Value{}, fmt.Errorf("a raw %s takes %d bytes, and the message has %d; for digits, declare STRING and CAST it",
-			kind, width, len(message))
+		return value.Value{}, fmt.Errorf("a raw %s takes %d bytes, and the message has %d; "+
+			"for digits, declare STRING and CAST it", kind, width, len(message))
 	}
 	var bits uint64
 	for i := range message {
@@ -76,8 +92,9 @@ func (d *rawDecoder) value(message []byte) (value.Value, error) {
 	case schema.Float:
 		return value.Float(float64(math.Float32frombits(uint32(bits)))), nil
 	case schema.Double:
-		return value.Int(int64(bits)), nil
+		return value.Int(int64(bits)), nil // A Value stores a DOUBLE as its IEEE 754 bits.
 	}
+	// Shifting left and back extends the integer's sign to 64 bits.
 	unusedBits := 64 - 8*len(message)
 	return value.Int(int64(bits<<unusedBits) >> unusedBits), nil
 }

@@ -9,20 +9,31 @@ import (
 	"merger/internal/base/option"
 )
 
-// tableChoice says which of the database's tables a source reads.
+// tableFilter says which of a database's tables a CDC source reads.
 //
-// Maxwell and Canal send all tables to one topic by default, and a delete from one table would remove another's row of
-// the same key. So a source reads one table, unless it has a pattern for the name or reads the name as metadata.
-type tableChoice struct {
-	database, table *regexp.Regexp
-	// choosesDatabase and choosesTable are set if the job tells the names apart itself.
-	choosesDatabase, choosesTable bool
-	prefix                        string
+// By default, Maxwell and Canal send the changes of all tables to one topic. Reading them as one source would be wrong:
+// a delete from one table would remove the row that another table has under the same key. So a source may read only one
+// table, unless the user shows that mixing is intended, by giving a pattern for the table's name or by reading the name
+// as metadata.
+type tableFilter struct {
+	// database is the option 'database.include', or nil.
+	database *regexp.Regexp
+	// table is the option 'table.include', or nil.
+	table *regexp.Regexp
+	// choosesDatabase is set if the user filters on the database's name or reads it as metadata. Tables of the same
+	// name in several databases may then be mixed.
+	choosesDatabase bool
+	// choosesTable is set if the user filters on the table's name or reads it as metadata. Any tables may then be
+	// mixed.
+	choosesTable bool
+	// optionPrefix starts the format's option names, for error messages.
+	optionPrefix string
 }
 
-func readTableChoice(r *option.Reader, spec Spec, hasDatabase bool) *tableChoice {
+// readTableFilter reads the filter's options. hasDatabase says whether the format offers 'database.include'.
+func readTableFilter(r *option.Reader, spec Spec, hasDatabase bool) *tableFilter {
 	reads := func(key string) bool { return slices.Contains(spec.Metadata, key) }
-	c := &tableChoice{table: r.Pattern("table.include"), prefix: r.Prefix()}
+	c := &tableFilter{table: r.Pattern("table.include"), optionPrefix: r.Prefix()}
 	if hasDatabase {
 		c.database = r.Pattern("database.include")
 	}
@@ -31,24 +42,25 @@ func readTableChoice(r *option.Reader, spec Spec, hasDatabase bool) *tableChoice
 	return c
 }
 
-func (c *tableChoice) includesDatabase(database string) bool {
+func (c *tableFilter) includesDatabase(database string) bool {
 	return c.database == nil || c.database.MatchString(database)
 }
 
-func (c *tableChoice) includes(database, table string) bool {
+func (c *tableFilter) includes(database, table string) bool {
 	return c.includesDatabase(database) && (c.table == nil || c.table.MatchString(table))
 }
 
-// tableGuard applies a tableChoice for one decoder.
+// tableGuard enforces a tableFilter for one decoder. It compares each message's table with the first table seen.
 type tableGuard struct {
-	*tableChoice
+	*tableFilter
+	// firstTable is Hooks.FirstTable.
 	firstTable func(table string) string
-	// name is the full name of the last message's database and table.
-	name, lastDatabase, lastTable string
+	// These cache the latest arguments and result of fullName.
+	lastDatabase, lastTable, lastFullName string
 }
 
-func (c *tableChoice) newGuard(h Hooks) tableGuard {
-	g := tableGuard{tableChoice: c, firstTable: h.FirstTable}
+func (c *tableFilter) newGuard(h Hooks) tableGuard {
+	g := tableGuard{tableFilter: c, firstTable: h.FirstTable}
 	if g.firstTable == nil {
 		first := ""
 		g.firstTable = func(table string) string {
@@ -61,41 +73,47 @@ func (c *tableChoice) newGuard(h Hooks) tableGuard {
 	return g
 }
 
-// fullName allocates only when the table differs from the last one.
+// fullName returns "database.table", or just the table's name if database is empty. It allocates only when the table
+// differs from that of the previous call.
 func (g *tableGuard) fullName(database, table string) string {
 	if database != g.lastDatabase || table != g.lastTable {
 		g.lastDatabase = strings.Clone(database)
 		g.lastTable = strings.Clone(table)
-		g.name = strings.TrimPrefix(g.lastDatabase+"."+g.lastTable, ".")
+		g.lastFullName = strings.TrimPrefix(g.lastDatabase+"."+g.lastTable, ".")
 	}
-	return g.name
+	return g.lastFullName
 }
 
-func (g *tableGuard) isSame(first, database, table string) bool {
+// isFirstTable reports whether a table counts as the same one as first, the full name of the first table seen.
+func (g *tableGuard) isFirstTable(first, database, table string) bool {
 	return first == g.fullName(database, table) || (g.choosesDatabase && strings.HasSuffix(first, "."+table))
 }
 
-// checkOneTable fails if a change is to another table than those before it, and the source has not chosen.
+// checkOneTable returns a Fatal if a change belongs to a different table from the earlier changes, unless the user has
+// allowed tables to be mixed.
 func (g *tableGuard) checkOneTable(database, table string) error {
 	if g.choosesTable || table == "" {
 		return nil
 	}
 	first := g.firstTable(g.fullName(database, table))
-	if g.isSame(first, database, table) {
+	if g.isFirstTable(first, database, table) {
 		return nil
 	}
-	return emitted{Fatal{fmt.Errorf("the source has changes to two tables, %s and %s, whose rows would be mixed; "+
+	err := fmt.Errorf("the source has changes to two tables, %s and %s, whose rows would be mixed; "+
 		"name the one to read in '%stable.include', or give a pattern that matches both if they are parts of one table",
-		first, g.name, g.prefix)}}
+		first, g.lastFullName, g.optionPrefix)
+	return unignorableError{Fatal{err}}
 }
 
-// readsOtherTable reports whether the source is known to read another table than this one.
+// readsOtherTable reports whether the source is known to read a different table from the given table. A TRUNCATE of the
+// given table is then harmless.
 func (g *tableGuard) readsOtherTable(database, table string) bool {
 	first := g.firstTable("")
-	return !g.choosesTable && table != "" && first != "" && !g.isSame(first, database, table)
+	return !g.choosesTable && table != "" && first != "" && !g.isFirstTable(first, database, table)
 }
 
-// mayHaveRead reports whether the source may have read rows of a table, or for the table "" of a database.
+// mayHaveRead reports whether the source may have read rows of the given table. If table is empty, the question is
+// about any table of the database. Dropping the table or database is harmless only if the answer is no.
 func (g *tableGuard) mayHaveRead(database, table string) bool {
 	first := g.firstTable("")
 	switch {
@@ -106,11 +124,12 @@ func (g *tableGuard) mayHaveRead(database, table string) bool {
 	case table == "":
 		return g.choosesDatabase || strings.HasPrefix(first, database+".")
 	}
-	return g.isSame(first, database, table)
+	return g.isFirstTable(first, database, table)
 }
 
-// removalError is the error of a message that removes all rows of a table that the source may read.
+// removalError is the error for a message that truncates or drops a table that the source may read. member is the
+// envelope's member that names the operation.
 func (g *tableGuard) removalError(member, operation string) error {
 	return fmt.Errorf("%w, or if it concerns another table, name the source's own in '%stable.include'",
-		unknownOperation(member, operation), g.prefix)
+		unknownOperationError(member, operation), g.optionPrefix)
 }

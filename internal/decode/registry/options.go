@@ -15,26 +15,28 @@ import (
 
 const requestTimeout = 10 * time.Second
 
-// loginOptions are Flink's names for the client's properties, which have a dot in place of each hyphen.
+// loginOptions are Flink's options for logging in. Confluent's client has the same names with a dot for each hyphen.
 var loginOptions = []string{
 	"basic-auth.credentials-source", "basic-auth.user-info", "bearer-auth.credentials-source", "bearer-auth.token",
 }
 
-// harmlessProperties are the starts of the client's properties that tune it, or that serve only a writer.
+// harmlessProperties lists prefixes of the Java client's properties that merger accepts and ignores. They only tune
+// that client, or matter only to a producer.
 var harmlessProperties = []string{
 	"auto.register.schemas", "normalize.schemas", "use.latest.version", "latest.", "specific.avro.reader",
 	"key.subject.name.strategy", "value.subject.name.strategy", "max.schemas.per.subject", "missing.",
 	"http.connect.timeout.ms", "http.read.timeout.ms", "max.retries", "retries.", "url.randomize",
 }
 
-// properties holds the settings of Confluent's client, under its names without the prefix "schema.registry.". A format
-// gives them as options of its own, or below "properties.".
+// properties holds settings under the names that Confluent's Java client uses, without the prefix "schema.registry.".
+// The user may give each setting as an option of the format, or as an option that starts with "properties.".
 type properties struct {
 	*option.Reader
-	// origins holds the format's option that gave each property.
+	// origins maps each property to the option that set it, so that errors can name what the user wrote.
 	origins map[string]string
 }
 
+// gatherProperties collects the properties from a format's options.
 func gatherProperties(r *option.Reader) properties {
 	if r.Has("properties") {
 		r.Fail("properties", "write each entry as an option, such as '"+r.Prefix()+"properties.basic.auth.user.info'",
@@ -44,7 +46,7 @@ func gatherProperties(r *option.Reader) properties {
 	for _, key := range r.Under("properties.").Keys() {
 		origins[strings.TrimPrefix(key, "schema.registry.")] = "properties." + key
 	}
-	// As in Flink, the format's own options win.
+	// As in Flink, the format's own options override those under "properties.".
 	for _, key := range r.Under("ssl.").Keys() {
 		origins["ssl."+key] = "ssl." + key
 	}
@@ -58,27 +60,28 @@ func gatherProperties(r *option.Reader) properties {
 		values[name] = r.String(key, "")
 	}
 	for _, key := range r.Under("properties.").Keys() {
-		r.Lookup("properties." + key) // One that has lost is no misspelling.
+		r.Lookup("properties." + key) // This marks an overridden option as read, so that it is not reported as unknown.
 	}
 	return properties{option.NewReader(values), origins}
 }
 
-// finish refuses the properties that nothing has read, and passes a fault on to the format's option that has caused it.
+// finish rejects the properties that nothing has read. It then records the first error in r, under the name of the
+// option that set the property.
 func (p properties) finish(r *option.Reader) {
 	for _, name := range p.UnaskedKeys() {
 		harmless := slices.ContainsFunc(harmlessProperties, func(prefix string) bool {
 			return strings.HasPrefix(name, prefix)
 		})
-		if !harmless && !strings.HasPrefix(name, "ssl.") { // ReadTLS has judged those.
+		if !harmless && !strings.HasPrefix(name, "ssl.") { // login.ReadTLS has already checked the ssl properties.
 			p.Fail(name, "remove it; docs/options.md lists the registry's options", "is not supported")
 		}
 	}
-	if fault, failed := errors.AsType[*option.Error](p.Err()); failed {
-		r.Fail(p.origins[fault.Key], fault.Hint, "%s", fault.Problem)
+	if optionErr, failed := errors.AsType[*option.Error](p.Err()); failed {
+		r.Fail(p.origins[optionErr.Key], optionErr.Hint, "%s", optionErr.Problem)
 	}
 }
 
-// readServers returns a client for each of the registry's addresses. A fault is left in r.
+// readServers returns a client for each of the registry's addresses. An invalid option is recorded in r.
 func readServers(r *option.Reader) (servers []server) {
 	addresses := readAddresses(r)
 	p := gatherProperties(r)
@@ -99,7 +102,7 @@ func readServers(r *option.Reader) (servers []server) {
 		if address.User != nil {
 			secret, _ := address.User.Password()
 			user = address.User.Username() + ":" + secret
-			address.User = nil // It would show in errors.
+			address.User = nil // Error messages print the address, and must not show the password.
 		}
 	}
 	options := []sr.ClientOpt{
@@ -119,6 +122,7 @@ func readServers(r *option.Reader) (servers []server) {
 	return servers
 }
 
+// readAddresses reads the option 'url', or its older name 'schema-registry.url'.
 func readAddresses(r *option.Reader) (addresses []*url.URL) {
 	key := "url"
 	if r.Has("schema-registry.url") && !r.Has("url") {

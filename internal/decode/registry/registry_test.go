@@ -15,7 +15,7 @@ import (
 	"merger/internal/base/option"
 )
 
-// reply is a status and a body.
+// reply is an HTTP response of the mock registry.
 type reply struct {
 	status int
 	body   string
@@ -27,7 +27,7 @@ var (
 	unavailable = reply{http.StatusServiceUnavailable, "down"}
 )
 
-// mock answers without a network, so that a test can run on synctest's clock.
+// mock is an http.RoundTripper that needs no network, so that a test can run on synctest's fake clock.
 type mock func() reply
 
 func (m mock) RoundTrip(*http.Request) (*http.Response, error) {
@@ -40,7 +40,7 @@ func (m mock) RoundTrip(*http.Request) (*http.Response, error) {
 
 func always(answer reply) mock { return func() reply { return answer } }
 
-// until gives one reply for some time, and the schema from then on.
+// until returns a mock that gives the answer for the duration d, and the schema after that.
 func until(d time.Duration, answer reply) mock {
 	started := time.Now()
 	return func() reply {
@@ -78,7 +78,7 @@ func expectUnknown(t *testing.T, c *Client, id int) {
 	}
 }
 
-func TestPassingTroubleIsWaitedOut(t *testing.T) {
+func TestTransientErrorsAreRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		expectSchema(t, clientOf(t, until(50*time.Millisecond, notFound)), 1)
 		expectSchema(t, clientOf(t, until(4*time.Second, notFound)), 1)
@@ -99,7 +99,7 @@ func TestAnotherAddressIsAskedAtOnce(t *testing.T) {
 	})
 }
 
-func TestAFaultOfTheRegistryIsNoRecords(t *testing.T) {
+func TestARegistryFailureIsNotBlamedOnTheRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for want, answer := range map[string]reply{
 			"holds no schema":      {http.StatusOK, "{}"},

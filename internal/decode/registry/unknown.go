@@ -7,52 +7,54 @@ import (
 )
 
 const (
-	// lagMax is how long a registry may deny a schema that it has just registered. A follower answers from its own
-	// cache, and the first record of a new schema is just when it is asked.
+	// lagMax is how long the answer "not found" is retried. A replica of the registry answers from its own cache, which
+	// may lag, and a new schema is requested just after it was registered.
 	lagMax = 5 * time.Second
-	// lagMin is the patience that is left when many ids have proved unknown.
+	// lagMin is the shortest such wait. It applies when many ids have turned out to be unknown.
 	lagMin = 100 * time.Millisecond
-	// askAgainAfter keeps a run of records with one unknown id from flooding the registry.
+	// askAgainAfter is the least time between two requests for an unknown id. It keeps a long run of records with that
+	// id from flooding the registry.
 	askAgainAfter = time.Second
-	// forgetAfter is how long an unknown id is remembered after the last question about it.
+	// forgetAfter is how long an unknown id is remembered after the last request for it.
 	forgetAfter = time.Minute
 )
 
-// unknownSchemas remembers the ids that the registry has denied, so that bad records do not each wait for it.
+// unknownSchemas remembers the ids that the registry does not know, so that each bad record does not wait for lagMax.
 type unknownSchemas struct {
 	mu sync.Mutex
-	// denied holds the time of each id's last denial.
-	denied map[string]time.Time
+	// lastNotFound holds, for each such id, when the registry last answered "not found".
+	lastNotFound map[string]time.Time
 }
 
-// unknownByPlace holds the *unknownSchemas of each registry. A process makes a new client whenever it binds a job
-// again, and the same records must not wait again for that.
-var unknownByPlace sync.Map
+// unknownByRegistry maps a registry's addresses to its *unknownSchemas. It is global because a job makes a new Client
+// whenever its sources are set up again, as after a schema change, and the same bad records must not wait again.
+var unknownByRegistry sync.Map
 
-func unknownAt(place string) *unknownSchemas {
-	u, _ := unknownByPlace.LoadOrStore(place, &unknownSchemas{})
+func unknownSchemasOf(addresses string) *unknownSchemas {
+	u, _ := unknownByRegistry.LoadOrStore(addresses, &unknownSchemas{})
 	return u.(*unknownSchemas)
 }
 
-// patienceFor returns how long to wait for a schema that the registry denies, and whether to ask for it at all.
+// waitFor returns how long to retry if the registry answers "not found" for an id, and whether to ask at all.
 //
-// An id gets one wait. Each id that has lately proved unknown halves the wait of the next, since a topic with many of
-// them holds something other than Avro.
-func (u *unknownSchemas) patienceFor(id string) (patience time.Duration, due bool) {
+// Only the first lookup of an id waits. Each id that was recently unknown halves the wait for the next id, because a
+// topic with many unknown ids probably does not hold Avro at all.
+func (u *unknownSchemas) waitFor(id string) (notFoundWait time.Duration, shouldAsk bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if last, known := u.denied[id]; known && time.Since(last) < forgetAfter {
+	if last, known := u.lastNotFound[id]; known && time.Since(last) < forgetAfter {
 		return 0, time.Since(last) >= askAgainAfter
 	}
-	maps.DeleteFunc(u.denied, func(_ string, last time.Time) bool { return time.Since(last) >= forgetAfter })
-	return max(lagMax>>len(u.denied), lagMin), true
+	maps.DeleteFunc(u.lastNotFound, func(_ string, last time.Time) bool { return time.Since(last) >= forgetAfter })
+	return max(lagMax>>len(u.lastNotFound), lagMin), true
 }
 
+// add records that the registry has just answered "not found" for an id.
 func (u *unknownSchemas) add(id string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.denied == nil {
-		u.denied = map[string]time.Time{}
+	if u.lastNotFound == nil {
+		u.lastNotFound = map[string]time.Time{}
 	}
-	u.denied[id] = time.Now()
+	u.lastNotFound[id] = time.Now()
 }

@@ -13,34 +13,39 @@ import (
 	"merger/schema"
 )
 
-// avroTextBytesMax bounds the JSON of one value, in which a few bytes of a message can stand for many long names.
+// avroTextBytesMax limits the JSON for one value. A few bytes of a message can expand to many long field names.
 const avroTextBytesMax = 64 << 20
 
-// avroSpeller writes a record, an array or a map as JSON, for a column of text. Names are sorted, and bytes are base64.
-type avroSpeller struct {
+// avroJSONWriter converts an Avro record, array or map to JSON, for a STRING column. It sorts the members of each
+// object by name, and writes bytes in base64.
+type avroJSONWriter struct {
 	*avroReader
-	// fault is the first value that has no text. The speller goes on to the end of the whole value.
-	fault     error
+	// valueErr is the first error from a nested value that cannot be converted. The writer still consumes the whole
+	// value, so that the reader ends up past it.
+	valueErr error
+	// bytesLeft counts down from avroTextBytesMax.
 	bytesLeft int
 }
 
+// bindAsJSON returns an avroRead that converts a value of type t to a string of JSON.
 func bindAsJSON(t *avroType) avroRead {
 	return func(r *avroReader) (value.Value, error) {
-		s := avroSpeller{avroReader: r, bytesLeft: avroTextBytesMax}
+		s := avroJSONWriter{avroReader: r, bytesLeft: avroTextBytesMax}
 		text := s.append(nil, t, 0)
-		if s.fault != nil {
-			return value.Value{}, s.fault
+		if s.valueErr != nil {
+			return value.Value{}, s.valueErr
 		}
 		return value.Text(value.View(text)), nil
 	}
 }
 
-func (s *avroSpeller) note(err error) { s.fault = cmp.Or(s.fault, err) }
+func (s *avroJSONWriter) keepFirstError(err error) { s.valueErr = cmp.Or(s.valueErr, err) }
 
-func (s *avroSpeller) append(dst []byte, t *avroType, depth int) []byte {
+// append reads one value of type t and appends its JSON to dst. depth is the value's level of nesting.
+func (s *avroJSONWriter) append(dst []byte, t *avroType, depth int) []byte {
 	t = s.branch(t)
 	if t.mismatch != nil {
-		s.note(&fieldError{cause: t.mismatch.Error()})
+		s.keepFirstError(&fieldError{cause: t.mismatch.Error()})
 	}
 	switch {
 	case t.kind == avroArray:
@@ -55,53 +60,55 @@ func (s *avroSpeller) append(dst []byte, t *avroType, depth int) []byte {
 		return append(dst, ']')
 	case t.kind == avroMap:
 		return s.appendObject(dst, s.mapMembers(t, depth))
-	case t.kind == avroRecord && !t.isScaledRecord():
+	case t.kind == avroRecord && !t.isVariableScaleDecimal():
 		return s.appendObject(dst, s.recordMembers(t, depth))
 	}
 	start := len(dst)
-	dst = s.appendAtom(dst, t)
+	dst = s.appendScalar(dst, t)
 	s.charge(len(dst) - start)
 	return dst
 }
 
-func (s *avroSpeller) charge(size int) {
+// charge counts bytes of output against the limit.
+func (s *avroJSONWriter) charge(size int) {
 	s.bytesLeft -= size
 	if s.bytesLeft < 0 {
 		s.fail("a value is too large to be read as text")
 	}
 }
 
-func (s *avroSpeller) appendAtom(dst []byte, t *avroType) []byte {
+func (s *avroJSONWriter) appendScalar(dst []byte, t *avroType) []byte {
 	switch {
 	case t.kind == avroNull:
 		return append(dst, "null"...)
 	case t.kind == avroBoolean:
 		return strconv.AppendBool(dst, s.boolean())
 	case t.kind == avroInt, t.kind == avroLong:
-		return strconv.AppendInt(dst, s.whole(t.kind), 10)
+		return strconv.AppendInt(dst, s.integer(t.kind), 10)
 	case t.kind == avroFloat, t.kind == avroDouble:
-		return value.AppendJSON(dst, &schema.Type{Kind: floatKindOf(t.kind)}, value.Float(s.real(t.kind)))
+		return value.AppendJSON(dst, &schema.Type{Kind: floatKindOf(t.kind)}, value.Float(s.float(t.kind)))
 	case t.kind == avroEnum:
 		symbol, err := s.symbol(t)
-		s.note(err)
+		s.keepFirstError(err)
 		return value.AppendQuoted(dst, symbol)
 	case t.kind == avroString:
 		return value.AppendQuoted(dst, s.text())
 	case t.kind == avroRecord, t.isBigDecimal(), t.wire.encoding == asBytes:
-		return append(dst, spellUnscaled(s.decimal(t, t.wire))...)
+		return append(dst, formatUnscaled(s.decimal(t, t.wire))...)
 	case t.isUUID() && t.size == len(uuid.UUID{}):
 		return value.AppendQuoted(dst, s.uuid(t))
 	}
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), s.bytes(t)), '"')
 }
 
-func (s *avroSpeller) text() string {
+func (s *avroJSONWriter) text() string {
 	v, err := checkedText(s.take(s.long()))
-	s.note(err)
+	s.keepFirstError(err)
 	return v.S
 }
 
-func (s *avroSpeller) mapMembers(t *avroType, depth int) map[string][]byte {
+// mapMembers reads a map, and returns the JSON of each value by key.
+func (s *avroJSONWriter) mapMembers(t *avroType, depth int) map[string][]byte {
 	members := map[string][]byte{}
 	for range s.items {
 		key := s.text()
@@ -110,8 +117,9 @@ func (s *avroSpeller) mapMembers(t *avroType, depth int) map[string][]byte {
 	return members
 }
 
-func (s *avroSpeller) recordMembers(t *avroType, depth int) map[string][]byte {
-	if !s.enter(depth) {
+// recordMembers reads a record, and returns the JSON of each field by name.
+func (s *avroJSONWriter) recordMembers(t *avroType, depth int) map[string][]byte {
+	if !s.enterRecord(depth) {
 		return nil
 	}
 	members := map[string][]byte{}
@@ -125,7 +133,7 @@ func (s *avroSpeller) recordMembers(t *avroType, depth int) map[string][]byte {
 	for _, f := range t.added {
 		data, err := f.encodedDefault()
 		if err != nil {
-			s.note(&fieldError{f.name, err.Error()})
+			s.keepFirstError(&fieldError{f.name, err.Error()})
 			continue
 		}
 		s.readFrom(data, func() { members[f.name] = s.append(nil, f.typ, depth+1) })
@@ -133,7 +141,7 @@ func (s *avroSpeller) recordMembers(t *avroType, depth int) map[string][]byte {
 	return members
 }
 
-func (s *avroSpeller) appendObject(dst []byte, members map[string][]byte) []byte {
+func (s *avroJSONWriter) appendObject(dst []byte, members map[string][]byte) []byte {
 	dst = append(dst, '{')
 	for i, name := range slices.Sorted(maps.Keys(members)) {
 		if i > 0 {

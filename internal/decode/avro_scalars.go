@@ -12,8 +12,9 @@ import (
 	"merger/schema"
 )
 
-// The readers of Avro's atomic types. Each usual pair of a type and a column has a direct one. A rare pair goes through
-// the value's text, and so meets the rules of every other format.
+// This file binds Avro's scalar types to column types. Each bind function returns an avroRead, or nil if the column can
+// hold no value of the Avro type. A common pair of types is converted directly. For a rare pair, the value is formatted
+// as text and parsed again, so it follows the same rules as in the text formats.
 
 func bindBoolean(column *schema.Type) avroRead {
 	switch {
@@ -25,29 +26,31 @@ func bindBoolean(column *schema.Type) avroRead {
 	return nil
 }
 
-// plainLongWire and plainTimeWire are what Flink takes a number without a logical type for.
+// Flink reads a number that has no logical type as milliseconds: a long for a TIMESTAMP(3), and an int for a TIME.
 var (
-	plainLongWire = new(logicalWires["Timestamp"])
-	plainTimeWire = new(logicalWires["Time"])
+	plainLongWireType = new(logicalWireTypes["Timestamp"])
+	plainTimeWireType = new(logicalWireTypes["Time"])
 )
 
-// countWire returns the unit of a number for a column of dates or times, or nil if that is ambiguous.
-func countWire(kind avroKind, w *wire, column *schema.Type) *wire {
+// countWireType returns the wire type that gives the unit of an integer for a date or time column. It returns nil if
+// the unit is not knwrittenKind.
+func countWireType(kind avroKind, w *wireType, column *schema.Type) *wireType {
 	switch {
 	case w.encoding.isCount():
 		return w
 	case column.Kind == schema.Date:
-		return daysWire
+		return daysWireType
 	case column.Kind == schema.Time && kind == avroInt:
-		return plainTimeWire
+		return plainTimeWireType
 	case column.Kind.IsTimestamp() && kind == avroLong && column.Precision == 3:
-		return plainLongWire
+		return plainLongWireType
 	}
 	return nil
 }
 
-func (b *avroBinder) bindCount(kind avroKind, w *wire, column *schema.Type) avroRead {
-	w = countWire(kind, w, column)
+// bindCount binds an int or a long to a DATE, TIME or TIMESTAMP column.
+func (b *avroBinder) bindCount(kind avroKind, w *wireType, column *schema.Type) avroRead {
+	w = countWireType(kind, w, column)
 	if w == nil {
 		return func(r *avroReader) (value.Value, error) {
 			return value.Value{}, &fieldError{cause: fmt.Sprintf("cannot tell the unit of %d, a plain %s, for %s; "+
@@ -60,15 +63,16 @@ func (b *avroBinder) bindCount(kind avroKind, w *wire, column *schema.Type) avro
 		convert = w.fromDebeziumCount
 	}
 	return func(r *avroReader) (value.Value, error) {
-		count := r.whole(kind)
+		count := r.integer(kind)
 		if v, ok := convert(count, column); ok {
 			return v, nil
 		}
-		return value.Value{}, w.misfit(strconv.FormatInt(count, 10), column)
+		return value.Value{}, w.misfitError(strconv.FormatInt(count, 10), column)
 	}
 }
 
-func (b *avroBinder) bindWhole(kind avroKind, w *wire, column *schema.Type) avroRead {
+// bindInteger binds an int or a long.
+func (b *avroBinder) bindInteger(kind avroKind, w *wireType, column *schema.Type) avroRead {
 	byText := func(r *avroReader, n int64) (value.Value, error) {
 		return r.scratch.parse(r.scratch.keep(strconv.AppendInt(r.scratch, n, 10)), column)
 	}
@@ -79,27 +83,27 @@ func (b *avroBinder) bindWhole(kind avroKind, w *wire, column *schema.Type) avro
 		return b.bindCount(kind, w, column)
 	case w.encoding == asUnsigned:
 		return func(r *avroReader) (value.Value, error) {
-			n := r.whole(kind)
+			n := r.integer(kind)
 			if n >= 0 {
 				return byText(r, n)
 			}
 			if v, ok := w.fromUnsigned(n, column); ok {
 				return v, nil
 			}
-			return value.Value{}, w.misfit(strconv.FormatInt(n, 10), column)
+			return value.Value{}, w.misfitError(strconv.FormatInt(n, 10), column)
 		}
 	case k.IsInteger():
 		return func(r *avroReader) (value.Value, error) {
-			n := r.whole(kind)
+			n := r.integer(kind)
 			if value.Fits(n, k) {
 				return value.Int(n), nil
 			}
 			return byText(r, n)
 		}
 	case k == schema.Double:
-		return func(r *avroReader) (value.Value, error) { return value.Float(float64(r.whole(kind))), nil }
+		return func(r *avroReader) (value.Value, error) { return value.Float(float64(r.integer(kind))), nil }
 	}
-	return func(r *avroReader) (value.Value, error) { return byText(r, r.whole(kind)) }
+	return func(r *avroReader) (value.Value, error) { return byText(r, r.integer(kind)) }
 }
 
 func floatKindOf(kind avroKind) schema.Kind {
@@ -109,17 +113,18 @@ func floatKindOf(kind avroKind) schema.Kind {
 	return schema.Double
 }
 
-func bindReal(kind avroKind, column *schema.Type) avroRead {
-	own := floatKindOf(kind)
+// bindFloat binds a float or a double.
+func bindFloat(kind avroKind, column *schema.Type) avroRead {
+	writtenKind := floatKindOf(kind)
 	switch k := column.Kind; {
-	case k == own, k == schema.Double:
-		return func(r *avroReader) (value.Value, error) { return value.Float(r.real(kind)), nil }
+	case k == writtenKind, k == schema.Double:
+		return func(r *avroReader) (value.Value, error) { return value.Float(r.float(kind)), nil }
 	case k == schema.Float:
 		return func(r *avroReader) (value.Value, error) {
-			f := r.real(kind)
+			f := r.float(kind)
 			v := value.Narrow(f, k)
 			if math.IsInf(v.Float(), 0) && !math.IsInf(f, 0) {
-				return value.Value{}, unreadable(string(value.AppendFloat(nil, f, own)), column)
+				return value.Value{}, unreadableError(string(value.AppendFloat(nil, f, writtenKind)), column)
 			}
 			return v, nil
 		}
@@ -127,16 +132,16 @@ func bindReal(kind avroKind, column *schema.Type) avroRead {
 		return nil
 	}
 	return func(r *avroReader) (value.Value, error) {
-		f := r.real(kind)
+		f := r.float(kind)
 		if column.Kind.IsInteger() && f == math.Trunc(f) {
-			// The shortest digits of a large number are not its exact value.
+			// Format all digits, because the shortest text that identifies a large float is not its exact value.
 			return r.scratch.parse(strconv.FormatFloat(f, 'f', 0, 64), column)
 		}
-		return r.scratch.parse(r.scratch.keep(value.AppendFloat(r.scratch, f, own)), column)
+		return r.scratch.parse(r.scratch.keep(value.AppendFloat(r.scratch, f, writtenKind)), column)
 	}
 }
 
-// checkedText returns a string or bytes as text.
+// checkedText returns bytes as a string value, or an error if they are not UTF-8.
 func checkedText(data []byte) (value.Value, error) {
 	if !utf8.Valid(data) {
 		cause := value.Excerpt(string(data)) + " is not UTF-8; declare the column as BYTES"
@@ -145,8 +150,9 @@ func checkedText(data []byte) (value.Value, error) {
 	return value.Text(value.View(data)), nil
 }
 
-// bindBytes serves strings too, since Avro promotes each of the two to the other.
-func bindBytes(t *avroType, w *wire, column *schema.Type) avroRead {
+// bindBytes binds the types bytes, fixed and string. They are treated together because Avro lets a string be read as
+// bytes, and bytes as a string.
+func bindBytes(t *avroType, w *wireType, column *schema.Type) avroRead {
 	switch k := column.Kind; {
 	case k.IsBytes():
 		return func(r *avroReader) (value.Value, error) { return value.Text(value.View(r.bytes(t))), nil }
@@ -157,43 +163,47 @@ func bindBytes(t *avroType, w *wire, column *schema.Type) avroRead {
 	case k.IsText():
 		return func(r *avroReader) (value.Value, error) { return checkedText(r.bytes(t)) }
 	case t.kind == avroString:
-		return func(r *avroReader) (value.Value, error) { return r.scratch.parseOrNull(value.View(r.bytes(t)), column) }
+		return func(r *avroReader) (value.Value, error) {
+			return r.scratch.parseOrNull(value.View(r.bytes(t)), column)
+		}
 	}
 	return nil
 }
 
+// uuid reads a fixed of 16 bytes and formats it as a UUID.
 func (r *avroReader) uuid(t *avroType) string {
 	var id uuid.UUID
 	copy(id[:], r.bytes(t))
 	return id.String()
 }
 
-func bindDecimal(t *avroType, w *wire, column *schema.Type) avroRead {
+func bindDecimal(t *avroType, w *wireType, column *schema.Type) avroRead {
 	return func(r *avroReader) (value.Value, error) {
 		unscaled, scale := r.decimal(t, w)
 		if v, ok := fromUnscaled(unscaled, scale, column); ok {
 			return v, nil
 		}
-		return value.Value{}, unreadable(spellUnscaled(unscaled, scale), column)
+		return value.Value{}, unreadableError(formatUnscaled(unscaled, scale), column)
 	}
 }
 
-// isScaledRecord reports whether a type is Debezium's VariableScaleDecimal.
-func (t *avroType) isScaledRecord() bool {
+// isVariableScaleDecimal reports whether a type is Debezium's record of a scale and an unscaled value.
+func (t *avroType) isVariableScaleDecimal() bool {
 	return t.kind == avroRecord && t.wire.encoding == asScaledBytes && len(t.fields) == 2 &&
 		t.fields[0].typ.kind == avroInt && t.fields[1].typ.kind == avroBytes
 }
 
-// decimal reads any of the three forms of a decimal.
-func (r *avroReader) decimal(t *avroType, w *wire) (unscaled []byte, scale int) {
+// decimal reads a decimal in any of three forms: Debezium's VariableScaleDecimal record, Avro's big-decimal, which
+// holds its scale inside its bytes, or Avro's decimal, whose scale is in the schema.
+func (r *avroReader) decimal(t *avroType, w *wireType) (unscaled []byte, scale int) {
 	switch {
 	case t.kind == avroRecord:
-		scale = int(r.whole(avroInt))
+		scale = int(r.integer(avroInt))
 		unscaled = r.take(r.long())
 	case t.isBigDecimal():
 		r.readFrom(r.bytes(t), func() {
 			unscaled = r.take(r.long())
-			scale = int(r.whole(avroInt))
+			scale = int(r.integer(avroInt))
 		})
 	default:
 		unscaled = r.bytes(t)
@@ -219,6 +229,7 @@ func bindEnum(t *avroType, column *schema.Type) avroRead {
 	}
 }
 
+// symbol reads an enum's value. If there is a reader schema, it returns the reader's symbol.
 func (r *avroReader) symbol(t *avroType) (string, error) {
 	switch i := r.index(len(t.symbols)); {
 	case i < 0:

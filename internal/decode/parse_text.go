@@ -10,34 +10,37 @@ import (
 	"merger/schema"
 )
 
-// scratch holds the strings of one message that cannot point into it.
+// scratch is a buffer for the decoded strings that cannot point into the message, such as strings that had escapes. It
+// is reused for the next message.
 type scratch []byte
 
-// keep returns what was appended to the scratch space to give extended.
+// keep takes the result of appending to the buffer, makes it the new buffer, and returns the appended bytes as a
+// string. The usual call is s.keep(append(*s, data...)).
 func (s *scratch) keep(extended []byte) string {
 	added := extended[len(*s):]
 	*s = extended
 	return value.View(added)
 }
 
-// parse reads an atomic value that a format has as text: by value.Parse, and bytes as base64.
+// parse converts text to a value of a type that is not nested. It decodes bytes from base64, and leaves all other types
+// to value.Parse.
 func (s *scratch) parse(text string, t *schema.Type) (value.Value, error) {
 	if t.Kind.IsBytes() {
 		decoded, err := base64.StdEncoding.AppendDecode(*s, value.Bytes(text))
 		if err != nil {
-			return value.Value{}, unreadable(text, t)
+			return value.Value{}, unreadableError(text, t)
 		}
 		return value.Text(s.keep(decoded)), nil
 	}
 	v, err := value.Parse(text, t)
 	if err != nil {
-		return value.Value{}, unreadable(text, t)
+		return value.Value{}, unreadableError(text, t)
 	}
 	return v, nil
 }
 
-// unreadable explains why a text is not a value of its column's type, and what to do about it.
-func unreadable(text string, t *schema.Type) error {
+// unreadableError explains why a text is not a value of its column's type, and what the user can do about it.
+func unreadableError(text string, t *schema.Type) error {
 	_, err := value.Parse(text, t)
 	_, isNumber := value.ParseFloat(value.Trim(text), schema.Double)
 	_, momentErr := value.ParseMoment(value.Trim(text))
@@ -56,6 +59,7 @@ func unreadable(text string, t *schema.Type) error {
 	case k.IsTimestamp() && isNumber:
 		remedy = "declare an epoch number as BIGINT, and convert it with TO_TIMESTAMP_LTZ"
 	case k != schema.Date && !k.IsTimestamp():
+		// The remaining remedies are for dates and timestamps.
 	case momentErr == nil:
 		remedy = "declare the column as TIMESTAMP, and CAST it"
 	default:
@@ -65,27 +69,30 @@ func unreadable(text string, t *schema.Type) error {
 	return &fieldError{cause: message}
 }
 
-// pair reads two digits, or gives a number that is out of every range.
-func pair(text string) int {
-	if text[0]-'0' > 9 || text[1]-'0' > 9 {
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// twoDigits parses the first two bytes of text as a number. If either is not a digit, it returns a number that is too
+// large to pass any range check.
+func twoDigits(text string) int {
+	if !isDigit(text[0]) || !isDigit(text[1]) {
 		return 1 << 20
 	}
 	return int(text[0]-'0')*10 + int(text[1]-'0')
 }
 
-// parseTimestamp reads only the form whose parts have fixed places: 2026-01-31 08:00:00, with a space or a T, then
-// perhaps a fraction, and then Z if and only if zoned.
+// parseTimestamp parses only the fixed-width form 2026-01-31 08:00:00, with a space or a T after the date and an
+// optional fraction. The text must end in Z if zoned is set, and must not otherwise.
 func parseTimestamp(text string, zoned bool) (value.Value, bool) {
 	const secondsEnd = len("2006-01-02 15:04:05")
 	text, hasZone := strings.CutSuffix(text, "Z")
 	if len(text) < secondsEnd || hasZone != zoned || text[4] != '-' || text[13] != ':' || text[16] != ':' {
 		return value.Value{}, false
 	}
-	if pair(text[8:]) > 31 || pair(text[11:]) > 24 || pair(text[17:]) > 59 {
+	if twoDigits(text[8:]) > 31 || twoDigits(text[11:]) > 24 || twoDigits(text[17:]) > 59 {
 		return value.Value{}, false
 	}
 	for _, c := range []byte(text[secondsEnd:]) {
-		if c != '.' && c-'0' > 9 {
+		if c != '.' && !isDigit(c) {
 			return value.Value{}, false
 		}
 	}

@@ -12,19 +12,30 @@ import (
 	"merger/internal/value"
 )
 
-// nestingMax bounds the depth of a JSON message.
+// nestingMax is the deepest nesting that a JSON or Avro message may have. It bounds the recursion of the readers.
 const nestingMax = 1000
 
-// scanner reads JSON without allocating. A syntax error sticks in err and moves it to the end, which ends every loop.
+// scanner reads JSON token by token, without allocating. The strings that it returns point into data or scratch.
+//
+// Its methods return no errors. The first syntax error is stored in err and moves the scanner to the end of data, which
+// ends every loop, so a caller need check err only once, at the end. The members of an object are read like this:
+//
+//	for more := s.enter('}'); more; more = s.more('}') {
+//		name := s.name()
+//		raw := s.skip()
+//	}
 type scanner struct {
-	data    []byte
+	data []byte
+	// at is the offset in data of the next byte to read.
 	at      int
 	err     error
 	scratch scratch
-	// metHalfPair is set when a string has half of a surrogate pair, which it reads as a question mark.
-	metHalfPair bool
+	// sawHalfPair is set when a string has a \u escape that is half of a UTF-16 surrogate pair. The scanner reads such
+	// an escape as a question mark. Callers that care clear the flag before they read a string.
+	sawHalfPair bool
 }
 
+// reset starts on a new message. It invalidates the strings that were returned for the previous message.
 func (s *scanner) reset(data []byte) {
 	s.data = data
 	s.at = 0
@@ -32,19 +43,20 @@ func (s *scanner) reset(data []byte) {
 	s.scratch = s.scratch[:0]
 }
 
+// fail records a syntax error at the current offset, unless there already is one, and moves to the end of data.
 func (s *scanner) fail(problem string) {
 	if s.err == nil {
 		found := "the end"
 		if s.at < len(s.data) {
 			found = value.Excerpt(string(s.data[s.at:min(len(s.data), s.at+20)]))
 		}
-		s.err = fmt.Errorf("the message is not JSON: %s at byte %d, found %s; each message or line must hold whole objects",
-			problem, s.at+1, found)
+		s.err = fmt.Errorf("the message is not JSON: %s at byte %d, found %s; "+
+			"each message or line must hold whole objects", problem, s.at+1, found)
 	}
 	s.at = len(s.data)
 }
 
-// peek skips white space, and returns the next byte or 0.
+// peek skips white space and returns the next byte without consuming it. It returns 0 at the end of data.
 func (s *scanner) peek() byte {
 	for ; s.at < len(s.data); s.at++ {
 		if c := s.data[s.at]; c > ' ' || (c != ' ' && c != '\n' && c != '\t' && c != '\r') {
@@ -54,7 +66,8 @@ func (s *scanner) peek() byte {
 	return 0
 }
 
-// enter steps into an object or array, and reports whether it has a member.
+// enter consumes the opening bracket of an object or array, and reports whether a member follows. If none follows, it
+// also consumes the closing bracket, closer.
 func (s *scanner) enter(closer byte) bool {
 	s.at++
 	if s.peek() == closer {
@@ -64,7 +77,7 @@ func (s *scanner) enter(closer byte) bool {
 	return true
 }
 
-// more steps over what follows a member, and reports whether another comes.
+// more consumes the comma or the closing bracket after a member, and reports whether another member follows.
 func (s *scanner) more(closer byte) bool {
 	c := s.peek()
 	if c != ',' && c != closer {
@@ -90,22 +103,24 @@ func (s *scanner) name() string {
 	return name
 }
 
+// These masks select the lowest and the highest bit of each byte in a 64-bit word.
 const (
 	lowBits  = 0x0101010101010101
 	highBits = 0x8080808080808080
 )
 
-// specialBytes flags the first byte of a word that is a quote, a backslash or not ASCII, and perhaps some after it.
+// specialBytes examines eight bytes at once, and sets the high bit of the first byte that is a quote, a backslash or
+// not ASCII. It returns 0 if there is no such byte. Later bytes may be flagged wrongly, so use only the lowest set bit.
 func specialBytes(word uint64) uint64 {
 	quotes := word ^ ('"' * lowBits)
 	slashes := word ^ ('\\' * lowBits)
 	return ((quotes-lowBits)&^quotes | (slashes-lowBits)&^slashes | word) & highBits
 }
 
-// text reads a string, eight bytes at a time while it is plain ASCII.
+// text reads the string at the scanner and returns its contents. It moves eight bytes at a time over plain ASCII.
 func (s *scanner) text() string {
 	start := s.at + 1
-	at := s.at + 1
+	at := start
 	for at+8 <= len(s.data) {
 		if special := specialBytes(binary.LittleEndian.Uint64(s.data[at:])); special != 0 {
 			at += bits.TrailingZeros64(special) / 8
@@ -113,6 +128,7 @@ func (s *scanner) text() string {
 		}
 		at += 8
 	}
+	// seen is the OR of the remaining bytes. If its high bit stays clear, the string is ASCII and needs no UTF-8 check.
 	var seen byte
 	for ; at < len(s.data) && s.data[at] != '"' && s.data[at] != '\\'; at++ {
 		seen |= s.data[at]
@@ -135,7 +151,8 @@ func (s *scanner) text() string {
 	return text
 }
 
-// unescape reads the rest of a string, up to its closing quote.
+// unescape reads the rest of a string from its first backslash up to its closing quote, and returns the whole string.
+// head is the part before the backslash.
 func (s *scanner) unescape(head string) string {
 	const escaped, plain = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
 	out := append([]byte(s.scratch), head...)
@@ -143,16 +160,19 @@ func (s *scanner) unescape(head string) string {
 		if c := s.data[s.at]; c != '\\' || s.at+1 == len(s.data) {
 			out = append(out, c)
 			s.at++
-		} else if i := strings.IndexByte(escaped, s.data[s.at+1]); i >= 0 {
+			continue
+		}
+		if i := strings.IndexByte(escaped, s.data[s.at+1]); i >= 0 {
 			out = append(out, plain[i])
 			s.at += 2
-		} else {
-			out = utf8.AppendRune(out, s.codePoint())
+			continue
 		}
+		out = utf8.AppendRune(out, s.codePoint())
 	}
 	return s.scratch.keep(out)
 }
 
+// codePoint reads one \uXXXX escape, or two if they form a surrogate pair.
 func (s *scanner) codePoint() rune {
 	first, ok := s.codeUnit()
 	if !ok {
@@ -168,10 +188,11 @@ func (s *scanner) codePoint() rune {
 		s.at += len(`\u0000`)
 		return joined
 	}
-	s.metHalfPair = true
+	s.sawHalfPair = true
 	return '?'
 }
 
+// codeUnit returns the UTF-16 code unit of the \uXXXX escape at the scanner, without consuming the escape.
 func (s *scanner) codeUnit() (rune, bool) {
 	rest := value.View(s.data[s.at:])
 	if len(rest) < len(`\u0000`) || rest[:2] != `\u` {
@@ -181,73 +202,8 @@ func (s *scanner) codeUnit() (rune, bool) {
 	return rune(unit), err == nil
 }
 
-// number is a JSON number as it was spelt.
-type number struct {
-	text  string
-	whole bool
-	// digits is the number without its point, if exact; it then has scale fraction digits.
-	digits int64
-	scale  int
-	exact  bool
-}
-
-func (s *scanner) number() number {
-	data := s.data
-	start := s.at
-	at := start
-	negative := data[start] == '-'
-	if negative {
-		at++
-	}
-	first := at
-	var n number
-	for ; at < len(data) && data[at]-'0' <= 9; at++ {
-		n.digits = n.digits*10 + int64(data[at]-'0')
-	}
-	count := at - first
-	wholeEnd := at
-	valid := count == 1 || (count > 1 && data[first] != '0')
-	if at < len(data) && data[at] == '.' {
-		for at++; at < len(data) && data[at]-'0' <= 9; at++ {
-			n.digits = n.digits*10 + int64(data[at]-'0')
-			n.scale++
-		}
-		valid = valid && n.scale > 0
-	}
-	n.exact = count+n.scale <= value.SmallDigits
-	if at < len(data) && data[at]|0x20 == 'e' {
-		at++
-		if at < len(data) && (data[at] == '+' || data[at] == '-') {
-			at++
-		}
-		exponent := at
-		for at < len(data) && data[at]-'0' <= 9 {
-			at++
-		}
-		valid = valid && at > exponent
-		n.exact = false
-	}
-	if !valid {
-		s.fail("expected a value")
-		return number{}
-	}
-	if negative {
-		n.digits = -n.digits
-	}
-	n.text = value.View(data[start:at])
-	n.whole = at == wholeEnd
-	s.at = at
-	return n
-}
-
-// isExactAsDouble reports whether a DOUBLE holds both the digits and their power of ten, so that the quotient is
-// rounded only once. Zero is left out for the sake of its sign.
-func (n *number) isExactAsDouble() bool {
-	return n.exact && n.digits != 0 && n.digits < 1<<53 && n.digits > -1<<53
-}
-
-// word reads true, false or null.
-func (s *scanner) word() string {
+// literal reads true, false or null.
+func (s *scanner) literal() string {
 	for _, word := range [...]string{"null", "true", "false"} {
 		if strings.HasPrefix(value.View(s.data[s.at:]), word) {
 			s.at += len(word)
@@ -258,54 +214,58 @@ func (s *scanner) word() string {
 	return "null"
 }
 
-func isNumberStart(c byte) bool { return c-'0' <= 9 || c == '-' }
-
-// skip steps over a value and returns its text.
+// skip consumes one value, checking its syntax, and returns its raw JSON.
 func (s *scanner) skip() []byte {
 	s.peek()
 	start := s.at
-	s.walk(nil, 0)
+	s.compact(nil, 0)
 	return s.data[start:s.at]
 }
 
-// walk reads a value. Unless out is nil, it appends the value as compact JSON.
-func (s *scanner) walk(out []byte, depth int) []byte {
+// compact consumes one value and appends it to out as JSON without white space. If out is nil, it appends nothing and
+// only checks the syntax.
+func (s *scanner) compact(out []byte, depth int) []byte {
 	switch c := s.peek(); {
 	case c == '"':
-		if text := s.text(); out != nil {
+		text := s.text()
+		if out != nil {
 			return value.AppendQuoted(out, text)
 		}
 	case isNumberStart(c):
-		if n := s.number(); out != nil {
+		n := s.number()
+		if out != nil {
 			return append(out, n.text...)
 		}
 	case c != '{' && c != '[':
-		if word := s.word(); out != nil {
-			return append(out, word...)
+		literal := s.literal()
+		if out != nil {
+			return append(out, literal...)
 		}
 	case depth == nestingMax:
 		s.fail(fmt.Sprintf("expected at most %d levels of nesting", nestingMax))
 	default:
-		return s.walkMembers(out, c, depth)
+		return s.compactMembers(out, c, depth)
 	}
 	return out
 }
 
-func (s *scanner) walkMembers(out []byte, opener byte, depth int) []byte {
+// compactMembers is compact for an object or an array. opener is its opening bracket.
+func (s *scanner) compactMembers(out []byte, opener byte, depth int) []byte {
 	put := func(c byte) {
 		if out != nil {
 			out = append(out, c)
 		}
 	}
-	closer := opener + 2
+	closer := opener + 2 // In ASCII, } and ] come two places after { and [.
 	put(opener)
 	for more := s.enter(closer); more; {
 		if opener == '{' {
-			if name := s.name(); out != nil {
+			name := s.name()
+			if out != nil {
 				out = append(value.AppendQuoted(out, name), ':')
 			}
 		}
-		out = s.walk(out, depth+1)
+		out = s.compact(out, depth+1)
 		more = s.more(closer)
 		if more {
 			put(',')

@@ -1,0 +1,78 @@
+package decode
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"merger/internal/base/option"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// maxwellControl lists the types of Maxwell's messages that neither carry a row nor remove rows.
+var maxwellControl = []string{
+	"table-create", "table-alter", "database-create", "database-alter", "bootstrap-start", "bootstrap-complete",
+}
+
+// newMaxwell builds the maxwell-json format.
+func newMaxwell(r *option.Reader, spec Spec) *Format {
+	maxwell := &envelopeDialect{
+		jsonOptions: readJSONOptions(r, spec),
+		tables:      readTableFilter(r, spec, true),
+		memberNames: strings.Fields("type data old database table primary_key_columns ts position server_id"),
+		metadata:    formatMetadata["maxwell-json"],
+		send:        sendMaxwell,
+	}
+	maxwell.zeroDates = true
+	return maxwell.format()
+}
+
+// sendMaxwell emits the change in a Maxwell message. "data" holds the row. For an update, "old" holds the previous
+// values of the columns that changed.
+func sendMaxwell(d *envelopeDecoder, _ []byte) error {
+	operation := d.memberText("type")
+	database := d.memberText("database")
+	table := d.memberText("table")
+	// A dropped database names no table, so only the filter on databases applies to it.
+	isIncluded := d.guard.includesDatabase(database) &&
+		(operation == "database-drop" || d.guard.includes(database, table))
+	isDrop := operation == "table-drop" || operation == "database-drop"
+	switch {
+	case !isIncluded:
+		return nil
+	case isDrop && d.guard.mayHaveRead(database, table):
+		return d.guard.removalError("type", operation)
+	case isDrop, slices.Contains(maxwellControl, operation):
+		return errControl
+	case !slices.Contains([]string{"insert", "bootstrap-insert", "update", "delete"}, operation):
+		return unknownOperationError("type", operation)
+	}
+	if err := d.beginRows(database, table); err != nil {
+		return err
+	}
+	switch {
+	case operation == "update" && d.member("old") == nil:
+		// Under binlog_row_image = MINIMAL, MySQL logs only the key and the new values of the columns that were set.
+		return d.sendUpdate("data", d.member("data"), nil, d.partialImageOmission())
+	case operation == "update":
+		return d.sendUpdate("data", d.member("data"), d.member("old"), oldOmitsUnchanged)
+	case operation == "delete":
+		return d.send(value.Delete, "data", d.member("data"))
+	}
+	return d.send(value.Insert, "data", d.member("data"))
+}
+
+// maxwellPosition returns the change's binlog position, and also records it in d.log.
+func maxwellPosition(d *envelopeDecoder) (value.Value, error) {
+	file, offset, _ := strings.Cut(d.memberText("position"), ":")
+	position, known := mysqlPosition(file, offset)
+	if !known {
+		return value.Value{}, errors.New("the message has no \"position\", " +
+			"and the source declares 'value.source.position'; set Maxwell's output_binlog_position")
+	}
+	seconds, _ := parseInt64(d.memberText("ts"))
+	server, _ := parseInt64(d.memberText("server_id"))
+	d.log = source.LogPoint{Order: position, Millis: seconds * 1000, Server: server}
+	return value.Int(position), nil
+}

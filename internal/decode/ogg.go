@@ -1,0 +1,59 @@
+package decode
+
+import (
+	"strings"
+
+	"merger/internal/base/option"
+	"merger/internal/value"
+)
+
+// newOGG builds the ogg-json format, which reads the messages of Oracle GoldenGate.
+func newOGG(r *option.Reader, spec Spec) *Format {
+	ogg := &envelopeDialect{
+		jsonOptions: readJSONOptions(r, spec),
+		tables:      readTableFilter(r, spec, false),
+		memberNames: strings.Fields("op_type before after table primary_keys current_ts op_ts"),
+		metadata:    formatMetadata["ogg-json"],
+		send:        sendOGG,
+	}
+	ogg.colonDates = true
+	return ogg.format()
+}
+
+// sendOGG emits the change in a GoldenGate message, whose "op_type" is I (insert), U (update), D (delete) or T
+// (truncate).
+func sendOGG(d *envelopeDecoder, _ []byte) error {
+	operation := d.memberText("op_type")
+	table := d.memberText("table")
+	switch {
+	case !d.guard.includes("", table):
+		return nil
+	case operation == "T" && d.guard.readsOtherTable("", table):
+		return errControl
+	case operation == "T":
+		return d.guard.removalError("op_type", operation)
+	case operation != "I" && operation != "U" && operation != "D":
+		return unknownOperationError("op_type", operation)
+	}
+	if err := d.beginRows("", table); err != nil {
+		return err
+	}
+	d.oldRowTest = KeyIfNull
+	switch operation {
+	case "I":
+		return d.send(value.Insert, "after", d.member("after"))
+	case "D":
+		return d.send(value.Delete, "before", d.member("before"))
+	}
+	// GoldenGate writes each null explicitly, and by default leaves out the columns that did not change.
+	return d.sendUpdate("after", d.member("after"), d.member("before"), d.partialImageOmission())
+}
+
+// oggTime converts one of GoldenGate's timestamps. A timestamp without an offset is taken to be in UTC.
+func oggTime(raw []byte) value.Value {
+	moment, err := value.ParseMoment(jsonText(raw))
+	if err != nil {
+		return value.Value{}
+	}
+	return moment.UTC()
+}

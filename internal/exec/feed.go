@@ -161,7 +161,7 @@ func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value) (passe
 		isMetadata := column >= f.options.Source.Width
 		return !isUnchanged(column) && (isMetadata || slices.Contains(f.oldRows.payload, column))
 	}
-	if filter := f.options.Filter; filter != nil && slices.ContainsFunc(filter.Reads, isUnchanged) {
+	if f.filterReadsUnchanged(row) {
 		return false, fmt.Errorf("%s: WHERE %s", f.options.Pos, leftOut)
 	}
 	passes, err = f.query.passes(row)

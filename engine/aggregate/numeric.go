@@ -124,12 +124,16 @@ func buildExtreme(sign int) func(*schema.Type, *option.Reader) *function {
 		if t.Kind.IsNested() {
 			return nil
 		}
-		return &function{commutes: true, add: func(total, input value.Value) (value.Value, error) {
-			if value.Compare(t, input, total)*sign > 0 {
-				return input, nil
-			}
-			return total, nil
-		}}
+		return &function{commutes: true, add: keepExtreme(t, sign)}
+	}
+}
+
+func keepExtreme(t *schema.Type, sign int) step {
+	return func(total, input value.Value) (value.Value, error) {
+		if value.Compare(t, input, total)*sign > 0 {
+			return input, nil
+		}
+		return total, nil
 	}
 }
 

@@ -2,86 +2,133 @@ package lsm
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
-	"slices"
 	"strconv"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"merger/internal/value"
+	"go.uber.org/zap"
 )
 
-// audit looks at the store as the last process has left it. It removes the row files that no bucket has. Unless the
-// machine is known to have stayed up, it also reads everything against its checksum.
-func (s *Store) audit() error {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	checked, _ := os.ReadFile(s.path("boot"))
-	rebooted := len(boot) == 0 || !bytes.Equal(boot, checked)
+// bootIDFile holds a random id that Linux draws at each boot.
+const bootIDFile = "/proc/sys/kernel/random/boot_id"
+
+// audit checks the database as the last process left it. It deletes the states that cannot be trusted, and the row
+// files that belong to no state. Unless the machine is known to have stayed up, audit also verifies every checksum,
+// since a power cut leaves holes in files that were never synced.
+//
+// An error means that the database as a whole is unusable.
+func (db *DB) audit(log *zap.Logger) error {
+	bootID, _ := os.ReadFile(bootIDFile)
+	verifiedBootID, _ := os.ReadFile(db.path(bootFileName))
+	rebooted := len(bootID) == 0 || !bytes.Equal(bootID, verifiedBootID)
 	if rebooted {
-		if err := s.db.CheckLevels(nil); err != nil {
+		if err := db.pebble.CheckLevels(nil); err != nil {
 			return err
 		}
 	}
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{'r'}, UpperBound: []byte{'r' + 1}})
+	if err := db.deleteUntrustedStates(rebooted, log); err != nil {
+		return err
+	}
+	if err := db.removeUnusedRowFiles(); err != nil {
+		return err
+	}
+	if !rebooted {
+		return nil
+	}
+	return os.WriteFile(db.path(bootFileName), bootID, 0o600)
+}
+
+func (db *DB) deleteUntrustedStates(rebooted bool, log *zap.Logger) error {
+	statesBefore := len(db.states)
+	for _, state := range db.states {
+		if state.label != "" && !state.isTemporary() {
+			err := state.verify(rebooted)
+			if err == nil {
+				continue
+			}
+			if !errors.Is(err, errDamaged) {
+				return err
+			}
+			log.Warn("the local state cannot be read, so it will be rebuilt from the table",
+				zap.String("state", state.id), zap.Error(err))
+		}
+		if err := db.deleteState(state); err != nil {
+			return err
+		}
+	}
+	if len(db.states) == statesBefore {
+		return nil
+	}
+	// A crash must not bring back a damaged state once the boot file says that all has been verified.
+	return db.flush()
+}
+
+// verify checks that the state's row files exist and are long enough. With readRows, it also checks every row in those
+// files against its checksum.
+func (s *State) verify(readRows bool) error {
+	files, err := s.rowFiles()
 	if err != nil {
 		return err
 	}
-	sizes, err := s.auditBuckets(it, rebooted)
-	if err := errors.Join(err, it.Close()); err != nil {
-		return err
+	for _, file := range files {
+		info, err := os.Stat(s.db.rowFilePath(file.ID))
+		if err != nil || info.Size() < file.Bytes {
+			return fmt.Errorf("%w: %s is missing or cut short", errDamaged, s.db.rowFilePath(file.ID))
+		}
 	}
-	if err := s.auditRowFiles(sizes); err != nil || !rebooted {
-		return err
+	if !readRows {
+		return nil
 	}
-	return os.WriteFile(s.path("boot"), boot, 0o600)
+	return s.verifyRows()
 }
 
-// auditBuckets returns the sizes that the row files should have.
-func (s *Store) auditBuckets(it *pebble.Iterator, readsRows bool) (map[int64]int64, error) {
-	sizes := map[int64]int64{}
-	reader := rowReader{store: s}
+func (s *State) verifyRows() error {
+	entries, err := s.db.newIterator(s.spaceKeys(bucketsSpace))
+	if err != nil {
+		return err
+	}
+	defer entries.Close()
+	reader := rowReader{db: s.db}
 	defer reader.close()
-	for it.First(); it.Valid(); it.Next() {
-		_, rest := value.CutSized(it.Key()[1:])
-		_, n := binary.Uvarint(rest)
-		ledgerKey := append(slices.Clone(it.Key()[:len(it.Key())-len(rest)+n]), ledgerSection)
-		for ; readsRows && it.Valid() && bytes.Compare(it.Key(), ledgerKey) < 0; it.Next() {
-			if entry := it.Value(); len(entry) > 0 && entry[0] == pointerTag {
-				if _, err := reader.read(pointerOf(entry)); err != nil {
-					return nil, err
-				}
-			}
+	for entries.First(); entries.Valid(); entries.Next() {
+		if entries.Key()[s.sectionOffset(entries.Key())] == ledgerSection {
+			reader.close() // The ledger ends a bucket, and the next bucket has other files.
+			continue
 		}
-		reader.close()
-		if !it.SeekGE(ledgerKey) || !bytes.Equal(it.Key(), ledgerKey) {
-			return nil, errDamaged
+		entry := entries.Value()
+		if len(entry) == 0 || entry[0] != pointerTag {
+			continue
 		}
-		l, err := parseLedger(it.Value())
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range l.Files {
-			sizes[f.ID] = f.Bytes
+		if _, err := reader.read(pointerOf(entry)); err != nil {
+			return err
 		}
 	}
-	return sizes, nil
+	return entries.Error()
 }
 
-func (s *Store) auditRowFiles(sizes map[int64]int64) error {
-	entries, err := os.ReadDir(s.path(rowFilesFolder))
+// removeUnusedRowFiles deletes the row files that no ledger lists, which a crash has left behind.
+func (db *DB) removeUnusedRowFiles() error {
+	used := map[int64]bool{}
+	for _, state := range db.states {
+		files, err := state.rowFiles()
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			used[file.ID] = true
+		}
+	}
+	entries, err := os.ReadDir(db.path(rowFilesFolder))
+	if err != nil {
+		return err
+	}
 	for _, entry := range entries {
 		id, _ := strconv.ParseInt(entry.Name(), 10, 64)
-		s.rowFiles.Store(max(s.rowFiles.Load(), id))
-		if info, _ := entry.Info(); sizes[id] == 0 {
-			s.removeRowFiles([]int64{id})
-		} else if info != nil && info.Size() >= sizes[id] {
-			delete(sizes, id)
+		db.lastRowFile.Store(max(db.lastRowFile.Load(), id))
+		if !used[id] {
+			db.removeRowFiles([]rowFile{{ID: id}})
 		}
 	}
-	if err == nil && len(sizes) > 0 {
-		err = errors.New("a file of rows is missing or cut short")
-	}
-	return err
+	return nil
 }

@@ -1,80 +1,75 @@
-// Package lsm holds what a table's writer keeps locally: the events that wait for the next checkpoint, and each key's
-// latest row, in Pebble and in files beside it. Both can be lost at any time. Events are read again, and rows are
-// rebuilt from the table.
-//
-// A buffered event is:
-//
-//	its length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells
-//
-// Pebble holds, for each bucket:
-//
-//	'r' bucket 0 key             0 and the row; or 1, its CRC-32C (4 bytes), and its file, offset and length (uvarints)
-//	'r' bucket 1                 the ledger, as JSON: the highest sequence number that has been applied, and the files
-//	'p' file 0 sequence          a block of a data file's position index, up to that sequence number
-//
-// A row is:
-//
-//	sequence, schema id (uvarints)  kind  hidden length (uvarint)  hidden  cells
 package lsm
 
 import (
 	"encoding/binary"
 	"slices"
 
-	"merger/internal/paimon"
 	"merger/internal/value"
 )
 
+// The flags byte of an encoded event holds the event's kind and its boolean fields.
 const (
-	kindMask      = 0x0f
+	kindBits      = 0x0f
 	sparseFlag    = 0x10
 	pairedFlag    = 0x20
 	keyOnlyFlag   = 0x40
 	unchangedFlag = 0x80
 )
 
-// Batch gathers events on one goroutine, so that a Buffer's lock is taken once for many.
+// Batch encodes events on one goroutine, so that the lock around a Buffer is taken once for many events. The zero Batch
+// is empty.
 type Batch struct {
+	// data holds the encoded events, one after the other. The package comment gives the encoding.
 	data        []byte
-	events      []batched
+	events      []batchedEvent
 	keyBytesMax int
 }
 
-type batched struct {
-	bucket paimon.BucketID
-	prefix uint64
-	end    int
+type batchedEvent struct {
+	bucket value.BucketID
+	// keyPrefix is the first 8 bytes of the event's key.
+	keyPrefix uint64
+	// end is the offset in the batch's data at which the event ends.
+	end int
 }
 
-// Add copies an event into the batch.
-func (b *Batch) Add(bucket paimon.BucketID, key []byte, e *value.Event) {
-	flags := byte(e.Kind)
-	if e.Sparse {
+// Add copies an event into the batch. Among the keys of a bucket, none may be a prefix of another.
+func (b *Batch) Add(bucket value.BucketID, key []byte, event *value.Event) {
+	start := len(b.data)
+	data := append(b.data, 0, 0, 0, 0) // The length is filled in below.
+	data = binary.AppendUvarint(data, uint64(len(key)))
+	data = append(data, key...)
+	data = append(data, flagsOf(event))
+	data = binary.AppendUvarint(data, uint64(event.Origin.Stream))
+	data = binary.AppendVarint(data, event.Origin.Offset)
+	data = binary.AppendVarint(data, event.Millis)
+	b.data = event.AppendCells(data)
+	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
+	b.events = append(b.events, batchedEvent{bucket: bucket, keyPrefix: eightBytesAt(key, 0), end: len(b.data)})
+	b.keyBytesMax = max(b.keyBytesMax, len(key))
+}
+
+func flagsOf(event *value.Event) byte {
+	flags := byte(event.Kind)
+	if event.Sparse {
 		flags |= sparseFlag
 	}
-	if e.Paired {
+	if event.Paired {
 		flags |= pairedFlag
 	}
-	if e.KeyOnly {
+	if event.KeyOnly {
 		flags |= keyOnlyFlag
 	}
-	if e.Unchanged {
+	if event.Unchanged {
 		flags |= unchangedFlag
 	}
-	start := len(b.data)
-	data := append(binary.AppendUvarint(append(b.data, 0, 0, 0, 0), uint64(len(key))), key...)
-	data = binary.AppendUvarint(append(data, flags), uint64(e.Origin.Stream))
-	data = binary.AppendVarint(binary.AppendVarint(data, e.Origin.Offset), e.Millis)
-	b.data = e.AppendCells(data)
-	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
-	b.events = append(b.events, batched{bucket, window(key, 0), len(b.data)})
-	b.keyBytesMax = max(b.keyBytesMax, len(key))
+	return flags
 }
 
 // Len returns the number of events.
 func (b *Batch) Len() int { return len(b.events) }
 
-// Truncate keeps the first n events.
+// Truncate keeps the first n events, and drops the rest.
 func (b *Batch) Truncate(n int) {
 	b.events = b.events[:n]
 	b.data = b.data[:0]
@@ -83,53 +78,56 @@ func (b *Batch) Truncate(n int) {
 	}
 }
 
-// window returns eight bytes of a key, from depth on, padded with zeros.
-func window(key []byte, depth int) uint64 {
-	if len(key) >= depth+8 {
-		return binary.BigEndian.Uint64(key[depth:])
+// eightBytesAt returns 8 bytes of a key, padded with zeros, as a number that sorts as those bytes do.
+func eightBytesAt(key []byte, offset int) uint64 {
+	if len(key) >= offset+8 {
+		return binary.BigEndian.Uint64(key[offset:])
 	}
 	var padded [8]byte
-	copy(padded[:], key[min(depth, len(key)):])
+	copy(padded[:], key[min(offset, len(key)):])
 	return binary.BigEndian.Uint64(padded[:])
 }
 
-// firstEvent returns the event that data starts with.
+// firstEvent returns the encoded event that data starts with.
 func firstEvent(data []byte) []byte { return data[:binary.LittleEndian.Uint32(data)] }
 
-// cutKey splits an event after its key.
+// cutKey returns the key of an encoded event, and the bytes that follow the key.
 func cutKey(event []byte) (key, rest []byte) {
+	// The usual key is short, so that its length takes one byte.
 	if length := int(event[4]); length < 0x80 {
 		return event[5 : 5+length], event[5+length:]
 	}
 	return value.CutSized(event[4:])
 }
 
-// readEvent decodes what follows an event's key. It first clears the columns that e was last given.
-func readEvent(data []byte, e *value.Event) {
-	for _, column := range e.Given {
-		e.Values[column] = value.Value{}
+// decodeEvent decodes the bytes that follow an event's key. It reuses the event, and clears the event's earlier values.
+func decodeEvent(data []byte, event *value.Event) {
+	for _, column := range event.Given {
+		event.Values[column] = value.Value{}
 	}
 	flags := data[0]
-	e.Kind = value.Kind(flags & kindMask)
-	e.Sparse = flags&sparseFlag != 0
-	e.Paired = flags&pairedFlag != 0
-	e.KeyOnly = flags&keyOnlyFlag != 0
-	e.Unchanged = flags&unchangedFlag != 0
-	e.Origin, data = readOrigin(data[1:])
-	millis, n := binary.Varint(data)
-	e.Millis = millis
-	e.Given, _ = value.ReadCells(data[n:], e.Values, e.Given[:0])
+	event.Kind = value.Kind(flags & kindBits)
+	event.Sparse = flags&sparseFlag != 0
+	event.Paired = flags&pairedFlag != 0
+	event.KeyOnly = flags&keyOnlyFlag != 0
+	event.Unchanged = flags&unchangedFlag != 0
+	event.Origin, data = decodeOrigin(data[1:])
+	millis, millisBytes := binary.Varint(data)
+	event.Millis = millis
+	event.Given, _ = value.ReadCells(data[millisBytes:], event.Values, event.Given[:0])
 }
 
-func readOrigin(data []byte) (origin value.Origin, rest []byte) {
-	stream, n := binary.Uvarint(data)
-	offset, m := binary.Varint(data[n:])
-	return value.Origin{Stream: int(stream), Offset: offset}, data[n+m:]
+func decodeOrigin(data []byte) (origin value.Origin, rest []byte) {
+	stream, streamBytes := binary.Uvarint(data)
+	offset, offsetBytes := binary.Varint(data[streamBytes:])
+	return value.Origin{Stream: int(stream), Offset: offset}, data[streamBytes+offsetBytes:]
 }
 
-// isCut reports whether an event lies at or after one of some origins in its stream.
+// isCut reports whether an encoded event lies at or after a cut in the event's stream.
 func isCut(event []byte, cuts []value.Origin) bool {
 	_, rest := cutKey(event)
-	origin, _ := readOrigin(rest[1:])
-	return slices.ContainsFunc(cuts, func(from value.Origin) bool { return origin.Stream == from.Stream && origin.Offset >= from.Offset })
+	origin, _ := decodeOrigin(rest[1:])
+	return slices.ContainsFunc(cuts, func(cut value.Origin) bool {
+		return origin.Stream == cut.Stream && origin.Offset >= cut.Offset
+	})
 }

@@ -7,111 +7,123 @@ import (
 	"sync"
 
 	"merger/internal/base/radix"
-	"merger/internal/paimon"
 	"merger/internal/value"
 )
 
-// Buffer holds the events of one checkpoint: the latest in memory, and any number of earlier ones in sorted files. The
-// zero Buffer is empty. Add and Detach need a lock; once adding has ended, each bucket may be read by its own goroutine.
+// Buffer holds the events of one checkpoint: the latest events in memory, and any number of earlier events in sorted
+// files, which are called spills. The zero Buffer is empty.
+//
+// While events are being added, the caller must guard the Buffer with a lock. Once adding has ended, each bucket may be
+// read by a goroutine of its own.
 type Buffer struct {
+	// spills are in the order of their events' arrival.
 	spills []*spill
-	// heap is nil until it is needed.
-	heap *heap
-	// cuts apply to the spills, as they are read.
+	// memory is nil until an event needs it.
+	memory *arena
+	// cuts are the origins that Cut was given. Spills are not rewritten, so readers skip the events that were cut.
 	cuts   []value.Origin
 	events int64
 }
 
-// Add copies a batch's events.
+// Add copies a batch's events into memory.
 func (b *Buffer) Add(batch *Batch) {
-	if b.heap == nil {
-		b.heap = heapPool.Get().(*heap)
+	if batch.Len() == 0 {
+		return
 	}
-	b.heap.add(batch)
+	if b.memory == nil {
+		b.memory = newArena()
+	}
+	b.memory.add(batch)
 	b.events += int64(batch.Len())
 }
 
-// Bytes returns the memory that the events take, but for those that have been detached.
+// Bytes returns the memory that the events take. Events that have been detached do not count.
 func (b *Buffer) Bytes() int64 {
-	if b.heap == nil {
+	if b.memory == nil {
 		return 0
 	}
-	return b.heap.bytes()
+	return b.memory.bytes()
 }
 
-// Len returns the number of events. It still counts those that were cut after they had been detached.
+// Len returns the number of events. An event that was spilled and then cut still counts.
 func (b *Buffer) Len() int64 { return b.events }
 
-// Detach sets the events in memory aside, and returns what moves them to a file in a folder. That needs no lock.
-// It must be called once, and have succeeded before the buffer is read.
-func (b *Buffer) Detach() func(folder string) error {
-	b.Add(&Batch{})
-	h := b.heap
-	s := &spill{}
-	b.heap = nil
-	b.spills = append(b.spills, s)
+// Detach sets the events in memory aside, and returns a function that spills them to a file in a folder. That function
+// needs no lock, so adding can go on while it runs. It must be called once, and must succeed before the buffer is read.
+func (b *Buffer) Detach() (writeSpill func(folder string) error) {
+	detached := b.memory
+	if detached == nil {
+		detached = newArena()
+	}
+	b.memory = nil
+	spilled := &spill{}
+	b.spills = append(b.spills, spilled)
 	return func(folder string) error {
-		defer h.release()
-		return s.write(h, folder)
+		defer detached.release()
+		return spilled.write(detached, folder)
 	}
 }
 
 // Buckets returns the buckets that have events, the fullest first.
-func (b *Buffer) Buckets() []paimon.BucketID {
-	counts := map[paimon.BucketID]int{}
-	for _, s := range b.spills {
-		for id, section := range s.sections {
-			counts[id] += section.events
+func (b *Buffer) Buckets() []value.BucketID {
+	events := map[value.BucketID]int{}
+	for _, spilled := range b.spills {
+		for id, section := range spilled.sections {
+			events[id] += section.events
 		}
 	}
-	if b.heap != nil {
-		for id, p := range b.heap.buckets {
-			if len(p.refs) > 0 {
-				counts[id] += len(p.refs)
+	if b.memory != nil {
+		for id, bucket := range b.memory.index {
+			if len(bucket.refs) > 0 {
+				events[id] += len(bucket.refs)
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Keys(counts), func(x, y paimon.BucketID) int { return cmp.Or(counts[y]-counts[x], x.Compare(y)) })
+	fullestFirst := func(x, y value.BucketID) int { return cmp.Or(events[y]-events[x], x.Compare(y)) }
+	return slices.SortedFunc(maps.Keys(events), fullestFirst)
 }
 
-// Cut drops the events of one stream from an origin on.
+// Cut drops the events of one stream that lie at or after an offset.
 func (b *Buffer) Cut(from value.Origin) {
 	b.cuts = append(b.cuts, from)
-	if b.heap == nil {
+	if b.memory == nil {
 		return
 	}
-	for _, p := range b.heap.buckets {
-		b.events -= int64(len(p.refs))
-		p.refs = slices.DeleteFunc(p.refs, func(p radix.Pair) bool { return isCut(b.heap.from(p.Ref), b.cuts[len(b.cuts)-1:]) })
-		b.events += int64(len(p.refs))
+	cuts := []value.Origin{from}
+	isDropped := func(ref radix.Pair) bool { return isCut(b.memory.pageFrom(ref.Ref), cuts) }
+	for _, bucket := range b.memory.index {
+		before := len(bucket.refs)
+		bucket.refs = slices.DeleteFunc(bucket.refs, isDropped)
+		b.events -= int64(before - len(bucket.refs))
 	}
 }
 
-// Release empties the buffer. Nothing that was read from it may be used afterwards.
+// Release empties the buffer. Nothing that was read from the buffer may be used afterwards.
 func (b *Buffer) Release() {
-	// The kernel takes a while to free a file's pages.
+	// The files are closed in parallel, since the kernel takes a while to free a file's pages.
 	var closing sync.WaitGroup
 	defer closing.Wait()
-	for _, s := range b.spills {
-		closing.Go(s.close)
+	for _, spilled := range b.spills {
+		closing.Go(spilled.close)
 	}
-	if b.heap != nil {
-		b.heap.release()
+	if b.memory != nil {
+		b.memory.release()
 	}
 	*b = Buffer{}
 }
 
-// Sorted returns a bucket's events, as rows of the given width.
-func (b *Buffer) Sorted(id paimon.BucketID, columns int) *Events {
-	e := &Events{cuts: b.cuts, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
-	for _, s := range b.spills {
-		if section := s.sections[id]; section != nil {
-			e.open(&cursor{spill: s, blocks: section.blocks}, section.keys)
+// Sorted returns a bucket's events by key and then by arrival. Each event has room for the given number of columns.
+func (b *Buffer) Sorted(id value.BucketID, columns int) *Events {
+	events := &Events{cuts: b.cuts, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
+	for _, spilled := range b.spills {
+		if section := spilled.sections[id]; section != nil {
+			events.addCursor(&cursor{spill: spilled, blocks: section.blocks}, section.keys)
 		}
 	}
-	if b.heap != nil && b.heap.buckets[id] != nil {
-		p := b.heap.buckets[id]
-		e.open(&cursor{heap: b.heap, refs: p.refs}, b.heap.sort(p))
+	if b.memory != nil && b.memory.index[id] != nil {
+		bucket := b.memory.index[id]
+		keys := b.memory.sort(bucket)
+		events.addCursor(&cursor{arena: b.memory, refs: bucket.refs}, keys)
 	}
-	return e
+	return events
 }

@@ -9,168 +9,205 @@ import (
 	"merger/internal/value"
 )
 
-// lookAhead is how many events are pulled into the cache at once.
-const lookAhead = 16
+// prefetchEvents is how many events of an arena are pulled into the processor's cache at once.
+const prefetchEvents = 16
 
-// Events walks one bucket's events by key, and within a key by arrival.
+// Events iterates over one bucket's events by key, and within a key by arrival. It is a k-way merge of the buffer's
+// spills and its memory. Call NextKey for each key, then Next until it returns nil, and check Err at the end.
 type Events struct {
-	// Keys is the number of distinct keys. One that lies in several of the buffer's files counts for each.
+	// Keys estimates the number of distinct keys. A key counts once for each spill that holds it, and once for memory.
 	Keys int64
 
-	// cursors come in the order of arrival, and prefixes holds the start of each one's next key. There are few, so a scan
-	// of them beats a heap's branches.
-	cursors  []*cursor
-	prefixes []uint64
-	// holders numbers the cursors that have the current key. Those before current have given all its events.
-	holders []int
+	// cursors has a cursor for each spill and for the memory, in the order of arrival. A cursor leaves at its end.
+	cursors []*cursor
+	// keyPrefixes holds the first 8 bytes of each cursor's next key. There are few cursors, so scanning this slice for
+	// its minimum is faster than a priority queue.
+	keyPrefixes []uint64
+	// key is the current key.
+	key []byte
+	// keyNumber counts the calls of NextKey.
+	keyNumber int
+	// withKey lists the indexes of the cursors that have events of the current key.
+	withKey []int
+	// current is an index in withKey. The cursors before that index have returned all their events of the key.
 	current int
-	key     []byte
-	// keysSeen counts the calls of NextKey.
-	keysSeen int
 
-	cuts  []value.Origin
+	cuts []value.Origin
+	// event is the memory of the event that Next returns.
 	event value.Event
 	err   error
 }
 
-// cursor walks one bucket's events in a heap or in a spill.
+// cursor iterates over one bucket's sorted events, either in an arena or in a spill.
 type cursor struct {
-	// key and rest are the event at place, or nil at the end. Start is the place of the current key's first.
-	key, rest    []byte
-	place, start place
+	place place
+	// key is the key of the event at place, or nil at the end.
+	key []byte
+	// afterKey is the rest of the event at place.
+	afterKey []byte
+	// keyStart is the place of the first event of the merge's current key.
+	keyStart place
 
-	heap   *heap
-	refs   []radix.Pair
-	warmth byte
+	// These fields are for an arena.
+	arena *arena
+	refs  []radix.Pair
+	// prefetchSum keeps the compiler from dropping the prefetches.
+	prefetchSum byte
 
+	// These fields are for a spill.
 	spill  *spill
 	blocks []block
-	// data is the block with that number. The one before it is kept, since a row may point there until its key is done.
-	data, older   []byte
-	number, bytes int
-	loadedFor     int
+	// eventBytes is the length of the event at place.
+	eventBytes int
+	// loaded holds the block whose index is loadedIndex.
+	loaded      []byte
+	loadedIndex int
+	// loadedAtKey is the merge's keyNumber when the block was loaded.
+	loadedAtKey int
+	// previous holds the block that was loaded before. Strings of the current key's events may still point into it.
+	previous []byte
 }
 
-// place is an event's number in a heap, or its block and offset in a spill.
-type place struct{ number, offset int }
+// place locates an event within a cursor.
+type place struct {
+	// index is the index of the event in an arena's refs, or of the event's block in a spill.
+	index int
+	// offset is the event's offset in its block.
+	offset int
+}
 
-func (c *cursor) inHeap(number int) []byte {
-	if number%lookAhead == 0 {
-		c.warmth += c.heap.warm(c.refs[number:min(number+lookAhead, len(c.refs))])
+func (c *cursor) eventInArena(index int) []byte {
+	if index%prefetchEvents == 0 {
+		c.prefetchSum += c.arena.prefetch(c.refs[index:min(index+prefetchEvents, len(c.refs))])
 	}
-	return firstEvent(c.heap.from(c.refs[number].Ref))
+	return firstEvent(c.arena.pageFrom(c.refs[index].Ref))
 }
 
-func (e *Events) open(c *cursor, keys int64) {
-	c.number = -1
+func (e *Events) addCursor(c *cursor, keys int64) {
+	c.loadedIndex = -1
 	e.seek(c, place{})
 	e.Keys += keys
-	e.holders = append(e.holders, len(e.cursors))
+	e.withKey = append(e.withKey, len(e.cursors)) // So the first NextKey reads the cursor's key prefix.
 	e.cursors = append(e.cursors, c)
-	e.prefixes = append(e.prefixes, 0)
+	e.keyPrefixes = append(e.keyPrefixes, 0)
 }
 
-// seek moves a cursor to the first event from a place on.
+// seek moves a cursor to the first event at or after a place that has not been cut.
 func (e *Events) seek(c *cursor, to place) {
 	c.place = to
-	if c.heap != nil && to.number < len(c.refs) {
-		c.key, c.rest = cutKey(c.inHeap(to.number))
+	if c.arena != nil && to.index < len(c.refs) {
+		c.key, c.afterKey = cutKey(c.eventInArena(to.index))
 		return
 	}
-	for c.place.number < len(c.blocks) && (c.place.number == c.number || e.load(c)) {
-		if c.place.offset == len(c.data) {
-			c.place = place{number: c.place.number + 1}
+	for c.place.index < len(c.blocks) {
+		if c.place.index != c.loadedIndex {
+			if err := e.loadBlock(c); err != nil {
+				e.err = cmp.Or(e.err, err)
+				break
+			}
+		}
+		if c.place.offset == len(c.loaded) {
+			c.place = place{index: c.place.index + 1}
 			continue
 		}
-		event := firstEvent(c.data[c.place.offset:])
-		c.bytes = len(event)
+		event := firstEvent(c.loaded[c.place.offset:])
+		c.eventBytes = len(event)
 		if e.cuts == nil || !isCut(event, e.cuts) {
-			c.key, c.rest = cutKey(event)
+			c.key, c.afterKey = cutKey(event)
 			return
 		}
-		c.place.offset += c.bytes
+		c.place.offset += c.eventBytes
 	}
 	c.key = nil
-	c.rest = nil
+	c.afterKey = nil
 }
 
-func (e *Events) load(c *cursor) bool {
-	if c.loadedFor == e.keysSeen {
-		c.older = nil // One key spans both, so the collector must judge when it is free.
+// loadBlock reads the block at the cursor's place, into the memory of the previous block if that is free.
+func (e *Events) loadBlock(c *cursor) error {
+	if c.loadedAtKey == e.keyNumber {
+		// The current key has events in the previous block too. That memory is left to Go's garbage collector.
+		c.previous = nil
 	}
-	data, err := c.spill.read(c.older, c.blocks[c.place.number])
-	e.err = cmp.Or(e.err, err)
-	if err == nil {
-		c.data, c.older, c.number, c.loadedFor = data, c.data, c.place.number, e.keysSeen
+	data, err := c.spill.read(c.previous, c.blocks[c.place.index])
+	if err != nil {
+		return err
 	}
-	return err == nil
+	c.previous = c.loaded
+	c.loaded = data
+	c.loadedIndex = c.place.index
+	c.loadedAtKey = e.keyNumber
+	return nil
 }
 
-// NextKey moves to the next key, once Next has returned all events of the current one. It returns nil at the end.
+// NextKey moves to the next key and returns that key, or nil at the end. Next must have returned all events of the
+// current key.
 func (e *Events) NextKey() []byte {
-	for _, i := range slices.Backward(e.holders) {
+	// Only the cursors that had the last key have moved.
+	for _, i := range slices.Backward(e.withKey) {
 		if key := e.cursors[i].key; key != nil {
-			e.prefixes[i] = window(key, 0)
+			e.keyPrefixes[i] = eightBytesAt(key, 0)
 		} else {
 			e.cursors = slices.Delete(e.cursors, i, i+1)
-			e.prefixes = slices.Delete(e.prefixes, i, i+1)
+			e.keyPrefixes = slices.Delete(e.keyPrefixes, i, i+1)
 		}
 	}
-	e.holders = e.holders[:0]
+	e.withKey = e.withKey[:0]
 	e.current = 0
-	e.keysSeen++
+	e.keyNumber++
 	if len(e.cursors) == 0 || e.err != nil {
 		return nil
 	}
-	lowest := slices.Min(e.prefixes)
-	holders := e.holders[:len(e.cursors)]
-	count := 0
-	for i, prefix := range e.prefixes {
-		holders[count] = i
+	lowest := slices.Min(e.keyPrefixes)
+	// The loop writes every index and counts only the matches, so that it compiles without a branch.
+	withPrefix := e.withKey[:len(e.cursors)]
+	matches := 0
+	for i, prefix := range e.keyPrefixes {
+		withPrefix[matches] = i
 		if prefix == lowest {
-			count++
+			matches++
 		}
 	}
-	e.holders = holders[:count]
-	e.key = e.cursors[holders[0]].key
-	if count > 1 && len(e.key) > 8 {
-		e.breakTies()
+	e.withKey = withPrefix[:matches]
+	e.key = e.cursors[e.withKey[0]].key
+	if matches > 1 && len(e.key) > 8 {
+		e.compareWholeKeys()
 	}
-	for _, i := range e.holders {
-		e.cursors[i].start = e.cursors[i].place
+	for _, i := range e.withKey {
+		e.cursors[i].keyStart = e.cursors[i].place
 	}
 	return e.key
 }
 
-// breakTies keeps the holders whose whole key is the lowest.
-func (e *Events) breakTies() {
-	tied := e.holders[1:]
-	e.holders = e.holders[:1]
-	for _, i := range tied {
-		if order := bytes.Compare(e.cursors[i].key, e.key); order < 0 {
-			e.holders = append(e.holders[:0], i)
+// compareWholeKeys narrows withKey from the cursors with the lowest key prefix to the cursors with the lowest key.
+func (e *Events) compareWholeKeys() {
+	others := e.withKey[1:]
+	e.withKey = e.withKey[:1]
+	for _, i := range others {
+		switch bytes.Compare(e.cursors[i].key, e.key) {
+		case -1:
+			e.withKey = append(e.withKey[:0], i)
 			e.key = e.cursors[i].key
-		} else if order == 0 {
-			e.holders = append(e.holders, i)
+		case 0:
+			e.withKey = append(e.withKey, i)
 		}
 	}
 }
 
-// Next returns the current key's next event, or nil. The event is good until the next call, and its strings until the
-// next key.
+// Next returns the current key's next event, or nil if the key has no more. The event is valid until the next call of
+// Next. Its strings are valid until the next call of NextKey.
 func (e *Events) Next() *value.Event {
-	if e.current == len(e.holders) {
+	if e.current == len(e.withKey) {
 		return nil
 	}
-	c := e.cursors[e.holders[e.current]]
+	c := e.cursors[e.withKey[e.current]]
 	if c.key == nil {
-		return nil // It could not be read again.
+		return nil // Rewind has failed to read a block again, which Err reports.
 	}
-	readEvent(c.rest, &e.event)
-	if c.heap != nil {
-		e.seek(c, place{number: c.place.number + 1})
+	decodeEvent(c.afterKey, &e.event)
+	if c.arena != nil {
+		e.seek(c, place{index: c.place.index + 1})
 	} else {
-		e.seek(c, place{c.place.number, c.place.offset + c.bytes})
+		e.seek(c, place{index: c.place.index, offset: c.place.offset + c.eventBytes})
 	}
 	if c.key == nil || string(c.key) != string(e.key) {
 		e.current++
@@ -178,41 +215,44 @@ func (e *Events) Next() *value.Event {
 	return &e.event
 }
 
-// NextOf is Next, as long as the events come from one record.
+// NextOf is like Next if the next event comes from the record at origin. Otherwise it returns nil and does not advance.
 func (e *Events) NextOf(origin value.Origin) *value.Event {
 	mark := e.Mark()
-	if next := e.Next(); next != nil && next.Origin == origin {
+	next := e.Next()
+	if next != nil && next.Origin == origin {
 		return next
 	}
 	e.Rewind(mark)
 	return nil
 }
 
-// Err returns what has kept events from being read. Those that were returned are then not all.
+// Err returns the first error in reading a spill. After an error, the events that were returned are incomplete.
 func (e *Events) Err() error { return e.err }
 
-// Mark is a place among the events of a key.
+// Mark is a place among the events of the current key.
 type Mark struct {
-	holder int
-	place  place
+	current int
+	place   place
 }
 
-// Mark returns the place before the next event.
+// Mark returns the place just before the next event.
 func (e *Events) Mark() Mark {
-	if e.current == len(e.holders) {
-		return Mark{holder: e.current}
+	if e.current == len(e.withKey) {
+		return Mark{current: e.current}
 	}
-	return Mark{e.current, e.cursors[e.holders[e.current]].place}
+	return Mark{current: e.current, place: e.cursors[e.withKey[e.current]].place}
 }
 
-// Rewind goes back to a mark of the current key.
-func (e *Events) Rewind(m Mark) {
-	for at := m.holder; at <= min(e.current, len(e.holders)-1); at++ {
-		if c := e.cursors[e.holders[at]]; at == m.holder {
-			e.seek(c, m.place)
+// Rewind goes back to a mark of the current key, so that Next returns the same events again.
+func (e *Events) Rewind(mark Mark) {
+	lastMoved := min(e.current, len(e.withKey)-1)
+	for i := mark.current; i <= lastMoved; i++ {
+		c := e.cursors[e.withKey[i]]
+		if i == mark.current {
+			e.seek(c, mark.place)
 		} else {
-			e.seek(c, c.start)
+			e.seek(c, c.keyStart)
 		}
 	}
-	e.current = m.holder
+	e.current = mark.current
 }

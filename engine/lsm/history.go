@@ -2,10 +2,30 @@ package lsm
 
 import (
 	"context"
+	"errors"
 	"fmt"
+
+	"go.uber.org/zap"
 
 	"merger/internal/paimon"
 )
+
+// Store is the former name of State.
+type Store = State
+
+// Open opens a DB that holds a single state. Closing the state closes the DB.
+func Open(folder string, memoryBytes int64, log *zap.Logger) (*State, error) {
+	db, err := OpenDB(folder, Options{MemoryBytes: memoryBytes, Log: log})
+	if err != nil {
+		return nil, err
+	}
+	state, err := db.OpenState("table")
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	state.ownsDB = true
+	return state, nil
+}
 
 func labelOf(snapshot *paimon.Snapshot) string { return fmt.Sprint(snapshot.ID, " ", snapshot.UUID) }
 

@@ -1,62 +1,104 @@
 package lsm
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"merger/internal/paimon"
+	"merger/internal/value"
 )
 
-// A bucket's row files are swept once they are sweepFrom times their live rows, until they are sweepTo times.
+// Row files are append-only, so a replaced row stays behind as garbage. Garbage collection marks a bucket's emptiest
+// files. The following changes of the bucket each copy some live rows out of the marked files, until those are empty.
 const (
-	sweepFrom, sweepTo = 2.5, 1.75
-	// A file is appended to until it has fileBytesMin, and one part in fileShare of the bucket.
-	fileBytesMin = 1 << 20
-	fileShare    = 8
+	// Garbage collection starts when a bucket's files are this many times the size of its live rows.
+	collectFromRatio = 2.5
+	// It marks enough files to bring the ratio down to this.
+	collectToRatio = 1.75
 )
 
-// ledger is what Pebble holds about a bucket beside its keys. It changes together with them.
+// Rows are appended to a bucket's newest file until the file has rowFileBytesMin, and also the bucket's live bytes
+// divided by rowFilesPerBucket.
+const (
+	rowFileBytesMin   = 1 << 20
+	rowFilesPerBucket = 8
+)
+
+// ledger describes a bucket and its row files. It is stored in Pebble, atomically with each change of the bucket.
 type ledger struct {
-	// Mark is the highest sequence number that has been applied.
-	Mark int64
-	// Files come oldest first.
+	// AppliedSequence is the highest sequence number that has been applied to the bucket, or -1.
+	AppliedSequence int64
+	// Files lists the bucket's row files, oldest first.
 	Files []rowFile
-	// Swept is the key from which rows may still lie in doomed files, and Written the size of the last change.
-	Swept   []byte
-	Written int
+	// CollectFrom is the key at which garbage collection goes on. No lower key points into a marked file.
+	CollectFrom []byte
+	// KeysWritten is the number of keys that the last change wrote.
+	KeysWritten int
 }
 
-// rowFile holds rows, one after the other. What lies beyond Bytes is left from a change that did not take effect.
+// rowFile describes a file that holds rows, one after the other.
 type rowFile struct {
-	ID, Bytes, LiveBytes int64
-	// Doomed is set while its live rows are being moved out.
-	Doomed bool
+	ID int64
+	// Bytes is the length of the file's valid part. Any further bytes are left from a change that was never applied.
+	Bytes int64
+	// LiveBytes is the size of the rows that keys still point to.
+	LiveBytes int64
+	// Marked is set while garbage collection moves the live rows out of the file.
+	Marked bool
 }
 
-func (s *Store) readLedger(id paimon.BucketID) (ledger, error) {
-	data, closer, err := s.db.Get(bucketKey(id, ledgerSection))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return ledger{Mark: -1}, nil
-	} else if err != nil {
-		return ledger{}, err
+func (s *State) readLedger(bucket value.BucketID) (ledger, error) {
+	data, err := s.db.get(s.bucketKey(bucket, ledgerSection))
+	if data == nil || err != nil {
+		return ledger{AppliedSequence: -1}, err
 	}
-	defer closer.Close()
 	return parseLedger(data)
 }
 
-func parseLedger(data []byte) (l ledger, err error) {
-	if json.Unmarshal(data, &l) != nil {
-		err = errDamaged
+func parseLedger(data []byte) (ledger, error) {
+	var parsed ledger
+	if json.Unmarshal(data, &parsed) != nil {
+		return ledger{}, errDamaged
 	}
-	return l, err
+	return parsed, nil
 }
 
+// rowFiles lists the row files of all of the state's buckets. It seeks from ledger to ledger, and reads no rows.
+func (s *State) rowFiles() ([]rowFile, error) {
+	entries, err := s.db.newIterator(s.spaceKeys(bucketsSpace))
+	if err != nil {
+		return nil, err
+	}
+	defer entries.Close()
+	var files []rowFile
+	for entries.First(); entries.Valid(); entries.Next() {
+		bucketPrefix := entries.Key()[:s.sectionOffset(entries.Key())]
+		ledgerKey := append(slices.Clone(bucketPrefix), ledgerSection)
+		entries.SeekGE(ledgerKey)
+		if !entries.Valid() || !bytes.Equal(entries.Key(), ledgerKey) {
+			return nil, cmp.Or(entries.Error(), errDamaged)
+		}
+		bucketLedger, err := parseLedger(entries.Value())
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, bucketLedger.Files...)
+	}
+	return files, entries.Error()
+}
+
+// sectionOffset returns the index of the section byte in a key that starts with a bucketKey.
+func (s *State) sectionOffset(key []byte) int {
+	_, afterPartition := value.CutSized(key[len(s.prefix)+1:])
+	_, bucketNumberBytes := binary.Uvarint(afterPartition)
+	return len(key) - len(afterPartition) + bucketNumberBytes
+}
+
+// file returns the row file that has an id, or nil.
 func (l *ledger) file(id int64) *rowFile {
-	// Most rows are young.
+	// Most rows are in the newest files.
 	for i := len(l.Files) - 1; i >= 0; i-- {
 		if l.Files[i].ID == id {
 			return &l.Files[i]
@@ -65,51 +107,64 @@ func (l *ledger) file(id int64) *rowFile {
 	return nil
 }
 
-func (l *ledger) sizes() (bytes, liveBytes int64) {
-	for _, f := range l.Files {
-		bytes += f.Bytes
-		liveBytes += f.LiveBytes
+func (l *ledger) sizes() (totalBytes, liveBytes int64) {
+	for _, file := range l.Files {
+		totalBytes += file.Bytes
+		liveBytes += file.LiveBytes
 	}
-	return bytes, liveBytes
+	return totalBytes, liveBytes
 }
 
-// appendable returns the file that takes more rows, or nil if a new one must.
-func (l *ledger) appendable() *rowFile {
-	_, live := l.sizes()
-	if last := len(l.Files) - 1; last >= 0 && !l.Files[last].Doomed && l.Files[last].Bytes < max(fileBytesMin, live/fileShare) {
-		return &l.Files[last]
+// appendableFile returns the file that takes more rows, or nil if a new file must be started.
+func (l *ledger) appendableFile() *rowFile {
+	if len(l.Files) == 0 {
+		return nil
 	}
-	return nil
+	newest := &l.Files[len(l.Files)-1]
+	_, liveBytes := l.sizes()
+	if newest.Marked || newest.Bytes >= max(rowFileBytesMin, liveBytes/rowFilesPerBucket) {
+		return nil
+	}
+	return newest
 }
 
-// doom reports whether a sweep is under way. If there is too much garbage, it begins one with the emptiest files.
-func (l *ledger) doom() bool {
-	if slices.ContainsFunc(l.Files, func(f rowFile) bool { return f.Doomed }) {
-		return true
+// isCollecting reports whether a garbage collection is under way.
+func (l *ledger) isCollecting() bool {
+	return slices.ContainsFunc(l.Files, func(file rowFile) bool { return file.Marked })
+}
+
+// startCollectionIfDue marks the emptiest files, if no collection is under way and the bucket has too much garbage.
+func (l *ledger) startCollectionIfDue() {
+	if l.isCollecting() {
+		return
 	}
-	bytes, live := l.sizes()
-	l.Swept = nil
-	if float64(bytes) <= sweepFrom*float64(live)+fileBytesMin {
-		return false
+	l.CollectFrom = nil
+	totalBytes, liveBytes := l.sizes()
+	if float64(totalBytes) <= collectFromRatio*float64(liveBytes)+rowFileBytesMin {
+		return
 	}
-	emptier := func(a, b rowFile) int {
+	emptiestFirst := func(a, b rowFile) int {
 		return cmp.Compare(float64(a.LiveBytes)/float64(a.Bytes), float64(b.LiveBytes)/float64(b.Bytes))
 	}
-	for _, f := range slices.SortedFunc(slices.Values(l.Files), emptier) {
-		if float64(bytes) > sweepTo*float64(live) {
-			l.file(f.ID).Doomed, bytes = true, bytes-f.Bytes+f.LiveBytes
+	for _, file := range slices.SortedFunc(slices.Values(l.Files), emptiestFirst) {
+		if float64(totalBytes) <= collectToRatio*float64(liveBytes) {
+			return
 		}
+		l.file(file.ID).Marked = true
+		totalBytes -= file.Bytes - file.LiveBytes
 	}
-	return true
 }
 
-// bury removes the files that have no live row, and returns them.
-func (l *ledger) bury() (dead []int64) {
-	l.Files = slices.DeleteFunc(l.Files, func(f rowFile) bool {
-		if f.LiveBytes == 0 {
-			dead = append(dead, f.ID)
+// takeEmptyFiles removes the files that have no live row from the ledger, and returns them.
+func (l *ledger) takeEmptyFiles() (empty []rowFile) {
+	var kept []rowFile
+	for _, file := range l.Files {
+		if file.LiveBytes == 0 {
+			empty = append(empty, file)
+		} else {
+			kept = append(kept, file)
 		}
-		return f.LiveBytes == 0
-	})
-	return dead
+	}
+	l.Files = kept
+	return empty
 }

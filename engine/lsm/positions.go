@@ -10,84 +10,116 @@ import (
 	"merger/internal/base/radix"
 )
 
-// A position index maps the sequence numbers of a compacted file's rows to their positions. Rows in Pebble hold only
-// their sequence number, which compaction keeps, so moving rows between files rewrites none of them.
+// A position index maps the sequence number of each row in a compacted data file to the row's position in that file.
+// A stored row holds its sequence number and not its position. Compaction keeps sequence numbers, so compacting a table
+// writes new position indexes and changes no stored row.
+//
+// An index is stored in blocks, each under the highest sequence number in the block. An entry of a block is a sequence
+// number (8 bytes) and a position (4 bytes).
 const (
 	indexBlockEntries = 1024
 	indexEntryBytes   = 12
+	// indexKeySuffixBytes is what follows the file's name in a block's key: a zero byte and a sequence number.
+	indexKeySuffixBytes = 1 + 8
 )
-
-func indexKey(file string, terminator byte) []byte {
-	return append(append([]byte{'p'}, file...), terminator)
-}
-
-// SetPositions indexes a file. Each pair holds a row's sequence number and its position; they get sorted.
-func (s *Store) SetPositions(file string, pairs []radix.Pair) error {
-	radix.Sort(pairs, make([]radix.Pair, len(pairs)))
-	u := s.newUpdate()
-	defer u.Discard()
-	var data []byte
-	for block := range slices.Chunk(pairs, indexBlockEntries) {
-		data = data[:0]
-		for _, p := range block {
-			data = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(data, p.Key), uint32(p.Ref))
-		}
-		if err := u.put(binary.BigEndian.AppendUint64(indexKey(file, 0), block[len(block)-1].Key), data); err != nil {
-			return s.wrap(err)
-		}
-	}
-	return u.apply()
-}
-
-// DropPositions forgets a file's index.
-func (s *Store) DropPositions(file string) error {
-	return s.wrap(s.db.DeleteRange(indexKey(file, 0), indexKey(file, 1), pebble.NoSync))
-}
-
-// IndexedFiles lists the files that have an index.
-func (s *Store) IndexedFiles() ([]string, error) {
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{'p'}, UpperBound: []byte{'p' + 1}})
-	if err != nil {
-		return nil, s.wrap(err)
-	}
-	var files []string
-	for valid := it.First(); valid; valid = it.SeekGE(indexKey(files[len(files)-1], 1)) {
-		files = append(files, string(it.Key()[1:len(it.Key())-9]))
-	}
-	return files, s.wrap(it.Close())
-}
 
 // ErrNoIndex says that a file has not been indexed.
 var ErrNoIndex = errors.New("the file has no position index")
 
-// Positions calls visit with those of the sorted sequence numbers that a file holds, or with all of them if wanted is
-// nil.
-func (s *Store) Positions(file string, wanted []int64, visit func(sequence int64, position uint32)) error {
-	prefix := slices.Clip(indexKey(file, 0))
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: indexKey(file, 1)})
-	if err != nil {
-		return s.wrap(err)
-	}
-	if !it.First() && it.Error() == nil {
-		return errors.Join(ErrNoIndex, it.Close())
-	}
-	for ; wanted == nil && it.Valid(); it.Next() {
-		for block := it.Value(); len(block) > 0; block = block[indexEntryBytes:] {
-			visit(int64(binary.LittleEndian.Uint64(block)), binary.LittleEndian.Uint32(block[8:]))
+// indexKeys returns the range of a file's index. The range's start is the prefix of each block's key.
+func (s *State) indexKeys(file string) pebble.KeyRange {
+	name := slices.Clip(append(s.spaceKey(positionsSpace), file...))
+	return pebble.KeyRange{Start: slices.Clip(append(name, 0)), End: append(name, 1)}
+}
+
+// SetPositions stores the index of a file. Each pair has a row's sequence number as its Key, and the row's position as
+// its Ref. SetPositions sorts the pairs in place.
+func (s *State) SetPositions(file string, pairs []radix.Pair) error {
+	radix.Sort(pairs, make([]radix.Pair, len(pairs)))
+	prefix := s.indexKeys(file).Start
+	index := s.newUpdate()
+	defer index.discard()
+	var data []byte
+	for block := range slices.Chunk(pairs, indexBlockEntries) {
+		data = data[:0]
+		for _, pair := range block {
+			data = binary.LittleEndian.AppendUint64(data, pair.Key)
+			data = binary.LittleEndian.AppendUint32(data, uint32(pair.Ref))
+		}
+		key := binary.BigEndian.AppendUint64(prefix, block[len(block)-1].Key)
+		if err := index.put(key, data); err != nil {
+			return s.db.wrap(err)
 		}
 	}
-	for len(wanted) > 0 && it.SeekGE(binary.BigEndian.AppendUint64(prefix, uint64(wanted[0]))) && len(it.Value()) > 0 {
-		for block := it.Value(); len(block) > 0 && len(wanted) > 0; {
-			switch sequence := int64(binary.LittleEndian.Uint64(block)); {
-			case sequence < wanted[0]:
-				block = block[indexEntryBytes:]
-			case sequence == wanted[0]:
-				visit(sequence, binary.LittleEndian.Uint32(block[8:]))
-				fallthrough
-			default:
-				wanted = wanted[1:]
+	return s.db.wrap(index.apply())
+}
+
+// DropPositions deletes the index of a file.
+func (s *State) DropPositions(file string) error { return s.db.wrap(s.db.deleteNow(s.indexKeys(file))) }
+
+// IndexedFiles lists the files that have an index.
+func (s *State) IndexedFiles() ([]string, error) {
+	keys := s.spaceKeys(positionsSpace)
+	blocks, err := s.db.newIterator(keys)
+	if err != nil {
+		return nil, s.db.wrap(err)
+	}
+	var files []string
+	blocks.First()
+	for blocks.Valid() {
+		key := blocks.Key()
+		file := string(key[len(keys.Start) : len(key)-indexKeySuffixBytes])
+		files = append(files, file)
+		blocks.SeekGE(s.indexKeys(file).End)
+	}
+	return files, s.db.wrap(blocks.Close())
+}
+
+// Positions calls visit for each wanted sequence number that a file holds. The wanted numbers must be sorted. If wanted
+// is nil, Positions visits all rows of the file. It returns ErrNoIndex if the file has no index.
+func (s *State) Positions(file string, wanted []int64, visit func(sequence int64, position uint32)) error {
+	keys := s.indexKeys(file)
+	blocks, err := s.db.newIterator(keys)
+	if err != nil {
+		return s.db.wrap(err)
+	}
+	blocks.First()
+	if !blocks.Valid() && blocks.Error() == nil {
+		return errors.Join(ErrNoIndex, blocks.Close())
+	}
+	if wanted == nil {
+		for ; blocks.Valid(); blocks.Next() {
+			for entry := range slices.Chunk(blocks.Value(), indexEntryBytes) {
+				visit(decodeIndexEntry(entry))
 			}
 		}
 	}
-	return s.wrap(it.Close())
+	for len(wanted) > 0 {
+		blocks.SeekGE(binary.BigEndian.AppendUint64(keys.Start, uint64(wanted[0])))
+		if !blocks.Valid() || len(blocks.Value()) == 0 {
+			break
+		}
+		wanted = visitWanted(blocks.Value(), wanted, visit)
+	}
+	return s.db.wrap(blocks.Close())
+}
+
+// visitWanted merges a block with the wanted sequence numbers, and returns the numbers that lie beyond the block.
+func visitWanted(block []byte, wanted []int64, visit func(sequence int64, position uint32)) []int64 {
+	for len(block) > 0 && len(wanted) > 0 {
+		sequence, position := decodeIndexEntry(block)
+		if sequence < wanted[0] {
+			block = block[indexEntryBytes:]
+			continue
+		}
+		if sequence == wanted[0] {
+			visit(sequence, position)
+		}
+		wanted = wanted[1:]
+	}
+	return wanted
+}
+
+func decodeIndexEntry(entry []byte) (sequence int64, position uint32) {
+	return int64(binary.LittleEndian.Uint64(entry)), binary.LittleEndian.Uint32(entry[8:])
 }

@@ -3,79 +3,83 @@ package lsm
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"merger/internal/paimon"
+	"merger/internal/value"
 )
 
-// The store of a data-evolution table holds no rows, but the row id of each key. One may be out of date, and then names
-// a row that the table no longer has.
+// The state of a data-evolution table holds no rows. It maps each key to the id of the key's row. A stored row id may
+// be out of date, and then names a row that the table no longer has.
 
-// rowIDMarkKey holds the id below which every row has been entered.
-var rowIDMarkKey = []byte{'m'}
-
-func appendRowIDKey(dst []byte, id paimon.BucketID, key []byte) []byte {
-	return append(appendBucket(append(dst, 'k'), id, rowSection), key...)
+func (s *State) appendRowIDKey(dst []byte, bucket value.BucketID, key []byte) []byte {
+	dst = append(dst, s.prefix...)
+	dst = append(dst, rowIDsSpace)
+	dst = appendBucket(dst, bucket, rowSection)
+	return append(dst, key...)
 }
 
-// RowIDMark returns the id below which every row has been entered.
-func (s *Store) RowIDMark() (int64, error) {
-	data, closer, err := s.db.Get(rowIDMarkKey)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, s.wrap(err)
-	}
-	mark, _ := binary.Varint(data)
-	return mark, closer.Close()
+// RowIDMark returns the high-water mark of the row ids: the keys of all rows with lower ids have been stored.
+func (s *State) RowIDMark() (int64, error) {
+	data, err := s.db.get(s.spaceKey(rowIDMarkSpace))
+	mark, _ := binary.Varint(data) // A missing mark reads as 0.
+	return mark, s.db.wrap(err)
 }
 
-// SetRowIDs enters what each gives, and then moves the mark.
-func (s *Store) SetRowIDs(mark int64, each func(set func(id paimon.BucketID, key []byte, rowID int64) error) error) error {
-	const batchBytes = 256 << 10
-	batch := s.db.NewBatch()
+// SetRowID stores the row id of one key.
+type SetRowID = func(bucket value.BucketID, key []byte, rowID int64) error
+
+// SetRowIDs stores the row ids that produce passes to set, in any order, and then moves the high-water mark to mark.
+// A crash may keep some of the row ids without the new mark, but never the mark without the row ids.
+func (s *State) SetRowIDs(mark int64, produce func(set SetRowID) error) error {
+	batch := s.db.pebble.NewBatch()
 	defer batch.Close()
-	var full, data []byte
-	err := each(func(id paimon.BucketID, key []byte, rowID int64) error {
-		full = appendRowIDKey(full[:0], id, key)
+	var fullKey, data []byte
+	err := produce(func(bucket value.BucketID, key []byte, rowID int64) error {
+		fullKey = s.appendRowIDKey(fullKey[:0], bucket, key)
 		data = binary.AppendVarint(data[:0], rowID)
-		err := batch.Set(full, data, nil)
-		if err == nil && batch.Len() >= batchBytes {
+		err := batch.Set(fullKey, data, nil)
+		if err == nil && batch.Len() >= batchBytesMax {
 			err = batch.Commit(pebble.NoSync)
 			batch.Reset()
 		}
-		return s.wrap(err)
+		return s.db.wrap(err)
 	})
 	if err != nil {
 		return err
 	}
-	return s.wrap(errors.Join(batch.Set(rowIDMarkKey, binary.AppendVarint(nil, mark), nil), batch.Commit(pebble.NoSync), s.flushIfDue()))
+	if err := batch.Set(s.spaceKey(rowIDMarkSpace), binary.AppendVarint(nil, mark), nil); err != nil {
+		return s.db.wrap(err)
+	}
+	if err := batch.Commit(pebble.NoSync); err != nil {
+		return s.db.wrap(err)
+	}
+	return s.db.wrap(s.db.flushIfDue())
 }
 
-// RowIDs looks up keys, fastest in rising order. It must be closed.
+// RowIDs looks up row ids, fastest for keys in ascending order. It serves one goroutine, and must be closed.
 type RowIDs struct {
-	store *Store
-	it    *pebble.Iterator
-	full  []byte
+	state   *State
+	entries *pebble.Iterator
+	fullKey []byte
 }
 
-// NewRowIDs sees what has been entered so far.
-func (s *Store) NewRowIDs() (*RowIDs, error) {
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{'k'}, UpperBound: []byte{'k' + 1}})
-	return &RowIDs{store: s, it: it}, s.wrap(err)
+// NewRowIDs returns a view of the row ids that have been stored so far.
+func (s *State) NewRowIDs() (*RowIDs, error) {
+	entries, err := s.db.newIterator(s.spaceKeys(rowIDsSpace))
+	return &RowIDs{state: s, entries: entries}, s.db.wrap(err)
 }
 
 // Find returns the id of a key's row, or -1.
-func (r *RowIDs) Find(id paimon.BucketID, key []byte) (int64, error) {
-	r.full = appendRowIDKey(r.full[:0], id, key)
-	if !r.it.SeekGE(r.full) || !bytes.Equal(r.it.Key(), r.full) {
-		return -1, r.store.wrap(r.it.Error())
+func (r *RowIDs) Find(bucket value.BucketID, key []byte) (int64, error) {
+	r.fullKey = r.state.appendRowIDKey(r.fullKey[:0], bucket, key)
+	r.entries.SeekGE(r.fullKey)
+	if !r.entries.Valid() || !bytes.Equal(r.entries.Key(), r.fullKey) {
+		return -1, r.state.db.wrap(r.entries.Error())
 	}
-	rowID, _ := binary.Varint(r.it.Value())
+	rowID, _ := binary.Varint(r.entries.Value())
 	return rowID, nil
 }
 
-// Close releases it.
-func (r *RowIDs) Close() error { return r.store.wrap(r.it.Close()) }
+// Close releases the view.
+func (r *RowIDs) Close() error { return r.state.db.wrap(r.entries.Close()) }

@@ -3,147 +3,126 @@ package lsm
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"merger/internal/paimon"
 	"merger/internal/value"
 )
 
-// The sections of a bucket's keys.
-const (
-	rowSection = iota
-	ledgerSection
-	endSection
-)
-
-var errDamaged = errors.New("a stored row cannot be decoded")
-
-func bucketKey(id paimon.BucketID, section byte) []byte {
-	return appendBucket([]byte{'r'}, id, section)
-}
-
-func appendBucket(dst []byte, id paimon.BucketID, section byte) []byte {
-	partition := strings.TrimLeft(id.Partition, "\x00")
-	dst = append(binary.AppendUvarint(dst, uint64(len(partition))), partition...)
-	return append(binary.AppendUvarint(dst, uint64(id.Bucket)), section)
-}
-
-// Mark returns the highest sequence number that has been applied to a bucket, or -1.
-func (s *Store) Mark(id paimon.BucketID) (int64, error) {
-	// Every change of a bucket begins here.
-	if err := s.checkLock(); err != nil {
-		return -1, s.wrap(err)
+// Mark returns the highest sequence number that has been applied to a bucket, or -1 if the state lacks the bucket.
+func (s *State) Mark(bucket value.BucketID) (int64, error) {
+	// Every change of a bucket begins with this call, so the lock is checked here.
+	if err := s.db.checkLock(); err != nil {
+		return -1, s.db.wrap(err)
 	}
-	l, err := s.readLedger(id)
-	return l.Mark, s.wrap(err)
+	bucketLedger, err := s.readLedger(bucket)
+	return bucketLedger.AppliedSequence, s.db.wrap(err)
 }
 
-// Drop forgets a bucket.
-func (s *Store) Drop(id paimon.BucketID) error {
-	l, err := s.readLedger(id)
-	// No file may go while a crash could bring back what points into it.
-	if err := errors.Join(err, s.db.DeleteRange(bucketKey(id, rowSection), bucketKey(id, endSection), pebble.NoSync), s.db.Flush()); err != nil {
-		return s.wrap(err)
+// Drop deletes the rows of a bucket. A crash may undo the deletion, along with all later changes of the bucket.
+func (s *State) Drop(bucket value.BucketID) error {
+	bucketLedger, err := s.readLedger(bucket)
+	if err != nil {
+		return s.db.wrap(err)
 	}
-	for _, f := range l.Files {
-		s.removeRowFiles([]int64{f.ID})
+	if err := s.db.deleteNow(s.bucketKeys(bucket)); err != nil {
+		return s.db.wrap(err)
 	}
-	return nil
+	return s.db.wrap(s.db.removeAfterFlush(bucketLedger.Files))
 }
 
-// Rows reads and changes the rows of one bucket, with keys in rising order. It has no effect until it is applied, and
-// must be applied or discarded before the bucket's next.
+// Rows is one atomic change of a bucket's rows. Its methods must be given keys in ascending order.
+//
+// Call Find, Set and Delete, then Seal, and then Apply. Only Apply changes the state. A change must be applied or
+// discarded before the next change of the same bucket begins.
 type Rows struct {
-	pass
+	pass     bucketPass
+	db       *DB
 	schemaID int64
 	upgrade  Upgrade
-	upgraded []byte
-	data     []byte
-	// found is the row that Find has just returned, without its numbers.
-	found []byte
+	// foundContent is the encoded kind, hidden state and cells of the row that Find last returned.
+	foundContent []byte
+	// upgradedContent is the memory behind foundContent if the row had an older schema.
+	upgradedContent []byte
+	// encoded is the row that Set last encoded.
+	encoded []byte
 }
 
-// Upgrade fills a row's values from the cells of an older schema, and upgrades its hidden state. It reports false if the
-// cells are damaged.
+// Upgrade converts a stored row of an older schema. It fills the row's values from the cells, and rewrites the row's
+// hidden state. It reports false if the cells cannot be decoded.
 type Upgrade func(schemaID int64, cells []byte, row *value.Row) (bool, error)
 
-// NewRows starts a change, with rows of one schema.
-func (s *Store) NewRows(id paimon.BucketID, schemaID int64, upgrade Upgrade) *Rows {
-	key := bucketKey(id, rowSection)
-	return &Rows{pass: pass{update: s.newUpdate(), id: id, key: key, prefix: len(key), reader: rowReader{store: s}}, schemaID: schemaID, upgrade: upgrade}
+// NewRows starts a change of a bucket. The change reads and writes rows of the given schema.
+func (s *State) NewRows(bucket value.BucketID, schemaID int64, upgrade Upgrade) *Rows {
+	return &Rows{pass: s.newBucketPass(bucket), db: s.db, schemaID: schemaID, upgrade: upgrade}
 }
 
-// Rewrite makes a new change replace all of the bucket's keys in Pebble, copying those that it leaves alone. That is
-// cheaper than Pebble's seeks and compactions if it touches many of them.
-func (r *Rows) Rewrite() {
-	r.replaces = pebble.KeyRange{Start: bucketKey(r.id, rowSection), End: bucketKey(r.id, endSection)}
-}
+// Rewrite makes the change replace all of the bucket's keys in Pebble, by copying the keys that it does not touch. If
+// the change touches many keys, copying is cheaper than Pebble's seeks and compactions. Call Rewrite first of all.
+func (r *Rows) Rewrite() { r.pass.replaces = r.pass.state.bucketKeys(r.pass.bucket) }
 
-// Find reads a key's row, whose strings are good until the next Find.
+// Find reads a key's row, and reports whether the key has one. The row's strings are valid until the next Find.
 func (r *Rows) Find(key []byte, row *value.Row) (bool, error) {
-	r.found = nil
-	data, err := r.read(key)
+	r.foundContent = nil
+	data, err := r.pass.read(key)
 	if data == nil || err != nil {
-		return false, r.store.wrap(err)
+		return false, r.db.wrap(err)
 	}
-	sequence, n := binary.Uvarint(data)
-	schemaID, m := binary.Uvarint(data[n:])
-	r.found = data[n+m:]
-	hidden, cells := value.CutSized(r.found[1:])
+	sequence, sequenceBytes := binary.Uvarint(data)
+	schemaID, schemaIDBytes := binary.Uvarint(data[sequenceBytes:])
+	content := data[sequenceBytes+schemaIDBytes:]
+	hidden, cells := value.CutSized(content[1:])
 	row.Sequence = int64(sequence)
-	row.Kind = value.Kind(r.found[0])
+	row.Kind = value.Kind(content[0])
 	row.Hidden = value.View(hidden)
-	var sound bool
-	if int64(schemaID) == r.schemaID {
-		sound = value.DecodeCells(cells, row.Values)
-	} else if sound, err = r.upgrade(int64(schemaID), cells, row); sound && err == nil {
-		r.upgraded = appendContent(r.upgraded[:0], row)
-		r.found = r.upgraded
+	if int64(schemaID) != r.schemaID {
+		return r.upgradeFound(int64(schemaID), cells, row)
 	}
-	if !sound && err == nil {
-		err = r.store.wrap(errDamaged)
+	if !value.DecodeCells(cells, row.Values) {
+		return false, r.db.wrap(errDamaged)
 	}
-	return err == nil, err
+	r.foundContent = content
+	return true, nil
+}
+
+func (r *Rows) upgradeFound(schemaID int64, cells []byte, row *value.Row) (found bool, err error) {
+	decoded, err := r.upgrade(schemaID, cells, row)
+	if err != nil {
+		return false, err
+	}
+	if !decoded {
+		return false, r.db.wrap(errDamaged)
+	}
+	r.upgradedContent = appendContent(r.upgradedContent[:0], row)
+	r.foundContent = r.upgradedContent
+	return true, nil
 }
 
 func appendContent(dst []byte, row *value.Row) []byte {
-	dst = append(binary.AppendUvarint(append(dst, byte(row.Kind)), uint64(len(row.Hidden))), row.Hidden...)
+	dst = append(dst, byte(row.Kind))
+	dst = binary.AppendUvarint(dst, uint64(len(row.Hidden)))
+	dst = append(dst, row.Hidden...)
 	return value.AppendCells(dst, row.Values)
 }
 
-// Set stores a row. If it is no different from the one just found, Set reports false and stores nothing.
+// Set stores a key's row, and reports true. But if Find has just returned a row for this key that differs at most in
+// its sequence number, Set stores nothing and reports false.
 func (r *Rows) Set(key []byte, row *value.Row) (bool, error) {
-	data := binary.AppendUvarint(binary.AppendUvarint(r.data[:0], uint64(row.Sequence)), uint64(r.schemaID))
-	r.data = appendContent(data, row)
-	if bytes.Equal(r.found, r.data[len(data):]) && r.isAt(key) {
+	header := binary.AppendUvarint(r.encoded[:0], uint64(row.Sequence))
+	header = binary.AppendUvarint(header, uint64(r.schemaID))
+	r.encoded = appendContent(header, row)
+	if bytes.Equal(r.foundContent, r.encoded[len(header):]) && r.pass.isAt(key) {
 		return false, nil
 	}
-	return true, r.store.wrap(r.write(key, r.data))
+	return true, r.db.wrap(r.pass.write(key, r.encoded))
 }
 
-// Delete forgets a key.
-func (r *Rows) Delete(key []byte) error { return r.store.wrap(r.write(key, nil)) }
+// Delete removes a key's row.
+func (r *Rows) Delete(key []byte) error { return r.db.wrap(r.pass.write(key, nil)) }
 
-// Seal ends the change, which brings the bucket up to the sequence number mark.
-func (r *Rows) Seal(mark int64) error { return r.store.wrap(r.seal(mark)) }
+// Seal ends the change. Once the change is applied, the bucket holds all rows up to the given sequence number.
+func (r *Rows) Seal(sequence int64) error { return r.db.wrap(r.pass.seal(sequence)) }
 
-// Apply makes a sealed change take effect, rows and mark together.
-func (r *Rows) Apply() error {
-	r.created = nil // Even after an error, it may be in use.
-	if err := r.apply(); err != nil {
-		return err
-	}
-	r.store.removeRowFiles(r.dead)
-	return nil
-}
+// Apply makes a sealed change take effect: its rows and its sequence number together.
+func (r *Rows) Apply() error { return r.db.wrap(r.pass.apply()) }
 
-// Discard drops a change that was not applied.
-func (r *Rows) Discard() {
-	_ = r.closeAll() // Nothing that could fail is of use now.
-	r.store.removeRowFiles(r.created)
-	r.created = nil
-	r.update.Discard()
-}
+// Discard drops the change. It does nothing after Apply.
+func (r *Rows) Discard() { r.pass.discard() }

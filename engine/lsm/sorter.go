@@ -3,57 +3,60 @@ package lsm
 import (
 	"sync"
 
-	"merger/internal/paimon"
 	"merger/internal/value"
 )
 
-// A Lane hands its events over when it has so many, or when their values are this large.
+// A sorter's writer flushes when it holds this many events, or when their keys and strings take this many bytes.
 const (
-	laneEvents = 1024
-	laneBytes  = 256 << 10
+	writerEventsMax = 1024
+	writerBytesMax  = 256 << 10
 )
 
-// Sorter is a Buffer that moves its events to a folder by itself, whenever they take BytesMax.
+// Sorter is a Buffer that spills by itself. Any number of goroutines can add events, each through a writer of its own.
 type Sorter struct {
+	// BytesMax is the memory at which the events are spilled.
 	BytesMax int64
-	Folder   string
-	mu       sync.Mutex
+	// Folder is where the spills go.
+	Folder string
+	// mu guards the Buffer while events are being added.
+	mu sync.Mutex
 	Buffer
 }
 
-// Lane is one goroutine's way into a Sorter. It must be flushed at the end.
+// Lane adds one goroutine's events to a Sorter, in batches. It must be flushed after the last event.
 type Lane struct {
 	sorter *Sorter
 	batch  Batch
 	bytes  int
 }
 
-// NewLane returns an empty one.
+// NewLane returns a writer for one goroutine.
 func (s *Sorter) NewLane() *Lane { return &Lane{sorter: s} }
 
 // Add copies an event.
-func (l *Lane) Add(bucket paimon.BucketID, key []byte, e *value.Event) error {
-	l.bytes += len(key)
-	for _, column := range e.Given {
-		l.bytes += len(e.Values[column].S)
+func (w *Lane) Add(bucket value.BucketID, key []byte, event *value.Event) error {
+	w.bytes += len(key)
+	for _, column := range event.Given {
+		w.bytes += len(event.Values[column].S)
 	}
-	l.batch.Add(bucket, key, e)
-	if l.batch.Len() < laneEvents && l.bytes < laneBytes {
+	w.batch.Add(bucket, key, event)
+	if w.batch.Len() < writerEventsMax && w.bytes < writerBytesMax {
 		return nil
 	}
-	return l.Flush()
+	return w.Flush()
 }
 
-// Flush hands the events over.
-func (l *Lane) Flush() error {
-	s := l.sorter
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.Add(&l.batch)
-	l.batch.Truncate(0)
-	l.bytes = 0
-	if s.Bytes() < s.BytesMax {
+// Flush moves the writer's events to the sorter, and spills the sorter's events if they take too much memory.
+func (w *Lane) Flush() error {
+	sorter := w.sorter
+	sorter.mu.Lock()
+	defer sorter.mu.Unlock()
+	sorter.Add(&w.batch)
+	w.batch.Truncate(0)
+	w.bytes = 0
+	if sorter.Bytes() < sorter.BytesMax {
 		return nil
 	}
-	return s.Detach()(s.Folder)
+	writeSpill := sorter.Detach()
+	return writeSpill(sorter.Folder)
 }

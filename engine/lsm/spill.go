@@ -12,44 +12,49 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"merger/internal/paimon"
-	"merger/internal/storage"
+	"merger/internal/base/disk"
+	"merger/internal/value"
 )
 
-// A spill is read in blocks of whole events, and written in larger pieces.
 const (
+	// blockBytes is the size at which a block ends. A block holds whole events, and is read and checked as a unit.
 	blockBytes = 32 << 10
-	pieceBytes = pageBytes / 2
+	// chunkBytes is the size at which the blocks that have been gathered are written to the file.
+	chunkBytes = pageBytes / 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// spill is a heap's events in a file, sorted within each bucket. The file has no name, so a crash leaves nothing behind.
+// spill is the events of an arena in a file, sorted within each bucket. The file is unlinked as soon as it is created,
+// so a crash leaves nothing behind.
 type spill struct {
 	folder   string
 	file     *os.File
-	sections map[paimon.BucketID]*section
+	sections map[value.BucketID]*spillSection
 
-	mu    sync.Mutex
-	bytes int64
+	// mu guards the end of the file, since the sections are written in parallel.
+	mu        sync.Mutex
+	fileBytes int64
 }
 
-// section is one bucket's events in a spill.
-type section struct {
+// spillSection is one bucket's events in a spill. Its blocks may lie between those of other buckets.
+type spillSection struct {
 	blocks []block
 	events int
-	keys   int64
+	// keys is the number of distinct keys.
+	keys int64
 }
 
+// block locates some events in a spill's file.
 type block struct {
 	offset   int64
 	bytes    int
 	checksum uint32
 }
 
-func (s *spill) write(h *heap, folder string) (err error) {
+func (s *spill) write(memory *arena, folder string) (err error) {
 	s.folder = folder
-	s.sections = map[paimon.BucketID]*section{}
+	s.sections = map[value.BucketID]*spillSection{}
 	s.file, err = os.CreateTemp(folder, "events-")
 	if err != nil {
 		return s.wrap(err)
@@ -57,58 +62,63 @@ func (s *spill) write(h *heap, folder string) (err error) {
 	if err := os.Remove(s.file.Name()); err != nil {
 		return s.wrap(err)
 	}
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for id, p := range h.buckets {
-		if len(p.refs) > 0 {
-			section := &section{events: len(p.refs)}
+	var writers errgroup.Group
+	writers.SetLimit(runtime.GOMAXPROCS(0))
+	for id, bucket := range memory.index {
+		if len(bucket.refs) > 0 {
+			section := &spillSection{events: len(bucket.refs)}
 			s.sections[id] = section
-			group.Go(func() error { return s.writeSection(section, h, p) })
+			writers.Go(func() error { return s.writeSection(section, memory, bucket) })
 		}
 	}
-	return s.wrap(group.Wait())
+	return s.wrap(writers.Wait())
 }
 
-func (s *spill) writeSection(section *section, h *heap, p *pile) error {
+// writeSection sorts a bucket's events, and writes them chunk by chunk.
+func (s *spill) writeSection(section *spillSection, memory *arena, bucket *bucketRefs) error {
 	page := pagePool.Get().(*[pageBytes]byte)
 	defer pagePool.Put(page)
-	section.keys = h.sort(p)
-	c := cursor{heap: h, refs: p.refs}
-	for i := 0; i < len(p.refs); {
-		piece := page[:0]
-		first := len(section.blocks)
-		for i < len(p.refs) && len(piece) < pieceBytes {
-			start := len(piece)
-			for ; i < len(p.refs) && len(piece)-start < blockBytes; i++ {
-				piece = append(piece, c.inHeap(i)...)
+	section.keys = memory.sort(bucket)
+	sorted := cursor{arena: memory, refs: bucket.refs}
+	next := 0
+	for next < section.events {
+		chunk := page[:0]
+		var blocks []block
+		for next < section.events && len(chunk) < chunkBytes {
+			start := len(chunk)
+			for next < section.events && len(chunk)-start < blockBytes {
+				chunk = append(chunk, sorted.eventInArena(next)...)
+				next++
 			}
-			section.blocks = append(section.blocks, block{int64(start), len(piece) - start, crc32.Checksum(piece[start:], castagnoli)})
+			checksum := crc32.Checksum(chunk[start:], castagnoli)
+			blocks = append(blocks, block{offset: int64(start), bytes: len(chunk) - start, checksum: checksum})
 		}
-		offset, err := s.append(piece)
+		chunkOffset, err := s.append(chunk)
 		if err != nil {
 			return err
 		}
-		for i := first; i < len(section.blocks); i++ {
-			section.blocks[i].offset += offset
+		for _, written := range blocks {
+			written.offset += chunkOffset
+			section.blocks = append(section.blocks, written)
 		}
 	}
 	return nil
 }
 
-func (s *spill) append(piece []byte) (offset int64, err error) {
+func (s *spill) append(chunk []byte) (offset int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	offset = s.bytes
-	s.bytes += int64(len(piece))
-	_, err = s.file.Write(piece)
+	offset = s.fileBytes
+	s.fileBytes += int64(len(chunk))
+	_, err = s.file.Write(chunk)
 	return offset, err
 }
 
-// read returns a block, in dst if that has room.
-func (s *spill) read(dst []byte, b block) ([]byte, error) {
-	dst = slices.Grow(dst[:0], b.bytes)[:b.bytes]
-	_, err := s.file.ReadAt(dst, b.offset)
-	if err == nil && crc32.Checksum(dst, castagnoli) != b.checksum {
+// read returns a block's events, in dst if dst has room.
+func (s *spill) read(dst []byte, wanted block) ([]byte, error) {
+	dst = slices.Grow(dst[:0], wanted.bytes)[:wanted.bytes]
+	_, err := s.file.ReadAt(dst, wanted.offset)
+	if err == nil && crc32.Checksum(dst, castagnoli) != wanted.checksum {
 		err = errors.New("a block fails its checksum")
 	}
 	return dst, s.wrap(err)
@@ -116,10 +126,11 @@ func (s *spill) read(dst []byte, b block) ([]byte, error) {
 
 func (s *spill) close() {
 	if s.file != nil {
-		_ = s.file.Close() // Nothing of it is needed.
+		_ = s.file.Close() // The events are no longer needed.
 	}
 }
 
+// wrap adds the folder and a remedy to an error, and returns nil for nil.
 func (s *spill) wrap(err error) error {
 	if err == nil {
 		return nil
@@ -127,5 +138,5 @@ func (s *spill) wrap(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the state directory %s has been removed; start again, and nothing is lost", s.folder)
 	}
-	return fmt.Errorf("events that wait in the state directory %s: %w; %s", s.folder, err, storage.DiskHint)
+	return fmt.Errorf("events that wait in the state directory %s: %w; %s", s.folder, err, disk.Hint)
 }

@@ -7,58 +7,73 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"merger/internal/base/courtesy"
 )
 
-// Sorted files are never synced: most are replaced before the kernel would write them out, and Open looks for what a power
-// cut has damaged.
+// Sorted files are never synced, since most are replaced before the kernel would write them to the disk. After a
+// reboot, OpenDB looks for the damage that a power cut may have done.
 
-const writeBytes = 256 << 10
+// writeBufferBytes is the size of each write to a sorted file or a row file.
+const writeBufferBytes = 256 << 10
 
-// tableFile is one that is to be ingested.
-type tableFile struct {
-	buffer *bufio.Writer
+// stagedFile is a sorted file that an update writes for Pebble to ingest. It implements objstorage.Writable.
+type stagedFile struct {
 	file   *os.File
+	buffer *bufio.Writer
 }
 
-func (f tableFile) Write(p []byte) error {
-	_, err := f.buffer.Write(p)
+func createStagedFile(path string) (stagedFile, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return stagedFile{}, err
+	}
+	return stagedFile{file: file, buffer: bufio.NewWriterSize(file, writeBufferBytes)}, nil
+}
+
+func (f stagedFile) Write(data []byte) error {
+	_, err := f.buffer.Write(data)
 	return err
 }
 
-func (f tableFile) Finish() error { return errors.Join(f.buffer.Flush(), f.file.Close()) }
+func (f stagedFile) Finish() error {
+	flushErr := f.buffer.Flush()
+	return errors.Join(flushErr, f.file.Close())
+}
 
-func (f tableFile) Abort() { _ = f.file.Close() }
+func (f stagedFile) Abort() { _ = f.file.Close() }
 
-// unsyncedTables is the file system for those that Pebble makes.
-type unsyncedTables struct{ vfs.FS }
+// unsyncedFS is Pebble's file system. It skips the syncs of sorted files, and paces compactions.
+type unsyncedFS struct {
+	vfs.FS
+	// newPacer may be nil.
+	newPacer func() (giveWay func())
+}
 
-func (fs unsyncedTables) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+func (fs *unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
 	if err != nil || !strings.HasSuffix(name, ".sst") {
 		return file, err
 	}
-	f := unsyncedFile{File: file, buffer: bufio.NewWriterSize(file, writeBytes)}
-	if category == "pebble-compaction" {
-		f.pacer = courtesy.NewPacer()
+	unsynced := unsyncedFile{File: file, buffer: bufio.NewWriterSize(file, writeBufferBytes)}
+	// A flush is never paced, since a checkpoint may be waiting for the flush.
+	if category == "pebble-compaction" && fs.newPacer != nil {
+		unsynced.giveWay = fs.newPacer()
 	}
-	return f, nil
+	return unsynced, nil
 }
 
-// unsyncedFile also gathers Pebble's writes, which are a block each.
+// unsyncedFile is a sorted file that Pebble writes. It has a buffer because Pebble writes one block at a time.
 type unsyncedFile struct {
 	vfs.File
 	buffer *bufio.Writer
-	// pacer is nil in a flush, which a checkpoint may be waiting for.
-	pacer *courtesy.Pacer
+	// giveWay may be nil.
+	giveWay func()
 }
 
-func (f unsyncedFile) Write(p []byte) (int, error) {
-	if f.pacer != nil {
-		f.pacer.GiveWay()
+func (f unsyncedFile) Write(data []byte) (int, error) {
+	if f.giveWay != nil {
+		f.giveWay()
 	}
-	return f.buffer.Write(p)
+	return f.buffer.Write(data)
 }
 
 func (f unsyncedFile) Sync() error { return f.buffer.Flush() }
@@ -67,4 +82,7 @@ func (f unsyncedFile) SyncData() error { return f.buffer.Flush() }
 
 func (f unsyncedFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
 
-func (f unsyncedFile) Close() error { return errors.Join(f.buffer.Flush(), f.File.Close()) }
+func (f unsyncedFile) Close() error {
+	flushErr := f.buffer.Flush()
+	return errors.Join(flushErr, f.File.Close())
+}

@@ -1,0 +1,52 @@
+// Package lsm holds what a process keeps on its own machine: the events that wait for the next checkpoint, and the
+// latest row of each key. Both may be lost at any time. Lost events are read again from the sources, and lost rows are
+// rebuilt from the table.
+//
+// # Events
+//
+// A Buffer is an external sort: it keeps events in memory, spills them to sorted files when told to, and returns each
+// bucket's events by key and then by arrival. A buffered event is encoded as:
+//
+//	total length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells
+//
+// # Rows
+//
+// A process opens one DB, which is one Pebble database with one cache and one memtable. Each table opens a State in the
+// DB. A State is a range of keys with a common prefix, the state's number as a uvarint:
+//
+//	0x00 id                       the state's number (uvarint) and its label
+//	number 'r' bucket 0 key       0 and the row; or 1, the row's CRC-32C (4 bytes), file, offset and length (uvarints)
+//	number 'r' bucket 1           the bucket's ledger, as JSON
+//	number 'p' file 0 sequence    a block of a data file's position index, which ends at that sequence number
+//	number 'k' bucket 0 key       the row id of a key (varint)
+//	number 'm'                    the row id below which all keys have been stored (varint)
+//
+// A row is encoded as:
+//
+//	sequence number, schema id (uvarints)  kind  length of the hidden state (uvarint)  hidden state  cells
+//
+// The DB's folder holds:
+//
+//	LOCK       keeps other processes out
+//	label      names the format of the stored bytes; without this file, the next start empties the folder
+//	boot       the kernel's boot id when all checksums were last verified
+//	rows/      Pebble's files
+//	values/    the row files, which hold the rows that are too long to keep in Pebble
+//	staging/   sorted files that wait to be ingested into Pebble
+//
+// # Crashes
+//
+// Pebble runs without a write-ahead log, so a kill loses the memtable: the latest small writes of all states. Large
+// writes are ingested as sorted files, and survive a kill. Four rules keep what survives consistent:
+//
+//  1. A bucket's rows and its ledger are written atomically. A crash can only leave a bucket behind the table, and the
+//     ledger says how far.
+//  2. Rows never get ahead of their state's label. The memtable keeps the order of writes, and a new label is flushed
+//     before the state ingests a file.
+//  3. A row file is deleted only after the write that removed the last pointer into the file has reached the disk.
+//  4. Sorted files and row files are never synced. After a reboot, OpenDB verifies all of their checksums.
+//
+// # Concurrency
+//
+// A DB is safe for concurrent use, and its states are independent of each other. State and Buffer give their own rules.
+package lsm

@@ -32,7 +32,7 @@ func explainCommand() *cobra.Command {
 				if err != nil {
 					return usagef("--key: %w", err)
 				}
-				return p.Explain(cmd.Context(), plan.Job, tables[0], key)
+				return p.Explain(cmd.Context(), plan.Job, key)
 			})
 		},
 	}

@@ -5,13 +5,13 @@ import (
 
 	"merger/config"
 	"merger/internal/catalog"
-	"merger/internal/runtime"
+	"merger/internal/command/replay"
 )
 
 func replayCommand() *cobra.Command {
 	var flags common
 	var table string
-	var options runtime.ReplayOptions
+	var asNewest bool
 	cmd := &cobra.Command{
 		Use:   "replay JOB.sql...",
 		Short: "Apply the dead letters that now succeed, once",
@@ -22,12 +22,16 @@ func replayCommand() *cobra.Command {
 		Args:    needJobFiles,
 		RunE: func(cmd *cobra.Command, files []string) error {
 			return flags.onTables(cmd, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
-				return p.Replay(cmd.Context(), plan, tables, options)
+				order := replay.InPlace
+				if asNewest {
+					order = replay.AsNewest
+				}
+				return p.Replay(cmd.Context(), plan, tables, order)
 			})
 		},
 	}
 	flags.register(cmd, "warn")
 	cmd.Flags().StringVar(&table, "table", "", "only the table of this `name`")
-	cmd.Flags().BoolVar(&options.AsNewest, "as-newest", false, "apply the letters as if they had only now arrived, even over newer data")
+	cmd.Flags().BoolVar(&asNewest, "as-newest", false, "apply the letters as if they had only now arrived, even over newer data")
 	return cmd
 }

@@ -18,6 +18,7 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
+	replaycommand "merger/internal/command/replay"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
@@ -258,12 +259,7 @@ func replay(a *actor) error {
 		feed.Table = a.plan
 		plan.Sources = append(plan.Sources, &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}})
 	}
-	job, err := runtime.Open(plan, a.options)
-	if err != nil {
-		return err
-	}
-	defer job.Close()
-	_, err = job.Replay(context.Background(), a.plan, runtime.ReplayOptions{})
+	_, err := replaycommand.Run(context.Background(), a.options, plan, a.plan, replaycommand.InPlace)
 	return err
 }
 

@@ -56,7 +56,7 @@ func (a *amender) lastKeys() map[*feed]string {
 	keys := map[*feed]string{}
 	for _, f := range a.feeds {
 		if f.hasAfter {
-			keys[f] = primaryKey(f.Table, &f.after)
+			keys[f] = RowKey(f.Table, f.after.Values)
 		}
 	}
 	return keys

@@ -38,7 +38,7 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 		positions := w.Progress().Sources[in.plan.Name].Positions
 		var total int64
 		for _, p := range positions {
-			total += recordsBefore(p)
+			total += RecordsBefore(p)
 		}
 		if total == 0 {
 			continue
@@ -46,7 +46,7 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 		// Each stream gives the same part of its records.
 		part := min(1, windowBadRecords/in.plan.ErrorRatioMax/float64(total))
 		for _, p := range positions {
-			recent[streamKey{in, p.Stream}] = p.Offset - int64(part*float64(recordsBefore(p)))
+			recent[streamKey{in, p.Stream}] = p.Offset - int64(part*float64(RecordsBefore(p)))
 		}
 		inputs[in.plan.Name] = in
 		w.errorWindows[in] = errorWindow{records: part * float64(total)}
@@ -54,7 +54,7 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 	if len(inputs) == 0 || w.letters == nil {
 		return nil
 	}
-	return scanLetters(ctx, w.letters.plan, w.letters.State(), func(l deadletter.Letter) {
+	return ScanDeadLetters(ctx, w.letters.plan, w.letters.State(), func(l deadletter.Letter) {
 		in := inputs[l.Source]
 		if from, known := recent[streamKey{in, l.Stream}]; known && l.Offset >= from {
 			window := w.errorWindows[in]
@@ -64,8 +64,8 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 	})
 }
 
-// recordsBefore estimates how many records of a stream a table has read.
-func recordsBefore(p source.Position) int64 {
+// RecordsBefore estimates how many records of a stream a table has read.
+func RecordsBefore(p source.Position) int64 {
 	if p.Path != "" {
 		return max(0, p.Offset-1) // Lines count from 1.
 	}

@@ -92,7 +92,7 @@ func (w *writer) joinStoredLetters(ctx context.Context, changes []deadletter.Cha
 
 // findLetter returns the stored letter of the same record as a change, or nil.
 func (w *writer) findLetter(ctx context.Context, c *deadletter.Change) (*deadletter.Letter, error) {
-	row, err := w.letters.findStored(ctx, c.Event().Values)
+	row, err := w.letters.FindStored(ctx, c.Event().Values)
 	if row == nil || row.Kind == value.Delete {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func joinLetters(
 	case stored.Stage == deadletter.Ignored:
 		return added, nil
 	}
-	earlier, err := mergeEvents(ctx, table, &stored)
+	earlier, err := UnmergedEvents(ctx, table, &stored)
 	if err != nil {
 		return stored, err
 	}
@@ -138,8 +138,8 @@ func joinLetters(
 	return joined, nil
 }
 
-// inOtherBuckets returns what tells the events for a letter's OtherBuckets, or nil if it lists none.
-func inOtherBuckets(table *catalog.Table, letter *deadletter.Letter) (func(*value.Event) bool, error) {
+// InOtherBuckets returns what tells the events for a letter's OtherBuckets, or nil if it lists none.
+func InOtherBuckets(table *catalog.Table, letter *deadletter.Letter) (func(*value.Event) bool, error) {
 	others := letter.Detail.OtherBuckets
 	routed := table.Table
 	if len(others) == 0 {

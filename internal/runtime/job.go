@@ -33,9 +33,6 @@ type Job struct {
 	inputs  []*input
 	streams streamNumbers
 
-	// rerun is set if the job recomputes a table.
-	rerun *rerun
-
 	records, faults, controls atomic.Int64
 }
 
@@ -95,9 +92,6 @@ func (in *input) feeds(location string) bool {
 
 // Starts returns where the table at a location would go on reading each of its sources.
 func (j *Job) Starts(ctx context.Context, location string, progress checkpoint.Progress) (map[string][]source.Position, error) {
-	if j.rerun != nil {
-		return j.rerun.starts, nil
-	}
 	starts := map[string][]source.Position{}
 	for _, in := range j.inputs {
 		if !in.feeds(location) {

@@ -56,14 +56,15 @@ func ParseKey(table *catalog.Table, texts []string) (*Key, error) {
 	return k, nil
 }
 
-func (k *Key) matches(row []value.Value) bool {
+// Matches reports whether a row has the key.
+func (k *Key) Matches(row []value.Value) bool {
 	return !slices.ContainsFunc(k.columns, func(column int) bool {
 		return value.Compare(&k.table.Schema.Fields[column].Type, row[column], k.row[column]) != 0
 	})
 }
 
-// findIn returns the key's visible row from the files of a table, or nil.
-func (k *Key) findIn(ctx context.Context, table *paimon.Table, state *paimon.State) ([]value.Value, error) {
+// FindIn returns the key's visible row from the files of a table, or nil.
+func (k *Key) FindIn(ctx context.Context, table *paimon.Table, state *paimon.State) ([]value.Value, error) {
 	if table.HasKey() {
 		return table.Find(ctx, state, k.bucket, k.sorted)
 	}
@@ -71,5 +72,11 @@ func (k *Key) findIn(ctx context.Context, table *paimon.Table, state *paimon.Sta
 	if err != nil {
 		return nil, err
 	}
-	return view.Find(ctx, k.bucket, k.columns, k.matches)
+	return view.Find(ctx, k.bucket, k.columns, k.Matches)
 }
+
+// Table returns the table whose key it is.
+func (k *Key) Table() *catalog.Table { return k.table }
+
+// Row returns a row of the table in which only the key's columns are set.
+func (k *Key) Row() []value.Value { return k.row }

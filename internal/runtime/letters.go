@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"merger/checkpoint"
@@ -18,12 +17,12 @@ import (
 // rejectionBytes is about what a merge error takes on its way to the table of dead letters.
 const rejectionBytes = 4 << 10
 
-func (o Options) tolerance(covers func(value.Origin) bool) sink.Tolerance {
+func (o Options) Tolerance(covers func(value.Origin) bool) sink.Tolerance {
 	return sink.Tolerance{Covers: covers, RejectionsMax: o.MemoryBytes / rejectionBytes}
 }
 
-// mergeLetters makes one letter of each record's rejections, which come ordered by origin.
-func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID) (letters []deadletter.Letter) {
+// DeadLettersOf makes one letter of each record's rejections, which come ordered by origin.
+func DeadLettersOf(table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID) (letters []deadletter.Letter) {
 	for len(rejected) > 0 {
 		first := rejected[0]
 		events := []deadletter.Event{}
@@ -37,11 +36,6 @@ func mergeLetters(table *catalog.Table, rejected []sink.Rejection, identify func
 
 // changes returns the dead letters of a checkpoint, or an error if a source has too many.
 func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []deadletter.Change, err error) {
-	if r := w.job.rerun; r != nil {
-		isExpected := func(l deadletter.Letter) bool { return l.Stage == deadletter.Ignored || r.omitted[l.ID] != nil }
-		r.faults += int64(len(merged) + len(slices.DeleteFunc(p.letters, isExpected)))
-		return nil, nil
-	}
 	for _, l := range p.withdrawn {
 		changes = append(changes, deadletter.Change{Letter: l, Removed: true})
 	}
@@ -55,7 +49,7 @@ func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []dead
 			}
 			bad[l.Source][l.ID] = true
 			l.Detail.SetAsideMillis = time.Now().UnixMilli()
-			l.Detail.Edits = statementCount(w.Progress())
+			l.Detail.Edits = StatementCount(w.Progress())
 			changes = append(changes, deadletter.Change{Letter: l})
 		}
 	}
@@ -75,8 +69,8 @@ func (w *writer) changes(p *pending, merged []deadletter.Letter) (changes []dead
 	return changes, nil
 }
 
-// statementCount returns how many SQL statements have changed a table's rows.
-func statementCount(p checkpoint.Progress) int64 { return p.Edits + int64(len(p.Statements)) }
+// StatementCount returns how many SQL statements have changed a table's rows.
+func StatementCount(p checkpoint.Progress) int64 { return p.Edits + int64(len(p.Statements)) }
 
 func explainRejections(err error) error {
 	if errors.Is(err, sink.ErrTooManyRejections) {
@@ -86,8 +80,8 @@ func explainRejections(err error) error {
 	return err
 }
 
-// scanLetters calls visit with each dead letter that a table's letters hold now.
-func scanLetters(ctx context.Context, letters *catalog.Table, state *paimon.State, visit func(deadletter.Letter)) error {
+// ScanDeadLetters calls visit with each dead letter that a table's letters hold now.
+func ScanDeadLetters(ctx context.Context, letters *catalog.Table, state *paimon.State, visit func(deadletter.Letter)) error {
 	return letters.Scan(ctx, state, nil, func(row []value.Value) error {
 		letter, err := deadletter.FromRow(row)
 		if err == nil {

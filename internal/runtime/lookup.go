@@ -60,7 +60,7 @@ func (j *Job) finder(writers []*writer, ended <-chan struct{}) status.Finder {
 			// A blob could be larger than the job's memory.
 			table, f.err = table.Tuned(map[string]string{"blob-as-descriptor": "true"})
 			if f.err == nil {
-				f.row, f.err = key.findIn(ctx, table.Table, f.state)
+				f.row, f.err = key.FindIn(ctx, table.Table, f.state)
 			}
 		}
 		if f.row == nil {

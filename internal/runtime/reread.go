@@ -33,7 +33,7 @@ type BadRecord struct {
 
 // NewRereader returns a reader for the SELECTs from one source into one table.
 func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *Rereader {
-	w := (&Job{rerun: &rerun{}}).newWorker(&input{plan: from}, []*catalog.Table{into})
+	w := (&Job{}).newWorker(&input{plan: from}, []*catalog.Table{into})
 	w.setsAside = true
 	w.lanes[0].intercept = func(e *value.Event) bool {
 		hooks.Event(e)
@@ -62,6 +62,7 @@ func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *R
 func (r *Rereader) Read(stream source.Stream, record *source.Record, streamNumber int) (*BadRecord, error) {
 	w := r.worker
 	w.stream = stream
+	w.log = source.LogPoint{}
 	w.origin.Stream = streamNumber
 	isBad, err := w.read(record)
 	if !isBad {

@@ -153,7 +153,7 @@ func (w *worker) handle(batch *source.Batch) (bad error) {
 	count := len(batch.Records)
 	for i := range batch.Records {
 		record := &batch.Records[i]
-		if (chooses && w.skips(record)) || (w.job.rerun != nil && !w.job.rerun.admit(w, batch.End, record.Offset)) {
+		if chooses && w.skips(record) {
 			continue
 		}
 		if troubled, err := w.read(record); err != nil {
@@ -240,7 +240,7 @@ func (j *Job) logFault(id deadletter.ID, fault error) {
 // another's new row.
 func (w *worker) emit(c *decode.Change) error {
 	w.decoded = true
-	if c.Log.Order != 0 && w.job.rerun == nil {
+	if c.Log.Order != 0 {
 		if err := w.followLog(c.Log); err != nil {
 			return err
 		}

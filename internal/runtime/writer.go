@@ -91,9 +91,6 @@ func (w *writer) claim(ctx context.Context) error {
 			for _, p := range stored.Positions {
 				key := streamKey{in, p.Stream}
 				w.windows[key], w.starts[key] = newWindows(w.Buckets(), w.Owns, stored, p.Stream)
-				if w.job.rerun != nil {
-					w.windows[key] = w.job.rerun.windows(w.Buckets(), key)
-				}
 			}
 		}
 	}
@@ -281,9 +278,9 @@ func (w *writer) publish(ctx context.Context, p *pending) error {
 	var merged []deadletter.Letter
 	err := w.Commit(ctx, checkpoint.Checkpoint{
 		Events: p.events, Positions: moved,
-		Tolerance: w.job.options.tolerance(func(o value.Origin) bool { return w.job.streams.key(o.Stream).input.plan.DeadLetters }),
+		Tolerance: w.job.options.Tolerance(func(o value.Origin) bool { return w.job.streams.key(o.Stream).input.plan.DeadLetters }),
 		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
-			merged = mergeLetters(w.plan, rejected, func(o value.Origin) deadletter.ID {
+			merged = DeadLettersOf(w.plan, rejected, func(o value.Origin) deadletter.ID {
 				key := w.job.streams.key(o.Stream)
 				return deadletter.ID{Source: key.input.plan.Name, Stream: key.Stream, TopicID: p.positions[key].TopicID, Offset: o.Offset}
 			})

@@ -1,0 +1,256 @@
+// Package explain is the work of merger explain: it finds every event of one key in a job's sources, folds the events
+// one by one, and says what each has done to the key's row. It writes nothing to the table.
+package explain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/engine/partialupdate"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/command/reread"
+	"merger/internal/decode"
+	"merger/internal/runtime"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// stepBytes estimates the memory of a step without its event.
+const stepBytes = 1 << 10
+
+// step is one event of the key, or a record that names the key but gives no event.
+type step struct {
+	deadletter.ID
+	// millis is the record's timestamp.
+	millis int64
+	kind   value.Kind
+	// committed is set if the table has read the record.
+	committed bool
+	effects   []partialupdate.Effect
+	// event is nil if there is nothing to fold.
+	event *deadletter.Event
+	// sortMillis is the highest timestamp of the key's records in the stream so far. Sorting by it keeps each
+	// stream in the order of its offsets.
+	sortMillis int64
+}
+
+// Timeline is all that has happened to one key.
+type Timeline struct {
+	table *catalog.Table
+	steps []step
+	// snapshotID is that of the table's newest snapshot, or 0 if there is none.
+	snapshotID int64
+	// stored is the key's row in that snapshot, or nil.
+	stored []value.Value
+	// recomputed is the row that the committed steps give, or nil.
+	recomputed []value.Value
+	// causes says why the stored row may differ from the recomputed one.
+	causes []string
+}
+
+// search gathers the steps of one key.
+type search struct {
+	Timeline
+	options  runtime.Options
+	key      *runtime.Key
+	bucket   int32
+	progress checkpoint.Progress
+
+	// mu guards the steps and the next two fields, since the partitions of a source are read in parallel.
+	mu sync.Mutex
+	// latestMillis holds the last sortMillis of each stream. The ids have only a source and a stream.
+	latestMillis map[deadletter.ID]int64
+	bytes        int64
+}
+
+// Trace reads all that the job's sources hold of a key, and folds it.
+func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *runtime.Key) (*Timeline, error) {
+	table := key.Table()
+	state, err := table.LoadLatest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &search{
+		Timeline:     Timeline{table: table},
+		options:      options,
+		key:          key,
+		bucket:       table.NewRouter().Route(key.Row()).Bucket,
+		latestMillis: map[deadletter.ID]int64{},
+	}
+	if state.Snapshot != nil {
+		s.snapshotID = state.Snapshot.ID
+	}
+	s.progress, err = checkpoint.ProgressAt(ctx, table.Table, state.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	s.stored, err = key.FindIn(ctx, table.Table, state)
+	if err != nil {
+		return nil, err
+	}
+	for _, from := range reread.SourcesOf(job, table) {
+		if err := s.read(ctx, from); err != nil {
+			return nil, reread.InSource(from, err)
+		}
+	}
+	s.causes = append(s.causes, reread.CausesOfDifference(table, s.progress)...)
+	for _, name := range slices.Sorted(maps.Keys(s.progress.Sources)) {
+		if !slices.ContainsFunc(job.Sources, func(from *config.Source) bool { return from.Name == name }) {
+			s.causes = append(s.causes, "it has also read the source "+name+", which this job lacks")
+		}
+	}
+	s.fold()
+	return &s.Timeline, nil
+}
+
+// read adds the steps that one source holds now.
+func (s *search) read(ctx context.Context, from *config.Source) error {
+	opened, err := reread.Open(s.options, from, 1)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	starts, err := s.findStarts(ctx, from, opened)
+	if err != nil {
+		return err
+	}
+	finders := sync.Pool{New: func() any { return s.newFinder(from) }}
+	return opened.Read(ctx, starts, func(batch *source.Batch) error {
+		f := finders.Get().(*finder)
+		defer finders.Put(f)
+		for i := range batch.Records {
+			if err := f.searchRecord(batch.End, &batch.Records[i]); err != nil {
+				return fmt.Errorf("%s: %w", batch.End.Place(batch.Records[i].Offset), err)
+			}
+		}
+		return nil
+	})
+}
+
+// findStarts returns where the table began to read a source. Where retention has removed those records, it returns
+// the earliest offset that is left.
+func (s *search) findStarts(ctx context.Context, from *config.Source, opened source.Source) ([]source.Position, error) {
+	stored, known := s.progress.Sources[from.Name]
+	log, isLog := opened.(source.Log)
+	if !known || !isLog {
+		return opened.Resolve(ctx, nil, true)
+	}
+	var starts []source.Position
+	for _, position := range stored.Positions {
+		if from.Source.Reads(position.Stream) {
+			starts = append(starts, position.AtStart())
+		}
+	}
+	available, err := reread.Available(ctx, log, starts)
+	if err != nil {
+		return nil, err
+	}
+	for _, first := range available {
+		isStart := func(start source.Position) bool {
+			return start.SameStream(first) && start.Offset == first.Offset && start.TopicID == first.TopicID
+		}
+		if slices.ContainsFunc(starts, isStart) {
+			continue
+		}
+		s.options.Log.Warn("the timeline lacks what retention has removed",
+			zap.Stringer("stream", first.Stream), zap.Int64("below", first.Offset))
+		cause := fmt.Sprintf("%s no longer holds its records below offset %d", first.Stream, first.Offset)
+		s.causes = append(s.causes, cause)
+	}
+	return opened.Resolve(ctx, available, false)
+}
+
+func (s *search) add(found step) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream := deadletter.ID{Source: found.Source, Stream: found.Stream}
+	s.latestMillis[stream] = max(s.latestMillis[stream], found.millis)
+	found.sortMillis = s.latestMillis[stream]
+	hasPassed := func(p source.Position) bool {
+		return p.Continues(found.Stream) && p.TopicID == found.TopicID && found.Offset < p.Offset
+	}
+	found.committed = slices.ContainsFunc(s.progress.Sources[found.Source].Of(s.bucket).Positions, hasPassed)
+	s.steps = append(s.steps, found)
+
+	s.bytes += stepBytes
+	if found.event != nil {
+		// The values are held once as bytes, and once more as the text of the step's effects.
+		s.bytes += 2 * int64(len(found.event.Cells))
+	}
+	if s.bytes > s.options.MemoryBytes/2 {
+		return decode.Fatal{Err: errors.New("the key has more events than fit in half of --memory; raise it")}
+	}
+	return nil
+}
+
+// compareSteps puts the committed steps first. The order in which the job read different streams is not recorded, so
+// timestamps stand for that order.
+func compareSteps(a, b step) int {
+	if a.committed != b.committed {
+		if a.committed {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.sortMillis, b.sortMillis), a.Compare(b.ID))
+}
+
+// fold sorts the steps, finds their effects, and sets the recomputed row.
+func (t *Timeline) fold() {
+	slices.SortStableFunc(t.steps, compareSteps)
+	folder := t.table.Rules.NewFolder()
+	row := value.Row{Values: make([]value.Value, len(t.table.Schema.Fields))}
+	_ = folder.Begin(&row, false) // Begin fails only on a damaged stored row, and this row is new.
+	for rest := t.steps; len(rest) > 0; {
+		count := 1
+		for count < len(rest) && rest[count].ID == rest[0].ID {
+			count++
+		}
+		t.foldRecord(folder, rest[:count])
+		if rest[0].committed {
+			t.recomputed = nil
+			if row.Kind != value.Delete {
+				t.recomputed = value.CloneAll(row.Values)
+			}
+		}
+		rest = rest[count:]
+	}
+}
+
+// foldRecord folds the steps of one record. If one of them fails, all are taken back, as a job would do.
+func (t *Timeline) foldRecord(folder *partialupdate.Folder, steps []step) {
+	var beforeRecord partialupdate.Saved
+	folder.Save(&beforeRecord)
+	fields := t.table.Schema.Fields
+	for i := range steps {
+		if steps[i].event == nil {
+			continue
+		}
+		event, err := steps[i].event.Restore(fields, fields)
+		if err == nil {
+			steps[i].effects, err = folder.Explain(event)
+		}
+		if err != nil {
+			folder.Restore(&beforeRecord)
+			for j := range steps {
+				steps[j].effects = noEffect("failed: ", err)
+			}
+			return
+		}
+	}
+}
+
+// noEffect returns the effects of a step that changes nothing, for the reason that the parts make up.
+func noEffect(reasonParts ...any) []partialupdate.Effect {
+	return []partialupdate.Effect{{Why: fmt.Sprint(reasonParts...)}}
+}

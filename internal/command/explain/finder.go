@@ -1,0 +1,125 @@
+package explain
+
+import (
+	"slices"
+
+	"merger/config"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/command/reread"
+	"merger/internal/decode"
+	"merger/internal/exec"
+	"merger/internal/runtime"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// finder finds the steps of the key in the records of one source. It serves one goroutine at a time.
+type finder struct {
+	*search
+	from     *config.Source
+	rereader *runtime.Rereader
+	queries  []query
+
+	// The remaining fields describe the current record.
+
+	// ignored holds a step for each change that names the key but gives no event.
+	ignored []step
+	// applied holds a step for each event of the key.
+	applied []step
+	// eventCount counts the events of all keys.
+	eventCount int
+	// namesKey is set once a change has named the key, and kind is that of the last such change.
+	namesKey bool
+	kind     value.Kind
+}
+
+// query is one SELECT from the source into the table. Its feed only tests changes, and its events are discarded.
+type query struct {
+	plan *config.Feed
+	feed *exec.Feed
+}
+
+func (s *search) newFinder(from *config.Source) *finder {
+	f := &finder{search: s, from: from}
+	f.rereader = runtime.NewRereader(from, s.table, runtime.RereadHooks{Event: f.takeEvent, Change: f.takeChange})
+	for _, plan := range from.Feeds {
+		if plan.Table != s.table {
+			continue
+		}
+		feed := exec.NewFeed(exec.FeedOptions{
+			Pos: plan.Pos, Table: plan.Table, Filter: plan.Filter, Outputs: plan.Outputs, Source: from.Connector,
+			Emit: func(*value.Event) error { return nil },
+		})
+		f.queries = append(f.queries, query{plan, feed})
+	}
+	return f
+}
+
+// searchRecord adds the steps of one record to the search.
+func (f *finder) searchRecord(in source.Position, record *source.Record) error {
+	possible, likely := f.rereader.Peek(record, func(row []value.Value, columns []int) bool {
+		return !slices.ContainsFunc(columns, func(column int) bool { return row[column] != f.key.Row()[column] })
+	})
+	if !possible {
+		return nil
+	}
+	f.ignored = f.ignored[:0]
+	f.applied = f.applied[:0]
+	f.namesKey = false
+	f.kind = value.Insert
+	bad, err := f.rereader.Read(in.Stream, record, 0)
+	if err != nil {
+		return err
+	}
+	steps := slices.Concat(f.ignored, f.applied)
+	if bad != nil && (f.namesKey || likely) {
+		steps = []step{{kind: f.kind, effects: noEffect("failed: ", bad.Err)}}
+	}
+	for _, found := range steps {
+		found.ID = reread.RecordID(f.from, in, record.Offset)
+		found.millis = record.Millis
+		if err := f.add(found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeChange applies a change only if its new or its old row has the key.
+func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
+	at := slices.IndexFunc(f.queries, func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) })
+	if at < 0 {
+		return nil
+	}
+	f.namesKey = true
+	f.kind = change.Kind
+	eventsBefore := f.eventCount
+	if err := apply(change); err != nil || f.eventCount > eventsBefore {
+		return err
+	}
+	effects := noEffect("ignored: the table's options discard a ", change.Kind)
+	if q := f.queries[at]; q.filtersOut(change) {
+		effects = noEffect("left out: the WHERE of the query at ", q.plan.Pos, " does not hold")
+	}
+	f.ignored = append(f.ignored, step{kind: change.Kind, effects: effects})
+	return nil
+}
+
+// hasKey reports whether a query gives the key to a row of the source. The row may be nil.
+func (f *finder) hasKey(q query, sourceRow []value.Value) bool {
+	row, computed := q.feed.KeyOf(sourceRow)
+	return computed && f.key.Matches(row)
+}
+
+// filtersOut reports whether the query's WHERE drops the row of a change.
+func (q query) filtersOut(change *decode.Change) bool {
+	_ = q.feed.Retract(change, value.Origin{}, 0) // The change has just been applied without an error.
+	return q.plan.Filter != nil && q.feed.NewRow() == nil
+}
+
+func (f *finder) takeEvent(event *value.Event) {
+	f.eventCount++
+	if f.key.Matches(event.Values) {
+		f.applied = append(f.applied, step{kind: event.Kind, event: new(deadletter.Keep(event))})
+	}
+}

@@ -1,0 +1,59 @@
+package replay
+
+import (
+	"context"
+	"slices"
+
+	"merger/internal/catalog/deadletter"
+	"merger/internal/runtime"
+)
+
+const (
+	// valueBytes is the size of a value.Value.
+	valueBytes = 32
+	// entryBytes estimates what a dead letter takes on its way through a commit, beside its record and its event.
+	entryBytes = 4 << 10
+)
+
+// load fills the round with the first dead letters whose ids follow a given one. They fit in budgetBytes, unless the
+// first alone is larger. The scan is in no order, so load gathers up to twice the budget, and then keeps the first.
+func (r *round) load(ctx context.Context, after deadletter.ID, budgetBytes int64) error {
+	deadLetters, state, err := runtime.LoadDeadLetters(ctx, r.table)
+	if err != nil {
+		return err
+	}
+	// Once a dead letter is left for a later round, all that follow it must be too. Last is the last one kept then.
+	var last *deadletter.ID
+	err = runtime.ScanDeadLetters(ctx, deadLetters, state, func(deadLetter deadletter.Letter) {
+		if deadLetter.Compare(after) <= 0 || (last != nil && deadLetter.Compare(*last) > 0) {
+			return
+		}
+		r.entries = append(r.entries, entry{Letter: deadLetter})
+		r.loadedBytes += r.bytesOf(&deadLetter)
+		if r.loadedBytes <= 2*budgetBytes {
+			return
+		}
+		r.keepFirst(budgetBytes)
+		if r.hasMore {
+			last = new(r.entries[len(r.entries)-1].ID)
+		}
+	})
+	r.keepFirst(budgetBytes)
+	return err
+}
+
+// keepFirst sorts the entries, and drops the last ones until the rest fit in so many bytes.
+func (r *round) keepFirst(budgetBytes int64) {
+	slices.SortFunc(r.entries, func(a, b entry) int { return a.Compare(b.ID) })
+	for r.loadedBytes > budgetBytes && len(r.entries) > 1 {
+		last := len(r.entries) - 1
+		r.loadedBytes -= r.bytesOf(&r.entries[last].Letter)
+		r.entries = r.entries[:last]
+		r.hasMore = true
+	}
+}
+
+// bytesOf estimates the memory of an entry, whose event has a value for each column.
+func (r *round) bytesOf(deadLetter *deadletter.Letter) int64 {
+	return deadLetter.Bytes() + entryBytes + valueBytes*int64(len(r.table.Schema.Fields))
+}

@@ -1,0 +1,269 @@
+// Package replay is the work of merger replay: it applies those dead letters of a table that now succeed, and removes
+// them in the same commit. It claims no source, so the job may be running.
+//
+// A replay works in rounds. Each round loads as many dead letters as fit in memory (load.go), turns them into events
+// (decode.go), gives the events the effect that they would have had in their place (placement.go), and commits.
+// Rounds are numbered in the table's progress, so that two replays cannot apply the same dead letter.
+package replay
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"reflect"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/runtime"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// reloadsMax bounds how often a round starts again because the dead letters have changed under it.
+const reloadsMax = 50
+
+var errDeadLettersChanged = errors.New("the dead letters changed while they were read")
+
+// Order says where a replayed record stands among the other records of its key.
+type Order uint8
+
+const (
+	// InPlace applies a record as if it had succeeded when it was first read.
+	InPlace Order = iota
+	// AsNewest applies a record as if it had only now arrived.
+	AsNewest
+)
+
+// Counts says what has become of a table's dead letters.
+type Counts struct {
+	Applied int64
+	Failed  int64
+	// Skipped counts those that were not tried: the record was applied in part, or some bucket has yet to read it, or
+	// its effect in its place cannot be known, or the job does not read its source.
+	Skipped int64
+}
+
+// Run replays the dead letters of one table of a job.
+func Run(
+	ctx context.Context, options runtime.Options, job *config.Job, table *catalog.Table, order Order,
+) (total Counts, err error) {
+	writer, err := runtime.OpenTable(ctx, table, options, 1)
+	if err != nil {
+		return total, err
+	}
+	defer func() { err = errors.Join(err, writer.Close()) }()
+	if writer.Progress().Outbox() == "" {
+		return total, nil
+	}
+	defer writer.EndTurn(ctx)
+
+	budgetBytesMax := options.MemoryBytes / 4
+	budgetBytes := budgetBytesMax
+	var after deadletter.ID
+	for reloads := 0; ; {
+		r := &round{options: options, job: job, table: table, writer: writer, order: order}
+		err := r.run(ctx, after, budgetBytes)
+		switch {
+		case errors.Is(err, errHistoryTooLarge):
+			// Fewer dead letters have fewer keys, and so less history.
+			budgetBytes = min(budgetBytes, r.loadedBytes) / 2
+			continue
+		case errors.Is(err, errDeadLettersChanged) && reloads < reloadsMax:
+			reloads++
+			continue
+		case err != nil:
+			return total, err
+		}
+		r.warnOfUnplaced()
+		total.Applied += r.counts.Applied
+		total.Failed += r.counts.Failed
+		total.Skipped += r.counts.Skipped
+		if !r.hasMore {
+			return total, writer.Finish(ctx)
+		}
+		after = r.entries[len(r.entries)-1].ID
+		reloads = 0
+		budgetBytes = min(2*budgetBytes+1, budgetBytesMax)
+	}
+}
+
+// round is one commit of a replay.
+type round struct {
+	options runtime.Options
+	job     *config.Job
+	table   *catalog.Table
+	writer  *runtime.Table
+	order   Order
+
+	// entries is in the order of the dead letters' ids. An event's Origin.Stream is the index of its entry.
+	entries     []entry
+	loadedBytes int64
+	// hasMore is set if later dead letters did not fit in memory.
+	hasMore bool
+	// history is nil until a key needs it.
+	history *history
+	counts  Counts
+}
+
+// entry is one dead letter, and what the round has found out about it.
+type entry struct {
+	deadletter.Letter
+	// skipped is set if the dead letter is not tried.
+	skipped bool
+	// failedAgain is the new dead letter if the record still fails before the merge. Otherwise it is nil.
+	failedAgain *deadletter.Letter
+	// events is what the record gives now.
+	events []*value.Event
+	// notPlaced says why the events cannot be applied in their place. It is nil if they can.
+	notPlaced error
+}
+
+// run replays the dead letters whose ids follow a given one, as far as they fit in so many bytes.
+func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64) error {
+	if err := r.writer.Refresh(ctx); err != nil {
+		return err
+	}
+	number := r.writer.Progress().Replays + 1
+	if err := r.writer.Deliver(ctx); err != nil {
+		return err
+	}
+	err := r.load(ctx, after, budgetBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.Join(errDeadLettersChanged, err)
+	}
+	if err != nil {
+		return err
+	}
+	// isUnreadBySomeBucket needs positions that are no older than the dead letters.
+	if err := r.writer.Refresh(ctx); err != nil {
+		return err
+	}
+	if err := r.findEvents(ctx); err != nil {
+		return err
+	}
+	for range reloadsMax {
+		if err := r.commit(ctx, number); !errors.Is(err, checkpoint.ErrChanged) {
+			return err
+		}
+		if r.writer.Progress().Replays+1 != number {
+			return errDeadLettersChanged
+		}
+	}
+	return errors.New("a job keeps changing the table, and the replay has not finished; stop the job, or try again")
+}
+
+// commit applies the events to the table as it is now. It fails with checkpoint.ErrChanged if that is no longer so.
+func (r *round) commit(ctx context.Context, number int64) error {
+	events := r.allEvents()
+	placing := r.order == InPlace && !r.table.Rules.IsOrderFree() && len(events) > 0
+	seen := r.writer.Progress()
+	state := r.writer.State()
+	if placing {
+		var err error
+		events, err = r.place(ctx)
+		if errors.Is(err, fs.ErrNotExist) && r.writer.Refresh(ctx) == nil && r.writer.State() != state {
+			return checkpoint.ErrChanged // Another writer has expired what was being read.
+		} else if err != nil {
+			return err
+		}
+	}
+	collector := runtime.NewCollector(r.table)
+	buffer := &lsm.Buffer{}
+	defer buffer.Release()
+	for _, event := range events {
+		collector.Add(event)
+		collector.Drain(buffer)
+	}
+	return r.writer.Commit(ctx, checkpoint.Checkpoint{
+		Events: buffer, Replay: number,
+		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
+		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+			now := r.writer.Progress()
+			hasMoved := !reflect.DeepEqual(now.Sources, seen.Sources) ||
+				runtime.StatementCount(now) != runtime.StatementCount(seen)
+			if placing && hasMoved {
+				return nil, checkpoint.ErrChanged
+			}
+			return r.deadLetterUpdates(rejected), nil
+		},
+	})
+}
+
+func (r *round) allEvents() (events []*value.Event) {
+	for i := range r.entries {
+		events = append(events, r.entries[i].events...)
+	}
+	return events
+}
+
+// deadLetterUpdates removes the dead letters that were applied, and rewrites those that now fail in another way.
+// It also sets the round's counts.
+func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadletter.Change) {
+	unmerged := map[deadletter.ID]*deadletter.Letter{}
+	identify := func(origin value.Origin) deadletter.ID { return r.entries[origin.Stream].ID }
+	for _, deadLetter := range runtime.DeadLettersOf(r.table, rejected, identify) {
+		unmerged[deadLetter.ID] = &deadLetter
+	}
+	r.counts = Counts{}
+	for i := range r.entries {
+		e := &r.entries[i]
+		if e.skipped {
+			r.counts.Skipped++
+			continue
+		}
+		removal := deadletter.Change{Letter: e.Letter, Removed: true}
+		successor := e.successor(unmerged[e.ID])
+		switch {
+		case successor == nil:
+			r.counts.Applied++
+			updates = append(updates, removal)
+			continue
+		case errors.Is(e.notPlaced, errUnplaced):
+			r.counts.Skipped++
+		default:
+			r.counts.Failed++
+		}
+		if !reflect.DeepEqual(*successor, e.Letter) {
+			updates = append(updates, removal, deadletter.Change{Letter: *successor})
+		}
+	}
+	return updates
+}
+
+// successor returns the dead letter that replaces the entry's, or nil if the record has been applied. Unmerged is the
+// dead letter that the fold has made of the entry's events, or nil.
+func (e *entry) successor(unmerged *deadletter.Letter) *deadletter.Letter {
+	switch {
+	case e.failedAgain != nil:
+		return e.failedAgain
+	case e.notPlaced != nil:
+		return new(e.FailedAgain(e.Stage, e.notPlaced))
+	case unmerged != nil:
+		unmerged.Millis = e.Millis
+		unmerged.Detail.SetAsideMillis = e.Detail.SetAsideMillis
+		unmerged.Detail.Edits = e.Detail.Edits
+	}
+	return unmerged
+}
+
+// warnOfUnplaced logs the first dead letter whose effect in its place is unknown. The table of dead letters has the
+// reason for each of them.
+func (r *round) warnOfUnplaced() {
+	var unplaced []*entry
+	for i := range r.entries {
+		if errors.Is(r.entries[i].notPlaced, errUnplaced) {
+			unplaced = append(unplaced, &r.entries[i])
+		}
+	}
+	if len(unplaced) == 0 {
+		return
+	}
+	first := unplaced[0]
+	r.options.Log.Warn("kept dead letters", zap.String("table", r.table.Name), zap.Int("count", len(unplaced)),
+		zap.String("first", first.Place(first.Offset)), zap.Error(first.notPlaced))
+}

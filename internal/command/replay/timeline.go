@@ -1,0 +1,152 @@
+package replay
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"merger/checkpoint"
+	"merger/engine/partialupdate"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// The order in which the job read the records of different streams is not recorded, so a timeline reconstructs it.
+// Within a stream, offsets give the order. The files of a source count in the order in which a job reads them.
+// Everything else is ordered by timestamp.
+
+// pastOrigin is the origin of the events that the table already has.
+var pastOrigin = value.Origin{Stream: -1}
+
+// The timestamps that put ambiguous events before all others, and after all others.
+const (
+	ambiguousFirst = math.MinInt64
+	ambiguousLast  = math.MaxInt64
+)
+
+// missedRecord is the record of a dead letter, under the present name of its stream.
+type missedRecord struct {
+	record
+	setAsideMillis int64
+	// statementsBefore counts the SQL statements that had changed the table when the record was set aside.
+	statementsBefore int64
+	// isRetained is set if the source still has the record.
+	isRetained bool
+}
+
+// timeline is the events of one key: those that the table has, and those of the key's dead letters.
+type timeline struct {
+	events []timedEvent
+	missed []missedRecord
+	// ambiguous is the record of one ambiguous event, or nil if there is none.
+	ambiguous *record
+}
+
+type timedEvent struct {
+	partialupdate.PastEvent
+	record
+	// fileRank is the place of the record's file in the order of reading.
+	fileRank int
+	// isAmbiguous marks a line of a file that has changed since a record of another file was set aside. The job may
+	// have read the line before that record, or after it.
+	isAmbiguous bool
+}
+
+func (r *round) newTimeline(key *replayedKey) (*timeline, error) {
+	h := r.history
+	fields := r.table.Schema.Fields
+	if int64(len(h.events[key.name])*len(fields))*valueBytes > r.options.MemoryBytes/8 {
+		return nil, unplaced(errHistoryTooLarge.Error())
+	}
+	line := &timeline{}
+	for _, event := range key.events {
+		missed := h.missedRecord(r.entryOf(event))
+		line.missed = append(line.missed, missed)
+		line.add(h, partialupdate.PastEvent{Event: event, Missed: true}, missed.record)
+	}
+	bucket := r.table.NewRouter().Number(key.events[0].Values)
+	for _, past := range h.events[key.name] {
+		event, err := past.event.Restore(fields, fields)
+		if err != nil {
+			return nil, err
+		}
+		event.Origin = pastOrigin
+		if h.omitted[past.ID].Covers(event) || !hasRead(r.writer.Progress(), bucket, past.record) {
+			continue
+		}
+		added := line.add(h, partialupdate.PastEvent{Event: event}, past.record)
+		if past.Path != "" && h.isAmbiguous(past.record, line.missed) {
+			added.isAmbiguous = true
+			line.ambiguous = &past.record
+		}
+	}
+	return line, nil
+}
+
+func (line *timeline) add(h *history, event partialupdate.PastEvent, from record) *timedEvent {
+	line.events = append(line.events, timedEvent{PastEvent: event, record: from, fileRank: h.fileRank(from)})
+	return &line.events[len(line.events)-1]
+}
+
+func (h *history) missedRecord(e *entry) missedRecord {
+	missed := missedRecord{statementsBefore: e.Detail.Edits}
+	missed.ID = h.moved.Current(e.ID)
+	var retainedMillis int64
+	if s := h.sources[e.Source]; s != nil {
+		retainedMillis, missed.isRetained = s.omittedMillis[missed.ID]
+	}
+	// Dead letters of older releases lack one timestamp or both.
+	missed.millis = cmp.Or(e.Millis, retainedMillis, e.Detail.SetAsideMillis)
+	missed.setAsideMillis = cmp.Or(e.Detail.SetAsideMillis, missed.millis)
+	return missed
+}
+
+// isAmbiguous reports whether a line of a file may have been read either before or after a key's first missed record.
+func (h *history) isAmbiguous(line record, missed []missedRecord) bool {
+	first := missed[0]
+	fileHasChanged := line.millis > first.setAsideMillis
+	isInLaterFile := line.Source == first.Source && h.fileRank(line) >= h.fileRank(first.record)
+	isInSameFile := slices.ContainsFunc(missed, func(m missedRecord) bool { return m.Stream == line.Stream })
+	return fileHasChanged && !isInLaterFile && !isInSameFile
+}
+
+// hasRead reports whether a bucket has read a record that lies before the table's furthest position. It has not if
+// a reset of the positions has skipped the record, or if the bucket is behind the others.
+func hasRead(progress checkpoint.Progress, bucket int32, r record) bool {
+	skipsRecord := func(m checkpoint.Move) bool { return m.Stream == r.Stream && m.From <= r.Offset && r.Offset < m.To }
+	for _, reset := range progress.Resets {
+		if reset.Source == r.Source && slices.ContainsFunc(reset.Moves, skipsRecord) {
+			return false
+		}
+	}
+	read := progress.Sources[r.Source]
+	isBeforeRecord := func(p source.Position) bool { return p.Stream == r.Stream && p.Offset <= r.Offset }
+	return read.Shares == nil || !slices.ContainsFunc(read.Of(bucket).Positions, isBeforeRecord)
+}
+
+// sorted returns the events in their order of arrival. The ambiguous events get the given timestamp.
+func (line *timeline) sorted(ambiguousMillis int64) (sorted []partialupdate.PastEvent) {
+	events := slices.Clone(line.events)
+	slices.SortStableFunc(events, func(a, b timedEvent) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.fileRank, b.fileRank), a.Compare(b.ID))
+	})
+	// Lower the timestamps that contradict a known order: no event may be later than the next one of its partition,
+	// or of its source's files.
+	var next *timedEvent
+	for i := len(events) - 1; i >= 0; i-- {
+		event := &events[i]
+		if event.isAmbiguous {
+			event.millis = ambiguousMillis
+			continue
+		}
+		if next != nil && next.Source == event.Source && (next.Stream == event.Stream || event.Path != "") {
+			event.millis = min(event.millis, next.millis)
+		}
+		next = event
+	}
+	slices.SortStableFunc(events, func(a, b timedEvent) int { return cmp.Compare(a.millis, b.millis) })
+	for _, event := range events {
+		sorted = append(sorted, event.PastEvent)
+	}
+	return sorted
+}

@@ -1,0 +1,108 @@
+// Package reread holds what verify, replay and explain share. Each of them reads again the records that a table has
+// already read, and must know which of those records the table lacks, and why the table may differ from them.
+//
+// Its values do not change once they are made, so goroutines may share them.
+package reread
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/runtime"
+	"merger/internal/source"
+)
+
+// SourcesOf returns the sources of a job that feed a table.
+func SourcesOf(job *config.Job, table *catalog.Table) (sources []*config.Source) {
+	feedsTable := func(feed *config.Feed) bool { return feed.Table.Location() == table.Location() }
+	for _, s := range job.Sources {
+		if slices.ContainsFunc(s.Feeds, feedsTable) {
+			sources = append(sources, s)
+		}
+	}
+	return sources
+}
+
+// Open opens a source for reading what it holds now. It is one of so many sources that are open at once.
+func Open(options runtime.Options, s *config.Source, openAtOnce int) (source.Source, error) {
+	return options.Open(s, source.Runtime{
+		MemoryBytes:   options.Budget().Fetches() / int64(openAtOnce),
+		UntilCaughtUp: true,
+		Log:           options.Log.With(zap.String("source", s.Name)),
+	})
+}
+
+// Available moves each position whose record retention has removed up to the first record that is left.
+func Available(ctx context.Context, log source.Log, positions []source.Position) ([]source.Position, error) {
+	target, _ := source.ParseTarget("available")
+	return log.Move(ctx, positions, target)
+}
+
+// InSource puts the name of a source in front of an error, which may be nil.
+func InSource(s *config.Source, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("source %s: %w", s.Name, err)
+}
+
+// RecordID identifies the record at an offset, given any position in the record's stream.
+func RecordID(s *config.Source, in source.Position, offset int64) deadletter.ID {
+	return deadletter.ID{Source: s.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: offset}
+}
+
+// MovedFiles holds, by source, the positions in the files that have been renamed since the table read them.
+type MovedFiles map[string][]source.Position
+
+// FindMovedFiles picks the renamed files from the resolved positions of each source.
+func FindMovedFiles(resolved map[string][]source.Position) MovedFiles {
+	moved := MovedFiles{}
+	for name, positions := range resolved {
+		for _, position := range positions {
+			if position.Formerly != "" {
+				moved[name] = append(moved[name], position)
+			}
+		}
+	}
+	return moved
+}
+
+// Current returns a record's id under the present name of the record's file.
+func (moved MovedFiles) Current(id deadletter.ID) deadletter.ID {
+	for _, position := range moved[id.Source] {
+		if position.Continues(id.Stream) {
+			id.Stream = position.Stream
+			break
+		}
+	}
+	return id
+}
+
+// CausesOfDifference lists, for the user, why a table may differ from a fresh merge of its sources.
+func CausesOfDifference(table *catalog.Table, progress checkpoint.Progress) (causes []string) {
+	counted := []struct {
+		times  int64
+		format string
+	}{
+		{progress.Edits, "SQL has changed its rows, in %d statements"},
+		{int64(len(progress.Resets)), "its positions have been reset %d times"},
+		{progress.Expiries, "rows or partitions have expired %d times, and a key that came back has begun anew"},
+		{progress.Replays, "%d replays have applied records out of their order"},
+	}
+	for _, cause := range counted {
+		if cause.times > 0 {
+			causes = append(causes, fmt.Sprintf(cause.format, cause.times))
+		}
+	}
+	for _, columns := range table.Rules.OrderNotes() {
+		causes = append(causes, "the order between partitions can show in "+columns)
+	}
+	return causes
+}

@@ -1,0 +1,99 @@
+package verify
+
+import (
+	"fmt"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/command/reread"
+	"merger/internal/paimon"
+	"merger/internal/runtime"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// batchReader turns the records of one source into the events that the table has applied. It serves one goroutine at
+// a time.
+type batchReader struct {
+	table    *catalog.Table
+	plan     *config.Source
+	progress checkpoint.SourceProgress
+	omitted  reread.Omissions
+	rereader *runtime.Rereader
+	router   *paimon.Router
+
+	// events holds those of the current batch.
+	events lsm.Batch
+	// bucketEnds holds the offset up to which each bucket has read the current stream. It is nil if all buckets have
+	// read equally far, since the source then ends there by itself.
+	bucketEnds []int64
+	// omission says what the table lacks of the current record.
+	omission *reread.Omission
+	key      []byte
+}
+
+func (r *recomputation) newBatchReader(plan *config.Source) *batchReader {
+	b := &batchReader{
+		table:    r.table,
+		plan:     plan,
+		progress: r.progress.Sources[plan.Name],
+		omitted:  r.omitted,
+		router:   r.table.NewRouter(),
+	}
+	b.rereader = runtime.NewRereader(plan, r.table, runtime.RereadHooks{Event: b.takeEvent})
+	return b
+}
+
+// read replaces the reader's events with those of a batch. It counts the bad records that are no dead letters.
+func (b *batchReader) read(batch *source.Batch, streamNumber int) (badRecords int64, err error) {
+	b.events.Truncate(0)
+	b.bucketEnds = b.findBucketEnds(batch.End.Stream)
+	for i := range batch.Records {
+		record := &batch.Records[i]
+		b.omission = b.omitted[reread.RecordID(b.plan, batch.End, record.Offset)]
+		if b.omission.IsWhole() {
+			continue
+		}
+		eventsBefore := b.events.Len()
+		bad, err := b.rereader.Read(batch.End.Stream, record, streamNumber)
+		if err != nil {
+			return 0, fmt.Errorf("%s: %w", batch.End.Place(record.Offset), err)
+		}
+		if bad == nil || bad.Stage == deadletter.Ignored {
+			continue
+		}
+		b.events.Truncate(eventsBefore)
+		if b.omission == nil {
+			badRecords++
+		}
+	}
+	return badRecords, nil
+}
+
+func (b *batchReader) findBucketEnds(stream source.Stream) []int64 {
+	if b.progress.IsEven() {
+		return nil
+	}
+	ends := make([]int64, max(1, b.table.Options.Buckets))
+	for bucket := range ends {
+		for _, position := range b.progress.Of(int32(bucket)).Positions {
+			if position.Stream == stream {
+				ends[bucket] = position.Offset
+			}
+		}
+	}
+	return ends
+}
+
+func (b *batchReader) takeEvent(event *value.Event) {
+	bucket := b.router.Route(event.Values)
+	isUnread := b.bucketEnds != nil && event.Origin.Offset >= b.bucketEnds[bucket.Bucket]
+	if isUnread || b.omission.Covers(event) {
+		return
+	}
+	b.key = value.AppendKey(b.key[:0], b.table.Schema.Fields, b.table.EventKey, event.Values)
+	b.events.Add(bucket, b.key, event)
+}

@@ -1,0 +1,166 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/command/output"
+	"merger/internal/command/reread"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// comparison finds the cells in which a table differs from its recomputation.
+type comparison struct {
+	table    *catalog.Table
+	progress checkpoint.Progress
+	// otherSources names the sources that the table has read and this job lacks. Another job writes the table then.
+	otherSources []string
+	// skipped marks the columns that cannot be recomputed: those that come from the clock or from chance, and those
+	// that only the other job fills.
+	skipped []bool
+	// report receives each difference as a row of Fields.
+	report func([]value.Value) error
+
+	rows          int64
+	differingRows int64
+	// badRecords counts the records that the job cannot apply now, although they are no dead letters.
+	badRecords int64
+}
+
+func newComparison(
+	job *config.Job, table *catalog.Table, progress checkpoint.Progress, report func([]value.Value) error,
+) *comparison {
+	c := &comparison{table: table, progress: progress, report: report}
+	sources := reread.SourcesOf(job, table)
+	for _, name := range slices.Sorted(maps.Keys(progress.Sources)) {
+		if !slices.ContainsFunc(sources, func(s *config.Source) bool { return s.Name == name }) {
+			c.otherSources = append(c.otherSources, name)
+		}
+	}
+	c.skipped = make([]bool, len(table.Schema.Fields))
+	filled := make([]bool, len(table.Schema.Fields))
+	for _, s := range sources {
+		for _, feed := range s.Feeds {
+			if feed.Table != table {
+				continue
+			}
+			for _, o := range feed.Outputs {
+				filled[o.Column] = true
+				c.skipped[o.Column] = c.skipped[o.Column] || o.Volatile
+			}
+		}
+	}
+	for column := range filled {
+		if c.otherSources != nil && !filled[column] {
+			c.skipped[column] = true
+		}
+	}
+	return c
+}
+
+// compareRows reports the cells in which the two rows of one key differ. Either row may be nil.
+func (c *comparison) compareRows(stored, recomputed []value.Value) error {
+	if stored == nil || recomputed == nil {
+		return c.reportMissingRow(stored, recomputed)
+	}
+	differs := false
+	for column, field := range c.table.Schema.Fields {
+		a, b := stored[column], recomputed[column]
+		if a == b || c.skipped[column] || c.isRoundingError(column, a, b) {
+			continue
+		}
+		differs = true
+		cell := func(v value.Value) value.Value {
+			return value.Value{S: string(value.AppendPlain(nil, &field.Type, v)), Valid: v.Valid}
+		}
+		if err := c.reportDifference(stored, field.Name, cell(a), cell(b)); err != nil {
+			return err
+		}
+	}
+	if differs {
+		c.differingRows++
+	}
+	return nil
+}
+
+// reportMissingRow reports a whole row that only one side has, unless expiry or another job explains it.
+func (c *comparison) reportMissingRow(stored, recomputed []value.Value) error {
+	if stored == nil && c.hasExpired(recomputed) {
+		return nil
+	}
+	if recomputed == nil && c.isOtherJobsRow(stored) {
+		return nil
+	}
+	c.differingRows++
+	object := func(row []value.Value) value.Value {
+		if row == nil {
+			return value.Value{}
+		}
+		return value.Text(string(value.AppendObject(nil, c.table.Schema.Fields, row)))
+	}
+	return c.reportDifference(slices.Concat(stored, recomputed), "*", object(stored), object(recomputed))
+}
+
+func (c *comparison) reportDifference(row []value.Value, column string, stored, recomputed value.Value) error {
+	var keyFields schema.Fields
+	var keyValues []value.Value
+	for _, keyColumn := range c.table.Schema.Fields.Indexes(c.table.Schema.PrimaryKey) {
+		keyFields = append(keyFields, c.table.Schema.Fields[keyColumn])
+		keyValues = append(keyValues, row[keyColumn])
+	}
+	key := value.Text(string(value.AppendObject(nil, keyFields, keyValues)))
+	return c.report([]value.Value{value.Text(c.table.Name), key, value.Text(column), stored, recomputed})
+}
+
+func (c *comparison) hasExpired(row []value.Value) bool {
+	expiry := c.table.Lifecycle.Records
+	return expiry != nil && expiry.IsExpired(row[expiry.Column], time.Now())
+}
+
+// isOtherJobsRow reports whether another job writes the table too, and the row has no value that this job would give.
+func (c *comparison) isOtherJobsRow(row []value.Value) bool {
+	for column, field := range c.table.Schema.Fields {
+		if row[column].Valid && !c.skipped[column] && !slices.Contains(c.table.Key, field.Name) {
+			return false
+		}
+	}
+	return c.otherSources != nil
+}
+
+// relativeTolerance is how much a sum or a product of floats may change when its inputs come in another order.
+var relativeTolerance = map[schema.Kind]float64{schema.Float: 1e-4, schema.Double: 1e-11}
+
+// isRoundingError reports whether a column is a sum or a product of floats, and two values of it are close enough.
+func (c *comparison) isRoundingError(column int, a, b value.Value) bool {
+	tolerance, isFloat := relativeTolerance[c.table.Schema.Fields[column].Type.Kind]
+	rule := c.table.Rules.Describe(column)
+	accumulates := strings.HasPrefix(rule, "sum") || strings.HasPrefix(rule, "product")
+	if !isFloat || !accumulates || !a.Valid || !b.Valid {
+		return false
+	}
+	return math.Abs(a.Float()-b.Float()) <= tolerance*min(math.Abs(a.Float()), math.Abs(b.Float()))
+}
+
+// verdict counts the differences, and lists what may have caused them.
+func (c *comparison) verdict() error {
+	rows := output.Count(c.rows, "row")
+	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differingRows, rows)
+	causes := reread.CausesOfDifference(c.table, c.progress)
+	if c.badRecords > 0 {
+		const bad = "%d records are bad for the job as it is now, and are no dead letters"
+		causes = append(causes, fmt.Sprintf(bad, c.badRecords))
+	}
+	for _, cause := range causes {
+		text += "\n  note: " + cause
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,183 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/command/reread"
+	"merger/internal/paimon"
+	"merger/internal/runtime"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// spillsPerCommit bounds the disk space of the events that wait for a commit, in multiples of the buffer's memory.
+const spillsPerCommit = 40
+
+// recomputation fills a scratch table from the records that another table has read, less that table's dead letters.
+type recomputation struct {
+	options  runtime.Options
+	table    *catalog.Table
+	progress checkpoint.Progress
+	omitted  reread.Omissions
+	scratch  *runtime.Table
+
+	// mu guards the remaining fields and the scratch table. A reader that fills the buffer spills or commits it, and
+	// the other readers wait.
+	mu     sync.Mutex
+	events *lsm.Buffer
+	spills int
+	// badRecords counts the records that cannot be applied now, although they are no dead letters.
+	badRecords int64
+}
+
+// rewoundSource is a source that is ready to give again what the table has read.
+type rewoundSource struct {
+	source.Source
+	plan   *config.Source
+	starts []source.Position
+	// firstStreamNumber tells the source's streams from those of other sources, in the origins of events.
+	firstStreamNumber int
+}
+
+// run reads all sources in parallel, and commits their events to the scratch table.
+func (r *recomputation) run(ctx context.Context, job *config.Job, scratch *catalog.Table) (err error) {
+	sources, err := r.rewind(ctx, job)
+	for _, s := range sources {
+		defer s.Close()
+	}
+	if err != nil {
+		return err
+	}
+	starts := map[string][]source.Position{}
+	for _, s := range sources {
+		starts[s.plan.Name] = s.starts
+	}
+	r.omitted, err = reread.LoadOmissions(ctx, r.table, r.progress, reread.FindMovedFiles(starts))
+	if err != nil {
+		return err
+	}
+	r.scratch, err = runtime.OpenTable(ctx, scratch, r.options, 1)
+	if err != nil {
+		return err
+	}
+	r.events = &lsm.Buffer{}
+	defer func() {
+		r.events.Release()
+		err = errors.Join(err, r.scratch.Close())
+	}()
+
+	readers, reading := errgroup.WithContext(ctx)
+	for _, s := range sources {
+		readers.Go(func() error { return reread.InSource(s.plan, r.read(reading, s)) })
+	}
+	if err := readers.Wait(); err != nil {
+		return err
+	}
+	// An interrupted source may end without an error.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return r.commit(ctx)
+}
+
+// rewind opens the job's sources that the table has read. The caller closes them, also after an error.
+func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []*rewoundSource, err error) {
+	streamCount := 0
+	for _, plan := range reread.SourcesOf(job, r.table) {
+		read, known := r.progress.Sources[plan.Name]
+		if !known {
+			continue
+		}
+		opened, err := reread.Open(r.options, plan, len(job.Sources))
+		if err != nil {
+			return sources, reread.InSource(plan, err)
+		}
+		s := &rewoundSource{Source: opened, plan: withFixedFields(plan), firstStreamNumber: streamCount}
+		sources = append(sources, s)
+		s.starts, err = opened.Rewind(ctx, read.Furthest())
+		if err != nil {
+			return sources, reread.InSource(plan, err)
+		}
+		streamCount += len(s.starts)
+	}
+	return sources, nil
+}
+
+// withFixedFields returns a source that does not stop at a record with new fields. Verify alters no table.
+func withFixedFields(plan *config.Source) *config.Source {
+	fixed := *plan
+	fixed.Connector = new(*plan.Connector)
+	fixed.Evolves = false
+	return &fixed
+}
+
+func (r *recomputation) read(ctx context.Context, s *rewoundSource) error {
+	streamNumbers := map[source.Stream]int{}
+	for i, start := range s.starts {
+		streamNumbers[start.Stream] = s.firstStreamNumber + i
+	}
+	readers := sync.Pool{New: func() any { return r.newBatchReader(s.plan) }}
+	return s.Read(ctx, s.starts, func(batch *source.Batch) error {
+		streamNumber, wasRead := streamNumbers[batch.End.Stream]
+		if !wasRead {
+			return nil
+		}
+		reader := readers.Get().(*batchReader)
+		defer readers.Put(reader)
+		badRecords, err := reader.read(batch, streamNumber)
+		if err != nil {
+			return err
+		}
+		return r.add(ctx, &reader.events, badRecords)
+	})
+}
+
+// add moves the events of a batch into the buffer, and spills or commits the buffer if it is full.
+func (r *recomputation) add(ctx context.Context, events *lsm.Batch, badRecords int64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.badRecords += badRecords
+	r.events.Add(events)
+	if r.events.Bytes() < r.options.MemoryBytes/4 {
+		return nil
+	}
+	if r.spills == spillsPerCommit {
+		return r.commit(ctx)
+	}
+	r.spills++
+	spill := r.events.Detach()
+	return spill(r.options.StateFolder)
+}
+
+func (r *recomputation) commit(ctx context.Context) error {
+	var unmerged int
+	err := r.scratch.Commit(ctx, checkpoint.Checkpoint{
+		Events:    r.events,
+		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
+		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+			sameRecord := func(a, b sink.Rejection) bool { return a.Origin == b.Origin }
+			unmerged = len(slices.CompactFunc(slices.Clone(rejected), sameRecord))
+			return nil, nil
+		},
+	})
+	r.badRecords += int64(unmerged)
+	r.events.Release()
+	r.events = &lsm.Buffer{}
+	r.spills = 0
+	if err != nil {
+		return err
+	}
+	_, err = r.scratch.Expire(ctx, paimon.Retention{Min: 1, Max: 1})
+	return err
+}

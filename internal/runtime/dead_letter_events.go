@@ -1,0 +1,53 @@
+package runtime
+
+import (
+	"context"
+
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/value"
+)
+
+// UnmergedEvents returns the events that a dead letter holds because they could not be merged. They are converted to
+// the table's present columns.
+func UnmergedEvents(ctx context.Context, table *catalog.Table, deadLetter *deadletter.Letter) ([]*value.Event, error) {
+	if len(deadLetter.Detail.Events) == 0 {
+		return nil, nil
+	}
+	written, err := table.SchemaAt(ctx, deadLetter.Detail.SchemaID)
+	if err != nil {
+		return nil, err
+	}
+	var events []*value.Event
+	for _, kept := range deadLetter.Detail.Events {
+		event, err := kept.Restore(written.Fields, table.Schema.Fields)
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
+	return events, nil
+}
+
+// RowKey returns the encoded key of a row, for use in a map.
+func RowKey(table *catalog.Table, row []value.Value) string {
+	fields := table.Schema.Fields
+	return string(value.AppendKey(nil, fields, fields.Indexes(table.Key), row))
+}
+
+// LoadDeadLetters returns the table of a table's dead letters, and its newest state.
+func LoadDeadLetters(ctx context.Context, of *catalog.Table) (*catalog.Table, *paimon.State, error) {
+	deadLetters, _, err := findLetters(ctx, of)
+	if err != nil {
+		return nil, nil, err
+	}
+	state, err := deadLetters.LoadLatest(ctx)
+	return deadLetters, state, err
+}
+
+// FindStored returns what a table with a primary key stores about the key of a row, or nil.
+func (t *Table) FindStored(ctx context.Context, row []value.Value) (*value.Row, error) {
+	bucket := t.State().Bucket(t.plan.NewRouter().Route(row))
+	return t.sink.FindStored(ctx, bucket, value.AppendKey(nil, t.plan.Schema.Fields, t.plan.EventKey, row))
+}

@@ -141,22 +141,10 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 	switch s := step.(type) {
 	case *config.Change:
 		return r.change(ctx, s)
-	case *config.Follow:
-		return r.follow(ctx, s)
 	case *config.Age:
 		return r.age(ctx, s)
 	case *config.SetConsumers:
 		return setConsumers(ctx, s)
-	case *config.Query:
-		return r.query(ctx, s)
-	case *config.Values:
-		return r.insert(ctx, s)
-	case *config.Modify:
-		return r.modify(ctx, s)
-	case *config.Edit:
-		return r.edit(ctx, s)
-	case *config.Load:
-		return r.load(ctx, s)
 	case *config.Index:
 		return r.index(ctx, s)
 	case *config.Renumber:
@@ -172,7 +160,7 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 	case *config.Rollback:
 		return r.rollBack(ctx, s)
 	}
-	panic(fmt.Sprintf("unknown step %T", step))
+	return r.runStatement(ctx, step)
 }
 
 func (r *Runner) logChange(what string, table string, fields ...zap.Field) {

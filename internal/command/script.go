@@ -33,6 +33,9 @@ type Runner struct {
 	Watch func(*runtime.Job) (stop func())
 	// WatchStatement is the same for a statement that may take long.
 	WatchStatement func(*keyless.Meter) (stop func())
+
+	// spareRows caches what the receipts of INSERT … VALUES statements say; see values.go.
+	spareRows map[string]map[string]int
 }
 
 // Run runs a plan. When ctx is done, a job commits and returns nil.

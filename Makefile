@@ -1,10 +1,17 @@
 export CGO_ENABLED := 0
 
+# A failure of go test must not be hidden by the program that its output is piped to.
+SHELL       := bash
+.SHELLFLAGS := -o pipefail -c
+
 VERSION  := $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-LINTER   := bin/golangci-lint-v2.15.0
+# The linters are kept outside the clone, so that a fresh clone finds them.
+CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/merger-lint
+LINTER   := $(CACHE)/golangci-lint-v2.15.0
 SEED     ?= 1
 SEEDS    ?= 100000
 FAULTS   ?= 1000000
+JOB_FAULTS ?= 20000
 HISTORIES ?= 2000
 KILLS    ?= 1000
 DISTURBANCES ?= 200
@@ -12,7 +19,14 @@ CHANGES  ?= 100000
 FUZZTIME ?= 10m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test race lint interop sim planted soak fuzz kills bench dist packages
+# TIMED ends a go test command. It prints the failures, and then each test's time, slowest first.
+TIMED := -json | go run ./integration/testtimes
+
+# CONCURRENT lists the packages whose goroutines share memory, and the simulation that runs them together.
+CONCURRENT := ./checkpoint/... ./engine/lsm/... ./sink/... ./internal/runtime/... ./internal/source/... \
+	./internal/storage/... ./integration/faults/jobs
+
+.PHONY: build test race race-all lint interop interop-all record sim planted soak fuzz kills bench dist packages
 
 build:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/merger ./cmd/merger
@@ -27,29 +41,45 @@ packages: dist
 test:
 	go test ./...
 
-# The race detector needs a C compiler. MERGER_RACE builds the binary under test with it too.
+# The race detector needs a C compiler. Without atexit_sleep_ms=0, every process sleeps for a second before it exits.
 race:
-	CGO_ENABLED=1 MERGER_RACE=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -count 1 $(CONCURRENT) $(TIMED)
+
+# MERGER_RACE builds the binary under test with the race detector too.
+race-all:
+	CGO_ENABLED=1 MERGER_RACE=1 GORACE=atexit_sleep_ms=0 go test -race -count 1 -timeout 30m ./... $(TIMED)
 
 $(LINTER):
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-	mv bin/golangci-lint $@
+	GOBIN=$(CACHE) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv $(CACHE)/golangci-lint $@
 
+# golangci-lint includes the checks of go vet.
 lint: $(LINTER)
 	go mod tidy -diff
-	go vet -tags interop,planted ./...
 	$(LINTER) run
 	go test -count 1 ./integration/layers
 	integration/peer/peer python -m ruff check --no-cache integration
-	integration/peer/peer python -m mypy --cache-dir /dev/null --strict --ignore-missing-imports integration/peer/*.py
+	integration/peer/peer python -m mypy --cache-dir $(CACHE)/mypy --strict --ignore-missing-imports integration/peer/*.py
 
-# Many of these tests wait on servers, so one more runs than there are cores.
+# The quick tests against real servers and readers. integration/main_test.go explains the prefixes of the names.
 interop:
 	integration/peer/peer install
-	go test -tags interop -count 1 -timeout 1h -parallel $$(($$(nproc) + 1)) -v -run '^TestInterop' ./integration
+	go test -tags interop -count 1 -timeout 30m -run '^TestInterop' ./integration $(TIMED) -logs
+
+# Many of the slow tests wait on servers, so two more tests run at a time than there are cores.
+interop-all:
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 1h -parallel $$(($$(nproc) + 2)) -run '^Test(Interop|Slow)' ./integration \
+		$(TIMED) -logs
+
+# Records Flink's results for the random jobs again. Do so after a change to their generator or to Flink's version.
+record:
+	integration/peer/peer install
+	go test -tags interop -count 1 -timeout 30m -v -run TestSlowRandomJobsAgreeWithFlink ./integration -record
 
 sim:
 	go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS) -keyless-seeds $(HISTORIES)
+	go test -count 1 -timeout 0 -v ./integration/faults/jobs -seed $(SEED) -faults $(JOB_FAULTS)
 	go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
 
 planted:
@@ -57,9 +87,9 @@ planted:
 
 soak:
 	integration/peer/peer install
-	go test -tags interop -count 1 -timeout 0 -v -run TestInteropSoak ./integration -kills $(KILLS)
-	go test -tags interop -count 1 -timeout 0 -v -run TestInteropGroupSoak ./integration -disturbances $(DISTURBANCES)
-	go test -tags interop -count 1 -timeout 0 -v -run TestInteropPostgres ./integration -changes $(CHANGES)
+	go test -tags interop -count 1 -timeout 0 -v -run TestSlowSoak ./integration -kills $(KILLS)
+	go test -tags interop -count 1 -timeout 0 -v -run TestSlowGroupSoak ./integration -disturbances $(DISTURBANCES)
+	go test -tags interop -count 1 -timeout 0 -v -run TestSlowPostgres ./integration -changes $(CHANGES)
 
 fuzz:
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \
@@ -70,7 +100,7 @@ fuzz:
 
 kills:
 	integration/peer/peer install
-	go test -tags interop -count 1 -timeout 1h -v -run 'TestInteropBroker/kills' ./integration -events 8000000
+	go test -tags interop -count 1 -timeout 1h -v -run TestSlowKills ./integration -events 8000000
 
 bench:
 	go run ./integration/bench $(BENCHFLAGS) wide4 evolution

@@ -17,6 +17,7 @@ import (
 
 // TestScripts runs scripts whose answers came from Flink or Spark, with Paimon.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	scripts, _ := filepath.Glob(peer.Path("testdata/*/*/script.sql"))
 	if len(scripts) == 0 {
 		t.Fatal("there are no scripts")
@@ -210,7 +211,7 @@ func testEvolutionThroughKills(k *kafkaLake) {
 	for i := range 8 {
 		r := k.start("run", job)
 		time.Sleep(time.Duration(i) * 7 * time.Millisecond)
-		k.failed(r.signal(os.Kill), 0, "signal: killed")
+		k.kill(r)
 	}
 	k.merger("run", job, "--until-caught-up")
 	k.expect("SELECT * FROM t", "1,120,9,19,29,39,49,59,69,79,89,99,109,119")

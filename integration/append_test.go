@@ -42,9 +42,7 @@ func testAppendThroughKills(k *kafkaLake) {
 			}
 			time.Sleep(time.Duration(round) * time.Millisecond)
 		}
-		if err := r.signal(os.Kill); err == nil || !strings.Contains(err.Error(), "signal: killed") {
-			k.Fatalf("run %d: %v", round, err)
-		}
+		k.kill(r)
 	}
 	k.merger("run", job, "--until-caught-up")
 	const count = (rounds + 1) * perRound

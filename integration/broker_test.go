@@ -3,12 +3,14 @@
 package integration
 
 import (
+	"context"
 	"encoding/base64"
 	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,45 +21,73 @@ import (
 	"merger/integration/internal/wide4"
 )
 
-var killEvents = flag.Int("events", 400_000, "the size of the job that is killed on a real broker")
+var killEvents = flag.Int("events", 400_000, "how many events the job has that is killed on a real broker")
 
+// shortSessions is a broker property that lets instance groups use a timeout as short as one second.
 const shortSessions = "group.min.session.timeout.ms=1000\n"
 
+// startBroker starts a real broker for one test alone, which may then restart the broker or change its files.
 func startBroker(t *testing.T, env ...string) *peer.Server {
 	broker, err := peer.Kafka(t.Context(), t.TempDir(), env...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(broker.Kill)
+	t.Cleanup(func() { broker.Kill() })
 	return broker
 }
 
-func TestInteropBroker(t *testing.T) {
-	t.Parallel()
-	secrets := newSecrets(newLake(t))
+// realBroker is a Kafka broker with three listeners.
+type realBroker struct {
+	// plain is the address of the listener without TLS or login.
+	plain string
+	// mutualTLS is the address of the listener that demands a client certificate.
+	mutualTLS string
+	// sasl is the address of the listener that demands a SASL login, over TLS.
+	sasl string
+	// secrets holds the certificates that the TLS listeners use and trust.
+	secrets secrets
+}
+
+// sharedBroker serves all tests that only need their own topics and consumer groups.
+var sharedBroker = shared[*realBroker]{start: func(t *testing.T, folder string) (*realBroker, func()) {
+	l := newLakeIn(t, folder)
 	port, err := peer.FreePorts()
-	if err != nil {
-		t.Fatal(err)
+	l.must(err)
+	b := &realBroker{
+		mutualTLS: fmt.Sprint("127.0.0.1:", port),
+		sasl:      fmt.Sprint("127.0.0.1:", port+1),
+		secrets:   *newSecrets(l),
 	}
-	mutual := fmt.Sprint("127.0.0.1:", port)
-	sasl := fmt.Sprint("127.0.0.1:", port+1)
-	brokers := startBroker(t, "PEER_LISTENERS=SSL://"+mutual+",SASL_SSL://"+sasl, "PEER_PROPERTIES="+shortSessions+secureListeners(secrets)).Address
-	runKafkaTests(t, brokers)
-	t.Run("logins", func(t *testing.T) { testRealLogins(t, secrets, brokers, mutual, sasl) })
-	t.Run("migration", func(t *testing.T) {
+	server, err := peer.Kafka(context.Background(), filepath.Join(folder, "kafka"),
+		"PEER_LISTENERS=SSL://"+b.mutualTLS+",SASL_SSL://"+b.sasl,
+		"PEER_PROPERTIES="+shortSessions+secureListeners(&b.secrets))
+	l.must(err)
+	b.plain = server.Address
+	return b, server.Kill
+}}
+
+// TestInteropKafka repeats on a real broker the tests that TestKafka runs on a fake.
+func TestInteropKafka(t *testing.T) {
+	t.Parallel()
+	broker := sharedBroker.use(t)
+	runKafkaTests(t, broker.plain)
+	t.Run("logins", func(t *testing.T) {
 		t.Parallel()
-		testMigration(newLake(t), brokers)
-	})
-	t.Run("kills", func(t *testing.T) {
-		t.Parallel()
-		l := newLake(t)
-		want := killWide4(l, brokers, *killEvents)
-		if got := strings.TrimSpace(l.flink(l.warehouse, wide4.Totals)); got != want {
-			t.Errorf("Paimon reads %s, want %s", got, want)
-		}
+		testRealLogins(t, broker)
 	})
 }
 
+// TestSlowKills repeats TestKills on a real broker, and also checks the table's totals with Flink.
+func TestSlowKills(t *testing.T) {
+	t.Parallel()
+	l := newLakeOnDisk(t)
+	want := killWide4(l, sharedBroker.use(t).plain, *killEvents)
+	if got := l.flink(l.warehouse, wide4.Totals); got != want {
+		t.Errorf("Paimon reads %s, want %s", got, want)
+	}
+}
+
+// secureListeners returns the broker properties for the TLS and SASL listeners.
 func secureListeners(s *secrets) string {
 	const modules, prefix = "org.apache.kafka.common.security.", "listener.name.sasl_ssl."
 	return strings.Join([]string{
@@ -71,9 +101,12 @@ func secureListeners(s *secrets) string {
 	}, "\n")
 }
 
-// testRealLogins adds what kfake lacks: tokens, and stores that Java has written.
-func testRealLogins(t *testing.T, s *secrets, plain, mutual, sasl string) {
-	k := newKafkaLake(t, plain, "logins")
+// testRealLogins tries the logins of TestLogins on a real broker. It adds the logins that the fake broker cannot check:
+// OAuth tokens, and keystores that Java's keytool has written.
+func testRealLogins(t *testing.T, broker *realBroker) {
+	s := broker.secrets
+	s.lake = s.inSubtest(t)
+	k := newKafkaLake(t, broker.plain, "logins")
 	k.send(amounts(0, 1, 2)...)
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		altered, err := k.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "reader", Mechanism: mechanism, Iterations: 4096, Password: password}})
@@ -107,8 +140,8 @@ func testRealLogins(t *testing.T, s *secrets, plain, mutual, sasl string) {
 		return s.sasl("OAUTHBEARER", `clientId="reader" clientSecret="`+secret+`"`, "sasl.oauthbearer.token.endpoint.url="+url)
 	}
 
-	k.tryLogins(mutual, append(s.mutualLogins(), attempt{"", s.stores("java-trust.p12", "java-client.p12")},
+	k.tryLogins(broker.mutualTLS, append(s.mutualLogins(), attempt{"", s.stores("java-trust.p12", "java-client.p12")},
 		attempt{"", append(s.stores("java-trust.jks", "java-client.jks"), "ssl.key.password="+password+"-key")}))
-	k.tryLogins(sasl, append(s.saslLogins(), attempt{"", oauth(endpoint.URL, password)}, attempt{"", oauth("file://"+k.write("token", token+"\n"), "")},
+	k.tryLogins(broker.sasl, append(s.saslLogins(), attempt{"", oauth(endpoint.URL, password)}, attempt{"", oauth("file://"+k.write("token", token+"\n"), "")},
 		attempt{"401", oauth(endpoint.URL, password+"-wrong")}))
 }

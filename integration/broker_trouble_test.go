@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// TestInteropCompactedTopic reads a log with holes in its middle, and with nothing but an emptied batch at its end.
-func TestInteropCompactedTopic(t *testing.T) {
+// TestSlowCompactedTopic reads a log with holes in its middle, and with nothing but an emptied batch at its end.
+func TestSlowCompactedTopic(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t, "PEER_PROPERTIES=log.cleaner.backoff.ms=200\nlog.cleaner.dedupe.buffer.size=4194304")
 	k := newKafkaLake(t, broker.Address, "compacted")
@@ -67,8 +67,8 @@ func TestInteropCompactedTopic(t *testing.T) {
 	}
 }
 
-// TestInteropTruncation cuts the end off a log, as an unclean election does, with one job running and one stopped.
-func TestInteropTruncation(t *testing.T) {
+// TestSlowTruncation cuts the end off a log, as an unclean election does, with one job running and one stopped.
+func TestSlowTruncation(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t)
 	k := newKafkaLake(t, broker.Address, "cut")

@@ -61,6 +61,7 @@ func (l *lake) runCaseInSteps(folder string) {
 }
 
 func TestCases(t *testing.T) {
+	t.Parallel()
 	for _, folder := range caseFolders(t) {
 		t.Run(caseName(folder), func(t *testing.T) {
 			t.Parallel()

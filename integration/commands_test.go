@@ -87,6 +87,7 @@ func TestAnInvalidJobWritesNothing(t *testing.T) {
 }
 
 func TestCheckWritesNothing(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	l.write("in.csv", "1,2\n")
 	out := strings.Join(words(l.merger("check", l.sumJob("in.csv"))), " ")
@@ -102,6 +103,7 @@ func TestCheckWritesNothing(t *testing.T) {
 }
 
 func TestFilesAreReadOnce(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	job := l.sumJob("in")
 	for _, step := range [][2]string{{"\ufeffid,N\r\n1,1\r\n\r\n1,2", "3"}, {"\ufeffid,N\r\n1,1\r\n\r\n1,2\r\n1,4\r\n", "7"}} {
@@ -127,6 +129,7 @@ func TestFilesAreReadOnce(t *testing.T) {
 }
 
 func TestDamagedStateIsRebuilt(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	var rows strings.Builder
 	for id := range 5000 {
@@ -152,6 +155,7 @@ func TestDamagedStateIsRebuilt(t *testing.T) {
 }
 
 func TestScriptsAsPeopleWriteThem(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	l.write("in.jsonl", `{"id":1,"v":"a"}`+"\n\n"+`{"v":"no key"}`+"\n")
 	l.write("other.jsonl", `{"id":2,"v":"b"}`)
@@ -183,6 +187,7 @@ func TestScriptsAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestStatements(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	l.sql(`CREATE TABLE t (dt STRING, id INT COMMENT 'it''s the key', v STRING, PRIMARY KEY (dt, id) NOT ENFORCED) PARTITIONED BY (dt) WITH ('bucket' = '1');
 		INSERT INTO t PARTITION (dt = 'a') VALUES (1, '青'), (2, NULL); INSERT INTO t VALUES ('b', 3, ''), ('a', 1, 'x,y');

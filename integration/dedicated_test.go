@@ -16,12 +16,6 @@ func evolvingWith(options string) string {
 	return strings.Replace(evolving, ");", ", "+options+");", 1)
 }
 
-// filesOf returns the files of t that match a pattern.
-func (l *lake) filesOf(pattern string) []string {
-	names, _ := filepath.Glob(filepath.Join(l.warehouse, "default.db/t", pattern))
-	return names
-}
-
 const (
 	formats   = "SELECT file_format, first_row_id, record_count FROM `t$files` ORDER BY 1, 2, max_sequence_number"
 	expireAll = "CALL sys.expire_snapshots('default.t', 1);"

@@ -277,6 +277,7 @@ func evolve(l *lake, seed uint64) (table string, rows []string) {
 var evolutionSeeds = flag.Uint64("evolutions", 10, "how many tables to change at random")
 
 func TestRandomSchemaChanges(t *testing.T) {
+	t.Parallel()
 	for seed := range *evolutionSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

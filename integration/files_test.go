@@ -25,15 +25,6 @@ func (l *lake) folderJob(table, format, options string) string {
 
 const lastValueTable = "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, n INT);"
 
-func (l *lake) appendText(name, text string) {
-	old, _ := os.ReadFile(filepath.Join(l.dir, name)) // There may be none yet.
-	l.write(name, string(old)+text)
-}
-
-func (l *lake) renameFile(from, to string) {
-	l.must(os.Rename(filepath.Join(l.dir, from), filepath.Join(l.dir, to)))
-}
-
 // runGives runs job.sql, and compares the rows of t.
 func (l *lake) runGives(want string) {
 	l.Helper()

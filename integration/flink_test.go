@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
-func TestInteropFlinkSharesAWarehouse(t *testing.T) {
+func TestSlowFlinkSharesAWarehouse(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	const ddl = `CREATE TABLE %s (id INT, n INT, ts INT, PRIMARY KEY (id) NOT ENFORCED) WITH ('merge-engine' = 'partial-update',
@@ -31,11 +31,11 @@ func TestInteropFlinkSharesAWarehouse(t *testing.T) {
 	l.fails(1, []string{"sql", "INSERT INTO ours VALUES (1, 1, 9)"}, "committed by another engine")
 
 	l.sql(fmt.Sprintf(ddl, "theirs") + "INSERT INTO theirs VALUES (1, 1, 1); INSERT INTO theirs VALUES (1, 2, 0)")
-	sameRows(t, "a table that Flink defined and merger filled", l.ask([]string{"scan\t" + tableFolder(l.warehouse, "theirs")}, "paimon")[0],
+	sameRows(t, "a table that Flink defined and merger filled", l.readWithPaimon(l.warehouse, "theirs"),
 		words(`{"id":1,"n":3,"ts":1}`))
 }
 
-func TestInteropAnotherEngineWrites(t *testing.T) {
+func TestSlowAnotherEngineWrites(t *testing.T) {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	if err != nil {
@@ -53,7 +53,7 @@ func TestInteropAnotherEngineWrites(t *testing.T) {
 		CALL sys.compact('default.maintained'); CALL sys.expire_snapshots('default.maintained', 1, 1);`))
 	k.failed(r.wait(), 1, "committed by another engine", "sys.rollback_to")
 	k.fails(1, words("run maintained.sql --until-caught-up"), "committed by another engine")
-	sameRows(t, "the table that Flink has written", k.ask([]string{"scan\t" + tableFolder(k.warehouse, "t")}, "paimon")[0],
+	sameRows(t, "the table that Flink has written", k.readWithPaimon(k.warehouse, "t"),
 		words(`{"id":1,"n":103} {"id":2,"n":200}`))
 
 	// The rollback copies the files that Flink has compacted away. Paimon's own expiry must leave the copies.
@@ -113,7 +113,7 @@ func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	}
 }
 
-func TestInteropTheRecordedAnswersAreFlinks(t *testing.T) {
+func TestSlowRecordedExpressionAnswersAreFlinks(t *testing.T) {
 	t.Parallel()
 	l := newExpressionsLake(t)
 	l.checkAnswers(l.readAnswers(flinksAnswersFile), func(script string) []string {

@@ -53,10 +53,10 @@ func TestAChangedJobAfterAGroupHasDied(t *testing.T) {
 			w := weighers{&crowd{kafkaLake: onOwnBroker(t)}}
 			w.writeJob(key, plainWeight)
 			pair := w.startPair()
-			w.failed(pair[first].signal(os.Kill), 0, "signal: killed")
+			w.kill(pair[first])
 			w.sendWeights("7 kg")
 			w.awaitLetters("4")
-			w.failed(pair[1-first].signal(os.Kill), 0, "signal: killed")
+			w.kill(pair[1-first])
 
 			w.writeJob(key+" + 1", mendedWeight)
 			w.fails(1, words("run t.sql --until-caught-up"), "computes the key", "merger run --until-caught-up")
@@ -103,10 +103,10 @@ func TestBucketsThatTheFirstReleaseLeftUnevenLoseNoBadRecord(t *testing.T) {
 	w := weighers{&crowd{kafkaLake: onOwnBroker(t)}}
 	w.writeJob(key, plainWeight)
 	pair := w.startPair()
-	w.failed(pair[0].signal(os.Kill), 0, "signal: killed")
+	w.kill(pair[0])
 	w.sendWeights("7 kg")
 	w.awaitLetters("4")
-	w.failed(pair[1].signal(os.Kill), 0, "signal: killed")
+	w.kill(pair[1])
 	w.sql("DELETE FROM t_dead_letters")
 	snapshot := "warehouse/default.db/t/snapshot/snapshot-" + w.csv("SELECT MAX(snapshot_id) FROM `t$snapshots`")
 	text, err := os.ReadFile(filepath.Join(w.dir, snapshot))

@@ -82,7 +82,7 @@ func (g *groupSoak) disturb(kind string, long bool) {
 	var mend func()
 	switch kind {
 	case "kill":
-		g.failed(r.signal(os.Kill), 0, "signal: killed")
+		g.kill(r)
 		mend = func() { g.start(i) }
 		if g.random.IntN(3) == 0 {
 			g.must(os.RemoveAll(fmt.Sprint(g.dir, "/state-", i)))
@@ -106,8 +106,7 @@ func (g *groupSoak) disturb(kind string, long bool) {
 	time.Sleep(time.Duration(g.random.Int64N(int64(time.Second))))
 }
 
-func TestInteropGroupSoak(t *testing.T) {
-	t.Parallel()
+func TestSlowGroupSoak(t *testing.T) {
 	if !enterHub(t, fmt.Sprint("-disturbances=", *disturbances)) {
 		return
 	}
@@ -120,7 +119,7 @@ func TestInteropGroupSoak(t *testing.T) {
 		"PEER_PROPERTIES="+shortSessions+"listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,CABLED:PLAINTEXT")
 	f := &soakFeed{kafkaLake: newKafkaLake(t, broker.Address, "a"), totals: map[int]map[string]*[3]int64{}}
 	f.create("b")
-	g := &groupSoak{s3Lake: onS3(newLake(t), startSeaweedFS(t), "group"), feed: f, random: rand.New(rand.NewPCG(3, 4)), instances: make([]*running, 3)}
+	g := &groupSoak{s3Lake: onS3(newLakeOnDisk(t), sharedS3.use(t), "group"), feed: f, random: rand.New(rand.NewPCG(3, 4)), instances: make([]*running, 3)}
 	listener, err := net.Listen("tcp", storeHost+":0")
 	g.must(err)
 	cabled := &httptest.Server{Listener: listener, Config: &http.Server{Handler: g.handler, ReadHeaderTimeout: time.Hour}}
@@ -156,6 +155,12 @@ func TestInteropGroupSoak(t *testing.T) {
 	g.merger("verify", "job.sql")
 	warehouse := g.download()
 	rows, letters := f.audit(g.lake, warehouse)
-	sameRows(t, "DuckDB's rows", g.ask([]string{"duckdb-iceberg\t" + warehouse + "\tt"}, "python", peer.Path("peer/read.py"))[0], f.rows())
+	// DuckDB reads from S3, so its process needs the lake's environment and cannot be a shared tool.
+	python, err := peer.Start(peer.Command(t.Context(), "python", peer.Path("peer/read.py")), g.env...)
+	g.must(err)
+	defer python.Close()
+	duckDBRows, err := python.Ask("duckdb-iceberg\t" + warehouse + "\tt")
+	g.must(err)
+	sameRows(t, "DuckDB's rows", duckDBRows, f.rows())
 	t.Logf("%v; Paimon and DuckDB read %d rows, and Paimon %d dead letters, from %d records", met, rows, letters, f.records)
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/integration/internal/scratch"
 )
 
 const groupKeys = 40
@@ -27,7 +29,7 @@ func newCrowd(k *kafkaLake, options string) *crowd {
 }
 
 func (c *crowd) join(flags string) *running {
-	c.state = c.TempDir()
+	c.state = scratch.Folder(c.T)
 	return c.launch(words("run t.sql --group " + c.topic + " " + flags)...)
 }
 
@@ -120,7 +122,7 @@ func testGroupOutlivesItsInstances(k *kafkaLake) {
 	c.round()
 	c.must(frozen.Process.Signal(syscall.SIGSTOP))
 	c.round()
-	c.failed(b.signal(os.Kill), 0, "signal: killed")
+	c.kill(b)
 	c.round()
 	c.awaitRounds()
 	c.must(frozen.Process.Signal(syscall.SIGCONT))
@@ -149,8 +151,8 @@ func testUnevenBuckets(k *kafkaLake) {
 	c.eventually("one instance's commit", func() bool {
 		return strings.Contains(c.merger(words("offsets t.sql --buckets --output csv")...), ",120,120,0,")
 	})
-	c.failed(a.signal(os.Kill), 0, "signal: killed")
-	c.failed(b.signal(os.Kill), 0, "signal: killed")
+	c.kill(a)
+	c.kill(b)
 
 	c.expect("SELECT MIN(n), MAX(n) FROM t", "1,2")
 	c.merger("verify", "t.sql")

@@ -4,7 +4,6 @@ package integration
 
 import (
 	"net/http"
-	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -13,7 +12,7 @@ import (
 )
 
 // It waits out the half minute that a writer may be silent, which is too long for the short suite.
-func TestInteropHealthFailsWhileTheStoreHangs(t *testing.T) {
+func TestSlowHealthFailsWhileTheStoreHangs(t *testing.T) {
 	t.Parallel()
 	k := onOwnBroker(t)
 	s := k.serve(k.job("t", earliest))
@@ -25,5 +24,5 @@ func TestInteropHealthFailsWhileTheStoreHangs(t *testing.T) {
 	s.await("the stall", func(shown *status.Status) bool { return shown.Stall != "" })
 	s.answers("/healthz", http.StatusServiceUnavailable, "default.t has made no progress")
 	s.awaitMetrics("merger_ready 0")
-	k.failed(s.signal(os.Kill), 0, "signal: killed")
+	k.kill(s.running)
 }

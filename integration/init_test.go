@@ -26,15 +26,6 @@ func (k *kafkaLake) initJob(flags string, topics ...[]string) string {
 	return job
 }
 
-func (l *lake) expectParts(text string, parts ...string) {
-	l.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			l.Errorf("there is no %s in\n%s", part, text)
-		}
-	}
-}
-
 func testInit(k *kafkaLake) {
 	job := k.initJob("", []string{
 		"init.orders",

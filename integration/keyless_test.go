@@ -22,11 +22,6 @@ const (
 	materialise = "CALL sys.materialize_deletion_vectors('default.t');"
 )
 
-func (l *lake) failsSQL(status int, text string, phrases ...string) {
-	l.Helper()
-	l.fails(status, []string{"sql", text}, phrases...)
-}
-
 func TestColumnFilesAreReadSideBySide(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)

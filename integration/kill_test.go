@@ -95,5 +95,5 @@ func TestKills(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer cluster.Close()
-	killWide4(newLake(t), cluster.ListenAddrs()[0], 400_000)
+	killWide4(newLakeOnDisk(t), cluster.ListenAddrs()[0], 400_000)
 }

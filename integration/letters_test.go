@@ -15,11 +15,6 @@ import (
 
 const deadLetter = "'merger.on-error' = 'dead-letter'"
 
-func (l *lake) appendLines(name string, lines ...string) {
-	old, _ := os.ReadFile(filepath.Join(l.dir, name))
-	l.write(name, string(old)+strings.Join(lines, "\n")+"\n")
-}
-
 func jsonSource(name, columns, options string) string {
 	return fmt.Sprintf("CREATE TABLE %s (%s) WITH ('connector' = 'filesystem', 'path' = '%[1]s.jsonl', 'format' = 'json'%[3]s);\n",
 		name, columns, strings.TrimSuffix(", "+options, ", "))

@@ -3,7 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -260,17 +259,6 @@ func TestIcebergMetadataFollowsTheTable(t *testing.T) {
 	}
 }
 
-// digest returns the contents of a folder's files.
-func digest(l *lake, folder string) map[string]string {
-	files := map[string]string{}
-	l.must(filepath.WalkDir(folder, func(name string, _ fs.DirEntry, err error) error {
-		data, _ := os.ReadFile(name)
-		files[name] = string(data)
-		return err
-	}))
-	return files
-}
-
 // The original is merger's own here. The interop suite has Flink's.
 func testAdopt(k *kafkaLake) {
 	k.sendTimed()
@@ -278,7 +266,7 @@ func testAdopt(k *kafkaLake) {
 	old.warehouse = filepath.Join(k.dir, "old")
 	old.sql(sumTable("t") + "INSERT INTO t VALUES (1, 100)")
 	from := tableFolder(old.warehouse, "t")
-	before := digest(k.lake, old.warehouse)
+	before := k.contentsOf(old.warehouse)
 	group := earliest + ", 'properties.group.id' = '" + k.topic + "'"
 	adopt := func(table, options string, more ...string) []string {
 		return append([]string{"adopt", k.job(table, options), "--from", from}, more...)
@@ -301,7 +289,7 @@ func testAdopt(k *kafkaLake) {
 	narrow := k.write("narrow.sql", "CREATE TABLE narrow (id INT PRIMARY KEY NOT ENFORCED, n TINYINT);"+
 		k.source("id INT, n TINYINT", "'format' = 'json', "+earliest)+"INSERT INTO narrow SELECT * FROM events")
 	k.fails(2, []string{"adopt", narrow, "--from", from}, "its column n is TINYINT, and the original's INT")
-	if !maps.Equal(digest(k.lake, old.warehouse), before) {
+	if !maps.Equal(k.contentsOf(old.warehouse), before) {
 		k.Error("the original has changed")
 	}
 }

@@ -24,8 +24,6 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
-const password = "hunter2-secret"
-
 // secrets is a folder with an authority, and the keys that it has signed for a broker and a client.
 type secrets struct {
 	*lake

@@ -12,6 +12,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/integration/internal/peer"
 )
 
 // manual hands out a page's snippets, and knows which are left.
@@ -69,10 +71,10 @@ func (m *manual) onKafka() *strings.Replacer {
 
 // pages has what runs the snippets of each. Nil stands for a page that the test of that name runs whole.
 var pages = map[string]func(*manual){
-	"docs/reading.md":              nil, // TestInteropTheManualsReaders, TestInteropFlinkFollowsTheChangelog
-	"docs/migration.md":            nil, // TestInteropBroker/migration
+	"docs/reading.md":              nil, // TestSlowTheManualsReaders, TestSlowFlinkFollowsTheChangelog
+	"docs/migration.md":            nil, // TestSlowMigration
 	"examples/documents/README.md": nil, // TestTheDocumentsExample
-	"examples/postgres/README.md":  nil, // TestInteropPostgres, on other ports
+	"examples/postgres/README.md":  nil, // TestSlowPostgres, on other ports
 	"README.md": func(m *manual) {
 		m.expectParts(m.inClone(m.next("sh")), "has counted each once")
 		m.prints(m.inClone(m.next("sh")))
@@ -183,4 +185,29 @@ func (m *manual) checkLinks() {
 			m.Errorf("%s links to %s, which has no heading %s", m.name, target, link[2])
 		}
 	}
+}
+
+func TestTheDocumentsExample(t *testing.T) {
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "labels", "embeddings"))
+	l := newLake(t)
+	folder := peer.Path("../examples/documents")
+	l.must(err)
+	defer cluster.Close()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
+	l.must(err)
+	defer client.Close()
+	for _, topic := range words("labels embeddings") {
+		data, err := os.ReadFile(filepath.Join(folder, topic+".jsonl"))
+		l.must(err)
+		for _, line := range lines(string(data)) {
+			l.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(line)}).FirstErr())
+		}
+	}
+	l.must(os.CopyFS(l.dir, os.DirFS(folder)))
+	// The topics have just been filled.
+	script := strings.NewReplacer("localhost:9092", cluster.ListenAddrs()[0], "kafka-console-producer.sh", "true", "lake", l.warehouse)
+	l.shell(l.dir, script.Replace(l.snippets("examples/documents/README.md", "sh")[0]))
+	l.expect("SELECT label, embedding[1], SUBSTRING(CAST(body AS STRING), 1, 3) FROM documents ORDER BY id", "travel,1.0,The finance,0.5,Inv")
+	l.expect("SELECT COUNT(*) FROM `documents$files` WHERE file_format = 'blob'", "1")
 }

@@ -66,6 +66,7 @@ func function(column, name string) string {
 }
 
 func TestMergeStories(t *testing.T) {
+	t.Parallel()
 	for _, story := range stories {
 		t.Run(story.name, func(t *testing.T) {
 			t.Parallel()
@@ -103,6 +104,7 @@ func selectAllButKind(l *lake) string {
 }
 
 func TestAbsentIsNotNull(t *testing.T) {
+	t.Parallel()
 	for setting, want := range map[string]string{"keep": "1,,2", "null": "1,,"} {
 		l := newLake(t)
 		l.write("in.jsonl", `{"k":1,"a":1,"b":2}`+"\n"+`{"k":1,"a":null}`)
@@ -114,6 +116,7 @@ func TestAbsentIsNotNull(t *testing.T) {
 
 // A rebuild must see a delete whose row a compaction has since dropped.
 func TestStaleStateMissesNoDelete(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	job := l.write("job.sql", sumTable("t")+"CREATE TABLE s (id INT, n INT) "+fileSource("in", "csv")+"; INSERT INTO t SELECT * FROM s")
 	l.write("in/1.csv", "1,10\n")
@@ -126,6 +129,7 @@ func TestStaleStateMissesNoDelete(t *testing.T) {
 }
 
 func TestCompactionDropsTombstonesPastTheirTime(t *testing.T) {
+	t.Parallel()
 	l := newLake(t)
 	job := l.write("job.sql", `CREATE TABLE t (op STRING, k INT PRIMARY KEY NOT ENFORCED, s INT) WITH ('bucket' = '1', 'rowkind.field' = 'op',
 		'sequence.field' = 's', 'merger.tombstone-ttl' = '1 h', 'compaction.max-size-amplification-percent' = '0');

@@ -17,10 +17,14 @@ import (
 // The servers' addresses. They exist only in the namespaces of the test.
 const kafkaHost, storeHost = "10.0.0.1", "10.0.0.2"
 
-// enterHub reports whether the test is in a network namespace of its own. If not, it has been run again in one.
+// enterHub moves a test into its own network namespace, the hub, where the test can create and cut network links.
+//
+// Outside the hub, enterHub runs the test again in a child process inside the hub, with the given flags. It fails the
+// test if the child fails, and returns false; the caller must then return. In the child process, it returns true.
+// The caller must not call t.Parallel.
 func enterHub(t *testing.T, flags ...string) bool {
-	const marker = "MERGER_TEST_HUB"
-	if os.Getenv(marker) != "" {
+	const insideHub = "MERGER_TEST_HUB"
+	if os.Getenv(insideHub) != "" {
 		ip(t, 0, "link set lo up", "address add "+kafkaHost+" dev lo", "address add "+storeHost+" dev lo")
 		return true
 	}
@@ -28,10 +32,21 @@ func enterHub(t *testing.T, flags ...string) bool {
 	if os.Geteuid() != 0 {
 		args = append([]string{"--map-root-user"}, args...)
 	}
-	out, err := peer.Output(exec.CommandContext(t.Context(), "unshare", append(args, flags...)...), marker+"=1")
-	t.Log(out)
-	if err != nil || !strings.Contains(out, "--- PASS: "+t.Name()) {
-		t.Error("in its namespace, the test has failed: ", err)
+	child := exec.CommandContext(t.Context(), "unshare", append(args, flags...)...)
+	child.Env = append(child.Environ(), insideHub+"=1", binaryVariable+"="+binary)
+	var output strings.Builder
+	child.Stdout = &output
+	child.Stderr = &output
+	// The child mostly waits for timeouts. It starts before t.Parallel, so that it does not wait for a free slot and
+	// then finish long after all other tests.
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Parallel()
+	err := child.Wait()
+	t.Log(output.String())
+	if err != nil || !strings.Contains(output.String(), "--- PASS: "+t.Name()) {
+		t.Error("the test has failed in its network namespace: ", err)
 	}
 	return false
 }

@@ -33,7 +33,7 @@ func (l *lake) tryOut(bin, folder string) {
 }
 
 func TestPackageArchives(t *testing.T) {
-	l := newLake(t)
+	l := newLakeOnDisk(t)
 	dist := peer.Path("../dist")
 	l.shell(dist, "sha256sum --check SHA256SUMS; for archive in *.tar.gz; do tar -xzf $archive -C "+l.dir+"; done")
 	for _, platform := range words("linux_amd64 linux_arm64 darwin_amd64 darwin_arm64") {
@@ -53,7 +53,7 @@ func TestPackageArchives(t *testing.T) {
 }
 
 func TestPackageInstallsFromAClone(t *testing.T) {
-	l := newLake(t)
+	l := newLakeOnDisk(t)
 	install := exec.CommandContext(t.Context(), "sh", "-ec", "git clone -q "+peer.Path("..")+" clone; cd clone; go install ./cmd/merger")
 	install.Dir = l.dir
 	_, err := peer.Output(install, "GOBIN="+l.dir+"/bin")
@@ -96,7 +96,7 @@ func TestPackageCompose(t *testing.T) {
 	for name, given := range service.Environment {
 		k.env = append(k.env, name+"="+given)
 	}
-	onS3(k.lake, startSeaweedFS(t), strings.TrimPrefix(service.Environment["WAREHOUSE"], "s3://lake/"))
+	onS3(k.lake, sharedS3.use(t), strings.TrimPrefix(service.Environment["WAREHOUSE"], "s3://lake/"))
 	k.env = append(k.env, "BROKERS="+broker.Address)
 	k.create("payments")
 	k.write("job.sql", k.page("deploy/job.sql"))
@@ -107,7 +107,7 @@ func TestPackageCompose(t *testing.T) {
 
 // A real API server admits the manifests, under the strictest standard for pods. It has no node to run them on.
 func TestPackageKubernetes(t *testing.T) {
-	l := newLake(t)
+	l := newLakeOnDisk(t)
 	etcd := l.freePorts()
 	api := l.freePorts()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

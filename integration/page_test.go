@@ -122,7 +122,7 @@ func (k *kafkaLake) shop(delay *atomic.Int64) {
 	}()
 }
 
-func TestInteropPage(t *testing.T) {
+func TestSlowPage(t *testing.T) {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders", "payments", "scans"))
 	if err != nil {

@@ -3,15 +3,11 @@ package integration
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"merger/integration/internal/peer"
 )
 
 const twoGroups = `'merge-engine' = 'partial-update', 'fields.a_ts.sequence-group' = 'a', 'fields.b_ts.sequence-group' = 'b', 'fields.b.aggregate-function' = 'sum'`
@@ -80,9 +76,7 @@ func testPatchesThroughKills(k *kafkaLake) {
 			}
 			time.Sleep(time.Duration(round) * time.Millisecond)
 		}
-		if err := r.signal(os.Kill); err == nil || !strings.Contains(err.Error(), "signal: killed") {
-			k.Fatalf("run %d: %v", round, err)
-		}
+		k.kill(r)
 		if round%3 == 1 {
 			k.must(os.RemoveAll(k.state))
 		}
@@ -91,29 +85,4 @@ func testPatchesThroughKills(k *kafkaLake) {
 	const count = rounds * perRound
 	k.expect("SELECT COUNT(*), SUM(b) FROM t", fmt.Sprint(keys, ",", count*(count-1)/2))
 	sameRows(k.T, "the patched table", k.sql(query+"t"), k.sql(query+"keyed"))
-}
-
-func TestTheDocumentsExample(t *testing.T) {
-	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "labels", "embeddings"))
-	l := newLake(t)
-	folder := peer.Path("../examples/documents")
-	l.must(err)
-	defer cluster.Close()
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
-	l.must(err)
-	defer client.Close()
-	for _, topic := range words("labels embeddings") {
-		data, err := os.ReadFile(filepath.Join(folder, topic+".jsonl"))
-		l.must(err)
-		for _, line := range lines(string(data)) {
-			l.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(line)}).FirstErr())
-		}
-	}
-	l.must(os.CopyFS(l.dir, os.DirFS(folder)))
-	// The topics have just been filled.
-	script := strings.NewReplacer("localhost:9092", cluster.ListenAddrs()[0], "kafka-console-producer.sh", "true", "lake", l.warehouse)
-	l.shell(l.dir, script.Replace(l.snippets("examples/documents/README.md", "sh")[0]))
-	l.expect("SELECT label, embedding[1], SUBSTRING(CAST(body AS STRING), 1, 3) FROM documents ORDER BY id", "travel,1.0,The finance,0.5,Inv")
-	l.expect("SELECT COUNT(*) FROM `documents$files` WHERE file_format = 'blob'", "1")
 }

@@ -113,12 +113,12 @@ func (s *shop) changes(count int) string {
 	return strings.Join(append(script, "COMMIT;"), "\n")
 }
 
-func TestInteropPostgres(t *testing.T) {
+func TestSlowPostgres(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	broker := startBroker(t)
+	brokers := sharedBroker.use(t).plain
 	example := peer.Path("../examples/postgres/")
-	l.env = append(l.env, "BROKERS="+broker.Address, "TZ=America/New_York")
+	l.env = append(l.env, "BROKERS="+brokers, "TZ=America/New_York")
 	database, err := peer.Postgres(t.Context())
 	l.must(err)
 	t.Cleanup(database.Kill)
@@ -136,7 +136,7 @@ func TestInteropPostgres(t *testing.T) {
 	s := &shop{random: rand.New(rand.NewPCG(1, 6)), present: map[string]bool{}}
 	psql(read("tables.sql") + s.changes(3000))
 	_, port, _ := strings.Cut(database.Address, ":")
-	capture, err := peer.Debezium(t.Context(), t.TempDir(), broker.Address, l.write("debezium.properties", strings.Replace(read("debezium.properties"), "5432", port, 1)))
+	capture, err := peer.Debezium(t.Context(), t.TempDir(), brokers, l.write("debezium.properties", strings.Replace(read("debezium.properties"), "5432", port, 1)))
 	l.must(err)
 	t.Cleanup(capture.Kill)
 	job := filepath.Join(example, "job.sql")
@@ -152,7 +152,7 @@ func TestInteropPostgres(t *testing.T) {
 		r := l.start("run", job)
 		psql(s.changes(*shopChanges / rounds))
 		time.Sleep(time.Duration(s.random.IntN(1500)) * time.Millisecond)
-		l.failed(r.signal(os.Kill), 0, "signal: killed")
+		l.kill(r)
 		if round%3 == 0 {
 			l.must(os.RemoveAll(l.state))
 		}
@@ -165,7 +165,7 @@ func TestInteropPostgres(t *testing.T) {
 	})
 
 	var got []string
-	for _, line := range l.ask([]string{"scan\t" + tableFolder(l.warehouse, "wide")}, "paimon")[0] {
+	for _, line := range l.readWithPaimon(l.warehouse, "wide") {
 		row := parse(line).(map[string]any)
 		maps.DeleteFunc(row, func(name string, _ any) bool { return slices.Contains(words("order_at payment_at shipment_at"), name) })
 		data, err := json.Marshal(row)
@@ -178,7 +178,7 @@ func TestInteropPostgres(t *testing.T) {
 		t.Errorf("the join has only %d rows", len(want))
 	}
 	l.merger("verify", job)
-	expectInTopics(l, broker.Address, `"notes":"__debezium_unavailable_value"`, `"stops":["__debezium_unavailable_value"]`, `"customer":"","quantity":1,"placed":0`, `"op":"r"`)
+	expectInTopics(l, brokers, `"notes":"__debezium_unavailable_value"`, `"stops":["__debezium_unavailable_value"]`, `"customer":"","quantity":1,"placed":0`, `"op":"r"`)
 	t.Logf("%d rows are equal; the table has had %s definitions", len(want), l.csv("SELECT COUNT(*) FROM `wide$schemas`"))
 }
 

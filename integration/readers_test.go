@@ -7,274 +7,251 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"merger/integration/internal/peer"
 )
 
-// reading is a request to another reader, and the query that must give the same rows in merger.
-type reading struct{ request, query string }
-
-// readings gathers what each reader is asked, so that each is started once.
-type readings struct {
-	*lake
-	paimon, python, iceberg, spark []reading
-	// flink holds queries by the shape of their rows. Those of one shape share a job.
-	flink map[string][]string
-	// everywhere adds Spark, and the readers of Iceberg if a table has that.
-	everywhere bool
-}
-
-// depth says how thoroughly a table is read.
-type depth int
+// A reader is another engine or library that reads merger's tables.
+type reader string
 
 const (
-	wholeOnly depth = iota
-	filtered
-	throughFlink
+	// paimonReader is Paimon's Java library.
+	paimonReader reader = "paimon"
+	// icebergReader is Iceberg's Java library.
+	icebergReader reader = "iceberg"
+	// pythonReader is pypaimon, pyiceberg and DuckDB. The first field of each request chooses among them.
+	pythonReader reader = "python"
+	sparkReader  reader = "spark"
+	flinkReader  reader = "flink"
 )
 
-// conditions spells each of PaimonTool's filters in SQL. Paimon ranks NaN highest, so its >= is the opposite of <.
-func conditions(name, sqlType, literal string) map[string]string {
-	column := "`" + name + "`"
-	constant := "'" + literal + "'"
-	if !strings.Contains(sqlType, "CHAR") {
-		constant = "CAST(" + constant + " AS " + sqlType + ")"
-	}
-	return map[string]string{
-		"=": column + " = " + constant, "<": column + " < " + constant, ">=": "NOT " + column + " < " + constant, "null": column + " IS NULL",
-	}
+// read is a request to a reader, with the query that must give the same rows in merger.
+type read struct {
+	request string
+	query   string
 }
 
-// add asks for a table whole, and perhaps under filters on each column that has an order.
-func (r *readings) add(table string, compacted bool, depth depth) {
-	folder := tableFolder(r.warehouse, table)
-	all := "SELECT * FROM " + table
-	facts := r.queries([]string{all + " LIMIT 500", "DESCRIBE " + table, "SELECT file_path FROM `" + table + "$files`",
-		"SELECT * FROM `" + table + "$options` WHERE key LIKE '%iceberg%'"})
-	shared := r.everywhere && len(facts[3]) > 0
-	if shared {
-		r.addIceberg(table, all, nil, "TRUE")
+// comparison checks that other readers see the same rows in merger's tables as merger does. A test first plans the
+// reads with the add methods, and then calls run.
+type comparison struct {
+	*lake
+	// reads holds the planned reads of every reader but Flink.
+	reads map[reader][]read
+	// flinkQueries holds the planned queries for Flink, which merger runs unchanged. Queries under the same key have
+	// the same columns, so they can run as one Flink job, joined with UNION ALL.
+	flinkQueries map[string][]string
+}
+
+func newComparison(l *lake) *comparison {
+	return &comparison{lake: l, reads: map[reader][]read{}, flinkQueries: map[string][]string{}}
+}
+
+// addRead plans one read. The request consists of the given fields.
+func (c *comparison) addRead(r reader, query string, fields ...string) {
+	c.reads[r] = append(c.reads[r], read{strings.Join(fields, "\t"), query})
+}
+
+// thoroughness says which reads of a table are planned.
+type thoroughness int
+
+const (
+	// wholeTable reads all rows.
+	wholeTable thoroughness = iota
+	// withFilters also reads with filters on each column, which makes the readers use the files' statistics.
+	withFilters
+	// withAllFilters also gives every kind of filter to Iceberg's readers, and gives filters to Flink and Spark.
+	withAllFilters
+)
+
+// addTable plans the reads of a table. If the table is fully compacted, DuckDB also reads its Parquet files directly.
+func (c *comparison) addTable(table string, compacted bool, how thoroughness) {
+	selectAll := "SELECT * FROM " + table
+	answers := c.queries([]string{
+		selectAll + " LIMIT 500",
+		"DESCRIBE " + table,
+		"SELECT file_path FROM `" + table + "$files`",
+		"SELECT * FROM `" + table + "$options` WHERE key LIKE '%iceberg%'",
+	})
+	samples := sampleColumns(answers[0], answers[1])
+	files := answers[2]
+	hasIceberg := len(answers[3]) > 0
+
+	c.addRead(paimonReader, selectAll, "scan", tableFolder(c.warehouse, table))
+	c.addRead(pythonReader, selectAll, "pypaimon", c.warehouse, table)
+	c.addRead(sparkReader, selectAll, selectAll)
+	if hasIceberg {
+		c.addIcebergReads(table, selectAll, nil, "TRUE")
 	}
-	if r.everywhere {
-		r.spark = append(r.spark, reading{all, all})
-	}
-	r.paimon = append(r.paimon, reading{"scan\t" + folder, all})
-	r.python = append(r.python, reading{"pypaimon\t" + r.warehouse + "\t" + table, all})
 	if compacted {
-		request := "duckdb\t" + r.warehouse + "\t" + table
-		for _, line := range facts[2] {
-			request += "\t" + parse(line).(map[string]any)["file_path"].(string)
+		fields := []string{"duckdb", c.warehouse, table}
+		for _, line := range files {
+			fields = append(fields, parse(line).(map[string]any)["file_path"].(string))
 		}
-		r.python = append(r.python, reading{request, all})
+		c.addRead(pythonReader, selectAll, fields...)
 	}
-	if depth == wholeOnly {
+	if how == wholeTable {
 		return
 	}
-	flinkFilters := map[bool]string{}
-	for i, line := range facts[1] {
-		column := parse(line).(map[string]any)
-		name := column["name"].(string)
-		sqlType := column["type"].(string)
-		isKey := column["key"] != nil
-		sample, literal := sampleOf(facts[0], name, sqlType, i)
-		if sample == nil {
-			continue
-		}
-		for operator, condition := range conditions(name, sqlType, literal) {
-			// A wrong bound loses rows, which a count shows as well as the rows themselves.
-			verb := "count"
-			query := "SELECT COUNT(*) AS n FROM " + table
-			if operator == "=" {
-				verb = "scan"
-				query = all
-			}
-			r.paimon = append(r.paimon, reading{strings.Join([]string{verb, folder, name, operator, literal}, "\t"), query + " WHERE " + condition})
-			if shared && (operator == "=" || depth == throughFlink) {
-				r.addIceberg(table, query+" WHERE "+condition, []string{name, operator, literal}, condition)
-			}
-		}
-		flinkFilters[isKey] = conditions(name, sqlType, literal)["="]
-		if encoded, _ := json.Marshal(sample); slices.Contains([]string{"INT", "BIGINT", "STRING"}, sqlType) && isKey {
-			r.python = append(r.python, reading{strings.Join([]string{"pypaimon", r.warehouse, table, name, string(encoded)}, "\t"),
-				all + " WHERE " + flinkFilters[true]})
-		}
+	for _, sample := range samples {
+		c.addFilteredReads(table, sample, hasIceberg, how)
 	}
-	if depth == throughFlink {
-		shape := strings.TrimSuffix(table, "_after")
-		r.flink[shape] = append(r.flink[shape], all, all+" WHERE "+flinkFilters[true], all+" WHERE "+flinkFilters[false])
-		if r.everywhere {
-			r.spark = append(r.spark, reading{r.flink[shape][len(r.flink[shape])-2], all + " WHERE " + flinkFilters[true]})
-			r.addSparkCounts(table, facts)
-		}
-		r.flink["counts"] = append(r.flink["counts"], "SELECT COUNT(*) AS n FROM "+table)
+	if how == withAllFilters {
+		c.addEngineQueries(table, samples)
 	}
 }
 
-// sampleOf picks a value of a column that both sides can spell, or nil.
-func sampleOf(rows []string, name, sqlType string, turn int) (sample any, literal string) {
-	if strings.Contains(sqlType, "<") || strings.Contains(sqlType, "BYTES") || strings.Contains(sqlType, "BINARY") {
-		return nil, ""
-	}
-	for i := range rows {
-		sample = parse(rows[(i+turn)%len(rows)]).(map[string]any)[name]
-		literal = fmt.Sprint(sample)
-		if strings.HasPrefix(sqlType, "TIMESTAMP") {
-			literal = strings.TrimSuffix(strings.Replace(literal, "T", " ", 1), "Z")
-		}
-		if sample != nil && !strings.ContainsAny(literal, "\t\r\n'") && !slices.Contains([]string{"NaN", "0.0", "-0.0"}, literal) {
-			return sample, literal
-		}
-	}
-	return nil, ""
-}
-
-// addBeforeAndAfter asks for a table as it is, and for a copy that has been compacted and has lost its old snapshots.
-func (r *readings) addBeforeAndAfter(table string, depth depth) {
-	r.add(table, false, depth)
+// addBeforeAndAfterCompaction plans the reads of a table as it is, and of a copy that has been fully compacted and
+// whose old snapshots have expired.
+func (c *comparison) addBeforeAndAfterCompaction(table string, how thoroughness) {
+	c.addTable(table, false, how)
 	after := table + "_after"
-	r.must(os.CopyFS(tableFolder(r.warehouse, after), os.DirFS(tableFolder(r.warehouse, table))))
-	r.expect(fmt.Sprintf("CALL sys.compact('default.%s'); CALL sys.expire_snapshots('default.%[1]s', 1); SELECT COUNT(*) FROM `%[1]s$snapshots`", after), "1")
-	r.add(after, true, depth)
+	c.must(os.CopyFS(tableFolder(c.warehouse, after), os.DirFS(tableFolder(c.warehouse, table))))
+	c.expect(fmt.Sprintf("CALL sys.compact('default.%s'); CALL sys.expire_snapshots('default.%[1]s', 1);"+
+		"SELECT COUNT(*) FROM `%[1]s$snapshots`", after), "1")
+	c.addTable(after, true, how)
 }
 
-// respelling changes each match in a row.
-type respelling struct {
-	*regexp.Regexp
-	to func(match string) string
-}
-
-func replacing(pattern, template string) respelling {
-	compiled := regexp.MustCompile(pattern)
-	return respelling{compiled, func(match string) string { return compiled.ReplaceAllString(match, template) }}
-}
-
-func respelt(rows []string, changes ...respelling) []string {
-	text := strings.Join(rows, "\n")
-	for _, change := range changes {
-		text = change.ReplaceAllStringFunc(text, change.to)
+// addFilteredReads plans reads that compare one column with its sample value.
+func (c *comparison) addFilteredReads(table string, sample columnSample, hasIceberg bool, how thoroughness) {
+	folder := tableFolder(c.warehouse, table)
+	for operator, condition := range sample.conditions() {
+		// Wrong statistics make a reader lose rows. A count shows that as well as the rows do, and is cheaper.
+		verb := "count"
+		query := "SELECT COUNT(*) AS n FROM " + table + " WHERE " + condition
+		if operator == "=" {
+			verb = "scan"
+			query = "SELECT * FROM " + table + " WHERE " + condition
+		}
+		c.addRead(paimonReader, query, verb, folder, sample.name, operator, sample.literal)
+		if hasIceberg && (operator == "=" || how == withAllFilters) {
+			c.addIcebergReads(table, query, []string{sample.name, operator, sample.literal}, condition)
+		}
+		if operator == "=" && sample.isKey && slices.Contains(words("INT BIGINT STRING"), sample.sqlType) {
+			encoded, err := json.Marshal(sample.value)
+			c.must(err)
+			c.addRead(pythonReader, query, "pypaimon", c.warehouse, table, sample.name, string(encoded))
+		}
 	}
-	return lines(text)
 }
 
-var (
-	// shortTimes hides the precision of a time, which some readers do not keep.
-	shortTimes    = replacing(`(:\d\d)(?:\.0+|(\.\d*?[1-9])0*)(Z?")`, "$1$2$3")
-	noNanoseconds = replacing(`(:\d\d\.\d{6})\d{3}(Z?")`, "$1$2")
-	// quirks holds what each reader makes of merger's rows. TestInteropMatrix shows that they do so with Paimon's too.
-	quirks = map[string][]respelling{
-		"duckdb":    {noNanoseconds},
-		"pyiceberg": {replacing(`("rows\w*"):null`, "$1:[]")},
-		"spark": {noNanoseconds, {regexp.MustCompile(`"\d\d:\d\d:\d\d(\.\d+)?"`), func(match string) string {
-			clock, _ := time.Parse(`2006"15:04:05"`, "1970"+match)
-			return fmt.Sprint(clock.UnixMilli())
-		}}},
-	}
+// inDuckDBsDialect translates the quotes and type names of a condition from merger's SQL to DuckDB's.
+var inDuckDBsDialect = strings.NewReplacer(
+	"`", `"`,
+	"TIMESTAMP_LTZ(3)", "TIMESTAMPTZ",
+	"TIMESTAMP_LTZ(6)", "TIMESTAMPTZ",
+	"TIME(0)", "TIME",
+	"TIME(3)", "TIME",
+	"TIMESTAMP(3)", "TIMESTAMP",
 )
 
-// addIceberg asks each of its readers. The filter is a column, an operator and a value, and the condition says the same in SQL.
-func (r *readings) addIceberg(table, query string, filter []string, condition string) {
-	verb := "scan"
-	folder := tableFolder(r.warehouse, table)
+// addIcebergReads plans a read by each of Iceberg's library, DuckDB and pyiceberg. The filter is empty, or else is a
+// column, an operator and a value. The condition is the same filter in SQL.
+func (c *comparison) addIcebergReads(table, query string, filter []string, condition string) {
+	folder := tableFolder(c.warehouse, table)
 	if _, err := os.Stat(filepath.Join(folder, "metadata")); err != nil {
-		folder = filepath.Join(r.warehouse, "iceberg", "default", table)
+		folder = filepath.Join(c.warehouse, "iceberg", "default", table)
 	}
+	verb := "scan"
 	suffix := ""
 	if strings.Contains(query, "COUNT(*)") {
 		verb = "count"
 		suffix = "-count"
 	}
-	condition = strings.NewReplacer("`", `"`, "TIMESTAMP_LTZ(3)", "TIMESTAMPTZ", "TIMESTAMP_LTZ(6)", "TIMESTAMPTZ", "TIME(0)", "TIME", "TIME(3)", "TIME", "TIMESTAMP(3)", "TIMESTAMP").Replace(condition)
-	r.iceberg = append(r.iceberg, reading{strings.Join(append([]string{verb, folder}, filter...), "\t"), query})
-	r.python = append(r.python, reading{strings.Join([]string{"duckdb-iceberg" + suffix, r.warehouse, table, condition}, "\t"), query})
-	// pyarrow leaves NaN out of both sides of a comparison.
+	c.addRead(icebergReader, query, append([]string{verb, folder}, filter...)...)
+	c.addRead(pythonReader, query, "duckdb-iceberg"+suffix, c.warehouse, table, inDuckDBsDialect.Replace(condition))
+	// In pyarrow, NaN fails both < and >=, whereas the other readers count NaN as greater than every number.
 	if !slices.Contains(filter, "nans") || !slices.Contains(filter, ">=") {
-		r.python = append(r.python, reading{strings.Join(append([]string{"pyiceberg" + suffix, r.warehouse, table}, filter...), "\t"), query})
+		c.addRead(pythonReader, query, append([]string{"pyiceberg" + suffix, c.warehouse, table}, filter...)...)
 	}
 }
 
-// addSparkCounts filters on each column, in one query.
-func (r *readings) addSparkCounts(table string, facts [][]string) {
-	var theirs, ours []string
-	for i, line := range facts[1] {
-		column := parse(line).(map[string]any)
-		name := column["name"].(string)
-		sqlType := column["type"].(string)
-		if sample, literal := sampleOf(facts[0], name, sqlType, i); sample != nil && !strings.HasPrefix(sqlType, "TIME(") && sqlType != "TIMESTAMP(9)" {
-			query := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", name, table, conditions(name, sqlType, literal)["<"])
-			ours = append(ours, query)
-			theirs = append(theirs, sparkTypes.ReplaceAllStringFunc(query, sparkTypes.to))
-		}
-	}
-	r.spark = append(r.spark, reading{strings.Join(theirs, " UNION ALL "), strings.Join(ours, "; ")})
-}
-
-var sparkTypes = respelling{regexp.MustCompile(`TIMESTAMP(_LTZ)?\(\d\)`), func(match string) string {
-	return map[bool]string{true: "TIMESTAMP_LTZ", false: "TIMESTAMP_NTZ"}[strings.Contains(match, "LTZ")]
-}}
-
-func (r *readings) compare() {
-	for reader, asked := range map[string][]reading{"paimon": r.paimon, "python": r.python, "iceberg": r.iceberg, "spark": r.spark} {
-		if asked == nil {
-			continue
-		}
-		var requests, queries []string
-		for _, a := range asked {
-			requests = append(requests, a.request)
-			queries = append(queries, a.query)
-		}
-		tool := []string{reader}
-		if reader == "python" {
-			tool = append(tool, peer.Path("peer/read.py"))
-		}
-		want := r.queries(queries)
-		rows := 0
-		began := time.Now()
-		for i, got := range r.ask(requests, tool...) {
-			name := reader
-			rows += len(got)
-			if reader == "python" {
-				name = strings.Fields(requests[i])[0]
-			}
-			sameRows(r.T, name+": "+queries[i], respelt(got, shortTimes), respelt(want[i], append(slices.Clip(quirks[name]), shortTimes)...))
-		}
-		r.Logf("%s: %d reads, %d rows, %.0f s", reader, len(requests), rows, time.Since(began).Seconds())
-	}
-	var want []string
-	script := batchSQL
-	asked := 0
-	for _, queries := range r.flink {
-		for i, query := range queries {
-			asked++
-			queries[i] = fmt.Sprintf("SELECT %d AS asked,%s", asked, strings.TrimPrefix(query, "SELECT"))
-		}
-		script = script + strings.Join(queries, "\nUNION ALL ") + ";\n"
-		want = append(want, slices.Concat(r.queries(queries)...)...)
-	}
-	sameRows(r.T, "Flink", lines(r.lake.flink(r.warehouse, r.write("flink.sql", script))), want)
-	r.Logf("Flink: %d queries, %d rows", asked, len(want))
-}
-
-func TestInteropOtherEnginesReadTheCases(t *testing.T) {
-	t.Parallel()
-	r := &readings{lake: newLake(t), flink: map[string][]string{}}
-	for _, folder := range caseFolders(t) {
-		if _, err := os.Stat(filepath.Join(folder, "expected.jsonl")); err != nil {
-			continue
-		}
-		l := newLake(t)
-		table := strings.NewReplacer("/", "_", "-", "_").Replace(caseName(folder))
-		l.runCaseInSteps(folder)
-		r.must(os.CopyFS(tableFolder(r.warehouse, table), os.DirFS(tableFolder(l.warehouse, "t"))))
-		if strings.HasPrefix(table, "basic") {
-			r.addBeforeAndAfter(table, throughFlink)
+// addEngineQueries plans queries with filters for Flink and Spark. Each query is costly, so there are only a few.
+func (c *comparison) addEngineQueries(table string, samples []columnSample) {
+	selectAll := "SELECT * FROM " + table
+	// These two queries filter on the last key column and on the last other column.
+	var byKey, byValue string
+	var mergerCounts, sparkCounts []string
+	for _, sample := range samples {
+		conditions := sample.conditions()
+		if sample.isKey {
+			byKey = selectAll + " WHERE " + conditions["="]
 		} else {
-			r.addBeforeAndAfter(table, wholeOnly)
+			byValue = selectAll + " WHERE " + conditions["="]
+		}
+		// Spark has no TIME type, and no nanoseconds.
+		if !strings.HasPrefix(sample.sqlType, "TIME(") && sample.sqlType != "TIMESTAMP(9)" {
+			count := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", sample.name, table, conditions["<"])
+			mergerCounts = append(mergerCounts, count)
+			sparkCounts = append(sparkCounts, sparkTimestampTypes.apply(count))
 		}
 	}
-	r.compare()
+	c.addRead(sparkReader, byKey, byKey)
+	c.addRead(sparkReader, strings.Join(mergerCounts, "; "), strings.Join(sparkCounts, " UNION ALL "))
+
+	original := strings.TrimSuffix(table, "_after")
+	c.flinkQueries[original] = append(c.flinkQueries[original], selectAll, byKey, byValue)
+	c.flinkQueries["counts"] = append(c.flinkQueries["counts"], "SELECT COUNT(*) AS n FROM "+table)
+}
+
+// run carries out the planned reads of the given readers, in a parallel subtest for each reader.
+func (c *comparison) run(readers ...reader) {
+	for _, r := range readers {
+		c.Run(string(r), func(t *testing.T) {
+			t.Parallel()
+			if r == flinkReader {
+				c.inSubtest(t).compareWithFlink(c.flinkQueries)
+			} else {
+				c.inSubtest(t).compareWithReader(r, c.reads[r])
+			}
+		})
+	}
+}
+
+func (l *lake) compareWithReader(r reader, reads []read) {
+	var requests, queries []string
+	for _, read := range reads {
+		requests = append(requests, read.request)
+		queries = append(queries, read.query)
+	}
+	want := l.queries(queries)
+	var answers [][]string
+	switch r {
+	case pythonReader:
+		answers = l.askPython(requests...)
+	case sparkReader:
+		answers = l.askSpark(requests...)
+	default:
+		answers = l.ask(requests, string(r))
+	}
+	rows := 0
+	for i, got := range answers {
+		rows += len(got)
+		name := string(r)
+		if r == pythonReader {
+			name = words(requests[i])[0]
+		}
+		asTheReaderSeesIt := rewriteRows(want[i], readerQuirks[name]...)
+		sameRows(l.T, name+": "+queries[i], withShortTimes(got), withShortTimes(asTheReaderSeesIt))
+	}
+	l.Logf("%d reads, %d rows", len(requests), rows)
+	if rows == 0 {
+		l.Error("no rows were compared")
+	}
+}
+
+// compareWithFlink runs each group of queries as one job. An extra column tells which query each row belongs to.
+func (l *lake) compareWithFlink(groups map[string][]string) {
+	var all []string
+	script := batchSQL
+	for _, queries := range groups {
+		first := len(all)
+		for _, query := range queries {
+			all = append(all, fmt.Sprintf("SELECT %d AS asked,%s", len(all), strings.TrimPrefix(query, "SELECT")))
+		}
+		script += strings.Join(all[first:], "\nUNION ALL ") + ";\n"
+	}
+	want := slices.Concat(l.queries(all)...)
+	sameRows(l.T, "Flink", lines(l.flink(l.warehouse, l.write("flink.sql", script))), want)
+	l.Logf("%d queries, %d rows", len(all), len(want))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -20,26 +19,6 @@ import (
 
 	"merger/integration/internal/peer"
 )
-
-func filesIn(folder string) (files []string) {
-	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files = append(files, path)
-		}
-		return nil
-	})
-	return files
-}
-
-// noSecretIn looks at a folder's plain files, which are all that could hold an option.
-func (l *lake) noSecretIn(folder string) {
-	l.Helper()
-	for _, file := range filesIn(folder) {
-		if data, _ := os.ReadFile(file); strings.Contains(string(data), password) || strings.Contains(string(data), accessKey) {
-			l.Errorf("%s holds a secret", file)
-		}
-	}
-}
 
 // addOnes appends a 1 for each of some keys.
 func (l *lake) addOnes(keys int) {

@@ -98,7 +98,8 @@ func TestS3(t *testing.T) {
 }
 
 func TestRaceOnALocalDisk(t *testing.T) {
-	l := newLake(t)
+	t.Parallel()
+	l := newLakeOnDisk(t)
 	store, err := storage.Open(l.warehouse, nil)
 	l.must(err)
 	testRace(l, store, 30, 6)

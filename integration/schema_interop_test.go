@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func TestInteropRandomSchemaChanges(t *testing.T) {
+func TestSlowRandomSchemaChanges(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	var requests []string
@@ -33,7 +33,7 @@ func TestInteropRandomSchemaChanges(t *testing.T) {
 	}
 }
 
-func TestInteropSystemTables(t *testing.T) {
+func TestSlowSystemTables(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.sql(`CREATE TABLE t (id INT, d DATE, p STRING, n INT, ts TIMESTAMP(3), a ARRAY<INT>, gone INT, PRIMARY KEY (id, d, p) NOT ENFORCED)

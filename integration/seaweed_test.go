@@ -14,9 +14,9 @@ import (
 	"merger/integration/internal/peer"
 )
 
-// startSeaweedFS returns the address of a server that has the bucket.
-func startSeaweedFS(t *testing.T) string {
-	server, err := peer.SeaweedFS(t.Context(), t.TempDir(), accessKey, password, func(ctx context.Context, address string) bool {
+// sharedS3 is the address of a SeaweedFS server that has the bucket bucketName. Each test uses its own prefix there.
+var sharedS3 = shared[string]{start: func(t *testing.T, folder string) (string, func()) {
+	takesWrites := func(ctx context.Context, address string) bool {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		client := s3.New(s3.Options{
@@ -26,17 +26,18 @@ func startSeaweedFS(t *testing.T) string {
 		_, _ = client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(bucketName)})
 		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("up"), Body: strings.NewReader("up")})
 		return err == nil
-	})
+	}
+	server, err := peer.SeaweedFS(context.Background(), folder, accessKey, password, takesWrites)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(server.Kill)
-	return server.Address
-}
+	return server.Address, server.Kill
+}}
 
+// TestInteropS3 repeats on SeaweedFS the tests that TestS3 runs on a fake.
 func TestInteropS3(t *testing.T) {
 	t.Parallel()
-	server := startSeaweedFS(t)
+	server := sharedS3.use(t)
 	runS3Tests(t, server)
 	t.Run("wrong-key", func(t *testing.T) {
 		s := onS3(newLake(t), server, "wrong-key")

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"merger/integration/internal/peer"
+	"merger/integration/internal/scratch"
 	"merger/internal/runtime/status"
 )
 
@@ -180,7 +181,7 @@ func testRoutesOfAGroup(k *kafkaLake) {
 	k.job("t", earliest)
 	c.round()
 	for range 3 {
-		k.state = k.TempDir()
+		k.state = scratch.Folder(k.T)
 		all = append(all, k.serve("t.sql", "--group", k.topic, "--group-timeout", "5m"))
 		all[len(all)-1].await("an instance", func(*status.Status) bool { return true })
 	}

@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"merger/internal/catalog/deadletter"
-
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/internal/catalog/deadletter"
 )
 
 var soakKills = flag.Int("kills", 20, "how many kills with events in flight each warehouse of the soak must survive")
@@ -186,10 +186,10 @@ func (s *soaker) audit(f *soakFeed, download func() string) {
 		s.warehouse, s.kills.Load(), s.idle, s.freezes, s.wipes, rows, letters, f.records)
 }
 
-func TestInteropSoak(t *testing.T) {
+func TestSlowSoak(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t)
-	server := startSeaweedFS(t)
+	server := sharedS3.use(t)
 	f := &soakFeed{kafkaLake: newKafkaLake(t, broker.Address, "a"), totals: map[int]map[string]*[3]int64{}}
 	f.create("b")
 	feeding, stopFeeding := context.WithCancel(t.Context())
@@ -200,7 +200,7 @@ func TestInteropSoak(t *testing.T) {
 
 	var soakers []*soaker
 	for i := range 2 {
-		s := &soaker{lake: newLake(t), random: rand.New(rand.NewPCG(uint64(i), 9))}
+		s := &soaker{lake: newLakeOnDisk(t), random: rand.New(rand.NewPCG(uint64(i), 9))}
 		s.env, soakers = append(s.env, "BROKERS="+broker.Address), append(soakers, s)
 		s.write("job.sql", soakJob)
 	}

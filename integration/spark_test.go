@@ -48,7 +48,7 @@ func (r *trio) agree(what, table string) {
 	}
 }
 
-func TestInteropDataEvolution(t *testing.T) {
+func TestSlowDataEvolution(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	start := func(args ...string) *peer.Tool {
@@ -65,9 +65,7 @@ func TestInteropDataEvolution(t *testing.T) {
 		"lookups": testIndexesAndSidecarsBothWays, "patches": testPatchesAreRead,
 	} {
 		t.Run(name, func(t *testing.T) {
-			own := *l
-			own.T = t
-			test(&trio{&own, spark, python})
+			test(&trio{l.inSubtest(t), spark, python})
 		})
 	}
 }
@@ -103,12 +101,12 @@ func testSparkReadsTheCases(r *trio) {
 func testEveryTypeBothWays(r *trio) {
 	var columns, values, events string
 	var names []string
-	for i, c := range slices.Concat(typed, otherTyped) {
+	for i, c := range allTypes {
 		// Spark has no TIME, and no nanoseconds.
-		if !regexp.MustCompile(`\bTIME\b|TIMESTAMP\(9`).MatchString(c[0]) {
+		if !regexp.MustCompile(`\bTIME\b|TIMESTAMP\(9`).MatchString(c.sqlType) {
 			names = append(names, fmt.Sprint("c", i))
-			columns += fmt.Sprintf(", c%d %s", i, c[0])
-			values += fmt.Sprintf(", CASE WHEN x %% 5 <> 0 THEN CAST(%s AS %s) END", c[1], c[0])
+			columns += fmt.Sprintf(", c%d %s", i, c.sqlType)
+			values += ", " + c.value()
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -120,7 +118,8 @@ func testEveryTypeBothWays(r *trio) {
 		"CREATE TABLE typed (id INT" + columns + ")" + evolving + "INSERT OVERWRITE typed SELECT n" + values + " FROM events")
 	all := r.sql("SELECT * FROM typed")
 	for _, filter := range []string{"", " WHERE id BETWEEN 7001 AND 7100", " WHERE c3 = 4000"} {
-		sameRows(r.T, "Spark reads"+filter, respelt(r.spark("SELECT * FROM typed"+filter), shortTimes), respelt(r.sql("SELECT * FROM typed"+filter), shortTimes))
+		query := "SELECT * FROM typed" + filter
+		sameRows(r.T, "Spark reads"+filter, withShortTimes(r.spark(query)), withShortTimes(r.sql(query)))
 	}
 	sameRows(r.T, "pypaimon reads", r.python("read", "typed"), r.sql("SELECT *, _ROW_ID FROM typed"))
 

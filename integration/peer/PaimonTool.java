@@ -42,8 +42,8 @@ public class PaimonTool {
         default -> out.println(size(f[1], Base64.getDecoder().decode(f[2]), Base64.getDecoder().decode(f[3])));
       }
       out.println("{\"end\":true}");
+      out.flush();
     }
-    out.flush();
     System.exit(0);
   }
 

@@ -159,7 +159,7 @@ def main() -> None:
                 answer(*request)
         except Exception as error:  # noqa: BLE001
             print(json.dumps({"error": repr(error)}, separators=(",", ":")))
-        print('{"end":true}')
+        print('{"end":true}', flush=True)
 
 
 if __name__ == "__main__":

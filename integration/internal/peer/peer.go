@@ -1,21 +1,21 @@
-// Package peer drives integration/peer/peer, which runs real Kafka, SeaweedFS, Flink and Paimon, and builds merger for tests.
+// Package peer runs the systems that the tests and benchmarks use beside merger: Kafka, SeaweedFS, PostgreSQL, Flink,
+// Spark, and the libraries of Paimon and Iceberg. It does so through the script integration/peer/peer, which also
+// installs them. The package also builds the merger binary under test.
+//
+// A Pool is safe for concurrent use. A Tool and a Server are not.
 package peer
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 )
 
 // moduleFolder is found at start-up, before a test can change the working directory.
@@ -29,17 +29,18 @@ func findModuleFolder() string {
 	return filepath.Dir(string(modFile))
 }
 
-// Path returns a path below the integration folder.
+// Path returns the absolute path of a file, given its path relative to the folder integration.
 func Path(name string) string {
 	return filepath.Join(moduleFolder, "integration", name)
 }
 
-// Command returns a command of the peer script.
+// Command returns a command that runs the script integration/peer/peer with the given arguments.
 func Command(ctx context.Context, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, Path("peer/peer"), args...)
 }
 
-// Output runs a command with more variables, and returns its standard output. An error holds its standard error.
+// Output runs a command with extra environment variables, and returns its standard output. If the command fails, the
+// error includes its standard error.
 func Output(command *exec.Cmd, env ...string) (string, error) {
 	var stderr bytes.Buffer
 	command.Env = append(command.Environ(), env...)
@@ -51,7 +52,8 @@ func Output(command *exec.Cmd, env ...string) (string, error) {
 	return string(out), err
 }
 
-// Build builds merger into a folder, as it is shipped, or with the race detector if MERGER_RACE is set.
+// Build builds the merger binary into a folder, and returns the binary's path. The binary is built like a release,
+// unless the environment variable MERGER_RACE is set, which adds the race detector.
 func Build(ctx context.Context, folder string) (binary string, err error) {
 	binary = filepath.Join(folder, "merger")
 	race := "-race=false"
@@ -60,87 +62,27 @@ func Build(ctx context.Context, folder string) (binary string, err error) {
 		race = "-race"
 		cgo = "CGO_ENABLED=1"
 	}
-	_, err = Output(exec.CommandContext(ctx, "go", "build", race, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "merger/cmd/merger"), cgo)
+	args := []string{"build", race, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "merger/cmd/merger"}
+	_, err = Output(exec.CommandContext(ctx, "go", args...), cgo)
 	return binary, err
 }
 
-// FreePorts finds a free port whose successor is free too. They lie below those that the system hands out, so that no
-// connection takes one while a broker starts.
+// FreePorts returns a port on loopback such that both that port and the next one are free. The ports lie below the
+// kernel's ephemeral range, so that no outgoing connection takes them while a server is starting.
 func FreePorts() (int, error) {
 	const lowest, pairs, attempts = 20_000, 5000, 100
 	isFree := func(port int) bool {
-		listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		listener, err := net.Listen("tcp", loopback(port))
 		return err == nil && listener.Close() == nil
 	}
 	for range attempts {
-		if port := lowest + 2*rand.IntN(pairs); isFree(port) && isFree(port+1) {
+		port := lowest + 2*rand.IntN(pairs)
+		if isFree(port) && isFree(port+1) {
 			return port, nil
 		}
 	}
 	return 0, errors.New("there is no free port on loopback")
 }
 
-// End is the line after each answer of the peer's tools.
-const End = `{"end":true}`
-
-// Answers splits a tool's output into the lines of each answer.
-func Answers(output string) (answers [][]string) {
-	var lines []string
-	for line := range strings.Lines(output) {
-		line = strings.TrimSpace(line)
-		if line == End {
-			answers = append(answers, lines)
-			lines = nil
-		} else {
-			lines = append(lines, line)
-		}
-	}
-	return answers
-}
-
-// Tool is one of the peer's that answers a line at a time.
-type Tool struct {
-	*exec.Cmd
-	requests io.WriteCloser
-	answers  *bufio.Reader
-	stderr   bytes.Buffer
-}
-
-// Start starts a tool, with more variables.
-func Start(command *exec.Cmd, env ...string) (*Tool, error) {
-	t := &Tool{Cmd: command}
-	t.Env = append(t.Environ(), env...)
-	t.Stderr = &t.stderr
-	answers, outErr := t.StdoutPipe()
-	requests, err := t.StdinPipe()
-	if err = errors.Join(outErr, err); err != nil {
-		return nil, err
-	}
-	t.requests = requests
-	t.answers = bufio.NewReader(answers)
-	return t, t.Start()
-}
-
-// Ask returns the lines of an answer, or the error that it is.
-func (t *Tool) Ask(request string) (lines []string, err error) {
-	_, _ = fmt.Fprintln(t.requests, strings.ReplaceAll(request, "\n", " ")) // If the tool has ended, reading says how.
-	for {
-		line, readErr := t.answers.ReadString('\n')
-		line = strings.TrimSpace(line)
-		switch {
-		case readErr != nil:
-			return nil, fmt.Errorf("%s: %w\n%s", request, cmp.Or(t.Wait(), readErr), &t.stderr)
-		case line == End:
-			return lines, err
-		case strings.HasPrefix(line, `{"error":`):
-			err = fmt.Errorf("%s: %s", request, line)
-		}
-		lines = append(lines, line)
-	}
-}
-
-// Close ends the tool.
-func (t *Tool) Close() {
-	_ = t.requests.Close()
-	_ = t.Wait() // Every answer has been checked.
-}
+// loopback returns the address of a port on this machine.
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -15,57 +14,67 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// startMax is how long a server may take to answer on a busy machine.
-const startMax = 5 * time.Minute
+// startTimeout is how long a server may take to become ready on a busy machine.
+const startTimeout = 5 * time.Minute
 
-// Server is a real server on loopback.
+// Server is a real server that listens on loopback.
 type Server struct {
-	Address, Folder string
-	PID             int
-
-	args, env []string
-	answers   func(context.Context) bool
-	// Kill ends the server at once. Start then brings it back, with its data.
+	// Address is the host and port for clients.
+	Address string
+	// Folder holds the server's data.
+	Folder string
+	// PID is the id of the server's current process.
+	PID int
+	// Kill ends the current process at once. Start can then bring the server back, with its data.
 	Kill func()
+
+	// args are the arguments of the peer script.
+	args []string
+	// env holds extra environment variables for the peer script.
+	env []string
+	// isReady reports whether the server takes requests.
+	isReady func(context.Context) bool
 }
 
-// Start starts the server, and waits until it answers.
+// Start starts the server, and waits until it is ready. The server is killed when ctx is cancelled.
 func (s *Server) Start(ctx context.Context) error {
 	command := Command(ctx, s.args...)
-	command.Stderr, command.Env = os.Stderr, append(command.Environ(), s.env...)
-	if command.Start() != nil {
-		return errors.New("cannot start integration/peer/peer")
+	command.Stderr = os.Stderr
+	command.Env = append(command.Environ(), s.env...)
+	if err := command.Start(); err != nil {
+		return err
 	}
 	s.PID = command.Process.Pid
-	ctx, cancel := context.WithTimeout(ctx, startMax)
-	defer cancel()
+	starting, stopWaiting := context.WithTimeout(ctx, startTimeout)
+	defer stopWaiting()
 	exited := make(chan struct{})
 	go func() {
 		_ = command.Wait()
-		cancel()
+		stopWaiting()
 		close(exited)
 	}()
 	s.Kill = func() {
 		_ = command.Process.Kill()
 		<-exited
 	}
-	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		if s.answers(ctx) {
+	for starting.Err() == nil {
+		if s.isReady(starting) {
 			return nil
 		}
+		time.Sleep(200 * time.Millisecond)
 	}
 	s.Kill()
 	return fmt.Errorf("peer %s did not come up", s.args[0])
 }
 
-// Kafka starts a broker, with more variables for the script.
+// Kafka starts a single broker. The variables in env can add listeners and properties; see the peer script.
 func Kafka(ctx context.Context, folder string, env ...string) (*Server, error) {
 	port, err := FreePorts()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"kafka", folder, strconv.Itoa(port)}, env: env}
-	s.answers = func(ctx context.Context) bool {
+	s := &Server{Address: loopback(port), Folder: folder, args: []string{"kafka", folder, strconv.Itoa(port)}, env: env}
+	s.isReady = func(ctx context.Context) bool {
 		client, err := kgo.NewClient(kgo.SeedBrokers(s.Address))
 		if err != nil {
 			return false
@@ -80,24 +89,32 @@ func Kafka(ctx context.Context, folder string, env ...string) (*Server, error) {
 	return s, s.Start(ctx)
 }
 
-// SeaweedFS starts an S3 server that takes one login. It is up once answers says so.
-func SeaweedFS(ctx context.Context, folder, accessKey, secretKey string, answers func(ctx context.Context, address string) bool) (*Server, error) {
-	s := &Server{Folder: folder, args: []string{"s3", folder}, env: []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey}}
-	for len(s.args) < 6 {
+// SeaweedFS starts an S3 server that accepts the given keys. It waits until isReady returns true for its address.
+func SeaweedFS(
+	ctx context.Context, folder, accessKey, secretKey string, isReady func(ctx context.Context, address string) bool,
+) (*Server, error) {
+	// The S3 gateway, the master, the volume server and the filer each need a pair of ports.
+	var ports []string
+	for len(ports) < 4 {
 		port, err := FreePorts()
 		if err != nil {
 			return nil, err
 		}
-		if !slices.Contains(s.args, strconv.Itoa(port)) {
-			s.args = append(s.args, strconv.Itoa(port))
+		if !slices.Contains(ports, strconv.Itoa(port)) {
+			ports = append(ports, strconv.Itoa(port))
 		}
 	}
-	s.Address = "127.0.0.1:" + s.args[2]
-	s.answers = func(ctx context.Context) bool { return answers(ctx, s.Address) }
+	s := &Server{
+		Address: "127.0.0.1:" + ports[0],
+		Folder:  folder,
+		args:    append([]string{"s3", folder}, ports...),
+		env:     []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey},
+	}
+	s.isReady = func(ctx context.Context) bool { return isReady(ctx, s.Address) }
 	return s, s.Start(ctx)
 }
 
-// Postgres starts a database in a temporary folder, which goes when the server is killed.
+// Postgres starts a database in a temporary folder. Killing this server also removes the folder.
 func Postgres(ctx context.Context) (*Server, error) {
 	port, err := FreePorts()
 	if err != nil {
@@ -107,8 +124,8 @@ func Postgres(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"postgres", folder, strconv.Itoa(port)}}
-	s.answers = func(ctx context.Context) bool {
+	s := &Server{Address: loopback(port), Folder: folder, args: []string{"postgres", folder, strconv.Itoa(port)}}
+	s.isReady = func(ctx context.Context) bool {
 		_, err := s.Query(ctx, "SELECT 1")
 		return err == nil
 	}
@@ -121,21 +138,26 @@ func Postgres(ctx context.Context) (*Server, error) {
 	return s, err
 }
 
-// Query runs a script on a database, and returns what it prints.
+// Query runs a SQL script on a server that Postgres has started, and returns what psql prints.
 func (s *Server) Query(ctx context.Context, script string) (string, error) {
-	psql := Command(ctx, "psql", s.args[2])
+	_, port, _ := strings.Cut(s.Address, ":")
+	psql := Command(ctx, "psql", port)
 	psql.Stdin = strings.NewReader(script)
 	return Output(psql, "PGCLIENTENCODING=UTF8")
 }
 
-// Debezium starts Kafka Connect with the connector that a file describes.
-func Debezium(ctx context.Context, folder, brokers, connector string) (*Server, error) {
+// Debezium starts Kafka Connect with one connector, whose properties are in connectorFile.
+func Debezium(ctx context.Context, folder, brokers, connectorFile string) (*Server, error) {
 	port, err := FreePorts()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Address: "127.0.0.1:" + strconv.Itoa(port), Folder: folder, args: []string{"debezium", folder, brokers, strconv.Itoa(port), connector}}
-	s.answers = func(context.Context) bool {
+	s := &Server{
+		Address: loopback(port),
+		Folder:  folder,
+		args:    []string{"debezium", folder, brokers, strconv.Itoa(port), connectorFile},
+	}
+	s.isReady = func(context.Context) bool {
 		connection, err := net.Dial("tcp", s.Address)
 		return err == nil && connection.Close() == nil
 	}

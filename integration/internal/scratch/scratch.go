@@ -1,4 +1,4 @@
-// Package scratch gives the simulations their folders.
+// Package scratch gives tests temporary folders that are fast to write to. It is safe for concurrent use.
 package scratch
 
 import (
@@ -8,13 +8,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Folder is t.TempDir, but in memory if there is room. Every commit syncs, so that is much faster.
+// Folder is like t.TempDir, but uses the in-memory file system /dev/shm if that exists and has room. Every commit calls
+// fsync, which costs nothing there.
 func Folder(t *testing.T) string {
-	const memory, roomMin = "/dev/shm", 1 << 30
-	if usage, err := vfs.Default.GetDiskUsage(memory); err != nil || usage.AvailBytes < roomMin {
+	const inMemory, freeBytesMin = "/dev/shm", 1 << 30
+	usage, err := vfs.Default.GetDiskUsage(inMemory)
+	if err != nil || usage.AvailBytes < freeBytesMin {
 		return t.TempDir()
 	}
-	folder, err := os.MkdirTemp(memory, "merger-")
+	folder, err := os.MkdirTemp(inMemory, "merger-")
 	if err != nil {
 		return t.TempDir()
 	}

@@ -31,7 +31,7 @@ public class IcebergTool {
     PrintStream out = new PrintStream(new BufferedOutputStream(System.out), false, StandardCharsets.UTF_8);
     BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     HadoopTables tables = new HadoopTables(new Configuration());
-    for (String line; (line = in.readLine()) != null; out.println("{\"end\":true}")) {
+    for (String line; (line = in.readLine()) != null; ) {
       String[] f = line.split("\t", -1), place = f[1].split("@");
       Table table = tables.load(place[0]);
       IcebergGenerics.ScanBuilder scan = IcebergGenerics.read(table);
@@ -48,8 +48,9 @@ public class IcebergTool {
         out.println("{\"error\":" + quote(e.toString()) + "}");
       }
       if (f[0].equals("count")) out.println("{\"n\":" + count + "}");
+      out.println("{\"end\":true}");
+      out.flush();
     }
-    out.flush();
     System.exit(0);
   }
 

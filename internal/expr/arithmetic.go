@@ -10,9 +10,9 @@ import (
 )
 
 func init() {
-	define("+,-,*,/,%,MOD", "nn", bindArithmetic)
-	define("+", "n", func(c *call) *Expr { return c.args[0] })
-	define("-", "n", func(c *call) *Expr {
+	define("+,-,*,/,%,MOD", "number number", compileArithmetic)
+	define("+", "number", func(c *call) *Expr { return c.args[0] })
+	define("-", "number", func(c *call) *Expr {
 		negate := negation(c.args[0].Type.Kind)
 		return c.numeric(c.args[0].Type, func(a []value.Value) value.Value { return negate(a[0]) })
 	})
@@ -58,7 +58,7 @@ func multiply(a, b int64) (product int64, fits bool) {
 	return int64(low), signedHigh == int64(low)>>63
 }
 
-func bindArithmetic(c *call) *Expr {
+func compileArithmetic(c *call) *Expr {
 	operator := c.Name[0]
 	if c.Name == "MOD" {
 		operator = '%'
@@ -70,8 +70,8 @@ func bindArithmetic(c *call) *Expr {
 	var apply func(a, b value.Value) value.Value
 	switch {
 	case t.Kind.IsFloat():
-		left = c.approximate(0, t)
-		right = c.approximate(1, t)
+		left = c.castRounding(0, t)
+		right = c.castRounding(1, t)
 		apply = floatOperator(operator, t.Kind)
 	case t.Kind.IsInteger():
 		if operator == '%' {
@@ -82,14 +82,14 @@ func bindArithmetic(c *call) *Expr {
 		t, apply = decimalOperator(operator, asDecimal(left.Type), asDecimal(right.Type))
 	}
 	overflow := func(env *Env, a, b value.Value) value.Value {
-		return c.overflow(env, show(&left.Type, a)+" "+string(operator)+" "+show(&right.Type, b), t)
+		return c.overflow(env, describe(&left.Type, a)+" "+string(operator)+" "+describe(&right.Type, b), t)
 	}
 	if b, constant := right.AsConstant(); constant && b.N != 0 && t.Kind.IsInteger() {
 		// Most arithmetic is of this kind, and a scan spends more on calls than on computing.
 		compute := integerOperators[operator]
 		kind := t.Kind
 		return derive(t, c.args, func(env *Env) value.Value {
-			a := left.at(env)
+			a := left.evalInline(env)
 			if !a.Valid {
 				return a
 			}
@@ -101,10 +101,10 @@ func bindArithmetic(c *call) *Expr {
 		})
 	}
 	divides := operator == '/' || operator == '%'
-	return combined(t, left, right, func(env *Env, a, b value.Value) value.Value {
+	return strictBinary(t, left, right, func(env *Env, a, b value.Value) value.Value {
 		if divides && isZero(b, t.Kind) {
 			return env.fail(c.Pos, "division by zero: %s %c 0; write NULLIF(divisor, 0) to get null instead",
-				show(&left.Type, a), operator)
+				describe(&left.Type, a), operator)
 		}
 		result := apply(a, b)
 		if !result.Valid {
@@ -161,7 +161,7 @@ func fitted(precision, scale int) schema.Type {
 	return decimalType(precision, scale)
 }
 
-func scaledBy(v value.Value, digits int) *big.Int {
+func timesPow10(v value.Value, digits int) *big.Int {
 	n := v.Big()
 	return n.Mul(n, value.BigPow10(digits))
 }
@@ -183,13 +183,13 @@ func decimalOperator(operator byte, x, y schema.Type) (schema.Type, func(a, b va
 		scale = max(6, x.Scale+y.Precision+1)
 		t := fitted(x.Precision-x.Scale+y.Scale+scale, scale)
 		return t, func(a, b value.Value) value.Value {
-			return value.FromBig(value.DivideRounded(scaledBy(a, t.Scale+y.Scale), scaledBy(b, x.Scale)), t.Precision)
+			return value.FromBig(value.DivideRounded(timesPow10(a, t.Scale+y.Scale), timesPow10(b, x.Scale)), t.Precision)
 		}
 	case '%':
 		t := fitted(min(x.Precision-x.Scale, y.Precision-y.Scale)+scale, scale)
 		return t, func(a, b value.Value) value.Value {
-			n := scaledBy(a, scale-x.Scale)
-			return value.RescaleBig(n.Rem(n, scaledBy(b, scale-y.Scale)), t.Scale-scale, t.Precision)
+			n := timesPow10(a, scale-x.Scale)
+			return value.RescaleBig(n.Rem(n, timesPow10(b, scale-y.Scale)), t.Scale-scale, t.Precision)
 		}
 	}
 	exactDigits := max(x.Precision-x.Scale, y.Precision-y.Scale) + scale + 1
@@ -201,7 +201,7 @@ func decimalOperator(operator byte, x, y schema.Type) (schema.Type, func(a, b va
 		if exactDigits <= value.MaxDigits {
 			return value.AddDecimals(a.Rescale(scale-x.Scale, t.Precision), b.Rescale(scale-y.Scale, t.Precision), t.Precision)
 		}
-		n := scaledBy(a, scale-x.Scale)
-		return value.RescaleBig(n.Add(n, scaledBy(b, scale-y.Scale)), t.Scale-scale, t.Precision)
+		n := timesPow10(a, scale-x.Scale)
+		return value.RescaleBig(n.Add(n, timesPow10(b, scale-y.Scale)), t.Scale-scale, t.Precision)
 	}
 }

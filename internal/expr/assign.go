@@ -2,6 +2,7 @@ package expr
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"merger/internal/sql"
@@ -9,33 +10,33 @@ import (
 	"merger/schema"
 )
 
-// assignable reports whether INSERT converts between two types without a CAST.
-func assignable(from, to *schema.Type) bool {
-	x, y := from.Kind, to.Kind
-	switch {
-	case x == schema.Null:
-		return true
-	case x.IsNumber() && y.IsNumber():
-		return x <= y || (x == schema.Decimal && y.IsFloat())
-	case x.IsNested():
-		memberFits := func(a, b schema.Field) bool { return assignable(&a.Type, &b.Type) }
-		return x == y && slices.EqualFunc(from.Fields, to.Fields, memberFits)
-	case x.IsTimestamp():
-		return y.IsTimestamp() || (x == schema.Timestamp && isTemporal(y))
+// This file has the operations that prepare a value for a table's column, as INSERT and UPDATE need.
+
+// Assign returns e converted to the type of a table's column. A value that the column cannot hold is an error, and
+// every error of evaluating e then names the column.
+//
+// Assign fails now if the conversion needs a CAST. As an exception, a constant may fill a column of a narrower type.
+func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
+	if !assignable(&e.Type, &column.Type) && !isNarrowableConstant(e, column.Type) {
+		target := column.Type.Nullable()
+		at.Fail("write CAST(… AS "+target.String()+"), and check the order: columns match by position",
+			"the column %s is %s, and cannot take %s", column.Name, target, e.Type.Nullable())
 	}
-	return x == y || (x.IsText() && y.IsText()) || (x.IsBytes() && y.IsBytes())
+	op := &operator{
+		name:     "ASSIGN",
+		at:       at,
+		settings: column.Type.Nullable().String(),
+		zone:     s.Zone,
+		format:   formatImplicitCast(e.Type, column.Type),
+		compile:  func(args []*Expr) *Expr { return s.compileAssign(at, args[0], column) },
+	}
+	return op.apply(e)
 }
 
-// Assign returns e as a column stores it: a value that the column cannot hold fails, and every failure of e names the
-// column. A literal may also fill a column of a narrower kind.
-func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
-	if !assignable(&e.Type, &column.Type) && !fitsLiterally(e, column.Type) {
-		at.Fail("write CAST(… AS "+column.Type.Nullable().String()+"), and check the order: columns match by position",
-			"the column %s is %s, and cannot take %s", column.Name, column.Type.Nullable(), e.Type.Nullable())
-	}
-	converted := caster{s, at, storing}.cast(e, column.Type)
-	stored := mapped(column.Type, converted, storable(at, &column.Type))
-	cannotFail := stored.isConstant || (converted.isColumn && !column.Type.Kind.IsNested()) || stored.isColumn
+func (s Session) compileAssign(at sql.Pos, e *Expr, column schema.Field) *Expr {
+	converted := caster{Session: s, at: at, mode: storing}.compile(e, column.Type)
+	stored := strictUnary(column.Type, converted, toStoredForm(at, &column.Type))
+	cannotFail := stored.isConstant || stored.isColumn || (converted.isColumn && !column.Type.Kind.IsNested())
 	if cannotFail {
 		return stored
 	}
@@ -47,40 +48,69 @@ func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
 		if env.Err == nil || failedBefore {
 			return v
 		}
-		if f, is := errors.AsType[*Failure](env.Err); is {
-			f.column = column.Name
+		if failure, isFailure := errors.AsType[*Failure](env.Err); isFailure {
+			failure.column = column.Name
 		}
 		return v
 	}
 	return &named
 }
 
-// onlyChecksLength reports whether storing leaves every value that it takes as it is.
+// assignable reports whether INSERT converts from one type to another without a CAST.
+func assignable(from, to *schema.Type) bool {
+	switch {
+	case from.Kind == schema.Null:
+		return true
+	case from.Kind.IsNumber() && to.Kind.IsNumber():
+		// The numeric kinds are declared in the order TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL.
+		return from.Kind <= to.Kind || (from.Kind == schema.Decimal && to.Kind.IsFloat())
+	case from.Kind.IsNested():
+		fieldAssignable := func(a, b schema.Field) bool { return assignable(&a.Type, &b.Type) }
+		return from.Kind == to.Kind && slices.EqualFunc(from.Fields, to.Fields, fieldAssignable)
+	case from.Kind.IsTimestamp():
+		return to.Kind.IsTimestamp() || (from.Kind == schema.Timestamp && isTemporal(to.Kind))
+	case from.Kind.IsText():
+		return to.Kind.IsText()
+	case from.Kind.IsBytes():
+		return to.Kind.IsBytes()
+	}
+	return from.Kind == to.Kind
+}
+
+// isNarrowableConstant reports whether e is an integer constant that fits t, or a DOUBLE constant for a FLOAT column.
+// SQL has no literals of the narrower types.
+func isNarrowableConstant(e *Expr, t schema.Type) bool {
+	v, isConstant := e.AsConstant()
+	if !isConstant {
+		return false
+	}
+	if e.Type.Kind.IsInteger() && t.Kind.IsInteger() {
+		return value.Fits(v.N, t.Kind)
+	}
+	return e.Type.Kind == schema.Double && t.Kind == schema.Float
+}
+
+// onlyChecksLength reports whether an assignment between the types changes no value, and only rejects long values.
 func onlyChecksLength(from, to *schema.Type) bool {
 	return (from.Kind.IsText() || from.Kind.IsBytes()) && !pads(from, to) && from.Precision <= to.Precision
 }
 
-func fitsLiterally(e *Expr, t schema.Type) bool {
-	v, constant := e.AsConstant()
-	return constant && ((e.Type.Kind.IsInteger() && t.Kind.IsInteger() && value.Fits(v.N, t.Kind)) ||
-		(e.Type.Kind == schema.Double && t.Kind == schema.Float))
-}
-
-// storable returns what makes a value of type t the one that a data file gives back, or nil if it is already. Local
-// state would otherwise differ from a rebuild.
-func storable(at sql.Pos, t *schema.Type) conversion {
+// toStoredForm returns the conversion that turns a value of type t into the value that reading it back from a data
+// file would give. It returns nil if no value changes. The conversion fails for a value that a data file cannot hold.
+//
+// Without this step, the local state could differ from a state that is rebuilt from the table's files.
+func toStoredForm(at sql.Pos, t *schema.Type) conversion {
 	switch {
 	case t.Kind.IsTimestamp() && t.Precision <= 6:
-		unit := int32(1e6)
+		// Parquet stores these timestamps in milliseconds or in microseconds.
+		unitNanos := int32(1e6)
 		if t.Precision > 3 {
-			unit = 1e3
+			unitNanos = 1e3
 		}
 		return func(_ *Env, v value.Value) value.Value {
-			v.Nanos -= v.Nanos % unit
+			v.Nanos -= v.Nanos % unitNanos
 			return v
 		}
-	case !t.Kind.IsNested():
-		return nil
 	case t.IsVector():
 		return func(env *Env, v value.Value) value.Value {
 			if v.Len() != t.Precision || slices.Contains(env.members(v), value.Value{}) {
@@ -89,43 +119,82 @@ func storable(at sql.Pos, t *schema.Type) conversion {
 			}
 			return v
 		}
+	case t.Kind.IsNested():
+		return nestedToStoredForm(at, t)
 	}
-	members := make([]conversion, len(t.Fields))
+	return nil
+}
+
+// nestedToStoredForm applies toStoredForm to each member, and rejects a NULL map key or a NULL in a NOT NULL member.
+func nestedToStoredForm(at sql.Pos, t *schema.Type) conversion {
+	conversions := make([]conversion, len(t.Fields))
 	required := make([]bool, len(t.Fields))
-	for i := range members {
-		members[i] = storable(at, t.Member(i))
+	for i := range t.Fields {
+		conversions[i] = toStoredForm(at, t.Member(i))
 		required[i] = t.Member(i).NotNull || (t.Kind == schema.Map && i == 0)
 	}
-	convert := eachMember(members)
+	convert := convertMembers(conversions)
 	if !slices.Contains(required, true) {
 		return convert
 	}
 	return func(env *Env, v value.Value) value.Value {
-		for i, m := range env.members(v) {
-			if !m.Valid && required[i%len(required)] {
+		for i, member := range env.members(v) {
+			if !member.Valid && required[i%len(required)] {
 				return env.fail(at, "%s holds a null as a map's key or a NOT NULL member; fill it with COALESCE",
-					show(t, v))
+					describe(t, v))
 			}
 		}
-		if convert != nil {
-			return convert(env, v)
+		if convert == nil {
+			return v
 		}
-		return v
+		return convert(env, v)
 	}
 }
 
-// eachMember returns the conversion of a nested value whose members take the given ones in turn. Nil changes nothing.
-func eachMember(conversions []conversion) conversion {
-	if !slices.ContainsFunc(conversions, func(f conversion) bool { return f != nil }) {
-		return nil
+// OrDefault returns an expression of type t that replaces a NULL result of e by the column's default. A nil e is always
+// NULL.
+//
+// Set sparse for a source in which an absent field means "keep the stored value". Only an explicit NULL is then
+// replaced.
+func OrDefault(e, fallback *Expr, t schema.Type, sparse bool) *Expr {
+	if e == nil {
+		e = Constant(value.Value{}, t)
 	}
-	return func(env *Env, v value.Value) value.Value {
-		members := v.Members(nil)
-		for i, m := range members {
-			if f := conversions[i%len(conversions)]; f != nil && m.Valid {
-				members[i] = f(env, m)
+	op := &operator{name: "OR_DEFAULT", settings: fmt.Sprint(t.Nullable(), sparse)}
+	op.format = func(args []fragment) fragment { return formatFunction(op.name, args) }
+	op.compile = func(args []*Expr) *Expr {
+		given := args[0]
+		fallback := args[1]
+		return derive(t, args, func(env *Env) value.Value {
+			v := given.Eval(env)
+			if v.Valid || (sparse && !v.Given()) {
+				return v
 			}
-		}
-		return value.Nest(members)
+			return fallback.Eval(env)
+		})
 	}
+	return op.apply(e, fallback).SpeltAs(e.Spelling)
+}
+
+// Convert returns e as type t, which ALTER TABLE has widened the column to. The argument convert must be the result
+// of value.Converter for the two types.
+func Convert(e *Expr, convert value.Conversion, t schema.Type) *Expr {
+	op := &operator{
+		name: "WIDEN",
+		// The conversion matches the fields of a ROW by their ids.
+		settings: fmt.Sprint(t.Nullable(), fieldIDs(e.Type), fieldIDs(t)),
+		format:   formatImplicitCast(e.Type, t),
+		compile:  func(args []*Expr) *Expr { return strictUnary(t, args[0], infallible(convert)) },
+	}
+	return op.apply(e)
+}
+
+// fieldIDs returns the ids of all fields that are nested in a type.
+func fieldIDs(t schema.Type) []int {
+	var ids []int
+	for _, field := range t.Fields {
+		ids = append(ids, field.ID)
+		ids = append(ids, fieldIDs(field.Type)...)
+	}
+	return ids
 }

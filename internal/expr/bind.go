@@ -2,7 +2,6 @@ package expr
 
 import (
 	"encoding/hex"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,40 +12,58 @@ import (
 	"merger/schema"
 )
 
-// Session holds the settings that expressions obey.
+// Session holds the settings of a script that affect the results of expressions.
 type Session struct {
+	// Zone is the time zone in which instants are converted to and from wall-clock times.
 	Zone *time.Location
-	// LegacyCast makes a failed CAST null.
+	// LegacyCast makes a CAST return NULL instead of failing, like TRY_CAST.
 	LegacyCast bool
 }
 
-// Named is a column as a query sees it.
+// Named is a column that an expression can refer to by name.
 type Named struct {
 	Name string
 	*Expr
-	// Hidden leaves it out of *.
+	// Hidden leaves the column out of SELECT *.
 	Hidden bool
 }
 
-// Scope is what the names of an expression can mean.
+// Scope holds the columns that the names in an expression can refer to.
 type Scope struct {
 	Session
-	// Table is the name or alias that may qualify a column.
+	// Table is the table name or alias that may qualify a column, as in t.id.
 	Table   string
 	Columns []Named
-	// Joined, if set, is a second table, whose columns lie in the same row.
+	// Joined is the scope of a second table, or nil. The columns of both tables are in one row.
 	Joined *Scope
-	// Aggregate, if set, binds COUNT, SUM, MIN and MAX.
+	// Aggregate binds a call of COUNT, SUM, MIN or MAX. If it is nil, such a call is an error.
 	Aggregate func(*sql.Call) *Expr
 }
 
-// IsAggregate reports whether a function takes many rows.
+// IsAggregate reports whether the named function combines many rows into one value.
 func IsAggregate(name string) bool {
 	return slices.Contains([]string{"COUNT", "SUM", "MIN", "MAX"}, name)
 }
 
-// Bind binds an expression.
-func (s *Scope) Bind(node sql.Expr) *Expr { return s.bind(node).SpeltAs(s.spelling(node)) }
+// Bind resolves the names in a parsed expression, checks its types and compiles it.
+func (s *Scope) Bind(node sql.Expr) *Expr {
+	e := s.bind(node)
+	return e.SpeltAs(s.fingerprint(node))
+}
+
+// Condition is like Bind for an expression that must be BOOLEAN, such as a WHERE clause.
+func (s *Scope) Condition(node sql.Expr) *Expr {
+	e := s.Bind(node)
+	requireBoolean(node.Position(), e)
+	return e
+}
+
+func requireBoolean(at sql.Pos, e *Expr) {
+	if e.Type.Kind != schema.Boolean && e.Type.Kind != schema.Null {
+		at.Fail("compare it with something, as in x > 0",
+			"a condition must be BOOLEAN, and this is %s", e.Type.Nullable())
+	}
+}
 
 func (s *Scope) bind(node sql.Expr) *Expr {
 	switch node := node.(type) {
@@ -65,160 +82,135 @@ func (s *Scope) bind(node sql.Expr) *Expr {
 	return nil
 }
 
-// Condition binds the BOOLEAN of a WHERE.
-func (s *Scope) Condition(node sql.Expr) *Expr { return needBoolean(node.Position(), s.Bind(node)) }
-
-func needBoolean(at sql.Pos, e *Expr) *Expr {
-	if e.Type.Kind != schema.Boolean && e.Type.Kind != schema.Null {
-		at.Fail("compare it with something, as in x > 0", "a condition must be BOOLEAN, and this is %s", e.Type.Nullable())
-	}
-	return e
-}
-
+// find returns the column with the given name, or nil. It fails if the name is ambiguous.
 func (s *Scope) find(at sql.Pos, name string) *Expr {
 	var found *Expr
-	for _, c := range s.Columns {
-		if c.Name == name && found != nil {
-			at.Fail("rename one with AS", "there are two columns named %s", name)
-		} else if c.Name == name {
-			found = c.Expr
+	for _, column := range s.Columns {
+		if column.Name != name {
+			continue
 		}
+		if found != nil {
+			at.Fail("rename one with AS", "there are two columns named %s", name)
+		}
+		found = column.Expr
 	}
 	return found
 }
 
-// Unqualified returns the parts of a name from its column on.
+// Unqualified removes the catalog, database and table from a dotted name. It returns the column, followed by the names
+// of any ROW fields. For db.orders.address.city it returns address and city.
 func (s *Scope) Unqualified(name *sql.Name) []string {
 	parts := name.Parts
-	// The table's own name may come after its catalog and database.
-	if at := slices.Index(parts[:min(3, len(parts)-1)], s.Table); at >= 0 &&
-		(s.find(name.Pos, parts[at+1]) != nil || s.find(name.Pos, parts[0]) == nil) {
-		return parts[at+1:]
+	// The table is one of the first three parts, and is never the last part.
+	table := slices.Index(parts[:min(3, len(parts)-1)], s.Table)
+	if table < 0 {
+		return parts
 	}
-	return parts
+	// A ROW column may have the name of its table. The name means that column only if the table lacks the next part.
+	if s.find(name.Pos, parts[table+1]) == nil && s.find(name.Pos, parts[0]) != nil {
+		return parts
+	}
+	return parts[table+1:]
 }
 
 func (s *Scope) bindName(name *sql.Name) *Expr {
 	parts := s.Unqualified(name)
-	if other := s.Joined; other != nil && len(parts) == len(name.Parts) {
-		switch here, there := s.find(name.Pos, parts[0]) != nil, other.find(name.Pos, parts[0]) != nil; {
-		case len(other.Unqualified(name)) < len(parts), there && !here:
-			return other.bindName(name)
-		case there:
-			name.Fail("write "+s.Table+"."+parts[0]+" or "+other.Table+"."+parts[0], "both tables have a column %s", parts[0])
+	column := parts[0]
+	if joined := s.Joined; joined != nil && len(parts) == len(name.Parts) {
+		inThis := s.find(name.Pos, column) != nil
+		inJoined := joined.find(name.Pos, column) != nil
+		qualifiedByJoined := len(joined.Unqualified(name)) < len(parts)
+		if qualifiedByJoined || (inJoined && !inThis) {
+			return joined.bindName(name)
+		}
+		if inJoined {
+			hint := "write " + s.Table + "." + column + " or " + joined.Table + "." + column
+			name.Fail(hint, "both tables have a column %s", column)
 		}
 	}
-	e := s.find(name.Pos, parts[0])
+	e := s.find(name.Pos, column)
 	if e == nil {
-		hint := "a string takes single quotes"
-		if len(s.Columns) > 0 {
-			names := make([]string, len(s.Columns))
-			for i, c := range s.Columns {
-				names[i] = c.Name
-			}
-			hint = suggest.Hint(parts[0], names)
-		}
-		name.Fail(hint, "there is no column %s", parts[0])
+		name.Fail(s.hintForMissing(column), "there is no column %s", column)
 	}
-	for _, part := range parts[1:] {
-		e = Member(name.Pos, e, part)
+	for _, field := range parts[1:] {
+		e = Member(name.Pos, e, field)
 	}
 	return e
 }
 
-// Member returns a field of a ROW.
-func Member(at sql.Pos, row *Expr, name string) *Expr {
-	if row.Type.Kind != schema.Row {
-		at.Fail("a MAP takes ['key'], and JSON text takes JSON_VALUE", "%s has no field %s", row.Type.Nullable(), name)
+func (s *Scope) hintForMissing(column string) string {
+	if len(s.Columns) == 0 {
+		return "a string takes single quotes"
 	}
-	fields := schema.Fields(row.Type.Fields)
-	index := fields.Index(name)
-	if index < 0 {
-		at.Fail(suggest.Hint(name, fields.Names()), "the ROW has no field %s", name)
+	names := make([]string, len(s.Columns))
+	for i, c := range s.Columns {
+		names[i] = c.Name
 	}
-	e := mapped(fields[index].Type, row, func(env *Env, v value.Value) value.Value { return env.members(v)[index] })
-	if row.isColumn {
-		e.Parts = []Part{{row.Reads[0], index}}
-	}
-	return e
+	return suggest.Hint(column, names)
 }
 
-// members returns a nested value's members, which are good until the next evaluation.
-func (env *Env) members(v value.Value) []value.Value {
-	base := len(env.stack)
-	all := v.Members(env.stack)
-	env.stack = all[:base]
-	return all[base:]
-}
-
-func bindLiteral(l *sql.Literal) *Expr {
-	switch l.Kind {
+func bindLiteral(literal *sql.Literal) *Expr {
+	switch literal.Kind {
 	case sql.BooleanLiteral:
-		return Constant(value.Bool(l.Text == "TRUE"), booleanType)
+		return Constant(value.Bool(literal.Text == "TRUE"), booleanType)
 	case sql.NumberLiteral:
-		return bindNumber(l)
+		return bindNumber(literal)
 	case sql.TextLiteral, sql.Word:
-		return Text(l.Text)
+		return Text(literal.Text)
 	case sql.BytesLiteral:
-		data, err := hex.DecodeString(l.Text)
+		data, err := hex.DecodeString(literal.Text)
 		if err != nil {
-			l.Fail("write pairs of hexadecimal digits, as in X'0aff'", "the bytes cannot be read")
+			literal.Fail("write pairs of hexadecimal digits, as in X'0aff'", "the bytes cannot be read")
 		}
 		return Constant(value.Text(string(data)), bytesType)
 	}
 	return Constant(value.Value{}, schema.Type{})
 }
 
-func bindNumber(l *sql.Literal) *Expr {
-	if strings.ContainsAny(l.Text, "eE") {
-		v, ok := value.ParseFloat(l.Text, schema.Double)
+// bindNumber types a number as Flink does. A number with an exponent is a DOUBLE. Any other number has the first of
+// the types INT, BIGINT and DECIMAL that holds it.
+func bindNumber(literal *sql.Literal) *Expr {
+	text := literal.Text
+	if strings.ContainsAny(text, "eE") {
+		v, ok := value.ParseFloat(text, schema.Double)
 		if !ok {
-			l.Fail("the largest is about 1.8E308", "the number %s does not fit DOUBLE", l.Text)
+			literal.Fail("the largest is about 1.8E308", "the number %s does not fit DOUBLE", text)
 		}
 		return Constant(v, doubleType)
 	}
 	for _, t := range []schema.Type{intType, bigIntType} {
-		if v, ok := value.ParseInteger(l.Text, t.Kind); ok {
+		if v, ok := value.ParseInteger(text, t.Kind); ok {
 			return Constant(v, t)
 		}
 	}
-	whole, fraction, _ := strings.Cut(strings.TrimLeft(l.Text, "-0"), ".")
+	whole, fraction, _ := strings.Cut(strings.TrimLeft(text, "-0"), ".")
 	t := decimalType(max(1, len(whole))+len(fraction), len(fraction))
 	if whole == "" && t.Precision > value.MaxDigits {
-		t.Precision--
+		t.Precision-- // The zero before the point counts as a digit only while there is room for it.
 	}
 	if t.Precision > value.MaxDigits {
-		l.Fail("add E0 to make it a DOUBLE", "the number has more than %d digits", value.MaxDigits)
+		literal.Fail("add E0 to make it a DOUBLE", "the number has more than %d digits", value.MaxDigits)
 	}
-	v, _ := value.ParseDecimal(l.Text, t.Precision, t.Scale)
+	v, _ := value.ParseDecimal(text, t.Precision, t.Scale)
 	return Constant(v, t)
 }
 
 func (s *Scope) bindCall(node *sql.Call) *Expr {
 	if IsAggregate(node.Name) {
 		if s.Aggregate == nil {
-			node.Fail("a query takes it in its outermost SELECT; in a job, insert the rows as they are into a table with 'merge-engine' = 'aggregation', and set "+
-				"'fields.<column>.aggregate-function'", "the aggregate %s cannot stand here", node.Name)
+			const hint = "a query takes it in its outermost SELECT; in a job, insert the rows as they are into a " +
+				"table with 'merge-engine' = 'aggregation', and set 'fields.<column>.aggregate-function'"
+			node.Fail(hint, "the aggregate %s cannot stand here", node.Name)
 		}
 		return s.Aggregate(node)
 	}
-	c := &call{Call: node, scope: s}
-	if e := c.bindInterval(); e != nil {
+	if e := s.bindIntervalArithmetic(node); e != nil {
 		return e
 	}
-	overloads := functions[node.Name]
-	if overloads == nil {
-		hint := "docs/functions.md lists the functions"
-		if closest := suggest.Closest(node.Name, Functions()); closest != "" {
-			hint = "did you mean " + closest + "? " + hint
-		}
-		node.Fail(hint, "the function %s is not supported", node.Name)
+	op := functionOperator(node, s.Session)
+	args := make([]*Expr, len(node.Args))
+	for i, arg := range node.Args {
+		args[i] = s.bind(arg)
 	}
-	for _, arg := range node.Args {
-		c.args = append(c.args, s.bind(arg))
-	}
-	return c.resolve(overloads)
+	return op.apply(args...)
 }
-
-// Functions returns the names of all functions and operators.
-func Functions() []string { return slices.Sorted(maps.Keys(functions)) }

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"slices"
 
 	"merger/internal/sql"
 	"merger/internal/value"
@@ -9,18 +10,18 @@ import (
 )
 
 func init() {
-	define("CAST,TRY_CAST", "x", func(c *call) *Expr {
+	define("CAST,TRY_CAST", "any", func(c *call) *Expr {
 		arg := c.args[0]
-		convert := caster{c.scope.Session, c.Pos, explicit}.conversion(&arg.Type, c.Type)
-		if convert != nil && (c.Name == "TRY_CAST" || c.scope.LegacyCast) {
-			convert = orNull(convert)
+		convert := c.caster(explicit).conversion(&arg.Type, c.Type)
+		if convert != nil && (c.Name == "TRY_CAST" || c.session.LegacyCast) {
+			convert = nullOnFailure(convert)
 		}
-		return mapped(*c.Type, arg, convert).zonedIf(crossesZone(&arg.Type, c.Type))
+		return compileConversion(arg, *c.Type, convert)
 	})
 }
 
-// orNull turns a conversion's failure into NULL.
-func orNull(convert conversion) conversion {
+// nullOnFailure returns a conversion that gives NULL where convert fails.
+func nullOnFailure(convert conversion) conversion {
 	return func(env *Env, v value.Value) value.Value {
 		earlier := env.Err
 		env.Err = nil
@@ -31,48 +32,106 @@ func orNull(convert conversion) conversion {
 	}
 }
 
-// Cast returns e as another type, where no CAST was written. Unlike CAST it cuts no text and no number: a value that
-// the type cannot hold fails.
+// Cast returns e converted to type t, where the script has no CAST, as for the branches of a UNION ALL. Unlike CAST, it
+// truncates neither text nor numbers: a value that t cannot hold is an error.
 func (s Session) Cast(at sql.Pos, e *Expr, t schema.Type) *Expr {
-	return caster{s, at, implicit}.cast(e, t).SpeltAs(e.Spelling)
+	return caster{Session: s, at: at, mode: implicit}.cast(e, t).SpeltAs(e.Spelling)
 }
 
-// castMode says what a conversion may drop. In every mode a decimal is rounded to its scale, a time is cut to its
-// precision, and a value outside the type's range fails.
+// castMode says what a conversion may lose. In every mode, a decimal is rounded to the target's scale, a time is
+// truncated to the target's precision, and a value outside the target's range is an error.
 type castMode int
 
 const (
-	// explicit is a CAST in the script. It cuts a number's fraction and the end of a text, as SQL defines.
+	// explicit is for a CAST in the script. It truncates a number's fraction and a text that is too long, as SQL
+	// defines.
 	explicit castMode = iota
-	// implicit fails instead.
+	// implicit reports an error where explicit would truncate.
 	implicit
-	// storing is implicit, and checks the length of text and bytes whatever their type says, since a source does not.
+	// storing is implicit, but does not trust the declared length of text and bytes, because sources do not check it.
 	storing
 )
 
-// caster builds the conversions of one place in a script.
+// caster builds the conversions for one position in a script.
 type caster struct {
 	Session
 	at   sql.Pos
 	mode castMode
 }
 
+// cast returns the node that converts e to type t. It adds no node if e has that type already.
 func (c caster) cast(e *Expr, t schema.Type) *Expr {
-	return mapped(t, e, c.conversion(&e.Type, &t)).zonedIf(crossesZone(&e.Type, &t))
-}
-
-// refuse fails for a value that the type cannot hold.
-func (c caster) refuse(env *Env, v value.Value, from, to *schema.Type, cause error) value.Value {
-	shown := show(from, v)
-	if c.mode == explicit {
-		return env.fail(c.at, "cannot cast %s to %s: %v; use TRY_CAST to get null instead", shown, to.Nullable(), cause)
+	if sameType(e.Type, t) && c.conversion(&e.Type, &t) == nil {
+		return e.withType(t)
 	}
-	return env.fail(c.at, "%s does not fit %s: %v; use a type that holds it, or convert it with CAST or TRY_CAST",
-		shown, to.Nullable(), cause)
+	op := &operator{
+		name:     "CONVERT",
+		at:       c.at,
+		settings: fmt.Sprintf("%s mode %d", t.Nullable(), c.mode),
+		zone:     c.Zone,
+		format:   formatImplicitCast(e.Type, t),
+		compile:  func(args []*Expr) *Expr { return c.compile(args[0], t) },
+	}
+	return op.apply(e)
 }
 
-// show spells a value for a message.
-func show(t *schema.Type, v value.Value) string {
+// formatImplicitCast returns the printer of a conversion that the script does not write. The conversion is printed as a
+// CAST, or not at all if the type stays the same.
+func formatImplicitCast(from, to schema.Type) func([]fragment) fragment {
+	return func(args []fragment) fragment {
+		if sameType(from, to) {
+			return args[0]
+		}
+		return formatCast("CAST", args[0], to)
+	}
+}
+
+func (c caster) compile(e *Expr, t schema.Type) *Expr {
+	return compileConversion(e, t, c.conversion(&e.Type, &t))
+}
+
+// compileConversion applies a conversion to e, and records whether the session's time zone affects the result.
+func compileConversion(e *Expr, t schema.Type, convert conversion) *Expr {
+	usesZone := convertsAny(&e.Type, &t, func(from, to schema.Kind) bool {
+		return (from == schema.TimestampLTZ) != (to == schema.TimestampLTZ)
+	})
+	convertsOffsets := convertsAny(&e.Type, &t, func(from, to schema.Kind) bool {
+		return from.IsText() && to == schema.Timestamp
+	})
+	return strictUnary(t, e, convert).usingZoneIf(usesZone).convertingOffsetsIf(convertsOffsets)
+}
+
+// convertsAny reports whether a cast converts any value, or any member of a nested value, between kinds that match.
+func convertsAny(from, to *schema.Type, matches func(from, to schema.Kind) bool) bool {
+	if from.Kind == schema.Null {
+		return false
+	}
+	if !from.Kind.IsNested() {
+		return matches(from.Kind, to.Kind)
+	}
+	for i := range from.Fields {
+		target := to // A cast of a nested value to text converts each member to text.
+		if to.Kind.IsNested() {
+			target = to.Member(i)
+		}
+		if convertsAny(from.Member(i), target, matches) {
+			return true
+		}
+	}
+	return false
+}
+
+// failConversion records the error for a value that the target type cannot hold.
+func (c caster) failConversion(env *Env, v value.Value, from, to *schema.Type, cause error) value.Value {
+	format := "%s does not fit %s: %v; use a type that holds it, or convert it with CAST or TRY_CAST"
+	if c.mode == explicit {
+		format = "cannot cast %s to %s: %v; use TRY_CAST to get null instead"
+	}
+	return env.fail(c.at, format, describe(from, v), to.Nullable(), cause)
+}
+
+// describe formats a value for an error message.
+func describe(t *schema.Type, v value.Value) string {
 	switch {
 	case t.Kind.IsText(), t.Kind.IsBytes():
 		return value.Excerpt(v.S)
@@ -82,72 +141,55 @@ func show(t *schema.Type, v value.Value) string {
 	return string(value.AppendPlain(nil, t, v))
 }
 
-// crossesZone reports whether a cast turns an instant into something that a wall clock shows, or the reverse.
-func crossesZone(from, to *schema.Type) bool {
-	switch {
-	case from.Kind == schema.Null:
-		return false
-	case !from.Kind.IsNested():
-		return (from.Kind == schema.TimestampLTZ) != (to.Kind == schema.TimestampLTZ)
-	}
-	for i := range from.Fields {
-		target := to // Text, which spells every member.
-		if to.Kind.IsNested() {
-			target = to.Member(i)
-		}
-		if crossesZone(from.Member(i), target) {
-			return true
-		}
-	}
-	return false
-}
-
-// pure makes a conversion of a function that cannot fail.
-func pure(f func(value.Value) value.Value) conversion {
+// infallible makes a conversion from a function that cannot fail.
+func infallible(f func(value.Value) value.Value) conversion {
 	return func(_ *Env, v value.Value) value.Value { return f(v) }
 }
 
-// checked makes a conversion of a function that gives the cause of its failure.
-func (c caster) checked(from, to *schema.Type, f func(value.Value) (value.Value, error)) conversion {
+// fallible makes a conversion from a function that returns an error for a value that does not fit.
+func (c caster) fallible(from, to *schema.Type, f func(value.Value) (value.Value, error)) conversion {
 	return func(env *Env, v value.Value) value.Value {
 		converted, err := f(v)
 		if err != nil {
-			return c.refuse(env, v, from, to, err)
+			return c.failConversion(env, v, from, to, err)
 		}
 		return converted
 	}
 }
 
-// conversion returns nil if the values need no change.
+// conversion returns the conversion between two types, or nil if the values need no change. It fails if SQL has no such
+// cast.
 func (c caster) conversion(from, to *schema.Type) conversion {
-	// A conversion outlives the expressions that these types belong to, and must not see them change.
+	// The conversion keeps these pointers, so it gets copies that the caller cannot change.
 	from = new(*from)
 	to = new(*to)
+	source := from.Kind
+	target := to.Kind
 	hint := "convert it by way of STRING, or with a function of docs/functions.md"
-	switch x, y := from.Kind, to.Kind; {
-	case x == schema.Null:
+	switch {
+	case source == schema.Null:
 		return nil
-	case y.IsText():
+	case target.IsText():
 		return c.toText(from, to)
-	case y.IsBytes() && (x.IsText() || x.IsBytes()):
+	case target.IsBytes() && (source.IsText() || source.IsBytes()):
 		return c.toBytes(from, to)
-	case x.IsText() && !y.IsNested():
-		return c.checked(from, to, func(v value.Value) (value.Value, error) { return c.parse(v.S, to) })
-	case y == schema.Boolean && x == y:
+	case source.IsText() && !target.IsNested():
+		return c.fallible(from, to, func(v value.Value) (value.Value, error) { return c.parse(v.S, to) })
+	case source == schema.Boolean && target == schema.Boolean:
 		return nil
-	case y == schema.Boolean && x.IsInteger():
-		return pure(func(v value.Value) value.Value { return value.Bool(v.N != 0) })
-	case y.IsNumber() && x == schema.Boolean:
+	case source.IsInteger() && target == schema.Boolean:
+		return infallible(func(v value.Value) value.Value { return value.Bool(v.N != 0) })
+	case source == schema.Boolean && target.IsNumber():
 		return c.betweenNumbers(&schema.Type{Kind: schema.TinyInt}, to)
-	case y.IsNumber() && x.IsNumber():
+	case source.IsNumber() && target.IsNumber():
 		return c.betweenNumbers(from, to)
-	case isTemporal(x) && isTemporal(y) && (x == y || x.IsTimestamp() || y.IsTimestamp()):
+	case isTemporal(source) && isTemporal(target) && (source == target || source.IsTimestamp() || target.IsTimestamp()):
 		return c.betweenTimes(from, to)
-	case x == y && len(from.Fields) == len(to.Fields):
+	case source == target && len(from.Fields) == len(to.Fields):
 		return c.betweenNested(from, to)
-	case x.IsNumber() && y.IsTimestamp():
+	case source.IsNumber() && target.IsTimestamp():
 		hint = "use TO_TIMESTAMP_LTZ(n, 3) for milliseconds, or TO_TIMESTAMP_LTZ(n, 0) for seconds"
-	case x.IsTimestamp() && y.IsNumber():
+	case source.IsTimestamp() && target.IsNumber():
 		hint = "use UNIX_TIMESTAMP(CAST(ts AS STRING)) for its seconds"
 	}
 	c.at.Fail(hint, "%s cannot be cast to %s", from.Nullable(), to.Nullable())
@@ -155,86 +197,55 @@ func (c caster) conversion(from, to *schema.Type) conversion {
 }
 
 func (c caster) betweenNumbers(from, to *schema.Type) conversion {
-	x, y := from.Kind, to.Kind
-	switch {
-	case x <= y && (y.IsInteger() || (x.IsFloat() && y.IsFloat())):
+	// All integers are held as int64 and all floats as float64, so widening within either family changes no value.
+	sameFamily := to.Kind.IsInteger() || (from.Kind.IsFloat() && to.Kind.IsFloat())
+	if sameFamily && from.Kind <= to.Kind {
 		return nil
-	case x == schema.Decimal && y == x && from.Scale == to.Scale && from.Precision <= to.Precision:
+	}
+	bothDecimal := from.Kind == schema.Decimal && to.Kind == schema.Decimal
+	if bothDecimal && from.Scale == to.Scale && from.Precision <= to.Precision {
 		return nil
 	}
 	convert := value.FitNumber
 	if c.mode == explicit {
 		convert = value.CastNumber
 	}
-	return c.checked(from, to, func(v value.Value) (value.Value, error) { return convert(v, from, to) })
+	return c.fallible(from, to, func(v value.Value) (value.Value, error) { return convert(v, from, to) })
 }
 
 func (c caster) betweenNested(from, to *schema.Type) conversion {
-	members := make([]conversion, len(to.Fields))
-	for i := range members {
-		members[i] = c.conversion(from.Member(i), to.Member(i))
+	conversions := make([]conversion, len(to.Fields))
+	for i := range conversions {
+		conversions[i] = c.conversion(from.Member(i), to.Member(i))
 	}
-	convert := eachMember(members)
-	if to.Kind != schema.Map || members[0] == nil {
+	convert := convertMembers(conversions)
+	convertsMapKeys := to.Kind == schema.Map && conversions[0] != nil
+	if !convertsMapKeys {
 		return convert
 	}
 	return func(env *Env, v value.Value) value.Value {
 		converted := convert(env, v)
-		if env.Err == nil && nestMap(converted.Members(nil)).Len() < nestMap(v.Members(nil)).Len() {
-			return c.refuse(env, v, from, to, fmt.Errorf("two of its keys are the same %s", to.Member(0).Nullable()))
+		if env.Err == nil && makeMap(converted.Members(nil)).Len() < makeMap(v.Members(nil)).Len() {
+			cause := fmt.Errorf("two of its keys are the same %s", to.Member(0).Nullable())
+			return c.failConversion(env, v, from, to, cause)
 		}
 		return converted
 	}
 }
 
-// betweenTimes goes by way of the wall clock.
-func (c caster) betweenTimes(from, to *schema.Type) conversion {
-	x, y := from.Kind, to.Kind
-	narrows := to.Precision < from.Precision && y != schema.Date
-	if x == y && !narrows {
+// convertMembers returns the conversion of a nested value, given a conversion for each field of its type. It returns
+// nil if no field needs converting.
+func convertMembers(conversions []conversion) conversion {
+	if !slices.ContainsFunc(conversions, func(convert conversion) bool { return convert != nil }) {
 		return nil
 	}
-	return c.checked(from, to, func(v value.Value) (value.Value, error) {
-		if y == schema.Time {
-			return c.timeOfDay(c.wallClock(v, x), to)
+	return func(env *Env, v value.Value) value.Value {
+		members := v.Members(nil)
+		for i, member := range members {
+			if convert := conversions[i%len(conversions)]; convert != nil && member.Valid {
+				members[i] = convert(env, member)
+			}
 		}
-		if x != y {
-			v = c.fromWallClock(c.wallClock(v, x), y)
-		}
-		if narrows {
-			v = v.Truncate(to.Precision)
-		}
-		return v, nil
-	})
-}
-
-// timeOfDay is value.TimeOfDay, but a CAST cuts the digits that no TIME holds.
-func (c caster) timeOfDay(wall value.Value, to *schema.Type) (value.Value, error) {
-	if c.mode == explicit {
-		wall.Nanos = 0
+		return value.Nest(members)
 	}
-	return value.TimeOfDay(wall, to.Precision)
-}
-
-// wallClock returns a date or time of any kind as a TIMESTAMP.
-func (s Session) wallClock(v value.Value, kind schema.Kind) value.Value {
-	switch kind {
-	case schema.Date:
-		return value.Int(v.N * value.MillisPerDay)
-	case schema.TimestampLTZ:
-		return v.WallClock(s.Zone)
-	}
-	return v
-}
-
-func (s Session) fromWallClock(v value.Value, kind schema.Kind) value.Value {
-	switch days, millis := value.FloorDiv(v.N, value.MillisPerDay); kind {
-	case schema.Date:
-		return value.Int(days)
-	case schema.Time:
-		return value.Int(millis)
-	case schema.TimestampLTZ:
-		return v.Instant(s.Zone)
-	}
-	return v
 }

@@ -37,7 +37,7 @@ func (c caster) toText(from, to *schema.Type) conversion {
 	if from.Kind.IsText() && !padded && !c.mayExceed(from, to) {
 		return nil
 	}
-	return c.checked(from, to, func(v value.Value) (value.Value, error) {
+	return c.fallible(from, to, func(v value.Value) (value.Value, error) {
 		text := v.S
 		if !from.Kind.IsText() {
 			text = value.View(c.appendText(nil, from, v))
@@ -72,7 +72,7 @@ func (s Session) appendText(dst []byte, t *schema.Type, v value.Value) []byte {
 	case k.IsBytes():
 		return append(dst, v.S...)
 	case k.IsTimestamp():
-		return value.AppendTimestamp(dst, s.wallClock(v, k), t.Precision, ' ')
+		return value.AppendTimestamp(dst, s.toWallClock(v, k), t.Precision, ' ')
 	case !k.IsNested():
 		return value.AppendPlain(dst, t, v)
 	}
@@ -94,7 +94,7 @@ func (c caster) toBytes(from, to *schema.Type) conversion {
 	if !padded && !c.mayExceed(from, to) {
 		return nil
 	}
-	return c.checked(from, to, func(v value.Value) (value.Value, error) {
+	return c.fallible(from, to, func(v value.Value) (value.Value, error) {
 		if c.mode != explicit && len(v.S) > to.Precision {
 			return v, fmt.Errorf("it has %d bytes", len(v.S))
 		}

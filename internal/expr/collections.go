@@ -11,28 +11,28 @@ import (
 func nest(_ *Env, a []value.Value) value.Value { return value.Nest(a) }
 
 func init() {
-	define("ARRAY", "x*", func(c *call) *Expr { return lenient(schema.ArrayOf(c.unify(c.every(0, 1)...)), c.args, nest) })
-	define("ROW", "x*", func(c *call) *Expr {
+	define("ARRAY", "any...", func(c *call) *Expr { return calledOnNull(schema.ArrayOf(c.unifyAll()), c.args, nest) })
+	define("ROW", "any...", func(c *call) *Expr {
 		t := schema.Type{Kind: schema.Row}
 		for i, arg := range c.args {
 			t.Fields = append(t.Fields, schema.Field{Name: "EXPR$" + strconv.Itoa(i), Type: arg.Type.Nullable()})
 		}
-		return lenient(t, c.args, nest)
+		return calledOnNull(t, c.args, nest)
 	})
-	define("MAP", "xx*", func(c *call) *Expr {
+	define("MAP", "any any...", func(c *call) *Expr {
 		if len(c.args)%2 != 0 {
 			c.Fail("write it as in MAP['a', 1, 'b', 2]", "the map's last key has no value")
 		}
-		t := schema.MapOf(c.unify(c.every(0, 2)...), c.unify(c.every(1, 2)...))
-		return lenient(t, c.args, func(_ *Env, a []value.Value) value.Value { return nestMap(a) })
+		t := schema.MapOf(c.unify(c.indexes(0, 2)...), c.unify(c.indexes(1, 2)...))
+		return calledOnNull(t, c.args, func(_ *Env, a []value.Value) value.Value { return makeMap(a) })
 	})
-	define("[]", "ai", bindElement)
-	define("[]", "mx", bindEntry)
-	plain("CARDINALITY", "a", intType, func(a []value.Value) value.Value { return value.Int(int64(a[0].Len())) })
-	plain("CARDINALITY", "m", intType, func(a []value.Value) value.Value { return value.Int(int64(a[0].Len() / 2)) })
+	define("[]", "array integer", compileElement)
+	define("[]", "map any", compileEntry)
+	defineSimple("CARDINALITY", "array", intType, func(a []value.Value) value.Value { return value.Int(int64(a[0].Len())) })
+	defineSimple("CARDINALITY", "map", intType, func(a []value.Value) value.Value { return value.Int(int64(a[0].Len() / 2)) })
 	for side, name := range []string{"MAP_KEYS", "MAP_VALUES"} {
-		define(name, "m", func(c *call) *Expr {
-			return c.plain(schema.ArrayOf(*c.args[0].Type.Member(side)), func(a []value.Value) value.Value {
+		define(name, "map", func(c *call) *Expr {
+			return c.simple(schema.ArrayOf(*c.args[0].Type.Member(side)), func(a []value.Value) value.Value {
 				var members []value.Value
 				for entry := range slices.Chunk(a[0].Members(nil), 2) {
 					members = append(members, entry[side])
@@ -41,8 +41,8 @@ func init() {
 			})
 		})
 	}
-	define("MAP_ENTRIES", "m", func(c *call) *Expr {
-		return c.plain(schema.ArrayOf(schema.Type{Kind: schema.Row, Fields: c.args[0].Type.Fields}), func(a []value.Value) value.Value {
+	define("MAP_ENTRIES", "map", func(c *call) *Expr {
+		return c.simple(schema.ArrayOf(schema.Type{Kind: schema.Row, Fields: c.args[0].Type.Fields}), func(a []value.Value) value.Value {
 			var entries []value.Value
 			for entry := range slices.Chunk(a[0].Members(nil), 2) {
 				entries = append(entries, value.Nest(entry))
@@ -50,35 +50,35 @@ func init() {
 			return value.Nest(entries)
 		})
 	})
-	define("MAP_UNION", "m*", func(c *call) *Expr {
-		return c.plain(c.unify(c.every(0, 1)...), func(a []value.Value) value.Value {
+	define("MAP_UNION", "map...", func(c *call) *Expr {
+		return c.simple(c.unifyAll(), func(a []value.Value) value.Value {
 			var members []value.Value
 			for _, m := range a {
 				members = m.Members(members)
 			}
-			return nestMap(members)
+			return makeMap(members)
 		})
 	})
-	define("MAP_FROM_ARRAYS", "aa", bindMapFromArrays)
-	define("ELEMENT", "a", func(c *call) *Expr {
-		return mapped(*c.args[0].Type.Member(0), c.args[0], func(env *Env, array value.Value) value.Value {
+	define("MAP_FROM_ARRAYS", "array array", compileMapFromArrays)
+	define("ELEMENT", "array", func(c *call) *Expr {
+		return strictUnary(*c.args[0].Type.Member(0), c.args[0], func(env *Env, array value.Value) value.Value {
 			if array.Len() > 1 {
 				return env.fail(c.Pos, "ELEMENT got an array of %d; write [1] to take the first", array.Len())
 			}
 			return append(array.Members(nil), value.Value{})[0]
 		})
 	})
-	define("ARRAY_MAX,ARRAY_MIN", "a", func(c *call) *Expr {
+	define("ARRAY_MAX,ARRAY_MIN", "array", func(c *call) *Expr {
 		t := c.args[0].Type.Member(0)
-		return c.plain(*t, func(a []value.Value) value.Value { return extreme(t, a[0].Members(nil), c.Name == "ARRAY_MAX") })
+		return c.simple(*t, func(a []value.Value) value.Value { return extreme(t, a[0].Members(nil), c.Name == "ARRAY_MAX") })
 	})
-	define("ARRAY_JOIN", "as?s", bindArrayJoin)
+	define("ARRAY_JOIN", "array text text?", compileArrayJoin)
 	defineEdits()
 	defineSearches()
 }
 
-// nestMap makes a map of keys and values in turn. The last of two equal keys wins.
-func nestMap(members []value.Value) value.Value {
+// makeMap makes a map of keys and values in turn. The last of two equal keys wins.
+func makeMap(members []value.Value) value.Value {
 	var unique []value.Value
 	places := map[value.Value]int{}
 	for entry := range slices.Chunk(members, 2) {
@@ -91,11 +91,11 @@ func nestMap(members []value.Value) value.Value {
 	return value.Nest(unique)
 }
 
-func bindElement(c *call) *Expr {
+func compileElement(c *call) *Expr {
 	if index, _ := c.args[1].AsConstant(); index.Valid && index.N < 1 {
 		c.Fail("the first element is [1]", "an array has no element %d", index.N)
 	}
-	return combined(*c.args[0].Type.Member(0), c.args[0], c.args[1], func(env *Env, array, index value.Value) value.Value {
+	return strictBinary(*c.args[0].Type.Member(0), c.args[0], c.args[1], func(env *Env, array, index value.Value) value.Value {
 		if index.N < 1 || index.N > int64(array.Len()) {
 			return value.Value{}
 		}
@@ -103,10 +103,10 @@ func bindElement(c *call) *Expr {
 	})
 }
 
-func bindEntry(c *call) *Expr {
+func compileEntry(c *call) *Expr {
 	t := c.args[0].Type
 	key := Common(c.Pos, *t.Member(0), c.args[1].Type)
-	return combined(*t.Member(1), c.cast(0, schema.MapOf(key, *t.Member(1))), c.cast(1, key),
+	return strictBinary(*t.Member(1), c.cast(0, schema.MapOf(key, *t.Member(1))), c.cast(1, key),
 		func(env *Env, entries, wanted value.Value) value.Value {
 			for entry := range slices.Chunk(env.members(entries), 2) {
 				if entry[0] == wanted {
@@ -117,7 +117,7 @@ func bindEntry(c *call) *Expr {
 		})
 }
 
-func bindMapFromArrays(c *call) *Expr {
+func compileMapFromArrays(c *call) *Expr {
 	t := schema.MapOf(*c.args[0].Type.Member(0), *c.args[1].Type.Member(0))
 	return strict(t, c.args, func(env *Env, a []value.Value) value.Value {
 		keys := a[0].Members(nil)
@@ -129,13 +129,13 @@ func bindMapFromArrays(c *call) *Expr {
 		for i := range keys {
 			members = append(members, keys[i], values[i])
 		}
-		return nestMap(members)
+		return makeMap(members)
 	})
 }
 
-func bindArrayJoin(c *call) *Expr {
+func compileArrayJoin(c *call) *Expr {
 	c.args[0] = c.cast(0, schema.ArrayOf(stringType))
-	return c.plain(stringType, func(a []value.Value) value.Value {
+	return c.simple(stringType, func(a []value.Value) value.Value {
 		elements := a[0].Members(nil)
 		for i := range elements {
 			if !elements[i].Valid && len(a) == 3 {
@@ -160,11 +160,11 @@ func defineEdits() {
 	edit := func(name, parameters string, f func(t *schema.Type, elements, a []value.Value) []value.Value) {
 		define(name, parameters, func(c *call) *Expr {
 			arrays := []int{0}
-			if parameters == "a*" || parameters == "aa" {
-				arrays = c.every(0, 1)
+			if parameters == "array..." || parameters == "array array" {
+				arrays = c.indexes(0, 1)
 			}
 			t := c.unify(arrays...)
-			return c.plain(t, func(a []value.Value) value.Value {
+			return c.simple(t, func(a []value.Value) value.Value {
 				var elements []value.Value
 				for _, i := range arrays {
 					elements = a[i].Members(elements)
@@ -173,21 +173,21 @@ func defineEdits() {
 			})
 		})
 	}
-	edit("ARRAY_CONCAT", "a*", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return elements })
-	edit("ARRAY_UNION", "aa", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return distinct(elements) })
-	edit("ARRAY_DISTINCT", "a", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return distinct(elements) })
-	edit("ARRAY_REVERSE", "a", func(_ *schema.Type, elements, _ []value.Value) []value.Value {
+	edit("ARRAY_CONCAT", "array...", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return elements })
+	edit("ARRAY_UNION", "array array", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return distinct(elements) })
+	edit("ARRAY_DISTINCT", "array", func(_ *schema.Type, elements, _ []value.Value) []value.Value { return distinct(elements) })
+	edit("ARRAY_REVERSE", "array", func(_ *schema.Type, elements, _ []value.Value) []value.Value {
 		slices.Reverse(elements)
 		return elements
 	})
-	edit("ARRAY_SORT", "a?b", func(t *schema.Type, elements, a []value.Value) []value.Value {
+	edit("ARRAY_SORT", "array boolean?", func(t *schema.Type, elements, a []value.Value) []value.Value {
 		slices.SortStableFunc(elements, func(x, y value.Value) int { return value.Compare(t, x, y) })
 		if len(a) == 2 && !a[1].True() {
 			slices.Reverse(elements)
 		}
 		return elements
 	})
-	edit("ARRAY_SLICE", "ai?i", func(_ *schema.Type, elements, a []value.Value) []value.Value {
+	edit("ARRAY_SLICE", "array integer integer?", func(_ *schema.Type, elements, a []value.Value) []value.Value {
 		count := int64(len(elements))
 		place := func(n int64) int64 {
 			if n < 0 {
@@ -207,13 +207,13 @@ func defineEdits() {
 // defineSearches adds the functions of an array and one element, which may be null.
 func defineSearches() {
 	search := func(name string, result schema.Type, f func(elements []value.Value, v value.Value) value.Value) {
-		define(name, "ax", func(c *call) *Expr {
+		define(name, "array any", func(c *call) *Expr {
 			element := Common(c.Pos, *c.args[0].Type.Member(0), c.args[1].Type)
 			t := result
 			if t.Kind == schema.Array {
 				t = schema.ArrayOf(element)
 			}
-			return lenient(t, []*Expr{c.cast(0, schema.ArrayOf(element)), c.cast(1, element)}, func(_ *Env, a []value.Value) value.Value {
+			return calledOnNull(t, []*Expr{c.cast(0, schema.ArrayOf(element)), c.cast(1, element)}, func(_ *Env, a []value.Value) value.Value {
 				return nullUnless(f(a[0].Members(nil), a[1].Stored()), a[0].Valid)
 			})
 		})

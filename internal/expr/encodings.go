@@ -16,7 +16,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"merger/internal/paimon/blobfile"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -35,24 +34,24 @@ func digest(newHash func() hash.Hash) func([]value.Value) value.Value {
 
 func init() {
 	for name, newHash := range digests {
-		plain(name, "s", stringType, digest(newHash))
-		plain(name, "y", stringType, digest(newHash))
+		defineSimple(name, "text", stringType, digest(newHash))
+		defineSimple(name, "bytes", stringType, digest(newHash))
 	}
-	plain("PATH_TO_DESCRIPTOR", "s", bytesType, func(a []value.Value) value.Value { return blobfile.Descriptor{URI: a[0].S, Length: -1}.Value() })
-	define("SHA2", "si", func(c *call) *Expr {
+	defineSimple("PATH_TO_DESCRIPTOR", "text", bytesType, func(a []value.Value) value.Value { return value.BlobDescriptor(a[0].S, 0, -1) })
+	define("SHA2", "text integer", func(c *call) *Expr {
 		bits := c.constant(1).N
 		newHash := digests["SHA"+strconv.FormatInt(bits, 10)]
 		if newHash == nil || bits == 1 {
 			c.Fail("give 224, 256, 384 or 512", "SHA2 has no length %d", bits)
 		}
-		return c.plain(stringType, digest(newHash))
+		return c.simple(stringType, digest(newHash))
 	})
-	define("ENCODE", "ss", func(c *call) *Expr { return c.recode(bytesType) })
-	define("DECODE", "ys", func(c *call) *Expr { return c.recode(stringType) })
-	plain("PARSE_URL", "ss?s", stringType, parseURL)
-	plain("HASH_CODE", "s", intType, hashCode)
-	for _, letter := range []string{"s", "y"} {
-		plain("TO_BASE64", letter, stringType, func(a []value.Value) value.Value {
+	define("ENCODE", "text text", func(c *call) *Expr { return c.recode(bytesType) })
+	define("DECODE", "bytes text", func(c *call) *Expr { return c.recode(stringType) })
+	defineSimple("PARSE_URL", "text text text?", stringType, parseURL)
+	defineSimple("HASH_CODE", "text", intType, hashCode)
+	for _, letter := range []string{"text", "bytes"} {
+		defineSimple("TO_BASE64", letter, stringType, func(a []value.Value) value.Value {
 			return value.Text(base64.StdEncoding.EncodeToString(value.Bytes(a[0].S)))
 		})
 	}
@@ -60,26 +59,26 @@ func init() {
 		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
 		return value.View(data), err
 	})
-	plain("HEX", "s", stringType, func(a []value.Value) value.Value {
+	defineSimple("HEX", "text", stringType, func(a []value.Value) value.Value {
 		return value.Text(strings.ToUpper(hex.EncodeToString(value.Bytes(a[0].S))))
 	})
-	plain("HEX", "i", stringType, func(a []value.Value) value.Value {
+	defineSimple("HEX", "integer", stringType, func(a []value.Value) value.Value {
 		return value.Text(strings.ToUpper(strconv.FormatUint(uint64(a[0].N), 16)))
 	})
-	plain("BIN", "i", stringType, func(a []value.Value) value.Value { return value.Text(strconv.FormatUint(uint64(a[0].N), 2)) })
+	defineSimple("BIN", "integer", stringType, func(a []value.Value) value.Value { return value.Text(strconv.FormatUint(uint64(a[0].N), 2)) })
 	decoder("UNHEX", bytesType, func(text string) (string, error) {
 		data, err := hex.DecodeString(strings.Repeat("0", len(text)%2) + text)
 		return value.View(data), err
 	})
 	asJava := strings.NewReplacer("%2A", "*", "~", "%7E")
-	plain("URL_ENCODE", "s", stringType, func(a []value.Value) value.Value { return value.Text(asJava.Replace(url.QueryEscape(a[0].S))) })
+	defineSimple("URL_ENCODE", "text", stringType, func(a []value.Value) value.Value { return value.Text(asJava.Replace(url.QueryEscape(a[0].S))) })
 	decoder("URL_DECODE", stringType, url.QueryUnescape)
 }
 
 // decoder adds a function that undoes an encoding, and fails for text that is not in it.
 func decoder(name string, result schema.Type, decode func(string) (string, error)) {
-	define(name, "s", func(c *call) *Expr {
-		return mapped(result, c.args[0], func(env *Env, v value.Value) value.Value {
+	define(name, "text", func(c *call) *Expr {
+		return strictUnary(result, c.args[0], func(env *Env, v value.Value) value.Value {
 			decoded, err := decode(v.S)
 			if err == nil && result.Kind.IsText() && !utf8.ValidString(decoded) {
 				err = errors.New("the result is not UTF-8")

@@ -1,8 +1,16 @@
-// Package expr binds SQL expressions to typed closures. Types follow Flink's rules; a value that its type cannot
-// hold is a failure, where Flink would wrap it, cut it or give null.
+// Package expr binds parsed SQL expressions to columns and types, and evaluates them.
 //
-// Binding happens once, and reports a mistake through sql.Pos.Fail. An Expr may be shared between goroutines; an Env
-// serves one.
+// A bound expression, an [Expr], is a tree of columns, constants and calls. A planner can print the tree
+// ([Expr.SQL]), hash it ([Expr.Hash]) and rewrite it ([Expr.Substitute]). Each node also holds a closure, Eval, which
+// is compiled from the node's arguments when the node is built. Evaluation only calls closures and never walks the
+// tree.
+//
+// Result types follow Flink's rules. Where Flink would wrap around, truncate or return NULL for a value that does not
+// fit its type, evaluation reports an error in [Env.Err].
+//
+// Binding reports a mistake in the script through [sql.Pos.Fail], which panics. Callers recover with [sql.Catch].
+//
+// An Expr never changes once it is built, so goroutines may share it. Each goroutine needs its own [Env].
 package expr
 
 import (
@@ -14,19 +22,21 @@ import (
 	"merger/schema"
 )
 
-// Env is the row that expressions read.
+// Env is the state of evaluation: the input row, and the first error.
 type Env struct {
+	// Row is the row that column references read.
 	Row []value.Value
-	// Err is the first failure. Results mean nothing until the caller has cleared it.
+	// Err is the first error of an evaluation. While Err is set, results are meaningless. The caller resets Err.
 	Err error
-	// stack holds the arguments of the calls under way.
+	// stack holds the arguments of the calls in progress, so that a call allocates no slice.
 	stack []value.Value
 }
 
-// Failure is the error of a value that an expression cannot keep. Its message starts with its place.
+// Failure is an error that evaluation met in a row's values, such as an overflow or a division by zero.
 type Failure struct {
+	// Pos is the position in the script of the call that failed.
 	Pos sql.Pos
-	// column is the one that the value was meant for, if any.
+	// column names the table column that the value was computed for. It is empty outside an assignment.
 	column string
 	cause  string
 }
@@ -38,6 +48,7 @@ func (f *Failure) Error() string {
 	return fmt.Sprintf("%s: column %s: %s", f.Pos, f.column, f.cause)
 }
 
+// fail records a Failure, unless an earlier error is recorded. It returns NULL for the caller to return.
 func (env *Env) fail(at sql.Pos, format string, args ...any) value.Value {
 	if env.Err == nil {
 		env.Err = &Failure{Pos: at, cause: fmt.Sprintf(format, args...)}
@@ -45,102 +56,105 @@ func (env *Env) fail(at sql.Pos, format string, args ...any) value.Value {
 	return value.Value{}
 }
 
-// Expr is a bound expression.
+// Expr is a bound expression: a column, a constant, or a call whose arguments are other expressions.
+//
+// A view that uses one of its input's columns twice shares that column's expression. So the tree is really a directed
+// acyclic graph, and code that walks it must not visit a shared node once for each path. [Expr.Nodes] does it right.
 type Expr struct {
 	Type schema.Type
-	// Eval may return a value that points into the row.
-	Eval func(*Env) value.Value
-	// Reads lists, in order, the columns of the row that the result depends on.
+	// Eval computes the expression for env.Row. A text result may share memory with the row.
+	Eval func(env *Env) value.Value
+	// Reads lists the indexes of the columns that the result depends on, in ascending order.
 	Reads []int
-	// Parts is Reads in more detail, and in any order.
+	// Parts is like Reads, but names a single field of a ROW column if only that field is read. It is not sorted.
 	Parts []Part
-	// Volatile is set if it also depends on the clock or on chance.
+	// Volatile is set if the result also depends on the clock or on random numbers.
 	Volatile bool
-	// UsesZone is set if it depends on the session's time zone, also when it has been folded to a constant.
+	// UsesZone is set if the result depends on the session's time zone. It stays set after constant folding.
 	UsesZone bool
-	// Spelling is equal for expressions that are written alike, whatever their layout and aliases. Implicit conversions
-	// keep it. It is empty in a column that no expression has named, and is never shown.
+	// Fingerprint identifies the expression as the script wrote it, ignoring layout, aliases and implicit casts. It is
+	// empty for a column that the script has not referred to by name. Tables store digests of the fingerprints of their
+	// bucket keys, so the fingerprint of an expression must never change. For any other purpose, use Hash.
 	Spelling string
 
-	isColumn, isConstant bool
-	// checksColumn is set if the result is the value of the column Reads[0], or else a failure.
+	// call is the operator and the arguments. It is nil for a column and for a constant.
+	call *callNode
+	hash Hash
+
+	// The fields below are what compilation has found out about the closure.
+
+	// isColumn is set if Eval returns the column Reads[0] unchanged. A cast that changes no value keeps it set.
+	isColumn bool
+	// isConstant is set if Eval always returns the same value and never fails.
+	isConstant bool
+	// neverFails is set if Eval is known never to set env.Err.
+	neverFails bool
+	// argumentsNeverFail is set if no argument of the call can fail.
+	argumentsNeverFail bool
+	// checksColumn is set if Eval either returns the column Reads[0] unchanged or fails.
 	checksColumn bool
-	// mayHold and mayFail, if set, judge by statistics whether a condition can be TRUE, and whether it can be FALSE.
-	mayHold, mayFail func(Extents) bool
-	// A condition may be a probe, or the AND or the OR of others.
-	probe    *Probe
-	all, any []*Expr
-	// left and right are set in an equality.
-	left, right *Expr
+	// convertsOffsets is set if text is parsed as a TIMESTAMP. The session's time zone then matters, but only for a
+	// text that has a UTC offset, so UsesZone is not set.
+	convertsOffsets bool
+	predicate
 }
 
-// Part is a column, or one field of a column that is a ROW.
+// Part is a whole column, or one field of a ROW column.
 type Part struct {
 	Column int
-	// Field is negative for the whole column.
+	// Field is the index of the field in the ROW, or negative for the whole column.
 	Field int
 }
 
-// Column returns the expression that is one column of the row.
+// Column returns the expression that reads one column of the row.
 func Column(index int, t schema.Type) *Expr {
-	return &Expr{Type: t, Reads: []int{index}, Parts: []Part{{index, -1}}, isColumn: true, Eval: func(env *Env) value.Value { return env.Row[index] }}
-}
-
-// at is Eval, without a call for a column.
-func (e *Expr) at(env *Env) value.Value {
-	if e.isColumn {
-		return env.Row[e.Reads[0]]
+	return &Expr{
+		Type:       t,
+		Eval:       func(env *Env) value.Value { return env.Row[index] },
+		Reads:      []int{index},
+		Parts:      []Part{{Column: index, Field: -1}},
+		hash:       hashColumn(index, t),
+		isColumn:   true,
+		neverFails: true,
 	}
-	return e.Eval(env)
 }
 
-// Constant returns the expression that is always v.
+// Reference returns the expression by which an outer query refers to a column that an inner query computes.
+//
+// The result is a Column with the type and the fingerprint of the inner expression. If the inner expression is a
+// constant, the result is that constant, because some functions need a constant argument while they are bound.
+func Reference(index int, inner *Expr) *Expr {
+	if inner.isConstant {
+		return inner
+	}
+	return Column(index, inner.Type).SpeltAs(inner.Spelling)
+}
+
+// Constant returns the expression whose value is always v.
 func Constant(v value.Value, t schema.Type) *Expr {
-	return &Expr{Type: t, isConstant: true, Eval: func(*Env) value.Value { return v }}
+	return &Expr{
+		Type:       t,
+		Eval:       func(*Env) value.Value { return v },
+		hash:       hashConstant(v, t),
+		isConstant: true,
+		neverFails: true,
+	}
 }
 
 // Text returns a constant STRING.
 func Text(s string) *Expr { return Constant(value.Text(s), stringType) }
 
-// OrDefault replaces the nulls of e, which may be nil. If sparse, a field that is merely absent stays so.
-func OrDefault(e, fallback *Expr, t schema.Type, sparse bool) *Expr {
-	if e == nil {
-		e = Constant(value.Value{}, t)
-	}
-	return derive(t, []*Expr{e, fallback}, func(env *Env) value.Value {
-		if v := e.Eval(env); v.Valid || (sparse && !v.Given()) {
-			return v
-		}
-		return fallback.Eval(env)
-	}).SpeltAs(e.Spelling)
-}
-
-// Convert returns e under a type that a column has been widened to.
-func Convert(e *Expr, convert value.Conversion, t schema.Type) *Expr {
-	return mapped(t, e, func(_ *Env, v value.Value) value.Value { return convert(v) })
-}
-
-// WithMember returns a ROW with one field replaced. In a ROW that was null, the others are.
-func WithMember(row *Expr, index int, member *Expr) *Expr {
-	e := derive(row.Type, []*Expr{row, member}, func(env *Env) value.Value {
-		members := row.Eval(env).Members(nil)
-		members = append(members, make([]value.Value, len(row.Type.Fields)-len(members))...)
-		members[index] = member.Eval(env).Stored()
-		return value.Nest(members)
-	})
-	// The other fields of a column are only carried along.
-	if row.isColumn {
-		e.Parts = member.Parts
-	}
-	return e
-}
-
-// ReadsOnly reports whether e depends on nothing but the given columns.
+// ReadsOnly reports whether the result of e is determined by the given columns alone.
 func (e *Expr) ReadsOnly(columns []int) bool {
-	return !e.Volatile && !slices.ContainsFunc(e.Reads, func(column int) bool { return !slices.Contains(columns, column) })
+	isOther := func(column int) bool { return !slices.Contains(columns, column) }
+	return !e.Volatile && !slices.ContainsFunc(e.Reads, isOther)
 }
 
-// AsColumn returns the column that e merely copies.
+// CanFail reports whether evaluating e may set env.Err. It may report true for an expression that never fails, but
+// never false for an expression that can.
+func (e *Expr) CanFail() bool { return !e.neverFails }
+
+// AsColumn returns the index of a column, if e returns that column's value unchanged.
 func (e *Expr) AsColumn() (int, bool) {
 	if !e.isColumn {
 		return 0, false
@@ -148,7 +162,8 @@ func (e *Expr) AsColumn() (int, bool) {
 	return e.Reads[0], true
 }
 
-// AsCheckedColumn is AsColumn, and also takes an expression that fails for some values and copies all others.
+// AsCheckedColumn is like AsColumn, but also accepts an expression that fails for some values of the column, such as
+// a text that is too long, and returns all other values unchanged.
 func (e *Expr) AsCheckedColumn() (int, bool) {
 	if !e.isColumn && !e.checksColumn {
 		return 0, false
@@ -156,115 +171,10 @@ func (e *Expr) AsCheckedColumn() (int, bool) {
 	return e.Reads[0], true
 }
 
-// AsConstant returns the value that e always has.
+// AsConstant returns the value of e, if e is a constant.
 func (e *Expr) AsConstant() (value.Value, bool) {
 	if !e.isConstant {
 		return value.Value{}, false
 	}
 	return e.Eval(nil), true
-}
-
-// retyped returns e under a type that has the same values.
-func (e *Expr) retyped(t schema.Type) *Expr {
-	same := *e
-	same.Type = t
-	return &same
-}
-
-// zonedIf returns e, marked as depending on the session's time zone if it does.
-func (e *Expr) zonedIf(depends bool) *Expr {
-	if !depends {
-		return e
-	}
-	marked := *e
-	marked.UsesZone = true
-	return &marked
-}
-
-// derive returns an expression over others, folded if they are all constant. One that fails is left to fail when it
-// runs, since a CASE may guard it.
-func derive(t schema.Type, args []*Expr, eval func(*Env) value.Value) *Expr {
-	e := &Expr{Type: t.Nullable(), Eval: eval}
-	constant := true
-	for _, arg := range args {
-		for _, part := range arg.Parts {
-			if !slices.Contains(e.Parts, part) {
-				e.Parts = append(e.Parts, part)
-			}
-		}
-		e.Reads = append(e.Reads, arg.Reads...)
-		e.Volatile = e.Volatile || arg.Volatile
-		e.UsesZone = e.UsesZone || arg.UsesZone
-		constant = constant && arg.isConstant
-	}
-	slices.Sort(e.Reads)
-	e.Reads = slices.Compact(e.Reads)
-	if constant {
-		var env Env
-		if v := eval(&env); env.Err == nil {
-			return Constant(v, e.Type).zonedIf(e.UsesZone)
-		}
-	}
-	return e
-}
-
-// body computes a function from its arguments. It must not keep the slice.
-type body func(env *Env, a []value.Value) value.Value
-
-// lenient returns a call that takes nulls like any other value.
-func lenient(t schema.Type, args []*Expr, f body) *Expr {
-	return derive(t, args, func(env *Env) value.Value {
-		base := len(env.stack)
-		for _, arg := range args {
-			v := arg.Eval(env)
-			env.stack = append(env.stack, v)
-		}
-		v := f(env, env.stack[base:])
-		env.stack = env.stack[:base]
-		return v
-	})
-}
-
-// strict returns a call that is null if an argument is. It hands on that very null, which may be value.Cleared.
-func strict(t schema.Type, args []*Expr, f body) *Expr {
-	return lenient(t, args, func(env *Env, a []value.Value) value.Value {
-		for i := range a {
-			if !a[i].Valid {
-				return a[i]
-			}
-		}
-		return f(env, a)
-	})
-}
-
-// conversion maps a value that is not null.
-type conversion func(env *Env, v value.Value) value.Value
-
-// mapped is strict for one argument. A nil f changes only the type.
-func mapped(t schema.Type, arg *Expr, f conversion) *Expr {
-	if f == nil {
-		return arg.retyped(t)
-	}
-	return derive(t, []*Expr{arg}, func(env *Env) value.Value {
-		v := arg.Eval(env)
-		if !v.Valid {
-			return v
-		}
-		return f(env, v)
-	})
-}
-
-// combined is strict for two arguments.
-func combined(t schema.Type, left, right *Expr, f func(env *Env, a, b value.Value) value.Value) *Expr {
-	return derive(t, []*Expr{left, right}, func(env *Env) value.Value {
-		a := left.Eval(env)
-		if !a.Valid {
-			return a
-		}
-		b := right.Eval(env)
-		if !b.Valid {
-			return b
-		}
-		return f(env, a, b)
-	})
 }

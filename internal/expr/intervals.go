@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,90 +10,124 @@ import (
 	"merger/schema"
 )
 
-// bindInterval binds a time plus or minus an interval. It returns nil for any other call.
-func (c *call) bindInterval() *Expr {
-	if (c.Name != "+" && c.Name != "-") || len(c.Args) != 2 {
+// An interval is not a value of its own in merger. It can only be added to a time or subtracted from one, and may be
+// multiplied by an integer first, as in ts + n * INTERVAL '1' DAY.
+
+// bindIntervalArithmetic binds a time plus or minus an interval. It returns nil for any other call.
+func (s *Scope) bindIntervalArithmetic(node *sql.Call) *Expr {
+	if (node.Name != "+" && node.Name != "-") || len(node.Args) != 2 {
 		return nil
 	}
-	base := c.Args[0]
-	offset := c.Args[1]
-	if c.Name == "+" && intervalIn(base) != nil {
-		base, offset = offset, base
+	timeNode := node.Args[0]
+	offsetNode := node.Args[1]
+	if node.Name == "+" && findInterval(timeNode) != nil {
+		timeNode, offsetNode = offsetNode, timeNode
 	}
-	interval := intervalIn(offset)
+	interval := findInterval(offsetNode)
 	if interval == nil {
 		return nil
 	}
-	e := c.scope.bind(base)
-	u := c.length(interval)
-	if !isTemporal(e.Type.Kind) {
-		c.Fail("CAST it to DATE or TIMESTAMP first", "an interval cannot be added to %s", e.Type.Nullable())
+	c := &call{Call: node, session: s.Session}
+	start := s.bind(timeNode)
+	length := c.parseInterval(interval)
+	if !isTemporal(start.Type.Kind) {
+		c.Fail("CAST it to DATE or TIMESTAMP first", "an interval cannot be added to %s", start.Type.Nullable())
 	}
-	if c.Name == "-" {
-		u = unit{-u.months, -u.millis}
+	if node.Name == "-" {
+		length = length.negated()
 	}
 	factor := Constant(value.Int(1), intType)
-	if product, scaled := offset.(*sql.Call); scaled {
+	if product, isProduct := offsetNode.(*sql.Call); isProduct {
 		for _, arg := range product.Args {
 			if arg != interval {
-				factor = c.scope.bind(arg)
+				factor = s.bind(arg)
 			}
 		}
 	}
-	if k := factor.Type.Kind; !k.IsInteger() && k != schema.Null {
-		c.Fail("use a smaller unit, and CAST the factor to BIGINT", "an interval cannot be multiplied by %s", k)
+	if kind := factor.Type.Kind; !kind.IsInteger() && kind != schema.Null {
+		c.Fail("use a smaller unit, and CAST the factor to BIGINT", "an interval cannot be multiplied by %s", kind)
 	}
-	return c.shift(e, factor, u)
+	op := &operator{
+		name:     "ADD_INTERVAL",
+		at:       node.Pos,
+		settings: fmt.Sprintf("%d months %d ms", length.months, length.millis),
+		format:   func(args []fragment) fragment { return formatIntervalArithmetic(node.Name, interval, args) },
+		compile:  func(args []*Expr) *Expr { return c.addPeriods(args[0], args[1], length) },
+	}
+	return op.apply(start, factor)
 }
 
-// intervalIn returns the interval that a node is, or that it multiplies.
-func intervalIn(node sql.Expr) *sql.Interval {
+// formatIntervalArithmetic prints a call whose arguments are the time and the interval's factor.
+func formatIntervalArithmetic(sign string, interval *sql.Interval, args []fragment) fragment {
+	offset := atom("INTERVAL " + sql.QuoteText(interval.Amount) + " " + interval.Unit)
+	if interval.To != "" {
+		offset.text += " TO " + interval.To
+	}
+	if factor := args[1]; factor.text != "1" {
+		offset = formatInfix("*", []fragment{factor, offset})
+	}
+	return formatInfix(sign, []fragment{args[0], offset})
+}
+
+// findInterval returns the interval literal if node is such a literal, or a product with one. Otherwise it returns nil.
+func findInterval(node sql.Expr) *sql.Interval {
 	candidates := []sql.Expr{node}
-	if product, is := node.(*sql.Call); is && product.Name == "*" {
+	if product, isCall := node.(*sql.Call); isCall && product.Name == "*" {
 		candidates = product.Args
 	}
 	for _, candidate := range candidates {
-		if interval, is := candidate.(*sql.Interval); is {
+		if interval, isInterval := candidate.(*sql.Interval); isInterval {
 			return interval
 		}
 	}
 	return nil
 }
 
-// spanUnits are those that an interval can run through, in order.
-var spanUnits = []string{"YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"}
+// compoundUnits are the units that an interval such as DAY TO MINUTE can span, from the largest to the smallest.
+var compoundUnits = []string{"YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"}
 
-// length reads an interval's amount, which has a number for each of its units.
-func (c *call) length(interval *sql.Interval) (total unit) {
-	names := []string{interval.Unit}
-	if first, last := slices.Index(spanUnits, interval.Unit), slices.Index(spanUnits, interval.To); first >= 0 && first < last {
-		names = spanUnits[first : last+1]
-	}
-	amount, negative := value.CutSign(interval.Amount)
-	counts := strings.FieldsFunc(amount, func(c rune) bool { return strings.ContainsRune("- :", c) })
-	ok := len(counts) == len(names) && (interval.To == "" || len(names) > 1)
-	for i := 0; ok && i < len(names); i++ {
-		var part unit
-		part, ok = c.unit(names[i]).count(counts[i])
-		total = unit{total.months + part.months, total.millis + part.millis}
-	}
-	if !ok {
+// parseInterval returns the length of an interval literal, whose text has one number for each of its units.
+func (c *call) parseInterval(interval *sql.Interval) period {
+	fail := func() {
 		interval.Fail("write it as in INTERVAL '90' MINUTE or INTERVAL '1 02:30' DAY TO MINUTE",
 			"%s does not fit the interval's units", value.Excerpt(interval.Amount))
 	}
+	unitNames := []string{interval.Unit}
+	if interval.To != "" {
+		first := slices.Index(compoundUnits, interval.Unit)
+		last := slices.Index(compoundUnits, interval.To)
+		if first < 0 || first >= last {
+			fail()
+		}
+		unitNames = compoundUnits[first : last+1]
+	}
+	amount, negative := value.CutSign(interval.Amount)
+	counts := strings.FieldsFunc(amount, func(r rune) bool { return strings.ContainsRune("- :", r) })
+	if len(counts) != len(unitNames) {
+		fail()
+	}
+	var total period
+	for i, name := range unitNames {
+		length, ok := parseCount(counts[i], c.unit(name))
+		if !ok {
+			fail()
+		}
+		total.months += length.months
+		total.millis += length.millis
+	}
 	if negative {
-		return unit{-total.months, -total.millis}
+		return total.negated()
 	}
 	return total
 }
 
-// count reads a number of units. Only seconds may have a fraction, down to milliseconds.
-func (u unit) count(text string) (unit, bool) {
-	if u == units["SECOND"] {
-		u = units["MILLISECOND"]
+// parseCount parses a number of units. Only a number of seconds may have a fraction, of up to three digits.
+func parseCount(text string, unit period) (period, bool) {
+	if unit == timeUnits["SECOND"] {
+		unit = timeUnits["MILLISECOND"]
 		text += "e3"
 	}
-	n, err := value.Parse(text, &bigIntType)
-	length, fits := u.times(n.N)
+	count, err := value.Parse(text, &bigIntType)
+	length, fits := unit.times(count.N)
 	return length, fits && err == nil
 }

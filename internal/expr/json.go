@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/decode"
+	"merger/internal/expr/jsonpath"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
@@ -23,34 +23,34 @@ const (
 var errNoMatch = errors.New("the path finds nothing that fits")
 
 func init() {
-	define("JSON_VALUE", "ssxxs", bindJSONValue)
-	define("JSON_QUERY", "ssxxs", bindJSONQuery)
-	define("JSON_EXISTS", "ssxxs", func(c *call) *Expr {
-		return c.searchJSON(booleanType, func(_ *Env, path *decode.Path, found []decode.Match) (value.Value, bool) {
+	define("JSON_VALUE", "text text any any text", compileJSONValue)
+	define("JSON_QUERY", "text text any any text", compileJSONQuery)
+	define("JSON_EXISTS", "text text any any text", func(c *call) *Expr {
+		return c.searchJSON(booleanType, func(_ *Env, path *jsonpath.Path, found []jsonpath.Match) (value.Value, bool) {
 			exists := len(found) > 0 && !found[0].IsNull()
 			return value.Bool(exists), exists || path.Lax || len(found) > 0
 		})
 	})
-	define("IS JSON", "ss", func(c *call) *Expr {
-		whole, _ := decode.ParsePath("$")
-		return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+	define("IS JSON", "text text", func(c *call) *Expr {
+		whole, _ := jsonpath.Parse("$")
+		return calledOnNull(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
 			found, err := whole.Find(a[0].S)
 			if err != nil {
 				return value.Bool(false)
 			}
 			shape := "SCALAR"
-			if found[0].IsNested() {
+			if found[0].IsObject() || found[0].IsArray() {
 				shape = map[byte]string{'{': "OBJECT", '[': "ARRAY"}[found[0].Text[0]]
 			}
 			return value.Bool(a[1].S == "" || a[1].S == "VALUE" || a[1].S == shape)
 		})
 	})
-	define("JSON_STRING", "x", func(c *call) *Expr {
-		return c.plain(stringType, func(a []value.Value) value.Value { return value.Text(string(c.appendJSON(nil, 0, a[0]))) })
+	define("JSON_STRING", "any", func(c *call) *Expr {
+		return c.simple(stringType, func(a []value.Value) value.Value { return value.Text(string(c.appendJSON(nil, 0, a[0]))) })
 	})
-	define("JSON_OBJECT", "x*", bindJSONObject)
-	define("JSON_ARRAY", "?x*", func(c *call) *Expr {
-		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+	define("JSON_OBJECT", "any...", compileJSONObject)
+	define("JSON_ARRAY", "any?...", func(c *call) *Expr {
+		return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
 			var elements []string
 			for i := range len(a) - 1 {
 				if a[i].Valid || a[len(a)-1].S == "NULL" {
@@ -64,8 +64,8 @@ func init() {
 
 // searchJSON binds a function that picks its result from a path's matches. If pick finds none, a lax path counts as
 // empty and a strict one as an error.
-func (c *call) searchJSON(result schema.Type, pick func(*Env, *decode.Path, []decode.Match) (value.Value, bool)) *Expr {
-	path, err := decode.ParsePath(c.constant(pathArg).S)
+func (c *call) searchJSON(result schema.Type, pick func(*Env, *jsonpath.Path, []jsonpath.Match) (value.Value, bool)) *Expr {
+	path, err := jsonpath.Parse(c.constant(pathArg).S)
 	if err != nil {
 		c.Args[pathArg].Position().Fail("write it as in '$.order.items[0].sku'", "the JSON path cannot be used: %v", err)
 	}
@@ -80,7 +80,7 @@ func (c *call) searchJSON(result schema.Type, pick func(*Env, *decode.Path, []de
 		c.args[i] = c.cast(i, result)
 		args[i] = c.args[i]
 	}
-	return lenient(result, args, func(env *Env, a []value.Value) value.Value {
+	return calledOnNull(result, args, func(env *Env, a []value.Value) value.Value {
 		if !a[0].Valid {
 			return a[0]
 		}
@@ -103,7 +103,7 @@ func (c *call) searchJSON(result schema.Type, pick func(*Env, *decode.Path, []de
 	})
 }
 
-func bindJSONValue(c *call) *Expr {
+func compileJSONValue(c *call) *Expr {
 	t := stringType
 	if c.Type != nil {
 		t = *c.Type
@@ -114,9 +114,9 @@ func bindJSONValue(c *call) *Expr {
 	// Only an ON ERROR that the script has written makes up for a value that does not fit the type.
 	onError, isLiteral := c.Args[onErrorArg].(*sql.Literal)
 	fails := isLiteral && (onError.Kind == sql.Word || (onError.Kind == sql.NullLiteral && onError.Text == ""))
-	reader := caster{c.scope.Session, c.Pos, implicit}
-	return c.searchJSON(t, func(env *Env, path *decode.Path, found []decode.Match) (value.Value, bool) {
-		if len(found) != 1 || path.Many || found[0].IsNull() || found[0].IsNested() {
+	reader := c.caster(implicit)
+	return c.searchJSON(t, func(env *Env, path *jsonpath.Path, found []jsonpath.Match) (value.Value, bool) {
+		if len(found) != 1 || path.HasWildcard || found[0].IsNull() || (found[0].IsObject() || found[0].IsArray()) {
 			return value.Value{}, false
 		}
 		v, err := reader.parse(found[0].Text, &t)
@@ -128,21 +128,21 @@ func bindJSONValue(c *call) *Expr {
 				value.Excerpt(found[0].Text), t.Nullable(), err), true
 		}
 		return c.args[onErrorArg].Eval(env), true
-	}).zonedIf(t.Kind == schema.TimestampLTZ)
+	}).usingZoneIf(t.Kind == schema.TimestampLTZ).convertingOffsetsIf(t.Kind == schema.Timestamp)
 }
 
-func bindJSONQuery(c *call) *Expr {
+func compileJSONQuery(c *call) *Expr {
 	if c.Type != nil && !c.Type.Kind.IsText() {
 		c.Fail("leave out RETURNING", "JSON_QUERY returns only text")
 	}
 	wrapper := c.constant(wrapperArg).S
-	return c.searchJSON(stringType, func(_ *Env, path *decode.Path, found []decode.Match) (value.Value, bool) {
+	return c.searchJSON(stringType, func(_ *Env, path *jsonpath.Path, found []jsonpath.Match) (value.Value, bool) {
 		texts := make([]string, len(found))
 		for i, match := range found {
 			texts[i] = match.JSON()
 		}
 		text := strings.Join(texts, ",")
-		if path.Many && found != nil {
+		if path.HasWildcard && found != nil {
 			text = "[" + text + "]"
 		}
 		if text == "" || text == "null" {
@@ -155,7 +155,7 @@ func bindJSONQuery(c *call) *Expr {
 	})
 }
 
-func bindJSONObject(c *call) *Expr {
+func compileJSONObject(c *call) *Expr {
 	// Flink writes the members in the order of their names.
 	places := map[string]int{}
 	for i := 0; i+1 < len(c.args); i += 2 {
@@ -165,7 +165,7 @@ func bindJSONObject(c *call) *Expr {
 		places[c.constant(i).S] = i + 1
 	}
 	names := slices.Sorted(maps.Keys(places))
-	return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+	return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
 		var members []string
 		for _, name := range names {
 			if i := places[name]; a[i].Valid || a[len(a)-1].S == "NULL" {
@@ -178,7 +178,7 @@ func bindJSONObject(c *call) *Expr {
 
 // appendJSON writes the i-th argument. One that builds JSON itself is not quoted again.
 func (c *call) appendJSON(dst []byte, i int, v value.Value) []byte {
-	if inner, is := c.Args[i].(*sql.Call); is && (inner.Name == "JSON_OBJECT" || inner.Name == "JSON_ARRAY") {
+	if buildsJSON(c.Args[i]) {
 		return append(dst, v.S...)
 	}
 	return appendFlinkJSON(dst, &c.args[i].Type, v)
@@ -222,4 +222,16 @@ func appendFlinkMembers(dst []byte, t *schema.Type, members []value.Value) []byt
 	}
 	slices.Sort(texts)
 	return append(dst, "{"+strings.Join(texts, ",")+"}"...)
+}
+
+// buildsJSON reports whether an argument is written as a call of JSON_OBJECT or JSON_ARRAY.
+func buildsJSON(arg sql.Expr) bool {
+	inner, isCall := arg.(*sql.Call)
+	return isCall && (inner.Name == "JSON_OBJECT" || inner.Name == "JSON_ARRAY")
+}
+
+// isBareNull reports whether an argument is the NULL that the parser supplies for an omitted ON EMPTY or ON ERROR.
+func isBareNull(arg sql.Expr) bool {
+	literal, isLiteral := arg.(*sql.Literal)
+	return isLiteral && literal.Kind == sql.NullLiteral && literal.Text == ""
 }

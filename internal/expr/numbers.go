@@ -19,20 +19,20 @@ func init() {
 		"DEGREES": func(x float64) float64 { return x * (180 / math.Pi) },
 		"RADIANS": func(x float64) float64 { return x * (math.Pi / 180) },
 	} {
-		mathematical(names, "f", func(a []value.Value) float64 { return f(a[0].Float()) })
+		mathematical(names, "double", func(a []value.Value) float64 { return f(a[0].Float()) })
 	}
 	for names, f := range map[string]func(x, y float64) float64{
 		"POWER": math.Pow, "ATAN2": math.Atan2, "LOG": func(base, x float64) float64 { return math.Log(x) / math.Log(base) },
 	} {
-		mathematical(names, "ff", func(a []value.Value) float64 { return f(a[0].Float(), a[1].Float()) })
+		mathematical(names, "double double", func(a []value.Value) float64 { return f(a[0].Float(), a[1].Float()) })
 	}
-	plain("PI", "", doubleType, func([]value.Value) value.Value { return value.Float(math.Pi) })
-	plain("E", "", doubleType, func([]value.Value) value.Value { return value.Float(math.E) })
-	volatile("RAND", doubleType, func(Session) value.Value { return value.Float(rand.Float64()) })
-	define("ABS", "n", bindAbs)
-	define("SIGN", "n", bindSign)
-	define("FLOOR,CEIL,CEILING", "n", bindFloor)
-	define("ROUND,TRUNCATE", "n?i", bindRound)
+	defineSimple("PI", "", doubleType, func([]value.Value) value.Value { return value.Float(math.Pi) })
+	defineSimple("E", "", doubleType, func([]value.Value) value.Value { return value.Float(math.E) })
+	defineVolatile("RAND", doubleType, func(Session) value.Value { return value.Float(rand.Float64()) })
+	define("ABS", "number", compileAbs)
+	define("SIGN", "number", compileSign)
+	define("FLOOR,CEIL,CEILING", "number", compileFloor)
+	define("ROUND,TRUNCATE", "number integer?", compileRound)
 }
 
 // mathematical adds a function of DOUBLEs, which fails where finite arguments have no finite result.
@@ -64,12 +64,12 @@ func (c *call) numeric(result schema.Type, f func(a []value.Value) value.Value) 
 func (c *call) spell(a []value.Value) string {
 	shown := make([]string, len(a))
 	for i, v := range a {
-		shown[i] = show(&c.args[i].Type, v)
+		shown[i] = describe(&c.args[i].Type, v)
 	}
 	return c.Name + "(" + strings.Join(shown, ", ") + ")"
 }
 
-func bindAbs(c *call) *Expr {
+func compileAbs(c *call) *Expr {
 	t := c.args[0].Type
 	negate := negation(t.Kind)
 	return c.numeric(t, func(a []value.Value) value.Value {
@@ -80,9 +80,9 @@ func bindAbs(c *call) *Expr {
 	})
 }
 
-func bindSign(c *call) *Expr {
+func compileSign(c *call) *Expr {
 	t := c.args[0].Type
-	return c.plain(t, func(a []value.Value) value.Value {
+	return c.simple(t, func(a []value.Value) value.Value {
 		switch {
 		case !t.Kind.IsFloat():
 			return value.Int(int64(value.Compare(&t, a[0], value.Int(0)))).Rescale(t.Scale, value.MaxDigits)
@@ -93,7 +93,7 @@ func bindSign(c *call) *Expr {
 	})
 }
 
-func bindFloor(c *call) *Expr {
+func compileFloor(c *call) *Expr {
 	t := c.args[0].Type
 	negate := negation(c.args[0].Type.Kind)
 	floor := func(v value.Value) value.Value { return value.Float(math.Floor(v.Float())) }
@@ -108,13 +108,13 @@ func bindFloor(c *call) *Expr {
 		}
 	}
 	if c.Name == "FLOOR" {
-		return mapped(result, c.args[0], pure(floor))
+		return strictUnary(result, c.args[0], infallible(floor))
 	}
-	return c.plain(result, func(a []value.Value) value.Value { return negate(floor(negate(a[0]))) })
+	return c.simple(result, func(a []value.Value) value.Value { return negate(floor(negate(a[0]))) })
 }
 
-// bindRound works on decimal digits, for floats too, so that 2.5 rounds as it reads.
-func bindRound(c *call) *Expr {
+// compileRound works on decimal digits, for floats too, so that 2.5 rounds as it reads.
+func compileRound(c *call) *Expr {
 	if len(c.args) == 1 {
 		c.args = append(c.args, Constant(value.Int(0), intType))
 	}

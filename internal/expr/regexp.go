@@ -12,7 +12,7 @@ import (
 
 func init() {
 	matches := func(re *regexp.Regexp, a []value.Value) value.Value { return value.Bool(re.MatchString(a[0].S)) }
-	define("LIKE", "ss?s", func(c *call) *Expr {
+	define("LIKE", "text text text?", func(c *call) *Expr {
 		escape := ""
 		if len(c.args) == 3 {
 			escape = c.constant(2).S
@@ -20,23 +20,23 @@ func init() {
 				c.Fail("write it as in ESCAPE '!'", "the escape of LIKE must be one character")
 			}
 		}
-		return withPattern(c, booleanType, 1, func(pattern string) (*regexp.Regexp, error) { return compileLike(pattern, escape) }, matches)
+		return withPattern(c, booleanType, func(pattern string) (*regexp.Regexp, error) { return compileLike(pattern, escape) }, matches)
 	})
-	define("REGEXP", "ss", func(c *call) *Expr { return withPattern(c, booleanType, 1, regexp.Compile, matches) })
-	define("REGEXP_EXTRACT", "ss?i", func(c *call) *Expr { return withPattern(c, stringType, 1, regexp.Compile, extractGroup) })
-	define("REGEXP_REPLACE", "sss", func(c *call) *Expr {
-		return withPattern(c, stringType, 1, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
+	define("REGEXP", "text text", func(c *call) *Expr { return withPattern(c, booleanType, regexp.Compile, matches) })
+	define("REGEXP_EXTRACT", "text text integer?", func(c *call) *Expr { return withPattern(c, stringType, regexp.Compile, extractGroup) })
+	define("REGEXP_REPLACE", "text text text", func(c *call) *Expr {
+		return withPattern(c, stringType, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
 			return value.Text(re.ReplaceAllLiteralString(a[0].S, a[2].S))
 		})
 	})
-	define("REGEXP_COUNT", "ss", func(c *call) *Expr {
-		return withPattern(c, intType, 1, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
+	define("REGEXP_COUNT", "text text", func(c *call) *Expr {
+		return withPattern(c, intType, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
 			return value.Int(int64(len(re.FindAllStringIndex(a[0].S, -1))))
 		})
 	})
-	define("REGEXP_SUBSTR", "ss", func(c *call) *Expr { return withPattern(c, stringType, 1, regexp.Compile, extractGroup) })
-	define("REGEXP_EXTRACT_ALL", "ss?i", func(c *call) *Expr {
-		return withPattern(c, schema.ArrayOf(stringType), 1, regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
+	define("REGEXP_SUBSTR", "text text", func(c *call) *Expr { return withPattern(c, stringType, regexp.Compile, extractGroup) })
+	define("REGEXP_EXTRACT_ALL", "text text integer?", func(c *call) *Expr {
+		return withPattern(c, schema.ArrayOf(stringType), regexp.Compile, func(re *regexp.Regexp, a []value.Value) value.Value {
 			group := int64(1)
 			if len(a) == 3 {
 				group = a[2].N
@@ -48,7 +48,7 @@ func init() {
 			return nullUnless(value.Nest(found), group >= 0 && group <= int64(re.NumSubexp()))
 		})
 	})
-	define("STR_TO_MAP", "s?ss", bindTextToMap)
+	define("STR_TO_MAP", "text text? text?", compileTextToMap)
 }
 
 func compileLike(pattern, escape string) (*regexp.Regexp, error) {
@@ -90,15 +90,15 @@ func groupOf(text string, spans []int, group int64) value.Value {
 	return value.Text(text[spans[2*group]:spans[2*group+1]])
 }
 
-// bindTextToMap takes its two delimiters as regular expressions, as Flink does.
-func bindTextToMap(c *call) *Expr {
-	c.withDefault(2, ",")
-	c.withDefault(3, "=")
+// compileTextToMap takes its two delimiters as regular expressions, as Flink does.
+func compileTextToMap(c *call) *Expr {
+	c.setDefault(1, ",")
+	c.setDefault(2, "=")
 	inner, err := regexp.Compile(c.constant(2).S)
 	if err != nil {
 		c.Fail("the delimiters are regular expressions", "the delimiter cannot be used: %v", err)
 	}
-	return withPattern(c, schema.MapOf(stringType, stringType), 1, regexp.Compile, func(outer *regexp.Regexp, a []value.Value) value.Value {
+	return withPattern(c, schema.MapOf(stringType, stringType), regexp.Compile, func(outer *regexp.Regexp, a []value.Value) value.Value {
 		pairs := outer.Split(a[0].S, -1)
 		for len(pairs) > 0 && pairs[len(pairs)-1] == "" {
 			pairs = pairs[:len(pairs)-1]
@@ -108,6 +108,6 @@ func bindTextToMap(c *call) *Expr {
 			parts := slices.Concat(inner.Split(pair, 2), []string{"", ""})
 			members = append(members, value.Text(parts[0]), nullUnless(value.Text(parts[1]), len(parts) == 4))
 		}
-		return nestMap(members)
+		return makeMap(members)
 	})
 }

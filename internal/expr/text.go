@@ -26,41 +26,41 @@ func init() {
 			return string(runes)
 		},
 	} {
-		plain(names, "s", stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S)) })
+		defineSimple(names, "text", stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S)) })
 	}
 	for name, f := range map[string]func(s, cutset string) string{
 		"LTRIM": strings.TrimLeft, "RTRIM": strings.TrimRight, "BTRIM": strings.Trim,
 	} {
-		define(name, "s?s", func(c *call) *Expr {
-			c.withDefault(2, " ")
-			return c.plain(stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S, a[1].S)) })
+		define(name, "text text?", func(c *call) *Expr {
+			c.setDefault(1, " ")
+			return c.simple(stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S, a[1].S)) })
 		})
 	}
-	plain("TRIM", "sss", stringType, trim)
-	plain("CHAR_LENGTH,CHARACTER_LENGTH", "s", intType, func(a []value.Value) value.Value { return value.Int(runeCount(a[0].S)) })
-	plain("SUBSTRING,SUBSTR", "si?i", stringType, substring)
-	plain("LEFT", "si", stringType, func(a []value.Value) value.Value { return value.Text(a[0].S[:runeOffset(a[0].S, a[1].N)]) })
-	plain("RIGHT", "si", stringType, func(a []value.Value) value.Value {
+	defineSimple("TRIM", "text text text", stringType, trim)
+	defineSimple("CHAR_LENGTH,CHARACTER_LENGTH", "text", intType, func(a []value.Value) value.Value { return value.Int(runeCount(a[0].S)) })
+	defineSimple("SUBSTRING,SUBSTR", "text integer integer?", stringType, substring)
+	defineSimple("LEFT", "text integer", stringType, func(a []value.Value) value.Value { return value.Text(a[0].S[:runeOffset(a[0].S, a[1].N)]) })
+	defineSimple("RIGHT", "text integer", stringType, func(a []value.Value) value.Value {
 		return value.Text(a[0].S[runeOffset(a[0].S, runeCount(a[0].S)-max(0, a[1].N)):])
 	})
-	plain("||,CONCAT", "s*", stringType, func(a []value.Value) value.Value { return value.Text(join(a, "")) })
-	define("CONCAT_WS", "s*", func(c *call) *Expr {
-		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+	defineSimple("||,CONCAT", "text...", stringType, func(a []value.Value) value.Value { return value.Text(join(a, "")) })
+	define("CONCAT_WS", "text...", func(c *call) *Expr {
+		return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
 			return nullUnless(value.Text(join(a[1:], a[0].S)), a[0].Valid)
 		})
 	})
-	plain("REPLACE", "sss", stringType, func(a []value.Value) value.Value { return value.Text(strings.ReplaceAll(a[0].S, a[1].S, a[2].S)) })
-	plain("POSITION,LOCATE", "ss?i", intType, position)
-	plain("INSTR", "ss", intType, func(a []value.Value) value.Value { return position([]value.Value{a[1], a[0]}) })
-	plain("OVERLAY", "ssi?i", stringType, overlay)
-	plain("STARTSWITH", "ss", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasPrefix(a[0].S, a[1].S)) })
-	plain("ENDSWITH", "ss", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasSuffix(a[0].S, a[1].S)) })
-	define("LPAD,RPAD", "sis", bindPad)
-	define("REPEAT", "si", func(c *call) *Expr {
+	defineSimple("REPLACE", "text text text", stringType, func(a []value.Value) value.Value { return value.Text(strings.ReplaceAll(a[0].S, a[1].S, a[2].S)) })
+	defineSimple("POSITION,LOCATE", "text text integer?", intType, position)
+	defineSimple("INSTR", "text text", intType, func(a []value.Value) value.Value { return position([]value.Value{a[1], a[0]}) })
+	defineSimple("OVERLAY", "text text integer integer?", stringType, overlay)
+	defineSimple("STARTSWITH", "text text", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasPrefix(a[0].S, a[1].S)) })
+	defineSimple("ENDSWITH", "text text", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasSuffix(a[0].S, a[1].S)) })
+	define("LPAD,RPAD", "text integer text", compilePad)
+	define("REPEAT", "text integer", func(c *call) *Expr {
 		return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value { return c.repeat(env, a[0].S, max(0, a[1].N)) })
 	})
-	plain("SPLIT_INDEX", "ssi", stringType, splitIndex)
-	plain("SPLIT", "ss", schema.ArrayOf(stringType), func(a []value.Value) value.Value {
+	defineSimple("SPLIT_INDEX", "text text integer", stringType, splitIndex)
+	defineSimple("SPLIT", "text text", schema.ArrayOf(stringType), func(a []value.Value) value.Value {
 		var parts []value.Value
 		for part := range strings.SplitSeq(a[0].S, a[1].S) {
 			if a[0].S != "" {
@@ -69,12 +69,12 @@ func init() {
 		}
 		return value.Nest(parts)
 	})
-	plain("ASCII", "s", intType, func(a []value.Value) value.Value {
+	defineSimple("ASCII", "text", intType, func(a []value.Value) value.Value {
 		first, _ := utf8.DecodeRuneInString(a[0].S + "\x00")
 		return value.Int(int64(first))
 	})
-	define("CHR", "i", func(c *call) *Expr {
-		return mapped(stringType, c.args[0], func(env *Env, code value.Value) value.Value {
+	define("CHR", "integer", func(c *call) *Expr {
+		return strictUnary(stringType, c.args[0], func(env *Env, code value.Value) value.Value {
 			if !value.Fits(code.N, schema.Int) || !utf8.ValidRune(rune(code.N)) {
 				return env.fail(c.Pos, "no character has the code %d; leave out such values with CASE or WHERE", code.N)
 			}
@@ -82,28 +82,28 @@ func init() {
 		})
 	})
 	for name, is := range map[string]func(rune) bool{"IS_DIGIT": unicode.IsDigit, "IS_ALPHA": unicode.IsLetter} {
-		define(name, "s", func(c *call) *Expr {
-			return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+		define(name, "text", func(c *call) *Expr {
+			return calledOnNull(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
 				return value.Bool(a[0].S != "" && strings.TrimFunc(a[0].S, is) == "")
 			})
 		})
 	}
-	define("IS_DECIMAL", "s", func(c *call) *Expr {
-		return lenient(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
+	define("IS_DECIMAL", "text", func(c *call) *Expr {
+		return calledOnNull(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
 			_, ok := value.ParseFloat(value.Trim(a[0].S), schema.Double)
 			return value.Bool(ok)
 		})
 	})
-	plain("TRANSLATE", "sss", stringType, translate)
-	define("ELT", "is*", func(c *call) *Expr {
-		return lenient(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
+	defineSimple("TRANSLATE", "text text text", stringType, translate)
+	define("ELT", "integer text...", func(c *call) *Expr {
+		return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
 			if a[0].N < 1 || a[0].N >= int64(len(a)) {
 				return value.Value{}
 			}
 			return a[a[0].N]
 		})
 	})
-	volatile("UUID", stringType, func(Session) value.Value { return value.Text(uuid.NewString()) })
+	defineVolatile("UUID", stringType, func(Session) value.Value { return value.Text(uuid.NewString()) })
 }
 
 func runeCount(s string) int64 { return int64(utf8.RuneCountInString(s)) }
@@ -228,7 +228,7 @@ func (c *call) repeat(env *Env, text string, count int64) value.Value {
 	return value.Text(strings.Repeat(text, int(count)))
 }
 
-func bindPad(c *call) *Expr {
+func compilePad(c *call) *Expr {
 	return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value {
 		if a[1].N < 0 || a[2].S == "" {
 			return value.Value{}

@@ -14,51 +14,51 @@ import (
 const defaultLayout = "yyyy-MM-dd HH:mm:ss"
 
 func init() {
-	define("DATE_FORMAT", "ts", func(c *call) *Expr {
-		session := c.scope.Session
+	define("DATE_FORMAT", "time text", func(c *call) *Expr {
+		session := c.session
 		kind := c.args[0].Type.Kind
-		return withPattern(c, stringType, 1, compileLayout, func(l layout, a []value.Value) value.Value {
+		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
 			if kind == schema.TimestampLTZ {
 				return l.format(a[0].Time().In(session.Zone))
 			}
-			return l.format(session.wallClock(a[0], kind).Time())
-		}).zonedIf(kind == schema.TimestampLTZ)
+			return l.format(session.toWallClock(a[0], kind).Time())
+		}).usingZoneIf(kind == schema.TimestampLTZ)
 	})
-	define("DATE_FORMAT", "ss", func(c *call) *Expr {
-		c.args[0] = c.timeFromText(timestampType, c.scope.wallClockOf)
-		return withPattern(c, stringType, 1, compileLayout, func(l layout, a []value.Value) value.Value {
+	define("DATE_FORMAT", "text text", func(c *call) *Expr {
+		c.args[0] = c.timeFromText(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
+		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
 			return l.format(a[0].Time())
 		})
 	})
-	define("FROM_UNIXTIME", "n?s", func(c *call) *Expr {
+	define("FROM_UNIXTIME", "number text?", func(c *call) *Expr {
 		c.args[0] = c.fromEpoch(0)
-		c.withDefault(2, defaultLayout)
-		return withPattern(c, stringType, 1, compileLayout, func(l layout, a []value.Value) value.Value {
-			return l.format(a[0].Time().In(c.scope.Zone))
-		}).zonedIf(true)
+		c.setDefault(1, defaultLayout)
+		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
+			return l.format(a[0].Time().In(c.session.Zone))
+		}).usingZoneIf(true)
 	})
-	volatile("UNIX_TIMESTAMP", bigIntType, func(Session) value.Value { return value.Int(time.Now().Unix()) })
-	define("UNIX_TIMESTAMP", "s?s", bindUnixTimestamp)
-	define("CONVERT_TZ", "sss", bindConvertZone)
+	defineVolatile("UNIX_TIMESTAMP", bigIntType, func(Session) value.Value { return value.Int(time.Now().Unix()) })
+	define("UNIX_TIMESTAMP", "text text?", compileUnixTimestamp)
+	define("CONVERT_TZ", "text text text", compileConvertZone)
 	defineTimeReaders()
 }
 
 // defineTimeReaders adds the functions that, like TRY_CAST, are null for a text that they cannot read.
 func defineTimeReaders() {
-	plain("TO_DATE", "s", dateType, func(a []value.Value) value.Value {
+	defineSimple("TO_DATE", "text", dateType, func(a []value.Value) value.Value {
 		v, err := cutToDate(value.Trim(a[0].S))
 		return nullUnless(v, err == nil)
 	})
-	define("TO_DATE", "ss", func(c *call) *Expr {
-		return withPattern(c, dateType, 1, compileReadable, func(l layout, a []value.Value) value.Value {
+	define("TO_DATE", "text text", func(c *call) *Expr {
+		return withPattern(c, dateType, compileReadable, func(l layout, a []value.Value) value.Value {
 			m, ok := l.parseDay(a[0].S)
-			return nullUnless(c.scope.fromWallClock(m.Wall, schema.Date), ok)
+			return nullUnless(c.session.fromWallClock(m.Wall, schema.Date), ok)
 		})
 	})
-	define("TO_TIMESTAMP", "s?s", func(c *call) *Expr {
-		return c.readTime(timestampType, c.scope.wallClockOf)
+	define("TO_TIMESTAMP", "text text?", func(c *call) *Expr {
+		return c.readTime(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
 	})
-	define("TO_TIMESTAMP_LTZ", "n?i", func(c *call) *Expr {
+	define("TO_TIMESTAMP_LTZ", "number integer?", func(c *call) *Expr {
 		precision := int64(3)
 		if len(c.args) == 2 {
 			precision = c.constant(1).N
@@ -69,25 +69,25 @@ func defineTimeReaders() {
 		}
 		return c.fromEpoch(int(precision))
 	})
-	define("TO_TIMESTAMP_LTZ", "s?ss", func(c *call) *Expr {
-		zone := c.scope.Zone
+	define("TO_TIMESTAMP_LTZ", "text text? text?", func(c *call) *Expr {
+		zone := c.session.Zone
 		named := len(c.args) == 3
 		if named {
 			zone = c.zone(2)
 		}
-		return c.readTime(instantType, func(m value.Moment) value.Value { return instantOf(m, zone) }).zonedIf(!named)
+		return c.readTime(instantType, func(m value.Moment) value.Value { return instantOf(m, zone) }).usingZoneIf(!named)
 	})
 }
 
 // readTime binds a function that reads its first argument, by the pattern in its second if there is one.
 func (c *call) readTime(t schema.Type, convert func(value.Moment) value.Value) *Expr {
 	if len(c.args) == 1 {
-		return c.plain(t, func(a []value.Value) value.Value {
+		return c.simple(t, func(a []value.Value) value.Value {
 			m, err := value.ParseMoment(value.Trim(a[0].S))
 			return nullUnless(convert(m).Truncate(t.Precision), err == nil)
 		})
 	}
-	return withPattern(c, t, 1, compileReadable, func(l layout, a []value.Value) value.Value {
+	return withPattern(c, t, compileReadable, func(l layout, a []value.Value) value.Value {
 		m, ok := l.parseOrStandard(a[0].S)
 		return nullUnless(convert(m).Truncate(t.Precision), ok)
 	})
@@ -95,7 +95,7 @@ func (c *call) readTime(t schema.Type, convert func(value.Moment) value.Value) *
 
 // timeFromText reads the first argument as CAST does, and fails if it cannot. A blank text is null.
 func (c *call) timeFromText(t schema.Type, convert func(value.Moment) value.Value) *Expr {
-	return mapped(t, c.args[0], func(env *Env, v value.Value) value.Value {
+	return strictUnary(t, c.args[0], func(env *Env, v value.Value) value.Value {
 		text := value.Trim(v.S)
 		m, err := value.ParseMoment(text)
 		if err != nil && text != "" {
@@ -110,26 +110,26 @@ func (c *call) unreadableTime(env *Env, text string, cause error) value.Value {
 		c.Name, value.Excerpt(text), cause)
 }
 
-func bindUnixTimestamp(c *call) *Expr {
+func compileUnixTimestamp(c *call) *Expr {
 	seconds := func(m value.Moment) value.Value {
-		whole, _ := value.FloorDiv(instantOf(m, c.scope.Zone).N, 1000)
+		whole, _ := value.FloorDiv(instantOf(m, c.session.Zone).N, 1000)
 		return value.Int(whole)
 	}
 	if len(c.args) == 1 {
-		return c.timeFromText(bigIntType, seconds).zonedIf(true)
+		return c.timeFromText(bigIntType, seconds).usingZoneIf(true)
 	}
-	return withFalliblePattern(c, bigIntType, 1, compileReadable, func(env *Env, l layout, a []value.Value) value.Value {
+	return withPatternAndEnv(c, bigIntType, compileReadable, func(env *Env, l layout, a []value.Value) value.Value {
 		text := value.Trim(a[0].S)
 		m, ok := l.parse(text)
 		if !ok && text != "" {
 			return c.unreadableTime(env, text, fmt.Errorf("it is no time of the pattern %s", value.Excerpt(a[1].S)))
 		}
 		return nullUnless(seconds(m), ok)
-	}).zonedIf(true)
+	}).usingZoneIf(true)
 }
 
-// bindConvertZone lets an offset in the text outrank the zone that it is said to be in.
-func bindConvertZone(c *call) *Expr {
+// compileConvertZone lets an offset in the text outrank the zone that it is said to be in.
+func compileConvertZone(c *call) *Expr {
 	from := c.zone(1)
 	to := c.zone(2)
 	return c.timeFromText(stringType, func(m value.Moment) value.Value {
@@ -145,11 +145,11 @@ func bindConvertZone(c *call) *Expr {
 // fromEpoch reads the first argument as an instant: seconds since 1970 if precision is 0, and milliseconds if it is 3.
 func (c *call) fromEpoch(precision int) *Expr {
 	from := c.args[0].Type
-	return mapped(instantType, c.args[0], func(env *Env, v value.Value) value.Value {
+	return strictUnary(instantType, c.args[0], func(env *Env, v value.Value) value.Value {
 		millis, ok := scaledWhole(v, &from, 3-precision)
 		if !ok || !inCalendar(millis) {
 			return env.fail(c.Pos, "%s of %s is outside the years 0 to 9999; does it count seconds or milliseconds?",
-				c.Name, show(&from, v))
+				c.Name, describe(&from, v))
 		}
 		return value.Int(millis)
 	})

@@ -29,29 +29,29 @@ var parts = map[string]func(time.Time) int{
 }
 
 // unit is a length of time, in months or in milliseconds.
-type unit struct{ months, millis int64 }
+type period struct{ months, millis int64 }
 
-var units = map[string]unit{
+var timeUnits = map[string]period{
 	"YEAR": {months: 12}, "QUARTER": {months: 3}, "MONTH": {months: 1}, "WEEK": {millis: 7 * value.MillisPerDay},
 	"DAY": {millis: value.MillisPerDay}, "HOUR": {millis: 3_600_000}, "MINUTE": {millis: 60_000}, "SECOND": {millis: 1000},
 	"MILLISECOND": {millis: 1},
 }
 
 func init() {
-	define("EXTRACT", "st", func(c *call) *Expr { return c.extract(c.constant(0).S, c.args[1]) })
+	define("EXTRACT", "text time", func(c *call) *Expr { return c.extract(c.constant(0).S, c.args[1]) })
 	for name, part := range map[string]string{
 		"YEAR": "YEAR", "QUARTER": "QUARTER", "MONTH": "MONTH", "WEEK": "WEEK", "DAYOFYEAR": "DOY", "DAYOFMONTH": "DAY",
 		"DAYOFWEEK": "DOW", "HOUR": "HOUR", "MINUTE": "MINUTE", "SECOND": "SECOND",
 	} {
-		define(name, "t", func(c *call) *Expr { return c.extract(part, c.args[0]) })
+		define(name, "time", func(c *call) *Expr { return c.extract(part, c.args[0]) })
 	}
-	define("TIMESTAMPADD", "sit", func(c *call) *Expr { return c.shift(c.args[2], c.args[1], c.unit(c.constant(0).S)) })
-	define("TIMESTAMPDIFF", "stt", bindDifference)
-	define("FLOOR,CEIL,CEILING", "ts", bindTimeFloor)
-	define("DATE LITERAL,TIME LITERAL,TIMESTAMP LITERAL", "s", bindTimeLiteral)
+	define("TIMESTAMPADD", "text integer time", func(c *call) *Expr { return c.addPeriods(c.args[2], c.args[1], c.unit(c.constant(0).S)) })
+	define("TIMESTAMPDIFF", "text time time", compileDifference)
+	define("FLOOR,CEIL,CEILING", "time text", compileTimeFloor)
+	define("DATE LITERAL,TIME LITERAL,TIMESTAMP LITERAL", "text", compileTimeLiteral)
 
 	now := func(names string, t schema.Type) {
-		volatile(names, t, func(s Session) value.Value {
+		defineVolatile(names, t, func(s Session) value.Value {
 			v := value.Int(time.Now().UnixMilli())
 			if t.Kind != schema.TimestampLTZ {
 				v = s.fromWallClock(v.WallClock(s.Zone), t.Kind)
@@ -70,18 +70,18 @@ func init() {
 
 func (c *call) extract(name string, e *Expr) *Expr {
 	part := parts[name]
-	session := c.scope.Session
+	session := c.session
 	kind := e.Type.Kind
 	if name == "EPOCH" && kind == schema.TimestampLTZ {
 		kind = schema.Timestamp // An instant is as far from 1970 in every zone.
 	}
-	return mapped(bigIntType, e, pure(func(v value.Value) value.Value {
-		return value.Int(int64(part(session.wallClock(v, kind).Time())))
-	})).zonedIf(kind == schema.TimestampLTZ)
+	return strictUnary(bigIntType, e, infallible(func(v value.Value) value.Value {
+		return value.Int(int64(part(session.toWallClock(v, kind).Time())))
+	})).usingZoneIf(kind == schema.TimestampLTZ)
 }
 
-func (c *call) unit(name string) unit {
-	u, known := units[name]
+func (c *call) unit(name string) period {
+	u, known := timeUnits[name]
 	if !known {
 		c.Fail("use a unit from YEAR down to MILLISECOND", "%s is no length of time", name)
 	}
@@ -90,14 +90,14 @@ func (c *call) unit(name string) unit {
 
 var literalFraction = regexp.MustCompile(`:\d+[.,](\d{0,9})`)
 
-func bindTimeLiteral(c *call) *Expr {
+func compileTimeLiteral(c *call) *Expr {
 	text := c.constant(0).S
 	t := map[string]schema.Type{"DATE LITERAL": dateType, "TIME LITERAL": timeType, "TIMESTAMP LITERAL": timestampType}[c.Name]
 	t.Precision = 0
 	if found := literalFraction.FindStringSubmatch(text); found != nil && t.Kind != schema.Date {
 		t.Precision = len(found[1])
 	}
-	v, err := caster{c.scope.Session, c.Pos, implicit}.parse(text, &t)
+	v, err := c.caster(implicit).parse(text, &t)
 	if err != nil {
 		c.Fail("the forms are DATE '2026-01-31', TIME '08:00:00' and TIMESTAMP '2026-01-31 08:00:00.000'",
 			"%s is no %s: %v", value.Excerpt(text), t.Kind, err)
@@ -106,17 +106,17 @@ func bindTimeLiteral(c *call) *Expr {
 }
 
 // times returns n of a unit. It reports false if that is more than lies between any two dates.
-func (u unit) times(n int64) (unit, bool) {
+func (u period) times(n int64) (period, bool) {
 	const yearsMax = 10_000
 	months, monthsFit := multiply(u.months, n)
 	millis, millisFit := multiply(u.millis, n)
 	within := func(n, limit int64) bool { return n >= -limit && n <= limit }
-	return unit{months, millis},
+	return period{months, millis},
 		monthsFit && millisFit && within(months, 12*yearsMax) && within(millis, 366*yearsMax*value.MillisPerDay)
 }
 
 // shift adds count units to a time. As in Flink, an instant moves in UTC. As SQL defines, a TIME goes round the clock.
-func (c *call) shift(e, count *Expr, u unit) *Expr {
+func (c *call) addPeriods(e, count *Expr, u period) *Expr {
 	t := e.Type
 	session := Session{Zone: time.UTC}
 	if t.Kind == schema.Date && u.millis%value.MillisPerDay != 0 {
@@ -125,15 +125,15 @@ func (c *call) shift(e, count *Expr, u unit) *Expr {
 	if u.millis%1000 != 0 {
 		t.Precision = max(t.Precision, 3)
 	}
-	return combined(t, e, count, func(env *Env, v, n value.Value) value.Value {
+	return strictBinary(t, e, count, func(env *Env, v, n value.Value) value.Value {
 		length, ok := u.times(n.N)
-		moved := session.wallClock(v, e.Type.Kind)
+		moved := session.toWallClock(v, e.Type.Kind)
 		if ok {
 			moved = addMonths(moved, length.months)
 			moved.N += length.millis
 		}
 		if !ok || (t.Kind != schema.Time && !inCalendar(moved.N)) {
-			return c.outsideCalendar(env, fmt.Sprintf("%s moved by %d times its interval", show(&e.Type, v), n.N))
+			return c.outsideCalendar(env, fmt.Sprintf("%s moved by %d times its interval", describe(&e.Type, v), n.N))
 		}
 		return session.fromWallClock(moved, t.Kind)
 	})
@@ -158,20 +158,20 @@ func addMonths(v value.Value, months int64) value.Value {
 	return v
 }
 
-func bindDifference(c *call) *Expr {
+func compileDifference(c *call) *Expr {
 	u := c.unit(c.constant(0).S)
 	t := c.unify(1, 2)
 	session := Session{Zone: time.UTC}
-	return combined(intType, c.args[1], c.args[2], func(env *Env, a, b value.Value) value.Value {
-		from := session.wallClock(a, t.Kind)
-		to := session.wallClock(b, t.Kind)
+	return strictBinary(intType, c.args[1], c.args[2], func(env *Env, a, b value.Value) value.Value {
+		from := session.toWallClock(a, t.Kind)
+		to := session.toWallClock(b, t.Kind)
 		if u.months > 0 {
 			return value.Int(monthsBetween(from, to) / u.months)
 		}
 		count := millisBetween(from, to) / u.millis
 		if !value.Fits(count, schema.Int) {
 			return env.fail(c.Pos, "overflow: TIMESTAMPDIFF from %s to %s is %d, which does not fit INT; "+
-				"use a larger unit, or subtract their EXTRACT(EPOCH FROM …)", show(&t, a), show(&t, b), count)
+				"use a larger unit, or subtract their EXTRACT(EPOCH FROM …)", describe(&t, a), describe(&t, b), count)
 		}
 		return value.Int(count)
 	})
@@ -201,25 +201,25 @@ func monthsBetween(from, to value.Value) int64 {
 	return months
 }
 
-func bindTimeFloor(c *call) *Expr {
+func compileTimeFloor(c *call) *Expr {
 	t := c.args[0].Type
 	u := c.unit(c.constant(1).S)
-	session := c.scope.Session
-	return mapped(t, c.args[0], func(env *Env, v value.Value) value.Value {
-		wall := session.wallClock(v, t.Kind)
+	session := c.session
+	return strictUnary(t, c.args[0], func(env *Env, v value.Value) value.Value {
+		wall := session.toWallClock(v, t.Kind)
 		rounded := u.floor(wall)
 		if c.Name != "FLOOR" && rounded != wall {
 			rounded = addMonths(rounded, u.months)
 			rounded.N += u.millis
 		}
 		if !inCalendar(rounded.N) {
-			return c.outsideCalendar(env, c.Name+" of "+show(&t, v))
+			return c.outsideCalendar(env, c.Name+" of "+describe(&t, v))
 		}
 		return session.fromWallClock(rounded, t.Kind)
-	}).zonedIf(t.Kind == schema.TimestampLTZ)
+	}).usingZoneIf(t.Kind == schema.TimestampLTZ)
 }
 
-func (u unit) floor(v value.Value) value.Value {
+func (u period) floor(v value.Value) value.Value {
 	if u.months > 0 {
 		year, month, _ := v.Time().Date()
 		return value.Int(value.Days(year, int(month)-int(month-1)%int(u.months), 1) * value.MillisPerDay)
@@ -228,3 +228,5 @@ func (u unit) floor(v value.Value) value.Value {
 	_, excess := value.FloorDiv(v.N+4*value.MillisPerDay, u.millis)
 	return value.Int(v.N - excess)
 }
+
+func (u period) negated() period { return period{-u.months, -u.millis} }

@@ -92,3 +92,6 @@ func commonNumber(a, b schema.Type) schema.Type {
 	scale := min(max(a.Scale, b.Scale), value.MaxDigits-whole)
 	return decimalType(whole+scale, scale)
 }
+
+// sameType reports whether two types are equal but for their outermost NOT NULL.
+func sameType(a, b schema.Type) bool { return a.Nullable().Equal(b.Nullable()) }

@@ -205,6 +205,13 @@ type Show struct {
 	In, Create *Name
 }
 
+// Explain is EXPLAIN [PLAN FOR], followed by a query, INSERT, UPDATE, DELETE, MERGE INTO or a statement set.
+type Explain struct {
+	Pos
+	// Statements holds the one statement to explain, or the INSERTs of a statement set.
+	Statements []Statement
+}
+
 // Describe is DESCRIBE.
 type Describe struct {
 	Pos

@@ -136,8 +136,10 @@ func (p *parser) postfix() Expr {
 	}
 }
 
-// niladic are the functions that need no brackets.
-var niladic = []string{"CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "LOCALTIMESTAMP", "LOCALTIME"}
+var niladicFunctions = []string{"CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "LOCALTIMESTAMP", "LOCALTIME"}
+
+// IsNiladic reports whether the function with this upper-case name is called without parentheses.
+func IsNiladic(name string) bool { return slices.Contains(niladicFunctions, name) }
 
 func (p *parser) primary() Expr {
 	t := p.peek()
@@ -172,7 +174,7 @@ func (p *parser) primary() Expr {
 	case p.is("SYS", ".") && p.look(2).kind == wordToken && p.look(3).key == "(":
 		p.expect("SYS", ".")
 		return p.function()
-	case slices.Contains(niladic, t.key):
+	case IsNiladic(t.key):
 		return call(t.Pos, p.advance().key)
 	}
 	if !p.isIdent() {

@@ -60,30 +60,52 @@ func ParseExpr(file, text string) (e Expr, err error) {
 	return e, nil
 }
 
-func (p *parser) script() (statements []Statement) {
-	var set *Pos
+func (p *parser) script() []Statement {
+	var statements []Statement
 	for {
 		start := p.peek().Pos
 		switch {
 		case p.accept(";"):
 			continue
-		case p.peek().kind == endToken && set != nil:
-			set.Fail("close it with END;", "this statement set never ends")
 		case p.peek().kind == endToken:
 			return statements
-		case set == nil && (p.accept("EXECUTE", "STATEMENT", "SET", "BEGIN") || p.accept("BEGIN", "STATEMENT", "SET")):
-			set = &start
-			continue
-		case set != nil && p.accept("END"):
-			set = nil
-		case set != nil && !p.is("INSERT"):
-			p.expected("INSERT or END")
+		case p.acceptStatementSet():
+			statements = append(statements, p.statementSet(start)...)
 		default:
 			statements = append(statements, p.statement())
 		}
-		if p.peek().kind != endToken && !p.is(";") {
-			p.expected("; to end the statement")
+		p.requireStatementEnd()
+	}
+}
+
+// acceptStatementSet consumes the words that open a statement set, if they come next.
+func (p *parser) acceptStatementSet() bool {
+	return p.accept("EXECUTE", "STATEMENT", "SET", "BEGIN") || p.accept("BEGIN", "STATEMENT", "SET")
+}
+
+// statementSet parses the INSERTs of a statement set that was opened at start, and the closing END.
+func (p *parser) statementSet(start Pos) []Statement {
+	var inserts []Statement
+	for {
+		switch {
+		case p.accept(";"):
+		case p.accept("END"):
+			return inserts
+		case p.peek().kind == endToken:
+			start.Fail("close it with END;", "this statement set never ends")
+		case p.is("INSERT"):
+			inserts = append(inserts, p.statement())
+			p.requireStatementEnd()
+		default:
+			p.expected("INSERT or END")
 		}
+	}
+}
+
+// requireStatementEnd fails unless a semicolon or the end of the script comes next.
+func (p *parser) requireStatementEnd() {
+	if p.peek().kind != endToken && !p.is(";") {
+		p.expected("; to end the statement")
 	}
 }
 

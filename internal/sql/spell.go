@@ -1,6 +1,10 @@
 package sql
 
-import "strings"
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
 
 // QuoteNames spells names, with commas between them.
 func QuoteNames(names ...string) string {
@@ -9,6 +13,16 @@ func QuoteNames(names ...string) string {
 		quoted[i] = "`" + strings.ReplaceAll(name, "`", "``") + "`"
 	}
 	return strings.Join(quoted, ", ")
+}
+
+// QuoteNameIfNeeded returns a name as it is if the parser would read it as that name, and otherwise in backticks.
+func QuoteNameIfNeeded(name string) string {
+	isWord := name != "" && strings.TrimFunc(name, isWordPart) == "" && !unicode.IsDigit(rune(name[0]))
+	upper := strings.ToUpper(name)
+	if isWord && !slices.Contains(reserved, upper) && !IsNiladic(upper) {
+		return name
+	}
+	return QuoteNames(name)
 }
 
 // QuoteText spells a string.

@@ -11,7 +11,10 @@ func (p *parser) statement() Statement {
 	if p.is("SELECT") || p.is("WITH") || p.is("VALUES") || p.is("(") {
 		return p.query()
 	}
-	if key := p.acceptOne("EXPLAIN", "ANALYZE", "COMPILE", "REPLACE"); key != "" {
+	if p.accept("EXPLAIN") {
+		return p.explain(at)
+	}
+	if key := p.acceptOne("ANALYZE", "COMPILE", "REPLACE"); key != "" {
 		at.Fail("docs/sql.md lists the statements that merger runs", "%s is not supported", key)
 	}
 	key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
@@ -49,6 +52,24 @@ func (p *parser) statement() Statement {
 	default:
 		return p.unused(at, key+" "+p.expectOne("JAR", "MODULE"))
 	}
+}
+
+// explainable lists the first tokens of the statements that have a plan.
+var explainable = []string{"SELECT", "WITH", "VALUES", "(", "INSERT", "UPDATE", "DELETE", "MERGE"}
+
+// explain parses what follows the word EXPLAIN.
+func (p *parser) explain(at Pos) *Explain {
+	p.accept("PLAN", "FOR")
+	start := p.peek().Pos
+	if p.acceptStatementSet() || p.accept("STATEMENT", "SET", "BEGIN") {
+		return &Explain{Pos: at, Statements: p.statementSet(start)}
+	}
+	p.accept("EXECUTE")
+	if !slices.Contains(explainable, p.peek().key) {
+		p.peek().Fail("write it as in EXPLAIN SELECT … or EXPLAIN INSERT INTO …",
+			"EXPLAIN takes a query, INSERT, UPDATE, DELETE, MERGE INTO or a statement set")
+	}
+	return &Explain{Pos: at, Statements: []Statement{p.statement()}}
 }
 
 func (p *parser) unused(at Pos, what string) *Unused {

@@ -1,151 +1,207 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 
 	"merger/internal/paimon"
 	"merger/internal/source"
-	"merger/sink"
 )
 
-// FencedError is the ErrFenced of one source.
-type FencedError struct {
-	Source, Location string
-	// By is the newer run's token.
-	By string
+// Claim asks to take over some sources, for the buckets in the writer's assignment.
+type Claim struct {
+	// Resolve returns, by source name, the positions from which the run will read, given the table's progress. It adds
+	// the streams that are new, and fails if the stored positions cannot be read.
+	Resolve func(Progress) (map[string][]source.Position, error)
+	// Keys describe how the run routes records to buckets. They may be nil.
+	Keys BucketKeys
+	// Lazy postpones the commit of the owner token until the first checkpoint, so that an idle table gets no snapshot.
+	// The claim is committed at once all the same if a restart could not repeat what Resolve has decided, such as the
+	// start of a new source at the latest offsets.
+	Lazy bool
 }
 
-func (e *FencedError) Error() string {
-	return fmt.Sprintf("%v the source %s of %s; this one has committed nothing since, and need not be restarted", ErrFenced, e.Source, e.Location)
+// Claim takes over sources. The run must read them from the positions that Claim.Resolve has returned last.
+func (c *Committer) Claim(ctx context.Context, claim Claim) error {
+	var starts map[string][]source.Position
+	var postponed bool
+	err := c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(ctx context.Context, attempt *Attempt) error {
+		var err error
+		starts, err = c.resolveStarts(claim)
+		if err != nil {
+			return err
+		}
+		if err := c.takeSources(ctx, &attempt.Progress, claim.Keys, starts); err != nil {
+			return err
+		}
+		if err := c.progress.CheckNames(starts); err != nil {
+			return err
+		}
+		postponed = claim.Lazy && c.canPostpone(attempt.Progress, starts)
+		if postponed {
+			return nil
+		}
+		attempt.Required = true
+		return c.checkFilesOnce(ctx)
+	}))
+	if err != nil {
+		return err
+	}
+	if !postponed {
+		c.owned = slices.Sorted(maps.Keys(starts))
+		c.lazyClaim = nil
+		return nil
+	}
+	c.lazyClaim = &lazyClaim{keys: claim.Keys, began: map[string]SourceProgress{}, starts: starts}
+	for name := range starts {
+		c.lazyClaim.began[name] = c.progress.Sources[name]
+	}
+	return nil
 }
 
-func (*FencedError) Unwrap() error { return ErrFenced }
-
-// Token returns the token with which the writer claims sources.
-func (c *Committer) Token() string { return c.token }
-
-// Buckets returns how many buckets have positions of their own.
-func (c *Committer) Buckets() int { return max(1, c.table.Options.Buckets) }
-
-// Owns reports whether the writer is to write and compact a bucket.
-func (c *Committer) Owns(bucket int32) bool {
-	return c.options.Buckets == nil || slices.Contains(c.options.Buckets, bucket)
+// checkFilesOnce fails if the table has lost a data file. Local state would otherwise hide the loss from the job, until
+// a reader or a compaction needed the file.
+func (c *Committer) checkFilesOnce(ctx context.Context) error {
+	if c.filesChecked || c.options.HasClaimed {
+		return nil
+	}
+	err := c.table.CheckFiles(ctx, c.state)
+	c.filesChecked = err == nil
+	return err
 }
 
-// Leads reports whether the writer is the one of its group that looks after the table as a whole.
-func (c *Committer) Leads() bool { return c.Owns(0) }
+// HasClaimed reports whether this run has ever committed its owner token to the table.
+func (c *Committer) HasClaimed() bool { return c.owned != nil || c.options.HasClaimed }
 
-// isAmongOthers reports whether another run has a part of the table, or has had.
-func (c *Committer) isAmongOthers() bool {
-	for _, s := range c.progress.Sources {
-		if c.owned != nil && s.Owner != c.token {
+// HasPeers reports whether this writer has claimed sources, and another run owns some other source or bucket.
+func (c *Committer) HasPeers() bool {
+	for _, read := range c.progress.Sources {
+		if c.owned != nil && read.Owner != c.token {
 			return true
 		}
 	}
 	return false
 }
 
-// Claim takes over sources, for the writer's buckets. Given the table's progress, resolve returns where each of them starts.
-func (c *Committer) Claim(ctx context.Context, resolve func(Progress) (map[string][]source.Position, error)) error {
-	return c.ClaimWithKeys(ctx, nil, resolve)
-}
-
-// ClaimWithKeys is Claim for a job whose records get their buckets from some keys. It refuses buckets that other keys have
-// left uneven.
-func (c *Committer) ClaimWithKeys(
-	ctx context.Context, keys BucketKeys, resolve func(Progress) (map[string][]source.Position, error),
-) error {
-	// Local state would hide a lost file from the job, until a reader or a compaction needed it.
-	if c.options.Resumes == "" {
-		if err := c.table.CheckFiles(ctx, c.state); err != nil {
-			return err
-		}
-	}
-	var names []string
-	err := c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
-		starts, err := resolve(c.progress)
-		if err = cmp.Or(err, c.checkFurthest(resolve)); err != nil {
-			return nil, err
-		}
-		next := c.progress.clone()
-		next.Routings, err = c.progress.reroute(keys, c.table.Location())
-		if err != nil {
-			return nil, err
-		}
-		names = names[:0]
-		for name, positions := range starts {
-			if err := cmp.Or(c.checkYields(name), c.note(ctx, name)); err != nil {
-				return nil, err
-			}
-			next.Sources[name] = next.Sources[name].claim(c.token, c.Owns, c.Buckets(), positions)
-			names = append(names, name)
-		}
-		next.FirstRelease = slices.DeleteFunc(slices.Clone(next.FirstRelease), func(name string) bool {
-			return slices.Contains(names, name)
-		})
-		return &next, c.progress.CheckNames(starts)
-	})
-	c.owned = names
+// resolveStarts returns the lowest positions from which the run must read. If some buckets are further than others, it
+// checks that their positions can be read too.
+func (c *Committer) resolveStarts(claim Claim) (map[string][]source.Position, error) {
+	starts, err := claim.Resolve(c.progress)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.DeliverPending(ctx)
-}
-
-// checkFurthest has resolve try the positions of the buckets that are ahead, too.
-func (c *Committer) checkFurthest(resolve func(Progress) (map[string][]source.Position, error)) (err error) {
-	if !c.progress.Fits(c.Buckets()) {
-		return c.errUneven()
+	if err := c.progress.CheckFits(c.Buckets(), c.table.Location()); err != nil {
+		return nil, err
 	}
 	furthest := c.progress.clone()
 	even := true
-	for name, s := range furthest.Sources {
-		furthest.Sources[name] = SourceProgress{Positions: s.Furthest()}
-		even = even && s.IsEven()
+	for name, read := range c.progress.Sources {
+		furthest.Sources[name] = SourceProgress{Positions: read.Furthest()}
+		even = even && read.IsEven()
 	}
 	if !even {
-		_, err = resolve(furthest)
+		_, err = claim.Resolve(furthest)
 	}
-	return err
+	return starts, err
 }
 
-func (c *Committer) errUneven() error {
-	return fmt.Errorf("'bucket' of %s has been changed, and must first be changed back: %w", c.table.Location(), ErrUneven)
+// takeSources makes this writer the owner of some sources in next.
+func (c *Committer) takeSources(
+	ctx context.Context, next *Progress, keys BucketKeys, starts map[string][]source.Position,
+) error {
+	routings, err := c.progress.reroute(keys, c.table.Location())
+	if err != nil {
+		return err
+	}
+	next.Routings = routings
+	for _, name := range slices.Sorted(maps.Keys(starts)) {
+		if err := c.checkMayTake(name, c.progress); err != nil {
+			return err
+		}
+		if err := c.register(ctx, name); err != nil {
+			return err
+		}
+		next.Sources[name] = next.Sources[name].claim(c.token, c.Owns, c.Buckets(), starts[name])
+		next.FirstRelease = without(next.FirstRelease, name)
+	}
+	return nil
 }
 
-// checkYields fails unless the writer may take a source from those who have its buckets.
-func (c *Committer) checkYields(name string) error {
+// checkMayTake fails unless the writer may take a source from the runs that own its buckets in some progress.
+func (c *Committer) checkMayTake(name string, progress Progress) error {
 	for bucket := range int32(c.Buckets()) {
-		owner := c.progress.Sources[name].Of(bucket).Owner
-		if c.Owns(bucket) && ((c.options.Resumes != "" && owner != c.token) || (c.options.Yields != nil && c.options.Yields(owner))) {
+		owner := progress.Sources[name].Of(bucket).Owner
+		if c.Owns(bucket) && owner != c.token && c.yieldsTo(owner) {
 			return &FencedError{name, c.table.Location(), owner}
 		}
 	}
 	return nil
 }
 
-// checkOwned fails unless the writer's buckets are as it has left them, in the progress of another snapshot.
-func (c *Committer) checkOwned(name string, progress Progress, s *paimon.Snapshot) error {
-	if slices.Contains(progress.Lost, name) {
-		return progress.CheckKnown(c.table.Location(), name)
+func (c *Committer) yieldsTo(owner string) bool {
+	switch {
+	case c.options.HasClaimed:
+		return true
+	case c.options.Yields != nil:
+		return c.options.Yields(owner)
+	}
+	return startedLater(owner, c.token)
+}
+
+// checkNotFenced fails if the progress in another writer's snapshot shows that this run must stop.
+func (c *Committer) checkNotFenced(progress Progress, snapshot *paimon.Snapshot) error {
+	for _, name := range c.owned {
+		if err := c.checkStillOwned(name, progress, snapshot); err != nil {
+			return err
+		}
+	}
+	if c.lazyClaim == nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.lazyClaim.began)) {
+		if err := progress.CheckKnown(c.table.Location(), name); err != nil {
+			return err
+		}
+		if err := c.checkMayTake(name, progress); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkStillOwned fails unless the writer's buckets of a source have the token and the positions that it has left there.
+func (c *Committer) checkStillOwned(name string, progress Progress, snapshot *paimon.Snapshot) error {
+	if err := progress.CheckKnown(c.table.Location(), name); err != nil {
+		return err
 	}
 	for bucket := range int32(c.Buckets()) {
 		now := progress.Sources[name].Of(bucket)
 		before := c.progress.Sources[name].Of(bucket)
-		// Another instance may have added a stream.
-		moved := slices.ContainsFunc(before.Positions, func(p source.Position) bool {
-			return !slices.ContainsFunc(now.Positions, func(q source.Position) bool { return q.Continues(p.Stream) && q.Order(p) == 0 })
-		})
 		switch {
 		case !c.Owns(bucket):
-		case now.Owner != c.token && s != nil && s.ID > c.state.Snapshot.ID:
+		case now.Owner != c.token && snapshot != nil && snapshot.ID > c.state.Snapshot.ID:
 			return &FencedError{name, c.table.Location(), now.Owner}
-		case now.Owner != c.token, moved:
-			return c.errReplaced()
+		case now.Owner != c.token, !containsPositions(now.Positions, before.Positions):
+			return replaced(c.table)
 		}
 	}
 	return nil
+}
+
+// containsPositions reports whether all has each position of some. It may have more, since another instance may have
+// added a stream.
+func containsPositions(all, some []source.Position) bool {
+	for _, wanted := range some {
+		isWanted := func(p source.Position) bool { return p.Continues(wanted.Stream) && p.Order(wanted) == 0 }
+		if !slices.ContainsFunc(all, isWanted) {
+			return false
+		}
+	}
+	return true
+}
+
+// without returns a copy of names that lacks one name.
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
 }

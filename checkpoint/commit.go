@@ -1,110 +1,161 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 
-	"go.uber.org/zap"
-
 	"merger/internal/paimon"
-	"merger/sink"
 )
 
-// attemptsMax bounds the races that one commit may lose. Each loss is another writer's progress.
+// attemptsMax bounds the races that one commit may lose. Each lost race means that another writer has made progress.
 const attemptsMax = 1000
 
-// stager prepares a commit for the current state. It returns the new progress, or nil if there is nothing to publish.
-type stager func(*sink.ChangeSet) (*Progress, error)
-
-// commit publishes what stage prepares, and has it prepare again after each lost race.
-func (c *Committer) commit(ctx context.Context, kind string, stage stager) error {
-	return c.commitAs(ctx, &paimon.Commit{Kind: kind}, stage)
-}
-
-// commitAs is commit for a stage that may also fill in the commit itself.
-func (c *Committer) commitAs(ctx context.Context, commit *paimon.Commit, stage stager) (err error) {
-	var set sink.ChangeSet
-	defer func() {
-		// A commit that met a change is not over: its caller prepares it again.
-		c.local.Discard(ctx, &set)
-		if errors.Is(err, ErrChanged) {
-			c.NoteLoss(ctx)
-		} else if !errors.Is(err, sink.ErrCrowded) {
-			c.EndTurn(ctx)
-		}
-	}()
-	for range attemptsMax {
-		switch progress, err := stage(&set); {
-		case errors.Is(err, fs.ErrNotExist), isOutdated(err):
-			// That is no error if another writer has since left this state behind.
-			if latest, checkErr := c.table.LatestSnapshot(ctx); latest == nil || (c.state.Snapshot != nil && latest.ID == c.state.Snapshot.ID) {
-				return errors.Join(err, checkErr)
-			}
-		case err != nil, progress == nil:
-			return err
-		case c.isOvertaken(ctx):
-		default:
-			if result, err := c.attempt(ctx, *commit, &set, *progress); result != lost || err != nil {
-				return err
-			}
-		}
-		c.NoteLoss(ctx)
-		sweeps := c.progress.Sweeps
-		if err := c.reload(ctx); err != nil {
+// Commit publishes one snapshot, with the checkpoint and all that the participants prepare. After each lost race it
+// loads the winner's snapshot, and has the participants prepare again.
+//
+// Commit publishes nothing if the table has the checkpoint already, or if the snapshot would change nothing. A
+// participant may itself call Commit while it prepares; the outer commit then prepares again.
+//
+// After ErrInDoubt, or an error from Participant.Applied, the Committer must not be used again.
+func (c *Committer) Commit(ctx context.Context, checkpoint Checkpoint, participants ...Participant) error {
+	if len(checkpoint.Positions) > 0 {
+		if err := c.CompleteClaim(ctx); err != nil {
 			return err
 		}
-		if c.progress.Sweeps != sweeps {
-			c.local.Discard(ctx, &set)
+	}
+	defer c.lease.release(ctx)
+	if checkpoint.CostlyToRepeat {
+		if err := c.avoidCompetitor(ctx); err != nil {
+			return err
 		}
+		began := c.options.Clock.Now()
+		defer func() { c.competitor.checkpointTime = c.options.Clock.Now().Sub(began) }()
 	}
-	return fmt.Errorf("other writers of %s won %d commits in a row; run fewer at once", c.table.Location(), attemptsMax)
-}
 
-// isOvertaken saves a writer among others the manifests of a commit that it could not publish.
-func (c *Committer) isOvertaken(ctx context.Context) bool {
-	if !c.isAmongOthers() || c.turn.asked {
-		return false
+	orphanRemovals := c.progress.OrphanRemovals
+	outcome, err := c.retry(ctx, checkpoint, participants)
+	if outcome != Won {
+		abort(ctx, participants, outcome)
+		return err
 	}
-	child, _ := c.table.PollSnapshot(ctx, c.state.Snapshot.ID+1) // The attempt meets any trouble again.
-	return child != nil
-}
-
-func (c *Committer) attempt(ctx context.Context, commit paimon.Commit, set *sink.ChangeSet, progress Progress) (outcome, error) {
-	properties, err := progress.properties(c.state.Snapshot)
+	c.lease.release(ctx)
+	for _, participant := range participants {
+		err = errors.Join(err, participant.Applied(ctx, c.state.Snapshot))
+	}
 	if err != nil {
-		return lost, err
+		return err
 	}
-	maps.Copy(properties, commit.Properties)
-	commit.User = cmp.Or(commit.User, "merger-"+c.token)
-	commit.Changes = append(set.Buckets(), commit.Changes...)
-	commit.Properties = properties
+	if c.progress.OrphanRemovals != orphanRemovals {
+		c.options.Observer.OrphansRemoved()
+	}
+	return c.options.Observer.Committed(ctx, c.state)
+}
+
+func abort(ctx context.Context, participants []Participant, outcome Outcome) {
+	for _, participant := range participants {
+		participant.Abort(ctx, outcome)
+	}
+}
+
+// retry is the retry loop. It returns Lost and no error if there is nothing to publish.
+func (c *Committer) retry(ctx context.Context, checkpoint Checkpoint, participants []Participant) (Outcome, error) {
+	for range attemptsMax {
+		base := c.state
+		orphanRemovals := c.progress.OrphanRemovals
+		outcome, err := c.try(ctx, checkpoint, participants)
+		if outcome != Lost || !isStale(err) {
+			return outcome, err
+		}
+		if err := c.catchUpAfterLoss(ctx, base, err); err != nil {
+			return Lost, err
+		}
+		if c.progress.OrphanRemovals != orphanRemovals {
+			abort(ctx, participants, Lost)
+		}
+	}
+	return Lost, fmt.Errorf("other writers of %s won %d commits in a row; run fewer at once",
+		c.table.Location(), attemptsMax)
+}
+
+// catchUpAfterLoss loads the latest snapshot, after an attempt on base has failed with a stale error. If base is still
+// the latest state, another attempt would fail in the same way, so catchUpAfterLoss returns the cause.
+func (c *Committer) catchUpAfterLoss(ctx context.Context, base *paimon.State, cause error) error {
+	if c.state != base {
+		// A participant has loaded or committed a newer state. Waiting for the lease may outdate that state too.
+		c.lease.countLoss(ctx)
+		return c.Follow(ctx)
+	}
+	if !errors.Is(cause, errOvertaken) {
+		latest, err := c.log.Latest(ctx)
+		if latest == nil || (base.Snapshot != nil && latest.ID == base.Snapshot.ID) {
+			return errors.Join(cause, err)
+		}
+	}
+	c.lease.countLoss(ctx)
+	return c.reload(ctx)
+}
+
+// try makes one attempt. A lost race gives errOvertaken.
+func (c *Committer) try(ctx context.Context, checkpoint Checkpoint, participants []Participant) (Outcome, error) {
+	if c.progress.Has(checkpoint) {
+		return Lost, nil
+	}
+	attempt, err := c.beginAttempt(ctx, checkpoint)
+	if err != nil {
+		return Lost, err
+	}
+	for _, participant := range participants {
+		if err := participant.Prepare(ctx, attempt); err != nil {
+			return Lost, err
+		}
+		if c.state != attempt.Base {
+			return Lost, errOvertaken
+		}
+	}
+	if !checkpoint.needsSnapshot(attempt) {
+		return Lost, nil
+	}
+	if checkpoint.countsAsEdit(attempt) {
+		attempt.Progress.Edits++
+	}
+	// Where races are common, a look at the log saves writing the manifests of an attempt that must lose.
+	if c.HasPeers() && !c.lease.held {
+		if isLatest, err := c.log.IsLatest(ctx, c.state.Snapshot); !isLatest && err == nil {
+			return Lost, errOvertaken
+		}
+	}
+	return c.publish(ctx, attempt)
+}
+
+// publish writes the manifests of a prepared attempt, and offers its snapshot to the log.
+func (c *Committer) publish(ctx context.Context, attempt *Attempt) (Outcome, error) {
+	commit := attempt.Commit
+	var err error
+	commit.Properties, err = attempt.Progress.properties(c.state.Snapshot)
+	if err != nil {
+		return Lost, err
+	}
+	maps.Copy(commit.Properties, attempt.Commit.Properties)
 	next, err := c.table.Prepare(ctx, c.state, commit)
 	if err != nil {
-		return lost, err
+		return Lost, err
 	}
-	if err := c.awaitTurn(ctx); err != nil {
-		return lost, err
+	if err := c.lease.waitForHolder(ctx); err != nil {
+		return Lost, err
 	}
-	result, err := publish(ctx, c.table, c.state.Snapshot, next.Snapshot)
-	switch result {
-	case unknown:
-		c.local.Abandon(set)
-		return unknown, fmt.Errorf("%w snapshot %d of %s was committed; start again, and the job "+
-			"goes on exactly from whichever snapshot stands: %w", ErrInDoubt, next.Snapshot.ID, c.table.Location(), err)
-	case lost:
-		return lost, err
+	outcome, err := c.log.Commit(ctx, c.state.Snapshot, next.Snapshot)
+	switch {
+	case outcome == Unknown:
+		return Unknown, fmt.Errorf("%w snapshot %d of %s was committed; start again, and the job goes on exactly from "+
+			"whichever snapshot stands: %w", ErrInDoubt, next.Snapshot.ID, c.table.Location(), err)
+	case outcome == Lost && err != nil:
+		return Lost, err
+	case outcome == Lost:
+		return Lost, errOvertaken
 	}
 	c.state = next
-	c.progress = progress
-	c.EndTurn(ctx)
-	if err := c.table.HintLatest(ctx, next.Snapshot); err != nil {
-		c.log.Warn("cannot write the LATEST hint", zap.Error(err))
-	}
-	err = c.local.Apply(ctx, set, next.Snapshot)
-	c.show(ctx)
-	return won, err
+	c.progress = attempt.Progress
+	return Won, nil
 }

@@ -10,9 +10,11 @@ import (
 	"merger/internal/source"
 )
 
-// Every snapshot repeats these properties, since Paimon does not carry them on.
+// Every snapshot repeats these properties, since Paimon does not carry properties from one snapshot to the next.
 const (
-	formatProperty   = "merger.format-version"
+	// formatProperty holds the version of the JSON in progressProperty.
+	formatProperty = "merger.format-version"
+	// progressProperty holds a Progress as JSON.
 	progressProperty = "merger.progress"
 
 	formatVersion = "3"
@@ -21,70 +23,71 @@ const (
 // firstReleaseVersions are the format versions that the first release wrote.
 var firstReleaseVersions = []string{"1", "2"}
 
-// Progress is how far a table has read. The snapshot that holds it is the only record of that.
+// Progress is how far a table has read its sources, and what else has changed its rows. Each snapshot holds the whole
+// Progress, and nothing else records it.
 type Progress struct {
+	// Sources is keyed by source name.
 	Sources map[string]SourceProgress `json:"sources"`
-	// Statements identifies the statements of job files that have been applied.
+	// Statements identifies the statements of job files that the table has taken.
 	Statements []string `json:"statements,omitempty"`
-	// FirstRelease lists the sources that only the first release has claimed. It ran most statements of a job file at
-	// every start, and took the machine's time zone.
+	// FirstRelease names the sources that no later release than the first has claimed. That release ran most statements
+	// of a job file at every start, and used the machine's time zone.
 	FirstRelease []string `json:"firstRelease,omitempty"`
-	// Routings has one for each source that has Shares.
+	// Routings has an entry for each source whose progress is stored by bucket.
 	Routings map[string]Routing `json:"routings,omitempty"`
-	// Resets holds the latest ones, oldest first.
+	// Resets holds the latest resets, oldest first.
 	Resets []Reset `json:"resets,omitempty"`
-	// Edits counts the other statements that have changed rows, and Replays the commits that have applied dead letters.
-	Edits   int64 `json:"edits,omitempty"`
+	// Edits counts the statements that have changed rows, except for the inserts that Statements lists.
+	Edits int64 `json:"edits,omitempty"`
+	// Replays counts the commits that have applied dead letters.
 	Replays int64 `json:"replays,omitempty"`
-	// Expiries counts the commits that have removed old rows or partitions.
+	// Expiries counts the commits that have removed expired rows or partitions.
 	Expiries int64 `json:"expiries,omitempty"`
-	// Adopted names the table that the first rows have come from, if they have.
+	// Adopted names the table from which the first rows were copied, if any.
 	Adopted string `json:"adopted,omitempty"`
-	// Sweeps counts the removals of orphans. A writer that sees it rise must write its unpublished files again.
-	Sweeps int64 `json:"sweeps,omitempty"`
-	// Rounds holds the last one of each program, and Lost the sources whose positions another engine has expired.
+	// OrphanRemovals counts the runs of orphan removal. A writer that sees the count rise must write its unpublished
+	// files again.
+	OrphanRemovals int64 `json:"sweeps,omitempty"`
+	// Rounds holds the last Round.Number of each Round.Writer.
 	Rounds map[string]int64 `json:"rounds,omitempty"`
-	Lost   []string         `json:"lost,omitempty"`
-
-	epoch string
-	// outbox is the latest outbox file, and OutboxAfter the one before it.
-	outbox      string
-	OutboxAfter string `json:"outboxAfter,omitempty"`
-	// Delivered, in a table of dead letters, is the last outbox file that it has taken.
+	// Lost names the sources and statements whose progress was in snapshots that another engine has expired.
+	Lost []string `json:"lost,omitempty"`
+	// PreviousOutbox names the outbox file before the latest.
+	PreviousOutbox string `json:"outboxAfter,omitempty"`
+	// Delivered, in a table of dead letters, names the last outbox file that the table has taken.
 	Delivered string `json:"delivered,omitempty"`
+
+	// The remaining fields are stored as snapshot properties of their own.
+
+	// outbox names the latest outbox file.
+	outbox string
+	// epoch changes with each rollback.
+	epoch string
 }
 
-// SourceProgress is how far a table has read one source.
-type SourceProgress struct {
-	// Owner is the token of the run that may advance the positions.
-	Owner     string            `json:"owner"`
-	Positions []source.Position `json:"positions"`
-	// Shares is nil while those two hold for all buckets. Otherwise there is no Owner, and the Positions are the lowest.
-	Shares []Share `json:"shares,omitempty"`
-}
-
-// IsOurs reports whether merger committed a snapshot.
+// IsOurs reports whether merger has committed a snapshot.
 func IsOurs(snapshot *paimon.Snapshot) bool { return snapshot.Properties[formatProperty] != "" }
 
-// ReadProgress returns the progress in a table's snapshot, which may be nil. It fails if merger did not write it.
+// ReadProgress returns the progress in a table's snapshot, which may be nil. It fails for another engine's snapshot.
 func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, error) {
 	p := Progress{Sources: map[string]SourceProgress{}}
 	if snapshot == nil {
 		return p, nil
 	}
 	version, ours := snapshot.Properties[formatProperty]
-	switch {
-	case !ours:
-		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot tell "+
-			"what the table has read, nor trust its hidden state; fill a new table from it with merger adopt, or CALL sys.rollback_to with "+
-			"merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
-	case version != formatVersion && !slices.Contains(firstReleaseVersions, version):
+	if !ours {
+		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot "+
+			"tell what the table has read, nor trust its hidden state; fill a new table from it with merger adopt, or "+
+			"CALL sys.rollback_to with merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
+	}
+	if version != formatVersion && !slices.Contains(firstReleaseVersions, version) {
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}
 	p.outbox = snapshot.Outbox()
 	p.epoch = snapshot.Epoch()
-	if err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p); err != nil || p.Sources == nil || !p.isSound() {
+	err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p)
+	if err != nil || p.Sources == nil || !p.bucketsListSameStreams() {
 		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
 			snapshot.ID, table.Location())
 	}
@@ -94,20 +97,35 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 	return p, nil
 }
 
-func (p Progress) isSound() bool {
-	for _, s := range p.Sources {
-		if slices.ContainsFunc(s.Shares, func(share Share) bool {
-			return !slices.EqualFunc(share.Positions, s.Positions, source.Position.SameStream)
-		}) {
-			return false
+func (p Progress) bucketsListSameStreams() bool {
+	for _, read := range p.Sources {
+		for _, buckets := range read.Shares {
+			if !slices.EqualFunc(buckets.Positions, read.Positions, source.Position.SameStream) {
+				return false
+			}
 		}
 	}
 	return true
 }
 
-// Outbox returns the name of the latest outbox file, or "" if the table has never had a dead letter.
-func (p Progress) Outbox() string { return p.outbox }
+// properties returns the properties of a snapshot that holds the progress, and follows parent. The parent may be nil.
+func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {
+	p.Routings = p.routingsInUse()
+	data, err := json.Marshal(p)
+	properties := map[string]string{
+		formatProperty:        formatVersion,
+		progressProperty:      string(data),
+		paimon.OutboxProperty: p.outbox,
+		paimon.EpochProperty:  p.epoch,
+	}
+	if parent != nil {
+		properties[paimon.ParentProperty] = parent.UUID
+	}
+	maps.DeleteFunc(properties, func(_, text string) bool { return text == "" })
+	return properties, err
+}
 
+// clone returns a copy in which Sources, Statements and Resets can be changed in place.
 func (p Progress) clone() Progress {
 	p.Sources = maps.Clone(p.Sources)
 	p.Statements = slices.Clone(p.Statements)
@@ -115,35 +133,50 @@ func (p Progress) clone() Progress {
 	return p
 }
 
-func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error) {
-	p.Routings = p.routingsInUse()
-	data, err := json.Marshal(p)
-	properties := map[string]string{formatProperty: formatVersion, progressProperty: string(data)}
-	if parent != nil {
-		properties[paimon.ParentProperty] = parent.UUID
-	}
-	properties[paimon.OutboxProperty], properties[paimon.EpochProperty] = p.outbox, p.epoch
-	maps.DeleteFunc(properties, func(_, text string) bool { return text == "" })
-	return properties, err
+// Outbox returns the name of the latest outbox file, or "" if the table has never had a dead letter.
+func (p Progress) Outbox() string { return p.outbox }
+
+// WithOutbox returns the progress with a new outbox file.
+func (p Progress) WithOutbox(name string) Progress {
+	p.PreviousOutbox = p.outbox
+	p.outbox = name
+	return p
 }
 
-// CheckNames refuses a source that is new to the table but reads what another, now absent, has read. It would start
-// over, and count everything twice.
+// Epoch returns a text that changes with each rollback. A writer that finds another epoch stops with ErrReplaced.
+func (p Progress) Epoch() string { return p.epoch }
+
+// RolledBackTo returns the progress after a rollback, which starts a new epoch. It is the target's progress, except for
+// the fields that order concurrent writers. Those must never go back.
+func (p Progress) RolledBackTo(target Progress, epoch string) Progress {
+	target.Replays = p.Replays
+	target.OrphanRemovals = p.OrphanRemovals
+	target.outbox = p.outbox
+	target.PreviousOutbox = p.PreviousOutbox
+	target.epoch = epoch
+	return target
+}
+
+// CheckNames refuses a job that has renamed a source. Under its new name the source would start over, and the table
+// would count every record twice. The job's sources and their streams are given by starts.
 func (p Progress) CheckNames(starts map[string][]source.Position) error {
-	readBy := map[source.Stream]string{}
+	// oldNames holds the streams that the table has read under names which the job does not use.
+	oldNames := map[source.Stream]string{}
 	for name, stored := range p.Sources {
-		if _, present := starts[name]; !present {
-			for _, position := range stored.Positions {
-				readBy[position.Stream] = name
-			}
+		if _, inJob := starts[name]; inJob {
+			continue
+		}
+		for _, position := range stored.Positions {
+			oldNames[position.Stream] = name
 		}
 	}
 	for name, positions := range starts {
 		for _, position := range positions {
-			old, taken := readBy[position.Stream]
-			if taken && !slices.ContainsFunc(p.Sources[name].Positions, position.SameStream) {
-				return fmt.Errorf("the table has read %s under the source name %s, and the job now calls it %s, which would "+
-					"read it again; rename the source back, or give it 'merger.source-name' = '%[2]s'", position.Stream, old, name)
+			oldName, wasRead := oldNames[position.Stream]
+			if wasRead && !slices.ContainsFunc(p.Sources[name].Positions, position.SameStream) {
+				return fmt.Errorf("the table has read %s under the source name %s, and the job now calls it %s, which "+
+					"would read it again; rename the source back, or give it 'merger.source-name' = '%[2]s'",
+					position.Stream, oldName, name)
 			}
 		}
 	}

@@ -5,71 +5,73 @@ import (
 	"slices"
 	"time"
 
-	"merger/internal/paimon"
 	"merger/internal/source"
-	"merger/sink"
 )
 
-// resetsMax is how many resets a table remembers, since every snapshot repeats them.
+// resetsMax is how many resets a table remembers. The list is bounded because every snapshot repeats it.
 const resetsMax = 20
 
-// Reset records that a position was moved on request, so that records were skipped or read twice.
+// Reset records that a user has moved a source's positions, so that records were skipped or read twice.
 type Reset struct {
 	Source string    `json:"source"`
 	Time   time.Time `json:"time"`
 	Moves  []Move    `json:"moves"`
 }
 
-// Move is one stream's part of a Reset.
+// Move records how a Reset has changed the offset of one stream.
 type Move struct {
 	source.Stream
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
 }
 
-// Reset gives a source the positions that move returns for the present ones of each share, and returns what has changed. It takes the
-// source over, so a job that is reading it stops.
-func (c *Committer) Reset(ctx context.Context, name string, move func([]source.Position) ([]source.Position, error)) (Reset, error) {
+// Reset replaces a source's positions with those that move returns for them. If the buckets stand at different
+// positions, move is called for each set of positions. Reset claims the source, so a job that is reading it is fenced.
+func (c *Committer) Reset(
+	ctx context.Context, name string, move func([]source.Position) ([]source.Position, error),
+) (Reset, error) {
 	var reset Reset
-	err := c.commit(ctx, paimon.Append, func(*sink.ChangeSet) (*Progress, error) {
-		old := c.progress.Sources[name]
-		shares := slices.Clone(old.Shares)
-		if shares == nil {
-			shares = old.split(1)
-		}
+	err := c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(ctx context.Context, attempt *Attempt) error {
+		next := &attempt.Progress
 		reset = Reset{Source: name, Time: time.Now().UTC().Truncate(time.Second)}
-		for i, share := range shares {
-			moved, err := move(share.Positions)
+		all := slices.Clone(next.Sources[name].All())
+		for i, buckets := range all {
+			moved, err := move(buckets.Positions)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			reset.note(share.Positions, moved)
-			shares[i].Owner, shares[i].Positions = c.token, moved
+			reset.addMoves(buckets.Positions, moved)
+			all[i].Owner = c.token
+			all[i].Positions = moved
 		}
-		next := c.progress.clone()
-		next.Lost = slices.DeleteFunc(slices.Clone(next.Lost), func(lost string) bool { return lost == name })
-		if c.table.IsShared() {
+		if c.table.Layout.AllowsOtherEngines {
 			if err := c.table.NoteSource(ctx, name); err != nil {
-				return nil, err
+				return err
 			}
 		}
-		next.Sources[name] = join(shares)
+		next.Sources[name] = join(all)
+		next.Lost = without(next.Lost, name)
 		if len(reset.Moves) > 0 {
-			next.Resets = append(next.Resets[max(0, len(next.Resets)+1-resetsMax):], reset)
+			kept := next.Resets[max(0, len(next.Resets)+1-resetsMax):]
+			next.Resets = append(slices.Clip(kept), reset)
 		}
-		return &next, nil
-	})
+		attempt.Required = true
+		return nil
+	}))
 	return reset, err
 }
 
-func (r *Reset) note(old, moved []source.Position) {
-	for _, p := range moved {
-		var before source.Position
-		if at := slices.IndexFunc(old, p.SameStream); at >= 0 {
-			before = old[at]
+// addMoves records each stream whose position differs between before and after.
+func (r *Reset) addMoves(before, after []source.Position) {
+	for _, to := range after {
+		var from source.Position
+		if at := slices.IndexFunc(before, to.SameStream); at >= 0 {
+			from = before[at]
 		}
-		if m := (Move{p.Stream, before.Offset, p.Offset}); (p.Offset != before.Offset || p.TopicID != before.TopicID) && !slices.Contains(r.Moves, m) {
-			r.Moves = append(r.Moves, m)
+		move := Move{to.Stream, from.Offset, to.Offset}
+		differs := to.Offset != from.Offset || to.TopicID != from.TopicID
+		if differs && !slices.Contains(r.Moves, move) {
+			r.Moves = append(r.Moves, move)
 		}
 	}
 }

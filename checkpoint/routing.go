@@ -8,30 +8,32 @@ import (
 	"merger/internal/source"
 )
 
-// Each bucket of a group takes the records that its job sends there. If a changed job sent a record to another bucket
-// while the two stood at different positions, both could take it, or neither. So the table remembers how the job finds
-// the buckets, and that may change only while they are level.
+// In an instance group, each bucket takes the records that the job routes to it, and has positions of its own. Suppose
+// that a changed job routed a record to another bucket while the two buckets stood at different positions. Both buckets
+// could then take the record, or neither. So the table remembers how the job computes the bucket key, and the
+// computation may change only while all buckets have read equally far.
 
-// BucketKeys holds, by source, a digest of the bucket key's expressions in each SELECT that reads it.
+// BucketKeys holds, by source name, one digest for each SELECT that reads the source. The digest is of the expressions
+// that compute the table's bucket key.
 type BucketKeys map[string][]string
 
-// Routing is how the shares of a source have divided its records.
+// Routing records how the records of one source have been routed to buckets.
 type Routing struct {
+	// Keys are the source's digests from BucketKeys.
 	Keys []string `json:"keys"`
-	// Inherited holds how far some buckets have read under the first release. Such a bucket has passed over the bad
-	// records that another had to set aside for it.
+	// Inherited holds the furthest positions that any bucket reached under the first release. In that release, only one
+	// bucket wrote the dead letter of a bad record, and the other buckets skipped the record.
 	Inherited []source.Position `json:"inherited,omitempty"`
 }
 
-// admits reports whether other keys send each record to the same buckets. A SELECT may have been added or removed.
-func (r Routing) admits(keys []string) bool {
-	within := func(some, all []string) bool {
-		return !slices.ContainsFunc(some, func(key string) bool { return !slices.Contains(all, key) })
-	}
-	return within(keys, r.Keys) || within(r.Keys, keys)
+// admits reports whether other keys route each record to the same buckets. A SELECT may have been added or removed.
+func (r Routing) admits(keys []string) bool { return isSubset(keys, r.Keys) || isSubset(r.Keys, keys) }
+
+func isSubset(some, all []string) bool {
+	return !slices.ContainsFunc(some, func(key string) bool { return !slices.Contains(all, key) })
 }
 
-// reroute returns the routings once a job has claimed its sources in the table at a location.
+// reroute returns the routings after a job with some keys has claimed its sources, in the table at a location.
 func (p Progress) reroute(keys BucketKeys, location string) (map[string]Routing, error) {
 	routings := map[string]Routing{}
 	maps.Copy(routings, p.Routings)
@@ -39,8 +41,9 @@ func (p Progress) reroute(keys BucketKeys, location string) (map[string]Routing,
 		routing, known := routings[name]
 		read := p.Sources[name]
 		if !read.IsEven() && !routing.admits(keys[name]) {
-			return nil, fmt.Errorf("this job computes the key of %s from the source %s in another way than the job before it, "+
-				"so it could lose records or apply them twice; that job must run once more, since %w", location, name, ErrUneven)
+			return nil, fmt.Errorf("this job computes the key of %s from the source %s in another way than the job "+
+				"before it, so it could lose records or apply them twice; that job must run once more, since %w",
+				location, name, ErrUneven)
 		}
 		if !read.IsEven() && !known {
 			routing.Inherited = read.Furthest()
@@ -62,7 +65,8 @@ func (p Progress) CheckKeys(keys BucketKeys, location string) error {
 	return nil
 }
 
-// routingsInUse leaves out what no bucket needs any longer.
+// routingsInUse returns the routings that are worth storing. It leaves out each source whose buckets all have one owner
+// and one position, and each inherited position that all buckets have passed.
 func (p Progress) routingsInUse() map[string]Routing {
 	routings := map[string]Routing{}
 	for name, routing := range p.Routings {
@@ -70,10 +74,11 @@ func (p Progress) routingsInUse() map[string]Routing {
 		if read.Shares == nil {
 			continue
 		}
-		routing.Inherited = slices.DeleteFunc(slices.Clone(routing.Inherited), func(inherited source.Position) bool {
+		isPassed := func(inherited source.Position) bool {
 			at := slices.IndexFunc(read.Positions, inherited.SameStream)
 			return at < 0 || read.Positions[at].Offset >= inherited.Offset
-		})
+		}
+		routing.Inherited = slices.DeleteFunc(slices.Clone(routing.Inherited), isPassed)
 		routings[name] = routing
 	}
 	return routings

@@ -8,15 +8,15 @@ import (
 )
 
 func TestKeysChangeOnlyWhileBucketsAreLevel(t *testing.T) {
-	at := func(bucket int32, owner string, offset int64) Share {
+	at := func(bucket int32, owner string, offset int64) BucketProgress {
 		position := source.Position{Stream: source.Stream{Topic: "events"}, Offset: offset}
-		return Share{Buckets: []int32{bucket}, Owner: owner, Positions: []source.Position{position}}
+		return BucketProgress{Buckets: []int32{bucket}, Owner: owner, Positions: []source.Position{position}}
 	}
 	old := BucketKeys{"s": {"id"}}
 	added := BucketKeys{"s": {"id", "buyer"}}
 	changed := BucketKeys{"s": {"id + 1"}}
 	p := Progress{
-		Sources:  map[string]SourceProgress{"s": join([]Share{at(0, "a", 5), at(1, "b", 9)})},
+		Sources:  map[string]SourceProgress{"s": join([]BucketProgress{at(0, "a", 5), at(1, "b", 9)})},
 		Routings: map[string]Routing{"s": {Keys: old["s"]}},
 	}
 	if _, err := p.reroute(changed, "t"); !errors.Is(err, ErrUneven) {
@@ -26,7 +26,7 @@ func TestKeysChangeOnlyWhileBucketsAreLevel(t *testing.T) {
 		t.Errorf("one more SELECT gives %v", err)
 	}
 
-	p.Sources["s"] = join([]Share{at(0, "a", 9), at(1, "b", 9)})
+	p.Sources["s"] = join([]BucketProgress{at(0, "a", 9), at(1, "b", 9)})
 	var err error
 	p.Routings, err = p.reroute(changed, "t")
 	if err != nil {

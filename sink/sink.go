@@ -1,143 +1,207 @@
-// Package sink turns buffered events into a change set for a table: a sorted run per bucket, the deletion vectors that
-// mask what it replaces, and the changelog. It also compacts, in the background.
+// Package sink writes and reads tables of every kind. It is the only package that asks what kind a table is.
 //
-// The sink publishes nothing. Its caller stages a change set, publishes it, and then applies it; only Apply changes
-// local state, so Pebble never runs ahead of the table. One goroutine drives a Sink.
+//	sink             what all kinds share: dead letters, rollback, snapshot expiry, the lifecycle, Iceberg metadata
+//	sink/kind        the interfaces that each kind implements: Writer and Reader
+//	sink/primarykey  tables with a primary key
+//	sink/keyless     append tables, and tables that are patched by a 'merger.key'
+//	sink/fold        merging events into rows, for both kinds that have keys
+//
+// # Order of durability
+//
+// Package checkpoint orders the steps up to the snapshot and the local state. Three more follow:
+//
+//  4. The snapshot's dead letters, in their own table. After a crash, the next start or the next commit with dead
+//     letters delivers them.
+//  5. The Iceberg metadata, which any later writer brings up to date. Expiry keeps the snapshot that the metadata names.
+//  6. Snapshot expiry, which removes a snapshot before the files that the snapshot needs.
+//
+// # Concurrency
+//
+// One goroutine at a time drives a Sink. An idle Sink has no goroutines and no buffers.
 package sink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"runtime"
-	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
-	"merger/engine/lsm"
-	"merger/engine/partialupdate"
+	"merger/checkpoint"
+	"merger/internal/catalog"
+	"merger/internal/iceberg"
 	"merger/internal/paimon"
+	"merger/sink/fold"
+	"merger/sink/keyless"
+	"merger/sink/kind"
+	"merger/sink/primarykey"
 )
 
-// Options say where a Sink works and with how much.
+// These are documented in the packages kind and fold, where the implementations of the kinds can import them.
+type (
+	// Writer is what each kind of table implements for writing.
+	Writer = kind.Writer
+	// Reader is what each kind of table implements for reading.
+	Reader = kind.Reader
+	// Resources are what all tables of a process share.
+	Resources = kind.Resources
+	// Comparison says how Reader.Compare pairs rows.
+	Comparison = kind.Comparison
+	// Key is one key of a table.
+	Key = kind.Key
+	// Tolerance says which records are set aside if they cannot be merged.
+	Tolerance = fold.Tolerance
+	// Rejection is the events of one record and key that have been set aside.
+	Rejection = fold.Rejection
+	// EventError is a failure to merge an event.
+	EventError = fold.EventError
+)
+
+// ErrTooManyRejections means that a checkpoint has more rejections than its Tolerance allows.
+var ErrTooManyRejections = fold.ErrTooManyRejections
+
+// Options say on whose behalf a table is opened. The zero Options suit a statement.
 type Options struct {
-	StateFolder string
-	// StateBytes is for Pebble's cache and memtables, and WriterBytes for all open Parquet files together.
-	StateBytes, WriterBytes int64
-	Log                     *zap.Logger
-	// Serial does one thing at a time, and compacts on the caller's goroutine, so that a simulation can be repeated.
-	Serial bool
-	// Buckets, unless it is nil, lists the numbers of the only ones whose local state is kept.
-	Buckets []int32
+	checkpoint.Run
+	// Meter, if set, follows the progress of a statement that rewrites row ranges.
+	Meter *keyless.Meter
 }
 
-// Sink writes one table.
+// Sink is a table that is open for writing. Its Committer gives the table's state and progress.
 type Sink struct {
-	table *paimon.Table
-	rules *partialupdate.Rules
-	store *lsm.Store
-	log   *zap.Logger
-	// workers is how many buckets are written at once, each with a buffer of rowGroupBytes.
-	workers       int
-	rowGroupBytes int64
-	background    func(func())
-	// A rescale sorts in this folder, with so much memory.
-	folder      string
-	sorterBytes int64
-	// horizonMillis is the oldest record timestamp of the last checkpoint. Tombstones expire against it.
-	horizonMillis int64
-	// resets counts how often the local state was emptied. What was staged before that no longer fits it.
-	resets   int
-	upgrades partialupdate.Upgrades
+	*checkpoint.Committer
+	Table *catalog.Table
+	// Log names the table in each entry.
+	Log *zap.Logger
 
-	// buckets is that of the Options, and followed the last state that the sink has not published itself.
-	buckets  []int32
-	followed *paimon.State
-	// unshared marks the versions of the definition whose files must be rewritten for Iceberg.
-	unshared map[int64]bool
-	// compactions come oldest first. Those of one bucket have no run in common.
-	compactions []*compaction
-	finished    chan struct{}
-	tally       partialupdate.Tally
+	resources *Resources
+	clock     checkpoint.Clock
+	writer    Writer
+	// drafts is the part of the writer that changes row ranges. It is nil in a table with a primary key.
+	drafts *keyless.Writer
+	// iceberg is nil unless the table has Iceberg metadata.
+	iceberg *iceberg.Publisher
+
+	// deadLetters is the table of this table's dead letters. It is nil until it is first needed.
+	deadLetters *Sink
+	// delivered names the last outbox file that the table of dead letters is known to have taken.
+	delivered string
+
+	// last holds when each periodic task was last done.
+	last struct {
+		snapshotExpiry, orphanRemoval, taggedPeriod, partitionExpiry, rowExpiry time.Time
+	}
 }
 
-// Open opens the local state. Call Follow before anything else.
-func Open(table *paimon.Table, rules *partialupdate.Rules, o Options) (*Sink, error) {
-	store, err := lsm.Open(o.StateFolder, o.StateBytes, o.Log)
+// Open opens a table for writing. The Sink must be closed.
+func Open(ctx context.Context, table *catalog.Table, resources *Resources, options Options) (*Sink, error) {
+	s, err := open(ctx, table, resources, options, false)
 	if err != nil {
 		return nil, err
 	}
-	// One more than the cores, since each waits for the disk at times.
-	workers := runtime.GOMAXPROCS(0) + 1
-	background := func(work func()) { go work() }
-	if o.Serial {
-		workers, background = 1, func(work func()) { work() }
+	if err := s.writer.Start(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
-	return &Sink{
-		table: table, rules: rules, store: store, log: o.Log, workers: workers, background: background,
-		rowGroupBytes: min(max(o.WriterBytes/int64(workers+1), 1<<20), 64<<20), horizonMillis: math.MinInt64,
-		finished: make(chan struct{}, 1), folder: o.StateFolder, sorterBytes: 2 * o.WriterBytes, unshared: map[int64]bool{}, buckets: o.Buckets,
-	}, nil
+	return s, nil
 }
 
-// Close stops compactions and releases the local state.
+// open loads a table, and commits nothing.
+func open(
+	ctx context.Context, table *catalog.Table, resources *Resources, options Options, skipsForeignSnapshots bool,
+) (*Sink, error) {
+	if err := table.CheckStored(ctx); err != nil {
+		return nil, err
+	}
+	s := &Sink{
+		Table:     table,
+		Log:       resources.Log.With(zap.String("table", table.Name)),
+		resources: resources,
+		clock:     resources.Clock,
+		iceberg:   iceberg.NewPublisher(table.Table),
+	}
+	if s.clock == nil {
+		s.clock = checkpoint.WallClock{}
+	}
+	var err error
+	s.Committer, err = checkpoint.Open(ctx, table.Table, checkpoint.Options{
+		Run:                   options.Run,
+		Log:                   s.Log,
+		Clock:                 s.clock,
+		Observer:              observer{s},
+		SkipsForeignSnapshots: skipsForeignSnapshots,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.pickWriter(ctx, options.Meter); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// pickWriter opens the writer for the table's kind.
+func (s *Sink) pickWriter(ctx context.Context, meter *keyless.Meter) (err error) {
+	switch s.Table.Kind {
+	case paimon.PrimaryKeyTable:
+		s.writer, err = primarykey.Open(ctx, s.Table, s.Committer, s.resources, s.Log)
+	case paimon.AppendTable:
+		s.drafts = keyless.NewWriter(s.Table, s.Committer, s.resources, meter, s.Log)
+		s.writer = s.drafts
+	case paimon.PatchedTable:
+		s.drafts = keyless.NewWriter(s.Table, s.Committer, s.resources, meter, s.Log)
+		s.writer = keyless.NewPatchWriter(s.drafts)
+	}
+	return err
+}
+
+// Close stops the table's compactions, and releases its local state. It also closes the table of dead letters.
 func (s *Sink) Close() error {
-	s.StopCompactions()
-	return s.store.Close()
-}
-
-// Follow takes on a state that this sink did not publish. Local rows are kept if they come from its history.
-func (s *Sink) Follow(ctx context.Context, state *paimon.State) error {
-	if fits, err := s.store.Precedes(ctx, s.table, state.Snapshot); err != nil {
-		return err
-	} else if !fits {
-		if err := s.reset(); err != nil {
-			return err
-		}
-	}
-	if state.Snapshot == nil {
-		return nil
-	}
-	if err := s.store.SetSnapshot(state.Snapshot); err != nil {
+	err := s.writer.Close()
+	if s.deadLetters == nil {
 		return err
 	}
-	return errors.Join(s.findUnshared(ctx, state), s.dropUnusedIndexes(state), s.dropUnusedRows(state))
+	return errors.Join(err, s.deadLetters.Close())
 }
 
-func (s *Sink) keeps(id paimon.BucketID) bool {
-	return s.buckets == nil || slices.Contains(s.buckets, id.Bucket)
-}
-
-// dropUnusedRows forgets the buckets that have gone to another instance, or that another writer has dropped.
-func (s *Sink) dropUnusedRows(state *paimon.State) error {
-	known := cmp.Or(s.followed, state)
-	first := s.followed == nil
-	s.followed = state
-	for _, b := range known.Buckets() {
-		if len(state.Bucket(b.ID).Files) > 0 && (!first || s.keeps(b.ID)) {
-			continue
-		}
-		mark, err := s.store.Mark(b.ID)
-		if err == nil && mark >= 0 {
-			err = s.store.Drop(b.ID)
-		}
-		if err != nil {
-			return err
-		}
+// Claim takes over sources, and then delivers the dead letters that a crash of an earlier run has left in the outbox.
+func (s *Sink) Claim(ctx context.Context, claim checkpoint.Claim) error {
+	if err := s.Committer.Claim(ctx, claim); err != nil {
+		return err
 	}
-	return nil
+	return s.DeliverPending(ctx)
 }
 
-func (s *Sink) reset() error {
-	s.StopCompactions()
-	s.resets++
-	return s.store.Reset()
+// RowRanges returns the writer that changes rows by their position. It fails for a table with a primary key, which has
+// no row ranges.
+func (s *Sink) RowRanges() (*keyless.Writer, error) {
+	if s.drafts == nil {
+		return nil, fmt.Errorf("%s has a primary key, so its rows change only by key", s.Table.Name)
+	}
+	return s.drafts, nil
 }
 
-// disagree reports that local state contradicts the table, and makes the next start rebuild it.
-func (s *Sink) disagree(format string, args ...any) error {
-	return errors.Join(fmt.Errorf("the local state of %s disagrees with the table (%s); nothing was written; "+
-		"start again, and it is rebuilt", s.table.Location(), fmt.Sprintf(format, args...)), s.store.SetLabel(""))
+// Draft commits the change of row ranges that fill drafts. If another writer's commit conflicts with the change, fill is
+// called again, with a new draft.
+func (s *Sink) Draft(ctx context.Context, cp checkpoint.Checkpoint, fill func(*keyless.Draft) error) error {
+	rowRanges, err := s.RowRanges()
+	if err != nil {
+		return err
+	}
+	return rowRanges.Run(ctx, cp, fill)
 }
+
+// observer keeps a Sink's local state and Iceberg metadata in step with the table.
+type observer struct{ sink *Sink }
+
+func (o observer) Loaded(ctx context.Context, state *paimon.State) error {
+	return o.sink.writer.Loaded(ctx, state)
+}
+
+func (o observer) Committed(ctx context.Context, state *paimon.State) error {
+	err := o.sink.writer.Committed(ctx, state)
+	o.sink.tryUpdateIceberg(ctx)
+	return err
+}
+
+func (o observer) OrphansRemoved() { o.sink.writer.OrphansRemoved() }

@@ -56,7 +56,7 @@ func (t *Table) commit(ctx context.Context, round checkpoint.Round, changes []*C
 	if errors.As(err, new(*dataevolution.Conflict)) {
 		return fmt.Errorf("%w: %w", ErrConflict, err)
 	} else if err == nil {
-		t.state = t.committer.State()
+		t.state = t.sink.State()
 	}
 	return err
 }

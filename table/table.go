@@ -32,17 +32,18 @@ import (
 
 	"go.uber.org/zap"
 
-	"merger/checkpoint"
 	"merger/engine/dataevolution"
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
 	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/paimon"
+	"merger/internal/runtime/scheduler"
 	"merger/internal/sql"
 	"merger/internal/storage"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink"
 	"merger/sink/keyless"
 )
 
@@ -58,10 +59,10 @@ type Options struct {
 
 // Table is a table at one snapshot, under its newest definition. It serves one goroutine, and need not be closed.
 type Table struct {
-	plan      *catalog.Table
-	committer *checkpoint.Committer
-	writer    *keyless.Writer
-	state     *paimon.State
+	plan   *catalog.Table
+	sink   *sink.Sink
+	writer *keyless.Writer
+	state  *paimon.State
 }
 
 // Open opens the table of a name, such as "photos" or "media.photos", in a warehouse: a path, file://… or s3://….
@@ -83,15 +84,25 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 	}
 	if err != nil {
 		return nil, err
-	} else if t.plan.HasKey() || !t.plan.Keyless.Evolves {
+	} else if !t.plan.Supports(catalog.RowIDProcedures) {
 		return nil, fmt.Errorf("%s is no data-evolution table; read and change it with merger sql", name)
 	}
-	t.committer, err = checkpoint.Open(ctx, t.plan.Table, nil, checkpoint.Options{Log: zap.NewNop()})
+	// The Sink need not be closed: it opens no local state, and starts no compaction.
+	resources := &sink.Resources{
+		Log:         zap.NewNop(),
+		Scheduler:   scheduler.New(),
+		SpillFolder: os.TempDir(),
+		DraftBytes:  cmp.Or(o.MemoryBytes, 1<<30),
+	}
+	t.sink, err = sink.Open(ctx, t.plan, resources, sink.Options{})
 	if err != nil {
 		return nil, err
 	}
-	t.writer = keyless.NewWriter(t.plan, t.committer, keyless.Resources{MemoryBytes: cmp.Or(o.MemoryBytes, 1<<30), Folder: os.TempDir()}, zap.NewNop())
-	t.state = t.committer.State()
+	t.writer, err = t.sink.RowRanges()
+	if err != nil {
+		return nil, err
+	}
+	t.state = t.sink.State()
 	if o.Snapshot != 0 {
 		t.state, err = t.plan.LoadAt(ctx, paimon.Version{ID: o.Snapshot})
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"merger/engine/dataevolution"
+	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/sql"
 	"merger/internal/value"
@@ -17,7 +18,7 @@ import (
 )
 
 func (t *Table) stage(ctx context.Context, work func(*keyless.Draft) (rows int64, err error)) (*Change, error) {
-	if t.plan.IsPatched() {
+	if !t.plan.Supports(catalog.EditByRowID) {
 		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and UPDATE in merger sql", t.plan.Name)
 	}
 	d, err := t.writer.Begin(ctx, t.state)

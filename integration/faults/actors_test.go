@@ -24,6 +24,7 @@ import (
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
+	"merger/sink/kind"
 )
 
 const (
@@ -189,7 +190,7 @@ func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 		}
 		return a.withTable(func(ctx context.Context, t *runtime.Table) error {
 			position := source.Position{Stream: recordAt(name, 0).Stream}
-			err := t.Claim(ctx, func(p checkpoint.Progress) (map[string][]source.Position, error) {
+			err := t.ClaimWithKeys(ctx, nil, func(p checkpoint.Progress) (map[string][]source.Position, error) {
 				return map[string][]source.Position{name: {{Stream: position.Stream, Offset: offsetOf(p, name)}}}, nil
 			})
 			claimed := t.Progress()
@@ -229,7 +230,7 @@ func insert(a *actor) error {
 
 func maintain(a *actor) error {
 	return a.withTable(func(ctx context.Context, t *runtime.Table) error {
-		if err := t.Compact(ctx, sink.Full, nil); err != nil {
+		if err := t.Compact(ctx, kind.Full, nil); err != nil {
 			return err
 		}
 		// A stray snapshot may lack its files, and then keeps orphans from being told until it has expired.
@@ -240,7 +241,7 @@ func maintain(a *actor) error {
 		}
 		orphans, err := a.plan.Orphans(ctx, a.Now())
 		if err == nil {
-			_, err = t.RemoveOrphans(ctx, orphans)
+			err = t.RemoveOrphans(ctx, orphans)
 		}
 		if err == nil {
 			_, err = t.Expire(ctx, paimon.Retention{Min: 1, Max: 1 + a.random.Int64N(6)})

@@ -166,7 +166,7 @@ func (m *model) feed(p *process, stored *paimon.Table) error {
 	at := func(offset int64) map[string][]source.Position {
 		return map[string][]source.Position{"a": {{Stream: source.Stream{Path: "/a"}, Offset: offset}}}
 	}
-	err = table.Claim(ctx, func(progress checkpoint.Progress) (map[string][]source.Position, error) {
+	err = table.ClaimWithKeys(ctx, nil, func(progress checkpoint.Progress) (map[string][]source.Position, error) {
 		return at(offsetOf(progress, "a")), nil
 	})
 	for i := 0; i < 4 && err == nil; i++ {

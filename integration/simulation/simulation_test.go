@@ -33,8 +33,8 @@ import (
 	"merger/internal/source"
 	"merger/internal/sql"
 	"merger/internal/value"
-	"merger/sink"
 	"merger/sink/keyless"
+	"merger/sink/kind"
 )
 
 var (
@@ -190,9 +190,9 @@ func (r *run) disturb() {
 		// What this starts is published by a later call, after more rows have been replaced.
 		must(r.table.Maintain(r.ctx))
 	case "minor":
-		must(r.table.Compact(r.ctx, sink.Due, nil))
+		must(r.table.Compact(r.ctx, kind.Minor, nil))
 	case "full":
-		must(r.table.Compact(r.ctx, sink.Full, nil))
+		must(r.table.Compact(r.ctx, kind.Full, nil))
 		must(r.table.Finish(r.ctx))
 	case "restart", "rebuild", "other writer":
 		must(r.table.Close())

@@ -16,6 +16,7 @@ import (
 	"merger/internal/command/output"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/sink"
 )
 
 // Adoption fills a job's table from another.
@@ -56,7 +57,7 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 		} else if err := a.CheckStill(ctx); err != nil {
 			return err
 		}
-		return table.Commit(ctx, checkpoint.Checkpoint{Events: &events.Buffer, Positions: positions, Adopts: a.Name()})
+		return table.Write(ctx, sink.Batch{Checkpoint: checkpoint.Checkpoint{Positions: positions, Adopts: a.Name()}, Events: &events.Buffer})
 	})
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
-	"merger/sink"
+	"merger/sink/kind"
 )
 
 func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
@@ -38,7 +38,7 @@ func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) err
 	return r.write(ctx, s.Table, func(table *runtime.Table) error {
 		orphans, err := s.Table.Orphans(ctx, s.Before)
 		if err != nil || !s.DryRun {
-			_, removeErr := table.RemoveOrphans(ctx, orphans)
+			removeErr := table.RemoveOrphans(ctx, orphans)
 			return errors.Join(err, removeErr)
 		}
 		out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("file_path"))
@@ -62,7 +62,7 @@ func (r *Runner) rollBack(ctx context.Context, s *config.Rollback) error {
 
 // settle brings a table's buckets, by opening it, and its Iceberg metadata in line with its definition.
 func (r *Runner) settle(ctx context.Context, plan *catalog.Table) error {
-	err := r.write(ctx, plan, func(table *runtime.Table) error { return table.Share(ctx) })
+	err := r.write(ctx, plan, func(table *runtime.Table) error { return table.SyncIceberg(ctx) })
 	if errors.Is(err, checkpoint.ErrAltered) {
 		return nil // Whoever has altered it since does the same.
 	}
@@ -111,17 +111,17 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 	if !s.Table.HasKey() {
 		return r.rewrite(ctx, s)
 	}
-	urgency := sink.Full
+	scope := kind.Full
 	if s.Minor {
-		urgency = sink.Due
+		scope = kind.Minor
 	}
 	return r.write(ctx, s.Table, func(table *runtime.Table) error {
 		among, err := partitions(s.Table, table.State(), s.Partitions)
 		if err == nil && s.Partitions == nil {
-			err = table.ExpireRecords(ctx, time.Now())
+			err = table.ExpireRows(ctx, time.Now())
 		}
 		if err == nil {
-			err = table.Compact(ctx, urgency, among)
+			err = table.Compact(ctx, scope, among)
 		}
 		if err == nil && !s.Table.Options.WriteOnly {
 			_, err = table.Expire(ctx, s.Table.Options.Retention)

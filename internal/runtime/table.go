@@ -3,8 +3,9 @@ package runtime
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
+	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,185 +14,161 @@ import (
 	"merger/engine/partialupdate"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
+	"merger/internal/runtime/scheduler"
+	"merger/internal/source"
+	"merger/internal/value"
 	"merger/sink"
 	"merger/sink/keyless"
 )
 
-// lettersShare divides a table's memory for that of its dead letters.
-const lettersShare = 8
-
-// rowIDsShare is the percentage of a table's memory that caches the row ids of its keys.
-const rowIDsShare = 10
-
-// Table is a table that is open for writing.
+// Table adapts a sink.Sink to the callers that have not moved to it yet.
 type Table struct {
-	*checkpoint.Committer
-	plan *catalog.Table
-	// A table has a sink if it has a key, and Keyless if not.
-	sink    *sink.Sink
-	Keyless *keyless.Writer
-	// rowIDs is set under 'merger.key'.
-	rowIDs *lsm.Store
-	log    *zap.Logger
-	// stateFolder is the table's own, which is locked.
+	*sink.Sink
+	Keyless     *keyless.Writer
+	plan        *catalog.Table
+	sink        *localRows
+	log         *zap.Logger
 	stateFolder string
-	// letters is the table of the dead letters, which is opened when it is first needed, with these options.
-	letters *Table
-	options Options
-	tables  int
-	aged    ageing
+	letters     *Table
+}
+
+func newResources(o Options, tables int) (*sink.Resources, error) {
+	r := &sink.Resources{
+		Log: o.Log, Clock: o.Clock, Scheduler: scheduler.New(), SpillFolder: o.StateFolder,
+		WriterBytes: o.share(writerShare, tables), SorterBytes: o.share(sorterShare, tables), DraftBytes: o.share(100, tables),
+	}
+	if o.Clock != nil {
+		r.Scheduler = scheduler.Inline()
+	}
+	if o.Claims != nil {
+		r.DraftBytes /= 2 // A job's events take the rest.
+	}
+	r.OpenState = func(table *catalog.Table) (state *lsm.State, err error) {
+		_, err = openState(table, o.StateFolder, func(folder string) (err error) {
+			state, err = lsm.Open(folder, o.share(stateShare, tables), o.Log)
+			return err
+		})
+		return state, err
+	}
+	return r, os.MkdirAll(o.StateFolder, 0o700)
 }
 
 // OpenTable opens one of a number of tables that share the options' memory.
 func OpenTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (*Table, error) {
-	t, err := newTable(ctx, plan, o, tables)
+	resources, err := newResources(o, tables)
 	if err != nil {
 		return nil, err
 	}
-	t.Committer, err = checkpoint.Open(ctx, plan.Table, t.sink, t.checkpointOptions())
+	run := checkpoint.Run{Token: o.Claims[plan.Location()], HasClaimed: o.Claims[plan.Location()] != ""}
+	if part := o.Part; part != nil && part.Buckets[plan.Location()] != nil {
+		run.Buckets = part.Buckets[plan.Location()]
+		run.Name = part.Name
+		run.Yields = part.Yields
+	}
+	s, err := sink.Open(ctx, plan, resources, sink.Options{Run: run, Meter: o.Meter})
 	if err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	if !plan.HasKey() {
-		resources := keyless.Resources{MemoryBytes: o.share(100, tables), Folder: t.stateFolder, Meter: o.Meter, RowIDs: t.rowIDs, Serial: o.Clock != nil}
-		if o.Claims != nil {
-			resources.MemoryBytes /= 2 // A job's events take the rest.
-		}
-		t.Keyless = keyless.NewWriter(plan, t.Committer, resources, t.log)
-	}
-	return t, nil
-}
-
-func newTable(ctx context.Context, plan *catalog.Table, o Options, tables int) (t *Table, err error) {
-	if err := plan.CheckStored(ctx); err != nil {
 		return nil, err
 	}
-	t = &Table{plan: plan, options: o, tables: tables, log: o.Log.With(zap.String("table", plan.Name))}
-	if plan.IsShared() {
-		t.stateFolder = o.StateFolder
-		return t, os.MkdirAll(t.stateFolder, 0o700)
-	}
-	t.stateFolder, err = openState(plan, o.StateFolder, func(folder string) (err error) {
-		if plan.IsPatched() {
-			t.rowIDs, err = lsm.Open(folder, o.share(rowIDsShare, tables), t.log)
-			return err
-		}
-		t.sink, err = sink.Open(plan.Table, plan.Rules, sink.Options{
-			StateFolder: folder, StateBytes: o.share(stateShare, tables), WriterBytes: o.share(writerShare, tables), Log: t.log, Serial: o.Clock != nil,
-			Buckets: t.checkpointOptions().Buckets,
-		})
-		return err
-	})
-	return t, err
+	return adapt(s), nil
 }
 
-// Close releases the local state.
-func (t *Table) Close() (err error) {
-	if t.sink != nil {
-		err = t.sink.Close()
-	} else if t.Keyless != nil {
-		t.Keyless.Close()
-	}
-	if t.rowIDs != nil {
-		err = t.rowIDs.Close()
-	}
-	if t.letters == nil {
-		return err
-	}
-	return errors.Join(err, t.letters.Close())
-}
-
-// Commit publishes a checkpoint.
-func (t *Table) Commit(ctx context.Context, cp checkpoint.Checkpoint) error {
+func adapt(s *sink.Sink) *Table {
+	t := &Table{Sink: s, plan: s.Table, log: s.Log, stateFolder: s.SpillFolder()}
+	t.Keyless, _ = s.RowRanges()
 	if t.Keyless == nil {
-		return t.Committer.Commit(ctx, cp)
-	} else if t.plan.IsPatched() {
-		return t.Keyless.Patch(ctx, cp)
+		t.sink = &localRows{s}
 	}
-	return t.Keyless.Run(ctx, cp, func(d *keyless.Draft) error { return d.Append(ctx, cp.Events) })
-}
-
-// Maintain compacts and expires, and does not wait for compactions. Call it after each commit, and when finished receives.
-func (t *Table) Maintain(ctx context.Context) error {
-	if t.Keyless == nil {
-		return t.Committer.Maintain(ctx)
-	}
-	return t.Keyless.Maintain(ctx)
-}
-
-// Finish is Maintain that waits.
-func (t *Table) Finish(ctx context.Context) error {
-	if t.Keyless == nil {
-		return t.Committer.Finish(ctx)
-	}
-	return t.Keyless.Finish(ctx)
-}
-
-func (t *Table) finished() <-chan struct{} {
-	if t.Keyless == nil {
-		return t.sink.Finished()
-	}
-	return t.Keyless.Finished()
+	return t
 }
 
 // Rollback gives a table the rows and the positions that it had at a snapshot.
 func Rollback(ctx context.Context, plan *catalog.Table, to paimon.Version, o Options) error {
-	t, err := newTable(ctx, plan, o, 1)
+	resources, err := newResources(o, 1)
 	if err != nil {
 		return err
 	}
-	return errors.Join(checkpoint.RollbackTo(ctx, plan.Table, t.sink, to, t.checkpointOptions()), t.Close())
+	return sink.Rollback(ctx, plan, to, resources)
 }
 
-func (t *Table) checkpointOptions() checkpoint.Options {
-	o := checkpoint.Options{
-		Log: t.log, Clock: t.options.Clock, OpenLetters: t.openLetters, Resumes: t.options.Claims[t.plan.Location()],
-		Restore: func(ctx context.Context, state, target *paimon.State) (*paimon.Commit, error) {
-			return keyless.Restore(ctx, t.plan, state, target)
-		},
+func (t *Table) seeDeadLetters() {
+	if t.letters == nil && t.DeadLetters() != nil {
+		t.letters = adapt(t.DeadLetters())
 	}
-	// The dead letters are no one's part.
-	if part := t.options.Part; part != nil && part.Buckets[t.plan.Location()] != nil {
-		o.Buckets = part.Buckets[t.plan.Location()]
-		o.Name = part.Name
-		o.Yields = part.Yields
-	}
-	return o
 }
 
-func (t *Table) openLetters(ctx context.Context) (*checkpoint.Committer, error) {
-	if t.letters != nil {
-		return t.letters.Committer, nil
+// Commit calls Write.
+func (t *Table) Commit(ctx context.Context, cp checkpoint.Checkpoint) error {
+	defer t.seeDeadLetters()
+	batch := sink.Batch{Checkpoint: cp, Events: cp.Events, Tolerance: cp.Tolerance, DeadLetters: cp.Letters}
+	if cp.Base == nil {
+		return t.Write(ctx, batch)
 	}
-	plan, stored, err := findLetters(ctx, t.plan)
-	if err == nil && !stored {
-		err = paimon.WriteSchema(ctx, plan.Store, plan.Folder, plan.Schema)
-		if errors.Is(err, fs.ErrExist) {
-			plan, _, err = findLetters(ctx, t.plan)
+	if err := t.Refresh(ctx); err != nil && !errors.Is(err, checkpoint.ErrAltered) {
+		return err
+	}
+	ids := cp.Events.Buckets()
+	derived := false
+	batch.Derive = func(_ context.Context, state *paimon.State) (*lsm.Buffer, error) {
+		hasChanged := func(id paimon.BucketID) bool { return !cp.Base.Bucket(id).Same(state.Bucket(id)) }
+		if derived || slices.ContainsFunc(ids, hasChanged) {
+			return nil, checkpoint.ErrChanged
 		}
+		derived = true
+		return cp.Events, nil
 	}
-	if err == nil {
-		t.letters, err = OpenTable(ctx, plan, t.options, t.tables*lettersShare)
-	}
+	return t.Write(ctx, batch)
+}
+
+// ClaimWithKeys calls Claim.
+func (t *Table) ClaimWithKeys(
+	ctx context.Context, keys checkpoint.BucketKeys, resolve func(checkpoint.Progress) (map[string][]source.Position, error),
+) error {
+	defer t.seeDeadLetters()
+	return t.Claim(ctx, checkpoint.Claim{Keys: keys, Resolve: resolve})
+}
+
+// Deliver calls DeliverDeadLetters.
+func (t *Table) Deliver(ctx context.Context) error {
+	defer t.seeDeadLetters()
+	return t.DeliverDeadLetters(ctx)
+}
+
+// DeliverPending calls that of the Sink.
+func (t *Table) DeliverPending(ctx context.Context) error {
+	defer t.seeDeadLetters()
+	return t.Sink.DeliverPending(ctx)
+}
+
+// Age calls ApplyLifecycle.
+func (t *Table) Age(ctx context.Context, now time.Time) error { return t.ApplyLifecycle(ctx, now) }
+
+// EndTurn does nothing, since each commit releases the lease.
+func (*Table) EndTurn(context.Context) {}
+
+// NoteLoss does nothing, since each commit counts its losses.
+func (*Table) NoteLoss(context.Context) {}
+
+func (t *Table) finished() <-chan struct{} { return t.CompactionDone() }
+
+func (t *Table) takeTally() partialupdate.Tally { return t.TakeTally() }
+
+func findLetters(ctx context.Context, of *catalog.Table) (*catalog.Table, bool, error) {
+	return sink.FindDeadLetters(ctx, of)
+}
+
+type localRows struct{ *sink.Sink }
+
+func (l *localRows) DebtBytes(*paimon.State) int64 { return l.Sink.DebtBytes() }
+
+func (l *localRows) Find(ctx context.Context, bucket *paimon.Bucket, key []byte) ([]value.Value, error) {
+	row, _, err := l.FindLocal(ctx, sink.Key{Bucket: bucket.ID, Bytes: key})
+	return row, err
+}
+
+func (l *localRows) FindStored(ctx context.Context, bucket *paimon.Bucket, key []byte) (*value.Row, error) {
+	rows, err := l.Sink.FindStored(ctx, []sink.Key{{Bucket: bucket.ID, Bytes: key}})
 	if err != nil {
 		return nil, err
 	}
-	return t.letters.Committer, nil
-}
-
-func findLetters(ctx context.Context, of *catalog.Table) (letters *catalog.Table, stored bool, err error) {
-	place := catalog.DeadLettersAt(of.Place())
-	schemas, err := paimon.ReadSchemas(ctx, place.Store, place.Folder)
-	if err != nil {
-		return nil, false, err
-	}
-	letters, err = of.DeadLetters(schemas)
-	return letters, len(schemas) > 0, err
-}
-
-func (t *Table) takeTally() partialupdate.Tally {
-	if t.Keyless == nil {
-		return t.sink.TakeTally()
-	}
-	return t.Keyless.TakeTally()
+	return rows[0], nil
 }

@@ -41,7 +41,7 @@ func stage(t *testing.T, warehouse, text string) (commit func() error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d, err := table.Keyless.Begin(t.Context(), nil)
+	d, err := table.Keyless.Begin(t.Context(), table.State())
 	if err = cmp.Or(err, work(d)); err != nil {
 		t.Fatal(err)
 	}

@@ -2,17 +2,14 @@ package keyless
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"merger/engine/dataevolution"
-	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
+	"merger/sink/kind"
 )
 
 // The shares of the memory budget, as divisors.
@@ -31,11 +28,9 @@ type Resources struct {
 	MemoryBytes int64
 	// Folder takes the files, which have no names, of what does not fit in memory.
 	Folder string
-	// RowIDs is where a table with a 'merger.key' finds its keys.
-	RowIDs *lsm.Store
 	// Meter may be nil.
 	Meter *Meter
-	// Serial does one thing at a time, so that a simulation can be repeated.
+	// Serial does one thing at a time, for a caller whose callbacks must not run in parallel.
 	Serial bool
 }
 
@@ -71,34 +66,47 @@ func (m *Meter) add(rows int64) {
 type Draft struct {
 	*View
 	Resources
-	plan    *catalog.Table
-	options *dataevolution.Options
+	plan      *catalog.Table
+	options   *dataevolution.Options
+	scheduler kind.Scheduler
+	// hasMergeState is set if each row has hidden merge state.
+	hasMergeState bool
 
 	mu     sync.Mutex
 	Change dataevolution.Change
 }
 
-// inParallel does some jobs that each read so many columns, on as many cores as the memory allows. Each is told how much its
-// file may buffer, and returns the files that it has finished, even with an error. They are added in the jobs' order.
-func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error)) error {
-	// One more than the cores, since each waits for the disk at times.
-	workers := max(1, min(int64(runtime.GOMAXPROCS(0)+1), d.MemoryBytes/readerShare*2/columnBytes/int64(max(1, columns))))
+// inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows.
+// Each job is told how much its files may buffer. It returns the files that it has finished, even if it fails. The files
+// are added to the draft in the order of the jobs.
+func (d *Draft) inParallel(
+	ctx context.Context, jobs, columns int,
+	work func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error),
+) error {
+	fitInMemory := d.MemoryBytes / readerShare * 2 / columnBytes / int64(max(1, columns))
+	workers := max(1, min(int64(d.scheduler.Workers()), fitInMemory))
 	if d.Serial {
 		workers = 1
 	}
+	bufferBytes := min(max(d.MemoryBytes/writerShare/workers, 1<<20), 64<<20)
 	files := make([][]paimon.Placed, jobs)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(int(workers))
-	for job := range jobs {
-		group.Go(func() (err error) {
-			err = ctx.Err()
-			if err == nil {
-				files[job], err = work(ctx, job, min(max(d.MemoryBytes/writerShare/workers, 1<<20), 64<<20))
+	var started atomic.Int64
+	err := d.scheduler.ForEach(ctx, min(int(workers), jobs), func(ctx context.Context, _ int) error {
+		for {
+			job := int(started.Add(1)) - 1
+			if job >= jobs {
+				return nil
 			}
-			return err
-		})
-	}
-	err := group.Wait()
+			err := ctx.Err()
+			if err != nil {
+				return err
+			}
+			files[job], err = work(ctx, job, bufferBytes)
+			if err != nil {
+				return err
+			}
+		}
+	})
 	d.Change.Added = append(d.Change.Added, slices.Concat(files...)...)
 	return err
 }

@@ -16,6 +16,9 @@ import (
 // Rows calls visit with each row of something. A row is good only during the call.
 type Rows func(visit func([]value.Value) error) error
 
+// addRow writes one new row.
+type addRow = func([]value.Value, hidden) error
+
 // writeRows writes new rows of one bucket into files of the target size. It returns those that it has finished, even with an error.
 func (d *Draft) writeRows(ctx context.Context, id paimon.BucketID, purpose paimon.Purpose, bufferBytes int64,
 	rows func(add func([]value.Value, hidden) error) error,

@@ -3,184 +3,133 @@ package keyless
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sort"
 	"sync/atomic"
 
-	"go.uber.org/zap"
-
-	"merger/checkpoint"
-	"merger/engine/dataevolution"
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
-	"merger/internal/catalog/deadletter"
+	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/internal/value"
-	"merger/sink"
+	"merger/sink/fold"
 )
 
-// Under 'merger.key', events are merged by the rules of a key table. Each key has one row, which is masked while the key is
-// not visible, and the newest normal file of its range has its hidden state.
-
-// Patch merges a checkpoint's events into such a table.
-func (w *Writer) Patch(ctx context.Context, cp checkpoint.Checkpoint) error {
-	var p *patch
-	if letters := cp.Letters; letters != nil {
-		cp.Letters = func([]sink.Rejection) ([]deadletter.Change, error) { return letters(sink.SortRejections(p.rejected)) }
-	}
-	err := w.Run(ctx, cp, func(d *Draft) error {
-		if cp.Base != nil && slices.ContainsFunc(cp.Events.Buckets(), func(id paimon.BucketID) bool { return !cp.Base.Bucket(id).Same(d.state.Bucket(id)) }) {
-			return checkpoint.ErrChanged
-		} else if err := w.enterRows(ctx, d); err != nil {
-			return err
-		}
-		p = &patch{Draft: d, newFold: cp.Tolerance.Folds(w.table.Rules), known: d.newSorter()}
-		defer p.known.Release()
-		return p.run(ctx, cp.Events)
-	})
-	if err == nil && p != nil {
-		w.tally.Add(p.tally)
-	}
-	if err == nil && p != nil && p.changed.Load() > 0 {
-		w.log.Info("patched", zap.Int64("rows", p.changed.Load()), zap.Int64("rewritten", p.rewritten.Load()),
-			zap.Int64("amplification", p.rewritten.Load()/p.changed.Load()))
-	}
-	return err
-}
-
-// enterRows brings the row ids up to a draft's view. Rows that maintenance has moved have new ids, and so count as new.
-func (w *Writer) enterRows(ctx context.Context, d *Draft) error {
-	store := d.RowIDs
-	snapshot := d.state.Snapshot
-	if !w.followed {
-		fits, err := store.Precedes(ctx, d.table, snapshot)
-		if err == nil && !fits {
-			err = store.Reset()
-		}
-		w.followed = err == nil
-		if err != nil {
-			return err
-		}
-	}
-	mark, err := store.RowIDMark()
-	if err != nil || snapshot == nil {
-		return err
-	} else if err := store.SetSnapshot(snapshot); err != nil {
-		return err
-	}
-	r := request{wanted: make([]bool, d.Width())}
-	for _, column := range d.plan.EventKey {
-		r.wanted[column] = true
-	}
-	return store.SetRowIDs(d.Change.Base.RowID, func(set func(paimon.BucketID, []byte, int64) error) (err error) {
-		var key []byte
-		for i := 0; i < len(d.groups) && err == nil; i++ {
-			g := d.groups[i]
-			err = d.read(ctx, g, dataevolution.Range{First: max(mark, g.First), End: g.End}, r, func(b *batch) (err error) {
-				for i := 0; i < b.rows && err == nil; i++ {
-					key = value.AppendKey(key[:0], d.fields(), d.plan.EventKey, b.row(i))
-					err = set(g.Bucket, key, b.rowID+int64(i))
-				}
-				return err
-			})
-		}
-		return err
-	})
-}
-
-func stateOf(row *value.Row) value.Value { return value.Value{S: row.Hidden, Valid: row.Hidden != ""} }
-
-// patch is one attempt at that.
+// patch drafts the change for one checkpoint of a table with a 'merger.key'. It makes two passes:
+//
+//  1. It looks up the row id of each key. A key that has none is folded and appended as a new row. The events of the
+//     other keys are sorted again, by row range and position.
+//  2. In each row range that has events, it folds them into the stored rows, and writes the columns that have changed.
 type patch struct {
 	*Draft
-	newFold func() *sink.KeyFold
-	// known has a pile for each group, with the events of its keys by position.
-	known *sorter
+	// rowIDs maps each stored key to its row id.
+	rowIDs    *lsm.State
+	newFolder func() *fold.Folder
 
-	// touched has nil for a group without events. Only the goroutine of a group's bucket sets its place.
-	touched []*touchedGroup
-	// The draft's lock guards these two.
-	rejected []sink.Rejection
-	tally    partialupdate.Tally
+	// byPosition sorts the events for the second pass. It has one pile for each row range.
+	byPosition *sorter
+	// ranges has an entry for each of the view's row ranges, which is nil if the row range has no events. In the first
+	// pass, only the goroutine of a row range's bucket touches its entry.
+	ranges []*rangePatch
 
-	changed, rewritten atomic.Int64
+	// rejected holds the events that have been set aside. The draft's mutex guards it.
+	rejected []fold.Rejection
+	// tally counts the folded events. The draft's mutex guards it.
+	tally partialupdate.Tally
+	// changedRows counts the stored rows that the events have changed.
+	changedRows atomic.Int64
+	// rewrittenRows counts all rows of the row ranges that have a changed row.
+	rewrittenRows atomic.Int64
 }
 
 func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
-	p.touched = make([]*touchedGroup, len(p.groups))
+	p.byPosition = p.newSorter()
+	defer p.byPosition.Release()
+	p.ranges = make([]*rangePatch, len(p.groups))
+
 	ids := slices.SortedFunc(slices.Values(events.Buckets()), paimon.BucketID.Compare)
 	err := p.inParallel(ctx, len(ids), 0, func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		return p.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add func([]value.Value, hidden) error) error {
+		return p.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add addRow) error {
 			sorted := events.Sorted(ids[i], len(p.fields()))
 			err := p.divide(ids[i], sorted, add)
+			// A failure to read the events comes first, since a key that lacks some events may well fail to merge.
 			return cmp.Or(sorted.Err(), err)
 		})
 	})
 	if err != nil {
 		return err
 	}
-	groups := slices.DeleteFunc(p.touched, func(g *touchedGroup) bool { return g == nil })
-	return p.inParallel(ctx, len(groups), len(p.fields()), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		return groups[i].run(ctx, bufferBytes)
-	})
+
+	touched := slices.DeleteFunc(p.ranges, func(r *rangePatch) bool { return r == nil })
+	patchRange := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+		return touched[i].run(ctx, bufferBytes)
+	}
+	return p.inParallel(ctx, len(touched), len(p.fields()), patchRange)
 }
 
-// divide adds the rows of a bucket's new keys, and leaves the events of the others with their groups.
-func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add func([]value.Value, hidden) error) error {
-	rowIDs, err := p.RowIDs.NewRowIDs()
+// divide is the first pass over one bucket.
+func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add addRow) error {
+	rowIDs, err := p.rowIDs.NewRowIDs()
 	if err != nil {
 		return err
 	}
 	defer rowIDs.Close()
-	fold := p.newFold()
-	l := p.known.newLane()
+	folder := p.newFolder()
+	defer p.collect(folder)
+	out := p.byPosition.newLane()
 	row := value.Row{Values: make([]value.Value, len(p.fields()))}
 	var position []byte
-	for key := events.NextKey(); key != nil && err == nil; key = events.NextKey() {
-		var rowID int64
-		rowID, err = rowIDs.Find(id, key)
+	for key := events.NextKey(); key != nil; key = events.NextKey() {
+		rowID, err := rowIDs.Find(id, key)
 		if err != nil {
 			return err
 		}
-		number := p.groupOf(id, rowID)
+		number := p.rangeOf(id, rowID)
 		if number < 0 {
-			var known bool
-			known, err = fold.Fold(&row, false, events, func() error { return nil })
-			if known && fold.Matters(&row) {
-				err = add(row.Values, hidden{stateOf(&row), row.Kind == value.Delete})
+			if err := foldNewKey(folder, &row, events, add); err != nil {
+				return err
 			}
 			continue
-		} else if p.touched[number] == nil {
-			p.touched[number] = p.newTouchedGroup(number)
 		}
-		g := p.touched[number]
-		g.positions.Add(uint32(rowID - g.First))
-		position = appendPosition(position[:0], rowID-g.First)
-		for e := events.Next(); e != nil && err == nil; e = events.Next() {
-			err = l.Add(paimon.BucketID{Bucket: int32(number)}, position, e)
+		if p.ranges[number] == nil {
+			p.ranges[number] = p.newRangePatch(number)
+		}
+		r := p.ranges[number]
+		r.positions.Add(uint32(rowID - r.First))
+		position = appendPosition(position[:0], rowID-r.First)
+		for event := events.Next(); event != nil; event = events.Next() {
+			if err := out.Add(pileID(number), position, event); err != nil {
+				return err
+			}
 		}
 	}
-	p.collect(fold)
-	return errors.Join(err, l.Flush())
+	return out.Flush()
 }
 
-func (p *patch) collect(fold *sink.KeyFold) {
+// foldNewKey folds the events of a key that the table does not have, and adds the resulting row.
+func foldNewKey(folder *fold.Folder, row *value.Row, events *lsm.Events, add addRow) error {
+	known, err := folder.Fold(row, false, events, func() error { return nil })
+	if !known || !folder.MustStore(row) {
+		return err
+	}
+	return add(row.Values, hidden{state: mergeStateOf(row), masked: row.Kind == value.Delete})
+}
+
+// collect adds a folder's rejections and counts to those of the patch.
+func (p *patch) collect(folder *fold.Folder) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.rejected = append(p.rejected, fold.Rejected...)
-	p.tally.Add(fold.Tally())
+	p.rejected = append(p.rejected, folder.Rejected...)
+	p.tally.Add(folder.Tally())
 }
 
-// TakeTally counts the events that have been committed since the last call.
-func (w *Writer) TakeTally() (tally partialupdate.Tally) {
-	tally = w.tally
-	w.tally = nil
-	return tally
+// mergeStateOf returns a row's hidden merge state as the value of a column.
+func mergeStateOf(row *value.Row) value.Value {
+	return value.Value{S: row.Hidden, Valid: row.Hidden != ""}
 }
 
-// groupOf returns the number of the group that has a row, or -1.
-func (v *View) groupOf(id paimon.BucketID, rowID int64) int {
+// rangeOf returns the index of the row range that has a row id in a bucket, or -1.
+func (v *View) rangeOf(id paimon.BucketID, rowID int64) int {
 	at := sort.Search(len(v.groups), func(i int) bool {
 		return cmp.Or(v.groups[i].Bucket.Compare(id), cmp.Compare(v.groups[i].End-1, rowID)) >= 0
 	})
@@ -188,4 +137,15 @@ func (v *View) groupOf(id paimon.BucketID, rowID int64) int {
 		return -1
 	}
 	return at
+}
+
+// storedRows returns the request for all that a table with a 'merger.key' stores about each key, with descriptors in the
+// place of blobs.
+func (v *View) storedRows(table *catalog.Table) request {
+	r := request{wanted: make([]bool, v.Width()), upgrade: table.Upgrade}
+	for column := range v.fields() {
+		r.wanted[column] = true
+		r.copied = append(r.copied, column)
+	}
+	return r
 }

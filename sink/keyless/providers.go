@@ -106,7 +106,7 @@ func (p *providers) openState(ctx context.Context) error {
 		for i := 0; i < b.rows && upgrade != nil && err == nil; i++ {
 			row := value.Row{Values: b.row(i), Hidden: stored[i].S}
 			err = upgrade.Hidden(&row)
-			b.states[i] = stateOf(&row)
+			b.states[i] = mergeStateOf(&row)
 		}
 		return err
 	})

@@ -1,7 +1,6 @@
 package keyless
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -13,127 +12,215 @@ import (
 	"merger/internal/paimon"
 )
 
-// publication is the attempts to commit one change.
+// publication is the participant that fits a drafted change to whatever the table has become since the draft began. It
+// fails with a *dataevolution.Conflict if that cannot be done.
 type publication struct {
 	*Writer
+	// drafted is the change as it was drafted.
+	drafted *dataevolution.Change
+	// change is the drafted change, or its latest rebase.
 	change  *dataevolution.Change
 	schemas dataevolution.Schemas
-	// since holds what the snapshots from the change's base up to unread have added and removed.
-	since  []paimon.Placed
+
+	// since holds the files that other writers have added and removed after the draft began, as far as it has been read.
+	since []paimon.Placed
+	// unread is the id of the first snapshot whose files are not in since.
 	unread int64
-	// indexes are the files of deletion vectors that have been written.
-	indexes []*paimon.IndexFile
+
+	// rebasedFiles are the data files that rebases have written.
+	rebasedFiles []paimon.Placed
+	// vectorFiles are the files of deletion vectors that the attempts have written.
+	vectorFiles []*paimon.IndexFile
 }
 
-// overtaken is a conflict that also counts as a lost race.
-type overtaken struct{ *dataevolution.Conflict }
+func (w *Writer) newPublication(change *dataevolution.Change) *publication {
+	return &publication{
+		Writer:  w,
+		drafted: change,
+		change:  change,
+		schemas: dataevolution.Schemas{},
+		unread:  change.Base.Snapshot,
+	}
+}
 
-func (o overtaken) Unwrap() []error { return []error{o.Conflict, checkpoint.ErrChanged} }
+func (p *publication) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
+	resolveErr := p.resolve(ctx, attempt)
+	conflict, isConflict := errors.AsType[*dataevolution.Conflict](resolveErr)
+	if !isConflict || conflict.Rule != dataevolution.RangeGone {
+		return resolveErr
+	}
+	rebased, err := p.rebase(ctx, attempt.Base)
+	if err != nil {
+		return err
+	}
+	if !rebased {
+		return resolveErr
+	}
+	p.log.Info("row ranges have been compacted meanwhile, so the change is rebased")
+	return p.resolve(ctx, attempt)
+}
 
-func (w *Writer) publish(ctx context.Context, c *dataevolution.Change, cp checkpoint.Checkpoint) error {
-	p := &publication{Writer: w, change: c, schemas: dataevolution.Schemas{}, unread: c.Base.Snapshot}
-	err := w.committer.CommitFiles(ctx, cp, func(state *paimon.State) (*paimon.Commit, error) {
-		commit, err := p.resolve(ctx, state)
-		if conflict, is := errors.AsType[*dataevolution.Conflict](err); is {
-			err = overtaken{conflict}
+// Applied deletes the files that earlier attempts have written.
+func (p *publication) Applied(ctx context.Context, _ *paimon.Snapshot) error {
+	p.Abort(ctx, checkpoint.Won)
+	return nil
+}
+
+func (p *publication) Abort(ctx context.Context, outcome checkpoint.Outcome) {
+	if outcome != checkpoint.Unknown {
+		p.deleteUnpublished(ctx, p.rebasedFiles, p.vectorFiles)
+	}
+	p.change = p.drafted
+	p.rebasedFiles = nil
+	p.vectorFiles = nil
+}
+
+// rebase rewrites the drafted column files for the row ranges that a state has. It reports false if that is impossible.
+func (p *publication) rebase(ctx context.Context, state *paimon.State) (bool, error) {
+	d, err := p.Begin(ctx, state)
+	if err != nil {
+		return false, err
+	}
+	rebased, err := d.rebase(ctx, p.drafted)
+	for _, file := range d.Change.Added {
+		if !slices.Contains(p.drafted.Added, file) {
+			p.rebasedFiles = append(p.rebasedFiles, file)
 		}
-		return commit, err
-	})
-	w.dropUnpublishedIndexes(ctx, err, p.indexes)
-	return err
+	}
+	if rebased && err == nil {
+		p.change = &d.Change
+	}
+	return rebased, err
 }
 
-func (p *publication) resolve(ctx context.Context, state *paimon.State) (*paimon.Commit, error) {
+// resolve checks the change for conflicts, and adds it to the attempt with its row ids and versions.
+func (p *publication) resolve(ctx context.Context, attempt *checkpoint.Attempt) error {
 	if p.change.IsEmpty() {
-		return nil, nil
-	} else if p.committer.Progress().Sweeps != p.change.Base.Sweeps {
-		return nil, &dataevolution.Conflict{Rule: dataevolution.Expired, Cause: "orphan files have been removed, and those of the change may be among them"}
+		return nil
+	}
+	if attempt.Progress.OrphanRemovals != p.change.Base.Sweeps {
+		return expired("orphan files have been removed, and those of the change may be among them")
 	}
 	if len(p.change.Indexes) > 0 {
 		// The indexed column may have another type by now.
-		if newer, err := p.table.HasNewerSchema(ctx); newer || err != nil {
-			return nil, cmp.Or(err, p.committer.ErrAltered())
-		}
-	}
-	if err := p.readHistory(ctx, state); err != nil {
-		return nil, err
-	}
-	if err := loadSchemas(ctx, p.table.Table, p.schemas, slices.Concat(p.change.Added, p.since)); err != nil {
-		return nil, err
-	}
-	outcome, err := p.table.Keyless.Resolve(p.change, state, p.since, p.schemas)
-	if err != nil || len(outcome.Buckets) == 0 {
-		return nil, err
-	}
-	commit := &paimon.Commit{Kind: outcome.Kind, NextRowID: outcome.NextRowID}
-	for _, b := range outcome.Buckets {
-		if err := p.writeVectors(ctx, b); err != nil {
-			return nil, err
-		}
-		commit.Changes = append(commit.Changes, &b.BucketChange)
-	}
-	return commit, nil
-}
-
-func (p *publication) readHistory(ctx context.Context, state *paimon.State) error {
-	next, _ := state.Snapshot.Next()
-	if next < p.unread {
-		return &dataevolution.Conflict{Rule: dataevolution.Expired, Cause: "another engine has rolled the table back"}
-	}
-	for ; p.unread < next && p.change.NeedsHistory(); p.unread++ {
-		s, err := p.table.Snapshot(ctx, p.unread)
-		if s != nil && s.CommitKind != paimon.Compact {
-			var files []paimon.Placed
-			files, err = p.table.Delta(ctx, s)
-			p.since = append(p.since, files...)
-		}
-		if (s == nil && err == nil) || errors.Is(err, fs.ErrNotExist) {
-			return &dataevolution.Conflict{Rule: dataevolution.Expired, Cause: "snapshots have expired that were committed after the change was begun"}
-		} else if err != nil {
+		altered, err := p.table.HasNewerSchema(ctx)
+		if err != nil {
 			return err
 		}
+		if altered {
+			return checkpoint.Altered(p.table.Table)
+		}
+	}
+	if err := p.readHistory(ctx, attempt.Base); err != nil {
+		return err
+	}
+	if err := loadSchemas(ctx, p.table.Table, p.schemas, slices.Concat(p.change.Added, p.since)); err != nil {
+		return err
+	}
+	outcome, err := p.table.Keyless.Resolve(p.change, attempt.Base, p.since, p.schemas)
+	if err != nil || len(outcome.Buckets) == 0 {
+		return err
+	}
+	for _, bucket := range outcome.Buckets {
+		if err := p.replaceVectorFiles(ctx, bucket); err != nil {
+			return err
+		}
+		attempt.Commit.Changes = append(attempt.Commit.Changes, &bucket.BucketChange)
+	}
+	attempt.Commit.Kind = outcome.Kind
+	attempt.Commit.NextRowID = outcome.NextRowID
+	attempt.ChangesTable = true
+	return nil
+}
+
+func expired(cause string) error {
+	return &dataevolution.Conflict{Rule: dataevolution.Expired, Cause: cause}
+}
+
+// readHistory extends since up to a state. It leaves out compactions, which change no value.
+func (p *publication) readHistory(ctx context.Context, state *paimon.State) error {
+	end, _ := state.Snapshot.Next()
+	if end < p.unread {
+		return expired("another engine has rolled the table back")
+	}
+	if !p.change.NeedsHistory() {
+		return nil
+	}
+	for p.unread < end {
+		files, err := p.changedFiles(ctx, p.unread)
+		if errors.Is(err, fs.ErrNotExist) {
+			return expired("snapshots have expired that were committed after the change was begun")
+		}
+		if err != nil {
+			return err
+		}
+		p.since = append(p.since, files...)
+		p.unread++
 	}
 	return nil
 }
 
-// writeVectors replaces the files that hold a vector which changes. The other vectors in them are copied.
-func (p *publication) writeVectors(ctx context.Context, b *dataevolution.BucketOutcome) error {
-	stale := &paimon.Bucket{}
-	b.Indexes = slices.DeleteFunc(b.Indexes, func(index *paimon.IndexFile) bool {
-		changes := index.Masks(func(anchor string) bool {
-			_, changes := b.Masks[anchor]
-			return changes
-		})
-		if changes {
-			stale.Indexes = append(stale.Indexes, index)
-		}
+func (p *publication) changedFiles(ctx context.Context, snapshotID int64) ([]paimon.Placed, error) {
+	snapshot, err := p.table.Snapshot(ctx, snapshotID)
+	switch {
+	case err != nil:
+		return nil, err
+	case snapshot == nil:
+		return nil, fs.ErrNotExist
+	case snapshot.CommitKind == paimon.Compact:
+		return nil, nil
+	}
+	return p.table.Delta(ctx, snapshot)
+}
+
+// replaceVectorFiles rewrites each of a bucket's index files that holds a deletion vector which the commit changes. The
+// other deletion vectors in such a file are copied.
+func (p *publication) replaceVectorFiles(ctx context.Context, bucket *dataevolution.BucketOutcome) error {
+	hasNewVector := func(dataFile string) bool {
+		_, changes := bucket.Masks[dataFile]
 		return changes
-	})
-	vectors, err := p.table.ReadVectors(ctx, stale)
+	}
+	var kept, replaced []*paimon.IndexFile
+	for _, index := range bucket.Indexes {
+		if index.Masks(hasNewVector) {
+			replaced = append(replaced, index)
+		} else {
+			kept = append(kept, index)
+		}
+	}
+	vectors, err := p.table.ReadVectors(ctx, &paimon.Bucket{Indexes: replaced})
 	if err != nil {
 		return err
 	}
-	maps.Copy(vectors, b.Masks)
-	written, err := writeVectors(ctx, p.table.Table, b.Base.ID, vectors, p.table.Keyless.VectorFileBytes)
-	p.indexes = append(p.indexes, written...)
-	b.Indexes = append(b.Indexes, written...)
+	maps.Copy(vectors, bucket.Masks)
+	written, err := p.writeVectors(ctx, bucket.Base.ID, vectors)
+	p.vectorFiles = append(p.vectorFiles, written...)
+	bucket.Indexes = slices.Concat(kept, written)
 	return err
 }
 
-// writeVectors stores those that are not nil, in files of about a size.
-func writeVectors(ctx context.Context, table *paimon.Table, id paimon.BucketID, vectors paimon.Vectors, fileBytes int64) (files []*paimon.IndexFile, err error) {
-	anchors := slices.DeleteFunc(slices.Sorted(maps.Keys(vectors)), func(anchor string) bool { return vectors[anchor] == nil })
-	for len(anchors) > 0 {
-		part := paimon.Vectors{}
-		for bytes := int64(0); len(anchors) > 0 && bytes < fileBytes; anchors = anchors[1:] {
-			part[anchors[0]] = vectors[anchors[0]]
-			bytes += int64(vectors[anchors[0]].GetSerializedSizeInBytes())
+// writeVectors stores the deletion vectors that are not nil, in files of about the table's target size. If it fails, it
+// still returns the files that it has written.
+func (w *Writer) writeVectors(
+	ctx context.Context, id paimon.BucketID, vectors paimon.Vectors,
+) ([]*paimon.IndexFile, error) {
+	var files []*paimon.IndexFile
+	dataFiles := slices.DeleteFunc(slices.Sorted(maps.Keys(vectors)), func(name string) bool { return vectors[name] == nil })
+	inFile := paimon.Vectors{}
+	var bytes int64
+	for i, name := range dataFiles {
+		inFile[name] = vectors[name]
+		bytes += int64(vectors[name].GetSerializedSizeInBytes())
+		if bytes < w.table.Keyless.VectorFileBytes && i < len(dataFiles)-1 {
+			continue
 		}
-		file, err := table.WriteVectors(ctx, id, part)
+		file, err := w.table.WriteVectors(ctx, id, inFile)
 		if err != nil {
 			return files, err
 		}
 		files = append(files, file)
+		inFile = paimon.Vectors{}
+		bytes = 0
 	}
 	return files, nil
 }

@@ -49,6 +49,14 @@ type hidden struct {
 	masked bool
 }
 
+// rowKind returns the kind that the merge rules give the row.
+func (h hidden) rowKind() value.Kind {
+	if h.masked {
+		return value.Delete
+	}
+	return value.Insert
+}
+
 func (b *batch) hidden(i int) hidden { return hidden{b.states[i], b.masked[i]} }
 
 func eachLive(visit func([]value.Value) error) func(*batch) error {

@@ -4,52 +4,65 @@ import (
 	"context"
 	"slices"
 
-	"merger/internal/catalog"
+	"merger/checkpoint"
 	"merger/internal/paimon"
 )
 
-// Restore returns what turns one state of a table into an older one. Row ids that were given meanwhile stay taken.
-//
-// A file that has since been removed is copied. It could expire at any moment, and readers take it as gone for good. The
-// global indexes of a partition that changes are dropped.
-func Restore(ctx context.Context, table *catalog.Table, state, target *paimon.State) (*paimon.Commit, error) {
-	commit := &paimon.Commit{Kind: paimon.Overwrite}
-	seen := map[paimon.BucketID]bool{}
-	for _, b := range slices.Concat(state.Buckets(), target.Buckets()) {
-		if now, then := state.Bucket(b.ID), target.Bucket(b.ID); !seen[b.ID] && !now.Same(then) {
-			change, err := restore(ctx, table, now, then)
-			if err != nil {
-				return nil, err
+// Restore implements kind.Writer. Row ids that have been assigned since the target are not used again. A partition that
+// changes loses its global indexes.
+func (w *Writer) Restore(target *paimon.State) checkpoint.Participant {
+	return checkpoint.PrepareFunc(func(ctx context.Context, attempt *checkpoint.Attempt) error {
+		attempt.Commit.Kind = paimon.Overwrite
+		restored := map[paimon.BucketID]bool{}
+		for _, bucket := range slices.Concat(attempt.Base.Buckets(), target.Buckets()) {
+			now := attempt.Base.Bucket(bucket.ID)
+			wanted := target.Bucket(bucket.ID)
+			if restored[bucket.ID] || now.Same(wanted) {
+				continue
 			}
-			seen[b.ID] = true
-			commit.Changes = append(commit.Changes, change)
+			change, err := w.restoreBucket(ctx, now, wanted)
+			if err != nil {
+				return err
+			}
+			restored[bucket.ID] = true
+			attempt.Commit.Changes = append(attempt.Commit.Changes, change)
 		}
-	}
-	return commit, nil
+		return nil
+	})
 }
 
-func restore(ctx context.Context, table *catalog.Table, now, then *paimon.Bucket) (*paimon.BucketChange, error) {
-	vectors, err := table.ReadVectors(ctx, then)
+// restoreBucket keeps the files that a bucket shares with the target, removes its other files, and adds the target's.
+//
+// The added files are copies. The originals could expire at any moment, and Paimon's readers take a file that was once
+// removed as gone for good.
+func (w *Writer) restoreBucket(ctx context.Context, now, target *paimon.Bucket) (*paimon.BucketChange, error) {
+	vectors, err := w.table.ReadVectors(ctx, target)
 	if err != nil {
 		return nil, err
 	}
 	change := &paimon.BucketChange{Base: now}
 	unwanted := map[string]*paimon.DataFile{}
-	for _, f := range now.Files {
-		unwanted[f.Name] = f
+	for _, file := range now.Files {
+		unwanted[file.Name] = file
 	}
-	for _, f := range then.Files {
-		if live := unwanted[f.Name]; live != nil && live.Same(f) {
-			delete(unwanted, f.Name)
+	for _, file := range target.Files {
+		if stored := unwanted[file.Name]; stored != nil && stored.Same(file) {
+			delete(unwanted, file.Name)
 			continue
 		}
-		copied, err := table.CopyFile(ctx, then.ID, f)
+		copied, err := w.table.CopyFile(ctx, target.ID, file)
 		if err != nil {
 			return nil, err
 		}
-		change.Added, vectors[copied.Name], vectors[f.Name] = append(change.Added, copied), vectors[f.Name], nil
+		change.Added = append(change.Added, copied)
+		vectors[copied.Name] = vectors[file.Name]
+		delete(vectors, file.Name)
 	}
-	change.Removed = slices.DeleteFunc(slices.Clone(now.Files), func(f *paimon.DataFile) bool { return unwanted[f.Name] == nil })
-	change.Indexes, err = writeVectors(ctx, table.Table, then.ID, vectors, table.Keyless.VectorFileBytes)
+	for _, file := range now.Files {
+		if unwanted[file.Name] != nil {
+			change.Removed = append(change.Removed, file)
+		}
+	}
+	change.Indexes, err = w.writeVectors(ctx, target.ID, vectors)
 	return change, err
 }

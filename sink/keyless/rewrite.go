@@ -50,7 +50,7 @@ func (d *Draft) replace(tasks []dataevolution.Task, purpose dataevolution.Purpos
 			r.copied = append(r.copied, column)
 		}
 	}
-	if d.plan.IsPatched() {
+	if d.hasMergeState {
 		r.upgrade = d.plan.Upgrade
 	}
 	return r
@@ -59,7 +59,7 @@ func (d *Draft) replace(tasks []dataevolution.Task, purpose dataevolution.Purpos
 func (d *Draft) rewriteLive(ctx context.Context, tasks []dataevolution.Task) error {
 	all := d.replace(tasks, dataevolution.Materialisation)
 	// A deleted key's row stays, masked, if a late event must still find it.
-	remembers := d.plan.IsPatched() && !d.plan.Rules.NewFolder().Forgettable(&value.Row{}, math.MinInt64)
+	remembers := d.hasMergeState && !d.plan.Rules.NewFolder().Forgettable(&value.Row{}, math.MinInt64)
 	return d.inParallel(ctx, len(tasks), len(all.copied), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
 		// Paimon gives row ids only to the files that count as appended.
 		purpose := paimon.ForCompaction

@@ -35,6 +35,9 @@ func (l *lane) addBytes(pile int, key []byte, origin value.Origin, data string) 
 	return l.Add(paimon.BucketID{Bucket: int32(pile)}, key, &l.event)
 }
 
+// pileID returns the bucket under which a sorter keeps a pile.
+func pileID(number int) paimon.BucketID { return paimon.BucketID{Bucket: int32(number)} }
+
 func (s *sorter) pile(number int) *lsm.Events {
 	return s.Sorted(paimon.BucketID{Bucket: int32(number)}, 1)
 }

@@ -1,195 +1,209 @@
 package keyless
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
 	"merger/engine/dataevolution"
+	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/internal/value"
+	"merger/sink/fold"
+	"merger/sink/kind"
 )
 
-// attemptsMax bounds how often a change is prepared again, or rebased, because another writer has overtaken it.
-const attemptsMax = 50
-
-// Writer commits changes to one table. One goroutine drives it.
+// Writer is the kind.Writer of an append table. It also commits drafts, for both kinds of table in this package.
 type Writer struct {
 	table     *catalog.Table
 	committer *checkpoint.Committer
-	resources Resources
+	resources *kind.Resources
+	meter     *Meter
 	log       *zap.Logger
+	// hasMergeState is set in a PatchWriter. Each row then has hidden merge state, which every rewrite must carry along,
+	// and any two concurrent changes conflict.
+	hasMergeState bool
 
-	tally partialupdate.Tally
-	// followed is set once the row ids are known to come from this history.
-	followed bool
-
-	upkeep   *upkeep
-	finished chan struct{}
+	// compaction is the unpublished background compaction, or nil.
+	compaction *compaction
+	// compactionDone receives when that compaction has finished.
+	compactionDone chan struct{}
 }
 
-// NewWriter returns a Writer, which must be closed.
-func NewWriter(table *catalog.Table, committer *checkpoint.Committer, r Resources, log *zap.Logger) *Writer {
-	return &Writer{table: table, committer: committer, resources: r, log: log, finished: make(chan struct{}, 1)}
-}
-
-// Begin starts a change of a state, or of the newest if that is nil.
-func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error) {
-	if state == nil {
-		if err := w.committer.Follow(ctx); err != nil {
-			return nil, err
-		}
-		state = w.committer.State()
+// NewWriter returns the writer of an append table. The meter may be nil.
+func NewWriter(
+	table *catalog.Table, committer *checkpoint.Committer, resources *kind.Resources, meter *Meter, log *zap.Logger,
+) *Writer {
+	return &Writer{
+		table:          table,
+		committer:      committer,
+		resources:      resources,
+		meter:          meter,
+		log:            log,
+		compactionDone: make(chan struct{}, 1),
 	}
+}
+
+// Start does nothing, since the layout of such a table never changes.
+func (*Writer) Start(context.Context) error { return nil }
+
+// Close implements kind.Writer.
+func (w *Writer) Close() error {
+	w.stopCompaction()
+	return nil
+}
+
+// BeginWrite stops a job whose table has a newer definition, so that the job can be bound to the new columns. A statement
+// goes on, since each file records the schema under which it was written.
+func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error {
+	if len(cp.Positions) > 0 {
+		return w.committer.Refresh(ctx)
+	}
+	return w.committer.Follow(ctx)
+}
+
+// Write appends each event as a row.
+func (w *Writer) Write(events *lsm.Buffer, _ fold.Tolerance) kind.Rows {
+	return appendRows{w.drafting(func(ctx context.Context, d *Draft) error { return d.Append(ctx, events) })}
+}
+
+// appendRows is the participant that appends events. It merges nothing, and so rejects nothing.
+type appendRows struct{ *drafting }
+
+func (appendRows) Rejections() []fold.Rejection { return nil }
+
+// Drop implements kind.Writer.
+func (w *Writer) Drop(choose kind.Chooser) checkpoint.Participant {
+	return w.drafting(func(_ context.Context, d *Draft) error {
+		include, err := choose(d.State())
+		if err != nil {
+			return err
+		}
+		d.Overwrite(include, false)
+		return nil
+	})
+}
+
+// TakeTally returns nothing, since an append table has no sequence groups.
+func (*Writer) TakeTally() partialupdate.Tally { return nil }
+
+// FindLocal never answers, since local state holds no rows of such a table.
+func (*Writer) FindLocal(context.Context, kind.Key) (row []value.Value, answered bool, err error) {
+	return nil, false, nil
+}
+
+// FindStored finds nothing, since the rows of an append table have no keys.
+func (*Writer) FindStored(_ context.Context, keys []kind.Key) ([]*value.Row, error) {
+	return make([]*value.Row, len(keys)), nil
+}
+
+// Loaded does nothing. Each draft loads the state that it needs.
+func (*Writer) Loaded(context.Context, *paimon.State) error { return nil }
+
+// Committed does nothing.
+func (*Writer) Committed(context.Context, *paimon.State) error { return nil }
+
+// OrphansRemoved does nothing. A change that began before the orphan removal conflicts when it is committed.
+func (*Writer) OrphansRemoved() {}
+
+// Begin starts a draft on a state of the table.
+func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error) {
 	view, err := Load(ctx, w.table.Table, state)
 	if err != nil {
 		return nil, err
 	}
-	// Files that were rewritten under an older definition would lose its new columns.
-	for id := range view.schemas {
-		if id > w.table.Schema.ID {
-			return nil, w.committer.ErrAltered()
+	// A file that has been written under a newer definition would lose its new columns if this writer rewrote it.
+	for schemaID := range view.schemas {
+		if schemaID > w.table.Schema.ID {
+			return nil, checkpoint.Altered(w.table.Table)
 		}
 	}
-	d := &Draft{View: view, Resources: w.resources, plan: w.table, options: w.table.Keyless}
-	d.Change.Exclusive = w.table.IsPatched()
+	d := &Draft{
+		View:          view,
+		Resources:     Resources{MemoryBytes: w.resources.DraftBytes, Folder: w.resources.SpillFolder, Meter: w.meter},
+		plan:          w.table,
+		options:       w.table.Keyless,
+		scheduler:     w.resources.Scheduler,
+		hasMergeState: w.hasMergeState,
+	}
+	d.Change.Exclusive = w.hasMergeState
 	d.Change.Base.Snapshot, d.Change.Base.RowID = state.Snapshot.Next()
-	d.Change.Base.Sweeps = w.committer.Progress().Sweeps
+	d.Change.Base.Sweeps = w.committer.Progress().OrphanRemovals
 	return d, nil
 }
 
-// Run commits what stage drafts, and has it draft again whenever another writer has overtaken that.
-func (w *Writer) Run(ctx context.Context, cp checkpoint.Checkpoint, stage func(*Draft) error) (err error) {
-	defer func() {
-		// Events that were derived from another state are derived again, in the same turn.
-		if cp.Base != nil && errors.Is(err, checkpoint.ErrChanged) {
-			w.committer.NoteLoss(ctx)
-		} else {
-			w.committer.EndTurn(ctx)
-		}
-	}()
-	for range attemptsMax {
-		var d *Draft
-		d, err = w.Begin(ctx, nil)
-		if err != nil || w.committer.Progress().Has(cp) {
-			return err
-		}
-		err = stage(d)
-		if err == nil {
-			err = w.Commit(ctx, &d.Change, cp)
-		}
-		w.dropUnpublished(ctx, err, d.Change.Added)
-		w.dropUnpublishedIndexes(ctx, err, d.Change.Indexes)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = cmp.Or(w.committer.Follow(ctx), err)
-		}
-		if errors.Is(err, fs.ErrNotExist) && w.committer.State() != d.state {
-			w.committer.NoteLoss(ctx) // What was being read has expired.
-		} else if !errors.As(err, new(*dataevolution.Conflict)) {
-			return err
-		}
-		w.log.Info("another writer came first, so the change is prepared again", zap.Error(err))
+// Run commits the change that fill drafts on the latest state. If another writer's commit conflicts with the change,
+// fill is called again, with a new draft.
+func (w *Writer) Run(ctx context.Context, cp checkpoint.Checkpoint, fill func(*Draft) error) error {
+	if err := w.committer.Follow(ctx); err != nil {
+		return err
 	}
-	return fmt.Errorf("other writers keep changing these rows, and nothing was changed; stop them, or try again: %w", err)
+	return w.committer.Commit(ctx, cp, w.drafting(func(_ context.Context, d *Draft) error { return fill(d) }))
 }
 
-// dropUnpublished deletes those of some files that the commit which has just ended has certainly not published.
-func (w *Writer) dropUnpublished(ctx context.Context, outcome error, files []paimon.Placed) {
-	live := map[paimon.BucketID]map[string]bool{}
-	for _, f := range files {
-		if live[f.Bucket] == nil {
-			live[f.Bucket] = map[string]bool{}
-			for _, stored := range w.committer.State().Bucket(f.Bucket).Files {
-				live[f.Bucket][stored.Name] = true
-			}
-		}
-		if !live[f.Bucket][f.Name] && !errors.Is(outcome, checkpoint.ErrInDoubt) {
-			_ = w.table.DeletePlaced(context.WithoutCancel(ctx), f) // An orphan does no harm.
-		}
+// Commit commits a change that has been drafted before. If another writer's commit conflicts with the change, Commit
+// fails with a *dataevolution.Conflict. It never deletes the change's own files.
+func (w *Writer) Commit(ctx context.Context, change *dataevolution.Change, cp checkpoint.Checkpoint) error {
+	if err := w.committer.Follow(ctx); err != nil {
+		return err
 	}
+	return w.committer.Commit(ctx, cp, w.newPublication(change))
 }
 
-func (w *Writer) dropUnpublishedIndexes(ctx context.Context, outcome error, indexes []*paimon.IndexFile) {
-	for _, index := range indexes {
-		live := slices.ContainsFunc(w.committer.State().Bucket(index.BucketID()).Indexes, func(other *paimon.IndexFile) bool { return other.Name == index.Name })
-		if !live && !errors.Is(outcome, checkpoint.ErrInDoubt) {
-			_ = w.table.DeleteIndex(context.WithoutCancel(ctx), index) // An orphan does no harm.
-		}
-	}
-}
-
-// Commit publishes a change, after a rebase if it needs one. It fails with a *dataevolution.Conflict if the change has been
-// overtaken. The change's own files are the caller's to delete.
-func (w *Writer) Commit(ctx context.Context, c *dataevolution.Change, cp checkpoint.Checkpoint) error {
-	err := w.publish(ctx, c, cp)
-	for range attemptsMax {
-		if conflict, is := errors.AsType[*dataevolution.Conflict](err); !is || conflict.Rule != dataevolution.RangeGone {
-			break
-		}
-		d, failure := w.Begin(ctx, w.committer.State())
-		if failure != nil {
-			return failure
-		}
-		rebased, failure := d.rebase(ctx, c)
-		if !rebased && failure == nil {
-			break
-		}
-		err = failure
-		if err == nil {
-			w.log.Info("row ranges have been compacted meanwhile, so the change is rebased")
-			err = w.publish(ctx, &d.Change, cp)
-		}
-		w.dropUnpublished(ctx, err, slices.DeleteFunc(d.Change.Added, func(f paimon.Placed) bool { return slices.Contains(c.Added, f) }))
-	}
-	return err
-}
-
-// CommitAll is Commit for any number of updates from one base, which is not tried again.
+// CommitAll is like Commit, for any number of updates that were drafted on one snapshot.
 func (w *Writer) CommitAll(ctx context.Context, changes []*dataevolution.Change, cp checkpoint.Checkpoint) error {
-	defer w.committer.EndTurn(ctx)
 	schemas := dataevolution.Schemas{}
-	for _, c := range changes {
-		if err := loadSchemas(ctx, w.table.Table, schemas, c.Added); err != nil {
+	for _, change := range changes {
+		if err := loadSchemas(ctx, w.table.Table, schemas, change.Added); err != nil {
 			return err
 		}
 	}
-	all, err := dataevolution.Join(changes, schemas)
+	joined, err := dataevolution.Join(changes, schemas)
 	if err != nil {
 		return err
 	}
-	return w.Commit(ctx, all, cp)
+	return w.Commit(ctx, joined, cp)
 }
 
-// Renumber gives new row ids to the partitions, among some, whose ids have gaps. It reports whether there were any.
-func (w *Writer) Renumber(ctx context.Context, among func(paimon.BucketID) bool) (moved bool, err error) {
-	err = w.committer.CommitFiles(ctx, checkpoint.Checkpoint{Maintains: true}, func(state *paimon.State) (*paimon.Commit, error) {
-		buckets := slices.DeleteFunc(state.Buckets(), func(b *paimon.Bucket) bool { return !among(b.ID) })
+// Renumber gives consecutive row ids to each partition that include accepts and whose row ids have gaps. It reports
+// whether there was such a partition.
+func (w *Writer) Renumber(ctx context.Context, include func(paimon.BucketID) bool) (renumbered bool, err error) {
+	if err := w.committer.Follow(ctx); err != nil {
+		return false, err
+	}
+	prepare := func(ctx context.Context, attempt *checkpoint.Attempt) (err error) {
+		buckets := slices.DeleteFunc(attempt.Base.Buckets(), func(b *paimon.Bucket) bool { return !include(b.ID) })
 		slices.SortStableFunc(buckets, w.comparePartitions)
-		_, nextRowID := state.Snapshot.Next()
+		_, nextRowID := attempt.Base.Snapshot.Next()
 		commit, plan, err := w.table.Keyless.Renumber(buckets, nextRowID)
-		moved = commit != nil
-		if moved {
-			commit.Properties, err = w.table.WriteRenumbering(ctx, state.Snapshot, commit.NextRowID, plan)
+		renumbered = commit != nil
+		if err != nil || commit == nil {
+			return err
 		}
-		return commit, err
-	})
-	return moved, err
+		attempt.ChangesTable = true
+		attempt.Commit.Kind = commit.Kind
+		attempt.Commit.Changes = commit.Changes
+		attempt.Commit.NextRowID = commit.NextRowID
+		attempt.Commit.Properties, err = w.table.WriteRenumbering(ctx, attempt.Base.Snapshot, commit.NextRowID, plan)
+		return err
+	}
+	err = w.committer.Commit(ctx, checkpoint.Checkpoint{Maintains: true}, checkpoint.PrepareFunc(prepare))
+	return renumbered, err
 }
 
+// comparePartitions orders buckets by the values of their partition columns.
 func (w *Writer) comparePartitions(a, b *paimon.Bucket) int {
-	definition := w.table.Schema
-	x, _ := w.table.PartitionValues(a.ID) // Any order is a right one.
-	y, _ := w.table.PartitionValues(b.ID)
-	for i := range min(len(x), len(y)) {
-		if order := value.Compare(&definition.Fields[definition.Fields.Index(definition.PartitionKeys[i])].Type, x[i], y[i]); order != 0 {
+	fields := w.table.Schema.Fields
+	// A partition that cannot be decoded has no values, and may then go anywhere in the order.
+	left, _ := w.table.PartitionValues(a.ID)
+	right, _ := w.table.PartitionValues(b.ID)
+	for i := range min(len(left), len(right)) {
+		column := fields.Index(w.table.Schema.PartitionKeys[i])
+		if order := value.Compare(&fields[column].Type, left[i], right[i]); order != 0 {
 			return order
 		}
 	}

@@ -1,0 +1,70 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"merger/internal/paimon"
+)
+
+// The texts of these errors are parts of longer messages.
+var (
+	// ErrFenced means that a newer run has claimed this run's sources. This run must stop.
+	ErrFenced = errors.New("a newer run has taken over")
+	// ErrAltered means that the table has a newer definition than the writer. The table must be opened again.
+	ErrAltered = errors.New("start again")
+	// ErrInDoubt means that a commit may or may not have been published. The commit's files must not be deleted.
+	ErrInDoubt = errors.New("cannot tell whether")
+	// ErrReplaced means that the table's history no longer includes the snapshots that the writer has seen.
+	ErrReplaced = errors.New("was rolled back or replaced meanwhile")
+	// ErrChanged means that another replay has taken a checkpoint's Replay number. The dead letters must be read again.
+	ErrChanged = errors.New("the table changed meanwhile")
+	// ErrMoved means that an older run has advanced the positions since a lazy claim began. The claim has succeeded,
+	// but the records that were read since it began must be dropped. Call Claim again, and read from the new positions.
+	ErrMoved = errors.New("an older run has read further meanwhile")
+	// ErrUneven is in the error for work that needs all buckets to have read equally far.
+	ErrUneven = errors.New("a group has left its buckets at different positions; stop the group, and level them " +
+		"with one merger run --until-caught-up")
+)
+
+// FencedError is ErrFenced with its details.
+type FencedError struct {
+	// Source is the name of the source that this run has lost.
+	Source string
+	// Location is the location of the table.
+	Location string
+	// By is the owner token of the newer run.
+	By string
+}
+
+func (e *FencedError) Error() string {
+	return fmt.Sprintf("%v the source %s of %s; this one has committed nothing since, and need not be restarted",
+		ErrFenced, e.Source, e.Location)
+}
+
+func (*FencedError) Unwrap() error { return ErrFenced }
+
+// Altered returns ErrAltered for a table.
+func Altered(table *paimon.Table) error {
+	return fmt.Errorf("the definition of %s was changed meanwhile; %w", table.Location(), ErrAltered)
+}
+
+func replaced(table *paimon.Table) error {
+	return fmt.Errorf("%s %w; start again, and a job goes on from the positions that the table has now",
+		table.Location(), ErrReplaced)
+}
+
+// Stale marks an error of Participant.Prepare that a newer snapshot may not cause. If the table has a newer snapshot,
+// Commit tries again. Otherwise Commit returns the error.
+//
+// An error that wraps fs.ErrNotExist needs no mark, since another writer may have expired the file.
+func Stale(err error) error { return staleError{err} }
+
+type staleError struct{ error }
+
+func (e staleError) Unwrap() error { return e.error }
+
+func isStale(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.As(err, new(staleError))
+}

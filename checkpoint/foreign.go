@@ -1,0 +1,80 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"merger/internal/paimon"
+)
+
+// Some tables may be written by other engines too, such as Spark. A foreign snapshot is one that another engine has
+// committed. It holds no progress, so the progress is found by going back to merger's last snapshot.
+//
+// The other engine may also expire that snapshot. A source must not then start over, which would repeat its records.
+// So each source is registered in a file outside the snapshots before it is first read. A source that is registered and
+// has no positions is lost, and the user must say where to go on.
+
+// ProgressAt is like ReadProgress, but passes over foreign snapshots in a table that other engines may write.
+func ProgressAt(ctx context.Context, table *paimon.Table, snapshot *paimon.Snapshot) (Progress, error) {
+	reader := &Committer{table: table, log: fileLog{table: table}}
+	return reader.progressAt(ctx, snapshot)
+}
+
+func (c *Committer) progressAt(ctx context.Context, snapshot *paimon.Snapshot) (Progress, error) {
+	allowsForeign := c.table.Layout.AllowsOtherEngines
+	if !allowsForeign && !c.options.SkipsForeignSnapshots {
+		return ReadProgress(c.table, snapshot)
+	}
+	at := snapshot
+	for at != nil && !IsOurs(at) {
+		if c.state != nil && c.state.Snapshot != nil && c.state.Snapshot.DeltaManifestList == at.DeltaManifestList {
+			// This writer has searched from here before. Foreign snapshots may have no UUID to compare.
+			return c.progress, nil
+		}
+		previous, err := c.log.Get(ctx, at.ID-1)
+		switch {
+		case err != nil:
+			return Progress{}, err
+		case previous == nil && !allowsForeign:
+			return ReadProgress(c.table, snapshot) // The error explains that the snapshot is foreign.
+		case previous == nil && at.ID > 1:
+			lost, err := c.table.NotedSources(ctx)
+			return Progress{Sources: map[string]SourceProgress{}, Lost: lost}, err
+		}
+		at = previous
+	}
+	return ReadProgress(c.table, at)
+}
+
+// CheckKnown fails if the table at a location has read a source, and no longer knows how far.
+func (p Progress) CheckKnown(location, source string) error {
+	if !slices.Contains(p.Lost, source) {
+		return nil
+	}
+	return fmt.Errorf("another engine has expired every snapshot of %s that says how far it has read %s; choose where "+
+		"to go on with merger offsets --reset, or give the source a new 'merger.source-name' to read it again",
+		location, source)
+}
+
+// register records that a table is about to take a source or a statement for the first time, if other engines may write
+// the table. It fails for a source that is lost.
+func (c *Committer) register(ctx context.Context, name string) error {
+	if _, known := c.progress.Sources[name]; known || !c.table.Layout.AllowsOtherEngines {
+		return nil
+	}
+	if err := c.progress.CheckKnown(c.table.Location(), name); err != nil {
+		return err
+	}
+	return c.table.NoteSource(ctx, name)
+}
+
+// KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry then keeps it.
+func (c *Committer) KeepProgress(ctx context.Context) error {
+	return c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(_ context.Context, attempt *Attempt) error {
+		progress := &attempt.Progress
+		hasProgress := len(progress.Sources)+len(progress.Statements)+len(progress.Rounds) > 0
+		attempt.Required = hasProgress && !IsOurs(attempt.Base.Snapshot)
+		return nil
+	}))
+}

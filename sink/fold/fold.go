@@ -1,0 +1,128 @@
+// Package fold merges each key's buffered events into the key's row, and sets aside the records that cannot be merged.
+// Tables with a primary key and tables with a 'merger.key' both use it. The merge rules are in engine/partialupdate.
+//
+// One goroutine drives a Folder. The Folders of one checkpoint may run in parallel.
+package fold
+
+import (
+	"errors"
+	"math"
+	"sync/atomic"
+
+	"merger/engine/lsm"
+	"merger/engine/partialupdate"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/value"
+)
+
+// eventsPerBeat is how many events are folded between two heartbeats. It is small, since an aggregate over a large
+// collection can make each event slow.
+const eventsPerBeat = 256
+
+// Folder folds the events of one key after another.
+type Folder struct {
+	// Beat, if set, is called now and then while events are folded.
+	Beat func()
+	// Rejected holds what has been set aside so far.
+	Rejected []Rejection
+	// OldestMillis is the oldest record timestamp among the folded events.
+	OldestMillis int64
+
+	rules     *partialupdate.Folder
+	tolerance Tolerance
+	// rejections counts the rejections of all Folders that share the tolerance.
+	rejections *atomic.Int64
+	folded     int
+}
+
+// Folders returns a function that makes Folders. Together they set aside no more than the tolerance allows.
+func Folders(rules *partialupdate.Rules, tolerance Tolerance) func() *Folder {
+	rejections := new(atomic.Int64)
+	return func() *Folder {
+		return &Folder{OldestMillis: math.MaxInt64, rules: rules.NewFolder(), tolerance: tolerance, rejections: rejections}
+	}
+}
+
+// Fold folds the events of the current key into row. If found is set, row holds the key's stored row, and reread must
+// load that row again. Fold reports whether the key has a row afterwards. The row is valid until the next call.
+func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread func() error) (known bool, err error) {
+	if err := f.rules.Begin(row, found); err != nil {
+		return false, err
+	}
+	start := events.Mark()
+	for event := events.Next(); event != nil; event = events.Next() {
+		err := f.rules.Fold(event)
+		if err == nil {
+			f.count(event)
+			continue
+		}
+		if !f.tolerance.covers(event.Origin) {
+			return false, &EventError{event.Origin, err}
+		}
+		// The row is half merged, so start the key again.
+		events.Rewind(start)
+		if err := reread(); err != nil {
+			return false, err
+		}
+		if err := f.rules.Begin(row, found); err != nil {
+			return false, err
+		}
+		if err := f.foldByRecord(events); err != nil {
+			return false, err
+		}
+		break
+	}
+	return f.rules.End(), nil
+}
+
+// foldByRecord folds the current key's events one record at a time, and undoes each record that fails. It must save the
+// row before each record, which would be too slow for the many keys that have no bad record.
+func (f *Folder) foldByRecord(events *lsm.Events) error {
+	var saved partialupdate.Saved
+	for {
+		start := events.Mark()
+		first := events.Next()
+		if first == nil {
+			return nil
+		}
+		record := Rejection{EventError: EventError{Origin: first.Origin}}
+		f.rules.Save(&saved)
+		events.Rewind(start)
+		for event := events.NextOf(record.Origin); event != nil; event = events.NextOf(record.Origin) {
+			record.Events = append(record.Events, deadletter.Keep(event))
+			if record.Err == nil {
+				record.Err = f.rules.Fold(event)
+			}
+			f.count(event)
+		}
+		if record.Err == nil {
+			continue
+		}
+		if !f.tolerance.covers(record.Origin) {
+			return &record.EventError
+		}
+		rejections := f.rejections.Add(1)
+		if rejections > f.tolerance.RejectionsMax {
+			return errors.Join(ErrTooManyRejections, record.Err)
+		}
+		f.rules.Restore(&saved)
+		f.Rejected = append(f.Rejected, record)
+	}
+}
+
+// count notes that an event has been folded.
+func (f *Folder) count(event *value.Event) {
+	f.OldestMillis = min(f.OldestMillis, event.Millis)
+	f.folded++
+	if f.folded%eventsPerBeat == 0 && f.Beat != nil {
+		f.Beat()
+	}
+}
+
+// Tally returns the counts of the folded events, by sequence group.
+func (f *Folder) Tally() partialupdate.Tally { return f.rules.Tally() }
+
+// MustStore reports whether the table must store a row. A deleted row is stored if it can affect a later event.
+func (f *Folder) MustStore(row *value.Row) bool {
+	return row.Kind != value.Delete || !f.rules.Forgettable(row, math.MinInt64)
+}

@@ -1,0 +1,105 @@
+package keyless
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"merger/engine/dataevolution"
+	"merger/internal/expr"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/kind"
+)
+
+// Reader is the kind.Reader of a table without a primary key.
+type Reader struct{ view *View }
+
+// NewReader returns a reader of one state of a table.
+func NewReader(ctx context.Context, table *paimon.Table, state *paimon.State) (*Reader, error) {
+	view, err := Load(ctx, table, state)
+	return &Reader{view}, err
+}
+
+// Width implements kind.Reader. A row ends with _ROW_ID and _SEQUENCE_NUMBER.
+func (r *Reader) Width() int { return r.view.Width() }
+
+// Scan implements kind.Reader.
+func (r *Reader) Scan(ctx context.Context, wanted []bool, filter *expr.Expr, visit func([]value.Value) error) error {
+	return r.view.Scan(ctx, r.view.groups, wanted, filter, visit)
+}
+
+// Find implements kind.Reader. It scans the key columns of the key's partition, and then reads the one row whole.
+func (r *Reader) Find(ctx context.Context, key kind.Key) ([]value.Value, error) {
+	for _, g := range r.view.groups {
+		if g.Bucket != key.Bucket {
+			continue
+		}
+		rowID, err := r.findRowID(ctx, g, key)
+		if err != nil {
+			return nil, err
+		}
+		if rowID >= 0 {
+			return r.readRow(ctx, g, rowID)
+		}
+	}
+	return nil, nil
+}
+
+// findRowID returns the id of a key's visible row in a row range, or -1.
+func (r *Reader) findRowID(ctx context.Context, g *dataevolution.Group, key kind.Key) (int64, error) {
+	fields := r.view.fields()
+	rowIDColumn := len(fields)
+	wanted := make([]bool, r.Width())
+	wanted[rowIDColumn] = true
+	for _, column := range key.Columns {
+		wanted[column] = true
+	}
+	rowID := int64(-1)
+	var rowKey []byte
+	err := r.view.Scan(ctx, []*dataevolution.Group{g}, wanted, nil, func(row []value.Value) error {
+		rowKey = value.AppendKey(rowKey[:0], fields, key.Columns, row)
+		if bytes.Equal(rowKey, key.Bytes) {
+			rowID = row[rowIDColumn].N
+		}
+		return nil
+	})
+	return rowID, err
+}
+
+func (r *Reader) readRow(ctx context.Context, g *dataevolution.Group, rowID int64) ([]value.Value, error) {
+	var found []value.Value
+	allColumns := request{wanted: slices.Repeat([]bool{true}, r.Width())}
+	oneRow := dataevolution.Range{First: rowID, End: rowID + 1}
+	err := r.view.read(ctx, g, oneRow, allColumns, eachLive(func(row []value.Value) error {
+		found = value.CloneAll(row[:len(r.view.fields())])
+		return nil
+	}))
+	return found, err
+}
+
+// Compare implements kind.Reader. It sorts the rows of both sides together, so that equal rows meet.
+func (r *Reader) Compare(ctx context.Context, right kind.Reader, comparison kind.Comparison) error {
+	var views [2]*View
+	for side, whole := range []*View{r.view, right.(*Reader).view} {
+		views[side] = new(*whole)
+		views[side].groups = whole.groupsIn(comparison.Buckets)
+	}
+	wanted := make([]bool, r.Width())
+	copy(wanted, comparison.Columns)
+	resources := Resources{MemoryBytes: comparison.MemoryBytes, Folder: comparison.SpillFolder}
+	return Differ(ctx, views, wanted, resources, func(row []value.Value, counts [2]int64) error {
+		for copies := range max(counts[0], counts[1]) {
+			var pair [2][]value.Value
+			for side, count := range counts {
+				if copies < count {
+					pair[side] = row
+				}
+			}
+			if err := comparison.Visit(pair[0], pair[1]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

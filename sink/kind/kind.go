@@ -1,0 +1,82 @@
+// Package kind defines what each kind of table implements, and the resources that it is given. The implementations are
+// in the packages primarykey and keyless. Package sink picks among them, and is what other packages use.
+//
+// One goroutine drives a Writer. Goroutines may share a Reader.
+package kind
+
+import (
+	"context"
+
+	"merger/checkpoint"
+	"merger/engine/lsm"
+	"merger/engine/partialupdate"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/fold"
+)
+
+// Writer writes the data files of one table. It changes rows only through participants, which the caller commits.
+type Writer interface {
+	// Start finishes a change of the table's layout that a crash has interrupted. Call it before writing.
+	Start(ctx context.Context) error
+	// Close stops compactions, and releases the local state.
+	Close() error
+
+	// BeginWrite brings the writer up to date for a commit of Write or Drop, and adjusts the commit's checkpoint.
+	BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error
+	// Write returns the participant that merges events into the table's rows.
+	Write(events *lsm.Buffer, tolerance fold.Tolerance) Rows
+	// Drop returns the participant that removes whole buckets, and all that the table remembers of their keys.
+	Drop(choose Chooser) checkpoint.Participant
+	// Restore returns the participant that gives the table the rows of an earlier state.
+	Restore(target *paimon.State) checkpoint.Participant
+	// TakeTally returns the counts of the events that have been committed since the last call.
+	TakeTally() partialupdate.Tally
+
+	// FindLocal returns a key's visible row, or nil, from local state. It reports false if local state cannot answer.
+	FindLocal(ctx context.Context, key Key) (row []value.Value, answered bool, err error)
+	// FindStored returns all that the table stores about each key, visible or not. It returns nil for an unknown key.
+	FindStored(ctx context.Context, keys []Key) ([]*value.Row, error)
+
+	Compactor
+	// The Observer keeps the writer's local state in step with the table.
+	checkpoint.Observer
+}
+
+// Rows is the participant for the events of one checkpoint.
+type Rows interface {
+	checkpoint.Participant
+	// Rejections returns the events that the last Prepare could not merge and has set aside, ordered by origin.
+	Rejections() []fold.Rejection
+}
+
+// Chooser returns, for a state of the table, a test of which buckets are meant.
+type Chooser = func(*paimon.State) (func(paimon.BucketID) bool, error)
+
+// Compactor rewrites a table's files into fewer and cleaner files, and commits them.
+type Compactor interface {
+	// Compact compacts the buckets that include accepts, and returns once the result is committed.
+	Compact(ctx context.Context, scope Scope, include func(paimon.BucketID) bool) error
+	// StartCompactions starts the compactions that are due, in the background.
+	StartCompactions(ctx context.Context) error
+	// CompactionDone returns a channel that receives when a background compaction is ready for CommitCompactions.
+	CompactionDone() <-chan struct{}
+	// CommitCompactions commits the background compactions that have finished. It does not wait for the others.
+	CommitCompactions(ctx context.Context) error
+	// FinishCompactions starts the compactions that are due, waits for them, and commits them.
+	FinishCompactions(ctx context.Context) error
+	// DebtBytes returns the size of the sorted runs that are due for compaction.
+	DebtBytes() int64
+}
+
+// Scope says how much a compaction rewrites.
+type Scope uint8
+
+const (
+	// Minor rewrites what is due by the table's options.
+	Minor Scope = iota
+	// Full rewrites all that is not yet in its most compact form.
+	Full
+	// ForIceberg rewrites only the buckets with a file that Iceberg's readers would misread.
+	ForIceberg
+)

@@ -1,0 +1,151 @@
+package primarykey
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"merger/engine/lsm"
+	"merger/internal/base/radix"
+	"merger/internal/paimon"
+)
+
+// A deletion vector names rows by their position in a file. Local state knows only a row's sequence number, so that a
+// compaction need not update it. The two are connected in one of two ways:
+//
+//   - In a file that a checkpoint has written, the sequence numbers are consecutive, so the position is a subtraction.
+//   - A file that a compaction has written has a position index in local state, from sequence number to position.
+
+// markDeleted adds rows of some files to the deletion vectors. The Key of each of rows is a sequence number. It returns
+// how many of the rows had not been marked before.
+func (w *Writer) markDeleted(
+	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, rows []radix.Pair, vectors paimon.Vectors,
+) (int, error) {
+	radix.Sort(rows, make([]radix.Pair, len(rows)))
+	sequences := make([]int64, len(rows))
+	for i, row := range rows {
+		sequences[i] = int64(row.Key)
+	}
+	marked := 0
+	var positions []uint32
+	collect := func(_ int64, position uint32) { positions = append(positions, position) }
+	for _, file := range files {
+		from, _ := slices.BinarySearch(sequences, file.MinSequence)
+		to, _ := slices.BinarySearch(sequences, file.MaxSequence+1)
+		if from == to {
+			continue
+		}
+		positions = positions[:0]
+		if err := w.positions(ctx, id, file, sequences[from:to], collect); err != nil {
+			return 0, err
+		}
+		marked += vectors.MaskAll(file.Name, positions)
+	}
+	return marked, nil
+}
+
+// positions calls visit for each row of a file that has one of the wanted sequence numbers, or for every row if wanted
+// is nil. The wanted numbers must be sorted, and lie between the file's lowest and highest.
+func (w *Writer) positions(
+	ctx context.Context, id paimon.BucketID, file *paimon.DataFile, wanted []int64,
+	visit func(sequence int64, position uint32),
+) error {
+	if !file.Compacted() {
+		for _, sequence := range wanted {
+			visit(sequence, uint32(sequence-file.MinSequence))
+		}
+		if wanted == nil {
+			for position := range file.Rows {
+				visit(file.MinSequence+position, uint32(position))
+			}
+		}
+		return nil
+	}
+	if err := w.local.Positions(file.Name, wanted, visit); !errors.Is(err, lsm.ErrNoIndex) {
+		return err
+	}
+	if err := w.buildIndex(ctx, id, file); err != nil {
+		return err
+	}
+	return w.local.Positions(file.Name, wanted, visit)
+}
+
+// buildIndex builds a file's position index from the file's column of sequence numbers.
+func (w *Writer) buildIndex(ctx context.Context, id paimon.BucketID, file *paimon.DataFile) error {
+	noColumns := make([]bool, len(w.table.Schema.Fields))
+	reader, err := w.table.ReadFile(ctx, id, file, noColumns)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	pairs := make([]radix.Pair, 0, file.Rows)
+	for reader.Next() {
+		pairs = append(pairs, radix.Pair{Key: uint64(reader.Row().Sequence), Ref: uint64(reader.Position())})
+	}
+	if err := reader.Err(); err != nil {
+		return err
+	}
+	return w.local.SetPositions(file.Name, pairs)
+}
+
+// indexBuilder builds the position index of each file that a compaction writes, one file after another.
+type indexBuilder struct {
+	local *lsm.State
+	file  string
+	pairs []radix.Pair
+}
+
+func (b *indexBuilder) add(file string, sequence int64, position uint32) error {
+	if position == 0 {
+		if err := b.flush(); err != nil {
+			return err
+		}
+		b.file = file
+	}
+	b.pairs = append(b.pairs, radix.Pair{Key: uint64(sequence), Ref: uint64(position)})
+	return nil
+}
+
+// flush stores the index of the current file.
+func (b *indexBuilder) flush() error {
+	pairs := b.pairs
+	b.pairs = b.pairs[:0]
+	if len(pairs) == 0 {
+		return nil
+	}
+	return b.local.SetPositions(b.file, pairs)
+}
+
+// dropIndexes removes the position indexes of some files.
+func (w *Writer) dropIndexes(files []*paimon.DataFile) error {
+	for _, file := range files {
+		if !file.Compacted() {
+			continue
+		}
+		if err := w.local.DropPositions(file.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropUnusedIndexes removes the position index of each file that is not in one of the writer's buckets in state. Such an
+// index is left behind by a crash, or by another writer's compaction.
+func (w *Writer) dropUnusedIndexes(state *paimon.State) error {
+	indexed, err := w.local.IndexedFiles()
+	if err != nil || len(indexed) == 0 {
+		return err
+	}
+	inUse := map[string]bool{}
+	for _, bucket := range state.Buckets() {
+		for _, file := range bucket.Files {
+			inUse[file.Name] = w.committer.Owns(bucket.ID.Bucket)
+		}
+	}
+	for _, name := range indexed {
+		if !inUse[name] {
+			err = errors.Join(err, w.local.DropPositions(name))
+		}
+	}
+	return err
+}

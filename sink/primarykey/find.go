@@ -1,0 +1,64 @@
+package primarykey
+
+import (
+	"context"
+	"strings"
+
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/kind"
+)
+
+// FindLocal implements kind.Writer. Local state answers for the buckets in the writer's assignment.
+func (w *Writer) FindLocal(ctx context.Context, key kind.Key) (row []value.Value, answered bool, err error) {
+	if !w.committer.Owns(key.Bucket.Bucket) {
+		return nil, false, nil
+	}
+	stored, err := w.findStored(ctx, key)
+	if stored == nil || stored.Kind == value.Delete {
+		return nil, true, err
+	}
+	return stored.Values, true, nil
+}
+
+// FindStored implements kind.Writer.
+func (w *Writer) FindStored(ctx context.Context, keys []kind.Key) ([]*value.Row, error) {
+	rows := make([]*value.Row, len(keys))
+	for i, key := range keys {
+		var err error
+		rows[i], err = w.findStored(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+func (w *Writer) findStored(ctx context.Context, key kind.Key) (*value.Row, error) {
+	if err := w.catchUpIfBehind(ctx, w.committer.State().Bucket(key.Bucket)); err != nil {
+		return nil, err
+	}
+	rows := w.newRows(ctx, key.Bucket)
+	defer rows.Discard()
+	row := value.Row{Values: make([]value.Value, len(w.table.Schema.Fields))}
+	if found, err := rows.Find(key.Bytes, &row); !found {
+		return nil, err
+	}
+	// The row points into memory that Discard releases.
+	row.Values = value.CloneAll(row.Values)
+	row.Hidden = strings.Clone(row.Hidden)
+	return &row, nil
+}
+
+// catchUpIfBehind is like catchUp, but reads the bucket's deletion vectors itself, and only if it needs them.
+func (w *Writer) catchUpIfBehind(ctx context.Context, bucket *paimon.Bucket) error {
+	mark, err := w.local.Mark(bucket.ID)
+	if err != nil || mark == bucket.MaxSequence() {
+		return err
+	}
+	vectors, err := w.table.ReadVectors(ctx, bucket)
+	if err != nil {
+		return err
+	}
+	return w.catchUp(ctx, bucket, vectors)
+}

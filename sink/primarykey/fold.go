@@ -1,0 +1,215 @@
+package primarykey
+
+import (
+	"cmp"
+	"context"
+
+	"merger/engine/lsm"
+	"merger/internal/base/heartbeat"
+	"merger/internal/base/radix"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/fold"
+)
+
+// keysPerCancelCheck is how many keys are folded between two looks at the context.
+const keysPerCancelCheck = 4096
+
+// If a checkpoint touches one in rewriteDivisor of a bucket's keys, and at least rewriteKeysMin keys, it rewrites all of
+// the bucket's keys in Pebble. That is cheaper than Pebble's own compaction of so many updates.
+const (
+	rewriteDivisor = 8
+	rewriteKeysMin = 1024
+)
+
+// bucketFold is one checkpoint's pass over one bucket. It walks the sorted events and the local rows together, in key
+// order, like a merge join.
+type bucketFold struct {
+	*fold.Folder
+	// rows reads the bucket's local rows, and collects their update.
+	rows *lsm.Rows
+	// run takes the changed rows.
+	run *paimon.RunWriter
+	// changelog is nil unless the table has a changelog.
+	changelog *paimon.RunWriter
+	// row is the current key's row.
+	row value.Row
+	// before is that row before the fold. Its values are kept only if there is a changelog.
+	before value.Row
+
+	nextSequence int64
+	// vectors are the bucket's deletion vectors.
+	vectors paimon.Vectors
+	// replaced holds the sequence numbers of the visible rows that now have a newer row.
+	replaced []radix.Pair
+}
+
+// foldBucket folds one bucket's events, and writes the rows that they change as a new sorted run.
+func (w *Writer) foldBucket(
+	ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer, folder *fold.Folder,
+) (*change, error) {
+	done := w.resources.Scheduler.Busy()
+	defer done()
+	vectors, err := w.table.ReadVectors(ctx, bucket)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.catchUp(ctx, bucket, vectors); err != nil {
+		return nil, err
+	}
+	folder.Beat = func() { heartbeat.Beat(ctx) }
+	width := len(w.table.Schema.Fields)
+	f := &bucketFold{
+		Folder:       folder,
+		rows:         w.newRows(ctx, bucket.ID),
+		run:          w.newRun(bucket.ID, paimon.ForChanges, nextLevel(bucket)),
+		row:          value.Row{Values: make([]value.Value, width)},
+		before:       value.Row{Values: make([]value.Value, width)},
+		nextSequence: bucket.NextSequence(),
+		vectors:      vectors,
+	}
+	defer f.run.Abort(ctx)
+	if w.table.Options.Changelog {
+		f.changelog = w.newRun(bucket.ID, paimon.ForChangelog, nextLevel(bucket))
+		defer f.changelog.Abort(ctx)
+	}
+	c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors}, effect: addsRun, rows: f.rows}
+	events := buffer.Sorted(bucket.ID, width)
+	if events.Keys >= max(rewriteKeysMin, bucket.VisibleRows()/rewriteDivisor) {
+		f.rows.Rewrite()
+	}
+	foldErr := f.foldAll(ctx, events)
+	// A failure to read the events comes first, since a key that lacks some of its events may well fail to merge.
+	if err := cmp.Or(events.Err(), foldErr); err != nil {
+		return c, err
+	}
+	c.rejected = f.Rejected
+	c.tally = f.Tally()
+	if f.nextSequence == bucket.NextSequence() {
+		f.rows.Discard()
+		c.rows = nil
+		c.effect = leavesRows
+		return c, nil
+	}
+	return c, w.finishFold(ctx, f, c)
+}
+
+func (f *bucketFold) foldAll(ctx context.Context, events *lsm.Events) error {
+	for keys := 0; ; keys++ {
+		key := events.NextKey()
+		if key == nil {
+			return nil
+		}
+		if keys%keysPerCancelCheck == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := f.foldKey(ctx, key, events); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events) error {
+	row := &f.row
+	found, err := f.rows.Find(key, row)
+	if err != nil {
+		return err
+	}
+	wasVisible := found && row.Kind != value.Delete
+	f.before.Sequence = row.Sequence
+	if wasVisible && f.changelog != nil {
+		copy(f.before.Values, row.Values)
+	}
+	known, err := f.Fold(row, found, events, func() error {
+		_, err := f.rows.Find(key, row)
+		return err
+	})
+	if !known {
+		return err
+	}
+
+	row.Sequence = f.nextSequence
+	changed := wasVisible
+	if f.MustStore(row) {
+		changed, err = f.rows.Set(key, row)
+	} else if wasVisible {
+		err = f.rows.Delete(key)
+	}
+	if err != nil || !changed {
+		return err
+	}
+	return f.writeRow(ctx, wasVisible)
+}
+
+// writeRow writes the current key's changed row. A deleted row is written as a tombstone, and is marked as deleted.
+func (f *bucketFold) writeRow(ctx context.Context, wasVisible bool) error {
+	file, position, err := f.run.Write(ctx, &f.row)
+	if err != nil {
+		return err
+	}
+	f.nextSequence++
+	if f.row.Kind == value.Delete {
+		f.vectors.Mask(file, position)
+	}
+	if wasVisible {
+		f.replaced = append(f.replaced, radix.Pair{Key: uint64(f.before.Sequence)})
+	}
+	if f.changelog == nil {
+		return nil
+	}
+	return f.writeChangelog(ctx, wasVisible)
+}
+
+// writeChangelog logs the current key's change as an insert, as a delete, or as the two rows of an update.
+func (f *bucketFold) writeChangelog(ctx context.Context, wasVisible bool) error {
+	after := value.Row{Values: f.row.Values, Sequence: f.row.Sequence, Kind: f.row.Kind}
+	isVisible := after.Kind != value.Delete
+	if wasVisible {
+		f.before.Kind = value.Delete
+		if isVisible {
+			f.before.Kind = value.UpdateBefore
+			after.Kind = value.UpdateAfter
+		}
+		if _, _, err := f.changelog.Write(ctx, &f.before); err != nil {
+			return err
+		}
+	}
+	if !isVisible {
+		return nil
+	}
+	_, _, err := f.changelog.Write(ctx, &after)
+	return err
+}
+
+// finishFold closes the fold's files, marks the replaced rows as deleted, and records the new files in the change.
+func (w *Writer) finishFold(ctx context.Context, f *bucketFold, c *change) (err error) {
+	c.horizonMillis = f.OldestMillis
+	c.Added, err = f.run.Finish()
+	if err != nil {
+		return err
+	}
+	if f.changelog != nil {
+		c.Changelog, err = f.changelog.Finish()
+		if err != nil {
+			return err
+		}
+	}
+	if err := f.rows.Seal(f.nextSequence - 1); err != nil {
+		return err
+	}
+	marked, err := w.markDeleted(ctx, c.Base.ID, c.Base.Files, f.replaced, f.vectors)
+	if err != nil {
+		return err
+	}
+	if marked != len(f.replaced) {
+		return w.disagree("%d rows were replaced, but %d could be marked as deleted", len(f.replaced), marked)
+	}
+	addsTombstones := false
+	for _, file := range c.Added {
+		addsTombstones = addsTombstones || f.vectors[file.Name] != nil
+	}
+	if marked > 0 || addsTombstones {
+		c.Vectors, err = w.table.WriteVectors(ctx, c.Base.ID, f.vectors)
+	}
+	return err
+}

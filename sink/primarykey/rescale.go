@@ -1,0 +1,139 @@
+package primarykey
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/engine/lsm"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/fold"
+)
+
+// rescale is the participant that moves the rows into the number of buckets that the table's definition has. Each row
+// keeps its hidden merge state, and the tombstones move too.
+type rescale struct{ staged }
+
+func (r *rescale) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
+	r.discardAll(ctx)
+	misplaced := slices.DeleteFunc(attempt.Base.Buckets(), func(b *paimon.Bucket) bool { return !r.table.IsMisplaced(b) })
+	if len(misplaced) == 0 {
+		return nil
+	}
+	altered, err := r.table.HasNewerSchema(ctx)
+	if err != nil {
+		return err
+	}
+	if altered {
+		return checkpoint.Altered(r.table.Table)
+	}
+	if err := attempt.Progress.CheckFits(r.committer.Buckets(), r.table.Location()); err != nil {
+		return err
+	}
+	r.log.Info("moving the rows into another number of buckets", zap.Int("buckets", r.table.Options.Buckets))
+	// The buckets are ordered by partition.
+	for len(misplaced) > 0 {
+		count := 1
+		for count < len(misplaced) && misplaced[count].ID.Partition == misplaced[0].ID.Partition {
+			count++
+		}
+		if err := r.rescalePartition(ctx, attempt.Base, misplaced[:count]); err != nil {
+			return err
+		}
+		misplaced = misplaced[count:]
+	}
+	r.addTo(attempt)
+	attempt.Commit.Kind = paimon.Overwrite
+	attempt.ChangesTable = true
+	return nil
+}
+
+func (r *rescale) Applied(context.Context, *paimon.Snapshot) error { return r.applyReplacement() }
+
+// rescalePartition sorts the rows of one partition's old buckets by new bucket and key, and writes the new buckets.
+func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old []*paimon.Bucket) error {
+	sorter := &lsm.Sorter{BytesMax: r.resources.SorterBytes, Folder: r.resources.SpillFolder}
+	defer sorter.Release()
+	err := r.resources.Scheduler.ForEach(ctx, len(old), func(ctx context.Context, i int) error {
+		return r.sortRows(ctx, old[i], sorter)
+	})
+	if err != nil {
+		return err
+	}
+	ids := sorter.Buckets()
+	for _, bucket := range old {
+		if !slices.Contains(ids, bucket.ID) {
+			ids = append(ids, bucket.ID)
+		}
+	}
+	changes := make([]*change, len(ids))
+	for i, id := range ids {
+		bucket := state.Bucket(id)
+		changes[i] = &change{BucketChange: paimon.BucketChange{Base: bucket, Removed: bucket.Files}, effect: replacesRows}
+	}
+	r.changes = append(r.changes, changes...)
+	firstSequence := state.NextSequence()
+	return r.resources.Scheduler.ForEach(ctx, len(ids), func(ctx context.Context, i int) error {
+		return r.writeBucket(ctx, changes[i], sorter.Sorted(ids[i], len(r.table.Schema.Fields)+1), firstSequence)
+	})
+}
+
+// sortRows adds a bucket's rows to the sorter, as events. An event has one more value than the table has columns, which
+// holds the row's hidden merge state.
+func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *lsm.Sorter) error {
+	vectors, err := r.table.ReadVectors(ctx, bucket)
+	if err != nil {
+		return err
+	}
+	width := len(r.table.Schema.Fields)
+	event := value.FullEvent(width + 1)
+	router := r.table.NewRouter()
+	folder := fold.Folders(r.table.Rules, fold.Tolerance{})()
+	out := sorter.NewLane()
+	err = r.mergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
+		if !folder.MustStore(row) {
+			return nil
+		}
+		event.Kind = row.Kind
+		copy(event.Values, row.Values)
+		event.Values[width] = value.Value{S: row.Hidden, Valid: row.Hidden != ""}
+		return out.Add(router.Route(row.Values), key, event)
+	})
+	return errors.Join(err, out.Flush())
+}
+
+// writeBucket writes the events of sortRows as a bucket's only sorted run. The rows are numbered from sequence upwards.
+func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events, sequence int64) (err error) {
+	run := r.newRun(c.Base.ID, paimon.ForChanges, paimon.Levels-1)
+	defer run.Abort(ctx)
+	vectors := paimon.Vectors{}
+	width := len(r.table.Schema.Fields)
+	for events.NextKey() != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		event := events.Next()
+		row := value.Row{Values: event.Values[:width], Hidden: event.Values[width].S, Sequence: sequence, Kind: event.Kind}
+		file, position, err := run.Write(ctx, &row)
+		if err != nil {
+			return err
+		}
+		if event.Kind == value.Delete {
+			vectors.Mask(file, position)
+		}
+		sequence++
+	}
+	if err := events.Err(); err != nil {
+		return err
+	}
+	c.Added, err = run.Finish()
+	if err != nil {
+		return err
+	}
+	c.Vectors, err = r.table.WriteVectors(ctx, c.Base.ID, vectors)
+	return err
+}

@@ -1,0 +1,131 @@
+// Package primarykey writes and reads tables that have a primary key.
+//
+// Each bucket is a list of sorted runs. A checkpoint folds its events into the rows of their keys, and writes the
+// changed rows as one new run. Deletion vectors mark the rows that these replace, so a reader never has to merge.
+// Compactions merge runs in the background.
+//
+// Local state, in Pebble, caches each key's row, so that the fold need not read the table's files. Local state changes
+// only after a commit has won, and is therefore never ahead of the table.
+//
+// One goroutine drives a Writer. The Writer folds buckets in parallel.
+package primarykey
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/engine/lsm"
+	"merger/engine/partialupdate"
+	"merger/internal/catalog"
+	"merger/internal/paimon"
+	"merger/sink/kind"
+)
+
+// The bounds on the size of a Parquet row group.
+const (
+	rowGroupBytesMin = 1 << 20
+	rowGroupBytesMax = 64 << 20
+)
+
+// Writer is the kind.Writer of a table with a primary key.
+type Writer struct {
+	table     *catalog.Table
+	committer *checkpoint.Committer
+	resources *kind.Resources
+	log       *zap.Logger
+	// rowGroupBytes is how much each open Parquet file may buffer.
+	rowGroupBytes int64
+	// started is set once Start has moved all rows into the definition's number of buckets.
+	started bool
+	// tally counts the events that have been committed since the last TakeTally.
+	tally partialupdate.Tally
+
+	local *lsm.State
+	// labelled is the snapshot with which the local state was last labelled.
+	labelled *paimon.Snapshot
+	// loaded is the last state that another writer has committed.
+	loaded *paimon.State
+	// resets counts how often the local state has been emptied. Changes that were staged before a reset are invalid.
+	resets int
+
+	// compactions holds the unpublished compactions, oldest first. No two of them have a sorted run in common.
+	compactions []*compaction
+	// compactionDone receives when one of the compactions has finished.
+	compactionDone chan struct{}
+	// horizonMillis is the oldest record timestamp of the last checkpoint. The age of a tombstone is measured from it.
+	horizonMillis int64
+	// icebergMisreads is set for each schema id whose files must be rewritten before Iceberg's readers can read them.
+	icebergMisreads map[int64]bool
+}
+
+// Open opens the table's local state, and brings it in line with the committer's state.
+func Open(
+	ctx context.Context, table *catalog.Table, committer *checkpoint.Committer, resources *kind.Resources, log *zap.Logger,
+) (*Writer, error) {
+	local, err := resources.OpenState(table)
+	if err != nil {
+		return nil, err
+	}
+	// Each worker of a fold has one file open, and so has a background compaction.
+	openFiles := int64(resources.Scheduler.Workers() + 1)
+	w := &Writer{
+		table:           table,
+		committer:       committer,
+		resources:       resources,
+		log:             log,
+		rowGroupBytes:   min(max(resources.WriterBytes/openFiles, rowGroupBytesMin), rowGroupBytesMax),
+		local:           local,
+		compactionDone:  make(chan struct{}, 1),
+		horizonMillis:   math.MinInt64,
+		icebergMisreads: map[int64]bool{},
+	}
+	if err := w.Loaded(ctx, committer.State()); err != nil {
+		return nil, errors.Join(err, local.Close())
+	}
+	return w, nil
+}
+
+// Start completes a change of the number of buckets.
+func (w *Writer) Start(ctx context.Context) error {
+	if w.needsRescale(w.committer.State()) {
+		if err := w.committer.Commit(ctx, checkpoint.Checkpoint{Maintains: true}, &rescale{w.newStaged()}); err != nil {
+			return err
+		}
+	}
+	w.started = true
+	return nil
+}
+
+func (w *Writer) needsRescale(state *paimon.State) bool {
+	return slices.ContainsFunc(state.Buckets(), w.table.IsMisplaced)
+}
+
+// Close implements kind.Writer.
+func (w *Writer) Close() error {
+	w.stopCompactions()
+	return w.local.Close()
+}
+
+// BeginWrite fails if the table has a newer definition, whose merge rules the fold would not follow.
+func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error {
+	// A race that is lost to a writer of the same buckets costs the whole fold.
+	cp.CostlyToRepeat = true
+	return w.committer.Refresh(ctx)
+}
+
+// TakeTally implements kind.Writer.
+func (w *Writer) TakeTally() partialupdate.Tally {
+	tally := w.tally
+	w.tally = nil
+	return tally
+}
+
+// newRun returns a writer of one sorted run.
+func (w *Writer) newRun(id paimon.BucketID, purpose paimon.Purpose, level int32) *paimon.RunWriter {
+	return w.table.NewRunWriter(id, purpose, level, w.rowGroupBytes)
+}

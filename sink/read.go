@@ -1,0 +1,45 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+
+	"merger/checkpoint"
+	"merger/internal/catalog"
+	"merger/internal/paimon"
+	"merger/internal/value"
+	"merger/sink/keyless"
+	"merger/sink/kind"
+	"merger/sink/primarykey"
+)
+
+// OpenReader returns the reader of one state of a table. The Reader need not be closed.
+func OpenReader(ctx context.Context, table *paimon.Table, state *paimon.State) (Reader, error) {
+	if table.Kind == paimon.PrimaryKeyTable {
+		return primarykey.NewReader(table, state), nil
+	}
+	return keyless.NewReader(ctx, table, state)
+}
+
+// CheckFinished fails if a snapshot may hold rows that still need merging, which no Reader does. The snapshot may be nil.
+func CheckFinished(table *paimon.Table, snapshot *paimon.Snapshot) error {
+	if snapshot == nil || checkpoint.IsOurs(snapshot) || !table.Layout.OtherEnginesLeaveUnmergedRows {
+		return nil
+	}
+	return fmt.Errorf("another engine wrote snapshot %d of %s, and its rows may still need merging; read it with that "+
+		"engine", snapshot.ID, table.Location())
+}
+
+// NewKey returns the key of a row. Only the row's key columns are read.
+func NewKey(table *catalog.Table, row []value.Value) Key { return kind.NewKey(table, row) }
+
+// FindLocal returns a key's visible row, or nil, from local state. If local state cannot answer, FindLocal reports
+// false, and the caller must use a Reader.
+func (s *Sink) FindLocal(ctx context.Context, key Key) (row []value.Value, answered bool, err error) {
+	return s.writer.FindLocal(ctx, key)
+}
+
+// FindStored returns all that the table stores about each key, visible or not. It returns nil for an unknown key.
+func (s *Sink) FindStored(ctx context.Context, keys []Key) ([]*value.Row, error) {
+	return s.writer.FindStored(ctx, keys)
+}

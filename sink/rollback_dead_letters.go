@@ -1,0 +1,104 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+
+	"merger/checkpoint"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/source"
+	"merger/internal/value"
+)
+
+// undoDeadLetters returns the changes that turn the dead letters at the end of a history into those at its first
+// snapshot, whose progress is target. It reads the outbox files of the history.
+func (s *Sink) undoDeadLetters(
+	ctx context.Context, history []*paimon.Snapshot, target checkpoint.Progress,
+) ([]deadletter.Change, error) {
+	// ids lists each dead letter that the history changes.
+	var ids []deadletter.ID
+	// before holds those of the dead letters that the target had.
+	before := map[deadletter.ID]*deadletter.Letter{}
+	// lastChange holds the last change of each dead letter.
+	lastChange := map[deadletter.ID]*deadletter.Change{}
+	outbox := target.Outbox()
+	for _, snapshot := range history {
+		if snapshot.Outbox() == outbox || !checkpoint.IsOurs(snapshot) {
+			continue
+		}
+		outbox = snapshot.Outbox()
+		changes, err := paimon.ReadOutbox(ctx, s.Table.Table, outbox, deadletter.Parse)
+		if err != nil {
+			return nil, err
+		}
+		for i := range changes {
+			change := &changes[i]
+			if lastChange[change.ID] == nil {
+				ids = append(ids, change.ID)
+				// A job adds the dead letter of a record that the target has already read only after a reset of its
+				// positions. The target then had that dead letter too.
+				readAgain := snapshot.Epoch() == target.Epoch() && hasRead(target.Sources[change.Source].Positions, change.ID)
+				if change.Removed || readAgain {
+					before[change.ID] = &change.Letter
+				}
+			}
+			lastChange[change.ID] = change
+		}
+	}
+	var undo []deadletter.Change
+	for _, id := range ids {
+		if !lastChange[id].Removed {
+			undo = append(undo, deadletter.Change{Letter: lastChange[id].Letter, Removed: true})
+		}
+		if before[id] != nil {
+			undo = append(undo, deadletter.Change{Letter: *before[id]})
+		}
+	}
+	return undo, nil
+}
+
+// undoUnreadDeadLetters is undoDeadLetters for a tag whose later snapshots have expired. It removes the dead letter of
+// each record that the target has not read, and fails if that may not be enough.
+func (s *Sink) undoUnreadDeadLetters(ctx context.Context, target checkpoint.Progress) ([]deadletter.Change, error) {
+	now := s.Progress()
+	if target.Outbox() == now.Outbox() {
+		return nil, nil
+	}
+	if target.Replays != now.Replays || target.Epoch() != now.Epoch() {
+		return nil, fmt.Errorf("dead letters of %s may have been replayed or rolled back since that tag, and the "+
+			"snapshots that say which have expired; choose a later tag", s.Table.Location())
+	}
+	if err := s.DeliverDeadLetters(ctx); err != nil {
+		return nil, err
+	}
+	var undo []deadletter.Change
+	err := s.deadLetters.Table.Scan(ctx, s.deadLetters.State(), nil, func(row []value.Value) error {
+		deadLetter, err := deadletter.FromRow(row)
+		if err != nil {
+			return err
+		}
+		read := target.Sources[deadLetter.Source]
+		readByAllBuckets := hasRead(read.Positions, deadLetter.ID)
+		if readByAllBuckets != hasRead(read.Furthest(), deadLetter.ID) {
+			return fmt.Errorf("only some buckets of %s had met the dead letter at %s by that tag, and the snapshots "+
+				"that say which have expired; choose another tag, or DELETE that letter",
+				s.Table.Location(), deadLetter.Place(deadLetter.Offset))
+		}
+		if !readByAllBuckets {
+			undo = append(undo, deadletter.Change{Letter: deadLetter, Removed: true})
+		}
+		return nil
+	})
+	return undo, err
+}
+
+// hasRead reports whether the positions of a source cover the record of a dead letter.
+func hasRead(positions []source.Position, id deadletter.ID) bool {
+	for _, position := range positions {
+		if position.Continues(id.Stream) && position.TopicID == id.TopicID {
+			return id.Offset >= position.Start && id.Offset < position.Offset
+		}
+	}
+	return false
+}

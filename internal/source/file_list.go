@@ -15,13 +15,16 @@ import (
 
 const relativePathHint = "a relative 'path' starts from the working directory"
 
-// listing is the files of a source at one moment.
+// listing holds the files of a source at one moment.
 type listing struct {
-	// paths are in natural order.
+	// paths is sorted by compareNaturally.
 	paths []string
+	// sizes holds the size in bytes of each listed file.
 	sizes map[string]int64
-	// links are the paths that are symbolic links, and passedOver those of temporary files.
-	links, passedOver []string
+	// links holds the paths that are symbolic links.
+	links []string
+	// skipped holds the temporary and backup files that were left out.
+	skipped []string
 }
 
 func (l *listing) has(path string) bool {
@@ -31,7 +34,8 @@ func (l *listing) has(path string) bool {
 
 func (l *listing) hasBytes(path string) bool { return l.sizes[path] > 0 }
 
-// listFiles finds the files under a path. A path that does not exist may be a pattern.
+// listFiles lists a file, or the files in a folder and its subfolders. If root does not exist, it is tried as a glob
+// pattern.
 func listFiles(root string, log *zap.Logger) (*listing, error) {
 	l := &listing{sizes: map[string]int64{}}
 	_, err := os.Stat(root)
@@ -48,9 +52,9 @@ func listFiles(root string, log *zap.Logger) (*listing, error) {
 	}
 	l.dropAliases()
 	slices.SortFunc(l.paths, compareNaturally)
-	if len(l.passedOver) > 0 {
+	if len(l.skipped) > 0 {
 		log.Info("passed over temporary and backup files",
-			zap.Int("count", len(l.passedOver)), zap.String("first", l.passedOver[0]))
+			zap.Int("count", len(l.skipped)), zap.String("first", l.skipped[0]))
 	}
 	return l, nil
 }
@@ -75,7 +79,7 @@ func (l *listing) addMatches(pattern string) error {
 	return nil
 }
 
-// add lists a file, or a folder with its subfolders.
+// add lists a file, or all files in a folder and its subfolders.
 func (l *listing) add(path string) error {
 	info, err := os.Lstat(path)
 	isLink := err == nil && info.Mode()&fs.ModeSymlink != 0
@@ -114,19 +118,21 @@ func (l *listing) addFolder(path string) error {
 	return nil
 }
 
-// addFound is add for a path that the user has not named. As in Flink, names that start with . or _ are hidden.
+// addFound is like add, for a path that was found in a folder or by a pattern, and not named by the user. It skips
+// temporary files and, as Flink does, names that start with "." or "_".
 func (l *listing) addFound(path string) error {
 	switch name := filepath.Base(path); {
 	case strings.HasPrefix(name, "."), strings.HasPrefix(name, "_"):
 		return nil
 	case isTemporary(name):
-		l.passedOver = append(l.passedOver, path)
+		l.skipped = append(l.skipped, path)
 		return nil
 	}
 	return l.add(path)
 }
 
-// dropAliases leaves out the links, such as latest.jsonl, to files that are also listed under their own names.
+// dropAliases removes each symbolic link, such as latest.jsonl, whose target is also listed under its own name. The
+// file would otherwise be read twice.
 func (l *listing) dropAliases() {
 	if len(l.links) == 0 {
 		return
@@ -152,7 +158,7 @@ func (l *listing) dropAliases() {
 var unsupportedArchives = []string{".bz2", ".xz", ".lz4", ".deflate", ".zip", ".7z", ".rar", ".tar", ".tgz"}
 
 var (
-	// temporarySuffixes are those of editors' backups, and of files that are still being downloaded or copied.
+	// temporarySuffixes are the suffixes of editors' backups, and of files that are still being downloaded or copied.
 	temporarySuffixes = []string{
 		".tmp", ".temp", ".swp", ".swo", ".swx", ".bak", ".backup", ".old", ".orig", ".rej", ".save",
 		".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload", ".aria2",
@@ -172,7 +178,8 @@ func isTemporary(name string) bool {
 
 func suffixOf(path string) string { return strings.ToLower(filepath.Ext(path)) }
 
-// compareNaturally orders runs of digits by their value, so that part-2 comes before part-10. Only equal paths tie.
+// compareNaturally compares paths with each run of digits taken as a number, so that part-2 comes before part-10. It
+// returns 0 only for identical paths.
 func compareNaturally(a, b string) int {
 	restA := a
 	restB := b

@@ -14,17 +14,20 @@ import (
 	"go.uber.org/zap"
 )
 
-// A table knows a file by what it has read of it, and not by its name. So a position follows its file through a rename,
-// a rotation, compression, or a move to another machine. A file holds one position at most, so a copy beside the
-// original is a new file.
+// This file matches a table's stored positions with the files that exist now.
 //
-// A rotation gives one path to several files in turn. Their streams differ in Partition, which counts from 0, so that
-// their positions and dead letters stay apart. A file that is gone, and whose path another has taken, is displaced: its
-// Partition is negative.
+// A position identifies its file by the hash of the text that has been read, and not by the file's name. So it follows
+// the file through a rename, log rotation, compression, or a move to another machine. Each position matches at most one
+// file, so a copy beside the original counts as a new file.
+//
+// Log rotation gives the same path to several files in turn. Their streams are told apart by Partition, which counts
+// from 0, so that their positions and dead letters stay separate. If a file has disappeared and another file has taken
+// its path, the first file's stream is called displaced, and its Partition is made negative.
 
 func (s Stream) isDisplaced() bool { return s.Partition < 0 }
 
-// formerName spells a file's stream as a line of Position.Formerly.
+// formerName returns the name under which Position.Formerly lists a file's stream: the path, followed by a zero byte
+// and the Partition unless that is 0.
 func (s Stream) formerName() string {
 	if s.Partition == 0 {
 		return s.Path
@@ -44,47 +47,53 @@ func (p Position) formerPaths() []string {
 	return paths
 }
 
+// rename moves the position to another stream, and adds the old stream to Formerly.
 func (p *Position) rename(to Stream) {
 	p.Formerly += p.formerName() + "\n"
 	p.Stream = to
 }
 
-// matcher pairs the positions of one table with the listed files.
-type matcher struct {
-	*files
+// fileMatcher pairs the positions of one table with the listed files.
+type fileMatcher struct {
+	*fileSource
 	positions []Position
-	// unchanged holds the positions whose path still has what they have read.
+	// unchanged holds the positions whose path still starts with the text that they have read.
 	unchanged map[*Position]bool
-	// holder and placed are the pairs that have been made.
-	holder map[string]*Position
-	placed map[*Position]bool
-	// usedNames holds every stream that a position has or has had.
+	// positionOf holds the position that each path has been paired with.
+	positionOf map[string]*Position
+	// paired holds the positions that have been paired with a path.
+	paired map[*Position]bool
+	// usedNames holds the formerName of every stream that any position has or has had.
 	usedNames map[string]bool
 }
 
-// matchFiles moves stored positions to where their files are now, and adds positions for the files that are new.
-func (f *files) matchFiles(stored []Position) ([]Position, error) {
-	m := &matcher{
-		files: f, positions: slices.Clone(stored), unchanged: map[*Position]bool{},
-		holder: map[string]*Position{}, placed: map[*Position]bool{}, usedNames: map[string]bool{},
+// matchFiles moves the stored positions to the paths that their files have now, and adds a position for each new file.
+func (f *fileSource) matchFiles(stored []Position) ([]Position, error) {
+	m := &fileMatcher{
+		fileSource: f,
+		positions:  slices.Clone(stored),
+		unchanged:  map[*Position]bool{},
+		positionOf: map[string]*Position{},
+		paired:     map[*Position]bool{},
+		usedNames:  map[string]bool{},
 	}
-	if err := m.checkPaths(); err != nil {
+	if err := m.pairUnmoved(); err != nil {
 		return nil, err
 	}
-	m.findMoved()
-	if err := m.placeTheRest(); err != nil {
+	m.pairMoved()
+	if err := m.settleUnpaired(); err != nil {
 		return nil, err
 	}
 	for _, path := range f.listing.paths {
-		if m.holder[path] == nil {
+		if m.positionOf[path] == nil {
 			m.positions = append(m.positions, Position{Stream: m.newStream(path), Offset: 1})
 		}
 	}
 	return m.positions, nil
 }
 
-// checkPaths looks for each position's file under its last path.
-func (m *matcher) checkPaths() (err error) {
+// pairUnmoved pairs each position with its own path, if the file there still starts with the text that was read.
+func (m *fileMatcher) pairUnmoved() (err error) {
 	for i := range m.positions {
 		p := &m.positions[i]
 		for _, name := range append(p.formerNames(), p.formerName()) {
@@ -97,25 +106,27 @@ func (m *matcher) checkPaths() (err error) {
 		if err != nil {
 			return err
 		}
-		// One line proves little: it may be the header that all the files have.
+		// A match of a single line is weak evidence, because the line may be a header that all files share.
 		if linesRead := p.Offset - 1; m.unchanged[p] && linesRead > 1 {
-			m.place(p, p.Path)
+			m.pair(p, p.Path)
 		}
 	}
 	return nil
 }
 
-// findMoved looks for the missing files among those that have no position yet. The longest match wins a file.
-func (m *matcher) findMoved() {
+// pairMoved looks for the files of the unpaired positions among the unpaired files, by hash. If several positions match
+// one file, the position that has read the most gets it.
+func (m *fileMatcher) pairMoved() {
 	var sought []*Position
 	for i := range m.positions {
-		if p := &m.positions[i]; p.Bytes > 0 && !m.placed[p] {
+		if p := &m.positions[i]; p.Bytes > 0 && !m.paired[p] {
 			sought = append(sought, p)
 		}
 	}
 	if !slices.ContainsFunc(sought, func(p *Position) bool { return !m.unchanged[p] }) {
-		return
+		return // Every sought position still matches its own path.
 	}
+	// Of two positions that have read equally much, the position that still matches its own path chooses first.
 	rank := func(p *Position) int {
 		if m.unchanged[p] {
 			return 0
@@ -128,13 +139,14 @@ func (m *matcher) findMoved() {
 	pathsByHash := m.hashFreeFiles(sought)
 	for _, p := range sought {
 		if path := m.choose(p, pathsByHash); path != "" {
-			m.place(p, path)
+			m.pair(p, path)
 		}
 	}
 }
 
-// hashFreeFiles returns the files without a position, by the hashes that the sought positions would have in them.
-func (m *matcher) hashFreeFiles(sought []*Position) map[string][]string {
+// hashFreeFiles hashes each unpaired file up to each length that a sought position has read. It returns the files'
+// paths by hash, for the hashes that the sought positions have.
+func (m *fileMatcher) hashFreeFiles(sought []*Position) map[string][]string {
 	var lengths []int64
 	isSought := map[string]bool{}
 	for _, p := range sought {
@@ -145,10 +157,10 @@ func (m *matcher) hashFreeFiles(sought []*Position) map[string][]string {
 	lengths = slices.Compact(lengths)
 	pathsByHash := map[string][]string{}
 	for _, path := range m.listing.paths {
-		if m.holder[path] != nil {
+		if m.positionOf[path] != nil {
 			continue
 		}
-		hashes, _ := m.hashes(path, lengths) // A file that cannot be read is reported in its turn.
+		hashes, _ := m.prefixHashes(path, lengths) // If a file cannot be read, Read reports that later.
 		for _, hash := range hashes {
 			if isSought[hash] {
 				pathsByHash[hash] = append(pathsByHash[hash], path)
@@ -158,11 +170,13 @@ func (m *matcher) hashFreeFiles(sought []*Position) map[string][]string {
 	return pathsByHash
 }
 
-// choose returns the free file that has what a position has read, or "". It prefers one of the same name.
-func (m *matcher) choose(p *Position, pathsByHash map[string][]string) (chosen string) {
+// choose returns an unpaired file that starts with the text that p has read, or "". It prefers p's own path, and then a
+// file with the same base name.
+func (m *fileMatcher) choose(p *Position, pathsByHash map[string][]string) (chosen string) {
 	for _, path := range pathsByHash[p.Hash] {
 		switch {
-		case m.holder[path] != nil:
+		case m.positionOf[path] != nil:
+			// Another position has taken this file.
 		case path == p.Path:
 			return path
 		case chosen == "", filepath.Base(path) == filepath.Base(p.Path):
@@ -172,25 +186,28 @@ func (m *matcher) choose(p *Position, pathsByHash map[string][]string) (chosen s
 	return chosen
 }
 
-// placeTheRest settles the positions that have not been found elsewhere.
-func (m *matcher) placeTheRest() error {
+// settleUnpaired decides what becomes of the positions that are still unpaired.
+func (m *fileMatcher) settleUnpaired() error {
 	for i := range m.positions {
 		switch p := &m.positions[i]; {
-		case m.placed[p], !m.isPresent(p.Stream):
-		case m.holder[p.Path] != nil:
+		case m.paired[p], !m.isPresent(p.Stream):
+			// A position whose file is gone is kept as it is, in case the file comes back.
+		case m.positionOf[p.Path] != nil:
+			// Another position's file has moved to this path, so this stream is displaced.
 			p.rename(Stream{Path: p.Path, Partition: -1 - p.Partition})
 		case m.unchanged[p]:
-			m.place(p, p.Path)
+			m.pair(p, p.Path)
 		default:
-			return m.errChanged(*p)
+			return m.changedError(*p)
 		}
 	}
 	return nil
 }
 
-func (m *matcher) place(p *Position, path string) {
-	m.holder[path] = p
-	m.placed[p] = true
+// pair pairs a position with a file, and renames the position's stream if the file has moved.
+func (m *fileMatcher) pair(p *Position, path string) {
+	m.positionOf[path] = p
+	m.paired[p] = true
 	if path != p.Path || p.isDisplaced() {
 		m.log.Info("a file has moved, and is read on from where it was",
 			zap.String("from", p.Path), zap.String("to", path))
@@ -198,8 +215,8 @@ func (m *matcher) place(p *Position, path string) {
 	}
 }
 
-// newStream returns a stream at a path that no position has had.
-func (m *matcher) newStream(path string) Stream {
+// newStream returns a stream for a path, with the lowest Partition that no position has used with that path.
+func (m *fileMatcher) newStream(path string) Stream {
 	s := Stream{Path: path}
 	for m.usedNames[s.formerName()] {
 		s.Partition++
@@ -207,31 +224,35 @@ func (m *matcher) newStream(path string) Stream {
 	return s
 }
 
-func (f *files) errChanged(p Position) error {
+// changedError reports that a file no longer starts with what the table has read from it.
+func (f *fileSource) changedError(p Position) error {
 	if f.format.Unpack != nil {
 		return fmt.Errorf("%s has changed since the table read %d of its rows; "+
 			"restore it, put new data in a new file, or write to a new table", p.Stream, p.Offset-1)
 	}
-	return errLinesChanged(p)
+	return linesChangedError(p)
 }
 
-func errLinesChanged(p Position) error {
+func linesChangedError(p Position) error {
 	return fmt.Errorf("%s has changed within the %d lines that the table has read, and no other file of the source "+
 		"has them; only appending is allowed: restore those lines, put new data in a new file, or write to a new table",
 		p.Stream, p.Offset-1)
 }
 
-// isUnchanged reports whether a position's path still has what was read.
-func (f *files) isUnchanged(p Position) (bool, error) {
+// isUnchanged reports whether the file at a position's path still starts with the text that the position has read.
+func (f *fileSource) isUnchanged(p Position) (bool, error) {
 	if p.Bytes == 0 {
 		return true, nil
 	}
-	hashes, err := f.hashes(p.Path, []int64{p.Bytes})
+	hashes, err := f.prefixHashes(p.Path, []int64{p.Bytes})
 	return slices.Contains(hashes, p.Hash), err
 }
 
-// hashes returns the hashes that positions would have in a file after each of some lengths, which ascend.
-func (f *files) hashes(path string, lengths []int64) (hashes []string, err error) {
+// prefixHashes returns the hashes of a file's text up to each of the given lengths, which must be ascending. It leaves
+// out the lengths that exceed the text. For a row file it ignores the lengths, and returns rowFileHashes.
+//
+// If the text ends exactly at the last length, it also records that in f.finished.
+func (f *fileSource) prefixHashes(path string, lengths []int64) (hashes []string, err error) {
 	if f.format.Unpack != nil {
 		return rowFileHashes(path)
 	}
@@ -252,7 +273,7 @@ func (f *files) hashes(path string, lengths []int64) (hashes []string, err error
 		hashes = append(hashes, formatHash(hash))
 	}
 	if _, err := io.ReadFull(text, buffer[:1]); errors.Is(err, io.EOF) {
-		f.finished[fileMark{path, hashed}] = true
+		f.finished[fileOffset{path, hashed}] = true
 	}
 	return hashes, nil
 }

@@ -18,21 +18,25 @@ import (
 	"merger/internal/storage"
 )
 
+// batchRowsMax is the largest number of rows in one batch from a row file.
 const batchRowsMax = 4096
 
-// Rows is a file that has rows and a footer, in place of lines.
+// Rows is an open row file: a binary file, such as Parquet, that holds rows and a footer instead of lines.
 type Rows interface {
-	// Rows returns their number in the whole file, and Missing the source's columns that it lacks.
+	// Rows returns the number of rows in the whole file.
 	Rows() int64
+	// Missing returns the names of the source's columns that the file lacks.
 	Missing() []string
-	// AppendNext appends the next row as a record.
+	// AppendNext appends the next row to dst, encoded as the value of a record.
 	AppendNext(dst []byte) ([]byte, error)
 	Close() error
 }
 
-// Unpacker opens such a file from one of its rows on, counted from 0.
+// Unpacker opens a row file for reading from the row with the index firstRow, counted from 0. On success, the Rows owns
+// the file and closes it.
 type Unpacker func(file storage.File, path string, firstRow int64) (Rows, error)
 
+// sizedFile adapts an *os.File to storage.File.
 type sizedFile struct {
 	*os.File
 	size int64
@@ -40,22 +44,26 @@ type sizedFile struct {
 
 func (f sizedFile) Size() int64 { return f.size }
 
-// checkColumns refuses a column that none of the files has. It would be null throughout, and is most likely misspelt.
-func (f *files) checkColumns(paths []string) error {
+// checkColumns returns an error for a column that none of the row files has. Such a column would be null in every row,
+// so its name is probably misspelt.
+func (f *fileSource) checkColumns(paths []string) error {
 	if f.format.Unpack == nil {
 		return nil
 	}
+	// missing holds the columns that all non-empty files so far have lacked.
 	var missing []string
 	var unreadable error
 	for _, path := range paths {
 		rows, _, err := f.openRows(path, 0)
 		if err != nil {
-			unreadable = err // Read reports it in its turn, unless it may be the file that has the column.
+			// Read reports this error later. It is returned here only if a column seems to be missing everywhere, since
+			// this file may have the column.
+			unreadable = err
 			continue
 		}
 		count := rows.Rows()
 		lacks := rows.Missing()
-		_ = rows.Close() // Nothing was written.
+		_ = rows.Close() // The file was only read, so closing it cannot lose data.
 		switch {
 		case count == 0:
 			continue
@@ -78,7 +86,7 @@ func (f *files) checkColumns(paths []string) error {
 		f.root, strings.Join(missing, ", "))
 }
 
-func (f *files) openRows(path string, firstRow int64) (Rows, fs.FileInfo, error) {
+func (f *fileSource) openRows(path string, firstRow int64) (Rows, fs.FileInfo, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, nil, err
@@ -94,8 +102,10 @@ func (f *files) openRows(path string, firstRow int64) (Rows, fs.FileInfo, error)
 	return rows, info, nil
 }
 
-// rowFileHashes returns the hash of a whole file, and then that of its footer, which positions of format versions 1 and
-// 2 have. Files that differ can share a footer.
+// rowFileHashes returns the two hashes that a position in a row file may have. The first covers the whole file, and is
+// what positions store now. The second covers only the footer. Tables from early releases store that one, which is
+// weaker because different files can have the same footer. The result is nil for a file that is too short to have a
+// footer.
 func rowFileHashes(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -105,7 +115,7 @@ func rowFileHashes(path string) ([]string, error) {
 	whole := xxhash.New()
 	footer := xxhash.New()
 	size, err := io.Copy(whole, file)
-	var tail [8]byte // The footer's length, and a magic number.
+	var tail [8]byte // A Parquet file ends in the footer's length and a magic number.
 	if err != nil || size < int64(len(tail)) {
 		return nil, err
 	}
@@ -119,8 +129,9 @@ func rowFileHashes(path string) ([]string, error) {
 	return []string{formatHash(whole), formatHash(footer)}, nil
 }
 
-// readRows reads a row file. Its positions have the file's hash, and a share of the bytes as large as that of the rows.
-func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch) error) error {
+// readRows reads a row file from a position to its end. Each position in a row file has the hash of the whole file. Its
+// Bytes is the file's size multiplied by the fraction of the rows that have been read.
+func (f *fileSource) readRows(ctx context.Context, from Position, handle func(*Batch) error) error {
 	rows, info, err := f.openRows(from.Path, from.Offset-1)
 	if err != nil {
 		return err
@@ -128,7 +139,7 @@ func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch)
 	defer rows.Close()
 	next := from.Offset
 	end := rows.Rows() + 1
-	if until := f.until[from.Stream]; until != nil {
+	if until := f.rewindEnds[from.Stream]; until != nil {
 		end = min(end, until.Offset)
 	}
 	if next >= end {
@@ -139,7 +150,7 @@ func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch)
 		return err
 	}
 	if hashes == nil || (from.Bytes > 0 && !slices.Contains(hashes, from.Hash)) {
-		return f.errChanged(from)
+		return f.changedError(from)
 	}
 	if missing := rows.Missing(); missing != nil {
 		f.log.Warn("a file lacks columns that others have, and they are null in its rows",
@@ -157,13 +168,14 @@ func (f *files) readRows(ctx context.Context, from Position, handle func(*Batch)
 	for next < end {
 		data = data[:0]
 		records = records[:0]
-		for ; next < end && len(records) < batchRowsMax && len(data) < chunkBytes; next++ {
+		for next < end && len(records) < batchRowsMax && len(data) < chunkBytes {
 			start := len(data)
 			data, err = rows.AppendNext(data)
 			if err != nil {
 				return err
 			}
 			records = append(records, Record{Value: data[start:], Offset: next, Millis: info.ModTime().UnixMilli()})
+			next++
 		}
 		if err := ctx.Err(); err != nil {
 			return err

@@ -15,9 +15,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var utf8Mark = []byte("\xef\xbb\xbf")
+// utf8BOM is the byte-order mark in UTF-8.
+var utf8BOM = []byte("\xef\xbb\xbf")
 
-// decompressors are found by a file's suffix.
+// decompressors maps a file's suffix to the function that decompresses it.
 var decompressors = map[string]func(io.Reader) (io.ReadCloser, error){
 	".gz": openGzip, ".gzip": openGzip, ".zst": openZstd, ".zstd": openZstd,
 }
@@ -32,11 +33,12 @@ func openZstd(r io.Reader) (io.ReadCloser, error) {
 	return decoder.IOReadCloser(), nil
 }
 
-// textFile gives a file's text as UTF-8. Positions count and hash these bytes, so they outlast a file's compression.
+// textFile reads a file as UTF-8, decompressing it and converting it from UTF-16 if necessary. Positions count and hash
+// this text and not the stored bytes, so a position stays valid when its file is later compressed.
 type textFile struct {
 	file *os.File
 	info fs.FileInfo
-	// archive is nil unless the file is compressed.
+	// archive is the decompressor. It is nil unless the file is compressed.
 	archive io.ReadCloser
 	text    io.Reader
 }
@@ -54,16 +56,18 @@ func openText(path string) (*textFile, error) {
 	if decompress := decompressors[suffixOf(path)]; decompress != nil {
 		t.archive, err = decompress(file)
 		if err != nil {
-			return nil, errors.Join(errArchive(path, err), file.Close())
+			return nil, errors.Join(archiveError(path, err), file.Close())
 		}
 		t.text = t.archive
 	}
 	buffered := bufio.NewReaderSize(t.text, int(min(t.info.Size(), 256<<10)))
 	t.text = buffered
-	// BOMOverride would drop the mark of UTF-8, which stored positions count.
-	if start, err := buffered.Peek(len(utf8Mark)); err != nil && !errors.Is(err, io.EOF) {
+	start, err := buffered.Peek(len(utf8BOM))
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.Join(t.explain(err), t.Close())
-	} else if !bytes.Equal(start, utf8Mark) {
+	}
+	// BOMOverride converts UTF-16. It would also strip a UTF-8 byte-order mark, which stored positions count.
+	if !bytes.Equal(start, utf8BOM) {
 		t.text = transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
 	}
 	return t, nil
@@ -79,26 +83,27 @@ func (t *textFile) Read(into []byte) (int, error) {
 
 func (t *textFile) explain(err error) error {
 	if t.archive != nil {
-		return errArchive(t.file.Name(), err)
+		return archiveError(t.file.Name(), err)
 	}
 	return err
 }
 
 func (t *textFile) Close() error {
 	if t.archive != nil {
-		_ = t.archive.Close() // It only repeats the error of a read.
+		_ = t.archive.Close() // A decompressor's Close only repeats the error of an earlier Read.
 	}
 	return t.file.Close()
 }
 
-// errArchive does not wrap its cause, which may be io.EOF or io.ErrUnexpectedEOF and would pass for the end of the
-// text.
-func errArchive(path string, cause error) error {
+// archiveError reports a compressed file that cannot be decompressed. It does not wrap the cause on purpose: that may
+// be io.EOF or io.ErrUnexpectedEOF, which callers would take for the normal end of the text.
+func archiveError(path string, cause error) error {
 	return fmt.Errorf("%s is cut short, damaged, or not the archive that its suffix says (%s); "+
 		"copy it again, or correct its name", path, cause.Error())
 }
 
-// checkArchive reads a compressed file to its end. The checksum is there, and no record may be trusted before it.
+// checkArchive decompresses a whole file to verify its checksum. The checksum is at the end, and no record may be
+// delivered before it has been verified. A file that is not compressed is not read.
 func checkArchive(path string) error {
 	if decompressors[suffixOf(path)] == nil {
 		return nil

@@ -4,5 +4,5 @@ package source
 
 import "os"
 
-// isOpenForWriting cannot tell on this system.
+// isOpenForWriting always reports false, because only Linux offers a way to tell.
 func isOpenForWriting(*os.File) bool { return false }

@@ -18,21 +18,23 @@ import (
 	"merger/internal/storage"
 )
 
-// FileFormat says how the files of a format are cut into records. Exactly one of its fields is set.
+// FileFormat says how to split the files of a format into records. Exactly one of its fields is set.
 type FileFormat struct {
+	// Layout is set for text files.
 	Layout LayoutFinder
+	// Unpack is set for row files, such as Parquet.
 	Unpack Unpacker
 }
 
-// FileConfig is the options of the filesystem connector.
-type FileConfig struct {
-	// root is a file, a folder or a pattern.
+// fileConfig holds the options of the filesystem connector. It implements Config.
+type fileConfig struct {
+	// root is the absolute path of a file or a folder, or a glob pattern.
 	root   string
 	format FileFormat
 }
 
-// NewFileConfig reads a file source's options.
-func NewFileConfig(r *option.Reader, format FileFormat) *FileConfig {
+// NewFileConfig reads a file source's options. An invalid option is recorded in r.
+func NewFileConfig(r *option.Reader, format FileFormat) Config {
 	root, err := absolutePath(r.Required("path", "events.jsonl"))
 	if err != nil {
 		r.Fail("path", "name a local file or folder", "cannot be read: %v", err)
@@ -41,10 +43,10 @@ func NewFileConfig(r *option.Reader, format FileFormat) *FileConfig {
 		r.Fail("source.monitor-interval", "remove it, and run the job again to read what is new",
 			"is not supported, since a filesystem source ends")
 	}
-	return &FileConfig{root, format}
+	return &fileConfig{root, format}
 }
 
-// absolutePath takes a leading ~ for the home folder, as a shell does.
+// absolutePath makes a path absolute. Like a shell, it expands a leading ~ to the home folder.
 func absolutePath(path string) (string, error) {
 	if path != "~" && !strings.HasPrefix(path, "~/") {
 		return storage.LocalPath(path)
@@ -54,48 +56,57 @@ func absolutePath(path string) (string, error) {
 }
 
 // Bounded implements Config.
-func (*FileConfig) Bounded() bool { return true }
+func (*fileConfig) Bounded() bool { return true }
 
 // Reads implements Config.
-func (*FileConfig) Reads(s Stream) bool { return s.Path != "" }
+func (*fileConfig) Reads(s Stream) bool { return s.Path != "" }
 
-func (c *FileConfig) String() string { return c.root }
+func (c *fileConfig) String() string { return c.root }
 
 // Open implements Config.
-func (c *FileConfig) Open(runtime Runtime) (Source, error) {
-	return &files{FileConfig: c, log: runtime.Log, finished: map[fileMark]bool{}, resumed: map[Stream][]Position{}}, nil
+func (c *fileConfig) Open(runtime Runtime) (Source, error) {
+	return &fileSource{
+		fileConfig: c,
+		log:        runtime.Log,
+		finished:   map[fileOffset]bool{},
+		resumed:    map[Stream][]Position{},
+	}, nil
 }
 
-type files struct {
-	*FileConfig
+// fileSource is the Source for local files. It lists the files once, and reads them one after another.
+type fileSource struct {
+	*fileConfig
 	log *zap.Logger
-	// listing is made by the first Resolve, so that all tables of a job see the same files.
+	// listing is made by the first call of Resolve, so that all tables of a job see the same files.
 	listing *listing
-	// finished holds the positions that Resolve has found at the end of their file. Read need not open those again.
-	finished map[fileMark]bool
-	// resumed holds the positions of all tables in each file. One may lie inside a record that has since grown.
+	// finished holds the positions that Resolve has found to be at the end of their files. Read skips those files.
+	finished map[fileOffset]bool
+	// resumed holds the distinct positions that the job's tables have in each file. Read checks whether any of them
+	// lies inside a line, which happens if the line has grown since it was read.
 	resumed map[Stream][]Position
-	// until holds where the files of a source that was rewound end.
-	until map[Stream]*Position
+	// rewindEnds holds the position at which Read must stop in each file. It is nil unless Rewind has been called.
+	rewindEnds map[Stream]*Position
 
+	// These counters let Lag estimate the number of unread records from the average size of a record.
 	unreadBytes, readBytes, readRecords atomic.Int64
 }
 
-// fileMark is a place in a file.
-type fileMark struct {
+// fileOffset is an offset in the text of a file.
+type fileOffset struct {
 	path  string
 	bytes int64
 }
 
-func (*files) Close() {}
+func (*fileSource) Close() {}
 
-func (*files) Announce(context.Context, []Position) {}
+func (*fileSource) Announce(context.Context, []Position) {}
 
-func (f *files) Lag() int64 {
+func (f *fileSource) Lag() int64 {
 	return int64(float64(f.unreadBytes.Load()) * float64(f.readRecords.Load()) / float64(max(1, f.readBytes.Load())))
 }
 
-func (f *files) Resolve(_ context.Context, stored []Position, _ bool) ([]Position, error) {
+// Resolve implements Source. A new file is always read from its start.
+func (f *fileSource) Resolve(_ context.Context, stored []Position, _ bool) ([]Position, error) {
 	if f.listing == nil {
 		listing, err := listFiles(f.root, f.log)
 		if err != nil {
@@ -119,16 +130,17 @@ func (f *files) Resolve(_ context.Context, stored []Position, _ bool) ([]Positio
 	return positions, err
 }
 
-// isPresent reports whether a resolved stream is one of the source's files.
-func (f *files) isPresent(s Stream) bool { return !s.isDisplaced() && f.listing.has(s.Path) }
+// isPresent reports whether a stream that Resolve has returned is one of the listed files.
+func (f *fileSource) isPresent(s Stream) bool { return !s.isDisplaced() && f.listing.has(s.Path) }
 
-func (f *files) Rewind(ctx context.Context, read []Position) (starts []Position, err error) {
+// Rewind implements Source.
+func (f *fileSource) Rewind(ctx context.Context, read []Position) (starts []Position, err error) {
 	resolved, err := f.Resolve(ctx, read, false)
 	if err != nil {
 		return nil, err
 	}
 	clear(f.resumed)
-	f.until = map[Stream]*Position{}
+	f.rewindEnds = map[Stream]*Position{}
 	for _, p := range resolved {
 		if p.Path == "" {
 			f.log.Warn(noLongerRead, zap.Stringer("stream", p.Stream))
@@ -137,21 +149,22 @@ func (f *files) Rewind(ctx context.Context, read []Position) (starts []Position,
 		if p.Bytes == 0 {
 			continue
 		}
-		// A file that is no longer listed will do if it is still there.
+		// A file that the source's path no longer covers can still be read, if it exists and has not changed.
 		if !f.isPresent(p.Stream) {
 			if unchanged, _ := f.isUnchanged(p); !unchanged {
 				return nil, fmt.Errorf("%w: %s is gone", ErrHistory, p.Stream)
 			}
 		}
-		f.until[p.Stream] = &p
+		f.rewindEnds[p.Stream] = &p
 		starts = append(starts, Position{Stream: p.Stream, Offset: 1, Formerly: p.Formerly})
 	}
 	return starts, nil
 }
 
-func (f *files) Read(ctx context.Context, from []Position, handle func(*Batch) error) error {
+// Read implements Source.
+func (f *fileSource) Read(ctx context.Context, from []Position, handle func(*Batch) error) error {
 	from = slices.DeleteFunc(slices.Clone(from), func(p Position) bool {
-		return f.finished[fileMark{p.Path, p.Bytes}] || (!f.isPresent(p.Stream) && f.until[p.Stream] == nil)
+		return f.finished[fileOffset{p.Path, p.Bytes}] || (!f.isPresent(p.Stream) && f.rewindEnds[p.Stream] == nil)
 	})
 	slices.SortFunc(from, f.readingOrder)
 	for _, p := range from {
@@ -174,12 +187,13 @@ func (f *files) Read(ctx context.Context, from []Position, handle func(*Batch) e
 	return nil
 }
 
-// bytesAfter estimates what is left of a file. It is too low for a compressed one, whose positions count text.
-func (f *files) bytesAfter(p Position) int64 { return max(0, f.listing.sizes[p.Path]-p.Bytes) }
+// bytesAfter estimates the unread bytes of a file. The estimate is too low for a compressed file, because the file's
+// size counts compressed bytes and the position counts decompressed bytes.
+func (f *fileSource) bytesAfter(p Position) int64 { return max(0, f.listing.sizes[p.Path]-p.Bytes) }
 
-// readingOrder is that of the names, except that rotated files come first: their last records are older than those of
-// the file that has taken their name.
-func (f *files) readingOrder(a, b Position) int {
+// readingOrder orders files by name, except that rotated files come first. A rotated file has been renamed, and a new
+// file has taken its old name, so its unread records are older than the new file's.
+func (f *fileSource) readingOrder(a, b Position) int {
 	rank := func(p Position) int {
 		if slices.ContainsFunc(p.formerPaths(), f.listing.has) {
 			return 0
@@ -189,26 +203,28 @@ func (f *files) readingOrder(a, b Position) int {
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Compare(b.Stream))
 }
 
-// readFile reads one file from a position on. It amends the records that any of the resumed positions lie inside.
-func (f *files) readFile(ctx context.Context, from Position, resumed []Position, handle func(*Batch) error) error {
+// readFile reads one file from a position to its end. For each of the resumed positions that lies inside a record, it
+// also delivers a batch with an Amendment.
+func (f *fileSource) readFile(ctx context.Context, from Position, resumed []Position, handle func(*Batch) error) error {
 	if f.format.Unpack != nil {
 		return f.readRows(ctx, from, handle)
 	}
 	r := &lineReader{
 		findLayout: f.format.Layout, log: f.log, handle: handle,
-		from: from, until: f.until[from.Stream], resumed: resumed,
+		from: from, until: f.rewindEnds[from.Stream], resumed: resumed,
 	}
 	return r.read(ctx)
 }
 
-func (f *files) Seek(ctx context.Context, from Position, offset int64) (Position, error) {
+// Seek implements Source. It has to read the file, because a position holds the hash of the text before it.
+func (f *fileSource) Seek(ctx context.Context, from Position, offset int64) (Position, error) {
 	if offset < from.Offset {
-		return from, nil // The record was amended, so its start had been read before.
+		return from, nil // The record is an amended line, which starts before from.
 	}
 	err := f.readFile(ctx, from, nil, func(batch *Batch) error {
 		if at := slices.IndexFunc(batch.Records, func(r Record) bool { return r.Offset == offset }); at >= 0 {
 			from = batch.Before(at)
-			return io.EOF
+			return io.EOF // This only stops the reading.
 		}
 		return nil
 	})

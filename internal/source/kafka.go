@@ -13,21 +13,26 @@ import (
 )
 
 const (
-	noEpoch      = -1
+	// noEpoch is Kafka's value for an unknown leader epoch.
+	noEpoch = -1
+	// resetCommand is what error messages tell the user to run when a stored position is no longer valid.
 	resetCommand = "merger offsets JOB.sql --reset available"
 )
 
-type kafka struct {
+// kafkaSource is the Source for Kafka topics. It assigns partitions to itself and never joins a consumer group, because
+// positions come from the tables.
+type kafkaSource struct {
 	*KafkaConfig
 	runtime Runtime
-	client  *kgo.Client
-	admin   *kadm.Client
-	// until holds the offsets at which a source that was rewound ends.
-	until map[Stream]int64
-	lag   atomic.Int64
-	// resumed is the set of the stored positions that Resolve has been given, each as a groupEntry.
-	resumed sync.Map
-	// announceFailed keeps a group that refuses offsets from filling the log.
+	// client serves metadata and offset requests. Each Read makes another client for fetching.
+	client *kgo.Client
+	admin  *kadm.Client
+	// rewindEnds holds the offsets at which Read must stop. It is nil unless Rewind has been called.
+	rewindEnds map[Stream]int64
+	lag        atomic.Int64
+	// storedPositions is the set of all stored positions that were passed to Resolve. Its keys are groupEntry values.
+	storedPositions sync.Map
+	// announceFailed limits the warning about a failed Announce to once, since it would recur at every checkpoint.
 	announceFailed sync.Once
 }
 
@@ -37,10 +42,10 @@ func (c *KafkaConfig) Open(runtime Runtime) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &kafka{KafkaConfig: c, runtime: runtime, client: client, admin: kadm.NewClient(client)}, nil
+	return &kafkaSource{KafkaConfig: c, runtime: runtime, client: client, admin: kadm.NewClient(client)}, nil
 }
 
-// NewClient returns one for the source's brokers that consumes nothing.
+// NewClient returns a client with the source's brokers and login. The client consumes no topics.
 func (c *KafkaConfig) NewClient(more ...kgo.Opt) (*kgo.Client, error) {
 	client, err := kgo.NewClient(append(c.clientOptions(kgo.MetadataMinAge(10*time.Millisecond)), more...)...)
 	if err != nil {
@@ -54,11 +59,12 @@ func (c *KafkaConfig) clientOptions(more ...kgo.Opt) []kgo.Opt {
 	return slices.Concat(common, c.security, more)
 }
 
-func (k *kafka) Close() { k.admin.Close() }
+func (k *kafkaSource) Close() { k.admin.Close() }
 
-func (k *kafka) Lag() int64 { return k.lag.Load() }
+func (k *kafkaSource) Lag() int64 { return k.lag.Load() }
 
-func (*kafka) Seek(_ context.Context, from Position, offset int64) (Position, error) {
+// Seek implements Source. It needs no request, because an offset is all that a Kafka position needs.
+func (*kafkaSource) Seek(_ context.Context, from Position, offset int64) (Position, error) {
 	from.Offset = offset
 	from.LeaderEpoch = noEpoch
 	return from, nil

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -14,7 +15,7 @@ import (
 	"merger/internal/value"
 )
 
-// The ways to name a place in a topic.
+// These are the values of 'scan.startup.mode' and 'scan.bounded.mode'.
 const (
 	groupOffsets    = "group-offsets"
 	earliestOffset  = "earliest-offset"
@@ -24,57 +25,80 @@ const (
 	unbounded       = "unbounded"
 )
 
-// place is where reading starts or ends.
-type place struct {
-	mode    string
-	millis  int64
+// offsetSpec names an offset in each partition without giving all the numbers, as "earliest" or a timestamp does. It
+// says where reading starts or ends.
+type offsetSpec struct {
+	mode string
+	// millis is the time for the mode atTimestamp.
+	millis int64
+	// offsets holds the offset of each partition for the mode specificOffsets.
 	offsets map[int32]int64
 }
 
-// KafkaConfig is the options of the kafka and upsert-kafka connectors.
+// KafkaConfig holds the options of the kafka and upsert-kafka connectors. It implements Config.
 type KafkaConfig struct {
-	brokers  []string
-	topics   []string
-	pattern  *regexp.Regexp
-	group    string
+	brokers []string
+	// topics is the option 'topic'. It is empty if pattern is set.
+	topics []string
+	// pattern is the option 'topic-pattern', or nil.
+	pattern *regexp.Regexp
+	// groupID names the consumer group, or is empty.
+	groupID  string
 	clientID string
+	// security holds the client's options for TLS and SASL.
 	security []kgo.Opt
-	// reset is where a partition starts if the group has no offset for it.
-	reset         string
-	start, end    place
+	// autoOffsetReset says where a partition starts if the consumer group has no offset for it.
+	autoOffsetReset string
+	// start says where a table that has never read the source begins.
+	start offsetSpec
+	// end says where reading stops.
+	end offsetSpec
+	// readCommitted hides the records of open and aborted transactions.
 	readCommitted bool
-	announce      bool
-	discoverEvery time.Duration
-	timeout       time.Duration
+	// commitsOffsets is set if Announce commits positions to the consumer group.
+	commitsOffsets bool
+	// discoveryInterval is how often to look for new partitions and topics. Zero turns that off.
+	discoveryInterval time.Duration
+	// timeout limits each request other than a fetch, including its retries.
+	timeout time.Duration
 }
 
-// NewKafkaConfig reads a Kafka source's options. An upsert source always starts at the earliest offset.
+// NewKafkaConfig reads a Kafka source's options. An invalid option is recorded in r. upsert is set for the upsert-kafka
+// connector, which always starts at the earliest offset.
 func NewKafkaConfig(r *option.Reader, upsert bool) *KafkaConfig {
-	r.Required("properties.bootstrap.servers", "localhost:9092")
-	c := &KafkaConfig{
-		brokers: r.List("properties.bootstrap.servers", ","), topics: r.List("topic", ";"),
-		group: r.String("properties.group.id", ""), clientID: r.String("properties.client.id", "merger"),
-		reset:         r.Enum("properties.auto.offset.reset", "none", "earliest", "latest"),
-		readCommitted: r.Enum("properties.isolation.level", "read_committed", "read_uncommitted") == "read_committed",
-		announce:      r.Enum("properties.commit.offsets.on.checkpoint", "true", "false") == "true",
-		discoverEvery: r.Duration("scan.topic-partition-discovery.interval", 30*time.Second),
-		timeout:       time.Duration(r.Int("properties.default.api.timeout.ms", 20_000, 1, math.MaxInt32)) * time.Millisecond,
-		start:         place{mode: earliestOffset},
+	properties := r.Under("properties.")
+	c := &KafkaConfig{}
+	c.brokers = readBrokers(properties)
+	c.topics = r.List("topic", ";")
+	c.groupID = properties.String("group.id", "")
+	c.clientID = properties.String("client.id", "merger")
+	c.autoOffsetReset = properties.Enum("auto.offset.reset", "none", "earliest", "latest")
+	c.readCommitted = properties.Enum("isolation.level", "read_committed", "read_uncommitted") == "read_committed"
+	c.commitsOffsets = properties.Enum("commit.offsets.on.checkpoint", "true", "false") == "true"
+	c.discoveryInterval = r.Duration("scan.topic-partition-discovery.interval", 30*time.Second)
+	c.timeout = time.Duration(properties.Int("default.api.timeout.ms", 20_000, 1, math.MaxInt32)) * time.Millisecond
+	c.security = login.Read(properties)
+	rejectUnsupportedProperties(properties)
+	c.readTopics(r)
+	c.start = offsetSpec{mode: earliestOffset}
+	if !upsert {
+		c.start = c.readOffsetSpec(r, "scan.startup.",
+			groupOffsets, earliestOffset, latestOffset, atTimestamp, specificOffsets)
 	}
-	for i, broker := range c.brokers {
-		// Java's client passes over a listener's name.
+	c.end = c.readOffsetSpec(r, "scan.bounded.", unbounded, latestOffset, groupOffsets, atTimestamp, specificOffsets)
+	return c
+}
+
+// readBrokers reads the bootstrap servers. Like Java's client, it drops a listener's name, such as "PLAINTEXT://".
+func readBrokers(properties *option.Reader) []string {
+	properties.Required("bootstrap.servers", "localhost:9092")
+	brokers := properties.List("bootstrap.servers", ",")
+	for i, broker := range brokers {
 		if _, address, found := strings.Cut(broker, "://"); found {
-			c.brokers[i] = address
+			brokers[i] = address
 		}
 	}
-	c.security = login.Read(r.Under("properties."))
-	refuseUnobeyed(r.Under("properties."))
-	c.readTopics(r)
-	if !upsert {
-		c.start = c.readPlace(r, "scan.startup.", groupOffsets, earliestOffset, latestOffset, atTimestamp, specificOffsets)
-	}
-	c.end = c.readPlace(r, "scan.bounded.", unbounded, latestOffset, groupOffsets, atTimestamp, specificOffsets)
-	return c
+	return brokers
 }
 
 func (c *KafkaConfig) readTopics(r *option.Reader) {
@@ -92,15 +116,17 @@ func (c *KafkaConfig) readTopics(r *option.Reader) {
 	}
 }
 
-func (c *KafkaConfig) readPlace(r *option.Reader, prefix string, modes ...string) place {
+// readOffsetSpec reads the options that start with prefix. modes lists the allowed modes, with the default first.
+func (c *KafkaConfig) readOffsetSpec(r *option.Reader, prefix string, modes ...string) offsetSpec {
 	r = r.Under(prefix)
-	p := place{mode: r.Enum("mode", modes...), millis: r.Int("timestamp-millis", 0, 0, math.MaxInt64)}
-	r.Lookup("specific-offsets")
+	p := offsetSpec{mode: r.Enum("mode", modes...), millis: r.Int("timestamp-millis", 0, 0, math.MaxInt64)}
+	r.Lookup("specific-offsets") // The option is accepted in every mode, though only one mode uses it.
 	switch p.mode {
 	case groupOffsets:
-		if c.group == "" {
-			r.Fail("mode", "set 'properties.group.id', or choose another mode, such as '"+prefix+"mode' = '"+modes[1]+"'",
-				"is group-offsets, which needs a consumer group")
+		if c.groupID == "" {
+			hint := fmt.Sprintf("set 'properties.group.id', or choose another mode, such as '%smode' = '%s'",
+				prefix, modes[1])
+			r.Fail("mode", hint, "is group-offsets, which needs a consumer group")
 		}
 	case atTimestamp:
 		r.Required("timestamp-millis", "1767225600000")
@@ -115,6 +141,7 @@ func (c *KafkaConfig) readPlace(r *option.Reader, prefix string, modes ...string
 
 var offsetPattern = regexp.MustCompile(`^partition:\s*(\d{1,9})\s*,\s*offset:\s*(\d{1,18})$`)
 
+// parseOffsets reads the option 'specific-offsets', and returns the offset of each partition that it names.
 func parseOffsets(r *option.Reader) map[int32]int64 {
 	const key, example = "specific-offsets", "partition:0,offset:42;partition:1,offset:300"
 	r.Required(key, example)

@@ -9,48 +9,50 @@ import (
 	"go.uber.org/zap"
 )
 
-// availabilityInterval is how often an unavailable partition is tried, until it can be read for the first time.
+// availabilityInterval is how often a waiting partition is checked for having become available.
 const availabilityInterval = time.Second
 
-// survey is one look at the cluster, taken beside the fetches so that a slow answer holds no partition up.
-type survey struct {
-	// finished is done once the other fields are set. It is a context so that it can end a poll.
+// discovery is one search for new partitions, new topics, and waiting partitions that have become available. It runs in
+// its own goroutine, so that a slow answer from the brokers does not delay fetching.
+type discovery struct {
+	// finished is cancelled once cluster and err are set. It is a context so that it can interrupt a poll.
 	finished context.Context
 	cluster  *cluster
 	err      error
 }
 
-func (c *consumer) discovers() bool { return !c.bounded && c.discoverEvery > 0 }
+// discovers reports whether the consumer picks up partitions and topics that appear while it runs.
+func (c *consumer) discovers() bool { return !c.bounded && c.discoveryInterval > 0 }
 
-// startSurvey starts the next survey after its delay. If there is nothing to look for, that survey never finishes.
-func (c *consumer) startSurvey(ctx context.Context) *survey {
+// startDiscovery schedules the next discovery. If there is nothing to look for, the result never finishes.
+func (c *consumer) startDiscovery(ctx context.Context) *discovery {
 	fetched := map[Stream]bool{}
 	waits := c.awaitsNewPartition
 	for stream, p := range c.partitions {
 		fetched[stream] = !p.waiting
 		waits = waits || p.waiting
 	}
-	delay := c.discoverEvery
+	delay := c.discoveryInterval
 	if waits {
 		delay = availabilityInterval
 	} else if !c.discovers() {
-		return &survey{finished: context.Background()}
+		return &discovery{finished: context.Background()}
 	}
 	finished, finish := context.WithCancel(context.Background())
-	s := &survey{finished: finished}
+	s := &discovery{finished: finished}
 	go func() {
 		select {
 		case <-ctx.Done():
 		case <-time.After(delay):
-			s.cluster, s.err = c.lookBeyond(ctx, fetched)
+			s.cluster, s.err = c.describeUnfetched(ctx, fetched)
 			finish()
 		}
 	}()
 	return s
 }
 
-// lookBeyond returns the cluster with the offsets of the partitions that are not being fetched.
-func (k *kafka) lookBeyond(ctx context.Context, fetched map[Stream]bool) (c *cluster, err error) {
+// describeUnfetched returns all of the source's partitions, with offsets only for those that are not being fetched.
+func (k *kafkaSource) describeUnfetched(ctx context.Context, fetched map[Stream]bool) (c *cluster, err error) {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
 	c, err = k.findPartitions(ctx)
@@ -61,43 +63,58 @@ func (k *kafka) lookBeyond(ctx context.Context, fetched map[Stream]bool) (c *clu
 	return c, nil
 }
 
-// applySurvey adds new partitions and topics from their start, begins to fetch the partitions that have become
-// available, and notices a topic that was replaced.
-func (c *consumer) applySurvey(s *survey) error {
-	if errors.As(s.err, new(missingTopic)) {
-		return s.err
+// applyDiscovery acts on a finished discovery. It starts to read new partitions from their beginning, and starts to
+// fetch waiting partitions that have become available. It returns an error if a topic was deleted or recreated.
+func (c *consumer) applyDiscovery(d *discovery) error {
+	if errors.As(d.err, new(missingTopicError)) {
+		return d.err
 	}
-	if s.err != nil {
-		c.brokerLog.warn("cannot look for new partitions", zap.Error(c.explainFailure(s.err)))
-		return nil //nolint:nilerr // The next round looks again.
+	if d.err != nil {
+		c.brokerLog.warn("cannot look for new partitions", zap.Error(c.explainFailure(d.err)))
+		return nil //nolint:nilerr // The next discovery tries again.
 	}
 	c.awaitsNewPartition = false
-	for _, stream := range s.cluster.streams() {
-		r := s.cluster.partitions[stream]
-		p, known := c.partitions[stream]
-		switch {
-		case known:
-			if err := s.cluster.check(p.position); err != nil {
+	for _, stream := range d.cluster.streams() {
+		if p, known := c.partitions[stream]; known {
+			if err := c.refreshPartition(p, d.cluster); err != nil {
 				return err
 			}
-			p.position = r.identify(p.position)
-			if p.waiting {
-				c.add(p.position, p.stop, r)
-			} else if !errors.Is(r.err, errNotListed) {
-				c.warnUnavailable(stream, r)
-			}
-		case !c.discovers():
-		case r.err != nil:
-			c.awaitsNewPartition = true
-			c.warnUnavailable(stream, r)
-		default:
-			c.runtime.Log.Info("reading a new partition", zap.Stringer("stream", stream))
-			c.add(r.first(stream, r.start), noStop, r)
+		} else if c.discovers() {
+			c.addNewPartition(stream, d.cluster.partitions[stream])
 		}
 	}
 	return nil
 }
 
+// refreshPartition checks a known partition's position, and starts to fetch the partition if it was waiting.
+func (c *consumer) refreshPartition(p *partition, latest *cluster) error {
+	if err := latest.checkPosition(p.position); err != nil {
+		return err
+	}
+	r := latest.partitions[p.position.Stream]
+	p.position = r.withTopicID(p.position)
+	if p.waiting {
+		c.addPartition(p.position, p.stop, r)
+	} else if !errors.Is(r.err, errNotListed) {
+		// The offsets of a partition that is being fetched are not requested, so any other error means it has no
+		// leader.
+		c.warnUnavailable(p.position.Stream, r)
+	}
+	return nil
+}
+
+// addNewPartition starts to read a newly found partition from its beginning, unless it is unavailable.
+func (c *consumer) addNewPartition(stream Stream, r logRange) {
+	if r.err != nil {
+		c.awaitsNewPartition = true
+		c.warnUnavailable(stream, r)
+		return
+	}
+	c.runtime.Log.Info("reading a new partition", zap.Stringer("stream", stream))
+	c.addPartition(r.startAt(stream, r.start), noStop, r)
+}
+
 func (c *consumer) warnUnavailable(stream Stream, r logRange) {
-	c.brokerLog.warn("waiting for a partition, and reading the others", zap.Error(unavailablePartition{stream, r.err}))
+	err := unavailablePartitionError{stream, r.err}
+	c.brokerLog.warn("waiting for a partition, and reading the others", zap.Error(err))
 }

@@ -15,9 +15,10 @@ import (
 	"merger/internal/source/login"
 )
 
-// merger commits its positions to the consumer group, for lag dashboards. Another table must not start there, or it
-// would lack all that the first has read. So each commit has a mark in its metadata, which also keeps the offset that
-// another consumer had committed before:
+// merger commits its positions to the consumer group, but only for the sake of lag dashboards. A new table that starts
+// at 'group-offsets' must not take those offsets, or it would miss every record that the first table has read. So
+// merger marks its commits in their metadata string. If another consumer had committed an offset before, the mark
+// preserves that offset, and a new table starts there. The two forms of the mark are:
 //
 //	merger
 //	merger, replacing 42
@@ -31,25 +32,27 @@ const (
 	announceTimeout = 3 * time.Second
 )
 
-// committer says who has committed an offset.
+// committer says who committed an offset to the consumer group.
 type committer uint8
 
 const (
+	// byAnother is a commit by any consumer other than merger.
 	byAnother committer = iota
+	// byMerger is a commit that has merger's mark, or that equals the stored position of one of the job's tables.
 	byMerger
-	// perhapsByMerger is a commit like those of the releases that wrote no mark: it has a leader epoch and no metadata,
-	// in a group that no consumer has joined. Flink and Kafka's tools commit no epoch.
+	// perhapsByMerger is a commit that looks like those of early merger releases, which wrote no mark. It has a leader
+	// epoch and no metadata, and no consumer has ever joined the group. Flink and Kafka's tools commit no leader epoch.
 	perhapsByMerger
 )
 
-// groupEntry is what a position looks like in the consumer group.
+// groupEntry holds the parts of a Position that are committed to the consumer group.
 type groupEntry struct {
 	stream      Stream
 	offset      int64
 	leaderEpoch int32
 }
 
-// groupCommit is a partition's offset in the consumer group, with what is known of its origin.
+// groupCommit is a partition's offset in the consumer group, together with who committed it.
 type groupCommit struct {
 	offset int64
 	by     committer
@@ -57,6 +60,7 @@ type groupCommit struct {
 	foreign int64
 }
 
+// nextMark returns the metadata for the commit with which merger will overwrite c.
 func (c groupCommit) nextMark() string {
 	if c.foreign == noOffset {
 		return ownMark
@@ -64,24 +68,26 @@ func (c groupCommit) nextMark() string {
 	return replacingMark + strconv.FormatInt(c.foreign, 10)
 }
 
-// fetchCommits returns the group's entries. It waits for the coordinator, which a fresh broker elects on demand.
-func (k *kafka) fetchCommits(ctx context.Context) (commits map[Stream]groupCommit, err error) {
+// fetchCommits returns the consumer group's offsets. It retries, because a new cluster elects a group coordinator only
+// when it is first asked for one.
+func (k *kafkaSource) fetchCommits(ctx context.Context) (commits map[Stream]groupCommit, err error) {
 	err = k.retry(ctx, func(ctx context.Context) (err error) {
 		commits, err = k.fetchCommitsOnce(ctx)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the offsets of the group %s: %w", k.group, login.Explain(err))
+		return nil, fmt.Errorf("cannot read the offsets of the group %s: %w", k.groupID, login.Explain(err))
 	}
 	return commits, nil
 }
 
-func (k *kafka) fetchCommitsOnce(ctx context.Context) (map[Stream]groupCommit, error) {
-	fetched, err := k.admin.FetchOffsets(ctx, k.group)
+// fetchCommitsOnce is one attempt of fetchCommits.
+func (k *kafkaSource) fetchCommitsOnce(ctx context.Context) (map[Stream]groupCommit, error) {
+	fetched, err := k.admin.FetchOffsets(ctx, k.groupID)
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, nil
 	}
-	if err = errors.Join(err, fetched.Error()); err != nil {
+	if err := errors.Join(err, fetched.Error()); err != nil {
 		return nil, err
 	}
 	commits := map[Stream]groupCommit{}
@@ -95,8 +101,8 @@ func (k *kafka) fetchCommitsOnce(ctx context.Context) (map[Stream]groupCommit, e
 		if o.Metadata != "" || o.LeaderEpoch == noEpoch {
 			continue
 		}
-		// An unmarked commit that equals a table's position is that table's, in any group.
-		if _, own := k.resumed.Load(groupEntry{stream, o.At, o.LeaderEpoch}); own {
+		// An unmarked commit that equals a table's stored position is merger's, even if the group has had members.
+		if _, own := k.storedPositions.Load(groupEntry{stream, o.At, o.LeaderEpoch}); own {
 			commits[stream] = groupCommit{offset: o.At, by: byMerger, foreign: noOffset}
 		} else {
 			doubtful = append(doubtful, stream)
@@ -114,6 +120,7 @@ func (k *kafka) fetchCommitsOnce(ctx context.Context) (map[Stream]groupCommit, e
 	return commits, nil
 }
 
+// readCommit interprets the mark, if any, in a committed offset's metadata.
 func readCommit(o kadm.Offset) groupCommit {
 	if o.Metadata == ownMark {
 		return groupCommit{offset: o.At, by: byMerger, foreign: noOffset}
@@ -126,20 +133,21 @@ func readCommit(o kadm.Offset) groupCommit {
 	return groupCommit{offset: o.At, by: byAnother, foreign: o.At}
 }
 
-// groupWasJoined reports whether the group has ever had members. It is asked only about a group that has offsets.
-func (k *kafka) groupWasJoined(ctx context.Context) (bool, error) {
-	described, err := k.admin.DescribeGroups(ctx, k.group)
-	group := described[k.group]
+// groupWasJoined reports whether the consumer group has ever had members. The group must be known to have offsets.
+func (k *kafkaSource) groupWasJoined(ctx context.Context) (bool, error) {
+	described, err := k.admin.DescribeGroups(ctx, k.groupID)
+	group := described[k.groupID]
 	err = errors.Join(err, group.Err)
-	// This request does not find a group whose members speak the newer consumer protocol.
+	// DescribeGroups does not find a group whose members use the newer consumer protocol (KIP-848).
 	if errors.Is(err, kerr.GroupIDNotFound) || group.State == "Dead" {
 		return true, nil
 	}
 	return group.ProtocolType != "", err
 }
 
-// offsetsOfOthers returns where consumers other than merger have left some partitions.
-func (k *kafka) offsetsOfOthers(ctx context.Context, streams []Stream) (map[Stream]int64, error) {
+// offsetsOfOthers returns the last offsets that consumers other than merger committed for some partitions. A partition
+// that has no such offset is left out. It returns an error if it cannot tell who committed an offset.
+func (k *kafkaSource) offsetsOfOthers(ctx context.Context, streams []Stream) (map[Stream]int64, error) {
 	offsets := map[Stream]int64{}
 	if len(streams) == 0 {
 		return offsets, nil
@@ -151,11 +159,11 @@ func (k *kafka) offsetsOfOthers(ctx context.Context, streams []Stream) (map[Stre
 	for _, stream := range streams {
 		commit, found := commits[stream]
 		if commit.by == perhapsByMerger {
-			shown, _ := spellOffsets(stream.Topic, streams, commits)
+			shown, _ := formatGroupOffsets(stream.Topic, streams, commits)
 			return nil, fmt.Errorf("the group %s has an offset for %s that an earlier merger may have committed for "+
 				"another table, and this one would then lack records; to read the whole topic, "+
 				"set 'scan.startup.mode' = 'earliest-offset'; if the offsets are meant, "+
-				"give them as 'specific-offsets': '%s'", k.group, stream, shown)
+				"give them as 'specific-offsets': '%s'", k.groupID, stream, shown)
 		}
 		if found && commit.foreign != noOffset {
 			offsets[stream] = commit.foreign
@@ -164,8 +172,9 @@ func (k *kafka) offsetsOfOthers(ctx context.Context, streams []Stream) (map[Stre
 	return offsets, nil
 }
 
-// spellOffsets writes a group's offsets in a topic, and the foreign ones among or before them, as specific offsets.
-func spellOffsets(topic string, streams []Stream, commits map[Stream]groupCommit) (current, foreign string) {
+// formatGroupOffsets formats the consumer group's offsets for one topic in the syntax of 'specific-offsets'. current
+// holds the offsets that the group has now. foreign holds the last offsets of consumers other than merger.
+func formatGroupOffsets(topic string, streams []Stream, commits map[Stream]groupCommit) (current, foreign string) {
 	const entry = "partition:%d,offset:%d"
 	var currents, foreigns []string
 	for _, stream := range streams {
@@ -181,9 +190,10 @@ func spellOffsets(topic string, streams []Stream, commits map[Stream]groupCommit
 	return strings.Join(currents, ";"), strings.Join(foreigns, ";")
 }
 
-// Announce commits offsets to the consumer group. They are for lag dashboards: no table ever starts from them.
-func (k *kafka) Announce(ctx context.Context, committed []Position) {
-	if k.group == "" || !k.announce || k.until != nil {
+// Announce implements Source. It commits positions to the consumer group, for lag dashboards. No table ever starts from
+// these offsets, so a failure is only logged.
+func (k *kafkaSource) Announce(ctx context.Context, committed []Position) {
+	if k.groupID == "" || !k.commitsOffsets || k.rewindEnds != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
@@ -191,13 +201,13 @@ func (k *kafka) Announce(ctx context.Context, committed []Position) {
 	if err := k.commitMarked(ctx, committed); err != nil {
 		k.announceFailed.Do(func() {
 			k.runtime.Log.Warn("cannot show offsets in the consumer group; the table is not affected",
-				zap.String("group", k.group), zap.Error(login.Explain(err)))
+				zap.String("group", k.groupID), zap.Error(login.Explain(err)))
 		})
 	}
 }
 
-// commitMarked makes one attempt, since the next checkpoint brings another.
-func (k *kafka) commitMarked(ctx context.Context, positions []Position) error {
+// commitMarked commits positions with merger's mark. It does not retry, because the next checkpoint commits again.
+func (k *kafkaSource) commitMarked(ctx context.Context, positions []Position) error {
 	commits, err := k.fetchCommitsOnce(ctx)
 	if err != nil {
 		return err
@@ -215,5 +225,5 @@ func (k *kafka) commitMarked(ctx context.Context, positions []Position) error {
 			Topic: p.Topic, Partition: p.Partition, At: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: mark,
 		})
 	}
-	return k.admin.CommitAllOffsets(ctx, k.group, offsets)
+	return k.admin.CommitAllOffsets(ctx, k.groupID, offsets)
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// offsetQuery is what a ListOffsets request asks of each partition.
+// offsetQuery holds the parameters of a ListOffsets request.
 type offsetQuery struct {
-	// timestamp is a time in milliseconds, or one of the protocol's codes for the ends of a log.
-	timestamp      int64
+	// timestamp is a time in milliseconds, or the protocol's code for the start (-2) or the end (-1) of a log.
+	timestamp int64
+	// isolationLevel is 0 for read_uncommitted and 1 for read_committed.
 	isolationLevel int8
 }
 
@@ -21,8 +22,8 @@ var (
 	endQuery    = offsetQuery{timestamp: -1}
 )
 
-// listRanges fills in the offsets of some of a cluster's partitions, or for each the reason why they are unknown.
-func (k *kafka) listRanges(ctx context.Context, c *cluster, streams []Stream) {
+// listRanges fills in c.partitions for the given partitions. Each gets either its offsets or an error.
+func (k *kafkaSource) listRanges(ctx context.Context, c *cluster, streams []Stream) {
 	streams = slices.Clone(streams)
 	list := func(q offsetQuery) map[Stream]int64 {
 		offsets, failures := k.listOffsets(ctx, q, streams)
@@ -32,7 +33,7 @@ func (k *kafka) listRanges(ctx context.Context, c *cluster, streams []Stream) {
 		streams = slices.DeleteFunc(streams, func(s Stream) bool { return failures[s] != nil })
 		return offsets
 	}
-	// In this order, start <= stable <= end holds even while a log grows.
+	// Asking in this order keeps start <= stable <= end, even if the log grows between the requests.
 	starts := list(startQuery)
 	stables := list(stableQuery)
 	ends := list(endQuery)
@@ -44,9 +45,11 @@ func (k *kafka) listRanges(ctx context.Context, c *cluster, streams []Stream) {
 	}
 }
 
-// listOffsets returns an offset or a failure for each partition. A leader that is silent gets only a part of the
-// source's timeout, so that the answers of the others can still be used.
-func (k *kafka) listOffsets(ctx context.Context, q offsetQuery, streams []Stream) (map[Stream]int64, map[Stream]error) {
+// listOffsets returns either an offset or an error for each partition. It waits for only a quarter of the source's
+// timeout, so that one silent leader leaves time to use the other leaders' answers.
+func (k *kafkaSource) listOffsets(
+	ctx context.Context, q offsetQuery, streams []Stream,
+) (map[Stream]int64, map[Stream]error) {
 	if len(streams) == 0 {
 		return nil, nil
 	}

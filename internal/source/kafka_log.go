@@ -18,22 +18,26 @@ import (
 )
 
 const (
-	// silenceMax is how long a broker may owe an answer before that is logged. It answers a fetch within fetchWait.
-	silenceMax      = 5 * time.Second
+	// silenceMax is how long a request may go unanswered before a warning is logged. A healthy broker answers even a
+	// fetch within fetchWait.
+	silenceMax = 5 * time.Second
+	// warningInterval is the least time between two warnings.
 	warningInterval = 10 * time.Second
 )
 
-// brokerLog shows a client's trouble with its brokers, in at most one warning for each warningInterval. As the client's
-// logger it passes on failures. As its hook it notices a silent broker, of which the client says nothing.
+// brokerLog logs a Kafka client's problems with its brokers, at most once in each warningInterval. It is safe for
+// concurrent use. As the client's logger, it passes on the client's warnings. As the client's hook, it times each
+// request to detect a broker that does not answer, which the client itself does not report.
 type brokerLog struct {
 	log *zap.Logger
 
 	mu          sync.Mutex
 	lastWarning time.Time
-	// alarms holds a timer for each request that awaits its answer.
+	// alarms holds a timer for each request that is waiting for its answer.
 	alarms map[pendingRequest]*time.Timer
 }
 
+// pendingRequest identifies a request by its broker's id and its API key.
 type pendingRequest struct {
 	broker int32
 	key    int16
@@ -43,6 +47,7 @@ func newBrokerLog(log *zap.Logger) *brokerLog {
 	return &brokerLog{log: log, alarms: map[pendingRequest]*time.Timer{}}
 }
 
+// warn logs a warning, unless one was logged recently. pairs alternates between keys and values.
 func (l *brokerLog) warn(message string, pairs ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -67,7 +72,8 @@ func (l *brokerLog) Log(_ kgo.LogLevel, message string, pairs ...any) {
 			pairs[i] = login.Explain(err)
 		}
 	}
-	// These guesses of the client are wrong here: the source has already spoken to the cluster with the same options.
+	// The client blames TLS or SASL for a dropped connection. That is wrong here, because the source has already
+	// reached the cluster with the same options.
 	if strings.HasSuffix(message, "(is TLS misconfigured?)") || strings.HasSuffix(message, "(is SASL missing?)") {
 		l.warn("a broker has dropped a new connection; it may be starting, stopping or overloaded", pairs...)
 		return
@@ -89,7 +95,7 @@ func (l *brokerLog) OnBrokerWrite(broker kgo.BrokerMetadata, key int16, _ int, _
 	})
 }
 
-// OnBrokerRead implements kgo.HookBrokerRead. The client also calls it when it gives a request up.
+// OnBrokerRead implements kgo.HookBrokerRead. The client also calls it when it abandons a request.
 func (l *brokerLog) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
 	l.stopAlarms(func(r pendingRequest) bool { return r == pendingRequest{broker.NodeID, key} })
 }

@@ -11,46 +11,53 @@ import (
 	"merger/internal/base/option"
 )
 
-// available moves only the positions that the log no longer backs.
-const available = "available"
+// nearestAvailable is the mode of a Target that moves only the invalid positions, each to the nearest valid offset.
+const nearestAvailable = "available"
 
-// Target is where to move a source's positions.
-type Target struct{ place }
+// Target says where to move a source's positions, as the user gave it on the command line.
+type Target struct{ offsetSpec }
 
-// TargetHint says what ParseTarget takes.
+// TargetHint lists the forms that ParseTarget accepts, for help texts and error messages.
 const TargetHint = "available, earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'"
 
-// ParseTarget reads a target, or reports false.
+// ParseTarget parses one of the forms in TargetHint. It reports false if the text has none of them.
 func ParseTarget(text string) (Target, bool) {
-	if mode, named := map[string]string{available: available, "earliest": earliestOffset, "latest": latestOffset}[text]; named {
-		return Target{place{mode: mode}}, true
+	switch text {
+	case nearestAvailable:
+		return Target{offsetSpec{mode: nearestAvailable}}, true
+	case "earliest":
+		return Target{offsetSpec{mode: earliestOffset}}, true
+	case "latest":
+		return Target{offsetSpec{mode: latestOffset}}, true
 	}
 	if digits, timed := strings.CutPrefix(text, "timestamp:"); timed {
 		millis, err := strconv.ParseInt(digits, 10, 64)
-		return Target{place{mode: atTimestamp, millis: millis}}, err == nil && millis >= 0
+		return Target{offsetSpec{mode: atTimestamp, millis: millis}}, err == nil && millis >= 0
 	}
 	r := option.NewReader(map[string]string{specificOffsets: text})
 	offsets := parseOffsets(r)
-	return Target{place{mode: specificOffsets, offsets: offsets}}, r.Err() == nil && len(offsets) > 0
+	return Target{offsetSpec{mode: specificOffsets, offsets: offsets}}, r.Err() == nil && len(offsets) > 0
 }
 
-// Log is a source whose positions are offsets that can be moved.
+// OffsetLog is a Source whose positions can be moved to any offset. Kafka sources implement it, and file sources do
+// not.
 type Log interface {
-	// Ends returns the offset after the last readable record of each stream.
+	// Ends returns, for each partition, the offset after its last readable record.
 	Ends(ctx context.Context) (map[Stream]int64, error)
-	// Move returns the positions at a target. A stream for which it names none stays where it is.
+	// Move returns the stored positions, moved to a target. A partition for which the target gives no offset keeps its
+	// position. Move stores nothing.
 	Move(ctx context.Context, stored []Position, to Target) ([]Position, error)
 }
 
-func (k *kafka) Ends(ctx context.Context) (map[Stream]int64, error) {
+func (k *kafkaSource) Ends(ctx context.Context) (map[Stream]int64, error) {
 	c, err := k.describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return k.locate(ctx, c, place{mode: latestOffset})
+	return k.locate(ctx, c, offsetSpec{mode: latestOffset})
 }
 
-func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Position, error) {
+func (k *kafkaSource) Move(ctx context.Context, stored []Position, to Target) ([]Position, error) {
 	c, err := k.describe(ctx)
 	if err != nil {
 		return nil, err
@@ -58,14 +65,14 @@ func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Posit
 	if to.mode == specificOffsets && len(c.topics) != 1 {
 		return nil, fmt.Errorf("specific offsets need a source of one topic, and this one has %d", len(c.topics))
 	}
-	offsets := c.nearest(stored)
-	if to.mode != available {
-		offsets, err = k.locate(ctx, c, to.place)
+	offsets := c.nearestOffsets(stored)
+	if to.mode != nearestAvailable {
+		offsets, err = k.locate(ctx, c, to.offsetSpec)
 		if err != nil {
 			return nil, err
 		}
 	}
-	// A topic that was created again may have fewer partitions.
+	// Keep the positions that do not move, except those of partitions that a recreated topic no longer has.
 	moved := slices.DeleteFunc(slices.Clone(stored), func(p Position) bool {
 		_, moves := offsets[p.Stream]
 		_, exists := c.partitions[p.Stream]
@@ -75,26 +82,33 @@ func (k *kafka) Move(ctx context.Context, stored []Position, to Target) ([]Posit
 		r := c.partitions[stream]
 		offset := offsets[stream]
 		if offset < r.start || offset > r.end {
-			return nil, fmt.Errorf("%s cannot move to offset %d, since it holds %d to %d", stream, offset, r.start, r.end)
+			return nil, fmt.Errorf("%s cannot move to offset %d, since it holds %d to %d",
+				stream, offset, r.start, r.end)
 		}
-		p := r.first(stream, offset)
-		if at := slices.IndexFunc(stored, p.SameStream); at >= 0 && !r.replaces(stored[at]) {
+		p := r.startAt(stream, offset)
+		// Within the same topic, the position keeps its history and its identity.
+		if at := slices.IndexFunc(stored, p.SameStream); at >= 0 && !r.isRecreated(stored[at]) {
 			p.Start = min(offset, stored[at].Start)
 			p.TopicID = stored[at].TopicID
-			p.LearnedTopicID = r.identify(stored[at]).LearnedTopicID
+			p.LearnedTopicID = r.withTopicID(stored[at]).LearnedTopicID
 		}
 		moved = append(moved, p)
 	}
 	return moved, nil
 }
 
-// nearest returns where each stored position can go on. That is the start of a topic that was created again.
-func (c *cluster) nearest(stored []Position) map[Stream]int64 {
+// nearestOffsets returns the valid offset that is nearest to each stored position. For a recreated topic, that is the
+// start of the partition.
+func (c *cluster) nearestOffsets(stored []Position) map[Stream]int64 {
 	offsets := map[Stream]int64{}
 	for _, p := range stored {
-		if r, exists := c.partitions[p.Stream]; exists && r.replaces(p) {
+		r, exists := c.partitions[p.Stream]
+		if !exists {
+			continue
+		}
+		if r.isRecreated(p) {
 			offsets[p.Stream] = r.start
-		} else if exists {
+		} else {
 			offsets[p.Stream] = min(max(p.Offset, r.start), r.end)
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// fetchPool lets the client reuse the slices of handled records, which are most of what a job would otherwise allocate.
+// fetchPool implements franz-go's pool interfaces, so that the client reuses the memory of records that have been
+// handled. Those records would otherwise be most of what a job allocates.
 type fetchPool struct{}
 
 var (
@@ -26,7 +27,7 @@ func (fetchPool) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecTyp
 
 func (fetchPool) PutDecompressBytes(s []byte) { bytePool.put(s) }
 
-// slicePool keeps slices by the power of two of their capacity.
+// slicePool is a pool of slices in size classes. Class i holds slices with a capacity of at least 2^i.
 type slicePool[T any] [bits.UintSize]sync.Pool
 
 func (p *slicePool[T]) get(n int) []T {

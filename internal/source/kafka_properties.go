@@ -7,8 +7,9 @@ import (
 	"merger/internal/base/option"
 )
 
-// classProperties name Java classes that can change records, a login or other properties. Each has the starts of the
-// names of the classes that merger can do without, since they only watch or decode as a source's format does.
+// classProperties lists the properties of Java's consumer that name Java classes. Such a class could change the
+// records, the login or other properties, and merger cannot run it. Each property maps to the prefixes of the class
+// names that are safe to ignore, because those classes only monitor, or only decode as a source's format does.
 var classProperties = map[string][]string{
 	"key.deserializer":    plainDeserializers,
 	"value.deserializer":  plainDeserializers,
@@ -22,12 +23,13 @@ var plainDeserializers = []string{
 	"io.confluent.kafka.serializers.",
 }
 
-// refuseUnobeyed refuses the properties of Java's consumer that merger does not obey, and that would change what is
-// read. The rest of those that it does not read tune that client, or serve a producer.
-func refuseUnobeyed(r *option.Reader) {
+// rejectUnsupportedProperties records an error for each property of Java's consumer that merger does not implement and
+// that would change what is read. All other unknown properties are ignored, because they only tune Java's client or
+// apply to producers. r is the view of the options under "properties.".
+func rejectUnsupportedProperties(r *option.Reader) {
 	for _, key := range r.Keys() {
 		if harmless, namesClasses := classProperties[key]; namesClasses {
-			refuseClasses(r, key, harmless)
+			rejectClasses(r, key, harmless)
 		}
 	}
 	if r.Enum("exclude.internal.topics", "true", "false") == "false" {
@@ -36,7 +38,8 @@ func refuseUnobeyed(r *option.Reader) {
 	}
 }
 
-func refuseClasses(r *option.Reader, key string, harmless []string) {
+// rejectClasses records an error if a property names a class that has none of the harmless prefixes.
+func rejectClasses(r *option.Reader, key string, harmless []string) {
 	for _, class := range r.List(key, ",") {
 		if !slices.ContainsFunc(harmless, func(prefix string) bool { return strings.HasPrefix(class, prefix) }) {
 			r.Fail(key, "remove it if the records and the login need no such code",

@@ -2,93 +2,92 @@ package source
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
-	"runtime"
-	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
-
-	"merger/internal/source/login"
 )
 
-// fetchGrowth is how much larger a fetch gets in memory: it is decompressed, each record has a header, and the next
-// fetch arrives while one is handled.
-const fetchGrowth = 12
+// fetchMemoryFactor estimates the memory that fetching takes for each byte that is fetched. The data is decompressed,
+// each record gets a struct, and the next fetch arrives while the previous fetch is being handled.
+const fetchMemoryFactor = 12
 
 const (
-	// fetchWait is how long a broker holds a fetch for which it has no record.
+	// fetchWait is how long a broker may delay its answer to a fetch while it has no new records.
 	fetchWait = 500 * time.Millisecond
-	// noStop is the offset at which an endless read ends.
+	// noStop is the stop offset of a partition in an unbounded read.
 	noStop = math.MaxInt64
 )
 
-// consumer is one pass over a Kafka source.
+// consumer holds the state of one call of Read. One goroutine polls for fetches. It hands each partition's records to a
+// goroutine of their own, and waits for all of those before it polls again.
 type consumer struct {
-	*kafka
+	*kafkaSource
 	fetcher    *kgo.Client
 	brokerLog  *brokerLog
 	partitions map[Stream]*partition
-	bounded    bool
-	handle     func(*Batch) error
-	// awaitsNewPartition is set if the last survey has found a new partition that is unavailable.
+	// bounded is set if the read ends once every partition has reached its stop offset.
+	bounded bool
+	handle  func(*Batch) error
+	// awaitsNewPartition is set if the latest discovery found a new partition that is unavailable.
 	awaitsNewPartition bool
 }
 
+// partition is a consumer's progress in one Kafka partition.
 type partition struct {
 	position Position
-	// stop is the offset at which a bounded read ends, and available the one up to which the broker has records.
-	stop, available int64
-	records         []Record
-	// waiting is set until the position has been checked against the partition's offsets.
+	// stop is the offset at which reading ends, or noStop.
+	stop int64
+	// readableEnd is the end of the records that the broker last said it could deliver.
+	readableEnd int64
+	// records is the buffer for Batch.Records, which each batch reuses.
+	records []Record
+	// waiting is set if the partition was unavailable at the start. It is not fetched until its position is checked.
 	waiting bool
 }
 
 func (p *partition) done() bool { return p.position.Offset >= p.stop }
 
-func (p *partition) lag() int64 { return max(0, min(p.stop, p.available)-p.position.Offset) }
+func (p *partition) lag() int64 { return max(0, min(p.stop, p.readableEnd)-p.position.Offset) }
 
-func (k *kafka) Read(ctx context.Context, from []Position, handle func(*Batch) error) error {
+// Read implements Source.
+func (k *kafkaSource) Read(ctx context.Context, from []Position, handle func(*Batch) error) error {
 	end := k.end
-	if k.until != nil || (end.mode == unbounded && k.runtime.UntilCaughtUp) {
+	if k.rewindEnds != nil || (end.mode == unbounded && k.runtime.UntilCaughtUp) {
 		end.mode = latestOffset
 	}
 	c := &consumer{
-		kafka:      k,
-		brokerLog:  newBrokerLog(k.runtime.Log),
-		partitions: map[Stream]*partition{},
-		bounded:    end.mode != unbounded,
-		handle:     handle,
+		kafkaSource: k,
+		brokerLog:   newBrokerLog(k.runtime.Log),
+		partitions:  map[Stream]*partition{},
+		bounded:     end.mode != unbounded,
+		handle:      handle,
 	}
-	// An endless read can begin without some partitions. A bounded one needs the end of each.
-	dispensable := from
+	// An unbounded read can start while some partitions are unavailable. A bounded read needs the end of every
+	// partition.
+	optional := from
 	if c.bounded {
-		dispensable = nil
+		optional = nil
 	}
-	cluster, err := k.describeWithout(ctx, dispensable)
+	cluster, err := k.describeWithout(ctx, optional)
 	if err != nil {
 		return err
 	}
-	stops, err := k.stops(ctx, cluster, end)
+	stops, err := k.stopOffsets(ctx, cluster, end)
 	if err != nil {
 		return err
 	}
-	c.fetcher, err = kgo.NewClient(c.fetcherOptions(cluster.brokers)...)
+	c.fetcher, err = kgo.NewClient(c.fetcherOptions(cluster.brokerCount)...)
 	if err != nil {
 		return err
 	}
 	defer c.fetcher.Close()
 	for _, position := range from {
-		if err := cluster.check(position); err != nil {
+		if err := cluster.checkPosition(position); err != nil {
 			return err
 		}
 		if r, exists := cluster.partitions[position.Stream]; exists {
-			c.add(position, stops[position.Stream], r)
+			c.addPartition(position, stops[position.Stream], r)
 		}
 	}
 	return c.run(ctx)
@@ -99,13 +98,15 @@ func (c *consumer) fetcherOptions(brokers int) []kgo.Opt {
 	if c.readCommitted {
 		isolation = kgo.ReadCommitted()
 	}
-	// Each broker has one fetch in flight or waiting.
-	fetchBytes := int32(min(max(c.runtime.MemoryBytes/fetchGrowth/int64(max(brokers, 1)), 64<<10), 16<<20))
+	// The client has at most one fetch for each broker, either in flight or buffered, so the brokers split the budget.
+	const fetchBytesMin, fetchBytesMax = 64 << 10, 16 << 20
+	bytesPerBroker := c.runtime.MemoryBytes / fetchMemoryFactor / int64(max(brokers, 1))
+	fetchBytes := int32(min(max(bytesPerBroker, fetchBytesMin), fetchBytesMax))
 	return c.clientOptions(
 		kgo.FetchIsolationLevel(isolation),
-		// An offset that is out of range must be an error, not a jump.
+		// An offset that is out of range must be an error. By default the client would jump to a valid offset.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		// Transaction markers take offsets. Without them a position would never reach the end.
+		// Transaction markers occupy offsets. If they were hidden, a position could never reach the end of the log.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(min(fetchBytes, 1<<20)),
@@ -117,179 +118,85 @@ func (c *consumer) fetcherOptions(brokers int) []kgo.Opt {
 	)
 }
 
-// add begins to fetch a partition at a position that has been checked, or if it is unavailable, to wait for it.
-func (c *consumer) add(position Position, stop int64, r logRange) {
-	p := &partition{position: position, stop: stop, available: r.stable, waiting: r.err != nil}
+// addPartition starts to fetch a partition from a position that checkPosition has accepted. If the partition is
+// unavailable, it is only marked as waiting, and a later discovery adds it again.
+func (c *consumer) addPartition(position Position, stop int64, r logRange) {
+	p := &partition{position: position, stop: stop, readableEnd: r.stable, waiting: r.err != nil}
 	c.partitions[position.Stream] = p
 	if p.waiting {
 		c.warnUnavailable(position.Stream, r)
-	} else if !p.done() {
+		return
+	}
+	if !p.done() {
 		offset := kgo.NoResetOffset().At(position.Offset).WithEpoch(position.LeaderEpoch)
 		c.fetcher.AddConsumePartitions(map[string]map[int32]kgo.Offset{position.Topic: {position.Partition: offset}})
 	}
 }
 
+// run is the fetch loop.
 func (c *consumer) run(ctx context.Context) error {
-	ctx, stopSurvey := context.WithCancel(ctx)
-	defer stopSurvey()
-	survey := c.startSurvey(ctx)
-	for c.measure() {
-		fetches := c.poll(ctx, survey)
+	ctx, stopDiscovery := context.WithCancel(ctx)
+	defer stopDiscovery()
+	pending := c.startDiscovery(ctx)
+	for {
+		c.updateLag()
+		if c.isDone() {
+			return nil
+		}
+		fetches := c.poll(ctx, pending)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		empty := fetches.NumRecords() == 0
-		err := c.handleFetches(ctx, fetches)
-		if err == nil && empty {
-			err = c.passHoles(ctx)
-		}
-		if err != nil {
+		isEmpty := fetches.NumRecords() == 0
+		if err := c.handleFetches(ctx, fetches); err != nil {
 			return err
 		}
-		if survey.finished.Err() != nil {
-			if err := c.applySurvey(survey); err != nil {
+		if isEmpty {
+			if err := c.skipGaps(ctx); err != nil {
 				return err
 			}
-			survey = c.startSurvey(ctx)
+		}
+		if pending.finished.Err() != nil {
+			if err := c.applyDiscovery(pending); err != nil {
+				return err
+			}
+			pending = c.startDiscovery(ctx)
 		}
 	}
-	return nil
 }
 
-// poll waits for records, for the end of a survey, or until it is time to look for holes.
-func (c *consumer) poll(ctx context.Context, s *survey) kgo.Fetches {
+// poll waits for records. It returns without any when the pending discovery finishes, or when the source lags and
+// nothing has arrived for gapCheckDelay.
+func (c *consumer) poll(ctx context.Context, pending *discovery) kgo.Fetches {
 	wait := time.Duration(math.MaxInt64)
 	if c.Lag() > 0 {
-		wait = holePatience
+		wait = gapCheckDelay
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	detach := context.AfterFunc(s.finished, cancel)
+	detach := context.AfterFunc(pending.finished, cancel)
 	defer detach()
 	return c.fetcher.PollFetches(ctx)
 }
 
-// measure updates the lag, and reports whether there is more to read.
-func (c *consumer) measure() bool {
+// updateLag stores the value that Lag returns.
+func (c *consumer) updateLag() {
 	lag := int64(0)
-	more := !c.bounded
 	for _, p := range c.partitions {
 		lag += p.lag()
-		more = more || !p.done()
 	}
 	c.lag.Store(lag)
-	return more
 }
 
-func (c *consumer) handleFetches(ctx context.Context, fetches kgo.Fetches) error {
-	var failed []kgo.FetchError
-	// After a change of leader one partition can be in two fetches, and its records must stay in order.
-	parts := map[*partition][]kgo.FetchPartition{}
-	fetches.EachPartition(func(fp kgo.FetchTopicPartition) {
-		if p := c.partitions[Stream{Topic: fp.Topic, Partition: fp.Partition}]; p != nil && !p.done() {
-			parts[p] = append(parts[p], fp.FetchPartition)
-			if fp.Err != nil {
-				failed = append(failed, kgo.FetchError{Topic: fp.Topic, Partition: fp.Partition, Err: fp.Err})
-			}
-		}
-	})
-	for _, f := range failed {
-		// The client has already jumped over the loss, so not even the records of this fetch can be trusted.
-		if errors.As(f.Err, new(*kgo.ErrDataLoss)) {
-			return c.explain(ctx, f)
+// isDone reports whether the read is bounded, and every partition has reached its stop offset.
+func (c *consumer) isDone() bool {
+	if !c.bounded {
+		return false
+	}
+	for _, p := range c.partitions {
+		if !p.done() {
+			return false
 		}
 	}
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for p, fetched := range parts {
-		group.Go(func() error {
-			for _, fp := range fetched {
-				if err := c.handlePartition(p, fp); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil || len(failed) == 0 {
-		return err
-	}
-	return c.explain(ctx, failed[0])
-}
-
-func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
-	if len(fp.Records) == 0 || p.done() {
-		return nil
-	}
-	p.available = fp.HighWatermark
-	if c.readCommitted {
-		p.available = fp.LastStableOffset
-	}
-	start := p.position
-	end := p.position
-	p.records = p.records[:0]
-	for _, r := range fp.Records {
-		if r.Offset >= p.stop {
-			end.Offset = p.stop
-			break
-		}
-		end.Offset = r.Offset + 1
-		end.LeaderEpoch = r.LeaderEpoch
-		if !r.Attrs.IsControl() {
-			p.records = append(p.records, Record{Value: r.Value, Offset: r.Offset, Millis: r.Timestamp.UnixMilli(), Kafka: r})
-		}
-	}
-	err := c.handle(&Batch{Records: p.records, End: end, Before: func(i int) Position {
-		before := start
-		if i > 0 {
-			before.Offset = p.records[i-1].Offset + 1
-			before.LeaderEpoch = p.records[i-1].Kafka.LeaderEpoch
-		}
-		return before
-	}})
-	clear(p.records)
-	for _, r := range fp.Records {
-		r.Recycle()
-	}
-	p.position = end
-	if p.done() {
-		c.fetcher.PauseFetchPartitions(map[string][]int32{end.Topic: {end.Partition}})
-	}
-	return err
-}
-
-// explain turns a fetch error into what happened to the log.
-func (c *consumer) explain(ctx context.Context, f kgo.FetchError) error {
-	position := c.partitions[Stream{Topic: f.Topic, Partition: f.Partition}].position
-	if loss, lost := errors.AsType[*kgo.ErrDataLoss](f.Err); lost {
-		return fmt.Errorf("%s was truncated: offsets %d to %d were read, but the log no longer holds them; "+
-			"to read what has replaced them, run merger offsets JOB.sql --reset 'partition:%d,offset:%[2]d'",
-			position.Stream, loss.ResetTo, loss.ConsumedTo-1, position.Partition)
-	}
-	if err := c.recheck(ctx, position); err != nil {
-		return err
-	}
-	if kerr.IsRetriable(f.Err) || isHangUp(f.Err) || errors.Is(f.Err, syscall.ECONNREFUSED) {
-		c.runtime.Log.Warn("a fetch failed and will be tried again",
-			zap.Stringer("stream", position.Stream), zap.Error(login.Explain(f.Err)))
-		return nil
-	}
-	return fmt.Errorf("%s: %w", position.Place(position.Offset), login.Explain(f.Err))
-}
-
-// recheck fails if the brokers say that the log no longer backs a position. It asks once, since all partitions wait.
-func (k *kafka) recheck(ctx context.Context, p Position) error {
-	ctx, cancel := context.WithTimeout(ctx, k.timeout)
-	defer cancel()
-	c, err := k.findPartitions(ctx)
-	if errors.As(err, new(missingTopic)) {
-		return err
-	}
-	if err != nil {
-		return nil // The fetch's own error is then all that is known.
-	}
-	if _, exists := c.partitions[p.Stream]; exists {
-		k.listRanges(ctx, c, []Stream{p.Stream})
-	}
-	return c.check(p)
+	return true
 }

@@ -19,14 +19,15 @@ import (
 
 const (
 	retryPause = 100 * time.Millisecond
-	// hangUpPatience is how long a source that is not patient bears with closed connections. A broker that is going
-	// down closes them, but so does one that wants another protocol, and that does not pass.
-	hangUpPatience = 2 * time.Second
+	// hangUpRetryTime is how long a request is retried when the broker closes the connection, unless
+	// Runtime.WaitForBrokers is set. A broker that is shutting down closes connections for a moment. But so does a
+	// broker that expects a different security protocol, and retrying never cures that.
+	hangUpRetryTime = 2 * time.Second
 )
 
-// retry repeats a request through elections and restarts, up to the source's timeout. It returns the last failure that
-// says more than that time is up.
-func (k *kafka) retry(ctx context.Context, request func(context.Context) error) error {
+// retry repeats a request through leader elections and broker restarts, for up to the source's timeout. When time runs
+// out, it returns the last error that was more informative than "deadline exceeded".
+func (k *kafkaSource) retry(ctx context.Context, request func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
 	started := time.Now()
@@ -40,7 +41,8 @@ func (k *kafka) retry(ctx context.Context, request func(context.Context) error) 
 		if errors.Is(ctx.Err(), context.Canceled) {
 			break
 		}
-		if limited.Err() == nil || !errors.Is(err, limited.Err()) {
+		isOnlyDeadline := limited.Err() != nil && errors.Is(err, limited.Err())
+		if !isOnlyDeadline {
 			failure = err
 		}
 		switch {
@@ -50,7 +52,8 @@ func (k *kafka) retry(ctx context.Context, request func(context.Context) error) 
 				k.runtime.Waiting(login.Explain(err))
 				warned = true
 			}
-		case isHangUp(err) && time.Since(started) < hangUpPatience:
+		case isHangUp(err) && time.Since(started) < hangUpRetryTime:
+			// The broker may be restarting, so try again.
 		case !kerr.IsRetriable(err) && !isTimeout(err):
 			return failure
 		}
@@ -62,6 +65,7 @@ func (k *kafka) retry(ctx context.Context, request func(context.Context) error) 
 	return failure
 }
 
+// isHangUp reports whether an error means that the broker closed the connection.
 func isHangUp(err error) bool {
 	return errors.As(err, new(*kgo.ErrFirstReadEOF)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
@@ -72,22 +76,23 @@ func isTimeout(err error) bool {
 	return is && failure.Timeout()
 }
 
-// unavailablePartition says that the cluster answers, but cannot tell a partition's offsets.
-type unavailablePartition struct {
+// unavailablePartitionError reports that the cluster is reachable, but one partition's offsets cannot be obtained.
+type unavailablePartitionError struct {
 	stream Stream
 	cause  error
 }
 
-func (e unavailablePartition) Error() string {
+func (e unavailablePartitionError) Error() string {
 	return fmt.Sprintf("%s is unavailable; check that it has a leader, and that the leader's advertised address "+
 		"is within reach: %v", e.stream, login.Explain(e.cause))
 }
 
-func (e unavailablePartition) Unwrap() error { return e.cause }
+func (e unavailablePartitionError) Unwrap() error { return e.cause }
 
-// explainFailure blames the address and the login, unless an error already names what is amiss.
-func (k *kafka) explainFailure(err error) error {
-	if err == nil || errors.As(err, new(missingTopic)) || errors.As(err, new(unavailablePartition)) {
+// explainFailure adds advice to check the brokers' address and the login, unless the error already names a topic or a
+// partition as the cause.
+func (k *kafkaSource) explainFailure(err error) error {
+	if err == nil || errors.As(err, new(missingTopicError)) || errors.As(err, new(unavailablePartitionError)) {
 		return err
 	}
 	return fmt.Errorf("cannot read from Kafka at %s; check that the brokers are up, and that "+

@@ -23,7 +23,7 @@ import (
 
 const testTopic = "events"
 
-// fakeKafka is a broker with a topic of two partitions.
+// fakeKafka is an in-process broker with one topic of two partitions, together with the test that uses it.
 type fakeKafka struct {
 	*testing.T
 	*kfake.Cluster
@@ -63,6 +63,7 @@ func (f *fakeKafka) send(partition int32, text string) {
 	f.must(f.client.ProduceSync(f.Context(), &kgo.Record{Partition: partition, Value: []byte(text)}).FirstErr())
 }
 
+// open opens a source on the topic, with more options added to the defaults. Its log goes to f.logs.
 func (f *fakeKafka) open(more map[string]string) Source {
 	options := map[string]string{
 		"properties.bootstrap.servers": f.ListenAddrs()[0], "topic": testTopic, "scan.startup.mode": earliestOffset,
@@ -87,7 +88,8 @@ func (f *fakeKafka) resolve(s Source, stored []Position) []Position {
 	return positions
 }
 
-// reading is a Read in the background.
+// reading is a call of Read that runs in the background. It sends each record's value to values, and its result to
+// ended.
 type reading struct {
 	*fakeKafka
 	values chan string
@@ -130,6 +132,7 @@ func (r *reading) awaitLog(message string, count int) {
 	}
 }
 
+// loseLeader makes all fetch and offset requests for a partition fail, until the returned fault is removed.
 func (f *fakeKafka) loseLeader(partition int32) *kfake.FaultHandle {
 	return f.Fault(kfake.Fault{
 		Keys:  []kmsg.Key{kmsg.ListOffsets, kmsg.Fetch},
@@ -139,7 +142,7 @@ func (f *fakeKafka) loseLeader(partition int32) *kfake.FaultHandle {
 
 func TestAPartitionWithoutALeaderStopsNoOther(t *testing.T) {
 	f := newFakeKafka(t)
-	// A source that waited for the partition would outlast the test.
+	// With this timeout, a source that waited for the partition would hang the test.
 	s := f.open(map[string]string{"properties.default.api.timeout.ms": "3600000"})
 	stored := f.resolve(s, nil)
 	f.send(1, "delayed")
@@ -153,8 +156,8 @@ func TestAPartitionWithoutALeaderStopsNoOther(t *testing.T) {
 	r.expectValue("delayed")
 
 	f.loseLeader(1)
-	surveys := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Observe: true, Count: -1})
-	f.must(surveys.Wait(t.Context(), 5))
+	discoveries := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Observe: true, Count: -1})
+	f.must(discoveries.Wait(t.Context(), 5))
 	f.send(0, "during the next")
 	r.expectValue("during the next")
 }
@@ -177,7 +180,7 @@ func TestAFirstStartNamesThePartitionThatItLacks(t *testing.T) {
 	f := newFakeKafka(t)
 	fault := f.loseLeader(1)
 	s := f.open(map[string]string{"properties.default.api.timeout.ms": "3600000"})
-	// Time is up once the broker has given its reason twice, however long that takes.
+	// The deadline passes once the broker has returned its error twice, so the test does not depend on timing.
 	ctx := newExpiringContext(t.Context())
 	go func() {
 		_ = fault.Wait(t.Context(), 2)
@@ -190,7 +193,7 @@ func TestAFirstStartNamesThePartitionThatItLacks(t *testing.T) {
 	}
 }
 
-// expiringContext reaches its deadline on request.
+// expiringContext is a context whose deadline passes when expire is called.
 type expiringContext struct {
 	context.Context
 	expire context.CancelFunc
@@ -208,7 +211,7 @@ func (c expiringContext) Err() error {
 	return nil
 }
 
-// Value hides the inner context, from which children would otherwise take their error.
+// Value hides the inner context. Derived contexts would otherwise find it, and report context.Canceled.
 func (expiringContext) Value(any) any { return nil }
 
 func TestPositionsLearnTheirTopicsID(t *testing.T) {
@@ -246,7 +249,8 @@ func TestAStartWaitsForTheGroupsCoordinator(t *testing.T) {
 	}
 }
 
-// In a group that has had members, a commit with a leader epoch and no mark is theirs, unless a table is found there.
+// If a consumer group has had members, an unmarked commit with a leader epoch is taken to be a member's. The exception
+// is a commit that equals a table's stored position, which is taken to be merger's.
 func TestAnUnmarkedCommitInAGroupWithMembers(t *testing.T) {
 	f := newFakeKafka(t)
 	f.send(0, "consumed")

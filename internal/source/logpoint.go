@@ -1,27 +1,41 @@
 package source
 
 const (
-	// LogFileShift is the place of a binlog file's number in a log position.
+	// LogFileShift is the number of low bits that hold the offset in a MySQL log position. The higher bits hold the
+	// number of the binlog file.
 	LogFileShift = 40
-	// logSlackMillis is how much later a change may be than one further on in the same log.
+	// logSlackMillis is how much newer a change may be than a change that comes after it in the same log. Times in a
+	// log are not strictly ordered, because transactions overlap.
 	logSlackMillis = 60_000
 )
 
-// LogPoint is where a database's log stood at a change. The zero LogPoint is unknown.
+// LogPoint is the place of a captured change in the database's log, such as MySQL's binlog or PostgreSQL's WAL. The
+// zero LogPoint means that the place is unknown.
 type LogPoint struct {
-	Order  int64 `json:"order"`
+	// Order is a number that grows along the log.
+	Order int64 `json:"order"`
+	// Millis is the time of the change, in milliseconds since 1970.
 	Millis int64 `json:"millis"`
+	// Server is the id of the MySQL server, or 0.
 	Server int64 `json:"server,omitempty"`
 }
 
-// Follow returns the furthest point of a stream once it has had another. It reports false if the log has gone back for
-// good: a capture tool that restarts repeats old changes, but a new server has new changes at low positions.
+// Follow takes the point of a stream's next change, where p is the furthest point so far, and returns the new furthest
+// point. It reports false if the database's log has been reset, as after a failover.
+//
+// A lower position alone does not prove a reset, because a capture tool repeats old changes after a restart. Repeated
+// changes have old times, though. A reset shows as a new change at a low position.
 func (p LogPoint) Follow(next LogPoint) (LogPoint, bool) {
 	if next.Order >= p.Order {
 		next.Millis = max(next.Millis, p.Millis)
 		return next, true
 	}
-	later := next.Millis - p.Millis
-	restarted := (next.Server != p.Server && later >= 0) || (next.Order>>LogFileShift < p.Order>>LogFileShift && later > 0)
-	return p, next.Order == 0 || (!restarted && later <= logSlackMillis)
+	if next.Order == 0 {
+		return p, true // The change's place is unknown.
+	}
+	millisNewer := next.Millis - p.Millis
+	isFromNewServer := next.Server != p.Server && millisNewer >= 0
+	isNewerInEarlierFile := next.Order>>LogFileShift < p.Order>>LogFileShift && millisNewer > 0
+	wasReset := isFromNewServer || isNewerInEarlierFile || millisNewer > logSlackMillis
+	return p, !wasReset
 }

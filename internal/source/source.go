@@ -1,178 +1,120 @@
-// Package source reads records from Kafka and from files, starting at exact positions.
+// Package source reads records from Kafka and from local files, starting at exact positions.
+//
+// A stream is one Kafka partition or one file, and a Position says how far a stream has been read. This package stores
+// no positions. Each table stores its own in the same commit as its rows, and hands them back at the next start, which
+// is how each record takes effect exactly once. A job uses a source in this order:
+//  1. NewKafkaConfig or NewFileConfig checks the options, and Config.Open returns a Source.
+//  2. Source.Resolve checks each table's stored positions, and adds positions for new streams.
+//  3. Source.Read delivers the records after those positions, in batches.
+//
+// Call the methods of a Source from one goroutine at a time, except for Lag and Announce, which are safe at any time.
+// Read may call its handler concurrently for different streams, but delivers each stream's batches in order.
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 )
 
-// recordBytesMax bounds a record of a file. Kafka's brokers bound theirs.
+// recordBytesMax is the largest record of a file. Kafka records need no limit here, because the brokers have one.
 const recordBytesMax = 64 << 20
 
-// ErrOverlong is the fault of a file's record that has no value.
+// ErrOverlong is the error for a record of a file that exceeds the size limit. Such a record is delivered with an empty
+// Value.
 var ErrOverlong = fmt.Errorf("the line is longer than %d MiB; check for missing line breaks", recordBytesMax>>20)
 
-// ErrHistory is in the error of a source that cannot give again all that a table has read.
+// ErrHistory is wrapped in the error from Rewind if some of the records that a table has read are no longer available.
 var ErrHistory = errors.New("the source no longer holds enough history")
 
+// noLongerRead is the warning from Rewind about a stream that has been removed from the source's definition.
 const noLongerRead = "the table has also read a stream that the source no longer names, which can show as differences"
 
-// Stream is one ordered log: a Kafka partition or a file.
-type Stream struct {
-	Topic string `json:"topic,omitempty"`
-	// Partition, for a file, tells it from the others that have had its path.
-	Partition int32  `json:"partition,omitempty"`
-	Path      string `json:"path,omitempty"`
-}
-
-func (s Stream) String() string {
-	if s.Path != "" {
-		return "file " + s.Path
-	}
-	return fmt.Sprintf("topic %s, partition %d", s.Topic, s.Partition)
-}
-
-// Place names one record of the stream.
-func (s Stream) Place(offset int64) string {
-	if strings.HasSuffix(s.Path, ".parquet") {
-		return fmt.Sprintf("%s, row %d", s, offset)
-	} else if s.Path != "" {
-		return fmt.Sprintf("%s, line %d", s, offset)
-	}
-	return fmt.Sprintf("%s, offset %d", s, offset)
-}
-
-// Compare gives streams a fixed order. Numbers in paths go by their value.
-func (s Stream) Compare(o Stream) int {
-	return cmp.Or(
-		cmp.Compare(s.Topic, o.Topic),
-		compareNaturally(s.Path, o.Path),
-		cmp.Compare(s.Partition, o.Partition),
-	)
-}
-
-// Position is a point between two records of a stream, with what is needed to tell that it is still the same stream.
-type Position struct {
-	Stream
-	// Offset is the next Kafka offset, or the number of the next line.
-	Offset int64 `json:"offset"`
-
-	// Start is the Kafka offset at which the table began to read.
-	Start   int64  `json:"start,omitempty"`
-	TopicID string `json:"topicId,omitempty"`
-	// LearnedTopicID is the topic's id, if the brokers had none when the table began to read. TopicID then stays
-	// empty, since it is part of the identity of the table's dead letters.
-	LearnedTopicID string `json:"learnedTopicId,omitempty"`
-	// LeaderEpoch is that of the record before Offset, or -1. It lets a broker report truncation.
-	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
-
-	// Log is the furthest point of the database's log, if the source reads that.
-	Log LogPoint `json:"log,omitzero"`
-	// CapturedTable is the database table whose changes the topic holds, unless the source chooses its tables itself.
-	CapturedTable string `json:"capturedTable,omitempty"`
-
-	// Bytes counts the consumed bytes of a file's text, decompressed and as UTF-8, and Hash is their xxHash64.
-	Bytes int64  `json:"bytes,omitempty"`
-	Hash  string `json:"hash,omitempty"`
-	// Formerly has a line for each path at which the file was read before it moved.
-	Formerly string `json:"formerly,omitempty"`
-}
-
-// Continues reports whether the position is in a stream, or in a file that had its path.
-func (p Position) Continues(s Stream) bool {
-	return p.Stream == s || (s.Path != "" && strings.Contains("\n"+p.Formerly, "\n"+s.formerName()+"\n"))
-}
-
-// Order compares two positions in one stream.
-func (p Position) Order(o Position) int {
-	return cmp.Or(cmp.Compare(p.Offset, o.Offset), cmp.Compare(p.Bytes, o.Bytes))
-}
-
-// AtStart returns the position at which the table began to read a partition.
-func (p Position) AtStart() Position {
-	return Position{
-		Stream: p.Stream, Offset: p.Start, Start: p.Start,
-		TopicID: p.TopicID, LearnedTopicID: p.LearnedTopicID, LeaderEpoch: noEpoch,
-	}
-}
-
-// SameStream reports whether two positions are in one stream.
-func (p Position) SameStream(o Position) bool { return p.Stream == o.Stream }
-
-// Record is one message or line. Its bytes are good only while its batch is being handled.
+// Record is one Kafka record, or one line or row of a file. Its bytes are valid only until the handler of its batch
+// returns.
 type Record struct {
-	// Value is empty for a line of a file that is too long to be read.
+	// Value is the Kafka record's value, or the text of the line. It is empty for a line that is too long to read.
 	Value []byte
-	// Header is what the format needs from the top of the record's file, in the format's own spelling.
+	// Header is the Layout.Header of the record's file, such as the column names of a CSV file.
 	Header string
+	// Offset is the Kafka offset, or the line or row number.
 	Offset int64
-	// Millis is Kafka's timestamp, or the time at which the file was last changed.
+	// Millis is the Kafka record's timestamp, or the file's modification time, in milliseconds since 1970.
 	Millis int64
-	// Kafka is nil for a line of a file.
+	// Kafka is the whole Kafka record, with its key and headers. It is nil for a file.
 	Kafka *kgo.Record
 }
 
-// Batch is consecutive records of one stream. It may have none, if the position moved over what is not data.
+// Batch is a run of consecutive records from one stream.
 type Batch struct {
+	// Records is empty if the position has only moved over things that are not data, such as transaction markers.
 	Records []Record
-	End     Position
+	// End is the position after the batch.
+	End Position
 	// Before returns the position just before Records[i].
 	Before func(i int) Position
-	// Amends, if set, makes the batch's one record the finished form of a last line that was read half written.
+	// Amends is set if the batch is a correction. It then has one record: the complete form of a line that an earlier
+	// run read when the line was only partly written.
 	Amends *Amendment
 }
 
-// Amendment is for the tables that stand at Cut, inside a record. They have taken Read for all of it.
+// Amendment describes a file's last line as an earlier run saw it. The line had no line break, so that run could not
+// tell that it was unfinished. The amendment applies only to the tables whose position is Cut.
 type Amendment struct {
-	Cut  Position
+	// Cut is where the earlier run stopped, which is now in the middle of the line.
+	Cut Position
+	// Read is the part of the line that the earlier run took for a whole record.
 	Read []byte
 }
 
-// Source is an open connector.
+// Source is an open set of Kafka topics or files.
 type Source interface {
-	// Resolve checks a table's positions against the source as it is now, and adds those of streams that the table has
-	// not seen. If the table does not know the source at all, fresh is set.
+	// Resolve checks that a table's stored positions are still valid, and returns them together with start positions
+	// for the streams that the table has not seen. fresh is set if the table has never read this source, in which case
+	// the source's startup options apply.
 	Resolve(ctx context.Context, stored []Position, fresh bool) ([]Position, error)
-	// Read calls handle with all that follows the resolved positions, until the source ends, handle fails or ctx is
-	// done. Batches of different streams may be handled at once.
+	// Read calls handle with all records after the given positions, which must come from Resolve or Rewind. It returns
+	// when the source ends, when handle fails, or when ctx is done.
 	Read(ctx context.Context, from []Position, handle func(*Batch) error) error
-	// Rewind is Resolve for reading again what a table has read. Read then ends at those positions.
+	// Rewind prepares to read a table's history again. It takes the table's positions, and returns the positions at
+	// which the table began. The next Read ends at the table's positions.
 	Rewind(ctx context.Context, read []Position) ([]Position, error)
-	// Seek returns the position just before a record that has been read, given any earlier position of its stream.
+	// Seek returns the position just before the record at an offset, which must have been read before. from is any
+	// earlier position in the same stream.
 	Seek(ctx context.Context, from Position, offset int64) (Position, error)
-	// Lag estimates the records that are there but have not been read. It may be called at any time.
+	// Lag estimates the number of records that are available but have not been read.
 	Lag() int64
-	// Announce shows committed positions to other tools, if the source has a way. It may be called at any time.
+	// Announce publishes a table's committed positions for monitoring tools. For Kafka, it commits them to the consumer
+	// group. For files, it does nothing.
 	Announce(ctx context.Context, committed []Position)
 	Close()
 }
 
-// Runtime is what a job gives to each of its sources.
+// Runtime holds the settings that come from the running job, and not from the source's definition.
 type Runtime struct {
-	// MemoryBytes is for what has been fetched but not handled.
+	// MemoryBytes is the memory budget for records that have been fetched but not yet handled.
 	MemoryBytes int64
-	// UntilCaughtUp ends an unbounded source at what it holds when reading starts.
+	// UntilCaughtUp makes an unbounded source end at the last record that exists when Read starts.
 	UntilCaughtUp bool
-	// Patient waits for brokers that refuse connections, as they do during a restart.
+	// WaitForBrokers keeps retrying, up to the source's timeout, when brokers refuse or drop connections, as they do
+	// during a restart. Without it, such an error is returned promptly.
 	Patient bool
-	// Waiting is told why a patient source waits.
+	// OnWait is called with the error when the source starts to wait for the brokers.
 	Waiting func(error)
 	Log     *zap.Logger
 }
 
-// Config is a checked connector definition.
+// Config is the definition of a source, with its options checked.
 type Config interface {
+	// Open returns a new Source, which the caller must close.
 	Open(Runtime) (Source, error)
 	// Bounded reports whether the source ends by itself.
 	Bounded() bool
-	// Reads reports whether a stream is of the source's kind: a partition, or a file.
+	// Reads reports whether a stream is of the kind that this source reads: a Kafka partition, or a file.
 	Reads(Stream) bool
-	// String says what is read. It holds no secret.
+	// String describes the topics or files. It includes no secrets.
 	String() string
 }

@@ -1,83 +1,97 @@
-// Package connector turns a source table's definition into a source and the formats that decode its records.
+// Package connector checks the definition of a source table (its columns and its WITH options), and combines a
+// source.Config, which reads the records, with the formats that decode their keys and values.
 //
-// A source's row is its physical columns, followed by the metadata that it asks for.
+// The row that it produces holds the source's physical columns, followed by its metadata columns. A physical column is
+// one that is decoded from the record, as opposed to a METADATA column or a computed column.
+//
+// A Connector does not change after New, and goroutines may share it. A Reader serves one goroutine.
 package connector
 
 import (
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
 	"merger/internal/base/option"
-	"merger/internal/base/suggest"
 	"merger/internal/decode"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/schema"
 )
 
-// The connectors.
+// These are the values of the option 'connector'.
 const (
 	kafka       = "kafka"
 	upsertKafka = "upsert-kafka"
 	filesystem  = "filesystem"
 )
 
-// OwnOptions are merger's options of a source. A job may also SET them for all of its sources.
-var OwnOptions = []string{"merger.absent-field", "merger.on-error", "merger.schema-evolution", "merger.max-error-ratio"}
+// OwnOptions lists the options of a source that merger adds to Flink's. A job may also SET them for all of its sources.
+var OwnOptions = []string{
+	"merger.absent-field", "merger.on-error", "merger.schema-evolution", "merger.max-error-ratio",
+}
 
-// NameOption gives the name under which tables know a source, if that is not its own.
+// NameOption is the option that sets the name under which tables store a source's positions. By default, that is the
+// name of the source table.
 const NameOption = "merger.source-name"
 
-// Own is the values of OwnOptions.
+// Own holds the values of OwnOptions.
 type Own struct {
-	// Sparse is set if a field that a record lacks keeps its stored value.
+	// Sparse is set if a field that a record lacks keeps its stored value, instead of counting as null.
 	Sparse bool
-	// DeadLetters is set if a bad record is set aside, and does not stop the job.
+	// DeadLetters is set if a bad record becomes a dead letter, instead of stopping the job.
 	DeadLetters bool
-	// ErrorRatioMax is the largest share of the recent records that may become dead letters.
+	// ErrorRatioMax is the largest fraction of recent records that may become dead letters before the job stops.
 	ErrorRatioMax float64
-	// Evolves is set if new fields become columns, and wider types widen theirs.
+	// Evolves turns on schema evolution: new fields become columns, and wider types widen their columns.
 	Evolves bool
 }
 
-// Definition is a source table.
+// Definition is a source table as its CREATE TABLE statement declares it.
 type Definition struct {
+	// Fields holds the physical columns.
 	Fields     schema.Fields
 	PrimaryKey []string
-	// Metadata holds keys that MetadataType has accepted.
+	// Metadata holds the key of each metadata column. MetadataType must have accepted each key.
 	Metadata []string
-	// Others names the columns that are not physical.
-	Others  []string
+	// OtherColumns names the metadata columns and the computed columns.
+	Others []string
+	// Options holds the options of the WITH clause.
 	Options map[string]string
 }
 
-// Connector is a checked Definition.
+// Connector is a Definition that has been checked.
 type Connector struct {
 	Source source.Config
 	Own
-	// Lenient is set if a format ignores parse errors. Each is then recorded as a dead letter.
+	// Lenient is set if the key's or the value's format has 'ignore-parse-errors'. The job then records each ignored
+	// error as a dead letter.
 	Lenient bool
-	// UpsertKey lists the key columns of an upsert source, whose records have no old values. It is nil for any other.
+	// UpsertKey holds the indexes of the key columns of an upsert-kafka source, whose records carry no old rows. It is
+	// nil for other connectors.
 	UpsertKey []int
-	// Width is the number of physical columns, and Key lists those of the primary key.
+	// Width is the number of physical columns.
 	Width int
-	Key   []int
-	// Unused lists the options that only Flink needs.
+	// Key holds the indexes of the primary key's columns.
+	Key []int
+	// Unused lists the options that were accepted but have no effect, because they only tune Flink.
 	Unused []string
 
-	key, value part
-	// metadata has no read where the format gives it.
-	metadata []metadata
+	// key describes the key of a Kafka record. Its format is nil if the source does not read keys.
+	key recordPart
+	// value describes the value of a Kafka record, or a whole record of a file.
+	value recordPart
+	// metadata has one entry for each metadata column. An entry's read is nil if the value's format supplies the
+	// column.
+	metadata []metadataField
 }
 
-// part is the key or the value of a record.
-type part struct {
+// recordPart describes how the key or the value of a record is decoded.
+type recordPart struct {
 	format *decode.Format
-	// columns says where the format's fields go in the row.
+	// fields holds the fields that the format decodes, under the names that they have in the record.
+	fields schema.Fields
+	// columns holds the index in the source's row of each of those fields.
 	columns []int
-	fields  schema.Fields
 }
 
 // New checks a definition. Its errors are of type *option.Error.
@@ -89,165 +103,48 @@ func New(d Definition) (*Connector, error) {
 	}
 	c := &Connector{Width: len(d.Fields), Key: d.Fields.Indexes(d.PrimaryKey), Own: ReadOwnOptions(r)}
 	if r.Has(NameOption) {
-		r.Required(NameOption, "orders")
+		r.Required(NameOption, "orders") // This rejects an empty name.
 	}
 	for _, key := range d.Metadata {
 		c.metadata = append(c.metadata, metadataOf(name)[key])
 	}
 	if name == filesystem {
-		c.value = c.newPart(r, "format", "", d, d.Fields.Names(), "")
-		if c.value.format != nil {
-			if c.value.format.Binary {
-				r.Fail("format", "use 'connector' = 'kafka'", "has binary messages, which the lines of a file cannot be")
-			}
-			format := source.FileFormat{Layout: c.value.format.Layout, Unpack: c.value.format.Unpack}
-			c.Source = source.NewFileConfig(r, format)
-		}
+		c.readFileOptions(r, d)
 	} else {
-		c.Source = source.NewKafkaConfig(r, name == upsertKafka)
-		c.readFormats(r, d, name == upsertKafka)
-		if slices.ContainsFunc([]part{c.key, c.value}, func(p part) bool { return p.format != nil && p.format.Unpack != nil }) {
-			r.Reject("use 'connector' = 'filesystem'", "parquet is a format of files, not of messages")
-		}
+		c.readKafkaOptions(r, d, name == upsertKafka)
 	}
 	if f := c.value.format; c.Evolves && f != nil && (f.Name == "csv" || f.Name == "raw" || f.Unpack != nil) {
-		r.Fail("merger.schema-evolution", "set it to 'false' on this source", "needs a format that names its fields in each record, which %s does not", f.Name)
+		r.Fail("merger.schema-evolution", "set it to 'false' on this source",
+			"needs a format that names its fields in each record, which %s does not", f.Name)
 	}
-	if err := c.sortOptions(r, d.Options); err != nil {
+	if err := c.checkUnreadOptions(r, d.Options); err != nil {
 		return nil, err
 	}
 	return c, r.Err()
 }
 
-// ReadOwnOptions reads merger's options of a source.
+// ReadOwnOptions reads the options in OwnOptions. An invalid option is recorded in r.
 func ReadOwnOptions(r *option.Reader) Own {
 	const ratioKey = "merger.max-error-ratio"
 	text := r.String(ratioKey, "1")
 	ratio, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if inRange := ratio >= 0 && ratio <= 1; err != nil || !inRange {
+	inRange := ratio >= 0 && ratio <= 1 // This is false for NaN too.
+	if err != nil || !inRange {
 		r.Fail(ratioKey, "give a share from 0 to 1, such as 0.01", "cannot be %s", value.Excerpt(text))
 	}
 	return Own{
-		Sparse:      r.Enum("merger.absent-field", "null", "keep") == "keep",
-		DeadLetters: r.Enum("merger.on-error", "fail", "dead-letter") == "dead-letter", ErrorRatioMax: ratio,
-		Evolves: r.Bool("merger.schema-evolution"),
+		Sparse:        r.Enum("merger.absent-field", "null", "keep") == "keep",
+		DeadLetters:   r.Enum("merger.on-error", "fail", "dead-letter") == "dead-letter",
+		ErrorRatioMax: ratio,
+		Evolves:       r.Bool("merger.schema-evolution"),
 	}
 }
 
-// newPart reads the format of the named columns. In the record, their names lack namePrefix.
-func (c *Connector) newPart(r *option.Reader, key, optionPrefix string, d Definition, names []string, namePrefix string) part {
-	p := part{columns: d.Fields.Indexes(names)}
-	// A value that shares columns with the key must tell a null from a missing field, which the key then fills.
-	sharesColumns := slices.ContainsFunc(p.columns, c.key.has)
-	spec := decode.Spec{MarkNulls: c.Sparse || sharesColumns, Sparse: c.Sparse}
-	spec.Others = slices.DeleteFunc(slices.Concat(d.Others, d.Fields.Names()), func(name string) bool { return slices.Contains(names, name) })
-	for _, key := range d.Metadata {
-		if inner, is := strings.CutPrefix(key, formatPrefix); is {
-			spec.Metadata = append(spec.Metadata, inner)
-		}
-	}
-	for _, column := range p.columns {
-		f := d.Fields[column]
-		f.Name = strings.TrimPrefix(f.Name, namePrefix)
-		spec.Fields = append(spec.Fields, f)
-	}
-	p.format = decode.NewFormat(r, key, optionPrefix, spec)
-	p.fields = spec.Fields
-	c.Lenient = c.Lenient || (p.format != nil && p.format.Lenient)
-	return p
-}
-
-func (c *Connector) readFormats(r *option.Reader, d Definition, upsert bool) {
-	keyNames := d.PrimaryKey
-	valueNames := d.Fields.Names()
-	if !upsert {
-		keyNames = r.List("key.fields", ";")
-	}
-	prefix := r.String("key.fields-prefix", "")
-	exceptKey := r.Enum("value.fields-include", "ALL", "EXCEPT_KEY") != "ALL"
-	switch keyed := r.Has("key.format") || upsert; {
-	case upsert && len(keyNames) == 0:
-		r.Reject("add PRIMARY KEY (…) NOT ENFORCED with the columns of the record's key", "an upsert-kafka source needs a primary key")
-	case keyed && len(keyNames) == 0:
-		r.Fail("key.format", "list the key's columns in 'key.fields', with ; between them", "needs 'key.fields'")
-	case !keyed && len(keyNames) > 0:
-		r.Fail("key.fields", "add 'key.format' = 'json', or the format that the keys have", "needs 'key.format'")
-	case prefix != "" && !exceptKey:
-		r.Fail("key.fields-prefix", "add 'value.fields-include' = 'EXCEPT_KEY'", "needs the key's columns to be left out of the value")
-	case keyed:
-		c.readKey(r, d.Fields, keyNames, prefix)
-	}
-	if exceptKey {
-		valueNames = slices.DeleteFunc(valueNames, func(name string) bool { return slices.Contains(keyNames, name) })
-	}
-	if r.Has("value.format") && r.Has("format") {
-		r.Fail("format", "remove one of the two", "cannot be combined with 'value.format'")
-	}
-	if r.Has("value.format") || upsert {
-		c.value = c.newPart(r, "value.format", "value.", d, valueNames, "")
-	} else {
-		c.value = c.newPart(r, "format", "", d, valueNames, "")
-	}
-	if upsert {
-		c.UpsertKey = c.key.columns
-		if c.value.format != nil && c.value.format.Retracts {
-			r.Fail("value.format", "use 'connector' = 'kafka'", "is a change format, which upsert-kafka cannot take")
-		}
-	}
-}
-
-func (c *Connector) readKey(r *option.Reader, fields schema.Fields, names []string, prefix string) {
-	for _, name := range names {
-		if fields.Index(name) < 0 {
-			r.Fail("key.fields", suggest.Hint(name, fields.Names()), "names %s, which is not a physical column", name)
-			return
-		} else if !strings.HasPrefix(name, prefix) {
-			r.Fail("key.fields-prefix", "rename the column to "+prefix+name, "is not at the start of the key column %s", name)
-		}
-	}
-	c.key = c.newPart(r, "key.format", "key.", Definition{Fields: fields}, names, prefix)
-	if c.key.format != nil && c.key.format.Retracts {
-		r.Fail("key.format", "use json, csv, raw or avro-confluent", "is a change format, which a key cannot have")
-	}
-}
-
-// flinkOnly are the prefixes of options that tune Flink or its Kafka client.
-var flinkOnly = []string{"properties.", "sink.", "scan.parallelism", "scan.watermark.", "source.report-statistics"}
-
-// sortOptions goes through the options that nothing has read. A misspelling comes first, since it may be what caused
-// the reader's own fault.
-func (c *Connector) sortOptions(r *option.Reader, options map[string]string) error {
-	asked := r.Asked()
-	for _, key := range slices.Sorted(maps.Keys(options)) {
-		if slices.Contains(asked, key) {
-			continue
-		}
-		closest := suggest.Closest(key, asked)
-		for _, prefix := range []string{"value.", "key."} {
-			if other, _ := strings.CutPrefix(key, prefix); slices.Contains(asked, prefix+key) {
-				closest = prefix + key
-			} else if slices.Contains(asked, other) {
-				closest = other
-			}
-		}
-		if lower := strings.ToLower(key); slices.Contains(asked, lower) {
-			return option.Errorf(key, "write '"+lower+"'", "is not an option, since their names are case-sensitive")
-		}
-		switch _, taken := options[closest]; {
-		case closest != "" && !taken:
-			return option.Errorf(key, "did you mean '"+closest+"'?", "is not an option of this source")
-		case slices.ContainsFunc(flinkOnly, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
-			c.Unused = append(c.Unused, key)
-		default:
-			r.Fail(key, "remove it; docs/options.md lists the options", "is not an option of this source")
-		}
-	}
-	return nil
-}
-
+// String describes the source and its format, as in "Kafka topic orders as json".
 func (c *Connector) String() string { return c.Source.String() + " as " + c.value.format.Name }
 
-// OrderNote says what in the source's records relies on the order in which they arrive, or "".
+// OrderNote returns a note for merger check on how the meaning of this source's records depends on the order in which
+// they arrive. It returns "" if their meaning does not.
 func (c *Connector) OrderNote() string {
 	switch {
 	case c.UpsertKey != nil:

@@ -13,7 +13,8 @@ import (
 	"merger/internal/source"
 )
 
-// readFile writes a source's one file, and calls visit with each batch that follows some positions.
+// readFile writes text to the source's only file. It then reads the file from the given positions, or from the start if
+// there are none, and calls visit with each batch.
 func (r *recorder) readFile(t *testing.T, text string, from []source.Position, visit func(*source.Batch) error) error {
 	t.Helper()
 	if err := os.WriteFile(r.Source.String(), []byte(text), 0o600); err != nil {
@@ -96,7 +97,7 @@ func TestAHeaderBelowCommittedRowsStopsTheJob(t *testing.T) {
 		{"id STRING, name STRING", "\n,\nid", "!turn out to be titles"},
 		{"id STRING, name STRING", "id,name", "!turn out to be titles"},
 		{"id STRING, name STRING", "\n1,Ann", `+I"1","Ann"`},
-		{"id INT, name STRING", "id,name", `+I1,"Ann"`}, // The title was a bad record, and no row.
+		{"id INT, name STRING", "id,name", `+I1,"Ann"`}, // The title was read as a bad record, not as a row.
 	} {
 		r := newFileRecorder(t, c.columns, "csv")
 		var stored []source.Position
@@ -135,7 +136,7 @@ func TestABrokenJSONLineSparesTheNext(t *testing.T) {
 	}
 }
 
-// FuzzResume holds that a read from the position before any record gives just the records from that one on.
+// FuzzResume checks that reading from the position before any record gives exactly that record and those after it.
 func FuzzResume(f *testing.F) {
 	f.Add("\ufeffTitle\r\n\r\nb; a\r\n\"x\ny\"; 1\r\n;\r\nz; 2")
 	f.Add("sep=|\n1|a\r2|\"b\n")
@@ -151,7 +152,7 @@ func FuzzResume(f *testing.F) {
 						records = append(records, fmt.Sprint(record.Offset, record.Header, string(record.Value)))
 						starts = append(starts, batch.Before(i))
 					}
-					_ = r.decodeBatch(batch) // It must not panic.
+					_ = r.decodeBatch(batch) // Errors are fine here; decoding only must not panic.
 					return nil
 				})
 				return records

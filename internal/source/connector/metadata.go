@@ -15,47 +15,64 @@ import (
 	"merger/schema"
 )
 
-// metadata is something that a METADATA column can read.
-type metadata struct {
+// metadataField is something that a METADATA column can read from a record or its stream.
+type metadataField struct {
 	typ  schema.Type
 	read func(*source.Stream, *source.Record) value.Value
 }
 
-var (
-	text    = value.StringType
-	bytes   = value.BytesType
-	integer = schema.Type{Kind: schema.Int}
-	millis  = metadata{
-		schema.Type{Kind: schema.TimestampLTZ, Precision: 3},
-		func(_ *source.Stream, r *source.Record) value.Value { return value.Int(r.Millis) },
+// recordTime is the timestamp of a Kafka record, or the modification time of a file.
+var recordTime = metadataField{
+	schema.Type{Kind: schema.TimestampLTZ, Precision: 3},
+	func(_ *source.Stream, r *source.Record) value.Value { return value.Int(r.Millis) },
+}
+
+// kafkaMetadata holds the metadata of the Kafka connectors, under Flink's keys.
+var kafkaMetadata = map[string]metadataField{
+	"topic":          {value.StringType, readTopic},
+	"partition":      {schema.Type{Kind: schema.Int}, readPartition},
+	"offset":         {schema.Type{Kind: schema.BigInt}, readOffset},
+	"timestamp":      recordTime,
+	"timestamp-type": {value.StringType, readTimestampType},
+	"leader-epoch":   {schema.Type{Kind: schema.Int}, readLeaderEpoch},
+	"headers":        {schema.MapOf(value.StringType, value.BytesType), readHeaders},
+}
+
+// fileMetadata holds the metadata of the filesystem connector, under Flink's keys.
+var fileMetadata = map[string]metadataField{
+	"file.path":              {value.StringType, readFilePath},
+	"file.name":              {value.StringType, readFileName},
+	"file.modification-time": recordTime,
+}
+
+func readTopic(s *source.Stream, _ *source.Record) value.Value { return value.Text(s.Topic) }
+
+func readPartition(s *source.Stream, _ *source.Record) value.Value {
+	return value.Int(int64(s.Partition))
+}
+
+func readOffset(_ *source.Stream, r *source.Record) value.Value { return value.Int(r.Offset) }
+
+func readFilePath(s *source.Stream, _ *source.Record) value.Value { return value.Text(s.Path) }
+
+func readFileName(s *source.Stream, _ *source.Record) value.Value {
+	return value.Text(filepath.Base(s.Path))
+}
+
+// readTimestampType returns Java's name for the record's type of timestamp, which Kafka numbers from -1.
+func readTimestampType(_ *source.Stream, r *source.Record) value.Value {
+	names := [...]string{"NoTimestampType", "CreateTime", "LogAppendTime"}
+	return value.Text(names[r.Kafka.Attrs.TimestampType()+1])
+}
+
+func readLeaderEpoch(_ *source.Stream, r *source.Record) value.Value {
+	if r.Kafka.LeaderEpoch < 0 {
+		return value.Value{}
 	}
-)
-
-var kafkaMetadata = map[string]metadata{
-	"topic":     {text, func(s *source.Stream, _ *source.Record) value.Value { return value.Text(s.Topic) }},
-	"partition": {integer, func(s *source.Stream, _ *source.Record) value.Value { return value.Int(int64(s.Partition)) }},
-	"offset":    {schema.Type{Kind: schema.BigInt}, func(_ *source.Stream, r *source.Record) value.Value { return value.Int(r.Offset) }},
-	"timestamp": millis,
-	"timestamp-type": {text, func(_ *source.Stream, r *source.Record) value.Value {
-		return value.Text([...]string{"NoTimestampType", "CreateTime", "LogAppendTime"}[r.Kafka.Attrs.TimestampType()+1])
-	}},
-	"leader-epoch": {integer, func(_ *source.Stream, r *source.Record) value.Value {
-		if r.Kafka.LeaderEpoch < 0 {
-			return value.Value{}
-		}
-		return value.Int(int64(r.Kafka.LeaderEpoch))
-	}},
-	"headers": {schema.MapOf(text, bytes), readHeaders},
+	return value.Int(int64(r.Kafka.LeaderEpoch))
 }
 
-var fileMetadata = map[string]metadata{
-	"file.path": {text, func(s *source.Stream, _ *source.Record) value.Value { return value.Text(s.Path) }},
-	"file.name": {text, func(s *source.Stream, _ *source.Record) value.Value { return value.Text(filepath.Base(s.Path)) }},
-
-	"file.modification-time": millis,
-}
-
-// readHeaders keeps the last of two headers with one key.
+// readHeaders returns a record's headers as a MAP. If a header's key is repeated, its last value wins.
 func readHeaders(_ *source.Stream, r *source.Record) value.Value {
 	headers := map[string]value.Value{}
 	for _, h := range r.Kafka.Headers {
@@ -68,17 +85,19 @@ func readHeaders(_ *source.Stream, r *source.Record) value.Value {
 	return value.Nest(members)
 }
 
-func metadataOf(connector string) map[string]metadata {
+// metadataOf returns the metadata that a connector offers, given the value of the option 'connector'.
+func metadataOf(connector string) map[string]metadataField {
 	if strings.EqualFold(strings.TrimSpace(connector), filesystem) {
 		return fileMetadata
 	}
 	return kafkaMetadata
 }
 
-// formatPrefix starts the keys of a format's metadata.
+// formatPrefix starts the keys of the metadata that the value's format supplies, as in "value.source.table".
 const formatPrefix = "value."
 
-// MetadataType returns the type of the metadata that a source with some options offers. Its errors are of type *option.Error.
+// MetadataType returns the type of the metadata with the given key, for a source with the given options. If the source
+// offers no such metadata, the error is an *option.Error that suggests another key.
 func MetadataType(options map[string]string, key string) (schema.Type, error) {
 	offered := map[string]schema.Type{}
 	for name, m := range metadataOf(options["connector"]) {
@@ -87,11 +106,12 @@ func MetadataType(options map[string]string, key string) (schema.Type, error) {
 	for name, t := range decode.MetadataTypes(cmp.Or(options["value.format"], options["format"])) {
 		offered[formatPrefix+name] = t
 	}
-	t, known := offered[key]
-	if _, prefixed := offered[formatPrefix+key]; !known && prefixed {
-		return t, option.Errorf("", "did you mean "+formatPrefix+key+"?", "the metadata '%s' is not supported", key)
-	} else if !known {
-		return t, option.Errorf("", suggest.Hint(key, slices.Sorted(maps.Keys(offered))), "the metadata '%s' is not supported", key)
+	if t, known := offered[key]; known {
+		return t, nil
 	}
-	return t, nil
+	hint := suggest.Hint(key, slices.Sorted(maps.Keys(offered)))
+	if _, lacksPrefix := offered[formatPrefix+key]; lacksPrefix {
+		hint = "did you mean " + formatPrefix + key + "?"
+	}
+	return schema.Type{}, option.Errorf("", hint, "the metadata '%s' is not supported", key)
 }

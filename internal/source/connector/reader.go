@@ -18,82 +18,92 @@ var (
 	errEmptyUpsert      = errors.New("the record's value holds no row; that of a delete must be null, and not empty")
 )
 
-// Reader turns records into changes of the source's row. It serves one goroutine.
+// Reader decodes records into changes of the source's row. It combines the columns from a record's key, its value and
+// its metadata. It serves one goroutine.
 type Reader struct {
 	*Connector
-	keys, values decode.Decoder
-	// fileValues is values, if that needs the header of a file.
-	fileValues decode.FileDecoder
-	emit       func(*decode.Change) error
-	// onValue is emit itself if the value is the whole row.
+	// keyDecoder is nil if the source does not read keys.
+	keyDecoder   decode.Decoder
+	valueDecoder decode.Decoder
+	// fileDecoder is valueDecoder if that needs the header of a file, and otherwise nil.
+	fileDecoder decode.FileDecoder
+	emit        func(*decode.Change) error
+	// onValue receives the changes from valueDecoder. It is emit if the value supplies the whole row, and otherwise
+	// completeChange.
 	onValue func(*decode.Change) error
-	onKey   func(*decode.Change) error
-	// ignored takes the faults that a lenient format passes over.
+	// onKey is takeKey. Storing the method value avoids an allocation for each record.
+	onKey func(*decode.Change) error
+	// ignored receives the errors that 'ignore-parse-errors' tolerates.
 	ignored func(error)
-	// valueHasKey is set if all the key's columns are also the value's.
+	// valueHasKey is set if every column of the key is also in the value, so that a record needs no key.
 	valueHasKey bool
 
-	// keyRows counts the rows in the current record's key. Accounted is set once its value has given a row or a fault.
-	keyRows   int
-	accounted bool
-	// fixed holds what all changes of a record share: its key and its metadata.
-	fixed, row, before, defaults []value.Value
-	change                       decode.Change
+	// keyRows counts the rows decoded from the current record's key.
+	keyRows int
+	// valueHadOutcome is set once the current record's value has produced a row or an ignored error.
+	valueHadOutcome bool
+	// common is a row with the columns that all changes of the current record share: the key and the metadata.
+	common []value.Value
+	// These buffers hold the completed change, and are reused for the next change.
+	row, before, defaults []value.Value
+	change                decode.Change
 }
 
-// NewReader returns a Reader that calls emit with each change.
+// NewReader returns a Reader that calls emit with each change. A change is valid only until emit returns.
 func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *Reader {
 	r := &Reader{Connector: c, emit: emit, onValue: emit, ignored: h.Ignored}
 	if c.key.format != nil {
 		keyHooks := h
 		keyHooks.Evolves = false
-		r.keys = c.key.format.NewDecoder(keyHooks)
+		r.keyDecoder = c.key.format.NewDecoder(keyHooks)
 		r.onKey = r.takeKey
 		r.valueHasKey = !slices.ContainsFunc(c.key.columns, func(column int) bool { return !c.value.has(column) })
 		h.Ignored = func(err error) {
-			r.accounted = true
+			r.valueHadOutcome = true
 			r.ignored(err)
 		}
 	}
-	r.values = c.value.format.NewDecoder(h)
-	r.fileValues, _ = r.values.(decode.FileDecoder)
-	if width := c.Width + len(c.metadata); r.keys != nil || width > c.Width {
-		r.fixed = make([]value.Value, width)
+	r.valueDecoder = c.value.format.NewDecoder(h)
+	r.fileDecoder, _ = r.valueDecoder.(decode.FileDecoder)
+	width := c.Width + len(c.metadata)
+	if r.keyDecoder != nil || width > c.Width {
+		r.common = make([]value.Value, width)
 		r.row = make([]value.Value, width)
 		r.before = make([]value.Value, width)
 		r.defaults = make([]value.Value, width)
-		r.onValue = r.complete
+		r.onValue = r.completeChange
 	}
 	return r
 }
 
-// Read decodes one record, and returns emit's error as it is.
+// Read decodes one record of a stream and emits its changes. If emit fails, Read returns the same error, unwrapped.
 func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 	for i, m := range r.metadata {
 		if m.read != nil {
-			r.fixed[r.Width+i] = m.read(stream, record)
+			r.common[r.Width+i] = m.read(stream, record)
 		}
 	}
 	if record.Kafka == nil {
 		return r.readFileRecord(record)
 	}
 	r.passSchemaHeaders(record)
-	if r.keys != nil {
+	if r.keyDecoder != nil {
 		return r.readKeyed(record.Kafka.Key, record.Value)
 	}
-	return r.values.Decode(record.Value, r.onValue)
+	return r.valueDecoder.Decode(record.Value, r.onValue)
 }
 
+// readFileRecord is Read for a line or a row of a file.
 func (r *Reader) readFileRecord(record *source.Record) error {
 	if len(record.Value) == 0 {
-		return r.fault(r.value, source.ErrOverlong)
+		return r.failUnlessLenient(r.value, source.ErrOverlong)
 	}
-	if r.fileValues != nil {
-		if err := r.fileValues.UseHeader(record.Header); err != nil {
+	if r.fileDecoder != nil {
+		if err := r.fileDecoder.UseHeader(record.Header); err != nil {
 			return err
 		}
 	}
-	err := r.values.Decode(record.Value, r.onValue)
+	err := r.valueDecoder.Decode(record.Value, r.onValue)
 	if err != nil && record.Offset == 1 && r.value.format.Unpack == nil && !utf8.Valid(record.Value) {
 		return fmt.Errorf("%w (a text file must be UTF-8, or UTF-16 with a byte-order mark; "+
 			"if this one is compressed, its name must end in .gz or .zst)", err)
@@ -101,8 +111,9 @@ func (r *Reader) readFileRecord(record *source.Record) error {
 	return err
 }
 
-// fault returns an error, unless the part's format ignores parse errors.
-func (r *Reader) fault(p part, err error) error {
+// failUnlessLenient returns err, unless the part's format has 'ignore-parse-errors'. In that case it reports err as
+// ignored and returns nil.
+func (r *Reader) failUnlessLenient(p recordPart, err error) error {
 	if !p.format.Lenient {
 		return err
 	}
@@ -110,69 +121,80 @@ func (r *Reader) fault(p part, err error) error {
 	return nil
 }
 
-// readKeyed reads a message whose key has columns. Only a tombstone outside upsert-kafka gives neither row nor fault.
+// readKeyed is Read for a Kafka record whose key fills columns. Under upsert-kafka, every record produces a change or
+// an error. Under the kafka connector, a tombstone (a record with a null value) may produce neither.
 func (r *Reader) readKeyed(key, message []byte) error {
 	r.keyRows = 0
 	for _, column := range r.key.columns {
-		r.fixed[column] = value.Value{}
+		r.common[column] = value.Value{}
 	}
-	// Only the raw format has a value for no bytes.
+	// An empty key means that there is no key, except in the raw format, which decodes it to a value.
 	if len(key) > 0 || r.key.format.Name == "raw" {
-		if err := r.keys.Decode(key, r.onKey); err != nil {
+		if err := r.keyDecoder.Decode(key, r.onKey); err != nil {
 			return fmt.Errorf("the record's key: %w", err)
 		}
 	}
 	isUpsert := r.UpsertKey != nil
 	isDelete := isUpsert && message == nil
+	lacksKey := r.keyRows == 0 && !r.valueHasKey
 	switch {
-	case isDelete && !slices.ContainsFunc(r.key.columns, func(column int) bool { return r.fixed[column].Valid }):
-		return r.fault(r.key, errDeleteWithoutKey)
+	case isDelete && r.keyIsAllNull():
+		return r.failUnlessLenient(r.key, errDeleteWithoutKey)
 	case isDelete:
-		return r.emit(&decode.Change{Kind: value.Delete, Row: r.fixed, KeyOnly: true})
-	case r.keyRows == 0 && !r.valueHasKey && message != nil:
-		return r.fault(r.key, errNoKey)
-	case r.keyRows == 0 && !r.valueHasKey:
+		return r.emit(&decode.Change{Kind: value.Delete, Row: r.common, KeyOnly: true})
+	case lacksKey && message != nil:
+		return r.failUnlessLenient(r.key, errNoKey)
+	case lacksKey:
 		return nil
 	}
-	r.accounted = false
-	if err := r.values.Decode(message, r.onValue); err != nil || r.accounted || !isUpsert {
+	r.valueHadOutcome = false
+	if err := r.valueDecoder.Decode(message, r.onValue); err != nil {
 		return err
 	}
-	return r.fault(r.value, errEmptyUpsert)
+	if isUpsert && !r.valueHadOutcome {
+		return r.failUnlessLenient(r.value, errEmptyUpsert)
+	}
+	return nil
 }
 
+// keyIsAllNull reports whether every column of the current record's key is null.
+func (r *Reader) keyIsAllNull() bool {
+	return !slices.ContainsFunc(r.key.columns, func(column int) bool { return r.common[column].Valid })
+}
+
+// takeKey copies the decoded key into r.common.
 func (r *Reader) takeKey(key *decode.Change) error {
 	r.keyRows++
 	if r.keyRows > 1 {
 		return errors.New("it holds more than one row")
 	}
 	for i, column := range r.key.columns {
-		r.fixed[column] = key.Row[i]
+		r.common[column] = key.Row[i]
 	}
 	return nil
 }
 
-// complete adds the key and the metadata to a change of the value.
-func (r *Reader) complete(c *decode.Change) error {
-	r.accounted = true
+// completeChange adds the key's columns and the metadata to a change that was decoded from the value, and emits it.
+func (r *Reader) completeChange(c *decode.Change) error {
+	r.valueHadOutcome = true
 	meta := c.Meta
 	for i, m := range r.metadata {
 		if m.read == nil {
-			r.fixed[r.Width+i] = meta[0]
+			r.common[r.Width+i] = meta[0]
 			meta = meta[1:]
 		}
 	}
 	r.change = *c
-	r.change.Row = r.spread(r.row, c.Row)
+	r.change.Row = r.mergeRow(r.row, c.Row)
 	if c.Partial == decode.KeyIfBlank {
-		copy(r.defaults, r.fixed)
+		copy(r.defaults, r.common)
 		for i, column := range r.value.columns {
 			r.defaults[column] = c.Defaults[i]
 		}
 		r.change.Defaults = r.defaults
 	}
 	if c.Before != nil {
-		r.change.Before = r.spread(r.before, c.Before)
+		r.change.Before = r.mergeRow(r.before, c.Before)
 	}
 	if r.UpsertKey != nil {
 		r.change.Kind = value.UpdateAfter
@@ -180,12 +202,14 @@ func (r *Reader) complete(c *decode.Change) error {
 	return r.emit(&r.change)
 }
 
-// spread lays the value's fields over the key's. One that the value lacks keeps the key's.
-func (r *Reader) spread(row, decoded []value.Value) []value.Value {
-	copy(row, r.fixed)
+// mergeRow fills row from r.common and from the fields decoded from the value, and returns it. If a column is in both
+// the key and the value, the value's field wins, unless the value lacks it.
+func (r *Reader) mergeRow(row, decoded []value.Value) []value.Value {
+	copy(row, r.common)
 	for i, column := range r.value.columns {
 		switch v := decoded[i]; {
 		case !v.Given(), v == value.Unchanged && row[column].Valid:
+			// The column keeps what the key has given it.
 		case v == value.Cleared && !r.Sparse:
 			row[column] = value.Value{}
 		default:
@@ -195,37 +219,5 @@ func (r *Reader) spread(row, decoded []value.Value) []value.Value {
 	return row
 }
 
-// Peek is decode.Peek for a record.
-type Peek func(*source.Record) (value.Value, bool)
-
-// Peek returns nil unless a column of the source's row can be told without decoding.
-func (c *Connector) Peek(column int) Peek {
-	inKey := c.key.peek(column)
-	inValue := c.value.peek(column)
-	keyHasIt := c.key.has(column)
-	valueHasIt := c.value.has(column)
-	switch {
-	case inValue != nil && !keyHasIt:
-		return func(r *source.Record) (value.Value, bool) { return inValue(r.Value) }
-	case inKey != nil && !valueHasIt:
-		return func(r *source.Record) (value.Value, bool) { return inKey(r.Kafka.Key) }
-	case inKey == nil || inValue == nil:
-		return nil
-	}
-	// What was seen in the value may belong to a nested object, and the row then has the key's.
-	return func(r *source.Record) (value.Value, bool) {
-		ofKey, keyIsSure := inKey(r.Kafka.Key)
-		ofValue, valueIsSure := inValue(r.Value)
-		return ofValue, keyIsSure && valueIsSure && ofKey == ofValue
-	}
-}
-
-func (p part) has(column int) bool { return slices.Contains(p.columns, column) }
-
-func (p part) peek(column int) decode.Peek {
-	at := slices.Index(p.columns, column)
-	if at < 0 {
-		return nil
-	}
-	return p.format.Peek(p.fields[at])
-}
+// has reports whether the part fills a column of the source's row.
+func (p recordPart) has(column int) bool { return slices.Contains(p.columns, column) }

@@ -13,13 +13,15 @@ import (
 	"merger/schema"
 )
 
-// recorder reads records, and spells each change as its kind and its values in JSON.
+// recorder is a Reader that notes each change as its kind followed by its values in JSON, as in +I1,"Ann". It notes an
+// ignored error as "ignored".
 type recorder struct {
 	*Reader
 	changes []string
 }
 
-// newRecorder takes a source's columns in SQL, and its options as key=value words. Under upsert-kafka, id is the key.
+// newRecorder takes a source's columns in SQL, and its options as "key=value" words. Under upsert-kafka, the column id
+// is the primary key.
 func newRecorder(tb testing.TB, columns, options string) *recorder {
 	tb.Helper()
 	statements, err := sql.Parse("", "CREATE TABLE t ("+columns+")", nil)
@@ -54,7 +56,8 @@ func newRecorder(tb testing.TB, columns, options string) *recorder {
 	return r
 }
 
-// expect compares the changes, or if want starts with ! looks for the rest of it in the error.
+// expect compares the recorded changes with want. If want starts with "!", the rest of want must be part of err
+// instead.
 func (r *recorder) expect(t *testing.T, what string, err error, want string) {
 	t.Helper()
 	got := strings.Join(r.changes, " ")
@@ -75,7 +78,7 @@ const (
 	exceptKey = " value.fields-include=EXCEPT_KEY"
 )
 
-func TestEveryMessageGivesARowOrAFault(t *testing.T) {
+func TestEveryKafkaRecordGivesARowOrAnError(t *testing.T) {
 	const null = "\x00"
 	bytesOf := func(text string) []byte {
 		if text == null {
@@ -106,7 +109,7 @@ func TestEveryMessageGivesARowOrAFault(t *testing.T) {
 		{plain + " format=csv", null, "id,v,region\n1,a,eu", "!header with other columns"},
 	} {
 		r := newRecorder(t, "id INT, region STRING, v STRING", c.options)
-		// Nothing of an earlier record's key may stay.
+		// Read another record first, to check that nothing of its key is left over.
 		_ = r.Read(&source.Stream{}, &source.Record{Kafka: &kgo.Record{Key: []byte(`{"id":9,"region":"old"}`)}})
 		r.changes = nil
 		record := &source.Record{Value: bytesOf(c.value), Kafka: &kgo.Record{Key: bytesOf(c.key)}}
@@ -126,11 +129,15 @@ func TestAPeekIsNotSureOfAFieldThatTheKeyMayFill(t *testing.T) {
 }
 
 func TestRawValuesFitOrFail(t *testing.T) {
-	for _, c := range [][3]string{
-		{"BOOLEAN", "\x01", "+Itrue"}, {"BOOLEAN", "0", "!the byte 0 or 1"},
-		{"TINYINT", "\xff", "+I-1"}, {"INT", "\x80\x00\x00\x00", "+I-2147483648"}, {"INT", "12345", "!takes 4 bytes"},
+	for _, c := range []struct{ columnType, message, want string }{
+		{"BOOLEAN", "\x01", "+Itrue"},
+		{"BOOLEAN", "0", "!the byte 0 or 1"},
+		{"TINYINT", "\xff", "+I-1"},
+		{"INT", "\x80\x00\x00\x00", "+I-2147483648"},
+		{"INT", "12345", "!takes 4 bytes"},
 	} {
-		r := newRecorder(t, "a "+c[0], plain+" format=raw")
-		r.expect(t, c[1], r.Read(&source.Stream{}, &source.Record{Value: []byte(c[1]), Kafka: &kgo.Record{}}), c[2])
+		r := newRecorder(t, "a "+c.columnType, plain+" format=raw")
+		err := r.Read(&source.Stream{}, &source.Record{Value: []byte(c.message), Kafka: &kgo.Record{}})
+		r.expect(t, c.message, err, c.want)
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"merger/internal/source"
 )
 
-// passSchemaHeaders gives Avro's decoders the headers in which Confluent's serializers can name a record's schemas.
+// passSchemaHeaders gives the Avro decoders the record headers in which Confluent's serializers may put the schema ids
+// of the key and the value.
 func (r *Reader) passSchemaHeaders(record *source.Record) {
-	passSchemaHeader(r.keys, "__key_schema_id", record)
-	passSchemaHeader(r.values, "__value_schema_id", record)
+	passSchemaHeader(r.keyDecoder, "__key_schema_id", record)
+	passSchemaHeader(r.valueDecoder, "__value_schema_id", record)
 }
 
+// passSchemaHeader gives a decoder the last header with the given name, if the decoder reads such headers.
 func passSchemaHeader(decoder decode.Decoder, name string, record *source.Record) {
 	reader, takesHeader := decoder.(decode.SchemaHeaderReader)
 	if !takesHeader {

@@ -8,10 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Explain gives the error of a connection its causes and a way out, where the library's own words would mislead.
+// Explain replaces or extends a connection error whose original text would mislead, adding the likely causes and what
+// to do. It returns any other error unchanged.
 func Explain(err error) error {
 	if errors.As(err, new(*kgo.ErrFirstReadEOF)) {
-		return hangUp{err}
+		return hangUpError{err}
 	}
 	mismatch, is := errors.AsType[x509.HostnameError](err)
 	if is && mismatch.Certificate.DNSNames == nil && mismatch.Certificate.IPAddresses == nil {
@@ -22,12 +23,13 @@ func Explain(err error) error {
 	return err
 }
 
-// hangUp is a connection that a broker has closed before its first answer. The client blames TLS or SASL for that.
-type hangUp struct{ cause error }
+// hangUpError reports that a broker closed a connection before its first answer. The Kafka client's own message blames
+// only TLS or SASL.
+type hangUpError struct{ cause error }
 
-func (hangUp) Error() string {
+func (hangUpError) Error() string {
 	return "the broker closed the connection without an answer: it may be starting, stopping or at its limit of " +
 		"connections, or its listener may expect another 'properties.security.protocol'"
 }
 
-func (h hangUp) Unwrap() error { return h.cause }
+func (h hangUpError) Unwrap() error { return h.cause }

@@ -9,7 +9,7 @@ import (
 
 const redirectsMax = 10
 
-// HTTPClient returns a client for requests that carry a login. It follows no redirect from TLS to plain text.
+// HTTPClient returns a client for requests that carry credentials. It refuses a redirect from HTTPS to plain HTTP.
 func HTTPClient(config *tls.Config, timeout time.Duration) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{

@@ -1,7 +1,10 @@
-// Package login turns the security properties of Kafka's Java client into options of ours.
+// Package login converts the security properties of Kafka's Java client (TLS, SASL and OAuth) into options for the Go
+// client, franz-go. The client of the schema registry uses its TLS and HTTP parts too.
 //
-// A property that asks for TLS or SASL takes effect or is refused: it never ends in a plain connection. Errors name
-// options and files, and never what they hold.
+// A property that asks for TLS or SASL either takes effect or is rejected, so a mistake never results in an unprotected
+// connection. Error messages name options and files, but never show their contents.
+//
+// The package keeps no state. Goroutines may share the options and clients that it returns.
 package login
 
 import (
@@ -14,32 +17,33 @@ import (
 	"merger/internal/base/suggest"
 )
 
-// Read reads the properties, given as a view of the options below "properties.". It opens the files that they name. A
-// fault is left in r.
+// Read returns the Kafka client's options for TLS and SASL. r is the view of a source's options under "properties.".
+// Read opens the keystores that they name. An invalid option is recorded in r.
 func Read(r *option.Reader) (options []kgo.Opt) {
 	protocol := r.Enum("security.protocol", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	hasTLS := strings.HasSuffix(protocol, "SSL")
 	hasSASL := strings.HasPrefix(protocol, "SASL")
 	tlsKeys := keysThatNeed(r, "ssl")
 	saslKeys := keysThatNeed(r, "sasl")
-	fitting := protocolWith(hasTLS || tlsKeys != nil, hasSASL || saslKeys != nil)
-	hint := "set '" + r.Prefix() + "security.protocol' = '" + fitting + "', or remove what needs it"
+	neededProtocol := protocolWith(hasTLS || tlsKeys != nil, hasSASL || saslKeys != nil)
+	hint := "set '" + r.Prefix() + "security.protocol' = '" + neededProtocol + "', or remove what needs it"
 
 	if hasTLS {
 		options = append(options, kgo.DialTLSConfig(ReadTLS(r.Under("ssl."))))
 	} else {
-		refuse(r, tlsKeys, hint, "asks for TLS, but under the protocol "+protocol+" the connection would be plain text")
+		reject(r, tlsKeys, hint,
+			"asks for TLS, but under the protocol "+protocol+" the connection would be plain text")
 	}
 	if hasSASL {
 		options = append(options, kgo.SASL(readSASL(r.Under("sasl."))))
 	} else {
-		refuse(r, saslKeys, hint, "asks for SASL, but under the protocol "+protocol+" there would be no login")
+		reject(r, saslKeys, hint, "asks for SASL, but under the protocol "+protocol+" there would be no login")
 	}
 	return options
 }
 
-// keysThatNeed returns the properties that ask for a layer, which is "ssl" or "sasl". An address such as
-// SASL_SSL://host:9093 asks for both.
+// keysThatNeed returns the properties that make sense only with a security layer, which is "ssl" or "sasl". That
+// includes bootstrap.servers if an address names the layer, as SASL_SSL://host:9093 does.
 func keysThatNeed(r *option.Reader, layer string) (keys []string) {
 	for _, key := range r.Keys() {
 		if strings.HasPrefix(strings.ToLower(key), layer+".") {
@@ -55,6 +59,7 @@ func keysThatNeed(r *option.Reader, layer string) (keys []string) {
 	return keys
 }
 
+// protocolWith returns the value of security.protocol that has the given layers. At least one must be set.
 func protocolWith(tls, sasl bool) string {
 	switch {
 	case tls && sasl:
@@ -65,16 +70,18 @@ func protocolWith(tls, sasl bool) string {
 	return "SASL_PLAINTEXT"
 }
 
-// refuse fails on the first of some keys. It asks for all of them, so that none is taken for a misspelling.
-func refuse(r *option.Reader, keys []string, hint, problem string) {
+// reject records an error for the first of the keys. It marks all of them as read, so that the others are not reported
+// as misspellings.
+func reject(r *option.Reader, keys []string, hint, problem string) {
 	for _, key := range keys {
 		r.Lookup(key)
 		r.Fail(key, hint, "%s", problem)
 	}
 }
 
-// refuseUnknown fails on a key that nothing has read, unless it starts with one of the harmless prefixes.
-func refuseUnknown(r *option.Reader, harmless []string) {
+// rejectUnknown records an error for each key that nothing has read, unless the key starts with one of the harmless
+// prefixes.
+func rejectUnknown(r *option.Reader, harmless []string) {
 	for _, key := range r.UnaskedKeys() {
 		if slices.ContainsFunc(harmless, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			continue

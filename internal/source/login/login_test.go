@@ -17,7 +17,7 @@ import (
 	"merger/internal/base/option"
 )
 
-// readerOf takes properties as key=value, with | between them.
+// readerOf returns an option.Reader for properties that are written as key=value and separated by |.
 func readerOf(properties string) *option.Reader {
 	values := map[string]string{}
 	for property := range strings.SplitSeq(properties, "|") {
@@ -45,9 +45,12 @@ func TestSecurityPropertiesTakeEffectOrAreRefused(t *testing.T) {
 		{"security.protocol=SSL|ssl.cipher.suites=x", "ssl.cipher.suites", "not supported"},
 		{"security.protocol=SSL|ssl.truststore.locaton=x", "ssl.truststore.locaton", "did you mean"},
 		{"security.protocol=SSL|ssl.enabled.protocols=TLSv1.1", "ssl.enabled.protocols", "TLSv1.2"},
-		{plainLogin + "|security.protocol=SASL_SSL|sasl.login.class=com.example.Login", "sasl.login.class", "Java code"},
-		{fmt.Sprintf(oauthLogin, "http://127.0.0.1:1", `ssl.truststore.location="x"`), "sasl.jaas.config", "plain text"},
-		{fmt.Sprintf(oauthLogin, "https://127.0.0.1:1", `ssl.truststore.location="x"`), "sasl.jaas.config", "cannot be read"},
+		{plainLogin + "|security.protocol=SASL_SSL|sasl.login.class=com.example.Login", "sasl.login.class",
+			"Java code"},
+		{fmt.Sprintf(oauthLogin, "http://127.0.0.1:1", `ssl.truststore.location="x"`), "sasl.jaas.config",
+			"plain text"},
+		{fmt.Sprintf(oauthLogin, "https://127.0.0.1:1", `ssl.truststore.location="x"`), "sasl.jaas.config",
+			"cannot be read"},
 	} {
 		r := readerOf(c.properties)
 		Read(r)
@@ -61,7 +64,8 @@ func TestOrdinaryPropertiesAreAccepted(t *testing.T) {
 	for _, properties := range []string{
 		"bootstrap.servers=PLAINTEXT://a:1,INTERNAL://b:1",
 		"bootstrap.servers=SSL://a:1|security.protocol=SSL|ssl.protocol=TLSv1.2|ssl.enabled.protocols=TLSv1.2,TLSv1.1",
-		plainLogin + "|security.protocol=SASL_SSL|ssl.endpoint.identification.algorithm=https|sasl.kerberos.service.name=kafka",
+		plainLogin + "|security.protocol=SASL_SSL|ssl.endpoint.identification.algorithm=https|" +
+			"sasl.kerberos.service.name=kafka",
 	} {
 		r := readerOf(properties)
 		Read(r)
@@ -74,8 +78,8 @@ func TestOrdinaryPropertiesAreAccepted(t *testing.T) {
 	}
 }
 
-// The endpoint's certificate is trusted only through the login module's options.
-func TestATokenIsKeptOnlyIfItsLifeIsKnown(t *testing.T) {
+// This also tests the ssl.* options inside 'sasl.jaas.config', without which the endpoint's certificate is not trusted.
+func TestATokenIsReusedOnlyIfItsLifetimeIsKnown(t *testing.T) {
 	for lifetime, wantSecond := range map[string]string{`,"expires_in":3600`: "token-1", "": "token-2"} {
 		var issued atomic.Int64
 		endpoint := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

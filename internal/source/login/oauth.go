@@ -21,8 +21,10 @@ import (
 
 const tokenTimeout = 30 * time.Second
 
-// readOAuth gets tokens by the client-credentials grant, or from a file that something else keeps fresh. It is given
-// the options below "sasl.", and those of the login module.
+// readOAuth returns the OAUTHBEARER mechanism. It gets tokens by OAuth's client-credentials grant. If the endpoint is a
+// file: URL, it reads them from that file instead, which another process must keep up to date.
+//
+// r is the view of the options under "sasl.", and jaas holds the options inside 'sasl.jaas.config'.
 func readOAuth(r *option.Reader, jaas map[string]string) sasl.Mechanism {
 	const urlKey = "oauthbearer.token.endpoint.url"
 	url := r.Required(urlKey, "https://login.example.com/token")
@@ -33,7 +35,7 @@ func readOAuth(r *option.Reader, jaas map[string]string) sasl.Mechanism {
 		Scopes:       strings.Fields(cmp.Or(r.String("oauthbearer.scope", ""), jaas["scope"])),
 	}
 	assertion := r.Under("oauthbearer.assertion.")
-	refuse(assertion, assertion.Keys(), "use a client's id and secret, or a token in a file",
+	reject(assertion, assertion.Keys(), "use a client's id and secret, or a token in a file",
 		"belongs to the JWT bearer grant, which is not supported")
 
 	var tokens oauth2.TokenSource
@@ -62,21 +64,22 @@ func readOAuth(r *option.Reader, jaas map[string]string) sasl.Mechanism {
 	})
 }
 
-// readEndpointTLS reads the login module's own ssl.* options, which are for the token endpoint.
+// readEndpointTLS returns the TLS settings for the token endpoint. They come from the ssl.* options inside
+// 'sasl.jaas.config', and are separate from the brokers' settings.
 func readEndpointTLS(r *option.Reader, jaas map[string]string, url string) *tls.Config {
 	module := option.NewReader(jaas).Under("ssl.")
 	if !strings.HasPrefix(strings.ToLower(url), "https:") {
-		refuse(module, module.Keys(), "give the token endpoint an https:// address",
+		reject(module, module.Keys(), "give the token endpoint an https:// address",
 			"asks for TLS, but the connection to the token endpoint would be plain text")
 	}
 	config := ReadTLS(module)
-	if fault, failed := errors.AsType[*option.Error](module.Err()); failed {
-		r.Fail("jaas.config", fault.Hint, "has an option that cannot be used: %s", fault.Cause())
+	if optionErr, failed := errors.AsType[*option.Error](module.Err()); failed {
+		r.Fail("jaas.config", optionErr.Hint, "has an option that cannot be used: %s", optionErr.Cause())
 	}
 	return config
 }
 
-// tokenFile is a path that is read at each login.
+// tokenFile is an oauth2.TokenSource that reads the token from a file at each login.
 type tokenFile string
 
 func (path tokenFile) Token() (*oauth2.Token, error) {
@@ -84,7 +87,7 @@ func (path tokenFile) Token() (*oauth2.Token, error) {
 	return &oauth2.Token{AccessToken: strings.TrimSpace(string(token))}, err
 }
 
-// tokenEndpoint asks for a new token each time.
+// tokenEndpoint is an oauth2.TokenSource that requests a new token at each call.
 type tokenEndpoint struct {
 	grant  clientcredentials.Config
 	client *http.Client
@@ -93,14 +96,14 @@ type tokenEndpoint struct {
 func (e tokenEndpoint) Token() (*oauth2.Token, error) {
 	token, err := e.grant.Token(context.WithValue(context.Background(), oauth2.HTTPClient, e.client))
 	if refusal, is := errors.AsType[*oauth2.RetrieveError](err); is {
-		// Its body may repeat the request.
+		// The response's body is left out, because it may echo the request and its secret.
 		return nil, fmt.Errorf("the token endpoint answered %s", refusal.Response.Status)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if token.Expiry.IsZero() {
-		// A reply need not say how long its token lasts. Such a token serves one login.
+		// The endpoint did not say when the token expires, so use the token for this login only.
 		token.Expiry = time.Now()
 	}
 	return token, nil

@@ -11,19 +11,21 @@ import (
 	"merger/internal/base/option"
 )
 
-// harmlessSASL are the starts of the options below "sasl." that tune timing, or serve a broker or another mechanism.
+// harmlessSASL lists prefixes of the options under "sasl." that are safe to ignore. They tune timing, or apply only to
+// brokers or to another mechanism.
 var harmlessSASL = []string{
 	"login.refresh.", "login.retry.", "login.connect.timeout.ms", "login.read.timeout.ms",
 	"kerberos.", "oauthbearer.", "enabled.mechanisms", "mechanism.inter.broker.protocol",
 }
 
-// classOptions name the Java classes that carry out a login.
+// classOptions lists the options that name a Java class to carry out the login. Only Kafka's own classes are accepted.
 var classOptions = []string{
 	"login.class", "login.callback.handler.class", "client.callback.handler.class", "oauthbearer.jwt.retriever.class",
 }
 
+// readSASL returns the SASL mechanism. r is the view of the options under "sasl.".
 func readSASL(r *option.Reader) sasl.Mechanism {
-	defer refuseUnknown(r, harmlessSASL)
+	defer rejectUnknown(r, harmlessSASL)
 	mechanism := r.Enum("mechanism", "GSSAPI", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 	jaas := parseJAAS(r.String("jaas.config", ""))
 	for _, key := range classOptions {
@@ -39,7 +41,8 @@ func readSASL(r *option.Reader) sasl.Mechanism {
 		return readOAuth(r, jaas)
 	}
 	if jaas["username"] == "" || jaas["password"] == "" {
-		r.Fail("jaas.config", `write it as '…LoginModule required username="name" password="${PASSWORD}";'`, "must give a username and a password")
+		r.Fail("jaas.config", `write it as '…LoginModule required username="name" password="${PASSWORD}";'`,
+			"must give a username and a password")
 	}
 	auth := scram.Auth{User: jaas["username"], Pass: jaas["password"], IsToken: jaas["tokenauth"] == "true"}
 	switch mechanism {
@@ -52,11 +55,13 @@ func readSASL(r *option.Reader) sasl.Mechanism {
 }
 
 var (
+	// jaasPattern matches name=value, where the value is in double quotes, in single quotes, or bare.
 	jaasPattern   = regexp.MustCompile(`(?s)([\w.$-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))`)
 	escapePattern = regexp.MustCompile(`(?s)\\(.)`)
 )
 
-// parseJAAS returns the options of a login module. Its class says nothing that the mechanism does not.
+// parseJAAS returns the name=value options in the text of 'sasl.jaas.config'. It ignores the name of the login module's
+// class, because 'sasl.mechanism' gives the same information.
 func parseJAAS(text string) map[string]string {
 	options := map[string]string{}
 	for _, found := range jaasPattern.FindAllStringSubmatch(text, -1) {

@@ -15,7 +15,8 @@ func FuzzJAAS(f *testing.F) {
 			return
 		}
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(password)
-		got := parseJAAS("org.apache.flink.kafka.shaded.x.PlainLoginModule required\n username = me password=\"" + quoted + `" tokenauth='true';`)
+		const module = "org.apache.flink.kafka.shaded.x.PlainLoginModule required\n"
+		got := parseJAAS(module + ` username = me password="` + quoted + `" tokenauth='true';`)
 		if len(got) != 3 || got["username"] != "me" || got["password"] != password || got["tokenauth"] != "true" {
 			t.Errorf("got %q", got)
 		}

@@ -10,13 +10,15 @@ import (
 	"merger/internal/base/option"
 )
 
-// harmlessTLS are the options below "ssl." that choose among Java's implementations, or that only a broker reads.
+// harmlessTLS lists the options under "ssl." that are safe to ignore. They choose among Java's implementations, or
+// apply only to brokers.
 var harmlessTLS = []string{
 	"protocol", "provider", "keymanager.algorithm", "trustmanager.algorithm",
 	"secure.random.implementation", "client.auth",
 }
 
-// ReadTLS reads the options below "ssl.", and refuses those that it cannot obey.
+// ReadTLS returns the TLS settings. r is the view of the options under "ssl.". An option that is invalid or not
+// supported is recorded in r as an error.
 func ReadTLS(r *option.Reader) *tls.Config {
 	config := &tls.Config{MinVersion: readLowestVersion(r)}
 	if trusted, key := readStore(r, "truststore.", "", "certificates"); key != "" {
@@ -35,7 +37,8 @@ func ReadTLS(r *option.Reader) *tls.Config {
 		r.Fail(key, "give the client's private key together with its certificate", "holds no key with a certificate")
 	}
 	if r.String("endpoint.identification.algorithm", "https") == "" {
-		// As in Java, this leaves out only the check of the host's name.
+		// As in Java, an empty algorithm turns off only the check of the host's name. Go can turn off only all checks
+		// at once, so VerifyConnection checks the certificate chain again.
 		config.InsecureSkipVerify = true
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
@@ -46,11 +49,11 @@ func ReadTLS(r *option.Reader) *tls.Config {
 			return err
 		}
 	}
-	refuseUnknown(r, harmlessTLS)
+	rejectUnknown(r, harmlessTLS)
 	return config
 }
 
-// readLowestVersion never goes below TLS 1.2.
+// readLowestVersion returns the lowest TLS version that 'ssl.enabled.protocols' allows, but never one below TLS 1.2.
 func readLowestVersion(r *option.Reader) uint16 {
 	const key = "enabled.protocols"
 	enabled := r.List(key, ",")
@@ -63,17 +66,18 @@ func readLowestVersion(r *option.Reader) uint16 {
 	return tls.VersionTLS13
 }
 
-// readStore reads a store from its file, or from the options that hold it as PEM. It also returns the option that gave
-// it, or "".
+// readStore reads a keystore or a truststore, whose options start with prefix. The store comes from the file in the
+// option "location", or else from the inline options, which hold PEM text. It also returns the key of the option that
+// supplied the store, or "" if none is set.
 func readStore(r *option.Reader, prefix, keyPassword string, inline ...string) (s store, key string) {
 	var data []byte
 	for _, name := range inline {
 		if text, set := r.Lookup(prefix + name); set {
-			data = append(data, unfold(text)...)
+			data = append(data, restorePEMLineBreaks(text)...)
 			key = prefix + name
 		}
 	}
-	r.Lookup(prefix + "type") // The contents tell it.
+	r.Lookup(prefix + "type") // The option is accepted, but parseStore detects the type itself.
 	password := r.String(prefix+"password", "")
 	var err error
 	if path, set := r.Lookup(prefix + "location"); set {

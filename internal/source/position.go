@@ -1,0 +1,100 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Stream identifies one ordered sequence of records: a Kafka partition or a file.
+type Stream struct {
+	// Topic is the Kafka topic. It is empty for a file.
+	Topic string `json:"topic,omitempty"`
+	// Partition is the number of the Kafka partition. For a file, it distinguishes the files that have had the same
+	// path at different times; see file_match.go.
+	Partition int32 `json:"partition,omitempty"`
+	// Path is the file's absolute path. It is empty for Kafka.
+	Path string `json:"path,omitempty"`
+}
+
+func (s Stream) String() string {
+	if s.Path != "" {
+		return "file " + s.Path
+	}
+	return fmt.Sprintf("topic %s, partition %d", s.Topic, s.Partition)
+}
+
+// Place describes the record at an offset for the user, as in "topic orders, partition 0, offset 42".
+func (s Stream) Place(offset int64) string {
+	switch {
+	case strings.HasSuffix(s.Path, ".parquet"):
+		return fmt.Sprintf("%s, row %d", s, offset)
+	case s.Path != "":
+		return fmt.Sprintf("%s, line %d", s, offset)
+	}
+	return fmt.Sprintf("%s, offset %d", s, offset)
+}
+
+// Compare orders streams by topic, path and partition. Numbers within paths are compared by value.
+func (s Stream) Compare(o Stream) int {
+	return cmp.Or(
+		cmp.Compare(s.Topic, o.Topic),
+		compareNaturally(s.Path, o.Path),
+		cmp.Compare(s.Partition, o.Partition),
+	)
+}
+
+// Position is a point between two records of a stream. It also holds evidence of the stream's identity, so that a
+// recreated topic or a rewritten file is detected. Tables store positions as JSON, so the tags must not change.
+type Position struct {
+	Stream
+	// Offset identifies the next record to read: its Kafka offset, or its line or row number, counted from 1.
+	Offset int64 `json:"offset"`
+
+	// Start is the Kafka offset at which the table began to read the partition.
+	Start int64 `json:"start,omitempty"`
+	// TopicID is the id that the topic had when the table began to read it. A recreated topic has a different id.
+	TopicID string `json:"topicId,omitempty"`
+	// LearnedTopicID holds the topic's id if the brokers were too old to have topic ids when the table began to read.
+	// TopicID must then stay empty, because it is part of the keys of the table's dead letters.
+	LearnedTopicID string `json:"learnedTopicId,omitempty"`
+	// LeaderEpoch is the leader epoch of the record before Offset, or -1. With it, a broker can tell that the log was
+	// truncated below Offset.
+	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
+
+	// Log is the furthest point in the database's log that the stream has reached. It is set only for a
+	// change-data-capture source that reads the metadata 'value.source.position'.
+	Log LogPoint `json:"log,omitzero"`
+	// CapturedTable names the database table whose changes the topic holds, so that changes to a second table are
+	// detected after a restart too. It is empty if the source's options allow several tables.
+	CapturedTable string `json:"capturedTable,omitempty"`
+
+	// Bytes is the length of the file's text that has been read, after decompression and conversion to UTF-8.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Hash is the xxHash64 of that text, in hexadecimal.
+	Hash string `json:"hash,omitempty"`
+	// Formerly lists, one to a line, the names under which the file was read before it was moved or renamed.
+	Formerly string `json:"formerly,omitempty"`
+}
+
+// Continues reports whether the position belongs to the stream s. That includes a file that was known as s before it
+// was moved or renamed.
+func (p Position) Continues(s Stream) bool {
+	return p.Stream == s || (s.Path != "" && strings.Contains("\n"+p.Formerly, "\n"+s.formerName()+"\n"))
+}
+
+// Order compares two positions in the same stream. The result is negative if p comes before o.
+func (p Position) Order(o Position) int {
+	return cmp.Or(cmp.Compare(p.Offset, o.Offset), cmp.Compare(p.Bytes, o.Bytes))
+}
+
+// AtStart returns the position at which the table began to read the Kafka partition.
+func (p Position) AtStart() Position {
+	return Position{
+		Stream: p.Stream, Offset: p.Start, Start: p.Start,
+		TopicID: p.TopicID, LearnedTopicID: p.LearnedTopicID, LeaderEpoch: noEpoch,
+	}
+}
+
+// SameStream reports whether two positions are in one stream.
+func (p Position) SameStream(o Position) bool { return p.Stream == o.Stream }

@@ -1,14 +1,19 @@
-// Package group has Kafka's group coordinator divide a job's buckets among its instances.
+// Package group divides the buckets of a job's tables among the job's instances (processes). The instances of one job
+// form an instance group.
 //
-// The coordinator keeps the membership and notices failures, and the member that it makes leader runs assign. No safety rests
-// on any of that: an instance that wrongly believes that it has a bucket is fenced by the table.
+// It borrows the group membership protocol that Kafka has for consumers. Kafka's group coordinator tracks the members
+// and detects failures. Whenever the members change, it starts a rebalance and elects a leader, and the leader computes
+// each member's assignment of buckets.
+//
+// Correctness does not depend on any of this. An instance that wrongly believes that it owns a bucket is fenced when it
+// commits, by the owner token that the table stores.
+//
+// A Member runs two goroutines: one talks to the coordinator, and one checks that the tables are reachable. Call Enter,
+// Hold and Leave from one goroutine at a time.
 package group
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"reflect"
 	"sync"
 	"time"
 
@@ -16,66 +21,83 @@ import (
 	"go.uber.org/zap"
 )
 
-// Config says which group an instance joins.
+// Config describes the instance group to join, and the instance that joins it.
 type Config struct {
+	// Client is connected to the Kafka cluster whose coordinator manages the instance group.
 	Client *kgo.Client
-	// ID is the group's in Kafka.
+	// ID is the group id in Kafka.
 	ID string
-	// Jobs are the fingerprints of the jobs that it may run beside, its own first.
+	// Jobs holds the fingerprint of this instance's job, followed by the fingerprints of the other jobs that it may run
+	// beside during a rolling upgrade.
 	Jobs []string
-	// Timeout is how long it may be silent, or cut off from its tables, before its buckets move.
+	// Timeout is how long the instance may be silent, or unable to reach its tables, before its buckets are reassigned.
 	Timeout time.Duration
-	// Probe fails while it is cut off from its tables.
+	// Probe checks that the instance can reach the storage of its tables.
 	Probe func(context.Context) error
-	// Finite says that the work ends by itself, and is therefore not stopped just to take more buckets.
+	// Finite is set if the job ends by itself. Such a job is not interrupted merely to take on more buckets.
 	Finite bool
-	// Spare is called when the group has no bucket for it.
+	// OnSpare is called when a rebalance leaves the instance with no buckets. It must not call the Member's methods.
 	Spare func()
 	Log   *zap.Logger
 }
 
-// Member is an instance's place in its group.
+// Member is one instance's membership of an instance group.
 type Member struct {
 	Config
+	// stop ends the Member's goroutines, and running waits for them.
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	// id and generation belong to the goroutine that talks to the coordinator.
+
+	// Only the goroutine that talks to the coordinator uses the member id and the generation, which the coordinator
+	// gives.
 	id         string
 	generation int32
 
+	// mu guards the fields below. Change them through update, so that await notices.
 	mu sync.Mutex
-	// changed is closed, and replaced, whenever anything below changes.
+	// changed is closed and replaced by each call of update.
 	changed chan struct{}
+	// request is what the instance will send at the next rebalance. It includes the current assignment.
 	request request
+	// settled is set if the latest rebalance is complete and has given every bucket an owner.
 	settled bool
-	// beats counts the heartbeats that have found all in order, and troubles the requests and probes that have failed.
-	beats, troubles int
-	cutOff          bool
-	fatal           error
+	// heartbeats counts the heartbeats that the coordinator has accepted.
+	heartbeats int
+	// failures counts the failed requests and probes, and the times that the assignment was lost.
+	failures int
+	// cutOff is set while the tables have been unreachable for longer than Timeout.
+	cutOff bool
+	// fatal is the error with which the coordinator has rejected the instance for good.
+	fatal error
 }
 
-// Join starts to take part, for tables with so many buckets each. The Member must be left.
+// Join starts to join an instance group in the background. tables holds the number of buckets of each table that the
+// instance can write. The caller must call Leave.
 func Join(c Config, tables map[string]int) *Member {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Member{Config: c, stop: stop, changed: make(chan struct{}), request: request{Tables: tables}}
-	m.running.Go(func() { m.attend(ctx) })
+	m.running.Go(func() { m.runMembership(ctx) })
 	m.running.Go(func() { m.watchTables(ctx) })
 	return m
 }
 
-// Enter waits until the group has taken the instance, or refused it. It waits for a heartbeat too, so that instances that start
-// together have met before one of them begins with all buckets.
+// Enter waits until the coordinator has accepted the instance, and returns an error if it has rejected it. If ctx ends
+// first, Enter returns nil.
+//
+// It also waits for the first successful heartbeat. That gives instances that start together the time to find each
+// other, so that the first of them does not begin to write all buckets.
 func (m *Member) Enter(ctx context.Context) error {
-	return unlessStopped(ctx, m.await(ctx, func() bool { return m.beats > 0 }))
+	return unlessCancelled(ctx, m.await(ctx, func() bool { return m.heartbeats > 0 }))
 }
 
-// Leave gives the buckets up at once.
+// Leave leaves the instance group, so that the buckets are reassigned without waiting for the timeout.
 func (m *Member) Leave() {
 	m.stop()
 	m.running.Wait()
-	m.leave()
+	m.sendLeave()
 }
 
+// update calls change with the lock held, and wakes all calls of await.
 func (m *Member) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -84,7 +106,8 @@ func (m *Member) update(change func()) {
 	m.changed = make(chan struct{})
 }
 
-// await returns once a condition holds, which it tests under the lock.
+// await blocks until a condition is true, and then returns nil. It calls the condition with the lock held. It returns
+// an error if ctx ends or if the coordinator rejects the instance.
 func (m *Member) await(ctx context.Context, holds func() bool) error {
 	for {
 		m.mu.Lock()
@@ -103,109 +126,48 @@ func (m *Member) await(ctx context.Context, holds func() bool) error {
 	}
 }
 
-// ErrMoved says that the work is to be begun again, with the buckets that the instance has then.
-var ErrMoved = errors.New("the instance's buckets have changed")
-
-// Hold waits for buckets, and calls work with them and a context that ends when they change.
-//
-// It returns ErrMoved unless ctx is done, the work has ended with the last buckets that it will get, or it has failed although
-// Kafka and the tables were within reach all the time.
-func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(context.Context, Buckets) error) error {
-	var held Buckets
-	var troubles int
-	m.update(func() {
-		if !maps.Equal(tables, m.request.Tables) {
-			m.request.Tables = tables
-			m.request.Given = nil
-		}
-	})
-	if err := m.await(ctx, func() bool {
-		held = m.request.Given
-		troubles = m.troubles
-		m.request.Busy = held
-		return len(held) > 0
-	}); err != nil {
-		return unlessStopped(ctx, err)
-	}
-	working, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		defer stop()
-		_ = m.await(working, func() bool { return !m.request.Given.covers(held) || (!m.Finite && !held.covers(m.request.Given)) })
-	}()
-	err := work(working, held)
-	moved := working.Err() != nil
-	m.update(func() { m.request.Busy = nil })
-	if ctx.Err() != nil {
-		return err
-	} else if err == nil && moved {
-		return ErrMoved
-	}
-	return m.judge(ctx, err, held, troubles)
-}
-
-// judge looks at the group afresh, once work has failed or has ended by itself.
-func (m *Member) judge(ctx context.Context, err error, held Buckets, troubles int) error {
-	if err != nil {
-		_ = m.probe(ctx) // It counts a failure as trouble.
-	}
-	beats := -1
-	troubled := false
-	same := false
-	// The first heartbeat may have been on its way.
-	if waitErr := m.await(ctx, func() bool {
-		if beats < 0 {
-			beats = m.beats
-		}
-		troubled = m.troubles != troubles
-		same = reflect.DeepEqual(held, m.request.Given)
-		return m.beats >= beats+2 && (m.settled || err != nil) || (err == nil && m.settled && same)
-	}); waitErr != nil {
-		return errors.Join(err, unlessStopped(ctx, waitErr))
-	}
-	if err != nil && troubled {
-		return errors.Join(ErrMoved, err)
-	} else if err == nil && !same {
-		return ErrMoved
-	}
-	return err
-}
-
-func unlessStopped(ctx context.Context, err error) error {
+// unlessCancelled returns err, or nil if ctx has ended. A requested stop is not an error.
+func unlessCancelled(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
 	return nil
 }
 
+// probe runs Config.Probe with a time limit, and counts a failure in m.failures.
 func (m *Member) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout/2)
 	defer cancel()
 	err := m.Probe(ctx)
 	if err != nil {
-		m.update(func() { m.troubles++ })
+		m.update(func() { m.failures++ })
 	}
 	return err
 }
 
-// watchTables has an instance that cannot commit leave the group, whose coordinator would otherwise see nothing wrong.
+// watchTables probes the tables regularly, and keeps m.cutOff up to date. An instance that reaches Kafka but not its
+// tables cannot commit, yet looks healthy to the coordinator. So it must leave the instance group by itself.
 func (m *Member) watchTables(ctx context.Context) {
-	for reached, cutOff := time.Now(), false; sleep(ctx, m.Timeout/5); {
+	lastReached := time.Now()
+	wasCutOff := false
+	for sleep(ctx, m.Timeout/5) {
 		err := m.probe(ctx)
 		if err == nil {
-			reached = time.Now()
+			lastReached = time.Now()
 		}
-		if now := err != nil && time.Since(reached) > m.Timeout; now != cutOff && ctx.Err() == nil {
-			cutOff = now
-			if cutOff {
-				m.Log.Warn("cannot reach the tables, and stays out of the group until it can", zap.Error(err))
-			}
-			m.update(func() { m.cutOff = cutOff })
+		isCutOff := err != nil && time.Since(lastReached) > m.Timeout
+		if isCutOff == wasCutOff || ctx.Err() != nil {
+			continue
 		}
+		wasCutOff = isCutOff
+		if isCutOff {
+			m.Log.Warn("cannot reach the tables, and stays out of the group until it can", zap.Error(err))
+		}
+		m.update(func() { m.cutOff = isCutOff })
 	}
 }
 
-// sleep reports false if ctx is done.
+// sleep waits for the duration d. It reports false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

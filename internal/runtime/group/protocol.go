@@ -1,11 +1,13 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,53 +18,74 @@ import (
 )
 
 const (
-	// protocolType keeps consumers out. The protocols are the jobs' fingerprints, so the coordinator refuses another job.
+	// protocolType is sent in JoinGroup. The coordinator rejects members with a different protocol type, which keeps
+	// Kafka consumers out of the instance group. The names of the protocols are the jobs' fingerprints, so the
+	// coordinator also rejects an instance that runs a different job.
 	protocolType = "merger"
-	// beatInterval is short, since a heartbeat is also how an instance learns that another has come or gone.
-	beatInterval = 250 * time.Millisecond
+	// heartbeatInterval is short, because the answer to a heartbeat is how an instance learns that a rebalance has
+	// begun.
+	heartbeatInterval = 250 * time.Millisecond
 )
 
-// attend joins, and stays as long as it can, again and again.
-func (m *Member) attend(ctx context.Context) {
-	for heard, warned := time.Now(), false; ctx.Err() == nil; {
-		if m.await(ctx, func() bool { return !m.cutOff }) != nil {
+// runMembership keeps the instance in the instance group until ctx ends or the coordinator rejects the instance for
+// good. Each round takes part in one rebalance, and then sends heartbeats until the next rebalance is due.
+func (m *Member) runMembership(ctx context.Context) {
+	// lastContact is when the coordinator last confirmed the membership.
+	lastContact := time.Now()
+	warned := false
+	for ctx.Err() == nil {
+		if err := m.await(ctx, func() bool { return !m.cutOff }); err != nil {
 			return
 		}
 		sent, err := m.join(ctx)
-		for err == nil && ctx.Err() == nil && !m.hasNews(sent) {
-			heard = time.Now()
+		for err == nil && ctx.Err() == nil && !m.mustRejoin(sent) {
+			lastContact = time.Now()
 			warned = false
-			err = m.beat(ctx, heard)
+			err = m.heartbeat(ctx, lastContact)
 		}
 		switch {
-		case ctx.Err() != nil, errors.Is(err, kerr.RebalanceInProgress), errors.Is(err, kerr.MemberIDRequired):
-			heard = time.Now()
+		case ctx.Err() != nil, isAnyOf(err, kerr.RebalanceInProgress, kerr.MemberIDRequired):
+			// These answers are the coordinator's normal way to ask for another JoinGroup request.
+			lastContact = time.Now()
 		case err == nil:
 			if m.isCutOff() {
-				m.lose()
-				m.leave()
+				m.dropAssignment()
+				m.sendLeave()
 			}
-		case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration):
+		case isAnyOf(err, kerr.UnknownMemberID, kerr.IllegalGeneration):
 			m.Log.Warn("has been dropped from the group, and joins again")
-			m.lose()
+			m.dropAssignment()
 			m.id = ""
-		case errors.Is(err, kerr.InconsistentGroupProtocol), errors.Is(err, kerr.InvalidSessionTimeout), errors.Is(err, kerr.GroupAuthorizationFailed),
-			errors.Is(err, kerr.InvalidGroupID), errors.Is(err, kerr.GroupMaxSizeReached), errors.Is(err, kerr.SaslAuthenticationFailed):
-			err = m.explain(ctx, err)
+		case isAnyOf(err, rejections...):
+			err = m.explainRejection(ctx, err)
 			m.update(func() { m.fatal = err })
 			return
 		default:
-			m.update(func() { m.troubles++ })
+			m.update(func() { m.failures++ })
 			if !warned {
 				m.Log.Warn("cannot reach the group's coordinator, and keeps trying", zap.Error(login.Explain(err)))
 				warned = true
 			}
-			if time.Since(heard) > m.Timeout {
-				m.lose()
+			if time.Since(lastContact) > m.Timeout {
+				m.dropAssignment()
 			}
-			sleep(ctx, beatInterval)
+			sleep(ctx, heartbeatInterval)
 		}
 	}
+}
+
+// rejections lists the coordinator's errors that joining again would not cure.
+var rejections = []error{
+	kerr.InconsistentGroupProtocol,
+	kerr.InvalidSessionTimeout,
+	kerr.GroupAuthorizationFailed,
+	kerr.InvalidGroupID,
+	kerr.GroupMaxSizeReached,
+	kerr.SaslAuthenticationFailed,
+}
+
+func isAnyOf(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func (m *Member) isCutOff() bool {
@@ -71,25 +94,30 @@ func (m *Member) isCutOff() bool {
 	return m.cutOff
 }
 
-// lose gives up the buckets, which the others have by now.
-func (m *Member) lose() {
+// dropAssignment forgets the instance's buckets, which stops the work in Hold. It is called when the membership has
+// ended, since other instances then take the buckets over.
+func (m *Member) dropAssignment() {
 	m.update(func() {
-		m.request.Given = nil
+		m.request.Assigned = nil
 		m.request.Busy = nil
 		m.settled = false
-		m.troubles++
+		m.failures++
 	})
 }
 
-// hasNews reports whether the instance must join again: it has let go of what others wait for, or has other tables.
-func (m *Member) hasNews(sent request) bool {
+// mustRejoin reports whether the request that the instance sent at the last rebalance is out of date. It is if the
+// instance has since released buckets that another instance is waiting for, if its tables have changed, or if it is cut
+// off from them.
+func (m *Member) mustRejoin(sent request) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now := m.request
-	return m.cutOff || !maps.Equal(sent.Tables, now.Tables) || (!now.Given.covers(sent.Busy) && now.Given.covers(now.Busy))
+	current := m.request
+	hadToRelease := !current.Assigned.containsAll(sent.Busy)
+	hasReleased := hadToRelease && current.Assigned.containsAll(current.Busy)
+	return hasReleased || !maps.Equal(sent.Tables, current.Tables) || m.cutOff
 }
 
-// join takes part in one rebalance, and returns what it has asked for.
+// join takes part in one rebalance and stores the new assignment. It returns the request that it sent.
 func (m *Member) join(ctx context.Context) (sent request, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*m.Timeout)
 	defer cancel()
@@ -97,7 +125,31 @@ func (m *Member) join(ctx context.Context) (sent request, err error) {
 		sent = m.request
 		m.settled = false
 	})
-	metadata, _ := json.Marshal(sent) // It is plain data.
+	joined, err := m.sendJoin(ctx, sent)
+	if err != nil {
+		return sent, err
+	}
+	received, err := m.sendSync(ctx, joined)
+	if err != nil {
+		return sent, err
+	}
+	m.update(func() {
+		if !maps.Equal(sent.Tables, m.request.Tables) {
+			return // The tables changed during the rebalance, so the assignment is already out of date.
+		}
+		if len(received.Buckets) == 0 && received.Settled {
+			m.Spare()
+		}
+		m.request.Assigned = received.Buckets
+		m.request.Generation = m.generation
+		m.settled = received.Settled
+	})
+	return sent, nil
+}
+
+// sendJoin sends a JoinGroup request, and stores the member id and the generation from the answer.
+func (m *Member) sendJoin(ctx context.Context, r request) (*kmsg.JoinGroupResponse, error) {
+	metadata, _ := json.Marshal(r) // Encoding maps and numbers cannot fail.
 	join := kmsg.NewPtrJoinGroupRequest()
 	join.Group = m.ID
 	join.MemberID = m.id
@@ -109,64 +161,62 @@ func (m *Member) join(ctx context.Context) (sent request, err error) {
 	}
 	joined, err := join.RequestWith(ctx, m.Client)
 	if err != nil {
-		return sent, err
+		return nil, err
 	}
 	err = kerr.ErrorForCode(joined.ErrorCode)
+	// A new member's first request fails with MemberIDRequired, and that answer carries the id to use.
 	if err == nil || errors.Is(err, kerr.MemberIDRequired) {
 		m.id = joined.MemberID
 		m.generation = joined.Generation
 	}
-	if err != nil {
-		return sent, err
-	}
+	return joined, err
+}
+
+// sendSync sends a SyncGroup request, which includes everyone's assignments if this instance is the leader. It returns
+// this instance's assignment.
+func (m *Member) sendSync(ctx context.Context, joined *kmsg.JoinGroupResponse) (assignment, error) {
 	sync := kmsg.NewPtrSyncGroupRequest()
 	sync.Group = m.ID
 	sync.MemberID = m.id
 	sync.Generation = m.generation
 	sync.ProtocolType = new(protocolType)
 	sync.Protocol = joined.Protocol
-	sync.GroupAssignment = lead(joined.Members)
+	sync.GroupAssignment = assignAsLeader(joined.Members)
 	synced, err := sync.RequestWith(ctx, m.Client)
 	if err != nil {
-		return sent, err
-	} else if err := kerr.ErrorForCode(synced.ErrorCode); err != nil {
-		return sent, err
+		return assignment{}, err
 	}
-	var given assignment
-	_ = json.Unmarshal(synced.MemberAssignment, &given) // Without one it is a spare.
-	m.update(func() {
-		if !maps.Equal(sent.Tables, m.request.Tables) {
-			return
-		} else if len(given.Buckets) == 0 && given.Settled {
-			m.Spare()
-		}
-		m.request.Given = given.Buckets
-		m.request.Generation = m.generation
-		m.settled = given.Settled
-	})
-	return sent, nil
+	if err := kerr.ErrorForCode(synced.ErrorCode); err != nil {
+		return assignment{}, err
+	}
+	var received assignment
+	_ = json.Unmarshal(synced.MemberAssignment, &received) // An empty or unreadable assignment means no buckets.
+	return received, nil
 }
 
-// lead returns the assignments. Only the leader is told of any members.
-func lead(members []kmsg.JoinGroupResponseMember) (assignments []kmsg.SyncGroupRequestGroupAssignment) {
+// assignAsLeader computes the assignments of all members. The coordinator sends the list of members only to the leader,
+// so on any other instance the result is empty.
+func assignAsLeader(members []kmsg.JoinGroupResponseMember) (assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	requests := map[string]request{}
 	for _, member := range members {
 		var r request
-		_ = json.Unmarshal(member.ProtocolMetadata, &r) // One that cannot be understood gets nothing.
+		_ = json.Unmarshal(member.ProtocolMetadata, &r) // A member whose request is unreadable gets no buckets.
 		requests[member.MemberID] = r
 	}
-	for member, given := range assign(requests) {
-		data, _ := json.Marshal(given)
-		assignments = append(assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: member, MemberAssignment: data})
+	for member, assigned := range assign(requests) {
+		data, _ := json.Marshal(assigned) // Encoding maps and numbers cannot fail.
+		assignments = append(assignments,
+			kmsg.SyncGroupRequestGroupAssignment{MemberID: member, MemberAssignment: data})
 	}
 	return assignments
 }
 
-// beat waits, and sends a heartbeat. It tries again until the session that was last confirmed at a time must be over.
-func (m *Member) beat(ctx context.Context, heard time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, heard.Add(m.Timeout))
+// heartbeat waits for heartbeatInterval and sends a heartbeat. It retries transient errors until Timeout has passed
+// since lastContact, by which time the coordinator has dropped the instance.
+func (m *Member) heartbeat(ctx context.Context, lastContact time.Time) error {
+	ctx, cancel := context.WithDeadline(ctx, lastContact.Add(m.Timeout))
 	defer cancel()
-	for sleep(ctx, beatInterval) {
+	for sleep(ctx, heartbeatInterval) {
 		beat := kmsg.NewPtrHeartbeatRequest()
 		beat.Group = m.ID
 		beat.MemberID = m.id
@@ -175,18 +225,19 @@ func (m *Member) beat(ctx context.Context, heard time.Time) error {
 		if err == nil {
 			err = kerr.ErrorForCode(reply.ErrorCode)
 			if err == nil {
-				m.update(func() { m.beats++ })
+				m.update(func() { m.heartbeats++ })
 			}
 			if !kerr.IsRetriable(err) {
 				return err
 			}
 		}
-		m.update(func() { m.troubles++ })
+		m.update(func() { m.failures++ })
 	}
 	return ctx.Err()
 }
 
-func (m *Member) leave() {
+// sendLeave sends a LeaveGroup request, if the instance is a member.
+func (m *Member) sendLeave() {
 	if m.id == "" {
 		return
 	}
@@ -196,27 +247,35 @@ func (m *Member) leave() {
 	leave.Group = m.ID
 	leave.MemberID = m.id
 	leave.Members = []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
-	_, _ = leave.RequestWith(ctx, m.Client) // Failing that, the session runs out.
+	_, _ = leave.RequestWith(ctx, m.Client) // If this fails, the coordinator drops the instance after the timeout.
 	m.id = ""
 }
 
-func (m *Member) explain(ctx context.Context, err error) error {
+// explainRejection turns one of the rejections into an error that tells the user what to change.
+func (m *Member) explainRejection(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, kerr.InvalidSessionTimeout):
-		return fmt.Errorf("the brokers refuse a --group-timeout of %s; keep it between their group.min.session.timeout.ms and group.max.session.timeout.ms", m.Timeout)
-	case !errors.Is(err, kerr.InconsistentGroupProtocol):
-		return fmt.Errorf("cannot join the Kafka group %s; the login needs the right to read it: %w", m.ID, err)
+		return fmt.Errorf("the brokers refuse a --group-timeout of %s; "+
+			"keep it between their group.min.session.timeout.ms and group.max.session.timeout.ms", m.Timeout)
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
+		return m.explainDifferentJob(ctx)
 	}
+	return fmt.Errorf("cannot join the Kafka group %s; the login needs the right to read it: %w", m.ID, err)
+}
+
+// explainDifferentJob asks the coordinator what the existing members run, and returns an error that says so.
+func (m *Member) explainDifferentJob(ctx context.Context) error {
 	describe := kmsg.NewPtrDescribeGroupsRequest()
 	describe.Groups = []string{m.ID}
-	theirs := "ITS_JOB"
+	runningJob := "ITS_JOB" // This placeholder stays if the coordinator does not say.
 	if reply, err := describe.RequestWith(ctx, m.Client); err == nil && len(reply.Groups) == 1 {
-		if g := reply.Groups[0]; g.ProtocolType != protocolType {
+		described := reply.Groups[0]
+		if described.ProtocolType != protocolType {
 			return fmt.Errorf("the Kafka group %s is in use by others than merger; give --group another name", m.ID)
-		} else if g.Protocol != "" {
-			theirs = g.Protocol
 		}
+		runningJob = cmp.Or(described.Protocol, runningJob)
 	}
-	return fmt.Errorf("the group runs the job %s, and this is %s: the job file, its tables, its topics or a -D differs; start the same job, "+
-		"or to replace the instances one by one, add --replaces %[1]s", theirs, m.Jobs[0])
+	return fmt.Errorf("the group runs the job %s, and this is %s: the job file, its tables, its topics or a -D "+
+		"differs; start the same job, or to replace the instances one by one, add --replaces %[1]s",
+		runningJob, m.Jobs[0])
 }

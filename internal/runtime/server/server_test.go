@@ -14,7 +14,8 @@ import (
 
 func get(t *testing.T, s *server, path string) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
-	s.routes().ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+path, nil))
+	s.routes().ServeHTTP(reply,
+		httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+path, nil))
 	return reply
 }
 

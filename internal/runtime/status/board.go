@@ -14,66 +14,87 @@ import (
 	"merger/internal/base/heartbeat"
 )
 
-// stallLimit is how long a table's writer may work without a sign of life before the job counts as unable to commit.
+// stallLimit is how long a table's writer may be busy without a heartbeat before the job counts as stalled.
 const stallLimit = 30 * time.Second
 
-// How much a Board remembers.
+// These limit the lengths of Status.History, and of each table's lists of checkpoints and dead letters.
 const (
 	SamplesMax     = 300
 	checkpointsMax = 20
 	LettersMax     = 10
 )
 
-// The errors of a Finder that are not the job's fault.
+// These are errors of Board.Find.
 var (
+	// ErrNoTable means that the job does not write a table with the given name.
 	ErrNoTable = errors.New("there is no such table")
-	ErrBadKey  = errors.New("that is no key of the table")
-	ErrNotNow  = errors.New("the job is not running at the moment; try again")
+	// ErrBadKey means that the given values do not fit the table's key columns.
+	ErrBadKey = errors.New("that is no key of the table")
+	// ErrNotRunning means that the job is starting or is a spare.
+	ErrNotNow = errors.New("the job is not running at the moment; try again")
 )
 
-// Finder returns the committed row of a key as JSON, or nil.
+// Finder looks up the committed row with a key, given as the text of each key column. It returns the row as JSON, or
+// nil if there is no such row.
 type Finder func(ctx context.Context, table string, key []string) ([]byte, error)
 
-// Board is where a job and those who watch it meet. Goroutines may share it, and a nil Board takes no notice of a job.
+// Board holds a job's Status behind a lock. It implements json.Marshaler and prometheus.Collector.
+//
+// A job that nobody watches may use a nil *Board, which ignores all updates.
 type Board struct {
-	mu      sync.Mutex
-	status  Status
-	finder  Finder
-	commits *prometheus.HistogramVec
-	// writers holds the monitor of each table's writer, by the table's name.
+	mu     sync.Mutex
+	status Status
+	// finder is nil unless the job is running.
+	finder        Finder
+	commitSeconds *prometheus.HistogramVec
+	// writers holds the heartbeat monitor of each table's writer, by the table's name.
 	writers map[string]*heartbeat.Monitor
 }
 
-// NewBoard returns that of a process that is starting. The group may be "".
+// NewBoard returns a Board in the state Starting. group is the name of the instance group, or "". budgetBytes is the
+// process's memory budget.
 func NewBoard(version, group string, budgetBytes int64) *Board {
-	return &Board{commits: newCommitTimes(), writers: map[string]*heartbeat.Monitor{}, status: Status{
-		Version: version, State: Starting, Group: group, Started: time.Now(), BudgetBytes: budgetBytes,
-		Sources: []*Source{}, Tables: []*Table{}, History: []Sample{},
-	}}
+	return &Board{
+		commitSeconds: newCommitHistogram(),
+		writers:       map[string]*heartbeat.Monitor{},
+		status: Status{
+			Version:     version,
+			State:       Starting,
+			Group:       group,
+			Started:     time.Now(),
+			BudgetBytes: budgetBytes,
+			Sources:     []*Source{},
+			Tables:      []*Table{},
+			History:     []Sample{},
+		},
+	}
 }
 
-// Watch makes the job's health depend on a table's writer, in place of any earlier writer of that table.
+// Watch makes the job's health depend on the heartbeats of a table's writer. It replaces any earlier writer of that
+// table.
 func (b *Board) Watch(table string, writer *heartbeat.Monitor) {
 	b.Update(func(*Status) { b.writers[table] = writer })
 }
 
-// Stall says why the job cannot commit, or returns "". Neither an idle job nor a long commit that advances is stalled.
+// Stall says why the job cannot commit, or returns "" if the job is healthy. An idle job is healthy, and so is a job
+// whose long commit is making progress.
 func (b *Board) Stall() (stall string) {
 	b.Update(func(*Status) { stall = b.stall() })
 	return stall
 }
 
+// stall is Stall for a caller that holds the lock.
 func (b *Board) stall() string {
 	for table, writer := range b.writers {
 		if silence := writer.Silence(); silence > stallLimit {
-			return fmt.Sprintf("the writer of %s has made no progress for %s; check its warehouse and the state directory",
-				table, silence.Round(time.Second))
+			return fmt.Sprintf("the writer of %s has made no progress for %s; "+
+				"check its warehouse and the state directory", table, silence.Round(time.Second))
 		}
 	}
 	return ""
 }
 
-// Update calls change under the lock.
+// Update calls change with the lock held. On a nil Board it does nothing.
 func (b *Board) Update(change func(*Status)) {
 	if b != nil {
 		b.mu.Lock()
@@ -82,7 +103,7 @@ func (b *Board) Update(change func(*Status)) {
 	}
 }
 
-// SetState is for a process whose job is not running.
+// SetState records that the job is not running, so the state is Starting or Spare. A spare reports no tables.
 func (b *Board) SetState(state State) {
 	b.Update(func(s *Status) {
 		s.State = state
@@ -93,7 +114,7 @@ func (b *Board) SetState(state State) {
 	})
 }
 
-// Attach says that the job is running.
+// Attach records that the job is running, and that finder serves its lookups of rows.
 func (b *Board) Attach(finder Finder) {
 	b.Update(func(s *Status) {
 		s.State = Running
@@ -107,17 +128,17 @@ func (b *Board) State() (state State) {
 	return state
 }
 
-// Committed records a checkpoint.
+// Committed records a table's checkpoint in the list of checkpoints, in the count of events, and in the histogram.
 func (b *Board) Committed(table string, c Checkpoint) {
 	b.Update(func(s *Status) {
 		t := s.Table(table)
 		t.Events += c.Events
 		t.Checkpoints = append([]Checkpoint{c}, t.Checkpoints[:min(len(t.Checkpoints), checkpointsMax-1)]...)
-		b.commits.WithLabelValues(table).Observe(c.Seconds)
+		b.commitSeconds.WithLabelValues(table).Observe(c.Seconds)
 	})
 }
 
-// Find asks the running job.
+// Find looks up a row through the running job's Finder.
 func (b *Board) Find(ctx context.Context, table string, key []string) ([]byte, error) {
 	var finder Finder
 	b.Update(func(*Status) { finder = b.finder })
@@ -127,7 +148,7 @@ func (b *Board) Find(ctx context.Context, table string, key []string) ([]byte, e
 	return finder(ctx, table, key)
 }
 
-// MarshalJSON returns the Status.
+// MarshalJSON returns the current Status as JSON.
 func (b *Board) MarshalJSON() (data []byte, err error) {
 	b.Update(func(s *Status) {
 		s.Now = time.Now()
@@ -138,7 +159,8 @@ func (b *Board) MarshalJSON() (data []byte, err error) {
 	return data, err
 }
 
-// memoryBytes is what the runtime holds against its limit. Without cgo, that includes Pebble's cache.
+// memoryBytes returns the memory that Go's runtime counts against its memory limit. In a build without cgo, that
+// includes Pebble's cache.
 func memoryBytes() int64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)

@@ -7,35 +7,46 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-func newCommitTimes() *prometheus.HistogramVec {
+func newCommitHistogram() *prometheus.HistogramVec {
 	return prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "merger_commit_duration_seconds", Help: "How long a checkpoint takes, from its first fold to its snapshot.",
+		Name:    "merger_commit_duration_seconds",
+		Help:    "How long a checkpoint takes, from its first fold to its snapshot.",
 		Buckets: []float64{0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120},
 	}, []string{"table"})
 }
 
-// Describe implements prometheus.Collector. The metrics come and go with the tables, so it promises none.
+// Describe implements prometheus.Collector. It describes nothing, which makes the Board an unchecked collector, because
+// the set of metrics changes with the job's tables.
 func (*Board) Describe(chan<- *prometheus.Desc) {}
 
-// sampler sends metrics that share their labels.
-type sampler struct {
-	out           chan<- prometheus.Metric
-	names, values []string
+// metricSender sends metrics that all have the same labels.
+type metricSender struct {
+	out         chan<- prometheus.Metric
+	labelNames  []string
+	labelValues []string
 }
 
-func (s sampler) with(name, value string) sampler {
-	return sampler{s.out, append([]string{name}, s.names...), append([]string{strings.ToValidUTF8(value, "?")}, s.values...)}
+// with returns a sender that has one more label.
+func (s metricSender) with(name, value string) metricSender {
+	return metricSender{
+		out:         s.out,
+		labelNames:  append([]string{name}, s.labelNames...),
+		labelValues: append([]string{strings.ToValidUTF8(value, "?")}, s.labelValues...),
+	}
 }
 
-func (s sampler) send(name string, value float64, help string) {
+// send sends one metric, with "merger_" before its name. A name that ends in "_total" makes it a counter, and any other
+// name makes it a gauge.
+func (s metricSender) send(name string, value float64, help string) {
 	kind := prometheus.GaugeValue
 	if strings.HasSuffix(name, "_total") {
 		kind = prometheus.CounterValue
 	}
-	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("merger_"+name, help, s.names, nil), kind, value, s.values...)
+	description := prometheus.NewDesc("merger_"+name, help, s.labelNames, nil)
+	s.out <- prometheus.MustNewConstMetric(description, kind, value, s.labelValues...)
 }
 
-func flag(holds bool) float64 {
+func boolToFloat(holds bool) float64 {
 	if holds {
 		return 1
 	}
@@ -44,11 +55,12 @@ func flag(holds bool) float64 {
 
 // Collect implements prometheus.Collector.
 func (b *Board) Collect(out chan<- prometheus.Metric) {
-	b.commits.Collect(out)
+	b.commitSeconds.Collect(out)
 	b.Update(func(s *Status) {
-		process := sampler{out: out}
+		process := metricSender{out: out}
 		process.with("version", s.Version).send("build_info", 1, "The release.")
-		process.send("ready", flag(s.State != Starting && b.stall() == ""), "1 if the job has recovered and is reading, or waits as a spare.")
+		isReady := s.State != Starting && b.stall() == ""
+		process.send("ready", boolToFloat(isReady), "1 if the job has recovered and is reading, or waits as a spare.")
 		process.send("memory_bytes", float64(memoryBytes()), "The memory in use.")
 		process.send("memory_budget_bytes", float64(s.BudgetBytes), "The value of --memory.")
 		process.send("checkpoint_interval_seconds", s.IntervalSeconds, "How often the job commits.")
@@ -61,33 +73,39 @@ func (b *Board) Collect(out chan<- prometheus.Metric) {
 	})
 }
 
-func (s *Source) collect(m sampler) {
+func (s *Source) collect(m metricSender) {
 	m.send("source_records_total", float64(s.Records), "The records that have been read.")
-	m.send("source_bad_records_total", float64(s.BadRecords), "The records that have been set aside, or read only in part.")
+	m.send("source_bad_records_total", float64(s.BadRecords),
+		"The records that have been set aside, or read only in part.")
 	m.send("source_lag_records", float64(s.Lag), "The records that wait to be read.")
-	m.send("source_up", flag(s.Trouble == ""), "1 unless the source's brokers have failed to answer.")
+	m.send("source_up", boolToFloat(s.Trouble == ""), "1 unless the source's brokers have failed to answer.")
 	if !s.Newest.IsZero() {
-		m.send("source_last_record_timestamp_seconds", float64(s.Newest.UnixMilli())/1000, "The timestamp of the last record that was read.")
+		m.send("source_last_record_timestamp_seconds", float64(s.Newest.UnixMilli())/1000,
+			"The timestamp of the last record that was read.")
 	}
 }
 
-func (t *Table) collect(m sampler) {
+func (t *Table) collect(m metricSender) {
 	m.send("events_total", float64(t.Events), "The events that have been committed.")
 	m.send("rows", float64(t.Rows), "The visible rows.")
 	m.send("snapshot_timestamp_seconds", float64(t.Written.UnixMilli())/1000, "When the newest snapshot was written.")
 	m.send("dead_letters", float64(t.DeadLetters), "The dead letters that wait for a replay.")
 	m.send("compaction_debt_bytes", float64(t.DebtBytes), "The size of the files that are due for compaction.")
 	for source, seconds := range t.Freshness {
-		m.with("source", source).send("freshness_seconds", seconds, "The age of the oldest record that is not readable yet, or 0.")
+		m.with("source", source).send("freshness_seconds", seconds,
+			"The age of the oldest record that is not readable yet, or 0.")
 	}
 	for _, level := range t.Levels {
-		m.with("level", strconv.Itoa(int(level.Level))).send("files", float64(level.Files), "The data files of a level.")
+		m.with("level", strconv.Itoa(int(level.Level))).send("files", float64(level.Files),
+			"The data files of a level.")
 	}
 	for _, g := range t.Groups {
 		if g.Ordered {
-			m.with("group", g.Name).send("group_events_total", float64(g.Events), "The events that a group of columns has met.")
-			m.with("group", g.Name).send("group_late_events_total", float64(g.Late), "The events that have come after a newer one of their key and group.")
-			m.with("group", g.Name).send("group_unsequenced_events_total", float64(g.Unsequenced),
+			ofGroup := m.with("group", g.Name)
+			ofGroup.send("group_events_total", float64(g.Events), "The events that a group of columns has met.")
+			ofGroup.send("group_late_events_total", float64(g.Late),
+				"The events that have come after a newer one of their key and group.")
+			ofGroup.send("group_unsequenced_events_total", float64(g.Unsequenced),
 				"The events whose values for a group were left out, because their sequence for it was null.")
 		}
 	}

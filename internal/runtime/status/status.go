@@ -1,6 +1,9 @@
-// Package status holds what a running job says about itself. It is the JSON of /v1/status, and the source of the metrics.
+// Package status holds what a running job reports about itself. The job writes to a Board, and the HTTP server reads
+// from it: as the JSON of /v1/status, as Prometheus metrics, and for the health checks. The JSON is documented for
+// users, so the tags must not change.
 //
-// A Board lasts as long as the process, so counts go on when the job begins again with another schema or other buckets.
+// A Board lasts as long as the process, so its counters continue when the job restarts with a new schema or with
+// different buckets. A Board is safe for concurrent use. The Status inside it may be touched only within Board.Update.
 package status
 
 import (
@@ -11,122 +14,150 @@ import (
 // State is what the process is doing.
 type State string
 
-// The states.
 const (
+	// Starting means that the job is recovering, or is waiting for its brokers or its buckets.
 	Starting State = "starting"
-	Running  State = "running"
-	// Spare is an instance for which its group has no bucket.
+	// Running means that the job is reading its sources.
+	Running State = "running"
+	// Spare means that the instance belongs to an instance group that has no bucket for it.
 	Spare State = "spare"
 )
 
-// Status is all that is known. Its lists are never null.
+// Status is the whole report. Its lists are empty rather than nil, so that their JSON is never null.
 type Status struct {
-	Version         string    `json:"version"`
-	State           State     `json:"state"`
-	Group           string    `json:"group,omitempty"`
-	Started         time.Time `json:"started"`
+	// Version is merger's release.
+	Version string `json:"version"`
+	State   State  `json:"state"`
+	// Group is the name of the instance group, or empty if the job runs alone.
+	Group string `json:"group,omitempty"`
+	// Started is when the process started.
+	Started time.Time `json:"started"`
+	// Now is when the report was made.
 	Now             time.Time `json:"now"`
 	IntervalSeconds float64   `json:"checkpoint_interval_seconds"`
 	MemoryBytes     int64     `json:"memory_bytes"`
 	BudgetBytes     int64     `json:"memory_budget_bytes"`
 	Sources         []*Source `json:"sources"`
 	Tables          []*Table  `json:"tables"`
-	// Stall says why the job cannot commit.
+	// Stall says why the job cannot commit. It is empty if the job is healthy.
 	Stall string `json:"stall,omitempty"`
-	// History has a sample a second, oldest first.
+	// History has one sample for each recent second, oldest first.
 	History []Sample `json:"history"`
 }
 
-// Source is one of the job's.
+// Source is the status of one of the job's source tables.
 type Source struct {
-	Name  string `json:"name"`
+	Name string `json:"name"`
+	// Reads describes the topics or files, and their format.
 	Reads string `json:"reads"`
-	// Records and BadRecords count from the start of the process, and Lag those that have not been read.
-	Records    int64 `json:"records"`
+	// Records counts the records read since the process started.
+	Records int64 `json:"records"`
+	// BadRecords counts those of them that became dead letters, or could be decoded only in part.
 	BadRecords int64 `json:"bad_records"`
-	Lag        int64 `json:"lag"`
+	// Lag estimates the records that are available but have not been read.
+	Lag int64 `json:"lag"`
 	// Newest is the timestamp of the last record that was read.
 	Newest time.Time `json:"newest_record,omitzero"`
-	// Trouble says why its brokers cannot be asked.
+	// BrokerError says why the source's brokers cannot be reached. It is empty if they can.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Table is one that the job writes.
+// TableStatus is the status of one table that the job writes.
 type Table struct {
-	Name     string    `json:"name"`
-	Key      []string  `json:"key"`
-	Snapshot int64     `json:"snapshot"`
-	Written  time.Time `json:"snapshot_time"`
-	Rows     int64     `json:"rows"`
-	Events   int64     `json:"events"`
-	// Freshness holds, by source, the age in seconds of the oldest record that is not readable yet, or 0.
+	Name string `json:"name"`
+	// Key names the columns by which a row can be looked up.
+	Key []string `json:"key"`
+	// Snapshot is the id of the table's latest snapshot.
+	Snapshot int64 `json:"snapshot"`
+	// Written is when that snapshot was committed.
+	Written time.Time `json:"snapshot_time"`
+	// Rows is the number of rows that a reader of that snapshot sees.
+	Rows int64 `json:"rows"`
+	// Events counts the events committed since the process started.
+	Events int64 `json:"events"`
+	// Freshness holds, for each source, the age in seconds of the oldest record that readers of the table cannot see
+	// yet. It is 0 if there is no such record.
 	Freshness map[string]float64 `json:"freshness_seconds"`
 	Groups    []*Group           `json:"groups"`
-	// Checkpoints and Letters come newest first.
+	// Checkpoints holds the latest checkpoints, newest first.
 	Checkpoints []Checkpoint `json:"checkpoints"`
 	Levels      []Level      `json:"levels"`
-	DebtBytes   int64        `json:"compaction_debt_bytes"`
-	DeadLetters int64        `json:"dead_letters"`
-	Letters     []Letter     `json:"latest_dead_letters"`
-	Instances   []Instance   `json:"instances"`
+	// DebtBytes is the size of the data files that are due for compaction.
+	DebtBytes int64 `json:"compaction_debt_bytes"`
+	// DeadLetters counts the dead letters that have not been replayed or deleted.
+	DeadLetters int64 `json:"dead_letters"`
+	// LatestDeadLetters holds the latest of them, newest first.
+	Letters []Letter `json:"latest_dead_letters"`
+	// Instances lists the instances that own the table's buckets. It is empty if the job runs alone.
+	Instances []Instance `json:"instances"`
 }
 
-// Group is columns that are merged together.
+// ColumnGroup is a set of a table's columns that are updated together, such as a sequence group.
 type Group struct {
 	Name    string   `json:"name"`
 	Columns []string `json:"columns"`
+	// Sources names the sources that fill the columns.
 	Sources []string `json:"sources"`
-	// Events and Late are counted only if it is Ordered.
-	Ordered bool  `json:"ordered"`
-	Events  int64 `json:"events"`
-	Late    int64 `json:"late_events"`
-	// Unsequenced counts the events that had values for the group, and took no part in it as their sequence was null.
+	// Ordered is set if a sequence column decides which event wins. Otherwise the last event to arrive wins, and the
+	// three counters below stay 0.
+	Ordered bool `json:"ordered"`
+	// Events counts the events that had a sequence value for these columns.
+	Events int64 `json:"events"`
+	// Late counts the events that arrived after an event with the same key and a higher sequence value.
+	Late int64 `json:"late_events"`
+	// Unsequenced counts the events whose values for these columns were ignored, because their sequence value was null.
 	Unsequenced int64 `json:"unsequenced_events"`
-	// Freshness is that of its stalest source.
+	// Freshness is the largest of the table's Freshness values for Sources.
 	Freshness float64 `json:"freshness_seconds"`
 }
 
-// Checkpoint is one commit of events.
+// Checkpoint describes one commit of events.
 type Checkpoint struct {
 	Snapshot int64     `json:"snapshot"`
 	Time     time.Time `json:"time"`
 	Events   int64     `json:"events"`
-	Seconds  float64   `json:"seconds"`
+	// Seconds is how long the checkpoint took, from its first fold to its snapshot.
+	Seconds float64 `json:"seconds"`
 }
 
-// Level is the files of one level, in all buckets.
+// Level sums up the data files on one level of a table's LSM tree, over all buckets.
 type Level struct {
 	Level int32 `json:"level"`
 	Files int64 `json:"files"`
 	Bytes int64 `json:"bytes"`
 }
 
-// Letter is the start of a dead letter.
+// DeadLetter is the summary of one dead letter.
 type Letter struct {
 	Source string `json:"source"`
+	// Record says where the bad record is, such as its topic, partition and offset.
 	Record string `json:"record"`
+	// Stage names the step that rejected the record.
 	Stage  string `json:"stage"`
 	Reason string `json:"reason"`
-	Value  string `json:"value"`
+	// Value is the beginning of the record's value.
+	Value string `json:"value"`
 }
 
-// Instance is one of a group, as the table's last snapshot has it.
+// Instance is one member of an instance group, according to the table's latest snapshot.
 type Instance struct {
 	Name    string  `json:"name"`
 	Buckets []int32 `json:"buckets"`
-	Self    bool    `json:"self"`
-	// Behind counts the records by which its buckets trail the furthest.
+	// Self is set for the instance that makes the report.
+	Self bool `json:"self"`
+	// Behind is the number of records by which the instance's buckets trail the bucket that has read the furthest.
 	Behind int64 `json:"behind"`
 }
 
-// Sample is one second, by source.
+// Sample holds one second's measurements. Its maps are keyed by the name of the source.
 type Sample struct {
 	Time      time.Time          `json:"time"`
 	Rate      map[string]float64 `json:"records_per_second"`
 	Freshness map[string]float64 `json:"freshness_seconds"`
 }
 
-func entry[T any](list *[]*T, matches func(*T) bool, fresh *T) *T {
+// findOrAdd returns the first element of a list that matches. If none does, it appends fresh and returns that.
+func findOrAdd[T any](list *[]*T, matches func(*T) bool, fresh *T) *T {
 	if at := slices.IndexFunc(*list, matches); at >= 0 {
 		return (*list)[at]
 	}
@@ -134,19 +165,24 @@ func entry[T any](list *[]*T, matches func(*T) bool, fresh *T) *T {
 	return fresh
 }
 
-// Source returns the one of a name, which it adds if need be.
+// Source returns the status of the named source, and adds it first if it is missing.
 func (s *Status) Source(name string) *Source {
-	return entry(&s.Sources, func(known *Source) bool { return known.Name == name }, &Source{Name: name})
+	return findOrAdd(&s.Sources, func(known *Source) bool { return known.Name == name }, &Source{Name: name})
 }
 
-// Table is the same for a table.
+// Table returns the status of the named table, and adds it first if it is missing.
 func (s *Status) Table(name string) *Table {
-	return entry(&s.Tables, func(known *Table) bool { return known.Name == name }, &Table{
-		Name: name, Freshness: map[string]float64{}, Checkpoints: []Checkpoint{}, Levels: []Level{}, Letters: []Letter{}, Instances: []Instance{},
+	return findOrAdd(&s.Tables, func(known *Table) bool { return known.Name == name }, &Table{
+		Name:        name,
+		Freshness:   map[string]float64{},
+		Checkpoints: []Checkpoint{},
+		Levels:      []Level{},
+		Letters:     []Letter{},
+		Instances:   []Instance{},
 	})
 }
 
-// Group is the same for a group.
+// Group returns the named ColumnGroup, and adds it first if it is missing.
 func (t *Table) Group(name string) *Group {
-	return entry(&t.Groups, func(known *Group) bool { return known.Name == name }, &Group{Name: name})
+	return findOrAdd(&t.Groups, func(known *Group) bool { return known.Name == name }, &Group{Name: name})
 }

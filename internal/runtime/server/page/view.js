@@ -1,91 +1,150 @@
-// The page's parts. Text only ever enters the page as text nodes.
+// Builds the elements of the status page: tables, charts and the diagram of sources and column groups.
+//
+// The status includes text from records, which cannot be trusted. Text is therefore added only as text nodes, never as
+// HTML. A "source" here is a source of /v1/status, with the extra fields that assessSource in page.js adds.
+import { durationUnits, formatCompact, formatCount, formatDuration, formatInteger } from "./format.js";
 
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat());
-  return node;
+// fill sets an element's attributes and appends its children. A child may be a node, a string, or an array of those.
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children.flat());
+  return element;
 }
 
-export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-export const whole = (n) => Math.round(n).toLocaleString("en");
-export const brief = (n) => n.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-export const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
-
-export function span(seconds) {
-  for (const [unit, size] of [["d", 86400], ["h", 3600], ["min", 60]]) {
-    if (seconds >= 2 * size) return `${Math.round(seconds / size)} ${unit}`;
-  }
-  return seconds > 0 && seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${+seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+// html creates an HTML element.
+export function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
 }
 
-export function bytes(n) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
-  const size = n / 1024 ** power;
-  return `${+size.toFixed(size < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+// svg creates an SVG element.
+function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-// grid takes its columns as [title, class].
-export function grid(columns, rows, empty) {
-  if (rows.length === 0) return html("p", { class: "quiet" }, empty);
+// grid creates a table. Each column is given as [title, CSS class]. If there are no rows, it shows emptyText instead.
+export function grid(columns, rows, emptyText) {
+  if (rows.length === 0) return html("p", { class: "quiet" }, emptyText);
   const line = (tag, cells) => html("tr", {}, cells.map((cell, i) => html(tag, { class: columns[i][1] ?? "" }, cell)));
   return html("table", {}, line("th", columns.map(([title]) => title)), rows.map((row) => line("td", row)));
 }
 
-// chart draws a line for each source, from samples that end now.
-export function chart(place, history, sources, figure, spell) {
-  const width = place.clientWidth, left = 52, top = 8, bottom = 130;
-  const end = Date.parse(history.at(-1)?.time ?? 0);
-  const seconds = [60, 120, 300].find((s) => s * 1000 >= end - Date.parse(history[0]?.time ?? 0)) ?? 300;
-  const highest = Math.max(1, ...history.flatMap((sample) => Object.values(sample[figure])));
-  const unit = spell === span ? [86400, 3600, 60].find((size) => highest >= 2 * size) ?? 1 : 1;
+// axisMaximum returns a round number that is at least highest. A duration is rounded in the unit that its label uses.
+function axisMaximum(highest, isDuration) {
+  const unitSizes = isDuration ? durationUnits.map(([, size]) => size) : [];
+  const unit = unitSizes.find((size) => highest >= 2 * size) ?? 1;
   const decade = unit * 10 ** Math.floor(Math.log10(highest / unit));
-  const ceiling = decade * [1, 2, 4, 6, 8, 10].find((step) => step * decade >= highest);
-  const x = (time) => Math.max(left, width - ((end - Date.parse(time)) / 1000 / seconds) * (width - left));
-  const y = (value) => bottom - (value / ceiling) * (bottom - top);
-  place.replaceChildren(
-    svg("svg", { role: "img", "aria-label": figure.replaceAll("_", " ") },
-      [0, ceiling / 2, ceiling].flatMap((value) => [
-        svg("line", { x1: left, x2: width, y1: y(value), y2: y(value) }),
-        svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, spell(value)),
-      ]),
-      svg("text", { x: left, y: bottom + 15 }, `${seconds / 60} min ago`),
-      svg("text", { x: width, y: bottom + 15, "text-anchor": "end" }, "now"),
-      sources.map((s) => svg("polyline", { class: s.colour, points: history.map((sample) => `${x(sample.time)},${y(sample[figure][s.name] ?? 0)}`).join(" ") }))),
-    html("p", { class: "quiet" }, sources.map((s) => html("span", { class: `dot ${s.colour}` }, s.name))));
+  return decade * [1, 2, 4, 6, 8, 10].find((step) => step * decade >= highest);
 }
 
-function groupNode(group, sources) {
-  const columnsMax = 14, stalest = sources.find((s) => s.tone && group.sources.includes(s.name));
-  const late = group.events ? ` · ${whole(group.late_events)} late (${+((100 * group.late_events) / group.events).toFixed(1)}%)` : "";
-  const unsequenced = group.unsequenced_events ? ` · ${whole(group.unsequenced_events)} without a sequence` : "";
-  return html("div", { class: `node ${stalest?.tone ?? ""}` },
-    html("p", {},
-      html("b", {}, group.name), html("small", {}, group.ordered ? counted(group.events, "event") + late + unsequenced : "in order of arrival"),
-      html("span", {}, group.sources.length ? stalest?.word ?? "fresh" : "not fed by this job")),
-    group.columns.slice(0, columnsMax).map((name) => html("code", {}, name)),
-    group.columns.length > columnsMax ? html("small", {}, `and ${group.columns.length - columnsMax} more`) : "");
+// drawChart fills container with a chart that has one line for each source, with the newest sample at the right edge.
+// metric names the field of the samples to draw, and formatValue formats the labels of the vertical axis.
+export function drawChart(container, history, sources, metric, formatValue) {
+  // These are the edges of the plot, in pixels.
+  const left = 52;
+  const right = container.clientWidth;
+  const top = 8;
+  const bottom = 130;
+
+  const oldestMillis = Date.parse(history[0]?.time ?? 0);
+  const newestMillis = Date.parse(history.at(-1)?.time ?? 0);
+  const secondsShown = [60, 120, 300].find((seconds) => seconds * 1000 >= newestMillis - oldestMillis) ?? 300;
+  const highest = Math.max(1, ...history.flatMap((sample) => Object.values(sample[metric])));
+  const maximum = axisMaximum(highest, formatValue === formatDuration);
+
+  const ageSeconds = (time) => (newestMillis - Date.parse(time)) / 1000;
+  const x = (time) => Math.max(left, right - (ageSeconds(time) / secondsShown) * (right - left));
+  const y = (value) => bottom - (value / maximum) * (bottom - top);
+
+  const gridLines = [0, maximum / 2, maximum].flatMap((value) => [
+    svg("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
+    svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, formatValue(value)),
+  ]);
+  const timeLabels = [
+    svg("text", { x: left, y: bottom + 15 }, `${secondsShown / 60} min ago`),
+    svg("text", { x: right, y: bottom + 15, "text-anchor": "end" }, "now"),
+  ];
+  const curves = sources.map((source) => {
+    const points = history.map((sample) => `${x(sample.time)},${y(sample[metric][source.name] ?? 0)}`);
+    return svg("polyline", { class: source.colour, points: points.join(" ") });
+  });
+  const legend = sources.map((source) => html("span", { class: `dot ${source.colour}` }, source.name));
+  container.replaceChildren(
+    svg("svg", { role: "img", "aria-label": metric.replaceAll("_", " ") }, gridLines, timeLabels, curves),
+    html("p", { class: "quiet" }, legend));
 }
 
-// flow draws the sources, the groups, and between them a ribbon as wide as its share of the records.
-export function flow(place, sources, groups) {
-  const from = sources.map((s) => html("div", { class: `node ${s.tone}` },
-    html("p", {}, html("b", { class: `dot ${s.colour}` }, s.name), html("span", {}, s.word ?? `${brief(s.rate)} / s`)),
-    html("p", { class: "quiet" }, s.reads),
-    html("p", { class: "quiet" }, `${counted(s.records, "record")} · ${whole(s.lag)} unread`, s.bad_records ? ` · ${whole(s.bad_records)} bad` : "",
-      s.silence > 60 ? ` · the last is ${span(s.silence)} old` : "")));
-  const to = groups.map((group) => groupNode(group, sources));
+// sourceBox creates the diagram's box for one source.
+function sourceBox(source) {
+  const title = html("b", { class: `dot ${source.colour}` }, source.name);
+  const state = html("span", {}, source.problem ?? `${formatCompact(source.rate)} / s`);
+  const counts = [`${formatCount(source.records, "record")} · ${formatInteger(source.lag)} unread`];
+  if (source.bad_records) counts.push(` · ${formatInteger(source.bad_records)} bad`);
+  if (source.lastRecordAge > 60) counts.push(` · the last is ${formatDuration(source.lastRecordAge)} old`);
+  return html("div", { class: `node ${source.severity}` },
+    html("p", {}, title, state),
+    html("p", { class: "quiet" }, source.reads),
+    html("p", { class: "quiet" }, counts));
+}
+
+// groupCounts describes the events that a column group has received.
+function groupCounts(group) {
+  if (!group.ordered) return "in order of arrival";
+  let text = formatCount(group.events, "event");
+  if (group.events) {
+    const latePercent = Number(((100 * group.late_events) / group.events).toFixed(1));
+    text += ` · ${formatInteger(group.late_events)} late (${latePercent}%)`;
+  }
+  if (group.unsequenced_events) text += ` · ${formatInteger(group.unsequenced_events)} without a sequence`;
+  return text;
+}
+
+// groupBox creates the diagram's box for one column group. If a source that feeds the group has a problem, the box
+// shows that problem too.
+function groupBox(group, sources) {
+  const columnsShownMax = 14;
+  const hiddenColumns = group.columns.length - columnsShownMax;
+  const unhealthySource = sources.find((source) => source.severity && group.sources.includes(source.name));
+  const state = group.sources.length === 0 ? "not fed by this job" : unhealthySource?.problem ?? "fresh";
+  return html("div", { class: `node ${unhealthySource?.severity ?? ""}` },
+    html("p", {}, html("b", {}, group.name), html("small", {}, groupCounts(group)), html("span", {}, state)),
+    group.columns.slice(0, columnsShownMax).map((name) => html("code", {}, name)),
+    hiddenColumns > 0 ? html("small", {}, `and ${hiddenColumns} more`) : "");
+}
+
+// ribbonPath returns an SVG curve from the right edge of one box to the left edge of another, in the coordinates of
+// their container.
+function ribbonPath(container, fromBox, toBox) {
+  const origin = container.getBoundingClientRect();
+  const from = fromBox.getBoundingClientRect();
+  const to = toBox.getBoundingClientRect();
+  const x1 = from.right - origin.x;
+  const y1 = from.y + from.height / 2 - origin.y;
+  const x2 = to.left - origin.x;
+  const y2 = to.y + to.height / 2 - origin.y;
+  const middle = (x1 + x2) / 2;
+  return `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}`;
+}
+
+// drawFlow fills container with a diagram that has the sources on the left and the table's column groups on the right.
+// A ribbon joins each source to each group that it feeds. A faster source has a wider ribbon.
+export function drawFlow(container, sources, groups) {
+  const sourceBoxes = sources.map(sourceBox);
+  const groupBoxes = groups.map((group) => groupBox(group, sources));
   const ribbons = svg("svg", { "aria-hidden": true });
-  place.replaceChildren(ribbons, html("div", { class: "sources" }, from), html("div", { class: "groups" }, to));
-  const origin = place.getBoundingClientRect(), fastest = Math.max(1, ...sources.map((s) => s.rate));
-  sources.forEach((s, i) => groups.forEach((group, j) => {
-    if (!group.sources.includes(s.name)) return;
-    const a = from[i].getBoundingClientRect(), b = to[j].getBoundingClientRect();
-    const [x1, x2, y1, y2] = [a.right - origin.x, b.left - origin.x, a.y + a.height / 2 - origin.y, b.y + b.height / 2 - origin.y];
-    ribbons.append(svg("path", {
-      class: `${s.colour} ${s.tone} ${s.rate ? "" : "idle"}`, "stroke-width": 2 + (18 * s.rate) / fastest,
-      d: `M${x1} ${y1}C${(x1 + x2) / 2} ${y1} ${(x1 + x2) / 2} ${y2} ${x2} ${y2}`,
-    }));
-  }));
+  // The boxes must be in the page before their positions can be measured.
+  container.replaceChildren(
+    ribbons,
+    html("div", { class: "sources" }, sourceBoxes),
+    html("div", { class: "groups" }, groupBoxes));
+  const highestRate = Math.max(1, ...sources.map((source) => source.rate));
+  for (const [i, source] of sources.entries()) {
+    for (const [j, group] of groups.entries()) {
+      if (!group.sources.includes(source.name)) continue;
+      ribbons.append(svg("path", {
+        class: `${source.colour} ${source.severity} ${source.rate ? "" : "idle"}`,
+        "stroke-width": 2 + (18 * source.rate) / highestRate,
+        d: ribbonPath(container, sourceBoxes[i], groupBoxes[j]),
+      }));
+    }
+  }
 }

@@ -1,4 +1,5 @@
-// Package demo runs a whole job against a Kafka inside the process, and tells what happens.
+// Package demo implements merger demo. It starts a fake Kafka broker inside the process, runs the job in job.sql on
+// generated events, and explains each step to the user. Two demos may run at once only in different folders.
 package demo
 
 import (
@@ -25,23 +26,31 @@ import (
 )
 
 //go:embed job.sql
-var job string
+var jobSQL string
 
-// ErrOccupied says that the folder holds files that the demo would replace, and that it did not make.
+// ErrOccupied is the error for a folder that holds a job file or a warehouse that no earlier demo has made. The demo
+// would overwrite them.
 var ErrOccupied = errors.New("the folder holds a job.sql or a warehouse of its own; give an empty one")
 
 type demo struct {
 	command.Runner
 	warehouse, jobFile string
-	brokers            string
-	producer           *kgo.Client
+	// brokers is the address of the fake Kafka broker.
+	brokers  string
+	producer *kgo.Client
 }
 
-// Run leaves job.sql and warehouse in folder. It replaces those of an earlier demo.
+// Run runs the demo and prints its narration to out. It leaves job.sql and the warehouse in folder, replacing those of
+// an earlier demo.
 func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (err error) {
 	d := &demo{
-		Runner:    command.Runner{Out: out, Format: output.Table, Options: runtime.Options{MemoryBytes: 256 << 20, UntilCaughtUp: true, Log: log}},
-		warehouse: filepath.Join(folder, "warehouse"), jobFile: filepath.Join(folder, "job.sql"),
+		Runner: command.Runner{
+			Out:     out,
+			Format:  output.Table,
+			Options: runtime.Options{MemoryBytes: 256 << 20, UntilCaughtUp: true, Log: log},
+		},
+		warehouse: filepath.Join(folder, "warehouse"),
+		jobFile:   filepath.Join(folder, "job.sql"),
 	}
 	if err := d.prepare(folder); err != nil {
 		return err
@@ -62,27 +71,36 @@ func Run(ctx context.Context, folder string, out io.Writer, log *zap.Logger) (er
 		return err
 	}
 	defer d.producer.Close()
-	return d.tell(ctx)
+	return d.runSteps(ctx)
 }
 
+// prepare writes the job file into the folder, and deletes the table of an earlier demo.
 func (d *demo) prepare(folder string) error {
-	earlier, jobErr := os.ReadFile(d.jobFile)
-	if _, warehouseErr := os.Stat(d.warehouse); (jobErr == nil || warehouseErr == nil) && string(earlier) != job {
+	existingJob, jobErr := os.ReadFile(d.jobFile)
+	_, warehouseErr := os.Stat(d.warehouse)
+	isOccupied := jobErr == nil || warehouseErr == nil
+	if isOccupied && string(existingJob) != jobSQL {
 		return fmt.Errorf("%s: %w", folder, ErrOccupied)
 	}
-	// The earlier table has read topics that are gone.
-	if err := errors.Join(os.RemoveAll(filepath.Join(d.warehouse, "default.db", "wide")), os.MkdirAll(folder, 0o777)); err != nil {
+	// An earlier demo's table cannot continue, because its positions refer to the topics of a broker that is gone.
+	if err := os.RemoveAll(filepath.Join(d.warehouse, "default.db", "wide")); err != nil {
 		return err
 	}
-	return os.WriteFile(d.jobFile, []byte(job), 0o666)
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(d.jobFile, []byte(jobSQL), 0o666)
 }
 
+// say prints one line of narration.
 func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.Out, format+"\n", args...) }
 
-func (d *demo) tell(ctx context.Context) error {
-	s := newStory()
+// runSteps runs the demo's four steps: send events, show the merged rows, send late events after deleting the local
+// state, and show that every payment was counted once.
+func (d *demo) runSteps(ctx context.Context) error {
+	s := newEventSet()
 	d.say("1. Sending %s shuffled events about %s orders to the topics %s.",
-		humanize.Comma(int64(len(s.records))), humanize.Comma(orders), strings.Join(topics, ", "))
+		humanize.Comma(int64(len(s.records))), humanize.Comma(orderCount), strings.Join(topics, ", "))
 	took, err := d.merge(ctx, s.records...)
 	if err != nil {
 		return err
@@ -105,10 +123,12 @@ func (d *demo) tell(ctx context.Context) error {
 	if err := d.execute(ctx, "SELECT * FROM wide WHERE id = 1"); err != nil {
 		return err
 	}
-	d.say("   The late status lost: its ts 250 is older than order_ts. The late payment counts, since a sum takes every event.")
+	d.say("   The late status lost: its ts 250 is older than order_ts. " +
+		"The late payment counts, since a sum takes every event.")
 
-	cents := s.cents + 100_000
-	d.say("\n4. The payments that were sent add up to %d.%02d. After the restart, the table has counted each once:", cents/100, cents%100)
+	cents := s.paidCents + 100_000 // The late payment was 1000.00.
+	d.say("\n4. The payments that were sent add up to %d.%02d. After the restart, the table has counted each once:",
+		cents/100, cents%100)
 	if err := d.execute(ctx, "SELECT COUNT(*) AS orders, SUM(paid) AS paid FROM wide"); err != nil {
 		return err
 	}
@@ -117,16 +137,17 @@ func (d *demo) tell(ctx context.Context) error {
 	return nil
 }
 
-// merge sends records, and runs the job until it has caught up.
+// merge sends records to Kafka, and runs the job until it has caught up. It returns how long the job ran.
 func (d *demo) merge(ctx context.Context, records ...*kgo.Record) (time.Duration, error) {
 	if err := d.producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return 0, err
 	}
 	started := time.Now()
-	err := d.execute(ctx, job)
+	err := d.execute(ctx, jobSQL)
 	return time.Since(started), errors.Join(err, ctx.Err())
 }
 
+// execute runs SQL statements in a new session.
 func (d *demo) execute(ctx context.Context, text string) error {
 	statements, err := sql.Parse(d.jobFile, text, func(name string) (string, bool) {
 		return map[string]string{"WAREHOUSE": d.warehouse, "BROKERS": d.brokers}[name], true

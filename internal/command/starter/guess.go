@@ -10,23 +10,34 @@ import (
 	"merger/schema"
 )
 
-// texts returns a field's value in each row, or nil if it is ever null or could be no key.
-func (t *topic) texts(column int) (texts []string) {
+// keyTexts returns a field's value in each row as text. It returns nil if the field cannot be a key, because of its
+// type or because it is null in some row.
+func (t *topic) keyTexts(column int) (texts []string) {
 	f := &t.fields[column]
+	if kind := f.Type.Kind; !kind.IsInteger() && !kind.IsText() && kind != schema.Decimal {
+		return nil
+	}
+	if t.hasNull(column) {
+		return nil
+	}
 	for _, row := range t.rows {
-		if kind := f.Type.Kind; !row[column].Valid || (!kind.IsInteger() && !kind.IsText() && kind != schema.Decimal) {
-			return nil
-		}
 		texts = append(texts, string(value.AppendPlain(nil, &f.Type, row[column])))
 	}
 	return texts
 }
 
-// isRecordKey reports whether some values are those of the records' keys, bare or as the only member of an object.
+// hasNull reports whether a field is null in any row of the sample.
+func (t *topic) hasNull(column int) bool {
+	return slices.ContainsFunc(t.rows, func(row []value.Value) bool { return !row[column].Valid })
+}
+
+// isRecordKey reports whether the texts, one for each row, equal the Kafka keys of the rows' records. A key may be
+// bare, or the only member of a JSON object, and Kafka Connect may have wrapped it in a "payload".
 func (t *topic) isRecordKey(texts []string) bool {
 	for i, key := range t.keys {
-		for depth := 0; depth < 2; depth++ {
-			if object := maps.Collect(members(key)); object["payload"] != nil {
+		for range 2 {
+			object := maps.Collect(jsonMembers(key))
+			if object["payload"] != nil {
 				key = object["payload"]
 			} else if len(object) == 1 {
 				key = slices.Collect(maps.Values(object))[0]
@@ -39,18 +50,20 @@ func (t *topic) isRecordKey(texts []string) bool {
 	return true
 }
 
-// sequenceNames come best first. A time of creation does not move when the row does.
+// sequenceNames matches the names of fields that may order a topic's events, with the likeliest names first.
 var sequenceNames = []*regexp.Regexp{
-	regexp.MustCompile(`(?i)^(version|seq|sequence|lsn|revision)$`), regexp.MustCompile(`(?i)(updated?|modified|changed)_?(at|on|time|ts|ms|date)?$`),
-	regexp.MustCompile(`(?i)^(ts|time|timestamp|event_?time)$`), regexp.MustCompile(`(?i:_(ts|time|at|ms|version|seq))$|[a-z](Time|At|Ts)$`),
+	regexp.MustCompile(`(?i)^(version|seq|sequence|lsn|revision)$`),
+	regexp.MustCompile(`(?i)(updated?|modified|changed)_?(at|on|time|ts|ms|date)?$`),
+	regexp.MustCompile(`(?i)^(ts|time|timestamp|event_?time)$`),
+	regexp.MustCompile(`(?i:_(ts|time|at|ms|version|seq))$|[a-z](Time|At|Ts)$`),
 }
 
-// guessSequence returns the field that orders a topic's events, or -1.
+// guessSequence returns the index of the field that probably orders the events of one key, or -1. key is the index of
+// the key field, which is not a candidate.
 func (t *topic) guessSequence(key int) int {
-	for _, names := range sequenceNames {
+	for _, pattern := range sequenceNames {
 		for column, f := range t.fields {
-			if column != key && (f.Type.Kind.IsInteger() || f.Type.Kind.IsTimestamp()) && names.MatchString(f.Name) && !strings.Contains(strings.ToLower(f.Name), "creat") &&
-				!slices.ContainsFunc(t.rows, func(row []value.Value) bool { return !row[column].Valid }) {
+			if column != key && pattern.MatchString(f.Name) && t.canBeSequence(column) {
 				return column
 			}
 		}
@@ -58,54 +71,77 @@ func (t *topic) guessSequence(key int) int {
 	return -1
 }
 
-var idName = regexp.MustCompile(`(?i:(^|_)(id|key|no))$|[a-z]I[dD]$`)
-
-// guessKey returns the field that looks most like the table's key, or -1, and why. What matters most is that the topics meet on it.
-func (t *topic) guessKey(topics []*topic) (best int, why string) {
-	best = -1
-	bestScore := 0.0
-	for column, f := range t.fields {
-		texts := t.texts(column)
-		if texts == nil {
-			continue
-		}
-		var reasons []string
-		score := 0.0
-		count := func(holds bool, points float64, reason string) {
-			if holds {
-				score += points
-				reasons = append(reasons, reason)
-			}
-		}
-		count(t.isRecordKey(texts), 3, "it is the records' key")
-		count(idName.MatchString(f.Name), 1, "it is named like one")
-		for _, other := range topics {
-			stem := strings.TrimSuffix(identifier(other.name), "s")
-			names := func(topicName, field string) bool {
-				return idName.MatchString(field) && strings.HasPrefix(strings.ToLower(field), topicName)
-			}
-			count(other != t && names(stem, f.Name), 4, "it names a row of "+other.name)
-			count(other != t && f.Name == "id" && slices.ContainsFunc(other.fields, func(o schema.Field) bool {
-				return names(strings.TrimSuffix(identifier(t.name), "s"), o.Name)
-			}), 2, other.name+" refers to it")
-			count(other != t && score > 0 && other.fields.Index(f.Name) >= 0, 0.5, other.name+" has it too")
-		}
-		if score > bestScore {
-			best = column
-			bestScore = score
-			why = strings.Join(reasons, ", and ")
-		}
-	}
-	return best, why
+// canBeSequence reports whether a field is an integer or a timestamp that is never null. A time of creation does not
+// qualify, because it stays the same when the row is updated.
+func (t *topic) canBeSequence(column int) bool {
+	f := t.fields[column]
+	isCreationTime := strings.Contains(strings.ToLower(f.Name), "creat")
+	return (f.Type.Kind.IsInteger() || f.Type.Kind.IsTimestamp()) && !isCreationTime && !t.hasNull(column)
 }
 
-var notName = regexp.MustCompile(`[^\pL\pN]+`)
+// idName matches names such as id, order_id, order_no and orderId.
+var idName = regexp.MustCompile(`(?i:(^|_)(id|key|no))$|[a-z]I[dD]$`)
 
-// identifier names a topic's source by the last part of its name.
-func identifier(topic string) string {
-	parts := strings.FieldsFunc(topic, func(c rune) bool { return c == '.' })
-	if len(parts) == 0 || len(parts[len(parts)-1]) <= len("v10") {
-		parts = []string{topic}
+// guessKey returns the index of the field that is most likely the table's key, or -1, and the reasons in words. topics
+// holds all of the job's topics, including t.
+func (t *topic) guessKey(topics []*topic) (best int, reasons string) {
+	best = -1
+	bestScore := 0.0
+	for column := range t.fields {
+		evidence := t.keyEvidence(column, topics)
+		if evidence.score > bestScore {
+			best = column
+			bestScore = evidence.score
+			reasons = strings.Join(evidence.reasons, ", and ")
+		}
 	}
-	return notName.ReplaceAllString(strings.ToLower(parts[len(parts)-1]), "_")
+	return best, reasons
+}
+
+// evidence collects the signs that a field is the key.
+type evidence struct {
+	score   float64
+	reasons []string
+}
+
+func (e *evidence) add(points float64, reason string) {
+	e.score += points
+	e.reasons = append(e.reasons, reason)
+}
+
+// keyEvidence scores one field as the key. The strongest sign is that the field refers to another topic, because the
+// job joins the topics on the key.
+func (t *topic) keyEvidence(column int, topics []*topic) (e evidence) {
+	texts := t.keyTexts(column)
+	if texts == nil {
+		return e
+	}
+	name := t.fields[column].Name
+	if t.isRecordKey(texts) {
+		e.add(3, "it is the records' key")
+	}
+	if idName.MatchString(name) {
+		e.add(1, "it is named like one")
+	}
+	for _, other := range topics {
+		if other == t {
+			continue
+		}
+		if other.isReferredToBy(name) {
+			e.add(4, "it names a row of "+other.name)
+		}
+		if name == "id" && slices.ContainsFunc(other.fields.Names(), t.isReferredToBy) {
+			e.add(2, other.name+" refers to it")
+		}
+		if e.score > 0 && other.fields.Index(name) >= 0 {
+			e.add(0.5, other.name+" has it too")
+		}
+	}
+	return e
+}
+
+// isReferredToBy reports whether a field's name looks like a foreign key to this topic, as order_id does for orders.
+func (t *topic) isReferredToBy(field string) bool {
+	singular := strings.TrimSuffix(sourceName(t.name), "s")
+	return idName.MatchString(field) && strings.HasPrefix(strings.ToLower(field), singular)
 }

@@ -12,79 +12,118 @@ import (
 	"merger/schema"
 )
 
-// nestingMax is the depth from which a value is kept as JSON text.
+// nestingMax is the depth at which objects and arrays are no longer given types, and become strings of JSON.
 const nestingMax = 4
 
-// members yields those of a JSON object in their order, and nothing of anything else.
-func members(object []byte) iter.Seq2[string, json.RawMessage] {
+// jsonMembers yields the name and the value of each member of a JSON object, in order. It yields nothing for any other
+// JSON value, and stops at a syntax error.
+func jsonMembers(object []byte) iter.Seq2[string, json.RawMessage] {
 	return func(yield func(string, json.RawMessage) bool) {
 		decoder := json.NewDecoder(bytes.NewReader(object))
 		if open, _ := decoder.Token(); open != json.Delim('{') {
 			return
 		}
 		for decoder.More() {
-			var member json.RawMessage
 			name, err := decoder.Token()
-			if err != nil || decoder.Decode(&member) != nil || !yield(name.(string), member) {
+			if err != nil {
+				return
+			}
+			var member json.RawMessage
+			if err := decoder.Decode(&member); err != nil {
+				return
+			}
+			if !yield(name.(string), member) {
 				return
 			}
 		}
 	}
 }
 
-// shape is all that has been seen in one place of the messages.
+// shape summarises all JSON values that the sample has at one path, such as the values of the member "price".
 type shape struct {
 	// kinds holds the narrowest kind of each value that is not null.
 	kinds map[schema.Kind]bool
-	// whole and fraction are the most digits of any number, or fraction of any second.
-	whole, fraction int
-	names           []string
-	members         map[string]*shape
-	element         *shape
+	// wholeDigits is the most digits that any number has before its decimal point.
+	wholeDigits int
+	// fractionDigits is the most digits that any number or timestamp has after its decimal point.
+	fractionDigits int
+	// names lists the members of the objects, in the order of their first appearance.
+	names []string
+	// members holds the shape of each of those members.
+	members map[string]*shape
+	// element is the shape of the arrays' elements, or nil.
+	element *shape
 }
 
 func newShape() *shape {
 	return &shape{kinds: map[schema.Kind]bool{}, members: map[string]*shape{}}
 }
 
-var moment = regexp.MustCompile(`^"[1-9]\d{3}-[01]\d-[0-3]\d(?:([ T])[0-2]\d:\d\d:\d\d(?:\.(\d{1,9}))?(Z?))?"$`)
+// dateTimePattern matches a quoted date or timestamp. Its submatches are the separator before the time, the fraction of
+// the second, and the Z that means UTC.
+var dateTimePattern = regexp.MustCompile(
+	`^"[1-9]\d{3}-[01]\d-[0-3]\d(?:([ T])[0-2]\d:\d\d:\d\d(?:\.(\d{1,9}))?(Z?))?"$`)
 
-func (s *shape) see(raw json.RawMessage, depth int) {
-	switch parts := moment.FindSubmatch(raw); {
-	case raw[0] == 'n':
-	case raw[0] == 't', raw[0] == 'f':
+// observe adds one JSON value to the shape. depth is the value's level of nesting.
+func (s *shape) observe(raw json.RawMessage, depth int) {
+	switch first := raw[0]; {
+	case first == 'n':
+		// A null fits every type.
+	case first == 't', first == 'f':
 		s.kinds[schema.Boolean] = true
-	case raw[0] == '{' && depth < nestingMax:
-		s.kinds[schema.Row] = true
-		for name, member := range members(raw) {
-			if s.members[name] == nil {
-				s.members[name] = newShape()
-				s.names = append(s.names, name)
-			}
-			s.members[name].see(member, depth+1)
-		}
-	case raw[0] == '[' && depth < nestingMax:
-		var elements []json.RawMessage
-		s.kinds[schema.Array] = json.Unmarshal(raw, &elements) == nil
-		if s.element == nil {
-			s.element = newShape()
-		}
-		for _, element := range elements {
-			s.element.see(element, depth+1)
-		}
-	case parts != nil && parts[1] == nil:
-		s.kinds[schema.Date] = true
-	case parts != nil:
-		s.kinds[map[string]schema.Kind{"": schema.Timestamp, "Z": schema.TimestampLTZ}[string(parts[3])]] = true
-		s.fraction = max(s.fraction, len(parts[2]))
-	case raw[0] == '-' || (raw[0] >= '0' && raw[0] <= '9'):
-		s.seeNumber(string(raw))
+	case first == '{' && depth < nestingMax:
+		s.observeObject(raw, depth)
+	case first == '[' && depth < nestingMax:
+		s.observeArray(raw, depth)
+	case first == '-', first >= '0' && first <= '9':
+		s.observeNumber(string(raw))
 	default:
-		s.kinds[schema.VarChar] = true
+		s.observeText(raw)
 	}
 }
 
-func (s *shape) seeNumber(text string) {
+func (s *shape) observeObject(raw json.RawMessage, depth int) {
+	s.kinds[schema.Row] = true
+	for name, member := range jsonMembers(raw) {
+		if s.members[name] == nil {
+			s.members[name] = newShape()
+			s.names = append(s.names, name)
+		}
+		s.members[name].observe(member, depth+1)
+	}
+}
+
+func (s *shape) observeArray(raw json.RawMessage, depth int) {
+	var elements []json.RawMessage
+	err := json.Unmarshal(raw, &elements)
+	s.kinds[schema.Array] = err == nil
+	if s.element == nil {
+		s.element = newShape()
+	}
+	for _, element := range elements {
+		s.element.observe(element, depth+1)
+	}
+}
+
+// observeText adds a string, which may hold a date or a timestamp, or a value that is nested too deeply.
+func (s *shape) observeText(raw json.RawMessage) {
+	parts := dateTimePattern.FindSubmatch(raw)
+	if parts == nil {
+		s.kinds[schema.VarChar] = true
+		return
+	}
+	switch {
+	case parts[1] == nil:
+		s.kinds[schema.Date] = true
+	case string(parts[3]) == "Z":
+		s.kinds[schema.TimestampLTZ] = true
+	default:
+		s.kinds[schema.Timestamp] = true
+	}
+	s.fractionDigits = max(s.fractionDigits, len(parts[2]))
+}
+
+func (s *shape) observeNumber(text string) {
 	whole, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), ".")
 	kind := schema.Decimal
 	if _, fits := value.ParseInteger(text, schema.BigInt); fits {
@@ -93,49 +132,95 @@ func (s *shape) seeNumber(text string) {
 		kind = schema.Double
 	}
 	s.kinds[kind] = true
-	s.whole = max(s.whole, len(whole))
-	s.fraction = max(s.fraction, len(fraction))
+	s.wholeDigits = max(s.wholeDigits, len(whole))
+	s.fractionDigits = max(s.fractionDigits, len(fraction))
 }
 
 var (
+	// moneyName matches the names of fields that probably hold money, which should be exact.
 	moneyName = regexp.MustCompile(`(?i)amount|price|cost|total|fee|balance|paid|tax`)
+	// plainName matches a name that is usable for the field of a ROW.
 	plainName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 )
 
-// typeOf returns a type that holds all that was seen, and what is doubtful about it.
-func (s *shape) typeOf(name string) (t schema.Type, doubt string) {
-	only := func(kinds ...schema.Kind) bool {
-		return len(s.kinds) == len(slices.DeleteFunc(kinds, func(k schema.Kind) bool { return !s.kinds[k] }))
+// hasOnly reports whether every observed value has one of the given kinds.
+func (s *shape) hasOnly(kinds ...schema.Kind) bool {
+	observed := 0
+	for _, kind := range kinds {
+		if s.kinds[kind] {
+			observed++
+		}
 	}
-	const centsMax, rowWidthMax = 4, 64
+	return observed == len(s.kinds)
+}
+
+// typeOf returns a column type that holds all observed values of the field with the given name. If the choice is
+// uncertain, it also returns the text for a GUESS comment.
+func (s *shape) typeOf(name string) (t schema.Type, guess string) {
 	switch {
 	case len(s.kinds) == 0:
 		return value.StringType, "the sample has no value of it"
-	case only(schema.BigInt):
+	case s.hasOnly(schema.BigInt):
 		return schema.Type{Kind: schema.BigInt}, ""
-	case only(schema.BigInt, schema.Decimal) && s.whole+s.fraction <= value.MaxDigits && (s.fraction == 0 || (s.fraction <= centsMax && moneyName.MatchString(name))):
-		return schema.Type{Kind: schema.Decimal, Precision: map[bool]int{false: value.MaxDigits, true: 18}[s.whole <= 10], Scale: max(s.fraction, min(2, 2*s.fraction))},
-			"a longer fraction would be rounded"
-	case only(schema.BigInt, schema.Decimal, schema.Double):
+	case s.hasOnly(schema.BigInt, schema.Decimal) && s.suitsDecimal(name):
+		return s.decimalType(), "a longer fraction would be rounded"
+	case s.hasOnly(schema.BigInt, schema.Decimal, schema.Double):
 		return schema.Type{Kind: schema.Double}, "make it a DECIMAL if it must be exact"
-	case only(schema.Boolean):
+	case s.hasOnly(schema.Boolean):
 		return schema.Type{Kind: schema.Boolean}, ""
-	case only(schema.Date):
+	case s.hasOnly(schema.Date):
 		return schema.Type{Kind: schema.Date}, ""
-	case only(schema.Timestamp), only(schema.TimestampLTZ):
-		return schema.Type{Kind: map[bool]schema.Kind{false: schema.TimestampLTZ, true: schema.Timestamp}[s.kinds[schema.Timestamp]], Precision: max(3, (s.fraction+2)/3*3)}, ""
-	case only(schema.Array):
-		t, doubt = s.element.typeOf(name)
-		return schema.ArrayOf(t), doubt
-	case only(schema.Row) && len(s.names) > 0 && len(s.names) <= rowWidthMax && !slices.ContainsFunc(s.names, func(name string) bool { return !plainName.MatchString(name) }):
-		t.Kind = schema.Row
-		for _, name := range s.names {
-			member, _ := s.members[name].typeOf(name)
-			t.Fields = append(t.Fields, schema.Field{Name: name, Type: member})
-		}
-		return t, "members that the sample lacks are dropped"
-	case only(schema.VarChar, schema.Date, schema.Timestamp, schema.TimestampLTZ):
+	case s.hasOnly(schema.Timestamp):
+		return schema.Type{Kind: schema.Timestamp, Precision: s.timestampPrecision()}, ""
+	case s.hasOnly(schema.TimestampLTZ):
+		return schema.Type{Kind: schema.TimestampLTZ, Precision: s.timestampPrecision()}, ""
+	case s.hasOnly(schema.Array):
+		t, guess = s.element.typeOf(name)
+		return schema.ArrayOf(t), guess
+	case s.hasOnly(schema.Row) && s.suitsRow():
+		return s.rowType(), "members that the sample lacks are dropped"
+	case s.hasOnly(schema.VarChar, schema.Date, schema.Timestamp, schema.TimestampLTZ):
 		return value.StringType, ""
 	}
 	return value.StringType, "its values have no one type, so they are kept as text"
+}
+
+// suitsDecimal reports whether the numbers should be a DECIMAL and not a DOUBLE. That is so for integers that are too
+// large for a BIGINT, and for amounts of money.
+func (s *shape) suitsDecimal(name string) bool {
+	const moneyFractionDigitsMax = 4
+	isMoney := s.fractionDigits <= moneyFractionDigitsMax && moneyName.MatchString(name)
+	return s.wholeDigits+s.fractionDigits <= value.MaxDigits && (s.fractionDigits == 0 || isMoney)
+}
+
+// decimalType returns a DECIMAL with room for larger numbers than the sample has.
+func (s *shape) decimalType() schema.Type {
+	t := schema.Type{Kind: schema.Decimal, Precision: value.MaxDigits, Scale: s.fractionDigits}
+	if s.wholeDigits <= 10 {
+		t.Precision = 18
+	}
+	if t.Scale == 1 {
+		t.Scale = 2 // An amount such as 9.5 is 9.50 without its trailing zero.
+	}
+	return t
+}
+
+// timestampPrecision rounds the observed digits of a second's fraction up to 3, 6 or 9.
+func (s *shape) timestampPrecision() int { return max(3, (s.fractionDigits+2)/3*3) }
+
+// suitsRow reports whether the objects look like a struct. Objects with very many members, or with unusual names, are
+// more likely maps.
+func (s *shape) suitsRow() bool {
+	const membersMax = 64
+	hasOddName := slices.ContainsFunc(s.names, func(name string) bool { return !plainName.MatchString(name) })
+	return len(s.names) > 0 && len(s.names) <= membersMax && !hasOddName
+}
+
+func (s *shape) rowType() schema.Type {
+	t := schema.Type{Kind: schema.Row}
+	for _, name := range s.names {
+		member, _ := s.members[name].typeOf(name)
+		t.Fields = append(t.Fields, schema.Field{Name: name, Type: member})
+	}
+	return t
 }

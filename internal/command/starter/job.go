@@ -4,44 +4,50 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
-	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
 )
 
-// stream is a topic's part in the job.
-type stream struct {
+// plannedSource is the source table that the job declares for one topic.
+type plannedSource struct {
 	*topic
-	source string
-	// key and sequence are among the fields. The last of those may be metadata.
-	key, sequence int
-	metadata      string
-	// columns has the table's column for each field.
+	// sqlName is the name of the source table.
+	sqlName string
+	// key is the index in fields of the field that holds the table's key.
+	key int
+	// sequence is the index in fields of the field that orders the events.
+	sequence int
+	// metadata is set if the sequence field is a METADATA column, and is that column's key. The column is then the last
+	// of fields.
+	metadata string
+	// columns holds the name of the table's column for each field.
 	columns []string
 }
 
-// Job returns the script.
+// Job samples the topics, and returns the text of the job file.
 func (r *Request) Job(ctx context.Context) (string, error) {
 	var topics []*topic
 	for _, name := range r.Topics {
 		messages, err := r.sample(ctx, name)
-		var t *topic
-		if err == nil {
-			t, err = r.learn(name, messages)
-		}
-		topics = append(topics, t)
 		if err != nil {
 			return "", fmt.Errorf("topic %s: %w", name, err)
 		}
+		t, err := r.inferTopic(name, messages)
+		if err != nil {
+			return "", fmt.Errorf("topic %s: %w", name, err)
+		}
+		topics = append(topics, t)
 	}
-	return r.write(topics)
+	return r.writeJob(topics)
 }
 
-// unique returns the first of some names that is free in any case, or else the last with a number, and takes it.
-func unique(taken map[string]bool, names ...string) string {
+// takeUniqueName returns the first of the names that is not yet taken, ignoring letter case, and marks it as taken. If
+// all are taken, it adds _2, _3 and so on to the last name.
+func takeUniqueName(taken map[string]bool, names ...string) string {
 	for i := 0; ; i++ {
 		name := names[min(i, len(names)-1)]
 		if i >= len(names) {
@@ -54,94 +60,132 @@ func unique(taken map[string]bool, names ...string) string {
 	}
 }
 
-func (r *Request) plan(t *topic, topics []*topic) (s *stream, err error) {
-	s = &stream{topic: t, key: t.fields.Index(r.Key)}
-	if names := strings.Split(r.Key, ","); len(names) == len(topics) {
-		s.key = t.fields.Index(names[slices.Index(topics, t)])
-	}
-	var why string
-	if r.Key == "" {
-		s.key, why = t.guessKey(topics)
-		why = "the key, since " + why
-	}
-	if s.key < 0 || t.fields[s.key].Type.Kind.IsNested() {
-		return nil, fmt.Errorf("topic %s: cannot tell which field is the key; give --key one name for all topics, or one for each, as in --key id,order_id. It has %s",
+// planSource chooses the key field and the sequence field of one of the topics.
+func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) {
+	key, guess := r.chooseKey(t, topics)
+	if key < 0 || t.fields[key].Type.Kind.IsNested() {
+		return nil, fmt.Errorf("topic %s: cannot tell which field is the key; "+
+			"give --key one name for all topics, or one for each, as in --key id,order_id. It has %s",
 			t.name, strings.Join(t.fields.Names(), ", "))
 	}
-	t.doubts[t.fields[s.key].Name] = why
-	s.sequence = t.guessSequence(s.key)
-	if s.sequence >= 0 && !t.hasPositions {
-		t.doubts[t.fields[s.sequence].Name] = "it orders the events: the highest wins"
-		return s, nil
+	t.guesses[t.fields[key].Name] = guess
+	s := &plannedSource{topic: t, key: key, sequence: t.guessSequence(key)}
+	switch {
+	case t.hasPositions:
+		// The database's log gives the true order, so it is better than any field.
+		position := schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}
+		s.addSequenceMetadata(position, "value."+positionKey, "")
+	case s.sequence >= 0:
+		t.guesses[t.fields[s.sequence].Name] = "it orders the events: the highest wins"
+	default:
+		recordTime := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}
+		s.addSequenceMetadata(recordTime, "timestamp", "no field seems to order the events, so Kafka's timestamp does")
 	}
-	taken := map[string]bool{}
-	for _, name := range t.fields.Names() {
-		unique(taken, name)
-	}
-	f := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}
-	why = "no field seems to order the events, so Kafka's timestamp does"
-	s.metadata = "timestamp"
-	if t.hasPositions {
-		f = schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}
-		s.metadata = "value.source.position"
-		why = ""
-	}
-	f.Name = unique(taken, f.Name)
-	s.sequence = len(t.fields)
-	t.doubts[f.Name] = why
-	s.topic = new(*t)
-	s.fields = append(slices.Clip(t.fields), f)
 	return s, nil
 }
 
-func (r *Request) write(topics []*topic) (string, error) {
-	var streams []*stream
-	sources := map[string]bool{"wide": true}
-	uses := map[string]int{}
+// chooseKey returns the index of a topic's key field, or -1. If the user has not named the key, it guesses, and also
+// returns the text for a GUESS comment.
+func (r *Request) chooseKey(t *topic, topics []*topic) (key int, guess string) {
+	if r.Key == "" {
+		key, reasons := t.guessKey(topics)
+		return key, "the key, since " + reasons
+	}
+	if names := strings.Split(r.Key, ","); len(names) == len(topics) {
+		return t.fields.Index(names[slices.Index(topics, t)]), ""
+	}
+	return t.fields.Index(r.Key), ""
+}
+
+// addSequenceMetadata adds a METADATA column with the given key to the source, and makes it the sequence field.
+func (s *plannedSource) addSequenceMetadata(f schema.Field, metadataKey, guess string) {
+	taken := map[string]bool{}
+	for _, name := range s.fields.Names() {
+		takeUniqueName(taken, name)
+	}
+	f.Name = takeUniqueName(taken, f.Name)
+	s.guesses[f.Name] = guess
+	s.metadata = metadataKey
+	s.sequence = len(s.fields)
+	// The topic is copied, because guessing the keys of the other topics must see only the sampled fields.
+	s.topic = new(*s.topic)
+	s.fields = append(slices.Clip(s.fields), f)
+}
+
+// writeJob returns the text of the job file for the sampled topics.
+func (r *Request) writeJob(topics []*topic) (string, error) {
+	var sources []*plannedSource
+	tableNames := map[string]bool{"wide": true}
 	for _, t := range topics {
-		s, err := r.plan(t, topics)
+		s, err := r.planSource(t, topics)
 		if err != nil {
 			return "", err
 		}
-		s.source, streams = unique(sources, identifier(t.name)), append(streams, s)
-		for _, f := range s.fields {
-			uses[strings.ToLower(f.Name)]++
-		}
+		s.sqlName = takeUniqueName(tableNames, sourceName(t.name))
+		sources = append(sources, s)
 	}
-	key := streams[0].fields[streams[0].key]
-	taken := map[string]bool{"rowkind": true}
-	key.Name = unique(taken, column(key.Name))
-	for _, s := range streams {
-		if own := s.fields[s.key].Type; own.Kind.IsInteger() && key.Type.Kind.IsInteger() {
-			key.Type.Kind = max(key.Type.Kind, own.Kind)
-		} else if !own.Equal(key.Type) {
-			key.Type = value.StringType
-		}
-		for i, f := range s.fields {
-			names := []string{column(f.Name), s.source + "_" + column(f.Name)}
-			if i == s.key {
-				s.columns = append(s.columns, key.Name)
-				continue
-			} else if uses[strings.ToLower(f.Name)] > 1 {
-				names = names[1:]
-			}
-			s.columns = append(s.columns, unique(taken, names...))
-		}
-	}
-	text := "-- Written by merger init. Look at each GUESS, and then try it with merger check.\n"
-	if r.Warehouse != "" {
-		text += "CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = " + sql.QuoteText(r.Warehouse) + ");\nUSE CATALOG lake;\n"
-	}
-	text += "SET 'execution.checkpointing.interval' = '10 s';\nSET 'merger.on-error' = 'dead-letter';\n\n" + table(key, streams)
-	var inserts string
-	for _, s := range streams {
-		text = text + "\n" + r.source(s)
-		inserts += s.insert(key)
-	}
-	return text + "\nEXECUTE STATEMENT SET BEGIN\n" + inserts + "END;\n", nil
+	key := schema.Field{Name: nameColumns(sources), Type: commonKeyType(sources)}
+	return r.jobSQL(key, sources), nil
 }
 
-// column returns a name that an option can list, and that is none of a data file's own.
-func column(field string) string {
-	return cmp.Or(strings.Trim(notName.ReplaceAllString(field, "_"), "_"), "field")
+// nameColumns fills in each source's columns, and returns the name of the key column, which all sources share. A field
+// whose name occurs more than once gets its source's name as a prefix.
+func nameColumns(sources []*plannedSource) (keyName string) {
+	occurrences := map[string]int{}
+	for _, s := range sources {
+		for _, f := range s.fields {
+			occurrences[strings.ToLower(f.Name)]++
+		}
+	}
+	taken := map[string]bool{"rowkind": true} // Paimon reserves this name.
+	first := sources[0]
+	keyName = takeUniqueName(taken, columnName(first.fields[first.key].Name))
+	for _, s := range sources {
+		for i, f := range s.fields {
+			plain := columnName(f.Name)
+			prefixed := s.sqlName + "_" + plain
+			switch {
+			case i == s.key:
+				s.columns = append(s.columns, keyName)
+			case occurrences[strings.ToLower(f.Name)] > 1:
+				s.columns = append(s.columns, takeUniqueName(taken, prefixed))
+			default:
+				s.columns = append(s.columns, takeUniqueName(taken, plain, prefixed))
+			}
+		}
+	}
+	return keyName
+}
+
+// commonKeyType returns a type that holds the keys of all sources: the widest type if all are integers, and STRING if
+// the types differ otherwise.
+func commonKeyType(sources []*plannedSource) schema.Type {
+	common := sources[0].fields[sources[0].key].Type
+	for _, s := range sources[1:] {
+		t := s.fields[s.key].Type
+		if t.Kind.IsInteger() && common.Kind.IsInteger() {
+			common.Kind = max(common.Kind, t.Kind)
+		} else if !t.Equal(common) {
+			common = value.StringType
+		}
+	}
+	return common
+}
+
+// columnName derives a column's name from a field's name. It replaces punctuation with underscores, because options
+// list columns with commas between them. It drops underscores at the ends, because Paimon's own columns start with one.
+func columnName(field string) string {
+	return cmp.Or(strings.Trim(nonAlphanumeric.ReplaceAllString(field, "_"), "_"), "field")
+}
+
+var nonAlphanumeric = regexp.MustCompile(`[^\pL\pN]+`)
+
+// sourceName derives the name of a source table from the last part of a topic's name, so shop.public.orders gives
+// orders. A very short last part is probably a version, so the whole name is used then: orders.v1 gives orders_v1.
+func sourceName(topic string) string {
+	parts := strings.FieldsFunc(topic, func(c rune) bool { return c == '.' })
+	if len(parts) == 0 || len(parts[len(parts)-1]) <= len("v10") {
+		parts = []string{topic}
+	}
+	return nonAlphanumeric.ReplaceAllString(strings.ToLower(parts[len(parts)-1]), "_")
 }

@@ -12,17 +12,18 @@ import (
 	"merger/schema"
 )
 
-// spell is Type.String without any NOT NULL, which a later record might break.
-func spell(t schema.Type) string {
+// formatType formats a type as SQL. It leaves out every NOT NULL, since a later record may have a null that the sample
+// lacks.
+func formatType(t schema.Type) string {
 	var members []string
 	switch t.Kind {
 	case schema.Array:
-		return "ARRAY<" + spell(*t.Member(0)) + ">"
+		return "ARRAY<" + formatType(*t.Member(0)) + ">"
 	case schema.Map:
-		return "MAP<" + spell(*t.Member(0)) + ", " + spell(*t.Member(1)) + ">"
+		return "MAP<" + formatType(*t.Member(0)) + ", " + formatType(*t.Member(1)) + ">"
 	case schema.Row:
 		for _, f := range t.Fields {
-			members = append(members, sql.QuoteNames(f.Name)+" "+spell(f.Type))
+			members = append(members, sql.QuoteNames(f.Name)+" "+formatType(f.Type))
 		}
 		return "ROW<" + strings.Join(members, ", ") + ">"
 	case schema.TimestampLTZ:
@@ -31,55 +32,95 @@ func spell(t schema.Type) string {
 	return t.Nullable().String()
 }
 
-func table(key schema.Field, streams []*stream) string {
-	text := "CREATE TABLE IF NOT EXISTS wide (\n  " + sql.QuoteNames(key.Name) + " " + spell(key.Type) + ",\n"
-	options := ""
-	for _, s := range streams {
-		var members []string
-		text += "  -- From " + s.source + "\n"
-		for i, f := range s.fields {
-			if i != s.key {
-				text += "  " + sql.QuoteNames(s.columns[i]) + " " + spell(f.Type) + ",\n"
-			}
-			if i != s.key && i != s.sequence {
-				members = append(members, s.columns[i])
-			}
-		}
-		if members == nil {
-			members = s.columns[s.sequence:][:1]
-		}
-		options += fmt.Sprintf(",\n  'fields.%s.sequence-group' = '%s'", s.columns[s.sequence], strings.Join(members, ","))
+// jobSQL returns the whole job file. key is the key column of the table.
+func (r *Request) jobSQL(key schema.Field, sources []*plannedSource) string {
+	text := "-- Written by merger init. Look at each GUESS, and then try it with merger check.\n"
+	if r.Warehouse != "" {
+		text += "CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = " + sql.QuoteText(r.Warehouse) + ");\n"
+		text += "USE CATALOG lake;\n"
 	}
-	return text + "  PRIMARY KEY (" + sql.QuoteNames(key.Name) + ") NOT ENFORCED\n) WITH (\n" +
-		"  -- GUESS: each column keeps its newest value. To add one up instead, set 'fields.NAME.aggregate-function' = 'sum'.\n" +
-		"  'merge-engine' = 'partial-update'" + options + "\n);\n"
+	text += "SET 'execution.checkpointing.interval' = '10 s';\n"
+	text += "SET 'merger.on-error' = 'dead-letter';\n\n"
+	text += createTableSQL(key, sources)
+	for _, s := range sources {
+		text += "\n" + r.createSourceSQL(s)
+	}
+	text += "\nEXECUTE STATEMENT SET BEGIN\n"
+	for _, s := range sources {
+		text += s.insertSQL(key)
+	}
+	return text + "END;\n"
 }
 
-func (r *Request) source(s *stream) string {
-	text := fmt.Sprintf("-- The types are those of the last %s.\n", output.Count(int64(s.messages), "record"))
-	if s.unread > 0 {
-		text += fmt.Sprintf("-- GUESS: %d of them cannot be read like this, and would be dead letters.\n", s.unread)
+// createTableSQL returns the statement that creates the table. Each source's columns form one sequence group, so an
+// event competes only with other events from the same source.
+func createTableSQL(key schema.Field, sources []*plannedSource) string {
+	text := "CREATE TABLE IF NOT EXISTS wide (\n"
+	text += "  " + sql.QuoteNames(key.Name) + " " + formatType(key.Type) + ",\n"
+	for _, s := range sources {
+		text += "  -- From " + s.sqlName + "\n"
+		for i, f := range s.fields {
+			if i != s.key {
+				text += "  " + sql.QuoteNames(s.columns[i]) + " " + formatType(f.Type) + ",\n"
+			}
+		}
 	}
-	text += "CREATE TEMPORARY TABLE " + sql.QuoteNames(s.source) + " (\n"
+	text += "  PRIMARY KEY (" + sql.QuoteNames(key.Name) + ") NOT ENFORCED\n) WITH (\n"
+	text += "  -- GUESS: each column keeps its newest value. " +
+		"To add one up instead, set 'fields.NAME.aggregate-function' = 'sum'.\n"
+	text += "  'merge-engine' = 'partial-update'"
+	for _, s := range sources {
+		members := strings.Join(s.sequenceGroup(), ",")
+		text += fmt.Sprintf(",\n  'fields.%s.sequence-group' = '%s'", s.columns[s.sequence], members)
+	}
+	return text + "\n);\n"
+}
+
+// sequenceGroup returns the columns that the source's sequence field orders. The option needs at least one column, so
+// if the source has no others, the sequence column lists itself.
+func (s *plannedSource) sequenceGroup() (columns []string) {
+	for i, column := range s.columns {
+		if i != s.key && i != s.sequence {
+			columns = append(columns, column)
+		}
+	}
+	if columns == nil {
+		return []string{s.columns[s.sequence]}
+	}
+	return columns
+}
+
+// createSourceSQL returns the statement that declares a source table. A secret is not written into the file: its option
+// refers to a variable instead, such as ${KAFKA_SASL_JAAS_CONFIG}.
+func (r *Request) createSourceSQL(s *plannedSource) string {
+	text := fmt.Sprintf("-- The types are those of the last %s.\n", output.Count(int64(s.messageCount), "record"))
+	if s.undecodable > 0 {
+		text += fmt.Sprintf("-- GUESS: %d of them cannot be read like this, and would be dead letters.\n",
+			s.undecodable)
+	}
+	text += "CREATE TEMPORARY TABLE " + sql.QuoteNames(s.sqlName) + " (\n"
 	for i, f := range s.fields {
-		text += "  " + sql.QuoteNames(f.Name) + " " + spell(f.Type)
+		text += "  " + sql.QuoteNames(f.Name) + " " + formatType(f.Type)
 		if i == s.sequence && s.metadata != "" {
 			text += " METADATA FROM '" + s.metadata + "' VIRTUAL"
 		}
 		if i < len(s.fields)-1 {
 			text += ","
 		}
-		if doubt := s.doubts[f.Name]; doubt != "" {
-			text += " -- GUESS: " + doubt
+		if guess := s.guesses[f.Name]; guess != "" {
+			text += " -- GUESS: " + guess
 		}
 		text += "\n"
 	}
-	text += ") WITH (\n  'connector' = 'kafka', 'topic' = " + sql.QuoteText(s.name) + ", 'properties.bootstrap.servers' = " + sql.QuoteText(r.Brokers) + ",\n"
+	text += ") WITH (\n"
+	text += "  'connector' = 'kafka', 'topic' = " + sql.QuoteText(s.name)
+	text += ", 'properties.bootstrap.servers' = " + sql.QuoteText(r.Brokers) + ",\n"
 	for _, options := range []map[string]string{r.Properties, s.options} {
 		for _, key := range slices.Sorted(maps.Keys(options)) {
 			given := options[key]
+			// An @ suggests a URL that holds a password.
 			if isSecret(key) || strings.Contains(given, "@") {
-				given = "${" + strings.ToUpper(column(strings.Replace(key, "properties", "kafka", 1))) + "}"
+				given = "${" + strings.ToUpper(columnName(strings.Replace(key, "properties", "kafka", 1))) + "}"
 			}
 			text += "  " + sql.QuoteText(key) + " = " + sql.QuoteText(given) + ",\n"
 		}
@@ -87,7 +128,8 @@ func (r *Request) source(s *stream) string {
 	return text + "  'scan.startup.mode' = 'earliest-offset', 'format' = '" + s.format + "'\n);\n"
 }
 
-// isSecret reports whether an option holds a secret, as opposed to saying where one comes from.
+// isSecret reports whether an option holds a secret. An option such as 'basic-auth.credentials-source' only says where
+// a secret comes from.
 func isSecret(key string) bool {
 	if strings.HasSuffix(key, "-source") || strings.HasSuffix(key, ".source") {
 		return false
@@ -95,7 +137,8 @@ func isSecret(key string) bool {
 	return catalog.IsSecret(key) || strings.HasSuffix(key, "user.info")
 }
 
-func (s *stream) insert(key schema.Field) string {
+// insertSQL returns the INSERT that feeds the table from this source. key is the key column of the table.
+func (s *plannedSource) insertSQL(key schema.Field) string {
 	var columns, values []string
 	for i, f := range s.fields {
 		columns = append(columns, sql.QuoteNames(s.columns[i]))
@@ -104,5 +147,6 @@ func (s *stream) insert(key schema.Field) string {
 			values[i] = "CAST(" + values[i] + " AS STRING)"
 		}
 	}
-	return fmt.Sprintf("  INSERT INTO wide (%s)\n  SELECT %s FROM %s;\n", strings.Join(columns, ", "), strings.Join(values, ", "), sql.QuoteNames(s.source))
+	return fmt.Sprintf("  INSERT INTO wide (%s)\n  SELECT %s FROM %s;\n",
+		strings.Join(columns, ", "), strings.Join(values, ", "), sql.QuoteNames(s.sqlName))
 }

@@ -1,12 +1,3 @@
-// Package aggregate holds Paimon's aggregate functions, made to follow the sequence of events and not their arrival.
-// It does no I/O, and a Column may be shared between goroutines.
-//
-// A function is written as a step that takes its inputs in order. A column whose events can arrive out of order keeps
-// just enough hidden state to give the same answer anyway:
-//
-//   - nothing, if the step commutes, as sum and max do;
-//   - one stamp, if the function picks one input, as first_value does;
-//   - otherwise a history of the inputs that can still matter, which is folded again after each event.
 package aggregate
 
 import (
@@ -14,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"merger/engine/aggregate/sketch"
 	"merger/engine/seqgroup"
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
@@ -22,183 +12,141 @@ import (
 	"merger/schema"
 )
 
-type step func(total, input value.Value) (value.Value, error)
-
-// function is an aggregate bound to a type. Its steps see no nulls: a null input changes nothing.
-type function struct {
-	// start gives the value of the first input. Without it, the input is taken as it is.
-	start func(input value.Value) (value.Value, error)
-	add   step
-	// retract is nil if the function cannot take an input back. Its total may be null.
-	retract  step
-	commutes bool
-	// pick, if set, replaces the steps.
-	pick *pick
-	// prune drops the inputs that can never again matter, whatever arrives later.
-	prune func(history []entry) []entry
-	// sensitive says what lets the order of arrival show in the result.
-	sensitive string
-}
-
-// builder binds a function to a column. Options are read below fields.NAME. It returns nil for an unfit type.
-type builder struct {
-	takes string
-	build func(t *schema.Type, options *option.Reader) *function
-}
-
-var builders = map[string]builder{
-	"sum":                    {"a number", buildSum},
-	"product":                {"a number", buildProduct},
-	"max":                    {"a type that is not nested", buildExtreme(1)},
-	"min":                    {"a type that is not nested", buildExtreme(-1)},
-	"bool_and":               {"BOOLEAN", buildLogic(-1)},
-	"bool_or":                {"BOOLEAN", buildLogic(1)},
-	"last_value":             {"", buildPick(pick{last: true, nulls: true})},
-	"last_non_null_value":    {"", buildPick(pick{last: true})},
-	"first_value":            {"", buildPick(pick{nulls: true})},
-	"first_non_null_value":   {"", buildPick(pick{})},
-	"first_not_null_value":   {"", buildPick(pick{})},
-	"listagg":                {"STRING", buildListagg},
-	"collect":                {"an ARRAY", buildCollect},
-	"merge_map":              {"a MAP", buildMergeMap},
-	"merge_map_with_keytime": {"a MAP whose values are ROWs of two or more fields", buildKeytime},
-	"nested_update":          {"an ARRAY of ROW", buildNestedUpdate},
-	"nested_partial_update":  {"an ARRAY of ROW", buildNestedPartialUpdate},
-	"rbm32":                  {"BYTES", buildUnion(sketch.Roaring32, "RoaringBitmap", "")},
-	"rbm64":                  {"BYTES", buildUnion(sketch.Roaring64, "Roaring64Bitmap", "")},
-	"hll_sketch":             {"BYTES", buildUnion(sketch.HLL, "HLL sketch", "the sketch's bytes, and its estimate within its error")},
-	"theta_sketch":           {"BYTES", buildUnion(sketch.Theta, "compact theta sketch", "")},
-}
-
 // Spec says how a column is aggregated.
 type Spec struct {
+	// Function is the function's name, such as "sum".
 	Function string
-	// Key is the option that named the function.
-	Key   string
-	Field *schema.Field
+	// OptionKey is the key of the table option that names the function, for error messages.
+	OptionKey string
+	Field     *schema.Field
 	// Options holds all of the table's options.
 	Options *option.Reader
-	Order   seqgroup.Order
-	// Erasable means that a late removal of the row can void the inputs before it.
+	// Order is the sequence in which the column's inputs count.
+	Order seqgroup.Order
+	// Erasable is set if Erase may be called: a delete that arrives late then removes the inputs that precede it.
 	Erasable bool
-	// IgnoreRetract overrides the column's option of that name.
+	// IgnoreRetract makes the column ignore retractions, even without the option 'fields.NAME.ignore-retract'.
 	IgnoreRetract bool
 }
 
-// Column aggregates one column.
+// Column is the aggregate function of one column of a table. It holds no values: the caller keeps a Cell for each row.
 type Column struct {
 	function
 	name          string
 	order         seqgroup.Order
 	ignoreRetract bool
-	keepsHistory  bool
-	// tuning holds the options that decide what a history is worth.
-	tuning string
+	// keepsHistory is set if a cell's hidden state is a history of inputs. Otherwise that state is a stamp, or empty.
+	keepsHistory bool
+	// historyOptions joins the options that decide which result a history gives. If they change, histories are dropped.
+	historyOptions string
 }
 
-// Cell is a column's value and the hidden state behind it.
+// Cell is a column's value in one row, and the hidden state behind that value. The zero Cell has had no input.
 type Cell struct {
 	Value  value.Value
 	Hidden string
 }
 
-// Input is one event's contribution.
+// Input is what one event gives to a column.
 type Input struct {
-	Value   value.Value
+	Value value.Value
+	// Retract is set if the event takes the value back.
 	Retract bool
-	// Absent marks a field that the event left out, as opposed to one that is null.
+	// Absent is set if the event left the field out, as opposed to giving null.
 	Absent bool
-	// Stamp is the event's place in the column's order. It may be empty unless the column is Stateful.
+	// Stamp is the event's stamp in the column's order. It may be empty unless the column NeedsStamps.
 	Stamp string
 }
 
-// New binds a function to a column. A fault is left in spec.Options, and the result is then nil.
+// New binds a function to a column. If the spec is wrong, New records an error in spec.Options, and may return nil.
 func New(spec Spec) *Column {
-	b, known := builders[spec.Function]
+	definition, known := definitions[spec.Function]
 	if !known {
-		spec.Options.Fail(spec.Key, suggest.Hint(spec.Function, slices.Sorted(maps.Keys(builders))),
-			"names the unknown function %s", spec.Function)
+		hint := suggest.Hint(spec.Function, slices.Sorted(maps.Keys(definitions)))
+		spec.Options.Fail(spec.OptionKey, hint, "names the unknown function %s", spec.Function)
 		return nil
 	}
 	options := spec.Options.Under("fields." + spec.Field.Name + ".")
-	f := b.build(&spec.Field.Type, options)
-	if f == nil {
-		spec.Options.Fail(spec.Key, spec.Function+" takes "+b.takes,
+	bound := definition.bind(&spec.Field.Type, options)
+	if bound == nil {
+		spec.Options.Fail(spec.OptionKey, spec.Function+" takes "+definition.takes,
 			"applies %s to the column %s, which is %s", spec.Function, spec.Field.Name, spec.Field.Type)
 		return nil
 	}
-	c := &Column{function: *f, name: spec.Function, order: spec.Order}
-	c.tuning = options.String("list-agg-delimiter", ",") + "\n" + options.String("count-limit", "")
+	c := &Column{function: *bound, name: spec.Function, order: spec.Order}
+	c.historyOptions = options.String("list-agg-delimiter", ",") + "\n" + options.String("count-limit", "")
 	c.ignoreRetract = options.Bool("ignore-retract") || spec.IgnoreRetract
-	if !spec.Order.IsArrival() {
-		c.keepsHistory = (!f.commutes && f.pick == nil) || (spec.Erasable && (f.pick == nil || !f.pick.last))
-		if spec.Erasable {
-			c.prune = nil
-		}
+	switch {
+	case spec.Order.IsArrival():
+		// No input can be late.
+	case spec.Erasable:
+		// Erasing the older inputs can make any newer input count again, unless only the newest input ever counts.
+		c.keepsHistory = !c.picksNewest()
+		c.prune = nil
+	default:
+		c.keepsHistory = !c.commutative && c.pick == nil
 	}
 	return c
-}
-
-// Stateful reports whether the column keeps hidden state, and so needs stamps.
-func (c *Column) Stateful() bool {
-	return c.keepsHistory || (c.pick != nil && (!c.pick.last || !c.order.IsArrival()))
-}
-
-// IsPlain reports whether the column just shows its newest input, as a group's member without a function does.
-func (c *Column) IsPlain() bool {
-	return c.pick != nil && c.pick.last && c.pick.nulls && !c.ignoreRetract
-}
-
-// TakesBack reports whether a retraction concerns the column, and whether it then needs the very value that was added.
-func (c *Column) TakesBack() (changes, needsValue bool) {
-	return !c.ignoreRetract, !c.ignoreRetract && (c.pick == nil || !c.pick.last)
 }
 
 // Name returns the function's name.
 func (c *Column) Name() string { return c.name }
 
-// Commutes reports whether the order of inputs plays no part.
-func (c *Column) Commutes() bool { return c.commutes }
+// NeedsStamps reports whether the column keeps hidden state, for which each input must have its stamp.
+func (c *Column) NeedsStamps() bool {
+	if c.picksNewest() {
+		return !c.order.IsArrival()
+	}
+	return c.keepsHistory || c.pick != nil
+}
 
-// Sensitive says what lets the order of arrival show in the column although events have distinct sequences, or "".
-func (c *Column) Sensitive() string { return c.sensitive }
+// IsPlain reports whether the column always shows its newest input, null or not. A column of a sequence group does the
+// same without any function.
+func (c *Column) IsPlain() bool { return c.picksNewest() && c.pick.picksNulls && !c.ignoreRetract }
+
+// IsCommutative reports whether the order of the inputs does not affect the result.
+func (c *Column) IsCommutative() bool { return c.commutative }
+
+// ArrivalEffect tells users how the order of arrival can affect the column although no two events tie in their
+// sequence. It returns "" if the order of arrival cannot.
+func (c *Column) ArrivalEffect() string { return c.arrivalEffect }
+
+// Retraction reports whether a retraction affects the column, and if so, whether the retraction must carry the very
+// value that was added.
+func (c *Column) Retraction() (affects, needsValue bool) {
+	return !c.ignoreRetract, !c.ignoreRetract && !c.picksNewest()
+}
 
 // Apply returns the cell after one more input.
-func (c *Column) Apply(cell Cell, in Input) (Cell, error) {
+func (c *Column) Apply(cell Cell, input Input) (Cell, error) {
 	switch {
-	case in.Retract && c.ignoreRetract:
+	case input.Retract && c.ignoreRetract:
 		return cell, nil
-	case in.Retract && c.retract == nil && (c.pick == nil || !c.pick.last):
-		return cell, fmt.Errorf("%s cannot take back a value; to let it pass over retractions, "+
-			"set 'fields.<column>.ignore-retract' = 'true'", c.name)
-	case c.pick == nil && !in.Value.Valid, c.pick != nil && !c.pick.counts(in):
+	case input.Retract && !c.canRetract():
+		return cell, c.cannotRetract()
+	case c.pick == nil && !input.Value.Valid:
+		return cell, nil
+	case c.pick != nil && !c.pick.isCandidate(input):
 		return cell, nil
 	case c.keepsHistory:
-		return c.record(cell, entry{in.Stamp, in.Retract, in.Value.Stored()})
+		return c.insert(cell, historyEntry{stamp: input.Stamp, retract: input.Retract, input: input.Value.Stored()})
 	case c.pick != nil:
-		return c.choose(cell, in), nil
+		return c.applyPick(cell, input), nil
 	}
-	total, err := c.next(cell.Value, in.Value, in.Retract)
+	total, err := c.next(cell.Value, input.Value, input.Retract)
 	return Cell{Value: total}, err
 }
 
-func (f *function) next(total, input value.Value, retract bool) (value.Value, error) {
-	switch {
-	case retract:
-		return f.retract(total, input)
-	case total.Valid:
-		return f.add(total, input)
-	case f.start != nil:
-		return f.start(input)
-	}
-	return input, nil
+func (c *Column) cannotRetract() error {
+	return fmt.Errorf("%s cannot take back a value; to let it pass over retractions, "+
+		"set 'fields.<column>.ignore-retract' = 'true'", c.name)
 }
 
-// Erase returns the cell without the inputs up to stamp. The column must be Erasable.
+// Erase returns the cell without the inputs whose stamps are at most the given stamp. The column must be Erasable.
 func (c *Column) Erase(cell Cell, stamp string) (Cell, error) {
 	if c.keepsHistory {
-		history := c.history(cell)
-		return c.replay(history[c.countUpTo(history, stamp):])
+		history := historyOf(cell)
+		return c.recompute(history[c.countUpTo(history, stamp):])
 	}
 	if c.order.CompareStamps(cell.Hidden, stamp) > 0 {
 		return cell, nil
@@ -206,15 +154,17 @@ func (c *Column) Erase(cell Cell, stamp string) (Cell, error) {
 	return Cell{}, nil
 }
 
-// Assign returns a cell that shows v, as if v were the sum of all inputs up to stamp.
-func (c *Column) Assign(cell Cell, v value.Value, stamp string) Cell {
+// Assign returns a cell that shows a value, as if that value were the result of all inputs up to a stamp. It serves
+// SQL's UPDATE.
+func (c *Column) Assign(cell Cell, assigned value.Value, stamp string) Cell {
 	switch {
-	case c.keepsHistory && (v.Valid || c.pick != nil):
-		return Cell{v, encodeHistory([]entry{{stamp: stamp, input: v}})}
-	case c.keepsHistory, !c.Stateful():
-		return Cell{Value: v}
-	case cell.Hidden != "" && !c.pick.last:
-		return Cell{v, cell.Hidden}
+	case c.keepsHistory && (assigned.Valid || c.pick != nil):
+		return Cell{Value: assigned, Hidden: encodeHistory([]historyEntry{{stamp: stamp, input: assigned}})}
+	case c.keepsHistory, !c.NeedsStamps():
+		return Cell{Value: assigned}
+	case cell.Hidden != "" && !c.pick.newest:
+		// The assigned value takes the place of the oldest input, and so keeps that input's stamp.
+		return Cell{Value: assigned, Hidden: cell.Hidden}
 	}
-	return Cell{v, stamp}
+	return Cell{Value: assigned, Hidden: stamp}
 }

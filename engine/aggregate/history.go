@@ -7,125 +7,160 @@ import (
 	"merger/internal/value"
 )
 
-// entry is one input of a history. A history is ordered by stamp, and then by arrival.
-type entry struct {
+// historyEntry is one input in a history. A history is sorted by stamp, and entries with equal stamps by arrival.
+type historyEntry struct {
 	stamp   string
 	retract bool
 	input   value.Value
 }
 
-// A stored history is a nested value with three members to an entry.
-const entryMembers = 3
+// A history is stored as one nested value, which has the three fields of each entry as its members.
+const membersPerEntry = 3
 
-func encodeHistory(history []entry) string {
-	members := make([]value.Value, 0, entryMembers*len(history))
-	for _, e := range history {
-		members = append(members, value.Text(e.stamp), value.Bool(e.retract), e.input)
+func encodeHistory(history []historyEntry) string {
+	members := make([]value.Value, 0, membersPerEntry*len(history))
+	for _, entry := range history {
+		members = append(members, value.Text(entry.stamp), value.Bool(entry.retract), entry.input)
 	}
 	return value.Nest(members).S
 }
 
-func (c *Column) history(cell Cell) []entry {
+func historyOf(cell Cell) []historyEntry {
 	if cell.Hidden == "" && cell.Value.Valid {
 		// The value was stored before the column had this function. It counts as the oldest input.
-		return []entry{{input: cell.Value}}
+		return []historyEntry{{input: cell.Value}}
 	}
 	members := value.Text(cell.Hidden).Members(nil)
-	history := make([]entry, 0, len(members)/entryMembers+1)
-	for ; len(members) >= entryMembers; members = members[entryMembers:] {
-		history = append(history, entry{members[0].S, members[1].True(), members[2]})
+	history := make([]historyEntry, 0, len(members)/membersPerEntry+1)
+	for len(members) >= membersPerEntry {
+		history = append(history, historyEntry{stamp: members[0].S, retract: members[1].True(), input: members[2]})
+		members = members[membersPerEntry:]
 	}
 	return history
 }
 
-func (c *Column) countUpTo(history []entry, stamp string) int {
+// countUpTo returns the number of entries whose stamps are at most the given stamp.
+func (c *Column) countUpTo(history []historyEntry, stamp string) int {
 	return sort.Search(len(history), func(i int) bool { return c.order.CompareStamps(history[i].stamp, stamp) > 0 })
 }
 
-func (c *Column) record(cell Cell, e entry) (Cell, error) {
-	history := c.history(cell)
-	at := c.countUpTo(history, e.stamp)
-	history = slices.Insert(history, at, e)
+// insert puts an entry at its place in a cell's history, and returns the resulting cell.
+func (c *Column) insert(cell Cell, entry historyEntry) (Cell, error) {
+	history := historyOf(cell)
+	index := c.countUpTo(history, entry.stamp)
+	isNewest := index == len(history)
+	history = slices.Insert(history, index, entry)
 	if c.prune != nil {
-		history = c.prune(history)
-	} else if at == len(history)-1 && c.pick == nil {
-		total, err := c.next(cell.Value, e.input, e.retract)
-		return Cell{total, encodeHistory(history)}, err
+		return c.recompute(c.prune(history))
 	}
-	return c.replay(history)
+	if !isNewest || c.pick != nil {
+		return c.recompute(history)
+	}
+	// The entry is not late, so one more step gives the result.
+	total, err := c.next(cell.Value, entry.input, entry.retract)
+	return Cell{Value: total, Hidden: encodeHistory(history)}, err
 }
 
-func (c *Column) replay(history []entry) (Cell, error) {
+// recompute returns the cell that has a history, by running the function over all of the history's inputs.
+func (c *Column) recompute(history []historyEntry) (Cell, error) {
 	if len(history) == 0 {
 		return Cell{}, nil
 	}
 	if c.pick != nil {
-		return Cell{history[0].input, encodeHistory(history)}, nil
+		// A function that picks its newest input never keeps a history, so this function picks its oldest.
+		return Cell{Value: history[0].input, Hidden: encodeHistory(history)}, nil
 	}
 	var total value.Value
-	for _, e := range history {
+	for _, entry := range history {
 		var err error
-		total, err = c.next(total, e.input, e.retract)
+		total, err = c.next(total, entry.input, entry.retract)
 		if err != nil {
 			return Cell{}, err
 		}
 	}
-	return Cell{total, encodeHistory(history)}, nil
+	return Cell{Value: total, Hidden: encodeHistory(history)}, nil
 }
 
-// item is one element of an array input, or one entry of a map input.
+// item is one element of an input that is an ARRAY, or one entry of an input that is a MAP.
 type item struct {
-	key     string
+	// members holds the element, or the entry's key and value.
 	members []value.Value
+	// key is equal for items that can replace each other.
+	key string
+	// retract is set if the item's input is a retraction.
 	retract bool
 }
 
-// pruneItems returns a prune for a function whose inputs are lists of keyed items, each width members long. An item
-// goes if the newer ones of its key have made it dead. The oldest add stays whole, since it is what makes the result
-// an empty list rather than null.
-func pruneItems(width int, key func([]value.Value) string, dead func(old item, newer []item) bool) func([]entry) []entry {
-	return func(history []entry) []entry {
-		oldestAdd := slices.IndexFunc(history, func(e entry) bool { return !e.retract })
-		newer := map[string][]item{}
-		for i := len(history) - 1; i >= 0; i-- {
-			if i == oldestAdd {
-				continue
-			}
-			e := &history[i]
-			members := e.input.Members(nil)
-			for at := len(members) - width; at >= 0; at -= width {
-				it := item{key(members[at:]), slices.Clone(members[at : at+width]), e.retract}
-				if dead(it, newer[it.key]) {
-					members = slices.Delete(members, at, at+width)
-				} else {
-					newer[it.key] = append(newer[it.key], it)
-				}
-			}
-			e.input = value.Nest(members)
-			if len(members) == 0 {
-				history = slices.Delete(history, i, i+1)
-			}
-		}
-		return history
-	}
+// itemPruner prunes the history of a function whose inputs are lists of items with keys.
+type itemPruner struct {
+	// membersPerItem is 1 for an ARRAY and 2 for a MAP.
+	membersPerItem int
+	keyOf          func(members []value.Value) string
+	// isObsolete reports whether an item cannot affect the result, given the newer items of its key, newest first.
+	isObsolete func(older item, newer []item) bool
 }
 
-// identity returns a string that is equal for equal values.
-func identity(values ...value.Value) string { return value.Nest(values).S }
+// prune drops the obsolete items, and the entries that have no item left. It leaves the oldest add as it is, since that
+// add makes the result an empty list and not null when all items have been retracted.
+func (p itemPruner) prune(history []historyEntry) []historyEntry {
+	oldestAdd := slices.IndexFunc(history, func(entry historyEntry) bool { return !entry.retract })
+	newerByKey := map[string][]item{}
+	for i := len(history) - 1; i >= 0; i-- {
+		if i == oldestAdd {
+			continue
+		}
+		members := p.keptMembers(history[i], newerByKey)
+		history[i].input = value.Nest(members)
+		if len(members) == 0 {
+			history = slices.Delete(history, i, i+1)
+		}
+	}
+	return history
+}
 
-// StateConverter returns what turns the hidden state of a column under an earlier definition into this one's, given the
-// conversions of its stamps and its inputs. It returns nil if the function has changed.
-func (c *Column) StateConverter(earlier *Column, stamp func(string) string, input value.Conversion) func(string) string {
-	switch {
-	case earlier == nil, earlier.name != c.name, earlier.tuning != c.tuning, earlier.keepsHistory != c.keepsHistory:
+// keptMembers returns the members of an entry's items that are not obsolete, and adds those items to newerByKey.
+func (p itemPruner) keptMembers(entry historyEntry, newerByKey map[string][]item) []value.Value {
+	members := entry.input.Members(nil)
+	// Within one input, a later item is the newer.
+	for start := len(members) - p.membersPerItem; start >= 0; start -= p.membersPerItem {
+		end := start + p.membersPerItem
+		current := item{members: slices.Clone(members[start:end]), retract: entry.retract}
+		current.key = p.keyOf(current.members)
+		if p.isObsolete(current, newerByKey[current.key]) {
+			members = slices.Delete(members, start, end)
+		} else {
+			newerByKey[current.key] = append(newerByKey[current.key], current)
+		}
+	}
+	return members
+}
+
+// firstMemberAsKey identifies an ARRAY's element by its whole value, and a MAP's entry by its key.
+func firstMemberAsKey(members []value.Value) string { return value.Nest(members[:1]).S }
+
+// hasNewerItem is the isObsolete of a function in which the newest item of each key wins.
+func hasNewerItem(_ item, newer []item) bool { return len(newer) > 0 }
+
+// HiddenConverter returns a function that converts the hidden state of a column in an earlier schema to that of c.
+// It returns nil if the earlier state means nothing to c, because the function or its options have changed. Earlier is
+// nil if the column had no function.
+func (c *Column) HiddenConverter(
+	earlier *Column, convertStamp func(string) string, convertInput value.Conversion,
+) func(hidden string) string {
+	if earlier == nil || earlier.name != c.name {
 		return nil
-	case !c.keepsHistory:
-		return stamp
+	}
+	if earlier.historyOptions != c.historyOptions || earlier.keepsHistory != c.keepsHistory {
+		return nil
+	}
+	if !c.keepsHistory {
+		return convertStamp
 	}
 	return func(hidden string) string {
-		history := c.history(Cell{Hidden: hidden})
-		for i, e := range history {
-			history[i] = entry{stamp(e.stamp), e.retract, input.Apply(e.input)}
+		history := historyOf(Cell{Hidden: hidden})
+		for i := range history {
+			history[i].stamp = convertStamp(history[i].stamp)
+			history[i].input = convertInput.Apply(history[i].input)
 		}
 		return encodeHistory(history)
 	}

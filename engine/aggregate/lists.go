@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,101 +10,107 @@ import (
 	"merger/schema"
 )
 
-func buildListagg(t *schema.Type, options *option.Reader) *function {
-	if t.Kind != schema.VarChar || t.Precision != schema.Unbounded {
-		return nil
-	}
-	delimiter := options.String("list-agg-delimiter", ",")
-	distinct := options.Bool("distinct")
-	f := &function{start: func(input value.Value) (value.Value, error) {
-		if value.IsBlank(input.S) {
-			return value.Value{}, nil
-		}
-		return input, nil
-	}}
-	f.add = func(total, input value.Value) (value.Value, error) {
-		if !value.IsBlank(input.S) {
-			total.S += delimiter + input.S
-		}
-		return total, nil
-	}
-	if !distinct {
-		return f
-	}
-	if delimiter == "" {
-		delimiter = " "
-	}
-	f.add = func(total, input value.Value) (value.Value, error) {
-		seen := strings.Split(total.S, delimiter)
-		return value.Text(strings.Join(appendUnseen(seen, input.S, delimiter), delimiter)), nil
-	}
-	// An input that brings no new token never will.
-	f.prune = func(history []entry) []entry {
-		var seen []string
-		return slices.DeleteFunc(history, func(e entry) bool {
-			before := len(seen)
-			seen = appendUnseen(seen, e.input.S, delimiter)
-			return len(seen) == before && (before > 0 || value.IsBlank(e.input.S))
-		})
-	}
-	return f
+// listagg joins strings with a delimiter, and passes over blank strings.
+type listagg struct {
+	delimiter string
 }
 
-func appendUnseen(seen []string, text, delimiter string) []string {
-	for token := range strings.SplitSeq(text, delimiter) {
-		if !value.IsBlank(token) && !slices.Contains(seen, token) {
-			seen = append(seen, token)
-		}
-	}
-	return seen
-}
-
-func buildCollect(t *schema.Type, options *option.Reader) *function {
-	if t.Kind != schema.Array {
+func bindListagg(dataType *schema.Type, options *option.Reader) *function {
+	if dataType.Kind != schema.VarChar || dataType.Precision != schema.Unbounded {
 		return nil
 	}
-	f := &function{
-		add: func(total, input value.Value) (value.Value, error) {
-			return value.Nest(input.Members(total.Members(nil))), nil
-		},
-		retract: editing(func(elements, retracted []value.Value) []value.Value {
-			for _, element := range retracted {
-				if at := slices.Index(elements, element); at >= 0 {
-					elements = slices.Delete(elements, at, at+1)
-				}
-			}
-			return elements
-		}),
-	}
+	list := listagg{delimiter: options.String("list-agg-delimiter", ",")}
 	if !options.Bool("distinct") {
-		return f
+		return &function{start: list.start, add: list.add}
 	}
-	// Sorted, a set does not depend on which add brought an element first.
-	element := t.Member(0)
-	f.add = func(total, input value.Value) (value.Value, error) {
-		elements := input.Members(total.Members(nil))
-		slices.SortFunc(elements, func(a, b value.Value) int { return value.Compare(element, a, b) })
-		return value.Nest(slices.Compact(elements)), nil
-	}
-	f.start = fromEmpty(f.add)
-	f.prune = pruneItems(1, firstMember, superseded)
-	return f
+	// Telling tokens apart takes a delimiter that is not empty.
+	list.delimiter = cmp.Or(list.delimiter, " ")
+	return &function{start: list.start, add: list.addDistinct, prune: list.pruneDistinct}
 }
 
-// editing makes a retraction out of an edit of members. A null total stays null.
-func editing(edit func(members, retracted []value.Value) []value.Value) step {
+func (listagg) start(input value.Value) (value.Value, error) {
+	if value.IsBlank(input.S) {
+		return value.Value{}, nil
+	}
+	return input, nil
+}
+
+func (l listagg) add(total, input value.Value) (value.Value, error) {
+	if !value.IsBlank(input.S) {
+		total.S += l.delimiter + input.S
+	}
+	return total, nil
+}
+
+func (l listagg) addDistinct(total, input value.Value) (value.Value, error) {
+	tokens := l.appendNewTokens(strings.Split(total.S, l.delimiter), input.S)
+	return value.Text(strings.Join(tokens, l.delimiter)), nil
+}
+
+// pruneDistinct drops each input whose tokens all occur in older inputs, since listagg never removes a token.
+func (l listagg) pruneDistinct(history []historyEntry) []historyEntry {
+	var tokens []string
+	return slices.DeleteFunc(history, func(entry historyEntry) bool {
+		tokensBefore := len(tokens)
+		tokens = l.appendNewTokens(tokens, entry.input.S)
+		// The first input that is not blank becomes the total as it is, even if it has nothing but delimiters.
+		mayStartTotal := tokensBefore == 0 && !value.IsBlank(entry.input.S)
+		return len(tokens) == tokensBefore && !mayStartTotal
+	})
+}
+
+// appendNewTokens splits a text at the delimiter, and appends the pieces that are neither blank nor among the tokens.
+func (l listagg) appendNewTokens(tokens []string, text string) []string {
+	for token := range strings.SplitSeq(text, l.delimiter) {
+		if !value.IsBlank(token) && !slices.Contains(tokens, token) {
+			tokens = append(tokens, token)
+		}
+	}
+	return tokens
+}
+
+func bindCollect(dataType *schema.Type, options *option.Reader) *function {
+	if dataType.Kind != schema.Array {
+		return nil
+	}
+	retract := memberStep(removeOneOfEach)
+	if !options.Bool("distinct") {
+		concatenate := func(elements, added []value.Value) []value.Value { return append(elements, added...) }
+		return &function{add: memberStep(concatenate), retract: retract}
+	}
+	// The set is sorted, so that it does not depend on which input brought an element first.
+	elementType := dataType.Member(0)
+	add := memberStep(func(elements, added []value.Value) []value.Value {
+		elements = append(elements, added...)
+		slices.SortFunc(elements, func(a, b value.Value) int { return value.Compare(elementType, a, b) })
+		return slices.Compact(elements)
+	})
+	pruner := itemPruner{membersPerItem: 1, keyOf: firstMemberAsKey, isObsolete: hasNewerItem}
+	return &function{start: addToEmpty(add), add: add, retract: retract, prune: pruner.prune}
+}
+
+// removeOneOfEach removes the first occurrence of each retracted element.
+func removeOneOfEach(elements, retracted []value.Value) []value.Value {
+	for _, element := range retracted {
+		if index := slices.Index(elements, element); index >= 0 {
+			elements = slices.Delete(elements, index, index+1)
+		}
+	}
+	return elements
+}
+
+// memberStep returns a step for ARRAYs or MAPs, which calls combine with the decoded members of the total and of the
+// input. The step leaves a null total null.
+func memberStep(combine func(total, input []value.Value) []value.Value) step {
 	return func(total, input value.Value) (value.Value, error) {
 		if !total.Valid {
 			return total, nil
 		}
-		return value.Nest(edit(total.Members(nil), input.Members(nil))), nil
+		return value.Nest(combine(total.Members(nil), input.Members(nil))), nil
 	}
 }
 
-func fromEmpty(add step) func(value.Value) (value.Value, error) {
+// addToEmpty returns a function's start that adds the first input to an empty ARRAY or MAP.
+func addToEmpty(add step) func(input value.Value) (value.Value, error) {
 	return func(input value.Value) (value.Value, error) { return add(value.Nest(nil), input) }
 }
-
-func firstMember(members []value.Value) string { return identity(members[0]) }
-
-func superseded(_ item, newer []item) bool { return len(newer) > 0 }

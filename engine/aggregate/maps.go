@@ -10,72 +10,103 @@ import (
 	"merger/schema"
 )
 
-// editMap returns a step that lets edit handle each entry of the input. The result is sorted by key.
-func editMap(t *schema.Type, edit func(entries map[value.Value]value.Value, key, v value.Value)) step {
-	return editing(func(members, input []value.Value) []value.Value {
-		entries := map[value.Value]value.Value{}
-		for i := 0; i < len(members); i += 2 {
-			entries[members[i]] = members[i+1]
+// mapEntries is a decoded MAP. In a MAP's members, keys and values alternate.
+type mapEntries map[value.Value]value.Value
+
+func (entries mapEntries) put(key, newValue value.Value) { entries[key] = newValue }
+
+func (entries mapEntries) remove(key, _ value.Value) { delete(entries, key) }
+
+// mapStep returns a step that calls apply with the total's entries, for each entry of the input. The step's result is
+// sorted by key, so that it does not depend on the order of arrival.
+func mapStep(mapType *schema.Type, apply func(entries mapEntries, key, inputValue value.Value)) step {
+	byKey := func(a, b value.Value) int { return value.Compare(mapType.Member(0), a, b) }
+	return memberStep(func(total, input []value.Value) []value.Value {
+		entries := mapEntries{}
+		for i := 0; i < len(total); i += 2 {
+			entries[total[i]] = total[i+1]
 		}
 		for i := 0; i < len(input); i += 2 {
-			edit(entries, input[i], input[i+1])
+			apply(entries, input[i], input[i+1])
 		}
-		members = members[:0]
-		byKey := func(a, b value.Value) int { return value.Compare(t.Member(0), a, b) }
+		result := total[:0]
 		for _, key := range slices.SortedFunc(maps.Keys(entries), byKey) {
-			members = append(members, key, entries[key])
+			result = append(result, key, entries[key])
 		}
-		return members
+		return result
 	})
 }
 
-func buildMergeMap(t *schema.Type, _ *option.Reader) *function {
-	if t.Kind != schema.Map {
+func bindMergeMap(dataType *schema.Type, _ *option.Reader) *function {
+	if dataType.Kind != schema.Map {
 		return nil
 	}
-	add := editMap(t, func(entries map[value.Value]value.Value, key, v value.Value) { entries[key] = v })
+	add := mapStep(dataType, mapEntries.put)
+	pruner := itemPruner{membersPerItem: 2, keyOf: firstMemberAsKey, isObsolete: hasNewerItem}
 	return &function{
-		start:   fromEmpty(add),
+		start:   addToEmpty(add),
 		add:     add,
-		retract: editMap(t, func(entries map[value.Value]value.Value, key, _ value.Value) { delete(entries, key) }),
-		prune:   pruneItems(2, firstMember, superseded),
+		retract: mapStep(dataType, mapEntries.remove),
+		prune:   pruner.prune,
 	}
 }
 
-func buildKeytime(t *schema.Type, options *option.Reader) *function {
-	if t.Kind != schema.Map || t.Member(1).Kind != schema.Row || len(t.Member(1).Fields) < 2 {
+// keytimeMap is merge_map_with_keytime. The values of its MAP are ROWs, and one field of each ROW is a time. For each
+// key, the ROW with the latest time wins. A null in place of a ROW removes the key.
+type keytimeMap struct {
+	// timeField is the index of the time in a ROW.
+	timeField int
+	timeType  *schema.Type
+}
+
+func bindMergeMapWithKeytime(dataType *schema.Type, options *option.Reader) *function {
+	if dataType.Kind != schema.Map || dataType.Member(1).Kind != schema.Row || len(dataType.Member(1).Fields) < 2 {
 		return nil
 	}
-	fields := schema.Fields(t.Member(1).Fields)
+	fields := schema.Fields(dataType.Member(1).Fields)
 	name := options.String("ts-field", fields[len(fields)-1].Name)
-	at := fields.Index(name)
-	if at < 0 {
+	timeField := fields.Index(name)
+	if timeField < 0 {
 		options.Fail("ts-field", suggest.Hint(name, fields.Names()), "names %s, which the map's values lack", name)
-		at = 0
+		timeField = 0
 	}
-	timeOf := func(row value.Value) value.Value {
-		if !row.Valid {
-			return row
-		}
-		return row.Members(nil)[at]
-	}
-	later := func(a, b value.Value) bool { return value.Compare(&fields[at].Type, timeOf(a), timeOf(b)) > 0 }
-	// An input that changes nothing still sorts the entries, so every path must.
-	sorted := editMap(t, func(entries map[value.Value]value.Value, key, v value.Value) { entries[key] = v })
+	keytime := keytimeMap{timeField: timeField, timeType: &fields[timeField].Type}
+	pruner := itemPruner{membersPerItem: 2, keyOf: firstMemberAsKey, isObsolete: keytime.isObsolete}
 	return &function{
-		start: fromEmpty(sorted),
-		add: editMap(t, func(entries map[value.Value]value.Value, key, v value.Value) {
-			if !v.Valid {
-				delete(entries, key)
-			} else if later(v, entries[key]) {
-				entries[key] = v
-			}
-		}),
-		prune: pruneItems(2, firstMember, func(old item, newer []item) bool {
-			row := old.members[1]
-			return (row.Valid && !timeOf(row).Valid) || slices.ContainsFunc(newer, func(n item) bool {
-				return !n.members[1].Valid || (row.Valid && later(n.members[1], row))
-			})
-		}),
+		// The first input keeps all its entries, as in Paimon, and is only sorted.
+		start: addToEmpty(mapStep(dataType, mapEntries.put)),
+		add:   mapStep(dataType, keytime.apply),
+		prune: pruner.prune,
 	}
+}
+
+func (k keytimeMap) timeOf(row value.Value) value.Value {
+	if !row.Valid {
+		return row
+	}
+	return row.Members(nil)[k.timeField]
+}
+
+func (k keytimeMap) isLater(row, other value.Value) bool {
+	return value.Compare(k.timeType, k.timeOf(row), k.timeOf(other)) > 0
+}
+
+func (k keytimeMap) apply(entries mapEntries, key, row value.Value) {
+	if !row.Valid {
+		delete(entries, key)
+	} else if k.isLater(row, entries[key]) {
+		entries[key] = row
+	}
+}
+
+func (k keytimeMap) isObsolete(older item, newer []item) bool {
+	olderRow := older.members[1]
+	if olderRow.Valid && !k.timeOf(olderRow).Valid {
+		return true // A ROW without a time never wins.
+	}
+	return slices.ContainsFunc(newer, func(newerItem item) bool {
+		newerRow := newerItem.members[1]
+		removesKey := !newerRow.Valid
+		return removesKey || (olderRow.Valid && k.isLater(newerRow, olderRow))
+	})
 }

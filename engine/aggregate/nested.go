@@ -14,23 +14,32 @@ import (
 
 var errNullNestedKey = errors.New("a nested key holds a null, and 'nested-key-null-strategy' is error")
 
-// nestedTable is an ARRAY of ROW that is treated as a table. With a key, its rows are kept in key order.
+const noRowLimit = math.MaxInt32
+
+// nestedTable treats an ARRAY of ROW as a table, for nested_update and nested_partial_update. If the table has a key,
+// its rows are kept sorted by that key.
 type nestedTable struct {
-	fields   schema.Fields
+	fields schema.Fields
+	// key lists the indexes of the fields of 'nested-key'. It may be empty.
 	key      []int
 	keyOrder seqgroup.Order
-	nullKeys string
-	limit    int
+	// nullKeyStrategy says what to do with a row whose key holds a null: "merge", "ignore" or "error".
+	nullKeyStrategy string
+	// sequence is the order of 'nested-sequence-field'.
+	sequence seqgroup.Order
+	// rowLimit is 'count-limit'.
+	rowLimit int
 }
 
-func newNestedTable(t *schema.Type, options *option.Reader) *nestedTable {
-	if t.Kind != schema.Array || t.Member(0).Kind != schema.Row {
+// newNestedTable returns nil if the type is not an ARRAY of ROW.
+func newNestedTable(dataType *schema.Type, options *option.Reader) *nestedTable {
+	if dataType.Kind != schema.Array || dataType.Member(0).Kind != schema.Row {
 		return nil
 	}
-	n := &nestedTable{fields: t.Member(0).Fields, limit: math.MaxInt32}
-	n.key = n.columns(options, "nested-key")
-	n.keyOrder = n.keyOrder.Then(n.fields, n.key, false)
-	n.nullKeys = options.Enum("nested-key-null-strategy", "merge", "ignore", "error")
+	n := &nestedTable{fields: dataType.Member(0).Fields, rowLimit: noRowLimit}
+	n.key = n.readFieldList(options, "nested-key")
+	n.keyOrder = seqgroup.Order{}.Then(n.fields, n.key, false)
+	n.nullKeyStrategy = options.Enum("nested-key-null-strategy", "merge", "ignore", "error")
 	for _, needsKey := range []string{"nested-sequence-field", "nested-key-null-strategy"} {
 		if len(n.key) == 0 && options.Has(needsKey) {
 			options.Fail(needsKey, "add the column's nested-key option", "needs a nested key")
@@ -39,7 +48,8 @@ func newNestedTable(t *schema.Type, options *option.Reader) *nestedTable {
 	return n
 }
 
-func (n *nestedTable) columns(options *option.Reader, key string) []int {
+// readFieldList returns the indexes of the nested fields that an option names.
+func (n *nestedTable) readFieldList(options *option.Reader, key string) []int {
 	names := options.List(key, ",")
 	for _, name := range names {
 		if n.fields.Index(name) < 0 {
@@ -50,6 +60,143 @@ func (n *nestedTable) columns(options *option.Reader, key string) []int {
 	return n.fields.Indexes(names)
 }
 
+func bindNestedUpdate(dataType *schema.Type, options *option.Reader) *function {
+	n := newNestedTable(dataType, options)
+	if n == nil {
+		return nil
+	}
+	n.rowLimit = int(options.Int("count-limit", noRowLimit, 0, noRowLimit))
+	if len(n.key) == 0 {
+		add := memberStep(n.appendRows)
+		return &function{start: addToEmpty(add), add: add, retract: memberStep(removeEqualRows)}
+	}
+	n.sequence = seqgroup.Order{}.Then(n.fields, n.readFieldList(options, "nested-sequence-field"), false)
+	add := n.upsertStep(n.newerRow)
+	bound := &function{start: addToEmpty(add), add: add, retract: n.keyedStep(deleteRow)}
+	// Under a limit, any earlier row can decide whether a later row gets in, so the history cannot be pruned.
+	if n.rowLimit == noRowLimit {
+		bound.prune = itemPruner{membersPerItem: 1, keyOf: n.keyOf, isObsolete: n.isReplaced}.prune
+	}
+	return bound
+}
+
+func bindNestedPartialUpdate(dataType *schema.Type, options *option.Reader) *function {
+	n := newNestedTable(dataType, options)
+	if n == nil {
+		return nil
+	}
+	if len(n.key) == 0 {
+		options.Fail("nested-key", "list the fields that identify a nested row",
+			"is missing, and nested_partial_update needs it")
+	}
+	add := n.upsertStep(overlay)
+	pruner := itemPruner{membersPerItem: 1, keyOf: n.keyOf, isObsolete: isOverlaid}
+	return &function{start: addToEmpty(add), add: add, prune: pruner.prune}
+}
+
+// appendRows adds rows to a table that has no key, up to the limit.
+func (n *nestedTable) appendRows(rows, added []value.Value) []value.Value {
+	for _, row := range added {
+		if row.Valid && len(rows) < n.rowLimit {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func removeEqualRows(rows, retracted []value.Value) []value.Value {
+	return slices.DeleteFunc(rows, func(row value.Value) bool { return slices.Contains(retracted, row) })
+}
+
+// sortedRows returns the rows of a total by key, without null rows. A total that an UPDATE has set, or that Paimon has
+// written, may be in any order.
+func (n *nestedTable) sortedRows(total value.Value) []value.Value {
+	rows := slices.DeleteFunc(total.Members(nil), func(row value.Value) bool { return !row.Valid })
+	var aFields, bFields []value.Value
+	slices.SortStableFunc(rows, func(a, b value.Value) int {
+		aFields = a.Members(aFields[:0])
+		bFields = b.Members(bFields[:0])
+		return n.keyOrder.Compare(aFields, bFields)
+	})
+	return rows
+}
+
+// rowChange applies one input row to the sorted rows of a table. If found, rows[index] has the input row's key.
+// Otherwise index is where that key belongs.
+type rowChange func(rows []value.Value, index int, found bool, row value.Value) []value.Value
+
+// keyedStep returns a step that calls change for each row of the input. The step leaves a null total null.
+func (n *nestedTable) keyedStep(change rowChange) step {
+	compareKeys := func(stored value.Value, fields []value.Value) int {
+		return n.keyOrder.Compare(stored.Members(make([]value.Value, 0, len(fields))), fields)
+	}
+	return func(total, input value.Value) (value.Value, error) {
+		if !total.Valid {
+			return total, nil
+		}
+		rows := n.sortedRows(total)
+		for _, row := range input.Members(nil) {
+			if !row.Valid {
+				continue
+			}
+			fields := row.Members(nil)
+			keyHasNull := slices.ContainsFunc(n.key, func(field int) bool { return !fields[field].Valid })
+			if keyHasNull && n.nullKeyStrategy == "error" {
+				return total, errNullNestedKey
+			}
+			if keyHasNull && n.nullKeyStrategy == "ignore" {
+				continue
+			}
+			index, found := slices.BinarySearchFunc(rows, fields, compareKeys)
+			rows = change(rows, index, found, row)
+		}
+		return value.Nest(rows), nil
+	}
+}
+
+// upsertStep returns a step that inserts the rows of new keys, up to the limit, and combines the rows of known keys.
+func (n *nestedTable) upsertStep(combine func(stored, row value.Value) value.Value) step {
+	return n.keyedStep(func(rows []value.Value, index int, found bool, row value.Value) []value.Value {
+		if found {
+			rows[index] = combine(rows[index], row)
+		} else if len(rows) < n.rowLimit {
+			rows = slices.Insert(rows, index, row)
+		}
+		return rows
+	})
+}
+
+func deleteRow(rows []value.Value, index int, found bool, _ value.Value) []value.Value {
+	if found {
+		return slices.Delete(rows, index, index+1)
+	}
+	return rows
+}
+
+// replaces reports whether a row replaces the stored row of its key. It does unless its nested sequence is lower.
+func (n *nestedTable) replaces(row, stored value.Value) bool {
+	return n.sequence.Compare(row.Members(nil), stored.Members(nil)) >= 0
+}
+
+func (n *nestedTable) newerRow(stored, row value.Value) value.Value {
+	if n.replaces(row, stored) {
+		return row
+	}
+	return stored
+}
+
+// overlay returns the stored row, with each field replaced that is not null in the other row.
+func overlay(stored, row value.Value) value.Value {
+	fields := stored.Members(nil)
+	for i, field := range row.Members(nil) {
+		if field.Valid {
+			fields[i] = field
+		}
+	}
+	return value.Nest(fields)
+}
+
+// keyOf returns the key of an item in a history, or "" for a null row.
 func (n *nestedTable) keyOf(members []value.Value) string {
 	if !members[0].Valid {
 		return ""
@@ -57,145 +204,32 @@ func (n *nestedTable) keyOf(members []value.Value) string {
 	return n.keyOrder.Stamp(members[0].Members(nil))
 }
 
-// inOrder returns a table's rows by key. One that an UPDATE has set, or that Paimon has written, has them in any order.
-func (n *nestedTable) inOrder(table value.Value) []value.Value {
-	rows := slices.DeleteFunc(table.Members(nil), func(row value.Value) bool { return !row.Valid })
-	var x, y []value.Value
-	slices.SortStableFunc(rows, func(a, b value.Value) int {
-		x = a.Members(x[:0])
-		y = b.Members(y[:0])
-		return n.keyOrder.Compare(x, y)
-	})
-	return rows
-}
-
-// edit returns a step that calls change for each usable row of the input, with the place of its key in rows.
-func (n *nestedTable) edit(change func(rows []value.Value, at int, found bool, row value.Value) []value.Value) step {
-	return func(total, input value.Value) (value.Value, error) {
-		if !total.Valid {
-			return total, nil
-		}
-		rows := n.inOrder(total)
-		order := func(stored value.Value, fields []value.Value) int {
-			return n.keyOrder.Compare(stored.Members(make([]value.Value, 0, len(fields))), fields)
-		}
-		for _, row := range input.Members(nil) {
-			if !row.Valid {
-				continue
-			}
-			fields := row.Members(nil)
-			if n.nullKeys != "merge" && slices.ContainsFunc(n.key, func(i int) bool { return !fields[i].Valid }) {
-				if n.nullKeys == "error" {
-					return total, errNullNestedKey
-				}
-				continue
-			}
-			at, found := slices.BinarySearchFunc(rows, fields, order)
-			rows = change(rows, at, found, row)
-		}
-		return value.Nest(rows), nil
+// isReplaced reports whether a row in the history of nested_update is null, or is retracted or replaced by a newer row.
+func (n *nestedTable) isReplaced(older item, newer []item) bool {
+	if !older.members[0].Valid {
+		return true
 	}
-}
-
-// upsert returns a step that adds new keys up to the limit, and combines the rows of known ones.
-func (n *nestedTable) upsert(combine func(stored, row value.Value) value.Value) step {
-	return n.edit(func(rows []value.Value, at int, found bool, row value.Value) []value.Value {
-		if found {
-			rows[at] = combine(rows[at], row)
-		} else if len(rows) < n.limit {
-			rows = slices.Insert(rows, at, row)
+	return slices.ContainsFunc(newer, func(newerItem item) bool {
+		if newerItem.retract || n.sequence.IsArrival() {
+			return true
 		}
-		return rows
+		// An older retraction still matters: it lets in a row with a lower nested sequence than the row it removed.
+		return !older.retract && n.replaces(newerItem.members[0], older.members[0])
 	})
 }
 
-func buildNestedUpdate(t *schema.Type, options *option.Reader) *function {
-	n := newNestedTable(t, options)
-	if n == nil {
-		return nil
+// isOverlaid reports whether a row in the history of nested_partial_update is null, or has no field that the newer rows
+// leave null.
+func isOverlaid(older item, newer []item) bool {
+	if !older.members[0].Valid {
+		return true
 	}
-	n.limit = int(options.Int("count-limit", math.MaxInt32, 0, math.MaxInt32))
-	if len(n.key) == 0 {
-		return n.listed()
+	if len(newer) == 0 {
+		return false
 	}
-	sequence := seqgroup.Order{}.Then(n.fields, n.columns(options, "nested-sequence-field"), false)
-	replaces := func(row, stored value.Value) bool {
-		return sequence.Compare(row.Members(nil), stored.Members(nil)) >= 0
+	combined := newer[0].members[0]
+	for _, newerItem := range newer[1:] {
+		combined = overlay(newerItem.members[0], combined)
 	}
-	f := &function{
-		add: n.upsert(func(stored, row value.Value) value.Value {
-			if replaces(row, stored) {
-				return row
-			}
-			return stored
-		}),
-		retract: n.edit(func(rows []value.Value, at int, found bool, _ value.Value) []value.Value {
-			if found {
-				return slices.Delete(rows, at, at+1)
-			}
-			return rows
-		}),
-	}
-	f.start = fromEmpty(f.add)
-	// Under a limit, whether a row got in depends on every row before it.
-	if n.limit < math.MaxInt32 {
-		return f
-	}
-	f.prune = pruneItems(1, n.keyOf, func(old item, newer []item) bool {
-		return old.key == "" || slices.ContainsFunc(newer, func(it item) bool {
-			return it.retract || sequence.IsArrival() || (!old.retract && replaces(it.members[0], old.members[0]))
-		})
-	})
-	return f
-}
-
-// listed is nested_update without a key.
-func (n *nestedTable) listed() *function {
-	f := &function{
-		add: editing(func(rows, added []value.Value) []value.Value {
-			for _, row := range added {
-				if row.Valid && len(rows) < n.limit {
-					rows = append(rows, row)
-				}
-			}
-			return rows
-		}),
-		retract: editing(func(rows, retracted []value.Value) []value.Value {
-			return slices.DeleteFunc(rows, func(row value.Value) bool { return slices.Contains(retracted, row) })
-		}),
-	}
-	f.start = fromEmpty(f.add)
-	return f
-}
-
-func buildNestedPartialUpdate(t *schema.Type, options *option.Reader) *function {
-	n := newNestedTable(t, options)
-	if n == nil {
-		return nil
-	}
-	if len(n.key) == 0 {
-		options.Fail("nested-key", "list the fields that identify a nested row", "is missing, and nested_partial_update needs it")
-	}
-	add := n.upsert(overlay)
-	return &function{start: fromEmpty(add), add: add, prune: pruneItems(1, n.keyOf, func(old item, newer []item) bool {
-		if old.key == "" || len(newer) == 0 {
-			return old.key == ""
-		}
-		covered := newer[0].members[0]
-		for _, it := range newer[1:] {
-			covered = overlay(it.members[0], covered)
-		}
-		return overlay(old.members[0], covered) == covered
-	})}
-}
-
-// overlay returns stored with the fields of row that are not null.
-func overlay(stored, row value.Value) value.Value {
-	fields := stored.Members(nil)
-	for i, v := range row.Members(nil) {
-		if v.Valid {
-			fields[i] = v
-		}
-	}
-	return value.Nest(fields)
+	return overlay(older.members[0], combined) == combined
 }

@@ -12,137 +12,147 @@ import (
 
 var errZeroDivisor = errors.New("a product cannot take back a factor of zero")
 
-func overflow(name string, t *schema.Type, total, input value.Value) error {
-	return fmt.Errorf("overflow: the %s of %s and %s does not fit %s; give the column a wider type",
-		name, value.AppendPlain(nil, t, total), value.AppendPlain(nil, t, input), t.Nullable())
+// arithmetic computes with numbers of one type, and fails when a result does not fit the type. Its methods are steps.
+// An integer is handled as a DECIMAL with the scale 0.
+type arithmetic struct {
+	dataType *schema.Type
 }
 
-// floatResult rounds a result to its type, and fails if finite numbers have made it infinite.
-func floatResult(name string, t *schema.Type, total, input value.Value, result float64) (value.Value, error) {
-	narrowed := value.Narrow(result, t.Kind)
-	if value.Overflowed(narrowed, total, input) {
-		return total, overflow(name, t, total, input)
+func bindSum(dataType *schema.Type, _ *option.Reader) *function {
+	numbers := arithmetic{dataType}
+	switch {
+	case dataType.Kind.IsFloat():
+		return &function{
+			add:           numbers.addFloats,
+			retract:       numbers.subtractFloats,
+			commutative:   true,
+			arrivalEffect: "floating-point rounding",
+		}
+	case dataType.Kind.IsNumber():
+		return &function{add: numbers.addExact, retract: numbers.subtractExact, commutative: true}
 	}
-	return narrowed, nil
+	return nil
 }
 
-func buildSum(t *schema.Type, _ *option.Reader) *function {
-	if !t.Kind.IsNumber() {
+func bindProduct(dataType *schema.Type, _ *option.Reader) *function {
+	if !dataType.Kind.IsNumber() {
 		return nil
 	}
-	f := &function{commutes: true}
-	if t.Kind.IsFloat() {
-		f.sensitive = "floating-point rounding"
-		f.add = func(total, input value.Value) (value.Value, error) {
-			return floatResult("sum", t, total, input, total.Float()+input.Float())
-		}
-		f.retract = func(total, input value.Value) (value.Value, error) {
-			if !total.Valid {
-				return value.Float(-input.Float()), nil
-			}
-			return floatResult("difference", t, total, input, total.Float()-input.Float())
-		}
-		return f
+	numbers := arithmetic{dataType}
+	return &function{
+		add:           numbers.multiply,
+		retract:       numbers.divide,
+		commutative:   true,
+		arrivalEffect: "rounding, and a retraction that overtakes every add",
 	}
-	f.add = func(total, input value.Value) (value.Value, error) {
-		if sum := fit(t, value.AddDecimals(total, input, digitsOf(t))); sum.Valid {
-			return sum, nil
-		}
-		return total, overflow("sum", t, total, input)
-	}
-	f.retract = func(total, input value.Value) (value.Value, error) { return f.add(total, input.Negate()) }
-	return f
 }
 
-func digitsOf(t *schema.Type) int {
-	if t.Kind == schema.Decimal {
-		return t.Precision
+func (a arithmetic) addFloats(total, input value.Value) (value.Value, error) {
+	return a.checkFloat("sum", total, input, total.Float()+input.Float())
+}
+
+func (a arithmetic) subtractFloats(total, input value.Value) (value.Value, error) {
+	if !total.Valid {
+		return value.Float(-input.Float()), nil
+	}
+	return a.checkFloat("difference", total, input, total.Float()-input.Float())
+}
+
+// addExact takes a null total as 0.
+func (a arithmetic) addExact(total, input value.Value) (value.Value, error) {
+	sum := value.AddDecimals(total, input, a.digits())
+	if !a.fits(sum) {
+		return total, a.overflow("sum", total, input)
+	}
+	return sum, nil
+}
+
+func (a arithmetic) subtractExact(total, input value.Value) (value.Value, error) {
+	return a.addExact(total, input.Negate())
+}
+
+func (a arithmetic) multiply(total, input value.Value) (value.Value, error) {
+	if a.dataType.Kind.IsFloat() {
+		return a.checkFloat("product", total, input, total.Float()*input.Float())
+	}
+	unscaled := total.Big()
+	unscaled.Mul(unscaled, input.Big())
+	product := value.RescaleBig(unscaled, -a.dataType.Scale, a.digits())
+	if !a.fits(product) {
+		return total, a.overflow("product", total, input)
+	}
+	return product, nil
+}
+
+// divide leaves a null total null.
+func (a arithmetic) divide(total, input value.Value) (value.Value, error) {
+	switch {
+	case !total.Valid:
+		return total, nil
+	case !a.dataType.Kind.IsFloat():
+		return a.divideExact(total, input)
+	case input.Float() == 0:
+		return total, errZeroDivisor
+	}
+	return a.checkFloat("quotient", total, input, total.Float()/input.Float())
+}
+
+// divideExact truncates the quotient of integers. As Java's BigDecimal does, it refuses a quotient of DECIMALs that has
+// infinitely many digits, and rounds any other quotient to the type's scale.
+func (a arithmetic) divideExact(total, input value.Value) (value.Value, error) {
+	unscaled := total.Big()
+	divisor := input.Big()
+	if divisor.Sign() == 0 {
+		return total, errZeroDivisor
+	}
+	if a.dataType.Kind.IsInteger() {
+		unscaled.Quo(unscaled, divisor)
+	} else {
+		if _, terminates := new(big.Rat).SetFrac(unscaled, divisor).FloatPrec(); !terminates {
+			return total, fmt.Errorf("a product of %s cannot take back %s, since the quotient has no end",
+				a.format(total), a.format(input))
+		}
+		unscaled.Mul(unscaled, value.BigPow10(a.dataType.Scale))
+		unscaled = value.DivideRounded(unscaled, divisor)
+	}
+	quotient := value.FromBig(unscaled, a.digits())
+	if !a.fits(quotient) {
+		return total, a.overflow("quotient", total, input)
+	}
+	return quotient, nil
+}
+
+// digits returns the precision at which exact results are computed.
+func (a arithmetic) digits() int {
+	if a.dataType.Kind == schema.Decimal {
+		return a.dataType.Precision
 	}
 	return value.MaxDigits
 }
 
-// fit returns NULL for a number that is outside an integer type's range.
-func fit(t *schema.Type, v value.Value) value.Value {
-	if t.Kind.IsInteger() && (v.S != "" || !value.Fits(v.N, t.Kind)) {
-		return value.Value{}
+// fits reports whether the type can hold an exact result. A result with too many digits is null.
+func (a arithmetic) fits(result value.Value) bool {
+	if !result.Valid || !a.dataType.Kind.IsInteger() {
+		return result.Valid
 	}
-	return v
+	exceeds64Bits := result.S != ""
+	return !exceeds64Bits && value.Fits(result.N, a.dataType.Kind)
 }
 
-func buildProduct(t *schema.Type, _ *option.Reader) *function {
-	if !t.Kind.IsNumber() {
-		return nil
+// checkFloat rounds a result to the type. It fails if finite operands have given an infinite result.
+func (a arithmetic) checkFloat(operation string, total, input value.Value, result float64) (value.Value, error) {
+	rounded := value.Narrow(result, a.dataType.Kind)
+	if value.Overflowed(rounded, total, input) {
+		return total, a.overflow(operation, total, input)
 	}
-	return &function{
-		commutes:  true,
-		sensitive: "rounding, and a retraction that overtakes every add",
-		add: func(total, input value.Value) (value.Value, error) {
-			if t.Kind.IsFloat() {
-				return floatResult("product", t, total, input, total.Float()*input.Float())
-			}
-			n := total.Big()
-			if product := fit(t, value.RescaleBig(n.Mul(n, input.Big()), -t.Scale, digitsOf(t))); product.Valid {
-				return product, nil
-			}
-			return total, overflow("product", t, total, input)
-		},
-		retract: func(total, input value.Value) (value.Value, error) {
-			switch {
-			case !total.Valid:
-				return total, nil
-			case t.Kind.IsFloat() && input.Float() == 0:
-				return total, errZeroDivisor
-			case t.Kind.IsFloat():
-				return floatResult("quotient", t, total, input, total.Float()/input.Float())
-			}
-			return divide(t, total, input)
-		},
-	}
+	return rounded, nil
 }
 
-func divide(t *schema.Type, total, input value.Value) (value.Value, error) {
-	n, d := total.Big(), input.Big()
-	if d.Sign() == 0 {
-		return total, errZeroDivisor
-	}
-	if t.Kind.IsInteger() {
-		n.Quo(n, d)
-	} else if _, exact := new(big.Rat).SetFrac(n, d).FloatPrec(); exact {
-		value.DivideRounded(n.Mul(n, value.BigPow10(t.Scale)), d)
-	} else {
-		return total, fmt.Errorf("a product of %s cannot take back %s, since the quotient has no end",
-			value.AppendPlain(nil, t, total), value.AppendPlain(nil, t, input))
-	}
-	if quotient := fit(t, value.FromBig(n, digitsOf(t))); quotient.Valid {
-		return quotient, nil
-	}
-	return total, overflow("quotient", t, total, input)
+func (a arithmetic) overflow(operation string, total, input value.Value) error {
+	return fmt.Errorf("overflow: the %s of %s and %s does not fit %s; give the column a wider type",
+		operation, a.format(total), a.format(input), a.dataType.Nullable())
 }
 
-func buildExtreme(sign int) func(*schema.Type, *option.Reader) *function {
-	return func(t *schema.Type, _ *option.Reader) *function {
-		if t.Kind.IsNested() {
-			return nil
-		}
-		return &function{commutes: true, add: keepExtreme(t, sign)}
-	}
-}
-
-func keepExtreme(t *schema.Type, sign int) step {
-	return func(total, input value.Value) (value.Value, error) {
-		if value.Compare(t, input, total)*sign > 0 {
-			return input, nil
-		}
-		return total, nil
-	}
-}
-
-// buildLogic makes bool_and the minimum of booleans, and bool_or the maximum.
-func buildLogic(sign int) func(*schema.Type, *option.Reader) *function {
-	return func(t *schema.Type, options *option.Reader) *function {
-		if t.Kind != schema.Boolean {
-			return nil
-		}
-		return buildExtreme(sign)(t, options)
-	}
+func (a arithmetic) format(number value.Value) []byte {
+	return value.AppendPlain(nil, a.dataType, number)
 }

@@ -2,30 +2,58 @@ package aggregate
 
 import "merger/internal/value"
 
-// AsPaimon returns the value after one more input as Paimon computes it, with no hidden state. It takes an input that is late
-// as the total, and the total as the input. Started says that a first_value has met its input.
-func (c *Column) AsPaimon(total value.Value, in Input, late bool, started *bool) (value.Value, error) {
-	input := in.Value
-	if late && !in.Retract && (c.name != "collect" || c.ignoreRetract) {
-		total, input = input, total
+// PaimonCell is a column's state in Paimon's own merge of a key's rows, which keeps no stamps.
+type PaimonCell struct {
+	Value value.Value
+	// Picked is set once a function such as first_value has picked an input. Later inputs then change nothing.
+	Picked bool
+}
+
+// ApplyAsPaimon returns the cell after one more input, as Paimon computes it. It serves to read a table that Paimon has
+// written. Late is set if the input's sequence is older than that of an earlier input.
+func (c *Column) ApplyAsPaimon(cell PaimonCell, input Input, late bool) (PaimonCell, error) {
+	if input.Retract {
+		return c.retractAsPaimon(cell, input.Value)
 	}
-	switch p := c.pick; {
-	case in.Retract && (c.ignoreRetract || (c.retract == nil && (p == nil || !p.last))):
-		cell, err := c.Apply(Cell{Value: total}, in)
-		return cell.Value, err
-	case !input.Valid && (p == nil || !p.nulls), p != nil && !p.last && *started:
-		return total, nil
-	case p == nil && late && !in.Retract && total.Valid:
-		first, err := c.next(value.Value{}, total, false)
+	older, newer := cell.Value, input.Value
+	// Paimon adds a late input by swapping the operands. Its collect does not swap, unless it ignores retractions.
+	if late && (c.name != "collect" || c.ignoreRetract) {
+		older, newer = newer, older
+	}
+	if c.skipsAsPaimon(newer) || (c.pick != nil && !c.pick.newest && cell.Picked) {
+		return PaimonCell{Value: older, Picked: cell.Picked}, nil
+	}
+	if c.pick != nil {
+		return PaimonCell{Value: newer, Picked: true}, nil
+	}
+	if late && older.Valid {
+		// The older operand may be a raw input, and must become a total first.
+		total, err := c.next(value.Value{}, older, false)
 		if err != nil {
-			return total, err
+			return PaimonCell{Value: older}, err
 		}
-		return c.next(first, input, false)
-	case p == nil:
-		return c.next(total, input, in.Retract)
-	case in.Retract:
-		return value.Value{}, nil
+		older = total
 	}
-	*started = true
-	return input, nil
+	total, err := c.next(older, newer, false)
+	return PaimonCell{Value: total}, err
+}
+
+func (c *Column) retractAsPaimon(cell PaimonCell, retracted value.Value) (PaimonCell, error) {
+	switch {
+	case c.ignoreRetract:
+		return cell, nil
+	case !c.canRetract():
+		return cell, c.cannotRetract()
+	case c.skipsAsPaimon(retracted):
+		return cell, nil
+	case c.pick != nil:
+		return PaimonCell{Picked: cell.Picked}, nil
+	}
+	total, err := c.retract(cell.Value, retracted)
+	return PaimonCell{Value: total}, err
+}
+
+// skipsAsPaimon reports whether an operand is a null that the function passes over.
+func (c *Column) skipsAsPaimon(operand value.Value) bool {
+	return !operand.Valid && (c.pick == nil || !c.pick.picksNulls)
 }

@@ -6,41 +6,62 @@ import (
 	"merger/schema"
 )
 
-// pick is a function that shows one of its inputs. The hidden state is that input's stamp.
+// pick describes a function whose result is one of its inputs: first_value, last_value, and their forms that skip
+// nulls. The hidden state of such a function is the stamp of the picked input.
 type pick struct {
-	// last prefers the newest input to the oldest.
-	last bool
-	// nulls lets a null be picked.
-	nulls bool
+	// newest is set if the newest input is picked, and not the oldest.
+	newest bool
+	// picksNulls is set if a null input can be picked.
+	picksNulls bool
 }
 
-func buildPick(p pick) func(*schema.Type, *option.Reader) *function {
+func pickBinder(p pick) binder {
 	return func(*schema.Type, *option.Reader) *function { return &function{pick: &p} }
 }
 
-// counts reports whether an input is a candidate. A null that was spelt out clears a last_non_null_value.
-func (p *pick) counts(in Input) bool {
-	return in.Value.Valid || (p.nulls && (!in.Absent || in.Retract)) || (p.last && in.Value.Given() && !in.Retract)
+// isCandidate reports whether an input can be picked.
+func (p *pick) isCandidate(input Input) bool {
+	if input.Value.Valid {
+		return true
+	}
+	if p.picksNulls && (!input.Absent || input.Retract) {
+		return true
+	}
+	// An explicit null, value.Cleared, clears even a last_non_null_value.
+	return p.newest && input.Value.Given() && !input.Retract
 }
 
-func (c *Column) choose(cell Cell, in Input) Cell {
-	chosen := Cell{Value: in.Value.Stored(), Hidden: in.Stamp}
-	if in.Retract {
-		chosen.Value = value.Value{}
+// applyPick returns the cell after an input that is a candidate.
+func (c *Column) applyPick(cell Cell, input Input) Cell {
+	picked := Cell{Value: input.Value.Stored(), Hidden: input.Stamp}
+	if input.Retract {
+		picked.Value = value.Value{}
 	}
-	switch {
-	case c.pick.last && c.order.IsArrival():
-		chosen.Hidden = ""
-	case c.pick.last:
-		if c.order.CompareStamps(in.Stamp, cell.Hidden) < 0 {
-			return cell
-		}
-	case cell.Hidden != "" || cell.Value.Valid:
-		if c.order.CompareStamps(in.Stamp, cell.Hidden) >= 0 {
-			return cell
-		}
-	case c.order.IsArrival() && chosen.Value.Valid:
-		chosen.Hidden = "" // The value itself shows that the first input has come.
+	if c.pick.newest {
+		return c.pickNewest(cell, picked)
 	}
-	return chosen
+	return c.pickOldest(cell, picked)
+}
+
+// pickNewest gives a tie to the candidate, which has arrived later.
+func (c *Column) pickNewest(current, candidate Cell) Cell {
+	if c.order.IsArrival() {
+		return Cell{Value: candidate.Value}
+	}
+	if c.order.CompareStamps(candidate.Hidden, current.Hidden) < 0 {
+		return current
+	}
+	return candidate
+}
+
+// pickOldest gives a tie to the current cell, whose input has arrived earlier.
+func (c *Column) pickOldest(current, candidate Cell) Cell {
+	hasPicked := current.Hidden != "" || current.Value.Valid
+	if hasPicked && c.order.CompareStamps(candidate.Hidden, current.Hidden) >= 0 {
+		return current
+	}
+	if c.order.IsArrival() && candidate.Value.Valid {
+		return Cell{Value: candidate.Value} // The value alone shows that an input has been picked.
+	}
+	return candidate
 }

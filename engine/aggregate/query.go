@@ -13,11 +13,11 @@ import (
 func ForQuery(name string, result *schema.Type) func(total, input value.Value) (value.Value, error) {
 	switch {
 	case name == "sum" && result.Kind.IsNumber():
-		return buildSum(result, nil).add
+		return bindSum(result, nil).add
 	case name == "min":
-		return keepExtreme(result, -1)
+		return keepExtreme(result, lowest)
 	case name == "max":
-		return keepExtreme(result, 1)
+		return keepExtreme(result, highest)
 	}
 	return nil
 }

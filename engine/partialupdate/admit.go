@@ -3,67 +3,83 @@ package partialupdate
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"merger/internal/value"
 )
 
-// ErrNull is in the error for an event that has a null in a key or NOT NULL column.
+// ErrNull is wrapped by the error for an event that has a null in a key column or a NOT NULL column.
 var ErrNull = errors.New("is null, but the table declares it NOT NULL or part of the key")
 
-// Admit takes the steps that need no stored row: it checks NOT NULL, sets the event's kind from rowkind.field, and
-// reports false if the table discards that kind.
-func (r *Rules) Admit(e *value.Event) (bool, error) {
+var errUnchangedWithoutKey = errors.New("the update leaves out a large value, and a table without a key has no " +
+	"stored row to take it from; have the capture tool send whole rows")
+
+// Admit applies the rules that need no stored row, before an event is buffered. It checks the NOT NULL columns, and
+// sets the event's kind from rowkind.field. It reports false if the table's options discard events of that kind, and
+// fails if the table cannot take them.
+func (r *Rules) Admit(event *value.Event) (bool, error) {
 	for _, column := range r.notNull {
-		if v := e.Values[column]; !v.Valid && v != value.Unchanged && (!e.KeyOnly || slices.Contains(r.key, column)) {
+		if event.Values[column].Valid || event.Values[column] == value.Unchanged {
+			continue
+		}
+		if !event.KeyOnly || r.isKey(column) {
 			return false, fmt.Errorf("the column %s %w; filter such records with WHERE, or fill it with COALESCE",
 				r.fields[column].Name, ErrNull)
 		}
 	}
-	if r.rowKind >= 0 && !e.KeyOnly {
-		if err := r.readKind(e); err != nil {
+	if r.rowKindColumn >= 0 && !event.KeyOnly {
+		if err := r.setKindFromColumn(event); err != nil {
 			return false, err
 		}
 	}
-	switch {
-	case r.appends() && e.Unchanged && !e.Kind.Retracts():
-		return false, errors.New("the update leaves out a large value, and a table without a key has no stored row to take it from; " +
-			"have the capture tool send whole rows")
-	case !e.Kind.Retracts():
-		return true, nil
-	case r.ignoreDelete, r.ignoreUpdateBefore && e.Kind == value.UpdateBefore:
-		return false, nil
-	case e.KeyOnly && !r.appends():
-		return true, nil // It may find nothing to retract, and is then no error.
+	if event.Kind.Retracts() {
+		return r.admitRetraction(event)
 	}
-	err := r.checkRetraction(e.Kind)
-	return err == nil, err
+	if r.isKeyless() && event.Unchanged {
+		return false, errUnchangedWithoutKey
+	}
+	return true, nil
 }
 
+func (r *Rules) admitRetraction(event *value.Event) (bool, error) {
+	if r.ignoreDelete || (r.ignoreUpdateBefore && event.Kind == value.UpdateBefore) {
+		return false, nil
+	}
+	// A retraction that has only its key is no error if the key has no row. So Fold checks such a retraction.
+	if event.KeyOnly && !r.isKeyless() {
+		return true, nil
+	}
+	if err := r.checkRetraction(event.Kind); err != nil {
+		return false, err
+	}
+	return true, nil
+}
+
+// checkRetraction fails if the table has no rule for a retraction.
 func (r *Rules) checkRetraction(kind value.Kind) error {
 	switch {
-	case r.appends():
-		return fmt.Errorf("a table without a primary key cannot take a %s; give it one, or set 'ignore-delete' = 'true' to append "+
-			"every new version of a row and discard the rest", kind)
+	case r.isKeyless():
+		return fmt.Errorf("a table without a primary key cannot take a %s; give it one, "+
+			"or set 'ignore-delete' = 'true' to append every new version of a row and discard the rest", kind)
 	case r.engine == firstRow:
 		return fmt.Errorf("a first-row table cannot take a %s; set 'ignore-delete' = 'true' to discard them", kind)
 	case r.engine == partialUpdate && len(r.declared) == 0 && !r.removeOnDelete:
-		return fmt.Errorf("a partial-update table without sequence groups cannot take a %s; set 'ignore-delete' "+
-			"to discard them, set 'partial-update.remove-record-on-delete' to remove the row, or declare sequence groups", kind)
+		return fmt.Errorf("a partial-update table without sequence groups cannot take a %s; "+
+			"set 'ignore-delete' to discard them, set 'partial-update.remove-record-on-delete' to remove the row, "+
+			"or declare sequence groups", kind)
 	}
 	return nil
 }
 
-func (r *Rules) readKind(e *value.Event) error {
-	v := e.Values[r.rowKind]
+func (r *Rules) setKindFromColumn(event *value.Event) error {
+	text := event.Values[r.rowKindColumn]
 	for kind := value.Insert; kind <= value.Delete; kind++ {
-		if strings.EqualFold(v.S, kind.String()) {
-			e.Kind = kind
+		if strings.EqualFold(text.S, kind.String()) {
+			event.Kind = kind
 			return nil
 		}
 	}
-	f := &r.fields[r.rowKind]
+	field := &r.fields[r.rowKindColumn]
 	return fmt.Errorf("the column %s holds %s, but as the 'rowkind.field' it must be +I, -U, +U or -D",
-		f.Name, value.AppendJSON(nil, &f.Type, v))
+		field.Name, value.AppendJSON(nil, &field.Type, text))
 }

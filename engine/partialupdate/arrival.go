@@ -7,89 +7,91 @@ import (
 	"merger/internal/value"
 )
 
-// IsOrderFree reports whether a key's events give the same row in any order, even if their sequences tie.
+// IsOrderFree reports whether a key's events give the same row in any order of arrival, even if their sequences tie.
 func (r *Rules) IsOrderFree() bool {
-	if r.appends() {
+	if r.isKeyless() {
 		return true
 	}
 	if r.engine == deduplicate || r.engine == firstRow || r.removeOnDelete {
 		return false
 	}
-	return !slices.ContainsFunc(r.groups(), func(g *group) bool {
-		return g.removes || g.owns || len(g.plain) > 0 || slices.ContainsFunc(g.folded, member.isOrdered)
+	return !slices.ContainsFunc(r.allGroups(), func(group *sequenceGroup) bool {
+		return group.removesRow || group.ownsRow || slices.ContainsFunc(group.members(), groupMember.dependsOnOrder)
 	})
 }
 
-// isOrdered reports whether the order of its inputs can show in the member.
-func (m member) isOrdered() bool { return m.function == nil || !m.function.Commutes() }
-
-// ArrivalShows reports whether it can matter to a stored row that some events come last, and not earlier. The row
-// is nil for a key that the table does not know.
+// ArrivalShows reports whether folding some events into a stored row now can give another row than if those events had
+// arrived earlier. The stored row is nil for a key that the table does not know.
 func (r *Rules) ArrivalShows(stored *value.Row, events []*value.Event) bool {
-	return !r.exposure(stored, events).isEmpty()
+	return !r.findSensitiveParts(stored, events).isEmpty()
 }
 
-// exposure is the parts of a row that depend on when some events have arrived.
-type exposure struct {
-	columns    []bool
+// sensitiveParts are the parts of a row that can depend on when certain events arrive.
+type sensitiveParts struct {
+	// columns has an element for each column of the table, which is true if the column is sensitive.
+	columns []bool
+	// visibility is set if it can depend on the arrival whether the row is visible.
 	visibility bool
-	// wipes is set if a delete that clears the whole row may lie before or after the events.
-	wipes bool
+	// allIfDeleted is set if a -D could clear the whole row. If the key has had a -D, all columns are then sensitive.
+	allIfDeleted bool
 }
 
-func (x exposure) isEmpty() bool { return !x.visibility && !slices.Contains(x.columns, true) }
+func (s sensitiveParts) isEmpty() bool { return !s.visibility && !slices.Contains(s.columns, true) }
 
-func (r *Rules) exposure(stored *value.Row, events []*value.Event) exposure {
-	x := exposure{columns: make([]bool, len(r.fields))}
+// findSensitiveParts errs on the safe side: it may name a part that turns out not to depend on the events' arrival.
+func (r *Rules) findSensitiveParts(stored *value.Row, events []*value.Event) sensitiveParts {
+	sensitive := sensitiveParts{columns: make([]bool, len(r.fields))}
 	if r.IsOrderFree() {
-		return x
+		return sensitive
 	}
-	f := r.NewFolder()
-	if f.beginWith(stored) != nil {
-		return x // The fold of the events meets the damage too.
+	merger := r.NewFolder()
+	if err := merger.beginWithCopy(stored); err != nil {
+		return sensitive // The hidden state is damaged, which the fold of the events will report.
 	}
-	x.wipes = slices.ContainsFunc(r.declared, func(g *group) bool { return g.removes })
-	for _, e := range events {
-		for _, g := range r.groups() {
-			if (g != r.rest && !g.hasSequence(e)) || !f.mayTie(g, e) {
-				continue
-			}
-			x.wipes = x.wipes || r.removeOnDelete
-			x.visibility = x.visibility || g.owns || r.engine == deduplicate
-			for _, m := range slices.Concat(g.plain, g.folded) {
-				leftOut := g == r.rest && r.engine == partialUpdate && !e.Values[m.column].Given()
-				x.columns[m.column] = x.columns[m.column] || (m.isOrdered() && !leftOut)
+	removesRow := func(group *sequenceGroup) bool { return group.removesRow }
+	sensitive.allIfDeleted = slices.ContainsFunc(r.declared, removesRow)
+	for _, event := range events {
+		for _, group := range r.allGroups() {
+			takesPart := group == r.ungrouped || group.hasSequence(event.Values)
+			if takesPart && merger.mayTie(group, event) {
+				r.addTie(&sensitive, group, event)
 			}
 		}
 	}
-	x.visibility = x.visibility || x.wipes
-	return x
+	sensitive.visibility = sensitive.visibility || sensitive.allIfDeleted
+	return sensitive
 }
 
-// mayTie reports whether the key may have had an event that no sequence orders against e.
-func (f *Folder) mayTie(g *group, e *value.Event) bool {
-	if g.order.IsArrival() {
+// addTie adds the parts of a row that arrival decides if an event ties with another event of a group.
+func (r *Rules) addTie(sensitive *sensitiveParts, group *sequenceGroup, event *value.Event) {
+	if r.removeOnDelete {
+		sensitive.allIfDeleted = true
+	}
+	if group.ownsRow || r.engine == deduplicate {
+		sensitive.visibility = true
+	}
+	ignoresNulls := group == r.ungrouped && r.engine == partialUpdate
+	for _, member := range group.members() {
+		isUntouched := ignoresNulls && !event.Values[member.column].Given()
+		if member.dependsOnOrder() && !isUntouched {
+			sensitive.columns[member.column] = true
+		}
+	}
+}
+
+// mayTie reports whether the current key may have had an event with the same sequence in a group as the given event.
+func (m *Folder) mayTie(group *sequenceGroup, event *value.Event) bool {
+	if group.order.IsArrival() {
 		return true
 	}
-	if f.blank {
+	if m.keyUnknown {
 		return false
 	}
-	stamp := g.order.Stamp(e.Values)
-	// The stamps of older events that still matter are in the hidden state.
-	remembers := func(m member) bool { return strings.Contains(f.slots[m.slot], stamp) }
-	return g.order.CompareStamps(stamp, f.stamp(g)) == 0 ||
-		strings.Contains(f.slots[g.floorSlot], stamp) ||
-		slices.ContainsFunc(g.plain, remembers) ||
-		slices.ContainsFunc(g.folded, remembers)
-}
-
-// beginWith starts on a copy of a row, which is nil for an unknown key.
-func (f *Folder) beginWith(stored *value.Row) error {
-	row := &value.Row{Values: make([]value.Value, len(f.rules.fields))}
-	if stored != nil {
-		copy(row.Values, stored.Values)
-		row.Kind = stored.Kind
-		row.Hidden = stored.Hidden
+	stamp := group.order.Stamp(event.Values)
+	if group.order.CompareStamps(stamp, m.newestStamp(group)) == 0 {
+		return true
 	}
-	return f.Begin(row, stored != nil)
+	// An older event can only matter if the hidden state still holds its stamp, so a search for those bytes suffices.
+	holdsStamp := func(member groupMember) bool { return strings.Contains(m.slots[member.slot], stamp) }
+	return strings.Contains(m.slots[group.deleteStampSlot], stamp) || slices.ContainsFunc(group.members(), holdsStamp)
 }

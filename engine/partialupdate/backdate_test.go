@@ -69,14 +69,14 @@ func randomPast(random *rand.Rand, deletes bool) (past []PastEvent) {
 // storedAfter returns what a table holds of a key, or nil.
 func storedAfter(t *testing.T, rules *Rules, start *value.Row, events []*value.Event) *value.Row {
 	f := rules.NewFolder()
-	err := f.beginWith(start)
+	err := f.beginWithCopy(start)
 	for _, e := range events {
 		err = errors.Join(err, f.Fold(e))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !f.End() || (!f.visible() && rules.NewFolder().Forgettable(f.row, 0)) {
+	if !f.End() || (!f.isVisible() && rules.NewFolder().Forgettable(f.row, 0)) {
 		return nil
 	}
 	return f.row

@@ -3,59 +3,67 @@ package partialupdate
 import (
 	"fmt"
 	"slices"
-	"strings"
 )
 
-// Describe says in a few words how a column is merged.
+// This file describes a table's rules to the user, for the commands check and adopt.
+
+// Describe says in a few words how a column is merged, such as "sum by ts".
 func (r *Rules) Describe(column int) string {
-	if slices.Contains(r.key, column) {
+	switch {
+	case r.isKey(column):
 		return "key"
-	}
-	if r.appends() {
+	case r.isKeyless():
 		return "appended"
-	} else if r.engine == firstRow {
+	case r.engine == firstRow:
 		return "first row"
 	}
-	for _, g := range r.groups() {
-		by := ""
-		if len(g.sequence) > 0 {
-			by = " by " + r.names(g.sequence)
-		}
-		has := func(m member) bool { return m.column == column }
-		if slices.Contains(g.sequence, column) {
+	for _, group := range r.allGroups() {
+		if slices.Contains(group.sequenceColumns, column) {
 			return "sequence"
-		} else if slices.ContainsFunc(g.plain, has) {
-			return "newest" + by
-		} else if at := slices.IndexFunc(g.folded, has); at >= 0 {
-			return g.folded[at].function.Name() + by
+		}
+		for _, member := range group.members() {
+			if member.column == column {
+				return r.describeMember(group, member)
+			}
 		}
 	}
 	return ""
 }
 
-// OrderNotes lists what lets the order of arrival show in the table, beyond events that tie.
-func (r *Rules) OrderNotes() []string {
-	if r.appends() {
+func (r *Rules) describeMember(group *sequenceGroup, member groupMember) string {
+	rule := "newest"
+	if member.function != nil {
+		rule = member.function.Name()
+	}
+	if len(group.sequenceColumns) == 0 {
+		return rule
+	}
+	return rule + " by " + r.columnNames(group.sequenceColumns)
+}
+
+// OrderNotes lists the ways in which the order of arrival can affect the table, apart from events whose sequences tie.
+// Each note has the form "columns: reason".
+func (r *Rules) OrderNotes() (notes []string) {
+	if r.isKeyless() {
 		return nil
 	}
-	var notes []string
-	var unordered []int
-	for _, g := range r.groups() {
-		for _, m := range slices.Concat(g.plain, g.folded) {
-			if g.order.IsArrival() && (m.function == nil || !m.function.Commutes() || r.removeOnDelete) {
-				unordered = append(unordered, m.column)
-			} else if m.function != nil && m.function.Sensitive() != "" {
-				notes = append(notes, fmt.Sprintf("%s: %s", r.fields[m.column].Name, m.function.Sensitive()))
+	var unorderedColumns []int
+	for _, group := range r.allGroups() {
+		for _, member := range group.members() {
+			if group.order.IsArrival() && (member.dependsOnOrder() || r.removeOnDelete) {
+				unorderedColumns = append(unorderedColumns, member.column)
+			} else if member.function != nil && member.function.ArrivalEffect() != "" {
+				notes = append(notes, r.fields[member.column].Name+": "+member.function.ArrivalEffect())
 			}
 		}
-		if g.removes {
+		if group.removesRow {
 			notes = append(notes, fmt.Sprintf("every column: a delete by %s wipes what has arrived so far "+
-				"('%s' does not)", r.names(g.sequence), rowOwnerKey))
+				"('%s' does not)", r.columnNames(group.sequenceColumns), rowOwnerKey))
 		}
 	}
-	slices.Sort(unordered)
-	if len(unordered) > 0 {
-		notes = append(notes, r.names(unordered)+": no sequence field")
+	if len(unorderedColumns) > 0 {
+		slices.Sort(unorderedColumns)
+		notes = append(notes, r.columnNames(unorderedColumns)+": no sequence field")
 	}
 	if r.NeedsTime() {
 		notes = append(notes, "every column: an event that comes after its key's tombstone has expired")
@@ -63,33 +71,29 @@ func (r *Rules) OrderNotes() []string {
 	return notes
 }
 
-// UnknownToPaimon lists what merger remembers of a key's events, and a table of Paimon's does not.
+// UnknownToPaimon lists the hidden state that these rules need, and that a table which Paimon has written lacks. Each
+// note also says what adopting such a table assumes instead.
 func (r *Rules) UnknownToPaimon() (notes []string) {
-	var stateful []int
-	for _, g := range r.groups() {
-		for _, m := range g.folded {
-			if m.function.Stateful() && !g.order.IsArrival() {
-				stateful = append(stateful, m.column)
+	if r.hasAnySequence() {
+		notes = append(notes, "the sequences of keys that were deleted. "+
+			"An event from before such a delete brings its key back")
+	}
+	var columnsWithStamps []int
+	for _, group := range r.allGroups() {
+		for _, member := range group.aggregated {
+			if member.function.NeedsStamps() && !group.order.IsArrival() {
+				columnsWithStamps = append(columnsWithStamps, member.column)
 			}
 		}
 	}
-	if len(r.declared) > 0 || !r.rest.order.IsArrival() {
-		notes = append(notes, "the sequences of keys that were deleted. An event from before such a delete brings its key back")
+	if len(columnsWithStamps) > 0 {
+		slices.Sort(columnsWithStamps)
+		notes = append(notes, "which events gave "+r.columnNames(columnsWithStamps)+". "+
+			"The values count as one input, at the row's newest sequence")
 	}
-	slices.Sort(stateful)
-	if stateful != nil {
-		notes = append(notes, "which events gave "+r.names(stateful)+". The values count as one input, at the row's newest sequence")
-	}
-	if r.hasOwners {
-		notes = append(notes, "which groups were retracted. Each of '"+rowOwnerKey+"' that has a sequence counts as present")
+	if r.hasRowOwners {
+		notes = append(notes, "which groups were retracted. "+
+			"Each of '"+rowOwnerKey+"' that has a sequence counts as present")
 	}
 	return notes
-}
-
-func (r *Rules) names(columns []int) string {
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = r.fields[column].Name
-	}
-	return strings.Join(names, ", ")
 }

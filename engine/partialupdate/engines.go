@@ -6,151 +6,170 @@ import (
 	"merger/internal/value"
 )
 
-func (f *Folder) apply(e *value.Event) error {
-	r := f.rules
+// apply folds an event into the current row, by the rules of the table's merge engine.
+func (m *Folder) apply(event *value.Event) error {
+	switch event.Kind {
+	case value.Assign:
+		m.assign(event)
+		return nil
+	case value.Erase:
+		m.erase(event)
+		return nil
+	case value.Adopt:
+		return m.adopt(event)
+	}
+	r := m.rules
+	if len(r.declared) > 0 {
+		return m.applyDeclaredGroups(event)
+	}
+	if m.precedesDelete(r.ungrouped, event) {
+		return nil
+	}
 	switch {
-	case e.Kind == value.Assign:
-		f.assign(e)
-	case e.Kind == value.Erase:
-		f.erase(e)
-	case e.Kind == value.Adopt:
-		return f.adopt(e)
-	case len(r.declared) > 0:
-		return f.applyGroups(e)
-	case f.belowFloor(r.rest, e):
 	case r.engine == deduplicate:
-		newest, err := f.foldGroup(r.rest, e)
-		if newest {
-			f.show(!e.Kind.Retracts())
-		}
-		return err
+		return m.applyDeduplicate(event)
 	case r.engine == firstRow:
-		if !f.visible() {
-			f.writePlain(r.rest, e, "")
-			f.show(true)
+		m.applyFirstRow(event)
+		return nil
+	case r.removeOnDelete && event.Kind == value.Delete:
+		return m.removeOlderInputs(event)
+	case r.engine == partialUpdate && event.Kind.Retracts():
+		return nil // This is a -U under remove-record-on-delete. Admit refuses retractions without that option.
+	}
+	m.setVisible(true)
+	return m.foldUngrouped(event)
+}
+
+func (m *Folder) applyDeduplicate(event *value.Event) error {
+	newest, err := m.foldGroup(m.rules.ungrouped, event)
+	if newest {
+		m.setVisible(!event.Kind.Retracts())
+	}
+	return err
+}
+
+func (m *Folder) applyFirstRow(event *value.Event) {
+	if !m.isVisible() {
+		m.writePlainMembers(m.rules.ungrouped, event, "")
+		m.setVisible(true)
+	}
+}
+
+// removeOlderInputs applies a -D under remove-record-on-delete. If the table has a sequence.field and the -D is late,
+// the row keeps what the newer events have given.
+func (m *Folder) removeOlderInputs(event *value.Event) error {
+	group := m.rules.ungrouped
+	stamp := group.order.Stamp(event.Values)
+	if m.isNewest(group, event) {
+		m.clearRow(event)
+	}
+	if group.order.IsArrival() {
+		return nil
+	}
+	m.setSlot(group.deleteStampSlot, tiesApply+stamp)
+	for i := range group.aggregated {
+		member := &group.aggregated[i]
+		cell, err := member.function.Erase(m.cell(member), stamp)
+		if err != nil {
+			return m.rules.columnError(member.column, err)
 		}
-	case r.removeOnDelete && e.Kind == value.Delete:
-		return f.removeUpTo(e)
-	case r.engine == aggregation || !e.Kind.Retracts():
-		f.show(true)
-		return f.foldRest(e)
+		m.setCell(member, cell)
 	}
 	return nil
 }
 
-// applyGroups is partial-update with sequence groups.
-func (f *Folder) applyGroups(e *value.Event) error {
-	r := f.rules
-	adds := !e.Kind.Retracts()
-	if !f.findGroups(e) {
+// applyDeclaredGroups is the partial-update engine for a table that declares sequence groups.
+func (m *Folder) applyDeclaredGroups(event *value.Event) error {
+	r := m.rules
+	anyPrecedesDelete := m.findEventGroups(event)
+	if anyPrecedesDelete && len(m.eventGroups) == 0 {
+		return nil // The event is older than a DELETE in all of its groups, so its ungrouped values are ignored too.
+	}
+	if event.Kind == value.Delete && m.deleteRemovesRow(event) {
+		m.removeRow(event)
 		return nil
 	}
-	if e.Kind == value.Delete && f.removeByGroup(e) {
-		return nil
-	}
-	for _, g := range f.touched {
-		newest, err := f.foldGroup(g, e)
+	adds := !event.Kind.Retracts()
+	for _, group := range m.eventGroups {
+		newest, err := m.foldGroup(group, event)
 		if err != nil {
 			return err
 		}
-		if newest && g.owns {
-			f.set(g.presentSlot, flag(adds))
+		if newest && group.ownsRow {
+			m.setSlot(group.presentSlot, flagIf(adds))
 		}
-		if newest && g.removes && adds {
-			f.set(r.layout.removed, "")
+		if newest && group.removesRow && adds {
+			m.setSlot(r.layout.removedSlot, "")
 		}
 	}
-	if r.hasOwners {
-		f.show(slices.ContainsFunc(r.declared, func(g *group) bool { return f.slots[g.presentSlot] != "" }))
+	if r.hasRowOwners {
+		m.setVisible(slices.ContainsFunc(r.declared, m.isPresent))
 	} else if adds {
-		f.show(f.slots[r.layout.removed] == "")
+		m.setVisible(m.slots[r.layout.removedSlot] == "")
 	}
 	if !adds {
 		return nil
 	}
-	return f.foldRest(e)
+	return m.foldUngrouped(event)
 }
 
-func flag(set bool) string {
-	if set {
+// isPresent reports whether a group is a row owner whose newest event is an add.
+func (m *Folder) isPresent(group *sequenceGroup) bool { return m.slots[group.presentSlot] != "" }
+
+func flagIf(condition bool) string {
+	if condition {
 		return flagSet
 	}
 	return ""
 }
 
-// findGroups lists the groups for which the event has a sequence, and counts it for those that it has only values for.
-// It reports false if a DELETE voids all of the listed groups.
-func (f *Folder) findGroups(e *value.Event) bool {
-	f.touched = f.touched[:0]
-	f.met = f.met[:0]
-	void := false
-	var previous *group
-	for _, column := range e.Given {
-		// The columns of a group mostly lie side by side, so nearly all of them are passed over here.
-		g := f.rules.groupOf[column]
-		if g == previous || g == nil || !e.Values[column].Valid {
+// findEventGroups fills eventGroups with the declared groups for which the event has a sequence. It leaves out the
+// groups in which the event is older than a DELETE, and reports whether there are any such groups. It also counts the
+// groups for which the event has values but no sequence.
+func (m *Folder) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
+	m.eventGroups = m.eventGroups[:0]
+	m.groupsWithValues = m.groupsWithValues[:0]
+	var previous *sequenceGroup
+	for _, column := range event.Given {
+		// The columns of a group mostly lie side by side, so the comparison with previous skips nearly all columns.
+		group := m.rules.groupOf[column]
+		if group == previous || group == nil || !event.Values[column].Valid {
 			continue
 		}
-		previous = g
-		if slices.Contains(f.met, g) {
+		previous = group
+		if slices.Contains(m.groupsWithValues, group) {
 			continue
 		}
-		f.met = append(f.met, g)
+		m.groupsWithValues = append(m.groupsWithValues, group)
 		switch {
-		case !g.hasSequence(e):
-			f.tally[g.number].Unsequenced++
-		case f.belowFloor(g, e):
-			void = true
+		case !group.hasSequence(event.Values):
+			m.tally[group.number].Unsequenced++
+		case m.precedesDelete(group, event):
+			anyPrecedesDelete = true
 		default:
-			f.touched = append(f.touched, g)
+			m.eventGroups = append(m.eventGroups, group)
 		}
 	}
-	return len(f.touched) > 0 || !void
+	return anyPrecedesDelete
 }
 
-// hasSequence reports whether an event takes part in a declared group.
-func (g *group) hasSequence(e *value.Event) bool {
-	for _, column := range g.sequence {
-		if e.Values[column].Valid {
-			return true
-		}
-	}
-	return false
+// deleteRemovesRow reports whether a -D is the newest event of a group that remove-record-on-sequence-group names.
+func (m *Folder) deleteRemovesRow(event *value.Event) bool {
+	return slices.ContainsFunc(m.eventGroups, func(group *sequenceGroup) bool { return m.removesRowBy(group, event) })
 }
 
-// removeByGroup wipes the row if a removing group takes the -D. Only that group's sequence is remembered.
-func (f *Folder) removeByGroup(e *value.Event) bool {
-	removes := func(g *group) bool { return g.removes && f.isNewest(g, e) }
-	if !slices.ContainsFunc(f.touched, removes) {
-		return false
-	}
-	removing := slices.DeleteFunc(f.touched, func(g *group) bool { return !removes(g) })
-	f.wipe(e)
-	for _, g := range removing {
-		f.advance(g, e)
-	}
-	f.set(f.rules.layout.removed, flagSet)
-	return true
+func (m *Folder) removesRowBy(group *sequenceGroup, event *value.Event) bool {
+	return group.removesRow && m.isNewest(group, event)
 }
 
-// removeUpTo is remove-record-on-delete. Under a sequence.field it spares what came later in sequence.
-func (f *Folder) removeUpTo(e *value.Event) error {
-	g := f.rules.rest
-	stamp := g.order.Stamp(e.Values)
-	if f.isNewest(g, e) {
-		f.wipe(e)
+// removeRow clears the whole row, and keeps only the sequences of the groups by which the -D removes the row.
+func (m *Folder) removeRow(event *value.Event) {
+	m.eventGroups = slices.DeleteFunc(m.eventGroups, func(group *sequenceGroup) bool {
+		return !m.removesRowBy(group, event)
+	})
+	m.clearRow(event)
+	for _, group := range m.eventGroups {
+		m.advanceSequence(group, event)
 	}
-	if g.order.IsArrival() {
-		return nil
-	}
-	f.set(g.floorSlot, floorOpen+stamp)
-	for i := range g.folded {
-		m := &g.folded[i]
-		cell, err := m.function.Erase(f.cell(m), stamp)
-		if err != nil {
-			return f.blame(m, err)
-		}
-		f.setCell(m, cell)
-	}
-	return nil
+	m.setSlot(m.rules.layout.removedSlot, flagSet)
 }

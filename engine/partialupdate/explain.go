@@ -8,100 +8,124 @@ import (
 	"merger/internal/value"
 )
 
-// Effect is what an event has done to a group, or to the row as a whole.
+// Effect tells the user what an event has done to a sequence group, or to the row as a whole.
 type Effect struct {
+	// Group is the name of the sequence group, or "the row".
 	Group string
-	// Why is a verdict, a colon and the reason.
+	// Why is a verdict, a colon and the reason, such as "ignored: ts 3 is older than 5".
 	Why string
 	// Changes has an entry such as "paid: 5 → 7" for each column that has changed.
 	Changes []string
 }
 
-// Explain is Fold that says what it has done. After an error, the row is as it was.
-func (f *Folder) Explain(e *value.Event) (effects []Effect, err error) {
+// Explain folds an event as Fold does, and describes the effects. After an error, the row is as it was before.
+func (m *Folder) Explain(event *value.Event) ([]Effect, error) {
 	var before, after Saved
-	f.Save(&before)
-	if err := f.Fold(e); err != nil {
-		f.Restore(&before)
+	m.Save(&before)
+	if err := m.Fold(event); err != nil {
+		m.Restore(&before)
 		return nil, err
 	}
-	// The reasons lie in the old row. Fold comes first, since it completes an event that has only its key.
-	f.Save(&after)
-	f.Restore(&before)
-	defer f.Restore(&after)
-	r := f.rules
-	if r.NeedsTime() && f.isOutlived(e) {
-		f.wipe(e)
+	// The reasons are found by comparing the event with the old row, so that row is restored for the moment. Fold had
+	// to run first, since it completes an event that has only its key.
+	m.Save(&after)
+	m.Restore(&before)
+	defer m.Restore(&after)
+	r := m.rules
+	if r.NeedsTime() && m.isExpiredTombstone(event.Millis) {
+		m.clearRow(event)
 	}
-	for number, described := range r.Groups() {
-		effect := Effect{Group: described.Name}
-		g := r.groups()[number]
-		for _, column := range described.Columns {
-			if was, is, t := before.values[column], after.values[column], &r.fields[column].Type; was != is {
-				effect.Changes = append(effect.Changes, fmt.Sprintf("%s: %s → %s", r.fields[column].Name, value.AppendJSON(nil, t, was), value.AppendJSON(nil, t, is)))
-			}
-		}
-		effect.Why = f.judge(g, e, effect.Changes != nil)
-		if effect.Why != "" {
-			effects = append(effects, effect)
+	var effects []Effect
+	described := r.Groups()
+	for i, group := range r.allGroups() {
+		changes := r.describeChanges(described[i].Columns, before.values, after.values)
+		if why := m.explainGroup(group, event, len(changes) > 0); why != "" {
+			effects = append(effects, Effect{Group: described[i].Name, Why: why, Changes: changes})
 		}
 	}
-	switch wasVisible, visible := before.kind != value.Delete, after.kind != value.Delete; {
-	case wasVisible && !visible:
-		effects = append(effects, Effect{Group: "the row", Why: "removed: " + r.whyHidden()})
-	case !visible && !e.Kind.Retracts():
-		effects = append(effects, Effect{Group: "the row", Why: "still hidden: " + r.whyHidden()})
-	case effects == nil:
+	wasVisible := before.kind != value.Delete
+	isVisible := after.kind != value.Delete
+	switch {
+	case wasVisible && !isVisible:
+		effects = append(effects, Effect{Group: "the row", Why: "removed: " + r.whyInvisible()})
+	case !isVisible && !event.Kind.Retracts():
+		effects = append(effects, Effect{Group: "the row", Why: "still hidden: " + r.whyInvisible()})
+	case len(effects) == 0:
 		effects = append(effects, Effect{Group: "the row", Why: "no change: the event has nothing but the key"})
 	}
 	return effects, nil
 }
 
-func (r *Rules) whyHidden() string {
-	if r.hasOwners {
+func (r *Rules) describeChanges(columns []int, before, after []value.Value) (changes []string) {
+	for _, column := range columns {
+		if before[column] == after[column] {
+			continue
+		}
+		field := &r.fields[column]
+		oldText := value.AppendJSON(nil, &field.Type, before[column])
+		newText := value.AppendJSON(nil, &field.Type, after[column])
+		changes = append(changes, fmt.Sprintf("%s: %s → %s", field.Name, oldText, newText))
+	}
+	return changes
+}
+
+func (r *Rules) whyInvisible() string {
+	if r.hasRowOwners {
 		return "no group of '" + rowOwnerKey + "' is present"
 	}
 	return "a delete is the newest word on it"
 }
 
-// judge returns "" for a group that the event has nothing to do with.
-func (f *Folder) judge(g *group, e *value.Event, changes bool) string {
-	r := f.rules
-	isSet := func(column int) bool { return e.Values[column].Valid }
-	brings := slices.ContainsFunc(g.columns(), isSet)
-	takesPart := slices.ContainsFunc(g.sequence, isSet)
-	if g == r.rest {
-		takesPart = len(r.declared) == 0 || (brings && !e.Kind.Retracts())
+// explainGroup returns the Why of a group's Effect, or "" if the event has nothing to do with the group. The current
+// row must be the row before the event. Changed says whether the event changes any of the group's columns.
+func (m *Folder) explainGroup(group *sequenceGroup, event *value.Event, changed bool) string {
+	r := m.rules
+	hasValues := slices.ContainsFunc(group.columns(), func(column int) bool { return event.Values[column].Valid })
+	takesPart := group.hasSequence(event.Values)
+	if group == r.ungrouped {
+		takesPart = len(r.declared) == 0 || (hasValues && !event.Kind.Retracts())
 	}
-	verb := "applied"
-	stamp := strings.TrimSpace(r.names(g.order.Columns()) + " " + g.order.Spell(g.order.Stamp(e.Values)))
-	if e.Kind.Retracts() {
-		verb = "retracted"
-	}
-	switch stored := f.stamp(g); {
-	case !takesPart && changes:
+	switch {
+	case takesPart:
+		return m.explainSequence(group, event, changed)
+	case changed:
 		return "cleared: the whole row is forgotten"
-	case !takesPart && brings && g != r.rest:
-		return "ignored: " + r.names(g.sequence) + " is null"
-	case !takesPart:
-		return ""
-	case f.belowFloor(g, e):
-		return fmt.Sprintf("ignored: %s is not newer than a delete at %s", stamp, g.order.Spell(f.slots[g.floorSlot][1:]))
-	case r.engine == firstRow && f.visible():
-		return "ignored: the first row stands"
-	case g.order.IsArrival() && r.engine == partialUpdate && !e.Kind.Retracts():
-		return verb + ": without a sequence, the last value that is not null stands"
-	case g.order.IsArrival():
-		return verb + ": without a sequence, events count as they arrive"
-	case !f.isNewest(g, e) && changes:
-		return fmt.Sprintf("late: %s is older than %s, but aggregates and gaps still take it", stamp, g.order.Spell(stored))
-	case !f.isNewest(g, e):
-		return fmt.Sprintf("ignored: %s is older than %s", stamp, g.order.Spell(stored))
-	case g.order.CompareStamps(stored, "") == 0:
-		return fmt.Sprintf("%s: %s is the first", verb, stamp)
-	case g.order.CompareStamps(g.order.Stamp(e.Values), stored) == 0:
-		return fmt.Sprintf("%s: %s is a tie, which the later arrival wins", verb, stamp)
-	default:
-		return fmt.Sprintf("%s: %s is newer than %s", verb, stamp, g.order.Spell(stored))
+	case hasValues && group != r.ungrouped:
+		return "ignored: " + r.columnNames(group.sequenceColumns) + " is null"
 	}
+	return ""
+}
+
+// explainSequence is explainGroup for an event that takes part in the group.
+func (m *Folder) explainSequence(group *sequenceGroup, event *value.Event, changed bool) string {
+	r := m.rules
+	order := group.order
+	verdict := "applied"
+	if event.Kind.Retracts() {
+		verdict = "retracted"
+	}
+	eventStamp := order.Stamp(event.Values)
+	storedStamp := m.newestStamp(group)
+	eventText := strings.TrimSpace(r.columnNames(order.Columns()) + " " + order.FormatStamp(eventStamp))
+	storedText := order.FormatStamp(storedStamp)
+	switch {
+	case m.precedesDelete(group, event):
+		deleteText := order.FormatStamp(m.slots[group.deleteStampSlot][1:])
+		return fmt.Sprintf("ignored: %s is not newer than a delete at %s", eventText, deleteText)
+	case r.engine == firstRow && m.isVisible():
+		return "ignored: the first row stands"
+	case order.IsArrival() && r.engine == partialUpdate && !event.Kind.Retracts():
+		return verdict + ": without a sequence, the last value that is not null stands"
+	case order.IsArrival():
+		return verdict + ": without a sequence, events count as they arrive"
+	case !m.isNewest(group, event) && changed:
+		return fmt.Sprintf("late: %s is older than %s, but aggregates and gaps still take it", eventText, storedText)
+	case !m.isNewest(group, event):
+		return fmt.Sprintf("ignored: %s is older than %s", eventText, storedText)
+	case order.CompareStamps(storedStamp, "") == 0:
+		return fmt.Sprintf("%s: %s is the first", verdict, eventText)
+	case order.CompareStamps(eventStamp, storedStamp) == 0:
+		return fmt.Sprintf("%s: %s is a tie, which the later arrival wins", verdict, eventText)
+	}
+	return fmt.Sprintf("%s: %s is newer than %s", verdict, eventText, storedText)
 }

@@ -1,142 +1,149 @@
 package partialupdate
 
 import (
-	"fmt"
-
 	"merger/engine/aggregate"
 	"merger/internal/value"
 )
 
-// The flags of a floor: whether an event with the floor's own stamp gets through.
-const (
-	floorOpen   = "\x00"
-	floorClosed = "\x01"
-)
+// This file folds an event into the columns of one sequence group.
 
-func (f *Folder) belowFloor(g *group, e *value.Event) bool {
-	floor := f.slots[g.floorSlot]
-	if floor == "" {
+// precedesDelete reports whether a group must ignore an event because a delete with a later sequence has been folded.
+func (m *Folder) precedesDelete(group *sequenceGroup, event *value.Event) bool {
+	deleteStamp := m.slots[group.deleteStampSlot]
+	if deleteStamp == "" {
 		return false
 	}
-	order := g.order.CompareStamps(g.order.Stamp(e.Values), floor[1:])
-	return order < 0 || (order == 0 && floor[:1] == floorClosed)
+	order := group.order.CompareStamps(group.order.Stamp(event.Values), deleteStamp[1:])
+	return order < 0 || (order == 0 && deleteStamp[:1] == tiesAreIgnored)
 }
 
-// isNewest reports whether the event is not older than any that the group has seen.
-func (f *Folder) isNewest(g *group, e *value.Event) bool {
-	if g.stampHidden {
-		return g.order.CompareStamps(g.order.Stamp(e.Values), f.stamp(g)) >= 0
+// isNewest reports whether an event is at least as new as every event that the group has had.
+func (m *Folder) isNewest(group *sequenceGroup, event *value.Event) bool {
+	if group.storesStamp {
+		return group.order.CompareStamps(group.order.Stamp(event.Values), m.newestStamp(group)) >= 0
 	}
-	return g.order.Compare(e.Values, f.row.Values) >= 0
+	return group.order.Compare(event.Values, m.row.Values) >= 0
 }
 
-// stamp returns the stamp of the group's newest event.
-func (f *Folder) stamp(g *group) string {
-	if stamp := f.slots[g.stampSlot]; stamp != "" {
+// newestStamp returns the stamp of the group's newest event.
+func (m *Folder) newestStamp(group *sequenceGroup) string {
+	if stamp := m.slots[group.stampSlot]; stamp != "" {
 		return stamp
 	}
-	return g.order.Stamp(f.row.Values)
+	return group.order.Stamp(m.row.Values)
 }
 
-// advance makes the event the group's newest.
-func (f *Folder) advance(g *group, e *value.Event) {
-	for _, column := range g.sequence {
-		f.row.Values[column] = e.Values[column].Stored()
+// advanceSequence records an event as the group's newest.
+func (m *Folder) advanceSequence(group *sequenceGroup, event *value.Event) {
+	for _, column := range group.sequenceColumns {
+		m.row.Values[column] = event.Values[column].Stored()
 	}
-	if g.stampHidden {
-		f.set(g.stampSlot, g.order.Stamp(e.Values))
+	if group.storesStamp {
+		m.setSlot(group.stampSlot, group.order.Stamp(event.Values))
 	}
 }
 
-// foldGroup applies an event to one group, and reports whether it is the newest.
-func (f *Folder) foldGroup(g *group, e *value.Event) (bool, error) {
-	newest := f.isNewest(g, e)
-	counts := &f.tally[g.number]
+// foldGroup applies an event to a group, and reports whether the event is the group's newest. Aggregated members take
+// every event, even a late one.
+func (m *Folder) foldGroup(group *sequenceGroup, event *value.Event) (newest bool, err error) {
+	newest = m.isNewest(group, event)
+	counts := &m.tally[group.number]
 	counts.Events++
 	if newest {
-		previous := ""
-		if e.Sparse && !g.order.IsArrival() {
-			previous = f.stamp(g)
+		previousStamp := ""
+		if event.Sparse && !group.order.IsArrival() {
+			previousStamp = m.newestStamp(group)
 		}
-		f.advance(g, e)
-		f.writePlain(g, e, previous)
-	} else if counts.Late++; f.stateful {
-		f.writeLagging(g, e)
+		m.advanceSequence(group, event)
+		m.writePlainMembers(group, event, previousStamp)
+	} else {
+		counts.Late++
+		m.fillOmittedMembers(group, event)
 	}
-	stamp := ""
-	if g.stamped {
-		stamp = g.order.Stamp(e.Values)
-	}
-	for i := range g.folded {
-		if err := f.foldMember(&g.folded[i], e, stamp); err != nil {
+	stamp := stampForMembers(group, event)
+	for i := range group.aggregated {
+		if err := m.foldMember(&group.aggregated[i], event, stamp); err != nil {
 			return false, err
 		}
 	}
 	return newest, nil
 }
 
-// written returns what an event puts in a plain member, and false if it leaves the member out.
-func written(e *value.Event, column int) (value.Value, bool) {
-	v := e.Values[column]
-	if !v.Valid && v == value.Unchanged {
-		return v, false
-	} else if e.Kind.Retracts() {
-		return value.Value{}, true
+// stampForMembers returns the event's stamp, or "" if no aggregated member of the group needs the stamp.
+func stampForMembers(group *sequenceGroup, event *value.Event) string {
+	if !group.membersNeedStamps {
+		return ""
 	}
-	return v.Stored(), !e.Sparse || v.Given()
+	return group.order.Stamp(event.Values)
 }
 
-// writePlain applies the group's newest event. A member that it leaves out stays at the previous stamp.
-func (f *Folder) writePlain(g *group, e *value.Event, previous string) {
-	for _, m := range g.plain {
-		if v, writes := written(e, m.column); writes {
-			f.row.Values[m.column] = v
-			f.set(m.slot, "")
-		} else if f.slots[m.slot] == "" {
-			f.set(m.slot, previous)
+// plainValue returns the value that an event gives to a plain member. It reports false if the event omits the member.
+func plainValue(event *value.Event, column int) (_ value.Value, given bool) {
+	input := event.Values[column]
+	// Testing Valid first spares most values the full comparison.
+	if !input.Valid && input == value.Unchanged {
+		return input, false
+	}
+	if event.Kind.Retracts() {
+		return value.Value{}, true
+	}
+	return input.Stored(), !event.Sparse || input.Given()
+}
+
+// writePlainMembers applies the group's newest event. A member that the event omits keeps its value, and remembers the
+// stamp that this value comes from: previousStamp, unless the member was omitted before.
+func (m *Folder) writePlainMembers(group *sequenceGroup, event *value.Event, previousStamp string) {
+	for _, member := range group.plain {
+		if input, given := plainValue(event, member.column); given {
+			m.row.Values[member.column] = input
+			m.setSlot(member.slot, "")
+		} else if m.slots[member.slot] == "" {
+			m.setSlot(member.slot, previousStamp)
 		}
 	}
 }
 
-// writeLagging lets a late event fill the members that newer ones left out.
-func (f *Folder) writeLagging(g *group, e *value.Event) {
+// fillOmittedMembers applies a late event to the plain members that all newer events have omitted.
+func (m *Folder) fillOmittedMembers(group *sequenceGroup, event *value.Event) {
+	if !m.hasHidden {
+		return
+	}
 	stamp := ""
-	for _, m := range g.plain {
-		v, writes := written(e, m.column)
-		if !writes || f.slots[m.slot] == "" {
+	for _, member := range group.plain {
+		input, given := plainValue(event, member.column)
+		memberStamp := m.slots[member.slot]
+		if !given || memberStamp == "" {
 			continue
 		}
 		if stamp == "" {
-			stamp = g.order.Stamp(e.Values)
+			stamp = group.order.Stamp(event.Values)
 		}
-		if g.order.CompareStamps(stamp, f.slots[m.slot]) >= 0 {
-			f.row.Values[m.column] = v
-			f.set(m.slot, stamp)
+		if group.order.CompareStamps(stamp, memberStamp) >= 0 {
+			m.row.Values[member.column] = input
+			m.setSlot(member.slot, stamp)
 		}
 	}
 }
 
-// foldRest applies an event to the aggregated columns of no declared group.
-func (f *Folder) foldRest(e *value.Event) error {
-	r, g := f.rules, f.rules.rest
+// foldUngrouped applies an event to the ungrouped columns, under aggregation or partial-update.
+func (m *Folder) foldUngrouped(event *value.Event) error {
+	r := m.rules
+	group := r.ungrouped
 	if r.engine == aggregation {
-		_, err := f.foldGroup(g, e)
+		_, err := m.foldGroup(group, event)
 		return err
 	}
-	if g.stampHidden && f.isNewest(g, e) {
-		f.advance(g, e)
+	if group.storesStamp && m.isNewest(group, event) {
+		m.advanceSequence(group, event)
 	}
-	if len(g.folded) == 0 {
+	if len(group.aggregated) == 0 {
 		return nil
 	}
-	stamp := ""
-	if g.stamped {
-		stamp = g.order.Stamp(e.Values)
-	}
-	// Under partial-update a null changes nothing here, so a narrow event costs only its own columns.
-	for _, column := range e.Given {
-		if m := r.restMember[column]; m != nil {
-			if err := f.foldMember(m, e, stamp); err != nil {
+	// Under partial-update, a null changes no ungrouped column. So only the columns that the event has are visited.
+	stamp := stampForMembers(group, event)
+	for _, column := range event.Given {
+		if member := r.ungroupedMemberOf[column]; member != nil {
+			if err := m.foldMember(member, event, stamp); err != nil {
 				return err
 			}
 		}
@@ -144,30 +151,30 @@ func (f *Folder) foldRest(e *value.Event) error {
 	return nil
 }
 
-func (f *Folder) foldMember(m *member, e *value.Event, stamp string) error {
-	v := e.Values[m.column]
-	if !v.Valid && v == value.Unchanged {
+// foldMember passes an event's value to the function of an aggregated member.
+func (m *Folder) foldMember(member *groupMember, event *value.Event, stamp string) error {
+	input := event.Values[member.column]
+	if !input.Valid && input == value.Unchanged {
 		return nil
 	}
-	cell, err := m.function.Apply(f.cell(m), aggregate.Input{
-		Value: v, Retract: e.Kind.Retracts(), Absent: e.Sparse && !v.Given(), Stamp: stamp,
+	cell, err := member.function.Apply(m.cell(member), aggregate.Input{
+		Value:   input,
+		Retract: event.Kind.Retracts(),
+		Absent:  event.Sparse && !input.Given(),
+		Stamp:   stamp,
 	})
 	if err != nil {
-		return f.blame(m, err)
+		return m.rules.columnError(member.column, err)
 	}
-	f.setCell(m, cell)
+	m.setCell(member, cell)
 	return nil
 }
 
-func (f *Folder) blame(m *member, err error) error {
-	return fmt.Errorf("column %s: %w", f.rules.fields[m.column].Name, err)
+func (m *Folder) cell(member *groupMember) aggregate.Cell {
+	return aggregate.Cell{Value: m.row.Values[member.column], Hidden: m.slots[member.slot]}
 }
 
-func (f *Folder) cell(m *member) aggregate.Cell {
-	return aggregate.Cell{Value: f.row.Values[m.column], Hidden: f.slots[m.slot]}
-}
-
-func (f *Folder) setCell(m *member, cell aggregate.Cell) {
-	f.row.Values[m.column] = cell.Value
-	f.set(m.slot, cell.Hidden)
+func (m *Folder) setCell(member *groupMember, cell aggregate.Cell) {
+	m.row.Values[member.column] = cell.Value
+	m.setSlot(member.slot, cell.Hidden)
 }

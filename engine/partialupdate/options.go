@@ -6,17 +6,17 @@ import (
 	"strconv"
 	"strings"
 
-	"merger/engine/aggregate"
-	"merger/engine/seqgroup"
+	"merger/internal/base/option"
 	"merger/internal/base/suggest"
+	"merger/schema"
 )
 
 const (
+	sequenceFieldKey   = "sequence.field"
 	defaultFunctionKey = "fields.default-aggregate-function"
-	groupSuffix        = "sequence-group"
 	removeOnGroupKey   = "partial-update.remove-record-on-sequence-group"
 	rowOwnerKey        = "merger.row-owner"
-	lastNonNull        = "last_non_null_value"
+	groupSuffix        = "sequence-group"
 )
 
 // fieldSuffixes are the options that Paimon defines below fields.NAME.
@@ -26,215 +26,204 @@ var fieldSuffixes = []string{
 	"default-value", "stats-mode",
 }
 
-// quoteOdd shows the stray spaces of a name.
-func quoteOdd(name string) string {
+// optionParser builds Rules from a table's options. Its Reader keeps the first error.
+type optionParser struct {
+	*option.Reader
+	rules *Rules
+	// sortedKeys lists the keys of the table's options.
+	sortedKeys []string
+	// sequenceField lists the columns of the option sequence.field.
+	sequenceField []int
+	// descending is set if lower values of sequence.field are newer.
+	descending bool
+}
+
+// New checks a table's merge options, and binds them to its columns. Its errors are of type *option.Error.
+func New(table *schema.Table) (*Rules, error) {
+	options := option.NewReader(table.Options)
+	r := &Rules{
+		fields:             table.Fields,
+		key:                table.Fields.Indexes(table.PrimaryKey),
+		engine:             options.Enum("merge-engine", deduplicate, partialUpdate, aggregation, firstRow),
+		rowKindColumn:      -1,
+		ignoreUpdateBefore: options.Bool("ignore-update-before"),
+		tombstoneTTL:       options.Duration("merger.tombstone-ttl", -1),
+		groupOf:            make([]*sequenceGroup, len(table.Fields)),
+		ungroupedMemberOf:  make([]*groupMember, len(table.Fields)),
+	}
+	for column, field := range table.Fields {
+		if field.Type.NotNull {
+			r.notNull = append(r.notNull, column)
+		}
+	}
+	p := &optionParser{Reader: options, rules: r, sortedKeys: slices.Sorted(maps.Keys(table.Options))}
+	// Each step relies on the steps before it having succeeded.
+	steps := []func(){
+		p.checkFieldOptions, p.readRowKindOptions, p.readSequenceField, p.readDeclaredGroups, p.readUngroupedColumns,
+		p.readRemovalOptions,
+	}
+	for _, step := range steps {
+		step()
+		if p.Err() != nil {
+			return nil, p.Err()
+		}
+	}
+	r.assignSlots()
+	return r, nil
+}
+
+// resolve returns the columns that an option names. It returns nil if a name is unknown or repeated.
+func (p *optionParser) resolve(key string, names []string) []int {
+	fields := p.rules.fields
+	for i, name := range names {
+		if fields.Index(name) < 0 {
+			hint := suggest.Hint(name, fields.Names())
+			p.Fail(key, hint, "names the column %s, which the table lacks", quoteIfUnclear(name))
+			return nil
+		}
+		if slices.Contains(names[:i], name) {
+			p.Fail(key, "list it once", "names the column %s twice", name)
+			return nil
+		}
+	}
+	return fields.Indexes(names)
+}
+
+// quoteIfUnclear quotes a name that is empty, or that has spaces around it.
+func quoteIfUnclear(name string) string {
 	if name == "" || name != strings.TrimSpace(name) {
 		return strconv.Quote(name)
 	}
 	return name
 }
 
-func (p *parser) sortedKeys() []string { return slices.Sorted(maps.Keys(p.table.Options)) }
-
-// checkFieldKeys refuses a misspelt suffix, which Paimon would pass over and so merge by another rule.
-func (p *parser) checkFieldKeys() {
-	for _, key := range p.sortedKeys() {
-		rest, found := strings.CutPrefix(key, "fields.")
-		if !found || key == defaultFunctionKey {
+// checkFieldOptions refuses an option below "fields." whose column or suffix is unknown. Paimon would ignore such an
+// option, and so silently merge the column by another rule.
+func (p *optionParser) checkFieldOptions() {
+	for _, key := range p.sortedKeys {
+		rest, isFieldOption := strings.CutPrefix(key, "fields.")
+		if !isFieldOption || key == defaultFunctionKey {
 			continue
 		}
-		names, suffix, found := strings.Cut(rest, ".")
-		if !found {
+		names, suffix, hasSuffix := strings.Cut(rest, ".")
+		if !hasSuffix {
 			p.Fail(key, "write 'fields.<column>.<option>' or '"+defaultFunctionKey+"'", "is not an option")
 		}
-		p.columns(key, strings.Split(names, ","))
+		p.resolve(key, strings.Split(names, ","))
 		if !slices.Contains(fieldSuffixes, suffix) {
 			p.Fail(key, suggest.Hint(suffix, fieldSuffixes), "ends in %s, which is not an option of a column", suffix)
 		}
 	}
 }
 
-func (p *parser) readRowKinds() {
+func (p *optionParser) readRowKindOptions() {
 	r := p.rules
+	// Paimon still accepts the older names of ignore-delete. A later name in this list overrides an earlier name.
 	for _, prefix := range []string{"deduplicate.", "first-row.", "partial-update.", ""} {
 		if p.Has(prefix + "ignore-delete") {
 			r.ignoreDelete = p.Bool(prefix + "ignore-delete")
 		}
 	}
-	if name, set := p.Lookup("rowkind.field"); set && p.columns("rowkind.field", []string{name}) != nil {
-		r.rowKind = r.fields.Index(name)
-		if !r.fields[r.rowKind].Type.Kind.IsText() {
-			p.Fail("rowkind.field", "use a STRING column that holds +I, -U, +U or -D",
-				"names the column %s, which is %s", name, r.fields[r.rowKind].Type)
-		}
-	}
+	p.readRowKindField()
 	if r.engine == partialUpdate || r.engine == aggregation {
-		r.removeOnDelete = p.Bool(r.engine + ".remove-record-on-delete")
+		r.removeOnDelete = p.Bool(r.removeOnDeleteKey())
 	}
 }
 
-func (p *parser) readSequenceField() {
-	const key = "sequence.field"
-	p.tieBreak = p.columns(key, p.List(key, ","))
+func (r *Rules) removeOnDeleteKey() string { return r.engine + ".remove-record-on-delete" }
+
+func (p *optionParser) readRowKindField() {
+	const key = "rowkind.field"
+	name, isSet := p.Lookup(key)
+	if !isSet {
+		return
+	}
+	columns := p.resolve(key, []string{name})
+	if columns == nil {
+		return
+	}
+	p.rules.rowKindColumn = columns[0]
+	if dataType := p.rules.fields[columns[0]].Type; !dataType.Kind.IsText() {
+		p.Fail(key, "use a STRING column that holds +I, -U, +U or -D",
+			"names the column %s, which is %s", name, dataType)
+	}
+}
+
+func (p *optionParser) readSequenceField() {
+	p.sequenceField = p.resolve(sequenceFieldKey, p.List(sequenceFieldKey, ","))
 	p.descending = p.Enum("sequence.field.sort-order", "ascending", "descending") == "descending"
-	if len(p.tieBreak) > 0 && p.rules.engine == firstRow {
-		p.Fail(key, "remove it, or use deduplicate with 'sequence.field.sort-order' = 'descending'",
+	if len(p.sequenceField) > 0 && p.rules.engine == firstRow {
+		p.Fail(sequenceFieldKey, "remove it, or use deduplicate with 'sequence.field.sort-order' = 'descending'",
 			"cannot be used with the first-row engine")
 	}
-	for _, column := range p.tieBreak {
-		if own := p.functionKey(column); p.Has(own) {
-			p.Fail(own, "remove the function", "aggregates a column of '%s'", key)
+	for _, column := range p.sequenceField {
+		if key := p.fieldOptionKey(column, "aggregate-function"); p.Has(key) {
+			p.Fail(key, "remove the function", "aggregates a column of '%s'", sequenceFieldKey)
 		}
 	}
 }
 
-func (p *parser) functionKey(column int) string {
-	return "fields." + p.table.Fields[column].Name + ".aggregate-function"
+func (p *optionParser) fieldOptionKey(column int, suffix string) string {
+	return "fields." + p.rules.fields[column].Name + "." + suffix
 }
 
-// functionOf returns the name of a column's function and the option that gives it.
-func (p *parser) functionOf(column int) (name, key string, set bool) {
-	key = p.functionKey(column)
-	if !p.Has(key) {
-		key = defaultFunctionKey
-	}
-	name, set = p.Lookup(key)
-	return name, key, set
-}
-
-func (p *parser) readGroups() {
+// readRemovalOptions reads and checks the options by which a retraction removes a whole row.
+func (p *optionParser) readRemovalOptions() {
 	r := p.rules
-	takenBy := map[int]string{}
-	for _, key := range p.sortedKeys() {
-		names, found := strings.CutSuffix(strings.TrimPrefix(key, "fields."), "."+groupSuffix)
-		if r.engine != partialUpdate || !found || !strings.HasPrefix(key, "fields.") {
-			continue
-		}
-		g := &group{sequence: p.columns(key, strings.Split(names, ",")), stampHidden: len(p.tieBreak) > 0}
-		members := p.columns(key, strings.Split(p.String(key, ""), ","))
-		// Paimon lets a group list its own sequence field among its members.
-		members = slices.DeleteFunc(members, func(column int) bool { return slices.Contains(g.sequence, column) })
-		for _, column := range slices.Concat(g.sequence, members) {
-			name := r.fields[column].Name
-			if slices.Contains(r.key, column) {
-				p.Fail(key, "take it out of the sequence-group", "names the key column %s", name)
-			} else if other, taken := takenBy[column]; taken {
-				p.Fail(key, "a column belongs to one group, as a member or as a sequence field; copy it if both need it",
-					"names the column %s, and so does '%s'", name, other)
-			}
-			takenBy[column] = key
-			r.groupOf[column] = g
-		}
-		g.order = seqgroup.Order{}.Then(r.fields, g.sequence, false).Then(r.fields, p.tieBreak, p.descending)
-		for _, column := range g.sequence {
-			r.sequenceOf[column] = g
-		}
-		for _, column := range members {
-			if name, functionKey, set := p.functionOf(column); set {
-				p.addFolded(g, column, aggregate.Spec{Function: name, Key: functionKey})
-				r.aggregates = true
-			} else {
-				g.plain = append(g.plain, member{column: column})
-			}
-		}
-		r.declared = append(r.declared, g)
-	}
-}
-
-func (p *parser) addFolded(g *group, column int, spec aggregate.Spec) {
-	spec.Field = &p.rules.fields[column]
-	spec.Options = p.Reader
-	spec.Order = g.order
-	function := aggregate.New(spec)
-	switch {
-	case function == nil:
-	case function.IsPlain() && g != p.rules.rest:
-		g.plain = append(g.plain, member{column: column, isLastValue: true})
-	default:
-		g.folded = append(g.folded, member{column: column, function: function})
-		g.stamped = g.stamped || function.Stateful()
-	}
-}
-
-func (p *parser) readRest() {
-	r := p.rules
-	g := &group{order: seqgroup.Order{}.Then(r.fields, p.tieBreak, p.descending)}
-	r.rest = g
-	r.aggregates = r.aggregates || r.engine == aggregation
-	if r.engine == deduplicate {
-		g.sequence = p.tieBreak
-	} else {
-		g.stampHidden = len(p.tieBreak) > 0
-	}
-	for column := range r.fields {
-		if slices.Contains(r.key, column) || slices.Contains(g.sequence, column) || r.groupOf[column] != nil {
-			continue
-		}
-		if r.engine == deduplicate || r.engine == firstRow {
-			g.plain = append(g.plain, member{column: column})
-			continue
-		}
-		name, key, set := p.functionOf(column)
-		switch {
-		case r.engine == aggregation && slices.Contains(p.tieBreak, column):
-			name = "last_value"
-		case !set, slices.Contains(p.tieBreak, column):
-			name = lastNonNull
-		case r.engine == partialUpdate && name != lastNonNull:
-			p.Fail(key, "add the column to a 'fields.<sequence>.sequence-group', or use the aggregation engine",
-				"applies %s to the column %s, which is in no sequence group", name, r.fields[column].Name)
-		}
-		p.addFolded(g, column, aggregate.Spec{
-			Function: name, Key: key, Erasable: r.removeOnDelete, IgnoreRetract: r.engine == partialUpdate,
-		})
-	}
-	for i, m := range g.folded {
-		r.restMember[m.column] = &g.folded[i]
-	}
-}
-
-func (p *parser) readRemoval() {
-	r := p.rules
-	onDeleteKey := r.engine + ".remove-record-on-delete"
-	conflict := func(key, other string) { p.Fail(key, "remove one of the two", "cannot be combined with %s", other) }
-	switch {
-	case r.engine != partialUpdate:
-		if p.Has(rowOwnerKey) {
-			p.Fail(rowOwnerKey, "set 'merge-engine' = 'partial-update'", "needs sequence groups")
-		}
-		for _, m := range r.rest.folded {
-			if key := "fields." + r.fields[m.column].Name + ".ignore-retract"; r.removeOnDelete && p.Bool(key) {
-				conflict(onDeleteKey, "'"+key+"'")
-			}
-		}
+	if r.engine != partialUpdate {
+		p.checkRemovalWithoutGroups()
 		return
+	}
+	switch {
 	case r.removeOnDelete && r.ignoreDelete:
-		conflict(onDeleteKey, "'ignore-delete'")
+		p.failConflict(r.removeOnDeleteKey(), "ignore-delete")
 	case r.removeOnDelete && len(r.declared) > 0:
-		p.Fail(onDeleteKey, "use '"+removeOnGroupKey+"' or '"+rowOwnerKey+"'", "cannot be combined with sequence groups")
+		hint := "use '" + removeOnGroupKey + "' or '" + rowOwnerKey + "'"
+		p.Fail(r.removeOnDeleteKey(), hint, "cannot be combined with sequence groups")
 	case p.Has(removeOnGroupKey) && r.ignoreDelete:
-		conflict(removeOnGroupKey, "'ignore-delete'")
+		p.failConflict(removeOnGroupKey, "ignore-delete")
 	case p.Has(removeOnGroupKey) && p.Has(rowOwnerKey):
-		conflict(rowOwnerKey, "'"+removeOnGroupKey+"'")
+		p.failConflict(rowOwnerKey, removeOnGroupKey)
 	}
-	for _, g := range p.groupsNamedBy(removeOnGroupKey) {
-		g.removes = true
+	for _, group := range p.groupsNamedBy(removeOnGroupKey) {
+		group.removesRow = true
 	}
-	for _, g := range p.groupsNamedBy(rowOwnerKey) {
-		g.owns = true
-		r.hasOwners = true
+	for _, group := range p.groupsNamedBy(rowOwnerKey) {
+		group.ownsRow = true
+		r.hasRowOwners = true
 	}
 }
 
-func (p *parser) groupsNamedBy(key string) []*group {
-	var groups []*group
-	for _, column := range p.columns(key, p.List(key, ",")) {
-		if g := p.rules.sequenceOf[column]; g != nil {
-			groups = append(groups, g)
+// checkRemovalWithoutGroups is for the engines other than partial-update.
+func (p *optionParser) checkRemovalWithoutGroups() {
+	r := p.rules
+	if p.Has(rowOwnerKey) {
+		p.Fail(rowOwnerKey, "set 'merge-engine' = 'partial-update'", "needs sequence groups")
+	}
+	if !r.removeOnDelete {
+		return
+	}
+	for _, member := range r.ungrouped.aggregated {
+		if key := p.fieldOptionKey(member.column, "ignore-retract"); p.Bool(key) {
+			p.failConflict(r.removeOnDeleteKey(), key)
+		}
+	}
+}
+
+func (p *optionParser) failConflict(key, otherKey string) {
+	p.Fail(key, "remove one of the two", "cannot be combined with '%s'", otherKey)
+}
+
+// groupsNamedBy returns the groups whose sequence fields an option lists.
+func (p *optionParser) groupsNamedBy(key string) (groups []*sequenceGroup) {
+	for _, column := range p.resolve(key, p.List(key, ",")) {
+		group := p.rules.groupOrderedBy(column)
+		if group == nil {
+			p.Fail(key, "name the <sequence> of a 'fields.<sequence>.sequence-group'",
+				"names the column %s, which is not the sequence field of a group", p.rules.fields[column].Name)
 			continue
 		}
-		p.Fail(key, "name the <sequence> of a 'fields.<sequence>.sequence-group'",
-			"names the column %s, which is not the sequence field of a group", p.rules.fields[column].Name)
+		groups = append(groups, group)
 	}
 	return groups
 }

@@ -1,29 +1,37 @@
-// Package partialupdate folds one event into one row, under each of Paimon's merge engines. It does no I/O.
+// Package partialupdate folds events into rows, under each of Paimon's merge engines. To fold an event is to merge the
+// event into the stored row of its key.
 //
-// Every engine is a list of groups. A group has an order and members; a plain member shows the value of the group's
-// newest event, and any other has an aggregate function:
+// All engines are built from sequence groups. A sequence group is a set of columns, its members, and an order that says
+// which of two events is the newer for those columns. A plain member shows the value from the group's newest event. An
+// aggregated member combines the values of all events with an aggregate function. The columns outside the key and the
+// declared groups form one more group, called "ungrouped", which the option sequence.field orders:
 //
-//	deduplicate     one group of plain members, ordered by sequence.field, whose newest event decides if the row shows
-//	aggregation     one group of aggregated members, ordered by sequence.field
-//	partial-update  the declared groups, and a last one in which the other columns keep their last non-null value
-//	first-row       no group: the first event stands
+//	deduplicate     all columns are plain, and the newest event also decides whether the row is visible
+//	aggregation     all columns are aggregated
+//	partial-update  the table may declare groups, and each ungrouped column keeps its last value that is not null
+//	first-row       all columns are plain, and only the first event is applied
 //
-// A table without a key folds nothing. Its rules only admit events.
+// A row carries hidden state beside its values: what the rules need to remember in order to give the same row for any
+// order of arrival. A deleted key may stay as an invisible row, a tombstone, for the same purpose.
 //
-// Rules are immutable and may be shared. A Folder serves one goroutine.
+// A table without a key folds nothing, so its rules only decide which events the table admits.
+//
+// The package does no I/O. Rules are immutable, so goroutines may share them. A RowMerger serves one goroutine.
 package partialupdate
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"merger/engine/aggregate"
 	"merger/engine/seqgroup"
-	"merger/internal/base/option"
-	"merger/internal/base/suggest"
+	"merger/internal/value"
 	"merger/schema"
 )
 
+// The values of the option merge-engine.
 const (
 	deduplicate   = "deduplicate"
 	partialUpdate = "partial-update"
@@ -31,145 +39,179 @@ const (
 	firstRow      = "first-row"
 )
 
-// Rules are a table's merge options, checked and bound to its columns.
+// Rules are a table's merge options, checked and bound to the table's columns. A column is an index into the fields.
 type Rules struct {
-	fields  schema.Fields
-	engine  string
-	key     []int
+	fields schema.Fields
+	engine string
+	// key lists the columns of the primary key.
+	key []int
+	// notNull lists the NOT NULL columns, which include those of the key.
 	notNull []int
 
-	rowKind            int
+	// rowKindColumn is the column that rowkind.field names, or -1.
+	rowKindColumn      int
 	ignoreDelete       bool
 	ignoreUpdateBefore bool
-	removeOnDelete     bool
-	tombstoneTTL       time.Duration
+	// removeOnDelete is the engine's option remove-record-on-delete.
+	removeOnDelete bool
+	// tombstoneTTL is negative if tombstones are kept for ever.
+	tombstoneTTL time.Duration
 
-	// declared are the sequence groups. An event takes part in those for which it has a sequence.
-	declared []*group
-	// sequenceOf maps a column to the declared group that it orders.
-	sequenceOf []*group
-	// groupOf maps a column to the declared group that has it, as a sequence field or as a member.
-	groupOf []*group
-	// rest has the columns of no declared group. Every event takes part in it.
-	rest *group
-	// restMember maps a column to its member of rest.
-	restMember []*member
-	hasOwners  bool
+	// declared lists the groups that the options declare. An event takes part in each for which it has a sequence.
+	declared []*sequenceGroup
+	// ungrouped has the columns that are in no declared group and not in the key. Every event takes part in this group.
+	ungrouped *sequenceGroup
+	// groupOf maps each sequence field and each member of a declared group to that group, and other columns to nil.
+	groupOf []*sequenceGroup
+	// ungroupedMemberOf maps each aggregated member of ungrouped to its description, and other columns to nil.
+	ungroupedMemberOf []*groupMember
+	// hasRowOwners is set if merger.row-owner names a group.
+	hasRowOwners bool
+	// aggregates is set if the engine is aggregation, or if a declared group has a member with an aggregate function.
 	aggregates bool
 
-	layout stateLayout
+	layout hiddenLayout
 }
 
-type group struct {
-	// number is its place among the declared groups and the rest.
-	number   int
-	sequence []int
-	order    seqgroup.Order
-	plain    []member
-	folded   []member
-	// stampHidden is set if the visible columns do not tell the stamp of the group's newest event.
-	stampHidden bool
-	// stamped is set if some member needs each event's stamp.
-	stamped bool
-	removes bool
-	owns    bool
+// sequenceGroup is a set of columns whose events are ordered by the same sequence fields.
+type sequenceGroup struct {
+	// number is the group's index in allGroups.
+	number int
+	// sequenceColumns are the columns that show the sequence of the group's newest event.
+	sequenceColumns []int
+	// order compares the sequence columns, and then the columns of sequence.field.
+	order      seqgroup.Order
+	plain      []groupMember
+	aggregated []groupMember
+	// storesStamp is set if the order has columns besides the sequence columns. The row's values then do not tell the
+	// stamp of the group's newest event, so the hidden state holds that stamp.
+	storesStamp bool
+	// membersNeedStamps is set if an aggregated member needs the stamp of each event.
+	membersNeedStamps bool
+	// removesRow is set if partial-update.remove-record-on-sequence-group names the group.
+	removesRow bool
+	// ownsRow is set if merger.row-owner names the group.
+	ownsRow bool
 
-	stampSlot, floorSlot, presentSlot int
+	// These are the group's slots in the hidden state. See tagStamp, tagDeleteStamp and tagPresent.
+	stampSlot       int
+	deleteStampSlot int
+	presentSlot     int
 }
 
-type member struct {
-	column   int
+// groupMember is a column of a sequence group that is not one of the group's sequence columns.
+type groupMember struct {
+	column int
+	// function is nil for a plain member.
 	function *aggregate.Column
-	slot     int
-	// isLastValue marks a plain member that names that function.
-	isLastValue bool
+	// slot is the member's slot in the hidden state. See tagFunction and tagOlderStamp.
+	slot int
+	// namesLastValue is set for a member that is plain because its function is last_value.
+	namesLastValue bool
 }
 
-// New checks a table's merge options. Its errors are of type *option.Error.
-func New(table *schema.Table) (*Rules, error) {
-	p := &parser{Reader: option.NewReader(table.Options), table: table}
-	r := &Rules{
-		fields: table.Fields, key: table.Fields.Indexes(table.PrimaryKey), rowKind: -1,
-		engine:             p.Enum("merge-engine", deduplicate, partialUpdate, aggregation, firstRow),
-		ignoreUpdateBefore: p.Bool("ignore-update-before"),
-		tombstoneTTL:       p.Duration("merger.tombstone-ttl", -1),
-		sequenceOf:         make([]*group, len(table.Fields)),
-		groupOf:            make([]*group, len(table.Fields)),
-		restMember:         make([]*member, len(table.Fields)),
+// members returns the plain members, and then the aggregated members.
+func (g *sequenceGroup) members() []groupMember { return slices.Concat(g.plain, g.aggregated) }
+
+// columns returns the sequence columns and the members, in the table's order.
+func (g *sequenceGroup) columns() []int {
+	columns := slices.Clone(g.sequenceColumns)
+	for _, member := range g.members() {
+		columns = append(columns, member.column)
 	}
-	p.rules = r
-	for i, f := range table.Fields {
-		if f.Type.NotNull {
-			r.notNull = append(r.notNull, i)
-		}
-	}
-	for _, step := range []func(){p.checkFieldKeys, p.readRowKinds, p.readSequenceField, p.readGroups, p.readRest, p.readRemoval} {
-		step()
-		if p.Err() != nil {
-			return nil, p.Err()
-		}
-	}
-	r.layout.assign(r)
-	return r, nil
+	slices.Sort(columns)
+	return columns
 }
 
-// KeepsFirst reports whether the engine is first-row, whose rows never change.
+// hasSequence reports whether a row or an event has a value in any of the group's sequence columns.
+func (g *sequenceGroup) hasSequence(values []value.Value) bool {
+	for _, column := range g.sequenceColumns {
+		if values[column].Valid {
+			return true
+		}
+	}
+	return false
+}
+
+// dependsOnOrder reports whether the order of the member's inputs can affect its value.
+func (m groupMember) dependsOnOrder() bool { return m.function == nil || !m.function.IsCommutative() }
+
+// allGroups returns the declared groups, and then the group of the ungrouped columns.
+func (r *Rules) allGroups() []*sequenceGroup { return append(slices.Clip(r.declared), r.ungrouped) }
+
+// groupOrderedBy returns the declared group that has a column as a sequence field, or nil.
+func (r *Rules) groupOrderedBy(column int) *sequenceGroup {
+	group := r.groupOf[column]
+	if group == nil || !slices.Contains(group.sequenceColumns, column) {
+		return nil
+	}
+	return group
+}
+
+func (r *Rules) isKeyless() bool { return len(r.key) == 0 }
+
+func (r *Rules) isKey(column int) bool { return slices.Contains(r.key, column) }
+
+// hasAnySequence reports whether the table has a sequence group or a sequence.field.
+func (r *Rules) hasAnySequence() bool { return len(r.declared) > 0 || !r.ungrouped.order.IsArrival() }
+
+// KeepsFirst reports whether the engine is first-row, under which a row never changes.
 func (r *Rules) KeepsFirst() bool { return r.engine == firstRow }
 
-// KeepsLast reports whether the engine is deduplicate, whose rows are each of one event.
+// KeepsLast reports whether the engine is deduplicate, under which all of a row's values come from one event.
 func (r *Rules) KeepsLast() bool { return r.engine == deduplicate }
 
-// NeedsBefore reports whether an update must bring its old values, because an aggregate takes them back.
+// NeedsBefore reports whether an update must come with a -U event that has the old values. An aggregate function
+// needs them to take them back. A table without a key needs the event in order to refuse the update.
 func (r *Rules) NeedsBefore() bool {
-	return (r.aggregates || r.appends()) && !r.ignoreDelete && !r.ignoreUpdateBefore
+	return (r.aggregates || r.isKeyless()) && !r.ignoreDelete && !r.ignoreUpdateBefore
 }
 
-// TakesBack says what a retraction does to a column's aggregate: whether it changes it at all, and whether it then needs
-// the very value that was added.
-func (r *Rules) TakesBack(column int) (changes, needsValue bool) {
-	for _, g := range r.groups() {
-		for _, m := range g.folded {
-			if m.column == column && r.NeedsBefore() {
-				return m.function.TakesBack()
+// TakesBack reports whether the -U event of an update affects a column, and if so, whether that event must carry the
+// very value that was added.
+func (r *Rules) TakesBack(column int) (affects, needsValue bool) {
+	if !r.NeedsBefore() {
+		return false, false
+	}
+	for _, group := range r.allGroups() {
+		for _, member := range group.aggregated {
+			if member.column == column {
+				return member.function.Retraction()
 			}
 		}
 	}
-	return r.appends() && r.NeedsBefore(), false
+	return r.isKeyless(), false
 }
 
-func (r *Rules) appends() bool { return len(r.key) == 0 }
-
-// IsSequence reports whether a column orders events.
+// IsSequence reports whether a column orders events: as a sequence field of a group, or under sequence.field.
 func (r *Rules) IsSequence(column int) bool {
-	return r.sequenceOf[column] != nil || r.rest.order.Reads(column)
+	return r.groupOrderedBy(column) != nil || r.ungrouped.order.HasColumn(column)
 }
 
-// NeedsTime reports whether events must carry their record's timestamp.
+// NeedsTime reports whether events must carry their record's timestamp, by which tombstones expire.
 func (r *Rules) NeedsTime() bool { return r.tombstoneTTL >= 0 }
 
-func (r *Rules) groups() []*group { return append(slices.Clip(r.declared), r.rest) }
-
-// parser builds Rules from options.
-type parser struct {
-	*option.Reader
-	table *schema.Table
-	rules *Rules
-	// tieBreak and descending are sequence.field and its direction.
-	tieBreak   []int
-	descending bool
+// columnNames returns the names of some columns, separated by commas.
+func (r *Rules) columnNames(columns []int) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = r.fields[column].Name
+	}
+	return strings.Join(names, ", ")
 }
 
-// columns resolves the names that an option gives.
-func (p *parser) columns(key string, names []string) []int {
-	for i, name := range names {
-		if p.table.Fields.Index(name) < 0 {
-			p.Fail(key, suggest.Hint(name, p.table.Fields.Names()), "names the column %s, which the table lacks", quoteOdd(name))
-			return nil
-		}
-		if slices.Contains(names[:i], name) {
-			p.Fail(key, "list it once", "names the column %s twice", name)
-			return nil
-		}
+// keyError adds a row's key to an error, as a JSON object.
+func (r *Rules) keyError(row []value.Value, err error) error {
+	var fields []schema.Field
+	var values []value.Value
+	for _, column := range slices.Sorted(slices.Values(r.key)) {
+		fields = append(fields, r.fields[column])
+		values = append(values, row[column])
 	}
-	return p.table.Fields.Indexes(names)
+	return fmt.Errorf("key %s: %w", value.AppendObject(nil, fields, values), err)
+}
+
+// columnError adds a column's name to an error.
+func (r *Rules) columnError(column int, err error) error {
+	return fmt.Errorf("column %s: %w", r.fields[column].Name, err)
 }

@@ -1,53 +1,49 @@
 package partialupdate
 
-import "slices"
-
-// Group describes columns that are merged together.
+// Group describes a sequence group, for reports to the user.
 type Group struct {
-	// Name is that of its sequence fields, if it has any.
-	Name    string
+	// Name lists the group's sequence fields. The group of the ungrouped columns is "other columns" or "all columns".
+	Name string
+	// Columns lists the sequence fields and the members, in the table's order.
 	Columns []int
-	// Ordered is set if an event can be late for it.
+	// Ordered is set if an event can be late for the group as a whole.
 	Ordered bool
 }
 
-// Groups lists the declared groups, and then the one of all other columns outside the key, which may be none.
+// Groups lists the declared sequence groups. A last group follows, which has all other columns outside the key, and
+// which may have no columns.
 func (r *Rules) Groups() (groups []Group) {
-	for _, g := range r.groups() {
-		described := Group{Name: r.names(g.sequence), Columns: g.columns(), Ordered: !g.order.IsArrival() && (g != r.rest || r.engine != partialUpdate)}
-		if g == r.rest && len(r.declared) > 0 {
-			described.Name = "other columns"
-		} else if g == r.rest {
-			described.Name = "all columns"
-		}
-		groups = append(groups, described)
+	for _, group := range r.declared {
+		name := r.columnNames(group.sequenceColumns)
+		groups = append(groups, Group{Name: name, Columns: group.columns(), Ordered: true})
 	}
-	return groups
+	name := "all columns"
+	if len(r.declared) > 0 {
+		name = "other columns"
+	}
+	// Under partial-update, each ungrouped column has a newest event of its own.
+	ordered := !r.ungrouped.order.IsArrival() && r.engine != partialUpdate
+	return append(groups, Group{Name: name, Columns: r.ungrouped.columns(), Ordered: ordered})
 }
 
-func (g *group) columns() []int {
-	columns := slices.Clone(g.sequence)
-	for _, m := range slices.Concat(g.plain, g.folded) {
-		columns = append(columns, m.column)
-	}
-	slices.Sort(columns)
-	return columns
-}
-
-// Counts is what has become of the events of one group.
+// Counts counts the events of one sequence group.
 type Counts struct {
-	// Events took part in the group. The Late ones among them came after a newer one.
-	Events, Late int64
-	// Unsequenced events had values for the group, and took no part in it because their sequence was null.
+	// Events is the number of events that took part in the group.
+	Events int64
+	// Late is the number of those events that arrived after a newer event.
+	Late int64
+	// Unsequenced is the number of events whose values for the group were left out, because their sequence was null.
 	Unsequenced int64
 }
 
-// Tally has the Counts of each of the Groups.
+// Tally has the Counts of each group that Rules.SequenceGroups lists.
 type Tally []Counts
 
-// Add adds another, which may be nil.
+// Add adds the counts of another tally. Either tally may be nil.
 func (t *Tally) Add(other Tally) {
-	*t = append(*t, make(Tally, max(0, len(other)-len(*t)))...)
+	for len(*t) < len(other) {
+		*t = append(*t, Counts{})
+	}
 	for i, counts := range other {
 		sum := &(*t)[i]
 		sum.Events += counts.Events
@@ -56,5 +52,5 @@ func (t *Tally) Add(other Tally) {
 	}
 }
 
-// Tally counts what the Folder has folded.
-func (f *Folder) Tally() Tally { return f.tally }
+// Tally returns the counts of all events that the RowMerger has folded.
+func (m *Folder) Tally() Tally { return m.tally }

@@ -2,7 +2,6 @@ package partialupdate
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"merger/engine/aggregate"
@@ -11,96 +10,106 @@ import (
 	"merger/schema"
 )
 
-// Upgrade brings rows that were stored under one version of a table's definition to a later one. It may be shared.
+// Upgrade converts rows that were stored under one version of a table's schema to a later version. Apply Columns to a
+// row's values, and then call UpgradeHidden. An Upgrade is immutable, so goroutines may share it.
 type Upgrade struct {
 	Columns *value.ColumnMap
-	fields  schema.Fields
-	// steps has one for each change. A row goes through them all, so it does not matter when it was last rewritten.
-	steps []step
+	// fields are those of the later version.
+	fields schema.Fields
+	// steps has a step for each change of the schema. Hidden state goes through every step in turn, so the result does
+	// not depend on whether a compaction has rewritten the row in between.
+	steps []upgradeStep
 }
 
-// step holds the entries of hidden state that keep their meaning, each with what converts its payload.
-type step map[slotKey]func(payload string) string
+// upgradeStep has a converter for each entry of the hidden state that keeps its meaning in the next version.
+type upgradeStep map[entryKey]func(payload string) string
 
-// NewUpgrade takes the versions of a definition, from a row's to the wanted one.
+// NewUpgrade takes all versions of a schema in order, from the version of the stored rows to the wanted version.
 func NewUpgrade(versions []*schema.Table) (*Upgrade, error) {
-	u := &Upgrade{fields: versions[len(versions)-1].Fields}
-	var before *Rules
+	upgrade := &Upgrade{fields: versions[len(versions)-1].Fields}
+	var previous *Rules
 	for _, version := range versions {
-		r, err := New(version)
+		rules, err := New(version)
 		if err != nil {
 			return nil, fmt.Errorf("version %d of the table's definition: %w", version.ID, err)
 		}
-		if before != nil {
-			if _, widens := value.NewColumnMap(before.fields, r.fields); !widens {
-				return nil, fmt.Errorf("version %d of the table's definition changes a type in a way that could lose data", version.ID)
+		if previous != nil {
+			if _, widens := value.NewColumnMap(previous.fields, rules.fields); !widens {
+				return nil, fmt.Errorf("version %d of the table's definition changes a type in a way that could "+
+					"lose data", version.ID)
 			}
-			u.steps = append(u.steps, newStep(before, r))
+			upgrade.steps = append(upgrade.steps, newUpgradeStep(previous, rules))
 		}
-		before = r
+		previous = rules
 	}
-	u.Columns, _ = value.NewColumnMap(versions[0].Fields, u.fields) // Widenings add up to one.
-	return u, nil
+	// Each step only widens types, so the whole change does too.
+	upgrade.Columns, _ = value.NewColumnMap(versions[0].Fields, upgrade.fields)
+	return upgrade, nil
 }
 
-// meaning is what an entry of hidden state is about.
-type meaning struct {
-	order    seqgroup.Order
+// entryMeaning is what it takes to interpret an entry of the hidden state. It is zero for an entry that holds no stamp.
+type entryMeaning struct {
+	// order is the order to which the entry's stamps belong.
+	order seqgroup.Order
+	// function is set for the entry of an aggregated member.
 	function *aggregate.Column
-	field    *schema.Field
+	// field is set for the entry of a member.
+	field *schema.Field
 }
 
-func (r *Rules) meanings() map[slotKey]meaning {
-	meanings := map[slotKey]meaning{}
-	for _, key := range r.layout.keys {
-		meanings[key] = meaning{}
+func (r *Rules) entryMeanings() map[entryKey]entryMeaning {
+	keys := r.layout.keys
+	meanings := map[entryKey]entryMeaning{}
+	for _, key := range keys {
+		meanings[key] = entryMeaning{}
 	}
-	for _, g := range r.groups() {
-		for _, slot := range []int{g.stampSlot, g.floorSlot} {
-			meanings[r.layout.keys[slot]] = meaning{order: g.order}
-		}
-		for _, m := range slices.Concat(g.plain, g.folded) {
-			meanings[r.layout.keys[m.slot]] = meaning{g.order, m.function, &r.fields[m.column]}
+	for _, group := range r.allGroups() {
+		meanings[keys[group.stampSlot]] = entryMeaning{order: group.order}
+		meanings[keys[group.deleteStampSlot]] = entryMeaning{order: group.order}
+		for _, member := range group.members() {
+			field := &r.fields[member.column]
+			meanings[keys[member.slot]] = entryMeaning{order: group.order, function: member.function, field: field}
 		}
 	}
 	return meanings
 }
 
-func newStep(from, to *Rules) step {
-	s := step{}
-	before := from.meanings()
-	for key, now := range to.meanings() {
-		was, existed := before[key]
-		stamp, same := now.order.StampConverter(was.order)
-		switch {
-		case !existed, !same:
-		case key.tag == tagFunction:
-			input, _ := value.Converter(&was.field.Type, &now.field.Type)
-			s[key] = now.function.StateConverter(was.function, stamp, input)
-		case key.tag == tagFloor:
-			s[key] = func(payload string) string { return payload[:1] + stamp(payload[1:]) }
+func newUpgradeStep(from, to *Rules) upgradeStep {
+	step := upgradeStep{}
+	oldMeanings := from.entryMeanings()
+	for key, meaning := range to.entryMeanings() {
+		oldMeaning, existed := oldMeanings[key]
+		convertStamp, sameOrder := meaning.order.StampConverter(oldMeaning.order)
+		if !existed || !sameOrder {
+			continue
+		}
+		switch key.tag {
+		case tagFunction:
+			convertInput, _ := value.Converter(&oldMeaning.field.Type, &meaning.field.Type)
+			step[key] = meaning.function.HiddenConverter(oldMeaning.function, convertStamp, convertInput)
+		case tagDeleteStamp:
+			step[key] = func(payload string) string { return payload[:1] + convertStamp(payload[1:]) }
 		default:
-			s[key] = stamp
+			step[key] = convertStamp // The converter of an order without fields leaves any payload as it is.
 		}
 	}
-	return s
+	return step
 }
 
-// Hidden upgrades the hidden state of a row whose values have been. What has lost its meaning is dropped, and the
-// visible values then stand for all that came before.
+// Hidden converts the hidden state of a row whose values have been converted already. It drops the entries that have
+// lost their meaning. The row's values then count as the result of all earlier events.
 func (u *Upgrade) Hidden(row *value.Row) error {
 	var upgraded []byte
-	err := eachEntry(row.Hidden, func(key slotKey, payload string) {
+	err := forEachEntry(row.Hidden, func(key entryKey, payload string) {
 		if key.tag == tagNull {
-			if column := u.fields.IndexOfID(int(key.id)); column >= 0 && !u.fields[column].Type.NotNull {
-				row.Values[column] = value.Value{}
-			}
+			u.restoreNull(row, int(key.fieldID))
 		}
-		for _, s := range u.steps {
-			if s[key] == nil {
+		for _, step := range u.steps {
+			convert := step[key]
+			if convert == nil {
 				return
 			}
-			payload = s[key](payload)
+			payload = convert(payload)
 		}
 		upgraded = appendEntry(upgraded, key, payload)
 	})
@@ -108,21 +117,34 @@ func (u *Upgrade) Hidden(row *value.Row) error {
 	return err
 }
 
-// Upgrades remembers the Upgrade from each older version of one definition. The zero value is ready, and goroutines may share it.
-type Upgrades struct{ known sync.Map }
-
-// From returns the one from a version. The first time, it calls load for what NewUpgrade takes.
-func (u *Upgrades) From(id int64, load func() ([]*schema.Table, error)) (*Upgrade, error) {
-	if known, found := u.known.Load(id); found {
-		return known.(*Upgrade), nil
+// restoreNull replaces the zero that stood for a null in a NOT NULL column, if the column has since become nullable.
+func (u *Upgrade) restoreNull(row *value.Row, fieldID int) {
+	column := u.fields.IndexOfID(fieldID)
+	if column >= 0 && !u.fields[column].Type.NotNull {
+		row.Values[column] = value.Value{}
 	}
-	versions, err := load()
+}
+
+// Upgrades caches the upgrades from older versions of a schema to one later version. The zero value is an empty cache.
+// It is safe for concurrent use.
+type Upgrades struct {
+	bySchemaID sync.Map
+}
+
+// From returns the upgrade from an older version. If that upgrade is not cached, From calls loadVersions for the
+// argument of NewUpgrade.
+func (u *Upgrades) From(schemaID int64, loadVersions func() ([]*schema.Table, error)) (*Upgrade, error) {
+	if cached, found := u.bySchemaID.Load(schemaID); found {
+		return cached.(*Upgrade), nil
+	}
+	versions, err := loadVersions()
 	if err != nil {
 		return nil, err
 	}
 	upgrade, err := NewUpgrade(versions)
-	if err == nil {
-		u.known.Store(id, upgrade)
+	if err != nil {
+		return nil, err
 	}
-	return upgrade, err
+	u.bySchemaID.Store(schemaID, upgrade)
+	return upgrade, nil
 }

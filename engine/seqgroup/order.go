@@ -1,4 +1,10 @@
-// Package seqgroup orders the events of a key by their sequence fields. It does no I/O.
+// Package seqgroup decides which of two events of a key is the newer, by comparing their sequence fields. The sequence
+// fields are the columns that a sequence group or the option sequence.field names.
+//
+// A stamp is the values of an event's sequence fields, encoded as a string. A row keeps stamps in its hidden state, to
+// compare later events with events whose values the row no longer shows.
+//
+// The package does no I/O. An Order is immutable, so goroutines may share it.
 package seqgroup
 
 import (
@@ -9,58 +15,130 @@ import (
 	"merger/schema"
 )
 
-// stampFieldsInline is how many sequence fields compare without an allocation.
-const stampFieldsInline = 4
+// stackFields is how many sequence fields a stamp can have before handling the stamp allocates memory.
+const stackFields = 4
 
-// Order compares events field by field. NULL is the oldest value in either direction. With no fields, all events tie,
-// which leaves the order to their arrival.
+// Order compares events by one sequence field after another. NULL is the oldest value, whether a field is ascending or
+// descending. The zero Order has no fields, so all events tie, and the order of their arrival decides.
 type Order struct {
-	fields []orderField
+	fields []sequenceField
 }
 
-type orderField struct {
-	column, id int
-	typ        *schema.Type
-	sign       int
+type sequenceField struct {
+	// column is the field's index in a row.
+	column int
+	// id identifies the field in all versions of the table's schema.
+	id       int
+	dataType *schema.Type
+	// sign is 1 if higher values are newer, and -1 if lower values are.
+	sign int
 }
 
-// Then returns the order that breaks o's ties by further columns.
+func (f *sequenceField) compare(a, b value.Value) int {
+	order := value.Compare(f.dataType, a, b)
+	if a.Valid && b.Valid {
+		order *= f.sign
+	}
+	return order
+}
+
+// Then returns a new order that compares as o does, and breaks ties by further columns.
 func (o Order) Then(fields schema.Fields, columns []int, descending bool) Order {
 	sign := 1
 	if descending {
 		sign = -1
 	}
-	o.fields = o.fields[:len(o.fields):len(o.fields)]
+	extended := slices.Clone(o.fields)
 	for _, column := range columns {
-		o.fields = append(o.fields, orderField{column, fields[column].ID, &fields[column].Type, sign})
+		field := &fields[column]
+		extended = append(extended, sequenceField{column: column, id: field.ID, dataType: &field.Type, sign: sign})
 	}
-	return o
+	return Order{extended}
 }
 
-// First returns the order by the first of its fields alone.
+// First returns the order that compares only the first count fields.
 func (o Order) First(count int) Order { return Order{o.fields[:count]} }
 
-// IsArrival reports whether the order has no fields.
+// IsArrival reports whether the order has no fields, which leaves events in the order of their arrival.
 func (o Order) IsArrival() bool { return len(o.fields) == 0 }
 
-// Reads reports whether a column is one of the order's fields.
-func (o Order) Reads(column int) bool {
-	return slices.ContainsFunc(o.fields, func(f orderField) bool { return f.column == column })
+// Columns returns the columns of the sequence fields, in the order in which they are compared.
+func (o Order) Columns() (columns []int) {
+	for _, field := range o.fields {
+		columns = append(columns, field.column)
+	}
+	return columns
 }
 
-// StampConverter returns what turns the stamps of an order from an earlier definition of the table into this one's. It
-// reports false if they are orders by different columns.
-func (o Order) StampConverter(earlier Order) (func(string) string, bool) {
-	if !slices.EqualFunc(o.fields, earlier.fields, func(a, b orderField) bool { return a.id == b.id && a.sign == b.sign }) {
+// HasColumn reports whether a column is one of the sequence fields.
+func (o Order) HasColumn(column int) bool {
+	return slices.ContainsFunc(o.fields, func(field sequenceField) bool { return field.column == column })
+}
+
+// Compare compares two rows. The result is positive if a is newer, negative if b is newer, and 0 if they tie.
+func (o Order) Compare(a, b []value.Value) int {
+	for i := range o.fields {
+		field := &o.fields[i]
+		if order := field.compare(a[field.column], b[field.column]); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+// Stamp encodes the values of a row's sequence fields. The result is never empty.
+func (o Order) Stamp(row []value.Value) string {
+	values := make([]value.Value, 0, stackFields)
+	for _, field := range o.fields {
+		values = append(values, row[field.column])
+	}
+	return value.Nest(values).S
+}
+
+// CompareStamps compares two stamps as Compare compares their rows. The empty string is a stamp of nulls.
+func (o Order) CompareStamps(a, b string) int {
+	aValues := value.Text(a).Members(make([]value.Value, 0, stackFields))
+	bValues := value.Text(b).Members(make([]value.Value, 0, stackFields))
+	for i := range o.fields {
+		if order := o.fields[i].compare(valueOrNull(aValues, i), valueOrNull(bValues, i)); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+func valueOrNull(values []value.Value, i int) value.Value {
+	if i < len(values) {
+		return values[i]
+	}
+	return value.Value{}
+}
+
+// FormatStamp returns the values of a stamp as text for a message, such as `7, "eu"`.
+func (o Order) FormatStamp(stamp string) string {
+	values := value.Text(stamp).Members(nil)
+	texts := make([]string, len(o.fields))
+	for i, field := range o.fields {
+		texts[i] = string(value.AppendJSON(nil, field.dataType, valueOrNull(values, i)))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// StampConverter returns a function that converts the stamps of an order from an earlier schema to o's types. It
+// reports false if the two orders differ in their fields or directions, since the earlier stamps then mean nothing.
+func (o Order) StampConverter(earlier Order) (convert func(stamp string) string, ok bool) {
+	sameField := func(a, b sequenceField) bool { return a.id == b.id && a.sign == b.sign }
+	if !slices.EqualFunc(o.fields, earlier.fields, sameField) {
 		return nil, false
 	}
 	conversions := make([]value.Conversion, len(o.fields))
-	for i, f := range o.fields {
-		conversions[i], _ = value.Converter(earlier.fields[i].typ, f.typ)
+	typesChanged := false
+	for i, field := range o.fields {
+		conversions[i], _ = value.Converter(earlier.fields[i].dataType, field.dataType)
+		typesChanged = typesChanged || conversions[i] != nil
 	}
-	changes := slices.ContainsFunc(conversions, func(c value.Conversion) bool { return c != nil })
 	return func(stamp string) string {
-		if !changes || stamp == "" {
+		if !typesChanged || stamp == "" {
 			return stamp
 		}
 		values := value.Text(stamp).Members(nil)
@@ -69,69 +147,4 @@ func (o Order) StampConverter(earlier Order) (func(string) string, bool) {
 		}
 		return value.Nest(values).S
 	}, true
-}
-
-func (f *orderField) compare(a, b value.Value) int {
-	order := value.Compare(f.typ, a, b)
-	if a.Valid && b.Valid {
-		order *= f.sign
-	}
-	return order
-}
-
-// Compare orders two rows. It is positive if a is newer.
-func (o Order) Compare(a, b []value.Value) int {
-	for i := range o.fields {
-		f := &o.fields[i]
-		if order := f.compare(a[f.column], b[f.column]); order != 0 {
-			return order
-		}
-	}
-	return 0
-}
-
-// Stamp returns a row's place in the order, for storing. It is never empty.
-func (o Order) Stamp(row []value.Value) string {
-	values := make([]value.Value, 0, stampFieldsInline)
-	for _, f := range o.fields {
-		values = append(values, row[f.column])
-	}
-	return value.Nest(values).S
-}
-
-// Spell returns the values of a stamp, for people.
-func (o Order) Spell(stamp string) string {
-	values := value.Text(stamp).Members(nil)
-	texts := make([]string, len(o.fields))
-	for i, f := range o.fields {
-		texts[i] = string(value.AppendJSON(nil, f.typ, at(values, i)))
-	}
-	return strings.Join(texts, ", ")
-}
-
-// Columns returns the order's fields.
-func (o Order) Columns() (columns []int) {
-	for _, f := range o.fields {
-		columns = append(columns, f.column)
-	}
-	return columns
-}
-
-// CompareStamps orders two stamps. The empty string stands for all nulls.
-func (o Order) CompareStamps(a, b string) int {
-	x := value.Text(a).Members(make([]value.Value, 0, stampFieldsInline))
-	y := value.Text(b).Members(make([]value.Value, 0, stampFieldsInline))
-	for i := range o.fields {
-		if order := o.fields[i].compare(at(x, i), at(y, i)); order != 0 {
-			return order
-		}
-	}
-	return 0
-}
-
-func at(values []value.Value, i int) value.Value {
-	if i < len(values) {
-		return values[i]
-	}
-	return value.Value{}
 }

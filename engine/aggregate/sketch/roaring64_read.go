@@ -1,145 +1,173 @@
 package sketch
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
-// Java's Roaring64Bitmap is not the portable layout. It is a radix tree from the high 48 bits of a value to the number
-// of a container, which holds the low 16. All numbers are little-endian.
+// Java's Roaring64Bitmap does not use Roaring's portable format, so no Go library reads it. It splits each value into a
+// key, the high 48 bits, and the low 16 bits. A container holds the low bits of all values with one key. An adaptive
+// radix tree maps each key to the number of its container. Sizes are in bytes here, and numbers are little-endian:
 //
-//	0, if it is empty; or 1, the number of keys (8), the root node, the containers
-//	node        type (1)  children (2)  prefix length (1)  prefix  body  the children in key order
-//	leaf body   key (6, big-endian)  container's array (high 4) and place (low 4)
-//	containers  arrays (4), each: 0xFE  length (4)  slots; then count (8)  last array (4)  last place (4)
-//	slot        0, or 1  type (1)  cardinality (4)  values
+//	bitmap      0, if it is empty; or 1, the number of keys (8), the root node, the containers
+//	node        type (1)  number of children (2)  prefix length (1)  prefix  body  the children in key order
+//	leaf body   key (6, big-endian)  container number (8): its array in the high half, its slot in the low half
+//	containers  number of arrays (4)  the arrays  number of containers (8)  last array (4)  last slot (4)
+//	array       0xFE  number of slots (4)  the slots
+//	slot        0, if it is empty; or 1, the container's type (1), its cardinality (4), its values
+const keyBytes = 6
+
+// The types of node. An inner node is named after the number of children that it can have.
 const (
 	node4 = iota
 	node16
 	node48
 	node256
 	leafNode
-
-	keyBytes = 6
 )
+
+// innerBodyBytes gives the size of the body of each type of inner node.
+var innerBodyBytes = [...]int{node4: 4, node16: 16, node48: 256, node256: 32}
 
 // The types of container.
 const (
 	runContainer = iota
 	bitmapContainer
 	arrayContainer
-
-	bitmapBytes = 8192
 )
 
-var (
-	bodyBytes = [...]int{node4: 4, node16: 16, node48: 256, node256: 32}
+// bitmapContainerBytes has a bit for each 16-bit value.
+const bitmapContainerBytes = 8192
 
-	errRoaring64 = errors.New("the bytes do not follow its layout")
-)
+var errRoaring64 = errors.New("the bytes do not follow its layout")
 
-// set64 maps the high bits of values to their low bits.
-type set64 map[[keyBytes]byte]*roaring.Bitmap
+// highBits is the key of a container, big-endian.
+type highBits [keyBytes]byte
 
-type reader64 struct {
-	rest []byte
-	bad  bool
-	// keys maps the numbers of containers to their keys.
-	keys map[uint64][keyBytes]byte
-}
+// set64 is a set of 64-bit values. It maps the high bits of the values to a bitmap of their low bits.
+type set64 map[highBits]*roaring.Bitmap
 
-// take returns zeros past the end.
-func (r *reader64) take(n int) []byte {
-	if n > len(r.rest) {
-		r.rest = nil
-		r.bad = true
-		return make([]byte, min(n, 8))
-	}
-	taken := r.rest[:n]
-	r.rest = r.rest[n:]
-	return taken
-}
-
-func (r *reader64) number(size int) uint64 {
-	var wide [8]byte
-	copy(wide[:], r.take(size))
-	return binary.LittleEndian.Uint64(wide[:])
-}
-
-// add unites a serialised set with s.
-func (s set64) add(data []byte) error {
-	r := &reader64{rest: data, keys: map[uint64][keyBytes]byte{}}
-	if tag := r.number(1); tag != 1 {
-		if tag != 0 || len(data) != 1 {
-			return errRoaring64
-		}
+// addSerialised adds the values of a serialised Roaring64Bitmap to the set.
+func (s set64) addSerialised(data []byte) error {
+	if len(data) == 1 && data[0] == 0 {
 		return nil
 	}
-	r.take(8)
-	r.node(0)
-	for array, arrays := uint64(0), r.number(4); array < arrays && !r.bad; array++ {
-		r.take(1)
-		for place, places := uint64(0), r.number(4); place < places && !r.bad; place++ {
-			if r.number(1) == 0 {
-				continue
-			}
-			values := r.container()
-			if key, used := r.keys[array<<32|place]; used && s[key] != nil {
-				s[key].Or(values)
-			} else if used && !values.IsEmpty() {
-				s[key] = values
-			}
-			delete(r.keys, array<<32|place)
-		}
+	r := &roaring64Reader{rest: data, keys: map[uint64]highBits{}}
+	if r.readNumber(1) != 1 {
+		return errRoaring64
 	}
-	r.take(16)
-	if r.bad || len(r.keys) > 0 {
+	r.readBytes(8) // The number of keys follows from the tree.
+	r.readNode(0)
+	arrays := r.readNumber(4)
+	for array := uint64(0); array < arrays && !r.damaged; array++ {
+		r.readArray(array, s)
+	}
+	r.readBytes(8 + 4 + 4) // The final counts only serve Java's allocation.
+	if r.damaged || len(r.keys) > 0 {
 		return errRoaring64
 	}
 	return nil
 }
 
-func (r *reader64) node(depth int) {
-	kind := r.number(1)
-	children := r.number(2)
-	r.take(int(r.number(1)))
-	switch {
-	case kind == leafNode:
-		key := [keyBytes]byte(r.take(keyBytes))
-		r.keys[r.number(8)] = key
-	case kind > leafNode || depth == keyBytes:
-		r.bad = true
-	default:
-		for r.take(bodyBytes[kind]); children > 0 && !r.bad; children-- {
-			r.node(depth + 1)
+// roaring64Reader parses a serialised Roaring64Bitmap.
+type roaring64Reader struct {
+	rest []byte
+	// damaged is set at the first wrong or missing byte. All loops then end.
+	damaged bool
+	// keys maps the number of each container that has not been read yet to the container's key.
+	keys map[uint64]highBits
+}
+
+// readBytes returns zeros if too few bytes are left.
+func (r *roaring64Reader) readBytes(count int) []byte {
+	if count > len(r.rest) {
+		r.rest = nil
+		r.damaged = true
+		return make([]byte, min(count, 8))
+	}
+	data := r.rest[:count]
+	r.rest = r.rest[count:]
+	return data
+}
+
+func (r *roaring64Reader) readNumber(bytes int) uint64 {
+	var padded [8]byte
+	copy(padded[:], r.readBytes(bytes))
+	return littleEndian.Uint64(padded[:])
+}
+
+// readNode reads a subtree, and collects the keys of its leaves. A leaf has its whole key, so the prefixes and bodies
+// of the inner nodes are skipped.
+func (r *roaring64Reader) readNode(depth int) {
+	nodeType := r.readNumber(1)
+	children := r.readNumber(2)
+	prefixBytes := r.readNumber(1)
+	r.readBytes(int(prefixBytes))
+	if nodeType == leafNode {
+		key := highBits(r.readBytes(keyBytes))
+		containerNumber := r.readNumber(8)
+		r.keys[containerNumber] = key
+		return
+	}
+	if nodeType > leafNode || depth == keyBytes {
+		r.damaged = true
+		return
+	}
+	r.readBytes(innerBodyBytes[nodeType])
+	for child := uint64(0); child < children && !r.damaged; child++ {
+		r.readNode(depth + 1)
+	}
+}
+
+// readArray reads one array of containers, and adds the values of the containers that have a key to a set.
+func (r *roaring64Reader) readArray(array uint64, into set64) {
+	r.readBytes(1)
+	slots := r.readNumber(4)
+	for slot := uint64(0); slot < slots && !r.damaged; slot++ {
+		if r.readNumber(1) == 0 {
+			continue
+		}
+		lowBits := r.readContainer()
+		containerNumber := array<<32 | slot
+		key, hasKey := r.keys[containerNumber]
+		delete(r.keys, containerNumber)
+		if !hasKey || lowBits.IsEmpty() {
+			continue
+		}
+		if into[key] == nil {
+			into[key] = lowBits
+		} else {
+			into[key].Or(lowBits)
 		}
 	}
 }
 
-func (r *reader64) container() *roaring.Bitmap {
-	values := roaring.New()
-	switch kind, count := r.number(1), r.number(4); kind {
+func (r *roaring64Reader) readContainer() *roaring.Bitmap {
+	containerType := r.readNumber(1)
+	cardinality := r.readNumber(4)
+	lowBits := roaring.New()
+	switch containerType {
 	case runContainer:
-		for runs := r.number(2); runs > 0 && !r.bad; runs-- {
-			start := r.number(2)
-			end := start + r.number(2) + 1
-			values.AddRange(start, end)
-			r.bad = r.bad || end > 1<<16
+		runs := r.readNumber(2)
+		for run := uint64(0); run < runs && !r.damaged; run++ {
+			start := r.readNumber(2)
+			length := r.readNumber(2) + 1
+			lowBits.AddRange(start, start+length)
+			r.damaged = r.damaged || start+length > 1<<16
 		}
 	case bitmapContainer:
-		words := make([]uint64, bitmapBytes/8)
+		words := make([]uint64, bitmapContainerBytes/8)
 		for i := range words {
-			words[i] = r.number(8)
+			words[i] = r.readNumber(8)
 		}
-		values.FromDense(words, true)
+		lowBits.FromDense(words, true)
 	case arrayContainer:
-		for ; count > 0 && !r.bad; count-- {
-			values.Add(uint32(r.number(2)))
+		for i := uint64(0); i < cardinality && !r.damaged; i++ {
+			lowBits.Add(uint32(r.readNumber(2)))
 		}
 	default:
-		r.bad = true
+		r.damaged = true
 	}
-	return values
+	return lowBits
 }

@@ -2,108 +2,153 @@ package sketch
 
 import (
 	"bytes"
-	"encoding/binary"
 	"maps"
 	"slices"
 )
 
-var le = binary.LittleEndian
-
-func uniteRoaring64(sets ...[]byte) ([]byte, error) {
-	all := set64{}
+func unionRoaring64(sets ...[]byte) ([]byte, error) {
+	union := set64{}
 	for _, data := range sets {
-		if err := all.add(data); err != nil {
+		if err := union.addSerialised(data); err != nil {
 			return nil, err
 		}
 	}
-	if len(all) == 0 {
-		return []byte{0}, nil
-	}
-	keys := slices.SortedFunc(maps.Keys(all), func(a, b [keyBytes]byte) int { return bytes.Compare(a[:], b[:]) })
-	count := len(keys)
-	out := appendNode(le.AppendUint64([]byte{1}, uint64(count)), keys, 0, 0)
-	out = le.AppendUint32(append(le.AppendUint32(out, 1), 0xfe), uint32(count))
-	for _, key := range keys {
-		out = appendContainer(append(out, 1), all[key].ToArray())
-	}
-	return le.AppendUint32(le.AppendUint32(le.AppendUint64(out, uint64(count)), 0), uint32(count-1)), nil
+	return union.serialise(), nil
 }
 
-// appendNode writes the tree of sorted keys that agree up to depth. Their containers are numbered from first.
-func appendNode(out []byte, keys [][keyBytes]byte, first, depth int) []byte {
-	if len(keys) == 1 {
-		return le.AppendUint64(append(append(out, leafNode, 0, 0, 0), keys[0][:]...), uint64(first))
+// serialise returns the set as Java's Roaring64Bitmap, whose layout roaring64_read.go gives. It puts all containers
+// into one array, in the order of their keys.
+func (s set64) serialise() []byte {
+	if len(s) == 0 {
+		return []byte{0}
 	}
-	split := depth
-	for keys[0][split] == keys[len(keys)-1][split] {
-		split++
+	keys := slices.SortedFunc(maps.Keys(s), func(a, b highBits) int { return bytes.Compare(a[:], b[:]) })
+	out := littleEndian.AppendUint64([]byte{1}, uint64(len(keys)))
+	out = appendNode(out, keys, 0, 0)
+
+	const arrays, lastArray = 1, 0
+	out = littleEndian.AppendUint32(out, arrays)
+	out = append(out, 0xfe)
+	out = littleEndian.AppendUint32(out, uint32(len(keys)))
+	for _, key := range keys {
+		out = append(out, 1)
+		out = appendContainer(out, s[key].ToArray())
+	}
+	out = littleEndian.AppendUint64(out, uint64(len(keys)))
+	out = littleEndian.AppendUint32(out, lastArray)
+	return littleEndian.AppendUint32(out, uint32(len(keys)-1))
+}
+
+// appendNode appends the subtree of sorted keys whose first depth bytes are equal. The containers of the keys have
+// consecutive numbers, from firstContainer on.
+func appendNode(out []byte, keys []highBits, firstContainer, depth int) []byte {
+	if len(keys) == 1 {
+		out = append(out, leafNode, 0, 0, 0) // A leaf has no children and no prefix.
+		out = append(out, keys[0][:]...)
+		return littleEndian.AppendUint64(out, uint64(firstContainer))
+	}
+	// The node branches at the first byte in which the keys differ. Each child has one value of that byte, its label.
+	branch := depth
+	for keys[0][branch] == keys[len(keys)-1][branch] {
+		branch++
 	}
 	var labels []byte
-	var starts []int
+	var childStarts []int
 	for i, key := range keys {
-		if i == 0 || key[split] != keys[i-1][split] {
-			labels = append(labels, key[split])
-			starts = append(starts, i)
+		if i == 0 || key[branch] != keys[i-1][branch] {
+			labels = append(labels, key[branch])
+			childStarts = append(childStarts, i)
 		}
 	}
-	kind, body := nodeBody(labels)
-	out = append(le.AppendUint16(append(out, kind), uint16(len(labels))), byte(split-depth))
-	out = append(append(out, keys[0][depth:split]...), body...)
-	starts = append(starts, len(keys))
+	childStarts = append(childStarts, len(keys))
+
+	nodeType, body := innerNodeBody(labels)
+	prefix := keys[0][depth:branch]
+	out = append(out, nodeType)
+	out = littleEndian.AppendUint16(out, uint16(len(labels)))
+	out = append(out, byte(len(prefix)))
+	out = append(out, prefix...)
+	out = append(out, body...)
 	for i := range labels {
-		out = appendNode(out, keys[starts[i]:starts[i+1]], first+starts[i], split+1)
+		childKeys := keys[childStarts[i]:childStarts[i+1]]
+		out = appendNode(out, childKeys, firstContainer+childStarts[i], branch+1)
 	}
 	return out
 }
 
-// nodeBody spells the labels of a node's children. Java packs them into words from the top, and writes each word
-// from the bottom.
-func nodeBody(labels []byte) (kind byte, body []byte) {
-	for kind = node4; len(labels) > [...]int{4, 16, 48, 256}[kind]; {
-		kind++
-	}
-	body = make([]byte, bodyBytes[kind])
-	if kind == node48 {
-		body = bytes.Repeat([]byte{0xff}, len(body))
-	}
-	for i, label := range labels {
-		switch kind {
-		case node4:
-			body[i^3] = label
-		case node16:
-			body[i^7] = label
-		case node48:
-			body[label^7] = byte(i)
-		default:
-			body[label/8] |= 1 << (label % 8)
+// innerNodeBody encodes the labels of a node's children, in the smallest type of node that has room for them.
+//
+// Java packs bytes into words of 4 or 8 bytes, starting at the high end, and then writes each word little-endian. That
+// reverses the bytes within each word, as an XOR of the index with 3 or 7 does here.
+func innerNodeBody(labels []byte) (nodeType byte, body []byte) {
+	switch {
+	case len(labels) <= 4:
+		body = make([]byte, innerBodyBytes[node4])
+		for child, label := range labels {
+			body[child^3] = label
 		}
+		return node4, body
+	case len(labels) <= 16:
+		body = make([]byte, innerBodyBytes[node16])
+		for child, label := range labels {
+			body[child^7] = label
+		}
+		return node16, body
+	case len(labels) <= 48:
+		// The body maps each label to the index of its child, or to 0xFF.
+		body = bytes.Repeat([]byte{0xff}, innerBodyBytes[node48])
+		for child, label := range labels {
+			body[label^7] = byte(child)
+		}
+		return node48, body
 	}
-	return kind, body
+	// The body is a bitmap of the labels.
+	body = make([]byte, innerBodyBytes[node256])
+	for _, label := range labels {
+		body[label/8] |= 1 << (label % 8)
+	}
+	return node256, body
 }
 
-// appendContainer writes sorted values in whichever form is smallest.
+// appendContainer appends sorted 16-bit values, as the type of container that is smallest for them.
 func appendContainer(out []byte, values []uint32) []byte {
-	var runs []byte
-	for start, end := 0, 1; start < len(values); start, end = end, end+1 {
-		for end < len(values) && values[end] == values[end-1]+1 {
-			end++
-		}
-		runs = le.AppendUint16(le.AppendUint16(runs, uint16(values[start])), uint16(end-start-1))
-	}
-	head := func(kind byte) []byte { return le.AppendUint32(append(out, kind), uint32(len(values))) }
+	runs := encodeRuns(values)
+	arrayBytes := 2 * len(values)
 	switch {
-	case len(runs) < min(2*len(values), bitmapBytes-2):
-		return append(le.AppendUint16(head(runContainer), uint16(len(runs)/4)), runs...)
-	case 2*len(values) <= bitmapBytes:
-		out = head(arrayContainer)
-		for _, v := range values {
-			out = le.AppendUint16(out, uint16(v))
+	case len(runs) < min(arrayBytes, bitmapContainerBytes-2):
+		out = appendContainerHeader(out, runContainer, len(values))
+		out = littleEndian.AppendUint16(out, uint16(len(runs)/4))
+		return append(out, runs...)
+	case arrayBytes <= bitmapContainerBytes:
+		out = appendContainerHeader(out, arrayContainer, len(values))
+		for _, lowBits := range values {
+			out = littleEndian.AppendUint16(out, uint16(lowBits))
 		}
 		return out
 	}
-	bits := make([]byte, bitmapBytes)
-	for _, v := range values {
-		bits[v/8] |= 1 << (v % 8)
+	bitmap := make([]byte, bitmapContainerBytes)
+	for _, lowBits := range values {
+		bitmap[lowBits/8] |= 1 << (lowBits % 8)
 	}
-	return append(head(bitmapContainer), bits...)
+	out = appendContainerHeader(out, bitmapContainer, len(values))
+	return append(out, bitmap...)
+}
+
+func appendContainerHeader(out []byte, containerType byte, cardinality int) []byte {
+	out = append(out, containerType)
+	return littleEndian.AppendUint32(out, uint32(cardinality))
+}
+
+// encodeRuns returns 4 bytes for each run of consecutive values: the run's first value, and its length less one.
+func encodeRuns(values []uint32) (runs []byte) {
+	for len(values) > 0 {
+		length := 1
+		for length < len(values) && values[length] == values[length-1]+1 {
+			length++
+		}
+		runs = littleEndian.AppendUint16(runs, uint16(values[0]))
+		runs = littleEndian.AppendUint16(runs, uint16(length-1))
+		values = values[length:]
+	}
+	return runs
 }

@@ -1,8 +1,10 @@
-// Package sketch unites the serialised bitmaps and sketches of Paimon's aggregate functions, in bytes that Java reads.
+// Package sketch computes unions of the serialised bitmaps and sketches that Paimon's aggregate functions store. It
+// reads and writes the same bytes as the Java libraries do. The package has no state, so it is safe for concurrent use.
 package sketch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -13,32 +15,38 @@ import (
 	"github.com/apache/datasketches-go/theta"
 )
 
-// Union unites one or more serialised sets.
+// Union returns the serialised union of one or more serialised sets. It fails if a set's bytes are damaged.
 type Union func(sets ...[]byte) ([]byte, error)
 
-// The unions.
 var (
-	Roaring32 = guarded(uniteRoaring32)
-	Roaring64 = guarded(uniteRoaring64)
-	HLL       = guarded(uniteHLL)
-	Theta     = guarded(uniteTheta)
+	// Roaring32 is the Union of Java's RoaringBitmap.
+	Roaring32 = recoverPanics(unionRoaring32)
+	// Roaring64 is the Union of Java's Roaring64Bitmap.
+	Roaring64 = recoverPanics(unionRoaring64)
+	// HLL is the Union of the HyperLogLog sketches of Apache DataSketches.
+	HLL = recoverPanics(unionHLL)
+	// Theta is the Union of the compact theta sketches of Apache DataSketches.
+	Theta = recoverPanics(unionTheta)
 )
 
-// guarded turns a library's panic on damaged bytes into an error.
-func guarded(unite Union) Union {
-	return func(sets ...[]byte) (united []byte, err error) {
+var littleEndian = binary.LittleEndian
+
+// recoverPanics turns a panic into an error. The libraries panic on some damaged bytes, as does an index beyond the end
+// of a header that is cut short.
+func recoverPanics(union Union) Union {
+	return func(sets ...[]byte) (result []byte, err error) {
 		defer func() {
 			if caught := recover(); caught != nil {
-				united = nil
+				result = nil
 				err = fmt.Errorf("%v", caught)
 			}
 		}()
-		return unite(sets...)
+		return union(sets...)
 	}
 }
 
-func uniteRoaring32(sets ...[]byte) ([]byte, error) {
-	all := roaring.New()
+func unionRoaring32(sets ...[]byte) ([]byte, error) {
+	union := roaring.New()
 	for _, data := range sets {
 		set := roaring.New()
 		if _, err := set.ReadFrom(bytes.NewReader(data)); err != nil {
@@ -47,15 +55,15 @@ func uniteRoaring32(sets ...[]byte) ([]byte, error) {
 		if err := set.Validate(); err != nil {
 			return nil, err
 		}
-		all.Or(set)
+		union.Or(set)
 	}
-	all.RunOptimize()
-	return all.ToBytes()
+	union.RunOptimize()
+	return union.ToBytes()
 }
 
-// uniteHLL starts from the last set, whose precision Paimon takes as the limit.
-func uniteHLL(sets ...[]byte) ([]byte, error) {
-	if slices.ContainsFunc(sets, isOversized) {
+// unionHLL starts from the last sketch, because Paimon limits the union's precision to that of the last sketch.
+func unionHLL(sets ...[]byte) ([]byte, error) {
+	if slices.ContainsFunc(sets, hasImpossibleHLLHeader) {
 		return nil, errors.New("its header states impossible sizes")
 	}
 	last := len(sets) - 1
@@ -72,23 +80,34 @@ func uniteHLL(sets ...[]byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	united, err := union.GetResult(hll.TgtHllTypeHll4)
+	result, err := union.GetResult(hll.TgtHllTypeHll4)
 	if err != nil {
 		return nil, err
 	}
-	return united.ToCompactSlice()
+	return result.ToCompactSlice()
 }
 
-// isOversized checks an HLL header, by which the library allocates unchecked. Its first byte gives its length, which
-// must fit the mode in its eighth. The fourth and fifth are powers of two, and a longer header ends in a count of entries.
-func isOversized(data []byte) bool {
-	const powerMax = 21
-	header := 4 * int(data[0]&0x3f)
-	return header != [4]int{8, 12, 40, -1}[data[7]&3] || data[3] > powerMax || data[4] > powerMax ||
-		(header > 8 && int64(le.Uint32(data[header-4:])) > int64(len(data)))
+// hasImpossibleHLLHeader checks the sizes in the header of an HLL sketch. The library allocates memory by these sizes
+// without checking them, so a damaged header could exhaust the process's memory.
+func hasImpossibleHLLHeader(data []byte) bool {
+	const logarithmMax = 21
+	headerBytesByMode := [4]int{8, 12, 40, -1} // The modes are list, set and HLL.
+	headerBytes := 4 * int(data[0]&0x3f)
+	logRegisters := data[3]
+	logArraySize := data[4]
+	mode := data[7] & 3
+	if headerBytes != headerBytesByMode[mode] || logRegisters > logarithmMax || logArraySize > logarithmMax {
+		return true
+	}
+	if headerBytes == 8 {
+		return false
+	}
+	// The longer headers end in the number of entries that follow.
+	entries := littleEndian.Uint32(data[headerBytes-4:])
+	return int64(entries) > int64(len(data))
 }
 
-func uniteTheta(sets ...[]byte) ([]byte, error) {
+func unionTheta(sets ...[]byte) ([]byte, error) {
 	union, err := theta.NewUnion()
 	if err != nil {
 		return nil, err
@@ -105,14 +124,17 @@ func uniteTheta(sets ...[]byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	united, err := union.OrderedResult()
+	result, err := union.OrderedResult()
 	if err != nil {
 		return nil, err
 	}
-	data, err := united.MarshalBinary()
-	// Java fills an unused field of the longer headers with 1.0. Doing likewise keeps the bytes equal.
-	if err == nil && data[0] > 1 {
-		le.PutUint32(data[12:], math.Float32bits(1))
+	data, err := result.MarshalBinary()
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	// A header of more than one word has an unused field, which Java fills with 1.0. So do we, to write the same bytes.
+	if headerWords := data[0]; headerWords > 1 {
+		littleEndian.PutUint32(data[12:], math.Float32bits(1))
+	}
+	return data, nil
 }

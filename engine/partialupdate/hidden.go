@@ -1,0 +1,174 @@
+package partialupdate
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"merger/internal/value"
+)
+
+// A row's hidden state is stored in data files, so its encoding must not change. The state is either empty, or a
+// version byte followed by entries:
+//
+//	tag (1 byte)   field id (uvarint)   length (uvarint)   payload
+//
+// An entry about a declared group has the id of the group's first sequence field. An entry about the whole row, or
+// about the group of the ungrouped columns, has the id wholeRowID. Stamps and histories are nested values; see
+// value.Nest.
+const (
+	hiddenVersion = 1
+	wholeRowID    = 1 << 20
+)
+
+// entryTag says what an entry of the hidden state holds.
+type entryTag byte
+
+const (
+	// tagFunction holds the hidden state of an aggregate function.
+	tagFunction entryTag = 1 + iota
+	// tagOlderStamp is for a plain member that the group's newest event left out. It holds the stamp of the older event
+	// that the member's value comes from.
+	tagOlderStamp
+	// tagNull marks a NOT NULL column that is null in an invisible row. A data file has to store a zero there.
+	tagNull
+	// tagStamp holds the stamp of a group's newest event.
+	tagStamp
+	// tagDeleteStamp holds tiesApply or tiesAreIgnored, and then the stamp of a delete. Older events are ignored.
+	tagDeleteStamp
+	// tagPresent marks a group of merger.row-owner whose newest event is an add.
+	tagPresent
+	// tagRemoved marks a row that remove-record-on-sequence-group has removed. Only an add for a group that this option
+	// names makes the row visible again.
+	tagRemoved
+	// tagTime holds the latest record timestamp of an invisible row, as a varint.
+	tagTime
+	// tagExpired marks a row that has expired, and that need not be kept as a tombstone. It is always the first entry.
+	tagExpired
+)
+
+// flagSet is the payload of an entry that only marks something.
+const flagSet = "\x01"
+
+// The first byte of a delete stamp says what happens to an event whose stamp equals the delete's.
+const (
+	tiesApply      = "\x00"
+	tiesAreIgnored = "\x01"
+)
+
+// expiredPrefix starts the hidden state of an expired row.
+var expiredPrefix = string(appendEntry(nil, entryKey{tagExpired, wholeRowID}, flagSet))
+
+var errDamagedHidden = errors.New("the row's hidden state is damaged, or comes from a newer merger; " +
+	"upgrade, or restore the table")
+
+// entryKey identifies an entry of the hidden state.
+type entryKey struct {
+	tag     entryTag
+	fieldID uint64
+}
+
+// hiddenLayout gives a number, called a slot, to each entry that a table's rows can have. A RowMerger keeps the
+// payloads in a slice with those indexes, where "" stands for no entry.
+type hiddenLayout struct {
+	// keys holds the key of each slot.
+	keys   []entryKey
+	slotOf map[entryKey]int
+
+	expiredSlot int
+	removedSlot int
+	timeSlot    int
+	// nullSlots has a slot for each column of Rules.notNull.
+	nullSlots []int
+}
+
+func (l *hiddenLayout) addSlot(tag entryTag, fieldID int) (slot int) {
+	key := entryKey{tag, uint64(fieldID)}
+	slot = len(l.keys)
+	l.slotOf[key] = slot
+	l.keys = append(l.keys, key)
+	return slot
+}
+
+// assignSlots numbers the groups, and builds the layout of the hidden state.
+func (r *Rules) assignSlots() {
+	layout := &r.layout
+	layout.slotOf = map[entryKey]int{}
+	layout.expiredSlot = layout.addSlot(tagExpired, wholeRowID)
+	layout.removedSlot = layout.addSlot(tagRemoved, wholeRowID)
+	layout.timeSlot = layout.addSlot(tagTime, wholeRowID)
+	for _, column := range r.notNull {
+		layout.nullSlots = append(layout.nullSlots, layout.addSlot(tagNull, r.fields[column].ID))
+	}
+	for number, group := range r.allGroups() {
+		groupID := wholeRowID
+		if group != r.ungrouped {
+			groupID = r.fields[group.sequenceColumns[0]].ID
+		}
+		group.number = number
+		group.stampSlot = layout.addSlot(tagStamp, groupID)
+		group.deleteStampSlot = layout.addSlot(tagDeleteStamp, groupID)
+		group.presentSlot = layout.addSlot(tagPresent, groupID)
+		for i, member := range group.plain {
+			group.plain[i].slot = layout.addSlot(tagOlderStamp, r.fields[member.column].ID)
+		}
+		for i, member := range group.aggregated {
+			group.aggregated[i].slot = layout.addSlot(tagFunction, r.fields[member.column].ID)
+		}
+	}
+}
+
+// decode puts the payload of each entry into its slot. It skips the entries that the layout has no slot for.
+func (l *hiddenLayout) decode(hidden string, slots []string) error {
+	return forEachEntry(hidden, func(key entryKey, payload string) {
+		if slot, known := l.slotOf[key]; known {
+			slots[slot] = payload
+		}
+	})
+}
+
+// encode appends the hidden state to dst, which must be empty.
+func (l *hiddenLayout) encode(dst []byte, slots []string) []byte {
+	for slot, payload := range slots {
+		if payload != "" {
+			dst = appendEntry(dst, l.keys[slot], payload)
+		}
+	}
+	return dst
+}
+
+func forEachEntry(hidden string, visit func(key entryKey, payload string)) error {
+	if hidden == "" {
+		return nil
+	}
+	if hidden[0] != hiddenVersion {
+		return errDamagedHidden
+	}
+	rest := value.Bytes(hidden[1:])
+	for len(rest) > 0 {
+		tag := entryTag(rest[0])
+		fieldID, idBytes := binary.Uvarint(rest[1:])
+		if idBytes <= 0 {
+			return errDamagedHidden
+		}
+		rest = rest[1+idBytes:]
+		length, lengthBytes := binary.Uvarint(rest)
+		if lengthBytes <= 0 || length == 0 || length > uint64(len(rest)-lengthBytes) {
+			return errDamagedHidden
+		}
+		rest = rest[lengthBytes:]
+		visit(entryKey{tag, fieldID}, value.View(rest[:length]))
+		rest = rest[length:]
+	}
+	return nil
+}
+
+// appendEntry appends an entry, and before the first entry also the version byte.
+func appendEntry(dst []byte, key entryKey, payload string) []byte {
+	if len(dst) == 0 {
+		dst = append(dst, hiddenVersion)
+	}
+	dst = append(dst, byte(key.tag))
+	dst = binary.AppendUvarint(dst, key.fieldID)
+	dst = binary.AppendUvarint(dst, uint64(len(payload)))
+	return append(dst, payload...)
+}

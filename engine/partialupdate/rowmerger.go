@@ -1,0 +1,260 @@
+package partialupdate
+
+import (
+	"fmt"
+	"slices"
+
+	"merger/internal/value"
+)
+
+// Folder folds events into the row of one key at a time. For each key, call Begin, then Fold for each event, then End.
+// It serves one goroutine.
+type Folder struct {
+	rules *Rules
+	// row is the caller's row, which is changed in place.
+	row *value.Row
+	// keyUnknown is set while the key has neither a stored row nor an event that has been folded.
+	keyUnknown bool
+	// slots holds the row's hidden state, decoded.
+	slots []string
+	// hasHidden is false only if all slots are empty. Most rows have no hidden state, and then skip the slots.
+	hasHidden bool
+	// encodedHidden is the memory behind the hidden state that End returns.
+	encodedHidden []byte
+	// groupsWithValues lists the declared groups for which the current event has a value.
+	groupsWithValues []*sequenceGroup
+	// eventGroups lists the declared groups in which the current event takes part.
+	eventGroups []*sequenceGroup
+	tally       Tally
+}
+
+// NewFolder returns a RowMerger for one goroutine.
+func (r *Rules) NewFolder() *Folder {
+	return &Folder{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
+}
+
+// Begin starts on a key, whose row the following calls change in place. If the key was not found, Begin clears the row.
+func (m *Folder) Begin(row *value.Row, found bool) error {
+	m.row = row
+	m.keyUnknown = !found
+	m.clearSlots()
+	if !found {
+		clear(row.Values)
+		row.Kind = value.Delete
+		row.Hidden = ""
+	}
+	if row.Hidden == "" {
+		return nil
+	}
+	m.hasHidden = true
+	r := m.rules
+	if err := r.layout.decode(row.Hidden, m.slots); err != nil {
+		return err
+	}
+	// A data file holds zeros where an invisible row has nulls in NOT NULL columns.
+	for i, slot := range r.layout.nullSlots {
+		if m.slots[slot] != "" {
+			row.Values[r.notNull[i]] = value.Value{}
+			m.slots[slot] = ""
+		}
+	}
+	return nil
+}
+
+// beginWithCopy starts on a copy of a stored row. The row is nil for a key that the table does not know.
+func (m *Folder) beginWithCopy(stored *value.Row) error {
+	row := &value.Row{Values: make([]value.Value, len(m.rules.fields))}
+	if stored != nil {
+		copy(row.Values, stored.Values)
+		row.Kind = stored.Kind
+		row.Hidden = stored.Hidden
+	}
+	return m.Begin(row, stored != nil)
+}
+
+// Fold applies an event that Admit has accepted. The row may afterwards point into the event's strings. After an error,
+// the row is unusable until Begin or Restore is called.
+func (m *Folder) Fold(event *value.Event) error {
+	if err := m.fold(event); err != nil {
+		return m.rules.keyError(event.Values, err)
+	}
+	return nil
+}
+
+func (m *Folder) fold(event *value.Event) error {
+	r := m.rules
+	if event.Kind == value.Expire {
+		m.expire(event)
+		return nil
+	}
+	if event.KeyOnly {
+		if m.hasNothingToRetract(event) {
+			return nil
+		}
+		if err := r.checkRetraction(event.Kind); err != nil {
+			return err
+		}
+		m.fillFromRow(event)
+	}
+	if m.keyUnknown || (r.NeedsTime() && m.isExpiredTombstone(event.Millis)) {
+		m.clearRow(event)
+		m.keyUnknown = false
+	}
+	if event.Unchanged {
+		if err := m.checkUnchangedValues(event); err != nil {
+			return err
+		}
+	}
+	if err := m.apply(event); err != nil {
+		return err
+	}
+	if r.NeedsTime() {
+		m.updateTombstoneTime(event.Millis)
+	}
+	// The -U of an update may leave a null for a moment, since its +U follows at once.
+	if len(r.notNull) > len(r.key) && m.isVisible() && !event.Paired {
+		return m.checkNotNull()
+	}
+	return nil
+}
+
+// hasNothingToRetract reports whether a retraction that has only its key can be dropped, because the key has no row.
+// A retraction that has a sequence is never dropped, since the add that it retracts may still arrive.
+func (m *Folder) hasNothingToRetract(event *value.Event) bool {
+	isSequence := func(column int32) bool { return event.Values[column].Valid && m.rules.IsSequence(int(column)) }
+	if slices.ContainsFunc(event.Given, isSequence) {
+		return false
+	}
+	// With sequence groups, an invisible row can still hold values.
+	return m.keyUnknown || (!m.isVisible() && len(m.rules.declared) == 0)
+}
+
+// fillFromRow completes a retraction that has only its key, so that the event retracts the stored values.
+func (m *Folder) fillFromRow(event *value.Event) {
+	for _, column := range event.Given {
+		if event.Values[column] == value.Cleared {
+			event.Values[column] = m.row.Values[column]
+		}
+	}
+}
+
+// checkUnchangedValues fails if an event says that a value is unchanged, but the table has never had that value. A
+// capture tool sends such events for large values that an update did not touch.
+func (m *Folder) checkUnchangedValues(event *value.Event) error {
+	isUnchanged := func(member groupMember) bool { return event.Values[member.column] == value.Unchanged }
+	for _, group := range m.rules.allGroups() {
+		members := group.members()
+		index := slices.IndexFunc(members, isUnchanged)
+		if index < 0 || m.hasStoredValues(group) {
+			continue
+		}
+		if m.isNewest(group, event) && !m.precedesDelete(group, event) {
+			return fmt.Errorf("the record leaves the large value of %s unchanged, but the table has none; "+
+				"have the capture tool send it (for PostgreSQL, REPLICA IDENTITY FULL), or begin with a snapshot",
+				m.rules.fields[members[index].column].Name)
+		}
+	}
+	return nil
+}
+
+func (m *Folder) hasStoredValues(group *sequenceGroup) bool {
+	if group == m.rules.ungrouped && m.isVisible() {
+		return true
+	}
+	if m.rules.engine == deduplicate {
+		return false
+	}
+	return slices.ContainsFunc(group.members(), func(member groupMember) bool {
+		return m.row.Values[member.column].Valid
+	})
+}
+
+func (m *Folder) checkNotNull() error {
+	for _, column := range m.rules.notNull {
+		if !m.row.Values[column].Valid {
+			name := m.rules.fields[column].Name
+			return fmt.Errorf("the merge leaves the NOT NULL column %s null; let the column be null", name)
+		}
+	}
+	return nil
+}
+
+// End encodes the row's hidden state, which is valid until the next End. It reports false if the key is still unknown,
+// in which case there is no row to store.
+func (m *Folder) End() (known bool) {
+	r := m.rules
+	if !m.isVisible() {
+		for i, column := range r.notNull {
+			if !m.row.Values[column].Valid {
+				m.setSlot(r.layout.nullSlots[i], flagSet)
+			}
+		}
+	}
+	m.row.Hidden = ""
+	if m.hasHidden {
+		m.encodedHidden = r.layout.encode(m.encodedHidden[:0], m.slots)
+		m.row.Hidden = value.View(m.encodedHidden)
+	}
+	return !m.keyUnknown
+}
+
+// Saved is a copy of a RowMerger's row between two events. The zero value is ready for Save.
+type Saved struct {
+	values     []value.Value
+	slots      []string
+	kind       value.Kind
+	keyUnknown bool
+	hasHidden  bool
+}
+
+// Save copies the current row into saved, whose memory it reuses.
+func (m *Folder) Save(saved *Saved) {
+	saved.values = append(saved.values[:0], m.row.Values...)
+	saved.slots = append(saved.slots[:0], m.slots...)
+	saved.kind = m.row.Kind
+	saved.keyUnknown = m.keyUnknown
+	saved.hasHidden = m.hasHidden
+}
+
+// Restore undoes the events that were folded since Save, including an event that has failed.
+func (m *Folder) Restore(saved *Saved) {
+	copy(m.row.Values, saved.values)
+	copy(m.slots, saved.slots)
+	m.row.Kind = saved.kind
+	m.keyUnknown = saved.keyUnknown
+	m.hasHidden = saved.hasHidden
+}
+
+func (m *Folder) clearSlots() {
+	if m.hasHidden {
+		clear(m.slots)
+		m.hasHidden = false
+	}
+}
+
+// setSlot sets an entry of the hidden state. An empty payload removes the entry.
+func (m *Folder) setSlot(slot int, payload string) {
+	if payload != "" || m.hasHidden {
+		m.slots[slot] = payload
+		m.hasHidden = true
+	}
+}
+
+func (m *Folder) isVisible() bool { return m.row.Kind != value.Delete }
+
+func (m *Folder) setVisible(visible bool) {
+	m.row.Kind = value.Delete
+	if visible {
+		m.row.Kind = value.Insert
+	}
+}
+
+// clearRow leaves an invisible row that has only the event's key, and no hidden state.
+func (m *Folder) clearRow(event *value.Event) {
+	clear(m.row.Values)
+	for _, column := range m.rules.key {
+		m.row.Values[column] = event.Values[column]
+	}
+	m.clearSlots()
+	m.setVisible(false)
+}

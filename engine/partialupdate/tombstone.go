@@ -1,0 +1,61 @@
+package partialupdate
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+
+	"merger/internal/value"
+)
+
+// A tombstone is an invisible row. It keeps the sequences of a deleted key, so that a late event cannot bring the key
+// back. Under merger.tombstone-ttl a tombstone expires. Its age is measured by record timestamps and not by the clock,
+// so that reading the same records again gives the same table.
+
+// noTime stands for a missing timestamp.
+const noTime = math.MinInt64
+
+// tombstoneTime returns the latest record timestamp of the current row, if the row is a tombstone.
+func (m *Folder) tombstoneTime() int64 {
+	millis, length := binary.Varint(value.Bytes(m.slots[m.rules.layout.timeSlot]))
+	if length <= 0 {
+		return noTime
+	}
+	return millis
+}
+
+// updateTombstoneTime records the timestamp of an event that has just been folded, if the row is invisible.
+func (m *Folder) updateTombstoneTime(millis int64) {
+	payload := ""
+	if !m.isVisible() {
+		payload = string(binary.AppendVarint(nil, max(millis, m.tombstoneTime())))
+	}
+	m.setSlot(m.rules.layout.timeSlot, payload)
+}
+
+func (m *Folder) isExpiredTombstone(nowMillis int64) bool {
+	return !m.isVisible() && m.ttlHasPassed(nowMillis)
+}
+
+func (m *Folder) ttlHasPassed(nowMillis int64) bool {
+	stored := m.tombstoneTime()
+	return stored != noTime && nowMillis-stored > m.rules.tombstoneTTL.Milliseconds()
+}
+
+// Forgettable reports whether an invisible row can be dropped, because it cannot affect any event whose timestamp is
+// horizonMillis or later. A horizon of math.MinInt64 stands for all events. The call ends the work on the current key.
+func (m *Folder) Forgettable(row *value.Row, horizonMillis int64) bool {
+	r := m.rules
+	if !r.hasAnySequence() || strings.HasPrefix(row.Hidden, expiredPrefix) {
+		return true
+	}
+	m.clearSlots()
+	if !r.NeedsTime() || row.Hidden == "" || horizonMillis == noTime {
+		return false
+	}
+	m.hasHidden = true
+	if err := r.layout.decode(row.Hidden, m.slots); err != nil {
+		return false // The next fold of the key reports the damage.
+	}
+	return m.ttlHasPassed(horizonMillis)
+}

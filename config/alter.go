@@ -50,12 +50,12 @@ func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *s
 	table, err := catalog.NewTable(t.name, t.place, next)
 	check(at, written, err)
 	if !sameVersion(next, t.latest()) {
-		if table.HasKey() && next.Options["bucket"] != t.latest().Options["bucket"] {
-			p.checkEven(at, table)
-		}
 		change := p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
 		before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest()) // If it is unusable, it has no files to bring along.
 		change.Alters = true
+		if table.Supports(catalog.Rescale) && next.Options["bucket"] != t.latest().Options["bucket"] {
+			change.Rescales = table
+		}
 		change.Outdates = outdatedIndexes(t, table)
 		settle(change, before, table)
 	}
@@ -63,7 +63,7 @@ func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *s
 
 // outdatedIndexes returns nil unless a table's next definition drops or retypes a column that may have a global index.
 func outdatedIndexes(t *stored, next *catalog.Table) *OutdatedIndexes {
-	if next.HasKey() || !next.Keyless.Evolves {
+	if !next.Supports(catalog.RowIDProcedures) {
 		return nil
 	}
 	outdated := &OutdatedIndexes{After: next}
@@ -101,15 +101,6 @@ func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
 		}
 	}
 	return false
-}
-
-// attempt reports whether work ends without failing its statement.
-func attempt(work func()) bool {
-	return func() (err error) {
-		defer sql.Catch(&err)
-		work()
-		return nil
-	}() == nil
 }
 
 // altered returns the definition that follows a table's history.

@@ -105,7 +105,7 @@ func (p *planner) checkDeclarations() {
 	// A declaration has said what the user wants. Without one, the stored options say it.
 	for _, table := range p.plan.Job.Tables {
 		if keys := catalog.Ineffective(table.Schema); len(keys) > 0 && p.declared[table.Location()] == nil {
-			reset := fmt.Sprintf("ALTER TABLE %s RESET (%s);", quoteTable(table.Name), sql.QuoteText(keys[0]))
+			reset := fmt.Sprintf("ALTER TABLE %s RESET (%s);", QuoteTable(table.Name), sql.QuoteText(keys[0]))
 			cause := catalog.CheckEffect(table.Schema, keys[0])
 			p.plan.Job.inserts[0].Fail("to go on without it, run "+reset,
 				"the table %s cannot be written as it is defined: %v", table.Name, cause)

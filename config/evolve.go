@@ -8,6 +8,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
@@ -173,18 +174,14 @@ func (g *growth) group(field string) (group string) {
 	return group
 }
 
-func (f *Feed) fills(column int) bool {
-	return slices.ContainsFunc(f.Outputs, func(o Output) bool { return o.Column == column })
-}
-
 // fillEvolved has a feed fill the columns that were added for its source's fields, unless they have been dropped.
-func (p *planner) fillEvolved(feed *Feed, source *jobSource, columns []*expr.Expr) {
+func (p *planner) fillEvolved(feed *Feed, source *SourceRelation, columns []*expr.Expr) {
 	fields := feed.Table.Schema.Fields
-	for _, f := range evolvedFields(feed.Pos, feed.Table.Schema)[source.Name] {
-		from := source.fields.Index(f.Name)
+	for _, f := range evolvedFields(feed.Pos, feed.Table.Schema)[source.name()] {
+		from := source.physical.Index(f.Name)
 		to := fields.IndexOfID(f.ID)
-		if from >= 0 && to >= 0 && f.ID != 0 && isAlwaysNull(columns[to]) {
-			columns[to] = p.obeyed.Assign(feed.Pos, expr.Column(from, source.fields[from].Type), fields[to])
+		if from >= 0 && to >= 0 && f.ID != 0 && plan.IsNull(columns[to]) {
+			columns[to] = p.obeyed.Assign(feed.Pos, expr.Column(from, source.physical[from].Type), fields[to])
 		}
 	}
 }

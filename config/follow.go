@@ -4,13 +4,16 @@ import (
 	"slices"
 
 	"merger/internal/base/option"
+	"merger/internal/catalog"
+	"merger/internal/plan"
 	"merger/internal/sql"
 )
 
-// Follow is a query that goes on to print its table's changes.
+// Follow is a streaming query: it prints its table's rows, and then goes on to print the table's changes. Its tree has
+// one scan, of a *TableRelation, and no node that must see all rows before it gives one.
 type Follow struct {
 	*Query
-	// Consumer, unless it is "", is the name under which the table keeps the place.
+	// Consumer is the name under which the table records how far the query has read, or "" for no such record.
 	Consumer string
 	// OnlyChanges leaves out the rows that the table has at the start.
 	OnlyChanges bool
@@ -18,21 +21,33 @@ type Follow struct {
 
 func (p *planner) follow(statement sql.Statement) *Follow {
 	const hint = "write SELECT … FROM t WHERE …"
-	s, is := statement.(*sql.Query)
-	if !is || len(s.Selects) > 1 || s.Selects[0].From == nil {
+	q, isQuery := statement.(*sql.Query)
+	if !isQuery || len(q.Selects) > 1 || q.Selects[0].From == nil {
 		statement.Position().Fail(hint, "under --follow, the last statement must be a query of one table")
 	}
-	from := s.Selects[0].From
-	r := option.NewReader(from.Hints.Map())
-	f := &Follow{Consumer: checkedName(from.Pos, r.String("consumer-id", "")), OnlyChanges: r.Enum("scan.mode", "latest-full", "latest", "from-snapshot", "default") == "latest"}
-	check(from.Pos, from.Hints, r.Err())
-	from.Hints = slices.DeleteFunc(from.Hints, func(o sql.Option) bool { return slices.Contains(r.Asked(), o.Key) })
-	f.Query = p.query(s)
-	switch {
-	case f.Aggregates != nil || f.Order != nil:
-		s.Fail(hint, "a query that is followed can neither sort nor aggregate")
-	case len(f.Branches) != 1 || f.Branches[0].Scan == nil || f.Branches[0].Scan.System != "" || !f.Branches[0].Scan.Table.HasKey():
+	from := q.Selects[0].From
+	hints := option.NewReader(from.Hints.Map())
+	follow := &Follow{
+		Consumer:    checkedName(from.Pos, hints.String("consumer-id", "")),
+		OnlyChanges: hints.Enum("scan.mode", "latest-full", "latest", "from-snapshot", "default") == "latest",
+	}
+	check(from.Pos, from.Hints, hints.Err())
+	// The query itself would refuse these hints.
+	from.Hints = slices.DeleteFunc(from.Hints, func(o sql.Option) bool { return slices.Contains(hints.Asked(), o.Key) })
+	follow.Query = refuseSources(p.query(q))
+
+	unlimited := follow.Root
+	if limit, isLimit := unlimited.(*plan.Limit); isLimit {
+		unlimited = limit.Input
+	}
+	branches := plan.Branches(unlimited)
+	switch branches[0].Input.(type) {
+	case *plan.Aggregate, *plan.Sort, *plan.Limit:
+		q.Fail(hint, "a query that is followed can neither sort nor aggregate")
+	}
+	table, isTable := branches[0].Relation().(*TableRelation)
+	if len(branches) != 1 || !isTable || table.System != "" || !catalog.Supports(table.Table, catalog.Follow) {
 		from.Fail("name one that has", "only a stored table with a primary key can be followed")
 	}
-	return f
+	return follow
 }

@@ -1,12 +1,15 @@
 package config
 
 import (
+	"context"
 	"errors"
 	"os"
 	"strings"
 	"testing"
 
+	"merger/internal/exec"
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 )
@@ -33,17 +36,20 @@ func FuzzExpressions(f *testing.F) {
 			return
 		}
 		session, _ := NewSession("", nil)
-		plan, err := session.Plan(t.Context(), statements)
+		planned, err := session.Plan(t.Context(), statements)
 		if err != nil {
 			if fault, placed := errors.AsType[*sql.Error](err); !placed || fault.Line < 1 {
 				t.Errorf("the error has no place: %v", err)
 			}
 			return
 		}
-		for _, b := range plan.Before[0].(*Query).Branches {
-			for _, e := range b.Columns {
-				value.AppendJSON(nil, &e.Type, e.Eval(&expr.Env{}))
-			}
-		}
+		root := planned.Before[0].(*Query).Root
+		plan.Explain(root)
+		noScans := func(context.Context, *plan.Scan, *expr.Expr, exec.Visitor) error { return nil }
+		// An expression may well fail for these values.
+		_ = exec.Run(t.Context(), root, noScans, func(row []value.Value) error {
+			value.AppendObject(nil, root.Fields(), row)
+			return nil
+		})
 	})
 }

@@ -3,225 +3,239 @@ package config
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"merger/internal/catalog"
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
-	"merger/internal/value"
 	"merger/schema"
 )
 
-func (p *planner) insert(s *sql.Insert) {
-	p.createAdopted(s.Table)
+// insert plans an INSERT, and returns its whole tree.
+//
+// An INSERT that overwrites, or that reads a stored table, is a batch statement and becomes one DataChange. Of any
+// other INSERT, each branch that reads a source becomes a feed of the job, and the rows of VALUES become a DataChange.
+func (p *planner) insert(s *sql.Insert) *plan.Insert {
 	table := p.writable(s.Table, s.Hints)
-	settings := p.obeyed
-	parts := p.selects(lexical{home: p.current}, s.Query)
-	// A query keeps its meaning when its table is altered. One that was written for the table as it is now fits that.
-	declared := cmp.Or(p.declared[table.Location()], table.Schema)
-	var static []*expr.Expr
-	var targets []int
-	bind := func() {
-		static = bindAssignments(&expr.Scope{Session: settings.Session}, declared.Fields, s.Static, true)
-		targets = insertTargets(s, declared.Fields, static)
-		for i, part := range parts {
-			if len(part.fields) != len(targets) {
-				s.Query.Selects[i].Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
-					"this gives %d values for the %d columns of %s", len(part.fields), len(targets), table.Name)
-			}
-		}
+	parts := p.selects(tableScope{home: p.current}, s.Query)
+	mapping := p.mapColumns(s, table, parts)
+	isBatch := s.Overwrite || slices.ContainsFunc(parts, readsStoredTable)
+	var overwrite *plan.Overwrite
+	if isBatch {
+		checkBatchInsert(s, table)
+		table = p.tuned(s.Table.Pos, table, s.Hints)
+		overwrite = p.overwrite(s, table)
 	}
-	if !attempt(bind) {
-		declared = table.Schema
-		bind()
-	}
-	values := &Values{Pos: s.Pos, Table: table}
-	load := p.newLoad(s, table, parts)
-	reads := false
+
+	// all has a node for each branch, and once has those that are not part of the job.
+	var all, once []plan.Node
 	for i, part := range parts {
-		from := s.Query.Selects[i]
-		for _, b := range part.branches {
-			feed := &Feed{Pos: from.Pos, Table: table, Filter: b.Filter, DropsNulls: settings.dropsNulls, copies: map[string][]int{}}
-			columns := make([]*expr.Expr, len(table.Schema.Fields))
-			for column, e := range static {
-				feed.assign(settings.Session, s.Pos, e, declared.Fields[column], columns)
+		selected := s.Query.Selects[i]
+		for _, branch := range plan.Branches(part.node) {
+			row, copies := mapping.assignBranch(selected, branch)
+			source, readsSource := branch.Relation().(*SourceRelation)
+			if readsSource && !isBatch {
+				feed := &Feed{Pos: selected.Pos, Table: table, Filter: branch.Filter, copies: copies}
+				branch.Columns = p.addFeed(feed, source, row)
+			} else {
+				branch.Columns = completeRow(selected.Pos, p.obeyed.Session, table.Schema.Fields, row, false)
+				p.openFiles(selected.Pos, branch)
+				once = append(once, branch.Tree(table.Schema.Fields))
 			}
-			for j, column := range targets {
-				e := b.Columns[j]
-				if field, is := e.AsColumn(); is && b.source != nil && field < len(b.source.fields) {
-					name := b.source.fields[field].Name
-					feed.copies[name] = append(feed.copies[name], declared.Fields[column].ID)
-					e = e.SpeltAs(name)
-				}
-				at := from.Items[min(j, len(from.Items)-1)].Expr.Position()
-				feed.assign(settings.Session, at, e, declared.Fields[column], columns)
-			}
-			switch {
-			case load != nil:
-				feed.setOutputs(settings.Session, columns, false)
-				b.Columns = feed.row()
-				load.add(p.readable(from.Pos, b))
-			case b.source == nil:
-				feed.setOutputs(settings.Session, columns, false)
-				values.Rows = append(values.Rows, feed)
-			default:
-				p.addFeed(feed, b.source, columns)
-				reads = true
-			}
+			all = append(all, branch.Tree(table.Schema.Fields))
 		}
 	}
+	treeOf := func(branches []plan.Node) *plan.Insert {
+		input := &plan.UnionAll{Parts: branches}
+		root := &plan.Insert{Target: targetOf(table), Input: input, DropsNulls: p.obeyed.dropsNulls, Overwrite: overwrite}
+		return plan.PruneColumns(plan.Simplify(root)).(*plan.Insert)
+	}
+
 	p.written[table.Location()] = true
-	if reads {
-		p.rememberInsert(s, table, declared)
+	if len(once) < len(all) {
+		p.rememberInsert(s, table, mapping.declared)
 	}
-	if load != nil {
-		load.Identity = p.identify(s.Text)
-		p.add(load)
-	} else if len(values.Rows) > 0 && !p.rebinding {
-		values.Identity = p.identify(s.Text)
-		p.add(values)
-	}
-}
-
-// assign puts an expression, which may be nil, in the place that a column of some version of the table has now.
-func (f *Feed) assign(session expr.Session, at sql.Pos, e *expr.Expr, declared schema.Field, columns []*expr.Expr) {
-	fields := f.Table.Schema.Fields
-	column := fields.IndexOfID(declared.ID)
-	switch {
-	case e == nil, column < 0 && isAlwaysNull(e):
-		return
-	case column < 0:
-		at.Fail("take it out of the query and of the job's CREATE TABLE", "this fills the column %s, which has been dropped from %s", declared.Name, f.Table.Name)
-	}
-	// The fields of a ROW match by position, so they must meet the type that the query was written for.
-	convert, widens := value.Converter(&declared.Type, &fields[column].Type)
-	direct := func() { columns[column] = session.Assign(at, e, fields[column]) }
-	converted := func() { columns[column] = expr.Convert(session.Assign(at, e, declared), convert, fields[column].Type) }
-	if convert == nil || !widens || (declared.Type.Kind.IsNested() || !attempt(direct)) && !attempt(converted) {
-		direct()
-	}
-	columns[column] = columns[column].SpeltAs(e.Spelling)
-}
-
-// bindAssignments returns an expression for each column that is assigned, and nil for the others. A partition's value
-// may be spelt as text.
-func bindAssignments(scope *expr.Scope, fields schema.Fields, assignments []sql.Assignment, partition bool) []*expr.Expr {
-	var names []sql.Ident
-	for _, a := range assignments {
-		names = append(names, a.Column)
-		if len(a.Path) > 0 {
-			a.Column.Fail("give the whole column its value", "%s is not a column", nameOf(a))
+	root := treeOf(all)
+	if len(once) > 0 && !p.rebinding {
+		change := &DataChange{Pos: s.Pos, Table: table, Root: root, Identity: p.identify(s.Text)}
+		if len(once) < len(all) {
+			change.Root = treeOf(once)
 		}
+		p.add(change)
 	}
-	columns := make([]*expr.Expr, len(fields))
-	for i, column := range resolveColumns(fields, names) {
-		at := assignments[i].Value.Position()
-		e := scope.Bind(assignments[i].Value)
-		if partition {
-			e = scope.Cast(at, e, fields[column].Type)
-		}
-		columns[column] = scope.Assign(at, e, fields[column])
-	}
-	return columns
+	return root
 }
 
-// insertTargets returns the columns that the query fills, in its order.
-func insertTargets(s *sql.Insert, fields schema.Fields, static []*expr.Expr) []int {
-	targets := resolveColumns(fields, s.Columns)
+func readsStoredTable(r relation) bool {
+	return slices.ContainsFunc(plan.Scans(r.node), func(scan *plan.Scan) bool {
+		_, isTable := scan.Relation.(*TableRelation)
+		return isTable
+	})
+}
+
+func checkBatchInsert(s *sql.Insert, table *catalog.Table) {
+	if s.Overwrite && !table.Supports(catalog.Overwrite) {
+		s.Fail("DELETE the rows, and then INSERT INTO the table",
+			"INSERT OVERWRITE is not supported on a table with a primary key or a 'merger.key'")
+	}
+	if !s.Overwrite && !table.Supports(catalog.InsertFromTable) {
+		s.Query.Fail("read the topic or the files that fed it",
+			"an INSERT that reads a stored table is not supported into a table with a primary key or a 'merger.key'")
+	}
+}
+
+// overwrite returns which partitions an INSERT OVERWRITE replaces. It returns nil for INSERT INTO.
+func (p *planner) overwrite(s *sql.Insert, table *catalog.Table) *plan.Overwrite {
+	if !s.Overwrite {
+		return nil
+	}
+	keys := table.Schema.PartitionKeys
+	return &plan.Overwrite{
+		Dynamic:       table.Keyless.DynamicOverwrite && len(keys) > 0,
+		Partitions:    p.partitionCondition(table, "", anyPartition(s.Pos, table, [][]sql.Assignment{s.Static})),
+		PartitionKeys: keys,
+	}
+}
+
+// columnMapping says which column of a table each value of an INSERT goes to.
+//
+// An INSERT matches columns by position, and must keep its meaning when ALTER TABLE adds, moves or drops columns. So
+// the values are matched with the version of the table that the script was written for, and from there are followed by
+// field id to the columns that the table has now.
+type columnMapping struct {
+	insert  *sql.Insert
+	session expr.Session
+	table   *catalog.Table
+	// declared is the version of the table that the script was written for.
+	declared *schema.Table
+	// static has an expression for each declared column that PARTITION (column = value) sets, and nil for the others.
+	static []*expr.Expr
+	// targets lists the declared columns that the query fills, in the query's order.
+	targets []int
+}
+
+func (p *planner) mapColumns(s *sql.Insert, table *catalog.Table, parts []relation) *columnMapping {
+	m := &columnMapping{insert: s, session: p.obeyed.Session, table: table}
+	declared := cmp.Or(p.declared[table.Location()], table.Schema)
+	// A query that does not fit the declared version may have been written for the table as it is now.
+	if !attempt(func() { m.matchWith(declared, parts) }) {
+		m.matchWith(table.Schema, parts)
+	}
+	return m
+}
+
+func (m *columnMapping) matchWith(version *schema.Table, parts []relation) {
+	s := m.insert
+	fields := version.Fields
+	m.declared = version
+	m.static = bindAssignments(&expr.Scope{Session: m.session}, fields, s.Static, true)
+	m.targets = resolveColumns(fields, s.Columns)
 	if s.Columns == nil {
-		targets = fields.Indexes(fields.Names())
+		m.targets = fields.Indexes(fields.Names())
 	}
-	return slices.DeleteFunc(targets, func(column int) bool { return static[column] != nil })
-}
-
-func isAlwaysNull(e *expr.Expr) bool {
-	if e == nil {
-		return true
-	}
-	v, constant := e.AsConstant()
-	return constant && !v.Valid
-}
-
-// setOutputs keeps the columns that can have a value, their defaults included.
-func (f *Feed) setOutputs(session expr.Session, columns []*expr.Expr, sparse bool) {
-	for column, e := range columns {
-		field := f.Table.Schema.Fields[column]
-		if e == nil && field.Type.NotNull {
-			f.Fail("every stream must supply it; add it to the INSERT's columns",
-				"this leaves the column %s null, but it is NOT NULL or part of the key", field.Name)
-		}
-		if field.Default != nil && !field.Type.NotNull {
-			fallback := defaultValue(f.Pos, session, field)
-			e = expr.OrDefault(e, fallback, field.Type, sparse)
-		}
-		if !isAlwaysNull(e) {
-			f.Outputs = append(f.Outputs, Output{Column: column, Expr: e})
+	m.targets = slices.DeleteFunc(m.targets, func(column int) bool { return m.static[column] != nil })
+	for i, part := range parts {
+		if len(part.fields) != len(m.targets) {
+			s.Query.Selects[i].Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
+				"this gives %d values for the %d columns of %s", len(part.fields), len(m.targets), m.table.Name)
 		}
 	}
 }
 
-// defaultValue reads a column's default, which Paimon stores as text that may be quoted.
-func defaultValue(at sql.Pos, session expr.Session, field schema.Field) *expr.Expr {
-	text := *field.Default
-	if len(text) >= 2 && strings.HasPrefix(text, "'") && strings.HasSuffix(text, "'") {
-		text = text[1 : len(text)-1]
+// assignBranch returns an expression for each column of the table that a branch of a SELECT fills, and nil for the other
+// columns. It also returns what Feed.copies holds.
+func (m *columnMapping) assignBranch(s *sql.Select, branch plan.Branch) (row []*expr.Expr, copies map[string][]int) {
+	row = make([]*expr.Expr, len(m.table.Schema.Fields))
+	copies = map[string][]int{}
+	for column, e := range m.static {
+		if e != nil {
+			m.assign(row, m.insert.Pos, e, m.declared.Fields[column])
+		}
 	}
-	e := session.Assign(at, session.Cast(at, expr.Text(text), field.Type), field)
-	if _, constant := e.AsConstant(); !constant {
-		at.Fail("give a value that the column can hold",
-			"the default %s of the column %s is no %s", value.Excerpt(text), field.Name, field.Type)
+	source, readsSource := branch.Relation().(*SourceRelation)
+	for i, column := range m.targets {
+		e := branch.Columns[i]
+		target := m.declared.Fields[column]
+		if index, isCopy := e.AsColumn(); isCopy && readsSource && index < len(source.physical) {
+			name := source.physical[index].Name
+			copies[name] = append(copies[name], target.ID)
+			e = e.SpeltAs(name)
+		}
+		// A * stands for several columns, so there may be fewer items than columns.
+		item := s.Items[min(i, len(s.Items)-1)]
+		m.assign(row, item.Expr.Position(), e, target)
 	}
-	return e
+	return row, copies
 }
 
-func (p *planner) addFeed(feed *Feed, use *sourceUse, columns []*expr.Expr) {
+// assign puts an expression for a declared column into the place that the column has in the table's current row.
+func (m *columnMapping) assign(row []*expr.Expr, at sql.Pos, e *expr.Expr, declared schema.Field) {
+	fields := m.table.Schema.Fields
+	column := fields.IndexOfID(declared.ID)
+	if column < 0 && plan.IsNull(e) {
+		return
+	}
+	if column < 0 {
+		at.Fail("take it out of the query and of the job's CREATE TABLE",
+			"this fills the column %s, which has been dropped from %s", declared.Name, m.table.Name)
+	}
+	row[column] = assignWidened(m.session, at, e, declared, fields[column]).SpeltAs(e.Spelling)
+}
+
+// addFeed adds a feed to the job, and returns the feed's expression for each column of its table. Row holds the
+// expressions that the query gives.
+func (p *planner) addFeed(feed *Feed, r *SourceRelation, row []*expr.Expr) []*expr.Expr {
 	if p.plan.Job == nil {
 		p.plan.Job = &Job{}
 	}
 	job := p.plan.Job
-	settings := p.obeyed
-	job.CheckpointInterval = settings.checkpointInterval
+	job.CheckpointInterval = p.obeyed.checkpointInterval
 	if location := feed.Table.Location(); p.tables[location] == nil {
 		p.tables[location] = feed.Table
 		job.Tables = append(job.Tables, feed.Table)
 	}
-	source := p.jobSource(feed.Pos, use)
-	p.fillEvolved(feed, source, columns)
-	feed.setOutputs(settings.Session, columns, source.Sparse)
+	source := p.jobSource(feed.Pos, r)
+	p.fillEvolved(feed, r, row)
+	row = completeRow(feed.Pos, p.obeyed.Session, feed.Table.Schema.Fields, row, source.Sparse)
+	feed.Outputs = plan.Outputs(row)
+	feed.DropsNulls = p.obeyed.dropsNulls
 	if source.UpsertKey != nil {
 		checkUpsert(feed, source.Source)
 	}
 	if source.DeadLetters || source.Lenient {
-		p.needDeadLetters(feed.Pos, feed.Table)
+		p.createDeadLetters(feed.Pos, feed.Table)
 	}
 	source.Feeds = append(source.Feeds, feed)
+	return row
 }
 
-// needDeadLetters creates the table of a table's dead letters with the job, so that it can be queried while it is empty.
-func (p *planner) needDeadLetters(at sql.Pos, table *catalog.Table) {
+// createDeadLetters plans the table that takes a table's dead letters, unless it exists. It is created before the job
+// starts, so that it can be queried while it is still empty.
+func (p *planner) createDeadLetters(at sql.Pos, table *catalog.Table) {
 	place := catalog.DeadLettersAt(table.Place())
-	stored, err := p.catalog.Schemas(p.ctx, place)
+	schemas := p.schemas(at, place)
+	deadLetters, err := table.DeadLetters(schemas)
 	check(at, nil, err)
-	letters, err := table.DeadLetters(stored)
-	check(at, nil, err)
-	if len(stored) == 0 {
-		p.change(at, place, "create the table "+letters.Name, p.catalog.AddSchema(place, nil, letters.Schema))
+	if len(schemas) == 0 && !p.explaining {
+		p.change(at, place, "create the table "+deadLetters.Name, p.catalog.AddSchema(place, nil, deadLetters.Schema))
 	}
 }
 
-// checkUpsert refuses what only the old values of a record could make right.
+// checkUpsert refuses a feed from an upsert-kafka source that would need a record's old values. Such a source has none.
 func checkUpsert(feed *Feed, source *Source) {
 	table := feed.Table
-	for _, o := range feed.Outputs {
-		name := table.Schema.Fields[o.Column].Name
-		if slices.Contains(table.Key, name) && !o.ReadsOnly(source.UpsertKey) {
+	for _, output := range feed.Outputs {
+		name := table.Schema.Fields[output.Column].Name
+		if slices.Contains(table.Key, name) && !output.ReadsOnly(source.UpsertKey) {
 			feed.Fail("build the table's key from the source's key, or read a change format that has old values",
-				"the key column %s comes from the value of the upsert-kafka source %s, so a change of it could not find the old row",
-				name, source.Name)
+				"the key column %s comes from the value of the upsert-kafka source %s, "+
+					"so a change of it could not find the old row", name, source.Name)
 		}
-		if _, needsValue := table.Rules.TakesBack(o.Column); needsValue {
-			feed.Fail("read a change format that has old values, or set 'fields."+name+".ignore-retract' = 'true' to count every record",
-				"the aggregate of %s must take back a record's old value, which the upsert-kafka source %s does not have", name, source.Name)
+		if _, needsValue := table.Rules.TakesBack(output.Column); needsValue {
+			hint := "read a change format that has old values, or set 'fields." + name +
+				".ignore-retract' = 'true' to count every record"
+			feed.Fail(hint, "the aggregate of %s must take back a record's old value, "+
+				"which the upsert-kafka source %s does not have", name, source.Name)
 		}
 	}
 }

@@ -7,36 +7,13 @@ import (
 	"math"
 	"regexp"
 	"strings"
-	"time"
 
-	"merger/checkpoint"
 	"merger/internal/base/option"
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
 	"merger/internal/paimon"
 	"merger/internal/sql"
 )
-
-// Age is a procedure that does now what a job does as time passes.
-type Age struct {
-	sql.Pos
-	Table *catalog.Table
-	// Partitions makes it CALL sys.expire_partitions, and Periods sys.trigger_tag_automatic_creation.
-	Partitions, Periods bool
-	// With neither it is sys.expire_tags, which also takes those that were created before this time.
-	TagsBefore time.Time
-}
-
-// SetConsumers is CALL sys.reset_consumer or sys.clear_consumers.
-type SetConsumers struct {
-	sql.Pos
-	Table *catalog.Table
-	// Without an ID, it takes the stored consumers that Matches accepts.
-	ID      string
-	Matches func(id string) bool
-	// Next is the snapshot to go on from, or 0 to remove them.
-	Next int64
-}
 
 func (p *planner) tag(at sql.Pos, table *catalog.Table, procedure string, r *option.Reader) {
 	s := &Tag{Pos: at, Table: table, Name: checkedName(at, r.Required("tag", "march")), Delete: procedure == "delete_tag"}
@@ -51,7 +28,7 @@ func (p *planner) tag(at sql.Pos, table *catalog.Table, procedure string, r *opt
 func (p *planner) expireTags(at sql.Pos, table *catalog.Table, r *option.Reader) {
 	s := &Age{Pos: at, Table: table}
 	if r.String("older_than", "") != "" {
-		s.TagsBefore = p.moment(r, "older_than")
+		s.TagsBefore = p.timeOption(r, "older_than")
 	}
 	p.add(s)
 }
@@ -67,7 +44,7 @@ func (p *planner) tagPeriods(at sql.Pos, table *catalog.Table) {
 func (p *planner) expirePartitions(at sql.Pos, table *catalog.Table, r *option.Reader) {
 	d := new(*table.Schema)
 	d.Options = maps.Clone(d.Options)
-	for _, o := range pairs(at, r.String("options", "")) {
+	for _, o := range parsePairs(at, r.String("options", "")) {
 		if strings.HasPrefix(o.Key, "partition.expiration-") || strings.HasPrefix(o.Key, "partition.timestamp-") {
 			d.Options[o.Key] = o.Value
 		}
@@ -98,18 +75,6 @@ func (p *planner) rescale(at sql.Pos, name sql.Name, r *option.Reader) {
 	}
 	check(at, nil, r.Err())
 	p.alter(&sql.Alter{Pos: at, Name: name, Set: sql.Options{{Pos: at, Key: "bucket", Value: count}}})
-}
-
-// checkEven refuses a number of buckets that the table's positions do not allow.
-func (p *planner) checkEven(at sql.Pos, table *catalog.Table) {
-	snapshot, err := table.LatestSnapshot(p.ctx)
-	check(at, nil, err)
-	progress, err := checkpoint.ReadProgress(table.Table, snapshot)
-	check(at, nil, err)
-	if !progress.Fits(table.Options.Buckets) {
-		cause, hint, _ := strings.Cut(checkpoint.ErrUneven.Error(), "; ")
-		at.Fail(hint, "'bucket' of %s cannot be changed, since %s", table.Name, cause)
-	}
 }
 
 func resetConsumer(at sql.Pos, table *catalog.Table, r *option.Reader) *SetConsumers {

@@ -50,8 +50,9 @@ func TestLoadFitsItsTableBesideAnAlter(t *testing.T) {
 		change("ALTER TABLE t ADD " + column + " INT FIRST")
 	}})
 
-	load := plan(restless, "INSERT OVERWRITE t (id) VALUES (1)").(*Load)
-	if values, fields := load.Branches[0].Columns, load.Table.Schema.Fields; len(values) != len(fields) || column == "c" {
+	load := plan(restless, "INSERT OVERWRITE t (id) VALUES (1)").(*DataChange)
+	values := load.Root.Inputs()[0].Fields()
+	if fields := load.Table.Schema.Fields; len(values) != len(fields) || column == "c" {
 		t.Errorf("it has %d values for the columns %v", len(values), fields.Names())
 	}
 }

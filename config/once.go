@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"merger/internal/catalog"
 	"merger/internal/sql"
@@ -21,24 +22,28 @@ func (p *planner) identify(text string) string {
 
 // identifyEdit is identify for a statement that changes or removes stored rows.
 func (p *planner) identifyEdit(at sql.Pos, text string) string {
-	p.edits = append(p.edits, at)
+	p.noteEdit(at)
 	return p.identify(text)
 }
 
-// linkValues gives each INSERT of values the list of all that write its table.
-func (p *planner) linkValues() {
-	byTable := map[string][]*Values{}
-	for _, steps := range [][]Step{p.plan.Before, p.plan.After} {
-		for _, step := range steps {
-			if values, is := step.(*Values); is {
-				location := values.Rows[0].Table.Location()
-				byTable[location] = append(byTable[location], values)
-			}
+func (p *planner) noteEdit(at sql.Pos) {
+	if p.plan.FirstEdit == nil {
+		p.plan.FirstEdit = &at
+	}
+}
+
+// linkSiblings sets the field Siblings of each INSERT of values.
+func (p *planner) linkSiblings() {
+	byTable := map[string][]*DataChange{}
+	for _, step := range slices.Concat(p.plan.Before, p.plan.After) {
+		if insert, isDataChange := step.(*DataChange); isDataChange && insert.InsertsValues() {
+			location := insert.Table.Location()
+			byTable[location] = append(byTable[location], insert)
 		}
 	}
-	for _, all := range byTable {
-		for _, values := range all {
-			values.AllOfTable = all
+	for _, siblings := range byTable {
+		for _, insert := range siblings {
+			insert.Siblings = siblings
 		}
 	}
 }
@@ -69,7 +74,7 @@ func (p *planner) dropOnce(s *sql.Drop, place catalog.Place, drop func()) {
 	first := len(p.plan.Before)
 	drop()
 	if changes := p.plan.Before[first:]; len(changes) > 0 && !p.created[place.String()] {
-		p.edits = append(p.edits, s.Pos)
+		p.noteEdit(s.Pos)
 		for _, step := range changes {
 			change := step.(*Change)
 			change.Apply = unlessExists(receipt, change.Apply)

@@ -16,7 +16,6 @@ import (
 	"merger/internal/paimon/globalindex"
 	"merger/internal/sql"
 	"merger/internal/value"
-	"merger/sink/keyless"
 )
 
 // procedures lists the parameters of each, in Paimon's order. The first is the table.
@@ -67,15 +66,15 @@ func (p *planner) procedure(s *sql.Procedure) {
 		p.add(c)
 	case "reassign_row_id":
 		t := p.evolving(table, name)
-		p.add(&Renumber{s.Pos, t, p.partitionCondition(t, "", namedPartitions(s.Pos, t, r, "partitions"))})
+		p.add(&Renumber{s.Pos, t, p.partitionCondition(t, "", namedPartitions(s.Pos, t, r))})
 	case "create_global_index", "drop_global_index":
 		p.index(s.Pos, p.evolving(table, name), r, name == "drop_global_index")
 	case "drop_partition":
 		if len(r.List("partitions", ";")) == 0 {
 			s.Fail("name it, as in CALL sys.drop_partition('default.t', 'day=2026-01-31')", "the partition is missing")
 		}
-		p.truncate(s.Pos, table, s.Spelling, func(t *catalog.Table) sql.Expr {
-			return namedPartitions(s.Pos, t, r, "partitions")
+		p.truncate(s.Pos, table, s.Text, func(t *catalog.Table) sql.Expr {
+			return namedPartitions(s.Pos, t, r)
 		})
 	case "expire_snapshots":
 		p.expire(s.Pos, table, r)
@@ -132,14 +131,14 @@ func (p *planner) arguments(s *sql.Procedure, parameters []string) (arguments sq
 // evolving opens the table of a procedure that needs row ids.
 func (p *planner) evolving(name sql.Name, procedure string) *catalog.Table {
 	table := p.writable(name, nil)
-	if table.HasKey() || !table.Keyless.Evolves {
+	if !table.Supports(catalog.RowIDProcedures) {
 		name.Fail("CALL sys.compact, which also drops its deleted rows", "sys.%s is for tables with data evolution, which %s is not", procedure, table.Name)
 	}
 	return table
 }
 
-// pairs reads an argument such as a=1,b=2.
-func pairs(at sql.Pos, text string) (options sql.Options) {
+// parsePairs reads an argument such as a=1,b=2.
+func parsePairs(at sql.Pos, text string) (options sql.Options) {
 	for pair := range strings.SplitSeq(text, ",") {
 		key, text, _ := strings.Cut(pair, "=")
 		options = append(options, sql.Option{Pos: at, Key: strings.TrimSpace(key), Value: strings.TrimSpace(text)})
@@ -149,9 +148,9 @@ func pairs(at sql.Pos, text string) (options sql.Options) {
 
 func (p *planner) compaction(at sql.Pos, table *catalog.Table, r *option.Reader) *Compact {
 	// The other options tune Flink's job.
-	tuned, err := table.Tuned(pairs(at, r.String("options", "")).Map())
+	tuned, err := table.Tuned(parsePairs(at, r.String("options", "")).Map())
 	check(at, nil, err)
-	condition := namedPartitions(at, table, r, "partitions")
+	condition := namedPartitions(at, table, r)
 	if text := r.String("where", ""); text != "" && condition != nil {
 		r.Fail("where", "give one of the two", "cannot be combined with partitions")
 	} else if text != "" {
@@ -166,17 +165,17 @@ func (p *planner) compaction(at sql.Pos, table *catalog.Table, r *option.Reader)
 func (p *planner) index(at sql.Pos, table *catalog.Table, r *option.Reader, drops bool) {
 	name := r.Required("index_column", "user_id")
 	kind := strings.ToLower(r.Required("index_type", globalindex.BTree))
-	tuned, err := table.Tuned(pairs(at, r.String("options", "")).Map())
+	tuned, err := table.Tuned(parsePairs(at, r.String("options", "")).Map())
 	check(at, nil, cmp.Or(r.Err(), err))
 	column := resolveColumns(table.Schema.Fields, identsAt(at, []string{name}))[0]
 	switch t := table.Schema.Fields[column].Type; {
 	case drops:
 	case kind != globalindex.BTree && kind != globalindex.Bitmap:
 		r.Fail("index_type", "use btree or bitmap, or build it with Paimon", "is %s, which merger cannot build", value.Excerpt(kind))
-	case !keyless.Indexable(t):
+	case !globalindex.Indexable(t):
 		r.Fail("index_column", "index text, an exact number, a boolean or a time", "is of type %s, which cannot be indexed", t.Nullable())
 	}
-	p.add(&Index{at, tuned, p.partitionCondition(table, "", namedPartitions(at, table, r, "partitions")), column, kind, drops})
+	p.add(&Index{at, tuned, p.partitionCondition(table, "", namedPartitions(at, table, r)), column, kind, drops})
 }
 
 func (p *planner) expire(at sql.Pos, name sql.Name, r *option.Reader) {
@@ -196,7 +195,7 @@ func (p *planner) age(r *option.Reader, fallback time.Duration) time.Duration {
 	if r.String("older_than", "") == "" {
 		return fallback
 	}
-	return max(0, time.Since(p.moment(r, "older_than")))
+	return max(0, time.Since(p.timeOption(r, "older_than")))
 }
 
 func (p *planner) removeOrphans(at sql.Pos, name sql.Name, r *option.Reader) {

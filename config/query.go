@@ -5,115 +5,161 @@ import (
 	"strconv"
 
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
 )
 
-var bigInt = schema.Type{Kind: schema.BigInt}
+// query binds a SELECT whose rows are printed.
+func (p *planner) query(q *sql.Query) *Query {
+	outer := q.Selects[0]
+	if len(q.Selects) > 1 {
+		// ORDER BY and LIMIT apply to a whole union, as in SELECT * FROM (the union) ORDER BY ….
+		union := &sql.Query{Pos: q.Pos, Selects: q.Selects, Limit: -1}
+		star := sql.Item{Expr: &sql.Star{Pos: q.Pos}}
+		outer = &sql.Select{Pos: q.Pos, Items: []sql.Item{star}, From: &sql.From{Pos: q.Pos, Query: union}}
+	}
+	input := p.from(tableScope{home: p.current}.with(q), outer.From)
 
-// query plans a SELECT that prints.
-func (p *planner) query(s *sql.Query) *Query {
-	q := &Query{Pos: s.Pos, Limit: s.Limit, Offset: s.Offset}
-	l := lexical{home: p.current}.with(s)
-	only := s.Selects[0]
-	if len(s.Selects) > 1 {
-		union := &sql.Query{Pos: s.Pos, Selects: s.Selects, Limit: -1}
-		only = &sql.Select{Pos: s.Pos, Items: []sql.Item{{Expr: &sql.Star{Pos: s.Pos}}}, From: &sql.From{Pos: s.Pos, Query: union}}
-	}
-	input := p.from(l, only.From)
 	var calls []*sql.Call
-	for _, item := range only.Items {
-		calls = appendAggregates(calls, item.Expr)
+	for _, item := range outer.Items {
+		calls = appendAggregateCalls(calls, item.Expr)
 	}
+	var root plan.Node
 	if len(calls) > 0 {
-		p.aggregate(q, only, input, calls)
+		root = limited(q, p.aggregate(outer, input, calls))
 	} else {
-		q.Fields = p.project(only, input, only.Items).fields
-		q.Branches = p.project(only, input, append(slices.Clip(only.Items), q.orderBy(s.OrderBy)...)).branches
+		root = p.ordered(q, outer, input)
 	}
-	for _, b := range q.Branches {
-		if b.source != nil {
-			s.Fail("INSERT its rows into a table with merger run, and query that", "a query cannot read the source %s", b.source.Name)
+	return &Query{Pos: q.Pos, Root: plan.PruneColumns(root)}
+}
+
+// refuseSources fails if a query reads a source. Only EXPLAIN accepts such a query.
+func refuseSources(q *Query) *Query {
+	for _, scan := range plan.Scans(q.Root) {
+		if source, isSource := scan.Relation.(*SourceRelation); isSource {
+			q.Fail("INSERT its rows into a table with merger run, and query that",
+				"a query cannot read the source %s", source.definition.Name)
 		}
 	}
 	return q
 }
 
-// orderBy sets the order, and returns the items that it needs beyond the fields.
-func (q *Query) orderBy(orderings []sql.Ordering) (extra []sql.Item) {
-	for _, o := range orderings {
-		column := -1
-		switch e := o.Expr.(type) {
-		case *sql.Name:
-			column = q.Fields.Index(e.String())
-		case *sql.Literal:
-			column, _ = strconv.Atoi(e.Text)
-			if column < 1 || column > len(q.Fields) {
-				e.Fail("count the selected columns from 1", "there is no column number %s", e.Text)
-			}
-			column--
-		}
-		if column < 0 {
-			column = len(q.Fields) + len(extra)
-			extra = append(extra, sql.Item{Expr: o.Expr})
-		}
-		q.Order = append(q.Order, Ordering{column, o.Descending, o.NullsFirst})
+// limited applies a query's LIMIT and OFFSET, if it has them.
+func limited(q *sql.Query, input plan.Node) plan.Node {
+	if q.Limit < 0 && q.Offset == 0 {
+		return input
 	}
-	return extra
+	return &plan.Limit{Input: input, Offset: q.Offset, Count: q.Limit}
 }
 
-func appendAggregates(calls []*sql.Call, e sql.Expr) []*sql.Call {
+// ordered binds a query without aggregates. A sort key that is not among the selected columns is computed as an extra
+// column, which a last projection drops.
+func (p *planner) ordered(q *sql.Query, s *sql.Select, input relation) plan.Node {
+	selected := p.project(s, input, s.Items)
+	if q.OrderBy == nil {
+		return limited(q, selected.node)
+	}
+	keys, extraItems := sortKeys(q.OrderBy, selected.fields)
+	if extraItems == nil {
+		return limited(q, &plan.Sort{Input: selected.node, Keys: keys})
+	}
+	extended := p.project(s, input, slices.Concat(s.Items, extraItems))
+	return &plan.Project{
+		Input:       limited(q, &plan.Sort{Input: extended.node, Keys: keys}),
+		Columns:     selected.fields,
+		Expressions: plan.ColumnsOf(selected.fields),
+	}
+}
+
+// sortKeys binds ORDER BY. It also returns the items that must follow the selected fields, for the keys to refer to.
+func sortKeys(orderings []sql.Ordering, selected schema.Fields) (keys []plan.SortKey, extraItems []sql.Item) {
+	for _, ordering := range orderings {
+		column := -1
+		switch e := ordering.Expr.(type) {
+		case *sql.Name:
+			column = selected.Index(e.String())
+		case *sql.Literal:
+			number, _ := strconv.Atoi(e.Text)
+			if number < 1 || number > len(selected) {
+				e.Fail("count the selected columns from 1", "there is no column number %s", e.Text)
+			}
+			column = number - 1
+		}
+		if column < 0 {
+			column = len(selected) + len(extraItems)
+			extraItems = append(extraItems, sql.Item{Expr: ordering.Expr})
+		}
+		keys = append(keys, plan.SortKey{Column: column, Descending: ordering.Descending, NullsFirst: ordering.NullsFirst})
+	}
+	return keys, extraItems
+}
+
+// appendAggregateCalls appends the outermost calls of aggregate functions in an expression.
+func appendAggregateCalls(calls []*sql.Call, e sql.Expr) []*sql.Call {
 	switch e := e.(type) {
 	case *sql.Member:
-		return appendAggregates(calls, e.Of)
+		return appendAggregateCalls(calls, e.Of)
 	case *sql.Call:
 		if expr.IsAggregate(e.Name) {
 			return append(calls, e)
 		}
 		for _, arg := range e.Args {
-			calls = appendAggregates(calls, arg)
+			calls = appendAggregateCalls(calls, arg)
 		}
 	}
 	return calls
 }
 
-func (p *planner) aggregate(q *Query, s *sql.Select, input relation, calls []*sql.Call) {
+// aggregate binds a SELECT with aggregate calls. One projection computes the calls' arguments, an Aggregate computes
+// the calls, and another projection computes the SELECT list from the calls' results.
+func (p *planner) aggregate(s *sql.Select, input relation, calls []*sql.Call) plan.Node {
 	items := make([]sql.Item, len(calls))
 	for i, call := range calls {
-		if len(call.Args) != 1 {
-			call.Fail("write it as in "+call.Name+"(x)", "%s takes one argument", call.Name)
-		}
-		if _, star := call.Args[0].(*sql.Star); !star {
-			items[i].Expr = call.Args[0]
-		} else if items[i].Expr = (&sql.Literal{Pos: call.Pos, Kind: sql.NumberLiteral, Text: "1"}); call.Name != "COUNT" {
-			call.Fail("name a column", "only COUNT takes *")
-		}
+		items[i].Expr = argumentOf(call)
 	}
 	arguments := p.project(s, input, items)
-	q.Branches = arguments.branches
+	node := &plan.Aggregate{Input: arguments.node}
 	for i, call := range calls {
-		q.Aggregates = append(q.Aggregates, Aggregate{call.Name, aggregateType(call, arguments.fields[i].Type.Nullable())})
+		resultType := aggregateType(call, arguments.fields[i].Type.Nullable())
+		node.Calls = append(node.Calls, plan.AggregateCall{Function: call.Name, Column: i, Type: resultType})
 	}
-	scope := &expr.Scope{Session: p.obeyed.Session, Aggregate: func(call *sql.Call) *expr.Expr {
+	resultOf := func(call *sql.Call) *expr.Expr {
 		i := slices.Index(calls, call)
-		return expr.Column(i, q.Aggregates[i].Type)
-	}}
-	q.Fields, q.Results = bindItems(scope, s.Items)
+		return expr.Column(i, node.Calls[i].Type)
+	}
+	return bindItems(&expr.Scope{Session: p.obeyed.Session, Aggregate: resultOf}, node, s.Items)
 }
 
-// aggregateType widens a sum, which Flink would let wrap.
-func aggregateType(call *sql.Call, t schema.Type) schema.Type {
-	switch {
-	case call.Name == "COUNT", call.Name == "SUM" && t.Kind.IsInteger():
-		return bigInt
-	case call.Name != "SUM":
-	case t.Kind == schema.Decimal:
-		t.Precision = value.MaxDigits
-	case t.Kind.IsFloat():
-		t.Kind = schema.Double
-	default:
-		call.Fail("CAST it to a number", "SUM cannot take %s", t)
+// argumentOf returns the argument of an aggregate call. COUNT(*) is COUNT(1).
+func argumentOf(call *sql.Call) sql.Expr {
+	if len(call.Args) != 1 {
+		call.Fail("write it as in "+call.Name+"(x)", "%s takes one argument", call.Name)
 	}
-	return t
+	if _, isStar := call.Args[0].(*sql.Star); !isStar {
+		return call.Args[0]
+	}
+	if call.Name != "COUNT" {
+		call.Fail("name a column", "only COUNT takes *")
+	}
+	return &sql.Literal{Pos: call.Pos, Kind: sql.NumberLiteral, Text: "1"}
+}
+
+// aggregateType returns the result type of an aggregate call. A SUM gets the widest type of its argument's family,
+// whereas Flink keeps the argument's type and lets the sum wrap around.
+func aggregateType(call *sql.Call, argument schema.Type) schema.Type {
+	result := argument
+	switch {
+	case call.Name == "MIN", call.Name == "MAX":
+	case call.Name == "COUNT", argument.Kind.IsInteger():
+		result = schema.Type{Kind: schema.BigInt}
+	case argument.Kind == schema.Decimal:
+		result.Precision = value.MaxDigits
+	case argument.Kind.IsFloat():
+		result.Kind = schema.Double
+	default:
+		call.Fail("CAST it to a number", "SUM cannot take %s", argument)
+	}
+	return result
 }

@@ -11,8 +11,8 @@ import (
 	"merger/schema"
 )
 
-// quoteTable spells a name such as default.t.
-func quoteTable(name string) string {
+// QuoteTable spells a name such as default.t.
+func QuoteTable(name string) string {
 	database, table, qualified := strings.Cut(name, ".")
 	if !qualified {
 		return sql.QuoteNames(name)
@@ -21,7 +21,7 @@ func quoteTable(name string) string {
 }
 
 func (d declaration) alter(format string, args ...any) string {
-	return "ALTER TABLE " + quoteTable(d.table.name) + " " + fmt.Sprintf(format, args...) + ";"
+	return "ALTER TABLE " + QuoteTable(d.table.name) + " " + fmt.Sprintf(format, args...) + ";"
 }
 
 // reconcile returns the statements that give the stored table the declared columns and merge rules, and the cause for

@@ -6,80 +6,51 @@ import (
 	"strconv"
 
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/schema"
 )
 
 const (
-	// relationsMax and viewDepthMax stop views that multiply, or that refer to themselves.
+	// relationsMax stops views that multiply: if each view reads the one before it twice, 30 views make a billion SELECTs.
 	relationsMax = 1_000_000
+	// viewDepthMax stops a view that refers to itself.
 	viewDepthMax = 500
 )
 
-// relation is a query with its views and subqueries inlined. Its rows are those of all branches together.
+// relation is a bound query or table, as the FROM of another query sees it.
 type relation struct {
-	fields   schema.Fields
-	branches []Branch
-	// hidden counts the last fields, which * leaves out.
+	// node is simplified, so its views and subqueries are inlined.
+	node plan.Node
+	// fields are the node's columns, under the names that the other query must use.
+	fields schema.Fields
+	// hidden is the number of fields at the end that * leaves out, such as _ROW_ID.
 	hidden int
 }
 
-// lexical is what the table names in a query can mean.
-type lexical struct {
-	home namespace
-	ctes map[string]*object
+func relationOf(node plan.Node) relation {
+	node = plan.Simplify(node)
+	return relation{node: node, fields: node.Fields()}
 }
 
-func (l lexical) with(q *sql.Query) lexical {
-	for i := range q.With {
-		cte := &object{Create: &q.With[i], home: l.home, ctes: l.ctes}
-		ctes := map[string]*object{}
-		maps.Copy(ctes, l.ctes)
-		ctes[cte.Name.Last()], l.ctes = cte, ctes
-	}
-	return l
-}
-
-// selects binds each SELECT of a query by itself, since an INSERT casts them to its table and not to one another.
-func (p *planner) selects(l lexical, q *sql.Query) []relation {
-	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
-		q.Fail("remove it; a sequence field orders the events of a key", "ORDER BY and LIMIT are supported only in a query that prints")
-	}
-	l = l.with(q)
-	relations := make([]relation, len(q.Selects))
-	for i, s := range q.Selects {
-		relations[i] = p.project(s, p.from(l, s.From), s.Items)
-	}
-	return relations
-}
-
-func (p *planner) subquery(l lexical, q *sql.Query) relation { return p.union(q, p.selects(l, q)) }
-
-func (p *planner) union(q *sql.Query, parts []relation) relation {
-	all := relation{fields: slices.Clone(parts[0].fields)}
-	for i, part := range parts {
-		at := q.Selects[i].Pos
-		if len(part.fields) != len(all.fields) {
-			at.Fail("pad it with CAST(NULL AS type)", "this part has %d columns, and the first has %d", len(part.fields), len(all.fields))
-		}
-		for column := range all.fields {
-			all.fields[column].Type = expr.Common(at, all.fields[column].Type, part.fields[column].Type)
-		}
-		all.branches = append(all.branches, part.branches...)
-	}
-	session := p.obeyed.Session
-	for _, b := range all.branches {
-		for column, e := range b.Columns {
-			b.Columns[column] = session.Cast(q.Pos, e, all.fields[column].Type)
-		}
-	}
-	return all
-}
-
+// shown returns the fields that * stands for.
 func (r relation) shown() schema.Fields { return r.fields[:len(r.fields)-r.hidden] }
 
-// scope returns what names mean over one branch.
-func (r relation) scope(session expr.Session, from *sql.From, b Branch) *expr.Scope {
+// renamed applies the column list of a view or an alias, as in FROM t AS u (a, b). An empty list changes nothing.
+func (r relation) renamed(names []sql.Ident) relation {
+	if len(names) > 0 && len(names) != len(r.shown()) {
+		names[0].Fail("name each column once", "there are %d names for %d columns", len(names), len(r.shown()))
+	}
+	r.fields = slices.Clone(r.fields)
+	for i, name := range names {
+		r.fields[i].Name = name.Name
+	}
+	return r
+}
+
+// scope returns the names that expressions over the relation can use. Each field stands for one of the given columns.
+// From is nil for a SELECT without FROM.
+func (r relation) scope(session expr.Session, from *sql.From, columns []*expr.Expr) *expr.Scope {
 	scope := &expr.Scope{Session: session}
 	if from != nil {
 		scope.Table = from.Alias
@@ -87,55 +58,147 @@ func (r relation) scope(session expr.Session, from *sql.From, b Branch) *expr.Sc
 			scope.Table = from.Name.Last()
 		}
 	}
-	for i, f := range r.fields {
-		scope.Columns = append(scope.Columns, expr.Named{Name: f.Name, Expr: b.Columns[i], Hidden: i >= len(r.shown())})
+	for i, field := range r.fields {
+		named := expr.Named{Name: field.Name, Expr: columns[i], Hidden: i >= len(r.shown())}
+		scope.Columns = append(scope.Columns, named)
 	}
 	return scope
 }
 
-// project applies a SELECT's filter, and the given items, to its input.
-func (p *planner) project(s *sql.Select, input relation, items []sql.Item) (output relation) {
-	session := p.obeyed.Session
-	for _, b := range input.branches {
+// tableScope is what the table names in a query can mean.
+type tableScope struct {
+	// home is the database in which a name without one is looked up.
+	home namespace
+	// ctes holds the visible WITH clauses (common table expressions) by name.
+	ctes map[string]*object
+}
+
+// with returns the scope inside a query that may have WITH clauses. Each clause can see the clauses before it.
+func (s tableScope) with(q *sql.Query) tableScope {
+	for i := range q.With {
+		cte := &object{Create: &q.With[i], home: s.home, ctes: s.ctes}
+		s.ctes = map[string]*object{}
+		maps.Copy(s.ctes, cte.ctes)
+		s.ctes[cte.Name.Last()] = cte
+	}
+	return s
+}
+
+// selects binds each SELECT of a UNION ALL by itself. An INSERT casts them to its table, and not to one another.
+func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
+	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
+		q.Fail("remove it; a sequence field orders the events of a key",
+			"ORDER BY and LIMIT are supported only in a query that prints")
+	}
+	tables = tables.with(q)
+	relations := make([]relation, len(q.Selects))
+	for i, s := range q.Selects {
+		relations[i] = p.project(s, p.from(tables, s.From), s.Items)
+	}
+	return relations
+}
+
+func (p *planner) subquery(tables tableScope, q *sql.Query) relation {
+	parts := p.selects(tables, q)
+	fields := slices.Clone(parts[0].fields)
+	nodes := make([]plan.Node, len(parts))
+	for i, part := range parts {
+		at := q.Selects[i].Pos
+		if len(part.fields) != len(fields) {
+			at.Fail("pad it with CAST(NULL AS type)",
+				"this part has %d columns, and the first has %d", len(part.fields), len(fields))
+		}
+		widenTypes(at, fields, part.fields)
+		nodes[i] = part.node
+	}
+	return p.union(q.Pos, fields, nodes)
+}
+
+// widenTypes gives each field the type that also holds the values of its counterpart among others.
+func widenTypes(at sql.Pos, fields, others schema.Fields) {
+	for i := range fields {
+		fields[i].Type = expr.Common(at, fields[i].Type, others[i].Type)
+	}
+}
+
+func sameTypes(a, b schema.Fields) bool {
+	return slices.EqualFunc(a, b, func(x, y schema.Field) bool { return x.Type.Equal(y.Type) })
+}
+
+// union returns the rows of all parts, cast to the given fields.
+func (p *planner) union(at sql.Pos, fields schema.Fields, parts []plan.Node) relation {
+	for i, part := range parts {
+		if sameTypes(part.Fields(), fields) {
+			continue
+		}
+		casts := plan.ColumnsOf(part.Fields())
+		for column := range casts {
+			casts[column] = p.obeyed.Cast(at, casts[column], fields[column].Type)
+		}
+		parts[i] = &plan.Project{Input: part, Columns: fields, Expressions: casts}
+	}
+	return relation{node: plan.Simplify(&plan.UnionAll{Parts: parts}), fields: fields}
+}
+
+// project binds a SELECT's WHERE, and the given items, over the SELECT's input.
+//
+// It binds them once for each branch of the input. A column that is a constant in one branch can be used there as a
+// literal can, for example as the scale of ROUND, and so the result may even have another type in each branch.
+func (p *planner) project(s *sql.Select, input relation, items []sql.Item) relation {
+	var fields schema.Fields
+	var parts []plan.Node
+	for i, branch := range plan.Branches(input.node) {
 		p.relations++
 		if p.relations > relationsMax {
 			s.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)
 		}
-		scope := input.scope(session, s.From, b)
-		if s.Where != nil && b.Filter != nil {
-			b.Filter = expr.And(b.Filter, scope.Condition(s.Where))
-		} else if s.Where != nil {
-			b.Filter = scope.Condition(s.Where)
+		references := make([]*expr.Expr, len(branch.Columns))
+		for column, e := range branch.Columns {
+			references[column] = expr.Reference(column, e)
 		}
-		output.fields, b.Columns = bindItems(scope, items)
-		output.branches = append(output.branches, b)
+		scope := input.scope(p.obeyed.Session, s.From, references)
+		node := branch.Tree(input.fields)
+		if s.Where != nil {
+			node = &plan.Filter{Input: node, Condition: scope.Condition(s.Where)}
+		}
+		node = bindItems(scope, node, items)
+		parts = append(parts, node)
+
+		if i == 0 {
+			fields = slices.Clone(node.Fields())
+		} else if !sameTypes(fields, node.Fields()) {
+			widenTypes(s.Pos, fields, node.Fields())
+		}
 	}
-	return output
+	return p.union(s.Pos, fields, parts)
 }
 
-func bindItems(scope *expr.Scope, items []sql.Item) (fields schema.Fields, columns []*expr.Expr) {
+// bindItems binds a SELECT list over an input, whose columns the scope names.
+func bindItems(scope *expr.Scope, input plan.Node, items []sql.Item) *plan.Project {
+	project := &plan.Project{Input: input}
 	add := func(name string, e *expr.Expr) {
-		fields = append(fields, schema.Field{Name: name, Type: e.Type})
-		columns = append(columns, e)
+		project.Columns = append(project.Columns, schema.Field{Name: name, Type: e.Type})
+		project.Expressions = append(project.Expressions, e)
 	}
 	for _, item := range items {
 		star, isStar := item.Expr.(*sql.Star)
 		if !isStar {
-			add(itemName(item, len(fields)), scope.Bind(item.Expr))
+			add(itemName(item, len(project.Columns)), scope.Bind(item.Expr))
 			continue
 		}
 		if len(scope.Columns) == 0 || (star.Table != "" && star.Table != scope.Table) {
 			star.Fail("name the table in FROM", "there is no table for this *")
 		}
-		for _, c := range scope.Columns {
-			if !c.Hidden {
-				add(c.Name, c.Expr)
+		for _, column := range scope.Columns {
+			if !column.Hidden {
+				add(column.Name, column.Expr)
 			}
 		}
 	}
-	return fields, columns
+	return project
 }
 
+// itemName returns the name that Flink gives the column of a SELECT item.
 func itemName(item sql.Item, position int) string {
 	if item.Alias != "" {
 		return item.Alias
@@ -149,55 +212,46 @@ func itemName(item sql.Item, position int) string {
 	return "EXPR$" + strconv.Itoa(position)
 }
 
-func (p *planner) from(l lexical, f *sql.From) relation {
+// from binds a FROM clause, which is nil if the SELECT has none.
+func (p *planner) from(tables tableScope, from *sql.From) relation {
 	switch {
-	case f == nil:
-		return relation{branches: []Branch{{}}}
-	case f.Query != nil:
-		return p.subquery(l, f.Query).renamed(f.Columns)
+	case from == nil:
+		return relationOf(plan.OneEmptyRow())
+	case from.Query != nil:
+		return p.subquery(tables, from.Query).renamed(from.Columns)
 	}
-	if system, is := p.systemRelation(l, f); is {
+	if system, isSystem := p.systemRelation(tables, from); isSystem {
 		return system
 	}
-	o := l.ctes[f.Name.String()]
-	if o == nil {
-		var t *stored
-		o, t = p.find(l.home, f.Name)
-		if t != nil {
-			return p.tableScan(f, t).relation().renamed(f.Columns)
+	sourceOrView := tables.ctes[from.Name.String()]
+	if sourceOrView == nil {
+		var table *stored
+		sourceOrView, table = p.find(tables.home, from.Name)
+		if table != nil {
+			return p.tableRelation(from, table).scan().renamed(from.Columns)
 		}
 	}
 	switch {
-	case f.Version != nil, f.Time != nil:
-		f.Fail("remove AS OF", "%s is not a stored table, so it has no versions", f.Name)
-	case o.Object != sql.View:
-		return p.sourceRelation(o.Create, f.Hints).renamed(f.Columns)
-	case len(f.Hints) > 0:
-		f.Fail("put the hint on the source inside the view", "a view takes no OPTIONS")
+	case from.Version != nil, from.Time != nil:
+		from.Fail("remove AS OF", "%s is not a stored table, so it has no versions", from.Name)
+	case sourceOrView.Object != sql.View:
+		return p.sourceRelation(sourceOrView.Create, from.Hints).renamed(from.Columns)
+	case len(from.Hints) > 0:
+		from.Fail("put the hint on the source inside the view", "a view takes no OPTIONS")
 	}
-	return p.viewRelation(o).renamed(f.Columns)
+	return p.viewRelation(sourceOrView).renamed(from.Columns)
 }
 
 func (p *planner) viewRelation(view *object) relation {
-	p.depth++
-	if p.depth > viewDepthMax {
-		view.Fail("give it a name that it does not read", "the view %s refers to itself, or views nest too deeply", view.Name)
+	p.viewDepth++
+	defer func() { p.viewDepth-- }()
+	if p.viewDepth > viewDepthMax {
+		view.Fail("give it a name that it does not read",
+			"the view %s refers to itself, or views nest too deeply", view.Name)
 	}
-	defer func() { p.depth-- }()
 	var names []sql.Ident
-	for _, c := range view.Columns {
-		names = append(names, c.Ident)
+	for _, column := range view.Columns {
+		names = append(names, column.Ident)
 	}
-	return p.subquery(lexical{view.home, view.ctes}, view.Query).renamed(names)
-}
-
-func (r relation) renamed(names []sql.Ident) relation {
-	if len(names) > 0 && len(names) != len(r.shown()) {
-		names[0].Fail("name each column once", "there are %d names for %d columns", len(names), len(r.shown()))
-	}
-	r.fields = slices.Clone(r.fields)
-	for i, name := range names {
-		r.fields[i].Name = name.Name
-	}
-	return r
+	return p.subquery(tableScope{view.home, view.ctes}, view.Query).renamed(names)
 }

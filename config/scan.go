@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -14,147 +15,199 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/expr"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
-	"merger/sink/keyless"
 )
 
-// Fields returns the columns that a scan gives.
-func (s *Scan) Fields() schema.Fields {
-	if s.System != "" {
-		return paimon.SystemTables[s.System].Fields
-	} else if s.hasRowIDs() {
-		return slices.Concat(s.Table.Schema.Fields, keyless.Tracking)
-	}
-	return s.Table.Schema.Fields
+// TableRelation is the plan.Relation for a stored table, or for one of its system tables.
+type TableRelation struct {
+	Table *paimon.Table
+	// At is the snapshot to read.
+	At paimon.Version
+	// System names a system table, such as "snapshots", or is "" for the table's rows.
+	System string
+
+	// name is the table's name for people.
+	name   string
+	fields schema.Fields
 }
 
-func (s *Scan) hasRowIDs() bool {
-	return s.System == "" && option.NewReader(s.Table.Schema.Options).Bool("data-evolution.enabled")
+// targetOf returns the relation of a table that an INSERT writes.
+func targetOf(table *catalog.Table) *TableRelation {
+	return &TableRelation{Table: table.Table, name: table.Name, fields: table.Schema.Fields}
 }
 
-func (s *Scan) relation() relation {
-	b := Branch{Scan: s}
-	for i, f := range s.Fields() {
-		b.Columns = append(b.Columns, expr.Column(i, f.Type))
-	}
-	r := relation{fields: s.Fields(), branches: []Branch{b}}
-	if s.hasRowIDs() {
-		r.hidden = len(keyless.Tracking)
+// newTableRelation returns the relation for a table's rows. With data evolution, they include the row tracking columns.
+func newTableRelation(name string, table *paimon.Table, at paimon.Version) *TableRelation {
+	r := &TableRelation{Table: table, At: at, name: name, fields: table.Schema.Fields}
+	if catalog.Supports(table, catalog.RowIDProcedures) {
+		r.addRowTracking()
 	}
 	return r
 }
 
-func (p *planner) tableScan(f *sql.From, t *stored) *Scan {
-	scan := &Scan{At: p.version(f)}
-	var err error
-	scan.Table, err = paimon.NewTable(t.place.Store, t.place.Folder, hinted(f, t.latest()))
-	check(f.Pos, nil, err)
-	if f.Version == nil && f.Time == nil {
-		return scan
+func (r *TableRelation) addRowTracking() {
+	r.fields = slices.Concat(r.Table.Schema.Fields, paimon.RowTrackingFields)
+}
+
+// Fields implements plan.Relation.
+func (r *TableRelation) Fields() schema.Fields { return r.fields }
+
+// String implements plan.Relation.
+func (r *TableRelation) String() string { return "table " + r.name + r.suffix() }
+
+// Identity implements plan.Relation.
+func (r *TableRelation) Identity() string { return "table " + r.Table.Location() + r.suffix() }
+
+// suffix names the system table and the snapshot, unless the relation is the table's latest rows.
+func (r *TableRelation) suffix() (text string) {
+	if r.System != "" {
+		text = "$" + r.System
 	}
-	// AS OF shows the columns that the snapshot had. One that does not exist yet has today's.
-	snapshot, _ := scan.At.Find(p.ctx, scan.Table)
+	switch {
+	case r.At.Tag != "":
+		text += " at tag " + r.At.Tag
+	case r.At.ID != 0:
+		text += fmt.Sprint(" at snapshot ", r.At.ID)
+	case !r.At.Time.IsZero():
+		text += " at " + r.At.Time.UTC().Format(time.RFC3339Nano)
+	}
+	return text
+}
+
+// scan returns a scan of the table's rows, in which * leaves out the row tracking columns.
+func (r *TableRelation) scan() relation {
+	scanned := relationOf(&plan.Scan{Relation: r})
+	scanned.hidden = len(r.fields) - len(r.Table.Schema.Fields)
+	return scanned
+}
+
+// tableRelation binds a FROM that names a stored table.
+func (p *planner) tableRelation(from *sql.From, t *stored) *TableRelation {
+	open := func(definition *schema.Table) *paimon.Table {
+		table, err := paimon.NewTable(t.place.Store, t.place.Folder, withReadHints(from, definition))
+		check(from.Pos, nil, err)
+		return table
+	}
+	version := p.version(from)
+	table := open(t.latest())
+	if from.Version == nil && from.Time == nil {
+		return newTableRelation(t.name, table, version)
+	}
+	// AS OF shows the columns that the snapshot had. If the snapshot is missing, the statement takes today's columns: an
+	// earlier statement of the script may yet make the snapshot, and otherwise the scan reports the error.
+	snapshot, _ := version.Find(p.ctx, table)
 	for _, past := range t.schemas {
 		if snapshot != nil && past.ID == snapshot.SchemaID {
-			scan.Table, err = paimon.NewTable(t.place.Store, t.place.Folder, hinted(f, past))
-			check(f.Pos, nil, err)
+			table = open(past)
 		}
 	}
-	return scan
+	return newTableRelation(t.name, table, version)
 }
 
-// hinted returns a definition with the options by which a FROM changes how it is read.
-func hinted(f *sql.From, d *schema.Table) *schema.Table {
-	r := option.NewReader(f.Hints.Map())
-	dataevolution.ParseReading(r)
-	check(f.Pos, f.Hints, r.Err())
-	d = new(*d)
-	d.Options = maps.Clone(d.Options)
-	for _, hint := range f.Hints {
+// withReadHints returns a copy of a definition that has the hints by which a FROM changes how the table is read.
+func withReadHints(from *sql.From, definition *schema.Table) *schema.Table {
+	hints := option.NewReader(from.Hints.Map())
+	dataevolution.ParseReading(hints)
+	check(from.Pos, from.Hints, hints.Err())
+	hinted := new(*definition)
+	hinted.Options = maps.Clone(definition.Options)
+	for _, hint := range from.Hints {
 		if catalog.IsReadOption(hint.Key) {
-			d.Options[hint.Key] = hint.Value
+			hinted.Options[hint.Key] = hint.Value
 		}
 	}
-	return d
+	return hinted
 }
 
-// version reads which snapshot a FROM asks for.
-func (p *planner) version(f *sql.From) (v paimon.Version) {
-	written := slices.DeleteFunc(slices.Clone(f.Hints), func(o sql.Option) bool { return catalog.IsReadOption(o.Key) })
-	if f.Version != nil {
-		written = append(written, *f.Version)
+// version returns the snapshot that a FROM asks for, by a hint or by AS OF.
+func (p *planner) version(from *sql.From) (version paimon.Version) {
+	written := slices.DeleteFunc(slices.Clone(from.Hints), func(o sql.Option) bool { return catalog.IsReadOption(o.Key) })
+	if from.Version != nil {
+		written = append(written, *from.Version)
 	}
-	if f.Time != nil {
-		scope := &expr.Scope{Session: p.obeyed.Session}
-		moment, _ := scope.Cast(f.Pos, scope.Bind(f.Time), instantType).AsConstant()
-		if !moment.Valid {
-			f.Time.Position().Fail("write AS OF TIMESTAMP '2026-01-31 08:00:00'", "the time must be a constant")
-		}
-		written = append(written, sql.Option{Pos: f.Pos, Key: "scan.timestamp-millis", Value: strconv.FormatInt(max(0, moment.N), 10)})
+	if from.Time != nil {
+		written = append(written, p.timeAsHint(from))
 	}
 	r := option.NewReader(written.Map())
-	v.ID = r.Int("scan.snapshot-id", 0, 1, math.MaxInt64)
-	v.Tag = r.String("scan.tag-name", "")
-	if text, set := r.Lookup("scan.version"); set && strings.Trim(text, "0123456789") == "" {
-		v.ID = r.Int("scan.version", 0, 1, math.MaxInt64)
-	} else if set {
-		v.Tag = text
-	}
-	if r.Has("scan.timestamp-millis") {
-		v.Time = time.UnixMilli(r.Int("scan.timestamp-millis", 0, 0, math.MaxInt64))
-	}
-	if r.Has("scan.timestamp") {
-		v.Time = p.moment(r, "scan.timestamp")
-	}
-	for i, o := range written {
-		if !slices.Contains(r.Asked(), o.Key) || i > 0 {
-			r.Fail(o.Key, "a query takes one of 'scan.snapshot-id', 'scan.tag-name', 'scan.timestamp' and 'scan.timestamp-millis'", "is not supported here")
+	version.ID = r.Int("scan.snapshot-id", 0, 1, math.MaxInt64)
+	version.Tag = r.String("scan.tag-name", "")
+	if text, isSet := r.Lookup("scan.version"); isSet {
+		if isDigits(text) {
+			version.ID = r.Int("scan.version", 0, 1, math.MaxInt64)
+		} else {
+			version.Tag = text
 		}
 	}
-	check(f.Pos, written, r.Err())
-	checkedName(f.Pos, v.Tag)
-	return v
+	if r.Has("scan.timestamp-millis") {
+		version.Time = time.UnixMilli(r.Int("scan.timestamp-millis", 0, 0, math.MaxInt64))
+	}
+	if r.Has("scan.timestamp") {
+		version.Time = p.timeOption(r, "scan.timestamp")
+	}
+	const hint = "a query takes one of 'scan.snapshot-id', 'scan.tag-name', 'scan.timestamp' and 'scan.timestamp-millis'"
+	for i, o := range written {
+		if i > 0 || !slices.Contains(r.Asked(), o.Key) {
+			r.Fail(o.Key, hint, "is not supported here")
+		}
+	}
+	check(from.Pos, written, r.Err())
+	checkedName(from.Pos, version.Tag)
+	return version
 }
+
+// isDigits reports whether a text has no other characters than digits.
+func isDigits(text string) bool { return strings.Trim(text, "0123456789") == "" }
 
 var instantType = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
 
-// moment reads an option that is a time in the session's zone.
-func (p *planner) moment(r *option.Reader, key string) time.Time {
+// timeAsHint returns the hint that means the same as a FROM's FOR SYSTEM_TIME AS OF.
+func (p *planner) timeAsHint(from *sql.From) sql.Option {
+	scope := &expr.Scope{Session: p.obeyed.Session}
+	instant, _ := scope.Cast(from.Pos, scope.Bind(from.Time), instantType).AsConstant()
+	if !instant.Valid {
+		from.Time.Position().Fail("write AS OF TIMESTAMP '2026-01-31 08:00:00'", "the time must be a constant")
+	}
+	return sql.Option{Pos: from.Pos, Key: "scan.timestamp-millis", Value: strconv.FormatInt(max(0, instant.N), 10)}
+}
+
+// timeOption reads an option that is a time in the session's zone.
+func (p *planner) timeOption(r *option.Reader, key string) time.Time {
 	text := r.String(key, "")
-	v, ok := p.obeyed.Parse(text, &instantType)
+	instant, ok := p.obeyed.Parse(text, &instantType)
 	if !ok {
 		r.Fail(key, "write it as 2026-01-31 08:00:00", "cannot be %s", value.Excerpt(text))
 	}
-	return v.Time()
+	return instant.Time()
 }
 
-// rowTracking is the system table that is the table itself, with its row ids.
+// rowTracking names the system table that holds the table's own rows, and shows their row tracking columns.
 const rowTracking = "row_tracking"
 
-// systemRelation reports false unless the name is that of a system table, such as t$snapshots.
-func (p *planner) systemRelation(l lexical, f *sql.From) (r relation, is bool) {
-	name := sql.Name{Pos: f.Name.Pos, Parts: slices.Clone(f.Name.Parts)}
+// systemRelation binds a FROM that names a system table, such as t$snapshots. It reports false for any other FROM.
+func (p *planner) systemRelation(tables tableScope, from *sql.From) (_ relation, isSystem bool) {
+	name := sql.Name{Pos: from.Name.Pos, Parts: slices.Clone(from.Name.Parts)}
 	base, system, found := strings.Cut(name.Last(), "$")
 	if !found {
-		return r, false
+		return relation{}, false
 	}
 	name.Parts[len(name.Parts)-1] = base
-	_, t := p.lookUp(name.Pos, p.objectName(l.home, name))
+	_, t := p.lookUp(name.Pos, p.objectName(tables.home, name))
 	if t == nil {
-		return r, false
+		return relation{}, false
 	}
-	if known := append(slices.Sorted(maps.Keys(paimon.SystemTables)), rowTracking); !slices.Contains(known, system) {
+	known := append(slices.Sorted(maps.Keys(paimon.SystemTables)), rowTracking)
+	if !slices.Contains(known, system) {
 		name.Fail(suggest.Hint(system, known), "the system table $%s is not supported", system)
 	}
-	scan := p.tableScan(f, t)
+	r := p.tableRelation(from, t)
 	if system != rowTracking {
-		scan.System = system
-	} else if !scan.hasRowIDs() {
+		r.System = system
+		r.fields = paimon.SystemTables[system].Fields
+	} else if !catalog.Supports(r.Table, catalog.RowIDProcedures) {
 		name.Fail("only a table with 'data-evolution.enabled' = 'true' has one", "%s has no $%s", t.name, rowTracking)
 	}
-	r = scan.relation()
-	r.hidden = 0
-	return r, true
+	return relationOf(&plan.Scan{Relation: r}), true
 }

@@ -13,8 +13,8 @@ import (
 	"merger/internal/sql"
 )
 
-// zoneKey sets the session's time zone. The default is UTC, so that no result depends on the machine.
-const zoneKey = "table.local-time-zone"
+// ZoneKey sets the session's time zone. The default is UTC, so that no result depends on the machine.
+const ZoneKey = "table.local-time-zone"
 
 // settings are the values of SET.
 type settings map[string]string
@@ -40,12 +40,12 @@ func readSettings(r *option.Reader) obeyed {
 	if o.checkpointInterval < time.Millisecond {
 		r.Fail(intervalKey, "give 1 ms or more", "is too short")
 	}
-	if name := r.String(zoneKey, "default"); name != "default" {
+	if name := r.String(ZoneKey, "default"); name != "default" {
 		o.hasZone = true
 		var err error
 		o.Zone, err = expr.LoadZone(name)
 		if err != nil {
-			r.Fail(zoneKey, expr.ZoneHint, "cannot be used: %v", err)
+			r.Fail(ZoneKey, expr.ZoneHint, "cannot be used: %v", err)
 		}
 	}
 	// Every mode gives the same table, and no materializer is ever needed.

@@ -8,22 +8,19 @@ import (
 
 	"merger/internal/catalog"
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
 )
 
-var (
-	booleanType = schema.Type{Kind: schema.Boolean}
-)
-
-// listing returns a query with a row for each text.
+// listing returns a query with one column, and a row for each text.
 func listing(at sql.Pos, column string, texts ...string) *Query {
-	q := &Query{Pos: at, Fields: schema.Fields{{Name: column, Type: value.StringType}}, Limit: -1}
+	values := &plan.Values{Columns: schema.Fields{{Name: column, Type: value.StringType}}}
 	for _, text := range texts {
-		q.Branches = append(q.Branches, Branch{Columns: []*expr.Expr{expr.Text(text)}})
+		values.Rows = append(values.Rows, []*expr.Expr{expr.Text(text)})
 	}
-	return q
+	return &Query{Pos: at, Root: values}
 }
 
 func (p *planner) show(s *sql.Show) *Query {
@@ -31,11 +28,7 @@ func (p *planner) show(s *sql.Show) *Query {
 	in := p.current
 	switch {
 	case s.Create != nil:
-		_, t := p.find(p.current, *s.Create)
-		if t == nil {
-			s.Create.Fail("DESCRIBE it to see its columns", "%s is a source or a view, and only a stored table has a stored definition", s.Create)
-		}
-		return listing(s.Pos, "result", spellCreate(s.Create.Last(), t.latest()))
+		return listing(s.Pos, "result", p.showCreate(*s.Create))
 	case s.Current && s.Object == sql.Catalog:
 		return listing(s.Pos, "current "+column, in.catalog)
 	case s.Current:
@@ -54,68 +47,90 @@ func (p *planner) show(s *sql.Show) *Query {
 	return listing(s.Pos, column, p.tableNames(s.Pos, in, s.Object == sql.View)...)
 }
 
-func spellComment(comment string) string {
+// showCreate returns the CREATE TABLE of a stored table, without the options that hold secrets.
+func (p *planner) showCreate(name sql.Name) string {
+	_, t := p.find(p.current, name)
+	if t == nil {
+		name.Fail("DESCRIBE it to see its columns",
+			"%s is a source or a view, and only a stored table has a stored definition", name)
+	}
+	definition := t.latest()
+	var columns, options []string
+	for _, field := range definition.Fields {
+		columns = append(columns, sql.QuoteNames(field.Name)+" "+field.Type.String()+commentClause(field.Comment))
+	}
+	if len(definition.PrimaryKey) > 0 {
+		columns = append(columns, "PRIMARY KEY ("+sql.QuoteNames(definition.PrimaryKey...)+") NOT ENFORCED")
+	}
+	for _, key := range slices.Sorted(maps.Keys(definition.Options)) {
+		if !catalog.HoldsSecret(definition, key) {
+			options = append(options, sql.QuoteText(key)+" = "+sql.QuoteText(definition.Options[key]))
+		}
+	}
+	clauses := commentClause(definition.Comment)
+	if len(definition.PartitionKeys) > 0 {
+		clauses += " PARTITIONED BY (" + sql.QuoteNames(definition.PartitionKeys...) + ")"
+	}
+	return fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s WITH (\n  %s\n)",
+		sql.QuoteNames(name.Last()), strings.Join(columns, ",\n  "), clauses, strings.Join(options, ",\n  "))
+}
+
+func commentClause(comment string) string {
 	if comment == "" {
 		return ""
 	}
 	return " COMMENT " + sql.QuoteText(comment)
 }
 
-func spellCreate(name string, d *schema.Table) string {
-	var columns, options []string
-	for _, f := range d.Fields {
-		columns = append(columns, sql.QuoteNames(f.Name)+" "+f.Type.String()+spellComment(f.Comment))
-	}
-	if len(d.PrimaryKey) > 0 {
-		columns = append(columns, "PRIMARY KEY ("+sql.QuoteNames(d.PrimaryKey...)+") NOT ENFORCED")
-	}
-	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
-		if !catalog.HoldsSecret(d, key) {
-			options = append(options, sql.QuoteText(key)+" = "+sql.QuoteText(d.Options[key]))
-		}
-	}
-	clauses := spellComment(d.Comment)
-	if len(d.PartitionKeys) > 0 {
-		clauses += " PARTITIONED BY (" + sql.QuoteNames(d.PartitionKeys...) + ")"
-	}
-	return fmt.Sprintf("CREATE TABLE %s (\n  %s\n)%s WITH (\n  %s\n)",
-		sql.QuoteNames(name), strings.Join(columns, ",\n  "), clauses, strings.Join(options, ",\n  "))
+var booleanType = schema.Type{Kind: schema.Boolean}
+
+// describeColumns are the columns of Flink's DESCRIBE. The last is left out if no column has a comment.
+var describeColumns = schema.Fields{
+	{Name: "name", Type: value.StringType},
+	{Name: "type", Type: value.StringType},
+	{Name: "null", Type: booleanType},
+	{Name: "key", Type: value.StringType},
+	{Name: "extras", Type: value.StringType},
+	{Name: "watermark", Type: value.StringType},
+	{Name: "comment", Type: value.StringType},
 }
 
-// describe has Flink's columns. Extras says how a column is merged.
+// describe lists the columns of a table, a source or a view. For a table, "extras" says how each column is merged.
 func (p *planner) describe(s *sql.Describe) *Query {
-	input := p.from(lexical{home: p.current}, &sql.From{Pos: s.Name.Pos, Name: s.Name})
-	q := &Query{Pos: s.Pos, Limit: -1}
-	for _, name := range []string{"name", "type", "null", "key", "extras", "watermark", "comment"} {
-		q.Fields = append(q.Fields, schema.Field{Name: name, Type: value.StringType})
-	}
-	q.Fields[2].Type = booleanType
+	described := p.from(tableScope{home: p.current}, &sql.From{Pos: s.Name.Pos, Name: s.Name})
 	var table *catalog.Table
 	if _, t := p.lookUp(s.Name.Pos, p.objectName(p.current, s.Name)); t != nil {
-		table, _ = catalog.NewTable(t.name, t.place, t.latest()) // Without rules there is just less to say.
+		// A table that merger cannot write has no merge rules to describe, which is no error here.
+		table, _ = catalog.NewTable(t.name, t.place, t.latest())
 	}
-	commented := slices.ContainsFunc(input.fields, func(f schema.Field) bool { return f.Comment != "" })
-	if !commented {
-		q.Fields = q.Fields[:len(q.Fields)-1]
+	values := &plan.Values{Columns: describeColumns}
+	if !slices.ContainsFunc(described.fields, func(f schema.Field) bool { return f.Comment != "" }) {
+		values.Columns = describeColumns[:len(describeColumns)-1]
 	}
-	optional := func(text string) *expr.Expr {
+	nullIfEmpty := func(text string) *expr.Expr {
 		return expr.Constant(value.Value{S: text, Valid: text != ""}, value.StringType)
 	}
-	for i, f := range input.shown() {
+	for i, field := range described.shown() {
 		var key string
 		var extras []string
-		if table != nil && slices.Contains(table.Schema.PrimaryKey, f.Name) {
+		if table != nil && slices.Contains(table.Schema.PrimaryKey, field.Name) {
 			key = "PRI(" + strings.Join(table.Schema.PrimaryKey, ", ") + ")"
 		} else if table != nil {
 			extras = append(extras, table.Rules.Describe(i))
 		}
-		if f.Default != nil {
-			extras = append(extras, "default "+*f.Default)
+		if field.Default != nil {
+			extras = append(extras, "default "+*field.Default)
 		}
-		q.Branches = append(q.Branches, Branch{Columns: []*expr.Expr{
-			expr.Text(f.Name), expr.Text(f.Type.Nullable().String()), expr.Constant(value.Bool(!f.Type.NotNull), booleanType),
-			optional(key), optional(strings.Join(extras, ", ")), optional(""), optional(f.Comment),
-		}})
+		row := []*expr.Expr{
+			expr.Text(field.Name),
+			expr.Text(field.Type.Nullable().String()),
+			expr.Constant(value.Bool(!field.Type.NotNull), booleanType),
+			nullIfEmpty(key),
+			nullIfEmpty(strings.Join(extras, ", ")),
+			plan.Null(value.StringType),
+			nullIfEmpty(field.Comment),
+		}
+		values.Rows = append(values.Rows, row[:len(values.Columns)])
 	}
-	return q
+	return &Query{Pos: s.Pos, Root: values}
 }

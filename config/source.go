@@ -6,119 +6,152 @@ import (
 	"slices"
 
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/source/connector"
 	"merger/internal/sql"
 	"merger/schema"
 )
 
-// sourceUse is a source as one FROM names it.
-type sourceUse struct {
-	*sql.Create
-	hints sql.Options
-	// fields are its physical columns, and after them those that it has outgrown its definition by.
-	fields schema.Fields
+// SourceRelation is the plan.Relation for a source, as one FROM names it.
+type SourceRelation struct {
+	// Files is set if a statement reads the source. It is nil in a job, whose sources are in Job.Sources.
+	Files *connector.Connector
+
+	definition *sql.Create
+	hints      sql.Options
+	// physical are the declared physical columns, followed by the fields that schema evolution has added.
+	physical schema.Fields
+	// metadata are the metadata columns, with the types in which the connector gives them.
+	metadata schema.Fields
 }
 
-// jobSource is a source that the job reads.
-type jobSource struct {
-	*Source
-	created *sql.Create
-	fields  schema.Fields
-	options map[string]string
-}
+// Fields implements plan.Relation. They are the columns of a decoded row.
+func (r *SourceRelation) Fields() schema.Fields { return slices.Concat(r.physical, r.metadata) }
 
-// sourceRelation binds a source's columns. Its options are checked only if an INSERT reads it, as in Flink.
-func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
-	use := &sourceUse{Create: s, hints: hints}
-	physical := widest(physicalFields(s), p.evolved[use.name()])
-	use.fields = physical
-	if len(s.Columns) == 0 {
-		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
-	}
-	scope := &expr.Scope{Session: p.obeyed.Session}
-	columns := make([]*expr.Expr, len(s.Columns))
-	next := len(physical)
-	for i, c := range s.Columns {
-		switch {
-		case c.Expr != nil:
-			continue
-		case c.MetadataKey == "":
-			columns[i] = expr.Column(physical.Index(c.Name), physical[physical.Index(c.Name)].Type)
-		default:
-			t, err := connector.MetadataType(slices.Concat(s.Options, hints).Map(), c.MetadataKey)
-			check(c.Pos, nil, err)
-			columns[i] = scope.Cast(c.Pos, expr.Column(next, t), c.Type)
-			next++
-		}
-		scope.Columns = append(scope.Columns, expr.Named{Name: c.Name, Expr: columns[i]})
-	}
-	r := relation{branches: []Branch{{Columns: columns, source: use}}}
-	for i, c := range s.Columns {
-		if c.Expr != nil {
-			columns[i] = scope.Bind(c.Expr)
-		}
-		r.fields = append(r.fields, schema.Field{Name: c.Name, Type: columns[i].Type})
-	}
-	return r
-}
+// String implements plan.Relation.
+func (r *SourceRelation) String() string { return "source " + r.name() }
 
-// name identifies what is read: a hint can point one definition at other data.
-func (u *sourceUse) name() string {
-	name := cmp.Or(u.Options.Map()[connector.NameOption], u.Name.Last())
-	hints := u.hints.Map()
+// Identity implements plan.Relation.
+func (r *SourceRelation) Identity() string { return r.String() }
+
+// name returns the name under which tables store the source's positions. A hint can point one definition at another
+// topic or path, which is then part of the name.
+func (r *SourceRelation) name() string {
+	hints := r.hints.Map()
 	if given := hints[connector.NameOption]; given != "" {
 		return given
 	}
+	name := cmp.Or(r.definition.Options.Map()[connector.NameOption], r.definition.Name.Last())
 	for _, key := range []string{"topic", "topic-pattern", "path"} {
-		if text, set := hints[key]; set {
+		if text, isSet := hints[key]; isSet {
 			name += "[" + text + "]"
 		}
 	}
 	return name
 }
 
-// jobSource adds a source to the job, unless it is there.
-func (p *planner) jobSource(at sql.Pos, u *sourceUse) *jobSource {
-	name := u.name()
-	options := u.options(p.settings)
+// options returns the source's options. A hint overrides the WITH clause, which overrides the session's settings.
+func (r *SourceRelation) options(s settings) map[string]string {
+	return slices.Concat(s.forSources(), r.definition.Options, r.hints).Map()
+}
+
+// sourceRelation binds a source's columns: a scan, and a projection that casts metadata and adds computed columns. As in
+// Flink, the source's options are checked only once a statement reads the source.
+func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
+	if len(s.Columns) == 0 {
+		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
+	}
+	source := &SourceRelation{definition: s, hints: hints}
+	source.physical = widest(physicalFields(s), p.evolved[source.name()])
+
+	scope := &expr.Scope{Session: p.obeyed.Session}
+	columns := make([]*expr.Expr, len(s.Columns))
+	for i, column := range s.Columns {
+		switch {
+		case column.Expr != nil:
+			continue
+		case column.MetadataKey == "":
+			index := source.physical.Index(column.Name)
+			columns[i] = expr.Column(index, source.physical[index].Type)
+		default:
+			givenType, err := connector.MetadataType(slices.Concat(s.Options, hints).Map(), column.MetadataKey)
+			check(column.Pos, nil, err)
+			given := expr.Column(len(source.physical)+len(source.metadata), givenType)
+			source.metadata = append(source.metadata, schema.Field{Name: column.Name, Type: givenType})
+			columns[i] = scope.Cast(column.Pos, given, column.Type)
+		}
+		scope.Columns = append(scope.Columns, expr.Named{Name: column.Name, Expr: columns[i]})
+	}
+
+	project := &plan.Project{Input: &plan.Scan{Relation: source}, Expressions: columns}
+	for i, column := range s.Columns {
+		if column.Expr != nil {
+			columns[i] = scope.Bind(column.Expr)
+		}
+		project.Columns = append(project.Columns, schema.Field{Name: column.Name, Type: columns[i].Type})
+	}
+	return relationOf(project)
+}
+
+// jobSource is a source of the job, with what tells whether another FROM means the same source.
+type jobSource struct {
+	*Source
+	definition *sql.Create
+	options    map[string]string
+}
+
+// jobSource returns the job's source for a relation, and adds that source to the job if it is new.
+func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
+	name := r.name()
+	options := r.options(p.settings)
 	if known := p.sources[name]; known != nil {
-		if known.created != u.Create || !maps.Equal(known.options, options) {
+		if known.definition != r.definition || !maps.Equal(known.options, options) {
 			at.Fail("declare a source with a name of its own for each; tables record their positions by that name",
 				"the job reads %s twice, with different definitions or options", name)
 		}
 		return known
 	}
-	source := &Source{Connector: p.connect(u), Name: name, declared: physicalFields(u.Create).Names()}
-	p.sources[name] = &jobSource{source, u.Create, u.fields, options}
+	source := &Source{Connector: p.connect(r), Name: name, declared: physicalFields(r.definition).Names()}
+	p.sources[name] = &jobSource{source, r.definition, options}
 	p.plan.Job.Sources = append(p.plan.Job.Sources, source)
 	return p.sources[name]
 }
 
-func (u *sourceUse) options(s settings) map[string]string {
-	return slices.Concat(s.forSources(), u.Options, u.hints).Map()
+// openFiles prepares the sources of a statement that is no job. Such a statement reads its files whole and stores no
+// position, which a topic does not allow.
+func (p *planner) openFiles(at sql.Pos, branch plan.Branch) {
+	source, isSource := branch.Relation().(*SourceRelation)
+	if !isSource {
+		return
+	}
+	source.Files = p.connect(source)
+	if source.options(p.settings)["connector"] != "filesystem" {
+		at.Fail("INSERT its rows into a table with merger run, and read that",
+			"this statement can read tables and files, but not the source %s", source.definition.Name)
+	}
 }
 
-// connect checks a source's options.
-func (p *planner) connect(u *sourceUse) *connector.Connector {
-	written := slices.Concat(u.Options, u.hints)
-	options := u.options(p.settings)
-	if len(u.PartitionKeys) > 0 && options["connector"] == "filesystem" {
-		u.PartitionKeys[0].Fail("remove PARTITIONED BY, and derive the column from METADATA FROM 'file.path'",
+// connect checks a source's options, and returns its connector.
+func (p *planner) connect(r *SourceRelation) *connector.Connector {
+	s := r.definition
+	options := r.options(p.settings)
+	if len(s.PartitionKeys) > 0 && options["connector"] == "filesystem" {
+		s.PartitionKeys[0].Fail("remove PARTITIONED BY, and derive the column from METADATA FROM 'file.path'",
 			"a partitioned filesystem source is not supported")
 	}
-	d := connector.Definition{Fields: u.fields, PrimaryKey: namesOf(u.PrimaryKey), Options: options}
-	for _, c := range u.Columns {
-		if c.MetadataKey != "" {
-			d.Metadata = append(d.Metadata, c.MetadataKey)
+	definition := connector.Definition{Fields: r.physical, PrimaryKey: namesOf(s.PrimaryKey), Options: options}
+	for _, column := range s.Columns {
+		if column.MetadataKey != "" {
+			definition.Metadata = append(definition.Metadata, column.MetadataKey)
 		}
-		if !isPhysical(c) {
-			d.Others = append(d.Others, c.Name)
+		if !isPhysical(column) {
+			definition.Others = append(definition.Others, column.Name)
 		}
 	}
-	c, err := connector.New(d)
-	check(u.Pos, written, err)
-	for _, key := range c.Unused {
+	connected, err := connector.New(definition)
+	check(s.Pos, slices.Concat(s.Options, r.hints), err)
+	for _, key := range connected.Unused {
 		p.noteUnused("'" + key + "'")
 	}
-	return c
+	return connected
 }

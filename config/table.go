@@ -8,7 +8,6 @@ import (
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
 	"merger/internal/catalog"
-	"merger/internal/paimon"
 	"merger/internal/sql"
 	"merger/internal/storage"
 	"merger/schema"
@@ -225,12 +224,7 @@ func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, s
 		}
 	}
 	if len(t.schemas) == 0 {
-		what := "create the table " + t.name + ", with " + wanted.Options["bucket"] + " buckets"
-		if key := wanted.Options[paimon.KeyOption]; key != "" {
-			what = "create the table " + t.name + ", whose columns are patched by " + key
-		} else if len(wanted.PrimaryKey) == 0 {
-			what = "create the table " + t.name + ", which has no primary key and appends every row"
-		}
+		what := "create the table " + t.name + ", " + table.Describe()
 		p.created[t.place.String()] = true
 		settle(p.change(s.Pos, t.place, what, p.catalog.AddSchema(t.place, nil, wanted)), nil, table)
 		if len(overrides) > 0 {
@@ -271,7 +265,9 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 			name.Fail("write to a new table, which merger adopt can fill from this one", "another engine has written or altered %s, and its layout is not merger's: %s",
 				t.name, strings.Join(differences, "; "))
 		}
-		p.change(name.Pos, t.place, "give the empty table "+t.name+" merger's layout", p.catalog.AddSchema(t.place, t.schemas, definition))
+		if !p.explaining {
+			p.change(name.Pos, t.place, "give the empty table "+t.name+" merger's layout", p.catalog.AddSchema(t.place, t.schemas, definition))
+		}
 	}
 	return table
 }

@@ -11,7 +11,9 @@ import (
 
 	"merger/engine/dataevolution"
 	"merger/internal/catalog"
+	"merger/internal/exec"
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/sink/keyless"
@@ -57,18 +59,19 @@ func (t *Table) UpdateWhere(ctx context.Context, where string, set map[string]st
 	if err = errors.Join(columnsErr, err); err != nil {
 		return nil, err
 	}
-	clause := keyless.Clause{Condition: condition, Values: make([]*expr.Expr, len(fields))}
+	clause := plan.Clause{Condition: condition}
 	for i, column := range columns {
 		clause.Sets = append(clause.Sets, expr.Part{Column: column, Field: -1})
-		clause.Values[column], err = t.bind(names[i], set[names[i]], func(scope *expr.Scope, e sql.Expr) *expr.Expr {
+		newValue, err := t.bind(names[i], set[names[i]], func(scope *expr.Scope, e sql.Expr) *expr.Expr {
 			return scope.Assign(e.Position(), scope.Bind(e), fields[column])
 		})
 		if err != nil {
 			return nil, err
 		}
+		clause.Outputs = append(clause.Outputs, plan.Output{Column: column, Expr: newValue})
 	}
 	return t.stage(ctx, func(d *keyless.Draft) (int64, error) {
-		counts, err := d.Edit(ctx, &keyless.Edit{Unmatched: []keyless.Clause{clause}}, nil)
+		counts, err := exec.UpdateInPlace(ctx, d, clause)
 		return counts.Updated, err
 	})
 }

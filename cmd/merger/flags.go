@@ -107,7 +107,7 @@ func (f *common) start(cmd *cobra.Command) (*process, error) {
 func (p *process) plan(cmd *cobra.Command, statements []sql.Statement) (*config.Plan, error) {
 	statements = append(p.prelude, statements...)
 	p.prelude = nil
-	plan, err := p.session.Plan(cmd.Context(), statements)
+	plan, err := command.Plan(cmd.Context(), p.session, statements)
 	for _, warning := range plan.Warnings {
 		p.Log.Warn(warning)
 	}

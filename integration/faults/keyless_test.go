@@ -191,15 +191,8 @@ func (m *model) run(p *process, s *statement) error {
 		return err
 	}
 	for _, step := range plan.Before {
-		switch step := step.(type) {
-		case *config.Values:
-			s.fields = step.Rows[0].Table.Schema.Fields
-		case *config.Modify:
-			s.fields = step.Table.Schema.Fields
-		case *config.Edit:
-			s.fields = step.Table.Schema.Fields
-		case *config.Load:
-			s.fields = step.Table.Schema.Fields
+		if change, isDataChange := step.(*config.DataChange); isDataChange {
+			s.fields = change.Table.Schema.Fields
 		}
 	}
 	m.pending[p] = s

@@ -112,10 +112,7 @@ func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]s
 	if keys := a.OtherRules(); keys != nil {
 		text += "From now on it merges by other rules than the original: " + strings.Join(keys, ", ") + ".\n"
 	}
-	if slices.ContainsFunc(slices.Concat(plan.Before, plan.After), func(step config.Step) bool {
-		v, is := step.(*config.Values)
-		return is && v.Rows[0].Table.Location() == a.Table.Location()
-	}) {
+	if len(config.InsertsOfValues(slices.Concat(plan.Before, plan.After), a.Table)) > 0 {
 		text += "The job's INSERT … VALUES will be applied at its first run; take it out if the original has those rows.\n"
 	}
 	return text

@@ -18,20 +18,28 @@ import (
 	"merger/internal/value"
 )
 
-// Check says what a plan would do, and tries its sources against its tables' positions. It writes nothing.
-func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
+// Check is merger check. It says what a plan would do, and tries the job's sources against the positions that its
+// tables have stored. It writes nothing to the warehouse.
+//
+// For people it prints a report, or as much of it as there is when a check fails. In the formats for programs it prints
+// one row for each column of each table.
+func (r *Runner) Check(ctx context.Context, plan *config.Plan) error {
 	var report strings.Builder
-	defer func() {
-		if r.Format == output.Table {
-			_, writeErr := io.WriteString(r.Out, output.Printable(report.String()))
-			err = errors.Join(err, writeErr)
-		} else if err == nil {
-			err = r.printColumns(plan.Job)
-		}
-	}()
+	err := r.checkPlan(ctx, &report, plan)
+	if r.Format == output.Table {
+		_, writeErr := io.WriteString(r.Out, output.Printable(report.String()))
+		return errors.Join(err, writeErr)
+	}
+	if err != nil {
+		return err
+	}
+	return r.printColumns(plan.Job)
+}
+
+func (r *Runner) checkPlan(ctx context.Context, report *strings.Builder, plan *config.Plan) error {
 	for _, step := range plan.Before {
-		if change, is := step.(*config.Change); is {
-			fmt.Fprintf(&report, "A run will %s.\n", change.What)
+		if change, isChange := step.(*config.Change); isChange {
+			fmt.Fprintf(report, "A run will %s.\n", change.What)
 		}
 	}
 	if plan.Job == nil {
@@ -39,7 +47,7 @@ func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
 		return nil
 	}
 	for _, table := range plan.Job.Tables {
-		describeTable(&report, plan.Job, table)
+		describeTable(report, plan.Job, table)
 	}
 	job, err := runtime.Open(plan.Job, r.Options)
 	if err != nil {
@@ -48,86 +56,86 @@ func (r *Runner) Check(ctx context.Context, plan *config.Plan) (err error) {
 	defer job.Close()
 	report.WriteString("\n")
 	for _, table := range plan.Job.Tables {
-		if err := checkSources(ctx, &report, plan, job, table); err != nil {
+		if err := checkSources(ctx, report, plan, job, table); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintf(&report, "\nThe job is valid, and commits every %s.\n", plan.Job.CheckpointInterval)
+	fmt.Fprintf(report, "\nThe job is valid, and commits every %s.\n", plan.Job.CheckpointInterval)
 	return nil
 }
 
-// printColumns is the report for programs.
+// printColumns prints a row for each column of each of the job's tables. The job may be nil.
 func (r *Runner) printColumns(job *config.Job) error {
-	out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("table column type merged_as fed_by*"))
-	for i := 0; job != nil && i < len(job.Tables); i++ {
-		table := job.Tables[i]
-		fedBy, _ := traceColumns(job, table)
-		for column, f := range table.Schema.Fields {
+	printer := output.NewPrinter(r.Out, r.Format, paimon.ListFields("table column type merged_as fed_by*"))
+	if job == nil {
+		return printer.Finish()
+	}
+	for _, table := range job.Tables {
+		fedBy := sourcesOfColumns(job, table)
+		for column, field := range table.Schema.Fields {
 			var sources []value.Value
 			for _, name := range fedBy[column] {
 				sources = append(sources, value.Text(name))
 			}
-			if err := out.Print([]value.Value{
-				value.Text(table.Name), value.Text(f.Name), value.Text(f.Type.Nullable().String()), value.Text(table.Rules.Describe(column)), value.Nest(sources),
-			}); err != nil {
+			row := []value.Value{
+				value.Text(table.Name),
+				value.Text(field.Name),
+				value.Text(field.Type.Nullable().String()),
+				value.Text(table.Rules.Describe(column)),
+				value.Nest(sources),
+			}
+			if err := printer.Print(row); err != nil {
 				return err
 			}
 		}
 	}
-	return out.Finish()
+	return printer.Finish()
 }
 
-// traceColumns returns the sources of each column, and what lets the order of arrival show.
-func traceColumns(job *config.Job, table *catalog.Table) (fedBy [][]string, notes []string) {
-	fields := table.Schema.Fields
-	notes = table.Rules.OrderNotes()
-	fedBy = make([][]string, len(fields))
+// sourcesOfColumns returns, for each column of a table, the names of the sources that fill it.
+func sourcesOfColumns(job *config.Job, table *catalog.Table) [][]string {
+	fedBy := make([][]string, len(table.Schema.Fields))
 	for _, source := range job.Sources {
-		if note := source.OrderNote(); note != "" && slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool { return f.Table == table }) {
-			notes = append(notes, "the columns of "+source.Name+": "+note)
-		}
-		for _, feed := range source.Feeds {
-			for _, o := range feed.Outputs {
-				if feed.Table != table || slices.Contains(fedBy[o.Column], source.Name) {
-					continue
-				}
-				fedBy[o.Column] = append(fedBy[o.Column], source.Name)
-				if o.Volatile {
-					notes = append(notes, fields[o.Column].Name+": the clock, or chance")
-				}
+		for _, filled := range source.OutputsTo(table) {
+			if !slices.Contains(fedBy[filled.Column], source.Name) {
+				fedBy[filled.Column] = append(fedBy[filled.Column], source.Name)
 			}
 		}
 	}
-	return fedBy, notes
+	return fedBy
 }
 
 func describeTable(report *strings.Builder, job *config.Job, table *catalog.Table) {
-	fields := table.Schema.Fields
-	fedBy, notes := traceColumns(job, table)
 	fmt.Fprintf(report, "\nTable %s at %s\n", table.Name, table.Location())
-	columns := tabwriter.NewWriter(report, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(columns, "  COLUMN\tTYPE\tMERGED AS\tFED BY")
-	for i, f := range fields {
-		if fedBy[i] == nil {
-			fedBy[i] = []string{"nothing"}
+	// Writing to a strings.Builder cannot fail.
+	aligned := tabwriter.NewWriter(report, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(aligned, "  COLUMN\tTYPE\tMERGED AS\tFED BY")
+	for column, sources := range sourcesOfColumns(job, table) {
+		if sources == nil {
+			sources = []string{"nothing"}
 		}
-		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\t%s\n", f.Name, f.Type.Nullable(), table.Rules.Describe(i), strings.Join(fedBy[i], ", "))
+		field := table.Schema.Fields[column]
+		_, _ = fmt.Fprintf(aligned, "  %s\t%s\t%s\t%s\n",
+			field.Name, field.Type.Nullable(), table.Rules.Describe(column), strings.Join(sources, ", "))
 	}
-	_ = columns.Flush()
-	if len(notes) > 0 {
-		fmt.Fprintf(report, "  The order of arrival can show in\n    %s\n", strings.Join(notes, "\n    "))
-	}
+	_ = aligned.Flush()
+	report.WriteString(job.TimingReport(table))
 }
 
-func checkSources(ctx context.Context, report *strings.Builder, plan *config.Plan, job *runtime.Job, table *catalog.Table) error {
+// checkSources reports where a table would start to read each of its sources. It fails if the stored positions do not
+// fit the sources.
+func checkSources(
+	ctx context.Context, report *strings.Builder, plan *config.Plan, job *runtime.Job, table *catalog.Table,
+) error {
 	snapshot, err := table.LatestSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(plan.Before, func(step config.Step) bool {
-		change, is := step.(*config.Change)
-		return is && change.Drops == table.Location()
-	}) {
+	dropsTable := func(step config.Step) bool {
+		change, isChange := step.(*config.Change)
+		return isChange && change.Drops == table.Location()
+	}
+	if slices.ContainsFunc(plan.Before, dropsTable) {
 		snapshot = nil
 	}
 	progress, err := checkpoint.ProgressAt(ctx, table.Table, snapshot)
@@ -139,14 +147,16 @@ func checkSources(ctx context.Context, report *strings.Builder, plan *config.Pla
 		return err
 	}
 	for _, source := range plan.Job.Sources {
-		positions, feeds := starts[source.Name]
+		positions, feedsTable := starts[source.Name]
+		if !feedsTable {
+			continue
+		}
 		from := "from its start setting"
-		if _, known := progress.Sources[source.Name]; known {
+		if _, hasRead := progress.Sources[source.Name]; hasRead {
 			from = fmt.Sprint("on from snapshot ", snapshot.ID)
 		}
-		if feeds {
-			fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, output.Count(int64(len(positions)), "stream"), from)
-		}
+		streams := output.Count(int64(len(positions)), "stream")
+		fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, streams, from)
 	}
 	return progress.CheckNames(starts)
 }

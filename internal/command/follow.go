@@ -11,87 +11,126 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/command/output"
+	"merger/internal/exec"
 	"merger/internal/expr"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/value"
-	"merger/sink/keyless"
+	"merger/sink"
 )
 
-// followInterval is how often a follower that has caught up looks for a snapshot.
-const followInterval = 200 * time.Millisecond
+const (
+	// followInterval is how often a follower that has caught up polls for the next snapshot.
+	followInterval = 200 * time.Millisecond
+	// pollsPerListing is how many polls go by between two listings of the snapshots, since a listing is slow on S3.
+	pollsPerListing = 10
+)
 
-// follower prints the changes of a key table, each with its kind in front.
-type follower struct {
-	*Runner
-	*config.Follow
-	table *paimon.Table
-	out   *output.Printer
-	reads []*expr.Expr
-	env   expr.Env
-	row   []value.Value
-	seen  int64
-}
-
-// follow ends when ctx is done, or at the query's limit.
+// follow runs a streaming query, and prints each row with the kind of its change in front. It ends when ctx is done, or
+// at the query's LIMIT.
 func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
-	b := s.Branches[0]
-	f := &follower{
-		Runner: r, Follow: s, table: b.Scan.Table, reads: append(slices.Clip(b.Columns), b.Filter),
-		out: output.NewPrinter(r.Out, r.Format, slices.Concat(paimon.ListFields("rowkind"), s.Fields)),
-	}
-	if !f.table.Options.Changelog {
+	printer := output.NewPrinter(r.Out, r.Format, slices.Concat(paimon.ListFields("rowkind"), s.Root.Fields()))
+	relation := plan.Scans(s.Root)[0].Relation.(*config.TableRelation)
+	if !relation.Table.Options.Changelog {
 		r.Log.Warn("the table has no 'changelog-producer', so each new row shows as +U, with no old one")
 	}
-	next, err := f.begin(ctx)
-	for ; err == nil; next++ {
-		err = f.out.Flush()
-		if err == nil && s.Consumer != "" {
-			err = f.table.SetConsumer(ctx, s.Consumer, next)
-		}
-		if err == nil {
-			err = f.printChanges(ctx, next)
-		}
+	f := &follower{Follow: s, table: relation.Table, start: relation.At, flush: printer.Flush}
+	var printed []value.Value
+	err := exec.Run(ctx, s.Root, f.read, func(row []value.Value) error {
+		printed = append(printed[:0], value.Text(f.kind.String()))
+		printed = append(printed, row...)
+		return printer.Print(printed)
+	})
+	if err == nil || ctx.Err() != nil {
+		return printer.Finish()
 	}
-	if errors.Is(err, errEnough) || ctx.Err() != nil {
-		return f.out.Finish()
-	}
-	return errors.Join(err, f.out.Flush())
+	return errors.Join(err, printer.Flush())
 }
 
-// begin prints the first rows, if they are wanted, and returns the first snapshot whose changes are.
-func (f *follower) begin(ctx context.Context) (next int64, err error) {
-	at := f.Branches[0].Scan.At
-	consumers, err := f.table.Consumers(ctx)
-	if known := slices.IndexFunc(consumers, func(c paimon.Consumer) bool { return c.ID == f.Consumer }); known >= 0 {
-		return consumers[known].NextSnapshot, nil
-	} else if at.ID != 0 || err != nil {
-		return at.ID, err
+// follower reads a primary-key table's rows, and then the changes of each later snapshot, without end.
+type follower struct {
+	*config.Follow
+	table *paimon.Table
+	// start is the snapshot that the query's hints name.
+	start paimon.Version
+	// flush shows the rows that have been printed so far.
+	flush func() error
+
+	// wanted and visit are those of the scan.
+	wanted []bool
+	visit  exec.Visitor
+	// kind is the kind of the change that is being visited.
+	kind value.Kind
+}
+
+// read is the exec.Reader of the streaming query.
+func (f *follower) read(ctx context.Context, scan *plan.Scan, _ *expr.Expr, visit exec.Visitor) error {
+	f.wanted = scan.Wanted
+	f.visit = visit
+	next, err := f.begin(ctx)
+	if err != nil {
+		return err
 	}
-	state, err := f.table.LoadAt(ctx, at)
+	for ; ; next++ {
+		// The consumer moves on only after the rows have been shown, so a crash repeats rows and loses none.
+		if err := f.flush(); err != nil {
+			return err
+		}
+		if f.Consumer != "" {
+			if err := f.table.SetConsumer(ctx, f.Consumer, next); err != nil {
+				return err
+			}
+		}
+		snapshot, err := f.await(ctx, next)
+		if err != nil {
+			return err
+		}
+		if err := f.readChanges(ctx, snapshot); err != nil {
+			return err
+		}
+	}
+}
+
+// begin reads the rows that the table has at the start, if the query wants them. It returns the id of the first
+// snapshot whose changes the query wants.
+func (f *follower) begin(ctx context.Context) (next int64, err error) {
+	consumers, err := f.table.Consumers(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, consumer := range consumers {
+		if consumer.ID == f.Consumer {
+			return consumer.NextSnapshot, nil
+		}
+	}
+	if f.start.ID != 0 {
+		return f.start.ID, nil
+	}
+	state, err := f.table.LoadAt(ctx, f.start)
 	if err != nil {
 		return 0, err
 	}
 	next, _ = state.Snapshot.Next()
-	if f.OnlyChanges || !at.Time.IsZero() {
+	if f.OnlyChanges || !f.start.Time.IsZero() {
 		return next, nil
-	} else if err := checkFinished(f.table, state.Snapshot); err != nil {
+	}
+	if err := sink.CheckFinished(f.table, state.Snapshot); err != nil {
 		return 0, err
 	}
-	return next, scanState(ctx, f.table, state, nil, f.reads, func(row []value.Value) error { return f.print(value.Insert, row) })
+	f.kind = value.Insert
+	return next, f.table.Scan(ctx, state, f.wanted, f.visit)
 }
 
-// await returns a snapshot once it is there.
+// await returns a snapshot as soon as it exists.
 func (f *follower) await(ctx context.Context, id int64) (*paimon.Snapshot, error) {
-	for looks := 0; ; looks++ {
-		if s, err := f.table.PollSnapshot(ctx, id); s != nil || err != nil {
-			return s, err
+	for polls := 0; ; polls++ {
+		snapshot, err := f.table.PollSnapshot(ctx, id)
+		if snapshot != nil || err != nil {
+			return snapshot, err
 		}
-		if looks%10 == 0 { // A listing is slow on S3.
-			if ids, err := f.table.SnapshotIDs(ctx); err != nil {
+		if polls%pollsPerListing == 0 {
+			if err := f.checkNotExpired(ctx, id); err != nil {
 				return nil, err
-			} else if len(ids) > 0 && ids[0] > id {
-				return nil, fmt.Errorf("snapshot %d of %s has expired before it was read; start again, with /*+ OPTIONS('consumer-id' = 'NAME') */ "+
-					"to have the table keep what is unread", id, f.table.Location())
 			}
 		}
 		select {
@@ -102,46 +141,65 @@ func (f *follower) await(ctx context.Context, id int64) (*paimon.Snapshot, error
 	}
 }
 
-func (f *follower) printChanges(ctx context.Context, id int64) error {
-	s, err := f.await(ctx, id)
+// checkNotExpired fails if a snapshot is missing because it has expired, and not because it is yet to come.
+func (f *follower) checkNotExpired(ctx context.Context, id int64) error {
+	ids, err := f.table.SnapshotIDs(ctx)
+	if err != nil || len(ids) == 0 || ids[0] <= id {
+		return err
+	}
+	return fmt.Errorf("snapshot %d of %s has expired before it was read; start again, "+
+		"with /*+ OPTIONS('consumer-id' = 'NAME') */ to have the table keep what is unread", id, f.table.Location())
+}
+
+// readChanges visits the changes that one snapshot has made.
+func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
+	definition, err := f.table.SchemaAt(ctx, s.SchemaID)
 	if err != nil {
 		return err
 	}
-	written, err := f.table.SchemaAt(ctx, s.SchemaID)
-	if err != nil {
-		return err
-	}
-	_, fits := value.NewColumnMap(written.Fields, f.table.Schema.Fields)
+	_, typesFit := value.NewColumnMap(definition.Fields, f.table.Schema.Fields)
 	switch {
 	case !checkpoint.IsOurs(s):
-		return checkFinished(f.table, s)
-	case !fits:
-		return fmt.Errorf("the type of a column of %s has changed; start again from snapshot %d", f.table.Location(), id)
+		return sink.CheckFinished(f.table, s)
+	case !typesFit:
+		return fmt.Errorf("the type of a column of %s has changed; start again from snapshot %d",
+			f.table.Location(), s.ID)
 	case s.IsRollback():
-		return fmt.Errorf("snapshot %d has rolled %s back, which no change shows; start again from its rows, under a new 'consumer-id' if any", id, f.table.Location())
+		return fmt.Errorf("snapshot %d has rolled %s back, which no change shows; "+
+			"start again from its rows, under a new 'consumer-id' if any", s.ID, f.table.Location())
 	case s.CommitKind == paimon.Overwrite && s.ChangelogManifestList == "":
-		return f.printDropped(ctx, s)
+		return f.readDroppedPartitions(ctx, s)
 	case s.CommitKind == paimon.Compact:
 		return nil
 	}
-	list := f.table.Changelog
-	adds := value.Insert
-	if options, _ := paimon.ParseOptions(written); !options.Changelog {
-		list = f.table.Delta
-		adds = value.UpdateAfter
+
+	listFiles := f.table.Changelog
+	kindOfNewRows := value.Insert
+	if options, _ := paimon.ParseOptions(definition); !options.Changelog {
+		// A data file does not say whether a row replaces another.
+		listFiles = f.table.Delta
+		kindOfNewRows = value.UpdateAfter
 	}
-	files, err := list(ctx, s)
-	for i := 0; err == nil && i < len(files); i++ {
-		err = f.table.ScanFile(ctx, files[i], nil, keyless.Wanted(len(f.table.Schema.Fields), f.reads...), func(row *value.Row) error {
-			return f.print(cmp.Or(row.Kind, adds), row.Values)
-		})
+	files, err := listFiles(ctx, s)
+	if err != nil {
+		return err
 	}
-	return err
+	visitChange := func(row *value.Row) error {
+		f.kind = cmp.Or(row.Kind, kindOfNewRows) // value.Insert is zero.
+		return f.visit(row.Values)
+	}
+	for _, file := range files {
+		if err := f.table.ScanFile(ctx, file, nil, f.wanted, visitChange); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// printDropped prints a delete for each row of the partitions that a snapshot without a changelog has dropped. Only the
-// snapshot before it has those rows. A change of the number of buckets drops no partition.
-func (f *follower) printDropped(ctx context.Context, s *paimon.Snapshot) error {
+// readDroppedPartitions visits a delete for each row of the partitions that a snapshot without a changelog has dropped.
+// Only the snapshot before it still has those rows. A change of the number of buckets is such a snapshot too, but drops
+// no partition.
+func (f *follower) readDroppedPartitions(ctx context.Context, s *paimon.Snapshot) error {
 	files, err := f.table.Delta(ctx, s)
 	if err != nil {
 		return err
@@ -166,29 +224,6 @@ func (f *follower) printDropped(ctx context.Context, s *paimon.Snapshot) error {
 			"under a new 'consumer-id' if any: %w", s.ID, f.table.Location(), err)
 	}
 	isDropped := func(id paimon.BucketID, _ *paimon.DataFile) bool { return dropped[id.Partition] }
-	wanted := keyless.Wanted(len(f.table.Schema.Fields), f.reads...)
-	return f.table.ScanFiles(ctx, before, wanted, isDropped, func(row []value.Value) error {
-		return f.print(value.Delete, row)
-	})
-}
-
-func (f *follower) print(kind value.Kind, input []value.Value) error {
-	b := &f.Branches[0]
-	f.env.Row = input
-	if b.Filter != nil && !b.Filter.Eval(&f.env).True() {
-		return f.env.Err
-	}
-	f.row = append(f.row[:0], value.Text(kind.String()))
-	for _, e := range b.Columns {
-		f.row = append(f.row, e.Eval(&f.env))
-	}
-	err := f.env.Err
-	f.seen++
-	if err == nil && f.seen > f.Offset && f.Limit != 0 {
-		err = f.out.Print(f.row)
-	}
-	if err == nil && f.Limit >= 0 && f.seen-f.Offset >= f.Limit {
-		return errEnough
-	}
-	return err
+	f.kind = value.Delete
+	return f.table.ScanFiles(ctx, before, f.wanted, isDropped, f.visit)
 }

@@ -15,14 +15,13 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/sql"
-	"merger/internal/value"
 	"merger/sink/keyless"
 )
 
 const progressInterval = 10 * time.Second
 
 // draft runs a statement on a table without a key. It reports whether it has, which it has not if an earlier run has.
-func (r *Runner) draft(ctx context.Context, at sql.Pos, plan *catalog.Table, cp checkpoint.Checkpoint,
+func (r *Runner) draft(ctx context.Context, at sql.Pos, target *catalog.Table, cp checkpoint.Checkpoint,
 	stage func(*keyless.Draft) error,
 ) (ran bool, err error) {
 	watched := *r
@@ -40,68 +39,18 @@ func (r *Runner) draft(ctx context.Context, at sql.Pos, plan *catalog.Table, cp 
 				return
 			case <-ticks:
 				phase, done, total := watched.Meter.Read()
-				r.logChange(phase, plan.Name, zap.Int64("rows", done), zap.Int64("of", total))
+				r.logChange(phase, target.Name, zap.Int64("rows", done), zap.Int64("of", total))
 			}
 		}
 	}()
-	err = watched.write(ctx, plan, func(table *runtime.Table) error {
+	err = watched.write(ctx, target, func(table *runtime.Table) error {
 		if r.hasRun(table, cp, at) {
 			return nil
 		}
 		ran = true
-		return table.Keyless.Run(ctx, cp, stage)
+		return table.Draft(ctx, cp, stage)
 	})
 	return ran && err == nil, err
-}
-
-func (r *Runner) rowsOf(ctx context.Context, branches []config.Branch) keyless.Rows {
-	return func(visit visitor) error { return r.scanBranches(ctx, &config.Query{Branches: branches}, visit) }
-}
-
-func (r *Runner) edit(ctx context.Context, s *config.Edit) error {
-	var counts keyless.Counts
-	ran, err := r.draft(ctx, s.Pos, s.Table, r.checkpointOfEdit(s.Identity), func(d *keyless.Draft) (err error) {
-		counts, err = d.Edit(ctx, &s.Edit, r.rowsOf(ctx, s.Source))
-		return err
-	})
-	if ran {
-		r.logChange("changed rows", s.Table.Name, zap.Int64("updated", counts.Updated), zap.Int64("deleted", counts.Deleted), zap.Int64("inserted", counts.Inserted))
-	}
-	return err
-}
-
-func (r *Runner) load(ctx context.Context, s *config.Load) error {
-	cp := r.checkpointOf(s.Identity)
-	cp.Edits = s.Overwrites
-	if s.Table.HasKey() {
-		return r.drop(ctx, s, cp)
-	}
-	var count int64
-	ran, err := r.draft(ctx, s.Pos, s.Table, cp, func(d *keyless.Draft) (err error) {
-		count, err = d.Insert(ctx, func(visit visitor) error {
-			return r.rowsOf(ctx, s.Branches)(func(row []value.Value) error {
-				if !s.DropsNulls || keyless.CheckNulls(s.Table.Schema.Fields, row) == nil {
-					return visit(row)
-				}
-				return nil
-			})
-		})
-		if err != nil || !s.Overwrites {
-			return err
-		}
-		replaced := d.Written()
-		if !s.Dynamic {
-			replaced, err = partitions(s.Table, d.State(), s.Partitions)
-		}
-		if err == nil {
-			d.Overwrite(replaced, s.ReadsItself)
-		}
-		return err
-	})
-	if ran {
-		r.logChange("wrote rows", s.Table.Name, zap.Int64("rows", count), zap.Bool("overwrite", s.Overwrites))
-	}
-	return err
 }
 
 // partitions returns what tells whether a condition on the partition columns, which may be nil, holds for a bucket.

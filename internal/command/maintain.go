@@ -69,17 +69,6 @@ func (r *Runner) settle(ctx context.Context, plan *catalog.Table) error {
 	return err
 }
 
-func (r *Runner) drop(ctx context.Context, s *config.Load, cp checkpoint.Checkpoint) error {
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
-		if r.hasRun(table, cp, s.Pos) {
-			return nil
-		}
-		return table.Drop(ctx, cp, func(state *paimon.State) (func(paimon.BucketID) bool, error) {
-			return partitions(s.Table, state, s.Partitions)
-		})
-	})
-}
-
 func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	if !s.Partitions && !s.Periods {
 		count, err := s.Table.ExpireTags(ctx, time.Now(), s.TagsBefore)

@@ -5,134 +5,168 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"merger/config"
-	"merger/engine/lsm"
 	"merger/internal/catalog"
+	"merger/internal/exec"
 	"merger/internal/expr"
+	"merger/internal/plan"
 	"merger/internal/runtime"
 	"merger/internal/value"
+	"merger/schema"
 	"merger/sink"
 )
 
-// A job file gives a table each row of VALUES once, also when rows are added to a statement that has run. The snapshot
-// records only the statement. A receipt beside it lists a fingerprint for each row that the statement has inserted.
+// A job file gives a table each row of VALUES only once, also if the user adds rows to a statement that has already
+// run. The changed statement has a new identity, so the snapshot's record of statements is not enough for that. Each
+// INSERT of values therefore also writes a receipt, which lists a fingerprint for each row that it has inserted.
+//
+// A row is spare if the receipt of a recorded statement lists it, but no recorded statement that is still in the job
+// file has it. A new statement does not insert a row again for which there is a spare one.
 
-func (r *Runner) insert(ctx context.Context, s *config.Values) error {
-	plan := s.Rows[0].Table
+// insertValues runs an INSERT INTO … VALUES.
+func (r *Runner) insertValues(ctx context.Context, s *config.DataChange) error {
 	cp := r.checkpointOf(s.Identity)
-	cp.Events = &lsm.Buffer{}
-	defer cp.Events.Release()
-	return r.write(ctx, plan, func(table *runtime.Table) error {
-		isNew := func(*config.Feed) bool { return true }
-		var rows *valueRows
-		if cp.Statement != "" {
-			var err error
-			rows, err = loadValueRows(ctx, s, table.Progress().Statements)
-			if err != nil || r.hasRun(table, cp, s.Pos) {
+	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+		if r.hasRun(table, cp, s.Pos) {
+			return r.writeMissingReceipt(ctx, s)
+		}
+		isNew := func(int) bool { return true }
+		var receipt []string
+		if r.Restartable {
+			spare, err := r.countSpareRows(ctx, s, table.Progress().Statements)
+			if err != nil {
 				return err
 			}
-			isNew = rows.isNew
+			var newRows []bool
+			newRows, receipt = findNewRows(fingerprints(s), spare)
+			isNew = func(row int) bool { return newRows[row] }
 		}
-		collector := runtime.NewCollector(plan)
-		for i, row := range s.Rows {
-			if !isNew(row) {
-				continue
-			}
-			if err := collector.AddRow(row, value.Origin{Offset: int64(i)}, time.Now().UnixMilli()); err != nil {
-				return fmt.Errorf("row %d: %w", i+1, err)
-			}
+
+		events := table.NewSorter()
+		defer events.Release()
+		if err := exec.InsertValues(s.Table, s.Root.(*plan.Insert), isNew, events); err != nil {
+			return err
 		}
-		collector.Drain(cp.Events)
-		if rows != nil {
-			if err := writeFingerprints(ctx, plan, s.Identity, rows.inserted); err != nil {
+		// The receipt goes first. It means nothing until the commit has recorded its statement.
+		if r.Restartable {
+			if err := r.writeReceipt(ctx, s, receipt); err != nil {
 				return err
 			}
 		}
-		err := table.Commit(ctx, cp)
-		if fault, is := errors.AsType[*sink.EventError](err); is {
-			return fmt.Errorf("row %d: %w", fault.Origin.Offset+1, err)
+		err := exec.Commit(ctx, table.Sink, sink.Batch{Checkpoint: cp, Events: &events.Buffer})
+		if eventErr, isAboutRow := errors.AsType[*sink.EventError](err); isAboutRow {
+			return fmt.Errorf("row %d: %w", eventErr.Origin.Offset+1, err)
 		}
 		return err
 	})
 }
 
-// valueRows tells which rows of one statement are new to its table.
-type valueRows struct {
-	// spare counts, by fingerprint, the rows that the table has from statements that the job file no longer holds.
-	spare map[string]int
-	// inserted lists the fingerprints of the rows that isNew has accepted.
-	inserted []string
+// findNewRows marks the rows for which there is no spare row, and returns their fingerprints. It uses up the spare rows
+// that it matches.
+func findNewRows(rows []string, spare map[string]int) (isNew []bool, newRows []string) {
+	isNew = make([]bool, len(rows))
+	for i, row := range rows {
+		if spare[row] > 0 {
+			spare[row]--
+			continue
+		}
+		isNew[i] = true
+		newRows = append(newRows, row)
+	}
+	return isNew, newRows
 }
 
-// loadValueRows reads the receipts of the statements that the table has recorded.
-func loadValueRows(ctx context.Context, s *config.Values, recorded []string) (*valueRows, error) {
-	table := s.Rows[0].Table
-	if slices.Contains(recorded, s.Identity) {
-		// The first release wrote no receipts.
-		exists, err := catalog.TableReceipt(table.Place(), s.Identity).Exists(ctx)
-		if exists || err != nil {
-			return nil, err
-		}
-		return nil, writeFingerprints(ctx, table, s.Identity, fingerprints(s))
+// countSpareRows counts the spare rows of a statement's table by fingerprint. Recorded lists the identities of the
+// statements that the table has recorded.
+func (r *Runner) countSpareRows(ctx context.Context, s *config.DataChange, recorded []string) (map[string]int, error) {
+	if r.spareRows == nil {
+		r.spareRows = map[string]map[string]int{}
 	}
-	rows := &valueRows{spare: map[string]int{}}
+	total := map[string]int{}
 	for _, identity := range recorded {
-		listed, _, err := catalog.TableReceipt(table.Place(), identity).Read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for row := range strings.FieldsSeq(string(listed)) {
-			rows.spare[row]++
-		}
-	}
-	for _, other := range s.AllOfTable {
-		if slices.Contains(recorded, other.Identity) {
-			for _, row := range fingerprints(other) {
-				rows.spare[row]--
+		// Without the cache, a job file with n statements would read n * n / 2 receipts.
+		key := spareRowsKey(s.Table, identity)
+		if r.spareRows[key] == nil {
+			spare, err := readSpareRows(ctx, s, identity)
+			if err != nil {
+				return nil, err
 			}
+			r.spareRows[key] = spare
+		}
+		for row, count := range r.spareRows[key] {
+			total[row] += count
 		}
 	}
-	return rows, nil
+	return total, nil
 }
 
-func (v *valueRows) isNew(row *config.Feed) bool {
-	print := fingerprint(row)
-	if v.spare[print] > 0 {
-		v.spare[print]--
-		return false
+func spareRowsKey(table *catalog.Table, identity string) string {
+	return identity + " in " + table.Location()
+}
+
+// readSpareRows returns what one recorded statement adds to the spare rows of the table of s: the rows in its receipt,
+// less the rows that it has in the job file. A count is negative for a row that the statement has found spare itself.
+func readSpareRows(ctx context.Context, s *config.DataChange, identity string) (map[string]int, error) {
+	receipt, _, err := receiptOf(s.Table, identity).Read(ctx)
+	if err != nil {
+		return nil, err
 	}
-	v.inserted = append(v.inserted, print)
-	return true
+	spare := map[string]int{}
+	for row := range strings.FieldsSeq(string(receipt)) {
+		spare[row]++
+	}
+	inFile := slices.IndexFunc(s.Siblings, func(other *config.DataChange) bool { return other.Identity == identity })
+	if inFile >= 0 {
+		for _, row := range fingerprints(s.Siblings[inFile]) {
+			spare[row]--
+		}
+	}
+	maps.DeleteFunc(spare, func(_ string, count int) bool { return count == 0 })
+	return spare, nil
 }
 
-func writeFingerprints(ctx context.Context, table *catalog.Table, identity string, rows []string) error {
-	return catalog.TableReceipt(table.Place(), identity).Replace(ctx, []byte(strings.Join(rows, "\n")+"\n"))
+func receiptOf(table *catalog.Table, identity string) catalog.Receipt {
+	return catalog.TableReceipt(table.Place(), identity)
 }
 
-func fingerprints(s *config.Values) (rows []string) {
-	for _, row := range s.Rows {
-		rows = append(rows, fingerprint(row))
+func (r *Runner) writeReceipt(ctx context.Context, s *config.DataChange, rows []string) error {
+	delete(r.spareRows, spareRowsKey(s.Table, s.Identity))
+	return receiptOf(s.Table, s.Identity).Replace(ctx, []byte(strings.Join(rows, "\n")+"\n"))
+}
+
+// writeMissingReceipt gives a statement that has run its receipt, if it has none. Merger's first release wrote none.
+func (r *Runner) writeMissingReceipt(ctx context.Context, s *config.DataChange) error {
+	exists, err := receiptOf(s.Table, s.Identity).Exists(ctx)
+	if exists || err != nil {
+		return err
+	}
+	return r.writeReceipt(ctx, s, fingerprints(s))
+}
+
+func fingerprints(s *config.DataChange) (rows []string) {
+	for _, row := range plan.Branches(s.Root.(*plan.Insert).Input) {
+		rows = append(rows, fingerprint(s.Table.Schema.Fields, row))
 	}
 	return rows
 }
 
-// fingerprint is the same for two rows with the same values, however they are spelt. It leaves out the values that come
-// from the clock or from chance.
-func fingerprint(row *config.Feed) string {
+// fingerprint is the same for two rows with the same values, however the SQL writes them. It leaves out the values that
+// come from the clock or from chance. Receipts store fingerprints, so their bytes must never change.
+func fingerprint(fields schema.Fields, row plan.Branch) string {
 	var env expr.Env
 	var text []byte
 	if row.Filter != nil && !row.Filter.Eval(&env).True() {
 		text = append(text, "filtered out;"...)
 	}
-	for _, o := range row.Outputs {
-		field := &row.Table.Schema.Fields[o.Column]
+	for _, output := range plan.Outputs(row.Columns) {
+		field := &fields[output.Column]
 		text = fmt.Appendf(text, "%d=", field.ID)
-		if !o.Volatile {
-			text = value.AppendJSON(text, &field.Type, o.Eval(&env))
+		if !output.Volatile {
+			text = value.AppendJSON(text, &field.Type, output.Eval(&env))
 		}
 		text = append(text, ';')
 	}

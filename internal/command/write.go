@@ -1,36 +1,145 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io/fs"
+	"fmt"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/exec"
 	"merger/internal/expr"
+	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/runtime"
 	"merger/internal/sql"
-	"merger/internal/value"
+	"merger/sink"
+	"merger/sink/keyless"
 )
 
-// modifyAttemptsMax bounds how often an UPDATE or DELETE starts again because a job has written its buckets meanwhile.
-const modifyAttemptsMax = 50
+// runStatement runs a step that reads or changes rows.
+func (r *Runner) runStatement(ctx context.Context, step config.Step) error {
+	switch s := step.(type) {
+	case *config.Follow:
+		return r.follow(ctx, s)
+	case *config.Query:
+		return r.query(ctx, s)
+	case *config.DataChange:
+		return r.changeData(ctx, s)
+	}
+	panic(fmt.Sprintf("unknown step %T", step))
+}
 
-func (r *Runner) write(ctx context.Context, plan *catalog.Table, work func(*runtime.Table) error) error {
-	table, err := runtime.OpenTable(ctx, plan, r.Options, 1)
+func (r *Runner) changeData(ctx context.Context, s *config.DataChange) error {
+	if edit, isEdit := s.Root.(*plan.Edit); isEdit {
+		if edit.Key != nil {
+			return r.editByKey(ctx, s, edit)
+		}
+		return r.editInPlace(ctx, s, edit)
+	}
+	insert := s.Root.(*plan.Insert)
+	switch {
+	case insert.IsOfValues():
+		return r.insertValues(ctx, s)
+	case insert.IsTruncate():
+		return r.truncate(ctx, s, insert.Overwrite.Partitions)
+	}
+	return r.insertQuery(ctx, s, insert)
+}
+
+// editByKey runs an UPDATE or a DELETE on a table that finds rows by their key.
+func (r *Runner) editByKey(ctx context.Context, s *config.DataChange, edit *plan.Edit) error {
+	cp := r.checkpointOfEdit(s.Identity)
+	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+		if r.hasRun(table, cp, s.Pos) {
+			return nil
+		}
+		stage := &exec.EditStage{Table: s.Table, Edit: edit}
+		if err := exec.Commit(ctx, table.Sink, sink.Batch{Checkpoint: cp}, stage); err != nil {
+			return err
+		}
+		r.logChange(stage.Kind().String(), s.Table.Name, zap.Int64("rows", stage.Rows))
+		return nil
+	})
+}
+
+// editInPlace runs an UPDATE, a DELETE or a MERGE INTO on a table that finds rows by their position.
+func (r *Runner) editInPlace(ctx context.Context, s *config.DataChange, edit *plan.Edit) error {
+	var counts exec.Counts
+	ran, err := r.draft(ctx, s.Pos, s.Table, r.checkpointOfEdit(s.Identity), func(draft *keyless.Draft) (err error) {
+		counts, err = exec.EditInPlace(ctx, draft, edit, r.read)
+		return err
+	})
+	if ran {
+		r.logChange("changed rows", s.Table.Name, zap.Int64("updated", counts.Updated),
+			zap.Int64("deleted", counts.Deleted), zap.Int64("inserted", counts.Inserted))
+	}
+	return err
+}
+
+// insertQuery runs an INSERT that overwrites, or that reads a stored table.
+func (r *Runner) insertQuery(ctx context.Context, s *config.DataChange, insert *plan.Insert) error {
+	cp := r.checkpointOf(s.Identity)
+	cp.Edits = insert.Overwrite != nil
+	var rows int64
+	ran, err := r.draft(ctx, s.Pos, s.Table, cp, func(draft *keyless.Draft) (err error) {
+		rows, err = exec.InsertQuery(ctx, draft, insert, r.read)
+		if err != nil || insert.Overwrite == nil {
+			return err
+		}
+		isReplaced := draft.Written()
+		if !insert.Overwrite.Dynamic {
+			isReplaced, err = partitions(s.Table, draft.State(), insert.Overwrite.Partitions)
+			if err != nil {
+				return err
+			}
+		}
+		draft.Overwrite(isReplaced, readsTable(insert.Input, s.Table))
+		return nil
+	})
+	if ran {
+		r.logChange("wrote rows", s.Table.Name, zap.Int64("rows", rows), zap.Bool("overwrite", cp.Edits))
+	}
+	return err
+}
+
+// readsTable reports whether a query reads a table, at any snapshot.
+func readsTable(query plan.Node, table *catalog.Table) bool {
+	return slices.ContainsFunc(plan.Scans(query), func(scan *plan.Scan) bool {
+		relation, isTable := scan.Relation.(*config.TableRelation)
+		return isTable && relation.Table.Location() == table.Location()
+	})
+}
+
+// truncate removes the rows of the partitions that meet a condition, or all rows if the condition is nil.
+func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *expr.Expr) error {
+	cp := r.checkpointOfEdit(s.Identity)
+	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+		if r.hasRun(table, cp, s.Pos) {
+			return nil
+		}
+		return table.Drop(ctx, cp, func(state *paimon.State) (func(paimon.BucketID) bool, error) {
+			return partitions(s.Table, state, condition)
+		})
+	})
+}
+
+// write opens a table for one statement, calls work with it, and closes it.
+func (r *Runner) write(ctx context.Context, target *catalog.Table, work func(*runtime.Table) error) error {
+	table, err := runtime.OpenTable(ctx, target, r.Options, 1)
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(table), table.Close())
+	err = work(table)
+	return errors.Join(err, table.Close())
 }
 
-// checkpointOf returns the checkpoint of a statement, which a table takes only once if it stands in a job file.
+// checkpointOf returns the checkpoint for a statement. In a job file it carries the statement's identity, so that the
+// table takes the statement only once.
 func (r *Runner) checkpointOf(identity string) checkpoint.Checkpoint {
 	if !r.Restartable {
 		return checkpoint.Checkpoint{}
@@ -45,7 +154,7 @@ func (r *Runner) checkpointOfEdit(identity string) checkpoint.Checkpoint {
 	return cp
 }
 
-// hasRun reports, and logs, whether a table has taken a checkpoint's statement before.
+// hasRun reports whether a table has already recorded a checkpoint's statement, and logs that if so.
 func (r *Runner) hasRun(table *runtime.Table, cp checkpoint.Checkpoint, at sql.Pos) bool {
 	if !table.Progress().Has(cp) {
 		return false
@@ -54,98 +163,5 @@ func (r *Runner) hasRun(table *runtime.Table, cp checkpoint.Checkpoint, at sql.P
 	return true
 }
 
-func (r *Runner) modify(ctx context.Context, s *config.Modify) error {
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
-		if r.hasRun(table, r.checkpointOfEdit(s.Identity), s.Pos) {
-			return nil
-		}
-		defer table.EndTurn(ctx)
-		for range modifyAttemptsMax {
-			seen := table.State()
-			err := r.modifyOnce(ctx, s, table)
-			if errors.Is(err, fs.ErrNotExist) {
-				err = cmp.Or(table.Refresh(ctx), err)
-			}
-			if errors.Is(err, fs.ErrNotExist) && table.State() != seen {
-				table.NoteLoss(ctx) // The job has expired what was being read.
-			} else if !errors.Is(err, checkpoint.ErrChanged) {
-				return err
-			}
-		}
-		return errors.New("a job keeps changing these rows' buckets, and nothing was changed; stop the job, or try again")
-	})
-}
-
-func (r *Runner) modifyOnce(ctx context.Context, s *config.Modify, table *runtime.Table) error {
-	definition := s.Table.Schema
-	key := definition.Fields.Indexes(s.Table.Key)
-	reads := []*expr.Expr{s.Filter}
-	event := value.Event{Values: make([]value.Value, len(definition.Fields)), Kind: value.Erase, Millis: time.Now().UnixMilli()}
-	for _, column := range key {
-		event.Given = append(event.Given, int32(column))
-		reads = append(reads, expr.Column(column, definition.Fields[column].Type))
-	}
-	for _, o := range s.Outputs {
-		event.Kind = value.Assign
-		event.Given = append(event.Given, int32(o.Column))
-		reads = append(reads, o.Expr)
-	}
-	slices.Sort(event.Given)
-
-	events := table.NewSorter()
-	defer events.Release()
-	lane := events.NewLane()
-	router := s.Table.NewRouter()
-	cp := r.checkpointOfEdit(s.Identity)
-	cp.Events = &events.Buffer
-	cp.Base = table.State()
-	var eventKey []byte
-	var env expr.Env
-	err := scanState(ctx, s.Table.Table, cp.Base, s.Filter, reads, func(row []value.Value) error {
-		env.Row = row
-		if s.Filter != nil && !s.Filter.Eval(&env).True() {
-			return env.Err
-		}
-		for _, column := range key {
-			event.Values[column] = row[column]
-		}
-		for _, o := range s.Outputs {
-			event.Values[o.Column] = o.Eval(&env)
-			if !event.Values[o.Column].Valid {
-				event.Values[o.Column] = value.Cleared
-			}
-		}
-		if env.Err != nil {
-			return env.Err
-		}
-		eventKey = value.AppendKey(eventKey[:0], definition.Fields, s.Table.EventKey, event.Values)
-		return lane.Add(router.Route(event.Values), eventKey, &event)
-	})
-	if err == nil {
-		err = lane.Flush()
-	}
-	if err == nil {
-		err = table.Commit(ctx, cp)
-	}
-	if err == nil {
-		r.logChange(event.Kind.String(), s.Table.Name, zap.Int64("rows", cp.Events.Len()))
-	}
-	return err
-}
-
-// runStatement runs a step that reads or changes rows.
-func (r *Runner) runStatement(ctx context.Context, step config.Step) error {
-	switch s := step.(type) {
-	case *config.Follow:
-		return r.follow(ctx, s)
-	case *config.Query:
-		return r.query(ctx, s)
-	case *config.Values:
-		return r.insert(ctx, s)
-	case *config.Modify:
-		return r.modify(ctx, s)
-	case *config.Edit:
-		return r.edit(ctx, s)
-	}
-	return r.load(ctx, step.(*config.Load))
-}
+// modifyAttemptsMax bounds how often a procedure starts again because a job has committed meanwhile.
+const modifyAttemptsMax = 50

@@ -3,8 +3,10 @@
 // The entry points are:
 //
 //   - Feed turns the changes of a source into the events of a table. The workers of a job call it for every record.
-//   - Run returns the rows of a query, and Follower those of a query that goes on to print a table's changes.
-//   - Chain runs the stages that come before a table's fold. UPDATE and DELETE on a table with a key are such a stage.
+//   - Run gives the rows of a query, also of a streaming query that goes on to print a table's changes.
+//   - InsertValues and InsertQuery run an INSERT that is no job.
+//   - Commit runs the stages that come before a table's fold, and then the fold. EditStage is such a stage: it is
+//     UPDATE and DELETE on a table with a key.
 //   - EditInPlace runs UPDATE, DELETE and MERGE INTO on a table whose rows are found by position and not by key.
 //
 // All of them filter and project with one operator, calc.

@@ -12,7 +12,9 @@ import (
 	"merger/config"
 	"merger/engine/dataevolution"
 	"merger/internal/command/sqltest"
+	"merger/internal/exec"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/runtime"
 	"merger/sink/keyless"
 )
@@ -22,11 +24,11 @@ func stage(t *testing.T, warehouse, text string) (commit func() error) {
 	all := func(paimon.BucketID) bool { return true }
 	step := sqltest.Plan(warehouse, text).Before[0]
 	work := func(*keyless.Draft) error { return nil }
-	plan := sqltest.Plan(warehouse, "CALL sys.compact('default.t')").Before[0].(*config.Compact).Table
+	target := sqltest.Plan(warehouse, "CALL sys.compact('default.t')").Before[0].(*config.Compact).Table
 	switch s := step.(type) {
-	case *config.Edit:
+	case *config.DataChange:
 		work = func(d *keyless.Draft) error {
-			_, err := d.Edit(t.Context(), &s.Edit, nil)
+			_, err := exec.EditInPlace(t.Context(), d, s.Root.(*plan.Edit), nil)
 			return err
 		}
 	case *config.Index:
@@ -37,7 +39,7 @@ func stage(t *testing.T, warehouse, text string) (commit func() error) {
 			work = func(d *keyless.Draft) error { return d.Materialise(t.Context(), all) }
 		}
 	}
-	table, err := runtime.OpenTable(t.Context(), plan, sqltest.Options(), 1)
+	table, err := runtime.OpenTable(t.Context(), target, sqltest.Options(), 1)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,7 +25,8 @@ func Options() runtime.Options {
 
 // Plan plans a script. It panics if that fails.
 func Plan(warehouse, text string) *config.Plan {
-	return must(must(config.NewSession(warehouse, nil)).Plan(context.Background(), must(sql.Parse("SQL", text, nil))))
+	session := must(config.NewSession(warehouse, nil))
+	return must(command.Plan(context.Background(), session, must(sql.Parse("SQL", text, nil))))
 }
 
 // Run runs a script on tables without a key, and returns the rows of its query as CSV with spaces between them. It panics

@@ -162,20 +162,10 @@ func createScratchTable(ctx context.Context, like *catalog.Table, folder string)
 
 // insertsOfValues picks the INSERTs of values that the table has taken, and aims copies of them at the scratch table.
 func (c *comparison) insertsOfValues(steps []config.Step, scratch *catalog.Table) (aimed []config.Step) {
-	for _, step := range steps {
-		insert, isValues := step.(*config.Values)
-		if !isValues || insert.Rows[0].Table.Location() != c.table.Location() {
-			continue
+	for _, insert := range config.InsertsOfValues(steps, c.table) {
+		if slices.Contains(c.progress.Statements, insert.Identity) {
+			aimed = append(aimed, insert.Into(scratch))
 		}
-		if !slices.Contains(c.progress.Statements, insert.Identity) {
-			continue
-		}
-		copied := &config.Values{Pos: insert.Pos}
-		for i, row := range insert.Rows {
-			copied.Rows = append(copied.Rows, new(*row))
-			copied.Rows[i].Table = scratch
-		}
-		aimed = append(aimed, copied)
 	}
 	return aimed
 }

@@ -1,0 +1,156 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/catalog/lifecycle"
+	"merger/internal/sql"
+)
+
+// Plan is session.Plan, followed by the checks that need the progress which the tables have stored. As there, a mistake
+// is an *sql.Error, and the plan is then good only for its warnings.
+func Plan(ctx context.Context, session *config.Session, statements []sql.Statement) (*config.Plan, error) {
+	planned, err := session.Plan(ctx, statements)
+	if err != nil {
+		return planned, err
+	}
+	checker := &progressChecker{ctx: ctx, plan: planned, progress: map[string]checkpoint.Progress{}}
+	return planned, checker.check(session.Restartable)
+}
+
+// progressChecker checks one plan. Like the binder, it reports a mistake by sql.Pos.Fail.
+type progressChecker struct {
+	ctx  context.Context
+	plan *config.Plan
+	// progress caches the stored progress by the table's location.
+	progress map[string]checkpoint.Progress
+}
+
+func (c *progressChecker) check(isJobFile bool) (err error) {
+	defer sql.Catch(&err)
+	for _, step := range c.plan.Before {
+		if change, isChange := step.(*config.Change); isChange && change.Rescales != nil {
+			c.checkRescale(change.Pos, change.Rescales)
+		}
+	}
+	if isJobFile {
+		c.checkEditsAfterUpgrade()
+		c.checkZonesAfterUpgrade()
+	}
+	return nil
+}
+
+func failIfUnreadable(at sql.Pos, err error) {
+	if err != nil {
+		at.Fail(config.WarehouseHint, "%v", err)
+	}
+}
+
+// checkRescale refuses a new number of buckets while the table's buckets have read their sources to different offsets.
+// Rows would move between buckets, and no position would be right for the new buckets.
+func (c *progressChecker) checkRescale(at sql.Pos, table *catalog.Table) {
+	snapshot, err := table.LatestSnapshot(c.ctx)
+	failIfUnreadable(at, err)
+	progress, err := checkpoint.ReadProgress(table.Table, snapshot)
+	failIfUnreadable(at, err)
+	if !progress.Fits(table.Options.Buckets) {
+		cause, hint, _ := strings.Cut(checkpoint.ErrUneven.Error(), "; ")
+		at.Fail(hint, "'bucket' of %s cannot be changed, since %s", table.Name, cause)
+	}
+}
+
+// checkEditsAfterUpgrade stops a job file that changes stored rows, if merger's first release was the last to run it.
+// That release ran such statements at every start and did not record them, so this release would run them once more.
+func (c *progressChecker) checkEditsAfterUpgrade() {
+	if c.plan.FirstEdit != nil && c.scriptRanUnderFirstRelease() {
+		c.plan.FirstEdit.Fail("take it out of the job file; if it is still to be done, run it with merger sql",
+			"an older merger has run this job and kept no record of its statements, so this one may have run already")
+	}
+}
+
+// checkZonesAfterUpgrade stops a job whose results would change in silence because of the default time zone. Merger's
+// first release took the machine's zone where none was set, and the default is now UTC.
+func (c *progressChecker) checkZonesAfterUpgrade() {
+	job := c.plan.Job
+	if job == nil || isUTC(time.Local) {
+		return
+	}
+	zone := sql.QuoteText(cmp.Or(os.Getenv("TZ"), "GMT"+time.Now().Format("-07:00")))
+	const cause = "an older merger has written %s in this machine's time zone, and the default is now UTC"
+	if feed := job.FeedInDefaultZone(); feed != nil {
+		hint := fmt.Sprintf("put SET '%s' = %s; at the top of the job, or set it to 'UTC'", config.ZoneKey, zone)
+		if slices.ContainsFunc(job.Tables, c.ranUnderFirstRelease) {
+			feed.Fail(hint, cause, feed.Table.Name)
+		}
+		warning := fmt.Sprintf("%s: times are converted in UTC; for this machine's zone, %s", feed.Pos, hint)
+		c.plan.Warnings = append(c.plan.Warnings, warning)
+	}
+	for _, table := range job.Tables {
+		if table.Lifecycle.UsesDefaultZone && c.ranUnderFirstRelease(table) {
+			hint := fmt.Sprintf("run ALTER TABLE %s SET ('%s' = %s); or set it to 'UTC'",
+				config.QuoteTable(table.Name), lifecycle.ZoneKey, zone)
+			job.Position().Fail(hint, cause, "the tags or the partitions of "+table.Name)
+		}
+	}
+}
+
+// isUTC reports whether a zone's clocks show UTC in winter and in summer.
+func isUTC(zone *time.Location) bool {
+	now := time.Now().In(zone)
+	_, offset := now.Zone()
+	_, offsetInHalfAYear := now.AddDate(0, 6, 0).Zone()
+	return offset == 0 && offsetInHalfAYear == 0
+}
+
+// scriptRanUnderFirstRelease reports whether some table has a trace of this script that only the first release leaves.
+func (c *progressChecker) scriptRanUnderFirstRelease() bool {
+	if job := c.plan.Job; job != nil {
+		return slices.ContainsFunc(job.Tables, c.ranUnderFirstRelease)
+	}
+	// The first release recorded an INSERT of values in the snapshot too, but wrote no receipt for it.
+	return slices.ContainsFunc(c.plan.Before, func(step config.Step) bool {
+		insert, isDataChange := step.(*config.DataChange)
+		if !isDataChange || !insert.InsertsValues() {
+			return false
+		}
+		if !slices.Contains(c.storedProgress(insert.Pos, insert.Table).Statements, insert.Identity) {
+			return false
+		}
+		hasReceipt, err := receiptOf(insert.Table, insert.Identity).Exists(c.ctx)
+		failIfUnreadable(insert.Pos, err)
+		return !hasReceipt
+	})
+}
+
+// ranUnderFirstRelease reports whether a table has read one of the job's sources only under the first release.
+func (c *progressChecker) ranUnderFirstRelease(table *catalog.Table) bool {
+	job := c.plan.Job
+	names := c.storedProgress(job.Position(), table).FirstRelease
+	return slices.ContainsFunc(job.Sources, func(s *config.Source) bool { return slices.Contains(names, s.Name) })
+}
+
+// storedProgress returns a table's progress. That is empty if the table has no snapshot, or if another engine has taken
+// the table over.
+func (c *progressChecker) storedProgress(at sql.Pos, table *catalog.Table) checkpoint.Progress {
+	progress, isCached := c.progress[table.Location()]
+	if isCached {
+		return progress
+	}
+	snapshot, err := table.LatestSnapshot(c.ctx)
+	failIfUnreadable(at, err)
+	if snapshot != nil && (table.Layout.AllowsOtherEngines || checkpoint.IsOurs(snapshot)) {
+		progress, err = checkpoint.ProgressAt(c.ctx, table.Table, snapshot)
+		failIfUnreadable(at, err)
+	}
+	c.progress[table.Location()] = progress
+	return progress
+}

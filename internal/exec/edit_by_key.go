@@ -1,0 +1,85 @@
+package exec
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/paimon"
+	"merger/internal/plan"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// EditStage is the Stage of an UPDATE or a DELETE on a table that finds rows by key. It has no input:
+//
+//	UPDATE: events = { assign(key(row), SET(row)) : row in the table, WHERE(row) }
+//	DELETE: events = { erase(key(row))            : row in the table, WHERE(row) }
+//
+// The fold applies these two kinds of event whatever the table's sequence fields and aggregate functions say.
+type EditStage struct {
+	Table *catalog.Table
+	Edit  *plan.Edit
+	// Rows is the number of rows that the last run has changed.
+	Rows int64
+}
+
+// Kind returns the kind of the stage's events.
+func (s *EditStage) Kind() value.Kind {
+	if s.Edit.Unmatched[0].Deletes {
+		return value.Erase
+	}
+	return value.Assign
+}
+
+// Run implements Stage.
+func (s *EditStage) Run(ctx context.Context, state *paimon.State, _ *lsm.Buffer, output *lsm.Sorter) error {
+	table, err := sink.OpenReader(ctx, s.Table.Table, state)
+	if err != nil {
+		return err
+	}
+	statement := &newClauses(s.Edit.Unmatched)[0]
+	event := s.newEvent()
+	fold := newFoldInput(s.Table, output)
+	s.Rows = 0
+	err = table.Scan(ctx, s.Edit.Target.Wanted, statement.Condition, func(row []value.Value) error {
+		passes, err := statement.apply(row, event.Values)
+		if !passes || err != nil {
+			return err
+		}
+		for _, column := range s.Edit.Key {
+			event.Values[column] = row[column]
+		}
+		for _, set := range statement.Outputs {
+			// In an event, a plain NULL means that the column is not given.
+			if !event.Values[set.Column].Valid {
+				event.Values[set.Column] = value.Cleared
+			}
+		}
+		s.Rows++
+		return fold.add(event)
+	})
+	if err != nil {
+		return err
+	}
+	return fold.flush()
+}
+
+// newEvent returns an event that gives the key and the columns of the SET list.
+func (s *EditStage) newEvent() *value.Event {
+	event := &value.Event{
+		Kind:   s.Kind(),
+		Values: make([]value.Value, len(s.Table.Schema.Fields)),
+		Millis: time.Now().UnixMilli(),
+	}
+	for _, column := range s.Edit.Key {
+		event.Given = append(event.Given, int32(column))
+	}
+	for _, set := range s.Edit.Unmatched[0].Outputs {
+		event.Given = append(event.Given, int32(set.Column))
+	}
+	slices.Sort(event.Given)
+	return event
+}

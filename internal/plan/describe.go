@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"merger/internal/expr"
+	"merger/schema"
+)
+
+// Explain prints a tree with one node to a line, and each node's inputs below it:
+//
+//	Project(select=[id, amount * 2 AS doubled])
+//	+- Filter(where=[amount > 0])
+//	   +- Scan(table default.orders, columns=[id, amount])
+func Explain(root Node) string {
+	var text strings.Builder
+	explain(&text, root, "", "")
+	return text.String()
+}
+
+// explain starts the node's own line with lead, and all lines below the node with indent.
+func explain(text *strings.Builder, node Node, lead, indent string) {
+	d := &description{}
+	node.describe(d)
+	text.WriteString(lead + d.line() + "\n")
+	for _, detail := range d.details {
+		text.WriteString(indent + ":  " + detail + "\n")
+	}
+	inputs := node.Inputs()
+	for i, input := range inputs {
+		if i < len(inputs)-1 {
+			explain(text, input, indent+":- ", indent+":  ")
+		} else {
+			explain(text, input, indent+"+- ", indent+"   ")
+		}
+	}
+}
+
+// Hash identifies the rows that a tree produces. Two trees have the same hash if they apply the same operators and
+// expressions to the same relations. Aliases, the layout of the SQL text and its place in the script do not count.
+// The hash is the same in every run, so it can name state that was computed by the tree.
+func Hash(node Node) [sha256.Size]byte {
+	d := &description{forHash: true}
+	node.describe(d)
+	text := fmt.Appendf(nil, "%q %q", d.line(), d.details)
+	if values, isValues := node.(*Values); isValues {
+		// Everywhere else the column types follow from the description, but a Values may have no rows.
+		for i := range values.Columns {
+			text = append(text, d.column(values.Columns, i)...)
+		}
+	}
+	for _, input := range node.Inputs() {
+		text = fmt.Appendf(text, " %x", Hash(input))
+	}
+	return sha256.Sum256(text)
+}
+
+// description collects what a node says about itself.
+type description struct {
+	// forHash replaces what is written for people by what is exact: a column's name by its index and type, and an
+	// expression's SQL text by its hash.
+	forHash bool
+
+	name       string
+	attributes []string
+	// details are further lines, for what is too long to be an attribute.
+	details []string
+}
+
+func (d *description) line() string {
+	if d.attributes == nil {
+		return d.name
+	}
+	return d.name + "(" + commaSeparated(d.attributes) + ")"
+}
+
+func commaSeparated(items []string) string { return strings.Join(items, ", ") }
+
+func (d *description) add(format string, args ...any) {
+	d.attributes = append(d.attributes, fmt.Sprintf(format, args...))
+}
+
+func (d *description) list(name string, items []string) {
+	d.add("%s=[%s]", name, commaSeparated(items))
+}
+
+// condition adds an attribute for a condition, unless the condition is nil.
+func (d *description) condition(name string, condition *expr.Expr, columnNames []string) {
+	if condition != nil {
+		d.add("%s=[%s]", name, d.expression(condition, columnNames))
+	}
+}
+
+func (d *description) relation(r Relation) {
+	if d.forHash {
+		d.add("%q", r.Identity())
+	} else {
+		d.add("%s", r)
+	}
+}
+
+func (d *description) column(fields schema.Fields, index int) string {
+	if d.forHash {
+		return fmt.Sprintf("$%d %s", index, fields[index].Type)
+	}
+	return fields[index].Name
+}
+
+func (d *description) expression(e *expr.Expr, columnNames []string) string {
+	if d.forHash {
+		return e.Hash().String()
+	}
+	return e.SQL(columnNames)
+}
+
+func (d *description) expressions(expressions []*expr.Expr, columnNames []string) (texts []string) {
+	for _, e := range expressions {
+		texts = append(texts, d.expression(e, columnNames))
+	}
+	return texts
+}
+
+// aliased returns the text of an expression with the name of the column that it fills, unless the two are the same.
+func (d *description) aliased(expression, name string) string {
+	if d.forHash || strings.Trim(expression, "`") == name {
+		return expression
+	}
+	return expression + " AS " + name
+}

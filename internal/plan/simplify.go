@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"slices"
+
+	"merger/internal/expr"
+)
+
+// Simplify inlines views and subqueries. It rewrites every stack of projections, filters and unions to
+//
+//	UnionAll of Project over Filter over some other node
+//
+// in which each of the three levels may be missing. Branches takes that form apart. The executor can then evaluate a
+// whole stack in one step for each row, and never computes a column that an outer SELECT does not use.
+func Simplify(node Node) Node {
+	inputs := slices.Clone(node.Inputs())
+	for i, input := range inputs {
+		inputs[i] = Simplify(input)
+	}
+	return rewrite(node.withInputs(inputs))
+}
+
+// rewrite applies the rule that fits a node, if there is one. The node's inputs must be simplified already, and then the
+// result is simplified too.
+func rewrite(node Node) Node {
+	switch node := node.(type) {
+	case *Filter:
+		switch input := node.Input.(type) {
+		case *Filter:
+			return mergeFilters(node, input)
+		case *Project:
+			return pushFilterBelowProject(node, input)
+		case *UnionAll:
+			return pushIntoUnion(node, input)
+		}
+	case *Project:
+		switch input := node.Input.(type) {
+		case *Project:
+			return mergeProjects(node, input)
+		case *Values:
+			return projectValues(node, input)
+		case *UnionAll:
+			return pushIntoUnion(node, input)
+		}
+	case *UnionAll:
+		return flattenUnion(node)
+	}
+	return node
+}
+
+// mergeFilters rewrites Filter(b) over Filter(a) to Filter(a AND b). The inner condition stays first, since it may guard
+// the outer one, as x <> 0 guards 1 / x > 2.
+func mergeFilters(outer, inner *Filter) Node {
+	return &Filter{inner.Input, expr.And(inner.Condition, outer.Condition)}
+}
+
+// pushFilterBelowProject rewrites Filter over Project to Project over Filter.
+func pushFilterBelowProject(filter *Filter, project *Project) Node {
+	pushed := &Filter{project.Input, substitute(filter.Condition, project.Expressions)}
+	return project.withInputs([]Node{rewrite(pushed)})
+}
+
+// mergeProjects rewrites Project over Project to one Project.
+func mergeProjects(outer, inner *Project) Node {
+	return &Project{inner.Input, outer.Columns, substituteAll(outer.Expressions, inner.Expressions)}
+}
+
+// projectValues rewrites Project over Values to Values that hold the projected rows.
+func projectValues(project *Project, values *Values) Node {
+	projected := &Values{Columns: project.Columns}
+	for _, row := range values.Rows {
+		projected.Rows = append(projected.Rows, substituteAll(project.Expressions, row))
+	}
+	return projected
+}
+
+// pushIntoUnion rewrites a Filter or a Project over UnionAll to a UnionAll with that node over each part.
+func pushIntoUnion(node Node, union *UnionAll) Node {
+	pushed := &UnionAll{}
+	for _, part := range union.Parts {
+		pushed.Parts = append(pushed.Parts, rewrite(node.withInputs([]Node{part})))
+	}
+	return flattenUnion(pushed)
+}
+
+// flattenUnion lifts the parts of nested unions, and joins neighbouring Values. A union of one part becomes that part.
+func flattenUnion(union *UnionAll) Node {
+	var parts []Node
+	// lastValues is the last of parts if that is a Values. It is a new node, so rows can be appended to it.
+	var lastValues *Values
+	add := func(part Node) {
+		values, isValues := part.(*Values)
+		if !isValues {
+			parts = append(parts, part)
+			lastValues = nil
+			return
+		}
+		if lastValues == nil {
+			lastValues = &Values{Columns: values.Columns}
+			parts = append(parts, lastValues)
+		}
+		lastValues.Rows = append(lastValues.Rows, values.Rows...)
+	}
+	for _, part := range union.Parts {
+		for _, nested := range partsOf(part) {
+			add(nested)
+		}
+	}
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return &UnionAll{parts}
+}
+
+// partsOf returns the parts of a union. Any other node is its own only part.
+func partsOf(node Node) []Node {
+	if union, isUnion := node.(*UnionAll); isUnion {
+		return union.Parts
+	}
+	return []Node{node}
+}
+
+// substitute replaces each column that an expression reads by the expression that computes that column. A nil
+// expression stays nil.
+//
+// An expression that nobody has written, such as a column of * or an implicit cast, has no fingerprint of its own. It
+// takes over the fingerprint of its column, because the stored digest of a table's bucket key is made of fingerprints.
+func substitute(e *expr.Expr, columns []*expr.Expr) *expr.Expr {
+	if e == nil || len(e.Reads) == 0 {
+		return e
+	}
+	substituted := e.Substitute(columns)
+	if e.Spelling == "" && len(e.Reads) == 1 {
+		return substituted.SpeltAs(columns[e.Reads[0]].Spelling)
+	}
+	return substituted
+}
+
+func substituteAll(expressions, columns []*expr.Expr) []*expr.Expr {
+	substituted := make([]*expr.Expr, len(expressions))
+	for i, e := range expressions {
+		substituted[i] = substitute(e, columns)
+	}
+	return substituted
+}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 func (p *planner) alter(s *sql.Alter) {
-	if o, t := p.lookUp(s.Name.Pos, p.objectName(p.current, s.Name)); o == nil && t == nil && s.IfExists {
+	if !p.exists(s.Name) && s.IfExists {
 		return
 	}
 	table := p.writable(s.Name, nil)
@@ -33,31 +34,56 @@ func (p *planner) alter(s *sql.Alter) {
 			p.warn(o.Pos, "'%s' is not stored, since it may hold a secret or does not fit merger's layout", o.Key)
 		}
 	}
-	if s.Edits == nil {
-		snapshot, err := table.LatestSnapshot(p.ctx)
-		check(s.Pos, nil, err)
-		if snapshot != nil || p.written[t.place.String()] {
-			check(s.Pos, slices.Concat(s.Set, s.Reset), cmp.Or(catalog.CheckOptionChange(t.latest().Options, next.Options), catalog.CheckDescriptorChange(t.latest(), next)))
-		}
+	if s.Edits == nil && p.mayHaveRows(s.Pos, table) {
+		written := slices.Concat(s.Set, s.Reset)
+		check(s.Pos, written, catalog.CheckOptionChange(t.latest().Options, next.Options))
+		check(s.Pos, written, catalog.CheckDescriptorChange(t.latest(), next))
 	}
 	p.addVersion(s.Pos, s.Set, t, next, "alter the table "+t.name)
 	p.declared[t.place.String()] = next
 	p.replayed[t.place.String()] = len(t.schemas)
 }
 
-// addVersion checks and plans a table's next definition, unless nothing has changed.
+// mayHaveRows reports whether a table has a snapshot, or gets one from an earlier INSERT of the script.
+func (p *planner) mayHaveRows(at sql.Pos, table *catalog.Table) bool {
+	snapshot, err := table.LatestSnapshot(p.ctx)
+	check(at, nil, err)
+	return snapshot != nil || p.written[table.Location()]
+}
+
+// addVersion checks a table's next definition, and plans to store it unless it equals the current one.
 func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *schema.Table, what string) {
 	table, err := catalog.NewTable(t.name, t.place, next)
 	check(at, written, err)
-	if !sameVersion(next, t.latest()) {
-		change := p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
-		before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest()) // If it is unusable, it has no files to bring along.
-		change.Alters = true
-		if table.Supports(catalog.Rescale) && next.Options["bucket"] != t.latest().Options["bucket"] {
-			change.Rescales = table
+	if sameVersion(next, t.latest()) {
+		return
+	}
+	change := p.change(at, t.place, what, p.catalog.AddSchema(t.place, t.schemas, next))
+	change.Alters = true
+	if table.Supports(catalog.Rescale) && next.Options["bucket"] != t.latest().Options["bucket"] {
+		change.Rescales = table
+	}
+	change.Outdates = outdatedIndexes(t, table)
+	// A table whose current definition is unusable has no files that would have to follow.
+	before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest())
+	makeFilesFollow(change, before, table)
+}
+
+// makeFilesFollow makes the change that gives a table a new definition also bring the table's files in line: its
+// buckets, and its Iceberg metadata. Before is the table under its previous definition, or nil if it has none.
+func makeFilesFollow(change *Change, before *paimon.Table, after *catalog.Table) {
+	if after.Options.Iceberg != "" || (before != nil && before.Options.Buckets != after.Options.Buckets) {
+		change.Settles = after
+	}
+	if before == nil || iceberg.Folder(before) == iceberg.Folder(after.Table) {
+		return
+	}
+	storeDefinition := change.Apply
+	change.Apply = func(ctx context.Context) error {
+		if err := storeDefinition(ctx); err != nil {
+			return err
 		}
-		change.Outdates = outdatedIndexes(t, table)
-		settle(change, before, table)
+		return iceberg.Remove(ctx, before)
 	}
 }
 
@@ -67,13 +93,13 @@ func outdatedIndexes(t *stored, next *catalog.Table) *OutdatedIndexes {
 		return nil
 	}
 	outdated := &OutdatedIndexes{After: next}
-	for _, f := range t.latest().Fields {
-		at := next.Schema.Fields.IndexOfID(f.ID)
-		if at < 0 || !next.Schema.Fields[at].Type.Nullable().Equal(f.Type.Nullable()) {
-			outdated.FieldIDs = append(outdated.FieldIDs, f.ID)
+	for _, field := range t.latest().Fields {
+		column := next.Schema.Fields.IndexOfID(field.ID)
+		if column < 0 || !next.Schema.Fields[column].Type.Nullable().Equal(field.Type.Nullable()) {
+			outdated.FieldIDs = append(outdated.FieldIDs, field.ID)
 		}
 	}
-	// A definition that is unusable has had no rows to index.
+	// A table whose current definition is unusable has had no rows to index.
 	outdated.Before, _ = catalog.NewTable(t.name, t.place, t.latest())
 	if outdated.FieldIDs == nil || outdated.Before == nil {
 		return nil
@@ -85,16 +111,21 @@ func sameVersion(a, b *schema.Table) bool {
 	return reflect.DeepEqual(a.Fields, b.Fields) && maps.Equal(a.Options, b.Options)
 }
 
-// hasAltered reports whether an earlier run of a job file has made this change. The file's ALTERs are looked for in the
-// table's history in their order.
+// hasAltered reports whether an earlier run of a job file has carried out an ALTER TABLE. That is so if the table has a
+// version that the statement would make of the version before. The search starts after the version that the file's
+// previous ALTER TABLE was matched with, so the statements are matched in their order.
 func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
+	if !p.Restartable {
+		return false
+	}
 	location := t.place.String()
-	for i := p.replayed[location] + 1; p.Restartable && i < len(t.schemas); i++ {
-		// The first release stored some options that are now withheld.
+	for i := p.replayed[location] + 1; i < len(t.schemas); i++ {
+		// Merger's first release stored some options that are now withheld.
 		version, _ := catalog.WithLayout(t.schemas[i])
 		withhold(version, s.Set)
-		var next *schema.Table
-		if attempt(func() { next = altered(s, t.schemas[:i]) }) && sameVersion(next, version) {
+		var result *schema.Table
+		applies := attempt(func() { result = altered(s, t.schemas[:i]) })
+		if applies && sameVersion(result, version) {
 			p.declared[location] = t.schemas[i]
 			p.replayed[location] = i
 			return true
@@ -103,65 +134,70 @@ func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
 	return false
 }
 
-// altered returns the definition that follows a table's history.
-func altered(s *sql.Alter, past []*schema.Table) *schema.Table {
-	e := catalog.NewEdit(past)
+// fixedOptions are the options that ALTER TABLE cannot set or reset.
+var fixedOptions = []string{evolvedOption, "primary-key", "partition", "path"}
+
+// altered returns the definition that an ALTER TABLE makes of the last of a table's versions.
+func altered(s *sql.Alter, versions []*schema.Table) *schema.Table {
+	draft := catalog.NewEdit(versions)
 	for _, edit := range s.Edits {
-		check(edit.Path.Pos, nil, applyEdit(e, edit))
+		check(edit.Path.Pos, nil, editColumn(draft, edit))
 	}
 	for _, o := range slices.Concat(s.Set, s.Reset) {
-		if o.Key == evolvedOption || o.Key == "primary-key" || o.Key == "partition" || o.Key == "path" {
+		if slices.Contains(fixedOptions, o.Key) {
 			o.Fail("leave it out", "'%s' cannot be altered", o.Key)
 		}
-		delete(e.Options, o.Key)
+		delete(draft.Options, o.Key)
 		if o.Key == iceberg.StorageKey {
-			delete(e.Options, paimon.IcebergOption)
+			delete(draft.Options, paimon.IcebergOption)
 		}
 	}
-	maps.Copy(e.Options, s.Set.Map())
-	next, _ := catalog.WithLayout(catalog.WithListedTypes(e.Table, past[len(past)-1]))
+	maps.Copy(draft.Options, s.Set.Map())
+	next, _ := catalog.WithLayout(catalog.WithListedTypes(draft.Table, versions[len(versions)-1]))
 	withhold(next, s.Set)
 	return next
 }
 
-func applyEdit(e *catalog.Edit, edit sql.ColumnEdit) (err error) {
+// editColumn applies one ADD, MODIFY, RENAME or DROP of a column, or of a field of a ROW.
+func editColumn(draft *catalog.Edit, edit sql.ColumnEdit) (err error) {
 	path := edit.Path.Parts
 	switch edit.Action {
 	case "DROP":
-		return e.Drop(path)
+		return draft.Drop(path)
 	case "RENAME":
-		return e.Rename(path, edit.NewName)
+		return draft.Rename(path, edit.NewName)
 	case "ADD":
-		err = e.Add(path, *edit.Type)
+		err = draft.Add(path, *edit.Type)
 	default:
-		err = modify(e, edit)
+		err = modifyType(draft, edit)
 	}
 	if err != nil {
 		return err
 	}
-	if f, _ := e.Field(path); edit.Comment != nil {
-		f.Comment = *edit.Comment
+	if edit.Comment != nil {
+		field, _ := draft.Field(path) // The field has just been added or modified.
+		field.Comment = *edit.Comment
 	}
 	switch {
 	case edit.First:
-		return e.Move(path, "")
+		return draft.Move(path, "")
 	case edit.After != nil:
-		return e.Move(path, edit.After.Name)
+		return draft.Move(path, edit.After.Name)
 	}
 	return nil
 }
 
-func modify(e *catalog.Edit, edit sql.ColumnEdit) error {
-	f, err := e.Field(edit.Path.Parts)
+func modifyType(draft *catalog.Edit, edit sql.ColumnEdit) error {
+	field, err := draft.Field(edit.Path.Parts)
 	if err != nil {
 		return err
 	}
-	t := *cmp.Or(edit.Type, &f.Type)
+	newType := *cmp.Or(edit.Type, &field.Type)
 	if edit.KeepsNull {
-		t.NotNull = (t.NotNull || f.Type.NotNull) && !edit.RelaxesNull
+		newType.NotNull = (newType.NotNull || field.Type.NotNull) && !edit.RelaxesNull
 	}
-	if edit.RelaxesNull && slices.Contains(e.PrimaryKey, edit.Path.String()) {
-		return option.Errorf("", "leave it NOT NULL", "the key column %s cannot be null", f.Name)
+	if edit.RelaxesNull && slices.Contains(draft.PrimaryKey, edit.Path.String()) {
+		return option.Errorf("", "leave it NOT NULL", "the key column %s cannot be null", field.Name)
 	}
-	return e.Retype(edit.Path.Parts, t)
+	return draft.Retype(edit.Path.Parts, newType)
 }

@@ -19,96 +19,112 @@ func (p *planner) create(s *sql.Create) {
 		p.createDatabase(s)
 	case sql.View:
 		view := &object{Create: s, home: p.current}
-		p.viewRelation(view)
+		p.viewRelation(view) // This only checks the query. Each FROM that names the view binds the query again.
 		p.remember(view)
 	default:
-		s = p.expandLike(s)
-		checkColumnNames(s)
-		for _, o := range s.Options {
-			if o.Key != "connector" && strings.EqualFold(o.Key, "connector") {
-				o.Fail("write 'connector'", "'%s' is not an option, since the names of options are case-sensitive", o.Key)
-			}
-		}
-		if connector, set := s.Options.Map()["connector"]; set && connector != "paimon" {
-			p.sourceRelation(s, nil)
-			p.remember(&object{Create: s})
-		} else {
-			p.createTable(s)
-		}
+		p.createSourceOrTable(p.expandLike(s))
 	}
 }
 
-// remember keeps an object until the session ends.
+// createSourceOrTable plans a CREATE TABLE. It defines a source if it names a connector other than Paimon's.
+func (p *planner) createSourceOrTable(s *sql.Create) {
+	checkColumnNames(s)
+	for _, o := range s.Options {
+		if o.Key != "connector" && strings.EqualFold(o.Key, "connector") {
+			o.Fail("write 'connector'", "'%s' is not an option, since the names of options are case-sensitive", o.Key)
+		}
+	}
+	if connector, isSet := s.Options.Map()["connector"]; !isSet || connector == "paimon" {
+		p.createTable(s)
+		return
+	}
+	p.sourceRelation(s, nil) // This only checks the columns.
+	p.remember(&object{Create: s})
+}
+
+// remember keeps an object under its name until the session ends.
 func (p *planner) remember(o *object) {
-	n := p.objectName(p.current, o.Name)
+	name := p.objectName(p.current, o.Name)
 	if !o.Temporary {
-		p.needDatabase(o.Name.Pos, n.namespace)
+		p.needDatabase(o.Name.Pos, name.namespace)
 	}
-	if p.objects[n] == nil {
-		p.objects[n] = o
+	earlier := p.objects[name]
+	if earlier == nil {
+		p.objects[name] = o
 	} else if !o.IfNotExists {
-		o.Name.Fail("rename one of the two", "%s was already declared at %s", o.Name, p.objects[n].Pos)
+		o.Name.Fail("rename one of the two", "%s was already declared at %s", o.Name, earlier.Pos)
 	}
 }
 
+// createCatalog plans a CREATE CATALOG. The script may take over the name of the catalog that --warehouse stands for.
 func (p *planner) createCatalog(s *sql.Create) {
 	name := s.Name.String()
-	options := s.Options.Map()
-	if c := p.catalogs[name]; c != nil && c != p.flagged {
+	if earlier := p.catalogs[name]; earlier != nil && earlier != p.flagged {
 		if !s.IfNotExists {
 			s.Name.Fail("rename one of the two", "there is already a catalog %s", name)
 		}
 		return
 	}
-	r := option.NewReader(options)
+	r := option.NewReader(s.Options.Map())
 	c := &namedCatalog{defaultDatabase: checkedName(s.Pos, r.String("default-database", catalog.DefaultDatabase))}
 	switch r.Required("type", "paimon") {
 	case "paimon":
-		p.openWarehouse(s, r, c)
+		c.store = p.openWarehouse(s, r)
 	case "generic_in_memory":
 		c.databases = []string{c.defaultDatabase}
 	default:
-		r.Fail("type", "use 'type' = 'paimon'", "names the catalog type %s, which is not supported", options["type"])
+		r.Fail("type", "use 'type' = 'paimon'",
+			"names the catalog type %s, which is not supported", s.Options.Map()["type"])
 	}
 	check(s.Pos, s.Options, r.Err())
 	for _, o := range s.Options {
 		if key, isDefault := strings.CutPrefix(o.Key, "table-default."); isDefault {
 			o.Key = key
 			c.tableDefaults = append(c.tableDefaults, o)
-		} else if closest := suggest.Closest(o.Key, r.Asked()); closest != "" && closest != o.Key {
+			continue
+		}
+		if closest := suggest.Closest(o.Key, r.Asked()); closest != "" && closest != o.Key {
 			o.Fail("did you mean '"+closest+"'?", "'%s' is not an option of a catalog", o.Key)
-		} else if !slices.Contains(r.Asked(), o.Key) {
+		}
+		if !slices.Contains(r.Asked(), o.Key) {
 			p.noteUnused("'" + o.Key + "'")
 		}
 	}
 	p.catalogs[name] = c
-	if c.store != nil && !slices.Contains(p.databases(s.Pos, c), c.defaultDatabase) {
+	if c.store != nil {
 		p.addDatabase(s.Pos, c, c.defaultDatabase)
 	}
 }
 
-func (p *planner) openWarehouse(s *sql.Create, r *option.Reader, c *namedCatalog) {
+// openWarehouse opens the store of a Paimon catalog. It leaves any error in the option reader.
+func (p *planner) openWarehouse(s *sql.Create, r *option.Reader) storage.Store {
 	if metastore := r.String("metastore", "filesystem"); !strings.EqualFold(metastore, "filesystem") {
-		r.Fail("metastore", "remove it; the warehouse's folders are then the catalog", "is %s, which is not supported", metastore)
+		r.Fail("metastore", "remove it; the warehouse's folders are then the catalog",
+			"is %s, which is not supported", metastore)
 	}
-	var err error
-	c.store, err = storage.Open(r.Required("warehouse", "/data/lake"), r)
+	store, err := storage.Open(r.Required("warehouse", "/data/lake"), r)
 	if err != nil {
 		r.Fail("warehouse", storage.Hint, "cannot be used: %v", err)
-	} else if p.flagged != nil && p.flagged.store.Location(".") != c.store.Location(".") {
-		p.warn(s.Pos, "the catalog %s has its own warehouse, %s; --warehouse does not replace it", s.Name, c.store.Location("."))
+		return nil
 	}
+	if location := store.Location("."); p.flagged != nil && p.flagged.store.Location(".") != location {
+		p.warn(s.Pos, "the catalog %s has its own warehouse, %s; --warehouse does not replace it", s.Name, location)
+	}
+	return store
 }
 
-// createDatabase accepts one that exists, so that a job restarts unchanged.
+// createDatabase accepts a database that exists, even without IF NOT EXISTS, so that a job file restarts unchanged.
 func (p *planner) createDatabase(s *sql.Create) {
-	n := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
-	if _, c := p.namedCatalog(s.Name.Pos, n.catalog); !slices.Contains(p.databases(s.Pos, c), n.database) {
-		p.addDatabase(s.Pos, c, n.database)
-	}
+	database := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
+	_, c := p.namedCatalog(s.Name.Pos, database.catalog)
+	p.addDatabase(s.Pos, c, database.database)
 }
 
+// addDatabase creates a database unless it exists.
 func (p *planner) addDatabase(at sql.Pos, c *namedCatalog, name string) {
+	if slices.Contains(p.databases(at, c), name) {
+		return
+	}
 	if c.store == nil {
 		c.databases = append(c.databases, name)
 		return

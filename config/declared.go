@@ -12,75 +12,80 @@ import (
 	"merger/schema"
 )
 
-// declaration is a CREATE TABLE of a table that exists. An INSERT fills columns by position, so it would put values in
-// the wrong columns, or merge them by the wrong rule, unless the declaration matches a definition that the table has had.
+// declaration is a CREATE TABLE of a table that already exists, as in a job file that is run again.
+//
+// An INSERT fills columns by position. So the declaration must match some version that the table has had. Otherwise the
+// INSERT would put values into the wrong columns, or have them merged by the wrong rules.
 type declaration struct {
 	*sql.Create
 	table *stored
-	// wanted has merger's layout.
+	// wanted is the definition that the statement would store for a new table.
 	wanted *schema.Table
 }
 
-// comparable returns a stored definition as the declaration would have stored it, had they been the same.
-func (d declaration) comparable(past *schema.Table) *schema.Table {
-	laidOut, _ := catalog.WithLayout(past)
-	withhold(laidOut, d.Options)
-	return laidOut
+// normalized returns a stored version in the form in which the declaration would store it, so that the two can be
+// compared: with merger's layout, and without the options that the declaration withholds.
+func (d declaration) normalized(version *schema.Table) *schema.Table {
+	withLayout, _ := catalog.WithLayout(version)
+	withhold(withLayout, d.Options)
+	return withLayout
 }
 
-// find returns the newest definition that equals the declaration in what view leaves of them, or nil.
-func (d declaration) find(view func(*schema.Table) *schema.Table) *schema.Table {
-	for _, past := range slices.Backward(d.table.schemas) {
-		if len(catalog.Differences(view(d.comparable(past)), view(d.wanted))) == 0 {
-			return past
+// findVersion returns the newest version of the table that equals the declaration, or nil. It compares only the part of
+// each definition that relevant returns.
+func (d declaration) findVersion(relevant func(*schema.Table) *schema.Table) *schema.Table {
+	for _, version := range slices.Backward(d.table.schemas) {
+		if len(catalog.Differences(relevant(d.normalized(version)), relevant(d.wanted))) == 0 {
+			return version
 		}
 	}
 	return nil
 }
 
-// declare compares a table's history with its declaration. If mayDiffer, options that do not decide rows may differ.
+// declare finds the version of a table that its declaration stands for. If mayDiffer is set, the two may differ in the
+// options that do not affect the rows, and the stored options stay in force.
 func (p *planner) declare(d declaration, mayDiffer bool) {
 	location := d.table.place.String()
-	if past := d.find(func(whole *schema.Table) *schema.Table { return whole }); past != nil {
-		p.declared[location] = past
+	wholeDefinition := func(definition *schema.Table) *schema.Table { return definition }
+	if version := d.findVersion(wholeDefinition); version != nil {
+		p.declared[location] = version
 		return
 	}
-	past := d.find(catalog.RowRules)
-	switch {
-	case past == nil && mayDiffer:
-		// An ALTER further down may yet reconcile them.
-		p.mismatched[location] = d
-	case past == nil:
+	version := d.findVersion(catalog.RowRules)
+	if version == nil && !mayDiffer {
 		d.failMismatch()
-	default:
-		have := d.comparable(past)
-		differences := strings.Join(catalog.Differences(have, d.wanted), "; ")
-		alters := strings.Join(d.alterOptions(catalog.DifferingOptions(have, d.wanted)), " ")
-		if !mayDiffer {
-			d.Name.Fail("write CREATE TABLE IF NOT EXISTS to keep its options, or change them: "+alters,
-				"the table %s exists and is different: %s", d.table.name, differences)
-		}
-		p.declared[location] = past
-		p.warn(d.Pos, "the stored table %s keeps its options: %s; to change them, run %s", d.table.name, differences, alters)
 	}
+	if version == nil {
+		// An ALTER TABLE further down in the script may yet make the table match.
+		p.mismatched[location] = d
+		return
+	}
+	have := d.normalized(version)
+	differences := strings.Join(catalog.Differences(have, d.wanted), "; ")
+	alters := strings.Join(d.alterOptions(catalog.DifferingOptions(have, d.wanted)), " ")
+	if !mayDiffer {
+		d.Name.Fail("write CREATE TABLE IF NOT EXISTS to keep its options, or change them: "+alters,
+			"the table %s exists and is different: %s", d.table.name, differences)
+	}
+	p.declared[location] = version
+	p.warn(d.Pos, "the stored table %s keeps its options: %s; to change them, run %s", d.table.name, differences, alters)
 }
 
-// checkDeclared fails if a table's declaration matches none of its definitions, those that the script has added included.
+// checkDeclared fails if a table's declaration still matches none of its versions. Those now include the versions that
+// the script's ALTER TABLE statements have added.
 func (p *planner) checkDeclared(location string) {
-	d, mismatched := p.mismatched[location]
-	if !mismatched {
+	d, isMismatched := p.mismatched[location]
+	if !isMismatched {
 		return
 	}
-	var err error
-	d.table.schemas, err = p.catalog.Schemas(p.ctx, d.table.place)
-	check(d.Pos, nil, err)
-	if d.find(catalog.RowRules) == nil {
+	d.table.schemas = p.schemas(d.Pos, d.table.place)
+	if d.findVersion(catalog.RowRules) == nil {
 		d.failMismatch()
 	}
 	delete(p.mismatched, location)
 }
 
-// checkTarget is checkDeclared for the table that a statement fills.
+// checkTarget is checkDeclared for the table that an INSERT or a MERGE INTO fills.
 func (p *planner) checkTarget(name sql.Name) {
 	if len(p.mismatched) == 0 {
 		return
@@ -90,31 +95,44 @@ func (p *planner) checkTarget(name sql.Name) {
 	}
 }
 
-// checkDeclarations ends a plan. Outside a job file, a table that no statement fills may differ from its declaration.
+// checkDeclarations makes the checks that must wait for the end of the script. A mismatch that is left concerns a table
+// that no statement fills. That is an error in a job file, and a warning elsewhere.
 func (p *planner) checkDeclarations() {
 	for _, location := range slices.Sorted(maps.Keys(p.mismatched)) {
 		if p.Restartable {
 			p.checkDeclared(location)
-		} else if d := p.mismatched[location]; !attempt(func() { p.checkDeclared(location) }) {
+			continue
+		}
+		d := p.mismatched[location]
+		if !attempt(func() { p.checkDeclared(location) }) {
 			p.warn(d.Pos, "the stored table %s stands, although it is different: %s", d.table.name, d.rowDifferences())
 		}
 	}
 	if p.plan.Job == nil {
 		return
 	}
-	// A declaration has said what the user wants. Without one, the stored options say it.
 	for _, table := range p.plan.Job.Tables {
-		if keys := catalog.Ineffective(table.Schema); len(keys) > 0 && p.declared[table.Location()] == nil {
-			reset := fmt.Sprintf("ALTER TABLE %s RESET (%s);", QuoteTable(table.Name), sql.QuoteText(keys[0]))
-			cause := catalog.CheckEffect(table.Schema, keys[0])
-			p.plan.Job.inserts[0].Fail("to go on without it, run "+reset,
-				"the table %s cannot be written as it is defined: %v", table.Name, cause)
+		// The options of a declaration have been checked. A table without a declaration is defined by what it stores.
+		if p.declared[table.Location()] == nil {
+			checkStoredOptions(p.plan.Job.Position(), table)
 		}
 	}
 }
 
+// checkStoredOptions fails if a table stores an option that would have no effect.
+func checkStoredOptions(at sql.Pos, table *catalog.Table) {
+	keys := catalog.Ineffective(table.Schema)
+	if len(keys) == 0 {
+		return
+	}
+	reset := fmt.Sprintf("ALTER TABLE %s RESET (%s);", QuoteTable(table.Name), sql.QuoteText(keys[0]))
+	at.Fail("to go on without it, run "+reset,
+		"the table %s cannot be written as it is defined: %v", table.Name, catalog.CheckEffect(table.Schema, keys[0]))
+}
+
+// rowDifferences lists the differences between the declaration and the table's latest version that affect the rows.
 func (d declaration) rowDifferences() string {
-	have := catalog.RowRules(d.comparable(d.table.latest()))
+	have := catalog.RowRules(d.normalized(d.table.latest()))
 	return strings.Join(catalog.Differences(have, catalog.RowRules(d.wanted)), "; ")
 }
 
@@ -122,7 +140,8 @@ func (d declaration) failMismatch() {
 	const otherWays = "write the CREATE TABLE as SHOW CREATE TABLE prints it, or give the job a table of another name"
 	alters, refusal := d.reconcile()
 	hint := otherWays + "; or, to change the stored table, run\n    " + strings.Join(alters, "\n    ")
-	switch have := d.table.latest(); {
+	have := d.table.latest()
+	switch {
 	case !slices.Equal(have.PrimaryKey, d.wanted.PrimaryKey), !slices.Equal(have.PartitionKeys, d.wanted.PartitionKeys):
 		hint = otherWays + "; no ALTER TABLE changes a table's key or its partitions"
 	case refusal != "":
@@ -131,25 +150,26 @@ func (d declaration) failMismatch() {
 	d.Name.Fail(hint, "the table %s exists and is different: %s", d.table.name, d.rowDifferences())
 }
 
-// withhold takes out of a definition the options that merger does not use and whose values come from variables, since
-// variables are where users keep their secrets. It returns their names.
-func withhold(d *schema.Table, written sql.Options) (withheld []string) {
+// withhold removes from a definition each option that merger does not use and whose written value comes from an
+// environment variable, since variables are where users keep their secrets. It returns the names of these options.
+func withhold(definition *schema.Table, written sql.Options) (withheld []string) {
 	for _, o := range written {
-		if _, present := d.Options[o.Key]; present && o.FromVariable && !catalog.Obeys(d, o.Key) {
-			delete(d.Options, o.Key)
+		_, isPresent := definition.Options[o.Key]
+		if isPresent && o.FromVariable && !catalog.Obeys(definition, o.Key) {
+			delete(definition.Options, o.Key)
 			withheld = append(withheld, o.Key)
 		}
 	}
 	return withheld
 }
 
-// checkEffects refuses each option that has no effect in a definition, unless it had none in the definition
-// before, which may be nil.
-func checkEffects(at sql.Pos, written sql.Options, before, d *schema.Table) {
-	old := catalog.Ineffective(cmp.Or(before, &schema.Table{}))
-	for _, key := range catalog.Ineffective(d) {
-		if _, isWritten := written.Map()[key]; isWritten || !slices.Contains(old, key) {
-			check(at, written, catalog.CheckEffect(d, key))
+// checkEffects refuses an option that has no effect in a new definition. It lets an option pass that the statement does
+// not write and that had no effect in the previous definition either. For a new table, previous is nil.
+func checkEffects(at sql.Pos, written sql.Options, previous, definition *schema.Table) {
+	ineffectiveBefore := catalog.Ineffective(cmp.Or(previous, &schema.Table{}))
+	for _, key := range catalog.Ineffective(definition) {
+		if _, isWritten := written.Map()[key]; isWritten || !slices.Contains(ineffectiveBefore, key) {
+			check(at, written, catalog.CheckEffect(definition, key))
 		}
 	}
 }

@@ -12,44 +12,54 @@ import (
 func (p *planner) drop(s *sql.Drop) {
 	switch s.Object {
 	case sql.Catalog:
-		if name := s.Name.String(); name == p.current.catalog {
-			s.Name.Fail("USE another catalog first", "the current catalog cannot be dropped")
-		} else if p.catalogs[name] == nil && !s.IfExists {
-			s.Name.Fail("write DROP CATALOG IF EXISTS", "there is no catalog %s", name)
-		}
-		delete(p.catalogs, s.Name.String())
+		p.dropCatalog(s)
 	case sql.Database:
-		n := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
-		_, c := p.namedCatalog(s.Name.Pos, n.catalog)
+		database := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
+		_, c := p.namedCatalog(s.Name.Pos, database.catalog)
 		if c.store == nil {
-			p.dropDatabase(s, n, c)
+			p.dropDatabase(s, database, c)
 			return
 		}
-		p.dropOnce(s, catalog.DatabaseAt(c.store, n.database), func() { p.dropDatabase(s, n, c) })
+		p.dropOnce(s, catalog.DatabaseAt(c.store, database.database), func() { p.dropDatabase(s, database, c) })
 	default:
-		n := p.objectName(p.current, s.Name)
-		_, c := p.namedCatalog(s.Name.Pos, n.catalog)
-		if c.store == nil || p.objects[n] != nil || s.Object != sql.Table || s.Temporary {
+		name := p.objectName(p.current, s.Name)
+		_, c := p.namedCatalog(s.Name.Pos, name.catalog)
+		mayBeStored := c.store != nil && p.objects[name] == nil && s.Object == sql.Table && !s.Temporary
+		if !mayBeStored {
 			p.dropTable(s)
 			return
 		}
-		p.dropOnce(s, catalog.TableAt(c.store, n.database, checkedName(s.Name.Pos, n.name)), func() { p.dropTable(s) })
+		place := catalog.TableAt(c.store, name.database, checkedName(s.Name.Pos, name.name))
+		p.dropOnce(s, place, func() { p.dropTable(s) })
 	}
 }
 
+// dropCatalog makes the session forget a catalog. The catalog's warehouse stays as it is.
+func (p *planner) dropCatalog(s *sql.Drop) {
+	name := s.Name.String()
+	if name == p.current.catalog {
+		s.Name.Fail("USE another catalog first", "the current catalog cannot be dropped")
+	}
+	if p.catalogs[name] == nil && !s.IfExists {
+		s.Name.Fail("write DROP CATALOG IF EXISTS", "there is no catalog %s", name)
+	}
+	delete(p.catalogs, name)
+}
+
+// dropTable drops a stored table, a source or a view.
 func (p *planner) dropTable(s *sql.Drop) {
-	n := p.objectName(p.current, s.Name)
-	_, t := p.lookUp(s.Name.Pos, n)
+	name := p.objectName(p.current, s.Name)
+	_, t := p.lookUp(s.Name.Pos, name)
 	switch {
-	case p.objects[n] != nil:
-		delete(p.objects, n)
+	case p.objects[name] != nil:
+		delete(p.objects, name)
 	case t != nil && s.Object == sql.Table && !s.Temporary:
 		p.dropStored(s.Pos, t)
 	case s.IfExists:
 	case t != nil:
 		s.Name.Fail("write DROP TABLE", "%s is a stored table", s.Name)
 	default:
-		p.find(p.current, s.Name)
+		p.failNotFound(s.Name.Pos, name)
 	}
 }
 
@@ -59,35 +69,34 @@ func (p *planner) dropStored(at sql.Pos, t *stored) {
 	delete(p.mismatched, location)
 	delete(p.replayed, location)
 	delete(p.written, location)
-	// Its dead letters go too, or a replay would apply them to a new table of that name.
-	letters := catalog.DeadLettersAt(t.place)
-	stored, err := p.catalog.Schemas(p.ctx, letters)
-	check(at, nil, err)
-	if len(stored) > 0 && catalog.IsDeadLetters(stored[len(stored)-1]) {
-		p.change(at, letters, "drop the dead letters of "+t.name, p.catalog.Drop(letters))
+	// The table's dead letters go too. A replay would otherwise apply them to a new table of the same name.
+	deadLetters := catalog.DeadLettersAt(t.place)
+	if versions := p.schemas(at, deadLetters); len(versions) > 0 && catalog.IsDeadLetters(versions[len(versions)-1]) {
+		p.change(at, deadLetters, "drop the dead letters of "+t.name, p.catalog.Drop(deadLetters))
 	}
 	change := p.change(at, t.place, "drop the table "+t.name+" with its rows and positions", p.catalog.Drop(t.place))
 	change.Drops = location
 }
 
-func (p *planner) dropDatabase(s *sql.Drop, n namespace, c *namedCatalog) {
-	if s.IfExists && !slices.Contains(p.databases(s.Pos, c), n.database) {
+func (p *planner) dropDatabase(s *sql.Drop, database namespace, c *namedCatalog) {
+	if s.IfExists && !slices.Contains(p.databases(s.Pos, c), database.database) {
 		return
 	}
-	tables := p.tableNames(s.Name.Pos, n, false)
-	if n == p.current {
+	tables := p.tableNames(s.Name.Pos, database, false)
+	if database == p.current {
 		s.Name.Fail("USE another database first", "the current database cannot be dropped")
-	} else if len(tables) > 0 && !s.Cascade {
+	}
+	if len(tables) > 0 && !s.Cascade {
 		s.Name.Fail("drop them first, or add CASCADE", "the database still has the tables %s", strings.Join(tables, ", "))
 	}
-	maps.DeleteFunc(p.objects, func(name objectName, _ *object) bool { return name.namespace == n })
+	maps.DeleteFunc(p.objects, func(name objectName, _ *object) bool { return name.namespace == database })
 	for _, table := range tables {
-		name := sql.Name{Pos: s.Pos, Parts: []string{n.catalog, n.database, table}}
+		name := sql.Name{Pos: s.Pos, Parts: []string{database.catalog, database.database, table}}
 		p.dropTable(&sql.Drop{Pos: s.Pos, Object: sql.Table, IfExists: true, Name: name})
 	}
-	c.databases = slices.DeleteFunc(c.databases, func(name string) bool { return name == n.database })
+	c.databases = slices.DeleteFunc(c.databases, func(name string) bool { return name == database.database })
 	if c.store != nil {
-		place := catalog.DatabaseAt(c.store, n.database)
-		p.change(s.Pos, place, "drop the database "+n.database, p.catalog.Drop(place))
+		place := catalog.DatabaseAt(c.store, database.database)
+		p.change(s.Pos, place, "drop the database "+database.database, p.catalog.Drop(place))
 	}
 }

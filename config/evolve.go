@@ -14,174 +14,221 @@ import (
 	"merger/schema"
 )
 
-// evolvedOption lists, by source, the fields that have outgrown its definition, each with the id of the column that was
-// added for it, or 0. It changes together with the columns, so a crash can never part the two.
+// Schema evolution: when a record brings a field that its source does not declare, or a value of a wider type, the
+// source's tables follow. They get a column for the new field, or wider columns. Such fields are called evolved.
+
+// evolvedOption is the table option that records the evolved fields, as JSON, by the name of their source. A field's id
+// there is the id of the column that was added for it, or 0 if none was, as for a declared field that has only widened.
+// The option is stored in the same schema file as the columns, so a crash cannot leave one without the other.
 const evolvedOption = catalog.EvolvedOption
 
-func evolvedFields(at sql.Pos, d *schema.Table) map[string]schema.Fields {
-	stored := map[string]paimon.FieldsJSON{}
+// evolvedFields returns what a table's evolvedOption holds.
+func evolvedFields(at sql.Pos, definition *schema.Table) map[string]schema.Fields {
 	evolved := map[string]schema.Fields{}
-	if text := d.Options[evolvedOption]; text != "" && json.Unmarshal([]byte(text), &stored) != nil {
+	text := definition.Options[evolvedOption]
+	if text == "" {
+		return evolved
+	}
+	var decoded map[string]paimon.FieldsJSON
+	if err := json.Unmarshal([]byte(text), &decoded); err != nil {
 		at.Fail("restore the table's last schema file", "the table's '%s' is damaged", evolvedOption)
 	}
-	for name, fields := range stored {
-		evolved[name] = schema.Fields(fields)
+	for source, fields := range decoded {
+		evolved[source] = schema.Fields(fields)
 	}
 	return evolved
 }
 
-// widest returns fields with others added, or widened to them.
+// formatEvolvedFields is the reverse of evolvedFields.
+func formatEvolvedFields(at sql.Pos, evolved map[string]schema.Fields) string {
+	encoded := map[string]paimon.FieldsJSON{}
+	for source, fields := range evolved {
+		encoded[source] = paimon.FieldsJSON(fields)
+	}
+	text, err := json.Marshal(encoded)
+	check(at, nil, err)
+	return string(text)
+}
+
+// widest returns the union of two lists of fields by name. A field that is in both lists gets the wider type.
 func widest(fields, others schema.Fields) schema.Fields {
 	fields = slices.Clone(fields)
-	for _, f := range others {
-		if at := fields.Index(f.Name); at < 0 {
-			fields = append(fields, f)
+	for _, other := range others {
+		if i := fields.Index(other.Name); i >= 0 {
+			fields[i].Type = value.Wider(fields[i].Type, other.Type)
 		} else {
-			fields[at].Type = value.Wider(fields[at].Type, f.Type)
+			fields = append(fields, other)
 		}
 	}
 	return fields
 }
 
-// evolve plans what the tables of a source lack for some of its fields.
+// evolve plans a new version for each table of a source that does not yet follow some evolved fields.
 func (p *planner) evolve(source *Source, fields schema.Fields) {
-	// These changes come between two runs of the job.
-	writing := p.tables
+	if len(fields) == 0 {
+		return
+	}
+	// A table of the job cannot be changed otherwise, but these changes are applied while the job does not write it.
+	jobTables := p.tables
 	p.tables = nil
-	defer func() { p.tables = writing }()
+	defer func() { p.tables = jobTables }()
+
 	for _, table := range p.plan.Job.Tables {
-		feeds := slices.DeleteFunc(slices.Clone(source.Feeds), func(f *Feed) bool { return f.Table != table })
-		if len(feeds) == 0 || len(fields) == 0 {
+		feeds := slices.DeleteFunc(slices.Clone(source.Feeds), func(feed *Feed) bool { return feed.Table != table })
+		if len(feeds) == 0 {
 			continue
 		}
-		t := p.reread(feeds[0].Pos, table)
-		g := growth{Edit: catalog.NewEdit(t.schemas), job: p.plan.Job, source: source, feeds: feeds, evolved: evolvedFields(feeds[0].Pos, t.latest())}
-		for _, f := range fields {
-			g.take(f)
+		at := feeds[0].Pos
+		t := p.reread(at, table)
+		e := evolution{
+			Edit:    catalog.NewEdit(t.schemas),
+			job:     p.plan.Job,
+			source:  source,
+			feeds:   feeds,
+			evolved: evolvedFields(at, t.latest()),
 		}
-		stored := map[string]paimon.FieldsJSON{}
-		for name, fields := range g.evolved {
-			stored[name] = paimon.FieldsJSON(fields)
+		for _, field := range fields {
+			e.follow(field)
 		}
-		text, err := json.Marshal(stored)
-		check(feeds[0].Pos, nil, err)
-		g.Options[evolvedOption] = string(text)
-		p.addVersion(feeds[0].Pos, nil, t, g.Table, "let the table "+t.name+" follow the fields of "+source.Name+": "+strings.Join(fields.Names(), ", "))
+		e.Options[evolvedOption] = formatEvolvedFields(at, e.evolved)
+		what := "let the table " + t.name + " follow the fields of " + source.Name + ": " +
+			strings.Join(fields.Names(), ", ")
+		p.addVersion(at, nil, t, e.Table, what)
 	}
 }
 
-// growth is one table following one source.
-type growth struct {
+// evolution drafts the next version of one table, for the evolved fields of one source.
+type evolution struct {
 	*catalog.Edit
-	job     *Job
-	source  *Source
-	feeds   []*Feed
+	job    *Job
+	source *Source
+	// feeds are those from the source into the table.
+	feeds []*Feed
+	// evolved becomes the table's evolvedOption.
 	evolved map[string]schema.Fields
 }
 
-func (g *growth) take(f schema.Field) {
-	name := g.source.Name
-	f.ID = 0
-	known := g.evolved[name].Index(f.Name) >= 0
-	if !known && !slices.Contains(g.source.declared, f.Name) {
-		f.ID = g.add(f)
+// follow gives a new field a column, and widens every column that takes the field as it is.
+func (e *evolution) follow(field schema.Field) {
+	source := e.source.Name
+	field.ID = 0
+	isRecorded := e.evolved[source].Index(field.Name) >= 0
+	if !isRecorded && !slices.Contains(e.source.declared, field.Name) {
+		field.ID = e.addColumn(field)
 	}
-	g.evolved[name] = widest(g.evolved[name], schema.Fields{f})
-	f = g.evolved[name][g.evolved[name].Index(f.Name)]
-	ids := []int{f.ID}
-	for _, feed := range g.feeds {
-		ids = append(ids, feed.copies[f.Name]...)
+	e.evolved[source] = widest(e.evolved[source], schema.Fields{field})
+	recorded := e.evolved[source][e.evolved[source].Index(field.Name)]
+
+	ids := []int{recorded.ID}
+	for _, feed := range e.feeds {
+		ids = append(ids, feed.copies[field.Name]...)
 	}
 	for _, id := range ids {
-		if at := g.Fields.IndexOfID(id); at >= 0 && id != 0 {
-			check(g.feeds[0].Pos, nil, g.Retype([]string{g.Fields[at].Name}, value.Wider(g.Fields[at].Type, f.Type)))
+		index := e.Fields.IndexOfID(id)
+		if index < 0 || id == 0 {
+			continue
 		}
+		column := e.Fields[index]
+		check(e.feeds[0].Pos, nil, e.Retype([]string{column.Name}, value.Wider(column.Type, recorded.Type)))
 	}
 }
 
-// add gives a field a column in its stream's group, and returns the id. A column of its name that nothing fills will do.
-func (g *growth) add(f schema.Field) int {
-	at := g.feeds[0].Pos
-	group := g.group(f.Name)
-	hint := "declare " + f.Name + " in the source " + g.source.Name + ", and select it into a column of another name, or leave it out"
-	column := g.columnFor(f.Name)
-	if g.Fields.Index(column) < 0 {
-		check(at, nil, g.Add([]string{column}, f.Type))
+// addColumn gives a new field a column in the sequence group that the source feeds, and returns the column's id. If the
+// table has a column of the field's name that nothing fills, that column is taken.
+func (e *evolution) addColumn(field schema.Field) int {
+	at := e.feeds[0].Pos
+	source := e.source.Name
+	sequenceGroup := e.sequenceGroup(field.Name)
+	column := e.columnNameFor(field.Name)
+	if e.Fields.Index(column) < 0 {
+		check(at, nil, e.Add([]string{column}, field.Type))
 	}
-	id := g.Fields[g.Fields.Index(column)].ID
-	if filler := g.fillerOf(id); filler != nil {
-		at.Fail(hint, "the source %s brings a new field %s, but %s already fills the column of that name", g.source.Name, f.Name, filler.Name)
+	id := e.Fields[e.Fields.Index(column)].ID
+
+	declare := "declare " + field.Name + " in the source " + source
+	hint := declare + ", and select it into a column of another name, or leave it out"
+	if other := e.sourceFilling(id); other != nil {
+		at.Fail(hint, "the source %s brings a new field %s, but %s already fills the column of that name",
+			source, field.Name, other.Name)
 	}
+	// Paimon gives a table's first column the id 0, which in evolvedOption means no column.
 	if id == 0 {
-		at.Fail("declare "+f.Name+" in the source "+g.source.Name+", and select it",
-			"the source %s brings a new field %s, which cannot be followed into the table's first column", g.source.Name, f.Name)
+		at.Fail(declare+", and select it",
+			"the source %s brings a new field %s, which cannot be followed into the table's first column",
+			source, field.Name)
 	}
-	switch has, _ := catalog.GroupOf(g.Table, column); {
-	case has == group:
-	case has != "", strings.ContainsAny(f.Name, ",."), f.Name != strings.TrimSpace(f.Name):
-		at.Fail(hint, "the source %s brings a new field %s, which cannot join its sequence group", g.source.Name, f.Name)
-	default:
-		g.Options[group] += "," + column
+	currentGroup, _ := catalog.GroupOf(e.Table, column)
+	if currentGroup == sequenceGroup {
+		return id
 	}
+	fitsInOption := !strings.ContainsAny(field.Name, ",.") && field.Name == strings.TrimSpace(field.Name)
+	if currentGroup != "" || !fitsInOption {
+		at.Fail(hint, "the source %s brings a new field %s, which cannot join its sequence group", source, field.Name)
+	}
+	e.Options[sequenceGroup] += "," + column
 	return id
 }
 
-// columnFor returns the name of a new field's column. That is the field's own, unless the table lacks it and has just
-// one column that nothing fills and that differs only in letter case.
-func (g *growth) columnFor(field string) string {
+// columnNameFor returns the name of a new field's column. That is the field's name, with one exception: the table has no
+// column of that name, and exactly one column that nothing fills and whose name differs only in case.
+func (e *evolution) columnNameFor(field string) string {
 	var candidates []string
-	for _, column := range g.Fields {
-		if strings.EqualFold(column.Name, field) && g.fillerOf(column.ID) == nil {
+	for _, column := range e.Fields {
+		if strings.EqualFold(column.Name, field) && e.sourceFilling(column.ID) == nil {
 			candidates = append(candidates, column.Name)
 		}
 	}
-	if g.Fields.Index(field) >= 0 || len(candidates) != 1 {
+	if e.Fields.Index(field) >= 0 || len(candidates) != 1 {
 		return field
 	}
 	return candidates[0]
 }
 
-// fillerOf returns a source that fills a column, or nil.
-func (g *growth) fillerOf(id int) *Source {
-	feedFills := func(feed *Feed) bool {
-		return feed.Table == g.feeds[0].Table && feed.fills(feed.Table.Schema.Fields.IndexOfID(id))
-	}
-	for _, source := range g.job.Sources {
-		// Among a source's evolved fields, the id 0 stands for no column.
-		if (id != 0 && g.evolved[source.Name].IndexOfID(id) >= 0) || slices.ContainsFunc(source.Feeds, feedFills) {
+// sourceFilling returns a source of the job that fills the column with an id, or nil.
+func (e *evolution) sourceFilling(id int) *Source {
+	table := e.feeds[0].Table
+	fillsColumn := func(feed *Feed) bool { return feed.Table == table && feed.fills(table.Schema.Fields.IndexOfID(id)) }
+	for _, source := range e.job.Sources {
+		hasEvolvedIntoColumn := id != 0 && e.evolved[source.Name].IndexOfID(id) >= 0
+		if hasEvolvedIntoColumn || slices.ContainsFunc(source.Feeds, fillsColumn) {
 			return source
 		}
 	}
 	return nil
 }
 
-// group returns the option of the one sequence group that the source orders, or "".
-func (g *growth) group(field string) (group string) {
-	for _, feed := range g.feeds {
-		for _, o := range feed.Outputs {
-			at := g.Fields.IndexOfID(feed.Table.Schema.Fields[o.Column].ID)
-			if at < 0 {
+// sequenceGroup returns the key of the option that defines the sequence group whose sequence field the source fills, or
+// "" if there is none. It fails if there are two, since a new field would then have no obvious group.
+func (e *evolution) sequenceGroup(newField string) (found string) {
+	for _, feed := range e.feeds {
+		for _, output := range feed.Outputs {
+			column := e.Fields.IndexOfID(feed.Table.Schema.Fields[output.Column].ID)
+			if column < 0 {
 				continue
 			}
-			if key, orders := catalog.GroupOf(g.Table, g.Fields[at].Name); orders && group != "" && key != group {
-				feed.Fail("ADD the column to one of them yourself, declare the field in the source and select it",
-					"the source %s brings a new field %s, but feeds both '%s' and '%s'", g.source.Name, field, group, key)
-			} else if orders {
-				group = key
+			key, isSequenceField := catalog.GroupOf(e.Table, e.Fields[column].Name)
+			if !isSequenceField {
+				continue
 			}
+			if found != "" && key != found {
+				feed.Fail("ADD the column to one of them yourself, declare the field in the source and select it",
+					"the source %s brings a new field %s, but feeds both '%s' and '%s'", e.source.Name, newField, found, key)
+			}
+			found = key
 		}
 	}
-	return group
+	return found
 }
 
-// fillEvolved has a feed fill the columns that were added for its source's fields, unless they have been dropped.
-func (p *planner) fillEvolved(feed *Feed, source *SourceRelation, columns []*expr.Expr) {
-	fields := feed.Table.Schema.Fields
-	for _, f := range evolvedFields(feed.Pos, feed.Table.Schema)[source.name()] {
-		from := source.physical.Index(f.Name)
-		to := fields.IndexOfID(f.ID)
-		if from >= 0 && to >= 0 && f.ID != 0 && plan.IsNull(columns[to]) {
-			columns[to] = p.obeyed.Assign(feed.Pos, expr.Column(from, source.physical[from].Type), fields[to])
+// fillEvolved adds to a feed's row the columns that were added for its source's evolved fields. It skips a column that
+// has been dropped since, or that the query fills itself.
+func (p *planner) fillEvolved(feed *Feed, source *SourceRelation, row []*expr.Expr) {
+	columns := feed.Table.Schema.Fields
+	for _, field := range evolvedFields(feed.Pos, feed.Table.Schema)[source.name()] {
+		from := source.physical.Index(field.Name)
+		to := columns.IndexOfID(field.ID)
+		if from >= 0 && to >= 0 && field.ID != 0 && plan.IsNull(row[to]) {
+			row[to] = p.obeyed.Assign(feed.Pos, expr.Column(from, source.physical[from].Type), columns[to])
 		}
 	}
 }

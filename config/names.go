@@ -11,29 +11,47 @@ import (
 	"merger/schema"
 )
 
+// namespace is the full name of a database.
 type namespace struct{ catalog, database string }
 
+// objectName is the full name of a table, a source or a view.
 type objectName struct {
 	namespace
 	name string
 }
 
-// object is what only the session knows: a source, a view, or a table that is given by its path.
+// object is something that only the session knows, and no warehouse: a source, a view, a WITH clause, or a table that
+// is given by its 'path'.
 type object struct {
 	*sql.Create
-	// home is where a view's names are looked up, and ctes the WITH clauses that it can see.
+	// home is the database in which the table names in a view's query are looked up.
 	home namespace
+	// ctes holds the WITH clauses that a view's query can see.
 	ctes map[string]*object
-	// place is set for a table.
+	// place is set only for a table that is given by its path.
 	place *catalog.Place
 }
 
-// namedCatalog finds a catalog. A script that has none of its own may call the flag's warehouse by any name, as one
-// that relies on an initialisation file does.
+// stored is a Paimon table that exists, or that an earlier statement of the script creates.
+type stored struct {
+	// name is the table's name for people, such as default.orders.
+	name  string
+	place catalog.Place
+	// schemas are all versions of the table's definition, the oldest first.
+	schemas []*schema.Table
+}
+
+func (t *stored) latest() *schema.Table { return t.schemas[len(t.schemas)-1] }
+
+// namedCatalog returns a catalog, and the name under which the session knows it.
+//
+// If the script has created no catalog, any name means the catalog of --warehouse. Scripts for Flink often rely on an
+// initialisation file that creates their catalog, and so they run unchanged.
 func (p *planner) namedCatalog(at sql.Pos, name string) (string, *namedCatalog) {
 	if c := p.catalogs[name]; c != nil {
 		return name, c
 	}
+	// The second catalog is the one in memory, which every session starts with.
 	if p.flagged != nil && p.catalogs[flagCatalog] == p.flagged && len(p.catalogs) == 2 {
 		return flagCatalog, p.flagged
 	}
@@ -54,7 +72,7 @@ func (p *planner) databases(at sql.Pos, c *namedCatalog) []string {
 	return names
 }
 
-// namespace completes the name of a database, which need not exist.
+// namespace completes the name of a database, taking the parts that it lacks from home. The database need not exist.
 func (p *planner) namespace(at sql.Pos, home namespace, parts []string) namespace {
 	if len(parts) > 2 {
 		at.Fail("a full name is catalog.database.table", "the name has too many parts")
@@ -68,7 +86,12 @@ func (p *planner) namespace(at sql.Pos, home namespace, parts []string) namespac
 	return home
 }
 
-// checkedName refuses a name that would leave its folder.
+// objectName completes the name of a table, a source or a view, which need not exist.
+func (p *planner) objectName(home namespace, name sql.Name) objectName {
+	return objectName{p.namespace(name.Pos, home, name.Parts[:len(name.Parts)-1]), name.Last()}
+}
+
+// checkedName returns a name that becomes part of a path. It refuses a name that would lead into another folder.
 func checkedName(at sql.Pos, name string) string {
 	if strings.ContainsAny(name, "/\\") || name == "." || name == ".." {
 		at.Fail("use letters, digits and _", "the name %s cannot be a folder's", name)
@@ -76,86 +99,84 @@ func checkedName(at sql.Pos, name string) string {
 	return name
 }
 
+// needDatabase fails unless a database exists, and returns its catalog.
 func (p *planner) needDatabase(at sql.Pos, n namespace) *namedCatalog {
 	_, c := p.namedCatalog(at, n.catalog)
 	if known := p.databases(at, c); !slices.Contains(known, n.database) {
-		at.Fail(suggest.Hint(n.database, known)+" (CREATE DATABASE makes a new one)", "there is no database %s", n.database)
+		hint := suggest.Hint(n.database, known) + " (CREATE DATABASE makes a new one)"
+		at.Fail(hint, "there is no database %s", n.database)
 	}
 	return c
 }
 
-func (p *planner) objectName(home namespace, name sql.Name) objectName {
-	return objectName{p.namespace(name.Pos, home, name.Parts[:len(name.Parts)-1]), name.Last()}
-}
-
-// stored is a Paimon table that exists, or that the script has created.
-type stored struct {
-	name    string
-	place   catalog.Place
-	schemas []*schema.Table
-}
-
-func (t *stored) latest() *schema.Table { return t.schemas[len(t.schemas)-1] }
-
-// lookUp returns the object or the table of a name, or neither.
+// lookUp returns what a name stands for: a source or a view as the first result, a Paimon table as the second, or
+// neither.
 func (p *planner) lookUp(at sql.Pos, n objectName) (*object, *stored) {
 	o := p.objects[n]
-	t := &stored{name: n.database + "." + n.name}
 	_, c := p.namedCatalog(at, n.catalog)
+	var t *stored
 	switch {
 	case o != nil && o.place != nil:
-		t.name = n.name
-		t.place = *o.place
+		t = &stored{name: n.name, place: *o.place}
 	case o != nil, c.store == nil:
 		return o, nil
 	default:
-		t.place = catalog.TableAt(c.store, n.database, checkedName(at, n.name))
+		t = &stored{name: n.database + "." + n.name, place: catalog.TableAt(c.store, n.database, checkedName(at, n.name))}
 	}
-	var err error
-	t.schemas, err = p.catalog.Schemas(p.ctx, t.place)
-	check(at, nil, err)
+	t.schemas = p.schemas(at, t.place)
 	if len(t.schemas) == 0 {
 		return nil, nil
 	}
 	return nil, t
 }
 
+// exists reports whether a name stands for a table, a source or a view.
+func (p *planner) exists(name sql.Name) bool {
+	o, t := p.lookUp(name.Pos, p.objectName(p.current, name))
+	return o != nil || t != nil
+}
+
 // find is lookUp for a name that must exist.
 func (p *planner) find(home namespace, name sql.Name) (*object, *stored) {
-	n := p.objectName(home, name)
-	o, t := p.lookUp(name.Pos, n)
-	if o != nil || t != nil {
-		return o, t
+	fullName := p.objectName(home, name)
+	o, t := p.lookUp(name.Pos, fullName)
+	if o == nil && t == nil {
+		p.failNotFound(name.Pos, fullName)
 	}
-	p.needDatabase(name.Pos, n.namespace)
-	hint := suggest.Hint(n.name, p.tableNames(name.Pos, n.namespace, false))
+	return o, t
+}
+
+func (p *planner) failNotFound(at sql.Pos, n objectName) {
+	hint := suggest.Hint(n.name, p.tableNames(at, n.namespace, false))
 	for other := range p.objects {
 		if other.name == n.name {
 			hint = "did you mean " + other.catalog + ".`" + other.database + "`." + other.name + "?"
 		}
 	}
-	name.Fail(hint, "there is no table %s in the database %s", n.name, n.database)
-	return nil, nil
+	at.Fail(hint, "there is no table %s in the database %s", n.name, n.database)
 }
 
-// findTable is find for a Paimon table.
+// findTable is find for a name that must be a Paimon table.
 func (p *planner) findTable(name sql.Name) *stored {
 	_, t := p.find(p.current, name)
 	if t == nil {
-		name.Fail("name a table that was created without a 'connector'", "%s is a source or a view, and merger writes only Paimon tables", name)
+		name.Fail("name a table that was created without a 'connector'",
+			"%s is a source or a view, and merger writes only Paimon tables", name)
 	}
 	return t
 }
 
+// tableNames returns the sorted names of the tables, sources and views in a database, which must exist.
 func (p *planner) tableNames(at sql.Pos, n namespace, onlyViews bool) (names []string) {
-	if c := p.needDatabase(at, n); c.store != nil && !onlyViews {
+	c := p.needDatabase(at, n)
+	if c.store != nil && !onlyViews {
 		var err error
 		names, err = p.catalog.Tables(p.ctx, catalog.DatabaseAt(c.store, n.database))
 		check(at, nil, err)
 	}
-	for other, o := range p.objects {
-		if other.namespace == n && (!onlyViews || o.Object == sql.View) {
-			names = append(names, other.name)
+	for name, o := range p.objects {
+		if name.namespace == n && (!onlyViews || o.Object == sql.View) {
+			names = append(names, name.name)
 		}
 	}
 	slices.Sort(names)
@@ -168,7 +189,7 @@ func (p *planner) use(s *sql.Use) {
 		p.current = namespace{name, c.defaultDatabase}
 		return
 	}
-	n := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
-	p.needDatabase(s.Name.Pos, n)
-	p.current = n
+	database := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
+	p.needDatabase(s.Name.Pos, database)
+	p.current = database
 }

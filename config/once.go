@@ -10,11 +10,13 @@ import (
 	"merger/internal/sql"
 )
 
-// A job file is run again at every restart, so each of its statements that changes data must take effect only once.
-// A statement that commits has an identity, which the table records in that very commit. A statement that cannot be
-// recorded there, such as DROP, leaves a catalog.Receipt.
+// A job file is run again at every restart, but each of its statements that changes data must take effect only once.
+//
+// A statement that commits a snapshot has an identity, which the table records in that same snapshot. A statement that
+// cannot be recorded so, such as DROP TABLE, leaves a small file instead: a catalog.Receipt.
 
-// identify returns what is the same for the same text at the same rank among its equals in the script.
+// identify returns a statement's identity: a digest of its normalized text, and how many statements with that text the
+// script has had so far. Tables store identities, so their form must never change.
 func (p *planner) identify(text string) string {
 	p.statements[text]++
 	return fmt.Sprintf("%.12x-%d", sha256.Sum256([]byte(text)), p.statements[text])
@@ -48,22 +50,25 @@ func (p *planner) linkSiblings() {
 	}
 }
 
-// hasRun reports whether an earlier run of the job file has left a receipt for a statement about a place. A receipt
-// says nothing about a table or a database that this very run creates.
-func (p *planner) hasRun(at sql.Pos, place catalog.Place, receipt catalog.Receipt) bool {
+// hasRun reports whether an earlier run of the job file has left a statement's receipt. The receipt does not count if
+// this run creates the table or the database that the statement is about, since it then concerns a predecessor.
+func (p *planner) hasRun(at sql.Pos, about catalog.Place, receipt catalog.Receipt) bool {
 	exists, err := receipt.Exists(p.ctx)
 	check(at, nil, err)
-	return exists && !p.created[place.String()]
+	return exists && !p.created[about.String()]
 }
 
-func writeReceipt(at sql.Pos, what string, receipt catalog.Receipt) *Change {
-	return &Change{Pos: at, What: "record that " + what + " has run, so that a restart passes over it", Apply: receipt.Write}
+// receiptStep returns the step that writes a statement's receipt.
+func receiptStep(at sql.Pos, statement string, receipt catalog.Receipt) *Change {
+	what := "record that " + statement + " has run, so that a restart passes over it"
+	return &Change{Pos: at, What: what, Apply: receipt.Write}
 }
 
-// dropOnce has drop plan the removal of a table or a database, unless a job file has dropped that name before.
-func (p *planner) dropOnce(s *sql.Drop, place catalog.Place, drop func()) {
+// dropOnce calls planDrop, which plans the removal of the table or the database at a place. In a job file it does so
+// only if no earlier run has carried the statement out.
+func (p *planner) dropOnce(s *sql.Drop, place catalog.Place, planDrop func()) {
 	if !p.Restartable {
-		drop()
+		planDrop()
 		return
 	}
 	receipt := catalog.WarehouseReceipt(place.Store, p.identify("DROP "+place.Folder))
@@ -71,20 +76,20 @@ func (p *planner) dropOnce(s *sql.Drop, place catalog.Place, drop func()) {
 		p.warn(s.Pos, "passed over this DROP, since a job file drops %s only once; merger sql drops it again", s.Name)
 		return
 	}
-	first := len(p.plan.Before)
-	drop()
-	if changes := p.plan.Before[first:]; len(changes) > 0 && !p.created[place.String()] {
+	earlierSteps := len(p.plan.Before)
+	planDrop()
+	if drops := p.plan.Before[earlierSteps:]; len(drops) > 0 && !p.created[place.String()] {
 		p.noteEdit(s.Pos)
-		for _, step := range changes {
+		for _, step := range drops {
 			change := step.(*Change)
 			change.Apply = unlessExists(receipt, change.Apply)
 		}
 	}
-	p.plan.Before = append(p.plan.Before, writeReceipt(s.Pos, "the DROP of "+s.Name.String(), receipt))
+	p.plan.Before = append(p.plan.Before, receiptStep(s.Pos, "the DROP of "+s.Name.String(), receipt))
 }
 
-// unlessExists looks for the receipt again just before an action. Another instance of the job may have started since
-// the plan was made, and may be writing the new table already.
+// unlessExists returns an action that first looks for the receipt again. Another instance of the job may have run the
+// DROP since this plan was made, and may already be writing the new table.
 func unlessExists(receipt catalog.Receipt, action catalog.Action) catalog.Action {
 	return func(ctx context.Context) error {
 		exists, err := receipt.Exists(ctx)
@@ -95,8 +100,8 @@ func unlessExists(receipt catalog.Receipt, action catalog.Action) catalog.Action
 	}
 }
 
-// addOnce adds the step of a procedure that moves a table or its consumers to another point of its history, unless an
-// earlier run of the job file has made that step.
+// addOnce adds the step of a procedure that moves a table, or its consumers, to another snapshot. In a job file it does
+// so only if no earlier run has made the call.
 func (p *planner) addOnce(s *sql.Procedure, table *catalog.Table, step Step) {
 	if !p.Restartable {
 		p.add(step)
@@ -108,5 +113,5 @@ func (p *planner) addOnce(s *sql.Procedure, table *catalog.Table, step Step) {
 		return
 	}
 	p.add(step)
-	p.add(writeReceipt(s.Pos, s.Name.String(), receipt))
+	p.add(receiptStep(s.Pos, s.Name.String(), receipt))
 }

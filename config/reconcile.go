@@ -11,91 +11,104 @@ import (
 	"merger/schema"
 )
 
-// QuoteTable spells a name such as default.t.
+// This file writes the ALTER TABLE statements that an error's hint offers when a CREATE TABLE differs from the stored
+// table. Nothing here changes a table.
+
+// QuoteTable returns a table's name, such as default.t, as SQL text.
 func QuoteTable(name string) string {
-	database, table, qualified := strings.Cut(name, ".")
-	if !qualified {
+	database, table, isQualified := strings.Cut(name, ".")
+	if !isQualified {
 		return sql.QuoteNames(name)
 	}
 	return sql.QuoteNames(database) + "." + sql.QuoteNames(table)
 }
 
-func (d declaration) alter(format string, args ...any) string {
+// alterStatement returns an ALTER TABLE of the declared table, with the given action.
+func (d declaration) alterStatement(format string, args ...any) string {
 	return "ALTER TABLE " + QuoteTable(d.table.name) + " " + fmt.Sprintf(format, args...) + ";"
 }
 
-// reconcile returns the statements that give the stored table the declared columns and merge rules, and the cause for
-// which a table with rows would refuse one of them, or "".
+// reconcile returns the statements that give the stored table the declared columns and merge rules. If a table with
+// rows would refuse one of these statements, it also returns the cause of the first refusal.
 func (d declaration) reconcile() (alters []string, refusal string) {
-	history := slices.Clip(d.table.schemas)
-	try := func(statements []string) {
+	versions := slices.Clip(d.table.schemas)
+	tryAll := func(statements []string) {
 		for _, text := range statements {
 			alters = append(alters, text)
-			next, err := d.tryAlter(text, history)
-			if fault, refused := errors.AsType[*sql.Error](err); !refused {
-				history = append(history, next)
+			next, err := d.tryAlter(text, versions)
+			sqlErr, isRefused := errors.AsType[*sql.Error](err)
+			if !isRefused {
+				versions = append(versions, next)
 			} else if refusal == "" {
-				refusal = fault.Cause
+				refusal = sqlErr.Cause
 			}
 		}
 	}
-	try(d.alterColumns())
-	// The options have followed the columns that were renamed or dropped.
-	have := catalog.RowRules(history[len(history)-1])
-	try(d.alterOptions(catalog.DifferingOptions(have, catalog.RowRules(d.wanted))))
+	tryAll(d.alterColumns())
+	// Renaming or dropping a column also changes the options that name it, so the options are compared afterwards.
+	have := catalog.RowRules(versions[len(versions)-1])
+	tryAll(d.alterOptions(catalog.DifferingOptions(have, catalog.RowRules(d.wanted))))
 	return alters, refusal
 }
 
-// tryAlter returns the definition that a statement would add to the history of a table with rows.
-func (d declaration) tryAlter(text string, history []*schema.Table) (next *schema.Table, err error) {
+// tryAlter returns the version that a statement would add to the versions of a table that has rows.
+func (d declaration) tryAlter(text string, versions []*schema.Table) (next *schema.Table, err error) {
 	defer sql.Catch(&err)
-	statements, err := sql.Parse(d.File, text, func(name string) (string, bool) { return "${" + name + "}", true })
+	keepVariable := func(name string) (string, bool) { return "${" + name + "}", true }
+	statements, err := sql.Parse(d.File, text, keepVariable)
 	if err != nil {
 		return nil, err
 	}
 	s := statements[0].(*sql.Alter)
-	next = altered(s, history)
+	next = altered(s, versions)
 	if s.Edits == nil {
-		check(d.Pos, nil, catalog.CheckOptionChange(history[len(history)-1].Options, next.Options))
+		check(d.Pos, nil, catalog.CheckOptionChange(versions[len(versions)-1].Options, next.Options))
 	}
 	_, err = catalog.NewTable(d.table.name, d.table.place, next)
 	check(d.Pos, nil, err)
 	return next, nil
 }
 
-// alterColumns takes a new name in the place of an old one of the same type for a renaming, which loses no value.
+// alterColumns returns the statements that give the table the declared columns, in the declared order. If a new name
+// stands in the place of an old name and has the same type, the column is renamed, which loses no value.
 func (d declaration) alterColumns() (alters []string) {
 	want := d.wanted.Fields
 	have := slices.Clone(d.table.latest().Fields)
-	for i, f := range have {
-		if want.Index(f.Name) >= 0 || i >= len(want) || have.Index(want[i].Name) >= 0 || !f.Type.Equal(want[i].Type) {
-			continue
+	for i, old := range have {
+		isReplaced := want.Index(old.Name) < 0 && i < len(want) && have.Index(want[i].Name) < 0
+		if isReplaced && old.Type.Equal(want[i].Type) {
+			rename := d.alterStatement("RENAME %s TO %s", sql.QuoteNames(old.Name), sql.QuoteNames(want[i].Name))
+			alters = append(alters, rename)
+			have[i].Name = want[i].Name
 		}
-		alters = append(alters, d.alter("RENAME %s TO %s", sql.QuoteNames(f.Name), sql.QuoteNames(want[i].Name)))
-		have[i].Name = want[i].Name
 	}
+
+	// The drops come last, since a table must keep at least one column.
+	isUnwanted := func(field schema.Field) bool { return want.Index(field.Name) < 0 }
 	var drops []string
-	have = slices.DeleteFunc(have, func(f schema.Field) bool {
-		if want.Index(f.Name) >= 0 {
-			return false
+	for _, field := range have {
+		if isUnwanted(field) {
+			drops = append(drops, d.alterStatement("DROP %s", sql.QuoteNames(field.Name)))
 		}
-		drops = append(drops, d.alter("DROP %s", sql.QuoteNames(f.Name)))
-		return true
-	})
-	for i, f := range want {
-		action := "ADD"
-		if at := have.Index(f.Name); at == i && have[at].Type.Equal(f.Type) {
+	}
+	have = slices.DeleteFunc(have, isUnwanted)
+
+	for i, field := range want {
+		current := have.Index(field.Name)
+		if current == i && have[current].Type.Equal(field.Type) {
 			continue
-		} else if at >= 0 {
+		}
+		action := "ADD"
+		if current >= 0 {
 			action = "MODIFY"
-			have = slices.Delete(have, at, at+1)
+			have = slices.Delete(have, current, current+1)
 		}
 		place := "FIRST"
 		if i > 0 {
 			place = "AFTER " + sql.QuoteNames(want[i-1].Name)
 		}
-		alters = append(alters, d.alter("%s %s %s %s", action, sql.QuoteNames(f.Name), f.Type, place))
-		have = slices.Insert(have, i, f)
+		alters = append(alters, d.alterStatement("%s %s %s %s", action, sql.QuoteNames(field.Name), field.Type, place))
+		have = slices.Insert(have, i, field)
 	}
 	return append(alters, drops...)
 }
@@ -111,10 +124,10 @@ func (d declaration) alterOptions(keys []string) (alters []string) {
 		}
 	}
 	if reset != nil {
-		alters = append(alters, d.alter("RESET (%s)", strings.Join(reset, ", ")))
+		alters = append(alters, d.alterStatement("RESET (%s)", strings.Join(reset, ", ")))
 	}
 	if set != nil {
-		alters = append(alters, d.alter("SET (%s)", strings.Join(set, ", ")))
+		alters = append(alters, d.alterStatement("SET (%s)", strings.Join(set, ", ")))
 	}
 	return alters
 }

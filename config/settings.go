@@ -13,51 +13,60 @@ import (
 	"merger/internal/sql"
 )
 
-// ZoneKey sets the session's time zone. The default is UTC, so that no result depends on the machine.
+// ZoneKey is the setting for the session's time zone. The default is UTC, so that no result depends on the machine.
 const ZoneKey = "table.local-time-zone"
 
-// settings are the values of SET.
+const intervalKey = "execution.checkpointing.interval"
+
+// settings holds the values of SET, as text.
 type settings map[string]string
 
-// obeyed is the settings that merger reads.
+// obeyed holds the parsed values of the settings that merger obeys.
 type obeyed struct {
 	expr.Session
-	// checkpointInterval is how long merged rows may wait before they are published. Shorter gives fresher tables, but
-	// more and smaller files. A full buffer commits earlier.
+	// checkpointInterval is how long merged rows may wait before they are committed. The default is 10 s. Shorter gives
+	// fresher tables, but more and smaller files. A full buffer commits earlier.
 	checkpointInterval time.Duration
-	dropsNulls         bool
-	// hasZone is set unless the session's zone is the default.
+	// dropsNulls discards a row that has a null in a NOT NULL column. By default such a row is an error.
+	dropsNulls bool
+	// hasZone is set if the script has set a time zone.
 	hasZone bool
 }
 
-func readSettings(r *option.Reader) obeyed {
-	const intervalKey = "execution.checkpointing.interval"
-	o := obeyed{
-		Session:            expr.Session{Zone: time.UTC, LegacyCast: r.Enum("table.exec.legacy-cast-behaviour", "DISABLED", "ENABLED") != "DISABLED"},
-		checkpointInterval: r.Duration(intervalKey, 10*time.Second),
-		dropsNulls:         r.Enum("table.exec.sink.not-null-enforcer", "ERROR", "DROP") == "DROP",
-	}
+// onlySupportedValues lists the settings of Flink of which merger supports just one value.
+var onlySupportedValues = map[string]string{
+	"table.exec.source.cdc-events-duplicate": "false",
+	"table.sql-dialect":                      "default",
+	"execution.savepoint.path":               "",
+	"execution.state-recovery.path":          "",
+}
+
+// readSettings parses the settings. It asks the reader for every setting that merger knows, so afterwards the reader
+// lists these, and holds any error.
+func readSettings(r *option.Reader) (o obeyed) {
+	o.Zone = time.UTC
+	o.LegacyCast = r.Enum("table.exec.legacy-cast-behaviour", "DISABLED", "ENABLED") != "DISABLED"
+	o.checkpointInterval = r.Duration(intervalKey, 10*time.Second)
+	o.dropsNulls = r.Enum("table.exec.sink.not-null-enforcer", "ERROR", "DROP") == "DROP"
 	if o.checkpointInterval < time.Millisecond {
 		r.Fail(intervalKey, "give 1 ms or more", "is too short")
 	}
 	if name := r.String(ZoneKey, "default"); name != "default" {
-		o.hasZone = true
-		var err error
-		o.Zone, err = expr.LoadZone(name)
+		zone, err := expr.LoadZone(name)
 		if err != nil {
 			r.Fail(ZoneKey, expr.ZoneHint, "cannot be used: %v", err)
 		}
+		o.Zone = zone
+		o.hasZone = true
 	}
-	// Every mode gives the same table, and no materializer is ever needed.
+	// Every runtime mode gives the same table.
 	r.Enum("execution.runtime-mode", "streaming", "batch", "automatic")
+	// The fold sees each key's events in order, so Flink's upsert materializer is never needed.
 	r.Lookup("table.exec.sink.upsert-materialize")
-	// Text that is too long for its column is a bad record under both.
+	// Under both values, text that is too long for its column makes a bad record.
 	r.Enum("table.exec.sink.type-length-enforcer", "IGNORE", "ERROR")
-	for key, harmless := range map[string]string{
-		"table.exec.source.cdc-events-duplicate": "false",
-		"table.sql-dialect":                      "default", "execution.savepoint.path": "", "execution.state-recovery.path": "",
-	} {
-		if !strings.EqualFold(r.String(key, harmless), harmless) {
+	for key, supported := range onlySupportedValues {
+		if !strings.EqualFold(r.String(key, supported), supported) {
 			r.Fail(key, "remove it", "is not supported")
 		}
 	}
@@ -67,6 +76,8 @@ func readSettings(r *option.Reader) obeyed {
 
 func (s *Session) refreshObeyed() { s.obeyed = readSettings(option.NewReader(s.settings)) }
 
+// set carries out SET or RESET. A setting that merger does not know is taken for one that only Flink needs, unless it
+// looks like a mistake.
 func (p *planner) set(s *sql.Set) {
 	if s.Reset {
 		delete(p.settings, s.Key)
@@ -79,16 +90,16 @@ func (p *planner) set(s *sql.Set) {
 	r := option.NewReader(map[string]string{s.Key: s.Value})
 	readSettings(r)
 	check(s.Pos, nil, r.Err())
-	// A table's option can be set as paimon.catalog.database.table.key.
-	parts := strings.SplitN(s.Key, ".", 5)
-	switch closest := suggest.Closest(s.Key, r.Asked()); {
+	closest := suggest.Closest(s.Key, r.Asked())
+	switch {
 	case closest == s.Key:
 		p.settings[s.Key] = s.Value
 		p.refreshObeyed()
 	case s.File == "-D" && slices.Contains(p.storeOptions, s.Key):
+		// The store of --warehouse has already read this flag.
 	case closest != "":
 		s.Fail("did you mean '"+closest+"'?", "'%s' is not a setting", s.Key)
-	case parts[0] == "merger" || catalog.DecidesRows(s.Key) || (parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])):
+	case mustNotBeIgnored(s.Key):
 		s.Fail("a table's options go in its WITH clause; a job can SET "+strings.Join(connector.OwnOptions, ", "),
 			"'%s' is not a setting", s.Key)
 	default:
@@ -96,7 +107,17 @@ func (p *planner) set(s *sql.Set) {
 	}
 }
 
-// forSources returns the settings that stand in for options of a source.
+// mustNotBeIgnored reports whether an unknown setting is meant for merger, or is a table option that affects the rows.
+// Flink lets a script set a table's option as paimon.catalog.database.table.key.
+func mustNotBeIgnored(key string) bool {
+	parts := strings.SplitN(key, ".", 5)
+	if parts[0] == "merger" || catalog.DecidesRows(key) {
+		return true
+	}
+	return parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])
+}
+
+// forSources returns the settings that are defaults for the options of every source, such as 'merger.on-error'.
 func (s settings) forSources() (options sql.Options) {
 	for key, text := range s {
 		if slices.Contains(connector.OwnOptions, key) {

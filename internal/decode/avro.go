@@ -122,20 +122,21 @@ func (d *avroDecoder) decodeArray(plan *avroPlan, emit func(*Change) error) erro
 // decodeRow reads one row and emits it. A null in place of the row emits nothing.
 func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error {
 	t := d.branch(plan.row)
-	if t.kind != avroRecord && t.kind != avroNull {
+	switch t.kind {
+	case avroNull:
+	case avroRecord:
+		clear(d.change.Row)
+		if err := plan.rows[t].readRow(&d.avroReader, d.change.Row, d.hooks.Evolves, false); err != nil {
+			return cmp.Or(d.err, err) // An error in the binary encoding, d.err, is the root cause if there is one.
+		}
+	default:
 		return notARecordError(t)
 	}
-	var err error
-	if t.kind == avroRecord {
-		clear(d.change.Row)
-		err = plan.rows[t].readRow(&d.avroReader, d.change.Row, d.hooks.Evolves, false)
-	}
-	if err == nil && !plan.isArray {
+	if !plan.isArray {
 		d.expectEnd()
 	}
-	err = cmp.Or(d.err, err)
-	if err != nil || t.kind == avroNull {
-		return err
+	if d.err != nil || t.kind == avroNull {
+		return d.err
 	}
 	return emitChange(emit, &d.change)
 }

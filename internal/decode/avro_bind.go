@@ -10,6 +10,11 @@ import (
 	"merger/schema"
 )
 
+// This file binds Avro types to column types. To bind is to choose, once for each schema, a closure that reads one
+// value and converts it, so that reading a message needs no further decisions about types. The writer schema is the
+// schema that a message was written with. The reader schema is an optional second schema, from the option 'schema',
+// that says how the user wants to see the data.
+
 // avroRead reads one Avro value and converts it to a column's type. On an error it returns null. Under
 // 'ignore-parse-errors' the reader is then past the value, so that reading can continue; otherwise the reader's offset
 // is undefined.

@@ -9,6 +9,10 @@ import (
 	"merger/schema"
 )
 
+// This file matches the fields of an Avro record with columns, once for each schema. The writer schema is the schema
+// that a message was written with. The reader schema is an optional second schema, from the option 'schema'. It can
+// drop and rename the writer's fields, and add fields with defaults.
+
 // avroRecordPlan reads the fields of an Avro record into columns.
 type avroRecordPlan struct {
 	record *avroType

@@ -5,7 +5,9 @@ import (
 	"slices"
 )
 
-// This file holds the tree that represents an Avro schema. avro_parse.go builds it.
+// This file holds the tree that represents an Avro schema, which avro_parse.go builds. The writer schema is the schema
+// that a message was written with. If the user gives a reader schema in the option 'schema', avro_resolve.go resolves
+// the writer schema against it, which gives another such tree.
 
 // avroKind is one of Avro's types, without attributes. The order matters: the primitive kinds come before avroFixed,
 // and each numeric kind can be promoted to the numeric kinds after it.

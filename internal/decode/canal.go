@@ -12,6 +12,13 @@ import (
 	"merger/schema"
 )
 
+// Canal is a change-data-capture tool for MySQL. One of its messages can change several rows:
+//
+//	{"type":"UPDATE","database":"shop","table":"orders","data":[{"id":"1","qty":"3"}],"old":[{"qty":"2"}]}
+//
+// The decoder's guard filters messages by table, and keeps the rows of different tables from being mixed. Returning
+// errControl means that the message is valid but carries no row.
+
 // canalControl lists the types of Canal's and TiCDC's messages that neither carry a row nor remove rows. XAROLLBACK is
 // left out on purpose: it cancels rows that were already sent, so it must be an error.
 var canalControl = []string{

@@ -12,6 +12,10 @@ import (
 	"merger/schema"
 )
 
+// This file takes apart the Avro form of Debezium's envelope, which is a record with the old row ("before"), the new
+// row ("after"), the operation ("op") and details of the change's origin ("source"). Each of the two rows is called an
+// image. debezium.go turns the parts into a change.
+
 // envelopePlan is compiled from one writer schema, and reads the Debezium envelopes that were written with it.
 type envelopePlan struct {
 	// text is the writer schema, for the metadata "schema".

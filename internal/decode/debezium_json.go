@@ -13,6 +13,12 @@ import (
 	"merger/schema"
 )
 
+// Debezium is a change-data-capture tool. Each of its messages is an envelope that holds one changed row:
+//
+//	{"op":"u","before":{"id":1,"qty":2},"after":{"id":1,"qty":3},"source":{"table":"orders"},"ts_ms":5}
+//
+// This file takes the JSON form of an envelope apart. debezium.go turns the parts into a change.
+
 // debeziumMembers lists the members that the decoder looks at. They belong to Debezium's envelope, to the wrapper that
 // Kafka Connect's JsonConverter may put around it, and to the control messages that carry no row.
 var debeziumMembers = []string{

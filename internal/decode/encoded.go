@@ -10,6 +10,10 @@ import (
 	"merger/schema"
 )
 
+// This file decodes values that a change-data-capture tool such as Debezium has encoded, such as a date that is written
+// as a count of days. The value's wireType, which comes from the message's schema or from an option, names the
+// encoding.
+
 // encoding says how a capture tool or Avro represents a value for which the message format has no type of its own.
 type encoding uint8
 

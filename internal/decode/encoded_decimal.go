@@ -11,6 +11,10 @@ import (
 	"merger/schema"
 )
 
+// Debezium and Avro write a decimal as two parts: its unscaled value, which is an integer in big-endian two's
+// complement, and its scale. For example, 12.34 is the bytes 04 d2 (1234) with the scale 2. This file converts that
+// form to a column's type.
+
 // scaleMax is the largest scale accepted for an encoded decimal. It is the limit of PostgreSQL's numeric type.
 const scaleMax = 16383
 

@@ -2,6 +2,10 @@ package decode
 
 import "errors"
 
+// A decoder can fail in two ways. A parse error blames one message, and the user may choose to skip such errors with
+// the option 'ignore-parse-errors'. Every other error must reach the caller. This file holds the types that keep the
+// two apart.
+
 // fieldError reports a value that does not fit its column. The rest of the message may be valid.
 type fieldError struct {
 	// path locates the value in the row, as in "items[2].price".

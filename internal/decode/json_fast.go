@@ -10,9 +10,9 @@ import (
 )
 
 // This file is the fast path for JSON objects. Most members come in the same order as in the previous message, and hold
-// a plain number or a plain string. The fast path reads those eight bytes at a time, using arithmetic on 64-bit words
-// (SIMD within a register, SWAR). It reports no errors: at anything unusual it stops, and the general reader takes
-// over. FuzzFastPath checks that both give the same rows.
+// a plain number or a plain string. The fast path processes such a member eight bytes at a time, using arithmetic on
+// 64-bit words (SIMD within a register, SWAR). It reports no errors: at anything unusual it stops, and the general
+// reader in json_objects.go takes over. FuzzFastPath checks that both give the same rows.
 
 // fastParser says which of the fast path's parsers reads a column's values.
 type fastParser uint8
@@ -82,7 +82,7 @@ func (r *jsonReader) fastMembers(n *columnNode, row []value.Value, previous int)
 	data := r.data
 	for len(data) >= 8 {
 		at := r.at
-		i := n.nextMember[previous+1]
+		i := n.nextMember[previous+1] // Predict the member that followed the previous member last time.
 		if i >= len(n.fast) {
 			break
 		}
@@ -131,8 +131,8 @@ var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 // digitsAt reads up to eight decimal digits at an offset, as further digits of the number n. It returns the new number,
 // and how many digits it read.
 func digitsAt(data []byte, at int, n uint64) (uint64, int) {
-	// The XOR turns each digit into a byte from 0 to 9. Adding 0x80-10 then sets the high bit of every other byte, so
-	// the lowest high bit marks the first byte that is not a digit.
+	// The XOR turns each digit into a byte from 0 to 9. Adding 0x80-10 to each byte then sets the high bit of the bytes
+	// that were not digits. The lowest such bit marks the end of the digits.
 	word := wordAt(data, at) ^ '0'*lowBits
 	count := bits.TrailingZeros64((word+(0x80-10)*lowBits|word)&highBits) / 8
 	// Shift the bytes after the digits out of the word. Then three multiplications combine neighbouring digits into
@@ -178,7 +178,7 @@ func fastNumber(data []byte, at int, m *fastMember) (value.Value, int) {
 	case m.parser == wholeNumber:
 		return value.Value{N: n, Valid: value.Fits(n, m.typ.Kind)}, at
 	case count+scale > 15, negative && n == 0:
-		// A float64 holds only 15 digits exactly, and an int64 cannot hold the sign of -0.0.
+		// Give up: a float64 holds only 15 digits exactly, and an int64 cannot hold the sign of -0.0.
 		return value.Value{}, at
 	case m.parser == floatNumber:
 		return value.Float(float64(n) / float64(powersOfTen[scale])), at

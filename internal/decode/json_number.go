@@ -2,6 +2,9 @@ package decode
 
 import "merger/internal/value"
 
+// This file is the part of the JSON scanner that reads numbers. It accumulates the digits while it checks the syntax,
+// so that most numbers need no second parse.
+
 // jsonNumber is a number that the scanner has read.
 type jsonNumber struct {
 	// text is the number as the message has it.

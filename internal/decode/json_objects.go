@@ -6,6 +6,10 @@ import (
 	"merger/internal/value"
 )
 
+// This file walks through the objects of a JSON message, and matches their members with the source's columns. A
+// jsonReader embeds a scanner, which holds the message (r.data), the current offset (r.at) and the first syntax error
+// (r.err). A columnNode describes the columns that an object can fill.
+
 const byteOrderMark = "\ufeff"
 
 // eachObject calls read for each top-level object of a message. A message may hold several objects, in arrays or one
@@ -82,12 +86,14 @@ func (r *jsonReader) readRow(row []value.Value, partial bool) error {
 	switch {
 	case r.err != nil:
 		return r.err
-	case err == nil && matched && r.sawEnvelopeField:
-		return r.checkEnvelope(namesOf(r.data[start:r.at]))
-	case err != nil || matched || partial:
+	case err != nil:
 		return err
+	case matched && r.sawEnvelopeField:
+		return r.checkEnvelope(namesOf(r.data[start:r.at]))
+	case !matched && !partial:
+		return r.checkUnmatched(namesOf(r.data[start:r.at]))
 	}
-	return r.checkUnmatched(namesOf(r.data[start:r.at]))
+	return nil
 }
 
 // readObject reads the object at the scanner into row, and reports whether any of its members matched a column. Each

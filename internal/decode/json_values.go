@@ -9,6 +9,10 @@ import (
 	"merger/schema"
 )
 
+// This file converts single JSON values to their columns' types. Two kinds of error arise. A syntax error is kept by
+// the scanner (r.err), and spoils the rest of the message. A fieldError is returned for a well-formed value that does
+// not fit its column, and reading can continue after it.
+
 // jsonOptions holds the options that the JSON and Avro formats share, and the quirks of each capture tool.
 type jsonOptions struct {
 	Spec

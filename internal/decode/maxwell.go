@@ -10,6 +10,13 @@ import (
 	"merger/internal/value"
 )
 
+// Maxwell is a change-data-capture tool for MySQL. Each of its messages changes one row:
+//
+//	{"type":"update","database":"shop","table":"orders","data":{"id":1,"qty":3},"old":{"qty":2}}
+//
+// The decoder's guard filters messages by table, and keeps the rows of different tables from being mixed. Returning
+// errControl means that the message is valid but carries no row.
+
 // maxwellControl lists the types of Maxwell's messages that neither carry a row nor remove rows.
 var maxwellControl = []string{
 	"table-create", "table-alter", "database-create", "database-alter", "bootstrap-start", "bootstrap-complete",

@@ -8,6 +8,9 @@ import (
 	"go.uber.org/zap"
 )
 
+// A format, such as CSV or JSON, tells the file reader how to split a text file into records. It looks at the file's
+// first lines and returns a Layout.
+
 // Framer finds the end of the first record in data. It returns the offset of the line break after that record, or -1 if
 // data does not hold a whole record. A record may span lines, as a CSV row with a quoted line break does.
 type Framer func(data []byte, lineBreak byte) int

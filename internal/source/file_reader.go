@@ -35,10 +35,11 @@ func (c cursor) after(consumed []byte, nextLine int64) cursor {
 	return c
 }
 
-// lineReader splits one text file into records, and delivers the records after a position.
+// lineReader splits one text file into records, and delivers the records after a position to the function handle.
 //
-// It always reads from the start of the file, for two reasons. The layout comes from the first lines. And only
-// splitting all of the text shows whether a stored position lies between two records or inside one.
+// It always reads from the start of the file, for two reasons. First, the file's layout (its header, and how its
+// records are separated) comes from the first lines. Second, only splitting all of the text shows whether a stored
+// position lies between two records or inside a record.
 type lineReader struct {
 	findLayout LayoutFinder
 	log        *zap.Logger
@@ -67,12 +68,13 @@ type lineReader struct {
 	// hasEnding is set if the text read so far ends in layout.Ending.
 	hasEnding bool
 
-	// records holds the records that frame has found in data.
+	// records holds the complete records that the method frame has found in data.
 	records []Record
 	// spans locates each of those records.
 	spans []recordSpan
 }
 
+// read reads the whole file, one chunk at a time.
 func (r *lineReader) read(ctx context.Context) (err error) {
 	if err := checkArchive(r.from.Path); err != nil {
 		return err
@@ -97,9 +99,10 @@ func (r *lineReader) read(ctx context.Context) (err error) {
 		return err
 	}
 	for {
-		// Fail before delivering the last records. The position then stays short of the end, so every later run reports
-		// the truncated file too.
-		if r.atEnd && r.until == nil && !r.hasEnding && !r.isGrowing() {
+		// A file that is one JSON array, for example, must end in "]". If it does not, fail before delivering the last
+		// records. The position then stays short of the end, so every later run reports the truncated file too.
+		lacksEnding := r.atEnd && r.until == nil && !r.hasEnding
+		if lacksEnding && !r.isGrowing() {
 			return fmt.Errorf("%s is cut short, since it does not end in %s; copy it again",
 				r.from.Stream, r.layout.Ending)
 		}
@@ -150,8 +153,9 @@ func (r *lineReader) fill(ctx context.Context) error {
 	return err
 }
 
-// isGrowing reports whether another process is still writing the file: either the file is still open for writing after
-// writerWaitMax, or it has grown since it was read. Call it only once atEnd is set.
+// isGrowing reports whether another process is still writing the file, and remembers a yes in r.growing. The answer is
+// yes if the file has grown since it was read, or if it stays open for writing while isGrowing waits for writerWaitMax.
+// Call it only once atEnd is set.
 func (r *lineReader) isGrowing() bool {
 	if r.growing || r.until != nil {
 		return r.growing

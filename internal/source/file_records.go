@@ -6,6 +6,11 @@ import (
 	"slices"
 )
 
+// This file is the part of lineReader that splits buffered text into records and delivers them. r.data holds the text
+// that has not been consumed yet, and r.cursor is the position at its start. The reader always begins at the top of the
+// file, but delivers only the records after the position r.from. r.resumed holds the positions at which earlier runs
+// stopped.
+
 // recordSpan locates a record in lineReader.data.
 type recordSpan struct {
 	// The record's text is data[start:end], before Layout.Trim.
@@ -41,8 +46,8 @@ func (r *lineReader) handleRecords(ctx context.Context) error {
 	}
 }
 
-// frame finds the complete records in data, and fills records and spans. It skips the head and empty lines. It returns
-// the number of bytes that it has used, and the number of the line after them.
+// frame finds the complete records in data, and fills r.records and r.spans. It skips empty lines, and the header at
+// the top of the file. It returns the number of bytes that it has used, and the number of the line after them.
 func (r *lineReader) frame() (used int, line int64) {
 	r.records = r.records[:0]
 	r.spans = r.spans[:0]
@@ -114,8 +119,9 @@ func (r *lineReader) advance(length int, nextLine int64) error {
 	return nil
 }
 
-// deliverAmendments delivers a batch with an Amendment for each resumed position that lies inside one of the framed
-// records. start is the position at the start of data.
+// deliverAmendments corrects the records that an earlier run read when they were only partly written. That run's
+// position now lies inside a record. Each such record is delivered again, complete, in a batch of its own. start is the
+// position at the start of data.
 func (r *lineReader) deliverAmendments(start cursor) error {
 	for _, cut := range r.resumed {
 		at := cut.Bytes - start.Bytes

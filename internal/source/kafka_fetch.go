@@ -15,6 +15,9 @@ import (
 	"merger/internal/source/login"
 )
 
+// This file handles the result of one poll of the Kafka client: it delivers the fetched records to the handler of
+// Source.Read, advances each partition's position, and interprets fetch errors.
+
 // handleFetches delivers the records of one poll, handling the partitions in parallel. It then deals with any fetch
 // error.
 func (c *consumer) handleFetches(ctx context.Context, fetches kgo.Fetches) error {

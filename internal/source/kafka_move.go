@@ -11,6 +11,9 @@ import (
 	"merger/internal/base/option"
 )
 
+// This file computes new positions for the command merger offsets --reset, with which the user skips records or reads
+// them again.
+
 // nearestAvailable is the mode of a Target that moves only the invalid positions, each to the nearest valid offset.
 const nearestAvailable = "available"
 

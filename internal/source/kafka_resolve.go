@@ -7,6 +7,10 @@ import (
 	"slices"
 )
 
+// This file decides where reading starts and stops in each partition. A table that has stored a position for a
+// partition continues there. Otherwise the source's options give an offsetSpec, such as "earliest" or a timestamp,
+// which is turned into offsets by asking the brokers.
+
 // Resolve implements Source.
 func (k *kafkaSource) Resolve(ctx context.Context, stored []Position, fresh bool) ([]Position, error) {
 	c, err := k.describeWithout(ctx, stored)

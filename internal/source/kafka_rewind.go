@@ -9,6 +9,9 @@ import (
 	"go.uber.org/zap"
 )
 
+// To verify a table or to replay a dead letter, merger reads again the records that the table has already read. This
+// file sets a Kafka source up for that.
+
 // Rewind implements Source.
 func (k *kafkaSource) Rewind(ctx context.Context, read []Position) (starts []Position, err error) {
 	c, err := k.describe(ctx)

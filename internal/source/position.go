@@ -48,7 +48,8 @@ func (s Stream) Compare(o Stream) int {
 // recreated topic or a rewritten file is detected. Tables store positions as JSON, so the tags must not change.
 type Position struct {
 	Stream
-	// Offset identifies the next record to read: its Kafka offset, or its line or row number, counted from 1.
+	// Offset identifies the next record to read. For Kafka it is the record's offset. For a file it is the line or row
+	// number, counted from 1.
 	Offset int64 `json:"offset"`
 
 	// Start is the Kafka offset at which the table began to read the partition.

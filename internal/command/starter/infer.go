@@ -12,6 +12,9 @@ import (
 	"merger/schema"
 )
 
+// This file infers column types from sampled JSON values, for merger init. An uncertain choice comes with a short
+// explanation, which appears in the job file as a comment that starts with GUESS.
+
 // nestingMax is the depth at which objects and arrays are no longer given types, and become strings of JSON.
 const nestingMax = 4
 

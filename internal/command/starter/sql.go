@@ -12,6 +12,9 @@ import (
 	"merger/schema"
 )
 
+// This file writes the job file of merger init as SQL text: one table named wide, a source table for each topic, and an
+// INSERT from each source. A comment that starts with GUESS asks the user to check a choice.
+
 // formatType formats a type as SQL. It leaves out every NOT NULL, since a later record may have a null that the sample
 // lacks.
 func formatType(t schema.Type) string {

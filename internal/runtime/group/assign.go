@@ -6,6 +6,10 @@ import (
 	"slices"
 )
 
+// This file decides which instance of a job writes which bucket. A bucket is a hash partition of a table, and has one
+// writer at a time. Whenever instances join or leave, there is a rebalance: each instance (a member) sends a request,
+// and one of them, the leader, calls assign.
+
 // Buckets lists bucket numbers by table. The table's name here includes its number of buckets, so a table that has been
 // rescaled counts as a different table.
 type Buckets map[string][]int32

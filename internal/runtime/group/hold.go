@@ -7,6 +7,10 @@ import (
 	"reflect"
 )
 
+// This file runs the job's work on the buckets that the instance has been assigned. A bucket is a hash partition of a
+// table. The Member's other goroutines keep the assignment, m.request.Assigned, up to date. m.await blocks until a
+// condition on such fields is true.
+
 // ErrAssignmentChanged tells the caller of Hold to call it again, to restart the work with the instance's new buckets.
 var ErrMoved = errors.New("the instance's buckets have changed")
 

@@ -17,6 +17,10 @@ import (
 	"merger/internal/source/login"
 )
 
+// This file speaks Kafka's group membership protocol with the group coordinator: JoinGroup and SyncGroup for each
+// rebalance, Heartbeat in between, and LeaveGroup at the end. Where Kafka's consumers divide partitions, the instances
+// of a job divide the buckets (hash partitions) of its tables.
+
 const (
 	// protocolType is sent in JoinGroup. The coordinator rejects members with a different protocol type, which keeps
 	// Kafka consumers out of the instance group. The names of the protocols are the jobs' fingerprints, so the
@@ -37,17 +41,16 @@ func (m *Member) runMembership(ctx context.Context) {
 		if err := m.await(ctx, func() bool { return !m.cutOff }); err != nil {
 			return
 		}
-		sent, err := m.join(ctx)
-		for err == nil && ctx.Err() == nil && !m.mustRejoin(sent) {
+		err := m.joinAndHeartbeat(ctx, func() {
 			lastContact = time.Now()
 			warned = false
-			err = m.heartbeat(ctx, lastContact)
-		}
+		})
 		switch {
 		case ctx.Err() != nil, isAnyOf(err, kerr.RebalanceInProgress, kerr.MemberIDRequired):
 			// These answers are the coordinator's normal way to ask for another JoinGroup request.
 			lastContact = time.Now()
 		case err == nil:
+			// The instance itself needs a rebalance.
 			if m.isCutOff() {
 				m.dropAssignment()
 				m.sendLeave()
@@ -72,6 +75,23 @@ func (m *Member) runMembership(ctx context.Context) {
 			sleep(ctx, heartbeatInterval)
 		}
 	}
+}
+
+// joinAndHeartbeat takes part in one rebalance, and then sends heartbeats until a request fails, ctx ends, or the
+// instance needs another rebalance. It calls confirmed before each heartbeat, since the coordinator has then just
+// accepted the previous request.
+func (m *Member) joinAndHeartbeat(ctx context.Context, confirmed func()) error {
+	sent, err := m.join(ctx)
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil && !m.mustRejoin(sent) {
+		confirmed()
+		if err := m.heartbeat(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rejections lists the coordinator's errors that joining again would not cure.
@@ -211,10 +231,10 @@ func assignAsLeader(members []kmsg.JoinGroupResponseMember) (assignments []kmsg.
 	return assignments
 }
 
-// heartbeat waits for heartbeatInterval and sends a heartbeat. It retries transient errors until Timeout has passed
-// since lastContact, by which time the coordinator has dropped the instance.
-func (m *Member) heartbeat(ctx context.Context, lastContact time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, lastContact.Add(m.Timeout))
+// heartbeat waits for heartbeatInterval and sends a heartbeat. It retries transient errors for up to Timeout, by which
+// time the coordinator has dropped the instance.
+func (m *Member) heartbeat(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
 	for sleep(ctx, heartbeatInterval) {
 		beat := kmsg.NewPtrHeartbeatRequest()

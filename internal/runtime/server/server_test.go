@@ -12,6 +12,7 @@ import (
 	"merger/internal/runtime/status"
 )
 
+// get sends a GET request for localhost straight to the server's handler, and returns the response.
 func get(t *testing.T, s *server, path string) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
 	s.routes().ServeHTTP(reply,
@@ -59,6 +60,7 @@ func TestHealthFailsOnlyForAWriterThatHangs(t *testing.T) {
 		time.Sleep(time.Hour)
 		expect("idle", http.StatusOK)
 
+		// A commit may take any time, as long as its heartbeats come less than 30 seconds apart.
 		writer.Work()
 		for range 100 {
 			heartbeat.Beat(writer.Watch(t.Context()))

@@ -12,6 +12,10 @@ import (
 	"merger/schema"
 )
 
+// This file reads the WITH options of a source table. The option.Reader r does not return errors. Instead,
+// r.Fail(option, advice, problem) and r.Reject(advice, problem) record the first error, and New checks for it at the
+// end. r also remembers which options have been read, so that the rest can be reported.
+
 // readFileOptions sets c.Source and c.value for the filesystem connector.
 func (c *Connector) readFileOptions(r *option.Reader, d Definition) {
 	c.value = c.newPart(r, "", d, d.Fields.Names(), "")

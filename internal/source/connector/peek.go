@@ -8,6 +8,9 @@ import (
 	"merger/internal/value"
 )
 
+// When several instances run one job, each reads all records but keeps only those whose keys fall into its own buckets.
+// Peeking finds the key by searching the record's bytes, so that most records of other instances need not be decoded.
+
 // Peek is like decode.Peek, but looks at a whole record.
 type Peek func(*source.Record) (value.Value, bool)
 

@@ -14,10 +14,47 @@ import (
 	"merger/internal/base/heartbeat"
 )
 
-// local is a folder on a POSIX file system. Any answer of that is a heartbeat: an error ends the work by itself.
+// The limits of Linux and its common file systems.
+const (
+	fileNameBytesMax = 255
+	pathBytesMax     = 4095
+)
+
+// local is a Store in a folder of a POSIX file system.
+//
+// Each operation renews the caller's heartbeat, even if the operation fails. The heartbeat exists to detect work that
+// hangs, and a failed operation has not hung.
 type local struct{ root string }
 
 func (l *local) Location(name string) string { return filepath.Join(l.root, filepath.FromSlash(name)) }
+
+func (l *local) url(name string) string { return l.Location(name) }
+
+// parallelism allows parallel writes, because a disk can sync several files in one step.
+func (l *local) parallelism() (reads, writes int) { return 1, 4 }
+
+func (l *local) checkName(name string) error {
+	if len(name) > fileNameBytesMax {
+		return fmt.Errorf("its name would have %d bytes, and a file system allows %d", len(name), fileNameBytesMax)
+	}
+	return nil
+}
+
+func (l *local) checkPathLength(name string) error {
+	if length := len(l.Location(name)); length > pathBytesMax {
+		const format = "its files' paths would have up to %d bytes, and a file system allows %d"
+		return fmt.Errorf(format, length, pathBytesMax)
+	}
+	return nil
+}
+
+func (l *local) locate(location string) (store Store, name string) {
+	file, err := LocalPath(location)
+	if err != nil {
+		return nil, ""
+	}
+	return &local{root: filepath.Dir(file)}, filepath.Base(file)
+}
 
 func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	defer heartbeat.Beat(ctx)
@@ -36,49 +73,50 @@ func (l *local) create(name string) (*localWriter, error) {
 	return &localWriter{File: file}, nil
 }
 
-// stage writes data beside name, under a name that readers pass over. It syncs even a hint, since Paimon cannot parse
-// the empty file that a power cut would otherwise leave.
-func (l *local) stage(name string, data []byte) (*localWriter, error) {
+// writeTemporary writes data to a temporary file in the folder of name. It always syncs the file, even for Replace,
+// because a power cut could otherwise leave an empty file, which Paimon cannot parse.
+func (l *local) writeTemporary(name string, data []byte) (*localWriter, error) {
 	w, err := l.create(temporaryName(name))
 	if err != nil {
 		return nil, err
 	}
-	_, err = w.Write(data)
-	if err == nil {
-		err = w.Sync()
+	if _, err := w.Write(data); err != nil {
+		w.Abort()
+		return nil, err
 	}
-	if err != nil {
+	if err := w.Sync(); err != nil {
 		w.Abort()
 		return nil, err
 	}
 	return w, nil
 }
 
-// Publish makes a hard link since, unlike a rename, that fails if the name is taken.
+// Publish makes a hard link to a temporary file. Unlike a rename, a link fails if the name is taken.
 func (l *local) Publish(ctx context.Context, name string, data []byte) error {
 	defer heartbeat.Beat(ctx)
-	staged, err := l.stage(name, data)
+	temporary, err := l.writeTemporary(name, data)
 	if err != nil {
 		return err
 	}
-	defer staged.Abort()
-	err = os.Link(staged.Name(), l.Location(name))
+	defer temporary.Abort()
+	err = os.Link(temporary.Name(), l.Location(name))
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) {
 		return fmt.Errorf("commits need hard links; put the warehouse on a file system that has them: %w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	return syncFolder(filepath.Dir(staged.Name()))
+	return syncFolder(filepath.Dir(temporary.Name()))
 }
 
 func (l *local) Replace(ctx context.Context, name string, data []byte) error {
 	defer heartbeat.Beat(ctx)
-	staged, err := l.stage(name, data)
+	temporary, err := l.writeTemporary(name, data)
 	if err != nil {
 		return err
 	}
-	defer staged.Abort()
-	return os.Rename(staged.Name(), l.Location(name))
+	defer temporary.Abort()
+	return os.Rename(temporary.Name(), l.Location(name))
 }
 
 func (l *local) Open(ctx context.Context, name string) (File, error) {
@@ -108,17 +146,21 @@ func (l *local) List(ctx context.Context, folder string) ([]string, error) {
 }
 
 func (l *local) Walk(ctx context.Context, folder string, visit func(Entry)) error {
+	visitFile := func(name string, entry fs.DirEntry) error {
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		visit(Entry{path.Join(folder, name), info.Size(), info.ModTime()})
+		return nil
+	}
 	return fs.WalkDir(os.DirFS(l.Location(folder)), ".", func(name string, entry fs.DirEntry, err error) error {
 		heartbeat.Beat(ctx)
-		var info fs.FileInfo
 		if err == nil && !entry.IsDir() {
-			info, err = entry.Info()
-			if err == nil {
-				visit(Entry{path.Join(folder, name), info.Size(), info.ModTime()})
-			}
+			err = visitFile(name, entry)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil
+			return nil // The folder does not exist, or the file was deleted during the walk.
 		}
 		return err
 	})
@@ -150,24 +192,27 @@ func (f localFile) Size() int64 { return f.size }
 type localWriter struct {
 	*os.File
 	finished bool
-	// unsent counts the bytes since the disk was last set to work.
-	unsent int
+	// bytesSinceWriteback counts the bytes written since the last call of startWriteback.
+	bytesSinceWriteback int
 }
 
-// Write keeps the disk busy with a large file, so that Finish has little to wait for.
+// Write has the kernel flush a large file to disk as the file grows, so that the sync in Finish is short.
 func (w *localWriter) Write(p []byte) (int, error) {
-	const sendBytes = 4 << 20
+	const writebackBytes = 4 << 20
 	n, err := w.File.Write(p)
-	w.unsent += n
-	if w.unsent >= sendBytes {
-		w.unsent = 0
+	w.bytesSinceWriteback += n
+	if w.bytesSinceWriteback >= writebackBytes {
+		w.bytesSinceWriteback = 0
 		startWriteback(w.File)
 	}
 	return n, err
 }
 
 func (w *localWriter) Finish() error {
-	if err := errors.Join(w.Sync(), w.Close(), syncFolder(filepath.Dir(w.Name()))); err != nil {
+	syncErr := w.Sync()
+	closeErr := w.Close()
+	folderErr := syncFolder(filepath.Dir(w.Name()))
+	if err := errors.Join(syncErr, closeErr, folderErr); err != nil {
 		return err
 	}
 	w.finished = true
@@ -181,7 +226,7 @@ func (w *localWriter) Abort() {
 	}
 }
 
-// makeFolder is os.MkdirAll that survives a power cut.
+// makeFolder is like os.MkdirAll, but syncs each parent, so that the new folders survive a power cut.
 func makeFolder(folder string) error {
 	if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -201,14 +246,17 @@ func syncFolder(folder string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	defer file.Close()
+	return file.Sync()
 }
 
-// IsDiskTrouble reports whether an error comes from a disk that is full, or that takes no more writes.
+var diskErrors = []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EIO}
+
+// IsDiskError reports whether an error comes from a disk that is full, read-only or broken.
 func IsDiskTrouble(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EIO}, errno)
+	return slices.Contains(diskErrors, errno)
 }
 
-// DiskHint is the way out of disk trouble.
+// DiskHint is advice for a user who meets a disk error.
 const DiskHint = "make room on that disk, or repair it, and start again; nothing is lost"

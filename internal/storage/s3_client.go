@@ -27,82 +27,86 @@ import (
 	"github.com/aws/smithy-go/logging"
 )
 
-// backOff returns the wait after a failed attempt. Twelve attempts ride out about half a minute.
+// backOff returns how long to wait after a failed attempt: exponential backoff with jitter. The default of twelve
+// attempts outlasts an outage of about half a minute.
 func backOff(attempt int, _ error) (time.Duration, error) {
 	longest := min(25*time.Millisecond<<min(attempt, 10), 10*time.Second)
 	return longest/2 + rand.N(longest/2), nil
 }
 
 func newRetryer(attempts int) aws.Retryer {
-	return retry.NewStandard(func(s *retry.StandardOptions) {
-		s.MaxAttempts = attempts
-		s.RateLimiter = ratelimit.None
-		s.Backoff = retry.BackoffDelayerFunc(backOff)
-		// 409 answers two conditional writes that overlap. The next attempt learns which has won.
+	return retry.NewStandard(func(options *retry.StandardOptions) {
+		options.MaxAttempts = attempts
+		options.RateLimiter = ratelimit.None
+		options.Backoff = retry.BackoffDelayerFunc(backOff)
+		// S3 answers 409 Conflict if two conditional writes of one key overlap. A retry learns which write won.
 		statuses := map[int]struct{}{http.StatusConflict: {}, http.StatusTooManyRequests: {}}
-		s.Retryables = append(s.Retryables,
+		options.Retryables = append(options.Retryables,
 			retry.RetryableHTTPStatusCode{Codes: statuses},
-			retry.RetryableErrorCode{Codes: map[string]struct{}{bareNotFound: {}}},
+			retry.RetryableErrorCode{Codes: map[string]struct{}{gatewayNotFound: {}}},
 			retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
 				if errors.As(err, new(*smithy.DeserializationError)) || errors.Is(err, io.ErrUnexpectedEOF) {
-					return aws.TrueTernary // The reply broke off.
+					return aws.TrueTernary // The reply was cut short.
 				}
 				return aws.UnknownTernary
 			}))
 	})
 }
 
-// connect makes the client. It reads the environment and AWS's own files, and asks for no credentials yet.
-func (b *bucket) connect() error {
-	c, err := config.LoadDefaultConfig(context.Background(),
+// connect creates the S3 client. It reads the environment and AWS's configuration files. Credentials are not fetched
+// until the first request.
+func (s *s3Store) connect() error {
+	awsConfig, err := config.LoadDefaultConfig(context.Background(),
 		config.WithLogger(logging.Nop{}),
-		config.WithRegion(b.region),
+		config.WithRegion(s.region),
 		config.WithDefaultRegion("us-east-1"),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(b.timeout)))
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(s.timeout)))
 	if err != nil {
 		return fmt.Errorf("the AWS configuration cannot be read: %w", err)
 	}
-	if b.accessKey != "" {
-		c.Credentials = credentials.NewStaticCredentialsProvider(b.accessKey, b.secretKey, b.token)
+	if s.accessKey != "" {
+		awsConfig.Credentials = credentials.NewStaticCredentialsProvider(s.accessKey, s.secretKey, s.token)
 	}
-	if b.role.arn != "" {
-		c.Credentials = b.role.assume(c)
+	if s.role.arn != "" {
+		awsConfig.Credentials = s.role.assume(awsConfig)
 	}
-	if b.checksum == "" && asksForChecksums(c) {
-		b.checksum = types.ChecksumAlgorithmCrc32
+	if s.checksum == "" && asksForChecksums(awsConfig) {
+		s.checksum = types.ChecksumAlgorithmCrc32
 	}
-	b.client = s3.NewFromConfig(c, func(client *s3.Options) {
-		b.address(client)
-		client.Credentials = b.noteKeys(c.Credentials)
-		client.Retryer = newRetryer(b.attempts)
+	s.client = s3.NewFromConfig(awsConfig, func(client *s3.Options) {
+		s.configureEndpoint(client)
+		client.Credentials = s.rememberCredentials(awsConfig.Credentials)
+		client.Retryer = newRetryer(s.attempts)
 		client.RetryMaxAttempts = 0
-		// Many stores other than Amazon's refuse the newer checksums. Signatures and TLS already cover the bytes.
+		// Many S3-compatible stores refuse the SDK's default checksums. Signatures and TLS already protect the bytes.
 		client.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		client.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	})
 	return nil
 }
 
-// address sets the client's endpoint, its region and its way to name the bucket.
-func (b *bucket) address(client *s3.Options) {
-	endpoint := cmp.Or(b.endpoint, aws.ToString(client.BaseEndpoint))
-	client.UsePathStyle = b.pathStyle
+// configureEndpoint sets the client's endpoint and region, and whether the bucket is named in the host or in the path.
+func (s *s3Store) configureEndpoint(client *s3.Options) {
+	endpoint := cmp.Or(s.endpoint, aws.ToString(client.BaseEndpoint))
+	client.UsePathStyle = s.pathStyle
 	parsed, err := url.Parse(endpoint)
 	switch {
 	case endpoint == "" || err != nil:
+		// The SDK's own choice stays.
 	case endpoint == "https://s3.amazonaws.com":
-		client.BaseEndpoint = nil // It stands for all of Amazon's regions, and the client knows the endpoint of each.
+		// This endpoint stands for all of Amazon's regions, so the client may pick the endpoint of the right region.
+		client.BaseEndpoint = nil
 	default:
 		client.BaseEndpoint = &endpoint
-		client.Region = cmp.Or(b.region, regionOfHost(parsed.Hostname()), client.Region)
+		client.Region = cmp.Or(s.region, regionOfHost(parsed.Hostname()), client.Region)
 		// A host such as localhost has no subdomain for each bucket.
-		client.UsePathStyle = b.pathStyle || !strings.Contains(parsed.Hostname(), ".")
+		client.UsePathStyle = s.pathStyle || !strings.Contains(parsed.Hostname(), ".")
 	}
 }
 
 var amazonHost = regexp.MustCompile(`[.-]([a-z]{2}(?:-gov)?-[a-z]+-\d+)\.(?:vpce\.)?amazonaws\.com(?:\.cn)?$`)
 
-// regionOfHost returns the region in the name of one of Amazon's endpoints, or "".
+// regionOfHost returns the region in an Amazon host name such as s3.eu-west-1.amazonaws.com, or "" for other hosts.
 func regionOfHost(host string) string {
 	if match := amazonHost.FindStringSubmatch(host); match != nil {
 		return match[1]
@@ -110,10 +114,10 @@ func regionOfHost(host string) string {
 	return ""
 }
 
-// asksForChecksums reports whether the user's AWS configuration turns them on. The SDK's default does not count.
-func asksForChecksums(c aws.Config) bool {
+// asksForChecksums reports whether the user's AWS configuration explicitly turns request checksums on.
+func asksForChecksums(awsConfig aws.Config) bool {
 	var asked aws.RequestChecksumCalculation
-	for _, source := range c.ConfigSources {
+	for _, source := range awsConfig.ConfigSources {
 		switch source := source.(type) {
 		case config.EnvConfig:
 			asked = cmp.Or(asked, source.RequestChecksumCalculation)
@@ -124,9 +128,10 @@ func asksForChecksums(c aws.Config) bool {
 	return asked == aws.RequestChecksumCalculationWhenSupported
 }
 
-// assume returns the role's credentials, which it gets with those of a configuration.
-func (r roleOptions) assume(c aws.Config) aws.CredentialsProvider {
-	service := sts.NewFromConfig(c, func(client *sts.Options) {
+// assume returns a provider of the role's credentials. The provider calls AWS STS, signing with the credentials in
+// awsConfig.
+func (r roleOptions) assume(awsConfig aws.Config) aws.CredentialsProvider {
+	service := sts.NewFromConfig(awsConfig, func(client *sts.Options) {
 		if endpoint, err := url.Parse(r.endpoint); r.endpoint != "" && err == nil {
 			client.BaseEndpoint = &r.endpoint
 			client.Region = cmp.Or(regionOfHost(endpoint.Hostname()), client.Region)
@@ -142,12 +147,12 @@ func (r roleOptions) assume(c aws.Config) aws.CredentialsProvider {
 	}))
 }
 
-// noteKeys has the bucket remember the keys that a provider returns, so that it can keep them out of messages.
-func (b *bucket) noteKeys(provider aws.CredentialsProvider) aws.CredentialsProvider {
+// rememberCredentials wraps a provider, so that lastCredentials always holds what the provider last returned.
+func (s *s3Store) rememberCredentials(provider aws.CredentialsProvider) aws.CredentialsProvider {
 	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		keys, err := provider.Retrieve(ctx)
 		if err == nil {
-			b.signedWith.Store(&keys)
+			s.lastCredentials.Store(&keys)
 		}
 		return keys, err
 	})

@@ -13,38 +13,52 @@ import (
 	"merger/internal/base/suggest"
 )
 
-// s3Options are Paimon's, which are Hadoop's under a shorter prefix.
+// s3Options holds the options of an S3 store. merger takes the same options as Paimon: those of Hadoop's S3A client,
+// usually with the prefix "s3." in place of "fs.s3a.".
 type s3Options struct {
-	endpoint, region            string
-	accessKey, secretKey, token string
-	role                        roleOptions
-	pathStyle                   bool
-	encryption                  types.ServerSideEncryption
-	encryptionKey               *string
-	// checksum is sent with each upload, unless it is empty.
+	endpoint  string
+	region    string
+	accessKey string
+	secretKey string
+	// token is the session token of temporary credentials.
+	token string
+	role  roleOptions
+	// pathStyle puts the bucket's name in the URL's path, and not in the host name.
+	pathStyle     bool
+	encryption    types.ServerSideEncryption
+	encryptionKey *string
+	// checksum is the algorithm of the checksum sent with each upload, or "" for none.
 	checksum types.ChecksumAlgorithm
+	// attempts is how many times a request is tried.
 	attempts int
-	timeout  time.Duration
+	// timeout limits one attempt.
+	timeout time.Duration
 }
 
-// roleOptions describe a role to assume, if arn is set.
+// roleOptions describes an IAM role to assume.
 type roleOptions struct {
-	arn, externalID, session string
-	duration                 time.Duration
-	// endpoint and region are those of STS.
-	endpoint, region string
+	// arn names the role. If it is "", no role is assumed.
+	arn        string
+	externalID string
+	session    string
+	duration   time.Duration
+	// endpoint is the endpoint of STS, the service that issues the role's credentials.
+	endpoint string
+	// region is the region of STS.
+	region string
 }
 
-// s3Prefixes are in rising order of precedence.
+// s3Prefixes are the prefixes that an S3 option may have. If an option is given twice, the later prefix here wins.
 var s3Prefixes = []string{"hadoop.fs.s3a.", "fs.s3a.", "s3a.", "s3."}
 
-// s3Reader reads the options of one bucket, under any of their spellings.
+// s3Reader reads the options for one S3 bucket, under any prefix.
 type s3Reader struct {
 	*option.Reader
 	bucket string
 }
 
-// key returns whichever of an option's names is set. As in Hadoop, one for the bucket alone outranks one for all.
+// key returns the full key under which the user has set an option that has one or more names. As in Hadoop, a key for
+// this bucket alone, such as fs.s3a.bucket.lake.endpoint, wins over a key for all buckets.
 func (r s3Reader) key(names ...string) string {
 	found := "s3." + names[0]
 	for _, scope := range []string{"", "bucket." + r.bucket + "."} {
@@ -63,7 +77,7 @@ func (r s3Reader) text(names ...string) string {
 	return strings.TrimSpace(r.String(r.key(names...), ""))
 }
 
-// address returns a URL or "". One that is written without a scheme gets the one given.
+// address reads an option that holds an HTTP URL, or returns "" if it is not set. A URL without a scheme gets scheme.
 func (r s3Reader) address(name, scheme string) string {
 	address := r.text(name)
 	if address == "" {
@@ -72,7 +86,8 @@ func (r s3Reader) address(name, scheme string) string {
 	if !strings.Contains(address, "://") {
 		address = scheme + "://" + address
 	}
-	if u, err := url.Parse(address); err != nil || u.User != nil || u.Host == "" || !strings.HasPrefix(u.Scheme, "http") {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.User != nil || parsed.Host == "" || !strings.HasPrefix(parsed.Scheme, "http") {
 		r.Fail(r.key(name), "write it as https://host:port, with no login", "is not an HTTP address")
 	}
 	return address
@@ -103,13 +118,15 @@ func readS3Options(options *option.Reader, bucket string) s3Options {
 		timeout:   r.Duration(r.key("connection.timeout"), time.Minute),
 	}
 	o.encryption, o.encryptionKey = r.encryption()
-	if checksum := r.Enum(r.key("create.checksum.algorithm"), "NONE", "CRC32", "CRC32C", "SHA1", "SHA256"); checksum != "NONE" {
+	checksum := r.Enum(r.key("create.checksum.algorithm"), "NONE", "CRC32", "CRC32C", "SHA1", "SHA256")
+	if checksum != "NONE" {
 		o.checksum = types.ChecksumAlgorithm(checksum)
 	}
 	r.checkProviders(o)
-	r.refuseOthers()
+	r.refuseUnknownOptions()
 	if (o.accessKey == "") != (o.secretKey == "") {
-		r.Reject("give both, or neither to use the AWS credential chain", "only one of 's3.access-key' and 's3.secret-key' is set")
+		r.Reject("give both, or neither to use the AWS credential chain",
+			"only one of 's3.access-key' and 's3.secret-key' is set")
 	}
 	return o
 }
@@ -132,12 +149,13 @@ func (r s3Reader) encryption() (algorithm types.ServerSideEncryption, key *strin
 	return algorithm, &text
 }
 
-// chainProviders matches the Java classes that find credentials where merger looks too.
+// chainProviders matches the Java credentials providers that look in the same places as merger's AWS SDK does.
 var chainProviders = regexp.MustCompile(`^(org\.apache\.hadoop|com\.amazonaws|software\.amazon\.awssdk)\..*\.` +
 	`(SimpleAWS|TemporaryAWS|Default|DefaultAWS|EnvironmentVariable|Profile|ProfileAWS|WebIdentityToken|` +
 	`WebIdentityTokenFile|IAMInstance|InstanceProfile|Container|EC2Container)CredentialsProvider(Chain|Wrapper)?$`)
 
-// checkProviders refuses the credentials providers that would sign as somebody else than merger does.
+// checkProviders refuses any other Java credentials provider. merger cannot run the provider, and ignoring it would
+// sign requests with a different identity than the user intends.
 func (r s3Reader) checkProviders(o s3Options) {
 	for _, key := range []string{r.key("aws.credentials.provider"), r.key("assumed.role.credentials.provider")} {
 		for _, class := range r.List(key, ",") {
@@ -152,17 +170,19 @@ func (r s3Reader) checkProviders(o s3Options) {
 	}
 }
 
-// s3Tuning matches Hadoop's options that change only its speed, its memory or its own local files.
+// s3Tuning matches the Hadoop options that affect only the speed, memory use or local files of Hadoop's client.
 var s3Tuning = regexp.MustCompile(`^(impl|impl\.disable\.cache|buffer\.dir|block\.size|paging\.maximum|list\.version|` +
 	`max\.total\.tasks|executor\.capacity|readahead\.range|multiobjectdelete\.enable|user\.agent\.prefix|` +
 	`bucket\.probe|ssl\.channel\.mode|checksum\.validation|create\.performance|downgrade\.syncable\.exceptions|` +
-	`connection\.(maximum|ttl|keepalive|idle\.time|expect\.continue|(establish|request|acquisition|part\.upload)\.timeout)|` +
+	`connection\.(maximum|ttl|keepalive|idle\.time|expect\.continue|` +
+	`(establish|request|acquisition|part\.upload)\.timeout)|` +
 	`fast\.upload.*|(threads|multipart|retry|socket|committer|prefetch|vectored|experimental|input|directory|` +
 	`change\.detection|audit|performance|upload|entropy)\..*)$`)
 
-// refuseOthers refuses the options that have not been read, since one may say where requests go, who sends them or
-// how objects are protected. Only those that tune Hadoop's client are left for the caller to report as unused.
-func (r s3Reader) refuseOthers() {
+// refuseUnknownOptions refuses the S3 options that merger has not read. Such an option may say where requests go, who
+// sends them or how objects are protected, so ignoring it is unsafe. Tuning options are harmless, and are left unread,
+// so that the caller reports them as unused.
+func (r s3Reader) refuseUnknownOptions() {
 	known := slices.Clone(r.Asked())
 	for _, prefix := range s3Prefixes {
 		for _, name := range r.Under(prefix).Keys() {
@@ -171,9 +191,10 @@ func (r s3Reader) refuseOthers() {
 			switch closest := suggest.Closest(key, known); {
 			case slices.Contains(known, key), s3Tuning.MatchString(name):
 			case strings.HasPrefix(name, "bucket."):
-				r.Has(key) // It is obeyed by leaving it to the other bucket that it names.
+				r.Has(key) // The option is for another bucket. Asking for it keeps it from being reported as unused.
 			case strings.HasPrefix(name, "proxy."):
-				r.Fail(key, "remove it, and name the proxy in the variable HTTPS_PROXY or HTTP_PROXY", "is not supported")
+				r.Fail(key, "remove it, and name the proxy in the variable HTTPS_PROXY or HTTP_PROXY",
+					"is not supported")
 			case closest != "":
 				r.Fail(key, "did you mean '"+closest+"'?", "is not an option")
 			default:

@@ -15,25 +15,26 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
-// blockBytes is how much one request reads. Parquet reads each column in small steps, and a request for each would
-// cost far more than the bytes between them.
+// blockBytes is how much of an object one request fetches. A Parquet reader reads each column in small steps. A request
+// for each step would cost far more than fetching the unneeded bytes between the steps.
 const blockBytes = 4 << 20
 
-// object is an open object. Its blocks are fetched when they are first read.
+// object is an S3 object that is open for reading. Each block is fetched when it is first read, and is then kept.
 type object struct {
-	ctx    context.Context
-	bucket *bucket
-	name   string
-	size   int64
+	ctx   context.Context
+	store *s3Store
+	name  string
+	size  int64
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// fetched holds the numbers of the blocks that are in spool.
 	fetched map[int64]bool
-	copy    spool
+	spool   spool
 }
 
-// Open fetches the first block, which tells the size and is the whole of most metadata.
-func (b *bucket) Open(ctx context.Context, name string) (File, error) {
-	o := &object{ctx: ctx, bucket: b, name: name, fetched: map[int64]bool{}}
+// Open fetches the first block. The reply tells the object's size, and most metadata files fit in one block.
+func (s *s3Store) Open(ctx context.Context, name string) (File, error) {
+	o := &object{ctx: ctx, store: s, name: name, fetched: map[int64]bool{}}
 	if err := o.fetch(0); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
@@ -42,43 +43,52 @@ func (b *bucket) Open(ctx context.Context, name string) (File, error) {
 
 func (o *object) Size() int64 { return o.size }
 
-func (o *object) Close() error { return o.copy.Close() }
+func (o *object) Close() error { return o.spool.Close() }
 
 func (o *object) ReadAt(p []byte, at int64) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for block := at / blockBytes; block*blockBytes < min(at+int64(len(p)), o.size); block++ {
-		if !o.fetched[block] {
-			if err := o.fetch(block); err != nil {
-				return 0, err
-			}
+	end := min(at+int64(len(p)), o.size)
+	for block := at / blockBytes; block*blockBytes < end; block++ {
+		if o.fetched[block] {
+			continue
+		}
+		if err := o.fetch(block); err != nil {
+			return 0, err
 		}
 	}
-	return o.copy.ReadAt(p, at)
+	return o.spool.ReadAt(p, at)
 }
 
-// fetch tries again if a reply breaks off. The client itself retries only until the headers have come.
+// fetch downloads one block. It retries if the reply's body is cut short, because the SDK's own retries end once the
+// reply's headers have arrived.
 func (o *object) fetch(block int64) error {
 	for attempt := 1; ; attempt++ {
-		reply, err := send(o.ctx, o.bucket, o.bucket.client.GetObject, &s3.GetObjectInput{
-			Bucket: &o.bucket.name, Key: new(o.bucket.key(o.name)),
+		reply, err := send(o.ctx, o.store, o.store.client.GetObject, &s3.GetObjectInput{
+			Bucket: &o.store.bucket, Key: new(o.store.key(o.name)),
 			Range: new(fmt.Sprintf("bytes=%d-%d", block*blockBytes, (block+1)*blockBytes-1)),
 		}, nil)
 		if block == 0 && errorCode(err) == "InvalidRange" {
 			return nil // The object is empty.
-		} else if err != nil {
-			return o.bucket.explain("read", o.name, err)
+		}
+		if err != nil {
+			return o.store.explain("read", o.name, err)
 		}
 		err = o.receive(block, reply)
-		if err == nil || attempt >= o.bucket.attempts || o.ctx.Err() != nil || errors.As(err, new(*fs.PathError)) {
-			o.fetched[block] = err == nil
-			return o.bucket.explain("read", o.name, err)
+		if err == nil {
+			o.fetched[block] = true
+			return nil
+		}
+		isSpoolError := errors.As(err, new(*fs.PathError))
+		if isSpoolError || attempt >= o.store.attempts || o.ctx.Err() != nil {
+			return o.store.explain("read", o.name, err)
 		}
 		wait, _ := backOff(attempt, err)
 		time.Sleep(wait)
 	}
 }
 
+// receive copies the body of a reply to the spool, and learns the object's size from the header Content-Range.
 func (o *object) receive(block int64, reply *s3.GetObjectOutput) error {
 	defer reply.Body.Close()
 	_, total, ranged := strings.Cut(aws.ToString(reply.ContentRange), "/")
@@ -86,14 +96,17 @@ func (o *object) receive(block int64, reply *s3.GetObjectOutput) error {
 	if !ranged {
 		start = 0 // The store has sent the whole object.
 	}
-	n, err := io.Copy(io.NewOffsetWriter(&o.copy, start), reply.Body)
+	n, err := io.Copy(io.NewOffsetWriter(&o.spool, start), reply.Body)
 	o.size = n
 	if err != nil || !ranged {
 		return err
 	}
 	o.size, err = strconv.ParseInt(total, 10, 64)
-	if err == nil && n != min(blockBytes, o.size-start) {
-		err = io.ErrUnexpectedEOF
+	if err != nil {
+		return err
 	}
-	return err
+	if n != min(blockBytes, o.size-start) {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
 }

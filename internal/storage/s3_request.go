@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// A request that has been failing for failingWarnAfter is worth a warning. One that is only slow, as an upload may
-	// be, gets silentWarnAfter.
+	// failingWarnAfter is how long a request may keep failing before a warning is logged.
 	failingWarnAfter = 2 * time.Second
-	silentWarnAfter  = 10 * time.Second
+	// silentWarnAfter is how long a request may go unanswered before a warning is logged. Uploads can be slow.
+	silentWarnAfter = 10 * time.Second
 	// warnInterval is the least time between two warnings about one store.
 	warnInterval = 10 * time.Second
 )
@@ -27,25 +27,26 @@ const (
 // operation is a method of the S3 client.
 type operation[In, Out any] func(context.Context, In, ...func(*s3.Options)) (Out, error)
 
-// send carries out an operation, with the client's retries. It follows the bucket to its region, and warns while the
-// store is out. Body is the input's, or nil.
-func send[In, Out any](ctx context.Context, b *bucket, op operation[In, Out], input In, body io.Seeker) (Out, error) {
-	w := b.watch()
+// send makes one request, with the SDK's retries, and logs warnings while the store is unreachable. If S3 answers that
+// the bucket is in another region, send repeats the request there. The caller passes the input's body, if it has one,
+// so that send can rewind the body first.
+func send[In, Out any](ctx context.Context, s *s3Store, op operation[In, Out], input In, body io.Seeker) (Out, error) {
+	w := s.watch()
 	defer w.stop()
-	region := b.currentRegion()
+	region := s.currentRegion()
 	configure := func(client *s3.Options) {
 		client.Region = region
 		client.Retryer = watchedRetryer{client.Retryer, w}
 	}
 	output, err := op(ctx, input, configure)
-	if named := b.regionNamedBy(ctx, err); named != "" && named != region {
+	if named := s.regionNamedBy(ctx, err); named != "" && named != region {
 		if body != nil {
 			if _, err := body.Seek(0, io.SeekStart); err != nil {
 				return output, err
 			}
 		}
 		region = named
-		b.foundRegion.Store(&named)
+		s.foundRegion.Store(&named)
 		output, err = op(ctx, input, configure)
 	}
 	if code := errorCode(err); err == nil || code == "NoSuchKey" || code == "PreconditionFailed" {
@@ -54,23 +55,24 @@ func send[In, Out any](ctx context.Context, b *bucket, op operation[In, Out], in
 	return output, err
 }
 
-func (b *bucket) currentRegion() string {
-	if found := b.foundRegion.Load(); found != nil {
+func (s *s3Store) currentRegion() string {
+	if found := s.foundRegion.Load(); found != nil {
 		return *found
 	}
-	return b.client.Options().Region
+	return s.client.Options().Region
 }
 
-// regionNamedBy returns the bucket's region if an error is about that, and otherwise "".
-func (b *bucket) regionNamedBy(ctx context.Context, err error) string {
+// regionNamedBy returns the bucket's true region if err says that the request went to the wrong one. Otherwise it
+// returns "".
+func (s *s3Store) regionNamedBy(ctx context.Context, err error) string {
 	if s3Hints[errorCode(err)] != regionHint {
 		return ""
 	}
 	if region := regionHeader(err); region != "" {
 		return region
 	}
-	// Amazon's answer to this request has the header even if it is a refusal.
-	head, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.name})
+	// Amazon's reply to HeadBucket names the region in a header, even if the reply is an error.
+	head, err := s.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &s.bucket})
 	if err != nil {
 		return regionHeader(err)
 	}
@@ -84,42 +86,45 @@ func regionHeader(err error) string {
 	return ""
 }
 
-// watch follows one request, and warns if it takes too long.
-type watch struct {
-	bucket *bucket
-	began  time.Time
-	timer  *time.Timer
-	// failure is that of the last attempt, or nil.
+// requestWatch logs a warning if one request takes too long.
+type requestWatch struct {
+	store *s3Store
+	began time.Time
+	timer *time.Timer
+	// failure is the error of the latest failed attempt, or nil.
 	failure atomic.Pointer[error]
 }
 
-func (b *bucket) watch() *watch {
-	w := &watch{bucket: b, began: time.Now()}
+func (s *s3Store) watch() *requestWatch {
+	w := &requestWatch{store: s, began: time.Now()}
 	w.timer = time.AfterFunc(silentWarnAfter, w.warn)
 	return w
 }
 
-func (w *watch) stop() { w.timer.Stop() }
+func (w *requestWatch) stop() { w.timer.Stop() }
 
-func (w *watch) warn() {
-	b := w.bucket
+func (w *requestWatch) warn() {
+	s := w.store
 	now := time.Now()
-	last := b.warned.Load()
-	if (last != nil && now.Sub(*last) < warnInterval) || !b.warned.CompareAndSwap(last, &now) {
+	last := s.lastWarning.Load()
+	if last != nil && now.Sub(*last) < warnInterval {
 		return
+	}
+	if !s.lastWarning.CompareAndSwap(last, &now) {
+		return // Another request is logging the warning.
 	}
 	cause := "no answer yet"
 	if failure := w.failure.Load(); failure != nil {
-		cause = b.describe(*failure)
+		cause = s.describe(*failure)
 	}
 	zap.L().Warn("a request to S3 is not getting through, and is still being tried",
-		zap.String("store", b.Location(".")), zap.Duration("for", now.Sub(w.began)), zap.String("cause", cause))
+		zap.String("store", s.Location(".")), zap.Duration("for", now.Sub(w.began)), zap.String("cause", cause))
 }
 
-// watchedRetryer tells a watch of each attempt that fails and is to be repeated.
+// watchedRetryer reports to a requestWatch each failed attempt that the SDK is about to retry.
 type watchedRetryer struct {
 	aws.Retryer
-	watch *watch
+	watch *requestWatch
 }
 
 func (r watchedRetryer) RetryDelay(attempt int, failure error) (time.Duration, error) {

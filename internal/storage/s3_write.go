@@ -14,45 +14,55 @@ import (
 
 const partBytes = 8 << 20
 
-// upload is an object in the making. A small one is sent whole at the end. The parts of a large one are sent in
-// parallel, while it is still being written.
+// upload is an S3 object that is being written. A small object is sent in one request, by Finish. An object larger than
+// partBytes becomes a multipart upload, whose parts are sent in parallel while the caller is still writing.
 type upload struct {
-	ctx        context.Context
-	cancel     context.CancelFunc
-	bucket     *bucket
-	name       string
-	key        *string
-	copy       spool
-	size, sent int64
-	finished   bool
+	ctx    context.Context
+	cancel context.CancelFunc
+	store  *s3Store
+	name   string
+	key    *string
+	spool  spool
+	// size is how many bytes the caller has written.
+	size int64
+	// sent is how many of those bytes belong to parts that have been started.
+	sent     int64
+	finished bool
 
-	// id is nil until the first part is sent.
+	// id identifies the multipart upload. It is nil until the first part is sent.
 	id      *string
 	parts   []*types.CompletedPart
 	sending errgroup.Group
 }
 
-func (b *bucket) Create(ctx context.Context, name string) (Writer, error) {
-	u := &upload{bucket: b, name: name, key: new(b.key(name))}
+func (s *s3Store) Create(ctx context.Context, name string) (Writer, error) {
+	u := &upload{store: s, name: name, key: new(s.key(name))}
 	u.ctx, u.cancel = context.WithCancel(ctx)
 	u.sending.SetLimit(requestsAtOnce)
 	return u, nil
 }
 
 func (u *upload) Write(p []byte) (int, error) {
-	n, err := u.copy.WriteAt(p, u.size)
-	for u.size += int64(n); err == nil && u.size-u.sent > partBytes; {
-		err = u.sendPart()
+	n, err := u.spool.WriteAt(p, u.size)
+	u.size += int64(n)
+	if err != nil {
+		return n, u.store.explain("write", u.name, err)
 	}
-	return n, u.bucket.explain("write", u.name, err)
+	for u.size-u.sent > partBytes {
+		if err := u.sendPart(); err != nil {
+			return n, u.store.explain("write", u.name, err)
+		}
+	}
+	return n, nil
 }
 
+// sendPart starts sending the next part in the background.
 func (u *upload) sendPart() error {
-	b := u.bucket
+	s := u.store
 	if u.id == nil {
-		started, err := send(u.ctx, b, b.client.CreateMultipartUpload, &s3.CreateMultipartUploadInput{
-			Bucket: &b.name, Key: u.key,
-			ServerSideEncryption: b.encryption, SSEKMSKeyId: b.encryptionKey, ChecksumAlgorithm: b.checksum,
+		started, err := send(u.ctx, s, s.client.CreateMultipartUpload, &s3.CreateMultipartUploadInput{
+			Bucket: &s.bucket, Key: u.key,
+			ServerSideEncryption: s.encryption, SSEKMSKeyId: s.encryptionKey, ChecksumAlgorithm: s.checksum,
 		}, nil)
 		if err != nil {
 			return err
@@ -60,56 +70,62 @@ func (u *upload) sendPart() error {
 		u.id = started.UploadId
 	}
 	part := &types.CompletedPart{PartNumber: new(int32(len(u.parts) + 1))}
-	body := io.NewSectionReader(&u.copy, u.sent, min(partBytes, u.size-u.sent))
+	body := io.NewSectionReader(&u.spool, u.sent, min(partBytes, u.size-u.sent))
 	u.parts = append(u.parts, part)
 	u.sent += body.Size()
 	u.sending.Go(func() error {
-		reply, err := send(u.ctx, b, b.client.UploadPart, &s3.UploadPartInput{
-			Bucket: &b.name, Key: u.key, UploadId: u.id, PartNumber: part.PartNumber, Body: body, ChecksumAlgorithm: b.checksum,
+		reply, err := send(u.ctx, s, s.client.UploadPart, &s3.UploadPartInput{
+			Bucket: &s.bucket, Key: u.key, UploadId: u.id,
+			PartNumber: part.PartNumber, Body: body, ChecksumAlgorithm: s.checksum,
 		}, body)
-		if err == nil {
-			part.ETag = reply.ETag
-			part.ChecksumCRC32 = reply.ChecksumCRC32
-			part.ChecksumCRC32C = reply.ChecksumCRC32C
-			part.ChecksumSHA1 = reply.ChecksumSHA1
-			part.ChecksumSHA256 = reply.ChecksumSHA256
+		if err != nil {
+			return err
 		}
-		return err
+		part.ETag = reply.ETag
+		part.ChecksumCRC32 = reply.ChecksumCRC32
+		part.ChecksumCRC32C = reply.ChecksumCRC32C
+		part.ChecksumSHA1 = reply.ChecksumSHA1
+		part.ChecksumSHA256 = reply.ChecksumSHA256
+		return nil
 	})
 	return nil
 }
 
 func (u *upload) Finish() (err error) {
 	if u.id == nil {
-		err = u.bucket.put(u.ctx, *u.key, io.NewSectionReader(&u.copy, 0, u.size), nil)
+		err = u.store.put(u.ctx, *u.key, io.NewSectionReader(&u.spool, 0, u.size), nil)
 	} else {
 		err = u.complete()
 	}
 	if err != nil {
-		return u.bucket.explain("write", u.name, err)
+		return u.store.explain("write", u.name, err)
 	}
 	u.finished = true
 	u.cancel()
-	return u.copy.Close()
+	return u.spool.Close()
 }
 
+// complete sends the last part of a multipart upload, waits for all parts, and has S3 join them.
 func (u *upload) complete() error {
-	if err := errors.Join(u.sendPart(), u.sending.Wait()); err != nil {
+	lastPartErr := u.sendPart()
+	partsErr := u.sending.Wait()
+	if err := errors.Join(lastPartErr, partsErr); err != nil {
 		return err
 	}
-	b := u.bucket
+	s := u.store
 	all := &types.CompletedMultipartUpload{}
 	for _, part := range u.parts {
 		all.Parts = append(all.Parts, *part)
 	}
-	_, err := send(u.ctx, b, b.client.CompleteMultipartUpload, &s3.CompleteMultipartUploadInput{
-		Bucket: &b.name, Key: u.key, UploadId: u.id, MultipartUpload: all,
+	_, err := send(u.ctx, s, s.client.CompleteMultipartUpload, &s3.CompleteMultipartUploadInput{
+		Bucket: &s.bucket, Key: u.key, UploadId: u.id, MultipartUpload: all,
 	}, nil)
 	if err == nil {
 		return nil
 	}
-	// If only the reply was lost, the retry finds the upload gone. Nobody else writes this name.
-	head, headErr := send(u.ctx, b, b.client.HeadObject, &s3.HeadObjectInput{Bucket: &b.name, Key: u.key}, nil)
+	// If S3 completed the upload but its reply was lost, the SDK's retry fails because the upload no longer exists.
+	// No other writer uses this name, so an object of the right size proves success.
+	head, headErr := send(u.ctx, s, s.client.HeadObject, &s3.HeadObjectInput{Bucket: &s.bucket, Key: u.key}, nil)
 	if headErr == nil && aws.ToInt64(head.ContentLength) == u.size {
 		return nil
 	}
@@ -122,12 +138,12 @@ func (u *upload) Abort() {
 	}
 	u.cancel()
 	_ = u.sending.Wait()
-	_ = u.copy.Close()
+	_ = u.spool.Close()
 	if u.id != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
 		defer cancel()
-		// What a failure leaves is for the bucket's lifecycle rule, as after a crash.
-		input := &s3.AbortMultipartUploadInput{Bucket: &u.bucket.name, Key: u.key, UploadId: u.id}
-		_, _ = send(ctx, u.bucket, u.bucket.client.AbortMultipartUpload, input, nil)
+		// If this request fails, the parts remain until the bucket's lifecycle rule removes them, as after a crash.
+		input := &s3.AbortMultipartUploadInput{Bucket: &u.store.bucket, Key: u.key, UploadId: u.id}
+		_, _ = send(ctx, u.store, u.store.client.AbortMultipartUpload, input, nil)
 	}
 }

@@ -10,8 +10,9 @@ import (
 // spoolMemoryBytes is the most that a spool holds in memory.
 const spoolMemoryBytes = 256 << 10
 
-// spool is the local copy of an object, in memory while it is small and then in a temporary file. So objects of any
-// size stay outside the memory budget. What has been written to the file may be read while writing goes on.
+// spool is the local copy of an S3 object. It is in memory while it is small, and in a temporary file after that, so
+// a large object needs no part of the memory budget. Once the spool is in a file, one goroutine may read the bytes
+// written so far while another goroutine appends.
 type spool struct {
 	memory []byte
 	file   *os.File
@@ -31,22 +32,25 @@ func (s *spool) WriteAt(p []byte, at int64) (int, error) {
 	return n, spoolError(err)
 }
 
+// spill moves the spool from memory to a temporary file.
 func (s *spool) spill() (err error) {
 	s.file, err = os.CreateTemp("", "merger-spool-")
 	if err != nil {
 		return err
 	}
-	// With no name, it goes with the process, however that ends.
 	_, err = s.file.WriteAt(s.memory, 0)
 	s.memory = nil
-	return errors.Join(err, os.Remove(s.file.Name()))
+	// An unlinked file disappears with the process, even if the process is killed.
+	unlinkErr := os.Remove(s.file.Name())
+	return errors.Join(err, unlinkErr)
 }
 
 func spoolError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("objects pass through the folder %s; make room there, or set TMPDIR to another: %w", os.TempDir(), err)
+	const format = "objects pass through the folder %s; make room there, or set TMPDIR to another: %w"
+	return fmt.Errorf(format, os.TempDir(), err)
 }
 
 func (s *spool) ReadAt(p []byte, at int64) (n int, err error) {

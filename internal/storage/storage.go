@@ -1,11 +1,13 @@
-// Package storage is the few things that merger needs from the place where tables live.
+// Package storage gives merger the few file operations that it needs from a warehouse, on a local disk or in S3.
 //
-// Names use forward slashes and are relative to the store's root. A missing file is fs.ErrNotExist. Stores are safe for
-// concurrent use. They warn of an outage through zap's global logger, since they are opened before any job is.
+// File names use forward slashes and are relative to the store's root. The error for a missing file is fs.ErrNotExist.
+// Stores are safe for concurrent use. They log outages through zap's global logger, because a store is opened before
+// any job has a logger.
 package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -20,17 +22,19 @@ import (
 
 // Store holds immutable files.
 type Store interface {
-	// Location names a file for people, and tells it apart from the files of every other store.
+	// Location returns a file's absolute path or URL. No file of another store has the same location.
 	Location(name string) string
-	// Create starts a file whose name nobody else will choose.
+	// Create starts writing a file. The caller must choose a name that no other writer will, such as a random one.
 	Create(ctx context.Context, name string) (Writer, error)
-	// Publish makes a whole file appear at once and durably, or fails with fs.ErrExist if the name is taken,
-	// which it may be by a retry of this very call. After any other error the file may or may not exist.
+	// Publish creates a whole file atomically and durably, if no file has that name. Otherwise it fails with
+	// fs.ErrExist. The existing file may be the caller's own, if the store retried a request whose reply was lost.
+	// After any other error, the file may or may not exist.
 	Publish(ctx context.Context, name string, data []byte) error
-	// Replace overwrites a hint at once. A crash may undo it.
+	// Replace creates or overwrites a file atomically. A crash may bring the old content back.
 	Replace(ctx context.Context, name string, data []byte) error
+	// Open opens a file for reading.
 	Open(ctx context.Context, name string) (File, error)
-	// List returns the names directly inside a folder. A missing folder is empty.
+	// List returns the names of the files and folders directly inside a folder. A missing folder is empty.
 	List(ctx context.Context, folder string) ([]string, error)
 	// Walk calls visit with each file in or below a folder.
 	Walk(ctx context.Context, folder string, visit func(Entry)) error
@@ -38,7 +42,7 @@ type Store interface {
 	MakeFolder(ctx context.Context, folder string) error
 	// Delete removes a file. A missing file is no error.
 	Delete(ctx context.Context, name string) error
-	// DeleteAll removes a folder with all that it holds.
+	// DeleteAll removes a folder and everything in it.
 	DeleteAll(ctx context.Context, folder string) error
 }
 
@@ -49,12 +53,12 @@ type Entry struct {
 	Modified time.Time
 }
 
-// Writer is a file in the making.
+// Writer is a file that is being written.
 type Writer interface {
 	io.Writer
 	// Finish makes the file durable.
 	Finish() error
-	// Abort drops a file that was not finished. After Finish it does nothing.
+	// Abort discards an unfinished file. After Finish it does nothing.
 	Abort()
 }
 
@@ -65,13 +69,14 @@ type File interface {
 	Size() int64
 }
 
-// Hint says what Open takes.
+// Hint is advice for a user whose location Open has refused.
 const Hint = "give a local path, file://… or s3://bucket/prefix"
 
-// Open returns the store at a path or a URL. It touches nothing. A fault in the store's options is left in r.
+// Open returns the store at a path or a URL, without reading or writing the store. Errors in the store's options are
+// recorded in r, and are not returned.
 func Open(location string, r *option.Reader) (Store, error) {
 	if scheme, rest, found := strings.Cut(location, "://"); found && isS3Scheme(scheme) {
-		return openBucket(scheme, rest, r)
+		return openS3(scheme, rest, r)
 	}
 	root, err := LocalPath(location)
 	if err != nil {
@@ -80,35 +85,19 @@ func Open(location string, r *option.Reader) (Store, error) {
 	return &local{root: root}, nil
 }
 
-// ReadsAtOnce returns how many small files are worth reading in parallel.
-func ReadsAtOnce(store Store) int {
-	if _, remote := store.(*bucket); remote {
-		return 16
-	}
-	return 1
-}
-
-// WritesAtOnce is the same for writing, where a disk too is slow: it syncs several files in one go.
-func WritesAtOnce(store Store) int {
-	if _, isLocal := store.(*local); isLocal {
-		return 4
-	}
-	return ReadsAtOnce(store)
-}
-
 const temporarySuffix = ".tmp"
 
-// temporaryName returns a name beside another that readers pass over.
+// temporaryName returns a unique hidden name in the same folder as another file. Paimon ignores hidden files.
 func temporaryName(beside string) string {
 	return path.Join(path.Dir(beside), "."+path.Base(beside)+"."+uuid.NewString()+temporarySuffix)
 }
 
-// IsTemporary reports whether a file is one that a store makes for a moment, and leaves only if it is interrupted.
+// IsTemporary reports whether a file is a store's own temporary file. Only an interrupted write leaves one behind.
 func IsTemporary(name string) bool {
 	return strings.HasPrefix(path.Base(name), ".") && strings.HasSuffix(name, temporarySuffix)
 }
 
-// LocalPath returns the absolute path that a path or a file: URL names.
+// LocalPath returns the absolute path for a relative path or a "file:" URL.
 func LocalPath(location string) (string, error) {
 	if scheme, _, found := strings.Cut(location, "://"); found && scheme != "file" {
 		return "", fmt.Errorf("the scheme %s:// is not supported", scheme)
@@ -117,12 +106,12 @@ func LocalPath(location string) (string, error) {
 		location = strings.TrimPrefix(rest, "//")
 	}
 	if location == "" {
-		return "", fmt.Errorf("the path is empty")
+		return "", errors.New("the path is empty")
 	}
 	return filepath.Abs(location)
 }
 
-// ReadFile returns a whole file.
+// ReadFile returns the whole content of a file.
 func ReadFile(ctx context.Context, store Store, name string) ([]byte, error) {
 	file, err := store.Open(ctx, name)
 	if err != nil {

@@ -18,35 +18,53 @@ import (
 	"merger/internal/storage"
 )
 
+// Manifests, manifest lists and index manifests are Avro container files. Such a file is a header, followed by blocks
+// of records. The header holds the schema and a random 16-byte marker, and each block ends in that marker.
+
 const (
-	// blockBytesMax bounds a block of a manifest. Writers end theirs at well under a megabyte.
+	// blockBytesMax limits the memory that a damaged block can claim. Real blocks are well under a megabyte.
 	blockBytesMax = 64 << 20
-	// fullBlockBytesMin is the least that a writer puts in a block before it starts another. It is pypaimon's; Java's
-	// Avro and merger take four times as much.
+	// fullBlockBytesMin is the smallest size at which any known writer ends a block and starts another. pypaimon uses
+	// this size. Java and merger use four times as much.
 	fullBlockBytesMin = 16_000
-	// recordCountKey, in the header of a file that merger has written, is the number of its records.
+	// recordCountKey is the key in the header under which merger stores the number of records in the file.
 	recordCountKey = "merger.record-count"
+
+	markerType = `{"type":"fixed","name":"marker","size":16}`
 )
 
 var (
 	manifestCodec = ocf.NopCloser(ocf.MustZstdCodec(
-		[]zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1 << 17)}, []zstd.DOption{zstd.WithDecoderMaxMemory(blockBytesMax)}))
+		[]zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1 << 17)},
+		[]zstd.DOption{zstd.WithDecoderMaxMemory(blockBytesMax)}))
 
-	// An Avro file is a header, and blocks that each end in the header's marker.
 	headerSchema = avro.MustParse(record("header", "magic", `{"type":"fixed","name":"magic","size":4}`,
-		"meta", `{"type":"map","values":"bytes"}`, "marker", `{"type":"fixed","name":"marker","size":16}`))
-	blockSchema = avro.MustParse(record("block", "count", "long", "data", "bytes", "marker", `{"type":"fixed","name":"marker","size":16}`))
+		"meta", `{"type":"map","values":"bytes"}`, "marker", markerType))
+	blockSchema = avro.MustParse(record("block", "count", "long", "data", "bytes", "marker", markerType))
 
-	// resolved holds, by layoutPair, how to read a file's schema as ours.
-	resolved sync.Map
+	// resolvedSchemas caches the results of resolve. It maps a schemaPair to an *avro.Schema.
+	resolvedSchemas sync.Map
 )
 
-type layoutPair struct {
-	written string
-	layout  *avro.Schema
+type avroHeader struct {
+	Magic  [4]byte           `avro:"magic"`
+	Meta   map[string][]byte `avro:"meta"`
+	Marker [16]byte          `avro:"marker"`
 }
 
-// writeRecords stores an Avro file in the manifest folder, and returns its size.
+type avroBlock struct {
+	Count  int64    `avro:"count"`
+	Data   []byte   `avro:"data"`
+	Marker [16]byte `avro:"marker"`
+}
+
+// schemaPair is the schema that a file was written with, as JSON, and the schema that merger wants to read it with.
+type schemaPair struct {
+	written string
+	wanted  *avro.Schema
+}
+
+// writeRecords writes an Avro file in the manifest folder, and returns the file's size.
 func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
 	var data bytes.Buffer
 	header := map[string][]byte{recordCountKey: []byte(strconv.Itoa(len(records)))}
@@ -68,12 +86,16 @@ func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avr
 // recordFile is the content of an Avro file.
 type recordFile[T any] struct {
 	records []T
-	// mayBeCut is set if the file does not count its records, and ends after its header or after a full block.
-	mayBeCut bool
+	// mayBeTruncated is set if the file might have been truncated unnoticed: its header has no record count, and it
+	// ends right after the header or after a full block.
+	mayBeTruncated bool
 }
 
-// readRecords reads an Avro file of the manifest folder. No name means no records, and a size of 0 that none is known.
-func readRecords[T any](ctx context.Context, t *Table, name string, size int64, layout *avro.Schema) (recordFile[T], error) {
+// readRecords reads an Avro file in the manifest folder. An empty name gives no records. The size is the file's
+// expected size, or 0 if that is unknown.
+func readRecords[T any](
+	ctx context.Context, t *Table, name string, size int64, layout *avro.Schema,
+) (recordFile[T], error) {
 	if name == "" {
 		return recordFile[T]{}, nil
 	}
@@ -81,79 +103,103 @@ func readRecords[T any](ctx context.Context, t *Table, name string, size int64, 
 	if err != nil {
 		return recordFile[T]{}, err
 	}
+	if err := checkSize(int64(len(data)), size); err != nil {
+		return recordFile[T]{}, t.damaged(err, "manifest", name)
+	}
 	file, err := parseRecords[T](data, layout)
-	if err = cmp.Or(checkSize(int64(len(data)), size), err); err != nil {
+	if err != nil {
 		return recordFile[T]{}, t.damaged(err, "manifest", name)
 	}
 	return file, nil
 }
 
-// parseRecords walks the blocks itself. The library's reader parses each file's schema anew, which costs many times
-// what a manifest's records do.
+// parseRecords decodes an Avro file. It reads the blocks itself, because the library's reader parses the schema of
+// every file again, which takes many times as long as decoding a manifest's records. The library handles only the files
+// with an unusual header or codec.
 func parseRecords[T any](data []byte, layout *avro.Schema) (file recordFile[T], err error) {
-	var header struct {
-		Magic  [4]byte           `avro:"magic"`
-		Meta   map[string][]byte `avro:"meta"`
-		Marker [16]byte          `avro:"marker"`
-	}
-	file.mayBeCut = true
+	file.mayBeTruncated = true
+	var header avroHeader
 	rest, err := headerSchema.Decode(data, &header)
 	codec := cmp.Or(string(header.Meta["avro.codec"]), "null")
-	if err != nil || string(header.Magic[:]) != "Obj\x01" || (codec != manifestCodec.Name() && codec != "null") {
+	isCompressed := codec != "null"
+	if err != nil || string(header.Magic[:]) != "Obj\x01" || (isCompressed && codec != manifestCodec.Name()) {
 		file.records, err = parseWithLibrary[T](data, layout)
 		return file, err
 	}
-	reader, err := resolve(layoutPair{string(header.Meta["avro.schema"]), layout})
-	for err == nil && len(rest) > 0 {
-		var block struct {
-			Count  int64    `avro:"count"`
-			Data   []byte   `avro:"data"`
-			Marker [16]byte `avro:"marker"`
-		}
+	reader, err := resolve(schemaPair{string(header.Meta["avro.schema"]), layout})
+	if err != nil {
+		return file, err
+	}
+	for len(rest) > 0 {
+		var block avroBlock
 		rest, err = blockSchema.Decode(rest, &block)
-		if err == nil && codec != "null" {
+		if err != nil {
+			return file, err
+		}
+		if isCompressed {
 			block.Data, err = manifestCodec.Decompress(block.Data)
+			if err != nil {
+				return file, err
+			}
 		}
-		file.mayBeCut = len(block.Data) >= fullBlockBytesMin
-		for ; err == nil && block.Count > 0 && len(block.Data) > 0; block.Count-- {
-			var next T
-			block.Data, err = reader.Decode(block.Data, &next)
-			file.records = append(file.records, next)
-		}
-		if err == nil && (block.Marker != header.Marker || block.Count != 0 || len(block.Data) > 0) {
-			err = errors.New("a block does not end where it should")
+		file.mayBeTruncated = len(block.Data) >= fullBlockBytesMin
+		if err := file.decodeBlock(block, header.Marker, reader); err != nil {
+			return file, err
 		}
 	}
-	if count, counted := header.Meta[recordCountKey]; counted && err == nil {
-		file.mayBeCut = false
-		if string(count) != strconv.Itoa(len(file.records)) {
-			err = fmt.Errorf("it has %d of its %.20s records", len(file.records), count)
-		}
+	count, hasCount := header.Meta[recordCountKey]
+	if !hasCount {
+		return file, nil
 	}
-	return file, err
+	file.mayBeTruncated = false
+	if string(count) != strconv.Itoa(len(file.records)) {
+		return file, fmt.Errorf("it has %d of its %.20s records", len(file.records), count)
+	}
+	return file, nil
 }
 
-func resolve(pair layoutPair) (*avro.Schema, error) {
-	if known, found := resolved.Load(pair); found {
-		return known.(*avro.Schema), nil
+// decodeBlock appends the records of a decompressed block to the file's records.
+func (f *recordFile[T]) decodeBlock(block avroBlock, marker [16]byte, reader *avro.Schema) (err error) {
+	for block.Count > 0 && len(block.Data) > 0 {
+		var next T
+		block.Data, err = reader.Decode(block.Data, &next)
+		if err != nil {
+			return err
+		}
+		f.records = append(f.records, next)
+		block.Count--
 	}
-	var written any
-	if err := json.Unmarshal([]byte(pair.written), &written); err != nil {
+	if block.Marker != marker || block.Count != 0 || len(block.Data) > 0 {
+		return errors.New("a block does not end where it should")
+	}
+	return nil
+}
+
+// resolve returns a schema that decodes records of the written schema into the wanted schema.
+func resolve(pair schemaPair) (*avro.Schema, error) {
+	if cached, found := resolvedSchemas.Load(pair); found {
+		return cached.(*avro.Schema), nil
+	}
+	var tree any
+	if err := json.Unmarshal([]byte(pair.written), &tree); err != nil {
 		return nil, err
 	}
-	text, _ := json.Marshal(withJavaNames(written, "record", map[string]any{})) // It has been read from JSON.
-	reader, err := avro.Parse(string(text))
-	if err == nil {
-		reader, err = avro.Resolve(reader, pair.layout)
+	text, _ := json.Marshal(withJavaNames(tree, "record", map[string]any{})) // A tree parsed from JSON always encodes.
+	written, err := avro.Parse(string(text))
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		resolved.Store(pair, reader)
+	reader, err := avro.Resolve(written, pair.wanted)
+	if err != nil {
+		return nil, err
 	}
-	return reader, err
+	resolvedSchemas.Store(pair, reader)
+	return reader, nil
 }
 
-// withJavaNames names each record of a schema after its place, as Paimon's Java writer does. pypaimon has names of its
-// own, and Avro resolves only records of the same name.
+// withJavaNames renames the record types in a schema's JSON tree as Paimon's Java writer names them: by their path, as
+// in record__FILE. Avro resolves two record types only if their names match, and pypaimon uses different names. The
+// map renamed collects the new names by old name, for later references to a renamed type.
 func withJavaNames(node any, name string, renamed map[string]any) any {
 	switch node := node.(type) {
 	case string:
@@ -168,7 +214,7 @@ func withJavaNames(node any, name string, renamed map[string]any) any {
 		}
 		fields, isRecord := node["fields"].([]any)
 		for _, f := range fields {
-			if field, is := f.(map[string]any); is {
+			if field, ok := f.(map[string]any); ok {
 				field["type"] = withJavaNames(field["type"], fmt.Sprint(name, "_", field["name"]), renamed)
 			}
 		}
@@ -188,9 +234,11 @@ func parseWithLibrary[T any](data []byte, layout *avro.Schema) (records []T, err
 	defer r.Close()
 	for {
 		var next T
-		if err := r.Decode(&next); errors.Is(err, io.EOF) {
+		err := r.Decode(&next)
+		if errors.Is(err, io.EOF) {
 			return records, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		records = append(records, next)

@@ -10,19 +10,28 @@ import (
 	"merger/schema"
 )
 
-// A BinaryRow is a null bitmap, one 8-byte slot per field and a variable part. Java hashes and compares the bytes, so
-// they must be exact.
+// BinaryRow is Paimon's encoding of a row, used for keys, partitions and statistics in manifests. It has three parts:
+//
+//	header         one byte of row kind and a bitmap of the null fields, padded to a multiple of 8 bytes
+//	slots          8 bytes for each field: the value itself, or its offset and length in the variable part
+//	variable part  the values that do not fit in a slot, each padded to a multiple of 8 bytes
+//
+// Paimon hashes and compares these bytes, so even the padding must be exactly as in Java.
 const (
-	slotBytes   = 8
-	inlineMax   = 7
-	inlineFlag  = 0x80
-	nullBitsAt  = 8
-	arityPrefix = 4
+	slotBytes = 8
+	// inlineMax is the length of the longest string that fits in a slot. The slot's last byte then holds the length.
+	inlineMax = 7
+	// inlineFlag is set in the last byte of a slot that holds a string itself.
+	inlineFlag = 0x80
+	// nullBitsAt is the bit at which the header's null bitmap starts.
+	nullBitsAt = 8
+	// fieldCountBytes is the size of the field count that precedes a BinaryRow in a manifest.
+	fieldCountBytes = 4
 )
 
-func headerBytes(arity int) int { return (arity + 63 + nullBitsAt) / 64 * 8 }
+func headerBytes(fieldCount int) int { return (fieldCount + 63 + nullBitsAt) / 64 * 8 }
 
-// appendBinaryRow appends the given columns of a row. Nested values must be null.
+// appendBinaryRow appends the given columns of a row as a BinaryRow. A column of a nested type must be null.
 func appendBinaryRow(dst []byte, fields schema.Fields, columns []int, row []value.Value) []byte {
 	start := len(dst)
 	header := headerBytes(len(columns))
@@ -51,6 +60,7 @@ func appendBinaryRow(dst []byte, fields schema.Fields, columns []int, row []valu
 			slot = offset | uint64(v.Nanos)
 			dst = binary.LittleEndian.AppendUint64(dst, uint64(v.N))
 		case !t.Kind.IsText() && !t.Kind.IsBytes():
+			// The slot holds v.N as it is.
 		case len(v.S) <= inlineMax:
 			var inline [slotBytes]byte
 			copy(inline[:], v.S)
@@ -58,27 +68,30 @@ func appendBinaryRow(dst []byte, fields schema.Fields, columns []int, row []valu
 			slot = binary.LittleEndian.Uint64(inline[:])
 		default:
 			slot = offset | uint64(len(v.S))
-			dst = append(append(dst, v.S...), make([]byte, -len(v.S)&7)...)
+			padding := -len(v.S) & 7
+			dst = append(dst, v.S...)
+			dst = append(dst, make([]byte, padding)...)
 		}
 		binary.LittleEndian.PutUint64(dst[start+header+slotBytes*i:], slot)
 	}
 	return dst
 }
 
-// appendCountedRow appends a BinaryRow as manifests hold it, after its field count.
+// appendCountedRow appends the number of columns and then a BinaryRow, which is how manifests store a row.
 func appendCountedRow(dst []byte, fields schema.Fields, columns []int, row []value.Value) []byte {
 	return appendBinaryRow(binary.BigEndian.AppendUint32(dst, uint32(len(columns))), fields, columns, row)
 }
 
 var errBinaryRow = errors.New("a manifest holds a row that does not fit the table's columns")
 
-// readCountedRow reverses appendCountedRow. The other columns of the result are null.
+// readCountedRow decodes what appendCountedRow wrote. The result has a value for every field, which is null for the
+// fields that are not in columns.
 func readCountedRow(data []byte, fields schema.Fields, columns []int) ([]value.Value, error) {
 	header := headerBytes(len(columns))
-	if len(data) < arityPrefix+header+slotBytes*len(columns) {
+	if len(data) < fieldCountBytes+header+slotBytes*len(columns) {
 		return nil, errBinaryRow
 	}
-	data = data[arityPrefix:]
+	data = data[fieldCountBytes:]
 	row := make([]value.Value, len(fields))
 	for i, column := range columns {
 		if data[(i+nullBitsAt)/8]&(1<<((i+nullBitsAt)%8)) != 0 {
@@ -92,7 +105,8 @@ func readCountedRow(data []byte, fields schema.Fields, columns []int) ([]value.V
 	return row, nil
 }
 
-// readSlot returns NULL if the slot points outside the row.
+// readSlot decodes a field that is not null from its slot in the row data. It returns NULL if the slot points outside
+// the row, which means that the row is damaged.
 func readSlot(data, slot []byte, t *schema.Type) value.Value {
 	n := binary.LittleEndian.Uint64(slot)
 	variable := data[min(n>>32, uint64(len(data))):]

@@ -17,62 +17,82 @@ import (
 	"merger/schema"
 )
 
-// sourcesOpenMax bounds the files that BlobSources keeps open.
+// sourcesOpenMax is how many files a BlobSources keeps open.
 const sourcesOpenMax = 16
 
-// BlobSources opens the files that descriptors name. It serves one goroutine, and must be closed.
+// BlobSources opens the files that blob descriptors point into. A descriptor is a value that stands for a blob, and
+// gives a URI, an offset and a length. A BlobSources is not safe for concurrent use, and must be closed.
 type BlobSources struct {
 	ctx   context.Context
 	table *Table
-	open  map[string]storage.File
+	// open holds the open files, by URI.
+	open map[string]storage.File
 }
 
-// NewBlobSources returns one that has nothing open.
+// NewBlobSources returns a BlobSources with no open files.
 func (t *Table) NewBlobSources(ctx context.Context) *BlobSources {
 	return &BlobSources{ctx, t, map[string]storage.File{}}
 }
 
-// Open implements blobfile.Opener. A descriptor may come from any record, so it may name only the table's own files and
-// those that its definition allows.
+// Open is a blobfile.Opener. The file stays open until the next call at least.
 func (s *BlobSources) Open(uri string) (wire.File, error) {
 	if file := s.open[uri]; file != nil {
 		return file, nil
-	} else if len(s.open) == sourcesOpenMax {
-		_ = s.Close() // They were only read.
+	}
+	if len(s.open) == sourcesOpenMax {
+		_ = s.Close() // The files were only read, so a failed close loses nothing.
 	}
 	store, name, err := s.table.locateBlob(uri)
 	if err != nil {
 		return nil, err
 	}
 	file, err := store.Open(s.ctx, name)
-	if err == nil {
-		s.open[uri] = file
+	if err != nil {
+		return nil, err
 	}
-	return file, err
+	s.open[uri] = file
+	return file, nil
 }
 
+// locateBlob finds the file that a descriptor's URI names. Anyone who can write a source record can supply a
+// descriptor. So the file must be inside the table, or inside a folder that the option 'merger.blob-source' allows.
 func (t *Table) locateBlob(uri string) (store storage.Store, name string, err error) {
 	location := cleanLocation(uri)
-	within := func(folder string) (rest string, is bool) {
-		return strings.CutPrefix(location, strings.TrimSuffix(cleanLocation(folder), "/")+"/")
+	if relative, isInside := relativeTo(t.Location(), location); isInside {
+		return t.Store, t.path(relative), nil
 	}
-	if rest, own := within(t.Location()); own {
-		return t.Store, t.path(rest), nil
-	} else if !slices.ContainsFunc(t.Options.BlobSources, func(folder string) bool { _, is := within(folder); return is && folder != "" }) {
-		return nil, "", fmt.Errorf("a blob's descriptor names %q; to let the table read from there, add its folder to 'merger.blob-source'", uri[:min(len(uri), 300)])
-	} else if rest, beside := within(t.Store.Location(".")); beside {
-		return t.Store, rest, nil
+	isAllowed := slices.ContainsFunc(t.Options.BlobSources, func(folder string) bool {
+		_, isInside := relativeTo(folder, location)
+		return isInside && folder != ""
+	})
+	if !isAllowed {
+		return nil, "", fmt.Errorf("a blob's descriptor names %q; to let the table read from there, "+
+			"add its folder to 'merger.blob-source'", uri[:min(len(uri), 300)])
 	}
-	_, err = storage.LocalPath(location)
-	if err == nil {
-		store, err = storage.Open(path.Dir(location), nil)
+	if relative, isInside := relativeTo(t.Store.Location("."), location); isInside {
+		return t.Store, relative, nil
 	}
+	store, err = openLocalFolder(location)
 	if err != nil {
 		return nil, "", fmt.Errorf("the blob at %s is neither a local file nor in the warehouse: %w", location, err)
 	}
 	return store, path.Base(location), nil
 }
 
+// openLocalFolder opens the folder that holds a file as a store. It fails unless the file's location is a local path.
+func openLocalFolder(location string) (storage.Store, error) {
+	if _, err := storage.LocalPath(location); err != nil {
+		return nil, err
+	}
+	return storage.Open(path.Dir(location), nil)
+}
+
+// relativeTo returns the path of a cleaned location within a folder.
+func relativeTo(folder, location string) (relative string, isInside bool) {
+	return strings.CutPrefix(location, strings.TrimSuffix(cleanLocation(folder), "/")+"/")
+}
+
+// cleanLocation returns a path or URL in a canonical form, without "..", so that prefixes can be compared safely.
 func cleanLocation(uri string) string {
 	if local, err := storage.LocalPath(uri); err == nil {
 		return local
@@ -81,13 +101,13 @@ func cleanLocation(uri string) string {
 	return scheme + "://" + path.Clean(rest)
 }
 
-// Resolve returns the bytes that a value describes.
+// Resolve returns the bytes that a descriptor points to. Any other value is returned as it is.
 func (s *BlobSources) Resolve(v value.Value) (value.Value, error) {
-	d, is := blobfile.ParseDescriptor(v.S)
-	if !is {
+	descriptor, ok := blobfile.ParseDescriptor(v.S)
+	if !ok {
 		return v, nil
 	}
-	_, section, err := d.Open(s.Open)
+	_, section, err := descriptor.Open(s.Open)
 	if err != nil {
 		return v, err
 	}
@@ -96,7 +116,7 @@ func (s *BlobSources) Resolve(v value.Value) (value.Value, error) {
 	return value.Text(value.View(data)), err
 }
 
-// Close releases the files.
+// Close closes the open files. The BlobSources can be used again afterwards.
 func (s *BlobSources) Close() (err error) {
 	for _, file := range s.open {
 		err = errors.Join(err, file.Close())
@@ -114,8 +134,10 @@ type BlobWriter struct {
 	out   storage.Writer
 }
 
-// CreateBlobs starts a file of a column.
-func (t *Table) CreateBlobs(ctx context.Context, id BucketID, f schema.Field, sources *BlobSources) (w *BlobWriter, err error) {
+// CreateBlobs starts a blob file for one column. The writer copies the blobs of descriptors from sources.
+func (t *Table) CreateBlobs(
+	ctx context.Context, id BucketID, f schema.Field, sources *BlobSources,
+) (w *BlobWriter, err error) {
 	w = &BlobWriter{table: t, field: f, name: newName("data") + ".blob"}
 	w.out, err = t.createFile(ctx, id, w.name)
 	if err != nil {
@@ -125,10 +147,11 @@ func (t *Table) CreateBlobs(ctx context.Context, id BucketID, f schema.Field, so
 	return w, nil
 }
 
-// Add adds a row of one value.
+// Add adds a row, which must have exactly one value.
 func (w *BlobWriter) Add(values []value.Value) error { return w.Writer.Add(values[0]) }
 
-// Finish is that of a BareWriter.
+// Finish makes the file durable, and returns its manifest entry. The caller must still set the entry's first row id
+// and sequence numbers.
 func (w *BlobWriter) Finish(purpose Purpose) (*DataFile, error) {
 	if err := w.Close(); err != nil {
 		return nil, fmt.Errorf("write %s: %w", w.name, err)
@@ -139,7 +162,7 @@ func (w *BlobWriter) Finish(purpose Purpose) (*DataFile, error) {
 	return f, w.out.Finish()
 }
 
-// Abort drops a file that was not finished.
+// Abort discards an unfinished file. After Finish it does nothing.
 func (w *BlobWriter) Abort() { w.out.Abort() }
 
 // BlobReader reads one blob file.
@@ -157,16 +180,17 @@ func (t *Table) OpenBlobs(ctx context.Context, id BucketID, f *DataFile) (*BlobR
 	}
 	r, err := blobfile.NewReader(file, f.Rows)
 	if err != nil {
-		return nil, errors.Join(Damaged(location, err), file.Close())
+		return nil, errors.Join(damagedError(location, err), file.Close())
 	}
 	return &BlobReader{r, file, location}, nil
 }
 
-// Read returns the value of a row that the file has, or for a single blob perhaps only its descriptor.
-func (r *BlobReader) Read(row int64, t *schema.Type, describes bool) (value.Value, error) {
-	if describes && t.Blob {
+// Read returns the value of a row for which Has is true. If asDescriptor is set and the column is a plain BLOB, it
+// returns a descriptor and does not read the blob.
+func (r *BlobReader) Read(row int64, t *schema.Type, asDescriptor bool) (value.Value, error) {
+	if asDescriptor && t.Blob {
 		return r.Describe(row, r.location), nil
 	}
 	v, err := r.Value(row, t)
-	return v, Damaged(r.location, err)
+	return v, damagedError(r.location, err)
 }

@@ -9,13 +9,16 @@ import (
 	"merger/schema"
 )
 
-// Home says which kind of file holds a column of a table without a key.
+// FileKind says which kind of data file holds a column, in a table without a primary key.
 type Home uint8
 
-// The homes. The last two are the dedicated ones.
+// The kinds of data file. Paimon calls the last two "dedicated" files.
 const (
+	// InNormalFile is the Parquet file of the ordinary columns.
 	InNormalFile Home = iota
+	// InVectorFile is a separate Parquet file for VECTOR columns.
 	InVectorFile
+	// InBlobFile is a separate file for one BLOB column.
 	InBlobFile
 )
 
@@ -25,14 +28,12 @@ var RowTrackingFields = schema.Fields{
 	{Name: "_SEQUENCE_NUMBER", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
 }
 
-const shortListKey = "data-evolution.write-cols-optimization.enabled"
-
-// HoldsDescriptors reports whether a BLOB column stores only where its bytes lie.
+// HoldsDescriptors reports whether a column is a BLOB that stores only descriptors, and not the blobs' bytes.
 func HoldsDescriptors(d *schema.Table, f schema.Field) bool {
 	return f.Type.Blob && slices.Contains(option.NewReader(d.Options).List("blob-descriptor-field", ","), f.Name)
 }
 
-// HomeOf returns where a column is written.
+// FileKindOf returns the kind of file that a column is written to.
 func HomeOf(d *schema.Table, f schema.Field) Home {
 	switch {
 	case f.Type.HasBlob() && !HoldsDescriptors(d, f):
@@ -43,7 +44,7 @@ func HomeOf(d *schema.Table, f schema.Field) Home {
 	return InNormalFile
 }
 
-// Home returns the kind of the file.
+// FileKind returns the kind of the file, which its name tells.
 func (f *DataFile) Home() Home {
 	switch {
 	case strings.HasSuffix(f.Name, ".blob"):
@@ -54,70 +55,80 @@ func (f *DataFile) Home() Home {
 	return InNormalFile
 }
 
-// unlisted returns the columns of a file that lists none.
-func unlisted(d *schema.Table) schema.Fields {
-	if !strings.EqualFold(d.Options[shortListKey], "true") {
+// defaultColumns returns the columns that a data file holds if its manifest entry lists no columns.
+func defaultColumns(d *schema.Table) schema.Fields {
+	if !strings.EqualFold(d.Options["data-evolution.write-cols-optimization.enabled"], "true") {
 		return d.Fields
 	}
 	return slices.DeleteFunc(slices.Clone(d.Fields), func(f schema.Field) bool { return HomeOf(d, f) != InNormalFile })
 }
 
-// pick returns the named columns. A name such as s.a stands for one field of a ROW, and the ROW then has only such fields.
-func pick(fields schema.Fields, names []string) (picked schema.Fields) {
+// pickColumns returns the columns with the given names, and skips unknown names. A name such as "address.city" stands
+// for one field of a ROW column. The result then has that ROW column with only the named fields.
+func pickColumns(fields schema.Fields, names []string) (picked schema.Fields) {
 	for _, name := range names {
 		if at := fields.Index(name); at >= 0 {
 			picked = append(picked, fields[at])
 			continue
 		}
-		for _, f := range fields {
-			child, inside := strings.CutPrefix(name, f.Name+".")
-			if at := schema.Fields(f.Type.Fields).Index(child); inside && at >= 0 && f.Type.Kind == schema.Row {
-				member := f.Type.Fields[at]
-				f.Type.Fields = nil
-				if picked.Index(f.Name) < 0 {
-					picked = append(picked, f)
-				}
-				row := &picked[picked.Index(f.Name)].Type
-				row.Fields = append(slices.Clip(row.Fields), member)
+		for _, column := range fields {
+			memberName, isInside := strings.CutPrefix(name, column.Name+".")
+			at := schema.Fields(column.Type.Fields).Index(memberName)
+			if !isInside || at < 0 || column.Type.Kind != schema.Row {
+				continue
 			}
+			member := column.Type.Fields[at]
+			if picked.Index(column.Name) < 0 {
+				column.Type.Fields = nil
+				picked = append(picked, column)
+			}
+			row := &picked[picked.Index(column.Name)].Type
+			row.Fields = append(slices.Clip(row.Fields), member)
 		}
 	}
 	return picked
 }
 
-// Columns returns the columns that a file holds, given the definition that it was written under.
+// Columns returns the columns that the file holds, given the definition that the file was written with.
 func (f *DataFile) Columns(written *schema.Table) schema.Fields {
 	if f.WriteColumns == nil {
-		return unlisted(written)
+		return defaultColumns(written)
 	}
-	return pick(written.Fields, *f.WriteColumns)
+	return pickColumns(written.Fields, *f.WriteColumns)
 }
 
-// listColumns reverses Columns. It also returns the names of the columns that are whole.
+// listColumns returns DataFile.WriteColumns for a file that holds the given fields. It also returns the names of the
+// columns that the file holds whole, which excludes a ROW column with only some of its fields.
 func listColumns(d *schema.Table, fields schema.Fields) (list *[]string, whole []string) {
 	var names []string
 	whole = []string{}
 	for _, f := range fields {
-		if len(f.Type.Fields) == len(d.Fields[d.Fields.Index(f.Name)].Type.Fields) {
+		declared := d.Fields[d.Fields.Index(f.Name)]
+		if len(f.Type.Fields) == len(declared.Type.Fields) {
 			names = append(names, f.Name)
 			whole = append(whole, f.Name)
 			continue
 		}
-		for _, child := range f.Type.Fields {
-			names = append(names, f.Name+"."+child.Name)
+		for _, member := range f.Type.Fields {
+			names = append(names, f.Name+"."+member.Name)
 		}
 	}
-	if slices.Equal(names, unlisted(d).Names()) {
+	if slices.Equal(names, defaultColumns(d).Names()) {
 		return nil, whole
 	}
 	return &names, whole
 }
 
-// CheckColumns fails if the file lists a path that is no direct field of a ROW. To pass over it would show older values.
+// CheckColumns fails if the file's manifest entry lists a nested path that merger cannot read, such as "a.b.c".
+// Skipping that path would silently return the field's older values.
 func (f *DataFile) CheckColumns(written *schema.Table) error {
-	for i := 0; f.WriteColumns != nil && i < len(*f.WriteColumns); i++ {
-		if name := (*f.WriteColumns)[i : i+1]; strings.Contains(name[0], ".") && pick(written.Fields, name) == nil {
-			return fmt.Errorf("the file %s lists %s, which is neither a column nor a direct field of one; roll back to an earlier snapshot", f.Name, name[0])
+	if f.WriteColumns == nil {
+		return nil
+	}
+	for _, name := range *f.WriteColumns {
+		if strings.Contains(name, ".") && pickColumns(written.Fields, []string{name}) == nil {
+			return fmt.Errorf("the file %s lists %s, which is neither a column nor a direct field of one; "+
+				"roll back to an earlier snapshot", f.Name, name)
 		}
 	}
 	return nil

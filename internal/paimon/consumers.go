@@ -14,14 +14,16 @@ import (
 	"merger/internal/storage"
 )
 
-// Consumer is a streaming reader. The snapshots that it has yet to read do not expire.
+// Consumer is the stored progress of a streaming reader of the table. The snapshots that it has yet to read do not
+// expire.
 type Consumer struct {
 	ID           string `json:"-"`
 	NextSnapshot int64  `json:"nextSnapshot"`
-	moved        time.Time
+	// updated is when the progress was last stored.
+	updated time.Time
 }
 
-// Consumers returns the table's consumers, by id.
+// Consumers returns the table's consumers, sorted by id.
 func (t *Table) Consumers(ctx context.Context) (consumers []Consumer, err error) {
 	files, err := readPrefixed[Consumer](ctx, t, "consumer")
 	for _, file := range files {
@@ -30,31 +32,34 @@ func (t *Table) Consumers(ctx context.Context) (consumers []Consumer, err error)
 	return consumers, err
 }
 
-// SetConsumer records the next snapshot that a consumer needs. At 0 it removes the consumer.
+// SetConsumer records the id of the next snapshot that a consumer needs. If next is 0, it deletes the consumer.
 func (t *Table) SetConsumer(ctx context.Context, id string, next int64) error {
 	name := t.path("consumer", "consumer-"+id)
 	if next == 0 {
 		return t.Store.Delete(ctx, name)
 	}
-	data, _ := json.Marshal(Consumer{NextSnapshot: next}) // It is only a number.
+	data, _ := json.Marshal(Consumer{NextSnapshot: next}) // Encoding a number cannot fail.
 	return t.Store.Replace(ctx, name, data)
 }
 
-// oldestUnread returns the lowest snapshot id that a consumer still needs. It removes those that have stood still for too long.
-func (t *Table) oldestUnread(ctx context.Context, now time.Time) (int64, error) {
+// expireConsumers deletes the consumers that have made no progress for too long. It returns the lowest snapshot id that
+// a remaining consumer still needs, or math.MaxInt64 if none remains.
+func (t *Table) expireConsumers(ctx context.Context, now time.Time) (oldestUnread int64, err error) {
 	consumers, err := t.Consumers(ctx)
-	oldest := int64(math.MaxInt64)
-	for _, c := range consumers {
-		if age := t.Options.ConsumerAge; age > 0 && now.Sub(c.moved) > age {
-			err = errors.Join(err, t.SetConsumer(ctx, c.ID, 0))
-		} else {
-			oldest = min(oldest, c.NextSnapshot)
+	oldestUnread = math.MaxInt64
+	ageMax := t.Options.consumerAge
+	for _, consumer := range consumers {
+		if ageMax > 0 && now.Sub(consumer.updated) > ageMax {
+			deleteErr := t.SetConsumer(ctx, consumer.ID, 0)
+			err = errors.Join(err, deleteErr)
+			continue
 		}
+		oldestUnread = min(oldestUnread, consumer.NextSnapshot)
 	}
-	return oldest, err
+	return oldestUnread, err
 }
 
-// prefixedFile is a file named prefix-NAME in the folder named prefix.
+// prefixedFile is a JSON file whose path in the table is PREFIX/PREFIX-NAME, such as tag/tag-monday.
 type prefixedFile[T any] struct {
 	name    string
 	written time.Time
@@ -78,7 +83,9 @@ func readPrefixed[T any](ctx context.Context, t *Table, prefix string) ([]prefix
 }
 
 // tryReadPrefixed stops at the first file that is listed and then missing, and returns its path in the table.
-func tryReadPrefixed[T any](ctx context.Context, t *Table, prefix string) (files []prefixedFile[T], missing string, err error) {
+func tryReadPrefixed[T any](
+	ctx context.Context, t *Table, prefix string,
+) (files []prefixedFile[T], missing string, err error) {
 	err = t.Store.Walk(ctx, t.path(prefix), func(file storage.Entry) {
 		if name, is := strings.CutPrefix(file.Name, t.path(prefix, prefix+"-")); is {
 			files = append(files, prefixedFile[T]{name: name, written: file.Modified})

@@ -10,45 +10,57 @@ import (
 	"time"
 )
 
-// Retention says which snapshots to keep: at least Min, at most Max, and between those any that was the newest within
-// the last Time. A tag keeps its files, and a consumer keeps the snapshots that it has yet to read.
+// Retention says which snapshots snapshot expiry must keep. In addition, the snapshots that a consumer has yet to read
+// are kept, and so are the files that a tag needs.
 type Retention struct {
-	Min, Max int64
-	Time     time.Duration
-	// From, unless it is 0, keeps that snapshot and all later ones.
+	// Min is how many snapshots are always kept.
+	Min int64
+	// Max is how many snapshots are kept at most, however young they are.
+	Max int64
+	// Time keeps each snapshot that was the newest at some moment within this long.
+	Time time.Duration
+	// From keeps the snapshot with this id and all later snapshots. Zero keeps nothing.
 	From int64
-	// Overtaken lets a writer that is no longer the last expire what lies below its own snapshot.
+	// Overtaken lets a writer expire the snapshots before its own even if another writer has committed since.
 	Overtaken bool
 }
 
-// Expire removes old snapshots and the files that only they need, and returns how many snapshots went. It does nothing
-// unless head is the newest, so a writer that has been overtaken deletes nothing.
+// Expire deletes old snapshots and the files that only they need, and returns how many snapshots it deleted. The head
+// is the caller's latest snapshot. If the table has a newer snapshot, Expire does nothing, unless keep.Overtaken is
+// set.
 //
-// Snapshots go first, oldest first, so that a crash leaves every remaining one readable.
+// Snapshots are deleted oldest first, and before their files. So after a crash, every remaining snapshot is readable.
 func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now time.Time) (int, error) {
 	ids, err := t.SnapshotIDs(ctx)
-	if err != nil || head == nil || int64(len(ids)) <= keep.Min || (ids[len(ids)-1] != head.ID && !keep.Overtaken) {
+	if err != nil || head == nil || int64(len(ids)) <= keep.Min {
 		return 0, err
 	}
+	if ids[len(ids)-1] != head.ID && !keep.Overtaken {
+		return 0, nil
+	}
 	keep.From = min(head.ID, cmp.Or(keep.From, head.ID))
-	chain, below, err := t.findExpired(ctx, ids, keep, now)
-	if err != nil || len(chain) == 0 || len(chain)+len(below) == 1 {
+	chain, strays, err := t.findExpired(ctx, ids, keep, now)
+	if err != nil || len(chain) == 0 {
 		return 0, err
 	}
 	expired := chain[:len(chain)-1]
 	oldest := chain[len(chain)-1]
+	removed := ids[:len(strays)+len(expired)]
+	if len(removed) == 0 {
+		return 0, nil
+	}
 	unused, err := t.findUnused(ctx, expired, oldest)
 	if err != nil {
-		if stands, _ := t.Stands(ctx, oldest); !stands && errors.Is(err, fs.ErrNotExist) {
-			return 0, nil // Another process is ahead at the same work.
+		if exists, _ := t.Stands(ctx, oldest); !exists && errors.Is(err, fs.ErrNotExist) {
+			return 0, nil // Another process has already expired these snapshots.
 		}
 		return 0, err
 	}
-	// A second look, since the first listing of the consumers may have been short.
-	if unread, err := t.oldestUnread(ctx, now); err != nil || unread < oldest.ID {
+	// Read the consumers a second time, in case the first listing was incomplete.
+	unread, err := t.expireConsumers(ctx, now)
+	if err != nil || unread < oldest.ID {
 		return 0, err
 	}
-	removed := ids[:len(below)+len(expired)]
 	for _, id := range removed {
 		if err := t.DeleteSnapshot(ctx, id); err != nil {
 			return 0, err
@@ -65,66 +77,79 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 	return len(removed), nil
 }
 
-// findExpired returns the snapshots to remove, followed by the oldest that stays. Each of those is the parent of the next.
+// findExpired decides which snapshots expire. It returns a chain, in which each snapshot is the parent of the next. The
+// last snapshot in the chain is the oldest to keep, and all the others expire.
 //
-// It also returns the ids below a break in that chain. Most are strays: what writers have left who woke after their
-// snapshot's name had expired. Their manifests may name live files, so only their own files are removed. A damaged or
-// unlisted snapshot makes a break too, so what lies below one goes no sooner than the retention allows.
-func (t *Table) findExpired(ctx context.Context, ids []int64, keep Retention, now time.Time) (chain []*Snapshot, below []int64, err error) {
-	unread, err := t.oldestUnread(ctx, now)
+// It also returns the ids that precede the chain without being linked to it. Most of these are stray snapshots, created
+// by a stalled writer under an id that expiry had already freed. A stray's manifests may name live files, so only its
+// snapshot file may be deleted. A damaged or unlisted snapshot also breaks the chain, and the snapshots before it are
+// genuine. So no stray is returned until a later snapshot is itself old enough to be the oldest.
+func (t *Table) findExpired(
+	ctx context.Context, ids []int64, keep Retention, now time.Time,
+) (chain []*Snapshot, strays []int64, err error) {
+	unread, err := t.expireConsumers(ctx, now)
 	if err != nil {
 		return nil, nil, err
 	}
-	// linked is the unbroken chain that ends in the snapshot last read.
+	// linked is the unbroken chain that ends in the last snapshot read.
 	var linked []*Snapshot
 	for i, id := range ids {
 		s, err := t.PollSnapshot(ctx, id)
 		if errors.Is(err, ErrDamaged) {
 			continue
-		} else if s == nil {
-			return nil, nil, err // Another process is ahead at the same work.
+		}
+		if s == nil {
+			return nil, nil, err // If err is nil, another process is expiring the same snapshots.
 		}
 		if len(linked) > 0 && !s.follows(linked[len(linked)-1]) {
-			// No child vouches for the last one, which may be a stray.
-			chain = chain[:min(len(chain), max(0, len(linked)-1))]
+			// No snapshot names the last linked snapshot as its parent. It may be a stray, and must not be the oldest
+			// kept.
+			chain = chain[:min(len(chain), len(linked)-1)]
 			linked = nil
 		}
 		linked = append(linked, s)
-		// Keeping s as the oldest would leave this many.
-		left := int64(len(ids) - i)
-		young := now.Sub(time.UnixMilli(s.TimeMillis)) < keep.Time
+		// remaining is how many snapshots the table would have if s became the oldest.
+		remaining := int64(len(ids) - i)
+		isYoung := now.Sub(time.UnixMilli(s.TimeMillis)) < keep.Time
 		switch {
-		case left < keep.Min, id > min(unread, keep.From):
-			return chain, below, nil
-		case !young, left >= keep.Max:
+		case remaining < keep.Min, id > min(unread, keep.From):
+			return chain, strays, nil
+		case !isYoung, remaining >= keep.Max:
 			chain = linked
-			below = ids[:i+1-len(linked)]
-		case !s.isAhead(now):
-			return chain, below, nil
+			strays = ids[:i+1-len(linked)]
+		case s.isAfter(now):
+			// A time in the future comes from a wrong clock. The snapshot is at least as old as the next snapshot, so
+			// the next snapshot's age decides.
+		default:
+			return chain, strays, nil
 		}
-		// A time in the future comes from a wrong clock. The snapshot is at least as old as the next one, which decides.
 	}
-	return chain, below, nil
+	return chain, strays, nil
 }
 
-// follows reports whether s is the child of a snapshot, as far as it tells.
+// follows reports whether s is the child of parent. Another engine's snapshot does not name its parent, so only its id
+// is checked.
 func (s *Snapshot) follows(parent *Snapshot) bool {
 	return s.ID == parent.ID+1 && (s.Parent() == "" || s.Parent() == parent.UUID)
 }
 
-type pathSet map[string]bool
-
-// findUnused returns the files that the expired snapshots need and neither oldest nor a tag does.
+// findUnused returns the files that the expired snapshots need, and that neither the oldest kept snapshot nor a tag
+// needs.
 func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Snapshot) (pathSet, error) {
 	unused := pathSet{}
 	used := pathSet{}
 	for i, s := range expired {
-		_, err := t.addMetadata(ctx, unused, s)
-		err = errors.Join(err, t.addFiles(ctx, unused, s.changelogList(), kindAdd))
+		_, metadataErr := t.addMetadata(ctx, unused, s)
+		changelogErr := t.addFiles(ctx, unused, s.changelogList(), kindAdd)
+		// A data file is unused once the snapshot before its removal expires. So an earlier expiry has already deleted
+		// the files that the first snapshot removed.
+		var removedErr error
 		if i > 0 {
-			err = errors.Join(err, t.addFiles(ctx, unused, s.deltaList(), kindDelete))
+			removedErr = t.addFiles(ctx, unused, s.deltaList(), kindDelete)
 		}
-		// What cannot be read here is only deleted later, with the orphans. Another expiry may have been first.
+		// Metadata may be missing because another process is expiring the same snapshots. The files that missing or
+		// damaged metadata names are left for orphan removal.
+		err := errors.Join(metadataErr, changelogErr, removedErr)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrDamaged) {
 			return nil, err
 		}
@@ -140,91 +165,4 @@ func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Sna
 	}
 	maps.DeleteFunc(unused, func(name string, _ bool) bool { return used[name] })
 	return unused, nil
-}
-
-// addFiles adds the files that a list's manifests add, or those that they remove for good.
-func (t *Table) addFiles(ctx context.Context, paths pathSet, list listReference, kind int32) error {
-	manifests, err := t.readLists(ctx, list)
-	if err != nil {
-		return err
-	}
-	entries, err := t.readManifests(ctx, manifests)
-	for i := range entries {
-		e := &entries[i]
-		// A file that is both removed and added has only changed level.
-		if err := t.markFile(paths, e.bucketID(), &e.File, e.Kind == kind); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-// markFile adds a data file and those that lie beside it, or takes them out.
-func (t *Table) markFile(paths pathSet, id BucketID, f *DataFile, present bool) error {
-	folder, err := t.BucketFolder(id)
-	for _, name := range append([]string{f.Name}, f.ExtraFiles...) {
-		paths[t.path(folder, name)] = present
-		if !present {
-			delete(paths, t.path(folder, name))
-		}
-	}
-	return err
-}
-
-// addMetadata adds all that a snapshot names but its data files, and returns its manifests.
-func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) ([]manifestFile, error) {
-	names := []string{s.BaseManifestList, s.DeltaManifestList, s.ChangelogManifestList}
-	manifests, err := t.readLists(ctx, s.baseList(), s.deltaList(), s.changelogList())
-	if err != nil {
-		return nil, err
-	}
-	if s.Outbox() != "" {
-		paths[t.path(outboxFolder, s.Outbox())] = true
-	}
-	for _, m := range manifests {
-		names = append(names, m.Name)
-	}
-	for _, name := range append(names, s.IndexManifest, s.Properties[renumberingProperty]) {
-		if name != "" {
-			paths[t.path("manifest", name)] = true
-		}
-	}
-	indexes, err := t.readIndexManifest(ctx, s)
-	for _, index := range indexes {
-		paths[t.path("index", index.Name)] = true
-	}
-	return manifests, err
-}
-
-// addTagged adds all that the tags name. It lists them twice, since nothing else would show that a listing is short.
-func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
-	tagged := map[string]*Snapshot{}
-	for range 2 {
-		tags, err := t.Tags(ctx)
-		if err != nil {
-			return err
-		}
-		for _, tag := range tags {
-			tagged[tag.DeltaManifestList] = tag.Snapshot
-		}
-	}
-	for _, list := range slices.Sorted(maps.Keys(tagged)) {
-		s := tagged[list]
-		s.ChangelogManifestList = "" // A tag does not keep its snapshot's changelog.
-		state, err := t.Load(ctx, s)
-		if err != nil {
-			return err
-		}
-		if _, err := t.addMetadata(ctx, paths, s); err != nil {
-			return err
-		}
-		for id, b := range state.buckets {
-			for _, f := range b.Files {
-				if err := t.markFile(paths, id, f, true); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }

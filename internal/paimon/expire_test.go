@@ -76,7 +76,7 @@ func TestASnapshotFromTheFutureExpires(t *testing.T) {
 	h.rewrite(at(now.AddDate(1, 0, 0)))
 	h.rewrite(nil)
 	h.rewrite(nil)
-	if h.state.Snapshot.isAhead(time.Now()) {
+	if h.state.Snapshot.isAfter(time.Now()) {
 		t.Error("the wrong time has been handed down")
 	}
 	h.must(h.expire(anHour, now.Add(30*time.Minute)))
@@ -126,7 +126,8 @@ func TestATagsAgeIsTheSameInEveryZone(t *testing.T) {
 		{storedTag{Created: []int{2026, 1, 10, 21, 0}}, written},
 		{storedTag{Created: []int{2026, 1, 10, 4, 0}}, written},
 		{storedTag{Created: []int{2026, 1, 1, 12, 0}}, written.AddDate(0, 0, -9)},
-		{storedTag{Created: []int{2026, 1, 10, 20, 0}, CreatedMillis: written.Add(-time.Hour).UnixMilli()}, written.Add(-time.Hour)},
+		{storedTag{Created: []int{2026, 1, 10, 20, 0}, CreatedMillis: written.Add(-time.Hour).UnixMilli()},
+			written.Add(-time.Hour)},
 	} {
 		if got := c.tag.created(written); !got.Equal(c.want) {
 			t.Errorf("%v: got %v, want %v", c.tag.Created, got, c.want)

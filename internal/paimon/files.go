@@ -12,16 +12,18 @@ import (
 	"merger/internal/value"
 )
 
-// fileRowsMax keeps a file's position index small enough to sort in memory.
+// fileRowsMax limits the rows in a data file, so that an index of one file's row positions can be sorted in memory.
 const fileRowsMax = 1 << 21
 
-// Purpose says why files are written.
+// Purpose says why a file is written.
 type Purpose uint8
 
-// The purposes of a file.
 const (
+	// ForChanges is a data file of new or changed rows.
 	ForChanges Purpose = iota
+	// ForCompaction is a data file of rows copied from other data files.
 	ForCompaction
+	// ForChangelog is a changelog file, for streaming readers.
 	ForChangelog
 )
 
@@ -39,7 +41,7 @@ func (t *Table) DeleteFile(ctx context.Context, id BucketID, name string) error 
 	return t.Store.Delete(ctx, path)
 }
 
-// CopyFile copies a data file to a new name.
+// CopyFile copies a data file, without its extra files, to a new name in the same bucket.
 func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFile, error) {
 	from, _, err := t.openFile(ctx, id, f.Name)
 	if err != nil {
@@ -60,7 +62,8 @@ func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFi
 	return copied, to.Finish()
 }
 
-// ReadFile opens a data file, to read it under the table's schema. Only the wanted columns are filled; nil wants all.
+// ReadFile opens a data file of a primary-key table. The reader converts rows to the table's current columns. It fills
+// only the columns for which wanted is true, or all columns if wanted is nil.
 func (t *Table) ReadFile(ctx context.Context, id BucketID, f *DataFile, wanted []bool) (*datafile.Reader, error) {
 	written, err := t.SchemaAt(ctx, f.SchemaID)
 	if err != nil {
@@ -77,7 +80,7 @@ func (t *Table) ReadFile(ctx context.Context, id BucketID, f *DataFile, wanted [
 	return r, nil
 }
 
-// RunWriter writes rows, in key order, as the files of one level of a bucket.
+// RunWriter writes one sorted run, as one or more files. Rows must arrive in key order.
 type RunWriter struct {
 	table   *Table
 	id      BucketID
@@ -85,24 +88,27 @@ type RunWriter struct {
 	level   int32
 	options datafile.Options
 
+	// files holds the finished files.
 	files []*DataFile
-	// The rest describe the open file, if there is one.
+
+	// name, out and rows belong to the file that is being written. Between files, out and rows are nil.
 	name string
 	out  storage.Writer
 	rows *datafile.Writer
 }
 
-// NewRunWriter returns a RunWriter that buffers about bufferBytes.
+// NewRunWriter returns a RunWriter for one level of a bucket. It buffers about bufferBytes in memory.
 func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBytes int64) *RunWriter {
-	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey, Shared: t.Options.Iceberg != ""}
+	options := datafile.Options{
+		Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey, Shared: t.Options.Iceberg != "",
+	}
 	return &RunWriter{table: t, id: id, purpose: purpose, level: level, options: options}
 }
 
-// Write adds a row, and returns the name of its file and its position there.
+// Write adds a row. It returns the name of the file that holds the row, and the row's position in that file.
 func (w *RunWriter) Write(ctx context.Context, row *value.Row) (name string, position uint32, err error) {
-	// An update's two changelog rows stay together.
-	if w.rows != nil && row.Kind != value.UpdateAfter &&
-		(w.rows.Size() >= w.table.Options.TargetFileBytes || w.rows.Rows() >= fileRowsMax) {
+	// No file ends between the two changelog rows of an update, -U and +U.
+	if w.rows != nil && row.Kind != value.UpdateAfter && w.isFileFull() {
 		if err := w.finishFile(); err != nil {
 			return "", 0, err
 		}
@@ -114,6 +120,10 @@ func (w *RunWriter) Write(ctx context.Context, row *value.Row) (name string, pos
 	}
 	position = uint32(w.rows.Rows())
 	return w.name, position, w.rows.Write(row)
+}
+
+func (w *RunWriter) isFileFull() bool {
+	return w.rows.Size() >= w.table.Options.TargetFileBytes || w.rows.Rows() >= fileRowsMax
 }
 
 func (w *RunWriter) startFile(ctx context.Context) error {
@@ -148,7 +158,7 @@ func (w *RunWriter) finishFile() error {
 	return nil
 }
 
-// Finish makes the files durable and hands them to the caller.
+// Finish makes the files durable and returns them. From then on, the caller must commit or delete them.
 func (w *RunWriter) Finish() ([]*DataFile, error) {
 	if w.rows != nil {
 		if err := w.finishFile(); err != nil {
@@ -160,23 +170,28 @@ func (w *RunWriter) Finish() ([]*DataFile, error) {
 	return files, nil
 }
 
-// Abort deletes the files that Finish has not handed over.
+// Abort deletes the files written so far. After a successful Finish it does nothing.
 func (w *RunWriter) Abort(ctx context.Context) {
 	if w.out != nil {
 		w.out.Abort()
 	}
 	for _, f := range w.files {
-		_ = w.table.DeleteFile(context.WithoutCancel(ctx), w.id, f.Name) // An orphan does no harm.
+		// If the delete fails, the file is left for orphan removal.
+		_ = w.table.DeleteFile(context.WithoutCancel(ctx), w.id, f.Name)
 	}
 }
 
-// IsShareable reports whether Iceberg's readers get a file right under the table's definition.
+// IsIcebergCompatible reports whether Iceberg readers would read the file correctly with the table's current columns.
 func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
 	if f.SchemaID == t.Schema.ID {
 		return true, nil
 	}
 	written, err := t.SchemaAt(ctx, f.SchemaID)
-	return err == nil && datafile.IsShareable(written.Fields, t.Schema.Fields, written.Options[IcebergOption] != ""), err
+	if err != nil {
+		return false, err
+	}
+	wasWrittenForIceberg := written.Options[IcebergOption] != ""
+	return datafile.IsShareable(written.Fields, t.Schema.Fields, wasWrittenForIceberg), nil
 }
 
 func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {
@@ -190,10 +205,13 @@ func (t *Table) createFile(ctx context.Context, id BucketID, name string) (stora
 	return t.Store.Create(ctx, name)
 }
 
-func (t *Table) openFile(ctx context.Context, id BucketID, name string) (file storage.File, location string, err error) {
+func (t *Table) openFile(
+	ctx context.Context, id BucketID, name string,
+) (file storage.File, location string, err error) {
 	name, err = t.filePath(id, name)
-	if err == nil {
-		file, err = t.Store.Open(ctx, name)
+	if err != nil {
+		return nil, "", err
 	}
+	file, err = t.Store.Open(ctx, name)
 	return file, t.Store.Location(name), err
 }

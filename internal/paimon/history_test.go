@@ -25,7 +25,8 @@ func newHistory(t *testing.T, primaryKey ...string) *history {
 	store, err := storage.Open(t.TempDir(), nil)
 	h := &history{T: t}
 	h.must(err)
-	definition := &schema.Table{Fields: schema.Fields{{Name: "id", Type: schema.Type{Kind: schema.Int}}}, PrimaryKey: primaryKey}
+	definition := &schema.Table{Fields: schema.Fields{{Name: "id", Type: schema.Type{Kind: schema.Int}}},
+		PrimaryKey: primaryKey}
 	h.Table, err = NewTable(store, "t", definition)
 	h.must(err)
 	h.state, err = h.Load(t.Context(), nil)

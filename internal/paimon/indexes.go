@@ -1,12 +1,12 @@
 package paimon
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/google/uuid"
@@ -17,31 +17,43 @@ import (
 	"merger/schema"
 )
 
-// sourceHead is the magic and the version of what says which snapshot an index has read.
+// sourceHead starts GlobalIndex.SourceMeta. It is a magic number and a version, and an 8-byte snapshot id follows it.
 const sourceHead = "DEIX\x00\x00\x00\x01"
 
-// Scanned returns the id of the snapshot that the index was built from, or 0 if it does not say.
+// Scanned returns the id of the snapshot that the index was built from, or 0 if the index does not record that.
 func (g *GlobalIndex) Scanned() int64 {
-	if g.SourceMeta == nil || len(*g.SourceMeta) != len(sourceHead)+8 || !strings.HasPrefix(string(*g.SourceMeta), sourceHead) {
+	if g.SourceMeta == nil {
 		return 0
 	}
-	return int64(binary.BigEndian.Uint64((*g.SourceMeta)[len(sourceHead):]))
+	id, hasHead := bytes.CutPrefix(*g.SourceMeta, []byte(sourceHead))
+	if !hasHead || len(id) != 8 {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(id))
 }
 
-// IndexPlan says what an index is built from.
+// IndexPlan describes a global index to build.
 type IndexPlan struct {
-	Kind                 string
-	Field                schema.Field
-	Bucket               BucketID
-	First, Last, Scanned int64
+	// Kind is globalindex.BTree or globalindex.Bitmap.
+	Kind   string
+	Field  schema.Field
+	Bucket BucketID
+	// First and Last are the lowest and highest row id that the index covers.
+	First, Last int64
+	// Scanned is the id of the snapshot whose rows are indexed.
+	Scanned int64
 }
 
-// WriteIndex stores an index. Fill adds its keys, and returns its null rows and the number of all rows.
-func (t *Table) WriteIndex(ctx context.Context, p IndexPlan, fill func(*globalindex.Writer) (*roaring.Bitmap, int64, error)) (*IndexFile, error) {
+// WriteIndex writes a global index, and returns its entry for the index manifest. The function fill adds the keys to
+// the writer. It returns the rows whose value is null, and the total number of rows.
+func (t *Table) WriteIndex(
+	ctx context.Context, p IndexPlan, fill func(*globalindex.Writer) (*roaring.Bitmap, int64, error),
+) (*IndexFile, error) {
+	sourceMeta := binary.BigEndian.AppendUint64([]byte(sourceHead), uint64(p.Scanned))
 	f := &IndexFile{
 		Version: indexManifestVersion, Kind: kindAdd, Partition: []byte(p.Bucket.Partition), IndexType: p.Kind,
 		Name:   p.Kind + "-global-index-" + uuid.NewString() + ".index",
-		Global: &GlobalIndex{First: p.First, Last: p.Last, FieldID: int32(p.Field.ID), SourceMeta: new(binary.BigEndian.AppendUint64([]byte(sourceHead), uint64(p.Scanned)))},
+		Global: &GlobalIndex{First: p.First, Last: p.Last, FieldID: int32(p.Field.ID), SourceMeta: &sourceMeta},
 	}
 	out, err := t.Store.Create(ctx, t.path("index", f.Name))
 	if err != nil {
@@ -54,24 +66,25 @@ func (t *Table) WriteIndex(ctx context.Context, p IndexPlan, fill func(*globalin
 		return nil, err
 	}
 	size, meta, err := w.Close(nulls)
-	f.Size = size
-	f.Count = rows
-	f.Global.Meta = &meta
 	if err != nil {
 		return nil, err
 	}
+	f.Size = size
+	f.Count = rows
+	f.Global.Meta = &meta
 	return f, out.Finish()
 }
 
-// locateIndex returns where an index file lies. Another engine may have put it outside the table's folder.
+// locateIndex returns the store and name of an index file. Another engine may have put it outside the table's folder.
 func (t *Table) locateIndex(f *IndexFile) (store storage.Store, name string, err error) {
 	if f.ExternalPath == nil {
 		return t.Store, t.path("index", f.Name), nil
 	}
 	store, name, err = storage.Locate(t.Store, *f.ExternalPath)
 	if err != nil {
-		return nil, "", fmt.Errorf("an index file of %s is out of reach; drop the index, and create it again with merger: %w",
-			t.Location(), err)
+		return nil,
+			"", fmt.Errorf("an index file of %s is out of reach; drop the index, and create it again with merger: %w",
+				t.Location(), err)
 	}
 	return store, name, nil
 }
@@ -83,7 +96,7 @@ type IndexReader struct {
 	location string
 }
 
-// OpenIndex opens a btree or a bitmap index of a column of some type.
+// OpenIndex opens a btree or bitmap index. The type is that of the indexed column.
 func (t *Table) OpenIndex(ctx context.Context, f *IndexFile, typ *schema.Type) (*IndexReader, error) {
 	store, name, err := t.locateIndex(f)
 	if err != nil {
@@ -96,17 +109,18 @@ func (t *Table) OpenIndex(ctx context.Context, f *IndexFile, typ *schema.Type) (
 	r := &IndexReader{Closer: file, location: store.Location(name)}
 	r.reader, err = globalindex.NewReader(file, f.IndexType, typ)
 	if err != nil {
-		return nil, errors.Join(Damaged(r.location, err), file.Close())
+		return nil, errors.Join(damagedError(r.location, err), file.Close())
 	}
 	return r, nil
 }
 
-// Find returns rows, counted from the start of the index's range.
+// Find returns the matching rows, as offsets from the first row id that the index covers.
 func (r *IndexReader) Find(q globalindex.Query) (*roaring.Bitmap, error) {
 	rows, err := r.reader.Find(q)
-	return rows, Damaged(r.location, err)
+	return rows, damagedError(r.location, err)
 }
 
+// indexRows returns the rows of the system table $table_indexes.
 func indexRows(_ context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
 	for _, b := range state.Buckets() {
 		partition, err := t.PartitionTexts(b.ID, false)
@@ -115,7 +129,8 @@ func indexRows(_ context.Context, t *Table, state *State) (rows [][]value.Value,
 		}
 		for _, f := range b.indexFiles() {
 			row := []value.Value{
-				value.Text("{" + strings.Join(partition, ", ") + "}"), value.Int(int64(f.Bucket)), value.Text(f.IndexType), value.Text(f.Name), value.Int(f.Size), value.Int(f.Count),
+				inBraces(partition), value.Int(int64(f.Bucket)),
+				value.Text(f.IndexType), value.Text(f.Name), value.Int(f.Size), value.Int(f.Count),
 			}
 			if g := f.Global; g != nil {
 				row = append(row, value.Int(g.First), value.Int(g.Last), value.Int(int64(g.FieldID)))

@@ -6,34 +6,37 @@ import (
 	"slices"
 	"strings"
 
-	"merger/internal/storage"
-
 	"github.com/twmb/avro"
 	"golang.org/x/sync/errgroup"
+
+	"merger/internal/storage"
 )
 
 const (
 	manifestVersion      = 2
 	indexManifestVersion = 1
 
+	// The values of manifestEntry.Kind.
 	kindAdd    = 0
 	kindDelete = 1
 
+	// The values of DataFile.Source.
 	sourceAppend  = 0
 	sourceCompact = 1
 )
 
+// stats holds the statistics of some columns. Min and Max are each a BinaryRow with one field per column.
 type stats struct {
 	Min        []byte    `avro:"_MIN_VALUES"`
 	Max        []byte    `avro:"_MAX_VALUES"`
 	NullCounts *[]*int64 `avro:"_NULL_COUNTS"`
 }
 
-// DataFile describes a file of rows. In a key table they are sorted by key.
+// DataFile is what a manifest records about a data or changelog file. It mirrors Paimon's DataFileMeta.
 type DataFile struct {
 	Name string `avro:"_FILE_NAME"`
 	Size int64  `avro:"_FILE_SIZE"`
-	// Rows includes the masked ones.
+	// Rows includes the rows that are marked as deleted.
 	Rows                int64     `avro:"_ROW_COUNT"`
 	MinKey              []byte    `avro:"_MIN_KEY"`
 	MaxKey              []byte    `avro:"_MAX_KEY"`
@@ -55,9 +58,11 @@ type DataFile struct {
 	WriteColumnSequence *[]int64  `avro:"_WRITE_COLS_SEQUENCES"`
 }
 
-// Compacted reports whether compaction wrote the file. In any other file of ours, sequence numbers rise by one a row.
+// Compacted reports whether a compaction wrote the file. In merger's other files, the rows have consecutive sequence
+// numbers.
 func (f *DataFile) Compacted() bool { return f.Source != nil && *f.Source == sourceCompact }
 
+// manifestEntry is a record of a manifest. It adds one data file to a bucket, or removes one.
 type manifestEntry struct {
 	Version      int32    `avro:"_VERSION"`
 	Kind         int32    `avro:"_KIND"`
@@ -71,7 +76,7 @@ func (e *manifestEntry) bucketID() BucketID {
 	return BucketID{Partition: string(e.Partition), Bucket: e.Bucket}
 }
 
-// manifestFile is an entry of a manifest list.
+// manifestFile is a record of a manifest list. It describes one manifest.
 type manifestFile struct {
 	Version        int32  `avro:"_VERSION"`
 	Name           string `avro:"_FILE_NAME"`
@@ -84,7 +89,7 @@ type manifestFile struct {
 	MaxRowID       *int64 `avro:"_MAX_ROW_ID"`
 }
 
-// IndexFile describes a file of deletion vectors, or a global index.
+// IndexFile is a record of an index manifest. It describes a file of deletion vectors, or a global index.
 type IndexFile struct {
 	Version      int32          `avro:"_VERSION"`
 	Kind         int32          `avro:"_KIND"`
@@ -104,7 +109,7 @@ func (f *IndexFile) BucketID() BucketID {
 	return BucketID{Partition: string(f.Partition), Bucket: f.Bucket}
 }
 
-// GlobalIndex says which rows and columns an index covers. The row ids in its file count from First.
+// GlobalIndex says which row ids and columns a global index covers. The index's file stores rows as offsets from First.
 type GlobalIndex struct {
 	First         int64    `avro:"_ROW_RANGE_START"`
 	Last          int64    `avro:"_ROW_RANGE_END"`
@@ -114,11 +119,12 @@ type GlobalIndex struct {
 	SourceMeta    *[]byte  `avro:"_SOURCE_META"`
 }
 
-// Covers reports whether the index is on a column.
+// Covers reports whether the index includes the column with the given field id.
 func (g *GlobalIndex) Covers(fieldID int) bool {
 	return int(g.FieldID) == fieldID || (g.ExtraFieldIDs != nil && slices.Contains(*g.ExtraFieldIDs, int32(fieldID)))
 }
 
+// vectorRange locates the deletion vector of one data file within an index file. Cardinality counts the deleted rows.
 type vectorRange struct {
 	DataFile    string `avro:"f0"`
 	Offset      int32  `avro:"f1"`
@@ -126,7 +132,8 @@ type vectorRange struct {
 	Cardinality *int64 `avro:"_CARDINALITY"`
 }
 
-// record spells an Avro record from pairs of name and type. A type that ends in ? may be null.
+// record returns the JSON of an Avro record type. The pairs alternate between a field's name and its type. A type that
+// ends in "?" is nullable.
 func record(name string, pairs ...string) string {
 	var fields []string
 	for i := 0; i < len(pairs); i += 2 {
@@ -153,8 +160,10 @@ var (
 	manifestSchema = avro.MustParse(record("record",
 		"_VERSION", "int", "_KIND", "int", "_PARTITION", "bytes", "_BUCKET", "int", "_TOTAL_BUCKETS", "int",
 		"_FILE", record("record__FILE",
-			"_FILE_NAME", "string", "_FILE_SIZE", "long", "_ROW_COUNT", "long", "_MIN_KEY", "bytes", "_MAX_KEY", "bytes",
-			"_KEY_STATS", statsRecord("record__FILE__KEY_STATS"), "_VALUE_STATS", statsRecord("record__FILE__VALUE_STATS"),
+			"_FILE_NAME", "string", "_FILE_SIZE", "long", "_ROW_COUNT", "long",
+			"_MIN_KEY", "bytes", "_MAX_KEY", "bytes",
+			"_KEY_STATS", statsRecord("record__FILE__KEY_STATS"),
+			"_VALUE_STATS", statsRecord("record__FILE__VALUE_STATS"),
 			"_MIN_SEQUENCE_NUMBER", "long", "_MAX_SEQUENCE_NUMBER", "long", "_SCHEMA_ID", "long", "_LEVEL", "int",
 			"_EXTRA_FILES", array(`"string"`), "_CREATION_TIME", `{"type":"long","logicalType":"timestamp-millis"}?`,
 			"_DELETE_ROW_COUNT", "long?", "_EMBEDDED_FILE_INDEX", "bytes?", "_FILE_SOURCE", "int?",
@@ -172,11 +181,11 @@ var (
 		"_DELETIONS_VECTORS_RANGES", array(`["null",`+record("record__DELETIONS_VECTORS_RANGES",
 			"f0", "string", "f1", "int", "f2", "int", "_CARDINALITY", "long?")+`]`)+"?",
 		"_EXTERNAL_PATH", "string?", "_GLOBAL_INDEX", record("record__GLOBAL_INDEX",
-			"_ROW_RANGE_START", "long", "_ROW_RANGE_END", "long", "_INDEX_FIELD_ID", "int", "_EXTRA_FIELD_IDS", array(`"int"`)+"?",
-			"_INDEX_META", "bytes?", "_SOURCE_META", "bytes?")+"?"))
+			"_ROW_RANGE_START", "long", "_ROW_RANGE_END", "long", "_INDEX_FIELD_ID", "int",
+			"_EXTRA_FIELD_IDS", array(`"int"`)+"?", "_INDEX_META", "bytes?", "_SOURCE_META", "bytes?")+"?"))
 )
 
-// Placed is a data file with its bucket.
+// BucketFile is a data file together with the id of its bucket.
 type Placed struct {
 	Bucket BucketID
 	*DataFile
@@ -184,15 +193,15 @@ type Placed struct {
 
 // Delta returns the files that a snapshot has added or removed.
 func (t *Table) Delta(ctx context.Context, s *Snapshot) ([]Placed, error) {
-	return t.listed(ctx, s.deltaList())
+	return t.listedFiles(ctx, s.deltaList())
 }
 
-// Changelog returns a snapshot's changelog files, those of a bucket in their order.
+// Changelog returns a snapshot's changelog files. The files of each bucket are in the order in which they were written.
 func (t *Table) Changelog(ctx context.Context, s *Snapshot) ([]Placed, error) {
-	return t.listed(ctx, s.changelogList())
+	return t.listedFiles(ctx, s.changelogList())
 }
 
-func (t *Table) listed(ctx context.Context, list listReference) ([]Placed, error) {
+func (t *Table) listedFiles(ctx context.Context, list listReference) ([]Placed, error) {
 	manifests, err := t.readLists(ctx, list)
 	if err != nil {
 		return nil, err
@@ -205,6 +214,8 @@ func (t *Table) listed(ctx context.Context, list listReference) ([]Placed, error
 	return files, err
 }
 
+// readEach calls read for each source, as many at a time as suits the store, and concatenates the results in order.
+// After one call has failed, no more are started.
 func readEach[From, To any](t *Table, sources []From, read func(From) ([]To, error)) ([]To, error) {
 	parts := make([][]To, len(sources))
 	reading, failed := errgroup.WithContext(context.Background())

@@ -13,57 +13,75 @@ import (
 )
 
 const (
-	// NoPin is the number of no row.
+	// NoPin tells MergeRuns that no row is pinned.
 	NoPin = -1
-	// cancelCheckRows is how often a merge looks at its context.
+	// cancelCheckRows is how many rows MergeRuns reads between two checks of its context.
 	cancelCheckRows = 4096
 )
 
-// runCursor walks a run's rows that still say something: the visible ones, the -D ones, and the one numbered pinned.
+// runCursor reads the rows of one sorted run. It skips the rows that are marked as deleted, except for delete rows (-D)
+// and the pinned row.
 type runCursor struct {
-	table   *Table
-	id      BucketID
+	table *Table
+	id    BucketID
+	// files holds the files that have not been opened yet.
 	files   Run
 	vectors Vectors
-	pinned  int64
+	// pinned is the sequence number of the pinned row.
+	pinned int64
 
-	reader   *datafile.Reader
-	masks    roaring.IntPeekable
-	key      []byte
-	masked   bool
+	// reader reads the current file.
+	reader *datafile.Reader
+	// schemaID is the id of the schema that the current file was written with.
 	schemaID int64
+	// deletedPositions iterates over the current file's deletion vector. It is nil if the file has none.
+	deletedPositions roaring.IntPeekable
+	// key is the encoded key of the current row.
+	key []byte
+	// isDeleted is set if the current row is marked as deleted.
+	isDeleted bool
 }
 
+// next moves to the next row, and reports whether there is one.
 func (c *runCursor) next(ctx context.Context) (bool, error) {
 	for {
 		for c.reader != nil && c.reader.Next() {
 			row := c.reader.Row()
-			c.masked = c.masks != nil && c.masks.HasNext() && c.masks.PeekNext() == c.reader.Position()
-			if c.masked {
-				c.masks.Next()
+			deleted := c.deletedPositions
+			c.isDeleted = deleted != nil && deleted.HasNext() && deleted.PeekNext() == c.reader.Position()
+			if c.isDeleted {
+				deleted.Next()
 			}
-			if !c.masked || row.Kind == value.Delete || row.Sequence == c.pinned {
+			if !c.isDeleted || row.Kind == value.Delete || row.Sequence == c.pinned {
 				c.key = value.AppendKey(c.key[:0], c.table.Schema.Fields, c.table.SortKey, row.Values)
 				return true, nil
 			}
 		}
-		if err := c.close(); err != nil || len(c.files) == 0 {
+		if err := c.close(); err != nil {
 			return false, err
 		}
-		var err error
-		c.reader, err = c.table.ReadFile(ctx, c.id, c.files[0], nil)
-		if err != nil {
+		if len(c.files) == 0 {
+			return false, nil
+		}
+		if err := c.openNextFile(ctx); err != nil {
 			return false, err
 		}
-		c.masks = nil
-		if c.vectors[c.files[0].Name] != nil {
-			c.masks = c.vectors[c.files[0].Name].Iterator()
-		}
-		c.schemaID = c.files[0].SchemaID
-		c.files = c.files[1:]
 	}
 }
 
+func (c *runCursor) openNextFile(ctx context.Context) (err error) {
+	file := c.files[0]
+	c.files = c.files[1:]
+	c.schemaID = file.SchemaID
+	c.deletedPositions = nil
+	if vector := c.vectors[file.Name]; vector != nil {
+		c.deletedPositions = vector.Iterator()
+	}
+	c.reader, err = c.table.ReadFile(ctx, c.id, file, nil)
+	return err
+}
+
+// close closes the current file, if there is one, and returns any error from reading it.
 func (c *runCursor) close() error {
 	reader := c.reader
 	if reader == nil {
@@ -73,54 +91,66 @@ func (c *runCursor) close() error {
 	return errors.Join(reader.Err(), reader.Close())
 }
 
-// Merged is a row that is good until the next one, and must not be changed. Its values are in today's columns, and its
-// hidden state is as it was written, under the schema with that id.
+// compareCursors sorts the cursor to read next to the end. That cursor has the lowest key, and among equal keys the
+// highest sequence number.
+func compareCursors(a, b *runCursor) int {
+	if order := bytes.Compare(b.key, a.key); order != 0 {
+		return order
+	}
+	return int(a.reader.Row().Sequence - b.reader.Row().Sequence)
+}
+
+// MergedRow is a row that MergeRuns visits. It is valid only during the visit, and must not be changed.
 type Merged struct {
+	// Row has values in the table's current columns. Its hidden merge state is still in the layout of SchemaID.
 	*value.Row
-	Key      []byte
-	Masked   bool
+	// Key is the row's sort key, encoded by value.AppendKey.
+	Key []byte
+	// Deleted is set if a deletion vector marks the row as deleted.
+	Masked bool
+	// SchemaID is the id of the schema that the row was written with.
 	SchemaID int64
 }
 
-// MergeRuns calls visit, in key order, with each key's newest row that is visible, a -D, or numbered pinned. Runs come
-// newest first.
-func (t *Table) MergeRuns(ctx context.Context, id BucketID, runs []Run, vectors Vectors, pinned int64,
-	visit func(Merged) error,
+// MergeRuns does a k-way merge of a bucket's sorted runs, and calls visit with the newest row of each key, in key
+// order.
+//
+// Rows that are marked as deleted take no part, with two exceptions. Delete rows (-D) do, because they carry the merge
+// state of a deleted key. And so does the row whose sequence number is pinned, which lets a compaction keep the
+// bucket's highest sequence number.
+func (t *Table) MergeRuns(
+	ctx context.Context, id BucketID, runs []Run, vectors Vectors, pinned int64, visit func(Merged) error,
 ) error {
-	// A sorted slice beats a heap here: there are few runs, and one of them often stays in front.
-	var open []*runCursor
+	// cursors is sorted by compareCursors. A sorted slice is faster than a heap here, because there are few runs, and
+	// one run often supplies many rows in a row.
+	var cursors []*runCursor
 	advance := func(c *runCursor) error {
-		more, err := c.next(ctx)
-		if more {
-			at, _ := slices.BinarySearchFunc(open, c, func(a, b *runCursor) int {
-				if order := bytes.Compare(b.key, a.key); order != 0 {
-					return order
-				}
-				return int(a.reader.Row().Sequence - b.reader.Row().Sequence)
-			})
-			open = slices.Insert(open, at, c)
+		hasRow, err := c.next(ctx)
+		if hasRow {
+			at, _ := slices.BinarySearchFunc(cursors, c, compareCursors)
+			cursors = slices.Insert(cursors, at, c)
 		}
 		return err
 	}
 	for _, run := range runs {
 		c := &runCursor{table: t, id: id, files: run, vectors: vectors, pinned: pinned}
-		defer c.close() // Only a cursor that another error cut short is still open.
+		defer c.close() // A cursor closes itself at its end, so this matters only after an error.
 		if err := advance(c); err != nil {
 			return err
 		}
 	}
-	var previous []byte
-	for rows := 0; len(open) > 0; rows++ {
+	var previousKey []byte
+	for rows := 0; len(cursors) > 0; rows++ {
 		if rows%cancelCheckRows == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		c := open[len(open)-1]
-		open = open[:len(open)-1]
-		if !bytes.Equal(c.key, previous) {
-			if err := visit(Merged{c.reader.Row(), c.key, c.masked, c.schemaID}); err != nil {
+		c := cursors[len(cursors)-1]
+		cursors = cursors[:len(cursors)-1]
+		if !bytes.Equal(c.key, previousKey) {
+			if err := visit(Merged{c.reader.Row(), c.key, c.isDeleted, c.schemaID}); err != nil {
 				return err
 			}
-			previous = append(previous[:0], c.key...)
+			previousKey = append(previousKey[:0], c.key...)
 		}
 		if err := advance(c); err != nil {
 			return err

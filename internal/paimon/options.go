@@ -9,48 +9,59 @@ import (
 	"merger/schema"
 )
 
-// Levels is the height of a bucket's stack of sorted runs. Level 0 stays empty, since readers skip it.
+// Levels is the number of LSM levels in a bucket. Each level holds at most one sorted run. Level 0 stays empty, because
+// Paimon's readers skip level 0 in a table with deletion vectors.
 const Levels = 64
 
-// Options are the table options that govern files. The merge options belong to the engine.
+// Options holds the table options that govern files. The options that govern merging are read by the merge engine.
 type Options struct {
-	// Buckets is -1 in a table without a key, and in one with dynamic buckets, which merger only describes.
-	Buckets        int
-	BucketKey      []string
+	// Buckets is the number of buckets in each partition. It is negative in a table without a primary key, and in
+	// another engine's table with dynamic buckets, which merger cannot write.
+	Buckets int
+	// BucketKey names the columns that pick a row's bucket.
+	BucketKey []string
+	// BucketFunction is "default" for Paimon's hash, "mod" or "hive".
 	BucketFunction string
 
-	DefaultPartition     string
+	// defaultPartition stands in a partition's folder name for a null or blank value.
+	defaultPartition string
+	// LegacyPartitionNames formats the values in folder names as Java's toString does: a DATE is a number of days.
 	LegacyPartitionNames bool
 
-	Compression     string
+	// Compression names the codec of Parquet files.
+	Compression string
+	// TargetFileBytes is the size at which a writer starts the next data file.
 	TargetFileBytes int64
-	Changelog       bool
-	// Iceberg is the kind of place at which the table is shown as Iceberg, or "".
+	// Changelog is set if commits write changelog files for streaming readers.
+	Changelog bool
+	// Iceberg says where the table's Iceberg metadata is kept, such as "table-location". It is "" if there is none.
 	Iceberg string
 
-	// CompactionRuns is how many runs of like size are worth merging.
+	// CompactionRuns is how many sorted runs of similar size trigger a compaction.
 	CompactionRuns int
-	// GarbagePercent is the number of masked rows, per hundred others, at which a bucket is rewritten.
+	// GarbagePercent triggers the rewrite of a bucket that has this many deleted rows per hundred live rows.
 	GarbagePercent int64
-	// WriteOnly turns off compaction and expiry, except where a bucket has run out of levels.
+	// WriteOnly turns off snapshot expiry and compaction. A bucket that has run out of levels is still compacted.
 	WriteOnly bool
 
-	// TracksRows gives each row an id, and WideVectors writes deletion vectors of 64 bits.
-	TracksRows, WideVectors bool
+	// TracksRows is set if each row has a row id.
+	TracksRows bool
+	// DeletionVectors64 is set if deletion vectors are written as 64-bit bitmaps.
+	WideVectors bool
 
-	// BlobSources are the folders outside the table that descriptors may name.
+	// BlobSources lists the folders outside the table that blob descriptors may point into.
 	BlobSources []string
 
 	Retention Retention
-	// ExpiresTags removes the tags whose time is up.
+	// ExpiresTags is set if a tag is deleted once its time to live has passed.
 	ExpiresTags bool
-	// OrphanAge is how long a file that no snapshot names is kept.
+	// OrphanAge is how old a file must be before orphan removal may delete it.
 	OrphanAge time.Duration
-	// ConsumerAge, unless it is 0, is how long a consumer that does not move on holds snapshots back.
-	ConsumerAge time.Duration
+	// consumerAge is how long a consumer may make no progress before it is deleted. Zero means no limit.
+	consumerAge time.Duration
 }
 
-// ParseOptions reads and checks a definition's options, with Paimon's defaults.
+// ParseOptions reads and checks a definition's options.
 func ParseOptions(definition *schema.Table) (Options, error) {
 	r := option.NewReader(definition.Options)
 	layout := layouts[KindOf(definition)]
@@ -58,7 +69,7 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		Buckets:              int(r.Int("bucket", -1, -2, math.MaxInt32)),
 		BucketKey:            r.List("bucket-key", ","),
 		BucketFunction:       r.Enum("bucket-function.type", "default", "mod", "hive"),
-		DefaultPartition:     r.String("partition.default-name", "__DEFAULT_PARTITION__"),
+		defaultPartition:     r.String("partition.default-name", "__DEFAULT_PARTITION__"),
 		LegacyPartitionNames: r.Enum("partition.legacy-name", "true", "false") == "true",
 		Compression:          r.Enum("file.compression", "zstd", "snappy", "gzip", "lz4", "none", "uncompressed"),
 		TargetFileBytes:      r.Size("target-file-size", layout.defaultTargetFileBytes),
@@ -71,7 +82,7 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		BlobSources:          r.List("merger.blob-source", ","),
 		OrphanAge:            r.Duration("merger.orphan-age", 24*time.Hour),
 		ExpiresTags:          r.Enum("tag.time-expire-enabled", "true", "false") == "true",
-		ConsumerAge:          r.Duration("consumer.expiration-time", 0),
+		consumerAge:          r.Duration("consumer.expiration-time", 0),
 		Iceberg:              strings.ToLower(strings.TrimSpace(definition.Options[IcebergOption])),
 		Retention: Retention{
 			Min:  r.Int("snapshot.num-retained.min", 10, 1, math.MaxInt32),

@@ -15,29 +15,38 @@ import (
 	"merger/internal/storage"
 )
 
-// namedBySnapshots matches the files, relative to a table, that are of no use unless a snapshot names them.
-var namedBySnapshots = regexp.MustCompile(
-	`^(([^/]+=[^/]*/)*bucket-\d+/(data|changelog)-[^/]+\.(parquet|parquet\.row|blob)|manifest/((index-)?manifest-[^/]+|[^/]+\.reassign-plan)|index/(index-[^/]+|[^/]+-global-index-[^/]+\.index)|outbox/outbox-[^/]+)$`)
+// namedBySnapshots matches the paths, within a table, of the files that are useless unless a snapshot names them.
+var namedBySnapshots = regexp.MustCompile(`^(` + strings.Join([]string{
+	`([^/]+=[^/]*/)*bucket-\d+/(data|changelog)-[^/]+\.(parquet|parquet\.row|blob)`,
+	`manifest/((index-)?manifest-[^/]+|[^/]+\.reassign-plan)`,
+	`index/(index-[^/]+|[^/]+-global-index-[^/]+\.index)`,
+	`outbox/outbox-[^/]+`,
+}, "|") + `)$`)
 
-// Orphans returns the files that were written before a time, and that no snapshot or tag names.
+// Orphans returns the files that were written before the given time, and that no snapshot or tag names.
+//
+// It returns nothing for a table that has Paimon branches or long-lived changelogs. Both name files too, and merger
+// does not read them.
 func (t *Table) Orphans(ctx context.Context, before time.Time) ([]string, error) {
-	var old []string
-	shared := false
+	var candidates []string
+	hasUnknownReferences := false
 	err := t.Store.Walk(ctx, t.Folder, func(file storage.Entry) {
 		relative := strings.TrimPrefix(file.Name, path.Clean(t.Folder)+"/")
-		// Another engine's branches and long-lived changelogs name files too, in ways that merger does not read.
-		shared = shared || strings.HasPrefix(relative, "branch/") || strings.HasPrefix(relative, "changelog/")
+		if strings.HasPrefix(relative, "branch/") || strings.HasPrefix(relative, "changelog/") {
+			hasUnknownReferences = true
+		}
 		if file.Modified.Before(before) && (namedBySnapshots.MatchString(relative) || storage.IsTemporary(file.Name)) {
-			old = append(old, file.Name)
+			candidates = append(candidates, file.Name)
 		}
 	})
-	if err != nil || shared {
+	if err != nil || hasUnknownReferences {
 		return nil, err
 	}
-	return t.Unnamed(ctx, old)
+	return t.Unnamed(ctx, candidates)
 }
 
-// Unnamed returns those of some files that no snapshot or tag names. It fails unless it can read all that those name.
+// Unreferenced filters files down to the ones that no snapshot or tag names. If any snapshot's or tag's metadata
+// cannot be read, it fails rather than guess.
 func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
@@ -46,31 +55,33 @@ func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
 	if err != nil || len(ids) == 0 {
 		return nil, err
 	}
-	left := slices.Clone(files)
+	remaining := slices.Clone(files)
 	named := pathSet{}
 	queued := map[int64]bool{}
 	for _, id := range ids {
 		queued[id] = true
 	}
-	// The newest and the oldest snapshot usually name every file that is old enough to ask about.
+	// The newest snapshot is read first, and then the oldest. These two usually name all the files, which ends the
+	// search.
 	newest := ids[len(ids)-1]
 	queue := slices.Concat([]int64{newest}, ids[:len(ids)-1])
 	for i := 0; i < len(queue); i++ {
 		id := queue[i]
-		kept, err := t.addNamedUnlessExpired(ctx, named, id)
+		exists, err := t.addNamedUnlessExpired(ctx, named, id)
 		switch {
 		case err != nil:
 			return nil, err
-		case !kept && id == newest:
-			return t.Unnamed(ctx, files) // The whole listing has expired.
-		case !kept:
+		case !exists && id == newest:
+			return t.Unnamed(ctx, files) // Every listed snapshot has expired, so list them again.
+		case !exists:
 			continue
 		}
-		left = slices.DeleteFunc(left, func(name string) bool { return named[name] })
-		if len(left) == 0 {
+		remaining = slices.DeleteFunc(remaining, func(name string) bool { return named[name] })
+		if len(remaining) == 0 {
 			return nil, nil
 		}
-		// The listing may be short, so the snapshots beside it are asked for by name.
+		// The listing may be incomplete, so the snapshots with the neighbouring ids are read even if they were not
+		// listed.
 		for _, neighbour := range []int64{id - 1, id + 1} {
 			if !queued[neighbour] {
 				queued[neighbour] = true
@@ -81,12 +92,12 @@ func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
 	if err := t.addTagged(ctx, named); err != nil {
 		return nil, err
 	}
-	slices.Sort(left)
-	return slices.DeleteFunc(left, func(name string) bool { return named[name] }), nil
+	slices.Sort(remaining)
+	return slices.DeleteFunc(remaining, func(name string) bool { return named[name] }), nil
 }
 
-// addNamedUnlessExpired is addNamed for an id, and reports whether the table keeps a snapshot under it.
-func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int64) (kept bool, err error) {
+// addNamedUnlessExpired calls addNamed for the snapshot with the given id, and reports whether that snapshot exists.
+func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int64) (exists bool, err error) {
 	s, err := t.Snapshot(ctx, id)
 	if s == nil {
 		return false, err
@@ -95,27 +106,29 @@ func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int
 	if !errors.Is(err, fs.ErrNotExist) {
 		return true, err
 	}
-	// Expiry removes a snapshot before its files.
-	if stands, err := t.Stands(ctx, s); !stands {
+	// Snapshot expiry deletes a snapshot before its files, so a missing file is harmless if the snapshot is gone too.
+	if exists, err := t.Stands(ctx, s); !exists {
 		return false, err
 	}
 	return true, fmt.Errorf("snapshot %d lacks a file, so no file can be told to be an orphan; restore it, or expire "+
 		"that snapshot: %w", id, err)
 }
 
-// addNamed adds all that a snapshot names. It does not read a manifest again that paths has already.
+// addNamed adds to paths every file that a snapshot names. It skips the manifests that are already in paths, because
+// their data files are too. After an error, paths is unchanged.
 func (t *Table) addNamed(ctx context.Context, paths pathSet, s *Snapshot) error {
 	found := pathSet{}
 	manifests, err := t.addMetadata(ctx, found, s)
 	if err != nil {
 		return err
 	}
-	entries, err := t.readManifests(ctx, slices.DeleteFunc(manifests, func(m manifestFile) bool { return paths[t.path("manifest", m.Name)] }))
+	isKnown := func(m manifestFile) bool { return paths[t.path("manifest", m.Name)] }
+	entries, err := t.readManifests(ctx, slices.DeleteFunc(manifests, isKnown))
 	if err != nil {
 		return err
 	}
 	for i := range entries {
-		if err := t.markFile(found, entries[i].bucketID(), &entries[i].File, true); err != nil {
+		if err := t.addDataFile(found, entries[i].bucketID(), &entries[i].File); err != nil {
 			return err
 		}
 	}

@@ -26,7 +26,7 @@ func (t *Table) PartitionValues(id BucketID) ([]value.Value, error) {
 	return values, nil
 }
 
-// BucketFolder returns the folder of a bucket's files, relative to the table's.
+// BucketFolder returns the folder of a bucket's files within the table, such as "day=2024-01-01/bucket-3".
 func (t *Table) BucketFolder(id BucketID) (string, error) {
 	texts, err := t.folderTexts(id)
 	if err != nil {
@@ -39,10 +39,10 @@ func (t *Table) BucketFolder(id BucketID) (string, error) {
 	return folder + "bucket-" + strconv.Itoa(int(id.Bucket)), nil
 }
 
-// folderTexts returns the values of a bucket's partition columns as their folders spell them, before escaping.
+// folderTexts formats a bucket's partition values for use in folder names. The texts are not escaped yet.
 //
-// Null, a blank text and the default name itself share a folder. That does no harm: manifests hold the true values,
-// and no two files have the same name.
+// A null, a blank string and the default partition name all give the same folder. That does no harm, because manifests
+// hold the true values, and file names are unique.
 func (t *Table) folderTexts(id BucketID) ([]string, error) {
 	values, err := t.PartitionValues(id)
 	if err != nil {
@@ -51,7 +51,7 @@ func (t *Table) folderTexts(id BucketID) ([]string, error) {
 	texts := make([]string, len(values))
 	for i, v := range values {
 		typ := &t.Schema.Fields[t.partitionKey[i]].Type
-		texts[i] = t.Options.DefaultPartition
+		texts[i] = t.Options.defaultPartition
 		if v.Valid && (!typ.Kind.IsText() || !value.IsBlank(v.S)) {
 			texts[i] = partitionText(typ, v, t.Options.LegacyPartitionNames)
 		}
@@ -61,44 +61,47 @@ func (t *Table) folderTexts(id BucketID) ([]string, error) {
 
 func folderName(column, text string) string { return escapePath(column) + "=" + escapePath(text) }
 
-// longestFileName is as long as any path that merger writes below a partition's folder.
+// longestFileName is as long as the longest path that merger writes below a partition's folder.
 var longestFileName = "bucket-2147483647/data-" + uuid.Nil.String() + "-0.vector.parquet" + sidecarSuffix
 
-// checkPartition fails if the store cannot hold the folder of a bucket's partition, or the files in it.
+// checkPartition fails if the name of a partition's folder, or the path of a file in it, would not suit the store.
 func (t *Table) checkPartition(id BucketID) error {
 	texts, err := t.folderTexts(id)
 	if err != nil || len(texts) == 0 {
 		return err
 	}
 	columns := t.Schema.PartitionKeys
-	blame := func(i int, cause error) error {
-		return fmt.Errorf("the value %s of the partition column %s cannot have a folder: %w; "+
-			"shorten or correct the value, or partition by a part or a hash of it", value.Excerpt(texts[i]), columns[i], cause)
+	columnError := func(i int, cause error) error {
+		const hint = "shorten or correct the value, or partition by a part or a hash of it"
+		return fmt.Errorf("the value %s of the partition column %s cannot have a folder: %w; %s",
+			value.Excerpt(texts[i]), columns[i], cause, hint)
 	}
 	names := make([]string, len(texts))
 	longest := 0
 	for i, text := range texts {
 		names[i] = folderName(columns[i], text)
 		if err := storage.CheckName(t.Store, names[i]); err != nil {
-			return blame(i, err)
+			return columnError(i, err)
 		}
 		if len(names[i]) > len(names[longest]) {
 			longest = i
 		}
 	}
 	if err := storage.CheckPathLength(t.Store, t.path(path.Join(names...), longestFileName)); err != nil {
-		return blame(longest, err)
+		return columnError(longest, err)
 	}
 	return nil
 }
 
+// partitionText formats a value that is not null. With asJava, dates, times and timestamps are formatted as by Java's
+// toString on Paimon's internal values.
 func partitionText(typ *schema.Type, v value.Value, asJava bool) string {
 	switch {
-	case !asJava:
-	case typ.Kind == schema.Date, typ.Kind == schema.Time:
+	case asJava && (typ.Kind == schema.Date || typ.Kind == schema.Time):
 		return strconv.FormatInt(v.N, 10)
-	case typ.Kind.IsTimestamp():
-		// Java's LocalDateTime drops zero groups of three digits, and then zero seconds.
+	case asJava && typ.Kind.IsTimestamp():
+		// Java's LocalDateTime omits trailing zeros of the fraction, three at a time, and then the seconds if they are
+		// 0.
 		text := string(value.AppendTimestamp(nil, v, 9, 'T'))
 		text = strings.TrimSuffix(strings.TrimSuffix(text, "000"), "000")
 		return strings.TrimSuffix(strings.TrimSuffix(text, ":00.000"), ".000")
@@ -106,6 +109,7 @@ func partitionText(typ *schema.Type, v value.Value, asJava bool) string {
 	return string(value.AppendPlain(nil, typ, v))
 }
 
+// escapePath percent-encodes the same characters as Paimon does in a partition's folder name.
 func escapePath(text string) string {
 	var escaped []byte
 	for _, c := range []byte(text) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -16,130 +15,181 @@ import (
 )
 
 const (
-	// manifestsFoldAt is how many manifests may pile up before the live files are listed afresh.
-	manifestsFoldAt = 30
-	// manifestEntriesMax lets a reader skip the manifests of other partitions in a large table.
+	// manifestsMergeAt is how many manifests may accumulate before a commit replaces them with a fresh list of the live
+	// files.
+	manifestsMergeAt = 30
+	// manifestEntriesMax limits a manifest's size, so that a reader of one partition can skip most manifests.
 	manifestEntriesMax = 20_000
-	// clockSkewMax is how far a snapshot's time is moved on to stay in order with its parent's. A parent that is further
-	// ahead had a wrong clock, which must not be handed down.
+	// clockSkewMax limits how far a snapshot's time is moved forward to keep it from preceding its parent's time. A
+	// parent that is further ahead was written with a wrong clock, and its time must not spread to later snapshots.
 	clockSkewMax = 5 * time.Minute
 )
 
-// BucketChange is what a commit does to one bucket. A file that changes level is both removed and added.
+// BucketChange is what a commit does to one bucket. A file that moves to another level is in both Removed and Added.
 type BucketChange struct {
-	// Base is the version of the bucket that the change was made for.
-	Base           *Bucket
-	Removed, Added []*DataFile
-	Changelog      []*DataFile
-	// Vectors replaces the bucket's vector file.
+	// Base is the bucket before the change.
+	Base      *Bucket
+	Removed   []*DataFile
+	Added     []*DataFile
+	Changelog []*DataFile
+	// DeletionVectorFile becomes the bucket's field of that name. To change nothing, set it to the value in Base.
 	Vectors *IndexFile
-	// Indexes replaces the bucket's, in a table without a key.
+	// Indexes becomes the bucket's field of that name. To change nothing, set it to the value in Base.
 	Indexes []*IndexFile
-	// Renumbered, if set, replaces the bucket's files with the same ones under other row ids. No delta shows that.
+	// Renumbered, if not nil, lists the bucket's files with new row ids. It does not appear in the snapshot's delta.
 	Renumbered []*DataFile
-	// Among, unless it is 0, takes the place of the table's number of buckets.
+	// TotalBuckets is the number of buckets to record with the files. Zero means the table's number.
 	Among int32
 }
 
-// Commit is what Prepare needs beyond the state that it builds on.
+// Commit describes a snapshot for Prepare to build.
 type Commit struct {
-	Kind       string
+	// Kind is Append, Compact or Overwrite.
+	Kind string
+	// User is Paimon's commit user, which identifies the writer.
 	User       string
 	Changes    []*BucketChange
 	Properties map[string]string
-	// Identifier numbers the user's commits. Unless it is set, the snapshot's id does.
+	// Identifier is Paimon's commit identifier, which numbers one user's commits. If nil, the snapshot's id is used.
 	Identifier *int64
-	// NextRowID is carried on from the snapshot before, unless this is higher.
+	// NextRowID is the first row id that is still free after this commit. The previous value stays if it is higher.
 	NextRowID int64
 }
 
-// Prepare writes the manifests of a commit, and returns the state that publishing its snapshot would give.
-func (t *Table) Prepare(ctx context.Context, base *State, c Commit) (*State, error) {
-	s := &Snapshot{
-		Version: snapshotVersion, UUID: uuid.NewString(), ID: 1, SchemaID: t.Schema.ID,
-		CommitUser: c.User, CommitKind: c.Kind, TimeMillis: time.Now().UnixMilli(), Properties: c.Properties,
+// Prepare writes the manifests of a commit on top of base, and returns the resulting state. Nothing is visible to
+// readers until the caller publishes that state's snapshot.
+func (t *Table) Prepare(ctx context.Context, base *State, commit Commit) (*State, error) {
+	snapshot := t.newSnapshot(base.Snapshot, commit)
+	t.Layout.buckets.recordSequenceFloor(base, snapshot)
+	p := preparation{
+		table: t,
+		base:  base,
+		next:  &State{Snapshot: snapshot, buckets: maps.Clone(base.buckets), manifests: base.manifests},
 	}
-	if parent := base.Snapshot; parent != nil {
-		s.ID = parent.ID + 1
-		if !parent.isAhead(time.UnixMilli(s.TimeMillis).Add(clockSkewMax)) {
-			s.TimeMillis = max(s.TimeMillis, parent.TimeMillis)
-		}
-		s.IndexManifest = parent.IndexManifest
-		s.TotalRecordCount = parent.TotalRecordCount
-		s.Watermark = parent.Watermark
-		s.SchemaID = max(s.SchemaID, parent.SchemaID)
+	for _, change := range commit.Changes {
+		p.apply(change)
 	}
-	s.CommitIdentifier = s.ID
-	if c.Identifier != nil {
-		s.CommitIdentifier = *c.Identifier
-	}
-	if _, rowID := base.Snapshot.Next(); t.Options.TracksRows {
-		s.NextRowID = new(max(rowID, c.NextRowID))
-	}
-
-	next := &State{Snapshot: s, buckets: maps.Clone(base.buckets), manifests: base.manifests}
-	var delta, changelog []manifestEntry
-	vectorsChanged := false
-	listed := base
-	for _, change := range c.Changes {
-		id := change.Base.ID
-		after := change.Apply()
-		after.Among = cmp.Or(change.Among, int32(t.Options.Buckets))
-		// Paimon's expiry would delete a moved file whose ADD came before its DELETE.
-		delta = appendEntries(delta, kindDelete, change.Base, change.Removed)
-		delta = appendEntries(delta, kindAdd, after, change.Added)
-		changelog = appendEntries(changelog, kindAdd, after, change.Changelog)
-		s.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
-		s.ChangelogRecordCount += countRows(change.Changelog)
-		vectorsChanged = vectorsChanged || change.Vectors != change.Base.Vectors || !slices.Equal(change.Indexes, change.Base.Indexes)
-		if change.Renumbered != nil {
-			listed = next
-		}
-		next.buckets[id] = after
-		if len(after.Files) == 0 {
-			delete(next.buckets, id)
-		}
-	}
-	t.Layout.buckets.recordSequenceFloor(base, s)
-	s.TotalRecordCount += s.DeltaRecordCount
+	snapshot.TotalRecordCount += snapshot.DeltaRecordCount
 
 	var writes errgroup.Group
 	writes.SetLimit(storage.WritesAtOnce(t.Store))
-	var added []manifestFile
-	writes.Go(func() (err error) {
-		if listed != base || len(base.manifests) >= manifestsFoldAt+base.fileCount()/manifestEntriesMax {
-			next.manifests, err = t.foldManifests(ctx, listed)
-			if err != nil {
-				return err
-			}
-		}
-		s.BaseManifestList, s.BaseManifestListSize, err = t.writeList(ctx, next.manifests)
-		return err
-	})
-	writes.Go(func() (err error) {
-		added, err = t.writeManifests(ctx, delta)
-		if err != nil {
-			return err
-		}
-		s.DeltaManifestList, s.DeltaManifestListSize, err = t.writeList(ctx, added)
-		return err
-	})
-	writes.Go(func() error {
-		manifests, err := t.writeManifests(ctx, changelog)
-		if len(manifests) > 0 {
-			s.ChangelogManifestList, s.ChangelogManifestListSize, err = t.writeList(ctx, manifests)
-		}
-		return err
-	})
-	writes.Go(func() (err error) {
-		if vectorsChanged {
-			s.IndexManifest, err = t.writeIndexManifest(ctx, next)
-		}
-		return err
-	})
+	writes.Go(func() error { return p.writeBaseList(ctx) })
+	writes.Go(func() error { return p.writeDeltaList(ctx) })
+	writes.Go(func() error { return p.writeChangelogList(ctx) })
+	writes.Go(func() error { return p.writeIndexManifest(ctx) })
 	err := writes.Wait()
-	next.manifests = slices.Concat(next.manifests, added)
-	return next, err
+	p.next.manifests = slices.Concat(p.next.manifests, p.deltaManifests)
+	return p.next, err
+}
+
+// newSnapshot returns the snapshot that follows parent, without its manifest lists. The parent is nil in a new table.
+func (t *Table) newSnapshot(parent *Snapshot, commit Commit) *Snapshot {
+	id, nextRowID := parent.Next()
+	s := &Snapshot{
+		Version: snapshotVersion, UUID: uuid.NewString(), ID: id, SchemaID: t.Schema.ID,
+		CommitUser: commit.User, CommitIdentifier: id, CommitKind: commit.Kind,
+		TimeMillis: time.Now().UnixMilli(), Properties: commit.Properties,
+	}
+	if commit.Identifier != nil {
+		s.CommitIdentifier = *commit.Identifier
+	}
+	if t.Options.TracksRows {
+		s.NextRowID = new(max(nextRowID, commit.NextRowID))
+	}
+	if parent == nil {
+		return s
+	}
+	if !parent.isAfter(time.UnixMilli(s.TimeMillis).Add(clockSkewMax)) {
+		s.TimeMillis = max(s.TimeMillis, parent.TimeMillis)
+	}
+	s.IndexManifest = parent.IndexManifest
+	s.TotalRecordCount = parent.TotalRecordCount
+	s.Watermark = parent.Watermark
+	s.SchemaID = max(s.SchemaID, parent.SchemaID)
+	return s
+}
+
+// preparation is the work of one call of Prepare. Its four write methods run in parallel, and each sets different
+// fields of the new snapshot.
+type preparation struct {
+	table *Table
+	base  *State
+	next  *State
+
+	// delta holds the entries of the data files that the commit adds or removes.
+	delta []manifestEntry
+	// deltaManifests are the manifests that delta was written to.
+	deltaManifests []manifestFile
+	changelog      []manifestEntry
+	indexesChanged bool
+	renumbersRows  bool
+}
+
+func (p *preparation) apply(change *BucketChange) {
+	before := change.Base
+	after := change.Apply()
+	after.Among = cmp.Or(change.Among, int32(p.table.Options.Buckets))
+	// Removals come first. If a moved file's ADD preceded its DELETE, Paimon's snapshot expiry would delete the file.
+	p.delta = appendEntries(p.delta, kindDelete, before, change.Removed)
+	p.delta = appendEntries(p.delta, kindAdd, after, change.Added)
+	p.changelog = appendEntries(p.changelog, kindAdd, after, change.Changelog)
+	p.next.Snapshot.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
+	p.next.Snapshot.ChangelogRecordCount += countRows(change.Changelog)
+	if change.Vectors != before.Vectors || !slices.Equal(change.Indexes, before.Indexes) {
+		p.indexesChanged = true
+	}
+	if change.Renumbered != nil {
+		p.renumbersRows = true
+	}
+	if len(after.Files) == 0 {
+		delete(p.next.buckets, before.ID)
+	} else {
+		p.next.buckets[before.ID] = after
+	}
+}
+
+// writeBaseList writes the list of the manifests to which the snapshot's delta applies.
+func (p *preparation) writeBaseList(ctx context.Context) (err error) {
+	switch {
+	case p.renumbersRows:
+		// No delta can express new row ids, so the base lists the files with their new ids.
+		p.next.manifests, err = p.table.writeMergedManifests(ctx, p.next)
+	case len(p.base.manifests) >= manifestsMergeAt+p.base.fileCount()/manifestEntriesMax:
+		p.next.manifests, err = p.table.writeMergedManifests(ctx, p.base)
+	}
+	if err != nil {
+		return err
+	}
+	s := p.next.Snapshot
+	s.BaseManifestList, s.BaseManifestListSize, err = p.table.writeList(ctx, p.next.manifests)
+	return err
+}
+
+func (p *preparation) writeDeltaList(ctx context.Context) (err error) {
+	p.deltaManifests, err = p.table.writeManifests(ctx, p.delta)
+	if err != nil {
+		return err
+	}
+	s := p.next.Snapshot
+	s.DeltaManifestList, s.DeltaManifestListSize, err = p.table.writeList(ctx, p.deltaManifests)
+	return err
+}
+
+func (p *preparation) writeChangelogList(ctx context.Context) error {
+	manifests, err := p.table.writeManifests(ctx, p.changelog)
+	if err != nil || len(manifests) == 0 {
+		return err
+	}
+	s := p.next.Snapshot
+	s.ChangelogManifestList, s.ChangelogManifestListSize, err = p.table.writeList(ctx, manifests)
+	return err
+}
+
+func (p *preparation) writeIndexManifest(ctx context.Context) (err error) {
+	if p.indexesChanged {
+		p.next.Snapshot.IndexManifest, err = p.table.writeIndexManifest(ctx, p.next)
+	}
+	return err
 }
 
 // Apply returns the bucket after the change.
@@ -157,7 +207,8 @@ func (c *BucketChange) Apply() *Bucket {
 	return b
 }
 
-// Discard deletes the files of a change that no snapshot names, and that moves no file between levels.
+// Discard deletes the files that a change has written. The change must not have been committed, and must not move
+// files between levels, because a moved file is in Added although the table still needs it.
 func (t *Table) Discard(ctx context.Context, c *BucketChange) error {
 	var errs []error
 	for _, f := range slices.Concat(c.Added, c.Changelog) {
@@ -181,79 +232,4 @@ func (s *State) fileCount() (count int) {
 		count += len(b.Files)
 	}
 	return count
-}
-
-func appendEntries(entries []manifestEntry, kind int32, b *Bucket, files []*DataFile) []manifestEntry {
-	for _, f := range files {
-		entries = append(entries,
-			manifestEntry{manifestVersion, kind, []byte(b.ID.Partition), b.ID.Bucket, b.Among, *f})
-	}
-	return entries
-}
-
-func (t *Table) foldManifests(ctx context.Context, s *State) ([]manifestFile, error) {
-	var entries []manifestEntry
-	for _, b := range s.Buckets() {
-		entries = appendEntries(entries, kindAdd, b, b.Files)
-	}
-	return t.writeManifests(ctx, entries)
-}
-
-func (t *Table) writeManifests(ctx context.Context, entries []manifestEntry) ([]manifestFile, error) {
-	var manifests []manifestFile
-	for chunk := range slices.Chunk(entries, manifestEntriesMax) {
-		m := manifestFile{Version: manifestVersion, Name: newName("manifest"), SchemaID: t.Schema.ID}
-		for i := range chunk {
-			m.Deleted += int64(chunk[i].Kind)
-		}
-		m.Added = int64(len(chunk)) - m.Deleted
-		m.MinRowID, m.MaxRowID = rowIDBounds(chunk)
-		var err error
-		m.PartitionStats, err = t.partitionStats(chunk)
-		if err != nil {
-			return nil, err
-		}
-		m.Size, err = writeRecords(ctx, t, m.Name, manifestSchema, chunk)
-		if err != nil {
-			return nil, err
-		}
-		manifests = append(manifests, m)
-	}
-	return manifests, nil
-}
-
-// rowIDBounds returns nils unless every file has row ids.
-func rowIDBounds(entries []manifestEntry) (lowest, highest *int64) {
-	low := int64(math.MaxInt64)
-	high := int64(0)
-	for i := range entries {
-		f := &entries[i].File
-		if f.FirstRowID == nil {
-			return nil, nil
-		}
-		low = min(low, *f.FirstRowID)
-		high = max(high, *f.FirstRowID+f.Rows-1)
-	}
-	return &low, &high
-}
-
-func (t *Table) writeList(ctx context.Context, manifests []manifestFile) (name string, size int64, err error) {
-	name = newName("manifest-list")
-	size, err = writeRecords(ctx, t, name, manifestListSchema, manifests)
-	return name, size, err
-}
-
-func (t *Table) writeIndexManifest(ctx context.Context, s *State) (string, error) {
-	var files []IndexFile
-	for _, b := range s.Buckets() {
-		for _, index := range b.indexFiles() {
-			files = append(files, *index)
-		}
-	}
-	if len(files) == 0 {
-		return "", nil
-	}
-	name := newName("index-manifest")
-	_, err := writeRecords(ctx, t, name, indexManifestSchema, files)
-	return name, err
 }

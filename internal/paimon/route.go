@@ -6,37 +6,39 @@ import (
 	"merger/internal/value"
 )
 
+// hashSeed is the seed of Paimon's Murmur3 hash of a bucket key.
 const hashSeed = 42
 
 // BucketID identifies one bucket of one partition.
 type BucketID = value.BucketID
 
-// Router finds the buckets of rows. It serves one goroutine.
+// Router finds the partition and bucket of rows, exactly as Paimon does. It is not safe for concurrent use.
 type Router struct {
 	table   *Table
 	scratch []byte
-	// partition is that of the last row.
+	// partition is the partition of the last row routed.
 	partition knownPartition
-	// partitions holds those that were met lately, so that streams that go back and forth allocate nothing.
+	// partitions caches recent partitions by their encoded values, so that routing a row rarely allocates.
 	partitions map[string]knownPartition
 }
 
 type knownPartition struct {
-	// values is as in a BucketID.
+	// values is the value of BucketID.Partition.
 	values string
-	// unstorable is set if the store cannot hold the partition's folder.
+	// unstorable says why the store cannot hold the partition's folder. It is nil if the store can.
 	unstorable error
 }
 
+// partitionsMax is the size at which a Router empties its cache.
 const partitionsMax = 4096
 
-// NewRouter returns a Router for a table with a fixed number of buckets, or without a key.
+// NewRouter returns a Router. In a table without a fixed number of buckets, it routes every row to bucket 0.
 func (t *Table) NewRouter() *Router {
 	unpartitioned := knownPartition{values: string(appendCountedRow(nil, nil, nil, nil))}
 	return &Router{table: t, partition: unpartitioned, partitions: map[string]knownPartition{}}
 }
 
-// Route returns the bucket of a row whose key columns are set.
+// Route returns a row's bucket. It reads only the partition columns and the bucket key.
 func (r *Router) Route(row []value.Value) BucketID {
 	t := r.table
 	if len(t.partitionKey) > 0 {
@@ -48,17 +50,18 @@ func (r *Router) Route(row []value.Value) BucketID {
 	return BucketID{Partition: r.partition.values, Bucket: r.Number(row)}
 }
 
-// CheckPartition fails if the store cannot hold the partition of the row that Route was last given. The error names
-// the column and its value. The answer is kept with the partition, so a call costs nothing.
+// CheckPartition fails if the store cannot hold the folder of the partition that Route returned last, for example
+// because the name is too long. The result is cached with the partition, so it is cheap to call for every row.
 func (r *Router) CheckPartition() error { return r.partition.unstorable }
 
-// Number returns the number of a row's bucket, for which it needs only the bucket key.
+// Number returns the number of a row's bucket. It reads only the bucket key.
 func (r *Router) Number(row []value.Value) int32 {
 	t := r.table
 	buckets := int64(t.Options.Buckets)
 	if buckets < 0 {
 		return 0
-	} else if t.Options.BucketFunction == "mod" {
+	}
+	if t.Options.BucketFunction == "mod" {
 		_, bucket := value.FloorDiv(row[t.bucketKey[0]].N, buckets)
 		return int32(bucket)
 	}
@@ -67,15 +70,16 @@ func (r *Router) Number(row []value.Value) int32 {
 	return max(bucket, -bucket)
 }
 
+// intern returns the cached partition with these encoded values, and adds it to the cache if it is new.
 func (r *Router) intern(partition []byte) knownPartition {
-	known, found := r.partitions[string(partition)]
-	if !found {
-		if len(r.partitions) == partitionsMax {
-			clear(r.partitions)
-		}
-		known.values = string(partition)
-		known.unstorable = r.table.checkPartition(BucketID{Partition: known.values})
-		r.partitions[known.values] = known
+	if known, found := r.partitions[string(partition)]; found {
+		return known
 	}
+	if len(r.partitions) == partitionsMax {
+		clear(r.partitions)
+	}
+	known := knownPartition{values: string(partition)}
+	known.unstorable = r.table.checkPartition(BucketID{Partition: known.values})
+	r.partitions[known.values] = known
 	return known
 }

@@ -24,9 +24,12 @@ func TestBucketsAreThoseOfPaimon(t *testing.T) {
 		{schema.Type{Kind: schema.Decimal, Precision: 10, Scale: 2}, value.Int(1234567), 754928256},
 		{wide, large, 1388205002},
 		{schema.Type{Kind: schema.Timestamp, Precision: 3}, value.Int(1767323045123), -1766746798},
-		{schema.Type{Kind: schema.Timestamp, Precision: 6}, value.Value{N: 1767323045123, Nanos: 456000, Valid: true}, 1245041971},
+		{schema.Type{Kind: schema.Timestamp, Precision: 6}, value.Value{N: 1767323045123, Nanos: 456000, Valid: true},
+			1245041971},
 	} {
-		table, err := NewTable(nil, "", &schema.Table{Fields: schema.Fields{{Name: "k", Type: c.t}}, PrimaryKey: []string{"k"}})
+		table,
+			err := NewTable(nil,
+			"", &schema.Table{Fields: schema.Fields{{Name: "k", Type: c.t}}, PrimaryKey: []string{"k"}})
 		if err != nil {
 			t.Fatal(err)
 		}

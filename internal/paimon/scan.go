@@ -10,15 +10,18 @@ import (
 	"merger/internal/value"
 )
 
-// Scan calls visit with each visible row, bucket by bucket. Only the wanted columns are filled.
+// Scan calls visit with each visible row of a primary-key table, bucket by bucket. It fills only the columns for which
+// wanted is true, or all columns if wanted is nil.
 func (t *Table) Scan(ctx context.Context, state *State, wanted []bool, visit func([]value.Value) error) error {
 	return t.ScanFiles(ctx, state, wanted, func(BucketID, *DataFile) bool { return true }, visit)
 }
 
-// ScanFiles is Scan for the files that include accepts.
-func (t *Table) ScanFiles(ctx context.Context, state *State, wanted []bool, include func(BucketID, *DataFile) bool,
+// ScanFiles is like Scan, but reads only the data files for which include returns true.
+func (t *Table) ScanFiles(
+	ctx context.Context, state *State, wanted []bool, include func(BucketID, *DataFile) bool,
 	visit func([]value.Value) error,
 ) error {
+	visitRow := func(row *value.Row) error { return visit(row.Values) }
 	for _, bucket := range state.Buckets() {
 		files := slices.DeleteFunc(slices.Clone(bucket.Files), func(f *DataFile) bool { return !include(bucket.ID, f) })
 		if len(files) == 0 {
@@ -29,7 +32,7 @@ func (t *Table) ScanFiles(ctx context.Context, state *State, wanted []bool, incl
 			return err
 		}
 		for _, file := range files {
-			err := t.ScanFile(ctx, Placed{bucket.ID, file}, vectors, wanted, func(row *value.Row) error { return visit(row.Values) })
+			err := t.ScanFile(ctx, Placed{bucket.ID, file}, vectors, wanted, visitRow)
 			if err := errors.Join(ctx.Err(), err); err != nil {
 				return err
 			}
@@ -38,10 +41,13 @@ func (t *Table) ScanFiles(ctx context.Context, state *State, wanted []bool, incl
 	return nil
 }
 
-// ScanFile calls visit with each row of a file that vectors, which may be nil, do not mask.
-func (t *Table) ScanFile(ctx context.Context, file Placed, vectors Vectors, wanted []bool, visit func(*value.Row) error) error {
-	masked := vectors[file.Name]
-	if masked != nil && int64(masked.GetCardinality()) == file.Rows {
+// ScanFile calls visit with each row of a file that is not marked as deleted in vectors. With nil vectors, it visits
+// every row.
+func (t *Table) ScanFile(
+	ctx context.Context, file Placed, vectors Vectors, wanted []bool, visit func(*value.Row) error,
+) error {
+	deleted := vectors[file.Name]
+	if deleted != nil && int64(deleted.GetCardinality()) == file.Rows {
 		return nil
 	}
 	reader, err := t.ReadFile(ctx, file.Bucket, file.DataFile, wanted)
@@ -50,32 +56,41 @@ func (t *Table) ScanFile(ctx context.Context, file Placed, vectors Vectors, want
 	}
 	defer reader.Close()
 	for reader.Next() {
-		if masked == nil || !masked.Contains(reader.Position()) {
-			if err := visit(reader.Row()); err != nil {
-				return err
-			}
+		if deleted != nil && deleted.Contains(reader.Position()) {
+			continue
+		}
+		if err := visit(reader.Row()); err != nil {
+			return err
 		}
 	}
 	return reader.Err()
 }
 
-// Find returns the visible row of a key, as value.AppendKey spells its SortKey, or nil. It reads the files whose range has it.
+// Find returns the visible row with the given key in a bucket, or nil if there is none. The key is the row's SortKey
+// columns, encoded by value.AppendKey. Only the files whose key range includes the key are read.
 func (t *Table) Find(ctx context.Context, state *State, id BucketID, key []byte) (found []value.Value, err error) {
 	var scratch []byte
-	compare := func(row []value.Value) int {
+	compareToKey := func(row []value.Value) int {
 		scratch = value.AppendKey(scratch[:0], t.Schema.Fields, t.SortKey, row)
 		return bytes.Compare(scratch, key)
 	}
-	err = t.ScanFiles(ctx, state, nil, func(in BucketID, f *DataFile) bool {
+	mayHoldKey := func(bucket BucketID, f *DataFile) bool {
+		if bucket != id {
+			return false
+		}
 		lowest, lowestErr := readCountedRow(f.MinKey, t.Schema.Fields, t.SortKey)
 		highest, highestErr := readCountedRow(f.MaxKey, t.Schema.Fields, t.SortKey)
-		return in == id && found == nil && (lowestErr != nil || highestErr != nil || (compare(lowest) <= 0 && compare(highest) >= 0))
-	}, func(row []value.Value) error {
-		if compare(row) != 0 {
+		if lowestErr != nil || highestErr != nil {
+			return true // The file's key range is unknown.
+		}
+		return compareToKey(lowest) <= 0 && compareToKey(highest) >= 0
+	}
+	err = t.ScanFiles(ctx, state, nil, mayHoldKey, func(row []value.Value) error {
+		if compareToKey(row) != 0 {
 			return nil
 		}
 		found = value.CloneAll(row)
-		return io.EOF
+		return io.EOF // Any error ends the scan.
 	})
 	if found != nil {
 		return found, nil

@@ -9,25 +9,30 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"merger/internal/storage"
 )
 
 const (
 	snapshotVersion = 3
-	earliestHint    = "EARLIEST"
-	latestHint      = "LATEST"
+	// earliestHint and latestHint name the files that hold the lowest and the highest snapshot id. They save readers a
+	// listing. They are written after the commit, so they may be out of date.
+	earliestHint = "EARLIEST"
+	latestHint   = "LATEST"
 )
 
 // The kinds of commit that merger makes.
 const (
-	// Append adds files and masks rows. Streaming readers take its new files as changes.
+	// Append adds files and marks rows as deleted. Streaming readers read the new files as changes.
 	Append = "APPEND"
-	// Compact removes and adds files, and changes no row.
+	// Compact replaces files without changing the table's rows.
 	Compact = "COMPACT"
-	// Overwrite replaces files and rows. Streaming readers pass over it.
+	// Overwrite replaces files and rows. Streaming readers skip it.
 	Overwrite = "OVERWRITE"
 )
 
-// Snapshot is one committed version of a table.
+// Snapshot is one committed version of a table, in the JSON of Paimon's snapshot file. The base manifest list leads to
+// the data files from before the commit, and the delta manifest list to the files that the commit added or removed.
 type Snapshot struct {
 	Version               int    `json:"version"`
 	UUID                  string `json:"uuid,omitempty"`
@@ -49,14 +54,14 @@ type Snapshot struct {
 	BaseManifestListSize      int64 `json:"baseManifestListSize,omitempty"`
 	DeltaManifestListSize     int64 `json:"deltaManifestListSize,omitempty"`
 	ChangelogManifestListSize int64 `json:"changelogManifestListSize,omitempty"`
-	// Operation is the kind of statement behind another engine's snapshot, if that engine says.
+	// Operation is the kind of statement that made the snapshot. Only some other engines record it.
 	Operation string `json:"operation,omitempty"`
-	// NextRowID is set in a table that tracks rows.
+	// NextRowID is the first free row id. It is nil unless the table has row tracking.
 	NextRowID  *int64            `json:"nextRowId,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
 }
 
-// Next returns the id of the snapshot after s, which may be nil, and the first row id that it could give.
+// Next returns the id of the snapshot that will follow s, and the first free row id. A nil s stands for a new table.
 func (s *Snapshot) Next() (id, rowID int64) {
 	if s == nil {
 		return 1, 0
@@ -64,33 +69,39 @@ func (s *Snapshot) Next() (id, rowID int64) {
 	return s.ID + 1, intOrNull(s.NextRowID).N
 }
 
-// isAhead reports whether the snapshot claims to be from after a time.
-func (s *Snapshot) isAhead(now time.Time) bool { return s.TimeMillis > now.UnixMilli() }
+// isAfter reports whether the snapshot's own timestamp is later than the given time.
+func (s *Snapshot) isAfter(moment time.Time) bool { return s.TimeMillis > moment.UnixMilli() }
 
-// SnapshotIDs lists the snapshots in order. The LATEST hint is no substitute: a stalled writer can set it back.
+// SnapshotIDs lists the ids of the snapshots in ascending order. The LATEST hint cannot replace this listing, because
+// a stalled writer can set the hint back to an older id.
 func (t *Table) SnapshotIDs(ctx context.Context) ([]int64, error) {
 	names, err := t.Store.List(ctx, t.path("snapshot"))
 	return numbersIn(names, "snapshot"), err
 }
 
-// snapshotIDsUpToHint is SnapshotIDs that fails if the listing ends below the LATEST hint. A hint is written after its
-// snapshot, so the listing is then short, or the newest snapshots are lost. A writer would build on an older state, or
-// on none, and take the newer files for orphans.
+// shortListingsMax is how many listings may end below the LATEST hint before that is an error.
+const shortListingsMax = 3
+
+// snapshotIDsUpToHint is like SnapshotIDs, but fails if the listing ends below the id in the LATEST hint.
+//
+// The hint is written after its snapshot, so either the listing is incomplete or the newest snapshots are lost. A
+// writer that went on would build on an older state, and orphan removal would then delete the newer data files.
 func (t *Table) snapshotIDsUpToHint(ctx context.Context) ([]int64, error) {
 	var hinted int64
-	for range listedReadsMax {
+	for range shortListingsMax {
 		hint, err := t.read(ctx, "snapshot", latestHint)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		hinted, _ = strconv.ParseInt(string(hint), 10, 64) // Without a number, it tells nothing.
+		hinted, _ = strconv.ParseInt(string(hint), 10, 64) // A missing or garbled hint gives 0, and is ignored.
 		ids, err := t.SnapshotIDs(ctx)
-		if err != nil || hinted <= 0 || (len(ids) > 0 && ids[len(ids)-1] >= hinted) {
+		reachesHint := hinted <= 0 || (len(ids) > 0 && ids[len(ids)-1] >= hinted)
+		if err != nil || reachesHint {
 			return ids, err
 		}
 	}
-	return nil, fmt.Errorf("snapshot %d of %s is missing, although the file snapshot/%s names it as the newest; restore it "+
-		"from a backup, or delete that file to go on without it", hinted, t.Location(), latestHint)
+	return nil, fmt.Errorf("snapshot %d of %s is missing, although the file snapshot/%s names it as the newest; "+
+		"restore it from a backup, or delete that file to go on without it", hinted, t.Location(), latestHint)
 }
 
 // Snapshot returns a snapshot, or nil if there is none with that id. A read and a listing must agree on that.
@@ -109,20 +120,27 @@ func (t *Table) Snapshot(ctx context.Context, id int64) (*Snapshot, error) {
 	return nil, t.errListedButMissing(numbered("snapshot", id))
 }
 
-// PollSnapshot is Snapshot without the listing, for a caller that loses nothing but time by a wrong nil.
+// PollSnapshot is like Snapshot, but believes a read that says the snapshot is missing, and so saves a listing. Use it
+// only where a wrong nil costs nothing but time.
 func (t *Table) PollSnapshot(ctx context.Context, id int64) (*Snapshot, error) {
 	return t.readSnapshot(ctx, numbered("snapshot", id))
 }
 
 var errNoLists = errors.New("it does not name its manifest lists")
 
+// readSnapshot reads a snapshot's or a tag's file. It returns nil if the file is missing.
 func (t *Table) readSnapshot(ctx context.Context, name string) (*Snapshot, error) {
 	data, err := t.read(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
+	return t.parseSnapshot(data, name)
+}
+
+func (t *Table) parseSnapshot(data []byte, name string) (*Snapshot, error) {
 	var s Snapshot
 	if err := json.Unmarshal(data, &s); err != nil {
 		return nil, t.damaged(err, name)
@@ -133,43 +151,57 @@ func (t *Table) readSnapshot(ctx context.Context, name string) (*Snapshot, error
 	return &s, nil
 }
 
-// LatestSnapshot returns a snapshot that has been the newest during the call, or nil if the table has none.
+// LatestSnapshot returns a snapshot that was the newest at some moment during the call, or nil if the table has none.
+//
+// Listing the snapshots and reading the highest id is not enough. Between the listing and the read, that snapshot can
+// expire, and a stalled writer can create a stray file with the same id. So the snapshot that was read is accepted only
+// if a second listing still ends in its id, or if the next snapshot names it as its parent.
 func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
-	var read *Snapshot
 	ids, err := t.snapshotIDsUpToHint(ctx)
-	for tried := int64(0); ; {
-		if err != nil || len(ids) == 0 {
-			return nil, err
-		}
-		// Between a listing and a read, a snapshot can expire and a stray take its name. So what was read counts only if
-		// its id is still the highest, or if the next snapshot names it.
+	if err != nil {
+		return nil, err
+	}
+	for len(ids) > 0 {
 		id := ids[len(ids)-1]
-		switch {
-		case id == tried && read == nil:
-			return nil, t.errListedButMissing(numbered("snapshot", id))
-		case id == tried:
-			return read, nil
-		case read != nil:
-			if child, err := t.Snapshot(ctx, tried+1); err != nil {
-				return nil, err
-			} else if child != nil && child.Parent() == read.UUID {
-				return read, nil
-			}
-		}
-		read, err = t.Snapshot(ctx, id)
+		candidate, err := t.Snapshot(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		tried = id
-		ids, err = t.SnapshotIDs(ctx)
-		// A listing that goes back is short, or another engine has rolled the table back.
-		if err == nil && (len(ids) == 0 || ids[len(ids)-1] < tried) {
-			ids, err = t.snapshotIDsUpToHint(ctx)
+		ids, err = t.listSnapshotsAgain(ctx, id)
+		if err != nil || len(ids) == 0 {
+			return nil, err
+		}
+		isStillHighest := ids[len(ids)-1] == id
+		switch {
+		case isStillHighest && candidate == nil:
+			return nil, storage.ListedButMissingError(t.Store, t.path(numbered("snapshot", id)))
+		case isStillHighest:
+			return candidate, nil
+		case candidate == nil:
+			continue
+		}
+		child, err := t.Snapshot(ctx, id+1)
+		if err != nil {
+			return nil, err
+		}
+		if child != nil && child.Parent() == candidate.UUID {
+			return candidate, nil
 		}
 	}
+	return nil, nil
 }
 
-// PublishSnapshot creates a snapshot's file, with the outcomes of storage.Store.Publish.
+// listSnapshotsAgain lists the snapshots after an earlier listing has ended in the id highest.
+func (t *Table) listSnapshotsAgain(ctx context.Context, highest int64) ([]int64, error) {
+	ids, err := t.SnapshotIDs(ctx)
+	if err != nil || (len(ids) > 0 && ids[len(ids)-1] >= highest) {
+		return ids, err
+	}
+	// Either this listing is incomplete, or another engine has rolled the table back. The hint tells which.
+	return t.snapshotIDsUpToHint(ctx)
+}
+
+// PublishSnapshot commits a snapshot by creating its file. It has the same outcomes as storage.Store.Publish.
 func (t *Table) PublishSnapshot(ctx context.Context, s *Snapshot) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
@@ -178,12 +210,12 @@ func (t *Table) PublishSnapshot(ctx context.Context, s *Snapshot) error {
 	return t.Store.Publish(ctx, t.path(numbered("snapshot", s.ID)), data)
 }
 
-// DeleteSnapshot removes a snapshot's own file.
+// DeleteSnapshot deletes a snapshot's file, and none of the files that the snapshot names.
 func (t *Table) DeleteSnapshot(ctx context.Context, id int64) error {
 	return t.Store.Delete(ctx, t.path(numbered("snapshot", id)))
 }
 
-// HintLatest saves other readers a listing.
+// HintLatest records a snapshot that has just been committed in the LATEST hint.
 func (t *Table) HintLatest(ctx context.Context, s *Snapshot) error {
 	if s.ID == 1 {
 		if err := t.hint(ctx, earliestHint, s.ID); err != nil {
@@ -193,8 +225,9 @@ func (t *Table) HintLatest(ctx context.Context, s *Snapshot) error {
 	if err := t.hint(ctx, latestHint, s.ID); err != nil {
 		return err
 	}
-	// If the writer has stalled meanwhile, Paimon would look for a snapshot that is gone. With no hint, it lists.
-	if stands, err := t.Stands(ctx, s); stands || err != nil {
+	// This writer may have stalled for so long that its snapshot has expired. Paimon would fail on a hint that names a
+	// missing snapshot, whereas without a hint it lists the folder.
+	if exists, err := t.Stands(ctx, s); exists || err != nil {
 		return err
 	}
 	return t.Store.Delete(ctx, t.path("snapshot", latestHint))

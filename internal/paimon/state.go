@@ -9,29 +9,32 @@ import (
 	"slices"
 )
 
-// State is what a snapshot holds.
+// State is the set of data and index files that make up a table at one snapshot.
 type State struct {
 	// Snapshot is nil before the first commit.
-	Snapshot  *Snapshot
-	buckets   map[BucketID]*Bucket
+	Snapshot *Snapshot
+	// buckets holds only the buckets that have data files.
+	buckets map[BucketID]*Bucket
+	// manifests are the snapshot's manifests. The next snapshot usually lists them again.
 	manifests []manifestFile
 }
 
-// Bucket is the files of one bucket.
+// Bucket is the files of one bucket at one snapshot.
 type Bucket struct {
 	ID BucketID
-	// Files are ordered by level, so newest first, and within a level by key.
+	// Files are ordered by LSM level, and within a level by key. Lower levels hold newer rows.
 	Files []*DataFile
-	// Vectors holds all deletion vectors of a key table's bucket. It is nil while no row is masked.
+	// DeletionVectorFile holds all deletion vectors of a bucket in a primary-key table. It is nil if there are none.
 	Vectors *IndexFile
-	// Indexes are those of a table without a key: any number of files of deletion vectors, and global indexes.
+	// Indexes is used in a table without a primary key. It holds global indexes and files of deletion vectors.
 	Indexes []*IndexFile
-	// Among is the number of buckets that the partition had when the files were written.
+	// TotalBuckets is how many buckets the partition had when the files were written.
 	Among int32
+	// floor is the sequence number of the first row, if the bucket has no files. See floorProperty.
 	floor int64
 }
 
-// Bucket returns a bucket, which is empty if it was never written.
+// Bucket returns the bucket with the given id. A bucket that was never written is returned empty.
 func (s *State) Bucket(id BucketID) *Bucket {
 	if b := s.buckets[id]; b != nil {
 		return b
@@ -44,22 +47,23 @@ func (s *State) Buckets() []*Bucket {
 	return slices.SortedFunc(maps.Values(s.buckets), func(a, b *Bucket) int { return a.ID.Compare(b.ID) })
 }
 
-// Run is the files of one level. Their keys do not overlap.
+// SortedRun is the files of one LSM level, in key order. Their key ranges do not overlap.
 type Run []*DataFile
 
 // Runs returns the bucket's sorted runs, newest first.
 func (b *Bucket) Runs() []Run {
 	var runs []Run
-	for start, end := 0, 0; start < len(b.Files); start = end {
-		for end < len(b.Files) && b.Files[end].Level == b.Files[start].Level {
-			end++
+	start := 0
+	for end := 1; end <= len(b.Files); end++ {
+		if end == len(b.Files) || b.Files[end].Level != b.Files[start].Level {
+			runs = append(runs, b.Files[start:end:end])
+			start = end
 		}
-		runs = append(runs, b.Files[start:end:end])
 	}
 	return runs
 }
 
-// MaxSequence returns the highest sequence number in the run, or -1.
+// MaxSequence returns the highest sequence number in the run, or -1 if the run is empty.
 func (r Run) MaxSequence() int64 {
 	highest := int64(-1)
 	for _, f := range r {
@@ -68,7 +72,7 @@ func (r Run) MaxSequence() int64 {
 	return highest
 }
 
-// MaxSequence returns the highest sequence number in the bucket, or -1.
+// MaxSequence returns the highest sequence number in the bucket, or -1 if the bucket is empty.
 func (b *Bucket) MaxSequence() int64 { return Run(b.Files).MaxSequence() }
 
 // NextSequence returns the sequence number of the bucket's next row.
@@ -79,7 +83,7 @@ func (b *Bucket) NextSequence() int64 {
 	return b.MaxSequence() + 1
 }
 
-// NextSequence returns a number above those of all rows that the table has had since its last rollback.
+// NextSequence returns a sequence number above that of every row that the table has had since its last rollback.
 func (s *State) NextSequence() int64 {
 	next := s.Snapshot.floor()
 	for _, b := range s.buckets {
@@ -88,12 +92,13 @@ func (s *State) NextSequence() int64 {
 	return next
 }
 
-// IsMisplaced reports whether a bucket of a key table is one of another number than the table's.
+// NeedsRescale reports whether the bucket's rows were distributed over a different number of buckets than the table
+// has now.
 func (t *Table) IsMisplaced(b *Bucket) bool {
 	return t.Layout.buckets.needsRescale(b, t.Options.Buckets)
 }
 
-// Masked returns the number of masked rows, by file name.
+// DeletedRowCounts returns how many rows are marked as deleted in each data file, by file name.
 func (b *Bucket) Masked() map[string]int64 {
 	counts := map[string]int64{}
 	for _, index := range b.indexFiles() {
@@ -113,32 +118,39 @@ func (b *Bucket) indexFiles() []*IndexFile {
 	return b.Indexes
 }
 
-// VisibleRows returns the number of rows that are not masked.
+// VisibleRows returns the number of rows that are not marked as deleted.
 func (b *Bucket) VisibleRows() (rows int64) {
-	masked := b.Masked()
+	deleted := b.Masked()
 	for _, f := range b.Files {
-		rows += f.Rows - masked[f.Name]
+		rows += f.Rows - deleted[f.Name]
 	}
 	return rows
 }
 
-// Same reports whether two versions of a bucket have the same files, levels and vectors.
+// Same reports whether two versions of a bucket have the same data files and index files.
 func (b *Bucket) Same(other *Bucket) bool {
-	return slices.EqualFunc(b.indexFiles(), other.indexFiles(), func(x, y *IndexFile) bool { return x.Name == y.Name }) &&
-		slices.EqualFunc(b.Files, other.Files, (*DataFile).Same) && (len(b.Files) > 0 || b.floor == other.floor)
+	sameName := func(x, y *IndexFile) bool { return x.Name == y.Name }
+	if !slices.EqualFunc(b.indexFiles(), other.indexFiles(), sameName) {
+		return false
+	}
+	if len(b.Files) == 0 && b.floor != other.floor {
+		return false // Both may be empty, but their next rows would get different sequence numbers.
+	}
+	return slices.EqualFunc(b.Files, other.Files, (*DataFile).Same)
 }
 
-// Same reports whether two entries are of one file, at the same level and under the same row ids.
+// Same reports whether two manifest entries describe the same file, at the same level and with the same row ids.
 func (f *DataFile) Same(other *DataFile) bool {
 	return f.Name == other.Name && f.Level == other.Level && intOrNull(f.FirstRowID) == intOrNull(other.FirstRowID)
 }
 
-// sortFiles keeps the files of a level in the order in which they were added, which for our runs is key order.
+// sortFiles sorts by level. Within a level, files stay in the order in which they were added. merger adds the files of
+// a sorted run in key order.
 func (b *Bucket) sortFiles() {
 	slices.SortStableFunc(b.Files, func(x, y *DataFile) int { return cmp.Compare(x.Level, y.Level) })
 }
 
-// Load reads the state of a snapshot, which may be nil.
+// Load reads the state of a snapshot. A nil snapshot gives the empty state.
 func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	if snapshot == nil {
 		return &State{buckets: map[BucketID]*Bucket{}}, nil
@@ -158,7 +170,7 @@ func (t *Table) Load(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	return s, nil
 }
 
-// loadDataFiles reads the state of a snapshot, but for its index files.
+// loadDataFiles is Load without the index files. A data file is live if a manifest adds it and none removes it.
 func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, error) {
 	s := &State{Snapshot: snapshot, buckets: map[BucketID]*Bucket{}}
 	var err error
@@ -170,6 +182,7 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 	if err != nil {
 		return nil, err
 	}
+	// A file that moves to another level keeps its name, so the level is part of its identity.
 	type identity struct {
 		name  string
 		level int32
@@ -181,12 +194,14 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 		}
 	}
 	for i := range entries {
-		if file := entries[i].File; !deleted[identity{file.Name, file.Level}] {
-			b := s.Bucket(entries[i].bucketID())
-			b.Files = append(b.Files, &file)
-			b.Among = entries[i].TotalBuckets
-			s.buckets[b.ID] = b
+		file := entries[i].File
+		if deleted[identity{file.Name, file.Level}] {
+			continue
 		}
+		b := s.Bucket(entries[i].bucketID())
+		b.Files = append(b.Files, &file)
+		b.Among = entries[i].TotalBuckets
+		s.buckets[b.ID] = b
 	}
 	for _, b := range s.buckets {
 		b.sortFiles()
@@ -195,6 +210,9 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 }
 
 // LoadLatest reads the state of the newest snapshot.
+//
+// A snapshot can expire while it is being read, and its manifests then go missing. LoadLatest then tries the newer
+// snapshot that must exist. If there is no newer snapshot, a manifest is really lost, and that is an error.
 func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 	var failed *Snapshot
 	var failure error
@@ -202,10 +220,10 @@ func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 		snapshot, err := t.LatestSnapshot(ctx)
 		if err != nil {
 			return nil, err
-		} else if failed != nil && snapshot != nil && snapshot.ID == failed.ID {
+		}
+		if failed != nil && snapshot != nil && snapshot.ID == failed.ID {
 			return nil, failure
 		}
-		// Files go missing if the snapshot expires while it is read, and there is then a newer one.
 		state, err := t.Load(ctx, snapshot)
 		if !errors.Is(err, fs.ErrNotExist) {
 			return state, err

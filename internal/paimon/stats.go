@@ -10,13 +10,15 @@ import (
 	"merger/schema"
 )
 
-// The lengths to which Paimon cuts the bounds of text and bytes.
+// The lengths to which Paimon truncates the minimum and maximum of a string column. The unit is the code point for
+// text, and the byte for binary strings.
 const (
 	valueBoundUnits = 16
 	keyBoundUnits   = 128
 )
 
-// makeStats encodes the bounds of some columns. Readers skip files by them, so a bound that is too tight loses rows.
+// makeStats encodes the statistics of the given columns for a manifest, with strings truncated to the length units.
+// Readers skip files by these bounds. So a bound may be too wide, but a bound that is too narrow would hide rows.
 func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, units int) stats {
 	low := make([]value.Value, len(fields))
 	high := make([]value.Value, len(fields))
@@ -31,7 +33,7 @@ func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, un
 			continue
 		}
 		if (kind.IsText() || kind.IsBytes()) && b.Min.Valid {
-			b.Min.S = cutUnits(b.Min.S, kind, units)
+			b.Min.S = truncate(b.Min.S, kind, units)
 			b.Max = roundUp(b.Max.S, kind, units)
 			if !b.Max.Valid {
 				continue
@@ -43,8 +45,8 @@ func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, un
 	return stats{appendCountedRow(nil, fields, columns, low), appendCountedRow(nil, fields, columns, high), &nullCounts}
 }
 
-// cutUnits keeps the first code points of a text, or the first bytes of a byte string.
-func cutUnits(s string, kind schema.Kind, units int) string {
+// truncate keeps the first code points of a text, or the first bytes of a binary string.
+func truncate(s string, kind schema.Kind, units int) string {
 	if kind.IsBytes() {
 		return s[:min(len(s), units)]
 	}
@@ -57,9 +59,10 @@ func cutUnits(s string, kind schema.Kind, units int) string {
 	return s
 }
 
-// roundUp returns a short value that is not below s, or NULL if there is none.
+// roundUp returns an upper bound for s that has at most the given length. It truncates s, and increments the last code
+// point or byte that can be incremented. If there is none, it returns NULL.
 func roundUp(s string, kind schema.Kind, units int) value.Value {
-	short := cutUnits(s, kind, units)
+	short := truncate(s, kind, units)
 	if len(short) == len(s) {
 		return value.Text(s)
 	}
@@ -81,6 +84,7 @@ func roundUp(s string, kind schema.Kind, units int) value.Value {
 	return value.Value{}
 }
 
+// partitionStats returns the statistics of the partition values in a manifest's entries.
 func (t *Table) partitionStats(entries []manifestEntry) (stats, error) {
 	fields := t.Schema.Fields
 	bounds := make([]datafile.Bounds, len(fields))
@@ -96,35 +100,40 @@ func (t *Table) partitionStats(entries []manifestEntry) (stats, error) {
 	return makeStats(fields, t.partitionKey, bounds, schema.Unbounded), nil
 }
 
-// Extent is what a file's statistics say of a column. What is NULL is unknown.
+// ColumnStats is the minimum, the maximum and the number of nulls of one column in one file. NULL means unknown.
 type Extent struct{ Min, Max, Nulls value.Value }
 
-// Extents returns those of some columns, given the definition that the file was written under. A column that the file
-// lacks is all null.
+// ColumnStats returns the file's statistics for each of the given columns, converted to that column's type. It needs
+// the definition that the file was written with. A column that the file lacks counts as null in every row.
 func (f *DataFile) Extents(written *schema.Table, columns schema.Fields) []Extent {
-	held := f.Columns(written)
-	described := held
+	inFile := f.Columns(written)
+	withStats := inFile
 	if f.ValueStatsColumns != nil {
-		described = pick(written.Fields, *f.ValueStatsColumns)
+		withStats = pickColumns(written.Fields, *f.ValueStatsColumns)
 	}
-	all := described.Indexes(described.Names())
-	counts := f.ValueStats.NullCounts
-	low, lowErr := readCountedRow(f.ValueStats.Min, described, all)
-	high, highErr := readCountedRow(f.ValueStats.Max, described, all)
-	sound := lowErr == nil && highErr == nil && int(binary.BigEndian.Uint32(f.ValueStats.Min)) == len(described)
-	extents := make([]Extent, len(columns))
+	positions := withStats.Indexes(withStats.Names())
+	minima, minErr := readCountedRow(f.ValueStats.Min, withStats, positions)
+	maxima, maxErr := readCountedRow(f.ValueStats.Max, withStats, positions)
+	hasBounds := minErr == nil && maxErr == nil && int(binary.BigEndian.Uint32(f.ValueStats.Min)) == len(withStats)
+	nullCounts := f.ValueStats.NullCounts
+	hasNullCounts := nullCounts != nil && len(*nullCounts) == len(withStats)
+
+	result := make([]Extent, len(columns))
 	for i := range columns {
-		at := described.IndexOfID(columns[i].ID)
-		if held.IndexOfID(columns[i].ID) < 0 {
-			extents[i].Nulls = value.Int(f.Rows)
-		} else if at >= 0 && counts != nil && len(*counts) == len(described) {
-			extents[i].Nulls = intOrNull((*counts)[at])
+		column := &columns[i]
+		at := withStats.IndexOfID(column.ID)
+		if inFile.IndexOfID(column.ID) < 0 {
+			result[i].Nulls = value.Int(f.Rows)
+		} else if at >= 0 && hasNullCounts {
+			result[i].Nulls = intOrNull((*nullCounts)[at])
 		}
-		if at >= 0 && sound && !columns[i].Type.Kind.IsNested() {
-			if convert, widens := value.Converter(&described[at].Type, &columns[i].Type); widens {
-				extents[i].Min, extents[i].Max = convert.Apply(low[at]), convert.Apply(high[at])
-			}
+		if at < 0 || !hasBounds || column.Type.Kind.IsNested() {
+			continue
+		}
+		if convert, widens := value.Converter(&withStats[at].Type, &column.Type); widens {
+			result[i].Min = convert.Apply(minima[at])
+			result[i].Max = convert.Apply(maxima[at])
 		}
 	}
-	return extents
+	return result
 }

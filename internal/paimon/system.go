@@ -13,33 +13,50 @@ import (
 	"merger/schema"
 )
 
-// SystemTable describes a table's own metadata, in Paimon's columns.
+// SystemTable is a read-only view of a table's metadata. It has the same columns as Paimon's system table of that name.
 type SystemTable struct {
 	Fields schema.Fields
 	rows   func(context.Context, *Table, *State) ([][]value.Value, error)
 }
 
-// SystemTables are read as `t$name`.
+// SystemTables holds the system tables by name. SQL reads one as in SELECT * FROM `orders$snapshots`.
 var SystemTables = map[string]SystemTable{
-	"snapshots": {ListFields("snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time~ base_manifest_list delta_manifest_list " +
-		"changelog_manifest_list total_record_count# delta_record_count# changelog_record_count# watermark# next_row_id# operation writer_version"), snapshotRows},
-	"schemas": {ListFields("schema_id# fields partition_keys primary_keys options comment update_time~"), schemaRows},
-	"files": {ListFields("partition bucket% file_path file_format schema_id# level% record_count# file_size_in_bytes# min_key max_key null_value_counts " +
-		"min_value_stats max_value_stats min_sequence_number# max_sequence_number# creation_time~ deleteRowCount# file_source first_row_id# write_cols*"), fileRows},
-	"partitions": {ListFields("partition record_count# file_size_in_bytes# file_count# last_update_time~ created_at~ created_by updated_by options " +
-		"total_buckets% done? deleted_record_count#"), partitionRows},
-	"table_indexes": {ListFields("partition bucket% index_type file_name file_size# row_count# row_range_start# row_range_end# index_field_id% index_field_name"), indexRows},
-	"tags":          {ListFields("tag_name snapshot_id# schema_id# commit_time~ record_count# create_time~ time_retained"), tagRows},
-	"consumers":     {ListFields("consumer_id next_snapshot_id#"), consumerRows},
-	"options":       {ListFields("key value"), optionRows},
+	"snapshots": {rows: snapshotRows, Fields: ListFields(`
+		snapshot_id# schema_id# commit_user commit_identifier# commit_kind commit_time~
+		base_manifest_list delta_manifest_list changelog_manifest_list
+		total_record_count# delta_record_count# changelog_record_count#
+		watermark# next_row_id# operation writer_version`)},
+	"schemas": {rows: schemaRows, Fields: ListFields(`
+		schema_id# fields partition_keys primary_keys options comment update_time~`)},
+	"files": {rows: fileRows, Fields: ListFields(`
+		partition bucket% file_path file_format schema_id# level% record_count# file_size_in_bytes#
+		min_key max_key null_value_counts min_value_stats max_value_stats min_sequence_number# max_sequence_number#
+		creation_time~ deleteRowCount# file_source first_row_id# write_cols*`)},
+	"partitions": {rows: partitionRows, Fields: ListFields(`
+		partition record_count# file_size_in_bytes# file_count# last_update_time~
+		created_at~ created_by updated_by options total_buckets% done? deleted_record_count#`)},
+	"table_indexes": {rows: indexRows, Fields: ListFields(`
+		partition bucket% index_type file_name file_size# row_count#
+		row_range_start# row_range_end# index_field_id% index_field_name`)},
+	"tags": {rows: tagRows, Fields: ListFields(`
+		tag_name snapshot_id# schema_id# commit_time~ record_count# create_time~ time_retained`)},
+	"consumers": {rows: consumerRows, Fields: ListFields("consumer_id next_snapshot_id#")},
+	"options":   {rows: optionRows, Fields: ListFields("key value")},
 }
 
-// ListFields reads names whose last character may give a type other than text: # BIGINT, % INT, ? BOOLEAN, * a list of
-// texts, @ an instant, and ~ a time on the machine's clock.
+// ListFields turns a list of column names, separated by white space, into columns. A column is a STRING, unless its
+// name is followed by one of these characters:
+//
+//	#  BIGINT         ?  BOOLEAN          @  TIMESTAMP_LTZ(3)
+//	%  INT            *  ARRAY<STRING>    ~  TIMESTAMP(3)
 func ListFields(names string) (fields schema.Fields) {
 	types := map[byte]schema.Type{
-		'#': {Kind: schema.BigInt}, '%': {Kind: schema.Int}, '?': {Kind: schema.Boolean}, '*': schema.ArrayOf(value.StringType),
-		'@': {Kind: schema.TimestampLTZ, Precision: 3}, '~': {Kind: schema.Timestamp, Precision: 3},
+		'#': {Kind: schema.BigInt},
+		'%': {Kind: schema.Int},
+		'?': {Kind: schema.Boolean},
+		'*': schema.ArrayOf(value.StringType),
+		'@': {Kind: schema.TimestampLTZ, Precision: 3},
+		'~': {Kind: schema.Timestamp, Precision: 3},
 	}
 	for name := range strings.FieldsSeq(names) {
 		if t, marked := types[name[len(name)-1]]; marked {
@@ -51,7 +68,7 @@ func ListFields(names string) (fields schema.Fields) {
 	return fields
 }
 
-// Rows returns the rows at a state. The last columns, which merger's tables have no value for, are null.
+// Rows returns the system table's rows for a state of the table. Trailing columns that merger does not fill are null.
 func (s SystemTable) Rows(ctx context.Context, t *Table, state *State) ([][]value.Value, error) {
 	rows, err := s.rows(ctx, t, state)
 	for i, row := range rows {
@@ -69,13 +86,14 @@ func intOrNull(n *int64) value.Value {
 	return value.Int(*n)
 }
 
+// clockTime converts Unix milliseconds to a TIMESTAMP that shows the time in UTC.
 func clockTime(millis int64) value.Value { return value.Int(millis).WallClock(time.UTC) }
 
 func jsonText(v any) value.Value {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // It has been read from JSON.
+	_ = encoder.Encode(v) // The callers pass values that were parsed from JSON, which always encode.
 	return value.Text(strings.TrimSpace(text.String()))
 }
 
@@ -86,14 +104,17 @@ func snapshotRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value
 		if err != nil {
 			return nil, err
 		}
-		if s != nil {
-			rows = append(rows, []value.Value{
-				value.Int(s.ID), value.Int(s.SchemaID), value.Text(s.CommitUser), value.Int(s.CommitIdentifier), value.Text(s.CommitKind),
-				clockTime(s.TimeMillis), value.Text(s.BaseManifestList), value.Text(s.DeltaManifestList), textOrNull(s.ChangelogManifestList),
-				value.Int(s.TotalRecordCount), value.Int(s.DeltaRecordCount), {N: s.ChangelogRecordCount, Valid: s.ChangelogRecordCount != 0},
-				intOrNull(s.Watermark), intOrNull(s.NextRowID),
-			})
+		if s == nil {
+			continue // The snapshot has expired since the listing.
 		}
+		changelogRecords := value.Value{N: s.ChangelogRecordCount, Valid: s.ChangelogRecordCount != 0}
+		rows = append(rows, []value.Value{
+			value.Int(s.ID), value.Int(s.SchemaID),
+			value.Text(s.CommitUser), value.Int(s.CommitIdentifier), value.Text(s.CommitKind), clockTime(s.TimeMillis),
+			value.Text(s.BaseManifestList), value.Text(s.DeltaManifestList), textOrNull(s.ChangelogManifestList),
+			value.Int(s.TotalRecordCount), value.Int(s.DeltaRecordCount), changelogRecords,
+			intOrNull(s.Watermark), intOrNull(s.NextRowID),
+		})
 	}
 	return rows, err
 }
@@ -106,7 +127,8 @@ func schemaRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, 
 			return nil, err
 		}
 		rows = append(rows, []value.Value{
-			value.Int(id), jsonText(f.Fields), jsonText(f.PartitionKeys), jsonText(f.PrimaryKeys), jsonText(f.Options), textOrNull(f.Comment), clockTime(f.TimeMillis),
+			value.Int(id), jsonText(f.Fields), jsonText(f.PartitionKeys), jsonText(f.PrimaryKeys), jsonText(f.Options),
+			textOrNull(f.Comment), clockTime(f.TimeMillis),
 		})
 	}
 	return rows, err
@@ -115,17 +137,25 @@ func schemaRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, 
 func tagRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
 	tags, err := t.Tags(ctx)
 	for _, tag := range tags {
-		row := []value.Value{value.Text(tag.Name), value.Int(tag.ID), value.Int(tag.SchemaID), clockTime(tag.TimeMillis), value.Int(tag.TotalRecordCount)}
+		row := []value.Value{
+			value.Text(tag.Name), value.Int(tag.ID), value.Int(tag.SchemaID),
+			clockTime(tag.TimeMillis), value.Int(tag.TotalRecordCount),
+		}
 		if tag.Life > 0 {
-			row = append(row, clockTime(tag.Created.UnixMilli()), value.Text("PT"+strings.ToUpper(zeroUnits.ReplaceAllString(tag.Life.String(), "$1"))))
+			row = append(row, clockTime(tag.Created.UnixMilli()), value.Text(javaDuration(tag.Life)))
 		}
 		rows = append(rows, row)
 	}
 	return rows, err
 }
 
-// zeroUnits matches what Java leaves out of a duration.
+// zeroUnits matches the zero minutes and zero seconds that Go prints in a duration, and that Java omits.
 var zeroUnits = regexp.MustCompile(`([hm])(?:0m0s|0m|0s)`)
+
+// javaDuration formats a duration as Java does, such as "PT1H30M".
+func javaDuration(d time.Duration) string {
+	return "PT" + strings.ToUpper(zeroUnits.ReplaceAllString(d.String(), "$1"))
+}
 
 func consumerRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err error) {
 	consumers, err := t.Consumers(ctx)

@@ -11,7 +11,7 @@ import (
 	"merger/schema"
 )
 
-// PartitionTexts spells the values of a bucket's partition, each after its column's name and = if named.
+// PartitionTexts formats the partition values of a bucket as text. If named is set, each has the form "column=value".
 func (t *Table) PartitionTexts(id BucketID, named bool) (texts []string, err error) {
 	values, err := t.PartitionValues(id)
 	for i, v := range values {
@@ -28,8 +28,13 @@ func (t *Table) PartitionTexts(id BucketID, named bool) (texts []string, err err
 	return texts, err
 }
 
+// partitionRows returns the rows of the system table $partitions.
 func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
-	const records, bytes, files, updated, deleted = 1, 2, 3, 4, 11
+	// The positions of the columns that merger fills.
+	const (
+		nameAt, recordsAt, bytesAt, filesAt, updatedAt = 0, 1, 2, 3, 4
+		bucketsAt, doneAt, deletedAt                   = 9, 10, 11
+	)
 	byName := map[string][]value.Value{}
 	for _, bucket := range state.Buckets() {
 		texts, err := t.PartitionTexts(bucket.ID, true)
@@ -37,15 +42,21 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 			return nil, err
 		}
 		name := strings.Join(texts, "/")
-		zero := value.Int(0)
 		if byName[name] == nil {
-			byName[name] = []value.Value{value.Text(name), zero, zero, zero, 9: value.Int(int64(t.Options.Buckets)), value.Bool(false), zero}
+			zero := value.Int(0)
+			byName[name] = []value.Value{
+				nameAt: value.Text(name), recordsAt: zero, bytesAt: zero, filesAt: zero,
+				bucketsAt: value.Int(int64(t.Options.Buckets)), doneAt: value.Bool(false), deletedAt: zero,
+			}
 		}
 		row := byName[name]
-		masked := bucket.Masked()
+		deleted := bucket.Masked()
 		for _, f := range bucket.Files {
-			row[records].N, row[bytes].N, row[files].N, row[deleted].N = row[records].N+f.Rows, row[bytes].N+f.Size, row[files].N+1, row[deleted].N+masked[f.Name]
-			row[updated] = value.Int(max(row[updated].N, clockTime(intOrNull(f.CreationMillis).N).N))
+			row[recordsAt].N += f.Rows
+			row[bytesAt].N += f.Size
+			row[filesAt].N++
+			row[deletedAt].N += deleted[f.Name]
+			row[updatedAt] = value.Int(max(row[updatedAt].N, f.creationTime().N))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
@@ -54,6 +65,9 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 	return rows, nil
 }
 
+func (f *DataFile) creationTime() value.Value { return clockTime(intOrNull(f.CreationMillis).N) }
+
+// fileRows returns the rows of the system table $files.
 func fileRows(ctx context.Context, t *Table, state *State) (rows [][]value.Value, err error) {
 	for _, bucket := range state.Buckets() {
 		partition, err := t.PartitionTexts(bucket.ID, false)
@@ -65,20 +79,31 @@ func fileRows(ctx context.Context, t *Table, state *State) (rows [][]value.Value
 			if err != nil {
 				return nil, err
 			}
-			path, _ := t.filePath(bucket.ID, f.Name) // The partition has been read above.
-			rows = append(rows, slices.Concat([]value.Value{
-				value.Text("{" + strings.Join(partition, ", ") + "}"), value.Int(int64(bucket.ID.Bucket)), value.Text(t.Store.Location(path)),
-				value.Text(strings.TrimPrefix(filepath.Ext(f.Name), ".")), value.Int(f.SchemaID), value.Int(int64(f.Level)), value.Int(f.Rows), value.Int(f.Size),
+			path, _ := t.filePath(bucket.ID, f.Name) // Only a bad partition can fail, and PartitionTexts has read it.
+			format := strings.TrimPrefix(filepath.Ext(f.Name), ".")
+			nullCounts, minima, maxima := t.formatStats(f, written)
+			source := Append
+			if f.Compacted() {
+				source = Compact
+			}
+			rows = append(rows, []value.Value{
+				inBraces(partition), value.Int(int64(bucket.ID.Bucket)),
+				value.Text(t.Store.Location(path)), value.Text(format),
+				value.Int(f.SchemaID), value.Int(int64(f.Level)), value.Int(f.Rows), value.Int(f.Size),
 				t.Layout.buckets.formatKey(t, f.MinKey), t.Layout.buckets.formatKey(t, f.MaxKey),
-			}, t.statsTexts(f, written), []value.Value{
-				value.Int(f.MinSequence), value.Int(f.MaxSequence), clockTime(intOrNull(f.CreationMillis).N), intOrNull(f.DeleteRows),
-				value.Text(map[bool]string{false: Append, true: Compact}[f.Compacted()]), intOrNull(f.FirstRowID), textList(f.WriteColumns),
-			}))
+				nullCounts, minima, maxima,
+				value.Int(f.MinSequence), value.Int(f.MaxSequence), f.creationTime(), intOrNull(f.DeleteRows),
+				value.Text(source), intOrNull(f.FirstRowID), textList(f.WriteColumns),
+			})
 		}
 	}
 	return rows, nil
 }
 
+// inBraces formats texts as "{a, b}".
+func inBraces(texts []string) value.Value { return value.Text("{" + strings.Join(texts, ", ") + "}") }
+
+// textList returns an ARRAY of the texts, or NULL for nil.
 func textList(texts *[]string) value.Value {
 	if texts == nil {
 		return value.Value{}
@@ -90,7 +115,7 @@ func textList(texts *[]string) value.Value {
 	return value.Nest(members)
 }
 
-// javaText spells a value as Java's toString does. Bytes, for which that is an address, are in base64.
+// javaText formats a value as Java's toString does. For bytes, Java prints a memory address, and merger prints base64.
 func javaText(t *schema.Type, v value.Value) string {
 	if !v.Valid {
 		return "null"
@@ -98,17 +123,16 @@ func javaText(t *schema.Type, v value.Value) string {
 	return partitionText(t, v, true)
 }
 
-// statsTexts returns the null counts, the minima and the maxima of today's columns in a file.
-func (t *Table) statsTexts(f *DataFile, written *schema.Table) []value.Value {
+// formatStats formats a file's statistics for the table's current columns, each result as "{a=1, b=2}".
+func (t *Table) formatStats(f *DataFile, written *schema.Table) (nullCounts, minima, maxima value.Value) {
 	fields := t.Schema.Fields
-	extents := f.Extents(written, t.Schema.Fields)
-	var counts, minima, maxima []string
+	stats := f.Extents(written, fields)
+	var nullTexts, minTexts, maxTexts []string
 	for _, name := range slices.Sorted(slices.Values(fields.Names())) {
 		at := fields.Index(name)
-		counts = append(counts, name+"="+javaText(&schema.Type{Kind: schema.BigInt}, extents[at].Nulls))
-		minima = append(minima, name+"="+javaText(&fields[at].Type, extents[at].Min))
-		maxima = append(maxima, name+"="+javaText(&fields[at].Type, extents[at].Max))
+		nullTexts = append(nullTexts, name+"="+javaText(&schema.Type{Kind: schema.BigInt}, stats[at].Nulls))
+		minTexts = append(minTexts, name+"="+javaText(&fields[at].Type, stats[at].Min))
+		maxTexts = append(maxTexts, name+"="+javaText(&fields[at].Type, stats[at].Max))
 	}
-	spell := func(entries []string) value.Value { return value.Text("{" + strings.Join(entries, ", ") + "}") }
-	return []value.Value{spell(counts), spell(minima), spell(maxima)}
+	return inBraces(nullTexts), inBraces(minTexts), inBraces(maxTexts)
 }

@@ -1,8 +1,18 @@
-// Package paimon reads and writes the files of Apache Paimon tables: those with a primary key and deletion vectors,
-// and those without a key.
+// Package paimon reads and writes the files of Apache Paimon tables.
 //
-// It knows the bytes, and leaves decisions to its callers: what to write is the sink's business, and when it becomes
-// visible is the checkpoint's. A Table and the states it loads are immutable, so goroutines may share them.
+// A table is a folder. Each commit creates a numbered snapshot file, which leads to the table's rows:
+//
+//	schema/schema-N            version N of the table's definition
+//	snapshot/snapshot-N        commit N; it names manifest lists and an index manifest
+//	manifest/manifest-list-*   a list of manifests
+//	manifest/manifest-*        a list of data files that were added or removed
+//	manifest/index-manifest-*  a list of index files
+//	index/*                    deletion vectors (bitmaps of the deleted rows of data files) and global indexes
+//	[COLUMN=VALUE/]bucket-N/*  the data and changelog files of one bucket of one partition
+//	tag/*, consumer/*          named snapshots and streaming readers, which both hold back snapshot expiry
+//
+// This package knows the formats, and leaves the decisions to its callers: sink decides what to write, and checkpoint
+// decides when to commit it. A Table and the States that it loads are immutable, so goroutines may share them.
 package paimon
 
 import (
@@ -22,7 +32,7 @@ import (
 	"merger/schema"
 )
 
-// Table is a table's folder, seen through one version of its schema.
+// Table is a table's folder, seen through one version of the table's definition.
 type Table struct {
 	Store   storage.Store
 	Folder  string
@@ -31,17 +41,20 @@ type Table struct {
 	Kind    Kind
 	Layout  Layout
 
-	// SortKey holds the positions of the columns that order a bucket's rows.
-	SortKey      []int
+	// SortKey holds the positions, in Schema.Fields, of the columns by which a bucket's rows are sorted.
+	SortKey []int
+	// partitionKey holds the positions of the partition columns.
 	partitionKey []int
-	bucketKey    []int
+	// bucketKey holds the positions of the columns whose hash picks a row's bucket.
+	bucketKey []int
+	// olderSchemas caches the other versions of the definition. It maps a schema id to a *schema.Table.
 	olderSchemas sync.Map
 }
 
-// Folder returns where a warehouse keeps a table.
+// Folder returns a table's folder, relative to the warehouse.
 func Folder(database, table string) string { return path.Join(database+".db", table) }
 
-// NewTable returns the table with the given definition, whether or not it is stored.
+// NewTable returns a table with the given definition. It reads nothing, so the table need not exist yet.
 func NewTable(store storage.Store, folder string, definition *schema.Table) (*Table, error) {
 	options, err := ParseOptions(definition)
 	if err != nil {
@@ -56,7 +69,7 @@ func NewTable(store storage.Store, folder string, definition *schema.Table) (*Ta
 	}, nil
 }
 
-// SchemasFrom returns the versions of the definition from one up to the table's.
+// SchemasFrom returns the versions of the definition from the given id up to t.Schema, oldest first.
 func (t *Table) SchemasFrom(ctx context.Context, id int64) (versions []*schema.Table, err error) {
 	for ; id <= t.Schema.ID; id++ {
 		version, err := t.SchemaAt(ctx, id)
@@ -68,7 +81,7 @@ func (t *Table) SchemasFrom(ctx context.Context, id int64) (versions []*schema.T
 	return versions, nil
 }
 
-// Open returns a stored table under its newest schema, or fs.ErrNotExist.
+// Open returns a stored table with its newest definition. If there is no such table, the error wraps fs.ErrNotExist.
 func Open(ctx context.Context, store storage.Store, folder string) (*Table, error) {
 	schemas, err := ReadSchemas(ctx, store, folder)
 	if err != nil {
@@ -86,25 +99,26 @@ func (t *Table) HasKey() bool { return len(t.Schema.PrimaryKey) > 0 }
 // IsShared reports whether other engines may write the table, which has no hidden state then.
 func (t *Table) IsShared() bool { return !t.HasKey() && t.Schema.Options[KeyOption] == "" }
 
-// Location names the table's folder for people.
+// Location returns the absolute path or URL of the table's folder.
 func (t *Table) Location() string { return t.Store.Location(t.Folder) }
 
+// path returns the name in the store of a file inside the table's folder.
 func (t *Table) path(parts ...string) string { return path.Join(t.Folder, path.Join(parts...)) }
 
 func (t *Table) read(ctx context.Context, parts ...string) ([]byte, error) {
 	return storage.ReadFile(ctx, t.Store, t.path(parts...))
 }
 
-// ErrDamaged is in the error for a file that is there, but is short or cannot be understood.
+// ErrDamaged is wrapped by the error for a file that exists, but is truncated or cannot be parsed.
 var ErrDamaged = errors.New("is damaged")
 
-// damaged reports a file that is there but cannot be understood.
+// damaged is damagedError for a file inside the table's folder.
 func (t *Table) damaged(cause error, parts ...string) error {
-	return Damaged(t.Store.Location(t.path(parts...)), cause)
+	return damagedError(t.Store.Location(t.path(parts...)), cause)
 }
 
-// Damaged is the same for a file at a location. It returns nil if there is no cause.
-func Damaged(location string, cause error) error {
+// damagedError returns an error that wraps ErrDamaged and cause. If cause is nil, it returns nil.
+func damagedError(location string, cause error) error {
 	if cause == nil {
 		return nil
 	}
@@ -123,18 +137,21 @@ func (t *Table) errListedButMissing(name string) error {
 // newName returns a file name that has never been used.
 func newName(prefix string) string { return prefix + "-" + uuid.NewString() + "-0" }
 
-// numbersIn returns, in order, the numbers of those names that are prefix-N.
+// numbersIn picks the names of the form "prefix-N", and returns their numbers in ascending order.
 func numbersIn(names []string, prefix string) []int64 {
-	var ids []int64
+	var numbers []int64
 	for _, name := range names {
-		if digits, found := strings.CutPrefix(name, prefix+"-"); found {
-			if id, err := strconv.ParseInt(digits, 10, 64); err == nil {
-				ids = append(ids, id)
-			}
+		digits, found := strings.CutPrefix(name, prefix+"-")
+		if !found {
+			continue
+		}
+		if number, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			numbers = append(numbers, number)
 		}
 	}
-	slices.Sort(ids)
-	return ids
+	slices.Sort(numbers)
+	return numbers
 }
 
+// numbered returns the path of a numbered file within the table, such as "snapshot/snapshot-7".
 func numbered(prefix string, id int64) string { return fmt.Sprintf("%s/%[1]s-%d", prefix, id) }

@@ -1,7 +1,6 @@
 package paimon
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,49 +11,53 @@ import (
 
 func tagFile(name string) string { return "tag/tag-" + name }
 
-// Tag returns the snapshot that a tag keeps, or nil.
+// Tag returns the snapshot that a tag names, or nil if there is no such tag.
 func (t *Table) Tag(ctx context.Context, name string) (*Snapshot, error) {
 	return t.readSnapshot(ctx, tagFile(name))
 }
 
-// storedTag is a tag's file.
+// storedTag is the JSON of a tag's file: a copy of the snapshot, and a few more fields.
 type storedTag struct {
 	*Snapshot
-	// Created is Paimon's: the year, month, day, hour, minute, second and nanosecond in the writer's time zone, which it
-	// does not name. Java leaves out the last two if they are 0.
-	Created []int   `json:"tagCreateTime,omitempty"`
-	Seconds float64 `json:"tagTimeRetained,omitempty"`
-	// CreatedMillis is merger's own, and the same in every zone.
+	// Created is Paimon's creation time: year, month, day, hour, minute, second and nanosecond. It is in the writer's
+	// time zone, which is not recorded. Java omits the second and the nanosecond if they are 0.
+	Created []int `json:"tagCreateTime,omitempty"`
+	// RetainedSeconds is the tag's time to live.
+	RetainedSeconds float64 `json:"tagTimeRetained,omitempty"`
+	// CreatedMillis is merger's addition: the creation time as Unix milliseconds, which need no time zone.
 	CreatedMillis int64 `json:"mergerCreateTimeMillis,omitempty"`
 }
 
-// created returns when a tag was created, given when its file was written, whatever the machine's time zone.
-func (s storedTag) created(written time.Time) time.Time {
+// created returns when the tag was created. The result does not depend on this machine's time zone.
+//
+// Another engine's tag records only a wall-clock time in an unknown zone. The modification time of the tag's file is
+// more exact, and is used if some time zone could explain the difference between the two.
+func (s storedTag) created(modified time.Time) time.Time {
 	const zoneOffsetMax = 15 * time.Hour
 	if s.CreatedMillis != 0 {
 		return time.UnixMilli(s.CreatedMillis)
 	}
-	c := append(s.Created, 0, 0)
-	if len(c) < 7 {
-		return written
+	parts := append(s.Created, 0, 0)
+	if len(parts) < 7 {
+		return modified
 	}
-	wallClock := time.Date(c[0], time.Month(c[1]), c[2], c[3], c[4], c[5], c[6], time.UTC)
-	if written.Sub(wallClock).Abs() < zoneOffsetMax {
-		return written
+	wallClock := time.Date(parts[0], time.Month(parts[1]), parts[2], parts[3], parts[4], parts[5], parts[6], time.UTC)
+	if modified.Sub(wallClock).Abs() < zoneOffsetMax {
+		return modified
 	}
-	return wallClock // The file has been copied or renamed since.
+	return wallClock // The file has been copied or renamed since the tag was created.
 }
 
-// Tag is a snapshot that is kept under a name.
+// Tag is a named snapshot. Snapshot expiry keeps the files that a tag needs.
 type Tag struct {
 	*Snapshot
 	Name    string
 	Created time.Time
-	// Life is how long it is kept, or 0 for ever.
+	// TimeToLive is how long the tag is kept. Zero means forever.
 	Life time.Duration
 }
 
-// Tags returns the table's tags, by name.
+// Tags returns the table's tags, sorted by name.
 func (t *Table) Tags(ctx context.Context) (tags []Tag, err error) {
 	files, err := readPrefixed[storedTag](ctx, t, "tag")
 	for _, file := range files {
@@ -62,7 +65,7 @@ func (t *Table) Tags(ctx context.Context) (tags []Tag, err error) {
 		if stored.Snapshot == nil || stored.BaseManifestList == "" || stored.DeltaManifestList == "" {
 			return nil, t.damaged(errNoLists, tagFile(file.name))
 		}
-		life := time.Duration(stored.Seconds * float64(time.Second))
+		life := time.Duration(stored.RetainedSeconds * float64(time.Second))
 		tags = append(tags, Tag{stored.Snapshot, file.name, stored.created(file.written), life})
 	}
 	return tags, err
@@ -71,67 +74,89 @@ func (t *Table) Tags(ctx context.Context) (tags []Tag, err error) {
 // RenameTag gives a tag another name.
 func (t *Table) RenameTag(ctx context.Context, from, to string) error {
 	data, err := t.read(ctx, tagFile(from))
-	if err == nil {
-		err = t.Store.Publish(ctx, t.path(tagFile(to)), data)
-	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s has no tag %s; its $tags table lists them", t.Location(), from)
+	}
+	if err != nil {
+		return err
+	}
+	switch err := t.Store.Publish(ctx, t.path(tagFile(to)), data); {
 	case errors.Is(err, fs.ErrExist):
-		return t.errTagged(to)
+		return t.tagExistsError(to)
 	case err != nil:
 		return err
 	}
 	return t.DeleteTag(ctx, from)
 }
 
-// ErrTagged is in the error for a name that a tag has already.
+// ErrTagExists is wrapped by the error for a tag name that is already in use.
 var ErrTagged = errors.New("already has a tag")
 
-func (t *Table) errTagged(name string) error {
+func (t *Table) tagExistsError(name string) error {
 	return fmt.Errorf("%s %w %s; choose another name, or CALL sys.delete_tag", t.Location(), ErrTagged, name)
 }
 
-// CreateTag keeps a snapshot under a name, for as long as the tag stays.
+// CreateTag stores a tag. It also succeeds if a tag of that name already names the same snapshot.
 func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
-	name := tag.Name
-	s := tag.Snapshot
-	stored := storedTag{Snapshot: tag.Snapshot, Seconds: tag.Life.Seconds()}
-	if c := tag.Created.Local(); tag.Life > 0 {
-		stored.Created = []int{c.Year(), int(c.Month()), c.Day(), c.Hour(), c.Minute(), c.Second(), c.Nanosecond()}
-		stored.CreatedMillis = c.UnixMilli()
+	stored := storedTag{Snapshot: tag.Snapshot, RetainedSeconds: tag.Life.Seconds()}
+	if tag.Life > 0 {
+		at := tag.Created.Local()
+		stored.Created = []int{at.Year(), int(at.Month()), at.Day(), at.Hour(), at.Minute(), at.Second(),
+			at.Nanosecond()}
+		stored.CreatedMillis = at.UnixMilli()
 	}
 	data, err := json.MarshalIndent(stored, "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := t.Store.Publish(ctx, t.path(tagFile(name)), data); errors.Is(err, fs.ErrExist) {
-		if stored, err := t.Tag(ctx, name); stored == nil || stored.UUID != s.UUID {
-			return cmp.Or(err, t.errTagged(name))
-		}
-		return nil
-	} else if err != nil {
+	err = t.Store.Publish(ctx, t.path(tagFile(tag.Name)), data)
+	if errors.Is(err, fs.ErrExist) {
+		return t.checkSameTag(ctx, tag)
+	}
+	if err != nil {
 		return err
 	}
-	if stands, err := t.Stands(ctx, s); stands || err != nil {
+	// A snapshot expiry that began before the tag existed may have deleted the snapshot and its files.
+	if exists, err := t.Stands(ctx, tag.Snapshot); exists || err != nil {
 		return err
 	}
-	return errors.Join(fmt.Errorf("snapshot %d expired while it was being tagged; tag a newer one", s.ID), t.DeleteTag(ctx, name))
+	deleteErr := t.DeleteTag(ctx, tag.Name)
+	return errors.Join(fmt.Errorf("snapshot %d expired while it was being tagged; tag a newer one", tag.ID), deleteErr)
 }
 
-// DeleteTag removes a tag. The files that only it has kept become orphans.
+// checkSameTag fails unless the stored tag with the same name names the same snapshot.
+func (t *Table) checkSameTag(ctx context.Context, tag Tag) error {
+	existing, err := t.Tag(ctx, tag.Name)
+	if err != nil {
+		return err
+	}
+	if existing == nil || existing.UUID != tag.UUID {
+		return t.tagExistsError(tag.Name)
+	}
+	return nil
+}
+
+// DeleteTag removes a tag. The files that only this tag needed are left for orphan removal.
 func (t *Table) DeleteTag(ctx context.Context, name string) error {
 	return t.Store.Delete(ctx, t.path(tagFile(name)))
 }
 
-// ExpireTags removes the tags whose time is up, and any that was created before a time. It returns how many.
-func (t *Table) ExpireTags(ctx context.Context, now, before time.Time) (count int, err error) {
+// ExpireTags deletes the tags whose time to live has passed, and all tags created before createdBefore. It returns how
+// many tags have expired.
+func (t *Table) ExpireTags(ctx context.Context, now, createdBefore time.Time) (count int, err error) {
 	tags, err := t.Tags(ctx)
+	if err != nil {
+		return 0, err
+	}
 	for _, tag := range tags {
-		if err == nil && (tag.Created.Before(before) || (tag.Life > 0 && now.Sub(tag.Created) > tag.Life)) {
-			count++
-			err = t.DeleteTag(ctx, tag.Name)
+		isPastLife := tag.Life > 0 && now.Sub(tag.Created) > tag.Life
+		if !isPastLife && !tag.Created.Before(createdBefore) {
+			continue
+		}
+		count++
+		if err := t.DeleteTag(ctx, tag.Name); err != nil {
+			return count, err
 		}
 	}
-	return count, err
+	return count, nil
 }

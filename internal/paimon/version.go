@@ -8,17 +8,18 @@ import (
 	"time"
 )
 
-// Version names a snapshot by one of its fields. The zero Version is the newest.
+// Version selects a snapshot for time travel. At most one field is set. The zero Version selects the newest snapshot.
 type Version struct {
-	ID   int64
-	Tag  string
+	ID  int64
+	Tag string
+	// Time selects the snapshot that was the newest at that time.
 	Time time.Time
 }
 
-// IsLatest reports whether v is the newest snapshot, whichever that is.
+// IsLatest reports whether v is the zero Version.
 func (v Version) IsLatest() bool { return v == Version{} }
 
-// LoadAt reads the state of a version.
+// LoadAt reads the state of the snapshot that v selects.
 func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
 	if v.IsLatest() {
 		return t.LoadLatest(ctx)
@@ -30,8 +31,10 @@ func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
 	return t.Load(ctx, snapshot)
 }
 
-// Find returns the snapshot. Only the newest may be nil.
+// Find returns the snapshot that v selects, and fails if there is none. The exception is the zero Version in a table
+// without snapshots, for which Find returns nil.
 func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
+	const snapshotsHint = "; its $snapshots table lists those that have not expired"
 	var missing string
 	switch {
 	case v.Tag != "":
@@ -39,10 +42,10 @@ func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
 		missing = "tag " + v.Tag + "; its $tags table lists them"
 	case v.ID != 0:
 		s, err = t.Snapshot(ctx, v.ID)
-		missing = fmt.Sprint("snapshot ", v.ID, "; its $snapshots table lists those that have not expired")
+		missing = fmt.Sprint("snapshot ", v.ID, snapshotsHint)
 	case !v.Time.IsZero():
 		s, err = t.snapshotAt(ctx, v.Time)
-		missing = "snapshot as old as " + v.Time.UTC().Format(time.RFC3339Nano) + "; its $snapshots table lists those that have not expired"
+		missing = "snapshot as old as " + v.Time.UTC().Format(time.RFC3339Nano) + snapshotsHint
 	default:
 		return t.LatestSnapshot(ctx)
 	}
@@ -52,7 +55,7 @@ func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
 	return s, err
 }
 
-// snapshotAt returns the snapshot that was the newest at a time, or nil if the table keeps none so old.
+// snapshotAt finds, by binary search, the snapshot that was the newest at a time. It returns nil if all are later.
 func (t *Table) snapshotAt(ctx context.Context, at time.Time) (*Snapshot, error) {
 	ids, err := t.SnapshotIDs(ctx)
 	later := sort.Search(len(ids), func(i int) bool {

@@ -16,23 +16,29 @@ import (
 	"merger/schema"
 )
 
-// The Parquet files of a table without a key are bare: they hold some of its columns. Under 'merger.key', the hidden state
-// follows those, and no manifest lists it.
+// A column file is a Parquet file of a table without a primary key. It holds some or all of the table's columns, and
+// has no sequence number or row kind. In a table with 'merger.key', it may end in a column of hidden merge state, which
+// the manifest does not list.
+//
+// A column file may have a row sidecar: a second file with the same rows, stored row by row for fast point reads.
 
 const sidecarSuffix = ".row"
 
-// DeletePlaced removes a file, and those that lie beside it.
+// DeleteBucketFile deletes a data file and its extra files, such as its row sidecar.
 func (t *Table) DeletePlaced(ctx context.Context, f Placed) (err error) {
 	for _, name := range append([]string{f.Name}, f.ExtraFiles...) {
-		err = errors.Join(err, t.DeleteFile(ctx, f.Bucket, name))
+		deleteErr := t.DeleteFile(ctx, f.Bucket, name)
+		err = errors.Join(err, deleteErr)
 	}
 	return err
 }
 
-// OpenBare opens a file from one of its rows on.
+// OpenColumnFile opens a column file for reading, starting at the row with the position firstRow.
 func (t *Table) OpenBare(ctx context.Context, id BucketID, f *DataFile, firstRow int64) (*datafile.Columns, error) {
 	if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
-		return nil, fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; use the engine that wrote it", f.Name, t.Location())
+		return nil,
+			fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; "+
+				"use the engine that wrote it", f.Name, t.Location())
 	}
 	file, location, err := t.openFile(ctx, id, f.Name)
 	if err != nil {
@@ -40,7 +46,8 @@ func (t *Table) OpenBare(ctx context.Context, id BucketID, f *DataFile, firstRow
 	}
 	columns, err := datafile.OpenColumns(file, location, firstRow)
 	if err == nil && columns.Rows() != f.Rows {
-		err = Damaged(location, fmt.Errorf("it has %d rows, and the table lists it with %d", columns.Rows(), f.Rows))
+		err = damagedError(location,
+			fmt.Errorf("it has %d rows, and the table lists it with %d", columns.Rows(), f.Rows))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -48,55 +55,62 @@ func (t *Table) OpenBare(ctx context.Context, id BucketID, f *DataFile, firstRow
 	return columns, nil
 }
 
-// Sidecar returns the name of the file that repeats this one row by row, or "".
+// Sidecar returns the name of the file's row sidecar, or "" if it has none.
 func (f *DataFile) Sidecar() string {
-	names := slices.DeleteFunc(slices.Clone(f.ExtraFiles), func(name string) bool { return path.Ext(name) != sidecarSuffix })
+	isOther := func(name string) bool { return path.Ext(name) != sidecarSuffix }
+	names := slices.DeleteFunc(slices.Clone(f.ExtraFiles), isOther)
 	if len(names) != 1 {
 		return ""
 	}
 	return names[0]
 }
 
-// SidecarReader reads single rows.
+// SidecarReader reads single rows from a row sidecar.
 type SidecarReader struct {
 	reader *rowfile.Reader
 	io.Closer
 	location string
 }
 
-// OpenSidecar opens that of a file, whose rows have some columns.
-func (t *Table) OpenSidecar(ctx context.Context, id BucketID, f *DataFile, columns schema.Fields) (*SidecarReader, error) {
+// OpenSidecar opens the row sidecar of a data file. The columns are the ones that the data file was written with.
+func (t *Table) OpenSidecar(
+	ctx context.Context, id BucketID, f *DataFile, columns schema.Fields,
+) (*SidecarReader, error) {
 	file, location, err := t.openFile(ctx, id, f.Sidecar())
 	if err != nil {
 		return nil, err
 	}
 	r, err := rowfile.NewReader(file, columns, f.Rows)
 	if err != nil {
-		return nil, errors.Join(Damaged(location, err), file.Close())
+		return nil, errors.Join(damagedError(location, err), file.Close())
 	}
 	return &SidecarReader{r, file, location}, nil
 }
 
-// Row appends the values of a row to dst. They are good until the next call.
+// Row appends the values of the row at the given position to dst. The values are valid until the next call.
 func (r *SidecarReader) Row(dst []value.Value, row int64) ([]value.Value, error) {
 	dst, err := r.reader.Row(dst, row)
-	return dst, Damaged(r.location, err)
+	return dst, damagedError(r.location, err)
 }
 
-// BareWriter writes one file.
+// ColumnFileWriter writes one column file, and its row sidecar if it has one.
 type BareWriter struct {
 	*datafile.Writer
 	table *Table
-	// listed are the columns but for the hidden state.
+	// listed holds the columns that the manifest will list, which is all but the hidden merge state.
 	listed schema.Fields
 	name   string
-	outs   []storage.Writer
-	// sidecar may be nil.
+	// outs holds the column file, and then the sidecar if there is one.
+	outs []storage.Writer
+	// sidecar is nil if no sidecar is written.
 	sidecar *rowfile.Writer
 }
 
-// CreateBare starts a normal or a vector file of some columns, which are in the table's order. It buffers about bufferBytes.
-func (t *Table) CreateBare(ctx context.Context, id BucketID, fields schema.Fields, withSidecar bool, bufferBytes int64) (*BareWriter, error) {
+// CreateColumnFile starts a column file with the given columns, which must be in the table's order. The writer buffers
+// about bufferBytes in memory.
+func (t *Table) CreateBare(
+	ctx context.Context, id BucketID, fields schema.Fields, withSidecar bool, bufferBytes int64,
+) (*BareWriter, error) {
 	w := &BareWriter{table: t, listed: fields, name: newName("data") + ".parquet"}
 	if last := len(fields) - 1; fields[last].Name == datafile.StateColumn {
 		w.listed = fields[:last]
@@ -108,7 +122,8 @@ func (t *Table) CreateBare(ctx context.Context, id BucketID, fields schema.Field
 		return nil, err
 	}
 	w.outs = append(w.outs, out)
-	w.Writer = datafile.NewWriter(out, fields, datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Bare: true})
+	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Bare: true}
+	w.Writer = datafile.NewWriter(out, fields, options)
 	if withSidecar {
 		out, err = t.createFile(ctx, id, w.name+sidecarSuffix)
 		if err != nil {
@@ -131,7 +146,8 @@ func (w *BareWriter) Add(values []value.Value) error {
 	return w.WriteValues(values)
 }
 
-// Finish makes the file durable. Its row ids and its version are the caller's to set.
+// Finish makes the file durable, and returns its manifest entry. The caller must still set the entry's first row id
+// and sequence numbers.
 func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 	summary, err := w.Close()
 	if err == nil && w.sidecar != nil {
@@ -144,6 +160,7 @@ func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 	var whole []string
 	f.WriteColumns, whole = listColumns(w.table.Schema, w.listed)
 	if len(whole) < len(w.listed) {
+		// The file holds only some fields of a ROW column, and the manifest has no statistics for such a column.
 		f.ValueStatsColumns = &whole
 		f.ValueStats = makeStats(w.listed, w.listed.Indexes(whole), summary.Bounds, valueBoundUnits)
 	}
@@ -158,15 +175,17 @@ func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 	return f, nil
 }
 
-// Abort drops a file that was not finished. After Finish it does nothing.
+// Abort discards an unfinished file. After Finish it does nothing.
 func (w *BareWriter) Abort() {
 	for _, out := range w.outs {
 		out.Abort()
 	}
 }
 
-// describe returns the entry of a file that has been written, but for its level and its sequence numbers.
-func (t *Table) describe(name string, summary *datafile.Summary, rows int64, fields schema.Fields, purpose Purpose) *DataFile {
+// describe returns the manifest entry of a finished file. The caller must still set the level and sequence numbers.
+func (t *Table) describe(
+	name string, summary *datafile.Summary, rows int64, fields schema.Fields, purpose Purpose,
+) *DataFile {
 	source := int32(sourceAppend)
 	if purpose == ForCompaction {
 		source = sourceCompact
@@ -177,7 +196,8 @@ func (t *Table) describe(name string, summary *datafile.Summary, rows int64, fie
 		KeyStats:   makeStats(fields, t.SortKey, summary.Bounds, keyBoundUnits),
 		ValueStats: makeStats(fields, fields.Indexes(fields.Names()), summary.Bounds, valueBoundUnits),
 		SchemaID:   t.Schema.ID, ExtraFiles: []string{}, CreationMillis: new(time.Now().UnixMilli()), Source: &source,
-		// Our -D rows are masked. Counting them would send readers down their merging path.
+		// merger's files may hold delete rows (-D), but deletion vectors hide all of them. A count above 0 would make
+		// Paimon's readers take their slow path, which merges sorted runs.
 		DeleteRows: new(int64(0)),
 	}
 }

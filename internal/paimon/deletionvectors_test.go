@@ -12,8 +12,8 @@ import (
 // The body gets a right checksum, or hardly any input would reach the bitmap.
 func FuzzParseVector(f *testing.F) {
 	bitmap, _ := roaring.BitmapOf(1, 5, 70_000).ToBytes()
-	f.Add(slices.Concat(vectorHead, bitmap), int64(0))
-	f.Add(slices.Concat(wideVectorHead, bitmap), int64(0))
+	f.Add(slices.Concat(vectorHead32, bitmap), int64(0))
+	f.Add(slices.Concat(vectorHead64, bitmap), int64(0))
 	f.Fuzz(func(t *testing.T, body []byte, offset int64) {
 		data := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 		data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(body))

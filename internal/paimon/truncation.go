@@ -12,17 +12,20 @@ import (
 	"merger/internal/storage"
 )
 
-// An Avro file that is cut at the end of a block is still a valid file, with fewer records. So each is read together
-// with evidence that it is whole:
+// This file detects truncated metadata.
 //
-//	manifest          its size, in the manifest list
-//	manifest list     its size, in the snapshot
-//	index manifest    its number of records, in its own header, since Paimon records no size for it
+// An Avro file that is truncated at the end of a block is still a valid Avro file, with fewer records. Believing it
+// would lose data files or deletion vectors. So each file is checked against a size or a count that is stored
+// elsewhere:
 //
-// Older writers record no size for a list, and other engines no number in an index manifest. Such a file needs
-// checking only if it ends where a cut could have left it. It is then compared with the rest of the metadata.
+//	manifest          its size is in the manifest list
+//	manifest list     its size is in the snapshot
+//	index manifest    its number of records is in its own header, because Paimon records no size for it
+//
+// Older writers record no size for a manifest list, and other engines put no count in an index manifest. If such a file
+// ends where a truncation could have left it, its records are compared with the rest of the table's metadata.
 
-// listReference is what a snapshot says of one of its manifest lists.
+// listReference is what a snapshot records about one of its manifest lists.
 type listReference struct {
 	// name is empty if the snapshot has no such list.
 	name string
@@ -30,15 +33,17 @@ type listReference struct {
 	size int64
 	// rows is the number of rows in the files that the list adds, less those in the files that it removes.
 	rows int64
-	// hasManifests is set if the list cannot be empty, even though rows may be 0.
+	// hasManifests is set if the list must have a manifest, even if rows is 0.
 	hasManifests bool
 }
 
 func (s *Snapshot) baseList() listReference {
-	return listReference{name: s.BaseManifestList, size: s.BaseManifestListSize, rows: s.TotalRecordCount - s.DeltaRecordCount}
+	rows := s.TotalRecordCount - s.DeltaRecordCount
+	return listReference{name: s.BaseManifestList, size: s.BaseManifestListSize, rows: rows}
 }
 
 func (s *Snapshot) deltaList() listReference {
+	// A compaction by merger always changes some file, although it may keep the number of rows.
 	isOurCompaction := s.CommitKind == Compact && s.Parent() != ""
 	return listReference{s.DeltaManifestList, s.DeltaManifestListSize, s.DeltaRecordCount, isOurCompaction}
 }
@@ -47,17 +52,18 @@ func (s *Snapshot) changelogList() listReference {
 	return listReference{name: s.ChangelogManifestList, size: s.ChangelogManifestListSize, rows: s.ChangelogRecordCount}
 }
 
+// readLists returns the manifests that the lists name, in order.
 func (t *Table) readLists(ctx context.Context, lists ...listReference) ([]manifestFile, error) {
 	return readEach(t, lists, func(list listReference) ([]manifestFile, error) {
 		file, err := readRecords[manifestFile](ctx, t, list.name, list.size, manifestListSchema)
-		if err == nil && list.size == 0 && file.mayBeCut {
+		if err == nil && list.size == 0 && file.mayBeTruncated {
 			err = t.checkListRows(ctx, list, file.records)
 		}
 		return file.records, err
 	})
 }
 
-// checkListRows compares a list's manifests with the snapshot's count of rows.
+// checkListRows fails unless the files in a list's manifests add up to the number of rows that the snapshot records.
 func (t *Table) checkListRows(ctx context.Context, list listReference, manifests []manifestFile) error {
 	if list.hasManifests && len(manifests) == 0 {
 		return t.damaged(errors.New("it is the list of a compaction, and has no manifests"), "manifest", list.name)
@@ -75,7 +81,8 @@ func (t *Table) checkListRows(ctx context.Context, list listReference, manifests
 		}
 	}
 	if rows != list.rows {
-		return t.damaged(fmt.Errorf("its files have %d rows, and the snapshot counts %d", rows, list.rows), "manifest", list.name)
+		cause := fmt.Errorf("its files have %d rows, and the snapshot counts %d", rows, list.rows)
+		return t.damaged(cause, "manifest", list.name)
 	}
 	return nil
 }
@@ -89,14 +96,15 @@ func (t *Table) readManifests(ctx context.Context, manifests []manifestFile) ([]
 
 func (t *Table) readIndexManifest(ctx context.Context, s *Snapshot) ([]IndexFile, error) {
 	file, err := readRecords[IndexFile](ctx, t, s.IndexManifest, 0, indexManifestSchema)
-	if err == nil && file.mayBeCut {
+	if err == nil && file.mayBeTruncated {
 		err = t.checkIndexHistory(ctx, s, file.records)
 	}
 	return file.records, err
 }
 
-// checkIndexHistory looks for proof that a snapshot's index manifest has lost records. merger never writes an empty
-// one, and only a rollback takes the deletion vector from a data file that stays.
+// checkIndexHistory fails if the table's history proves that a snapshot's index manifest has lost records. Two facts
+// give such proof. merger never writes an empty index manifest. And a data file keeps its deletion vector for as long
+// as the file is in the table, unless the table is rolled back.
 func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []IndexFile) error {
 	errEmpty := t.damaged(errors.New("it lists no index file"), "manifest", s.IndexManifest)
 	if len(indexes) == 0 && !t.Layout.AllowsOtherEngines && s.Properties[FormatProperty] != "" {
@@ -106,7 +114,8 @@ func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []In
 	if before == nil || first == nil {
 		return err
 	}
-	// Paimon's rollback and its compaction of manifests repeat an older snapshot's properties.
+	// Merely having a parent property does not make a snapshot merger's: Paimon copies an older snapshot's properties
+	// when it rolls back or compacts manifests.
 	isOurs := first.Parent() != "" && first.Parent() == before.UUID
 	if isOurs && len(indexes) == 0 {
 		return errEmpty
@@ -117,19 +126,20 @@ func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []In
 	}
 	earlier, err := readRecords[IndexFile](ctx, t, before.IndexManifest, 0, indexManifestSchema)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrDamaged) {
-		return nil // The older snapshot has nothing to tell.
-	} else if err != nil {
+		return nil // The older index manifest is unreadable, so it proves nothing.
+	}
+	if err != nil {
 		return err
 	}
 	state, err := t.loadDataFiles(ctx, s)
 	if err != nil {
 		return err
 	}
-	wasMasked := maskedFiles(earlier.records)
-	isMasked := maskedFiles(indexes)
+	hadVector := filesWithDeletionVectors(earlier.records)
+	hasVector := filesWithDeletionVectors(indexes)
 	for _, bucket := range state.Buckets() {
 		for _, f := range bucket.Files {
-			if wasMasked[f.Name] && !isMasked[f.Name] {
+			if hadVector[f.Name] && !hasVector[f.Name] {
 				cause := fmt.Errorf("it lacks the deletion vector that %s has in snapshot %d", f.Name, before.ID)
 				return t.damaged(cause, "manifest", s.IndexManifest)
 			}
@@ -138,10 +148,11 @@ func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []In
 	return nil
 }
 
-// findIndexManifestOrigin returns the first snapshot that has the index manifest of s, and the one before that. Either
-// is nil if the table no longer has it.
+// findIndexManifestOrigin finds, by binary search, the first snapshot that names the same index manifest as s. It also
+// returns the snapshot before that first snapshot. Either result is nil if it has expired or is damaged.
 func (t *Table) findIndexManifestOrigin(ctx context.Context, s *Snapshot) (before, first *Snapshot, err error) {
 	ids, err := t.SnapshotIDs(ctx)
+	// read adds its error to err, because sort.Search cannot pass an error on.
 	read := func(id int64) *Snapshot {
 		other, readErr := t.Snapshot(ctx, id)
 		if !errors.Is(readErr, ErrDamaged) {
@@ -167,8 +178,8 @@ func (t *Table) findIndexManifestOrigin(ctx context.Context, s *Snapshot) (befor
 	return before, first, nil
 }
 
-// maskedFiles returns the names of the data files that have a deletion vector.
-func maskedFiles(indexes []IndexFile) map[string]bool {
+// filesWithDeletionVectors returns the names of the data files that have a deletion vector in the index files.
+func filesWithDeletionVectors(indexes []IndexFile) map[string]bool {
 	names := map[string]bool{}
 	for i := range indexes {
 		for _, r := range indexes[i].ranges() {
@@ -178,8 +189,9 @@ func maskedFiles(indexes []IndexFile) map[string]bool {
 	return names
 }
 
-// CheckFiles fails if a data or index file of a state is missing or short. It takes one listing of the table.
+// CheckFiles fails if a data or index file of the state is missing or truncated. It lists the table's folder once.
 func (t *Table) CheckFiles(ctx context.Context, state *State) error {
+	// sizes holds the expected size of each file that has not been found intact yet.
 	sizes := map[string]int64{}
 	for _, bucket := range state.buckets {
 		folder, err := t.BucketFolder(bucket.ID)
@@ -216,24 +228,24 @@ func (t *Table) CheckFiles(ctx context.Context, state *State) error {
 	return nil
 }
 
-// checkFile asks for a file by name, since a listing alone proves nothing.
+// checkFile opens a file that the listing omits or shows too short. The listing itself may be what is wrong.
 func (t *Table) checkFile(ctx context.Context, s *Snapshot, name string, size int64) error {
 	file, err := t.Store.Open(ctx, name)
 	if err == nil {
 		defer file.Close()
-		return Damaged(t.Store.Location(name), checkSize(file.Size(), size))
+		return damagedError(t.Store.Location(name), checkSize(file.Size(), size))
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if stands, err := t.Stands(ctx, s); !stands {
-		return err // The file has expired with its snapshot.
+	if exists, err := t.Stands(ctx, s); !exists {
+		return err // The snapshot has expired meanwhile, and the file with it.
 	}
-	return fmt.Errorf("%s is missing, and snapshot %d needs it; restore it from a backup, or CALL sys.rollback_to with a "+
-		"snapshot from before it was written", t.Store.Location(name), s.ID)
+	return fmt.Errorf("%s is missing, and snapshot %d needs it; restore it from a backup, "+
+		"or CALL sys.rollback_to with a snapshot from before it was written", t.Store.Location(name), s.ID)
 }
 
-// checkSize fails for a file that is shorter than it was written.
+// checkSize fails if a file's size is below the number of bytes that were written to it.
 func checkSize(size, written int64) error {
 	if size < written {
 		return fmt.Errorf("it has %d of its %d bytes", size, written)

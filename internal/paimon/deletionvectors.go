@@ -14,22 +14,27 @@ import (
 	"merger/internal/storage"
 )
 
-// A vector file is a version byte, then per data file: size, magic, a portable Roaring bitmap, CRC-32.
+// A deletion vector is a bitmap of the positions of the deleted rows in one data file. An index file holds the deletion
+// vectors of several data files. It starts with a version byte, and then has this for each data file:
+//
+//	size (4 bytes)  head  a Roaring bitmap in the portable format  CRC-32 of head and bitmap (4)
 const (
 	vectorIndexType   = "DELETION_VECTORS"
 	vectorFileVersion = 1
 )
 
 var (
-	vectorHead = binary.BigEndian.AppendUint32(nil, 1581511376)
-	// A vector of 64 bits has another magic, and then says that it has one bitmap, for the positions below 2^32.
-	wideVectorHead = append(binary.LittleEndian.AppendUint32(nil, 1681511377), 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+	// vectorHead32 is the magic number of a 32-bit deletion vector.
+	vectorHead32 = binary.BigEndian.AppendUint32(nil, 1581511376)
+	// vectorHead64 is the magic number of a 64-bit deletion vector, a count of one bitmap (8 bytes), and that bitmap's
+	// key of 0 (4 bytes). So it covers the positions below 2^32.
+	vectorHead64 = append(binary.LittleEndian.AppendUint32(nil, 1681511377), 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 )
 
-// Vectors holds the positions of masked rows, by data file name. A file without masked rows has no entry.
+// DeletionVectors holds deletion vectors by the name of their data file. A file without deleted rows has no entry.
 type Vectors map[string]*roaring.Bitmap
 
-// Mask masks one row.
+// MarkDeleted marks one row of a data file as deleted.
 func (v Vectors) Mask(file string, position uint32) {
 	if v[file] == nil {
 		v[file] = roaring.New()
@@ -37,7 +42,7 @@ func (v Vectors) Mask(file string, position uint32) {
 	v[file].Add(position)
 }
 
-// MaskAll masks rows, and returns how many were not masked before.
+// MarkAllDeleted marks rows of a data file as deleted, and returns how many of them were not marked before.
 func (v Vectors) MaskAll(file string, positions []uint32) int {
 	if len(positions) == 0 {
 		return 0
@@ -57,9 +62,9 @@ func (f *IndexFile) ranges() []vectorRange {
 	return *f.Ranges
 }
 
-// Masks reports whether the file has the vector of one of some data files.
-func (f *IndexFile) Masks(among func(dataFile string) bool) bool {
-	return slices.ContainsFunc(f.ranges(), func(r vectorRange) bool { return among(r.DataFile) })
+// HasDeletionVectorFor reports whether the index file holds the deletion vector of any data file that matches.
+func (f *IndexFile) Masks(matches func(dataFile string) bool) bool {
+	return slices.ContainsFunc(f.ranges(), func(r vectorRange) bool { return matches(r.DataFile) })
 }
 
 // DeleteIndex removes an index file.
@@ -67,7 +72,7 @@ func (t *Table) DeleteIndex(ctx context.Context, f *IndexFile) error {
 	return t.Store.Delete(ctx, t.path("index", f.Name))
 }
 
-// ReadVectors returns a bucket's deletion vectors, which are the caller's to change.
+// ReadDeletionVectors reads a bucket's deletion vectors. The caller may change the result.
 func (t *Table) ReadVectors(ctx context.Context, b *Bucket) (Vectors, error) {
 	vectors := Vectors{}
 	for _, index := range b.indexFiles() {
@@ -85,13 +90,14 @@ func (t *Table) ReadVectors(ctx context.Context, b *Bucket) (Vectors, error) {
 		for _, r := range index.ranges() {
 			vectors[r.DataFile], err = parseVector(data, int64(r.Offset))
 			if err != nil {
-				return nil, Damaged(store.Location(name), err)
+				return nil, damagedError(store.Location(name), err)
 			}
 		}
 	}
 	return vectors, nil
 }
 
+// parseVector decodes the deletion vector at an offset in an index file.
 func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 	var length int64
 	if offset >= 0 && offset <= int64(len(data))-4 {
@@ -106,7 +112,7 @@ func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 		return nil, errors.New("a deletion vector fails its checksum")
 	}
 	bitmap := roaring.New()
-	for _, head := range [][]byte{vectorHead, wideVectorHead} {
+	for _, head := range [][]byte{vectorHead32, vectorHead64} {
 		if rest, found := bytes.CutPrefix(body, head); found {
 			return bitmap, bitmap.UnmarshalBinary(rest)
 		}
@@ -116,33 +122,39 @@ func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 
 func appendVector(dst, head []byte, vector *roaring.Bitmap) []byte {
 	vector.RunOptimize()
-	bitmap, _ := vector.ToBytes() // It writes only to memory.
+	bitmap, _ := vector.ToBytes() // Writing to memory cannot fail.
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(head)+len(bitmap)))
 	body := len(dst)
 	dst = append(append(dst, head...), bitmap...)
 	return binary.BigEndian.AppendUint32(dst, crc32.ChecksumIEEE(dst[body:]))
 }
 
-// WideVector returns a vector in the form of 64 bits, which is also Iceberg's.
-func WideVector(vector *roaring.Bitmap) []byte { return appendVector(nil, wideVectorHead, vector) }
+// EncodeDeletionVector64 encodes a deletion vector in the 64-bit format, which Paimon and Iceberg have in common.
+func WideVector(vector *roaring.Bitmap) []byte { return appendVector(nil, vectorHead64, vector) }
 
-// WriteVectors stores deletion vectors of a bucket in one file. It returns nil if there are none.
+// WriteDeletionVectors writes deletion vectors of one bucket to a new index file. If there are none, it returns nil.
 func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) (*IndexFile, error) {
 	if len(vectors) == 0 {
 		return nil, nil
 	}
 	data := []byte{vectorFileVersion}
-	head := vectorHead
-	framing := 8
+	head := vectorHead32
+	// The length in the index manifest excludes the 8 bytes of size and checksum, except in the 64-bit format.
+	excludedBytes := 8
 	if t.Options.WideVectors {
-		head = wideVectorHead
-		framing = 0 // Their recorded length includes the size and the checksum.
+		head = vectorHead64
+		excludedBytes = 0
 	}
 	var ranges []vectorRange
 	for _, name := range slices.Sorted(maps.Keys(vectors)) {
 		offset := len(data)
 		data = appendVector(data, head, vectors[name])
-		ranges = append(ranges, vectorRange{name, int32(offset), int32(len(data) - offset - framing), new(int64(vectors[name].GetCardinality()))})
+		ranges = append(ranges, vectorRange{
+			DataFile:    name,
+			Offset:      int32(offset),
+			Length:      int32(len(data) - offset - excludedBytes),
+			Cardinality: new(int64(vectors[name].GetCardinality())),
+		})
 	}
 	file := &IndexFile{
 		Version: indexManifestVersion, Kind: kindAdd, Partition: []byte(id.Partition), Bucket: id.Bucket,

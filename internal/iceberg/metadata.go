@@ -27,8 +27,6 @@ const (
 	snapshotsMax = 100
 	// identityKey, in a snapshot's summary, is the uuid of Paimon's.
 	identityKey = "paimon-commit-identity"
-	// listedReadsMax is how often a version is asked for that a listing shows and a read does not find.
-	listedReadsMax = 3
 )
 
 // version is a metadata file. iceberg-go has these in its table package, which would bring a query engine along.
@@ -131,7 +129,7 @@ func (p *Publisher) path(parts ...string) string {
 }
 
 // numbers lists the versions in order.
-func (p *Publisher) numbers(ctx context.Context) (numbers []int64, err error) {
+func (p *Publisher) listVersions(ctx context.Context) (numbers []int64, err error) {
 	names, err := p.table.Store.List(ctx, p.path())
 	for _, name := range names {
 		var number int64
@@ -160,39 +158,51 @@ func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, er
 	return v, nil
 }
 
-// findNewest makes the newest version the known one, and points the hint at it. That may name another so far, or none.
-//
-// The listing comes after the hint is written. So a writer that has stalled, and sets the hint back, then finds that out.
+// findNewest sets p.newest to the newest stored version, and makes the hint file name that version. The argument is the
+// number that the caller has just written to the hint file, or 0.
 func (p *Publisher) findNewest(ctx context.Context, hinted int64) error {
-	misses := map[int64]int{}
-	for {
-		numbers, err := p.numbers(ctx)
-		if err != nil {
-			return err
-		} else if len(numbers) == 0 {
+	return storage.UntilReadsAgree(p.table.Store, func() (listedButMissing string, err error) {
+		hinted, err = p.hintNewest(ctx, hinted)
+		switch {
+		case err != nil:
+			return "", err
+		case hinted == 0:
 			p.newest = &version{}
-			return nil
+			return "", nil
+		case p.newest != nil && p.newest.number == hinted:
+			return "", nil
 		}
-		number := numbers[len(numbers)-1]
-		if number != hinted {
-			if err := p.hint(ctx, number); err != nil {
-				return err
-			}
-			hinted = number
-			continue
+		p.newest, err = p.readVersion(ctx, hinted)
+		if p.newest == nil && err == nil {
+			return p.versionPath(hinted), nil
 		}
-		if p.newest != nil && p.newest.number == number {
-			return nil
+		return "", err
+	})
+}
+
+// hintNewest makes the hint file name the newest version, and returns that version's number, or 0 if there is none.
+//
+// It lists the versions again after each write of the hint. So if this writer stalls, and then overwrites a newer hint
+// with an older number, it notices and corrects the hint.
+func (p *Publisher) hintNewest(ctx context.Context, hinted int64) (newest int64, err error) {
+	for {
+		numbers, err := p.listVersions(ctx)
+		if err != nil || len(numbers) == 0 {
+			return 0, err
 		}
-		p.newest, err = p.readVersion(ctx, number)
-		if p.newest != nil || err != nil {
-			return err
+		newest = numbers[len(numbers)-1]
+		if newest == hinted {
+			return newest, nil
 		}
-		misses[number]++
-		if misses[number] == listedReadsMax {
-			return fmt.Errorf("version %d is listed, but the store says that it is missing", number)
+		if err := p.hint(ctx, newest); err != nil {
+			return 0, err
 		}
+		hinted = newest
 	}
+}
+
+func (p *Publisher) versionPath(number int64) string {
+	return p.path(fmt.Sprintf(versionFormat, number))
 }
 
 func (p *Publisher) hint(ctx context.Context, number int64) error {

@@ -139,7 +139,7 @@ func (p *Publisher) Expire(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	numbers, err := p.numbers(ctx)
+	numbers, err := p.listVersions(ctx)
 	for i := 0; err == nil && i < len(numbers); i++ {
 		var v *version
 		v, err = p.readVersion(ctx, numbers[i])

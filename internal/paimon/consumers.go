@@ -66,46 +66,44 @@ type prefixedFile[T any] struct {
 	content T
 }
 
-// readPrefixed returns the JSON of such files, by name. Tags and consumers keep files from being deleted, so none is
-// left out on the word of a failed read: the folder is listed again.
-func readPrefixed[T any](ctx context.Context, t *Table, prefix string) ([]prefixedFile[T], error) {
-	misses := map[string]int{}
-	for {
-		files, missing, err := tryReadPrefixed[T](ctx, t, prefix)
-		if missing == "" {
-			return files, err
+// readPrefixed reads all files with a prefix, sorted by name.
+//
+// Tags and consumers protect other files from deletion, so overlooking one could lose data. If a listed file cannot be
+// found, readPrefixed therefore starts again with a new listing, which also shows the new name of a renamed tag.
+func readPrefixed[T any](ctx context.Context, t *Table, prefix string) (files []prefixedFile[T], err error) {
+	err = storage.UntilReadsAgree(t.Store, func() (listedButMissing string, err error) {
+		files, err = listPrefixed[T](ctx, t, prefix)
+		if err != nil {
+			return "", err
 		}
-		misses[missing]++
-		if misses[missing] == listedReadsMax {
-			return nil, t.errListedButMissing(missing)
+		for i := range files {
+			name := path.Join(prefix, prefix+"-"+files[i].name)
+			data, err := t.read(ctx, name)
+			if errors.Is(err, fs.ErrNotExist) {
+				return t.path(name), nil
+			}
+			if err != nil {
+				return "", err
+			}
+			if err := json.Unmarshal(data, &files[i].content); err != nil {
+				return "", t.damaged(err, name)
+			}
 		}
+		return "", nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return files, nil
 }
 
-// tryReadPrefixed stops at the first file that is listed and then missing, and returns its path in the table.
-func tryReadPrefixed[T any](
-	ctx context.Context, t *Table, prefix string,
-) (files []prefixedFile[T], missing string, err error) {
+// listPrefixed lists the files with a prefix, sorted by name, and leaves their content empty.
+func listPrefixed[T any](ctx context.Context, t *Table, prefix string) (files []prefixedFile[T], err error) {
 	err = t.Store.Walk(ctx, t.path(prefix), func(file storage.Entry) {
-		if name, is := strings.CutPrefix(file.Name, t.path(prefix, prefix+"-")); is {
+		if name, hasPrefix := strings.CutPrefix(file.Name, t.path(prefix, prefix+"-")); hasPrefix {
 			files = append(files, prefixedFile[T]{name: name, written: file.Modified})
 		}
 	})
-	if err != nil {
-		return nil, "", err
-	}
 	slices.SortFunc(files, func(a, b prefixedFile[T]) int { return strings.Compare(a.name, b.name) })
-	for i := range files {
-		name := path.Join(prefix, prefix+"-"+files[i].name)
-		data, err := t.read(ctx, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, name, nil
-		} else if err != nil {
-			return nil, "", err
-		}
-		if err := json.Unmarshal(data, &files[i].content); err != nil {
-			return nil, "", t.damaged(err, name)
-		}
-	}
-	return files, "", nil
+	return files, err
 }

@@ -6,7 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -109,50 +110,41 @@ func (t *Table) Note(ctx context.Context, name string) (string, error) {
 	return string(data), err
 }
 
-// sourceNote starts the name of a note that a source has been read.
-const sourceNote = "source-"
-
-func sourceNoteName(source string) string {
-	return fmt.Sprintf("%s%.12x", sourceNote, sha256.Sum256([]byte(source)))
-}
-
-// NoteSource durably records that the table reads a source. That outlives the snapshots with its positions.
-func (t *Table) NoteSource(ctx context.Context, name string) error {
-	err := t.Store.Publish(ctx, t.path(OwnFolder, sourceNoteName(name)), []byte(name))
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
-}
-
-// NotedSources returns the names that NoteSource has recorded.
-func (t *Table) NotedSources(ctx context.Context) (sources []string, err error) {
-	notes, err := t.Store.List(ctx, t.path(OwnFolder))
-	if err != nil {
-		return nil, err
-	}
-	for _, note := range notes {
-		if !strings.HasPrefix(note, sourceNote) {
-			continue
-		}
-		source, err := t.read(ctx, OwnFolder, note)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return nil, t.errListedButMissing(path.Join(OwnFolder, note))
-		case err != nil:
-			return nil, err
-		case sourceNoteName(string(source)) != note:
-			return nil, t.damaged(errors.New("its content does not have the hash in its name"), OwnFolder, note)
-		}
-		sources = append(sources, string(source))
-	}
-	return sources, nil
-}
-
 // WriteOwnFile overwrites a file in OwnFolder, or deletes the file if text is "". A crash may undo the change.
 func (t *Table) SetNote(ctx context.Context, name, text string) error {
 	if text == "" {
 		return t.Store.Delete(ctx, t.path(OwnFolder, name))
 	}
 	return t.Store.Replace(ctx, t.path(OwnFolder, name), []byte(text))
+}
+
+// sourceMarkerPrefix starts the name of a marker that records that the table reads a source. The marker's content is
+// the source's name.
+const sourceMarkerPrefix = "source-"
+
+func sourceMarkerName(source string) string {
+	return fmt.Sprintf("%s%.12x", sourceMarkerPrefix, sha256.Sum256([]byte(source)))
+}
+
+// RecordSource durably records that the table reads a source. The record remains even if another engine expires all
+// the snapshots that hold the source's positions, so merger can tell lost positions from a source it has never read.
+func (t *Table) NoteSource(ctx context.Context, source string) error {
+	marker := storage.Marker{Store: t.Store, Name: t.path(OwnFolder, sourceMarkerName(source))}
+	return marker.Create(ctx, []byte(source))
+}
+
+// RecordedSources returns the names that RecordSource has recorded.
+func (t *Table) NotedSources(ctx context.Context) (sources []string, err error) {
+	markers, err := storage.ReadMarkers(ctx, t.Store, t.path(OwnFolder), sourceMarkerPrefix)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(markers)) {
+		source := string(markers[name])
+		if sourceMarkerName(source) != name {
+			return nil, t.damaged(errors.New("its content does not have the hash in its name"), OwnFolder, name)
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
 }

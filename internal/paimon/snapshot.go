@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strconv"
 	"time"
 
@@ -104,20 +103,17 @@ func (t *Table) snapshotIDsUpToHint(ctx context.Context) ([]int64, error) {
 		"restore it from a backup, or delete that file to go on without it", hinted, t.Location(), latestHint)
 }
 
-// Snapshot returns a snapshot, or nil if there is none with that id. A read and a listing must agree on that.
+// Snapshot returns the snapshot with the given id. It returns nil if a read and a listing agree that there is none.
 func (t *Table) Snapshot(ctx context.Context, id int64) (*Snapshot, error) {
 	if id < 1 {
 		return nil, nil
 	}
-	for range listedReadsMax {
-		if s, err := t.PollSnapshot(ctx, id); s != nil || err != nil {
-			return s, err
-		}
-		if ids, err := t.SnapshotIDs(ctx); err != nil || !slices.Contains(ids, id) {
-			return nil, err
-		}
+	name := numbered("snapshot", id)
+	data, found, err := storage.ReadIfExists(ctx, t.Store, t.path(name))
+	if !found {
+		return nil, err
 	}
-	return nil, t.errListedButMissing(numbered("snapshot", id))
+	return t.parseSnapshot(data, name)
 }
 
 // PollSnapshot is like Snapshot, but believes a read that says the snapshot is missing, and so saves a listing. Use it

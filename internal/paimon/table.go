@@ -125,15 +125,6 @@ func damagedError(location string, cause error) error {
 	return fmt.Errorf("%s %w; restore it from a backup: %w", location, ErrDamaged, cause)
 }
 
-// listedReadsMax is how often a file is asked for that a listing shows and a read does not find.
-const listedReadsMax = 3
-
-// errListedButMissing is not fs.ErrNotExist, which callers would take for the work of expiry.
-func (t *Table) errListedButMissing(name string) error {
-	return fmt.Errorf("%s is listed, but the store says that it is missing; check the store, and start again",
-		t.Store.Location(t.path(name)))
-}
-
 // newName returns a file name that has never been used.
 func newName(prefix string) string { return prefix + "-" + uuid.NewString() + "-0" }
 

@@ -179,7 +179,7 @@ func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	lower := map[int][]byte{}
 	upper := map[int][]byte{}
 	for i, extent := range e.file.Extents(written, fields) {
-		id := datafile.SharedID(fields[i].ID)
+		id := datafile.IcebergID(fields[i].ID)
 		t := &fields[i].Type
 		if extent.Nulls.Valid && !t.Kind.IsNested() {
 			counts[id] = e.file.Rows

@@ -51,7 +51,7 @@ func Check(d *schema.Table) error {
 		r.Fail(StorageKey, "add PRIMARY KEY (…) NOT ENFORCED, or remove the option", "is not supported in a table without a primary key")
 	}
 	for _, f := range d.Fields {
-		if !datafile.CanShare(f.Type) {
+		if !datafile.SuitsIceberg(f.Type) {
 			r.Fail(StorageKey, "give its timestamps a precision of 6 or less", "cannot be combined with the column %s, which is %s: "+
 				"no Parquet type for nanoseconds suits both Paimon's readers and Iceberg's", f.Name, f.Type.Nullable())
 		}

@@ -32,14 +32,14 @@ func schemaOf(d *schema.Table) *ice.Schema {
 		if d.Fields[column].Type.Kind.IsFloat() {
 			return ice.NewSchema(int(d.ID), fieldsOf(d.Fields)...) // Iceberg allows no such identifier.
 		}
-		key = append(key, datafile.SharedID(d.Fields[column].ID))
+		key = append(key, datafile.IcebergID(d.Fields[column].ID))
 	}
 	return ice.NewSchemaWithIdentifiers(int(d.ID), key, fieldsOf(d.Fields)...)
 }
 
 func fieldsOf(fields []schema.Field) (converted []ice.NestedField) {
 	for _, f := range fields {
-		id := datafile.SharedID(f.ID)
+		id := datafile.IcebergID(f.ID)
 		converted = append(converted, ice.NestedField{ID: id, Name: f.Name, Required: f.Type.NotNull, Doc: f.Comment, Type: typeOf(&f.Type, id, 1)})
 	}
 	return converted
@@ -76,7 +76,7 @@ func specOf(d *schema.Table) ice.PartitionSpec {
 		}
 		taken[name] = true
 		fields = append(fields, ice.PartitionField{
-			SourceIDs: []int{datafile.SharedID(f.ID)}, FieldID: firstPartitionID + i, Name: name, Transform: ice.IdentityTransform{},
+			SourceIDs: []int{datafile.IcebergID(f.ID)}, FieldID: firstPartitionID + i, Name: name, Transform: ice.IdentityTransform{},
 		})
 	}
 	return ice.NewPartitionSpec(fields...)

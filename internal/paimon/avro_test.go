@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/avro/ocf"
 )
 
+// The library is the reference for merger's own reader of Avro blocks.
 func FuzzParseRecords(f *testing.F) {
 	var data bytes.Buffer
 	w, err := ocf.NewWriter(&data, manifestListSchema, ocf.WithCodec(manifestCodec), ocf.WithBlockCount(2))
@@ -24,7 +25,10 @@ func FuzzParseRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		got, err := parseRecords[manifestFile](data, manifestListSchema)
 		want, libraryErr := parseWithLibrary[manifestFile](data, manifestListSchema)
-		if (libraryErr == nil && err == nil && !reflect.DeepEqual(got.records, want)) || (err == nil && errors.Is(libraryErr, io.ErrUnexpectedEOF)) {
+		if err != nil {
+			return
+		}
+		if errors.Is(libraryErr, io.ErrUnexpectedEOF) || (libraryErr == nil && !reflect.DeepEqual(got.records, want)) {
 			t.Errorf("got %v, and the library %v, %v", got, want, libraryErr)
 		}
 	})

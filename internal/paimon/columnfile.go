@@ -122,7 +122,7 @@ func (t *Table) CreateBare(
 		return nil, err
 	}
 	w.outs = append(w.outs, out)
-	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Bare: true}
+	options := datafile.Options{Compression: t.Options.Compression, RowGroupBytes: bufferBytes, ValuesOnly: true}
 	w.Writer = datafile.NewWriter(out, fields, options)
 	if withSidecar {
 		out, err = t.createFile(ctx, id, w.name+sidecarSuffix)

@@ -9,7 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
-// The body gets a right checksum, or hardly any input would reach the bitmap.
+// The test computes the checksum itself. Otherwise almost every input would fail there, and never reach the bitmap.
 func FuzzParseVector(f *testing.F) {
 	bitmap, _ := roaring.BitmapOf(1, 5, 70_000).ToBytes()
 	f.Add(slices.Concat(vectorHead32, bitmap), int64(0))

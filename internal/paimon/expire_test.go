@@ -11,11 +11,12 @@ import (
 
 var anHour = Retention{Min: 1, Max: 1000, Time: time.Hour}
 
+// at returns an edit that sets a snapshot's time.
 func at(moment time.Time) func(*Snapshot) {
 	return func(s *Snapshot) { s.TimeMillis = moment.UnixMilli() }
 }
 
-// Each request of an expiry and of a search for orphans gets a false answer in turn.
+// In each round, the store gives a false answer to a different request of snapshot expiry and orphan removal.
 func TestNothingNeededIsDeletedOnAFalseAnswer(t *testing.T) {
 	h := newHistory(t, "id")
 	h.rewrite(nil)
@@ -63,7 +64,8 @@ func TestTimeTravelIsNotMisledByAMissingAnswer(t *testing.T) {
 	honest := h.Store
 	for request := 2; request < 8; request++ {
 		h.Store = &lyingStore{Store: honest, at: request}
-		if s, err := (Version{Time: start.Add(90 * time.Second)}).Find(t.Context(), h.Table); err != nil || s.ID != 2 {
+		s, err := Version{Time: start.Add(90 * time.Second)}.Find(t.Context(), h.Table)
+		if err != nil || s.ID != 2 {
 			t.Errorf("with a false answer to request %d, got %v, %v; want snapshot 2", request, s, err)
 		}
 	}
@@ -77,7 +79,7 @@ func TestASnapshotFromTheFutureExpires(t *testing.T) {
 	h.rewrite(nil)
 	h.rewrite(nil)
 	if h.state.Snapshot.isAfter(time.Now()) {
-		t.Error("the wrong time has been handed down")
+		t.Error("a later snapshot has inherited the wrong time")
 	}
 	h.must(h.expire(anHour, now.Add(30*time.Minute)))
 	h.expectSnapshots("[1 2 3 4]")
@@ -119,6 +121,7 @@ func TestNoOrphansWhileASnapshotLacksAFile(t *testing.T) {
 
 func TestATagsAgeIsTheSameInEveryZone(t *testing.T) {
 	written := time.Date(2026, 1, 10, 12, 0, 0, 0, time.UTC)
+	earlier := written.Add(-time.Hour)
 	for _, c := range []struct {
 		tag  storedTag
 		want time.Time
@@ -126,8 +129,7 @@ func TestATagsAgeIsTheSameInEveryZone(t *testing.T) {
 		{storedTag{Created: []int{2026, 1, 10, 21, 0}}, written},
 		{storedTag{Created: []int{2026, 1, 10, 4, 0}}, written},
 		{storedTag{Created: []int{2026, 1, 1, 12, 0}}, written.AddDate(0, 0, -9)},
-		{storedTag{Created: []int{2026, 1, 10, 20, 0}, CreatedMillis: written.Add(-time.Hour).UnixMilli()},
-			written.Add(-time.Hour)},
+		{storedTag{Created: []int{2026, 1, 10, 20, 0}, CreatedMillis: earlier.UnixMilli()}, earlier},
 	} {
 		if got := c.tag.created(written); !got.Equal(c.want) {
 			t.Errorf("%v: got %v, want %v", c.tag.Created, got, c.want)

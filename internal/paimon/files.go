@@ -100,7 +100,8 @@ type RunWriter struct {
 // NewRunWriter returns a RunWriter for one level of a bucket. It buffers about bufferBytes in memory.
 func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBytes int64) *RunWriter {
 	options := datafile.Options{
-		Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey, Shared: t.Options.Iceberg != "",
+		Compression: t.Options.Compression, RowGroupBytes: bufferBytes, Key: t.SortKey,
+		IcebergCompatible: t.Options.Iceberg != "",
 	}
 	return &RunWriter{table: t, id: id, purpose: purpose, level: level, options: options}
 }
@@ -191,7 +192,7 @@ func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
 		return false, err
 	}
 	wasWrittenForIceberg := written.Options[IcebergOption] != ""
-	return datafile.IsShareable(written.Fields, t.Schema.Fields, wasWrittenForIceberg), nil
+	return datafile.IsIcebergCompatible(written.Fields, t.Schema.Fields, wasWrittenForIceberg), nil
 }
 
 func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {

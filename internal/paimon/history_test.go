@@ -14,7 +14,8 @@ import (
 	"merger/schema"
 )
 
-// history builds a table's metadata, commit by commit. Its data files hold no rows, since nothing here reads them.
+// history builds a table's metadata, commit by commit. Its data files are placeholders, because no test here reads
+// rows.
 type history struct {
 	*testing.T
 	*Table
@@ -25,9 +26,8 @@ func newHistory(t *testing.T, primaryKey ...string) *history {
 	store, err := storage.Open(t.TempDir(), nil)
 	h := &history{T: t}
 	h.must(err)
-	definition := &schema.Table{Fields: schema.Fields{{Name: "id", Type: schema.Type{Kind: schema.Int}}},
-		PrimaryKey: primaryKey}
-	h.Table, err = NewTable(store, "t", definition)
+	fields := schema.Fields{{Name: "id", Type: schema.Type{Kind: schema.Int}}}
+	h.Table, err = NewTable(store, "t", &schema.Table{Fields: fields, PrimaryKey: primaryKey})
 	h.must(err)
 	h.state, err = h.Load(t.Context(), nil)
 	h.must(err)
@@ -55,7 +55,7 @@ func (h *history) newFile(b *Bucket) *DataFile {
 	return f
 }
 
-// commit publishes changes. Edit, unless it is nil, may alter the snapshot first.
+// commit publishes changes as a snapshot. If edit is not nil, it may alter the snapshot first.
 func (h *history) commit(kind string, edit func(*Snapshot), changes ...*BucketChange) {
 	properties := map[string]string{FormatProperty: "1"}
 	if parent := h.state.Snapshot; parent != nil {
@@ -71,7 +71,7 @@ func (h *history) commit(kind string, edit func(*Snapshot), changes ...*BucketCh
 	h.state = next
 }
 
-// rewrite commits a new file in place of those of the bucket 0, so that each snapshot has a file of its own.
+// rewrite replaces the files of bucket 0 with one new file, so that each snapshot has a file that no other has.
 func (h *history) rewrite(edit func(*Snapshot)) {
 	b := h.bucket(0)
 	h.commit(Compact, edit, &BucketChange{Base: b, Removed: b.Files, Added: []*DataFile{h.newFile(b)}})
@@ -105,7 +105,7 @@ func (h *history) expectWhole(v Version) {
 
 func (h *history) local(parts ...string) string { return h.Store.Location(h.path(parts...)) }
 
-// cutLastBlock drops the last block of an Avro file of the manifest folder, and returns what undoes that.
+// cutLastBlock truncates an Avro file in the manifest folder by one block. The result restores the file.
 func (h *history) cutLastBlock(name string) (restore func()) {
 	file := h.local("manifest", name)
 	data, err := os.ReadFile(file)
@@ -116,12 +116,15 @@ func (h *history) cutLastBlock(name string) (restore func()) {
 	return func() { h.must(os.WriteFile(file, data, 0o666)) }
 }
 
-// lyingStore gives one false answer: at the request with the number at, a file is missing, a listing lacks a name,
-// or a walk finds nothing.
+// lyingStore gives a false answer to one request: Open denies that the file exists, List omits a name, or Walk finds
+// nothing.
 type lyingStore struct {
 	storage.Store
-	requests, at int
-	// omitted is the place of that name in the listing.
+	// requests counts the requests so far.
+	requests int
+	// at is the number of the request that gets the false answer, from 1.
+	at int
+	// omitted is the position of the name that List omits, counted from the end.
 	omitted int
 }
 
@@ -163,5 +166,5 @@ func (s *lyingStore) Delete(_ context.Context, name string) error {
 
 const deletedSuffix = ".deleted"
 
-// Replace skips the hints, whose syncs would take most of a test's time.
+// Replace does nothing. It is used only for hint files, whose syncs would take most of a test's time.
 func (*lyingStore) Replace(context.Context, string, []byte) error { return nil }

@@ -1,6 +1,7 @@
 package paimon
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -48,7 +49,8 @@ func TestPartitionThatTheStoreCannotHold(t *testing.T) {
 		id := router.Route([]value.Value{value.Text(c.text)})
 		err := router.CheckPartition()
 		if c.cause != "" {
-			if err == nil || !strings.Contains(err.Error(), c.cause) || !strings.Contains(err.Error(), "column region") {
+			message := fmt.Sprint(err)
+			if !strings.Contains(message, c.cause) || !strings.Contains(message, "column region") {
 				t.Errorf("%.20q: got %v, want %s", c.text, err, c.cause)
 			}
 			router.Route([]value.Value{value.Text("north")})

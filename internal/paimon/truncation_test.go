@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/avro/ocf"
 )
 
-// mask returns a change that gives a bucket new files, and a deletion vector for each of its files.
-func (h *history) mask(number int32, newFiles int) *BucketChange {
+// deleteRows returns a change that adds files to a bucket, and marks the first row of each of its files as deleted.
+func (h *history) deleteRows(number int32, newFiles int) *BucketChange {
 	change := &BucketChange{Base: h.bucket(number)}
 	for range newFiles {
 		change.Added = append(change.Added, h.newFile(change.Base))
@@ -25,11 +25,10 @@ func (h *history) mask(number int32, newFiles int) *BucketChange {
 	}
 	file, err := h.WriteVectors(h.Context(), change.Base.ID, vectors)
 	h.must(err)
-	if h.HasKey() {
-		change.Vectors = file
-	} else {
-		change.Indexes = []*IndexFile{file}
-	}
+	var after Bucket
+	h.Layout.buckets.attachIndex(&after, file)
+	change.Vectors = after.Vectors
+	change.Indexes = after.Indexes
 	return change
 }
 
@@ -63,19 +62,23 @@ func (h *history) asOtherEngine(s *Snapshot) {
 
 func TestFileCutAtABlockIsRefused(t *testing.T) {
 	for name, edit := range map[string]func(*history, *Snapshot){
-		"this release": func(*history, *Snapshot) {}, "older release": (*history).asOlderWriter, "other engine": (*history).asOtherEngine,
+		"this release":  func(*history, *Snapshot) {},
+		"older release": (*history).asOlderWriter,
+		"other engine":  (*history).asOtherEngine,
 	} {
 		for _, primaryKey := range [][]string{{"id"}, nil} {
 			h := newHistory(t, primaryKey...)
 			write := func(s *Snapshot) { edit(h, s) }
-			// The vectors of the first bucket fill a block of the index manifest.
-			h.commit(Append, write, h.mask(0, 300), h.mask(1, 1))
-			h.commit(Append, write, h.mask(1, 1))
+			// The deletion vectors of the first bucket fill a whole block of the index manifest.
+			h.commit(Append, write, h.deleteRows(0, 300), h.deleteRows(1, 1))
+			h.commit(Append, write, h.deleteRows(1, 1))
 			h.expectWhole(Version{})
 			s := h.state.Snapshot
-			for _, file := range []string{s.BaseManifestList, s.DeltaManifestList, s.IndexManifest, h.state.manifests[0].Name} {
+			files := []string{s.BaseManifestList, s.DeltaManifestList, s.IndexManifest, h.state.manifests[0].Name}
+			for _, file := range files {
 				restore := h.cutLastBlock(file)
-				if _, err := h.LoadLatest(t.Context()); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), file) {
+				_, err := h.LoadLatest(t.Context())
+				if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), file) {
 					t.Errorf("%s, key %v: with %s cut, got %v", name, primaryKey, file, err)
 				}
 				if orphans, _ := h.Orphans(t.Context(), time.Now().Add(time.Hour)); len(orphans) > 0 {
@@ -89,7 +92,7 @@ func TestFileCutAtABlockIsRefused(t *testing.T) {
 
 func TestAnotherEnginesEmptyFilesAreAccepted(t *testing.T) {
 	h := newHistory(t)
-	h.commit(Append, h.asOtherEngine, h.mask(0, 1))
+	h.commit(Append, h.asOtherEngine, h.deleteRows(0, 1))
 	withEmptyIndexManifest := func(s *Snapshot) {
 		s.IndexManifest = newName("index-manifest")
 		_, err := writeRecords[IndexFile](t.Context(), h.Table, s.IndexManifest, indexManifestSchema, nil)
@@ -116,7 +119,8 @@ func TestOutboxCutAtALineIsRefused(t *testing.T) {
 func TestATableThatHasLostItsSnapshotsOrSchemasIsNotNew(t *testing.T) {
 	h := newHistory(t, "id")
 	h.rewrite(nil)
-	if _, err := ReadSchemas(t.Context(), h.Store, h.Folder); err == nil || !strings.Contains(err.Error(), "no schema") {
+	_, err := ReadSchemas(t.Context(), h.Store, h.Folder)
+	if err == nil || !strings.Contains(err.Error(), "no schema") {
 		t.Errorf("without schemas, got %v", err)
 	}
 	h.rewrite(nil)
@@ -143,7 +147,7 @@ func TestNewestSnapshotIsFoundDespiteAFalseAnswer(t *testing.T) {
 
 func TestCheckFilesFindsAMissingOrShortFile(t *testing.T) {
 	h := newHistory(t, "id")
-	h.commit(Append, nil, h.mask(0, 1))
+	h.commit(Append, nil, h.deleteRows(0, 1))
 	h.must(h.CheckFiles(t.Context(), h.state))
 	b := h.bucket(0)
 	h.must(os.Truncate(h.local("index", b.Vectors.Name), 1))
@@ -151,14 +155,15 @@ func TestCheckFilesFindsAMissingOrShortFile(t *testing.T) {
 		t.Errorf("with short vectors, got %v", err)
 	}
 	h.must(os.Remove(h.local("bucket-0", b.Files[0].Name)))
-	if err := h.CheckFiles(t.Context(), h.state); err == nil || !strings.Contains(err.Error(), b.Files[0].Name+" is missing") {
+	err := h.CheckFiles(t.Context(), h.state)
+	if err == nil || !strings.Contains(err.Error(), b.Files[0].Name+" is missing") {
 		t.Errorf("without the data file, got %v", err)
 	}
 }
 
 func TestIndexIsReadFromItsExternalPath(t *testing.T) {
 	h := newHistory(t)
-	b := h.mask(0, 1).Apply()
+	b := h.deleteRows(0, 1).Apply()
 	index := b.Indexes[0]
 	outside := filepath.Join(t.TempDir(), index.Name)
 	h.must(os.Rename(h.local("index", index.Name), outside))
@@ -167,7 +172,8 @@ func TestIndexIsReadFromItsExternalPath(t *testing.T) {
 		t.Errorf("got %v, %v", vectors, err)
 	}
 	index.ExternalPath = new("oss://elsewhere/" + index.Name)
-	if _, err := h.OpenIndex(t.Context(), index, nil); err == nil || !strings.Contains(err.Error(), "oss://elsewhere") {
+	_, err := h.OpenIndex(t.Context(), index, nil)
+	if err == nil || !strings.Contains(err.Error(), "oss://elsewhere") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,49 +8,68 @@ import (
 	"merger/schema"
 )
 
-// The payload of an ARRAY or a MAP has a list for its elements, or one for its keys and one for its values:
+// The payload of an ARRAY of blobs has one list, of its elements. The payload of a MAP has two lists, of its keys and
+// of its values. With sizes in bytes, the payload is:
 //
-//	magic (4 bytes)  version (1)  count (4)  each list's bytes  each list's lengths  the size of each of those (4)
+//	magic (4), version (1), number of elements or entries (4)
+//	for each list: the bytes of its members
+//	for each list: an index, which is the delta-encoded lengths of its members, with -1 for NULL
+//	for each list: the size of that index (4)
 var collectionMagic = map[schema.Kind]int64{schema.Array: 1094861634, schema.Map: 1296188226}
 
-func (w *Writer) putCollection(v value.Value) (err error) {
+// putCollection writes the payload of an ARRAY or a MAP.
+func (w *Writer) putCollection(v value.Value) error {
 	members := v.Members(nil)
 	lists := len(w.typ.Fields)
-	head := append(binary.LittleEndian.AppendUint32(nil, uint32(collectionMagic[w.typ.Kind])), version)
+	head := binary.LittleEndian.AppendUint32(nil, uint32(collectionMagic[w.typ.Kind]))
+	head = append(head, version)
 	w.put(binary.LittleEndian.AppendUint32(head, uint32(len(members)/lists)))
-	var indexes, sizes []byte
+	var indexes, indexSizes []byte
 	for list := range lists {
 		var lengths []int64
-		for i := list; i < len(members) && err == nil; i += lists {
-			start := w.size
-			if t := w.typ.Member(i); !members[i].Valid {
-				start -= nullLength
-			} else if t.Blob {
-				err = w.putBlob(members[i].S, false)
-			} else {
-				w.put(wire.AppendAtom(nil, t, members[i]))
+		// The members of a MAP alternate between keys and values.
+		for i := list; i < len(members); i += lists {
+			length, err := w.putMember(w.typ.Member(i), members[i])
+			if err != nil {
+				return err
 			}
-			lengths = append(lengths, w.size-start)
+			lengths = append(lengths, length)
 		}
 		index := wire.AppendDeltas(nil, lengths)
 		indexes = append(indexes, index...)
-		sizes = binary.LittleEndian.AppendUint32(sizes, uint32(len(index)))
+		indexSizes = binary.LittleEndian.AppendUint32(indexSizes, uint32(len(index)))
 	}
-	w.put(append(indexes, sizes...))
-	return err
+	w.put(append(indexes, indexSizes...))
+	return nil
 }
 
+// putMember writes one element, key or value, and returns its length for the index.
+func (w *Writer) putMember(t *schema.Type, member value.Value) (length int64, err error) {
+	if !member.Valid {
+		return nullLength, nil
+	}
+	start := w.size
+	if t.Blob {
+		err = w.putBlob(member.S, false)
+	} else {
+		w.put(wire.AppendAtom(nil, t, member))
+	}
+	return w.size - start, err
+}
+
+// parseCollection decodes the payload of an ARRAY or a MAP. If the payload is malformed, it fails the cursor.
 func parseCollection(c *wire.Cursor, t *schema.Type) value.Value {
-	known := c.Int(4) == collectionMagic[t.Kind] && c.Int(1) == version
+	c.Require(c.Int(4) == collectionMagic[t.Kind])
+	c.Require(c.Int(1) == version)
 	count := c.Int(4)
 	lists := len(t.Fields)
-	sizes := c.TakeLast(4 * int64(lists))
+	indexSizes := c.TakeLast(4 * int64(lists))
 	lengths := make([][]int64, lists)
 	for list := lists - 1; list >= 0; list-- {
-		lengths[list] = c.Deltas(c.TakeLast(sizes.TakeLast(4).Int(4)).Rest)
-		known = known && int64(len(lengths[list])) == count
+		indexSize := indexSizes.TakeLast(4).Int(4)
+		lengths[list] = c.Deltas(c.TakeLast(indexSize).Rest)
+		c.Require(int64(len(lengths[list])) == count)
 	}
-	c.Failed = c.Failed || !known
 	if c.Failed {
 		return value.Value{}
 	}
@@ -62,6 +81,6 @@ func parseCollection(c *wire.Cursor, t *schema.Type) value.Value {
 			}
 		}
 	}
-	c.Failed = c.Failed || len(c.Rest) > 0
+	c.Require(len(c.Rest) == 0)
 	return value.Nest(members)
 }

@@ -9,33 +9,33 @@ import (
 	"merger/internal/value"
 )
 
-// descriptorHead is the version, 2, and the magic.
-const descriptorHead = "\x02CSEDBOLB"
 
-// Descriptor stands for some bytes of a file.
+// Descriptor stands for a blob without holding its bytes. It points to a range of a file.
 type Descriptor struct {
-	URI string
-	// A negative Length means up to the end.
-	Offset, Length int64
+	URI    string
+	Offset int64
+	// Length is negative if the blob extends to the end of the file.
+	Length int64
 }
 
-// Value returns the descriptor as Paimon spells it.
-func (d Descriptor) Value() value.Value {
-	data := append(binary.LittleEndian.AppendUint32([]byte(descriptorHead), uint32(len(d.URI))), d.URI...)
-	return value.Text(value.View(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(data, uint64(d.Offset)), uint64(d.Length))))
-}
+// Value returns the descriptor in Paimon's encoding, which can be stored in a BLOB column.
+func (d Descriptor) Value() value.Value { return value.BlobDescriptor(d.URI, d.Offset, d.Length) }
 
-// ParseDescriptor reports false for bytes that are none.
+// ParseDescriptor decodes a descriptor. It returns false if the bytes are not a descriptor, but an ordinary blob.
 func ParseDescriptor(data string) (Descriptor, bool) {
 	c := wire.Cursor{Rest: value.Bytes(data)}
-	if string(c.Take(int64(len(descriptorHead)))) != descriptorHead {
+	if string(c.Take(int64(len(value.BlobDescriptorMagic)))) != value.BlobDescriptorMagic {
 		return Descriptor{}, false
 	}
-	d := Descriptor{string(c.Take(c.Int(4))), c.Int(8), c.Int(8)}
+	var d Descriptor
+	uriLength := c.Int(4)
+	d.URI = string(c.Take(uriLength))
+	d.Offset = c.Int(8)
+	d.Length = c.Int(8)
 	return d, !c.Failed && len(c.Rest) == 0
 }
 
-// Open returns the file, and the part of it.
+// Open returns the file that the descriptor points into, and a reader of the blob's range in that file.
 func (d Descriptor) Open(open Opener) (wire.File, *io.SectionReader, error) {
 	file, err := open(d.URI)
 	if err != nil {
@@ -45,7 +45,8 @@ func (d Descriptor) Open(open Opener) (wire.File, *io.SectionReader, error) {
 		d.Length = file.Size() - d.Offset
 	}
 	if d.Offset < 0 || d.Offset > file.Size() || d.Length > file.Size()-d.Offset {
-		return nil, nil, fmt.Errorf("a descriptor names %d bytes from %d on of %s, which has %d", d.Length, d.Offset, d.URI, file.Size())
+		return nil, nil, fmt.Errorf("a descriptor names %d bytes from %d on of %s, which has %d", d.Length, d.Offset,
+			d.URI, file.Size())
 	}
 	return file, io.NewSectionReader(file, d.Offset, d.Length), nil
 }

@@ -1,8 +1,13 @@
-// Package blobfile reads and writes Paimon's blob files, each of which holds one column of some rows. Numbers are little-endian.
+// Package blobfile reads and writes Paimon's blob files. A blob file holds one BLOB column for a range of rows. The
+// column may also be an ARRAY or a MAP of blobs.
 //
-//	a record for each value   magic (4 bytes)  payload  the record's length (8)  CRC-32 of those (4)
-//	index                     each row's record length, as differences: -1 for NULL, -2 to take an older file's value
-//	footer                    the index's length (4)  version (1)
+// The file has these parts, with sizes in bytes. Numbers are little-endian.
+//
+//	records   one for each row with a value: magic (4), payload, the record's length (8), CRC-32 of all three (4)
+//	index     the length of each row's record, delta-encoded; a row without a record has nullLength or unchangedLength
+//	footer    the index's length (4), version (1)
+//
+// A Writer is not safe for concurrent use.
 package blobfile
 
 import (
@@ -19,138 +24,176 @@ import (
 )
 
 const (
-	magic                   = 1481511375
-	headBytes, tailBytes    = 4, 12
-	footerBytes, version    = 5, 1
-	nullLength, placeholder = -1, -2
+	magic   = 1481511375
+	version = 1
+
+	// headBytes is the size of the magic before a record's payload.
+	headBytes = 4
+	// tailBytes is the size of the length and checksum after a record's payload.
+	tailBytes   = 12
+	footerBytes = 5
+
+	// nullLength stands in the index for a row whose value is NULL.
+	nullLength = -1
+	// unchangedLength stands in the index for a row whose value is in an older blob file.
+	unchangedLength = -2
 )
 
 var errChecksum = errors.New("a blob fails its checksum")
 
-// Opener returns the file that a descriptor names. It stays the Opener's to close.
+// Opener opens the file at a descriptor's URI. The caller does not close the file.
 type Opener func(uri string) (wire.File, error)
 
-// Writer writes one file.
+// Writer writes one blob file.
 type Writer struct {
-	out     *bufio.Writer
-	typ     *schema.Type
-	open    Opener
+	out  *bufio.Writer
+	typ  *schema.Type
+	open Opener
+	// lengths is the index so far.
 	lengths []int64
 	size    int64
-	sum     uint32
+	// checksum is the CRC-32 of the current record so far.
+	checksum uint32
 }
 
-// NewWriter returns a Writer of a column of some type.
+// NewWriter returns a Writer for a column of the given type. It uses open to copy the blobs of descriptors.
 func NewWriter(out io.Writer, t *schema.Type, open Opener) *Writer {
 	return &Writer{out: bufio.NewWriterSize(out, 256<<10), typ: t, open: open}
 }
 
-// Rows returns the number of rows written, and Size that of the bytes.
+// Rows returns the number of rows written.
 func (w *Writer) Rows() int64 { return int64(len(w.lengths)) }
 
-// Size: see Rows.
+// Size returns the number of bytes written.
 func (w *Writer) Size() int64 { return w.size }
 
-// Write implements io.Writer, for the bytes of a record.
+// Write appends bytes to the current record. It exists so that io.Copy can stream a blob into the file.
 func (w *Writer) Write(p []byte) (int, error) {
 	w.size += int64(len(p))
-	w.sum = crc32.Update(w.sum, crc32.IEEETable, p)
+	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, p)
 	return w.out.Write(p)
 }
 
-// put leaves errors to the buffer, which keeps the first.
+// put is Write without the error. A bufio.Writer remembers its first error, and returns it from every later call.
 func (w *Writer) put(p []byte) { _, _ = w.Write(p) }
 
-// Add adds a row. For value.Unchanged, an older file has the value. What a descriptor names is streamed in its place.
+// Add adds a row. The value value.Unchanged says that an older file has the row's value. For a descriptor, the blob
+// that it points to is copied into the file.
 func (w *Writer) Add(v value.Value) (err error) {
 	if v == value.Unchanged {
-		w.lengths = append(w.lengths, placeholder)
+		w.lengths = append(w.lengths, unchangedLength)
 		return nil
-	} else if !v.Valid {
+	}
+	if !v.Valid {
 		w.lengths = append(w.lengths, nullLength)
 		return nil
 	}
 	start := w.size
-	w.sum = 0
+	w.checksum = 0
 	w.put(binary.LittleEndian.AppendUint32(nil, magic))
 	if w.typ.Kind.IsNested() {
 		err = w.putCollection(v)
 	} else {
 		err = w.putBlob(v.S, true)
 	}
-	w.lengths = append(w.lengths, w.size-start+tailBytes)
-	w.put(binary.LittleEndian.AppendUint64(nil, uint64(w.size-start+tailBytes)))
-	_, writeErr := w.Write(binary.LittleEndian.AppendUint32(nil, w.sum))
+	length := w.size - start + tailBytes
+	w.lengths = append(w.lengths, length)
+	w.put(binary.LittleEndian.AppendUint64(nil, uint64(length)))
+	_, writeErr := w.Write(binary.LittleEndian.AppendUint32(nil, w.checksum))
 	return errors.Join(err, writeErr)
 }
 
-// putBlob checks a copied record against its checksum if it is alone in the new one, whose sum is then the same.
-func (w *Writer) putBlob(data string, alone bool) error {
-	d, is := ParseDescriptor(data)
-	if !is {
+// putBlob writes a blob's bytes, which it copies from another file if data is a descriptor. The flag isWholePayload is
+// false for a member of an ARRAY or a MAP.
+func (w *Writer) putBlob(data string, isWholePayload bool) error {
+	descriptor, isDescriptor := ParseDescriptor(data)
+	if !isDescriptor {
 		w.put(value.Bytes(data))
 		return nil
 	}
-	file, section, err := d.Open(w.open)
+	file, section, err := descriptor.Open(w.open)
 	if err != nil {
 		return err
 	}
 	if _, err := io.Copy(w, section); err != nil {
-		return fmt.Errorf("copy %s: %w", d.URI, err)
+		return fmt.Errorf("copy %s: %w", descriptor.URI, err)
 	}
-	tail, err := wire.Read(file, d.Offset+section.Size(), tailBytes)
-	if isRecord := err == nil && alone && d.Offset >= headBytes && (&wire.Cursor{Rest: tail.Rest}).Int(8) == section.Size()+headBytes+tailBytes; isRecord && !sumFits(w.sum, tail.Rest) {
-		return fmt.Errorf("%s is damaged; restore it from a backup: %w", d.URI, errChecksum)
+	// If the blob is the payload of a record in another blob file, both records must have the same checksum. Comparing
+	// the two keeps a damaged blob from being copied under a new, valid checksum.
+	tail, isRecord := readRecordTail(file, descriptor.Offset, section.Size())
+	if isRecord && isWholePayload && !checksumMatches(w.checksum, tail) {
+		return fmt.Errorf("%s is damaged; restore it from a backup: %w", descriptor.URI, errChecksum)
 	}
 	return nil
 }
 
-// sumFits takes the sum of a record up to its tail. Older writers leave the length out of it.
-func sumFits(sum uint32, tail []byte) bool {
-	stored := binary.LittleEndian.Uint32(tail[8:])
-	return stored == sum || stored == crc32.Update(sum, crc32.IEEETable, tail[:8])
+// readRecordTail returns the bytes after a range of a file, and whether they show that the range is a record's payload.
+func readRecordTail(file wire.File, offset, length int64) (tail []byte, isRecord bool) {
+	cursor, err := wire.Read(file, offset+length, tailBytes)
+	if err != nil || offset < headBytes {
+		return nil, false
+	}
+	tail = cursor.Rest
+	return tail, cursor.Int(8) == headBytes+length+tailBytes
 }
 
-// Close finishes the file.
+// checksumMatches compares the CRC-32 of a record's magic and payload with the checksum in the record's tail. Current
+// writers also include the record's length in that checksum, and older writers do not.
+func checksumMatches(checksum uint32, tail []byte) bool {
+	stored := binary.LittleEndian.Uint32(tail[8:])
+	return stored == checksum || stored == crc32.Update(checksum, crc32.IEEETable, tail[:8])
+}
+
+// Close writes the index and the footer. It does not close the underlying writer.
 func (w *Writer) Close() error {
 	index := wire.AppendDeltas(nil, w.lengths)
-	w.put(append(binary.LittleEndian.AppendUint32(index, uint32(len(index))), version))
+	w.put(index)
+	w.put(binary.LittleEndian.AppendUint32(nil, uint32(len(index))))
+	w.put([]byte{version})
 	return w.out.Flush()
 }
 
-// Reader reads the rows of one file, in any order.
+// Reader reads the rows of one blob file, in any order.
 type Reader struct {
-	file             wire.File
-	lengths, offsets []int64
+	file wire.File
+	// lengths is the file's index.
+	lengths []int64
+	// offsets holds the offset of each row's record.
+	offsets []int64
 }
 
-// NewReader reads the index of a file that must have some rows.
+// NewReader reads a blob file's index. It fails unless the file has the given number of rows.
 func NewReader(file wire.File, rows int64) (*Reader, error) {
 	footer, err := wire.Read(file, file.Size()-footerBytes, footerBytes)
 	if err != nil {
 		return nil, err
 	}
 	indexBytes := footer.Int(4)
-	end := file.Size() - footerBytes - indexBytes
-	index, err := wire.Read(file, end, indexBytes)
+	storedVersion := footer.Int(1)
+	recordsEnd := file.Size() - footerBytes - indexBytes
+	index, err := wire.Read(file, recordsEnd, indexBytes)
 	if err != nil {
 		return nil, err
 	}
 	r := &Reader{file: file, lengths: index.Deltas(index.Rest)}
 	offset := int64(0)
 	for _, length := range r.lengths {
-		index.Failed = index.Failed || length < placeholder || length > end-offset || (length >= 0 && length < headBytes+tailBytes)
 		r.offsets = append(r.offsets, offset)
-		offset += max(0, length)
+		if length == nullLength || length == unchangedLength {
+			continue
+		}
+		index.Require(length >= headBytes+tailBytes && length <= recordsEnd-offset)
+		offset += length
 	}
-	index.Failed = index.Failed || footer.Int(1) != version || offset != end || int64(len(r.lengths)) != rows
+	index.Require(storedVersion == version && offset == recordsEnd && int64(len(r.lengths)) == rows)
 	return r, index.Err()
 }
 
-// Has reports whether the file decides a row's value, which may be NULL.
-func (r *Reader) Has(row int64) bool { return r.lengths[row] != placeholder }
+// Has reports whether this file holds a row's value, which may be NULL. If it does not, an older file does.
+func (r *Reader) Has(row int64) bool { return r.lengths[row] != unchangedLength }
 
-// Describe returns the descriptor of a row that the file has, given the file's location.
+// Describe returns a descriptor of a row's blob, or NULL. Has must be true for the row, and uri is this file's
+// location.
 func (r *Reader) Describe(row int64, uri string) value.Value {
 	if r.lengths[row] == nullLength {
 		return value.Value{}
@@ -158,7 +201,7 @@ func (r *Reader) Describe(row int64, uri string) value.Value {
 	return Descriptor{uri, r.offsets[row] + headBytes, r.lengths[row] - headBytes - tailBytes}.Value()
 }
 
-// Value returns the whole value of such a row.
+// Value reads a row's whole value into memory. Has must be true for the row.
 func (r *Reader) Value(row int64, t *schema.Type) (value.Value, error) {
 	if r.lengths[row] == nullLength {
 		return value.Value{}, nil
@@ -167,10 +210,15 @@ func (r *Reader) Value(row int64, t *schema.Type) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, err
 	}
-	if tail := record.TakeLast(tailBytes); !sumFits(crc32.ChecksumIEEE(record.Rest), tail.Rest) || record.Int(headBytes) != magic {
+	tail := record.TakeLast(tailBytes)
+	checksum := crc32.ChecksumIEEE(record.Rest)
+	storedMagic := record.Int(headBytes)
+	if !checksumMatches(checksum, tail.Rest) || storedMagic != magic {
 		return value.Value{}, errChecksum
-	} else if !t.Kind.IsNested() {
+	}
+	if !t.Kind.IsNested() {
 		return value.Text(value.View(record.Rest)), nil
 	}
-	return parseCollection(record, t), record.Err()
+	collection := parseCollection(record, t)
+	return collection, record.Err()
 }

@@ -5,13 +5,14 @@ import (
 	"merger/schema"
 )
 
-// Bounds enclose the values of a column. NULL bounds are unknown.
+// Bounds holds the minimum, the maximum and the number of nulls of some values. If Min and Max are NULL, they are
+// unknown.
 type Bounds struct {
 	Min, Max value.Value
 	Nulls    int64
 }
 
-// Include widens the bounds to take in v.
+// Include widens the bounds to cover v. A string is not copied.
 func (b *Bounds) Include(t *schema.Type, v value.Value) {
 	if !v.Valid {
 		b.Nulls++

@@ -3,7 +3,6 @@ package datafile
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"math/bits"
 	"slices"
@@ -18,90 +17,117 @@ import (
 	"merger/internal/value"
 )
 
-// boundBytesMax is the longest string that Parquet's own statistics hold. A longer one leaves them out.
+// boundBytesMax is the longest minimum or maximum that is written to Parquet's statistics. A longer bound is left out.
 const boundBytesMax = 512
 
-// chunk is a leaf's finished pages in the open row group.
+// chunk is a column chunk that is being built: the finished pages of one leaf in the current row group.
 type chunk struct {
-	pages             [][]byte
-	firstRows         []int64
-	pageBounds        []Bounds
+	// pages holds each page as it will be written, with its header.
+	pages [][]byte
+	// firstRows holds the position of each page's first row in the row group.
+	firstRows  []int64
+	pageBounds []Bounds
+	// values counts the values in the pages, including nulls.
 	values            int64
 	uncompressedBytes int64
 	dictionary        dictionary
-	hasDeltas         bool
+	// hasDeltas is set if any page is delta-encoded.
+	hasDeltas bool
 }
 
-// pageEncoder holds the buffers that all leaves of a file share.
+// pageEncoder holds the settings and the buffers for encoding a page. All leaves of a file use the same one in turn.
 type pageEncoder struct {
-	codec                     compress.Codec
-	body, scratch, compressed []byte
-	indexes                   []int32
-	huffman                   huff0.Scratch
-	triesDeltas               bool
+	codec compress.Codec
+	// triesDeltas allows delta encoding for integers.
+	triesDeltas bool
+
+	// body is the page before compression: its levels, and then its values.
+	body []byte
+	// compressed is body after compression.
+	compressed []byte
+	// indexes holds the page's dictionary indexes. It also serves as a buffer for other 32-bit integers.
+	indexes []int32
+	scratch []byte
+	huffman huff0.Scratch
 }
 
-// appendLevels appends levels as a version 1 page has them, unless they can only be 0.
+// appendLevels appends repetition or definition levels to the body, as in a version 1 data page. Parquet omits the
+// levels if the highest possible level is 0.
 func (e *pageEncoder) appendLevels(levels []byte, highest int) (err error) {
-	if highest > 0 {
-		e.scratch, err = (&rle.Encoding{BitWidth: bits.Len(uint(highest))}).EncodeLevels(e.scratch, levels)
-		e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch))), e.scratch...)
+	if highest == 0 {
+		return nil
 	}
+	encoding := rle.Encoding{BitWidth: bits.Len(uint(highest))}
+	e.scratch, err = encoding.EncodeLevels(e.scratch, levels)
+	e.body = binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch)))
+	e.body = append(e.body, e.scratch...)
 	return err
 }
 
-// endPage encodes the open page, and returns its size.
+// endPage encodes the open page, adds it to the chunk, and returns its size.
 func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 	e.body = e.body[:0]
-	err := errors.Join(e.appendLevels(l.repetitions, l.at.depth), e.appendLevels(l.definitions, l.at.definition))
-	if err != nil {
+	if err := e.appendLevels(l.repetitions, l.maxLevels.depth); err != nil {
+		return 0, err
+	}
+	if err := e.appendLevels(l.definitions, l.maxLevels.definition); err != nil {
 		return 0, err
 	}
 	count := len(l.definitions)
-	present := bytes.Count(l.definitions, []byte{byte(l.at.definition)})
-	header := format.DataPageHeader{
-		NumValues: int32(count), Encoding: format.Plain, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
-	}
-	var bounds Bounds
-	if l.index(e, present) {
-		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
-		e.body = append(e.body, e.scratch...)
-		header.Encoding = format.RLEDictionary
-		bounds = l.dictionary.pageBounds
-	} else {
-		if l.bounded && present > 0 {
-			bounds = l.boundPage()
-			bounds.Min = bounds.Min.Clone()
-			bounds.Max = bounds.Max.Clone()
-		}
-		if e.triesDeltas && l.favoursDeltas(e, bounds) {
-			err = l.encodeDeltas(e, l.numbers)
-			e.body = append(e.body, e.scratch...)
-			header.Encoding = format.DeltaBinaryPacked
-			l.hasDeltas = true
-		} else {
-			e.body = l.appendValues(e.body)
-		}
-	}
+	present := bytes.Count(l.definitions, []byte{byte(l.maxLevels.definition)})
+	encoding, bounds, err := l.encodeValues(e, present)
 	if err != nil {
 		return 0, err
 	}
 	bounds.Nulls = int64(count - present)
+	header := format.DataPageHeader{
+		NumValues:               int32(count),
+		Encoding:                encoding,
+		DefinitionLevelEncoding: format.RLE,
+		RepetitionLevelEncoding: format.RLE,
+	}
 	header.Statistics.NullCount = bounds.Nulls
-	page, err := l.seal(e, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	page, err := l.buildPage(e, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(header)})
+	if err != nil {
+		return 0, err
+	}
 	l.pages = append(l.pages, page)
 	l.firstRows = append(l.firstRows, firstRow)
 	l.pageBounds = append(l.pageBounds, bounds)
 	l.values += int64(count)
+
 	l.definitions = l.definitions[:0]
 	l.repetitions = l.repetitions[:0]
 	l.numbers = l.numbers[:0]
 	l.plain = l.plain[:0]
-	return len(page), err
+	return len(page), nil
 }
 
-// seal returns the encoder's body, compressed and behind its header.
-func (l *leaf) seal(e *pageEncoder, header format.PageHeader) (page []byte, err error) {
+// encodeValues picks an encoding for the open page, and appends the page's values to the encoder's body. The argument
+// present is the number of values that are not null.
+func (l *leaf) encodeValues(e *pageEncoder, present int) (encoding format.Encoding, bounds Bounds, err error) {
+	if l.tryDictionary(e, present) {
+		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
+		e.body = append(e.body, e.scratch...)
+		return format.RLEDictionary, l.dictionary.pageBounds, err
+	}
+	if l.hasBounds && present > 0 {
+		bounds = l.computePageBounds()
+		bounds.Min = bounds.Min.Clone()
+		bounds.Max = bounds.Max.Clone()
+	}
+	if e.triesDeltas && l.prefersDeltas(e, bounds) {
+		err = l.encodeDeltas(e, l.numbers)
+		e.body = append(e.body, e.scratch...)
+		l.hasDeltas = true
+		return format.DeltaBinaryPacked, bounds, err
+	}
+	e.body = l.appendValues(e.body)
+	return format.Plain, bounds, nil
+}
+
+// buildPage compresses the encoder's body, completes the header, and returns the two as one new slice.
+func (l *leaf) buildPage(e *pageEncoder, header format.PageHeader) (page []byte, err error) {
 	if err := l.compress(e); err != nil {
 		return nil, err
 	}
@@ -113,14 +139,14 @@ func (l *leaf) seal(e *pageEncoder, header format.PageHeader) (page []byte, err 
 	return slices.Concat(head, e.compressed), err
 }
 
-// pageIndex lets readers skip the pages of a chunk.
+// pageIndex is Parquet's page index of one column chunk, which lets a reader skip pages.
 type pageIndex struct {
 	offsets format.OffsetIndex
-	// bounds is nil if they are not known.
+	// bounds is nil if the bounds of some page are unknown or too long.
 	bounds *format.ColumnIndex
 }
 
-// endChunk writes the finished pages.
+// endChunk writes the chunk's dictionary and pages to the file, and starts an empty chunk.
 func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaData, pageIndex, error) {
 	start := out.written
 	meta := format.ColumnMetaData{
@@ -131,10 +157,8 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 	}
 	if l.dictionary.count > 0 {
 		e.body = append(e.body[:0], l.dictionary.entries...)
-		page, err := l.seal(e, format.PageHeader{
-			Type:                 format.DictionaryPage,
-			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(l.dictionary.count), Encoding: format.Plain}),
-		})
+		header := thrift.New(format.DictionaryPageHeader{NumValues: int32(l.dictionary.count), Encoding: format.Plain})
+		page, err := l.buildPage(e, format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: header})
 		if err != nil {
 			return meta, pageIndex{}, err
 		}
@@ -144,47 +168,49 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 	}
 	meta.DataPageOffset = out.written
 	index := pageIndex{bounds: l.columnIndex()}
-	all := Bounds{}
+	var chunkBounds Bounds
 	for i, page := range l.pages {
-		index.offsets.PageLocations = append(index.offsets.PageLocations,
-			format.PageLocation{Offset: out.written, CompressedPageSize: int32(len(page)), FirstRowIndex: l.firstRows[i]})
+		index.offsets.PageLocations = append(index.offsets.PageLocations, format.PageLocation{
+			Offset: out.written, CompressedPageSize: int32(len(page)), FirstRowIndex: l.firstRows[i],
+		})
 		out.write(page)
-		all.merge(l.typ, l.pageBounds[i])
+		chunkBounds.merge(l.typ, l.pageBounds[i])
 	}
-	l.file.merge(l.typ, all)
+	l.fileBounds.merge(l.typ, chunkBounds)
 	meta.TotalCompressedSize = out.written - start
 	meta.TotalUncompressedSize = l.uncompressedBytes
-	meta.Statistics.NullCount = all.Nulls
-	if l.canState(all) && all.Min.Valid && !l.unstated {
-		meta.Statistics.MinValue = l.spell(all.Min)
-		meta.Statistics.MaxValue = l.spell(all.Max)
+	meta.Statistics.NullCount = chunkBounds.Nulls
+	if l.canWriteBounds(chunkBounds) && chunkBounds.Min.Valid && !l.omitsChunkBounds {
+		meta.Statistics.MinValue = l.encodeBound(chunkBounds.Min)
+		meta.Statistics.MaxValue = l.encodeBound(chunkBounds.Max)
 	}
 	l.chunk = chunk{dictionary: dictionary{givenUp: l.dictionary.givenUp}}
 	return meta, index, nil
 }
 
-func (l *leaf) canState(b Bounds) bool {
-	return l.bounded && max(len(b.Min.S), len(b.Max.S)) <= boundBytesMax
+func (l *leaf) canWriteBounds(b Bounds) bool {
+	return l.hasBounds && max(len(b.Min.S), len(b.Max.S)) <= boundBytesMax
 }
 
-// spell returns a bound as statistics hold it.
-func (l *leaf) spell(v value.Value) []byte {
+// encodeBound encodes a minimum or a maximum for Parquet's statistics.
+func (l *leaf) encodeBound(v value.Value) []byte {
 	if !v.Valid {
 		return []byte{}
 	}
 	return appendPlain([]byte{}, l.form, l.typ, v)
 }
 
+// columnIndex returns the statistics of each page of the chunk, or nil if the bounds of some page cannot be written.
 func (l *leaf) columnIndex() *format.ColumnIndex {
 	index := &format.ColumnIndex{BoundaryOrder: format.Unordered}
 	for _, b := range l.pageBounds {
-		if !l.canState(b) {
+		if !l.canWriteBounds(b) {
 			return nil
 		}
 		index.NullPages = append(index.NullPages, !b.Min.Valid)
 		index.NullCounts = append(index.NullCounts, b.Nulls)
-		index.MinValues = append(index.MinValues, l.spell(b.Min))
-		index.MaxValues = append(index.MaxValues, l.spell(b.Max))
+		index.MinValues = append(index.MinValues, l.encodeBound(b.Min))
+		index.MaxValues = append(index.MaxValues, l.encodeBound(b.Max))
 	}
 	return index
 }

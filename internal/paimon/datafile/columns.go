@@ -10,46 +10,58 @@ import (
 	"merger/schema"
 )
 
-// Columns reads some columns of any Parquet file side by side.
+// Columns reads selected columns of any Parquet file, in batches of rows. Call Want for each column, and then Fill for
+// each batch.
 type Columns struct {
-	file      storage.File
-	location  string
-	footer    *parquet.File
+	file storage.File
+	// location names the file in errors.
+	location string
+	footer   *parquet.File
+	// rowGroups holds the row groups from the one that contains the first wanted row.
 	rowGroups []parquet.RowGroup
-	// skip is the number of rows of those groups that are still to be passed over.
+	// skip is how many rows of rowGroups[0] still precede the first wanted row.
 	skip    int64
 	columns []columnReader
-	// spent holds finished pages, which the last cells may still point into.
+	// spent holds the pages that have been read to their end. They are released only by the next Fill, because strings
+	// in the current batch may point into them.
 	spent []parquet.Page
-	err   error
+	// err is the first error.
+	err error
 }
 
+// columnReader reads one top-level column.
 type columnReader struct {
+	// at is the column's position in each row that Fill stores.
 	at int
-	// stored is the type as the file lays it out.
-	stored  schema.Type
+	// stored is the column's type according to the file's own schema.
+	stored schema.Type
+	// convert converts from stored to the wanted type. It is nil if the values need no conversion.
 	convert value.Conversion
 	leaves  []*leafReader
-	// flat is nil unless it can read the column.
+	// flat is the fast path, or nil if the column does not qualify for it.
 	flat *flatReader
 }
 
-// OpenColumns prepares to read a file from one of its rows on. Closing the result closes the file.
+// OpenColumns reads a file's footer. Reading will start at the row with the position firstRow. Closing the result
+// closes the file.
 func OpenColumns(file storage.File, location string, firstRow int64) (c *Columns, err error) {
 	c = &Columns{file: file, location: location, skip: firstRow}
-	defer c.survive(&err)
-	c.footer, err = parquet.OpenFile(file, file.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(32<<10))
+	defer c.recoverDamage(&err)
+	c.footer, err = parquet.OpenFile(file, file.Size(),
+		parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(32<<10))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", location, err)
 	}
-	for c.rowGroups = c.footer.RowGroups(); len(c.rowGroups) > 0 && c.rowGroups[0].NumRows() <= c.skip; c.rowGroups = c.rowGroups[1:] {
+	c.rowGroups = c.footer.RowGroups()
+	for len(c.rowGroups) > 0 && c.rowGroups[0].NumRows() <= c.skip {
 		c.skip -= c.rowGroups[0].NumRows()
+		c.rowGroups = c.rowGroups[1:]
 	}
 	return c, nil
 }
 
-// survive turns the panics with which the library meets some damage into errors.
-func (c *Columns) survive(err *error) {
+// recoverDamage must be deferred. It turns a panic into an error, because parquet-go panics on some damaged files.
+func (c *Columns) recoverDamage(err *error) {
 	if cause := recover(); cause != nil {
 		c.fail(fmt.Errorf("the file is damaged: %v", cause))
 		*err = c.err
@@ -59,50 +71,58 @@ func (c *Columns) survive(err *error) {
 // Rows returns the number of rows in the file.
 func (c *Columns) Rows() int64 { return max(0, c.footer.NumRows()) }
 
-// Has reports whether the file has a column.
+// Has reports whether the file has a top-level column of that name.
 func (c *Columns) Has(name string) bool { return c.footer.Root().Column(name) != nil }
 
-// Want has Fill store the column that was written as one field, in the type of another, at a place in each row.
-func (c *Columns) Want(written, now *schema.Field, at int) (err error) {
-	defer c.survive(&err)
+// Want selects a column for Fill. The field written describes the column when the file was written, and current
+// describes it now. Fill converts the values to the current type, and stores them at the position at in each row.
+func (c *Columns) Want(written, current *schema.Field, at int) (err error) {
+	defer c.recoverDamage(&err)
 	column := c.footer.Root().Column(written.Name)
 	if column == nil {
 		return fmt.Errorf("read %s: the file lacks the column %s", c.location, written.Name)
-	} else if holdsOnlyNulls(column) {
+	}
+	if holdsOnlyNulls(column) {
 		return nil
 	}
 	r := columnReader{at: at}
-	named := numberedByPlace(written.Type)
-	r.stored = storedType(column, &named, func(leaf *parquet.Column, f form) {
+	declared := numberedByPosition(written.Type)
+	r.stored = storedType(column, &declared, func(leaf *parquet.Column, f form) {
 		r.leaves = append(r.leaves, &leafReader{reader: c, rowGroups: c.rowGroups, column: leaf.Index(), form: f})
 	})
-	first, fits := value.Converter(&r.stored, &named)
+	toWritten, fits := value.Converter(&r.stored, &declared)
 	if !fits || len(r.leaves) != leafCount(&r.stored) {
-		return fmt.Errorf("read %s: its column %s is %s, which %s cannot hold; declare it so, and CAST it", c.location, written.Name, r.stored.Nullable(), written.Type.Nullable())
+		return fmt.Errorf("read %s: its column %s is %s, which %s cannot hold; declare it so, and CAST it",
+			c.location, written.Name, r.stored.Nullable(), written.Type.Nullable())
 	}
-	var second value.Conversion
-	if written != now {
-		second, fits = value.Converter(&written.Type, &now.Type)
+	var toCurrent value.Conversion
+	if written != current {
+		toCurrent, fits = value.Converter(&written.Type, &current.Type)
 		if !fits {
-			return fmt.Errorf("read %s: another engine has changed the column %s from %s to %s, which could lose data; change it back",
-				c.location, now.Name, written.Type, now.Type)
+			return fmt.Errorf("read %s: another engine has changed the column %s from %s to %s, "+
+				"which could lose data; change it back", c.location, current.Name, written.Type, current.Type)
 		}
 	}
-	if first != nil || second != nil {
-		r.convert = func(v value.Value) value.Value { return second.Apply(first.Apply(v)) }
-	} else if kind, flat := flatKinds[r.leaves[0].form]; flat && !r.stored.Kind.IsNested() && column.Type().Kind() == kind {
+	if toWritten != nil || toCurrent != nil {
+		r.convert = func(v value.Value) value.Value { return toCurrent.Apply(toWritten.Apply(v)) }
+	} else if !r.stored.Kind.IsNested() && isFlat(column, r.leaves[0].form) {
 		r.flat = &flatReader{leafReader: r.leaves[0]}
 	}
 	c.columns = append(c.columns, r)
 	return nil
 }
 
-// Fill stores the wanted values of the next rows, which lie a stride apart in cells. They are good until the next call.
-// It expects to find a column's cells empty, or as it has left them.
+// Fill reads the next rows into cells. Row i starts at cells[i*stride]. The values are valid until the next call.
+//
+// For speed, Fill may set only some fields of a value. So the cells of the wanted columns must be zero, or be as the
+// previous call left them.
 func (c *Columns) Fill(cells []value.Value, stride, rows int) (err error) {
-	defer c.survive(&err)
-	for ; c.skip > 0 && c.err == nil; c.skip -= min(c.skip, int64(len(cells)/stride)) {
-		c.fill(cells, stride, int(min(c.skip, int64(len(cells)/stride))))
+	defer c.recoverDamage(&err)
+	// The rows before the first wanted row are read into cells, and then overwritten.
+	for c.skip > 0 && c.err == nil {
+		skipped := min(c.skip, int64(len(cells)/stride))
+		c.fill(cells, stride, int(skipped))
+		c.skip -= skipped
 	}
 	c.fill(cells, stride, rows)
 	return c.err
@@ -124,14 +144,17 @@ func (c *columnReader) fill(cells []value.Value, stride, rows int) {
 		var v value.Value
 		if c.stored.Kind.IsNested() {
 			v = assemble(c.leaves, &c.stored, c.stored.NotNull, levels{})
-		} else if p := c.leaves[0].next(); !p.IsNull() {
-			v = fromParquet(c.leaves[0].form, p)
+		} else {
+			stored := c.leaves[0].next()
+			if !stored.IsNull() {
+				v = fromParquet(c.leaves[0].form, stored)
+			}
 		}
 		cells[row*stride] = c.convert.Apply(v)
 	}
 }
 
-// Close releases the file.
+// Close closes the file.
 func (c *Columns) Close() error {
 	for _, column := range c.columns {
 		for _, leaf := range column.leaves {

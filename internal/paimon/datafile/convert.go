@@ -10,22 +10,29 @@ import (
 	"merger/schema"
 )
 
-// form is how Paimon stores an atomic type.
+// form is how the values of an atomic type are represented in a Parquet file.
 type form uint8
 
-// Up to asDouble a value is all in its N, and up to asMicros in one number.
+// The order matters. For the forms up to asDouble, a writer stores Value.N as it is. For asMicros, it stores one number
+// too, after a conversion. The later forms are stored as bytes.
 const (
 	asInt64 form = iota
 	asInt32
 	asBoolean
 	asFloat
 	asDouble
+	// asMicros is a timestamp as an INT64 of microseconds.
 	asMicros
 	asBytes
+	// asInt96 is a timestamp as nanoseconds of the day (8 bytes) and a Julian day (4 bytes).
 	asInt96
+	// asFixed is a DECIMAL as a big-endian integer of a fixed length.
 	asFixed
+	// asTimeMicros is a TIME as an INT64 of microseconds.
 	asTimeMicros
-	// Only other writers' files have the rest.
+
+	// merger reads the following forms from other writers' files, and never writes them.
+
 	asNanos
 	asUint32
 	asUint64
@@ -34,6 +41,7 @@ const (
 
 const julianDayOf1970 = 2_440_588
 
+// formOf returns the form in which Paimon writes a type.
 func formOf(t *schema.Type) form {
 	switch k := t.Kind; {
 	case k == schema.Boolean:
@@ -66,7 +74,8 @@ func fromMicros(n int64) value.Value {
 	return value.Value{N: millis, Nanos: int32(rest * 1000), Valid: true}
 }
 
-// appendPlain appends one value in Parquet's PLAIN encoding, a string without its length. NULL gives the type's zero.
+// appendPlain appends one value in Parquet's PLAIN encoding, except that a string gets no length prefix. NULL is
+// written as the type's zero value.
 func appendPlain(dst []byte, f form, t *schema.Type, v value.Value) []byte {
 	le := binary.LittleEndian
 	switch f {
@@ -86,12 +95,15 @@ func appendPlain(dst []byte, f form, t *schema.Type, v value.Value) []byte {
 		return append(dst, v.S...)
 	case asInt96:
 		days, millis := value.FloorDiv(v.N, value.MillisPerDay)
-		return le.AppendUint32(le.AppendUint64(dst, uint64(millis*1e6+int64(v.Nanos))), uint32(days+julianDayOf1970))
+		dst = le.AppendUint64(dst, uint64(millis*1e6+int64(v.Nanos)))
+		return le.AppendUint32(dst, uint32(days+julianDayOf1970))
 	}
-	return append(dst, v.AppendWide(make([]byte, 0, value.WideBytes))[value.WideBytes-fixedBytes(t.Precision):]...)
+	// The form is asFixed.
+	wide := v.AppendWide(make([]byte, 0, value.WideBytes))
+	return append(dst, wide[value.WideBytes-fixedBytes(t.Precision):]...)
 }
 
-// fromParquet converts a value that is not null. Bytes are not copied.
+// fromParquet converts a value that is not null. A string in the result points into the Parquet page.
 func fromParquet(f form, p parquet.Value) value.Value {
 	switch f {
 	case asInt64:

@@ -6,32 +6,44 @@ import (
 	"merger/schema"
 )
 
-// trialValues is how many integers of every few pages are tried both as they are and as differences.
+// trialValues is the size of the sample on which prefersDeltas tries both encodings.
 const trialValues = 1024
 
-// favoursDeltas reports whether the open page, which has these bounds, is to be written as DELTA_BINARY_PACKED.
-func (l *leaf) favoursDeltas(e *pageEncoder, b Bounds) bool {
-	// Readers disagree on differences that overflow.
-	spanMax := map[schema.Kind]uint64{schema.Int: 1 << 30, schema.BigInt: 1 << 62}[l.typ.Kind]
-	if !b.Min.Valid || uint64(b.Max.N-b.Min.N) >= spanMax || len(l.numbers) < trialValues {
+// deltaSpansMax holds the types that may be delta-encoded. It gives the limit on the difference between a page's lowest
+// and highest value. Parquet readers disagree on how to decode differences that overflow.
+var deltaSpansMax = map[schema.Kind]uint64{schema.Int: 1 << 30, schema.BigInt: 1 << 62}
+
+// prefersDeltas reports whether to write the open page as DELTA_BINARY_PACKED, and not as PLAIN. Every few pages, it
+// compresses a sample in both encodings. The smaller encoding is then used until the next sample.
+func (l *leaf) prefersDeltas(e *pageEncoder, page Bounds) bool {
+	span := uint64(page.Max.N - page.Min.N)
+	if !page.Min.Valid || span >= deltaSpansMax[l.typ.Kind] || len(l.numbers) < trialValues {
 		return false
 	}
-	l.untilTrial--
-	if l.untilTrial < 0 {
-		// A codec that fails here fails again on the page.
-		size := func() int {
-			e.compressed, _ = e.codec.Encode(e.compressed, e.scratch)
-			return len(e.compressed)
-		}
-		sample := leaf{typ: l.typ, form: l.form, numbers: l.numbers[:trialValues]}
-		e.scratch = sample.appendValues(e.scratch[:0])
-		plain := size()
-		l.untilTrial, l.deltas = pagesPerSample, l.encodeDeltas(e, sample.numbers) == nil && size() < plain
+	l.pagesUntilDeltaTrial--
+	if l.pagesUntilDeltaTrial < 0 {
+		l.pagesUntilDeltaTrial = pagesPerSample
+		l.usesDeltas = l.deltasAreSmaller(e, l.numbers[:trialValues])
 	}
-	return l.deltas
+	return l.usesDeltas
 }
 
-// encodeDeltas fills the encoder's scratch.
+func (l *leaf) deltasAreSmaller(e *pageEncoder, numbers []int64) bool {
+	compressedSize := func() int {
+		// A codec that fails here will fail on the real page too, and is reported there.
+		e.compressed, _ = e.codec.Encode(e.compressed, e.scratch)
+		return len(e.compressed)
+	}
+	sample := leaf{typ: l.typ, form: l.form, numbers: numbers}
+	e.scratch = sample.appendValues(e.scratch[:0])
+	plainSize := compressedSize()
+	if err := l.encodeDeltas(e, numbers); err != nil {
+		return false
+	}
+	return compressedSize() < plainSize
+}
+
+// encodeDeltas encodes numbers as DELTA_BINARY_PACKED into e.scratch.
 func (l *leaf) encodeDeltas(e *pageEncoder, numbers []int64) (err error) {
 	if l.form == asInt64 {
 		e.scratch, err = parquet.DeltaBinaryPacked.EncodeInt64(e.scratch[:0], numbers)

@@ -8,77 +8,94 @@ import (
 
 const (
 	dictionaryBytesMax = 256 << 10
-	// numberSpan is how far apart the whole numbers of a dictionary may lie. Counts, codes and days are close enough.
+	// numberSpan limits the range of the integers in a dictionary: the highest minus the lowest must be less. Columns
+	// of counts, status codes and days usually fit.
 	numberSpan = 1 << 11
 )
 
-// dictionary numbers the distinct values of a chunk, for as long as that pays.
+// dictionary is the dictionary of one column chunk of strings or integers. Once a page has too many new values, the
+// leaf gives up on dictionary encoding for the rest of the file.
 type dictionary struct {
+	// indexes maps each string to its index.
 	indexes map[string]int32
-	// slots holds each number's index plus one, at its low bits.
+	// slots is a hash table for integers. The slot n % numberSpan holds the index of n plus one, or 0 if n is new.
+	// There are no collisions, because all integers lie within numberSpan of each other.
 	slots *[numberSpan]int16
-	// entries holds the values in PLAIN encoding, and count how many of them finished pages use.
+	// entries holds the distinct values in PLAIN encoding.
 	entries []byte
-	count   int
-	// bounds enclose the entries, and pageBounds the values of the page that was indexed last.
-	bounds, pageBounds Bounds
-	givenUp            bool
+	// count is the number of entries that the finished pages use.
+	count int
+	// bounds covers all entries.
+	bounds Bounds
+	// pageBounds covers the values of the page that was encoded last.
+	pageBounds Bounds
+	givenUp    bool
 }
 
-// index numbers the values of the open page, or gives up on the dictionary for the rest of the file.
-func (l *leaf) index(e *pageEncoder, present int) bool {
+// tryDictionary fills e.indexes with the dictionary index of each value in the open page. It returns false if the page
+// is not to be dictionary-encoded. The argument present is the number of values that are not null.
+func (l *leaf) tryDictionary(e *pageEncoder, present int) bool {
 	d := &l.dictionary
-	if d.givenUp || present == 0 || (l.form != asBytes && !l.typ.Kind.IsInteger()) {
+	hasSuitableType := l.form == asBytes || l.typ.Kind.IsInteger()
+	if d.givenUp || present == 0 || !hasSuitableType {
 		return false
 	}
-	var count int
-	kept := len(d.entries)
+	sizeBefore := len(d.entries)
 	e.indexes = e.indexes[:0]
+	var count int
 	if l.form == asBytes {
 		count, d.givenUp = l.indexTexts(e, present)
 	} else {
 		count, d.givenUp = l.indexNumbers(e)
 	}
 	if d.givenUp {
-		d.entries = d.entries[:kept]
+		// The earlier pages of the chunk still need their entries.
+		d.entries = d.entries[:sizeBefore]
 		d.indexes = nil
 		d.slots = nil
-	} else {
-		d.count = count
+		return false
 	}
-	return !d.givenUp
+	d.count = count
+	return true
 }
 
+// indexTexts does the work of tryDictionary for strings, and returns the new number of entries.
 func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool) {
 	d := &l.dictionary
 	if d.indexes == nil {
 		d.indexes = map[string]int32{}
 	}
-	// Strings that have hardly repeated by then are not going to.
-	const trial = 1024
-	givenUp = !l.eachText(func(s string) bool {
-		n, known := d.indexes[s]
-		if !known {
-			n = int32(len(d.indexes))
-			if added := int(n) - d.count; 2*added >= present || len(d.entries)+len(s) > dictionaryBytesMax ||
-				(added == trial && len(e.indexes) < trial+trial/16) {
+	// If this many new strings arrive with almost no repeats among them, the rest of the page is not worth trying.
+	const trialEntries = 1024
+	finished := l.eachText(func(s string) bool {
+		index, isKnown := d.indexes[s]
+		if !isKnown {
+			index = int32(len(d.indexes))
+			added := int(index) - d.count
+			isHalfNew := 2*added >= present
+			isFull := len(d.entries)+len(s) > dictionaryBytesMax
+			failsTrial := added == trialEntries && len(e.indexes) < trialEntries+trialEntries/16
+			if isHalfNew || isFull || failsTrial {
 				return false
 			}
 			entry := value.Text(s).Clone()
-			d.indexes[entry.S] = n
-			d.entries = append(binary.LittleEndian.AppendUint32(d.entries, uint32(len(s))), s...)
+			d.indexes[entry.S] = index
+			d.entries = binary.LittleEndian.AppendUint32(d.entries, uint32(len(s)))
+			d.entries = append(d.entries, s...)
 			d.bounds.Include(l.typ, entry)
 		}
-		e.indexes = append(e.indexes, n)
+		e.indexes = append(e.indexes, index)
 		return true
 	})
+	// The dictionary's bounds may be wider than the page's. That is allowed, and saves comparing every string.
 	d.pageBounds = d.bounds
-	return len(d.indexes), givenUp
+	return len(d.indexes), !finished
 }
 
+// indexNumbers does the work of tryDictionary for integers, and returns the new number of entries.
 func (l *leaf) indexNumbers(e *pageEncoder) (count int, givenUp bool) {
 	d := &l.dictionary
-	page := l.boundPage()
+	page := l.computePageBounds()
 	all := d.bounds
 	all.merge(l.typ, page)
 	if uint64(all.Max.N-all.Min.N) >= numberSpan {
@@ -99,5 +116,6 @@ func (l *leaf) indexNumbers(e *pageEncoder) (count int, givenUp bool) {
 		}
 		e.indexes = append(e.indexes, int32(*slot-1))
 	}
-	return count, 2*(count-d.count) >= len(l.numbers)
+	isHalfNew := 2*(count-d.count) >= len(l.numbers)
+	return count, isHalfNew
 }

@@ -13,32 +13,45 @@ import (
 	"merger/internal/value"
 )
 
-// flatKinds are the forms that a flatReader reads. It takes a page's values as slices, which is several times as fast
-// as through parquet.Value (BenchmarkReader).
-var flatKinds = map[form]parquet.Kind{asInt64: parquet.Int64, asInt32: parquet.Int32, asDouble: parquet.Double, asBytes: parquet.ByteArray}
+// flatKinds holds the forms that a flatReader can read, each with the physical type that the file must use for it.
+var flatKinds = map[form]parquet.Kind{
+	asInt64: parquet.Int64, asInt32: parquet.Int32, asDouble: parquet.Double, asBytes: parquet.ByteArray,
+}
+
+func isFlat(column *parquet.Column, f form) bool {
+	kind, found := flatKinds[f]
+	return found && column.Type().Kind() == kind
+}
 
 var errPage = errors.New("a page does not hold the values that it declares")
 
-// flatReader reads a column that is neither nested nor converted.
+// flatReader is the fast path for a column that is not nested and needs no conversion. It reads a page's values as
+// slices, which is several times faster than reading them one by one as parquet.Value. See BenchmarkReader.
 type flatReader struct {
 	*leafReader
-	// present has a 1 for each of the page's remaining rows that has a value, and at numbers the next value.
-	present, ones []byte
-	at            int
-	// Numbers, or the indexes of strings, end in a spare one, which nulls read.
-	numbers, entries []int64
-	text             []byte
-	offsets          []uint32
+	// present has a byte for each unread row of the page: 1 if the row has a value, and 0 if it is null.
+	present []byte
+	// ones is a reusable slice of ones. It serves as present for a NOT NULL column, whose pages have no levels.
+	ones []byte
+	// numbers holds the page's values that are not null. For strings, it holds indexes into offsets. It has one extra
+	// element at the end, because fill reads the next element even for a null.
+	numbers []int64
+	// at is the index in numbers of the next value.
+	at int
+	// entries holds the values of a numeric dictionary.
+	entries []int64
+	// text holds the strings of the page, or of its dictionary. String i is text[offsets[i]:offsets[i+1]].
+	text    []byte
+	offsets []uint32
 }
 
-// fill stores the next rows' values at every stride-th cell.
+// fill stores the values of the next rows in cells[0], cells[stride] and so on.
+//
+// The inner loops use arithmetic on the present flag in place of a branch, which the CPU would often mispredict.
 func (f *flatReader) fill(cells []value.Value, stride, rows int) {
 	for row := 0; row < rows; {
 		if len(f.present) == 0 {
-			if !f.nextPage() {
-				f.reader.fail(io.ErrUnexpectedEOF)
-				return
-			} else if err := f.open(); err != nil {
+			if err := f.openNextPage(); err != nil {
 				f.reader.fail(err)
 				return
 			}
@@ -56,7 +69,7 @@ func (f *flatReader) fill(cells []value.Value, stride, rows int) {
 		} else {
 			for i, has := range present {
 				cell := &cells[(row+i)*stride]
-				cell.N = f.numbers[at] & -int64(has)
+				cell.N = f.numbers[at] & -int64(has) // The mask is all ones for a value, and zero for a null.
 				cell.Valid = has != 0
 				at += int(has)
 			}
@@ -67,7 +80,10 @@ func (f *flatReader) fill(cells []value.Value, stride, rows int) {
 	}
 }
 
-func (f *flatReader) open() error {
+func (f *flatReader) openNextPage() error {
+	if !f.nextPage() {
+		return io.ErrUnexpectedEOF
+	}
 	count := int(f.page.NumValues() - f.page.NumNulls())
 	f.present = f.page.DefinitionLevels()
 	f.at = 0
@@ -92,7 +108,8 @@ func (f *flatReader) open() error {
 	default:
 		f.numbers = appendNumbers(f.numbers, values)
 	}
-	if err != nil || len(f.numbers) < count || bytes.Count(f.present, []byte{0})+count != len(f.present) {
+	nulls := bytes.Count(f.present, []byte{0})
+	if err != nil || len(f.numbers) < count || nulls+count != len(f.present) {
 		return errPage
 	}
 	f.numbers = append(f.numbers[:count], 0)
@@ -102,6 +119,7 @@ func (f *flatReader) open() error {
 	return nil
 }
 
+// lookUp fills f.numbers from a dictionary-encoded page, given the page's indexes and the dictionary's entries.
 func (f *flatReader) lookUp(indexes []int32, entries encoding.Values) error {
 	var count int
 	if f.form == asBytes {
@@ -114,7 +132,8 @@ func (f *flatReader) lookUp(indexes []int32, entries encoding.Values) error {
 	for _, index := range indexes {
 		if index < 0 || int(index) >= count {
 			return errPage
-		} else if f.form == asBytes {
+		}
+		if f.form == asBytes {
 			f.numbers = append(f.numbers, int64(index))
 		} else {
 			f.numbers = append(f.numbers, f.entries[index])
@@ -123,6 +142,7 @@ func (f *flatReader) lookUp(indexes []int32, entries encoding.Values) error {
 	return nil
 }
 
+// appendNumbers appends numeric values in the representation of Value.N.
 func appendNumbers(dst []int64, values encoding.Values) []int64 {
 	switch values.Kind() {
 	case encoding.Int32:

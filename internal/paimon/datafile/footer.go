@@ -13,7 +13,7 @@ const magic = "PAR1"
 
 func marshal(v any) ([]byte, error) { return thrift.Marshal(&thrift.CompactProtocol{}, v) }
 
-// writeThrift writes a structure, and returns its place.
+// writeThrift writes a Thrift structure, and returns where it is in the file.
 func (w *Writer) writeThrift(v any) (offset int64, length int32, err error) {
 	data, err := marshal(v)
 	offset = w.out.written
@@ -21,8 +21,10 @@ func (w *Writer) writeThrift(v any) (offset int64, length int32, err error) {
 	return offset, int32(len(data)), err
 }
 
+// writeFooter writes everything that follows the last row group: the page indexes, and the file's metadata.
 func (w *Writer) writeFooter() (err error) {
-	// An empty file of parquet-go's has the schema in the footer's terms.
+	// parquet-go does not export its conversion of a schema to Thrift, so the schema is taken from an empty file's
+	// footer.
 	layout := fileSchema(w.fields)
 	empty := parquet.NewWriter(io.Discard, layout, parquet.WriteBufferSize(0))
 	if err := empty.Close(); err != nil {
@@ -44,17 +46,19 @@ func (w *Writer) writeFooter() (err error) {
 		}
 	}
 	for i, chunk := range chunks {
-		if bounds := w.indexes[i].bounds; bounds != nil && err == nil {
-			chunk.ColumnIndexOffset, chunk.ColumnIndexLength, err = w.writeThrift(bounds)
+		if w.indexes[i].bounds == nil {
+			continue
+		}
+		chunk.ColumnIndexOffset, chunk.ColumnIndexLength, err = w.writeThrift(w.indexes[i].bounds)
+		if err != nil {
+			return err
 		}
 	}
 	for i, chunk := range chunks {
-		if err == nil {
-			chunk.OffsetIndexOffset, chunk.OffsetIndexLength, err = w.writeThrift(&w.indexes[i].offsets)
+		chunk.OffsetIndexOffset, chunk.OffsetIndexLength, err = w.writeThrift(&w.indexes[i].offsets)
+		if err != nil {
+			return err
 		}
-	}
-	if err != nil {
-		return err
 	}
 	_, length, err := w.writeThrift(&footer)
 	w.out.write(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), magic...))

@@ -11,16 +11,21 @@ import (
 
 var errPageHeader = errors.New("the file is damaged: a page's header does not fit its column")
 
-// pageGuard reads the header of each page before the library does, which would allocate whatever a damaged one says. No
-// checksum covers a header, but the footer repeats its sizes as totals.
+// pageGuard checks the header of each page of a column chunk before parquet-go reads the page.
+//
+// No checksum covers a page header, and parquet-go allocates as much memory as a header claims to need. So a damaged
+// header could exhaust memory. The guard compares each header with the chunk's totals in the file's footer.
 type pageGuard struct {
-	file   io.ReaderAt
-	chunk  *format.ColumnMetaData
-	next   int64
+	file  io.ReaderAt
+	chunk *format.ColumnMetaData
+	// next is the offset of the next page header.
+	next int64
+	// end is the offset at which the chunk ends.
 	end    int64
 	buffer *bufio.Reader
 }
 
+// start points the guard at the first page of a chunk, in a file of the given size.
 func (g *pageGuard) start(file io.ReaderAt, size int64, chunk *format.ColumnMetaData) {
 	g.file = file
 	g.chunk = chunk
@@ -34,7 +39,7 @@ func (g *pageGuard) start(file io.ReaderAt, size int64, chunk *format.ColumnMeta
 	}
 }
 
-// check passes the next data page, and the dictionary in front of it.
+// check checks the header of the next data page, and of a dictionary page if one precedes it.
 func (g *pageGuard) check() error {
 	for g.next < g.end {
 		var header format.PageHeader
@@ -44,14 +49,24 @@ func (g *pageGuard) check() error {
 			return errors.Join(errPageHeader, err)
 		}
 		read, _ := rest.Seek(0, io.SeekCurrent)
-		g.next += read - int64(g.buffer.Buffered()) + int64(header.CompressedPageSize)
-		values := max(header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues)
-		if header.CompressedPageSize < 0 || g.next > g.end || int64(header.UncompressedPageSize) > g.chunk.TotalUncompressedSize ||
-			int64(values) > g.chunk.NumValues || int64(header.DictionaryPageHeader.V.NumValues) > 8*int64(header.UncompressedPageSize)+1 {
+		headerBytes := read - int64(g.buffer.Buffered())
+		g.next += headerBytes + int64(header.CompressedPageSize)
+		if g.next > g.end || !g.isPlausible(&header) {
 			return errPageHeader
-		} else if header.Type != format.DictionaryPage {
+		}
+		if header.Type != format.DictionaryPage {
 			break
 		}
 	}
 	return nil
+}
+
+func (g *pageGuard) isPlausible(header *format.PageHeader) bool {
+	uncompressedBytes := int64(header.UncompressedPageSize)
+	values := int64(max(header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues))
+	dictionaryEntries := int64(header.DictionaryPageHeader.V.NumValues)
+	return header.CompressedPageSize >= 0 &&
+		uncompressedBytes <= g.chunk.TotalUncompressedSize &&
+		values <= g.chunk.NumValues &&
+		dictionaryEntries <= 8*uncompressedBytes+1 // An entry takes at least one bit.
 }

@@ -7,78 +7,96 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-// In a page of measurements, hashes or tokens, zstd's search for repeats takes most of its time and finds little. Such a
-// page goes into a zstd frame (RFC 8878) whose blocks hold only Huffman-coded literals, which is about three times as
-// fast (BenchmarkCompression).
+// zstd compresses in two steps: it searches for repeated byte sequences, and then Huffman-codes what is left. In a page
+// of measurements, hashes or tokens, the search takes most of the time and finds little. For such a page, merger skips
+// the search, and builds a valid zstd frame (RFC 8878) whose blocks hold only Huffman-coded literals. That is about
+// three times faster. See BenchmarkCompression.
 const (
 	frameMagic = 0xfd2fb528
-	// frameDescriptor says that the frame is one segment, and gives its size in four bytes.
+	// frameDescriptor says that the frame is a single segment, and that its content size follows in four bytes.
 	frameDescriptor    = 0xa0
 	frameBlockBytesMax = 128 << 10
-	rawBlock           = 0 << 1
-	compressedBlock    = 2 << 1
-	// fourStreams starts a header of five bytes, for literals that have their own code and sizes of 18 bits.
-	fourStreams    = 2 | 3<<2
-	literalsHeader = 5
-	// huffmanBytesMin is the size below which a page is not worth a code of its own.
+
+	// The flags in the low three bits of a block header.
+	lastBlock       = 1
+	rawBlock        = 0 << 1
+	compressedBlock = 2 << 1
+
+	// fourStreams is the low four bits of a literals header. It says that the literals have their own Huffman table and
+	// are coded in four streams, and that two sizes of 18 bits each follow.
+	fourStreams         = 2 | 3<<2
+	literalsHeaderBytes = 5
+	// huffmanBytesMin is the size below which a block is stored raw, because a Huffman table would not pay for itself.
 	huffmanBytesMin = 1024
 )
 
-// appendHuffmanFrame appends data, which is not empty, as such a frame.
+// appendHuffmanFrame appends data as a zstd frame of Huffman-coded literals. The data must not be empty.
 func appendHuffmanFrame(dst, data []byte, scratch *huff0.Scratch) []byte {
 	le := binary.LittleEndian
-	dst = le.AppendUint32(append(le.AppendUint32(dst, frameMagic), frameDescriptor), uint32(len(data)))
-	left := len(data)
+	dst = le.AppendUint32(dst, frameMagic)
+	dst = append(dst, frameDescriptor)
+	dst = le.AppendUint32(dst, uint32(len(data)))
+	remaining := len(data)
 	for block := range slices.Chunk(data, frameBlockBytesMax) {
-		header := func(kind, size int) []byte {
-			if left == 0 {
-				kind |= 1
-			}
-			return le.AppendUint32(dst, uint32(kind|size<<3))[:len(dst)+3]
+		remaining -= len(block)
+		flags := 0
+		if remaining == 0 {
+			flags = lastBlock
 		}
-		left -= len(block)
 		scratch.Reuse = huff0.ReusePolicyNone
 		coded, _, err := huff0.Compress4X(block, scratch)
-		if size := literalsHeader + len(coded) + 1; err != nil || len(block) < huffmanBytesMin || size >= len(block) {
-			dst = append(header(rawBlock, len(block)), block...)
-		} else {
-			dst = header(compressedBlock, size)
-			dst = le.AppendUint64(dst, fourStreams|uint64(len(block))<<4|uint64(len(coded))<<22)[:len(dst)+literalsHeader]
-			dst = append(append(dst, coded...), 0) // No sequences follow.
+		size := literalsHeaderBytes + len(coded) + 1
+		if err != nil || len(block) < huffmanBytesMin || size >= len(block) {
+			dst = appendBlockHeader(dst, flags|rawBlock, len(block))
+			dst = append(dst, block...)
+			continue
 		}
+		dst = appendBlockHeader(dst, flags|compressedBlock, size)
+		literalsHeader := fourStreams | uint64(len(block))<<4 | uint64(len(coded))<<22
+		dst = le.AppendUint64(dst, literalsHeader)[:len(dst)+literalsHeaderBytes]
+		dst = append(dst, coded...)
+		dst = append(dst, 0) // The block refers to no repeated sequences.
 	}
 	return dst
 }
 
-// A column tries both ways on a sample of every few pages, and searches for repeats if that saves enough.
+// appendBlockHeader appends the three bytes that start a zstd block.
+func appendBlockHeader(dst []byte, flags, size int) []byte {
+	return binary.LittleEndian.AppendUint32(dst, uint32(flags|size<<3))[:len(dst)+3]
+}
+
 const (
-	sampleBytes       = 8 << 10
-	pagesPerSample    = 16
+	sampleBytes = 8 << 10
+	// pagesPerSample is how many pages follow the result of one sample, before the next sample is taken.
+	pagesPerSample = 16
+	// worthwhilePercent is how much smaller full zstd must make a sample, compared with Huffman coding alone.
 	worthwhilePercent = 15
 )
 
-// compress fills compressed from body.
+// compress compresses e.body into e.compressed. With zstd, it compresses a sample both ways every few pages, and skips
+// the search for repeats unless the sample shows that the search is worthwhile.
 func (l *leaf) compress(e *pageEncoder) (err error) {
 	if e.codec != zstdCodec || len(e.body) < 2*sampleBytes {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)
 		return err
 	}
-	l.untilSample--
-	if l.untilSample < 0 {
+	l.pagesUntilZstdTrial--
+	if l.pagesUntilZstdTrial < 0 {
 		sample := e.body[len(e.body)-sampleBytes:]
 		e.compressed, err = e.codec.Encode(e.compressed, sample)
 		if err != nil {
 			return err
 		}
-		searched := len(e.compressed)
+		fullSize := len(e.compressed)
 		e.compressed = appendHuffmanFrame(e.compressed[:0], sample, &e.huffman)
-		l.untilSample = pagesPerSample
-		l.searches = 100*searched < (100-worthwhilePercent)*len(e.compressed)
+		huffmanSize := len(e.compressed)
+		l.pagesUntilZstdTrial = pagesPerSample
+		l.usesFullZstd = 100*fullSize < (100-worthwhilePercent)*huffmanSize
 	}
-	if l.searches {
+	if l.usesFullZstd {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)
-	} else {
-		e.compressed = appendHuffmanFrame(e.compressed[:0], e.body, &e.huffman)
+		return err
 	}
-	return err
+	e.compressed = appendHuffmanFrame(e.compressed[:0], e.body, &e.huffman)
+	return nil
 }

@@ -12,7 +12,10 @@ import (
 func TestHuffmanFramesAreZstd(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var scratch huff0.Scratch
-	for _, size := range []int{1, 15, huffmanBytesMin - 1, huffmanBytesMin, 20_000, frameBlockBytesMax, frameBlockBytesMax + 1, 400_000} {
+	sizes := []int{
+		1, 15, huffmanBytesMin - 1, huffmanBytesMin, 20_000, frameBlockBytesMax, frameBlockBytesMax + 1, 400_000,
+	}
+	for _, size := range sizes {
 		for _, symbols := range []int{1, 2, 16, 250, 256} {
 			data := make([]byte, size)
 			for i := range data {
@@ -29,7 +32,7 @@ func TestHuffmanFramesAreZstd(t *testing.T) {
 	}
 }
 
-// BenchmarkCompression compresses a page of amounts both ways.
+// BenchmarkCompression compresses a page of random amounts with Huffman coding alone, and with full zstd.
 func BenchmarkCompression(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var page, out []byte
@@ -39,7 +42,8 @@ func BenchmarkCompression(b *testing.B) {
 	var scratch huff0.Scratch
 	run := func(name string, compress func()) {
 		b.Run(name, func(b *testing.B) {
-			for b.SetBytes(int64(len(page))); b.Loop(); {
+			b.SetBytes(int64(len(page)))
+			for b.Loop() {
 				compress()
 			}
 			b.ReportMetric(float64(len(out))/pageRowsMax, "B/value")

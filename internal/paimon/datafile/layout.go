@@ -1,12 +1,21 @@
-// Package datafile reads and writes the Parquet files of Paimon tables, and reads those of other writers.
+// Package datafile reads and writes the Parquet files of Paimon tables. It also reads Parquet files from other writers.
 //
-// A key table's file has _SEQUENCE_NUMBER, _VALUE_KIND, the table's columns and _MERGER_STATE. Paimon's _KEY_ copies are
-// left out, since no reader opens them. A bare file, of a table without a key, has only columns. Pages are of version 1,
-// PLAIN or with a dictionary, which every reader gets right; a bare file's integers may also be differences.
+// A data file of a primary-key table has the columns _SEQUENCE_NUMBER and _VALUE_KIND, then the table's columns, and
+// then _MERGER_STATE. Paimon itself also writes a copy of each key column, named _KEY_…. merger leaves these copies
+// out, because no reader needs them. A file of a table without a primary key has only the table's columns.
+//
+// merger writes version 1 data pages, in the PLAIN or the dictionary encoding, which every reader supports. In a table
+// without a primary key, integers may also be delta-encoded.
+//
+// The package uses Parquet's terms. A leaf is a column of atomic values; a nested column has one or more leaves. A file
+// consists of row groups. A row group has one column chunk for each leaf, and a chunk consists of pages.
+//
+// Readers and Writers are not safe for concurrent use.
 package datafile
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
@@ -16,7 +25,7 @@ import (
 	"merger/schema"
 )
 
-// StateColumn holds the merge state that no table column shows.
+// StateColumn names the hidden column that holds the part of a row's merge state that is in no visible column.
 const StateColumn = "_MERGER_STATE"
 
 var (
@@ -26,24 +35,25 @@ var (
 	kindField = schema.Field{
 		ID: 2147483645, Name: "_VALUE_KIND", Type: schema.Type{Kind: schema.TinyInt, NotNull: true},
 	}
-	// StateField is that column.
+	// StateField is the definition of StateColumn.
 	StateField = schema.Field{
 		ID: 2147483000, Name: StateColumn, Type: value.BytesType,
 	}
 )
 
-// The positions of columns in a file.
+// The positions of the columns in a primary-key table's file. The table's own columns start at valuesAt.
 const (
 	sequenceAt = 0
 	kindAt     = 1
 	valuesAt   = 2
 )
 
+// fileFields returns the columns of a primary-key table's file, given the table's own columns.
 func fileFields(fields []schema.Field) []schema.Field {
-	return append(append([]schema.Field{sequenceField, kindField}, fields...), StateField)
+	return slices.Concat([]schema.Field{sequenceField, kindField}, fields, []schema.Field{StateField})
 }
 
-// Paimon derives the ids of elements, keys and values from the nearest named field.
+// The constants of Paimon's formula for the field id of an array's element, or of a map's key or value. See MemberID.
 const (
 	memberIDBase   = 536870911
 	memberIDStride = 1024
@@ -58,7 +68,7 @@ var codecs = map[string]compress.Codec{
 }
 
 func fileSchema(fields []schema.Field) *parquet.Schema {
-	var root group
+	var root orderedGroup
 	for i := range fields {
 		f := &fields[i]
 		root.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0))
@@ -66,6 +76,8 @@ func fileSchema(fields []schema.Field) *parquet.Schema {
 	return parquet.NewSchema("paimon_schema", root)
 }
 
+// nodeOf returns the Parquet schema of a type that has the field id id. The nearest enclosing column or ROW field has
+// the id namedID, and depth counts the ARRAYs and MAPs between that field and this type.
 func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	member := func(t *schema.Type, sign int) parquet.Node {
 		return nodeOf(t, MemberID(namedID, depth+1, sign), namedID, depth+1)
@@ -77,7 +89,7 @@ func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	case schema.Map:
 		node = parquet.Map(parquet.Required(member(t.Member(0), -1)), member(t.Member(1), 1))
 	case schema.Row:
-		var members group
+		var members orderedGroup
 		for i := range t.Fields {
 			f := &t.Fields[i]
 			members.add(f.Name, nodeOf(&f.Type, f.ID, f.ID, 0))
@@ -97,6 +109,7 @@ func leafOf(t *schema.Type) parquet.Node {
 	case k == schema.Boolean:
 		return parquet.Leaf(parquet.BooleanType)
 	case k.IsInteger():
+		// The four integer kinds are consecutive, and each has twice the bits of the kind before.
 		return parquet.Int(8 << (k - schema.TinyInt))
 	case k == schema.Float:
 		return parquet.Leaf(parquet.FloatType)
@@ -129,17 +142,20 @@ func leafOf(t *schema.Type) parquet.Node {
 	return parquet.TimestampAdjusted(parquet.Millisecond, t.Kind == schema.TimestampLTZ)
 }
 
-// group is a parquet.Group that keeps its members in order, as pypaimon requires.
-type group struct {
+// orderedGroup is a parquet.Group that keeps its members in the given order, as pypaimon requires. parquet.Group sorts
+// them.
+type orderedGroup struct {
 	parquet.Group
 	members []parquet.Field
 }
 
-func (g *group) add(name string, node parquet.Node) { g.members = append(g.members, field{node, name}) }
+func (g *orderedGroup) add(name string, node parquet.Node) {
+	g.members = append(g.members, field{node, name})
+}
 
-func (g group) Fields() []parquet.Field { return g.members }
+func (g orderedGroup) Fields() []parquet.Field { return g.members }
 
-func (g group) GoType() reflect.Type { return reflect.TypeFor[map[string]any]() }
+func (g orderedGroup) GoType() reflect.Type { return reflect.TypeFor[map[string]any]() }
 
 type field struct {
 	parquet.Node
@@ -150,7 +166,7 @@ func (f field) Name() string { return f.name }
 
 func (f field) Value(base reflect.Value) reflect.Value { return base.MapIndex(reflect.ValueOf(f.name)) }
 
-// leafCount returns the number of Parquet columns that a type takes.
+// leafCount returns the number of leaves in a column of the type.
 func leafCount(t *schema.Type) int {
 	count := 0
 	for i := range t.Fields {

@@ -9,59 +9,71 @@ import (
 	"merger/schema"
 )
 
-// leaf gathers the values of one Parquet column.
+// leaf collects the values of one Parquet leaf column for a Writer, and encodes them page by page.
 type leaf struct {
-	// quick is set if a value of a top-level, optional column just goes to numbers. Nested is set inside any other type.
-	quick, nested bool
-	// The open page has a level per value, and its values that are not null in numbers or in plain.
+	// The fields that are used for every value come first, to keep them close together in memory.
+
+	// isPlainNumber is set for a nullable top-level column whose values go to numbers unchanged. That is the fast path.
+	isPlainNumber bool
+	// isNested is set in the first leaf of an ARRAY, MAP or ROW column.
+	isNested bool
+	// definitions holds the definition level of each value of the open page, including the nulls.
 	definitions []byte
-	numbers     []int64
-	plain       []byte
+	// numbers holds the open page's values that are not null, if the form is a number.
+	numbers []int64
+	// plain holds the open page's values that are not null, in PLAIN encoding, for all other forms.
+	plain []byte
+	// repetitions holds the repetition level of each value of the open page, in a nested column.
 	repetitions []byte
 
 	typ  *schema.Type
 	form form
-	// at holds the highest levels.
-	at levels
-	// bounded is set while the column's values have an order. A NaN ends that.
-	bounded bool
-	// unstated leaves the bounds out of the chunks' statistics.
-	unstated bool
-	file     Bounds
-	// searches is set if zstd is to look for repeats, until the next sample.
-	searches    bool
-	untilSample int
-	// deltas is set if differences are the shorter encoding, until the next trial.
-	deltas     bool
-	untilTrial int
+	// maxLevels holds the leaf's highest definition and repetition level.
+	maxLevels levels
+	// hasBounds is set if the minimum and maximum are tracked. The first NaN clears it, because NaN has no order.
+	hasBounds bool
+	// omitsChunkBounds leaves the minimum and maximum out of the statistics of each column chunk.
+	omitsChunkBounds bool
+	// fileBounds covers all finished row groups.
+	fileBounds Bounds
+
+	// usesFullZstd is the result of the latest sample in compress.
+	usesFullZstd        bool
+	pagesUntilZstdTrial int
+	// usesDeltas is the result of the latest sample in prefersDeltas.
+	usesDeltas           bool
+	pagesUntilDeltaTrial int
 
 	chunk
 }
 
-// appendLeaves adds the leaves of a type, in the order of the file's schema.
+// appendLeaves appends the leaves of a type, in the order of the file's schema. The levels are those of the type's
+// parent.
 func appendLeaves(leaves []leaf, t *schema.Type, notNull bool, at levels) []leaf {
 	if !notNull {
 		at.definition++
 	}
 	if !t.Kind.IsNested() {
-		l := leaf{typ: t, form: formOf(t), at: at}
-		l.quick = !notNull && l.form <= asDouble
+		l := leaf{typ: t, form: formOf(t), maxLevels: at}
+		l.isPlainNumber = !notNull && l.form <= asDouble
 		return append(leaves, l)
 	}
 	if t.Kind != schema.Row {
-		at = levels{at.definition + 1, at.depth + 1}
+		at = at.insideCollection()
 	}
 	first := len(leaves)
 	for i := range t.Fields {
 		leaves = appendLeaves(leaves, t.Member(i), required(t, i), at)
 	}
-	leaves[first].quick, leaves[first].nested = false, true
+	// Writer.WriteValues looks only at a column's first leaf to decide how to write the column.
+	leaves[first].isPlainNumber = false
+	leaves[first].isNested = true
 	return leaves
 }
 
-// add appends a value that is present.
+// add appends a value that is not null to the open page.
 func (l *leaf) add(v value.Value) {
-	l.definitions = append(l.definitions, byte(l.at.definition))
+	l.definitions = append(l.definitions, byte(l.maxLevels.definition))
 	switch {
 	case l.form == asBytes:
 		l.plain = append(binary.LittleEndian.AppendUint32(l.plain, uint32(len(v.S))), v.S...)
@@ -74,7 +86,7 @@ func (l *leaf) add(v value.Value) {
 	}
 }
 
-// eachText calls visit with the strings of the open page, until it returns false.
+// eachText calls visit with each string of the open page. It stops, and returns false, as soon as visit returns false.
 func (l *leaf) eachText(visit func(string) bool) bool {
 	for rest := l.plain; len(rest) > 0; {
 		end := 4 + binary.LittleEndian.Uint32(rest)
@@ -86,8 +98,9 @@ func (l *leaf) eachText(visit func(string) bool) bool {
 	return true
 }
 
-// boundPage returns the bounds of the open page, which has a value. They may point into it.
-func (l *leaf) boundPage() (b Bounds) {
+// computePageBounds returns the minimum and maximum of the open page, which must have a value that is not null. Strings
+// in the result point into the page.
+func (l *leaf) computePageBounds() (b Bounds) {
 	switch l.form {
 	case asBytes:
 		low := value.View(l.plain[4:][:binary.LittleEndian.Uint32(l.plain)])
@@ -132,24 +145,26 @@ func (l *leaf) floatBounds() Bounds {
 		if f > high {
 			high = f
 		}
-		l.bounded = l.bounded && !math.IsNaN(f)
+		if math.IsNaN(f) {
+			l.hasBounds = false
+		}
 	}
-	// Some readers take the two zeros as equal, and some do not.
+	// Some readers treat -0 and +0 as equal, and others do not. A minimum of -0 and a maximum of +0 are right for both.
 	if low == 0 {
 		low = math.Copysign(0, -1)
 	}
 	if high == 0 {
-		high = 0
+		high = 0 // This replaces -0 with +0.
 	}
 	return Bounds{Min: value.Float(low), Max: value.Float(high)}
 }
 
-// known returns bounds without the values, if those cannot be trusted.
-func (l *leaf) known(b Bounds) Bounds {
-	if !l.bounded {
-		return Bounds{Nulls: b.Nulls}
+// reliableBounds returns the statistics of the whole file, without the minimum and maximum if those were not tracked.
+func (l *leaf) reliableBounds() Bounds {
+	if !l.hasBounds {
+		return Bounds{Nulls: l.fileBounds.Nulls}
 	}
-	return b
+	return l.fileBounds
 }
 
 // appendValues appends the open page's values in Parquet's PLAIN encoding.

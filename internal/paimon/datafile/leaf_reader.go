@@ -7,22 +7,28 @@ import (
 	"github.com/parquet-go/parquet-go"
 )
 
-// leafReader streams the values of one Parquet column across pages and row groups.
+// leafReader reads the values of one Parquet leaf column, across pages and row groups. It reports errors to its
+// Columns.
 type leafReader struct {
-	reader    *Columns
+	reader *Columns
+	// rowGroups holds the row groups that have not been opened yet.
 	rowGroups []parquet.RowGroup
-	column    int
-	form      form
+	// column is the leaf's index in the file's schema.
+	column int
+	form   form
 
-	guard  pageGuard
-	pages  parquet.Pages
-	page   parquet.Page
+	guard pageGuard
+	// pages reads the current column chunk. It is nil between chunks.
+	pages parquet.Pages
+	page  parquet.Page
+	// source reads the values of page.
 	source parquet.ValueReader
+	// ready is the part of buffer that holds unread values.
 	ready  []parquet.Value
 	buffer [64]parquet.Value
 }
 
-// peek returns the next value, or a null at the end.
+// peek returns the next value without consuming it, or a null at the end of the column.
 func (l *leafReader) peek() parquet.Value {
 	if len(l.ready) == 0 && !l.fill() {
 		return parquet.Value{}
@@ -30,6 +36,7 @@ func (l *leafReader) peek() parquet.Value {
 	return l.ready[0]
 }
 
+// next consumes the next value. Reading past the end of the column is an error.
 func (l *leafReader) next() parquet.Value {
 	if len(l.ready) == 0 && !l.fill() {
 		l.reader.fail(io.ErrUnexpectedEOF)
@@ -40,6 +47,7 @@ func (l *leafReader) next() parquet.Value {
 	return p
 }
 
+// fill refills ready. It returns false at the end of the column, and after an error.
 func (l *leafReader) fill() bool {
 	for {
 		if l.source != nil {
@@ -47,7 +55,8 @@ func (l *leafReader) fill() bool {
 			if n > 0 {
 				l.ready = l.buffer[:n]
 				return true
-			} else if err != nil && !errors.Is(err, io.EOF) {
+			}
+			if err != nil && !errors.Is(err, io.EOF) {
 				l.reader.fail(err)
 				return false
 			}
@@ -59,13 +68,12 @@ func (l *leafReader) fill() bool {
 	}
 }
 
+// nextPage moves to the next page. It returns false at the end of the column, and after an error.
 func (l *leafReader) nextPage() bool {
-	for l.retirePage(); l.pages != nil || len(l.rowGroups) > 0; l.closePages() {
+	l.retirePage()
+	for l.pages != nil || len(l.rowGroups) > 0 {
 		if l.pages == nil {
-			described := l.reader.footer.Metadata().RowGroups
-			l.guard.start(l.reader.file, l.reader.file.Size(), &described[len(described)-len(l.rowGroups)].Columns[l.column].MetaData)
-			l.pages = l.rowGroups[0].ColumnChunks()[l.column].Pages()
-			l.rowGroups = l.rowGroups[1:]
+			l.openNextChunk()
 		}
 		if err := l.guard.check(); err != nil {
 			l.reader.fail(err)
@@ -75,14 +83,25 @@ func (l *leafReader) nextPage() bool {
 		if err == nil {
 			l.page = page
 			return true
-		} else if !errors.Is(err, io.EOF) {
+		}
+		if !errors.Is(err, io.EOF) {
 			l.reader.fail(err)
 			return false
 		}
+		l.closePages()
 	}
 	return false
 }
 
+func (l *leafReader) openNextChunk() {
+	allRowGroups := l.reader.footer.Metadata().RowGroups
+	rowGroup := &allRowGroups[len(allRowGroups)-len(l.rowGroups)]
+	l.guard.start(l.reader.file, l.reader.file.Size(), &rowGroup.Columns[l.column].MetaData)
+	l.pages = l.rowGroups[0].ColumnChunks()[l.column].Pages()
+	l.rowGroups = l.rowGroups[1:]
+}
+
+// retirePage hands the current page to the Columns, which releases it once no value points into it.
 func (l *leafReader) retirePage() {
 	if l.page != nil {
 		l.reader.spent = append(l.reader.spent, l.page)
@@ -94,7 +113,7 @@ func (l *leafReader) retirePage() {
 func (l *leafReader) closePages() {
 	l.retirePage()
 	if l.pages != nil {
-		_ = l.pages.Close() // It only returns buffers.
+		_ = l.pages.Close() // Closing only returns buffers to a pool.
 		l.pages = nil
 	}
 }

@@ -10,10 +10,13 @@ import (
 	"merger/schema"
 )
 
-// Match returns one of the declared fields as the file spells it, or nil if the file lacks it. A name in another letter
-// case counts where the exact one is absent, in ROWs too. Missing lists what the file lacks, as paths such as a.b.
+// Match finds the column of the file that corresponds to declared[i]. Names are compared exactly first, and then
+// ignoring letter case. The same goes for the fields of a ROW.
+//
+// The result stored is declared[i] with the names that the file uses, ready for Want. It is nil if the file lacks the
+// column. The result missing lists each column or ROW field that the file lacks, as a path such as "address.city".
 func (c *Columns) Match(declared schema.Fields, i int) (stored *schema.Field, missing []string, err error) {
-	defer c.survive(&err)
+	defer c.recoverDamage(&err)
 	var m nameMatcher
 	field, found := m.matchField(c.footer.Root(), declared, i, "")
 	switch {
@@ -25,11 +28,14 @@ func (c *Columns) Match(declared schema.Fields, i int) (stored *schema.Field, mi
 	return &field, m.missing, nil
 }
 
+// nameMatcher collects the problems that one call of Match finds.
 type nameMatcher struct {
 	missing []string
 	err     error
 }
 
+// matchField returns declared[i] with the names that it has among the children of parent, and whether it was found
+// there.
 func (m *nameMatcher) matchField(
 	parent *parquet.Column, declared schema.Fields, i int, prefix string,
 ) (schema.Field, bool) {
@@ -37,26 +43,28 @@ func (m *nameMatcher) matchField(
 	path := prefix + declared[i].Name
 	column := parent.Column(field.Name)
 	if column == nil {
-		others := slices.DeleteFunc(slices.Clone(parent.Columns()), func(other *parquet.Column) bool {
+		// A column whose exact name belongs to another declared field is not a candidate.
+		candidates := slices.DeleteFunc(slices.Clone(parent.Columns()), func(other *parquet.Column) bool {
 			return !strings.EqualFold(other.Name(), field.Name) || declared.Index(other.Name()) >= 0
 		})
-		if len(others) == 0 {
+		if len(candidates) == 0 {
 			m.missing = append(m.missing, path)
 			return field, false
 		}
-		if len(others) > 1 {
+		if len(candidates) > 1 {
 			m.err = fmt.Errorf("the column %s could be its %s or its %s; spell it as one of them",
-				path, others[0].Name(), others[1].Name())
+				path, candidates[0].Name(), candidates[1].Name())
 		}
-		column = others[0]
+		column = candidates[0]
 	}
 	field.Name = column.Name()
 	field.Type = m.matchType(column, column.Repeated(), field.Type, path)
 	return field, true
 }
 
-// matchType respells the fields of the ROWs in a type. It walks the column as storedType does, and leaves a type that
-// does not suit the column for Want to refuse.
+// matchType gives the ROW fields inside a type the names that they have in the file. It recognises the same layouts of
+// lists and maps as storedType does. If the type does not suit the column, it is left as it is, and Want refuses it
+// later.
 func (m *nameMatcher) matchType(column *parquet.Column, repeated bool, t schema.Type, path string) schema.Type {
 	if !t.Kind.IsNested() || column.Leaf() {
 		return t

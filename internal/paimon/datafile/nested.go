@@ -5,24 +5,33 @@ import (
 	"merger/schema"
 )
 
-// levels is a place in a nested column, in Parquet's terms.
+// Parquet stores a nested value as flat leaf columns, by the shredding and assembly algorithms of the Dremel paper.
+// Each leaf value has two levels. Its definition level says how many of its optional or repeated ancestors are present.
+// Its repetition level is the depth of the list in which the value starts a new element, or 0 if it starts a new row.
+
+// levels describes a node in the schema of a nested column.
 type levels struct {
-	// definition counts the optional and repeated ancestors that are present.
+	// definition is the definition level of a value that is present at this node.
 	definition int
-	// depth counts the repeated ancestors.
+	// depth is the number of ARRAYs and MAPs around this node.
 	depth int
 }
 
-// required reports whether the i-th member of a nested type is stored without a null flag.
+// insideCollection returns the levels of the members of an ARRAY or a MAP that has the levels l.
+func (l levels) insideCollection() levels { return levels{l.definition + 1, l.depth + 1} }
+
+// required reports whether member i of a nested value can never be null. A MAP's members alternate between key and
+// value, and keys are never null.
 func required(t *schema.Type, i int) bool {
 	return t.Member(i).NotNull || (t.Kind == schema.Map && i%2 == 0)
 }
 
-// shred appends a value to the leaves of its type, which start at leaves[0].
+// shred appends a value to the leaves of its type, which start at leaves[0]. The levels at are those of the type's
+// parent, and repetition is the repetition level for the first value in each leaf.
 func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetition int, at levels) {
 	if !notNull {
 		if !v.Valid {
-			shredNothing(leaves, t, repetition, at)
+			shredAbsent(leaves, t, repetition, at)
 			return
 		}
 		at.definition++
@@ -37,13 +46,14 @@ func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetitio
 	case t.Kind == schema.Row:
 		members = append(members, make([]value.Value, len(t.Fields)-len(members))...)
 	case len(members) == 0:
-		shredNothing(leaves, t, repetition, at)
+		shredAbsent(leaves, t, repetition, at)
 	default:
-		at = levels{at.definition + 1, at.depth + 1}
+		at = at.insideCollection()
 	}
 	leaf := 0
 	for i, member := range members {
 		if i > 0 && i%len(t.Fields) == 0 {
+			// The next element of an ARRAY, or entry of a MAP, starts here.
 			leaf = 0
 			repetition = at.depth
 		}
@@ -52,7 +62,8 @@ func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetitio
 	}
 }
 
-func shredNothing(leaves []leaf, t *schema.Type, repetition int, at levels) {
+// shredAbsent records a null or an empty collection, which takes one pair of levels in each leaf of the type.
+func shredAbsent(leaves []leaf, t *schema.Type, repetition int, at levels) {
 	for i := range leafCount(t) {
 		l := &leaves[i]
 		l.repetitions = append(l.repetitions, byte(repetition))
@@ -60,12 +71,12 @@ func shredNothing(leaves []leaf, t *schema.Type, repetition int, at levels) {
 	}
 }
 
-// assemble reverses shred.
+// assemble reads one value from the leaves of its type, which start at leaves[0]. It is the inverse of shred.
 func assemble(leaves []*leafReader, t *schema.Type, notNull bool, at levels) value.Value {
 	if !notNull {
 		at.definition++
 		if leaves[0].peek().DefinitionLevel() < at.definition {
-			skipNothing(leaves, t)
+			skipAbsent(leaves, t)
 			return value.Value{}
 		}
 	}
@@ -73,9 +84,9 @@ func assemble(leaves []*leafReader, t *schema.Type, notNull bool, at levels) val
 		return fromParquet(leaves[0].form, leaves[0].next())
 	}
 	if t.Kind != schema.Row {
-		at = (levels{at.definition + 1, at.depth + 1})
+		at = at.insideCollection()
 		if leaves[0].peek().DefinitionLevel() < at.definition {
-			skipNothing(leaves, t)
+			skipAbsent(leaves, t)
 			return value.Nest(nil)
 		}
 	}
@@ -92,7 +103,8 @@ func assemble(leaves []*leafReader, t *schema.Type, notNull bool, at levels) val
 	}
 }
 
-func skipNothing(leaves []*leafReader, t *schema.Type) {
+// skipAbsent consumes what shredAbsent wrote.
+func skipAbsent(leaves []*leafReader, t *schema.Type) {
 	for _, leaf := range leaves[:leafCount(t)] {
 		leaf.next()
 	}

@@ -9,19 +9,22 @@ import (
 // batchRows is how many rows are read at once, column by column.
 const batchRows = 32
 
-// Reader reads the rows of a key table's file in order.
+// Reader reads the rows of a primary-key table's data file, in order.
 type Reader struct {
 	columns *Columns
-	// cells is a batch of rows in the file's layout, each of a width. Row is a view of one.
-	cells    []value.Value
-	width    int
+	// cells holds the current batch of rows, one after the other. Each row includes the file's system columns.
+	cells []value.Value
+	// width is the number of cells in each row.
+	width int
+	// row is the current row. It points into cells.
 	row      value.Row
 	position int64
 	err      error
 }
 
-// NewReader reads a file that was written with one list of columns as rows of another. Columns are matched by id. Only
-// the wanted ones are filled; nil wants all, and the hidden state too. Closing the Reader closes the file.
+// NewReader opens a file that was written with the columns written, to read rows with the columns columns. The two are
+// matched by field id. The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all
+// columns, and the hidden merge state too. Closing the Reader closes the file.
 func NewReader(file storage.File, location string, written, columns []schema.Field, wanted []bool) (*Reader, error) {
 	c, err := OpenColumns(file, location, 0)
 	if err != nil {
@@ -31,21 +34,28 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 	writtenFields := schema.Fields(fileFields(written))
 	r := &Reader{columns: c, width: len(fields), position: -1}
 	r.cells = make([]value.Value, r.width*int(min(batchRows, c.Rows())))
+	isWanted := func(at int) bool {
+		column := at - valuesAt
+		isSystemColumn := column < 0
+		return wanted == nil || isSystemColumn || (column < len(columns) && wanted[column])
+	}
 	for at := range fields {
 		f := &fields[at]
-		if column := at - valuesAt; wanted != nil && column >= 0 && (column == len(columns) || !wanted[column]) {
+		writtenAt := writtenFields.IndexOfID(f.ID)
+		if !isWanted(at) || writtenAt < 0 {
 			continue
 		}
-		if old := writtenFields.IndexOfID(f.ID); old >= 0 && (f.Name != StateColumn || c.Has(f.Name)) {
-			if err := c.Want(&writtenFields[old], f, at); err != nil {
-				return nil, err
-			}
+		if f.Name == StateColumn && !c.Has(StateColumn) {
+			continue // Another engine wrote the file.
+		}
+		if err := c.Want(&writtenFields[writtenAt], f, at); err != nil {
+			return nil, err
 		}
 	}
 	return r, nil
 }
 
-// Next moves to the next row. When it returns false, Err says whether the file ended.
+// Next moves to the next row. It returns false at the end of the file, and after an error, which Err then returns.
 func (r *Reader) Next() bool {
 	rows := r.columns.Rows()
 	if r.position+1 >= rows || r.err != nil {
@@ -56,18 +66,23 @@ func (r *Reader) Next() bool {
 		r.err = r.columns.Fill(r.cells, r.width, int(min(batchRows, rows-r.position)))
 	}
 	cells := r.cells[int(r.position%batchRows)*r.width:][:r.width]
-	r.row = value.Row{Values: cells[valuesAt : r.width-1], Hidden: cells[r.width-1].S, Sequence: cells[sequenceAt].N, Kind: value.Kind(cells[kindAt].N)}
+	r.row = value.Row{
+		Values:   cells[valuesAt : r.width-1],
+		Hidden:   cells[r.width-1].S,
+		Sequence: cells[sequenceAt].N,
+		Kind:     value.Kind(cells[kindAt].N),
+	}
 	return r.err == nil
 }
 
-// Row returns the current row, which is good until Next and must not be changed.
+// Row returns the current row. It is valid until the next call of Next, and must not be changed.
 func (r *Reader) Row() *value.Row { return &r.row }
 
-// Position returns the number of the current row, from 0.
+// Position returns the position of the current row in the file, counted from 0.
 func (r *Reader) Position() uint32 { return uint32(r.position) }
 
-// Err returns what stopped Next, or nil at the end of the file.
+// Err returns the error that stopped Next, or nil if Next reached the end of the file.
 func (r *Reader) Err() error { return r.err }
 
-// Close releases the file.
+// Close closes the file.
 func (r *Reader) Close() error { return r.columns.Close() }

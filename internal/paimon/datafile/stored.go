@@ -11,14 +11,18 @@ import (
 	"merger/schema"
 )
 
-// Writers differ in what they make optional, in how they nest lists and in the width of decimals and times. So a column is
-// read by the file's own schema, and the type that is asked for only settles what that leaves open.
+// Parquet writers differ in which columns they make optional, in how they nest lists, and in the physical types of
+// decimals and times. So merger derives a column's type from the file's own schema. The type that the caller asks for
+// decides only what the file leaves open, such as whether bytes are text.
 
-// numberedByPlace returns a type whose ROWs have their fields' places as ids. A file's fields are matched by name.
-func numberedByPlace(t schema.Type) schema.Type {
+// numberedByPosition returns a copy of a type in which the id of each ROW field is the field's position. storedType
+// finds a file's fields by name and gives them the same ids, so that value.Converter, which matches by id, pairs them
+// up.
+func numberedByPosition(t schema.Type) schema.Type {
 	t.Fields = slices.Clone(t.Fields)
 	for i := range t.Fields {
-		t.Fields[i].ID, t.Fields[i].Type = i, numberedByPlace(t.Fields[i].Type)
+		t.Fields[i].ID = i
+		t.Fields[i].Type = numberedByPosition(t.Fields[i].Type)
 	}
 	return t
 }
@@ -31,11 +35,12 @@ func logicalType(column *parquet.Column) format.LogicalTypeValue {
 }
 
 func holdsOnlyNulls(column *parquet.Column) bool {
-	_, is := logicalType(column).(*format.NullType)
-	return is
+	_, isNullType := logicalType(column).(*format.NullType)
+	return isNullType
 }
 
-// storedType returns the type of a column, and calls visit with its leaves in order.
+// storedType returns the type that a column has in the file, and calls visit with each of the column's leaves, in
+// order.
 func storedType(column *parquet.Column, asked *schema.Type, visit func(*parquet.Column, form)) (t schema.Type) {
 	if column.Repeated() {
 		t = schema.ArrayOf(presentType(column, askedMember(asked, 0), visit))
@@ -46,6 +51,7 @@ func storedType(column *parquet.Column, asked *schema.Type, visit func(*parquet.
 	return t
 }
 
+// askedMember returns the type of member i of the type asked, or the zero type if there is no such member.
 func askedMember(asked *schema.Type, i int) *schema.Type {
 	if i < 0 || i >= len(asked.Fields) {
 		return &schema.Type{}
@@ -53,49 +59,77 @@ func askedMember(asked *schema.Type, i int) *schema.Type {
 	return asked.Member(i)
 }
 
-// presentType is storedType for one occurrence of a column.
+// presentType is like storedType, but ignores whether the column itself is optional or repeated.
 func presentType(column *parquet.Column, asked *schema.Type, visit func(*parquet.Column, form)) (t schema.Type) {
-	switch children := column.Columns(); {
+	children := column.Columns()
+	// Parquet stores a list or a map as a group with a single repeated child.
+	isCollection := len(children) == 1 && children[0].Repeated() && asked.Kind != schema.Row
+	switch {
 	case column.Leaf():
 		var f form
 		t, f = leafType(column, asked)
 		visit(column, f)
-	case len(children) != 1 || !children[0].Repeated() || asked.Kind == schema.Row:
+	case isCollection:
+		t = collectionType(children[0], asked, visit)
+	default:
 		t.Kind = schema.Row
 		for _, child := range children {
 			at := schema.Fields(asked.Fields).Index(child.Name())
-			t.Fields = append(t.Fields, schema.Field{ID: at, Name: child.Name(), Type: storedType(child, askedMember(asked, at), visit)})
-		}
-	default:
-		switch inner := children[0].Columns(); {
-		case len(inner) == 2 && asked.Kind == schema.Map && inner[0].Required():
-			t = schema.MapOf(storedType(inner[0], asked.Member(0), visit), storedType(inner[1], asked.Member(1), visit))
-		case len(inner) == 1 && children[0].Name() != "array":
-			t = schema.ArrayOf(storedType(inner[0], askedMember(asked, 0), visit))
-		default:
-			t = storedType(children[0], asked, visit)
+			childType := storedType(child, askedMember(asked, at), visit)
+			t.Fields = append(t.Fields, schema.Field{ID: at, Name: child.Name(), Type: childType})
 		}
 	}
 	t.NotNull = true
 	return t
 }
 
-var (
-	physicalForms = map[parquet.Kind]form{
-		parquet.Boolean: asBoolean, parquet.Int32: asInt32, parquet.Int64: asInt64, parquet.Int96: asInt96, parquet.Float: asFloat,
-		parquet.Double: asDouble, parquet.ByteArray: asBytes, parquet.FixedLenByteArray: asBytes,
+// collectionType returns the type of a list or a map, given its repeated child.
+func collectionType(repeated *parquet.Column, asked *schema.Type, visit func(*parquet.Column, form)) schema.Type {
+	members := repeated.Columns()
+	switch {
+	case len(members) == 2 && asked.Kind == schema.Map && members[0].Required():
+		keyType := storedType(members[0], asked.Member(0), visit)
+		valueType := storedType(members[1], asked.Member(1), visit)
+		return schema.MapOf(keyType, valueType)
+	case len(members) == 1 && repeated.Name() != "array":
+		return schema.ArrayOf(storedType(members[0], askedMember(asked, 0), visit))
+	default:
+		// In the legacy two-level layout of a list, the repeated child is itself the element.
+		return storedType(repeated, asked, visit)
 	}
-	physicalKinds = map[form]schema.Kind{asBoolean: schema.Boolean, asInt32: schema.Int, asInt64: schema.BigInt, asFloat: schema.Float, asDouble: schema.Double}
-	signedKinds   = map[int8]schema.Kind{8: schema.TinyInt, 16: schema.SmallInt, 32: schema.Int, 64: schema.BigInt}
-	stampForms    = map[time.Duration]form{time.Millisecond: asInt64, time.Microsecond: asMicros, time.Nanosecond: asNanos}
-	timeForms     = map[time.Duration]form{time.Millisecond: asInt32, time.Microsecond: asTimeMicros, time.Nanosecond: asTimeNanos}
+}
+
+var (
+	// physicalForms gives the form of a leaf whose logical type does not say otherwise.
+	physicalForms = map[parquet.Kind]form{
+		parquet.Boolean: asBoolean, parquet.Int32: asInt32, parquet.Int64: asInt64, parquet.Int96: asInt96,
+		parquet.Float: asFloat, parquet.Double: asDouble, parquet.ByteArray: asBytes,
+		parquet.FixedLenByteArray: asBytes,
+	}
+	// physicalKinds gives the SQL type of a leaf that has no logical type.
+	physicalKinds = map[form]schema.Kind{
+		asBoolean: schema.Boolean, asInt32: schema.Int, asInt64: schema.BigInt,
+		asFloat: schema.Float, asDouble: schema.Double,
+	}
+	// signedKinds gives the SQL type of a signed integer, by its width in bits.
+	signedKinds = map[int8]schema.Kind{8: schema.TinyInt, 16: schema.SmallInt, 32: schema.Int, 64: schema.BigInt}
+	// timestampForms gives the form of a timestamp, by its unit.
+	timestampForms = map[time.Duration]form{
+		time.Millisecond: asInt64, time.Microsecond: asMicros, time.Nanosecond: asNanos,
+	}
+	// timeForms gives the form of a TIME, by its unit.
+	timeForms = map[time.Duration]form{
+		time.Millisecond: asInt32, time.Microsecond: asTimeMicros, time.Nanosecond: asTimeNanos,
+	}
 )
 
+// leafType returns the SQL type and the form of a leaf column.
 func leafType(column *parquet.Column, asked *schema.Type) (schema.Type, form) {
 	if holdsOnlyNulls(column) && !asked.Kind.IsNested() {
 		return *asked, asInt32
 	}
 	f := physicalForms[column.Type().Kind()]
+	// askedOr returns the type asked if the leaf fits it, and otherwise the given fallback.
 	askedOr := func(fits bool, kind schema.Kind, precision int) schema.Type {
 		if fits {
 			return *asked
@@ -113,16 +147,17 @@ func leafType(column *parquet.Column, asked *schema.Type) (schema.Type, form) {
 	case *format.TimeType:
 		return askedOr(asked.Kind == schema.Time, schema.Time, 3), timeForms[logical.Unit.Value.Duration()]
 	case *format.TimestampType:
-		return askedOr(asked.Kind.IsTimestamp(), schema.Timestamp, 9), stampForms[logical.Unit.Value.Duration()]
+		return askedOr(asked.Kind.IsTimestamp(), schema.Timestamp, 9), timestampForms[logical.Unit.Value.Duration()]
 	case *format.StringType:
 		return askedOr(asked.Kind.IsText() || asked.Kind.IsBytes(), schema.VarChar, schema.Unbounded), f
 	case *format.IntType:
 		switch {
 		case logical.IsSigned && logical.BitWidth == 32 && asked.Kind == schema.Time:
-			return *asked, f // It has a twin.
+			return *asked, f // This is Paimon's copy of a TIME in an Iceberg-compatible file.
 		case logical.IsSigned:
 			return schema.Type{Kind: signedKinds[logical.BitWidth]}, f
 		case f == asInt32:
+			// An unsigned integer becomes the signed type of twice the width, or a DECIMAL if there is none.
 			return schema.Type{Kind: signedKinds[2*logical.BitWidth]}, asUint32
 		}
 		return schema.Type{Kind: schema.Decimal, Precision: value.SmallDigits + 2}, asUint64

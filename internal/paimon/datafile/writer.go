@@ -11,104 +11,138 @@ import (
 	"merger/schema"
 )
 
-// A page ends at the same row in every column: after so many rows, or once their strings are this large.
+// All columns end their pages at the same row.
 const (
+	// pageRowsMin and pageRowsMax bound the number of rows in a full page. A file with more columns gets shorter pages.
 	pageRowsMin = 256
 	pageRowsMax = 8192
+	// pageTextMax ends the pages early, once the strings in all open pages together have this many bytes.
 	pageTextMax = 4 << 20
 )
 
-// Options tune a Writer.
+// Options configures a Writer.
 type Options struct {
+	// Compression is a value of the table option 'file.compression'.
 	Compression string
-	// RowGroupBytes is how much compressed data waits in memory.
+	// RowGroupBytes is the compressed size at which a row group ends. The Writer holds the row group in memory until
+	// then.
 	RowGroupBytes int64
-	// Key lists the columns whose first and last values are wanted.
+	// Key holds the positions of the columns to report in Summary.First and Summary.Last.
 	Key []int
-	// Bare leaves out the columns that a key table adds. Rows then go to WriteValues.
-	Bare bool
-	// Shared has a key table's file suit Iceberg's readers too.
-	Shared bool
+	// ValuesOnly leaves out the system columns of a primary-key table. Rows must then be added with WriteValues.
+	ValuesOnly bool
+	// IcebergCompatible writes a primary-key table's file so that Iceberg's readers can read it too.
+	IcebergCompatible bool
 }
 
 // Summary describes a finished file.
 type Summary struct {
 	Size                     int64
 	MinSequence, MaxSequence int64
-	// First and Last are rows that have only their key.
+	// First and Last are the first and the last row, with only the columns in Options.Key set.
 	First, Last []value.Value
-	// Bounds has an entry per table column.
+	// Bounds holds the statistics of each of the table's columns.
 	Bounds []Bounds
 }
 
-// Writer writes one file. It fills pages itself, and leaves schema, levels, codecs and Thrift to parquet-go, whose own
-// column writers take more than twice as long (BenchmarkWriter).
+// Writer writes one Parquet file.
+//
+// It builds the pages itself, because parquet-go's column writers take more than twice as long. See BenchmarkWriter. It
+// uses parquet-go for the schema, the encodings, the compression codecs and Thrift.
 type Writer struct {
-	out     countingWriter
+	out countingWriter
+	// fields holds all top-level columns of the file, including the system columns.
 	fields  []schema.Field
 	options Options
-	// columns holds the leaves of each field, and leaves all of them in order.
+	// leaves holds the leaves of all fields, in order.
+	leaves []leaf
+	// columns holds, for each field, its part of leaves.
 	columns [][]leaf
-	// The table's own columns are so many fields, from this one on.
-	valuesAt, width int
-	// twinned lists the columns that the fields after those repeat.
-	twinned []int
-	leaves  []leaf
-	pages   pageEncoder
+	// valuesAt is the position in fields of the table's first column.
+	valuesAt int
+	// width is the number of the table's columns.
+	width int
+	// copiedForIceberg holds the positions of the table's columns that are written a second time, for Iceberg.
+	copiedForIceberg []int
+	pages            pageEncoder
 
-	rows, rowGroupRows  int64
-	pageRows, pageLimit int
-	pageText            int
-	// waitingBytes is the size of the finished pages of the open row group.
-	waitingBytes int64
-	rowGroups    []format.RowGroup
-	indexes      []pageIndex
+	rows int64
+	// rowGroupRows counts the rows in the finished pages of the open row group.
+	rowGroupRows int64
+	// rowGroupBytes is the size of those pages.
+	rowGroupBytes int64
+	// pageRows counts the rows in the open pages.
+	pageRows int
+	// pageRowsLimit is the value of pageRows at which the pages end.
+	pageRowsLimit int
+	// pageText counts the bytes of the strings in the open pages.
+	pageText int
+
+	// rowGroups holds the metadata of the finished row groups.
+	rowGroups []format.RowGroup
+	// indexes holds the page index of each finished column chunk.
+	indexes []pageIndex
 
 	summary Summary
+	// lastKey holds the bytes of the strings in summary.Last.
 	lastKey []byte
 }
 
 // NewWriter returns a Writer of rows with the given columns.
 func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
-	fields := fileFields(columns)
-	first := valuesAt
-	var twinned []int
-	if options.Bare {
-		fields = columns
-		first = 0
-	} else if options.Shared {
-		fields, twinned = share(columns)
-		fields = fileFields(fields)
-	}
 	w := &Writer{
-		out: countingWriter{out: bufio.NewWriterSize(out, 256<<10)}, fields: fields, options: options, valuesAt: first, width: len(columns), twinned: twinned,
-		pages:   pageEncoder{codec: codecs[options.Compression], triesDeltas: options.Bare},
+		out:     countingWriter{out: bufio.NewWriterSize(out, 256<<10)},
+		options: options,
+		width:   len(columns),
+		pages:   pageEncoder{codec: codecs[options.Compression], triesDeltas: options.ValuesOnly},
 		summary: Summary{MinSequence: math.MaxInt64, Last: make([]value.Value, len(columns))},
 	}
-	for i := range fields {
-		w.leaves = appendLeaves(w.leaves, &fields[i].Type, fields[i].Type.NotNull, levels{})
+	if options.ValuesOnly {
+		w.fields = columns
+	} else {
+		if options.IcebergCompatible {
+			columns, w.copiedForIceberg = icebergColumns(columns)
+		}
+		w.fields = fileFields(columns)
+		w.valuesAt = valuesAt
 	}
-	rest := w.leaves
-	for i := range fields {
-		count := leafCount(&fields[i].Type)
-		w.columns = append(w.columns, rest[:count])
-		rest = rest[count:]
-		w.columns[i][0].bounded = !fields[i].Type.Kind.IsNested() && formOf(&fields[i].Type) != asInt96 && i < first+len(columns)
-		w.columns[i][0].unstated = options.Shared && isInMillis(fields[i].Type)
-	}
-	const cellBytes, shareOfRowGroup = 16, 4
-	w.pageLimit = min(pageRowsMax, max(pageRowsMin, int(options.RowGroupBytes)/shareOfRowGroup/cellBytes/len(w.leaves)))
+	w.createLeaves()
+
+	// The open pages may take about a quarter of the row group's memory.
+	const cellBytes = 16
+	pageRows := int(options.RowGroupBytes) / 4 / cellBytes / len(w.leaves)
+	w.pageRowsLimit = min(pageRowsMax, max(pageRowsMin, pageRows))
 	w.out.write([]byte(magic))
 	return w
+}
+
+// createLeaves fills w.leaves and w.columns.
+func (w *Writer) createLeaves() {
+	for i := range w.fields {
+		w.leaves = appendLeaves(w.leaves, &w.fields[i].Type, w.fields[i].Type.NotNull, levels{})
+	}
+	rest := w.leaves
+	for i := range w.fields {
+		t := &w.fields[i].Type
+		count := leafCount(t)
+		w.columns = append(w.columns, rest[:count])
+		rest = rest[count:]
+
+		// Parquet defines no order for INT96. No reader filters by Iceberg's copies or by the hidden merge state.
+		isOrdered := !t.Kind.IsNested() && formOf(t) != asInt96
+		w.columns[i][0].hasBounds = isOrdered && i < w.valuesAt+w.width
+		w.columns[i][0].omitsChunkBounds = w.options.IcebergCompatible && isMillisTimestamp(*t)
+	}
 }
 
 // Rows returns the number of rows written.
 func (w *Writer) Rows() int64 { return w.rows }
 
-// Size returns the size of the finished pages.
-func (w *Writer) Size() int64 { return w.out.written + w.waitingBytes }
+// Size returns the size of the file so far, not counting the open pages.
+func (w *Writer) Size() int64 { return w.out.written + w.rowGroupBytes }
 
-// Write adds a row, and keeps nothing that points into it. A null in a NOT NULL column is stored as zero.
+// Write adds a row of a primary-key table. It copies what it needs, so the caller may reuse the row. A null in a NOT
+// NULL column is stored as the type's zero value.
 func (w *Writer) Write(row *value.Row) error {
 	w.summary.MinSequence = min(w.summary.MinSequence, row.Sequence)
 	w.summary.MaxSequence = max(w.summary.MaxSequence, row.Sequence)
@@ -116,31 +150,33 @@ func (w *Writer) Write(row *value.Row) error {
 
 	w.leaves[sequenceAt].add(value.Int(row.Sequence))
 	w.leaves[kindAt].add(value.Int(int64(row.Kind)))
-	if state := &w.leaves[len(w.leaves)-1]; row.Hidden == "" {
+	state := &w.leaves[len(w.leaves)-1]
+	if row.Hidden == "" {
 		state.definitions = append(state.definitions, 0)
 	} else {
 		state.add(value.Text(row.Hidden))
 		w.pageText += len(row.Hidden)
 	}
-	w.writeTwins(row.Values)
+	w.writeIcebergCopies(row.Values)
 	return w.WriteValues(row.Values)
 }
 
-// WriteValues is Write for a bare file.
+// WriteValues adds a row to a file that has Options.ValuesOnly.
 func (w *Writer) WriteValues(values []value.Value) error {
 	columns := w.columns[w.valuesAt:][:len(values)]
 	for i := range values {
-		v, l := &values[i], &columns[i][0]
+		v := &values[i]
+		l := &columns[i][0]
 		w.pageText += len(v.S)
-		// The first two cases are most of all cells.
 		switch {
-		case l.quick && v.Valid:
+		case l.isPlainNumber && v.Valid:
+			// This is leaf.add, inlined for the most common kind of value.
 			l.definitions = append(l.definitions, 1)
 			l.numbers = append(l.numbers, v.N)
-		case l.nested:
+		case l.isNested:
 			t := &w.fields[w.valuesAt+i].Type
 			shred(columns[i], t, t.NotNull, *v, 0, levels{})
-		case !v.Valid && l.at.definition > 0:
+		case !v.Valid && l.maxLevels.definition > 0:
 			l.definitions = append(l.definitions, 0)
 		default:
 			l.add(*v)
@@ -148,15 +184,19 @@ func (w *Writer) WriteValues(values []value.Value) error {
 	}
 	w.rows++
 	w.pageRows++
-	if w.pageRows < w.pageLimit && w.pageText < pageTextMax {
+	if w.pageRows < w.pageRowsLimit && w.pageText < pageTextMax {
 		return nil
 	}
-	if err := w.endPage(); err != nil || w.waitingBytes < w.options.RowGroupBytes {
+	if err := w.endPage(); err != nil {
 		return err
+	}
+	if w.rowGroupBytes < w.options.RowGroupBytes {
+		return nil
 	}
 	return w.endRowGroup()
 }
 
+// keepKey copies a row's key to summary.Last, and for the first row also to summary.First.
 func (w *Writer) keepKey(row []value.Value) {
 	w.lastKey = w.lastKey[:0]
 	for _, column := range w.options.Key {
@@ -170,13 +210,17 @@ func (w *Writer) keepKey(row []value.Value) {
 	}
 }
 
+// endPage ends the open page of every leaf.
 func (w *Writer) endPage() error {
-	for i := 0; i < len(w.leaves) && w.pageRows > 0; i++ {
+	if w.pageRows == 0 {
+		return nil
+	}
+	for i := range w.leaves {
 		size, err := w.leaves[i].endPage(&w.pages, w.rowGroupRows)
 		if err != nil {
 			return err
 		}
-		w.waitingBytes += int64(size)
+		w.rowGroupBytes += int64(size)
 	}
 	w.rowGroupRows += int64(w.pageRows)
 	w.pageRows = 0
@@ -184,6 +228,7 @@ func (w *Writer) endPage() error {
 	return nil
 }
 
+// endRowGroup writes the finished pages of every leaf as one row group.
 func (w *Writer) endRowGroup() error {
 	if w.rowGroupRows == 0 {
 		return nil
@@ -201,11 +246,11 @@ func (w *Writer) endRowGroup() error {
 	}
 	w.rowGroups = append(w.rowGroups, group)
 	w.rowGroupRows = 0
-	w.waitingBytes = 0
+	w.rowGroupBytes = 0
 	return w.out.err
 }
 
-// Close finishes a file that has at least one row.
+// Close finishes the file, which must have at least one row. It does not close the underlying writer.
 func (w *Writer) Close() (*Summary, error) {
 	for _, step := range []func() error{w.endPage, w.endRowGroup, w.writeFooter, w.out.out.Flush} {
 		if err := step(); err != nil {
@@ -214,12 +259,13 @@ func (w *Writer) Close() (*Summary, error) {
 	}
 	w.summary.Size = w.out.written
 	for _, column := range w.columns[w.valuesAt:][:w.width] {
-		w.summary.Bounds = append(w.summary.Bounds, column[0].known(column[0].file))
+		w.summary.Bounds = append(w.summary.Bounds, column[0].reliableBounds())
 	}
 	return &w.summary, nil
 }
 
-// countingWriter keeps its first error.
+// countingWriter counts the bytes written. After a failed write, err stays set, because a bufio.Writer repeats its
+// error.
 type countingWriter struct {
 	out     *bufio.Writer
 	written int64

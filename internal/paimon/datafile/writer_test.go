@@ -29,17 +29,20 @@ func fieldsOf(types ...schema.Type) (fields []schema.Field) {
 	return fields
 }
 
-// parquet-go decodes the pages, so this holds the hand-filled pages against another implementation.
+// The Reader decodes pages with parquet-go, so this checks the Writer's own pages against an independent
+// implementation.
 func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 	fields := fieldsOf(schema.Type{Kind: schema.BigInt, NotNull: true}, text, schema.Type{Kind: schema.Double},
 		schema.Type{Kind: schema.Boolean}, schema.ArrayOf(schema.ArrayOf(text)), schema.Type{Kind: schema.Int}, text)
 	random := rand.New(rand.NewPCG(1, 1))
 	var rows []value.Row
 	for i := range 20_000 {
-		// The strings and the small numbers repeat at first, and then outgrow their dictionaries. The last column starts late.
+		// The strings and the small numbers repeat at first, and then outgrow their dictionaries. The last column
+		// starts late.
 		word := value.Text(fmt.Sprint(random.IntN(1 + i*i/100_000)))
 		lists := []value.Value{{}, value.Nest(nil), value.Nest([]value.Value{word, {}})}
-		row := []value.Value{value.Int(int64(i) - 7), word, value.Float(float64(i % 9)), value.Bool(i%3 == 0), value.Nest(lists[:i%4])}
+		row := []value.Value{value.Int(int64(i) - 7), word, value.Float(float64(i % 9)), value.Bool(i%3 == 0)}
+		row = append(row, value.Nest(lists[:i%4]))
 		row = append(row, value.Int(random.Int64N(int64(9+i/15_000*numberSpan))-4), value.Value{})
 		if i > 5000 {
 			row[6] = word
@@ -59,7 +62,9 @@ func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 	if err != nil || len(w.rowGroups) < 3 {
 		t.Fatalf("got %d row groups and %v", len(w.rowGroups), err)
 	}
-	if b := summary.Bounds; b[0].Min.N != -7 || b[0].Max.N != 19_992 || summary.Last[0].N != 19_992 || b[1].Min.S != "0" || b[2].Max.Valid || b[5].Min.N != -4 || b[5].Max.N < numberSpan {
+	b := summary.Bounds
+	keyIsRight := b[0].Min.N == -7 && b[0].Max.N == 19_992 && summary.Last[0].N == 19_992
+	if !keyIsRight || b[1].Min.S != "0" || b[2].Max.Valid || b[5].Min.N != -4 || b[5].Max.N < numberSpan {
 		t.Errorf("the bounds are %v", b)
 	}
 	r, err := NewReader(memoryFile{bytes.NewReader(file.Bytes())}, "file", fields, fields, nil)
@@ -67,7 +72,9 @@ func TestRowsSurvivePagesAndRowGroups(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, want := range rows {
-		if got := r.Row(); !r.Next() || !slices.Equal(got.Values, want.Values) || got.Hidden != want.Hidden || got.Kind != want.Kind {
+		hasRow := r.Next()
+		got := r.Row()
+		if !hasRow || !slices.Equal(got.Values, want.Values) || got.Hidden != want.Hidden || got.Kind != want.Kind {
 			t.Fatalf("row %d: got %v, %v; want %v", i, got, r.Err(), want)
 		}
 	}
@@ -77,7 +84,8 @@ const batch = 256
 
 // benchRows returns rows of 30 numbers and 10 strings.
 func benchRows() ([]schema.Field, []value.Row) {
-	fields := fieldsOf(slices.Concat(slices.Repeat([]schema.Type{{Kind: schema.BigInt}}, 30), slices.Repeat([]schema.Type{text}, 10))...)
+	numbers := slices.Repeat([]schema.Type{{Kind: schema.BigInt}}, 30)
+	fields := fieldsOf(slices.Concat(numbers, slices.Repeat([]schema.Type{text}, 10))...)
 	random := rand.New(rand.NewPCG(1, 1))
 	rows := make([]value.Row, batch)
 	for i := range rows {
@@ -92,7 +100,7 @@ func benchRows() ([]schema.Field, []value.Row) {
 	return fields, rows
 }
 
-// BenchmarkReader is why plain columns have a reader of their own. The file is uncompressed.
+// BenchmarkReader compares flatReader with the general path, on an uncompressed file.
 func BenchmarkReader(b *testing.B) {
 	const count = 100_000
 	fields, rows := benchRows()
@@ -121,7 +129,7 @@ func BenchmarkReader(b *testing.B) {
 	}
 }
 
-// BenchmarkWriter is why pages are filled by hand. Both sides write uncompressed.
+// BenchmarkWriter compares the Writer with parquet-go's column writers. Neither compresses.
 func BenchmarkWriter(b *testing.B) {
 	fields, rows := benchRows()
 	b.Run("pages", func(b *testing.B) {
@@ -134,7 +142,8 @@ func BenchmarkWriter(b *testing.B) {
 		}
 	})
 	b.Run("column-writers", func(b *testing.B) {
-		w := parquet.NewWriter(io.Discard, fileSchema(fields), parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain))
+		w := parquet.NewWriter(io.Discard, fileSchema(fields),
+			parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain))
 		cells := make([]parquet.Value, batch)
 		for i := 0; b.Loop(); i++ {
 			for column := 0; i%batch == 0 && column < len(fields); column++ {

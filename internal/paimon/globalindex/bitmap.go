@@ -10,10 +10,16 @@ import (
 	"merger/internal/paimon/wire"
 )
 
-// A bitmap index's block starts with the number of its entries. Its footer is big-endian: the places of the null rows, of the
-// others and of the top block (12 bytes each), the number of keys, version, magic.
+// A bitmap index has these parts, with sizes in bytes:
 //
-// Java orders its keys by value and pypaimon by bytes, so every block is searched. Such an index has few keys.
+//	bitmaps and leaf blocks   a bitmap of rows for each key; between them, blocks that map keys to those bitmaps
+//	two more bitmaps          the null rows, and all other rows
+//	top block                 maps the first key of each leaf block to that block
+//	footer (big-endian)       the handles of the null rows, the other rows and the top block (12 each),
+//	                          the number of keys (4), version (4), magic (4)
+//
+// Java sorts the keys by value, and pypaimon by their bytes. So a lookup cannot rely on the order, and searches every
+// block. That is cheap, because bitmap indexes are for columns with few distinct values.
 const (
 	bitmapBlockBytes  = 16 << 10
 	bitmapFooterBytes = 48
@@ -22,19 +28,23 @@ const (
 
 var be = binary.BigEndian
 
+// bitmapBlock builds a block of a bitmap index: the number of entries, and then each entry's key and handle.
 type bitmapBlock struct {
-	first, entries []byte
-	count          uint64
+	firstKey []byte
+	entries  []byte
+	count    uint64
 }
 
 func (b *bitmapBlock) add(key []byte, h handle) {
-	b.count++
-	if b.count == 1 {
-		b.first = key
+	if b.count == 0 {
+		b.firstKey = key
 	}
-	b.entries = h.appendTo(wire.AppendSized(b.entries, key))
+	b.count++
+	b.entries = wire.AppendSized(b.entries, key)
+	b.entries = h.appendTo(b.entries)
 }
 
+// end writes the block, and empties b for the next block.
 func (b *bitmapBlock) end(w *Writer) handle {
 	h := w.putBlock(append(binary.AppendUvarint(nil, b.count), b.entries...))
 	b.entries = b.entries[:0]
@@ -44,56 +54,73 @@ func (b *bitmapBlock) end(w *Writer) handle {
 
 type bitmapWriter struct {
 	*Writer
-	block, top bitmapBlock
-	present    *roaring.Bitmap
-	keys       uint32
+	leaf bitmapBlock
+	top  bitmapBlock
+	// nonNullRows is the union of the rows of all keys so far.
+	nonNullRows *roaring.Bitmap
+	keyCount    uint32
 }
 
 func (w *bitmapWriter) add(key []byte, rows *roaring.Bitmap) {
-	w.present.Or(rows)
-	w.keys++
-	w.block.add(key, w.put(spell(rows)))
-	if len(w.block.entries) >= bitmapBlockBytes {
-		w.endBlock()
+	w.nonNullRows.Or(rows)
+	w.keyCount++
+	bitmap := w.put(encodeBitmap(rows))
+	w.leaf.add(key, bitmap)
+	if len(w.leaf.entries) >= bitmapBlockBytes {
+		w.endLeaf()
 	}
 }
 
-func (w *bitmapWriter) endBlock() {
-	if w.block.count > 0 {
-		w.top.add(w.block.first, w.block.end(w.Writer))
+func (w *bitmapWriter) endLeaf() {
+	if w.leaf.count > 0 {
+		block := w.leaf.end(w.Writer)
+		w.top.add(w.leaf.firstKey, block)
 	}
 }
 
 func (w *bitmapWriter) finish(nulls *roaring.Bitmap) {
-	w.endBlock()
+	w.endLeaf()
+	nullRows := w.put(encodeBitmap(nulls))
+	nonNullRows := w.put(encodeBitmap(w.nonNullRows))
+	top := w.top.end(w.Writer)
 	var footer []byte
-	for _, h := range []handle{w.put(spell(nulls)), w.put(spell(w.present)), w.top.end(w.Writer)} {
-		footer = be.AppendUint32(be.AppendUint64(footer, uint64(h.offset)), uint32(h.size))
+	for _, h := range []handle{nullRows, nonNullRows, top} {
+		footer = be.AppendUint64(footer, uint64(h.offset))
+		footer = be.AppendUint32(footer, uint32(h.size))
 	}
-	w.put(be.AppendUint32(be.AppendUint32(be.AppendUint32(footer, w.keys), version), bitmapMagic))
+	footer = be.AppendUint32(footer, w.keyCount)
+	footer = be.AppendUint32(footer, version)
+	footer = be.AppendUint32(footer, bitmapMagic)
+	w.put(footer)
 }
 
+// openBitmap reads the footer and the top block of a bitmap index.
 func (r *Reader) openBitmap() error {
+	const nullsAt, topAt, versionAt, magicAt = 0, 24, 40, 44
 	c, err := wire.Read(r.file, r.file.Size()-bitmapFooterBytes, bitmapFooterBytes)
 	if err != nil {
 		return err
 	}
-	at := func(offset int) handle {
-		return handle{int64(be.Uint64(c.Rest[offset:])), int64(be.Uint32(c.Rest[offset+8:]))}
+	footer := c.Rest
+	handleAt := func(offset int) handle {
+		return handle{int64(be.Uint64(footer[offset:])), int64(be.Uint32(footer[offset+8:]))}
 	}
-	if written := be.Uint32(c.Rest[40:]); be.Uint32(c.Rest[44:]) != bitmapMagic {
+	if be.Uint32(footer[magicAt:]) != bitmapMagic {
 		return wire.ErrDamaged
-	} else if written != version {
-		return fmt.Errorf("version %d: %w", written, errors.ErrUnsupported)
 	}
-	r.nulls = at(0)
-	r.blocks, err = r.entries(at(24))
+	if storedVersion := be.Uint32(footer[versionAt:]); storedVersion != version {
+		return fmt.Errorf("version %d: %w", storedVersion, errors.ErrUnsupported)
+	}
+	r.nulls = handleAt(nullsAt)
+	r.top, err = r.entries(handleAt(topAt))
 	return err
 }
 
+// bitmapEntries decodes a block of a bitmap index.
 func (r *Reader) bitmapEntries(c *wire.Cursor) (entries []entry) {
 	for count := c.Uvarint(); count > 0 && !c.Failed; count-- {
-		entries = append(entries, entry{c.Atom(r.typ, c.Sized()), readHandle(c).appendTo(nil)})
+		key := c.Atom(r.typ, c.Sized())
+		entries = append(entries, entry{key, readHandle(c).appendTo(nil)})
 	}
 	return entries
 }

@@ -11,8 +11,13 @@ import (
 	"merger/internal/paimon/wire"
 )
 
-// A btree's block ends in its entries' offsets, their number and the byte 1; or in their one size and the byte 0. Its
-// footer is little-endian: a bloom filter's place (20 bytes), the top block's and the null rows' (12 each), version, magic.
+// A btree index has two levels. Its parts are these, with sizes in bytes:
+//
+//	leaf blocks              map each key to a list of rows: their number, and then each row, all as varints
+//	null rows                a bitmap and its CRC-32 (4); left out if no row is null
+//	top block                maps the last key of each leaf block to that block
+//	footer (little-endian)   the location of a bloom filter (20), which merger leaves empty,
+//	                         the handles of the top block and the null rows (12 each), version (4), magic (4)
 const (
 	btreeBlockBytes  = 64 << 10
 	btreeFooterBytes = 52
@@ -20,15 +25,24 @@ const (
 	btreeMagic       = 0x50425449
 )
 
-type btreeBlock struct{ entries, offsets []byte }
+// btreeBlock builds a block of a btree index: the entries, the offset of each entry (4 bytes), the number of entries
+// (4), and the byte 1. Paimon has a shorter ending for entries of equal size, which is that size (4) and the byte 0.
+type btreeBlock struct {
+	entries []byte
+	offsets []byte
+}
 
 func (b *btreeBlock) add(key, data []byte) {
 	b.offsets = le.AppendUint32(b.offsets, uint32(len(b.entries)))
-	b.entries = wire.AppendSized(wire.AppendSized(b.entries, key), data)
+	b.entries = wire.AppendSized(b.entries, key)
+	b.entries = wire.AppendSized(b.entries, data)
 }
 
+// end writes the block, and empties b for the next block.
 func (b *btreeBlock) end(w *Writer) handle {
-	h := w.putBlock(append(le.AppendUint32(append(b.entries, b.offsets...), uint32(len(b.offsets)/4)), 1))
+	block := append(b.entries, b.offsets...)
+	block = le.AppendUint32(block, uint32(len(b.offsets)/4))
+	h := w.putBlock(append(block, 1))
 	b.entries = b.entries[:0]
 	b.offsets = b.offsets[:0]
 	return h
@@ -36,67 +50,81 @@ func (b *btreeBlock) end(w *Writer) handle {
 
 type btreeWriter struct {
 	*Writer
-	block, top btreeBlock
-	list       []byte
+	leaf btreeBlock
+	top  btreeBlock
+	// rowList is a reusable buffer for one key's rows.
+	rowList []byte
 }
 
 func (w *btreeWriter) add(key []byte, rows *roaring.Bitmap) {
-	w.list = binary.AppendUvarint(w.list[:0], rows.GetCardinality())
+	w.rowList = binary.AppendUvarint(w.rowList[:0], rows.GetCardinality())
 	rows.Iterate(func(row uint32) bool {
-		w.list = binary.AppendUvarint(w.list, uint64(row))
+		w.rowList = binary.AppendUvarint(w.rowList, uint64(row))
 		return true
 	})
-	w.block.add(key, w.list)
-	if len(w.block.entries) >= btreeBlockBytes {
-		w.endBlock()
+	w.leaf.add(key, w.rowList)
+	if len(w.leaf.entries) >= btreeBlockBytes {
+		w.endLeaf()
 	}
 }
 
-func (w *btreeWriter) endBlock() {
-	if len(w.block.entries) > 0 {
-		w.top.add(w.last, w.block.end(w.Writer).appendTo(nil))
+func (w *btreeWriter) endLeaf() {
+	if len(w.leaf.entries) > 0 {
+		block := w.leaf.end(w.Writer)
+		w.top.add(w.lastKey, block.appendTo(nil))
 	}
 }
 
 func (w *btreeWriter) finish(nulls *roaring.Bitmap) {
+	w.endLeaf()
 	var nullRows handle
-	w.endBlock()
 	if !nulls.IsEmpty() {
-		data := spell(nulls)
+		data := encodeBitmap(nulls)
 		nullRows = w.put(data)
 		w.put(le.AppendUint32(nil, crc32.ChecksumIEEE(data)))
 	}
+	top := w.top.end(w.Writer)
 	footer := make([]byte, bloomBytes)
-	for _, h := range []handle{w.top.end(w.Writer), nullRows} {
-		footer = le.AppendUint32(le.AppendUint64(footer, uint64(h.offset)), uint32(h.size))
+	for _, h := range []handle{top, nullRows} {
+		footer = le.AppendUint64(footer, uint64(h.offset))
+		footer = le.AppendUint32(footer, uint32(h.size))
 	}
-	w.put(le.AppendUint32(le.AppendUint32(footer, version), btreeMagic))
+	footer = le.AppendUint32(footer, version)
+	footer = le.AppendUint32(footer, btreeMagic)
+	w.put(footer)
 }
 
+// openBTree reads the footer and the top block of a btree index.
 func (r *Reader) openBTree() error {
-	c, err := wire.Read(r.file, r.file.Size()-btreeFooterBytes, btreeFooterBytes)
+	footer, err := wire.Read(r.file, r.file.Size()-btreeFooterBytes, btreeFooterBytes)
 	if err != nil {
 		return err
 	}
-	c.Take(bloomBytes)
-	top := handle{c.Int(8), c.Int(4)}
-	r.nulls = handle{c.Int(8), c.Int(4)}
-	r.ordered = true
-	if written := c.Int(4); c.Int(4) != btreeMagic {
+	footer.Take(bloomBytes)
+	top := handle{offset: footer.Int(8), size: footer.Int(4)}
+	r.nulls = handle{offset: footer.Int(8), size: footer.Int(4)}
+	storedVersion := footer.Int(4)
+	storedMagic := footer.Int(4)
+	if storedMagic != btreeMagic {
 		return wire.ErrDamaged
-	} else if written != version {
-		return fmt.Errorf("version %d: %w", written, errors.ErrUnsupported)
 	}
-	r.blocks, err = r.entries(top)
+	if storedVersion != version {
+		return fmt.Errorf("version %d: %w", storedVersion, errors.ErrUnsupported)
+	}
+	r.top, err = r.entries(top)
 	return err
 }
 
+// btreeEntries decodes a block of a btree index. It reads the entries in order, and so has no use for their offsets.
 func (r *Reader) btreeEntries(c *wire.Cursor) (entries []entry) {
-	if listed, count := c.TakeLast(1).Int(1), c.TakeLast(4).Int(4); listed != 0 {
+	hasOffsets := c.TakeLast(1).Int(1) != 0
+	count := c.TakeLast(4).Int(4)
+	if hasOffsets {
 		c.TakeLast(4 * count)
 	}
 	for len(c.Rest) > 0 && !c.Failed {
-		entries = append(entries, entry{c.Atom(r.typ, c.Sized()), c.Sized()})
+		key := c.Atom(r.typ, c.Sized())
+		entries = append(entries, entry{key, c.Sized()})
 	}
 	return entries
 }

@@ -13,7 +13,7 @@ import (
 
 var number = schema.Type{Kind: schema.BigInt}
 
-// write indexes rows in which the row n has 2n less their count, and the last is null.
+// write returns an index in which row n has the value 2n - rows. One more row, at the end, is null.
 func write(t testing.TB, kind string, rows uint32) (file, meta []byte) {
 	var out bytes.Buffer
 	w := NewWriter(&out, kind, &number)
@@ -57,30 +57,38 @@ func FuzzReader(f *testing.F) {
 		f.Add(file, kind == BTree)
 	}
 	f.Fuzz(func(t *testing.T, data []byte, isTree bool) {
-		r, err := NewReader(bytes.NewReader(data), map[bool]string{true: BTree, false: Bitmap}[isTree], &number)
+		kind := Bitmap
+		if isTree {
+			kind = BTree
+		}
+		r, err := NewReader(bytes.NewReader(data), kind, &number)
+		if err != nil {
+			return
+		}
 		for _, q := range []Query{{Null: true}, {Low: value.Int(-1)}, {High: value.Int(0)}} {
-			if err != nil {
-				return
-			} else if rows, err := r.Find(q); err == nil && rows.Validate() != nil {
+			if rows, err := r.Find(q); err == nil && rows.Validate() != nil {
 				t.Fatalf("%v gives a broken bitmap", q)
 			}
 		}
 	})
 }
 
-// Few changes of a file get past its checksums.
+// FuzzBlock fuzzes the content of a block, because almost every change to a whole file already fails a checksum.
 func FuzzBlock(f *testing.F) {
 	file, _ := write(f, BTree, 3)
 	f.Add(file[:41])
 	f.Add(append([]byte{1, 8}, make([]byte, 10)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := &Reader{file: bytes.NewReader(file), typ: &number}
-		for _, entries := range [][]entry{r.btreeEntries(&wire.Cursor{Rest: data}), r.bitmapEntries(&wire.Cursor{Rest: data})} {
+		btreeEntries := r.btreeEntries(&wire.Cursor{Rest: data})
+		bitmapEntries := r.bitmapEntries(&wire.Cursor{Rest: data})
+		for _, entries := range [][]entry{btreeEntries, bitmapEntries} {
 			if len(entries) > len(data) {
 				t.Fatalf("%d bytes give %d entries", len(data), len(entries))
 			}
 		}
-		for _, r.ordered = range []bool{true, false} {
+		for _, isBTree := range []bool{true, false} {
+			r.isBTree = isBTree
 			if rows := roaring.New(); r.addRows(rows, &wire.Cursor{Rest: data}) == nil && rows.Validate() != nil {
 				t.Fatal("the bitmap is broken")
 			}

@@ -2,7 +2,6 @@ package rowfile
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -16,24 +15,31 @@ var (
 	text    = schema.Type{Kind: schema.VarChar, Precision: schema.Unbounded}
 	number  = schema.Type{Kind: schema.Int}
 	columns = schema.Fields{
-		{Type: number}, {Type: text}, {Type: schema.VectorOf(number, 1)}, {Type: schema.MapOf(text, schema.ArrayOf(number))},
-		{Type: schema.Type{Kind: schema.Timestamp, Precision: 9}}, {Type: schema.Type{Kind: schema.Decimal, Precision: 30}},
+		{Type: number},
+		{Type: text},
+		{Type: schema.VectorOf(number, 1)},
+		{Type: schema.MapOf(text, schema.ArrayOf(number))},
+		{Type: schema.Type{Kind: schema.Timestamp, Precision: 9}},
+		{Type: schema.Type{Kind: schema.Decimal, Precision: 30}},
 	}
 )
 
 func rowAt(n int64) []value.Value {
 	list := value.Nest([]value.Value{value.Int(-n)})
-	return []value.Value{value.Int(n), value.Text(strings.Repeat("x", int(n%99))), list, value.Nest([]value.Value{value.Text("k"), list}), {N: n, Nanos: 7, Valid: true}, {}}
+	word := value.Text(strings.Repeat("x", int(n%99)))
+	entries := value.Nest([]value.Value{value.Text("k"), list})
+	return []value.Value{value.Int(n), word, list, entries, {N: n, Nanos: 7, Valid: true}, {}}
 }
 
 func write(t testing.TB, rows int64) []byte {
 	var out bytes.Buffer
 	w := NewWriter(&out, columns)
-	err := error(nil)
 	for n := range rows {
-		err = errors.Join(err, w.Write(rowAt(n)))
+		if err := w.Write(rowAt(n)); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if err = errors.Join(err, w.Close()); err != nil {
+	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -55,7 +61,10 @@ func FuzzReader(f *testing.F) {
 	f.Add(write(f, 3))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, err := NewReader(bytes.NewReader(data), columns, 3)
-		for n := int64(0); err == nil && n < 3; n++ {
+		if err != nil {
+			return
+		}
+		for n := range int64(3) {
 			if row, err := r.Row(nil, n); err == nil && len(row) != len(columns) {
 				t.Fatalf("row %d is %v", n, row)
 			}
@@ -63,7 +72,7 @@ func FuzzReader(f *testing.F) {
 	})
 }
 
-// Few changes of a file get past its compression.
+// FuzzRow fuzzes a decompressed row, because almost every change to a whole file already fails in zstd.
 func FuzzRow(f *testing.F) {
 	data := write(f, 1)
 	r, err := NewReader(bytes.NewReader(data), columns, 1)
@@ -73,7 +82,8 @@ func FuzzRow(f *testing.F) {
 	f.Add(r.block)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c := wire.Cursor{Rest: data}
-		if row := readMembers(nil, &c, &r.row, int64(len(columns)), -1); !c.Failed && (len(row) != len(columns) || row[3].Len() > 16*len(data)) {
+		row := readMembers(nil, &c, &r.rowType, int64(len(columns)), rowFields)
+		if !c.Failed && (len(row) != len(columns) || row[3].Len() > 16*len(data)) {
 			t.Fatalf("%d bytes give %v", len(data), row)
 		}
 	})

@@ -8,10 +8,15 @@ import (
 	"merger/schema"
 )
 
-// A ROW is a bitmap of its nulls, and then its other values. An ARRAY is the same after its size, but a vector has no bitmap.
-// A MAP is an array of its keys and one of its values.
+// Nested values are encoded like this:
+//
+//	ROW      a bitmap of the null fields, and then the other fields
+//	ARRAY    the number of elements, a bitmap of the null elements, and then the other elements
+//	VECTOR   like ARRAY, but without the bitmap
+//	MAP      an ARRAY of the keys, and then an ARRAY of the values
 
-// appendMembers appends every step-th member from the first on.
+// appendMembers appends a null bitmap and the values of members[first], members[first+step] and so on. A step of 2
+// picks the keys or the values of a MAP, whose members alternate between the two.
 func appendMembers(dst []byte, t *schema.Type, members []value.Value, first, step int) []byte {
 	bitmap := len(dst)
 	if !t.IsVector() {
@@ -35,7 +40,8 @@ func appendValue(dst []byte, t *schema.Type, v value.Value) []byte {
 		members := v.Members(nil)
 		lists := len(t.Fields)
 		for list := range lists {
-			dst = appendMembers(binary.AppendUvarint(dst, uint64(len(members)/lists)), t, members, list, lists)
+			dst = binary.AppendUvarint(dst, uint64(len(members)/lists))
+			dst = appendMembers(dst, t, members, list, lists)
 		}
 		return dst
 	case t.Kind.IsText(), t.Kind.IsBytes():
@@ -46,21 +52,26 @@ func appendValue(dst []byte, t *schema.Type, v value.Value) []byte {
 	return wire.AppendAtom(dst, t, v)
 }
 
-// readMembers appends some values. They are all of one list, or for -1 the fields of a ROW.
+// rowFields tells readMembers to read the fields of a ROW, which each have their own type.
+const rowFields = -1
+
+// readMembers reads a null bitmap and count values, and appends the values to dst. The argument list says which members
+// of t these are: 0 for the elements of an ARRAY or the keys of a MAP, 1 for the values of a MAP, or rowFields.
 func readMembers(dst []value.Value, c *wire.Cursor, t *schema.Type, count int64, list int) []value.Value {
 	var bitmap []byte
 	if !t.IsVector() {
-		bitmap = c.Take(count/8 + min(1, count%8))
+		bitmap = c.Take(count/8 + min(1, count%8)) // (count+7)/8 could overflow if count is damaged.
 	}
 	for i := 0; int64(i) < count && !c.Failed; i++ {
-		var v value.Value
-		if member := t.Member(i); bitmap == nil || bitmap[i/8]&(1<<(i%8)) == 0 {
-			if list >= 0 {
-				member = t.Member(list)
-			}
-			v = readValue(c, member)
+		isNull := bitmap != nil && bitmap[i/8]&(1<<(i%8)) != 0
+		switch {
+		case isNull:
+			dst = append(dst, value.Value{})
+		case list == rowFields:
+			dst = append(dst, readValue(c, t.Member(i)))
+		default:
+			dst = append(dst, readValue(c, t.Member(list)))
 		}
-		dst = append(dst, v)
 	}
 	return dst
 }
@@ -68,15 +79,19 @@ func readMembers(dst []value.Value, c *wire.Cursor, t *schema.Type, count int64,
 func readValue(c *wire.Cursor, t *schema.Type) value.Value {
 	switch {
 	case t.Kind == schema.Row:
-		return value.Nest(readMembers(nil, c, t, int64(len(t.Fields)), -1))
+		return value.Nest(readMembers(nil, c, t, int64(len(t.Fields)), rowFields))
 	case t.Kind == schema.Array:
 		return value.Nest(readMembers(nil, c, t, c.Uvarint(), 0))
 	case t.Kind == schema.Map:
 		keys := readMembers(nil, c, t, c.Uvarint(), 0)
 		values := readMembers(nil, c, t, c.Uvarint(), 1)
+		c.Require(len(keys) == len(values))
+		if c.Failed {
+			return value.Nest(nil)
+		}
 		var entries []value.Value
-		for c.Failed = c.Failed || len(keys) != len(values); !c.Failed && len(keys) > 0; keys, values = keys[1:], values[1:] {
-			entries = append(entries, keys[0], values[0])
+		for i := range keys {
+			entries = append(entries, keys[i], values[i])
 		}
 		return value.Nest(entries)
 	case wire.NeedsLength(t):

@@ -1,4 +1,5 @@
-// Package wire holds the small encodings that Paimon's blob files, row sidecars and global indexes share.
+// Package wire holds the encodings that Paimon's blob files, row sidecars and global indexes have in common: numbers,
+// atomic values and zstd blocks. Its functions are safe for concurrent use, and a Cursor is not.
 package wire
 
 import (
@@ -13,45 +14,57 @@ import (
 	"merger/schema"
 )
 
-// ErrDamaged says that bytes are not what their format allows.
+// ErrDamaged is the error for bytes that do not follow their format.
 var ErrDamaged = errors.New("its bytes do not follow its format")
 
-// Cursor takes bytes apart. Past their end it returns zeros, and remembers that.
+// Cursor decodes a byte slice piece by piece. A read past the end, or of a malformed value, sets Failed. From then on,
+// every read returns a zero value. So a caller can make many reads, and check Err once at the end.
 type Cursor struct {
+	// Rest holds the bytes that have not been read.
 	Rest   []byte
 	Failed bool
 }
 
-// Take returns the next bytes, or nil.
-func (c *Cursor) Take(n int64) (taken []byte) {
-	c.Failed = c.Failed || n < 0 || n > int64(len(c.Rest))
-	if !c.Failed {
-		taken = c.Rest[:n:n]
-		c.Rest = c.Rest[n:]
+// Require fails the cursor unless the condition holds.
+func (c *Cursor) Require(condition bool) {
+	if !condition {
+		c.Failed = true
 	}
+}
+
+// Take reads the next n bytes, without copying them. It returns nil if the cursor has failed.
+func (c *Cursor) Take(n int64) []byte {
+	c.Require(n >= 0 && n <= int64(len(c.Rest)))
+	if c.Failed {
+		return nil
+	}
+	taken := c.Rest[:n:n]
+	c.Rest = c.Rest[n:]
 	return taken
 }
 
-// TakeLast is Take from the end.
+// TakeLast cuts the last n bytes off the cursor, and returns a new cursor over them. If there are not that many bytes,
+// both cursors fail.
 func (c *Cursor) TakeLast(n int64) *Cursor {
 	tail := &Cursor{Rest: c.Rest}
 	c.Rest = tail.Take(int64(len(c.Rest)) - n)
-	c.Failed = c.Failed || tail.Failed
+	c.Require(!tail.Failed)
 	tail.Failed = c.Failed
 	return tail
 }
 
-// Int returns a signed little-endian number of some bytes.
+// Int reads a signed little-endian integer of 1 to 8 bytes.
 func (c *Cursor) Int(size int64) int64 {
 	var padded [8]byte
 	copy(padded[:], c.Take(size))
-	return int64(binary.LittleEndian.Uint64(padded[:])) << (64 - 8*size) >> (64 - 8*size)
+	unusedBits := 64 - 8*size
+	return int64(binary.LittleEndian.Uint64(padded[:])) << unusedBits >> unusedBits // The shifts extend the sign.
 }
 
-// Uvarint returns a number that is not negative.
+// Uvarint reads an unsigned varint, which must fit in an int64.
 func (c *Cursor) Uvarint() int64 {
 	n, size := binary.Uvarint(c.Rest)
-	c.Failed = c.Failed || size <= 0 || n > math.MaxInt64
+	c.Require(size > 0 && n <= math.MaxInt64)
 	if c.Failed {
 		return 0
 	}
@@ -59,7 +72,7 @@ func (c *Cursor) Uvarint() int64 {
 	return int64(n)
 }
 
-// Sized returns bytes that follow their length.
+// Sized reads what AppendSized wrote.
 func (c *Cursor) Sized() []byte { return c.Take(c.Uvarint()) }
 
 // Err returns ErrDamaged if the cursor has failed.
@@ -70,12 +83,12 @@ func (c *Cursor) Err() error {
 	return nil
 }
 
-// AppendSized appends bytes after their length.
+// AppendSized appends the length of data as an unsigned varint, and then data.
 func AppendSized(dst, data []byte) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
 }
 
-// AppendDeltas appends each number as its difference from the one before.
+// AppendDeltas appends each number's difference from the previous number, as a signed varint.
 func AppendDeltas(dst []byte, numbers []int64) []byte {
 	last := int64(0)
 	for _, n := range numbers {
@@ -85,28 +98,34 @@ func AppendDeltas(dst []byte, numbers []int64) []byte {
 	return dst
 }
 
-// Deltas reverses AppendDeltas, for some bytes that the cursor has given.
+// Deltas decodes data, which AppendDeltas wrote. It does not advance the cursor, but fails it if data is malformed.
 func (c *Cursor) Deltas(data []byte) (numbers []int64) {
-	for last := int64(0); len(data) > 0 && !c.Failed; numbers = append(numbers, last) {
+	last := int64(0)
+	for len(data) > 0 && !c.Failed {
 		delta, size := binary.Varint(data)
-		last += delta
+		c.Require(size > 0)
 		data = data[max(size, 0):]
-		c.Failed = size <= 0
+		last += delta
+		numbers = append(numbers, last)
 	}
 	return numbers
 }
 
+// widths holds the size in bytes of each fixed-size type. A wide DECIMAL is not of fixed size.
 var widths = map[schema.Kind]int64{
-	schema.Boolean: 1, schema.TinyInt: 1, schema.SmallInt: 2, schema.Int: 4, schema.Date: 4, schema.Time: 4, schema.Float: 4,
+	schema.Boolean: 1, schema.TinyInt: 1, schema.SmallInt: 2,
+	schema.Int: 4, schema.Date: 4, schema.Time: 4, schema.Float: 4,
 	schema.BigInt: 8, schema.Double: 8, schema.Timestamp: 8, schema.TimestampLTZ: 8, schema.Decimal: 8,
 }
 
+// isWide reports whether a type is a DECIMAL whose values do not fit in an int64.
 func isWide(t *schema.Type) bool { return t.Kind == schema.Decimal && t.Precision > value.SmallDigits }
 
-// NeedsLength reports whether the bytes of an atomic type do not tell where they end.
+// NeedsLength reports whether a reader must be told the length of an encoded value of this atomic type.
 func NeedsLength(t *schema.Type) bool { return t.Kind.IsText() || t.Kind.IsBytes() || isWide(t) }
 
-// AppendAtom appends a value that is neither null nor nested, without a length.
+// AppendAtom appends an atomic value, which is one that is not an ARRAY, MAP or ROW. The value must not be null. No
+// length is written. A timestamp is milliseconds, followed by a varint of nanoseconds if its precision is above 3.
 func AppendAtom(dst []byte, t *schema.Type, v value.Value) []byte {
 	switch {
 	case isWide(t):
@@ -123,7 +142,7 @@ func AppendAtom(dst []byte, t *schema.Type, v value.Value) []byte {
 	return dst
 }
 
-// TrimSign returns the shortest form of a big-endian two's complement number.
+// TrimSign removes the redundant leading bytes from a big-endian two's complement integer.
 func TrimSign(b []byte) []byte {
 	for len(b) > 1 && b[0] == byte(int8(b[1])>>7) {
 		b = b[1:]
@@ -131,7 +150,7 @@ func TrimSign(b []byte) []byte {
 	return b
 }
 
-// Fixed reads a value of a type that needs no length.
+// Fixed reads an atomic value of a type for which NeedsLength is false.
 func (c *Cursor) Fixed(t *schema.Type) value.Value {
 	v := value.Int(c.Int(widths[t.Kind]))
 	if t.Kind == schema.Float {
@@ -142,7 +161,8 @@ func (c *Cursor) Fixed(t *schema.Type) value.Value {
 	return v
 }
 
-// Atom reverses AppendAtom, for some bytes that the cursor has given. Text points into them.
+// Atom decodes data, which must be exactly one value from AppendAtom. It does not advance the cursor, but fails it if
+// data is malformed. A string in the result points into data.
 func (c *Cursor) Atom(t *schema.Type, data []byte) value.Value {
 	switch {
 	case isWide(t) && (len(data) == 0 || len(data) > value.WideBytes):
@@ -153,19 +173,19 @@ func (c *Cursor) Atom(t *schema.Type, data []byte) value.Value {
 	case NeedsLength(t):
 		return value.Text(value.View(data))
 	}
-	own := Cursor{Rest: data}
-	v := own.Fixed(t)
-	c.Failed = c.Failed || own.Failed || len(own.Rest) > 0
+	inner := Cursor{Rest: data}
+	v := inner.Fixed(t)
+	c.Require(!inner.Failed && len(inner.Rest) == 0)
 	return v
 }
 
-// File is an open one.
+// File is a file that is open for reading.
 type File interface {
 	io.ReaderAt
 	Size() int64
 }
 
-// Read returns a part of a file. It allocates nothing for one that lies outside.
+// Read reads a range of a file. The range may come from damaged bytes, so it is checked before any memory is allocated.
 func Read(file File, offset, length int64) (*Cursor, error) {
 	if offset < 0 || length < 0 || length > file.Size() || offset > file.Size()-length {
 		return nil, ErrDamaged
@@ -175,7 +195,7 @@ func Read(file File, offset, length int64) (*Cursor, error) {
 	return &Cursor{Rest: data}, err
 }
 
-// blockBytesMax bounds what a compressed block may claim to hold.
+// blockBytesMax limits the uncompressed size that a compressed block may claim.
 const blockBytesMax = 256 << 20
 
 var (
@@ -183,12 +203,12 @@ var (
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true))
 )
 
-// Compress appends a zstd frame.
+// Compress appends data to dst, compressed as one zstd frame.
 func Compress(dst, data []byte) []byte { return encoder.EncodeAll(data, dst) }
 
-// Decompress returns the contents of a zstd frame, which must have a size.
+// Decompress returns the content of a zstd frame. It fails unless the content has exactly the given size.
 func Decompress(frame []byte, size int64) ([]byte, error) {
-	// A block of zstd takes four bytes at least, and gives 128 KiB at most.
+	// A zstd block takes at least 4 bytes and yields at most 128 KiB, so no frame expands more than 2^15 times.
 	if size < 0 || size > min(blockBytesMax, int64(len(frame))<<15) {
 		return nil, ErrDamaged
 	}

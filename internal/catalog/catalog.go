@@ -1,7 +1,10 @@
-// Package catalog keeps the databases and tables of warehouses.
+// Package catalog manages the databases and tables in warehouses, and checks table definitions.
 //
-// A change is checked and returned as an Action, and the Catalog answers from then on as if it had been made. So a
-// whole script can be checked before anything is written.
+// A Catalog separates planning a change from making it. A method such as Drop returns an Action that will make the
+// change, and the Catalog answers later questions as if the change had already been made. So a whole script can be
+// checked before anything is written.
+//
+// A Catalog is not safe for concurrent use. A Table is.
 package catalog
 
 import (
@@ -25,40 +28,43 @@ const DefaultDatabase = "default"
 
 const databaseSuffix = ".db"
 
-// ErrRaced is in the error of a change that has lost to another.
+// ErrRaced is wrapped by the error of an Action if another process has stored a different definition first.
 var ErrRaced = errors.New("another process has just defined")
 
-// Action writes a change.
+// Action makes a planned change.
 type Action func(context.Context) error
 
-// Place is a table's or a database's folder.
+// Place is the folder of a table or a database in a store.
 type Place struct {
 	Store  storage.Store
 	Folder string
 }
 
-// DatabaseAt returns the place of a warehouse's database.
+// DatabaseAt returns the place of a database in the warehouse store.
 func DatabaseAt(store storage.Store, name string) Place { return Place{store, name + databaseSuffix} }
 
-// TableAt returns the place of a warehouse's table.
+// TableAt returns the place of a table in the warehouse store.
 func TableAt(store storage.Store, database, name string) Place {
 	return Place{store, paimon.Folder(database, name)}
 }
 
+// String returns the folder's absolute path or URL.
 func (p Place) String() string { return p.Store.Location(p.Folder) }
 
-// Catalog sees every warehouse, with the changes that have been planned. The zero Catalog has planned none.
+// Catalog reads any warehouse, and overlays the changes that have been planned. The zero Catalog is ready to use.
 type Catalog struct {
-	// planned holds folders by location. One that does not exist has been dropped.
+	// planned holds what each changed folder will be like, by its absolute path or URL.
 	planned map[string]folder
 }
 
+// folder is the planned content of a table's or a database's folder.
 type folder struct {
+	// exists is false if the folder is to be dropped.
 	exists  bool
 	schemas []*schema.Table
 }
 
-// Forget drops the planned changes, once they have been made or given up.
+// Forget discards the planned changes. Call it once their Actions have run, or will never run.
 func (c *Catalog) Forget() { c.planned = nil }
 
 func (c *Catalog) plan(p Place, f folder) {
@@ -68,16 +74,18 @@ func (c *Catalog) plan(p Place, f folder) {
 	c.planned[p.String()] = f
 }
 
-// list returns the names in a folder.
+// list returns the sorted names in a folder, as they will be after the planned changes.
 func (c *Catalog) list(ctx context.Context, p Place) ([]string, error) {
 	stored, err := p.Store.List(ctx, p.Folder)
 	names := map[string]bool{}
 	for _, name := range stored {
 		names[name] = true
 	}
-	for location, f := range c.planned {
-		if name := path.Base(location); p.Store.Location(path.Join(p.Folder, name)) == location {
-			names[name] = f.exists
+	for location, planned := range c.planned {
+		name := path.Base(location)
+		isInFolder := p.Store.Location(path.Join(p.Folder, name)) == location
+		if isInFolder {
+			names[name] = planned.exists
 		}
 	}
 	maps.DeleteFunc(names, func(_ string, exists bool) bool { return !exists })
@@ -89,7 +97,7 @@ func (c *Catalog) Databases(ctx context.Context, store storage.Store) ([]string,
 	folders, err := c.list(ctx, Place{store, "."})
 	names := []string{DefaultDatabase}
 	for _, folder := range folders {
-		if name, is := strings.CutSuffix(folder, databaseSuffix); is {
+		if name, isDatabase := strings.CutSuffix(folder, databaseSuffix); isDatabase {
 			names = append(names, name)
 		}
 	}
@@ -97,13 +105,15 @@ func (c *Catalog) Databases(ctx context.Context, store storage.Store) ([]string,
 	return slices.Compact(names), err
 }
 
-// Tables lists a database's tables.
+// Tables lists a database's tables. A folder without a definition is left out. A table whose definition cannot be read
+// is listed, so that a user can see it and drop it.
 func (c *Catalog) Tables(ctx context.Context, database Place) ([]string, error) {
 	folders, err := c.list(ctx, database)
-	return slices.DeleteFunc(folders, func(name string) bool {
-		schemas, unreadable := c.Schemas(ctx, Place{database.Store, path.Join(database.Folder, name)})
-		return len(schemas) == 0 && unreadable == nil
-	}), err
+	isNoTable := func(name string) bool {
+		schemas, err := c.Schemas(ctx, Place{database.Store, path.Join(database.Folder, name)})
+		return len(schemas) == 0 && err == nil
+	}
+	return slices.DeleteFunc(folders, isNoTable), err
 }
 
 // Schemas returns every definition that a table has had, oldest first. A missing table has none.
@@ -114,7 +124,7 @@ func (c *Catalog) Schemas(ctx context.Context, table Place) ([]*schema.Table, er
 	return paimon.ReadSchemas(ctx, table.Store, table.Folder)
 }
 
-// CreateDatabase plans a database.
+// CreateDatabase plans the creation of a database.
 func (c *Catalog) CreateDatabase(database Place) Action {
 	c.plan(database, folder{exists: true})
 	return func(ctx context.Context) error { return database.Store.MakeFolder(ctx, database.Folder) }
@@ -129,7 +139,7 @@ func (c *Catalog) Drop(p Place) Action {
 				return err
 			}
 		}
-		// Snapshots go first, so that a crash leaves no table with files missing.
+		// The snapshots are deleted first, so that a crash cannot leave a snapshot whose files are missing.
 		if err := p.Store.DeleteAll(ctx, path.Join(p.Folder, "snapshot")); err != nil {
 			return err
 		}
@@ -137,7 +147,8 @@ func (c *Catalog) Drop(p Place) Action {
 	}
 }
 
-// AddSchema plans a definition to follow the ones that a table has had, and gives it its ID.
+// AddSchema plans to store a definition as the version after past, which is empty for a new table. It sets
+// definition.ID.
 func (c *Catalog) AddSchema(table Place, past []*schema.Table, definition *schema.Table) Action {
 	definition.ID = 0
 	if len(past) > 0 {
@@ -149,15 +160,23 @@ func (c *Catalog) AddSchema(table Place, past []*schema.Table, definition *schem
 		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		// Two copies of one job may start together.
-		stored, err := paimon.Open(ctx, table.Store, table.Folder)
-		if err != nil {
-			return err
-		}
-		theirs, err := stored.SchemaAt(ctx, definition.ID)
-		if err == nil && (len(Differences(theirs, definition)) > 0 || theirs.Options[EvolvedOption] != definition.Options[EvolvedOption]) {
-			return fmt.Errorf("%w %s differently; start again", ErrRaced, table)
-		}
+		return checkSameSchema(ctx, table, definition)
+	}
+}
+
+// checkSameSchema fails unless the stored definition with the same id equals the given definition. Two instances of one
+// job may start together and both try to store it, which is harmless.
+func checkSameSchema(ctx context.Context, table Place, wanted *schema.Table) error {
+	opened, err := paimon.Open(ctx, table.Store, table.Folder)
+	if err != nil {
 		return err
 	}
+	stored, err := opened.SchemaAt(ctx, wanted.ID)
+	if err != nil {
+		return err
+	}
+	if len(Differences(stored, wanted)) > 0 || stored.Options[EvolvedOption] != wanted.Options[EvolvedOption] {
+		return fmt.Errorf("%w %s differently; start again", ErrRaced, table)
+	}
+	return nil
 }

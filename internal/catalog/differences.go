@@ -10,14 +10,17 @@ import (
 	"merger/schema"
 )
 
-// Differences says how a wanted definition differs from a stored one. Comments, defaults and secrets play no part.
+// Differences describes how a stored definition differs from a wanted one, in phrases about the stored table such as
+// "it has no column price". Comments, default values and secret options are ignored.
 func Differences(stored, wanted *schema.Table) (differences []string) {
 	add := func(format string, args ...any) { differences = append(differences, fmt.Sprintf(format, args...)) }
 	for _, f := range wanted.Fields {
-		if at := stored.Fields.Index(f.Name); at < 0 {
+		at := stored.Fields.Index(f.Name)
+		switch {
+		case at < 0:
 			add("it has no column %s", f.Name)
-		} else if t := stored.Fields[at].Type; !t.Equal(f.Type) {
-			add("its column %s is %s", f.Name, t)
+		case !stored.Fields[at].Type.Equal(f.Type):
+			add("its column %s is %s", f.Name, stored.Fields[at].Type)
 		}
 	}
 	if names := stored.Fields.Names(); len(differences) == 0 && !slices.Equal(names, wanted.Fields.Names()) {
@@ -51,28 +54,35 @@ func DifferingOptions(stored, wanted *schema.Table) []string {
 	})
 }
 
-// RowRules returns a definition with only the options that decide what its rows are, each in one spelling. Two
-// definitions whose RowRules have no Differences make the same rows of the same INSERT.
+// RowRules returns a copy of a definition that has only the options that affect how rows are merged, each in a
+// canonical form. If the RowRules of two definitions have no Differences, the same INSERT gives the same rows in both
+// tables.
 func RowRules(d *schema.Table) *schema.Table {
 	rules := new(*d)
 	rules.Options = map[string]string{}
 	for key, text := range d.Options {
-		if (!DecidesMerge(key) && key != paimon.KeyOption) || isColumnNote(key) || CheckEffect(d, key) != nil {
+		affectsRows := (DecidesMerge(key) || key == paimon.KeyOption) && !isColumnMetadata(key)
+		if !affectsRows || CheckEffect(d, key) != nil {
 			continue
 		}
-		_, suffix := cutFieldKey(key)
-		switch {
-		case suffix == "list-agg-delimiter":
-		case suffix == groupSuffix:
-			text = strings.Join(slices.Sorted(slices.Values(splitNames(text))), ",")
-		case slices.Contains(columnLists, key), slices.Contains(memberLists, suffix):
-			text = strings.Join(splitNames(text), ",")
-		case slices.Contains([]string{"false", "deduplicate", "ascending"}, normalised(text)):
-			continue // These are the defaults.
-		default:
-			text = normalised(text)
+		if canonical, isDefault := canonicalValue(key, text); !isDefault {
+			rules.Options[key] = canonical
 		}
-		rules.Options[key] = text
 	}
 	return rules
+}
+
+// canonicalValue returns the value of a merge option in a form that is the same for all values with the same meaning.
+func canonicalValue(key, text string) (canonical string, isDefault bool) {
+	_, suffix := cutFieldKey(key)
+	switch {
+	case suffix == "list-agg-delimiter":
+		return text, false // Spaces and letter case matter here.
+	case suffix == sequenceGroupSuffix:
+		return strings.Join(slices.Sorted(slices.Values(splitNames(text))), ","), false
+	case slices.Contains(columnListOptions, key), slices.Contains(memberListSuffixes, suffix):
+		return strings.Join(splitNames(text), ","), false
+	}
+	canonical = normalised(text)
+	return canonical, slices.Contains([]string{"false", "deduplicate", "ascending"}, canonical)
 }

@@ -7,19 +7,23 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
-	"merger/internal/value"
 	"merger/schema"
 )
 
-// Edit is the next version of a definition, in the making. Its errors are of type *option.Error.
+// rewriteHint is the advice for a change that the stored files rule out.
+const rewriteHint = "write the rows to a new table"
+
+// Edit builds the next version of a table's definition, for ALTER TABLE. Its errors are of type *option.Error.
 //
-// A path names a column, and then fields inside it. An array's is "element", and a map's "value".
+// Its methods take a path: a column's name, followed by the names of nested fields, as in items.element.price. The
+// member of an ARRAY is named "element", and the value of a MAP is named "value".
 type Edit struct {
 	*schema.Table
+	// highestID is the highest field id that the table has ever had. Ids are never reused.
 	highestID int
 }
 
-// NewEdit starts from the last of a table's definitions.
+// NewEdit starts an Edit, given all the definitions that the table has had, oldest first.
 func NewEdit(past []*schema.Table) *Edit {
 	e := &Edit{Table: new(*past[len(past)-1])}
 	e.Fields = cloneFields(e.Fields)
@@ -31,6 +35,7 @@ func NewEdit(past []*schema.Table) *Edit {
 	return e
 }
 
+// cloneFields returns a deep copy.
 func cloneFields(fields []schema.Field) []schema.Field {
 	fields = slices.Clone(fields)
 	for i := range fields {
@@ -39,10 +44,11 @@ func cloneFields(fields []schema.Field) []schema.Field {
 	return fields
 }
 
-// siblings returns the list that a path ends in, and whether that is a ROW's or the table's.
-func (e *Edit) siblings(path []string) (fields *[]schema.Field, named bool, err error) {
+// siblings returns the list of fields in which the last name of a path belongs. The result isNamed is true for the
+// table's columns and for the fields of a ROW, and false for the members of an ARRAY or a MAP.
+func (e *Edit) siblings(path []string) (fields *[]schema.Field, isNamed bool, err error) {
 	fields = (*[]schema.Field)(&e.Fields)
-	named = true
+	isNamed = true
 	for i, name := range path[:len(path)-1] {
 		at, err := indexIn(*fields, path[:i+1])
 		if err != nil {
@@ -50,189 +56,170 @@ func (e *Edit) siblings(path []string) (fields *[]schema.Field, named bool, err 
 		}
 		t := &(*fields)[at].Type
 		if !t.Kind.IsNested() || (t.Kind == schema.Map && path[i+1] == "key") {
-			return nil, false, option.Errorf("", "name a field of a ROW, an ARRAY's element or a MAP's value", "%s is %s, and has no %s to change", name, t, path[i+1])
+			return nil, false, option.Errorf("", "name a field of a ROW, an ARRAY's element or a MAP's value",
+				"%s is %s, and has no %s to change", name, t, path[i+1])
 		}
 		fields = &t.Fields
-		named = t.Kind == schema.Row
+		isNamed = t.Kind == schema.Row
 	}
-	return fields, named, nil
+	return fields, isNamed, nil
 }
 
+// namedSiblings is like siblings, but fails for a member of an ARRAY or a MAP, which cannot be added, dropped or
+// renamed.
+func (e *Edit) namedSiblings(path []string) (*[]schema.Field, error) {
+	fields, isNamed, err := e.siblings(path)
+	if err != nil {
+		return nil, err
+	}
+	if !isNamed {
+		return nil, option.Errorf("", "go on to a ROW, as in items.element.price",
+			"%s is no field of a ROW", strings.Join(path, "."))
+	}
+	return fields, nil
+}
+
+// indexIn returns the position in fields of the last name of a path, and fails if there is no such field.
 func indexIn(fields schema.Fields, path []string) (int, error) {
-	at := fields.Index(path[len(path)-1])
+	name := path[len(path)-1]
+	at := fields.Index(name)
 	if at < 0 {
-		return at, option.Errorf("", suggest.Hint(path[len(path)-1], fields.Names()), "the table has no column %s", strings.Join(path, "."))
+		return at, option.Errorf("", suggest.Hint(name, fields.Names()),
+			"the table has no column %s", strings.Join(path, "."))
 	}
 	return at, nil
 }
 
-// find returns a field's list and its place in it. Only a named field can be added, dropped or renamed.
-func (e *Edit) find(path []string, mustBeNamed, mustExist bool) (*[]schema.Field, int, error) {
-	fields, named, err := e.siblings(path)
-	if err != nil {
-		return nil, 0, err
+// checkNameIsFree fails if fields has a field with the last name of a path.
+func checkNameIsFree(fields schema.Fields, path []string) error {
+	if fields.Index(path[len(path)-1]) >= 0 {
+		return option.Errorf("", "choose another name", "the table already has a column %s", strings.Join(path, "."))
 	}
-	at, err := indexIn(*fields, path)
-	switch {
-	case mustBeNamed && !named:
-		err = option.Errorf("", "go on to a ROW, as in items.element.price", "%s is no field of a ROW", strings.Join(path, "."))
-	case !mustExist && at >= 0:
-		err = option.Errorf("", "choose another name", "the table already has a column %s", strings.Join(path, "."))
-	case !mustExist:
-		err = nil
-	}
-	return fields, at, err
+	return nil
 }
 
-// Field returns the field at a path, to be read or given a comment.
+func (e *Edit) isKeyColumn(path []string) bool {
+	return len(path) == 1 && slices.Contains(forMerging(e.Table).PrimaryKey, path[0])
+}
+
+func (e *Edit) isPartitionColumn(path []string) bool {
+	return len(path) == 1 && slices.Contains(e.PartitionKeys, path[0])
+}
+
+// Field returns the field at a path. The caller may change its comment through the pointer.
 func (e *Edit) Field(path []string) (*schema.Field, error) {
-	fields, at, err := e.find(path, false, true)
+	fields, _, err := e.siblings(path)
+	if err != nil {
+		return nil, err
+	}
+	at, err := indexIn(*fields, path)
 	if err != nil {
 		return nil, err
 	}
 	return &(*fields)[at], nil
 }
 
-// Add appends a column, which the stored rows have as null.
+// Add appends a column, or a field of a ROW. In the stored rows, it is null.
 func (e *Edit) Add(path []string, t schema.Type) error {
-	fields, _, err := e.find(path, true, false)
+	fields, err := e.namedSiblings(path)
 	if err != nil {
 		return err
 	}
-	added, err := e.number(path, t)
+	if err := checkNameIsFree(*fields, path); err != nil {
+		return err
+	}
+	added, err := e.newField(path, t)
+	if err != nil {
+		return err
+	}
 	e.pinTimeField(path[0])
 	*fields = append(*fields, added)
-	return err
+	return nil
 }
 
-func (e *Edit) number(path []string, t schema.Type) (schema.Field, error) {
-	f := numberFields([]schema.Field{{Name: path[len(path)-1], Type: t}}, true, &e.highestID)[0]
+// newField returns a field with unused ids, named after the end of a path.
+func (e *Edit) newField(path []string, t schema.Type) (schema.Field, error) {
 	if t.NotNull {
-		return f, option.Errorf("", "let it be null", "the new column %s cannot be NOT NULL, since the stored rows have no value for it", strings.Join(path, "."))
+		return schema.Field{}, option.Errorf("", "let it be null",
+			"the new column %s cannot be NOT NULL, since the stored rows have no value for it", strings.Join(path, "."))
 	}
-	return f, nil
+	return numberFields([]schema.Field{{Name: path[len(path)-1], Type: t}}, true, &e.highestID)[0], nil
 }
 
-// Drop removes a column, and its options.
+// Drop removes a column and its options, or a field of a ROW.
 func (e *Edit) Drop(path []string) error {
-	fields, at, err := e.find(path, true, true)
+	fields, err := e.namedSiblings(path)
+	if err != nil {
+		return err
+	}
+	at, err := indexIn(*fields, path)
+	isColumn := len(path) == 1
 	switch {
 	case err != nil:
 		return err
-	case len(path) == 1 && slices.Contains(keyed(e.Table).PrimaryKey, path[0]):
-		return option.Errorf("", "write the rows to a new table", "the key column %s cannot be dropped", path[0])
-	case len(path) == 1 && slices.Contains(e.PartitionKeys, path[0]):
-		return option.Errorf("", "write the rows to a new table", "the partition column %s cannot be dropped", path[0])
-	case len(path) == 1 && len(*fields) == 1:
+	case e.isKeyColumn(path):
+		return option.Errorf("", rewriteHint, "the key column %s cannot be dropped", path[0])
+	case e.isPartitionColumn(path):
+		return option.Errorf("", rewriteHint, "the partition column %s cannot be dropped", path[0])
+	case isColumn && len(*fields) == 1:
 		return option.Errorf("", "drop the table", "%s is the table's last column", path[0])
 	case len(*fields) == 1:
 		return option.Errorf("", "drop the ROW itself", "%s is the last field of its ROW", strings.Join(path, "."))
 	}
 	e.pinTimeField(path[0])
 	*fields = slices.Delete(*fields, at, at+1)
-	if len(path) == 1 {
+	if isColumn {
 		return e.dropFromOptions(path[0])
 	}
 	return nil
 }
 
-// Rename renames a column wherever the definition names it.
+// Rename renames a column or a field of a ROW, also in the primary key and in the options.
 func (e *Edit) Rename(path []string, name string) error {
-	fields, at, err := e.find(path, true, true)
-	if err == nil {
-		_, _, err = e.find(append(slices.Clone(path[:len(path)-1]), name), true, false)
-	}
+	fields, err := e.namedSiblings(path)
 	if err != nil {
 		return err
 	}
-	if len(path) == 1 && slices.Contains(e.PartitionKeys, path[0]) {
-		return option.Errorf("", "write the rows to a new table", "the partition column %s cannot be renamed, since folders bear its name", path[0])
+	at, err := indexIn(*fields, path)
+	if err != nil {
+		return err
+	}
+	newPath := append(slices.Clone(path[:len(path)-1]), name)
+	if err := checkNameIsFree(*fields, newPath); err != nil {
+		return err
+	}
+	if e.isPartitionColumn(path) {
+		return option.Errorf("", rewriteHint,
+			"the partition column %s cannot be renamed, since folders bear its name", path[0])
 	}
 	if len(path) == 1 && (*fields)[at].Type.HasBlob() {
-		return option.Errorf("", "ADD a column, fill it with UPDATE and DROP this one", "the blob column %s cannot be renamed", path[0])
+		return option.Errorf("", "ADD a column, fill it with UPDATE and DROP this one",
+			"the blob column %s cannot be renamed", path[0])
 	}
 	(*fields)[at].Name = name
 	e.renameInOptions(path, name)
 	return nil
 }
 
-// Move puts a column after another, or first if that is "".
+// Move puts a column right after the column named after. If after is "", the column becomes the first.
 func (e *Edit) Move(path []string, after string) error {
 	if len(path) > 1 {
-		return option.Errorf("", "leave out FIRST and AFTER; a new field goes last", "the fields of a ROW cannot be reordered")
+		return option.Errorf("", "leave out FIRST and AFTER; a new field goes last",
+			"the fields of a ROW cannot be reordered")
 	}
 	at, err := indexIn(e.Fields, path)
 	if err != nil {
 		return err
-	} else if after == path[0] {
+	}
+	if after == path[0] {
 		return option.Errorf("", "name another column", "%s cannot go after itself", after)
 	}
 	moved := e.Fields[at]
-	to := -1
 	e.Fields = slices.Delete(e.Fields, at, at+1)
+	afterAt := -1
 	if after != "" {
-		to, err = indexIn(e.Fields, []string{after})
+		afterAt, err = indexIn(e.Fields, []string{after})
 	}
-	e.Fields = slices.Insert(e.Fields, to+1, moved)
+	e.Fields = slices.Insert(e.Fields, afterAt+1, moved)
 	return err
-}
-
-// Retype widens a column. A ROW is restated: its fields are matched by name, and the others are added or dropped.
-func (e *Edit) Retype(path []string, t schema.Type) error {
-	f, err := e.Field(path)
-	if err != nil {
-		return err
-	}
-	if len(path) == 1 && slices.Contains(keyed(e.Table).PrimaryKey, f.Name) {
-		t.NotNull = f.Type.NotNull
-		if !t.Equal(f.Type) {
-			return option.Errorf("", "write the rows to a new table", "the key column %s cannot change from %s, since that decides where its row lies", f.Name, f.Type.Nullable())
-		}
-	} else if len(path) == 1 && slices.Contains(e.PartitionKeys, f.Name) && !t.Nullable().Equal(f.Type.Nullable()) {
-		return option.Errorf("", "write the rows to a new table", "the partition column %s cannot change from %s", f.Name, f.Type.Nullable())
-	}
-	e.pinTimeField(path[0])
-	f.Type, err = e.retype(path, f.Type, t)
-	return err
-}
-
-func (e *Edit) retype(path []string, from, to schema.Type) (schema.Type, error) {
-	name := strings.Join(path, ".")
-	hint := "ADD a column of that type, fill it with UPDATE and CAST, DROP this one and RENAME the new one"
-	switch {
-	case to.NotNull && !from.NotNull:
-		return from, option.Errorf("", "leave out NOT NULL, and filter nulls in the job", "%s cannot become NOT NULL, since stored rows may hold nulls", name)
-	case (from.HasBlob() || to.HasBlob() || from.IsVector() || to.IsVector()) && !from.Nullable().Equal(to.Nullable()):
-		return from, option.Errorf("", hint, "%s cannot change from %s to %s", name, from.Nullable(), to.Nullable())
-	case !from.Kind.IsNested() && value.Widens(from, to):
-		return to, nil
-	case from.Kind != to.Kind, !from.Kind.IsNested(), from.Kind == schema.Map && !from.Member(0).Nullable().Equal(to.Member(0).Nullable()):
-		return from, option.Errorf("", hint, "changing %s from %s to %s could lose data", name, from.Nullable(), to.Nullable())
-	}
-	to.Fields = slices.Clone(to.Fields)
-	last := -1
-	for i, f := range to.Fields {
-		var err error
-		inner := append(slices.Clip(path), f.Name)
-		switch at := schema.Fields(from.Fields).Index(f.Name); {
-		case at < 0:
-			to.Fields[i], err = e.number(inner, f.Type)
-			to.Fields[i].Comment = f.Comment
-		case at < last:
-			err = option.Errorf("", "keep their order", "the fields of the ROW %s cannot be reordered", name)
-		case from.Kind == schema.Map && i == 0:
-			to.Fields[i] = from.Fields[i]
-		default:
-			to.Fields[i].ID = from.Fields[at].ID
-			last = at
-			to.Fields[i].Type, err = e.retype(inner, from.Fields[at].Type, f.Type)
-		}
-		if err != nil {
-			return from, err
-		}
-	}
-	if to.Kind == schema.Row && last < 0 {
-		return from, option.Errorf("", "RENAME its fields one by one, as in "+name+"."+from.Fields[0].Name+" TO …", "the new type of %s keeps none of its fields", name)
-	}
-	return to, nil
 }

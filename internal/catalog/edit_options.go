@@ -7,35 +7,52 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/catalog/lifecycle"
+	"merger/internal/paimon"
 	"merger/schema"
 )
 
-const groupSuffix = "sequence-group"
+// Paimon's options refer to columns by name, both in their keys and in their values. So renaming or dropping a column
+// must also change the options.
+//
+// The key of a column's option has the form fields.COLUMNS.SUFFIX. An example is 'fields.paid_at.sequence-group' =
+// 'amount,currency', which declares a sequence group: the columns amount and currency are its members, and they take
+// the values of the event with the highest paid_at.
 
-// Paimon stores the names of columns in options, so they must follow a column that is renamed or dropped.
-var (
-	// columnLists are the options whose values name columns.
-	columnLists = strings.Fields("bucket-key sequence.field rowkind.field partial-update.remove-record-on-sequence-group merger.row-owner merger.key " + lifecycle.TimeFieldKey)
-	// memberLists are the options of a column whose values name the fields of its nested rows.
-	memberLists = strings.Fields("nested-key nested-sequence-field ts-field")
-	// fixedOptions decide where stored rows lie, or what their hidden state says.
-	fixedOptions = strings.Fields(`merge-engine bucket-key bucket-function.type partition.default-name partition.legacy-name
-		rowkind.field sequence.field.sort-order merger.row-owner partial-update.remove-record-on-sequence-group
-		partial-update.remove-record-on-delete aggregation.remove-record-on-delete row-tracking.enabled data-evolution.enabled
-		vector.file.format merger.key`)
+const (
+	sequenceGroupSuffix     = "sequence-group"
+	aggregateFunctionSuffix = "aggregate-function"
 )
 
-// cutFieldKey splits 'fields.a,b.suffix'. Any other key has no names.
-func cutFieldKey(key string) (names []string, suffix string) {
-	rest, found := strings.CutPrefix(key, "fields.")
-	if list, suffix, dotted := strings.Cut(rest, "."); found && dotted {
-		return splitNames(list), suffix
+var (
+	// columnListOptions are the options whose value is a list of column names.
+	columnListOptions = []string{
+		"bucket-key", "sequence.field", "rowkind.field", "partial-update.remove-record-on-sequence-group",
+		"merger.row-owner", paimon.KeyOption, lifecycle.TimeFieldKey,
 	}
-	return nil, ""
+	// memberListSuffixes mark the options of a column whose value names fields of the ROWs inside that column.
+	memberListSuffixes = []string{"nested-key", "nested-sequence-field", "ts-field"}
+	// immutableOptions decide where rows are stored, or what their hidden merge state means. They cannot change once
+	// the table has been written.
+	immutableOptions = strings.Fields(`
+		merge-engine bucket-key bucket-function.type partition.default-name partition.legacy-name
+		rowkind.field sequence.field.sort-order merger.row-owner partial-update.remove-record-on-sequence-group
+		partial-update.remove-record-on-delete aggregation.remove-record-on-delete
+		row-tracking.enabled data-evolution.enabled vector.file.format merger.key`)
+)
+
+// cutFieldKey splits an option key such as 'fields.a,b.suffix'. For a key of any other form, it returns nil and "".
+func cutFieldKey(key string) (columns []string, suffix string) {
+	rest, hasPrefix := strings.CutPrefix(key, "fields.")
+	list, suffix, hasSuffix := strings.Cut(rest, ".")
+	if !hasPrefix || !hasSuffix {
+		return nil, ""
+	}
+	return splitNames(list), suffix
 }
 
-func fieldKey(names []string, suffix string) string {
-	return "fields." + strings.Join(names, ",") + "." + suffix
+// fieldKey is the inverse of cutFieldKey.
+func fieldKey(columns []string, suffix string) string {
+	return "fields." + strings.Join(columns, ",") + "." + suffix
 }
 
 func splitNames(list string) []string {
@@ -46,103 +63,163 @@ func splitNames(list string) []string {
 	return names
 }
 
+// renamed returns a copy of names in which from is replaced with to.
 func renamed(names []string, from, to string) []string {
+	names = slices.Clone(names)
 	if at := slices.Index(names, from); at >= 0 {
 		names[at] = to
 	}
 	return names
 }
 
+func renamedInList(list, from, to string) string {
+	return strings.Join(renamed(splitNames(list), from, to), ",")
+}
+
+// renameInOptions updates the options and the primary key, after the field at a path has been given a new name.
 func (e *Edit) renameInOptions(path []string, name string) {
-	old := path[len(path)-1]
+	switch len(path) {
+	case 1:
+		e.renameColumnInOptions(path[0], name)
+		e.PrimaryKey = renamed(e.PrimaryKey, path[0], name)
+	case 3:
+		// Options name only the fields of ROWs directly inside an ARRAY or a MAP, such as items.element.price.
+		e.renameMemberInOptions(path[0], path[2], name)
+	}
+}
+
+func (e *Edit) renameColumnInOptions(from, to string) {
 	options := map[string]string{}
 	for key, text := range e.Options {
-		names, suffix := cutFieldKey(key)
-		namesColumns := len(path) == 1 && (suffix == groupSuffix || slices.Contains(columnLists, key) || slices.Contains(typeLists, key))
-		if len(path) == 1 && key == dimensionKey(old) {
-			key = dimensionKey(name)
+		columns, suffix := cutFieldKey(key)
+		if suffix == sequenceGroupSuffix || isIn(key, columnListOptions, typeListOptions) {
+			text = renamedInList(text, from, to)
 		}
-		if namesColumns || (len(path) == 3 && slices.Contains(names, path[0]) && slices.Contains(memberLists, suffix)) {
-			text = strings.Join(renamed(splitNames(text), old, name), ",")
+		if key == dimensionKey(from) {
+			key = dimensionKey(to)
 		}
-		if len(path) == 1 && names != nil {
-			key = fieldKey(renamed(names, old, name), suffix)
+		if columns != nil {
+			key = fieldKey(renamed(columns, from, to), suffix)
 		}
 		options[key] = text
 	}
 	e.Options = options
-	if len(path) == 1 {
-		renamed(e.PrimaryKey, old, name)
+}
+
+func (e *Edit) renameMemberInOptions(column, from, to string) {
+	for key, text := range e.Options {
+		columns, suffix := cutFieldKey(key)
+		if slices.Contains(columns, column) && slices.Contains(memberListSuffixes, suffix) {
+			e.Options[key] = renamedInList(text, from, to)
+		}
 	}
 }
 
+// dropFromOptions removes a dropped column from the options. It fails if the merging of other columns depends on the
+// column.
 func (e *Edit) dropFromOptions(name string) error {
 	for _, key := range slices.Sorted(maps.Keys(e.Options)) {
-		names, suffix := cutFieldKey(key)
-		listed := splitNames(e.Options[key])
-		others := slices.DeleteFunc(slices.Clone(listed), func(member string) bool { return member == name || slices.Contains(names, member) })
+		keyColumns, suffix := cutFieldKey(key)
+		valueColumns := splitNames(e.Options[key])
+		isInKey := slices.Contains(keyColumns, name)
+		isInValue := slices.Contains(valueColumns, name)
+		isSequenceGroup := suffix == sequenceGroupSuffix
+		// remaining leaves out the dropped column, and a sequence group's own sequence fields.
+		remaining := slices.DeleteFunc(valueColumns, func(column string) bool {
+			return column == name || slices.Contains(keyColumns, column)
+		})
+		ordersOtherColumns := isSequenceGroup && isInKey && len(remaining) > 0
 		switch {
-		case slices.Contains(columnLists, key) && slices.Contains(listed, name), suffix == groupSuffix && slices.Contains(names, name) && len(others) > 0:
-			return option.Errorf("", "RESET that option first, or drop the group's members", "the column %s decides how others merge, in '%s'", name, key)
-		case slices.Contains(typeLists, key) && slices.Contains(listed, name):
-			e.Options[key] = strings.Join(others, ",")
-			if len(others) == 0 {
+		case ordersOtherColumns, isInValue && slices.Contains(columnListOptions, key):
+			return option.Errorf("", "RESET that option first, or drop the group's members",
+				"the column %s decides how others merge, in '%s'", name, key)
+		case isInValue && slices.Contains(typeListOptions, key):
+			e.Options[key] = strings.Join(remaining, ",")
+			if len(remaining) == 0 {
 				delete(e.Options, key)
 			}
-		case slices.Contains(names, name), key == dimensionKey(name):
+		case isInKey, key == dimensionKey(name):
 			delete(e.Options, key)
-		case suffix == groupSuffix && len(others) == 0:
-			e.Options[key] = names[0] // A group cannot be empty, but may list its own sequence field.
-		case suffix == groupSuffix && slices.Contains(listed, name):
-			e.Options[key] = strings.Join(others, ",")
+		case isSequenceGroup && len(remaining) == 0:
+			// A sequence group must have a member, and its own sequence field may be that member.
+			e.Options[key] = keyColumns[0]
+		case isSequenceGroup && isInValue:
+			e.Options[key] = strings.Join(remaining, ",")
 		}
 	}
 	return nil
 }
 
-// pinTimeField spells out the default of merge_map_with_keytime, which is the last field, before fields come and go.
+// pinTimeField must be called before the fields inside a column change. The aggregate function merge_map_with_keytime
+// takes its timestamps from the last field of a map's ROW, unless the option ts-field names a field. pinTimeField sets
+// that option, so that adding or dropping a field cannot change which field is used.
 func (e *Edit) pinTimeField(column string) {
 	key := fieldKey([]string{column}, "ts-field")
+	_, isSet := e.Options[key]
+	function := e.Options[fieldKey([]string{column}, aggregateFunctionSuffix)]
 	at := e.Fields.Index(column)
-	if _, set := e.Options[key]; !set && at >= 0 && e.Options[fieldKey([]string{column}, "aggregate-function")] == "merge_map_with_keytime" {
-		if t := e.Fields[at].Type; t.Kind == schema.Map && t.Member(1).Kind == schema.Row {
-			e.Options[key] = t.Member(1).Fields[len(t.Member(1).Fields)-1].Name
-		}
+	if isSet || at < 0 || function != "merge_map_with_keytime" {
+		return
+	}
+	if t := e.Fields[at].Type; t.Kind == schema.Map && t.Member(1).Kind == schema.Row {
+		fields := t.Member(1).Fields
+		e.Options[key] = fields[len(fields)-1].Name
 	}
 }
 
-// GroupOf returns the option of the sequence group that a column orders or belongs to, or "".
-func GroupOf(d *schema.Table, column string) (key string, orders bool) {
+// SequenceGroupOf returns the option key of the sequence group that includes a column, or "" if there is none. It also
+// reports whether the column is one of the group's sequence fields, as opposed to a member.
+func GroupOf(d *schema.Table, column string) (key string, isSequenceField bool) {
 	for key, text := range d.Options {
-		if names, suffix := cutFieldKey(key); suffix == groupSuffix && slices.Contains(slices.Concat(names, splitNames(text)), column) {
-			return key, slices.Contains(names, column)
+		sequenceFields, suffix := cutFieldKey(key)
+		if suffix != sequenceGroupSuffix {
+			continue
+		}
+		isSequenceField := slices.Contains(sequenceFields, column)
+		if isSequenceField || slices.Contains(splitNames(text), column) {
+			return key, isSequenceField
 		}
 	}
 	return "", false
 }
 
-// CheckOptionChange refuses what a table that has been written cannot take.
+// CheckOptionChange fails if a table that has already been written cannot go from the options before to the options
+// after.
 func CheckOptionChange(before, after map[string]string) error {
-	const vectorsKey = "deletion-vectors.enabled"
-	isOn := func(options map[string]string, key string) bool {
-		return strings.EqualFold(strings.TrimSpace(options[key]), "true")
-	}
-	switch was, is := isOn(before, vectorsKey), isOn(after, vectorsKey); {
-	case before["merge-engine"] != after["merge-engine"]:
-	case isOn(before, nestedFiles) && !isOn(after, nestedFiles):
-		return option.Errorf(nestedFiles, "leave it on", "cannot be turned off once the table has been written")
-	case was && !is:
-		return option.Errorf(vectorsKey, "leave it on", "cannot be turned off once the table has been written, since Paimon would show the deleted rows again")
-	case is && !was && !isOn(after, "deletion-vectors.modifiable"):
-		return option.Errorf(vectorsKey, "also set 'deletion-vectors.modifiable' = 'true'", "cannot be changed once the table has been written")
+	// A new merge engine can switch deletion vectors on or off as a side effect. The error should then name the engine.
+	if before[engineKey] == after[engineKey] {
+		if err := checkSwitchChanges(before, after); err != nil {
+			return err
+		}
 	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
-		names, suffix := cutFieldKey(key)
-		// These two decide the order in which an aggregate keeps its elements.
-		sorts := (suffix == "nested-key" || suffix == "distinct") && before[fieldKey(names, "aggregate-function")] != "" && after[fieldKey(names, "aggregate-function")] != ""
-		if (sorts || slices.Contains(fixedOptions, key)) && before[key] != after[key] {
-			return option.Errorf(key, "create a new table with it, and run the job into that", "cannot be changed once the table has been written")
+		columns, suffix := cutFieldKey(key)
+		functionKey := fieldKey(columns, aggregateFunctionSuffix)
+		staysAggregated := before[functionKey] != "" && after[functionKey] != ""
+		// These two options decide the order in which an aggregate function stores the elements of a collection.
+		ordersElements := staysAggregated && (suffix == "nested-key" || suffix == "distinct")
+		if before[key] != after[key] && (ordersElements || slices.Contains(immutableOptions, key)) {
+			return option.Errorf(key, "create a new table with it, and run the job into that",
+				"cannot be changed once the table has been written")
 		}
+	}
+	return nil
+}
+
+// checkSwitchChanges checks the options that a written table may turn on, but never off again.
+func checkSwitchChanges(before, after map[string]string) error {
+	isOn := func(options map[string]string, key string) bool { return normalised(options[key]) == "true" }
+	hadVectors := isOn(before, deletionVectorsKey)
+	hasVectors := isOn(after, deletionVectorsKey)
+	switch {
+	case isOn(before, nestedFilesKey) && !isOn(after, nestedFilesKey):
+		return option.Errorf(nestedFilesKey, "leave it on", "cannot be turned off once the table has been written")
+	case hadVectors && !hasVectors:
+		return option.Errorf(deletionVectorsKey, "leave it on",
+			"cannot be turned off once the table has been written, since Paimon would show the deleted rows again")
+	case hasVectors && !hadVectors && !isOn(after, "deletion-vectors.modifiable"):
+		return option.Errorf(deletionVectorsKey, "also set 'deletion-vectors.modifiable' = 'true'",
+			"cannot be changed once the table has been written")
 	}
 	return nil
 }

@@ -36,46 +36,56 @@ const (
 	EditByRowID
 )
 
-// kind holds everything in which the kinds of table differ, for their definitions and for the statements on them.
-type kind struct {
-	// operations are what every table of the kind can do.
-	operations []Operation
-	// evolutionOperations are what a table of the kind can also do if it has data evolution.
-	evolutionOperations []Operation
-	// describe completes the words "create the table NAME, ".
-	describe func(definition *schema.Table) string
+// kind holds everything in which the kinds of table differ, for their definitions and for the statements on them. There
+// is one implementation for each paimon.Kind. What differs in their files is in paimon.Layout.
+type kind interface {
+	// operations returns what a table of this kind can do.
+	operations(hasEvolution bool) []Operation
+	// describe implements Table.Describe.
+	describe(d *schema.Table) string
+	// forMerging returns the definition as the merge rules see it, with the merge key as its primary key.
+	forMerging(d *schema.Table) *schema.Table
+
+	// checkKey checks the primary key, or the option 'merger.key'.
+	checkKey(d *schema.Table) error
+	// checkColumn refuses a column of a type that this kind cannot store.
+	checkColumn(f schema.Field) error
+	// checkOption refuses an option that belongs to another kind. The value is normalised.
+	checkOption(key, value string) error
+	// readFileOptions finishes a new Table. It parses and checks the options for this kind's files.
+	readFileOptions(t *Table) error
+
+	// obeys reports whether this kind reads an option, beyond the options that all kinds read.
+	obeys(key string) bool
+	// canOverride implements Table.CanOverride.
+	canOverride(key string) bool
+	// stores reports whether WithLayout keeps an option that the user has set.
+	stores(key string) bool
+	// setLayoutOptions sets the options that describe the files that merger writes for this kind.
+	setLayoutOptions(options *storedOptions)
 }
 
 var kinds = [...]kind{
-	paimon.PrimaryKeyTable: {
-		operations: []Operation{Follow, Rescale, LookUpByKey, Retract},
-		describe:   func(d *schema.Table) string { return "with " + d.Options["bucket"] + " buckets" },
-	},
-	paimon.AppendTable: {
-		operations:          []Operation{Overwrite, InsertFromTable, MergeInto, EditInPlace},
-		evolutionOperations: []Operation{RowIDProcedures, EditByRowID},
-		describe:            func(*schema.Table) string { return "which has no primary key and appends every row" },
-	},
-	paimon.PatchedTable: {
-		operations:          []Operation{LookUpByKey},
-		evolutionOperations: []Operation{RowIDProcedures},
-		describe: func(d *schema.Table) string {
-			return "whose columns are patched by " + d.Options[paimon.KeyOption]
-		},
-	},
+	paimon.PrimaryKeyTable: primaryKeyKind{},
+	paimon.AppendTable:     appendKind{},
+	paimon.PatchedTable:    patchedKind{},
 }
+
+func kindOf(d *schema.Table) kind { return kinds[paimon.KindOf(d)] }
+
+func forMerging(d *schema.Table) *schema.Table { return kindOf(d).forMerging(d) }
 
 // Supports reports whether the table can do an operation.
 func (t *Table) Supports(operation Operation) bool { return Supports(t.Table, operation) }
 
-// Supports reports whether a table, which need not be one that merger can write, can do an operation.
+// Supports is like Table.Supports, but also takes a table that merger can only read.
 func Supports(table *paimon.Table, operation Operation) bool {
-	kind := &kinds[table.Kind]
-	if slices.Contains(kind.evolutionOperations, operation) {
-		return option.NewReader(table.Schema.Options).Bool("data-evolution.enabled")
-	}
-	return slices.Contains(kind.operations, operation)
+	hasEvolution := option.NewReader(table.Schema.Options).Bool(dataEvolutionKey)
+	return slices.Contains(kinds[table.Kind].operations(hasEvolution), operation)
 }
 
 // Describe returns a phrase about the table's kind that can follow its name and a comma, such as "with 8 buckets".
 func (t *Table) Describe() string { return kinds[t.Kind].describe(t.Schema) }
+
+// IsPatched reports whether events are merged into the table by its 'merger.key'.
+func (t *Table) IsPatched() bool { return t.Kind == paimon.PatchedTable }

@@ -8,20 +8,29 @@ import (
 )
 
 var (
+	// secretName matches the name of an option that holds a secret.
 	secretName = regexp.MustCompile(`(?i)passw(or)?d|passphrase|secret|token|jaas|user-info|credential|authorization|` +
 		`(access|account|api|auth|client|encryption|keystore|license|master|private|shared|signing)[-._]?key|` +
 		`(^|[-._])(pwd|pass|sas)($|[-._])`)
-	// loginValue matches user:password@ in an address, a password among the settings of one, and a key as PEM text.
-	loginValue = regexp.MustCompile(`(?i)://[^/\s]*@|:\w+/\S+@|(^|[\s,])[\w.-]+:\S+@|` +
-		`(passw(or)?d|pwd|secret|token|key|sig|signature|credential)\s*=|\b(bearer|basic) \S{8,}|private key-----`)
+	// secretValue matches a value that contains a secret.
+	secretValue = regexp.MustCompile(`(?i)` + strings.Join([]string{
+		`://[^/\s]*@`,           // https://user:password@host
+		`:\w+/\S+@`,             // jdbc:oracle:thin:user/password@host
+		`(^|[\s,])[\w.-]+:\S+@`, // user:password@host
+		`(passw(or)?d|pwd|secret|token|key|sig|signature|credential)\s*=`, // host?password=…
+		`\b(bearer|basic) \S{8,}`, // an HTTP Authorization header
+		`private key-----`,        // a key in PEM
+	}, "|"))
 )
 
-// IsSecret reports whether an option's name says that its value must not be shown or stored.
+// IsSecret reports whether an option's name shows that its value must not be displayed or stored. The options of
+// columns are exempt, because a column may well be named "token".
 func IsSecret(key string) bool {
 	return !strings.HasPrefix(key, "fields.") && secretName.MatchString(key)
 }
 
-// HoldsSecret reports whether a table's option, which merger does not use, has a secret by its name or by its value.
+// HoldsSecret reports whether a table option holds a secret, judging by its name or its value. No option that merger
+// itself reads counts as a secret.
 func HoldsSecret(d *schema.Table, key string) bool {
-	return !Obeys(d, key) && (IsSecret(key) || loginValue.MatchString(d.Options[key]))
+	return !Obeys(d, key) && (IsSecret(key) || secretValue.MatchString(d.Options[key]))
 }

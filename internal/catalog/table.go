@@ -1,53 +1,49 @@
 package catalog
 
 import (
-	"cmp"
+	"context"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"merger/engine/dataevolution"
 	"merger/engine/partialupdate"
 	"merger/internal/base/option"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/catalog/lifecycle"
-	"merger/internal/iceberg"
 	"merger/internal/paimon"
-	"merger/internal/paimon/datafile"
 	"merger/schema"
 )
 
-// Table is a table that merger can write.
+// Table is a Paimon table whose definition merger has checked, and can write.
 type Table struct {
 	*paimon.Table
-	// Name is for people.
-	Name  string
+	// Name is the table's name in logs and errors.
+	Name string
+	// Rules says how an event is merged into a row.
 	Rules *partialupdate.Rules
-	// Key is the primary key or the 'merger.key', and EventKey has the places of its columns that order a bucket's events.
-	Key      []string
+	// Key names the columns by which events are merged: the primary key, or the columns in 'merger.key'. It is empty in
+	// an append table.
+	Key []string
+	// EventKey holds the positions of the columns of Key that are not partition columns. A bucket's events are sorted
+	// by them.
 	EventKey []int
-	// Keyless is nil if the table has a primary key.
-	Keyless   *dataevolution.Options
+	// Keyless holds the options of a table without a primary key. It is nil in a table with one.
+	Keyless *dataevolution.Options
+	// Lifecycle says which tags are created, and which partitions and rows expire, as time passes.
 	Lifecycle lifecycle.Policy
-	upgrades  partialupdate.Upgrades
+	// upgrades caches the results of Upgrade.
+	upgrades partialupdate.Upgrades
 }
 
-// reservedNames are the columns that data files and system tables add.
-var reservedNames = []string{"_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind", datafile.StateColumn}
-
-// NewTable checks a definition that has merger's layout. Its errors are of type *option.Error.
+// NewTable checks a definition, which must be a result of WithLayout or be stored already. It reads and writes nothing.
+// Its errors are of type *option.Error.
 func NewTable(name string, place Place, definition *schema.Table) (*Table, error) {
-	if err := checkPatched(definition); err != nil {
+	kind := kindOf(definition)
+	if err := checkDefinition(definition); err != nil {
 		return nil, err
 	}
-	merged := keyed(definition)
-	if err := checkColumns(merged); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(checkOptions(definition), checkDedicated(definition), iceberg.Check(definition)); err != nil {
-		return nil, err
-	}
+	merged := forMerging(definition)
 	rules, err := partialupdate.New(merged)
 	if err != nil {
 		return nil, err
@@ -56,22 +52,28 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Table: table, Name: name, Rules: rules, Key: merged.PrimaryKey, EventKey: merged.Fields.Indexes(merged.SortKey())}
-	r := option.NewReader(definition.Options)
-	if !table.HasKey() {
-		t.Keyless = new(dataevolution.ParseOptions(r, table.Options))
-		if r.Err() != nil {
-			return nil, r.Err()
-		}
+	t := &Table{
+		Table: table, Name: name, Rules: rules,
+		Key: merged.PrimaryKey, EventKey: merged.Fields.Indexes(merged.SortKey()),
+	}
+	if err := kind.readFileOptions(t); err != nil {
+		return nil, err
 	}
 	t.Lifecycle, err = lifecycle.Parse(definition)
 	if err != nil {
 		return nil, err
 	}
-	return t, checkRouting(table)
+	if err := checkPartitionNames(table); err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
-// Tuned returns the table with some options changed for one statement. Only those that Tunes accepts have an effect.
+// Place returns the table's folder.
+func (t *Table) Place() Place { return Place{t.Store, t.Folder} }
+
+// WithOverrides returns the table with some options changed, for one statement. It ignores the options for which
+// CanOverride is false.
 func (t *Table) Tuned(options map[string]string) (*Table, error) {
 	definition := new(*t.Schema)
 	definition.Options = maps.Clone(definition.Options)
@@ -83,66 +85,30 @@ func (t *Table) Tuned(options map[string]string) (*Table, error) {
 	return NewTable(t.Name, t.Place(), definition)
 }
 
-// Tunes reports whether a statement can override an option.
-func (t *Table) Tunes(key string) bool {
-	return !t.HasKey() && (slices.Contains(tuningOptions, key) || key == "blob-as-descriptor")
+// CanOverride reports whether a statement that writes the table may override the option.
+func (t *Table) Tunes(key string) bool { return kinds[t.Kind].canOverride(key) }
+
+// Upgrade returns the conversion of rows from the definition with the id from to the table's definition. The result is
+// cached.
+func (t *Table) Upgrade(ctx context.Context, from int64) (*partialupdate.Upgrade, error) {
+	return t.upgrades.From(from, func() ([]*schema.Table, error) {
+		versions, err := t.SchemasFrom(ctx, from)
+		for i := range versions {
+			versions[i] = forMerging(versions[i])
+		}
+		return versions, err
+	})
 }
 
-func checkColumns(d *schema.Table) error {
-	for _, f := range d.Fields {
-		if slices.Contains(reservedNames, f.Name) || strings.HasPrefix(f.Name, "_KEY_") {
-			return option.Errorf("", "rename it", "the column name %s is reserved for the table's own files", f.Name)
-		}
-	}
-	for _, name := range d.PartitionKeys {
-		t := d.Fields[d.Fields.Index(name)].Type
-		if len(d.PrimaryKey) > 0 && !slices.Contains(d.PrimaryKey, name) {
-			return option.Errorf("", "add it to the primary key, or remove it from PARTITIONED BY",
-				"the primary key omits the partition column %s, so a key could move between partitions, which is not supported", name)
-		} else if t.Kind.IsBytes() || t.Kind.IsFloat() || t.Kind.IsNested() {
-			return option.Errorf("", "partition by a STRING, an integer or a date", "the partition column %s cannot be %s", name, t.Nullable())
-		}
-	}
-	for _, name := range d.PrimaryKey {
-		if t := d.Fields[d.Fields.Index(name)].Type; t.Kind.IsNested() {
-			return option.Errorf("", "make its parts columns of their own", "the key column %s cannot be %s", name, t.Nullable())
-		}
-	}
-	if len(d.PrimaryKey) > 0 && len(d.SortKey()) == 0 {
-		return option.Errorf("", "add a key column that is no partition column", "the primary key has only partition columns")
-	}
-	return nil
-}
-
-func checkRouting(t *paimon.Table) error {
-	o := &t.Options
-	fields := t.Schema.Fields
-	isWhole := func(name string) bool {
-		return slices.Contains([]schema.Kind{schema.Int, schema.BigInt}, fields[fields.Index(name)].Type.Kind)
-	}
-	switch {
-	case !t.HasKey():
-	case o.BucketFunction == "hive":
-		return option.Errorf("bucket-function.type", "use default or mod", "is hive, which is not supported")
-	case o.BucketFunction == "mod" && (len(o.BucketKey) > 1 || !isWhole(o.BucketKey[0])):
-		return option.Errorf("bucket-function.type", "name one in 'bucket-key'", "is mod, which needs one INT or BIGINT column")
-	}
-	for _, column := range fields.Indexes(t.Schema.PartitionKeys) {
-		if k := fields[column].Type.Kind; !o.LegacyPartitionNames && (k.IsTimestamp() || k == schema.Time) {
-			return option.Errorf("partition.legacy-name", "remove it, or partition by a DATE or a STRING",
-				"cannot be false with the %s partition column %s", k, fields[column].Name)
-		}
-	}
-	return nil
-}
-
-// NumberFields gives ids, from 1, to columns and to the fields of their ROWs.
+// NumberFields returns a copy of the columns in which each column, and each field of a ROW, has an id. Ids start at 1.
 func NumberFields(fields schema.Fields) schema.Fields { return numberFields(fields, true, new(int)) }
 
-func numberFields(fields []schema.Field, named bool, highest *int) []schema.Field {
+// numberFields assigns the ids after *highest, depth first. The argument areNamed is false for the members of an ARRAY
+// or a MAP, which get no ids themselves.
+func numberFields(fields []schema.Field, areNamed bool, highest *int) []schema.Field {
 	fields = slices.Clone(fields)
 	for i := range fields {
-		if named {
+		if areNamed {
 			*highest++
 			fields[i].ID = *highest
 		}
@@ -151,29 +117,29 @@ func numberFields(fields []schema.Field, named bool, highest *int) []schema.Fiel
 	return fields
 }
 
-// Place returns where the table is.
-func (t *Table) Place() Place { return Place{t.Store, t.Folder} }
-
-// DeadLettersAt returns the place of a table's dead letters, which is beside it.
+// DeadLettersAt returns the place of a table's dead-letter table, which is in the same database.
 func DeadLettersAt(table Place) Place {
 	return Place{table.Store, path.Join(table.Folder, "..", path.Base(table.String())+deadletter.Suffix)}
 }
 
-// DeadLetters returns the table of this one's dead letters, given the definitions that are stored in its place.
+// DeadLetters returns this table's dead-letter table. The caller passes the definitions that are stored at
+// DeadLettersAt. If there are none, the result is a table that has yet to be created.
 func (t *Table) DeadLetters(stored []*schema.Table) (*Table, error) {
 	name := t.Name + deadletter.Suffix
 	place := DeadLettersAt(t.Place())
-	definition, _ := WithLayout(deadletter.Definition(t.Schema))
-	if len(stored) > 0 {
-		definition = stored[len(stored)-1]
-		if !IsDeadLetters(definition) {
-			return nil, option.Errorf("", "give one of the two tables another name", "%s is where the dead letters of %s go, but it holds something else", name, t.Name)
-		}
+	if len(stored) == 0 {
+		definition, _ := WithLayout(deadletter.Definition(t.Schema))
+		return NewTable(name, place, definition)
+	}
+	definition := stored[len(stored)-1]
+	if !IsDeadLetters(definition) {
+		return nil, option.Errorf("", "give one of the two tables another name",
+			"%s is where the dead letters of %s go, but it holds something else", name, t.Name)
 	}
 	return NewTable(name, place, definition)
 }
 
-// IsDeadLetters reports whether a definition is that of dead letters.
+// IsDeadLetters reports whether a definition has the columns and the key of a dead-letter table.
 func IsDeadLetters(d *schema.Table) bool {
 	wanted := deadletter.Definition(d)
 	wanted.Options = d.Options

@@ -1,11 +1,16 @@
-// Package iceberg shows a key table as an Iceberg table of format version 3, over the same Parquet files.
+// Package iceberg makes a primary-key table readable as an Apache Iceberg table of format version 3. It writes Iceberg
+// metadata that points to the Parquet files that Paimon's metadata points to.
 //
-//	metadata/vN.metadata.json      versions, without gaps, each made by create-if-absent
+//	metadata/vN.metadata.json      version N of the metadata; each is created atomically, and the numbers have no gaps
 //	metadata/version-hint.text     the newest N
-//	metadata/files/S_…             manifest lists, manifests and Puffin files, first used at the sequence number S
+//	metadata/files/S_…             manifest lists, manifests and Puffin files (which hold deletion vectors);
+//	                               S is the Iceberg sequence number of the snapshot that first used the file
 //
-// Paimon's snapshot is the commit, and all of this follows from it. So any writer can bring it up to date, and a crash
-// only leaves it behind. An Iceberg snapshot has the id of the Paimon one that it shows.
+// The Paimon snapshot is the commit, and the Iceberg metadata is derived from it afterwards. So any writer can bring
+// the Iceberg metadata up to date, and a crash can only leave it behind. An Iceberg snapshot has the same id as the
+// Paimon snapshot that it was derived from.
+//
+// A Publisher is not safe for concurrent use. Any number of Publishers, in any processes, may work on one table.
 package iceberg
 
 import (
@@ -19,24 +24,26 @@ import (
 	"merger/schema"
 )
 
-// The options, as users write them. The first is stored as paimon.IcebergOption.
+// The table options, as users write them. StorageKey is stored under the name paimon.IcebergOption.
 const (
 	StorageKey  = "metadata.iceberg.storage"
 	locationKey = "metadata.iceberg.storage-location"
 	versionKey  = "metadata.iceberg.format-version"
-
-	besideTable = "table-location"
 )
 
-// Options are those that merger obeys.
+// besideTable is the value of StorageKey or locationKey that keeps the Iceberg metadata in the table's own folder.
+const besideTable = "table-location"
+
+// Options lists the stored table options that this package reads.
 var Options = []string{paimon.IcebergOption, locationKey, versionKey}
 
-// Check refuses a definition that asks for Iceberg metadata and cannot have it.
+// Check fails if a definition asks for Iceberg metadata with invalid options, or has a column that Iceberg cannot read.
 func Check(d *schema.Table) error {
 	kind, set := d.Options[paimon.IcebergOption]
 	if !set {
 		return nil
 	}
+	// A reader of its own makes the error name the option as the user wrote it.
 	r := option.NewReader(map[string]string{StorageKey: kind})
 	r.Enum(StorageKey, besideTable, "hadoop-catalog")
 	if r.Err() != nil {
@@ -47,24 +54,25 @@ func Check(d *schema.Table) error {
 	if strings.TrimSpace(r.String(versionKey, "3")) != "3" {
 		r.Fail(versionKey, "set it to 3, or remove it", "must be 3, since older versions have no deletion vectors")
 	}
-	if len(d.PrimaryKey) == 0 {
-		r.Fail(StorageKey, "add PRIMARY KEY (…) NOT ENFORCED, or remove the option", "is not supported in a table without a primary key")
-	}
 	for _, f := range d.Fields {
 		if !datafile.SuitsIceberg(f.Type) {
-			r.Fail(StorageKey, "give its timestamps a precision of 6 or less", "cannot be combined with the column %s, which is %s: "+
-				"no Parquet type for nanoseconds suits both Paimon's readers and Iceberg's", f.Name, f.Type.Nullable())
+			r.Fail(StorageKey, "give its timestamps a precision of 6 or less",
+				"cannot be combined with the column %s, which is %s: "+
+					"no Parquet type for nanoseconds suits both Paimon's readers and Iceberg's",
+				f.Name, f.Type.Nullable())
 		}
 	}
 	return r.Err()
 }
 
-// Folder returns the Iceberg table's folder in the store, or "" if the table has none.
+// Folder returns the Iceberg table's folder in the store, or "" if the table has no Iceberg metadata. That is either
+// the Paimon table's own folder, or iceberg/DATABASE/TABLE in the warehouse.
 func Folder(t *paimon.Table) string {
-	location := option.NewReader(t.Schema.Options).String(locationKey, t.Options.Iceberg)
 	if t.Options.Iceberg == "" {
 		return ""
-	} else if strings.EqualFold(strings.TrimSpace(location), besideTable) {
+	}
+	location := option.NewReader(t.Schema.Options).String(locationKey, t.Options.Iceberg)
+	if strings.EqualFold(strings.TrimSpace(location), besideTable) {
 		return t.Folder
 	}
 	database, name := path.Split(t.Location())

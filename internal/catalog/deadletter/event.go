@@ -7,9 +7,10 @@ import (
 	"merger/schema"
 )
 
-var errEvent = errors.New("the letter's detail is damaged; DELETE the letter, and INSERT what it holds")
+var errDamagedDetail = errors.New("the letter's detail is damaged; DELETE the letter, and INSERT what it holds")
 
-// Event is an event that could not be merged, exactly as it was.
+// Event is a stored copy of an event that could not be merged. Its fields are those of value.Event, with the values
+// encoded in Cells.
 type Event struct {
 	Kind      value.Kind `json:"kind"`
 	Sparse    bool       `json:"sparse,omitempty"`
@@ -20,21 +21,26 @@ type Event struct {
 	Cells     []byte     `json:"cells"`
 }
 
-// Keep copies an event.
+// CopyEvent returns a copy of an event that can be stored in a dead letter.
 func Keep(e *value.Event) Event {
 	return Event{e.Kind, e.Sparse, e.Paired, e.KeyOnly, e.Unchanged, e.Millis, e.AppendCells(nil)}
 }
 
-// Restore returns the event in today's columns. Those that it was written with are matched by id.
-func (e *Event) Restore(written, columns schema.Fields) (*value.Event, error) {
+// Restore is the inverse of CopyEvent. The table had the columns written when the event was copied, and has the columns
+// current now. The two are matched by field id, and the result has the current columns.
+func (e *Event) Restore(written, current schema.Fields) (*value.Event, error) {
+	upgrade, widens := value.NewColumnMap(written, current)
+	if e.Kind > value.Delete || !widens {
+		return nil, errDamagedDetail
+	}
 	values := make([]value.Value, len(written))
-	upgrade, widens := value.NewColumnMap(written, columns)
-	if e.Kind > value.Delete || !widens || !value.DecodeCells(e.Cells, values) {
-		return nil, errEvent
+	if ok := value.DecodeCells(e.Cells, values); !ok {
+		return nil, errDamagedDetail
 	}
 	restored := &value.Event{
-		Values: upgrade.Apply(make([]value.Value, len(columns)), values),
-		Kind:   e.Kind, Sparse: e.Sparse, Paired: e.Paired, KeyOnly: e.KeyOnly, Unchanged: e.Unchanged, Millis: e.Millis,
+		Values: upgrade.Apply(make([]value.Value, len(current)), values),
+		Kind:   e.Kind, Sparse: e.Sparse, Paired: e.Paired, KeyOnly: e.KeyOnly, Unchanged: e.Unchanged,
+		Millis: e.Millis,
 	}
 	for i, v := range restored.Values {
 		if v.Given() {
@@ -44,20 +50,34 @@ func (e *Event) Restore(written, columns schema.Fields) (*value.Event, error) {
 	return restored, nil
 }
 
-// OfEvents returns the letter of a record whose events could not be merged into a table.
+// OfEvents returns the dead letter of a record whose events could not be merged into a table.
 func OfEvents(id ID, table *schema.Table, events []Event, cause error) Letter {
-	var shown []byte
+	return Letter{
+		ID: id, Stage: Merge, Reason: reason(cause),
+		Value:  formatEvents(events, table.Fields),
+		Detail: Detail{Events: events, SchemaID: table.ID},
+	}
+}
+
+// formatEvents formats events as JSON for users to read, as in [{"kind":"+I","row":{"id":7}}].
+func formatEvents(events []Event, columns schema.Fields) []byte {
+	text := []byte{'['}
 	for i := range events {
-		e, _ := events[i].Restore(table.Fields, table.Fields) // They have just been kept.
+		e, _ := events[i].Restore(columns, columns) // The caller has just copied the event, so it cannot be damaged.
 		var fields schema.Fields
 		var values []value.Value
 		for _, column := range e.Given {
-			fields = append(fields, table.Fields[column])
+			fields = append(fields, columns[column])
 			values = append(values, e.Values[column])
 		}
-		shown = value.AppendQuoted(append(shown, `,{"kind":`...), e.Kind.String())
-		shown = append(value.AppendObject(append(shown, `,"row":`...), fields, values), '}')
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(text, `{"kind":`...)
+		text = value.AppendQuoted(text, e.Kind.String())
+		text = append(text, `,"row":`...)
+		text = value.AppendObject(text, fields, values)
+		text = append(text, '}')
 	}
-	shown[0] = '['
-	return Letter{ID: id, Stage: Merge, Reason: reason(cause), Value: append(shown, ']'), Detail: Detail{Events: events, SchemaID: table.ID}}
+	return append(text, ']')
 }

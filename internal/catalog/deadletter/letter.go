@@ -1,5 +1,11 @@
-// Package deadletter defines the records that a table has set aside: their table, and the outbox files that carry them
-// there. It does no I/O.
+// Package deadletter defines dead letters. A dead letter is a source record that a job could not apply to a table, and
+// has set aside so that it can be replayed later.
+//
+// The dead letters of the table t are the rows of the table t_dead_letters. They get there through an outbox: the
+// commit to t that skips the records also stores them in an outbox file, and a later commit to t_dead_letters applies
+// that file. So a crash between the two commits loses nothing.
+//
+// This package defines the dead-letter table and the format of outbox files. It does no I/O.
 package deadletter
 
 import (
@@ -13,63 +19,78 @@ import (
 	"merger/internal/value"
 )
 
-// Stage says where a record failed, and so what of it the table has.
+// Stage says in which step a record failed. That tells how much of the record has reached the table.
 type Stage string
 
-// The stages.
 const (
-	// Decode: the format could not read the record. The table has nothing of it.
+	// Decode means that the source's format could not parse the record. Nothing of the record has reached the table.
 	Decode Stage = "decode"
-	// Query: an expression or a NOT NULL failed. The table has nothing of it.
+	// Query means that an expression or a NOT NULL constraint failed. Nothing of the record has reached the table.
 	Query Stage = "query"
-	// Merge: the letter's events did not fit their rows. Any that the record had for other keys were applied.
+	// Merge means that the events in the dead letter could not be merged into their rows. The record's events for other
+	// keys have been applied.
 	Merge Stage = "merge"
-	// Ignored: under ignore-parse-errors, the record was applied without what could not be read. It is never replayed.
+	// Ignored means that the format, under ignore-parse-errors, skipped what it could not parse. The rest of the record
+	// has been applied, so the dead letter is never replayed.
 	Ignored Stage = "ignored"
 )
 
-// ID names a record.
+// ID identifies a record by its source, its stream (a Kafka partition or a file) and its offset.
 type ID struct {
 	Source string `json:"source"`
 	source.Stream
+	// TopicID tells a Kafka topic apart from a deleted topic of the same name.
 	TopicID string `json:"topicId,omitempty"`
 	Offset  int64  `json:"offset"`
 }
 
-// Compare orders records by stream, and within one as they were read.
-func (id ID) Compare(o ID) int {
-	return cmp.Or(cmp.Compare(id.Source, o.Source), id.Stream.Compare(o.Stream), cmp.Compare(id.TopicID, o.TopicID), cmp.Compare(id.Offset, o.Offset))
+// Compare orders records by source and stream, and within a stream by offset.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(
+		cmp.Compare(id.Source, other.Source),
+		id.Stream.Compare(other.Stream),
+		cmp.Compare(id.TopicID, other.TopicID),
+		cmp.Compare(id.Offset, other.Offset),
+	)
 }
 
-// Letter is one record that was set aside.
+// Letter is one dead letter.
 type Letter struct {
 	ID
-	Stage  Stage  `json:"stage"`
+	Stage Stage `json:"stage"`
+	// Reason is the text of the error.
 	Reason string `json:"reason"`
-	// Key and Value are the record's. For a merge error, Value shows the events as JSON.
-	Key    []byte `json:"key"`
-	Value  []byte `json:"value"`
+	// Key is the Kafka record's key.
+	Key []byte `json:"key"`
+	// Value is the record's value. At the stage Merge, it is instead the failed events, formatted as JSON.
+	Value []byte `json:"value"`
+	// Millis is the record's timestamp, or 0 if it has none.
 	Millis int64  `json:"millis,omitempty"`
 	Detail Detail `json:"detail"`
 }
 
-// Detail is what else a replay needs.
+// Detail holds everything else that a replay needs. The dead-letter table stores it as JSON, in one column.
 type Detail struct {
+	// The first three fields are the metadata of a Kafka record.
 	TimestampType int8     `json:"timestampType,omitempty"`
 	LeaderEpoch   int32    `json:"leaderEpoch,omitempty"`
 	Headers       []header `json:"headers,omitempty"`
-	// FileHeader is what the format needs from the top of the record's file.
+	// FileHeader is the start of the record's file, if the format needs that to decode the record, as CSV may.
 	FileHeader string `json:"fileHeader,omitempty"`
-	// Events are those of a merge error, in the columns of the schema with that id.
-	Events   []Event `json:"events,omitempty"`
-	SchemaID int64   `json:"schemaId,omitempty"`
-	// OtherBuckets lists those of the table's BucketCount buckets that have not set the record aside. In a group, each
-	// bucket reads it by itself, and one that reads it under a corrected job applies it.
+	// Events holds the failed events, at the stage Merge.
+	Events []Event `json:"events,omitempty"`
+	// SchemaID identifies the version of the table's definition whose columns Events has.
+	SchemaID int64 `json:"schemaId,omitempty"`
+	// OtherBuckets lists the buckets that have not set the record aside. In an instance group, buckets read the record
+	// independently. A bucket that reads it after the job was corrected applies it, and a replay must then skip that
+	// bucket.
 	OtherBuckets []int32 `json:"otherBuckets,omitempty"`
-	BucketCount  int     `json:"bucketCount,omitempty"`
-	// SetAsideMillis is when the letter was made, and Edits how many statements had changed the table by then.
+	// BucketCount is the number of buckets that the table had, to which OtherBuckets refers.
+	BucketCount int `json:"bucketCount,omitempty"`
+	// SetAsideMillis is when the record was set aside.
 	SetAsideMillis int64 `json:"setAsideMillis,omitempty"`
-	Edits          int64 `json:"edits,omitempty"`
+	// Edits is how many statements such as UPDATE had changed the table by that time.
+	Edits int64 `json:"edits,omitempty"`
 }
 
 type header struct {
@@ -77,7 +98,7 @@ type header struct {
 	Value []byte `json:"value"`
 }
 
-// OfRecord returns the letter of a record, which it copies.
+// OfRecord returns the dead letter of a record. It copies the record's bytes.
 func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
 	l := Letter{ID: id, Stage: stage, Reason: reason(cause), Value: bytes.Clone(record.Value), Millis: record.Millis}
 	l.Detail.FileHeader = record.Header
@@ -91,7 +112,7 @@ func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
 	return l
 }
 
-// FailedAgain returns the letter with the outcome of a replay.
+// FailedAgain returns the dead letter with the stage and the reason of a failed replay.
 func (l Letter) FailedAgain(stage Stage, cause error) Letter {
 	l.Stage = stage
 	l.Reason = reason(cause)
@@ -100,32 +121,37 @@ func (l Letter) FailedAgain(stage Stage, cause error) Letter {
 
 func reason(cause error) string { return strings.ToValidUTF8(cause.Error(), "\ufffd") }
 
-// Record returns the record of a letter that is not a merge error's.
+// Record rebuilds the source record. It must not be called at the stage Merge, where only the events are stored.
 func (l *Letter) Record() source.Record {
 	record := source.Record{Value: l.Value, Header: l.Detail.FileHeader, Offset: l.Offset, Millis: l.Millis}
-	if l.Path == "" {
-		record.Kafka = &kgo.Record{
-			Key: l.Key, Value: l.Value, LeaderEpoch: l.Detail.LeaderEpoch,
-			Attrs: kgo.NewRecordAttrs(kgo.RecordAttrsOpts{TimestampType: l.Detail.TimestampType}),
-		}
-		for _, h := range l.Detail.Headers {
-			record.Kafka.Headers = append(record.Kafka.Headers, kgo.RecordHeader(h))
-		}
+	if l.Path != "" {
+		return record // The record is a line of a file.
+	}
+	record.Kafka = &kgo.Record{
+		Key: l.Key, Value: l.Value, LeaderEpoch: l.Detail.LeaderEpoch,
+		Attrs: kgo.NewRecordAttrs(kgo.RecordAttrsOpts{TimestampType: l.Detail.TimestampType}),
+	}
+	for _, h := range l.Detail.Headers {
+		record.Kafka.Headers = append(record.Kafka.Headers, kgo.RecordHeader(h))
 	}
 	return record
 }
 
-// Bytes estimates the memory that a letter takes on its way to the table, copies included.
+// Bytes estimates the memory that the dead letter takes until it is committed.
 func (l *Letter) Bytes() int64 {
-	size := 300 + len(l.Reason) + len(l.Key) + len(l.Value)
+	// The dead letter is copied several times on its way, for example into the outbox file and into an event.
+	const fixedBytes, copies = 300, 4
+	size := fixedBytes + len(l.Reason) + len(l.Key) + len(l.Value)
 	for _, h := range l.Detail.Headers {
 		size += len(h.Key) + len(h.Value)
 	}
-	return 4 * int64(size)
+	return copies * int64(size)
 }
 
+// bytesValue converts bytes to a value without copying them. Nil becomes NULL.
 func bytesValue(b []byte) value.Value { return value.Value{S: value.View(b), Valid: b != nil} }
 
+// valueBytes copies the bytes of a value. NULL becomes nil, and an empty string does not.
 func valueBytes(v value.Value) []byte {
 	if !v.Valid {
 		return nil

@@ -7,33 +7,37 @@ import (
 	"io"
 )
 
-// Change adds a letter, or removes one. A removal holds the whole letter, so that a rollback can bring it back.
+// OutboxEntry adds a dead letter to the dead-letter table, or removes one. A removal holds the whole dead letter, so
+// that a rollback can restore it.
 type Change struct {
 	Letter
 	Removed bool `json:"removed,omitempty"`
 }
 
-// Encode returns an outbox file: a line of JSON for each change, in the order in which they apply.
-func Encode(changes []Change) ([]byte, error) {
+// Encode returns the content of an outbox file. It has a line of JSON for each entry, in the order in which they apply.
+func Encode(entries []Change) ([]byte, error) {
 	var data bytes.Buffer
 	lines := json.NewEncoder(&data)
-	for i := range changes {
-		if err := lines.Encode(&changes[i]); err != nil {
+	for i := range entries {
+		if err := lines.Encode(&entries[i]); err != nil {
 			return nil, err
 		}
 	}
 	return data.Bytes(), nil
 }
 
-// Parse reads an outbox file.
-func Parse(data []byte) (changes []Change, err error) {
-	for lines := json.NewDecoder(bytes.NewReader(data)); ; {
-		var c Change
-		if err := lines.Decode(&c); errors.Is(err, io.EOF) {
-			return changes, nil
-		} else if err != nil {
+// Parse is the inverse of Encode.
+func Parse(data []byte) (entries []Change, err error) {
+	lines := json.NewDecoder(bytes.NewReader(data))
+	for {
+		var entry Change
+		err := lines.Decode(&entry)
+		if errors.Is(err, io.EOF) {
+			return entries, nil
+		}
+		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, c)
+		entries = append(entries, entry)
 	}
 }

@@ -9,10 +9,10 @@ import (
 	"merger/schema"
 )
 
-// Suffix turns a table's name into that of its dead letters.
+// Suffix is appended to a table's name to name its dead-letter table.
 const Suffix = "_dead_letters"
 
-// The columns. The key comes first.
+// The positions of the columns in a dead-letter table. The columns before stageAt are the primary key.
 const (
 	sourceAt = iota
 	streamAt
@@ -25,22 +25,28 @@ const (
 	valueAt
 	timestampAt
 	detailAt
-	width
+	columnCount
 )
 
-// Definition returns the table of a table's dead letters, before merger's layout.
+// Definition returns the definition of a table's dead-letter table. The dead-letter table inherits the options for
+// snapshot expiry and orphan removal. The caller must still apply catalog.WithLayout.
 func Definition(of *schema.Table) *schema.Table {
-	text := value.StringType
-	bytes := value.BytesType
 	fields := schema.Fields{
-		sourceAt: {Name: "source", Type: text}, streamAt: {Name: "stream", Type: text}, topicIDAt: {Name: "topic_id", Type: text},
-		partitionAt: {Name: "partition", Type: schema.Type{Kind: schema.Int}}, offsetAt: {Name: "offset", Type: schema.Type{Kind: schema.BigInt}},
-		stageAt: {Name: "stage", Type: text}, reasonAt: {Name: "reason", Type: text},
-		keyAt: {Name: "key", Type: bytes}, valueAt: {Name: "value", Type: bytes},
-		timestampAt: {Name: "timestamp", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}, detailAt: {Name: "detail", Type: text},
+		sourceAt:    {Name: "source", Type: value.StringType},
+		streamAt:    {Name: "stream", Type: value.StringType},
+		topicIDAt:   {Name: "topic_id", Type: value.StringType},
+		partitionAt: {Name: "partition", Type: schema.Type{Kind: schema.Int}},
+		offsetAt:    {Name: "offset", Type: schema.Type{Kind: schema.BigInt}},
+		stageAt:     {Name: "stage", Type: value.StringType},
+		reasonAt:    {Name: "reason", Type: value.StringType},
+		keyAt:       {Name: "key", Type: value.BytesType},
+		valueAt:     {Name: "value", Type: value.BytesType},
+		timestampAt: {Name: "timestamp", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}},
+		detailAt:    {Name: "detail", Type: value.StringType},
 	}
 	for i := range fields {
-		fields[i].ID, fields[i].Type.NotNull = i+1, i <= offsetAt
+		fields[i].ID = i + 1
+		fields[i].Type.NotNull = i < stageAt
 	}
 	d := &schema.Table{Fields: fields, PrimaryKey: fields[:stageAt].Names(), Options: map[string]string{"bucket": "1"}}
 	for key, text := range of.Options {
@@ -51,36 +57,50 @@ func Definition(of *schema.Table) *schema.Table {
 	return d
 }
 
-// FromRow copies a row of that table.
+// FromRow converts a row of a dead-letter table. The result does not point into the row.
 func FromRow(row []value.Value) (Letter, error) {
 	row = value.CloneAll(row)
 	l := Letter{
-		ID: ID{Source: row[sourceAt].S, TopicID: row[topicIDAt].S, Offset: row[offsetAt].N}, Stage: Stage(row[stageAt].S), Reason: row[reasonAt].S,
-		Key: valueBytes(row[keyAt]), Value: valueBytes(row[valueAt]), Millis: row[timestampAt].N,
+		ID:     ID{Source: row[sourceAt].S, TopicID: row[topicIDAt].S, Offset: row[offsetAt].N},
+		Stage:  Stage(row[stageAt].S),
+		Reason: row[reasonAt].S,
+		Key:    valueBytes(row[keyAt]),
+		Value:  valueBytes(row[valueAt]),
+		Millis: row[timestampAt].N,
 	}
-	// No topic has a slash in its name.
+	// The column holds a file's absolute path or a topic's name. Kafka allows no slash in a topic's name.
 	if stream := row[streamAt].S; strings.Contains(stream, "/") {
 		l.Path = stream
 	} else {
 		l.Topic = stream
 	}
 	l.Partition = int32(row[partitionAt].N)
-	if detail := row[detailAt]; detail.Valid && json.Unmarshal([]byte(detail.S), &l.Detail) != nil {
-		return l, fmt.Errorf("%s: %w", l.Place(l.Offset), errEvent)
+	if !row[detailAt].Valid {
+		return l, nil
+	}
+	if err := json.Unmarshal([]byte(row[detailAt].S), &l.Detail); err != nil {
+		return l, fmt.Errorf("%s: %w", l.Place(l.Offset), errDamagedDetail)
 	}
 	return l, nil
 }
 
-// Event returns the change as an event of that table.
+// Event returns the insert or the delete that applies the entry to the dead-letter table.
 func (c *Change) Event() *value.Event {
-	detail, _ := json.Marshal(c.Detail) // It holds only numbers, texts and bytes.
+	detail, _ := json.Marshal(c.Detail) // Numbers, strings and bytes always encode.
 	e := &value.Event{Values: []value.Value{
-		sourceAt: value.Text(c.Source), streamAt: value.Text(c.Topic + c.Path), topicIDAt: value.Text(c.TopicID),
-		partitionAt: value.Int(int64(c.Partition)), offsetAt: value.Int(c.Offset),
-		stageAt: value.Text(string(c.Stage)), reasonAt: value.Text(c.Reason), keyAt: bytesValue(c.Key), valueAt: bytesValue(c.Value),
-		timestampAt: {N: c.Millis, Valid: c.Millis != 0}, detailAt: bytesValue(detail),
+		sourceAt:    value.Text(c.Source),
+		streamAt:    value.Text(c.Topic + c.Path), // One of the two is empty.
+		topicIDAt:   value.Text(c.TopicID),
+		partitionAt: value.Int(int64(c.Partition)),
+		offsetAt:    value.Int(c.Offset),
+		stageAt:     value.Text(string(c.Stage)),
+		reasonAt:    value.Text(c.Reason),
+		keyAt:       bytesValue(c.Key),
+		valueAt:     bytesValue(c.Value),
+		timestampAt: {N: c.Millis, Valid: c.Millis != 0},
+		detailAt:    bytesValue(detail),
 	}}
-	for column := range int32(width) {
+	for column := range int32(columnCount) {
 		e.Given = append(e.Given, column)
 	}
 	if c.Removed {

@@ -1,5 +1,5 @@
-// Package lifecycle decides what the passing of time does to a table: which tags are due, and which partitions and rows
-// have expired. It does no I/O.
+// Package lifecycle decides what must happen to a table as time passes: which automatic tags are due, and which
+// partitions and rows have expired. It does no I/O, and its values are immutable, so goroutines may share them.
 package lifecycle
 
 import (
@@ -11,38 +11,41 @@ import (
 	"merger/schema"
 )
 
-// ZoneKey names the time zone in which periods begin, and in which the values of partitions are read.
+// ZoneKey is the option that names the time zone for automatic tags and for partition expiry.
 const ZoneKey = "sink.process-time-zone"
 
-// Options are the table options that it reads.
-var Options = strings.Fields(`tag.automatic-creation tag.creation-period tag.creation-period-duration tag.creation-delay
-	tag.period-formatter tag.num-retained-max tag.default-time-retained tag.automatic-completion tag.time-expire-enabled
+// Options lists the table options that this package reads.
+var Options = strings.Fields(`
+	tag.automatic-creation tag.creation-period tag.creation-period-duration tag.creation-delay tag.period-formatter
+	tag.num-retained-max tag.default-time-retained tag.automatic-completion tag.time-expire-enabled
 	partition.expiration-time partition.expiration-check-interval partition.expiration-strategy
-	partition.expiration-max-num partition.timestamp-formatter partition.timestamp-pattern record-level.expire-time ` +
-	TimeFieldKey + " " + ZoneKey)
+	partition.expiration-max-num partition.timestamp-formatter partition.timestamp-pattern
+	record-level.expire-time ` + TimeFieldKey + " " + ZoneKey)
 
-// Switches are those of them that turn something on.
-var Switches = []string{"tag.automatic-creation", partitionAgeKey, recordAgeKey}
+// Switches lists the options that turn on automatic tags, partition expiry and row expiry.
+var Switches = []string{"tag.automatic-creation", PartitionAgeKey, RowAgeKey}
 
-// Policy is a table's. What is nil is off.
+// Policy holds a table's rules. Each of the first three fields is nil if its feature is off.
 type Policy struct {
-	Periods    *Periods
-	Partitions *Partitions
-	Records    *Records
-	// TagLife is how long a tag is kept unless it says otherwise, or 0 for ever.
+	Periods    *AutomaticTags
+	Partitions *PartitionExpiry
+	Records    *RowExpiry
+	// TagTimeToLive is how long a tag is kept if its creator does not say. Zero means forever.
 	TagLife time.Duration
-	// UsesDefaultZone is set if periods or partitions depend on a time zone, and the table names none.
+	// UsesDefaultZone is set if a rule depends on the time zone, and the table does not name one. UTC is then used.
 	UsesDefaultZone bool
 }
 
-// Parse checks a definition's options. Its errors are of type *option.Error.
+// Parse reads and checks a definition's options. Its errors are of type *option.Error.
 func Parse(d *schema.Table) (Policy, error) {
 	r := option.NewReader(d.Options)
 	policy := Policy{
-		Periods: parsePeriods(r), Partitions: parsePartitions(r, d), Records: parseRecords(r, d),
-		TagLife: r.Duration("tag.default-time-retained", 0),
+		Periods:    parseAutomaticTags(r),
+		Partitions: parsePartitionExpiry(r, d),
+		Records:    parseRowExpiry(r, d),
+		TagLife:    r.Duration("tag.default-time-retained", 0),
 	}
-	usesZone := policy.Periods != nil || (policy.Partitions != nil && !policy.Partitions.byUpdate)
+	usesZone := policy.Periods != nil || (policy.Partitions != nil && !policy.Partitions.byUpdateTime)
 	policy.UsesDefaultZone = usesZone && !r.Has(ZoneKey)
 	return policy, r.Err()
 }

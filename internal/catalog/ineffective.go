@@ -10,42 +10,39 @@ import (
 	"merger/schema"
 )
 
-// Released tables, and those of other engines, may hold options that have no effect here. Such a table must still open,
-// so these options are refused where a statement gives them, and not by NewTable.
+// Some options would have no effect in merger, although they ask for different results. A statement that sets such an
+// option is refused. NewTable accepts them, because tables from earlier releases and other engines may have them, and
+// must still open.
 
-const engineKey = "merge-engine"
-
-// readersOptions would give Paimon's readers, or its expiry, other rows than merger's.
-var readersOptions = []string{
+// readerOptions would make Paimon's readers return, or Paimon's expiry delete, different rows than merger's do.
+var readerOptions = []string{
 	"scan.fallback-branch", "scan.primary-branch", "scan.fallback-snapshot-branch", "scan.fallback-delta-branch",
 	"query-auth.enabled", "partition.timestamp-format.strict",
 }
 
-func normalised(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
-
 func engineOf(d *schema.Table) string { return cmp.Or(normalised(d.Options[engineKey]), "deduplicate") }
 
-// enginesOf returns the merge engines that obey an option, or nil if it belongs to no engine in particular.
+// enginesOf returns the merge engines that use an option, or nil if the option does not depend on the engine.
 func enginesOf(key string) []string {
 	_, suffix := cutFieldKey(key)
 	switch {
-	case suffix == groupSuffix, strings.HasPrefix(key, "partial-update.remove-record-"):
+	case suffix == sequenceGroupSuffix, strings.HasPrefix(key, "partial-update.remove-record-"):
 		return []string{"partial-update"}
 	case key == "aggregation.remove-record-on-delete":
 		return []string{"aggregation"}
-	case key == "fields.default-aggregate-function", suffix != "" && !isColumnNote(key):
+	case key == "fields.default-aggregate-function", suffix != "" && !isColumnMetadata(key):
 		return []string{"aggregation", "partial-update"}
 	}
 	return nil
 }
 
-// isColumnNote reports whether an option of a column has no say in how the column is merged.
-func isColumnNote(key string) bool {
+// isColumnMetadata reports whether a key is that of a column's option that does not affect how the column is merged.
+func isColumnMetadata(key string) bool {
 	_, suffix := cutFieldKey(key)
 	return suffix == "stats-mode" || suffix == "default-value"
 }
 
-// CheckEffect fails if an option of a table would be passed over, although it asks for other results.
+// CheckEffect fails if merger would ignore one of a table's options, although the option asks for different results.
 func CheckEffect(d *schema.Table, key string) error {
 	text := normalised(d.Options[key])
 	if text == "" || text == "false" {
@@ -56,11 +53,12 @@ func CheckEffect(d *schema.Table, key string) error {
 		return option.Errorf(key, hint, "has no effect in a table whose '%s' is %s", engineKey, engineOf(d))
 	}
 	hasChangelog := cmp.Or(normalised(d.Options["changelog-producer"]), "none") != "none"
-	if rest, found := strings.CutPrefix(key, "changelog."); found && hasChangelog && strings.Contains(rest, "-retained") {
+	rest, isChangelogOption := strings.CutPrefix(key, "changelog.")
+	if isChangelogOption && hasChangelog && strings.Contains(rest, "-retained") {
 		return option.Errorf(key, "set 'snapshot."+rest+"' in its place",
 			"is not supported, since merger deletes a changelog together with its snapshot")
 	}
-	if slices.Contains(readersOptions, key) {
+	if slices.Contains(readerOptions, key) {
 		return option.Errorf(key, "remove it", "is not supported")
 	}
 	return nil

@@ -17,31 +17,46 @@ import (
 
 const puffinSuffix = ".puffin"
 
-// entryKey names a data file by its location, or its vector if it also names Paimon's file of that.
-type entryKey struct{ data, vectors string }
-
-// entry is a line of a manifest.
-type entry struct {
-	entryKey
-	// The snapshot that has added it, and that one's sequence number.
-	snapshotID, sequence int64
-	firstRowID           int64
-	// Where a vector lies.
-	puffin                      string
-	puffinBytes, offset, length int64
-	// The rest is set while it is being written.
-	bucket *paimon.Bucket
-	file   *paimon.DataFile
-	masked int64
+// entryKey identifies a manifest entry, which describes either a data file or the deletion vector of a data file.
+type entryKey struct {
+	// dataFile is the data file's location.
+	dataFile string
+	// vectorFile names the Paimon index file that the deletion vector comes from. It is "" in a data file's own entry.
+	vectorFile string
 }
 
+// entry is an entry of an Iceberg manifest.
+type entry struct {
+	entryKey
+	// snapshotID is the id of the snapshot that added the entry.
+	snapshotID int64
+	// sequence is that snapshot's sequence number.
+	sequence int64
+	// firstRowID is the Iceberg row id of a data file's first row.
+	firstRowID int64
+
+	// puffin is the location of the Puffin file that holds a deletion vector.
+	puffin      string
+	puffinBytes int64
+	// offset and length locate the deletion vector in the Puffin file.
+	offset, length int64
+
+	// The remaining fields are set only while the entry waits to be written.
+	bucket      *paimon.Bucket
+	file        *paimon.DataFile
+	deletedRows int64
+}
+
+func (e *entry) isVector() bool { return e.vectorFile != "" }
+
+// read reads a manifest or a manifest list, given the location that the metadata records for it.
 func (p *Publisher) read(ctx context.Context, location string) (*bytes.Reader, error) {
 	data, err := storage.ReadFile(ctx, p.table.Store, p.path(filesFolder, path.Base(location)))
 	return bytes.NewReader(data), err
 }
 
-// readList returns no manifests for the zero snapshot. Iceberg records no size for a list, so the snapshot's count of
-// files tells whether it is whole.
+// readList returns a snapshot's manifests. The zero snapshot has none. Iceberg records no size for a manifest list, so
+// readList detects a truncated list by comparing it with the number of files in the snapshot's summary.
 func (p *Publisher) readList(ctx context.Context, s snapshot) ([]ice.ManifestFile, error) {
 	if s.List == "" {
 		return nil, nil
@@ -93,17 +108,18 @@ func (p *Publisher) readManifest(ctx context.Context, m ice.ManifestFile) ([]ent
 		f := line.DataFile()
 		e.snapshotID = line.SnapshotID()
 		e.sequence = line.SequenceNum()
-		e.data = f.FilePath()
 		if f.FileFormat() != ice.PuffinFile {
+			e.dataFile = f.FilePath()
 			e.firstRowID = orZero(f.FirstRowID())
 			continue
 		}
-		e.data = orZero(f.ReferencedDataFile())
+		e.dataFile = orZero(f.ReferencedDataFile())
 		e.puffin = f.FilePath()
 		e.puffinBytes = f.FileSizeBytes()
 		e.offset = orZero(f.ContentOffset())
 		e.length = orZero(f.ContentSizeInBytes())
-		e.vectors = strings.TrimSuffix(e.puffin[strings.LastIndex(e.puffin, "_")+1:], puffinSuffix)
+		// writePuffin ends the Puffin file's name with an underscore and the name of Paimon's index file.
+		e.vectorFile = strings.TrimSuffix(e.puffin[strings.LastIndex(e.puffin, "_")+1:], puffinSuffix)
 	}
 	return entries, nil
 }
@@ -115,14 +131,15 @@ func orZero[T any](optional *T) (given T) {
 	return given
 }
 
-// writeManifest takes data files or vectors, but not both.
+// writeManifest writes one manifest. The entries must be all data files, or all deletion vectors.
 func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.ManifestFile, error) {
 	content := ice.ManifestContentData
-	if entries[0].vectors != "" {
+	if entries[0].isVector() {
 		content = ice.ManifestContentDeletes
 	}
 	var data bytes.Buffer
-	w, err := ice.NewManifestWriter(3, &data, d.spec, d.schema, d.ID, ice.WithManifestWriterContent(content))
+	w, err := ice.NewManifestWriter(formatVersion, &data, d.spec, d.schema, d.ID,
+		ice.WithManifestWriterContent(content))
 	if err != nil {
 		return nil, err
 	}
@@ -132,10 +149,12 @@ func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.Manife
 			return nil, err
 		}
 		add := w.Existing
-		if d.adds(e) {
+		if d.isNew(e) {
 			add = w.Add
 		}
-		if err := add(ice.NewManifestEntry(ice.EntryStatusEXISTING, &e.snapshotID, &e.sequence, &e.sequence, f)); err != nil {
+		// w.Add overrides the status.
+		line := ice.NewManifestEntry(ice.EntryStatusEXISTING, &e.snapshotID, &e.sequence, &e.sequence, f)
+		if err := add(line); err != nil {
 			return nil, err
 		}
 	}
@@ -149,6 +168,7 @@ func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.Manife
 	return w.ToManifestFile(location, int64(data.Len()))
 }
 
+// describe returns Iceberg's description of an entry's data file or deletion vector.
 func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	fields := d.table.Schema.Fields
 	partition := map[int]any{}
@@ -159,18 +179,20 @@ func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	for i, column := range fields.Indexes(d.table.Schema.PartitionKeys) {
 		partition[firstPartitionID+i] = partitionValue(&fields[column].Type, values[i])
 	}
-	if e.vectors != "" {
-		b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentPosDeletes, e.puffin, ice.PuffinFile, partition, nil, nil, e.masked, e.puffinBytes)
+	if e.isVector() {
+		b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentPosDeletes, e.puffin, ice.PuffinFile,
+			partition, nil, nil, e.deletedRows, e.puffinBytes)
 		if err != nil {
 			return nil, err
 		}
-		return b.ReferencedDataFile(e.data).ContentOffset(e.offset).ContentSizeInBytes(e.length).Build(), nil
+		return b.ReferencedDataFile(e.dataFile).ContentOffset(e.offset).ContentSizeInBytes(e.length).Build(), nil
 	}
 	written, err := d.table.SchemaAt(ctx, e.file.SchemaID)
 	if err != nil {
 		return nil, err
 	}
-	b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentData, e.data, ice.ParquetFile, partition, nil, nil, e.file.Rows, e.file.Size)
+	b, err := ice.NewDataFileBuilder(d.spec, ice.EntryContentData, e.dataFile, ice.ParquetFile,
+		partition, nil, nil, e.file.Rows, e.file.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -178,17 +200,18 @@ func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	nulls := map[int]int64{}
 	lower := map[int][]byte{}
 	upper := map[int][]byte{}
-	for i, extent := range e.file.Extents(written, fields) {
+	for i, stats := range e.file.Extents(written, fields) {
 		id := datafile.IcebergID(fields[i].ID)
 		t := &fields[i].Type
-		if extent.Nulls.Valid && !t.Kind.IsNested() {
+		if stats.Nulls.Valid && !t.Kind.IsNested() {
 			counts[id] = e.file.Rows
-			nulls[id] = extent.Nulls.N
+			nulls[id] = stats.Nulls.N
 		}
-		if extent.Min.Valid && extent.Max.Valid {
-			lower[id] = bound(t, extent.Min)
-			upper[id] = bound(t, extent.Max)
+		if stats.Min.Valid && stats.Max.Valid {
+			lower[id] = encodeBound(t, stats.Min)
+			upper[id] = encodeBound(t, stats.Max)
 		}
 	}
-	return b.ValueCounts(counts).NullValueCounts(nulls).LowerBoundValues(lower).UpperBoundValues(upper).FirstRowID(e.firstRowID).Build(), nil
+	b = b.ValueCounts(counts).NullValueCounts(nulls).LowerBoundValues(lower).UpperBoundValues(upper)
+	return b.FirstRowID(e.firstRowID).Build(), nil
 }

@@ -23,13 +23,15 @@ const (
 	metadataFolder = "metadata"
 	filesFolder    = "files"
 	versionFormat  = "v%d.metadata.json"
-	// snapshotsMax bounds the history that every version repeats.
+	formatVersion  = 3
+	// snapshotsMax limits how many snapshots a version lists. Every version repeats the whole list.
 	snapshotsMax = 100
-	// identityKey, in a snapshot's summary, is the uuid of Paimon's.
+	// identityKey is the key, in an Iceberg snapshot's summary, of the Paimon snapshot's UUID.
 	identityKey = "paimon-commit-identity"
 )
 
-// version is a metadata file. iceberg-go has these in its table package, which would bring a query engine along.
+// version is the JSON of one metadata file. iceberg-go has these types too, but in a package that would add a whole
+// query engine to the binary.
 type version struct {
 	number int64
 
@@ -72,7 +74,7 @@ type snapshot struct {
 	Summary    map[string]string `json:"summary"`
 }
 
-// current returns the zero snapshot if the version has none.
+// current returns the version's newest snapshot, or the zero snapshot if it has none.
 func (v *version) current() snapshot {
 	if len(v.Snapshots) == 0 {
 		return snapshot{}
@@ -80,31 +82,37 @@ func (v *version) current() snapshot {
 	return v.Snapshots[len(v.Snapshots)-1]
 }
 
-// successor returns the version after v, with the snapshots from an id on. A table that has moved begins anew.
+// successor starts the version that follows v. It keeps the snapshots whose id is at least from. If the table has been
+// moved or copied, the paths in v are wrong, so the successor starts as a new Iceberg table without snapshots.
 func (p *Publisher) successor(v *version, from int64) *version {
 	next := *v
-	if !p.isHere(v) {
+	if !p.isForThisLocation(v) {
 		next = version{UUID: uuid.NewString(), LastSequence: v.LastSequence}
 	}
 	next.number = v.number + 1
 	next.Location = p.location()
-	next.Snapshots = slices.DeleteFunc(append([]snapshot{}, next.Snapshots...), func(s snapshot) bool { return s.ID < from })
+	isExpired := func(s snapshot) bool { return s.ID < from }
+	// The list is copied, and must not be nil, which JSON would encode as null.
+	next.Snapshots = slices.DeleteFunc(append([]snapshot{}, next.Snapshots...), isExpired)
 	return &next
 }
 
-// seal fills in all that follows from the snapshots and the table's definition.
-func (p *Publisher) seal(v *version) (err error) {
+// complete sets all the fields of a version that follow from its snapshots and from the table's definition.
+func (p *Publisher) complete(v *version) (err error) {
 	v.Snapshots = v.Snapshots[max(0, len(v.Snapshots)-snapshotsMax):]
-	v.Format, v.UpdatedMillis = 3, max(v.UpdatedMillis, v.current().Millis, time.Now().UnixMilli())
+	v.Format = formatVersion
+	v.UpdatedMillis = max(v.UpdatedMillis, v.current().Millis, time.Now().UnixMilli())
+	// Keep the older schemas that some snapshot uses, followed by the current schema.
 	v.Schemas = slices.DeleteFunc(slices.Clone(v.Schemas), func(old *ice.Schema) bool {
-		return old.ID == p.schema.ID || !slices.ContainsFunc(v.Snapshots, func(s snapshot) bool { return s.SchemaID == int64(old.ID) })
+		isUsed := slices.ContainsFunc(v.Snapshots, func(s snapshot) bool { return s.SchemaID == int64(old.ID) })
+		return !isUsed || old.ID == p.schema.ID
 	})
 	v.Schemas = append(v.Schemas, p.schema)
 	v.SchemaID = int64(p.schema.ID)
 	v.LastColumnID = max(v.LastColumnID, p.schema.HighestFieldID())
 	v.LastPartitionID = firstPartitionID - 1 + p.spec.NumFields()
 	v.SortOrders = json.RawMessage(`[{"order-id":0,"fields":[]}]`)
-	// Iceberg's own clean-up would delete Paimon's files.
+	// Iceberg's garbage collection would delete data files that Paimon still needs.
 	v.Properties = map[string]string{"gc.enabled": "false"}
 	v.Refs = map[string]reference{}
 	v.Log = []reference{}
@@ -119,8 +127,8 @@ func (p *Publisher) seal(v *version) (err error) {
 
 func (p *Publisher) location() string { return storage.URL(p.table.Store, p.folder) }
 
-// isHere reports whether a version was written for the table's present place, under either of S3's schemes.
-func (p *Publisher) isHere(v *version) bool {
+// isForThisLocation reports whether a version was written for the table's present location. s3a:// equals s3://.
+func (p *Publisher) isForThisLocation(v *version) bool {
 	return strings.Replace(v.Location, "s3a://", "s3://", 1) == p.table.Store.Location(p.folder)
 }
 
@@ -128,12 +136,12 @@ func (p *Publisher) path(parts ...string) string {
 	return path.Join(p.folder, metadataFolder, path.Join(parts...))
 }
 
-// numbers lists the versions in order.
+// listVersions returns the numbers of the stored versions, in ascending order.
 func (p *Publisher) listVersions(ctx context.Context) (numbers []int64, err error) {
 	names, err := p.table.Store.List(ctx, p.path())
 	for _, name := range names {
 		var number int64
-		_, _ = fmt.Sscanf(name, versionFormat, &number)
+		_, _ = fmt.Sscanf(name, versionFormat, &number) // The comparison below rejects every other name.
 		if name == fmt.Sprintf(versionFormat, number) {
 			numbers = append(numbers, number)
 		}
@@ -142,18 +150,20 @@ func (p *Publisher) listVersions(ctx context.Context) (numbers []int64, err erro
 	return numbers, err
 }
 
-// readVersion returns nil if there is none of that number.
+// readVersion returns the version with the given number, or nil if its file is missing.
 func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, error) {
-	name := p.path(fmt.Sprintf(versionFormat, number))
+	name := p.versionPath(number)
 	v := &version{number: number}
 	data, err := storage.ReadFile(ctx, p.table.Store, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(data, v); err != nil {
-		return nil, fmt.Errorf("%s is damaged; delete its folder, and it is written anew: %w", p.table.Store.Location(name), err)
+		return nil, fmt.Errorf("%s is damaged; delete its folder, and it is written anew: %w",
+			p.table.Store.Location(name), err)
 	}
 	return v, nil
 }
@@ -209,33 +219,37 @@ func (p *Publisher) hint(ctx context.Context, number int64) error {
 	return p.table.Store.Replace(ctx, p.path("version-hint.text"), strconv.AppendInt(nil, number, 10))
 }
 
-// publish tries to make a version the newest. Either way, it leaves the newest as the known one.
-func (p *Publisher) publish(ctx context.Context, v *version) error {
-	if err := p.seal(v); err != nil {
+// commitVersion tries to store v as the version after p.newest. Another writer may have taken that number, which is not
+// an error. Either way, p.newest is afterwards the newest stored version.
+func (p *Publisher) commitVersion(ctx context.Context, v *version) error {
+	if err := p.complete(v); err != nil {
 		return err
 	}
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	err = p.table.Store.Publish(ctx, p.path(fmt.Sprintf(versionFormat, v.number)), data)
+	err = p.table.Store.Publish(ctx, p.versionPath(v.number), data)
 	if errors.Is(err, fs.ErrExist) {
 		return p.findNewest(ctx, 0)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	// If what it was built on has expired, so may its own name have, and no reader should be sent there.
-	if stands, err := p.stands(ctx, p.newest); !stands {
-		return errors.Join(err, p.findNewest(ctx, 0))
+	// If the previous version's snapshot has expired, this writer may have stalled, and v may have reused the number of
+	// a version that expiry deleted. The hint must not send readers to v then.
+	if exists, err := p.hasPaimonSnapshot(ctx, p.newest); !exists {
+		findErr := p.findNewest(ctx, 0)
+		return errors.Join(err, findErr)
 	}
 	p.newest = v
-	if p.hint(ctx, v.number) != nil {
-		return p.findNewest(ctx, 0)
+	if err := p.hint(ctx, v.number); err != nil {
+		return p.findNewest(ctx, 0) // This tries the hint again.
 	}
 	return p.findNewest(ctx, v.number)
 }
 
-// stands reports whether Paimon still has the snapshot that a version shows.
-func (p *Publisher) stands(ctx context.Context, v *version) (bool, error) {
+// hasPaimonSnapshot reports whether the table still has the Paimon snapshot that a version was derived from.
+func (p *Publisher) hasPaimonSnapshot(ctx context.Context, v *version) (bool, error) {
 	return p.table.Stands(ctx, &paimon.Snapshot{ID: v.SnapshotID, UUID: v.current().Summary[identityKey]})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,23 +14,25 @@ import (
 	"merger/internal/paimon"
 )
 
-// ErrUnshared says that some files must be rewritten before Iceberg's readers can be shown them.
+// ErrIncompatibleFiles is returned if the table has data files that Iceberg's readers would misread. They must be
+// rewritten by a compaction first.
 var ErrUnshared = errors.New("some files must first be rewritten for Iceberg")
 
-// Publisher keeps one table's Iceberg metadata. One goroutine drives it, and any number may share a table.
+// Publisher keeps one table's Iceberg metadata up to date.
 type Publisher struct {
-	table  *paimon.Table
+	table *paimon.Table
+	// folder is the result of Folder.
 	folder string
 	schema *ice.Schema
 	spec   ice.PartitionSpec
 
-	// newest is the newest version that it has seen, or nil.
+	// newest is the newest version that this Publisher has seen, or nil if it must look again.
 	newest *version
-	// entries holds those of the last snapshot's manifests, by location.
+	// entries caches the entries of the latest snapshot's manifests, by the manifest's location.
 	entries map[string][]entry
 }
 
-// NewPublisher returns nil for a table that has no Iceberg metadata.
+// NewPublisher returns a Publisher, or nil if the table does not ask for Iceberg metadata.
 func NewPublisher(t *paimon.Table) *Publisher {
 	if Folder(t) == "" {
 		return nil
@@ -39,56 +40,75 @@ func NewPublisher(t *paimon.Table) *Publisher {
 	return &Publisher{table: t, folder: Folder(t), schema: schemaOf(t.Schema), spec: specOf(t.Schema)}
 }
 
-// Shown returns the id of the snapshot that Iceberg's readers get, or 0 if they get none of this table's. It may be
-// behind what another writer has shown them since.
+// PublishedSnapshotID returns the id of the snapshot that Iceberg's readers see, or 0 if there is none. The answer is
+// cached, so another writer may have published a later snapshot since.
 func (p *Publisher) Shown(ctx context.Context) (id int64, err error) {
-	defer p.forgetAfter(&err)
+	defer p.resetOnError(&err)
 	if p.newest == nil {
 		if err := p.findNewest(ctx, 0); err != nil {
 			return 0, err
 		}
 	}
-	if !p.isHere(p.newest) {
+	if !p.isForThisLocation(p.newest) {
 		return 0, nil
 	}
 	return p.newest.SnapshotID, nil
 }
 
-// Show has Iceberg's readers get a state, under the table's definition, unless they get a later one already.
+// Publish makes a state visible to Iceberg's readers, with the table's current definition. It does nothing if they
+// already see that state or a later state.
 func (p *Publisher) Show(ctx context.Context, state *paimon.State) (err error) {
-	defer p.forgetAfter(&err)
-	if p.newest != nil && p.shows(p.newest, state.Snapshot) {
+	defer p.resetOnError(&err)
+	if p.newest != nil && p.isUpToDate(p.newest, state.Snapshot) {
 		return nil
 	}
+	// The loop repeats only if another writer has stored a version meanwhile.
 	for {
 		if err := p.refresh(ctx); err != nil {
 			return err
 		}
-		base := p.newest
-		if behind, err := p.isBehind(ctx, base, state.Snapshot); !behind {
+		if isBehind, err := p.isBehind(ctx, p.newest, state.Snapshot); !isBehind {
 			return err
 		}
-		next := p.successor(base, 0)
-		err = p.addSnapshot(ctx, next, state)
-		if err == nil {
-			err = p.publish(ctx, next)
-		} else if errors.Is(err, fs.ErrNotExist) && p.findNewest(ctx, 0) == nil && p.newest.number != base.number {
-			err = nil // Another writer has gone on, and expired what was being read.
-		}
-		if err != nil || p.shows(p.newest, state.Snapshot) {
+		if err := p.tryPublish(ctx, state); err != nil {
 			return err
+		}
+		if p.isUpToDate(p.newest, state.Snapshot) {
+			return nil
 		}
 	}
 }
 
-// forgetAfter has the next call look afresh if this one has failed, since a hint may be left to write.
-func (p *Publisher) forgetAfter(err *error) {
-	if *err != nil && !errors.Is(*err, ErrUnshared) {
-		p.newest, *err = nil, fmt.Errorf("the Iceberg metadata at %s: %w", p.location(), *err)
+// tryPublish makes one attempt to store a version for the state on top of p.newest. Losing a race is not an error.
+func (p *Publisher) tryPublish(ctx context.Context, state *paimon.State) error {
+	base := p.newest
+	next := p.successor(base, 0)
+	err := p.addSnapshot(ctx, next, state)
+	if err == nil {
+		return p.commitVersion(ctx, next)
 	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	findErr := p.findNewest(ctx, 0)
+	if findErr == nil && p.newest.number != base.number {
+		return nil // Another writer has stored a newer version, and has expired a file that this attempt needed.
+	}
+	return err
 }
 
-// refresh looks for other writers' versions.
+// resetOnError must be deferred. After an error, it drops p.newest, so that the next call lists the versions again and
+// repairs the hint file if needed. It also adds the metadata's location to the error.
+func (p *Publisher) resetOnError(err *error) {
+	if *err == nil || errors.Is(*err, ErrUnshared) {
+		return
+	}
+	p.newest = nil
+	*err = fmt.Errorf("the Iceberg metadata at %s: %w", p.location(), *err)
+}
+
+// refresh updates p.newest with the versions that other writers have stored. Usually there are none, and one read shows
+// it.
 func (p *Publisher) refresh(ctx context.Context) error {
 	if p.newest != nil {
 		if next, err := p.readVersion(ctx, p.newest.number+1); next == nil {
@@ -98,87 +118,135 @@ func (p *Publisher) refresh(ctx context.Context) error {
 	return p.findNewest(ctx, 0)
 }
 
-func (p *Publisher) shows(v *version, s *paimon.Snapshot) bool {
-	if !p.isHere(v) || v.SchemaID < p.table.Schema.ID {
+// isUpToDate reports whether a version has the table's current definition, and was derived from s. A nil s stands for a
+// table without snapshots.
+func (p *Publisher) isUpToDate(v *version, s *paimon.Snapshot) bool {
+	if !p.isForThisLocation(v) || v.SchemaID < p.table.Schema.ID {
 		return false
 	}
 	return s == nil || v.current().Summary[identityKey] == s.UUID
 }
 
-// isBehind reports whether a version is to be followed by one that shows a snapshot, which may be nil.
+// isBehind reports whether v should be followed by a new version for the snapshot s, which may be nil. It should not if
+// v is up to date, or is newer than what this Publisher knows.
 func (p *Publisher) isBehind(ctx context.Context, v *version, s *paimon.Snapshot) (bool, error) {
-	if p.shows(v, s) {
+	switch {
+	case p.isUpToDate(v, s):
 		return false, nil
-	} else if !p.isHere(v) || s == nil {
-		return s != nil || v.SnapshotID == 0, nil
+	case s == nil:
+		return v.SnapshotID == 0, nil
+	case !p.isForThisLocation(v):
+		return true, nil
 	}
 	if v.SchemaID > p.table.Schema.ID {
-		if newer, err := p.table.HasNewerSchema(ctx); newer || err != nil {
+		if hasNewer, err := p.table.HasNewerSchema(ctx); hasNewer || err != nil {
 			return false, err
 		}
 	}
 	if v.SnapshotID <= s.ID {
 		return true, nil
 	}
-	// A higher id is that of a later snapshot, unless another engine has rolled the table back or replaced it.
+	// The version has a higher snapshot id. Normally it is then newer than s. But if s is the table's newest snapshot,
+	// another engine has rolled the table back or replaced it.
 	newest, err := p.table.LatestSnapshot(ctx)
 	return newest != nil && newest.UUID == s.UUID, err
 }
 
-// Expire removes what only the snapshots that Paimon has expired need.
+// Expire deletes the Iceberg snapshots, versions and files that belong only to Paimon snapshots that have expired.
 func (p *Publisher) Expire(ctx context.Context) (err error) {
-	defer p.forgetAfter(&err)
+	defer p.resetOnError(&err)
 	ids, err := p.table.SnapshotIDs(ctx)
 	if err != nil || len(ids) == 0 {
 		return err
-	} else if err := p.refresh(ctx); err != nil || p.newest.SnapshotID < ids[0] || p.newest.SchemaID != p.table.Schema.ID {
+	}
+	oldestID := ids[0]
+	if err := p.refresh(ctx); err != nil {
 		return err
 	}
-	if p.newest.Snapshots[0].ID < ids[0] {
-		if err := p.publish(ctx, p.successor(p.newest, ids[0])); err != nil {
+	if p.newest.SnapshotID < oldestID || p.newest.SchemaID != p.table.Schema.ID {
+		return nil // The Iceberg metadata or this Publisher is out of date, so a later call must do the work.
+	}
+	if p.newest.Snapshots[0].ID < oldestID {
+		if err := p.commitVersion(ctx, p.successor(p.newest, oldestID)); err != nil {
 			return err
 		}
 	}
-	numbers, err := p.listVersions(ctx)
-	for i := 0; err == nil && i < len(numbers); i++ {
-		var v *version
-		v, err = p.readVersion(ctx, numbers[i])
-		if v == nil {
-			return err // Another writer is ahead at the same work. If not, this version still needs its files.
-		} else if v.SnapshotID >= ids[0] && p.isHere(v) {
-			return p.removeBefore(ctx, v.current())
-		} else if i < len(numbers)-1 {
-			err = p.table.Store.Delete(ctx, p.path(fmt.Sprintf(versionFormat, v.number)))
-		}
-	}
-	return err
+	return p.deleteVersionsBefore(ctx, oldestID)
 }
 
-// removeBefore deletes the files that are older than a snapshot, and not its own. No file returns once it has been left out.
-func (p *Publisher) removeBefore(ctx context.Context, oldest snapshot) error {
-	manifests, err := p.readList(ctx, oldest)
-	used := map[string]bool{}
-	for _, m := range manifests {
-		used[path.Base(m.FilePath())] = true
-		if m.ManifestContent() == ice.ManifestContentDeletes && err == nil {
-			var entries []entry
-			entries, err = p.readManifest(ctx, m)
-			for _, e := range entries {
-				used[path.Base(e.puffin)] = true
-			}
+// deleteVersionsBefore deletes the versions whose current snapshot has an id below oldestID, and the files that only
+// those versions need. It always keeps the newest version.
+func (p *Publisher) deleteVersionsBefore(ctx context.Context, oldestID int64) error {
+	numbers, err := p.listVersions(ctx)
+	if err != nil {
+		return err
+	}
+	for i, number := range numbers {
+		v, err := p.readVersion(ctx, number)
+		if v == nil {
+			// If err is nil, either another writer is doing the same work, or the read was wrong and the version still
+			// needs its files. Stopping is right in both cases.
+			return err
+		}
+		if v.SnapshotID >= oldestID && p.isForThisLocation(v) {
+			return p.deleteFilesBefore(ctx, v.current())
+		}
+		if i == len(numbers)-1 {
+			break
+		}
+		if err := p.table.Store.Delete(ctx, p.versionPath(number)); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// deleteFilesBefore deletes the files that were written before a snapshot, and that the snapshot does not use. No later
+// snapshot uses them either, because a snapshot takes old files only from its parent.
+func (p *Publisher) deleteFilesBefore(ctx context.Context, oldest snapshot) error {
+	used, err := p.filesUsedBy(ctx, oldest)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // Another writer is ahead at the same work.
-	} else if err != nil {
+		return nil // Another writer has already expired this snapshot too.
+	}
+	if err != nil {
 		return err
 	}
 	names, err := p.table.Store.List(ctx, p.path(filesFolder))
-	for _, name := range slices.DeleteFunc(names, func(name string) bool { return used[name] }) {
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
 		digits, _, _ := strings.Cut(name, "_")
-		if sequence, bad := strconv.ParseInt(digits, 10, 64); bad == nil && sequence < oldest.Sequence && err == nil {
-			err = p.table.Store.Delete(ctx, p.path(filesFolder, name))
+		sequence, parseErr := strconv.ParseInt(digits, 10, 64)
+		if used[name] || parseErr != nil || sequence >= oldest.Sequence {
+			continue
+		}
+		if err := p.table.Store.Delete(ctx, p.path(filesFolder, name)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// filesUsedBy returns the names of a snapshot's manifests and Puffin files.
+func (p *Publisher) filesUsedBy(ctx context.Context, s snapshot) (map[string]bool, error) {
+	manifests, err := p.readList(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	used := map[string]bool{}
+	for _, manifest := range manifests {
+		used[path.Base(manifest.FilePath())] = true
+		if manifest.ManifestContent() != ice.ManifestContentDeletes {
+			continue
+		}
+		entries, err := p.readManifest(ctx, manifest)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			used[path.Base(e.puffin)] = true
+		}
+	}
+	return used, nil
 }

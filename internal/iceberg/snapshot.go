@@ -1,73 +1,81 @@
 package iceberg
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/puffin"
-	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"merger/internal/paimon"
 	"merger/internal/storage"
 )
 
 const (
-	// manifestEntriesMax bounds what the removal of one file makes a commit write again.
+	// manifestEntriesMax limits a manifest's size. Removing one file from the table rewrites that file's whole
+	// manifest.
 	manifestEntriesMax = 2000
-	// smallManifestsMax is how many that are less than half full may pile up.
+	// smallManifestsMax is how many manifests that are less than half full may accumulate before they are merged.
 	smallManifestsMax = 30
-	// positionID is the field id of Iceberg's _pos.
-	positionID = 2147483645
 
-	// These keys of a snapshot's summary count its entries.
+	// The keys, in a snapshot's summary, of its numbers of data files and deletion vectors.
 	dataFilesKey   = "total-data-files"
 	deleteFilesKey = "total-delete-files"
 )
 
-// draft is a snapshot in the making.
+// draft is an Iceberg snapshot that is being built.
 type draft struct {
 	*Publisher
 	snapshot
-	// kept are the manifests that it takes over, and missing the entries that those lack.
-	kept    []ice.ManifestFile
-	missing map[entryKey]*entry
+	// reused holds the parent's manifests that the snapshot lists unchanged.
+	reused []ice.ManifestFile
+	// pending holds the entries that are in no reused manifest, and so must be written to new manifests.
+	pending map[entryKey]*entry
+	// removes is set if the parent has an entry that this snapshot lacks.
 	removes bool
 }
 
-// addSnapshot writes the files of a state, and adds its snapshot to a version.
+// addSnapshot writes the Iceberg files for a state, and appends the resulting snapshot to a version. It adds nothing if
+// the state has no snapshot, or if the version has that snapshot already.
 func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.State) error {
 	s := state.Snapshot
-	parent := v.current()
 	if s == nil {
 		return nil
 	}
-	d := &draft{Publisher: p, snapshot: snapshot{ID: s.ID, Sequence: v.LastSequence + 1, Millis: s.TimeMillis, SchemaID: p.table.Schema.ID, FirstRowID: v.NextRowID}}
-	if err := d.want(ctx, state); err != nil || parent.Summary[identityKey] == s.UUID {
+	parent := v.current()
+	d := &draft{Publisher: p, snapshot: snapshot{
+		ID: s.ID, Sequence: v.LastSequence + 1, Millis: s.TimeMillis, SchemaID: p.table.Schema.ID,
+		FirstRowID: v.NextRowID,
+	}}
+	// This comes first, because it also checks that the files suit the table's current definition.
+	if err := d.collectEntries(ctx, state); err != nil {
 		return err
 	}
+	if parent.Summary[identityKey] == s.UUID {
+		return nil
+	}
+	// If another engine has rolled the table back, the version has snapshots that no longer exist.
 	v.Snapshots = slices.DeleteFunc(v.Snapshots, func(old snapshot) bool { return old.ID >= s.ID })
 	if len(v.Snapshots) > 0 {
 		d.ParentID = new(v.current().ID)
 		d.Millis = max(d.Millis, v.current().Millis)
 	}
-	if err := d.takeOver(ctx, parent); err != nil {
+	if err := d.reuseManifests(ctx, parent); err != nil {
 		return err
 	}
 	d.summarise(state)
-	if err := d.writeVectors(ctx); err != nil {
+	if err := d.writeDeletionVectors(ctx); err != nil {
 		return err
 	}
-	if err := d.writeList(ctx); err != nil {
+	written, err := d.writeManifests(ctx)
+	if err != nil {
+		return err
+	}
+	if err := d.writeList(ctx, append(written, d.reused...)); err != nil {
 		return err
 	}
 	v.Snapshots = append(v.Snapshots, d.snapshot)
@@ -76,70 +84,98 @@ func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.S
 	return nil
 }
 
-// want starts with an entry for each data file and each vector.
-func (d *draft) want(ctx context.Context, state *paimon.State) error {
-	d.missing = map[entryKey]*entry{}
+// collectEntries fills d.pending with an entry for each data file and each deletion vector of the state.
+func (d *draft) collectEntries(ctx context.Context, state *paimon.State) error {
+	d.pending = map[entryKey]*entry{}
 	for _, bucket := range state.Buckets() {
 		folder, err := d.table.BucketFolder(bucket.ID)
 		if err != nil {
 			return err
 		}
-		masked := bucket.Masked()
+		deleted := bucket.Masked()
 		for _, f := range bucket.Files {
-			if shareable, err := d.table.IsShareable(ctx, f); err != nil {
+			isCompatible, err := d.table.IsShareable(ctx, f)
+			if err != nil {
 				return err
-			} else if !shareable {
+			}
+			if !isCompatible {
 				return ErrUnshared
 			}
-			keys := []entryKey{{data: storage.URL(d.table.Store, path.Join(d.table.Folder, folder, f.Name))}}
-			if masked[f.Name] > 0 {
-				keys = append(keys, entryKey{keys[0].data, bucket.Vectors.Name})
+			location := storage.URL(d.table.Store, path.Join(d.table.Folder, folder, f.Name))
+			keys := []entryKey{{dataFile: location}}
+			if deleted[f.Name] > 0 {
+				keys = append(keys, entryKey{dataFile: location, vectorFile: bucket.Vectors.Name})
 			}
 			for _, key := range keys {
-				d.missing[key] = &entry{entryKey: key, bucket: bucket, file: f, masked: masked[f.Name], snapshotID: d.ID, sequence: d.Sequence}
+				d.pending[key] = &entry{
+					entryKey: key, snapshotID: d.ID, sequence: d.Sequence,
+					bucket: bucket, file: f, deletedRows: deleted[f.Name],
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// takeOver keeps the parent's manifests that are still true. The entries of the others keep their history.
-func (d *draft) takeOver(ctx context.Context, parent snapshot) error {
+// reuseManifests reuses each manifest of the parent whose entries are all still current, and takes those entries out of
+// d.pending. The current entries of the other manifests stay pending, but keep their snapshot id, sequence number and
+// row ids, so that readers do not see them as newly added.
+func (d *draft) reuseManifests(ctx context.Context, parent snapshot) error {
 	manifests, contents, err := d.readAll(ctx, parent)
 	if errors.Is(err, paimon.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		d.removes = true // The snapshot takes nothing over, and lists all its files anew.
+		d.removes = true // Nothing can be reused, so the snapshot replaces all of the parent's entries.
 	} else if err != nil {
 		return err
 	}
-	isSmall := func(m ice.ManifestFile) bool { return m.AddedDataFiles()+m.ExistingDataFiles() < manifestEntriesMax/2 }
-	folds := len(slices.DeleteFunc(slices.Clone(manifests), func(m ice.ManifestFile) bool { return !isSmall(m) })) >= smallManifestsMax
-	known := map[string][]entry{}
-	for i, m := range manifests {
-		entries := contents[i]
-		stale := slices.ContainsFunc(entries, func(e entry) bool { return d.missing[e.entryKey] == nil })
-		// Bounds are spelt in the types of their schema.
-		keeps := !stale && (!folds || !isSmall(m)) && parent.SchemaID == d.SchemaID
-		d.removes = d.removes || stale
-		if keeps {
-			d.kept = append(d.kept, m)
-			known[m.FilePath()] = entries
-		}
-		for _, e := range entries {
-			if wanted := d.missing[e.entryKey]; keeps {
-				delete(d.missing, e.entryKey)
-			} else if wanted != nil {
-				e.bucket = wanted.bucket
-				e.file = wanted.file
-				e.masked = wanted.masked
-				*wanted = e
-			}
+	smallCount := 0
+	for _, manifest := range manifests {
+		if isSmall(manifest) {
+			smallCount++
 		}
 	}
-	d.entries = known
+	isRemoved := func(e entry) bool { return d.pending[e.entryKey] == nil }
+	// A manifest encodes column bounds in the types of its schema, so a new schema needs new manifests.
+	hasNewSchema := parent.SchemaID != d.SchemaID
+	d.entries = map[string][]entry{}
+	for i, manifest := range manifests {
+		entries := contents[i]
+		hasRemovedEntry := slices.ContainsFunc(entries, isRemoved)
+		if hasRemovedEntry {
+			d.removes = true
+		}
+		needsMerging := isSmall(manifest) && smallCount >= smallManifestsMax
+		if hasRemovedEntry || needsMerging || hasNewSchema {
+			d.carryOver(entries)
+			continue
+		}
+		d.reused = append(d.reused, manifest)
+		d.entries[manifest.FilePath()] = entries
+		for _, e := range entries {
+			delete(d.pending, e.entryKey)
+		}
+	}
 	return nil
 }
 
-// readAll returns a snapshot's manifests and the entries of each, or nothing.
+func isSmall(m ice.ManifestFile) bool {
+	return m.AddedDataFiles()+m.ExistingDataFiles() < manifestEntriesMax/2
+}
+
+// carryOver copies what the parent's entries record into the matching pending entries.
+func (d *draft) carryOver(parentEntries []entry) {
+	for _, old := range parentEntries {
+		pending := d.pending[old.entryKey]
+		if pending == nil {
+			continue
+		}
+		old.bucket = pending.bucket
+		old.file = pending.file
+		old.deletedRows = pending.deletedRows
+		*pending = old
+	}
+}
+
+// readAll returns a snapshot's manifests, and the entries of each. After an error, both results are nil.
 func (d *draft) readAll(ctx context.Context, s snapshot) ([]ice.ManifestFile, [][]entry, error) {
 	manifests, err := d.readList(ctx, s)
 	if err != nil {
@@ -155,132 +191,53 @@ func (d *draft) readAll(ctx context.Context, s snapshot) ([]ice.ManifestFile, []
 	return manifests, contents, nil
 }
 
+// summarise sets the snapshot's summary: its totals, and the kind of operation that made it.
 func (d *draft) summarise(state *paimon.State) {
 	totals := map[string]int64{}
 	for _, bucket := range state.Buckets() {
-		masked := bucket.Masked()
+		deleted := bucket.Masked()
 		totals[dataFilesKey] += int64(len(bucket.Files))
-		totals[deleteFilesKey] += int64(len(masked))
+		totals[deleteFilesKey] += int64(len(deleted))
 		for _, f := range bucket.Files {
 			totals["total-records"] += f.Rows
-			totals["total-position-deletes"] += masked[f.Name]
+			totals["total-position-deletes"] += deleted[f.Name]
 			totals["total-files-size"] += f.Size
 		}
 	}
-	d.Summary = map[string]string{identityKey: state.Snapshot.UUID, "total-equality-deletes": "0", "operation": "append"}
+	d.Summary = map[string]string{
+		identityKey: state.Snapshot.UUID, "total-equality-deletes": "0", "operation": d.operation(state.Snapshot),
+	}
 	for key, total := range totals {
 		d.Summary[key] = strconv.FormatInt(total, 10)
 	}
-	if state.Snapshot.CommitKind == paimon.Compact && d.ParentID != nil && *d.ParentID == d.ID-1 {
-		d.Summary["operation"] = "replace"
-	} else if d.removes || slices.ContainsFunc(d.sorted(true), d.adds) {
-		d.Summary["operation"] = "overwrite"
+}
+
+// operation returns Iceberg's name for the change from the parent. "replace" promises readers that no row has changed,
+// which a compaction can promise only if no Paimon snapshot lies between it and the parent.
+func (d *draft) operation(s *paimon.Snapshot) string {
+	followsParent := d.ParentID != nil && *d.ParentID == d.ID-1
+	switch {
+	case s.CommitKind == paimon.Compact && followsParent:
+		return "replace"
+	case d.removes || len(d.sortedPending(d.isNewVector)) > 0:
+		return "overwrite"
+	default:
+		return "append"
 	}
 }
 
-func (d *draft) adds(e *entry) bool { return e.sequence == d.Sequence }
+// isNew reports whether this snapshot adds the entry, as opposed to carrying it over from the parent.
+func (d *draft) isNew(e *entry) bool { return e.sequence == d.Sequence }
 
-// sorted returns the missing data files, or vectors, so that those of a bucket lie together.
-func (d *draft) sorted(vectors bool) []*entry {
-	entries := slices.DeleteFunc(slices.Collect(maps.Values(d.missing)), func(e *entry) bool { return (e.vectors != "") != vectors })
-	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.data, b.data) })
+func (d *draft) isNewVector(e *entry) bool { return e.isVector() && d.isNew(e) }
+
+// sortedPending returns the pending entries that match, sorted by data file. So a bucket's entries are adjacent.
+func (d *draft) sortedPending(matches func(*entry) bool) (entries []*entry) {
+	for _, e := range d.pending {
+		if matches(e) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.dataFile, b.dataFile) })
 	return entries
-}
-
-// write stores a file of the snapshot, and returns its location.
-func (d *draft) write(ctx context.Context, name string, data []byte) (string, error) {
-	name = d.path(filesFolder, fmt.Sprint(d.Sequence, "_", uuid.NewString(), "_", name))
-	return storage.URL(d.table.Store, name), storage.WriteFile(ctx, d.table.Store, name, data)
-}
-
-// writeVectors gives each bucket whose vectors have changed a Puffin file. One file for all would keep outdated vectors, and
-// pyiceberg applies those too.
-func (d *draft) writeVectors(ctx context.Context) error {
-	var writes errgroup.Group
-	writes.SetLimit(storage.WritesAtOnce(d.table.Store))
-	for entries := slices.DeleteFunc(d.sorted(true), func(e *entry) bool { return !d.adds(e) }); len(entries) > 0; {
-		count := 1
-		for count < len(entries) && entries[count].bucket == entries[0].bucket {
-			count++
-		}
-		ofBucket := entries[:count]
-		writes.Go(func() error { return d.writePuffin(ctx, ofBucket) })
-		entries = entries[count:]
-	}
-	return writes.Wait()
-}
-
-func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
-	vectors, err := d.table.ReadVectors(ctx, entries[0].bucket)
-	if err != nil {
-		return err
-	}
-	var data bytes.Buffer
-	w, err := puffin.NewWriter(&data)
-	for i := 0; err == nil && i < len(entries); i++ {
-		e := entries[i]
-		var blob puffin.BlobMetadata
-		blob, err = w.AddBlob(puffin.BlobMetadataInput{
-			Type: puffin.BlobTypeDeletionVector, SnapshotID: -1, SequenceNumber: -1, Fields: []int32{positionID},
-			Properties: map[string]string{"referenced-data-file": e.data, "cardinality": strconv.FormatInt(e.masked, 10)},
-		}, paimon.WideVector(vectors[e.file.Name]))
-		e.offset = blob.Offset
-		e.length = blob.Length
-	}
-	if err == nil {
-		err = w.Finish()
-	}
-	if err != nil {
-		return err
-	}
-	location, err := d.write(ctx, entries[0].vectors+puffinSuffix, data.Bytes())
-	for _, e := range entries {
-		e.puffin = location
-		e.puffinBytes = int64(data.Len())
-	}
-	return err
-}
-
-func (d *draft) writeList(ctx context.Context) error {
-	files := d.sorted(false)
-	rowID := d.FirstRowID
-	for _, e := range files {
-		if d.adds(e) {
-			e.firstRowID = rowID
-			rowID += e.file.Rows
-		}
-	}
-	chunks := slices.AppendSeq(slices.Collect(slices.Chunk(files, manifestEntriesMax)), slices.Chunk(d.sorted(true), manifestEntriesMax))
-	written := make([]ice.ManifestFile, len(chunks))
-	var writes errgroup.Group
-	writes.SetLimit(storage.WritesAtOnce(d.table.Store))
-	for i, chunk := range chunks {
-		writes.Go(func() (err error) {
-			written[i], err = d.writeManifest(ctx, chunk)
-			return err
-		})
-	}
-	if err := writes.Wait(); err != nil {
-		return err
-	}
-	for i, chunk := range chunks {
-		for _, e := range chunk {
-			e.bucket = nil
-			e.file = nil // They would keep old states in memory.
-			d.entries[written[i].FilePath()] = append(d.entries[written[i].FilePath()], *e)
-		}
-	}
-	var data bytes.Buffer
-	w, err := ice.NewManifestListWriterV3(&data, d.ID, d.Sequence, d.FirstRowID, d.ParentID)
-	if err == nil {
-		err = w.AddManifests(append(written, d.kept...))
-	}
-	if err == nil {
-		d.AddedRows = *w.NextRowID() - d.FirstRowID
-		err = w.Close()
-	}
-	if err == nil {
-		d.List, err = d.write(ctx, "list.avro", data.Bytes())
-	}
-	return err
 }

@@ -17,20 +17,26 @@ import (
 	"merger/schema"
 )
 
+// firstPartitionID is the field id of the first partition field, as the Iceberg specification sets it.
 const firstPartitionID = 1000
 
 var atomicTypes = map[schema.Kind]ice.Type{
-	schema.Boolean: ice.BooleanType{}, schema.TinyInt: ice.Int32Type{}, schema.SmallInt: ice.Int32Type{}, schema.Int: ice.Int32Type{},
+	schema.Boolean: ice.BooleanType{},
+	schema.TinyInt: ice.Int32Type{}, schema.SmallInt: ice.Int32Type{}, schema.Int: ice.Int32Type{},
 	schema.BigInt: ice.Int64Type{}, schema.Float: ice.Float32Type{}, schema.Double: ice.Float64Type{},
-	schema.Char: ice.StringType{}, schema.VarChar: ice.StringType{}, schema.Binary: ice.BinaryType{}, schema.VarBinary: ice.BinaryType{},
-	schema.Date: ice.DateType{}, schema.Time: ice.TimeType{}, schema.Timestamp: ice.TimestampType{}, schema.TimestampLTZ: ice.TimestampTzType{},
+	schema.Char: ice.StringType{}, schema.VarChar: ice.StringType{},
+	schema.Binary: ice.BinaryType{}, schema.VarBinary: ice.BinaryType{},
+	schema.Date: ice.DateType{}, schema.Time: ice.TimeType{},
+	schema.Timestamp: ice.TimestampType{}, schema.TimestampLTZ: ice.TimestampTzType{},
 }
 
+// schemaOf converts a definition. The primary key becomes Iceberg's identifier fields, unless it has a FLOAT or DOUBLE
+// column, which Iceberg does not allow there.
 func schemaOf(d *schema.Table) *ice.Schema {
 	var key []int
 	for _, column := range d.Fields.Indexes(d.PrimaryKey) {
 		if d.Fields[column].Type.Kind.IsFloat() {
-			return ice.NewSchema(int(d.ID), fieldsOf(d.Fields)...) // Iceberg allows no such identifier.
+			return ice.NewSchema(int(d.ID), fieldsOf(d.Fields)...)
 		}
 		key = append(key, datafile.IcebergID(d.Fields[column].ID))
 	}
@@ -40,12 +46,14 @@ func schemaOf(d *schema.Table) *ice.Schema {
 func fieldsOf(fields []schema.Field) (converted []ice.NestedField) {
 	for _, f := range fields {
 		id := datafile.IcebergID(f.ID)
-		converted = append(converted, ice.NestedField{ID: id, Name: f.Name, Required: f.Type.NotNull, Doc: f.Comment, Type: typeOf(&f.Type, id, 1)})
+		converted = append(converted, ice.NestedField{
+			ID: id, Name: f.Name, Required: f.Type.NotNull, Doc: f.Comment, Type: typeOf(&f.Type, id, 1),
+		})
 	}
 	return converted
 }
 
-// typeOf converts a type whose members lie at a depth below a named field.
+// typeOf converts a type. The arguments namedID and depth are what datafile.MemberID needs for the type's members.
 func typeOf(t *schema.Type, namedID, depth int) ice.Type {
 	member := func(i int) ice.Type { return typeOf(t.Member(i), namedID, depth+1) }
 	switch t.Kind {
@@ -54,7 +62,9 @@ func typeOf(t *schema.Type, namedID, depth int) ice.Type {
 	case schema.Row:
 		return &ice.StructType{FieldList: fieldsOf(t.Fields)}
 	case schema.Array:
-		return &ice.ListType{ElementID: datafile.MemberID(namedID, depth, 1), Element: member(0), ElementRequired: t.Member(0).NotNull}
+		return &ice.ListType{
+			ElementID: datafile.MemberID(namedID, depth, 1), Element: member(0), ElementRequired: t.Member(0).NotNull,
+		}
 	case schema.Map:
 		return &ice.MapType{
 			KeyID: datafile.MemberID(namedID, depth, -1), KeyType: member(0),
@@ -64,43 +74,46 @@ func typeOf(t *schema.Type, namedID, depth int) ice.Type {
 	return atomicTypes[t.Kind]
 }
 
+// specOf returns the partition spec, which partitions by the unchanged values of the partition columns.
 func specOf(d *schema.Table) ice.PartitionSpec {
 	var fields []ice.PartitionField
 	taken := map[string]bool{}
 	for i, column := range d.Fields.Indexes(d.PartitionKeys) {
 		f := d.Fields[column]
 		name := avroName(f.Name)
-		// Iceberg lets a partition field have the name of no column but its own.
+		// Iceberg forbids a partition field to have the name of a column other than its own source column.
 		for name != f.Name && (d.Fields.Index(name) >= 0 || taken[name]) {
 			name += "_"
 		}
 		taken[name] = true
 		fields = append(fields, ice.PartitionField{
-			SourceIDs: []int{datafile.IcebergID(f.ID)}, FieldID: firstPartitionID + i, Name: name, Transform: ice.IdentityTransform{},
+			SourceIDs: []int{datafile.IcebergID(f.ID)}, FieldID: firstPartitionID + i, Name: name,
+			Transform: ice.IdentityTransform{},
 		})
 	}
 	return ice.NewPartitionSpec(fields...)
 }
 
-// avroName spells a name with the characters that Avro allows, in which manifests hold the partition fields. The column
-// keeps its own name, and readers match the two by id.
+// avroName escapes the characters that Avro does not allow in a name, because manifests store partition fields as Avro
+// fields. The column itself keeps its name, and readers match the partition field to the column by id.
 func avroName(name string) string {
-	var spelt strings.Builder
+	var escaped strings.Builder
 	for i, c := range name {
 		isDigit := c >= '0' && c <= '9'
 		switch {
 		case isDigit && i == 0:
-			fmt.Fprintf(&spelt, "_%c", c)
+			fmt.Fprintf(&escaped, "_%c", c)
 		case isDigit, c == '_', c < utf8.RuneSelf && unicode.IsLetter(c):
-			spelt.WriteRune(c)
+			escaped.WriteRune(c)
 		default:
-			fmt.Fprintf(&spelt, "_x%X", c)
+			fmt.Fprintf(&escaped, "_x%X", c)
 		}
 	}
-	return spelt.String()
+	return escaped.String()
 }
 
-// partitionValue converts the value of a key column.
+// partitionValue converts a partition column's value to the Go type that iceberg-go expects. The value is never null,
+// because partition columns are part of the primary key.
 func partitionValue(t *schema.Type, v value.Value) any {
 	switch k := t.Kind; {
 	case k == schema.Boolean:
@@ -121,8 +134,8 @@ func partitionValue(t *schema.Type, v value.Value) any {
 	return v.S
 }
 
-// bound spells a value that is not null as manifests do.
-func bound(t *schema.Type, v value.Value) []byte {
+// encodeBound encodes a column's minimum or maximum in Iceberg's single-value serialization. It must not be null.
+func encodeBound(t *schema.Type, v value.Value) []byte {
 	le := binary.LittleEndian
 	switch k := t.Kind; {
 	case k == schema.Boolean:

@@ -36,9 +36,8 @@ func (t *Table) DeletePlaced(ctx context.Context, f Placed) (err error) {
 // OpenColumnFile opens a column file for reading, starting at the row with the position firstRow.
 func (t *Table) OpenBare(ctx context.Context, id BucketID, f *DataFile, firstRow int64) (*datafile.Columns, error) {
 	if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
-		return nil,
-			fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; "+
-				"use the engine that wrote it", f.Name, t.Location())
+		return nil, fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; "+
+			"use the engine that wrote it", f.Name, t.Location())
 	}
 	file, location, err := t.openFile(ctx, id, f.Name)
 	if err != nil {

@@ -82,9 +82,8 @@ func (t *Table) locateIndex(f *IndexFile) (store storage.Store, name string, err
 	}
 	store, name, err = storage.Locate(t.Store, *f.ExternalPath)
 	if err != nil {
-		return nil,
-			"", fmt.Errorf("an index file of %s is out of reach; drop the index, and create it again with merger: %w",
-				t.Location(), err)
+		return nil, "", fmt.Errorf("an index file of %s is out of reach; "+
+			"drop the index, and create it again with merger: %w", t.Location(), err)
 	}
 	return store, name, nil
 }

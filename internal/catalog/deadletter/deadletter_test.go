@@ -17,7 +17,7 @@ import (
 var (
 	errBadJSON = errors.New("bad JSON")
 	kafkaID    = ID{Source: "orders", Stream: source.Stream{Topic: "shop", Partition: 2}, TopicID: "x", Offset: 7}
-	fileID = ID{Source: "orders", Stream: source.Stream{Path: "/in/orders.csv"}, Offset: 7}
+	fileID     = ID{Source: "orders", Stream: source.Stream{Path: "/in/orders.csv"}, Offset: 7}
 )
 
 func kafkaRecord(key, content []byte) *source.Record {

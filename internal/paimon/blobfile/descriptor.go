@@ -1,14 +1,12 @@
 package blobfile
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
 
 	"merger/internal/paimon/wire"
 	"merger/internal/value"
 )
-
 
 // Descriptor stands for a blob without holding its bytes. It points to a range of a file.
 type Descriptor struct {

@@ -1,175 +1,106 @@
 package dataevolution
 
 import (
-	"slices"
-
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"merger/internal/paimon"
 )
 
-// Purpose says what kind of change it is.
+// Purpose says what kind of work a change is.
 type Purpose uint8
 
-// The purposes.
 const (
-	// Edit adds rows, writes columns and masks rows.
+	// Edit adds rows, writes columns of stored rows, and marks rows as deleted.
 	Edit Purpose = iota
-	// Overwrite replaces rows with others.
+	// Overwrite replaces rows with other rows.
 	Overwrite
-	// Compaction rewrites groups under the same row ids.
+	// Compaction rewrites row ranges, and keeps their row ids.
 	Compaction
-	// Materialisation rewrites groups without their deleted rows, under new ids.
+	// Materialisation rewrites row ranges without their deleted rows, and gives the rows new ids.
 	Materialisation
 )
 
-// Base is what a writer knew of the table when it began.
+// Base identifies the state of the table from which a writer began a change. Programs exchange it as JSON.
 type Base struct {
-	// Snapshot is the first that it has not seen, and RowID the first id.
-	Snapshot, RowID int64
-	// Sweeps counts the removals of orphan files.
-	Sweeps int64
+	// Snapshot is the id of the first snapshot that the writer has not seen.
+	Snapshot int64
+	// RowID is the first row id that the writer has not seen.
+	RowID int64
+	// Sweeps is how often orphan files had been removed. A later removal may have deleted the change's files.
+	Sweeps int64 `json:"Sweeps"`
 }
 
-// Change is files that have been written, and what they were derived from.
+// Change is files that have been written but not committed, and what they were derived from. Writers use optimistic
+// concurrency control: they prepare a change without a lock, and Resolve then checks it against the newest state.
 type Change struct {
 	Purpose Purpose
 	Base    Base
-	// Added files that have no first row id are given one, in their order.
-	Added    []paimon.Placed
+	// Added lists the new files. Those without row ids get their ids in this order, so each normal file must be
+	// followed by its dedicated files.
+	Added []paimon.Placed
+	// Replaced lists the row ranges that the added files replace, as the writer saw them.
 	Replaced []*Group
-	// Removed are single files that a compaction has no more use for.
+	// Removed lists single files that a compaction makes unnecessary.
 	Removed []paimon.Placed
-	// Drops, if set, chooses buckets that lose all that they have when the change is committed.
-	Drops                   func(paimon.BucketID) bool
-	Masks                   []Mask
-	Indexes, DroppedIndexes []*paimon.IndexFile
-	// Reads lists the ids of the columns that decided what becomes of the touched groups, and ReadsAnywhere those that
-	// did so in any row.
-	Reads, ReadsAnywhere []int
-	// InsertsAbsent is set if it adds rows because the table had no row with their keys.
+	// Drops, if set, selects buckets that lose all the files that they have at the time of the commit.
+	Drops func(paimon.BucketID) bool
+	// Masks lists the deletion vectors that change.
+	Masks []Mask
+	// Indexes lists the new global indexes.
+	Indexes        []*paimon.IndexFile
+	DroppedIndexes []*paimon.IndexFile
+
+	// Reads lists the ids of the fields that the writer has read in the row ranges that it changes.
+	Reads []int
+	// ReadsAnywhere lists the ids of the fields whose values in any row have influenced the change, such as a join key.
+	ReadsAnywhere []int
+	// InsertsAbsent is set if the change adds rows because the table had no rows with their keys.
 	InsertsAbsent bool
-	// Exclusive is set if it rests on every row, even on which keys there are.
+	// Exclusive is set if the change depends on all rows of the table, and so conflicts with any other edit.
 	Exclusive bool
 }
 
-// Mask is a group's whole deletion vector.
+// Mask is the whole new deletion vector of a row range.
 type Mask struct {
+	// Group is the row range as the writer saw it.
 	Group *Group
-	Rows  *roaring.Bitmap
+	// Rows holds the positions of the deleted rows within the row range.
+	Rows *roaring.Bitmap
 }
 
-// Outcome is a change, applied to one state of the table.
-type Outcome struct {
-	Kind      string
-	NextRowID int64
-	Buckets   []*BucketOutcome
-}
-
-// BucketOutcome lacks only the files of its deletion vectors.
-type BucketOutcome struct {
-	paimon.BucketChange
-	// Masks holds the vectors that change, by anchor. Nil removes one.
-	Masks paimon.Vectors
-}
-
-// resolution is an Outcome in the making.
-type resolution struct {
-	*Change
-	Outcome
-	options *Options
-	state   *paimon.State
-	schemas Schemas
-	byID    map[paimon.BucketID]*BucketOutcome
-}
-
-// Resolve applies a change to the newest state. Since holds the files that the snapshots after the change's base have added
-// or removed, but for compactions; it may be empty unless NeedsHistory. A change that no longer fits is a *Conflict.
-func (o *Options) Resolve(c *Change, state *paimon.State, since []paimon.Placed, schemas Schemas) (*Outcome, error) {
-	r := &resolution{Change: c, options: o, state: state, schemas: schemas, byID: map[paimon.BucketID]*BucketOutcome{}}
-	r.Kind = paimon.Append
-	switch {
-	case c.Purpose >= Compaction:
-		r.Kind = paimon.Compact
-	case c.Purpose == Overwrite, len(c.Masks) > 0:
-		r.Kind = paimon.Overwrite
-	}
-	r.add()
-	r.drop()
-	for _, step := range []func() error{r.replace, r.remove, r.checkRanges, r.mask, func() error { return r.checkColumns(since) }, r.updateIndexes} {
-		if err := step(); err != nil {
-			return nil, err
-		}
-	}
-	slices.SortFunc(r.Buckets, func(a, b *BucketOutcome) int { return a.Base.ID.Compare(b.Base.ID) })
-	return &r.Outcome, nil
-}
-
-func (r *resolution) bucket(id paimon.BucketID) *BucketOutcome {
-	if r.byID[id] == nil {
-		base := r.state.Bucket(id)
-		r.byID[id] = &BucketOutcome{paimon.BucketChange{Base: base, Indexes: slices.Clone(base.Indexes)}, paimon.Vectors{}}
-		r.Buckets = append(r.Buckets, r.byID[id])
-	}
-	return r.byID[id]
-}
-
-// add gives new files their version and their row ids. Both depend on the attempt, so it changes copies.
-func (r *resolution) add() {
-	var snapshot int64
-	snapshot, r.NextRowID = r.state.Snapshot.Next()
-	var unnumbered []*paimon.DataFile
-	for _, placed := range r.Added {
-		f := new(*placed.DataFile)
-		if f.MaxSequence == 0 {
-			f.MinSequence = snapshot
-			f.MaxSequence = snapshot
-		}
-		if f.FirstRowID == nil && r.options.Evolves {
-			unnumbered = append(unnumbered, f)
-		}
-		b := r.bucket(placed.Bucket)
-		b.Added = append(b.Added, f)
-	}
-	// Each normal file is followed by its dedicated ones.
-	for len(unnumbered) > 0 {
-		end := 1
-		for end < len(unnumbered) && isDedicated(unnumbered[end]) {
-			end++
-		}
-		Number(unnumbered[:end], r.NextRowID)
-		r.NextRowID += unnumbered[0].Rows
-		unnumbered = unnumbered[end:]
-	}
-}
-
-func (r *resolution) drop() {
-	for _, base := range r.state.Buckets() {
-		if r.Drops != nil && r.Drops(base.ID) {
-			b := r.bucket(base.ID)
-			b.Removed = base.Files
-			b.Indexes = nil
-		}
-	}
-}
-
-// columnFiles returns the files that change columns of stored rows.
+// columnFiles returns the added files that hold new values for stored rows.
 func (c *Change) columnFiles() (files []paimon.Placed) {
-	for _, f := range c.Added {
-		if c.Purpose == Edit && f.FirstRowID != nil {
-			files = append(files, f)
+	if c.Purpose != Edit {
+		return nil
+	}
+	for _, file := range c.Added {
+		if file.FirstRowID != nil {
+			files = append(files, file)
 		}
 	}
 	return files
 }
 
-// NeedsHistory reports whether Resolve must be told what has been committed since the base.
+// NeedsHistory reports whether Resolve must be told which files have been committed since the change's base.
 func (c *Change) NeedsHistory() bool {
-	return len(c.columnFiles()) > 0 || (len(c.Masks) > 0 && len(c.Reads) > 0) || len(c.ReadsAnywhere) > 0 ||
-		c.InsertsAbsent || c.Exclusive
+	deletesByValue := len(c.Masks) > 0 && len(c.Reads) > 0
+	return len(c.columnFiles()) > 0 || deletesByValue || len(c.ReadsAnywhere) > 0 || c.InsertsAbsent || c.Exclusive
 }
 
-// IsEmpty reports whether the change can have no effect.
+// IsEmpty reports whether committing the change can have no effect.
 func (c *Change) IsEmpty() bool {
-	return len(c.Added)+len(c.Replaced)+len(c.Removed)+len(c.Masks)+len(c.Indexes)+len(c.DroppedIndexes) == 0 && c.Drops == nil
+	changesFiles := len(c.Added) > 0 || len(c.Replaced) > 0 || len(c.Removed) > 0 || c.Drops != nil
+	changesIndexes := len(c.Masks) > 0 || len(c.Indexes) > 0 || len(c.DroppedIndexes) > 0
+	return !changesFiles && !changesIndexes
+}
+
+// commitKind returns Paimon's name for the kind of snapshot that commits the change.
+func (c *Change) commitKind() string {
+	switch {
+	case c.Purpose == Compaction, c.Purpose == Materialisation:
+		return paimon.Compact
+	case c.Purpose == Overwrite, len(c.Masks) > 0:
+		return paimon.Overwrite
+	}
+	return paimon.Append
 }

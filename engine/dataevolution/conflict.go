@@ -3,30 +3,38 @@ package dataevolution
 import (
 	"fmt"
 	"slices"
-	"sort"
 
 	"merger/internal/paimon"
 	"merger/schema"
 )
 
-// Rule names a way in which a change can have been overtaken.
+// Rule names a way in which another writer's commit can make a change invalid. Users see the rule in the error, and
+// docs/data-evolution.md lists all rules.
 type Rule string
 
-// The rules. docs/data-evolution.md describes them.
 const (
-	FilesGone      Rule = "C1"
-	Renumbered     Rule = "C2"
-	RangeGone      Rule = "C3"
-	RangesOverlap  Rule = "C4"
+	// FilesGone means that a file which the change replaces or deletes rows of is gone, or has more deleted rows.
+	FilesGone Rule = "C1"
+	// Renumbered means that the rows which the change replaces or deletes have been given new ids.
+	Renumbered Rule = "C2"
+	// RangeGone means that the rows for which the change writes a column are no longer one row range.
+	RangeGone Rule = "C3"
+	// RangesOverlap means that a row range which the change combines with others, or splits, has a new column file.
+	RangesOverlap Rule = "C4"
+	// IndexUncovered means that rows which the change indexes are gone, or have been indexed.
 	IndexUncovered Rule = "C5"
-	ColumnWritten  Rule = "C6"
-	RangeWritten   Rule = "C7"
-	ColumnRead     Rule = "stale read"
-	// Expired is for callers that can no longer check the others.
+	// ColumnWritten means that a column which the change writes has been written in the same row range.
+	ColumnWritten Rule = "C6"
+	// RangeWritten means that a row range which the change rewrites under new ids has a new column file.
+	RangeWritten Rule = "C7"
+	// ColumnRead means that values which the change was derived from have been changed.
+	ColumnRead Rule = "stale read"
+	// Expired means that the snapshots or files are gone which it takes to check or to commit the change.
 	Expired Rule = "expired"
 )
 
-// Conflict says that a change must be prepared again.
+// Conflict is the error for a change that another writer's commit has made invalid. Preparing the change again, from
+// the newest snapshot, can succeed.
 type Conflict struct {
 	Rule  Rule
 	Cause string
@@ -35,200 +43,109 @@ type Conflict struct {
 func (c *Conflict) Error() string { return fmt.Sprintf("%s (conflict: %s)", c.Cause, c.Rule) }
 
 func conflict(rule Rule, format string, args ...any) error {
-	return &Conflict{rule, fmt.Sprintf(format, args...)}
+	return &Conflict{Rule: rule, Cause: fmt.Sprintf(format, args...)}
 }
 
-// layout is the groups of a bucket.
-type layout struct {
-	groups []*Group
-	// byFile finds the group of a normal file by its name.
-	byFile map[string]*Group
-}
-
-// layouts keeps those of the buckets that have been asked for.
-type layouts struct {
-	bucket func(paimon.BucketID) *paimon.Bucket
-	known  map[paimon.BucketID]*layout
-}
-
-func newLayouts(bucket func(paimon.BucketID) *paimon.Bucket) layouts {
-	return layouts{bucket, map[paimon.BucketID]*layout{}}
-}
-
-func (ls layouts) of(id paimon.BucketID) (*layout, error) {
-	if ls.known[id] == nil {
-		groups, err := Groups(ls.bucket(id))
-		if err != nil {
-			return nil, err
-		}
-		ls.known[id] = &layout{groups, map[string]*Group{}}
-		for _, g := range groups {
-			for _, f := range g.Files {
-				ls.known[id].byFile[f.Name] = g
-			}
-		}
-	}
-	return ls.known[id], nil
-}
-
-// covering returns the groups that overlap a range, or nil unless they have all of its ids.
-func (l *layout) covering(r Range) []*Group {
-	first := sort.Search(len(l.groups), func(i int) bool { return l.groups[i].End > r.First })
-	for next, end := r.First, first; end < len(l.groups) && l.groups[end].First <= next; end++ {
-		next = l.groups[end].End
-		if next >= r.End {
-			return l.groups[first : end+1]
-		}
-	}
-	return nil
-}
-
-// checkUnmoved is C1 and C2, for a group that is now another, or nil.
-func checkUnmoved(then, now *Group) error {
+// checkSameRows checks that a row range still has the rows, the row ids and the deleted rows that a writer saw. Current
+// is the row range that now has the seen row range's anchor, or nil.
+func checkSameRows(seen, current *Group) error {
 	switch {
-	case now == nil || now.Anchor().Name != then.Anchor().Name:
-		return conflict(FilesGone, "the files of the rows %s have been compacted or removed", then.Range)
-	case now.Masked != then.Masked:
-		return conflict(FilesGone, "some of the rows %s have been deleted", then.Range)
-	case now.Range != then.Range && then.tracked():
-		return conflict(Renumbered, "the rows %s have been given new ids", then.Range)
+	case current == nil || current.Anchor().Name != seen.Anchor().Name:
+		return conflict(FilesGone, "the files of the rows %s have been compacted or removed", seen.Range)
+	case current.Masked != seen.Masked:
+		return conflict(FilesGone, "some of the rows %s have been deleted", seen.Range)
+	case current.Range != seen.Range && seen.hasRowIDs():
+		return conflict(Renumbered, "the rows %s have been given new ids", seen.Range)
 	}
 	return nil
 }
 
-// replace removes the files of the replaced groups, and their vectors.
-func (r *resolution) replace() error {
-	current := newLayouts(r.state.Bucket)
-	for _, then := range r.Replaced {
-		l, err := current.of(then.Bucket)
+// checkColumnFilesFit checks that the row ranges still exist for which an edit has written columns.
+func (r *resolution) checkColumnFilesFit() error {
+	layouts := r.layoutsBefore()
+	for _, file := range r.change.columnFiles() {
+		layout, err := layouts.get(file.Bucket)
 		if err != nil {
 			return err
 		}
-		now := l.byFile[then.Anchor().Name]
-		b := r.bucket(then.Bucket)
-		if err := checkUnmoved(then, now); err != nil {
-			return err
-		}
-		// A compaction keeps the ids, so a newer column file may stay beside it.
-		if r.Purpose != Compaction && len(now.Files)+len(now.Dedicated) != len(then.Files)+len(then.Dedicated) {
-			return conflict(RangeWritten, "the rows %s have been updated", then.Range)
-		}
-		for _, old := range then.Files {
-			at := slices.IndexFunc(now.Files, func(f *paimon.DataFile) bool { return f.Name == old.Name })
-			if at < 0 {
-				return conflict(FilesGone, "the file %s has been removed", old.Name)
-			}
-			b.Removed = append(b.Removed, now.Files[at])
-		}
-		b.Masks[then.Anchor().Name] = nil
-		if r.Purpose != Compaction {
-			b.Removed = append(b.Removed, now.Dedicated...)
+		if !layout.fits(file.DataFile) {
+			return conflict(RangeGone, "the rows %s are no longer one row range, "+
+				"since they have been compacted, renumbered or removed", RangeOf(file.DataFile))
 		}
 	}
 	return nil
 }
 
-func (r *resolution) remove() error {
-	for _, old := range r.Removed {
-		b := r.bucket(old.Bucket)
-		at := slices.IndexFunc(b.Base.Files, old.Same)
-		if at < 0 {
-			return conflict(FilesGone, "the file %s has been removed or renumbered", old.Name)
-		}
-		b.Removed = append(b.Removed, b.Base.Files[at])
+// checkNoOverlaps checks that the files which a compaction leaves still form row ranges. They do not if an update has
+// added a column file to one of several row ranges that the compaction combines.
+func (r *resolution) checkNoOverlaps() error {
+	if r.change.Purpose == Edit {
+		return nil
 	}
-	return nil
-}
-
-// checkRanges is C3. A compaction's files lie within the groups that it replaces, which replace has found in place.
-func (r *resolution) checkRanges() error {
-	current := newLayouts(r.state.Bucket)
-	for _, f := range r.columnFiles() {
-		l, err := current.of(f.Bucket)
-		if err != nil {
-			return err
-		}
-		if !l.takes(f.DataFile) {
-			return conflict(RangeGone, "the rows %s are no longer one row range, since they have been compacted, renumbered or removed", RangeOf(f.DataFile))
-		}
-	}
-	return nil
-}
-
-func (l *layout) takes(f *paimon.DataFile) bool {
-	groups := l.covering(RangeOf(f))
-	return len(groups) == 1 && (isDedicated(f) || groups[0].Range == RangeOf(f))
-}
-
-func (r *resolution) after() layouts {
-	return newLayouts(func(id paimon.BucketID) *paimon.Bucket { return r.bucket(id).Apply() })
-}
-
-// mask is C4, and then sets the vectors.
-func (r *resolution) mask() error {
-	after := r.after()
-	for i := 0; r.Purpose != Edit && i < len(r.Buckets); i++ {
-		if _, err := after.of(r.Buckets[i].Base.ID); err != nil {
+	for _, bucket := range r.outcome.Buckets {
+		if _, err := Groups(bucket.Apply()); err != nil {
 			return conflict(RangesOverlap, "rows that were being compacted have been updated: %v", err)
 		}
 	}
-	for _, m := range r.Masks {
-		l, err := after.of(m.Group.Bucket)
-		if err == nil {
-			err = checkUnmoved(m.Group, l.byFile[m.Group.Anchor().Name])
+	return nil
+}
+
+// checkColumns checks that no other writer has changed a column that the change writes, or that it has read. Since
+// lists the files that other writers have added or removed after the change's base.
+func (c *Change) checkColumns(since []paimon.Placed, schemas Schemas) error {
+	if c.Exclusive && len(since) > 0 {
+		return conflict(ColumnRead, "another writer has changed rows")
+	}
+	columnFiles := c.columnFiles()
+	for _, other := range since {
+		hasNewRows := other.FirstRowID == nil || *other.FirstRowID >= c.Base.RowID
+		if hasNewRows && c.InsertsAbsent {
+			return conflict(ColumnRead,
+				"another writer has added rows, which may have the keys that were to be inserted")
 		}
-		if err != nil {
+		if hasNewRows {
+			continue
+		}
+		if err := c.checkAgainstUpdate(other.DataFile, columnFiles, schemas); err != nil {
 			return err
-		}
-		masks := r.bucket(m.Group.Bucket).Masks
-		masks[m.Group.Anchor().Name] = m.Rows
-		if m.Rows.IsEmpty() {
-			masks[m.Group.Anchor().Name] = nil
 		}
 	}
 	return nil
 }
 
-// checkColumns is C6, and the same for the columns that were read.
-func (r *resolution) checkColumns(since []paimon.Placed) error {
-	if r.Exclusive && len(since) > 0 {
-		return conflict(ColumnRead, "another writer has changed rows")
-	}
-	written := r.columnFiles()
-	for _, other := range since {
-		rows := RangeOf(other.DataFile)
-		if other.FirstRowID == nil || rows.First >= r.Base.RowID {
-			if r.InsertsAbsent {
-				return conflict(ColumnRead, "another writer has added rows, which may have the keys that were to be inserted")
-			}
+// checkAgainstUpdate is checkColumns for one file of another writer, which holds rows that the change's writer saw.
+func (c *Change) checkAgainstUpdate(other *paimon.DataFile, columnFiles []paimon.Placed, schemas Schemas) error {
+	rows := RangeOf(other)
+	otherColumns := schemas.columnsOf(other)
+	changesSameRows := slices.ContainsFunc(c.Masks, func(vector Mask) bool { return vector.Group.overlaps(rows) })
+	for _, file := range columnFiles {
+		if !RangeOf(file.DataFile).overlaps(rows) {
 			continue
 		}
-		columns := other.Columns(r.schemas[other.SchemaID])
-		shared := func(ids []int) string {
-			if at := slices.IndexFunc(columns, func(f schema.Field) bool {
-				return slices.ContainsFunc(IDs(f), func(id int) bool { return slices.Contains(ids, id) })
-			}); at >= 0 {
-				return columns[at].Name
-			}
-			return ""
+		if name := firstColumnAmong(otherColumns, schemas.fieldIDsOf(file.DataFile)); name != "" {
+			return conflict(ColumnWritten, "another writer has changed the column %s in the rows %s", name, rows)
 		}
-		touched := slices.ContainsFunc(r.Masks, func(m Mask) bool { return m.Group.overlaps(rows) })
-		for _, f := range written {
-			if !RangeOf(f.DataFile).overlaps(rows) {
-				continue
-			}
-			if name := shared(r.schemas.fieldIDs(f.DataFile)); name != "" {
-				return conflict(ColumnWritten, "another writer has changed the column %s in the rows %s", name, rows)
-			}
-			touched = true
-		}
-		name := shared(r.ReadsAnywhere)
-		if name == "" && touched {
-			name = shared(r.Reads)
-		}
-		if name != "" {
-			return conflict(ColumnRead, "another writer has changed the column %s, which was read, in the rows %s", name, rows)
-		}
+		changesSameRows = true
+	}
+	readColumn := firstColumnAmong(otherColumns, c.ReadsAnywhere)
+	if readColumn == "" && changesSameRows {
+		readColumn = firstColumnAmong(otherColumns, c.Reads)
+	}
+	if readColumn != "" {
+		return conflict(ColumnRead,
+			"another writer has changed the column %s, which was read, in the rows %s", readColumn, rows)
 	}
 	return nil
+}
+
+// firstColumnAmong returns the name of the first column that has one of some field ids, or "".
+func firstColumnAmong(columns schema.Fields, fieldIDs []int) string {
+	for _, column := range columns {
+		for _, id := range IDs(column) {
+			if slices.Contains(fieldIDs, id) {
+				return column.Name
+			}
+		}
+	}
+	return ""
 }

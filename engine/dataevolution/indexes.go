@@ -8,119 +8,156 @@ import (
 	"merger/schema"
 )
 
-// IndexRange returns the rows of a global index.
+// A global index maps the values of a column to row ids, for a range of ids. It is stale if the column has been written
+// in those rows since the index was built.
+
+// IndexRange returns the row ids that a global index covers.
 func IndexRange(index *paimon.IndexFile) Range {
 	return Range{index.Global.First, index.Global.Last + 1}
 }
 
-// IndexesOn returns a bucket's global indexes of some kinds that are on just one column.
-func IndexesOn(b *paimon.Bucket, fieldID int, kinds ...string) []*paimon.IndexFile {
-	return slices.DeleteFunc(slices.Clone(b.Indexes), func(index *paimon.IndexFile) bool {
-		g := index.Global
-		return g == nil || int(g.FieldID) != fieldID || (g.ExtraFieldIDs != nil && len(*g.ExtraFieldIDs) > 0) || !slices.Contains(kinds, index.IndexType)
-	})
-}
-
-// IsFresh reports whether an index is known to have a group's present values.
-func (g *Group) IsFresh(s Schemas, column schema.Field, index *paimon.IndexFile) bool {
-	if scanned := index.Global.Scanned(); scanned > 0 {
-		return g.VersionOf(s, column) <= scanned
+// IndexesOn returns a bucket's global indexes of some kinds that are on one column alone.
+func IndexesOn(bucket *paimon.Bucket, fieldID int, kinds ...string) (indexes []*paimon.IndexFile) {
+	for _, index := range bucket.Indexes {
+		if isOnlyOn(index, fieldID) && slices.Contains(kinds, index.IndexType) {
+			indexes = append(indexes, index)
+		}
 	}
-	// Without that, only values that have never changed will do.
-	return !g.Anchor().Compacted() && g.VersionOf(s, column) <= g.Anchor().MaxSequence
+	return indexes
 }
 
-// IndexTask is the rows of one new index file.
+func isOnlyOn(index *paimon.IndexFile, fieldID int) bool {
+	global := index.Global
+	if global == nil || int(global.FieldID) != fieldID {
+		return false
+	}
+	return global.ExtraFieldIDs == nil || len(*global.ExtraFieldIDs) == 0
+}
+
+// IsFresh reports whether an index is known to hold the current values of a column in the row range.
+func (r *Group) IsFresh(schemas Schemas, column schema.Field, index *paimon.IndexFile) bool {
+	if builtFromSnapshot := index.Global.Scanned(); builtFromSnapshot > 0 {
+		return r.VersionOf(schemas, column) <= builtFromSnapshot
+	}
+	// The index does not say when it was built. So it is trusted only if the column still has its inserted values.
+	return !r.Anchor().Compacted() && r.VersionOf(schemas, column) <= r.Anchor().MaxSequence
+}
+
+// IndexTask describes one index file that is to be built.
 type IndexTask struct {
 	Range
+	// Groups lists the row ranges that overlap the index's rows.
 	Groups []*Group
 }
 
-// PlanIndexes returns, for the groups of one bucket and its indexes of one kind on a column, those that are stale and what is
-// to be built in their place and for the rows that none covers.
-func (o *Options) PlanIndexes(groups []*Group, s Schemas, column schema.Field, indexes []*paimon.IndexFile) (stale []*paimon.IndexFile, tasks []IndexTask) {
-	isStale := func(index *paimon.IndexFile) bool {
-		return slices.ContainsFunc(groups, func(g *Group) bool { return g.overlaps(IndexRange(index)) && !g.IsFresh(s, column, index) })
-	}
-	var kept []Range
+// PlanIndexes plans how to bring an index on a column up to date. It takes the row ranges of one bucket, and the
+// bucket's index files of one kind on that column. It returns the stale files, and tasks that index the rows of the
+// stale files and the rows that no file covers.
+func (o *Options) PlanIndexes(
+	rowRanges []*Group, schemas Schemas, column schema.Field, indexes []*paimon.IndexFile,
+) (stale []*paimon.IndexFile, tasks []IndexTask) {
+	// Files with the same ids are parts of one index, so they are stale together.
+	isStale := map[Range]bool{}
 	for _, index := range indexes {
-		// Files that share a range are each a part of one index.
-		if slices.ContainsFunc(indexes, func(other *paimon.IndexFile) bool { return IndexRange(other) == IndexRange(index) && isStale(other) }) {
-			stale = append(stale, index)
-		} else {
-			kept = append(kept, IndexRange(index))
+		for _, rowRange := range rowRanges {
+			if rowRange.overlaps(IndexRange(index)) && !rowRange.IsFresh(schemas, column, index) {
+				isStale[IndexRange(index)] = true
+			}
 		}
 	}
-	for _, g := range groups {
-		for _, rows := range g.without(kept) {
-			if last := len(tasks) - 1; last >= 0 && tasks[last].End == rows.First && tasks[last].Len()+rows.Len() <= o.indexRows {
-				tasks[last].End, tasks[last].Groups = rows.End, append(tasks[last].Groups, g)
-			} else {
-				tasks = append(tasks, IndexTask{rows, []*Group{g}})
-			}
+	var indexed []Range
+	for _, index := range indexes {
+		if isStale[IndexRange(index)] {
+			stale = append(stale, index)
+		} else {
+			indexed = append(indexed, IndexRange(index))
+		}
+	}
+	for _, rowRange := range rowRanges {
+		for _, rows := range rowRange.subtract(indexed) {
+			tasks = o.addToIndexTasks(tasks, rowRange, rows)
 		}
 	}
 	return stale, tasks
 }
 
-// without returns the parts of a range that lie in none of some others.
-func (r Range) without(others []Range) []Range {
-	rest := []Range{r}
-	for _, other := range others {
-		var left []Range
-		for _, r := range rest {
-			left = append(left, Range{r.First, min(r.End, other.First)}, Range{max(r.First, other.End), r.End})
+// addToIndexTasks extends the last task by some rows of a row range if they follow it and fit, or else adds a task.
+func (o *Options) addToIndexTasks(tasks []IndexTask, rowRange *Group, rows Range) []IndexTask {
+	if len(tasks) > 0 {
+		last := &tasks[len(tasks)-1]
+		if last.End == rows.First && last.Len()+rows.Len() <= o.indexRowsMax {
+			last.End = rows.End
+			last.Groups = append(last.Groups, rowRange)
+			return tasks
 		}
-		rest = slices.DeleteFunc(left, func(r Range) bool { return r.Len() <= 0 })
 	}
-	return rest
+	return append(tasks, IndexTask{Range: rows, Groups: []*Group{rowRange}})
 }
 
-// updateIndexes has global indexes follow the change.
-func (r *resolution) updateIndexes() error {
-	for _, f := range r.columnFiles() {
-		b := r.bucket(f.Bucket)
-		written := f.Columns(r.schemas[f.SchemaID])
-		for _, column := range written {
-			stale := func(index *paimon.IndexFile) bool { return index.Global != nil && index.Global.Covers(column.ID) }
-			if at := slices.IndexFunc(b.Indexes, stale); at >= 0 && r.options.indexAction == refuseUpdate {
-				return fmt.Errorf("the column %s has a %s index, which an update would leave stale; set 'global-index.column-update-action' to '%s' or '%s'",
-					column.Name, b.Indexes[at].IndexType, dropIndex, keepIndex)
-			} else if r.options.indexAction == dropIndex {
-				b.Indexes = slices.DeleteFunc(b.Indexes, stale)
+// removeIndexes removes the global indexes that the change drops, or makes wrong.
+func (r *resolution) removeIndexes() error {
+	for _, file := range r.change.columnFiles() {
+		for _, column := range r.schemas.columnsOf(file.DataFile) {
+			if err := r.applyIndexUpdateAction(r.bucketOutcome(file.Bucket), column); err != nil {
+				return err
 			}
 		}
 	}
-	for _, g := range r.Replaced {
-		if b := r.bucket(g.Bucket); r.Purpose != Compaction {
-			b.Indexes = slices.DeleteFunc(b.Indexes, func(index *paimon.IndexFile) bool { return index.Global != nil })
+	// Any other change that replaces row ranges takes their row ids away.
+	if r.change.Purpose != Compaction {
+		isGlobal := func(index *paimon.IndexFile) bool { return index.Global != nil }
+		for _, replaced := range r.change.Replaced {
+			bucket := r.bucketOutcome(replaced.Bucket)
+			bucket.Indexes = slices.DeleteFunc(bucket.Indexes, isGlobal)
 		}
 	}
-	for _, dropped := range r.DroppedIndexes {
-		b := r.bucket(dropped.BucketID())
-		b.Indexes = slices.DeleteFunc(b.Indexes, func(index *paimon.IndexFile) bool { return index.Name == dropped.Name })
+	for _, dropped := range r.change.DroppedIndexes {
+		isDropped := func(index *paimon.IndexFile) bool { return index.Name == dropped.Name }
+		bucket := r.bucketOutcome(dropped.BucketID())
+		bucket.Indexes = slices.DeleteFunc(bucket.Indexes, isDropped)
 	}
-	return r.addIndexes()
+	return nil
 }
 
-// addIndexes is C5.
+// applyIndexUpdateAction does what global-index.column-update-action says for a column that the change writes.
+func (r *resolution) applyIndexUpdateAction(bucket *BucketOutcome, column schema.Field) error {
+	isOnColumn := func(index *paimon.IndexFile) bool { return index.Global != nil && index.Global.Covers(column.ID) }
+	first := slices.IndexFunc(bucket.Indexes, isOnColumn)
+	if first < 0 {
+		return nil
+	}
+	switch r.options.indexUpdateAction {
+	case refuseUpdate:
+		return fmt.Errorf("the column %s has a %s index, which an update would leave stale; "+
+			"set 'global-index.column-update-action' to '%s' or '%s'",
+			column.Name, bucket.Indexes[first].IndexType, dropIndex, keepIndex)
+	case dropIndex:
+		bucket.Indexes = slices.DeleteFunc(bucket.Indexes, isOnColumn)
+	}
+	return nil
+}
+
+// addIndexes adds the change's global indexes, if all their rows still exist and have no such index yet.
 func (r *resolution) addIndexes() error {
-	after := r.after()
-	for _, index := range r.Indexes {
-		b := r.bucket(index.BucketID())
+	layouts := r.layoutsAfter()
+	for _, index := range r.change.Indexes {
 		rows := IndexRange(index)
-		l, err := after.of(index.BucketID())
+		layout, err := layouts.get(index.BucketID())
 		if err != nil {
 			return err
-		} else if l.covering(rows) == nil {
+		}
+		if layout.covering(rows) == nil {
 			return conflict(IndexUncovered, "some of the indexed rows %s have been renumbered or removed", rows)
 		}
-		if slices.ContainsFunc(IndexesOn(&paimon.Bucket{Indexes: b.Indexes}, int(index.Global.FieldID), index.IndexType), func(other *paimon.IndexFile) bool {
-			return IndexRange(other).overlaps(rows)
-		}) {
+		isDuplicate := func(other *paimon.IndexFile) bool {
+			isSameKind := isOnlyOn(other, int(index.Global.FieldID)) && other.IndexType == index.IndexType
+			return isSameKind && IndexRange(other).overlaps(rows)
+		}
+		bucket := r.bucketOutcome(index.BucketID())
+		if slices.ContainsFunc(bucket.Indexes, isDuplicate) {
 			return conflict(IndexUncovered, "another writer has indexed some of the rows %s", rows)
 		}
-		b.Indexes = append(b.Indexes, index)
+		bucket.Indexes = append(bucket.Indexes, index)
 	}
 	return nil
 }

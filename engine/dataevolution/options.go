@@ -10,117 +10,164 @@ import (
 	"merger/internal/value"
 )
 
-// What an update does to a global index of one of its columns.
+// The values of global-index.column-update-action, which says what an update does to a global index on its columns.
 const (
 	refuseUpdate = "THROW_ERROR"
 	dropIndex    = "DROP_PARTITION_INDEX"
 	keepIndex    = "IGNORE"
 )
 
-// Options are those of a table without a key.
+const dataEvolutionKey = "data-evolution.enabled"
+
+// rowRangeRowsMax is the number of rows that Java's 32-bit deletion vector can address.
+const rowRangeRowsMax = math.MaxInt32
+
+// Options are the options of a table without a primary key.
 type Options struct {
-	// Evolves is set if the table has row ids and column files, and Vectors if it has deletion vectors.
-	Evolves, Vectors bool
-	// DynamicOverwrite has INSERT OVERWRITE replace only the partitions that it has rows for.
+	// Evolves is set for a data-evolution table, which has row ids and whose updates write single columns.
+	Evolves bool
+	// Vectors is set if the table has deletion vectors.
+	Vectors bool
+	// DynamicOverwrite makes INSERT OVERWRITE replace only the partitions that it has rows for.
 	DynamicOverwrite bool
-	// PrunesByKey has MERGE INTO pass over the groups whose keys lie outside the source's.
+	// PrunesByKey makes MERGE INTO skip the row ranges whose keys all lie outside the source's range of keys.
 	PrunesByKey bool
-	// FileRowsMax bounds a file of new rows, and VectorFileBytes is the size at which a file of deletion vectors ends.
-	FileRowsMax, VectorFileBytes int64
-	// RebaseBytesMax bounds the groups that a rebase may read. At 0 there is none.
+	// Nested makes an update write only the fields of a ROW that it sets, and not the whole ROW.
+	Nested bool
+	// CompactsBlobs makes a compaction combine blob files too.
+	CompactsBlobs bool
+	// Sidecars makes writers add a row-oriented copy of a data file, from which single rows are read faster.
+	Sidecars bool
+
+	// FileRowsMax is the number of rows at which a file of new rows ends.
+	FileRowsMax int64
+	// VectorFileBytes is the size at which a file of deletion vectors ends.
+	VectorFileBytes int64
+	// BlobFileBytes is the size at which a dedicated file of a BLOB column ends.
+	BlobFileBytes int64
+	// VectorColumnBytes is the size at which a dedicated file of VECTOR columns ends.
+	VectorColumnBytes int64
+	// RebaseBytesMax bounds the total size of the row ranges that a rebase reads. The value 0 turns rebases off.
 	RebaseBytesMax int64
 
-	// Nested writes the fields of a ROW that an update sets, and not the whole.
-	Nested bool
-	// BlobFileBytes and VectorColumnBytes are the sizes at which dedicated files end.
-	BlobFileBytes, VectorColumnBytes int64
-	CompactsBlobs, Sidecars          bool
-
-	indexAction            string
-	indexRows              int64
-	targetBytes, openBytes int64
-	binRowsMax             int64
-	filesMin               int
-	// largeRatio is 0 unless large files are split.
-	largeRatio float64
-	// keptRows is the length beyond which a run of ids is not renumbered, or 0.
-	keptRows int64
+	// indexUpdateAction is refuseUpdate, dropIndex or keepIndex.
+	indexUpdateAction string
+	// indexRowsMax is the number of rows up to which neighbouring row ranges share an index file.
+	indexRowsMax int64
+	// targetFileBytes is the size of the files that a compaction aims for.
+	targetFileBytes int64
+	// openFileCostBytes is the least that a file counts for in a compaction's plan, however small the file is.
+	openFileCostBytes int64
+	// compactionFilesMin is the number of files from which a compaction is worthwhile.
+	compactionFilesMin int
+	// compactionRowsMax bounds the rows that a compaction combines into one row range.
+	compactionRowsMax int64
+	// splitRatio is how many times the target size a file must exceed to be split. It is 0 if no file is split.
+	splitRatio float64
+	// renumberRowsMax is the length of the longest run of consecutive ids that is renumbered. It is 0 for no limit.
+	renumberRowsMax int64
 }
 
-// ParseOptions reads and checks a table's options, with Paimon's defaults. A fault is left in r.
+// ParseOptions reads and checks a table's options, with Paimon's defaults. It records any error in the reader.
 func ParseOptions(r *option.Reader, files paimon.Options) Options {
-	const evolvesKey, rebaseKey, ratioKey = "data-evolution.enabled", "data-evolution.row-id-conflict-rewrite.max-size", "data-evolution.compaction.large-file-ratio"
 	o := Options{
-		Evolves: r.Bool(evolvesKey), Vectors: r.Bool("deletion-vectors.enabled"),
+		Evolves:          r.Bool(dataEvolutionKey),
+		Vectors:          r.Bool("deletion-vectors.enabled"),
 		DynamicOverwrite: r.Enum("dynamic-partition-overwrite", "true", "false") == "true",
 		PrunesByKey:      r.Enum("data-evolution.merge-into.file-pruning", "true", "false") == "true",
-		FileRowsMax:      min(r.Int("target-file-row-num", math.MaxInt64, 1, math.MaxInt64), groupRowsMax),
-		VectorFileBytes:  r.Size("deletion-vector.index-file.target-size", 2<<20),
-		Nested:           r.Bool("data-evolution.nested-field.enabled"), CompactsBlobs: r.Bool("blob-compaction.enabled"),
-		Sidecars:      r.Bool("data-evolution.row-sidecar.enabled"),
-		BlobFileBytes: r.Size("blob.target-file-size", files.TargetFileBytes), VectorColumnBytes: r.Size("vector.target-file-size", files.TargetFileBytes),
-		indexRows:   r.Int("sorted-index.records-per-range", 10_000_000, 1, groupRowsMax),
-		indexAction: r.Enum("global-index.column-update-action", refuseUpdate, dropIndex, keepIndex),
-		targetBytes: files.TargetFileBytes, openBytes: r.Size("source.split.open-file-cost", 4<<20),
-		filesMin: int(r.Int("compaction.min.file-num", 5, 1, math.MaxInt32)),
-		keptRows: r.Int("data-evolution.reassign.skip-contiguous-row-count", 20e9, 0, math.MaxInt64),
+		Nested:           r.Bool("data-evolution.nested-field.enabled"),
+		CompactsBlobs:    r.Bool("blob-compaction.enabled"),
+		Sidecars:         r.Bool("data-evolution.row-sidecar.enabled"),
+
+		FileRowsMax:       min(r.Int("target-file-row-num", math.MaxInt64, 1, math.MaxInt64), rowRangeRowsMax),
+		VectorFileBytes:   r.Size("deletion-vector.index-file.target-size", 2<<20),
+		BlobFileBytes:     r.Size("blob.target-file-size", files.TargetFileBytes),
+		VectorColumnBytes: r.Size("vector.target-file-size", files.TargetFileBytes),
+		RebaseBytesMax:    readRebaseBytesMax(r),
+
+		indexUpdateAction:  r.Enum("global-index.column-update-action", refuseUpdate, dropIndex, keepIndex),
+		indexRowsMax:       r.Int("sorted-index.records-per-range", 10_000_000, 1, rowRangeRowsMax),
+		targetFileBytes:    files.TargetFileBytes,
+		openFileCostBytes:  r.Size("source.split.open-file-cost", 4<<20),
+		compactionFilesMin: int(r.Int("compaction.min.file-num", 5, 1, math.MaxInt32)),
+		compactionRowsMax:  rowRangeRowsMax,
+		splitRatio:         readSplitRatio(r),
+		renumberRowsMax:    r.Int("data-evolution.reassign.skip-contiguous-row-count", 20e9, 0, math.MaxInt64),
 	}
-	if text := strings.ToLower(r.String(rebaseKey, "1")); strings.TrimRight(text, " bkmgytes") != "0" {
-		o.RebaseBytesMax = r.Size(rebaseKey, 256<<20)
-	}
-	text := r.String(ratioKey, "2")
-	ratio, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if inRange := ratio >= 1; err != nil || !inRange {
-		r.Fail(ratioKey, "give a number from 1 on", "cannot be %s", value.Excerpt(text))
-	}
-	if r.Bool("data-evolution.compaction.split-large-files") {
-		o.largeRatio = ratio
-	}
-	o.binRowsMax = groupRowsMax
+	// A patch rewrites a column for a whole row range, so a patched table keeps its row ranges small.
 	if r.Has(paimon.KeyOption) {
-		o.binRowsMax = o.FileRowsMax
+		o.compactionRowsMax = o.FileRowsMax
 	}
+	// These options are used elsewhere. Reading them here checks their values, and marks their keys as known.
 	r.Bool("data-evolution.write-cols-optimization.enabled")
 	ParseReading(r)
+
 	switch {
 	case o.Evolves && !files.TracksRows:
-		r.Fail(evolvesKey, "add 'row-tracking.enabled' = 'true'", "needs row ids")
+		r.Fail(dataEvolutionKey, "add 'row-tracking.enabled' = 'true'", "needs row ids")
 	case files.TracksRows && !o.Evolves:
-		r.Fail("row-tracking.enabled", "add '"+evolvesKey+"' = 'true'", "is not supported without data evolution")
+		r.Fail("row-tracking.enabled", "add '"+dataEvolutionKey+"' = 'true'", "is not supported without data evolution")
 	case o.Evolves && r.Bool("clustering.incremental"):
 		r.Fail("clustering.incremental", "remove it", "would reorder rows, which data evolution forbids")
 	}
 	return o
 }
 
-// Reading are the options of a query.
-type Reading struct {
-	// Descriptors gives a blob's place for its bytes.
-	Descriptors bool
-	// TrustsIndexes searches only what an index covers, however old that is.
-	TrustsIndexes bool
-
-	sidecarRows  int64
-	sidecarRatio float64
+func readRebaseBytesMax(r *option.Reader) int64 {
+	const key = "data-evolution.row-id-conflict-rewrite.max-size"
+	// Reader.Size refuses a size of zero, which this option allows, with any unit.
+	const unitLetters = " bkmgytes"
+	if strings.TrimRight(strings.ToLower(r.String(key, "")), unitLetters) == "0" {
+		return 0
+	}
+	return r.Size(key, 256<<20)
 }
 
-// ParseReading reads and checks them. A fault is left in r.
-func ParseReading(r *option.Reader) Reading {
-	const ratioKey = "data-evolution.row-sidecar.max-selection-ratio"
-	o := Reading{
-		Descriptors: r.Bool("blob-as-descriptor"), TrustsIndexes: r.Enum("scalar-index.search-mode", "detail", "full", "fast") == "fast",
-		sidecarRows: r.Int("data-evolution.row-sidecar.max-selected-rows", 4096, 1, math.MaxInt64),
-	}
-	text := r.String(ratioKey, "0.05")
+func readSplitRatio(r *option.Reader) float64 {
+	const key = "data-evolution.compaction.large-file-ratio"
+	text := r.String(key, "2")
 	ratio, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	o.sidecarRatio = ratio
-	if err != nil || ratio <= 0 || ratio > 1 {
-		r.Fail(ratioKey, "give a share above 0, up to 1", "cannot be %s", value.Excerpt(text))
+	if err != nil || ratio < 1 || math.IsNaN(ratio) {
+		r.Fail(key, "give a number from 1 on", "cannot be %s", value.Excerpt(text))
 	}
+	if !r.Bool("data-evolution.compaction.split-large-files") {
+		return 0
+	}
+	return ratio
+}
+
+// Reading holds the options that a query can override.
+type Reading struct {
+	// Descriptors makes a BLOB column give descriptors, which say where the bytes lie, and not the bytes themselves.
+	Descriptors bool
+	// TrustsIndexes makes a search return only the rows that an index finds, even if the index is stale or incomplete.
+	TrustsIndexes bool
+
+	// sidecarRowsMax bounds the number of rows that are read from a sidecar.
+	sidecarRowsMax int64
+	// sidecarFractionMax bounds those rows as a fraction of their row range.
+	sidecarFractionMax float64
+}
+
+// ParseReading reads and checks the options of a query. It records any error in the reader.
+func ParseReading(r *option.Reader) Reading {
+	o := Reading{
+		Descriptors:    r.Bool("blob-as-descriptor"),
+		TrustsIndexes:  r.Enum("scalar-index.search-mode", "detail", "full", "fast") == "fast",
+		sidecarRowsMax: r.Int("data-evolution.row-sidecar.max-selected-rows", 4096, 1, math.MaxInt64),
+	}
+	const fractionKey = "data-evolution.row-sidecar.max-selection-ratio"
+	text := r.String(fractionKey, "0.05")
+	fraction, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || fraction <= 0 || fraction > 1 {
+		r.Fail(fractionKey, "give a share above 0, up to 1", "cannot be %s", value.Excerpt(text))
+	}
+	o.sidecarFractionMax = fraction
 	return o
 }
 
-// PrefersSidecar reports whether some of a group's rows are few enough to be read one by one.
-func (o *Reading) PrefersSidecar(selected int64, g *Group) bool {
-	return selected < g.Len() && selected <= o.sidecarRows && float64(selected)/float64(g.Len()) <= o.sidecarRatio
+// PrefersSidecar reports whether the selected rows of a row range are few enough to be read from its sidecar.
+func (o *Reading) PrefersSidecar(selectedRows int64, rowRange *Group) bool {
+	fraction := float64(selectedRows) / float64(rowRange.Len())
+	return selectedRows < rowRange.Len() && selectedRows <= o.sidecarRowsMax && fraction <= o.sidecarFractionMax
 }

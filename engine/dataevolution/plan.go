@@ -2,206 +2,186 @@ package dataevolution
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"merger/internal/paimon"
 )
 
-// groupRowsMax is what a deletion vector of 32 bits can mask in Java.
-const groupRowsMax = math.MaxInt32
-
-// Task is neighbouring groups of one bucket that are to be rewritten.
-type Task []*Group
-
-// Rows returns the number of rows, deleted ones included.
-func (t Task) Rows() (rows int64) {
-	for _, g := range t {
-		rows += g.Len()
-	}
-	return rows
-}
-
-func (t Task) bytes() (bytes int64) {
-	for _, g := range t {
-		bytes += g.Bytes()
-	}
-	return bytes
-}
-
-func (t Task) files() (files []*paimon.DataFile) {
-	for _, g := range t {
-		files = append(files, g.Files...)
-	}
-	return files
-}
-
-func (t Task) masks() bool {
-	return slices.ContainsFunc(t, func(g *Group) bool { return g.Masked > 0 })
-}
-
-// Versions returns the lowest and the highest of the files. A compaction keeps them, so that an update beside it wins.
-func (t Task) Versions() (lowest, highest int64) {
-	lowest = math.MaxInt64
-	for _, f := range t.files() {
-		lowest = min(lowest, f.MinSequence)
-		highest = max(highest, f.MaxSequence)
-	}
-	return lowest, highest
-}
-
-// runs cuts groups, which are in order, where the bucket changes or ids are missing.
-func runs(groups []*Group) (cut []Task) {
-	for i, g := range groups {
-		if i == 0 || groups[i-1].Bucket != g.Bucket || (g.tracked() && groups[i-1].End != g.First) {
-			cut = append(cut, nil)
-		}
-		cut[len(cut)-1] = append(cut[len(cut)-1], g)
-	}
-	return cut
-}
-
-// bins fills each until it passes the target size. A group that does so by itself stays alone.
-func (o *Options) bins(groups []*Group, weigh func(*Group) int64) (bins []Task) {
-	for _, run := range runs(groups) {
-		filled := int64(math.MaxInt64)
-		rows := int64(0)
-		for _, g := range run {
-			weight := weigh(g)
-			if filled > o.targetBytes || weight > o.targetBytes || rows+g.Len() > o.binRowsMax {
-				bins = append(bins, nil)
-				filled = 0
-				rows = 0
+// pack divides row ranges into tasks by next-fit bin packing. A task takes neighbouring row ranges until their weight
+// exceeds the target file size. A row range that exceeds that size by itself is a task of its own.
+func (o *Options) pack(rowRanges []*Group, weightOf func(*Group) int64) (tasks []Task) {
+	for _, run := range consecutiveRuns(rowRanges) {
+		var taskWeight, taskRows int64
+		for i, rowRange := range run {
+			weight := weightOf(rowRange)
+			isFull := taskWeight > o.targetFileBytes || taskRows+rowRange.Len() > o.compactionRowsMax
+			if i == 0 || isFull || weight > o.targetFileBytes {
+				tasks = append(tasks, nil)
+				taskWeight = 0
+				taskRows = 0
 			}
-			bins[len(bins)-1] = append(bins[len(bins)-1], g)
-			filled += weight
-			rows += g.Len()
-		}
-	}
-	return bins
-}
-
-// PlanCompaction returns what CALL sys.compact rewrites. In a plain table, full also takes a few small files.
-func (o *Options) PlanCompaction(groups []*Group, full bool) []Task {
-	bins := o.bins(groups, func(g *Group) (weight int64) {
-		for _, f := range g.Files {
-			weight += max(f.Size, o.openBytes)
-		}
-		return weight
-	})
-	isLarge := func(f *paimon.DataFile) bool { return float64(f.Size) > o.largeRatio*float64(o.targetBytes) }
-	return slices.DeleteFunc(bins, func(t Task) bool {
-		files := t.files()
-		switch {
-		case len(files) >= max(2, o.filesMin):
-			return false
-		case !o.Evolves:
-			return !full || (len(files) == 1 && !t.masks())
-		}
-		return !slices.ContainsFunc(files, isLarge) || len(o.Pieces(t)) == 1
-	})
-}
-
-// Pieces returns the ranges of the files that a compaction writes. There are several only if large files are split.
-func (o *Options) Pieces(t Task) (pieces []Range) {
-	all := Range{t[0].First, t[0].First + t.Rows()}
-	if o.largeRatio == 0 {
-		return []Range{all}
-	}
-	step := max(1, int64(min(float64(all.Len()), float64(all.Len())*float64(o.targetBytes)/float64(max(1, t.bytes())))))
-	var dedicated []Range
-	for _, g := range t {
-		for _, f := range g.Dedicated {
-			dedicated = append(dedicated, RangeOf(f))
-		}
-	}
-	for first := all.First; first < all.End; first = pieces[len(pieces)-1].End {
-		end := min(first+step, all.End)
-		// They are in the order of their first rows, so one pass is enough.
-		for _, r := range dedicated {
-			if r.First < end && end < r.End {
-				end = r.End
-			}
-		}
-		pieces = append(pieces, Range{first, end})
-	}
-	return pieces
-}
-
-// PlanUpkeep returns what a running job compacts: stretches of small groups of like size. Paimon's plan would write a
-// growing file again after every few checkpoints.
-func (o *Options) PlanUpkeep(groups []*Group) (tasks []Task) {
-	for _, run := range runs(groups) {
-		for end := len(run); end > 0; {
-			start := end - 1
-			bytes := run[end-1].Bytes()
-			rows := run[end-1].Len()
-			for ; start > 0; start-- {
-				g := run[start-1]
-				if g.Bytes() > 2*bytes || bytes+g.Bytes() > o.targetBytes || rows+g.Len() > o.FileRowsMax {
-					break
-				}
-				bytes += g.Bytes()
-				rows += g.Len()
-			}
-			if end-start >= max(2, o.filesMin) {
-				tasks = append(tasks, run[start:end])
-			}
-			end = start
+			tasks[len(tasks)-1] = append(tasks[len(tasks)-1], rowRange)
+			taskWeight += weight
+			taskRows += rowRange.Len()
 		}
 	}
 	return tasks
 }
 
-// PlanMaterialisation returns what must be rewritten to be rid of deleted rows. Small neighbours go along.
-func (o *Options) PlanMaterialisation(groups []*Group) []Task {
-	bins := o.bins(groups, func(g *Group) int64 { return int64(float64(g.Bytes()) * float64(g.Len()-g.Masked) / float64(g.Len())) })
-	return slices.DeleteFunc(bins, func(t Task) bool { return !t.masks() })
+// PlanCompaction returns the tasks of CALL sys.compact, as Paimon would plan them. If full is set, a plain append table
+// also gets the tasks that have too few files to be worthwhile.
+func (o *Options) PlanCompaction(rowRanges []*Group, full bool) []Task {
+	tasks := o.pack(rowRanges, func(rowRange *Group) (weight int64) {
+		for _, file := range rowRange.Files {
+			weight += max(file.Size, o.openFileCostBytes)
+		}
+		return weight
+	})
+	return slices.DeleteFunc(tasks, func(task Task) bool { return !o.isWorthCompacting(task, full) })
 }
 
-// PlanBlobs returns, for one blob column of a range, the groups whose dedicated files are to become one. The range may be that
-// of a compaction's piece.
-func (o *Options) PlanBlobs(t Task, rows Range, s Schemas, fieldID int) (bins []*Group) {
+func (o *Options) isWorthCompacting(task Task, full bool) bool {
+	files := task.normalFiles()
+	if len(files) >= max(2, o.compactionFilesMin) {
+		return true
+	}
+	if !o.Evolves {
+		// The compaction of a plain append table also drops the deleted rows.
+		return full && (len(files) > 1 || task.hasDeletedRows())
+	}
+	isLarge := func(file *paimon.DataFile) bool { return float64(file.Size) > o.splitRatio*float64(o.targetFileBytes) }
+	return slices.ContainsFunc(files, isLarge) && len(o.Pieces(task)) > 1
+}
+
+// Pieces returns the row ids of each file that a compaction writes for a task. There is one file, unless the table's
+// options ask for large files to be split. No file ends inside a dedicated file, since those are not rewritten.
+func (o *Options) Pieces(task Task) (outputs []Range) {
+	all := task.ids()
+	if o.splitRatio == 0 {
+		return []Range{all}
+	}
+	rowsAtTargetSize := float64(all.Len()) * float64(o.targetFileBytes) / float64(max(1, task.bytes()))
+	rowsPerOutput := max(1, int64(min(float64(all.Len()), rowsAtTargetSize)))
+	var dedicated []Range
+	for _, rowRange := range task {
+		for _, file := range rowRange.Dedicated {
+			dedicated = append(dedicated, RangeOf(file))
+		}
+	}
+	first := all.First
+	for first < all.End {
+		end := min(first+rowsPerOutput, all.End)
+		// The dedicated files are sorted by their first rows, so one pass gets past all that overlap each other.
+		for _, rows := range dedicated {
+			if rows.First < end && end < rows.End {
+				end = rows.End
+			}
+		}
+		outputs = append(outputs, Range{first, end})
+		first = end
+	}
+	return outputs
+}
+
+// PlanUpkeep returns the tasks that a running job compacts. It is a size-tiered compaction, which combines only row
+// ranges of similar size, so that each row is rewritten a logarithmic number of times. PlanCompaction would rewrite the
+// same growing file after every few checkpoints.
+func (o *Options) PlanUpkeep(rowRanges []*Group) (tasks []Task) {
+	for _, run := range consecutiveRuns(rowRanges) {
+		for len(run) > 0 {
+			start := o.newestTierStart(run)
+			if tier := run[start:]; len(tier) >= max(2, o.compactionFilesMin) {
+				tasks = append(tasks, tier)
+			}
+			run = run[:start]
+		}
+	}
+	return tasks
+}
+
+// newestTierStart returns the index at which a run's last tier starts. The tier begins as the last row range, and takes
+// in the row range before it as long as that is at most twice the tier's size, and the tier still fits in one file.
+func (o *Options) newestTierStart(run Task) int {
+	start := len(run) - 1
+	tierBytes := run[start].Bytes()
+	tierRows := run[start].Len()
+	for start > 0 {
+		older := run[start-1]
+		fitsInFile := tierBytes+older.Bytes() <= o.targetFileBytes && tierRows+older.Len() <= o.FileRowsMax
+		if older.Bytes() > 2*tierBytes || !fitsInFile {
+			break
+		}
+		tierBytes += older.Bytes()
+		tierRows += older.Len()
+		start--
+	}
+	return start
+}
+
+// PlanMaterialisation returns the tasks that rewrite all row ranges with deleted rows. A task also takes in small
+// neighbours that have no deleted rows.
+func (o *Options) PlanMaterialisation(rowRanges []*Group) []Task {
+	liveBytes := func(rowRange *Group) int64 {
+		liveRows := rowRange.Len() - rowRange.Masked
+		return int64(float64(rowRange.Bytes()) * float64(liveRows) / float64(rowRange.Len()))
+	}
+	return slices.DeleteFunc(o.pack(rowRanges, liveBytes), func(task Task) bool { return !task.hasDeletedRows() })
+}
+
+// PlanBlobs plans the compaction of one BLOB column, within some rows of a task. Each result describes one new blob
+// file: its Range is the file's rows, and its Dedicated files are the two or more files that the new file replaces.
+func (o *Options) PlanBlobs(task Task, rows Range, schemas Schemas, fieldID int) (outputs []*Group) {
 	var files []*paimon.DataFile
-	for _, g := range t {
-		files = append(files, g.Blobs(s, fieldID, rows)...)
+	for _, rowRange := range task {
+		files = append(files, rowRange.Blobs(schemas, fieldID, rows)...)
 	}
-	slices.SortStableFunc(files, func(a, b *paimon.DataFile) int { return cmp.Compare(*a.FirstRowID, *b.FirstRowID) })
-	// All versions of a row go together, or a placeholder would lose what it stands for.
-	var stacks []*Group
-	for _, f := range files {
-		if last := len(stacks) - 1; last >= 0 && *f.FirstRowID < stacks[last].End {
-			stacks[last].End, stacks[last].Dedicated = max(stacks[last].End, RangeOf(f).End), append(stacks[last].Dedicated, f)
-		} else {
-			stacks = append(stacks, &Group{Bucket: t[0].Bucket, Range: RangeOf(f), Dedicated: []*paimon.DataFile{f}})
+	var last *Group
+	var lastBytes int64
+	for _, cluster := range overlappingFiles(task[0].Bucket, files) {
+		bytes := totalBytes(cluster.Dedicated)
+		if last != nil && last.End == cluster.First && max(lastBytes, bytes) < o.BlobFileBytes {
+			last.End = cluster.End
+			last.Dedicated = append(last.Dedicated, cluster.Dedicated...)
+			lastBytes += bytes
+			continue
 		}
+		last = cluster
+		lastBytes = bytes
+		outputs = append(outputs, cluster)
 	}
-	filled := int64(0)
-	for _, stack := range stacks {
-		bytes := (&Group{Files: stack.Dedicated}).Bytes()
-		if last := len(bins) - 1; last >= 0 && bins[last].End == stack.First && max(filled, bytes) < o.BlobFileBytes {
-			bins[last].End, bins[last].Dedicated, filled = stack.End, append(bins[last].Dedicated, stack.Dedicated...), filled+bytes
-		} else {
-			bins = append(bins, stack)
-			filled = bytes
-		}
-	}
-	return slices.DeleteFunc(bins, func(g *Group) bool { return len(g.Dedicated) < 2 })
+	return slices.DeleteFunc(outputs, func(output *Group) bool { return len(output.Dedicated) < 2 })
 }
 
-// PlanRemoval returns the files that newer ones hide, once they are worth a commit. It leaves those that some tasks replace.
-func (o *Options) PlanRemoval(groups []*Group, tasks []Task, s Schemas) (files []paimon.Placed) {
-	replaced := slices.Concat(tasks...)
-	for _, g := range groups {
-		hidden := g.HiddenVectors(s)
-		if !slices.Contains(replaced, g) {
-			hidden = append(hidden, g.superseded(s)...)
+// overlappingFiles sorts blob files, and gathers those that overlap into clusters. A cluster must be compacted as a
+// whole, since a newer file's placeholders stand for the values in the older files.
+func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (clusters []*Group) {
+	slices.SortStableFunc(files, func(a, b *paimon.DataFile) int { return cmp.Compare(*a.FirstRowID, *b.FirstRowID) })
+	var last *Group
+	for _, file := range files {
+		if last == nil || *file.FirstRowID >= last.End {
+			last = &Group{Bucket: bucket, Range: RangeOf(file)}
+			clusters = append(clusters, last)
 		}
-		for _, f := range hidden {
-			files = append(files, paimon.Placed{Bucket: g.Bucket, DataFile: f})
+		last.End = max(last.End, RangeOf(file).End)
+		last.Dedicated = append(last.Dedicated, file)
+	}
+	return clusters
+}
+
+// PlanRemoval returns the files that newer files have superseded, apart from those that the given tasks replace anyway.
+// If there are no tasks, it returns the files only once they are enough to be worth a commit.
+func (o *Options) PlanRemoval(rowRanges []*Group, tasks []Task, schemas Schemas) (files []paimon.Placed) {
+	replaced := slices.Concat(tasks...)
+	for _, rowRange := range rowRanges {
+		superseded := rowRange.HiddenVectors(schemas)
+		if !slices.Contains(replaced, rowRange) {
+			superseded = append(superseded, rowRange.supersededFiles(schemas)...)
+		}
+		for _, file := range superseded {
+			files = append(files, paimon.Placed{Bucket: rowRange.Bucket, DataFile: file})
 		}
 	}
-	if len(tasks) == 0 && len(files) < o.filesMin {
+	if len(tasks) == 0 && len(files) < o.compactionFilesMin {
 		return nil
 	}
 	return files

@@ -9,179 +9,176 @@ import (
 	"merger/schema"
 )
 
-// Schemas holds, by id, the definitions that files were written under.
+// Schemas holds the versions of a table's schema that its files were written with, by schema id.
 type Schemas map[int64]*schema.Table
 
-// IDs returns what conflicts are judged by: a column's id, or those of its fields if it is a ROW.
+// columnsOf returns the columns that a file holds. A ROW in the result has only the fields that the file holds.
+func (s Schemas) columnsOf(file *paimon.DataFile) schema.Fields {
+	return file.Columns(s[file.SchemaID])
+}
+
+func (s Schemas) fieldIDsOf(file *paimon.DataFile) []int { return IDs(s.columnsOf(file)...) }
+
+// IDs returns the field ids of some columns, by which conflicts are detected. For a ROW it returns the ids of the ROW's
+// fields, since those can be written separately.
 func IDs(columns ...schema.Field) (ids []int) {
-	for _, f := range columns {
-		if f.Type.Kind != schema.Row {
-			ids = append(ids, f.ID)
+	for _, column := range columns {
+		if column.Type.Kind != schema.Row {
+			ids = append(ids, column.ID)
+			continue
 		}
-		for i := 0; f.Type.Kind == schema.Row && i < len(f.Type.Fields); i++ {
-			ids = append(ids, f.Type.Fields[i].ID)
+		for _, field := range column.Type.Fields {
+			ids = append(ids, field.ID)
 		}
 	}
 	return ids
 }
 
-func (s Schemas) fieldIDs(f *paimon.DataFile) []int { return IDs(f.Columns(s[f.SchemaID])...) }
-
-// Provider is a file that a column is read from.
+// Provider is a file from which a column is read.
 type Provider struct {
 	*paimon.DataFile
-	// Written is the column as the file has it. Of a ROW it provides the fields at these places, or all if they are nil.
+	// Written is the column as the file has it, which may be with an older name or type.
 	Written schema.Field
-	Fields  []int
+	// Fields lists the indexes of the fields of a ROW that come from this file. It is nil for the whole column.
+	Fields []int
 }
 
-func (s Schemas) holders(files []*paimon.DataFile, fieldID int, visit func(Provider) (more bool)) {
-	for _, f := range files {
-		columns := f.Columns(s[f.SchemaID])
-		if at := columns.IndexOfID(fieldID); at >= 0 && !visit(Provider{DataFile: f, Written: columns[at]}) {
-			return
+// asProvider returns a file as the provider of a column, and reports false if the file lacks the column.
+func (s Schemas) asProvider(file *paimon.DataFile, fieldID int) (Provider, bool) {
+	columns := s.columnsOf(file)
+	index := columns.IndexOfID(fieldID)
+	if index < 0 {
+		return Provider{}, false
+	}
+	return Provider{DataFile: file, Written: columns[index]}, true
+}
+
+// hasWholeColumn reports whether a provider has all fields that its column had when the file was written.
+func (s Schemas) hasWholeColumn(provider Provider) bool {
+	columns := s[provider.SchemaID].Fields
+	whole := columns[columns.IndexOfID(provider.Written.ID)]
+	return len(provider.Written.Type.Fields) == len(whole.Type.Fields)
+}
+
+// Providers returns the newest file that holds a column, or nothing if the column is null for lack of a file. A null in
+// that file is the column's value, and hides older values. A ROW may have several providers, for different fields.
+//
+// The rows must lie within one of the parts that SplitAtVectorFiles returns.
+func (r *Group) Providers(schemas Schemas, column schema.Field, rows Range) []Provider {
+	providers := r.normalProviders(schemas, column)
+	for _, file := range r.Dedicated {
+		if !isVectorFile(file) || !RangeOf(file).covers(rows) {
+			continue
+		}
+		provider, hasColumn := schemas.asProvider(file, column.ID)
+		if hasColumn && (providers == nil || file.MaxSequence > providers[0].MaxSequence) {
+			providers = []Provider{provider}
 		}
 	}
-}
-
-// Providers returns the newest file that holds a column for some rows, or none. A null that it stores hides older values. Each
-// field of a ROW may have a provider of its own. The rows must lie within one of Cut's pieces.
-func (g *Group) Providers(s Schemas, column schema.Field, rows Range) (providers []Provider) {
-	missing := schema.Fields(column.Type.Fields).Indexes(schema.Fields(column.Type.Fields).Names())
-	s.holders(g.Files, column.ID, func(p Provider) bool {
-		all := s[p.SchemaID].Fields
-		whole := len(p.Written.Type.Fields) == len(all[all.IndexOfID(column.ID)].Type.Fields)
-		if whole && providers == nil {
-			providers = []Provider{p}
-			return false
-		}
-		missing = slices.DeleteFunc(missing, func(at int) bool {
-			has := schema.Fields(p.Written.Type.Fields).IndexOfID(column.Type.Fields[at].ID) >= 0
-			if has {
-				p.Fields = append(p.Fields, at)
-			}
-			return has
-		})
-		if p.Fields != nil {
-			providers = append(providers, p)
-		}
-		return !whole && len(missing) > 0
-	})
-	s.holders(g.Dedicated, column.ID, func(p Provider) bool {
-		if p.Home() == paimon.InVectorFile && RangeOf(p.DataFile).covers(rows) && (providers == nil || p.MaxSequence > providers[0].MaxSequence) {
-			providers = []Provider{p}
-		}
-		return true
-	})
 	return providers
 }
 
-// Cut divides some rows where a vector file starts or ends.
-func (g *Group) Cut(rows Range) []Range {
-	return cut(rows, slices.DeleteFunc(slices.Clone(g.Dedicated), func(f *paimon.DataFile) bool { return f.Home() != paimon.InVectorFile }))
-}
-
-func cut(rows Range, files []*paimon.DataFile) (pieces []Range) {
-	cuts := []int64{rows.First, rows.End}
-	for _, f := range files {
-		if common := RangeOf(f).Common(rows); common.Len() > 0 {
-			cuts = append(cuts, common.First, common.End)
+// normalProviders goes through the normal files, newest first, until each field of a column has a provider.
+func (r *Group) normalProviders(schemas Schemas, column schema.Field) (providers []Provider) {
+	fields := column.Type.Fields
+	isProvided := make([]bool, len(fields))
+	for _, file := range r.Files {
+		provider, hasColumn := schemas.asProvider(file, column.ID)
+		if !hasColumn {
+			continue
+		}
+		isWhole := schemas.hasWholeColumn(provider)
+		if isWhole && providers == nil {
+			return []Provider{provider}
+		}
+		for i, field := range fields {
+			if !isProvided[i] && schema.Fields(provider.Written.Type.Fields).IndexOfID(field.ID) >= 0 {
+				isProvided[i] = true
+				provider.Fields = append(provider.Fields, i)
+			}
+		}
+		if provider.Fields != nil {
+			providers = append(providers, provider)
+		}
+		if isWhole || !slices.Contains(isProvided, false) {
+			break
 		}
 	}
-	slices.Sort(cuts)
-	for cuts = slices.Compact(cuts); len(cuts) > 1; cuts = cuts[1:] {
-		pieces = append(pieces, Range{cuts[0], cuts[1]})
-	}
-	return pieces
+	return providers
 }
 
-// Blobs returns the blob files of a column that have any of some rows, newest first. A row's value is in the first that
-// decides it.
-func (g *Group) Blobs(s Schemas, fieldID int, rows Range) (files []*paimon.DataFile) {
-	s.holders(g.Dedicated, fieldID, func(p Provider) bool {
-		if RangeOf(p.DataFile).overlaps(rows) {
-			files = append(files, p.DataFile)
+// Cut divides some of the row range's rows wherever a dedicated file of VECTOR columns starts or ends.
+func (r *Group) Cut(rows Range) []Range {
+	isOther := func(file *paimon.DataFile) bool { return !isVectorFile(file) }
+	return rows.splitAt(slices.DeleteFunc(slices.Clone(r.Dedicated), isOther))
+}
+
+// Blobs returns the blob files of a column that overlap some rows, newest first. A blob file has a placeholder for each
+// row that its update did not change. So a row's value is in the first of these files that has no placeholder for it.
+func (r *Group) Blobs(schemas Schemas, fieldID int, rows Range) (files []*paimon.DataFile) {
+	for _, file := range r.Dedicated {
+		if RangeOf(file).overlaps(rows) && schemas.columnsOf(file).IndexOfID(fieldID) >= 0 {
+			files = append(files, file)
 		}
-		return true
-	})
+	}
 	slices.SortStableFunc(files, func(a, b *paimon.DataFile) int { return cmp.Compare(b.MaxSequence, a.MaxSequence) })
 	return files
 }
 
-// Extent returns what is known of a column's values. Only its provider's statistics count: an older file's would rule
-// out new values.
-func (g *Group) Extent(s Schemas, column schema.Field) paimon.Extent {
-	if t := column.Type; t.HasBlob() || t.IsVector() || t.Kind == schema.Row {
+// Extent returns the statistics of a column in the row range. Only the statistics of the column's provider count, since
+// those of an older file would rule out values that an update has written.
+func (r *Group) Extent(schemas Schemas, column schema.Field) paimon.Extent {
+	if column.Type.HasBlob() || column.Type.IsVector() || column.Type.Kind == schema.Row {
 		return paimon.Extent{}
 	}
-	for _, p := range g.Providers(s, column, g.Range) {
-		return p.Extents(s[p.SchemaID], schema.Fields{column})[0]
+	providers := r.Providers(schemas, column, r.Range)
+	if len(providers) == 0 {
+		return paimon.Extent{Nulls: value.Int(r.Len())}
 	}
-	return paimon.Extent{Nulls: value.Int(g.Len())}
+	file := providers[0].DataFile
+	return file.Extents(schemas[file.SchemaID], schema.Fields{column})[0]
 }
 
-// VersionOf returns the last snapshot that may have written a column of a normal file, or 0 if none has.
-func (g *Group) VersionOf(s Schemas, column schema.Field) (version int64) {
-	for _, p := range g.Providers(s, column, g.Range) {
-		columns := p.Columns(s[p.SchemaID])
-		own := p.MaxSequence
-		if each := p.WriteColumnSequence; each != nil && len(*each) == len(columns) {
-			own = (*each)[columns.IndexOfID(column.ID)]
+// VersionOf returns the id of the last snapshot that may have written a column, or 0 if no file has the column.
+func (r *Group) VersionOf(schemas Schemas, column schema.Field) (version int64) {
+	for _, provider := range r.Providers(schemas, column, r.Range) {
+		columns := schemas.columnsOf(provider.DataFile)
+		written := provider.MaxSequence
+		// A compacted file may list a version for each of its columns.
+		if versions := provider.WriteColumnSequence; versions != nil && len(*versions) == len(columns) {
+			written = (*versions)[columns.IndexOfID(column.ID)]
 		}
-		version = max(version, own)
+		version = max(version, written)
 	}
 	return version
 }
 
-// ColumnVersions returns what a compaction's file must say of its columns, so that their indexes still count as fresh. It
-// returns nil if the file's own version is that of each.
-func (t Task) ColumnVersions(s Schemas, columns schema.Fields) *[]int64 {
-	versions := make([]int64, len(columns))
-	for i, column := range columns {
-		for _, g := range t {
-			versions[i] = max(versions[i], g.VersionOf(s, column))
+// supersededFiles returns the normal files whose columns are all in newer files, so that they can simply be removed.
+// The anchor always stays, since the deletion vector is stored under its name.
+func (r *Group) supersededFiles(schemas Schemas) (superseded []*paimon.DataFile) {
+	var idsInNewerFiles []int
+	isProvidedHere := func(id int) bool { return !slices.Contains(idsInNewerFiles, id) }
+	for i, file := range r.Files[:len(r.Files)-1] {
+		ids := schemas.fieldIDsOf(file)
+		if i > 0 && !slices.ContainsFunc(ids, isProvidedHere) {
+			superseded = append(superseded, file)
 		}
+		idsInNewerFiles = append(idsInNewerFiles, ids...)
 	}
-	if _, highest := t.Versions(); slices.Min(versions) == highest {
-		return nil
-	}
-	return &versions
+	return superseded
 }
 
-// superseded returns the normal files that provide nothing any more, and can go without a rewrite.
-func (g *Group) superseded(s Schemas) (files []*paimon.DataFile) {
-	var newer []int
-	for i, f := range g.Files[:len(g.Files)-1] {
-		ids := s.fieldIDs(f)
-		if i > 0 && !slices.ContainsFunc(ids, func(id int) bool { return !slices.Contains(newer, id) }) {
-			files = append(files, f)
+// HiddenVectors returns the dedicated files of VECTOR columns whose rows and columns are all in one newer file.
+func (r *Group) HiddenVectors(schemas Schemas) (superseded []*paimon.DataFile) {
+	for _, file := range r.Dedicated {
+		supersedes := func(other *paimon.DataFile) bool {
+			return other.MaxSequence > file.MaxSequence &&
+				RangeOf(other).covers(RangeOf(file)) &&
+				slices.Equal(schemas.fieldIDsOf(other), schemas.fieldIDsOf(file))
 		}
-		newer = append(newer, ids...)
-	}
-	return files
-}
-
-// HiddenVectors is the same for vector files.
-func (g *Group) HiddenVectors(s Schemas) (files []*paimon.DataFile) {
-	for _, f := range g.Dedicated {
-		if f.Home() == paimon.InVectorFile && slices.ContainsFunc(g.Dedicated, func(other *paimon.DataFile) bool {
-			return other.MaxSequence > f.MaxSequence && RangeOf(other).covers(RangeOf(f)) && slices.Equal(s.fieldIDs(other), s.fieldIDs(f))
-		}) {
-			files = append(files, f)
+		if isVectorFile(file) && slices.ContainsFunc(r.Dedicated, supersedes) {
+			superseded = append(superseded, file)
 		}
 	}
-	return files
-}
-
-// Number gives the files of one write their row ids, from one on. Each blob column's files follow each other.
-func Number(files []*paimon.DataFile, first int64) {
-	written := map[string]int64{}
-	for _, f := range files {
-		kind := string(rune(f.Home()))
-		if f.Home() == paimon.InBlobFile {
-			kind += (*f.WriteColumns)[0]
-		}
-		f.FirstRowID = new(first + written[kind])
-		written[kind] += f.Rows
-	}
+	return superseded
 }

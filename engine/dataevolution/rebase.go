@@ -7,71 +7,100 @@ import (
 	"merger/internal/paimon"
 )
 
-// Rewrite is a column file that a rebase must write for a group.
+// A change meets the conflict RangeGone if a compaction has combined or split the row ranges that the change wrote
+// columns for. The values are still right, since the compaction has kept the row ids. A rebase copies those values into
+// files that match the new row ranges, so that nothing has to be computed again.
+
+// Rewrite describes a column file that a rebase must write for one of the new row ranges.
 type Rewrite struct {
-	Group    *Group
+	Group *Group
+	// FieldIDs lists the fields to write. An id may occur more than once.
 	FieldIDs []int
-	// Pieces divide the group's range. Each has the staged files that cover it in front of the group's own.
+	// Pieces divide the row range, and say where to read the values. Each piece has the change's files that cover the
+	// piece as its newest files, followed by the row range's own files.
 	Pieces []*Group
 }
 
-// Rebase answers RangeGone: it returns the files of a change that still fit, and what must take the place of the others.
-// It reports false if the rows are gone, or if the table's options forbid it.
-func (o *Options) Rebase(c *Change, state *paimon.State, schemas Schemas) (kept []paimon.Placed, rewrites []Rewrite, ok bool) {
-	current := newLayouts(state.Bucket)
-	staged := map[*Group][]*paimon.DataFile{}
-	var bytes int64
-	for _, f := range c.Added {
-		l, err := current.of(f.Bucket)
-		switch {
-		case err != nil, o.Vectors:
+// Rebase plans the rebase of a change onto the newest state. It returns the change's files that can be committed as
+// they are, and the rewrites that replace the other files. It reports false if the change cannot be rebased: if its
+// rows are gone, if a dedicated file no longer fits, or if the table's options rule it out.
+func (o *Options) Rebase(
+	change *Change, state bucketSource, schemas Schemas,
+) (kept []paimon.Placed, rewrites []Rewrite, ok bool) {
+	// As in Paimon, a table with deletion vectors has no rebase.
+	if o.Vectors {
+		return nil, nil, false
+	}
+	layouts := newLayoutCache(state.Bucket)
+	// targets lists the row ranges that need a rewrite, in the order in which they are met.
+	var targets []*Group
+	filesByTarget := map[*Group][]*paimon.DataFile{}
+	for _, file := range change.Added {
+		layout, err := layouts.get(file.Bucket)
+		if err != nil {
 			return nil, nil, false
-		case f.FirstRowID == nil || l.takes(f.DataFile):
-			kept = append(kept, f)
+		}
+		if file.FirstRowID == nil || layout.fits(file.DataFile) {
+			kept = append(kept, file)
 			continue
-		case isDedicated(f.DataFile), l.covering(RangeOf(f.DataFile)) == nil:
+		}
+		covering := layout.covering(RangeOf(file.DataFile))
+		if covering == nil || isDedicated(file.DataFile) {
 			return nil, nil, false
 		}
-		for _, g := range l.covering(RangeOf(f.DataFile)) {
-			if staged[g] == nil {
-				rewrites = append(rewrites, Rewrite{Group: g})
-				bytes += g.Bytes()
+		for _, target := range covering {
+			if filesByTarget[target] == nil {
+				targets = append(targets, target)
 			}
-			staged[g] = append(staged[g], f.DataFile)
+			filesByTarget[target] = append(filesByTarget[target], file.DataFile)
 		}
 	}
-	for i := range rewrites {
-		rewrites[i].divide(staged[rewrites[i].Group], schemas)
+	for _, target := range targets {
+		rewrites = append(rewrites, planRewrite(target, filesByTarget[target], schemas))
 	}
-	return kept, rewrites, bytes <= o.RebaseBytesMax
+	return kept, rewrites, Task(targets).bytes() <= o.RebaseBytesMax
 }
 
-func (r *Rewrite) divide(staged []*paimon.DataFile, schemas Schemas) {
-	for _, f := range staged {
-		r.FieldIDs = append(r.FieldIDs, schemas.fieldIDs(f)...)
+// planRewrite plans the column file of a row range, given the change's files that overlap the row range.
+func planRewrite(target *Group, changed []*paimon.DataFile, schemas Schemas) Rewrite {
+	rewrite := Rewrite{Group: target}
+	for _, file := range changed {
+		rewrite.FieldIDs = append(rewrite.FieldIDs, schemas.fieldIDsOf(file)...)
 	}
-	for _, piece := range cut(r.Group.Range, staged) {
-		over := slices.DeleteFunc(slices.Clone(staged), func(f *paimon.DataFile) bool { return !RangeOf(f).covers(piece) })
-		r.Pieces = append(r.Pieces, &Group{Bucket: r.Group.Bucket, Range: piece, Files: append(over, r.Group.Files...)})
+	for _, rows := range target.splitAt(changed) {
+		var covering []*paimon.DataFile
+		for _, file := range changed {
+			if RangeOf(file).covers(rows) {
+				covering = append(covering, file)
+			}
+		}
+		piece := &Group{Bucket: target.Bucket, Range: rows, Files: slices.Concat(covering, target.Files)}
+		rewrite.Pieces = append(rewrite.Pieces, piece)
 	}
+	return rewrite
 }
 
-// Join returns edits as one. It fails if two of them write one column of one row, since neither would be the newer.
+// Join combines edits that write columns into one change, for one snapshot. The edits must have the same base. Join
+// fails if two edits write the same column of the same row range, since neither of the two files would be the newer.
 func Join(changes []*Change, schemas Schemas) (*Change, error) {
-	all := &Change{}
-	for i, c := range changes {
-		all.Base = changes[0].Base
-		if c.Base.Snapshot != all.Base.Snapshot {
+	combined := &Change{}
+	if len(changes) > 0 {
+		combined.Base = changes[0].Base
+	}
+	for i, change := range changes {
+		if change.Base.Snapshot != combined.Base.Snapshot {
 			return nil, errors.New("the changes were not made from one snapshot; commit them one by one")
-		} else if c.Base != all.Base {
+		}
+		if change.Base != combined.Base {
 			return nil, conflict(Expired, "orphan files were removed before change %d was made", i+1)
 		}
-		r := resolution{Change: &Change{Base: c.Base, Added: c.Added}, schemas: schemas}
-		if r.checkColumns(all.Added) != nil {
+		// All edits read the same snapshot, so only their writes can conflict.
+		writes := &Change{Base: change.Base, Added: change.Added}
+		if writes.checkColumns(combined.Added, schemas) != nil {
 			return nil, errors.New("two of the changes write one column of one row range; make them one update")
 		}
-		all.Added = append(all.Added, c.Added...)
-		all.Reads = append(all.Reads, c.Reads...)
+		combined.Added = append(combined.Added, change.Added...)
+		combined.Reads = append(combined.Reads, change.Reads...)
 	}
-	return all, nil
+	return combined, nil
 }

@@ -7,60 +7,72 @@ import (
 	"merger/internal/paimon"
 )
 
-// Renumber gives each of some buckets whose ids have gaps one run of new ones, so that its groups can be joined. No data
-// file changes. It returns nothing if none has gaps.
+// Renumber plans sys.reassign_row_id. Only row ranges with consecutive ids can be compacted together, and the ids of a
+// partition have gaps wherever another partition got rows. So each bucket whose ids have gaps gets consecutive new ids,
+// from nextRowID on. Only metadata changes, and no data file.
+//
+// Renumber returns the commit, and the list of moved ids that Paimon stores with it. Both are nil if nothing is to do.
 func (o *Options) Renumber(buckets []*paimon.Bucket, nextRowID int64) (*paimon.Commit, []paimon.Renumbering, error) {
 	commit := &paimon.Commit{Kind: paimon.Overwrite, NextRowID: nextRowID}
-	var plan []paimon.Renumbering
-	for _, b := range buckets {
-		groups, err := Groups(b)
+	keepsItsIDs := func(run Task) bool { return o.renumberRowsMax > 0 && run.Rows() > o.renumberRowsMax }
+	var renumberings []paimon.Renumbering
+	for _, bucket := range buckets {
+		rowRanges, err := Groups(bucket)
 		if err != nil {
 			return nil, nil, err
 		}
-		moving := slices.DeleteFunc(runs(groups), func(run Task) bool { return o.keptRows > 0 && run.Rows() > o.keptRows })
-		if len(moving) < 2 {
+		runs := slices.DeleteFunc(consecutiveRuns(rowRanges), keepsItsIDs)
+		if len(runs) < 2 {
 			continue
 		}
 		var moves []paimon.Move
-		for _, run := range moving {
-			moves = append(moves, paimon.Move{First: run[0].First, Last: run[len(run)-1].End - 1, To: commit.NextRowID})
-			commit.NextRowID += run.Rows()
+		for _, run := range runs {
+			ids := run.ids()
+			moves = append(moves, paimon.Move{First: ids.First, Last: ids.End - 1, To: commit.NextRowID})
+			commit.NextRowID += ids.Len()
 		}
-		commit.Changes = append(commit.Changes, renumbered(b, moves))
-		plan = append(plan, paimon.Renumbering{Partition: b.ID.Partition, Moves: moves})
+		commit.Changes = append(commit.Changes, renumberBucket(bucket, moves))
+		renumberings = append(renumberings, paimon.Renumbering{Partition: bucket.ID.Partition, Moves: moves})
 	}
-	if plan == nil {
+	if renumberings == nil {
 		return nil, nil, nil
 	}
-	return commit, plan, nil
+	return commit, renumberings, nil
 }
 
-func renumbered(b *paimon.Bucket, moves []paimon.Move) *paimon.BucketChange {
-	// shift reports false for a range that does not move as one.
-	shift := func(r Range) (by int64, whole bool) {
-		at := sort.Search(len(moves), func(i int) bool { return moves[i].Last >= r.First })
-		if at == len(moves) || moves[at].First >= r.End {
-			return 0, true
-		}
-		return moves[at].To - moves[at].First, Range{moves[at].First, moves[at].Last + 1}.covers(r)
-	}
-	change := &paimon.BucketChange{Base: b}
-	for _, f := range b.Files {
-		by, _ := shift(RangeOf(f))
-		moved := new(*f)
-		moved.FirstRowID = new(*f.FirstRowID + by)
+// renumberBucket moves the ids of a bucket's files and global indexes. It drops an index whose rows move apart.
+func renumberBucket(bucket *paimon.Bucket, moves []paimon.Move) *paimon.BucketChange {
+	change := &paimon.BucketChange{Base: bucket}
+	for _, file := range bucket.Files {
+		shift, _ := shiftOf(RangeOf(file), moves)
+		moved := new(*file)
+		moved.FirstRowID = new(*file.FirstRowID + shift)
 		change.Renumbered = append(change.Renumbered, moved)
 	}
-	for _, index := range b.Indexes {
+	for _, index := range bucket.Indexes {
 		if index.Global == nil {
-			change.Indexes = append(change.Indexes, index)
-		} else if by, whole := shift(IndexRange(index)); whole {
-			moved := new(*index)
-			moved.Global = new(*index.Global)
-			moved.Global.First = index.Global.First + by
-			moved.Global.Last = index.Global.Last + by
-			change.Indexes = append(change.Indexes, moved)
+			change.Indexes = append(change.Indexes, index) // Deletion vectors hold positions, and no ids.
+			continue
 		}
+		shift, movesTogether := shiftOf(IndexRange(index), moves)
+		if !movesTogether {
+			continue
+		}
+		moved := new(*index)
+		moved.Global = new(*index.Global)
+		moved.Global.First += shift
+		moved.Global.Last += shift
+		change.Indexes = append(change.Indexes, moved)
 	}
 	return change
+}
+
+// shiftOf returns what some sorted moves add to a range of ids. It reports false if they do not add the same to all.
+func shiftOf(ids Range, moves []paimon.Move) (shift int64, movesTogether bool) {
+	index := sort.Search(len(moves), func(i int) bool { return moves[i].Last >= ids.First })
+	if index == len(moves) || moves[index].First >= ids.End {
+		return 0, true
+	}
+	move := moves[index]
+	return move.To - move.First, Range{move.First, move.Last + 1}.covers(ids)
 }

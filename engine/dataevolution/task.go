@@ -1,0 +1,81 @@
+package dataevolution
+
+import (
+	"math"
+	"slices"
+
+	"merger/internal/paimon"
+	"merger/schema"
+)
+
+// Task is neighbouring row ranges of one bucket that are to be rewritten together.
+type Task []*Group
+
+// Rows returns the number of rows, including deleted rows.
+func (t Task) Rows() (rows int64) {
+	for _, rowRange := range t {
+		rows += rowRange.Len()
+	}
+	return rows
+}
+
+// ids returns the row ids of the task's rows.
+func (t Task) ids() Range { return Range{t[0].First, t[0].First + t.Rows()} }
+
+func (t Task) normalFiles() (files []*paimon.DataFile) {
+	for _, rowRange := range t {
+		files = append(files, rowRange.Files...)
+	}
+	return files
+}
+
+// bytes returns the size of the normal files.
+func (t Task) bytes() int64 { return totalBytes(t.normalFiles()) }
+
+func (t Task) hasDeletedRows() bool {
+	return slices.ContainsFunc(t, func(rowRange *Group) bool { return rowRange.Masked > 0 })
+}
+
+// Versions returns the lowest and the highest version of the normal files. A compaction gives these to its output, so
+// that an update which is committed during the compaction stays newer than the output.
+func (t Task) Versions() (lowest, highest int64) {
+	lowest = math.MaxInt64
+	for _, file := range t.normalFiles() {
+		lowest = min(lowest, file.MinSequence)
+		highest = max(highest, file.MaxSequence)
+	}
+	return lowest, highest
+}
+
+// ColumnVersions returns the version of each column, for a compaction to store with its output. Without them, every
+// column would seem as new as the newest, and so the global indexes on the other columns would seem stale. It returns
+// nil if all columns do have the highest version.
+func (t Task) ColumnVersions(schemas Schemas, columns schema.Fields) *[]int64 {
+	versions := make([]int64, len(columns))
+	for i, column := range columns {
+		for _, rowRange := range t {
+			versions[i] = max(versions[i], rowRange.VersionOf(schemas, column))
+		}
+	}
+	if _, highest := t.Versions(); slices.Min(versions) == highest {
+		return nil
+	}
+	return &versions
+}
+
+// consecutiveRuns divides sorted row ranges wherever the bucket changes, or the row ids have a gap. Only the row ranges
+// of one run can be rewritten together.
+func consecutiveRuns(rowRanges []*Group) (runs []Task) {
+	var previous *Group
+	for _, rowRange := range rowRanges {
+		startsRun := previous == nil ||
+			previous.Bucket != rowRange.Bucket ||
+			(rowRange.hasRowIDs() && previous.End != rowRange.First)
+		if startsRun {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], rowRange)
+		previous = rowRange
+	}
+	return runs
+}

@@ -8,11 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	"merger/engine/internal/testtext"
 	"merger/internal/value"
 	"merger/schema"
 )
 
-// backdatedTables are options for a table of the columns id, ts, n, v and w. Those with "deletes" take them.
+// backdatedTables lists options for a table of the columns id, ts, n, v and w. The word "deletes" says that the table
+// takes -D events.
 var backdatedTables = []string{
 	"deletes",
 	"deletes sequence.field=ts",
@@ -29,14 +31,13 @@ var backdatedTables = []string{
 }
 
 func backdatedRules(t *testing.T, options string) *Rules {
-	number := schema.Type{Kind: schema.Int}
-	table := &schema.Table{PrimaryKey: []string{"id"}, Options: map[string]string{}, Fields: schema.Fields{
-		{ID: 1, Name: "id", Type: schema.Type{Kind: schema.Int, NotNull: true}},
-		{ID: 2, Name: "ts", Type: number}, {ID: 3, Name: "n", Type: number},
-		{ID: 4, Name: "v", Type: value.StringType}, {ID: 5, Name: "w", Type: value.StringType},
-	}}
-	for option := range strings.FieldsSeq(options) {
-		if key, text, found := strings.Cut(option, "="); found {
+	table := &schema.Table{
+		Fields:     testtext.Fields("id INT NOT NULL, ts INT, n INT, v STRING, w STRING"),
+		PrimaryKey: []string{"id"},
+		Options:    map[string]string{},
+	}
+	for word := range strings.FieldsSeq(options) {
+		if key, text, isOption := strings.Cut(word, "="); isOption {
 			table.Options[key] = text
 		}
 	}
@@ -47,88 +48,100 @@ func backdatedRules(t *testing.T, options string) *Rules {
 	return rules
 }
 
-func randomPast(random *rand.Rand, deletes bool) (past []PastEvent) {
+// randomPast returns a few events of one key, of which at least one is missed. Their sequences often tie.
+func randomPast(random *rand.Rand, withDeletes bool) (past []PastEvent) {
 	for i := range 2 + random.IntN(5) {
-		e := value.FullEvent(5)
-		e.Values[0], e.Values[1] = value.Int(1), value.Int(random.Int64N(3))
-		given := []value.Value{value.Int(1 << i), value.Text(fmt.Sprint("v", i)), value.Text(fmt.Sprint("w", i))}
-		for column, v := range given {
+		event := value.FullEvent(5)
+		event.Values[0] = value.Int(1)
+		event.Values[1] = value.Int(random.Int64N(3))
+		members := []value.Value{value.Int(1 << i), value.Text(fmt.Sprint("v", i)), value.Text(fmt.Sprint("w", i))}
+		for index, member := range members {
 			if random.IntN(4) > 0 {
-				e.Values[2+column] = v
+				event.Values[2+index] = member
 			}
 		}
-		if deletes && random.IntN(5) == 0 {
-			e.Kind = value.Delete
+		if withDeletes && random.IntN(5) == 0 {
+			event.Kind = value.Delete
 		}
-		past = append(past, PastEvent{Event: e, Missed: random.IntN(4) == 0})
+		past = append(past, PastEvent{Event: event, Missed: random.IntN(4) == 0})
 	}
 	past[random.IntN(len(past))].Missed = true
 	return past
 }
 
-// storedAfter returns what a table holds of a key, or nil.
+// storedAfter returns the row that a table stores after some events, or nil if it stores none.
 func storedAfter(t *testing.T, rules *Rules, start *value.Row, events []*value.Event) *value.Row {
-	f := rules.NewFolder()
-	err := f.beginWithCopy(start)
-	for _, e := range events {
-		err = errors.Join(err, f.Fold(e))
-	}
-	if err != nil {
+	merger := rules.NewFolder()
+	if err := merger.beginWithCopy(start); err != nil {
 		t.Fatal(err)
 	}
-	if !f.End() || (!f.isVisible() && rules.NewFolder().Forgettable(f.row, 0)) {
+	for _, event := range events {
+		if err := merger.Fold(event); err != nil {
+			t.Fatal(err)
+		}
+	}
+	known := merger.End()
+	if !known || (!merger.isVisible() && rules.NewFolder().Forgettable(merger.row, 0)) {
 		return nil
 	}
-	return f.row
+	return merger.row
 }
 
-func shown(row *value.Row) string {
+func visibleValues(row *value.Row) string {
 	if row == nil || row.Kind == value.Delete {
 		return "no row"
 	}
 	return fmt.Sprint(row.Values)
 }
 
-// With all of the history there must always be an answer. With any part of it, an answer must be right.
-func TestBackdatingGivesTheRowOfEventsInTheirPlaces(t *testing.T) {
-	const seeds = 400
+// With a complete history, Backdate must always find an answer. With part of a history, any answer must be right.
+func TestBackdatingGivesTheRowOfEventsOnTime(t *testing.T) {
 	for _, options := range backdatedTables {
 		rules := backdatedRules(t, options)
-		unanswered := 0
-		for seed := range uint64(seeds) {
+		for seed := range uint64(400) {
 			past := randomPast(rand.New(rand.NewPCG(seed, 0)), strings.HasPrefix(options, "deletes"))
-			var all, applied, missed []*value.Event
-			var lost []PastEvent
-			for _, e := range past {
-				all = append(all, e.Event)
-				if e.Missed {
-					missed = append(missed, e.Event)
-					lost = append(lost, e)
-				} else {
-					applied = append(applied, e.Event)
-				}
+			if err := checkBackdating(t, rules, past); err != nil {
+				t.Fatalf("%s, seed %d: %v", options, seed, err)
 			}
-			stored := storedAfter(t, rules, nil, applied)
-			want := shown(storedAfter(t, rules, nil, all))
-			first := slices.IndexFunc(past, func(e PastEvent) bool { return e.Missed })
-			for _, h := range []History{
-				{Events: past, Complete: true}, {Events: past[first:]}, {Events: lost, Unseen: LikelyUnseen},
-			} {
-				events := missed
-				err := error(nil)
-				if rules.ArrivalShows(stored, missed) {
-					events, err = rules.Backdate(stored, h)
-				}
-				if errors.Is(err, ErrPastUnknown) {
-					unanswered += int(value.Bool(h.Complete).N)
-				} else if got := shown(storedAfter(t, rules, stored, events)); err != nil || got != want {
-					t.Fatalf("%s, seed %d, %d known events, unseen %d: %v\n got %s\nwant %s",
-						options, seed, len(h.Events), h.Unseen, err, got, want)
-				}
-			}
-		}
-		if unanswered > 0 {
-			t.Errorf("%s: %d complete histories have no answer", options, unanswered)
 		}
 	}
+}
+
+func checkBackdating(t *testing.T, rules *Rules, past []PastEvent) error {
+	var all, applied, missed []*value.Event
+	var onlyMissed []PastEvent
+	for _, event := range past {
+		all = append(all, event.Event)
+		if event.Missed {
+			missed = append(missed, event.Event)
+			onlyMissed = append(onlyMissed, event)
+		} else {
+			applied = append(applied, event.Event)
+		}
+	}
+	stored := storedAfter(t, rules, nil, applied)
+	want := visibleValues(storedAfter(t, rules, nil, all))
+	firstMissed := slices.IndexFunc(past, func(event PastEvent) bool { return event.Missed })
+	histories := map[string]History{
+		"the complete history":              {Events: past, Complete: true},
+		"the history from the first missed": {Events: past[firstMissed:]},
+		"only the missed events":            {Events: onlyMissed, Unseen: LikelyUnseen},
+	}
+	for name, history := range histories {
+		events := missed
+		var err error
+		if rules.ArrivalShows(stored, missed) {
+			events, err = rules.Backdate(stored, history)
+		}
+		if errors.Is(err, ErrPastUnknown) && !history.Complete {
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("with %s: %w", name, err)
+		}
+		if got := visibleValues(storedAfter(t, rules, stored, events)); got != want {
+			return fmt.Errorf("with %s:\n got %s\nwant %s", name, got, want)
+		}
+	}
+	return nil
 }

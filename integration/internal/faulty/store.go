@@ -133,7 +133,8 @@ func (s *Store) List(_ context.Context, folder string) (names []string, err erro
 func (s *Store) Walk(_ context.Context, folder string, visit func(storage.Entry)) error {
 	return s.send(request{name: folder, effect: func() error {
 		for _, name := range slices.Sorted(maps.Keys(s.files.byName)) {
-			if stored := s.files.byName[name]; strings.HasPrefix(name, folder+"/") {
+			if strings.HasPrefix(name, folder+"/") {
+				stored := s.files.byName[name]
 				visit(storage.Entry{Name: name, Size: int64(len(stored.data)), Modified: stored.written})
 			}
 		}

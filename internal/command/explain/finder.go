@@ -87,7 +87,8 @@ func (f *finder) searchRecord(in source.Position, record *source.Record) error {
 
 // takeChange applies a change only if its new or its old row has the key.
 func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
-	at := slices.IndexFunc(f.queries, func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) })
+	givesKey := func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) }
+	at := slices.IndexFunc(f.queries, givesKey)
 	if at < 0 {
 		return nil
 	}

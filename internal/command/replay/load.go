@@ -18,13 +18,10 @@ const (
 // load fills the round with the first dead letters whose ids follow a given one. They fit in budgetBytes, unless the
 // first alone is larger. The scan is in no order, so load gathers up to twice the budget, and then keeps the first.
 func (r *round) load(ctx context.Context, after deadletter.ID, budgetBytes int64) error {
-	deadLetters, state, err := runtime.LoadDeadLetters(ctx, r.table)
-	if err != nil {
-		return err
-	}
+	stored := r.writer.DeadLetters()
 	// Once a dead letter is left for a later round, all that follow it must be too. Last is the last one kept then.
 	var last *deadletter.ID
-	err = runtime.ScanDeadLetters(ctx, deadLetters, state, func(deadLetter deadletter.Letter) {
+	err := runtime.ScanDeadLetters(ctx, stored.Table, stored.State(), func(deadLetter deadletter.Letter) {
 		if deadLetter.Compare(after) <= 0 || (last != nil && deadLetter.Compare(*last) > 0) {
 			return
 		}

@@ -8,12 +8,11 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"merger/engine/partialupdate"
-	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
+	"merger/sink"
 )
 
 // To place a dead letter is to give it the effect that its record would have had when it was first read. Where the
@@ -99,30 +98,24 @@ func (r *round) giveUp(key *replayedKey, why error) {
 // loadKeys returns the keys of the entries' events in their sort order, each with its stored row.
 func (r *round) loadKeys(ctx context.Context) ([]*replayedKey, error) {
 	byName := map[string]*replayedKey{}
-	buckets := map[paimon.BucketID]bool{}
-	router := r.table.NewRouter()
 	for _, event := range r.allEvents() {
 		name := runtime.RowKey(r.table, event.Values)
 		if byName[name] == nil {
 			byName[name] = &replayedKey{name: name}
 		}
 		byName[name].events = append(byName[name].events, event)
-		buckets[router.Route(event.Values)] = true
 	}
 	keys := slices.SortedFunc(maps.Values(byName), func(a, b *replayedKey) int { return cmp.Compare(a.name, b.name) })
-	if r.writer.Keyless != nil {
-		return keys, r.writer.Keyless.ScanStored(ctx, r.writer.State(), buckets, func(row *value.Row) {
-			if key := byName[runtime.RowKey(r.table, row.Values)]; key != nil {
-				key.stored = &value.Row{Values: value.CloneAll(row.Values), Hidden: strings.Clone(row.Hidden), Kind: row.Kind}
-			}
-		})
-	}
+	var lookups []sink.Key
 	for _, key := range keys {
-		var err error
-		key.stored, err = r.writer.FindStored(ctx, key.events[0].Values)
-		if err != nil {
-			return nil, err
-		}
+		lookups = append(lookups, sink.NewKey(r.table, key.events[0].Values))
+	}
+	stored, err := r.writer.FindStored(ctx, lookups)
+	if err != nil {
+		return nil, err
+	}
+	for i, key := range keys {
+		key.stored = stored[i]
 	}
 	return keys, nil
 }

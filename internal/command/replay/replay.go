@@ -19,6 +19,7 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
 	"merger/sink"
@@ -60,13 +61,12 @@ func Run(
 	if writer.Progress().Outbox() == "" {
 		return total, nil
 	}
-	defer writer.EndTurn(ctx)
 
 	budgetBytesMax := options.MemoryBytes / 4
 	budgetBytes := budgetBytesMax
 	var after deadletter.ID
 	for reloads := 0; ; {
-		r := &round{options: options, job: job, table: table, writer: writer, order: order}
+		r := &round{options: options, job: job, table: table, writer: writer.Sink, order: order}
 		err := r.run(ctx, after, budgetBytes)
 		switch {
 		case errors.Is(err, errHistoryTooLarge):
@@ -97,7 +97,7 @@ type round struct {
 	options runtime.Options
 	job     *config.Job
 	table   *catalog.Table
-	writer  *runtime.Table
+	writer  *sink.Sink
 	order   Order
 
 	// entries is in the order of the dead letters' ids. An event's Origin.Stream is the index of its entry.
@@ -129,7 +129,7 @@ func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64)
 		return err
 	}
 	number := r.writer.Progress().Replays + 1
-	if err := r.writer.Deliver(ctx); err != nil {
+	if err := r.writer.DeliverDeadLetters(ctx); err != nil {
 		return err
 	}
 	err := r.load(ctx, after, budgetBytes)
@@ -146,52 +146,53 @@ func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64)
 	if err := r.findEvents(ctx); err != nil {
 		return err
 	}
-	for range reloadsMax {
-		if err := r.commit(ctx, number); !errors.Is(err, checkpoint.ErrChanged) {
-			return err
-		}
-		if r.writer.Progress().Replays+1 != number {
-			return errDeadLettersChanged
-		}
+	err = r.commit(ctx, number)
+	if errors.Is(err, checkpoint.ErrChanged) {
+		return errDeadLettersChanged // Another replay has taken the round's number.
 	}
-	return errors.New("a job keeps changing the table, and the replay has not finished; stop the job, or try again")
+	return err
 }
 
-// commit applies the events to the table as it is now. It fails with checkpoint.ErrChanged if that is no longer so.
+// commit applies the entries' events, and updates their dead letters.
 func (r *round) commit(ctx context.Context, number int64) error {
-	events := r.allEvents()
-	placing := r.order == InPlace && !r.table.Rules.IsOrderFree() && len(events) > 0
-	seen := r.writer.Progress()
-	state := r.writer.State()
-	if placing {
-		var err error
-		events, err = r.place(ctx)
-		if errors.Is(err, fs.ErrNotExist) && r.writer.Refresh(ctx) == nil && r.writer.State() != state {
-			return checkpoint.ErrChanged // Another writer has expired what was being read.
-		} else if err != nil {
-			return err
-		}
-	}
+	placing := r.order == InPlace && !r.table.Rules.IsOrderFree() && len(r.allEvents()) > 0
+	// placedAt is the progress for which the events have been placed.
+	var placedAt checkpoint.Progress
+	return r.writer.Write(ctx, sink.Batch{
+		Checkpoint: checkpoint.Checkpoint{Replay: number},
+		Derive: func(ctx context.Context, _ *paimon.State) (*lsm.Buffer, error) {
+			if !placing {
+				return r.buffer(r.allEvents()), nil
+			}
+			placedAt = r.writer.Progress()
+			events, err := r.place(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return r.buffer(events), nil
+		},
+		Outdated:  func() bool { return placing && hasNewHistory(r.writer.Progress(), placedAt) },
+		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
+		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+			return r.deadLetterUpdates(rejected), nil
+		},
+	})
+}
+
+// hasNewHistory reports whether a table has read records, or taken statements, since some earlier progress.
+func hasNewHistory(now, earlier checkpoint.Progress) bool {
+	return !reflect.DeepEqual(now.Sources, earlier.Sources) ||
+		runtime.StatementCount(now) != runtime.StatementCount(earlier)
+}
+
+func (r *round) buffer(events []*value.Event) *lsm.Buffer {
 	collector := runtime.NewCollector(r.table)
 	buffer := &lsm.Buffer{}
-	defer buffer.Release()
 	for _, event := range events {
 		collector.Add(event)
 		collector.Drain(buffer)
 	}
-	return r.writer.Commit(ctx, checkpoint.Checkpoint{
-		Events: buffer, Replay: number,
-		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
-		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
-			now := r.writer.Progress()
-			hasMoved := !reflect.DeepEqual(now.Sources, seen.Sources) ||
-				runtime.StatementCount(now) != runtime.StatementCount(seen)
-			if placing && hasMoved {
-				return nil, checkpoint.ErrChanged
-			}
-			return r.deadLetterUpdates(rejected), nil
-		},
-	})
+	return buffer
 }
 
 func (r *round) allEvents() (events []*value.Event) {

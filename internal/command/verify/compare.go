@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,8 +15,11 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/command/output"
 	"merger/internal/command/reread"
+	"merger/internal/paimon"
+	"merger/internal/runtime"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink"
 )
 
 // comparison finds the cells in which a table differs from its recomputation.
@@ -67,8 +71,44 @@ func newComparison(
 	return c
 }
 
+// compare pairs the rows of the table, in a given state, with those of the scratch table, and compares each pair.
+func (c *comparison) compare(
+	ctx context.Context, options runtime.Options, state *paimon.State, scratch *catalog.Table,
+) error {
+	stored, err := sink.OpenReader(ctx, c.table.Table, state)
+	if err != nil {
+		return err
+	}
+	scratchState, err := scratch.LoadLatest(ctx)
+	if err != nil {
+		return err
+	}
+	recomputed, err := sink.OpenReader(ctx, scratch.Table, scratchState)
+	if err != nil {
+		return err
+	}
+	compared := make([]bool, len(c.skipped))
+	for column, skipped := range c.skipped {
+		compared[column] = !skipped
+	}
+	storedPartitions := map[string]bool{}
+	for _, bucket := range state.Buckets() {
+		storedPartitions[bucket.ID.Partition] = true
+	}
+	// A partition that only the scratch table has is no difference if it may have expired.
+	partitionsExpire := c.table.Lifecycle.Partitions != nil && c.progress.Expiries > 0
+	return stored.Compare(ctx, recomputed, sink.Comparison{
+		Columns:     compared,
+		Buckets:     func(id paimon.BucketID) bool { return storedPartitions[id.Partition] || !partitionsExpire },
+		MemoryBytes: options.MemoryBytes,
+		SpillFolder: options.StateFolder,
+		Visit:       c.compareRows,
+	})
+}
+
 // compareRows reports the cells in which the two rows of one key differ. Either row may be nil.
 func (c *comparison) compareRows(stored, recomputed []value.Value) error {
+	c.rows++
 	if stored == nil || recomputed == nil {
 		return c.reportMissingRow(stored, recomputed)
 	}

@@ -162,10 +162,10 @@ func (r *recomputation) add(ctx context.Context, events *lsm.Batch, badRecords i
 
 func (r *recomputation) commit(ctx context.Context) error {
 	var unmerged int
-	err := r.scratch.Commit(ctx, checkpoint.Checkpoint{
+	err := r.scratch.Write(ctx, sink.Batch{
 		Events:    r.events,
 		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
-		Letters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
 			sameRecord := func(a, b sink.Rejection) bool { return a.Origin == b.Origin }
 			unmerged = len(slices.CompactFunc(slices.Clone(rejected), sameRecord))
 			return nil, nil

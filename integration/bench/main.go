@@ -54,6 +54,7 @@ var measures = []measure{
 	{"instances", (*bench).instances},
 	{"contention", (*bench).contention},
 	{"jobs", (*bench).twoJobs},
+	{"tables", (*bench).tables},
 	{"skewed", variant("skewed", wide4.Shape{Skewed: true}, 1, 8)},
 	{"text", variant("text", wide4.Shape{TextKeys: true}, 1, 8)},
 	{"wide", variant("wide", wide4.Shape{Wide: true}, 0.25, 8)},

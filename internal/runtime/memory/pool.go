@@ -43,9 +43,16 @@ type Account struct {
 // NewPool returns a pool of the given size.
 func NewPool(limitBytes int64) *Pool { return &Pool{limitBytes: limitBytes} }
 
-// BufferBytes returns the most that one account fills before it spills. That is a third of the pool, so that a busy
+// bufferBytes returns the most that one account fills before it spills. That is a third of the pool, so that a busy
 // table can fill one buffer while a second is being spilled and a third is being committed.
-func (p *Pool) BufferBytes() int64 { return p.limitBytes / 3 }
+func (p *Pool) bufferBytes() int64 { return p.limitBytes / 3 }
+
+// UsedBytes returns the bytes in all accounts.
+func (p *Pool) UsedBytes() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fillingBytes + p.drainingBytes
+}
 
 // Open adds an account. The pool calls spill to ask for the account's memory back. Before it returns, spill must call
 // Drain and start the work that will Free those bytes. It may be called on any goroutine, and on several at once.
@@ -81,10 +88,10 @@ func (p *Pool) MakeRoom(ctx context.Context) error {
 func (p *Pool) nextStep() (largest *Account, freed <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fillingBytes > 0 && p.fillingBytes >= p.BufferBytes() {
+	if p.fillingBytes > 0 && p.fillingBytes >= p.bufferBytes() {
 		largest = slices.MaxFunc(p.accounts, compareFilling)
 		// Many small accounts may fill two thirds of the pool together. The last third is for what drains.
-		if largest.fillingBytes >= p.BufferBytes() || p.fillingBytes >= 2*p.BufferBytes() {
+		if largest.fillingBytes >= p.bufferBytes() || p.fillingBytes >= 2*p.bufferBytes() {
 			return largest, nil
 		}
 	}

@@ -10,13 +10,14 @@ import (
 	"merger/schema"
 )
 
-// jobInsert is an INSERT of a job, with all that it takes to bind it again.
+// jobInsert is an INSERT of a job, and the session as it was at that statement. Both are needed to bind it again.
 type jobInsert struct {
 	*sql.Insert
 	session *Session
 }
 
-// rememberInsert keeps an INSERT with the session as it stands, and the version of its table that it was written for.
+// rememberInsert keeps an INSERT with a copy of the session. Declared is the definition of the table that the INSERT
+// was written for, by which its columns are found again after they have been renamed or moved.
 func (p *planner) rememberInsert(s *sql.Insert, table *catalog.Table, declared *schema.Table) {
 	session := new(*p.Session)
 	session.catalog = catalog.Catalog{}
@@ -27,8 +28,11 @@ func (p *planner) rememberInsert(s *sql.Insert, table *catalog.Table, declared *
 	p.plan.Job.inserts = append(p.plan.Job.inserts, jobInsert{s, session})
 }
 
-// Rebind returns the job for its tables as they are now. Its queries follow their columns by id, and one that no longer
-// fits is an *sql.Error. The plan's first steps give the tables the fields, which may be none, that a source has outgrown.
+// Rebind plans the job again for its tables as they are now. Each INSERT follows its columns by field id. An INSERT
+// that no longer fits its table gives an *sql.Error.
+//
+// Source is nil, or a source that has outgrown its definition by some fields. The steps before the new job then add
+// those fields to the source's tables.
 func (j *Job) Rebind(ctx context.Context, source *Source, fields schema.Fields) (plan *Plan, err error) {
 	defer sql.Catch(&err)
 	p := newPlanner(ctx, new(*j.inserts[0].session))
@@ -40,16 +44,17 @@ func (j *Job) Rebind(ctx context.Context, source *Source, fields schema.Fields) 
 	return p.plan, nil
 }
 
-// rebind replaces the job with one whose sources have the fields that its tables have recorded for them.
+// rebind binds all INSERTs of the job again. Each source gets the evolved fields that any table has recorded for it.
 func (p *planner) rebind() {
 	old := p.plan.Job
 	p.evolved = map[string]schema.Fields{}
+	at := old.inserts[0].Pos
 	for _, table := range old.Tables {
-		for name, fields := range evolvedFields(old.inserts[0].Pos, p.reread(old.inserts[0].Pos, table).latest()) {
+		for name, fields := range evolvedFields(at, p.reread(at, table).latest()) {
 			p.evolved[name] = widest(p.evolved[name], fields)
 		}
 	}
-	// A table may have joined the job since, or a crash have come between two tables.
+	// A table may lack some of those fields, if it has joined the job later or a crash came before it was altered.
 	for _, source := range old.Sources {
 		if source.Evolves {
 			p.evolve(source, p.evolved[source.Name])
@@ -72,7 +77,7 @@ func (p *planner) rebind() {
 	p.unused = unused
 }
 
-// reread returns the definitions that a table has now.
+// reread reads all versions of a table's definition from storage.
 func (p *planner) reread(at sql.Pos, table *catalog.Table) *stored {
 	schemas, err := p.catalog.Schemas(p.ctx, table.Place())
 	check(at, nil, err)
@@ -82,11 +87,14 @@ func (p *planner) reread(at sql.Pos, table *catalog.Table) *stored {
 	return &stored{table.Name, table.Place(), schemas}
 }
 
+// hasEvolved reports whether any table of the job has recorded fields that its sources do not declare.
 func (j *Job) hasEvolved() bool {
-	return slices.ContainsFunc(j.Tables, func(t *catalog.Table) bool { return t.Schema.Options[evolvedOption] != "" })
+	hasEvolvedFields := func(table *catalog.Table) bool { return table.Schema.Options[evolvedOption] != "" }
+	return slices.ContainsFunc(j.Tables, hasEvolvedFields)
 }
 
-// SameVersions reports whether a job that was bound again has the definitions that it had.
+// SameVersions reports whether a job that was bound again has the same version of each table's definition as before.
 func (j *Job) SameVersions(before *Job) bool {
-	return slices.EqualFunc(j.Tables, before.Tables, func(a, b *catalog.Table) bool { return a.Schema.ID == b.Schema.ID })
+	sameVersion := func(a, b *catalog.Table) bool { return a.Schema.ID == b.Schema.ID }
+	return slices.EqualFunc(j.Tables, before.Tables, sameVersion)
 }

@@ -32,21 +32,26 @@ type backlog struct {
 
 func headlineBacklog() backlog { return backlog{name: "wide4", events: *events} }
 
-// result is a job that has worked off a backlog.
+// result is the figures of a job that has read a whole backlog.
 type result struct {
 	job
 	events             int
 	wall, cpu, startUp time.Duration
-	// writtenBytes is all that went to the disk's cache, local state included, and tableBytes what went to the table.
-	peakBytes, writtenBytes, tableBytes int64
-	hash                                string
+	// peakBytes is the peak of the resident set.
+	peakBytes int64
+	// writtenBytes counts all writes to files, including local state.
+	writtenBytes int64
+	// tableBytes counts the writes to the table.
+	tableBytes int64
+	// hash is a hash of all cells of the table.
+	hash string
 }
 
 func (r *result) rate() float64 { return float64(r.events) / (r.wall - r.startUp).Seconds() }
 
 func (r *result) cpuPerEvent() float64 { return r.cpu.Seconds() / float64(r.events) }
 
-// work runs a job on a backlog, unless it has been run.
+// work runs a job on a backlog, or returns the result of an earlier run with the same name.
 func (b *bench) work(s setup, l backlog) (r *result, err error) {
 	prefix := fmt.Sprint(l.name, "_", l.events)
 	r = b.results[s.name+prefix]
@@ -58,23 +63,25 @@ func (b *bench) work(s setup, l backlog) (r *result, err error) {
 		b.results[s.name+prefix] = r
 	}
 	if l.events > startUpEvents {
-		fmt.Printf("%s: %.1f s (less %.1f s of start-up), %.0f events/s, %.2f µs of CPU each, %d MiB at the peak, %d MB to the table, %d MB in all\n",
-			s.name, r.wall.Seconds(), r.startUp.Seconds(), r.rate(), r.cpuPerEvent()*1e6, r.peakBytes>>20, r.tableBytes/1e6, r.writtenBytes/1e6)
+		fmt.Printf("%s: %.1f s (less %.1f s of start-up), %.0f events/s, %.2f µs of CPU each, "+
+			"%d MiB at the peak, %d MB to the table, %d MB in all\n",
+			s.name, r.wall.Seconds(), r.startUp.Seconds(), r.rate(), r.cpuPerEvent()*1e6,
+			r.peakBytes>>20, r.tableBytes/1e6, r.writtenBytes/1e6)
 	}
 	return r, nil
 }
 
-// fill returns the totals of a backlog, once its topics are there and in the page cache.
+// fill produces a backlog's topics, or reads them into the page cache if they exist. It returns the expected totals.
 func (b *bench) fill(prefix string, l backlog) (string, error) {
-	note := filepath.Join(b.broker.Folder, prefix+".totals")
-	totals, err := os.ReadFile(note)
+	totalsFile := filepath.Join(b.broker.Folder, prefix+".totals")
+	totals, err := os.ReadFile(totalsFile)
 	if err != nil {
 		log.Printf("filling %s-*", prefix)
 		totals, err := wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
 		if err != nil {
 			return "", err
 		}
-		return totals, os.WriteFile(note, []byte(totals), 0o600)
+		return totals, os.WriteFile(totalsFile, []byte(totals), 0o600)
 	}
 	segments, _ := filepath.Glob(filepath.Join(b.broker.Folder, "log", prefix+"-*", "*.log"))
 	return string(totals), exec.CommandContext(b.ctx, "cat", segments...).Run()
@@ -121,7 +128,7 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	return r, err
 }
 
-// race has merger and Flink work off a backlog, and judges the ratio of their speeds. Alone, theirs is nil.
+// race has merger and Flink read a backlog, and judges the ratio of their speeds. Under -alone, theirs is nil.
 func (b *bench) race(what string, we, they setup, l backlog, target float64) (ours, theirs *result, err error) {
 	ours, err = b.work(we, l)
 	if err != nil || *alone {
@@ -138,10 +145,10 @@ func (b *bench) race(what string, we, they setup, l backlog, target float64) (ou
 	return ours, theirs, nil
 }
 
-// variant returns the measure of another shape, with a share of wide4's events.
-func variant(name string, shape wide4.Shape, share, target float64) func(*bench) error {
+// variant returns the measure of another shape, with a fraction of wide4's number of events.
+func variant(name string, shape wide4.Shape, fraction, target float64) func(*bench) error {
 	return func(b *bench) error {
-		_, _, err := b.race(name, merger, flink, backlog{name, shape, int(share * float64(*events))}, target)
+		_, _, err := b.race(name, merger, flink, backlog{name, shape, int(fraction * float64(*events))}, target)
 		return err
 	}
 }
@@ -152,10 +159,12 @@ func (b *bench) headline() error {
 		return err
 	}
 	b.atMost("wide4, share of Flink's memory", float64(ours.peakBytes)/float64(theirs.peakBytes), 0.5)
-	b.atMost("wide4, share of Flink's bytes written to the table", float64(ours.tableBytes)/float64(theirs.tableBytes), 1)
-	// The scans take turns in one JVM, whose first ones warm it up.
+	bytesRatio := float64(ours.tableBytes) / float64(theirs.tableBytes)
+	b.atMost("wide4, share of Flink's bytes written to the table", bytesRatio, 1)
+	// The scans take turns in one JVM. The best time counts, since the first scans warm the JVM up.
 	const rounds = 3
-	answers, err := b.askPaimon(slices.Repeat([]string{"time\t" + ours.table(), "time\t" + theirs.table()}, rounds)...)
+	scans := []string{"time\t" + ours.table(), "time\t" + theirs.table()}
+	answers, err := b.askPaimon(slices.Repeat(scans, rounds)...)
 	var millis [2][]float64
 	for i, answer := range answers {
 		took, parseErr := strconv.ParseFloat(answer[0], 64)
@@ -165,8 +174,10 @@ func (b *bench) headline() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Paimon's best scan takes %.0f ms on merger's table, and %.0f ms on Flink's\n", slices.Min(millis[0]), slices.Min(millis[1]))
-	b.atMost("wide4, share of the time to scan Flink's table", slices.Min(millis[0])/slices.Min(millis[1]), 1)
+	ourMillis := slices.Min(millis[0])
+	theirMillis := slices.Min(millis[1])
+	fmt.Printf("Paimon's best scan takes %.0f ms on merger's table, and %.0f ms on Flink's\n", ourMillis, theirMillis)
+	b.atMost("wide4, share of the time to scan Flink's table", ourMillis/theirMillis, 1)
 	return nil
 }
 
@@ -198,13 +209,14 @@ func (b *bench) changelog() error {
 // iceberg takes the median of a few pairs of runs, since a shared machine drifts by more than the limit.
 func (b *bench) iceberg() error {
 	const pairs = 5
+	withIceberg := withOptions("'metadata.iceberg.storage' = 'table-location'")
 	var ratios []float64
 	for pair := range pairs {
 		without, err := b.work(setup{name: fmt.Sprint("merger, run ", pair+1)}, headlineBacklog())
 		if err != nil {
 			return err
 		}
-		with, err := b.work(setup{name: fmt.Sprint("merger with Iceberg, run ", pair+1)}, withOptions("'metadata.iceberg.storage' = 'table-location'"))
+		with, err := b.work(setup{name: fmt.Sprint("merger with Iceberg, run ", pair+1)}, withIceberg)
 		if err != nil {
 			return err
 		}
@@ -233,7 +245,11 @@ func (b *bench) cores() error {
 	ratio, err := b.onOneCoreAndTwo(headlineBacklog(), func(run int) (setups [2]setup) {
 		for i, cores := range []string{"0", "0,1"} {
 			// At 10 s, one core would also write one more checkpoint.
-			setups[i] = setup{name: fmt.Sprintf("merger on cores %s, run %d", cores, run), wrapper: pinned(cores), args: []string{"-D", "execution.checkpointing.interval=60s"}}
+			setups[i] = setup{
+				name:    fmt.Sprintf("merger on cores %s, run %d", cores, run),
+				wrapper: pinned(cores),
+				args:    []string{"-D", "execution.checkpointing.interval=60s"},
+			}
 		}
 		return setups
 	})
@@ -243,16 +259,17 @@ func (b *bench) cores() error {
 	return err
 }
 
-// onOneCoreAndTwo returns how much faster the second of two setups is, with the broker confined to the cores in use. It takes the
-// median of a few pairs of runs, since the ratios are near their limits and a shared machine drifts.
+// onOneCoreAndTwo returns how much faster the second of two setups is, with the broker confined to the cores in use.
+// It takes the median of a few pairs of runs, since the ratios are near their limits and a shared machine drifts.
 func (b *bench) onOneCoreAndTwo(l backlog, setups func(run int) [2]setup) (ratio float64, err error) {
 	const pairs = 5
 	pinBroker := func(cores string) error {
-		_, err := peer.Output(exec.CommandContext(b.ctx, "taskset", "-a", "-p", "-c", cores, strconv.Itoa(b.broker.PID)))
+		pid := strconv.Itoa(b.broker.PID)
+		_, err := peer.Output(exec.CommandContext(b.ctx, "taskset", "-a", "-p", "-c", cores, pid))
 		return err
 	}
 	defer func() { err = errors.Join(err, pinBroker(fmt.Sprint("0-", runtime.NumCPU()-1))) }()
-	// The broker's code is compiled before either is timed.
+	// A first run lets the broker's JVM compile its code before anything is timed.
 	if _, err := b.work(merger, headlineBacklog()); err != nil {
 		return 0, err
 	}
@@ -274,7 +291,7 @@ func (b *bench) onOneCoreAndTwo(l backlog, setups func(run int) [2]setup) (ratio
 	return quantile(ratios, 0.5), nil
 }
 
-// quantile returns the lowest of some figures that a share of them do not exceed.
-func quantile(figures []float64, share float64) float64 {
-	return slices.Sorted(slices.Values(figures))[max(0, int(math.Ceil(share*float64(len(figures))))-1)]
+// quantile returns the lowest of some figures that a given fraction of them do not exceed.
+func quantile(figures []float64, fraction float64) float64 {
+	return slices.Sorted(slices.Values(figures))[max(0, int(math.Ceil(fraction*float64(len(figures))))-1)]
 }

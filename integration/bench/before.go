@@ -8,15 +8,15 @@ import (
 	"merger/integration/internal/wide4"
 )
 
-// before compares this build with the one that -against names, on wide4 and on its change stream. The two take turns
-// at going first, and the median of the pairs counts, since a shared machine drifts by more than the limit.
+// before compares this build with the one that -against names, on wide4 and on its change stream. The two builds take
+// turns at going first. The median ratio counts, since the speed of a shared machine drifts by more than the limit.
 func (b *bench) before() error {
 	if *against == "" {
 		fmt.Println("-against names no binary to compare with")
 		return nil
 	}
 	const pairs = 7
-	changes := backlog{"debezium", wide4.Shape{Debezium: true}, int(debeziumShare * float64(*events))}
+	changes := backlog{"debezium", wide4.Shape{Debezium: true}, int(debeziumFraction * float64(*events))}
 	for _, l := range []backlog{headlineBacklog(), changes} {
 		var wallRatios, cpuRatios []float64
 		for pair := range pairs {

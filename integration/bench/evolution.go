@@ -22,7 +22,7 @@ var rows = flag.Int64("rows", 1_000_000, "the smaller size of the data-evolution
 
 const rowsPerFile = 250_000
 
-// The statements, in the order in which they are run. The table gets the column score first.
+// statements are run in this order, on a table to which the empty column score has been added.
 var statements = []struct{ name, sql string }{
 	{"update", "UPDATE work SET c01 = c01 + 1 WHERE id % 100 = 7"},
 	{"backfill", "MERGE INTO work t USING scores s ON t.id = s.id WHEN MATCHED THEN UPDATE SET score = s.score"},
@@ -31,14 +31,19 @@ var statements = []struct{ name, sql string }{
 // cost is what a statement has taken, in seconds and bytes.
 type cost struct{ cpu, wall, written, peak float64 }
 
-// rival is a system that runs the statements on a fresh copy of a table in each round.
-type rival struct {
+// contender is a system that runs the statements on a fresh copy of a table in each round.
+type contender struct {
 	name string
-	// The first rounds only warm it up.
-	warmUps, rounds int
-	from, to        string
-	run             func(statement int) (cost, error)
-	sums            func() (string, error)
+	// warmUps is the number of rounds before the measured ones.
+	warmUps int
+	rounds  int
+	// from is the folder of the original table.
+	from string
+	// to is the folder of the copy that the statements change.
+	to  string
+	run func(statement int) (cost, error)
+	// sums returns the sums of the changed columns in the copy.
+	sums func() (string, error)
 }
 
 // wideTable is the benchmark's tables at one size.
@@ -66,12 +71,15 @@ func (b *bench) evolution() error {
 		return err
 	}
 	tight, err := large.measure(large.merger("merger in 128 MiB", "128MiB"))
-	for i := 0; i < len(statements) && err == nil; i++ {
+	if err != nil {
+		return err
+	}
+	for i := range statements {
 		b.atMost(statements[i].name+", CPU for each row at ten times the rows", costs[i].cpu/small[i].cpu/10, 1.5)
 		b.atMost(statements[i].name+", memory as a share of 1 GiB", costs[i].peak/(1<<30), 1)
 		b.atMost(statements[i].name+", memory as a share of 128 MiB", tight[i].peak/(128<<20), 1)
 	}
-	return errors.Join(err, os.RemoveAll(warehouse))
+	return os.RemoveAll(warehouse)
 }
 
 func (w *wideTable) path(table string) string { return filepath.Join(w.warehouse, "default.db", table) }
@@ -85,14 +93,17 @@ func (w *wideTable) load() error {
 		columns += fmt.Sprintf(", c%02d %s", k, []string{"BIGINT", "DOUBLE", "STRING"}[kind])
 		values += ", " + fmt.Sprintf([]string{"%s", "%s / 1000D", "concat('v', %s %% 100000)"}[kind], hash(k))
 	}
-	_, err := w.spark.Ask(fmt.Sprintf(`DROP TABLE IF EXISTS wide; DROP TABLE IF EXISTS scores;
-		CREATE TABLE wide (%s) WITH ('row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true'); INSERT INTO wide SELECT %s FROM range(0, %d, 1, %d);
-		CREATE TABLE scores (id BIGINT, score BIGINT); INSERT INTO scores SELECT id, %s FROM (SELECT id * 618041 %% %[3]d AS id FROM range(0, %[3]d, 1, 1));
-		ALTER TABLE wide ADD score BIGINT`, columns, values, w.rows, max(1, w.rows/rowsPerFile), hash(40)))
+	const script = `DROP TABLE IF EXISTS wide; DROP TABLE IF EXISTS scores;
+		CREATE TABLE wide (%s) WITH ('row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true');
+		INSERT INTO wide SELECT %s FROM range(0, %d, 1, %d);
+		CREATE TABLE scores (id BIGINT, score BIGINT);
+		INSERT INTO scores SELECT id, %s FROM (SELECT id * 618041 %% %[3]d AS id FROM range(0, %[3]d, 1, 1));
+		ALTER TABLE wide ADD score BIGINT`
+	_, err := w.spark.Ask(fmt.Sprintf(script, columns, values, w.rows, max(1, w.rows/rowsPerFile), hash(40)))
 	return err
 }
 
-// wantedSums are those of the right table.
+// wantedSums returns the sums of the columns c01 and score that the statements must leave.
 func (w *wideTable) wantedSums() string {
 	var sums [2]uint64
 	for id := range uint64(w.rows) {
@@ -104,7 +115,7 @@ func (w *wideTable) wantedSums() string {
 	return fmt.Sprintf(`{"c01":%d,"score":%d}`, sums[0]+uint64(w.rows+92)/100, sums[1])
 }
 
-// compare returns merger's costs.
+// compare runs the statements in all systems, judges the ratios, and returns merger's costs.
 func (w *wideTable) compare(sparkWarmUps int) ([]cost, error) {
 	if err := w.load(); err != nil {
 		return nil, err
@@ -122,13 +133,15 @@ func (w *wideTable) compare(sparkWarmUps int) ([]cost, error) {
 	lance := w.inPython("Lance", "lance", "lance", w.path("work"))
 	lance.from = dataset
 	lance.sums = func() (string, error) { return w.python("lance", "lance-sums", w.path("work")) }
-	for _, r := range []rival{w.inSpark(sparkWarmUps), w.inPython("pypaimon", "python", "pypaimon", w.warehouse, "work"), lance} {
+	pypaimon := w.inPython("pypaimon", "python", "pypaimon", w.warehouse, "work")
+	for _, r := range []contender{w.inSpark(sparkWarmUps), pypaimon, lance} {
 		theirs, err := w.measure(r)
 		if err != nil {
 			return nil, err
 		}
 		for i, s := range statements {
-			if what := fmt.Sprintf("%s of %d rows, %s's ", s.name, w.rows, r.name); r.name == "Spark" {
+			what := fmt.Sprintf("%s of %d rows, %s's ", s.name, w.rows, r.name)
+			if r.name == "Spark" {
 				w.atLeast(what+"CPU over merger's", theirs[i].cpu/ours[i].cpu, 5)
 				w.atLeast(what+"bytes over merger's", theirs[i].written/ours[i].written, 1)
 			} else {
@@ -140,36 +153,39 @@ func (w *wideTable) compare(sparkWarmUps int) ([]cost, error) {
 	return ours, nil
 }
 
-// newRival has Spark check the result.
-func (w *wideTable) newRival(name string, run func(int) (cost, error)) rival {
-	return rival{name: name, rounds: 3, from: w.path("wide"), to: w.path("work"), run: run, sums: func() (string, error) {
+// newContender returns a contender on the Paimon table, whose result Spark checks.
+func (w *wideTable) newContender(name string, run func(int) (cost, error)) contender {
+	sums := func() (string, error) {
 		lines, err := w.spark.Ask("SELECT SUM(c01) AS c01, SUM(score) AS score FROM work")
 		return strings.Join(lines, ""), err
-	}}
+	}
+	return contender{name: name, rounds: 3, from: w.path("wide"), to: w.path("work"), run: run, sums: sums}
 }
 
-func (w *wideTable) merger(name, memory string) rival {
-	r := w.newRival(name, func(i int) (cost, error) {
-		command := exec.CommandContext(w.ctx, w.binary, "sql", "--warehouse", w.warehouse, "--memory", memory, "--cpu-profile", *profile, statements[i].sql)
+func (w *wideTable) merger(name, memory string) contender {
+	r := w.newContender(name, func(i int) (cost, error) {
+		command := exec.CommandContext(w.ctx, w.binary, "sql", "--warehouse", w.warehouse,
+			"--memory", memory, "--cpu-profile", *profile, statements[i].sql)
 		command.Stderr = os.Stderr
 		p, err := launch(command, job{setup: merger})
 		if err != nil {
 			return cost{}, err
 		}
-		<-p.ended
-		return cost{cpu: (p.ProcessState.UserTime() + p.ProcessState.SystemTime()).Seconds(), wall: p.wall.Seconds(), peak: float64(p.peakBytes.Load())}, p.err
+		wall, cpu, err := p.wait()
+		return cost{cpu: cpu.Seconds(), wall: wall.Seconds(), peak: float64(p.peakBytes.Load())}, err
 	})
 	r.rounds = 5
 	return r
 }
 
-func (w *wideTable) inSpark(warmUps int) rival {
-	r := w.newRival("Spark", func(i int) (cost, error) {
+func (w *wideTable) inSpark(warmUps int) contender {
+	r := w.newContender("Spark", func(i int) (cost, error) {
 		p := &process{Cmd: w.spark.Cmd, started: time.Now()}
 		before, beforeErr := p.cpu()
 		_, err := w.spark.Ask(statements[i].sql)
 		after, afterErr := p.cpu()
-		return cost{cpu: (after - before).Seconds(), wall: time.Since(p.started).Seconds()}, errors.Join(beforeErr, err, afterErr)
+		taken := cost{cpu: (after - before).Seconds(), wall: time.Since(p.started).Seconds()}
+		return taken, errors.Join(beforeErr, err, afterErr)
 	})
 	r.warmUps = warmUps
 	r.rounds = max(r.rounds, warmUps)
@@ -177,13 +193,15 @@ func (w *wideTable) inSpark(warmUps int) rival {
 }
 
 func (w *wideTable) python(which string, args ...string) (string, error) {
-	out, err := peer.Output(peer.Command(w.ctx, append([]string{which, peer.Path("peer/backfill.py")}, args...)...))
+	args = append([]string{which, peer.Path("peer/backfill.py")}, args...)
+	out, err := peer.Output(peer.Command(w.ctx, args...))
 	return strings.TrimSpace(out), err
 }
 
-func (w *wideTable) inPython(name, which, system string, place ...string) rival {
-	return w.newRival(name, func(i int) (c cost, err error) {
-		out, err := w.python(which, slices.Concat([]string{system, statements[i].name}, place, []string{w.path("scores")})...)
+func (w *wideTable) inPython(name, which, system string, place ...string) contender {
+	return w.newContender(name, func(i int) (c cost, err error) {
+		args := slices.Concat([]string{system, statements[i].name}, place, []string{w.path("scores")})
+		out, err := w.python(which, args...)
 		if err == nil {
 			_, err = fmt.Sscan(out, &c.cpu, &c.wall)
 		}
@@ -192,10 +210,13 @@ func (w *wideTable) inPython(name, which, system string, place ...string) rival 
 }
 
 // measure returns, for each statement, the round with the median CPU.
-func (w *wideTable) measure(r rival) (medians []cost, err error) {
+func (w *wideTable) measure(r contender) (medians []cost, err error) {
 	costs := make([][]cost, len(statements))
 	for round := range r.warmUps + r.rounds {
-		if err := errors.Join(os.RemoveAll(r.to), linkTable(r.from, r.to)); err != nil {
+		if err := os.RemoveAll(r.to); err != nil {
+			return nil, err
+		}
+		if err := linkTable(r.from, r.to); err != nil {
 			return nil, err
 		}
 		for i := range statements {
@@ -204,13 +225,18 @@ func (w *wideTable) measure(r rival) (medians []cost, err error) {
 			c.written = float64(folderBytes(r.to) - before)
 			if err != nil {
 				return nil, err
-			} else if round >= r.warmUps {
+			}
+			if round >= r.warmUps {
 				costs[i] = append(costs[i], c)
 			}
 		}
 	}
-	if got, err := r.sums(); err != nil || got != w.wantedSums() {
-		return nil, errors.Join(err, fmt.Errorf("the table of %s has %s, and the right one %s", r.name, got, w.wantedSums()))
+	got, err := r.sums()
+	if err != nil {
+		return nil, err
+	}
+	if want := w.wantedSums(); got != want {
+		return nil, fmt.Errorf("the table of %s has %s, and should have %s", r.name, got, want)
 	}
 	for i, s := range statements {
 		slices.SortFunc(costs[i], func(a, b cost) int { return int(1e6 * (a.cpu - b.cpu)) })
@@ -219,12 +245,13 @@ func (w *wideTable) measure(r rival) (medians []cost, err error) {
 		if c.peak > 0 {
 			s.name += fmt.Sprintf(", with a peak of %.0f MiB", c.peak/(1<<20))
 		}
-		fmt.Printf("%s, %s: %.2f s of CPU, %.2f s on the clock, %.2f MB written\n", r.name, s.name, c.cpu, c.wall, c.written/1e6)
+		fmt.Printf("%s, %s: %.2f s of CPU, %.2f s on the clock, %.2f MB written\n",
+			r.name, s.name, c.cpu, c.wall, c.written/1e6)
 	}
 	return medians, nil
 }
 
-// linkTable copies a table. Its large files never change, so they are shared.
+// linkTable copies a table. Its large files never change, so they are hard-linked.
 func linkTable(from, to string) error {
 	return filepath.Walk(from, func(path string, info fs.FileInfo, err error) error {
 		copied := to + strings.TrimPrefix(path, from)

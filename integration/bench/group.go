@@ -27,7 +27,7 @@ const sixteenBuckets = "'bucket' = '16'"
 
 var groupSizes = []int{1, 2, 4, 8, 16}
 
-// inGroup returns the first of so many instances, with the others beside it.
+// inGroup returns the setup of an instance group: its first instance, with the other instances beside it.
 func inGroup(count int, args ...string) setup {
 	var all []setup
 	args = append([]string{"--group", uuid.NewString(), "--group-timeout=1m"}, args...)
@@ -38,7 +38,7 @@ func inGroup(count int, args ...string) setup {
 	return all[0]
 }
 
-// twoInstances takes the median of a few pairs of runs. The one instance is in no group, so it pays for none.
+// twoInstances compares two instances on a core each with one process on one core. That process runs without --group.
 func (b *bench) twoInstances() error {
 	long := []string{"-D", "execution.checkpointing.interval=60s"}
 	ratio, err := b.onOneCoreAndTwo(withOptions(sixteenBuckets), func(run int) [2]setup {
@@ -57,16 +57,20 @@ func (b *bench) twoInstances() error {
 // instances shows what each instance pays for the events of the others.
 func (b *bench) instances() error {
 	for _, count := range groupSizes {
-		r, err := b.work(inGroup(count, "-D", "execution.checkpointing.interval=10min", "--memory", fmt.Sprint(max(256, 1024/count), "MiB")), withOptions(sixteenBuckets))
+		memory := fmt.Sprint(max(256, 1024/count), "MiB")
+		instances := inGroup(count, "-D", "execution.checkpointing.interval=10min", "--memory", memory)
+		r, err := b.work(instances, withOptions(sixteenBuckets))
 		if err != nil {
 			return err
 		}
-		fmt.Printf("each of %d instances takes %.2f µs of CPU for an event of the job\n", count, r.cpuPerEvent()*1e6/float64(count))
+		micros := r.cpuPerEvent() * 1e6 / float64(count)
+		fmt.Printf("each of %d instances takes %.2f µs of CPU for an event of the job\n", count, micros)
 	}
 	return nil
 }
 
-// contention runs groups at a gentle rate on a store that is far away, so that the one snapshot chain is all that limits them.
+// contention runs instance groups at a low rate on a store with a high latency. Only their races for the table's next
+// snapshot then limit them.
 func (b *bench) contention() error {
 	const latency, interval, watched = 50 * time.Millisecond, 10 * time.Second, 50 * time.Second
 	backend := s3mem.New()
@@ -76,17 +80,22 @@ func (b *bench) contention() error {
 		fake.ServeHTTP(w, r)
 	}))
 	defer store.Close()
-	err := backend.CreateBucket("lake")
-	for i := 0; err == nil && i < len(groupSizes); i++ {
-		s := inGroup(groupSizes[i], "--memory=256MiB")
-		l := &live{bench: b, job: job{setup: s, shape: wide4.Shape{Endless: true, Options: sixteenBuckets + ","}, interval: interval}}
-		l.prefix = fmt.Sprint("far", time.Now().UnixMilli())
-		l.reach = []string{
-			"WAREHOUSE=s3://lake/" + l.prefix, "AWS_ENDPOINT_URL=" + store.URL, "AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "AWS_EC2_METADATA_DISABLED=true",
-		}
-		err = l.contend(watched)
+	if err := backend.CreateBucket("lake"); err != nil {
+		return err
 	}
-	return err
+	shape := wide4.Shape{Endless: true, Options: sixteenBuckets + ","}
+	for _, size := range groupSizes {
+		l := &live{bench: b, job: job{setup: inGroup(size, "--memory=256MiB"), shape: shape, interval: interval}}
+		l.prefix = fmt.Sprint("far", time.Now().UnixMilli())
+		l.storeEnv = []string{
+			"WAREHOUSE=s3://lake/" + l.prefix, "AWS_ENDPOINT_URL=" + store.URL,
+			"AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "AWS_EC2_METADATA_DISABLED=true",
+		}
+		if err := l.contend(watched); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *live) contend(watched time.Duration) (err error) {
@@ -115,12 +124,15 @@ func (l *live) contend(watched time.Duration) (err error) {
 		return err
 	}
 	commits, snapshots := l.logged(began)
-	fmt.Printf("%s: %.2f snapshots a second; a commit takes %.1f s, and %.1f s at most; 99%% of events are readable after %.1f s\n",
-		l.name, float64(snapshots)/time.Since(began).Seconds(), quantile(commits, 0.5), quantile(commits, 1), quantile(delays, 0.99))
+	fmt.Printf("%s: %.2f snapshots a second; a commit takes %.1f s, and %.1f s at most; "+
+		"99%% of events are readable after %.1f s\n",
+		l.name, float64(snapshots)/time.Since(began).Seconds(),
+		quantile(commits, 0.5), quantile(commits, 1), quantile(delays, 0.99))
 	l.signal(syscall.SIGTERM)
-	got, err := peer.Output(exec.CommandContext(l.ctx, l.binary, "sql", "--output", "jsonl", "-f", wide4.Totals), l.reach...)
+	totals := exec.CommandContext(l.ctx, l.bench.binary, "sql", "--output", "jsonl", "-f", wide4.Totals)
+	got, err := peer.Output(totals, l.storeEnv...)
 	if err == nil && strings.TrimSpace(got) != stream.Totals() {
-		err = fmt.Errorf("the table has %s, and the right one %s", got, stream.Totals())
+		err = fmt.Errorf("the table has %s, and should have %s", got, stream.Totals())
 	}
 	return errors.Join(err, l.topics.Delete(l.ctx))
 }
@@ -135,7 +147,8 @@ func (l *live) logged(since time.Time) (commits []float64, snapshots int) {
 				Took     float64
 				Snapshot int
 			}
-			if json.Unmarshal([]byte(line), &entry) != nil || entry.Snapshot == 0 || entry.TS < since.Format("2006-01-02T15:04:05.000") {
+			err := json.Unmarshal([]byte(line), &entry)
+			if err != nil || entry.Snapshot == 0 || entry.TS < since.Format("2006-01-02T15:04:05.000") {
 				continue
 			}
 			snapshots++
@@ -147,11 +160,12 @@ func (l *live) logged(since time.Time) (commits []float64, snapshots int) {
 	return commits, snapshots
 }
 
-// twoJobs gives two jobs half of the topics each, and compares them with one that has all.
+// twoJobs gives two jobs half of the topics each, and compares them with one job that reads all topics.
 func (b *bench) twoJobs() error {
 	const rate = 40_000
 	var cpus []float64
-	for _, s := range []setup{merger, {name: "two jobs", only: "ab", beside: []setup{{name: "the second job", only: "cd", suffix: "2"}}}} {
+	second := setup{name: "the second job", only: "cd", suffix: "2"}
+	for _, s := range []setup{merger, {name: "two jobs", only: "ab", beside: []setup{second}}} {
 		err := b.withLive(s, nil, func(l *live) error {
 			if _, err := l.offer(rate, trialTime/4); err != nil {
 				return err
@@ -165,8 +179,11 @@ func (b *bench) twoJobs() error {
 			}
 			commits, _ := l.logged(began)
 			cpus = append(cpus, (after - before).Seconds())
-			fmt.Printf("%s at %d events/s: %.1f µs of CPU each, %d commits of %.2f s\n", s.name, rate, 1e6*(after-before).Seconds()/rate/trialTime.Seconds(), len(commits), quantile(commits, 0.5))
-			b.atMost(s.name+", seconds until 99% of the last third's events are readable", quantile(delays[len(delays)*2/3:], 0.99), ourDelayMax)
+			micros := 1e6 * (after - before).Seconds() / rate / trialTime.Seconds()
+			fmt.Printf("%s at %d events/s: %.1f µs of CPU each, %d commits of %.2f s\n",
+				s.name, rate, micros, len(commits), quantile(commits, 0.5))
+			delay := quantile(delays[len(delays)*2/3:], 0.99)
+			b.atMost(s.name+", seconds until 99% of the last third's events are readable", delay, ourDelayMax)
 			return nil
 		})
 		if err != nil {

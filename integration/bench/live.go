@@ -27,10 +27,11 @@ const (
 	patience = 10 * time.Minute
 )
 
-// live is a job at 1 s checkpoints on a copy of the table that wide4 has loaded.
+// live is a job that gets events while it runs. It takes a checkpoint each second, and writes a copy of the table that
+// wide4 has filled.
 //
-// An event counts as readable once the job shows its offset in the consumer group. merger does that after its commit,
-// and Flink just before Paimon's, so the measure favours Flink.
+// An event counts as readable once the job shows its offset in the consumer group. merger does that after its commit.
+// Flink does it just before Paimon commits, so the measure favours Flink.
 type live struct {
 	*bench
 	job
@@ -38,7 +39,8 @@ type live struct {
 	topics *wide4.Topics
 }
 
-// loadedTable returns the folder of a system's wide4 table. Flink's takes minutes to make, so it is kept with the topics.
+// loadedTable returns the folder of a system's wide4 table. Flink's table takes minutes to fill, so it is kept with
+// the topics.
 func (b *bench) loadedTable(s setup) (string, error) {
 	kept := filepath.Join(cmp.Or(*keep, b.scratch), fmt.Sprint("flink-table_", *events))
 	if _, err := os.Stat(kept); err == nil && s.flink {
@@ -47,7 +49,8 @@ func (b *bench) loadedTable(s setup) (string, error) {
 	r, err := b.work(s, headlineBacklog())
 	if err != nil {
 		return "", err
-	} else if s.flink {
+	}
+	if s.flink {
 		err = os.CopyFS(kept, os.DirFS(r.table()))
 	}
 	return r.table(), err
@@ -59,7 +62,8 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	if err != nil {
 		return err
 	}
-	l := &live{bench: b, job: job{setup: s, shape: wide4.Shape{Endless: true}, prefix: fmt.Sprint("live", time.Now().UnixMilli()), interval: time.Second}}
+	l := &live{bench: b, job: job{setup: s, shape: wide4.Shape{Endless: true}, interval: time.Second}}
+	l.prefix = fmt.Sprint("live", time.Now().UnixMilli())
 	l.folder, err = os.MkdirTemp(b.scratch, "live-")
 	if err != nil {
 		return err
@@ -96,7 +100,7 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	if err := work(l); err != nil {
 		return err
 	}
-	// Flink may still be committing what it has shown.
+	// Flink may still be committing the events whose offsets it has shown.
 	if s.flink {
 		time.Sleep(5 * time.Second)
 	}
@@ -105,8 +109,8 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	return errors.Join(err, l.topics.Delete(b.ctx), os.RemoveAll(l.folder))
 }
 
-// offer sends events at a steady rate, and waits until all are readable. It returns how long that took for each parcel,
-// in seconds from when its first event was due.
+// offer sends events at a steady rate, and waits until all are readable. For each parcel of events, it returns
+// the seconds from when the parcel's first event was due until the parcel was readable.
 func (l *live) offer(rate int, duration time.Duration) (delays []float64, err error) {
 	parcels := make([]wide4.Parcel, duration/parcelInterval)
 	for i := range parcels {
@@ -139,7 +143,7 @@ func (l *live) offer(rate int, duration time.Duration) (delays []float64, err er
 	return delays, err
 }
 
-// await waits until the job has shown some offsets, and returns those that it then shows.
+// await waits until the consumer group has reached some offsets, and returns the offsets that the group then has.
 func (l *live) await(ctx context.Context, offsets []int64) ([]int64, error) {
 	for started := time.Now(); time.Since(started) < patience; {
 		select {
@@ -147,7 +151,8 @@ func (l *live) await(ctx context.Context, offsets []int64) ([]int64, error) {
 			return nil, errors.Join(errors.New("the job has ended"), l.err)
 		case <-time.After(parcelInterval):
 		}
-		if shown, err := l.topics.Committed(ctx); err != nil || covers(shown, offsets) {
+		shown, err := l.topics.Committed(ctx)
+		if err != nil || covers(shown, offsets) {
 			return shown, err
 		}
 	}

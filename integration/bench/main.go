@@ -1,7 +1,8 @@
 //go:build linux
 
-// Command bench compares merger with Flink + Paimon on one real broker, and with Spark, pypaimon and Lance. Paimon reads every table back. A wrong one, or a
-// missed target, fails the run at its end.
+// Command bench measures merger on one real Kafka broker, and compares it with Flink + Paimon, Spark, pypaimon and
+// Lance. Each measure checks the tables that it has written. A wrong table or a missed target fails the run, after all
+// the measures have had their turn.
 //
 //	bench [flags] MEASURE...
 package main
@@ -31,8 +32,8 @@ var (
 	profile = flag.String("profile", "", "write a CPU profile of merger's last run to this `file`")
 )
 
-// debeziumShare is the size of the change stream, as a share of wide4's.
-const debeziumShare = 0.375
+// debeziumFraction is the number of events in the change stream, as a fraction of the number in wide4.
+const debeziumFraction = 0.375
 
 type measure struct {
 	name string
@@ -59,7 +60,7 @@ var measures = []measure{
 	{"text", variant("text", wide4.Shape{TextKeys: true}, 1, 8)},
 	{"wide", variant("wide", wide4.Shape{Wide: true}, 0.25, 8)},
 	{"daily", variant("daily", wide4.Shape{Daily: true}, 1, 8)},
-	{"debezium", variant("debezium", wide4.Shape{Debezium: true}, debeziumShare, 5)},
+	{"debezium", variant("debezium", wide4.Shape{Debezium: true}, debeziumFraction, 5)},
 	{"evolution", (*bench).evolution},
 	{"documents", (*bench).documents},
 	{"lookup", (*bench).lookup},
@@ -67,15 +68,18 @@ var measures = []measure{
 	{"steady", (*bench).steady},
 }
 
-// bench is what the measures share.
+// bench holds what all measures use.
 type bench struct {
 	ctx context.Context
-	// scratch holds the tables, and goes at the end.
-	scratch, binary string
-	broker          *peer.Server
-	// results holds the runs that are over.
+	// scratch is the folder for all tables. It is removed at the end.
+	scratch string
+	// binary is the path of this build of merger.
+	binary string
+	broker *peer.Server
+	// results holds the finished runs, so that two measures can use the same run.
 	results map[string]*result
-	missed  []string
+	// missed names the missed targets and the failed measures.
+	missed []string
 }
 
 func main() {
@@ -127,9 +131,11 @@ func run(ctx context.Context, names []string) (err error) {
 	defer b.broker.Kill()
 	for _, m := range chosen {
 		fmt.Printf("\n== %s\n", m.name)
-		if err := m.run(b); ctx.Err() != nil {
+		err := m.run(b)
+		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if err != nil {
+		}
+		if err != nil {
 			fmt.Println("FAILED:", err)
 			b.missed = append(b.missed, m.name+" has failed")
 		}

@@ -11,18 +11,23 @@ import (
 )
 
 const (
-	// gentleRate is one that both systems keep up with.
+	// gentleRate is a number of events a second that both systems keep up with.
 	gentleRate = 2000
-	// A rate is sustained if, in the last third of a trial, 99% of events are readable within so many seconds. merger
-	// must keep near its interval. Flink's checkpoints take some ten seconds at any rate, so it need only keep up.
-	trialTime                  = time.Minute
-	ourDelayMax, theirDelayMax = 5, 30
-	rateStep                   = 1.25
+	// trialTime is how long each rate is tried.
+	trialTime = time.Minute
+	// merger sustains a rate if, in the last third of a trial, 99% of events are readable within ourDelayMax seconds.
+	ourDelayMax = 5
+	// theirDelayMax is the same for Flink, whose checkpoints take some ten seconds at any rate.
+	theirDelayMax = 30
+	// rateStep is the factor between two trials.
+	rateStep = 1.25
 )
 
-// highestRate goes up or down from a guess, step by step, until it has a rate on each side.
+// highestRate goes up or down from a guess, step by step, until one rate has been sustained and another has not.
 func (l *live) highestRate(guess, delayMax float64) (sustained float64, err error) {
-	for rate, failed := guess, false; sustained == 0 || !failed; {
+	rate := guess
+	hasFailed := false
+	for sustained == 0 || !hasFailed {
 		delays, err := l.offer(int(rate), trialTime)
 		if err != nil {
 			return 0, err
@@ -31,8 +36,12 @@ func (l *live) highestRate(guess, delayMax float64) (sustained float64, err erro
 		fmt.Printf("%s at %.0f events/s: %.1f s\n", l.name, rate, delay)
 		if delay <= delayMax {
 			sustained = rate
-			rate = rate * rateStep
-		} else if failed, rate = true, rate/rateStep; rate < gentleRate {
+			rate *= rateStep
+			continue
+		}
+		hasFailed = true
+		rate /= rateStep
+		if rate < gentleRate {
 			return 0, fmt.Errorf("%s sustains no rate", l.name)
 		}
 	}
@@ -46,13 +55,14 @@ func (b *bench) rate() error {
 		if err != nil {
 			return err
 		}
-		// The compactions that the overload has left are not part of the lower rate.
+		// The overload has left compactions to do. They must not count against the lower rate.
 		if _, err := l.offer(int(ours/2), trialTime/2); err != nil {
 			return err
 		}
 		delays, err := l.offer(int(ours/2), trialTime*3/2)
 		if err == nil {
-			fmt.Printf("merger sustains %.0f events/s. At half of that, the median event is readable after %.2f s\n", ours, quantile(delays, 0.5))
+			fmt.Printf("merger sustains %.0f events/s. At half of that, the median event is readable after %.2f s\n",
+				ours, quantile(delays, 0.5))
 			b.atMost("at half the highest rate, seconds until 99% of events are readable", quantile(delays, 0.99), 2)
 		}
 		return err
@@ -92,7 +102,7 @@ func (l *live) crash(keepsState bool) (float64, error) {
 	}
 	var resume []string
 	if l.flink {
-		// It retains one checkpoint, and its local files are of no use to the next start.
+		// Flink retains one checkpoint. Its local files are of no use to the next start.
 		found, _ := filepath.Glob(l.path("checkpoints/*/chk-*/_metadata"))
 		if len(found) == 0 {
 			return 0, errors.New("there is no checkpoint to resume from")

@@ -26,20 +26,27 @@ type setup struct {
 	flink bool
 	// binary, if set, is another build of merger.
 	binary string
-	// env and args add to the job's, and wrapper is a command that runs it.
-	env, args, wrapper []string
-	// capBytes, if set, is the resident set beyond which the process is killed.
+	// env holds more environment variables for the job.
+	env []string
+	// args holds more arguments for the job.
+	args []string
+	// wrapper is a command that runs the job, such as taskset.
+	wrapper []string
+	// capBytes, if set, is the resident set size beyond which the process is killed.
 	capBytes int64
-	// beside are more processes on the same table. A suffix ends the names of one's files, and only lists the groups that it reads, if not all.
-	beside       []setup
-	suffix, only string
+	// beside lists more processes that write the same table.
+	beside []setup
+	// suffix ends the names of the process's script, log and state folder.
+	suffix string
+	// only lists the letters of the wide4 topics that the process reads, or is empty for all topics.
+	only string
 }
 
 func (s setup) all() []setup { return append([]setup{s}, s.beside...) }
 
 func pinned(cores string) []string { return []string{"taskset", "-c", cores} }
 
-// flinkWith returns Flink's best settings, and more. Paimon takes a table's options from those that start with paimon.
+// flinkWith returns Flink with its best settings and some more. A setting that starts with paimon is a table option.
 func flinkWith(name string, env []string, settings ...string) setup {
 	s := setup{name: name, flink: true, env: append([]string{"PEER_JVM=-Xmx8g -XX:+UseParallelGC"}, env...)}
 	for _, setting := range append([]string{
@@ -55,7 +62,8 @@ var (
 	merger = setup{name: "merger"}
 	flink  = flinkWith("Flink", nil)
 	// flinkFastest leaves all merging to readers.
-	flinkFastest = flinkWith("Flink, readers merge", []string{"DV=false"}, "paimon.*.*.*.write-only=true", "execution.checkpointing.interval=60s")
+	flinkFastest = flinkWith("Flink, readers merge", []string{"DV=false"},
+		"paimon.*.*.*.write-only=true", "execution.checkpointing.interval=60s")
 )
 
 // job is a setup on some topics. Its folder holds the table, the local state and the log.
@@ -64,8 +72,8 @@ type job struct {
 	shape          wide4.Shape
 	prefix, folder string
 	interval       time.Duration
-	// reach holds the variables of a warehouse that is elsewhere.
-	reach []string
+	// storeEnv holds the environment variables for a warehouse on S3.
+	storeEnv []string
 }
 
 func (j job) path(name string) string { return filepath.Join(j.folder, name) }
@@ -86,16 +94,19 @@ type process struct {
 
 func (b *bench) start(j job, more ...string) (*process, error) {
 	p, err := b.startOne(j, more)
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range j.beside {
 		j.setup = s
+		other, err := b.startOne(j, more)
 		if err != nil {
-			break
+			p.kill()
+			return nil, err
 		}
-		var other *process
-		other, err = b.startOne(j, more)
 		p.others = append(p.others, other)
 	}
-	return p, err
+	return p, nil
 }
 
 func (b *bench) startOne(j job, more []string) (*process, error) {
@@ -104,18 +115,23 @@ func (b *bench) startOne(j job, more []string) (*process, error) {
 	if err := os.WriteFile(script, []byte(j.shape.Script()), 0o600); err != nil {
 		return nil, err
 	}
-	args := []string{cmp.Or(j.binary, b.binary), "run", script, "--state-dir", j.path("state" + j.suffix), "--log-format", "json", "--cpu-profile", *profile}
+	args := []string{
+		cmp.Or(j.binary, b.binary), "run", script,
+		"--state-dir", j.path("state" + j.suffix), "--log-format", "json", "--cpu-profile", *profile,
+	}
 	if j.flink {
 		args = peer.Command(b.ctx, "flink", script, "-D", "io.tmp.dirs="+j.path("state")).Args
 	}
-	args = slices.Concat(j.wrapper, args, []string{"-D", fmt.Sprint("execution.checkpointing.interval=", j.interval)}, j.args, more)
+	interval := []string{"-D", fmt.Sprint("execution.checkpointing.interval=", j.interval)}
+	args = slices.Concat(j.wrapper, args, interval, j.args, more)
 	output, err := os.Create(j.path("log" + j.suffix))
 	if err != nil {
 		return nil, err
 	}
 	defer output.Close()
 	command := exec.CommandContext(b.ctx, args[0], args[1:]...)
-	command.Env = slices.Concat(command.Environ(), wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix), j.env, j.reach)
+	scriptEnv := wide4.Env(j.path("warehouse"), b.broker.Address, j.prefix)
+	command.Env = slices.Concat(command.Environ(), scriptEnv, j.env, j.storeEnv)
 	command.Stderr = output
 	return launch(command, j)
 }
@@ -130,7 +146,8 @@ func launch(command *exec.Cmd, j job) (*process, error) {
 		p.wall = time.Since(p.started)
 		if p.err != nil {
 			text, _ := os.ReadFile(j.path("log" + j.suffix))
-			p.err = fmt.Errorf("%s, with a peak of %d MiB: %w\n%s", j.name, p.peakBytes.Load()>>20, p.err, text[max(0, len(text)-2000):])
+			endOfLog := text[max(0, len(text)-2000):]
+			p.err = fmt.Errorf("%s, with a peak of %d MiB: %w\n%s", j.name, p.peakBytes.Load()>>20, p.err, endOfLog)
 		}
 		close(p.ended)
 	}()
@@ -138,7 +155,7 @@ func launch(command *exec.Cmd, j job) (*process, error) {
 	return p, nil
 }
 
-// watch follows the peak of the resident set. The one that wait4 reports would include this process's own.
+// watch follows the peak of the resident set. The peak that wait4 reports would include the benchmark's own memory.
 func (p *process) watch(capBytes int64) {
 	for {
 		if peak := p.status("VmHWM"); peak > 0 {
@@ -155,7 +172,7 @@ func (p *process) watch(capBytes int64) {
 	}
 }
 
-// status returns a size that the kernel keeps of the process, or 0 once it has ended.
+// status returns a size from the process's status file in /proc, or 0 once the process has ended.
 func (p *process) status(name string) (bytes int64) {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
 	_, rest, _ := strings.Cut(string(text), name+":")
@@ -183,7 +200,7 @@ func (p *process) cpu() (time.Duration, error) {
 	return total, err
 }
 
-// wait returns the time until the process and its others have all ended, and their CPU time.
+// wait returns the time until the process and those beside it have all ended, and the sum of their CPU times.
 func (p *process) wait() (wall, cpu time.Duration, err error) {
 	for _, each := range append([]*process{p}, p.others...) {
 		<-each.ended
@@ -194,7 +211,7 @@ func (p *process) wait() (wall, cpu time.Duration, err error) {
 	return wall, cpu, err
 }
 
-// signal returns once the process and its others have ended.
+// signal sends a signal to the process and those beside it, and waits until they have ended.
 func (p *process) signal(s os.Signal) {
 	for _, each := range append([]*process{p}, p.others...) {
 		_ = each.Process.Signal(s)
@@ -232,12 +249,12 @@ func (b *bench) check(j job, want string) (hash string, err error) {
 	got := answers[0][0]
 	if j.flink && j.shape.Debezium {
 		// Paimon does not take an update's old value back from a sum, so only its other totals can be right.
-		fmt.Printf("Flink's table has %s, and the right one %s\n", got, want)
+		fmt.Printf("Flink's table has %s, and should have %s\n", got, want)
 		got, _, _ = strings.Cut(got, `"hits"`)
 		want, _, _ = strings.Cut(want, `"hits"`)
 	}
 	if got != want {
-		return "", fmt.Errorf("the table of %s has %s, and the right one %s", j.name, got, want)
+		return "", fmt.Errorf("the table of %s has %s, and should have %s", j.name, got, want)
 	}
 	return answers[0][1], nil
 }

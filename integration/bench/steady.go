@@ -18,13 +18,13 @@ import (
 
 var (
 	minutes    = flag.Int("minutes", 30, "the length of the steady run")
-	steadyRate = flag.Int("rate", 30_000, "its events a second")
+	steadyRate = flag.Int("rate", 30_000, "the events a second of the steady run")
 	chart      = flag.String("chart", "", "draw the steady run in this SVG `file`")
 )
 
 const (
 	sampleInterval = 10 * time.Second
-	// growthMax is how much higher a figure may be in the last third of the steady run than in the one before.
+	// growthMax is how much higher a figure may be in the last third of the steady run than in the middle third.
 	growthMax = 1.15
 )
 
@@ -36,7 +36,8 @@ type series struct {
 }
 
 func (b *bench) sql(j job, statement string) (string, error) {
-	return peer.Output(exec.CommandContext(b.ctx, b.binary, "sql", "--warehouse", j.path("warehouse"), "--output", "csv", statement))
+	args := []string{"sql", "--warehouse", j.path("warehouse"), "--output", "csv", statement}
+	return peer.Output(exec.CommandContext(b.ctx, b.binary, args...))
 }
 
 func (b *bench) steady() error {
@@ -67,7 +68,8 @@ func (b *bench) steady() error {
 			third := len(f.samples) / 3
 			middle := mean(f.samples[third : 2*third])
 			last := mean(f.samples[2*third:])
-			fmt.Printf("%s: %.1f in the middle third, %.1f in the last, %.1f at most\n", f.name, middle, last, slices.Max(f.samples))
+			fmt.Printf("%s: %.1f in the middle third, %.1f in the last, %.1f at most\n",
+				f.name, middle, last, slices.Max(f.samples))
 			b.atMost("steady, growth of "+f.name, last/middle, growthMax)
 		}
 		if *chart == "" {
@@ -83,15 +85,18 @@ func (l *live) follow(figures []*series) error {
 	go func() {
 		ticker := time.NewTicker(parcelInterval)
 		defer ticker.Stop()
-		var err error
-		for i := 0; i < *minutes*60*parcelsPerSecond && err == nil; i++ {
+		for range *minutes * 60 * parcelsPerSecond {
 			<-ticker.C
-			err = l.topics.Send(l.ctx, l.topics.Prepare(*steadyRate/parcelsPerSecond))
+			if err := l.topics.Send(l.ctx, l.topics.Prepare(*steadyRate/parcelsPerSecond)); err != nil {
+				sent <- err
+				return
+			}
 		}
-		sent <- err
+		sent <- nil
 	}()
 	var failure error
-	for ticks := time.Tick(sampleInterval); ; {
+	ticks := time.Tick(sampleInterval)
+	for {
 		select {
 		case err := <-sent:
 			err = errors.Join(err, failure)
@@ -109,7 +114,7 @@ func (l *live) follow(figures []*series) error {
 	}
 }
 
-// commitTimes returns what gives the mean time of the commits that the job has logged since the last call.
+// commitTimes returns a function for the mean time of the commits that the job has logged since its last call.
 func (l *live) commitTimes() func() (float64, error) {
 	seen := 0
 	return func() (float64, error) {
@@ -121,7 +126,7 @@ func (l *live) commitTimes() func() (float64, error) {
 				Took float64
 			}
 			if json.Unmarshal([]byte(line), &entry) != nil {
-				break // It is still being written.
+				break // The line is still being written.
 			}
 			seen += len(line)
 			if entry.Msg == "committed" {
@@ -129,7 +134,8 @@ func (l *live) commitTimes() func() (float64, error) {
 			}
 		}
 		if len(millis) == 0 {
-			return float64(sampleInterval.Milliseconds()), err // The one under way has taken at least that.
+			// The commit under way has taken at least the whole interval.
+			return float64(sampleInterval.Milliseconds()), err
 		}
 		return mean(millis), err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -21,129 +22,188 @@ import (
 	"merger/internal/source"
 )
 
-// Group makes a run one of the instances that share a job.
+// errRescaled ends an instance's job when a table's number of buckets has changed, so that the instance asks its group
+// for a new assignment.
+var errRescaled = errors.New("a table has another number of buckets")
+
+// Group makes a run a member of an instance group: several processes that divide the buckets of a job's tables.
 type Group struct {
 	Name string
-	// Script is all of the job's text that must be the same for each.
+	// Script is the text of the job, which must be the same in all instances.
 	Script string
-	// Replaces is the fingerprint of another job that it may run beside, or "".
+	// Replaces is the fingerprint of another job whose instances this one may join, or "".
 	Replaces string
-	Timeout  time.Duration
+	// Timeout is how long an instance may be silent before its buckets move to the others.
+	Timeout time.Duration
 }
 
-// Coordinator returns the source whose brokers keep a job's group, or nil if it reads no Kafka.
+// Coordinator returns the source whose brokers coordinate a job's instance group, or nil if the job reads no Kafka.
 func Coordinator(plan *config.Job) *source.KafkaConfig {
 	for _, s := range plan.Sources {
-		if kafka, is := s.Source.(*source.KafkaConfig); is {
+		if kafka, isKafka := s.Source.(*source.KafkaConfig); isKafka {
 			return kafka
 		}
 	}
 	return nil
 }
 
+// fingerprint identifies a job by its text apart from white space, its tables and its sources.
 func (g *Group) fingerprint(plan *config.Job) string {
-	parts := strings.Fields(g.Script)
+	words := strings.Fields(g.Script)
 	for _, table := range plan.Tables {
-		parts = append(parts, table.Location())
+		words = append(words, table.Location())
 	}
 	for _, s := range plan.Sources {
-		parts = append(parts, s.String())
+		words = append(words, s.String())
 	}
-	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(parts, " "))))
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(words, " "))))
 }
 
-func slotsOf(table *catalog.Table) (name string, buckets int) {
-	buckets = max(1, table.Options.Buckets)
-	return fmt.Sprint(table.Name, "/", buckets), buckets
-}
+// nameInGroup returns the name under which the instance group assigns a table's buckets. It includes their number, so
+// that an assignment from before a rescaling does not hold afterwards.
+func nameInGroup(table *catalog.Table) string { return fmt.Sprint(table.Name, "/", bucketCount(table)) }
 
-func slots(plan *config.Job) map[string]int {
-	tables := map[string]int{}
+func bucketCount(table *catalog.Table) int { return max(1, table.Options.Buckets) }
+
+// bucketCounts returns the number of buckets of each table, by nameInGroup.
+func bucketCounts(plan *config.Job) map[string]int {
+	counts := map[string]int{}
 	for _, table := range plan.Tables {
-		name, buckets := slotsOf(table)
-		tables[name] = buckets
+		counts[nameInGroup(table)] = bucketCount(table)
 	}
-	return tables
+	return counts
 }
 
-// instance runs the part of a job that its group gives it.
+// instance runs a job for the buckets that its instance group assigns to it.
 type instance struct {
-	*Runner
-	*group.Member
-	// prefix starts the tokens of the group's runs, and before holds the tokens that the tables had at this one's start.
-	prefix string
-	before []string
+	runner *Runner
+	member *group.Member
+	// plan is replaced when the job is bound again.
+	plan *config.Job
+	// tokenPrefix starts the owner tokens of all instances of the group.
+	tokenPrefix string
+	// earlierTokens holds the owner tokens that the tables had when this instance started.
+	earlierTokens []string
 }
 
-func (r *Runner) join(ctx context.Context, plan *config.Job) (_ *instance, leave func(), err error) {
-	in := &instance{Runner: r, prefix: r.Group.Name + "/", before: []string{""}}
-	for _, table := range plan.Tables {
-		progress, err := latestProgress(ctx, table)
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, s := range progress.Sources {
-			for _, share := range append(s.Shares, s.Of(0)) {
-				in.before = append(in.before, share.Owner)
-			}
-		}
+// join makes the process a member of its instance group, until leave is called.
+func (r *Runner) join(ctx context.Context, plan *config.Job) (in *instance, leave func(), err error) {
+	in = &instance{runner: r, plan: plan, tokenPrefix: r.Group.Name + "/"}
+	in.earlierTokens, err = ownerTokens(ctx, plan.Tables)
+	if err != nil {
+		return nil, nil, err
 	}
 	client, err := Coordinator(plan).NewClient()
 	if err != nil {
 		return nil, nil, err
 	}
-	c := group.Config{
-		Client: client, ID: "merger-" + r.Group.Name, Timeout: r.Group.Timeout, Log: r.Log, Finite: !r.isEndless(plan),
-		Jobs: slices.DeleteFunc(slices.Compact([]string{r.Group.fingerprint(plan), r.Group.Replaces}), func(job string) bool { return job == "" }),
+	fingerprint := r.Group.fingerprint(plan)
+	fingerprints := []string{fingerprint}
+	if r.Group.Replaces != "" && r.Group.Replaces != fingerprint {
+		fingerprints = append(fingerprints, r.Group.Replaces)
+	}
+	r.Log.Info("joining", zap.String("group", r.Group.Name), zap.String("job", fingerprint))
+	in.member = group.Join(group.Config{
+		Client:  client,
+		ID:      "merger-" + r.Group.Name,
+		Timeout: r.Group.Timeout,
+		Log:     r.Log,
+		Finite:  !r.isEndless(plan),
+		Jobs:    fingerprints,
 		Spare: func() {
 			r.Log.Info("has no bucket, and waits as a spare")
 			r.Board.SetState(status.Spare)
 		},
-		Probe: func(ctx context.Context) (err error) {
-			for i := 0; err == nil && i < len(plan.Tables); i++ {
-				_, err = plan.Tables[i].HasNewerSchema(ctx)
-			}
-			return err
-		},
-	}
-	r.Log.Info("joining", zap.String("group", r.Group.Name), zap.String("job", c.Jobs[0]))
-	in.Member = group.Join(c, slots(plan))
+		Probe: func(ctx context.Context) error { return probeTables(ctx, plan.Tables) },
+	}, bucketCounts(plan))
 	return in, func() {
-		in.Leave()
+		in.member.Leave()
 		client.Close()
 	}, nil
 }
 
-// isOutsider reports whether a token is that of a newer run outside the group, which the group then leaves the table to.
-func (in *instance) isOutsider(token string) bool {
-	return !strings.HasPrefix(token, in.prefix) && !slices.Contains(in.before, token)
-}
-
-// run is Runner.jobOnce for an instance. It begins again whenever its buckets change, or it may have lost them.
-func (in *instance) run(ctx context.Context, plan *config.Job, options runtime.Options) error {
-	host, _ := os.Hostname() // It is only for people.
-	for {
-		var failure error
-		err := in.Hold(ctx, slots(plan), func(ctx context.Context, held group.Buckets) error {
-			options.Claims = map[string]string{}
-			options.Part = &runtime.Part{Buckets: map[string][]int32{}, Name: fmt.Sprint(in.prefix, host, ":", os.Getpid(), "/"), Yields: in.isOutsider}
-			for _, table := range plan.Tables {
-				name, _ := slotsOf(table)
-				options.Part.Buckets[table.Location()] = held[name]
+// ownerTokens returns the owner tokens in the newest snapshots of some tables, and the empty token of a new source.
+func ownerTokens(ctx context.Context, tables []*catalog.Table) ([]string, error) {
+	tokens := []string{""}
+	for _, table := range tables {
+		progress, err := latestProgress(ctx, table)
+		if err != nil {
+			return nil, err
+		}
+		for _, stored := range progress.Sources {
+			tokens = append(tokens, stored.Owner)
+			for _, buckets := range stored.Shares {
+				tokens = append(tokens, buckets.Owner)
 			}
-			failure = in.jobOnce(ctx, plan, options)
-			return failure
-		})
-		fenced, isFenced := errors.AsType[*checkpoint.FencedError](failure)
-		switch {
-		case isFenced && in.isOutsider(fenced.By), errors.Is(failure, checkpoint.ErrReplaced), needsRebind(failure):
-			return failure
-		case ctx.Err() != nil && isFenced:
-			return nil
-		case ctx.Err() != nil, !isFenced && !errors.Is(err, group.ErrMoved) && !errors.Is(failure, checkpoint.ErrInDoubt):
-			return err
-		case failure != nil:
-			in.Runner.Log.Warn("begins again with the buckets that it has now", zap.Error(failure))
 		}
 	}
+	return tokens, nil
+}
+
+// probeTables fails if the storage of any table does not answer.
+func probeTables(ctx context.Context, tables []*catalog.Table) error {
+	for _, table := range tables {
+		if _, err := table.HasNewerSchema(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isOutsider reports whether an owner token belongs to a run that is newer than this instance and is no member of its
+// group. The group leaves the table to such a run.
+func (in *instance) isOutsider(token string) bool {
+	return !strings.HasPrefix(token, in.tokenPrefix) && !slices.Contains(in.earlierTokens, token)
+}
+
+// run runs the job, and starts it again whenever the instance's assignment changes or may have been lost.
+func (in *instance) run(ctx context.Context) error {
+	for {
+		var jobErr error
+		err := in.member.Hold(ctx, bucketCounts(in.plan), func(ctx context.Context, assigned group.Buckets) error {
+			jobErr = in.runAssignment(ctx, assigned)
+			return jobErr
+		})
+		fenced, isFenced := errors.AsType[*checkpoint.FencedError](jobErr)
+		isRescaled := errors.Is(jobErr, errRescaled)
+		mayStartAgain := isFenced || isRescaled ||
+			errors.Is(err, group.ErrMoved) || errors.Is(jobErr, checkpoint.ErrInDoubt)
+		switch {
+		case isFenced && in.isOutsider(fenced.By), errors.Is(jobErr, checkpoint.ErrReplaced):
+			return jobErr
+		case ctx.Err() != nil && (isFenced || isRescaled):
+			return nil
+		case ctx.Err() != nil, !mayStartAgain:
+			return err
+		case jobErr != nil && !isRescaled:
+			in.runner.Log.Warn("begins again with the buckets that it has now", zap.Error(jobErr))
+		}
+	}
+}
+
+func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) error {
+	host, _ := os.Hostname() // The name only helps people to tell the instances apart.
+	options := in.runner.Options
+	options.Part = &runtime.Part{
+		Buckets: map[string][]int32{},
+		Name:    fmt.Sprint(in.tokenPrefix, host, ":", os.Getpid(), "/"),
+		Yields:  in.isOutsider,
+	}
+	for _, table := range in.plan.Tables {
+		options.Part.Buckets[table.Location()] = assigned[nameInGroup(table)]
+	}
+	return in.runner.runJob(ctx, in.plan, options, in.rebind)
+}
+
+// rebind keeps the new plan for later assignments too.
+func (in *instance) rebind(ctx context.Context, old *config.Job, cause error) (*config.Job, error) {
+	next, err := in.runner.rebind(ctx, old, cause)
+	if err != nil {
+		return nil, err
+	}
+	in.plan = next
+	if !maps.Equal(bucketCounts(old), bucketCounts(next)) {
+		return nil, errRescaled
+	}
+	return next, nil
 }

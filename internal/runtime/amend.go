@@ -1,7 +1,7 @@
 package runtime
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,20 +16,26 @@ import (
 	"merger/internal/value"
 )
 
-// A file's last line that lacks its line break may be finished, or half written, and nothing in the file tells which.
-// It is read as it is. If it then grows, the whole line amends it: as an update of the row that the half gave, or in
-// place of the half's dead letter.
+// A file's last line that lacks its line break may be finished or half written, and nothing in the file tells which.
+// So the line is read as it is. If the line later grows, the whole line amends what the half line has done: it updates
+// the row that the half line gave, or it replaces the half line's dead letter.
 
-// amend hands an amending batch to the tables that have read the half.
-func (w *worker) amend(batch *source.Batch) error {
-	key := streamKey{w.input, batch.End.Stream}
-	for _, writer := range w.input.writers {
-		if writer.starts[key].Bytes != batch.Amends.Cut.Bytes {
+// amend applies an amending batch to each table that has read the half line.
+func (w *worker) amend(ctx context.Context, stream *streamState, batch *source.Batch) error {
+	for i, writer := range w.input.writers {
+		if stream.starts[i].bytes != batch.Amends.Cut.Bytes {
 			continue
 		}
-		a := &amender{worker: w.job.newWorker(w.input, []*catalog.Table{writer.plan}), writer: writer}
-		if err := a.run(key, batch); err != nil {
-			return w.stoppedAt(key, batch.Records[0].Offset, err)
+		a := newAmender(w, writer, stream, stream.starts[i], batch)
+		if err := a.run(batch); err != nil {
+			return a.stopError(batch.Records[0].Offset, err)
+		}
+		end := readPoint{position: batch.End, records: stream.dispatched.records + 1}
+		end.firstMillis = batch.Records[0].Millis
+		end.position.CapturedTable = w.input.captured.first(batch.End.Topic, "")
+		a.touch(a.route) // The position moves even if the whole line gives no event.
+		if err := a.deliver(ctx, end); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -38,126 +44,131 @@ func (w *worker) amend(batch *source.Batch) error {
 // amender amends one record in one table.
 type amender struct {
 	*worker
-	writer *writer
-	// applied holds the rows that the table has taken from the half, less those that the whole line has met.
-	applied []appliedRow
-	// updates is set once a row has turned out to differ.
-	updates bool
+	// route is the worker's only route.
+	route *route
+	// halfRows holds the rows that the table has taken from the half line, and that the whole line has not yet met.
+	halfRows []halfRow
+	// hasUpdated is set once the whole line has given a row that differs from the half line's.
+	hasUpdated bool
 }
 
-// appliedRow is a row of the source, and the key that each feed has given it. A feed whose filter dropped it has none.
-type appliedRow struct {
+// halfRow is a row of the source that a half line has given.
+type halfRow struct {
 	values []value.Value
-	keys   map[*feed]string
+	// keys holds the table key that each feed has computed. A feed whose filter has dropped the row is left out.
+	keys map[*feed]string
 }
 
-// lastKeys returns the keys that the feeds have given the last change.
+func newAmender(parent *worker, to *writer, stream *streamState, start streamStart, batch *source.Batch) *amender {
+	a := &amender{worker: newWorker(parent.job, parent.input, []*writer{to})}
+	a.route = a.routes[0]
+	a.dispatcher = &dispatcher{all: a.feeds} // lastKeys needs every feed to see every change.
+	a.stream = stream.key.Stream
+	a.origin.Stream = stream.number
+	// The table stands after the half line, and must now take that line again.
+	start.offset = 0
+	start.ranges = slices.Clone(start.ranges)
+	for bucket := range start.ranges {
+		if start.ranges[bucket].from == batch.Amends.Cut.Offset {
+			start.ranges[bucket].from = batch.Records[0].Offset
+		}
+	}
+	a.starts = []streamStart{start}
+	return a
+}
+
+func (a *amender) run(batch *source.Batch) error {
+	whole := &batch.Records[0]
+	half := *whole
+	half.Value = batch.Amends.Read
+	id := deadletter.ID{Source: a.plan.Name, Stream: a.stream, Offset: whole.Offset}
+	if len(half.Value) > 0 {
+		a.recall(id, &half)
+	}
+
+	halfWasApplied := len(a.halfRows) > 0
+	a.decodeWith(a.replace, a.hooks())
+	isBad, err := a.convert(whole)
+	tableName := a.route.table.Name
+	if halfWasApplied && isBad && a.route.stage != deadletter.Ignored && !errors.As(err, new(*decode.Outgrown)) {
+		return decode.Fatal{Err: fmt.Errorf("the line was read when it was only %s, and the whole line cannot replace "+
+			"that in %s: %w\n  hint: write to a new table; or end the line after that text, "+
+			"repeat it whole on the next line, and correct the row of the half yourself",
+			value.Excerpt(string(half.Value)), tableName, a.route.err)}
+	}
+	if err != nil {
+		return err
+	}
+	if isBad {
+		a.setAside(id)
+	}
+	if a.hasUpdated {
+		a.job.options.Log.Warn("a line was half written when it was read, and its row has been corrected",
+			zap.String("table", tableName), zap.String("at", a.stream.Place(whole.Offset)))
+	}
+	return nil
+}
+
+// recall converts the half line again, to learn which rows it gave. If it gave a dead letter, recall withdraws that.
+func (a *amender) recall(id deadletter.ID, half *source.Record) {
+	a.decodeWith(func(change *decode.Change) error {
+		err := a.onChange(change)
+		a.halfRows = append(a.halfRows, halfRow{value.CloneAll(change.Row), a.lastKeys()})
+		return err
+	}, a.hooks())
+	r := a.route
+	isBad, _ := a.convert(half) // The route has the error.
+	r.batch.Truncate(0)
+	if !isBad {
+		return
+	}
+	if r.stage != deadletter.Ignored {
+		a.halfRows = nil
+	}
+	_, isOurs := a.ownsBadRecord(r, id.Offset)
+	if isOurs && (a.plan.DeadLetters || a.plan.Lenient) {
+		d := a.touch(r)
+		d.withdrawn = append(d.withdrawn, deadletter.OfRecord(id, half, r.stage, r.err))
+	}
+}
+
+// lastKeys returns the table key that each feed has computed for the last change.
 func (a *amender) lastKeys() map[*feed]string {
 	keys := map[*feed]string{}
 	for _, f := range a.feeds {
-		if f.hasAfter {
-			keys[f] = RowKey(f.Table, f.after.Values)
+		if event := f.NewRow(); event != nil {
+			keys[f] = RowKey(f.plan.Table, event.Values)
 		}
 	}
 	return keys
 }
 
-func (a *amender) run(key streamKey, batch *source.Batch) error {
-	whole := &batch.Records[0]
-	half := *whole
-	half.Value = batch.Amends.Read
-	id := deadletter.ID{Source: a.input.plan.Name, Stream: key.Stream, Offset: whole.Offset}
-
-	l := a.lanes[0]
-	a.stream = key.Stream
-	a.origin.Stream = a.job.streams.number(key)
-	l.windows = slices.Clone(a.writer.windowsOf(key))
-	for i := range l.windows {
-		if l.windows[i].from == batch.Amends.Cut.Offset {
-			l.windows[i].from = whole.Offset
-		}
+// replace applies a change of the whole line. If the half line gave the same row, it does nothing. If the half line
+// gave another row, it applies an update from that row.
+func (a *amender) replace(change *decode.Change) error {
+	if len(a.halfRows) == 0 {
+		return a.onChange(change)
 	}
-	if len(half.Value) > 0 {
-		a.recall(id, &half)
-	}
-
-	wasApplied := len(a.applied) > 0
-	a.useReader(a.replace)
-	troubled, err := a.read(whole)
-	if wasApplied && troubled && l.stage != deadletter.Ignored && !errors.As(err, new(*decode.Outgrown)) {
-		return decode.Fatal{Err: fmt.Errorf("the line was read when it was only %s, and the whole line cannot replace "+
-			"that in %s: %w\n  hint: write to a new table; or end the line after that text, "+
-			"repeat it whole on the next line, and correct the row of the half yourself",
-			value.Excerpt(string(half.Value)), a.writer.plan.Name, l.fault)}
-	}
-	if err != nil {
-		return err
-	}
-	if troubled {
-		a.setAside(id)
-	}
-	if a.updates {
-		a.job.options.Log.Warn("a line was half written when it was read, and its row has been corrected",
-			zap.String("table", a.writer.plan.Name), zap.String("at", key.Place(whole.Offset)))
-	}
-	end := batch.End
-	end.CapturedTable = a.input.captured.first(key.Topic, "")
-	return a.writer.intake.add(l, key, end, 1, whole.Millis)
-}
-
-// recall reads the half again, to learn which rows it gave and which letter, and withdraws that letter.
-func (a *amender) recall(id deadletter.ID, half *source.Record) {
-	a.useReader(func(c *decode.Change) error {
-		err := a.emit(c)
-		a.applied = append(a.applied, appliedRow{value.CloneAll(c.Row), a.lastKeys()})
-		return err
-	})
-	l := a.lanes[0]
-	troubled, _ := a.read(half) // The lane has the fault.
-	l.batch.Truncate(0)
-	if troubled && l.stage != deadletter.Ignored {
-		a.applied = nil
-	}
-	keepsLetters := a.input.plan.DeadLetters || a.input.plan.Lenient
-	_, concerned := a.otherBuckets(l, id.Offset)
-	if troubled && keepsLetters && concerned {
-		l.withdrawn = append(l.withdrawn, deadletter.OfRecord(id, half, l.stage, l.fault))
-	}
-}
-
-func (a *amender) useReader(emit func(*decode.Change) error) {
-	a.reader = a.input.plan.NewReader(emit, decode.Hooks{
-		Ignored:    func(err error) { a.ignored = cmp.Or(a.ignored, err) },
-		Control:    func() {},
-		Evolves:    a.input.plan.Evolves,
-		FirstTable: func(table string) string { return a.input.captured.first(a.stream.Topic, table) },
-	})
-}
-
-// replace emits a change of the whole line: not at all if the half gave the same, and as an update if it gave another.
-func (a *amender) replace(c *decode.Change) error {
-	if len(a.applied) == 0 {
-		return a.emit(c)
-	}
-	before := a.applied[0]
-	a.applied = a.applied[1:]
-	if slices.Equal(before.values, c.Row) {
+	before := a.halfRows[0]
+	a.halfRows = a.halfRows[1:]
+	if slices.Equal(before.values, change.Row) {
 		a.decoded = true
 		return nil
 	}
-	if !takesUpdates(a.writer.plan) {
+	if !takesUpdates(a.route.table) {
 		return errors.New("the table's options discard the retraction of a row")
 	}
-	a.updates = true
-	if err := a.emit(&decode.Change{Kind: value.UpdateAfter, Row: c.Row, Before: before.values}); err != nil {
+	a.hasUpdated = true
+	if err := a.apply(&decode.Change{Kind: value.UpdateAfter, Row: change.Row, Before: before.values}); err != nil {
 		return err
 	}
-	if fault := a.lanes[0].fault; fault != nil {
-		return fault
+	if a.route.err != nil {
+		return a.route.err
 	}
 	keys := a.lastKeys()
-	for f, key := range before.keys {
-		if now, kept := keys[f]; !kept || now != key {
+	for f, halfKey := range before.keys {
+		wholeKey, hasRow := keys[f]
+		if !hasRow || wholeKey != halfKey {
 			return errors.New("the half went to another key, whose earlier row it may have overwritten")
 		}
 	}
@@ -166,13 +177,18 @@ func (a *amender) replace(c *decode.Change) error {
 
 // takesUpdates reports false for a table in which an update would silently leave something of the old row.
 func takesUpdates(table *catalog.Table) bool {
-	accumulates := !table.HasKey()
-	discards := false
+	accumulates := !table.Supports(catalog.Rescale)
+	dropsRetractions := false
 	for key, text := range table.Schema.Options {
-		accumulates = accumulates || strings.HasSuffix(key, "aggregate-function")
-		ignores := strings.HasSuffix(key, "ignore-delete") || strings.HasSuffix(key, "ignore-retract") ||
-			key == "ignore-update-before"
-		discards = discards || (ignores && strings.EqualFold(text, "true"))
+		if strings.HasSuffix(key, "aggregate-function") {
+			accumulates = true
+		}
+		isIgnoreOption := key == "ignore-update-before" ||
+			strings.HasSuffix(key, "ignore-delete") ||
+			strings.HasSuffix(key, "ignore-retract")
+		if isIgnoreOption && strings.EqualFold(text, "true") {
+			dropsRetractions = true
+		}
 	}
-	return !table.Rules.KeepsFirst() && (!accumulates || !discards)
+	return !table.Rules.KeepsFirst() && (!accumulates || !dropsRetractions)
 }

@@ -6,12 +6,14 @@ import (
 	"merger/internal/source"
 )
 
-// capturedTables remembers, for each topic of a change stream, the database table whose changes it has had. All files
-// of a source count as one topic. Positions store the name, so that a job that has stopped at another table's change
-// does not take that table for its own when it starts again.
+// capturedTables remembers, for each topic of a change stream, which database table its changes come from. All files
+// of a source count as one topic. A change from a second database table stops the job.
+//
+// Positions store the name. Otherwise a job that has stopped at such a change would meet that change first after a
+// restart, and take the second table for the right one. It is safe for concurrent use.
 type capturedTables struct{ byTopic sync.Map }
 
-// first is decode.Hooks.FirstTable for a topic.
+// first returns the first table name that has been given for a topic, or "". An empty table only asks.
 func (c *capturedTables) first(topic, table string) string {
 	first, known := c.byTopic.Load(topic)
 	if !known && table == "" {
@@ -23,9 +25,9 @@ func (c *capturedTables) first(topic, table string) string {
 	return first.(string)
 }
 
-// restore takes the tables from stored positions.
+// restore takes the table names from positions.
 func (c *capturedTables) restore(positions []source.Position) {
-	for _, p := range positions {
-		c.first(p.Topic, p.CapturedTable)
+	for _, position := range positions {
+		c.first(position.Topic, position.CapturedTable)
 	}
 }

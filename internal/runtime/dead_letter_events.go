@@ -7,6 +7,7 @@ import (
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/value"
+	"merger/sink"
 )
 
 // UnmergedEvents returns the events that a dead letter holds because they could not be merged. They are converted to
@@ -38,16 +39,10 @@ func RowKey(table *catalog.Table, row []value.Value) string {
 
 // LoadDeadLetters returns the table of a table's dead letters, and its newest state.
 func LoadDeadLetters(ctx context.Context, of *catalog.Table) (*catalog.Table, *paimon.State, error) {
-	deadLetters, _, err := findLetters(ctx, of)
+	deadLetters, _, err := sink.FindDeadLetters(ctx, of)
 	if err != nil {
 		return nil, nil, err
 	}
 	state, err := deadLetters.LoadLatest(ctx)
 	return deadLetters, state, err
-}
-
-// FindStored returns what a table with a primary key stores about the key of a row, or nil.
-func (t *Table) FindStored(ctx context.Context, row []value.Value) (*value.Row, error) {
-	bucket := t.State().Bucket(t.plan.NewRouter().Route(row))
-	return t.sink.FindStored(ctx, bucket, value.AppendKey(nil, t.plan.Schema.Fields, t.plan.EventKey, row))
 }

@@ -2,72 +2,106 @@ package runtime
 
 import (
 	"context"
-	"slices"
+	"fmt"
 
 	"merger/internal/catalog/deadletter"
 	"merger/internal/source"
 )
 
-// windowBadRecords sets the length of an errorWindow: at the limit, it holds so many bad records. With fewer, chance
-// alone would stop a job that stays well below its limit.
+// windowBadRecords sets the length of an errorWindow: at the limit of the error ratio, the window holds this many bad
+// records. With fewer, chance alone would stop a job that stays well below its limit.
 const windowBadRecords = 100
 
 // errorWindow counts the recent records of a source, over which 'merger.max-error-ratio' is judged.
-type errorWindow struct{ records, bad float64 }
-
-// add returns the window after a checkpoint. The earlier records make room for its own, good and bad ones alike.
-func (w errorWindow) add(records, bad int64, limit float64) errorWindow {
-	room := max(0, windowBadRecords/limit-float64(records))
-	if w.records > room {
-		w = errorWindow{records: room, bad: w.bad * room / w.records}
-	}
-	return errorWindow{records: w.records + float64(records), bad: w.bad + float64(bad)}
+type errorWindow struct {
+	records    float64
+	badRecords float64
 }
 
-func (w errorWindow) exceeds(limit float64) bool { return w.bad > limit*w.records }
-
-// restoreErrorWindows fills the windows with what earlier runs have read.
-func (w *writer) restoreErrorWindows(ctx context.Context) error {
-	// recent holds the offset at which the window begins in each stream.
-	recent := map[streamKey]int64{}
-	inputs := map[string]*input{}
-	for _, in := range w.job.inputs {
-		if in.plan.ErrorRatioMax == 1 || !slices.Contains(in.writers, w) {
-			continue
-		}
-		positions := w.Progress().Sources[in.plan.Name].Positions
-		var total int64
-		for _, p := range positions {
-			total += RecordsBefore(p)
-		}
-		if total == 0 {
-			continue
-		}
-		// Each stream gives the same part of its records.
-		part := min(1, windowBadRecords/in.plan.ErrorRatioMax/float64(total))
-		for _, p := range positions {
-			recent[streamKey{in, p.Stream}] = p.Offset - int64(part*float64(RecordsBefore(p)))
-		}
-		inputs[in.plan.Name] = in
-		w.errorWindows[in] = errorWindow{records: part * float64(total)}
+// add returns the window after a checkpoint. To make room for the checkpoint's records, it scales the earlier good and
+// bad records down alike.
+func (w errorWindow) add(records, badRecords int64, ratioMax float64) errorWindow {
+	room := max(0, windowBadRecords/ratioMax-float64(records))
+	if w.records > room {
+		w = errorWindow{records: room, badRecords: w.badRecords * room / w.records}
 	}
-	if len(inputs) == 0 || w.letters == nil {
+	return errorWindow{records: w.records + float64(records), badRecords: w.badRecords + float64(badRecords)}
+}
+
+func (w errorWindow) exceeds(ratioMax float64) bool { return w.badRecords > ratioMax*w.records }
+
+// checkErrorRatios returns the error windows after a checkpoint, given its records by source name and its dead letters.
+// It fails if a source has too many bad records.
+func (w *writer) checkErrorRatios(
+	records map[string]int64, deadLetters []deadletter.Letter,
+) (map[string]errorWindow, error) {
+	windows := map[string]errorWindow{}
+	for name, count := range records {
+		var first *deadletter.Letter
+		bad := map[deadletter.ID]bool{}
+		for i := range deadLetters {
+			if deadLetters[i].Source != name {
+				continue
+			}
+			bad[deadLetters[i].ID] = true
+			if first == nil {
+				first = &deadLetters[i]
+			}
+		}
+		ratioMax := w.job.input(name).plan.ErrorRatioMax
+		window := w.errorWindows[name].add(max(count, int64(len(bad))), int64(len(bad)), ratioMax)
+		if first != nil && window.exceeds(ratioMax) {
+			return nil, sourceError(name, fmt.Errorf("%.0f of the last %.0f records are bad, which passes "+
+				"'merger.max-error-ratio' = '%v', so the checkpoint was not committed to %s; "+
+				"correct the job, or raise the limit; its first bad record is %s: %s",
+				window.badRecords, window.records, ratioMax, w.table.Name, first.Place(first.Offset), first.Reason))
+		}
+		windows[name] = window
+	}
+	return windows, nil
+}
+
+// restoreErrorWindows fills the error windows from the table's stored positions and dead letters, so that a restart
+// does not change when a job stops.
+func (w *writer) restoreErrorWindows(ctx context.Context) error {
+	w.errorWindows = map[string]errorWindow{}
+	// windowStarts holds the offset at which the window begins in each stream.
+	windowStarts := map[streamKey]int64{}
+	for _, in := range w.inputs {
+		positions := w.sink.Progress().Sources[in.plan.Name].Positions
+		var total int64
+		for _, position := range positions {
+			total += RecordsBefore(position)
+		}
+		if total == 0 || in.plan.ErrorRatioMax == 1 {
+			continue
+		}
+		// Each stream gives the same fraction of its records.
+		fraction := min(1, windowBadRecords/in.plan.ErrorRatioMax/float64(total))
+		for _, position := range positions {
+			length := int64(fraction * float64(RecordsBefore(position)))
+			windowStarts[streamKey{in.plan.Name, position.Stream}] = position.Offset - length
+		}
+		w.errorWindows[in.plan.Name] = errorWindow{records: fraction * float64(total)}
+	}
+	deadLetters := w.sink.DeadLetters()
+	if len(windowStarts) == 0 || deadLetters == nil {
 		return nil
 	}
-	return ScanDeadLetters(ctx, w.letters.plan, w.letters.State(), func(l deadletter.Letter) {
-		in := inputs[l.Source]
-		if from, known := recent[streamKey{in, l.Stream}]; known && l.Offset >= from {
-			window := w.errorWindows[in]
-			window.bad++
-			w.errorWindows[in] = window
+	return ScanDeadLetters(ctx, deadLetters.Table, deadLetters.State(), func(deadLetter deadletter.Letter) {
+		start, known := windowStarts[streamKey{deadLetter.Source, deadLetter.Stream}]
+		if known && deadLetter.Offset >= start {
+			window := w.errorWindows[deadLetter.Source]
+			window.badRecords++
+			w.errorWindows[deadLetter.Source] = window
 		}
 	})
 }
 
-// RecordsBefore estimates how many records of a stream a table has read.
-func RecordsBefore(p source.Position) int64 {
-	if p.Path != "" {
-		return max(0, p.Offset-1) // Lines count from 1.
+// RecordsBefore estimates how many records of a stream a table has read, given its position.
+func RecordsBefore(position source.Position) int64 {
+	if position.Path != "" {
+		return max(0, position.Offset-1) // Lines count from 1.
 	}
-	return p.Offset - p.Start
+	return position.Offset - position.Start
 }

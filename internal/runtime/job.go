@@ -1,21 +1,25 @@
-// Package runtime wires up a running job.
+// Package runtime runs a job: it reads the sources, turns their records into events, and commits those to the tables.
 //
-//	source ─▶ workers (decode, SELECT, route) ─▶ a buffer per table ─▶ that table's writer (fold, publish, compact)
+//	source ─▶ workers (decode, dispatch, SELECT) ─▶ a buffer per table ─▶ that table's writer (commit, compact)
 //
-// Sources call the workers, on as many goroutines as they have partitions ready. A writer takes its buffer together
-// with the positions that filled it, so reading goes on while a checkpoint is written. Events that do not fit in memory
-// wait in sorted files.
+// Each source calls workers on as many goroutines as it has streams ready. Each table has one writer goroutine. At a
+// checkpoint the writer takes the buffered events together with the positions that they reach, so reading goes on
+// during the commit. All tables share one memory pool, one scheduler and one Pebble.
+//
+// A job runs in passes. A pass opens the sources, attaches the tables that are not attached, and reads. It ends early
+// if a table must be attached again, as after a schema change. The other tables keep their buffers, writers and local
+// state, and in the next pass they skip the records that they already have. No goroutine runs between two passes, so
+// whatever changes only then needs no lock.
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -23,205 +27,166 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/source"
-	"merger/schema"
 )
 
-// Job is a job whose sources are open.
+// Job is a job whose sources are open. Only Status may be called while Run is running.
 type Job struct {
+	// Rebind returns the job's plan for the tables as they are now, given the error that asks for that: an *Outgrown or
+	// a checkpoint.ErrAltered. If Rebind is nil, Run returns that error.
+	Rebind func(ctx context.Context, old *config.Job, cause error) (*config.Job, error)
+
 	plan    *config.Job
 	options Options
-	inputs  []*input
-	streams streamNumbers
+	// started orders this run among the runs that claim the same tables.
+	started time.Time
+	// resources is set while Run is running.
+	resources *resources
+	writers   []*writer
+	streams   streamNumbers
 
-	records, faults, controls atomic.Int64
+	// inputsMu lets Status read inputs while a new pass replaces them.
+	inputsMu sync.Mutex
+	inputs   []*input
+
+	// fencesOlderRun is set once a table whose claim was put off has completed that claim, or soon will.
+	fencesOlderRun atomic.Bool
+
+	// The counts of the whole run.
+	records         atomic.Int64
+	badRecords      atomic.Int64
+	controlMessages atomic.Int64
 }
 
-// input is a source and the tables that it feeds.
-type input struct {
-	plan *config.Source
-	source.Source
-	writers []*writer
-	// logs holds the furthest source.LogPoint of each source.Stream.
-	logs     sync.Map
-	captured capturedTables
-	gauges   gauges
-}
-
-// Open prepares a job. It connects to nothing yet, and must be closed.
-func Open(plan *config.Job, o Options) (*Job, error) {
-	j := &Job{plan: plan, options: o}
-	for _, s := range plan.Sources {
-		opened, err := o.Open(s, source.Runtime{
-			MemoryBytes: o.share(fetchShare, len(plan.Sources)), UntilCaughtUp: o.UntilCaughtUp, Patient: o.Patient,
-			Waiting: func(err error) { j.reportTrouble(s.Name, err) }, Log: o.Log.With(zap.String("source", s.Name)),
-		})
-		if err != nil {
-			j.Close()
-			return nil, blame(s, err)
-		}
-		j.inputs = append(j.inputs, &input{plan: s, Source: opened})
+// Open prepares a job. It connects to nothing yet. The job must be closed.
+func Open(plan *config.Job, options Options) (*Job, error) {
+	j := &Job{plan: plan, options: options, started: time.Now()}
+	if err := j.openSources(); err != nil {
+		return nil, err
 	}
 	return j, nil
 }
 
-// Close disconnects.
-func (j *Job) Close() {
-	for _, in := range j.inputs {
+// openSources replaces the job's inputs with new ones for its current plan.
+func (j *Job) openSources() error {
+	var inputs []*input
+	for _, plan := range j.plan.Sources {
+		opened, err := j.options.Open(plan, source.Runtime{
+			MemoryBytes:   j.options.Budget().Fetches() / int64(len(j.plan.Sources)),
+			UntilCaughtUp: j.options.UntilCaughtUp,
+			Patient:       j.options.Patient,
+			Waiting:       func(err error) { j.reportSourceError(plan.Name, err) },
+			Log:           j.options.Log.With(zap.String("source", plan.Name)),
+		})
+		if err != nil {
+			closeInputs(inputs)
+			return sourceError(plan.Name, err)
+		}
+		inputs = append(inputs, newInput(plan, opened))
+	}
+	j.Close()
+	j.inputsMu.Lock()
+	defer j.inputsMu.Unlock()
+	j.inputs = inputs
+	return nil
+}
+
+// Close disconnects from the sources.
+func (j *Job) Close() { closeInputs(j.inputs) }
+
+func closeInputs(inputs []*input) {
+	for _, in := range inputs {
 		in.Close()
 	}
 }
 
-func blame(s *config.Source, err error) error {
+// sourceError puts the name of a source before an error, which may be nil.
+func sourceError(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("source %s: %w", s.Name, err)
+	return fmt.Errorf("source %s: %w", name, err)
 }
 
-// Status returns the records read so far, and an estimate of those that wait. It may be called at any time.
+// Status returns the number of records read so far, and an estimate of the number that wait to be read.
 func (j *Job) Status() (records, lag int64) {
+	j.inputsMu.Lock()
+	defer j.inputsMu.Unlock()
 	for _, in := range j.inputs {
 		lag += in.Lag()
 	}
 	return j.records.Load(), lag
 }
 
-func (in *input) feeds(location string) bool {
-	return slices.ContainsFunc(in.plan.Feeds, func(f *config.Feed) bool { return f.Table.Location() == location })
+// isEndless reports whether the job reads until it is stopped.
+func (j *Job) isEndless() bool {
+	isUnbounded := func(s *config.Source) bool { return !s.Source.Bounded() }
+	return !j.options.UntilCaughtUp && slices.ContainsFunc(j.plan.Sources, isUnbounded)
 }
 
-// Starts returns where the table at a location would go on reading each of its sources.
-func (j *Job) Starts(ctx context.Context, location string, progress checkpoint.Progress) (map[string][]source.Position, error) {
+func (j *Job) input(name string) *input {
+	return j.inputs[slices.IndexFunc(j.inputs, func(in *input) bool { return in.plan.Name == name })]
+}
+
+// Source returns the open connector of one of the job's sources.
+func (j *Job) Source(plan *config.Source) source.Source { return j.input(plan.Name).Source }
+
+// Starts returns, by source name, where the table at a location would go on reading, given its stored progress.
+func (j *Job) Starts(
+	ctx context.Context, location string, progress checkpoint.Progress,
+) (map[string][]source.Position, error) {
 	starts := map[string][]source.Position{}
 	for _, in := range j.inputs {
+		name := in.plan.Name
 		if !in.feeds(location) {
 			continue
 		}
-		if err := progress.CheckKnown(location, in.plan.Name); err != nil {
+		if err := progress.CheckKnown(location, name); err != nil {
 			return nil, err
 		}
-		stored, known := progress.Sources[in.plan.Name]
-		positions, err := in.Resolve(ctx, stored.Positions, !known)
+		stored, known := progress.Sources[name]
+		positions, err := in.resolve(ctx, stored.Positions, !known)
 		if err != nil {
-			return nil, blame(in.plan, err)
+			return nil, err
 		}
-		j.reportTrouble(in.plan.Name, nil)
-		starts[in.plan.Name] = positions
+		j.reportSourceError(name, nil)
+		starts[name] = positions
 	}
 	return starts, nil
 }
 
-// Run runs the job until its sources end or ctx is done. Either way it commits what it has read, and so it does up to
-// a bad record.
-func (j *Job) Run(ctx context.Context) (err error) {
-	var writers []*writer
-	tables := slices.DeleteFunc(slices.Clone(j.plan.Tables), func(t *catalog.Table) bool {
-		return j.options.Part != nil && j.options.Part.Buckets[t.Location()] == nil
+// Ends returns the offset at which each stream of a source ends now, or nil if the source reads files.
+func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]int64, error) {
+	log, isLog := j.Source(plan).(source.Log)
+	if !isLog {
+		return nil, nil
+	}
+	ends, err := log.Ends(ctx)
+	return ends, sourceError(plan.Name, err)
+}
+
+// Begin returns where an adopted table goes on reading one of the job's sources. See source.Begin.
+func (j *Job) Begin(
+	ctx context.Context, plan *config.Source, to *source.Target,
+) (positions []source.Position, consumerGroup string, err error) {
+	positions, consumerGroup, err = source.Begin(ctx, j.Source(plan), to)
+	return positions, consumerGroup, sourceError(plan.Name, err)
+}
+
+// Reset moves the positions that a table has stored for a source.
+func (j *Job) Reset(
+	ctx context.Context, table *catalog.Table, plan *config.Source, to source.Target,
+) (checkpoint.Reset, error) {
+	log, isLog := j.Source(plan).(source.Log)
+	if !isLog {
+		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+
+			"put what should be read in a new file", plan.Name)
+	}
+	opened, err := OpenTable(ctx, table, j.options, 1)
+	if err != nil {
+		return checkpoint.Reset{}, err
+	}
+	reset, err := opened.Reset(ctx, plan.Name, func(stored []source.Position) ([]source.Position, error) {
+		return log.Move(ctx, stored, to)
 	})
-	for _, table := range tables {
-		t, openErr := OpenTable(ctx, table, j.options, len(tables))
-		if openErr != nil {
-			return unlessStopped(ctx, openErr)
-		}
-		defer func() { err = errors.Join(err, t.Close()) }()
-		w := j.newWriter(t)
-		if err := w.claim(ctx); err != nil {
-			return unlessStopped(ctx, err)
-		}
-		writers = append(writers, w)
-	}
-
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	defer j.startReports(ctx, writers)()
-	ended := make(chan struct{})
-	writeErrs := make([]error, len(writers))
-	var writing sync.WaitGroup
-	for i, w := range writers {
-		writing.Go(func() {
-			writeErrs[i] = w.run(reading, ended)
-			if writeErrs[i] != nil {
-				stop()
-				w.intake.refuse()
-			}
-		})
-	}
-	readErrs := j.read(reading, stop)
-	close(ended)
-	writing.Wait()
-	for _, w := range writers {
-		w.intake.discard()
-	}
-	j.options.Log.Info("stopped reading", zap.Int64("records", j.records.Load()), zap.Int64("control_messages", j.controls.Load()))
-	if count := j.faults.Load(); count > 0 {
-		j.options.Log.Warn("went on after bad records", zap.Int64("count", count))
-	}
-	return gravest(append(writeErrs, readErrs...))
-}
-
-// Outgrown says that a job has stopped before a record whose fields its tables must first follow.
-type Outgrown struct {
-	error
-	Source *config.Source
-	Fields schema.Fields
-}
-
-// gravest joins errors. Those after which a job can go on count only if there is no other, and then only one does.
-func gravest(errs []error) error {
-	var passing error
-	grave := errors.Join(slices.DeleteFunc(errs, func(err error) bool {
-		_, outgrown := errors.AsType[*Outgrown](err)
-		if outgrown || (errors.Is(err, checkpoint.ErrAltered) && passing == nil) {
-			passing = err
-		}
-		return outgrown || errors.Is(err, checkpoint.ErrAltered)
-	})...)
-	return cmp.Or(grave, passing)
-}
-
-func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
-}
-
-func (j *Job) read(ctx context.Context, stop func()) []error {
-	errs := make([]error, len(j.inputs))
-	var readers sync.WaitGroup
-	for i, in := range j.inputs {
-		if in.writers == nil {
-			continue
-		}
-		readers.Go(func() {
-			var tables []*catalog.Table
-			for _, w := range in.writers {
-				tables = append(tables, w.plan)
-			}
-			workers := sync.Pool{New: func() any { return j.newWorker(in, tables) }}
-			errs[i] = blame(in.plan, unlessStopped(ctx, in.Read(ctx, in.lowestStarts(), func(batch *source.Batch) error {
-				w := workers.Get().(*worker)
-				defer workers.Put(w)
-				return w.handle(batch)
-			})))
-			if errs[i] != nil {
-				stop()
-			}
-		})
-	}
-	readers.Wait()
-	return errs
-}
-
-// lowestStarts returns, for each stream, the position of the table that is furthest behind.
-func (in *input) lowestStarts() []source.Position {
-	lowest := map[source.Stream]source.Position{}
-	for _, w := range in.writers {
-		for key, p := range w.starts {
-			if known, found := lowest[p.Stream]; key.input == in && (!found || p.Order(known) < 0) {
-				lowest[p.Stream] = p
-			}
-		}
-	}
-	return slices.Collect(maps.Values(lowest))
+	return reset, errors.Join(sourceError(plan.Name, err), opened.Close())
 }

@@ -13,48 +13,70 @@ import (
 	"merger/internal/runtime/status"
 	"merger/internal/value"
 	"merger/schema"
-	"merger/sink/keyless"
+	"merger/sink"
 )
 
-// Key is one key of a table.
+// Key is one key of a table, as a user has given it to merger explain or in an HTTP request.
 type Key struct {
 	table *catalog.Table
-	// row has only these columns.
-	row     []value.Value
+	// columns are the table's key columns.
 	columns []int
-	bucket  paimon.BucketID
-	sorted  []byte
+	// row is a row of the table in which only those columns are set.
+	row []value.Value
+	// stored is the key in the form in which the table finds it.
+	stored sink.Key
 }
 
-// ParseKey takes a text for each of a table's key columns, spelt as jsonl spells it, without the quotes. Its errors are status.ErrBadKey.
+// ParseKey takes one text for each of a table's key columns. A text has the form that the output format jsonl prints,
+// without quotes. All errors wrap status.ErrBadKey.
 func ParseKey(table *catalog.Table, texts []string) (*Key, error) {
-	fields := table.Schema.Fields
-	k := &Key{table: table, row: make([]value.Value, len(fields)), columns: fields.Indexes(table.Key)}
 	if len(table.Key) == 0 {
 		return nil, fmt.Errorf("%w: %s has none; query it with merger sql", status.ErrBadKey, table.Name)
-	} else if len(texts) != len(table.Key) {
+	}
+	if len(texts) != len(table.Key) {
 		return nil, fmt.Errorf("%w: give one value for each of %s", status.ErrBadKey, strings.Join(table.Key, ", "))
 	}
+	fields := table.Schema.Fields
+	k := &Key{table: table, columns: fields.Indexes(table.Key), row: make([]value.Value, len(fields))}
 	for i, column := range k.columns {
-		f := fields[column]
-		text := texts[i]
-		if f.Type.Kind.IsTimestamp() {
-			text = strings.Replace(text, " ", "T", 1)
-		}
-		options := option.NewReader(map[string]string{"format": "json", "json.timestamp-format.standard": "ISO-8601"})
-		format := decode.NewFormat(options, "format", "", decode.Spec{Fields: schema.Fields{{Name: "key", Type: f.Type}}})
-		err := format.NewDecoder(decode.Hooks{}).Decode(append(value.AppendQuoted([]byte(`{"key":`), text), '}'), func(c *decode.Change) error {
-			k.row[column] = c.Row[0].Clone()
-			return nil
-		})
-		if err != nil || !k.row[column].Valid || (f.Type.Kind == schema.Boolean && text != "true" && text != "false") {
-			return nil, fmt.Errorf("%w: %s is %s, and %s is not", status.ErrBadKey, f.Name, f.Type.Nullable(), value.Excerpt(text))
+		field := fields[column]
+		k.row[column] = parseKeyValue(field.Type, texts[i])
+		if !k.row[column].Valid {
+			return nil, fmt.Errorf("%w: %s is %s, and %s is not",
+				status.ErrBadKey, field.Name, field.Type.Nullable(), value.Excerpt(texts[i]))
 		}
 	}
-	k.bucket = table.NewRouter().Route(k.row)
-	k.sorted = value.AppendKey(nil, fields, table.EventKey, k.row)
+	k.stored = sink.NewKey(table, k.row)
 	return k, nil
 }
+
+// parseKeyValue parses a text with the JSON decoder. It returns NULL if the text is no value of the type.
+func parseKeyValue(keyType schema.Type, text string) (parsed value.Value) {
+	// The decoder would take any other text for false.
+	if keyType.Kind == schema.Boolean && text != "true" && text != "false" {
+		return value.Value{}
+	}
+	if keyType.Kind.IsTimestamp() {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	options := option.NewReader(map[string]string{"format": "json", "json.timestamp-format.standard": "ISO-8601"})
+	format := decode.NewFormat(options, "format", "", decode.Spec{Fields: schema.Fields{{Name: "key", Type: keyType}}})
+	message := append(value.AppendQuoted([]byte(`{"key":`), text), '}')
+	err := format.NewDecoder(decode.Hooks{}).Decode(message, func(change *decode.Change) error {
+		parsed = change.Row[0].Clone()
+		return nil
+	})
+	if err != nil {
+		return value.Value{}
+	}
+	return parsed
+}
+
+// Table returns the table that the key belongs to.
+func (k *Key) Table() *catalog.Table { return k.table }
+
+// Row returns a row of the table in which only the key columns are set.
+func (k *Key) Row() []value.Value { return k.row }
 
 // Matches reports whether a row has the key.
 func (k *Key) Matches(row []value.Value) bool {
@@ -63,20 +85,11 @@ func (k *Key) Matches(row []value.Value) bool {
 	})
 }
 
-// FindIn returns the key's visible row from the files of a table, or nil.
+// FindIn searches the files of one state of the table for the key's visible row. It returns nil if there is none.
 func (k *Key) FindIn(ctx context.Context, table *paimon.Table, state *paimon.State) ([]value.Value, error) {
-	if table.HasKey() {
-		return table.Find(ctx, state, k.bucket, k.sorted)
-	}
-	view, err := keyless.Load(ctx, table, state)
+	reader, err := sink.OpenReader(ctx, table, state)
 	if err != nil {
 		return nil, err
 	}
-	return view.Find(ctx, k.bucket, k.columns, k.Matches)
+	return reader.Find(ctx, k.stored)
 }
-
-// Table returns the table whose key it is.
-func (k *Key) Table() *catalog.Table { return k.table }
-
-// Row returns a row of the table in which only the key's columns are set.
-func (k *Key) Row() []value.Value { return k.row }

@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,74 +11,107 @@ import (
 	"merger/internal/value"
 )
 
-// lookup asks a writer for a row, between two of its commits.
+// lookup asks a writer for the row of a key. The writer answers between two commits, since only the writer's goroutine
+// may touch local state.
 type lookup struct {
 	ctx   context.Context
 	key   *Key
-	reply chan found
+	reply chan lookupReply
 }
 
-// found has a state in place of the row if the writer has no local state of the key. The asker then reads the files itself.
-type found struct {
-	row   []value.Value
+type lookupReply struct {
+	// row is nil if the key has no row.
+	row []value.Value
+	// state is set in place of the row if the writer has no local state for the key. The caller must then search the
+	// files of that state.
 	state *paimon.State
 	err   error
 }
 
 func (l lookup) answer(w *writer) {
-	// What a lookup has begun to load, the next checkpoint needs anyway.
-	ctx := w.monitor.Watch(context.WithoutCancel(l.ctx))
-	f := found{err: w.Follow(ctx)}
-	if w.sink == nil || !w.Owns(l.key.bucket.Bucket) {
-		f.state = w.State()
-	} else if f.err == nil {
-		f.row, f.err = w.sink.Find(ctx, w.State().Bucket(l.key.bucket), l.key.sorted)
+	if l.key.table.Schema.ID != w.table.Schema.ID {
+		l.reply <- lookupReply{err: status.ErrNotNow} // The request is left over from before a schema change.
+		return
 	}
-	l.reply <- f
+	var reply lookupReply
+	// The lookup is not cancelled, because the next checkpoint needs any local state that the lookup has begun to load.
+	reply.err = w.watched(context.WithoutCancel(l.ctx), func(ctx context.Context) error {
+		if err := w.sink.Follow(ctx); err != nil {
+			return err
+		}
+		row, answered, err := w.sink.FindLocal(ctx, l.key.stored)
+		reply.row = row
+		if !answered {
+			reply.state = w.sink.State()
+		}
+		return err
+	})
+	l.reply <- reply
 }
 
-// finder serves lookups until ended is closed.
-func (j *Job) finder(writers []*writer, ended <-chan struct{}) status.Finder {
-	return func(ctx context.Context, name string, texts []string) ([]byte, error) {
-		at := slices.IndexFunc(j.plan.Tables, func(t *catalog.Table) bool { return t.Name == name || t.Name == catalog.DefaultDatabase+"."+name })
+// finder returns the function that serves the HTTP route for lookups, until passEnded is closed.
+func (j *Job) finder(passEnded <-chan struct{}) status.Finder {
+	// A request can outlast the pass, so it must not read what the next pass changes.
+	tables := j.plan.Tables
+	lookups := map[string]chan<- lookup{}
+	for _, w := range j.writers {
+		lookups[w.table.Name] = w.lookups
+	}
+	return func(ctx context.Context, name string, keyTexts []string) ([]byte, error) {
+		at := slices.IndexFunc(tables, func(table *catalog.Table) bool {
+			return table.Name == name || table.Name == catalog.DefaultDatabase+"."+name
+		})
 		if at < 0 {
 			return nil, fmt.Errorf("%w in this job; /v1/status lists them", status.ErrNoTable)
 		}
-		table := j.plan.Tables[at]
-		key, err := ParseKey(table, texts)
+		table := tables[at]
+		key, err := ParseKey(table, keyTexts)
 		if err != nil {
 			return nil, err
 		}
-		var f found
-		if at := slices.IndexFunc(writers, func(w *writer) bool { return w.plan == table }); at >= 0 {
-			f = writers[at].ask(lookup{ctx, key, make(chan found, 1)}, ended)
-		} else {
-			f.state, f.err = table.LoadLatest(ctx)
+		row, err := findRow(ctx, key, lookups[table.Name], passEnded)
+		if err != nil {
+			return nil, err
 		}
-		if f.state != nil && f.err == nil {
-			// A blob could be larger than the job's memory.
-			table, f.err = table.Tuned(map[string]string{"blob-as-descriptor": "true"})
-			if f.err == nil {
-				f.row, f.err = key.FindIn(ctx, table.Table, f.state)
-			}
+		if row == nil {
+			return nil, ctx.Err()
 		}
-		if f.row == nil {
-			return nil, cmp.Or(f.err, ctx.Err())
-		}
-		return value.AppendObject(nil, key.table.Schema.Fields, f.row), nil
+		return value.AppendObject(nil, table.Schema.Fields, row), nil
 	}
 }
 
-func (w *writer) ask(l lookup, ended <-chan struct{}) found {
-	for lookups := w.lookups; ; lookups = nil {
+// findRow returns the row of a key, or nil. The channel to the table's writer is nil if this instance has no bucket of
+// the table.
+func findRow(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-chan struct{}) ([]value.Value, error) {
+	var reply lookupReply
+	if writer != nil {
+		reply = ask(ctx, key, writer, passEnded)
+	} else {
+		reply.state, reply.err = key.table.LoadLatest(ctx)
+	}
+	if reply.err != nil || reply.state == nil {
+		return reply.row, reply.err
+	}
+	// A blob could be larger than the job's memory.
+	table, err := key.table.Tuned(map[string]string{"blob-as-descriptor": "true"})
+	if err != nil {
+		return nil, err
+	}
+	return key.FindIn(ctx, table.Table, reply.state)
+}
+
+func ask(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-chan struct{}) lookupReply {
+	request := lookup{ctx: ctx, key: key, reply: make(chan lookupReply, 1)}
+	for {
 		select {
-		case lookups <- l:
-		case f := <-l.reply:
-			return f
-		case <-ended:
-			return found{err: status.ErrNotNow}
-		case <-l.ctx.Done():
-			return found{err: l.ctx.Err()}
+		case writer <- request:
+			writer = nil // It is sent only once.
+		case reply := <-request.reply:
+			return reply
+		case <-passEnded:
+			return lookupReply{err: status.ErrNotNow}
+		case <-ctx.Done():
+			return lookupReply{err: ctx.Err()}
 		}
 	}
 }

@@ -5,36 +5,36 @@ import (
 
 	"merger/checkpoint"
 	"merger/config"
+	"merger/internal/catalog"
 	"merger/internal/runtime/memory"
-	"merger/internal/runtime/scheduler"
 	"merger/internal/runtime/status"
 	"merger/internal/source"
+	"merger/sink"
 	"merger/sink/keyless"
 )
 
-// Options are the resources of a process.
+// Options are the settings of a process. They hold nothing that must be closed.
 type Options struct {
-	// StateFolder holds a folder of local state for each table.
+	// StateFolder holds the local state of all tables, and the files of spills.
 	StateFolder string
+	// MemoryBytes is the memory budget, for all tables together.
 	MemoryBytes int64
-	// UntilCaughtUp ends unbounded sources at what they hold when the job starts.
+	// UntilCaughtUp ends each unbounded source at the records that it holds when reading starts.
 	UntilCaughtUp bool
-	// Patient waits for brokers that are restarting.
+	// Patient makes sources wait for brokers that are restarting, instead of failing.
 	Patient bool
 	Log     *zap.Logger
-	// Claims, if not nil, keeps the run's token for each table, so that it can go on after a change of schema.
-	Claims map[string]string
-	// Part is set in an instance of a group.
+	// Part is nil unless the process is an instance of a group.
 	Part *Part
 	// Board, if set, is told how the job is doing.
 	Board *status.Board
-	// Meter, if set, follows a statement on a table without a key.
+	// Meter, if set, follows the progress of a statement on a table without a primary key.
 	Meter *keyless.Meter
-	// Scheduler is the process's.
-	Scheduler *scheduler.Scheduler
+
 	// OpenSource, if set, is called in place of the connector's Open. Simulations set it.
 	OpenSource func(name string, r source.Runtime) (source.Source, error)
-	// Clock is set by a simulation. Tables then also do one thing at a time, so that it can be repeated.
+	// Clock, if set, replaces the machine's clock in commits. Each table then also does one thing at a time, so that a
+	// simulation can be repeated from its seed.
 	Clock checkpoint.Clock
 }
 
@@ -49,16 +49,17 @@ func (o Options) Open(plan *config.Source, r source.Runtime) (source.Source, err
 	return plan.Source.Open(r)
 }
 
-// The shares of the memory budget, in percent. The rest is the garbage collector's room.
-const (
-	eventShare  = 48
-	fetchShare  = 8
-	stateShare  = 8
-	writerShare = 8
-	// sorterShare is for a moment's work beside a checkpoint.
-	sorterShare = 12
-)
+// isAssigned reports false for a table of which this instance of a group has no bucket.
+func (o Options) isAssigned(table *catalog.Table) bool {
+	return o.Part == nil || o.Part.Buckets[table.Location()] != nil
+}
 
-func (o Options) share(percent int64, among int) int64 {
-	return o.MemoryBytes / 100 * percent / int64(among)
+func (o Options) sinkOptions(table *catalog.Table) sink.Options {
+	options := sink.Options{Meter: o.Meter}
+	if o.Part != nil && o.isAssigned(table) {
+		options.Buckets = o.Part.Buckets[table.Location()]
+		options.Name = o.Part.Name
+		options.Yields = o.Part.Yields
+	}
+	return options
 }

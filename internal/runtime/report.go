@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,30 +11,40 @@ import (
 	"merger/internal/source"
 )
 
-// askInterval is how often brokers are asked for the ends of their logs. A fetch tells them too, but a job that is behind may not fetch.
+// askInterval is how often the brokers are asked where their partitions end. A fetch tells that too, but a job that
+// waits for memory does not fetch.
 const askInterval = 5 * time.Second
 
-// gauges is what the workers note of a source. The counts are those since the last report.
+// gauges is what the status page shows of a source. It is safe for concurrent use.
 type gauges struct {
-	records, faults, newestMillis atomic.Int64
-	// offsets holds how far each source.Stream has been read.
+	// records counts the records since the last sample.
+	records atomic.Int64
+	// badRecords counts the bad records since the last sample.
+	badRecords atomic.Int64
+	// newestMillis is the timestamp of the last record that was read.
+	newestMillis atomic.Int64
+	// offsets maps each source.Stream to the offset up to which it has been read.
 	offsets sync.Map
+	// ends is the brokers' last answer about where each stream ends, or nil.
+	ends atomic.Pointer[map[source.Stream]int64]
 }
 
-// note returns the timestamp of a batch's first record.
-func (g *gauges) note(records []source.Record, end source.Position) (oldestMillis int64) {
+// note counts the records of a batch that ends at a position.
+func (g *gauges) note(records []source.Record, end source.Position) {
 	g.offsets.Store(end.Stream, end.Offset)
-	if len(records) == 0 {
+	if len(records) > 0 {
+		g.records.Add(int64(len(records)))
+		g.newestMillis.Store(records[len(records)-1].Millis)
+	}
+}
+
+// unread counts the records between what has been read and the ends of the streams.
+func (g *gauges) unread() (records int64) {
+	ends := g.ends.Load()
+	if ends == nil {
 		return 0
 	}
-	g.records.Add(int64(len(records)))
-	g.newestMillis.Store(records[len(records)-1].Millis)
-	return records[0].Millis
-}
-
-// unread counts the records between what has been read and some ends.
-func (g *gauges) unread(ends map[source.Stream]int64) (records int64) {
-	for stream, end := range ends {
+	for stream, end := range *ends {
 		if offset, known := g.offsets.Load(stream); known {
 			records += max(0, end-offset.(int64))
 		}
@@ -41,34 +52,36 @@ func (g *gauges) unread(ends map[source.Stream]int64) (records int64) {
 	return records
 }
 
-// startReports tells the board about the sources each second. The writers tell it about their tables themselves.
-func (j *Job) startReports(ctx context.Context, writers []*writer) (stop func()) {
+// startReports tells the status board about the sources each second. Each writer reports on its own table.
+func (j *Job) startReports(ctx context.Context) (stop func()) {
 	board := j.options.Board
 	if board == nil {
 		return func() {}
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var reporting sync.WaitGroup
-	ends := make([]atomic.Pointer[map[source.Stream]int64], len(j.inputs))
 	board.Update(func(s *status.Status) {
 		s.IntervalSeconds = j.plan.CheckpointInterval.Seconds()
 		for _, in := range j.inputs {
 			s.Source(in.plan.Name).Reads = in.plan.String()
 		}
-		s.Tables = describeTables(s, writers)
-	})
-	for i, in := range j.inputs {
-		for _, p := range in.lowestStarts() {
-			in.gauges.offsets.Store(p.Stream, p.Offset)
+		var tables []*status.Table
+		for _, w := range j.writers {
+			tables = append(tables, w.describe(s.Table(w.table.Name)))
 		}
-		ends[i].Store(new(map[source.Stream]int64))
-		reporting.Go(func() { every(ctx, askInterval, func() { j.askBrokers(ctx, in, &ends[i]) }) })
+		s.Tables = tables
+	})
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var reporting sync.WaitGroup
+	for _, in := range j.inputs {
+		for _, position := range in.lowestStarts() {
+			in.gauges.offsets.Store(position.Stream, position.Offset)
+		}
+		reporting.Go(func() { every(ctx, askInterval, func() { j.askBrokers(ctx, in) }) })
 	}
 	reporting.Go(func() {
-		last := time.Now()
-		every(ctx, time.Second, func() { last = j.sample(last, ends) })
+		lastSample := time.Now()
+		every(ctx, time.Second, func() { lastSample = j.sample(lastSample) })
 	})
-	board.Attach(j.finder(writers, ctx.Done()))
+	board.Attach(j.finder(ctx.Done()))
 	return func() {
 		board.SetState(status.Starting)
 		cancel()
@@ -78,65 +91,71 @@ func (j *Job) startReports(ctx context.Context, writers []*writer) (stop func())
 
 // every does work after each interval, and once more when ctx is done.
 func every(ctx context.Context, interval time.Duration, work func()) {
-	for ticks := time.Tick(interval); ctx.Err() == nil; work() {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
 		select {
-		case <-ticks:
+		case <-ticker.C:
 		case <-ctx.Done():
 		}
+		work()
 	}
 }
 
-func (j *Job) askBrokers(ctx context.Context, in *input, ends *atomic.Pointer[map[source.Stream]int64]) {
+func (j *Job) askBrokers(ctx context.Context, in *input) {
 	asking, cancel := context.WithTimeout(ctx, askInterval)
 	defer cancel()
-	answer, err := j.Ends(asking, in.plan)
+	ends, err := j.Ends(asking, in.plan)
 	if ctx.Err() != nil {
 		return
-	} else if err == nil {
-		ends.Store(&answer)
 	}
-	j.reportTrouble(in.plan.Name, err)
+	if err == nil {
+		in.gauges.ends.Store(&ends)
+	}
+	j.reportSourceError(in.plan.Name, err)
 }
 
-// reportTrouble shows why the brokers of a source cannot be asked, or with nil that they can.
-func (j *Job) reportTrouble(name string, err error) {
-	trouble := ""
+// reportSourceError shows why the brokers of a source do not answer. A nil error shows that they do.
+func (j *Job) reportSourceError(name string, err error) {
+	text := ""
 	if err != nil {
-		trouble = err.Error()
+		text = err.Error()
 	}
-	j.options.Board.Update(func(s *status.Status) { s.Source(name).Trouble = trouble })
+	j.options.Board.Update(func(s *status.Status) { s.Source(name).Trouble = text })
 }
 
-// sample adds the time since the last one to the board, and returns its own time.
-func (j *Job) sample(last time.Time, ends []atomic.Pointer[map[source.Stream]int64]) time.Time {
+// sample adds the rates and the freshness since the last sample to the status board. It returns the new sample's time.
+func (j *Job) sample(lastSample time.Time) time.Time {
 	sample := status.Sample{Time: time.Now(), Rate: map[string]float64{}, Freshness: map[string]float64{}}
+	seconds := max(1, sample.Time.Sub(lastSample).Seconds())
 	j.options.Board.Update(func(s *status.Status) {
-		for i, in := range j.inputs {
+		for _, in := range j.inputs {
 			name := in.plan.Name
-			g := &in.gauges
+			records := in.gauges.records.Swap(0)
+			sample.Rate[name] = math.Round(float64(records) / seconds)
 			shown := s.Source(name)
-			records := g.records.Swap(0)
 			shown.Records += records
-			shown.BadRecords += g.faults.Swap(0)
-			shown.Lag = max(in.Lag(), g.unread(*ends[i].Load()))
-			if millis := g.newestMillis.Load(); millis > 0 {
+			shown.BadRecords += in.gauges.badRecords.Swap(0)
+			shown.Lag = max(in.Lag(), in.gauges.unread())
+			if millis := in.gauges.newestMillis.Load(); millis > 0 {
 				shown.Newest = time.UnixMilli(millis)
 			}
-			sample.Rate[name] = float64(int64(float64(records)/max(1, sample.Time.Sub(last).Seconds()) + 0.5))
 			for _, w := range in.writers {
-				seconds := w.intake.staleness(in, sample.Time).Round(time.Millisecond).Seconds()
-				s.Table(w.plan.Name).Freshness[name], sample.Freshness[name] = seconds, max(seconds, sample.Freshness[name])
+				staleness := w.buffer.staleness(name, sample.Time).Round(time.Millisecond).Seconds()
+				s.Table(w.table.Name).Freshness[name] = staleness
+				sample.Freshness[name] = max(sample.Freshness[name], staleness)
 			}
 		}
-		for _, t := range s.Tables {
-			for _, g := range t.Groups {
-				g.Freshness = 0
-				for _, name := range g.Sources {
-					g.Freshness = max(g.Freshness, t.Freshness[name])
+		for _, table := range s.Tables {
+			for _, sequenceGroup := range table.Groups {
+				sequenceGroup.Freshness = 0
+				for _, name := range sequenceGroup.Sources {
+					sequenceGroup.Freshness = max(sequenceGroup.Freshness, table.Freshness[name])
 				}
 			}
 		}
-		s.History = append(s.History[max(0, len(s.History)+1-status.SamplesMax):], sample)
+		dropped := max(0, len(s.History)+1-status.SamplesMax)
+		s.History = append(s.History[dropped:], sample)
 	})
 	return sample.Time
 }

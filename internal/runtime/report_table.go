@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math/bits"
@@ -14,189 +13,240 @@ import (
 	"merger/config"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
+	"merger/internal/plan"
 	"merger/internal/runtime/status"
 )
 
-// excerptBytesMax bounds each text of a dead letter on the board.
+// excerptBytesMax bounds each text of a dead letter on the status board.
 const excerptBytesMax = 300
 
-// describeTables returns the board's entries for some writers, with the groups that they have now.
-func describeTables(s *status.Status, writers []*writer) (tables []*status.Table) {
-	for _, w := range writers {
-		t := s.Table(w.plan.Name)
-		groups := []*status.Group{}
-		for _, described := range w.plan.Rules.Groups() {
-			if len(described.Columns) == 0 {
-				continue
-			}
-			g := t.Group(described.Name)
-			g.Columns = nil
-			g.Sources = []string{}
-			g.Ordered = described.Ordered
-			for _, column := range described.Columns {
-				g.Columns = append(g.Columns, w.plan.Schema.Fields[column].Name)
-			}
-			for _, source := range w.job.plan.Sources {
-				if slices.ContainsFunc(source.Feeds, func(f *config.Feed) bool {
-					return f.Table == w.plan && slices.ContainsFunc(f.Outputs, func(o config.Output) bool { return slices.Contains(described.Columns, o.Column) })
-				}) {
-					g.Sources = append(g.Sources, source.Name)
-				}
-			}
-			groups = append(groups, g)
+// describe fills in the key and the sequence groups of the table's entry on the status board, and returns the entry.
+func (w *writer) describe(shown *status.Table) *status.Table {
+	groups := []*status.Group{}
+	for _, sequenceGroup := range w.table.Rules.Groups() {
+		if len(sequenceGroup.Columns) == 0 {
+			continue
 		}
-		t.Key, t.Groups, t.Written, tables = append([]string{}, w.plan.Key...), groups, time.UnixMilli(w.State().Snapshot.TimeMillis), append(tables, t)
+		group := shown.Group(sequenceGroup.Name)
+		group.Ordered = sequenceGroup.Ordered
+		group.Sources = w.sourcesFilling(sequenceGroup.Columns)
+		group.Columns = nil
+		for _, column := range sequenceGroup.Columns {
+			group.Columns = append(group.Columns, w.table.Schema.Fields[column].Name)
+		}
+		groups = append(groups, group)
 	}
-	return tables
+	shown.Key = append([]string{}, w.table.Key...)
+	shown.Groups = groups
+	shown.Written = time.UnixMilli(w.sink.State().Snapshot.TimeMillis)
+	return shown
+}
+
+// sourcesFilling returns the names of the sources that fill any of some columns of the table.
+func (w *writer) sourcesFilling(columns []int) []string {
+	location := w.table.Location()
+	isAmongColumns := func(output plan.Output) bool { return slices.Contains(columns, output.Column) }
+	fills := func(feed *config.Feed) bool {
+		return slices.ContainsFunc(feed.Outputs, isAmongColumns) && feed.Table.Location() == location
+	}
+	names := []string{}
+	for _, in := range w.inputs {
+		if slices.ContainsFunc(in.plan.Feeds, fills) {
+			names = append(names, in.plan.Name)
+		}
+	}
+	return names
 }
 
 func (w *writer) reportCommit(events int64, started time.Time) {
-	w.job.options.Board.Committed(w.plan.Name, status.Checkpoint{
-		Snapshot: w.State().Snapshot.ID, Time: time.Now(), Events: events, Seconds: time.Since(started).Seconds(),
+	w.job.options.Board.Committed(w.table.Name, status.Checkpoint{
+		Snapshot: w.sink.State().Snapshot.ID,
+		Time:     time.Now(),
+		Events:   events,
+		Seconds:  time.Since(started).Seconds(),
 	})
 }
 
-// report tells the board what the table is like now.
+// report tells the status board what the table is like now.
 func (w *writer) report(ctx context.Context) {
 	board := w.job.options.Board
-	state := w.State()
 	if board == nil {
 		return
 	}
-	changes := w.newLetters(ctx)
-	rows, levels := survey(state)
-	var letters, debtBytes int64
-	if w.letters != nil {
-		if time.Since(w.lettersSeen) > askInterval {
-			// A DELETE may have given some up. Delivery meets any trouble again.
-			w.lettersSeen = time.Now()
-			_ = w.letters.Follow(ctx)
-		}
-		letters, _ = survey(w.letters.State())
-	}
-	if w.sink != nil {
-		debtBytes = w.sink.DebtBytes(state)
-	}
+	changes := w.unreportedDeadLetters(ctx)
+	deadLetterCount := w.countDeadLetters(ctx)
+	state := w.sink.State()
+	rows, levels := countRowsAndFiles(state)
+	debtBytes := w.sink.DebtBytes()
 	board.Update(func(s *status.Status) {
-		t := s.Table(w.plan.Name)
-		t.Snapshot = state.Snapshot.ID
-		t.Written = time.UnixMilli(state.Snapshot.TimeMillis)
-		t.Rows = rows
-		t.Levels = levels
-		t.DeadLetters = letters
-		t.DebtBytes = debtBytes
-		t.Instances = w.instances()
+		shown := s.Table(w.table.Name)
+		shown.Snapshot = state.Snapshot.ID
+		shown.Written = time.UnixMilli(state.Snapshot.TimeMillis)
+		shown.Rows = rows
+		shown.Levels = levels
+		shown.DeadLetters = deadLetterCount
+		shown.DebtBytes = debtBytes
+		shown.Instances = w.instances()
 		for i := range changes {
-			t.Letters = withLetter(t.Letters, &changes[i])
+			shown.Letters = applyDeadLetterChange(shown.Letters, &changes[i])
 		}
-		t.Letters = t.Letters[:min(int64(len(t.Letters)), letters)]
+		shown.Letters = shown.Letters[:min(int64(len(shown.Letters)), deadLetterCount)]
 	})
 }
 
-// reportTally passes on what the last commit has counted for each group of columns.
+func (w *writer) countDeadLetters(ctx context.Context) int64 {
+	deadLetters := w.sink.DeadLetters()
+	if deadLetters == nil {
+		return 0
+	}
+	// A DELETE may have removed some dead letters.
+	if time.Since(w.deadLettersReadAt) > askInterval {
+		w.deadLettersReadAt = time.Now()
+		_ = deadLetters.Follow(ctx) // The next delivery of dead letters would meet the same error.
+	}
+	count, _ := countRowsAndFiles(deadLetters.State())
+	return count
+}
+
+// reportTally passes on what the last commit has counted for each sequence group.
 func (w *writer) reportTally() {
-	tally := w.takeTally()
-	for i, group := range w.plan.Rules.Groups()[:len(tally)] {
-		if !group.Ordered || len(group.Columns) == 0 {
+	tally := w.sink.TakeTally()
+	for i, sequenceGroup := range w.table.Rules.Groups()[:len(tally)] {
+		if !sequenceGroup.Ordered || len(sequenceGroup.Columns) == 0 {
 			continue
 		}
+		name := sequenceGroup.Name
 		counts := tally[i]
 		w.job.options.Board.Update(func(s *status.Status) {
-			shown := s.Table(w.plan.Name).Group(group.Name)
+			shown := s.Table(w.table.Name).Group(name)
 			shown.Events += counts.Events
 			shown.Late += counts.Late
 			shown.Unsequenced += counts.Unsequenced
 		})
-		before := w.unsequenced[group.Name]
-		w.unsequenced[group.Name] += counts.Unsequenced
-		if hasDoubled(before, w.unsequenced[group.Name]) {
-			w.warnOfUnsequenced(group.Name)
+		before := w.unsequenced[name]
+		w.unsequenced[name] += counts.Unsequenced
+		if hasDoubled(before, w.unsequenced[name]) {
+			w.log.Warn("left out the values of events whose sequence is null; "+
+				"to keep them, fill the sequence with COALESCE",
+				zap.String("sequence", name), zap.Int64("events", w.unsequenced[name]))
 		}
 	}
 }
 
-// hasDoubled reports whether a count has reached another power of two. Logging only then keeps a log short.
+// hasDoubled reports whether a count has reached another power of two. Logging only then keeps the log short.
 func hasDoubled(before, now int64) bool { return bits.Len64(uint64(now)) > bits.Len64(uint64(before)) }
 
-func (w *writer) warnOfUnsequenced(sequence string) {
-	w.log.Warn("left out the values of events whose sequence is null; to keep them, fill the sequence with COALESCE",
-		zap.String("sequence", sequence), zap.Int64("events", w.unsequenced[sequence]))
-}
-
-// logUnsequenced gives the run's final counts.
+// logUnsequenced logs how many events a null sequence has kept out of each sequence group, in the whole run.
 func (w *writer) logUnsequenced() {
-	for _, sequence := range slices.Sorted(maps.Keys(w.unsequenced)) {
-		if count := w.unsequenced[sequence]; count > 0 {
-			w.log.Info("events with a null sequence in this run", zap.String("sequence", sequence), zap.Int64("events", count))
+	for _, name := range slices.Sorted(maps.Keys(w.unsequenced)) {
+		if count := w.unsequenced[name]; count > 0 {
+			w.log.Info("events with a null sequence in this run",
+				zap.String("sequence", name), zap.Int64("events", count))
 		}
 	}
 }
 
-func survey(state *paimon.State) (rows int64, levels []status.Level) {
+// countRowsAndFiles returns the visible rows of a table, and its files by level.
+func countRowsAndFiles(state *paimon.State) (rows int64, levels []status.Level) {
 	byLevel := map[int32]status.Level{}
 	for _, bucket := range state.Buckets() {
 		rows += bucket.VisibleRows()
-		for _, f := range bucket.Files {
-			l := byLevel[f.Level]
-			byLevel[f.Level] = status.Level{Level: f.Level, Files: l.Files + 1, Bytes: l.Bytes + f.Size}
+		for _, file := range bucket.Files {
+			level := byLevel[file.Level]
+			level.Level = file.Level
+			level.Files++
+			level.Bytes += file.Size
+			byLevel[file.Level] = level
 		}
 	}
 	levels = []status.Level{}
-	for _, level := range slices.Sorted(maps.Keys(byLevel)) {
-		levels = append(levels, byLevel[level])
+	for _, number := range slices.Sorted(maps.Keys(byLevel)) {
+		levels = append(levels, byLevel[number])
 	}
 	return rows, levels
 }
 
-// newLetters returns what the table's latest outbox file does, once. Any writer's will do, such as a replay's.
-func (w *writer) newLetters(ctx context.Context) []deadletter.Change {
-	outbox := w.Progress().Outbox()
-	if outbox == w.reported || w.DeliverPending(ctx) != nil {
-		return nil // The next commit meets any trouble again.
+// unreportedDeadLetters returns the changes in the table's latest outbox file, unless it has returned them before. The
+// file may be another writer's, such as a replay's. Errors are dropped, since the next commit would meet them again.
+func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.Change {
+	outbox := w.sink.Progress().Outbox()
+	if outbox == w.reportedOutbox {
+		return nil
 	}
-	changes, err := paimon.ReadOutbox(ctx, w.plan.Table, outbox, deadletter.Parse)
+	if err := w.sink.DeliverPending(ctx); err != nil {
+		return nil
+	}
+	changes, err := paimon.ReadOutbox(ctx, w.table.Table, outbox, deadletter.Parse)
 	if err == nil {
-		w.reported = outbox
+		w.reportedOutbox = outbox
 	}
 	return changes
 }
 
-func withLetter(letters []status.Letter, c *deadletter.Change) []status.Letter {
-	place := c.Place(c.Offset)
-	letters = slices.DeleteFunc(letters, func(l status.Letter) bool { return l.Source == c.Source && l.Record == place })
-	if c.Removed {
-		return letters
+// applyDeadLetterChange adds or removes one dead letter in the board's list of the latest ones.
+func applyDeadLetterChange(shown []status.Letter, change *deadletter.Change) []status.Letter {
+	place := change.Place(change.Offset)
+	isSameRecord := func(l status.Letter) bool { return l.Source == change.Source && l.Record == place }
+	shown = slices.DeleteFunc(shown, isSameRecord)
+	if change.Removed {
+		return shown
 	}
-	excerpt := func(text string) string {
-		if len(text) > excerptBytesMax {
-			text = text[:excerptBytesMax] + "…"
-		}
-		return strings.Clone(strings.ToValidUTF8(text, "\ufffd"))
+	added := status.Letter{
+		Source: change.Source,
+		Record: place,
+		Stage:  string(change.Stage),
+		Reason: excerpt(change.Reason),
+		Value:  excerpt(string(change.Value)),
 	}
-	letter := status.Letter{Source: c.Source, Record: place, Stage: string(c.Stage), Reason: excerpt(c.Reason), Value: excerpt(string(c.Value))}
-	return slices.Insert(letters[:min(len(letters), status.LettersMax-1)], 0, letter)
+	return slices.Insert(shown[:min(len(shown), status.LettersMax-1)], 0, added)
 }
 
-// instances lists those that have the table's buckets for the job's sources.
-func (w *writer) instances() []status.Instance {
-	byOwner := map[string]status.Instance{}
-	for bucket := int32(0); w.job.options.Part != nil && int(bucket) < w.Buckets(); bucket++ {
-		var owner string
-		var behind int64
-		for _, in := range w.job.inputs {
-			if s := w.Progress().Sources[in.plan.Name]; in.feeds(w.plan.Location()) {
-				owner = s.Of(bucket).Owner
-				for i, p := range s.Furthest() {
-					behind += p.Offset - s.Of(bucket).Positions[i].Offset
-				}
-			}
-		}
-		known := byOwner[owner]
-		name := "unclaimed"
-		if parts := strings.Split(owner, "/"); len(parts) == 3 {
-			name = parts[1]
-		}
-		byOwner[owner] = status.Instance{Name: name, Buckets: append(known.Buckets, bucket), Self: owner == w.Token(), Behind: max(behind, known.Behind)}
+// excerpt returns the start of a text as valid UTF-8, in memory of its own.
+func excerpt(text string) string {
+	if len(text) > excerptBytesMax {
+		text = text[:excerptBytesMax] + "…"
 	}
-	return append([]status.Instance{}, slices.SortedFunc(maps.Values(byOwner), func(a, b status.Instance) int { return cmp.Compare(a.Buckets[0], b.Buckets[0]) })...)
+	return strings.Clone(strings.ToValidUTF8(text, "\ufffd"))
+}
+
+// instances lists the instances of a group that own the table's buckets, in the order of their first buckets.
+func (w *writer) instances() []status.Instance {
+	instances := []status.Instance{}
+	if w.job.options.Part == nil {
+		return instances
+	}
+	indexOfOwner := map[string]int{}
+	for bucket := range int32(w.sink.Buckets()) {
+		owner, behind := w.bucketOwner(bucket)
+		index, isListed := indexOfOwner[owner]
+		if !isListed {
+			index = len(instances)
+			indexOfOwner[owner] = index
+			instances = append(instances, status.Instance{Name: instanceName(owner), Self: owner == w.sink.Token()})
+		}
+		instances[index].Buckets = append(instances[index].Buckets, bucket)
+		instances[index].Behind = max(instances[index].Behind, behind)
+	}
+	return instances
+}
+
+// bucketOwner returns a bucket's owner token, and by how many offsets the bucket is behind the furthest buckets.
+func (w *writer) bucketOwner(bucket int32) (token string, behind int64) {
+	for _, in := range w.inputs {
+		stored := w.sink.Progress().Sources[in.plan.Name]
+		own := stored.Of(bucket)
+		token = own.Owner
+		for i, furthest := range stored.Furthest() {
+			behind += furthest.Offset - own.Positions[i].Offset
+		}
+	}
+	return token, behind
+}
+
+// instanceName returns the middle of an owner token of the form "group/host:pid/random".
+func instanceName(token string) string {
+	if parts := strings.Split(token, "/"); len(parts) == 3 {
+		return parts[1]
+	}
+	return "unclaimed"
 }

@@ -1,6 +1,8 @@
 package runtime
 
 import (
+	"errors"
+
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
@@ -12,7 +14,8 @@ import (
 // Rereader turns single records of a source into the events of one table, exactly as a running job does. It serves
 // the commands that read records again. One goroutine may use it at a time.
 type Rereader struct {
-	worker *worker
+	converter *converter
+	route     *route
 }
 
 // RereadHooks receive what a Rereader finds. Their arguments are valid only during the call.
@@ -33,56 +36,64 @@ type BadRecord struct {
 
 // NewRereader returns a reader for the SELECTs from one source into one table.
 func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *Rereader {
-	w := (&Job{}).newWorker(&input{plan: from}, []*catalog.Table{into})
-	w.setsAside = true
-	w.lanes[0].intercept = func(e *value.Event) bool {
-		hooks.Event(e)
-		return true
+	r := &Rereader{}
+	emit := func(event *value.Event) error {
+		if _, err := r.route.bucketOf(event); err != nil {
+			return err
+		}
+		hooks.Event(event)
+		return nil
 	}
+	r.converter = newConverter(from, []*catalog.Table{into}, func(*feed) func(*value.Event) error { return emit })
+	r.converter.setsAside = true
+	r.converter.starts = []streamStart{{}}
+	r.route = r.converter.routes[0]
+
+	onChange := r.converter.apply
 	if hooks.Change != nil {
-		apply := func(c *decode.Change) error {
-			if err := w.emit(c); err != nil {
-				return err
+		apply := r.apply
+		onChange = func(change *decode.Change) error {
+			err := hooks.Change(change, apply)
+			if errors.Is(err, r.route.err) && canSetAside(err) {
+				return nil // The route has the error. The reader would report it as an error of decoding.
 			}
-			return w.lanes[0].fault
+			return err
 		}
-		emit := func(c *decode.Change) error {
-			if err := hooks.Change(c, apply); err != w.lanes[0].fault { //nolint:errorlint // It is the same value.
-				return err
-			}
-			return nil
-		}
-		w.reader = from.NewReader(emit, decode.Hooks{Ignored: func(error) {}, Control: func() {}})
 	}
-	return &Rereader{w}
+	r.converter.decodeWith(onChange, decode.Hooks{Evolves: from.Evolves && hooks.Change == nil})
+	return r
 }
 
-// Read passes a record's events to the hooks, with streamNumber in their Origin. A non-nil error is one that would stop a job even
-// under dead letters: a decode.Fatal, or a decode.Outgrown. The record is then reported as bad too.
+func (r *Rereader) apply(change *decode.Change) error {
+	if err := r.converter.apply(change); err != nil {
+		return err
+	}
+	return r.route.err
+}
+
+// Read passes a record's events to the hooks, with streamNumber in their Origin. A non-nil error would stop a job even
+// under dead letters: it is a decode.Fatal or a decode.Outgrown. The record is then reported as bad too.
 func (r *Rereader) Read(stream source.Stream, record *source.Record, streamNumber int) (*BadRecord, error) {
-	w := r.worker
-	w.stream = stream
-	w.log = source.LogPoint{}
-	w.origin.Stream = streamNumber
-	isBad, err := w.read(record)
+	r.converter.stream = stream
+	r.converter.origin.Stream = streamNumber
+	isBad, err := r.converter.convert(record)
 	if !isBad {
 		return nil, err
 	}
-	return &BadRecord{w.lanes[0].stage, w.lanes[0].fault}, err
+	return &BadRecord{r.route.stage, r.route.err}, err
 }
 
 // Peek looks for a record's bucket key without decoding the record. For each SELECT it calls matches with a row of the
 // table in which only the given columns are set. Possible is false if the record is sure to have no matching key, and
 // likely is true if matches has accepted a key.
-func (r *Rereader) Peek(record *source.Record, matches func(row []value.Value, columns []int) bool) (possible, likely bool) {
-	for _, f := range r.worker.feeds {
+func (r *Rereader) Peek(
+	record *source.Record, matches func(row []value.Value, columns []int) bool,
+) (possible, likely bool) {
+	for _, f := range r.converter.feeds {
 		f.peeker.look(record)
-		matched := f.peeker.known && matches(f.peeker.row, f.peeker.columns)
-		possible = possible || matched || !f.peeker.known
+		matched := f.peeker.isKnown && matches(f.peeker.row, f.peeker.columns)
+		possible = possible || matched || !f.peeker.isKnown
 		likely = likely || matched
 	}
 	return possible, likely
 }
-
-// Source returns the open connector of one of the job's sources.
-func (j *Job) Source(plan *config.Source) source.Source { return j.input(plan).Source }

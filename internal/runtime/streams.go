@@ -8,11 +8,12 @@ import (
 
 // streamKey names a stream of one of the job's sources.
 type streamKey struct {
-	input *input
+	sourceName string
 	source.Stream
 }
 
-// streamNumbers gives streams the small numbers that events carry.
+// streamNumbers gives each stream the small number that stands for it in events. Streams are numbered in the order in
+// which they are first read, and keep their number from pass to pass. It is safe for concurrent use.
 type streamNumbers struct {
 	mu      sync.Mutex
 	numbers map[streamKey]int
@@ -25,13 +26,13 @@ func (s *streamNumbers) number(key streamKey) int {
 	if s.numbers == nil {
 		s.numbers = map[streamKey]int{}
 	}
-	n, known := s.numbers[key]
+	number, known := s.numbers[key]
 	if !known {
-		n = len(s.keys)
-		s.numbers[key] = n
+		number = len(s.keys)
+		s.numbers[key] = number
 		s.keys = append(s.keys, key)
 	}
-	return n
+	return number
 }
 
 func (s *streamNumbers) key(number int) streamKey {

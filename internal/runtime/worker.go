@@ -1,283 +1,273 @@
 package runtime
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/bits"
-	"slices"
 
 	"go.uber.org/zap"
 
+	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
 	"merger/internal/source"
-	"merger/internal/source/connector"
 	"merger/internal/value"
 )
 
-// faultsLoggedMax is how many faults are all logged. After that, only each doubling of their number is.
-const faultsLoggedMax = 10
+const (
+	// badRecordsLoggedMax is how many bad records are all logged. After that, each doubling of their number is logged.
+	badRecordsLoggedMax = 10
+	// keptEventsMin is the number of events for which a worker's routes may always keep memory between batches.
+	keptEventsMin = 32 << 10
+)
 
-// worker turns records of one source into events. It serves one goroutine at a time.
+var errKeyMisjudged = errors.New(
+	"bug: the record's key is not what it seemed without decoding; run the job without --group")
+
+// worker turns batches of one source into events and dead letters, and hands those to the buffers of their tables. Its
+// cost for a batch depends only on the tables that the batch touches. It serves one goroutine at a time.
 type worker struct {
-	job    *Job
-	input  *input
-	reader *connector.Reader
-	// lanes has one for each of the worker's tables.
-	lanes []*lane
-	feeds []*feed
-	// setsAside is set if a fault costs only its record, and only in the table that has met it.
-	setsAside bool
-
-	stream source.Stream
-	record *source.Record
-	origin value.Origin
-	// ignored is the first fault that the format has passed over in the record, and decoded says whether it gave a change.
-	ignored error
-	decoded bool
-	// log is the furthest point of the database's log in the stream.
+	*converter
+	job   *Job
+	input *input
+	// deliveries is parallel to the converter's routes.
+	deliveries []*delivery
+	// touched lists the deliveries that have something from the current batch.
+	touched []*delivery
+	// hasPeeked is set if the peekers have looked at the current record.
+	hasPeeked bool
+	// log is the furthest point of the database's log in the current stream.
 	log source.LogPoint
+	// keptEvents is the sum of eventsMax over all deliveries.
+	keptEvents int
 }
 
-// lane is a worker's way into one table.
-type lane struct {
-	*Collector
-	// start is where the table stood in the current stream. What lies before it is skipped.
-	start source.Position
-	// windows say what each bucket takes of the rest.
-	windows windows
-	// mark is the number of events before the current record, and fault what has become of that, at which stage.
-	mark    int
-	fault   error
-	stage   deadletter.Stage
-	letters []deadletter.Letter
-	// withdrawn are the letters of half-written lines that have been finished.
+// delivery is what a worker has for one table from the current batch.
+type delivery struct {
+	writer *writer
+	// events are those of the table's route.
+	events      *lsm.Batch
+	deadLetters []deadletter.Letter
+	// withdrawn holds the dead letters of half-written lines that have since been finished.
 	withdrawn []deadletter.Letter
-	// inherited is the offset in the current stream below which a bad record has a single owner.
-	inherited int64
-	// intercept, if set, is shown each event, and reports whether it is kept out of the batch.
-	intercept func(*value.Event) bool
+	// isTouched is set while the delivery is listed in worker.touched.
+	isTouched bool
+	// eventsMax is the most events that the route has held, and so has kept memory for.
+	eventsMax int
 }
 
-func (j *Job) newWorker(in *input, tables []*catalog.Table) *worker {
-	w := &worker{job: j, input: in, setsAside: in.plan.DeadLetters}
-	for _, table := range tables {
-		w.lanes = append(w.lanes, &lane{Collector: NewCollector(table)})
+func newWorker(job *Job, in *input, writers []*writer) *worker {
+	w := &worker{job: job, input: in}
+	var tables []*catalog.Table
+	for _, writer := range writers {
+		tables = append(tables, writer.table)
 	}
-	for _, plan := range in.plan.Feeds {
-		if at := slices.Index(tables, plan.Table); at >= 0 {
-			f := newFeed(plan, in.plan.Connector, w.lanes[at])
-			f.peeker, w.feeds = newPeeker(plan, in.plan.Connector, f.lane), append(w.feeds, f)
-		}
+	w.converter = newConverter(in.plan, tables, w.emitter)
+	for i, writer := range writers {
+		w.deliveries = append(w.deliveries, &delivery{writer: writer, events: &w.routes[i].batch})
 	}
-	w.reader = in.plan.NewReader(w.emit, decode.Hooks{
-		Ignored: func(err error) { w.ignored = cmp.Or(w.ignored, err) }, Control: func() { j.controls.Add(1) }, Evolves: in.plan.Evolves,
-		FirstTable: func(table string) string { return in.captured.first(w.stream.Topic, table) },
-	})
+	hooks := w.hooks()
+	hooks.Control = func() { job.controlMessages.Add(1) }
+	w.decodeWith(w.onChange, hooks)
 	return w
 }
 
-// read adds a record's events to the lanes. If it returns an error it adds none. Otherwise it reports whether a lane
-// has a fault.
-func (w *worker) read(record *source.Record) (troubled bool, err error) {
-	w.record = record
-	w.origin.Offset = record.Offset
-	w.ignored = nil
-	w.decoded = false
-	for _, l := range w.lanes {
-		l.mark = l.batch.Len()
-		l.fault = nil
+func (w *worker) hooks() decode.Hooks {
+	return decode.Hooks{
+		Evolves:    w.plan.Evolves,
+		FirstTable: func(table string) string { return w.input.captured.first(w.stream.Topic, table) },
 	}
-	err = w.reader.Read(&w.stream, record)
-	for _, l := range w.lanes {
-		switch {
-		case err != nil:
-			l.fault = err
-			l.stage = deadletter.Decode
-		case l.fault != nil:
-			l.stage = deadletter.Query
-		case w.ignored == nil:
-			continue
-		case w.decoded:
-			l.fault = w.ignored
-			l.stage = deadletter.Ignored
-		default:
-			l.fault = w.ignored
-			l.stage = deadletter.Decode
-		}
-		troubled = true
-		if l.stage != deadletter.Ignored {
-			l.batch.Truncate(l.mark)
-		}
-	}
-	if err != nil && w.setsAside && isRecordsFault(err) {
-		err = nil
-	}
-	return troubled, err
 }
 
-func isRecordsFault(err error) bool {
-	return !errors.As(err, new(decode.Fatal)) && !errors.As(err, new(*decode.Outgrown))
-}
-
-// handle buffers a batch, or all of it that comes before a record that stops the job.
-func (w *worker) handle(batch *source.Batch) (bad error) {
+// handle buffers the events of a batch. If a record stops the job, it buffers the events before that record.
+func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
+	stream := w.input.stream(batch, &w.job.streams)
 	if batch.Amends != nil {
-		return w.amend(batch)
+		return w.amend(ctx, stream, batch)
 	}
-	key := streamKey{w.input, batch.End.Stream}
+	w.stream = stream.key.Stream
+	w.origin.Stream = stream.number
+	w.starts = stream.starts
+	w.log = stream.log
+
+	records := batch.Records
 	end := batch.End
-	w.stream = key.Stream
-	w.origin.Stream = w.job.streams.number(key)
-	chooses := false
-	for i, l := range w.lanes {
-		l.start = w.input.writers[i].starts[key]
-		l.windows = w.input.writers[i].windowsOf(key)
-		l.letters = nil
-		l.inherited = w.input.writers[i].inherited[key]
-		// Tables that have seen different files at a path know the present one as different streams.
-		if key.Path != "" && l.start.Stream != key.Stream {
-			l.start.Offset = math.MaxInt64
-		}
-		chooses = chooses || l.windows != nil
-		l.batch.Truncate(0)
+	converted, stopErr := w.convertAll(batch, stream.isSplit)
+	if stopErr != nil {
+		records = records[:converted]
+		end = batch.Before(converted)
 	}
-	if furthest, known := w.input.logs.Load(key.Stream); known {
-		w.log = furthest.(source.LogPoint)
-	} else {
-		w.log = end.Log
-	}
-	count := len(batch.Records)
-	for i := range batch.Records {
-		record := &batch.Records[i]
-		if chooses && w.skips(record) {
-			continue
-		}
-		if troubled, err := w.read(record); err != nil {
-			bad = w.stoppedAt(key, record.Offset, err)
-			end = batch.Before(i)
-			count = i
-			break
-		} else if troubled {
-			w.setAside(deadletter.ID{Source: w.input.plan.Name, Stream: key.Stream, TopicID: end.TopicID, Offset: record.Offset})
-		}
-	}
-	w.job.records.Add(int64(count))
+	stream.log = w.log
 	if w.log.Order != 0 {
 		end.Log = w.log
-		w.input.logs.Store(key.Stream, w.log)
 	}
-	end.CapturedTable = w.input.captured.first(key.Topic, "")
-	oldestMillis := w.input.gauges.note(batch.Records[:count], end)
-	var refused error
-	for i, l := range w.lanes {
-		if end.Order(l.start) > 0 {
-			refused = errors.Join(refused, w.input.writers[i].intake.add(l, key, end, count, oldestMillis))
-		}
+	end.CapturedTable = w.input.captured.first(end.Topic, "")
+	w.job.records.Add(int64(len(records)))
+	w.input.gauges.note(records, end)
+
+	point := readPoint{position: end, records: stream.dispatched.records + int64(len(records))}
+	if len(records) > 0 {
+		point.firstOffset = records[0].Offset
+		point.firstMillis = records[0].Millis
 	}
-	if bad != nil {
-		return bad
+	err := w.deliver(ctx, point)
+	if err == nil {
+		// This must come last. A table may commit up to this point as soon as the point is set.
+		w.input.setDispatched(stream, point)
 	}
-	return refused
+	if stopErr != nil {
+		return stopErr
+	}
+	if err != nil {
+		return err
+	}
+	return w.job.resources.pool.MakeRoom(ctx)
 }
 
-// stoppedAt returns the job's error for a record's.
-func (w *worker) stoppedAt(key streamKey, offset int64, err error) error {
-	placed := fmt.Errorf("%s: %w%s", key.Place(offset), err, w.input.wayOut(err))
-	if grown, is := errors.AsType[*decode.Outgrown](err); is {
-		return &Outgrown{placed, w.input.plan, grown.Fields}
+// convertAll converts the records of a batch up to the first that stops the job, and returns that record's index.
+func (w *worker) convertAll(batch *source.Batch, isSplit bool) (stoppedAt int, err error) {
+	peeksFirst := isSplit && len(w.feeds) <= peekingFeedsMax
+	for i := range batch.Records {
+		record := &batch.Records[i]
+		w.hasPeeked = false
+		if peeksFirst && w.isForOtherBuckets(record) {
+			continue
+		}
+		isBad, err := w.convert(record)
+		if !isBad || (isSplit && !peeksFirst && w.isForOtherBuckets(record)) {
+			continue
+		}
+		if err != nil {
+			return i, w.stopError(record.Offset, err)
+		}
+		w.setAside(deadletter.ID{
+			Source: w.plan.Name, Stream: w.stream, TopicID: batch.End.TopicID, Offset: record.Offset,
+		})
+	}
+	return len(batch.Records), nil
+}
+
+func (w *worker) onChange(change *decode.Change) error {
+	if change.Log.Order != 0 {
+		if err := w.followLog(change.Log); err != nil {
+			return err
+		}
+	}
+	return w.apply(change)
+}
+
+// followLog fails if the position in the database's log has gone back for good.
+func (w *worker) followLog(next source.LogPoint) error {
+	var isSound bool
+	w.log, isSound = w.log.Follow(next)
+	if isSound {
+		return nil
+	}
+	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, "+
+		"as after a failover, so the table would take the changes that follow for stale; "+
+		"have the job add %[1]d more to the position, "+
+		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.plan.Name)}
+}
+
+// emitter returns the function that adds a feed's events to its route, if their bucket takes them.
+func (w *worker) emitter(f *feed) func(*value.Event) error {
+	r := f.route
+	return func(event *value.Event) error {
+		bucket, err := r.bucketOf(event)
+		if err != nil {
+			return err
+		}
+		if w.hasPeeked && f.peeker.isKnown && f.peeker.bucket != bucket.Bucket {
+			return decode.Fatal{Err: errKeyMisjudged}
+		}
+		if w.starts[r.index].ranges.takes(bucket.Bucket, event.Origin.Offset) {
+			w.touch(r)
+			r.addTo(bucket, event)
+		}
+		return nil
+	}
+}
+
+// touch returns the delivery of a route, and sees to it that deliver will hand it over.
+func (w *worker) touch(r *route) *delivery {
+	d := w.deliveries[r.index]
+	if !d.isTouched {
+		d.isTouched = true
+		w.touched = append(w.touched, d)
+	}
+	return d
+}
+
+// deliver hands what the batch has given to the tables' buffers, and empties the routes even if that fails.
+func (w *worker) deliver(ctx context.Context, end readPoint) (err error) {
+	events := 0
+	for _, d := range w.touched {
+		if err == nil {
+			err = d.writer.add(ctx, w.plan.Name, d, end)
+		}
+		count := d.events.Len()
+		events += count
+		w.keptEvents += max(0, count-d.eventsMax)
+		d.events.Truncate(0)
+		*d = delivery{writer: d.writer, events: d.events, eventsMax: max(d.eventsMax, count)}
+	}
+	w.touched = w.touched[:0]
+	// If each table has a burst in turn, every route would end up with memory for a whole batch, outside the pool.
+	if len(w.deliveries) > 1 && w.keptEvents > max(keptEventsMin, 4*events) {
+		w.keptEvents = 0
+		for _, d := range w.deliveries {
+			*d.events = lsm.Batch{}
+			d.eventsMax = 0
+		}
+	}
+	return err
+}
+
+// stopError returns the job's error for the error of the record at an offset.
+func (w *worker) stopError(offset int64, err error) error {
+	placed := fmt.Errorf("%s: %w%s", w.stream.Place(offset), err, deadLetterHint(w.plan, err))
+	if outgrown, isOutgrown := errors.AsType[*decode.Outgrown](err); isOutgrown {
+		return &Outgrown{placed, w.plan, outgrown.Fields}
 	}
 	return placed
 }
 
-// wayOut completes the error of a record that has stopped the job.
-func (in *input) wayOut(err error) string {
-	if in.plan.DeadLetters || !isRecordsFault(err) {
-		return ""
-	}
-	return "\n  hint: to set such records aside and go on, SET 'merger.on-error' = 'dead-letter'"
-}
-
+// setAside makes the current record a dead letter of each table for which it is bad.
 func (w *worker) setAside(id deadletter.ID) {
-	var fault error
-	for _, l := range w.lanes {
-		if l.fault == nil {
+	var reason error
+	for _, r := range w.entered {
+		if r.err == nil {
 			continue
 		}
-		others, concerned := w.otherBuckets(l, id.Offset)
-		if !concerned {
+		otherBuckets, isOurs := w.ownsBadRecord(r, id.Offset)
+		if !isOurs {
 			continue
 		}
-		fault = l.fault
+		reason = r.err
 		// What a format passes over by itself, such as MySQL's zero date, is only counted.
-		if l.stage == deadletter.Ignored && !w.input.plan.Lenient {
+		if r.stage == deadletter.Ignored && !w.plan.Lenient {
 			continue
 		}
-		letter := deadletter.OfRecord(id, w.record, l.stage, l.fault)
-		if others != nil {
-			letter.Detail.OtherBuckets = others
-			letter.Detail.BucketCount = len(l.windows)
+		deadLetter := deadletter.OfRecord(id, w.record, r.stage, r.err)
+		if otherBuckets != nil {
+			deadLetter.Detail.OtherBuckets = otherBuckets
+			deadLetter.Detail.BucketCount = len(w.starts[r.index].ranges)
 		}
-		l.letters = append(l.letters, letter)
+		d := w.touch(r)
+		d.deadLetters = append(d.deadLetters, deadLetter)
 	}
-	if fault != nil {
-		w.input.gauges.faults.Add(1)
-		w.job.logFault(id, fault)
+	if reason != nil {
+		w.input.gauges.badRecords.Add(1)
+		w.job.logBadRecord(id, reason)
 	}
 }
 
-func (j *Job) logFault(id deadletter.ID, fault error) {
-	if count := j.faults.Add(1); count <= faultsLoggedMax || bits.OnesCount64(uint64(count)) == 1 {
-		j.options.Log.Warn("went on after a bad record", zap.String("source", id.Source), zap.String("at", id.Place(id.Offset)),
-			zap.Int64("count", count), zap.Error(fault))
+func (j *Job) logBadRecord(id deadletter.ID, reason error) {
+	count := j.badRecords.Add(1)
+	if count <= badRecordsLoggedMax || bits.OnesCount64(uint64(count)) == 1 {
+		j.options.Log.Warn("went on after a bad record", zap.String("source", id.Source),
+			zap.String("at", id.Place(id.Offset)), zap.Int64("count", count), zap.Error(reason))
 	}
-}
-
-// emit sends a change through every feed. All retractions of an update go first, so that one feed's cannot undo
-// another's new row.
-func (w *worker) emit(c *decode.Change) error {
-	w.decoded = true
-	if c.Log.Order != 0 {
-		if err := w.followLog(c.Log); err != nil {
-			return err
-		}
-	}
-	for _, f := range w.feeds {
-		f.hasAfter = false
-		if w.origin.Offset < f.lane.start.Offset || f.lane.fault != nil {
-			continue
-		}
-		f.lane.fault = f.prepare(c, w.origin, w.record.Millis)
-		if w.stopsAt(f.lane.fault) {
-			return f.lane.fault
-		}
-	}
-	for _, f := range w.feeds {
-		if !f.hasAfter || f.lane.fault != nil {
-			continue
-		}
-		f.lane.fault = f.add(&f.after)
-		if w.stopsAt(f.lane.fault) {
-			return f.lane.fault
-		}
-	}
-	return nil
-}
-
-func (w *worker) stopsAt(fault error) bool {
-	return fault != nil && (!w.setsAside || !isRecordsFault(fault))
-}
-
-func (w *worker) followLog(next source.LogPoint) error {
-	var sound bool
-	w.log, sound = w.log.Follow(next)
-	if sound {
-		return nil
-	}
-	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, as after a failover, "+
-		"so the table would take the changes that follow for stale; have the job add %[1]d more to the position, "+
-		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.input.plan.Name)}
 }

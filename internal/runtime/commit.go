@@ -1,0 +1,159 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"merger/checkpoint"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/exec"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// cutsMax bounds the search for the earliest event that cannot be folded. Each cut folds the checkpoint again.
+const cutsMax = 200
+
+// checkpoint commits what the table has buffered, unless the table is idle. It then creates the tags and expires the
+// rows that are due. IsLast says that the run is about to end.
+func (w *writer) checkpoint(ctx context.Context, isLast bool) (err error) {
+	began := time.Now()
+	w.skipDispatched()
+	skipped := w.buffer.skipped()
+	if skipped != nil && !w.mustStorePositions(skipped, isLast) {
+		err = w.stayIdle(ctx, skipped)
+	} else {
+		err = w.commitPending(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return w.sink.ApplyLifecycle(ctx, began)
+}
+
+// skipDispatched moves the table's positions over the batches that had nothing for the table.
+func (w *writer) skipDispatched() {
+	for _, in := range w.inputs {
+		w.buffer.skipTo(in.plan.Name, in.dispatchedPoints())
+	}
+}
+
+// commitPending commits the pending checkpoint. If an event cannot be folded, it commits all that came before that
+// event in its stream, and then fails.
+func (w *writer) commitPending(ctx context.Context) error {
+	p, err := w.buffer.take()
+	defer w.buffer.release(p)
+	if err != nil {
+		return err
+	}
+	var badEvent error
+	for range cutsMax {
+		err := w.commit(ctx, p)
+		eventErr, isEventErr := errors.AsType[*sink.EventError](err)
+		if !isEventErr {
+			return errors.Join(badEvent, err)
+		}
+		key := w.job.streams.key(eventErr.Origin.Stream)
+		hint := deadLetterHint(w.job.input(key.sourceName).plan, eventErr)
+		place := key.Place(eventErr.Origin.Offset)
+		badEvent = sourceError(key.sourceName, fmt.Errorf("%s: table %s: %w%s", place, w.table.Name, eventErr, hint))
+		if err := w.cut(ctx, p, key, eventErr.Origin); err != nil {
+			return errors.Join(badEvent, err)
+		}
+	}
+	return badEvent
+}
+
+// cut removes a record from a checkpoint, with all later records of its stream. If the source is a folder, the files
+// that were read later are removed too.
+func (w *writer) cut(ctx context.Context, p *pendingCheckpoint, bad streamKey, origin value.Origin) (err error) {
+	from := p.positions[bad]
+	stored := w.sink.Progress().Sources[bad.sourceName].Positions
+	if at := slices.IndexFunc(stored, from.SameStream); at >= 0 {
+		from = stored[at]
+	} else if bad.Path != "" {
+		from = source.Position{Stream: bad.Stream, Offset: 1}
+	}
+	p.positions[bad], err = w.job.input(bad.sourceName).Seek(ctx, from, origin.Offset)
+	p.events.Cut(origin)
+	// Files are read one after another, and numbered in that order.
+	isLaterFile := func(s source.Stream) bool {
+		return s.Path != "" && w.job.streams.number(streamKey{bad.sourceName, s}) > origin.Stream
+	}
+	for key := range p.positions {
+		if key.sourceName == bad.sourceName && isLaterFile(key.Stream) {
+			p.events.Cut(value.Origin{Stream: w.job.streams.number(key)})
+			delete(p.positions, key)
+		}
+	}
+	isCut := func(l deadletter.Letter) bool {
+		isLaterRecord := l.Stream == bad.Stream && l.Offset >= origin.Offset
+		return l.Source == bad.sourceName && (isLaterRecord || isLaterFile(l.Stream))
+	}
+	p.deadLetters = slices.DeleteFunc(p.deadLetters, isCut)
+	p.withdrawn = slices.DeleteFunc(p.withdrawn, isCut)
+	return err
+}
+
+// commit publishes the events, the positions and the dead letters of a checkpoint in one snapshot.
+func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
+	started := time.Now()
+	moved := map[string][]source.Position{}
+	for key, position := range p.positions {
+		moved[key.sourceName] = append(moved[key.sourceName], position)
+	}
+	identify := func(origin value.Origin) deadletter.ID {
+		key := w.job.streams.key(origin.Stream)
+		topicID := p.positions[key].TopicID
+		return deadletter.ID{Source: key.sourceName, Stream: key.Stream, TopicID: topicID, Offset: origin.Offset}
+	}
+	setsAside := func(origin value.Origin) bool {
+		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
+	}
+	// The commit may take several attempts. These variables hold the results of the last attempt.
+	var foldFailures []deadletter.Letter
+	var errorWindows map[string]errorWindow
+	deadLetterChanges := func(rejected []sink.Rejection) (_ []deadletter.Change, err error) {
+		if err := w.sink.Progress().CheckKeys(w.bucketKeys, w.table.Location()); err != nil {
+			return nil, err
+		}
+		foldFailures = DeadLettersOf(w.table, rejected, identify)
+		added := slices.Concat(p.deadLetters, foldFailures)
+		errorWindows, err = w.checkErrorRatios(p.records, added)
+		if err != nil {
+			return nil, err
+		}
+		return w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
+	}
+	err := exec.Commit(ctx, w.sink, sink.Batch{
+		Checkpoint:  checkpoint.Checkpoint{Positions: moved},
+		Events:      p.events,
+		Tolerance:   w.job.options.Tolerance(setsAside),
+		DeadLetters: deadLetterChanges,
+	})
+	if err != nil {
+		return explainRejections(err)
+	}
+
+	w.positionsStoredAt = time.Now()
+	if w.claimWasPutOff {
+		w.job.fencesOlderRun.Store(true)
+	}
+	maps.Copy(w.errorWindows, errorWindows)
+	w.noteStoredPositions()
+	w.reportCommit(p.events.Len(), started)
+	w.reportTally()
+	for i := range foldFailures {
+		w.job.logBadRecord(foldFailures[i].ID, errors.New(foldFailures[i].Reason))
+	}
+	w.log.Info("committed", zap.Int64("snapshot", w.sink.State().Snapshot.ID), zap.Int64("events", p.events.Len()),
+		zap.Duration("took", time.Since(started)))
+	return nil
+}

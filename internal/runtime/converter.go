@@ -1,0 +1,218 @@
+package runtime
+
+import (
+	"errors"
+
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/decode"
+	"merger/internal/exec"
+	"merger/internal/source"
+	"merger/internal/source/connector"
+	"merger/internal/value"
+)
+
+// converter turns single records of one source into the events of some tables, and finds out for which of those tables
+// a record is bad. It serves one goroutine at a time.
+type converter struct {
+	plan   *config.Source
+	reader *connector.Reader
+	// routes has one route for each table.
+	routes []*route
+	// feeds has one feed for each SELECT from the source into one of the tables, in the order of the script.
+	feeds      []*feed
+	dispatcher *dispatcher
+	// setsAside is set if a bad record is skipped, and only by the tables for which it is bad. Otherwise it stops the
+	// job.
+	setsAside bool
+
+	// stream is the stream of the current record.
+	stream source.Stream
+	// starts says where the table of each route began to read that stream.
+	starts []streamStart
+	record *source.Record
+	origin value.Origin
+	// entered lists the routes that the current record has reached.
+	entered []*route
+	// ignored is the first error in the current record that the format has passed over.
+	ignored error
+	// decoded is set once the current record has given a change.
+	decoded bool
+}
+
+// route gathers what a converter has for one table.
+type route struct {
+	*Collector
+	// index is the route's place in converter.routes.
+	index int
+	// isEntered is set while the route is listed in converter.entered.
+	isEntered bool
+	// eventsBefore is the number of events that the route had before the current record.
+	eventsBefore int
+	// err says why the current record is bad for the table, or is nil.
+	err error
+	// stage says where err arose.
+	stage deadletter.Stage
+}
+
+// bucketOf returns the bucket of an event. It fails if the event's partition cannot be stored.
+func (r *route) bucketOf(event *value.Event) (value.BucketID, error) {
+	bucket := r.router.Route(event.Values)
+	return bucket, r.router.CheckPartition()
+}
+
+// feed is one SELECT from the source into a table.
+type feed struct {
+	*exec.Feed
+	plan *config.Feed
+	// index is the feed's place in converter.feeds.
+	index  int
+	route  *route
+	peeker *peeker
+}
+
+// newConverter returns a converter without a reader. For each feed, emitter returns the function that takes its events.
+func newConverter(
+	plan *config.Source, tables []*catalog.Table, emitter func(*feed) func(*value.Event) error,
+) *converter {
+	c := &converter{plan: plan, setsAside: plan.DeadLetters}
+	routes := map[string]*route{}
+	for i, table := range tables {
+		r := &route{Collector: NewCollector(table), index: i}
+		routes[table.Location()] = r
+		c.routes = append(c.routes, r)
+	}
+	for _, planned := range plan.Feeds {
+		r := routes[planned.Table.Location()]
+		if r == nil {
+			continue
+		}
+		f := &feed{plan: planned, index: len(c.feeds), route: r, peeker: newPeeker(planned, plan.Connector, r.router)}
+		f.Feed = exec.NewFeed(exec.FeedOptions{
+			Pos:        planned.Pos,
+			Table:      planned.Table,
+			Filter:     planned.Filter,
+			Outputs:    planned.Outputs,
+			DropsNulls: planned.DropsNulls,
+			Source:     plan.Connector,
+			Emit:       emitter(f),
+		})
+		c.feeds = append(c.feeds, f)
+	}
+	c.dispatcher = newDispatcher(c.feeds)
+	return c
+}
+
+// decodeWith gives the converter a reader that passes each change to onChange, which should call apply.
+func (c *converter) decodeWith(onChange func(*decode.Change) error, hooks decode.Hooks) {
+	hooks.Ignored = func(err error) {
+		if c.ignored == nil {
+			c.ignored = err
+		}
+	}
+	if hooks.Control == nil {
+		hooks.Control = func() {}
+	}
+	c.reader = c.plan.NewReader(onChange, hooks)
+}
+
+// convert adds the events of a record to the routes. IsBad reports whether any of the entered routes has an error. Such
+// a route has no event of the record, unless the format has only passed over a part of the record. If convert itself
+// returns an error, the job must stop, and no route has an event of the record.
+func (c *converter) convert(record *source.Record) (isBad bool, err error) {
+	for _, r := range c.entered {
+		r.isEntered = false
+		r.err = nil
+	}
+	c.entered = c.entered[:0]
+	c.record = record
+	c.origin.Offset = record.Offset
+	c.ignored = nil
+	c.decoded = false
+
+	err = c.reader.Read(&c.stream, record)
+	if err != nil || c.ignored != nil {
+		// What cannot be decoded might have been meant for any table.
+		for _, r := range c.routes {
+			c.enter(r)
+		}
+	}
+	for _, r := range c.entered {
+		if err != nil || r.err != nil || c.ignored != nil {
+			c.reject(r, err)
+			isBad = true
+		}
+	}
+	if !c.mustStop(err) {
+		return isBad, nil
+	}
+	return isBad, err
+}
+
+func (c *converter) enter(r *route) {
+	if !r.isEntered {
+		r.isEntered = true
+		r.eventsBefore = r.batch.Len()
+		c.entered = append(c.entered, r)
+	}
+}
+
+// reject notes why the current record is bad for a route. ReadErr is the reader's error, which may be nil.
+func (c *converter) reject(r *route, readErr error) {
+	switch {
+	case readErr != nil:
+		r.err = readErr
+		r.stage = deadletter.Decode
+	case r.err != nil:
+		r.stage = deadletter.Query
+	case c.decoded:
+		r.err = c.ignored
+		r.stage = deadletter.Ignored
+	default:
+		r.err = c.ignored
+		r.stage = deadletter.Decode
+	}
+	if r.stage != deadletter.Ignored {
+		r.batch.Truncate(r.eventsBefore)
+	}
+}
+
+// apply sends a change through the feeds that may want it. It returns only an error that stops the job.
+func (c *converter) apply(change *decode.Change) error {
+	c.decoded = true
+	feeds := c.dispatcher.feedsFor(change)
+	// All retractions go first, so that one feed's retraction cannot undo the row that another feed has added.
+	for _, f := range feeds {
+		r := f.route
+		if r.err != nil || c.origin.Offset < c.starts[r.index].offset {
+			f.Reset()
+			continue
+		}
+		c.enter(r)
+		r.err = f.Retract(change, c.origin, c.record.Millis)
+		if c.mustStop(r.err) {
+			return r.err
+		}
+	}
+	for _, f := range feeds {
+		r := f.route
+		if r.err != nil {
+			continue
+		}
+		r.err = f.Add()
+		if c.mustStop(r.err) {
+			return r.err
+		}
+	}
+	return nil
+}
+
+func (c *converter) mustStop(err error) bool {
+	return err != nil && (!c.setsAside || !canSetAside(err))
+}
+
+// canSetAside reports whether an error concerns only its own record, so that skipping the record would help.
+func canSetAside(err error) bool {
+	return !errors.As(err, new(decode.Fatal)) && !errors.As(err, new(*decode.Outgrown))
+}

@@ -1,0 +1,174 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/paimon"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// In an instance group, the buckets of a table meet a record at different times, and perhaps under different versions
+// of the job. So each bucket sets a bad record aside for itself. The record still has only one dead letter, whose
+// OtherBuckets lists the buckets that have not set it aside. A replay leaves out the events for those buckets, since
+// they have found the record good and have applied it.
+
+// ownsBadRecord reports whether the current record, which is bad for a route, may have been meant for a bucket that
+// this instance writes and that has not read the record before. It also returns the other buckets for which the record
+// may have been meant.
+func (w *worker) ownsBadRecord(r *route, offset int64) (otherBuckets []int32, owns bool) {
+	start := w.starts[r.index]
+	if offset < start.offset {
+		return nil, false
+	}
+	if start.ranges == nil {
+		return nil, true
+	}
+	var peeked []int32
+	allKnown := true
+	for _, f := range w.feeds {
+		if f.route == r {
+			peeked = append(peeked, f.peeker.bucket)
+			allKnown = allKnown && f.peeker.isKnown
+		}
+	}
+	if offset < start.inherited {
+		return nil, start.ranges.takes(peeked[0], offset)
+	}
+	for bucket := range int32(len(start.ranges)) {
+		if allKnown && !slices.Contains(peeked, bucket) {
+			continue
+		}
+		if start.ranges.takes(bucket, offset) {
+			owns = true
+		} else {
+			otherBuckets = append(otherBuckets, bucket)
+		}
+	}
+	return otherBuckets, owns
+}
+
+// joinStoredDeadLetters joins each new dead letter with the one that other buckets have stored for the same record. The
+// result first removes the stored dead letter, so that a rollback can bring it back.
+func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter.Change) ([]deadletter.Change, error) {
+	progress := w.sink.Progress()
+	if len(changes) == 0 || progress.Outbox() == "" {
+		return changes, nil
+	}
+	furthest := map[string][]source.Position{}
+	for name, stored := range progress.Sources {
+		if !stored.IsEven() {
+			furthest[name] = stored.Furthest()
+		}
+	}
+	// A record can have a stored dead letter only if some bucket has read past that record.
+	mayBeStored := func(change deadletter.Change) bool {
+		isPast := func(p source.Position) bool { return p.Stream == change.Stream && p.Offset > change.Offset }
+		return !change.Removed && slices.ContainsFunc(furthest[change.Source], isPast)
+	}
+	if !slices.ContainsFunc(changes, mayBeStored) {
+		return changes, nil
+	}
+	if err := w.sink.DeliverDeadLetters(ctx); err != nil {
+		return nil, err
+	}
+	var removals []deadletter.Change
+	for i, change := range changes {
+		if !mayBeStored(change) {
+			continue
+		}
+		stored, err := w.findDeadLetter(ctx, &change)
+		if err != nil {
+			return nil, err
+		}
+		if stored == nil {
+			continue
+		}
+		removals = append(removals, deadletter.Change{Letter: *stored, Removed: true})
+		changes[i].Letter, err = joinDeadLetters(ctx, w.table, *stored, change.Letter)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(removals, changes...), nil
+}
+
+// findDeadLetter returns the stored dead letter of the record that a change concerns, or nil.
+func (w *writer) findDeadLetter(ctx context.Context, change *deadletter.Change) (*deadletter.Letter, error) {
+	deadLetters := w.sink.DeadLetters()
+	rows, err := deadLetters.FindStored(ctx, []sink.Key{sink.NewKey(deadLetters.Table, change.Event().Values)})
+	if err != nil || rows[0] == nil || rows[0].Kind == value.Delete {
+		return nil, err
+	}
+	stored, err := deadletter.FromRow(rows[0].Values)
+	return &stored, err
+}
+
+// joinDeadLetters returns the one dead letter of a record that two sets of buckets have set aside.
+func joinDeadLetters(
+	ctx context.Context, table *catalog.Table, stored, added deadletter.Letter,
+) (deadletter.Letter, error) {
+	if added.Stage == deadletter.Ignored {
+		return stored, nil
+	}
+	if stored.Stage == deadletter.Ignored {
+		return added, nil
+	}
+	storedEvents, err := UnmergedEvents(ctx, table, &stored)
+	if err != nil {
+		return stored, err
+	}
+	var events []deadletter.Event
+	for _, event := range storedEvents {
+		events = append(events, deadletter.Keep(event))
+	}
+	events = append(events, added.Detail.Events...)
+
+	// A dead letter of the merge stage holds events. Any other holds the whole record, and so takes precedence.
+	joined := stored
+	switch {
+	case stored.Stage == deadletter.Merge && added.Stage == deadletter.Merge:
+		joined.Value = deadletter.OfEvents(stored.ID, table.Schema, events, errors.New(stored.Reason)).Value
+	case stored.Stage == deadletter.Merge:
+		joined = added
+	case added.Stage != deadletter.Merge:
+		hasSetAside := func(bucket int32) bool { return !slices.Contains(added.Detail.OtherBuckets, bucket) }
+		joined.Detail.OtherBuckets = slices.DeleteFunc(slices.Clone(stored.Detail.OtherBuckets), hasSetAside)
+	}
+	if events != nil {
+		joined.Detail.Events = events
+		joined.Detail.SchemaID = table.Schema.ID
+	}
+	return joined, nil
+}
+
+// InOtherBuckets returns a function that reports whether an event is for one of a dead letter's OtherBuckets. It
+// returns nil if the dead letter lists no such bucket.
+func InOtherBuckets(table *catalog.Table, deadLetter *deadletter.Letter) (func(*value.Event) bool, error) {
+	others := deadLetter.Detail.OtherBuckets
+	if len(others) == 0 {
+		return nil, nil
+	}
+	// The bucket numbers refer to the table as it was before any rescaling.
+	tableThen := table.Table
+	if deadLetter.Detail.BucketCount != table.Options.Buckets {
+		definition := *table.Schema
+		definition.Options = maps.Clone(definition.Options)
+		definition.Options["bucket"] = strconv.Itoa(deadLetter.Detail.BucketCount)
+		var err error
+		tableThen, err = paimon.NewTable(table.Store, table.Folder, &definition)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(event *value.Event) bool {
+		return slices.Contains(others, tableThen.NewRouter().Number(event.Values))
+	}, nil
+}

@@ -1,0 +1,219 @@
+package runtime
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"merger/config"
+	"merger/internal/source"
+)
+
+// input is an open source and the tables that it feeds, for the length of one pass.
+type input struct {
+	source.Source
+	plan *config.Source
+	// locations holds the location of each table that the source feeds.
+	locations map[string]bool
+	// writers lacks the tables of which this instance of a group has no bucket.
+	writers  []*writer
+	captured capturedTables
+	gauges   gauges
+	// settled receives when a writer's settled positions have changed.
+	settled chan struct{}
+
+	// resolving holds an element while a table resolves its positions, and guards resolutions.
+	resolving   chan struct{}
+	resolutions []resolution
+
+	// mu guards the fields below, and the dispatched field of each stream.
+	mu      sync.Mutex
+	streams map[source.Stream]*streamState
+	// idleWorkers are kept for the next batches. A sync.Pool would drop them at garbage collections, and a worker for
+	// hundreds of tables is costly to build.
+	idleWorkers []*worker
+}
+
+// resolution is one call of Source.Resolve and its answer.
+type resolution struct {
+	stored   []source.Position
+	fresh    bool
+	resolved []source.Position
+	err      error
+}
+
+// streamState is what the workers know of one stream. A source hands out one batch of a stream at a time.
+type streamState struct {
+	key streamKey
+	// number stands for the key in events.
+	number int
+	// starts says where each of the input's writers began to read the stream in this pass.
+	starts []streamStart
+	// isSplit is set if some table takes different offsets for different buckets.
+	isSplit bool
+	// log is the furthest point of the database's log that the stream has shown.
+	log source.LogPoint
+	// dispatched is the point up to which every table has been given its events. It lets a table move its position
+	// although no batch has touched that table.
+	dispatched readPoint
+}
+
+// streamStart is where one table began to read a stream.
+type streamStart struct {
+	// offset is the first offset that the table takes.
+	offset int64
+	// bytes is the byte position in a file.
+	bytes int64
+	// ranges says which of the later offsets each bucket takes.
+	ranges offsetRanges
+	// inherited is the offset below which only one bucket sets a bad record aside. See checkpoint.Routing.
+	inherited int64
+}
+
+// readPoint is how far a stream has been read in a pass.
+type readPoint struct {
+	position source.Position
+	// records counts the stream's records in this pass, up to the position.
+	records int64
+	// firstOffset is the offset of the first record in the batch that ends at the position.
+	firstOffset int64
+	// firstMillis is the timestamp of that record, or 0 if the batch has no record.
+	firstMillis int64
+}
+
+func newInput(plan *config.Source, opened source.Source) *input {
+	in := &input{
+		Source:    opened,
+		plan:      plan,
+		locations: map[string]bool{},
+		settled:   make(chan struct{}, 1),
+		resolving: make(chan struct{}, 1),
+		streams:   map[source.Stream]*streamState{},
+	}
+	for _, feed := range plan.Feeds {
+		in.locations[feed.Table.Location()] = true
+	}
+	return in
+}
+
+func (in *input) feeds(location string) bool { return in.locations[location] }
+
+// resolve calls Source.Resolve once for each distinct set of positions. Most tables of a job stand at the same
+// positions, and each call asks the brokers or hashes the files. The caller must not change the result.
+func (in *input) resolve(ctx context.Context, stored []source.Position, fresh bool) ([]source.Position, error) {
+	in.resolving <- struct{}{}
+	defer func() { <-in.resolving }()
+	for _, known := range in.resolutions {
+		if known.fresh == fresh && slices.Equal(known.stored, stored) {
+			return known.resolved, known.err
+		}
+	}
+	resolved, err := in.Resolve(ctx, stored, fresh)
+	err = sourceError(in.plan.Name, err)
+	in.resolutions = append(in.resolutions, resolution{stored, fresh, resolved, err})
+	return resolved, err
+}
+
+// read hands the source's batches to workers, until the source ends, a worker fails or ctx is done.
+func (in *input) read(ctx context.Context, job *Job) error {
+	if len(in.writers) == 0 {
+		return nil
+	}
+	in.resolutions = nil
+	starts := in.lowestStarts()
+	in.captured.restore(starts)
+	err := in.Read(ctx, starts, func(batch *source.Batch) error {
+		w := in.takeWorker(job)
+		defer in.returnWorker(w)
+		return w.handle(ctx, batch)
+	})
+	return sourceError(in.plan.Name, err)
+}
+
+func (in *input) takeWorker(job *Job) *worker {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.idleWorkers) == 0 {
+		return newWorker(job, in, in.writers)
+	}
+	last := len(in.idleWorkers) - 1
+	w := in.idleWorkers[last]
+	in.idleWorkers = in.idleWorkers[:last]
+	return w
+}
+
+func (in *input) returnWorker(w *worker) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.idleWorkers = append(in.idleWorkers, w)
+}
+
+// lowestStarts returns, for each stream, the position of the table that is furthest behind.
+func (in *input) lowestStarts() []source.Position {
+	lowest := map[source.Stream]source.Position{}
+	for _, w := range in.writers {
+		for _, position := range w.buffer.reachedIn(in.plan.Name) {
+			known, found := lowest[position.Stream]
+			if !found || position.Order(known) < 0 {
+				lowest[position.Stream] = position
+			}
+		}
+	}
+	return slices.Collect(maps.Values(lowest))
+}
+
+// stream returns the state of the stream that a batch belongs to, and creates that state for the stream's first batch.
+func (in *input) stream(batch *source.Batch, numbers *streamNumbers) *streamState {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if s := in.streams[batch.End.Stream]; s != nil {
+		return s
+	}
+	key := streamKey{in.plan.Name, batch.End.Stream}
+	s := &streamState{key: key, number: numbers.number(key), log: batch.End.Log}
+	for _, w := range in.writers {
+		start := w.startOf(key)
+		s.starts = append(s.starts, start)
+		s.isSplit = s.isSplit || start.ranges != nil
+	}
+	in.streams[key.Stream] = s
+	return s
+}
+
+// startOf returns where the table begins to read a stream of which this pass has not yet read anything.
+func (w *writer) startOf(key streamKey) streamStart {
+	position, isKnown := w.buffer.reachedAt(key)
+	start := streamStart{offset: position.Offset, bytes: position.Bytes, inherited: w.inherited[key]}
+	// Tables that have seen different files at a path know the present file as different streams.
+	if !isKnown && key.Path != "" {
+		start.offset = math.MaxInt64
+	}
+	ranges, isStored := w.ranges[key]
+	if !isStored {
+		ranges = w.newStreamRanges
+	}
+	start.ranges = ranges
+	return start
+}
+
+// setDispatched says that every table has been given its events from a stream, up to a point.
+func (in *input) setDispatched(stream *streamState, point readPoint) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	stream.dispatched = point
+}
+
+// dispatchedPoints returns how far each stream has been dispatched. It leaves out the streams that have not been read.
+func (in *input) dispatchedPoints() []readPoint {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	points := make([]readPoint, 0, len(in.streams))
+	for _, stream := range in.streams {
+		if stream.dispatched != (readPoint{}) {
+			points = append(points, stream.dispatched)
+		}
+	}
+	return points
+}

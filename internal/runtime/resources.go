@@ -1,0 +1,83 @@
+package runtime
+
+import (
+	"os"
+	"sync"
+
+	"merger/engine/lsm"
+	"merger/internal/catalog"
+	"merger/internal/runtime/memory"
+	"merger/internal/runtime/scheduler"
+	"merger/sink"
+)
+
+// resources is what all tables of one job, or of one statement, have in common. A process runs its job and its
+// statements one after another, so it has one set of resources at a time.
+type resources struct {
+	scheduler *scheduler.Scheduler
+	// pool bounds the events in the buffers of a job.
+	pool   *memory.Pool
+	spills *spillArea
+	// sinks is the part of the resources that package sink uses.
+	sinks *sink.Resources
+	// localState is the one Pebble. It is nil until a table needs local state.
+	localState *lsm.DB
+}
+
+// openResources returns the resources for writing some tables. They must be closed, after the tables.
+func openResources(options Options, tables []*catalog.Table) (*resources, error) {
+	if err := os.MkdirAll(options.StateFolder, 0o700); err != nil {
+		return nil, err
+	}
+	budget := options.Budget()
+	r := &resources{
+		scheduler: scheduler.New(),
+		pool:      memory.NewPool(budget.Events()),
+		spills:    newSpillArea(options.StateFolder),
+	}
+	if options.Clock != nil {
+		r.scheduler = scheduler.Inline()
+	}
+	openDB := sync.OnceValue(func() error { return r.openLocalState(options, tables) })
+
+	// The memory for writing is divided among the commits that run at once, however many tables there are. One commit
+	// has a Parquet file open for each worker and for a compaction. Each further commit opens one more.
+	commits := int64(max(1, min(len(tables), r.scheduler.Slots())))
+	filesOfOneCommit := int64(r.scheduler.Workers() + 1)
+	r.sinks = &sink.Resources{
+		Log:         options.Log,
+		Clock:       options.Clock,
+		Scheduler:   r.scheduler,
+		SpillFolder: options.StateFolder,
+		WriterBytes: budget.Writers() / (filesOfOneCommit + commits - 1) * filesOfOneCommit,
+		SorterBytes: budget.Sorter() / commits,
+		DraftBytes:  options.MemoryBytes / commits,
+		OpenState: func(table *catalog.Table) (*lsm.State, error) {
+			if err := openDB(); err != nil {
+				return nil, err
+			}
+			return r.localState.OpenState(table.Location())
+		},
+	}
+	return r, nil
+}
+
+func (r *resources) openLocalState(options Options, tables []*catalog.Table) (err error) {
+	var locations []string
+	for _, table := range tables {
+		locations = append(locations, table.Location())
+	}
+	r.localState, err = OpenLocalState(options.StateFolder, locations, lsm.Options{
+		MemoryBytes: options.Budget().State(),
+		Log:         options.Log,
+		NewPacer:    r.scheduler.NewPacer,
+	})
+	return err
+}
+
+func (r *resources) close() error {
+	if r.localState == nil {
+		return nil
+	}
+	return r.localState.Close()
+}

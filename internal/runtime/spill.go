@@ -1,0 +1,115 @@
+package runtime
+
+import (
+	"math"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+)
+
+const (
+	// spillsMax bounds the spills of one checkpoint, and so the disk space that the checkpoint takes. The bound is high
+	// because large checkpoints are cheap: a row is written once, however many events it has had.
+	spillsMax = 40
+	// spillFilesMax bounds the spills of all tables together, since each spill is an open file.
+	spillFilesMax = 2000
+	// diskDivisor limits a checkpoint to a fraction of the free disk space. The rest is for the rows that it will make.
+	diskDivisor = 8
+)
+
+// spillArea is where the buffers of all tables put the events that do not fit in memory.
+type spillArea struct {
+	folder    string
+	freeBytes func() int64
+	// files counts the spills that exist.
+	files atomic.Int64
+	// writing holds an element for each spill that is being sorted and written.
+	writing chan struct{}
+}
+
+func newSpillArea(folder string) *spillArea {
+	freeBytes := func() int64 {
+		usage, _ := vfs.Default.GetDiskUsage(folder) // If the free space is unknown, nothing is spilled.
+		return int64(min(usage.AvailBytes, math.MaxInt64))
+	}
+	return &spillArea{folder: folder, freeBytes: freeBytes, writing: make(chan struct{}, goruntime.GOMAXPROCS(0)+1)}
+}
+
+// spillState is what a pending checkpoint has moved to disk.
+type spillState struct {
+	spillCount   int64
+	spilledBytes int64
+	// spilling counts the spills that are still being written.
+	spilling sync.WaitGroup
+	spillErr error
+}
+
+func (a *spillArea) hasRoom(s *spillState, bytes int64) bool {
+	return s.spillCount < spillsMax &&
+		a.files.Load() < spillFilesMax &&
+		s.spilledBytes+bytes <= a.freeBytes()/diskDivisor
+}
+
+// spill gives the buffer's memory back, as the pool asks. It starts to write the events to a sorted file. If that is
+// not possible, it asks the writer for an early checkpoint.
+func (b *buffer) spill() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := b.pending
+	bytes := b.account.Drain()
+	if bytes == 0 {
+		return
+	}
+	// Dead letters cannot be spilled.
+	eventBytes := bytes - p.deadLetterBytes
+	if eventBytes <= p.deadLetterBytes || !b.spills.hasRoom(&p.spillState, eventBytes) {
+		p.drainingBytes += bytes
+		b.markFull(p)
+		return
+	}
+	b.account.Free(p.deadLetterBytes)
+	b.account.Grow(p.deadLetterBytes)
+
+	b.log.Debug("spilling", zap.Int64("bytes", eventBytes))
+	write := p.events.Detach()
+	p.spillCount++
+	p.spilledBytes += eventBytes
+	b.spills.files.Add(1)
+	p.spilling.Go(func() {
+		b.spills.writing <- struct{}{}
+		err := write(b.spills.folder)
+		<-b.spills.writing
+		if err != nil {
+			b.failSpill(p, err)
+		}
+		b.account.Free(eventBytes)
+	})
+}
+
+// failSpill has the writer take a checkpoint at once, so that it meets the error.
+func (b *buffer) failSpill(p *pendingCheckpoint, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.spillErr == nil {
+		p.spillErr = err
+	}
+	if p == b.pending {
+		b.markFull(p)
+	}
+}
+
+func (b *buffer) markFull(p *pendingCheckpoint) {
+	p.isFull = true
+	notify(b.full)
+}
+
+// notify sends on a channel with room for one element, unless an element is already waiting there.
+func notify(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}

@@ -64,8 +64,8 @@ func nameOf(a sql.Assignment) *sql.Name {
 	return &sql.Name{Pos: a.Column.Pos, Parts: append([]string{a.Column.Name}, a.Path...)}
 }
 
-// completeRow returns an expression for every column of a new row. The given row has nil for a column that the statement
-// does not fill. A column's default replaces its nulls.
+// completeRow returns an expression for every column of a new row. The given row has nil for a column that the
+// statement does not fill. A column's default replaces its nulls.
 //
 // Sparse is set for a source whose records may leave fields out. A field that is left out then stays so, and does not
 // take the default.

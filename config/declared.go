@@ -68,7 +68,8 @@ func (p *planner) declare(d declaration, mayDiffer bool) {
 			"the table %s exists and is different: %s", d.table.name, differences)
 	}
 	p.declared[location] = version
-	p.warn(d.Pos, "the stored table %s keeps its options: %s; to change them, run %s", d.table.name, differences, alters)
+	p.warn(d.Pos, "the stored table %s keeps its options: %s; to change them, run %s",
+		d.table.name, differences, alters)
 }
 
 // checkDeclared fails if a table's declaration still matches none of its versions. Those now include the versions that

@@ -87,7 +87,8 @@ func (p *planner) dropDatabase(s *sql.Drop, database namespace, c *namedCatalog)
 		s.Name.Fail("USE another database first", "the current database cannot be dropped")
 	}
 	if len(tables) > 0 && !s.Cascade {
-		s.Name.Fail("drop them first, or add CASCADE", "the database still has the tables %s", strings.Join(tables, ", "))
+		s.Name.Fail("drop them first, or add CASCADE",
+			"the database still has the tables %s", strings.Join(tables, ", "))
 	}
 	maps.DeleteFunc(p.objects, func(name objectName, _ *object) bool { return name.namespace == database })
 	for _, table := range tables {

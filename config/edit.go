@@ -75,13 +75,13 @@ func (t editTarget) checkInPlace(at sql.Pos, clause plan.Clause) {
 			"or delete whole partitions", "%s has no deletion vectors, so single rows cannot be deleted", t.Name)
 	}
 	if !clause.Deletes && !t.Supports(catalog.RowIDProcedures) {
-		at.Fail("INSERT its rows into a table with 'row-tracking.enabled' = 'true' and 'data-evolution.enabled' = 'true'",
-			"%s is a plain append table, whose rows cannot be updated", t.Name)
+		at.Fail("INSERT its rows into a table with 'row-tracking.enabled' = 'true' and "+
+			"'data-evolution.enabled' = 'true'", "%s is a plain append table, whose rows cannot be updated", t.Name)
 	}
 }
 
-// bindUpdates binds a SET list, and returns the fields Outputs and Sets of its clause. An assignment to a field of a ROW
-// gives the whole column an expression, which keeps the column's other fields.
+// bindUpdates binds a SET list, and returns the fields Outputs and Sets of its clause. An assignment to a field of a
+// ROW gives the whole column an expression, which keeps the column's other fields.
 func (t editTarget) bindUpdates(
 	scope *expr.Scope, assignments []sql.Assignment,
 ) (outputs []plan.Output, sets []expr.Part) {

@@ -169,8 +169,8 @@ func (e *evolution) addColumn(field schema.Field) int {
 	return id
 }
 
-// columnNameFor returns the name of a new field's column. That is the field's name, with one exception: the table has no
-// column of that name, and exactly one column that nothing fills and whose name differs only in case.
+// columnNameFor returns the name of a new field's column. That is the field's name, with one exception: the table has
+// no column of that name, and exactly one column that nothing fills and whose name differs only in case.
 func (e *evolution) columnNameFor(field string) string {
 	var candidates []string
 	for _, column := range e.Fields {
@@ -212,7 +212,8 @@ func (e *evolution) sequenceGroup(newField string) (found string) {
 			}
 			if found != "" && key != found {
 				feed.Fail("ADD the column to one of them yourself, declare the field in the source and select it",
-					"the source %s brings a new field %s, but feeds both '%s' and '%s'", e.source.Name, newField, found, key)
+					"the source %s brings a new field %s, but feeds both '%s' and '%s'",
+					e.source.Name, newField, found, key)
 			}
 			found = key
 		}

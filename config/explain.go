@@ -44,7 +44,7 @@ func (p *planner) explain(s *sql.Explain) *Query {
 	return listing(s.Pos, "result", strings.TrimRight(text.String(), "\n"))
 }
 
-// tree binds a statement of an EXPLAIN.
+// tree binds a statement of an EXPLAIN. The parser allows only the kinds of statement that are named here.
 func (p *planner) tree(statement sql.Statement) plan.Node {
 	p.relations = 0
 	var change *DataChange
@@ -57,9 +57,6 @@ func (p *planner) tree(statement sql.Statement) plan.Node {
 		change = p.modify(s)
 	case *sql.Merge:
 		change = p.merge(s)
-	default:
-		s.Position().Fail("EXPLAIN takes SELECT, INSERT, STATEMENT SET, UPDATE, DELETE and MERGE INTO",
-			"this statement has no plan")
 	}
 	p.add(change)
 	return change.Root

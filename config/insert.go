@@ -27,8 +27,9 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 		overwrite = p.overwrite(s, table)
 	}
 
-	// all has a node for each branch, and once has those that are not part of the job.
-	var all, once []plan.Node
+	var all []plan.Node
+	// once has the branches that run once, as a statement, and not as part of the job.
+	var once []plan.Node
 	for i, part := range parts {
 		selected := s.Query.Selects[i]
 		for _, branch := range plan.Branches(part.node) {
@@ -46,8 +47,12 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 		}
 	}
 	treeOf := func(branches []plan.Node) *plan.Insert {
-		input := &plan.UnionAll{Parts: branches}
-		root := &plan.Insert{Target: targetOf(table), Input: input, DropsNulls: p.obeyed.dropsNulls, Overwrite: overwrite}
+		root := &plan.Insert{
+			Target:     targetOf(table),
+			Input:      &plan.UnionAll{Parts: branches},
+			DropsNulls: p.obeyed.dropsNulls,
+			Overwrite:  overwrite,
+		}
 		return plan.PruneColumns(plan.Simplify(root)).(*plan.Insert)
 	}
 
@@ -136,14 +141,15 @@ func (m *columnMapping) matchWith(version *schema.Table, parts []relation) {
 	m.targets = slices.DeleteFunc(m.targets, func(column int) bool { return m.static[column] != nil })
 	for i, part := range parts {
 		if len(part.fields) != len(m.targets) {
-			s.Query.Selects[i].Fail("list the columns that it fills, as in INSERT INTO t (a, b); the others are then null",
+			const hint = "list the columns that it fills, as in INSERT INTO t (a, b); the others are then null"
+			s.Query.Selects[i].Fail(hint,
 				"this gives %d values for the %d columns of %s", len(part.fields), len(m.targets), m.table.Name)
 		}
 	}
 }
 
-// assignBranch returns an expression for each column of the table that a branch of a SELECT fills, and nil for the other
-// columns. It also returns what Feed.copies holds.
+// assignBranch returns an expression for each column of the table that a branch of a SELECT fills, and nil for the
+// other columns. It also returns what Feed.copies holds.
 func (m *columnMapping) assignBranch(s *sql.Select, branch plan.Branch) (row []*expr.Expr, copies map[string][]int) {
 	row = make([]*expr.Expr, len(m.table.Schema.Fields))
 	copies = map[string][]int{}

@@ -81,9 +81,9 @@ func bindOn(edit *plan.Edit, scope *expr.Scope, on sql.Expr) {
 		on.Position().Fail("compute the value in the source, or move it to a WHEN … AND",
 			"ON cannot depend on the clock or on chance")
 	}
-	// Reads is sorted.
-	readsOnlyTarget := func(e *expr.Expr) bool { return len(e.Reads) > 0 && slices.Max(e.Reads) < edit.SourceStart() }
-	readsOnlySource := func(e *expr.Expr) bool { return len(e.Reads) > 0 && e.Reads[0] >= edit.SourceStart() }
+	sourceStart := edit.SourceStart()
+	readsOnlyTarget := func(e *expr.Expr) bool { return len(e.Reads) > 0 && slices.Max(e.Reads) < sourceStart }
+	readsOnlySource := func(e *expr.Expr) bool { return len(e.Reads) > 0 && slices.Min(e.Reads) >= sourceStart }
 	join := edit.Join
 	left, right, isEquality := condition.AsEquality()
 	if isEquality && readsOnlySource(left) {

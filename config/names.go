@@ -121,7 +121,8 @@ func (p *planner) lookUp(at sql.Pos, n objectName) (*object, *stored) {
 	case o != nil, c.store == nil:
 		return o, nil
 	default:
-		t = &stored{name: n.database + "." + n.name, place: catalog.TableAt(c.store, n.database, checkedName(at, n.name))}
+		place := catalog.TableAt(c.store, n.database, checkedName(at, n.name))
+		t = &stored{name: n.database + "." + n.name, place: place}
 	}
 	t.schemas = p.schemas(at, t.place)
 	if len(t.schemas) == 0 {

@@ -97,8 +97,8 @@ type Change struct {
 	Alters bool
 	// Rescales is the table's new version if the change gives the table another number of buckets, and otherwise nil.
 	Rescales *catalog.Table
-	// Settles is the table whose files must be brought in line after the change, or nil. That is needed for a new number
-	// of buckets, and for Iceberg metadata.
+	// Settles is the table whose files must be brought in line after the change, or nil. That is needed for a new
+	// number of buckets, and for Iceberg metadata.
 	Settles *catalog.Table
 	// Outdates is nil unless the change makes global indexes useless.
 	Outdates *OutdatedIndexes

@@ -90,7 +90,8 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned
 	}
 	p.linkSiblings()
 	if len(p.unused) > 0 {
-		planned.Warnings = append(planned.Warnings, "unused, since only Flink needs them: "+strings.Join(p.unused, ", "))
+		warning := "unused, since only Flink needs them: " + strings.Join(p.unused, ", ")
+		planned.Warnings = append(planned.Warnings, warning)
 	}
 	return planned, nil
 }

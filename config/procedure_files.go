@@ -120,7 +120,8 @@ func (c *call) rescale() {
 	buckets := c.arguments.Required("bucket_num", "16")
 	c.arguments.Int("bucket_num", 1, 1, math.MaxInt32) // This only checks the number.
 	if c.arguments.String("partition", "") != "" {
-		c.arguments.Fail("partition", "leave it out", "is not supported, since all partitions have one number of buckets")
+		c.arguments.Fail("partition", "leave it out",
+			"is not supported, since all partitions have one number of buckets")
 	}
 	check(c.Pos, nil, c.arguments.Err())
 	c.alter(&sql.Alter{Pos: c.Pos, Name: c.tableName, Set: sql.Options{{Pos: c.Pos, Key: "bucket", Value: buckets}}})

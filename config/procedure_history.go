@@ -24,7 +24,8 @@ func (c *call) expireSnapshots() {
 	c.add(&Expire{Pos: c.Pos, Table: table, Keep: keep})
 }
 
-// olderThan returns how long ago the time in the argument "older_than" is, or the fallback if there is no such argument.
+// olderThan returns how long ago the time in the argument "older_than" is, or the fallback if there is no such
+// argument.
 func (c *call) olderThan(fallback time.Duration) time.Duration {
 	if c.arguments.String("older_than", "") == "" {
 		return fallback
@@ -141,12 +142,13 @@ func (c *call) rollBack() {
 		step.Snapshot, _ = strconv.ParseInt(c.arguments.String("snapshot_id", tagOrID), 10, 64)
 		step.To.ID = step.Snapshot
 		if step.Snapshot < 1 {
-			c.arguments.Reject("write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3), or tag => 'march'",
-				"the snapshot's id is missing")
+			const hint = "write CALL sys.rollback_to(`table` => 'default.t', snapshot_id => 3), or tag => 'march'"
+			c.arguments.Reject(hint, "the snapshot's id is missing")
 		}
 	}
 	if catalog.IsDeadLetters(step.Table.Schema) {
-		c.arguments.Reject("roll back the table that they belong to", "dead letters cannot be rolled back by themselves")
+		c.arguments.Reject("roll back the table that they belong to",
+			"dead letters cannot be rolled back by themselves")
 	}
 	c.addOnce(c.Procedure, step.Table, step)
 }

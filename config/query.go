@@ -91,7 +91,8 @@ func sortKeys(orderings []sql.Ordering, selected schema.Fields) (keys []plan.Sor
 			column = len(selected) + len(extraItems)
 			extraItems = append(extraItems, sql.Item{Expr: ordering.Expr})
 		}
-		keys = append(keys, plan.SortKey{Column: column, Descending: ordering.Descending, NullsFirst: ordering.NullsFirst})
+		key := plan.SortKey{Column: column, Descending: ordering.Descending, NullsFirst: ordering.NullsFirst}
+		keys = append(keys, key)
 	}
 	return keys, extraItems
 }

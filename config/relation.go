@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// relationsMax stops views that multiply: if each view reads the one before it twice, 30 views make a billion SELECTs.
+	// relationsMax stops views that multiply: if each view reads the one before it twice, 30 views make a billion
+	// SELECTs.
 	relationsMax = 1_000_000
 	// viewDepthMax stops a view that refers to itself.
 	viewDepthMax = 500

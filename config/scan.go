@@ -96,8 +96,8 @@ func (p *planner) tableRelation(from *sql.From, t *stored) *TableRelation {
 	if from.Version == nil && from.Time == nil {
 		return newTableRelation(t.name, table, version)
 	}
-	// AS OF shows the columns that the snapshot had. If the snapshot is missing, the statement takes today's columns: an
-	// earlier statement of the script may yet make the snapshot, and otherwise the scan reports the error.
+	// AS OF shows the columns that the snapshot had. If the snapshot is missing, the statement takes today's columns:
+	// an earlier statement of the script may yet make the snapshot, and otherwise the scan reports the error.
 	snapshot, _ := version.Find(p.ctx, table)
 	for _, past := range t.schemas {
 		if snapshot != nil && past.ID == snapshot.SchemaID {
@@ -124,7 +124,8 @@ func withReadHints(from *sql.From, definition *schema.Table) *schema.Table {
 
 // version returns the snapshot that a FROM asks for, by a hint or by AS OF.
 func (p *planner) version(from *sql.From) (version paimon.Version) {
-	written := slices.DeleteFunc(slices.Clone(from.Hints), func(o sql.Option) bool { return catalog.IsReadOption(o.Key) })
+	isReadOption := func(o sql.Option) bool { return catalog.IsReadOption(o.Key) }
+	written := slices.DeleteFunc(slices.Clone(from.Hints), isReadOption)
 	if from.Version != nil {
 		written = append(written, *from.Version)
 	}
@@ -147,7 +148,8 @@ func (p *planner) version(from *sql.From) (version paimon.Version) {
 	if r.Has("scan.timestamp") {
 		version.Time = p.timeOption(r, "scan.timestamp")
 	}
-	const hint = "a query takes one of 'scan.snapshot-id', 'scan.tag-name', 'scan.timestamp' and 'scan.timestamp-millis'"
+	const hint = "a query takes one of 'scan.snapshot-id', 'scan.tag-name', " +
+		"'scan.timestamp' and 'scan.timestamp-millis'"
 	for i, o := range written {
 		if i > 0 || !slices.Contains(r.Asked(), o.Key) {
 			r.Fail(o.Key, hint, "is not supported here")

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// A session without a warehouse starts in the catalog and the database that Flink starts in. They are kept in memory.
+	// A session without a warehouse starts in the catalog and the database that Flink starts in. They are kept in
+	// memory.
 	memoryCatalog  = "default_catalog"
 	memoryDatabase = "default_database"
 	// flagCatalog is the name of the catalog that --warehouse stands for.
@@ -24,8 +25,8 @@ type Session struct {
 	Restartable bool
 	// Follows makes the last statement of a plan a *Follow.
 	Follows bool
-	// Adopted is the definition of the table that merger adopt copies, or nil. It defines the first table that an INSERT
-	// names and that the script does not create.
+	// Adopted is the definition of the table that merger adopt copies, or nil. It defines the first table that an
+	// INSERT names and that the script does not create.
 	Adopted *schema.Table
 
 	// catalog reads the warehouses, as they will be once the changes planned so far have been applied.

@@ -55,8 +55,8 @@ func (r *SourceRelation) options(s settings) map[string]string {
 	return slices.Concat(s.forSources(), r.definition.Options, r.hints).Map()
 }
 
-// sourceRelation binds a source's columns: a scan, and a projection that casts metadata and adds computed columns. As in
-// Flink, the source's options are checked only once a statement reads the source.
+// sourceRelation binds a source's columns: a scan, and a projection that casts metadata and adds computed columns. As
+// in Flink, the source's options are checked only once a statement reads the source.
 func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 	if len(s.Columns) == 0 {
 		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)

@@ -155,7 +155,8 @@ func (p *planner) warnOfUnusedOptions(at sql.Pos, definition *schema.Table) {
 		if !catalog.Obeys(definition, key) {
 			p.noteUnused("'" + key + "'")
 		} else if strings.HasSuffix(key, ".default-value") {
-			p.warn(at, "'%s' has no effect, as in Paimon; CALL sys.alter_column_default_value gives a column a default", key)
+			p.warn(at, "'%s' has no effect, as in Paimon; "+
+				"CALL sys.alter_column_default_value gives a column a default", key)
 		}
 	}
 }

@@ -83,7 +83,8 @@ func (s *joinSource) release() {
 	}
 }
 
-// unmatchableKey stands for a key that holds NULL or NaN, and so equals no other. No encoded value starts with this byte.
+// unmatchableKey stands for a key that holds NULL or NaN, and so equals no other. No encoded value starts with this
+// byte.
 var unmatchableKey = []byte{0xff}
 
 // appendKey appends the join key of env's row. Keys that are equal in SQL get the same bytes, and no key is a prefix of

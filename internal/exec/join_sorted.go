@@ -195,7 +195,8 @@ func (s *sortedSource) merge(ctx context.Context, sourceRows, targetKeys *lsm.Ev
 // sortedMatcher walks the pairs of one row range, in step with the range's rows.
 type sortedMatcher struct {
 	pairs *lsm.Events
-	// nextPosition is the encoded position of the next target row that has candidates. It is stale if mustAdvance is set.
+	// nextPosition is the encoded position of the next target row that has candidates. It is stale if mustAdvance is
+	// set.
 	nextPosition []byte
 	// mustAdvance delays the move to the next position, because that move invalidates the candidates last returned.
 	mustAdvance bool

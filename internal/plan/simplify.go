@@ -20,8 +20,8 @@ func Simplify(node Node) Node {
 	return rewrite(node.withInputs(inputs))
 }
 
-// rewrite applies the rule that fits a node, if there is one. The node's inputs must be simplified already, and then the
-// result is simplified too.
+// rewrite applies the rule that fits a node, if there is one. The node's inputs must be simplified already, and then
+// the result is simplified too.
 func rewrite(node Node) Node {
 	switch node := node.(type) {
 	case *Filter:
@@ -48,8 +48,8 @@ func rewrite(node Node) Node {
 	return node
 }
 
-// mergeFilters rewrites Filter(b) over Filter(a) to Filter(a AND b). The inner condition stays first, since it may guard
-// the outer one, as x <> 0 guards 1 / x > 2.
+// mergeFilters rewrites Filter(b) over Filter(a) to Filter(a AND b). The inner condition stays first, since it may
+// guard the outer one, as x <> 0 guards 1 / x > 2.
 func mergeFilters(outer, inner *Filter) Node {
 	return &Filter{inner.Input, expr.And(inner.Condition, outer.Condition)}
 }

@@ -2,57 +2,42 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"merger/integration/internal/peer"
 )
 
-// TestScripts runs scripts whose answers came from Flink or Spark, with Paimon.
-func TestScripts(t *testing.T) {
-	t.Parallel()
-	scripts, _ := filepath.Glob(peer.Path("testdata/*/*/script.sql"))
-	if len(scripts) == 0 {
-		t.Fatal("there are no scripts")
-	}
-	for _, script := range scripts {
-		folder := filepath.Dir(script)
-		t.Run(filepath.Base(folder), func(t *testing.T) {
-			t.Parallel()
-			l := newLake(t)
-			want, err := os.ReadFile(filepath.Join(folder, "expected.jsonl"))
-			l.must(err)
-			if l.merger("sql", "--output", "jsonl", "-f", script) != string(want) {
-				t.Errorf("the output is not that of %s", folder)
-			}
-		})
-	}
-}
+// groupedTable has a sequence group whose options name most of its columns.
+const groupedTable = `CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, n INT, first STRING, v STRING, s INT,
+		must INT NOT NULL) WITH ('bucket' = '1', 'merge-engine' = 'partial-update',
+		'fields.s.sequence-group' = 'n,first,v', 'fields.n.aggregate-function' = 'sum',
+		'fields.first.aggregate-function' = 'first_value', 'merger.row-owner' = 's');`
 
-const groupedTable = `CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, n INT, first STRING, v STRING, s INT, must INT NOT NULL) WITH ('bucket' = '1',
-	'merge-engine' = 'partial-update', 'fields.s.sequence-group' = 'n,first,v', 'fields.n.aggregate-function' = 'sum',
-	'fields.first.aggregate-function' = 'first_value', 'merger.row-owner' = 's');`
-
+// When columns are renamed, dropped or widened, the options that name them must follow. So must the hidden state: the
+// sequences that merger remembers for first_value and for deleted keys. No data file is rewritten.
 func TestOptionsAndHiddenStateFollowTheirColumns(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	l.sql(groupedTable + "INSERT INTO t VALUES (1, 1, 'at 20', 'x', 20, 7), (1, 1, 'at 40', 'y', 40, 7), (2, 1, 'gone', 'z', 30, 7); DELETE FROM t WHERE id = 2")
+	l.sql(groupedTable + "INSERT INTO t VALUES (1, 1, 'at 20', 'x', 20, 7), (1, 1, 'at 40', 'y', 40, 7), " +
+		"(2, 1, 'gone', 'z', 30, 7); DELETE FROM t WHERE id = 2")
 	before := filesIn(filepath.Join(l.warehouse, "default.db/t/bucket-0"))
-	l.sql(`ALTER TABLE t RENAME s TO seq; ALTER TABLE t RENAME COLUMN n TO total; ALTER TABLE t DROP v; ALTER TABLE t RENAME id TO k;
+	l.sql(`ALTER TABLE t RENAME s TO seq;
+		ALTER TABLE t RENAME COLUMN n TO total;
+		ALTER TABLE t DROP v;
+		ALTER TABLE t RENAME id TO k;
 		ALTER TABLE t MODIFY (seq DECIMAL(14, 2) FIRST, total DOUBLE AFTER must, must INT)`)
 	if after := filesIn(filepath.Join(l.warehouse, "default.db/t/bucket-0")); !slices.Equal(before, after) {
 		t.Errorf("the files have changed from %v to %v", before, after)
 	}
 	l.expect("SELECT * FROM `t$options` WHERE key LIKE 'fields%' OR key LIKE 'merger%'",
-		`fields.first.aggregate-function,first_value fields.seq.sequence-group,"total,first" fields.total.aggregate-function,sum merger.row-owner,seq`)
-	// The first value's sequence and the deleted key's are now decimals.
+		"fields.first.aggregate-function,first_value "+
+			`fields.seq.sequence-group,"total,first" `+
+			"fields.total.aggregate-function,sum "+
+			"merger.row-owner,seq")
+	// The remembered sequences, of the first value and of the deleted key, must now be compared as decimals.
 	l.sql("INSERT INTO t (seq, k, `first`, total) VALUES (20.5, 1, 'at 20.5', 0.5), (29.99, 2, 'stale', 1)")
 	l.expect("SELECT * FROM t", "40.00,1,at 20,7,2.5")
 	l.sql("INSERT INTO t (seq, k, `first`) VALUES (19.99, 1, 'earliest'), (30.01, 2, 'back')")
@@ -62,19 +47,38 @@ func TestOptionsAndHiddenStateFollowTheirColumns(t *testing.T) {
 func TestAlterRefusesWhatCouldLoseData(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	l.sql(groupedTable + `ALTER TABLE t ADD (d DECIMAL(5, 2), b BIGINT, r ROW<x INT, y INT>, m MAP<INT, INT>); INSERT INTO t (id, s, must) VALUES (1, 1, 1)`)
-	for statement, phrase := range map[string]string{
-		"MODIFY n SMALLINT": "fill it with UPDATE", "MODIFY d DECIMAL(5, 3)": "could lose data", "MODIFY b DOUBLE": "could lose data",
-		"MODIFY v INT": "could lose data", "MODIFY v VARCHAR(3)": "could lose data", "MODIFY n INT NOT NULL": "may hold nulls",
-		"MODIFY id BIGINT": "key column", "DROP id": "key column", "ALTER COLUMN id DROP NOT NULL": "key column", "ADD z INT NOT NULL": "NOT NULL",
-		"ADD v INT": "already has", "RENAME v TO n": "already has", "DROP s": "RESET that option first", "DROP vv": "did you mean v",
-		"MODIFY r ROW<y INT, x INT>": "reordered", "MODIFY r ROW<p INT, q INT>": "RENAME", "MODIFY r.x TINYINT": "r.x", "ADD r.z INT FIRST": "reordered",
-		"MODIFY m MAP<BIGINT, INT>": "could lose data", "ADD m.more INT": "no field of a ROW", "MODIFY n INT AFTER n": "itself",
-		"SET ('bucket-key' = 'id')": "'bucket-key' cannot be changed", "RESET ('merger.row-owner')": "cannot be changed",
-		"SET ('fields.v.aggregate-function' = 'sum')": "sum takes a number", "SET ('fields.s.sequence-group' = 'n,first,id')": "key column",
-		"RENAME TO u": "not supported", "ADD _VALUE_KIND INT": "reserved",
+	l.sql(groupedTable + `ALTER TABLE t ADD (d DECIMAL(5, 2), b BIGINT, r ROW<x INT, y INT>, m MAP<INT, INT>);
+		INSERT INTO t (id, s, must) VALUES (1, 1, 1)`)
+	for _, m := range []mistake{
+		{"MODIFY n SMALLINT", "fill it with UPDATE"},
+		{"MODIFY d DECIMAL(5, 3)", "could lose data"},
+		{"MODIFY b DOUBLE", "could lose data"},
+		{"MODIFY v INT", "could lose data"},
+		{"MODIFY v VARCHAR(3)", "could lose data"},
+		{"MODIFY n INT NOT NULL", "may hold nulls"},
+		{"MODIFY id BIGINT", "key column"},
+		{"DROP id", "key column"},
+		{"ALTER COLUMN id DROP NOT NULL", "key column"},
+		{"ADD z INT NOT NULL", "NOT NULL"},
+		{"ADD v INT", "already has"},
+		{"RENAME v TO n", "already has"},
+		{"DROP s", "RESET that option first"},
+		{"DROP vv", "did you mean v"},
+		{"MODIFY r ROW<y INT, x INT>", "reordered"},
+		{"MODIFY r ROW<p INT, q INT>", "RENAME"},
+		{"MODIFY r.x TINYINT", "r.x"},
+		{"ADD r.z INT FIRST", "reordered"},
+		{"MODIFY m MAP<BIGINT, INT>", "could lose data"},
+		{"ADD m.more INT", "no field of a ROW"},
+		{"MODIFY n INT AFTER n", "itself"},
+		{"SET ('bucket-key' = 'id')", "'bucket-key' cannot be changed"},
+		{"RESET ('merger.row-owner')", "cannot be changed"},
+		{"SET ('fields.v.aggregate-function' = 'sum')", "sum takes a number"},
+		{"SET ('fields.s.sequence-group' = 'n,first,id')", "key column"},
+		{"RENAME TO u", "not supported"},
+		{"ADD _VALUE_KIND INT", "reserved"},
 	} {
-		l.fails(2, []string{"sql", "ALTER TABLE t " + statement}, phrase)
+		l.failsSQL(2, "ALTER TABLE t "+m.input, m.phrase)
 	}
 	l.expect("SELECT COUNT(*) FROM `t$schemas`", "2")
 }
@@ -82,10 +86,15 @@ func TestAlterRefusesWhatCouldLoseData(t *testing.T) {
 func TestChangesInsideNestedColumns(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	l.sql(`CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, items ARRAY<ROW<k INT, old STRING, n INT>>, m MAP<STRING, INT>, s INT) WITH (
-			'merge-engine' = 'aggregation', 'sequence.field' = 's', 'fields.items.aggregate-function' = 'nested_update', 'fields.items.nested-key' = 'k');
-		INSERT INTO t VALUES (1, ARRAY[ROW(1, 'a', 10)], MAP['x', 1], 10), (1, ARRAY[ROW(2, 'b', 20)], MAP['y', 2], 30);
-		ALTER TABLE t RENAME items.element.k TO sku; ALTER TABLE t DROP items.element.old; ALTER TABLE t ADD items.element.note STRING;
+	l.sql(`CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, items ARRAY<ROW<k INT, old STRING, n INT>>,
+			m MAP<STRING, INT>, s INT)
+			WITH ('merge-engine' = 'aggregation', 'sequence.field' = 's',
+			'fields.items.aggregate-function' = 'nested_update', 'fields.items.nested-key' = 'k');
+		INSERT INTO t VALUES (1, ARRAY[ROW(1, 'a', 10)], MAP['x', 1], 10), (1, ARRAY[ROW(2, 'b', 20)], MAP['y', 2],
+			30);
+		ALTER TABLE t RENAME items.element.k TO sku;
+		ALTER TABLE t DROP items.element.old;
+		ALTER TABLE t ADD items.element.note STRING;
 		ALTER TABLE t MODIFY (items.element.n DECIMAL(12, 1), m.value DOUBLE);
 		INSERT INTO t (id, items, s) VALUES (1, ARRAY[ROW(1, 1.5, 'newer'), ROW(2, 2.5, 'older')], 20)`)
 	sameRows(t, "the row", l.sql("SELECT items, m FROM t"),
@@ -109,7 +118,10 @@ func TestLocalStateOutlivesAnAlter(t *testing.T) {
 func TestAJobFileWithAltersRestarts(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	job := l.write("job.sql", sumTable("t")+`INSERT INTO t VALUES (9, 9); ALTER TABLE t ADD x INT; ALTER TABLE t DROP x; ALTER TABLE t ADD x INT;`+
+	job := l.write("job.sql", sumTable("t")+`INSERT INTO t VALUES (9, 9);
+		ALTER TABLE t ADD x INT;
+		ALTER TABLE t DROP x;
+		ALTER TABLE t ADD x INT;`+
 		jsonSource("events", "id INT, n INT", "")+"INSERT INTO t SELECT id, n, 5 FROM events")
 	for range 2 {
 		l.addOnes(1)
@@ -119,21 +131,24 @@ func TestAJobFileWithAltersRestarts(t *testing.T) {
 	l.expect("SELECT COUNT(*) FROM `t$schemas`", "4")
 }
 
+// A running job follows ALTER TABLE statements from another process, until one of them drops a column that the job
+// writes.
 func testAlterBesideAJob(k *kafkaLake) {
 	k.send(amounts(0, 1<<31-1)...)
 	r := k.start("run", k.job("t", earliest))
 	k.awaitSum("2147483647")
-	k.sql("ALTER TABLE t ADD note STRING FIRST; ALTER TABLE t MODIFY n BIGINT; ALTER TABLE t RENAME n TO total; UPDATE t SET note = 'kept'")
+	k.sql("ALTER TABLE t ADD note STRING FIRST; ALTER TABLE t MODIFY n BIGINT; ALTER TABLE t RENAME n TO total; " +
+		"UPDATE t SET note = 'kept'")
 	k.send(amounts(1, 1)...)
 	k.eventually("the sum", func() bool { return k.csv("SELECT * FROM t") == "kept,1,2147483648" })
 	k.must(r.signal(syscall.SIGTERM))
 
-	// The unchanged file still means the same columns.
+	// After a restart, the unchanged job file still writes the column that it used to call n.
 	k.send(amounts(1, 2)...)
 	r = k.start("run", "t.sql")
 	k.eventually("the sum", func() bool { return k.csv("SELECT total FROM t") == "2147483650" })
 
-	// A run that is bound again is no newer for that.
+	// A run that adapts to a new schema must not thereby become the newest run, and fence the run that has replaced it.
 	k.must(r.Process.Signal(syscall.SIGSTOP))
 	k.state += "-2"
 	newer := k.start("run", "t.sql")
@@ -154,66 +169,22 @@ func TestTimeTravel(t *testing.T) {
 	time.Sleep(2 * time.Millisecond)
 	l.sql("ALTER TABLE t ADD x INT; INSERT INTO t VALUES (1, 2, 3)")
 	then = strings.Replace(then, "T", " ", 1)
-	for from, want := range map[string]string{
-		"VERSION AS OF 1": "1,1", "VERSION AS OF 'first'": "1,1", "FOR SYSTEM_TIME AS OF TIMESTAMP '" + then + "'": "1,1", "TIMESTAMP AS OF '" + then + "'": "1,1",
-		"/*+ OPTIONS('scan.tag-name' = 'first') */": "1,1,", "/*+ OPTIONS('scan.timestamp' = '" + then + "') */": "1,1,",
-		fmt.Sprintf("/*+ OPTIONS('scan.timestamp-millis' = '%d') */", moment.UnixMilli()+1e9): "1,3,3",
+	for _, c := range []struct{ version, want string }{
+		{"VERSION AS OF 1", "1,1"},
+		{"VERSION AS OF 'first'", "1,1"},
+		{"FOR SYSTEM_TIME AS OF TIMESTAMP '" + then + "'", "1,1"},
+		{"TIMESTAMP AS OF '" + then + "'", "1,1"},
+		{"/*+ OPTIONS('scan.tag-name' = 'first') */", "1,1,"},
+		{"/*+ OPTIONS('scan.timestamp' = '" + then + "') */", "1,1,"},
+		{fmt.Sprintf("/*+ OPTIONS('scan.timestamp-millis' = '%d') */", moment.UnixMilli()+1e9), "1,3,3"},
 	} {
-		l.expect("SELECT * FROM t "+from, want)
+		l.expect("SELECT * FROM t "+c.version, c.want)
 	}
-	l.expect("CALL sys.compact('default.t'); CALL sys.expire_snapshots('default.t', 1); CALL sys.remove_orphan_files('default.t', '2999-01-01 00:00:00');"+
+	l.expect("CALL sys.compact('default.t'); CALL sys.expire_snapshots('default.t', 1); "+
+		"CALL sys.remove_orphan_files('default.t', '2999-01-01 00:00:00');"+
 		"SELECT * FROM t VERSION AS OF 'first'", "1,1")
-	l.fails(1, []string{"sql", "SELECT * FROM t TIMESTAMP AS OF '" + then + "'"}, "no snapshot as old as")
-	l.fails(1, []string{"sql", "CALL sys.create_tag('default.t', 'first')"}, "already has a tag")
-	l.fails(1, []string{"sql", "CALL sys.delete_tag('default.t', 'first'); SELECT * FROM t VERSION AS OF 'first'"}, "has no tag first")
-}
-
-const evolvingJob = `SET 'merger.schema-evolution' = 'true';
-CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, qty INT, a_seq INT, price DECIMAL(4, 1), b_seq INT) WITH ('merge-engine' = 'partial-update',
-	'fields.a_seq.sequence-group' = 'qty', 'fields.b_seq.sequence-group' = 'price');
-CREATE TABLE a (id INT, n INT, seq INT) WITH ('connector' = 'filesystem', 'path' = 'a.jsonl', 'format' = 'json');
-CREATE TABLE b (id INT, price DECIMAL(4, 1), seq INT) WITH ('connector' = 'filesystem', 'path' = 'b.jsonl', 'format' = 'json');
-INSERT INTO t (id, qty, a_seq) SELECT * FROM a;
-INSERT INTO t (id, price, b_seq) SELECT * FROM b;`
-
-func TestSchemaEvolution(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	job := l.write("job.sql", evolvingJob)
-	l.appendLines("a.jsonl", `{"id":1,"n":1,"seq":1,"note":null}`, `{"id":1,"n":9000000000,"seq":5,"note":"new","rank":1}`, `{"id":1,"n":2,"seq":3,"note":"late"}`)
-	l.appendLines("b.jsonl", `{"id":1,"price":1.5,"seq":1}`, `{"id":2,"price":12345.25,"seq":1}`)
-	l.merger("run", job)
-	l.expect("SELECT * FROM t ORDER BY id", "1,9000000000,5,1.50,1,new,1 2,,,12345.25,1,,")
-	l.expect("SELECT `value` FROM `t$options` WHERE key = 'fields.a_seq.sequence-group'", `"qty,note,rank"`)
-	l.merger("verify", job)
-
-	// A column that is renamed is still filled, one that is dropped stays so, and a field that goes leaves its column.
-	l.sql("ALTER TABLE t RENAME note TO remark; ALTER TABLE t DROP `rank`")
-	l.appendLines("a.jsonl", `{"id":2,"n":3,"seq":6,"note":"again","rank":2.5}`, `{"id":3,"n":4,"seq":7}`)
-	l.merger("run", job)
-	l.expect("SELECT * FROM t WHERE id > 1 ORDER BY id", "2,3,6,12345.25,1,again 3,4,7,,,")
-	versions := l.csv("SELECT COUNT(*) FROM `t$schemas`")
-	l.merger("run", job)
-	l.expect("SELECT COUNT(*) FROM `t$schemas`", versions)
-
-	l.appendLines("b.jsonl", `{"id":3,"price":1,"seq":2}`, `{"id":3,"seq":3,"remark":"mine"}`)
-	l.fails(1, []string{"run", job, "-D", "merger.on-error=dead-letter"}, "b.jsonl, line 4", "the source b brings a new field remark, but a already fills")
-	l.expect("SELECT price FROM t WHERE id = 3", "1.00")
-}
-
-// testEvolutionThroughKills has every tenth record bring a field, while runs are killed at random.
-func testEvolutionThroughKills(k *kafkaLake) {
-	const fields = 12
-	for i := range 10 * fields {
-		k.send(&kgo.Record{Value: fmt.Appendf(nil, `{"id":1,"n":1,"f%d":%d}`, i/10, i)})
-	}
-	job := k.job("t", earliest+", 'merger.schema-evolution' = 'true'")
-	for i := range 8 {
-		r := k.start("run", job)
-		time.Sleep(time.Duration(i) * 7 * time.Millisecond)
-		k.kill(r)
-	}
-	k.merger("run", job, "--until-caught-up")
-	k.expect("SELECT * FROM t", "1,120,9,19,29,39,49,59,69,79,89,99,109,119")
-	k.expect("SELECT COUNT(*) FROM `t$schemas`", fmt.Sprint(1+fields))
+	l.failsSQL(1, "SELECT * FROM t TIMESTAMP AS OF '"+then+"'", "no snapshot as old as")
+	l.failsSQL(1, "CALL sys.create_tag('default.t', 'first')", "already has a tag")
+	l.failsSQL(1, "CALL sys.delete_tag('default.t', 'first'); SELECT * FROM t VERSION AS OF 'first'",
+		"has no tag first")
 }

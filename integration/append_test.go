@@ -6,21 +6,23 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/parquet-go/parquet-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A job feeds a data-evolution table and a plain one through kills, while statements add 1 to the rows that are there first.
+// A job writes a data-evolution table and a plain append table, and is killed eight times. During each run, an UPDATE
+// adds 1 to the oldest rows. Every record and every UPDATE must count exactly once.
 func testAppendThroughKills(k *kafkaLake) {
 	const rounds, perRound = 8, 2000
-	job := k.write("job.sql", "SET 'execution.checkpointing.interval' = '10 ms'; CREATE TABLE t (id INT, p INT, n INT, s ROW<a INT, b INT>)"+
-		evolvingWith("'data-evolution.nested-field.enabled' = 'true', 'data-evolution.row-sidecar.enabled' = 'true'")+
-		"CREATE TABLE plain (id INT, p INT) PARTITIONED BY (p);"+k.source("id INT", "'format' = 'json', "+earliest)+
-		"INSERT INTO t (id, p, n) SELECT id, id % 3, 0 FROM events; INSERT INTO plain SELECT id, id % 3 FROM events")
+	const options = "'data-evolution.nested-field.enabled' = 'true', 'data-evolution.row-sidecar.enabled' = 'true'"
+	job := k.write("job.sql", "SET 'execution.checkpointing.interval' = '10 ms';"+
+		"CREATE TABLE t (id INT, p INT, n INT, s ROW<a INT, b INT>)"+withDataEvolutionAnd(options)+
+		"CREATE TABLE plain (id INT, p INT) PARTITIONED BY (p);"+
+		k.source("id INT", "'format' = 'json', "+earliest)+
+		"INSERT INTO t (id, p, n) SELECT id, id % 3, 0 FROM events;"+
+		"INSERT INTO plain SELECT id, id % 3 FROM events")
 	send := func(from, count int) {
 		var records []*kgo.Record
 		for id := from; id < from+count; id++ {
@@ -35,10 +37,12 @@ func testAppendThroughKills(k *kafkaLake) {
 		for part := range 10 {
 			send(round*perRound+part*perRound/10, perRound/10)
 			if part == 4 {
-				// A compaction needs several files, and on a busy machine every kill could come before a commit.
+				// Wait for a commit. A compaction needs several files, and on a busy machine every kill could otherwise
+				// come before a commit.
 				committed := fmt.Sprint(round*perRound + perRound/2)
 				k.eventually("the first half", func() bool { return k.csv("SELECT COUNT(*) FROM plain") == committed })
-				k.sql(fmt.Sprint("UPDATE t SET n = n + 1, s.a = n WHERE id < ", perRound, "; CALL sys.create_global_index('default.t', 'id', 'btree')"))
+				k.sql(fmt.Sprint("UPDATE t SET n = n + 1, s.a = n WHERE id < ", perRound,
+					"; CALL sys.create_global_index('default.t', 'id', 'btree')"))
 			}
 			time.Sleep(time.Duration(round) * time.Millisecond)
 		}
@@ -46,20 +50,25 @@ func testAppendThroughKills(k *kafkaLake) {
 	}
 	k.merger("run", job, "--until-caught-up")
 	const count = (rounds + 1) * perRound
-	k.expect("SELECT COUNT(*), SUM(id), SUM(n), MAX(_ROW_ID) FROM t", fmt.Sprint(count, ",", count*(count-1)/2, ",", rounds*perRound, ",", count-1))
-	k.expect(fmt.Sprint("SELECT n, s.a FROM t WHERE id IN (7, ", count-1, ") ORDER BY id"), fmt.Sprint(rounds, ",", rounds-1, " 0,"))
+	k.expect("SELECT COUNT(*), SUM(id), SUM(n), MAX(_ROW_ID) FROM t",
+		fmt.Sprint(count, ",", count*(count-1)/2, ",", rounds*perRound, ",", count-1))
+	k.expect(fmt.Sprint("SELECT n, s.a FROM t WHERE id IN (7, ", count-1, ") ORDER BY id"),
+		fmt.Sprint(rounds, ",", rounds-1, " 0,"))
 	k.expect("SELECT COUNT(*), SUM(id) FROM plain WHERE p = id % 3", fmt.Sprint(count, ",", count*(count-1)/2))
 	k.expect("SELECT COUNT(*) > 0 FROM `plain$snapshots` WHERE commit_kind = 'COMPACT'", "true")
 	k.merger("verify", job, "--table", "plain")
-	k.fails(1, []string{"verify", job, "--table", "t"}, fmt.Sprint("differs from its sources in ", 2*perRound), "SQL has changed its rows, in 8 statements")
+	k.fails(1, []string{"verify", job, "--table", "t"}, fmt.Sprint("differs from its sources in ", 2*perRound),
+		"SQL has changed its rows, in 8 statements")
 }
 
 func TestAnAppendTableTakesOnlyInserts(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	l.appendLines("events.jsonl", `{"op":"c","after":{"id":1,"n":1}}`, `{"op":"u","before":{"id":1,"n":1},"after":{"id":1,"n":2}}`, `{"op":"d","before":{"id":1,"n":2}}`)
+	l.appendLines("events.jsonl", `{"op":"c","after":{"id":1,"n":1}}`,
+		`{"op":"u","before":{"id":1,"n":1},"after":{"id":1,"n":2}}`, `{"op":"d","before":{"id":1,"n":2}}`)
 	job := func(table, options string) string {
-		return l.write("job.sql", "CREATE TABLE "+table+" (id INT, n INT)"+options+";"+strings.Replace(jsonSource("events", "id INT, n INT", ""), "'json'", "'debezium-json'", 1)+
+		return l.write("job.sql", "CREATE TABLE "+table+" (id INT, n INT)"+options+";"+
+			sourceInFormat("debezium-json", "events", "id INT, n INT", "")+
 			"INSERT INTO "+table+" VALUES (0, 0); INSERT INTO "+table+" SELECT * FROM events")
 	}
 	l.fails(1, []string{"run", job("t", "")}, "line 2", "without a primary key cannot take a -U", "ignore-delete")
@@ -70,27 +79,37 @@ func TestAnAppendTableTakesOnlyInserts(t *testing.T) {
 	l.expect("SELECT n FROM versions", "0 1 2")
 }
 
-// commitAsAnotherEngine repeats the newest snapshot of t without merger's properties, and may expire the others.
-func (l *lake) commitAsAnotherEngine(expires bool) {
-	id, _ := strconv.Atoi(l.csv("SELECT MAX(snapshot_id) FROM `t$snapshots`"))
+// commitAsAnotherEngine imitates an empty commit by Flink or Spark: it copies the newest snapshot of t to the next id,
+// without merger's properties. With expireOthers, it also deletes all earlier snapshots.
+func (l *lake) commitAsAnotherEngine(expireOthers bool) {
+	newest, err := strconv.Atoi(l.csv("SELECT MAX(snapshot_id) FROM `t$snapshots`"))
+	l.must(err)
 	path := func(id int) string {
 		return filepath.Join(l.warehouse, fmt.Sprint("default.db/t/snapshot/snapshot-", id))
 	}
-	data, err := os.ReadFile(path(id))
+	snapshot := parse(l.readFile(path(newest))).(map[string]any)
+	snapshot["id"] = newest + 1
+	snapshot["properties"] = nil
+	snapshot["uuid"] = nil
+	data, err := json.Marshal(snapshot)
 	l.must(err)
-	snapshot := parse(string(data)).(map[string]any)
-	snapshot["id"], snapshot["properties"], snapshot["uuid"] = id+1, nil, nil
-	data, _ = json.Marshal(snapshot)
-	for l.must(os.WriteFile(path(id+1), data, 0o600)); expires && id > 0; id-- {
-		_ = os.Remove(path(id))
+	l.must(os.WriteFile(path(newest+1), data, 0o600))
+	if !expireOthers {
+		return
+	}
+	for id := 1; id <= newest; id++ {
+		_ = os.Remove(path(id)) // The snapshot may have expired already.
 	}
 }
 
+// Other engines may commit to an append table, and their snapshots have no positions. The job must find its positions
+// in an earlier snapshot, and must stop if all such snapshots have expired.
 func TestPositionsAreFoundBelowOtherEnginesSnapshots(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	job := func(options string) string {
-		return l.write("job.sql", "CREATE TABLE t (id INT);"+jsonSource("events", "id INT", options)+"INSERT INTO t SELECT * FROM events")
+		return l.write("job.sql",
+			"CREATE TABLE t (id INT);"+jsonSource("events", "id INT", options)+"INSERT INTO t SELECT * FROM events")
 	}
 	for id := range 2 {
 		l.appendLines("events.jsonl", fmt.Sprintf(`{"id":%d}`, id))
@@ -109,47 +128,4 @@ func TestPositionsAreFoundBelowOtherEnginesSnapshots(t *testing.T) {
 	}
 	l.merger("run", job("'merger.source-name' = 'again'"))
 	l.expect("SELECT id FROM t", "0 1 9 9 0 1")
-}
-
-func TestParquetFilesAreASource(t *testing.T) {
-	t.Parallel()
-	type row struct {
-		ID    uint32                `parquet:"id"`
-		Tags  []string              `parquet:"tags"`
-		At    time.Time             `parquet:"at,timestamp(nanosecond)"`
-		Inner *struct{ B, A int64 } `parquet:"inner"`
-	}
-	l := newLake(t)
-	write := func(name string, from, count int) {
-		rows := make([]row, count)
-		for i := range rows {
-			rows[i] = row{ID: uint32(from + i), Tags: []string{"a", "b"}[:i%3], At: time.Unix(int64(i), 1e6)}
-		}
-		rows[0].Inner = &struct{ B, A int64 }{1, 2}
-		l.must(parquet.WriteFile(l.write(name, ""), rows, parquet.MaxRowsPerRowGroup(3000)))
-	}
-	source := func(columns string) string {
-		return "CREATE TABLE files (" + columns + ") WITH ('connector' = 'filesystem', 'path' = 'in', 'format' = 'parquet');"
-	}
-	job := func(expression string) string {
-		return l.write("job.sql", "CREATE TABLE t (id BIGINT, tags INT, `at` TIMESTAMP(3), a BIGINT, absent INT)"+evolving+
-			source("id BIGINT, tags ARRAY<STRING>, `at` TIMESTAMP(3), `inner` ROW<A BIGINT>")+
-			"INSERT INTO t SELECT "+expression+", CARDINALITY(tags), `at`, `inner`.A, CAST(NULL AS INT) FROM files")
-	}
-	write("in/1.parquet", 0, 10_000)
-	// The job stops inside a row group, and goes on from there.
-	l.fails(1, []string{"run", job("id + 0 / (id - 7000)")}, "1.parquet, row 7001", "division by zero")
-	l.expect("SELECT COUNT(*) FROM t", "7000")
-	write("in/2.parquet", 10_000, 5)
-	for range 2 {
-		l.merger("run", job("id"))
-	}
-	l.merger("verify", "job.sql")
-	l.expect("SELECT COUNT(*), SUM(id - _ROW_ID), SUM(tags), MAX(`at`), SUM(a), COUNT(absent) FROM t", "10005,0,10003,1970-01-01T02:46:39.001,4,0")
-	l.expect(source("id BIGINT")+"MERGE INTO t USING files s ON t.id = s.id + 5 WHEN MATCHED THEN UPDATE SET absent = 1; SELECT SUM(absent) FROM t", "10000")
-	l.failsSQL(1, source("id INT")+"INSERT OVERWRITE t (id) SELECT id FROM files", "1.parquet", "column id is BIGINT, which INT cannot hold")
-	write("in/2.parquet", 10_000, 6)
-	l.fails(1, words("run job.sql"), "2.parquet has changed")
-	l.write("in/0.parquet", "id,n\n1,2\n")
-	l.failsSQL(1, source("id BIGINT")+"INSERT OVERWRITE t (id) SELECT id FROM files", "0.parquet")
 }

@@ -91,13 +91,18 @@ func TestSlowKills(t *testing.T) {
 func secureListeners(s *secrets) string {
 	const modules, prefix = "org.apache.kafka.common.security.", "listener.name.sasl_ssl."
 	return strings.Join([]string{
-		"ssl.keystore.type=PEM", "ssl.keystore.location=" + s.dir + "/broker.pem",
-		"ssl.truststore.type=PEM", "ssl.truststore.location=" + s.dir + "/authority.pem", "listener.name.ssl.ssl.client.auth=required",
+		"ssl.keystore.type=PEM",
+		"ssl.keystore.location=" + s.dir + "/broker.pem",
+		"ssl.truststore.type=PEM",
+		"ssl.truststore.location=" + s.dir + "/authority.pem",
+		"listener.name.ssl.ssl.client.auth=required",
 		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
-		prefix + "plain.sasl.jaas.config=" + modules + `plain.PlainLoginModule required user_reader="` + password + `";`,
+		prefix + "plain.sasl.jaas.config=" + modules + `plain.PlainLoginModule required user_reader="` +
+			password + `";`,
 		prefix + "scram-sha-256.sasl.jaas.config=" + modules + "scram.ScramLoginModule required;",
 		prefix + "scram-sha-512.sasl.jaas.config=" + modules + "scram.ScramLoginModule required;",
-		prefix + "oauthbearer.sasl.jaas.config=" + modules + `oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
+		prefix + "oauthbearer.sasl.jaas.config=" + modules +
+			`oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
 	}, "\n")
 }
 
@@ -109,24 +114,28 @@ func testRealLogins(t *testing.T, broker *realBroker) {
 	k := newKafkaLake(t, broker.plain, "logins")
 	k.send(amounts(0, 1, 2)...)
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
-		altered, err := k.admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "reader", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		altered, err := k.admin.AlterUserSCRAMs(t.Context(), nil,
+			[]kadm.UpsertSCRAM{{User: "reader", Mechanism: mechanism, Iterations: 4096, Password: password}})
 		k.must(err)
 		k.must(altered.Error())
 	}
 	for _, args := range []string{
-		"-importkeystore -srckeystore client.p12 -srcstorepass @ -destkeystore java-client.jks -deststoretype JKS -deststorepass @ -destkeypass @-key -srcalias 1",
+		"-importkeystore -srckeystore client.p12 -srcstorepass @ -destkeystore java-client.jks -deststoretype JKS " +
+			"-deststorepass @ -destkeypass @-key -srcalias 1",
 		"-importkeystore -srckeystore client.p12 -srcstorepass @ -destkeystore java-client.p12 -deststorepass @",
 		"-importcert -file authority.pem -keystore java-trust.jks -storetype JKS -storepass @",
 		"-importcert -file authority.pem -keystore java-trust.p12 -storepass @",
 	} {
-		keytool := exec.CommandContext(t.Context(), "keytool", append(words(strings.ReplaceAll(args, "@", password)), "-noprompt")...)
+		keytool := exec.CommandContext(t.Context(), "keytool",
+			append(words(strings.ReplaceAll(args, "@", password)), "-noprompt")...)
 		keytool.Dir = s.dir
 		_, err := peer.Output(keytool)
 		k.must(err)
 	}
-	// A broker takes unsigned tokens unless it is told otherwise.
+	// By default, a broker accepts unsigned tokens.
 	encode := base64.RawURLEncoding.EncodeToString
-	token := encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":"reader","exp":%d}`, time.Now().Unix()+3600)) + "."
+	token := encode([]byte(`{"alg":"none"}`)) + "." +
+		encode(fmt.Appendf(nil, `{"sub":"reader","exp":%d}`, time.Now().Unix()+3600)) + "."
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if _, secret, _ := r.BasicAuth(); secret != password {
@@ -137,11 +146,17 @@ func testRealLogins(t *testing.T, broker *realBroker) {
 	}))
 	defer endpoint.Close()
 	oauth := func(url, secret string) []string {
-		return s.sasl("OAUTHBEARER", `clientId="reader" clientSecret="`+secret+`"`, "sasl.oauthbearer.token.endpoint.url="+url)
+		return s.sasl("OAUTHBEARER", `clientId="reader" clientSecret="`+secret+`"`,
+			"sasl.oauthbearer.token.endpoint.url="+url)
 	}
 
-	k.tryLogins(broker.mutualTLS, append(s.mutualLogins(), attempt{"", s.stores("java-trust.p12", "java-client.p12")},
-		attempt{"", append(s.stores("java-trust.jks", "java-client.jks"), "ssl.key.password="+password+"-key")}))
-	k.tryLogins(broker.sasl, append(s.saslLogins(), attempt{"", oauth(endpoint.URL, password)}, attempt{"", oauth("file://"+k.write("token", token+"\n"), "")},
-		attempt{"401", oauth(endpoint.URL, password+"-wrong")}))
+	k.tryLogins(broker.mutualTLS, append(s.mutualLogins(),
+		attempt{"", s.stores("java-trust.p12", "java-client.p12")},
+		attempt{"", append(s.stores("java-trust.jks", "java-client.jks"), "ssl.key.password="+password+"-key")},
+	))
+	k.tryLogins(broker.sasl, append(s.saslLogins(),
+		attempt{"", oauth(endpoint.URL, password)},
+		attempt{"", oauth("file://"+k.write("token", token+"\n"), "")},
+		attempt{"401", oauth(endpoint.URL, password+"-wrong")},
+	))
 }

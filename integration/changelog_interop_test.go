@@ -13,49 +13,56 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"merger/integration/internal/peer"
 )
 
-// The manual's streaming query runs on Flink while merger is killed, truncates the table, rolls it back, and expires
-// all that the consumer does not hold.
+// Flink runs the manual's streaming query on a table's changelog. Meanwhile, merger's job is killed ten times, the
+// table is truncated, rolled back and edited, and every snapshot expires as soon as Flink has read it. The streaming
+// result must end up equal to that of a batch query.
 func TestSlowFlinkFollowsTheChangelog(t *testing.T) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer cluster.Close()
+	cluster := startFakeKafka(t)
 	k := newKafkaLake(t, cluster.ListenAddrs()[0], "orders")
 	random := rand.New(rand.NewPCG(7, 1))
 	ts := 0
 	job := k.write("job.sql", `SET 'execution.checkpointing.interval' = '40 ms';
-		CREATE TABLE wide (id INT, status STRING, ts INT, paid BIGINT, pay_ts INT, op STRING, PRIMARY KEY (id) NOT ENFORCED) WITH (
-			'bucket' = '3', 'merge-engine' = 'partial-update', 'fields.ts.sequence-group' = 'status', 'fields.pay_ts.sequence-group' = 'paid',
-			'fields.paid.aggregate-function' = 'sum', 'merger.row-owner' = 'ts', 'rowkind.field' = 'op', 'changelog-producer' = 'input');`+
-		k.source("id INT, status STRING, ts INT, paid BIGINT, pay_ts INT, op STRING", "'format' = 'json', "+earliest)+"INSERT INTO wide SELECT * FROM events")
+		CREATE TABLE wide (id INT, status STRING, ts INT, paid BIGINT, pay_ts INT, op STRING,
+			PRIMARY KEY (id) NOT ENFORCED)
+			WITH ('bucket' = '3', 'merge-engine' = 'partial-update', 'fields.ts.sequence-group' = 'status',
+			'fields.pay_ts.sequence-group' = 'paid', 'fields.paid.aggregate-function' = 'sum',
+			'merger.row-owner' = 'ts', 'rowkind.field' = 'op', 'changelog-producer' = 'input');`+
+		k.source("id INT, status STRING, ts INT, paid BIGINT, pay_ts INT, op STRING", "'format' = 'json', "+earliest)+
+		"INSERT INTO wide SELECT * FROM events")
 	send := func() {
 		var records []*kgo.Record
 		for range 300 {
 			ts++
-			text := fmt.Sprintf(`"status":"s%d","ts":%d,"op":"%s"`, random.IntN(5), ts-random.IntN(50), []string{"+I", "+U", "+U", "-D"}[random.IntN(4)])
+			status := random.IntN(5)
+			lateness := random.IntN(50)
+			kind := words("+I +U +U -D")[random.IntN(4)]
+			text := fmt.Sprintf(`"status":"s%d","ts":%d,"op":"%s"`, status, ts-lateness, kind)
 			if random.IntN(2) == 0 {
 				text = fmt.Sprintf(`"paid":%d,"pay_ts":%d,"op":"+I"`, random.IntN(1000), ts)
 			}
-			records = append(records, &kgo.Record{Partition: int32(ts % 2), Value: fmt.Appendf(nil, `{"id":%d,%s}`, random.IntN(400), text)})
+			records = append(records,
+				&kgo.Record{Partition: int32(ts % 2), Value: fmt.Appendf(nil, `{"id":%d,%s}`, random.IntN(400), text)})
 		}
 		k.send(records...)
 	}
 	send()
 	k.merger("run", job, "--until-caught-up")
 	printed := k.streamOnFlink(k.snippets("docs/reading.md", "sql stream")[0])
-	k.eventually("Flink's consumer", func() bool { return k.csv("SELECT consumer_id FROM `wide$consumers`") == "report" })
-	k.sql("ALTER TABLE wide SET ('snapshot.num-retained.min' = '1', 'snapshot.num-retained.max' = '1', 'num-sorted-run.compaction-trigger' = '2')")
+	k.eventually("Flink's consumer", func() bool {
+		return k.csv("SELECT consumer_id FROM `wide$consumers`") == "report"
+	})
+	k.sql("ALTER TABLE wide SET ('snapshot.num-retained.min' = '1', 'snapshot.num-retained.max' = '1', " +
+		"'num-sorted-run.compaction-trigger' = '2')")
 	for kill := range 10 {
 		r := k.start("run", job)
-		// On a busy machine every kill could come before a commit, and leave Flink little to follow.
+		// Wait for a commit. On a busy machine, every kill could otherwise come first, and Flink would have little to
+		// read.
 		send()
 		k.awaitCommits(r, 1)
 		for range 3 {
@@ -64,12 +71,12 @@ func TestSlowFlinkFollowsTheChangelog(t *testing.T) {
 		}
 		k.kill(r)
 		switch kill {
-		case 3:
-			k.must(os.RemoveAll(k.state))
 		case 1:
 			k.sql("CALL sys.create_tag('default.wide', 'early')")
 		case 2:
 			k.sql("TRUNCATE TABLE wide")
+		case 3:
+			k.must(os.RemoveAll(k.state))
 		case 4:
 			k.sql("CALL sys.rollback_to('default.wide', 'early')")
 		case 6:
@@ -77,18 +84,24 @@ func TestSlowFlinkFollowsTheChangelog(t *testing.T) {
 		}
 	}
 	k.merger("run", job, "--until-caught-up")
-	want := lines(k.flink(k.warehouse, k.write("batch.sql", batchSQL+"SELECT status, COUNT(*) AS orders, SUM(paid) AS paid FROM wide GROUP BY status")))
+	want := lines(k.flink(k.warehouse, k.write("batch.sql",
+		batchSQL+"SELECT status, COUNT(*) AS orders, SUM(paid) AS paid FROM wide GROUP BY status")))
 	slices.Sort(want)
 	latest := k.csv("SELECT MAX(snapshot_id) + 1 FROM `wide$snapshots`")
-	k.eventually("Flink to read to the end", func() bool { return k.csv("SELECT next_snapshot_id FROM `wide$consumers`") == latest })
-	k.eventually(fmt.Sprint("the streaming result to be ", want), func() bool { return slices.Equal(materialised(printed()), want) })
+	k.eventually("Flink to read to the end", func() bool {
+		return k.csv("SELECT next_snapshot_id FROM `wide$consumers`") == latest
+	})
+	k.eventually(fmt.Sprint("the streaming result to be ", want), func() bool {
+		return slices.Equal(applyChangelog(printed()), want)
+	})
 	t.Logf("%d changes of %d groups", len(printed()), len(want))
 	if len(want) < 5 || len(printed()) < 1000 {
-		t.Error("too little has changed to mean much")
+		t.Error("there were too few changes for a meaningful comparison")
 	}
 }
 
-// streamOnFlink starts a script that does not end, and returns what gives the lines that it has printed.
+// streamOnFlink starts a script that runs until the test ends. It returns a function that gives all lines printed so
+// far.
 func (l *lake) streamOnFlink(script string) func() []string {
 	out, err := os.Create(filepath.Join(l.dir, "stream.out"))
 	l.must(err)
@@ -104,12 +117,18 @@ func (l *lake) streamOnFlink(script string) func() []string {
 	}
 }
 
-// materialised applies a changelog. A row that is there other than once shows with its count.
-func materialised(changes []string) (rows []string) {
+// applyChangelog returns the sorted rows that remain after changes such as "+I row" and "-U row". If a row's net count
+// is neither 0 nor 1, the row is returned with that count in front.
+func applyChangelog(changes []string) (rows []string) {
 	counts := map[string]int{}
 	for _, change := range changes {
 		kind, row, _ := strings.Cut(change, " ")
-		counts[row] += map[byte]int{'+': 1, '-': -1}[kind[0]]
+		switch kind[0] {
+		case '+':
+			counts[row]++
+		case '-':
+			counts[row]--
+		}
 	}
 	for _, row := range slices.Sorted(maps.Keys(counts)) {
 		if counts[row] == 1 {

@@ -13,12 +13,14 @@ import (
 
 var printedAlter = regexp.MustCompile(`(?m)^ +ALTER TABLE .*;$`)
 
-// Each job has been edited since its first run. It must stop, and go on rightly after the ALTERs that it prints.
+// In each case, a job's CREATE TABLE is edited after its first run. The job must refuse to run, and print ALTER TABLE
+// statements. After those statements, the edited job must give the right rows.
 func TestAnEditedDefinitionStopsTheJob(t *testing.T) {
 	t.Parallel()
 	const grouped = "'merge-engine' = 'partial-update', 'fields.a.sequence-group' = 'b'"
 	job := func(columns, options string) string {
-		return "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, " + columns + ") WITH (" + options + ");" +
+		return "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, " + columns + ") " +
+			"WITH (" + options + ");" +
 			jsonSource("s", "id INT, "+columns, "") + copyAll
 	}
 	for name, c := range map[string]struct{ columns, options, query, want string }{
@@ -39,7 +41,7 @@ func TestAnEditedDefinitionStopsTheJob(t *testing.T) {
 			_, err := peer.Output(l.command("run", l.write("job.sql", edited)))
 			l.failed(err, 2, "exists and is different")
 			alters := strings.Join(printedAlter.FindAllString(err.Error(), -1), "\n")
-			// They may stand in the job file, too.
+			// The printed statements also work as part of the job file.
 			l.write("job.sql", strings.Replace(edited, copyAll, alters+copyAll, 1))
 			l.merger("run", "job.sql")
 			l.merger("run", "job.sql")
@@ -54,12 +56,14 @@ func TestWhatADefinitionMayDifferIn(t *testing.T) {
 	l := newLake(t)
 	create := func(options string) string { return strings.Replace(keyTable, ";", " WITH ("+options+");", 1) }
 	l.sql(keyTable + "INSERT INTO t VALUES (1, 1)")
-	l.merger("run", l.write("job.sql", create("'merge-engine' = 'deduplicate', 'bucket' = '3'")+"INSERT INTO t VALUES (2, 2)"))
+	l.merger("run", l.write("job.sql",
+		create("'merge-engine' = 'deduplicate', 'bucket' = '3'")+"INSERT INTO t VALUES (2, 2)"))
 	l.expect("CREATE TABLE IF NOT EXISTS t (other STRING);"+allRows, "1,1 2,2")
 	l.failsSQL(2, "CREATE TABLE IF NOT EXISTS t (v INT, id INT PRIMARY KEY NOT ENFORCED); INSERT INTO t VALUES (3, 4)",
 		"MODIFY `v` INT FIRST")
 	summed := create("'merge-engine' = 'aggregation', 'fields.v.aggregate-function' = 'sum'")
-	l.fails(2, []string{"check", l.write("job.sql", summed)}, "SET ('fields.v.aggregate-function' = 'sum'", "cannot be changed")
+	l.fails(2, []string{"check", l.write("job.sql", summed)}, "SET ('fields.v.aggregate-function' = 'sum'",
+		"cannot be changed")
 	l.fails(2, []string{"run", l.write("job.sql", appendTable)}, "its primary key is (id)", "no ALTER TABLE")
 }
 
@@ -67,40 +71,40 @@ func TestOptionsWithoutEffectAreRefused(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.sql("CREATE TABLE u (id INT PRIMARY KEY NOT ENFORCED, v INT, ts INT)")
-	for options, want := range map[string]string{
-		"'fields.ts.sequence-group' = 'v'":                                          "'merge-engine' = 'partial-update'",
-		"'fields.ts.sequence-group' = 'v', 'merge-engine' = 'aggregation'":          "'merge-engine' = 'partial-update'",
-		"'fields.v.aggregate-function' = 'sum'":                                     "'merge-engine' = 'aggregation'",
-		"'fields.default-aggregate-function' = 'sum', 'merge-engine' = 'first-row'": "'merge-engine' = 'aggregation'",
-		"'aggregation.remove-record-on-delete' = 'true'":                            "'merge-engine' = 'aggregation'",
-		"'partial-update.remove-record-on-delete' = 'true'":                         "'merge-engine' = 'partial-update'",
-		"'changelog-producer' = 'lookup', 'changelog.time-retained' = '7 d'":        "'snapshot.time-retained'",
-		"'changelog-producer' = 'input', 'changelog.num-retained.min' = '99'":       "'snapshot.num-retained.min'",
+	for _, m := range []mistake{
+		{"'fields.ts.sequence-group' = 'v'", "'merge-engine' = 'partial-update'"},
+		{"'fields.ts.sequence-group' = 'v', 'merge-engine' = 'aggregation'", "'merge-engine' = 'partial-update'"},
+		{"'fields.v.aggregate-function' = 'sum'", "'merge-engine' = 'aggregation'"},
+		{"'fields.default-aggregate-function' = 'sum', 'merge-engine' = 'first-row'", "'merge-engine' = 'aggregation'"},
+		{"'aggregation.remove-record-on-delete' = 'true'", "'merge-engine' = 'aggregation'"},
+		{"'partial-update.remove-record-on-delete' = 'true'", "'merge-engine' = 'partial-update'"},
+		{"'changelog-producer' = 'lookup', 'changelog.time-retained' = '7 d'", "'snapshot.time-retained'"},
+		{"'changelog-producer' = 'input', 'changelog.num-retained.min' = '99'", "'snapshot.num-retained.min'"},
 	} {
-		l.failsSQL(2, "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v INT, ts INT) WITH ("+options+")", want)
-		l.failsSQL(2, "ALTER TABLE u SET ("+options+")", want)
+		l.failsSQL(2, "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v INT, ts INT) WITH ("+m.input+")", m.phrase)
+		l.failsSQL(2, "ALTER TABLE u SET ("+m.input+")", m.phrase)
 	}
 }
 
-// editSchema changes the text of a table's first definition, as another writer might have stored it.
+// editSchema replaces text in a table's first schema file, to imitate a definition that another program has stored.
 func (l *lake) editSchema(table, old, replacement string) {
 	file := filepath.Join(tableFolder(l.warehouse, table), "schema", "schema-0")
-	text, err := os.ReadFile(file)
-	l.must(err)
-	l.must(os.WriteFile(file, []byte(strings.Replace(string(text), old, replacement, 1)), 0o666))
+	l.replaceInFile(file, old, replacement)
 }
 
-func TestAReleasedTableWithOptionsThatAreNoLongerStoredGoesOn(t *testing.T) {
+func TestATableWithOptionsThatOnlyEarlierReleasesStoredStillWorks(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.env = append(l.env, "TEAM=blue")
 	const create = "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v INT) WITH ('team' = '${TEAM}', 'api-key' = 'k');"
 	l.sql(create)
-	l.editSchema("t", `"options": {`, `"options": {"team": "blue", "api-key": "k", "fields.v.aggregate-function": "sum",`)
+	l.editSchema("t", `"options": {`,
+		`"options": {"team": "blue", "api-key": "k", "fields.v.aggregate-function": "sum",`)
 	l.appendLines("s.jsonl", `{"id":1,"v":10}`)
 	source := jsonSource("s", "id INT, v INT", "")
 	l.fails(2, []string{"run", l.write("job.sql", source+copyAll)}, "RESET ('fields.v.aggregate-function')")
-	l.write("job.sql", strings.Replace(create, "TABLE", "TABLE IF NOT EXISTS", 1)+source+"ALTER TABLE t ADD w INT; INSERT INTO t (id, v) SELECT * FROM s")
+	l.write("job.sql", strings.Replace(create, "TABLE", "TABLE IF NOT EXISTS", 1)+source+
+		"ALTER TABLE t ADD w INT; INSERT INTO t (id, v) SELECT * FROM s")
 	l.merger("run", "job.sql")
 	l.merger("run", "job.sql")
 	l.expect(allRows, "1,10")
@@ -110,7 +114,8 @@ func TestUnusedOptionsStoreNoSecret(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.env = append(l.env, "SECRET="+password, "BUCKETS=3")
-	options := "'bucket' = '${BUCKETS}', 'owner' = 'ann@example.com', 'note' = 'x${SECRET}', 'snapshot.note' = '${SECRET}'"
+	options := "'bucket' = '${BUCKETS}', 'owner' = 'ann@example.com', 'note' = 'x${SECRET}', " +
+		"'snapshot.note' = '${SECRET}'"
 	for _, key := range words("s3.encryption.key fs.azure.sas.a.b api-key private-key passwd jdbc.pwd") {
 		options += ", '" + key + "' = '" + password + "'"
 	}
@@ -121,9 +126,11 @@ func TestUnusedOptionsStoreNoSecret(t *testing.T) {
 		options += ", '" + key + "' = '" + strings.Replace(address, "PW", password, 1) + "'"
 	}
 	l.appendLines("s.jsonl", `{"id":1,"v":10}`)
-	job := l.write("job.sql", `CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}', 'table-default.x' = '${SECRET}');
+	job := l.write("job.sql",
+		`CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}', 'table-default.x' = '${SECRET}');
 		USE CATALOG c; CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, v INT) WITH (`+options+`);
-		ALTER TABLE t SET ('later' = '${SECRET}', 'kept' = 'yes');`+jsonSource("s", "id INT, v INT", deadLetter)+copyAll)
+		ALTER TABLE t SET ('later' = '${SECRET}', 'kept' = 'yes');`+
+			jsonSource("s", "id INT, v INT", deadLetter)+copyAll)
 	l.merger("run", job)
 	l.merger("run", job)
 	l.expect("SELECT `key`, `value` FROM `t$options` WHERE `key` IN ('bucket', 'kept', 'owner') ORDER BY 1",

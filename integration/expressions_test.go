@@ -11,16 +11,18 @@ import (
 )
 
 const (
-	// Each line of this file is an expression, a tab, and Flink's results for the rows of rows.jsonl.
+	// flinksAnswersFile has one line for each expression: the expression, a tab, and a JSON array with Flink's result
+	// for each row of testdata/expressions/rows.jsonl.
 	flinksAnswersFile = "testdata/expressions/answers.tsv"
-	// Each line of this file is an expression of the other, merger's results, and what Flink gets wrong. A result such
-	// as {"error": "overflow"} is a failure whose message has that phrase.
+	// departuresFile lists the expressions of flinksAnswersFile for which merger's results differ on purpose. Each line
+	// has the expression, merger's results, and what Flink gets wrong. A result such as {"error": "overflow"} means
+	// that the query fails with that phrase in its message.
 	departuresFile = "testdata/expressions/departures.tsv"
 
 	expressionsZone = "SET 'table.local-time-zone' = 'America/New_York';\n"
 )
 
-// answer is an expression with its result for each row.
+// answer is an expression, with its result for each row of the table.
 type answer struct {
 	expression string
 	results    []any
@@ -46,7 +48,8 @@ func newExpressionsLake(t *testing.T) *lake {
 	return l
 }
 
-// checkAnswers runs the expressions as one script, and compares what it prints with their results.
+// checkAnswers puts all expressions into one script, runs the script with the function run, and compares the printed
+// rows with the answers.
 func (l *lake) checkAnswers(answers []answer, run func(script string) []string) {
 	var items []string
 	for i, a := range answers {
@@ -88,7 +91,7 @@ func TestExpressionsDepartFromFlinksWrongAnswers(t *testing.T) {
 	l := newExpressionsLake(t)
 	departures := l.readAnswers(departuresFile)
 	for i, d := range departures {
-		// A row that fails is tried by itself, and gives null beside the others.
+		// A row that must fail is checked with its own query. In the query for all rows, that row then gives NULL.
 		failing := "0"
 		for row, result := range d.results {
 			if failure, is := result.(map[string]any); is {

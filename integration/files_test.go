@@ -2,7 +2,6 @@ package integration
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,11 +11,11 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/parquet-go/parquet-go"
 	"golang.org/x/text/encoding/unicode"
 )
 
-// folderJob writes a job that reads the folder in, whose files have the columns id and n, into the table t.
+// folderJob writes job.sql, with a job that reads the folder named "in" into the table t. The files have the columns id
+// and n. The parameter table is the statement that creates t.
 func (l *lake) folderJob(table, format, options string) string {
 	source := "CREATE TABLE s (id INT, n INT) WITH ('connector' = 'filesystem', 'path' = 'in', " +
 		"'format' = '" + format + "'" + strings.TrimSuffix(", "+options, ", ") + ");"
@@ -25,20 +24,21 @@ func (l *lake) folderJob(table, format, options string) string {
 
 const lastValueTable = "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, n INT);"
 
-// runGives runs job.sql, and compares the rows of t.
+// runGives runs job.sql, and checks the rows of t.
 func (l *lake) runGives(want string) {
 	l.Helper()
 	l.merger("run", "job.sql")
 	l.expect("SELECT * FROM t ORDER BY id", want)
 }
 
-// loadAndShow returns statements that read the source s into a table without a key, and print that.
+// loadAndShow returns statements that copy the outputs of the source s into a table with the given columns, and print
+// that table.
 func loadAndShow(columns, outputs string) string {
 	return "CREATE TABLE IF NOT EXISTS loaded (" + columns + "); INSERT OVERWRITE loaded SELECT " + outputs +
 		" FROM s; SELECT * FROM loaded"
 }
 
-// encodeAs returns a text as a file of some name holds it.
+// encodeAs returns a text encoded for a file name: compressed for .gz and .zst, and as UTF-16 for any other name.
 func (l *lake) encodeAs(name, text string) string {
 	var out bytes.Buffer
 	var writer io.WriteCloser
@@ -55,10 +55,12 @@ func (l *lake) encodeAs(name, text string) string {
 	}
 	l.must(err)
 	_, err = io.WriteString(writer, text)
-	l.must(errors.Join(err, writer.Close()))
+	l.must(err)
+	l.must(writer.Close())
 	return out.String()
 }
 
+// A file that is renamed or compressed is not read again, but a second file with the same content is read.
 func TestAFileIsKnownByItsContent(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
@@ -80,7 +82,7 @@ func TestAFileIsKnownByItsContent(t *testing.T) {
 	l.merger("verify", "job.sql")
 }
 
-func TestRotatedFilesKeepTheirOrderAndTheirLetters(t *testing.T) {
+func TestRotatedFilesKeepTheirOrderAndTheirDeadLetters(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.folderJob(lastValueTable, "csv", deadLetter)
@@ -94,7 +96,7 @@ func TestRotatedFilesKeepTheirOrderAndTheirLetters(t *testing.T) {
 	l.expect("SELECT CAST(`value` AS STRING) FROM t_dead_letters ORDER BY 1", `"2,bad" "2,worse"`)
 	l.merger("verify", "job.sql")
 
-	// The oldest file is dropped, and a table that is new to the job reads what is left.
+	// The next rotation overwrites the oldest file. A table that is new to the job reads the files that are left.
 	l.renameFile("in/log", "in/log.1")
 	l.write("in/log", "4,4\n")
 	l.appendText("job.sql", ";"+sumTable("u")+"INSERT INTO u SELECT * FROM s")
@@ -130,7 +132,7 @@ func TestWhichFilesAreReadAndInWhatOrder(t *testing.T) {
 	l.failsSQL(1, query("in/*.json"), "no file matches the pattern")
 }
 
-func TestAMergeErrorTakesBackTheFilesThatWereReadLater(t *testing.T) {
+func TestAMergeErrorCommitsNothingFromLaterFiles(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.write("in/part-1.csv", "1,1\n")
@@ -142,9 +144,17 @@ func TestAMergeErrorTakesBackTheFilesThatWereReadLater(t *testing.T) {
 	l.runGives("1,11 2,4")
 }
 
+// A job reads a file whose last line is unfinished. When the rest of that line arrives, the job must take back the
+// event that it made of the first part.
 func TestAHalfWrittenLineIsAmended(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ table, format, options, half, first, rest, second string }{
+	for name, c := range map[string]struct {
+		table, format, options string
+		// half is the file's text at the first run, and first is the table after that run.
+		half, first string
+		// rest is the text that is appended next, and second is the table after any later run.
+		rest, second string
+	}{
 		"last value":  {lastValueTable, "csv", "", "1,10\n2,12", "1,10 2,12", "34\n3,1\n", "1,10 2,1234 3,1"},
 		"sum":         {sumTable("t"), "csv", "", "2,1\n2,12", "2,13", "34", "2,1235"},
 		"empty cell":  {lastValueTable, "csv", "", "id,n\n5,", "5,", "7\n", "5,7"},
@@ -164,7 +174,7 @@ func TestAHalfWrittenLineIsAmended(t *testing.T) {
 			l.runGives(c.second)
 			l.merger("verify", "job.sql")
 			if c.options == deadLetter {
-				l.expect(lettersSQL, "")
+				l.expect(deadLettersQuery, "")
 			}
 		})
 	}
@@ -198,7 +208,8 @@ func TestALineWaitsForItsWriter(t *testing.T) {
 	l.must(err)
 	l.runGives("1,10")
 	_, err = writer.WriteString("34")
-	l.must(errors.Join(err, writer.Close()))
+	l.must(err)
+	l.must(writer.Close())
 	l.runGives("1,10 2,1234")
 }
 
@@ -207,11 +218,11 @@ func TestCompressedAndUTF16FilesGoOnAfterARestart(t *testing.T) {
 	l := newLake(t)
 	l.folderJob(sumTable("t"), "csv", "")
 	names := words("in/a.csv.GZ in/b.zst in/utf16.csv")
-	for _, step := range [][2]string{{"\ufeffn;id\r\n1;1\r\n", "1,3"}, {"10;1\r\n", "1,33"}} {
+	for _, step := range []struct{ text, rows string }{{"\ufeffn;id\r\n1;1\r\n", "1,3"}, {"10;1\r\n", "1,33"}} {
 		for _, name := range names {
-			l.appendText(name, l.encodeAs(name, step[0]))
+			l.appendText(name, l.encodeAs(name, step.text))
 		}
-		l.runGives(step[1])
+		l.runGives(step.rows)
 	}
 	l.merger("verify", "job.sql")
 
@@ -234,10 +245,10 @@ func TestAnOverlongLineIsOneBadRecord(t *testing.T) {
 	l.folderJob(sumTable("t"), "csv", deadLetter)
 	l.runGives("1,3")
 	l.merger("replay", "job.sql")
-	l.expect(lettersSQL, "2,decode")
+	l.expect(deadLettersQuery, "2,decode")
 }
 
-func TestAHeaderHoldsForReplayAndStatements(t *testing.T) {
+func TestReplayAndStatementsUseTheCSVHeader(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.write("in.csv", "Stock\n\nN; note; ID\n5; \"a;b\"; 1\n7 kg; c; 2\n")
@@ -245,7 +256,7 @@ func TestAHeaderHoldsForReplayAndStatements(t *testing.T) {
 		"'format' = 'csv', " + deadLetter + ");"
 	l.write("job.sql", sumTable("t")+source+"INSERT INTO t SELECT id, CAST(n AS INT) FROM s")
 	l.runGives("1,5")
-	l.expect(lettersSQL, "5,query")
+	l.expect(deadLettersQuery, "5,query")
 	l.write("job.sql", sumTable("t")+source+"INSERT INTO t SELECT id, CAST(REPLACE(n, ' kg', '') AS INT) FROM s")
 	l.merger("replay", "job.sql")
 	l.appendText("in.csv", "9; d; 3\n")
@@ -254,7 +265,7 @@ func TestAHeaderHoldsForReplayAndStatements(t *testing.T) {
 	l.expect(source+loadAndShow("id INT, n STRING", "*"), "1,5 2,7 kg 3,9")
 }
 
-func TestAnIndentedArrayIsReadByElement(t *testing.T) {
+func TestAnIndentedJSONArrayIsReadByElement(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.folderJob(sumTable("t"), "json", deadLetter)
@@ -265,48 +276,5 @@ func TestAnIndentedArrayIsReadByElement(t *testing.T) {
 	}
 	l.appendText("in/a.json", "]\n")
 	l.runGives("1,3")
-	l.expect(lettersSQL, "6,decode")
-}
-
-func TestParquetColumnsAreMatchedByName(t *testing.T) {
-	t.Parallel()
-	type item struct{ Qty int32 }
-	type row struct {
-		ID    int32
-		Text  []byte
-		Items []item `parquet:"Items,list"`
-		Bare  []item
-		Ends  int64 `parquet:"ends,timestamp(millisecond)"`
-	}
-	l := newLake(t)
-	rows := []row{{1, []byte("\xff"), []item{{5}}, []item{{6}}, 1 << 62}}
-	l.must(parquet.WriteFile(l.write("in/a.parquet", ""), rows))
-	query := func(columns, outputs string) string {
-		return "CREATE TABLE s (" + columns + ") " + fileSource("in", "parquet") + ";" +
-			loadAndShow("a INT, b INT, c INT", outputs)
-	}
-	const otherCases = "id INT, items ARRAY<ROW<qty INT>>, bare ARRAY<ROW<QTY INT>>"
-	l.expect(query(otherCases, "id, items[1].qty, bare[1].QTY"), "1,5,6")
-	l.failsSQL(1, query("id INT, caption STRING", "1, 2, 3"), "no file of", "the column caption")
-	l.failsSQL(1, query("items ARRAY<ROW<qty INT, price INT>>", "1, 2, 3"), "the column items.price")
-	l.failsSQL(1, query("`text` STRING", "1, 2, 3"), "a.parquet, row 1", "field text", "not UTF-8")
-	l.failsSQL(1, query("ends TIMESTAMP(6)", "1, 2, 3"), "field ends", "outside the years")
-
-	l.must(parquet.WriteFile(l.write("in/b.parquet", ""), []struct{ ID, Caption int32 }{{2, 7}}))
-	l.expect(query("id INT, caption INT", "id, caption, 0"), "1,,0 2,7,0")
-	l.failsSQL(1, query("caption INT", "1, 2, 3"), "a.parquet has none of the source's columns")
-}
-
-func TestParquetFilesWithOneFooterAreToldApart(t *testing.T) {
-	t.Parallel()
-	type row struct{ ID, N int32 }
-	l := newLake(t)
-	l.folderJob(sumTable("t"), "parquet", "")
-	l.must(parquet.WriteFile(l.write("in/a.parquet", ""), []row{{1, 1}, {2, 2}}))
-	l.runGives("1,1 2,2")
-	l.renameFile("in/a.parquet", "in/b.parquet")
-	l.runGives("1,1 2,2")
-	l.renameFile("in/b.parquet", "in/c.parquet")
-	l.must(parquet.WriteFile(filepath.Join(l.dir, "in/c.parquet"), []row{{1, 2}, {2, 1}}))
-	l.runGives("1,3 2,3")
+	l.expect(deadLettersQuery, "6,decode")
 }

@@ -10,16 +10,18 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kfake"
 )
 
+// Flink reads the changelog of merger's table and then takes the table over. merger fills a table that Flink has
+// created.
 func TestSlowFlinkSharesAWarehouse(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	const ddl = `CREATE TABLE %s (id INT, n INT, ts INT, PRIMARY KEY (id) NOT ENFORCED) WITH ('merge-engine' = 'partial-update',
-		'fields.ts.sequence-group' = 'n', 'fields.n.aggregate-function' = 'sum', 'changelog-producer' = 'lookup');`
-	l.sql(fmt.Sprintf(ddl, "ours") + `INSERT INTO ours VALUES (1, 10, 1), (2, 20, 1); INSERT INTO ours VALUES (1, 5, 2), (3, 1, 1);
+	const ddl = `CREATE TABLE %s (id INT, n INT, ts INT, PRIMARY KEY (id) NOT ENFORCED)
+			WITH ('merge-engine' = 'partial-update', 'fields.ts.sequence-group' = 'n',
+			'fields.n.aggregate-function' = 'sum', 'changelog-producer' = 'lookup');`
+	l.sql(fmt.Sprintf(ddl, "ours") + `INSERT INTO ours VALUES (1, 10, 1), (2, 20, 1);
+		INSERT INTO ours VALUES (1, 5, 2), (3, 1, 1);
 		DELETE FROM ours WHERE id = 2`)
 	got := l.flink(l.warehouse, l.write("flink.sql", batchSQL+fmt.Sprintf(ddl, "theirs")+`
 		SELECT * FROM `+"`ours$audit_log`"+` /*+ OPTIONS('incremental-between' = '1,3') */;
@@ -28,20 +30,18 @@ func TestSlowFlinkSharesAWarehouse(t *testing.T) {
 	sameRows(t, "the changelog, and the table after Flink has taken over", lines(got), words(`
 		{"rowkind":"-U","id":1,"n":10,"ts":1} {"rowkind":"+U","id":1,"n":15,"ts":2} {"rowkind":"+I","id":3,"n":1,"ts":1}
 		{"rowkind":"-D","id":2,"n":20,"ts":1} {"id":1,"n":115,"ts":3} {"id":3,"n":1,"ts":1} {"id":4,"n":4,"ts":4}`))
-	l.fails(1, []string{"sql", "INSERT INTO ours VALUES (1, 1, 9)"}, "committed by another engine")
+	l.failsSQL(1, "INSERT INTO ours VALUES (1, 1, 9)", "committed by another engine")
 
 	l.sql(fmt.Sprintf(ddl, "theirs") + "INSERT INTO theirs VALUES (1, 1, 1); INSERT INTO theirs VALUES (1, 2, 0)")
 	sameRows(t, "a table that Flink defined and merger filled", l.readWithPaimon(l.warehouse, "theirs"),
 		words(`{"id":1,"n":3,"ts":1}`))
 }
 
+// A job must stop when Flink commits to its table, whether Flink has written rows or only compacted. After a rollback,
+// the job goes on.
 func TestSlowAnotherEngineWrites(t *testing.T) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer cluster.Close()
+	cluster := startFakeKafka(t)
 	k := newKafkaLake(t, cluster.ListenAddrs()[0], "events")
 	for _, n := range []int{1, 2} {
 		k.send(amounts(0, n)...)
@@ -49,32 +49,43 @@ func TestSlowAnotherEngineWrites(t *testing.T) {
 	}
 	r := k.start("run", k.job("t", earliest))
 	k.awaitSum("3")
-	k.flink(k.warehouse, k.write("flink.sql", batchSQL+`SET 'table.dml-sync' = 'true'; INSERT INTO t VALUES (1, 100), (2, 200);
-		CALL sys.compact('default.maintained'); CALL sys.expire_snapshots('default.maintained', 1, 1);`))
+	k.flink(k.warehouse, k.write("flink.sql", batchSQL+`SET 'table.dml-sync' = 'true';
+		INSERT INTO t VALUES (1, 100), (2, 200);
+		CALL sys.compact('default.maintained');
+		CALL sys.expire_snapshots('default.maintained', 1, 1);`))
 	k.failed(r.wait(), 1, "committed by another engine", "sys.rollback_to")
 	k.fails(1, words("run maintained.sql --until-caught-up"), "committed by another engine")
 	sameRows(t, "the table that Flink has written", k.readWithPaimon(k.warehouse, "t"),
 		words(`{"id":1,"n":103} {"id":2,"n":200}`))
 
-	// The rollback copies the files that Flink has compacted away. Paimon's own expiry must leave the copies.
+	// The rollback makes copies of the files that Flink's compaction has replaced. Flink's snapshot expiry must not
+	// delete the copies.
 	k.sql("CALL sys.rollback_to('default.t', 2)")
 	k.send(amounts(0, 4)...)
 	k.catchUp("t", earliest, "7")
 	got := k.flink(k.warehouse, k.write("flink.sql", batchSQL+`SELECT * FROM t /*+ OPTIONS('scan.snapshot-id' = '`+
 		k.csv("SELECT snapshot_id FROM `t$snapshots` WHERE commit_kind = 'OVERWRITE'")+`') */;
 		CALL sys.expire_snapshots('default.t', 1, 1); SELECT * FROM t;`))
-	sameRows(t, "the table after the rollback, and now", slices.DeleteFunc(lines(got), func(line string) bool { return !strings.Contains(line, `"id"`) }),
-		words(`{"id":1,"n":3} {"id":1,"n":7}`))
+	rows := slices.DeleteFunc(lines(got), func(line string) bool { return !strings.Contains(line, `"id"`) })
+	sameRows(t, "the table after the rollback, and now", rows, words(`{"id":1,"n":3} {"id":1,"n":7}`))
 }
 
-// Paimon makes the inputs and merger unites them. Paimon must then read the result, and find in it every input.
+// Paimon serialises bitmaps and sketches of known numbers, and merger computes their union. Paimon must be able to read
+// the union, and must count all the numbers in it.
 func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
+	// A series is count numbers that are evenly spaced.
 	type series struct{ first, step, count int }
-	// These give every kind of container, and tree nodes of every size.
+	// These series give every kind of container in a Roaring bitmap, and every size of node in the tree of a 64-bit
+	// bitmap.
 	narrow := []series{{0, 1, 70_000}, {100_000, 3, 30_000}, {1 << 20, 1 << 16, 300}, {7, 1, 1}}
-	wide := append([]series{{1 << 32, 1 << 16, 3}, {1 << 36, 3 << 16, 12}, {1 << 40, 5 << 24, 40}, {-1 << 62, 1 << 50, 200}}, narrow...)
+	wide := append([]series{
+		{1 << 32, 1 << 16, 3},
+		{1 << 36, 3 << 16, 12},
+		{1 << 40, 5 << 24, 40},
+		{-1 << 62, 1 << 50, 200},
+	}, narrow...)
 	inputs := map[string][]series{"rbm32": narrow, "rbm64": wide, "hll_sketch": narrow, "theta_sketch": narrow}
 	var functions, makes, sizes []string
 	for function, all := range inputs {
@@ -96,11 +107,12 @@ func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	}
 	l.merger("run", l.write("job.sql", script))
 	for i, function := range functions {
-		sizes = append(sizes, strings.Join([]string{"size", function, l.csv("SELECT v FROM " + function), made[i][0]}, "\t"))
+		union := l.csv("SELECT v FROM " + function)
+		sizes = append(sizes, strings.Join([]string{"size", function, union, made[i][0]}, "\t"))
 	}
 	for i, answer := range l.ask(sizes, "paimon") {
-		want := -1.0
-		tolerance := 0.0 // The lone 7 is in the first series too.
+		want := -1.0 // The number 7 is in two of the series, but counts only once.
+		tolerance := 0.0
 		for _, s := range inputs[functions[i]] {
 			want += float64(s.count)
 		}
@@ -113,6 +125,7 @@ func TestInteropPaimonMergesOurSketches(t *testing.T) {
 	}
 }
 
+// The answers that TestExpressionsGiveFlinksAnswers holds merger to must be those of the real Flink.
 func TestSlowRecordedExpressionAnswersAreFlinks(t *testing.T) {
 	t.Parallel()
 	l := newExpressionsLake(t)

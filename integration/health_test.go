@@ -11,7 +11,7 @@ import (
 	"merger/internal/runtime/status"
 )
 
-// It waits out the half minute that a writer may be silent, which is too long for the short suite.
+// The health check fails once a table's writer has made no progress for 30 seconds. The test has to wait that long.
 func TestSlowHealthFailsWhileTheStoreHangs(t *testing.T) {
 	t.Parallel()
 	k := onOwnBroker(t)
@@ -19,7 +19,7 @@ func TestSlowHealthFailsWhileTheStoreHangs(t *testing.T) {
 	s.await("the start", func(*status.Status) bool { return true })
 	s.answers("/healthz", http.StatusOK, "running")
 
-	// To open a pipe that nobody writes blocks, as a file system that has stopped answering does.
+	// Opening a named pipe without a writer blocks, like a read from a file system that has stopped answering.
 	k.must(syscall.Mkfifo(filepath.Join(tableFolder(k.warehouse, "t"), "snapshot", "snapshot-2"), 0o600))
 	s.await("the stall", func(shown *status.Status) bool { return shown.Stall != "" })
 	s.answers("/healthz", http.StatusServiceUnavailable, "default.t has made no progress")

@@ -8,7 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// initJob fills topics, and runs the job that merger init makes of them.
+// initJob creates and fills topics, generates a job for them with merger init, and runs that job. It returns the job's
+// text. Each topic is given as its name, followed by its records as "key=value".
 func (k *kafkaLake) initJob(flags string, topics ...[]string) string {
 	k.Helper()
 	var names []string
@@ -21,7 +22,8 @@ func (k *kafkaLake) initJob(flags string, topics ...[]string) string {
 		names = append(names, topic[0])
 	}
 	k.sql("DROP TABLE IF EXISTS wide")
-	job := k.merger(append([]string{"init", "--brokers", k.brokers, "--topics", strings.Join(names, ",")}, words(flags)...)...)
+	args := []string{"init", "--brokers", k.brokers, "--topics", strings.Join(names, ",")}
+	job := k.merger(append(args, words(flags)...)...)
 	k.merger("run", k.write("job.sql", job), "--until-caught-up")
 	return job
 }
@@ -29,29 +31,55 @@ func (k *kafkaLake) initJob(flags string, topics ...[]string) string {
 func testInit(k *kafkaLake) {
 	job := k.initJob("", []string{
 		"init.orders",
-		`={"id":1,"user_id":5,"status":"paid","created_at":1,"updated_at":"2026-01-31T08:00:02Z","tags":["a"],"to":{"city":"杭州","select":1},"note":null,"odd":1}`,
-		`={"id":1,"user_id":5,"status":"new","created_at":1,"updated_at":"2026-01-31T08:00:01.123456Z","odd":"x"}`, `=not JSON`,
+		`={"id":1,"user_id":5,"status":"paid","created_at":1,"updated_at":"2026-01-31T08:00:02Z","tags":["a"],` +
+			`"to":{"city":"杭州","select":1},"note":null,"odd":1}`,
+		`={"id":1,"user_id":5,"status":"new","created_at":1,"updated_at":"2026-01-31T08:00:01.123456Z","odd":"x"}`,
+		`=not JSON`,
 	}, []string{
-		"init.payments", `={"payment_id":70,"exchange_id":3,"updated_by":4,"order_id":1,"amount":12.5,"status":"ok","rate":0.123456,"it's a, b":true,"day":"2026-01-31"}`,
+		"init.payments",
+		`={"payment_id":70,"exchange_id":3,"updated_by":4,"order_id":1,"amount":12.5,"status":"ok","rate":0.123456,` +
+			`"it's a, b":true,"day":"2026-01-31"}`,
 	})
-	k.expectParts(job, "`order_id` BIGINT, -- GUESS: the key, since it is named like one, and it names a row of init.orders", "`amount` DECIMAL(18, 2), -- GUESS",
-		"`updated_at` TIMESTAMP_LTZ(6), -- GUESS: it orders the events", "`note` STRING, -- GUESS: the sample has no value", "`rate` DOUBLE", "`day` DATE",
-		"METADATA FROM 'timestamp' VIRTUAL -- GUESS", "GUESS: 1 of them cannot be read", "ROW<`city` STRING, `select` BIGINT>", "`tags` ARRAY<STRING>")
-	k.expect("SELECT id, orders_status, payments_status, amount, `to`.city, it_s_a_b, odd FROM wide", "1,paid,ok,12.50,杭州,true,1")
+	k.expectParts(job,
+		"`order_id` BIGINT, -- GUESS: the key, since it is named like one, and it names a row of init.orders",
+		"`amount` DECIMAL(18, 2), -- GUESS",
+		"`updated_at` TIMESTAMP_LTZ(6), -- GUESS: it orders the events",
+		"`note` STRING, -- GUESS: the sample has no value",
+		"`rate` DOUBLE",
+		"`day` DATE",
+		"METADATA FROM 'timestamp' VIRTUAL -- GUESS",
+		"GUESS: 1 of them cannot be read",
+		"ROW<`city` STRING, `select` BIGINT>",
+		"`tags` ARRAY<STRING>")
+	k.expect("SELECT id, orders_status, payments_status, amount, `to`.city, it_s_a_b, odd FROM wide",
+		"1,paid,ok,12.50,杭州,true,1")
 	k.expect("SELECT COUNT(*) FROM wide_dead_letters", "1")
 
 	change := func(op string, lsn int, row string) string {
-		return fmt.Sprintf(`{"code":"c"}={"op":%q,"before":null,"after":%s,"source":{"connector":"postgresql","lsn":%d}}`, op, row, lsn)
+		return fmt.Sprintf(`{"code":"c"}={"op":%q,"before":null,"after":%s,`+
+			`"source":{"connector":"postgresql","lsn":%d}}`, op, row, lsn)
 	}
-	job = k.initJob("", []string{"init.db.stock", change("u", 20, `{"code":"c","qty":2}`), change("c", 10, `{"code":"c","qty":1}`)}, []string{
-		"init.db.items", `{"schema":{},"payload":{"sku":"c"}}={"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"sku","type":"string"},` +
-			`{"field":"made","type":"int32","name":"io.debezium.time.Date"}]}]},"payload":{"op":"c","after":{"sku":"c","made":1}}}`,
-	}, []string{"init.db.names", `c={"database":"d","table":"t","type":"insert","data":{"name":"cup","version":3,"ref":"c"}}`})
-	k.expectParts(job, "'value.source.position'", "'debezium-json.schema-include' = 'true'", "'maxwell-json'", "it is the records' key")
+	job = k.initJob("", []string{
+		"init.db.stock",
+		change("u", 20, `{"code":"c","qty":2}`),
+		change("c", 10, `{"code":"c","qty":1}`),
+	}, []string{
+		"init.db.items",
+		`{"schema":{},"payload":{"sku":"c"}}={"schema":{"type":"struct",` +
+			`"fields":[{"field":"after","type":"struct","fields":[{"field":"sku","type":"string"},` +
+			`{"field":"made","type":"int32","name":"io.debezium.time.Date"}]}]},` +
+			`"payload":{"op":"c","after":{"sku":"c","made":1}}}`,
+	}, []string{
+		"init.db.names",
+		`c={"database":"d","table":"t","type":"insert","data":{"name":"cup","version":3,"ref":"c"}}`,
+	})
+	k.expectParts(job, "'value.source.position'", "'debezium-json.schema-include' = 'true'", "'maxwell-json'",
+		"it is the records' key")
 	k.expect("SELECT code, qty, made, name FROM wide", "c,2,1970-01-02,cup")
 
 	k.env = append(k.env, "KAFKA_SOME_PASSWORD=unused")
-	job = k.initJob("--key n,text -D properties.client.id=me -D properties.some.password="+password, []string{"init.a", `={"n":1,"v":2}`}, []string{"init.b", `={"text":"1","v":3}`})
+	job = k.initJob("--key n,text -D properties.client.id=me -D properties.some.password="+password,
+		[]string{"init.a", `={"n":1,"v":2}`}, []string{"init.b", `={"text":"1","v":3}`})
 	k.expect("SELECT n, init_a_v, init_b_v FROM wide", "1,2,3")
 	k.expectParts(job, "'properties.client.id' = 'me'", "'${KAFKA_SOME_PASSWORD}'")
 	ask := func(topic string) []string { return []string{"init", "--brokers", k.brokers, "--topics", topic} }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,14 +12,17 @@ import (
 	"merger/internal/command/sqltest"
 )
 
-const (
-	evolving    = " WITH (" + sqltest.Evolving + ", 'deletion-vectors.enabled' = 'true');"
-	fileLayout  = "SELECT first_row_id, record_count, ARRAY_JOIN(write_cols, '+') FROM `t$files` ORDER BY first_row_id, max_sequence_number"
-	fiveRows    = "CREATE TABLE t (id INT, b INT, c STRING)" + evolving + "INSERT INTO t VALUES (1, 10, 'a'), (2, 20, 'b'), (3, 30, 'c'), (4, 40, 'd'), (5, 50, 'e');"
-	compactT    = "CALL sys.compact('default.t');"
-	materialise = "CALL sys.materialize_deletion_vectors('default.t');"
-)
+// fileLayout gives each data file's first row id, its number of rows, and the columns that it holds. The last value is
+// NULL for a file that holds all columns.
+const fileLayout = "SELECT first_row_id, record_count, ARRAY_JOIN(write_cols, '+') FROM `t$files` " +
+	"ORDER BY first_row_id, max_sequence_number"
 
+// fiveRows creates and fills a data-evolution table t.
+const fiveRows = "CREATE TABLE t (id INT, b INT, c STRING)" + withDataEvolution +
+	"INSERT INTO t VALUES (1, 10, 'a'), (2, 20, 'b'), (3, 30, 'c'), (4, 40, 'd'), (5, 50, 'e');"
+
+// In a data-evolution table, an UPDATE writes a file with only the changed columns. A read combines that file with the
+// older files for the same rows.
 func TestColumnFilesAreReadSideBySide(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
@@ -34,9 +35,11 @@ func TestColumnFilesAreReadSideBySide(t *testing.T) {
 		t.Errorf("the column file has %v", file)
 	}
 	// A stored null hides the older value, and a statement that matches nothing makes no snapshot.
-	l.expect("UPDATE t SET c = NULL WHERE id = 3; UPDATE t SET c = 'x' WHERE id = 9; SELECT * FROM `t$row_tracking`", "1,10,a,0,3 2,21,b,1,3 3,30,,2,3 4,40,d,3,3 5,50,e,4,3")
+	l.expect("UPDATE t SET c = NULL WHERE id = 3; UPDATE t SET c = 'x' WHERE id = 9; SELECT * FROM `t$row_tracking`",
+		"1,10,a,0,3 2,21,b,1,3 3,30,,2,3 4,40,d,3,3 5,50,e,4,3")
 
 	l.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD d INT")
+	// The second pass deletes a row that is already deleted, which changes nothing.
 	for i, count := range []string{"1", "2"} {
 		l.expect("SELECT deleted_record_count FROM `t$partitions`", count)
 		l.expect(fileLayout, "0,5, 0,5,b 0,5,c")
@@ -47,14 +50,15 @@ func TestColumnFilesAreReadSideBySide(t *testing.T) {
 
 	l.expect(compactT+fileLayout, "0,5,")
 	l.expect("SELECT _ROW_ID, id FROM t", "1,2 2,3 4,5")
-	l.expect(materialise+"SELECT _ROW_ID, id FROM t", "5,2 6,3 7,5")
+	l.expect(materializeDeletions+"SELECT _ROW_ID, id FROM t", "5,2 6,3 7,5")
 	l.expect("SELECT record_count, deleted_record_count FROM `t$partitions`", "3,0")
 	l.expect("SELECT * FROM t VERSION AS OF 2 WHERE id < 3", "1,10,a 2,21,b")
 	l.expect("SELECT * FROM `t$row_tracking` /*+ OPTIONS('scan.snapshot-id' = '1') */ WHERE id = 2", "2,20,b,,1,1")
 	l.expect("SELECT MAX(next_row_id) FROM `t$snapshots`", "8")
 
-	// Ids that have been given stay taken.
-	l.expect("CALL sys.rollback_to('default.t', 4); INSERT INTO t (id) VALUES (6); SELECT _ROW_ID, id, b FROM t", "1,2,21 2,3,30 3,4,40 4,5,50 8,6,")
+	// After a rollback, row ids that were already used are not given out again.
+	l.expect("CALL sys.rollback_to('default.t', 4); INSERT INTO t (id) VALUES (6); SELECT _ROW_ID, id, b FROM t",
+		"1,2,21 2,3,30 3,4,40 4,5,50 8,6,")
 	l.expect("CALL sys.expire_snapshots('default.t', 1); SELECT SUM(b) FROM t", "141")
 	l.expect("CALL sys.remove_orphan_files('default.t', '2999-01-01 00:00:00', TRUE)", "")
 }
@@ -63,39 +67,66 @@ func TestAColumnIsFilledInTheStatementAfterItsChange(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.expect(fiveRows+"ALTER TABLE t ADD d INT; UPDATE t SET d = b + 1; SELECT SUM(d) FROM t", "155")
-	l.expect("ALTER TABLE t MODIFY d BIGINT; UPDATE t SET d = 5000000000 WHERE id = 1; SELECT SUM(d) FROM t", "5000000144")
-	l.expect("ALTER TABLE t DROP d; ALTER TABLE t ADD d INT; UPDATE t SET d = 7 WHERE id = 2; SELECT SUM(d) FROM t", "7")
-	l.expect("ALTER TABLE t RENAME b TO e; ALTER TABLE t RENAME d TO b; UPDATE t SET b = 1 WHERE id = 1; SELECT e, b FROM t WHERE id < 4", "10,1 20,7 30,")
-	// A field of a ROW rewrites its column.
-	l.expect("ALTER TABLE t ADD s ROW<a INT, r ROW<x INT, y INT>>; UPDATE t SET s.r.x = 1, t.s.a = 2 WHERE id = 1; UPDATE t SET s.r.y = s.a + 1;"+
+	l.expect("ALTER TABLE t MODIFY d BIGINT; UPDATE t SET d = 5000000000 WHERE id = 1; SELECT SUM(d) FROM t",
+		"5000000144")
+	l.expect("ALTER TABLE t DROP d; ALTER TABLE t ADD d INT; UPDATE t SET d = 7 WHERE id = 2; SELECT SUM(d) FROM t",
+		"7")
+	l.expect("ALTER TABLE t RENAME b TO e; ALTER TABLE t RENAME d TO b; UPDATE t SET b = 1 WHERE id = 1; "+
+		"SELECT e, b FROM t WHERE id < 4", "10,1 20,7 30,")
+	// An update of one field of a ROW rewrites the whole column.
+	l.expect("ALTER TABLE t ADD s ROW<a INT, r ROW<x INT, y INT>>; UPDATE t SET s.r.x = 1, t.s.a = 2 WHERE id = 1; "+
+		"UPDATE t SET s.r.y = s.a + 1;"+
 		"SELECT s.a, s.r.x, s.r.y FROM t WHERE id < 3", "2,1,3 ,,")
 	l.expect("SELECT write_cols[1] FROM `t$files` ORDER BY max_sequence_number DESC LIMIT 1", "s")
 }
 
-// A filter inside COALESCE is one that statistics cannot judge.
+// Each random filter runs twice: as it is, and inside COALESCE, where file statistics cannot be used to skip files.
+// Both must give the same rows.
 func TestPruningGivesTheRowsOfAFullScan(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	random := rand.New(rand.NewPCG(5, 6))
 	var rows []string
 	for id := range 3000 {
-		rows = append(rows, fmt.Sprintf("(%d, %d, %d, 'a text that statistics cut %04d', %[1]d)", id, id/1000, id/10, id))
+		const row = "(%d, %d, %d, 'a text that statistics cut %04d', %[1]d)"
+		rows = append(rows, fmt.Sprintf(row, id, id/1000, id/10, id))
 	}
-	l.merger("sql", "-f", l.write("load.sql", "CREATE TABLE t (id INT, p INT, b INT, c STRING, f DOUBLE) PARTITIONED BY (p)"+strings.Replace(evolving, ")", ", 'target-file-row-num' = '300')", 1)+
-		"INSERT INTO t VALUES "+strings.Join(rows, ",")+`; UPDATE t SET b = 299 - b WHERE id % 900 < 400; UPDATE t SET c = NULL, f = CAST('NaN' AS DOUBLE) WHERE id BETWEEN 250 AND 700;
-		DELETE FROM t WHERE id % 17 = 0; ALTER TABLE t ADD d INT; UPDATE t SET d = id WHERE id > 2500; ALTER TABLE t MODIFY b DECIMAL(12, 1)`))
+	create := "CREATE TABLE t (id INT, p INT, b INT, c STRING, f DOUBLE) PARTITIONED BY (p)" +
+		withDataEvolutionAnd("'target-file-row-num' = '300'")
+	l.merger("sql", "-f", l.write("load.sql", create+"INSERT INTO t VALUES "+strings.Join(rows, ",")))
+	l.sql(`UPDATE t SET b = 299 - b WHERE id % 900 < 400;
+		UPDATE t SET c = NULL, f = CAST('NaN' AS DOUBLE) WHERE id BETWEEN 250 AND 700;
+		DELETE FROM t WHERE id % 17 = 0;
+		ALTER TABLE t ADD d INT;
+		UPDATE t SET d = id WHERE id > 2500;
+		ALTER TABLE t MODIFY b DECIMAL(12, 1)`)
+	// condition returns a random condition that joins depth+1 comparisons.
 	var condition func(depth int) string
 	condition = func(depth int) string {
 		n := random.IntN(3100)
 		operator := words("= <> < <= > >=")[random.IntN(6)]
 		choices := []string{
-			fmt.Sprint("b ", operator, n/10), fmt.Sprint(n, operator, " _ROW_ID"), fmt.Sprintf("c %s 'a text that statistics cut %04d'", operator, n), fmt.Sprint("p ", operator, n/1000),
-			fmt.Sprint("d ", operator, n), fmt.Sprint("f ", operator, n), "c IS NULL", "d IS NOT NULL", fmt.Sprintf("_ROW_ID BETWEEN %d AND %d", n, n+200), fmt.Sprintf("_ROW_ID IN (%d, %d)", n, n/2),
+			fmt.Sprint("b ", operator, n/10),
+			fmt.Sprint(n, operator, " _ROW_ID"),
+			fmt.Sprintf("c %s 'a text that statistics cut %04d'", operator, n),
+			fmt.Sprint("p ", operator, n/1000),
+			fmt.Sprint("d ", operator, n),
+			fmt.Sprint("f ", operator, n),
+			"c IS NULL",
+			"d IS NOT NULL",
+			fmt.Sprintf("_ROW_ID BETWEEN %d AND %d", n, n+200),
+			fmt.Sprintf("_ROW_ID IN (%d, %d)", n, n/2),
 		}
 		if depth == 0 {
 			return choices[random.IntN(len(choices))]
 		}
-		return words("( NOT(")[random.IntN(5)/4] + condition(depth-1) + []string{" AND ", " OR "}[random.IntN(2)] + condition(0) + ")"
+		opening := "("
+		if random.IntN(5) == 4 {
+			opening = "NOT("
+		}
+		left := condition(depth - 1)
+		connective := []string{" AND ", " OR "}[random.IntN(2)]
+		return opening + left + connective + condition(0) + ")"
 	}
 	var queries []string
 	for i := range 300 {
@@ -103,46 +134,16 @@ func TestPruningGivesTheRowsOfAFullScan(t *testing.T) {
 		c := condition(i % 3)
 		queries = append(queries, query+c, query+"COALESCE("+c+", FALSE)")
 	}
-	for i, answers := 0, l.queries(queries); i < len(answers); i += 2 {
+	answers := l.queries(queries)
+	for i := 0; i < len(answers); i += 2 {
 		sameRows(t, queries[i], answers[i], answers[i+1])
 	}
-	// A file that is ruled out is not opened.
+	// A query does not open a file that its filter rules out, so the query works without that file.
 	l.must(os.Remove(l.csv("SELECT file_path FROM `t$files` WHERE first_row_id = 0 AND max_sequence_number = 1")))
-	l.expect("SELECT id FROM t WHERE _ROW_ID = 301 OR id = 302 OR (p = 2 AND id < 2001) OR d = 2999", "301 302 2000 2999")
+	l.expect("SELECT id FROM t WHERE _ROW_ID = 301 OR id = 302 OR (p = 2 AND id < 2001) OR d = 2999",
+		"301 302 2000 2999")
 	l.sql("MERGE INTO t USING (VALUES 400) AS s (id) ON t.id = s.id WHEN MATCHED THEN UPDATE SET d = 1")
 	l.failsSQL(1, "SELECT id FROM t WHERE id = 1", "no such file")
-}
-
-func TestEveryWayToMatchGivesOneTable(t *testing.T) {
-	t.Parallel()
-	const matched = " WHEN MATCHED THEN UPDATE SET b = s.b"
-	for _, statement := range []string{
-		"UPDATE t SET b = b + 1 WHERE id IN (2, 4)",
-		"MERGE INTO t USING s ON t.id = s.id" + matched,
-		"MERGE INTO t /*+ OPTIONS('data-evolution.merge-into.file-pruning' = 'false') */ USING s ON t.id = s.id" + matched,
-		"MERGE INTO t USING s ON t.id = s.id AND t.p = 'y'" + matched,
-		"MERGE INTO t USING s ON t.id >= s.id AND t.id <= s.id" + matched,
-		"MERGE INTO t USING s ON s.id * 1e0 = t.id" + matched,
-		"MERGE INTO t USING (VALUES (3, 21), (4, 41)) AS s (r, b) ON t._ROW_ID = s.r" + matched,
-		"MERGE INTO t USING (SELECT _ROW_ID, b + 1 AS b FROM t WHERE p = 'y') s ON t._ROW_ID = s._ROW_ID" + matched,
-		"MERGE INTO t USING `t$row_tracking` s ON t._ROW_ID = s._ROW_ID WHEN MATCHED AND s.id % 2 = 0 THEN UPDATE SET t.b = s.b + 1",
-		jsonSource("s2", "id BIGINT, b INT", "") + "MERGE INTO t USING s2 s ON t.id = s.id" + matched,
-	} {
-		l := newLake(t)
-		l.appendLines("s2.jsonl", `{"id":4,"b":41}`, `{"b":1}`, `{"id":2,"b":21}`)
-		l.expect("CREATE TABLE t (id INT, b INT, p STRING) PARTITIONED BY (p)"+evolving+`INSERT INTO t VALUES (1, 10, 'x'), (2, 20, 'y'), (3, 30, 'x'), (4, 40, 'y'), (5, 50, 'x');
-			CREATE TABLE s (id INT, b INT); INSERT INTO s VALUES (4, 41), (2, 21), (9, 0);`+statement+"; SELECT id, b FROM t ORDER BY id", "1,10 2,21 3,30 4,41 5,50")
-		l.expect(fileLayout, "0,3, 3,2, 3,2,b")
-	}
-}
-
-func TestEachRowSetsItsOwnColumns(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	l.expect(fiveRows+`MERGE INTO t USING (VALUES (1, 0, 'x'), (2, 0, 'y'), (3, 0, 'z'), (6, 0, 'n')) AS s (id, b, c) ON t.id = s.id
-		WHEN MATCHED AND s.id = 1 THEN UPDATE SET b = s.b WHEN MATCHED AND s.id = 2 THEN UPDATE SET c = s.c WHEN MATCHED THEN UPDATE SET *
-		WHEN NOT MATCHED THEN INSERT *; SELECT * FROM t`, "1,0,a 2,20,y 3,0,z 4,40,d 5,50,e 6,0,n")
-	l.expect("UPDATE t SET id = b, b = id WHERE c = 'd'; SELECT id, b FROM t WHERE c = 'd'", "40,4")
 }
 
 func TestPartitionsAreOverwrittenDroppedAndRenumbered(t *testing.T) {
@@ -150,86 +151,46 @@ func TestPartitionsAreOverwrittenDroppedAndRenumbered(t *testing.T) {
 	l := newLake(t)
 	const all = "; SELECT id, p FROM t ORDER BY id"
 	l.sql("CREATE TABLE t (id INT, p STRING) PARTITIONED BY (p) WITH (" + sqltest.Evolving + `);
-		INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO t VALUES (3, 'a'), (4, 'b'), (5, NULL); INSERT INTO t VALUES (6, 'c')`)
+		INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO t VALUES (3, 'a'), (4, 'b'), (5, NULL);
+		INSERT INTO t VALUES (6, 'c')`)
 	l.expect(compactT+"SELECT COUNT(*) FROM `t$files`", "6")
 	l.expect("CALL sys.reassign_row_id('default.t', 'p=b'); CALL sys.reassign_row_id(`table` => 'default.t');"+
-		"CALL sys.compact(`table` => 'default.t', `where` => 'p <> ''b'''); SELECT `partition`, first_row_id, record_count FROM `t$files` WHERE first_row_id > 5 ORDER BY 2", "{b},6,1 {b},7,1 {a},8,2")
+		"CALL sys.compact(`table` => 'default.t', `where` => 'p <> ''b'''); "+
+		"SELECT `partition`, first_row_id, record_count FROM `t$files` WHERE first_row_id > 5 ORDER BY 2",
+		"{b},6,1 {b},7,1 {a},8,2")
 	l.expect("INSERT OVERWRITE t VALUES (7, 'a')"+all, "2,b 4,b 5, 6,c 7,a")
 	l.expect("INSERT OVERWRITE t PARTITION (p = 'b') SELECT id * 10 FROM t WHERE p = 'b'"+all, "5, 6,c 7,a 20,b 40,b")
 	l.expect("INSERT OVERWRITE TABLE t PARTITION (p = 'b') SELECT 1 WHERE FALSE"+all, "5, 6,c 7,a 20,b 40,b")
-	l.expect("INSERT OVERWRITE t /*+ OPTIONS('dynamic-partition-overwrite' = 'false') */ PARTITION (p = 'b') SELECT 1 WHERE FALSE"+all, "5, 6,c 7,a")
+	l.expect("INSERT OVERWRITE t /*+ OPTIONS('dynamic-partition-overwrite' = 'false') */ PARTITION (p = 'b') "+
+		"SELECT 1 WHERE FALSE"+all, "5, 6,c 7,a")
 	l.expect("ALTER TABLE t DROP PARTITION (p = NULL), PARTITION (p = 'none')"+all, "6,c 7,a")
 	l.expect("INSERT INTO t SELECT id + 2, 'd' FROM t; CALL sys.drop_partition('default.t', 'p=c')"+all, "7,a 8,d 9,d")
 	l.expect("DELETE FROM t WHERE t.p > 'b'"+all, "7,a")
 	l.expect("TRUNCATE TABLE t"+all, "")
-	l.expect("SELECT commit_kind, total_record_count FROM `t$snapshots` ORDER BY snapshot_id DESC LIMIT 1", "OVERWRITE,0")
+	l.expect("SELECT commit_kind, total_record_count FROM `t$snapshots` ORDER BY snapshot_id DESC LIMIT 1",
+		"OVERWRITE,0")
 }
 
-func TestLargeFilesAreSplitWithTheirVectors(t *testing.T) {
+func TestLargeFilesAreSplitWithTheirDeletionVectors(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.sql(fiveRows + "DELETE FROM t WHERE id IN (2, 5)")
 	size := parse(l.csv("SELECT file_size_in_bytes * 9 / 20 FROM `t$files`"))
-	l.expect(fmt.Sprintf("CALL sys.compact(`table` => 'default.t', options => 'data-evolution.compaction.split-large-files=true, target-file-size=%s');", size)+fileLayout, "0,2, 2,2, 4,1,")
+	l.expect(fmt.Sprintf("CALL sys.compact(`table` => 'default.t', "+
+		"options => 'data-evolution.compaction.split-large-files=true, target-file-size=%s');", size)+fileLayout,
+		"0,2, 2,2, 4,1,")
 	l.expect("SELECT _ROW_ID, id, _SEQUENCE_NUMBER FROM t", "0,1,1 2,3,1 3,4,1")
 }
 
 func TestAPlainAppendTable(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	l.expect(`CREATE TABLE t (id INT, b INT) WITH ('deletion-vectors.enabled' = 'true'); INSERT INTO t VALUES (1, 1), (1, 1), (2, 2); INSERT INTO t VALUES (3, 3);
-		MERGE INTO t USING (VALUES 2, 4) AS s (id) ON t.id = s.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (id); SELECT * FROM t`, "1,1 1,1 3,3 4,")
+	l.expect(`CREATE TABLE t (id INT, b INT) WITH ('deletion-vectors.enabled' = 'true');
+		INSERT INTO t VALUES (1, 1), (1, 1), (2, 2);
+		INSERT INTO t VALUES (3, 3);
+		MERGE INTO t USING (VALUES 2, 4) AS s (id) ON t.id = s.id WHEN MATCHED THEN DELETE
+			WHEN NOT MATCHED THEN INSERT (id) VALUES (id);
+		SELECT * FROM t`, "1,1 1,1 3,3 4,")
 	l.expect(compactT+fileLayout, ",4,")
 	l.expect("SELECT * FROM t", "1,1 1,1 3,3 4,")
-}
-
-func TestMistakesWithTablesWithoutAKey(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	l.sql("CREATE TABLE t (id INT NOT NULL, b INT, p INT) PARTITIONED BY (p) WITH (" + sqltest.Evolving + `); INSERT INTO t VALUES (1, 1, 1), (2, 0, 2);
-		CREATE TABLE s (id INT, b INT); INSERT INTO s VALUES (1, 1), (1, 2); CREATE TABLE k (id INT PRIMARY KEY NOT ENFORCED, b INT)`)
-	const merge = "MERGE INTO t USING s ON t.id = s.id WHEN "
-	for text, phrase := range map[string]string{
-		"CREATE TABLE u (a INT) WITH ('data-evolution.enabled' = 'true')":                          "'row-tracking.enabled' = 'true'",
-		"CREATE TABLE u (a INT) WITH ('row-tracking.enabled' = 'true')":                            "without data evolution",
-		"CREATE TABLE u (a INT) WITH ('data-evolution.enable' = 'true')":                           "did you mean",
-		"CREATE TABLE u (a INT PRIMARY KEY NOT ENFORCED) WITH ('data-evolution.enabled' = 'true')": "with a primary key",
-		"CREATE TABLE u (a INT) WITH ('merge-engine' = 'partial-update')":                          "add PRIMARY KEY",
-		"CREATE TABLE u (a INT) WITH ('bucket' = '4', 'bucket-key' = 'a')":                         "'bucket' is not supported",
-		"ALTER TABLE t SET ('deletion-vectors.enabled' = 'true')":                                  "deletion-vectors.modifiable",
-		"ALTER TABLE s SET (" + sqltest.Evolving + ")":                                             "cannot be changed",
-		"ALTER TABLE t DROP p":                                                     "partition column",
-		"ALTER TABLE t MODIFY p BIGINT":                                            "partition column",
-		"ALTER TABLE t DROP PARTITION (b = 1)":                                     "not partitioned by b",
-		"UPDATE t SET p = 1":                                                       "partition column",
-		"UPDATE t SET _ROW_ID = 1":                                                 "no stored column",
-		"UPDATE t SET b = 1, t.b = 2":                                              "twice",
-		"UPDATE s SET b = 1":                                                       "plain append table",
-		"DELETE FROM t WHERE id = 1":                                               "no deletion vectors",
-		"SELECT * FROM `s$row_tracking`":                                           "has no $row_tracking",
-		"CALL sys.reassign_row_id('default.s')":                                    "data evolution",
-		"CALL sys.drop_partition('default.t')":                                     "partition is missing",
-		"MERGE INTO t USING s ON id = 1":                                           "expected WHEN",
-		"MERGE INTO t USING t ON TRUE WHEN MATCHED THEN DELETE":                    "both called t",
-		merge + "MATCHED THEN UPDATE SET b = b":                                    "both tables have a column b",
-		merge + "NOT MATCHED THEN INSERT *":                                        "source has no column p",
-		merge + "NOT MATCHED THEN INSERT VALUES (1)":                               "1 values for the 3 columns",
-		merge + "NOT MATCHED THEN INSERT (b) VALUES (1)":                           "leaves the column id null",
-		merge + "NOT MATCHED BY SOURCE THEN UPDATE SET b = s.b":                    "no column s",
-		merge + "MATCHED THEN UPDATE SET b = 1 WHEN MATCHED THEN UPDATE SET b = 2": "earlier clause",
-	} {
-		l.failsSQL(2, text, phrase)
-	}
-	files := func() []string {
-		names, _ := filepath.Glob(filepath.Join(l.warehouse, "default.db/t/*/bucket-0/*"))
-		return names
-	}
-	before := files()
-	l.failsSQL(1, merge+"MATCHED THEN UPDATE SET b = s.b", "more than one source row", "key 1")
-	l.failsSQL(1, "UPDATE t SET b = 1 / b", "division by zero")
-	l.failsSQL(1, "UPDATE t SET id = NULLIF(b, 0)", "id would be null")
-	l.expect("SELECT COUNT(*) FROM `t$snapshots`", "1")
-	if !slices.Equal(files(), before) {
-		t.Error("a statement that failed has left files")
-	}
 }

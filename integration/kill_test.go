@@ -10,14 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
-
 	"merger/integration/internal/wide4"
 )
 
 var eventsField = regexp.MustCompile(`"events": (\d+)`)
 
-// committedEvents adds up the commits in a job's log. A kill can keep the last one out of the log.
+// committedEvents adds up the events of all commits in a job's log. After a kill, the last commit may be missing from
+// the log.
 func (r *running) committedEvents() (total int) {
 	for _, found := range eventsField.FindAllStringSubmatch(r.log(), -1) {
 		count, _ := strconv.Atoi(found[1])
@@ -26,8 +25,9 @@ func (r *running) committedEvents() (total int) {
 	return total
 }
 
-// killWide4 runs the benchmark's job on at least so many events, through ten kills. Each comes at a random moment while
-// there is still work to do. It returns the totals that the table must then have.
+// killWide4 runs the benchmark job wide4 on at least the given number of events, and kills the job ten times. Each kill
+// comes at a random moment while the job still has work. It checks the table's totals with merger, and returns the
+// right totals.
 func killWide4(l *lake, brokers string, events int) string {
 	const prefix, killsWanted = "killed", 10
 	topics, err := wide4.OpenTopics(l.Context(), brokers, prefix, wide4.NewStream(wide4.Shape{}, events))
@@ -36,7 +36,8 @@ func killWide4(l *lake, brokers string, events int) string {
 	l.env = append(l.env, wide4.Env(l.warehouse, brokers, prefix)...)
 
 	var sent, committed int
-	// However far the earlier runs have got, each run finds a backlog, and some events that no other can have read.
+	// refill sends events until at least backlog of them are uncommitted. It always sends some, which no earlier run
+	// can have read.
 	refill := func(backlog int) {
 		more := max(backlog-(sent-committed), events/100)
 		l.must(topics.Fill(l.Context(), more))
@@ -48,21 +49,21 @@ func killWide4(l *lake, brokers string, events int) string {
 		refill(events / 2)
 		setting := fmt.Sprint("execution.checkpointing.interval=", max(1, interval.Milliseconds()))
 		r := l.start("run", wide4.Job, "-D", setting)
-		// Every other run dies inside its second commit, and the rest around their first.
-		window := 2 * interval
+		// Every second run is killed during its second checkpoint. The other runs are killed around their first commit.
+		killWithin := 2 * interval
 		if kills%2 == 0 {
 			started := time.Now()
 			l.awaitCommits(r, 1)
-			window = time.Since(started) / 2
+			killWithin = time.Since(started) / 2
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(window) + 1)))
+		time.Sleep(time.Duration(random.Int64N(int64(killWithin) + 1)))
 		err := r.signal(os.Kill)
 		if err != nil && !strings.Contains(err.Error(), "signal: killed") {
 			l.Fatalf("a run failed after %d kills: %v", kills, err)
 		}
 		committed += r.committedEvents()
 		if err == nil || committed == sent {
-			// The run has finished its work first, so this kill does not count.
+			// The run has finished its work before the kill, so this kill does not count.
 			committed = sent
 			interval /= 4
 			continue
@@ -71,7 +72,7 @@ func killWide4(l *lake, brokers string, events int) string {
 		if kills%3 == 2 {
 			l.must(os.RemoveAll(l.state))
 		}
-		// The interval follows the machine's speed, so that the kills spread over the first half of the events.
+		// Adapt the interval to the machine's speed, so that the kills are spread over the first half of the events.
 		interval = interval * 3 / 2
 		if committed > events*kills/(2*killsWanted) {
 			interval /= 4
@@ -80,7 +81,7 @@ func killWide4(l *lake, brokers string, events int) string {
 
 	refill(max(events-committed, events/2))
 	l.Logf("after ten kills the table has about %d of %d events", committed, sent)
-	l.merger("run", wide4.Job, "--memory", "64MiB") // Most of what is left then waits on disk.
+	l.merger("run", wide4.Job, "--memory", "64MiB") // With so little memory, most of the backlog spills to disk.
 	totals := topics.Totals()
 	if got := strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals)); got != totals {
 		l.Errorf("merger reads %s, want %s", got, totals)
@@ -90,10 +91,6 @@ func killWide4(l *lake, brokers string, events int) string {
 
 func TestKills(t *testing.T) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer cluster.Close()
+	cluster := startFakeKafka(t)
 	killWide4(newLakeOnDisk(t), cluster.ListenAddrs()[0], 400_000)
 }

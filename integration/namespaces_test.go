@@ -14,7 +14,8 @@ import (
 	"merger/integration/internal/peer"
 )
 
-// The servers' addresses. They exist only in the namespaces of the test.
+// kafkaHost and storeHost are the addresses of the broker and the S3 server. They exist only inside the test's network
+// namespaces.
 const kafkaHost, storeHost = "10.0.0.1", "10.0.0.2"
 
 // enterHub moves a test into its own network namespace, the hub, where the test can create and cut network links.
@@ -51,7 +52,7 @@ func enterHub(t *testing.T, flags ...string) bool {
 	return false
 }
 
-// ip runs commands in the namespace of a process, or for 0 in the hub.
+// ip runs commands of the ip tool in the network namespace of a process. A pid of 0 stands for the hub.
 func ip(t *testing.T, pid int, commands ...string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), "ip", "-batch", "-")
@@ -64,20 +65,26 @@ func ip(t *testing.T, pid int, commands ...string) {
 	}
 }
 
+// inNamespace returns a command that runs inner in the network namespace of a process.
 func inNamespace(t *testing.T, pid int, inner *exec.Cmd) *exec.Cmd {
-	command := exec.CommandContext(t.Context(), "nsenter", append([]string{"--net", "--target", strconv.Itoa(pid)}, inner.Args...)...)
+	command := exec.CommandContext(t.Context(), "nsenter",
+		append([]string{"--net", "--target", strconv.Itoa(pid)}, inner.Args...)...)
 	command.Dir = inner.Dir
 	command.Env = inner.Env
 	return command
 }
 
-// machine is a network namespace with one cable to Kafka and one to the store.
+// machine simulates a computer with a network namespace. It has two cables, which are veth pairs, to the hub.
 type machine struct {
-	// pid is of a process that holds the namespace.
-	pid    int
-	cables []string
+	// pid is the id of a sleeping process that keeps the namespace alive.
+	pid int
+	// kafkaCable is the name, in the hub, of the link that carries the machine's traffic to kafkaHost.
+	kafkaCable string
+	// storeCable is the name, in the hub, of the link that carries the machine's traffic to storeHost.
+	storeCable string
 }
 
+// newMachine creates a machine. Each machine of a test needs its own number, from which its addresses are derived.
 func newMachine(t *testing.T, number int) *machine {
 	holder := exec.CommandContext(t.Context(), "unshare", "--net", "sleep", "infinity")
 	if err := holder.Start(); err != nil {
@@ -85,20 +92,35 @@ func newMachine(t *testing.T, number int) *machine {
 	}
 	t.Cleanup(func() { _ = holder.Wait() })
 	m := &machine{pid: holder.Process.Pid}
-	for name := []byte{}; string(name) != "sleep\n"; time.Sleep(10 * time.Millisecond) {
-		name, _ = os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.pid))
+	// The namespace exists once unshare has replaced itself with sleep.
+	for {
+		program, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.pid))
+		if string(program) == "sleep\n" {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	for i, host := range []string{kafkaHost, storeHost} {
-		cable := fmt.Sprint("cable", number, "-", i)
-		subnet := fmt.Sprint("10.", number+1, ".", i)
-		ip(t, 0, fmt.Sprintf("link add name %s type veth peer name eth%d netns %d", cable, i, m.pid), "address add "+subnet+".1/24 dev "+cable, "link set "+cable+" up")
-		ip(t, m.pid, fmt.Sprintf("address add %s.2/24 dev eth%d", subnet, i), fmt.Sprintf("link set eth%d up", i), "route add "+host+" via "+subnet+".1")
-		m.cables = append(m.cables, cable)
+	connect := func(port int, host string) (cable string) {
+		cable = fmt.Sprint("cable", number, "-", port)
+		device := fmt.Sprint("eth", port)
+		subnet := fmt.Sprint("10.", number+1, ".", port)
+		ip(t, 0,
+			fmt.Sprintf("link add name %s type veth peer name %s netns %d", cable, device, m.pid),
+			"address add "+subnet+".1/24 dev "+cable,
+			"link set "+cable+" up")
+		ip(t, m.pid,
+			"address add "+subnet+".2/24 dev "+device,
+			"link set "+device+" up",
+			"route add "+host+" via "+subnet+".1")
+		return cable
 	}
+	m.kafkaCable = connect(0, kafkaHost)
+	m.storeCable = connect(1, storeHost)
 	return m
 }
 
-// setCables takes the hub's ends up or down, so that the machine's packets just vanish.
+// setCables sets the hub's ends of the cables "up" or "down". While a cable is down, its packets vanish without an
+// error.
 func setCables(t *testing.T, state string, cables ...string) {
 	for _, cable := range cables {
 		ip(t, 0, "link set "+cable+" "+state)

@@ -25,10 +25,12 @@ import (
 	"merger/integration/internal/peer"
 )
 
-// tryOut runs the demo and the README's example in a folder, with the merger of another.
-func (l *lake) tryOut(bin, folder string) {
+// runDemoAndExample runs the demo and the README's example in a folder, with the merger binary that is in the folder
+// bin.
+func (l *lake) runDemoAndExample(bin, folder string) {
 	example := building.ReplaceAllString(l.snippets("README.md", "sh")[1], "")
-	out := l.shell(folder, fmt.Sprintf("PATH=%s:$PATH; test $(command -v merger) = %[1]s/merger; merger demo --dir demo\n", bin)+example)
+	out := l.shell(folder,
+		fmt.Sprintf("PATH=%s:$PATH; test $(command -v merger) = %[1]s/merger; merger demo --dir demo\n", bin)+example)
 	l.expectParts(out, "has counted each once", l.snippets("README.md", "text")[0])
 }
 
@@ -47,27 +49,30 @@ func TestPackageArchives(t *testing.T) {
 		l.expectParts(info.String(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
 		l.expectParts(l.shell(folders[0], "cat LICENSE NOTICES"), "Apache License", "==== github.com/twmb/franz-go:")
 		if system == runtime.GOOS && processor == runtime.GOARCH {
-			l.tryOut(folders[0], folders[0])
+			l.runDemoAndExample(folders[0], folders[0])
 		}
 	}
 }
 
 func TestPackageInstallsFromAClone(t *testing.T) {
 	l := newLakeOnDisk(t)
-	install := exec.CommandContext(t.Context(), "sh", "-ec", "git clone -q "+peer.Path("..")+" clone; cd clone; go install ./cmd/merger")
+	install := exec.CommandContext(t.Context(), "sh", "-ec",
+		"git clone -q "+peer.Path("..")+" clone; cd clone; go install ./cmd/merger")
 	install.Dir = l.dir
 	_, err := peer.Output(install, "GOBIN="+l.dir+"/bin")
 	l.must(err)
-	l.tryOut(l.dir+"/bin", l.dir+"/clone")
+	l.runDemoAndExample(l.dir+"/bin", l.dir+"/clone")
 }
 
+// ops runs an operations tool, such as kubectl, and returns its output.
 func (l *lake) ops(args ...string) (string, error) {
 	return peer.Output(peer.Command(l.Context(), append([]string{"ops"}, args...)...))
 }
 
-// startOps returns once a server has been started, and has it killed at the test's end.
+// startOps starts a server, such as Prometheus, that runs until the test ends. It does not wait until the server is
+// ready.
 func (l *lake) startOps(format string, args ...any) {
-	_, err := l.ops("kubectl", "version", "--client") // That installs them.
+	_, err := l.ops("kubectl", "version", "--client") // The first use installs all the tools.
 	l.must(err)
 	server := l.launchCommand(peer.Command(l.Context(), words("ops "+fmt.Sprintf(format, args...))...))
 	l.Cleanup(func() { _ = server.Wait() })
@@ -79,7 +84,8 @@ func (l *lake) freePorts() int {
 	return port
 }
 
-// No engine runs the containers. Compose reads the file, and merger then runs as that says, on servers of the same kinds.
+// The tests have no container engine. So docker-compose only parses the file, and the test then runs merger with that
+// file's command and environment, against a real broker and S3 server.
 func TestPackageCompose(t *testing.T) {
 	broker := startBroker(t)
 	k := newKafkaLake(t, broker.Address, "orders")
@@ -100,12 +106,15 @@ func TestPackageCompose(t *testing.T) {
 	k.env = append(k.env, "BROKERS="+broker.Address)
 	k.create("payments")
 	k.write("job.sql", k.page("deploy/job.sql"))
-	k.send(&kgo.Record{Value: []byte(`{"id":1,"status":"paid","ts":2}`)}, &kgo.Record{Topic: "payments", Value: []byte(`{"order_id":1,"amount":9.5,"ts":1}`)})
-	k.merger(words(strings.Replace(strings.Join(service.Command, " "), "0.0.0.0:9090", "0", 1) + " --until-caught-up")...)
+	k.send(&kgo.Record{Value: []byte(`{"id":1,"status":"paid","ts":2}`)},
+		&kgo.Record{Topic: "payments", Value: []byte(`{"order_id":1,"amount":9.5,"ts":1}`)})
+	onAFreePort := strings.Replace(strings.Join(service.Command, " "), "0.0.0.0:9090", "0", 1)
+	k.merger(words(onAFreePort + " --until-caught-up")...)
 	k.expect("SELECT id, status, paid FROM wide", "1,paid,9.50")
 }
 
-// A real API server admits the manifests, under the strictest standard for pods. It has no node to run them on.
+// A real API server must accept the manifests under the "restricted" pod security standard. The cluster has no node, so
+// the test then runs merger itself, with the container's arguments.
 func TestPackageKubernetes(t *testing.T) {
 	l := newLakeOnDisk(t)
 	etcd := l.freePorts()
@@ -114,12 +123,18 @@ func TestPackageKubernetes(t *testing.T) {
 	l.must(err)
 	data, err := x509.MarshalECPrivateKey(key)
 	l.must(err)
-	l.startOps("etcd --data-dir %s/etcd --listen-client-urls http://127.0.0.1:%d --advertise-client-urls http://127.0.0.1:%[2]d --listen-peer-urls http://127.0.0.1:%d", l.dir, etcd, etcd+1)
-	l.startOps("kube-apiserver --etcd-servers http://127.0.0.1:%d --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none --secure-port %d "+
-		"--cert-dir %s --token-auth-file %s --service-account-issuer test --service-account-key-file %s --service-account-signing-key-file %[5]s --service-cluster-ip-range 10.0.0.0/24",
-		etcd, api, l.dir, l.write("tokens", password+",test,1,system:masters\n"), l.write("key.pem", pemOf("EC PRIVATE KEY", data)))
+	l.startOps(`etcd --data-dir %s/etcd --listen-client-urls http://127.0.0.1:%d
+		--advertise-client-urls http://127.0.0.1:%[2]d --listen-peer-urls http://127.0.0.1:%d`, l.dir, etcd, etcd+1)
+	l.startOps(`kube-apiserver --etcd-servers http://127.0.0.1:%d --bind-address 127.0.0.1 --advertise-address 127.0.0.1
+		--endpoint-reconciler-type none --secure-port %d --cert-dir %s --token-auth-file %s
+		--service-account-issuer test --service-account-key-file %s --service-account-signing-key-file %[5]s
+		--service-cluster-ip-range 10.0.0.0/24`,
+		etcd, api, l.dir, l.write("tokens", password+",test,1,system:masters\n"),
+		l.write("key.pem", pemOf("EC PRIVATE KEY", data)))
 	kubectl := func(args string) (string, error) {
-		return l.ops(words(fmt.Sprintf("kubectl --kubeconfig /dev/null --cache-dir %s --server https://127.0.0.1:%d --certificate-authority %[1]s/apiserver.crt --token %[3]s %s", l.dir, api, password, args))...)
+		const command = `kubectl --kubeconfig /dev/null --cache-dir %s --server https://127.0.0.1:%d
+			--certificate-authority %[1]s/apiserver.crt --token %[3]s %s`
+		return l.ops(words(fmt.Sprintf(command, l.dir, api, password, args))...)
 	}
 	l.eventually("the API server", func() bool {
 		_, err := kubectl("label namespace default pod-security.kubernetes.io/warn=restricted")
@@ -127,34 +142,42 @@ func TestPackageKubernetes(t *testing.T) {
 	})
 	applied, err := kubectl("apply --validate=strict --warnings-as-errors -k " + peer.Path("../deploy"))
 	l.must(err)
-	l.expectParts(applied, "statefulset.apps/merger created", "service/merger created", "configmap/merger-job-", "poddisruptionbudget.policy/merger created")
+	l.expectParts(applied, "statefulset.apps/merger created", "service/merger created", "configmap/merger-job-",
+		"poddisruptionbudget.policy/merger created")
 
 	args, err := kubectl("get statefulset merger -o jsonpath={.spec.template.spec.containers[0].args[*]}")
 	l.must(err)
 	(&manual{lake: l}).onKafka()
 	l.write("job.sql", l.page("deploy/job.sql"))
-	l.merger(words(strings.NewReplacer("/job/", "", "$(REPLACES)", "", "0.0.0.0:9090", "0", "/state/", "").Replace(args) + " --until-caught-up")...)
+	outsideAPod := strings.NewReplacer("/job/", "", "$(REPLACES)", "", "0.0.0.0:9090", "0", "/state/", "")
+	l.merger(words(outsideAPod.Replace(args) + " --until-caught-up")...)
 	l.expect("SELECT id, status, paid FROM wide", "1,paid,9.50")
 }
 
-// Prometheus scrapes a job in trouble. Each panel must have data, and just the right alerts must wake.
+// Prometheus scrapes two unhealthy jobs. Every panel of the dashboard must have data, and exactly the right alerts must
+// become active.
 func TestPackageDashboardAndAlerts(t *testing.T) {
 	k := newKafkaLake(t, startBroker(t).Address, "events")
 	k.produce(time.Now().Add(-2*time.Hour), `{"id":"x","ts_a":2}`, `{"id":"x","ts_a":1}`, "{")
-	s := k.serve(k.twoGroups("50 ms"))
+	s := k.serve(k.twoSequenceGroupsJob("50 ms"))
 	s.awaitMetrics(`merger_dead_letters{table="default.t"} 1`)
-	stale := k.lake
+	// The second job has its own warehouse. It does not commit during the test, so it falls behind.
 	k.lake = newLake(t)
-	behind := k.serve(k.twoGroups("10 min"))
+	behind := k.serve(k.twoSequenceGroupsJob("10 min"))
 	port := k.freePorts()
-	k.startOps("prometheus --web.listen-address 127.0.0.1:%d --storage.tsdb.path %s/data --config.file %s", port, k.dir, k.write("prometheus.yaml", fmt.Sprintf(
-		"{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q], scrape_configs: [{job_name: merger, static_configs: [{targets: [%q, %q]}]}]}",
-		peer.Path("../deploy/alerts.yaml"), strings.TrimPrefix(s.url, "http://"), strings.TrimPrefix(behind.url, "http://"))))
+	const configFormat = "{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q], " +
+		"scrape_configs: [{job_name: merger, static_configs: [{targets: [%q, %q]}]}]}"
+	config := k.write("prometheus.yaml", fmt.Sprintf(configFormat, peer.Path("../deploy/alerts.yaml"),
+		strings.TrimPrefix(s.url, "http://"), strings.TrimPrefix(behind.url, "http://")))
+	k.startOps("prometheus --web.listen-address 127.0.0.1:%d --storage.tsdb.path %s/data --config.file %s",
+		port, k.dir, config)
+	// answers waits until a query of Prometheus gives at least one series.
 	answers := func(query string) {
 		t.Helper()
-		stale.eventually(query, func() bool {
+		k.eventually(query, func() bool {
 			var answer struct{ Data struct{ Result []any } }
-			reply, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/api/v1/query?query=%s", port, url.QueryEscape(query)))
+			reply, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/api/v1/query?query=%s", port,
+				url.QueryEscape(query)))
 			if err != nil {
 				return false
 			}

@@ -4,7 +4,6 @@ package integration
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -12,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -29,15 +29,22 @@ import (
 
 var screenshots = flag.String("screenshots", "", "let the page's charts fill, and save pictures of it in this `folder`")
 
-// browser has the status page open.
+// browser is a headless Chromium that has a job's status page open.
 type browser struct {
 	*served
 	ctx context.Context
 }
 
+// browse opens a page. The test fails if the page throws an exception, logs an error, or loads anything from another
+// server.
 func (s *served) browse(address string) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(3*time.Minute))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.WindowSize(1280, 900),
+		chromedp.WSURLReadTimeout(3*time.Minute))
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	s.Cleanup(closeBrowser)
 	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithErrorf(func(string, ...any) {}))
@@ -60,30 +67,36 @@ func (s *served) browse(address string) *browser {
 	return &browser{s, ctx}
 }
 
+// evaluate runs a JavaScript expression in the page, and returns its value as a string.
 func (b *browser) evaluate(script string) string {
 	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
 	b.must(err)
 	return text
 }
 
+// shows waits until the visible elements that match a CSS selector contain each of the parts in their text.
 func (b *browser) shows(selector string, parts ...string) {
 	b.Helper()
+	const visibleTexts = "[...document.querySelectorAll(%q)].filter(n => n.checkVisibility()).map(n => n.textContent)"
 	for _, part := range parts {
 		b.eventually(selector+" to show "+part, func() bool {
-			return strings.Contains(b.evaluate(fmt.Sprintf("[...document.querySelectorAll(%q)].filter(n => n.checkVisibility()).map(n => n.textContent)", selector)), part)
+			return strings.Contains(b.evaluate(fmt.Sprintf(visibleTexts, selector)), part)
 		})
 	}
 }
 
-// look checks the page in light, in dark and on a telephone.
-func (b *browser) look(name string) {
+// checkLayouts checks that the page fits its window on a phone and on a desktop, and that it has a dark mode. With
+// -screenshots, it saves a picture of each layout under the given name.
+func (b *browser) checkLayouts(name string) {
 	colours := map[string]bool{}
 	for _, view := range []struct {
 		name, scheme string
 		width        int64
 	}{{"phone", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}})
-		b.must(errors.Join(err, chromedp.Do(b.ctx, chromedp.EmulateViewport(view.width, 700), chromedp.Sleep(1200*time.Millisecond))))
+		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+		b.must(err)
+		b.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(view.width, 700), chromedp.Sleep(1200*time.Millisecond)))
 		colours[b.evaluate("getComputedStyle(document.body).backgroundColor")] = true
 		if b.evaluate("document.documentElement.scrollWidth > innerWidth") != "false" {
 			b.Errorf("%s, %s: the page is wider than its window", name, view.name)
@@ -99,49 +112,66 @@ func (b *browser) look(name string) {
 	}
 }
 
-// shop sends the demo's three streams until the test ends. The payments are as old as delay says.
-func (k *kafkaLake) shop(delay *atomic.Int64) {
-	done := make(chan struct{})
+// sendShopTraffic sends records to the three topics of the demo job until the test ends. Each topic's rate rises and
+// falls, so that the page's charts have a shape. The payments' timestamps lag by paymentDelay, in nanoseconds.
+func (k *kafkaLake) sendShopTraffic(paymentDelay *atomic.Int64) {
+	streams := []struct{ topic, format string }{
+		{"orders", `{"id":%d,"customer":"客户 %[1]d","status":"paid","ts":%d}`},
+		{"payments", `{"order_id":%d,"amount":9.5,"ts":%d}`},
+		{"scans", `{"order_id":%d,"city":"Oslo","ts":%d}`},
+	}
 	random := rand.New(rand.NewPCG(1, 2))
-	k.Cleanup(func() { <-done })
-	go func() {
-		defer close(done)
-		for tick := 0; k.Context().Err() == nil; tick++ {
-			for i, format := range []string{
-				`{"id":%d,"customer":"客户 %[1]d","status":"paid","ts":%d}`, `{"order_id":%d,"amount":9.5,"ts":%d}`, `{"order_id":%d,"city":"Oslo","ts":%d}`,
-			} {
-				at := time.Now().Add(-time.Duration(delay.Load() * int64(i%2)))
-				for range int(float64(60-20*i) * (1 + 0.3*math.Sin(float64(tick)/40+2*float64(i)))) {
-					k.client.Produce(k.Context(), &kgo.Record{
-						Topic: words("orders payments scans")[i], Timestamp: at, Value: fmt.Appendf(nil, format, random.IntN(5000), tick-random.IntN(8)*random.IntN(8)),
-					}, nil)
-				}
+	sendTick := func(tick int) {
+		for i, stream := range streams {
+			timestamp := time.Now()
+			if stream.topic == "payments" {
+				timestamp = timestamp.Add(-time.Duration(paymentDelay.Load()))
 			}
+			meanCount := float64(60 - 20*i)
+			wave := math.Sin(float64(tick)/40 + 2*float64(i))
+			for range int(meanCount * (1 + 0.3*wave)) {
+				id := random.IntN(5000)
+				lateness := random.IntN(8) * random.IntN(8)
+				value := fmt.Appendf(nil, stream.format, id, tick-lateness)
+				k.client.Produce(k.Context(), &kgo.Record{Topic: stream.topic, Timestamp: timestamp, Value: value}, nil)
+			}
+		}
+	}
+	var sending sync.WaitGroup
+	k.Cleanup(sending.Wait)
+	sending.Go(func() {
+		for tick := 0; k.Context().Err() == nil; tick++ {
+			sendTick(tick)
 			time.Sleep(100 * time.Millisecond)
 		}
-	}()
+	})
 }
 
+// The status page must describe a job that is healthy, then lags, then has dead letters, then loses its broker, and at
+// last is gone. Markup in a record must be shown as text.
 func TestSlowPage(t *testing.T) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders", "payments", "scans"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer cluster.Close()
+	cluster := startFakeKafka(t, kfake.SeedTopics(1, "orders", "payments", "scans"))
 	k := &kafkaLake{lake: newLake(t), brokers: cluster.ListenAddrs()[0], topic: "orders"}
 	k.client = k.connect()
 	k.env = append(k.env, "BROKERS="+k.brokers, "MERGER_HTTP_TOKEN="+password)
-	var delay atomic.Int64
-	k.shop(&delay)
-	args := []string{k.write("job.sql", k.page("internal/command/demo/job.sql")), "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m"}
+	var paymentDelay atomic.Int64
+	k.sendShopTraffic(&paymentDelay)
+	job := k.write("job.sql", k.page("internal/command/demo/job.sql"))
+	args := []string{
+		job, "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m",
+	}
 	s := k.serve(args...)
 	s.token = password
 	b := s.browse(strings.Replace(s.url, "//", "//me:"+password+"@", 1))
-	fill := func(seconds int) {
-		for ; *screenshots != "" && seconds > 0; seconds-- {
+	// For screenshots, the charts need some history. Meanwhile, a delay that is not zero keeps growing.
+	letChartsFill := func(seconds int) {
+		if *screenshots == "" {
+			return
+		}
+		for range seconds {
 			time.Sleep(time.Second)
-			delay.Add(min(delay.Load(), int64(8*time.Second)))
+			paymentDelay.Add(min(paymentDelay.Load(), int64(8*time.Second)))
 		}
 	}
 
@@ -153,36 +183,37 @@ func TestSlowPage(t *testing.T) {
 	})
 	b.shows("#verdict", "All streams are fresh")
 	b.shows("#flow .node", "payments", "pay_ts", "customer", " late (")
-	find := func(key string) {
+	lookUpKey := func(key string) {
 		k.must(chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS("#key input"), key+"\r")))
 		b.evaluate("document.querySelector('#key input').select()")
 	}
-	find("9007199254740993")
+	lookUpKey("9007199254740993")
 	b.shows("#row td", "id,9007199254740993,customer", "<img src=x", "{a:1}")
-	find("soon")
+	lookUpKey("soon")
 	b.shows("#row", "id is BIGINT")
-	fill(56)
-	find("7")
-	if got := b.evaluate("['#flow path', '#throughput polyline', '#freshness polyline'].map(s => document.querySelectorAll(s).length)"); got != "3,3,3" {
+	letChartsFill(56)
+	lookUpKey("7")
+	const shapes = "['#flow path', '#throughput polyline', '#freshness polyline']"
+	if got := b.evaluate(shapes + ".map(s => document.querySelectorAll(s).length)"); got != "3,3,3" {
 		t.Error("ribbons and lines: ", got)
 	}
 	b.shows("#checkpoints, #levels", "Snapshot", "Level")
-	b.look("healthy")
+	b.checkLayouts("healthy")
 
-	delay.Store(int64(time.Minute))
-	fill(20)
+	paymentDelay.Store(int64(time.Minute))
+	letChartsFill(20)
 	b.shows("#verdict .warn", "payments is ", "behind", "Stale: paid, pay_ts.")
 	b.shows("#flow .groups .warn", "pay_ts")
-	b.look("lagging")
+	b.checkLayouts("lagging")
 
-	delay.Store(0)
+	paymentDelay.Store(0)
 	k.state += "-2"
 	other := k.serve(args...)
 	k.produce(time.Now(), markup, `{"id":3,"ts":"明天"}`, strings.Repeat("long", 500))
 	b.shows("#verdict", "3 dead letters")
 	b.shows("#instances", "(this one)", fmt.Sprint(":", other.Process.Pid))
 	b.shows("#letters", markup, "topic orders, partition 0")
-	b.look("letters")
+	b.checkLayouts("letters")
 	if b.evaluate("document.querySelectorAll('main img').length + document.title") != "0default.wide · merger" {
 		t.Error("a record's markup has become part of the page")
 	}

@@ -181,7 +181,8 @@ func (c *comparison) addEngineQueries(table string, samples []columnSample) {
 		}
 		// Spark has no TIME type, and no nanoseconds.
 		if !strings.HasPrefix(sample.sqlType, "TIME(") && sample.sqlType != "TIMESTAMP(9)" {
-			count := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", sample.name, table, conditions["<"])
+			count := fmt.Sprintf("SELECT '%s' AS c, COUNT(*) AS n FROM %s WHERE %s", sample.name, table,
+				conditions["<"])
 			mergerCounts = append(mergerCounts, count)
 			sparkCounts = append(sparkCounts, sparkTimestampTypes.apply(count))
 		}

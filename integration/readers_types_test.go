@@ -72,7 +72,8 @@ var allTypes = slices.Concat(keyTypes, []typedColumn{
 func allTypesJob(table string, keyCount int, options string) string {
 	var columns, values string
 	for i, c := range allTypes {
-		// Iceberg has no nanoseconds here, and only the table named big is never read as Iceberg.
+		// Iceberg-compatible tables cannot have nanoseconds, and only the table named big is never made
+		// Iceberg-compatible.
 		if c.sqlType == "TIMESTAMP(9)" && table != "big" {
 			continue
 		}
@@ -131,7 +132,8 @@ var historyTables = words("changed promoted rewritten expired late")
 // the tables that it returns: one for each key type, and one named big that has several pages, row groups and files.
 func (l *lake) writeTypeTables() (others []string) {
 	script := "CREATE TABLE events (n INT, x BIGINT, kind STRING) " + fileSource("events", "csv") + ";\n"
-	script += allTypesJob("big", 12_000, "'bucket' = '1', 'target-file-size' = '200 kb', 'changelog-producer' = 'lookup'")
+	script += allTypesJob("big", 12_000,
+		"'bucket' = '1', 'target-file-size' = '200 kb', 'changelog-producer' = 'lookup'")
 	for _, table := range words("changed promoted rewritten expired") {
 		script += allTypesJob(table, 1200, "'bucket' = '2', "+asIceberg)
 	}

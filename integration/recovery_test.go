@@ -2,9 +2,7 @@ package integration
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,91 +14,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"merger/integration/internal/peer"
 )
 
-// addOnes appends a 1 for each of some keys.
-func (l *lake) addOnes(keys int) {
-	records := make([]string, keys)
-	for i := range records {
-		records[i] = fmt.Sprintf(`{"id":%d,"n":1}`, i)
-	}
-	l.appendLines("events.jsonl", records...)
-}
-
-// TestDamagedState harms each file of the state directory in turn, in each way.
-func TestDamagedState(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	random := rand.New(rand.NewPCG(1, 1))
-	job := l.fileJob("", "", "n")
-	rounds := 0
-	round := func() {
-		l.addOnes(2000)
-		if _, err := peer.Output(l.command("run", job)); err != nil {
-			l.failed(err, 1, "state", "start again")
-			if strings.Contains(err.Error(), "detail carrier") {
-				t.Errorf("the error shows Pebble's internals: %v", err)
-			}
-			l.merger("run", job)
-		}
-		rounds++
-	}
-	round()
-	for _, kind := range words(".sst MANIFEST OPTIONS marker label") {
-		for _, harm := range []func([]byte) []byte{
-			func(data []byte) []byte { return data[:len(data)/2] },
-			func(data []byte) []byte { return nil },
-			func(data []byte) []byte {
-				data = append(data, 0)
-				data[random.IntN(len(data))] ^= 0x55
-				return data[:max(1, len(data)-1)]
-			},
-		} {
-			harmed := 0
-			for _, file := range filesIn(l.state) {
-				if data, err := os.ReadFile(file); strings.Contains(filepath.Base(file), kind) {
-					l.must(errors.Join(err, os.Remove(file)))
-					if harm(slices.Clone(data)) != nil {
-						l.must(os.WriteFile(file, harm(data), 0o600))
-					}
-					harmed++
-				}
-			}
-			if harmed == 0 {
-				t.Fatalf("the state directory has no %s", kind)
-			}
-			round()
-		}
-	}
-	l.expect("SELECT COUNT(*), MIN(n), MAX(n) FROM t", fmt.Sprintf("2000,%d,%[1]d", rounds))
-}
-
-// TestFullDisk stands a limit on the size of files in for it, so that each kind of file meets the limit in turn.
-func TestFullDisk(t *testing.T) {
-	t.Parallel()
-	l := newLake(t)
-	job := l.fileJob("", "", "n")
-	stops := 0
-	for blocks := 1; blocks <= 4096; blocks *= 2 {
-		l.addOnes(30_000)
-		command := l.command("run", job)
-		command.Path = "/bin/sh"
-		command.Args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -f %d; exec "$@"`, blocks), "sh"}, command.Args...)
-		if _, err := peer.Output(command); err != nil {
-			l.failed(err, 1, "file too large", "start again")
-			stops++
-		}
-	}
-	l.merger("run", job)
-	if stops < 5 {
-		t.Errorf("only %d runs met the limit", stops)
-	}
-	l.expect("SELECT COUNT(*), MIN(n), MAX(n) FROM t", "30000,13,13")
-}
-
-func TestOrphansGoByAge(t *testing.T) {
+func TestOnlyOldOrphanFilesAreRemoved(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	job := l.fileJob("", deadLetter, "n")
@@ -111,7 +27,11 @@ func TestOrphansGoByAge(t *testing.T) {
 	l.sql("CALL sys.compact('default.t')")
 	const table = "warehouse/default.db/t/"
 	kept := append(filesIn(l.warehouse), l.write(table+"README", "mine"))
-	old := []string{l.write(table+"bucket-0/data-1.parquet", ""), l.write(table+"manifest/manifest-list-1", ""), l.write(table+"snapshot/.snapshot-9.x.tmp", "")}
+	old := []string{
+		l.write(table+"bucket-0/data-1.parquet", ""),
+		l.write(table+"manifest/manifest-list-1", ""),
+		l.write(table+"snapshot/.snapshot-9.x.tmp", ""),
+	}
 	for _, file := range slices.Concat(kept, old) {
 		l.must(os.Chtimes(file, time.Time{}, time.Now().Add(-25*time.Hour)))
 	}
@@ -149,21 +69,22 @@ func TestRollback(t *testing.T) {
 
 	l.sql("CALL sys.rollback_to('default.t', 4)")
 	l.expect(rows, "0,2 1,2 2,2")
-	l.expect(lettersSQL, "")
-	// A rollback can itself be taken back.
+	l.expect(deadLettersQuery, "")
+	// A rollback can be undone by another rollback.
 	l.sql("CALL sys.rollback_to('default.t', 8)")
 	l.expect(rows, "0,-3 2,2 7,7")
-	l.expect(lettersSQL, "9,decode")
+	l.expect(deadLettersQuery, "9,decode")
 
 	l.sql("CALL sys.rollback_to('default.t', 4); CALL sys.expire_snapshots('default.t', 1)")
 	l.merger("run", l.fileJob("", deadLetter, "ABS(n)"))
 	l.expect(rows, "0,7 1,2 2,2 7,7")
-	l.expect(lettersSQL, "9,decode")
-	l.fails(1, []string{"sql", "CALL sys.rollback_to('default.t', 4)"}, "has no snapshot 4")
-	l.fails(1, []string{"sql", "CALL sys.rollback_to('default.t', 'yesterday')"}, "has no tag yesterday")
+	l.expect(deadLettersQuery, "9,decode")
+	l.failsSQL(1, "CALL sys.rollback_to('default.t', 4)", "has no snapshot 4")
+	l.failsSQL(1, "CALL sys.rollback_to('default.t', 'yesterday')", "has no tag yesterday")
 }
 
-// TestRollbackByDeletion does what Paimon's does. The state directory then has a snapshot's id from another history.
+// Paimon rolls a table back by deleting its newer snapshots, and later commits then use those ids again. The job must
+// notice that its local state belongs to a deleted snapshot, although a snapshot with the same id exists.
 func TestRollbackByDeletion(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
@@ -193,30 +114,31 @@ func testRollbackStopsAJob(k *kafkaLake) {
 	k.catchUp("t", earliest, "3")
 }
 
-// testStatementsBesideAJob has statements that take far longer than the job's checkpoints, in the buckets that it writes.
+// Statements that take far longer than a job's checkpoints must still commit, although the job keeps writing the same
+// buckets.
 func testStatementsBesideAJob(k *kafkaLake) {
 	const rows = 100_000
 	k.addOnes(rows)
 	k.merger("run", k.fileJob("", "", "0"))
-	text, err := os.ReadFile(k.job("t", earliest))
-	k.must(err)
-	r := k.start("run", k.write("t.sql", strings.Replace(string(text), "50 ms", "5 ms", 1)))
+	r := k.start("run", k.replaceInFile(k.job("t", earliest), "50 ms", "5 ms"))
 	var sent atomic.Int64
 	ctx, stop := context.WithCancel(k.Context())
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		for ctx.Err() == nil {
 			k.client.Produce(k.Context(), amounts(0, 1)[0], func(_ *kgo.Record, err error) {
 				if err == nil {
 					sent.Add(1)
 				}
 			})
+			time.Sleep(time.Millisecond)
 		}
 	})
 	defer sending.Wait()
 	defer stop()
 	k.awaitCommits(r, 4)
-	k.sql("UPDATE t SET n = n + 1; DELETE FROM t WHERE id >= 90000; INSERT INTO t VALUES (1, 1000); CALL sys.compact('default.t')")
+	k.sql("UPDATE t SET n = n + 1; DELETE FROM t WHERE id >= 90000; INSERT INTO t VALUES (1, 1000); " +
+		"CALL sys.compact('default.t')")
 	stop()
 	sending.Wait()
 	k.must(k.client.Flush(k.Context()))
@@ -225,12 +147,11 @@ func testStatementsBesideAJob(k *kafkaLake) {
 	k.must(r.signal(syscall.SIGTERM))
 }
 
-// testFrozenPastExpiry freezes a job with events in hand, until the name of its next snapshot is free again.
+// A job is frozen while it has uncommitted events. Meanwhile, a newer run commits and the old snapshots expire, so the
+// file name of the frozen job's next snapshot is free again. When the frozen job wakes up, it must not commit.
 func testFrozenPastExpiry(k *kafkaLake) {
 	k.send(amounts(0, 1)...)
-	text, err := os.ReadFile(k.job("t", earliest))
-	k.must(err)
-	zombie := k.start("run", k.write("slow.sql", strings.Replace(string(text), "50 ms", "1 h", 1)), "--log-level=debug")
+	zombie := k.start("run", k.replaceInFile(k.job("t", earliest), "50 ms", "1 h"), "--log-level=debug")
 	k.eventually("events", func() bool { return strings.Contains(zombie.log(), "buffering") })
 	k.must(zombie.Process.Signal(syscall.SIGSTOP))
 	k.state += "-2"

@@ -7,17 +7,8 @@ import (
 	"testing"
 )
 
-const (
-	keyTable      = "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, v INT);\n"
-	partitioned   = "CREATE TABLE IF NOT EXISTS t (id INT, v INT, PRIMARY KEY (id, v) NOT ENFORCED) PARTITIONED BY (v);\n"
-	evolvingTable = "CREATE TABLE IF NOT EXISTS t (id INT, v INT) WITH ('row-tracking.enabled' = 'true', " +
-		"'data-evolution.enabled' = 'true', 'deletion-vectors.enabled' = 'true');\n"
-	appendTable = "CREATE TABLE IF NOT EXISTS t (id INT, v INT);\n"
-	copyAll     = "INSERT INTO t SELECT * FROM s;\n"
-	allRows     = "SELECT id, v FROM t ORDER BY id"
-)
-
-// After the first run, the source gets a third row, and the job is run twice more.
+// A statement in a job file must not run again when the job restarts. In each case, the source gets a third row after
+// the first run, and the job is then run twice more.
 func TestStatementsOfAJobFileRunOnce(t *testing.T) {
 	t.Parallel()
 	const (
@@ -29,16 +20,20 @@ func TestStatementsOfAJobFileRunOnce(t *testing.T) {
 		"truncate without key": {appendTable + "TRUNCATE TABLE t;" + copyAll, untouched},
 		"truncate afterwards":  {keyTable + copyAll + "TRUNCATE TABLE t;", "3,10"},
 		"delete":               {keyTable + "DELETE FROM t WHERE v < 15;" + copyAll, untouched},
-		"delete without key":   {evolvingTable + "DELETE FROM t WHERE v < 15;" + copyAll, untouched},
-		"drop partition":       {partitioned + "ALTER TABLE t DROP IF EXISTS PARTITION (v = 10);" + copyAll, untouched},
-		"drop_partition":       {partitioned + "CALL sys.drop_partition('default.t', 'v=10');" + copyAll, untouched},
-		"update":               {keyTable + copyAll + "UPDATE t SET v = v * 100;", "1,1000 2,2000 3,10"},
+		"delete without key":   {dataEvolutionTable + "DELETE FROM t WHERE v < 15;" + copyAll, untouched},
+		"drop partition": {
+			partitionedTable + "ALTER TABLE t DROP IF EXISTS PARTITION (v = 10);" + copyAll,
+			untouched,
+		},
+		"drop_partition": {partitionedTable + "CALL sys.drop_partition('default.t', 'v=10');" + copyAll, untouched},
+		"update":         {keyTable + copyAll + "UPDATE t SET v = v * 100;", "1,1000 2,2000 3,10"},
 		"the same update twice": {
 			keyTable + copyAll + "UPDATE t SET v = v * 10; UPDATE t SET v = v * 10;", "1,1000 2,2000 3,10",
 		},
-		"merge": {evolvingTable + copyAll + mergeAll, "1,20 2,40 3,10"},
+		"merge": {dataEvolutionTable + copyAll + mergeAll, "1,20 2,40 3,10"},
 		"rollback": {
-			keyTable + "INSERT INTO t VALUES (9, 9);" + copyAll + "CALL sys.rollback_to('default.t', 1);", untouched + " 9,9",
+			keyTable + "INSERT INTO t VALUES (9, 9);" + copyAll + "CALL sys.rollback_to('default.t', 1);",
+			untouched + " 9,9",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -69,7 +64,7 @@ func TestAJobFileDropsOnce(t *testing.T) {
 			l.appendLines("s.jsonl", `{"id":1,"v":10}`)
 			l.merger("run", job)
 			l.expect("SHOW TABLES", "")
-			// The source could not give this row again.
+			// The source cannot give this row again, so the row would be lost if the DROP ran a second time.
 			l.sql("INSERT INTO d.t VALUES (2, 20); CREATE TABLE old (id INT)")
 			l.merger("run", job)
 			l.expect("USE d;"+allRows, "1,10 2,20")
@@ -85,7 +80,10 @@ func TestEachRowOfValuesIsInsertedOnce(t *testing.T) {
 		{"INSERT INTO t VALUES (1, 5)", "1,5"},
 		{"INSERT INTO t VALUES (1, 5), (3, 1)", "1,5 3,1"},
 		{"INSERT INTO t (n, id) VALUES (1, 3), (2 + 3, 1), (5, 1)", "1,10 3,1"},
-		{"INSERT INTO t VALUES (1, 5), (4, 4); INSERT INTO t (n, id) VALUES (1, 3), (2 + 3, 1), (5, 1)", "1,15 3,1 4,4"},
+		{
+			"INSERT INTO t VALUES (1, 5), (4, 4); INSERT INTO t (n, id) VALUES (1, 3), (2 + 3, 1), (5, 1)",
+			"1,15 3,1 4,4",
+		},
 	} {
 		job := l.write("job.sql", sumTable("t")+step.inserts)
 		l.merger("run", job)
@@ -95,7 +93,8 @@ func TestEachRowOfValuesIsInsertedOnce(t *testing.T) {
 	l.expect("INSERT INTO t VALUES (4, 4); SELECT n FROM t WHERE id = 4", "8")
 }
 
-// asFirstRelease marks a table's snapshots as written by the first release, whose progress has the same form.
+// asFirstRelease changes the format version in a table's snapshots, so that they seem written by merger's first
+// release.
 func (l *lake) asFirstRelease(table string) {
 	files, err := filepath.Glob(filepath.Join(tableFolder(l.warehouse, table), "snapshot", "snapshot-*"))
 	l.must(err)
@@ -115,14 +114,16 @@ func TestAStatementThatTheFirstReleaseMayHaveRunStopsTheJob(t *testing.T) {
 	l.merger("run", l.write("job.sql", job))
 	l.asFirstRelease("t")
 	for _, statement := range []string{"TRUNCATE TABLE t;", "DROP TABLE t;", "UPDATE t SET v = 0;"} {
-		l.fails(2, []string{"run", l.write("old.sql", statement+job)}, "old.sql:1:1", "may have run already", "merger sql")
+		l.fails(2, []string{"run", l.write("old.sql", statement+job)}, "old.sql:1:1", "may have run already",
+			"merger sql")
 	}
 	l.merger("run", "job.sql")
 	l.expect(allRows, "1,10")
 	l.merger("run", l.write("new.sql", "UPDATE t SET v = v + 1;"+job))
 	l.expect(allRows, "1,11")
 
-	// A file that reads no source is known by its values, of which the first release wrote no receipt.
+	// A job file without a source is recognised by the rows that it has inserted. The first release wrote no receipt
+	// files for its statements, so remove them.
 	l.merger("run", l.write("seed.sql", "TRUNCATE TABLE t; INSERT INTO t VALUES (5, 5)"))
 	l.merger("run", "seed.sql")
 	l.must(os.RemoveAll(filepath.Join(tableFolder(l.warehouse, "t"), "merger")))
@@ -130,7 +131,7 @@ func TestAStatementThatTheFirstReleaseMayHaveRunStopsTheJob(t *testing.T) {
 	l.expect(allRows, "5,5")
 }
 
-func TestTheMachinesZoneChangesNoRow(t *testing.T) {
+func TestTheMachinesTimeZoneChangesNoRow(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	const job = `CREATE TABLE t (d DATE PRIMARY KEY NOT ENFORCED, n INT)
@@ -154,7 +155,7 @@ func TestTheMachinesZoneChangesNoRow(t *testing.T) {
 	l.expect("SELECT * FROM t ORDER BY d", "2026-01-31,2 2026-02-01,1")
 }
 
-func TestReleasedPartitionsDoNotExpireInAnotherZoneUnasked(t *testing.T) {
+func TestPartitionExpiryInATableOfTheFirstReleaseNeedsAnExplicitZone(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.env = append(l.env, "TZ=America/New_York")

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,57 +17,20 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
-	"merger/internal/base/option"
 	"merger/internal/storage"
 )
 
-const (
-	bucketName = "lake"
-	accessKey  = "AKIAMERGERTEST"
-)
-
-// s3Lake is a lake whose warehouse is a prefix in a bucket, behind a proxy.
-type s3Lake struct {
-	*lake
-	*proxy
-	server string
-	// store reaches the warehouse without the proxy.
-	store storage.Store
-}
-
-func openS3(endpoint, location string) (storage.Store, error) {
-	r := option.NewReader(map[string]string{"s3.endpoint": endpoint, "s3.access-key": accessKey, "s3.secret-key": password})
-	store, err := storage.Open(location, r)
-	return store, errors.Join(err, r.Err())
-}
-
-func onS3(l *lake, server, prefix string) *s3Lake {
-	s := &s3Lake{lake: l, proxy: newProxy(l.T, server), server: server}
-	l.warehouse = "s3://" + bucketName + "/" + prefix
-	l.env = append(l.env, "WAREHOUSE="+l.warehouse, "AWS_ENDPOINT_URL="+s.URL, "AWS_ACCESS_KEY_ID="+accessKey, "AWS_SECRET_ACCESS_KEY="+password,
-		"AWS_EC2_METADATA_DISABLED=true")
-	var err error
-	s.store, err = openS3("http://"+server, l.warehouse)
-	l.must(err)
-	return s
-}
-
-// download copies the warehouse to a folder.
-func (s *s3Lake) download() string {
-	folder := s.TempDir()
-	s.must(s.store.Walk(s.Context(), ".", func(file storage.Entry) {
-		name := file.Name
-		data, err := storage.ReadFile(s.Context(), s.store, name)
-		s.must(errors.Join(err, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o777), os.WriteFile(filepath.Join(folder, name), data, 0o666)))
-	}))
-	return folder
-}
-
-// s3Tests run on a fake, and in the interop suite on SeaweedFS.
+// s3Tests holds the tests that run both on a fake server, in TestS3, and on SeaweedFS, in TestInteropS3.
 var s3Tests = map[string]func(*s3Lake){
-	"faults": testS3Faults, "lost-reply": testS3LostReply, "race": func(s *s3Lake) { testRace(s.lake, s.store, 5, 2) },
-	"multipart": testS3Multipart, "blobs": testS3Blobs, "pages": testS3Pages, "options": testS3Options,
-	"gateway": testS3Gateway, "s3a": testS3AInIceberg,
+	"faults":     testS3Faults,
+	"lost-reply": testS3LostReply,
+	"race":       func(s *s3Lake) { testPublishRace(s.lake, s.store, 5, 2) },
+	"multipart":  testS3Multipart,
+	"blobs":      testS3Blobs,
+	"pages":      testS3Pages,
+	"options":    testS3Options,
+	"gateway":    testS3Gateway,
+	"s3a":        testS3AInIceberg,
 }
 
 func runS3Tests(t *testing.T, server string) {
@@ -89,10 +51,11 @@ func TestS3(t *testing.T) {
 	server := httptest.NewServer(gofakes3.New(backend).Server())
 	t.Cleanup(server.Close)
 	runS3Tests(t, server.Listener.Addr().String())
+	// merger must refuse a store that ignores the condition on a write, since its commits depend on that condition.
 	t.Run("probe", func(t *testing.T) {
 		s := onS3(newLake(t), server.Listener.Addr().String(), "probe")
 		s.set(func(*http.Request) string { return unconditional })
-		s.fails(1, []string{"sql", sumTable("t")}, "lets two writers create the same object", "If-None-Match")
+		s.failsSQL(1, sumTable("t"), "lets two writers create the same object", "If-None-Match")
 		s.expect("SHOW TABLES", "")
 	})
 }
@@ -102,10 +65,12 @@ func TestRaceOnALocalDisk(t *testing.T) {
 	l := newLakeOnDisk(t)
 	store, err := storage.Open(l.warehouse, nil)
 	l.must(err)
-	testRace(l, store, 30, 6)
+	testPublishRace(l, store, 30, 6)
 }
 
-func testRace(l *lake, store storage.Store, rounds, writers int) {
+// In each round, several writers try to publish the same file at once. Exactly one must succeed, and the file must have
+// that writer's content.
+func testPublishRace(l *lake, store storage.Store, rounds, writers int) {
 	for round := range rounds {
 		name := fmt.Sprint("snapshot/snapshot-", round)
 		var winners []string
@@ -130,15 +95,17 @@ func testRace(l *lake, store storage.Store, rounds, writers int) {
 	}
 }
 
+// Jobs and statements must give the right rows while 15 percent of their requests meet a fault.
 func testS3Faults(s *s3Lake) {
-	s.trouble(0.15)
+	s.injectRandomFaults(0.15)
 	job := s.fileJob("", deadLetter, "n")
 	for round := 1; round <= 3; round++ {
 		s.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":2,"n":2}`, `{`)
 		s.merger("run", job)
 		s.must(os.RemoveAll(s.state))
 	}
-	s.sql("UPDATE t SET n = n * 10 WHERE id = 2; CALL sys.compact('default.t'); CALL sys.expire_snapshots('default.t', 1)")
+	s.sql("UPDATE t SET n = n * 10 WHERE id = 2; CALL sys.compact('default.t'); " +
+		"CALL sys.expire_snapshots('default.t', 1)")
 	s.expect("SELECT n FROM t ORDER BY id", "3 60")
 	s.expect("SELECT `offset` FROM t_dead_letters ORDER BY 1", "3 6 9")
 	s.sql("DROP TABLE t")
@@ -148,7 +115,8 @@ func testS3Faults(s *s3Lake) {
 	}
 }
 
-// testS3LostReply has every snapshot's first reply dropped, so that its retry is told that it exists.
+// The reply to the first write of each snapshot is lost, so the retry is told that the snapshot already exists. merger
+// must recognise the snapshot as its own, and not commit twice.
 func testS3LostReply(s *s3Lake) {
 	seen := map[string]bool{}
 	s.set(func(r *http.Request) (fault string) {
@@ -165,12 +133,14 @@ func testS3LostReply(s *s3Lake) {
 	s.expect("SELECT COUNT(*) FROM `t$snapshots`", "3")
 }
 
-// testS3Gateway has a bare 404 answer the read of each snapshot just after its commit, and every other read of a tag.
+// A gateway answers some reads with a 404 although the file exists: the first read of each new snapshot, and every
+// second read of a tag. merger must not conclude that those files are missing.
 func testS3Gateway(s *s3Lake) {
 	written := map[string]bool{}
 	tagReads := 0
 	s.set(func(r *http.Request) string {
-		switch name := r.URL.Path; {
+		name := r.URL.Path
+		switch {
 		case r.Method == http.MethodPut:
 			written[name] = true
 		case r.Method == http.MethodGet && strings.Contains(name, "/tag/tag-"):
@@ -184,8 +154,12 @@ func testS3Gateway(s *s3Lake) {
 		}
 		return ""
 	})
-	s.sql(sumTable("t") + `INSERT INTO t VALUES (1, 1); CALL sys.create_tag('default.t', 'keep'); INSERT INTO t VALUES (1, 2);
-		CALL sys.compact('default.t'); INSERT INTO t VALUES (1, 4); CALL sys.expire_snapshots('default.t', 1)`)
+	s.sql(sumTable("t") + `INSERT INTO t VALUES (1, 1);
+		CALL sys.create_tag('default.t', 'keep');
+		INSERT INTO t VALUES (1, 2);
+		CALL sys.compact('default.t');
+		INSERT INTO t VALUES (1, 4);
+		CALL sys.expire_snapshots('default.t', 1)`)
 	s.expect("SELECT n FROM t", "7")
 	s.expect("SELECT n FROM t /*+ OPTIONS('scan.tag-name' = 'keep') */", "1")
 	if met := s.faults()[bareNotFound]; met < 5 {
@@ -193,6 +167,8 @@ func testS3Gateway(s *s3Lake) {
 	}
 }
 
+// Iceberg metadata uses the scheme, s3a or s3, with which the warehouse was opened. Under either scheme it is the same
+// table.
 func testS3AInIceberg(s *s3Lake) {
 	newest := func() string {
 		hint, err := storage.ReadFile(s.Context(), s.store, "default.db/t/metadata/version-hint.text")
@@ -216,18 +192,29 @@ func testS3AInIceberg(s *s3Lake) {
 }
 
 func testS3Blobs(s *s3Lake) {
-	s.expect("CREATE TABLE t (id INT, z BLOB)"+evolving+"INSERT INTO t VALUES (1, X'61'), (2, X'62'); DELETE FROM t WHERE id = 1;"+materialise+
-		"CALL sys.create_global_index('default.t', 'id', 'btree'); SELECT CAST(z AS STRING), _ROW_ID FROM t WHERE id = 2", "b,2")
+	s.expect("CREATE TABLE t (id INT, z BLOB)"+withDataEvolution+
+		"INSERT INTO t VALUES (1, X'61'), (2, X'62'); DELETE FROM t WHERE id = 1;"+materializeDeletions+
+		"CALL sys.create_global_index('default.t', 'id', 'btree'); "+
+		"SELECT CAST(z AS STRING), _ROW_ID FROM t WHERE id = 2", "b,2")
 }
 
+// A large file is uploaded in three parts. One part is refused at first, and the reply to the upload's completion is
+// lost.
 func testS3Multipart(s *s3Lake) {
 	var parts, completions atomic.Int32
 	s.set(func(r *http.Request) string {
-		switch query := r.URL.Query(); {
-		case query.Has("partNumber") && parts.Add(1) == 2:
-			return slowDown
-		case r.Method == http.MethodPost && query.Has("uploadId") && completions.Add(1) == 1:
-			return droppedReply
+		query := r.URL.Query()
+		switch {
+		case query.Has("partNumber"):
+			part := parts.Add(1)
+			if part == 2 {
+				return slowDown
+			}
+		case r.Method == http.MethodPost && query.Has("uploadId"):
+			completion := completions.Add(1)
+			if completion == 1 {
+				return droppedReply
+			}
 		}
 		return ""
 	})
@@ -236,7 +223,7 @@ func testS3Multipart(s *s3Lake) {
 	data := make([]byte, 20<<20+17)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	s.must(storage.WriteFile(s.Context(), store, "large", data))
-	s.trouble(0.5)
+	s.injectRandomFaults(0.5)
 	if read, err := storage.ReadFile(s.Context(), store, "large"); string(read) != string(data) || parts.Load() != 4 {
 		s.Errorf("read %d bytes of %d that went in %d requests: %v", len(read), len(data), parts.Load(), err)
 	}
@@ -246,7 +233,8 @@ func testS3Multipart(s *s3Lake) {
 	}
 }
 
-// testS3Pages puts more than a page of other names in front of the snapshots.
+// A listing returns at most 1,000 names at a time. merger must find the snapshots even if they come after more names
+// than that.
 func testS3Pages(s *s3Lake) {
 	s.sql(sumTable("t") + "INSERT INTO t VALUES (1, 1)")
 	for i := range 1010 {
@@ -257,16 +245,21 @@ func testS3Pages(s *s3Lake) {
 }
 
 func testS3Options(s *s3Lake) {
-	s.env = append(s.env, "AWS_ENDPOINT_URL=", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE=none", "AWS_CONFIG_FILE=none", "SECRET="+password)
+	s.env = append(s.env, "AWS_ENDPOINT_URL=", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=",
+		"AWS_SHARED_CREDENTIALS_FILE=none", "AWS_CONFIG_FILE=none", "SECRET="+password)
 	warehouse := s.warehouse
 	endpoint := "'s3.endpoint' = '" + s.URL + "'"
 	s.warehouse = s.dir
-	login := endpoint + ", 's3.access-key' = '" + accessKey + "', 's3.secret-key' = '${SECRET}', 's3.path.style.access' = 'true'"
+	login := endpoint + ", 's3.access-key' = '" + accessKey + "', " +
+		"'s3.secret-key' = '${SECRET}', 's3.path.style.access' = 'true'"
 	in := func(warehouse, options, statements string) []string {
-		return []string{"sql", "--log-level=debug", "--output=csv", fmt.Sprintf("CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = '%s', %s); USE CATALOG c; %s", warehouse, options, statements)}
+		const inCatalog = "CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = '%s', %s); USE CATALOG c; %s"
+		script := fmt.Sprintf(inCatalog, warehouse, options, statements)
+		return []string{"sql", "--log-level=debug", "--output=csv", script}
 	}
 	s.merger(in(warehouse, login, sumTable("t")+"INSERT INTO t VALUES (1, 1)")...)
-	s.sql("CREATE TABLE p (id INT PRIMARY KEY NOT ENFORCED) WITH ('connector' = 'paimon', 'auto-create' = 'true', 'path' = '" + warehouse + "/p', " + login + ")")
+	s.sql("CREATE TABLE p (id INT PRIMARY KEY NOT ENFORCED) " +
+		"WITH ('connector' = 'paimon', 'auto-create' = 'true', 'path' = '" + warehouse + "/p', " + login + ")")
 	s.noSecretIn(s.download())
 
 	s.fails(2, in(warehouse, endpoint, ""), "no credentials", "s3.access-key")
@@ -282,7 +275,9 @@ func testS3Options(s *s3Lake) {
 
 	s.set(nil)
 	s.warehouse = warehouse
-	if got := s.merger("sql", "--output=csv", "-Ds3.endpoint="+s.URL, "-Ds3.access-key="+accessKey, "-Ds3.secret-key="+password, "SELECT n FROM t"); !strings.HasSuffix(got, "\n1\n") {
+	got := s.merger("sql", "--output=csv", "SELECT n FROM t",
+		"-Ds3.endpoint="+s.URL, "-Ds3.access-key="+accessKey, "-Ds3.secret-key="+password)
+	if !strings.HasSuffix(got, "\n1\n") {
 		s.Errorf("got %q", got)
 	}
 }

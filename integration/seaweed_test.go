@@ -24,7 +24,8 @@ var sharedS3 = shared[string]{start: func(t *testing.T, folder string) (string, 
 			Credentials: credentials.NewStaticCredentialsProvider(accessKey, password, ""),
 		})
 		_, _ = client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(bucketName)})
-		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(bucketName), Key: new("up"), Body: strings.NewReader("up")})
+		_, err := client.PutObject(ctx,
+			&s3.PutObjectInput{Bucket: new(bucketName), Key: new("up"), Body: strings.NewReader("up")})
 		return err == nil
 	}
 	server, err := peer.SeaweedFS(context.Background(), folder, accessKey, password, takesWrites)
@@ -42,6 +43,6 @@ func TestInteropS3(t *testing.T) {
 	t.Run("wrong-key", func(t *testing.T) {
 		s := onS3(newLake(t), server, "wrong-key")
 		s.env = append(s.env, "AWS_SECRET_ACCESS_KEY="+password+"-wrong")
-		s.fails(2, []string{"sql", "SHOW TABLES"}, "SignatureDoesNotMatch", "s3.secret-key")
+		s.failsSQL(2, "SHOW TABLES", "SignatureDoesNotMatch", "s3.secret-key")
 	})
 }

@@ -12,7 +12,8 @@ func TestEditingAJob(t *testing.T) {
 	l.appendLines("b.jsonl", `{"id":1,"n":2}`)
 	table := l.write("table.sql", sumTable("t"))
 	stream := func(name, expression string) string {
-		return l.write(name+".sql", jsonSource(name, "id INT, n INT", "")+"INSERT INTO t SELECT id, "+expression+" FROM "+name)
+		return l.write(name+".sql",
+			jsonSource(name, "id INT, n INT", "")+"INSERT INTO t SELECT id, "+expression+" FROM "+name)
 	}
 	run := func(want string, files ...string) {
 		t.Helper()
@@ -20,23 +21,26 @@ func TestEditingAJob(t *testing.T) {
 		l.expect("SELECT n FROM t", want)
 	}
 	run("1", stream("a", "n"))
-	// An added stream is read from its start, and the other goes on.
+	// An added source is read from its start, and the other source goes on from its position.
 	run("3", "a.sql", stream("b", "n"))
 
-	// A removed stream keeps its values and its position, and goes on from there when it is back.
+	// When a source is removed, the table keeps its values and its position. When the source is back, it goes on from
+	// there.
 	l.appendLines("a.jsonl", `{"id":1,"n":4}`)
 	l.appendLines("b.jsonl", `{"id":1,"n":8}`)
 	run("11", "b.sql")
 	run("15", "a.sql", "b.sql")
 
-	// A changed query applies to the records that follow, and verify shows that the others would now give something else.
+	// A changed query applies only to new records. merger verify reports that the older records would now give other
+	// values.
 	l.appendLines("a.jsonl", `{"id":1,"n":16}`)
 	run("175", stream("a", "n * 10"), "b.sql")
 	l.fails(1, words("verify table.sql a.sql b.sql"), "differs")
 
 	l.appendLines("b.jsonl", `{"id":1,"n":25}`)
 	renamed := func(options string) string {
-		return l.write("c.sql", strings.Replace(jsonSource("c", "id INT, n INT", options), "c.jsonl", "b.jsonl", 1)+"INSERT INTO t SELECT * FROM c")
+		return l.write("c.sql", strings.Replace(jsonSource("c", "id INT, n INT", options), "c.jsonl", "b.jsonl", 1)+
+			"INSERT INTO t SELECT * FROM c")
 	}
 	for _, command := range words("check run") {
 		l.fails(1, []string{command, table, renamed("")}, "would read it again", "'merger.source-name' = 'b'")
@@ -44,12 +48,14 @@ func TestEditingAJob(t *testing.T) {
 	run("200", renamed("'merger.source-name' = 'b'"))
 }
 
-// testBackfill goes from a file to Kafka, under the same source name and under another.
+// A table is first filled from a file, and then from Kafka. The Kafka source may have the same name as the file source,
+// as in t, or another name, as in u.
 func testBackfill(k *kafkaLake) {
 	k.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":1,"n":2}`)
 	k.send(amounts(0, 2, 4)...)
 	k.merger("run", k.fileJob("", "", "n"))
-	k.merger("run", k.write("backfill.sql", sumTable("u")+strings.Replace(jsonSource("old", "id INT, n INT", ""), "old.jsonl", "events.jsonl", 1)+"INSERT INTO u SELECT * FROM old"))
+	old := "CREATE TABLE old (id INT, n INT) " + fileSource("events.jsonl", "json") + ";\n"
+	k.merger("run", k.write("backfill.sql", sumTable("u")+old+"INSERT INTO u SELECT * FROM old"))
 	const after = "'scan.startup.mode' = 'specific-offsets', 'scan.startup.specific-offsets' = 'partition:0,offset:1'"
 	for range 2 {
 		k.catchUp("t", after, "7")

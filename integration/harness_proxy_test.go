@@ -13,28 +13,46 @@ import (
 	"time"
 )
 
-// The faults of a proxy. Those after the first four reach the server.
+// The faults that the proxy can inject. With these four, the proxy answers the request itself.
 const (
-	// bareNotFound is what a gateway answers while it has no route to the store.
-	bareNotFound = "404"
-	conflict     = "409"
-	internal     = "500"
-	slowDown     = "503"
+	// bareNotFound is a 404 without an S3 error in its body, as from a gateway that has no route to the store.
+	bareNotFound  = "404"
+	conflict      = "409"
+	internalError = "500"
+	slowDown      = "503"
+)
+
+// With these four faults, the request does reach the server.
+const (
+	// droppedReply closes the connection in place of the server's reply.
 	droppedReply = "dropped reply"
-	cutReply     = "cut reply"
-	delay        = "delay"
-	// unconditional takes the condition off a write, as a store without conditional writes does.
+	// cutReply closes the connection halfway through the reply's body.
+	cutReply = "cut reply"
+	// delay holds the request back for a moment.
+	delay = "delay"
+	// unconditional removes the header If-None-Match, to imitate a store that has no conditional writes.
 	unconditional = "unconditional"
 )
 
-// proxy stands in front of an S3 server, and gives requests the faults that choose returns.
+// s3ErrorCodes holds the error code in the body of each error that the proxy makes up.
+var s3ErrorCodes = map[string]string{
+	conflict:      "ConditionalRequestConflict",
+	internalError: "InternalError",
+	slowDown:      "SlowDown",
+}
+
+// proxy is an HTTP proxy in front of an S3 server. It injects faults into the requests that a test chooses.
 type proxy struct {
-	URL     string
+	// URL is the endpoint for clients.
+	URL string
+	// handler is the proxy itself, for a test that needs to serve it on another address too.
 	handler http.Handler
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// choose returns the fault for a request, or "" for no fault. It is called with mu held. It may be nil.
 	choose func(*http.Request) string
-	met    map[string]int
+	// met counts the requests by their fault.
+	met map[string]int
 }
 
 func newProxy(t *testing.T, server string) *proxy {
@@ -48,23 +66,26 @@ func newProxy(t *testing.T, server string) *proxy {
 	return p
 }
 
+// set installs the function that chooses each request's fault.
 func (p *proxy) set(choose func(*http.Request) string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.choose = choose
 }
 
-// trouble gives a share of all requests a fault.
-func (p *proxy) trouble(share float64) {
+// injectRandomFaults gives a random fault to the given fraction of all requests.
+func (p *proxy) injectRandomFaults(fraction float64) {
 	random := rand.New(rand.NewPCG(1, 2))
 	p.set(func(*http.Request) string {
-		if random.Float64() >= share {
+		if random.Float64() >= fraction {
 			return ""
 		}
-		return []string{bareNotFound, conflict, internal, slowDown, droppedReply, cutReply, delay}[random.IntN(7)]
+		faults := []string{bareNotFound, conflict, internalError, slowDown, droppedReply, cutReply, delay}
+		return faults[random.IntN(len(faults))]
 	})
 }
 
+// faults returns how many requests have met each fault. The key "" counts the requests without a fault.
 func (p *proxy) faults() map[string]int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -84,19 +105,20 @@ func (p *proxy) serve(w http.ResponseWriter, r *http.Request, transport http.Rou
 		_, _ = io.Copy(io.Discard, r.Body)
 		http.NotFound(w, r)
 		return
-	case conflict, internal, slowDown:
+	case conflict, internalError, slowDown:
 		_, _ = io.Copy(io.Discard, r.Body)
 		status, _ := strconv.Atoi(fault)
 		w.WriteHeader(status)
+		// The message echoes the access key, so that tests notice if merger passes it on in its errors.
 		fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>",
-			map[string]string{conflict: "ConditionalRequestConflict", internal: "InternalError", slowDown: "SlowDown"}[fault], r.Header.Get("Authorization"))
+			s3ErrorCodes[fault], r.Header.Get("Authorization"))
 		return
 	case delay:
 		time.Sleep(100 * time.Millisecond)
 	case unconditional:
 		r.Header.Del("If-None-Match")
 	}
-	// The Host header stays, since it is signed.
+	// The Host header stays unchanged, since it is part of the request's signature.
 	forward := r.Clone(r.Context())
 	forward.URL.Scheme = "http"
 	forward.URL.Host = server

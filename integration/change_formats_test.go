@@ -1,14 +1,13 @@
 package integration
 
 import (
-	"strings"
 	"testing"
 )
 
-// mirrorJob writes a job that copies events.jsonl, in a change format, into t.
+// mirrorJob writes job.sql, with a job that applies the change messages in events.jsonl to the table t.
 func (l *lake) mirrorJob(format, tableOptions, sourceOptions string) string {
 	const columns = "id INT PRIMARY KEY NOT ENFORCED, name STRING, qty INT"
-	source := strings.Replace(jsonSource("events", columns, sourceOptions), "'json'", "'"+format+"'", 1)
+	source := sourceInFormat(format, "events", columns, sourceOptions)
 	return l.write("job.sql", "CREATE TABLE t ("+columns+") WITH ('bucket' = '1'"+tableOptions+");\n"+
 		source+"INSERT INTO t SELECT * FROM events")
 }
@@ -21,7 +20,7 @@ func TestTwoTablesOfOneStreamAreNotMixed(t *testing.T) {
 		`{"database":"shop","table":"users","type":"delete","data":{"id":1,"name":"ann"}}`,
 		`{"database":"shop","table":"users","type":"table-drop"}`,
 		`{"database":"shop","table":"orders","type":"insert","data":{"id":2,"name":"nut","qty":6}}`)
-	// The second run begins at the other table's change.
+	// The second run starts at the change to the table users, and must still remember the table orders.
 	for range 2 {
 		l.fails(1, []string{"run", l.mirrorJob("maxwell-json", "", deadLetter)}, "line 2", "shop.orders and shop.users")
 		l.expect("SELECT * FROM t", "1,bolt,5")
@@ -58,11 +57,17 @@ func TestMaxwellUpdatesFromAMinimalBinlogKeepTheOtherColumns(t *testing.T) {
 	l.expect("SELECT * FROM t", "1,bolt,7")
 }
 
-func TestANewFieldFillsAnIdleColumnOfAnotherLetterCase(t *testing.T) {
+// The option 'merger.absent-field' decides whether a field that a record lacks keeps the stored value, or sets it to
+// NULL.
+func TestAbsentIsNotNull(t *testing.T) {
 	t.Parallel()
-	l := newLake(t)
-	l.appendLines("events.jsonl", `{"id":1,"NOTE":"a"}`, `{"id":2,"Note":"b"}`)
-	l.merger("run", l.write("job.sql", "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, note STRING);\n"+
-		jsonSource("events", "id INT", "'merger.schema-evolution' = 'true'")+"INSERT INTO t (id) SELECT id FROM events"))
-	l.expect("SELECT * FROM t ORDER BY id", "1,a 2,b")
+	for setting, want := range map[string]string{"keep": "1,,2", "null": "1,,"} {
+		l := newLake(t)
+		l.write("s.jsonl", `{"k":1,"a":1,"b":2}`+"\n"+`{"k":1,"a":null}`)
+		job := l.write("job.sql", "CREATE TABLE t (k INT PRIMARY KEY NOT ENFORCED, a BIGINT, b INT);"+
+			jsonSource("s", "k INT, a INT, b INT", "")+
+			"INSERT INTO t SELECT k, a + 0, b FROM s")
+		l.merger("run", "-D", "merger.absent-field="+setting, job)
+		l.expect("SELECT * FROM t", want)
+	}
 }

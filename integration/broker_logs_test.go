@@ -15,7 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// TestSlowCompactedTopic reads a log with holes in its middle, and with nothing but an emptied batch at its end.
+// A job reads a compacted topic. Compaction has removed records from the middle of the log, and has left only an empty
+// batch at its end.
 func TestSlowCompactedTopic(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t, "PEER_PROPERTIES=log.cleaner.backoff.ms=200\nlog.cleaner.dedupe.buffer.size=4194304")
@@ -27,6 +28,7 @@ func TestSlowCompactedTopic(t *testing.T) {
 	}
 	altered, err := k.admin.AlterTopicConfigs(k.Context(), configs, k.topic)
 	k.must(errors.Join(err, altered[0].Err))
+	// An amount of 0 stands for a tombstone.
 	send := func(key string, n int) {
 		record := amounts(0, n)[0]
 		record.Key = []byte(key)
@@ -42,22 +44,26 @@ func TestSlowCompactedTopic(t *testing.T) {
 	}
 	send("c", 16)
 	send("c", 0)
-	reader := func() (offsets []int64) {
-		client := k.connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{k.topic: {0: kgo.NewOffset().AtStart()}}))
+	storedOffsets := func() (offsets []int64) {
+		fromTheStart := map[string]map[int32]kgo.Offset{k.topic: {0: kgo.NewOffset().AtStart()}}
+		client := k.connect(kgo.ConsumePartitions(fromTheStart))
 		defer client.Close()
 		for record := range client.PollFetches(k.Context()).RecordsAll() {
 			offsets = append(offsets, record.Offset)
 		}
 		return offsets
 	}
-	// The cleaner leaves the newest segment alone, so an empty one is added, as a crash can. It takes a pass to mark a
-	// tombstone, and another to remove it.
+	// Kafka's cleaner never compacts the newest segment, so the test adds an empty segment, as a crash can. The cleaner
+	// needs one pass to mark the tombstone, and a second pass to remove it.
 	for _, left := range [][]int64{{0, 3, 5}, {0, 3}} {
 		broker.Kill()
 		folder := filepath.Join(broker.Folder, "log")
-		k.must(errors.Join(os.WriteFile(filepath.Join(folder, "compacted-0", "00000000000000000006.log"), nil, 0o600),
-			os.WriteFile(filepath.Join(folder, "cleaner-offset-checkpoint"), nil, 0o600), broker.Start(t.Context())))
-		k.eventually(fmt.Sprint("the cleaner to leave ", left), func() bool { return slices.Equal(reader(), left) })
+		k.must(os.WriteFile(filepath.Join(folder, "compacted-0", "00000000000000000006.log"), nil, 0o600))
+		k.must(os.WriteFile(filepath.Join(folder, "cleaner-offset-checkpoint"), nil, 0o600))
+		k.must(broker.Start(t.Context()))
+		k.eventually(fmt.Sprint("the cleaner to leave ", left), func() bool {
+			return slices.Equal(storedOffsets(), left)
+		})
 	}
 	k.catchUp("t", earliest, "9")
 	k.expectNoLag(6)
@@ -67,7 +73,8 @@ func TestSlowCompactedTopic(t *testing.T) {
 	}
 }
 
-// TestSlowTruncation cuts the end off a log, as an unclean election does, with one job running and one stopped.
+// The broker loses the end of its log, as after an unclean leader election. Both a running job and a stopped job must
+// notice, and must not go on until the user resets their offsets.
 func TestSlowTruncation(t *testing.T) {
 	t.Parallel()
 	broker := startBroker(t)
@@ -82,13 +89,15 @@ func TestSlowTruncation(t *testing.T) {
 	k.awaitSum("7")
 
 	broker.Kill()
-	k.must(errors.Join(os.Truncate(segment, first.Size()), broker.Start(t.Context())))
+	k.must(os.Truncate(segment, first.Size()))
+	k.must(broker.Start(t.Context()))
 	k.failed(r.wait(), 1, "partition 0 was truncated", "offsets 1 to 2")
 	k.fails(1, words("run stopped.sql"), "partition 0 was truncated", "offsets 1 to 2")
 
-	// Once the log has grown past the position again, only the leader's epoch tells.
+	// Once the log has grown past the job's position again, only the leader epoch shows that it was truncated.
 	k.must(k.connect().ProduceSync(t.Context(), amounts(0, 8, 16, 32)...).FirstErr())
-	k.fails(1, words("run stopped.sql --until-caught-up"), "partition 0 was truncated", "offsets 1 to 2", "--reset 'partition:0,offset:1'")
+	k.fails(1, words("run stopped.sql --until-caught-up"), "partition 0 was truncated", "offsets 1 to 2",
+		"--reset 'partition:0,offset:1'")
 	k.expect("SELECT n FROM stopped", "7")
 	k.merger(words("offsets stopped.sql --reset partition:0,offset:1")...)
 	k.catchUp("stopped", earliest, "63")

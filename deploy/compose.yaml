@@ -1,4 +1,4 @@
-# Kafka, S3 and merger, for trying it out. The ports are published on loopback only, and the logins are no secret.
+# Kafka, S3 and merger, for trying it out. The ports are published on loopback only, and the passwords are only examples.
 name: merger
 
 x-s3-login: &s3-login
@@ -64,7 +64,7 @@ services:
       <<: *s3-login
       AWS_ENDPOINT_URL: http://s3:8333
       AWS_EC2_METADATA_DISABLED: "true"
-      # The status page asks for it, as the password of any user.
+      # The status page asks for a login. Give any user name, and this token as the password.
       MERGER_HTTP_TOKEN: merger-example
       BROKERS: kafka:19092
       WAREHOUSE: s3://lake/warehouse

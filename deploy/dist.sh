@@ -9,7 +9,7 @@ rm -f "$out"/merger_*.tar.gz
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# notices prints the licences of all that is linked in.
+# notices prints the licences of all modules that are linked into the binary.
 notices() {
   { go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/merger | sort -u; echo "Go $(go env GOROOT)"; } |
     while read -r module folder; do

@@ -1,4 +1,5 @@
-# A group of instances. The secret merger must hold MERGER_HTTP_TOKEN, and AWS's keys unless the pods have a role.
+# A group of merger instances that share one job. The Secret named merger must hold MERGER_HTTP_TOKEN.
+# It must also hold the AWS keys, unless the pods have an IAM role.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -15,7 +16,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The last commit of a backlog can take a minute. A kill loses nothing, but that work.
+      # The last commit of a backlog can take a minute. If the pod is killed first, its events are read again.
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
@@ -31,12 +32,12 @@ spec:
             - secretRef: {name: merger}
           ports:
             - {name: http, containerPort: 9090}
-          # The server starts once the job has been planned, which waits for the store.
+          # The HTTP server starts only after merger has read the tables' definitions from the warehouse.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 90}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           resources:
-            # What lies beyond --memory is the page cache of the local state.
+            # The memory beyond --memory serves as page cache for the local state.
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
           securityContext:
@@ -50,7 +51,7 @@ spec:
       volumes:
         - {name: job, configMap: {name: merger-job}}
         - {name: tmp, emptyDir: {}}
-  # The state is only a cache. Keeping it saves a restarted pod from loading its buckets.
+  # The local state is only a cache. With a volume, a restarted pod need not rebuild its state from the table.
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
   volumeClaimTemplates:
     - metadata: {name: state}
@@ -65,7 +66,7 @@ metadata:
   name: merger
 spec:
   clusterIP: None
-  # Prometheus should also see an instance that is stuck in its start.
+  # Prometheus should also see an instance that never becomes ready.
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: merger}
   ports:

@@ -104,7 +104,7 @@ func (l *lake) sumJob(path string) string {
 }
 
 // replays runs merger replay, and checks its report. The report has a row for each table, such as "default.t,4,0,1":
-// the table's name, and how many dead letters were applied, have failed again, and were kept for another reason.
+// the table's name, and how many dead letters were applied, have failed again, and were skipped.
 func (l *lake) replays(job, want string) {
 	l.Helper()
 	got := strings.Join(lines(l.merger("replay", job, "--output", "csv"))[1:], " ")

@@ -54,7 +54,8 @@ public class PaimonTool {
       PredicateBuilder where = new PredicateBuilder(table.rowType());
       int column = where.indexOf(f[2]);
       var type = table.rowType().getTypeAt(column);
-      Object value = type instanceof org.apache.paimon.types.FloatType ? Float.valueOf(f[4]) : TypeUtils.castFromString(f[4], type);
+      Object value = type instanceof org.apache.paimon.types.FloatType
+          ? Float.valueOf(f[4]) : TypeUtils.castFromString(f[4], type);
       builder.withFilter(switch (f[3]) {
         case "=" -> where.equal(column, value);
         case "<" -> where.lessThan(column, value);
@@ -71,7 +72,8 @@ public class PaimonTool {
       return;
     }
     RowType type = LogicalTypeConversion.toLogicalType(table.rowType());
-    DataStructureConverter<Object, Object> converter = DataStructureConverters.getConverter(TypeConversions.fromLogicalToDataType(type));
+    DataStructureConverter<Object, Object> converter =
+        DataStructureConverters.getConverter(TypeConversions.fromLogicalToDataType(type));
     converter.open(PaimonTool.class.getClassLoader());
     rows.forEachRemaining(row -> out.println(FlinkSql.json(converter.toExternal(new FlinkRowData(row)), type)));
   }
@@ -125,7 +127,8 @@ public class PaimonTool {
         u.or(v); // It looks each of v's keys up in u's tree, and adds those that it does not find.
         return u.getLongCardinality();
       case "hll_sketch":
-        return Math.round(org.apache.paimon.shade.org.apache.datasketches.hll.HllSketch.heapify(HllSketchUtil.union(a, b)).getCompositeEstimate());
+        return Math.round(org.apache.paimon.shade.org.apache.datasketches.hll.HllSketch
+            .heapify(HllSketchUtil.union(a, b)).getCompositeEstimate());
       default:
         return Math.round(org.apache.paimon.shade.org.apache.datasketches.theta.Sketches.wrapSketch(
             org.apache.paimon.shade.org.apache.datasketches.memory.Memory.wrap(ThetaSketch.union(a, b))).getEstimate());

@@ -23,7 +23,7 @@ import pyarrow
 import pyarrow.parquet
 from pypaimon import CatalogFactory, Schema
 
-from read import spell
+from read import to_json
 
 
 def catalog() -> Any:
@@ -64,7 +64,7 @@ def read(name: str) -> None:
     if "row-tracking.enabled" in row_type["options"]:
         row_type["fields"].append({"name": "_ROW_ID", "type": "BIGINT"})
     for row in scan(open_table(name), [field["name"] for field in row_type["fields"]]).to_pylist():
-        print(json.dumps(spell(row, row_type)))
+        print(json.dumps(to_json(row, row_type)))
 
 
 def copy(name: str, other: str) -> None:

@@ -6,7 +6,7 @@ Each line of standard input is a request, with tabs between its fields. Each ans
     duckdb WAREHOUSE TABLE FILE...                       the live rows of the Parquet files of a fully compacted table
     pyiceberg WAREHOUSE TABLE [COLUMN OPERATOR VALUE]    the rows as Iceberg; the operator is =, <, >= or null
     duckdb-iceberg WAREHOUSE TABLE [CONDITION]           the same, under a condition in SQL
-    run FILE                                             what a script prints, whose DuckDB finds its extensions
+    run FILE                                             the output of a Python script; DuckDB has its extensions there
 
 After the name of an Iceberg reader, -count asks only for the number of rows that meet the condition.
 """
@@ -32,14 +32,14 @@ from pyiceberg.table import StaticTable
 from pypaimon import CatalogFactory
 
 
-def spell_time(moment: datetime.datetime | datetime.time, sql_type: str) -> str:
+def format_time(moment: datetime.datetime | datetime.time, sql_type: str) -> str:
     digits = int(sql_type[sql_type.index("(") + 1])
     whole, fraction = moment.isoformat(timespec="microseconds").removesuffix("+00:00").split(".")
     fraction = (fraction + f"{getattr(moment, 'nanosecond', 0):03}")[:digits]
     return whole + ("." + fraction if digits else "") + ("Z" if "ZONE" in sql_type else "")
 
 
-def spell_float(number: float, sql_type: str) -> float | str:
+def format_float(number: float, sql_type: str) -> float | str:
     if not math.isfinite(number):
         return json.dumps(number)
     if not sql_type.startswith("FLOAT"):
@@ -48,24 +48,24 @@ def spell_float(number: float, sql_type: str) -> float | str:
     return next(n for n in shortest if abs(n) < 3.4028236e38 and struct.pack("f", n) == struct.pack("f", number))
 
 
-def spell(value: Any, paimon_type: Any) -> Any:
-    """Converts a value of a type from a schema file."""
+def to_json(value: Any, paimon_type: Any) -> Any:
+    """Converts a value to the form that it has in merger's JSON output. The type is as in a Paimon schema file."""
     if value is None:
         return None
     if isinstance(paimon_type, dict):
         if "element" in paimon_type:
-            return [spell(element, paimon_type["element"]) for element in value]
+            return [to_json(element, paimon_type["element"]) for element in value]
         if "fields" in paimon_type:
-            return {field["name"]: spell(value[field["name"]], field["type"]) for field in paimon_type["fields"]}
-        return {str(key): spell(entry, paimon_type["value"]) for key, entry in dict(value).items()}
-    if isinstance(value, int) and paimon_type.startswith("TIME("):  # It has a twin for Iceberg.
+            return {field["name"]: to_json(value[field["name"]], field["type"]) for field in paimon_type["fields"]}
+        return {str(key): to_json(entry, paimon_type["value"]) for key, entry in dict(value).items()}
+    if isinstance(value, int) and paimon_type.startswith("TIME("):  # Stored as milliseconds since midnight.
         value = datetime.datetime.fromtimestamp(value / 1000, datetime.UTC).time()
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, float):
-        return spell_float(value, paimon_type)
+        return format_float(value, paimon_type)
     if isinstance(value, datetime.datetime | datetime.time):
-        return spell_time(value, paimon_type)
+        return format_time(value, paimon_type)
     if paimon_type.startswith("DECIMAL"):
         return f"{value:f}"
     return value.isoformat() if isinstance(value, datetime.date) else value
@@ -115,7 +115,7 @@ def read_pyiceberg(folder: str, condition: list[str], counting: bool) -> pyarrow
         compare: Any = {"=": expressions.EqualTo, "<": expressions.LessThan, ">=": expressions.GreaterThanOrEqual}
         compare["null"] = lambda column, _: expressions.IsNull(term=column)
         where = compare[operator](column, value)
-        if operator != "null":  # The manual's way round a fault with columns that have been widened.
+        if operator != "null":  # The manual's workaround for a bug in pyiceberg's filters on widened columns.
             where = expressions.And(where, expressions.NotNull(term=expressions.Reference(column)))
     return table.scan(where, selected_fields=(condition[0] if counting else "*",)).to_arrow()
 
@@ -132,7 +132,7 @@ def read(reader: str, warehouse: str, name: str, rest: list[str]) -> pyarrow.Tab
         folder = f"{warehouse}/iceberg/default/{name}"
     if reader.startswith("pyiceberg"):
         return read_pyiceberg(folder, rest, counting)
-    if os.environ.get("WAREHOUSE", "").startswith("s3://"):  # The folder is then a copy, which gives the types.
+    if os.environ.get("WAREHOUSE", "").startswith("s3://"):  # The local copy then only supplies the types.
         folder = os.environ["WAREHOUSE"] + folder.removeprefix(warehouse)
     return query(f"SELECT {1 if counting else '*'} FROM iceberg_scan(?) WHERE {rest[0] if rest else 'TRUE'}", folder)
 
@@ -145,7 +145,7 @@ def answer(reader: str, warehouse: str, name: str, *rest: str) -> None:
         print(json.dumps({"n": len(rows)}))
         return
     for row in rows.to_pylist():
-        print(json.dumps(spell(row, row_type)))
+        print(json.dumps(to_json(row, row_type)))
 
 
 def main() -> None:

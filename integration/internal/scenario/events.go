@@ -21,7 +21,9 @@ func (s *Scenario) drawEvents() {
 	for i := range count {
 		key := s.random.IntN(keys)
 		kind := pick(s.random, "+I", "+U")
-		// Paimon does not fold a lone event, and seeds a row with a retraction that comes first.
+		// In a Sound scenario, every key starts with two events that are not retractions. Paimon applies no aggregate
+		// function to a key's only event, and takes the values of a retraction as the row if that retraction comes
+		// first.
 		opening := s.mode == Sound && i < 2*keys
 		if opening {
 			key = i % keys
@@ -40,7 +42,8 @@ func (s *Scenario) drawEvents() {
 	}
 }
 
-// sequence draws a sequence value for the i-th event. Rank is unique to it.
+// sequence returns a sequence value for the event at index i. The rank is the event's position in a random order of all
+// events.
 func (s *Scenario) sequence(i, rank int) any {
 	switch s.mode {
 	case Ordered:
@@ -51,6 +54,7 @@ func (s *Scenario) sequence(i, rank int) any {
 	return pick[any](s.random, s.random.IntN(6), i/2, i/2, i/2, nil)
 }
 
+// fill sets the value columns and the sequence columns of the event at index i. It leaves some sequence groups out.
 func (s *Scenario) fill(e Event, i, rank int) {
 	fillColumns := func(columns []*Column) {
 		for _, c := range columns {
@@ -90,7 +94,7 @@ func (s *Scenario) fill(e Event, i, rank int) {
 	}
 }
 
-// perhapsUndoing turns some retractions into the old image of an earlier event, as change streams send them.
+// perhapsUndoing sometimes gives a retraction the values of the previous event for its key, as a change stream would.
 func (s *Scenario) perhapsUndoing(e Event) Event {
 	if !e.Retracts() || s.mode != Any || s.chance(50) {
 		return e

@@ -1,4 +1,10 @@
-// Package scenario draws random tables and events, for the simulation and for the comparison with Flink.
+// Package scenario generates random table definitions, each with a list of random events. The model simulation and the
+// comparison with Flink both run them. A scenario depends only on its seed and its mode.
+//
+// Flink's results for some Sound scenarios are recorded. A change to the order or number of random draws changes those
+// scenarios, and make record must then be run.
+//
+// The package has no shared state. A Scenario may be read by several goroutines.
 package scenario
 
 import (
@@ -10,20 +16,21 @@ import (
 	"strings"
 )
 
-// Mode says what the events of a scenario may do.
+// Mode limits the features that a scenario may use.
 type Mode int
 
 // The modes.
 const (
-	// Any allows ties, nulls in sequences and every option.
+	// Any allows events with equal sequences, NULL in sequence columns, and every table option.
 	Any Mode = iota
-	// Ordered gives every column an order and every event its own sequences, so that arrival must not show.
+	// Ordered puts every column under a sequence column, and gives every event a different sequence. The resulting rows
+	// must then not depend on the order in which the events arrive.
 	Ordered
-	// Sound keeps to what Paimon has one answer for, in a single commit.
+	// Sound uses only features for which Paimon has a single, deterministic result if all events are in one commit.
 	Sound
 )
 
-// The engines.
+// The merge engines.
 const (
 	Deduplicate   = "deduplicate"
 	PartialUpdate = "partial-update"
@@ -31,63 +38,85 @@ const (
 	FirstRow      = "first-row"
 )
 
-// Column is a column. Its values are nil, bool, int, string, []any or map[string]any.
+// Column is a column of a random table. Its values are nil, bool, int, string, []any or map[string]any.
 type Column struct {
-	Name, Type string
-	// Function is "" for a column that no option names.
+	Name string
+	// Type is the column's type as SQL text.
+	Type string
+	// Function is the column's aggregate function, or empty if the table's options give it none.
 	Function string
-	// Options are those below fields.NAME, without the function.
+	// Options holds the column's other options, by their names without the prefix "fields.NAME.".
 	Options map[string]string
-	draw    func(*rand.Rand) any
+	// draw returns a random value for the column.
+	draw func(*rand.Rand) any
 }
 
-// Group is a sequence group.
+// Group is a sequence group: columns that an event updates together, if the event's sequence is not older than the
+// stored sequence.
 type Group struct {
-	Sequence       []string
-	Members        []*Column
-	Removes, Owner bool
+	// Sequence names the one or two columns that make up the sequence.
+	Sequence []string
+	Members  []*Column
+	// Removes is true if the group is listed in 'partial-update.remove-record-on-sequence-group'.
+	Removes bool
+	// Owner is true if the group is listed in 'merger.row-owner'.
+	Owner bool
 }
 
-// Event is a change to a key. A field that Values lacks is absent.
+// Event is a change to one key.
 type Event struct {
-	Kind   string
+	// Kind is +I, -U, +U or -D.
+	Kind string
+	// Values holds the event's fields by column name. A field may be missing, which differs from a nil value.
 	Values map[string]any
 }
 
 // Retracts reports whether the event is a -U or a -D.
 func (e Event) Retracts() bool { return e.Kind[0] == '-' }
 
-// JSON returns the event's values as a message.
+// JSON returns the event's values as a JSON object.
 func (e Event) JSON() []byte {
-	data, _ := json.Marshal(e.Values) // They are all of JSON's own types.
+	data, _ := json.Marshal(e.Values) // This cannot fail, since every value has a JSON type.
 	return data
 }
 
-// Scenario is a table and the events that it takes.
+// Scenario is a table definition and the events for that table.
 type Scenario struct {
+	// Engine is the merge engine.
 	Engine string
+	// Key names the columns of the primary key.
 	Key    []string
 	Groups []*Group
-	// Rest are the value columns of no group.
+	// Rest holds the value columns that are in no sequence group.
 	Rest []*Column
-	// Sequenced says that the column seq is the sequence.field.
-	Sequenced, Descending      bool
-	IgnoreDelete, IgnoreBefore bool
-	RemoveOnDelete, Sparse     bool
-	Events                     []Event
+	// Sequenced is true if the column seq is the table's 'sequence.field'.
+	Sequenced bool
+	// Descending is true if a lower value of seq is the newer one.
+	Descending bool
+	// IgnoreDelete is the option 'ignore-delete'.
+	IgnoreDelete bool
+	// IgnoreBefore is the option 'ignore-update-before'.
+	IgnoreBefore bool
+	// RemoveOnDelete is the merge engine's option 'remove-record-on-delete'.
+	RemoveOnDelete bool
+	// Sparse is true if a missing field is to keep the stored value, and false if it is to count as NULL.
+	Sparse bool
+	Events []Event
 
-	random      *rand.Rand
-	mode        Mode
+	random *rand.Rand
+	mode   Mode
+	// retracts is true if the events may include -U and -D.
 	retracts    bool
 	columns     []*Column
 	options     map[string]string
 	partitioned bool
 }
 
-// KindColumn holds each event's kind in a Sound scenario, since a JSON file has no other way to carry it.
+// KindColumn is the column that holds each event's kind in a Sound scenario. Flink reads those events from a JSON file,
+// which has no other way to carry a kind.
 const KindColumn = "op"
 
-// New draws a scenario.
+// New generates the scenario for a seed and a mode.
 func New(seed uint64, mode Mode) *Scenario {
 	s := &Scenario{random: rand.New(rand.NewPCG(seed, uint64(mode))), mode: mode}
 	s.drawTable()
@@ -102,7 +131,7 @@ func (s *Scenario) chance(percent int) bool { return s.random.IntN(100) < percen
 // Columns returns all columns in the table's order.
 func (s *Scenario) Columns() []*Column { return s.columns }
 
-// ColumnList spells the columns for a CREATE TABLE.
+// ColumnList returns the columns' names and types as SQL text, for a CREATE TABLE statement.
 func (s *Scenario) ColumnList() string {
 	var parts []string
 	for _, c := range s.columns {
@@ -111,18 +140,25 @@ func (s *Scenario) ColumnList() string {
 	return strings.Join(parts, ", ")
 }
 
-// Create returns the CREATE TABLE statement.
+// Create returns the CREATE TABLE statement of a primary-key table.
 func (s *Scenario) Create(name string) string {
 	return s.create(name, ", PRIMARY KEY ("+strings.Join(s.Key, ", ")+") NOT ENFORCED", s.options)
 }
 
-// CreatePatched is the same for a data-evolution table with a 'merger.key' and short row ranges.
+// CreatePatched returns the CREATE TABLE statement of a data-evolution table with a 'merger.key', which must give the
+// same rows as the primary-key table. Its row ranges are very short, so that a few events span several ranges.
 func (s *Scenario) CreatePatched(name string) string {
 	options := map[string]string{
-		"row-tracking.enabled": "true", "data-evolution.enabled": "true", "merger.key": strings.Join(s.Key, ","), "target-file-row-num": "3", "compaction.min.file-num": "2",
+		"row-tracking.enabled":    "true",
+		"data-evolution.enabled":  "true",
+		"merger.key":              strings.Join(s.Key, ","),
+		"target-file-row-num":     "3",
+		"compaction.min.file-num": "2",
 	}
 	maps.Copy(options, s.options)
-	maps.DeleteFunc(options, func(key, _ string) bool { return strings.HasPrefix(key, "bucket") || key == "changelog-producer" })
+	maps.DeleteFunc(options, func(key, _ string) bool {
+		return strings.HasPrefix(key, "bucket") || key == "changelog-producer"
+	})
 	return s.create(name, "", options)
 }
 

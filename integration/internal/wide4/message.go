@@ -16,7 +16,8 @@ const epochMillis = 1_767_225_600_000
 
 var statuses = []string{"created", "paid", "packed", "shipped", "delivered", "returned", "cancelled", "on hold"}
 
-// appendMessage appends an event as its topic has it. Debezium's values are in the plain forms that Flink can read.
+// appendMessage appends the Kafka value of an event. Debezium messages use only the plain encodings that Flink can
+// read.
 func (s Shape) appendMessage(dst []byte, group int, e event) []byte {
 	if !s.Debezium {
 		return s.appendRow(dst, e.key, e.now)
@@ -30,8 +31,9 @@ func (s Shape) appendMessage(dst []byte, group int, e event) []byte {
 		operation = "u"
 	}
 	return fmt.Appendf(s.appendRow(append(dst, `,"after":`...), e.key, e.now),
-		`,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"shop","ts_ms":%d,"snapshot":"false","db":"shop",`+
-			`"schema":"public","table":"t%d","txId":%d,"lsn":%d,"xmin":null},"transaction":null,"op":%q,"ts_ms":%[1]d}`,
+		`,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"shop","ts_ms":%d,"snapshot":"false",`+
+			`"db":"shop","schema":"public","table":"t%d","txId":%d,"lsn":%d,"xmin":null},`+
+			`"transaction":null,"op":%q,"ts_ms":%[1]d}`,
 		epochMillis+e.now.seq/2, group, e.now.seq/20, 100*e.now.seq, operation)
 }
 
@@ -56,6 +58,7 @@ func (s Shape) appendRow(dst []byte, key int, v version) []byte {
 	return append(dst, '}')
 }
 
+// appendValues appends one JSON member for each of valueColumns.
 func appendValues(dst []byte, suffix string, v version, random *rand.PCG) []byte {
 	member := func(name string) []byte {
 		return append(append(append(append(dst, `,"`...), name...), suffix...), `":`...)
@@ -69,11 +72,13 @@ func appendValues(dst []byte, suffix string, v version, random *rand.PCG) []byte
 	dst = appendPadded(append(strconv.AppendUint(member("amount"), below(1e5), 10), '.'), below(100), 100)
 	dst = append(append(append(member("status"), '"'), statuses[below(uint64(len(statuses)))]...), '"')
 	dst = append(strconv.AppendUint(append(member("name"), `"customer `...), below(1e6), 10), '"')
-	dst = append(hex.AppendEncode(append(member("token"), '"'), binary.BigEndian.AppendUint64(make([]byte, 0, 8), random.Uint64())), '"')
-	return append(time.UnixMilli(epochMillis+v.seq).UTC().AppendFormat(append(member("seen"), '"'), "2006-01-02 15:04:05.000"), '"')
+	token := binary.BigEndian.AppendUint64(make([]byte, 0, 8), random.Uint64())
+	dst = append(hex.AppendEncode(append(member("token"), '"'), token), '"')
+	seen := time.UnixMilli(epochMillis + v.seq).UTC()
+	return append(seen.AppendFormat(append(member("seen"), '"'), "2006-01-02 15:04:05.000"), '"')
 }
 
-// appendPadded appends n with as many digits as any number below limit, a power of ten.
+// appendPadded appends n with leading zeros. The limit is a power of ten above n: a limit of 1000 gives three digits.
 func appendPadded(dst []byte, n, limit uint64) []byte {
 	for limit /= 10; limit > 0; limit /= 10 {
 		dst = append(dst, '0'+byte(n/limit%10))

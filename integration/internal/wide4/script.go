@@ -8,14 +8,24 @@ import (
 
 type column struct{ name, typ string }
 
-var values = []column{
-	{"seq", "BIGINT"}, {"qty", "INT"}, {"hits", "BIGINT"}, {"ref", "BIGINT"}, {"score", "DOUBLE"},
-	{"amount", "DECIMAL(12, 2)"}, {"status", "STRING"}, {"name", "STRING"}, {"token", "STRING"}, {"seen", "TIMESTAMP(3)"},
+// valueColumns holds the columns of one sequence group. The first is the sequence.
+var valueColumns = []column{
+	{"seq", "BIGINT"},
+	{"qty", "INT"},
+	{"hits", "BIGINT"},
+	{"ref", "BIGINT"},
+	{"score", "DOUBLE"},
+	{"amount", "DECIMAL(12, 2)"},
+	{"status", "STRING"},
+	{"name", "STRING"},
+	{"token", "STRING"},
+	{"seen", "TIMESTAMP(3)"},
 }
 
 var suffixes = []string{"", "2"}
 
-// suffixes returns what ends the names of each ten columns of a group.
+// suffixes returns one suffix for each copy of valueColumns in a sequence group. The suffix is added to the column
+// names.
 func (s Shape) suffixes() []string {
 	if s.Wide {
 		return suffixes
@@ -25,20 +35,20 @@ func (s Shape) suffixes() []string {
 
 func groupName(group int) string { return string(rune('a' + group)) }
 
-// spell lists columns, five to a line. The format takes a name and a type.
-func spell(format string, columns []column) string {
+// formatColumns lists columns as SQL text, five to a line. The format takes a column's name and its type.
+func formatColumns(format string, columns []column) string {
 	var lines []string
 	for line := range slices.Chunk(columns, 5) {
-		var spelt []string
+		var formatted []string
 		for _, c := range line {
-			spelt = append(spelt, fmt.Sprintf(format, c.name, c.typ))
+			formatted = append(formatted, fmt.Sprintf(format, c.name, c.typ))
 		}
-		lines = append(lines, strings.Join(spelt, ", "))
+		lines = append(lines, strings.Join(formatted, ", "))
 	}
 	return "  " + strings.Join(lines, ",\n  ")
 }
 
-// Script returns the job.
+// Script returns the SQL text of the job.
 func (s Shape) Script() string {
 	key := []column{{"id", "BIGINT"}}
 	partitioning := ""
@@ -53,7 +63,7 @@ func (s Shape) Script() string {
 		partitioning = " PARTITIONED BY (dt)"
 	}
 	if s.Debezium {
-		// Flink refuses a union of change streams without that setting.
+		// Flink refuses a union of change streams without this setting.
 		format = "debezium-json"
 		settings = "SET 'table.exec.sink.upsert-materialize' = 'NONE';\n"
 	}
@@ -62,29 +72,43 @@ func (s Shape) Script() string {
 	}
 	var fields []column
 	for _, suffix := range s.suffixes() {
-		for _, c := range values {
+		for _, c := range valueColumns {
 			fields = append(fields, column{c.name + suffix, c.typ})
 		}
 	}
 	var columns, options, sources, queries []string
 	for group := range s.groups() {
 		name := groupName(group)
-		columns = append(columns, spell(name+"_%s %s", fields))
-		members := strings.Join(strings.Fields(spell(name+"_%[1]s", fields[1:])), "")
-		options = append(options, fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s',\n  'fields.%[1]s_hits.aggregate-function' = 'sum'", name, members))
+		columns = append(columns, formatColumns(name+"_%s %s", fields))
+		members := strings.Join(strings.Fields(formatColumns(name+"_%[1]s", fields[1:])), "")
+		options = append(options,
+			fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s'", name, members),
+			fmt.Sprintf("  'fields.%s_hits.aggregate-function' = 'sum'", name))
 		if s.Only != "" && !strings.Contains(s.Only, name) {
 			continue
 		}
-		sources = append(sources, fmt.Sprintf(sourceScript, name, spell("%s %s", key), spell("`%s` %s", fields), bound, format))
-		outputs := slices.Repeat([]string{spell("CAST(NULL AS %[2]s)", fields)}, s.groups())
-		outputs[group] = spell("`%[1]s`", fields)
-		queries = append(queries, fmt.Sprintf("SELECT\n%s,\n%s\nFROM `%s`", spell("%[1]s", key), strings.Join(outputs, ",\n"), name))
+		keyColumns := formatColumns("%s %s", key)
+		sources = append(sources,
+			fmt.Sprintf(sourceScript, name, keyColumns, formatColumns("`%s` %s", fields), bound, format))
+		outputs := slices.Repeat([]string{formatColumns("CAST(NULL AS %[2]s)", fields)}, s.groups())
+		outputs[group] = formatColumns("`%[1]s`", fields)
+		keyNames := formatColumns("%[1]s", key)
+		query := fmt.Sprintf("SELECT\n%s,\n%s\nFROM `%s`", keyNames, strings.Join(outputs, ",\n"), name)
+		queries = append(queries, query)
 	}
-	return fmt.Sprintf(jobScript, settings, spell("%s %s", key), strings.Join(columns, ",\n"), strings.TrimSpace(spell("%[1]s", key)),
-		partitioning, s.Options+strings.Join(options, ",\n"), strings.Join(sources, ""), strings.Join(queries, "\nUNION ALL\n"))
+	return fmt.Sprintf(jobScript,
+		settings,
+		formatColumns("%s %s", key),
+		strings.Join(columns, ",\n"),
+		strings.TrimSpace(formatColumns("%[1]s", key)),
+		partitioning,
+		s.Options+strings.Join(options, ",\n"),
+		strings.Join(sources, ""),
+		strings.Join(queries, "\nUNION ALL\n"))
 }
 
-const jobScript = `-- The wide4 benchmark job. WAREHOUSE, BROKERS, PREFIX and DV (true or false) come from the environment.
+const jobScript = "-- The wide4 benchmark job. " +
+	`WAREHOUSE, BROKERS, PREFIX and DV (true or false) come from the environment.
 CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}');
 USE CATALOG lake;
 %s

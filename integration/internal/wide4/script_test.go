@@ -8,7 +8,7 @@ import (
 
 var rewrite = flag.Bool("rewrite", false, "write job.sql afresh")
 
-func TestJobFileIsTheHeadlineScript(t *testing.T) {
+func TestJobFileIsTheMainJob(t *testing.T) {
 	want := Shape{}.Script()
 	if *rewrite {
 		if err := os.WriteFile(Job, []byte(want), 0o600); err != nil {

@@ -1,7 +1,10 @@
-// Package wide4 makes the jobs and the events of the benchmarks.
+// Package wide4 generates the jobs and the events of the benchmarks, which some tests use too.
 //
-// In the headline job, four topics of four partitions each feed one sequence group of ten columns. A tenth of the events
-// are late. Keys are uniform, which is the hard case: a checkpoint touches rows all over the table.
+// In the main job, four Kafka topics of four partitions each write one wide table. Each topic fills its own sequence
+// group of ten columns. A tenth of the events are late. The keys are uniformly distributed, which is the hard case,
+// because every checkpoint then changes rows all over the table.
+//
+// A Stream is not safe for concurrent use. Neither is a Topics, except that Send may run beside Prepare.
 package wide4
 
 import (
@@ -11,41 +14,42 @@ import (
 	"merger/integration/internal/peer"
 )
 
-// The scripts, which run unchanged on merger and on Flink. Job is that of the zero Shape.
+// Paths of SQL scripts, which run unchanged on merger and on Flink. Job is the main job. Totals prints sums over its
+// table.
 var (
 	Job    = peer.Path("internal/wide4/job.sql")
 	Totals = peer.Path("internal/wide4/totals.sql")
 )
 
-// Env returns the variables that the scripts need.
+// Env returns the environment variables that the scripts need. The topics' names start with prefix.
 func Env(warehouse, brokers, prefix string) []string {
 	return []string{"WAREHOUSE=" + warehouse, "BROKERS=" + brokers, "PREFIX=" + prefix, "DV=true"}
 }
 
-// Shape says how a job differs from the headline one.
+// Shape says how a job differs from the main job, which is the zero Shape.
 type Shape struct {
-	// Skewed draws keys by Zipf's law, so that the first has a ninth of all events.
+	// Skewed draws keys by Zipf's law, so that the most frequent key gets about a ninth of all events.
 	Skewed bool
-	// TextKeys spells keys as UUIDs.
+	// TextKeys makes the keys UUIDs in text form, in place of numbers.
 	TextKeys bool
-	// Wide has twenty groups of twenty columns.
+	// Wide gives the table twenty sequence groups of twenty columns each.
 	Wide bool
-	// Daily spreads the keys over the partitions of a month.
+	// Daily partitions the table by day, and spreads the keys over thirty days.
 	Daily bool
-	// Debezium sends changes in order, with whole old rows. Seven of eight are updates.
+	// Debezium sends Debezium messages, in order and with complete old rows. Seven of eight messages are updates.
 	Debezium bool
 	// Endless keeps the job running at the end of its topics.
 	Endless bool
-	// Options are more of the table's, each followed by a comma.
+	// Options holds more table options as SQL text, each followed by a comma.
 	Options string
-	// Only, unless it is empty, has the letters of the groups that the job reads.
+	// Only limits the job to some sequence groups, given by their letters, such as "ab". Empty means all groups.
 	Only string
 }
 
 const (
 	days     = 30
 	skewness = 1.1
-	// changesPerRow is the number of Debezium's events for each row of a source table.
+	// changesPerRow is the average number of Debezium messages for each row of a source table.
 	changesPerRow = 8
 )
 
@@ -56,7 +60,8 @@ func (s Shape) groups() int {
 	return 4
 }
 
-// version is what tells two events of one key and group apart. Their other values follow from it.
+// version holds the values that tell two events for the same key and sequence group apart. An event's other values are
+// derived from its key and seq.
 type version struct {
 	seq       int64
 	qty, hits int16
@@ -64,22 +69,31 @@ type version struct {
 
 type event struct {
 	key int
-	// old is the group's newest version before this one.
-	now, old version
+	// now is the version that the event brings.
+	now version
+	// old is the newest earlier version for the same key and sequence group. It is zero if there is none.
+	old version
 }
 
-// Stream is an endless series of events. Two streams of one shape and size are the same.
+// Stream is an endless series of events. Two streams with the same shape and size give the same events.
 type Stream struct {
-	shape      Shape
-	size, keys int
-	random     *rand.Rand
-	zipf       *rand.Zipf
-	drawn      int
-	newest     []version
-	hits       int64
+	shape Shape
+	// size is the number of events that the stream is designed for.
+	size int
+	// keys is the number of different keys.
+	keys   int
+	random *rand.Rand
+	// zipf draws the keys of a skewed stream. It is nil for other streams.
+	zipf *rand.Zipf
+	// drawn counts the events so far.
+	drawn int
+	// newest holds the version with the highest sequence so far, at the index key*groups + group.
+	newest []version
+	// hits is the right sum of all the table's hits columns.
+	hits int64
 }
 
-// NewStream returns a stream whose first size events fill each group of each key once, on average.
+// NewStream returns a stream whose first size events write each sequence group of each key once, on average.
 func NewStream(shape Shape, size int) *Stream {
 	s := &Stream{shape: shape, size: size, keys: size / shape.groups(), random: rand.New(rand.NewPCG(1, 0))}
 	if shape.Debezium {
@@ -91,17 +105,18 @@ func NewStream(shape Shape, size int) *Stream {
 	return s
 }
 
+// next draws an event, and returns it with the index of its sequence group.
 func (s *Stream) next() (group int, e event) {
 	group = s.drawn % s.shape.groups()
 	e.key = s.random.IntN(s.keys)
 	if s.zipf != nil {
-		const prime = 15_485_863 // It scatters the hot keys.
+		const prime = 15_485_863 // Multiplying by a prime scatters the frequent keys over the key space.
 		e.key = int(s.zipf.Uint64()) * prime % s.keys
 	}
 	e.now = version{2 * int64(s.size+s.drawn), int16(s.random.IntN(1000)), int16(s.random.IntN(10))}
-	// Late events take odd sequences, so they never tie with punctual ones.
 	s.drawn++
 	if s.random.IntN(10) == 0 && !s.shape.Debezium {
+		// A late event gets an odd sequence, so it never ties with a punctual event, whose sequence is even.
 		e.now.seq -= 2*s.random.Int64N(int64(s.size)) + 1
 	}
 	stored := &s.newest[e.key*s.shape.groups()+group]
@@ -119,19 +134,20 @@ func (s *Stream) next() (group int, e event) {
 	return group, e
 }
 
-// Skip passes over events that a table already has.
+// Skip advances the stream past events that a table already has.
 func (s *Stream) Skip(events int) {
 	for range events {
 		s.next()
 	}
 }
 
-// Totals returns the line that the script of that name prints for a table that has all events so far.
+// Totals returns the line that totals.sql must print for a table that has all events so far.
 func (s *Stream) Totals() string {
 	var rows, qty int64
 	counted := -1
 	for i, v := range s.newest {
-		if key := i / s.shape.groups(); v.seq != 0 && key != counted {
+		key := i / s.shape.groups()
+		if v.seq != 0 && key != counted {
 			rows++
 			counted = key
 		}

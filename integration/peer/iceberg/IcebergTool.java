@@ -16,8 +16,8 @@ import org.apache.iceberg.types.Type;
 import org.apache.iceberg.util.ByteBuffers;
 
 /**
- * Iceberg's Java library. It answers each line of standard input, whose fields are separated by tabs, and ends each answer
- * with the line {"end":true}. Times have six digits of a second.
+ * Iceberg's Java library. It answers each line of standard input, whose fields are separated by tabs, and ends each
+ * answer with the line {"end":true}. Times have six digits of a second.
  *
  * <pre>
  * scan FOLDER[@SNAPSHOT] [COLUMN OPERATOR VALUE]   the rows as JSON lines; the operator is =, &lt;, &gt;= or null
@@ -81,7 +81,8 @@ public class IcebergTool {
     if (value instanceof Record row) {
       StringJoiner out = new StringJoiner(",", "{", "}");
       for (var field : row.struct().fields()) {
-        if (field.fieldId() < Integer.MAX_VALUE - 200) out.add(quote(field.name()) + ":" + json(row.getField(field.name())));
+        if (field.fieldId() < Integer.MAX_VALUE - 200) // Higher ids belong to metadata columns.
+          out.add(quote(field.name()) + ":" + json(row.getField(field.name())));
       }
       return out.toString();
     }
@@ -95,12 +96,14 @@ public class IcebergTool {
       items.forEach(item -> out.add(json(item)));
       return out.toString();
     }
-    if (value instanceof ByteBuffer bytes) return quote(Base64.getEncoder().encodeToString(ByteBuffers.toByteArray(bytes)));
+    if (value instanceof ByteBuffer bytes)
+      return quote(Base64.getEncoder().encodeToString(ByteBuffers.toByteArray(bytes)));
     if (value instanceof BigDecimal decimal) return quote(decimal.toPlainString());
     if (value instanceof LocalTime time) return quote(DateTimeFormatter.ofPattern("HH:mm:ss.SSSSSS").format(time));
     if (value instanceof LocalDateTime stamp) return quote(STAMP.format(stamp));
     if (value instanceof OffsetDateTime stamp) return quote(STAMP.format(stamp) + "Z");
-    if (value instanceof Boolean || (value instanceof Number number && Double.isFinite(number.doubleValue()))) return value.toString();
+    if (value instanceof Boolean || (value instanceof Number number && Double.isFinite(number.doubleValue())))
+      return value.toString();
     return quote(value.toString());
   }
 

@@ -9,15 +9,15 @@ import org.apache.spark.sql.*;
 import scala.jdk.javaapi.CollectionConverters;
 
 /**
- * An embedded Spark with a Paimon catalog at $WAREHOUSE. Each line of standard input is SQL. Its answer is the rows of its
- * queries as merger's JSON lines, or {"error":…} in place of the rest, and then {"end":true}.
+ * An embedded Spark with a Paimon catalog at $WAREHOUSE. Each line of standard input is SQL. Its answer is the rows
+ * of its queries as merger's JSON lines, or {"error":…} in place of the rest, and then {"end":true}.
  */
 public class SparkSql {
   static final Pattern TOKEN = Pattern.compile("(?s)'[^']*+'|`[^`]*+`|--[^\\n]*+|/\\*.*?\\*/|\\w++|.");
   static final DateTimeFormatter STAMP = DateTimeFormatter.ofPattern("uuuu-MM-dd'T'HH:mm:ss.SSSSSS");
   static final String ALTER = "(?is)^(ALTER\\s+TABLE\\s+\\S+\\s+)";
 
-  /** Flink's spelling of DDL and Spark's, so that a script written for `merger sql` runs here unchanged. */
+  /** Patterns that translate Flink's DDL to Spark's, so that a script for `merger sql` runs here unchanged. */
   static final String[][] DDL = {
     {"(?is)^(CREATE\\s+TABLE\\b.*\\)\\s*)WITH(\\s*\\(\\s*')", "$1TBLPROPERTIES$2"},
     {ALTER + "SET\\s*\\(", "$1SET TBLPROPERTIES ("},
@@ -27,7 +27,8 @@ public class SparkSql {
   };
 
   public static void main(String[] args) throws Exception {
-    Path warehouse = Path.of(Objects.requireNonNull(System.getenv("WAREHOUSE"), "WAREHOUSE is not set")).toAbsolutePath();
+    Path warehouse =
+        Path.of(Objects.requireNonNull(System.getenv("WAREHOUSE"), "WAREHOUSE is not set")).toAbsolutePath();
     SparkSession.Builder builder = SparkSession.builder().master("local[2]")
         .config("spark.ui.enabled", false)
         .config("spark.driver.host", "127.0.0.1")
@@ -60,7 +61,7 @@ public class SparkSql {
     System.exit(0);
   }
 
-  /** Splits at semicolons outside strings and comments; respells ROW, ARRAY[...], BYTES and DDL for Spark. */
+  /** Splits at semicolons outside strings and comments; translates ROW, ARRAY[...], BYTES and DDL for Spark. */
   static List<String> split(String text) {
     List<String> statements = new ArrayList<>();
     StringBuilder current = new StringBuilder();

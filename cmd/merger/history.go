@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/peterh/liner"
@@ -12,32 +11,37 @@ import (
 	"merger/internal/catalog"
 )
 
-var loginURL = regexp.MustCompile(`://[^/]*@`)
-
-// history is the statements that have been typed, one to a line. Its file may be "".
+// history holds the statements that the user has typed at the prompt, and keeps them in a file between sessions.
 type history struct {
-	file  string
+	// file is "" if the user has no cache folder.
+	file string
+	// lines holds one statement per line, oldest first.
 	lines []byte
 }
 
 func loadHistory() *history {
-	var h history
-	if cache, err := os.UserCacheDir(); err == nil {
-		h.file = filepath.Join(cache, "merger", "history")
-		h.lines, _ = os.ReadFile(h.file) // There is none at first.
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return &history{}
 	}
-	return &h
+	file := filepath.Join(cache, "merger", "history")
+	lines, _ := os.ReadFile(file) // A missing or unreadable file gives an empty history.
+	return &history{file, lines}
 }
 
-// add passes over a statement that may hold a secret, or that one line cannot.
-func (h *history) add(line string) {
-	if catalog.IsSecret(line) || loginURL.MatchString(line) || strings.Contains(line, "\n") {
+// add records a statement, unless the statement may hold a secret or has a line break.
+func (h *history) add(statement string) {
+	if catalog.MayHoldSecret(statement) || strings.Contains(statement, "\n") {
 		return
 	}
-	for h.lines = append(h.lines, line+"\n"...); bytes.Count(h.lines, []byte("\n")) > liner.HistoryLimit; {
+	h.lines = append(h.lines, statement+"\n"...)
+	for bytes.Count(h.lines, []byte("\n")) > liner.HistoryLimit {
 		_, h.lines, _ = bytes.Cut(h.lines, []byte("\n"))
 	}
-	if h.file != "" && os.MkdirAll(filepath.Dir(h.file), 0o700) == nil {
-		_ = os.WriteFile(h.file, h.lines, 0o600) // The statement matters more.
+	if h.file == "" {
+		return
 	}
+	// Errors are ignored, because a history that cannot be saved must not keep the statement from running.
+	_ = os.MkdirAll(filepath.Dir(h.file), 0o700)
+	_ = os.WriteFile(h.file, h.lines, 0o600)
 }

@@ -1,4 +1,7 @@
 // Command merger turns Kafka change streams into one wide Paimon table, exactly once.
+//
+// This package handles flags, signals, logs, the prompt and the exit status. Each subcommand has a file of its own, and
+// leaves its real work to the package internal/command.
 package main
 
 import (
@@ -13,16 +16,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"merger/internal/base/disk"
 	"merger/internal/command/output"
 	"merger/internal/sql"
-	"merger/internal/storage"
 )
 
 // The exit statuses.
 const (
-	exitDone = iota
-	exitFailed
-	exitUsage
+	exitDone   = 0
+	exitFailed = 1
+	// exitUsage is for a mistake on the command line or in the SQL, which a retry cannot fix.
+	exitUsage = 2
 )
 
 // usageError is a mistake on the command line.
@@ -36,7 +40,8 @@ func main() {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
-		fmt.Fprintln(os.Stderr, "\nmerger: stopping after a last commit; signal again to stop at once, which loses nothing either")
+		fmt.Fprintln(os.Stderr,
+			"\nmerger: stopping after a last commit; signal again to stop at once, which loses nothing either")
 		stop()
 		<-signals
 		os.Exit(exitFailed)
@@ -44,24 +49,28 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
+// run runs one command, and returns the exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:     "merger",
 		Short:   "merger turns Kafka change streams into one wide Paimon table, exactly once",
 		Version: fullVersion(),
-		Example: "  merger demo\n  merger init --brokers localhost:9092 --topics orders,payments > job.sql\n" +
-			"  merger run job.sql --warehouse lake --http 9090\n  merger sql --warehouse lake 'SELECT * FROM wide LIMIT 10'",
+		Example: `  merger demo
+  merger init --brokers localhost:9092 --topics orders,payments > job.sql
+  merger run job.sql --warehouse lake --http 9090
+  merger sql --warehouse lake 'SELECT * FROM wide LIMIT 10'`,
 
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	// Whatever fails before a command's own work has begun is a mistake in how it was called.
+	// cobra does not mark its own errors, such as an unknown flag. They are the errors that occur before any RunE
+	// begins.
 	begun := false
 	for _, cmd := range []*cobra.Command{
 		demoCommand(), initCommand(), checkCommand(), runCommand(), sqlCommand(), explainCommand(),
 		offsetsCommand(), replayCommand(), verifyCommand(), adoptCommand(), versionCommand(),
 	} {
-		complete(cmd)
+		registerCompletions(cmd)
 		work := cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			begun = true
@@ -81,25 +90,29 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		_, _ = fmt.Fprintln(stderr, output.Printable(err.Error()))
 		return exitUsage
 	case !begun || errors.As(err, new(usageError)):
-		_, _ = fmt.Fprintf(stderr, "merger: %v\nRun '%s --help' for usage.\n", output.Printable(err.Error()), cmd.CommandPath())
+		_, _ = fmt.Fprintln(stderr, "merger:", output.Printable(err.Error()))
+		_, _ = fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}
-	if storage.IsDiskTrouble(err) {
-		err = fmt.Errorf("%w\n  hint: %s", err, storage.DiskHint)
+	if disk.IsFailure(err) {
+		err = fmt.Errorf("%w\n  hint: %s", err, disk.Hint)
 	}
 	_, _ = fmt.Fprintln(stderr, "merger:", output.Printable(err.Error()))
 	return exitFailed
 }
 
-// complete tells a shell what a command's arguments and flags can be.
-func complete(cmd *cobra.Command) {
+// registerCompletions tells a shell how to complete a command's arguments and the values of its flags.
+func registerCompletions(cmd *cobra.Command) {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	if strings.Contains(cmd.Use, "JOB.sql") {
 		cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt)
 	}
-	// These fail only for a flag that the command lacks.
+	// The calls below fail for the flags that this command does not have, which is harmless.
 	for flag, choices := range map[string][]string{
-		"output": output.Formats, "log-format": {"text", "json"}, "log-level": {"debug", "info", "warn", "error"}, "reset": {"available", "earliest", "latest"},
+		"output":     output.Formats,
+		"log-format": logFormats,
+		"log-level":  logLevels,
+		"reset":      {"available", "earliest", "latest"},
 	} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 	}

@@ -221,3 +221,16 @@ func TestRowRulesIgnoreWhatCannotChangeRows(t *testing.T) {
 		}
 	}
 }
+
+func TestStatementsThatMayHoldASecret(t *testing.T) {
+	for statement, want := range map[string]bool{
+		"SET 's3.secret-key' = 'x';":                   true,
+		"SET 'url' = 'https://user:pw@registry:8081';": true,
+		"SET 'url' = 'https://registry:8081/a@b';":     false,
+		"SELECT * FROM orders WHERE order_key = 7;":    false,
+	} {
+		if got := MayHoldSecret(statement); got != want {
+			t.Errorf("%s: got %v", statement, got)
+		}
+	}
+}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	"merger/internal/base/heartbeat"
@@ -249,14 +248,3 @@ func syncFolder(folder string) error {
 	defer file.Close()
 	return file.Sync()
 }
-
-var diskErrors = []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EIO}
-
-// IsDiskError reports whether an error comes from a disk that is full, read-only or broken.
-func IsDiskTrouble(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains(diskErrors, errno)
-}
-
-// DiskHint is advice for a user who meets a disk error.
-const DiskHint = "make room on that disk, or repair it, and start again; nothing is lost"

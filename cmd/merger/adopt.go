@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,58 +15,88 @@ import (
 	"merger/internal/source"
 )
 
+// adoptFlags holds the flags of merger adopt.
+type adoptFlags struct {
+	common
+	from    string
+	table   string
+	offsets []string
+	yes     bool
+}
+
 func adoptCommand() *cobra.Command {
-	var flags common
-	var from, table string
-	var offsets []string
-	var yes bool
+	var flags adoptFlags
 	cmd := &cobra.Command{
 		Use:   "adopt JOB.sql... --from PATH",
-		Short: "Fill a job's table from one that Flink or Spark wrote, and set its positions",
-		Long: "Copy the rows of a Paimon table with a primary key into the job's own, new table. The original is only read.\n" +
-			"Stop its job with a savepoint first. A source goes on from --offsets, from the specific offsets or the time in its\n" +
-			"options, or else, once you have confirmed them, from the offsets of its consumer group.",
-		Example: "  merger adopt job.sql --from old/default.db/wide\n" +
-			"  merger adopt job.sql --from old/default.db/wide --offsets 'orders=partition:0,offset:42;partition:1,offset:7'",
+		Short: "Take over from a Flink or Spark job: copy its table, and continue at its offsets",
+		Long: `Copy the rows of a Paimon primary-key table that Flink or Spark wrote into this job's new table,
+and record where each source continues. The original table is only read.
+
+Stop the original job with a savepoint first. Each source continues from the first of these that is given:
+  1. the flag --offsets;
+  2. the specific offsets or the timestamp in the source's options;
+  3. the committed offsets of the source's consumer group, which you are asked to confirm.`,
+		Example: `  merger adopt job.sql --from old/default.db/wide
+  merger adopt job.sql --from old/default.db/wide --offsets 'orders=partition:0,offset:42;partition:1,offset:7'`,
 		Args: needJobFiles,
-		RunE: func(cmd *cobra.Command, files []string) error {
-			original, err := adopt.Open(cmd.Context(), from, flags.options())
-			if err != nil {
-				return usagef("--from: %w", err)
-			}
-			flags.adopted = original.Schema
-			return flags.onTables(cmd, files, table, func(p *process, plan *config.Plan, tables []*catalog.Table) (err error) {
-				a := command.Adoption{Table: tables[0], Confirm: func(offsets string) error { return confirm(cmd, offsets, yes) }}
-				if len(tables) > 1 {
-					return usagef("the job writes several tables; name the one to fill with --table")
-				} else if a.Table.Location() == original.Location() {
-					return usagef("the job writes the original itself; give it another warehouse, or its table another name")
-				} else if a.Fit, err = original.Fit(a.Table); err != nil {
-					return usageError{err}
-				} else if a.Offsets, err = parseOffsets(offsets, command.Readings(plan.Job, table, "")); err != nil {
-					return err
-				}
-				return p.Adopt(cmd.Context(), plan, a)
-			})
-		},
+		RunE: flags.run,
 	}
 	flags.register(cmd, "warn")
-	cmd.Flags().StringVar(&from, "from", "", "the original table's own `folder`, or its s3:// location")
-	cmd.Flags().StringArrayVar(&offsets, "offsets", nil, "`SOURCE=TARGET`: where a source goes on; earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "take the offsets of consumer groups without asking")
-	cmd.Flags().StringVar(&table, "table", "", "the `name` of the table to fill, if the job has several")
-	_ = cmd.MarkFlagRequired("from") // It has just been defined.
+	set := cmd.Flags()
+	set.StringVar(&flags.from, "from", "", "the original table's own `folder`, or its s3:// location")
+	set.StringArrayVar(&flags.offsets, "offsets", nil,
+		"`SOURCE=TARGET`: where a source continues; earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'")
+	set.BoolVarP(&flags.yes, "yes", "y", false, "accept the offsets of consumer groups without asking")
+	set.StringVar(&flags.table, "table", "", "the `name` of the table to fill, if the job writes several")
+	requireFlags(cmd, "from")
 	return cmd
 }
 
+func (f *adoptFlags) run(cmd *cobra.Command, files []string) error {
+	original, err := adopt.Open(cmd.Context(), f.from, f.options())
+	if err != nil {
+		return usagef("--from: %w", err)
+	}
+	f.adopted = original.Schema
+	return f.onTables(cmd, files, f.table, func(p *process, plan *config.Plan, tables []*catalog.Table) error {
+		if len(tables) > 1 {
+			return usagef("the job writes several tables; name the one to fill with --table")
+		}
+		table := tables[0]
+		if table.Location() == original.Location() {
+			return usagef("the job writes the original itself; give it another warehouse, or its table another name")
+		}
+		fit, err := original.Fit(table)
+		if err != nil {
+			return usageError{err}
+		}
+		offsets, err := parseOffsets(f.offsets, command.Readings(plan.Job, f.table, ""))
+		if err != nil {
+			return err
+		}
+		confirm := func(offsets string) error {
+			if f.yes {
+				return nil
+			}
+			return askToConfirm(cmd, offsets)
+		}
+		adoption := command.Adoption{Table: table, Fit: fit, Offsets: offsets, Confirm: confirm}
+		return p.Adopt(cmd.Context(), plan, adoption)
+	})
+}
+
+// parseOffsets parses the values of --offsets, and returns the targets by the name of their source.
 func parseOffsets(given []string, readings []command.Reading) (map[string]*source.Target, error) {
 	targets := map[string]*source.Target{}
 	for _, text := range given {
-		name, place, _ := strings.Cut(text, "=")
-		target, ok := source.ParseTarget(place)
-		if !ok || place == "available" {
-			return nil, usagef("--offsets cannot be %q; write SOURCE=earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'", text)
-		} else if !slices.ContainsFunc(readings, func(r command.Reading) bool { return r.Source.Name == name }) {
+		name, targetText, _ := strings.Cut(text, "=")
+		target, ok := source.ParseTarget(targetText)
+		// "available" moves existing positions, and a new table has none.
+		if !ok || targetText == "available" {
+			return nil, usagef("--offsets cannot be %q; "+
+				"write SOURCE=earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'", text)
+		}
+		if !slices.ContainsFunc(readings, func(r command.Reading) bool { return r.Source.Name == name }) {
 			return nil, usagef("--offsets names %s, which is no source of the table; merger check lists them", name)
 		}
 		targets[name] = &target
@@ -75,11 +104,11 @@ func parseOffsets(given []string, readings []command.Reading) (map[string]*sourc
 	return targets, nil
 }
 
-func confirm(cmd *cobra.Command, offsets string, given bool) error {
-	if given {
-		return nil
-	}
-	cmd.PrintErrf("These offsets come from consumer groups:\n%sThey fit the rows only if the other job has stopped with a savepoint. Take them? [y/N] ", offsets)
+// askToConfirm shows the offsets of consumer groups, and fails unless the user answers yes.
+func askToConfirm(cmd *cobra.Command, offsets string) error {
+	cmd.PrintErrf("These offsets come from consumer groups:\n%s", offsets)
+	cmd.PrintErr("They fit the rows only if the other job has stopped with a savepoint. Take them? [y/N] ")
+	// A read of standard input cannot be cancelled, so it runs in a goroutine that a signal can abandon.
 	answers := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
@@ -92,6 +121,6 @@ func confirm(cmd *cobra.Command, offsets string, given bool) error {
 		}
 	case <-cmd.Context().Done():
 	}
-	_, _ = fmt.Fprintln(cmd.ErrOrStderr())
+	cmd.PrintErrln()
 	return errors.New("the offsets were not confirmed, and nothing was written; answer y, or give --yes or --offsets")
 }

@@ -5,9 +5,10 @@ import "github.com/spf13/cobra"
 func checkCommand() *cobra.Command {
 	var flags common
 	cmd := &cobra.Command{
-		Use:     "check JOB.sql...",
-		Short:   "Validate a job, try its sources and show which stream feeds which columns",
-		Long:    "Validate a job, try its sources and show which stream feeds which columns. Nothing is written.",
+		Use:   "check JOB.sql...",
+		Short: "Validate a job, connect to its sources, and show which source feeds which columns",
+		Long: `Validate a job, connect to its sources, and show which source feeds which columns.
+Nothing is written.`,
 		Example: "  merger check job.sql\n  merger check job.sql --output jsonl",
 		Args:    needJobFiles,
 		RunE: func(cmd *cobra.Command, files []string) error {

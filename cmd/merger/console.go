@@ -16,26 +16,32 @@ import (
 	"merger/sink/keyless"
 )
 
+// clearLine is the ANSI sequence that moves the cursor to the start of the line, and erases the line.
 const clearLine = "\r\x1b[K"
 
-// console is standard error. On a terminal it keeps a progress line below the logs.
+// console writes logs to standard error. On a terminal, it also keeps a progress line below the logs. It is safe for
+// concurrent use.
 type console struct {
-	out            io.Writer
-	json, terminal bool
+	out    io.Writer
+	isJSON bool
+	// showsProgress is set if out is a terminal that can redraw a line, and the logs are text.
+	showsProgress bool
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// progress is the progress line that is on the screen, or "".
 	progress string
 }
 
-func newConsole(out io.Writer, json bool) *console {
-	return &console{out: out, json: json, terminal: !json && output.IsTerminal(out) && os.Getenv("TERM") != "dumb"}
+func newConsole(out io.Writer, isJSON bool) *console {
+	canRedraw := output.IsTerminal(out) && os.Getenv("TERM") != "dumb"
+	return &console{out: out, isJSON: isJSON, showsProgress: canRedraw && !isJSON}
 }
 
 func (c *console) logger(level zapcore.Level) *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
 	format.EncodeTime = zapcore.ISO8601TimeEncoder
 	encoder := zapcore.NewJSONEncoder(format)
-	if !c.json {
+	if !c.isJSON {
 		format.EncodeLevel = zapcore.CapitalLevelEncoder
 		format.ConsoleSeparator = " "
 		format.EncodeDuration = func(d time.Duration, e zapcore.PrimitiveArrayEncoder) {
@@ -46,11 +52,13 @@ func (c *console) logger(level zapcore.Level) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(c), level))
 }
 
+// Write prints one log entry above the progress line. Text from a source record can end up in a log entry, so control
+// characters are made harmless first. JSON has escaped them already.
 func (c *console) Write(entry []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	text := string(entry)
-	if !c.json {
+	if !c.isJSON {
 		text = output.Printable(text)
 	}
 	if c.progress != "" {
@@ -60,6 +68,7 @@ func (c *console) Write(entry []byte) (int, error) {
 	return len(entry), err
 }
 
+// show replaces the progress line.
 func (c *console) show(progress string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -69,30 +78,38 @@ func (c *console) show(progress string) {
 
 // watch shows a job's progress until stop is called.
 func (c *console) watch(job *runtime.Job) (stop func()) {
-	var m meter
+	var m progressMeter
 	return c.showEachSecond(func() string { return m.line(job.Status()) })
 }
 
+// watchStatement shows a statement's progress until stop is called.
 func (c *console) watchStatement(m *keyless.Meter) (stop func()) {
 	return c.showEachSecond(func() string { return statementLine(m.Read()) })
 }
 
+// statementLine formats a statement's progress. A statement that reports no phases gets no progress line.
 func statementLine(phase string, done, total int64) string {
+	if phase == "" {
+		return ""
+	}
 	if total == 0 {
 		return fmt.Sprintf("%s: %s rows", phase, humanize.Comma(done))
 	}
-	return fmt.Sprintf("%s: %s of %s rows, %d%%", phase, humanize.Comma(min(done, total)), humanize.Comma(total), min(100, 100*done/total))
+	done = min(done, total)
+	return fmt.Sprintf("%s: %s of %s rows, %d%%", phase, humanize.Comma(done), humanize.Comma(total), 100*done/total)
 }
 
+// showEachSecond shows the result of line as the progress line, once a second, until stop is called.
 func (c *console) showEachSecond(line func() string) (stop func()) {
-	if !c.terminal {
+	if !c.showsProgress {
 		return func() {}
 	}
 	done := make(chan struct{})
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		defer c.show("")
-		for ticks := time.Tick(time.Second); ; {
+		ticks := time.Tick(time.Second)
+		for {
 			select {
 			case <-done:
 				return
@@ -107,25 +124,46 @@ func (c *console) showEachSecond(line func() string) (stop func()) {
 	}
 }
 
-// meter turns a reading each second into a line. It averages, since reading pauses while the buffer is full.
-type meter struct{ history []reading }
+// averagedSeconds is the period over which a progress line averages a job's speed. The speed of a single second would
+// jump around, because reading pauses whenever the event buffer is full.
+const averagedSeconds = 10
 
-type reading struct{ records, lag int64 }
+// progressMeter builds a job's progress line from one sample per second.
+type progressMeter struct {
+	// samples holds the latest samples, oldest first.
+	samples []progressSample
+}
 
-func (m *meter) line(records, lag int64) string {
-	const windowSeconds = 10
-	if m.history == nil {
-		m.history = []reading{{0, lag + records}}
+type progressSample struct {
+	// records is how many records the job has read since it started.
+	records int64
+	// lag is how many records the job has yet to read.
+	lag int64
+}
+
+// line adds a sample, and returns the new progress line.
+func (m *progressMeter) line(records, lag int64) string {
+	if m.samples == nil {
+		// When the job started, it had read nothing, and its lag included the records that it has read since.
+		m.samples = []progressSample{{records: 0, lag: lag + records}}
 	}
-	oldest := m.history[0]
-	seconds := int64(len(m.history))
-	m.history = append(m.history[max(0, len(m.history)+1-windowSeconds):], reading{records, lag})
-	outlook := "caught up"
-	if gained := oldest.lag - lag; lag > 0 && gained > 0 {
-		outlook = (time.Duration(max(1, lag*seconds/gained)) * time.Second).String() + " left"
-	} else if lag > 0 {
+	oldest := m.samples[0]
+	seconds := int64(len(m.samples))
+	m.samples = append(m.samples, progressSample{records, lag})
+	if len(m.samples) > averagedSeconds {
+		m.samples = m.samples[1:]
+	}
+	var outlook string
+	switch lagReduction := oldest.lag - lag; {
+	case lag <= 0:
+		outlook = "caught up"
+	case lagReduction <= 0:
 		outlook = "not gaining"
+	default:
+		remaining := time.Duration(max(1, lag*seconds/lagReduction)) * time.Second
+		outlook = remaining.String() + " left"
 	}
+	perSecond := (records - oldest.records) / seconds
 	return fmt.Sprintf("%s records, %s/s, lag %s, %s",
-		humanize.Comma(records), humanize.Comma((records-oldest.records)/seconds), humanize.Comma(lag), outlook)
+		humanize.Comma(records), humanize.Comma(perSecond), humanize.Comma(lag), outlook)
 }

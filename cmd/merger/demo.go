@@ -14,9 +14,9 @@ func demoCommand() *cobra.Command {
 	var folder string
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Merge three disordered streams from an embedded Kafka, and show the table",
-		Long: "Merge three disordered streams from an embedded Kafka, and show the table.\n" +
-			"It needs nothing else, and leaves job.sql and the warehouse for you to look at.",
+		Short: "Merge three out-of-order streams from an embedded Kafka, and show the table",
+		Long: `Merge three out-of-order streams from an embedded Kafka broker, and show the resulting table.
+The demo needs no other software. It leaves its job.sql and its warehouse behind, for you to look at.`,
 		Example: "  merger demo --dir demo\n  merger sql --warehouse demo/warehouse 'SELECT COUNT(*) FROM wide'",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -34,6 +34,6 @@ func demoCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&folder, "dir", "", "the `folder` to work in (default: a new temporary one)")
+	cmd.Flags().StringVar(&folder, "dir", "", "the `folder` to work in (default: a new temporary folder)")
 	return cmd
 }

@@ -1,5 +1,6 @@
-// Java's truststores and some private authorities have certificates with a negative serial number. The number plays no
-// part in verification, but by default Go refuses such a certificate, and with it the whole store.
+// Java truststores, and some private certificate authorities, have certificates with a negative serial number. By
+// default, Go refuses such a certificate, and so the whole truststore. Allowing it is safe, because verification
+// ignores the number.
 
 //go:debug x509negativeserial=1
 

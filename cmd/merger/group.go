@@ -15,9 +15,13 @@ import (
 
 var groupName = regexp.MustCompile(`^[\w.-]+$`)
 
-// checkGroup returns nil for a run that is in none.
-func checkGroup(cmd *cobra.Command, group command.Group, flags *common, files []string, plan *config.Plan) (*command.Group, error) {
-	switch given := cmd.Flags().Changed; {
+// checkGroup checks the flags for an instance group, and completes the group with the job's text. It returns nil if
+// --group is not given.
+func checkGroup(
+	cmd *cobra.Command, group command.Group, flags *common, files []string, plan *config.Plan,
+) (*command.Group, error) {
+	given := cmd.Flags().Changed
+	switch {
 	case !given("group") && (given("replaces") || given("group-timeout")):
 		return nil, usagef("--replaces and --group-timeout need --group")
 	case !given("group"):
@@ -29,14 +33,16 @@ func checkGroup(cmd *cobra.Command, group command.Group, flags *common, files []
 	case plan.Job == nil || command.Coordinator(plan.Job) == nil:
 		return nil, usagef("--group needs a job that reads Kafka, whose brokers keep the group")
 	}
+	// All instances of a group must run the same job, and they compare a fingerprint of this script.
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		group.Script += string(text) + "\n"
 		if err != nil {
 			return nil, err
 		}
+		group.Script += string(text) + "\n"
 	}
-	// The other settings are how an instance reaches the store, or how often it commits.
+	// Only these settings can change results. The others, such as credentials and the checkpoint interval, may differ
+	// between instances.
 	for _, setting := range slices.Sorted(slices.Values(flags.settings)) {
 		if strings.HasPrefix(setting, "merger.") || strings.HasPrefix(setting, "table.") {
 			group.Script += setting + "\n"

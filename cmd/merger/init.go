@@ -11,60 +11,92 @@ import (
 	"merger/internal/command/starter"
 )
 
+// initFlags holds the flags of merger init.
+type initFlags struct {
+	common
+	registry string
+	// request receives the flags that the package starter takes as they are.
+	request starter.Request
+}
+
 func initCommand() *cobra.Command {
-	var flags common
-	var registry string
-	var request starter.Request
+	var flags initFlags
 	cmd := &cobra.Command{
 		Use:   "init --brokers HOST:PORT --topics A,B,...",
-		Short: "Sample topics, and print a first job",
-		Long: "Read the latest records of each topic, and print a job that merges them into one table, with a sequence group for each.\n" +
-			"Its guesses are marked. A login is given as the source's options, with -D; secrets are printed as variables.",
-		Example: "  merger init --brokers localhost:9092 --topics orders,payments > job.sql\n" +
-			"  merger init --brokers kafka:9093 --topics orders --key id -D properties.security.protocol=SSL",
+		Short: "Sample Kafka topics, and print a first job for them",
+		Long: `Read the latest records of each topic, and print a job that merges the topics into one table.
+Each topic's columns form a sequence group, so that a late record cannot overwrite newer values.
+Whatever merger had to guess is marked with a comment.
+
+If Kafka needs a login, give the source's options for it with -D.
+The printed job refers to secrets by environment variables, and does not contain them.`,
+		Example: `  merger init --brokers localhost:9092 --topics orders,payments > job.sql
+  merger init --brokers kafka:9093 --topics orders --key id -D properties.security.protocol=SSL`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			request.Properties = map[string]string{}
-			request.Registry = map[string]string{"url": registry}
-			for key, text := range flags.options() {
-				if name, is := strings.CutPrefix(key, "avro-confluent."); is {
-					request.Registry[name] = text
-				} else if request.Properties[key] = text; !strings.HasPrefix(key, "properties.") {
-					return usagef("here -D takes only the options of a login, which start with properties or avro-confluent")
-				}
-			}
-			if sorted := slices.Sorted(slices.Values(request.Topics)); len(sorted) == 0 || sorted[0] == "" || len(slices.Compact(sorted)) < len(request.Topics) {
-				return usagef("--topics must name each topic once, with commas between them")
-			} else if request.Records < 1 {
-				return usagef("--sample cannot be %d; give a number of records", request.Records)
-			}
-			request.Warehouse = flags.warehouse
-			flags.warehouse = ""
-			flags.settings = nil
-			p, err := flags.start(cmd)
-			if err != nil {
-				return err
-			}
-			request.Log = p.Log
-			job, err := request.Job(cmd.Context())
-			if err != nil {
-				return err
-			} else if output.IsTerminal(p.Out) {
-				job = output.Printable(job)
-			}
-			_, err = io.WriteString(p.Out, job)
-			return err
-		},
+		RunE: flags.run,
 	}
 	flags.register(cmd, "warn")
-	cmd.Flags().StringVar(&request.Brokers, "brokers", "", "Kafka's `addresses`, with commas between them")
-	cmd.Flags().StringSliceVar(&request.Topics, "topics", nil, "the `names` of the topics, with commas between them")
-	cmd.Flags().StringVar(&request.Key, "key", "", "the key's `name` in all topics, or in each, as in id,order_id (default: a guess)")
-	cmd.Flags().StringVar(&registry, "registry", "", "the `URL` of the schema registry, for Avro")
-	cmd.Flags().Int64Var(&request.Records, "sample", 1000, "the `number` of records to read of each topic")
-	_ = cmd.MarkFlagRequired("brokers")
-	_ = cmd.MarkFlagRequired("topics") // They have just been defined.
-	_ = cmd.Flags().MarkHidden("output")
-	_ = cmd.Flags().MarkHidden("memory")
+	set := cmd.Flags()
+	request := &flags.request
+	set.StringVar(&request.Brokers, "brokers", "", "the `addresses` of Kafka's brokers, with commas between them")
+	set.StringSliceVar(&request.Topics, "topics", nil, "the `names` of the topics, with commas between them")
+	set.StringVar(&request.Key, "key", "",
+		"the `name` of the key field in all topics, or one name per topic, as in id,order_id (default: a guess)")
+	set.StringVar(&flags.registry, "registry", "", "the `URL` of the schema registry, for Avro")
+	set.Int64Var(&request.Records, "sample", 1000, "the `number` of records to read from each topic")
+	requireFlags(cmd, "brokers", "topics")
+	// These two common flags have no effect here. Hiding fails only for an undefined flag.
+	_ = set.MarkHidden("output")
+	_ = set.MarkHidden("memory")
 	return cmd
+}
+
+func (f *initFlags) run(cmd *cobra.Command, _ []string) error {
+	if err := f.completeRequest(); err != nil {
+		return err
+	}
+	// Here --warehouse and -D describe the job to print, so they must not configure this process's own session.
+	f.warehouse = ""
+	f.settings = nil
+	p, err := f.start(cmd)
+	if err != nil {
+		return err
+	}
+	f.request.Log = p.Log
+	job, err := f.request.Job(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if output.IsTerminal(p.Out) {
+		job = output.Printable(job)
+	}
+	_, err = io.WriteString(p.Out, job)
+	return err
+}
+
+// completeRequest checks the flags, and copies --registry, --warehouse and -D into f.request.
+func (f *initFlags) completeRequest() error {
+	request := &f.request
+	request.Warehouse = f.warehouse
+	request.Properties = map[string]string{}
+	request.Registry = map[string]string{"url": f.registry}
+	for key, text := range f.options() {
+		registryKey, isForRegistry := strings.CutPrefix(key, "avro-confluent.")
+		switch {
+		case isForRegistry:
+			request.Registry[registryKey] = text
+		case strings.HasPrefix(key, "properties."):
+			request.Properties[key] = text
+		default:
+			return usagef("here -D takes only the options of a login, which start with properties or avro-confluent")
+		}
+	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(request.Topics)))
+	if len(distinct) == 0 || slices.Contains(distinct, "") || len(distinct) < len(request.Topics) {
+		return usagef("--topics must name each topic once, with commas between them")
+	}
+	if request.Records < 1 {
+		return usagef("--sample cannot be %d; give a number of records", request.Records)
+	}
+	return nil
 }

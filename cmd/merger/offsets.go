@@ -16,11 +16,15 @@ func offsetsCommand() *cobra.Command {
 	var specific, history, buckets bool
 	cmd := &cobra.Command{
 		Use:   "offsets JOB.sql...",
-		Short: "Show the positions that a job's tables have committed, or move them",
-		Long: "Show the positions that a job's tables have committed, and their lag.\n" +
-			"--reset moves them, which skips records or merges them again. The table records it, and a running job stops.",
-		Example: "  merger offsets job.sql\n  merger offsets job.sql --source orders --reset available\n  merger offsets job.sql --history",
-		Args:    needJobFiles,
+		Short: "Show how far a job's tables have read their sources, or change that",
+		Long: `Show the source positions that a job's tables have committed, and how far each lags behind its source.
+
+--reset moves the positions of one source. Moving forward skips records, and moving back merges records again.
+The table records each reset. A job that is running stops.`,
+		Example: `  merger offsets job.sql
+  merger offsets job.sql --source orders --reset available
+  merger offsets job.sql --history`,
+		Args: needJobFiles,
 		RunE: func(cmd *cobra.Command, files []string) error {
 			p, plan, err := flags.startJob(cmd, files)
 			if err != nil {
@@ -39,27 +43,30 @@ func offsetsCommand() *cobra.Command {
 				}
 			}
 			view := command.Positions
-			if specific {
+			switch {
+			case specific:
 				view = command.Specific
-			} else if history {
+			case history:
 				view = command.Resets
-			} else if buckets {
+			case buckets:
 				view = command.Buckets
 			}
 			return p.Offsets(cmd.Context(), plan.Job, readings, view)
 		},
 	}
 	flags.register(cmd, "warn")
-	cmd.Flags().StringVar(&table, "table", "", "only the table of this `name`")
-	cmd.Flags().StringVar(&sourceName, "source", "", "only the source of this `name`")
+	cmd.Flags().StringVar(&table, "table", "", "show or reset only the table with this `name`")
+	cmd.Flags().StringVar(&sourceName, "source", "", "show or reset only the source with this `name`")
 	cmd.Flags().StringVar(&reset, "reset", "", "move one source's positions to a `target`: "+source.TargetHint)
-	cmd.Flags().BoolVar(&specific, "specific", false, "print the positions as Flink's specific-offsets")
+	cmd.Flags().BoolVar(&specific, "specific", false, "print the positions in the form of Flink's specific-offsets")
 	cmd.Flags().BoolVar(&history, "history", false, "print the resets that the tables have recorded")
-	cmd.Flags().BoolVar(&buckets, "buckets", false, "print the positions of each instance's buckets, and not the lowest")
+	cmd.Flags().BoolVar(&buckets, "buckets", false,
+		"print the positions of each instance's buckets separately, instead of only the lowest")
 	cmd.MarkFlagsMutuallyExclusive("specific", "history", "buckets")
 	return cmd
 }
 
+// reset carries out --reset, whose value is text.
 func (p *process) reset(cmd *cobra.Command, job *config.Job, readings []command.Reading, text string) error {
 	target, ok := source.ParseTarget(text)
 	if !ok {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 
 	"github.com/peterh/liner"
@@ -17,30 +16,39 @@ import (
 	"merger/internal/sql"
 )
 
-// prompt runs what has been typed whenever a line ends in a semicolon.
+// plainInput reads standard input if the line editor cannot be used. It is global so that it keeps its buffered input
+// from one statement to the next.
+var plainInput = bufio.NewReader(os.Stdin)
+
+// prompt reads and runs statements interactively, until the user leaves.
 func (p *process) prompt(cmd *cobra.Command) error {
-	// Ctrl-C ends a statement, and not the program.
+	// At the prompt, Ctrl-C cancels the running statement, and not the program.
 	signal.Reset(os.Interrupt)
 	history := loadHistory()
 	cmd.PrintErrln("End each statement with a semicolon. Leave with quit or Ctrl-D.")
-	for session := cmd.Context(); session.Err() == nil; {
+	sessionContext := cmd.Context()
+	for sessionContext.Err() == nil {
 		text, err := readStatement(history)
 		if err != nil {
 			return nil //nolint:nilerr // The input has ended.
 		}
-		ctx, stop := signal.NotifyContext(session, os.Interrupt)
-		cmd.SetContext(ctx)
-		if text != "" {
-			if err := p.runText(cmd, "input", text); err != nil {
-				cmd.PrintErrln(output.Printable(err.Error()))
-			}
+		if text == "" {
+			continue
+		}
+		statementContext, stop := signal.NotifyContext(sessionContext, os.Interrupt)
+		cmd.SetContext(statementContext)
+		if err := p.runText(cmd, "input", text); err != nil {
+			cmd.PrintErrln(output.Printable(err.Error()))
 		}
 		stop()
 	}
 	return nil
 }
 
-// readStatement returns "" after Ctrl-C. The terminal is raw only meanwhile.
+// readStatement reads lines until they end in a semicolon. It returns "" after Ctrl-C or an empty statement, and io.EOF
+// if the user wants to leave.
+//
+// It creates a new line editor each time, because the terminal is in raw mode for as long as an editor is open.
 func readStatement(h *history) (text string, err error) {
 	editor := liner.NewLiner()
 	defer editor.Close()
@@ -49,26 +57,37 @@ func readStatement(h *history) (text string, err error) {
 	for line := range strings.Lines(string(h.lines)) {
 		editor.AppendHistory(strings.TrimSuffix(line, "\n"))
 	}
-	for label := "merger> "; ; label = "     -> " {
-		line, err := editor.Prompt(label)
-		if errors.Is(err, liner.ErrNotTerminalOutput) {
-			// The results go to a file, so there is nothing to edit on.
-			_, _ = fmt.Fprint(os.Stderr, label)
-			line, err = plainInput.ReadString('\n')
+	label := "merger> "
+	for {
+		line, err := readLine(editor, label)
+		if errors.Is(err, liner.ErrPromptAborted) {
+			return "", nil
+		}
+		if err != nil {
+			return "", err
 		}
 		text += line + "\n"
-		switch typed, complete := sql.Typed(text); {
-		case errors.Is(err, liner.ErrPromptAborted), err == nil && strings.Trim(typed, "; ") == "":
+		oneLine, isComplete := sql.Typed(text)
+		switch strings.ToLower(strings.Trim(oneLine, "; ")) {
+		case "":
 			return "", nil
-		case err != nil:
-			return "", err
-		case slices.Contains([]string{"quit", "exit"}, strings.ToLower(strings.Trim(typed, "; "))):
+		case "quit", "exit":
 			return "", io.EOF
-		case complete:
-			h.add(strings.TrimSpace(typed))
+		}
+		if isComplete {
+			h.add(strings.TrimSpace(oneLine))
 			return text, nil
 		}
+		label = "     -> "
 	}
 }
 
-var plainInput = bufio.NewReader(os.Stdin)
+func readLine(editor *liner.State, label string) (string, error) {
+	line, err := editor.Prompt(label)
+	if !errors.Is(err, liner.ErrNotTerminalOutput) {
+		return line, err
+	}
+	// Standard output is redirected, and the editor needs it to draw the line.
+	_, _ = fmt.Fprint(os.Stderr, label)
+	return plainInput.ReadString('\n')
+}

@@ -12,66 +12,83 @@ import (
 	"merger/internal/runtime"
 )
 
+// runFlags holds the flags of merger run.
+type runFlags struct {
+	common
+	http          httpFlags
+	group         command.Group
+	stateFolder   string
+	profile       string
+	untilCaughtUp bool
+}
+
 func runCommand() *cobra.Command {
-	var flags common
-	var stateFolder, profile string
-	var untilCaughtUp bool
-	var group command.Group
-	var web httpFlags
+	var flags runFlags
 	cmd := &cobra.Command{
 		Use:   "run JOB.sql...",
-		Short: "Run a job until it is signalled or its sources end",
-		Long: "Run a job until it is signalled or its sources end. Several files are read as one script.\n" +
-			"The table records how far it has read, so running a job again goes on from there.",
-		Example: "  merger run job.sql --http 9090\n  merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s\n" +
-			"  merger run job.sql --group wide    # on each of several machines",
+		Short: "Run a job until it gets a signal, or until its sources end",
+		Long: `Run a job until it gets SIGINT or SIGTERM, or until its sources end.
+Several files are read as one script.
+Each table records how far it has read its sources, so a job that is run again continues where it stopped.`,
+		Example: `  merger run job.sql --http 9090
+  merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s
+  merger run job.sql --group wide    # on each of several machines`,
 		Args: needJobFiles,
-		RunE: func(cmd *cobra.Command, files []string) error {
-			p, plan, err := flags.startJob(cmd, files)
-			if err != nil {
-				return err
-			}
-			p.Group, err = checkGroup(cmd, group, &flags, files, plan)
-			if err != nil {
-				return err
-			}
-			if stateFolder == "" {
-				stateFolder = runtime.DefaultState()
-			} else {
-				lock, err := runtime.LockState(stateFolder)
-				if err != nil {
-					return err
-				}
-				defer lock.Close()
-			}
-			if plan.Job == nil {
-				p.Log.Warn("no INSERT reads a source, so there is no job to keep running")
-			}
-			stop, err := web.serve(p, group.Name)
-			if err != nil {
-				return err
-			}
-			defer stop()
-			p.StateFolder = stateFolder
-			p.UntilCaughtUp = untilCaughtUp
-			p.Watch = p.console.watch
-			p.Restartable = true
-			p.Patient = true
-			return profiled(profile, func() error { return p.Run(cmd.Context(), plan) })
-		},
+		RunE: flags.run,
 	}
 	flags.register(cmd, "info")
-	web.register(cmd)
-	cmd.Flags().BoolVar(&untilCaughtUp, "until-caught-up", false, "stop at what the sources hold when the job starts")
-	cmd.Flags().StringVar(&stateFolder, "state-dir", "", "the `folder` for local state, which is only a cache (default: in the user's cache folder)")
-	cmd.Flags().StringVar(&group.Name, "group", "", "share the job's buckets with the other instances that have this `name`")
-	cmd.Flags().DurationVar(&group.Timeout, "group-timeout", 15*time.Second, "how long an instance may be silent or cut off before its buckets move")
-	cmd.Flags().StringVar(&group.Replaces, "replaces", "", "join although the group runs the other job with this `fingerprint`, for a rolling upgrade")
-	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
+	flags.http.register(cmd)
+	set := cmd.Flags()
+	set.BoolVar(&flags.untilCaughtUp, "until-caught-up", false,
+		"stop after the records that the sources hold when the job starts")
+	set.StringVar(&flags.stateFolder, "state-dir", "",
+		"the `folder` for local state, which is only a cache (default: in the user's cache folder)")
+	set.StringVar(&flags.group.Name, "group", "",
+		"join the instance group with this `name`, whose instances divide the job's buckets among them")
+	set.DurationVar(&flags.group.Timeout, "group-timeout", 15*time.Second,
+		"how long an instance may be unreachable before other instances take over its buckets")
+	set.StringVar(&flags.group.Replaces, "replaces", "",
+		"for a rolling upgrade: join even though the group still runs the older job with this `fingerprint`")
+	set.StringVar(&flags.profile, "cpu-profile", "", "write a CPU profile to this `file`")
 	return cmd
 }
 
-// profiled does work under the CPU profiler, unless the file's name is "".
+func (f *runFlags) run(cmd *cobra.Command, files []string) error {
+	p, plan, err := f.startJob(cmd, files)
+	if err != nil {
+		return err
+	}
+	p.Group, err = checkGroup(cmd, f.group, &f.common, files, plan)
+	if err != nil {
+		return err
+	}
+	if f.stateFolder == "" {
+		p.StateFolder = runtime.DefaultState()
+	} else {
+		lock, err := runtime.LockState(f.stateFolder)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		p.StateFolder = f.stateFolder
+	}
+	if plan.Job == nil {
+		p.Log.Warn("no INSERT reads a source, so there is no job to keep running")
+	}
+	stopServer, err := f.http.serve(p, f.group.Name)
+	if err != nil {
+		return err
+	}
+	defer stopServer()
+	p.UntilCaughtUp = f.untilCaughtUp
+	p.Watch = p.console.watch
+	p.Restartable = true
+	p.Patient = true
+	return profiled(f.profile, func() error { return p.Run(cmd.Context(), plan) })
+}
+
+// profiled runs work, and writes a CPU profile of it to the file with the given name. If the name is "", it only runs
+// work.
 func profiled(name string, work func() error) error {
 	if name == "" {
 		return work()
@@ -80,7 +97,7 @@ func profiled(name string, work func() error) error {
 	if err != nil {
 		return usageError{err}
 	}
-	_ = pprof.StartCPUProfile(file) // It fails only if one is running.
+	_ = pprof.StartCPUProfile(file) // This fails only if another profile is being recorded.
 	err = work()
 	pprof.StopCPUProfile()
 	return errors.Join(err, file.Close())

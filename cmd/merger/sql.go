@@ -21,13 +21,14 @@ func sqlCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sql [SQL]",
 		Short: "Query, change and maintain tables",
-		Long:  "Run statements from the argument, from files, from standard input or at a prompt.",
-		Example: "  merger sql --warehouse lake 'SELECT * FROM wide WHERE id = 7'\n" +
-			"  merger sql --warehouse lake \"CALL sys.compact('default.wide')\"\n" +
-			"  merger sql --warehouse lake --output jsonl -f report.sql\n" +
-			"  merger sql --warehouse lake --follow 'SELECT id, status FROM wide'",
+		Long: `Run SQL statements. They come from the argument, from the files given with -f, or from standard input.
+If standard input is a terminal, merger shows a prompt.`,
+		Example: `  merger sql --warehouse lake 'SELECT * FROM wide WHERE id = 7'
+  merger sql --warehouse lake "CALL sys.compact('default.wide')"
+  merger sql --warehouse lake --output jsonl -f report.sql
+  merger sql --warehouse lake --follow 'SELECT id, status FROM wide'`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args)+min(1, len(files)) > 1 {
+			if len(args) > 1 || (len(args) == 1 && len(files) > 0) {
 				return errors.New("give the statements as one quoted argument, or with -f")
 			}
 			return nil
@@ -38,7 +39,8 @@ func sqlCommand() *cobra.Command {
 				return err
 			}
 			p.session.Follows = follow
-			// Most statements have a small heap, and would spend a quarter of their time collecting it. --memory still bounds it.
+			// Most statements have a small heap, and with Go's default they would spend a quarter of their time in
+			// garbage collection. The memory limit from --memory still applies.
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(800)
 			}
@@ -49,11 +51,13 @@ func sqlCommand() *cobra.Command {
 	}
 	flags.register(cmd, "warn")
 	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "read the statements from this `file`")
-	cmd.Flags().BoolVar(&follow, "follow", false, "go on to print the changes of the last query's table, until a signal or its LIMIT")
+	cmd.Flags().BoolVar(&follow, "follow", false,
+		"after the last query's rows, keep printing its table's changes, until a signal or the query's LIMIT")
 	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile to this `file`")
 	return cmd
 }
 
+// runSQL runs the statements from the files, from the argument, from a prompt or from standard input.
 func (p *process) runSQL(cmd *cobra.Command, files, args []string) error {
 	switch {
 	case len(files) > 0:
@@ -76,6 +80,7 @@ func (p *process) runSQL(cmd *cobra.Command, files, args []string) error {
 	return p.runText(cmd, "stdin", string(text))
 }
 
+// runText parses and runs SQL text. Errors use name in place of a file's name.
 func (p *process) runText(cmd *cobra.Command, name, text string) error {
 	statements, err := sql.Parse(name, text, os.LookupEnv)
 	if err != nil {
@@ -90,7 +95,8 @@ func (p *process) runStatements(cmd *cobra.Command, statements []sql.Statement) 
 		return err
 	}
 	if plan.Job != nil {
-		return plan.Job.Sources[0].Feeds[0].Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
+		insert := plan.Job.Sources[0].Feeds[0]
+		return insert.Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
 	}
 	return p.Run(cmd.Context(), plan)
 }

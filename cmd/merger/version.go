@@ -12,26 +12,35 @@ import (
 // version is set by the Makefile.
 var version = "devel"
 
+// fullVersion returns the version from the Makefile, or else the module's version that the Go toolchain has recorded.
 func fullVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "devel" && info.Main.Version != "(devel)" && info.Main.Version != "" {
-		return info.Main.Version
+	if version != "devel" {
+		return version
 	}
-	return version
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Version == "" || info.Main.Version == "(devel)" {
+		return version
+	}
+	return info.Main.Version
 }
 
 func versionCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:     "version",
-		Short:   "Print the release",
+		Short:   "Print merger's version",
 		Example: "  merger version\n  merger version --output jsonl",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			switch platform := runtime.GOOS + "/" + runtime.GOARCH; format {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			out := cmd.OutOrStdout()
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			switch format {
 			case "jsonl":
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"version": fullVersion(), "go": runtime.Version(), "platform": platform})
+				fields := map[string]string{"version": fullVersion(), "go": runtime.Version(), "platform": platform}
+				return json.NewEncoder(out).Encode(fields)
 			case "table":
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "merger %s, built with %s for %s\n", fullVersion(), runtime.Version(), platform)
+				_, err := fmt.Fprintf(out, "merger %s, built with %s for %s\n",
+					fullVersion(), runtime.Version(), platform)
 				return err
 			}
 			return usagef("--output cannot be %q; the choices are table and jsonl", format)

@@ -1,5 +1,9 @@
-// Package adopt reads a key table that Flink or Spark wrote, as Paimon would merge it, and gives its rows as events of another.
-// It writes nothing to that table.
+// Package adopt reads a primary-key table that Flink or Spark wrote, so that merger can continue it in a new table.
+//
+// Such a table, here called the original, may hold several unmerged rows for each key. This package merges them as a
+// Paimon reader would, and turns each key's result into an event for the new table. It never writes to the original.
+//
+// An Original and a Fit are immutable, so goroutines may share them.
 package adopt
 
 import (
@@ -21,42 +25,51 @@ import (
 	"merger/schema"
 )
 
-// Original is the newest snapshot of such a table.
+// copyHint is the advice for an original that merger cannot read.
+const copyHint = "have Flink copy its rows into a plain table with Parquet files, and adopt that"
+
+// unsupportedOptions move an original's files, or change how its rows are ordered, in ways that merger does not
+// implement.
+var unsupportedOptions = []string{
+	"data-file.path-directory", "index-file-in-data-file-dir", "sequence.snapshot-ordering", "pk-clustering-override",
+}
+
+// Original is the table to adopt, at the snapshot that was the newest when it was opened.
 type Original struct {
 	*paimon.Table
 	State *paimon.State
 	rules *partialupdate.Rules
-	// looksUp is set if a row above level 0 already holds all older ones of its key.
-	looksUp bool
+	// usesLookup is set if Paimon compacts the table by lookup. A row above level 0 is then already merged with all
+	// older rows of its key.
+	usesLookup bool
 }
 
-// Open checks that the table at a location can be adopted. The options are those of its store.
+// Open opens the table at a location, and checks that it can be adopted. The options configure the store, such as S3.
 func Open(ctx context.Context, location string, options map[string]string) (*Original, error) {
-	r := option.NewReader(options)
-	store, err := storage.Open(location, r)
-	if err = errors.Join(err, r.Err()); err != nil {
+	storeOptions := option.NewReader(options)
+	store, err := storage.Open(location, storeOptions)
+	if err := errors.Join(err, storeOptions.Err()); err != nil {
 		return nil, err
 	}
 	o := &Original{}
 	o.Table, err = paimon.Open(ctx, store, ".")
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no Paimon table at %s; name its own folder, as in warehouse/default.db/wide", store.Location("."))
-	} else if err != nil {
-		return nil, err
-	} else if !o.HasKey() {
-		return nil, fmt.Errorf("%s has no primary key, so merger can write it where it is", o.Location())
+		return nil, fmt.Errorf("there is no Paimon table at %s; name its own folder, as in warehouse/default.db/wide",
+			store.Location("."))
 	}
-	for _, key := range []string{"data-file.path-directory", "index-file-in-data-file-dir", "sequence.snapshot-ordering", "pk-clustering-override"} {
-		if text := o.Schema.Options[key]; text != "" && !strings.EqualFold(text, "false") {
-			return nil, fmt.Errorf("%s has '%s', which is not supported; %s", o.Location(), key, copyHint)
-		}
+	if err != nil {
+		return nil, err
+	}
+	if err := o.checkDefinition(); err != nil {
+		return nil, err
 	}
 	o.rules, err = partialupdate.New(o.Schema)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.Location(), err)
 	}
-	r = option.NewReader(o.Schema.Options)
-	o.looksUp = r.Bool("deletion-vectors.enabled") || r.Bool("force-lookup") || strings.EqualFold(r.String("changelog-producer", ""), "lookup")
+	r := option.NewReader(o.Schema.Options)
+	o.usesLookup = r.Bool("deletion-vectors.enabled") || r.Bool("force-lookup") ||
+		strings.EqualFold(r.String("changelog-producer", ""), "lookup")
 	o.State, err = o.LoadLatest(ctx)
 	if err != nil {
 		return nil, err
@@ -64,22 +77,36 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 	return o, o.checkFiles()
 }
 
-const copyHint = "have Flink copy its rows into a plain table with Parquet files, and adopt that"
+func (o *Original) checkDefinition() error {
+	// Adopting means merging the rows that the other engine has left unmerged.
+	if !o.Layout.OtherEnginesLeaveUnmergedRows {
+		return fmt.Errorf("%s has no primary key, so merger can write it where it is", o.Location())
+	}
+	for _, key := range unsupportedOptions {
+		if text := o.Schema.Options[key]; text != "" && !strings.EqualFold(text, "false") {
+			return fmt.Errorf("%s has '%s', which is not supported; %s", o.Location(), key, copyHint)
+		}
+	}
+	return nil
+}
 
 func (o *Original) checkFiles() error {
 	for _, bucket := range o.State.Buckets() {
+		// With postponed buckets, Paimon keeps new rows under a negative bucket number until the next compaction.
+		if bucket.ID.Bucket < 0 {
+			return fmt.Errorf("%s has rows that wait for their bucket; have Flink compact it first", o.Location())
+		}
 		for _, f := range bucket.Files {
-			if bucket.ID.Bucket < 0 {
-				return fmt.Errorf("%s has rows that wait for their bucket; have Flink compact it first", o.Location())
-			} else if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
-				return fmt.Errorf("%s of %s is no Parquet file in the table's folder; %s", f.Name, o.Location(), copyHint)
+			if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
+				return fmt.Errorf("%s of %s is no Parquet file in the table's folder; %s", f.Name, o.Location(),
+					copyHint)
 			}
 		}
 	}
 	return nil
 }
 
-// Name says which snapshot of which table it is.
+// Name describes the table and its snapshot, for logs.
 func (o *Original) Name() string {
 	if o.State.Snapshot == nil {
 		return o.Location()
@@ -87,60 +114,89 @@ func (o *Original) Name() string {
 	return fmt.Sprint("snapshot ", o.State.Snapshot.ID, " of ", o.Location())
 }
 
-// CheckStill fails if the table has taken rows since it was opened. Its sources' offsets have then moved too.
+// CheckUnchanged fails if rows have been committed to the original since it was opened. Its job is then still running,
+// and the job's offsets no longer match the rows that have been copied.
 func (o *Original) CheckStill(ctx context.Context) error {
-	for id, _ := o.State.Snapshot.Next(); ; id++ {
-		if s, err := o.Snapshot(ctx, id); s == nil {
+	firstID, _ := o.State.Snapshot.Next()
+	for id := firstID; ; id++ {
+		s, err := o.Snapshot(ctx, id)
+		if s == nil {
 			return err
-		} else if s.CommitKind != paimon.Compact && s.DeltaRecordCount != 0 {
-			return fmt.Errorf("%s is still being written, so its rows and the offsets may not agree; stop that job with a savepoint, and adopt again", o.Location())
+		}
+		if s.CommitKind != paimon.Compact && s.DeltaRecordCount != 0 {
+			return fmt.Errorf("%s is still being written, so its rows and the offsets may not agree; "+
+				"stop that job with a savepoint, and adopt again", o.Location())
 		}
 	}
 }
 
-// Fit is how the original's columns go into another table's.
+// Fit maps the original's columns to the columns of the new table.
 type Fit struct {
 	*Original
-	into    *catalog.Table
-	places  []int
+	into *catalog.Table
+	// positions holds, for each column of the original, its position in the new table.
+	positions []int
+	// convert holds, for each column of the original, the conversion to its type in the new table.
 	convert []value.Conversion
 }
 
-// Fit matches the columns by name. The other table may have more of them, and wider ones.
+// Fit matches the original's columns to the new table's by name. The new table may have more columns, and wider types.
 func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
-	f := &Fit{Original: o, into: into, places: into.Schema.Fields.Indexes(o.Schema.Fields.Names())}
+	if problems := o.mismatches(into.Schema); problems != nil {
+		return nil, fmt.Errorf("the job's table %s cannot hold the rows of %s: %s; correct its CREATE TABLE, "+
+			"or leave that out to have the original's definition",
+			into.Name, o.Location(), strings.Join(problems, "; "))
+	}
 	fields := into.Schema.Fields
-	var faults []string
+	f := &Fit{Original: o, into: into, positions: fields.Indexes(o.Schema.Fields.Names())}
+	f.convert = make([]value.Conversion, len(f.positions))
 	for i, from := range o.Schema.Fields {
-		var convert value.Conversion
-		if at := f.places[i]; at < 0 {
-			faults = append(faults, fmt.Sprintf("it has no column %s %s", from.Name, from.Type))
-		} else if to := fields[at].Type; (to.NotNull && !from.Type.NotNull) || (!from.Type.Nullable().Equal(to.Nullable()) && !value.Widens(from.Type, to)) {
-			faults = append(faults, fmt.Sprintf("its column %s is %s, and the original's %s", from.Name, to, from.Type))
-		} else if !to.Kind.IsNested() {
-			convert, _ = value.Converter(&from.Type, &to)
+		// A nested column needs no conversion, because mismatches allows it no other type.
+		if to := fields[f.positions[i]].Type; !to.Kind.IsNested() {
+			f.convert[i], _ = value.Converter(&from.Type, &to)
 		}
-		f.convert = append(f.convert, convert)
-	}
-	if at := slices.IndexFunc(fields, func(to schema.Field) bool { return to.Type.NotNull && o.Schema.Fields.Index(to.Name) < 0 }); at >= 0 {
-		faults = append(faults, fmt.Sprintf("its column %s is NOT NULL, and the original lacks it", fields[at].Name))
-	}
-	if !slices.Equal(slices.Sorted(slices.Values(into.Schema.PrimaryKey)), slices.Sorted(slices.Values(o.Schema.PrimaryKey))) {
-		faults = append(faults, "its primary key is not ("+strings.Join(o.Schema.PrimaryKey, ", ")+")")
-	}
-	if faults != nil {
-		return nil, fmt.Errorf("the job's table %s cannot hold the rows of %s: %s; correct its CREATE TABLE, or leave that out to have the "+
-			"original's definition", into.Name, o.Location(), strings.Join(faults, "; "))
 	}
 	return f, nil
 }
 
-// OtherRules lists the options by which the two tables merge differently.
+// mismatches describes each reason why a table with the definition into cannot hold the original's rows.
+func (o *Original) mismatches(into *schema.Table) (problems []string) {
+	for _, from := range o.Schema.Fields {
+		at := into.Fields.Index(from.Name)
+		if at < 0 {
+			problems = append(problems, fmt.Sprintf("it has no column %s %s", from.Name, from.Type))
+			continue
+		}
+		to := into.Fields[at].Type
+		holdsValues := from.Type.Nullable().Equal(to.Nullable()) || value.Widens(from.Type, to)
+		holdsNulls := from.Type.NotNull || !to.NotNull
+		if !holdsValues || !holdsNulls {
+			problem := fmt.Sprintf("its column %s is %s, and the original's %s", from.Name, to, from.Type)
+			problems = append(problems, problem)
+		}
+	}
+	for _, to := range into.Fields {
+		if to.Type.NotNull && o.Schema.Fields.Index(to.Name) < 0 {
+			problems = append(problems, fmt.Sprintf("its column %s is NOT NULL, and the original lacks it", to.Name))
+			break
+		}
+	}
+	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
+	if !slices.Equal(sorted(into.PrimaryKey), sorted(o.Schema.PrimaryKey)) {
+		problems = append(problems, "its primary key is not ("+strings.Join(o.Schema.PrimaryKey, ", ")+")")
+	}
+	return problems
+}
+
+// DifferingMergeOptions returns, in quotes, the keys of the merge options that differ between the two tables.
 func (f *Fit) OtherRules() (keys []string) {
-	theirs := f.Schema.Options
-	ours := f.into.Schema.Options
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(theirs)), maps.Keys(ours))))) {
-		if catalog.DecidesMerge(key) && theirs[key] != ours[key] {
+	original := f.Schema.Options
+	adopting := f.into.Schema.Options
+	all := map[string]string{}
+	maps.Copy(all, original)
+	maps.Copy(all, adopting)
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if catalog.DecidesMerge(key) && original[key] != adopting[key] {
 			keys = append(keys, "'"+key+"'")
 		}
 	}

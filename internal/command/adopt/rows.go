@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -15,83 +14,108 @@ import (
 	"merger/internal/value"
 )
 
-// Read adds an event for each key, and returns how many are visible. It takes as much memory again as the sorter does.
+// Read adds one event for each key of the original to events, and returns how many of the keys have a visible row.
+//
+// It works on several buckets in parallel. For each bucket, it first sorts all stored rows by key, and then merges the
+// rows of each key. That sorting takes up to events.BytesMax of memory, in addition to what events itself takes.
 func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
-	var rows atomic.Int64
+	var visibleRows atomic.Int64
 	workers := runtime.GOMAXPROCS(0)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for _, bucket := range f.State.Buckets() {
 		group.Go(func() error {
-			versions := &lsm.Sorter{BytesMax: events.BytesMax / int64(workers), Folder: events.Folder}
-			defer versions.Release()
-			if err := f.gather(ctx, bucket, versions.NewLane()); err != nil {
+			stored := &lsm.Sorter{BytesMax: events.BytesMax / int64(workers), Folder: events.Folder}
+			defer stored.Release()
+			if err := f.readBucket(ctx, bucket, stored.NewLane()); err != nil {
 				return err
 			}
-			return f.merge(ctx, versions.Sorted(bucket.ID, len(f.Schema.Fields)), events.NewLane(), &rows)
+			return f.mergeBucket(ctx, stored.Sorted(bucket.ID, len(f.Schema.Fields)), events.NewLane(), &visibleRows)
 		})
 	}
 	err := group.Wait()
-	return rows.Load(), err
+	return visibleRows.Load(), err
 }
 
-// gather adds every row of a bucket that is not masked. Its origin is its level and its sequence number.
-func (f *Fit) gather(ctx context.Context, bucket *paimon.Bucket, lane *lsm.Lane) error {
+// readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted. The
+// event's origin carries the row's LSM level in Stream, and its sequence number in Offset.
+func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.Lane) error {
 	vectors, err := f.ReadVectors(ctx, bucket)
-	e := value.FullEvent(len(f.Schema.Fields))
-	var key []byte
-	for i := 0; err == nil && i < len(bucket.Files); i++ {
-		file := paimon.Placed{Bucket: bucket.ID, DataFile: bucket.Files[i]}
-		err = cmp.Or(ctx.Err(), f.ScanFile(ctx, file, vectors, nil, func(row *value.Row) error {
-			e.Values = row.Values
-			e.Kind = row.Kind
-			e.Origin = value.Origin{Stream: int(file.Level), Offset: row.Sequence}
-			key = value.AppendKey(key[:0], f.Schema.Fields, f.SortKey, row.Values)
-			return lane.Add(bucket.ID, key, e)
-		}))
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, lane.Flush())
+	event := value.FullEvent(len(f.Schema.Fields))
+	var key []byte
+	for _, file := range bucket.Files {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		add := func(row *value.Row) error {
+			event.Values = row.Values
+			event.Kind = row.Kind
+			event.Origin = value.Origin{Stream: int(file.Level), Offset: row.Sequence}
+			key = value.AppendKey(key[:0], f.Schema.Fields, f.SortKey, row.Values)
+			return out.Add(bucket.ID, key, event)
+		}
+		if err := f.ScanFile(ctx, paimon.Placed{Bucket: bucket.ID, DataFile: file}, vectors, nil, add); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
 }
 
-func (f *Fit) merge(ctx context.Context, sorted *lsm.Events, lane *lsm.Lane, rows *atomic.Int64) error {
-	e := value.FullEvent(len(f.into.Schema.Fields))
+// mergeBucket merges the stored rows of each key, and writes the result to out as an event for the new table.
+func (f *Fit) mergeBucket(ctx context.Context, sorted *lsm.Events, out *lsm.Lane, visibleRows *atomic.Int64) error {
+	// A deleted key still has a sequence value, which must keep an older event from bringing the row back. A delete
+	// event can carry that value over only if both tables use the merge engine deduplicate.
+	keepsDeletes := f.rules.KeepsLast() && f.into.Rules.KeepsLast()
+	event := value.FullEvent(len(f.into.Schema.Fields))
 	router := f.into.NewRouter()
 	var versions []value.Row
 	var key []byte
 	for sorted.NextKey() != nil && ctx.Err() == nil {
-		versions = f.versions(sorted, versions[:0])
+		versions = f.appendVersions(versions[:0], sorted)
 		row, err := f.rules.AsPaimon(versions)
 		if err != nil {
 			return err
 		}
-		e.Kind = value.Delete
-		if !row.Kind.Retracts() {
-			e.Kind = value.Adopt
-			rows.Add(1)
-		} else if !f.rules.KeepsLast() || !f.into.Rules.KeepsLast() {
-			continue // Only there does a deleted row say no more than its sequence.
+		switch {
+		case !row.Kind.Retracts():
+			event.Kind = value.Adopt
+			visibleRows.Add(1)
+		case keepsDeletes:
+			event.Kind = value.Delete
+		default:
+			continue
 		}
 		for i, v := range row.Values {
-			e.Values[f.places[i]] = f.convert[i].Apply(v)
+			event.Values[f.positions[i]] = f.convert[i].Apply(v)
 		}
-		key = value.AppendKey(key[:0], f.into.Schema.Fields, f.into.EventKey, e.Values)
-		if err := lane.Add(router.Route(e.Values), key, e); err != nil {
+		key = value.AppendKey(key[:0], f.into.Schema.Fields, f.into.EventKey, event.Values)
+		if err := out.Add(router.Route(event.Values), key, event); err != nil {
 			return err
 		}
 	}
-	return errors.Join(ctx.Err(), sorted.Err(), lane.Flush())
+	flushErr := out.Flush()
+	return errors.Join(ctx.Err(), sorted.Err(), flushErr)
 }
 
-// versions appends those of the current key that count. They come by level, the lowest first.
-func (f *Fit) versions(sorted *lsm.Events, versions []value.Row) []value.Row {
-	complete := false
-	for e := sorted.Next(); e != nil; e = sorted.Next() {
-		if !complete {
-			versions = slices.Grow(versions, 1)[:len(versions)+1]
-			v := &versions[len(versions)-1]
-			*v = value.Row{Values: append(v.Values[:0], e.Values...), Kind: e.Kind, Sequence: e.Origin.Offset}
-			complete = f.looksUp && e.Origin.Stream > 0
+// appendVersions consumes the stored rows of the current key, and appends the rows that Paimon would merge. The rows
+// arrive ordered by level, from level 0, which is the newest. With lookup, the first row above level 0 already includes
+// all the rows after it, so those are skipped.
+func (f *Fit) appendVersions(versions []value.Row, sorted *lsm.Events) []value.Row {
+	isComplete := false
+	for event := sorted.Next(); event != nil; event = sorted.Next() {
+		if isComplete {
+			continue
 		}
+		// Growing the slice in place reuses the Values of the previous key's rows.
+		versions = slices.Grow(versions, 1)[:len(versions)+1]
+		row := &versions[len(versions)-1]
+		values := append(row.Values[:0], event.Values...)
+		*row = value.Row{Values: values, Kind: event.Kind, Sequence: event.Origin.Offset}
+		level := event.Origin.Stream
+		isComplete = f.usesLookup && level > 0
 	}
 	return versions
 }

@@ -1,4 +1,4 @@
-// Package sqltest runs SQL inside a test's own process.
+// Package sqltest plans and runs SQL inside a test's own process. Its functions panic on any error.
 package sqltest
 
 import (
@@ -15,25 +15,29 @@ import (
 	"merger/internal/sql"
 )
 
-// Evolving are the options of a data-evolution table whose few small files are compacted.
+// Evolving holds the options of a data-evolution table, for a WITH clause. As few as two files trigger a compaction.
 const Evolving = "'row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true', 'compaction.min.file-num' = '2'"
 
-// Options returns modest resources.
+// Options returns runtime options with a small memory budget and no logging.
 func Options() runtime.Options {
 	return runtime.Options{StateFolder: os.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop()}
 }
 
-// Plan plans a script. It panics if that fails.
+// Plan plans a script, without running it.
 func Plan(warehouse, text string) *config.Plan {
 	session := must(config.NewSession(warehouse, nil))
-	return must(command.Plan(context.Background(), session, must(sql.Parse("SQL", text, nil))))
+	statements := must(sql.Parse("SQL", text, nil))
+	return must(command.Plan(context.Background(), session, statements))
 }
 
-// Run runs a script on tables without a key, and returns the rows of its query as CSV with spaces between them. It panics
-// if that fails.
+// Run runs a script on tables without a primary key. It returns the result of the script's query on one line, without a
+// header: commas separate the values, and spaces separate the rows.
 func Run(warehouse, text string) string {
 	var out strings.Builder
-	must(0, (&command.Runner{Options: Options(), Out: &out, Format: output.RawCSV}).Run(context.Background(), Plan(warehouse, text)))
+	runner := &command.Runner{Options: Options(), Out: &out, Format: output.RawCSV}
+	if err := runner.Run(context.Background(), Plan(warehouse, text)); err != nil {
+		panic(err)
+	}
 	_, rows, _ := strings.Cut(out.String(), "\n")
 	return strings.ReplaceAll(strings.TrimSuffix(rows, "\n"), "\n", " ")
 }

@@ -89,6 +89,7 @@ func (p *process) runText(cmd *cobra.Command, name, text string) error {
 	return p.runStatements(cmd, statements)
 }
 
+// runStatements plans and runs statements. It refuses a streaming job, which is for merger run.
 func (p *process) runStatements(cmd *cobra.Command, statements []sql.Statement) error {
 	plan, err := p.plan(cmd, statements)
 	if err != nil {

@@ -44,8 +44,8 @@ func cloneFields(fields []schema.Field) []schema.Field {
 	return fields
 }
 
-// siblings returns the list of fields in which the last name of a path belongs. The result isNamed is true for the
-// table's columns and for the fields of a ROW, and false for the members of an ARRAY or a MAP.
+// siblings returns the list of fields in which the last name of a path belongs. It also reports whether those fields
+// have names of their own, as columns and the fields of a ROW do, and the members of an ARRAY or a MAP do not.
 func (e *Edit) siblings(path []string) (fields *[]schema.Field, isNamed bool, err error) {
 	fields = (*[]schema.Field)(&e.Fields)
 	isNamed = true

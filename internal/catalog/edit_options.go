@@ -88,6 +88,7 @@ func (e *Edit) renameInOptions(path []string, name string) {
 	}
 }
 
+// renameColumnInOptions renames a column in the keys and in the values of all options.
 func (e *Edit) renameColumnInOptions(from, to string) {
 	options := map[string]string{}
 	for key, text := range e.Options {
@@ -183,8 +184,8 @@ func GroupOf(d *schema.Table, column string) (key string, isSequenceField bool) 
 	return "", false
 }
 
-// CheckOptionChange fails if a table that has already been written cannot go from the options before to the options
-// after.
+// CheckOptionChange compares a table's options before and after an ALTER TABLE. It refuses the changes that are unsafe
+// once the table has data.
 func CheckOptionChange(before, after map[string]string) error {
 	// A new merge engine can switch deletion vectors on or off as a side effect. The error should then name the engine.
 	if before[engineKey] == after[engineKey] {

@@ -24,6 +24,8 @@ func (patchedKind) describe(d *schema.Table) string {
 	return "whose columns are patched by " + d.Options[paimon.KeyOption]
 }
 
+// forMerging returns a copy of the definition in which the columns of 'merger.key' are the primary key, and are NOT
+// NULL.
 func (patchedKind) forMerging(d *schema.Table) *schema.Table {
 	d = new(*d)
 	d.PrimaryKey = splitNames(d.Options[paimon.KeyOption])

@@ -73,6 +73,7 @@ func (primaryKeyKind) setLayoutOptions(options *storedOptions) {
 	}
 }
 
+// readFileOptions checks the bucket function. The package paimon has parsed all other options for these files.
 func (primaryKeyKind) readFileOptions(t *Table) error {
 	switch t.Options.BucketFunction {
 	case "hive":

@@ -11,8 +11,9 @@ import (
 )
 
 // WithLayout returns a copy of a definition with the options that merger will store. It sets the options that describe
-// the files that merger writes, so that Paimon reads those files correctly, and it leaves out secrets. The result
-// overrides has a sentence for each option of the user's that is changed or left out.
+// the files that merger writes, so that Paimon reads those files correctly, and it leaves out secrets.
+//
+// It also returns a sentence for each of the user's options that it has changed or left out.
 func WithLayout(d *schema.Table) (stored *schema.Table, overrides []string) {
 	kind := kindOf(d)
 	options := &storedOptions{values: map[string]string{}}

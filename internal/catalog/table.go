@@ -88,11 +88,11 @@ func (t *Table) Tuned(options map[string]string) (*Table, error) {
 // CanOverride reports whether a statement that writes the table may override the option.
 func (t *Table) Tunes(key string) bool { return kinds[t.Kind].canOverride(key) }
 
-// Upgrade returns the conversion of rows from the definition with the id from to the table's definition. The result is
-// cached.
-func (t *Table) Upgrade(ctx context.Context, from int64) (*partialupdate.Upgrade, error) {
-	return t.upgrades.From(from, func() ([]*schema.Table, error) {
-		versions, err := t.SchemasFrom(ctx, from)
+// Upgrade returns the conversion of rows that were written with an older definition to the table's definition. The
+// result is cached, and Upgrade is safe for concurrent use.
+func (t *Table) Upgrade(ctx context.Context, olderSchemaID int64) (*partialupdate.Upgrade, error) {
+	return t.upgrades.From(olderSchemaID, func() ([]*schema.Table, error) {
+		versions, err := t.SchemasFrom(ctx, olderSchemaID)
 		for i := range versions {
 			versions[i] = forMerging(versions[i])
 		}

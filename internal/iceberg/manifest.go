@@ -87,6 +87,7 @@ func damaged(location string, cause error) error {
 	return fmt.Errorf("%s %w: %w", location, paimon.ErrDamaged, cause)
 }
 
+// readManifest returns a manifest's entries, from the cache if they are there.
 func (p *Publisher) readManifest(ctx context.Context, m ice.ManifestFile) ([]entry, error) {
 	if known, found := p.entries[m.FilePath()]; found {
 		return known, nil

@@ -56,12 +56,15 @@ type version struct {
 	Log             []reference          `json:"snapshot-log"`
 }
 
+// reference names a snapshot. It serves both as a branch in version.Refs and as an entry of version.Log.
 type reference struct {
 	SnapshotID int64  `json:"snapshot-id"`
 	Type       string `json:"type,omitempty"`
 	Millis     int64  `json:"timestamp-ms,omitempty"`
 }
 
+// snapshot is an Iceberg snapshot in a metadata file. Its ID is the Paimon snapshot's id. Its Sequence is Iceberg's own
+// counter of snapshots.
 type snapshot struct {
 	ID         int64             `json:"snapshot-id"`
 	ParentID   *int64            `json:"parent-snapshot-id,omitempty"`

@@ -46,12 +46,14 @@ var (
 	resolvedSchemas sync.Map
 )
 
+// avroHeader is the start of an Avro file. Meta holds the schema and the name of the codec.
 type avroHeader struct {
 	Magic  [4]byte           `avro:"magic"`
 	Meta   map[string][]byte `avro:"meta"`
 	Marker [16]byte          `avro:"marker"`
 }
 
+// avroBlock is one block of an Avro file. Data holds Count records, and may be compressed.
 type avroBlock struct {
 	Count  int64    `avro:"count"`
 	Data   []byte   `avro:"data"`
@@ -198,34 +200,36 @@ func resolve(pair schemaPair) (*avro.Schema, error) {
 }
 
 // withJavaNames renames the record types in a schema's JSON tree as Paimon's Java writer names them: by their path, as
-// in record__FILE. Avro resolves two record types only if their names match, and pypaimon uses different names. The
-// map renamed collects the new names by old name, for later references to a renamed type.
-func withJavaNames(node any, name string, renamed map[string]any) any {
+// in record__FILE. Avro resolves two record types only if their names match, and pypaimon uses different names.
+//
+// Each new name is also added to newNames, under the old name, because a later field may refer to the renamed type.
+func withJavaNames(node any, name string, newNames map[string]any) any {
 	switch node := node.(type) {
 	case string:
-		return cmp.Or(renamed[node], any(node))
+		return cmp.Or(newNames[node], any(node))
 	case []any:
 		for i := range node {
-			node[i] = withJavaNames(node[i], name, renamed)
+			node[i] = withJavaNames(node[i], name, newNames)
 		}
 	case map[string]any:
 		if node["type"] == "array" {
-			node["items"] = withJavaNames(node["items"], name, renamed)
+			node["items"] = withJavaNames(node["items"], name, newNames)
 		}
 		fields, isRecord := node["fields"].([]any)
 		for _, f := range fields {
 			if field, ok := f.(map[string]any); ok {
-				field["type"] = withJavaNames(field["type"], fmt.Sprint(name, "_", field["name"]), renamed)
+				field["type"] = withJavaNames(field["type"], fmt.Sprint(name, "_", field["name"]), newNames)
 			}
 		}
 		if isRecord {
-			renamed[fmt.Sprint(node["name"])] = name
+			newNames[fmt.Sprint(node["name"])] = name
 			node["name"] = name
 		}
 	}
 	return node
 }
 
+// parseWithLibrary decodes an Avro file with the library's reader, which is slower but knows more codecs.
 func parseWithLibrary[T any](data []byte, layout *avro.Schema) (records []T, err error) {
 	r, err := ocf.NewReader(bytes.NewReader(data), ocf.WithReaderSchema(layout))
 	if err != nil {

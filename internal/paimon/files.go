@@ -141,6 +141,7 @@ func (w *RunWriter) startFile(ctx context.Context) error {
 	return nil
 }
 
+// finishFile makes the current file durable, and adds its manifest entry to w.files.
 func (w *RunWriter) finishFile() error {
 	summary, err := w.rows.Close()
 	if err != nil {

@@ -44,10 +44,10 @@ type IndexPlan struct {
 	Scanned int64
 }
 
-// WriteIndex writes a global index, and returns its entry for the index manifest. The function fill adds the keys to
-// the writer. It returns the rows whose value is null, and the total number of rows.
+// WriteIndex writes a global index, and returns its entry for the index manifest. It calls addKeys to fill the index.
+// addKeys must return the rows whose value is null, and the total number of rows.
 func (t *Table) WriteIndex(
-	ctx context.Context, p IndexPlan, fill func(*globalindex.Writer) (*roaring.Bitmap, int64, error),
+	ctx context.Context, p IndexPlan, addKeys func(*globalindex.Writer) (*roaring.Bitmap, int64, error),
 ) (*IndexFile, error) {
 	sourceMeta := binary.BigEndian.AppendUint64([]byte(sourceHead), uint64(p.Scanned))
 	f := &IndexFile{
@@ -61,7 +61,7 @@ func (t *Table) WriteIndex(
 	}
 	defer out.Abort()
 	w := globalindex.NewWriter(out, p.Kind, &p.Field.Type)
-	nulls, rows, err := fill(w)
+	nulls, rows, err := addKeys(w)
 	if err != nil {
 		return nil, err
 	}

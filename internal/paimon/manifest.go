@@ -201,6 +201,7 @@ func (t *Table) Changelog(ctx context.Context, s *Snapshot) ([]Placed, error) {
 	return t.listedFiles(ctx, s.changelogList())
 }
 
+// listedFiles returns the file of every entry in the manifests of a list.
 func (t *Table) listedFiles(ctx context.Context, list listReference) ([]Placed, error) {
 	manifests, err := t.readLists(ctx, list)
 	if err != nil {

@@ -23,6 +23,7 @@ func (t *Table) writeMergedManifests(ctx context.Context, s *State) ([]manifestF
 	return t.writeManifests(ctx, entries)
 }
 
+// writeManifests writes entries to as many manifests as they need, and returns the records for a manifest list.
 func (t *Table) writeManifests(ctx context.Context, entries []manifestEntry) ([]manifestFile, error) {
 	var manifests []manifestFile
 	for chunk := range slices.Chunk(entries, manifestEntriesMax) {

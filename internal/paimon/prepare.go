@@ -125,6 +125,7 @@ type preparation struct {
 	renumbersRows  bool
 }
 
+// apply adds one bucket's change to the next state, and to the entries that the manifests will hold.
 func (p *preparation) apply(change *BucketChange) {
 	before := change.Base
 	after := change.Apply()

@@ -22,8 +22,9 @@ type Router struct {
 	partitions map[string]knownPartition
 }
 
+// knownPartition is what a Router remembers about one partition.
 type knownPartition struct {
-	// values is the value of BucketID.Partition.
+	// values holds the encoded values of the partition columns, as in BucketID.Partition.
 	values string
 	// unstorable says why the store cannot hold the partition's folder. It is nil if the store can.
 	unstorable error

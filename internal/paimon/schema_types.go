@@ -11,6 +11,7 @@ import (
 	"merger/schema"
 )
 
+// fieldJSON is a column, or a field of a ROW, in a schema file.
 type fieldJSON struct {
 	ID          int      `json:"id"`
 	Name        string   `json:"name"`
@@ -22,6 +23,7 @@ type fieldJSON struct {
 // typeJSON is a column type in a schema file. An atomic type is a JSON string, and a nested type is a nestedJSON.
 type typeJSON schema.Type
 
+// nestedJSON is an ARRAY, VECTOR, MAP or ROW type in a schema file. Each sets only the fields that it needs.
 type nestedJSON struct {
 	Type    string      `json:"type"`
 	Element *typeJSON   `json:"element,omitempty"`

@@ -187,10 +187,10 @@ func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
 	return nil, nil
 }
 
-// listSnapshotsAgain lists the snapshots after an earlier listing has ended in the id highest.
-func (t *Table) listSnapshotsAgain(ctx context.Context, highest int64) ([]int64, error) {
+// listSnapshotsAgain lists the snapshots a second time. highestID is the last id of the first listing.
+func (t *Table) listSnapshotsAgain(ctx context.Context, highestID int64) ([]int64, error) {
 	ids, err := t.SnapshotIDs(ctx)
-	if err != nil || (len(ids) > 0 && ids[len(ids)-1] >= highest) {
+	if err != nil || (len(ids) > 0 && ids[len(ids)-1] >= highestID) {
 		return ids, err
 	}
 	// Either this listing is incomplete, or another engine has rolled the table back. The hint tells which.

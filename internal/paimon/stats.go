@@ -17,9 +17,10 @@ const (
 	keyBoundUnits   = 128
 )
 
-// makeStats encodes the statistics of the given columns for a manifest, with strings truncated to the length units.
+// makeStats encodes the statistics of the given columns for a manifest. It truncates strings to lengthMax.
+//
 // Readers skip files by these bounds. So a bound may be too wide, but a bound that is too narrow would hide rows.
-func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, units int) stats {
+func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, lengthMax int) stats {
 	low := make([]value.Value, len(fields))
 	high := make([]value.Value, len(fields))
 	nullCounts := make([]*int64, len(columns))
@@ -33,8 +34,8 @@ func makeStats(fields schema.Fields, columns []int, bounds []datafile.Bounds, un
 			continue
 		}
 		if (kind.IsText() || kind.IsBytes()) && b.Min.Valid {
-			b.Min.S = truncate(b.Min.S, kind, units)
-			b.Max = roundUp(b.Max.S, kind, units)
+			b.Min.S = truncate(b.Min.S, kind, lengthMax)
+			b.Max = roundUp(b.Max.S, kind, lengthMax)
 			if !b.Max.Valid {
 				continue
 			}

@@ -16,7 +16,7 @@ func (t *Table) Tag(ctx context.Context, name string) (*Snapshot, error) {
 	return t.readSnapshot(ctx, tagFile(name))
 }
 
-// storedTag is the JSON of a tag's file: a copy of the snapshot, and a few more fields.
+// storedTag is the JSON of a tag's file: a copy of the snapshot, and the tag's creation time and time to live.
 type storedTag struct {
 	*Snapshot
 	// Created is Paimon's creation time: year, month, day, hour, minute, second and nanosecond. It is in the writer's
@@ -37,7 +37,7 @@ func (s storedTag) created(modified time.Time) time.Time {
 	if s.CreatedMillis != 0 {
 		return time.UnixMilli(s.CreatedMillis)
 	}
-	parts := append(s.Created, 0, 0)
+	parts := append(s.Created, 0, 0) // These zeros stand in for an omitted second and nanosecond.
 	if len(parts) < 7 {
 		return modified
 	}
@@ -101,8 +101,9 @@ func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
 	stored := storedTag{Snapshot: tag.Snapshot, RetainedSeconds: tag.Life.Seconds()}
 	if tag.Life > 0 {
 		at := tag.Created.Local()
-		stored.Created = []int{at.Year(), int(at.Month()), at.Day(), at.Hour(), at.Minute(), at.Second(),
-			at.Nanosecond()}
+		stored.Created = []int{
+			at.Year(), int(at.Month()), at.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(),
+		}
 		stored.CreatedMillis = at.UnixMilli()
 	}
 	data, err := json.MarshalIndent(stored, "", "  ")

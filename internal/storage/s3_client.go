@@ -34,6 +34,8 @@ func backOff(attempt int, _ error) (time.Duration, error) {
 	return longest/2 + rand.N(longest/2), nil
 }
 
+// newRetryer returns the SDK's standard retry policy, without its rate limit, and extended to a few more failures that
+// pass by themselves.
 func newRetryer(attempts int) aws.Retryer {
 	return retry.NewStandard(func(options *retry.StandardOptions) {
 		options.MaxAttempts = attempts

@@ -93,6 +93,7 @@ func (r s3Reader) address(name, scheme string) string {
 	return address
 }
 
+// readS3Options reads and checks the options for one S3 bucket. It records any error in the reader.
 func readS3Options(options *option.Reader, bucket string) s3Options {
 	r := s3Reader{options, bucket}
 	scheme := "https"
@@ -131,6 +132,7 @@ func readS3Options(options *option.Reader, bucket string) s3Options {
 	return o
 }
 
+// encryption returns the server-side encryption to request, and the KMS key if one is named.
 func (r s3Reader) encryption() (algorithm types.ServerSideEncryption, key *string) {
 	switch r.Enum(r.key("encryption.algorithm", "server-side-encryption-algorithm"), "", "AES256", "SSE-KMS") {
 	case "AES256":

@@ -103,6 +103,7 @@ func (s *s3Store) watch() *requestWatch {
 
 func (w *requestWatch) stop() { w.timer.Stop() }
 
+// warn logs that the request is still being tried, unless a warning about this store was logged within warnInterval.
 func (w *requestWatch) warn() {
 	s := w.store
 	now := time.Now()

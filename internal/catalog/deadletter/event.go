@@ -26,8 +26,8 @@ func Keep(e *value.Event) Event {
 	return Event{e.Kind, e.Sparse, e.Paired, e.KeyOnly, e.Unchanged, e.Millis, e.AppendCells(nil)}
 }
 
-// Restore is the inverse of CopyEvent. The table had the columns written when the event was copied, and has the columns
-// current now. The two are matched by field id, and the result has the current columns.
+// Restore is the inverse of CopyEvent. The caller passes the table's columns from when the event was copied, and its
+// current columns. The two are matched by field id, and the result has the current columns.
 func (e *Event) Restore(written, current schema.Fields) (*value.Event, error) {
 	upgrade, widens := value.NewColumnMap(written, current)
 	if e.Kind > value.Delete || !widens {

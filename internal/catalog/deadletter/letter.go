@@ -93,6 +93,7 @@ type Detail struct {
 	Edits int64 `json:"edits,omitempty"`
 }
 
+// header is a header of a Kafka record.
 type header struct {
 	Key   string `json:"key"`
 	Value []byte `json:"value"`

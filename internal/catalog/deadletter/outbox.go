@@ -7,6 +7,8 @@ import (
 	"io"
 )
 
+// An outbox file carries dead letters from the commit of a table to that table's dead-letter table.
+
 // OutboxEntry adds a dead letter to the dead-letter table, or removes one. A removal holds the whole dead letter, so
 // that a rollback can restore it.
 type Change struct {

@@ -34,6 +34,7 @@ type PartitionExpiry struct {
 	zone      *time.Location
 }
 
+// parsePartitionExpiry returns nil if partition expiry is off. It records any error in the reader.
 func parsePartitionExpiry(r *option.Reader, d *schema.Table) *PartitionExpiry {
 	const formatterKey, patternKey = "partition.timestamp-formatter", "partition.timestamp-pattern"
 	if r.String(PartitionAgeKey, "") == "" {

@@ -32,6 +32,7 @@ type RowExpiry struct {
 	isInteger bool
 }
 
+// parseRowExpiry returns nil if row expiry is off. It records any error in the reader.
 func parseRowExpiry(r *option.Reader, d *schema.Table) *RowExpiry {
 	if r.String(RowAgeKey, "") == "" {
 		return nil
@@ -56,7 +57,7 @@ func parseRowExpiry(r *option.Reader, d *schema.Table) *RowExpiry {
 	return e
 }
 
-// IsExpired reports whether a row whose time column has the value v has expired at the time now.
+// IsExpired reports whether a row has expired, given the value of its time column.
 func (e *RowExpiry) IsExpired(v value.Value, now time.Time) bool {
 	seconds := v.N
 	if !e.isInteger || v.N >= millisFrom {

@@ -24,6 +24,7 @@ type AutomaticTags struct {
 	retainedMax int
 }
 
+// parseAutomaticTags returns nil if automatic tags are off. It records any error in the reader.
 func parseAutomaticTags(r *option.Reader) *AutomaticTags {
 	const modeKey = "tag.automatic-creation"
 	switch mode := r.Enum(modeKey, "none", "process-time", "watermark", "batch"); mode {
@@ -72,7 +73,7 @@ func parseAutomaticTags(r *option.Reader) *AutomaticTags {
 	return p
 }
 
-// LastDue returns the start of the latest period whose tag is due at the time now. The result is a wall-clock time of
+// LastDue returns the start of the latest period whose tag is due. The result is a wall-clock time of
 // the table's zone, represented in UTC.
 func (p *AutomaticTags) Last(now time.Time) time.Time {
 	wallMillis := value.FromTime(now.Add(-p.delay)).WallClock(p.zone).N

@@ -90,6 +90,7 @@ func (o *Original) checkDefinition() error {
 	return nil
 }
 
+// checkFiles fails if the original has a data file that merger cannot read.
 func (o *Original) checkFiles() error {
 	for _, bucket := range o.State.Buckets() {
 		// With postponed buckets, Paimon keeps new rows under a negative bucket number until the next compaction.
@@ -159,15 +160,15 @@ func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
 	return f, nil
 }
 
-// mismatches describes each reason why a table with the definition into cannot hold the original's rows.
-func (o *Original) mismatches(into *schema.Table) (problems []string) {
+// mismatches describes each reason why the new table cannot hold the original's rows.
+func (o *Original) mismatches(newTable *schema.Table) (problems []string) {
 	for _, from := range o.Schema.Fields {
-		at := into.Fields.Index(from.Name)
+		at := newTable.Fields.Index(from.Name)
 		if at < 0 {
 			problems = append(problems, fmt.Sprintf("it has no column %s %s", from.Name, from.Type))
 			continue
 		}
-		to := into.Fields[at].Type
+		to := newTable.Fields[at].Type
 		holdsValues := from.Type.Nullable().Equal(to.Nullable()) || value.Widens(from.Type, to)
 		holdsNulls := from.Type.NotNull || !to.NotNull
 		if !holdsValues || !holdsNulls {
@@ -175,14 +176,14 @@ func (o *Original) mismatches(into *schema.Table) (problems []string) {
 			problems = append(problems, problem)
 		}
 	}
-	for _, to := range into.Fields {
+	for _, to := range newTable.Fields {
 		if to.Type.NotNull && o.Schema.Fields.Index(to.Name) < 0 {
 			problems = append(problems, fmt.Sprintf("its column %s is NOT NULL, and the original lacks it", to.Name))
 			break
 		}
 	}
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(names)) }
-	if !slices.Equal(sorted(into.PrimaryKey), sorted(o.Schema.PrimaryKey)) {
+	if !slices.Equal(sorted(newTable.PrimaryKey), sorted(o.Schema.PrimaryKey)) {
 		problems = append(problems, "its primary key is not ("+strings.Join(o.Schema.PrimaryKey, ", ")+")")
 	}
 	return problems

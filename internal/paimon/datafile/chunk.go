@@ -103,15 +103,14 @@ func (l *leaf) endPage(e *pageEncoder, firstRow int64) (int, error) {
 	return len(page), nil
 }
 
-// encodeValues picks an encoding for the open page, and appends the page's values to the encoder's body. The argument
-// present is the number of values that are not null.
-func (l *leaf) encodeValues(e *pageEncoder, present int) (encoding format.Encoding, bounds Bounds, err error) {
-	if l.tryDictionary(e, present) {
+// encodeValues picks an encoding for the open page, and appends the page's values to the encoder's body.
+func (l *leaf) encodeValues(e *pageEncoder, nonNullCount int) (encoding format.Encoding, bounds Bounds, err error) {
+	if l.tryDictionary(e, nonNullCount) {
 		e.scratch, err = parquet.RLEDictionary.EncodeInt32(e.scratch, e.indexes)
 		e.body = append(e.body, e.scratch...)
 		return format.RLEDictionary, l.dictionary.pageBounds, err
 	}
-	if l.hasBounds && present > 0 {
+	if l.hasBounds && nonNullCount > 0 {
 		bounds = l.computePageBounds()
 		bounds.Min = bounds.Min.Clone()
 		bounds.Max = bounds.Max.Clone()

@@ -74,8 +74,9 @@ func (c *Columns) Rows() int64 { return max(0, c.footer.NumRows()) }
 // Has reports whether the file has a top-level column of that name.
 func (c *Columns) Has(name string) bool { return c.footer.Root().Column(name) != nil }
 
-// Want selects a column for Fill. The field written describes the column when the file was written, and current
-// describes it now. Fill converts the values to the current type, and stores them at the position at in each row.
+// Want selects a column for Fill to read. The caller passes the column's definition from when the file was written, and
+// its current definition. Fill converts the values to the current type, and stores them at the given position in each
+// row.
 func (c *Columns) Want(written, current *schema.Field, at int) (err error) {
 	defer c.recoverDamage(&err)
 	column := c.footer.Root().Column(written.Name)

@@ -44,9 +44,9 @@ func bareRows(count int) (rows [][]value.Value) {
 	return rows
 }
 
-// readBare calls visit with each row, starting at the position from.
-func readBare(file []byte, from int64, visit func(int64, []value.Value)) error {
-	c, err := OpenColumns(memoryFile{bytes.NewReader(file)}, "the file", from)
+// readBare calls visit with each row, starting at firstRow.
+func readBare(file []byte, firstRow int64, visit func(int64, []value.Value)) error {
+	c, err := OpenColumns(memoryFile{bytes.NewReader(file)}, "the file", firstRow)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func readBare(file []byte, from int64, visit func(int64, []value.Value)) error {
 		}
 	}
 	row := make([]value.Value, len(bareFields))
-	for at := from; at < min(c.Rows(), 1e6); at++ {
+	for at := firstRow; at < min(c.Rows(), 1e6); at++ {
 		if err := c.Fill(row, len(row), 1); err != nil {
 			return err
 		}

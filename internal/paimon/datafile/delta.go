@@ -28,6 +28,7 @@ func (l *leaf) prefersDeltas(e *pageEncoder, page Bounds) bool {
 	return l.usesDeltas
 }
 
+// deltasAreSmaller reports whether the numbers compress to fewer bytes as DELTA_BINARY_PACKED than as PLAIN.
 func (l *leaf) deltasAreSmaller(e *pageEncoder, numbers []int64) bool {
 	compressedSize := func() int {
 		// A codec that fails here will fail on the real page too, and is reported there.

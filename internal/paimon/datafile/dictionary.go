@@ -33,18 +33,18 @@ type dictionary struct {
 }
 
 // tryDictionary fills e.indexes with the dictionary index of each value in the open page. It returns false if the page
-// is not to be dictionary-encoded. The argument present is the number of values that are not null.
-func (l *leaf) tryDictionary(e *pageEncoder, present int) bool {
+// is not to be dictionary-encoded.
+func (l *leaf) tryDictionary(e *pageEncoder, nonNullCount int) bool {
 	d := &l.dictionary
 	hasSuitableType := l.form == asBytes || l.typ.Kind.IsInteger()
-	if d.givenUp || present == 0 || !hasSuitableType {
+	if d.givenUp || nonNullCount == 0 || !hasSuitableType {
 		return false
 	}
 	sizeBefore := len(d.entries)
 	e.indexes = e.indexes[:0]
 	var count int
 	if l.form == asBytes {
-		count, d.givenUp = l.indexTexts(e, present)
+		count, d.givenUp = l.indexTexts(e, nonNullCount)
 	} else {
 		count, d.givenUp = l.indexNumbers(e)
 	}
@@ -60,7 +60,7 @@ func (l *leaf) tryDictionary(e *pageEncoder, present int) bool {
 }
 
 // indexTexts does the work of tryDictionary for strings, and returns the new number of entries.
-func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool) {
+func (l *leaf) indexTexts(e *pageEncoder, nonNullCount int) (count int, givenUp bool) {
 	d := &l.dictionary
 	if d.indexes == nil {
 		d.indexes = map[string]int32{}
@@ -72,7 +72,7 @@ func (l *leaf) indexTexts(e *pageEncoder, present int) (count int, givenUp bool)
 		if !isKnown {
 			index = int32(len(d.indexes))
 			added := int(index) - d.count
-			isHalfNew := 2*added >= present
+			isHalfNew := 2*added >= nonNullCount
 			isFull := len(d.entries)+len(s) > dictionaryBytesMax
 			failsTrial := added == trialEntries && len(e.indexes) < trialEntries+trialEntries/16
 			if isHalfNew || isFull || failsTrial {

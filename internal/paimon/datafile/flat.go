@@ -80,6 +80,7 @@ func (f *flatReader) fill(cells []value.Value, stride, rows int) {
 	}
 }
 
+// openNextPage reads the next page into f.present and f.numbers.
 func (f *flatReader) openNextPage() error {
 	if !f.nextPage() {
 		return io.ErrUnexpectedEOF

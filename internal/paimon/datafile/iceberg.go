@@ -55,23 +55,23 @@ func SuitsIceberg(t schema.Type) bool {
 	return !containsType(t, func(t schema.Type) bool { return formOf(&t) == asInt96 })
 }
 
-// replaceTimes returns a copy of a field in which every TIME has the type replacement, and idOffset is added to every
+// replaceTimes returns a copy of a field in which timeType replaces every TIME, and idOffset is added to every field
 // id.
-func replaceTimes(f schema.Field, replacement schema.Type, idOffset int) schema.Field {
+func replaceTimes(f schema.Field, timeType schema.Type, idOffset int) schema.Field {
 	f.ID = IcebergID(f.ID) + idOffset
-	replacement.NotNull = f.Type.NotNull
+	timeType.NotNull = f.Type.NotNull
 	if isTime(f.Type) {
-		f.Type = replacement
+		f.Type = timeType
 	}
 	f.Type.Fields = slices.Clone(f.Type.Fields)
 	for i, member := range f.Type.Fields {
-		f.Type.Fields[i] = replaceTimes(member, replacement, idOffset)
+		f.Type.Fields[i] = replaceTimes(member, timeType, idOffset)
 	}
 	return f
 }
 
 // icebergColumns returns the columns of an Iceberg-compatible file: the table's columns, followed by Iceberg's copies
-// of the columns that contain a TIME. The result copied holds the position of the original of each copy.
+// of the columns that contain a TIME. It also returns, for each copy, the position of the original column.
 func icebergColumns(columns []schema.Field) (all []schema.Field, copied []int) {
 	var copies []schema.Field
 	for i, f := range columns {

@@ -29,9 +29,11 @@ import (
 const StateColumn = "_MERGER_STATE"
 
 var (
+	// sequenceField orders the rows of a key: the higher number is the newer row. Paimon reserves this field id.
 	sequenceField = schema.Field{
 		ID: 2147483646, Name: "_SEQUENCE_NUMBER", Type: schema.Type{Kind: schema.BigInt, NotNull: true},
 	}
+	// kindField says whether a row is an insert, a delete or one half of an update. Paimon reserves this field id.
 	kindField = schema.Field{
 		ID: 2147483645, Name: "_VALUE_KIND", Type: schema.Type{Kind: schema.TinyInt, NotNull: true},
 	}
@@ -61,12 +63,14 @@ const (
 
 var zstdCodec compress.Codec = &zstd.Codec{Level: zstd.SpeedFastest}
 
+// codecs holds the compression codecs by their name in the option 'file.compression'.
 var codecs = map[string]compress.Codec{
 	"zstd":   zstdCodec,
 	"snappy": &parquet.Snappy, "gzip": &parquet.Gzip, "lz4": &parquet.Lz4Raw,
 	"none": &parquet.Uncompressed, "uncompressed": &parquet.Uncompressed,
 }
 
+// fileSchema returns the Parquet schema of a file with the given top-level columns.
 func fileSchema(fields []schema.Field) *parquet.Schema {
 	var root orderedGroup
 	for i := range fields {
@@ -76,8 +80,10 @@ func fileSchema(fields []schema.Field) *parquet.Schema {
 	return parquet.NewSchema("paimon_schema", root)
 }
 
-// nodeOf returns the Parquet schema of a type that has the field id id. The nearest enclosing column or ROW field has
-// the id namedID, and depth counts the ARRAYs and MAPs between that field and this type.
+// nodeOf returns the Parquet schema of a column, of a field of a ROW, or of a member of an ARRAY or a MAP.
+//
+// The field ids of members are derived from two values. namedID is the id of the nearest column or ROW field that
+// contains the node. depth counts the ARRAYs and MAPs between that field and the node.
 func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	member := func(t *schema.Type, sign int) parquet.Node {
 		return nodeOf(t, MemberID(namedID, depth+1, sign), namedID, depth+1)
@@ -104,6 +110,7 @@ func nodeOf(t *schema.Type, id, namedID, depth int) parquet.Node {
 	return parquet.FieldID(node, id)
 }
 
+// leafOf returns the physical and logical Parquet type in which Paimon stores an atomic type.
 func leafOf(t *schema.Type) parquet.Node {
 	switch k := t.Kind; {
 	case k == schema.Boolean:
@@ -142,8 +149,7 @@ func leafOf(t *schema.Type) parquet.Node {
 	return parquet.TimestampAdjusted(parquet.Millisecond, t.Kind == schema.TimestampLTZ)
 }
 
-// orderedGroup is a parquet.Group that keeps its members in the given order, as pypaimon requires. parquet.Group sorts
-// them.
+// orderedGroup is like parquet.Group, but does not sort its members by name. pypaimon requires the declared order.
 type orderedGroup struct {
 	parquet.Group
 	members []parquet.Field
@@ -157,6 +163,7 @@ func (g orderedGroup) Fields() []parquet.Field { return g.members }
 
 func (g orderedGroup) GoType() reflect.Type { return reflect.TypeFor[map[string]any]() }
 
+// field is a named member of an orderedGroup. It implements parquet.Field.
 type field struct {
 	parquet.Node
 	name string

@@ -134,6 +134,7 @@ func (l *leaf) computePageBounds() (b Bounds) {
 	return Bounds{Min: value.Int(low), Max: value.Int(high)}
 }
 
+// floatBounds is computePageBounds for FLOAT and DOUBLE. It clears l.hasBounds if the page has a NaN.
 func (l *leaf) floatBounds() Bounds {
 	low := math.Inf(1)
 	high := math.Inf(-1)

@@ -13,8 +13,8 @@ import (
 // Match finds the column of the file that corresponds to declared[i]. Names are compared exactly first, and then
 // ignoring letter case. The same goes for the fields of a ROW.
 //
-// The result stored is declared[i] with the names that the file uses, ready for Want. It is nil if the file lacks the
-// column. The result missing lists each column or ROW field that the file lacks, as a path such as "address.city".
+// It returns a copy of declared[i] with the names that the file uses, ready for Want, or nil if the file lacks the
+// column. It also lists each column or ROW field that the file lacks, as a path such as "address.city".
 func (c *Columns) Match(declared schema.Fields, i int) (stored *schema.Field, missing []string, err error) {
 	defer c.recoverDamage(&err)
 	var m nameMatcher

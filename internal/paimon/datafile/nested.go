@@ -26,8 +26,9 @@ func required(t *schema.Type, i int) bool {
 	return t.Member(i).NotNull || (t.Kind == schema.Map && i%2 == 0)
 }
 
-// shred appends a value to the leaves of its type, which start at leaves[0]. The levels at are those of the type's
-// parent, and repetition is the repetition level for the first value in each leaf.
+// shred appends a value to the leaves of its type, which start at leaves[0].
+//
+// The caller passes the repetition level for the first value in each leaf, and the levels of the type's parent.
 func shred(leaves []leaf, t *schema.Type, notNull bool, v value.Value, repetition int, at levels) {
 	if !notNull {
 		if !v.Valid {

@@ -22,9 +22,11 @@ type Reader struct {
 	err      error
 }
 
-// NewReader opens a file that was written with the columns written, to read rows with the columns columns. The two are
-// matched by field id. The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all
-// columns, and the hidden merge state too. Closing the Reader closes the file.
+// NewReader opens a data file. The caller passes the table's columns from when the file was written, and its current
+// columns. The two are matched by field id, and rows are returned with the current columns.
+//
+// The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all columns, and the hidden
+// merge state too. Closing the Reader closes the file.
 func NewReader(file storage.File, location string, written, columns []schema.Field, wanted []bool) (*Reader, error) {
 	c, err := OpenColumns(file, location, 0)
 	if err != nil {

@@ -51,7 +51,8 @@ func storedType(column *parquet.Column, asked *schema.Type, visit func(*parquet.
 	return t
 }
 
-// askedMember returns the type of member i of the type asked, or the zero type if there is no such member.
+// askedMember returns the type that the caller asks for in member i of a nested column, or the zero type if there is no
+// such member.
 func askedMember(asked *schema.Type, i int) *schema.Type {
 	if i < 0 || i >= len(asked.Fields) {
 		return &schema.Type{}
@@ -129,7 +130,7 @@ func leafType(column *parquet.Column, asked *schema.Type) (schema.Type, form) {
 		return *asked, asInt32
 	}
 	f := physicalForms[column.Type().Kind()]
-	// askedOr returns the type asked if the leaf fits it, and otherwise the given fallback.
+	// askedOr returns the type that the caller asks for if the leaf fits it, and otherwise the given fallback.
 	askedOr := func(fits bool, kind schema.Kind, precision int) schema.Type {
 		if fits {
 			return *asked

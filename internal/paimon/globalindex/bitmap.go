@@ -52,6 +52,7 @@ func (b *bitmapBlock) end(w *Writer) handle {
 	return h
 }
 
+// bitmapWriter is the layoutWriter of a bitmap index.
 type bitmapWriter struct {
 	*Writer
 	leaf bitmapBlock

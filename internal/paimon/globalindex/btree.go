@@ -48,6 +48,7 @@ func (b *btreeBlock) end(w *Writer) handle {
 	return h
 }
 
+// btreeWriter is the layoutWriter of a btree index.
 type btreeWriter struct {
 	*Writer
 	leaf btreeBlock

@@ -69,6 +69,7 @@ func (w *Writer) Write(row []value.Value) error {
 	return w.endBlock()
 }
 
+// endBlock compresses and writes the unfinished block, if it has any rows.
 func (w *Writer) endBlock() error {
 	count := len(w.offsets) / 4
 	if count == 0 {

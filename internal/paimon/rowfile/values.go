@@ -32,6 +32,7 @@ func appendMembers(dst []byte, t *schema.Type, members []value.Value, first, ste
 	return dst
 }
 
+// appendValue appends a value that is not null.
 func appendValue(dst []byte, t *schema.Type, v value.Value) []byte {
 	switch {
 	case t.Kind == schema.Row:
@@ -76,6 +77,7 @@ func readMembers(dst []value.Value, c *wire.Cursor, t *schema.Type, count int64,
 	return dst
 }
 
+// readValue reads what appendValue wrote.
 func readValue(c *wire.Cursor, t *schema.Type) value.Value {
 	switch {
 	case t.Kind == schema.Row:

@@ -9,16 +9,20 @@ import (
 	"merger/schema"
 )
 
+// This file defines the operators +, -, *, / and %. A result that does not fit its type is an error.
+
 func init() {
 	define("+,-,*,/,%,MOD", "number number", compileArithmetic)
 	define("+", "number", func(c *call) *Expr { return c.args[0] })
 	define("-", "number", func(c *call) *Expr {
-		negate := negation(c.args[0].Type.Kind)
-		return c.numeric(c.args[0].Type, func(a []value.Value) value.Value { return negate(a[0]) })
+		t := c.args[0].Type
+		negate := negation(t.Kind)
+		return c.overflowChecked(t, func(args []value.Value) value.Value { return negate(args[0]) })
 	})
 }
 
-// negation returns a function that gives NULL for the lowest integer, which has no opposite.
+// negation returns the function that computes -x for a kind of number. The function returns NULL for the lowest value
+// of an integer kind, whose negative does not fit.
 func negation(kind schema.Kind) func(value.Value) value.Value {
 	switch {
 	case kind.IsFloat():
@@ -41,74 +45,77 @@ var (
 	}
 	// integerOperators report false if the result does not fit 64 bits.
 	integerOperators = map[byte]func(a, b int64) (int64, bool){
-		'+': add,
+		'+': addChecked,
 		'-': func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
-		'*': multiply,
+		'*': multiplyChecked,
 		'/': func(a, b int64) (int64, bool) { return a / b, a != math.MinInt64 || b != -1 },
 		'%': func(a, b int64) (int64, bool) { return a % b, true },
 	}
 )
 
-func add(a, b int64) (sum int64, fits bool) { return a + b, (a+b > a) == (b > 0) }
+func addChecked(a, b int64) (sum int64, fits bool) { return a + b, (a+b > a) == (b > 0) }
 
-func multiply(a, b int64) (product int64, fits bool) {
-	// The high word of the signed product must only repeat the low word's sign.
+func multiplyChecked(a, b int64) (product int64, fits bool) {
+	// The product fits 64 bits if the high word of the signed 128-bit product only extends the sign of the low word.
 	high, low := bits.Mul64(uint64(a), uint64(b))
 	signedHigh := int64(high) - (a>>63)&b - (b>>63)&a
 	return int64(low), signedHigh == int64(low)>>63
 }
 
+// binaryOperation computes an operator for two values that are not NULL. It returns NULL if the result overflows.
+type binaryOperation func(a, b value.Value) value.Value
+
 func compileArithmetic(c *call) *Expr {
-	operator := c.Name[0]
+	symbol := c.Name[0]
 	if c.Name == "MOD" {
-		operator = '%'
+		symbol = '%'
 	}
 	left := c.args[0]
 	right := c.args[1]
 	t := Common(c.Pos, left.Type, right.Type)
-	// apply returns NULL if the result does not fit t.
-	var apply func(a, b value.Value) value.Value
+	var compute binaryOperation
 	switch {
 	case t.Kind.IsFloat():
 		left = c.castRounding(0, t)
 		right = c.castRounding(1, t)
-		apply = floatOperator(operator, t.Kind)
+		compute = floatOperation(symbol, t.Kind)
 	case t.Kind.IsInteger():
-		if operator == '%' {
-			t = right.Type
+		if symbol == '%' {
+			t = right.Type // A remainder is smaller than the divisor.
 		}
-		apply = integerOperator(operator, t.Kind)
+		compute = integerOperation(symbol, t.Kind)
 	default:
-		t, apply = decimalOperator(operator, asDecimal(left.Type), asDecimal(right.Type))
+		t, compute = decimalOperation(symbol, asDecimal(left.Type), asDecimal(right.Type))
 	}
-	overflow := func(env *Env, a, b value.Value) value.Value {
-		return c.overflow(env, describe(&left.Type, a)+" "+string(operator)+" "+describe(&right.Type, b), t)
+	failOverflow := func(env *Env, a, b value.Value) value.Value {
+		return c.failOverflow(env, describe(&left.Type, a)+" "+string(symbol)+" "+describe(&right.Type, b), t)
 	}
-	if b, constant := right.AsConstant(); constant && b.N != 0 && t.Kind.IsInteger() {
-		// Most arithmetic is of this kind, and a scan spends more on calls than on computing.
-		compute := integerOperators[operator]
+	if b, isConstant := right.AsConstant(); isConstant && b.N != 0 && t.Kind.IsInteger() {
+		// An integer and a constant is the commonest case. It has a closure of its own, because calls cost more than
+		// the arithmetic.
+		computeInt64 := integerOperators[symbol]
 		kind := t.Kind
 		return derive(t, c.args, func(env *Env) value.Value {
 			a := left.evalInline(env)
 			if !a.Valid {
 				return a
 			}
-			n, fits := compute(a.N, b.N)
+			n, fits := computeInt64(a.N, b.N)
 			if !fits || !value.Fits(n, kind) {
-				return overflow(env, a, b)
+				return failOverflow(env, a, b)
 			}
 			return value.Int(n)
 		})
 	}
-	divides := operator == '/' || operator == '%'
+	divides := symbol == '/' || symbol == '%'
 	return strictBinary(t, left, right, func(env *Env, a, b value.Value) value.Value {
 		if divides && isZero(b, t.Kind) {
 			return env.fail(c.Pos, "division by zero: %s %c 0; write NULLIF(divisor, 0) to get null instead",
-				describe(&left.Type, a), operator)
+				describe(&left.Type, a), symbol)
 		}
-		result := apply(a, b)
+		result := compute(a, b)
 		if !result.Valid {
-			return overflow(env, a, b)
+			return failOverflow(env, a, b)
 		}
 		return result
 	})
@@ -121,8 +128,8 @@ func isZero(v value.Value, kind schema.Kind) bool {
 	return v.N == 0 && v.S == ""
 }
 
-// overflow fails for a calculation whose result does not fit its type.
-func (c *call) overflow(env *Env, calculation string, t schema.Type) value.Value {
+// failOverflow records the error of a calculation whose result does not fit type t.
+func (c *call) failOverflow(env *Env, calculation string, t schema.Type) value.Value {
 	remedy := "CAST an operand to DOUBLE, or to a DECIMAL with a smaller scale"
 	switch {
 	case t.Kind == schema.BigInt:
@@ -137,71 +144,99 @@ func (c *call) overflow(env *Env, calculation string, t schema.Type) value.Value
 	return env.fail(c.Pos, "overflow: %s does not fit %s; %s", calculation, t.Nullable(), remedy)
 }
 
-func floatOperator(operator byte, kind schema.Kind) func(a, b value.Value) value.Value {
-	compute := floatOperators[operator]
+func floatOperation(symbol byte, kind schema.Kind) binaryOperation {
+	compute := floatOperators[symbol]
 	return func(a, b value.Value) value.Value {
 		result := value.Narrow(compute(a.Float(), b.Float()), kind)
 		return nullUnless(result, !value.Overflowed(result, a, b))
 	}
 }
 
-func integerOperator(operator byte, kind schema.Kind) func(a, b value.Value) value.Value {
-	compute := integerOperators[operator]
+func integerOperation(symbol byte, kind schema.Kind) binaryOperation {
+	compute := integerOperators[symbol]
 	return func(a, b value.Value) value.Value {
 		n, fits := compute(a.N, b.N)
 		return nullUnless(value.Int(n), fits && value.Fits(n, kind))
 	}
 }
 
-// fitted returns DECIMAL(precision, scale). Beyond the largest precision the scale gives way, down to 6.
-func fitted(precision, scale int) schema.Type {
+// boundedDecimal returns DECIMAL(precision, scale). If the precision is above the maximum, the scale is reduced to keep
+// the digits before the point, but not below 6, as in Flink.
+func boundedDecimal(precision, scale int) schema.Type {
 	if precision > value.MaxDigits {
 		return decimalType(value.MaxDigits, max(value.MaxDigits-(precision-scale), min(scale, 6)))
 	}
 	return decimalType(precision, scale)
 }
 
+// timesPow10 returns the unscaled value of a decimal, multiplied by 10^digits.
 func timesPow10(v value.Value, digits int) *big.Int {
 	n := v.Big()
 	return n.Mul(n, value.BigPow10(digits))
 }
 
-func decimalOperator(operator byte, x, y schema.Type) (schema.Type, func(a, b value.Value) value.Value) {
-	scale := max(x.Scale, y.Scale)
-	switch operator {
+// decimalOperation returns the result type, by Flink's rules, and the computation of an operator on decimals of the
+// types x and y. The values are unscaled integers: 12.50 as a DECIMAL(4, 2) is 1250.
+func decimalOperation(symbol byte, x, y schema.Type) (schema.Type, binaryOperation) {
+	switch symbol {
 	case '*':
-		t := fitted(x.Precision+y.Precision+1, x.Scale+y.Scale)
-		shift := t.Scale - x.Scale - y.Scale
-		return t, func(a, b value.Value) value.Value {
-			if a.S == "" && b.S == "" && math.Abs(float64(a.N)*float64(b.N)) < 1<<62 {
-				return value.Int(a.N*b.N).Rescale(shift, t.Precision)
-			}
-			n := a.Big()
-			return value.RescaleBig(n.Mul(n, b.Big()), shift, t.Precision)
-		}
+		return decimalProduct(x, y)
 	case '/':
-		scale = max(6, x.Scale+y.Precision+1)
-		t := fitted(x.Precision-x.Scale+y.Scale+scale, scale)
-		return t, func(a, b value.Value) value.Value {
-			return value.FromBig(value.DivideRounded(timesPow10(a, t.Scale+y.Scale), timesPow10(b, x.Scale)), t.Precision)
-		}
+		return decimalQuotient(x, y)
 	case '%':
-		t := fitted(min(x.Precision-x.Scale, y.Precision-y.Scale)+scale, scale)
-		return t, func(a, b value.Value) value.Value {
-			n := timesPow10(a, scale-x.Scale)
-			return value.RescaleBig(n.Rem(n, timesPow10(b, scale-y.Scale)), t.Scale-scale, t.Precision)
-		}
+		return decimalRemainder(x, y)
 	}
-	exactDigits := max(x.Precision-x.Scale, y.Precision-y.Scale) + scale + 1
-	t := fitted(exactDigits, scale)
+	return decimalSum(x, y, symbol == '-')
+}
+
+func decimalProduct(x, y schema.Type) (schema.Type, binaryOperation) {
+	t := boundedDecimal(x.Precision+y.Precision+1, x.Scale+y.Scale)
+	shift := t.Scale - x.Scale - y.Scale
 	return t, func(a, b value.Value) value.Value {
-		if operator == '-' {
+		fitsInt64 := a.S == "" && b.S == "" && math.Abs(float64(a.N)*float64(b.N)) < 1<<62
+		if fitsInt64 {
+			return value.Int(a.N*b.N).Rescale(shift, t.Precision)
+		}
+		product := a.Big()
+		product.Mul(product, b.Big())
+		return value.RescaleBig(product, shift, t.Precision)
+	}
+}
+
+func decimalQuotient(x, y schema.Type) (schema.Type, binaryOperation) {
+	scale := max(6, x.Scale+y.Precision+1)
+	t := boundedDecimal(x.Precision-x.Scale+y.Scale+scale, scale)
+	return t, func(a, b value.Value) value.Value {
+		quotient := value.DivideRounded(timesPow10(a, t.Scale+y.Scale), timesPow10(b, x.Scale))
+		return value.FromBig(quotient, t.Precision)
+	}
+}
+
+func decimalRemainder(x, y schema.Type) (schema.Type, binaryOperation) {
+	scale := max(x.Scale, y.Scale)
+	t := boundedDecimal(min(x.Precision-x.Scale, y.Precision-y.Scale)+scale, scale)
+	return t, func(a, b value.Value) value.Value {
+		remainder := timesPow10(a, scale-x.Scale)
+		remainder.Rem(remainder, timesPow10(b, scale-y.Scale))
+		return value.RescaleBig(remainder, t.Scale-scale, t.Precision)
+	}
+}
+
+func decimalSum(x, y schema.Type, subtracts bool) (schema.Type, binaryOperation) {
+	scale := max(x.Scale, y.Scale)
+	exactDigits := max(x.Precision-x.Scale, y.Precision-y.Scale) + scale + 1
+	t := boundedDecimal(exactDigits, scale)
+	return t, func(a, b value.Value) value.Value {
+		if subtracts {
 			b = b.Negate()
 		}
 		if exactDigits <= value.MaxDigits {
-			return value.AddDecimals(a.Rescale(scale-x.Scale, t.Precision), b.Rescale(scale-y.Scale, t.Precision), t.Precision)
+			a = a.Rescale(scale-x.Scale, t.Precision)
+			b = b.Rescale(scale-y.Scale, t.Precision)
+			return value.AddDecimals(a, b, t.Precision)
 		}
-		n := timesPow10(a, scale-x.Scale)
-		return value.RescaleBig(n.Add(n, timesPow10(b, scale-y.Scale)), t.Scale-scale, t.Precision)
+		sum := timesPow10(a, scale-x.Scale)
+		sum.Add(sum, timesPow10(b, scale-y.Scale))
+		return value.RescaleBig(sum, t.Scale-scale, t.Precision)
 	}
 }

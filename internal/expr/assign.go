@@ -48,8 +48,8 @@ func (s Session) compileAssign(at sql.Pos, e *Expr, column schema.Field) *Expr {
 		if env.Err == nil || failedBefore {
 			return v
 		}
-		if failure, isFailure := errors.AsType[*Failure](env.Err); isFailure {
-			failure.column = column.Name
+		if err, ok := errors.AsType[*evalError](env.Err); ok {
+			err.column = column.Name
 		}
 		return v
 	}

@@ -13,20 +13,22 @@ import (
 	"merger/schema"
 )
 
+// This file has the casts to and from text and bytes.
+
 var (
 	errNotUTF8  = errors.New("it holds bytes that are not UTF-8, which HEX or TO_BASE64 can spell")
 	errExponent = errors.New("it has an exponent, which only a DECIMAL or a DOUBLE is cast from")
 )
 
-// mayExceed reports whether a conversion must look at the length of text or bytes.
+// mayExceed reports whether a conversion to text or bytes must check the length of each value against the target type.
 func (c caster) mayExceed(from, to *schema.Type) bool {
 	sameFamily := from.Kind.IsText() == to.Kind.IsText() && from.Kind.IsBytes() == to.Kind.IsBytes()
 	trusted := c.mode == implicit && sameFamily && from.Precision <= to.Precision
 	return to.Precision != schema.Unbounded && !trusted
 }
 
-// pads reports whether a conversion fills text or bytes up to a fixed length. As in Flink, one between equal types
-// does not.
+// pads reports whether a conversion pads its result to the fixed length of a CHAR or BINARY. As in Flink, a conversion
+// between equal types does not pad.
 func pads(from, to *schema.Type) bool {
 	fixed := to.Kind == schema.Char || to.Kind == schema.Binary
 	return fixed && (from.Kind != to.Kind || from.Precision != to.Precision)
@@ -46,8 +48,8 @@ func (c caster) toText(from, to *schema.Type) conversion {
 			}
 		}
 		end := runeOffset(text, int64(to.Precision))
-		// SQL lets a column drop the excess spaces of a longer type.
 		excess := text[end:]
+		// SQL allows trailing spaces to be dropped when a text is assigned to a shorter type.
 		if from.Precision > to.Precision || padded {
 			excess = strings.TrimLeft(excess, " ")
 		}
@@ -62,29 +64,29 @@ func (c caster) toText(from, to *schema.Type) conversion {
 	})
 }
 
-// appendText spells a value as CAST does.
+// appendText appends a value in the format of Flink's CAST to STRING.
 func (s Session) appendText(dst []byte, t *schema.Type, v value.Value) []byte {
-	switch k := t.Kind; {
+	switch kind := t.Kind; {
 	case !v.Valid:
 		return append(dst, "NULL"...)
-	case k == schema.Boolean:
+	case kind == schema.Boolean:
 		return append(dst, strings.ToUpper(strconv.FormatBool(v.True()))...)
-	case k.IsBytes():
+	case kind.IsBytes():
 		return append(dst, v.S...)
-	case k.IsTimestamp():
-		return value.AppendTimestamp(dst, s.toWallClock(v, k), t.Precision, ' ')
-	case !k.IsNested():
+	case kind.IsTimestamp():
+		return value.AppendTimestamp(dst, s.toWallClock(v, kind), t.Precision, ' ')
+	case !kind.IsNested():
 		return value.AppendPlain(dst, t, v)
 	}
 	brackets := map[schema.Kind]string{schema.Array: "[]", schema.Map: "{}", schema.Row: "()"}[t.Kind]
 	dst = append(dst, brackets[0])
-	for i, m := range v.Members(nil) {
+	for i, member := range v.Members(nil) {
 		if t.Kind == schema.Map && i%2 == 1 {
 			dst = append(dst, '=')
 		} else if i > 0 {
 			dst = append(dst, ", "...)
 		}
-		dst = s.appendText(dst, t.Member(i), m)
+		dst = s.appendText(dst, t.Member(i), member)
 	}
 	return append(dst, brackets[1])
 }
@@ -106,56 +108,58 @@ func (c caster) toBytes(from, to *schema.Type) conversion {
 	})
 }
 
-// Parse reads text as a type that is not nested, as Cast does.
+// Parse converts a text to a type that is not nested, by the rules of Cast. It reports false if the text does not fit.
 func (s Session) Parse(text string, t *schema.Type) (value.Value, bool) {
 	v, err := caster{Session: s, mode: implicit}.parse(text, t)
 	return v, err == nil
 }
 
-// parse reads text as a type that is not nested. It differs from value.Parse in having a time zone, and in what a
-// CAST cuts: a number's fraction, and the time of day from a DATE.
+// parse converts a text to a type that is not nested. Unlike value.Parse, it uses the session's time zone for
+// timestamps. In the explicit mode it also drops the fraction of an integer and the time of day of a DATE.
 func (c caster) parse(text string, t *schema.Type) (value.Value, error) {
-	switch k := t.Kind; {
-	case k.IsInteger() && c.mode == explicit:
-		return cutToWhole(value.Trim(text), t)
-	case k == schema.Date && c.mode == explicit:
-		return cutToDate(value.Trim(text))
-	case k == schema.Time:
-		m, err := value.ParseClock(value.Trim(text))
+	switch kind := t.Kind; {
+	case kind.IsInteger() && c.mode == explicit:
+		return parseTruncatedInteger(value.Trim(text), t)
+	case kind == schema.Date && c.mode == explicit:
+		return parseTruncatedDate(value.Trim(text))
+	case kind == schema.Time:
+		moment, err := value.ParseClock(value.Trim(text))
 		if err != nil {
 			return value.Value{}, err
 		}
-		return c.timeOfDay(m.UTC(), t)
-	case k.IsTimestamp():
-		m, err := value.ParseMoment(value.Trim(text))
+		return c.timeOfDay(moment.UTC(), t)
+	case kind.IsTimestamp():
+		moment, err := value.ParseMoment(value.Trim(text))
 		if err != nil {
 			return value.Value{}, err
-		} else if k == schema.TimestampLTZ {
-			return instantOf(m, c.Zone).Truncate(t.Precision), nil
 		}
-		return c.wallClockOf(m).Truncate(t.Precision), nil
+		if kind == schema.TimestampLTZ {
+			return instantOf(moment, c.Zone).Truncate(t.Precision), nil
+		}
+		return c.wallClockOf(moment).Truncate(t.Precision), nil
 	}
 	return value.Parse(text, t)
 }
 
-// instantOf returns the instant that a text means. Without an offset of its own it is on the clocks of zone.
-func instantOf(m value.Moment, zone *time.Location) value.Value {
-	if m.HasOffset || m.Infinite {
-		return m.UTC()
+// instantOf returns the instant of a parsed time. A time without a UTC offset is taken to be in the given zone.
+func instantOf(moment value.Moment, zone *time.Location) value.Value {
+	if moment.HasOffset || moment.Infinite {
+		return moment.UTC()
 	}
-	return m.Wall.Instant(zone)
+	return moment.Wall.Instant(zone)
 }
 
-// wallClockOf returns what the session's clocks show at the time that a text means.
-func (s Session) wallClockOf(m value.Moment) value.Value {
-	if m.HasOffset {
-		return m.UTC().WallClock(s.Zone)
+// wallClockOf returns the wall-clock time of a parsed time. A time with a UTC offset is converted to the session's
+// zone.
+func (s Session) wallClockOf(moment value.Moment) value.Value {
+	if moment.HasOffset {
+		return moment.UTC().WallClock(s.Zone)
 	}
-	return m.Wall
+	return moment.Wall
 }
 
-// cutToWhole reads a number without an exponent, and drops its fraction.
-func cutToWhole(text string, t *schema.Type) (value.Value, error) {
+// parseTruncatedInteger parses a number and drops its fraction. As in Flink, the number must not have an exponent.
+func parseTruncatedInteger(text string, t *schema.Type) (value.Value, error) {
 	v, err := value.Parse(text, t)
 	switch {
 	case err != nil && !errors.Is(err, value.ErrFraction):
@@ -169,15 +173,16 @@ func cutToWhole(text string, t *schema.Type) (value.Value, error) {
 	return value.Parse(whole+".0", t)
 }
 
-var yearOrMonth = regexp.MustCompile(`^\d{4}(-\d\d?)?$`)
+var yearOrMonthPattern = regexp.MustCompile(`^\d{4}(-\d\d?)?$`)
 
-// cutToDate returns the day that is written, whatever time and offset follow. A month or a year is its first day.
-func cutToDate(text string) (value.Value, error) {
-	if len(text) <= len("2026-01") && yearOrMonth.MatchString(text) {
+// parseTruncatedDate returns the date that a text starts with, ignoring any time of day and UTC offset. A text such as
+// 2026 or 2026-02 gives the first day of that year or month.
+func parseTruncatedDate(text string) (value.Value, error) {
+	if len(text) <= len("2026-01") && yearOrMonthPattern.MatchString(text) {
 		text += strings.Repeat("-1", 2-strings.Count(text, "-"))
 	}
-	if m, err := value.ParseMoment(text); err == nil {
-		days, _ := value.FloorDiv(m.Wall.N, value.MillisPerDay)
+	if moment, err := value.ParseMoment(text); err == nil {
+		days, _ := value.FloorDiv(moment.Wall.N, value.MillisPerDay)
 		return value.Int(days), nil
 	}
 	return value.Parse(text, &dateType)

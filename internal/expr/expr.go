@@ -32,26 +32,26 @@ type Env struct {
 	stack []value.Value
 }
 
-// Failure is an error that evaluation met in a row's values, such as an overflow or a division by zero.
-type Failure struct {
-	// Pos is the position in the script of the call that failed.
-	Pos sql.Pos
+// evalError is an error that evaluation met in a row's values, such as an overflow or a division by zero.
+type evalError struct {
+	// at is the position in the script of the call that failed.
+	at sql.Pos
 	// column names the table column that the value was computed for. It is empty outside an assignment.
 	column string
 	cause  string
 }
 
-func (f *Failure) Error() string {
+func (f *evalError) Error() string {
 	if f.column == "" {
-		return fmt.Sprintf("%s: %s", f.Pos, f.cause)
+		return fmt.Sprintf("%s: %s", f.at, f.cause)
 	}
-	return fmt.Sprintf("%s: column %s: %s", f.Pos, f.column, f.cause)
+	return fmt.Sprintf("%s: column %s: %s", f.at, f.column, f.cause)
 }
 
-// fail records a Failure, unless an earlier error is recorded. It returns NULL for the caller to return.
+// fail records an evalError, unless an earlier error is recorded. It returns NULL for the caller to return.
 func (env *Env) fail(at sql.Pos, format string, args ...any) value.Value {
 	if env.Err == nil {
-		env.Err = &Failure{Pos: at, cause: fmt.Sprintf(format, args...)}
+		env.Err = &evalError{at: at, cause: fmt.Sprintf(format, args...)}
 	}
 	return value.Value{}
 }

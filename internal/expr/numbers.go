@@ -11,97 +11,113 @@ import (
 	"merger/schema"
 )
 
+// This file defines the mathematical functions. The arithmetic operators are in arithmetic.go.
+
+var functionsOfOneDouble = map[string]func(x float64) float64{
+	"SQRT": math.Sqrt, "EXP": math.Exp, "LN,LOG": math.Log, "LOG10": math.Log10, "LOG2": math.Log2,
+	"SIN": math.Sin, "COS": math.Cos, "TAN": math.Tan,
+	"ASIN": math.Asin, "ACOS": math.Acos, "ATAN": math.Atan,
+	"SINH": math.Sinh, "COSH": math.Cosh, "TANH": math.Tanh,
+	"COT":     func(x float64) float64 { return 1 / math.Tan(x) },
+	"DEGREES": func(x float64) float64 { return x * (180 / math.Pi) },
+	"RADIANS": func(x float64) float64 { return x * (math.Pi / 180) },
+}
+
+var functionsOfTwoDoubles = map[string]func(x, y float64) float64{
+	"POWER": math.Pow,
+	"ATAN2": math.Atan2,
+	"LOG":   func(base, x float64) float64 { return math.Log(x) / math.Log(base) },
+}
+
 func init() {
-	for names, f := range map[string]func(float64) float64{
-		"SQRT": math.Sqrt, "EXP": math.Exp, "LN,LOG": math.Log, "LOG10": math.Log10, "LOG2": math.Log2,
-		"SIN": math.Sin, "COS": math.Cos, "TAN": math.Tan, "ASIN": math.Asin, "ACOS": math.Acos, "ATAN": math.Atan,
-		"SINH": math.Sinh, "COSH": math.Cosh, "TANH": math.Tanh, "COT": func(x float64) float64 { return 1 / math.Tan(x) },
-		"DEGREES": func(x float64) float64 { return x * (180 / math.Pi) },
-		"RADIANS": func(x float64) float64 { return x * (math.Pi / 180) },
-	} {
-		mathematical(names, "double", func(a []value.Value) float64 { return f(a[0].Float()) })
+	for names, f := range functionsOfOneDouble {
+		defineOnDoubles(names, "double", func(args []value.Value) float64 { return f(args[0].Float()) })
 	}
-	for names, f := range map[string]func(x, y float64) float64{
-		"POWER": math.Pow, "ATAN2": math.Atan2, "LOG": func(base, x float64) float64 { return math.Log(x) / math.Log(base) },
-	} {
-		mathematical(names, "double double", func(a []value.Value) float64 { return f(a[0].Float(), a[1].Float()) })
+	for names, f := range functionsOfTwoDoubles {
+		defineOnDoubles(names, "double double", func(args []value.Value) float64 {
+			return f(args[0].Float(), args[1].Float())
+		})
 	}
 	defineSimple("PI", "", doubleType, func([]value.Value) value.Value { return value.Float(math.Pi) })
 	defineSimple("E", "", doubleType, func([]value.Value) value.Value { return value.Float(math.E) })
 	defineVolatile("RAND", doubleType, func(Session) value.Value { return value.Float(rand.Float64()) })
 	define("ABS", "number", compileAbs)
 	define("SIGN", "number", compileSign)
-	define("FLOOR,CEIL,CEILING", "number", compileFloor)
+	define("FLOOR,CEIL,CEILING", "number", compileFloorOrCeiling)
 	define("ROUND,TRUNCATE", "number integer?", compileRound)
 }
 
-// mathematical adds a function of DOUBLEs, which fails where finite arguments have no finite result.
-func mathematical(names, parameters string, f func(a []value.Value) float64) {
-	define(names, parameters, func(c *call) *Expr {
-		return strict(doubleType, c.args, func(env *Env, a []value.Value) value.Value {
-			result := value.Float(f(a))
-			if value.Overflowed(result, a[0], a[len(a)-1]) {
+// defineOnDoubles adds a function of one or two DOUBLEs. It fails if finite arguments give NaN or an infinity.
+func defineOnDoubles(names, signature string, f func(args []value.Value) float64) {
+	define(names, signature, func(c *call) *Expr {
+		return strict(doubleType, c.args, func(env *Env, args []value.Value) value.Value {
+			result := value.Float(f(args))
+			if value.Overflowed(result, args[0], args[len(args)-1]) {
 				return env.fail(c.Pos, "%s is undefined or overflows DOUBLE; leave out such values with CASE or WHERE",
-					c.spell(a))
+					c.describeCall(args))
 			}
 			return result
 		})
 	})
 }
 
-// numeric is plain for a function that returns NULL if its result does not fit, and makes that a failure.
-func (c *call) numeric(result schema.Type, f func(a []value.Value) value.Value) *Expr {
-	return strict(result, c.args, func(env *Env, a []value.Value) value.Value {
-		v := f(a)
+// overflowChecked compiles a function whose body returns NULL to say that the result does not fit the result type. The
+// call then fails with an overflow.
+func (c *call) overflowChecked(result schema.Type, f func(args []value.Value) value.Value) *Expr {
+	return strict(result, c.args, func(env *Env, args []value.Value) value.Value {
+		v := f(args)
 		if !v.Valid {
-			return c.overflow(env, c.spell(a), result)
+			return c.failOverflow(env, c.describeCall(args), result)
 		}
 		return v
 	})
 }
 
-// spell shows the call with the values of its arguments.
-func (c *call) spell(a []value.Value) string {
-	shown := make([]string, len(a))
-	for i, v := range a {
-		shown[i] = describe(&c.args[i].Type, v)
+// describeCall formats the call with the values of its arguments, for an error message.
+func (c *call) describeCall(args []value.Value) string {
+	texts := make([]string, len(args))
+	for i, v := range args {
+		texts[i] = describe(&c.args[i].Type, v)
 	}
-	return c.Name + "(" + strings.Join(shown, ", ") + ")"
+	return c.Name + "(" + strings.Join(texts, ", ") + ")"
 }
 
 func compileAbs(c *call) *Expr {
 	t := c.args[0].Type
 	negate := negation(t.Kind)
-	return c.numeric(t, func(a []value.Value) value.Value {
-		if value.Compare(&t, a[0], value.Int(0)) < 0 {
-			return negate(a[0])
+	return c.overflowChecked(t, func(args []value.Value) value.Value {
+		if value.Compare(&t, args[0], value.Int(0)) < 0 {
+			return negate(args[0])
 		}
-		return a[0]
+		return args[0]
 	})
 }
 
+// compileSign compiles SIGN, which returns -1, 0 or 1 in the type of its argument.
 func compileSign(c *call) *Expr {
 	t := c.args[0].Type
-	return c.simple(t, func(a []value.Value) value.Value {
-		switch {
-		case !t.Kind.IsFloat():
-			return value.Int(int64(value.Compare(&t, a[0], value.Int(0)))).Rescale(t.Scale, value.MaxDigits)
-		case a[0].Float() == 0 || math.IsNaN(a[0].Float()):
-			return a[0]
+	return c.simple(t, func(args []value.Value) value.Value {
+		v := args[0]
+		if !t.Kind.IsFloat() {
+			sign := value.Compare(&t, v, value.Int(0))
+			return value.Int(int64(sign)).Rescale(t.Scale, value.MaxDigits)
 		}
-		return value.Float(math.Copysign(1, a[0].Float()))
+		if v.Float() == 0 || math.IsNaN(v.Float()) {
+			return v
+		}
+		return value.Float(math.Copysign(1, v.Float()))
 	})
 }
 
-func compileFloor(c *call) *Expr {
+// compileFloorOrCeiling computes the ceiling of x as -FLOOR(-x).
+func compileFloorOrCeiling(c *call) *Expr {
 	t := c.args[0].Type
-	negate := negation(c.args[0].Type.Kind)
-	floor := func(v value.Value) value.Value { return value.Float(math.Floor(v.Float())) }
-	result := t
-	switch {
-	case t.Kind.IsInteger():
+	if t.Kind.IsInteger() {
 		return c.args[0]
-	case t.Kind == schema.Decimal:
+	}
+	result := t
+	floor := func(v value.Value) value.Value { return value.Float(math.Floor(v.Float())) }
+	if t.Kind == schema.Decimal {
 		result = decimalType(t.Precision, 0)
 		floor = func(v value.Value) value.Value {
 			return value.FromBig(new(big.Int).Div(v.Big(), value.BigPow10(t.Scale)), t.Precision)
@@ -110,54 +126,60 @@ func compileFloor(c *call) *Expr {
 	if c.Name == "FLOOR" {
 		return strictUnary(result, c.args[0], infallible(floor))
 	}
-	return c.simple(result, func(a []value.Value) value.Value { return negate(floor(negate(a[0]))) })
+	negate := negation(t.Kind)
+	return c.simple(result, func(args []value.Value) value.Value { return negate(floor(negate(args[0]))) })
 }
 
-// compileRound works on decimal digits, for floats too, so that 2.5 rounds as it reads.
+// compileRound compiles ROUND(number [, places]) and TRUNCATE. A negative number of places rounds to tens, hundreds and
+// so on. A float is rounded by its printed digits, so 2.675E0 rounds up although its binary value is slightly lower.
 func compileRound(c *call) *Expr {
 	if len(c.args) == 1 {
 		c.args = append(c.args, Constant(value.Int(0), intType))
 	}
 	t := c.args[0].Type
-	cuts := c.Name == "TRUNCATE"
+	truncates := c.Name == "TRUNCATE"
 	result := t
-	if digits, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && digits.Valid && digits.N < int64(t.Scale) {
-		scale := int(max(digits.N, 0))
-		result = decimalType(min(value.MaxDigits, 1+t.Precision-t.Scale+scale), scale)
+	if places, _ := c.args[1].AsConstant(); t.Kind == schema.Decimal && places.Valid && places.N < int64(t.Scale) {
+		// The result drops the digits that are rounded away, and gains one digit for a carry.
+		scale := int(max(places.N, 0))
+		result = decimalType(min(value.MaxDigits, t.Precision-t.Scale+1+scale), scale)
 	}
-	return c.numeric(result, func(a []value.Value) value.Value {
-		const digitsMax = 400 // Beyond any float's.
-		digits := int(min(max(a[1].N, -digitsMax), digitsMax))
+	return c.overflowChecked(result, func(args []value.Value) value.Value {
+		const placesMax = 400 // No number has a digit this far from the point.
+		v := args[0]
+		places := int(min(max(args[1].N, -placesMax), placesMax))
 		switch {
 		case t.Kind.IsInteger():
-			rounded := roundAt(new(big.Rat).SetInt64(a[0].N), digits, cuts).Num()
+			rounded := roundRational(new(big.Rat).SetInt64(v.N), places, truncates).Num()
 			return nullUnless(value.Int(rounded.Int64()), rounded.IsInt64() && value.Fits(rounded.Int64(), t.Kind))
 		case t.Kind == schema.Decimal:
-			rounded := roundAt(new(big.Rat).SetFrac(a[0].Big(), value.BigPow10(t.Scale)), digits, cuts)
-			return value.FromBig(rounded.Mul(rounded, new(big.Rat).SetInt(value.BigPow10(result.Scale))).Num(), result.Precision)
+			rounded := roundRational(new(big.Rat).SetFrac(v.Big(), value.BigPow10(t.Scale)), places, truncates)
+			unscaled := rounded.Mul(rounded, new(big.Rat).SetInt(value.BigPow10(result.Scale)))
+			return value.FromBig(unscaled.Num(), result.Precision)
+		case !value.IsFinite(v.Float()):
+			return v
 		}
-		exact, finite := new(big.Rat).SetString(strconv.FormatFloat(a[0].Float(), 'e', -1, 64))
-		if !finite {
-			return a[0]
-		}
-		f, _ := roundAt(exact, digits, cuts).Float64()
-		rounded := value.Narrow(f, t.Kind)
+		printed, _ := new(big.Rat).SetString(strconv.FormatFloat(v.Float(), 'e', -1, 64))
+		nearest, _ := roundRational(printed, places, truncates).Float64()
+		rounded := value.Narrow(nearest, t.Kind)
 		return nullUnless(rounded, value.IsFinite(rounded.Float()))
 	})
 }
 
-// roundAt keeps digits places after the point. It rounds half away from zero, or cuts.
-func roundAt(x *big.Rat, digits int, cuts bool) *big.Rat {
-	unit := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(digits, -digits))), nil))
-	if digits > 0 {
-		unit.Inv(unit)
+// roundRational rounds x half away from zero, or truncates it, to a number of places after the point. It changes x.
+func roundRational(x *big.Rat, places int, truncates bool) *big.Rat {
+	// step is 10^-places, the distance between two possible results.
+	power := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(places, -places))), nil)
+	step := new(big.Rat).SetInt(power)
+	if places > 0 {
+		step.Inv(step)
 	}
-	x.Quo(x, unit)
-	n := new(big.Int).Set(x.Num())
-	if cuts {
-		n.Quo(n, x.Denom())
+	x.Quo(x, step)
+	steps := new(big.Int).Set(x.Num())
+	if truncates {
+		steps.Quo(steps, x.Denom())
 	} else {
-		value.DivideRounded(n, x.Denom())
+		value.DivideRounded(steps, x.Denom())
 	}
-	return x.Mul(x.SetInt(n), unit)
+	return x.Mul(x.SetInt(steps), step)
 }

@@ -9,6 +9,17 @@ import (
 	"merger/schema"
 )
 
+func init() {
+	// ROW(a, b) has no names for its fields, so they get Flink's names EXPR$0, EXPR$1 and so on.
+	define("ROW", "any...", func(c *call) *Expr {
+		t := schema.Type{Kind: schema.Row}
+		for i, arg := range c.args {
+			t.Fields = append(t.Fields, schema.Field{Name: "EXPR$" + strconv.Itoa(i), Type: arg.Type.Nullable()})
+		}
+		return calledOnNull(t, c.args, nestArguments)
+	})
+}
+
 // Member returns the expression row.name, which reads one field of a ROW.
 func Member(at sql.Pos, row *Expr, name string) *Expr {
 	if row.Type.Kind != schema.Row {

@@ -12,245 +12,209 @@ import (
 	"merger/schema"
 )
 
-// textBytesMax bounds what REPEAT and padding make of a short record.
-const textBytesMax = 64 << 20
+// This file defines the functions that convert, join, split and test whole texts.
 
 func init() {
-	for names, f := range map[string]func(string) string{
-		"UPPER":   func(s string) string { return strings.ToUpper(strings.ReplaceAll(s, "ß", "SS")) },
-		"LOWER":   strings.ToLower,
-		"INITCAP": initCap,
-		"REVERSE": func(s string) string {
-			runes := []rune(s)
-			slices.Reverse(runes)
-			return string(runes)
-		},
-	} {
-		defineSimple(names, "text", stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S)) })
-	}
-	for name, f := range map[string]func(s, cutset string) string{
-		"LTRIM": strings.TrimLeft, "RTRIM": strings.TrimRight, "BTRIM": strings.Trim,
-	} {
-		define(name, "text text?", func(c *call) *Expr {
-			c.setDefault(1, " ")
-			return c.simple(stringType, func(a []value.Value) value.Value { return value.Text(f(a[0].S, a[1].S)) })
-		})
-	}
-	defineSimple("TRIM", "text text text", stringType, trim)
-	defineSimple("CHAR_LENGTH,CHARACTER_LENGTH", "text", intType, func(a []value.Value) value.Value { return value.Int(runeCount(a[0].S)) })
-	defineSimple("SUBSTRING,SUBSTR", "text integer integer?", stringType, substring)
-	defineSimple("LEFT", "text integer", stringType, func(a []value.Value) value.Value { return value.Text(a[0].S[:runeOffset(a[0].S, a[1].N)]) })
-	defineSimple("RIGHT", "text integer", stringType, func(a []value.Value) value.Value {
-		return value.Text(a[0].S[runeOffset(a[0].S, runeCount(a[0].S)-max(0, a[1].N)):])
-	})
-	defineSimple("||,CONCAT", "text...", stringType, func(a []value.Value) value.Value { return value.Text(join(a, "")) })
-	define("CONCAT_WS", "text...", func(c *call) *Expr {
-		return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
-			return nullUnless(value.Text(join(a[1:], a[0].S)), a[0].Valid)
-		})
-	})
-	defineSimple("REPLACE", "text text text", stringType, func(a []value.Value) value.Value { return value.Text(strings.ReplaceAll(a[0].S, a[1].S, a[2].S)) })
-	defineSimple("POSITION,LOCATE", "text text integer?", intType, position)
-	defineSimple("INSTR", "text text", intType, func(a []value.Value) value.Value { return position([]value.Value{a[1], a[0]}) })
-	defineSimple("OVERLAY", "text text integer integer?", stringType, overlay)
-	defineSimple("STARTSWITH", "text text", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasPrefix(a[0].S, a[1].S)) })
-	defineSimple("ENDSWITH", "text text", booleanType, func(a []value.Value) value.Value { return value.Bool(strings.HasSuffix(a[0].S, a[1].S)) })
-	define("LPAD,RPAD", "text integer text", compilePad)
-	define("REPEAT", "text integer", func(c *call) *Expr {
-		return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value { return c.repeat(env, a[0].S, max(0, a[1].N)) })
-	})
-	defineSimple("SPLIT_INDEX", "text text integer", stringType, splitIndex)
-	defineSimple("SPLIT", "text text", schema.ArrayOf(stringType), func(a []value.Value) value.Value {
-		var parts []value.Value
-		for part := range strings.SplitSeq(a[0].S, a[1].S) {
-			if a[0].S != "" {
-				parts = append(parts, value.Text(part))
-			}
-		}
-		return value.Nest(parts)
-	})
-	defineSimple("ASCII", "text", intType, func(a []value.Value) value.Value {
-		first, _ := utf8.DecodeRuneInString(a[0].S + "\x00")
-		return value.Int(int64(first))
-	})
-	define("CHR", "integer", func(c *call) *Expr {
-		return strictUnary(stringType, c.args[0], func(env *Env, code value.Value) value.Value {
-			if !value.Fits(code.N, schema.Int) || !utf8.ValidRune(rune(code.N)) {
-				return env.fail(c.Pos, "no character has the code %d; leave out such values with CASE or WHERE", code.N)
-			}
-			return value.Text(string(rune(code.N)))
-		})
-	})
-	for name, is := range map[string]func(rune) bool{"IS_DIGIT": unicode.IsDigit, "IS_ALPHA": unicode.IsLetter} {
-		define(name, "text", func(c *call) *Expr {
-			return calledOnNull(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
-				return value.Bool(a[0].S != "" && strings.TrimFunc(a[0].S, is) == "")
-			})
-		})
-	}
-	define("IS_DECIMAL", "text", func(c *call) *Expr {
-		return calledOnNull(booleanType, c.args, func(_ *Env, a []value.Value) value.Value {
-			_, ok := value.ParseFloat(value.Trim(a[0].S), schema.Double)
-			return value.Bool(ok)
-		})
-	})
+	defineTextMapping("UPPER", upper)
+	defineTextMapping("LOWER", strings.ToLower)
+	defineTextMapping("INITCAP", initCap)
+	defineTextMapping("REVERSE", reverse)
 	defineSimple("TRANSLATE", "text text text", stringType, translate)
-	define("ELT", "integer text...", func(c *call) *Expr {
-		return calledOnNull(stringType, c.args, func(_ *Env, a []value.Value) value.Value {
-			if a[0].N < 1 || a[0].N >= int64(len(a)) {
-				return value.Value{}
-			}
-			return a[a[0].N]
-		})
+	defineSimple("REPLACE", "text text text", stringType, func(args []value.Value) value.Value {
+		return value.Text(strings.ReplaceAll(args[0].S, args[1].S, args[2].S))
 	})
+
+	defineSimple("TRIM", "text text text", stringType, trim)
+	defineTrim("LTRIM", strings.TrimLeft)
+	defineTrim("RTRIM", strings.TrimRight)
+	defineTrim("BTRIM", strings.Trim)
+
+	defineSimple("||,CONCAT", "text...", stringType, func(args []value.Value) value.Value {
+		return value.Text(joinNonNull(args, ""))
+	})
+	define("CONCAT_WS", "text...", compileConcatWithSeparator)
+	defineSimple("SPLIT", "text text", schema.ArrayOf(stringType), split)
+	defineSimple("SPLIT_INDEX", "text text integer", stringType, splitIndex)
+	define("ELT", "integer text...", compileNthText)
+
+	defineSimple("STARTSWITH", "text text", booleanType, func(args []value.Value) value.Value {
+		return value.Bool(strings.HasPrefix(args[0].S, args[1].S))
+	})
+	defineSimple("ENDSWITH", "text text", booleanType, func(args []value.Value) value.Value {
+		return value.Bool(strings.HasSuffix(args[0].S, args[1].S))
+	})
+	defineTextTest("IS_DIGIT", func(text string) bool { return consistsOf(text, unicode.IsDigit) })
+	defineTextTest("IS_ALPHA", func(text string) bool { return consistsOf(text, unicode.IsLetter) })
+	defineTextTest("IS_DECIMAL", func(text string) bool {
+		_, isNumber := value.ParseFloat(value.Trim(text), schema.Double)
+		return isNumber
+	})
+
+	defineSimple("ASCII", "text", intType, firstCodePoint)
+	define("CHR", "integer", compileCharacter)
 	defineVolatile("UUID", stringType, func(Session) value.Value { return value.Text(uuid.NewString()) })
 }
 
-func runeCount(s string) int64 { return int64(utf8.RuneCountInString(s)) }
-
-// runeOffset returns the byte offset after n characters, kept within s.
-func runeOffset(s string, n int64) int {
-	if n >= int64(len(s)) {
-		return len(s)
-	}
-	for offset := range s {
-		n--
-		if n < 0 {
-			return offset
-		}
-	}
-	return len(s)
+// defineTextMapping adds a function from one text to another.
+func defineTextMapping(name string, f func(string) string) {
+	defineSimple(name, "text", stringType, func(args []value.Value) value.Value { return value.Text(f(args[0].S)) })
 }
 
-// join passes over nulls.
-func join(parts []value.Value, separator string) string {
+// defineTextTest adds a test of one text. A NULL is tested like an empty text, so the result is never NULL.
+func defineTextTest(name string, holds func(string) bool) {
+	define(name, "text", func(c *call) *Expr {
+		return c.test(func(v value.Value) bool { return holds(v.S) })
+	})
+}
+
+// defineTrim adds a function that removes the characters of its second argument, by default spaces, from a text.
+func defineTrim(name string, remove func(text, characters string) string) {
+	define(name, "text text?", func(c *call) *Expr {
+		c.setDefault(1, " ")
+		return c.simple(stringType, func(args []value.Value) value.Value {
+			return value.Text(remove(args[0].S, args[1].S))
+		})
+	})
+}
+
+// consistsOf reports whether a text has at least one character, and only characters of the given class.
+func consistsOf(text string, inClass func(rune) bool) bool {
+	return text != "" && strings.TrimFunc(text, inClass) == ""
+}
+
+// upper expands ß to SS, as Java does and Go does not.
+func upper(text string) string { return strings.ToUpper(strings.ReplaceAll(text, "ß", "SS")) }
+
+func reverse(text string) string {
+	characters := []rune(text)
+	slices.Reverse(characters)
+	return string(characters)
+}
+
+func isASCIILetter(c byte) bool { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') }
+
+// initCap puts the first character of each word in upper case, and the other characters in lower case. As in Flink, a
+// word is a run of ASCII letters and digits.
+func initCap(text string) string {
+	const lowerCaseBit = 0x20
+	result := []byte(text)
+	inWord := false
+	for i, c := range result {
+		switch {
+		case isASCIILetter(c) && inWord:
+			result[i] |= lowerCaseBit
+		case isASCIILetter(c):
+			result[i] &^= lowerCaseBit
+		}
+		inWord = isASCIILetter(c) || (c >= '0' && c <= '9')
+	}
+	return string(result)
+}
+
+// translate is TRANSLATE(text, from, to). It replaces each character that occurs in from by the character at the same
+// position in to, and drops the character if to is too short.
+func translate(args []value.Value) value.Value {
+	from := []rune(args[1].S)
+	to := []rune(args[2].S)
+	replace := func(c rune) rune {
+		switch i := slices.Index(from, c); {
+		case i < 0:
+			return c
+		case i < len(to):
+			return to[i]
+		}
+		return -1 // strings.Map drops the character.
+	}
+	return value.Text(strings.Map(replace, args[0].S))
+}
+
+// trim is TRIM(side characters FROM text), where side is LEADING, TRAILING or BOTH.
+func trim(args []value.Value) value.Value {
+	side := args[0].S
+	characters := args[1].S
+	text := args[2].S
+	if side != "TRAILING" {
+		text = strings.TrimLeft(text, characters)
+	}
+	if side != "LEADING" {
+		text = strings.TrimRight(text, characters)
+	}
+	return value.Text(text)
+}
+
+// joinNonNull joins texts with a separator, leaving out NULLs.
+func joinNonNull(texts []value.Value, separator string) string {
 	var joined strings.Builder
 	between := ""
-	for _, part := range parts {
-		if part.Valid {
+	for _, text := range texts {
+		if text.Valid {
 			joined.WriteString(between)
-			joined.WriteString(part.S)
+			joined.WriteString(text.S)
 			between = separator
 		}
 	}
 	return joined.String()
 }
 
-func initCap(s string) string {
-	text := []byte(s)
-	inWord := false
-	for i, c := range text {
-		letter := (c|0x20)-'a' < 26
-		if letter && inWord {
-			text[i] |= 0x20
-		} else if letter {
-			text[i] &^= 0x20
-		}
-		inWord = letter || c-'0' <= 9
-	}
-	return string(text)
-}
-
-// translate drops the characters that have no replacement.
-func translate(a []value.Value) value.Value {
-	from := []rune(a[1].S)
-	to := []rune(a[2].S)
-	return value.Text(strings.Map(func(c rune) rune {
-		if at := slices.Index(from, c); at >= len(to) {
-			return -1
-		} else if at >= 0 {
-			return to[at]
-		}
-		return c
-	}, a[0].S))
-}
-
-func trim(a []value.Value) value.Value {
-	side := a[0].S
-	cutset := a[1].S
-	text := a[2].S
-	if side != "TRAILING" {
-		text = strings.TrimLeft(text, cutset)
-	}
-	if side != "LEADING" {
-		text = strings.TrimRight(text, cutset)
-	}
-	return value.Text(text)
-}
-
-func substring(a []value.Value) value.Value {
-	text := a[0].S
-	start := max(a[1].N, 1) - 1
-	if a[1].N < 0 {
-		start = runeCount(text) + a[1].N
-	}
-	text = text[runeOffset(text, start):]
-	if start < 0 {
-		text = ""
-	}
-	if len(a) == 2 {
-		return value.Text(text)
-	}
-	return nullUnless(value.Text(text[:runeOffset(text, a[2].N)]), a[2].N >= 0)
-}
-
-func position(a []value.Value) value.Value {
-	text := a[1].S
-	from := 0
-	if len(a) == 3 && a[0].S != "" {
-		from = runeOffset(text, max(1, a[2].N)-1)
-	}
-	at := strings.Index(text[from:], a[0].S)
-	if at < 0 {
-		return value.Int(0)
-	}
-	return value.Int(runeCount(text[:from+at]) + 1)
-}
-
-func overlay(a []value.Value) value.Value {
-	text := a[0].S
-	start := a[2].N
-	length := runeCount(a[1].S)
-	if len(a) == 4 {
-		length = a[3].N
-	}
-	if start < 1 || start > runeCount(text) {
-		return a[0]
-	}
-	head := runeOffset(text, start-1)
-	return value.Text(text[:head] + a[1].S + text[head:][runeOffset(text[head:], length):])
-}
-
-func (c *call) repeat(env *Env, text string, count int64) value.Value {
-	if count > textBytesMax/int64(max(1, len(text))) {
-		return env.fail(c.Pos, "%s would give more than %d MiB; limit its count with LEAST", c.Name, textBytesMax>>20)
-	}
-	return value.Text(strings.Repeat(text, int(count)))
-}
-
-func compilePad(c *call) *Expr {
-	return strict(stringType, c.args, func(env *Env, a []value.Value) value.Value {
-		if a[1].N < 0 || a[2].S == "" {
-			return value.Value{}
-		}
-		text := a[0].S[:runeOffset(a[0].S, a[1].N)]
-		missing := a[1].N - runeCount(text)
-		padding := c.repeat(env, a[2].S, min(missing, textBytesMax)/runeCount(a[2].S)+1).S
-		padding = padding[:runeOffset(padding, missing)]
-		if c.Name == "LPAD" {
-			return value.Text(padding + text)
-		}
-		return value.Text(text + padding)
+// compileConcatWithSeparator compiles CONCAT_WS(separator, text, …), which is NULL only if the separator is NULL.
+func compileConcatWithSeparator(c *call) *Expr {
+	return calledOnNull(stringType, c.args, func(_ *Env, args []value.Value) value.Value {
+		separator := args[0]
+		return nullUnless(value.Text(joinNonNull(args[1:], separator.S)), separator.Valid)
 	})
 }
 
-func splitIndex(a []value.Value) value.Value {
-	index := a[2].N
-	for part := range strings.SplitSeq(a[0].S, a[1].S) {
-		if index == 0 {
-			return nullUnless(value.Text(part), a[0].S != "")
+// split is SPLIT(text, separator). An empty text gives an empty array.
+func split(args []value.Value) value.Value {
+	if args[0].S == "" {
+		return value.Nest(nil)
+	}
+	var pieces []value.Value
+	for piece := range strings.SplitSeq(args[0].S, args[1].S) {
+		pieces = append(pieces, value.Text(piece))
+	}
+	return value.Nest(pieces)
+}
+
+// splitIndex is SPLIT_INDEX(text, separator, index), where the index counts from 0.
+func splitIndex(args []value.Value) value.Value {
+	text := args[0].S
+	toSkip := args[2].N
+	for piece := range strings.SplitSeq(text, args[1].S) {
+		if toSkip == 0 {
+			return nullUnless(value.Text(piece), text != "")
 		}
-		index--
+		toSkip--
 	}
 	return value.Value{}
+}
+
+// compileNthText compiles ELT(n, text, …), which returns the n-th text, counting from 1.
+func compileNthText(c *call) *Expr {
+	return calledOnNull(stringType, c.args, func(_ *Env, args []value.Value) value.Value {
+		n := args[0].N
+		if n < 1 || n >= int64(len(args)) {
+			return value.Value{}
+		}
+		return args[n]
+	})
+}
+
+// firstCodePoint is ASCII(text). An empty text gives 0.
+func firstCodePoint(args []value.Value) value.Value {
+	if args[0].S == "" {
+		return value.Int(0)
+	}
+	first, _ := utf8.DecodeRuneInString(args[0].S)
+	return value.Int(int64(first))
+}
+
+// compileCharacter compiles CHR(code), which returns the character with that Unicode code point.
+func compileCharacter(c *call) *Expr {
+	return strictUnary(stringType, c.args[0], func(env *Env, code value.Value) value.Value {
+		if !value.Fits(code.N, schema.Int) || !utf8.ValidRune(rune(code.N)) {
+			return env.fail(c.Pos, "no character has the code %d; leave out such values with CASE or WHERE", code.N)
+		}
+		return value.Text(string(rune(code.N)))
+	})
 }

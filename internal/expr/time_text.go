@@ -11,129 +11,149 @@ import (
 	"merger/schema"
 )
 
-const defaultLayout = "yyyy-MM-dd HH:mm:ss"
+// This file defines the functions that convert between times and text, or times and numbers.
+
+const defaultDatePattern = "yyyy-MM-dd HH:mm:ss"
 
 func init() {
-	define("DATE_FORMAT", "time text", func(c *call) *Expr {
-		session := c.session
-		kind := c.args[0].Type.Kind
-		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
-			if kind == schema.TimestampLTZ {
-				return l.format(a[0].Time().In(session.Zone))
-			}
-			return l.format(session.toWallClock(a[0], kind).Time())
-		}).usingZoneIf(kind == schema.TimestampLTZ)
-	})
-	define("DATE_FORMAT", "text text", func(c *call) *Expr {
-		c.args[0] = c.timeFromText(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
-		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
-			return l.format(a[0].Time())
-		})
-	})
-	define("FROM_UNIXTIME", "number text?", func(c *call) *Expr {
-		c.args[0] = c.fromEpoch(0)
-		c.setDefault(1, defaultLayout)
-		return withPattern(c, stringType, compileLayout, func(l layout, a []value.Value) value.Value {
-			return l.format(a[0].Time().In(c.session.Zone))
-		}).usingZoneIf(true)
-	})
+	define("DATE_FORMAT", "time text", compileFormatTime)
+	define("DATE_FORMAT", "text text", compileReformatText)
+	define("FROM_UNIXTIME", "number text?", compileFromUnixTime)
+	define("CONVERT_TZ", "text text text", compileConvertZone)
 	defineVolatile("UNIX_TIMESTAMP", bigIntType, func(Session) value.Value { return value.Int(time.Now().Unix()) })
 	define("UNIX_TIMESTAMP", "text text?", compileUnixTimestamp)
-	define("CONVERT_TZ", "text text text", compileConvertZone)
-	defineTimeReaders()
-}
+	define("TO_TIMESTAMP_LTZ", "number integer?", compileNumberToInstant)
 
-// defineTimeReaders adds the functions that, like TRY_CAST, are null for a text that they cannot read.
-func defineTimeReaders() {
-	defineSimple("TO_DATE", "text", dateType, func(a []value.Value) value.Value {
-		v, err := cutToDate(value.Trim(a[0].S))
-		return nullUnless(v, err == nil)
+	// Like TRY_CAST, the following functions return NULL for a text that they cannot parse.
+	defineSimple("TO_DATE", "text", dateType, func(args []value.Value) value.Value {
+		date, err := parseTruncatedDate(value.Trim(args[0].S))
+		return nullUnless(date, err == nil)
 	})
 	define("TO_DATE", "text text", func(c *call) *Expr {
-		return withPattern(c, dateType, compileReadable, func(l layout, a []value.Value) value.Value {
-			m, ok := l.parseDay(a[0].S)
-			return nullUnless(c.session.fromWallClock(m.Wall, schema.Date), ok)
+		return withPattern(c, dateType, parseInputPattern, func(pattern datePattern, args []value.Value) value.Value {
+			moment, ok := pattern.parseDay(args[0].S)
+			return nullUnless(c.session.fromWallClock(moment.Wall, schema.Date), ok)
 		})
 	})
 	define("TO_TIMESTAMP", "text text?", func(c *call) *Expr {
-		return c.readTime(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
+		return c.parseTimeOrNull(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
 	})
-	define("TO_TIMESTAMP_LTZ", "number integer?", func(c *call) *Expr {
-		precision := int64(3)
-		if len(c.args) == 2 {
-			precision = c.constant(1).N
+	define("TO_TIMESTAMP_LTZ", "text text? text?", compileTextToInstant)
+}
+
+// compileFormatTime compiles DATE_FORMAT(time, pattern). An instant is formatted in the session's time zone.
+func compileFormatTime(c *call) *Expr {
+	kind := c.args[0].Type.Kind
+	return withPattern(c, stringType, parseDatePattern, func(pattern datePattern, args []value.Value) value.Value {
+		if kind == schema.TimestampLTZ {
+			return pattern.format(args[0].Time().In(c.session.Zone))
 		}
-		if precision != 0 && precision != 3 {
-			c.Fail("give 0 for seconds or 3 for milliseconds",
-				"TO_TIMESTAMP_LTZ cannot take the precision %d", precision)
-		}
-		return c.fromEpoch(int(precision))
-	})
-	define("TO_TIMESTAMP_LTZ", "text text? text?", func(c *call) *Expr {
-		zone := c.session.Zone
-		named := len(c.args) == 3
-		if named {
-			zone = c.zone(2)
-		}
-		return c.readTime(instantType, func(m value.Moment) value.Value { return instantOf(m, zone) }).usingZoneIf(!named)
+		return pattern.format(c.session.toWallClock(args[0], kind).Time())
+	}).usingZoneIf(kind == schema.TimestampLTZ)
+}
+
+// compileReformatText compiles DATE_FORMAT(text, pattern), which first parses the text as a TIMESTAMP.
+func compileReformatText(c *call) *Expr {
+	c.args[0] = c.parseTimeOrFail(timestampType, c.session.wallClockOf).convertingOffsetsIf(true)
+	return withPattern(c, stringType, parseDatePattern, func(pattern datePattern, args []value.Value) value.Value {
+		return pattern.format(args[0].Time())
 	})
 }
 
-// readTime binds a function that reads its first argument, by the pattern in its second if there is one.
-func (c *call) readTime(t schema.Type, convert func(value.Moment) value.Value) *Expr {
+// compileFromUnixTime compiles FROM_UNIXTIME(seconds [, pattern]).
+func compileFromUnixTime(c *call) *Expr {
+	c.args[0] = c.fromEpoch(0)
+	c.setDefault(1, defaultDatePattern)
+	return withPattern(c, stringType, parseDatePattern, func(pattern datePattern, args []value.Value) value.Value {
+		return pattern.format(args[0].Time().In(c.session.Zone))
+	}).usingZoneIf(true)
+}
+
+// compileNumberToInstant compiles TO_TIMESTAMP_LTZ(number [, precision]). By default, the number is milliseconds.
+func compileNumberToInstant(c *call) *Expr {
+	precision := int64(3)
+	if len(c.args) == 2 {
+		precision = c.constant(1).N
+	}
+	if precision != 0 && precision != 3 {
+		c.Fail("give 0 for seconds or 3 for milliseconds", "TO_TIMESTAMP_LTZ cannot take the precision %d", precision)
+	}
+	return c.fromEpoch(int(precision))
+}
+
+// compileTextToInstant compiles TO_TIMESTAMP_LTZ(text [, pattern [, zone]]). The default zone is the session's.
+func compileTextToInstant(c *call) *Expr {
+	zone := c.session.Zone
+	hasZone := len(c.args) == 3
+	if hasZone {
+		zone = c.zone(2)
+	}
+	toInstant := func(moment value.Moment) value.Value { return instantOf(moment, zone) }
+	return c.parseTimeOrNull(instantType, toInstant).usingZoneIf(!hasZone)
+}
+
+// parseTimeOrNull compiles a function that parses its first argument as a time and converts the result. The second
+// argument, if there is one, is the pattern. A text that cannot be parsed gives NULL.
+func (c *call) parseTimeOrNull(t schema.Type, convert func(value.Moment) value.Value) *Expr {
 	if len(c.args) == 1 {
-		return c.simple(t, func(a []value.Value) value.Value {
-			m, err := value.ParseMoment(value.Trim(a[0].S))
-			return nullUnless(convert(m).Truncate(t.Precision), err == nil)
+		return c.simple(t, func(args []value.Value) value.Value {
+			moment, err := value.ParseMoment(value.Trim(args[0].S))
+			return nullUnless(convert(moment).Truncate(t.Precision), err == nil)
 		})
 	}
-	return withPattern(c, t, compileReadable, func(l layout, a []value.Value) value.Value {
-		m, ok := l.parseOrStandard(a[0].S)
-		return nullUnless(convert(m).Truncate(t.Precision), ok)
+	return withPattern(c, t, parseInputPattern, func(pattern datePattern, args []value.Value) value.Value {
+		moment, ok := pattern.parseOrStandard(args[0].S)
+		return nullUnless(convert(moment).Truncate(t.Precision), ok)
 	})
 }
 
-// timeFromText reads the first argument as CAST does, and fails if it cannot. A blank text is null.
-func (c *call) timeFromText(t schema.Type, convert func(value.Moment) value.Value) *Expr {
+// parseTimeOrFail compiles the parsing of the first argument, in the formats that CAST accepts, and converts the
+// result. A blank text gives NULL, and any other text that cannot be parsed is an error.
+func (c *call) parseTimeOrFail(t schema.Type, convert func(value.Moment) value.Value) *Expr {
 	return strictUnary(t, c.args[0], func(env *Env, v value.Value) value.Value {
 		text := value.Trim(v.S)
-		m, err := value.ParseMoment(text)
+		moment, err := value.ParseMoment(text)
 		if err != nil && text != "" {
-			return c.unreadableTime(env, text, err)
+			return c.failUnreadableTime(env, text, err)
 		}
-		return nullUnless(convert(m), err == nil)
+		return nullUnless(convert(moment), err == nil)
 	})
 }
 
-func (c *call) unreadableTime(env *Env, text string, cause error) value.Value {
+func (c *call) failUnreadableTime(env *Env, text string, cause error) value.Value {
 	return env.fail(c.Pos, "%s cannot read %s: %v; TO_TIMESTAMP gives null for such a text",
 		c.Name, value.Excerpt(text), cause)
 }
 
+// compileUnixTimestamp compiles UNIX_TIMESTAMP(text [, pattern]), which returns the seconds since 1970. A blank text
+// gives NULL, and any other text that cannot be parsed is an error.
 func compileUnixTimestamp(c *call) *Expr {
-	seconds := func(m value.Moment) value.Value {
-		whole, _ := value.FloorDiv(instantOf(m, c.session.Zone).N, 1000)
-		return value.Int(whole)
+	toSeconds := func(moment value.Moment) value.Value {
+		seconds, _ := value.FloorDiv(instantOf(moment, c.session.Zone).N, 1000)
+		return value.Int(seconds)
 	}
 	if len(c.args) == 1 {
-		return c.timeFromText(bigIntType, seconds).usingZoneIf(true)
+		return c.parseTimeOrFail(bigIntType, toSeconds).usingZoneIf(true)
 	}
-	return withPatternAndEnv(c, bigIntType, compileReadable, func(env *Env, l layout, a []value.Value) value.Value {
-		text := value.Trim(a[0].S)
-		m, ok := l.parse(text)
+	parseByPattern := func(env *Env, pattern datePattern, args []value.Value) value.Value {
+		text := value.Trim(args[0].S)
+		moment, ok := pattern.parse(text)
 		if !ok && text != "" {
-			return c.unreadableTime(env, text, fmt.Errorf("it is no time of the pattern %s", value.Excerpt(a[1].S)))
+			cause := fmt.Errorf("it is no time of the pattern %s", value.Excerpt(args[1].S))
+			return c.failUnreadableTime(env, text, cause)
 		}
-		return nullUnless(seconds(m), ok)
-	}).usingZoneIf(true)
+		return nullUnless(toSeconds(moment), ok)
+	}
+	return withPatternAndEnv(c, bigIntType, parseInputPattern, parseByPattern).usingZoneIf(true)
 }
 
-// compileConvertZone lets an offset in the text outrank the zone that it is said to be in.
+// compileConvertZone compiles CONVERT_TZ(text, fromZone, toZone). If the text has a UTC offset, fromZone is ignored.
 func compileConvertZone(c *call) *Expr {
 	from := c.zone(1)
 	to := c.zone(2)
-	return c.timeFromText(stringType, func(m value.Moment) value.Value {
-		wall := instantOf(m, from).WallClock(to)
+	return c.parseTimeOrFail(stringType, func(moment value.Moment) value.Value {
+		wall := instantOf(moment, from).WallClock(to)
+		// Print the fewest of 0, 3, 6 or 9 fraction digits that lose nothing.
 		precision := 0
 		for wall.Truncate(precision) != wall && precision < 9 {
 			precision += 3
@@ -142,11 +162,12 @@ func compileConvertZone(c *call) *Expr {
 	})
 }
 
-// fromEpoch reads the first argument as an instant: seconds since 1970 if precision is 0, and milliseconds if it is 3.
+// fromEpoch converts the first argument to an instant. The argument counts seconds since 1970 if precision is 0, and
+// milliseconds if precision is 3.
 func (c *call) fromEpoch(precision int) *Expr {
 	from := c.args[0].Type
 	return strictUnary(instantType, c.args[0], func(env *Env, v value.Value) value.Value {
-		millis, ok := scaledWhole(v, &from, 3-precision)
+		millis, ok := truncatedTimesPow10(v, &from, 3-precision)
 		if !ok || !inCalendar(millis) {
 			return env.fail(c.Pos, "%s of %s is outside the years 0 to 9999; does it count seconds or milliseconds?",
 				c.Name, describe(&from, v))
@@ -155,16 +176,18 @@ func (c *call) fromEpoch(precision int) *Expr {
 	})
 }
 
-// scaledWhole returns a number times 10^digits, cut toward zero, if that fits 64 bits. A float counts as it prints.
-func scaledWhole(v value.Value, t *schema.Type, digits int) (int64, bool) {
+// truncatedTimesPow10 returns a number times 10^digits, truncated toward zero. It reports false if the result does not
+// fit 64 bits. A float is taken by its printed digits, so 0.123E0 seconds is exactly 123 milliseconds.
+func truncatedTimesPow10(v value.Value, t *schema.Type, digits int) (int64, bool) {
 	if t.Kind.IsInteger() {
-		return multiply(v.N, value.Pow10(digits))
+		return multiplyChecked(v.N, value.Pow10(digits))
 	}
 	const scale = 18
 	wide, err := value.CastNumber(v, t, new(decimalType(value.MaxDigits, scale)))
 	if err != nil {
 		return 0, false
 	}
+	// Reading the same unscaled value with a smaller scale multiplies the number.
 	whole, err := value.CastNumber(wide, new(decimalType(value.MaxDigits, scale-digits)), &bigIntType)
 	return whole.N, err == nil
 }
@@ -174,6 +197,7 @@ func inCalendar(millis int64) bool {
 	return millis >= value.FirstDay*value.MillisPerDay && millis < (value.LastDay+1)*value.MillisPerDay
 }
 
+// zone returns the time zone that the i-th argument names. The argument must be a constant.
 func (c *call) zone(i int) *time.Location {
 	zone, err := LoadZone(c.constant(i).S)
 	if err != nil {
@@ -182,10 +206,11 @@ func (c *call) zone(i int) *time.Location {
 	return zone
 }
 
-// ZoneHint says what LoadZone takes.
+// ZoneHint is the hint to show with an error of LoadZone.
 const ZoneHint = "name one such as Asia/Shanghai, UTC or GMT+08:00"
 
-// LoadZone returns a time zone by name, or by an offset of up to 18 hours. It refuses the machine's own zone.
+// LoadZone returns the time zone for a name such as Asia/Shanghai, or for a UTC offset such as GMT+08:00. It refuses
+// the names that mean the machine's own zone, because a job's results must not depend on where it runs.
 func LoadZone(name string) (*time.Location, error) {
 	if base := path.Base(name); strings.EqualFold(base, "Local") || strings.EqualFold(base, "localtime") {
 		return nil, fmt.Errorf("the time zone %s would change with the machine", value.Excerpt(name))

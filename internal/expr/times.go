@@ -9,8 +9,10 @@ import (
 	"merger/schema"
 )
 
-// parts are what EXTRACT can take out of a time.
-var parts = map[string]func(time.Time) int{
+// This file defines the functions that take times apart, and that calculate with times.
+
+// timeFields gives the fields that EXTRACT can take from a wall-clock time.
+var timeFields = map[string]func(time.Time) int{
 	"YEAR": time.Time.Year, "DAY": time.Time.Day, "DOY": time.Time.YearDay,
 	"HOUR": time.Time.Hour, "MINUTE": time.Time.Minute, "SECOND": time.Time.Second,
 	"MILLENNIUM":  func(t time.Time) int { return (t.Year() + 999) / 1000 },
@@ -28,123 +30,152 @@ var parts = map[string]func(time.Time) int{
 	"EPOCH":       func(t time.Time) int { return int(t.Unix()) },
 }
 
-// unit is a length of time, in months or in milliseconds.
+// period is a length of time. Months are counted separately, because they differ in length.
 type period struct{ months, millis int64 }
 
+// timeUnits gives the length of each unit that intervals, TIMESTAMPADD, TIMESTAMPDIFF and FLOOR accept.
 var timeUnits = map[string]period{
-	"YEAR": {months: 12}, "QUARTER": {months: 3}, "MONTH": {months: 1}, "WEEK": {millis: 7 * value.MillisPerDay},
-	"DAY": {millis: value.MillisPerDay}, "HOUR": {millis: 3_600_000}, "MINUTE": {millis: 60_000}, "SECOND": {millis: 1000},
+	"YEAR":        {months: 12},
+	"QUARTER":     {months: 3},
+	"MONTH":       {months: 1},
+	"WEEK":        {millis: 7 * value.MillisPerDay},
+	"DAY":         {millis: value.MillisPerDay},
+	"HOUR":        {millis: 3_600_000},
+	"MINUTE":      {millis: 60_000},
+	"SECOND":      {millis: 1000},
 	"MILLISECOND": {millis: 1},
+}
+
+// extractShorthands maps functions such as DAYOFYEAR(ts) to the field that they extract.
+var extractShorthands = map[string]string{
+	"YEAR": "YEAR", "QUARTER": "QUARTER", "MONTH": "MONTH", "WEEK": "WEEK",
+	"DAYOFYEAR": "DOY", "DAYOFMONTH": "DAY", "DAYOFWEEK": "DOW",
+	"HOUR": "HOUR", "MINUTE": "MINUTE", "SECOND": "SECOND",
 }
 
 func init() {
 	define("EXTRACT", "text time", func(c *call) *Expr { return c.extract(c.constant(0).S, c.args[1]) })
-	for name, part := range map[string]string{
-		"YEAR": "YEAR", "QUARTER": "QUARTER", "MONTH": "MONTH", "WEEK": "WEEK", "DAYOFYEAR": "DOY", "DAYOFMONTH": "DAY",
-		"DAYOFWEEK": "DOW", "HOUR": "HOUR", "MINUTE": "MINUTE", "SECOND": "SECOND",
-	} {
-		define(name, "time", func(c *call) *Expr { return c.extract(part, c.args[0]) })
+	for name, field := range extractShorthands {
+		define(name, "time", func(c *call) *Expr { return c.extract(field, c.args[0]) })
 	}
-	define("TIMESTAMPADD", "text integer time", func(c *call) *Expr { return c.addPeriods(c.args[2], c.args[1], c.unit(c.constant(0).S)) })
-	define("TIMESTAMPDIFF", "text time time", compileDifference)
-	define("FLOOR,CEIL,CEILING", "time text", compileTimeFloor)
-	define("DATE LITERAL,TIME LITERAL,TIMESTAMP LITERAL", "text", compileTimeLiteral)
+	define("TIMESTAMPADD", "text integer time", func(c *call) *Expr {
+		return c.addPeriods(c.args[2], c.args[1], c.unit(c.constant(0).S))
+	})
+	define("TIMESTAMPDIFF", "text time time", compileTimestampDiff)
+	define("FLOOR,CEIL,CEILING", "time text", compileTimeFloorOrCeiling)
 
-	now := func(names string, t schema.Type) {
-		defineVolatile(names, t, func(s Session) value.Value {
-			v := value.Int(time.Now().UnixMilli())
-			if t.Kind != schema.TimestampLTZ {
-				v = s.fromWallClock(v.WallClock(s.Zone), t.Kind)
-			}
-			if t.Kind == schema.Time {
-				return v.Truncate(0)
-			}
-			return v
-		})
-	}
-	now("CURRENT_TIMESTAMP,NOW,PROCTIME,CURRENT_ROW_TIMESTAMP", instantType)
-	now("LOCALTIMESTAMP", timestampType)
-	now("CURRENT_DATE", dateType)
-	now("CURRENT_TIME,LOCALTIME", timeType)
+	// The parser turns a literal such as DATE '2026-01-31' into a call.
+	define("DATE LITERAL", "text", func(c *call) *Expr { return c.timeLiteral(schema.Date) })
+	define("TIME LITERAL", "text", func(c *call) *Expr { return c.timeLiteral(schema.Time) })
+	define("TIMESTAMP LITERAL", "text", func(c *call) *Expr { return c.timeLiteral(schema.Timestamp) })
+
+	defineNow("CURRENT_TIMESTAMP,NOW,PROCTIME,CURRENT_ROW_TIMESTAMP", instantType)
+	defineNow("LOCALTIMESTAMP", timestampType)
+	defineNow("CURRENT_DATE", dateType)
+	defineNow("CURRENT_TIME,LOCALTIME", timeType)
 }
 
+// defineNow adds a function that returns the current time as type t.
+func defineNow(names string, t schema.Type) {
+	defineVolatile(names, t, func(s Session) value.Value {
+		now := value.Int(time.Now().UnixMilli())
+		if t.Kind != schema.TimestampLTZ {
+			now = s.fromWallClock(now.WallClock(s.Zone), t.Kind)
+		}
+		if t.Kind == schema.Time {
+			return now.Truncate(0)
+		}
+		return now
+	})
+}
+
+// extract compiles EXTRACT(name FROM e), where name is a key of timeFields.
 func (c *call) extract(name string, e *Expr) *Expr {
-	part := parts[name]
+	field := timeFields[name]
 	session := c.session
 	kind := e.Type.Kind
 	if name == "EPOCH" && kind == schema.TimestampLTZ {
-		kind = schema.Timestamp // An instant is as far from 1970 in every zone.
+		kind = schema.Timestamp // The seconds since 1970 do not depend on the zone, so skip the conversion.
 	}
 	return strictUnary(bigIntType, e, infallible(func(v value.Value) value.Value {
-		return value.Int(int64(part(session.toWallClock(v, kind).Time())))
+		return value.Int(int64(field(session.toWallClock(v, kind).Time())))
 	})).usingZoneIf(kind == schema.TimestampLTZ)
 }
 
+// unit returns the length of a unit of time. It fails for a name such as EPOCH, which only EXTRACT accepts.
 func (c *call) unit(name string) period {
-	u, known := timeUnits[name]
+	unit, known := timeUnits[name]
 	if !known {
 		c.Fail("use a unit from YEAR down to MILLISECOND", "%s is no length of time", name)
 	}
-	return u
+	return unit
 }
 
-var literalFraction = regexp.MustCompile(`:\d+[.,](\d{0,9})`)
+var secondFractionPattern = regexp.MustCompile(`:\d+[.,](\d{0,9})`)
 
-func compileTimeLiteral(c *call) *Expr {
+// timeLiteral compiles a literal of the given kind. Its precision is the number of fraction digits that are written.
+func (c *call) timeLiteral(kind schema.Kind) *Expr {
 	text := c.constant(0).S
-	t := map[string]schema.Type{"DATE LITERAL": dateType, "TIME LITERAL": timeType, "TIMESTAMP LITERAL": timestampType}[c.Name]
-	t.Precision = 0
-	if found := literalFraction.FindStringSubmatch(text); found != nil && t.Kind != schema.Date {
+	t := schema.Type{Kind: kind}
+	if found := secondFractionPattern.FindStringSubmatch(text); found != nil && kind != schema.Date {
 		t.Precision = len(found[1])
 	}
 	v, err := c.caster(implicit).parse(text, &t)
 	if err != nil {
 		c.Fail("the forms are DATE '2026-01-31', TIME '08:00:00' and TIMESTAMP '2026-01-31 08:00:00.000'",
-			"%s is no %s: %v", value.Excerpt(text), t.Kind, err)
+			"%s is no %s: %v", value.Excerpt(text), kind, err)
 	}
 	return Constant(v, t)
 }
 
-// times returns n of a unit. It reports false if that is more than lies between any two dates.
-func (u period) times(n int64) (period, bool) {
-	const yearsMax = 10_000
-	months, monthsFit := multiply(u.months, n)
-	millis, millisFit := multiply(u.millis, n)
-	within := func(n, limit int64) bool { return n >= -limit && n <= limit }
-	return period{months, millis},
-		monthsFit && millisFit && within(months, 12*yearsMax) && within(millis, 366*yearsMax*value.MillisPerDay)
+// times returns the period multiplied by n. It reports false if the result is longer than the whole calendar.
+func (p period) times(n int64) (period, bool) {
+	const (
+		yearsMax  = 10_000
+		monthsMax = 12 * yearsMax
+		millisMax = 366 * yearsMax * value.MillisPerDay
+	)
+	months, monthsFit := multiplyChecked(p.months, n)
+	millis, millisFit := multiplyChecked(p.millis, n)
+	monthsFit = monthsFit && months >= -monthsMax && months <= monthsMax
+	millisFit = millisFit && millis >= -millisMax && millis <= millisMax
+	return period{months, millis}, monthsFit && millisFit
 }
 
-// shift adds count units to a time. As in Flink, an instant moves in UTC. As SQL defines, a TIME goes round the clock.
-func (c *call) addPeriods(e, count *Expr, u period) *Expr {
+func (p period) negated() period { return period{-p.months, -p.millis} }
+
+// addPeriods compiles e + count * unit. As in Flink, an instant is moved in UTC, so a day is always 24 hours. As SQL
+// defines, a TIME wraps around at midnight. A DATE becomes a TIMESTAMP unless the unit is whole days.
+func (c *call) addPeriods(e, count *Expr, unit period) *Expr {
 	t := e.Type
 	session := Session{Zone: time.UTC}
-	if t.Kind == schema.Date && u.millis%value.MillisPerDay != 0 {
+	if t.Kind == schema.Date && unit.millis%value.MillisPerDay != 0 {
 		t = schema.Type{Kind: schema.Timestamp, Precision: 6}
 	}
-	if u.millis%1000 != 0 {
+	if unit.millis%1000 != 0 {
 		t.Precision = max(t.Precision, 3)
 	}
 	return strictBinary(t, e, count, func(env *Env, v, n value.Value) value.Value {
-		length, ok := u.times(n.N)
+		length, ok := unit.times(n.N)
 		moved := session.toWallClock(v, e.Type.Kind)
 		if ok {
 			moved = addMonths(moved, length.months)
 			moved.N += length.millis
 		}
 		if !ok || (t.Kind != schema.Time && !inCalendar(moved.N)) {
-			return c.outsideCalendar(env, fmt.Sprintf("%s moved by %d times its interval", describe(&e.Type, v), n.N))
+			calculation := fmt.Sprintf("%s moved by %d times its interval", describe(&e.Type, v), n.N)
+			return c.failOutsideCalendar(env, calculation)
 		}
 		return session.fromWallClock(moved, t.Kind)
 	})
 }
 
-func (c *call) outsideCalendar(env *Env, calculation string) value.Value {
+func (c *call) failOutsideCalendar(env *Env, calculation string) value.Value {
 	return env.fail(c.Pos, "overflow: %s is outside the years 0 to 9999; leave out such values with CASE or WHERE",
 		calculation)
 }
 
-// addMonths keeps the day, unless the new month is too short for it.
+// addMonths adds months to a wall-clock time. If the new month is too short for the day, the result is its last day.
 func addMonths(v value.Value, months int64) value.Value {
 	if months == 0 {
 		return v
@@ -153,22 +184,24 @@ func addMonths(v value.Value, months int64) value.Value {
 	years, rest := value.FloorDiv(int64(month)-1+months, 12)
 	newYear := year + int(years)
 	newMonth := int(rest) + 1
-	days := value.Days(newYear, newMonth, min(day, value.DaysIn(newYear, newMonth))) - value.Days(year, int(month), day)
+	newDay := min(day, value.DaysIn(newYear, newMonth))
+	days := value.Days(newYear, newMonth, newDay) - value.Days(year, int(month), day)
 	v.N += days * value.MillisPerDay
 	return v
 }
 
-func compileDifference(c *call) *Expr {
-	u := c.unit(c.constant(0).S)
+// compileTimestampDiff compiles TIMESTAMPDIFF(unit, from, to), which counts the whole units between two times.
+func compileTimestampDiff(c *call) *Expr {
+	unit := c.unit(c.constant(0).S)
 	t := c.unify(1, 2)
 	session := Session{Zone: time.UTC}
 	return strictBinary(intType, c.args[1], c.args[2], func(env *Env, a, b value.Value) value.Value {
 		from := session.toWallClock(a, t.Kind)
 		to := session.toWallClock(b, t.Kind)
-		if u.months > 0 {
-			return value.Int(monthsBetween(from, to) / u.months)
+		if unit.months > 0 {
+			return value.Int(monthsBetween(from, to) / unit.months)
 		}
-		count := millisBetween(from, to) / u.millis
+		count := millisBetween(from, to) / unit.millis
 		if !value.Fits(count, schema.Int) {
 			return env.fail(c.Pos, "overflow: TIMESTAMPDIFF from %s to %s is %d, which does not fit INT; "+
 				"use a larger unit, or subtract their EXTRACT(EPOCH FROM …)", describe(&t, a), describe(&t, b), count)
@@ -177,7 +210,7 @@ func compileDifference(c *call) *Expr {
 	})
 }
 
-// millisBetween counts whole milliseconds.
+// millisBetween returns the time from one timestamp to another in milliseconds, truncated toward zero.
 func millisBetween(from, to value.Value) int64 {
 	millis := to.N - from.N
 	switch {
@@ -189,44 +222,47 @@ func millisBetween(from, to value.Value) int64 {
 	return millis
 }
 
+// monthsBetween returns the number of whole months from one wall-clock time to another.
 func monthsBetween(from, to value.Value) int64 {
 	if to.N < from.N {
 		return -monthsBetween(to, from)
 	}
-	a, b := from.Time(), to.Time()
-	months := int64((b.Year()-a.Year())*12 + int(b.Month()-a.Month()))
+	start := from.Time()
+	end := to.Time()
+	months := int64((end.Year()-start.Year())*12 + int(end.Month()-start.Month()))
 	if addMonths(from, months).N > to.N {
 		months--
 	}
 	return months
 }
 
-func compileTimeFloor(c *call) *Expr {
+// compileTimeFloorOrCeiling compiles FLOOR(time TO unit) and CEIL. An instant is rounded in the session's time zone.
+func compileTimeFloorOrCeiling(c *call) *Expr {
 	t := c.args[0].Type
-	u := c.unit(c.constant(1).S)
+	unit := c.unit(c.constant(1).S)
 	session := c.session
 	return strictUnary(t, c.args[0], func(env *Env, v value.Value) value.Value {
 		wall := session.toWallClock(v, t.Kind)
-		rounded := u.floor(wall)
+		rounded := unit.floor(wall)
 		if c.Name != "FLOOR" && rounded != wall {
-			rounded = addMonths(rounded, u.months)
-			rounded.N += u.millis
+			rounded = addMonths(rounded, unit.months)
+			rounded.N += unit.millis
 		}
 		if !inCalendar(rounded.N) {
-			return c.outsideCalendar(env, c.Name+" of "+describe(&t, v))
+			return c.failOutsideCalendar(env, c.Name+" of "+describe(&t, v))
 		}
 		return session.fromWallClock(rounded, t.Kind)
 	}).usingZoneIf(t.Kind == schema.TimestampLTZ)
 }
 
-func (u period) floor(v value.Value) value.Value {
-	if u.months > 0 {
-		year, month, _ := v.Time().Date()
-		return value.Int(value.Days(year, int(month)-int(month-1)%int(u.months), 1) * value.MillisPerDay)
+// floor rounds a wall-clock time down to the start of its year, week, hour or whichever of timeUnits p is.
+func (p period) floor(wall value.Value) value.Value {
+	if p.months > 0 {
+		year, month, _ := wall.Time().Date()
+		firstMonth := int(month) - int(month-1)%int(p.months)
+		return value.Int(value.Days(year, firstMonth, 1) * value.MillisPerDay)
 	}
-	// Weeks start on Sunday, and 1970 on a Thursday.
-	_, excess := value.FloorDiv(v.N+4*value.MillisPerDay, u.millis)
-	return value.Int(v.N - excess)
+	// Weeks start on Sunday. 1970-01-01 was a Thursday, four days after a Sunday.
+	_, excess := value.FloorDiv(wall.N+4*value.MillisPerDay, p.millis)
+	return value.Int(wall.N - excess)
 }
-
-func (u period) negated() period { return period{-u.months, -u.millis} }

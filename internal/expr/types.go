@@ -21,15 +21,17 @@ var (
 	instantType   = schema.Type{Kind: schema.TimestampLTZ, Precision: 3}
 )
 
+// isTemporal reports whether a kind is DATE, TIME or one of the two timestamps.
 func isTemporal(k schema.Kind) bool { return k == schema.Date || k == schema.Time || k.IsTimestamp() }
 
 func decimalType(precision, scale int) schema.Type {
 	return schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}
 }
 
+// integerDigits gives the number of digits in the largest value of each integer kind.
 var integerDigits = map[schema.Kind]int{schema.TinyInt: 3, schema.SmallInt: 5, schema.Int: 10, schema.BigInt: 19}
 
-// asDecimal returns the DECIMAL that holds an integer or decimal type.
+// asDecimal returns the DECIMAL type that holds all values of an integer or decimal type.
 func asDecimal(t schema.Type) schema.Type {
 	if t.Kind.IsInteger() {
 		return decimalType(integerDigits[t.Kind], 0)
@@ -37,7 +39,7 @@ func asDecimal(t schema.Type) schema.Type {
 	return t.Nullable()
 }
 
-// Common returns the narrowest type that holds the values of two others.
+// Common returns the narrowest type that holds the values of both a and b. It fails if there is no such type.
 func Common(at sql.Pos, a, b schema.Type) schema.Type {
 	t, ok := common(a, b)
 	if !ok {
@@ -46,40 +48,52 @@ func Common(at sql.Pos, a, b schema.Type) schema.Type {
 	return t
 }
 
+// common is Common, but reports false instead of failing.
 func common(a, b schema.Type) (schema.Type, bool) {
-	a, b = a.Nullable(), b.Nullable()
+	a = a.Nullable()
+	b = b.Nullable()
+	// Sorting the two types by kind halves the number of cases.
 	if a.Kind > b.Kind && !a.Kind.IsNested() {
 		a, b = b, a
 	}
-	switch x, y := a.Kind, b.Kind; {
-	case y == schema.Null:
+	precision := max(a.Precision, b.Precision)
+	switch {
+	case b.Kind == schema.Null:
 		return a, true
-	case x == schema.Null, a.Equal(b):
+	case a.Kind == schema.Null, a.Equal(b):
 		return b, true
-	case x.IsNumber() && y.IsNumber():
+	case a.Kind.IsNumber() && b.Kind.IsNumber():
 		return commonNumber(a, b), true
-	case x.IsText() && y.IsText():
-		return schema.Type{Kind: schema.VarChar, Precision: max(a.Precision, b.Precision)}, true
-	case x.IsBytes() && y.IsBytes():
-		return schema.Type{Kind: schema.VarBinary, Precision: max(a.Precision, b.Precision)}, true
-	case x == schema.Time && y == x, (x == schema.Date || x.IsTimestamp()) && y.IsTimestamp():
-		return schema.Type{Kind: y, Precision: max(a.Precision, b.Precision)}, true
-	case x != y || len(a.Fields) != len(b.Fields):
+	case a.Kind.IsText() && b.Kind.IsText():
+		return schema.Type{Kind: schema.VarChar, Precision: precision}, true
+	case a.Kind.IsBytes() && b.Kind.IsBytes():
+		return schema.Type{Kind: schema.VarBinary, Precision: precision}, true
+	case a.Kind == schema.Time && b.Kind == schema.Time,
+		(a.Kind == schema.Date || a.Kind.IsTimestamp()) && b.Kind.IsTimestamp():
+		return schema.Type{Kind: b.Kind, Precision: precision}, true
+	case a.Kind != b.Kind || len(a.Fields) != len(b.Fields):
 		return a, false
 	}
-	a.Fields = slices.Clone(a.Fields)
-	a.Precision = 0
-	for i := range a.Fields {
-		var ok bool
-		a.Fields[i].Type, ok = common(*a.Member(i), *b.Member(i))
+	return commonNested(a, b)
+}
+
+// commonNested finds the common type of each pair of fields. The fields keep the names that they have in a.
+func commonNested(a, b schema.Type) (schema.Type, bool) {
+	t := a
+	t.Fields = slices.Clone(a.Fields)
+	t.Precision = 0 // Two different VECTOR types have only an ARRAY in common.
+	for i := range t.Fields {
+		fieldType, ok := common(*a.Member(i), *b.Member(i))
 		if !ok {
 			return a, false
 		}
+		t.Fields[i].Type = fieldType
 	}
-	return a, true
+	return t, true
 }
 
-// commonNumber takes its types in the order of their kinds.
+// commonNumber returns the common type of two numeric types. The kind of a must not come after the kind of b in the
+// order TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL.
 func commonNumber(a, b schema.Type) schema.Type {
 	switch {
 	case b.Kind != schema.Decimal:

@@ -14,7 +14,7 @@ import (
 	"merger/internal/value"
 )
 
-// Path is a parsed JSON path.
+// Path is a parsed JSON path. The zero Path is $, which matches the whole document.
 type Path struct {
 	// Lax is set if the path starts with the word lax. SQL then treats a missing value as empty, not as an error.
 	Lax bool

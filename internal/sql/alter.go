@@ -1,31 +1,7 @@
 package sql
 
-import "merger/schema"
-
-// Alter is ALTER TABLE. Its edits make one new version of the definition.
-type Alter struct {
-	Pos
-	Name     Name
-	IfExists bool
-	Edits    []ColumnEdit
-	// Set and Reset are options. Those to reset have no value.
-	Set, Reset Options
-}
-
-// ColumnEdit is one change to a column, or to a field inside one.
-type ColumnEdit struct {
-	// Action is ADD, MODIFY, DROP or RENAME.
-	Action string
-	Path   Name
-	// The rest are unset unless they change. RelaxesNull is DROP NOT NULL, and KeepsNull a type that says nothing of nulls.
-	Type                   *schema.Type
-	RelaxesNull, KeepsNull bool
-	Comment                *string
-	NewName                string
-	First                  bool
-	After                  *Ident
-}
-
+// alter parses what follows the word ALTER, in Flink's syntax or in Spark's. It returns an *Alter, or a *Truncate for
+// DROP PARTITION.
 func (p *parser) alter(at Pos) Statement {
 	if !p.accept("TABLE") {
 		at.Fail("docs/sql.md lists the statements that merger runs", "only a table can be altered")
@@ -36,35 +12,39 @@ func (p *parser) alter(at Pos) Statement {
 		p.accept("IF", "EXISTS")
 		return p.truncate(at, a.Name)
 	}
-	if p.is("PRIMARY", "KEY") || p.is("CONSTRAINT") || p.is("WATERMARK", "FOR") || p.is("PARTITION", "(") || p.is("TO") {
-		at.Fail("columns and options can be changed; for the rest, create a new table", "ALTER TABLE … %s %s is not supported", action, p.peek().key)
+	altersConstraint := p.is("PRIMARY", "KEY") || p.is("CONSTRAINT") || p.is("WATERMARK", "FOR")
+	if altersConstraint || p.is("PARTITION", "(") || p.is("TO") {
+		at.Fail("columns and options can be changed; for the rest, create a new table",
+			"ALTER TABLE … %s %s is not supported", action, p.peek().key)
 	}
-	if next := p.look(1); (p.is("COLUMN") || p.is("COLUMNS")) && next.kind != endToken && next.key != ";" {
+	// The word COLUMN is optional. If nothing follows the word, it is the name of a column.
+	if next := p.peekAt(1); (p.is("COLUMN") || p.is("COLUMNS")) && next.kind != endToken && next.key != ";" {
 		p.advance()
 	}
 	switch action {
 	case "SET":
-		a.Set = bracketed(p, p.option)
+		a.Set = parenthesized(p, p.option)
 	case "RESET":
-		a.Reset = bracketed(p, func() Option { return Option{Pos: p.peek().Pos, Key: p.text()} })
+		a.Reset = parenthesized(p, func() Option { return Option{Pos: p.peek().Pos, Key: p.text()} })
 	case "RENAME":
 		edit := ColumnEdit{Action: action, Path: p.name()}
 		p.expect("TO")
 		edit.NewName = p.ident().Name
 		a.Edits = []ColumnEdit{edit}
 	case "ALTER":
-		a.Edits = []ColumnEdit{p.sparkEdit()}
+		a.Edits = []ColumnEdit{p.alterColumn()}
 	default:
 		item := func() ColumnEdit { return p.columnEdit(action) }
 		if p.is("(") {
-			a.Edits = bracketed(p, item)
+			a.Edits = parenthesized(p, item)
 		} else {
-			a.Edits = list(p, item)
+			a.Edits = commaSeparated(p, item)
 		}
 	}
 	return a
 }
 
+// columnEdit parses one column of ADD, MODIFY or DROP.
 func (p *parser) columnEdit(action string) ColumnEdit {
 	edit := ColumnEdit{Action: action, Path: p.name()}
 	if action == "DROP" {
@@ -77,19 +57,20 @@ func (p *parser) columnEdit(action string) ColumnEdit {
 	if p.accept("COMMENT") {
 		edit.Comment = new(p.text())
 	}
-	p.place(&edit)
+	p.columnPosition(&edit)
 	return edit
 }
 
-func (p *parser) place(edit *ColumnEdit) {
+// columnPosition parses an optional FIRST or AFTER column.
+func (p *parser) columnPosition(edit *ColumnEdit) {
 	edit.First = p.accept("FIRST")
 	if !edit.First && p.accept("AFTER") {
 		edit.After = new(p.ident())
 	}
 }
 
-// sparkEdit reads what follows ALTER COLUMN.
-func (p *parser) sparkEdit() ColumnEdit {
+// alterColumn parses what follows Spark's ALTER COLUMN.
+func (p *parser) alterColumn() ColumnEdit {
 	edit := ColumnEdit{Action: "MODIFY", Path: p.name(), KeepsNull: true}
 	switch {
 	case p.accept("TYPE"):
@@ -99,9 +80,9 @@ func (p *parser) sparkEdit() ColumnEdit {
 	case p.accept("COMMENT"):
 		edit.Comment = new(p.text())
 	case p.is("FIRST"), p.is("AFTER"):
-		p.place(&edit)
+		p.columnPosition(&edit)
 	default:
-		p.expected("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER")
+		p.failExpected("TYPE, DROP NOT NULL, COMMENT, FIRST or AFTER")
 	}
 	return edit
 }

@@ -1,14 +1,20 @@
 package sql
 
+// create parses what follows the word CREATE.
 func (p *parser) create(at Pos) *Create {
-	c := &Create{
-		Pos: at, Temporary: p.accept("TEMPORARY"), Object: p.object(), IfNotExists: p.accept("IF", "NOT", "EXISTS"),
-		Name: p.name(),
-	}
+	c := &Create{Pos: at}
+	c.Temporary = p.accept("TEMPORARY")
+	c.Object = p.object()
+	c.IfNotExists = p.accept("IF", "NOT", "EXISTS")
+	c.Name = p.name()
 	if c.Object == View && p.is("(") {
-		c.Columns = bracketed(p, p.namedColumn)
-	} else if c.Object == Table && p.is("(") {
-		bracketed(p, func() bool { p.tableElement(c); return true })
+		c.Columns = parenthesized(p, p.namedColumn)
+	}
+	if c.Object == Table && p.is("(") {
+		parenthesized(p, func() struct{} {
+			p.tableElement(c)
+			return struct{}{}
+		})
 	}
 	c.Comment = p.comment()
 	if c.Object == View {
@@ -20,22 +26,24 @@ func (p *parser) create(at Pos) *Create {
 		p.peek().Fail("use the options 'bucket' and 'bucket-key'", "DISTRIBUTED BY is not supported")
 	}
 	if p.accept("PARTITIONED", "BY") {
-		c.PartitionKeys = bracketed(p, p.ident)
+		c.PartitionKeys = parenthesized(p, p.ident)
 	}
 	if p.accept("WITH") {
-		c.Options = bracketed(p, p.option)
+		c.Options = parenthesized(p, p.option)
 	}
 	switch at := p.peek(); {
 	case p.is("PARTITIONED"):
 		at.Fail("move it in front of WITH", "PARTITIONED BY comes too late")
 	case p.is("AS"):
-		at.Fail("write CREATE TABLE with its columns and key, and then INSERT INTO", "CREATE TABLE … AS is not supported")
+		at.Fail("write CREATE TABLE with its columns and key, and then INSERT INTO",
+			"CREATE TABLE … AS is not supported")
 	case c.Object == Table && p.accept("LIKE"):
 		c.Like = p.like()
 	}
 	return c
 }
 
+// namedColumn parses a column that has only a name, as the columns of a view do.
 func (p *parser) namedColumn() Column { return Column{Ident: p.ident()} }
 
 func (p *parser) comment() string {
@@ -45,6 +53,7 @@ func (p *parser) comment() string {
 	return ""
 }
 
+// like parses what follows the word LIKE: a table, and optional clauses such as (EXCLUDING OPTIONS).
 func (p *parser) like() *Like {
 	features := []string{"OPTIONS", "CONSTRAINTS", "GENERATED", "METADATA", "PARTITIONS", "WATERMARKS", "DISTRIBUTION"}
 	like := &Like{Source: p.name(), Modes: map[string]string{}}
@@ -64,20 +73,23 @@ func (p *parser) like() *Like {
 	return like
 }
 
+// tableElement parses a column, a primary key or a watermark, and adds it to c.
 func (p *parser) tableElement(c *Create) {
 	switch {
 	case p.accept("WATERMARK", "FOR"):
-		// Nothing here waits for event time.
+		// merger never waits for event time, so it ignores watermarks.
 		p.name()
 		p.expect("AS")
 		p.expr()
 	case p.is("CONSTRAINT"), p.is("PRIMARY", "KEY"):
-		p.primaryKey(c, func() []Ident { return bracketed(p, p.ident) })
+		p.primaryKey(c, func() []Ident { return parenthesized(p, p.ident) })
 	default:
 		c.Columns = append(c.Columns, p.column(c))
 	}
 }
 
+// primaryKey parses [CONSTRAINT name] PRIMARY KEY … NOT ENFORCED into c. The function columns supplies the key's
+// columns: a list for a table's constraint, or the column itself for a column's constraint.
 func (p *parser) primaryKey(c *Create, columns func() []Ident) {
 	at := p.peek()
 	if p.accept("CONSTRAINT") {
@@ -93,6 +105,7 @@ func (p *parser) primaryKey(c *Create, columns func() []Ident) {
 	}
 }
 
+// column parses a physical, computed or metadata column. A PRIMARY KEY on the column goes into c.
 func (p *parser) column(c *Create) Column {
 	column := p.namedColumn()
 	if p.accept("AS") {

@@ -1,16 +1,14 @@
 package sql
 
-import (
-	"fmt"
-)
+import "fmt"
 
-// Pos is a place in a script. Lines and columns count from 1, columns in characters.
+// Pos is a position in a script. Lines and columns count from 1, and columns count characters, not bytes.
 type Pos struct {
 	File         string
 	Line, Column int
 }
 
-// Position returns p. Every node embeds a Pos.
+// Position returns p. Every node embeds a Pos, and so implements Node.
 func (p Pos) Position() Pos { return p }
 
 func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
@@ -19,7 +17,7 @@ func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.
 type Error struct {
 	Pos
 	Cause string
-	// Hint is the way out.
+	// Hint tells the user how to correct the mistake.
 	Hint string
 }
 
@@ -28,13 +26,13 @@ func (p Pos) Errorf(hint, format string, args ...any) *Error {
 	return &Error{p, fmt.Sprintf(format, args...), hint}
 }
 
-// Fail abandons the work on a statement. Parsing and binding recurse deeply and stop at the first mistake, so they
-// unwind to a Catch instead of passing an error up through every call.
+// Fail reports a mistake at p by panicking with an *Error, which Catch recovers. Parsing and binding recurse deeply and
+// stop at the first mistake, so unwinding the stack is simpler than returning an error from every call.
 func (p Pos) Fail(hint, format string, args ...any) {
 	panic(p.Errorf(hint, format, args...))
 }
 
-// Catch, when deferred, turns a Fail into *err.
+// Catch recovers from Fail and stores the error in *err. It must be deferred directly. Other panics continue.
 func Catch(err *error) {
 	switch caught := recover().(type) {
 	case nil:

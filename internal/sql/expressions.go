@@ -5,22 +5,36 @@ import (
 	"strings"
 )
 
-// chainMax bounds a run of operators, which makes a tree as deep as the run is long.
+// This file parses expressions. From the loosest binding to the tightest, the levels are:
+//
+//	expr        OR
+//	conjunction AND
+//	negation    NOT
+//	comparison  =  <>  <  <=  >  >=  IS  IN  BETWEEN  LIKE
+//	sum         +  -
+//	product     *  /  %  ||
+//	unary       +x  -x
+//	postfix     x[i]  x.field
+//	primary     literals, names, calls, CASE, parentheses
+
+// chainMax bounds the number of operators in a chain such as a + b + c. Each operator makes the tree one level deeper.
 const chainMax = 10_000
 
-func call(at Pos, name string, args ...Expr) *Call { return &Call{Pos: at, Name: name, Args: args} }
+func newCall(at Pos, name string, args ...Expr) *Call { return &Call{Pos: at, Name: name, Args: args} }
 
 func negatedIf(negated bool, e *Call) Expr {
 	if negated {
-		return call(e.Pos, "NOT", e)
+		return newCall(e.Pos, "NOT", e)
 	}
 	return e
 }
 
 func (p *parser) expr() Expr {
-	defer p.nest()()
-	return p.chain(func() Expr { return p.chain(p.negation, "AND") }, "OR")
+	defer p.enterNested()()
+	return p.chain(p.conjunction, "OR")
 }
+
+func (p *parser) conjunction() Expr { return p.chain(p.negation, "AND") }
 
 // chain parses operands with left-associative operators between them.
 func (p *parser) chain(operand func() Expr, operators ...string) Expr {
@@ -28,7 +42,7 @@ func (p *parser) chain(operand func() Expr, operators ...string) Expr {
 	for length := 0; slices.Contains(operators, p.peek().key); length++ {
 		operator := p.advance()
 		p.limitChain(length)
-		e = call(operator.Pos, operator.key, e, operand())
+		e = newCall(operator.Pos, operator.key, e, operand())
 	}
 	return e
 }
@@ -43,47 +57,58 @@ func (p *parser) negation() Expr {
 	if !p.is("NOT") {
 		return p.comparison()
 	}
-	defer p.nest()()
-	return call(p.advance().Pos, "NOT", p.negation())
+	defer p.enterNested()()
+	not := p.advance()
+	return newCall(not.Pos, "NOT", p.negation())
 }
 
 func (p *parser) comparison() Expr {
 	e := p.sum()
 	for length := 0; ; length++ {
-		at := p.peek().Pos
+		next := p.peek()
 		p.limitChain(length)
-		if operator := p.acceptOne("=", "<>", "!=", "<", "<=", ">", ">="); operator != "" {
-			e = call(at, strings.Replace(operator, "!=", "<>", 1), e, p.sum())
-		} else if p.accept("IS") {
-			e = p.test(at, e)
-		} else if negated := p.accept("NOT"); negated || p.is("IN") || p.is("BETWEEN") || p.is("LIKE") {
-			e = negatedIf(negated, p.predicate(at, e))
-		} else {
+		switch next.key {
+		case "=", "<>", "<", "<=", ">", ">=":
+			p.advance()
+			e = newCall(next.Pos, next.key, e, p.sum())
+		case "!=":
+			p.advance()
+			e = newCall(next.Pos, "<>", e, p.sum())
+		case "IS":
+			p.advance()
+			e = p.isTest(next.Pos, e)
+		case "NOT", "IN", "BETWEEN", "LIKE":
+			negated := p.accept("NOT")
+			e = negatedIf(negated, p.predicate(next.Pos, e))
+		default:
 			return e
 		}
 	}
 }
 
-func (p *parser) test(at Pos, e Expr) Expr {
+// isTest parses what follows e IS. IS NOT NULL becomes NOT (e IS NULL), and likewise the other negations.
+func (p *parser) isTest(at Pos, e Expr) Expr {
 	negated := p.accept("NOT")
 	switch key := p.expectOne("NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT", "JSON"); key {
 	case "JSON":
-		return negatedIf(negated, call(at, "IS JSON", e, &Literal{at, Word, p.acceptOne("VALUE", "OBJECT", "ARRAY", "SCALAR")}))
+		shape := &Literal{at, Word, p.acceptOne("VALUE", "OBJECT", "ARRAY", "SCALAR")}
+		return negatedIf(negated, newCall(at, "IS JSON", e, shape))
 	case "DISTINCT":
 		p.expect("FROM")
-		return negatedIf(negated, call(at, "IS DISTINCT FROM", e, p.sum()))
+		return negatedIf(negated, newCall(at, "IS DISTINCT FROM", e, p.sum()))
 	case "UNKNOWN":
-		return negatedIf(negated, call(at, "IS NULL", e))
+		return negatedIf(negated, newCall(at, "IS NULL", e))
 	default:
-		return negatedIf(negated, call(at, "IS "+key, e))
+		return negatedIf(negated, newCall(at, "IS "+key, e))
 	}
 }
 
+// predicate parses the IN, BETWEEN or LIKE that follows the operand e.
 func (p *parser) predicate(at Pos, e Expr) *Call {
-	c := call(at, p.expectOne("IN", "BETWEEN", "LIKE"), e)
+	c := newCall(at, p.expectOne("IN", "BETWEEN", "LIKE"), e)
 	if c.Name == "IN" {
 		p.refuseSubquery()
-		c.Args = append(c.Args, bracketed(p, p.expr)...)
+		c.Args = append(c.Args, parenthesized(p, p.expr)...)
 		return c
 	}
 	c.Args = append(c.Args, p.sum())
@@ -102,9 +127,9 @@ func (p *parser) refuseSubquery() {
 	}
 }
 
-func (p *parser) sum() Expr {
-	return p.chain(func() Expr { return p.chain(p.unary, "*", "/", "%", "||") }, "+", "-")
-}
+func (p *parser) sum() Expr { return p.chain(p.product, "+", "-") }
+
+func (p *parser) product() Expr { return p.chain(p.unary, "*", "/", "%", "||") }
 
 func (p *parser) unary() Expr {
 	at := p.peek().Pos
@@ -112,12 +137,12 @@ func (p *parser) unary() Expr {
 	if sign == "" {
 		return p.postfix()
 	}
-	defer p.nest()()
-	// The sign belongs to the number, or the lowest BIGINT could not be written.
+	defer p.enterNested()()
+	// A minus sign becomes part of the literal, because the lowest BIGINT is not the negative of any BIGINT.
 	if sign == "-" && p.peek().kind == numberToken {
 		return &Literal{at, NumberLiteral, "-" + p.advance().text}
 	}
-	return call(at, sign, p.unary())
+	return newCall(at, sign, p.unary())
 }
 
 func (p *parser) postfix() Expr {
@@ -126,7 +151,7 @@ func (p *parser) postfix() Expr {
 		p.limitChain(length)
 		switch at := p.peek().Pos; {
 		case p.accept("["):
-			e = call(at, "[]", e, p.expr())
+			e = newCall(at, "[]", e, p.expr())
 			p.expect("]")
 		case p.accept("."):
 			e = &Member{p.ident(), e}
@@ -154,82 +179,102 @@ func (p *parser) primary() Expr {
 		return &Literal{t.Pos, BooleanLiteral, t.key}
 	case p.is("("):
 		p.refuseSubquery()
-		members := bracketed(p, p.expr)
+		members := parenthesized(p, p.expr)
 		if len(members) == 1 {
 			return members[0]
 		}
-		return call(t.Pos, "ROW", members...)
+		return newCall(t.Pos, "ROW", members...)
 	case p.accept("CASE"):
 		return p.caseExpr(t.Pos)
 	case t.kind != wordToken:
-	case p.look(1).kind == textToken && slices.Contains([]string{"X", "DATE", "TIME", "TIMESTAMP", "INTERVAL"}, t.key):
+		// The remaining cases all start with a word. A quoted name is handled below.
+	case p.peekAt(1).kind == textToken && slices.Contains(literalPrefixes, t.key):
 		return p.typedLiteral()
-	case p.look(1).key == "[" && (t.key == "ARRAY" || t.key == "MAP"):
+	case p.peekAt(1).key == "[" && (t.key == "ARRAY" || t.key == "MAP"):
 		p.expect(t.key, "[")
-		c := call(t.Pos, t.key, list(p, p.expr)...)
+		c := newCall(t.Pos, t.key, commaSeparated(p, p.expr)...)
 		p.expect("]")
 		return c
-	case p.look(1).key == "(" && (p.isIdent() || t.key == "LEFT" || t.key == "RIGHT"):
+	case p.peekAt(1).key == "(" && (p.isIdent() || t.key == "LEFT" || t.key == "RIGHT"):
 		return p.function()
-	case p.is("SYS", ".") && p.look(2).kind == wordToken && p.look(3).key == "(":
+	case p.is("SYS", ".") && p.peekAt(2).kind == wordToken && p.peekAt(3).key == "(":
+		// Paimon's own functions are called as sys.name(…).
 		p.expect("SYS", ".")
 		return p.function()
 	case IsNiladic(t.key):
-		return call(t.Pos, p.advance().key)
+		return newCall(t.Pos, p.advance().key)
 	}
 	if !p.isIdent() {
-		p.expected("a value or a column name")
+		p.failExpected("a value or a column name")
 	}
 	return new(p.name())
 }
 
+// literalPrefixes are the words that make the string after them a literal of another type.
+var literalPrefixes = []string{"X", "DATE", "TIME", "TIMESTAMP", "INTERVAL"}
+
+// typedLiteral parses one of literalPrefixes and a string. DATE '…' becomes a call of the function "DATE LITERAL", and
+// likewise TIME and TIMESTAMP.
 func (p *parser) typedLiteral() Expr {
-	word := p.advance()
-	text := &Literal{word.Pos, TextLiteral, p.text()}
-	switch word.key {
+	prefix := p.advance()
+	text := p.text()
+	switch prefix.key {
 	case "X":
-		text.Kind = BytesLiteral
-		return text
+		return &Literal{prefix.Pos, BytesLiteral, text}
 	case "INTERVAL":
-		interval := &Interval{Pos: word.Pos, Amount: text.Text, Unit: p.unit().Text}
-		if p.is("(") {
-			bracketed(p, p.count)
-		}
+		interval := &Interval{Pos: prefix.Pos, Amount: text, Unit: p.intervalUnit()}
 		if p.accept("TO") {
-			interval.To = p.unit().Text
-			if p.is("(") {
-				bracketed(p, p.count)
-			}
+			interval.To = p.intervalUnit()
 		}
 		return interval
 	}
-	return call(word.Pos, word.key+" LITERAL", text)
+	return newCall(prefix.Pos, prefix.key+" LITERAL", &Literal{prefix.Pos, TextLiteral, text})
 }
 
-var units = strings.Fields(`YEAR QUARTER MONTH WEEK DAY HOUR MINUTE SECOND MILLISECOND MICROSECOND NANOSECOND DOY DOW
-	ISODOW ISOYEAR EPOCH DECADE CENTURY MILLENNIUM`)
+// intervalUnit parses a unit such as DAY or DAY(3). The precision in parentheses is ignored.
+func (p *parser) intervalUnit() string {
+	unit := p.unit()
+	if p.is("(") {
+		parenthesized(p, p.wholeNumber)
+	}
+	return unit.Text
+}
 
+var (
+	// commonUnits are the units of time that an error message offers.
+	commonUnits = strings.Fields("YEAR QUARTER MONTH WEEK DAY HOUR MINUTE SECOND")
+	otherUnits  = strings.Fields(`MILLISECOND MICROSECOND NANOSECOND DOY DOW ISODOW ISOYEAR EPOCH
+		DECADE CENTURY MILLENNIUM`)
+)
+
+// unit parses a unit of time, which may be in the plural, and returns it in the singular.
 func (p *parser) unit() *Literal {
 	t := p.peek()
-	if singular := strings.TrimSuffix(t.key, "S"); slices.Contains(units, singular) {
+	singular := strings.TrimSuffix(t.key, "S")
+	if slices.Contains(commonUnits, singular) || slices.Contains(otherUnits, singular) {
 		p.advance()
 		return &Literal{t.Pos, Word, singular}
 	}
-	return &Literal{t.Pos, Word, p.expectOne(units[:8]...)}
+	return &Literal{t.Pos, Word, p.expectOne(commonUnits...)}
 }
 
+// caseExpr parses what follows CASE. The form CASE x WHEN a, b THEN … becomes CASE WHEN x IN (a, b) THEN …, and a
+// missing ELSE becomes ELSE NULL.
 func (p *parser) caseExpr(at Pos) Expr {
 	var subject Expr
 	if !p.is("WHEN") {
 		subject = p.expr()
 	}
-	c := call(at, "CASE")
-	for p.expect("WHEN"); ; {
+	c := newCall(at, "CASE")
+	p.expect("WHEN")
+	for {
 		var condition Expr
 		if subject == nil {
 			condition = p.expr()
 		} else {
-			condition = call(p.peek().Pos, "IN", append([]Expr{subject}, list(p, p.expr)...)...)
+			in := newCall(p.peek().Pos, "IN", subject)
+			in.Args = append(in.Args, commaSeparated(p, p.expr)...)
+			condition = in
 		}
 		p.expect("THEN")
 		c.Args = append(c.Args, condition, p.expr())

@@ -1,9 +1,10 @@
 package sql
 
-// function parses a call. Those whose arguments are set apart by keywords become plain calls.
+// function parses a function call. Arguments that keywords separate, as in EXTRACT(DAY FROM ts), become plain arguments
+// in the order in which they are written.
 func (p *parser) function() Expr {
 	name := p.advance()
-	c := call(name.Pos, name.key)
+	c := newCall(name.Pos, name.key)
 	p.expect("(")
 	switch c.Name {
 	case "CAST", "TRY_CAST":
@@ -17,24 +18,24 @@ func (p *parser) function() Expr {
 	case "TIMESTAMPADD", "TIMESTAMPDIFF":
 		c.Args = []Expr{p.unit()}
 		p.expect(",")
-		c.Args = append(c.Args, list(p, p.expr)...)
+		c.Args = append(c.Args, commaSeparated(p, p.expr)...)
 	case "POSITION":
-		defer p.nest()()
+		defer p.enterNested()()
 		c.Args = []Expr{p.sum()}
 		p.expect("IN")
 		c.Args = append(c.Args, p.expr())
-		p.moreArguments(c)
+		p.keywordArguments(c)
 	case "TRIM":
 		p.trimArguments(c)
 	case "JSON_OBJECT":
-		p.objectArguments(c)
+		p.jsonObjectArguments(c)
 	case "EXISTS":
 		name.Fail(joinHint, "EXISTS is a join, which is not supported")
 	default:
 		p.arguments(c)
 	}
 	if !p.accept(")") {
-		p.expected(", or )")
+		p.failExpected(", or )")
 	}
 	if p.is("OVER") {
 		p.peek().Fail(windowHint, "OVER windows are not supported")
@@ -42,6 +43,7 @@ func (p *parser) function() Expr {
 	return c
 }
 
+// arguments parses comma-separated arguments, and the clauses that can follow them.
 func (p *parser) arguments(c *Call) {
 	switch at := p.peek().Pos; {
 	case p.is(")"):
@@ -52,11 +54,11 @@ func (p *parser) arguments(c *Call) {
 		c.Args = []Expr{&Star{Pos: at}}
 		return
 	}
-	c.Args = list(p, p.expr)
+	c.Args = commaSeparated(p, p.expr)
 	if p.accept("TO") {
 		c.Args = append(c.Args, p.unit())
 	}
-	p.moreArguments(c)
+	p.keywordArguments(c)
 	switch c.Name {
 	case "JSON_VALUE", "JSON_QUERY", "JSON_EXISTS":
 		p.jsonClauses(c)
@@ -65,7 +67,8 @@ func (p *parser) arguments(c *Call) {
 	}
 }
 
-func (p *parser) moreArguments(c *Call) {
+// keywordArguments parses the further arguments of OVERLAY, SUBSTRING and POSITION, which each follow a keyword.
+func (p *parser) keywordArguments(c *Call) {
 	for _, keyword := range []string{"PLACING", "FROM", "FOR"} {
 		if p.accept(keyword) {
 			c.Args = append(c.Args, p.expr())
@@ -73,32 +76,39 @@ func (p *parser) moreArguments(c *Call) {
 	}
 }
 
-// trimArguments gives the side, the characters and the text.
+// trimArguments parses [BOTH | LEADING | TRAILING] [[characters] FROM] text. The call always gets three arguments: the
+// side, the characters and the text.
 func (p *parser) trimArguments(c *Call) {
 	side := &Literal{c.Pos, Word, "BOTH"}
 	if key := p.acceptOne("BOTH", "LEADING", "TRAILING"); key != "" {
 		side.Text = key
 	}
-	c.Args = []Expr{side, &Literal{c.Pos, TextLiteral, " "}, nil}
-	if p.accept("FROM") {
-		c.Args[2] = p.expr()
-	} else if c.Args[2] = p.expr(); p.accept("FROM") {
-		c.Args[1] = c.Args[2]
-		c.Args[2] = p.expr()
+	var characters Expr = &Literal{c.Pos, TextLiteral, " "}
+	omitsCharacters := p.accept("FROM")
+	text := p.expr()
+	if !omitsCharacters && p.accept("FROM") {
+		characters = text
+		text = p.expr()
 	}
+	c.Args = []Expr{side, characters, text}
 }
 
-// objectArguments gives keys and values in turn, and then what becomes of nulls.
-func (p *parser) objectArguments(c *Call) {
-	for more := !p.is(")"); more; more = p.accept(",") {
+// jsonObjectArguments parses [KEY] name VALUE value, …. The call gets the names and values alternating, and then the
+// keyword of the ON NULL clause.
+func (p *parser) jsonObjectArguments(c *Call) {
+	more := !p.is(")")
+	for more {
 		p.accept("KEY")
 		c.Args = append(c.Args, p.expr())
 		p.expect("VALUE")
 		c.Args = append(c.Args, p.expr())
+		more = p.accept(",")
 	}
 	c.Args = append(c.Args, p.onNull("NULL"))
 }
 
+// onNull parses NULL ON NULL or ABSENT ON NULL, and returns the first word. Without the clause, it returns the
+// fallback.
 func (p *parser) onNull(fallback string) *Literal {
 	word := &Literal{p.peek().Pos, Word, fallback}
 	if key := p.acceptOne("NULL", "ABSENT"); key != "" {
@@ -108,10 +118,14 @@ func (p *parser) onNull(fallback string) *Literal {
 	return word
 }
 
-// jsonClauses appends the result on an empty match, the result on an error, and the array wrapper. The word ERROR as a
-// result means that the job stops. A NULL that is written has its text, and one that is the default has none.
+// jsonClauses parses the clauses of JSON_VALUE, JSON_QUERY or JSON_EXISTS. It always appends three arguments: the
+// result for ON EMPTY, the result for ON ERROR, and the keyword of the array wrapper.
+//
+// A result that the script writes as NULL is a literal with the text "NULL". The default NULL of an omitted clause has
+// an empty text, so that binding can tell the two apart.
 func (p *parser) jsonClauses(c *Call) {
-	var onEmpty, onError Expr = &Literal{Pos: c.Pos}, &Literal{Pos: c.Pos}
+	var onEmpty Expr = &Literal{Pos: c.Pos}
+	var onError Expr = &Literal{Pos: c.Pos}
 	if c.Name == "JSON_EXISTS" {
 		onError = &Literal{c.Pos, BooleanLiteral, "FALSE"}
 	}
@@ -138,6 +152,7 @@ func (p *parser) jsonClauses(c *Call) {
 	c.Args = append(c.Args, onEmpty, onError, wrapper)
 }
 
+// jsonResult parses the result in front of ON EMPTY or ON ERROR. The keyword ERROR means that the call fails.
 func (p *parser) jsonResult() Expr {
 	at := p.peek().Pos
 	switch key := p.expectOne("NULL", "DEFAULT", "ERROR", "EMPTY", "TRUE", "FALSE", "UNKNOWN"); key {
@@ -146,7 +161,10 @@ func (p *parser) jsonResult() Expr {
 	case "ERROR":
 		return &Literal{at, Word, key}
 	case "EMPTY":
-		return &Literal{at, TextLiteral, map[string]string{"ARRAY": "[]", "OBJECT": "{}"}[p.expectOne("ARRAY", "OBJECT")]}
+		if p.expectOne("ARRAY", "OBJECT") == "ARRAY" {
+			return &Literal{at, TextLiteral, "[]"}
+		}
+		return &Literal{at, TextLiteral, "{}"}
 	case "TRUE", "FALSE":
 		return &Literal{at, BooleanLiteral, key}
 	}

@@ -9,42 +9,53 @@ import (
 
 type tokenKind uint8
 
+// The numbers of the kinds are part of a statement's NormalizedText: do not reorder them.
 const (
-	endToken tokenKind = iota
-	wordToken
-	quotedToken
-	textToken
-	numberToken
-	symbolToken
+	endToken    tokenKind = iota // The end of the script.
+	wordToken                    // A keyword, or a name without quotes.
+	quotedToken                  // A name in backticks.
+	textToken                    // A string in single quotes.
+	numberToken                  // A number without a sign.
+	symbolToken                  // An operator or punctuation.
 )
 
 type token struct {
 	Pos
 	kind tokenKind
+	// text is the token without any quotes. In a string, variables have been replaced by their values.
 	text string
-	// key is how keywords and symbols are matched: the text of a symbol, or of a word in upper case.
+	// key is what the parser compares with keywords and symbols: a symbol, or a word in upper case. It is "" for all
+	// other tokens, so that a quoted name never matches a keyword.
 	key string
-	// hasVariable is set if a string names an environment variable.
+	// hasVariable is set if a string contains an environment variable.
 	hasVariable bool
 }
 
-// Environment looks up the variables that strings name as ${NAME}.
+// Environment returns the value of a variable that a string refers to as ${NAME}, and whether the variable is set.
 type Environment func(name string) (string, bool)
 
-// lexer gives tokens on demand, so that the statements before a mistake are known.
+// lexer splits a script into tokens. It reads a token only when the parser asks for it, because the parser reads the
+// unquoted key and value of SET as raw text.
 type lexer struct {
-	rest   string
-	at     Pos
-	env    Environment
+	// rest is the text that has not been read yet.
+	rest string
+	// at is the position of rest in the script.
+	at  Pos
+	env Environment
+	// inHint is set between /*+ and */.
 	inHint bool
 }
 
+// neverEnds is part of the error message for a comment, a string or a quoted name that is not closed.
+const neverEnds = "never ends"
+
 var (
-	symbols         = []string{"<>", "!=", "<=", ">=", "||", "=>"}
-	numberPattern   = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`)
-	variablePattern = regexp.MustCompile(`\$\{\w+\}`)
+	twoCharacterSymbols = []string{"<>", "!=", "<=", ">=", "||", "=>"}
+	numberPattern       = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`)
+	variablePattern     = regexp.MustCompile(`\$\{\w+\}`)
 )
 
+// take consumes n bytes and returns them. A line ends in \n, \r\n or \r.
 func (l *lexer) take(n int) string {
 	taken := l.rest[:n]
 	for i, c := range taken {
@@ -66,6 +77,7 @@ func (l *lexer) takeWhile(accept func(rune) bool) string {
 	return l.take(n)
 }
 
+// skipBlank consumes white space and comments. A hint, which starts with /*+, is not a comment.
 func (l *lexer) skipBlank() {
 	for {
 		l.takeWhile(func(c rune) bool { return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' })
@@ -75,7 +87,7 @@ func (l *lexer) skipBlank() {
 		case strings.HasPrefix(l.rest, "/*") && !strings.HasPrefix(l.rest, "/*+"):
 			end := strings.Index(l.rest[2:], "*/")
 			if end < 0 {
-				l.at.Fail("close it with */", "this comment never ends")
+				l.at.Fail("close it with */", "this comment "+neverEnds)
 			}
 			l.take(end + 4)
 		default:
@@ -88,6 +100,7 @@ func isWordPart(c rune) bool {
 	return c == '_' || c == '$' || unicode.IsLetter(c) || unicode.IsDigit(c)
 }
 
+// next consumes the next token and returns it.
 func (l *lexer) next() token {
 	l.skipBlank()
 	t := token{Pos: l.at}
@@ -97,7 +110,7 @@ func (l *lexer) next() token {
 	case c == '\'':
 		written := l.quoted("'", "string")
 		t.kind = textToken
-		t.text = l.expand(t.Pos, written)
+		t.text = l.expandVariables(t.Pos, written)
 		t.hasVariable = variablePattern.MatchString(written)
 	case c == '`':
 		t.kind = quotedToken
@@ -120,7 +133,7 @@ func (l *lexer) next() token {
 }
 
 func (l *lexer) symbol(c rune) string {
-	for _, symbol := range symbols {
+	for _, symbol := range twoCharacterSymbols {
 		if strings.HasPrefix(l.rest, symbol) {
 			return l.take(len(symbol))
 		}
@@ -141,12 +154,12 @@ func (l *lexer) symbol(c rune) string {
 	return ""
 }
 
-// quoted reads up to the closing quote. A doubled quote stands for itself.
+// quoted consumes a string or a quoted name, and returns its content. Inside it, two quotes stand for one.
 func (l *lexer) quoted(quote, what string) string {
 	for end := 1; ; end += 2 {
 		n := strings.Index(l.rest[end:], quote)
 		if n < 0 {
-			l.at.Fail("close it with "+quote+", and double any "+quote+" inside it", "this %s never ends", what)
+			l.at.Fail("close it with "+quote+", and double any "+quote+" inside it", "this %s "+neverEnds, what)
 		}
 		end += n
 		if !strings.HasPrefix(l.rest[end+1:], quote) {
@@ -155,7 +168,8 @@ func (l *lexer) quoted(quote, what string) string {
 	}
 }
 
-func (l *lexer) expand(at Pos, text string) string {
+// expandVariables replaces each ${NAME} in a text by the value of that environment variable.
+func (l *lexer) expandVariables(at Pos, text string) string {
 	return variablePattern.ReplaceAllStringFunc(text, func(variable string) string {
 		name := variable[2 : len(variable)-1]
 		replacement, set := l.env(name)
@@ -166,8 +180,9 @@ func (l *lexer) expand(at Pos, text string) string {
 	})
 }
 
-// bare reads an unquoted key or value of SET, up to one of the given characters.
-func (l *lexer) bare(ends string) string {
+// unquotedText consumes an unquoted key or value of SET, which ends in front of one of the characters in ends.
+func (l *lexer) unquotedText(ends string) string {
 	at := l.at
-	return l.expand(at, strings.TrimSpace(l.takeWhile(func(c rune) bool { return !strings.ContainsRune(ends, c) })))
+	text := l.takeWhile(func(c rune) bool { return !strings.ContainsRune(ends, c) })
+	return l.expandVariables(at, strings.TrimSpace(text))
 }

@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,31 +8,34 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"merger/internal/base/suggest"
 )
 
 // nestingMax bounds the depth of expressions, types and subqueries.
 const nestingMax = 200
 
-// reserved are the words that cannot be a bare name, since they could also end or start a clause. Flink reserves more.
+// reserved lists the words that need backticks to be a name, because they can start or end a clause. Flink reserves
+// many more words.
 var reserved = strings.Fields(`ALL AND AS BETWEEN BY CASE CROSS DISTINCT ELSE END EXCEPT FALSE FETCH FOR FROM FULL GROUP
 	HAVING IN INNER INTERSECT INTO IS JOIN LATERAL LEFT LIKE LIMIT NATURAL NOT NULL ON OR ORDER OVER RIGHT SELECT SET
 	THEN TRUE UNION VALUES WHEN WHERE WINDOW WITH`)
 
+// parser has one method for each rule of the grammar. Such a method consumes the tokens of its rule, and returns the
+// node. A "key" is a keyword in upper case or a symbol; see token.key.
 type parser struct {
 	lexer
-	// ahead holds the tokens that have been looked at but not consumed.
+	// ahead holds the tokens that the lexer has read and the parser has not consumed yet.
 	ahead []token
+	// depth is the current nesting of expressions, types and subqueries.
 	depth int
-	// trail, if set, gathers the tokens that follow a statement's first word.
-	trail *strings.Builder
+	// normalized collects the NormalizedText of the current statement. It may be nil.
+	normalized *strings.Builder
 }
 
-// Parse returns the statements of a script. The statements of a statement set stand in the list like any others.
+// Parse returns the statements of a script. The file's name is used in positions. The INSERTs of a statement set are
+// returned as separate statements.
 func Parse(file, text string, env Environment) (statements []Statement, err error) {
 	defer Catch(&err)
-	// A byte-order mark says that the text is UTF-16. Without one, it stays as it is.
+	// Decode the text by its byte-order mark, if it has one. Some editors on Windows write UTF-16.
 	text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return nil, err
@@ -49,13 +51,14 @@ func Parse(file, text string, env Environment) (statements []Statement, err erro
 	return p.script(), nil
 }
 
-// ParseExpr returns the expression that a text is.
+// ParseExpr parses a text that is a single expression. It does not expand environment variables.
 func ParseExpr(file, text string) (e Expr, err error) {
 	defer Catch(&err)
-	p := &parser{lexer: lexer{rest: text, at: Pos{file, 1, 1}, env: func(name string) (string, bool) { return "${" + name + "}", true }}}
+	keepVariable := func(name string) (string, bool) { return "${" + name + "}", true }
+	p := &parser{lexer: lexer{rest: text, at: Pos{file, 1, 1}, env: keepVariable}}
 	e = p.expr()
 	if p.peek().kind != endToken {
-		p.expected("the end of the expression")
+		p.failExpected("the end of the expression")
 	}
 	return e, nil
 }
@@ -97,7 +100,7 @@ func (p *parser) statementSet(start Pos) []Statement {
 			inserts = append(inserts, p.statement())
 			p.requireStatementEnd()
 		default:
-			p.expected("INSERT or END")
+			p.failExpected("INSERT or END")
 		}
 	}
 }
@@ -105,95 +108,13 @@ func (p *parser) statementSet(start Pos) []Statement {
 // requireStatementEnd fails unless a semicolon or the end of the script comes next.
 func (p *parser) requireStatementEnd() {
 	if p.peek().kind != endToken && !p.is(";") {
-		p.expected("; to end the statement")
+		p.failExpected("; to end the statement")
 	}
 }
 
-func (p *parser) look(n int) token {
-	for len(p.ahead) <= n {
-		p.ahead = append(p.ahead, p.next())
-	}
-	return p.ahead[n]
-}
-
-func (p *parser) peek() token { return p.look(0) }
-
-func (p *parser) advance() token {
-	t := p.peek()
-	p.ahead = p.ahead[1:]
-	if p.trail != nil && t.key != "" {
-		p.trail.WriteString(t.key + " ")
-	} else if p.trail != nil {
-		fmt.Fprintf(p.trail, "%d%q ", t.kind, t.text)
-	}
-	return t
-}
-
-// is reports whether the given keywords or symbols come next.
-func (p *parser) is(keys ...string) bool {
-	for i, key := range keys {
-		if p.look(i).key != key {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *parser) accept(keys ...string) bool {
-	if !p.is(keys...) {
-		return false
-	}
-	for range keys {
-		p.advance()
-	}
-	return true
-}
-
-// acceptOne consumes one of the keys and returns it, or returns "".
-func (p *parser) acceptOne(keys ...string) string {
-	if slices.Contains(keys, p.peek().key) {
-		return p.advance().key
-	}
-	return ""
-}
-
-func (p *parser) expect(keys ...string) {
-	for _, key := range keys {
-		p.expectOne(key)
-	}
-}
-
-func (p *parser) expectOne(keys ...string) string {
-	key := p.acceptOne(keys...)
-	if key != "" {
-		return key // Without a look at what follows, which SET may want as bare text.
-	}
-	if t := p.peek(); t.kind == wordToken && len(t.key) > 2 && suggest.Closest(t.key, keys) != "" {
-		t.Fail(suggest.Hint(t.key, keys), "unexpected word %s", t.text)
-	}
-	p.expected(strings.Join(keys, " or "))
-	return ""
-}
-
-func (p *parser) expected(what string) {
-	t := p.peek()
-	found := t.text
-	hint := "check for a missing comma, bracket or semicolon just before"
-	switch {
-	case t.kind == endToken:
-		found = "the end"
-	case t.kind == textToken:
-		found = "a string" // It may be a secret.
-	case slices.Contains(reserved, t.key) && strings.Contains(what, "name"):
-		hint = fmt.Sprintf("%s is a keyword; to use it as a name, write `%s`; or check for a stray comma", t.key, t.text)
-	case t.kind == wordToken && len(t.key) > 3 && !slices.Contains(reserved, t.key) && suggest.Closest(t.key, reserved) != "":
-		hint = suggest.Hint(t.key, reserved)
-	}
-	t.Fail(hint, "expected %s, found %s", what, found)
-}
-
-// nest guards the stack. Call the result on the way out.
-func (p *parser) nest() func() {
+// enterNested counts one more level of nesting, and fails beyond nestingMax so that the stack cannot overflow. The
+// caller defers the returned function, which leaves the level.
+func (p *parser) enterNested() func() {
 	p.depth++
 	if p.depth > nestingMax {
 		p.peek().Fail("split it up with views", "the statement nests more than %d levels deep", nestingMax)
@@ -201,6 +122,7 @@ func (p *parser) nest() func() {
 	return func() { p.depth-- }
 }
 
+// isIdent reports whether the next token can be a name.
 func (p *parser) isIdent() bool {
 	t := p.peek()
 	return t.kind == quotedToken || (t.kind == wordToken && !slices.Contains(reserved, t.key))
@@ -208,40 +130,42 @@ func (p *parser) isIdent() bool {
 
 func (p *parser) ident() Ident {
 	if !p.isIdent() || p.peek().text == "" {
-		p.expected("a name")
+		p.failExpected("a name")
 	}
 	t := p.advance()
 	return Ident{t.Pos, t.text}
 }
 
+// name parses a dotted name. It stops in front of .*, which belongs to a select list.
 func (p *parser) name() Name {
 	first := p.ident()
 	name := Name{first.Pos, []string{first.Name}}
-	for p.is(".") && p.look(1).key != "*" {
+	for p.is(".") && p.peekAt(1).key != "*" {
 		p.advance()
 		name.Parts = append(name.Parts, p.ident().Name)
 	}
 	return name
 }
 
+// text parses a string literal.
 func (p *parser) text() string {
 	if p.peek().kind != textToken {
-		p.expected("a string in single quotes")
+		p.failExpected("a string in single quotes")
 	}
 	return p.advance().text
 }
 
-func (p *parser) count() int64 {
+func (p *parser) wholeNumber() int64 {
 	n, err := strconv.ParseInt(p.peek().text, 10, 64)
 	if err != nil || p.peek().kind != numberToken {
-		p.expected("a whole number")
+		p.failExpected("a whole number")
 	}
 	p.advance()
 	return n
 }
 
-// list parses items with commas between them.
-func list[T any](p *parser, item func() T) []T {
+// commaSeparated parses one or more items with commas between them.
+func commaSeparated[T any](p *parser, item func() T) []T {
 	items := []T{item()}
 	for p.accept(",") {
 		items = append(items, item())
@@ -249,14 +173,14 @@ func list[T any](p *parser, item func() T) []T {
 	return items
 }
 
-// bracketed parses a list in round brackets, which may be empty.
-func bracketed[T any](p *parser, item func() T) (items []T) {
+// parenthesized parses zero or more comma-separated items in parentheses.
+func parenthesized[T any](p *parser, item func() T) (items []T) {
 	p.expect("(")
 	if !p.is(")") {
-		items = list(p, item)
+		items = commaSeparated(p, item)
 	}
 	if !p.accept(")") {
-		p.expected(", or )")
+		p.failExpected(", or )")
 	}
 	return items
 }
@@ -269,14 +193,17 @@ func (p *parser) option() Option {
 	return o
 }
 
-// hints returns the options of /*+ OPTIONS(…) */. Other hints only tune Flink's planner.
+// hints parses any hints, and returns the options of /*+ OPTIONS(…) */. It skips all other hints, which only tune
+// Flink's planner.
 func (p *parser) hints() (options Options) {
 	for p.accept("/*+") {
 		for !p.accept("*/") {
 			if p.accept("OPTIONS") {
-				options = append(options, bracketed(p, p.option)...)
-			} else if p.advance().kind == endToken {
-				p.expected("*/")
+				options = append(options, parenthesized(p, p.option)...)
+				continue
+			}
+			if skipped := p.advance(); skipped.kind == endToken {
+				p.failExpected("*/")
 			}
 		}
 	}

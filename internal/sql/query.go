@@ -5,6 +5,7 @@ import (
 	"strconv"
 )
 
+// These hints say how to get the effect of a join, a GROUP BY or a window from a table's merge engine.
 const (
 	joinHint = "insert each stream into its own columns of one partial-update table, " +
 		"whose primary key is the join key; 'merger.row-owner' gives the rows of a LEFT JOIN"
@@ -14,45 +15,50 @@ const (
 		"'merge-engine' = 'aggregation'; to keep one row per key, use the deduplicate or first-row engine"
 )
 
+// startsQuery reports whether a query, perhaps in parentheses, starts n tokens after the next token.
 func (p *parser) startsQuery(n int) bool {
-	for p.look(n).key == "(" && n < nestingMax {
+	for p.peekAt(n).key == "(" && n < nestingMax {
 		n++
 	}
-	return slices.Contains([]string{"SELECT", "WITH", "VALUES"}, p.look(n).key)
+	return slices.Contains([]string{"SELECT", "WITH", "VALUES"}, p.peekAt(n).key)
 }
 
 func (p *parser) query() *Query {
-	defer p.nest()()
+	defer p.enterNested()()
 	q := &Query{Pos: p.peek().Pos, Limit: -1}
 	if p.accept("WITH") {
-		q.With = list(p, p.commonTable)
+		q.With = commaSeparated(p, p.commonTable)
 	}
-	for q.Selects = p.term(); p.is("UNION"); q.Selects = append(q.Selects, p.term()...) {
-		if at := p.advance(); !p.accept("ALL") {
-			at.Fail("write UNION ALL; the table's key merges what repeats", "UNION without ALL is not supported")
+	q.Selects = p.queryTerm()
+	for p.is("UNION") {
+		union := p.advance()
+		if !p.accept("ALL") {
+			union.Fail("write UNION ALL; the table's key merges what repeats", "UNION without ALL is not supported")
 		}
+		q.Selects = append(q.Selects, p.queryTerm()...)
 	}
 	if at := p.peek(); p.is("EXCEPT") || p.is("INTERSECT") {
 		at.Fail("filter with WHERE instead", "%s is not supported", at.key)
 	}
 	if p.accept("ORDER", "BY") {
-		q.OrderBy = list(p, p.ordering)
+		q.OrderBy = commaSeparated(p, p.ordering)
 	}
 	if p.accept("LIMIT") {
-		q.Limit = p.count()
+		q.Limit = p.wholeNumber()
 	}
 	if p.accept("OFFSET") {
-		q.Offset = p.count()
+		q.Offset = p.wholeNumber()
 		p.acceptOne("ROW", "ROWS")
 	}
 	return q
 }
 
+// commonTable parses one name [(columns)] AS (query) of a WITH clause.
 func (p *parser) commonTable() Create {
 	name := p.ident()
 	c := Create{Pos: name.Pos, Object: View, Name: Name{name.Pos, []string{name.Name}}}
 	if p.is("(") {
-		c.Columns = bracketed(p, p.namedColumn)
+		c.Columns = parenthesized(p, p.namedColumn)
 	}
 	p.expect("AS")
 	c.Query = p.subquery()
@@ -66,6 +72,7 @@ func (p *parser) subquery() *Query {
 	return q
 }
 
+// ordering parses one entry of ORDER BY. By default NULL sorts as the lowest value, as in Flink.
 func (p *parser) ordering() Ordering {
 	o := Ordering{Expr: p.expr(), Descending: p.acceptOne("ASC", "DESC") == "DESC"}
 	o.NullsFirst = !o.Descending
@@ -75,20 +82,22 @@ func (p *parser) ordering() Ordering {
 	return o
 }
 
-func (p *parser) term() []*Select {
+// queryTerm parses one operand of UNION ALL. VALUES gives one Select for each row, and a query in parentheses becomes
+// SELECT * FROM (query).
+func (p *parser) queryTerm() []*Select {
 	at := p.peek().Pos
 	if p.is("(") {
 		return []*Select{{Pos: at, Items: []Item{{Expr: &Star{Pos: at}}}, From: &From{Pos: at, Query: p.subquery()}}}
 	}
 	if p.expectOne("SELECT", "VALUES") == "VALUES" {
-		return list(p, p.valuesRow)
+		return commaSeparated(p, p.valuesRow)
 	}
 	p.hints()
 	if p.is("DISTINCT") {
 		p.peek().Fail("leave it out; the table's key merges what repeats", "SELECT DISTINCT is not supported")
 	}
 	p.accept("ALL")
-	s := &Select{Pos: at, Items: list(p, p.item)}
+	s := &Select{Pos: at, Items: commaSeparated(p, p.item)}
 	if p.accept("FROM") {
 		s.From = p.from()
 	}
@@ -109,7 +118,7 @@ func (p *parser) valuesRow() *Select {
 	item := func() Item { return Item{Expr: p.expr()} }
 	p.accept("ROW")
 	if p.is("(") {
-		s.Items = bracketed(p, item)
+		s.Items = parenthesized(p, item)
 	} else {
 		s.Items = []Item{item()}
 	}
@@ -123,7 +132,7 @@ func (p *parser) item() Item {
 	switch at := p.peek().Pos; {
 	case p.accept("*"):
 		return Item{Expr: &Star{Pos: at}}
-	case p.look(1).key == "." && p.look(2).key == "*":
+	case p.peekAt(1).key == "." && p.peekAt(2).key == "*":
 		table := p.ident()
 		p.expect(".", "*")
 		return Item{Expr: &Star{at, table.Name}}
@@ -131,17 +140,18 @@ func (p *parser) item() Item {
 	return Item{p.expr(), p.alias()}
 }
 
+// alias parses an alias, whose AS is optional. It returns "" if there is none.
 func (p *parser) alias() string {
-	if p.accept("AS") || (p.isIdent() && (!p.is("OFFSET") || p.look(1).kind != numberToken)) {
-		// A statement that follows without a semicolon is no alias.
-		if p.is("INSERT", "INTO") || p.is("CREATE", "TABLE") || p.is("CREATE", "TEMPORARY") {
-			return ""
-		}
-		return p.ident().Name
+	isOffsetClause := p.is("OFFSET") && p.peekAt(1).kind == numberToken
+	hasAlias := p.accept("AS") || (p.isIdent() && !isOffsetClause)
+	// If the semicolon before the next statement is missing, report that, rather than take its first word for an alias.
+	if !hasAlias || p.is("INSERT", "INTO") || p.is("CREATE", "TABLE") || p.is("CREATE", "TEMPORARY") {
+		return ""
 	}
-	return ""
+	return p.ident().Name
 }
 
+// from parses what follows the word FROM.
 func (p *parser) from() *From {
 	f := &From{Pos: p.peek().Pos}
 	switch {
@@ -155,22 +165,23 @@ func (p *parser) from() *From {
 	}
 	switch {
 	case p.accept("VERSION", "AS", "OF"):
-		f.Version = (&Option{Pos: p.peek().Pos, Key: "scan.version"})
+		f.Version = &Option{Pos: p.peek().Pos, Key: "scan.version"}
 		if p.peek().kind == textToken {
 			f.Version.Value = p.text()
 		} else {
-			f.Version.Value = strconv.FormatInt(p.count(), 10)
+			f.Version.Value = strconv.FormatInt(p.wholeNumber(), 10)
 		}
 	case p.accept("FOR", "SYSTEM_TIME", "AS", "OF"), p.accept("TIMESTAMP", "AS", "OF"):
 		f.Time = p.expr()
 	}
 	f.Alias = p.alias()
 	if f.Alias != "" && p.is("(") {
-		f.Columns = bracketed(p, p.ident)
+		f.Columns = parenthesized(p, p.ident)
 	}
 	f.Hints = append(f.Hints, p.hints()...)
-	if at := p.peek(); p.acceptOne(",", "JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL") != "" {
-		at.Fail(joinHint, "JOIN is not supported")
+	switch next := p.peek(); next.key {
+	case ",", "JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL":
+		next.Fail(joinHint, "JOIN is not supported")
 	}
 	return f
 }

@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// QuoteNames spells names, with commas between them.
+// QuoteNames puts each name in backticks, and joins the names with commas.
 func QuoteNames(names ...string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
@@ -25,31 +25,5 @@ func QuoteNameIfNeeded(name string) string {
 	return QuoteNames(name)
 }
 
-// QuoteText spells a string.
+// QuoteText returns the SQL string literal for a text.
 func QuoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-// Typed returns a text without its comments, on one line but for the breaks inside quotes. It reports whether the text is ready
-// for Parse: it ends in a semicolon, or has a mistake that no further line could mend.
-func Typed(text string) (line string, complete bool) {
-	l := &lexer{rest: text, env: func(string) (string, bool) { return "", true }}
-	var err error
-	defer func() {
-		if err != nil {
-			line = text
-			complete = !strings.Contains(err.Error(), "never ends")
-		}
-	}()
-	defer Catch(&err)
-	for {
-		before := len(l.rest)
-		l.skipBlank()
-		if l.rest == "" {
-			return line, complete
-		} else if len(l.rest) < before && line != "" {
-			line += " "
-		}
-		rest := l.rest
-		complete = l.next().key == ";"
-		line += rest[:len(rest)-len(l.rest)]
-	}
-}

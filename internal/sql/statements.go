@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+// statement parses one statement, without its semicolon. The methods that it calls start after the first keyword, and
+// receive the position of that keyword.
 func (p *parser) statement() Statement {
 	at := p.peek().Pos
 	p.accept("EXECUTE")
@@ -19,7 +21,7 @@ func (p *parser) statement() Statement {
 	}
 	key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
 		"ALTER", "CALL", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "ADD", "REMOVE", "LOAD", "UNLOAD")
-	p.trail = &strings.Builder{}
+	p.normalized = &strings.Builder{}
 	switch key {
 	case "CREATE":
 		return p.create(at)
@@ -39,8 +41,8 @@ func (p *parser) statement() Statement {
 		p.accept("TABLE")
 		return &Describe{at, p.name()}
 	case "CALL":
-		s := &Procedure{Pos: at, Name: p.name(), Arguments: bracketed(p, p.argument)}
-		s.Text = p.trail.String()
+		s := &Procedure{Pos: at, Name: p.name(), Arguments: parenthesized(p, p.argument)}
+		s.Text = p.normalized.String()
 		return s
 	case "UPDATE", "DELETE":
 		return p.modify(at, key == "UPDATE")
@@ -72,6 +74,7 @@ func (p *parser) explain(at Pos) *Explain {
 	return &Explain{Pos: at, Statements: []Statement{p.statement()}}
 }
 
+// unused skips the rest of a statement that only Flink needs.
 func (p *parser) unused(at Pos, what string) *Unused {
 	for !p.is(";") && p.peek().kind != endToken {
 		p.advance()
@@ -83,27 +86,30 @@ func (p *parser) use(at Pos) Statement {
 	switch {
 	case p.accept("CATALOG"):
 		return &Use{at, Catalog, p.name()}
-	case p.is("MODULES") && p.look(1).kind == wordToken:
+	case p.is("MODULES") && p.peekAt(1).kind == wordToken:
 		return p.unused(at, "USE MODULES")
 	}
 	return &Use{at, Database, p.name()}
 }
 
-// set reads its bare forms straight from the text, since a value such as 10s or file:///x is no list of tokens.
+// set parses what follows SET or RESET. The key and the value may be written without quotes, as in Flink's SQL client.
 func (p *parser) set(at Pos, reset bool) *Set {
-	part := func(ends string) string {
-		p.skipBlank()
-		if strings.HasPrefix(p.rest, "'") {
-			return p.text()
-		}
-		return p.bare(ends)
-	}
-	s := &Set{Option{Pos: at, Key: part("=;\n")}, reset}
+	s := &Set{Option: Option{Pos: at, Key: p.settingText("=;\n")}, Reset: reset}
 	if !reset {
 		p.expect("=")
-		s.Value = part(";\n")
+		s.Value = p.settingText(";\n")
 	}
 	return s
+}
+
+// settingText parses a string, or else raw text up to one of the characters in ends. Raw text bypasses the tokens,
+// because a value such as 10s or file:///x is not a valid sequence of tokens.
+func (p *parser) settingText(ends string) string {
+	p.skipBlank()
+	if strings.HasPrefix(p.rest, "'") {
+		return p.text()
+	}
+	return p.unquotedText(ends)
 }
 
 func (p *parser) object() Object {
@@ -114,7 +120,11 @@ func (p *parser) object() Object {
 }
 
 func (p *parser) drop(at Pos) *Drop {
-	d := &Drop{Pos: at, Temporary: p.accept("TEMPORARY"), Object: p.object(), IfExists: p.accept("IF", "EXISTS"), Name: p.name()}
+	d := &Drop{Pos: at}
+	d.Temporary = p.accept("TEMPORARY")
+	d.Object = p.object()
+	d.IfExists = p.accept("IF", "EXISTS")
+	d.Name = p.name()
 	d.Cascade = p.acceptOne("CASCADE", "RESTRICT") == "CASCADE"
 	return d
 }
@@ -137,9 +147,10 @@ func (p *parser) show(at Pos) *Show {
 	return s
 }
 
+// argument parses one argument of CALL: a value, or name => value.
 func (p *parser) argument() Assignment {
 	var a Assignment
-	if p.look(1).key == "=>" {
+	if p.peekAt(1).key == "=>" {
 		t := p.advance()
 		a.Column = Ident{t.Pos, t.text}
 		p.advance()
@@ -154,36 +165,41 @@ func (p *parser) assignment() Assignment {
 	return Assignment{Ident{name.Pos, name.Parts[0]}, name.Parts[1:], p.expr()}
 }
 
+// truncate parses the PARTITION (…) clauses, if any, that follow the table of TRUNCATE TABLE or ALTER TABLE … DROP.
 func (p *parser) truncate(at Pos, table Name) *Truncate {
 	s := &Truncate{Pos: at, Table: table}
 	if p.is("PARTITION") {
-		s.Partitions = list(p, func() []Assignment {
+		s.Partitions = commaSeparated(p, func() []Assignment {
 			p.expect("PARTITION")
 			if p.is("(", ")") {
 				p.peek().Fail("write it as in PARTITION (day = '2026-01-31')", "the partition has no column")
 			}
-			return bracketed(p, p.assignment)
+			return parenthesized(p, p.assignment)
 		})
 	}
-	s.Text = p.trail.String()
+	s.Text = p.normalized.String()
 	return s
 }
 
 func (p *parser) insert(at Pos) *Insert {
 	s := &Insert{Pos: at, Overwrite: p.expectOne("INTO", "OVERWRITE") == "OVERWRITE"}
-	if s.Overwrite && p.is("TABLE") && p.look(1).kind != endToken && !slices.Contains([]string{"SELECT", "VALUES", "(", "."}, p.look(1).key) {
-		p.advance()
+	if s.Overwrite && p.is("TABLE") {
+		// Spark writes INSERT OVERWRITE TABLE name. But the word may also be the name of a table or a database.
+		next := p.peekAt(1)
+		if next.kind != endToken && !slices.Contains([]string{"SELECT", "VALUES", "(", "."}, next.key) {
+			p.advance()
+		}
 	}
 	s.Table = p.name()
 	s.Hints = p.hints()
 	if p.accept("PARTITION") {
-		s.Static = bracketed(p, p.assignment)
+		s.Static = parenthesized(p, p.assignment)
 	}
 	if p.is("(") && !p.startsQuery(1) {
-		s.Columns = bracketed(p, p.ident)
+		s.Columns = parenthesized(p, p.ident)
 	}
 	s.Query = p.query()
-	s.Text = p.trail.String()
+	s.Text = p.normalized.String()
 	return s
 }
 
@@ -191,14 +207,23 @@ func (p *parser) modify(at Pos, update bool) *Modify {
 	if !update {
 		p.expect("FROM")
 	}
-	m := &Modify{Pos: at, Table: From{Pos: p.peek().Pos, Name: p.name(), Hints: p.hints(), Alias: p.alias()}}
+	m := &Modify{Pos: at, Table: p.targetTable()}
+	m.Table.Alias = p.alias()
 	if update {
 		p.expect("SET")
-		m.Assignments = list(p, p.assignment)
+		m.Assignments = commaSeparated(p, p.assignment)
 	}
 	if p.accept("WHERE") {
 		m.Where = p.expr()
 	}
-	m.Text = p.trail.String()
+	m.Text = p.normalized.String()
 	return m
+}
+
+// targetTable parses the name and the hints of the table that UPDATE, DELETE or MERGE INTO changes.
+func (p *parser) targetTable() From {
+	target := From{Pos: p.peek().Pos}
+	target.Name = p.name()
+	target.Hints = p.hints()
+	return target
 }

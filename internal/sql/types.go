@@ -9,43 +9,60 @@ import (
 	"merger/schema"
 )
 
-// typeNames gives each type with the parameters that it has when none are written.
+// typeNames maps the name of each type to the type that the name means without parameters.
 var typeNames = map[string]schema.Type{
-	"BOOLEAN": {Kind: schema.Boolean}, "TINYINT": {Kind: schema.TinyInt}, "SMALLINT": {Kind: schema.SmallInt},
-	"INT": {Kind: schema.Int}, "INTEGER": {Kind: schema.Int}, "BIGINT": {Kind: schema.BigInt},
-	"FLOAT": {Kind: schema.Float}, "REAL": {Kind: schema.Float}, "DOUBLE": {Kind: schema.Double},
-	"DECIMAL": {Kind: schema.Decimal, Precision: 10}, "DEC": {Kind: schema.Decimal, Precision: 10},
-	"NUMERIC": {Kind: schema.Decimal, Precision: 10},
-	"CHAR":    {Kind: schema.Char, Precision: 1}, "VARCHAR": {Kind: schema.VarChar, Precision: schema.Unbounded},
-	"STRING": {Kind: schema.VarChar, Precision: schema.Unbounded},
-	"BINARY": {Kind: schema.Binary, Precision: 1}, "VARBINARY": {Kind: schema.VarBinary, Precision: schema.Unbounded},
-	"BYTES": {Kind: schema.VarBinary, Precision: schema.Unbounded},
-	"DATE":  {Kind: schema.Date}, "TIME": {Kind: schema.Time},
-	"TIMESTAMP": {Kind: schema.Timestamp, Precision: 6}, "TIMESTAMP_LTZ": {Kind: schema.TimestampLTZ, Precision: 6},
-	"ARRAY": {Kind: schema.Array}, "MAP": {Kind: schema.Map}, "ROW": {Kind: schema.Row},
-	"BLOB": {Kind: schema.VarBinary, Precision: schema.Unbounded, Blob: true}, "VECTOR": {Kind: schema.Array},
+	"BOOLEAN":       {Kind: schema.Boolean},
+	"TINYINT":       {Kind: schema.TinyInt},
+	"SMALLINT":      {Kind: schema.SmallInt},
+	"INT":           {Kind: schema.Int},
+	"INTEGER":       {Kind: schema.Int},
+	"BIGINT":        {Kind: schema.BigInt},
+	"FLOAT":         {Kind: schema.Float},
+	"REAL":          {Kind: schema.Float},
+	"DOUBLE":        {Kind: schema.Double},
+	"DECIMAL":       {Kind: schema.Decimal, Precision: 10},
+	"DEC":           {Kind: schema.Decimal, Precision: 10},
+	"NUMERIC":       {Kind: schema.Decimal, Precision: 10},
+	"CHAR":          {Kind: schema.Char, Precision: 1},
+	"VARCHAR":       {Kind: schema.VarChar, Precision: schema.Unbounded},
+	"STRING":        {Kind: schema.VarChar, Precision: schema.Unbounded},
+	"BINARY":        {Kind: schema.Binary, Precision: 1},
+	"VARBINARY":     {Kind: schema.VarBinary, Precision: schema.Unbounded},
+	"BYTES":         {Kind: schema.VarBinary, Precision: schema.Unbounded},
+	"BLOB":          {Kind: schema.VarBinary, Precision: schema.Unbounded, Blob: true},
+	"DATE":          {Kind: schema.Date},
+	"TIME":          {Kind: schema.Time},
+	"TIMESTAMP":     {Kind: schema.Timestamp, Precision: 6},
+	"TIMESTAMP_LTZ": {Kind: schema.TimestampLTZ, Precision: 6},
+	"ARRAY":         {Kind: schema.Array},
+	"VECTOR":        {Kind: schema.Array},
+	"MAP":           {Kind: schema.Map},
+	"ROW":           {Kind: schema.Row},
 }
 
+// foreignTypes maps type names of other databases to the Flink type that a hint suggests.
 var foreignTypes = map[string]string{"TEXT": "STRING", "LONG": "BIGINT", "DATETIME": "TIMESTAMP(3)", "BOOL": "BOOLEAN"}
 
 func (p *parser) dataType() schema.Type {
-	defer p.nest()()
+	defer p.enterNested()()
 	word := p.peek()
 	t, known := typeNames[word.key]
 	switch {
 	case word.kind != wordToken:
-		p.expected("a type")
+		p.failExpected("a type")
 	case foreignTypes[word.key] != "":
 		word.Fail("use "+foreignTypes[word.key], "Flink has no type %s", word.text)
 	case !known:
-		word.Fail(suggest.Hint(word.key, slices.Sorted(maps.Keys(typeNames))), "the type %s is not supported", word.text)
+		hint := suggest.Hint(word.key, slices.Sorted(maps.Keys(typeNames)))
+		word.Fail(hint, "the type %s is not supported", word.text)
 	}
 	p.advance()
-	if word.key == "VECTOR" {
+	switch {
+	case word.key == "VECTOR":
 		t = p.vectorType()
-	} else if t.Kind.IsNested() {
+	case t.Kind.IsNested():
 		t = p.nestedType(t.Kind)
-	} else if (t.Precision > 0 && !t.Blob) || t.Kind == schema.Time {
+	case (t.Precision > 0 && !t.Blob) || t.Kind == schema.Time:
 		p.typeParameters(&t)
 	}
 	switch {
@@ -56,6 +73,7 @@ func (p *parser) dataType() schema.Type {
 	default:
 		p.accept("WITHOUT", "TIME", "ZONE")
 	}
+	// A type may be followed by [NOT] NULL, and by ARRAY for an array of that type, any number of times.
 	for {
 		t.NotNull = p.accept("NOT", "NULL")
 		// In RETURNING INT NULL ON ERROR, the NULL starts the next clause.
@@ -65,45 +83,48 @@ func (p *parser) dataType() schema.Type {
 		if !p.accept("ARRAY") {
 			return t
 		}
-		defer p.nest()()
+		defer p.enterNested()()
 		t = schema.ArrayOf(t)
 	}
 }
 
+// typeParameters parses an optional (precision) or (precision, scale), and stores the numbers in t.
 func (p *parser) typeParameters(t *schema.Type) {
 	at := p.peek()
 	if !p.accept("(") {
 		return
 	}
-	precision := p.count()
+	precision := p.wholeNumber()
 	scale := int64(0)
 	if t.Kind == schema.Decimal && p.accept(",") {
-		scale = p.count()
+		scale = p.wholeNumber()
 	}
 	p.expect(")")
 	lowest := int64(1)
 	highest := int64(schema.Unbounded)
 	if t.Kind == schema.Decimal {
-		precision = min(precision, value.MaxDigits) // As Flink does with MySQL's DECIMAL(65, 30).
+		precision = min(precision, value.MaxDigits) // Like Flink, accept MySQL's DECIMAL(65, 30).
 	} else if t.Kind == schema.Time || t.Kind.IsTimestamp() {
 		lowest = 0
 		highest = 9
 	}
 	if precision < lowest || precision > highest {
 		at.Fail("choose a number in that range", "%s takes a size from %d to %d", t.Kind, lowest, highest)
-	} else if scale > precision {
+	}
+	if scale > precision {
 		at.Fail("DECIMAL(12, 2) has 12 digits, 2 of them after the point", "the scale is above the precision")
 	}
 	t.Precision = int(precision)
 	t.Scale = int(scale)
 }
 
+// vectorType parses the <element, length> that follows VECTOR.
 func (p *parser) vectorType() schema.Type {
 	p.expect("<")
 	element := p.dataType()
 	p.expect(",")
 	at := p.peek()
-	length := p.count()
+	length := p.wholeNumber()
 	p.expect(">")
 	if length < 1 || length > schema.Unbounded {
 		at.Fail("write it as in VECTOR<FLOAT, 768>", "a vector cannot have %d elements", length)
@@ -111,10 +132,12 @@ func (p *parser) vectorType() schema.Type {
 	return schema.VectorOf(element, int(length))
 }
 
+// nestedType parses the member types that follow ARRAY, MAP or ROW.
 func (p *parser) nestedType(kind schema.Kind) schema.Type {
 	if kind == schema.Row && p.is("(") {
 		return p.rowType("(", ")")
-	} else if kind == schema.Row {
+	}
+	if kind == schema.Row {
 		return p.rowType("<", ">")
 	}
 	p.expect("<")
@@ -130,7 +153,7 @@ func (p *parser) nestedType(kind schema.Kind) schema.Type {
 func (p *parser) rowType(opener, closer string) schema.Type {
 	p.expect(opener)
 	var fields schema.Fields
-	for more := true; more; more = p.accept(",") {
+	for len(fields) == 0 || p.accept(",") {
 		name := p.ident()
 		if fields.Index(name.Name) >= 0 {
 			name.Fail("rename one", "the ROW has two fields named %s", name.Name)

@@ -2,7 +2,7 @@ package schema
 
 import "slices"
 
-// Fields is a list of columns.
+// Fields is the columns of a table or the fields of a ROW, in order.
 type Fields []Field
 
 // Index returns the position of the named field, or -1.
@@ -10,12 +10,13 @@ func (fs Fields) Index(name string) int {
 	return slices.IndexFunc(fs, func(f Field) bool { return f.Name == name })
 }
 
-// IndexOfID returns the position of the field with an id, or -1.
+// IndexOfID returns the position of the field that has the given id, or -1.
 func (fs Fields) IndexOfID(id int) int {
 	return slices.IndexFunc(fs, func(f Field) bool { return f.ID == id })
 }
 
-// HighestID returns the highest id of a field, nested ones included.
+// HighestID returns the highest id among the fields and all fields that are nested in them, or 0 if there are no
+// fields.
 func (fs Fields) HighestID() (highest int) {
 	for _, f := range fs {
 		highest = max(highest, f.ID, Fields(f.Type.Fields).HighestID())
@@ -23,7 +24,7 @@ func (fs Fields) HighestID() (highest int) {
 	return highest
 }
 
-// Indexes returns Index of each name.
+// Indexes returns the position of each named field, with -1 for an unknown name.
 func (fs Fields) Indexes(names []string) []int {
 	positions := make([]int, len(names))
 	for i, name := range names {
@@ -43,7 +44,7 @@ func (fs Fields) Names() []string {
 
 // Table is one version of a table's definition.
 type Table struct {
-	// ID numbers the versions of a table from 0.
+	// ID is Paimon's schema id. It is 0 for a table's first version, and grows by one with each change.
 	ID            int64
 	Fields        Fields
 	PrimaryKey    []string
@@ -52,7 +53,8 @@ type Table struct {
 	Comment       string
 }
 
-// SortKey returns the primary key without the partition columns. It orders the rows of a bucket.
+// SortKey returns the columns of the primary key that are not partition keys. Data files are sorted by these columns.
+// Paimon calls them the trimmed primary key.
 func (t *Table) SortKey() []string {
 	return slices.DeleteFunc(slices.Clone(t.PrimaryKey), func(name string) bool {
 		return slices.Contains(t.PartitionKeys, name)

@@ -1,4 +1,7 @@
-// Package schema describes column types and table definitions. Its values are plain data, never changed once shared.
+// Package schema describes the types of columns and the definitions of tables, as Flink SQL and Paimon have them.
+//
+// The types here are plain data. Copies share their slices and maps, so do not change a value that has been handed to
+// other code. Goroutines may read one value at the same time.
 package schema
 
 import (
@@ -8,7 +11,7 @@ import (
 	"strings"
 )
 
-// Kind is a type without its parameters.
+// Kind is a SQL type without its parameters: DECIMAL rather than DECIMAL(10, 2).
 type Kind uint8
 
 // The kinds of type. Null is the type of a bare NULL, and no column has it.
@@ -35,7 +38,7 @@ const (
 	Row
 )
 
-// Unbounded is the Precision of STRING and BYTES.
+// Unbounded is the Precision of STRING and BYTES, which are VARCHAR and VARBINARY of the greatest length.
 const Unbounded = math.MaxInt32
 
 var kindNames = [...]string{
@@ -43,6 +46,7 @@ var kindNames = [...]string{
 	"BINARY", "VARBINARY", "DATE", "TIME", "TIMESTAMP", "TIMESTAMP_LTZ", "ARRAY", "MAP", "ROW",
 }
 
+// String returns the kind's name in SQL.
 func (k Kind) String() string { return kindNames[k] }
 
 // IsInteger reports whether k is TINYINT, SMALLINT, INT or BIGINT.
@@ -60,7 +64,7 @@ func (k Kind) IsText() bool { return k == Char || k == VarChar }
 // IsBytes reports whether k is BINARY or VARBINARY.
 func (k Kind) IsBytes() bool { return k == Binary || k == VarBinary }
 
-// IsTimestamp reports whether k is a timestamp, with or without the local time zone.
+// IsTimestamp reports whether k is TIMESTAMP or TIMESTAMP_LTZ.
 func (k Kind) IsTimestamp() bool { return k == Timestamp || k == TimestampLTZ }
 
 // IsNested reports whether k is ARRAY, MAP or ROW.
@@ -70,24 +74,28 @@ func (k Kind) IsNested() bool { return k == Array || k == Map || k == Row }
 type Type struct {
 	Kind    Kind
 	NotNull bool
-	// Precision is the digits of a DECIMAL, the length of text or bytes, or the fraction digits of a time. In an ARRAY it is the
-	// length that makes it a VECTOR, or 0.
+	// Precision is the first parameter of the type: the number of digits of a DECIMAL, the length of text or bytes, the
+	// number of fraction digits of a TIME or a timestamp, or the length of a VECTOR. A VECTOR has the kind Array, and a
+	// plain ARRAY has the Precision 0.
 	Precision int
-	Scale     int
-	// Fields are a ROW's members, an ARRAY's one element, or a MAP's key and value.
+	// Scale is the number of digits after the point of a DECIMAL.
+	Scale int
+	// Fields describes the members of a nested type. A ROW has one Field for each of its fields, an ARRAY has one for
+	// its element, and a MAP has two for its key and its value.
 	Fields []Field
-	// Blob makes unbounded bytes a BLOB, which lies in files of its own.
+	// Blob turns BYTES into BLOB. Paimon stores the values of a BLOB in blob files, apart from the other columns.
 	Blob bool
 }
 
 // Field is a column or a member of a nested type.
 type Field struct {
-	// ID is unique in a table and outlives renames. Elements, map keys and map values have none.
+	// ID identifies a column or a field of a ROW within its table, and stays the same when the field is renamed. It is
+	// unused for the element of an ARRAY and for the key and value of a MAP.
 	ID      int
 	Name    string
 	Type    Type
 	Comment string
-	// Default is the text of the value that replaces a null, or nil.
+	// Default is the column's default value as text, or nil. The default is stored in place of a NULL.
 	Default *string
 }
 
@@ -103,10 +111,10 @@ func VectorOf(element Type, length int) Type {
 	return t
 }
 
-// IsVector reports whether t is an ARRAY of a fixed length.
+// IsVector reports whether t is a VECTOR, which is an ARRAY of a fixed length.
 func (t Type) IsVector() bool { return t.Kind == Array && t.Precision > 0 }
 
-// HasBlob reports whether t is a BLOB, or holds any.
+// HasBlob reports whether t is a BLOB, or is a nested type that contains a BLOB.
 func (t Type) HasBlob() bool {
 	return t.Blob || slices.ContainsFunc(t.Fields, func(f Field) bool { return f.Type.HasBlob() })
 }
@@ -116,7 +124,8 @@ func MapOf(key, value Type) Type {
 	return Type{Kind: Map, Fields: []Field{{Name: "key", Type: key}, {Name: "value", Type: value}}}
 }
 
-// Member returns the type of the i-th value inside a nested value. A map's keys and values alternate.
+// Member returns the type of the i-th member of a value of the nested type t. In a MAP value, keys and values
+// alternate, so an even i gives the key's type.
 func (t *Type) Member(i int) *Type { return &t.Fields[i%len(t.Fields)].Type }
 
 // Nullable returns t without its outermost NOT NULL.
@@ -125,13 +134,16 @@ func (t Type) Nullable() Type {
 	return t
 }
 
-// Equal reports whether two types are spelt alike. Field ids and comments play no part.
-func (t Type) Equal(o Type) bool {
-	return t.Kind == o.Kind && t.NotNull == o.NotNull && t.Precision == o.Precision && t.Scale == o.Scale && t.Blob == o.Blob &&
-		slices.EqualFunc(t.Fields, o.Fields, func(a, b Field) bool { return a.Name == b.Name && a.Type.Equal(b.Type) })
+// Equal reports whether two types are the same in SQL. It compares NOT NULL and the names of fields, and ignores the
+// ids, comments and defaults of fields.
+func (t Type) Equal(other Type) bool {
+	sameField := func(a, b Field) bool { return a.Name == b.Name && a.Type.Equal(b.Type) }
+	return t.Kind == other.Kind && t.NotNull == other.NotNull && t.Blob == other.Blob &&
+		t.Precision == other.Precision && t.Scale == other.Scale &&
+		slices.EqualFunc(t.Fields, other.Fields, sameField)
 }
 
-// String spells the type as Flink SQL does.
+// String returns the type in the syntax of Flink SQL.
 func (t Type) String() string {
 	text := t.Kind.String()
 	switch {

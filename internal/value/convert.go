@@ -14,12 +14,12 @@ var (
 	errLosesDigits = errors.New("the type would change digits before the point")
 )
 
-// CastNumber converts between two types of number as CAST does: it cuts a fraction that an integer cannot hold, and
-// rounds to a decimal's scale or a float's width. It fails if the number is outside the type's range.
+// CastNumber converts between two numeric types as CAST does. It truncates the fraction for an integer type, and rounds
+// for a decimal or a float type. It fails if the number is outside the range of the target type.
 func CastNumber(v Value, from, to *schema.Type) (Value, error) {
 	switch {
 	case to.Kind.IsFloat():
-		f := ToFloat(v, from)
+		f := toFloat(v, from)
 		narrowed := Narrow(f, to.Kind)
 		if IsFinite(f) && !IsFinite(narrowed.Float()) {
 			return Value{}, ErrOutOfRange
@@ -41,14 +41,15 @@ func CastNumber(v Value, from, to *schema.Type) (Value, error) {
 	return v, nil
 }
 
-// FitNumber is CastNumber where no CAST was asked for. It also fails if an integer would lose a fraction, or a float
-// would change the whole part of an exact number.
+// FitNumber is like CastNumber, for a conversion that the script has not asked for with CAST. It also fails if an
+// integer type would drop a fraction, or if a float type would change the digits before the point of an integer or a
+// decimal.
 func FitNumber(v Value, from, to *schema.Type) (Value, error) {
 	converted, err := CastNumber(v, from, to)
 	switch {
 	case err != nil:
 		return Value{}, err
-	case to.Kind.IsInteger() && !from.Kind.IsInteger() && exactly(v, from).Cmp(exactly(converted, to)) != 0:
+	case to.Kind.IsInteger() && !from.Kind.IsInteger() && toRational(v, from).Cmp(toRational(converted, to)) != 0:
 		return Value{}, ErrFraction
 	case to.Kind.IsFloat() && !from.Kind.IsFloat() && !keepsWholePart(converted.Float(), to.Kind, v, from):
 		return Value{}, errLosesDigits
@@ -56,20 +57,24 @@ func FitNumber(v Value, from, to *schema.Type) (Value, error) {
 	return converted, nil
 }
 
-// keepsWholePart reports whether the float f is less than 1 away from an exact number, in its bits or as it prints.
+// keepsWholePart reports whether the float f differs by less than 1 from v, the integer or decimal that f was rounded
+// from. It is enough if that holds either for the binary value of f or for its printed digits: 100000000000 as a FLOAT
+// is not exact, but prints as 1.0E11.
 func keepsWholePart(f float64, kind schema.Kind, v Value, t *schema.Type) bool {
 	if size := math.Abs(f); size < 1<<24 || (kind == schema.Double && size < 1<<53) {
-		return true
+		return true // The kind holds every integer of this size exactly.
 	}
 	isNear := func(other *big.Rat) bool {
-		return other.Sub(other, exactly(v, t)).Abs(other).Cmp(big.NewRat(1, 1)) < 0
+		distance := new(big.Rat).Sub(other, toRational(v, t))
+		distance.Abs(distance)
+		return distance.Cmp(big.NewRat(1, 1)) < 0
 	}
 	printed, _ := new(big.Rat).SetString(strconv.FormatFloat(f, 'e', -1, floatBits(kind)))
 	return isNear(printed) || isNear(new(big.Rat).SetFloat64(f))
 }
 
-// exactly returns a finite number as a fraction.
-func exactly(v Value, t *schema.Type) *big.Rat {
+// toRational returns the exact value of a finite number.
+func toRational(v Value, t *schema.Type) *big.Rat {
 	if t.Kind.IsFloat() {
 		return new(big.Rat).SetFloat64(v.Float())
 	}
@@ -79,13 +84,13 @@ func exactly(v Value, t *schema.Type) *big.Rat {
 // IsFinite reports whether f is neither NaN nor an infinity.
 func IsFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
 
-// Overflowed reports whether an operation on two finite floats has a result that is not.
+// Overflowed reports whether an operation on the floats a and b has made NaN or an infinity from finite operands.
 func Overflowed(result, a, b Value) bool {
 	return !IsFinite(result.Float()) && IsFinite(a.Float()) && IsFinite(b.Float())
 }
 
-// ToFloat returns the DOUBLE that is nearest to a number.
-func ToFloat(v Value, t *schema.Type) float64 {
+// toFloat returns the DOUBLE that is nearest to a number.
+func toFloat(v Value, t *schema.Type) float64 {
 	switch {
 	case t.Kind.IsFloat():
 		return v.Float()
@@ -94,11 +99,11 @@ func ToFloat(v Value, t *schema.Type) float64 {
 	case v.S == "" && t.Scale <= SmallDigits && v.N < 1<<53 && v.N > -1<<53:
 		return float64(v.N) / float64(Pow10(t.Scale)) // Both are exact, so the quotient is rounded once.
 	}
-	f, _ := exactly(v, t).Float64()
+	f, _ := toRational(v, t).Float64()
 	return f
 }
 
-// wholePart cuts a finite number toward zero. It returns NULL if a BIGINT cannot hold the result.
+// wholePart truncates a finite number toward zero. It returns NULL if the result does not fit a BIGINT.
 func wholePart(v Value, t *schema.Type) Value {
 	switch {
 	case t.Kind.IsFloat():

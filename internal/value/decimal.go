@@ -2,23 +2,28 @@ package value
 
 import (
 	"encoding/binary"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
 )
 
+// A decimal is held as its unscaled value: 12.50 in a DECIMAL(4, 2) is 1250. The functions here have a fast path for
+// unscaled values that fit in an int64, and otherwise use math/big.
+
 const (
-	// SmallDigits is the largest precision whose values always fit in N.
+	// SmallDigits is the largest precision for which every unscaled value fits in an int64.
 	SmallDigits = 18
 	// MaxDigits is the largest precision of a DECIMAL.
 	MaxDigits = 38
-	// WideBytes is the size of the two's complement form of any decimal.
+	// WideBytes is the number of bytes that hold any unscaled value in two's complement.
 	WideBytes = 16
 )
 
 var (
 	smallPowers [SmallDigits + 1]int64
 	bigPowers   [3*MaxDigits + 1]*big.Int
+	// wideModulus is 2^128. Adding it to a negative number gives the number's two's complement in WideBytes.
 	wideModulus = new(big.Int).Lsh(big.NewInt(1), 8*WideBytes)
 )
 
@@ -37,7 +42,7 @@ func Pow10(n int) int64 { return smallPowers[n] }
 // BigPow10 returns 10^n for n up to three times MaxDigits. The result must not be changed.
 func BigPow10(n int) *big.Int { return bigPowers[n] }
 
-// Big returns a decimal's unscaled value, which the caller may change.
+// Big returns the unscaled value of a decimal, or the value of an integer, as a new big.Int.
 func (v Value) Big() *big.Int {
 	if v.S == "" {
 		return big.NewInt(v.N)
@@ -78,7 +83,7 @@ func (v Value) AppendWide(dst []byte) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(v.N>>63)), uint64(v.N))
 }
 
-// FromWide reads an unscaled value from at most WideBytes of big-endian two's complement.
+// FromWide returns the decimal whose unscaled value is b, in big-endian two's complement of at most WideBytes.
 func FromWide(b []byte) Value {
 	var wide [WideBytes]byte
 	if len(b) > 0 && b[0] >= 0x80 {
@@ -95,7 +100,7 @@ func FromWide(b []byte) Value {
 	return Text(string(wide[:]))
 }
 
-// DivideRounded returns n/d, rounded half away from zero. It changes n.
+// DivideRounded sets n to n/d, rounded half away from zero, and returns n.
 func DivideRounded(n, d *big.Int) *big.Int {
 	sign := int64(n.Sign() * d.Sign())
 	var remainder big.Int
@@ -106,8 +111,8 @@ func DivideRounded(n, d *big.Int) *big.Int {
 	return n
 }
 
-// RescaleBig adds shift digits to the scale of n, rounding half away from zero. It changes n, and returns NULL if the
-// result has more than precision digits.
+// RescaleBig returns the decimal whose unscaled value is n times 10^shift, rounded half away from zero. This raises the
+// scale of a decimal by shift. It returns NULL if the result has more than precision digits. It changes n.
 func RescaleBig(n *big.Int, shift, precision int) Value {
 	if shift < 0 {
 		return FromBig(DivideRounded(n, bigPowers[-shift]), precision)
@@ -115,13 +120,15 @@ func RescaleBig(n *big.Int, shift, precision int) Value {
 	return FromBig(n.Mul(n, bigPowers[shift]), precision)
 }
 
-// Rescale is RescaleBig for a decimal or an integer.
+// Rescale is RescaleBig for the unscaled value of a decimal, or for an integer.
 func (v Value) Rescale(shift, precision int) Value {
 	switch {
 	case v.S != "" || shift > SmallDigits || shift < -SmallDigits:
+		// Use big integers, below.
 	case shift < 0:
 		unit := smallPowers[-shift]
-		return fromSmall(v.N/unit+v.N%unit*2/unit, precision)
+		carry := v.N % unit * 2 / unit // 1 or -1 if the remainder is at least half a unit, and otherwise 0.
+		return fromSmall(v.N/unit+carry, precision)
 	case fromSmall(v.N, SmallDigits-shift).Valid:
 		return fromSmall(v.N*smallPowers[shift], precision)
 	}
@@ -130,8 +137,10 @@ func (v Value) Rescale(shift, precision int) Value {
 
 // AddDecimals adds two decimals of one scale. It returns NULL if the sum has more than precision digits.
 func AddDecimals(a, b Value, precision int) Value {
-	if sum := a.N + b.N; a.S == "" && b.S == "" && (sum > a.N) == (b.N > 0) {
-		return fromSmall(sum, precision)
+	small := a.N + b.N
+	overflows := (small > a.N) != (b.N > 0)
+	if a.S == "" && b.S == "" && !overflows {
+		return fromSmall(small, precision)
 	}
 	sum := a.Big()
 	return FromBig(sum.Add(sum, b.Big()), precision)
@@ -139,7 +148,7 @@ func AddDecimals(a, b Value, precision int) Value {
 
 // Negate returns the negative of a decimal.
 func (v Value) Negate() Value {
-	if v.S == "" && v.N != -v.N {
+	if v.S == "" && v.N != math.MinInt64 {
 		return Int(-v.N)
 	}
 	n := v.Big()
@@ -161,5 +170,7 @@ func AppendDecimal(dst []byte, v Value, scale int) []byte {
 	}
 	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
 	point := len(digits) - scale
-	return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
+	dst = append(dst, digits[:point]...)
+	dst = append(dst, '.')
+	return append(dst, digits[point:]...)
 }

@@ -3,58 +3,59 @@ package value
 import (
 	"encoding/base64"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 
 	"merger/schema"
 )
 
-// AppendPlain appends a value that is not null as merger prints it, without the quotes that JSON would add.
+// AppendPlain appends a value as text, as merger prints it in a table or in CSV. Bytes are in Base64, timestamps in ISO
+// 8601 and nested values in JSON. The value must not be NULL.
 func AppendPlain(dst []byte, t *schema.Type, v Value) []byte {
-	switch k := t.Kind; {
-	case k == schema.Boolean:
+	switch kind := t.Kind; {
+	case kind == schema.Boolean:
 		return strconv.AppendBool(dst, v.True())
-	case k.IsFloat():
-		return AppendFloat(dst, v.Float(), k)
-	case k == schema.Decimal:
+	case kind.IsFloat():
+		return AppendFloat(dst, v.Float(), kind)
+	case kind == schema.Decimal:
 		return AppendDecimal(dst, v, t.Scale)
-	case k.IsText():
+	case kind.IsText():
 		return append(dst, v.S...)
-	case k.IsBytes():
+	case kind.IsBytes():
 		return base64.StdEncoding.AppendEncode(dst, Bytes(v.S))
-	case k == schema.Date:
+	case kind == schema.Date:
 		return appendDate(dst, v.N)
-	case k == schema.Time:
+	case kind == schema.Time:
 		return appendClock(dst, v, t.Precision)
-	case k == schema.Timestamp:
+	case kind == schema.Timestamp:
 		return AppendTimestamp(dst, v, t.Precision, 'T')
-	case k == schema.TimestampLTZ:
+	case kind == schema.TimestampLTZ:
 		return append(AppendTimestamp(dst, v, t.Precision, 'T'), 'Z')
-	case k.IsNested():
+	case kind.IsNested():
 		return AppendJSON(dst, t, v)
 	}
 	return strconv.AppendInt(dst, v.N, 10)
 }
 
-// AppendJSON appends a value in the form of `--output jsonl`.
+// AppendJSON appends a value as JSON, as the flag --output jsonl prints it. Decimals, times, bytes, NaN and the
+// infinities become JSON strings, with the text of AppendPlain.
 func AppendJSON(dst []byte, t *schema.Type, v Value) []byte {
-	switch k := t.Kind; {
+	switch kind := t.Kind; {
 	case !v.Valid:
 		return append(dst, "null"...)
-	case k == schema.Boolean, k.IsInteger(), k.IsFloat() && !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0):
+	case kind == schema.Boolean, kind.IsInteger(), kind.IsFloat() && IsFinite(v.Float()):
 		return AppendPlain(dst, t, v)
-	case k.IsText():
+	case kind.IsText():
 		return AppendQuoted(dst, v.S)
-	case k == schema.Row:
+	case kind == schema.Row:
 		return AppendObject(dst, t.Fields, v.Members(nil))
-	case k == schema.Array:
+	case kind == schema.Array:
 		dst = append(dst, '[')
 		for i, member := range v.Members(nil) {
 			dst = AppendJSON(appendComma(dst, i), t.Member(0), member)
 		}
 		return append(dst, ']')
-	case k == schema.Map:
+	case kind == schema.Map:
 		dst = append(dst, '{')
 		members := v.Members(nil)
 		for i := 0; i < len(members); i += 2 {
@@ -76,6 +77,7 @@ func AppendObject(dst []byte, fields []schema.Field, values []Value) []byte {
 	return append(dst, '}')
 }
 
+// appendComma appends the comma in front of the i-th member of a list, unless that member is the first.
 func appendComma(dst []byte, i int) []byte {
 	if i > 0 {
 		return append(dst, ',')
@@ -85,14 +87,17 @@ func appendComma(dst []byte, i int) []byte {
 
 // AppendQuoted appends a JSON string, escaped as Flink's JSON writer does.
 func AppendQuoted(dst []byte, s string) []byte {
-	const plain, escaped = "\"\\\b\f\n\r\t", `"\bfnrt`
+	const (
+		escapedBytes  = "\"\\\b\f\n\r\t"
+		escapeLetters = `"\bfnrt`
+	)
 	dst = append(dst, '"')
 	for i := range len(s) {
 		c := s[i]
 		if c >= ' ' && c != '"' && c != '\\' {
 			dst = append(dst, c)
-		} else if at := strings.IndexByte(plain, c); at >= 0 {
-			dst = append(dst, '\\', escaped[at])
+		} else if at := strings.IndexByte(escapedBytes, c); at >= 0 {
+			dst = append(dst, '\\', escapeLetters[at])
 		} else {
 			dst = fmt.Appendf(dst, `\u%04X`, c)
 		}

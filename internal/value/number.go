@@ -8,7 +8,7 @@ import (
 	"merger/schema"
 )
 
-// CutSign removes a leading + or -.
+// CutSign removes a leading + or - from a text, and reports whether the sign was a minus.
 func CutSign(s string) (rest string, negative bool) {
 	if s != "" && (s[0] == '-' || s[0] == '+') {
 		return s[1:], s[0] == '-'
@@ -16,16 +16,16 @@ func CutSign(s string) (rest string, negative bool) {
 	return s, false
 }
 
-// Wrap cuts n to the width of an integer kind, as Java's casts do.
+// Wrap truncates n to the bits of an integer kind, as a narrowing cast in Java does. For TINYINT, 128 becomes -128.
 func Wrap(n int64, kind schema.Kind) int64 {
-	unused := 64 - 8<<(kind-schema.TinyInt)
-	return n << unused >> unused
+	unusedBits := 64 - 8<<(kind-schema.TinyInt) // The integer kinds have 8, 16, 32 and 64 bits, in that order.
+	return n << unusedBits >> unusedBits
 }
 
-// Fits reports whether an integer kind holds n.
+// Fits reports whether n is within the range of an integer kind.
 func Fits(n int64, kind schema.Kind) bool { return Wrap(n, kind) == n }
 
-// Narrow rounds f to the width of a float kind.
+// Narrow returns f as a value of a float kind. For FLOAT, it rounds f to 32 bits.
 func Narrow(f float64, kind schema.Kind) Value {
 	if kind == schema.Float {
 		f = float64(float32(f))
@@ -40,7 +40,8 @@ func floatBits(kind schema.Kind) int {
 	return 64
 }
 
-// AppendFloat appends the shortest digits that read back as f, laid out as Java does: 1.0, 3.0E9, NaN.
+// AppendFloat appends the shortest digits that parse back to f, in the format of Java's Double.toString: 1.0, 3.0E9,
+// NaN.
 func AppendFloat(dst []byte, f float64, kind schema.Kind) []byte {
 	switch {
 	case math.IsNaN(f):

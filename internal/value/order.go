@@ -9,7 +9,8 @@ import (
 	"merger/schema"
 )
 
-// Compare orders two values of type t as Paimon does: NULL first, text by its bytes, -0.0 before 0.0 and NaN last.
+// Compare returns -1, 0 or 1 as a is less than, equal to or greater than b. Both have type t. The order is Paimon's:
+// NULL comes first, text is compared by its bytes, -0.0 comes before 0.0, and NaN comes last.
 func Compare(t *schema.Type, a, b Value) int {
 	if !a.Valid || !b.Valid {
 		return cmp.Compare(Bool(a.Valid).N, Bool(b.Valid).N)
@@ -21,7 +22,7 @@ func Compare(t *schema.Type, a, b Value) int {
 		return strings.Compare(a.S, b.S)
 	case t.Kind.IsNested():
 		return compareMembers(t, a.Members(nil), b.Members(nil))
-	case a.S != "" || b.S != "":
+	case a.S != "" || b.S != "": // At least one is a decimal of more than 64 bits.
 		return a.Big().Cmp(b.Big())
 	case a.N != b.N:
 		return cmp.Compare(a.N, b.N)
@@ -38,7 +39,7 @@ func compareMembers(t *schema.Type, a, b []Value) int {
 	return cmp.Compare(len(a), len(b))
 }
 
-// floatOrder maps a float to an integer of the same rank.
+// floatOrder maps a float to an integer, such that the integers sort as Compare sorts the floats.
 func floatOrder(v Value) int64 {
 	switch {
 	case math.IsNaN(v.Float()):
@@ -49,8 +50,8 @@ func floatOrder(v Value) int64 {
 	return v.N
 }
 
-// AppendKey appends the given columns of a row, none null or nested, as bytes that sort as Compare does. No key of the
-// same columns is a prefix of another.
+// AppendKey encodes the given columns of a row as a key, such that keys sort bytewise in the order of Compare. No key
+// is a prefix of another key of the same columns. The columns must not be NULL or nested.
 func AppendKey(dst []byte, fields schema.Fields, columns []int, row []Value) []byte {
 	for _, column := range columns {
 		t := &fields[column].Type
@@ -62,7 +63,7 @@ func AppendKey(dst []byte, fields schema.Fields, columns []int, row []Value) []b
 			dst = appendSigned(dst, floatOrder(v))
 		case t.Kind == schema.Decimal && t.Precision > SmallDigits:
 			dst = v.AppendWide(dst)
-			dst[len(dst)-WideBytes] ^= 0x80
+			dst[len(dst)-WideBytes] ^= 0x80 // Flip the sign bit, as appendSigned does.
 		case t.Kind.IsTimestamp() && t.Precision > 3:
 			dst = binary.BigEndian.AppendUint32(appendSigned(dst, v.N), uint32(v.Nanos))
 		default:
@@ -72,11 +73,13 @@ func AppendKey(dst []byte, fields schema.Fields, columns []int, row []Value) []b
 	return dst
 }
 
+// appendSigned appends n in big-endian order with its sign bit flipped, so that negative numbers sort first.
 func appendSigned(dst []byte, n int64) []byte {
 	return binary.BigEndian.AppendUint64(dst, uint64(n)^(1<<63))
 }
 
-// appendEscaped ends s with 00 01, which sorts below any continuation since a zero inside s becomes 00 FF.
+// appendEscaped appends s with each zero byte replaced by 00 FF, and then the terminator 00 01. The terminator sorts
+// below anything that could continue s, so a text sorts before the longer texts that start with it.
 func appendEscaped(dst []byte, s string) []byte {
 	for {
 		zero := strings.IndexByte(s, 0)

@@ -10,7 +10,7 @@ import (
 	"merger/schema"
 )
 
-// Why a text or a number is not a value of a type. Each reads as the end of "cannot read X as T: …".
+// These errors give only the cause. The caller puts the value and the type in front, as in "cannot read X as INT: …".
 var (
 	ErrOutOfRange = errors.New("it is outside the type's range")
 	ErrFraction   = errors.New("it has a fraction")
@@ -23,31 +23,32 @@ var (
 	errNotAtomic = errors.New("the type has no spelling as plain text")
 )
 
-// Parse reads text as a value of an atomic type. It takes every spelling that has one meaning, and ignores space
-// around anything but text and bytes. A decimal is rounded to its scale and a TIME is cut to its precision, as SQL
-// defines; any other value is exact, or an error that gives the cause alone. The result may point into text.
+// Parse converts a text to a value of a type that is not nested. It accepts every format that is unambiguous, and
+// ignores surrounding spaces unless the type is text or bytes. The result may share memory with the text.
 //
-// Parse does not check the length of text and bytes, nor cut a timestamp's fraction: storing the value does.
+// As SQL defines, a decimal is rounded to its scale, and a TIME is truncated to its precision. Any other loss of digits
+// is an error. Parse neither checks the length of text and bytes, nor truncates the fraction of a timestamp: both
+// happen when the value is assigned to a column.
 func Parse(text string, t *schema.Type) (Value, error) {
-	k := t.Kind
-	if k.IsText() || k.IsBytes() {
+	kind := t.Kind
+	if kind.IsText() || kind.IsBytes() {
 		return Text(text), nil
 	}
 	text = Trim(text)
 	switch {
-	case k.IsInteger():
-		return parseWhole(text, k)
-	case k.IsFloat():
-		return parseFloat(text, k)
-	case k == schema.Decimal:
+	case kind.IsInteger():
+		return parseExactInteger(text, kind)
+	case kind.IsFloat():
+		return parseFloat(text, kind)
+	case kind == schema.Decimal:
 		return parseDecimal(text, t.Precision, t.Scale)
-	case k.IsTimestamp():
+	case kind.IsTimestamp():
 		return parseTimestamp(text, t)
-	case k == schema.Boolean:
+	case kind == schema.Boolean:
 		return parseBoolean(text)
-	case k == schema.Date:
+	case kind == schema.Date:
 		return parseDate(text)
-	case k == schema.Time:
+	case kind == schema.Time:
 		return parseTime(text, t.Precision)
 	}
 	return Value{}, errNotAtomic
@@ -63,8 +64,8 @@ func parseBoolean(text string) (Value, error) {
 	return Value{}, errNotBoolean
 }
 
-// whyNoNumber returns the likeliest reason that a text is not a number.
-func whyNoNumber(text string) error {
+// notANumberError returns the most likely reason why a text is not a number.
+func notANumberError(text string) error {
 	switch {
 	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
 		return errNotASCII
@@ -74,30 +75,32 @@ func whyNoNumber(text string) error {
 	return errNotNumber
 }
 
-// ParseInteger reads a sign and digits that fit an integer kind. Parse takes 1.0 and 1e3 too.
+// ParseInteger parses an optional sign and digits. It reports false for any other text, and for a number outside the
+// range of the integer kind. Parse is more lenient, and also accepts 1.0 and 1e3.
 func ParseInteger(text string, kind schema.Kind) (Value, bool) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	return Int(n), err == nil && Fits(n, kind)
 }
 
-// parseWhole reads a whole number in any spelling, digit for digit.
-func parseWhole(text string, kind schema.Kind) (Value, error) {
+// parseExactInteger parses any number whose value is whole, such as 1000, 1000.0 or 1e3. It never goes through a float,
+// so it loses no digits.
+func parseExactInteger(text string, kind schema.Kind) (Value, error) {
 	n, ok := scanNumeral(text)
 	if !ok {
-		return Value{}, whyNoNumber(text)
+		return Value{}, notANumberError(text)
 	}
 	if n.hasFraction() {
 		return Value{}, ErrFraction
 	}
-	v := n.decimal(MaxDigits, 0)
+	v := n.toDecimal(MaxDigits, 0)
 	if !v.Valid || v.S != "" || !Fits(v.N, kind) {
 		return Value{}, ErrOutOfRange
 	}
 	return v, nil
 }
 
-// ParseDecimal reads a number such as -1.5 or 2e3, rounded half away from zero. It reports false if the text is no
-// number, or has too many digits before the point.
+// ParseDecimal parses a number such as -1.5 or 2e3, and rounds it half away from zero to the scale. It reports false if
+// the text is not a number, or has too many digits before the point.
 func ParseDecimal(text string, precision, scale int) (Value, bool) {
 	v, err := parseDecimal(text, precision, scale)
 	return v, err == nil
@@ -106,16 +109,17 @@ func ParseDecimal(text string, precision, scale int) (Value, bool) {
 func parseDecimal(text string, precision, scale int) (Value, error) {
 	n, ok := scanNumeral(text)
 	if !ok {
-		return Value{}, whyNoNumber(text)
+		return Value{}, notANumberError(text)
 	}
-	v := n.decimal(precision, scale)
+	v := n.toDecimal(precision, scale)
 	if !v.Valid {
 		return Value{}, ErrOutOfRange
 	}
 	return v, nil
 }
 
-// ParseFloat reads a FLOAT or DOUBLE, or NaN or an infinity by name. It reports false for a number that is too large.
+// ParseFloat parses a FLOAT or a DOUBLE, including NaN and Infinity. It reports false if the text is not a number, or
+// if the number is too large for the kind.
 func ParseFloat(text string, kind schema.Kind) (Value, bool) {
 	v, err := parseFloat(text, kind)
 	return v, err == nil
@@ -125,9 +129,9 @@ func parseFloat(text string, kind schema.Kind) (Value, error) {
 	if unsigned, _ := CutSign(text); strings.EqualFold(unsigned, "NaN") {
 		return Float(math.NaN()), nil
 	}
-	// Go's own spellings, hexadecimal and 1_000, are not SQL's.
+	// strconv also accepts Go's syntax, such as 0x1p3 and 1_000, which SQL does not have.
 	if strings.ContainsAny(text, "xX_") {
-		return Value{}, whyNoNumber(text)
+		return Value{}, notANumberError(text)
 	}
 	f, err := strconv.ParseFloat(text, floatBits(kind))
 	switch {
@@ -136,5 +140,5 @@ func parseFloat(text string, kind schema.Kind) (Value, error) {
 	case errors.Is(err, strconv.ErrRange):
 		return Value{}, ErrOutOfRange
 	}
-	return Value{}, whyNoNumber(text)
+	return Value{}, notANumberError(text)
 }

@@ -20,25 +20,26 @@ var (
 	errSubMillis = errors.New("a stored TIME holds only milliseconds; declare TIME(3) to cut the other digits")
 )
 
-// Moment is a date and a time of day as a text gives them.
+// Moment is a date and a time of day as a text states them, before any time zone is applied.
 type Moment struct {
-	// Wall is the TIMESTAMP that is written, without regard to an offset.
+	// Wall is the date and the time of day as they are written, as a TIMESTAMP.
 	Wall Value
-	// OffsetSeconds is how far east of UTC the clock is, if HasOffset.
+	// OffsetSeconds is the text's UTC offset, positive east of Greenwich. It is 0 unless HasOffset is set.
 	OffsetSeconds int
 	HasOffset     bool
-	// Infinite marks PostgreSQL's infinity and -infinity, which stand for the ends of the range in every zone.
+	// Infinite is set for PostgreSQL's infinity and -infinity. Wall is then the last or the first valid time, and must
+	// not be converted to another zone.
 	Infinite bool
 }
 
-// UTC returns the instant of a Moment that has an offset, and otherwise Wall.
+// UTC returns the time converted to UTC. A Moment without an offset is taken to be in UTC already.
 func (m Moment) UTC() Value {
 	v := m.Wall
 	v.N -= int64(m.OffsetSeconds) * 1000
 	return v
 }
 
-// ParseMoment reads a date, which a time of day and an offset may follow.
+// ParseMoment parses a date, optionally followed by a time of day and a UTC offset. These formats are accepted:
 //
 //	date    2026-01-31, 2026-1-5, 2026/01/31, 2026.01.31, 31 Jan 2026, 31-JAN-2026, January 31, 2026
 //	time    after T or a space: 08:00, 8:00:00, 08:00:00.250, 08:00:00,250, 8:00 PM, 24:00:00
@@ -46,30 +47,30 @@ func (m Moment) UTC() Value {
 //
 // It also reads ISO 8601's basic form, 20260131T080000Z.
 func ParseMoment(text string) (Moment, error) {
-	c := cursor{rest: text}
-	days, err := c.date()
+	s := timeScanner{rest: text}
+	days, err := s.date()
 	if err != nil {
 		return parseInfinity(text, err)
 	}
-	var m Moment
+	var moment Moment
 	switch {
-	case c.rest == "":
-		m.Wall = Int(0)
-	case c.rest == "Z":
-		m = Moment{Wall: Int(0), HasOffset: true}
-	case c.skip('T') || c.skip('t') || c.skipSpaces():
-		m, err = c.clockAndOffset()
+	case s.rest == "":
+		moment.Wall = Int(0)
+	case s.rest == "Z":
+		moment = Moment{Wall: Int(0), HasOffset: true}
+	case s.skip('T') || s.skip('t') || s.skipSpaces():
+		moment, err = s.clockAndOffset()
 		if err != nil {
 			return Moment{}, err
 		}
 	default:
 		return Moment{}, errNotDate
 	}
-	m.Wall.N += days * MillisPerDay
-	return m, nil
+	moment.Wall.N += days * MillisPerDay
+	return moment, nil
 }
 
-// parseInfinity returns otherwise for any other text.
+// parseInfinity parses infinity or -infinity. For any other text it returns the error otherwise.
 func parseInfinity(text string, otherwise error) (Moment, error) {
 	word, negative := CutSign(text)
 	switch {
@@ -78,63 +79,68 @@ func parseInfinity(text string, otherwise error) (Moment, error) {
 	case negative:
 		return Moment{Wall: Int(Days(1, 1, 1) * MillisPerDay), Infinite: true}, nil
 	}
-	return Moment{Wall: Value{N: (LastDay+1)*MillisPerDay - 1, Nanos: 999_999, Valid: true}, Infinite: true}, nil
+	lastNanosecond := Value{N: (LastDay+1)*MillisPerDay - 1, Nanos: 999_999, Valid: true}
+	return Moment{Wall: lastNanosecond, Infinite: true}, nil
 }
 
-// parseTimestamp gives a time with an offset in UTC, for either kind of timestamp. An instant must have an offset.
+// parseTimestamp parses a TIMESTAMP or a TIMESTAMP_LTZ. A text with an offset is converted to UTC. A TIMESTAMP_LTZ must
+// have an offset.
 func parseTimestamp(text string, t *schema.Type) (Value, error) {
-	m, err := ParseMoment(text)
+	moment, err := ParseMoment(text)
 	switch {
 	case err != nil:
 		return Value{}, err
-	case m.Infinite:
-		return m.Wall.Truncate(t.Precision), nil
-	case t.Kind == schema.TimestampLTZ && !m.HasOffset:
+	case moment.Infinite:
+		return moment.Wall.Truncate(t.Precision), nil
+	case t.Kind == schema.TimestampLTZ && !moment.HasOffset:
 		return Value{}, errNoOffset
 	}
-	return m.UTC(), nil
+	return moment.UTC(), nil
 }
 
-// parseDate takes a timestamp only at midnight, which is how spreadsheets and data frames write dates.
+// parseDate parses a DATE. It accepts a time of day only if that is midnight, which is how spreadsheets and data frames
+// write dates.
 func parseDate(text string) (Value, error) {
 	if len(text) == len("20260131") && strings.Trim(text, "0123456789") == "" {
-		text += "T00:00" // Only in a DATE can eight digits not be a count of seconds.
+		// ParseMoment refuses eight bare digits, which could be seconds since 1970. For a DATE they are yyyyMMdd.
+		text += "T00:00"
 	}
-	m, err := ParseMoment(text)
+	moment, err := ParseMoment(text)
 	if err != nil {
 		return Value{}, err
 	}
-	days, millis := FloorDiv(m.Wall.N, MillisPerDay)
-	if (millis != 0 || m.Wall.Nanos != 0) && !m.Infinite {
+	days, millis := FloorDiv(moment.Wall.N, MillisPerDay)
+	if (millis != 0 || moment.Wall.Nanos != 0) && !moment.Infinite {
 		return Value{}, errHasClock
 	}
 	return Int(days), nil
 }
 
-// ParseClock reads a time of day and perhaps an offset, in the forms of ParseMoment. The day is 1970-01-01.
+// ParseClock parses a time of day and an optional UTC offset, in the formats of ParseMoment. The date of the result is
+// 1970-01-01.
 func ParseClock(text string) (Moment, error) {
-	c := cursor{rest: text}
+	s := timeScanner{rest: text}
 	if !strings.Contains(text, ":") {
 		return Moment{}, errNotClock
 	}
-	m, err := c.clockAndOffset()
-	if err == nil && m.Wall.N == MillisPerDay {
+	moment, err := s.clockAndOffset()
+	if err == nil && moment.Wall.N == MillisPerDay {
 		return Moment{}, ErrOutOfRange
 	}
-	return m, err
+	return moment, err
 }
 
-// parseTime gives a time with an offset in UTC.
+// parseTime parses a TIME. A text with an offset is converted to UTC.
 func parseTime(text string, precision int) (Value, error) {
-	m, err := ParseClock(text)
+	moment, err := ParseClock(text)
 	if err != nil {
 		return Value{}, err
 	}
-	return TimeOfDay(m.UTC(), precision)
+	return TimeOfDay(moment.UTC(), precision)
 }
 
-// TimeOfDay returns the TIME of a timestamp, cut to a precision. It fails if the precision promises digits that are
-// there and that Paimon, which stores milliseconds, would lose.
+// TimeOfDay returns the time of day of a timestamp as a TIME(precision). Paimon stores a TIME in milliseconds, so
+// TimeOfDay fails if any finer digits remain after truncating to the precision.
 func TimeOfDay(v Value, precision int) (Value, error) {
 	_, v.N = FloorDiv(v.N, MillisPerDay)
 	v = v.Truncate(precision)
@@ -144,9 +150,10 @@ func TimeOfDay(v Value, precision int) (Value, error) {
 	return v, nil
 }
 
-// CutOffset reads an offset from UTC, in the forms of ParseMoment, from the start of a text.
+// CutOffset parses a UTC offset at the start of a text, in the formats of ParseMoment, and returns the rest of the
+// text.
 func CutOffset(text string) (seconds int, rest string, ok bool) {
-	c := cursor{rest: text}
-	seconds, err := c.offset()
-	return seconds, c.rest, err == nil
+	s := timeScanner{rest: text}
+	seconds, err := s.offset()
+	return seconds, s.rest, err == nil
 }

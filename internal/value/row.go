@@ -1,69 +1,83 @@
 package value
 
-// Kind says what a change does to its key. The numbers are Paimon's.
+// Kind says what an event does to the row of its key.
 type Kind uint8
 
-// The kinds of change.
 const (
+	// The first four kinds are Flink's RowKind, with the numbers that Paimon stores in data files.
+
+	// Insert is +I, a new row.
 	Insert Kind = iota
+	// UpdateBefore is -U, the old row of an update.
 	UpdateBefore
+	// UpdateAfter is +U, the new row of an update.
 	UpdateAfter
+	// Delete is -D, a deleted row.
 	Delete
 
-	// Assign and Erase are SQL's UPDATE and DELETE. They and the rest bypass the merge rules, and no file holds them.
+	// The other kinds are merger's own. They bypass the table's merge engine, and are never written to a data file.
+
+	// Assign sets columns, for SQL's UPDATE.
 	Assign
+	// Erase removes a row, for SQL's DELETE.
 	Erase
-	// Expire forgets a row that has grown old, and Adopt takes one from another table.
+	// Expire removes a row that is older than the table's time to live.
 	Expire
+	// Adopt takes over a finished row from a table that another engine has written.
 	Adopt
 )
 
-// Retracts reports whether the change takes values back.
+// Retracts reports whether the event is a retraction, which withdraws the values of an earlier event.
 func (k Kind) Retracts() bool { return k == UpdateBefore || k == Delete }
 
 func (k Kind) String() string {
 	return [...]string{"+I", "-U", "+U", "-D", "UPDATE", "DELETE", "expiry", "adoption"}[k]
 }
 
-// Row is all that is stored about a key.
+// Row is everything that a primary-key table stores for one key.
 type Row struct {
 	Values []Value
-	// Hidden is the merge state that no column shows. It is the _MERGER_STATE of a data file.
+	// Hidden is the merge state that is not visible in any column. Data files store it in the column _MERGER_STATE.
 	Hidden string
-	// Sequence numbers the row versions of a bucket.
+	// Sequence is Paimon's sequence number. Within a bucket, a newer version of a row has a higher number.
 	Sequence int64
-	// Kind is Delete for a key that is remembered but not visible.
+	// Kind is Delete for a tombstone: a key that readers do not see, but whose merge state must be kept.
 	Kind Kind
 }
 
-// Origin says where an event was read.
+// Origin identifies the record that an event came from.
 type Origin struct {
-	// Stream numbers the partitions and files of a job.
+	// Stream is the index of the Kafka partition or the file among all streams of the job.
 	Stream int
-	// Offset is a Kafka offset or a line number.
+	// Offset is the record's Kafka offset, or its line number in a file.
 	Offset int64
 }
 
-// Event is one change to one key, in the table's columns.
+// Event is a change to the row of one key, with its values in the order of the table's columns.
 type Event struct {
 	Values []Value
-	// Given lists, in order, the columns that may be other than plain NULL.
+	// Given lists the indexes of the columns that may hold anything but a plain NULL, in ascending order. It lets code
+	// skip the many empty columns of a wide table.
 	Given []int32
 	Kind  Kind
-	// Sparse means that a plain NULL is an absent field, which leaves the stored value alone.
+	// Sparse is set if a plain NULL means that the record lacks the field, so the stored value is kept. An explicit
+	// NULL is then Cleared.
 	Sparse bool
-	// Paired marks a -U whose +U follows at once.
+	// Paired is set on an UpdateBefore that is directly followed by its UpdateAfter.
 	Paired bool
-	// KeyOnly marks a retraction whose old values are unknown. Its Cleared columns stand for whatever is stored.
+	// KeyOnly is set on a retraction whose record does not have the old values. The fold replaces each Cleared column
+	// by the stored value.
 	KeyOnly bool
-	// Unchanged asks for a check that the key has stored values for the columns that are Unchanged.
+	// Unchanged is set if any column holds the placeholder Unchanged. The fold then checks that the key has a stored
+	// row to take the value from.
 	Unchanged bool
 	Origin    Origin
-	// Millis is the record's timestamp, if the table needs it.
+	// Millis is the record's timestamp in milliseconds since 1970. It is set only if the table needs it, as for row
+	// expiry.
 	Millis int64
 }
 
-// FullEvent returns one that may have a value in each of so many columns.
+// FullEvent returns an event of width columns, all NULL and all listed in Given.
 func FullEvent(width int) *Event {
 	e := &Event{Values: make([]Value, width)}
 	for column := range int32(width) {
@@ -72,11 +86,13 @@ func FullEvent(width int) *Event {
 	return e
 }
 
-// AppendCells appends the event's values, Cleared ones included.
+// AppendCells encodes the event's values as cells. Unlike the function AppendCells, it keeps Cleared and Unchanged.
 func (e *Event) AppendCells(dst []byte) []byte {
 	next := int32(0)
 	for _, column := range e.Given {
-		switch v, gap := &e.Values[column], int(column-next); {
+		v := &e.Values[column]
+		gap := int(column - next)
+		switch {
 		case v.isNumber() && gap <= gapMax && cap(dst)-len(dst) >= cellBytesMax:
 			dst = putNumber(dst, gap, v.N)
 		case v.Given():

@@ -17,15 +17,16 @@ func Trim(s string) string {
 	return s
 }
 
-// IsBlank reports whether s is empty or all white space, by Java's Character.isWhitespace.
+// IsBlank reports whether s is empty or consists of white space, as Java's Character.isWhitespace defines it.
 func IsBlank(s string) bool {
+	// Unlike Go, Java counts the separators 0x1c to 0x1f as white space, but not NEL or the no-break spaces.
 	const notSpace = "\u0085\u00a0\u2007\u202f"
 	return !strings.ContainsFunc(s, func(r rune) bool {
 		return (r < 0x1c || r > 0x1f) && (!unicode.IsSpace(r) || strings.ContainsRune(notSpace, r))
 	})
 }
 
-// Excerpt quotes the start of a user's text for an error message.
+// Excerpt quotes a user's text for an error message. It keeps only the first 80 bytes.
 func Excerpt(s string) string {
 	const bytesMax = 80
 	if len(s) > bytesMax {

@@ -5,131 +5,134 @@ import (
 	"time"
 )
 
-// cursor reads the parts of a date or a time from the start of a text.
-type cursor struct{ rest string }
+// timeScanner reads the pieces of a date or a time from the front of a text. Each method consumes what it reads.
+type timeScanner struct{ rest string }
 
-func (c *cursor) skip(b byte) bool {
-	if c.rest == "" || c.rest[0] != b {
+// skip consumes the byte b if it comes next, and reports whether it did.
+func (s *timeScanner) skip(b byte) bool {
+	if s.rest == "" || s.rest[0] != b {
 		return false
 	}
-	c.rest = c.rest[1:]
+	s.rest = s.rest[1:]
 	return true
 }
 
-func (c *cursor) skipSpaces() bool {
+func (s *timeScanner) skipSpaces() bool {
 	found := false
-	for c.skip(' ') {
+	for s.skip(' ') {
 		found = true
 	}
 	return found
 }
 
-// skipWord skips a word in any letter case.
-func (c *cursor) skipWord(word string) bool {
-	if len(c.rest) < len(word) || !strings.EqualFold(c.rest[:len(word)], word) {
+// skipWord consumes a word, in upper or lower case, if it comes next, and reports whether it did.
+func (s *timeScanner) skipWord(word string) bool {
+	if len(s.rest) < len(word) || !strings.EqualFold(s.rest[:len(word)], word) {
 		return false
 	}
-	c.rest = c.rest[len(word):]
+	s.rest = s.rest[len(word):]
 	return true
 }
 
-// number reads up to digitsMax digits, and says how many there were.
-func (c *cursor) number(digitsMax int) (n, digits int) {
-	for digits < digitsMax && digits < len(c.rest) && c.rest[digits]-'0' <= 9 {
-		n = n*10 + int(c.rest[digits]-'0')
+// number reads up to digitsMax digits. It returns their value and how many digits there were.
+func (s *timeScanner) number(digitsMax int) (n, digits int) {
+	for digits < digitsMax && digits < len(s.rest) && s.rest[digits]-'0' <= 9 {
+		n = n*10 + int(s.rest[digits]-'0')
 		digits++
 	}
-	c.rest = c.rest[digits:]
+	s.rest = s.rest[digits:]
 	return n, digits
 }
 
-// dateSeparator reads one of - / . and returns it, or 0.
-func (c *cursor) dateSeparator() byte {
+// dateSeparator reads a hyphen, a slash or a dot, and returns it. It returns 0 if none of them comes next.
+func (s *timeScanner) dateSeparator() byte {
 	for _, separator := range []byte{'-', '/', '.'} {
-		if c.skip(separator) {
+		if s.skip(separator) {
 			return separator
 		}
 	}
 	return 0
 }
 
-// date returns the number of the day.
-func (c *cursor) date() (int64, error) {
-	first, digits := c.number(8)
+// date reads a date in any format of ParseMoment, and returns the days since 1970-01-01.
+func (s *timeScanner) date() (int64, error) {
+	first, digits := s.number(8)
 	switch {
-	case digits == 8 && strings.HasPrefix(c.rest, "T"):
-		return CheckedDays(first/10000, first/100%100, first%100)
+	case digits == 8 && strings.HasPrefix(s.rest, "T"):
+		return CheckedDays(first/10000, first/100%100, first%100) // The digits are yyyyMMdd.
 	case digits == 4:
-		return c.dateAfterYear(first)
+		return s.dateAfterYear(first)
 	case digits == 1 || digits == 2:
-		return c.dateAfterDay(first)
+		return s.dateAfterDay(first)
 	case digits == 0:
-		return c.dateFromMonthName()
+		return s.dateFromMonthName()
 	}
 	return 0, errNotDate
 }
 
-// dateAfterYear reads the rest of 2026-01-31.
-func (c *cursor) dateAfterYear(year int) (int64, error) {
-	separator := c.dateSeparator()
-	month, monthDigits := c.number(2)
-	if separator == 0 || monthDigits == 0 || !c.skip(separator) {
+// dateAfterYear reads the rest of a date such as 2026-01-31, after the year.
+func (s *timeScanner) dateAfterYear(year int) (int64, error) {
+	separator := s.dateSeparator()
+	month, monthDigits := s.number(2)
+	if separator == 0 || monthDigits == 0 || !s.skip(separator) {
 		return 0, errNotDate
 	}
-	day, dayDigits := c.number(2)
+	day, dayDigits := s.number(2)
 	if dayDigits == 0 {
 		return 0, errNotDate
 	}
 	return CheckedDays(year, month, day)
 }
 
-// dateAfterDay reads the rest of 31 Jan 2026.
-func (c *cursor) dateAfterDay(day int) (int64, error) {
-	separator := c.dateSeparator()
-	if _, digits := c.number(2); digits > 0 {
-		if separator != 0 && c.skip(separator) {
+// dateAfterDay reads the rest of a date such as 31 Jan 2026, after the day. It refuses 31/01/2026, because in such a
+// format the day and the month can be confused.
+func (s *timeScanner) dateAfterDay(day int) (int64, error) {
+	separator := s.dateSeparator()
+	if _, digits := s.number(2); digits > 0 {
+		if separator != 0 && s.skip(separator) {
 			return 0, errYearLast
 		}
 		return 0, errNotDate
 	}
-	c.skipSpaces()
-	month := c.monthName()
-	c.dateSeparator()
-	return c.yearOf(month, day)
+	s.skipSpaces()
+	month := s.monthName()
+	s.dateSeparator()
+	return s.trailingYear(month, day)
 }
 
-// dateFromMonthName reads January 31, 2026.
-func (c *cursor) dateFromMonthName() (int64, error) {
-	month := c.monthName()
-	c.skipSpaces()
-	day, digits := c.number(2)
-	if digits == 0 || (!c.skip(',') && !c.skipSpaces()) {
+// dateFromMonthName reads a date such as January 31, 2026.
+func (s *timeScanner) dateFromMonthName() (int64, error) {
+	month := s.monthName()
+	s.skipSpaces()
+	day, digits := s.number(2)
+	if digits == 0 || (!s.skip(',') && !s.skipSpaces()) {
 		return 0, errNotDate
 	}
-	return c.yearOf(month, day)
+	return s.trailingYear(month, day)
 }
 
-// yearOf reads the year that ends a date with a month's name.
-func (c *cursor) yearOf(month, day int) (int64, error) {
-	c.skipSpaces()
-	year, digits := c.number(4)
+// trailingYear reads the year that follows a month's name and a day, and returns the whole date. A month of 0 is an
+// error.
+func (s *timeScanner) trailingYear(month, day int) (int64, error) {
+	s.skipSpaces()
+	year, digits := s.number(4)
 	if month == 0 || digits != 4 {
 		return 0, errNotDate
 	}
 	return CheckedDays(year, month, day)
 }
 
-// monthName reads an English name, or its first three letters. It returns 0 if there is none.
-func (c *cursor) monthName() int {
+// monthName reads the English name of a month, or its first three letters. It returns the month's number, or 0.
+func (s *timeScanner) monthName() int {
 	for month := time.January; month <= time.December; month++ {
-		if name := month.String(); c.skipWord(name) || c.skipWord(name[:3]) {
+		if name := month.String(); s.skipWord(name) || s.skipWord(name[:3]) {
 			return int(month)
 		}
 	}
 	return 0
 }
 
-// CheckedDays is Days for a date that may not exist.
+// CheckedDays is like Days, but fails for a date that does not exist or is outside the years 0 to 9999.
 func CheckedDays(year, month, day int) (int64, error) {
 	if year < 0 || year > 9999 || month < 1 || month > 12 || day < 1 || day > DaysIn(year, month) {
 		return 0, errNoSuchDay
@@ -137,32 +140,35 @@ func CheckedDays(year, month, day int) (int64, error) {
 	return Days(year, month, day), nil
 }
 
-// clockAndOffset reads all the rest.
-func (c *cursor) clockAndOffset() (Moment, error) {
-	clock, err := c.clock()
-	if err != nil || c.rest == "" {
+// clockAndOffset reads a time of day and an optional UTC offset, which must end the text.
+func (s *timeScanner) clockAndOffset() (Moment, error) {
+	clock, err := s.clock()
+	if err != nil || s.rest == "" {
 		return Moment{Wall: clock}, err
 	}
-	seconds, err := c.offset()
-	if err == nil && c.rest != "" {
+	seconds, err := s.offset()
+	if err == nil && s.rest != "" {
 		err = errNotClock
 	}
 	return Moment{Wall: clock, OffsetSeconds: seconds, HasOffset: true}, err
 }
 
-// clock returns the time since midnight, and skips the spaces after it.
-func (c *cursor) clock() (Value, error) {
+// clock reads a time of day and any spaces after it, and returns the time since midnight.
+func (s *timeScanner) clock() (Value, error) {
 	var minute, second, nanos int
-	hour, digits := c.number(6)
+	hour, digits := s.number(6)
 	hasSeconds := digits == 6
 	switch {
 	case hasSeconds:
-		hour, minute, second = hour/10000, hour/100%100, hour%100
-	case (digits == 1 || digits == 2) && c.skip(':'):
-		minute, digits = c.number(2)
-		hasSeconds = digits > 0 && c.skip(':')
+		hhmmss := hour
+		hour = hhmmss / 10000
+		minute = hhmmss / 100 % 100
+		second = hhmmss % 100
+	case (digits == 1 || digits == 2) && s.skip(':'):
+		minute, digits = s.number(2)
+		hasSeconds = digits > 0 && s.skip(':')
 		if hasSeconds {
-			second, digits = c.number(2)
+			second, digits = s.number(2)
 		}
 	default:
 		return Value{}, errNotClock
@@ -170,11 +176,12 @@ func (c *cursor) clock() (Value, error) {
 	if digits == 0 {
 		return Value{}, errNotClock
 	}
-	if hasSeconds && (c.skip('.') || c.skip(',')) {
-		nanos = c.fraction()
+	if hasSeconds && (s.skip('.') || s.skip(',')) {
+		nanos = s.fraction()
 	}
-	c.skipSpaces()
-	if afternoon := c.skipWord("PM"); afternoon || c.skipWord("AM") {
+	s.skipSpaces()
+	afternoon := s.skipWord("PM")
+	if afternoon || s.skipWord("AM") {
 		if hour < 1 || hour > 12 {
 			return Value{}, errNoSuchClock
 		}
@@ -182,12 +189,13 @@ func (c *cursor) clock() (Value, error) {
 		if afternoon {
 			hour += 12
 		}
-		c.skipSpaces()
+		s.skipSpaces()
 	}
 	return CheckedClock(hour, minute, second, nanos)
 }
 
-// CheckedClock returns the time since midnight, if a day has that time. 24:00:00 is the end of the day.
+// CheckedClock returns the time since midnight, or fails for a time of day that does not exist. It accepts 24:00:00 as
+// the end of the day.
 func CheckedClock(hour, minute, second, nanos int) (Value, error) {
 	endOfDay := hour == 24 && minute+second+nanos == 0
 	if (hour > 23 && !endOfDay) || minute > 59 || second > 59 {
@@ -197,39 +205,42 @@ func CheckedClock(hour, minute, second, nanos int) (Value, error) {
 	return Value{N: int64(millis), Nanos: int32(nanos % 1e6), Valid: true}, nil
 }
 
-// fraction reads the digits after a point as nanoseconds. No type holds more than nine.
-func (c *cursor) fraction() int {
-	n, digits := c.number(9)
+// fraction reads the fraction digits of a second, and returns nanoseconds. It drops digits beyond the ninth, which no
+// type holds.
+func (s *timeScanner) fraction() int {
+	n, digits := s.number(9)
 	if digits == 9 {
-		c.rest = strings.TrimLeft(c.rest, "0123456789")
+		s.rest = strings.TrimLeft(s.rest, "0123456789")
 	}
 	return n * int(Pow10(9-digits))
 }
 
-// offset returns seconds east of UTC.
-func (c *cursor) offset() (int, error) {
-	if c.skip('Z') || c.skip('z') {
+// offset reads a UTC offset, and returns it in seconds, positive east of Greenwich.
+func (s *timeScanner) offset() (int, error) {
+	if s.skip('Z') || s.skip('z') {
 		return 0, nil
 	}
-	named := c.skipWord("UTC") || c.skipWord("GMT")
-	west := c.skip('-')
-	if !west && !c.skip('+') {
-		if named {
+	hasZoneName := s.skipWord("UTC") || s.skipWord("GMT")
+	west := s.skip('-')
+	if !west && !s.skip('+') {
+		if hasZoneName {
 			return 0, nil
 		}
 		return 0, errNotClock
 	}
 	var minutes, seconds int
-	hours, digits := c.number(4)
+	hours, digits := s.number(4)
 	switch {
 	case digits == 0:
 		return 0, errNotClock
 	case digits > 2:
-		hours, minutes = hours/100, hours%100
-	case c.skip(':'):
-		minutes, digits = c.number(2)
-		if digits == 2 && c.skip(':') {
-			seconds, digits = c.number(2)
+		// The digits are hhmm.
+		minutes = hours % 100
+		hours /= 100
+	case s.skip(':'):
+		minutes, digits = s.number(2)
+		if digits == 2 && s.skip(':') {
+			seconds, digits = s.number(2)
 		}
 		if digits != 2 {
 			return 0, errNotClock

@@ -1,7 +1,12 @@
-// Package value holds SQL values and rows, as structs while they are worked on and as bytes while they wait.
+// Package value represents SQL values, rows and events. It parses, formats, compares and converts values, and encodes
+// lists of values as bytes (see cells.go).
 //
-// A Value does not know its type: code that is bound to a column does. Its string may point into a buffer that will be
-// reused, so whoever keeps a value beyond the call that gave it must Clone it.
+// A [Value] does not record its type: the code that handles a column knows the column's [schema.Type].
+//
+// To avoid copying, the string in a Value may point into a buffer that is later reused. Code that keeps a Value after
+// the call that received it must call [Value.Clone].
+//
+// The package has no mutable state, so goroutines may call its functions at the same time.
 package value
 
 import (
@@ -12,15 +17,21 @@ import (
 	"merger/schema"
 )
 
-// Value is one SQL value. The zero Value is NULL. Four words is the most that the compiler keeps in registers.
+// Value is one SQL value. The zero Value is NULL. Valid is false for a NULL, and the other fields hold a value as
+// follows:
 //
-//	BOOLEAN, integers   N
-//	FLOAT, DOUBLE       N: the bits of a float64
-//	DECIMAL             N: the unscaled value, or S (16 bytes, big-endian) when it does not fit
+//	BOOLEAN             N is 0 or 1
+//	integers            N
+//	FLOAT, DOUBLE       N has the bits of a float64
+//	DECIMAL             N is the unscaled value (1250 for 12.50); if that needs more than 64 bits,
+//	                    S has it instead, in 16 bytes of big-endian two's complement
 //	text, bytes         S
-//	DATE; TIME          N: days since 1970; milliseconds of the day
-//	timestamps          N: milliseconds since 1970, and Nanos within the millisecond
-//	ARRAY, MAP, ROW     S: see Nest
+//	DATE                N is the days since 1970-01-01
+//	TIME                N is the milliseconds since midnight
+//	timestamps          N is the milliseconds since 1970, and Nanos the nanoseconds within that millisecond
+//	ARRAY, MAP, ROW     S has the encoded members; see Nest
+//
+// The struct must not grow: the compiler keeps structs of up to four fields and four words in registers.
 type Value struct {
 	N     int64
 	S     string
@@ -28,16 +39,18 @@ type Value struct {
 	Valid bool
 }
 
-// Cleared is a NULL that was spelt out, in a source whose missing fields mean "keep". Only events hold it.
+// Cleared is a NULL that a record states explicitly, in a source where a missing field means "keep the stored value".
+// It occurs only in events, never in stored rows.
 var Cleared = Value{Nanos: 1}
 
-// Unchanged stands for the stored value, which a change stream has left out. Only events hold it.
+// Unchanged is a NULL that means "keep the stored value". A capture tool sends such a placeholder instead of a large
+// value that an update has not touched. It occurs only in events, never in stored rows.
 var Unchanged = Value{Nanos: 2}
 
-// Given reports whether v is anything but a plain NULL.
+// Given reports whether v carries information: whether it is a value, Cleared or Unchanged, and not a plain NULL.
 func (v Value) Given() bool { return v.Valid || v.Nanos != 0 }
 
-// Stored returns v as a row holds it: Cleared becomes NULL.
+// Stored returns v as a stored row holds it: Cleared and Unchanged become a plain NULL.
 func (v Value) Stored() Value {
 	if !v.Valid {
 		return Value{}
@@ -45,13 +58,14 @@ func (v Value) Stored() Value {
 	return v
 }
 
-// Int returns an integer, a date, a time, a timestamp in milliseconds or a small decimal.
+// Int returns a value that is held in N: an integer, a DATE, a TIME, a timestamp in milliseconds or an unscaled
+// decimal.
 func Int(n int64) Value { return Value{N: n, Valid: true} }
 
-// Text returns a text or a byte string.
+// Text returns a value that is held in S: text or bytes.
 func Text(s string) Value { return Value{S: s, Valid: true} }
 
-// Float returns a DOUBLE, or a FLOAT if f was a float32.
+// Float returns a DOUBLE or a FLOAT. For a FLOAT, f must already be rounded to 32 bits; see Narrow.
 func Float(f float64) Value { return Int(int64(math.Float64bits(f))) }
 
 // Bool returns a BOOLEAN.
@@ -74,7 +88,7 @@ func (v Value) Clone() Value {
 	return v
 }
 
-// CloneAll returns values that share no memory with the given ones.
+// CloneAll returns a new slice with a clone of each value.
 func CloneAll(values []Value) []Value {
 	clones := make([]Value, len(values))
 	for i, v := range values {
@@ -83,10 +97,10 @@ func CloneAll(values []Value) []Value {
 	return clones
 }
 
-// View returns b as a string without copying it. The string is good until b changes.
+// View returns b as a string without copying it. The string is valid only as long as b does not change.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// Bytes returns s as bytes without copying it. They must not be changed.
+// Bytes returns s as a byte slice without copying it. The caller must not change the bytes.
 func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 // The types STRING and BYTES.

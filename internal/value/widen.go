@@ -9,46 +9,54 @@ import (
 // integerDigits holds the digits of the largest value of each integer type.
 var integerDigits = map[schema.Kind]int{schema.TinyInt: 3, schema.SmallInt: 5, schema.Int: 10, schema.BigInt: 19}
 
-// Widens reports whether every value of one atomic type is one of another, unchanged. NOT NULL plays no part.
+// Widens reports whether the type to can hold every value of the type from without changing its meaning. It is for
+// types that are not nested, and it ignores NOT NULL.
 func Widens(from, to schema.Type) bool {
-	switch f, t := from.Kind, to.Kind; {
-	case f.IsInteger() && t.IsInteger(), f.IsFloat() && t.IsFloat():
-		return f <= t
-	case f.IsInteger() && t.IsFloat():
-		return f <= schema.SmallInt || (f == schema.Int && t == schema.Double)
-	case f.IsInteger() && t == schema.Decimal:
-		return integerDigits[f] <= to.Precision-to.Scale
-	case f == schema.Decimal && t == f:
+	source := from.Kind
+	target := to.Kind
+	switch {
+	case source.IsInteger() && target.IsInteger(), source.IsFloat() && target.IsFloat():
+		return source <= target
+	case source.IsInteger() && target.IsFloat():
+		// A FLOAT holds integers of up to 24 bits exactly, and a DOUBLE those of up to 53 bits.
+		return source <= schema.SmallInt || (source == schema.Int && target == schema.Double)
+	case source.IsInteger() && target == schema.Decimal:
+		return integerDigits[source] <= to.Precision-to.Scale
+	case source == schema.Decimal && target == schema.Decimal:
 		return from.Scale <= to.Scale && from.Precision-from.Scale <= to.Precision-to.Scale
-	case f == schema.Char && t == f, f == schema.Binary && t == f:
-		return from.Precision == to.Precision // Paimon pads the shorter.
-	case f.IsText() && t == schema.VarChar, f.IsBytes() && t == schema.VarBinary, f == t && !f.IsNested():
+	case source == target && (source == schema.Char || source == schema.Binary):
+		return from.Precision == to.Precision // Paimon would pad the old values to a greater length.
+	case source.IsText() && target == schema.VarChar,
+		source.IsBytes() && target == schema.VarBinary,
+		source == target && !source.IsNested():
 		return from.Precision <= to.Precision
 	}
-	return from.Kind == schema.Date && to.Kind == schema.Timestamp
+	return source == schema.Date && target == schema.Timestamp
 }
 
-// Wider returns a type that a column of one type can become, so as to take the values of another too. If the two are of
-// different families, it returns the first.
+// Wider returns the type to which a column should be widened so that it can also take values of another type, as schema
+// evolution needs. It returns the column's own type if that is wide enough, or if no safe widening exists.
 func Wider(column, other schema.Type) schema.Type {
-	digits := func(t schema.Type) int { return max(integerDigits[t.Kind], t.Precision-t.Scale) }
+	wholeDigits := func(t schema.Type) int { return max(integerDigits[t.Kind], t.Precision-t.Scale) }
 	wider := other
-	k := column.Kind
-	o := other.Kind
 	switch {
 	case Widens(other, column):
 		return column
-	case k.IsTimestamp() && o.IsTimestamp():
-		wider = schema.Type{Kind: k, Precision: other.Precision}
-	case !k.IsNumber() || !o.IsNumber(), k.IsFloat() && !o.IsFloat(), k == schema.Decimal && o.IsFloat():
+	case column.Kind.IsTimestamp() && other.Kind.IsTimestamp():
+		wider = schema.Type{Kind: column.Kind, Precision: other.Precision}
+	case !column.Kind.IsNumber() || !other.Kind.IsNumber(),
+		column.Kind.IsFloat() && !other.Kind.IsFloat(),
+		column.Kind == schema.Decimal && other.Kind.IsFloat():
 		return column
-	case k == schema.BigInt && o.IsFloat():
-		wider = schema.Type{Kind: schema.Decimal, Precision: MaxDigits, Scale: MaxDigits - integerDigits[k] - 1}
-	case o.IsFloat():
+	case column.Kind == schema.BigInt && other.Kind.IsFloat():
+		// A DOUBLE cannot hold every BIGINT, but DECIMAL(38, 18) can, and it has room for a fraction.
+		wider = schema.Type{Kind: schema.Decimal, Precision: MaxDigits, Scale: 18}
+	case other.Kind.IsFloat():
 		wider = schema.Type{Kind: schema.Double}
-	case k == schema.Decimal || o == schema.Decimal:
+	case column.Kind == schema.Decimal || other.Kind == schema.Decimal:
 		scale := max(column.Scale, other.Scale)
-		wider = schema.Type{Kind: schema.Decimal, Precision: min(MaxDigits, scale+max(digits(column), digits(other))), Scale: scale}
+		precision := min(MaxDigits, scale+max(wholeDigits(column), wholeDigits(other)))
+		wider = schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}
 	}
 	wider.NotNull = column.NotNull
 	if !Widens(column, wider) {
@@ -57,10 +65,11 @@ func Wider(column, other schema.Type) schema.Type {
 	return wider
 }
 
-// Conversion turns a value that is not null into one of a later type. Nil leaves it as it is.
+// Conversion converts a value that is not NULL from a column's old type to its new type. A nil Conversion changes
+// nothing.
 type Conversion func(Value) Value
 
-// Apply converts any value.
+// Apply converts v. Unlike a direct call, it accepts a nil Conversion and a NULL.
 func (c Conversion) Apply(v Value) Value {
 	if c == nil || !v.Valid {
 		return v
@@ -68,32 +77,37 @@ func (c Conversion) Apply(v Value) Value {
 	return c(v)
 }
 
-// Converter returns the Conversion between two types that a column has had. It reports false if the second cannot hold
-// all values of the first. The fields of a ROW are matched by id.
+// Converter returns the Conversion from a column's old type to its new type. It reports false if the new type cannot
+// hold all values of the old type. The fields of a ROW are matched by their ids.
 func Converter(from, to *schema.Type) (Conversion, bool) {
-	switch f, t := from.Kind, to.Kind; {
-	case f != t && (f.IsNested() || t.IsNested()):
+	source := from.Kind
+	target := to.Kind
+	switch {
+	case source != target && (source.IsNested() || target.IsNested()):
 		return nil, false
-	case f == schema.Row:
+	case source == schema.Row:
 		columns, ok := NewColumnMap(from.Fields, to.Fields)
 		if !ok || columns.isIdentity() {
 			return nil, ok
 		}
-		return func(v Value) Value { return Nest(columns.Apply(make([]Value, len(to.Fields)), v.Members(nil))) }, true
-	case f.IsNested():
+		return func(v Value) Value {
+			return Nest(columns.Apply(make([]Value, len(to.Fields)), v.Members(nil)))
+		}, true
+	case source.IsNested():
 		return memberConverter(from, to)
 	case !Widens(*from, *to):
 		return nil, false
-	case f.IsInteger() && t.IsFloat():
+	case source.IsInteger() && target.IsFloat():
 		return func(v Value) Value { return Float(float64(v.N)) }, true
-	case t == schema.Decimal && to.Scale != from.Scale:
+	case target == schema.Decimal && to.Scale != from.Scale:
 		return func(v Value) Value { return v.Rescale(to.Scale-from.Scale, to.Precision) }, true
-	case f == schema.Date && t != f:
+	case source == schema.Date && target != source:
 		return func(v Value) Value { return Int(v.N * MillisPerDay) }, true
 	}
 	return nil, true
 }
 
+// memberConverter is Converter for two ARRAY types or two MAP types.
 func memberConverter(from, to *schema.Type) (Conversion, bool) {
 	members := make([]Conversion, len(to.Fields))
 	changes := false
@@ -117,31 +131,36 @@ func memberConverter(from, to *schema.Type) (Conversion, bool) {
 	}, true
 }
 
-// ColumnMap turns the rows of one list of columns into those of a later one, by field id.
+// ColumnMap converts rows from an old version of a schema to a newer version. It matches columns by their field ids, so
+// it follows renames and changes of order.
 type ColumnMap struct {
-	// Width is the number of columns that it takes.
-	Width   int
-	from    []int
+	// Width is the number of columns in the old schema.
+	Width int
+	// from gives the old index of each new column, or -1 for a column that has been added.
+	from []int
+	// convert gives the conversion of each new column.
 	convert []Conversion
 }
 
-// NewColumnMap reports false if a column's type has changed other than by widening.
+// NewColumnMap returns the map between two lists of columns. It reports false if a column's type has changed in a way
+// that is not a widening.
 func NewColumnMap(from, to schema.Fields) (*ColumnMap, bool) {
 	m := &ColumnMap{Width: len(from), from: make([]int, len(to)), convert: make([]Conversion, len(to))}
 	for i := range to {
-		ok := true
 		m.from[i] = from.IndexOfID(to[i].ID)
-		if m.from[i] >= 0 {
-			m.convert[i], ok = Converter(&from[m.from[i]].Type, &to[i].Type)
+		if m.from[i] < 0 {
+			continue
 		}
+		convert, ok := Converter(&from[m.from[i]].Type, &to[i].Type)
 		if !ok {
 			return nil, false
 		}
+		m.convert[i] = convert
 	}
 	return m, true
 }
 
-// isIdentity reports whether rows stay as they are.
+// isIdentity reports whether the map leaves every row unchanged.
 func (m *ColumnMap) isIdentity() bool {
 	for i, from := range m.from {
 		if from != i {
@@ -151,10 +170,10 @@ func (m *ColumnMap) isIdentity() bool {
 	return m.Width == len(m.from) && !slices.ContainsFunc(m.convert, func(c Conversion) bool { return c != nil })
 }
 
-// Apply fills dst from row, and returns it. A column that row lacks is null.
+// Apply converts a row of the old schema into dst, and returns dst. Columns that have been added are NULL.
 func (m *ColumnMap) Apply(dst, row []Value) []Value {
 	for i, from := range m.from {
-		dst[i] = (Value{})
+		dst[i] = Value{}
 		if from >= 0 {
 			dst[i] = m.convert[i].Apply(row[from])
 		}

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Keys returns the view's keys that are set, in order and without the view's prefix. That is not asking for them.
+// Keys returns the keys that are set and start with the Reader's prefix, sorted and without that prefix. It does not
+// count as looking them up.
 func (r *Reader) Keys() []string {
 	var keys []string
 	for key := range r.values {
@@ -17,7 +18,7 @@ func (r *Reader) Keys() []string {
 	return keys
 }
 
-// UnaskedKeys returns those of Keys that nothing has looked up.
+// UnaskedKeys is like Keys, but leaves out the keys that have been looked up.
 func (r *Reader) UnaskedKeys() []string {
 	return slices.DeleteFunc(r.Keys(), func(key string) bool { return slices.Contains(r.Asked(), r.prefix+key) })
 }

@@ -1,9 +1,11 @@
-// Package option reads the 'key' = 'value' options of Flink SQL.
+// Package option reads the 'key' = 'value' options of tables, sources and sessions, in Flink's formats for durations
+// and sizes.
+//
+// A Reader is for one goroutine at a time.
 package option
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,21 +15,22 @@ import (
 	"merger/internal/value"
 )
 
-// Error is a fault in one option. Whoever knows where the key was written adds the place.
+// Error describes an invalid option. A caller that knows where the key is written in the script adds that position.
 type Error struct {
-	// Key is empty for a fault of the definition as a whole.
+	// Key is the option's full key. It is empty if the error is not about a single option.
 	Key string
-	// Problem continues a sentence that starts with the key.
+	// Problem is the rest of a sentence that starts with the key, such as "is missing".
 	Problem string
-	Hint    string
+	// Hint tells the user how to correct the option.
+	Hint string
 }
 
-// Errorf returns an Error.
+// Errorf returns an Error whose Problem is formatted as by fmt.Sprintf.
 func Errorf(key, hint, format string, args ...any) *Error {
 	return &Error{Key: key, Problem: fmt.Sprintf(format, args...), Hint: hint}
 }
 
-// Cause is the message without the hint.
+// Cause returns the error's message without the hint.
 func (e *Error) Cause() string {
 	if e.Key == "" {
 		return e.Problem
@@ -37,49 +40,58 @@ func (e *Error) Cause() string {
 
 func (e *Error) Error() string { return e.Cause() + "; " + e.Hint }
 
-// Reader reads typed options. It keeps the first fault, so that callers check once, and it notes the keys that were
-// asked for, so that it can tell which were not.
+// Reader reads options and converts them to Go types.
+//
+// A getter never returns an error. For an invalid option it returns a default, and the Reader remembers the first
+// error, so the caller reads all options and then checks Err once. The Reader also records which keys were looked up,
+// so that the caller can report the other keys as unknown.
 type Reader struct {
 	values map[string]string
+	// prefix is put in front of every key that is passed to a method.
 	prefix string
-	shared *readerState
+	state  *readerState
 }
 
+// readerState is common to a Reader and all Readers that Under derives from it.
 type readerState struct {
+	// asked lists the full keys that have been looked up.
 	asked []string
-	err   error
+	// err is the first error.
+	err error
 }
 
-// NewReader reads values.
+// NewReader returns a Reader of the given options.
 func NewReader(values map[string]string) *Reader { return &Reader{values, "", &readerState{}} }
 
-// Under returns a view of the options whose keys start with prefix.
-func (r *Reader) Under(prefix string) *Reader { return &Reader{r.values, r.prefix + prefix, r.shared} }
+// Under returns a Reader of the options whose keys start with prefix. For example, r.Under("csv.").Has("header") looks
+// up csv.header. The two Readers record their errors and looked-up keys together.
+func (r *Reader) Under(prefix string) *Reader { return &Reader{r.values, r.prefix + prefix, r.state} }
 
-// Prefix returns what the view's keys start with.
+// Prefix returns the text that the Reader puts in front of each key.
 func (r *Reader) Prefix() string { return r.prefix }
 
-// Err returns the first fault.
-func (r *Reader) Err() error { return r.shared.err }
+// Err returns the first error that has been recorded, which is an *Error, or nil.
+func (r *Reader) Err() error { return r.state.err }
 
-// Asked returns the keys that have been looked up.
-func (r *Reader) Asked() []string { return r.shared.asked }
+// Asked returns the full keys that have been looked up, whether or not they are set.
+func (r *Reader) Asked() []string { return r.state.asked }
 
-// Fail records a fault in an option.
+// Fail records an error about one option, unless an earlier error is recorded.
 func (r *Reader) Fail(key, hint, format string, args ...any) {
-	if r.shared.err == nil {
-		r.shared.err = Errorf(r.prefix+key, hint, format, args...)
+	if r.state.err == nil {
+		r.state.err = Errorf(r.prefix+key, hint, format, args...)
 	}
 }
 
-// Reject records a fault that lies in no one option.
+// Reject is like Fail for an error that is not about a single option.
 func (r *Reader) Reject(hint, format string, args ...any) {
-	(&Reader{shared: r.shared}).Fail("", hint, format, args...)
+	withoutPrefix := Reader{state: r.state}
+	withoutPrefix.Fail("", hint, format, args...)
 }
 
 // Lookup returns an option's text and whether it is set.
 func (r *Reader) Lookup(key string) (string, bool) {
-	r.shared.asked = append(r.shared.asked, r.prefix+key)
+	r.state.asked = append(r.state.asked, r.prefix+key)
 	text, set := r.values[r.prefix+key]
 	return text, set
 }
@@ -90,7 +102,7 @@ func (r *Reader) Has(key string) bool {
 	return set
 }
 
-// String returns an option's text.
+// String returns an option's text, or the fallback if the option is not set.
 func (r *Reader) String(key, fallback string) string {
 	if text, set := r.Lookup(key); set {
 		return text
@@ -98,18 +110,20 @@ func (r *Reader) String(key, fallback string) string {
 	return fallback
 }
 
-// Required returns an option that must be set.
+// Required returns the text of an option that must be set and not blank. The example value appears in the error's hint.
 func (r *Reader) Required(key, example string) string {
 	text, set := r.Lookup(key)
-	if hint := fmt.Sprintf("write '%s%s' = '%s'", r.prefix, key, example); !set {
+	hint := fmt.Sprintf("write '%s%s' = '%s'", r.prefix, key, example)
+	switch {
+	case !set:
 		r.Fail(key, hint, "is missing")
-	} else if strings.TrimSpace(text) == "" {
+	case strings.TrimSpace(text) == "":
 		r.Fail(key, hint, "is empty")
 	}
 	return text
 }
 
-// List returns the trimmed, non-empty parts of an option.
+// List splits an option at a separator. It trims the spaces around each item, and drops empty items.
 func (r *Reader) List(key, separator string) []string {
 	var parts []string
 	for part := range strings.SplitSeq(r.String(key, ""), separator) {
@@ -121,7 +135,8 @@ func (r *Reader) List(key, separator string) []string {
 	return parts
 }
 
-// Pattern returns a regular expression that must match a whole text, or nil if the option is not set.
+// Pattern returns an option as a regular expression that matches only whole texts. It returns nil if the option is not
+// set.
 func (r *Reader) Pattern(key string) *regexp.Regexp {
 	text, set := r.Lookup(key)
 	if !set {
@@ -134,7 +149,7 @@ func (r *Reader) Pattern(key string) *regexp.Regexp {
 	return pattern
 }
 
-// Enum returns the choice that an option names, in any case. The first choice is the default.
+// Enum returns the choice that equals an option, ignoring case. If the option is not set, it returns the first choice.
 func (r *Reader) Enum(key string, choices ...string) string {
 	text := r.String(key, choices[0])
 	for _, choice := range choices {
@@ -146,30 +161,32 @@ func (r *Reader) Enum(key string, choices ...string) string {
 	return choices[0]
 }
 
-// Bool returns an option that is false by default.
+// Bool returns an option that is 'true' or 'false'. The default is false.
 func (r *Reader) Bool(key string) bool { return r.Enum(key, "false", "true") == "true" }
 
-// Int returns a whole number from lowest to highest.
+// Int returns an option that is a whole number from lowest to highest, or the fallback if the option is not set.
 func (r *Reader) Int(key string, fallback, lowest, highest int64) int64 {
-	return parsed(r, key, fallback, fmt.Sprintf("give a whole number from %d to %d", lowest, highest),
-		func(text string) (int64, bool) {
-			n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-			return n, err == nil && n >= lowest && n <= highest
-		})
+	hint := fmt.Sprintf("give a whole number from %d to %d", lowest, highest)
+	return r.number(key, fallback, hint, func(text string) (int64, bool) {
+		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+		return n, err == nil && n >= lowest && n <= highest
+	})
 }
 
-// Duration returns a length of time.
+// Duration returns an option such as '10 s', or the fallback if the option is not set.
 func (r *Reader) Duration(key string, fallback time.Duration) time.Duration {
-	return time.Duration(parsed(r, key, int64(fallback), "give a whole number and a unit: 500 ms, 10 s, 5 min, 1 h or 7 d",
-		func(text string) (int64, bool) { return withUnit(text, durationUnits) }))
+	const hint = "give a whole number and a unit: 500 ms, 10 s, 5 min, 1 h or 7 d"
+	parse := func(text string) (int64, bool) { return parseWithUnit(text, durationUnits) }
+	return time.Duration(r.number(key, int64(fallback), hint, parse))
 }
 
-// Size returns a number of bytes.
+// Size returns an option such as '128 mb' in bytes, or the fallback if the option is not set.
 func (r *Reader) Size(key string, fallback int64) int64 {
-	return parsed(r, key, fallback, "give a whole number and a unit, such as 128 mb", ParseSize)
+	return r.number(key, fallback, "give a whole number and a unit, such as 128 mb", ParseSize)
 }
 
-func parsed(r *Reader, key string, fallback int64, hint string, parse func(string) (int64, bool)) int64 {
+// number returns an option's value as parse reads it. It returns the fallback if the option is not set, or is invalid.
+func (r *Reader) number(key string, fallback int64, hint string, parse func(string) (int64, bool)) int64 {
 	text, set := r.Lookup(key)
 	if !set {
 		return fallback
@@ -180,42 +197,4 @@ func parsed(r *Reader, key string, fallback int64, hint string, parse func(strin
 		return fallback
 	}
 	return n
-}
-
-var (
-	durationUnits = units(map[string]int64{
-		"ns nano nanos nanosecond nanoseconds": 1, "µs us micro micros microsecond microseconds": 1e3,
-		" ms milli millis millisecond milliseconds": 1e6, "s sec secs second seconds": 1e9,
-		"m min mins minute minutes": 60e9, "h hour hours": 3600e9, "d day days": 86400e9,
-	})
-	// Flink's mb is a mebibyte.
-	sizeUnits = units(map[string]int64{
-		" b bytes": 1, "k kb kib kibibytes": 1 << 10, "m mb mib mebibytes": 1 << 20,
-		"g gb gib gibibytes": 1 << 30, "t tb tib tebibytes": 1 << 40,
-	})
-)
-
-// units maps each spelling to its factor. A leading space makes the unit the default.
-func units(spellings map[string]int64) map[string]int64 {
-	factors := map[string]int64{}
-	for names, factor := range spellings {
-		for name := range strings.SplitSeq(names, " ") {
-			factors[name] = factor
-		}
-	}
-	return factors
-}
-
-// ParseSize reads a positive size such as 512MiB or 128 mb.
-func ParseSize(text string) (int64, bool) {
-	n, ok := withUnit(text, sizeUnits)
-	return n, ok && n > 0
-}
-
-func withUnit(text string, factors map[string]int64) (int64, bool) {
-	text = strings.TrimSpace(text)
-	unit := strings.TrimLeft(text, "0123456789")
-	n, err := strconv.ParseInt(text[:len(text)-len(unit)], 10, 64)
-	factor, known := factors[strings.ToLower(strings.TrimSpace(unit))]
-	return n * factor, err == nil && known && n <= math.MaxInt64/factor
 }

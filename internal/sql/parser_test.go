@@ -2,7 +2,6 @@ package sql
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,7 @@ import (
 
 func testEnv(name string) (string, bool) { return "hunter2", name != "UNSET" }
 
-func TestMistakesNameTheirPlaceAndTheWayOut(t *testing.T) {
+func TestErrorsHaveAPositionAndAHint(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"SELEC 1", "1:1: unexpected word SELEC\n  hint: did you mean SELECT?"},
 		{"SELECT 1;\r\n\r\nSELECT a,\r\n  FROM t", "4:3: expected a value or a column name, found FROM"},
@@ -55,14 +54,15 @@ func TestSetTakesQuotedAndBareForms(t *testing.T) {
 	}
 }
 
-func TestInsertTextIgnoresLayout(t *testing.T) {
-	statements, err := Parse("", "INSERT INTO t VALUES (1, 'a'); insert into t\n values (1,'a') -- again\n; INSERT INTO t VALUES (1, 'A')", testEnv)
-	if err != nil {
-		t.Fatal(err)
+func TestNormalizedTextIgnoresLayout(t *testing.T) {
+	normalized := func(script string) string { return parseOne[*Insert](t, script).Text }
+	original := normalized("INSERT INTO t VALUES (1, 'a')")
+	expectEqual(t, "another layout", normalized("insert into t\n values (1,'a') -- again\n;"), original)
+	if normalized("INSERT INTO t VALUES (1, 'A')") == original {
+		t.Error("a different string gives the same text")
 	}
-	if a, b, c := statements[0].(*Insert).Text, statements[1].(*Insert).Text, statements[2].(*Insert).Text; a != b || a == c {
-		t.Errorf("got %q, %q and %q", a, b, c)
-	}
+	// Existing tables hold digests of such texts, so the form must never change.
+	expectEqual(t, "the form", original, `INTO T VALUES ( 4"1" , 3"a" ) `)
 }
 
 func FuzzParse(f *testing.F) {
@@ -72,26 +72,39 @@ func FuzzParse(f *testing.F) {
 		f.Add(string(text))
 	}
 	f.Add("UPDATE t SET a = -1 WHERE b IS NOT NULL; CALL sys.compact(`table` => 'd.t'); SHOW CREATE TABLE t; SET a=b")
-	f.Add("SELECT JSON_OBJECT(KEY 'a' VALUE 1) FROM t /*+ OPTIONS('a' = 'b') */ VERSION AS OF 3 ORDER BY 1 DESC LIMIT 2")
-	f.Add("ALTER TABLE t ADD (a.b INT COMMENT 'c' AFTER d); ALTER TABLE t ALTER COLUMN a DROP NOT NULL; ALTER TABLE t RESET ('k')")
-	f.Add("MERGE INTO t USING (VALUES 1) AS s (a) ON t.a = s.a WHEN MATCHED AND b THEN UPDATE SET t.s.x = 1 WHEN NOT MATCHED THEN INSERT (a) VALUES (1) WHEN NOT MATCHED BY SOURCE THEN DELETE")
-	f.Add("INSERT OVERWRITE TABLE t PARTITION (p = 1) VALUES 1; ALTER TABLE t DROP IF EXISTS PARTITION (p = 1), PARTITION (p = 2); TRUNCATE TABLE t")
+	f.Add("SELECT JSON_OBJECT(KEY 'a' VALUE 1) FROM t /*+ OPTIONS('a' = 'b') */ " +
+		"VERSION AS OF 3 ORDER BY 1 DESC LIMIT 2")
+	f.Add("ALTER TABLE t ADD (a.b INT COMMENT 'c' AFTER d); ALTER TABLE t ALTER COLUMN a DROP NOT NULL; " +
+		"ALTER TABLE t RESET ('k')")
+	f.Add("MERGE INTO t USING (VALUES 1) AS s (a) ON t.a = s.a WHEN MATCHED AND b THEN UPDATE SET t.s.x = 1 " +
+		"WHEN NOT MATCHED THEN INSERT (a) VALUES (1) WHEN NOT MATCHED BY SOURCE THEN DELETE")
+	f.Add("INSERT OVERWRITE TABLE t PARTITION (p = 1) VALUES 1; " +
+		"ALTER TABLE t DROP IF EXISTS PARTITION (p = 1), PARTITION (p = 2); TRUNCATE TABLE t")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, err := Parse("job.sql", text, testEnv)
-		if fault, placed := errors.AsType[*Error](err); err != nil &&
-			(!placed || fault.Line < 1 || fault.Column < 1 || fault.Line > 1+len(text) || fault.Hint == "") {
-			t.Errorf("the error has no place or no hint: %v", err)
+		if err == nil {
+			return
+		}
+		mistake, ok := errors.AsType[*Error](err)
+		if !ok || mistake.Line < 1 || mistake.Column < 1 || mistake.Line > 1+len(text) || mistake.Hint == "" {
+			t.Errorf("the error has no position or no hint: %v", err)
 		}
 	})
 }
 
-func TestTypedEndsOnlyAtARealSemicolon(t *testing.T) {
-	for text, want := range map[string]string{
-		"DELETE FROM t -- old;\n": "DELETE FROM t false", "SELECT /* a;\n*/ 1.5e3,'--';  // b\n": "SELECT 1.5e3,'--'; true",
-		"SELECT 'a;\n": "SELECT 'a;\n false", "SELECT ';'": "SELECT ';' false", "SELECT \"": "SELECT \" true",
+func TestPromptInputIsCompleteOnlyAtARealSemicolon(t *testing.T) {
+	for _, c := range []struct {
+		name, input, line string
+		complete          bool
+	}{
+		{"a semicolon in a comment", "DELETE FROM t -- old;\n", "DELETE FROM t", false},
+		{"a comment after the semicolon", "SELECT /* a;\n*/ 1.5e3,'--';  // b\n", "SELECT 1.5e3,'--';", true},
+		{"a semicolon in an open string", "SELECT 'a;\n", "SELECT 'a;\n", false},
+		{"a semicolon in a string", "SELECT ';'", "SELECT ';'", false},
+		{"a mistake that more lines cannot correct", `SELECT "`, `SELECT "`, true},
 	} {
-		if line, complete := Typed(text); fmt.Sprint(line, " ", complete) != want {
-			t.Errorf("%q gives %q, %v", text, line, complete)
+		if line, complete := Typed(c.input); line != c.line || complete != c.complete {
+			t.Errorf("%s: got %q, %v", c.name, line, complete)
 		}
 	}
 }

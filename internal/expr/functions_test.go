@@ -4,72 +4,10 @@ import (
 	"math"
 	"math/big"
 	"strconv"
-	"strings"
 	"testing"
 
 	"merger/internal/expr"
-	"merger/internal/sql"
-	"merger/internal/value"
-	"merger/schema"
 )
-
-// bind binds an expression in Tokyo's time zone. "x -> TYPE" stores x in a column c of that type. The column z is a
-// TIMESTAMP_LTZ.
-func bind(text string) (e *expr.Expr, err error) {
-	defer sql.Catch(&err)
-	zone, err := expr.LoadZone("Asia/Tokyo")
-	if err != nil {
-		return nil, err
-	}
-	z := expr.Named{Name: "z", Expr: expr.Column(0, schema.Type{Kind: schema.TimestampLTZ, Precision: 3})}
-	scope := &expr.Scope{Session: expr.Session{Zone: zone}, Columns: []expr.Named{z}}
-	text, typeName, stores := strings.Cut(text, " -> ")
-	node, err := sql.ParseExpr("job.sql", text)
-	if err != nil {
-		return nil, err
-	}
-	e = scope.Bind(node)
-	if !stores {
-		return e, nil
-	}
-	cast, err := sql.ParseExpr("", "CAST(NULL AS "+typeName+")")
-	if err != nil {
-		return nil, err
-	}
-	return scope.Assign(node.Position(), e, schema.Field{Name: "c", Type: *cast.(*sql.Call).Type}), nil
-}
-
-func evaluate(text string) (string, error) {
-	e, err := bind(text)
-	if err != nil {
-		return "", err
-	}
-	var env expr.Env
-	v := e.Eval(&env)
-	if !v.Valid {
-		return "null", env.Err
-	}
-	return string(value.AppendPlain(nil, &e.Type, v)), env.Err
-}
-
-// check takes lines of "expression => result", or of "expression !! a phrase of its error".
-func check(t *testing.T, lines string) {
-	t.Helper()
-	for line := range strings.Lines(strings.TrimSpace(lines)) {
-		line = strings.TrimSpace(line)
-		if text, phrase, fails := strings.Cut(line, " !! "); fails {
-			got, err := evaluate(text)
-			if err == nil || !strings.Contains(err.Error(), phrase) || !strings.HasPrefix(err.Error(), "job.sql:1:") {
-				t.Errorf("%s: got %s, %v", line, got, err)
-			}
-			continue
-		}
-		text, want, _ := strings.Cut(line, " => ")
-		if got, err := evaluate(text); err != nil || got != want {
-			t.Errorf("%s: got %s, %v", line, got, err)
-		}
-	}
-}
 
 func TestCastKeepsAValueOrFails(t *testing.T) {
 	check(t, `
@@ -115,7 +53,7 @@ func TestCastKeepsAValueOrFails(t *testing.T) {
 		DATE '2026-01-31 08:00:00' !! time of day`)
 }
 
-func TestAColumnKeepsAValueOrFails(t *testing.T) {
+func TestAssignmentKeepsAValueOrFails(t *testing.T) {
 	check(t, `
 		12345.67 -> DECIMAL(6, 2) !! column c: 12345.67 does not fit DECIMAL(6, 2)
 		12345.67E0 -> DECIMAL(6, 2) !! column c: 12345.67
@@ -180,7 +118,10 @@ func TestArithmeticDoesNotOverflowSilently(t *testing.T) {
 }
 
 func TestIntegerArithmeticIsExactOrFails(t *testing.T) {
-	edges := []int64{0, 1, -1, 2, -3, 3037000499, 3037000500, -3037000500, 1 << 32, -1 << 31, math.MaxInt64, math.MinInt64}
+	// The square of 3037000499 is the largest square that fits a BIGINT.
+	edges := []int64{
+		0, 1, -1, 2, -3, 3037000499, 3037000500, -3037000500, 1 << 32, -1 << 31, math.MaxInt64, math.MinInt64,
+	}
 	operators := map[string]func(result, a, b *big.Int) *big.Int{
 		"+": (*big.Int).Add, "-": (*big.Int).Sub, "*": (*big.Int).Mul, "/": (*big.Int).Quo, "%": (*big.Int).Rem,
 	}
@@ -199,7 +140,7 @@ func TestIntegerArithmeticIsExactOrFails(t *testing.T) {
 	}
 }
 
-func TestComparisonsCutNeitherSide(t *testing.T) {
+func TestComparisonsTruncateNeitherSide(t *testing.T) {
 	check(t, `
 		2 >= '2.5' => false
 		2 < '4294967297' => true
@@ -266,7 +207,9 @@ func TestOnlyRealZonesLoad(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	for _, name := range []string{"", "Local", "localtime", "GMT+99:99", "GMT+24:00", "GMT+08:60", "GMT+", "Mars/Olympus"} {
+	for _, name := range []string{
+		"", "Local", "localtime", "GMT+99:99", "GMT+24:00", "GMT+08:60", "GMT+", "Mars/Olympus",
+	} {
 		if _, err := expr.LoadZone(name); err == nil {
 			t.Errorf("%q was taken for a time zone", name)
 		}
@@ -282,7 +225,8 @@ func TestAnExpressionKnowsIfItUsesTheSessionsZone(t *testing.T) {
 			"TO_TIMESTAMP_LTZ('2026-01-31')", "CAST('2026-01-31' AS TIMESTAMP_LTZ) -> TIMESTAMP_LTZ(3)",
 		},
 		false: {
-			"z -> TIMESTAMP_LTZ(0)", "z + INTERVAL '1' DAY", "z < NOW()", "TO_TIMESTAMP_LTZ(0, 3)", "EXTRACT(EPOCH FROM z)",
+			"z -> TIMESTAMP_LTZ(0)", "z + INTERVAL '1' DAY", "z < NOW()", "TO_TIMESTAMP_LTZ(0, 3)",
+			"EXTRACT(EPOCH FROM z)",
 			"COALESCE(z, NULL)", "HOUR(TIMESTAMP '2026-01-31 08:00:00')", "TO_TIMESTAMP_LTZ('2026', 'yyyy', 'UTC')",
 		},
 	} {
@@ -294,25 +238,35 @@ func TestAnExpressionKnowsIfItUsesTheSessionsZone(t *testing.T) {
 	}
 }
 
-func TestSpellingIgnoresOnlyLayout(t *testing.T) {
-	spelling := func(text string) string {
-		e, err := bind(text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return e.Spelling
-	}
-	if spelling("hour( `z` )+1") != spelling("(HOUR(z) + 1)") {
-		t.Error("the layout changes the spelling")
+func TestFingerprintIgnoresOnlyLayout(t *testing.T) {
+	fingerprint := func(text string) string { return mustBind(t, text).Spelling }
+	if fingerprint("hour( `z` )+1") != fingerprint("(HOUR(z) + 1)") {
+		t.Error("the layout changes the fingerprint")
 	}
 	seen := map[string]string{}
 	for _, text := range []string{
 		"z", "HOUR(z)", "HOUR(z) + 1", "HOUR(z) + 2", "1", "'1'", "CAST(z AS DATE)", "CAST(z AS TIME)",
 		"z + INTERVAL '1' DAY", "z + INTERVAL '1' HOUR",
 	} {
-		if other, repeated := seen[spelling(text)]; repeated {
-			t.Errorf("%s and %s have one spelling", text, other)
+		if other, repeated := seen[fingerprint(text)]; repeated {
+			t.Errorf("%s and %s have the same fingerprint", text, other)
 		}
-		seen[spelling(text)] = text
+		seen[fingerprint(text)] = text
+	}
+}
+
+// Existing tables hold digests of these fingerprints, so the expected values must never be updated.
+func TestFingerprintsKeepTheirBytes(t *testing.T) {
+	for text, want := range map[string]string{
+		"(z - 1 * INTERVAL '2' SECOND)": "ef2afc8288cfdb7028d5bc5972161dd3",
+		"r.x":                           "r.x",
+		"TRIM(s)":                       "561ef912d35a43848ab47a5239472ac9",
+		"CAST(s AS DECIMAL(5,1))":       "551864a467253fe0ec43fecf8c415af1",
+		"FLOOR(z TO DAY)":               "9d6fbce16084b8b0db9a5f9d6e00aef6",
+		"(n + 1)":                       "d901268bd80bd20c961055c3867a5f38",
+	} {
+		if got := mustBind(t, text).Spelling; got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
 	}
 }

@@ -22,6 +22,12 @@ func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
 		at.Fail("write CAST(… AS "+target.String()+"), and check the order: columns match by position",
 			"the column %s is %s, and cannot take %s", column.Name, target, e.Type.Nullable())
 	}
+	// A large VALUES list assigns many constants. They fold, so building an operator for each would be wasted.
+	if e.isConstant {
+		if folded := s.compileAssign(at, e, column); folded.isConstant {
+			return folded
+		}
+	}
 	op := &operator{
 		name:     "ASSIGN",
 		at:       at,

@@ -16,7 +16,7 @@ import (
 // This file has the casts to and from text and bytes.
 
 var (
-	errNotUTF8  = errors.New("it holds bytes that are not UTF-8, which HEX or TO_BASE64 can spell")
+	errNotUTF8  = errors.New("it holds bytes that are not UTF-8, which HEX or TO_BASE64 can show as text")
 	errExponent = errors.New("it has an exponent, which only a DECIMAL or a DOUBLE is cast from")
 )
 

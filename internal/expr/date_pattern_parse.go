@@ -81,7 +81,7 @@ type dateScanner struct {
 	// offsetSeconds is the UTC offset, if hasOffset is set.
 	offsetSeconds int
 	hasOffset     bool
-	// rest is the text that hasAnyLetter not been read yet.
+	// rest is the text that has not been read yet.
 	rest string
 }
 

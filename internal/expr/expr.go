@@ -79,7 +79,6 @@ type Expr struct {
 
 	// call is the operator and the arguments. It is nil for a column and for a constant.
 	call *callNode
-	hash Hash
 
 	// The fields below are what compilation has found out about the closure.
 
@@ -113,7 +112,6 @@ func Column(index int, t schema.Type) *Expr {
 		Eval:       func(env *Env) value.Value { return env.Row[index] },
 		Reads:      []int{index},
 		Parts:      []Part{{Column: index, Field: -1}},
-		hash:       hashColumn(index, t),
 		isColumn:   true,
 		neverFails: true,
 	}
@@ -135,7 +133,6 @@ func Constant(v value.Value, t schema.Type) *Expr {
 	return &Expr{
 		Type:       t,
 		Eval:       func(*Env) value.Value { return v },
-		hash:       hashConstant(v, t),
 		isConstant: true,
 		neverFails: true,
 	}

@@ -103,7 +103,7 @@ func (e *Expr) asEqualityWithConstant() (operand *Expr, constant value.Value, ok
 
 // returnSameValues reports whether two expressions are known to return identical values, whatever their types.
 func returnSameValues(a, b *Expr) bool {
-	return a.hash == b.hash || (a.isColumn && b.isColumn && a.Reads[0] == b.Reads[0])
+	return a.Hash() == b.Hash() || (a.isColumn && b.isColumn && a.Reads[0] == b.Reads[0])
 }
 
 // Overlaps reports whether the column, whose type is t, may have a value between low and high, both included.

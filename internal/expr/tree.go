@@ -30,19 +30,17 @@ type operator struct {
 type callNode struct {
 	operator *operator
 	args     []*Expr
+	hash     Hash
 }
 
 // apply builds the node that calls the operator with the given arguments. A call that folds to a constant becomes a
 // constant node.
 func (op *operator) apply(args ...*Expr) *Expr {
 	e := *op.compile(slices.Clone(args))
-	if v, isConstant := e.AsConstant(); isConstant {
-		e.call = nil
-		e.hash = hashConstant(v, e.Type)
-		return &e
+	if !e.isConstant {
+		zoneMatters := e.UsesZone || e.convertsOffsets
+		e.call = &callNode{operator: op, args: args, hash: hashCall(op, args, zoneMatters)}
 	}
-	e.call = &callNode{operator: op, args: args}
-	e.hash = hashCall(e.call, e.UsesZone || e.convertsOffsets)
 	return &e
 }
 

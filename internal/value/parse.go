@@ -20,7 +20,7 @@ var (
 	errComma      = errors.New("its comma is ambiguous, since it can be a decimal comma or a thousands separator; " +
 		"a number has a point and no separator, as in 1234.5")
 	errNotASCII  = errors.New("a number has only ASCII digits and signs, as in -1234.5")
-	errNotAtomic = errors.New("the type has no spelling as plain text")
+	errNotAtomic = errors.New("a value of the type cannot be written as plain text")
 )
 
 // Parse converts a text to a value of a type that is not nested. It accepts every format that is unambiguous, and

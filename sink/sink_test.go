@@ -20,27 +20,20 @@ import (
 	"merger/schema"
 )
 
-// hookedStore lets a test step in around the next Publish.
+// hookedStore lets a test take over the next create-if-absent.
 type hookedStore struct {
 	storage.Store
-	hook func(publish func() error) error
+	hook func(create func() error) error
 }
 
 func (s *hookedStore) Publish(ctx context.Context, name string, data []byte) error {
-	publish := func() error { return s.Store.Publish(ctx, name, data) }
-	if hook := s.hook; hook != nil {
-		s.hook = nil
-		return hook(publish)
+	create := func() error { return s.Store.Publish(ctx, name, data) }
+	hook := s.hook
+	if hook == nil {
+		return create()
 	}
-	return publish()
-}
-
-// writer adds 1 to one sum for each offset of its source, so the sum must always equal the offsets.
-type writer struct {
-	*Sink
-	t     *testing.T
-	store *hookedStore
-	name  string
+	s.hook = nil
+	return hook(create)
 }
 
 func must(t *testing.T, err error) {
@@ -50,22 +43,64 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func start(t *testing.T, warehouse, name string) *writer {
+// sums returns the definition of a table that sums the column n for each key k.
+func sums(kind paimon.Kind) *schema.Table {
 	definition := &schema.Table{
 		Fields: schema.Fields{
-			{ID: 1, Name: "k", Type: schema.Type{Kind: schema.Int, NotNull: true}}, {ID: 2, Name: "n", Type: schema.Type{Kind: schema.Int}},
+			{ID: 1, Name: "k", Type: schema.Type{Kind: schema.Int, NotNull: true}},
+			{ID: 2, Name: "n", Type: schema.Type{Kind: schema.Int}},
 		},
-		PrimaryKey: []string{"k"}, Options: map[string]string{"bucket": "1", "merge-engine": "aggregation", "fields.n.aggregate-function": "sum"},
+		Options: map[string]string{"merge-engine": "aggregation", "fields.n.aggregate-function": "sum"},
 	}
-	local, err := storage.Open(warehouse, nil)
-	must(t, err)
-	w := &writer{t: t, store: &hookedStore{Store: local}, name: name}
+	switch kind {
+	case paimon.PrimaryKeyTable:
+		definition.PrimaryKey = []string{"k"}
+		definition.Options["bucket"] = "1"
+	case paimon.PatchedTable:
+		definition.Options["merger.key"] = "k"
+		definition.Options["row-tracking.enabled"] = "true"
+		definition.Options["data-evolution.enabled"] = "true"
+	case paimon.AppendTable:
+		definition.Options = map[string]string{} // The sum is then over the rows.
+	}
 	definition, _ = catalog.WithLayout(definition)
-	table, err := catalog.NewTable("t", catalog.Place{Store: w.store, Folder: "t"}, definition)
+	return definition
+}
+
+// forEachKind runs a test on a new warehouse for each kind of table. The test opens the table with start.
+func forEachKind(t *testing.T, test func(t *testing.T, start func(sourceName string) *job)) {
+	kinds := map[string]paimon.Kind{
+		"primary key": paimon.PrimaryKeyTable, "append": paimon.AppendTable, "patched": paimon.PatchedTable,
+	}
+	for name, kind := range kinds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			warehouse := t.TempDir()
+			test(t, func(sourceName string) *job { return startJob(t, warehouse, kind, sourceName) })
+		})
+	}
+}
+
+// job adds 1 to one sum for each offset of its source, so the sum must always equal the offsets.
+type job struct {
+	*Sink
+	t          *testing.T
+	store      *hookedStore
+	sourceName string
+}
+
+// startJob opens the table as a process of its own, and claims a source.
+func startJob(t *testing.T, warehouse string, kind paimon.Kind, sourceName string) *job {
+	folder, err := storage.Open(warehouse, nil)
 	must(t, err)
-	if err := paimon.WriteSchema(t.Context(), local, "t", definition); !errors.Is(err, fs.ErrExist) {
+	definition := sums(kind)
+	if err := paimon.WriteSchema(t.Context(), folder, "t", definition); !errors.Is(err, fs.ErrExist) {
 		must(t, err)
 	}
+	j := &job{t: t, store: &hookedStore{Store: folder}, sourceName: sourceName}
+	table, err := catalog.NewTable("t", catalog.Place{Store: j.store, Folder: "t"}, definition)
+	must(t, err)
+
 	db, err := lsm.OpenDB(t.TempDir(), lsm.Options{MemoryBytes: 1 << 20, Log: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
@@ -75,102 +110,187 @@ func start(t *testing.T, warehouse, name string) *writer {
 		OpenState:   func(table *catalog.Table) (*lsm.State, error) { return db.OpenState(table.Location()) },
 		SpillFolder: db.Folder(),
 		SorterBytes: 1 << 20,
+		DraftBytes:  16 << 20,
 	}
-	w.Sink, err = Open(t.Context(), table, resources, Options{})
+	j.Sink, err = Open(t.Context(), table, resources, Options{})
 	must(t, err)
-	t.Cleanup(func() { must(t, w.Close()) })
-	fromStored := func(p checkpoint.Progress) (map[string][]source.Position, error) {
-		return map[string][]source.Position{name: p.Sources[name].Positions}, nil
+	t.Cleanup(func() { must(t, j.Close()) })
+
+	resume := func(progress checkpoint.Progress) (map[string][]source.Position, error) {
+		return map[string][]source.Position{sourceName: progress.Sources[sourceName].Positions}, nil
 	}
-	must(t, w.Claim(t.Context(), checkpoint.Claim{Resolve: fromStored}))
-	return w
+	must(t, j.Claim(t.Context(), checkpoint.Claim{Resolve: resume}))
+	return j
 }
 
-func (w *writer) add() error {
-	next := source.Position{Stream: source.Stream{Topic: w.name}, Offset: 1}
-	for _, p := range w.Progress().Sources[w.name].Positions {
-		next.Offset += p.Offset
-	}
+// eventThatAdds returns a buffer with one event, which adds to the sum.
+func (j *job) eventThatAdds(amount int64) *lsm.Buffer {
+	event := value.Event{Values: []value.Value{value.Int(1), value.Int(amount)}, Given: []int32{0, 1}}
+	key := NewKey(j.Table, event.Values)
 	var batch lsm.Batch
-	var buffer lsm.Buffer
-	e := value.Event{Values: []value.Value{value.Int(1), value.Int(1)}, Given: []int32{0, 1}}
-	batch.Add(w.Table.NewRouter().Route(e.Values), value.AppendKey(nil, w.Table.Schema.Fields, []int{0}, e.Values), &e)
+	batch.Add(key.Bucket, key.Bytes, &event)
+	buffer := &lsm.Buffer{}
 	buffer.Add(&batch)
-	cp := checkpoint.Checkpoint{Positions: map[string][]source.Position{w.name: {next}}}
-	return w.Write(w.t.Context(), Batch{Checkpoint: cp, Events: &buffer})
+	return buffer
 }
 
-func (w *writer) expect(want int64) {
-	w.t.Helper()
-	state, err := w.Table.LoadLatest(w.t.Context())
-	must(w.t, err)
-	progress, err := checkpoint.ReadProgress(w.Table.Table, state.Snapshot)
-	must(w.t, err)
-	var sum, offsets int64
-	must(w.t, w.Table.Scan(w.t.Context(), state, nil, func(row []value.Value) error { sum += row[1].N; return nil }))
-	for _, s := range progress.Sources {
-		for _, p := range s.Positions {
-			offsets += p.Offset
+// add commits the next record of the job's source.
+func (j *job) add() error {
+	next := source.Position{Stream: source.Stream{Topic: j.sourceName}, Offset: 1}
+	for _, position := range j.Progress().Sources[j.sourceName].Positions {
+		next.Offset += position.Offset
+	}
+	events := j.eventThatAdds(1)
+	defer events.Release()
+	cp := checkpoint.Checkpoint{Positions: map[string][]source.Position{j.sourceName: {next}}}
+	return j.Write(j.t.Context(), Batch{Checkpoint: cp, Events: events})
+}
+
+func (j *job) sumAt(state *paimon.State) int64 {
+	reader, err := OpenReader(j.t.Context(), j.Table.Table, state)
+	must(j.t, err)
+	wanted := make([]bool, reader.Width())
+	wanted[1] = true
+	var sum int64
+	must(j.t, reader.Scan(j.t.Context(), wanted, nil, func(row []value.Value) error {
+		sum += row[1].N
+		return nil
+	}))
+	return sum
+}
+
+// expect checks that the sum and the offsets of the latest snapshot are both want.
+func (j *job) expect(want int64) {
+	j.t.Helper()
+	state, err := j.Table.LoadLatest(j.t.Context())
+	must(j.t, err)
+	progress, err := checkpoint.ReadProgress(j.Table.Table, state.Snapshot)
+	must(j.t, err)
+	var offsets int64
+	for _, read := range progress.Sources {
+		for _, position := range read.Positions {
+			offsets += position.Offset
 		}
 	}
-	if sum != want || offsets != want {
-		w.t.Errorf("the sum is %d and the offsets add up to %d; want %d", sum, offsets, want)
+	if sum := j.sumAt(state); sum != want || offsets != want {
+		j.t.Errorf("the sum is %d and the offsets add up to %d; want %d", sum, offsets, want)
 	}
 }
 
 func TestARetryThatMeetsItselfHasWon(t *testing.T) {
-	w := start(t, t.TempDir(), "a")
-	w.store.hook = func(publish func() error) error { return errors.Join(publish(), fs.ErrExist) }
-	must(t, w.add())
-	must(t, w.add())
-	w.expect(2)
+	forEachKind(t, func(t *testing.T, start func(string) *job) {
+		j := start("a")
+		j.store.hook = func(create func() error) error {
+			must(t, create())
+			return fs.ErrExist
+		}
+		must(t, j.add())
+		must(t, j.add())
+		j.expect(2)
+	})
 }
 
 func TestAnUnclearOutcomeStopsAndARestartIsExact(t *testing.T) {
 	for published, want := range map[bool]int64{false: 1, true: 2} {
-		warehouse := t.TempDir()
-		w := start(t, warehouse, "a")
-		w.store.hook = func(publish func() error) error {
-			if published {
-				must(t, publish())
+		forEachKind(t, func(t *testing.T, start func(string) *job) {
+			j := start("a")
+			j.store.hook = func(create func() error) error {
+				if published {
+					must(t, create())
+				}
+				return errors.New("the reply was lost")
 			}
-			return errors.New("the reply was lost")
-		}
-		if err := w.add(); err == nil || !strings.Contains(err.Error(), "cannot tell") {
-			t.Errorf("got %v", err)
-		}
-		w = start(t, warehouse, "a")
-		must(t, w.add())
-		w.expect(want)
+			if err := j.add(); err == nil || !strings.Contains(err.Error(), "cannot tell") {
+				t.Errorf("got %v", err)
+			}
+			j = start("a")
+			must(t, j.add())
+			j.expect(want)
+		})
 	}
 }
 
 func TestALostRaceFoldsAgain(t *testing.T) {
-	warehouse := t.TempDir()
-	a := start(t, warehouse, "a")
-	b := start(t, warehouse, "b")
-	a.store.hook = func(publish func() error) error { return errors.Join(b.add(), publish()) }
-	must(t, a.add())
-	must(t, b.add())
-	a.expect(3)
+	forEachKind(t, func(t *testing.T, start func(string) *job) {
+		a := start("a")
+		b := start("b")
+		a.store.hook = func(create func() error) error {
+			must(t, b.add())
+			return create()
+		}
+		must(t, a.add())
+		must(t, b.add())
+		a.expect(3)
+	})
 }
 
 func TestAZombieIsFencedEvenIfExpiryFreedItsName(t *testing.T) {
 	for kept := int64(1); kept <= 6; kept++ {
-		warehouse := t.TempDir()
-		zombie := start(t, warehouse, "a")
-		must(t, zombie.add())
-		var successor *writer
-		zombie.store.hook = func(publish func() error) error {
-			successor = start(t, warehouse, "a")
-			must(t, errors.Join(successor.add(), successor.add(), successor.add()))
-			_, err := successor.Expire(t.Context(), paimon.Retention{Min: kept, Max: kept})
-			return errors.Join(err, publish())
-		}
-		if err := zombie.add(); err == nil {
-			t.Errorf("with %d snapshots kept, the zombie believes that it has committed", kept)
-		}
-		must(t, successor.add())
-		successor.expect(5)
+		forEachKind(t, func(t *testing.T, start func(string) *job) {
+			zombie := start("a")
+			must(t, zombie.add())
+			var successor *job
+			zombie.store.hook = func(create func() error) error {
+				successor = start("a")
+				for range 3 {
+					must(t, successor.add())
+				}
+				_, err := successor.Expire(t.Context(), paimon.Retention{Min: kept, Max: kept})
+				must(t, err)
+				return create()
+			}
+			if err := zombie.add(); err == nil {
+				t.Errorf("with %d snapshots kept, the zombie believes that it has committed", kept)
+			}
+			must(t, successor.add())
+			successor.expect(5)
+		})
+	}
+}
+
+func TestACheckpointCompactsFirstIfItsBucketHasNoFreeLevel(t *testing.T) {
+	j := startJob(t, t.TempDir(), paimon.PrimaryKeyTable, "a")
+	for range paimon.Levels + 1 {
+		must(t, j.add())
+	}
+	j.expect(paimon.Levels + 1)
+}
+
+func TestEventsAreDerivedAgainOnlyIfTheyMayBeOutdated(t *testing.T) {
+	addsRecord := func(other *job) error { return other.add() }
+	changesNoRow := func(other *job) error { return other.commitEmpty(other.t.Context()) }
+	for _, c := range []struct {
+		name            string
+		overtake        func(other *job) error
+		outdated        bool
+		wantDerivations int
+		wantSum         int64
+	}{
+		{name: "another writer changes the bucket", overtake: addsRecord, wantDerivations: 2, wantSum: 4},
+		{name: "another writer changes no row", overtake: changesNoRow, wantDerivations: 1, wantSum: 2},
+		{name: "the batch says so", overtake: changesNoRow, outdated: true, wantDerivations: 2, wantSum: 2},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			forEachKind(t, func(t *testing.T, start func(string) *job) {
+				statement := start("a")
+				other := start("b")
+				must(t, other.add())
+				statement.store.hook = func(create func() error) error {
+					must(t, c.overtake(other))
+					return create()
+				}
+				derivations := 0
+				doubleTheSum := func(_ context.Context, state *paimon.State) (*lsm.Buffer, error) {
+					derivations++
+					return statement.eventThatAdds(statement.sumAt(state)), nil
+				}
+
+				must(t, statement.Write(t.Context(), Batch{Derive: doubleTheSum, Outdated: func() bool { return c.outdated }}))
+
+				if sum := statement.sumAt(statement.State()); sum != c.wantSum || derivations != c.wantDerivations {
+					t.Errorf("got the sum %d after %d derivations", sum, derivations)
+				}
+			})
+		})
 	}
 }

@@ -10,99 +10,120 @@ import (
 	"merger/schema"
 )
 
-// blobColumn reads a column that lies in blob files, by rising row id.
+// blobColumn reads a column that is stored in blob files. Its rows must be asked for in ascending order.
+//
+// A blob file need not have every row of its span, since an update writes only the blobs that it changes. A row's value
+// is in the newest file that has the row.
 type blobColumn struct {
 	table  *paimon.Table
 	bucket paimon.BucketID
 	field  *schema.Field
-	// files are those that have not been passed, newest first.
+	// files are the column's files that may have a row still to be read, newest first.
 	files []*paimon.DataFile
-	open  map[*paimon.DataFile]*paimon.BlobReader
+	// readers holds those of the files that have been opened.
+	readers map[*paimon.DataFile]*paimon.BlobReader
 }
 
-func (v *View) newBlobColumn(g *dataevolution.Group, field *schema.Field, rows dataevolution.Range) *blobColumn {
-	return &blobColumn{v.table, g.Bucket, field, g.Blobs(v.schemas, field.ID, rows), map[*paimon.DataFile]*paimon.BlobReader{}}
+// newBlobColumn returns the reader of a column for some rows of a row range. The reader must be closed.
+func (v *View) newBlobColumn(rowRange *dataevolution.Group, field *schema.Field, rows dataevolution.Range) *blobColumn {
+	return &blobColumn{
+		table:   v.table,
+		bucket:  rowRange.Bucket,
+		field:   field,
+		files:   rowRange.Blobs(v.schemas, field.ID, rows),
+		readers: map[*paimon.DataFile]*paimon.BlobReader{},
+	}
 }
 
-func (c *blobColumn) value(ctx context.Context, rowID int64, describes bool) (_ value.Value, err error) {
-	c.files = slices.DeleteFunc(c.files, func(f *paimon.DataFile) bool {
-		passed := dataevolution.RangeOf(f).End <= rowID
-		if r := c.open[f]; passed && r != nil {
-			_ = r.Close() // It was only read.
-			delete(c.open, f)
-		}
-		return passed
-	})
-	for _, f := range c.files {
-		row := rowID - *f.FirstRowID
-		r := c.open[f]
-		if row < 0 {
+// value returns a row's blob, or only the blob's descriptor.
+func (c *blobColumn) value(ctx context.Context, rowID int64, asDescriptor bool) (value.Value, error) {
+	c.closeFilesBefore(rowID)
+	for _, file := range c.files {
+		position := rowID - *file.FirstRowID
+		if position < 0 {
 			continue
-		} else if r == nil {
-			r, err = c.table.OpenBlobs(ctx, c.bucket, f)
+		}
+		if c.readers[file] == nil {
+			reader, err := c.table.OpenBlobs(ctx, c.bucket, file)
 			if err != nil {
 				return value.Value{}, err
 			}
-			c.open[f] = r
+			c.readers[file] = reader
 		}
-		if r.Has(row) {
-			return r.Read(row, &c.field.Type, describes)
+		if reader := c.readers[file]; reader.Has(position) {
+			return reader.Read(position, &c.field.Type, asDescriptor)
 		}
 	}
 	return value.Value{}, nil
 }
 
-// Close releases the files.
+// closeFilesBefore closes and forgets the files that end before a row.
+func (c *blobColumn) closeFilesBefore(rowID int64) {
+	isPassed := func(file *paimon.DataFile) bool { return dataevolution.RangeOf(file).End <= rowID }
+	for file, reader := range c.readers {
+		if isPassed(file) {
+			_ = reader.Close() // The file was only read.
+			delete(c.readers, file)
+		}
+	}
+	c.files = slices.DeleteFunc(c.files, isPassed)
+}
+
+// Close closes the open files.
 func (c *blobColumn) Close() error {
-	for _, r := range c.open {
-		_ = r.Close() // It was only read.
+	for _, reader := range c.readers {
+		_ = reader.Close() // The file was only read.
 	}
 	return nil
 }
 
-// compactBlobs merges the blob files that lie within each of some pieces.
-func (d *Draft) compactBlobs(ctx context.Context, pieces []piece) error {
+// compactBlobs merges the blob files of each blob column, within each of some row ranges that a compaction leaves.
+func (d *Draft) compactBlobs(ctx context.Context, outputs []outputRange) error {
+	// Each bin is some blob files of one column that become one file.
 	var bins []*dataevolution.Group
-	var columns []int
-	for column, f := range d.fields() {
-		for _, p := range pieces {
-			if paimon.HomeOf(d.table.Schema, f) == paimon.InBlobFile {
-				planned := d.options.PlanBlobs(p.task, p.rows, d.schemas, f.ID)
-				bins = append(bins, planned...)
-				columns = append(columns, slices.Repeat([]int{column}, len(planned))...)
+	var binFields []*schema.Field
+	for column, field := range d.fields() {
+		if paimon.HomeOf(d.table.Schema, field) != paimon.InBlobFile {
+			continue
+		}
+		for _, output := range outputs {
+			for _, bin := range d.options.PlanBlobs(output.task, output.rows, d.schemas, field.ID) {
+				d.removeFiles(bin.Bucket, bin.Dedicated)
+				bins = append(bins, bin)
+				binFields = append(binFields, &d.fields()[column])
 			}
 		}
-	}
-	for _, bin := range bins {
-		d.remove(bin.Bucket, bin.Dedicated)
 	}
 	return d.inParallel(ctx, len(bins), 1, func(ctx context.Context, i int, _ int64) ([]paimon.Placed, error) {
-		bin := bins[i]
-		field := &d.fields()[columns[i]]
-		stored := d.newBlobColumn(bin, field, bin.Range)
-		sources := d.table.NewBlobSources(ctx)
-		defer stored.Close()
-		defer sources.Close()
-		out, err := d.table.CreateBlobs(ctx, bin.Bucket, *field, sources)
-		if err != nil {
-			return nil, err
-		}
-		defer out.Abort()
-		for id := bin.First; id < bin.End; id++ {
-			v, err := stored.value(ctx, id, true)
-			if err == nil {
-				err = out.Add([]value.Value{v})
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		f, err := out.Finish(paimon.ForCompaction)
-		if err != nil {
-			return nil, err
-		}
-		f.FirstRowID = &bin.First
-		f.MinSequence, f.MaxSequence = dataevolution.Task{{Files: bin.Dedicated}}.Versions()
-		return []paimon.Placed{{Bucket: bin.Bucket, DataFile: f}}, nil
+		return d.mergeBlobFiles(ctx, bins[i], binFields[i])
 	})
+}
+
+func (d *Draft) mergeBlobFiles(ctx context.Context, bin *dataevolution.Group, field *schema.Field) ([]paimon.Placed, error) {
+	stored := d.newBlobColumn(bin, field, bin.Range)
+	defer stored.Close()
+	sources := d.table.NewBlobSources(ctx)
+	defer sources.Close()
+	out, err := d.table.CreateBlobs(ctx, bin.Bucket, *field, sources)
+	if err != nil {
+		return nil, err
+	}
+	defer out.Abort()
+	for rowID := bin.First; rowID < bin.End; rowID++ {
+		// The writer copies the blob that a descriptor points to, without holding all of it in memory.
+		descriptor, err := stored.value(ctx, rowID, true)
+		if err != nil {
+			return nil, err
+		}
+		if err := out.Add([]value.Value{descriptor}); err != nil {
+			return nil, err
+		}
+	}
+	file, err := out.Finish(paimon.ForCompaction)
+	if err != nil {
+		return nil, err
+	}
+	file.FirstRowID = &bin.First
+	file.MinSequence, file.MaxSequence = dataevolution.Task{{Files: bin.Dedicated}}.Versions()
+	return []paimon.Placed{{Bucket: bin.Bucket, DataFile: file}}, nil
 }

@@ -3,40 +3,45 @@ package keyless
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 
 	"merger/internal/value"
 )
 
-// Differ compares the wanted columns of two views of one definition, in any order. It calls visit with each distinct row, and
-// with how often each of the two has it.
-func Differ(ctx context.Context, views [2]*View, wanted []bool, r Resources, visit func(row []value.Value, counts [2]int64) error) error {
-	rows := r.newSorter()
+// Differ compares the wanted columns of two views as multisets, with an external sort. The views must have the same
+// definition. Differ calls visit with each distinct row, and with the number of copies that each view has of it.
+func Differ(
+	ctx context.Context, views [2]*View, wanted []bool, resources Resources,
+	visit func(row []value.Value, counts [2]int64) error,
+) error {
+	// The sort key is the encoded row, after its length. With the length in front, no key is a prefix of another.
+	const lengthBytes = 4
+	key := make([]byte, lengthBytes)
 	row := make([]value.Value, len(views[0].fields()))
-	defer rows.Release()
-	l := rows.newLane()
-	key := make([]byte, 4)
-	for side, v := range views {
-		// Equal blobs lie in different places.
-		v = new(*v)
-		v.reading.Descriptors = false
-		err := v.Scan(ctx, v.groups, wanted, nil, func(values []value.Value) error {
-			// With its length in front, no key is a prefix of another.
-			key = value.AppendCells(key[:4], values[:len(row)])
+	sorter := resources.newByteSorter()
+	defer sorter.release()
+	for side, view := range views {
+		// Compare the blobs themselves. Equal blobs have different descriptors, since they are in different files.
+		view = new(*view)
+		view.readOptions.Descriptors = false
+		err := view.Scan(ctx, view.ranges, wanted, nil, func(values []value.Value) error {
+			key = value.AppendCells(key[:lengthBytes], values[:len(row)])
 			binary.BigEndian.PutUint32(key, uint32(len(key)))
-			return l.addBytes(0, key, value.Origin{Stream: side}, "")
+			return sorter.add(key, value.Origin{Stream: side}, "")
 		})
-		if err = errors.Join(err, l.Flush()); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	sorted := rows.pile(0)
+	sorted, err := sorter.sorted()
+	if err != nil {
+		return err
+	}
 	for key := sorted.NextKey(); key != nil; key = sorted.NextKey() {
 		var counts [2]int64
-		for e := sorted.Next(); e != nil; e = sorted.Next() {
-			counts[e.Origin.Stream]++
+		for entry := sorted.Next(); entry != nil; entry = sorted.Next() {
+			counts[entry.Origin.Stream]++
 		}
-		value.DecodeCells(key[4:], row)
+		value.DecodeCells(key[lengthBytes:], row)
 		if err := visit(row, counts); err != nil {
 			return err
 		}

@@ -12,83 +12,63 @@ import (
 	"merger/sink/kind"
 )
 
-// The shares of the memory budget, as divisors.
+// A draft's memory is divided by these numbers to get the memory for each purpose.
 const (
-	joinShare   = 2
-	sorterShare = 10
-	// writerShare is for the files that are being written, and readerShare for those that are being read.
-	writerShare = 8
-	readerShare = 8
-	// columnBytes is about what a column takes while it is read: a page and a dictionary of Paimon's, and their values.
-	columnBytes = 3 << 20
+	// sorterDivisor is for one external sort.
+	sorterDivisor = 10
+	// writerDivisor is for the row groups of all files that are being written.
+	writerDivisor = 8
+	// readerDivisor is for all files that are being read.
+	readerDivisor = 4
 )
 
-// Resources are what a writer may use.
+const (
+	// columnReadBytes is about what one column takes while it is read: a Parquet page, a dictionary, and their values.
+	columnReadBytes = 3 << 20
+	// rowGroupBytesMin and rowGroupBytesMax bound the size of a Parquet row group.
+	rowGroupBytesMin = 1 << 20
+	rowGroupBytesMax = 64 << 20
+)
+
+// Resources are what a draft may use.
 type Resources struct {
 	MemoryBytes int64
-	// Folder takes the files, which have no names, of what does not fit in memory.
+	// Folder takes the temporary files of whatever does not fit in memory.
 	Folder string
 	// Meter may be nil.
 	Meter *Meter
-	// Serial does one thing at a time, for a caller whose callbacks must not run in parallel.
+	// Serial is set to work on one row range at a time, for a caller whose callbacks must not run in parallel.
 	Serial bool
 }
 
-// Meter tells how far a statement is. It may be read at any time.
-type Meter struct {
-	phase       atomic.Pointer[string]
-	done, total atomic.Int64
-}
-
-// Read returns what is being done, to how many rows so far, and to how many in all, or 0 if that is not known.
-func (m *Meter) Read() (phase string, done, total int64) {
-	if text := m.phase.Load(); text != nil {
-		phase = *text
-	}
-	return phase, m.done.Load(), m.total.Load()
-}
-
-func (m *Meter) start(phase string, total int64) {
-	if m != nil {
-		m.phase.Store(&phase)
-		m.done.Store(0)
-		m.total.Store(total)
-	}
-}
-
-func (m *Meter) add(rows int64) {
-	if m != nil {
-		m.done.Add(rows)
-	}
-}
-
-// Draft is a change of a view, in the making.
+// Draft is a change of a View that has not been committed. Its methods write files, and record them in Change.
 type Draft struct {
 	*View
 	Resources
-	plan      *catalog.Table
-	options   *dataevolution.Options
-	scheduler kind.Scheduler
+	Change dataevolution.Change
+
+	definition *catalog.Table
+	options    *dataevolution.Options
+	scheduler  kind.Scheduler
 	// hasMergeState is set if each row has hidden merge state.
 	hasMergeState bool
-
-	mu     sync.Mutex
-	Change dataevolution.Change
+	// mu guards what the jobs of inParallel add to the draft.
+	mu sync.Mutex
 }
 
-// inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows.
-// Each job is told how much its files may buffer. It returns the files that it has finished, even if it fails. The files
-// are added to the draft in the order of the jobs.
-func (d *Draft) inParallel(
-	ctx context.Context, jobs, columns int,
-	work func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error),
-) error {
-	fitInMemory := d.MemoryBytes / readerShare * 2 / columnBytes / int64(max(1, columns))
+// parallelJob is one of the jobs of inParallel. Its files may buffer bufferBytes. It returns the files that it has
+// finished, even if it fails.
+type parallelJob = func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error)
+
+// inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows. It
+// adds their files to the draft in the order of the jobs.
+func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work parallelJob) error {
+	fitInMemory := d.MemoryBytes / readerDivisor / columnReadBytes / int64(max(1, columns))
 	workers := max(1, min(int64(d.scheduler.Workers()), fitInMemory))
 	if d.Serial {
 		workers = 1
 	}
-	bufferBytes := min(max(d.MemoryBytes/writerShare/workers, 1<<20), 64<<20)
+	bufferBytes := min(max(d.MemoryBytes/writerDivisor/workers, rowGroupBytesMin), rowGroupBytesMax)
 	files := make([][]paimon.Placed, jobs)
 	var started atomic.Int64
 	err := d.scheduler.ForEach(ctx, min(int(workers), jobs), func(ctx context.Context, _ int) error {
@@ -111,33 +91,31 @@ func (d *Draft) inParallel(
 	return err
 }
 
-// Discard deletes the files of a draft that nobody has tried to commit.
-func (d *Draft) Discard(ctx context.Context) {
-	d.discard(ctx, d.Change.Added)
-}
+// Discard deletes the draft's data files. Call it only if nobody has tried to commit the draft.
+func (d *Draft) Discard(ctx context.Context) { d.deleteFiles(ctx, d.Change.Added) }
 
-func (d *Draft) discard(ctx context.Context, files []paimon.Placed) {
-	for _, f := range files {
-		_ = d.table.DeletePlaced(context.WithoutCancel(ctx), f) // An orphan does no harm.
+func (d *Draft) deleteFiles(ctx context.Context, files []paimon.Placed) {
+	for _, file := range files {
+		_ = d.table.DeletePlaced(context.WithoutCancel(ctx), file) // If this fails, orphan removal deletes the file.
 	}
 }
 
-func (d *Draft) remove(id paimon.BucketID, files []*paimon.DataFile) {
-	d.Change.Removed = append(d.Change.Removed, placed(id, files)...)
+// removeFiles records that the change removes some stored files from the table.
+func (d *Draft) removeFiles(id paimon.BucketID, files []*paimon.DataFile) {
+	d.Change.Removed = append(d.Change.Removed, inBucket(id, files)...)
 }
 
-func (d *Draft) addMask(m dataevolution.Mask) {
+// setDeletionVector records a row range's new deletion vector. The jobs of inParallel may call it.
+func (d *Draft) setDeletionVector(vector dataevolution.Mask) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.Change.Masks = append(d.Change.Masks, m)
+	d.Change.Masks = append(d.Change.Masks, vector)
 }
 
-// idsOf returns the ids of the table's columns that are marked.
-func (v *View) idsOf(wanted []bool) (ids []int) {
-	for column, f := range v.fields() {
-		if wanted[column] {
-			ids = append(ids, dataevolution.IDs(f)...)
-		}
+func inBucket(id paimon.BucketID, files []*paimon.DataFile) []paimon.Placed {
+	var placed []paimon.Placed
+	for _, file := range files {
+		placed = append(placed, paimon.Placed{Bucket: id, DataFile: file})
 	}
-	return ids
+	return placed
 }

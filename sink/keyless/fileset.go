@@ -15,6 +15,52 @@ import (
 	"merger/schema"
 )
 
+// fileSet writes some columns of consecutive rows. Most columns go into one normal file. Blob columns, and VECTOR columns
+// if the table says so, go into dedicated files beside it, which are ended by size.
+type fileSet struct {
+	*Draft
+	id          paimon.BucketID
+	purpose     paimon.Purpose
+	bufferBytes int64
+	// fields are the columns that are written.
+	fields schema.Fields
+	// series has an entry for the normal file, one for all VECTOR files, and one for each blob column, in that order. It
+	// leaves out those that have no column.
+	series []*fileSeries
+	// onlyFile is set while the set is one open Parquet file that takes each row as it is, as in most tables.
+	onlyFile *paimon.BareWriter
+	// descriptorColumns are the places, among fields, of the columns that accept only blob descriptors.
+	descriptorColumns []int
+	// blobSources reads the blobs that are given as descriptors.
+	blobSources *paimon.BlobSources
+
+	// rows counts the rows that have been added.
+	rows int64
+	// deleted holds the positions of the rows that have been added as deleted.
+	deleted *roaring.Bitmap
+	// rowIDs are the ids of the rows. They are empty for new rows, which get their ids when they are committed.
+	rowIDs dataevolution.Range
+}
+
+// fileSeries writes some columns of a fileSet into one file after another.
+type fileSeries struct {
+	kind   paimon.Home
+	fields schema.Fields
+	// places are the places of those columns in a row of the fileSet.
+	places []int
+	// withMergeState is set if the files have one more column, for the hidden merge state.
+	withMergeState bool
+	// bytesMax is the size at which a dedicated file is ended.
+	bytesMax int64
+
+	// out is the open file, or nil between two files.
+	out      fileWriter
+	finished []*paimon.DataFile
+	// values is the row that is being written.
+	values []value.Value
+}
+
+// fileWriter writes one Parquet file or one blob file.
 type fileWriter interface {
 	Add([]value.Value) error
 	Size() int64
@@ -22,187 +68,176 @@ type fileWriter interface {
 	Abort()
 }
 
-// series is the files, one after another, of those columns that share a home.
-type series struct {
-	home   paimon.Home
-	fields schema.Fields
-	// places are those of the columns in a row of the set.
-	places []int
-	values []value.Value
-	// bytesMax ends a dedicated file.
-	bytesMax int64
-	// out is nil between files.
-	out      fileWriter
-	finished []*paimon.DataFile
-}
-
-// fileSet writes some columns of consecutive rows: at most one normal file, and the dedicated files beside it.
-type fileSet struct {
-	*Draft
-	id          paimon.BucketID
-	purpose     paimon.Purpose
-	bufferBytes int64
-	fields      schema.Fields
-	// series starts with that of the normal file.
-	series []*series
-	// only is the open file if there is nothing to do but to write rows into it, as with most tables.
-	only *paimon.BareWriter
-	// descriptors are the places of the columns that take nothing else.
-	descriptors []int
-	sources     *paimon.BlobSources
-	rows        int64
-	masks       *roaring.Bitmap
-	// numbered is the ids of the rows, unless they are new.
-	numbered dataevolution.Range
-}
-
-// newFileSet returns one that must be closed.
-func (d *Draft) newFileSet(ctx context.Context, id paimon.BucketID, fields schema.Fields, purpose paimon.Purpose, bufferBytes int64) *fileSet {
-	s := &fileSet{Draft: d, id: id, purpose: purpose, bufferBytes: bufferBytes, fields: fields, sources: d.table.NewBlobSources(ctx), masks: roaring.New()}
-	limits := [...]int64{paimon.InVectorFile: d.options.VectorColumnBytes, paimon.InBlobFile: d.options.BlobFileBytes}
-	for place, f := range fields {
-		home := paimon.HomeOf(d.table.Schema, f)
-		at := slices.IndexFunc(s.series, func(other *series) bool { return other.home == home && home != paimon.InBlobFile })
-		if at < 0 {
+// newFileSet returns a fileSet, which must be closed.
+func (d *Draft) newFileSet(
+	ctx context.Context, id paimon.BucketID, fields schema.Fields, purpose paimon.Purpose, bufferBytes int64,
+) *fileSet {
+	s := &fileSet{
+		Draft:       d,
+		id:          id,
+		purpose:     purpose,
+		bufferBytes: bufferBytes,
+		fields:      fields,
+		blobSources: d.table.NewBlobSources(ctx),
+		deleted:     roaring.New(),
+	}
+	bytesMax := [...]int64{paimon.InVectorFile: d.options.VectorColumnBytes, paimon.InBlobFile: d.options.BlobFileBytes}
+	for place, field := range fields {
+		kind := paimon.HomeOf(d.table.Schema, field)
+		at := slices.IndexFunc(s.series, func(series *fileSeries) bool { return series.kind == kind })
+		if at < 0 || kind == paimon.InBlobFile {
 			at = len(s.series)
-			s.series = append(s.series, &series{home: home, bytesMax: limits[home]})
+			s.series = append(s.series, &fileSeries{kind: kind, bytesMax: bytesMax[kind]})
 		}
-		s.series[at].fields, s.series[at].places = append(s.series[at].fields, f), append(s.series[at].places, place)
-		if paimon.HoldsDescriptors(d.table.Schema, f) {
-			s.descriptors = append(s.descriptors, place)
+		series := s.series[at]
+		series.fields = append(series.fields, field)
+		series.places = append(series.places, place)
+		if paimon.HoldsDescriptors(d.table.Schema, field) {
+			s.descriptorColumns = append(s.descriptorColumns, place)
 		}
 	}
-	slices.SortStableFunc(s.series, func(a, b *series) int { return int(a.home) - int(b.home) })
-	if normal := s.series[0]; d.plan.IsPatched() && normal.home == paimon.InNormalFile {
-		normal.fields = append(normal.fields, datafile.StateField)
+	slices.SortStableFunc(s.series, func(a, b *fileSeries) int { return int(a.kind) - int(b.kind) })
+	if first := s.series[0]; d.hasMergeState && first.kind == paimon.InNormalFile {
+		first.fields = append(first.fields, datafile.StateField)
+		first.withMergeState = true
 	}
 	return s
 }
 
-// add adds a row. In a column of blob files, value.Unchanged leaves the stored value.
+// add adds a row. In a column of blob files, value.Unchanged keeps the stored blob.
 func (s *fileSet) add(ctx context.Context, values []value.Value, h hidden) error {
-	if s.only != nil && !h.masked {
+	if s.onlyFile != nil && !h.deleted {
 		s.rows++
-		return s.only.WriteValues(values)
+		return s.onlyFile.WriteValues(values)
 	}
-	return s.addToEach(ctx, values, h)
+	return s.addToEachSeries(ctx, values, h)
 }
 
-func (s *fileSet) addToEach(ctx context.Context, values []value.Value, h hidden) error {
-	for _, place := range s.descriptors {
-		if _, is := blobfile.ParseDescriptor(values[place].S); values[place].Valid && !is {
-			return fmt.Errorf("the column %s is in 'blob-descriptor-field', and takes only descriptors; make one with sys.path_to_descriptor", s.fields[place].Name)
+func (s *fileSet) addToEachSeries(ctx context.Context, values []value.Value, h hidden) error {
+	for _, place := range s.descriptorColumns {
+		if _, isDescriptor := blobfile.ParseDescriptor(values[place].S); values[place].Valid && !isDescriptor {
+			return fmt.Errorf("the column %s is in 'blob-descriptor-field', and takes only descriptors; make one with "+
+				"sys.path_to_descriptor", s.fields[place].Name)
 		}
 	}
-	if h.masked {
-		s.masks.Add(uint32(s.rows))
+	if h.deleted {
+		s.deleted.Add(uint32(s.rows))
 	}
 	s.rows++
-	for _, each := range s.series {
-		own := values
-		if hasState := len(each.fields) > len(each.places); hasState || len(s.series) > 1 {
-			each.values = each.values[:0]
-			for _, place := range each.places {
-				each.values = append(each.values, values[place])
-			}
-			if hasState {
-				each.values = append(each.values, h.state)
-			}
-			own = each.values
-		}
-		if each.out == nil {
-			if err := s.start(ctx, each); err != nil {
+	for _, series := range s.series {
+		if series.out == nil {
+			if err := s.startFile(ctx, series); err != nil {
 				return err
 			}
 		}
-		err := each.out.Add(own)
-		if err == nil && each.home != paimon.InNormalFile && each.out.Size() >= each.bytesMax {
-			err = each.finish(s.purpose)
+		own := values
+		if series.withMergeState || len(s.series) > 1 {
+			own = series.pick(values, h)
 		}
-		if err != nil {
+		if err := series.out.Add(own); err != nil {
 			return err
+		}
+		if series.kind != paimon.InNormalFile && series.out.Size() >= series.bytesMax {
+			if err := series.finishFile(s.purpose); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (s *fileSet) start(ctx context.Context, each *series) (err error) {
-	var out fileWriter
-	if each.home == paimon.InBlobFile {
-		out, err = s.table.CreateBlobs(ctx, s.id, each.fields[0], s.sources)
-	} else {
-		withSidecar := s.options.Sidecars && each.home == paimon.InNormalFile && len(s.series) == 1
-		var bare *paimon.BareWriter
-		bare, err = s.table.CreateBare(ctx, s.id, each.fields, withSidecar, s.bufferBytes)
-		out = bare
-		if each.home == paimon.InNormalFile && len(s.series) == 1 && len(each.fields) == len(s.fields) && !withSidecar && s.descriptors == nil {
-			s.only = bare
-		}
+// pick returns the values of a row that go into the series' files.
+func (s *fileSeries) pick(values []value.Value, h hidden) []value.Value {
+	s.values = s.values[:0]
+	for _, place := range s.places {
+		s.values = append(s.values, values[place])
 	}
-	if err == nil {
-		each.out = out
+	if s.withMergeState {
+		s.values = append(s.values, h.mergeState)
 	}
-	return err
+	return s.values
 }
 
-func (each *series) finish(purpose paimon.Purpose) error {
-	if each.out == nil {
+func (s *fileSet) startFile(ctx context.Context, series *fileSeries) error {
+	if series.kind == paimon.InBlobFile {
+		out, err := s.table.CreateBlobs(ctx, s.id, series.fields[0], s.blobSources)
+		if err != nil {
+			return err
+		}
+		series.out = out
 		return nil
 	}
-	f, err := each.out.Finish(purpose)
-	if err == nil {
-		each.finished = append(each.finished, f)
-		each.out = nil
+	isOnlyFile := series.kind == paimon.InNormalFile && len(s.series) == 1
+	withSidecar := isOnlyFile && s.options.Sidecars
+	out, err := s.table.CreateBare(ctx, s.id, series.fields, withSidecar, s.bufferBytes)
+	if err != nil {
+		return err
 	}
-	return err
+	series.out = out
+	if isOnlyFile && !series.withMergeState && !withSidecar && s.descriptorColumns == nil {
+		s.onlyFile = out
+	}
+	return nil
 }
 
-// finish hands over the files, the normal one first, and masks the rows that were added as such. Numbering them is the caller's.
-func (s *fileSet) finish() (files []*paimon.DataFile, err error) {
-	for _, each := range s.series {
-		if err := each.finish(s.purpose); err != nil {
+func (s *fileSeries) finishFile(purpose paimon.Purpose) error {
+	if s.out == nil {
+		return nil
+	}
+	file, err := s.out.Finish(purpose)
+	if err != nil {
+		return err
+	}
+	s.finished = append(s.finished, file)
+	s.out = nil
+	return nil
+}
+
+// finish returns the files, with the normal file first, and makes them the caller's. The files have no row ids yet. If
+// rows were added as deleted, finish adds their deletion vector to the draft.
+func (s *fileSet) finish() ([]*paimon.DataFile, error) {
+	var files []*paimon.DataFile
+	for _, series := range s.series {
+		if err := series.finishFile(s.purpose); err != nil {
 			return nil, err
 		}
-		files = append(files, each.finished...)
+		files = append(files, series.finished...)
 	}
 	s.series = nil
-	if !s.masks.IsEmpty() {
-		s.addMask(dataevolution.Mask{Group: &dataevolution.Group{Bucket: s.id, Range: s.numbered, Files: files[:1]}, Rows: s.masks})
+	if !s.deleted.IsEmpty() {
+		rowRange := &dataevolution.Group{Bucket: s.id, Range: s.rowIDs, Files: files[:1]}
+		s.setDeletionVector(dataevolution.Mask{Group: rowRange, Rows: s.deleted})
 	}
 	return files, nil
 }
 
-// close deletes the files that have not been handed over.
+// close deletes the files that finish has not returned.
 func (s *fileSet) close(ctx context.Context) {
-	_ = s.sources.Close() // They were only read.
-	for _, each := range s.series {
-		if each.out != nil {
-			each.out.Abort()
+	_ = s.blobSources.Close() // The sources were only read.
+	for _, series := range s.series {
+		if series.out != nil {
+			series.out.Abort()
 		}
-		s.discard(ctx, placed(s.id, each.finished))
+		s.deleteFiles(ctx, inBucket(s.id, series.finished))
 	}
 }
 
-func placed(id paimon.BucketID, files []*paimon.DataFile) (all []paimon.Placed) {
-	for _, f := range files {
-		all = append(all, paimon.Placed{Bucket: id, DataFile: f})
-	}
-	return all
-}
-
-// writeRange writes some columns for a range, whatever its size. Fill must give it every row.
-func (d *Draft) writeRange(ctx context.Context, id paimon.BucketID, rows dataevolution.Range, fields schema.Fields, purpose paimon.Purpose,
+// writeRange writes some columns for rows that already have ids. It writes one normal file, whatever its size, since
+// the file must line up with the other files of those rows. The function fill must add every one of the rows.
+func (d *Draft) writeRange(
+	ctx context.Context, id paimon.BucketID, rows dataevolution.Range, fields schema.Fields, purpose paimon.Purpose,
 	bufferBytes int64, fill func(*fileSet) error,
 ) ([]paimon.Placed, error) {
 	out := d.newFileSet(ctx, id, fields, purpose, bufferBytes)
 	defer out.close(ctx)
-	out.numbered = rows
+	out.rowIDs = rows
 	if err := fill(out); err != nil {
 		return nil, err
-	} else if out.rows != rows.Len() {
+	}
+	if out.rows != rows.Len() {
 		panic("a column file would not be aligned with its range")
 	}
 	files, err := out.finish()
 	dataevolution.Number(files, rows.First)
-	return placed(id, files), err
+	return inBucket(id, files), err
 }

@@ -2,7 +2,6 @@ package keyless
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,52 +12,65 @@ import (
 	"merger/schema"
 )
 
-// Rows calls visit with each row of something. A row is good only during the call.
+// rowsPerReport is how many rows are written between two updates of the meter, and two looks at the context.
+const rowsPerReport = 1024
+
+// Rows is a source of rows. It calls visit with each row, which is valid only during that call.
 type Rows func(visit func([]value.Value) error) error
 
 // addRow writes one new row.
 type addRow = func([]value.Value, hidden) error
 
-// writeRows writes new rows of one bucket into files of the target size. It returns those that it has finished, even with an error.
-func (d *Draft) writeRows(ctx context.Context, id paimon.BucketID, purpose paimon.Purpose, bufferBytes int64,
-	rows func(add func([]value.Value, hidden) error) error,
-) (files []paimon.Placed, err error) {
+// writeRows writes the new rows that produce adds, into files of the table's target size in one bucket. It returns the
+// files that it has finished, even if it fails.
+func (d *Draft) writeRows(
+	ctx context.Context, id paimon.BucketID, purpose paimon.Purpose, bufferBytes int64, produce func(add addRow) error,
+) ([]paimon.Placed, error) {
+	var files []paimon.Placed
 	out := d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
 	defer func() { out.close(ctx) }()
-	roll := func() error {
+	finishFiles := func() error {
 		finished, err := out.finish()
-		out.close(ctx)
-		files = append(files, placed(id, finished)...)
-		out = d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
+		files = append(files, inBucket(id, finished)...)
 		return err
 	}
-	err = rows(func(row []value.Value, h hidden) error {
-		err := out.add(ctx, row[:len(out.fields)], h)
-		if err == nil && out.rows%laneEvents == 0 {
-			d.Meter.add(laneEvents)
-			err = ctx.Err()
-		}
-		if err != nil || (out.rows < d.options.FileRowsMax && out.series[0].out.Size() < d.table.Options.TargetFileBytes) {
+	err := produce(func(row []value.Value, h hidden) error {
+		if err := out.add(ctx, row[:len(out.fields)], h); err != nil {
 			return err
 		}
-		return roll()
+		if out.rows%rowsPerReport == 0 {
+			d.Meter.add(rowsPerReport)
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+		}
+		if out.rows < d.options.FileRowsMax && out.series[0].out.Size() < d.table.Options.TargetFileBytes {
+			return nil
+		}
+		if err := finishFiles(); err != nil {
+			return err
+		}
+		out.close(ctx)
+		out = d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
+		return nil
 	})
 	if err == nil {
-		err = roll()
+		err = finishFiles()
 	}
 	return files, err
 }
 
-// Append adds the rows of a buffer, whose keys are all empty. Each partition's get ids in the order of their arrival.
-func (d *Draft) Append(ctx context.Context, buffer *lsm.Buffer) error {
+// appendEvents adds each event of a buffer as a row. The events must all have the empty key, so that the rows of each
+// partition get their row ids in the order of their arrival.
+func (d *Draft) appendEvents(ctx context.Context, buffer *lsm.Buffer) error {
 	ids := slices.SortedFunc(slices.Values(buffer.Buckets()), paimon.BucketID.Compare)
 	d.Meter.start("writing new rows", buffer.Len())
 	return d.inParallel(ctx, len(ids), 0, func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		return d.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add func([]value.Value, hidden) error) error {
+		return d.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add addRow) error {
 			events := buffer.Sorted(ids[i], len(d.fields()))
 			for events.NextKey() != nil {
-				for e := events.Next(); e != nil; e = events.Next() {
-					if err := add(e.Values, hidden{}); err != nil {
+				for event := events.Next(); event != nil; event = events.Next() {
+					if err := add(event.Values, hidden{}); err != nil {
 						return err
 					}
 				}
@@ -68,10 +80,9 @@ func (d *Draft) Append(ctx context.Context, buffer *lsm.Buffer) error {
 	})
 }
 
-// Insert adds rows, and returns their number.
+// Insert adds rows to the draft, and returns their number.
 func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) {
 	fields := d.fields()
-	router := d.table.NewRouter()
 	checked := func(visit func([]value.Value) error) error {
 		return rows(func(row []value.Value) error {
 			count++
@@ -83,62 +94,72 @@ func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) 
 	}
 	d.Meter.start("reading new rows", 0)
 	if len(d.table.Schema.PartitionKeys) == 0 {
-		err := d.inParallel(ctx, 1, 0, func(ctx context.Context, _ int, bufferBytes int64) ([]paimon.Placed, error) {
-			return d.writeRows(ctx, router.Route(nil), paimon.ForChanges, bufferBytes, func(add func([]value.Value, hidden) error) error {
-				return checked(func(row []value.Value) error { return add(row, hidden{}) })
-			})
-		})
-		return count, err
+		err = d.insertUnpartitioned(ctx, checked)
+	} else {
+		err = d.insertPartitioned(ctx, checked)
 	}
-	// An open file for each partition could take any amount of memory.
+	return count, err
+}
+
+func (d *Draft) insertUnpartitioned(ctx context.Context, rows Rows) error {
+	onlyBucket := d.table.NewRouter().Route(nil)
+	return d.inParallel(ctx, 1, 0, func(ctx context.Context, _ int, bufferBytes int64) ([]paimon.Placed, error) {
+		return d.writeRows(ctx, onlyBucket, paimon.ForChanges, bufferBytes, func(add addRow) error {
+			return rows(func(row []value.Value) error { return add(row, hidden{}) })
+		})
+	})
+}
+
+// insertPartitioned first sorts the rows by partition. An open file for each partition could take any amount of memory.
+func (d *Draft) insertPartitioned(ctx context.Context, rows Rows) error {
 	byPartition := d.newSorter()
 	defer byPartition.Release()
-	l := byPartition.newLane()
-	e := &value.Event{}
-	for column := range fields {
-		e.Given = append(e.Given, int32(column))
-	}
-	err = checked(func(row []value.Value) error {
-		e.Values = row
+	out := byPartition.NewLane()
+	router := d.table.NewRouter()
+	event := value.FullEvent(len(d.fields()))
+	err := rows(func(row []value.Value) error {
+		event.Values = row
 		d.Meter.add(1)
-		return l.Add(router.Route(row), nil, e)
+		return out.Add(router.Route(row), nil, event)
 	})
-	if err = errors.Join(err, l.Flush()); err != nil {
-		return 0, err
+	if err != nil {
+		return err
 	}
-	return count, d.Append(ctx, &byPartition.Buffer)
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return d.appendEvents(ctx, &byPartition.Buffer)
 }
 
 // CheckNulls fails if a row has a null in a NOT NULL column.
 func CheckNulls(fields schema.Fields, row []value.Value) error {
 	for i := range fields {
 		if !row[i].Valid && fields[i].Type.NotNull && row[i] != value.Unchanged {
-			return fmt.Errorf("the column %s would be null, but the table declares it NOT NULL; filter such rows, or fill it with COALESCE", fields[i].Name)
+			return fmt.Errorf("the column %s would be null, but the table declares it NOT NULL; filter such rows, or "+
+				"fill it with COALESCE", fields[i].Name)
 		}
 	}
 	return nil
 }
 
-// Written returns what tells whether the draft has rows for a bucket.
+// Written returns a test of whether the draft has written a file in a bucket.
 func (d *Draft) Written() func(paimon.BucketID) bool {
 	written := map[paimon.BucketID]bool{}
-	for _, f := range d.Change.Added {
-		written[f.Bucket] = true
+	for _, file := range d.Change.Added {
+		written[file.Bucket] = true
 	}
 	return func(id paimon.BucketID) bool { return written[id] }
 }
 
-// Overwrite has the draft's rows replace those of some buckets. If they were derived from the table, it replaces only the
-// rows of its view, and only if they are still the same.
-func (d *Draft) Overwrite(buckets func(paimon.BucketID) bool, derived bool) {
+// Overwrite makes the draft's rows replace the stored rows of the buckets that include accepts.
+//
+// Set derived if the new rows were computed from the table itself. The draft then replaces only the rows of its view,
+// and conflicts with any commit that changes them. Otherwise it replaces whatever the buckets hold when it is committed.
+func (d *Draft) Overwrite(include func(paimon.BucketID) bool, derived bool) {
 	d.Change.Purpose = dataevolution.Overwrite
 	if derived {
-		d.Change.Replaced = d.groupsIn(buckets)
+		d.Change.Replaced = d.rangesIn(include)
 	} else {
-		d.Change.Drops = buckets
+		d.Change.Drops = include
 	}
-}
-
-func (v *View) groupsIn(buckets func(paimon.BucketID) bool) []*dataevolution.Group {
-	return slices.DeleteFunc(slices.Clone(v.groups), func(g *dataevolution.Group) bool { return !buckets(g.Bucket) })
 }

@@ -1,7 +1,6 @@
 package keyless
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -14,146 +13,165 @@ import (
 	"merger/internal/value"
 )
 
+// batchRows is the largest number of rows in a batch.
 const batchRows = 128
 
-// batch is consecutive rows of a group.
+// batch is some consecutive rows of a row range.
 type batch struct {
-	cells       []value.Value
-	width, rows int
-	// position is the first row's place in its group, and rowID its id.
-	position, rowID int64
-	// masked marks the rows that are deleted, or were not asked for.
-	masked [batchRows]bool
-	// states holds the hidden state, if that was asked for.
-	states [batchRows]value.Value
+	// cells holds the rows one after another.
+	cells []value.Value
+	// width is the number of values in a row.
+	width int
+	// rows is the number of rows.
+	rows int
+	// position is the first row's distance from the start of the row range.
+	position int64
+	// rowID is the first row's id.
+	rowID int64
+	// skipped marks the rows that are deleted, and the rows that the request has not asked for.
+	skipped [batchRows]bool
+	// mergeStates holds each row's hidden merge state, if the request has asked for that.
+	mergeStates [batchRows]value.Value
 }
+
+var allSkipped = [batchRows]bool(slices.Repeat([]bool{true}, batchRows))
 
 func (b *batch) row(i int) []value.Value { return b.cells[i*b.width:][:b.width] }
 
+// fillColumn gives a column the same value in every row.
 func (b *batch) fillColumn(column int, v value.Value) {
 	for at := column; at < len(b.cells); at += b.width {
 		b.cells[at] = v
 	}
 }
 
-// mark sets masked to a value for the rows whose positions come next.
-func (b *batch) mark(positions roaring.IntPeekable, masked bool) {
-	for positions.AdvanceIfNeeded(uint32(b.position)); positions.HasNext() && int64(positions.PeekNext()) < b.position+int64(b.rows); {
-		b.masked[int64(positions.Next())-b.position] = masked
+// setSkipped sets the mark of each row whose position is in positions. It advances the iterator past the batch.
+func (b *batch) setSkipped(positions roaring.IntPeekable, skipped bool) {
+	positions.AdvanceIfNeeded(uint32(b.position))
+	end := b.position + int64(b.rows)
+	for positions.HasNext() && int64(positions.PeekNext()) < end {
+		b.skipped[int64(positions.Next())-b.position] = skipped
 	}
 }
 
-// hidden is what a row has beside its columns.
+// hidden is what the table stores about a row beside its columns.
 type hidden struct {
-	state  value.Value
-	masked bool
+	mergeState value.Value
+	deleted    bool
 }
+
+func (b *batch) hidden(i int) hidden { return hidden{b.mergeStates[i], b.skipped[i]} }
 
 // rowKind returns the kind that the merge rules give the row.
 func (h hidden) rowKind() value.Kind {
-	if h.masked {
+	if h.deleted {
 		return value.Delete
 	}
 	return value.Insert
 }
 
-func (b *batch) hidden(i int) hidden { return hidden{b.states[i], b.masked[i]} }
-
-func eachLive(visit func([]value.Value) error) func(*batch) error {
-	return func(b *batch) (err error) {
-		for i := 0; i < b.rows && err == nil; i++ {
-			if !b.masked[i] {
-				err = visit(b.row(i))
+// eachVisible turns a visitor of rows into a visitor of batches, which passes over the skipped rows.
+func eachVisible(visit func([]value.Value) error) func(*batch) error {
+	return func(b *batch) error {
+		for i := range b.rows {
+			if b.skipped[i] {
+				continue
+			}
+			if err := visit(b.row(i)); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	}
 }
 
-// masksOf returns the positions of a group's deleted rows, which must not be changed.
-func (v *View) masksOf(g *dataevolution.Group) (*roaring.Bitmap, error) {
-	vectors, err := v.vectors[g.Bucket]()
-	if masks := vectors[g.Anchor().Name]; masks != nil {
-		return masks, nil
-	}
-	return roaring.New(), err
-}
-
-// request says what is read of a group.
+// request says what to read of a row range.
 type request struct {
-	// wanted sets the width of a row, and may leave room for the caller's own values.
+	// wanted marks the columns to fill. Its length is the width of a row, and may leave room for the caller's own values.
 	wanted []bool
-	// copied lists the wanted columns that are only written again, so that a descriptor will do for a blob.
+	// copied lists the wanted columns whose values are only written again. A blob in such a column is not read; its
+	// descriptor is enough.
 	copied []int
-	// selected, if set, has the positions of the only rows that matter.
+	// selected, if set, holds the positions of the only rows that the caller needs.
 	selected *roaring.Bitmap
-	// filter, if set, may spare the reading of blobs.
+	// filter, if set, lets the read skip a row that fails it, rather than load the row's blobs.
 	filter *expr.Expr
-	// upgrade, if set, asks for the hidden state, and returns what brings that of an older definition up to date. The
-	// blobs of deleted rows are then read too.
+	// upgrade is set to ask for each row's hidden merge state, and for the blobs of deleted rows. It returns the upgrade
+	// from an older schema to the table's.
 	upgrade func(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error)
 }
 
-// read calls visit with some rows of a group, deleted ones included.
-func (v *View) read(ctx context.Context, g *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error) error {
+// read calls visit with some rows of a row range, in batches. The batches include the deleted rows.
+func (v *View) read(
+	ctx context.Context, rowRange *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error,
+) error {
 	if rows.Len() <= 0 {
 		return nil
 	}
-	for _, piece := range g.Cut(rows) {
-		if err := v.readPiece(ctx, g, piece, r, visit); err != nil {
+	for _, piece := range rowRange.Cut(rows) {
+		if err := v.readPiece(ctx, rowRange, piece, r, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (v *View) readPiece(ctx context.Context, g *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error) error {
-	vector, err := v.masksOf(g)
+// readPiece is read for rows over which each column, other than a blob column, comes from the same files.
+func (v *View) readPiece(
+	ctx context.Context, rowRange *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error,
+) error {
+	vector, err := v.deletionVectorOf(rowRange)
 	if err != nil {
 		return err
 	}
-	b := &batch{cells: make([]value.Value, len(r.wanted)*int(min(batchRows, g.Len()))), width: len(r.wanted)}
-	files := &providers{View: v, request: r, group: g, rows: rows}
-	defer files.close()
-	if err := files.open(ctx, b); err != nil {
-		return err
-	}
-	first := dataevolution.RangeOf(g.Anchor()).First
-	step := int64(batchRows)
-	masks := vector.Iterator()
-	if len(files.blobs) > 0 {
-		step = 1 // A batch of blobs could take any amount of memory.
-	}
+	deleted := vector.Iterator()
 	var selected roaring.IntPeekable
 	if r.selected != nil {
 		selected = r.selected.Iterator()
 	}
-	for b.rowID = rows.First; err == nil && b.rowID < rows.End; b.rowID += step {
+	width := len(r.wanted)
+	b := &batch{cells: make([]value.Value, width*int(min(batchRows, rowRange.Len()))), width: width}
+	files := &openFiles{View: v, request: r, rowRange: rowRange, rows: rows}
+	defer files.close()
+	if err := files.open(ctx, b); err != nil {
+		return err
+	}
+	rowsPerBatch := int64(batchRows)
+	if len(files.blobFillers) > 0 {
+		rowsPerBatch = 1 // A batch of blobs could take any amount of memory.
+	}
+	firstID := dataevolution.RangeOf(rowRange.Anchor()).First
+	for b.rowID = rows.First; b.rowID < rows.End; b.rowID += rowsPerBatch {
 		if selected != nil && !files.sequential {
-			selected.AdvanceIfNeeded(uint32(b.rowID - first))
-			if !selected.HasNext() || first+int64(selected.PeekNext()) >= rows.End {
-				break
+			// Jump to the next selected row.
+			selected.AdvanceIfNeeded(uint32(b.rowID - firstID))
+			if !selected.HasNext() || firstID+int64(selected.PeekNext()) >= rows.End {
+				return nil
 			}
-			b.rowID = first + int64(selected.PeekNext())
+			b.rowID = firstID + int64(selected.PeekNext())
 		}
-		b.position = b.rowID - first
-		b.rows = int(min(step, rows.End-b.rowID))
-		b.masked = [batchRows]bool{}
+		b.position = b.rowID - firstID
+		b.rows = int(min(rowsPerBatch, rows.End-b.rowID))
+		b.skipped = [batchRows]bool{}
 		if selected != nil {
-			b.masked = allMasked
-			b.mark(selected, false)
+			b.skipped = allSkipped
+			b.setSkipped(selected, false)
 		}
+		// The blobs of a skipped row are not read. So if they are wanted for deleted rows, those are marked afterwards.
 		if r.upgrade == nil {
-			b.mark(masks, true)
+			b.setSkipped(deleted, true)
 		}
 		heartbeat.Beat(ctx)
-		err = cmp.Or(ctx.Err(), files.fill(b))
-		if err == nil {
-			b.mark(masks, true)
-			err = visit(b)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := files.fill(b); err != nil {
+			return err
+		}
+		b.setSkipped(deleted, true)
+		if err := visit(b); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
-
-var allMasked = [batchRows]bool(slices.Repeat([]bool{true}, batchRows))

@@ -10,80 +10,123 @@ import (
 	"merger/internal/value"
 )
 
-// Computation gives new values to columns of one group. It is called with batches of the live rows, each of which has a
-// place for the values in the same order, holding what leaves the stored ones. They are good only during the call.
+// Computation computes new values for a batch of visible rows. For rows[i], it writes the new values into values[i],
+// which has one place for each recomputed column. A place that it does not write keeps the stored value. Both slices are
+// valid only during the call.
 type Computation func(rows, values [][]value.Value) error
 
-// Recompute writes some columns, in the table's order, of some groups. The computation reads the wanted columns.
-func (d *Draft) Recompute(ctx context.Context, groups []*dataevolution.Group, wanted []bool, columns []int, compute Computation) error {
-	d.Change.Reads = append(d.Change.Reads, d.idsOf(wanted)...)
+// Recompute gives new values to some columns of some row ranges. The columns must be in the table's order. The
+// computation gets the columns that are marked in wanted.
+func (d *Draft) Recompute(
+	ctx context.Context, ranges []*dataevolution.Group, wanted []bool, columns []int, compute Computation,
+) error {
+	d.Change.Reads = append(d.Change.Reads, d.fieldIDsOf(wanted)...)
 	var parts []expr.Part
 	for _, column := range columns {
 		parts = append(parts, expr.Part{Column: column, Field: -1})
 	}
-	return d.inParallel(ctx, len(groups), len(d.Change.Reads)+len(columns), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		return d.rewriteColumns(ctx, groups[i], groups[i:i+1], wanted, parts, bufferBytes, compute)
-	})
+	recompute := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+		rewrite := columnRewrite{target: ranges[i], sources: ranges[i : i+1], parts: parts, wanted: wanted, compute: compute}
+		return d.rewriteColumns(ctx, rewrite, bufferBytes)
+	}
+	return d.inParallel(ctx, len(ranges), len(d.Change.Reads)+len(columns), recompute)
 }
 
-// rewriteColumns writes a column file for a group from pieces that together have its rows. Compute may be nil.
-func (d *Draft) rewriteColumns(ctx context.Context, g *dataevolution.Group, pieces []*dataevolution.Group, wanted []bool, parts []expr.Part,
-	bufferBytes int64, compute Computation,
-) ([]paimon.Placed, error) {
-	written := d.project(parts)
-	r, err := d.carrying(&written, wanted)
+// rebase turns an empty draft into a copy of an earlier change. Compactions have since merged or split some of the row
+// ranges that the change updates, so their column files are written again for the draft's row ranges. It reports false
+// if the change cannot be rebased.
+func (d *Draft) rebase(ctx context.Context, change *dataevolution.Change) (bool, error) {
+	if err := loadSchemas(ctx, d.table, d.schemas, change.Added); err != nil {
+		return false, err
+	}
+	kept, rewrites, possible := d.options.Rebase(change, d.state, d.schemas)
+	if !possible {
+		return false, nil
+	}
+	// The copy keeps the change's base, so that it still conflicts with what other writers have committed since.
+	d.Change = *change
+	d.Change.Added = kept
+	copyColumns := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+		rewrite := columnRewrite{
+			target:  rewrites[i].Group,
+			sources: rewrites[i].Pieces,
+			parts:   partsOf(d.fields(), rewrites[i].FieldIDs),
+			wanted:  make([]bool, d.Width()),
+		}
+		if rewrite.parts == nil {
+			return nil, fmt.Errorf("the changed columns have been dropped from %s", d.table.Location())
+		}
+		return d.rewriteColumns(ctx, rewrite, bufferBytes)
+	}
+	return true, d.inParallel(ctx, len(rewrites), len(d.fields()), copyColumns)
+}
+
+// columnRewrite describes one new column file.
+type columnRewrite struct {
+	// target is the row range that gets the file.
+	target *dataevolution.Group
+	// sources are the row ranges to read. One after another, they have exactly the target's rows.
+	sources []*dataevolution.Group
+	// parts are the columns, or fields of ROW columns, to write.
+	parts []expr.Part
+	// wanted marks the columns that compute reads.
+	wanted []bool
+	// compute is nil if the values are only copied.
+	compute Computation
+}
+
+func (d *Draft) rewriteColumns(ctx context.Context, rewrite columnRewrite, bufferBytes int64) ([]paimon.Placed, error) {
+	written := d.project(rewrite.parts)
+	stored, err := d.carrying(&written, rewrite.wanted)
 	if err != nil {
 		return nil, err
 	}
-	fields := written.fields
-	columns := written.columns
-	cells := make([]value.Value, batchRows*len(columns))
-	return d.writeRange(ctx, g.Bucket, g.Range, fields, paimon.ForChanges, bufferBytes, func(out *fileSet) (err error) {
-		for i := 0; i < len(pieces) && err == nil; i++ {
-			err = d.read(ctx, pieces[i], pieces[i].Range, r, func(b *batch) (err error) {
-				var live, values [][]value.Value
-				for i := range b.rows {
-					for at := range columns {
-						cells[i*len(columns)+at] = written.kept(at, b.row(i))
-					}
-					if !b.masked[i] && compute != nil {
-						live = append(live, b.row(i))
-						values = append(values, cells[i*len(columns):][:len(columns)])
-					}
-				}
-				if live != nil {
-					err = compute(live, values)
-				}
-				for i := 0; i < len(values) && err == nil; i++ {
-					err = CheckNulls(fields, values[i])
-				}
-				for i := 0; i < b.rows && err == nil; i++ {
-					err = out.add(ctx, written.narrow(cells[i*len(columns):][:len(columns)]), hidden{})
-				}
+	width := len(written.columns)
+	cells := make([]value.Value, batchRows*width)
+	newValues := func(i int) []value.Value { return cells[i*width:][:width] }
+	computeBatch := func(b *batch) error {
+		var rows, values [][]value.Value
+		for i := range b.rows {
+			for place := range width {
+				newValues(i)[place] = written.kept(place, b.row(i))
+			}
+			if !b.skipped[i] && rewrite.compute != nil {
+				rows = append(rows, b.row(i))
+				values = append(values, newValues(i))
+			}
+		}
+		if rows == nil {
+			return nil
+		}
+		if err := rewrite.compute(rows, values); err != nil {
+			return err
+		}
+		for _, computed := range values {
+			if err := CheckNulls(written.fields, computed); err != nil {
 				return err
-			})
+			}
 		}
-		return err
-	})
-}
-
-// rebase has the draft hold a change as it must be for the draft's view. It reports false if that cannot be done.
-func (d *Draft) rebase(ctx context.Context, c *dataevolution.Change) (bool, error) {
-	if err := loadSchemas(ctx, d.table, d.schemas, c.Added); err != nil {
-		return false, err
+		return nil
 	}
-	kept, rewrites, ok := d.options.Rebase(c, d.state, d.schemas)
-	if !ok {
-		return false, nil
-	}
-	// It keeps the old base, so that what others have written since still counts against it.
-	d.Change = *c
-	d.Change.Added = kept
-	return true, d.inParallel(ctx, len(rewrites), len(d.fields()), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		parts := partsOf(d.fields(), rewrites[i].FieldIDs)
-		if parts == nil {
-			return nil, fmt.Errorf("the changed columns have been dropped from %s", d.table.Location())
+	fill := func(out *fileSet) error {
+		writeBatch := func(b *batch) error {
+			if err := computeBatch(b); err != nil {
+				return err
+			}
+			for i := range b.rows {
+				if err := out.add(ctx, written.narrow(newValues(i)), hidden{}); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
-		return d.rewriteColumns(ctx, rewrites[i].Group, rewrites[i].Pieces, make([]bool, d.Width()), parts, bufferBytes, nil)
-	})
+		for _, source := range rewrite.sources {
+			if err := d.read(ctx, source, source.Range, stored, writeBatch); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	target := rewrite.target
+	return d.writeRange(ctx, target.Bucket, target.Range, written.fields, paimon.ForChanges, bufferBytes, fill)
 }

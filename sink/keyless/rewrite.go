@@ -11,140 +11,174 @@ import (
 	"merger/schema"
 )
 
-// Compact rewrites what Paimon's plan would in some buckets, and drops the vector files that newer ones hide.
-func (d *Draft) Compact(ctx context.Context, buckets func(paimon.BucketID) bool, full bool) error {
-	groups := d.groupsIn(buckets)
-	tasks := d.options.PlanCompaction(groups, full)
+// Row ranges are rewritten in one of two ways:
+//
+//   - A compaction under data evolution merges their normal files, and keeps every row under its row id. Deleted rows
+//     stay, and are marked as deleted again. Dedicated files are left as they are.
+//   - A materialisation writes all columns of the visible rows as new rows, with new row ids. This is also how a table
+//     without data evolution is compacted.
+
+// outputRange is one row range that a compaction writes.
+type outputRange struct {
+	// task is the adjacent row ranges that are read.
+	task dataevolution.Task
+	// rows are the row ids of the output. They are all of the task's, unless the task is split.
+	rows dataevolution.Range
+}
+
+// Compact rewrites, in the buckets that include accepts, what Paimon's compaction would. It also drops the files of
+// VECTOR columns that newer files supersede, and merges blob files if the table's options say so.
+func (d *Draft) Compact(ctx context.Context, include func(paimon.BucketID) bool, full bool) error {
+	ranges := d.rangesIn(include)
+	tasks := d.options.PlanCompaction(ranges, full)
 	if err := d.compact(ctx, tasks); err != nil || !d.options.Evolves {
 		return err
 	}
-	pieces := d.pieces(tasks)
-	replaced := map[*dataevolution.Group]bool{}
-	for _, g := range d.Change.Replaced {
-		replaced[g] = true
+	isRewritten := map[*dataevolution.Group]bool{}
+	for _, rowRange := range d.Change.Replaced {
+		isRewritten[rowRange] = true
 	}
-	for _, g := range groups {
-		d.remove(g.Bucket, g.HiddenVectors(d.schemas))
-		if !replaced[g] {
-			pieces = append(pieces, piece{dataevolution.Task{g}, g.Range})
+	// afterwards lists the row ranges that the buckets will have.
+	afterwards := d.outputRanges(tasks)
+	for _, rowRange := range ranges {
+		d.removeFiles(rowRange.Bucket, rowRange.HiddenVectors(d.schemas))
+		if !isRewritten[rowRange] {
+			afterwards = append(afterwards, outputRange{dataevolution.Task{rowRange}, rowRange.Range})
 		}
 	}
 	if !d.options.CompactsBlobs {
 		return nil
 	}
-	return d.compactBlobs(ctx, pieces)
+	return d.compactBlobs(ctx, afterwards)
 }
 
-// Materialise rewrites the groups of some buckets that have deleted rows, and their small neighbours.
-func (d *Draft) Materialise(ctx context.Context, buckets func(paimon.BucketID) bool) error {
-	return d.rewriteLive(ctx, d.options.PlanMaterialisation(d.groupsIn(buckets)))
+// Materialise rewrites the row ranges that have deleted rows, and their small neighbours, in the buckets that include
+// accepts.
+func (d *Draft) Materialise(ctx context.Context, include func(paimon.BucketID) bool) error {
+	return d.materialise(ctx, d.options.PlanMaterialisation(d.rangesIn(include)))
 }
 
-// replace returns a request for the columns that are to be copied.
-func (d *Draft) replace(tasks []dataevolution.Task, purpose dataevolution.Purpose) (r request) {
-	d.Change.Purpose, d.Change.Replaced, r.wanted = purpose, slices.Concat(tasks...), make([]bool, d.Width())
+// beginRewrite records that the draft replaces the row ranges of some tasks. It returns the request for the columns that
+// must be copied.
+func (d *Draft) beginRewrite(tasks []dataevolution.Task, purpose dataevolution.Purpose) request {
+	d.Change.Purpose = purpose
+	d.Change.Replaced = slices.Concat(tasks...)
 	d.Meter.start("rewriting files", dataevolution.Task(d.Change.Replaced).Rows())
-	for column, f := range d.fields() {
-		if purpose != dataevolution.Compaction || paimon.HomeOf(d.table.Schema, f) == paimon.InNormalFile {
+	r := request{wanted: make([]bool, d.Width())}
+	for column, field := range d.fields() {
+		if purpose != dataevolution.Compaction || paimon.HomeOf(d.table.Schema, field) == paimon.InNormalFile {
 			r.wanted[column] = true
 			r.copied = append(r.copied, column)
 		}
 	}
 	if d.hasMergeState {
-		r.upgrade = d.plan.Upgrade
+		r.upgrade = d.definition.Upgrade
 	}
 	return r
 }
 
-func (d *Draft) rewriteLive(ctx context.Context, tasks []dataevolution.Task) error {
-	all := d.replace(tasks, dataevolution.Materialisation)
-	// A deleted key's row stays, masked, if a late event must still find it.
-	remembers := d.hasMergeState && !d.plan.Rules.NewFolder().Forgettable(&value.Row{}, math.MinInt64)
-	return d.inParallel(ctx, len(tasks), len(all.copied), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		// Paimon gives row ids only to the files that count as appended.
-		purpose := paimon.ForCompaction
-		if d.options.Evolves {
-			purpose = paimon.ForChanges
-		}
-		files, err := d.writeRows(ctx, tasks[i][0].Bucket, purpose, bufferBytes, func(add func([]value.Value, hidden) error) error {
-			survivors := func(b *batch) (err error) {
-				for i := 0; i < b.rows && err == nil; i++ {
-					if !b.masked[i] || remembers {
-						err = add(b.row(i), b.hidden(i))
-					}
+func (d *Draft) materialise(ctx context.Context, tasks []dataevolution.Task) error {
+	allColumns := d.beginRewrite(tasks, dataevolution.Materialisation)
+	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+		return d.materialiseTask(ctx, tasks[i], allColumns, bufferBytes)
+	}
+	return d.inParallel(ctx, len(tasks), len(allColumns.copied), rewrite)
+}
+
+func (d *Draft) materialiseTask(
+	ctx context.Context, task dataevolution.Task, allColumns request, bufferBytes int64,
+) ([]paimon.Placed, error) {
+	// If the merge rules compare a late event with a deleted key's row, that row stays, marked as deleted.
+	keepsDeleted := d.hasMergeState && !d.definition.Rules.NewFolder().Forgettable(&value.Row{}, math.MinInt64)
+	purpose := paimon.ForCompaction
+	if d.options.Evolves {
+		purpose = paimon.ForChanges // Paimon gives row ids only to the files that count as appended.
+	}
+	files, err := d.writeRows(ctx, task[0].Bucket, purpose, bufferBytes, func(add addRow) error {
+		copyRows := func(b *batch) error {
+			for i := range b.rows {
+				if b.skipped[i] && !keepsDeleted {
+					continue
 				}
-				return err
-			}
-			for _, g := range tasks[i] {
-				if err := d.read(ctx, g, g.Range, all, survivors); err != nil {
+				if err := add(b.row(i), b.hidden(i)); err != nil {
 					return err
 				}
 			}
 			return nil
-		})
-		for _, f := range files {
-			if !d.options.Evolves {
-				f.MinSequence, f.MaxSequence = tasks[i].Versions()
+		}
+		for _, rowRange := range task {
+			if err := d.read(ctx, rowRange, rowRange.Range, allColumns, copyRows); err != nil {
+				return err
 			}
 		}
-		return files, err
+		return nil
 	})
-}
-
-// piece is the rows of one file that a compaction writes.
-type piece struct {
-	task dataevolution.Task
-	rows dataevolution.Range
-}
-
-func (d *Draft) pieces(tasks []dataevolution.Task) (pieces []piece) {
-	for _, task := range tasks {
-		for _, rows := range d.options.Pieces(task) {
-			pieces = append(pieces, piece{task, rows})
+	if !d.options.Evolves {
+		for _, file := range files {
+			file.MinSequence, file.MaxSequence = task.Versions()
 		}
 	}
-	return pieces
+	return files, err
+}
+
+func (d *Draft) outputRanges(tasks []dataevolution.Task) []outputRange {
+	var outputs []outputRange
+	for _, task := range tasks {
+		for _, rows := range d.options.Pieces(task) {
+			outputs = append(outputs, outputRange{task, rows})
+		}
+	}
+	return outputs
 }
 
 func (d *Draft) compact(ctx context.Context, tasks []dataevolution.Task) error {
 	if !d.options.Evolves {
-		return d.rewriteLive(ctx, tasks)
+		return d.materialise(ctx, tasks)
 	}
-	pieces := d.pieces(tasks)
-	normal := d.replace(tasks, dataevolution.Compaction)
-	return d.inParallel(ctx, len(pieces), len(normal.copied), func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		return d.compactPiece(ctx, pieces[i], normal, bufferBytes)
-	})
+	outputs := d.outputRanges(tasks)
+	normalColumns := d.beginRewrite(tasks, dataevolution.Compaction)
+	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+		return d.writeCompacted(ctx, outputs[i], normalColumns, bufferBytes)
+	}
+	return d.inParallel(ctx, len(outputs), len(normalColumns.copied), rewrite)
 }
 
-// compactPiece keeps the deleted rows in their places, and masks them again.
-func (d *Draft) compactPiece(ctx context.Context, p piece, normal request, bufferBytes int64) ([]paimon.Placed, error) {
-	id := p.task[0].Bucket
-	values := make([]value.Value, len(normal.copied))
+// writeCompacted writes the normal file of one output of a compaction.
+func (d *Draft) writeCompacted(
+	ctx context.Context, output outputRange, normalColumns request, bufferBytes int64,
+) ([]paimon.Placed, error) {
 	var fields schema.Fields
-	for _, column := range normal.copied {
+	for _, column := range normalColumns.copied {
 		fields = append(fields, d.fields()[column])
 	}
-	files, err := d.writeRange(ctx, id, p.rows, fields, paimon.ForCompaction, bufferBytes, func(out *fileSet) (err error) {
-		for i := 0; i < len(p.task) && err == nil; i++ {
-			err = d.read(ctx, p.task[i], p.task[i].Common(p.rows), normal, func(b *batch) (err error) {
-				d.Meter.add(int64(b.rows))
-				for i := 0; i < b.rows && err == nil; i++ {
-					for at, column := range normal.copied {
-						values[at] = b.row(i)[column]
-					}
-					err = out.add(ctx, values, b.hidden(i))
+	values := make([]value.Value, len(fields))
+	fill := func(out *fileSet) error {
+		copyRows := func(b *batch) error {
+			d.Meter.add(int64(b.rows))
+			for i := range b.rows {
+				for place, column := range normalColumns.copied {
+					values[place] = b.row(i)[column]
 				}
-				return err
-			})
+				if err := out.add(ctx, values, b.hidden(i)); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
-		return err
-	})
+		for _, rowRange := range output.task {
+			if err := d.read(ctx, rowRange, rowRange.Common(output.rows), normalColumns, copyRows); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	files, err := d.writeRange(ctx, output.task[0].Bucket, output.rows, fields, paimon.ForCompaction, bufferBytes, fill)
 	if err != nil {
 		return nil, err
 	}
-	f := files[0].DataFile
-	f.MinSequence, f.MaxSequence = p.task.Versions()
-	f.WriteColumnSequence = p.task.ColumnVersions(d.schemas, fields)
+	// The file keeps the versions of its inputs, so that an update which commits meanwhile still counts as newer.
+	file := files[0].DataFile
+	file.MinSequence, file.MaxSequence = output.task.Versions()
+	file.WriteColumnSequence = output.task.ColumnVersions(d.schemas, fields)
 	return files, nil
 }

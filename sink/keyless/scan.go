@@ -3,7 +3,6 @@ package keyless
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -14,163 +13,154 @@ import (
 	"merger/internal/value"
 )
 
-// gapRows is so many rows that to open the files again is cheaper than to read through them.
-const gapRows = 1 << 16
+// gapRowsMax is the longest gap between two selected rows that a scan reads through. For a longer gap, it is cheaper to
+// open the files again.
+const gapRowsMax = 1 << 16
 
-// Scan calls visit with the rows of some groups, but for deleted ones and some that a filter, which may be nil, cannot hold
-// for. Only the wanted columns are filled. A row is good only during the call, and must not be changed.
-func (v *View) Scan(ctx context.Context, groups []*dataevolution.Group, wanted []bool, filter *expr.Expr, visit func([]value.Value) error) error {
-	s := &search{View: v, found: map[lookup]*roaring.Bitmap{}}
-	for _, g := range groups {
-		if g.Masked == g.Len() || !filter.MayHold(v.extents(g)) {
+// Scan calls visit with the visible rows of some row ranges. Only the columns that are marked in wanted are filled. A row
+// is valid only during the call of visit, and must not be changed.
+//
+// If there is a filter, Scan uses column statistics and global indexes to skip rows that fail it. It does not skip all
+// such rows, so the caller must evaluate the filter too.
+func (v *View) Scan(
+	ctx context.Context, ranges []*dataevolution.Group, wanted []bool, filter *expr.Expr,
+	visit func([]value.Value) error,
+) error {
+	search := &indexSearch{View: v, found: map[indexLookup]*roaring.Bitmap{}}
+	for _, rowRange := range ranges {
+		if rowRange.Masked == rowRange.Len() || !filter.MayHold(v.extents(rowRange)) {
 			continue
 		}
-		r := request{wanted: wanted, filter: filter, selected: filter.Select(func(p *expr.Probe) *roaring.Bitmap { return s.find(ctx, g, p) })}
-		for _, rows := range v.stretches(g, r.selected) {
-			if s.err == nil {
-				s.err = v.read(ctx, g, rows, r, eachLive(visit))
-			}
+		selected := filter.Select(func(probe *expr.Probe) *roaring.Bitmap { return search.find(ctx, rowRange, probe) })
+		if search.err != nil {
+			return search.err
 		}
-		if s.err != nil {
-			return s.err
+		r := request{wanted: wanted, filter: filter, selected: selected}
+		for _, rows := range v.cover(rowRange, selected) {
+			if err := v.read(ctx, rowRange, rows, r, eachVisible(visit)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// stretches returns ranges that have all the selected rows of a group.
-func (v *View) stretches(g *dataevolution.Group, selected *roaring.Bitmap) (all []dataevolution.Range) {
+// cover returns spans of row ids that together have all selected positions of a row range. Nil selects all positions.
+func (v *View) cover(rowRange *dataevolution.Group, selected *roaring.Bitmap) []dataevolution.Range {
 	if selected == nil {
-		return []dataevolution.Range{g.Range}
+		return []dataevolution.Range{rowRange.Range}
 	}
-	opensOnce := g.Anchor().Sidecar() != "" && len(g.Files) == 1 && v.reading.PrefersSidecar(int64(selected.GetCardinality()), g)
+	// A sidecar jumps over any gap for free.
+	usesSidecar := rowRange.Anchor().Sidecar() != "" && len(rowRange.Files) == 1 &&
+		v.readOptions.PrefersSidecar(int64(selected.GetCardinality()), rowRange)
+	var spans []dataevolution.Range
 	for position := range roaring.Values(selected) {
-		if id, last := g.First+int64(position), len(all)-1; last >= 0 && (opensOnce || id-all[last].End < gapRows) {
-			all[last].End = id + 1
+		id := rowRange.First + int64(position)
+		last := len(spans) - 1
+		if last >= 0 && (usesSidecar || id-spans[last].End < gapRowsMax) {
+			spans[last].End = id + 1
 		} else {
-			all = append(all, dataevolution.Range{First: id, End: id + 1})
+			spans = append(spans, dataevolution.Range{First: id, End: id + 1})
 		}
 	}
-	return all
+	return spans
 }
 
-type lookup struct {
+// indexSearch answers the probes of one filter from global indexes. A probe asks for the rows in which one column is
+// null, or lies between two bounds.
+type indexSearch struct {
+	*View
+	// found caches the answers, as row ids counted from the index's first row. It holds nil for an unusable index.
+	found map[indexLookup]*roaring.Bitmap
+	// err is the first failure to read an index.
+	err error
+}
+
+type indexLookup struct {
 	probe *expr.Probe
 	index *paimon.IndexFile
 }
 
-// search answers the probes of one filter.
-type search struct {
-	*View
-	// found has nil for an index that cannot be used.
-	found map[lookup]*roaring.Bitmap
-	err   error
-}
-
-// positions returns those of some rows in a group.
-func positions(g *dataevolution.Group, rows dataevolution.Range) *roaring.Bitmap {
-	b := roaring.New()
-	rows = rows.Common(g.Range)
-	if rows.First < rows.End {
-		b.AddRange(uint64(rows.First-g.First), uint64(rows.End-g.First))
-	}
-	return b
-}
-
-// find returns positions in a group, or nil for any. Rows whose index is missing or stale are among them.
-func (s *search) find(ctx context.Context, g *dataevolution.Group, p *expr.Probe) *roaring.Bitmap {
-	if count := len(s.fields()); p.Column > count || s.err != nil {
-		return nil
-	} else if p.Column == count {
-		return positions(g, idsOf(p))
-	}
-	column := s.fields()[p.Column]
-	indexes := dataevolution.IndexesOn(s.state.Bucket(g.Bucket), column.ID, globalindex.BTree, globalindex.Bitmap)
-	if len(indexes) == 0 || !Indexable(column.Type) {
+// find returns the positions in a row range that may match a probe, or nil if any position may. Rows whose index is stale
+// may match. So may rows without an index, unless the table's options say to trust the indexes.
+func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.Group, probe *expr.Probe) *roaring.Bitmap {
+	if probe.Column > s.rowIDColumn() || s.err != nil {
 		return nil
 	}
-	rows := roaring.New()
-	uncovered := positions(g, g.Range)
+	if probe.Column == s.rowIDColumn() {
+		return positionsOf(rowRange, matchingRowIDs(probe))
+	}
+	field := s.fields()[probe.Column]
+	bucket := s.state.Bucket(rowRange.Bucket)
+	indexes := dataevolution.IndexesOn(bucket, field.ID, globalindex.BTree, globalindex.Bitmap)
+	if len(indexes) == 0 || !globalindex.Indexable(field.Type) {
+		return nil
+	}
+	mayMatch := roaring.New()
+	unindexed := positionsOf(rowRange, rowRange.Range)
 	for _, index := range indexes {
-		covered := positions(g, dataevolution.IndexRange(index))
-		if covered.IsEmpty() {
+		candidates := positionsOf(rowRange, dataevolution.IndexRange(index))
+		if candidates.IsEmpty() {
 			continue
 		}
-		uncovered.AndNot(covered)
-		if g.IsFresh(s.schemas, column, index) {
-			if found := s.lookUp(ctx, lookup{p, index}); found != nil {
-				covered.And(roaring.AddOffset64(found, index.Global.First-g.First))
+		unindexed.AndNot(candidates)
+		if rowRange.IsFresh(s.schemas, field, index) {
+			if found := s.lookUp(ctx, indexLookup{probe, index}); found != nil {
+				candidates.And(roaring.AddOffset64(found, index.Global.First-rowRange.First))
 			}
 		}
-		rows.Or(covered)
+		mayMatch.Or(candidates)
 	}
-	if !s.reading.TrustsIndexes {
-		rows.Or(uncovered)
+	if !s.readOptions.TrustsIndexes {
+		mayMatch.Or(unindexed)
 	}
-	return rows
+	return mayMatch
 }
 
-func idsOf(p *expr.Probe) dataevolution.Range {
-	rows := dataevolution.Range{End: math.MaxInt64}
-	if p.Null {
+// positionsOf returns the positions that some row ids have in a row range. It leaves out the ids outside that row range.
+func positionsOf(rowRange *dataevolution.Group, ids dataevolution.Range) *roaring.Bitmap {
+	positions := roaring.New()
+	ids = ids.Common(rowRange.Range)
+	if ids.First < ids.End {
+		positions.AddRange(uint64(ids.First-rowRange.First), uint64(ids.End-rowRange.First))
+	}
+	return positions
+}
+
+// matchingRowIDs returns the row ids that match a probe of _ROW_ID.
+func matchingRowIDs(probe *expr.Probe) dataevolution.Range {
+	if probe.Null {
 		return dataevolution.Range{}
-	} else if p.Low.Valid {
-		rows.First = p.Low.N
 	}
-	if p.High.Valid && p.High.N < math.MaxInt64 {
-		rows.End = p.High.N + 1
+	ids := dataevolution.Range{End: math.MaxInt64}
+	if probe.Low.Valid {
+		ids.First = probe.Low.N
+	}
+	if probe.High.Valid && probe.High.N < math.MaxInt64 {
+		ids.End = probe.High.N + 1
+	}
+	return ids
+}
+
+func (s *indexSearch) lookUp(ctx context.Context, lookup indexLookup) *roaring.Bitmap {
+	rows, cached := s.found[lookup]
+	if !cached && s.err == nil {
+		rows, s.err = s.readIndex(ctx, lookup)
+		s.found[lookup] = rows
 	}
 	return rows
 }
 
-func (s *search) lookUp(ctx context.Context, l lookup) *roaring.Bitmap {
-	rows, known := s.found[l]
-	if !known && s.err == nil {
-		rows, s.err = s.readIndex(ctx, l)
-		s.found[l] = rows
-	}
-	return rows
-}
-
-func (s *search) readIndex(ctx context.Context, l lookup) (*roaring.Bitmap, error) {
-	column := &s.fields()[l.probe.Column]
-	if fits, err := s.hasKeysOf(ctx, l.index, *column); !fits {
+func (s *indexSearch) readIndex(ctx context.Context, lookup indexLookup) (*roaring.Bitmap, error) {
+	probe := lookup.probe
+	field := &s.fields()[probe.Column]
+	if usable, err := s.indexHasTypeOf(ctx, lookup.index, *field); !usable {
 		return nil, err
 	}
-	r, err := s.table.OpenIndex(ctx, l.index, &column.Type)
+	index, err := s.table.OpenIndex(ctx, lookup.index, &field.Type)
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	return r.Find(globalindex.Query{Null: l.probe.Null, Low: l.probe.Low, High: l.probe.High})
-}
-
-// Find returns the one row of a bucket that matches, or nil. It reads only some columns of the others.
-func (v *View) Find(ctx context.Context, id paimon.BucketID, columns []int, matches func([]value.Value) bool) (found []value.Value, err error) {
-	idColumn := len(v.fields())
-	wanted := make([]bool, v.Width())
-	for _, column := range append(slices.Clip(columns), idColumn) {
-		wanted[column] = true
-	}
-	for _, g := range v.groups {
-		rowID := int64(-1)
-		if g.Bucket != id {
-			continue
-		} else if err := v.Scan(ctx, []*dataevolution.Group{g}, wanted, nil, func(row []value.Value) error {
-			if matches(row) {
-				rowID = row[idColumn].N
-			}
-			return nil
-		}); err != nil {
-			return nil, err
-		} else if rowID < 0 {
-			continue
-		}
-		err = v.read(ctx, g, dataevolution.Range{First: rowID, End: rowID + 1}, request{wanted: slices.Repeat([]bool{true}, v.Width())}, eachLive(func(row []value.Value) error {
-			found = value.CloneAll(row[:idColumn])
-			return nil
-		}))
-		return found, err
-	}
-	return nil, nil
+	defer index.Close()
+	return index.Find(globalindex.Query{Null: probe.Null, Low: probe.Low, High: probe.High})
 }

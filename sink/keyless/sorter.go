@@ -6,38 +6,37 @@ import (
 	"merger/internal/value"
 )
 
-// Progress and memory are looked at after so many rows, or after one of this size.
-const (
-	laneEvents = 1024
-	laneBytes  = 256 << 10
-)
-
-// sorter can also order plain bytes, in numbered piles.
-type sorter struct{ lsm.Sorter }
-
-func (r Resources) newSorter() *sorter {
-	return &sorter{lsm.Sorter{BytesMax: r.MemoryBytes / sorterShare, Folder: r.Folder}}
+// newSorter returns an external sorter, which the caller must release.
+func (r Resources) newSorter() *lsm.Sorter {
+	return &lsm.Sorter{BytesMax: r.MemoryBytes / sorterDivisor, Folder: r.Folder}
 }
 
-type lane struct {
-	*lsm.Lane
-	// event carries bytes as its only value.
-	event value.Event
+// byteSorter is an external sort of byte strings by key. Each entry is carried by an event with one value.
+type byteSorter struct {
+	sorter *lsm.Sorter
+	out    *lsm.Lane
+	event  value.Event
 }
 
-func (s *sorter) newLane() *lane {
-	return &lane{s.NewLane(), value.Event{Values: make([]value.Value, 1), Given: []int32{0}}}
+func (r Resources) newByteSorter() *byteSorter {
+	sorter := r.newSorter()
+	event := value.Event{Values: make([]value.Value, 1), Given: []int32{0}}
+	return &byteSorter{sorter: sorter, out: sorter.NewLane(), event: event}
 }
 
-func (l *lane) addBytes(pile int, key []byte, origin value.Origin, data string) error {
-	l.event.Origin = origin
-	l.event.Values[0] = value.Text(data)
-	return l.Add(paimon.BucketID{Bucket: int32(pile)}, key, &l.event)
+// add adds an entry. Its event will have the origin, and the data as its only value.
+func (s *byteSorter) add(key []byte, origin value.Origin, data string) error {
+	s.event.Origin = origin
+	s.event.Values[0] = value.Text(data)
+	return s.out.Add(paimon.BucketID{}, key, &s.event)
 }
 
-// pileID returns the bucket under which a sorter keeps a pile.
-func pileID(number int) paimon.BucketID { return paimon.BucketID{Bucket: int32(number)} }
-
-func (s *sorter) pile(number int) *lsm.Events {
-	return s.Sorted(paimon.BucketID{Bucket: int32(number)}, 1)
+// sorted ends the adding, and returns the entries ordered by key and then by arrival.
+func (s *byteSorter) sorted() (*lsm.Events, error) {
+	if err := s.out.Flush(); err != nil {
+		return nil, err
+	}
+	return s.sorter.Sorted(paimon.BucketID{}, 1), nil
 }
+
+func (s *byteSorter) release() { s.sorter.Release() }

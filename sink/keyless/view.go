@@ -1,9 +1,3 @@
-// Package keyless reads and changes tables that have no primary key: plain append tables, and those with data evolution.
-//
-// A View is one snapshot. A Draft writes files for a change of it, and a Writer commits that change to whatever the table
-// has become meanwhile, or finds it overtaken. The decisions are those of engine/dataevolution.
-//
-// A row is the table's columns, and then _ROW_ID and _SEQUENCE_NUMBER.
 package keyless
 
 import (
@@ -11,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"merger/engine/dataevolution"
 	"merger/internal/base/option"
@@ -20,85 +16,113 @@ import (
 	"merger/schema"
 )
 
-// Tracking are the columns that follow a table's own.
-var Tracking = schema.Fields{
-	{Name: "_ROW_ID", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
-	{Name: "_SEQUENCE_NUMBER", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
-}
-
-// View is a table at one snapshot. Goroutines may share it.
+// View is a table at one snapshot.
 type View struct {
-	table   *paimon.Table
-	state   *paimon.State
-	groups  []*dataevolution.Group
+	table *paimon.Table
+	state *paimon.State
+	// ranges are the row ranges, ordered by partition and row id.
+	ranges []*dataevolution.Group
+	// schemas holds the schema of each file in those row ranges.
 	schemas dataevolution.Schemas
-	vectors map[paimon.BucketID]func() (paimon.Vectors, error)
-	reading dataevolution.Reading
+	// vectors reads a bucket's deletion vectors when they are first needed.
+	vectors     map[paimon.BucketID]func() (paimon.Vectors, error)
+	readOptions dataevolution.Reading
 }
 
 // Load returns the view of a state.
 func Load(ctx context.Context, table *paimon.Table, state *paimon.State) (*View, error) {
-	r := option.NewReader(table.Schema.Options)
-	v := &View{table, state, nil, dataevolution.Schemas{table.Schema.ID: table.Schema}, map[paimon.BucketID]func() (paimon.Vectors, error){}, dataevolution.ParseReading(r)}
-	if r.Err() != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w", table.Location(), r.Err())
+	options := option.NewReader(table.Schema.Options)
+	v := &View{
+		table:       table,
+		state:       state,
+		schemas:     dataevolution.Schemas{table.Schema.ID: table.Schema},
+		vectors:     map[paimon.BucketID]func() (paimon.Vectors, error){},
+		readOptions: dataevolution.ParseReading(options),
 	}
-	for _, b := range state.Buckets() {
-		groups, err := dataevolution.Groups(b)
+	if err := options.Err(); err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", table.Location(), err)
+	}
+	for _, bucket := range state.Buckets() {
+		ranges, err := dataevolution.Groups(bucket)
 		if err != nil {
-			return nil, fmt.Errorf("snapshot %d of %s cannot be read: %w; roll back to an earlier one", state.Snapshot.ID, table.Location(), err)
+			return nil, fmt.Errorf("snapshot %d of %s cannot be read: %w; roll back to an earlier one",
+				state.Snapshot.ID, table.Location(), err)
 		}
-		for _, f := range b.Files {
-			if err := loadSchema(ctx, table, v.schemas, f); err != nil {
+		for _, file := range bucket.Files {
+			if err := loadSchema(ctx, table, v.schemas, file); err != nil {
 				return nil, err
 			}
 		}
-		v.groups = append(v.groups, groups...)
-		v.vectors[b.ID] = sync.OnceValues(func() (paimon.Vectors, error) { return table.ReadVectors(context.WithoutCancel(ctx), b) })
+		v.ranges = append(v.ranges, ranges...)
+		v.vectors[bucket.ID] = sync.OnceValues(func() (paimon.Vectors, error) {
+			return table.ReadVectors(context.WithoutCancel(ctx), bucket)
+		})
 	}
 	return v, nil
 }
 
-func loadSchema(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, f *paimon.DataFile) (err error) {
-	if schemas[f.SchemaID] == nil {
-		schemas[f.SchemaID], err = table.SchemaAt(ctx, f.SchemaID)
+// loadSchema adds a file's schema to schemas, and checks that the file's columns are in that schema.
+func loadSchema(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, file *paimon.DataFile) error {
+	if schemas[file.SchemaID] == nil {
+		loaded, err := table.SchemaAt(ctx, file.SchemaID)
 		if err != nil {
 			return err
 		}
+		schemas[file.SchemaID] = loaded
 	}
-	return f.CheckColumns(schemas[f.SchemaID])
+	return file.CheckColumns(schemas[file.SchemaID])
 }
 
-func loadSchemas(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, files []paimon.Placed) (err error) {
-	for i := 0; i < len(files) && err == nil; i++ {
-		err = loadSchema(ctx, table, schemas, files[i].DataFile)
+func loadSchemas(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, files []paimon.Placed) error {
+	for _, file := range files {
+		if err := loadSchema(ctx, table, schemas, file.DataFile); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// State returns the snapshot's files.
+// State returns the snapshot and its files.
 func (v *View) State() *paimon.State { return v.state }
 
-// Groups returns the groups, by partition and row id.
-func (v *View) Groups() []*dataevolution.Group { return v.groups }
+// RowRanges returns the row ranges, ordered by partition and row id. The caller must not change the slice.
+func (v *View) Groups() []*dataevolution.Group { return v.ranges }
+
+// Width returns the number of values in a row.
+func (v *View) Width() int { return len(v.fields()) + len(paimon.RowTrackingFields) }
 
 func (v *View) fields() schema.Fields { return v.table.Schema.Fields }
 
-// Width returns the number of values in a row.
-func (v *View) Width() int { return len(v.fields()) + len(Tracking) }
+// rowIDColumn returns the place of _ROW_ID in a row. _SEQUENCE_NUMBER follows it.
+func (v *View) rowIDColumn() int { return len(v.fields()) }
 
-// Wanted marks, in a row of some width, the columns that expressions read. Any of them may be nil.
-func Wanted(width int, expressions ...*expr.Expr) []bool {
-	marks := make([]bool, width)
-	for _, e := range expressions {
-		for i := 0; e != nil && i < len(e.Reads); i++ {
-			marks[e.Reads[i]] = true
-		}
-	}
-	return marks
+// rangesIn returns the row ranges of the buckets that include accepts.
+func (v *View) rangesIn(include func(paimon.BucketID) bool) []*dataevolution.Group {
+	isExcluded := func(rowRange *dataevolution.Group) bool { return !include(rowRange.Bucket) }
+	return slices.DeleteFunc(slices.Clone(v.ranges), isExcluded)
 }
 
-// partitionRow returns a row that has only the columns of a bucket's partition.
+// deletionVectorOf returns the positions of a row range's deleted rows. The caller must not change the bitmap.
+func (v *View) deletionVectorOf(rowRange *dataevolution.Group) (*roaring.Bitmap, error) {
+	vectors, err := v.vectors[rowRange.Bucket]()
+	if deleted := vectors[rowRange.Anchor().Name]; deleted != nil {
+		return deleted, nil
+	}
+	return roaring.New(), err
+}
+
+// fieldIDsOf returns the field ids of the table's columns that are marked in wanted.
+func (v *View) fieldIDsOf(wanted []bool) []int {
+	var ids []int
+	for column, field := range v.fields() {
+		if wanted[column] {
+			ids = append(ids, dataevolution.IDs(field)...)
+		}
+	}
+	return ids
+}
+
+// partitionRow returns a row in which only the partition columns are filled, with the values of a bucket's partition.
 func (v *View) partitionRow(id paimon.BucketID) ([]value.Value, error) {
 	values, err := v.table.PartitionValues(id)
 	row := make([]value.Value, v.Width())
@@ -108,28 +132,41 @@ func (v *View) partitionRow(id paimon.BucketID) ([]value.Value, error) {
 	return row, err
 }
 
-func (v *View) isPartition(column int) bool {
+func (v *View) isPartitionColumn(column int) bool {
 	return slices.Contains(v.table.Schema.PartitionKeys, v.fields()[column].Name)
 }
 
-// extents returns what is known of a group's rows without reading them.
-func (v *View) extents(g *dataevolution.Group) expr.Extents {
+// extents returns the bounds of each column in a row range, as far as the manifests tell them.
+func (v *View) extents(rowRange *dataevolution.Group) expr.Extents {
 	known := map[int]expr.Extent{}
 	return func(column int) expr.Extent {
-		x, found := known[column]
-		switch count := len(v.fields()); {
-		case found, column > count:
-		case column == count:
-			x = expr.Extent{Min: value.Int(g.First), Max: value.Int(g.End - 1), NoNulls: true}
-		case v.isPartition(column):
-			if row, err := v.partitionRow(g.Bucket); err == nil {
-				x = expr.Extent{Min: row[column], Max: row[column], NoNulls: row[column].Valid, AllNulls: !row[column].Valid}
-			}
-		default:
-			stats := g.Extent(v.schemas, v.fields()[column])
-			x = expr.Extent{Min: stats.Min, Max: stats.Max, NoNulls: stats.Nulls == value.Int(0), AllNulls: stats.Nulls == value.Int(g.Len())}
+		if _, found := known[column]; !found {
+			known[column] = v.extent(rowRange, column)
 		}
-		known[column] = x
-		return x
+		return known[column]
+	}
+}
+
+// extent returns the zero Extent if nothing is known of the column.
+func (v *View) extent(rowRange *dataevolution.Group, column int) expr.Extent {
+	switch {
+	case column > v.rowIDColumn():
+		return expr.Extent{}
+	case column == v.rowIDColumn():
+		return expr.Extent{Min: value.Int(rowRange.First), Max: value.Int(rowRange.End - 1), NoNulls: true}
+	case v.isPartitionColumn(column):
+		row, err := v.partitionRow(rowRange.Bucket)
+		if err != nil {
+			return expr.Extent{}
+		}
+		only := row[column]
+		return expr.Extent{Min: only, Max: only, NoNulls: only.Valid, AllNulls: !only.Valid}
+	}
+	stats := rowRange.Extent(v.schemas, v.fields()[column])
+	return expr.Extent{
+		Min:      stats.Min,
+		Max:      stats.Max,
+		NoNulls:  stats.Nulls == value.Int(0),
+		AllNulls: stats.Nulls == value.Int(rowRange.Len()),
 	}
 }

@@ -12,31 +12,37 @@ import (
 )
 
 var (
-	// ErrConflict is in the error of a commit that another writer has overtaken. Nothing has changed: open the table again,
-	// and repeat the update.
+	// ErrConflict is in the error of a commit whose update has read or written data that another writer has since
+	// changed. Nothing has been committed. Open the table again, and repeat the update.
 	ErrConflict = errors.New("the update must be repeated")
-	// ErrInDoubt is in the error of a commit that may have taken effect. CommitRound can then be repeated.
+	// ErrInDoubt is in the error of a commit that may or may not have taken effect. It is safe to repeat a CommitRound
+	// that fails so.
 	ErrInDoubt = checkpoint.ErrInDoubt
 )
 
-// Change is an update that has not been committed. As JSON, it can be sent to the process that commits. If it never is,
-// its files are removed as orphans.
+// Change is an update whose files have been written, but not committed. It can be encoded as JSON, and sent to the
+// process that commits. If it is never committed, orphan removal deletes its files.
 type Change struct {
+	// location is that of the table.
 	location string
 	rows     int64
-	staged   *dataevolution.Change
+	drafted  *dataevolution.Change
 }
 
 // Rows returns the number of rows that the change updates.
 func (c *Change) Rows() int64 { return c.rows }
 
-// Commit publishes changes, which must come from one snapshot, as one new snapshot. The table then shows that.
+// Commit publishes changes as one new snapshot, which the Table then shows. The changes must all have been made on the
+// same snapshot.
 func (t *Table) Commit(ctx context.Context, changes ...*Change) error {
 	return t.commit(ctx, checkpoint.Round{}, changes)
 }
 
-// CommitRound is Commit for a program that numbers its commits upwards. It does nothing if the table has this round of the
-// writer's, or a later one, so it is safe to repeat after a crash. The snapshot has them as its user and its identifier.
+// CommitRound is like Commit, for a program that gives its commits rising numbers. The writer is the program's name for
+// itself. If the table already has this round of the writer, or a later round, CommitRound does nothing. So it is safe to
+// repeat after a crash.
+//
+// The new snapshot has the writer as its commit user, and the round as its commit identifier.
 func (t *Table) CommitRound(ctx context.Context, writer string, round int64, changes ...*Change) error {
 	if writer == "" {
 		return errors.New("the writer has no name")
@@ -45,61 +51,70 @@ func (t *Table) CommitRound(ctx context.Context, writer string, round int64, cha
 }
 
 func (t *Table) commit(ctx context.Context, round checkpoint.Round, changes []*Change) error {
-	var staged []*dataevolution.Change
-	for _, c := range changes {
-		staged = append(staged, c.staged)
-		if c.location != t.plan.Location() {
-			return fmt.Errorf("the change is for %q, and this table is %s", c.location, t.plan.Location())
+	var drafted []*dataevolution.Change
+	for _, change := range changes {
+		if change.location != t.definition.Location() {
+			return fmt.Errorf("the change is for %q, and this table is %s", change.location, t.definition.Location())
 		}
+		drafted = append(drafted, change.drafted)
 	}
-	err := t.writer.CommitAll(ctx, staged, checkpoint.Checkpoint{Round: round})
+	err := t.writer.CommitAll(ctx, drafted, checkpoint.Checkpoint{Round: round})
 	if errors.As(err, new(*dataevolution.Conflict)) {
 		return fmt.Errorf("%w: %w", ErrConflict, err)
-	} else if err == nil {
-		t.state = t.sink.State()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	t.state = t.sink.State()
+	return nil
 }
 
+// changeFormat is the version of changeJSON.
 const changeFormat = 1
 
+// changeJSON is a Change as it is sent between processes.
 type changeJSON struct {
 	Format int
 	Table  string
 	Rows   int64
 	Base   dataevolution.Base
-	Reads  []int
-	Files  []fileJSON
+	// Reads holds the field ids of the columns that the update has read.
+	Reads []int
+	Files []fileJSON
 }
 
 type fileJSON struct {
+	// Partition is binary, and so cannot be a JSON string.
 	Partition []byte
 	File      paimon.DataFile
 }
 
 // MarshalJSON implements json.Marshaler.
 func (c *Change) MarshalJSON() ([]byte, error) {
-	j := changeJSON{Format: changeFormat, Table: c.location, Rows: c.rows, Base: c.staged.Base, Reads: c.staged.Reads}
-	for _, f := range c.staged.Added {
-		j.Files = append(j.Files, fileJSON{[]byte(f.Bucket.Partition), *f.DataFile})
+	encoded := changeJSON{Format: changeFormat, Table: c.location, Rows: c.rows, Base: c.drafted.Base, Reads: c.drafted.Reads}
+	for _, file := range c.drafted.Added {
+		encoded.Files = append(encoded.Files, fileJSON{[]byte(file.Bucket.Partition), *file.DataFile})
 	}
-	return json.Marshal(j)
+	return json.Marshal(encoded)
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (c *Change) UnmarshalJSON(data []byte) error {
-	var j changeJSON
-	if err := json.Unmarshal(data, &j); err != nil {
+	var encoded changeJSON
+	if err := json.Unmarshal(data, &encoded); err != nil {
 		return err
-	} else if j.Format != changeFormat {
-		return fmt.Errorf("the change has the format %d, and this release reads %d", j.Format, changeFormat)
 	}
-	*c = Change{j.Table, j.Rows, &dataevolution.Change{Base: j.Base, Reads: j.Reads}}
-	for _, f := range j.Files {
-		if f.File.FirstRowID == nil || f.File.Rows <= 0 {
-			return fmt.Errorf("the change is damaged: its file %q has no rows", f.File.Name)
+	if encoded.Format != changeFormat {
+		return fmt.Errorf("the change has the format %d, and this release reads %d", encoded.Format, changeFormat)
+	}
+	drafted := &dataevolution.Change{Base: encoded.Base, Reads: encoded.Reads}
+	for _, entry := range encoded.Files {
+		if entry.File.FirstRowID == nil || entry.File.Rows <= 0 {
+			return fmt.Errorf("the change is damaged: its file %q has no rows", entry.File.Name)
 		}
-		c.staged.Added = append(c.staged.Added, paimon.Placed{Bucket: paimon.BucketID{Partition: string(f.Partition)}, DataFile: &f.File})
+		bucket := paimon.BucketID{Partition: string(entry.Partition)}
+		drafted.Added = append(drafted.Added, paimon.Placed{Bucket: bucket, DataFile: &entry.File})
 	}
+	*c = Change{location: encoded.Table, rows: encoded.Rows, drafted: drafted}
 	return nil
 }

@@ -85,7 +85,8 @@ func ExampleTable_UpdateRows() {
 	// cats.jpg two of them
 }
 
-// Each turn of the loop could be a process of its own. They open the same snapshot, so their shards do not overlap.
+// Each iteration of the loop could be a process of its own. All of them open the same snapshot, so that their shards do
+// not overlap.
 func ExampleTable_UpdateShard() {
 	warehouse, remove := newPhotos()
 	defer remove()

@@ -1,30 +1,34 @@
-// Package table reads a data-evolution table, and changes its columns, from a Go program.
+// Package table lets a Go program read a data-evolution table, and update its columns.
 //
-// A [Table] shows one snapshot. An update writes files beside it and returns a [Change], which no reader sees until it is
-// committed. Other processes, and other engines, may write the table meanwhile: [Table.Commit] fails with [ErrConflict] if
-// they have changed what the update wrote or read. Tables are created, filled and maintained with merger's SQL.
+// A [Table] shows one snapshot. An update writes new files and returns a [Change], which no reader sees until it is
+// committed. Other processes, and other engines, may write the table meanwhile. [Table.Commit] fails with [ErrConflict]
+// if they have changed what the update has written or read. Use merger's SQL to create, fill and maintain tables.
 //
-// Values have these Go types, and nil for NULL:
+// Values have these Go types. NULL is nil.
 //
 //	BOOLEAN               bool
 //	integers              int64
 //	FLOAT, DOUBLE         float64
 //	DECIMAL               string, such as "12.30"
-//	text; bytes           string; []byte
+//	text                  string
+//	bytes                 []byte
 //	DATE, timestamps      time.Time, in UTC
 //	TIME                  time.Duration since midnight
-//	ARRAY; MAP; ROW       []any; map[any]any, with bytes as string keys; map[string]any
+//	ARRAY                 []any
+//	MAP                   map[any]any; a key of bytes is a string
+//	ROW                   map[string]any
 //
-// An update also takes any other integer, float, slice or map type, and a time.Time of any location, whose own calendar
-// gives a DATE. A value that its column cannot hold is an error. SQL expressions are evaluated in UTC.
+// An update also accepts any other integer, float, slice or map type. It accepts a time.Time in any location, and takes
+// a DATE from the calendar of that location. A value that its column cannot hold is an error. SQL expressions are
+// evaluated in UTC.
+//
+// Only one goroutine at a time may use a Table.
 package table
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -32,7 +36,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"merger/engine/dataevolution"
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
 	"merger/internal/catalog"
@@ -41,15 +44,17 @@ import (
 	"merger/internal/runtime/scheduler"
 	"merger/internal/sql"
 	"merger/internal/storage"
-	"merger/internal/value"
 	"merger/schema"
 	"merger/sink"
 	"merger/sink/keyless"
 )
 
-// Options may all be left out.
+const defaultMemoryBytes = 1 << 30
+
+// Options say how a table is opened. Every field may be left out.
 type Options struct {
-	// Snapshot is the one to show, or 0 for the newest. The processes that share a backfill must agree on it.
+	// Snapshot is the id of the snapshot to show, or 0 for the latest. Processes that each update one Shard of a table
+	// must all open the same snapshot.
 	Snapshot int64
 	// Store holds the options of an s3:// warehouse, as CREATE CATALOG takes them.
 	Store map[string]string
@@ -57,44 +62,34 @@ type Options struct {
 	MemoryBytes int64
 }
 
-// Table is a table at one snapshot, under its newest definition. It serves one goroutine, and need not be closed.
+// Table is a table at one snapshot, with the columns of its latest definition. It need not be closed.
 type Table struct {
-	plan   *catalog.Table
+	definition *catalog.Table
+	// sink need not be closed, since this package opens no local state and starts no compaction.
 	sink   *sink.Sink
 	writer *keyless.Writer
-	state  *paimon.State
+	// state is the snapshot that the Table shows.
+	state *paimon.State
 }
 
-// Open opens the table of a name, such as "photos" or "media.photos", in a warehouse: a path, file://… or s3://….
+// Open opens a table. The warehouse is a path, or a URL that starts with file:// or s3://. The name may include a
+// database, as in "media.photos".
 func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error) {
-	r := option.NewReader(o.Store)
-	store, err := storage.Open(warehouse, r)
-	if err = cmp.Or(r.Err(), err); err != nil {
-		return nil, fmt.Errorf("the warehouse cannot be used: %w", err)
-	}
-	if !strings.Contains(name, ".") {
-		name = catalog.DefaultDatabase + "." + name
-	}
-	database, short, _ := strings.Cut(name, ".")
-	place := catalog.TableAt(store, database, short)
-	t := &Table{}
-	stored, err := paimon.Open(ctx, place.Store, place.Folder)
-	if err == nil {
-		t.plan, err = catalog.NewTable(name, place, stored.Schema)
-	}
+	definition, err := loadDefinition(ctx, warehouse, name, o.Store)
 	if err != nil {
 		return nil, err
-	} else if !t.plan.Supports(catalog.RowIDProcedures) {
-		return nil, fmt.Errorf("%s is no data-evolution table; read and change it with merger sql", name)
 	}
-	// The Sink need not be closed: it opens no local state, and starts no compaction.
+	if !definition.Supports(catalog.RowIDProcedures) {
+		return nil, fmt.Errorf("%s is no data-evolution table; read and change it with merger sql", definition.Name)
+	}
 	resources := &sink.Resources{
 		Log:         zap.NewNop(),
 		Scheduler:   scheduler.New(),
 		SpillFolder: os.TempDir(),
-		DraftBytes:  cmp.Or(o.MemoryBytes, 1<<30),
+		DraftBytes:  cmp.Or(o.MemoryBytes, defaultMemoryBytes),
 	}
-	t.sink, err = sink.Open(ctx, t.plan, resources, sink.Options{})
+	t := &Table{definition: definition}
+	t.sink, err = sink.Open(ctx, definition, resources, sink.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +99,7 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 	}
 	t.state = t.sink.State()
 	if o.Snapshot != 0 {
-		t.state, err = t.plan.LoadAt(ctx, paimon.Version{ID: o.Snapshot})
+		t.state, err = definition.LoadAt(ctx, paimon.Version{ID: o.Snapshot})
 		if err != nil {
 			return nil, err
 		}
@@ -112,121 +107,66 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 	return t, nil
 }
 
-// Snapshot returns the id of the snapshot that the table shows, or 0 if it has never been written.
+func loadDefinition(ctx context.Context, warehouse, name string, storeOptions map[string]string) (*catalog.Table, error) {
+	options := option.NewReader(storeOptions)
+	store, openErr := storage.Open(warehouse, options)
+	if err := cmp.Or(options.Err(), openErr); err != nil {
+		return nil, fmt.Errorf("the warehouse cannot be used: %w", err)
+	}
+	if !strings.Contains(name, ".") {
+		name = catalog.DefaultDatabase + "." + name
+	}
+	database, shortName, _ := strings.Cut(name, ".")
+	place := catalog.TableAt(store, database, shortName)
+	stored, err := paimon.Open(ctx, place.Store, place.Folder)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.NewTable(name, place, stored.Schema)
+}
+
+// Snapshot returns the id of the snapshot that the Table shows, or 0 if the table has never been written.
 func (t *Table) Snapshot() int64 {
-	next, _ := t.state.Snapshot.Next()
-	return next - 1
+	nextID, _ := t.state.Snapshot.Next()
+	return nextID - 1
 }
 
 // Columns returns the table's columns.
-func (t *Table) Columns() schema.Fields { return slices.Clone(t.plan.Schema.Fields) }
+func (t *Table) Columns() schema.Fields { return slices.Clone(t.fields()) }
 
-// Row is some values of one row.
-type Row struct {
-	// ID is the row's _ROW_ID. It stays the same until deletes are materialised or ids reassigned.
-	ID     int64
-	Values []any
-}
+func (t *Table) fields() schema.Fields { return t.definition.Schema.Fields }
 
-// Shard is one of Count parts of a snapshot, numbered from 0. Each is whole row ranges, so a small table leaves some empty.
-// The zero Shard is all of it.
-type Shard struct{ Index, Count int }
+// rowIDColumn returns the place of _ROW_ID in a stored row.
+func (t *Table) rowIDColumn() int { return len(t.fields()) }
 
-func (s Shard) of(view *keyless.View) ([]*dataevolution.Group, error) {
-	if s != (Shard{}) && (s.Index < 0 || s.Index >= s.Count) {
-		return nil, fmt.Errorf("there is no shard %d of %d; they are numbered from 0", s.Index, s.Count)
-	}
-	return dataevolution.Shard(view.Groups(), s.Index, max(1, s.Count)), nil
-}
-
-// Query says what Scan reads.
-type Query struct {
-	// Columns are the values of each row, in this order. Nil is all of them.
-	Columns []string
-	// Where is a SQL condition, which may name _ROW_ID, or "".
-	Where string
-	Shard Shard
-}
-
-var errStopped = errors.New("the caller has left the loop")
-
-// Scan yields rows by partition and id. An error is the last thing that it yields.
-func (t *Table) Scan(ctx context.Context, q Query) iter.Seq2[Row, error] {
-	return func(yield func(Row, error) bool) {
-		if err := t.scan(ctx, q, yield); err != nil && !errors.Is(err, errStopped) {
-			yield(Row{}, err)
-		}
-	}
-}
-
-func (t *Table) scan(ctx context.Context, q Query, yield func(Row, error) bool) error {
-	if q.Columns == nil {
-		q.Columns = t.plan.Schema.Fields.Names()
-	}
-	columns, columnsErr := t.resolve(q.Columns)
-	filter, filterErr := t.condition(q.Where)
-	view, err := keyless.Load(ctx, t.plan.Table, t.state)
-	if err = cmp.Or(columnsErr, filterErr, err); err != nil {
-		return err
-	}
-	groups, err := q.Shard.of(view)
-	if err != nil {
-		return err
-	}
-	var env expr.Env
-	return view.Scan(ctx, groups, t.wanted(columns, filter), filter, func(row []value.Value) error {
-		env.Row = row
-		if (filter == nil || filter.Eval(&env).True()) && env.Err == nil && !yield(t.export(row, columns), nil) {
-			return errStopped
-		}
-		return env.Err
-	})
-}
-
+// resolve returns the places of some columns in a stored row.
 func (t *Table) resolve(names []string) ([]int, error) {
-	fields := t.plan.Schema.Fields
-	columns := fields.Indexes(names)
+	columns := t.fields().Indexes(names)
 	if at := slices.Index(columns, -1); at >= 0 {
-		return nil, fmt.Errorf("%s has no column %s; %s", t.plan.Name, names[at], suggest.Hint(names[at], fields.Names()))
+		hint := suggest.Hint(names[at], t.fields().Names())
+		return nil, fmt.Errorf("%s has no column %s; %s", t.definition.Name, names[at], hint)
 	}
 	return columns, nil
 }
 
-// wanted marks some columns, those of a filter, and the row id.
-func (t *Table) wanted(columns []int, filter *expr.Expr) []bool {
-	count := len(t.plan.Schema.Fields)
-	marks := keyless.Wanted(count+len(keyless.Tracking), filter)
-	for _, column := range append([]int{count}, columns...) {
-		marks[column] = true
-	}
-	return marks
-}
-
-func (t *Table) export(row []value.Value, columns []int) Row {
-	fields := t.plan.Schema.Fields
-	out := Row{row[len(fields)].N, make([]any, len(columns))}
-	for i, column := range columns {
-		out.Values[i] = toGo(&fields[column].Type, row[column])
-	}
-	return out
-}
-
 var session = expr.Session{Zone: time.UTC}
 
-// bind parses an expression, whose place in an error is called what, and has with bind it to the table's columns.
-func (t *Table) bind(what, text string, with func(*expr.Scope, sql.Expr) *expr.Expr) (e *expr.Expr, err error) {
+// bind parses the text of an SQL expression, and has binder bind it to the table's columns. An error names the label as
+// the place of the text.
+func (t *Table) bind(label, text string, binder func(*expr.Scope, sql.Expr) *expr.Expr) (_ *expr.Expr, err error) {
 	defer sql.Catch(&err)
-	parsed, err := sql.ParseExpr(what, text)
+	parsed, err := sql.ParseExpr(label, text)
 	if err != nil {
 		return nil, err
 	}
 	scope := &expr.Scope{Session: session}
-	for i, f := range slices.Concat(t.plan.Schema.Fields, keyless.Tracking) {
-		scope.Columns = append(scope.Columns, expr.Named{Name: f.Name, Expr: expr.Column(i, f.Type)})
+	for i, field := range slices.Concat(t.fields(), paimon.RowTrackingFields) {
+		scope.Columns = append(scope.Columns, expr.Named{Name: field.Name, Expr: expr.Column(i, field.Type)})
 	}
-	return with(scope, parsed), nil
+	return binder(scope, parsed), nil
 }
 
+// condition binds an SQL condition. It returns nil for "".
 func (t *Table) condition(text string) (*expr.Expr, error) {
 	if text == "" {
 		return nil, nil

@@ -13,27 +13,28 @@ import (
 	"merger/schema"
 )
 
+// toGo converts a stored value to the Go type that the package comment lists. The result shares no memory with the value.
 func toGo(t *schema.Type, v value.Value) any {
-	switch k := t.Kind; {
+	switch kind := t.Kind; {
 	case !v.Valid:
 		return nil
-	case k == schema.Boolean:
+	case kind == schema.Boolean:
 		return v.True()
-	case k.IsInteger():
+	case kind.IsInteger():
 		return v.N
-	case k.IsFloat():
+	case kind.IsFloat():
 		return v.Float()
-	case k == schema.Decimal:
+	case kind == schema.Decimal:
 		return string(value.AppendPlain(nil, t, v))
-	case k.IsText():
+	case kind.IsText():
 		return strings.Clone(v.S)
-	case k.IsBytes():
+	case kind.IsBytes():
 		return []byte(v.S)
-	case k == schema.Time:
+	case kind == schema.Time:
 		return time.Duration(v.N) * time.Millisecond
-	case k == schema.Date:
+	case kind == schema.Date:
 		return time.UnixMilli(v.N * value.MillisPerDay).UTC()
-	case k.IsTimestamp():
+	case kind.IsTimestamp():
 		return v.Time().UTC()
 	}
 	return nestedToGo(t, v.Members(nil))
@@ -54,28 +55,34 @@ func nestedToGo(t *schema.Type, members []value.Value) any {
 	case schema.Map:
 		entries := map[any]any{}
 		for i := 0; i < len(list); i += 2 {
-			if t.Member(0).Kind.IsBytes() {
-				list[i] = strings.Clone(members[i].S)
-			} else if t.Member(0).Kind.IsNested() {
-				list[i] = string(value.AppendJSON(nil, t.Member(0), members[i]))
+			// Keys and values alternate. A slice or a map cannot be the key of a Go map, so such a key becomes a string.
+			key := list[i]
+			switch keyType := t.Member(0); {
+			case keyType.Kind.IsBytes():
+				key = strings.Clone(members[i].S)
+			case keyType.Kind.IsNested():
+				key = string(value.AppendJSON(nil, keyType, members[i]))
 			}
-			entries[list[i]] = list[i+1]
+			entries[key] = list[i+1]
 		}
 		return entries
 	}
 	return list
 }
 
+// fromGo converts a program's value to a stored value of a type. It fails if the type cannot hold the value.
 func fromGo(t *schema.Type, given any) (value.Value, error) {
 	if given == nil {
 		return value.Value{}, nil
-	} else if t.Kind.IsNested() {
+	}
+	if t.Kind.IsNested() {
 		return nestedFromGo(t, reflect.ValueOf(given))
 	}
-	v, err := atomFromGo(t, given)
+	v, err := scalarFromGo(t, given)
 	if err != nil {
 		return value.Value{}, fmt.Errorf("%w: %w", misfit(t, given), err)
-	} else if !v.Valid {
+	}
+	if !v.Valid {
 		return value.Value{}, misfit(t, given)
 	}
 	return v, nil
@@ -85,31 +92,32 @@ func misfit(t *schema.Type, given any) error {
 	return fmt.Errorf("the %T %s is no %s", given, value.Excerpt(fmt.Sprint(given)), t.Nullable())
 }
 
-// atomFromGo returns NULL for a Go type that does not stand for t, and an error for a value that t cannot hold.
-func atomFromGo(t *schema.Type, given any) (value.Value, error) {
-	k := t.Kind
+// scalarFromGo is fromGo for a type that is not nested. It returns NULL if the Go type is wrong for t, and an error if
+// the Go type is right but t cannot hold the value.
+func scalarFromGo(t *schema.Type, given any) (value.Value, error) {
+	kind := t.Kind
 	switch given := given.(type) {
 	case bool:
-		return value.Value{N: value.Bool(given).N, Valid: k == schema.Boolean}, nil
+		return value.Value{N: value.Bool(given).N, Valid: kind == schema.Boolean}, nil
 	case string:
-		if k == schema.Decimal {
+		if kind == schema.Decimal {
 			return value.Parse(given, t)
 		}
-		return value.Value{S: given, Valid: k.IsBytes() || (k.IsText() && utf8.ValidString(given))}, nil
+		return value.Value{S: given, Valid: kind.IsBytes() || (kind.IsText() && utf8.ValidString(given))}, nil
 	case []byte:
-		return value.Value{S: string(given), Valid: k.IsBytes()}, nil
+		return value.Value{S: string(given), Valid: kind.IsBytes()}, nil
 	case time.Duration:
-		if k != schema.Time || given < 0 || given >= 24*time.Hour {
+		if kind != schema.Time || given < 0 || given >= 24*time.Hour {
 			return value.Value{}, nil
 		}
 		return value.TimeOfDay(value.FromTime(time.Unix(0, int64(given))), t.Precision)
 	case time.Time:
-		return timeFromGo(k, given)
+		return timeFromGo(kind, given)
 	}
 	switch number := reflect.ValueOf(given); {
-	case k.IsFloat() && number.CanFloat():
+	case kind.IsFloat() && number.CanFloat():
 		return value.FitNumber(value.Float(number.Float()), &schema.Type{Kind: schema.Double}, t)
-	case !k.IsFloat() && !k.IsInteger():
+	case !kind.IsFloat() && !kind.IsInteger():
 	case number.CanInt():
 		return value.FitNumber(value.Int(number.Int()), &schema.Type{Kind: schema.BigInt}, t)
 	case number.CanUint():
@@ -133,9 +141,10 @@ func timeFromGo(kind schema.Kind, given time.Time) (value.Value, error) {
 	return value.FromTime(given), nil
 }
 
-func nestedFromGo(t *schema.Type, given reflect.Value) (_ value.Value, err error) {
+func nestedFromGo(t *schema.Type, given reflect.Value) (value.Value, error) {
 	var list []any
-	switch row, isRow := given.Interface().(map[string]any); {
+	row, isRow := given.Interface().(map[string]any)
+	switch {
 	case t.Kind == schema.Array && given.Kind() == reflect.Slice:
 		for _, element := range given.Seq2() {
 			list = append(list, element.Interface())
@@ -159,8 +168,12 @@ func nestedFromGo(t *schema.Type, given reflect.Value) (_ value.Value, err error
 		return value.Value{}, misfit(t, given.Interface())
 	}
 	members := make([]value.Value, len(list))
-	for i := 0; i < len(list) && err == nil; i++ {
-		members[i], err = fromGo(t.Member(i), list[i])
+	for i := range list {
+		member, err := fromGo(t.Member(i), list[i])
+		if err != nil {
+			return value.Value{}, err
+		}
+		members[i] = member
 	}
-	return value.Nest(members), err
+	return value.Nest(members), nil
 }

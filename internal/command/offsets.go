@@ -22,26 +22,34 @@ import (
 	"merger/schema"
 )
 
-// Reading is one table's reading of one source.
+// This file is the command "merger offsets", which prints and resets the positions that tables have committed.
+
+// Reading is a table together with one source that feeds it. Each Reading has positions of its own.
 type Reading struct {
 	Table  *catalog.Table
 	Source *config.Source
 }
 
-// Readings lists those of a job. A name that is not "" keeps only its table or its source.
-func Readings(job *config.Job, table, source string) (readings []Reading) {
+// Readings lists the readings of a job. It keeps only those of the named table and source; "" matches any.
+func Readings(job *config.Job, tableName, sourceName string) []Reading {
+	var readings []Reading
 	for _, s := range job.Sources {
+		if sourceName != "" && sourceName != s.Name {
+			continue
+		}
 		for _, feed := range s.Feeds {
-			r := Reading{feed.Table, s}
-			if (source == "" || source == s.Name) && (table == "" || strings.HasSuffix("."+r.Table.Name, "."+table)) && !slices.Contains(readings, r) {
-				readings = append(readings, r)
+			reading := Reading{feed.Table, s}
+			// The table's name may be given without its database.
+			isNamed := tableName == "" || strings.HasSuffix("."+feed.Table.Name, "."+tableName)
+			if isNamed && !slices.Contains(readings, reading) {
+				readings = append(readings, reading)
 			}
 		}
 	}
 	return readings
 }
 
-// latestProgress fails if another engine wrote the table last.
+// latestProgress returns the progress at a table's latest snapshot.
 func latestProgress(ctx context.Context, table *catalog.Table) (checkpoint.Progress, error) {
 	snapshot, err := table.LatestSnapshot(ctx)
 	if err != nil {
@@ -50,18 +58,17 @@ func latestProgress(ctx context.Context, table *catalog.Table) (checkpoint.Progr
 	return checkpoint.ProgressAt(ctx, table.Table, snapshot)
 }
 
-// View is a way to show offsets.
+// View is a way to print positions.
 type View uint8
 
-// The views.
 const (
-	// Positions has a row per stream, with its lag.
+	// Positions prints one row for each stream, with its lag.
 	Positions View = iota
-	// Specific has a row per topic, spelt as Flink's specific-offsets.
+	// Specific prints one row for each topic, in the syntax of Flink's option 'scan.startup.specific-offsets'.
 	Specific
-	// Resets has a row per stream that a reset has moved.
+	// Resets prints one row for each stream that a reset has moved.
 	Resets
-	// Buckets is Positions with a row for each share of a group.
+	// Buckets is like Positions, but has separate rows for buckets that differ in their owner or their positions.
 	Buckets
 )
 
@@ -72,7 +79,7 @@ var viewFields = map[View]schema.Fields{
 	Resets:    paimon.ListFields("table source topic partition# from# to# time@"),
 }
 
-// Offsets prints what tables have committed. Only the views with a lag ask the brokers.
+// Offsets prints the positions of some readings. It connects to the brokers only for a view that shows the lag.
 func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Reading, view View) error {
 	job, err := runtime.Open(plan, r.Options)
 	if err != nil {
@@ -81,36 +88,13 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 	defer job.Close()
 	out := output.NewPrinter(r.Out, r.Format, viewFields[view])
 	for _, reading := range readings {
-		progress, err := latestProgress(ctx, reading.Table)
+		rows, err := r.offsetRows(ctx, job, reading, view)
 		if err != nil {
 			return err
 		}
-		stored, started := progress.Sources[reading.Source.Name]
-		if !started {
-			r.Log.Warn("the table has not read the source yet", zap.String("table", reading.Table.Name), zap.String("source", reading.Source.Name))
-			continue
-		}
-		var rows [][]value.Value
-		switch view {
-		case Specific:
-			rows = specificRows(stored.Positions)
-			if !stored.IsEven() {
-				return fmt.Errorf("no offsets hold for all of %s: %w", reading.Table.Name, checkpoint.ErrUneven)
-			}
-		case Resets:
-			rows = resetRows(progress.Resets, reading.Source.Name)
-		default:
-			ends, err := job.Ends(ctx, reading.Source)
-			if err != nil {
-				r.Log.Warn("cannot tell the lag", zap.Error(err))
-			}
-			rows = positionRows(stored.Positions, ends)
-			if view == Buckets {
-				rows = shareRows(stored, ends)
-			}
-		}
+		names := []value.Value{value.Text(reading.Table.Name), value.Text(reading.Source.Name)}
 		for _, row := range rows {
-			if err := out.Print(append([]value.Value{value.Text(reading.Table.Name), value.Text(reading.Source.Name)}, row...)); err != nil {
+			if err := out.Print(slices.Concat(names, row)); err != nil {
 				return err
 			}
 		}
@@ -118,63 +102,105 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 	return out.Finish()
 }
 
-func positionRows(positions []source.Position, ends map[source.Stream]int64) (rows [][]value.Value) {
+// offsetRows returns a view's rows for one reading, without the columns "table" and "source".
+func (r *Runner) offsetRows(ctx context.Context, job *runtime.Job, reading Reading, view View) ([][]value.Value, error) {
+	progress, err := latestProgress(ctx, reading.Table)
+	if err != nil {
+		return nil, err
+	}
+	read, started := progress.Sources[reading.Source.Name]
+	switch {
+	case !started:
+		r.Log.Warn("the table has not read the source yet",
+			zap.String("table", reading.Table.Name), zap.String("source", reading.Source.Name))
+		return nil, nil
+	case view == Specific && !read.IsEven():
+		return nil, fmt.Errorf("no offsets hold for all of %s: %w", reading.Table.Name, checkpoint.ErrUneven)
+	case view == Specific:
+		return specificRows(read.Positions), nil
+	case view == Resets:
+		return resetRows(progress.Resets, reading.Source.Name), nil
+	}
+	ends, err := job.Ends(ctx, reading.Source)
+	if err != nil {
+		r.Log.Warn("cannot tell the lag", zap.Error(err))
+	}
+	if view == Buckets {
+		return bucketRows(read, ends), nil
+	}
+	return positionRows(read.Positions, ends), nil
+}
+
+// positionRows leaves the end and the lag null for a stream that is not in ends.
+func positionRows(positions []source.Position, ends map[source.Stream]int64) [][]value.Value {
+	var rows [][]value.Value
 	for _, p := range positions {
-		row := []value.Value{value.Text(p.Topic + p.Path), {N: int64(p.Partition), Valid: p.Path == ""}, value.Int(p.Offset), {}, {}}
-		if end, known := ends[p.Stream]; known {
-			row[3], row[4] = value.Int(end), value.Int(end-p.Offset)
+		var partition, end, lag value.Value
+		if p.Path == "" {
+			partition = value.Int(int64(p.Partition))
 		}
-		rows = append(rows, row)
+		if endOffset, known := ends[p.Stream]; known {
+			end = value.Int(endOffset)
+			lag = value.Int(endOffset - p.Offset)
+		}
+		rows = append(rows, []value.Value{value.Text(p.Topic + p.Path), partition, value.Int(p.Offset), end, lag})
 	}
 	return rows
 }
 
-func shareRows(stored checkpoint.SourceProgress, ends map[source.Stream]int64) (rows [][]value.Value) {
-	shares := stored.Shares
-	if shares == nil {
-		shares = append(shares, stored.Of(0))
-	}
-	for _, share := range shares {
-		buckets := cmp.Or(strings.Trim(fmt.Sprint(share.Buckets), "[]"), "all")
-		for _, row := range positionRows(share.Positions, ends) {
-			rows = append(rows, append(row, value.Text(buckets), value.Value{S: share.Owner, Valid: share.Owner != ""}))
+func bucketRows(read checkpoint.SourceProgress, ends map[source.Stream]int64) [][]value.Value {
+	var rows [][]value.Value
+	for _, progress := range read.All() {
+		buckets := value.Text(cmp.Or(strings.Trim(fmt.Sprint(progress.Buckets), "[]"), "all"))
+		owner := value.Value{S: progress.Owner, Valid: progress.Owner != ""}
+		for _, row := range positionRows(progress.Positions, ends) {
+			rows = append(rows, append(row, buckets, owner))
 		}
 	}
 	return rows
 }
 
-func specificRows(positions []source.Position) (rows [][]value.Value) {
+// specificRows leaves out the positions of files.
+func specificRows(positions []source.Position) [][]value.Value {
 	byTopic := map[string][]string{}
 	for _, p := range positions {
-		byTopic[p.Topic] = append(byTopic[p.Topic], fmt.Sprintf("partition:%d,offset:%d", p.Partition, p.Offset))
+		if p.Topic != "" {
+			byTopic[p.Topic] = append(byTopic[p.Topic], fmt.Sprintf("partition:%d,offset:%d", p.Partition, p.Offset))
+		}
 	}
-	delete(byTopic, "")
+	var rows [][]value.Value
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
 		rows = append(rows, []value.Value{value.Text(topic), value.Text(strings.Join(byTopic[topic], ";"))})
 	}
 	return rows
 }
 
-func resetRows(resets []checkpoint.Reset, name string) (rows [][]value.Value) {
+func resetRows(resets []checkpoint.Reset, sourceName string) [][]value.Value {
+	var rows [][]value.Value
 	for _, reset := range resets {
-		for _, m := range reset.Moves {
-			if reset.Source == name {
-				rows = append(rows, []value.Value{
-					value.Text(m.Topic), value.Int(int64(m.Partition)), value.Int(m.From), value.Int(m.To), value.FromTime(reset.Time),
-				})
-			}
+		if reset.Source != sourceName {
+			continue
+		}
+		for _, move := range reset.Moves {
+			rows = append(rows, []value.Value{
+				value.Text(move.Topic),
+				value.Int(int64(move.Partition)),
+				value.Int(move.From),
+				value.Int(move.To),
+				value.FromTime(reset.Time),
+			})
 		}
 	}
 	return rows
 }
 
-// Reset moves the positions of readings, each in a snapshot of its own.
+// Reset moves the positions of some readings, with one commit for each. It moves none unless all have positions.
 func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading, to source.Target) error {
 	for _, reading := range readings {
 		progress, err := latestProgress(ctx, reading.Table)
 		if _, started := progress.Sources[reading.Source.Name]; !started {
-			return errors.Join(err, fmt.Errorf("%s has not read the source %s yet; choose its start with 'scan.startup.mode', "+
-				"or name another table with --table", reading.Table.Name, reading.Source.Name))
+			return errors.Join(err, fmt.Errorf("%s has not read the source %s yet; choose its start with "+
+				"'scan.startup.mode', or name another table with --table", reading.Table.Name, reading.Source.Name))
 		}
 	}
 	job, err := runtime.Open(plan, r.Options)
@@ -187,9 +213,9 @@ func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading
 		if err != nil {
 			return err
 		}
-		for _, m := range reset.Moves {
+		for _, move := range reset.Moves {
 			r.Log.Warn("moved a position, so records are skipped or merged again", zap.String("table", reading.Table.Name),
-				zap.Stringer("stream", m.Stream), zap.Int64("from", m.From), zap.Int64("to", m.To))
+				zap.Stringer("stream", move.Stream), zap.Int64("from", move.From), zap.Int64("to", move.To))
 		}
 	}
 	return nil

@@ -30,16 +30,26 @@ import (
 const (
 	tableFolder = "default.db/t"
 	keys        = 7
-	// statements names the INSERTs of values, as if they were a source.
+	// statements is the source name under which the simulation numbers its INSERT statements.
 	statements = "insert"
 )
 
 var sources = []string{"a", "b"}
 
-const jobSQL = `CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED, records BIGINT, weight BIGINT, poison BIGINT) WITH (
-	'merge-engine' = 'aggregation', 'fields.records.aggregate-function' = 'sum', 'fields.weight.aggregate-function' = 'sum',
-	'fields.poison.aggregate-function' = 'max', 'file.compression' = 'none', 'bucket' = '%d', 'num-sorted-run.compaction-trigger' = '%d',
-	'snapshot.num-retained.min' = '%d', 'snapshot.num-retained.max' = '%[3]d', 'merger.orphan-age' = '%d s');
+// jobSQL counts the records of each key, and sums their weights. A maximum cannot be retracted, so a delete with a value
+// in the column "poison" is an event that cannot be merged.
+const jobSQL = `
+CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED, records BIGINT, weight BIGINT, poison BIGINT) WITH (
+	'merge-engine' = 'aggregation',
+	'fields.records.aggregate-function' = 'sum',
+	'fields.weight.aggregate-function' = 'sum',
+	'fields.poison.aggregate-function' = 'max',
+	'file.compression' = 'none',
+	'bucket' = '%d',
+	'num-sorted-run.compaction-trigger' = '%d',
+	'snapshot.num-retained.min' = '%d',
+	'snapshot.num-retained.max' = '%[3]d',
+	'merger.orphan-age' = '%d s');
 CREATE TABLE a (id BIGINT, weight BIGINT) WITH ('connector' = 'filesystem', 'path' = '/a', 'format' = 'json');
 CREATE TABLE b LIKE a;
 INSERT INTO t (id, records, weight) SELECT id, 1, weight FROM a UNION ALL SELECT id, 1, weight FROM b`
@@ -50,20 +60,23 @@ func itoa(n int64) string { return strconv.FormatInt(n, 10) }
 type record struct {
 	deadletter.ID
 	key, weight int64
-	// fails is where it does. One that fails to decode succeeds when it is replayed, and one that fails to merge never does.
+	// fails is the stage at which the record fails, or "". A record that fails to decode succeeds when it is replayed. A
+	// record that fails to merge never succeeds.
 	fails deadletter.Stage
 }
 
 func recordAt(name string, offset int64) record {
 	hash := xxhash.Sum64String(name + itoa(offset))
-	r := record{ID: deadletter.ID{Source: name, Stream: source.Stream{Path: "/" + name}, Offset: offset}, key: int64(hash % keys), weight: int64(hash >> 24)}
+	id := deadletter.ID{Source: name, Stream: source.Stream{Path: "/" + name}, Offset: offset}
+	r := record{ID: id, key: int64(hash % keys), weight: int64(hash >> 24)}
 	if name != statements {
 		r.fails = map[uint64]deadletter.Stage{0: deadletter.Decode, 1: deadletter.Decode, 2: deadletter.Merge}[hash>>8%20]
 	}
 	return r
 }
 
-// recordsOf returns the records that their own buckets have read at a snapshot.
+// recordsOf returns the records that a snapshot has read, and the statements that it has taken. A record counts as read
+// once the bucket of its key has read it.
 func (l *ledger) recordsOf(c *commit) (records []record) {
 	for _, name := range sources {
 		for offset := range lastOffset(c.progress.Sources[name].Furthest()) {
@@ -79,7 +92,8 @@ func (l *ledger) recordsOf(c *commit) (records []record) {
 	return records
 }
 
-// totals returns each key's count and sum if every record of a snapshot was applied once, or is a dead letter.
+// totals returns the count and the sum that each key must have at a snapshot. Each record counts once, unless it is still
+// a dead letter.
 func (l *ledger) totals(c *commit) map[int64][2]int64 {
 	want := map[int64][2]int64{}
 	for _, r := range l.recordsOf(c) {
@@ -98,7 +112,8 @@ type actor struct {
 	options runtime.Options
 }
 
-// explained holds a part of each error with which a process may end. Any other is a failure, as is any in a quiet world.
+// explained holds a phrase of each error with which a process may end. Any other error is a failure of the simulation.
+// Once the faults have ended, every error is.
 var explained = []string{
 	errCrashed.Error(), errFault.Error(), checkpoint.ErrFenced.Error(), "cannot tell whether",
 	"rolled back", "has just expired", "changed while they were read",
@@ -106,7 +121,8 @@ var explained = []string{
 	"is missing, and snapshot",
 }
 
-// act starts a process with a state directory that nobody is using. It may be empty, or behind by any amount.
+// act starts a process. The process gets a state folder that no other process is using, whose local state may be
+// empty, or behind the table by any amount.
 func (r *run) act(role string, work func(*actor) error) {
 	r.world.spawn(role, func(p *process) {
 		slot := r.world.random.IntN(3)
@@ -116,15 +132,18 @@ func (r *run) act(role string, work func(*actor) error) {
 		r.busy[slot] = true
 		defer delete(r.busy, slot)
 		a := &actor{process: p, run: r, options: runtime.Options{
-			StateFolder: filepath.Join(r.folder, strconv.Itoa(slot)), MemoryBytes: 16 << 20, Log: zap.NewNop(), Clock: p,
+			StateFolder: filepath.Join(r.folder, strconv.Itoa(slot)),
+			MemoryBytes: 16 << 20,
+			Log: zap.NewNop(),
+			Clock: p,
 		}}
 		if p.faultRate > 0 && p.random.IntN(8) == 0 {
 			p.count(wipe)
 			p.check(os.RemoveAll(a.options.StateFolder))
 		}
-		like := r.job.Tables[0]
+		place := catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}
 		var err error
-		a.plan, err = catalog.NewTable("t", catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}, like.Schema)
+		a.plan, err = catalog.NewTable("t", place, r.job.Tables[0].Schema)
 		if err == nil {
 			err = work(a)
 		}
@@ -135,105 +154,146 @@ func (r *run) act(role string, work func(*actor) error) {
 	})
 }
 
-func (a *actor) withTable(work func(context.Context, *runtime.Table) error) error {
+func (a *actor) withTable(work func(context.Context, *sink.Sink) error) error {
 	t, err := runtime.OpenTable(context.Background(), a.plan, a.options, 1)
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(context.Background(), t), t.Close())
+	err = work(context.Background(), t.Sink)
+	return errors.Join(err, t.Close())
 }
 
-// commit checks that a commit which is reported is part of the table's history.
-func (a *actor) commit(ctx context.Context, t *runtime.Table, cp checkpoint.Checkpoint, records []record) error {
-	collector := runtime.NewCollector(a.plan)
-	var letters []deadletter.Change
-	for _, r := range records {
-		e := value.Event{Values: []value.Value{value.Int(r.key), value.Int(1), value.Int(r.weight), {}}, Given: []int32{0, 1, 2, 3}}
-		e.Origin.Offset = r.Offset
-		switch r.fails {
-		case deadletter.Decode:
-			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
-			letters = append(letters, deadletter.Change{Letter: deadletter.OfRecord(r.ID, line, r.fails, errFault)})
-			continue
-		case deadletter.Merge:
-			// The first of its two events fits, and must be taken back.
-			collector.Add(&e)
-			e.Kind = value.Delete
-			e.Values[3] = value.Int(1)
-		}
-		collector.Add(&e)
+// bufferOf returns a buffer with some events for a table. The caller must release it.
+func bufferOf(table *catalog.Table, events []value.Event) *lsm.Buffer {
+	var batch lsm.Batch
+	for i := range events {
+		key := sink.NewKey(table, events[i].Values)
+		batch.Add(key.Bucket, key.Bytes, &events[i])
 	}
-	cp.Events = &lsm.Buffer{}
-	cp.Tolerance = sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100}
-	defer cp.Events.Release()
-	collector.Drain(cp.Events)
-	cp.Letters = func(rejected []sink.Rejection) ([]deadletter.Change, error) {
-		changes := slices.Clone(letters)
+	buffer := &lsm.Buffer{}
+	buffer.Add(&batch)
+	return buffer
+}
+
+// commit commits some records of one source. It checks that a commit which reports success is in the table's history.
+func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoint, records []record) error {
+	var events []value.Event
+	var undecodable []deadletter.Change
+	for _, r := range records {
+		if r.fails == deadletter.Decode {
+			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
+			undecodable = append(undecodable, deadletter.Change{Letter: deadletter.OfRecord(r.ID, line, r.fails, errFault)})
+			continue
+		}
+		event := value.Event{
+			Values: []value.Value{value.Int(r.key), value.Int(1), value.Int(r.weight), {}},
+			Given:  []int32{0, 1, 2, 3},
+			Origin: value.Origin{Offset: r.Offset},
+		}
+		events = append(events, event)
+		if r.fails == deadletter.Merge {
+			// The record's second event cannot be merged, so its first event must be undone.
+			event.Kind = value.Delete
+			event.Values = slices.Clone(event.Values)
+			event.Values[3] = value.Int(1)
+			events = append(events, event)
+		}
+	}
+	batch := sink.Batch{
+		Checkpoint: cp,
+		Events:     bufferOf(a.plan, events),
+		Tolerance:  sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100},
+	}
+	defer batch.Events.Release()
+	batch.DeadLetters = func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+		changes := slices.Clone(undecodable)
 		for _, r := range rejected {
 			id := recordAt(records[0].Source, r.Origin.Offset).ID
 			changes = append(changes, deadletter.Change{Letter: deadletter.OfEvents(id, a.plan.Schema, r.Events, r.Err)})
 		}
 		return changes, nil
 	}
-	err := t.Commit(ctx, cp)
-	if s := t.State().Snapshot; err == nil && !a.real[s.UUID] {
-		a.fail("%s believes that it has committed snapshot %d, which was never the table's", a.name, s.ID)
+	err := t.Write(ctx, batch)
+	if snapshot := t.State().Snapshot; err == nil && !a.real[snapshot.UUID] {
+		a.fail("%s believes that it has committed snapshot %d, which was never the table's", a.name, snapshot.ID)
 	}
 	return err
 }
 
-// follow is a job on one source, for a number of checkpoints. With buckets it is an instance, whatever others believe to have.
+// follow is a job that reads one source for a number of checkpoints. If it is given buckets, it is an instance with that
+// assignment. Half of the jobs claim lazily.
 func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 	return func(a *actor) error {
 		if buckets != nil {
 			a.options.Part = &runtime.Part{Buckets: map[string][]int32{a.plan.Location(): buckets}}
 		}
-		return a.withTable(func(ctx context.Context, t *runtime.Table) error {
-			position := source.Position{Stream: recordAt(name, 0).Stream}
-			err := t.ClaimWithKeys(ctx, nil, func(p checkpoint.Progress) (map[string][]source.Position, error) {
-				return map[string][]source.Position{name: {{Stream: position.Stream, Offset: offsetOf(p, name)}}}, nil
-			})
-			claimed := t.Progress()
-			furthest := lastOffset(t.Progress().Sources[name].Furthest())
-			position.Offset = furthest
-			for bucket := range a.buckets() {
-				if t.Owns(bucket) {
-					position.Offset = min(position.Offset, offsetIn(claimed, name, bucket))
-				}
-			}
-			for i := 0; err == nil && (i < checkpoints || (a.quiet && position.Offset < furthest)); i++ {
-				var records []record
-				for range 1 + a.random.IntN(4) {
-					if r := recordAt(name, position.Offset); t.Owns(a.bucketOf[r.key]) && !a.hasRead(claimed, r) {
-						records = append(records, r)
-					}
-					position.Offset++
-				}
-				err = a.commit(ctx, t, checkpoint.Checkpoint{Positions: map[string][]source.Position{name: {position}}}, records)
-				if err == nil {
-					err = t.Maintain(ctx)
+		resume := func(progress checkpoint.Progress) (map[string][]source.Position, error) {
+			return positionAt(name, offsetOf(progress, name)), nil
+		}
+		claim := checkpoint.Claim{Resolve: resume, Lazy: a.random.IntN(2) == 0}
+		return a.withTable(func(ctx context.Context, t *sink.Sink) error {
+			for {
+				if err := t.Claim(ctx, claim); err != nil {
+					return err
 				}
 				a.yield()
+				if err := a.readSource(ctx, t, name, checkpoints); !errors.Is(err, checkpoint.ErrMoved) {
+					return err
+				}
 			}
-			return err
 		})
 	}
+}
+
+func positionAt(name string, offset int64) map[string][]source.Position {
+	return map[string][]source.Position{name: {{Stream: recordAt(name, 0).Stream, Offset: offset}}}
+}
+
+// readSource commits a source's records from the lowest position of the actor's buckets. Each bucket skips the records that it
+// already has. Once the faults have ended, it goes on until it has reached the furthest bucket.
+func (a *actor) readSource(ctx context.Context, t *sink.Sink, name string, checkpoints int) error {
+	claimed := t.Progress()
+	furthest := lastOffset(claimed.Sources[name].Furthest())
+	offset := furthest
+	for bucket := range a.buckets() {
+		if t.Owns(bucket) {
+			offset = min(offset, offsetIn(claimed, name, bucket))
+		}
+	}
+	for i := 0; i < checkpoints || (a.quiet && offset < furthest); i++ {
+		var records []record
+		for range 1 + a.random.IntN(4) {
+			if r := recordAt(name, offset); t.Owns(a.bucketOf[r.key]) && !a.hasRead(claimed, r) {
+				records = append(records, r)
+			}
+			offset++
+		}
+		if err := a.commit(ctx, t, checkpoint.Checkpoint{Positions: positionAt(name, offset)}, records); err != nil {
+			return err
+		}
+		if err := t.Maintain(ctx); err != nil {
+			return err
+		}
+		a.yield()
+	}
+	return nil
 }
 
 // insert applies one of a few statements, which may have been applied already.
 func insert(a *actor) error {
 	n := a.random.Int64N(6)
-	return a.withTable(func(ctx context.Context, t *runtime.Table) error {
+	return a.withTable(func(ctx context.Context, t *sink.Sink) error {
 		return a.commit(ctx, t, checkpoint.Checkpoint{Statement: itoa(n)}, []record{recordAt(statements, n)})
 	})
 }
 
+// maintain compacts the table, removes orphan files, and expires snapshots.
 func maintain(a *actor) error {
-	return a.withTable(func(ctx context.Context, t *runtime.Table) error {
+	return a.withTable(func(ctx context.Context, t *sink.Sink) error {
 		if err := t.Compact(ctx, kind.Full, nil); err != nil {
 			return err
 		}
-		// A stray snapshot may lack its files, and then keeps orphans from being told until it has expired.
+		// A stray snapshot may lack its manifests. No file can then be shown to be an orphan until it has expired.
 		if a.quiet {
 			if _, err := t.Expire(ctx, paimon.Retention{Min: 1, Max: 1}); err != nil {
 				return err
@@ -247,7 +307,7 @@ func maintain(a *actor) error {
 			_, err = t.Expire(ctx, paimon.Retention{Min: 1, Max: 1 + a.random.Int64N(6)})
 		}
 		if errors.Is(err, fs.ErrNotExist) && !a.quiet {
-			return nil // What it was reading has expired.
+			return nil // Another process has expired what was being read.
 		}
 		return err
 	})

@@ -1,4 +1,7 @@
-// Package faults runs the real commit protocol and sink, as several processes, on a store in memory that fails them.
+// Package faults is a deterministic simulation. Several simulated processes run the real commit protocol and sink on one
+// table, in an object store in memory. The store injects faults, and an auditor checks each snapshot as it appears.
+//
+// TestFaults does so for a table with a primary key, and TestDataEvolutionModel for tables without one.
 package faults
 
 import (
@@ -48,7 +51,8 @@ func TestFaults(t *testing.T) {
 		(&run{world: w, folder: folder, busy: map[int]bool{}}).simulate()
 		if w.failure != nil {
 			failures++
-			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
+			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -args -trace): %v",
+				strings.Join(w.trace, "\n"), seed, w.failure)
 		}
 		total = 0
 		for _, count := range faults[none+1:] {
@@ -64,14 +68,23 @@ func TestFaults(t *testing.T) {
 
 func newWorld(seed uint64, faults *[faultKinds]int, commits *int) *world {
 	w := &world{
-		random: rand.New(rand.NewPCG(seed, 5)), files: map[string]*file{}, now: time.Now(), faults: faults, yielded: make(chan struct{}),
-		ledger: &ledger{histories: map[string][]*commit{}, real: map[string]bool{}, byID: map[string]*commit{}, commits: commits},
+		random: rand.New(rand.NewPCG(seed, 5)),
+		files: map[string]*file{},
+		now: time.Now(),
+		faults: faults,
+		yielded: make(chan struct{}),
+		ledger: &ledger{
+			histories: map[string][]*commit{},
+			real: map[string]bool{},
+			byID: map[string]*commit{},
+			commits: commits,
+		},
 	}
 	w.auditor = w
 	return w
 }
 
-// run is one seed.
+// run is the simulation of one seed.
 type run struct {
 	world  *world
 	folder string
@@ -88,17 +101,17 @@ func (r *run) simulate() {
 		return
 	}
 	w.faultRate = []float64{0.02, 0.06, 0.15}[w.random.IntN(3)]
-	crowd := 2 + w.random.IntN(3)
+	concurrency := 2 + w.random.IntN(3)
 	rollsBack := w.random.IntN(4) == 0
-	grouped := w.bucketCount > 1 && w.random.IntN(3) > 0
-	if grouped {
-		crowd += 2
+	hasInstances := w.bucketCount > 1 && w.random.IntN(3) > 0
+	if hasInstances {
+		concurrency += 2
 	}
 	for w.requests < requestsPerSeed && w.failure == nil {
-		// Others go on while some are frozen.
+		// Frozen processes do not count, so that the table moves on without them.
 		awake := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.thaws > w.requests+100 })
-		if len(awake) < crowd && len(w.processes) < 2*crowd {
-			r.startOne(rollsBack, grouped)
+		if len(awake) < concurrency && len(w.processes) < 2*concurrency {
+			r.startOne(rollsBack, hasInstances)
 		}
 		w.step()
 	}
@@ -115,7 +128,12 @@ func (r *run) simulate() {
 func (r *run) create() error {
 	w := r.world
 	pick := func(choices ...int) int { return choices[w.random.IntN(len(choices))] }
-	statements, err := sql.Parse("job.sql", fmt.Sprintf(jobSQL, pick(1, 2, 3, 4), pick(2, 4), pick(1, 2, 3, 8), pick(0, 1, 3600)), nil)
+	buckets := pick(1, 2, 3, 4)
+	compactionTrigger := pick(2, 4)
+	snapshotsKept := pick(1, 2, 3, 8)
+	orphanAgeSeconds := pick(0, 1, 3600)
+	text := fmt.Sprintf(jobSQL, buckets, compactionTrigger, snapshotsKept, orphanAgeSeconds)
+	statements, err := sql.Parse("job.sql", text, nil)
 	if err != nil {
 		return err
 	}
@@ -135,9 +153,9 @@ func (r *run) create() error {
 	return paimon.WriteSchema(context.Background(), &store{world: w}, tableFolder, r.job.Tables[0].Schema)
 }
 
-// startOne mostly starts the job of a source that has none. A second job on a source makes a zombie of the first.
-// The instances of a group take any buckets, as if its coordinator had lost its mind.
-func (r *run) startOne(rollsBack, grouped bool) {
+// startOne starts a random process. It prefers a job for a source that has none. A second job for a source makes a zombie
+// of the first. Instances get random buckets, which may overlap, so that safety cannot rest on Kafka's coordinator.
+func (r *run) startOne(rollsBack, hasInstances bool) {
 	w := r.world
 	name := sources[w.random.IntN(len(sources))]
 	running := func(role string) bool {
@@ -146,7 +164,7 @@ func (r *run) startOne(rollsBack, grouped bool) {
 	switch draw := w.random.IntN(20); {
 	case rollsBack && draw < 2:
 		r.act("rollback", rollBack)
-	case grouped && draw >= 3 && draw < 17 && w.random.IntN(4) > 0:
+	case hasInstances && draw >= 3 && draw < 17 && w.random.IntN(4) > 0:
 		var buckets []int32
 		for _, bucket := range w.random.Perm(w.bucketCount)[:1+w.random.IntN(2)] {
 			buckets = append(buckets, int32(bucket))
@@ -163,16 +181,20 @@ func (r *run) startOne(rollsBack, grouped bool) {
 	}
 }
 
+// drain runs the processes until all have ended.
 func (r *run) drain() {
-	for limit := r.world.requests + 100*requestsPerSeed; len(r.world.processes) > 0; r.world.step() {
+	limit := r.world.requests + 100*requestsPerSeed
+	for len(r.world.processes) > 0 {
 		if r.world.requests > limit {
 			r.world.fail("processes keep each other from ending")
 			return
 		}
+		r.world.step()
 	}
 }
 
-// recover checks that whatever the faults have left, each kind of process succeeds, and each bad record is one letter.
+// recover checks that each kind of process succeeds on whatever the faults have left, and that each bad record has
+// exactly one dead letter.
 func (r *run) recover() {
 	w := r.world
 	alone := func(work func(*actor) error) {
@@ -184,13 +206,13 @@ func (r *run) recover() {
 	for _, name := range sources {
 		alone(follow(name, 1, nil))
 	}
-	r.auditLetters(false)
+	r.auditDeadLetters(false)
 	alone(replay)
 	alone(maintain)
-	r.auditLetters(true)
+	r.auditDeadLetters(true)
 }
 
-func (r *run) auditLetters(allReplayed bool) {
+func (r *run) auditDeadLetters(allReplayed bool) {
 	w := r.world
 	var got, want []string
 	head := w.head(tableFolder)
@@ -201,14 +223,14 @@ func (r *run) auditLetters(allReplayed bool) {
 	}
 	const folder = tableFolder + deadletter.Suffix
 	if len(w.histories[folder]) > 0 {
-		letters, err := paimon.Open(context.Background(), &store{world: w}, folder)
+		deadLetters, err := paimon.Open(context.Background(), &store{world: w}, folder)
 		if !w.check(err) {
 			return
 		}
-		for _, row := range w.read(letters, w.head(folder)) {
-			letter, err := deadletter.FromRow(row)
+		for _, row := range w.read(deadLetters, w.head(folder)) {
+			deadLetter, err := deadletter.FromRow(row)
 			w.check(err)
-			got = append(got, fmt.Sprint(letter.Source, letter.Offset, " ", letter.Stage))
+			got = append(got, fmt.Sprint(deadLetter.Source, deadLetter.Offset, " ", deadLetter.Stage))
 		}
 	}
 	slices.Sort(got)

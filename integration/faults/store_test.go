@@ -24,24 +24,28 @@ type file struct {
 	written time.Time
 }
 
-// store is the world's files as one process reaches them. Without a process it has no faults, and notes what is opened.
+// store is the storage.Store through which one process reaches the world's files.
 type store struct {
 	*world
+	// process is nil for the auditor's own reads, which get no faults.
 	process *process
-	opened  map[string]bool
+	// opened, if set, collects the names of the files that are opened.
+	opened map[string]bool
 }
 
-// request carries out an effect, or not, as a fault decides. Snapshots are where the protocol is, so they get more.
+// request carries out the effect of a request on a file, unless a fault prevents that.
 func (s *store) request(name string, writes bool, effect func() error) error {
 	return s.requestOrMislead(name, writes, effect, func(fault) bool { return false })
 }
 
-// requestOrMislead is request for a read that can be given a false answer. Mislead reports whether it has given one.
+// requestOrMislead is like request, for a read that can be given a false answer. For such a fault it calls mislead, which
+// reports whether it has prepared a false answer.
 func (s *store) requestOrMislead(name string, writes bool, effect func() error, mislead func(fault) bool) error {
 	p := s.process
 	if p == nil {
 		return effect()
 	}
+	// The commit protocol turns on the snapshot files, so requests for those get more faults.
 	weight := 1
 	if strings.Contains(name, "snapshot") {
 		weight = 2
@@ -49,7 +53,7 @@ func (s *store) requestOrMislead(name string, writes bool, effect func() error, 
 			weight = 6
 		}
 	}
-	fault := p.meet(weight)
+	fault := p.drawFault(weight)
 	if p.crashed {
 		return errCrashed
 	}
@@ -60,7 +64,7 @@ func (s *store) requestOrMislead(name string, writes bool, effect func() error, 
 		fault = none
 	}
 	s.count(fault)
-	s.note(p, fault, writes, name)
+	s.traceRequest(p, fault, writes, name)
 	switch fault {
 	case crashBefore:
 		p.crashed = true
@@ -129,15 +133,19 @@ func (s *store) Open(_ context.Context, name string) (opened storage.File, err e
 	var falseAnswer *file
 	misled := false
 	mislead := func(f fault) bool {
-		if stored := s.files[name]; stored != nil && f == saysMissing {
-			misled = true
-		} else if stored != nil {
-			if ends := cutPoints(name, stored.data); len(ends) > 0 {
-				misled = true
-				falseAnswer = &file{data: stored.data[:ends[s.random.IntN(len(ends))]]}
-			}
+		stored := s.files[name]
+		if stored == nil {
+			return false
 		}
-		return misled
+		if f == cutRead {
+			ends := cutPoints(name, stored.data)
+			if len(ends) == 0 {
+				return false
+			}
+			falseAnswer = &file{data: stored.data[:ends[s.random.IntN(len(ends))]]}
+		}
+		misled = true
+		return true
 	}
 	err = s.requestOrMislead(name, false, func() error {
 		answer := s.files[name]
@@ -156,12 +164,12 @@ func (s *store) Open(_ context.Context, name string) (opened storage.File, err e
 	return opened, err
 }
 
-// cutPoints returns the lengths, short of the whole, at which a file would still parse.
+// cutPoints returns the lengths to which a file can be cut so that it still parses.
 func cutPoints(name string, data []byte) (ends []int) {
 	var separator []byte
 	switch {
 	case bytes.HasPrefix(data, []byte("Obj\x01")):
-		separator = data[len(data)-16:]
+		separator = data[len(data)-16:] // Each block of an Avro file ends with the file's sync marker.
 	case path.Ext(name) == ".jsonl":
 		separator = []byte("\n")
 	default:

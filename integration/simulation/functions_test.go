@@ -9,9 +9,10 @@ import (
 	"merger/integration/internal/scenario"
 )
 
+// step adds one input, which is not null, to the total of an aggregate function.
 type step func(c *scenario.Column, total, input any) any
 
-// orFirst takes the first input as it is.
+// orFirst returns a step that takes the first input as the total, and combines each later input with add.
 func orFirst[T any](add func(total, input T) T) step {
 	return func(_ *scenario.Column, total, input any) any {
 		if total == nil {
@@ -21,7 +22,7 @@ func orFirst[T any](add func(total, input T) T) step {
 	}
 }
 
-// steps add an input that is not null.
+// steps holds the step of each aggregate function.
 var steps = map[string]step{
 	"sum":      orFirst(func(a, b int) int { return a + b }),
 	"product":  orFirst(func(a, b int) int { return a * b }),
@@ -117,7 +118,7 @@ func nestedUpdate(c *scenario.Column, total, input any) any {
 	return rows
 }
 
-// retract takes back an input that is not null.
+// retract removes an input, which is not null, from the total of an aggregate function.
 func retract(c *scenario.Column, total, input any) any {
 	switch {
 	case c.Function == "sum":

@@ -9,7 +9,8 @@ import (
 	"merger/integration/internal/scenario"
 )
 
-// The model keeps every event, sorts, and folds from scratch. It shares no code with the engines.
+// The model computes a table in the most naive way: it keeps every event, sorts the events of each key, and folds them
+// from scratch. It shares no code with the merge engines.
 
 type (
 	event = scenario.Event
@@ -37,7 +38,7 @@ func compareValues(a, b any) int {
 
 type model struct{ *scenario.Scenario }
 
-// compare orders events by a group's sequence, and then by the table's.
+// compare orders events by the sequence columns of a sequence group, and then by the table's own sequence column.
 func (m model) compare(sequence []string, a, b event) int {
 	for _, name := range sequence {
 		if order := compareValues(a.Values[name], b.Values[name]); order != 0 {
@@ -56,6 +57,7 @@ func (m model) sorted(sequence []string, events []event) []event {
 	return slices.SortedStableFunc(slices.Values(events), func(a, b event) int { return m.compare(sequence, a, b) })
 }
 
+// table returns the visible rows after some events, which are in the order of their arrival.
 func (m model) table(events []event) (rows []row) {
 	byKey := map[any][]event{}
 	for _, e := range events {
@@ -78,7 +80,7 @@ func (m model) table(events []event) (rows []row) {
 	return rows
 }
 
-// merge fills a row, and reports whether it is visible.
+// merge fills a row from its key's events, and reports whether the row is visible.
 func (m model) merge(r row, history []event) bool {
 	if m.Groups != nil {
 		return m.mergeGroups(r, history)
@@ -111,31 +113,38 @@ func (m model) merge(r row, history []event) bool {
 	return len(history) > 0
 }
 
+// mergeRest fills the columns that are in no sequence group.
 func (m model) mergeRest(r row, history []event) {
 	for _, c := range m.Rest {
 		r[c.Name] = m.fold(c, cmp.Or(c.Function, "last_non_null_value"), history)
 	}
 	if m.Sequenced {
-		function := map[string]string{scenario.Aggregation: "last_value", scenario.PartialUpdate: "last_non_null_value"}[m.Engine]
+		functions := map[string]string{scenario.Aggregation: "last_value", scenario.PartialUpdate: "last_non_null_value"}
+		function := functions[m.Engine]
 		r["seq"] = m.fold(&scenario.Column{Name: "seq"}, function, history)
 	}
 }
 
+// takesPart reports whether an event is for a sequence group, which it is unless all its sequence columns are null.
 func takesPart(g *scenario.Group, e event) bool {
 	return slices.ContainsFunc(g.Sequence, func(name string) bool { return e.Values[name] != nil })
 }
 
+// mergeGroups is merge for a table with sequence groups.
 func (m model) mergeGroups(r row, history []event) bool {
 	seen := map[*scenario.Group][]event{}
 	adds := []event(nil)
 	isNewest := func(g *scenario.Group, e event) bool {
-		return takesPart(g, e) && !slices.ContainsFunc(seen[g], func(old event) bool { return m.compare(g.Sequence, old, e) > 0 })
+		isNewer := func(old event) bool { return m.compare(g.Sequence, old, e) > 0 }
+		return takesPart(g, e) && !slices.ContainsFunc(seen[g], isNewer)
 	}
 	removed := false
 	for _, e := range history {
-		removing := slices.DeleteFunc(slices.Clone(m.Groups), func(g *scenario.Group) bool { return !g.Removes || !isNewest(g, e) })
+		// A delete removes the whole row if it is the newest event of a sequence group that says so.
+		cannotRemove := func(g *scenario.Group) bool { return !g.Removes || !isNewest(g, e) }
+		removing := slices.DeleteFunc(slices.Clone(m.Groups), cannotRemove)
 		if len(removing) > 0 && e.Kind == "-D" {
-			// All is forgotten but the sequences of the removal.
+			// The row forgets everything but the delete's sequence values.
 			seen = map[*scenario.Group][]event{}
 			adds = nil
 			removed = true
@@ -182,7 +191,7 @@ func (m model) mergeGroups(r row, history []event) bool {
 	return len(adds) > 0 && !removed
 }
 
-// fold applies a function to a column of events that are in order.
+// fold applies an aggregate function to one column of some events, which are in order.
 func (m model) fold(c *scenario.Column, function string, events []event) (total any) {
 	first := true
 	for _, e := range events {
@@ -192,7 +201,8 @@ func (m model) fold(c *scenario.Column, function string, events []event) (total 
 		case e.Retracts() && c.Options["ignore-retract"] == "true":
 		case function == "last_value" && e.Retracts(), function == "last_non_null_value" && e.Retracts() && v != nil:
 			total = nil
-		case function == "last_value" && given, function == "last_non_null_value" && !e.Retracts() && (v != nil || (m.Sparse && given)):
+		case function == "last_value" && given,
+			function == "last_non_null_value" && !e.Retracts() && (v != nil || (m.Sparse && given)):
 			total = v
 		case function == "first_value" && given && first, function == "first_non_null_value" && v != nil && first:
 			total = v

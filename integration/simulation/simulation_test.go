@@ -33,6 +33,7 @@ import (
 	"merger/internal/source"
 	"merger/internal/sql"
 	"merger/internal/value"
+	"merger/sink"
 	"merger/sink/keyless"
 	"merger/sink/kind"
 )
@@ -42,8 +43,11 @@ var (
 	seeds     = flag.Uint64("seeds", 300, "how many seeds to run")
 )
 
-// Odd seeds allow anything, and check that timing leaves no trace. Even ones give every event its own sequences, and
-// shuffle their arrival as well. Each seed's streams go into a key table, and into one with a 'merger.key'.
+// Each seed draws a table and events. The events go into a table with a primary key, and into one with a 'merger.key',
+// under random checkpoints, compactions and restarts. None of those may change the rows.
+//
+// With an even seed, no two events have the same sequence values, so the order of their arrival must not matter either.
+// Those events are shuffled.
 func TestAgainstModel(t *testing.T) {
 	const failuresMax = 5
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
@@ -52,10 +56,16 @@ func TestAgainstModel(t *testing.T) {
 	for range goruntime.GOMAXPROCS(0) {
 		folder := filepath.Join(scratch.Folder(t), "run")
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < *seeds && failures.Load() < failuresMax; i = next.Add(1) - 1 {
-				if err := errors.Join(simulate(t.Context(), folder, *firstSeed+i, false), simulate(t.Context(), folder, *firstSeed+i, true)); err != nil {
+			for failures.Load() < failuresMax {
+				seed := *firstSeed + next.Add(1) - 1
+				if seed >= *firstSeed+*seeds {
+					return
+				}
+				primaryKeyErr := simulate(t.Context(), folder, seed, false)
+				patchedErr := simulate(t.Context(), folder, seed, true)
+				if err := errors.Join(primaryKeyErr, patchedErr); err != nil {
 					failures.Add(1)
-					t.Errorf("seed %d (repeat it with: make sim SEED=%[1]d SEEDS=1): %v", *firstSeed+i, err)
+					t.Errorf("seed %d (repeat it with: make sim SEED=%[1]d SEEDS=1): %v", seed, err)
 				}
 			}
 		})
@@ -72,6 +82,9 @@ type run struct {
 	plan    *catalog.Table
 	source  *config.Source
 	table   *runtime.Table
+	// patched is set if the table has a 'merger.key'.
+	patched bool
+	// trace lists what has been done to the table, for the report of a failure.
 	trace   []string
 }
 
@@ -85,9 +98,9 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 	mode := []scenario.Mode{scenario.Ordered, scenario.Any}[seed%2]
 	s := scenario.New(seed, mode)
 	if patched && s.Engine == "first-row" {
-		return nil // It cannot have deletion vectors.
+		return nil // A 'merger.key' needs deletion vectors, which a first-row table cannot have.
 	}
-	r := &run{ctx: ctx, random: rand.New(rand.NewPCG(seed, 99))}
+	r := &run{ctx: ctx, random: rand.New(rand.NewPCG(seed, 99)), patched: patched}
 	r.options = runtime.Options{StateFolder: filepath.Join(folder, "state"), MemoryBytes: 32 << 20, Log: zap.NewNop()}
 	defer func() {
 		if caught := recover(); caught != nil {
@@ -95,7 +108,7 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 		}
 	}()
 	must(os.RemoveAll(folder))
-	r.create(folder, s, patched)
+	r.create(folder, s)
 	r.open()
 	defer func() { must(r.table.Close()) }()
 
@@ -116,15 +129,20 @@ func simulate(ctx context.Context, folder string, seed uint64, patched bool) (er
 	return nil
 }
 
-func (r *run) create(folder string, s *scenario.Scenario, patched bool) {
+func (r *run) create(folder string, s *scenario.Scenario) {
 	create := s.Create("t")
-	if patched {
+	if r.patched {
 		r.trace = append(r.trace, "with a 'merger.key'")
 		create = s.CreatePatched("t")
 	}
-	text := fmt.Sprintf(`%s CREATE TABLE events (%s) WITH ('connector' = 'filesystem', 'path' = 'unread', 'format' = 'json',
-		'merger.absent-field' = '%s'); INSERT INTO t SELECT * FROM events`,
-		create, s.ColumnList(), map[bool]string{false: "null", true: "keep"}[s.Sparse])
+	absentField := "null"
+	if s.Sparse {
+		absentField = "keep"
+	}
+	text := fmt.Sprintf(`%s
+		CREATE TABLE events (%s) WITH (
+			'connector' = 'filesystem', 'path' = 'unread', 'format' = 'json', 'merger.absent-field' = '%s');
+		INSERT INTO t SELECT * FROM events`, create, s.ColumnList(), absentField)
 	statements, err := sql.Parse("job.sql", text, nil)
 	must(err)
 	session, err := config.NewSession(filepath.Join(folder, "warehouse"), nil)
@@ -144,7 +162,7 @@ func (r *run) open() {
 
 func (r *run) commit(events []event) {
 	r.trace = append(r.trace, fmt.Sprint("commit ", len(events)))
-	collector := runtime.NewCollector(r.plan)
+	var batch lsm.Batch
 	buffer := &lsm.Buffer{}
 	defer buffer.Release()
 	e := value.Event{Sparse: r.source.Sparse}
@@ -155,7 +173,8 @@ func (r *run) commit(events []event) {
 		e.Values = c.Row
 		admitted, err := r.plan.Rules.Admit(&e)
 		if admitted {
-			collector.Add(&e)
+			key := sink.NewKey(r.plan, e.Values)
+			batch.Add(key.Bucket, key.Bytes, &e)
 		}
 		return err
 	}, decode.Hooks{})
@@ -163,31 +182,37 @@ func (r *run) commit(events []event) {
 		e.Kind = value.Kind(slices.Index([]string{"+I", "-U", "+U", "-D"}, next.Kind))
 		must(reader.Read(&source.Stream{}, &source.Record{Value: next.JSON()}))
 		if r.random.IntN(16) == 0 {
-			collector.Drain(buffer)
+			// Spill the buffer to a sorted file.
+			buffer.Add(&batch)
+			batch.Truncate(0)
 			must(buffer.Detach()(r.options.StateFolder))
 		}
 	}
-	collector.Drain(buffer)
-	must(r.table.Commit(r.ctx, checkpoint.Checkpoint{Events: buffer}))
+	buffer.Add(&batch)
+	must(r.table.Write(r.ctx, sink.Batch{Events: buffer}))
 }
 
 // disturb does something that must change no row.
 func (r *run) disturb() {
-	action := []string{"nothing", "background", "background", "minor", "full", "restart", "rebuild", "other writer"}[r.random.IntN(8)]
-	if r.plan.IsPatched() {
+	actions := []string{"nothing", "background", "background", "minor", "full", "restart", "rebuild", "other writer"}
+	action := actions[r.random.IntN(len(actions))]
+	if r.patched {
 		action = cmp.Or(map[string]string{"minor": "materialise", "full": "join and renumber"}[action], action)
 	}
 	everywhere := func(paimon.BucketID) bool { return true }
 	r.trace = append(r.trace, action)
 	switch action {
 	case "materialise":
-		must(r.table.Keyless.Run(r.ctx, checkpoint.Checkpoint{}, func(d *keyless.Draft) error { return d.Materialise(r.ctx, everywhere) }))
+		materialise := func(d *keyless.Draft) error { return d.Materialise(r.ctx, everywhere) }
+		must(r.table.Draft(r.ctx, checkpoint.Checkpoint{}, materialise))
 	case "join and renumber":
-		must(r.table.Keyless.Run(r.ctx, checkpoint.Checkpoint{}, func(d *keyless.Draft) error { return d.Compact(r.ctx, everywhere, true) }))
-		_, err := r.table.Keyless.Renumber(r.ctx, everywhere)
+		must(r.table.Compact(r.ctx, kind.Full, nil))
+		rowRanges, err := r.table.RowRanges()
+		must(err)
+		_, err = rowRanges.Renumber(r.ctx, everywhere)
 		must(err)
 	case "background":
-		// What this starts is published by a later call, after more rows have been replaced.
+		// A later call commits the compactions that this call starts, after more rows have been replaced.
 		must(r.table.Maintain(r.ctx))
 	case "minor":
 		must(r.table.Compact(r.ctx, kind.Minor, nil))
@@ -200,7 +225,7 @@ func (r *run) disturb() {
 			must(os.RemoveAll(r.options.StateFolder))
 		}
 		if action == "other writer" {
-			// The two folders take turns, so each falls behind and must catch up.
+			// Two state folders alternate, so each falls behind the table and must catch up.
 			r.options.StateFolder = filepath.Join(filepath.Dir(r.options.StateFolder),
 				map[string]string{"state": "other", "other": "state"}[filepath.Base(r.options.StateFolder)])
 		}
@@ -208,6 +233,7 @@ func (r *run) disturb() {
 	}
 }
 
+// canonical formats JSON in one way, so that equal values have equal text.
 func canonical(data []byte) string {
 	var parsed any
 	must(json.Unmarshal(data, &parsed))
@@ -225,17 +251,13 @@ func (r *run) expect(rows []row) {
 	}
 	state, err := r.plan.LoadLatest(r.ctx)
 	must(err)
-	visit := func(values []value.Value) error {
-		got = append(got, canonical(value.AppendObject(nil, r.plan.Schema.Fields, values[:len(r.plan.Schema.Fields)])))
+	reader, err := sink.OpenReader(r.ctx, r.plan.Table, state)
+	must(err)
+	fields := r.plan.Schema.Fields
+	must(reader.Scan(r.ctx, slices.Repeat([]bool{true}, reader.Width()), nil, func(values []value.Value) error {
+		got = append(got, canonical(value.AppendObject(nil, fields, values[:len(fields)])))
 		return nil
-	}
-	if r.plan.IsPatched() {
-		view, err := keyless.Load(r.ctx, r.plan.Table, state)
-		must(err)
-		must(view.Scan(r.ctx, view.Groups(), slices.Repeat([]bool{true}, view.Width()), nil, visit))
-	} else {
-		must(r.plan.Scan(r.ctx, state, nil, visit))
-	}
+	}))
 	slices.Sort(got)
 	slices.Sort(want)
 	if !slices.Equal(got, want) {

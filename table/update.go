@@ -1,12 +1,12 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"sync/atomic"
 
 	"merger/engine/dataevolution"
@@ -19,23 +19,137 @@ import (
 	"merger/sink/keyless"
 )
 
-func (t *Table) stage(ctx context.Context, work func(*keyless.Draft) (rows int64, err error)) (*Change, error) {
-	if !t.plan.Supports(catalog.EditByRowID) {
-		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and UPDATE in merger sql", t.plan.Name)
+// UpdateWhere sets columns to SQL expressions, in the rows that meet an SQL condition. The keys of set are the columns'
+// names. The condition "" means all rows.
+func (t *Table) UpdateWhere(ctx context.Context, where string, set map[string]string) (*Change, error) {
+	names := slices.Sorted(maps.Keys(set))
+	columns, columnsErr := t.assignable(names)
+	condition, conditionErr := t.condition(where)
+	if err := errors.Join(columnsErr, conditionErr); err != nil {
+		return nil, err
+	}
+	clause := plan.Clause{Condition: condition}
+	for i, column := range columns {
+		newValue, err := t.bind(names[i], set[names[i]], func(scope *expr.Scope, parsed sql.Expr) *expr.Expr {
+			return scope.Assign(parsed.Position(), scope.Bind(parsed), t.fields()[column])
+		})
+		if err != nil {
+			return nil, err
+		}
+		clause.Sets = append(clause.Sets, expr.Part{Column: column, Field: -1})
+		clause.Outputs = append(clause.Outputs, plan.Output{Column: column, Expr: newValue})
+	}
+	return t.draft(ctx, func(d *keyless.Draft) (int64, error) {
+		counts, err := exec.UpdateInPlace(ctx, d, clause)
+		return counts.Updated, err
+	})
+}
+
+// UpdateRows sets some columns of the given rows. Each Row has a row id, and one value for each of the columns. It fails
+// if a row id is unknown, deleted or given twice.
+func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*Change, error) {
+	setter, err := t.newSetter(columns)
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.SortedFunc(slices.Values(rows), func(a, b Row) int { return cmp.Compare(a.ID, b.ID) })
+	search := func(id int64) (at int, found bool) {
+		return slices.BinarySearchFunc(rows, id, func(row Row, id int64) int { return cmp.Compare(row.ID, id) })
+	}
+	hasNoUpdate := func(rowRange *dataevolution.Group) bool {
+		first, _ := search(rowRange.First)
+		end, _ := search(rowRange.End)
+		return first == end
+	}
+	// Row ranges are updated in parallel.
+	updated := make([]atomic.Bool, len(rows))
+	update := func(stored, values [][]value.Value) error {
+		for i := range stored {
+			at, found := search(stored[i][t.rowIDColumn()].N)
+			if !found {
+				continue
+			}
+			updated[at].Store(true)
+			if err := setter.set(values[i], rows[at]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return t.draft(ctx, func(d *keyless.Draft) (int64, error) {
+		ranges := slices.DeleteFunc(slices.Clone(d.Groups()), hasNoUpdate)
+		if err := d.Recompute(ctx, ranges, t.wanted(nil, nil), setter.sorted, update); err != nil {
+			return 0, err
+		}
+		for i, row := range rows {
+			if i > 0 && row.ID == rows[i-1].ID {
+				return 0, fmt.Errorf("row %d is given twice", row.ID)
+			}
+			if !updated[i].Load() {
+				return 0, fmt.Errorf("snapshot %d of %s has no row %d; it may have been deleted or renumbered",
+					t.Snapshot(), t.definition.Name, row.ID)
+			}
+		}
+		return int64(len(rows)), nil
+	})
+}
+
+// UpdateShard computes new values of the columns in writes, for every row of a shard.
+//
+// It calls compute with batches of rows, one call at a time. Those rows have the values of the columns in reads. Compute
+// must return the same rows in the same order, with the values of the columns in writes. Anything else is an error.
+func (t *Table) UpdateShard(
+	ctx context.Context, shard Shard, reads, writes []string, compute func([]Row) ([]Row, error),
+) (*Change, error) {
+	readColumns, readsErr := t.resolve(reads)
+	setter, writesErr := t.newSetter(writes)
+	if err := errors.Join(readsErr, writesErr); err != nil {
+		return nil, err
+	}
+	var count int64
+	update := func(stored, values [][]value.Value) error {
+		count += int64(len(stored))
+		given := make([]Row, len(stored))
+		for i := range stored {
+			given[i] = t.export(stored[i], readColumns)
+		}
+		computed, err := compute(given)
+		if err != nil {
+			return err
+		}
+		return setter.setComputed(stored, values, computed)
+	}
+	return t.draft(ctx, func(d *keyless.Draft) (int64, error) {
+		ranges, err := shard.rowRanges(d.View)
+		if err != nil {
+			return 0, err
+		}
+		isAllDeleted := func(rowRange *dataevolution.Group) bool { return rowRange.Masked == rowRange.Len() }
+		d.Serial = true
+		err = d.Recompute(ctx, slices.DeleteFunc(ranges, isAllDeleted), t.wanted(readColumns, nil), setter.sorted, update)
+		return count, err
+	})
+}
+
+// draft has fill write the files of an update, and return the number of updated rows. If fill fails, no file is left.
+func (t *Table) draft(ctx context.Context, fill func(*keyless.Draft) (rows int64, err error)) (*Change, error) {
+	if !t.definition.Supports(catalog.EditByRowID) {
+		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and UPDATE "+
+			"in merger sql", t.definition.Name)
 	}
 	d, err := t.writer.Begin(ctx, t.state)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := work(d)
+	rows, err := fill(d)
 	if err != nil {
 		d.Discard(ctx)
 		return nil, err
 	}
-	return &Change{t.plan.Location(), rows, &d.Change}, nil
+	return &Change{location: t.definition.Location(), rows: rows, drafted: &d.Change}, nil
 }
 
-// assignable resolves the columns that an update sets.
+// assignable is like resolve, but also checks that an update may set the columns.
 func (t *Table) assignable(names []string) ([]int, error) {
 	if len(names) == 0 {
 		return nil, errors.New("the update sets no column")
@@ -43,56 +157,38 @@ func (t *Table) assignable(names []string) ([]int, error) {
 	for i, name := range names {
 		if slices.Contains(names[:i], name) {
 			return nil, fmt.Errorf("the column %s is set twice", name)
-		} else if slices.Contains(t.plan.Schema.PartitionKeys, name) {
+		}
+		if slices.Contains(t.definition.Schema.PartitionKeys, name) {
 			return nil, fmt.Errorf("the partition column %s cannot be updated", name)
 		}
 	}
 	return t.resolve(names)
 }
 
-// UpdateWhere sets columns to SQL expressions, in the rows that meet a SQL condition, or in all if that is "".
-func (t *Table) UpdateWhere(ctx context.Context, where string, set map[string]string) (*Change, error) {
-	names := slices.Sorted(maps.Keys(set))
-	fields := t.plan.Schema.Fields
-	columns, columnsErr := t.assignable(names)
-	condition, err := t.condition(where)
-	if err = errors.Join(columnsErr, err); err != nil {
-		return nil, err
-	}
-	clause := plan.Clause{Condition: condition}
-	for i, column := range columns {
-		clause.Sets = append(clause.Sets, expr.Part{Column: column, Field: -1})
-		newValue, err := t.bind(names[i], set[names[i]], func(scope *expr.Scope, e sql.Expr) *expr.Expr {
-			return scope.Assign(e.Position(), scope.Bind(e), fields[column])
-		})
-		if err != nil {
-			return nil, err
-		}
-		clause.Outputs = append(clause.Outputs, plan.Output{Column: column, Expr: newValue})
-	}
-	return t.stage(ctx, func(d *keyless.Draft) (int64, error) {
-		counts, err := exec.UpdateInPlace(ctx, d, clause)
-		return counts.Updated, err
-	})
-}
-
-// setter stores a program's values in the order of a column file.
+// setter converts the values of a program's Row into a row of a column file. The program lists its columns in any order,
+// and the file has them in the table's order.
 type setter struct {
-	*Table
-	// sorted lists the columns in the table's order. Each of the program's has its place there, and what makes it storable.
-	sorted, places []int
-	store          []*expr.Expr
+	table *Table
+	// sorted lists the columns in the table's order.
+	sorted []int
+	// places holds, for each of the program's columns, its index in sorted.
+	places []int
+	// fit holds, for each of the program's columns, the expression that fits a value to the column's type.
+	fit []*expr.Expr
 }
 
 func (t *Table) newSetter(names []string) (*setter, error) {
 	columns, err := t.assignable(names)
-	s := &setter{Table: t, sorted: slices.Sorted(slices.Values(columns))}
-	for _, column := range columns {
-		f := t.plan.Schema.Fields[column]
-		s.places = append(s.places, slices.Index(s.sorted, column))
-		s.store = append(s.store, session.Assign(sql.Pos{File: f.Name}, expr.Column(0, f.Type), f))
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	s := &setter{table: t, sorted: slices.Sorted(slices.Values(columns))}
+	for _, column := range columns {
+		field := t.fields()[column]
+		s.places = append(s.places, slices.Index(s.sorted, column))
+		s.fit = append(s.fit, session.Assign(sql.Pos{File: field.Name}, expr.Column(0, field.Type), field))
+	}
+	return s, nil
 }
 
 func (s *setter) set(into []value.Value, row Row) error {
@@ -100,87 +196,35 @@ func (s *setter) set(into []value.Value, row Row) error {
 		return fmt.Errorf("row %d has %d values for %d columns", row.ID, len(row.Values), len(s.places))
 	}
 	for i, place := range s.places {
-		f := &s.plan.Schema.Fields[s.sorted[place]]
-		v, err := fromGo(&f.Type, row.Values[i])
-		env := expr.Env{Row: []value.Value{v}, Err: err}
-		into[place] = s.store[i].Eval(&env)
-		if env.Err != nil {
-			return fmt.Errorf("row %d, column %s: %w", row.ID, f.Name, env.Err)
+		field := &s.table.fields()[s.sorted[place]]
+		converted, err := fromGo(&field.Type, row.Values[i])
+		if err == nil {
+			env := expr.Env{Row: []value.Value{converted}}
+			into[place] = s.fit[i].Eval(&env)
+			err = env.Err
+		}
+		if err != nil {
+			return fmt.Errorf("row %d, column %s: %w", row.ID, field.Name, err)
 		}
 	}
 	return nil
 }
 
-// UpdateRows gives some columns of the rows with these ids their values. It fails if an id is unknown, deleted or repeated.
-func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*Change, error) {
-	s, err := t.newSetter(columns)
-	if err != nil {
-		return nil, err
+// setComputed checks that the program has returned one Row for each stored row, in order, and sets their values.
+func (s *setter) setComputed(stored, values [][]value.Value, computed []Row) error {
+	rowIDColumn := s.table.rowIDColumn()
+	if len(computed) != len(stored) {
+		return fmt.Errorf("the shard's function has returned %d rows for the %d from row %d on; return one for each",
+			len(computed), len(stored), stored[0][rowIDColumn].N)
 	}
-	rows = slices.SortedFunc(slices.Values(rows), func(a, b Row) int { return int(a.ID - b.ID) })
-	from := func(id int64) int { return sort.Search(len(rows), func(i int) bool { return rows[i].ID >= id }) }
-	found := make([]atomic.Bool, len(rows))
-	idAt := len(t.plan.Schema.Fields)
-	return t.stage(ctx, func(d *keyless.Draft) (int64, error) {
-		groups := slices.DeleteFunc(slices.Clone(d.Groups()), func(g *dataevolution.Group) bool { return from(g.First) == from(g.End) })
-		err := d.Recompute(ctx, groups, t.wanted(nil, nil), s.sorted, func(stored, values [][]value.Value) (err error) {
-			for i := 0; i < len(stored) && err == nil; i++ {
-				if at := from(stored[i][idAt].N); at < len(rows) && rows[at].ID == stored[i][idAt].N {
-					found[at].Store(true)
-					err = s.set(values[i], rows[at])
-				}
-			}
+	for i, row := range computed {
+		if id := stored[i][rowIDColumn].N; row.ID != id {
+			return fmt.Errorf("the shard's function has returned row %d in the place of row %d; keep their ids and "+
+				"their order", row.ID, id)
+		}
+		if err := s.set(values[i], row); err != nil {
 			return err
-		})
-		for i := 0; i < len(rows) && err == nil; i++ {
-			if i > 0 && rows[i].ID == rows[i-1].ID {
-				err = fmt.Errorf("row %d is given twice", rows[i].ID)
-			} else if !found[i].Load() {
-				err = fmt.Errorf("snapshot %d of %s has no row %d; it may have been deleted or renumbered", t.Snapshot(), t.plan.Name, rows[i].ID)
-			}
 		}
-		return int64(len(rows)), err
-	})
-}
-
-// UpdateShard computes some columns for every row of a shard. Compute is called, one call at a time, with batches of rows
-// that have the columns reads. It must return the same rows in the same order, with the columns writes; anything else is refused.
-func (t *Table) UpdateShard(ctx context.Context, shard Shard, reads, writes []string, compute func([]Row) ([]Row, error)) (*Change, error) {
-	read, readErr := t.resolve(reads)
-	s, err := t.newSetter(writes)
-	if err = errors.Join(readErr, err); err != nil {
-		return nil, err
 	}
-	return t.stage(ctx, func(d *keyless.Draft) (count int64, err error) {
-		groups, err := shard.of(d.View)
-		d.Serial = true
-		if err != nil {
-			return 0, err
-		}
-		groups = slices.DeleteFunc(groups, func(g *dataevolution.Group) bool { return g.Masked == g.Len() })
-		err = d.Recompute(ctx, groups, t.wanted(read, nil), s.sorted, func(stored, values [][]value.Value) error {
-			count += int64(len(stored))
-			return s.compute(stored, values, read, compute)
-		})
-		return count, err
-	})
-}
-
-func (s *setter) compute(stored, values [][]value.Value, read []int, compute func([]Row) ([]Row, error)) error {
-	given := make([]Row, len(stored))
-	idAt := len(s.plan.Schema.Fields)
-	for i, row := range stored {
-		given[i] = s.export(row, read)
-	}
-	computed, err := compute(given)
-	if err == nil && len(computed) != len(stored) {
-		return fmt.Errorf("the shard's function has returned %d rows for the %d from row %d on; return one for each", len(computed), len(stored), stored[0][idAt].N)
-	}
-	for i := 0; i < len(computed) && err == nil; i++ {
-		if id := stored[i][idAt].N; computed[i].ID != id {
-			return fmt.Errorf("the shard's function has returned row %d in the place of row %d; keep their ids and their order", computed[i].ID, id)
-		}
-		err = s.set(values[i], computed[i])
-	}
-	return err
+	return nil
 }

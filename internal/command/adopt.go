@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -19,45 +18,48 @@ import (
 	"merger/sink"
 )
 
-// Adoption fills a job's table from another.
+// Adoption is a request to fill a job's new table with the rows of an original table, which another engine has written.
 type Adoption struct {
+	// Fit reads the original's rows as rows of the new table.
 	*adopt.Fit
+	// Table is the new table.
 	Table *catalog.Table
-	// Offsets holds, by source, those that the user has given.
+	// Offsets holds, by source name, the offsets from which the user says that the job must go on.
 	Offsets map[string]*source.Target
-	// Confirm is asked about those that come from a consumer group.
+	// Confirm asks the user to accept offsets that have been taken from a consumer group.
 	Confirm func(offsets string) error
 }
 
-// Adopt commits the rows and the positions in one snapshot, and says what it could not know. It first makes the plan's
-// changes of the catalog, unless something is amiss.
+// Adopt commits the original's rows and the sources' positions in one snapshot, and prints a report. Once it has the
+// positions, it first creates the tables of the plan.
 func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error {
-	if state, err := a.Table.LoadLatest(ctx); err != nil {
+	state, err := a.Table.LoadLatest(ctx)
+	if err != nil {
 		return err
-	} else if state.Snapshot != nil {
+	}
+	if state.Snapshot != nil {
 		return fmt.Errorf("%s has been written already; DROP it, or give the job a new table", a.Table.Location())
 	}
 	positions, err := r.adoptedPositions(ctx, plan.Job, a)
 	if err != nil {
 		return err
 	}
-	if err := r.steps(ctx, slices.DeleteFunc(slices.Clone(plan.Before), func(step config.Step) bool {
-		change, is := step.(*config.Change)
-		return !is || change.Drops != ""
-	})); err != nil {
+	if err := r.steps(ctx, definitionsOnly(plan.Before)); err != nil {
 		return err
 	}
 	var rows int64
-	err = r.write(ctx, a.Table, func(table *runtime.Table) (err error) {
+	err = r.write(ctx, a.Table, func(table *sink.Sink) (err error) {
 		events := table.NewSorter()
 		defer events.Release()
 		rows, err = a.Read(ctx, events)
 		if err != nil {
 			return err
-		} else if err := a.CheckStill(ctx); err != nil {
+		}
+		if err := a.CheckStill(ctx); err != nil {
 			return err
 		}
-		return table.Write(ctx, sink.Batch{Checkpoint: checkpoint.Checkpoint{Positions: positions, Adopts: a.Name()}, Events: &events.Buffer})
+		cp := checkpoint.Checkpoint{Positions: positions, Adopts: a.Name()}
+		return table.Write(ctx, sink.Batch{Checkpoint: cp, Events: &events.Buffer})
 	})
 	if err != nil {
 		return err
@@ -66,6 +68,15 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 	return err
 }
 
+// definitionsOnly returns the steps that create or alter something in the catalog.
+func definitionsOnly(steps []config.Step) []config.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(step config.Step) bool {
+		change, isCatalogChange := step.(*config.Change)
+		return !isCatalogChange || change.Drops != ""
+	})
+}
+
+// adoptedPositions returns, by source name, the positions from which the job will go on.
 func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adoption) (map[string][]source.Position, error) {
 	job, err := runtime.Open(plan, r.Options)
 	if err != nil {
@@ -73,24 +84,30 @@ func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adopt
 	}
 	defer job.Close()
 	positions := map[string][]source.Position{}
-	asked := ""
+	toConfirm := ""
 	for _, reading := range Readings(plan, "", "") {
-		var group string
-		if name := reading.Source.Name; reading.Table != a.Table {
+		if reading.Table != a.Table {
 			continue
-		} else if positions[name], group, err = job.Begin(ctx, reading.Source, a.Offsets[name]); err != nil {
+		}
+		name := reading.Source.Name
+		starts, consumerGroup, err := job.Begin(ctx, reading.Source, a.Offsets[name])
+		if err != nil {
 			return nil, err
-		} else if group != "" {
-			asked += fmt.Sprintf("  %s, in the group %s: %s\n", name, group, spellPositions(positions[name]))
+		}
+		positions[name] = starts
+		if consumerGroup != "" {
+			toConfirm += fmt.Sprintf("  %s, in the group %s: %s\n", name, consumerGroup, formatPositions(starts))
 		}
 	}
-	if asked != "" {
-		err = a.Confirm(output.Printable(asked))
+	if toConfirm != "" {
+		if err := a.Confirm(output.Printable(toConfirm)); err != nil {
+			return nil, err
+		}
 	}
-	return positions, errors.Join(err, ctx.Err())
+	return positions, ctx.Err()
 }
 
-func spellPositions(positions []source.Position) string {
+func formatPositions(positions []source.Position) string {
 	var topics []string
 	for _, row := range specificRows(positions) {
 		topics = append(topics, "topic "+row[0].S+" at "+row[1].S)
@@ -101,16 +118,21 @@ func spellPositions(positions []source.Position) string {
 	return strings.Join(topics, ", ")
 }
 
+// report says what has been adopted, and what merger could not learn from the original.
 func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]source.Position) string {
-	text := fmt.Sprintf("%s has the %s of %s, which is unchanged.\n\nThe job goes on from\n", a.Table.Name, output.Count(rows, "row"), a.Name())
+	text := fmt.Sprintf("%s has the %s of %s, which is unchanged.\n", a.Table.Name, output.Count(rows, "row"), a.Name())
+	text += "\nThe job goes on from\n"
 	for _, name := range slices.Sorted(maps.Keys(positions)) {
-		text += fmt.Sprintf("  %s: %s\n", name, spellPositions(positions[name]))
+		text += fmt.Sprintf("  %s: %s\n", name, formatPositions(positions[name]))
 	}
-	unknown := append([]string{"which records the rows hold. If the offsets are too low, sums count some twice; if too high, some are lost"}, a.Table.Rules.UnknownToPaimon()...)
-	text += "\nPaimon has not stored, so merger cannot know\n  " + strings.Join(unknown, "\n  ") + "\n"
+	text += "\nPaimon has not stored, so merger cannot know\n"
+	text += "  which records the rows hold. If the offsets are too low, sums count some twice; if too high, some are lost\n"
+	for _, unknown := range a.Table.Rules.UnknownToPaimon() {
+		text += "  " + unknown + "\n"
+	}
 	text += "\nOlder snapshots, tags and consumers stay with the original, and merger verify cannot recompute this table.\n"
-	if keys := a.OtherRules(); keys != nil {
-		text += "From now on it merges by other rules than the original: " + strings.Join(keys, ", ") + ".\n"
+	if options := a.OtherRules(); options != nil {
+		text += "From now on it merges by other rules than the original: " + strings.Join(options, ", ") + ".\n"
 	}
 	if len(config.InsertsOfValues(slices.Concat(plan.Before, plan.After), a.Table)) > 0 {
 		text += "The job's INSERT … VALUES will be applied at its first run; take it out if the original has those rows.\n"

@@ -12,10 +12,11 @@ import (
 	"merger/sink/keyless"
 )
 
-// change makes a change of the catalog, and brings the table's files in line with it.
+// change makes a change to the catalog, and brings the table's files in line with the new definition.
 func (r *Runner) change(ctx context.Context, s *config.Change) error {
 	r.Log.Info(s.What)
-	// The indexes go first, so that no reader meets them under the new definition, even after a crash.
+	// A global index is useless once its column has another type. Such indexes are dropped first, so that no reader finds
+	// them under the new definition, even after a crash.
 	if s.Outdates != nil {
 		if err := r.dropOutdatedIndexes(ctx, s, s.Outdates.Before); err != nil {
 			return err
@@ -24,7 +25,7 @@ func (r *Runner) change(ctx context.Context, s *config.Change) error {
 	if err := s.Apply(ctx); err != nil {
 		return err
 	}
-	// Another writer may have built one meanwhile.
+	// Another writer may have built such an index meanwhile.
 	if s.Outdates != nil {
 		if err := r.dropOutdatedIndexes(ctx, s, s.Outdates.After); err != nil {
 			return err
@@ -33,7 +34,7 @@ func (r *Runner) change(ctx context.Context, s *config.Change) error {
 	if s.Settles == nil {
 		return nil
 	}
-	return r.settle(ctx, s.Settles)
+	return r.matchDefinition(ctx, s.Settles)
 }
 
 func (r *Runner) dropOutdatedIndexes(ctx context.Context, s *config.Change, table *catalog.Table) error {
@@ -44,7 +45,7 @@ func (r *Runner) dropOutdatedIndexes(ctx context.Context, s *config.Change, tabl
 		return nil
 	})
 	if errors.Is(err, checkpoint.ErrAltered) {
-		return nil // Whoever has altered it since does the same.
+		return nil // Another process has altered the table again, and will do this itself.
 	}
 	if err == nil && dropped > 0 {
 		r.Log.Warn("dropped the global indexes of the changed columns; CALL sys.create_global_index builds them again",

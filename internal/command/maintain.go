@@ -12,20 +12,30 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/command/output"
+	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
+	"merger/sink"
 	"merger/sink/kind"
 )
 
+// This file runs the procedures that maintain a table of any kind, such as sys.compact and sys.expire_snapshots.
+
+// expireAttemptsMax bounds how often sys.expire_snapshots tries again because a job has committed meanwhile.
+const expireAttemptsMax = 50
+
+// expire runs sys.expire_snapshots.
 func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
-		// Only the newest snapshot's holder expires, so a running job's commits must be followed.
-		for range modifyAttemptsMax {
-			seen := table.State()
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
+		// Expire removes nothing if another writer has committed since the table was loaded.
+		for range expireAttemptsMax {
+			loaded := table.State()
 			count, err := table.Expire(ctx, s.Keep)
-			err = errors.Join(err, table.Refresh(ctx))
-			if err != nil || count > 0 || table.State() == seen {
+			if err == nil {
+				err = table.Refresh(ctx)
+			}
+			if err != nil || count > 0 || table.State() == loaded {
 				r.logChange("expired snapshots", s.Table.Name, zap.Int("count", count))
 				return err
 			}
@@ -34,12 +44,15 @@ func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
 	})
 }
 
+// removeOrphans runs sys.remove_orphan_files. A dry run prints the files instead.
 func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) error {
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		orphans, err := s.Table.Orphans(ctx, s.Before)
-		if err != nil || !s.DryRun {
-			removeErr := table.RemoveOrphans(ctx, orphans)
-			return errors.Join(err, removeErr)
+		if err != nil {
+			return err
+		}
+		if !s.DryRun {
+			return table.RemoveOrphans(ctx, orphans)
 		}
 		out := output.NewPrinter(r.Out, r.Format, paimon.ListFields("file_path"))
 		for _, name := range orphans {
@@ -51,31 +64,35 @@ func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) err
 	})
 }
 
+// rollBack runs sys.rollback_to.
 func (r *Runner) rollBack(ctx context.Context, s *config.Rollback) error {
 	if err := runtime.Rollback(ctx, s.Table, s.To, r.Options); err != nil {
 		return err
-	} else if r.logChange("rolled back", s.Table.Name, zap.Int64("snapshot", s.To.ID), zap.String("tag", s.To.Tag)); !s.Table.HasKey() {
-		return nil
 	}
-	return r.settle(ctx, s.Table)
+	r.logChange("rolled back", s.Table.Name, zap.Int64("snapshot", s.To.ID), zap.String("tag", s.To.Tag))
+	// The restored files may have been written under an older definition.
+	return r.matchDefinition(ctx, s.Table)
 }
 
-// settle brings a table's buckets, by opening it, and its Iceberg metadata in line with its definition.
-func (r *Runner) settle(ctx context.Context, plan *catalog.Table) error {
-	err := r.write(ctx, plan, func(table *runtime.Table) error { return table.SyncIceberg(ctx) })
+// matchDefinition brings a table's number of buckets, and its Iceberg metadata, in line with its definition. Opening the
+// table is what moves the rows into the right buckets.
+func (r *Runner) matchDefinition(ctx context.Context, target *catalog.Table) error {
+	err := r.write(ctx, target, func(table *sink.Sink) error { return table.SyncIceberg(ctx) })
 	if errors.Is(err, checkpoint.ErrAltered) {
-		return nil // Whoever has altered it since does the same.
+		return nil // Another process has altered the table again, and will do this itself.
 	}
 	return err
 }
 
+// age runs one of the procedures that apply a table's lifecycle: expiring tags, creating the tags of periods, or expiring
+// partitions.
 func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	if !s.Partitions && !s.Periods {
 		count, err := s.Table.ExpireTags(ctx, time.Now(), s.TagsBefore)
 		r.logChange("expired tags", s.Table.Name, zap.Int("count", count))
 		return err
 	}
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		if s.Periods {
 			return table.TagPeriods(ctx, time.Now())
 		}
@@ -83,54 +100,95 @@ func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	})
 }
 
+// setConsumers moves or removes Paimon's consumers: one by its id, or all whose ids match.
 func setConsumers(ctx context.Context, s *config.SetConsumers) error {
 	if s.ID != "" {
 		return s.Table.SetConsumer(ctx, s.ID, s.Next)
 	}
 	consumers, err := s.Table.Consumers(ctx)
-	for _, c := range consumers {
-		if err == nil && s.Matches(c.ID) {
-			err = s.Table.SetConsumer(ctx, c.ID, s.Next)
+	if err != nil {
+		return err
+	}
+	for _, consumer := range consumers {
+		if !s.Matches(consumer.ID) {
+			continue
+		}
+		if err := s.Table.SetConsumer(ctx, consumer.ID, s.Next); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
+// compact runs sys.compact or sys.materialize_deletion_vectors, and then expires snapshots as the table's options say.
 func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
-	if !s.Table.HasKey() {
-		return r.rewrite(ctx, s)
+	rewrite := compactPartitions
+	if s.Materialises {
+		rewrite = r.materialise
 	}
-	scope := kind.Full
-	if s.Minor {
-		scope = kind.Minor
-	}
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
-		among, err := partitions(s.Table, table.State(), s.Partitions)
-		if err == nil && s.Partitions == nil {
-			err = table.ExpireRows(ctx, time.Now())
+	return r.writeWithProgress(ctx, s.Table, func(table *sink.Sink) error {
+		if err := rewrite(ctx, table, s); err != nil || s.Table.Options.WriteOnly {
+			return err
 		}
-		if err == nil {
-			err = table.Compact(ctx, scope, among)
-		}
-		if err == nil && !s.Table.Options.WriteOnly {
-			_, err = table.Expire(ctx, s.Table.Options.Retention)
-		}
+		_, err := table.Expire(ctx, s.Table.Options.Retention)
 		return err
 	})
 }
 
+// compactPartitions runs sys.compact on an open table. A compaction of the whole table first deletes the expired rows.
+func compactPartitions(ctx context.Context, table *sink.Sink, s *config.Compact) error {
+	include, err := partitions(s.Table, table.State(), s.Partitions)
+	if err != nil {
+		return err
+	}
+	if s.Partitions == nil {
+		if err := table.ExpireRows(ctx, time.Now()); err != nil {
+			return err
+		}
+	}
+	if s.Minor {
+		return table.Compact(ctx, kind.Minor, include)
+	}
+	return table.Compact(ctx, kind.Full, include)
+}
+
+// partitions returns a test of whether a bucket's partition meets a condition on the partition columns. Every partition
+// meets the nil condition. It fails if the condition cannot be evaluated for one of the partitions in state.
+func partitions(table *catalog.Table, state *paimon.State, condition *expr.Expr) (func(paimon.BucketID) bool, error) {
+	evaluate := func(id paimon.BucketID) (bool, error) {
+		row, err := table.PartitionValues(id)
+		if err != nil || condition == nil {
+			return err == nil, err
+		}
+		env := expr.Env{Row: row}
+		meets := condition.Eval(&env).True()
+		return meets && env.Err == nil, env.Err
+	}
+	for _, bucket := range state.Buckets() {
+		if _, err := evaluate(bucket.ID); err != nil {
+			return nil, err
+		}
+	}
+	return func(id paimon.BucketID) bool {
+		meets, _ := evaluate(id) // Only a partition that is newer than state can fail here, and it is left alone.
+		return meets
+	}, nil
+}
+
+// tag creates, renames or deletes a tag.
 func (r *Runner) tag(ctx context.Context, s *config.Tag) error {
 	if s.Delete {
 		return s.Table.DeleteTag(ctx, s.Name)
-	} else if s.NewName != "" {
+	}
+	if s.NewName != "" {
 		return s.Table.RenameTag(ctx, s.Name, s.NewName)
 	}
 	snapshot, err := s.At.Find(ctx, s.Table.Table)
-	if err == nil && snapshot == nil {
-		err = fmt.Errorf("%s has no snapshot to tag; write to it first", s.Table.Name)
-	}
 	if err != nil {
 		return err
+	}
+	if snapshot == nil {
+		return fmt.Errorf("%s has no snapshot to tag; write to it first", s.Table.Name)
 	}
 	return s.Table.CreateTag(ctx, paimon.Tag{Snapshot: snapshot, Name: s.Name, Created: time.Now(), Life: s.Life})
 }

@@ -14,7 +14,6 @@ import (
 	"merger/internal/exec"
 	"merger/internal/expr"
 	"merger/internal/plan"
-	"merger/internal/runtime"
 	"merger/internal/value"
 	"merger/schema"
 	"merger/sink"
@@ -30,7 +29,7 @@ import (
 // insertValues runs an INSERT INTO … VALUES.
 func (r *Runner) insertValues(ctx context.Context, s *config.DataChange) error {
 	cp := r.checkpointOf(s.Identity)
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		if r.hasRun(table, cp, s.Pos) {
 			return r.writeMissingReceipt(ctx, s)
 		}
@@ -57,7 +56,7 @@ func (r *Runner) insertValues(ctx context.Context, s *config.DataChange) error {
 				return err
 			}
 		}
-		err := exec.Commit(ctx, table.Sink, sink.Batch{Checkpoint: cp, Events: &events.Buffer})
+		err := exec.Commit(ctx, table, sink.Batch{Checkpoint: cp, Events: &events.Buffer})
 		if eventErr, isAboutRow := errors.AsType[*sink.EventError](err); isAboutRow {
 			return fmt.Errorf("row %d: %w", eventErr.Origin.Offset+1, err)
 		}

@@ -54,12 +54,12 @@ func (r *Runner) changeData(ctx context.Context, s *config.DataChange) error {
 // editByKey runs an UPDATE or a DELETE on a table that finds rows by their key.
 func (r *Runner) editByKey(ctx context.Context, s *config.DataChange, edit *plan.Edit) error {
 	cp := r.checkpointOfEdit(s.Identity)
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		if r.hasRun(table, cp, s.Pos) {
 			return nil
 		}
 		stage := &exec.EditStage{Table: s.Table, Edit: edit}
-		if err := exec.Commit(ctx, table.Sink, sink.Batch{Checkpoint: cp}, stage); err != nil {
+		if err := exec.Commit(ctx, table, sink.Batch{Checkpoint: cp}, stage); err != nil {
 			return err
 		}
 		r.logChange(stage.Kind().String(), s.Table.Name, zap.Int64("rows", stage.Rows))
@@ -118,7 +118,7 @@ func readsTable(query plan.Node, table *catalog.Table) bool {
 // truncate removes the rows of the partitions that meet a condition, or all rows if the condition is nil.
 func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *expr.Expr) error {
 	cp := r.checkpointOfEdit(s.Identity)
-	return r.write(ctx, s.Table, func(table *runtime.Table) error {
+	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		if r.hasRun(table, cp, s.Pos) {
 			return nil
 		}
@@ -129,12 +129,12 @@ func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *
 }
 
 // write opens a table for one statement, calls work with it, and closes it.
-func (r *Runner) write(ctx context.Context, target *catalog.Table, work func(*runtime.Table) error) error {
+func (r *Runner) write(ctx context.Context, target *catalog.Table, work func(*sink.Sink) error) error {
 	table, err := runtime.OpenTable(ctx, target, r.Options, 1)
 	if err != nil {
 		return err
 	}
-	err = work(table)
+	err = work(table.Sink)
 	return errors.Join(err, table.Close())
 }
 
@@ -155,13 +155,10 @@ func (r *Runner) checkpointOfEdit(identity string) checkpoint.Checkpoint {
 }
 
 // hasRun reports whether a table has already recorded a checkpoint's statement, and logs that if so.
-func (r *Runner) hasRun(table *runtime.Table, cp checkpoint.Checkpoint, at sql.Pos) bool {
+func (r *Runner) hasRun(table *sink.Sink, cp checkpoint.Checkpoint, at sql.Pos) bool {
 	if !table.Progress().Has(cp) {
 		return false
 	}
 	r.Log.Info("passed over a statement that an earlier run has carried out", zap.Stringer("statement", at))
 	return true
 }
-
-// modifyAttemptsMax bounds how often a procedure starts again because a job has committed meanwhile.
-const modifyAttemptsMax = 50

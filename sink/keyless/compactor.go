@@ -79,9 +79,9 @@ func (w *Writer) StartCompactions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tasks := d.options.PlanUpkeep(d.groups)
+	tasks := d.options.PlanUpkeep(d.ranges)
 	if w.hasMergeState {
-		d.Change.Removed = d.options.PlanRemoval(d.groups, tasks, d.schemas)
+		d.Change.Removed = d.options.PlanRemoval(d.ranges, tasks, d.schemas)
 	}
 	if len(tasks)+len(d.Change.Removed) == 0 {
 		return nil

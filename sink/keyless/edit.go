@@ -70,7 +70,7 @@ func (d *Draft) NewRowEdit(r EditRequest) (*RowEdit, error) {
 	}
 	edit.firstPass.wanted = plan.ColumnsRead(r.Width, r.Conditions...)
 	var err error
-	edit.secondPass, err = d.carrying(&edit.written, plan.ColumnsRead(r.Width, all...))
+	edit.secondPass, err = d.requestFor(&edit.written, plan.ColumnsRead(r.Width, all...))
 	return edit, err
 }
 
@@ -84,7 +84,7 @@ func (e *RowEdit) Run(
 		r := &rangeEdit{RowEdit: e, rows: ranges[number], newEditor: func() RowEditor { return newEditor(number) }}
 		return r.run(ctx, bufferBytes)
 	}
-	err = e.draft.inParallel(ctx, len(ranges), len(e.draft.idsOf(e.secondPass.wanted)), editRange)
+	err = e.draft.inParallel(ctx, len(ranges), len(e.draft.fieldIDsOf(e.secondPass.wanted)), editRange)
 	return e.updated.Load(), e.deleted.Load(), err
 }
 
@@ -125,11 +125,11 @@ func (r *rangeEdit) run(ctx context.Context, bufferBytes int64) (files []paimon.
 		return files, err
 	}
 	r.deleted.Add(int64(r.deletes.GetCardinality()))
-	deletedBefore, err := r.draft.masksOf(r.rows)
+	deletedBefore, err := r.draft.deletionVectorOf(r.rows)
 	if err != nil {
 		return files, err
 	}
-	r.draft.addMask(dataevolution.Mask{Group: r.rows, Rows: roaring.Or(deletedBefore, r.deletes)})
+	r.draft.setDeletionVector(dataevolution.Mask{Group: r.rows, Rows: roaring.Or(deletedBefore, r.deletes)})
 	return files, nil
 }
 
@@ -176,7 +176,7 @@ func (r *rangeEdit) editRow(ctx context.Context, editor RowEditor, rows RowBatch
 	// The new file has a row for every position of the range, also for those that are deleted or stay as they are.
 	row := rows.Row(index)
 	for place := range r.values {
-		r.values[place] = r.written.kept(place, row)
+		r.values[place] = r.written.unchanged(place, row)
 	}
 	if update != nil {
 		if err := r.applyUpdate(editor, update, row); err != nil {
@@ -184,9 +184,9 @@ func (r *rangeEdit) editRow(ctx context.Context, editor RowEditor, rows RowBatch
 		}
 	}
 	// Writing is most of an update's work, so the common case of one plain file skips two calls.
-	if out := r.out; out.only != nil && !r.written.narrows {
+	if out := r.out; out.onlyFile != nil && !r.written.hasPartialRow {
 		out.rows++
-		return out.only.WriteValues(r.values)
+		return out.onlyFile.WriteValues(r.values)
 	}
 	return r.out.add(ctx, r.written.narrow(r.values), hidden{})
 }

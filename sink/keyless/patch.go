@@ -26,11 +26,11 @@ type patch struct {
 	rowIDs    *lsm.State
 	newFolder func() *fold.Folder
 
-	// byPosition sorts the events for the second pass. It has one pile for each row range.
-	byPosition *sorter
-	// ranges has an entry for each of the view's row ranges, which is nil if the row range has no events. In the first
+	// byPosition sorts the events for the second pass. Each row range is one of the sorter's buckets.
+	byPosition *lsm.Sorter
+	// touched has an entry for each of the view's row ranges, which is nil if the row range has no events. In the first
 	// pass, only the goroutine of a row range's bucket touches its entry.
-	ranges []*rangePatch
+	touched []*rangePatch
 
 	// rejected holds the events that have been set aside. The draft's mutex guards it.
 	rejected []fold.Rejection
@@ -45,7 +45,7 @@ type patch struct {
 func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
 	p.byPosition = p.newSorter()
 	defer p.byPosition.Release()
-	p.ranges = make([]*rangePatch, len(p.groups))
+	p.touched = make([]*rangePatch, len(p.ranges))
 
 	ids := slices.SortedFunc(slices.Values(events.Buckets()), paimon.BucketID.Compare)
 	err := p.inParallel(ctx, len(ids), 0, func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
@@ -60,7 +60,7 @@ func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
 		return err
 	}
 
-	touched := slices.DeleteFunc(p.ranges, func(r *rangePatch) bool { return r == nil })
+	touched := slices.DeleteFunc(p.touched, func(r *rangePatch) bool { return r == nil })
 	patchRange := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
 		return touched[i].run(ctx, bufferBytes)
 	}
@@ -76,7 +76,7 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add addRow) error
 	defer rowIDs.Close()
 	folder := p.newFolder()
 	defer p.collect(folder)
-	out := p.byPosition.newLane()
+	out := p.byPosition.NewLane()
 	row := value.Row{Values: make([]value.Value, len(p.fields()))}
 	var position []byte
 	for key := events.NextKey(); key != nil; key = events.NextKey() {
@@ -91,14 +91,14 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add addRow) error
 			}
 			continue
 		}
-		if p.ranges[number] == nil {
-			p.ranges[number] = p.newRangePatch(number)
+		if p.touched[number] == nil {
+			p.touched[number] = p.newRangePatch(number)
 		}
-		r := p.ranges[number]
+		r := p.touched[number]
 		r.positions.Add(uint32(rowID - r.First))
 		position = appendPosition(position[:0], rowID-r.First)
 		for event := events.Next(); event != nil; event = events.Next() {
-			if err := out.Add(pileID(number), position, event); err != nil {
+			if err := out.Add(sorterBucket(number), position, event); err != nil {
 				return err
 			}
 		}
@@ -112,8 +112,11 @@ func foldNewKey(folder *fold.Folder, row *value.Row, events *lsm.Events, add add
 	if !known || !folder.MustStore(row) {
 		return err
 	}
-	return add(row.Values, hidden{state: mergeStateOf(row), masked: row.Kind == value.Delete})
+	return add(row.Values, hidden{mergeState: mergeStateOf(row), deleted: row.Kind == value.Delete})
 }
+
+// sorterBucket returns the bucket under which byPosition keeps the events of a row range.
+func sorterBucket(rangeNumber int) paimon.BucketID { return paimon.BucketID{Bucket: int32(rangeNumber)} }
 
 // collect adds a folder's rejections and counts to those of the patch.
 func (p *patch) collect(folder *fold.Folder) {
@@ -130,10 +133,10 @@ func mergeStateOf(row *value.Row) value.Value {
 
 // rangeOf returns the index of the row range that has a row id in a bucket, or -1.
 func (v *View) rangeOf(id paimon.BucketID, rowID int64) int {
-	at := sort.Search(len(v.groups), func(i int) bool {
-		return cmp.Or(v.groups[i].Bucket.Compare(id), cmp.Compare(v.groups[i].End-1, rowID)) >= 0
+	at := sort.Search(len(v.ranges), func(i int) bool {
+		return cmp.Or(v.ranges[i].Bucket.Compare(id), cmp.Compare(v.ranges[i].End-1, rowID)) >= 0
 	})
-	if at == len(v.groups) || v.groups[at].Bucket != id || !v.groups[at].Has(rowID) {
+	if at == len(v.ranges) || v.ranges[at].Bucket != id || !v.ranges[at].Has(rowID) {
 		return -1
 	}
 	return at

@@ -53,12 +53,12 @@ type cell struct {
 }
 
 func (p *patch) newRangePatch(number int) *rangePatch {
-	return &rangePatch{patch: p, Group: p.groups[number], number: number, positions: roaring.New()}
+	return &rangePatch{patch: p, Group: p.ranges[number], number: number, positions: roaring.New()}
 }
 
 // run first folds all events, to learn which columns they change, and then writes a file with those columns.
 func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
-	deletedBefore, err := r.masksOf(r.Group)
+	deletedBefore, err := r.deletionVectorOf(r.Group)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.Place
 		return nil, err
 	}
 	if !r.deleted.Equals(deletedBefore) {
-		r.addMask(dataevolution.Mask{Group: r.Group, Rows: r.deleted})
+		r.setDeletionVector(dataevolution.Mask{Group: r.Group, Rows: r.deleted})
 	}
 	r.changedRows.Add(int64(len(r.changes)))
 	r.rewrittenRows.Add(r.Len())
@@ -79,12 +79,12 @@ func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.Place
 
 // foldAll reads the rows that have events, and folds the events into them.
 func (r *rangePatch) foldAll(ctx context.Context) error {
-	stored := r.storedRows(r.plan)
+	stored := r.storedRows(r.definition)
 	stored.selected = r.positions
 	folder := r.newFolder()
 	defer r.collect(folder)
 	width := len(r.fields())
-	events := r.byPosition.Sorted(pileID(r.number), width)
+	events := r.byPosition.Sorted(sorterBucket(r.number), width)
 	rows := dataevolution.Range{
 		First: r.First + int64(r.positions.Minimum()),
 		End:   r.First + int64(r.positions.Maximum()) + 1,
@@ -117,7 +117,7 @@ func (r *rangePatch) foldRow(
 	row := &r.row
 	load := func() error {
 		copy(row.Values, stored)
-		row.Hidden = before.state.S
+		row.Hidden = before.mergeState.S
 		row.Kind = before.rowKind()
 		return nil
 	}
@@ -138,7 +138,7 @@ func (r *rangePatch) foldRow(
 	} else {
 		r.deleted.Remove(uint32(position))
 	}
-	changesHidden := row.Hidden != before.state.S || isDeleted != before.masked
+	changesHidden := row.Hidden != before.mergeState.S || isDeleted != before.deleted
 	if changesHidden || change.cells != nil {
 		r.changes = append(r.changes, change)
 		r.changesHidden = r.changesHidden || changesHidden
@@ -151,7 +151,7 @@ func (r *rangePatch) foldRow(
 func (r *rangePatch) checkKey(events *lsm.Events, position int64, stored []value.Value) error {
 	start := events.Mark()
 	event := events.Next()
-	for _, column := range r.plan.EventKey {
+	for _, column := range r.definition.EventKey {
 		if event != nil && value.Compare(&r.fields()[column].Type, event.Values[column], stored[column]) != 0 {
 			err := fmt.Errorf("the local state of %s disagrees with the table (row %d has another key); nothing was "+
 				"written; start again, and it is rebuilt", r.table.Location(), r.First+position)
@@ -204,20 +204,20 @@ func (r *rangePatch) hasGlobalIndex(fieldID int) bool {
 // write copies the written columns for all rows of the row range, with the changes applied.
 func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
 	written := r.project(r.writtenColumns())
-	stored, err := r.carrying(&written, make([]bool, r.Width()))
+	stored, err := r.requestFor(&written, make([]bool, r.Width()))
 	if err != nil {
 		return nil, err
 	}
-	stored.upgrade = r.plan.Upgrade
+	stored.upgrade = r.definition.Upgrade
 	values := make([]value.Value, len(written.columns))
 	changes := r.changes
 	return r.writeRange(ctx, r.Bucket, r.Range, written.fields, paimon.ForChanges, bufferBytes, func(out *fileSet) error {
 		return r.read(ctx, r.Group, r.Range, stored, func(b *batch) error {
 			for i := range b.rows {
 				for at := range values {
-					values[at] = written.kept(at, b.row(i))
+					values[at] = written.unchanged(at, b.row(i))
 				}
-				mergeState := b.states[i]
+				mergeState := b.mergeStates[i]
 				if len(changes) > 0 && changes[0].position == b.position+int64(i) {
 					for _, c := range changes[0].cells {
 						values[slices.Index(written.columns, c.column)] = c.Value
@@ -225,7 +225,7 @@ func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 					mergeState = changes[0].mergeState
 					changes = changes[1:]
 				}
-				if err := out.add(ctx, values, hidden{state: mergeState}); err != nil {
+				if err := out.add(ctx, values, hidden{mergeState: mergeState}); err != nil {
 					return err
 				}
 			}

@@ -109,12 +109,12 @@ func (w *PatchWriter) catchUp(ctx context.Context, d *Draft) error {
 	}
 	return w.rowIDs.SetRowIDs(d.Change.Base.RowID, func(set func(paimon.BucketID, []byte, int64) error) error {
 		var key []byte
-		for _, g := range d.groups {
-			rows := dataevolution.Range{First: max(unseen, g.First), End: g.End}
-			err := d.read(ctx, g, rows, keyColumns, func(b *batch) error {
+		for _, rowRange := range d.ranges {
+			rows := dataevolution.Range{First: max(unseen, rowRange.First), End: rowRange.End}
+			err := d.read(ctx, rowRange, rows, keyColumns, func(b *batch) error {
 				for i := range b.rows {
 					key = value.AppendKey(key[:0], d.fields(), w.table.EventKey, b.row(i))
-					if err := set(g.Bucket, key, b.rowID+int64(i)); err != nil {
+					if err := set(rowRange.Bucket, key, b.rowID+int64(i)); err != nil {
 						return err
 					}
 				}
@@ -163,19 +163,19 @@ func (w *PatchWriter) FindStored(ctx context.Context, keys []kind.Key) ([]*value
 		found[key.Bucket][string(key.Bytes)] = nil
 	}
 	var key []byte
-	for _, g := range view.groups {
-		inBucket := found[g.Bucket]
+	for _, rowRange := range view.ranges {
+		inBucket := found[rowRange.Bucket]
 		if inBucket == nil {
 			continue
 		}
-		err := view.read(ctx, g, g.Range, view.storedRows(w.table), func(b *batch) error {
+		err := view.read(ctx, rowRange, rowRange.Range, view.storedRows(w.table), func(b *batch) error {
 			for i := range b.rows {
 				values := b.row(i)[:len(view.fields())]
 				key = value.AppendKey(key[:0], view.fields(), w.table.EventKey, values)
 				if _, wanted := inBucket[string(key)]; wanted {
 					hidden := b.hidden(i)
 					inBucket[string(key)] = &value.Row{
-						Values: value.CloneAll(values), Hidden: strings.Clone(hidden.state.S), Kind: hidden.rowKind(),
+						Values: value.CloneAll(values), Hidden: strings.Clone(hidden.mergeState.S), Kind: hidden.rowKind(),
 					}
 				}
 			}

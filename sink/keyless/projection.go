@@ -12,20 +12,25 @@ import (
 	"merger/schema"
 )
 
-// projection is the columns that an update writes, in the table's order.
+// projection is the columns of a file that an update writes. Each slice has one entry for each of those columns, in the
+// table's order. An index into the slices is called a place.
 type projection struct {
+	// columns holds the columns' indexes in the table.
 	columns []int
-	// fields has them as they are written: a ROW may have only some of its fields, whose places are then in members.
-	fields  schema.Fields
+	// fields holds the columns as they are written. A ROW may be written with only some of its fields.
+	fields schema.Fields
+	// members holds the indexes of those fields in the whole ROW. It is nil for a column that is written whole.
 	members [][]int
-	narrows bool
-	// skips marks those whose files can leave out a row that has not changed.
-	skips []bool
+	// isSparse marks the columns whose files can leave out the rows that have not changed. Blob files can.
+	isSparse []bool
+	// hasPartialRow is set if any entry of members is.
+	hasPartialRow bool
 }
 
-// project returns the projection that writes at least some parts.
-func (d *Draft) project(parts []expr.Part) (p projection) {
-	for column, f := range d.fields() {
+// project returns the smallest projection that writes some columns, or fields of ROW columns.
+func (d *Draft) project(parts []expr.Part) projection {
+	var p projection
+	for column, field := range d.fields() {
 		var members []int
 		for _, part := range parts {
 			if part.Column == column {
@@ -37,40 +42,48 @@ func (d *Draft) project(parts []expr.Part) (p projection) {
 		}
 		slices.Sort(members)
 		members = slices.Compact(members)
-		if !d.splits(f, members) {
-			members = nil
-		} else {
-			whole := f.Type.Fields
-			f.Type.Fields = nil
-			p.narrows = true
-			for _, at := range members {
-				f.Type.Fields = append(f.Type.Fields, whole[at])
+		if d.canWriteAlone(field, members) {
+			whole := field.Type.Fields
+			field.Type.Fields = nil
+			for _, member := range members {
+				field.Type.Fields = append(field.Type.Fields, whole[member])
 			}
+			p.hasPartialRow = true
+		} else {
+			members = nil
 		}
 		p.columns = append(p.columns, column)
-		p.fields = append(p.fields, f)
+		p.fields = append(p.fields, field)
 		p.members = append(p.members, members)
-		p.skips = append(p.skips, paimon.HomeOf(d.table.Schema, f) == paimon.InBlobFile)
+		p.isSparse = append(p.isSparse, paimon.HomeOf(d.table.Schema, field) == paimon.InBlobFile)
 	}
 	return p
 }
 
-// splits reports whether some fields of a ROW can be written alone. Their paths must be unmistakable.
-func (d *Draft) splits(f schema.Field, members []int) bool {
-	return d.options.Nested && members[0] >= 0 && len(members) < len(f.Type.Fields) && !slices.ContainsFunc(members, func(at int) bool {
-		name := f.Type.Fields[at].Name
-		return strings.Contains(f.Name+name, ".") || d.fields().Index(f.Name+"."+name) >= 0
+// canWriteAlone reports whether some fields of a ROW column can be written without its other fields. The members are
+// sorted, and -1 stands for the whole column. A file names such a field as "column.field", which must be unambiguous.
+func (d *Draft) canWriteAlone(column schema.Field, members []int) bool {
+	if !d.options.Nested || members[0] < 0 || len(members) == len(column.Type.Fields) {
+		return false
+	}
+	return !slices.ContainsFunc(members, func(member int) bool {
+		name := column.Type.Fields[member].Name
+		return strings.Contains(column.Name+name, ".") || d.fields().Index(column.Name+"."+name) >= 0
 	})
 }
 
-// carrying returns a request for some columns, and for those whose stored values the files of a projection must repeat.
-func (v *View) carrying(p *projection, wanted []bool) (r request, err error) {
-	r.wanted = slices.Clone(wanted)
-	for at, column := range p.columns {
-		if p.skips[at] {
+// requestFor returns the request for the wanted columns, and for the projection's columns whose stored values must be
+// copied into the new file for the rows that do not change.
+func (v *View) requestFor(p *projection, wanted []bool) (request, error) {
+	r := request{wanted: slices.Clone(wanted)}
+	for place, column := range p.columns {
+		if p.isSparse[place] {
 			continue
-		} else if p.fields[at].Type.Blob && wanted[column] && !v.reading.Descriptors {
-			return r, fmt.Errorf("the descriptors in %s cannot be changed by what also reads their blobs; use two statements, or 'blob-as-descriptor'", p.fields[at].Name)
+		}
+		// One read cannot give both a blob and its descriptor.
+		if field := &p.fields[place]; field.Type.Blob && wanted[column] && !v.readOptions.Descriptors {
+			return r, fmt.Errorf("the descriptors in %s cannot be changed by what also reads their blobs; use two "+
+				"statements, or 'blob-as-descriptor'", field.Name)
 		}
 		r.wanted[column] = true
 		r.copied = append(r.copied, column)
@@ -78,36 +91,46 @@ func (v *View) carrying(p *projection, wanted []bool) (r request, err error) {
 	return r, nil
 }
 
-// kept returns what leaves a column of a row as it is.
-func (p *projection) kept(at int, row []value.Value) value.Value {
-	if p.skips[at] {
+// unchanged returns the value to write at a place, so that the column keeps the value that it has in a stored row.
+func (p *projection) unchanged(place int, stored []value.Value) value.Value {
+	if p.isSparse[place] {
 		return value.Unchanged
 	}
-	return row[p.columns[at]]
+	return stored[p.columns[place]]
 }
 
-// narrow turns the whole values of the columns into what is written.
+// narrow removes from each ROW among values the fields that are not written. It changes values in place.
 func (p *projection) narrow(values []value.Value) []value.Value {
-	for at := 0; p.narrows && at < len(values); at++ {
-		members := p.members[at]
-		if members != nil && values[at].Valid {
-			all := values[at].Members(nil)
-			for i, member := range members {
-				all[i] = all[member]
-			}
-			values[at] = value.Nest(all[:len(members)])
+	if !p.hasPartialRow {
+		return values
+	}
+	for place, members := range p.members {
+		if members == nil || !values[place].Valid {
+			continue
 		}
+		all := values[place].Members(nil)
+		for i, member := range members {
+			all[i] = all[member]
+		}
+		values[place] = value.Nest(all[:len(members)])
 	}
 	return values
 }
 
-// ReadIDs returns the ids, by which conflicts are judged, of what some expressions read of a table. Any of them may be nil.
-func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) (ids []int) {
-	for _, e := range expressions {
-		for i := 0; e != nil && i < len(e.Parts); i++ {
-			if part := e.Parts[i]; part.Column < len(fields) && part.Field < 0 {
+// ReadIDs returns the field ids of the columns, or fields of ROW columns, that some expressions read. Conflicts between
+// changes are judged by these ids. Any of the expressions may be nil.
+func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) []int {
+	var ids []int
+	for _, expression := range expressions {
+		if expression == nil {
+			continue
+		}
+		for _, part := range expression.Parts {
+			switch {
+			case part.Column >= len(fields): // Such as _ROW_ID, which is no column of the table.
+			case part.Field < 0:
 				ids = append(ids, dataevolution.IDs(fields[part.Column])...)
-			} else if part.Column < len(fields) {
+			default:
 				ids = append(ids, fields[part.Column].Type.Fields[part.Field].ID)
 			}
 		}
@@ -116,15 +139,16 @@ func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) (ids []int) {
 	return slices.Compact(ids)
 }
 
-// partsOf is the reverse of ReadIDs.
-func partsOf(fields schema.Fields, ids []int) (parts []expr.Part) {
-	for column, f := range fields {
-		for at, id := range dataevolution.IDs(f) {
-			if f.Type.Kind != schema.Row {
-				at = -1
+// partsOf returns the columns, or fields of ROW columns, that have some field ids.
+func partsOf(fields schema.Fields, ids []int) []expr.Part {
+	var parts []expr.Part
+	for column, field := range fields {
+		for member, id := range dataevolution.IDs(field) {
+			if field.Type.Kind != schema.Row {
+				member = -1
 			}
 			if slices.Contains(ids, id) {
-				parts = append(parts, expr.Part{Column: column, Field: at})
+				parts = append(parts, expr.Part{Column: column, Field: member})
 			}
 		}
 	}

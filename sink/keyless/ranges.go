@@ -28,7 +28,7 @@ func (b RowBatch) Len() int { return b.batch.rows }
 func (b RowBatch) Row(index int) []value.Value { return b.batch.row(index) }
 
 // IsDeleted reports whether the deletion vector marks a row as deleted.
-func (b RowBatch) IsDeleted(index int) bool { return b.batch.masked[index] }
+func (b RowBatch) IsDeleted(index int) bool { return b.batch.skipped[index] }
 
 // Position returns a row's distance from the start of its row range.
 func (b RowBatch) Position(index int) int64 { return b.batch.position + int64(index) }
@@ -44,7 +44,7 @@ func (r RowRanges) Rows() int64 { return dataevolution.Task(r).Rows() }
 
 // RangesThatMayHold returns the row ranges that have a live row, and whose column statistics a test accepts.
 func (d *Draft) RangesThatMayHold(mayHold func(expr.Extents) bool) RowRanges {
-	return slices.DeleteFunc(slices.Clone(d.groups), func(rows *dataevolution.Group) bool {
+	return slices.DeleteFunc(slices.Clone(d.ranges), func(rows *dataevolution.Group) bool {
 		return rows.Masked >= rows.Len() || !mayHold(d.extents(rows))
 	})
 }
@@ -68,7 +68,7 @@ func (d *Draft) InParallel(ctx context.Context, tasks, columns int, run func(ctx
 }
 
 // NewSorter returns an external sorter that keeps within its part of the memory budget. The caller must release it.
-func (d *Draft) NewSorter() *lsm.Sorter { return &d.newSorter().Sorter }
+func (d *Draft) NewSorter() *lsm.Sorter { return d.newSorter() }
 
 // StartPhase tells the progress meter what is being done now, and to how many rows. The total is 0 if it is not known.
 func (d *Draft) StartPhase(phase string, totalRows int64) { d.Meter.start(phase, totalRows) }

@@ -26,28 +26,28 @@ func (r *Reader) Width() int { return r.view.Width() }
 
 // Scan implements kind.Reader.
 func (r *Reader) Scan(ctx context.Context, wanted []bool, filter *expr.Expr, visit func([]value.Value) error) error {
-	return r.view.Scan(ctx, r.view.groups, wanted, filter, visit)
+	return r.view.Scan(ctx, r.view.ranges, wanted, filter, visit)
 }
 
 // Find implements kind.Reader. It scans the key columns of the key's partition, and then reads the one row whole.
 func (r *Reader) Find(ctx context.Context, key kind.Key) ([]value.Value, error) {
-	for _, g := range r.view.groups {
-		if g.Bucket != key.Bucket {
+	for _, rowRange := range r.view.ranges {
+		if rowRange.Bucket != key.Bucket {
 			continue
 		}
-		rowID, err := r.findRowID(ctx, g, key)
+		rowID, err := r.findRowID(ctx, rowRange, key)
 		if err != nil {
 			return nil, err
 		}
 		if rowID >= 0 {
-			return r.readRow(ctx, g, rowID)
+			return r.readRow(ctx, rowRange, rowID)
 		}
 	}
 	return nil, nil
 }
 
 // findRowID returns the id of a key's visible row in a row range, or -1.
-func (r *Reader) findRowID(ctx context.Context, g *dataevolution.Group, key kind.Key) (int64, error) {
+func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.Group, key kind.Key) (int64, error) {
 	fields := r.view.fields()
 	rowIDColumn := len(fields)
 	wanted := make([]bool, r.Width())
@@ -57,7 +57,7 @@ func (r *Reader) findRowID(ctx context.Context, g *dataevolution.Group, key kind
 	}
 	rowID := int64(-1)
 	var rowKey []byte
-	err := r.view.Scan(ctx, []*dataevolution.Group{g}, wanted, nil, func(row []value.Value) error {
+	err := r.view.Scan(ctx, []*dataevolution.Group{rowRange}, wanted, nil, func(row []value.Value) error {
 		rowKey = value.AppendKey(rowKey[:0], fields, key.Columns, row)
 		if bytes.Equal(rowKey, key.Bytes) {
 			rowID = row[rowIDColumn].N
@@ -67,11 +67,11 @@ func (r *Reader) findRowID(ctx context.Context, g *dataevolution.Group, key kind
 	return rowID, err
 }
 
-func (r *Reader) readRow(ctx context.Context, g *dataevolution.Group, rowID int64) ([]value.Value, error) {
+func (r *Reader) readRow(ctx context.Context, rowRange *dataevolution.Group, rowID int64) ([]value.Value, error) {
 	var found []value.Value
 	allColumns := request{wanted: slices.Repeat([]bool{true}, r.Width())}
 	oneRow := dataevolution.Range{First: rowID, End: rowID + 1}
-	err := r.view.read(ctx, g, oneRow, allColumns, eachLive(func(row []value.Value) error {
+	err := r.view.read(ctx, rowRange, oneRow, allColumns, eachVisible(func(row []value.Value) error {
 		found = value.CloneAll(row[:len(r.view.fields())])
 		return nil
 	}))
@@ -83,7 +83,7 @@ func (r *Reader) Compare(ctx context.Context, right kind.Reader, comparison kind
 	var views [2]*View
 	for side, whole := range []*View{r.view, right.(*Reader).view} {
 		views[side] = new(*whole)
-		views[side].groups = whole.groupsIn(comparison.Buckets)
+		views[side].ranges = whole.rangesIn(comparison.Buckets)
 	}
 	wanted := make([]bool, r.Width())
 	copy(wanted, comparison.Columns)

@@ -77,7 +77,7 @@ type columnRewrite struct {
 
 func (d *Draft) rewriteColumns(ctx context.Context, rewrite columnRewrite, bufferBytes int64) ([]paimon.Placed, error) {
 	written := d.project(rewrite.parts)
-	stored, err := d.carrying(&written, rewrite.wanted)
+	stored, err := d.requestFor(&written, rewrite.wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (d *Draft) rewriteColumns(ctx context.Context, rewrite columnRewrite, buffe
 		var rows, values [][]value.Value
 		for i := range b.rows {
 			for place := range width {
-				newValues(i)[place] = written.kept(place, b.row(i))
+				newValues(i)[place] = written.unchanged(place, b.row(i))
 			}
 			if !b.skipped[i] && rewrite.compute != nil {
 				rows = append(rows, b.row(i))

@@ -24,19 +24,19 @@ func (w *Writer) ScanStored(
 	}
 	visitBatch := func(b *batch) error {
 		for i := range b.rows {
-			row := value.Row{Values: b.row(i)[:len(v.fields())], Hidden: b.states[i].S}
-			if b.masked[i] {
+			row := value.Row{Values: b.row(i)[:len(v.fields())], Hidden: b.mergeStates[i].S}
+			if b.skipped[i] {
 				row.Kind = value.Delete
 			}
 			visit(&row)
 		}
 		return nil
 	}
-	for _, g := range v.groups {
-		if !buckets[g.Bucket] {
+	for _, rowRange := range v.ranges {
+		if !buckets[rowRange.Bucket] {
 			continue
 		}
-		if err := v.read(ctx, g, dataevolution.Range{First: g.First, End: g.End}, r, visitBatch); err != nil {
+		if err := v.read(ctx, rowRange, dataevolution.Range{First: rowRange.First, End: rowRange.End}, r, visitBatch); err != nil {
 			return err
 		}
 	}

@@ -68,7 +68,7 @@ func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) erro
 
 // Write appends each event as a row.
 func (w *Writer) Write(events *lsm.Buffer, _ fold.Tolerance) kind.Rows {
-	return appendRows{w.drafting(func(ctx context.Context, d *Draft) error { return d.Append(ctx, events) })}
+	return appendRows{w.drafting(func(ctx context.Context, d *Draft) error { return d.appendEvents(ctx, events) })}
 }
 
 // appendRows is the participant that appends events. It merges nothing, and so rejects nothing.
@@ -125,7 +125,7 @@ func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error)
 	d := &Draft{
 		View:          view,
 		Resources:     Resources{MemoryBytes: w.resources.DraftBytes, Folder: w.resources.SpillFolder, Meter: w.meter},
-		plan:          w.table,
+		definition:          w.table,
 		options:       w.table.Keyless,
 		scheduler:     w.resources.Scheduler,
 		hasMergeState: w.hasMergeState,

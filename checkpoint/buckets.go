@@ -8,8 +8,8 @@ import (
 )
 
 // In an instance group, each instance owns some buckets and moves only their positions. So a source's progress can
-// differ from bucket to bucket. A bucket here is a number, which stands for that bucket in every partition of the table.
-// A table without hash buckets has only bucket 0.
+// differ from bucket to bucket. A bucket here is a number, which stands for that bucket in every partition of the
+// table. A table without hash buckets has only bucket 0.
 
 // SourceProgress is how far a table has read one source.
 type SourceProgress struct {

@@ -31,7 +31,8 @@ type Checkpoint struct {
 	Round Round
 	// Expires is set if the commit removes expired rows or partitions.
 	Expires bool
-	// Adopts names the table from which the commit copies its rows. The commit must be the first with rows or positions.
+	// Adopts names the table from which the commit copies its rows. The commit must be the first with rows or
+	// positions.
 	Adopts string
 	// Maintains is set if the commit does not count as an edit of the table's rows, as for a claim or a new index.
 	Maintains bool

@@ -170,7 +170,8 @@ func (c *Committer) checkNotFenced(progress Progress, snapshot *paimon.Snapshot)
 	return nil
 }
 
-// checkStillOwned fails unless the writer's buckets of a source have the token and the positions that it has left there.
+// checkStillOwned fails unless the writer's buckets of a source have the token and the positions that it has left
+// there.
 func (c *Committer) checkStillOwned(name string, progress Progress, snapshot *paimon.Snapshot) error {
 	if err := progress.CheckKnown(c.table.Location(), name); err != nil {
 		return err

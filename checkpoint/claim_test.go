@@ -34,16 +34,17 @@ func TestALazyClaimIsCommittedAtOnceIfARestartCouldNotRepeatIt(t *testing.T) {
 	partition := func(number int32, offset int64) source.Position {
 		return source.Position{Stream: source.Stream{Topic: "orders", Partition: number}, Offset: offset}
 	}
+	atFive := []source.Position{partition(0, 5)}
 	file := source.Position{Stream: source.Stream{Path: "/orders.json"}, Offset: 5}
 	for _, c := range []struct {
 		name             string
 		stored, resolved []source.Position
 		wantCommitted    bool
 	}{
-		{"the same positions", []source.Position{partition(0, 5)}, []source.Position{partition(0, 5)}, false},
-		{"a new partition", []source.Position{partition(0, 5)}, []source.Position{partition(0, 5), partition(1, 0)}, false},
-		{"a new source", nil, []source.Position{partition(0, 5)}, true},
-		{"a changed position", []source.Position{partition(0, 5)}, []source.Position{partition(0, 8)}, true},
+		{"the same positions", atFive, atFive, false},
+		{"a new partition", atFive, []source.Position{partition(0, 5), partition(1, 0)}, false},
+		{"a new source", nil, atFive, true},
+		{"a changed position", atFive, []source.Position{partition(0, 8)}, true},
 		{"a first topic after files", []source.Position{file}, []source.Position{file, partition(0, 8)}, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -66,7 +67,8 @@ func TestALazyClaimIsCommittedAtOnceIfARestartCouldNotRepeatIt(t *testing.T) {
 				t.Errorf("HasClaimed is %t", job.HasClaimed())
 			}
 			must(t, job.CompleteClaim(t.Context()))
-			if read := l.progress().Sources["orders"]; read.Owner != job.Token() || len(read.Positions) != len(c.resolved) {
+			read := l.progress().Sources["orders"]
+			if read.Owner != job.Token() || len(read.Positions) != len(c.resolved) {
 				t.Errorf("the completed claim has left %+v", read)
 			}
 		})

@@ -202,7 +202,10 @@ func TestWhatIsPublishedAndWhatCountsAsAnEdit(t *testing.T) {
 		{name: "a statement that changes nothing"},
 		{name: "a statement", attempt: Attempt{ChangesTable: true}, wantPublished: true, wantEdit: true},
 		{name: "positions without rows", checkpoint: readTo(1), wantPublished: true},
-		{name: "a job file's DELETE of no row", checkpoint: Checkpoint{Statement: "s", Edits: true}, wantPublished: true},
+		{
+			name: "a job file's DELETE of no row", checkpoint: Checkpoint{Statement: "s", Edits: true},
+			wantPublished: true,
+		},
 		{
 			name: "a job file's DELETE", checkpoint: Checkpoint{Statement: "s", Edits: true},
 			attempt: Attempt{ChangesTable: true}, wantPublished: true, wantEdit: true,
@@ -211,8 +214,14 @@ func TestWhatIsPublishedAndWhatCountsAsAnEdit(t *testing.T) {
 			name: "a job file's INSERT", checkpoint: Checkpoint{Statement: "s"},
 			attempt: Attempt{ChangesTable: true}, wantPublished: true,
 		},
-		{name: "row expiry", checkpoint: Checkpoint{Expires: true}, attempt: Attempt{ChangesTable: true}, wantPublished: true},
-		{name: "a compaction", attempt: Attempt{ChangesTable: true, Commit: paimon.Commit{Kind: paimon.Compact}}, wantPublished: true},
+		{
+			name: "row expiry", checkpoint: Checkpoint{Expires: true},
+			attempt: Attempt{ChangesTable: true}, wantPublished: true,
+		},
+		{
+			name:    "a compaction",
+			attempt: Attempt{ChangesTable: true, Commit: paimon.Commit{Kind: paimon.Compact}}, wantPublished: true,
+		},
 		{name: "a replay that fails again", checkpoint: Checkpoint{Replay: 1}, attempt: Attempt{ChangesTable: true}},
 	} {
 		published := c.checkpoint.needsSnapshot(&c.attempt)

@@ -69,7 +69,8 @@ func (c *Committer) register(ctx context.Context, name string) error {
 	return c.table.NoteSource(ctx, name)
 }
 
-// KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry then keeps it.
+// KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry then keeps
+// it.
 func (c *Committer) KeepProgress(ctx context.Context) error {
 	return c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(_ context.Context, attempt *Attempt) error {
 		progress := &attempt.Progress

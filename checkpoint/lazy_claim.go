@@ -61,8 +61,8 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 	return nil
 }
 
-// canPostpone reports whether a restart would repeat a claim that leads to next, so that the claim need not be committed
-// yet. Such a claim changes only owner tokens, and adds only streams that are read from their beginning.
+// canPostpone reports whether a restart would repeat a claim that leads to next, so that the claim need not be
+// committed yet. Such a claim changes only owner tokens, and adds only streams that are read from their beginning.
 func (c *Committer) canPostpone(next Progress, starts map[string][]source.Position) bool {
 	isKafka := func(p source.Position) bool { return p.Topic != "" }
 	for name := range starts {
@@ -92,7 +92,8 @@ func (c *Committer) hasMoved(began, now SourceProgress) bool {
 	return false
 }
 
-// containsIdentical reports whether all has each position of some, with every field unchanged. Both are ordered by stream.
+// containsIdentical reports whether all has each position of some, with every field unchanged. Both are ordered by
+// stream.
 func containsIdentical(all, some []source.Position) bool {
 	for _, wanted := range some {
 		at, found := slices.BinarySearchFunc(all, wanted, byStream)

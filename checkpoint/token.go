@@ -17,8 +17,8 @@ const (
 	uuidVersion    = 7
 )
 
-// newToken returns the owner token of a run. As with a Lamport clock, the token is later than each token in the progress
-// that the run has found, even if the clock of this machine is behind.
+// newToken returns the owner token of a run. As with a Lamport clock, the token is later than each token in the
+// progress that the run has found, even if the clock of this machine is behind.
 func newToken(name string, started time.Time, found Progress) string {
 	millis := uint64(started.UnixMilli())
 	for _, read := range found.Sources {

@@ -7,8 +7,8 @@ import (
 	"merger/sink/kind"
 )
 
-// Maintain commits the compactions that have finished, deletes what is no longer needed, and starts the compactions that
-// are due. Call it after each commit, and whenever CompactionDone receives.
+// Maintain commits the compactions that have finished, deletes what is no longer needed, and starts the compactions
+// that are due. Call it after each commit, and whenever CompactionDone receives.
 func (s *Sink) Maintain(ctx context.Context) error {
 	if err := s.writer.CommitCompactions(ctx); err != nil {
 		return err

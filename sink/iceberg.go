@@ -12,8 +12,8 @@ import (
 	"merger/sink/kind"
 )
 
-// SyncIceberg brings the table's Iceberg metadata, if it has any, in line with the table's definition. It first rewrites
-// the buckets that Iceberg's readers would misread.
+// SyncIceberg brings the table's Iceberg metadata, if it has any, in line with the table's definition. It first
+// rewrites the buckets that Iceberg's readers would misread.
 func (s *Sink) SyncIceberg(ctx context.Context) error {
 	if s.iceberg == nil {
 		return nil
@@ -30,8 +30,8 @@ func (s *Sink) SyncIceberg(ctx context.Context) error {
 	return s.iceberg.Show(ctx, s.State())
 }
 
-// tryUpdateIceberg brings the Iceberg metadata, if there is any, up to the Sink's state. A failure is only logged, since
-// the commit is valid without the metadata. The next commit or Maintain tries again.
+// tryUpdateIceberg brings the Iceberg metadata, if there is any, up to the Sink's state. A failure is only logged,
+// since the commit is valid without the metadata. The next commit or Maintain tries again.
 func (s *Sink) tryUpdateIceberg(ctx context.Context) {
 	if s.iceberg == nil {
 		return
@@ -49,8 +49,8 @@ func (s *Sink) updateIceberg(ctx context.Context) error {
 	return nil
 }
 
-// expireWithIceberg expires the snapshots of a table with Iceberg metadata. It keeps the snapshot that the metadata names,
-// and all later snapshots. If the metadata cannot be updated, the error says that those snapshots are piling up.
+// expireWithIceberg expires the snapshots of a table with Iceberg metadata. It keeps the snapshot that the metadata
+// names, and all later snapshots. If the metadata cannot be updated, the error says that those snapshots are piling up.
 func (s *Sink) expireWithIceberg(ctx context.Context, keep paimon.Retention) (int, error) {
 	updateErr := s.updateIceberg(ctx)
 	var err error

@@ -39,8 +39,8 @@ func (s *Sink) ApplyLifecycle(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// TagPeriods creates the tags of the periods that have ended by a time, and deletes the oldest of such tags if there are
-// too many.
+// TagPeriods creates the tags of the periods that have ended by a time, and deletes the oldest of such tags if there
+// are too many.
 func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
 	periods := s.Table.Lifecycle.Periods
 	tags, err := s.Table.Tags(ctx)

@@ -11,7 +11,6 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
-	"merger/internal/value"
 )
 
 // A table's dead letters are kept in a second table, and no commit can cover two tables. So they travel through a
@@ -70,8 +69,9 @@ func (s *Sink) deliver(ctx context.Context) error {
 	target := s.deadLetters
 	var outbox string
 	var isNew bool
-	// Derive reads this table after the state of the dead letters has been loaded. So if a writer stalls with an old outbox
-	// file, and another writer delivers a newer file meanwhile, the stalled writer loses its race and reads again.
+	// Derive reads this table after the state of the dead letters has been loaded. So if a writer stalls with an old
+	// outbox file, and another writer delivers a newer file meanwhile, the stalled writer loses its race and reads
+	// again.
 	batch := Batch{
 		Checkpoint: checkpoint.Checkpoint{Maintains: true},
 		Outdated:   func() bool { return true },
@@ -112,7 +112,8 @@ func (s *Sink) readOutbox(ctx context.Context, progress checkpoint.Progress) (*l
 	delivered := s.deadLetters.Progress().Delivered
 	if progress.Outbox() == "" || (delivered != "" && delivered != progress.PreviousOutbox) {
 		return nil, checkpoint.Stale(fmt.Errorf("%s holds the dead letters of another history of its table, which has "+
-			"been replaced, or rolled back by another engine; copy what you need of them, and DROP it", table.Location()))
+			"been replaced, or rolled back by another engine; copy what you need of them, and DROP it",
+			table.Location()))
 	}
 	changes, err := paimon.ReadOutbox(ctx, s.Table.Table, progress.Outbox(), deadletter.Parse)
 	if err != nil {
@@ -120,10 +121,10 @@ func (s *Sink) readOutbox(ctx context.Context, progress checkpoint.Progress) (*l
 	}
 	events := &lsm.Buffer{}
 	var batch lsm.Batch
-	router := table.NewRouter()
 	for i := range changes {
 		event := changes[i].Event()
-		batch.Add(router.Route(event.Values), value.AppendKey(nil, table.Schema.Fields, table.EventKey, event.Values), event)
+		key := NewKey(table, event.Values)
+		batch.Add(key.Bucket, key.Bytes, event)
 		events.Add(&batch)
 		batch.Truncate(0)
 	}

@@ -21,7 +21,8 @@ func OpenReader(ctx context.Context, table *paimon.Table, state *paimon.State) (
 	return keyless.NewReader(ctx, table, state)
 }
 
-// CheckFinished fails if a snapshot may hold rows that still need merging, which no Reader does. The snapshot may be nil.
+// CheckFinished fails if a snapshot may hold rows that still need merging, which no Reader does. The snapshot may be
+// nil.
 func CheckFinished(table *paimon.Table, snapshot *paimon.Snapshot) error {
 	if snapshot == nil || checkpoint.IsOurs(snapshot) || !table.Layout.OtherEnginesLeaveUnmergedRows {
 		return nil

@@ -67,7 +67,10 @@ type rollback struct {
 func (r *rollback) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
 	s := r.sink
 	history, err := s.historyFrom(ctx, r.id)
-	onlyTagIsLeft := r.tagged != nil && (errors.Is(err, fs.ErrNotExist) || (err == nil && history[0].UUID != r.tagged.UUID))
+	// The tagged snapshot may have expired. After another engine's rollback, its id may also belong to another
+	// snapshot.
+	onlyTagIsLeft := r.tagged != nil &&
+		(errors.Is(err, fs.ErrNotExist) || (err == nil && history[0].UUID != r.tagged.UUID))
 	if onlyTagIsLeft {
 		history = []*paimon.Snapshot{r.tagged}
 	} else if err != nil || len(history) == 1 {

@@ -38,7 +38,8 @@ func (s *Sink) undoDeadLetters(
 				ids = append(ids, change.ID)
 				// A job adds the dead letter of a record that the target has already read only after a reset of its
 				// positions. The target then had that dead letter too.
-				readAgain := snapshot.Epoch() == target.Epoch() && hasRead(target.Sources[change.Source].Positions, change.ID)
+				positions := target.Sources[change.Source].Positions
+				readAgain := snapshot.Epoch() == target.Epoch() && hasRead(positions, change.ID)
 				if change.Removed || readAgain {
 					before[change.ID] = &change.Letter
 				}

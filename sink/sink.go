@@ -12,7 +12,8 @@
 //
 //  4. The snapshot's dead letters, in their own table. After a crash, the next start or the next commit with dead
 //     letters delivers them.
-//  5. The Iceberg metadata, which any later writer brings up to date. Expiry keeps the snapshot that the metadata names.
+//  5. The Iceberg metadata, which any later writer brings up to date. Expiry keeps the snapshot that the metadata
+//     names.
 //  6. Snapshot expiry, which removes a snapshot before the files that the snapshot needs.
 //
 // # Concurrency
@@ -181,8 +182,8 @@ func (s *Sink) RowRanges() (*keyless.Writer, error) {
 	return s.drafts, nil
 }
 
-// Draft commits the change of row ranges that fill drafts. If another writer's commit conflicts with the change, fill is
-// called again, with a new draft.
+// Draft commits the change of row ranges that fill drafts. If another writer's commit conflicts with the change, fill
+// is called again, with a new draft.
 func (s *Sink) Draft(ctx context.Context, cp checkpoint.Checkpoint, fill func(*keyless.Draft) error) error {
 	rowRanges, err := s.RowRanges()
 	if err != nil {

@@ -284,8 +284,9 @@ func TestEventsAreDerivedAgainOnlyIfTheyMayBeOutdated(t *testing.T) {
 					derivations++
 					return statement.eventThatAdds(statement.sumAt(state)), nil
 				}
+				batch := Batch{Derive: doubleTheSum, Outdated: func() bool { return c.outdated }}
 
-				must(t, statement.Write(t.Context(), Batch{Derive: doubleTheSum, Outdated: func() bool { return c.outdated }}))
+				must(t, statement.Write(t.Context(), batch))
 
 				if sum := statement.sumAt(statement.State()); sum != c.wantSum || derivations != c.wantDerivations {
 					t.Errorf("got the sum %d after %d derivations", sum, derivations)

@@ -25,8 +25,8 @@ type Batch struct {
 
 	// Derive computes the events from a state of the table, as an UPDATE does. The Sink releases the buffer.
 	//
-	// Derive is called again, with the newer state, if another writer changes a bucket that has events. It is also called
-	// again if it fails with fs.ErrNotExist and the table has a newer snapshot.
+	// Derive is called again, with the newer state, if another writer changes a bucket that has events. It is also
+	// called again if it fails with fs.ErrNotExist and the table has a newer snapshot.
 	Derive func(ctx context.Context, state *paimon.State) (*lsm.Buffer, error)
 	// Outdated, if set, is asked after each commit of another writer whether Derive must be called again, although the
 	// buckets of the events are unchanged.
@@ -114,7 +114,8 @@ func (d *derivedRows) Prepare(ctx context.Context, attempt *checkpoint.Attempt) 
 		return d.rows.Prepare(ctx, attempt)
 	}
 	if d.derivations == derivationsMax {
-		return errors.New("a job keeps changing these rows' buckets, and nothing was changed; stop the job, or try again")
+		return errors.New("a job keeps changing these rows' buckets, and nothing was changed; stop the job, or " +
+			"try again")
 	}
 	d.derivations++
 	events, err := d.batch.Derive(ctx, attempt.Base)

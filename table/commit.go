@@ -39,8 +39,8 @@ func (t *Table) Commit(ctx context.Context, changes ...*Change) error {
 }
 
 // CommitRound is like Commit, for a program that gives its commits rising numbers. The writer is the program's name for
-// itself. If the table already has this round of the writer, or a later round, CommitRound does nothing. So it is safe to
-// repeat after a crash.
+// itself. If the table already has this round of the writer, or a later round, CommitRound does nothing. So it is safe
+// to repeat after a crash.
 //
 // The new snapshot has the writer as its commit user, and the round as its commit identifier.
 func (t *Table) CommitRound(ctx context.Context, writer string, round int64, changes ...*Change) error {
@@ -91,7 +91,13 @@ type fileJSON struct {
 
 // MarshalJSON implements json.Marshaler.
 func (c *Change) MarshalJSON() ([]byte, error) {
-	encoded := changeJSON{Format: changeFormat, Table: c.location, Rows: c.rows, Base: c.drafted.Base, Reads: c.drafted.Reads}
+	encoded := changeJSON{
+		Format: changeFormat,
+		Table:  c.location,
+		Rows:   c.rows,
+		Base:   c.drafted.Base,
+		Reads:  c.drafted.Reads,
+	}
 	for _, file := range c.drafted.Added {
 		encoded.Files = append(encoded.Files, fileJSON{[]byte(file.Bucket.Partition), *file.DataFile})
 	}

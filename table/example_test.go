@@ -16,7 +16,8 @@ func newPhotos() (warehouse string, remove func()) {
 	warehouse, err := os.MkdirTemp("", "photos-")
 	check(err)
 	sqltest.Run(warehouse, `
-		CREATE TABLE photos (name STRING, width INT) WITH ('row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true');
+		CREATE TABLE photos (name STRING, width INT) WITH (
+			'row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true');
 		INSERT INTO photos VALUES ('harbour.jpg', 640), ('fog.png', 1920);
 		INSERT INTO photos VALUES ('cats.jpg', 800), ('bridge.png', 320);
 		ALTER TABLE photos ADD label STRING`)
@@ -30,7 +31,8 @@ func check(err error) {
 }
 
 func printLabels(ctx context.Context, photos *table.Table) {
-	for row, err := range photos.Scan(ctx, table.Query{Columns: []string{"name", "label"}, Where: "label IS NOT NULL"}) {
+	labelled := table.Query{Columns: []string{"name", "label"}, Where: "label IS NOT NULL"}
+	for row, err := range photos.Scan(ctx, labelled) {
 		check(err)
 		fmt.Println(row.Values...)
 	}
@@ -61,7 +63,8 @@ func ExampleTable_UpdateWhere() {
 
 	photos, err := table.Open(ctx, warehouse, "photos", table.Options{})
 	check(err)
-	change, err := photos.UpdateWhere(ctx, "width < 700", map[string]string{"label": "'only ' || CAST(width AS STRING)"})
+	set := map[string]string{"label": "'only ' || CAST(width AS STRING)"}
+	change, err := photos.UpdateWhere(ctx, "width < 700", set)
 	check(err)
 	check(photos.Commit(ctx, change))
 	printLabels(ctx, photos)
@@ -101,7 +104,8 @@ func ExampleTable_UpdateShard() {
 	for index := range 2 {
 		photos, err := table.Open(ctx, warehouse, "photos", table.Options{Snapshot: 2})
 		check(err)
-		change, err := photos.UpdateShard(ctx, table.Shard{Index: index, Count: 2}, []string{"name"}, []string{"label"}, label)
+		shard := table.Shard{Index: index, Count: 2}
+		change, err := photos.UpdateShard(ctx, shard, []string{"name"}, []string{"label"}, label)
 		check(err)
 		check(photos.Commit(ctx, change))
 		fmt.Println("shard", index, "has", change.Rows(), "rows, and is snapshot", photos.Snapshot())

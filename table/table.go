@@ -107,7 +107,9 @@ func Open(ctx context.Context, warehouse, name string, o Options) (*Table, error
 	return t, nil
 }
 
-func loadDefinition(ctx context.Context, warehouse, name string, storeOptions map[string]string) (*catalog.Table, error) {
+func loadDefinition(
+	ctx context.Context, warehouse, name string, storeOptions map[string]string,
+) (*catalog.Table, error) {
 	options := option.NewReader(storeOptions)
 	store, openErr := storage.Open(warehouse, options)
 	if err := cmp.Or(options.Err(), openErr); err != nil {

@@ -24,14 +24,16 @@ type lake struct {
 	warehouse string
 }
 
-// newLake has 1,000 rows in two partitions and six ranges. Every tenth is deleted.
+// newLake creates a table of 1,000 rows, in two partitions and six row ranges. Every tenth row is deleted.
 func newLake(t *testing.T) lake {
 	l := lake{t, t.TempDir()}
 	var rows []string
 	for id := range 1000 {
 		rows = append(rows, fmt.Sprintf("(%d, %d, %d)", id, id/500, id%7))
 	}
-	l.sql("CREATE TABLE t (id INT, p INT, n BIGINT NOT NULL) PARTITIONED BY (p) WITH (" + sqltest.Evolving + `, 'target-file-row-num' = '200', 'deletion-vectors.enabled' = 'true');
+	l.sql(`
+		CREATE TABLE t (id INT, p INT, n BIGINT NOT NULL) PARTITIONED BY (p) WITH (
+			` + sqltest.Evolving + `, 'target-file-row-num' = '200', 'deletion-vectors.enabled' = 'true');
 		INSERT INTO t VALUES ` + strings.Join(rows, ",") + "; DELETE FROM t WHERE id % 10 = 0")
 	return l
 }
@@ -67,7 +69,7 @@ func double(rows []table.Row) ([]table.Row, error) {
 	return rows, nil
 }
 
-// TestMain is also a process that computes one shard, and prints its change.
+// If SHARD is set, TestMain runs no test. It computes that shard, and prints its change as JSON.
 func TestMain(m *testing.M) {
 	index, err := strconv.Atoi(os.Getenv("SHARD"))
 	if err != nil {
@@ -76,7 +78,8 @@ func TestMain(m *testing.M) {
 	}
 	t, err := table.Open(context.Background(), os.Getenv("WAREHOUSE"), "t", table.Options{Snapshot: 2})
 	check(err)
-	change, err := t.UpdateShard(context.Background(), table.Shard{Index: index, Count: 4}, []string{"id", "n"}, []string{"n"}, double)
+	shard := table.Shard{Index: index, Count: 4}
+	change, err := t.UpdateShard(context.Background(), shard, []string{"id", "n"}, []string{"n"}, double)
 	check(err)
 	check(json.NewEncoder(os.Stdout).Encode(change))
 }
@@ -112,8 +115,9 @@ func TestOneChangeByPredicateByRowAndByShard(t *testing.T) {
 		l := newLake(t)
 		handle := l.open()
 		l.must(handle.Commit(t.Context(), stage(l, handle)...))
-		if query := "SELECT * FROM `t$row_tracking` ORDER BY id"; l.sql(query) != want.sql(query) || handle.Snapshot() != 3 {
-			t.Errorf("by %s, the table is another", name)
+		const query = "SELECT * FROM `t$row_tracking` ORDER BY id"
+		if l.sql(query) != want.sql(query) || handle.Snapshot() != 3 {
+			t.Errorf("by %s, the table differs from the one that SQL has updated", name)
 		}
 	}
 }
@@ -127,19 +131,24 @@ func TestBadUpdatesAreRefusedAndLeaveNoFile(t *testing.T) {
 		return names
 	}
 	before := files()
-	// Only the last range goes wrong, when the others have their files.
+	// Only the last row range goes wrong, after the files of the other row ranges have been written.
 	shard := func(spoil func([]table.Row) []table.Row) error {
-		_, err := handle.UpdateShard(ctx, table.Shard{}, []string{"n"}, []string{"n"}, func(rows []table.Row) ([]table.Row, error) {
+		compute := func(rows []table.Row) ([]table.Row, error) {
 			if rows[0].ID >= 900 {
 				rows = spoil(rows)
 			}
 			return rows, nil
-		})
+		}
+		_, err := handle.UpdateShard(ctx, table.Shard{}, []string{"n"}, []string{"n"}, compute)
 		return err
 	}
 	rows := func(column string, given ...table.Row) error {
 		_, err := handle.UpdateRows(ctx, []string{column}, given)
 		return err
+	}
+	reversed := func(rows []table.Row) []table.Row {
+		slices.Reverse(rows)
+		return rows
 	}
 	one := func(id int64, values ...any) table.Row { return table.Row{ID: id, Values: values} }
 	_, noShard := handle.UpdateShard(ctx, table.Shard{Index: 2, Count: 2}, nil, []string{"n"}, double)
@@ -148,7 +157,7 @@ func TestBadUpdatesAreRefusedAndLeaveNoFile(t *testing.T) {
 	for phrase, err := range map[string]error{
 		"89 rows for the 90":               shard(func(rows []table.Row) []table.Row { return rows[1:] }),
 		"91 rows for the 90":               shard(func(rows []table.Row) []table.Row { return append(rows, rows[0]) }),
-		"row 999 in the place of row 901":  shard(func(rows []table.Row) []table.Row { slices.Reverse(rows); return rows }),
+		"row 999 in the place of row 901":  shard(reversed),
 		"has no row 10;":                   rows("n", one(1, 5), one(10, 5)),
 		"has no row 1000;":                 rows("n", one(1000, 5)),
 		"row 1 is given twice":             rows("n", one(1, 5), one(1, 6)),
@@ -169,7 +178,8 @@ func TestBadUpdatesAreRefusedAndLeaveNoFile(t *testing.T) {
 	if !slices.Equal(files(), before) {
 		t.Error("files were left")
 	}
-	if err := handle.Commit(ctx, l.where(handle, "id = 1", "n", "1"), l.where(handle, "id = 2", "n", "2")); err == nil || !strings.Contains(err.Error(), "two of the changes") {
+	err := handle.Commit(ctx, l.where(handle, "id = 1", "n", "1"), l.where(handle, "id = 2", "n", "2"))
+	if err == nil || !strings.Contains(err.Error(), "two of the changes") {
 		t.Errorf("two changes of one column give %v", err)
 	}
 }
@@ -194,11 +204,13 @@ func TestRoundsAreTakenOnce(t *testing.T) {
 	for _, round := range []int64{0, 10, 10, 20, 10} {
 		handle := l.open()
 		change := l.where(handle, "id = 1", "n", "n + 1")
-		// The second call is that of a program which has not heard the first one's answer.
-		l.must(errors.Join(handle.CommitRound(t.Context(), "labeller", round, change), l.open().CommitRound(t.Context(), "labeller", round, change)))
+		l.must(handle.CommitRound(t.Context(), "labeller", round, change))
+		// The program has not heard that its commit has succeeded, and repeats it.
+		l.must(l.open().CommitRound(t.Context(), "labeller", round, change))
 		l.sql("INSERT INTO t VALUES (-1, 0, 0)")
 	}
-	if got := l.sql("SELECT commit_identifier FROM `t$snapshots` WHERE commit_user = 'labeller'") + "; " + l.sql("SELECT n FROM t WHERE id = 1"); got != "0 10 20; 4" {
+	rounds := l.sql("SELECT commit_identifier FROM `t$snapshots` WHERE commit_user = 'labeller'")
+	if got := rounds + "; " + l.sql("SELECT n FROM t WHERE id = 1"); got != "0 10 20; 4" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -211,22 +223,34 @@ func TestEveryTypeGoesInAndOut(t *testing.T) {
 	want := []any{int64(1)}
 	var names []string
 	for i, c := range []struct {
-		sqlType   string
-		in, other any
+		sqlType string
+		in      any
+		// out is what Scan returns, or nil if that is the same as in.
+		out any
 	}{
-		{"BOOLEAN", true, nil}, {"TINYINT", uint8(7), int64(7)}, {"BIGINT", int64(-1 << 62), nil}, {"FLOAT", float32(1.5), 1.5}, {"DOUBLE", 3, 3.0},
-		{"DECIMAL(30, 2)", "12345678901234567890123.4", "12345678901234567890123.40"}, {"STRING", "青", nil}, {"BYTES", []byte{0, 255}, nil},
-		{"DATE", moment, moment.Truncate(24 * time.Hour)}, {"TIME(3)", 90 * time.Second, nil}, {"TIMESTAMP(6)", moment, nil},
-		{"TIMESTAMP_LTZ(3)", moment, moment.Truncate(time.Millisecond)}, {"ARRAY<FLOAT>", []float32{1, 2}, []any{1.0, 2.0}},
+		{"BOOLEAN", true, nil},
+		{"TINYINT", uint8(7), int64(7)},
+		{"BIGINT", int64(-1 << 62), nil},
+		{"FLOAT", float32(1.5), 1.5},
+		{"DOUBLE", 3, 3.0},
+		{"DECIMAL(30, 2)", "12345678901234567890123.4", "12345678901234567890123.40"},
+		{"STRING", "青", nil},
+		{"BYTES", []byte{0, 255}, nil},
+		{"DATE", moment, moment.Truncate(24 * time.Hour)},
+		{"TIME(3)", 90 * time.Second, nil},
+		{"TIMESTAMP(6)", moment, nil},
+		{"TIMESTAMP_LTZ(3)", moment, moment.Truncate(time.Millisecond)},
+		{"ARRAY<FLOAT>", []float32{1, 2}, []any{1.0, 2.0}},
 		{"MAP<STRING, INT>", map[string]int{"a": 1}, map[any]any{"a": int64(1)}},
-		{"ROW<a INT, b STRING>", map[string]any{"b": "x"}, map[string]any{"a": nil, "b": "x"}}, {"INT", nil, nil},
+		{"ROW<a INT, b STRING>", map[string]any{"b": "x"}, map[string]any{"a": nil, "b": "x"}},
+		{"INT", nil, nil},
 	} {
-		if c.other == nil {
-			c.other = c.in
+		if c.out == nil {
+			c.out = c.in
 		}
 		names = append(names, fmt.Sprint("c", i))
 		given.Values = append(given.Values, c.in)
-		want = append(want, c.other)
+		want = append(want, c.out)
 		columns += ", " + names[i] + " " + c.sqlType
 	}
 	l.sql("CREATE TABLE t (" + columns + ") WITH (" + sqltest.Evolving + "); INSERT INTO t (id) VALUES (1)")

@@ -45,8 +45,8 @@ func (t *Table) UpdateWhere(ctx context.Context, where string, set map[string]st
 	})
 }
 
-// UpdateRows sets some columns of the given rows. Each Row has a row id, and one value for each of the columns. It fails
-// if a row id is unknown, deleted or given twice.
+// UpdateRows sets some columns of the given rows. Each Row has a row id, and one value for each of the columns. It
+// fails if a row id is unknown, deleted or given twice.
 func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*Change, error) {
 	setter, err := t.newSetter(columns)
 	if err != nil {
@@ -96,8 +96,9 @@ func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*
 
 // UpdateShard computes new values of the columns in writes, for every row of a shard.
 //
-// It calls compute with batches of rows, one call at a time. Those rows have the values of the columns in reads. Compute
-// must return the same rows in the same order, with the values of the columns in writes. Anything else is an error.
+// It calls compute with batches of rows, one call at a time. Those rows have the values of the columns in reads.
+// Compute must return the same rows in the same order, with the values of the columns in writes. Anything else is an
+// error.
 func (t *Table) UpdateShard(
 	ctx context.Context, shard Shard, reads, writes []string, compute func([]Row) ([]Row, error),
 ) (*Change, error) {
@@ -125,8 +126,9 @@ func (t *Table) UpdateShard(
 			return 0, err
 		}
 		isAllDeleted := func(rowRange *dataevolution.Group) bool { return rowRange.Masked == rowRange.Len() }
+		ranges = slices.DeleteFunc(ranges, isAllDeleted)
 		d.Serial = true
-		err = d.Recompute(ctx, slices.DeleteFunc(ranges, isAllDeleted), t.wanted(readColumns, nil), setter.sorted, update)
+		err = d.Recompute(ctx, ranges, t.wanted(readColumns, nil), setter.sorted, update)
 		return count, err
 	})
 }
@@ -134,8 +136,8 @@ func (t *Table) UpdateShard(
 // draft has fill write the files of an update, and return the number of updated rows. If fill fails, no file is left.
 func (t *Table) draft(ctx context.Context, fill func(*keyless.Draft) (rows int64, err error)) (*Change, error) {
 	if !t.definition.Supports(catalog.EditByRowID) {
-		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and UPDATE "+
-			"in merger sql", t.definition.Name)
+		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and "+
+			"UPDATE in merger sql", t.definition.Name)
 	}
 	d, err := t.writer.Begin(ctx, t.state)
 	if err != nil {
@@ -165,8 +167,8 @@ func (t *Table) assignable(names []string) ([]int, error) {
 	return t.resolve(names)
 }
 
-// setter converts the values of a program's Row into a row of a column file. The program lists its columns in any order,
-// and the file has them in the table's order.
+// setter converts the values of a program's Row into a row of a column file. The program lists its columns in any
+// order, and the file has them in the table's order.
 type setter struct {
 	table *Table
 	// sorted lists the columns in the table's order.

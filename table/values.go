@@ -13,7 +13,8 @@ import (
 	"merger/schema"
 )
 
-// toGo converts a stored value to the Go type that the package comment lists. The result shares no memory with the value.
+// toGo converts a stored value to the Go type that the package comment lists. The result shares no memory with the
+// value.
 func toGo(t *schema.Type, v value.Value) any {
 	switch kind := t.Kind; {
 	case !v.Valid:
@@ -55,7 +56,8 @@ func nestedToGo(t *schema.Type, members []value.Value) any {
 	case schema.Map:
 		entries := map[any]any{}
 		for i := 0; i < len(list); i += 2 {
-			// Keys and values alternate. A slice or a map cannot be the key of a Go map, so such a key becomes a string.
+			// Keys and values alternate. A slice or a map cannot be the key of a Go map, so such a key becomes a
+			// string.
 			key := list[i]
 			switch keyType := t.Member(0); {
 			case keyType.Kind.IsBytes():

@@ -36,8 +36,8 @@ const (
 
 var sources = []string{"a", "b"}
 
-// jobSQL counts the records of each key, and sums their weights. A maximum cannot be retracted, so a delete with a value
-// in the column "poison" is an event that cannot be merged.
+// jobSQL counts the records of each key, and sums their weights. A maximum cannot be retracted, so a delete with a
+// value in the column "poison" is an event that cannot be merged.
 const jobSQL = `
 CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED, records BIGINT, weight BIGINT, poison BIGINT) WITH (
 	'merge-engine' = 'aggregation',
@@ -60,8 +60,8 @@ func itoa(n int64) string { return strconv.FormatInt(n, 10) }
 type record struct {
 	deadletter.ID
 	key, weight int64
-	// fails is the stage at which the record fails, or "". A record that fails to decode succeeds when it is replayed. A
-	// record that fails to merge never succeeds.
+	// fails is the stage at which the record fails, or "". A record that fails to decode succeeds when it is replayed.
+	// A record that fails to merge never succeeds.
 	fails deadletter.Stage
 }
 
@@ -70,7 +70,9 @@ func recordAt(name string, offset int64) record {
 	id := deadletter.ID{Source: name, Stream: source.Stream{Path: "/" + name}, Offset: offset}
 	r := record{ID: id, key: int64(hash % keys), weight: int64(hash >> 24)}
 	if name != statements {
-		r.fails = map[uint64]deadletter.Stage{0: deadletter.Decode, 1: deadletter.Decode, 2: deadletter.Merge}[hash>>8%20]
+		// Two records in twenty fail to decode, and one fails to merge.
+		stages := [20]deadletter.Stage{deadletter.Decode, deadletter.Decode, deadletter.Merge}
+		r.fails = stages[hash>>8%20]
 	}
 	return r
 }
@@ -92,8 +94,8 @@ func (l *ledger) recordsOf(c *commit) (records []record) {
 	return records
 }
 
-// totals returns the count and the sum that each key must have at a snapshot. Each record counts once, unless it is still
-// a dead letter.
+// totals returns the count and the sum that each key must have at a snapshot. Each record counts once, unless it is
+// still a dead letter.
 func (l *ledger) totals(c *commit) map[int64][2]int64 {
 	want := map[int64][2]int64{}
 	for _, r := range l.recordsOf(c) {
@@ -134,8 +136,8 @@ func (r *run) act(role string, work func(*actor) error) {
 		a := &actor{process: p, run: r, options: runtime.Options{
 			StateFolder: filepath.Join(r.folder, strconv.Itoa(slot)),
 			MemoryBytes: 16 << 20,
-			Log: zap.NewNop(),
-			Clock: p,
+			Log:         zap.NewNop(),
+			Clock:       p,
 		}}
 		if p.faultRate > 0 && p.random.IntN(8) == 0 {
 			p.count(wipe)
@@ -182,7 +184,8 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 	for _, r := range records {
 		if r.fails == deadletter.Decode {
 			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
-			undecodable = append(undecodable, deadletter.Change{Letter: deadletter.OfRecord(r.ID, line, r.fails, errFault)})
+			deadLetter := deadletter.OfRecord(r.ID, line, r.fails, errFault)
+			undecodable = append(undecodable, deadletter.Change{Letter: deadLetter})
 			continue
 		}
 		event := value.Event{
@@ -209,7 +212,8 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 		changes := slices.Clone(undecodable)
 		for _, r := range rejected {
 			id := recordAt(records[0].Source, r.Origin.Offset).ID
-			changes = append(changes, deadletter.Change{Letter: deadletter.OfEvents(id, a.plan.Schema, r.Events, r.Err)})
+			deadLetter := deadletter.OfEvents(id, a.plan.Schema, r.Events, r.Err)
+			changes = append(changes, deadletter.Change{Letter: deadLetter})
 		}
 		return changes, nil
 	}
@@ -220,8 +224,8 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 	return err
 }
 
-// follow is a job that reads one source for a number of checkpoints. If it is given buckets, it is an instance with that
-// assignment. Half of the jobs claim lazily.
+// follow is a job that reads one source for a number of checkpoints. If it is given buckets, it is an instance with
+// that assignment. Half of the jobs claim lazily.
 func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 	return func(a *actor) error {
 		if buckets != nil {
@@ -249,8 +253,8 @@ func positionAt(name string, offset int64) map[string][]source.Position {
 	return map[string][]source.Position{name: {{Stream: recordAt(name, 0).Stream, Offset: offset}}}
 }
 
-// readSource commits a source's records from the lowest position of the actor's buckets. Each bucket skips the records that it
-// already has. Once the faults have ended, it goes on until it has reached the furthest bucket.
+// readSource commits a source's records from the lowest position of the actor's buckets. Each bucket skips the records
+// that it already has. Once the faults have ended, it goes on until it has reached the furthest bucket.
 func (a *actor) readSource(ctx context.Context, t *sink.Sink, name string, checkpoints int) error {
 	claimed := t.Progress()
 	furthest := lastOffset(claimed.Sources[name].Furthest())
@@ -313,12 +317,14 @@ func maintain(a *actor) error {
 	})
 }
 
+// replay applies the dead letters. It copies the job, so that the job writes through this actor's store.
 func replay(a *actor) error {
 	plan := &config.Job{Tables: []*catalog.Table{a.plan}}
 	for _, s := range a.job.Sources {
 		feed := *s.Feeds[0]
 		feed.Table = a.plan
-		plan.Sources = append(plan.Sources, &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}})
+		copied := &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}}
+		plan.Sources = append(plan.Sources, copied)
 	}
 	_, err := replaycommand.Run(context.Background(), a.options, plan, a.plan, replaycommand.InPlace)
 	return err

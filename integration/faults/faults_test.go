@@ -1,5 +1,5 @@
-// Package faults is a deterministic simulation. Several simulated processes run the real commit protocol and sink on one
-// table, in an object store in memory. The store injects faults, and an auditor checks each snapshot as it appears.
+// Package faults is a deterministic simulation. Several simulated processes run the real commit protocol and sink on
+// one table, in an object store in memory. The store injects faults, and an auditor checks each snapshot as it appears.
 //
 // TestFaults does so for a table with a primary key, and TestDataEvolutionModel for tables without one.
 package faults
@@ -51,8 +51,8 @@ func TestFaults(t *testing.T) {
 		(&run{world: w, folder: folder, busy: map[int]bool{}}).simulate()
 		if w.failure != nil {
 			failures++
-			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 -args -trace): %v",
-				strings.Join(w.trace, "\n"), seed, w.failure)
+			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 "+
+				"-args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
 		}
 		total = 0
 		for _, count := range faults[none+1:] {
@@ -68,16 +68,16 @@ func TestFaults(t *testing.T) {
 
 func newWorld(seed uint64, faults *[faultKinds]int, commits *int) *world {
 	w := &world{
-		random: rand.New(rand.NewPCG(seed, 5)),
-		files: map[string]*file{},
-		now: time.Now(),
-		faults: faults,
+		random:  rand.New(rand.NewPCG(seed, 5)),
+		files:   map[string]*file{},
+		now:     time.Now(),
+		faults:  faults,
 		yielded: make(chan struct{}),
 		ledger: &ledger{
 			histories: map[string][]*commit{},
-			real: map[string]bool{},
-			byID: map[string]*commit{},
-			commits: commits,
+			real:      map[string]bool{},
+			byID:      map[string]*commit{},
+			commits:   commits,
 		},
 	}
 	w.auditor = w
@@ -127,11 +127,10 @@ func (r *run) simulate() {
 
 func (r *run) create() error {
 	w := r.world
-	pick := func(choices ...int) int { return choices[w.random.IntN(len(choices))] }
-	buckets := pick(1, 2, 3, 4)
-	compactionTrigger := pick(2, 4)
-	snapshotsKept := pick(1, 2, 3, 8)
-	orphanAgeSeconds := pick(0, 1, 3600)
+	buckets := pick(w, 1, 2, 3, 4)
+	compactionTrigger := pick(w, 2, 4)
+	snapshotsKept := pick(w, 1, 2, 3, 8)
+	orphanAgeSeconds := pick(w, 0, 1, 3600)
 	text := fmt.Sprintf(jobSQL, buckets, compactionTrigger, snapshotsKept, orphanAgeSeconds)
 	statements, err := sql.Parse("job.sql", text, nil)
 	if err != nil {
@@ -153,8 +152,9 @@ func (r *run) create() error {
 	return paimon.WriteSchema(context.Background(), &store{world: w}, tableFolder, r.job.Tables[0].Schema)
 }
 
-// startOne starts a random process. It prefers a job for a source that has none. A second job for a source makes a zombie
-// of the first. Instances get random buckets, which may overlap, so that safety cannot rest on Kafka's coordinator.
+// startOne starts a random process. It prefers a job for a source that has none. A second job for a source makes a
+// zombie of the first. Instances get random buckets, which may overlap, so that safety cannot rest on Kafka's
+// coordinator.
 func (r *run) startOne(rollsBack, hasInstances bool) {
 	w := r.world
 	name := sources[w.random.IntN(len(sources))]

@@ -2,17 +2,14 @@ package faults
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,81 +18,112 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"merger/checkpoint"
 	"merger/config"
-	"merger/engine/dataevolution"
 	"merger/integration/internal/scratch"
 	"merger/internal/command"
-	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/sql"
-	"merger/internal/value"
 	"merger/schema"
-	"merger/sink/keyless"
 )
 
-var keylessSeeds = flag.Int("keyless-seeds", 40, "the number of seeds of the data-evolution model")
+const defaultKeylessSeeds = 40
 
-// The model of a data-evolution table is a map of rows. Each statement names its rows by an id that is never used twice, and
-// has its effect on the model at the moment at which its snapshot appears. The table must then be the model. An update that
-// was computed from stale values, or landed on other rows, cannot be.
+var keylessSeeds = flag.Int("keyless-seeds", defaultKeylessSeeds, "the number of seeds of the data-evolution model")
 
-// cells holds a row's values that are not null, by field id.
+// The model of a data-evolution table is a map of rows. Each statement names its rows by the column "id", whose values
+// are never used twice. A statement has its effect on the model at the moment at which its snapshot appears, and the
+// table must then equal the model. That fails if an update was computed from stale values, or has landed on the wrong
+// rows.
+
+// cells holds those values of a row that are not null, by field id.
 type cells map[int]int64
 
-// The blob, the vector and the fields of the ROW each hold one number.
-const idField, partitionField, blobField, vectorField, rowField = 1, 2, 3, 4, 5
+// These are the field ids of the table's first columns. The BLOB, the VECTOR and each field of the ROW hold one number.
+const (
+	idField = iota + 1
+	partitionField
+	blobField
+	vectorField
+	rowField
+)
 
+// model is the simulation of one seed.
 type model struct {
 	*world
+	// folder is the state folder.
 	folder string
-	rows   map[int64]cells
-	// rowIDs and needs are those of the head.
+	// rows holds the rows that the table must have, by id.
+	rows map[int64]cells
+	// head is the table's latest snapshot.
+	head *paimon.Snapshot
+	// rowIDs holds the _ROW_ID of each row at that snapshot, by id.
 	rowIDs map[int64]int64
-	needs  map[string]bool
-	head   *paimon.Snapshot
-	// pending holds what the next snapshot of a process does to the rows.
+	// needs holds the names of the files that a reader of that snapshot opens.
+	needs map[string]bool
+	// pending holds the statement that each process is running.
 	pending map[*process]*statement
-	names   int64
-	offset  int64
-	seen    map[string]int
+	// lastID is the highest id that a statement has used.
+	lastID int64
+	// offset is how many of the job's records the model has.
+	offset int64
+	// seen counts, over all seeds, the kinds of commit and of conflict that have happened.
+	seen map[string]int
 
-	vectors, partitioned, patched bool
-	// favourites are the statements that a seed draws half of the time, so that rare races happen.
+	deletionVectors bool
+	partitioned     bool
+	// patched is set if the table has a 'merger.key'.
+	patched bool
+	// favourites are the statements that the seed draws half of the time, so that rare races happen.
 	favourites []int
 }
 
+// statement is SQL text together with its effect on the model.
 type statement struct {
-	kind, text string
-	// effect is given the columns that the statement was planned for.
-	effect    func(schema.Fields)
-	fields    schema.Fields
-	ids       []int64
+	kind string
+	text string
+	// effect changes the model's rows. It is nil if the statement changes no value.
+	effect func(schema.Fields)
+	// fields are the table's columns when the statement was planned. They are passed to effect.
+	fields schema.Fields
+	// ids are those of the rows that an UPDATE or a DELETE names.
+	ids []int64
+	// renumbers is set if the statement may give rows new row ids.
 	renumbers bool
-	applied   bool
+	// applied is set once the statement's snapshot has appeared.
+	applied bool
 }
+
+// requiredKinds are the kinds of commit and of conflict that a default run must produce.
+var requiredKinds = strings.Fields(`insert update copy merge delete overwrite compact materialise reassign job patch
+	blob vector nested index C1 C3 C4 C6 C7 stale rebased`)
 
 func TestDataEvolutionModel(t *testing.T) {
 	defer uuid.SetRand(nil)
-	var faults [faultKinds]int
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var faults [faultKinds]int
 	seen := map[string]int{}
 	folder := scratch.Folder(t)
 	unmet := func() []string {
-		kinds := strings.Fields("insert update copy merge delete overwrite compact materialise reassign job patch blob vector nested index C1 C3 C4 C6 C7 stale rebased")
-		return slices.DeleteFunc(kinds, func(kind string) bool { return *keylessSeeds < 40 || seen[kind] > 0 })
+		if *keylessSeeds < defaultKeylessSeeds {
+			return nil
+		}
+		return slices.DeleteFunc(slices.Clone(requiredKinds), func(kind string) bool { return seen[kind] > 0 })
 	}
-	// Any change of the requests changes what a seed does, so a rare kind may take some more.
-	for seed, end := *firstSeed, *firstSeed+uint64(*keylessSeeds); (seed < end || (len(unmet()) > 0 && seed < end+200)) && !t.Failed(); seed++ {
-		w := &world{random: rand.New(rand.NewPCG(seed, 8)), files: map[string]*file{}, now: time.Now(), faults: &faults, yielded: make(chan struct{})}
-		m := &model{world: w, folder: folder, rows: map[int64]cells{}, head: &paimon.Snapshot{}, pending: map[*process]*statement{}, seen: seen}
+	// Any change to merger's requests changes what a seed does, so a rare kind may need some more seeds.
+	const extraSeedsMax = 200
+	end := *firstSeed + uint64(*keylessSeeds)
+	for seed := *firstSeed; !t.Failed(); seed++ {
+		if seed >= end && (len(unmet()) == 0 || seed >= end+extraSeedsMax) {
+			break
+		}
+		m := newModel(seed, folder, &faults, seen)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
-		w.auditor = m
 		m.check(os.RemoveAll(folder))
 		m.simulate()
-		if w.failure != nil {
-			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -run Model -seed %[2]d -keyless-seeds 1 -args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
+		if m.failure != nil {
+			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -run Model -seed %[2]d "+
+				"-keyless-seeds 1 -args -trace): %v", strings.Join(m.trace, "\n"), seed, m.failure)
 		}
 	}
 	t.Logf("%d seeds; snapshots and conflicts: %v; faults: %v", *keylessSeeds, seen, faults[none+1:])
@@ -104,34 +132,92 @@ func TestDataEvolutionModel(t *testing.T) {
 	}
 }
 
-func (m *model) simulate() {
-	pick := func(choices ...any) any { return choices[m.random.IntN(len(choices))] }
-	m.vectors = m.random.IntN(2) == 0
-	m.partitioned = m.random.IntN(2) == 0
-	options := fmt.Sprintf(`'data-evolution.nested-field.enabled' = 'true', 'global-index.column-update-action' = 'IGNORE', 'blob-compaction.enabled' = '%v',
-		'data-evolution.row-sidecar.enabled' = '%v', 'data-evolution.row-sidecar.max-selection-ratio' = '1'%v`, pick(true, false), pick(true, false), pick("", ", 'vector.file.format' = 'parquet'"))
-	m.patched = m.random.IntN(5) == 0
-	if m.patched {
-		m.vectors = true
-		options = options + ", 'merger.key' = 'id" + map[bool]string{true: ",p"}[m.partitioned] + "'"
+func newModel(seed uint64, folder string, faults *[faultKinds]int, seen map[string]int) *model {
+	m := &model{
+		world: &world{
+			random:  rand.New(rand.NewPCG(seed, 8)),
+			files:   map[string]*file{},
+			now:     time.Now(),
+			faults:  faults,
+			yielded: make(chan struct{}),
+		},
+		folder:  folder,
+		rows:    map[int64]cells{},
+		head:    &paimon.Snapshot{},
+		pending: map[*process]*statement{},
+		seen:    seen,
 	}
-	m.favourites = pick([]int{40, 42, 44, 46, 27}, []int{6, 25, 32}, []int{6, 14, 14}, []int{0, 14, 27}, []int{m.random.IntN(choices), m.random.IntN(choices)}).([]int)
-	create := fmt.Sprintf(`CREATE TABLE t (id BIGINT NOT NULL, p INT, z BLOB, v VECTOR<INT, 1>, s ROW<x INT, y INT>, a INT, b INT, c INT) %s WITH (`+options+`,
-		'row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true',
-		'deletion-vectors.enabled' = '%t', 'deletion-vectors.bitmap64' = '%v', 'compaction.min.file-num' = '2', 'file.compression' = 'none', 'target-file-size' = '%v',
-		'data-evolution.compaction.split-large-files' = '%v', 'snapshot.num-retained.min' = '%v', 'snapshot.num-retained.max' = '%[6]v', 'merger.orphan-age' = '%v s')`,
-		map[bool]string{true: "PARTITIONED BY (p)"}[m.partitioned], m.vectors, pick(true, false), pick("2 kb", "256 mb", "256 mb"), pick(true, false), pick(3, 10, 100), pick(0, 3600))
+	m.auditor = m
+	return m
+}
+
+// drawTable draws the table's properties, and returns its CREATE TABLE.
+func (m *model) drawTable() string {
+	m.partitioned = pick(m.world, true, false)
+	m.patched = m.random.IntN(5) == 0
+	m.deletionVectors = pick(m.world, true, false) || m.patched
+	snapshotsKept := pick(m.world, 3, 10, 100)
+	options := map[string]any{
+		"row-tracking.enabled":                           true,
+		"data-evolution.enabled":                         true,
+		"data-evolution.nested-field.enabled":            true,
+		"data-evolution.row-sidecar.enabled":             pick(m.world, true, false),
+		"data-evolution.row-sidecar.max-selection-ratio": 1,
+		"data-evolution.compaction.split-large-files":    pick(m.world, true, false),
+		"global-index.column-update-action":              "IGNORE",
+		"blob-compaction.enabled":                        pick(m.world, true, false),
+		"deletion-vectors.enabled":                       m.deletionVectors,
+		"deletion-vectors.bitmap64":                      pick(m.world, true, false),
+		"compaction.min.file-num":                        2,
+		"file.compression":                               "none",
+		"target-file-size":                               pick(m.world, "2 kb", "256 mb", "256 mb"),
+		"snapshot.num-retained.min":                      snapshotsKept,
+		"snapshot.num-retained.max":                      snapshotsKept,
+		"merger.orphan-age":                              pick(m.world, "0 s", "3600 s"),
+	}
+	if pick(m.world, true, false) {
+		options["vector.file.format"] = "parquet"
+	}
+	key := "id"
+	partitionedBy := ""
+	if m.partitioned {
+		key = "id,p"
+		partitionedBy = "PARTITIONED BY (p)"
+	}
+	if m.patched {
+		options["merger.key"] = key
+	}
+	var with []string
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		with = append(with, fmt.Sprintf("'%s' = '%v'", name, options[name]))
+	}
+	const columns = "id BIGINT NOT NULL, p INT, z BLOB, v VECTOR<INT, 1>, s ROW<x INT, y INT>, a INT, b INT, c INT"
+	return fmt.Sprintf("CREATE TABLE t (%s) %s WITH (%s)", columns, partitionedBy, strings.Join(with, ", "))
+}
+
+func (m *model) simulate() {
+	create := m.drawTable()
+	m.favourites = pick(m.world,
+		[]int{drawsBlob, drawsVector, drawsNested, drawsIndex, drawsCompact},
+		[]int{drawsUpdate, drawsDelete, drawsMaterialise},
+		[]int{drawsUpdate, drawsCopy, drawsCopy},
+		[]int{drawsInsert, drawsCopy, drawsCompact},
+		[]int{m.random.IntN(choices), m.random.IntN(choices)},
+	)
 	m.spawn("create", func(p *process) { m.check(m.run(p, &statement{text: create})) })
 	for len(m.processes) > 0 {
 		m.step()
 	}
-	m.faultRate = []float64{0.01, 0.03, 0.08}[m.random.IntN(3)]
-	for crowd := 2 + m.random.IntN(3); m.requests < requestsPerSeed && m.failure == nil; m.step() {
-		if len(m.processes) < crowd {
+	m.faultRate = pick(m.world, 0.01, 0.03, 0.08)
+	concurrency := 2 + m.random.IntN(3)
+	for m.requests < requestsPerSeed && m.failure == nil {
+		if len(m.processes) < concurrency {
 			m.spawn("writer", m.act)
 		}
+		m.step()
 	}
-	for m.faultRate = 0; len(m.processes) > 0; {
+	m.faultRate = 0
+	for len(m.processes) > 0 {
 		m.step()
 	}
 	for _, effect := range m.late {
@@ -139,31 +225,48 @@ func (m *model) simulate() {
 	}
 }
 
-// tolerated holds a part of each error with which a writer may end.
-var tolerated = append(slices.Clone(explained), "was changed meanwhile", "has just defined", "no stored column", "no column", "already has a column", "keep changing", "keeps committing",
-	"no file can be told to be an orphan")
+// tolerated holds a phrase of each error with which a writer may end.
+var tolerated = append(slices.Clone(explained),
+	"was changed meanwhile", "has just defined", "no stored column", "no column", "already has a column",
+	"keep changing", "keeps committing", "no file can be told to be an orphan")
 
+// act is one process, which is either a short job or one statement.
 func (m *model) act(p *process) {
-	table, err := paimon.Open(context.Background(), &store{world: m.world, process: p}, tableFolder)
-	if err == nil && m.random.IntN(map[bool]int{false: 12, true: 4}[m.patched]) == 0 {
-		err = m.feed(p, table)
-	} else if err == nil {
-		s := m.draw(table.Schema.Fields[5:].Names())
-		// A patch writes nothing if it changes nothing, as a copy may.
-		err = m.run(p, s)
-		if err == nil && s.effect != nil && (!m.patched || s.kind != "copy") && !s.applied && (s.ids == nil || slices.ContainsFunc(s.ids, m.has)) {
-			m.fail("%s has succeeded without a snapshot", s.text)
-		}
-	}
+	err := m.write(p)
 	m.log("%s ends: %v", p.name, err)
 	if err != nil && !p.mayEndWith(err, tolerated) {
 		m.fail("%s ends with: %w", p.name, err)
 	}
 }
 
+func (m *model) write(p *process) error {
+	table, err := paimon.Open(context.Background(), &store{world: m.world, process: p}, tableFolder)
+	if err != nil {
+		return err
+	}
+	processesPerJob := 12
+	if m.patched {
+		processesPerJob = 4
+	}
+	if m.random.IntN(processesPerJob) == 0 {
+		return m.feed(p, table)
+	}
+	s := m.draw(table.Schema.Fields[rowField:].Names())
+	if err := m.run(p, s); err != nil {
+		return err
+	}
+	// Copying one column into another may change no value, and a patch then commits nothing.
+	mayChangeNothing := s.effect == nil || (m.patched && s.kind == "copy")
+	hasRows := s.ids == nil || slices.ContainsFunc(s.ids, m.has)
+	if !s.applied && !mayChangeNothing && hasRows {
+		m.fail("%s has succeeded without a snapshot", s.text)
+	}
+	return nil
+}
+
 func (m *model) has(id int64) bool { return m.rows[id] != nil }
 
-// conflictLog counts the conflicts that writers report.
+// conflictLog takes the log entries of the writers, and counts the conflicts and the rebases that they report.
 type conflictLog map[string]int
 
 func (l conflictLog) Write(entry []byte) (int, error) {
@@ -176,10 +279,12 @@ func (l conflictLog) Write(entry []byte) (int, error) {
 }
 
 func (m *model) options(p *process) runtime.Options {
-	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(conflictLog(m.seen)), zap.InfoLevel))
+	encoder := zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig())
+	log := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(conflictLog(m.seen)), zap.InfoLevel))
 	return runtime.Options{StateFolder: m.folder, MemoryBytes: 64 << 20, Log: log, Clock: p}
 }
 
+// run plans and runs a statement.
 func (m *model) run(p *process, s *statement) error {
 	m.log("%s: %s", p.name, s.text)
 	parsed, err := sql.Parse("sql", s.text, nil)
@@ -197,115 +302,4 @@ func (m *model) run(p *process, s *statement) error {
 	}
 	m.pending[p] = s
 	return (&command.Runner{Options: m.options(p), Out: io.Discard}).Run(context.Background(), plan)
-}
-
-func (m *model) created(p *process, name string, data []byte) {
-	s := &paimon.Snapshot{}
-	if _, is := snapshotFolder(name); !is || !m.check(json.Unmarshal(data, s)) || s.Parent() != m.head.UUID {
-		return
-	}
-	table, err := paimon.Open(context.Background(), &store{world: m.world}, tableFolder)
-	m.head = s
-	if !m.check(err) {
-		return
-	}
-	progress, err := checkpoint.ReadProgress(table, s)
-	for m.check(err); m.offset < offsetOf(progress, "a"); m.offset++ {
-		id := m.fedID(m.offset)
-		m.rows[id] = cells{idField: id, partitionField: id % 3, blobField: m.offset}
-		m.seen[map[bool]string{false: "job", true: "patch"}[m.patched]]++
-	}
-	made := m.pending[p]
-	if made == nil {
-		made = &statement{}
-	} else if m.seen[made.kind]++; made.effect != nil {
-		if made.applied {
-			m.fail("%s is committed twice", made.text)
-		}
-		made.effect(made.fields)
-		made.applied = true
-	}
-	m.audit(table, made)
-}
-
-func (m *model) audit(table *paimon.Table, made *statement) {
-	ctx := context.Background()
-	fields := table.Schema.Fields
-	m.needs = map[string]bool{}
-	table.Store = &store{world: m.world, opened: m.needs}
-	state, err := table.Load(ctx, m.head)
-	if !m.check(err) {
-		return
-	}
-	view, err := keyless.Load(ctx, table, state)
-	if !m.check(err) {
-		return
-	}
-	got := map[int64]cells{}
-	rowIDs := map[int64]int64{}
-	taken := map[int64]bool{}
-	m.check(view.Scan(ctx, view.Groups(), slices.Repeat([]bool{true}, view.Width()), nil, func(row []value.Value) error {
-		id := row[0].N
-		rowID := row[len(fields)].N
-		if before, known := m.rowIDs[id]; got[id] != nil || taken[rowID] || rowID >= *m.head.NextRowID || (known && before != rowID && !made.renumbers) {
-			m.fail("after %s, the id %d has the row id %d, and had %d", made.text, id, rowID, before)
-		}
-		got[id] = cells{}
-		rowIDs[id] = rowID
-		taken[rowID] = true
-		for i, f := range fields {
-			numbers := row[i : i+1]
-			ids := []int{f.ID}
-			if f.Type.Kind.IsNested() {
-				numbers = row[i].Members(nil)
-				ids = dataevolution.IDs(f)
-			} else if n, err := strconv.ParseInt(row[i].S, 10, 64); err == nil {
-				numbers = []value.Value{value.Int(n)}
-			}
-			for at, n := range numbers {
-				if n.Valid {
-					got[id][ids[at]] = n.N
-				}
-			}
-		}
-		return nil
-	}))
-	want := map[int64]cells{}
-	for id, row := range m.rows {
-		want[id] = maps.Clone(row)
-		maps.DeleteFunc(want[id], func(field int, _ int64) bool { return !slices.Contains(dataevolution.IDs(fields...), field) })
-	}
-	m.rowIDs = rowIDs
-	if !reflect.DeepEqual(got, want) {
-		m.fail("snapshot %d, of %s, has\n%v\nand the model\n%v", m.head.ID, made.text, got, want)
-	}
-	m.auditLookup(view, fields, want)
-}
-
-// auditLookup reads through the indexes and the sidecars, which the newest snapshot then needs.
-func (m *model) auditLookup(view *keyless.View, fields schema.Fields, rows map[int64]cells) {
-	const column = 5
-	parsed, err := sql.ParseExpr("filter", "n > 500")
-	if !m.check(err) {
-		return
-	}
-	filter := (&expr.Scope{Columns: []expr.Named{{Name: "n", Expr: expr.Column(column, fields[column].Type)}}}).Condition(parsed)
-	missing := maps.Clone(rows)
-	maps.DeleteFunc(missing, func(_ int64, row cells) bool { return row[fields[column].ID] <= 500 })
-	m.check(view.Scan(context.Background(), view.Groups(), keyless.Wanted(view.Width(), filter, expr.Column(0, fields[0].Type)), filter, func(row []value.Value) error {
-		if row[column].N == rows[row[0].N][fields[column].ID] {
-			delete(missing, row[0].N)
-		}
-		return nil
-	}))
-	if len(missing) > 0 {
-		m.fail("in snapshot %d, a lookup misses %v", m.head.ID, missing)
-	}
-}
-
-func (m *model) deleted(name string) {
-	// A lookup may ask an older snapshot for the types of an index, and can do without.
-	if _, isSnapshot := snapshotFolder(name); m.needs[name] && !isSnapshot {
-		m.fail("%s is deleted, and the newest snapshot needs it", name)
-	}
 }

@@ -56,7 +56,11 @@ func (l *ledger) head(folder string) *commit {
 	if history := l.histories[folder]; len(history) > 0 {
 		return history[len(history)-1]
 	}
-	return &commit{Snapshot: &paimon.Snapshot{}, owners: map[sourceBucket]*process{}, replayed: map[deadletter.ID]bool{}}
+	return &commit{
+		Snapshot: &paimon.Snapshot{},
+		owners:   map[sourceBucket]*process{},
+		replayed: map[deadletter.ID]bool{},
+	}
 }
 
 // snapshotFolder reports whether a file is a snapshot. If so, it also returns the folder of the snapshot's table.

@@ -7,9 +7,9 @@ import (
 	"merger/integration/internal/scratch"
 )
 
-// A replay begins while all buckets have read equally far. One bucket then reads ahead, and adds dead letters. The replay
-// must leave those alone, since the other buckets have yet to read their records. TestFaults needs hundreds of seeds to
-// produce this order of events.
+// A replay begins while all buckets have read equally far. One bucket then reads ahead, and adds dead letters. The
+// replay must leave those alone, since the other buckets have yet to read their records. TestFaults needs hundreds of
+// seeds to produce this order of events.
 func TestReplayOvertakenByAnInstance(t *testing.T) {
 	for seed := range uint64(12) {
 		w := newWorld(seed, new([faultKinds]int), new(int))

@@ -17,8 +17,8 @@ import (
 	"merger/sink"
 )
 
-// A statement is drawn as a number below choices. Each constant is the first number of one kind of statement, so a kind is
-// drawn as often as the distance to the next constant says.
+// A statement is drawn as a number below choices. Each constant is the first number of one kind of statement, so a kind
+// is drawn as often as the distance to the next constant says.
 const (
 	drawsInsert      = 0
 	drawsUpdate      = 6
@@ -101,7 +101,8 @@ func (m *model) draw(columns []string) *statement {
 	case choice < drawsMaterialise:
 		return &statement{kind: "compact", text: "CALL sys.compact('default.t')"}
 	case choice < drawsReassign && m.deletionVectors:
-		return &statement{kind: "materialise", text: "CALL sys.materialize_deletion_vectors('default.t')", renumbers: true}
+		text := "CALL sys.materialize_deletion_vectors('default.t')"
+		return &statement{kind: "materialise", text: text, renumbers: true}
 	case choice < drawsCleanUp:
 		return &statement{kind: "reassign", text: "CALL sys.reassign_row_id('default.t')", renumbers: true}
 	case choice < drawsAlter:
@@ -111,7 +112,8 @@ func (m *model) draw(columns []string) *statement {
 	case choice < drawsBlob:
 		return m.drawAlter(columns, x)
 	case choice < drawsVector:
-		return add("blob", "z = CAST(CAST(COALESCE(CAST(CAST(z AS STRING) AS INT), 0) + %d AS STRING) AS BYTES)", blobField)
+		assignment := "z = CAST(CAST(COALESCE(CAST(CAST(z AS STRING) AS INT), 0) + %d AS STRING) AS BYTES)"
+		return add("blob", assignment, blobField)
 	case choice < drawsNested:
 		return add("vector", "v = ARRAY[COALESCE(v[1], 0) + %d]", vectorField)
 	case choice < drawsIndex:

@@ -38,8 +38,8 @@ func (s *store) request(name string, writes bool, effect func() error) error {
 	return s.requestOrMislead(name, writes, effect, func(fault) bool { return false })
 }
 
-// requestOrMislead is like request, for a read that can be given a false answer. For such a fault it calls mislead, which
-// reports whether it has prepared a false answer.
+// requestOrMislead is like request, for a read that can be given a false answer. For such a fault it calls mislead,
+// which reports whether it has prepared a false answer.
 func (s *store) requestOrMislead(name string, writes bool, effect func() error, mislead func(fault) bool) error {
 	p := s.process
 	if p == nil {

@@ -56,8 +56,9 @@ var faultDeck = slices.Concat(
 	slices.Repeat([]fault{saysMissing, cutRead}, 2),
 )
 
-// world is an object store in memory, and the simulated processes that use it. Each process is a goroutine, and only one
-// runs at a time. The world switches between them only at their requests to the store, so one seed decides everything.
+// world is an object store in memory, and the simulated processes that use it. Each process is a goroutine, and only
+// one runs at a time. The world switches between them only at their requests to the store, so one seed decides
+// everything.
 type world struct {
 	random *rand.Rand
 	files  map[string]*file
@@ -108,6 +109,9 @@ func (w *world) fail(format string, args ...any) {
 		w.failure = fmt.Errorf(format, args...)
 	}
 }
+
+// pick returns one of some choices at random.
+func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
 func (w *world) count(f fault) { w.faults[f]++ }
 
@@ -171,8 +175,8 @@ func (p *process) yield() {
 	}
 }
 
-// drawFault returns the fault of the next request. The weight multiplies the chance of a fault. If the fault is a freeze,
-// drawFault waits until it is over, and returns none.
+// drawFault returns the fault of the next request. The weight multiplies the chance of a fault. If the fault is a
+// freeze, drawFault waits until it is over, and returns none.
 func (p *process) drawFault(weight int) fault {
 	if p.crashed {
 		return none
@@ -200,8 +204,8 @@ func (p *process) drawFault(weight int) fault {
 // error contains one of the phrases, or if the error is about a file that the store has lied about.
 func (p *process) mayEndWith(err error, phrases []string) bool {
 	if p.misled {
-		phrases = append(slices.Clone(phrases), fs.ErrNotExist.Error(), paimon.ErrDamaged.Error(), "says that it is missing",
-			"does not have the definition")
+		phrases = append(slices.Clone(phrases), fs.ErrNotExist.Error(), paimon.ErrDamaged.Error(),
+			"says that it is missing", "does not have the definition")
 	}
 	isInError := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
 	return p.crashed || slices.ContainsFunc(phrases, isInError)

@@ -119,8 +119,10 @@ func (m model) mergeRest(r row, history []event) {
 		r[c.Name] = m.fold(c, cmp.Or(c.Function, "last_non_null_value"), history)
 	}
 	if m.Sequenced {
-		functions := map[string]string{scenario.Aggregation: "last_value", scenario.PartialUpdate: "last_non_null_value"}
-		function := functions[m.Engine]
+		function := "last_non_null_value"
+		if m.Engine == scenario.Aggregation {
+			function = "last_value"
+		}
 		r["seq"] = m.fold(&scenario.Column{Name: "seq"}, function, history)
 	}
 }

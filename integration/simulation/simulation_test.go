@@ -85,7 +85,7 @@ type run struct {
 	// patched is set if the table has a 'merger.key'.
 	patched bool
 	// trace lists what has been done to the table, for the report of a failure.
-	trace   []string
+	trace []string
 }
 
 func must(err error) {

@@ -77,7 +77,9 @@ func definitionsOnly(steps []config.Step) []config.Step {
 }
 
 // adoptedPositions returns, by source name, the positions from which the job will go on.
-func (r *Runner) adoptedPositions(ctx context.Context, plan *config.Job, a Adoption) (map[string][]source.Position, error) {
+func (r *Runner) adoptedPositions(
+	ctx context.Context, plan *config.Job, a Adoption,
+) (map[string][]source.Position, error) {
 	job, err := runtime.Open(plan, r.Options)
 	if err != nil {
 		return nil, err
@@ -126,16 +128,19 @@ func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]s
 		text += fmt.Sprintf("  %s: %s\n", name, formatPositions(positions[name]))
 	}
 	text += "\nPaimon has not stored, so merger cannot know\n"
-	text += "  which records the rows hold. If the offsets are too low, sums count some twice; if too high, some are lost\n"
+	text += "  which records the rows hold. If the offsets are too low, sums count some twice; " +
+		"if too high, some are lost\n"
 	for _, unknown := range a.Table.Rules.UnknownToPaimon() {
 		text += "  " + unknown + "\n"
 	}
-	text += "\nOlder snapshots, tags and consumers stay with the original, and merger verify cannot recompute this table.\n"
+	text += "\nOlder snapshots, tags and consumers stay with the original, " +
+		"and merger verify cannot recompute this table.\n"
 	if options := a.OtherRules(); options != nil {
 		text += "From now on it merges by other rules than the original: " + strings.Join(options, ", ") + ".\n"
 	}
 	if len(config.InsertsOfValues(slices.Concat(plan.Before, plan.After), a.Table)) > 0 {
-		text += "The job's INSERT … VALUES will be applied at its first run; take it out if the original has those rows.\n"
+		text += "The job's INSERT … VALUES will be applied at its first run; " +
+			"take it out if the original has those rows.\n"
 	}
 	return text
 }

@@ -15,8 +15,8 @@ import (
 // change makes a change to the catalog, and brings the table's files in line with the new definition.
 func (r *Runner) change(ctx context.Context, s *config.Change) error {
 	r.Log.Info(s.What)
-	// A global index is useless once its column has another type. Such indexes are dropped first, so that no reader finds
-	// them under the new definition, even after a crash.
+	// A global index is useless once its column has another type. Such indexes are dropped first, so that no reader
+	// finds them under the new definition, even after a crash.
 	if s.Outdates != nil {
 		if err := r.dropOutdatedIndexes(ctx, s, s.Outdates.Before); err != nil {
 			return err

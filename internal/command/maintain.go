@@ -74,8 +74,8 @@ func (r *Runner) rollBack(ctx context.Context, s *config.Rollback) error {
 	return r.matchDefinition(ctx, s.Table)
 }
 
-// matchDefinition brings a table's number of buckets, and its Iceberg metadata, in line with its definition. Opening the
-// table is what moves the rows into the right buckets.
+// matchDefinition brings a table's number of buckets, and its Iceberg metadata, in line with its definition. Opening
+// the table is what moves the rows into the right buckets.
 func (r *Runner) matchDefinition(ctx context.Context, target *catalog.Table) error {
 	err := r.write(ctx, target, func(table *sink.Sink) error { return table.SyncIceberg(ctx) })
 	if errors.Is(err, checkpoint.ErrAltered) {
@@ -84,8 +84,8 @@ func (r *Runner) matchDefinition(ctx context.Context, target *catalog.Table) err
 	return err
 }
 
-// age runs one of the procedures that apply a table's lifecycle: expiring tags, creating the tags of periods, or expiring
-// partitions.
+// age runs one of the procedures that apply a table's lifecycle: expiring tags, creating the tags of periods, or
+// expiring partitions.
 func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	if !s.Partitions && !s.Periods {
 		count, err := s.Table.ExpireTags(ctx, time.Now(), s.TagsBefore)

@@ -103,7 +103,9 @@ func (r *Runner) Offsets(ctx context.Context, plan *config.Job, readings []Readi
 }
 
 // offsetRows returns a view's rows for one reading, without the columns "table" and "source".
-func (r *Runner) offsetRows(ctx context.Context, job *runtime.Job, reading Reading, view View) ([][]value.Value, error) {
+func (r *Runner) offsetRows(
+	ctx context.Context, job *runtime.Job, reading Reading, view View,
+) ([][]value.Value, error) {
 	progress, err := latestProgress(ctx, reading.Table)
 	if err != nil {
 		return nil, err
@@ -214,8 +216,9 @@ func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading
 			return err
 		}
 		for _, move := range reset.Moves {
-			r.Log.Warn("moved a position, so records are skipped or merged again", zap.String("table", reading.Table.Name),
-				zap.Stringer("stream", move.Stream), zap.Int64("from", move.From), zap.Int64("to", move.To))
+			r.Log.Warn("moved a position, so records are skipped or merged again",
+				zap.String("table", reading.Table.Name), zap.Stringer("stream", move.Stream),
+				zap.Int64("from", move.From), zap.Int64("to", move.To))
 		}
 	}
 	return nil

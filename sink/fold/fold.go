@@ -39,7 +39,12 @@ type Folder struct {
 func Folders(rules *partialupdate.Rules, tolerance Tolerance) func() *Folder {
 	rejections := new(atomic.Int64)
 	return func() *Folder {
-		return &Folder{OldestMillis: math.MaxInt64, rules: rules.NewFolder(), tolerance: tolerance, rejections: rejections}
+		return &Folder{
+			OldestMillis: math.MaxInt64,
+			rules:        rules.NewFolder(),
+			tolerance:    tolerance,
+			rejections:   rejections,
+		}
 	}
 }
 

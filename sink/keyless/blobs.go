@@ -99,7 +99,9 @@ func (d *Draft) compactBlobs(ctx context.Context, outputs []outputRange) error {
 	})
 }
 
-func (d *Draft) mergeBlobFiles(ctx context.Context, bin *dataevolution.Group, field *schema.Field) ([]paimon.Placed, error) {
+func (d *Draft) mergeBlobFiles(
+	ctx context.Context, bin *dataevolution.Group, field *schema.Field,
+) ([]paimon.Placed, error) {
 	stored := d.newBlobColumn(bin, field, bin.Range)
 	defer stored.Close()
 	sources := d.table.NewBlobSources(ctx)

@@ -69,8 +69,8 @@ func (w *Writer) FinishCompactions(ctx context.Context) error {
 	return w.awaitCompaction(ctx)
 }
 
-// StartCompactions implements kind.Compactor. If the rows have merge state, it also waits for the compaction and commits
-// it, because the job's next checkpoint would conflict with it.
+// StartCompactions implements kind.Compactor. If the rows have merge state, it also waits for the compaction and
+// commits it, because the job's next checkpoint would conflict with it.
 func (w *Writer) StartCompactions(ctx context.Context) error {
 	if w.compaction != nil || w.table.Options.WriteOnly {
 		return nil
@@ -104,8 +104,8 @@ func (w *Writer) StartCompactions(ctx context.Context) error {
 	return nil
 }
 
-// awaitCompaction waits for the background compaction, if there is one, and commits it. A compaction that conflicts with
-// another writer's commit is given up, and is planned again later.
+// awaitCompaction waits for the background compaction, if there is one, and commits it. A compaction that conflicts
+// with another writer's commit is given up, and is planned again later.
 func (w *Writer) awaitCompaction(ctx context.Context) error {
 	c := w.compaction
 	if c == nil {
@@ -133,7 +133,8 @@ func (w *Writer) awaitCompaction(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.log.Info("compacted", zap.Int64("snapshot", w.committer.State().Snapshot.ID), zap.Int("groups", len(change.Replaced)))
+	snapshot := w.committer.State().Snapshot
+	w.log.Info("compacted", zap.Int64("snapshot", snapshot.ID), zap.Int("groups", len(change.Replaced)))
 	return nil
 }
 

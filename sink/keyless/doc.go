@@ -2,8 +2,9 @@
 // evolution, and tables that are patched by a 'merger.key'.
 //
 // Under data evolution, every row has a row id. A row range is some consecutive row ids, with the files that hold their
-// columns. An update adds a file with only the changed columns, and a reader takes each column from the newest file that
-// has it. A delete marks the row in the row range's deletion vector. In a plain append table, each file is a row range.
+// columns. An update adds a file with only the changed columns, and a reader takes each column from the newest file
+// that has it. A delete marks the row in the row range's deletion vector. In a plain append table, each file is a row
+// range.
 //
 // A [View] is the table at one snapshot. A [Draft] writes the files for a change of a View. A [Writer] commits that
 // change to whatever the table has become meanwhile, or finds that another commit conflicts with it. The rules for

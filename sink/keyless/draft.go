@@ -60,8 +60,8 @@ type Draft struct {
 // finished, even if it fails.
 type parallelJob = func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error)
 
-// inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows. It
-// adds their files to the draft in the order of the jobs.
+// inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows.
+// It adds their files to the draft in the order of the jobs.
 func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work parallelJob) error {
 	fitInMemory := d.MemoryBytes / readerDivisor / columnReadBytes / int64(max(1, columns))
 	workers := max(1, min(int64(d.scheduler.Workers()), fitInMemory))

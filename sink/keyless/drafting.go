@@ -81,8 +81,8 @@ func (d *drafting) Abort(ctx context.Context, outcome checkpoint.Outcome) {
 	d.draft = nil
 }
 
-// deleteUnpublished deletes each of some files that is not in the writer's state. Call it only once the outcome of their
-// commit is known. If a delete fails, the file is an orphan, and is removed later.
+// deleteUnpublished deletes each of some files that is not in the writer's state. Call it only once the outcome of
+// their commit is known. If a delete fails, the file is an orphan, and is removed later.
 func (w *Writer) deleteUnpublished(ctx context.Context, files []paimon.Placed, indexes []*paimon.IndexFile) {
 	ctx = context.WithoutCancel(ctx)
 	state := w.committer.State()

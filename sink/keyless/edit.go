@@ -28,8 +28,8 @@ type RowEditor interface {
 	StartBatch(RowBatch) error
 	// Choose returns the clause that deletes or updates a row, or nil if the row stays as it is.
 	Choose(batch RowBatch, index int) (*plan.Clause, error)
-	// Update evaluates the clause that Choose has just returned for a row. The result is indexed by the table's columns,
-	// and only the clause's outputs are set in it.
+	// Update evaluates the clause that Choose has just returned for a row. The result is indexed by the table's
+	// columns, and only the clause's outputs are set in it.
 	Update(row []value.Value) ([]value.Value, error)
 }
 

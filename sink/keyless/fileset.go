@@ -15,8 +15,8 @@ import (
 	"merger/schema"
 )
 
-// fileSet writes some columns of consecutive rows. Most columns go into one normal file. Blob columns, and VECTOR columns
-// if the table says so, go into dedicated files beside it, which are ended by size.
+// fileSet writes some columns of consecutive rows. Most columns go into one normal file. Blob columns, and VECTOR
+// columns if the table says so, go into dedicated files beside it, which are ended by size.
 type fileSet struct {
 	*Draft
 	id          paimon.BucketID
@@ -24,8 +24,8 @@ type fileSet struct {
 	bufferBytes int64
 	// fields are the columns that are written.
 	fields schema.Fields
-	// series has an entry for the normal file, one for all VECTOR files, and one for each blob column, in that order. It
-	// leaves out those that have no column.
+	// series has an entry for the normal file, one for all VECTOR files, and one for each blob column, in that order.
+	// It leaves out those that have no column.
 	series []*fileSeries
 	// onlyFile is set while the set is one open Parquet file that takes each row as it is, as in most tables.
 	onlyFile *paimon.BareWriter

@@ -75,7 +75,9 @@ func (d *Draft) dropIndexes(indexes ...*paimon.IndexFile) {
 
 // BuildIndexes builds global indexes of one type on a column, in the buckets that include accepts. It indexes the rows
 // that have no such index or a stale one, and drops the stale indexes.
-func (d *Draft) BuildIndexes(ctx context.Context, include func(paimon.BucketID) bool, column int, indexType string) error {
+func (d *Draft) BuildIndexes(
+	ctx context.Context, include func(paimon.BucketID) bool, column int, indexType string,
+) error {
 	var tasks []dataevolution.IndexTask
 	for _, bucket := range d.state.Buckets() {
 		if !include(bucket.ID) {

@@ -154,7 +154,8 @@ func (d *Draft) Written() func(paimon.BucketID) bool {
 // Overwrite makes the draft's rows replace the stored rows of the buckets that include accepts.
 //
 // Set derived if the new rows were computed from the table itself. The draft then replaces only the rows of its view,
-// and conflicts with any commit that changes them. Otherwise it replaces whatever the buckets hold when it is committed.
+// and conflicts with any commit that changes them. Otherwise it replaces whatever the buckets hold when it is
+// committed.
 func (d *Draft) Overwrite(include func(paimon.BucketID) bool, derived bool) {
 	d.Change.Purpose = dataevolution.Overwrite
 	if derived {

@@ -116,7 +116,9 @@ func foldNewKey(folder *fold.Folder, row *value.Row, events *lsm.Events, add add
 }
 
 // sorterBucket returns the bucket under which byPosition keeps the events of a row range.
-func sorterBucket(rangeNumber int) paimon.BucketID { return paimon.BucketID{Bucket: int32(rangeNumber)} }
+func sorterBucket(rangeNumber int) paimon.BucketID {
+	return paimon.BucketID{Bucket: int32(rangeNumber)}
+}
 
 // collect adds a folder's rejections and counts to those of the patch.
 func (p *patch) collect(folder *fold.Folder) {
@@ -142,8 +144,8 @@ func (v *View) rangeOf(id paimon.BucketID, rowID int64) int {
 	return at
 }
 
-// storedRows returns the request for all that a table with a 'merger.key' stores about each key, with descriptors in the
-// place of blobs.
+// storedRows returns the request for all that a table with a 'merger.key' stores about each key, with descriptors in
+// the place of blobs.
 func (v *View) storedRows(table *catalog.Table) request {
 	r := request{wanted: make([]bool, v.Width()), upgrade: table.Upgrade}
 	for column := range v.fields() {

@@ -146,8 +146,8 @@ func (r *rangePatch) foldRow(
 	return nil
 }
 
-// checkKey fails if the current events are for another key than the stored row's. Local state has then given a wrong row
-// id, and is rebuilt at the next start.
+// checkKey fails if the current events are for another key than the stored row's. Local state has then given a wrong
+// row id, and is rebuilt at the next start.
 func (r *rangePatch) checkKey(events *lsm.Events, position int64, stored []value.Value) error {
 	start := events.Mark()
 	event := events.Next()
@@ -173,8 +173,8 @@ func (r *rangePatch) writtenColumns() []expr.Part {
 	needsNormalColumn := r.changesHidden
 	for column, field := range r.fields() {
 		isNormal := paimon.HomeOf(r.table.Schema, field) == paimon.InNormalFile
-		// A deleted row holds placeholders in its NOT NULL columns, and only the merge state of the old schema tells them
-		// from values. So a column that has since become nullable is rewritten along with the merge state.
+		// A deleted row holds placeholders in its NOT NULL columns, and only the merge state of the old schema tells
+		// them from values. So a column that has since become nullable is rewritten along with the merge state.
 		old := oldFields.IndexOfID(field.ID)
 		becameNullable := old >= 0 && oldFields[old].Type.NotNull && !field.Type.NotNull
 		if r.changedColumns[column] || becameNullable {
@@ -211,7 +211,7 @@ func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 	stored.upgrade = r.definition.Upgrade
 	values := make([]value.Value, len(written.columns))
 	changes := r.changes
-	return r.writeRange(ctx, r.Bucket, r.Range, written.fields, paimon.ForChanges, bufferBytes, func(out *fileSet) error {
+	fill := func(out *fileSet) error {
 		return r.read(ctx, r.Group, r.Range, stored, func(b *batch) error {
 			for i := range b.rows {
 				for at := range values {
@@ -231,5 +231,6 @@ func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 			}
 			return nil
 		})
-	})
+	}
+	return r.writeRange(ctx, r.Bucket, r.Range, written.fields, paimon.ForChanges, bufferBytes, fill)
 }

@@ -16,8 +16,8 @@ import (
 	"merger/sink/kind"
 )
 
-// PatchWriter is the kind.Writer of a table with a 'merger.key'. It merges events by the same rules as in a table with a
-// primary key, but writes only the columns that change.
+// PatchWriter is the kind.Writer of a table with a 'merger.key'. It merges events by the same rules as in a table with
+// a primary key, but writes only the columns that change.
 //
 // Each key has one row. While the key is deleted, a deletion vector marks that row. The hidden merge state of a row is
 // in the newest normal file of its row range.
@@ -175,7 +175,9 @@ func (w *PatchWriter) FindStored(ctx context.Context, keys []kind.Key) ([]*value
 				if _, wanted := inBucket[string(key)]; wanted {
 					hidden := b.hidden(i)
 					inBucket[string(key)] = &value.Row{
-						Values: value.CloneAll(values), Hidden: strings.Clone(hidden.mergeState.S), Kind: hidden.rowKind(),
+						Values: value.CloneAll(values),
+						Hidden: strings.Clone(hidden.mergeState.S),
+						Kind:   hidden.rowKind(),
 					}
 				}
 			}

@@ -22,7 +22,8 @@ type publication struct {
 	change  *dataevolution.Change
 	schemas dataevolution.Schemas
 
-	// since holds the files that other writers have added and removed after the draft began, as far as it has been read.
+	// since holds the files that other writers have added and removed after the draft began, as far as it has been
+	// read.
 	since []paimon.Placed
 	// unread is the id of the first snapshot whose files are not in since.
 	unread int64
@@ -205,7 +206,8 @@ func (w *Writer) writeVectors(
 	ctx context.Context, id paimon.BucketID, vectors paimon.Vectors,
 ) ([]*paimon.IndexFile, error) {
 	var files []*paimon.IndexFile
-	dataFiles := slices.DeleteFunc(slices.Sorted(maps.Keys(vectors)), func(name string) bool { return vectors[name] == nil })
+	hasNoVector := func(dataFile string) bool { return vectors[dataFile] == nil }
+	dataFiles := slices.DeleteFunc(slices.Sorted(maps.Keys(vectors)), hasNoVector)
 	inFile := paimon.Vectors{}
 	var bytes int64
 	for i, name := range dataFiles {

@@ -17,7 +17,8 @@ import (
 // BatchRows is the largest number of rows in a RowBatch.
 const BatchRows = batchRows
 
-// RowBatch is some consecutive rows of a row range, deleted rows included. It is valid only during the call that gets it.
+// RowBatch is some consecutive rows of a row range, deleted rows included. It is valid only during the call that gets
+// it.
 type RowBatch struct{ batch *batch }
 
 // Len returns the number of rows.
@@ -61,7 +62,9 @@ func (d *Draft) ReadRange(
 
 // InParallel runs numbered tasks that write no file, as many at once as the cores and the memory budget allow. Columns
 // is how many of the table's columns each task reads.
-func (d *Draft) InParallel(ctx context.Context, tasks, columns int, run func(ctx context.Context, task int) error) error {
+func (d *Draft) InParallel(
+	ctx context.Context, tasks, columns int, run func(ctx context.Context, task int) error,
+) error {
 	return d.inParallel(ctx, tasks, columns, func(ctx context.Context, task int, _ int64) ([]paimon.Placed, error) {
 		return nil, run(ctx, task)
 	})

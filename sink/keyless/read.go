@@ -87,7 +87,8 @@ func eachVisible(visit func([]value.Value) error) func(*batch) error {
 
 // request says what to read of a row range.
 type request struct {
-	// wanted marks the columns to fill. Its length is the width of a row, and may leave room for the caller's own values.
+	// wanted marks the columns to fill. Its length is the width of a row, and may leave room for the caller's own
+	// values.
 	wanted []bool
 	// copied lists the wanted columns whose values are only written again. A blob in such a column is not read; its
 	// descriptor is enough.
@@ -96,8 +97,8 @@ type request struct {
 	selected *roaring.Bitmap
 	// filter, if set, lets the read skip a row that fails it, rather than load the row's blobs.
 	filter *expr.Expr
-	// upgrade is set to ask for each row's hidden merge state, and for the blobs of deleted rows. It returns the upgrade
-	// from an older schema to the table's.
+	// upgrade is set to ask for each row's hidden merge state, and for the blobs of deleted rows. It returns the
+	// upgrade from an older schema to the table's.
 	upgrade func(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error)
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // Computation computes new values for a batch of visible rows. For rows[i], it writes the new values into values[i],
-// which has one place for each recomputed column. A place that it does not write keeps the stored value. Both slices are
-// valid only during the call.
+// which has one place for each recomputed column. A place that it does not write keeps the stored value. Both slices
+// are valid only during the call.
 type Computation func(rows, values [][]value.Value) error
 
 // Recompute gives new values to some columns of some row ranges. The columns must be in the table's order. The
@@ -26,7 +26,13 @@ func (d *Draft) Recompute(
 		parts = append(parts, expr.Part{Column: column, Field: -1})
 	}
 	recompute := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
-		rewrite := columnRewrite{target: ranges[i], sources: ranges[i : i+1], parts: parts, wanted: wanted, compute: compute}
+		rewrite := columnRewrite{
+			target:  ranges[i],
+			sources: ranges[i : i+1],
+			parts:   parts,
+			wanted:  wanted,
+			compute: compute,
+		}
 		return d.rewriteColumns(ctx, rewrite, bufferBytes)
 	}
 	return d.inParallel(ctx, len(ranges), len(d.Change.Reads)+len(columns), recompute)

@@ -58,8 +58,8 @@ func (d *Draft) Materialise(ctx context.Context, include func(paimon.BucketID) b
 	return d.materialise(ctx, d.options.PlanMaterialisation(d.rangesIn(include)))
 }
 
-// beginRewrite records that the draft replaces the row ranges of some tasks. It returns the request for the columns that
-// must be copied.
+// beginRewrite records that the draft replaces the row ranges of some tasks. It returns the request for the columns
+// that must be copied.
 func (d *Draft) beginRewrite(tasks []dataevolution.Task, purpose dataevolution.Purpose) request {
 	d.Change.Purpose = purpose
 	d.Change.Replaced = slices.Concat(tasks...)

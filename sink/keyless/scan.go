@@ -17,8 +17,8 @@ import (
 // open the files again.
 const gapRowsMax = 1 << 16
 
-// Scan calls visit with the visible rows of some row ranges. Only the columns that are marked in wanted are filled. A row
-// is valid only during the call of visit, and must not be changed.
+// Scan calls visit with the visible rows of some row ranges. Only the columns that are marked in wanted are filled. A
+// row is valid only during the call of visit, and must not be changed.
 //
 // If there is a filter, Scan uses column statistics and global indexes to skip rows that fail it. It does not skip all
 // such rows, so the caller must evaluate the filter too.
@@ -81,8 +81,8 @@ type indexLookup struct {
 	index *paimon.IndexFile
 }
 
-// find returns the positions in a row range that may match a probe, or nil if any position may. Rows whose index is stale
-// may match. So may rows without an index, unless the table's options say to trust the indexes.
+// find returns the positions in a row range that may match a probe, or nil if any position may. Rows whose index is
+// stale may match. So may rows without an index, unless the table's options say to trust the indexes.
 func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.Group, probe *expr.Probe) *roaring.Bitmap {
 	if probe.Column > s.rowIDColumn() || s.err != nil {
 		return nil
@@ -117,7 +117,8 @@ func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.Group, p
 	return mayMatch
 }
 
-// positionsOf returns the positions that some row ids have in a row range. It leaves out the ids outside that row range.
+// positionsOf returns the positions that some row ids have in a row range. It leaves out the ids outside that row
+// range.
 func positionsOf(rowRange *dataevolution.Group, ids dataevolution.Range) *roaring.Bitmap {
 	positions := roaring.New()
 	ids = ids.Common(rowRange.Range)

@@ -42,3 +42,25 @@ func (w *Writer) ScanStored(
 	}
 	return nil
 }
+
+// Find returns the one row of a bucket that matches, or nil. Reader.Find replaces it.
+func (v *View) Find(
+	ctx context.Context, id paimon.BucketID, columns []int, matches func([]value.Value) bool,
+) ([]value.Value, error) {
+	wanted := make([]bool, v.Width())
+	wanted[v.rowIDColumn()] = true
+	for _, column := range columns {
+		wanted[column] = true
+	}
+	rowID := int64(-1)
+	err := v.Scan(ctx, v.rangesIn(func(other paimon.BucketID) bool { return other == id }), wanted, nil, func(row []value.Value) error {
+		if matches(row) {
+			rowID = row[v.rowIDColumn()].N
+		}
+		return nil
+	})
+	if err != nil || rowID < 0 {
+		return nil, err
+	}
+	return (&Reader{v}).readRow(ctx, v.ranges[v.rangeOf(id, rowID)], rowID)
+}

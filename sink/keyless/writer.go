@@ -24,8 +24,8 @@ type Writer struct {
 	resources *kind.Resources
 	meter     *Meter
 	log       *zap.Logger
-	// hasMergeState is set in a PatchWriter. Each row then has hidden merge state, which every rewrite must carry along,
-	// and any two concurrent changes conflict.
+	// hasMergeState is set in a PatchWriter. Each row then has hidden merge state, which every rewrite must carry
+	// along, and any two concurrent changes conflict.
 	hasMergeState bool
 
 	// compaction is the unpublished background compaction, or nil.
@@ -57,8 +57,8 @@ func (w *Writer) Close() error {
 	return nil
 }
 
-// BeginWrite stops a job whose table has a newer definition, so that the job can be bound to the new columns. A statement
-// goes on, since each file records the schema under which it was written.
+// BeginWrite stops a job whose table has a newer definition, so that the job can be bound to the new columns. A
+// statement goes on, since each file records the schema under which it was written.
 func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	if len(cp.Positions) > 0 {
 		return w.committer.Refresh(ctx)
@@ -125,7 +125,7 @@ func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error)
 	d := &Draft{
 		View:          view,
 		Resources:     Resources{MemoryBytes: w.resources.DraftBytes, Folder: w.resources.SpillFolder, Meter: w.meter},
-		definition:          w.table,
+		definition:    w.table,
 		options:       w.table.Keyless,
 		scheduler:     w.resources.Scheduler,
 		hasMergeState: w.hasMergeState,

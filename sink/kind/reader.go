@@ -11,10 +11,11 @@ import (
 
 // Reader reads the visible rows of one snapshot from the table's files.
 type Reader interface {
-	// Width returns the number of values in a row: the table's columns, and then any that the kind adds, such as _ROW_ID.
+	// Width returns the number of values in a row: the table's columns, and then any that the kind adds, such as
+	// _ROW_ID.
 	Width() int
-	// Scan calls visit with each row. It fills at least the columns that are marked in wanted, whose length is Width. It
-	// may skip rows for which the filter is false, but need not. The filter may be nil.
+	// Scan calls visit with each row. It fills at least the columns that are marked in wanted, whose length is Width.
+	// It may skip rows for which the filter is false, but need not. The filter may be nil.
 	//
 	// A row is valid only during the call of visit, and must not be changed.
 	Scan(ctx context.Context, wanted []bool, filter *expr.Expr, visit func(row []value.Value) error) error

@@ -79,8 +79,8 @@ func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) 
 	rules := w.table.Rules.NewFolder()
 	giveWay := w.resources.Scheduler.NewPacer()
 	rows := 0
-	// The newest row is kept even if it is deleted. So the bucket's highest sequence number never falls, and catchUp can
-	// tell which runs are new.
+	// The newest row is kept even if it is deleted. So the bucket's highest sequence number never falls, and catchUp
+	// can tell which runs are new.
 	newest := c.inputs[0].MaxSequence()
 	copyRow := func(key []byte, row *value.Row, markedDeleted bool) error {
 		rows++

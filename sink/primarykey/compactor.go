@@ -81,8 +81,8 @@ func (w *Writer) compactAndWait(ctx context.Context, ids []paimon.BucketID, urge
 	}
 }
 
-// commitCompactions commits the compactions that have finished, and returns their buckets. If none has finished, and one
-// of the awaited buckets needs compaction, it first starts compactions and waits for one.
+// commitCompactions commits the compactions that have finished, and returns their buckets. If none has finished, and
+// one of the awaited buckets needs compaction, it first starts compactions and waits for one.
 func (w *Writer) commitCompactions(
 	ctx context.Context, awaited []paimon.BucketID, urgency urgency,
 ) ([]paimon.BucketID, error) {
@@ -154,7 +154,8 @@ func (w *Writer) startCompactions(ctx context.Context, ids []paimon.BucketID, ur
 	return needed
 }
 
-// freeRuns returns how many of a bucket's newest runs are no compaction's input, and whether the bucket has a compaction.
+// freeRuns returns how many of a bucket's newest runs are no compaction's input, and whether the bucket has a
+// compaction.
 func (w *Writer) freeRuns(bucket *paimon.Bucket) (count int, busy bool) {
 	runs := bucket.Runs()
 	count = len(runs)
@@ -241,5 +242,6 @@ func (w *Writer) findIcebergMisreads(ctx context.Context, state *paimon.State) e
 }
 
 func (w *Writer) hasIcebergMisread(bucket *paimon.Bucket) bool {
-	return slices.ContainsFunc(bucket.Files, func(file *paimon.DataFile) bool { return w.icebergMisreads[file.SchemaID] })
+	isMisread := func(file *paimon.DataFile) bool { return w.icebergMisreads[file.SchemaID] }
+	return slices.ContainsFunc(bucket.Files, isMisread)
 }

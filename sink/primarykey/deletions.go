@@ -129,8 +129,8 @@ func (w *Writer) dropIndexes(files []*paimon.DataFile) error {
 	return nil
 }
 
-// dropUnusedIndexes removes the position index of each file that is not in one of the writer's buckets in state. Such an
-// index is left behind by a crash, or by another writer's compaction.
+// dropUnusedIndexes removes the position index of each file that is not in one of the writer's buckets in state. Such
+// an index is left behind by a crash, or by another writer's compaction.
 func (w *Writer) dropUnusedIndexes(state *paimon.State) error {
 	indexed, err := w.local.IndexedFiles()
 	if err != nil || len(indexed) == 0 {

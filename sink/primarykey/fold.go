@@ -15,8 +15,8 @@ import (
 // keysPerCancelCheck is how many keys are folded between two looks at the context.
 const keysPerCancelCheck = 4096
 
-// If a checkpoint touches one in rewriteDivisor of a bucket's keys, and at least rewriteKeysMin keys, it rewrites all of
-// the bucket's keys in Pebble. That is cheaper than Pebble's own compaction of so many updates.
+// If a checkpoint touches one in rewriteDivisor of a bucket's keys, and at least rewriteKeysMin keys, it rewrites all
+// of the bucket's keys in Pebble. That is cheaper than Pebble's own compaction of so many updates.
 const (
 	rewriteDivisor = 8
 	rewriteKeysMin = 1024
@@ -73,7 +73,11 @@ func (w *Writer) foldBucket(
 		f.changelog = w.newRun(bucket.ID, paimon.ForChangelog, nextLevel(bucket))
 		defer f.changelog.Abort(ctx)
 	}
-	c := &change{BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors}, effect: addsRun, rows: f.rows}
+	c := &change{
+		BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors},
+		effect:       addsRun,
+		rows:         f.rows,
+	}
 	events := buffer.Sorted(bucket.ID, width)
 	if events.Keys >= max(rewriteKeysMin, bucket.VisibleRows()/rewriteDivisor) {
 		f.rows.Rewrite()

@@ -41,7 +41,8 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency urgency
 	return count
 }
 
-// hasMuchGarbage reports whether the rows that a rewrite would remove exceed a percentage of the rows that it would keep.
+// hasMuchGarbage reports whether the rows that a rewrite would remove exceed a percentage of the rows that it would
+// keep.
 func hasMuchGarbage(runs []paimon.Run, deleted map[string]int64, percent int64) bool {
 	var newerRows, kept, garbage int64
 	for i, run := range runs {

@@ -33,7 +33,7 @@ func TestRunsToMerge(t *testing.T) {
 		{name: "a large old run is left alone", runRows: []int64{10, 10, 10, 10, 1000}, urgency: due, want: 4},
 		{name: "each run is larger than all newer runs", runRows: []int64{1, 2, 4, 8, 16}, urgency: due, want: 0},
 		{name: "a write-only table", runRows: smallRuns(10), urgency: due, writeOnly: true, want: 0},
-		{name: "a write-only table with no free level", runRows: allLevelsUsed, urgency: due, writeOnly: true, want: 63},
+		{name: "write-only, and no free level", runRows: allLevelsUsed, urgency: due, writeOnly: true, want: 63},
 		{name: "a checkpoint waits only if no level is free", runRows: smallRuns(10), urgency: crowded, want: 0},
 		{name: "a full compaction takes all runs", runRows: []int64{1, 1000}, urgency: full, want: 2},
 		{name: "a full compaction leaves one clean run", runRows: []int64{1000}, urgency: full, want: 0},

@@ -2,7 +2,6 @@ package primarykey
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"go.uber.org/zap"
@@ -20,7 +19,8 @@ type rescale struct{ staged }
 
 func (r *rescale) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
 	r.discardAll(ctx)
-	misplaced := slices.DeleteFunc(attempt.Base.Buckets(), func(b *paimon.Bucket) bool { return !r.table.IsMisplaced(b) })
+	isInPlace := func(bucket *paimon.Bucket) bool { return !r.table.IsMisplaced(bucket) }
+	misplaced := slices.DeleteFunc(attempt.Base.Buckets(), isInPlace)
 	if len(misplaced) == 0 {
 		return nil
 	}
@@ -73,7 +73,10 @@ func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old
 	changes := make([]*change, len(ids))
 	for i, id := range ids {
 		bucket := state.Bucket(id)
-		changes[i] = &change{BucketChange: paimon.BucketChange{Base: bucket, Removed: bucket.Files}, effect: replacesRows}
+		changes[i] = &change{
+			BucketChange: paimon.BucketChange{Base: bucket, Removed: bucket.Files},
+			effect:       replacesRows,
+		}
 	}
 	r.changes = append(r.changes, changes...)
 	firstSequence := state.NextSequence()
@@ -94,7 +97,7 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 	router := r.table.NewRouter()
 	folder := fold.Folders(r.table.Rules, fold.Tolerance{})()
 	out := sorter.NewLane()
-	err = r.mergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
+	addRow := func(key []byte, row *value.Row, _ bool) error {
 		if !folder.MustStore(row) {
 			return nil
 		}
@@ -102,8 +105,11 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 		copy(event.Values, row.Values)
 		event.Values[width] = value.Value{S: row.Hidden, Valid: row.Hidden != ""}
 		return out.Add(router.Route(row.Values), key, event)
-	})
-	return errors.Join(err, out.Flush())
+	}
+	if err := r.mergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, addRow); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 // writeBucket writes the events of sortRows as a bucket's only sorted run. The rows are numbered from sequence upwards.
@@ -117,7 +123,8 @@ func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events
 			return err
 		}
 		event := events.Next()
-		row := value.Row{Values: event.Values[:width], Hidden: event.Values[width].S, Sequence: sequence, Kind: event.Kind}
+		mergeState := event.Values[width].S
+		row := value.Row{Values: event.Values[:width], Hidden: mergeState, Sequence: sequence, Kind: event.Kind}
 		file, position, err := run.Write(ctx, &row)
 		if err != nil {
 			return err

@@ -133,8 +133,8 @@ func (s *staged) Applied(ctx context.Context, snapshot *paimon.Snapshot) error {
 	})
 }
 
-// applyReplacement is Applied for changes with the effect replacesRows. It empties the local state, which is then loaded
-// from the table again. The old rows must be gone before the label names the new snapshot.
+// applyReplacement is Applied for changes with the effect replacesRows. It empties the local state, which is then
+// loaded from the table again. The old rows must be gone before the label names the new snapshot.
 func (s *staged) applyReplacement() error {
 	s.release()
 	return s.reset()

@@ -19,8 +19,8 @@ func (w *Writer) Write(events *lsm.Buffer, tolerance fold.Tolerance) kind.Rows {
 	return &write{staged: w.newStaged(), events: events, tolerance: tolerance}
 }
 
-// write is the participant that folds a checkpoint's events. After a lost race, it folds again only the buckets that the
-// winner has changed.
+// write is the participant that folds a checkpoint's events. After a lost race, it folds again only the buckets that
+// the winner has changed.
 type write struct {
 	staged
 	events    *lsm.Buffer
@@ -66,6 +66,6 @@ func nextLevel(bucket *paimon.Bucket) int32 {
 	return bucket.Files[0].Level - 1
 }
 
-// isCrowded reports whether a bucket has no level left for a new run. Level 0 is never used, since Paimon's readers skip
-// it in a table with deletion vectors.
+// isCrowded reports whether a bucket has no level left for a new run. Level 0 is never used, since Paimon's readers
+// skip it in a table with deletion vectors.
 func isCrowded(bucket *paimon.Bucket) bool { return nextLevel(bucket) < 1 }

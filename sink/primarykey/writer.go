@@ -65,7 +65,8 @@ type Writer struct {
 
 // Open opens the table's local state, and brings it in line with the committer's state.
 func Open(
-	ctx context.Context, table *catalog.Table, committer *checkpoint.Committer, resources *kind.Resources, log *zap.Logger,
+	ctx context.Context, table *catalog.Table, committer *checkpoint.Committer, resources *kind.Resources,
+	log *zap.Logger,
 ) (*Writer, error) {
 	local, err := resources.OpenState(table)
 	if err != nil {

@@ -7,11 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"merger/engine/lsm"
-	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/source"
-	"merger/sink/fold"
 )
 
 // Checkpoint says what a commit records in the table's Progress. The commit's files come from its participants.
@@ -39,12 +36,6 @@ type Checkpoint struct {
 	// CostlyToRepeat is set if a lost race wastes most of the commit's work. While another job is writing the table,
 	// such a commit acquires the lease before it starts.
 	CostlyToRepeat bool
-
-	// The remaining fields are read only by runtime.Table, which sink.Batch replaces.
-	Events    *lsm.Buffer
-	Base      *paimon.State
-	Tolerance fold.Tolerance
-	Letters   func([]fold.Rejection) ([]deadletter.Change, error)
 }
 
 // Round numbers the commits of a program, so that a table takes a repeated commit only once.

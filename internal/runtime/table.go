@@ -7,14 +7,12 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/sink"
-	"merger/sink/keyless"
 )
 
 // Table is a table that a statement or a command has opened for writing, outside a job. It has all of the process's
 // resources to itself.
 type Table struct {
 	*sink.Sink
-	Keyless   *keyless.Writer
 	resources *resources
 }
 
@@ -28,8 +26,7 @@ func OpenTable(ctx context.Context, table *catalog.Table, options Options, _ int
 	if err != nil {
 		return nil, errors.Join(err, resources.close())
 	}
-	rowRanges, _ := opened.RowRanges()
-	return &Table{Sink: opened, Keyless: rowRanges, resources: resources}, nil
+	return &Table{Sink: opened, resources: resources}, nil
 }
 
 // Close closes the table and then its resources.

@@ -77,29 +77,3 @@ func (r *Reader) readRow(ctx context.Context, rowRange *dataevolution.Group, row
 	}))
 	return found, err
 }
-
-// Compare implements kind.Reader. It sorts the rows of both sides together, so that equal rows meet.
-func (r *Reader) Compare(ctx context.Context, right kind.Reader, comparison kind.Comparison) error {
-	var views [2]*View
-	for side, whole := range []*View{r.view, right.(*Reader).view} {
-		views[side] = new(*whole)
-		views[side].ranges = whole.rangesIn(comparison.Buckets)
-	}
-	wanted := make([]bool, r.Width())
-	copy(wanted, comparison.Columns)
-	resources := Resources{MemoryBytes: comparison.MemoryBytes, Folder: comparison.SpillFolder}
-	return Differ(ctx, views, wanted, resources, func(row []value.Value, counts [2]int64) error {
-		for copies := range max(counts[0], counts[1]) {
-			var pair [2][]value.Value
-			for side, count := range counts {
-				if copies < count {
-					pair[side] = row
-				}
-			}
-			if err := comparison.Visit(pair[0], pair[1]); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}

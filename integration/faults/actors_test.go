@@ -157,7 +157,7 @@ func (r *run) act(role string, work func(*actor) error) {
 }
 
 func (a *actor) withTable(work func(context.Context, *sink.Sink) error) error {
-	t, err := runtime.OpenTable(context.Background(), a.plan, a.options, 1)
+	t, err := runtime.OpenTable(context.Background(), a.plan, a.options)
 	if err != nil {
 		return err
 	}

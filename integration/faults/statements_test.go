@@ -211,7 +211,7 @@ func (m *model) feed(p *process, stored *paimon.Table) error {
 	if err != nil {
 		return err
 	}
-	table, err := runtime.OpenTable(ctx, plan, m.options(p), 1)
+	table, err := runtime.OpenTable(ctx, plan, m.options(p))
 	if err != nil {
 		return err
 	}

@@ -156,7 +156,7 @@ func (r *run) create(folder string, s *scenario.Scenario) {
 
 func (r *run) open() {
 	var err error
-	r.table, err = runtime.OpenTable(r.ctx, r.plan, r.options, 1)
+	r.table, err = runtime.OpenTable(r.ctx, r.plan, r.options)
 	must(err)
 }
 

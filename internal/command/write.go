@@ -130,7 +130,7 @@ func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *
 
 // write opens a table for one statement, calls work with it, and closes it.
 func (r *Runner) write(ctx context.Context, target *catalog.Table, work func(*sink.Sink) error) error {
-	table, err := runtime.OpenTable(ctx, target, r.Options, 1)
+	table, err := runtime.OpenTable(ctx, target, r.Options)
 	if err != nil {
 		return err
 	}

@@ -181,7 +181,7 @@ func (j *Job) Reset(
 		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+
 			"put what should be read in a new file", plan.Name)
 	}
-	opened, err := OpenTable(ctx, table, j.options, 1)
+	opened, err := OpenTable(ctx, table, j.options)
 	if err != nil {
 		return checkpoint.Reset{}, err
 	}

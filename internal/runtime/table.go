@@ -17,7 +17,7 @@ type Table struct {
 }
 
 // OpenTable opens a table for writing. The table must be closed.
-func OpenTable(ctx context.Context, table *catalog.Table, options Options, _ int) (*Table, error) {
+func OpenTable(ctx context.Context, table *catalog.Table, options Options) (*Table, error) {
 	resources, err := openResources(options, []*catalog.Table{table})
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func stage(t *testing.T, warehouse, text string) (commit func() error) {
 			work = func(d *keyless.Draft) error { return d.Materialise(t.Context(), all) }
 		}
 	}
-	table, err := runtime.OpenTable(t.Context(), target, sqltest.Options(), 1)
+	table, err := runtime.OpenTable(t.Context(), target, sqltest.Options())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -306,7 +306,7 @@ func TestAStagedChangeMeetsAnother(t *testing.T) {
 // change drafts an index on the column c, lets edit tamper with the draft, and commits it.
 func change(t *testing.T, warehouse string, edit func(*keyless.Draft)) error {
 	plan := sqltest.Plan(warehouse, index).Before[0].(*config.Index)
-	table, err := runtime.OpenTable(t.Context(), plan.Table, sqltest.Options(), 1)
+	table, err := runtime.OpenTable(t.Context(), plan.Table, sqltest.Options())
 	if err != nil {
 		t.Fatal(err)
 	}

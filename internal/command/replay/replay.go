@@ -53,7 +53,7 @@ type Counts struct {
 func Run(
 	ctx context.Context, options runtime.Options, job *config.Job, table *catalog.Table, order Order,
 ) (total Counts, err error) {
-	writer, err := runtime.OpenTable(ctx, table, options, 1)
+	writer, err := runtime.OpenTable(ctx, table, options)
 	if err != nil {
 		return total, err
 	}

@@ -67,7 +67,7 @@ func (r *recomputation) run(ctx context.Context, job *config.Job, scratch *catal
 	if err != nil {
 		return err
 	}
-	r.scratch, err = runtime.OpenTable(ctx, scratch, r.options, 1)
+	r.scratch, err = runtime.OpenTable(ctx, scratch, r.options)
 	if err != nil {
 		return err
 	}

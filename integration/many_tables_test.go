@@ -14,6 +14,10 @@ import (
 // routedTables are the tables of routedJob. Each takes the records whose kind is its name.
 var routedTables = []string{"a", "b", "c"}
 
+// routedFiles is the source of a routedJob that reads the folder input.
+const routedFiles = "CREATE TABLE events (id INT, kind STRING, n INT) " +
+	"WITH ('connector' = 'filesystem', 'path' = 'input', 'format' = 'json');\n"
+
 func routedJob(source, interval string) string {
 	job := "SET 'execution.checkpointing.interval' = '" + interval + "';\n" + source
 	for _, table := range routedTables {
@@ -91,7 +95,7 @@ func TestARestartLeavesIdleTablesAlone(t *testing.T) {
 	k.sendRouted("b", 4)
 	k.expectRunWritesOnly("b", job)
 	k.expectRoutedSums("1 6 0")
-	k.expectShown("dashboard", "3 0")
+	k.expectGroupOffsets("dashboard", "3 0")
 	k.merger("verify", job)
 
 	// The table c has stored no progress yet, and so reads all records again. The others must not take them twice.
@@ -104,9 +108,7 @@ func TestARestartLeavesIdleTablesAlone(t *testing.T) {
 func TestANewFileLeavesIdleTablesAlone(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	source := "CREATE TABLE events (id INT, kind STRING, n INT) " +
-		"WITH ('connector' = 'filesystem', 'path' = 'input', 'format' = 'json');\n"
-	job := l.write("job.sql", routedJob(source, "1 h"))
+	job := l.write("job.sql", routedJob(routedFiles, "1 h"))
 	l.write("input/1.jsonl", routedLine("a", 1)+"\n"+routedLine("b", 2)+"\n")
 	l.merger("run", job)
 
@@ -116,6 +118,20 @@ func TestANewFileLeavesIdleTablesAlone(t *testing.T) {
 	l.expectRunWritesOnly("a", job)
 	l.expectRoutedSums("9 6 0")
 	l.merger("verify", job)
+}
+
+func TestARotatedFileIsReadFirstAlthoughAnIdleTableHasStoredNothingOfIt(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	job := l.write("job.sql", strings.ReplaceAll(routedJob(routedFiles, "1 h"), "'sum'", "'last_value'"))
+	firstLines := routedLine("a", 1) + "\n" + routedLine("a", 2) + "\n"
+	l.write("input/app.jsonl", firstLines)
+	l.merger("run", job)
+
+	l.write("input/app.jsonl.1", firstLines+routedLine("a", 3)+"\n"+routedLine("b", 3)+"\n")
+	l.write("input/app.jsonl", routedLine("a", 4)+"\n"+routedLine("b", 4)+"\n")
+	l.merger("run", job)
+	l.expectRoutedSums("4 4 0")
 }
 
 func TestAnIdleTableRecordsAStartAtTheLatestOffset(t *testing.T) {

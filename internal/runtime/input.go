@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -156,9 +157,14 @@ func (in *input) lowestStarts() []source.Position {
 	for _, w := range in.writers {
 		for _, position := range w.buffer.reachedIn(in.plan.Name) {
 			known, found := lowest[position.Stream]
+			// A rotated file is read before the file that has taken its name. An idle table may have stored nothing of
+			// the rotated file, and then only the other tables know its former name.
+			formerly := cmp.Or(known.Formerly, position.Formerly)
 			if !found || position.Order(known) < 0 {
-				lowest[position.Stream] = position
+				known = position
 			}
+			known.Formerly = formerly
+			lowest[position.Stream] = known
 		}
 	}
 	return slices.Collect(maps.Values(lowest))

@@ -85,9 +85,6 @@ func (s *Sink) NewSorter() *lsm.Sorter {
 	return &lsm.Sorter{BytesMax: s.resources.SorterBytes, Folder: s.resources.SpillFolder}
 }
 
-// SpillFolder returns the folder for the temporary files of external sorts.
-func (s *Sink) SpillFolder() string { return s.resources.SpillFolder }
-
 // TakeTally returns the counts of the events that have been committed since the last call.
 func (s *Sink) TakeTally() partialupdate.Tally { return s.writer.TakeTally() }
 

@@ -123,7 +123,7 @@ func (j *Job) TimingReport(table *catalog.Table) string {
 }
 
 // OutputsTo returns the outputs of all feeds from the source into a table.
-func (s *Source) OutputsTo(table *catalog.Table) (outputs []Output) {
+func (s *Source) OutputsTo(table *catalog.Table) (outputs []plan.Output) {
 	for _, feed := range s.Feeds {
 		if feed.Table == table {
 			outputs = append(outputs, feed.Outputs...)

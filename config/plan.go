@@ -85,7 +85,7 @@ func (c *DataChange) Into(table *catalog.Table) *DataChange {
 	return &DataChange{Pos: c.Pos, Table: table, Root: &insert}
 }
 
-// Change is a change of the catalog: it creates, alters or drops a table or a database, or writes a receipt.
+// CatalogChange creates, alters or drops a table or a database, or writes a receipt.
 type Change struct {
 	sql.Pos
 	// What completes the sentence "A run will …".
@@ -135,7 +135,7 @@ func (j *Job) FeedInDefaultZone() *Feed {
 	}
 	for _, source := range j.Sources {
 		for _, feed := range source.Feeds {
-			usesZone := slices.ContainsFunc(feed.Outputs, func(output Output) bool { return output.UsesZone })
+			usesZone := slices.ContainsFunc(feed.Outputs, func(output plan.Output) bool { return output.UsesZone })
 			if usesZone || (feed.Filter != nil && feed.Filter.UsesZone) {
 				return feed
 			}
@@ -164,7 +164,7 @@ type Feed struct {
 	// Filter is nil if every row passes.
 	Filter *expr.Expr
 	// Outputs are in the table's order, and leave out the columns that are always null.
-	Outputs []Output
+	Outputs []plan.Output
 	// DropsNulls discards a row that has a null in a NOT NULL column, instead of failing.
 	DropsNulls bool
 
@@ -173,10 +173,7 @@ type Feed struct {
 	copies map[string][]int
 }
 
-// Output fills one column of a table.
-type Output = plan.Output
-
 // fills reports whether the feed can give a column a value.
 func (f *Feed) fills(column int) bool {
-	return slices.ContainsFunc(f.Outputs, func(output Output) bool { return output.Column == column })
+	return slices.ContainsFunc(f.Outputs, func(output plan.Output) bool { return output.Column == column })
 }

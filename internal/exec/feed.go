@@ -88,8 +88,8 @@ func (f *Feed) outputsWhere(matches func(plan.Output) bool) (outputs []plan.Outp
 
 func (f *Feed) columnName(column int) string { return f.options.Table.Schema.Fields[column].Name }
 
-// Retract begins a change. It evaluates the change's row for Add, and emits the retraction of the old row if the table
-// needs one. Millis is the record's timestamp.
+// Retract is the first call for a change. It evaluates the change's row for Add, and emits the retraction of the old
+// row if the table needs one. Millis is the record's timestamp.
 func (f *Feed) Retract(change *decode.Change, origin value.Origin, millis int64) (err error) {
 	if !f.rules.NeedsTime() {
 		millis = 0
@@ -111,7 +111,7 @@ func (f *Feed) Retract(change *decode.Change, origin value.Origin, millis int64)
 	return f.retractOldRow(change, change.Before, f.isKeyOnly(change, change.Before))
 }
 
-// Add ends a change. It emits the event for the change's row, unless the filter has dropped that row.
+// Add is the second call for a change. It emits the event for the change's row, unless the filter has dropped that row.
 func (f *Feed) Add() error {
 	if !f.hasAddition {
 		return nil

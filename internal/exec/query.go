@@ -80,7 +80,7 @@ func runLimit(ctx context.Context, limit *plan.Limit, read Reader, visit Visitor
 	}
 	var err error
 	if sort, isSort := limit.Input.(*plan.Sort); isSort && limit.Count >= 0 {
-		// A sum that overflows is negative, which keeps all rows.
+		// If offset + count overflows, the sum is negative, and runSort then keeps all rows.
 		err = runSort(ctx, sort, limit.Offset+limit.Count, read, limited)
 	} else {
 		err = Run(ctx, limit.Input, read, limited)

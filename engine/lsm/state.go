@@ -27,8 +27,6 @@ type State struct {
 	label   string
 	// labelInMemtable is set if the state's catalog entry may not have been flushed yet.
 	labelInMemtable bool
-
-	ownsDB bool
 }
 
 // The byte after a state's prefix says what a key holds. The package comment draws each kind of key.
@@ -161,9 +159,6 @@ func (s *State) isTemporary() bool { return strings.HasPrefix(s.id, temporaryIDP
 
 // Close lets the state be opened again. Its contents stay in the DB.
 func (s *State) Close() error {
-	if s.ownsDB {
-		return s.db.Close()
-	}
 	if s.isTemporary() {
 		return s.db.deleteState(s)
 	}

@@ -102,8 +102,7 @@ func TestLogPositions(t *testing.T) {
 		return fmt.Sprintf(`u null {"id":1,"body":%q} "file":"binlog.%s","pos":%d,"ts_ms":%d000,"server_id":%d`, body,
 			file, pos, second, server)
 	}
-	// The capture tool restarts and repeats an old change. Of two changes with the same position, the later change
-	// wins.
+	// The capture tool restarts and repeats an old change. Of two changes with the same position, the later wins.
 	l.merger("run", l.cdcJob("", "", "",
 		change("a", "000001", 900, 1, 7),
 		change("b", "000002", 100, 2, 7),

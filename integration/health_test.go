@@ -21,7 +21,7 @@ func TestSlowHealthFailsWhileTheStoreHangs(t *testing.T) {
 
 	// Opening a named pipe without a writer blocks, like a read from a file system that has stopped answering.
 	k.must(syscall.Mkfifo(filepath.Join(tableFolder(k.warehouse, "t"), "snapshot", "snapshot-2"), 0o600))
-	s.await("the stall", func(shown *status.Status) bool { return shown.Stall != "" })
+	s.await("the stall", func(current *status.Status) bool { return current.Stall != "" })
 	s.answers("/healthz", http.StatusServiceUnavailable, "default.t has made no progress")
 	s.awaitMetrics("merger_ready 0")
 	k.kill(s.running)

@@ -23,8 +23,8 @@ func TestIcebergTakesAnyPartitionColumnName(t *testing.T) {
 	l := newLake(t)
 	l.sql(oddlyNamed + "CALL sys.expire_snapshots('default.odd', 1)")
 	l.expect("SELECT snapshot_id FROM `odd$snapshots`", "2")
-	if shown := l.icebergSnapshots("default.db/odd"); shown != "[2]" {
-		t.Errorf("Iceberg has the snapshots %s", shown)
+	if snapshots := l.icebergSnapshots("default.db/odd"); snapshots != "[2]" {
+		t.Errorf("Iceberg has the snapshots %s", snapshots)
 	}
 }
 

@@ -100,8 +100,8 @@ func TestPartitionsExpire(t *testing.T) {
 	l.expect(allWords, `2,"a,b,c" 3,odd`)
 	l.merger("verify", job)
 
-	// Another process drops a partition and fills it again. The job's local state for that partition is then out of
-	// date, although the partition has more rows than before.
+	// Another process drops a partition and fills it again. The job must notice that its local state for that partition
+	// belongs to the dropped rows.
 	l.sql("ALTER TABLE t DROP PARTITION (dt = 'someday'); INSERT INTO t VALUES (4, 1, 'x', '+I', 'someday'); " +
 		"INSERT INTO t VALUES (5, 1, 'y', '+I', 'someday')")
 	l.feed(job, "3,5,anew,+I,someday", "4,2,z,+I,someday")

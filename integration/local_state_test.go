@@ -34,7 +34,6 @@ func TestDamagedState(t *testing.T) {
 	}
 
 	random := rand.New(rand.NewPCG(1, 1))
-	// replace gives the path a new file, since the old file may have other hard links.
 	replace := func(path string, data []byte) {
 		l.must(os.Remove(path))
 		l.must(os.WriteFile(path, data, 0o600))

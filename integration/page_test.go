@@ -213,7 +213,7 @@ func TestSlowPage(t *testing.T) {
 	b.shows("#verdict", "3 dead letters")
 	b.shows("#instances", "(this one)", fmt.Sprint(":", other.Process.Pid))
 	b.shows("#letters", markup, "topic orders, partition 0")
-	b.checkLayouts("letters")
+	b.checkLayouts("dead-letters")
 	if b.evaluate("document.querySelectorAll('main img').length + document.title") != "0default.wide · merger" {
 		t.Error("a record's markup has become part of the page")
 	}

@@ -146,7 +146,7 @@ func TestTheMachinesTimeZoneChangesNoRow(t *testing.T) {
 	}
 	l.expect("SELECT * FROM t", "2026-01-31,2")
 
-	// The first release has used the machine's zone.
+	// merger's first release used the machine's time zone, so a job on its table must now name a zone.
 	l.asFirstRelease("t")
 	l.appendLines("s.jsonl", `{"ts":"2026-01-31 20:00:00Z"}`)
 	const setZone = "SET 'table.local-time-zone' = 'Asia/Tokyo';"

@@ -186,9 +186,3 @@ func testOffsets(k *kafkaLake) {
 	k.fails(2, words("offsets t.sql --reset soon"), "available, earliest")
 	k.fails(2, words("offsets t.sql --source other"), "merger check lists them")
 }
-
-// expectShown is the old name of expectGroupOffsets.
-func (k *kafkaLake) expectShown(group, want string) {
-	k.Helper()
-	k.expectGroupOffsets(group, want)
-}

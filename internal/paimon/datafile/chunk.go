@@ -40,6 +40,8 @@ type pageEncoder struct {
 	codec compress.Codec
 	// triesDeltas allows delta encoding for integers.
 	triesDeltas bool
+	// isSinglePageFile is set while the only page of each leaf in a small file is encoded.
+	isSinglePageFile bool
 
 	// body is the page before compression: its levels, and then its values.
 	body []byte

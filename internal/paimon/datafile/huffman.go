@@ -43,10 +43,9 @@ func appendHuffmanFrame(dst, data []byte, scratch *huff0.Scratch) []byte {
 		if remaining == 0 {
 			flags = lastBlock
 		}
-		scratch.Reuse = huff0.ReusePolicyNone
-		coded, _, err := huff0.Compress4X(block, scratch)
+		coded := huffmanCode(block, scratch)
 		size := literalsHeaderBytes + len(coded) + 1
-		if err != nil || len(block) < huffmanBytesMin || size >= len(block) {
+		if coded == nil || size >= len(block) {
 			dst = appendBlockHeader(dst, flags|rawBlock, len(block))
 			dst = append(dst, block...)
 			continue
@@ -60,6 +59,19 @@ func appendHuffmanFrame(dst, data []byte, scratch *huff0.Scratch) []byte {
 	return dst
 }
 
+// huffmanCode returns a block's Huffman table and streams, or nil if the block is too small or cannot be coded.
+func huffmanCode(block []byte, scratch *huff0.Scratch) []byte {
+	if len(block) < huffmanBytesMin {
+		return nil
+	}
+	scratch.Reuse = huff0.ReusePolicyNone
+	coded, _, err := huff0.Compress4X(block, scratch)
+	if err != nil {
+		return nil
+	}
+	return coded
+}
+
 // appendBlockHeader appends the three bytes that start a zstd block.
 func appendBlockHeader(dst []byte, flags, size int) []byte {
 	return binary.LittleEndian.AppendUint32(dst, uint32(flags|size<<3))[:len(dst)+3]
@@ -71,11 +83,19 @@ const (
 	pagesPerSample = 16
 	// worthwhilePercent is how much smaller full zstd must make a sample, compared with Huffman coding alone.
 	worthwhilePercent = 15
+	// tinyPageBytes is the size below which a page of a single-page file is never searched for repeats. The search
+	// could save only a few kilobytes, in a file that compaction soon replaces, and a job with many tables writes
+	// thousands of such files.
+	tinyPageBytes = 4 << 10
 )
 
 // compress compresses e.body into e.compressed. With zstd, it compresses a sample both ways every few pages, and skips
 // the search for repeats unless the sample shows that the search is worthwhile.
 func (l *leaf) compress(e *pageEncoder) (err error) {
+	if e.codec == zstdCodec && e.isSinglePageFile && len(e.body) < tinyPageBytes {
+		e.compressed = appendHuffmanFrame(e.compressed[:0], e.body, &e.huffman)
+		return nil
+	}
 	if e.codec != zstdCodec || len(e.body) < 2*sampleBytes {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)
 		return err

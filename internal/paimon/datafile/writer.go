@@ -1,7 +1,6 @@
 package datafile
 
 import (
-	"bufio"
 	"io"
 	"math"
 
@@ -91,7 +90,7 @@ type Writer struct {
 // NewWriter returns a Writer of rows with the given columns.
 func NewWriter(out io.Writer, columns []schema.Field, options Options) *Writer {
 	w := &Writer{
-		out:     countingWriter{out: bufio.NewWriterSize(out, 256<<10)},
+		out:     countingWriter{out: out},
 		options: options,
 		width:   len(columns),
 		pages:   pageEncoder{codec: codecs[options.Compression], triesDeltas: options.ValuesOnly},
@@ -252,7 +251,8 @@ func (w *Writer) endRowGroup() error {
 
 // Close finishes the file, which must have at least one row. It does not close the underlying writer.
 func (w *Writer) Close() (*Summary, error) {
-	for _, step := range []func() error{w.endPage, w.endRowGroup, w.writeFooter, w.out.out.Flush} {
+	w.pages.isSinglePageFile = int64(w.pageRows) == w.rows
+	for _, step := range []func() error{w.endPage, w.endRowGroup, w.writeFooter, w.out.flush} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -262,17 +262,4 @@ func (w *Writer) Close() (*Summary, error) {
 		w.summary.Bounds = append(w.summary.Bounds, column[0].reliableBounds())
 	}
 	return &w.summary, nil
-}
-
-// countingWriter counts the bytes written. After a failed write, err stays set, because a bufio.Writer repeats its
-// error.
-type countingWriter struct {
-	out     *bufio.Writer
-	written int64
-	err     error
-}
-
-func (c *countingWriter) write(p []byte) {
-	_, c.err = c.out.Write(p)
-	c.written += int64(len(p))
 }

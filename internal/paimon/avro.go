@@ -66,7 +66,7 @@ type schemaPair struct {
 	wanted  *avro.Schema
 }
 
-// writeRecords writes an Avro file in the manifest folder, and returns the file's size.
+// writeRecords writes an Avro file in the manifest folder, and returns the file's size. Prepare syncs that folder.
 func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
 	var data bytes.Buffer
 	header := map[string][]byte{recordCountKey: []byte(strconv.Itoa(len(records)))}
@@ -82,7 +82,7 @@ func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avr
 	if err := w.Close(); err != nil {
 		return 0, err
 	}
-	return int64(data.Len()), storage.WriteFile(ctx, t.Store, t.path("manifest", name), data.Bytes())
+	return int64(data.Len()), storage.WriteUnsynced(ctx, t.Store, t.path("manifest", name), data.Bytes())
 }
 
 // recordFile is the content of an Avro file.

@@ -150,7 +150,7 @@ func (t *Table) CreateBlobs(
 // Add adds a row, which must have exactly one value.
 func (w *BlobWriter) Add(values []value.Value) error { return w.Writer.Add(values[0]) }
 
-// Finish makes the file durable, and returns its manifest entry. The caller must still set the entry's first row id
+// Finish completes the file, and returns its manifest entry. The caller must still set the entry's first row id
 // and sequence numbers.
 func (w *BlobWriter) Finish(purpose Purpose) (*DataFile, error) {
 	if err := w.Close(); err != nil {

@@ -145,7 +145,7 @@ func (w *BareWriter) Add(values []value.Value) error {
 	return w.WriteValues(values)
 }
 
-// Finish makes the file durable, and returns its manifest entry. The caller must still set the entry's first row id
+// Finish completes the file, and returns its manifest entry. The caller must still set the entry's first row id
 // and sequence numbers.
 func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 	summary, err := w.Close()

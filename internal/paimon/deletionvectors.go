@@ -161,5 +161,6 @@ func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) 
 		IndexType: vectorIndexType, Name: newName("index"), Size: int64(len(data)), Count: int64(len(ranges)),
 		Ranges: &ranges,
 	}
-	return file, storage.WriteFile(ctx, t.Store, t.path("index", file.Name), data)
+	// Prepare syncs the index folder when a commit adds the file.
+	return file, storage.WriteUnsynced(ctx, t.Store, t.path("index", file.Name), data)
 }

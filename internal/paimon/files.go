@@ -141,7 +141,7 @@ func (w *RunWriter) startFile(ctx context.Context) error {
 	return nil
 }
 
-// finishFile makes the current file durable, and adds its manifest entry to w.files.
+// finishFile completes the current file, and adds its manifest entry to w.files.
 func (w *RunWriter) finishFile() error {
 	summary, err := w.rows.Close()
 	if err != nil {
@@ -160,7 +160,7 @@ func (w *RunWriter) finishFile() error {
 	return nil
 }
 
-// Finish makes the files durable and returns them. From then on, the caller must commit or delete them.
+// Finish completes the files and returns them. From then on, the caller must commit or delete them.
 func (w *RunWriter) Finish() ([]*DataFile, error) {
 	if w.rows != nil {
 		if err := w.finishFile(); err != nil {
@@ -196,6 +196,7 @@ func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
 	return datafile.IsIcebergCompatible(written.Fields, t.Schema.Fields, wasWrittenForIceberg), nil
 }
 
+// createFile starts a file in a bucket's folder. Prepare syncs that folder when a commit adds the file.
 func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {
 	if err := t.checkPartition(id); err != nil {
 		return nil, err
@@ -204,7 +205,7 @@ func (t *Table) createFile(ctx context.Context, id BucketID, name string) (stora
 	if err != nil {
 		return nil, err
 	}
-	return t.Store.Create(ctx, name)
+	return storage.CreateUnsynced(ctx, t.Store, name)
 }
 
 func (t *Table) openFile(

@@ -79,7 +79,10 @@ func (t *Table) Prepare(ctx context.Context, base *State, commit Commit) (*State
 	writes.Go(func() error { return p.writeIndexManifest(ctx) })
 	err := writes.Wait()
 	p.next.manifests = slices.Concat(p.next.manifests, p.deltaManifests)
-	return p.next, err
+	if err != nil {
+		return p.next, err
+	}
+	return p.next, t.syncFolders(ctx, commit.Changes)
 }
 
 // newSnapshot returns the snapshot that follows parent, without its manifest lists. The parent is nil in a new table.
@@ -136,7 +139,7 @@ func (p *preparation) apply(change *BucketChange) {
 	p.changelog = appendEntries(p.changelog, kindAdd, after, change.Changelog)
 	p.next.Snapshot.DeltaRecordCount += countRows(change.Added) - countRows(change.Removed)
 	p.next.Snapshot.ChangelogRecordCount += countRows(change.Changelog)
-	if change.Vectors != before.Vectors || !slices.Equal(change.Indexes, before.Indexes) {
+	if change.changesIndexes() {
 		p.indexesChanged = true
 	}
 	if change.Renumbered != nil {
@@ -191,6 +194,10 @@ func (p *preparation) writeIndexManifest(ctx context.Context) (err error) {
 		p.next.Snapshot.IndexManifest, err = p.table.writeIndexManifest(ctx, p.next)
 	}
 	return err
+}
+
+func (c *BucketChange) changesIndexes() bool {
+	return c.Vectors != c.Base.Vectors || !slices.Equal(c.Indexes, c.Base.Indexes)
 }
 
 // Apply returns the bucket after the change.

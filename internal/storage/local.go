@@ -65,6 +65,11 @@ func (l *local) create(name string) (*localWriter, error) {
 	if err := makeFolder(filepath.Dir(target)); err != nil {
 		return nil, err
 	}
+	return newLocalWriter(target)
+}
+
+// newLocalWriter creates the file at an absolute path, and fails if the file exists.
+func newLocalWriter(target string) (*localWriter, error) {
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, err
@@ -191,6 +196,8 @@ func (f localFile) Size() int64 { return f.size }
 type localWriter struct {
 	*os.File
 	finished bool
+	// skipsFolderSync is set for a file from CreateUnsynced.
+	skipsFolderSync bool
 	// bytesSinceWriteback counts the bytes written since the last call of startWriteback.
 	bytesSinceWriteback int
 }
@@ -210,9 +217,13 @@ func (w *localWriter) Write(p []byte) (int, error) {
 func (w *localWriter) Finish() error {
 	syncErr := w.Sync()
 	closeErr := w.Close()
-	folderErr := syncFolder(filepath.Dir(w.Name()))
-	if err := errors.Join(syncErr, closeErr, folderErr); err != nil {
+	if err := errors.Join(syncErr, closeErr); err != nil {
 		return err
+	}
+	if !w.skipsFolderSync {
+		if err := syncFolder(filepath.Dir(w.Name())); err != nil {
+			return err
+		}
 	}
 	w.finished = true
 	return nil

@@ -131,6 +131,10 @@ func WriteFile(ctx context.Context, store Store, name string, data []byte) error
 	if err != nil {
 		return err
 	}
+	return writeAndFinish(w, data)
+}
+
+func writeAndFinish(w Writer, data []byte) error {
 	defer w.Abort()
 	if _, err := w.Write(data); err != nil {
 		return err

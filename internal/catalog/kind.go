@@ -86,6 +86,3 @@ func Supports(table *paimon.Table, operation Operation) bool {
 
 // Describe returns a phrase about the table's kind that can follow its name and a comma, such as "with 8 buckets".
 func (t *Table) Describe() string { return kinds[t.Kind].describe(t.Schema) }
-
-// IsPatched reports whether events are merged into the table by its 'merger.key'.
-func (t *Table) IsPatched() bool { return t.Kind == paimon.PatchedTable }

@@ -93,12 +93,6 @@ func Open(ctx context.Context, store storage.Store, folder string) (*Table, erro
 	return NewTable(store, folder, schemas[len(schemas)-1])
 }
 
-// HasKey reports whether the table has a primary key. One without is an append table.
-func (t *Table) HasKey() bool { return len(t.Schema.PrimaryKey) > 0 }
-
-// IsShared reports whether other engines may write the table, which has no hidden state then.
-func (t *Table) IsShared() bool { return !t.HasKey() && t.Schema.Options[KeyOption] == "" }
-
 // Location returns the absolute path or URL of the table's folder.
 func (t *Table) Location() string { return t.Store.Location(t.Folder) }
 

@@ -53,7 +53,7 @@ func TestSlowFlinkFollowsTheChangelog(t *testing.T) {
 	}
 	send()
 	k.merger("run", job, "--until-caught-up")
-	printed := k.streamOnFlink(k.snippets("docs/reading.md", "sql stream")[0])
+	printed := k.streamOnFlink(k.snippets("docs/how-to/follow-changes.md", "sql stream")[0])
 	k.eventually("Flink's consumer", func() bool {
 		return k.csv("SELECT consumer_id FROM `wide$consumers`") == "report"
 	})

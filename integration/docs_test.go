@@ -10,14 +10,16 @@ import (
 )
 
 func TestEveryFunctionIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../docs/functions.md")
+	const page = "docs/reference/functions.md"
+	text, err := os.ReadFile("../" + page)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range expr.Functions() {
 		name = strings.TrimSuffix(name, " LITERAL")
-		if name[0] >= 'A' && name[0] <= 'Z' && !regexp.MustCompile("`"+name+`\b`).Match(manual) {
-			t.Errorf("docs/functions.md lacks %s", name)
+		isWord := name[0] >= 'A' && name[0] <= 'Z'
+		if isWord && !regexp.MustCompile("`"+name+`\b`).Match(text) {
+			t.Errorf("%s lacks %s", page, name)
 		}
 	}
 }

@@ -5,7 +5,6 @@ package integration
 import (
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,15 +16,19 @@ import (
 // Each snippet that shows how to read a table runs on the engine that it is written for, and must find the same row.
 func TestSlowTheManualsReaders(t *testing.T) {
 	t.Parallel()
-	const page = "docs/reading.md"
+	const page = "docs/how-to/query-from-other-engines.md"
+	const followPage = "docs/how-to/follow-changes.md"
 	l := newLake(t)
 	expectTheRow := func(snippet, output string) {
 		if !strings.Contains(output, "Harbour Books") || !strings.Contains(output, "1270.50") {
 			t.Errorf("the snippet\n%s\nprints %s", snippet, output)
 		}
 	}
-	commands := l.snippets(page, "sh")
-	l.shell("..", commands[0])
+	// The first script of each page creates the table and sets an option. The readers get a table with both options.
+	followScripts := l.snippets(followPage, "sh")
+	l.shell("..", l.snippets(page, "sh")[0])
+	l.shell("..", followScripts[0])
+
 	for i, snippet := range l.snippets(page, "python") {
 		script := l.write(fmt.Sprint(i, ".py"), snippet)
 		expectTheRow(snippet, strings.Join(l.askPython("run\t" + script)[0], "\n"))
@@ -34,30 +37,34 @@ func TestSlowTheManualsReaders(t *testing.T) {
 	expectTheRow(sparkSnippet, strings.Join(l.askSpark(sparkSnippet)[0], "\n"))
 	flinkSnippet := l.snippets(page, "sql flink")[0]
 	expectTheRow(flinkSnippet, l.flink(l.warehouse, l.write("flink.sql", flinkSnippet)))
-	expectTheRow(commands[1], l.shell(l.dir, commands[1]))
+	expectTheRow(followScripts[1], l.shell(l.dir, followScripts[1]))
 }
 
 // TestSlowMigration follows the migration guide with the wide4 job. Flink writes the first third of the events, merger
 // adopts the table and writes the second third, and Flink takes the table back for the last third.
 func TestSlowMigration(t *testing.T) {
 	t.Parallel()
+	const page = "docs/how-to/move-from-flink.md"
+	const third = 20_000
+	const flinkCheckpoints = "execution.checkpointing.interval=2s"
 	l := newLake(t)
 	brokers := sharedBroker.use(t).plain
-	const page, third = "docs/migration.md", 20_000
 	topics, err := wide4.OpenTopics(l.Context(), brokers, "migration", wide4.NewStream(wide4.Shape{}, 3*third))
 	l.must(err)
 	defer topics.Close()
 	l.env = append(l.env, wide4.Env(l.warehouse, brokers, "migration")...)
-	script := wide4.Shape{}.Script()
-	old := filepath.Join(l.dir, "old")
-	expect := func(what, got string) {
+	expectTotals := func(when, got string) {
 		if got != topics.Totals() {
-			l.Fatalf("%s, the table has %s, want %s", what, got, topics.Totals())
+			l.Fatalf("%s, the table has %s, want %s", when, got, topics.Totals())
 		}
 	}
+
+	// Flink writes the first third into the old warehouse, and stops with a savepoint.
+	oldWarehouse := filepath.Join(l.dir, "old")
 	l.must(topics.Fill(l.Context(), third))
-	flink, err := peer.Start(peer.Command(l.Context(), "flink", l.write("flink.sql", wide4.Shape{Endless: true}.Script()), "-D", "execution.checkpointing.interval=2s"),
-		append(l.env, "WAREHOUSE="+old, "PEER_SAVEPOINTS=file://"+l.dir)...)
+	endlessJob := l.write("flink.sql", wide4.Shape{Endless: true}.Script())
+	flinkEnv := append(l.env, "WAREHOUSE="+oldWarehouse, "PEER_SAVEPOINTS=file://"+l.dir)
+	flink, err := peer.Start(peer.Command(l.Context(), "flink", endlessJob, "-D", flinkCheckpoints), flinkEnv...)
 	l.must(err)
 	l.eventually("Flink to read its third", func() bool {
 		offsets, err := topics.Committed(l.Context())
@@ -71,28 +78,41 @@ func TestSlowMigration(t *testing.T) {
 	if !flink.ProcessState.Success() {
 		l.Fatal("Flink has not stopped with a savepoint")
 	}
-	before := l.contentsOf(old)
+	oldFiles := l.contentsOf(oldWarehouse)
 
+	// merger adopts the table, and writes the second third.
 	l.must(topics.Fill(l.Context(), third))
-	l.write("job.sql", script)
-	commands := l.snippets(page, "sh")
-	if report := l.shell(l.dir, commands[0]); !strings.Contains(report, "cannot know") || !maps.Equal(l.contentsOf(old), before) {
-		l.Errorf("the original has changed, or the report is silent: %s", report)
+	job := wide4.Shape{}.Script()
+	l.write("job.sql", job)
+	scripts := l.snippets(page, "sh")
+	report := l.shell(l.dir, scripts[0])
+	if !strings.Contains(report, "cannot know") {
+		l.Errorf("the report does not say what the old table cannot tell: %s", report)
 	}
-	expect("after merger's third", strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals)))
+	if !maps.Equal(l.contentsOf(oldWarehouse), oldFiles) {
+		l.Error("the old table has changed")
+	}
+	expectTotals("after merger's third", strings.TrimSpace(l.merger("sql", "--output", "jsonl", "-f", wide4.Totals)))
 
-	options, _, _ := strings.Cut(l.snippets(page, "sql options")[0], "partition:0")
-	for _, line := range lines(l.shell(l.dir, commands[1])) {
-		script = strings.Replace(script, earliest, options+parse(line).(map[string]any)["specific_offsets"].(string)+"'", 1)
+	// Flink continues from merger's offsets, and writes the last third.
+	optionsBeforeOffsets, _, _ := strings.Cut(l.snippets(page, "sql options")[0], "partition:0")
+	for _, line := range lines(l.shell(l.dir, scripts[1])) {
+		offsets := parse(line).(map[string]any)["specific_offsets"].(string)
+		job = strings.Replace(job, earliest, optionsBeforeOffsets+offsets+"'", 1)
 	}
 	l.must(topics.Fill(l.Context(), third))
-	l.flink(l.warehouse, l.write("flink.sql", script), "execution.checkpointing.interval=2s")
-	expect("after Flink's last third", l.ask([]string{"totals\t" + tableFolder(l.warehouse, "wide")}, "paimon")[0][0])
-	totals, err := os.ReadFile(wide4.Totals)
-	l.must(err)
-	query := string(totals[strings.Index(string(totals), "SELECT"):])
-	expect("after Flink's compaction", strings.TrimSpace(l.flink(l.warehouse, l.write("flink.sql", batchSQL+
-		"SET 'table.dml-sync' = 'true'; CALL sys.compact('default.wide'); CALL sys.expire_snapshots('default.wide', 1, 1);"+query))))
+	l.flink(l.warehouse, l.write("flink.sql", job), flinkCheckpoints)
+	paimonAnswers := l.ask([]string{"totals\t" + tableFolder(l.warehouse, "wide")}, "paimon")
+	expectTotals("after Flink's last third", paimonAnswers[0][0])
+
+	// Flink compacts the table, and expires merger's snapshots.
+	const maintenance = `SET 'table.dml-sync' = 'true';
+		CALL sys.compact('default.wide');
+		CALL sys.expire_snapshots('default.wide', 1, 1);`
+	totalsScript := l.readFile(wide4.Totals)
+	totalsQuery := totalsScript[strings.Index(totalsScript, "SELECT"):]
+	totals := l.flink(l.warehouse, l.write("flink.sql", batchSQL+maintenance+totalsQuery))
+	expectTotals("after Flink's compaction", strings.TrimSpace(totals))
 	if levels := l.csv("SELECT MIN(level), COUNT(*) FROM `wide$files`"); levels != "63,2" {
 		l.Errorf("Flink's compaction has left the lowest level and the count of files at %s", levels)
 	}

@@ -4,210 +4,252 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"merger/integration/internal/peer"
 )
 
-// manual hands out a page's snippets, and knows which are left.
-type manual struct {
-	*lake
-	name string
-	left [][]string
-}
-
-// next returns the first snippet of a kind that has not been taken.
-func (m *manual) next(kind string) string {
-	m.Helper()
-	at := slices.IndexFunc(m.left, func(block []string) bool { return block[1] == kind })
-	if at < 0 {
-		m.Fatalf("%s has no more %s", m.name, kind)
-	}
-	text := strings.ReplaceAll(m.left[at][2], "/data/", m.dir+"/")
-	m.left = slices.Delete(m.left, at, at+1)
-	return text
-}
-
-var building = regexp.MustCompile(`(?m)^(go install|go test|export PATH).*`)
-
-// inClone runs commands in a folder that has the examples. The packages' tests run the lines that build.
-func (m *manual) inClone(script string) string {
-	if _, err := os.Stat(m.dir + "/examples"); err != nil {
-		m.must(os.CopyFS(m.dir+"/examples", os.DirFS("../examples")))
-	}
-	script = building.ReplaceAllString(script, "")
-	return m.shell(m.dir, strings.ReplaceAll(script, "go run ./cmd/merger", "TMPDIR=$PWD merger"))
-}
-
-// prints checks that the next block of output is part of what some commands have printed, but for its times.
-func (m *manual) prints(output string) {
-	m.Helper()
-	times := regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`)
-	m.expectParts(times.ReplaceAllString(output, ""), times.ReplaceAllString(m.next("text"), ""))
-}
-
-// quotes checks that each line of the next Go snippet is one of a file's, which other tests run.
-func (m *manual) quotes(file string) { m.expectParts(m.page(file), lines(m.next("go"))...) }
-
-// onKafka returns a broker that has the example's two streams.
-func (m *manual) onKafka() *strings.Replacer {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders", "payments"))
-	m.must(err)
-	m.Cleanup(cluster.Close)
-	k := &kafkaLake{lake: m.lake, brokers: cluster.ListenAddrs()[0]}
-	k.client = k.connect()
-	k.send(&kgo.Record{Topic: "orders", Value: []byte(`{"id":1,"status":"paid","ts":2}`)}, &kgo.Record{Topic: "payments", Value: []byte(`{"order_id":1,"amount":9.50,"ts":1}`)})
-	m.warehouse = filepath.Join(m.dir, "lake")
-	m.env = append(m.env, "BROKERS="+k.brokers, "WAREHOUSE="+m.warehouse)
-	return strings.NewReplacer("localhost:9092", k.brokers, "--http 9090", "--http 0 --until-caught-up", "--group wide", "--group wide --until-caught-up")
-}
-
-// pages has what runs the snippets of each. Nil stands for a page that the test of that name runs whole.
-var pages = map[string]func(*manual){
-	"docs/reading.md":              nil, // TestSlowTheManualsReaders, TestSlowFlinkFollowsTheChangelog
-	"docs/migration.md":            nil, // TestSlowMigration
-	"examples/documents/README.md": nil, // TestTheDocumentsExample
-	"examples/postgres/README.md":  nil, // TestSlowPostgres, on other ports
-	"README.md": func(m *manual) {
-		m.expectParts(m.inClone(m.next("sh")), "has counted each once")
-		m.prints(m.inClone(m.next("sh")))
-		m.inClone(m.onKafka().Replace(m.next("sh")))
-		m.warehouse = m.dir + "/my-lake"
-		m.expect("SELECT id, status, amount FROM wide", "1,paid,9.50")
-	},
-	"docs/monitoring.md": func(m *manual) {
-		m.prints(m.inClone(m.next("sh")))
-		local := m.onKafka()
-		m.must(os.RemoveAll(m.warehouse))
-		m.merger("run", m.write("job.sql", m.page("deploy/job.sql")), "--until-caught-up")
-		s := m.serve("job.sql")
-		s.awaitMetrics("merger_ready 1")
-		m.prints(m.shell(m.dir, strings.ReplaceAll(local.Replace(m.next("sh")), "http://localhost:9090", s.url)))
-		m.must(s.signal(os.Interrupt))
-	},
-	"docs/scaling.md": func(m *manual) {
-		local := m.onKafka()
-		m.write("job.sql", m.page("deploy/job.sql"))
-		m.expectParts(m.shell(m.dir, local.Replace(m.next("sh"))), "| all ", "wide/")
-		m.expect("SELECT id, status, paid FROM wide", "1,paid,9.50")
-	},
-	"docs/commands.md": func(m *manual) {
-		m.expectParts(m.shell(m.dir, m.next("sh")+"complete -p merger; merger __complete run --output ''; merger __complete explain ''"), "__start_merger", "raw-csv", "sql\n:8")
-	},
-	"docs/recovery.md": func(m *manual) {
-		m.write("e.jsonl", `{"id":1}`+"\n{\n")
-		m.merger("run", m.write("job.sql", "SET 'merger.on-error' = 'dead-letter'; CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED); CREATE TABLE e (id INT) "+
-			fileSource("e.jsonl", "json")+"; INSERT INTO wide SELECT * FROM e"))
-		m.expectParts(m.sql(m.next("sql"))[0], `"stage":"decode"`)
-		m.sql("DELETE FROM wide;" + strings.Replace(m.next("sql"), "42", "2", 1))
-		m.expect("SELECT id FROM wide", "1")
-	},
-	"docs/cdc.md": func(m *manual) {
-		m.write("e.jsonl", `{"op":"c","after":{"id":1,"placed":1000000,"paid":"BNI="}}`+"\n")
-		const columns = "(id INT PRIMARY KEY NOT ENFORCED, placed TIMESTAMP(3), paid DECIMAL(8, 2))"
-		m.merger("run", m.write("job.sql", fmt.Sprintf("CREATE TABLE t %s; CREATE TABLE e %[1]s WITH ('connector' = 'filesystem', 'path' = 'e.jsonl', "+
-			"'format' = 'debezium-json', %s); INSERT INTO t SELECT * FROM e", columns, m.next("sql"))))
-		m.expect("SELECT * FROM t", "1,1970-01-01T00:00:01.000,12.34")
-	},
-	"docs/data-evolution.md": func(m *manual) {
-		type caption struct {
-			ID      int64  `parquet:"id"`
-			Caption string `parquet:"caption"`
-		}
-		m.must(parquet.WriteFile(m.write("captions/1.parquet", ""), []caption{{2, "fog"}}))
-		m.sql(m.next("sql"))
-		m.expect("SELECT id, caption FROM photos ORDER BY id", "1, 2,fog")
-		m.quotes("table/example_test.go")
-	},
-	"docs/files.md": func(m *manual) {
-		m.write("stock.csv", m.next("text"))
-		m.merger("run", m.write("job.sql", "CREATE TABLE t (id INT, qty INT); CREATE TABLE s (id INT, qty INT) "+
-			fileSource("stock.csv", "csv")+"; INSERT INTO t SELECT * FROM s"))
-		m.expect("SELECT * FROM t", "1,5")
-	},
-	"docs/patches.md": func(m *manual) {
-		m.sql(m.next("sql") + "INSERT INTO documents (id, label, label_ts) VALUES (1, 'new', 2), (1, 'old', 1)")
-		m.expect("SELECT id, label FROM documents", "1,new")
-	},
-	"docs/payloads.md": func(m *manual) {
-		m.write("incoming/1.tiff", "picture")
-		m.sql(m.next("sql") + m.next("sql"))
-		m.expect("SELECT CAST(image AS STRING) FROM scans WHERE id = 1", "picture")
-	},
-	"docs/schemas.md": func(m *manual) {
-		m.sql(`CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, qty INT, address ROW<zip INT>, items ARRAY<ROW<k INT>>, phone STRING, status STRING, ts INT,
-			attributes MAP<STRING, ROW<old INT, kept INT>>) WITH ('merge-engine' = 'partial-update', 'snapshot.time-retained' = '1 d');` + m.next("sql"))
-		m.expectParts(m.csv("DESCRIBE t"), "qty,BIGINT", "note,STRING", "city", "sku")
-	},
-}
-
+// TestEverySnippetIsRun runs the code blocks of every page of the manual, compares the output that the page shows with
+// the real output, and checks the page's links. A page that is not in manualTests is simply run from top to bottom.
 func TestEverySnippetIsRun(t *testing.T) {
 	t.Parallel()
-	names := []string{"../README.md", "../ARCHITECTURE.md", "../CHANGELOG.md"}
-	for _, pattern := range words("../docs/*.md ../examples/*/*.md") {
-		more, _ := filepath.Glob(pattern)
-		names = append(names, more...)
-	}
-	for _, name := range names {
-		t.Run(filepath.Base(name), func(t *testing.T) {
+	for _, path := range manualPaths(t) {
+		t.Run(strings.TrimSuffix(path, ".md"), func(t *testing.T) {
 			t.Parallel()
-			m := &manual{lake: newLake(t), name: strings.TrimPrefix(name, "../")}
-			m.left = fenced.FindAllStringSubmatch(m.page(m.name), -1)
+			m := openManualPage(t, path)
 			m.checkLinks()
-			if run, listed := pages[m.name]; run != nil {
-				run(m)
-			} else if listed {
+			if pagesOfOtherTests[path] {
 				return
 			}
-			for _, block := range m.left {
-				t.Errorf("no test runs this of %s:\n%s", m.name, block[0])
+			test, isListed := manualTests[path]
+			if !isListed {
+				test = (*manualPage).runInOrder
+			}
+			test(m)
+			for _, s := range m.unused {
+				t.Errorf("no test runs this snippet of %s:\n%s", path, s.text)
 			}
 		})
 	}
 }
 
-func (m *manual) checkLinks() {
-	for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(m.page(m.name), -1) {
-		target := m.name
-		if link[1] != "" {
-			target = filepath.Join(filepath.Dir(m.name), link[1])
+// manualPaths returns the path of every page, from the root of the repository.
+func manualPaths(t *testing.T) (paths []string) {
+	for _, pattern := range words("*.md docs/*.md docs/*/*.md examples/*/*.md") {
+		matches, err := filepath.Glob("../" + pattern)
+		if err != nil || matches == nil {
+			t.Fatalf("no page matches %s: %v", pattern, err)
 		}
-		if _, err := os.Stat("../" + target); err != nil {
-			m.Errorf("%s: %v", m.name, err)
-		} else if link[2] != "" && !regexp.MustCompile(`(?mi)^#+ \W*`+strings.ReplaceAll(link[2], "-", `\W+`)+`\W*$`).MatchString(strings.ReplaceAll(m.page(target), "'", "")) {
-			m.Errorf("%s links to %s, which has no heading %s", m.name, target, link[2])
+		for _, match := range matches {
+			paths = append(paths, strings.TrimPrefix(match, "../"))
 		}
 	}
+	return paths
 }
 
-func TestTheDocumentsExample(t *testing.T) {
-	t.Parallel()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "labels", "embeddings"))
-	l := newLake(t)
-	folder := peer.Path("../examples/documents")
-	l.must(err)
-	defer cluster.Close()
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
-	l.must(err)
-	defer client.Close()
-	for _, topic := range words("labels embeddings") {
-		data, err := os.ReadFile(filepath.Join(folder, topic+".jsonl"))
-		l.must(err)
-		for _, line := range lines(string(data)) {
-			l.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(line)}).FirstErr())
+// pagesOfOtherTests lists the pages whose snippets need other engines. The tests in the comments run them.
+var pagesOfOtherTests = map[string]bool{
+	"docs/how-to/query-from-other-engines.md": true, // TestSlowTheManualsReaders
+	"docs/how-to/move-from-flink.md":          true, // TestSlowMigration
+	"examples/postgres/README.md":             true, // TestSlowPostgres, on other ports
+}
+
+// manualTests has a test for each page that needs input files, a server or extra checks.
+var manualTests = map[string]func(*manualPage){
+	"README.md":                               testReadme,
+	"docs/tutorial.md":                        testTutorial,
+	"docs/concepts/data-evolution.md":         testDataEvolutionPage,
+	"docs/how-to/change-a-job.md":             runInOrderWithKafka,
+	"docs/how-to/change-a-schema.md":          testSchemaPage,
+	"docs/how-to/follow-changes.md":           testFollowPage,
+	"docs/how-to/handle-bad-records.md":       testBadRecordsPage,
+	"docs/how-to/mirror-a-database.md":        runInOrderWithKafka,
+	"docs/how-to/patch-columns.md":            testPatchPage,
+	"docs/how-to/recover.md":                  testRecoveryPage,
+	"docs/how-to/scale-out.md":                testScaleOutPage,
+	"docs/how-to/start-from-topics.md":        testInitPage,
+	"docs/how-to/update-from-go.md":           testGoPage,
+	"docs/how-to/use-s3.md":                   testS3Page,
+	"docs/reference/blobs-vectors-indexes.md": testBlobsPage,
+	"docs/reference/change-formats.md":        testChangeFormatsPage,
+	"docs/reference/commands.md":              testCommandsPage,
+	"docs/reference/formats.md":               testFormatsPage,
+	"docs/reference/metrics.md":               testMetricsPage,
+	"examples/documents/README.md":            testDocumentsExample,
+}
+
+func runInOrderWithKafka(m *manualPage) {
+	m.startKafka()
+	m.runInOrder()
+}
+
+func testReadme(m *manualPage) {
+	m.expectNextTextIn(m.runNextScript())
+	m.expectParts(m.runNextScript(), "has counted each once")
+}
+
+func testTutorial(m *manualPage) {
+	m.startKafka()
+	m.replace("--http 9090", "--http 0")
+	m.runNextScript() // Creates the topics.
+	m.runNextScript() // Writes the job.
+	m.expectNextTextIn(m.runNextScript())
+
+	m.runNextScript() // Starts the job in the background.
+	isJobRunning := true
+	var jobID int
+	_, err := fmt.Sscan(m.readFile(filepath.Join(m.dir, "job.pid")), &jobID)
+	m.must(err)
+	job, err := os.FindProcess(jobID)
+	m.must(err)
+	m.Cleanup(func() {
+		if isJobRunning {
+			_ = job.Kill() // This fails only if the job has ended by itself.
 		}
+	})
+	m.awaitNextText()
+
+	m.runNextScript() // Sends the late records.
+	m.awaitNextText()
+	m.expectNextTextIn(m.runNextScript())
+
+	m.runNextScript() // Kills the job.
+	isJobRunning = false
+	m.runInOrder()
+}
+
+func testInitPage(m *manualPage) {
+	m.startKafkaWithAnOrder()
+	m.replace("--http 9090", "--http 0 --until-caught-up")
+	m.runInOrder()
+	m.warehouse = filepath.Join(m.dir, "my-lake")
+	m.expect("SELECT id, status, amount FROM wide", "1,paid,9.50")
+}
+
+func testMetricsPage(m *manualPage) {
+	m.startKafkaWithAnOrder()
+	m.merger("run", "job.sql", "--until-caught-up")
+	server := m.serve("job.sql")
+	server.awaitMetrics("merger_ready 1")
+	m.replace("http://localhost:9090", server.url)
+	m.runInOrder()
+	m.must(server.signal(os.Interrupt))
+}
+
+func testScaleOutPage(m *manualPage) {
+	m.startKafkaWithAnOrder()
+	m.replace("--group wide", "--group wide --until-caught-up")
+	m.expectParts(m.runNextScript(), "| all ", "wide/")
+	m.expect("SELECT id, status, paid FROM wide", "1,paid,9.50")
+}
+
+// testS3Page also follows the page's steps for moving a warehouse. The job must continue on the copy, and so must not
+// add the payments to their sums again.
+func testS3Page(m *manualPage) {
+	m.merger("run", "examples/orders/job.sql")
+	localWarehouse := m.warehouse
+	s3 := m.startS3("shop")
+	for _, path := range filesIn(localWarehouse) {
+		name := strings.TrimPrefix(path, localWarehouse+"/")
+		m.must(s3.store.Publish(m.Context(), name, []byte(m.readFile(path))))
 	}
-	l.must(os.CopyFS(l.dir, os.DirFS(folder)))
-	// The topics have just been filled.
-	script := strings.NewReplacer("localhost:9092", cluster.ListenAddrs()[0], "kafka-console-producer.sh", "true", "lake", l.warehouse)
-	l.shell(l.dir, script.Replace(l.snippets("examples/documents/README.md", "sh")[0]))
-	l.expect("SELECT label, embedding[1], SUBSTRING(CAST(body AS STRING), 1, 3) FROM documents ORDER BY id", "travel,1.0,The finance,0.5,Inv")
-	l.expect("SELECT COUNT(*) FROM `documents$files` WHERE file_format = 'blob'", "1")
+	m.runInOrder()
+	m.expect("SELECT paid FROM wide WHERE id = 1", "1270.50")
+}
+
+func testFollowPage(m *manualPage) {
+	m.next("sql stream") // TestSlowFlinkFollowsTheChangelog runs this snippet on Flink.
+	m.runInOrder()
+}
+
+func testCommandsPage(m *manualPage) {
+	const tryCompletion = "complete -p merger; merger __complete run --output ''; merger __complete explain ''"
+	m.expectParts(m.runScript(m.next("sh")+tryCompletion), "__start_merger", "raw-csv", "sql\n:8")
+	m.runInOrder()
+}
+
+func testBadRecordsPage(m *manualPage) {
+	m.runNextScript()
+	m.expectParts(m.sql("SELECT stage FROM parcels_dead_letters")[0], `"stage":"decode"`)
+	m.runInOrder()
+	m.expect("SELECT COUNT(*) FROM parcels_dead_letters", "0")
+}
+
+func testRecoveryPage(m *manualPage) {
+	m.write("e.jsonl", `{"id":1}`+"\n{\n")
+	m.merger("run", m.write("job.sql", `
+		SET 'merger.on-error' = 'dead-letter';
+		CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED);
+		CREATE TABLE e (id INT) `+fileSource("e.jsonl", "json")+`;
+		INSERT INTO wide SELECT * FROM e`))
+	m.sql("DELETE FROM wide")
+	m.replace("snapshot_id => 42", "snapshot_id => 2")
+	m.runInOrder()
+	m.expect("SELECT id FROM wide", "1")
+}
+
+func testChangeFormatsPage(m *manualPage) {
+	m.write("e.jsonl", `{"op":"c","after":{"id":1,"placed":1000000,"paid":"BNI="}}`+"\n")
+	const columns = "(id INT PRIMARY KEY NOT ENFORCED, placed TIMESTAMP(3), paid DECIMAL(8, 2))"
+	job := fmt.Sprintf(`
+		CREATE TABLE t %[1]s;
+		CREATE TABLE e %[1]s WITH ('connector' = 'filesystem', 'path' = 'e.jsonl', 'format' = 'debezium-json', %[2]s);
+		INSERT INTO t SELECT * FROM e`, columns, m.next("sql"))
+	m.merger("run", m.write("job.sql", job))
+	m.expect("SELECT * FROM t", "1,1970-01-01T00:00:01.000,12.34")
+}
+
+func testDataEvolutionPage(m *manualPage) {
+	type caption struct {
+		ID      int64  `parquet:"id"`
+		Caption string `parquet:"caption"`
+	}
+	m.must(parquet.WriteFile(m.write("captions/1.parquet", ""), []caption{{2, "fog"}}))
+	m.runInOrder()
+	m.expect("SELECT id, caption FROM photos ORDER BY id", "1, 2,fog")
+}
+
+// testGoPage checks that each line of the page's Go snippet comes from the examples that the package table runs.
+func testGoPage(m *manualPage) {
+	m.expectParts(m.page("table/example_test.go"), lines(m.next("go"))...)
+}
+
+func testFormatsPage(m *manualPage) {
+	m.write("stock.csv", m.next("text"))
+	m.merger("run", m.write("job.sql", `
+		CREATE TABLE t (id INT, qty INT);
+		CREATE TABLE s (id INT, qty INT) `+fileSource("stock.csv", "csv")+`;
+		INSERT INTO t SELECT * FROM s`))
+	m.expect("SELECT * FROM t", "1,5")
+}
+
+func testPatchPage(m *manualPage) {
+	m.runInOrder()
+	m.sql("INSERT INTO documents (id, label, label_ts) VALUES (1, 'new', 2), (1, 'old', 1)")
+	m.expect("SELECT id, label FROM documents", "1,new")
+}
+
+func testBlobsPage(m *manualPage) {
+	m.write("incoming/1.tiff", "picture")
+	m.runInOrder()
+	m.expect("SELECT CAST(image AS STRING) FROM scans WHERE id = 1", "picture")
+}
+
+func testSchemaPage(m *manualPage) {
+	m.sql(`CREATE TABLE t (
+		id INT PRIMARY KEY NOT ENFORCED, qty INT, address ROW<zip INT>, items ARRAY<ROW<k INT>>, phone STRING,
+		status STRING, ts INT, attributes MAP<STRING, ROW<old INT, kept INT>>
+	) WITH ('merge-engine' = 'partial-update', 'snapshot.time-retained' = '1 d')`)
+	m.runInOrder()
+	m.expectParts(m.csv("DESCRIBE t"), "qty,BIGINT", "note,STRING", "city", "sku")
+}
+
+func testDocumentsExample(m *manualPage) {
+	m.startKafka("labels", "embeddings")
+	m.runScript("cd examples/documents\n" + m.next("sh"))
+	m.warehouse = filepath.Join(m.dir, "examples/documents/lake")
+	m.expect("SELECT label, embedding[1], SUBSTRING(CAST(body AS STRING), 1, 3) FROM documents ORDER BY id",
+		"travel,1.0,The finance,0.5,Inv")
+	m.expect("SELECT COUNT(*) FROM `documents$files` WHERE file_format = 'blob'", "1")
 }

@@ -28,7 +28,7 @@ import (
 // runDemoAndExample runs the demo and the README's example in a folder, with the merger binary that is in the folder
 // bin.
 func (l *lake) runDemoAndExample(bin, folder string) {
-	example := building.ReplaceAllString(l.snippets("README.md", "sh")[1], "")
+	example := building.ReplaceAllString(l.snippets("README.md", "sh")[0], "")
 	out := l.shell(folder,
 		fmt.Sprintf("PATH=%s:$PATH; test $(command -v merger) = %[1]s/merger; merger demo --dir demo\n", bin)+example)
 	l.expectParts(out, "has counted each once", l.snippets("README.md", "text")[0])

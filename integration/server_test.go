@@ -53,7 +53,7 @@ func testRoutes(k *kafkaLake) {
 		}
 	}
 	for _, name := range regexp.MustCompile(`# TYPE (merger_\w+)`).FindAllStringSubmatch(metrics, -1) {
-		if !strings.Contains(k.page("docs/monitoring.md"), "`"+strings.TrimPrefix(name[1], "merger_")+"`") {
+		if !strings.Contains(k.page("docs/reference/metrics.md"), "`"+strings.TrimPrefix(name[1], "merger_")+"`") {
 			k.Error("the manual lacks ", name[1])
 		}
 	}

@@ -143,6 +143,6 @@ func TestCommandsHaveJSONOutputAndHelp(t *testing.T) {
 		help, err := peer.Output(exec.CommandContext(t.Context(), binary, name, "--help"))
 		l.must(err)
 		l.expectParts(help, "Examples:\n  merger "+name)
-		l.expectParts(l.page("docs/commands.md"), "| `merger "+name)
+		l.expectParts(l.page("docs/reference/commands.md"), "| `merger "+name)
 	}
 }

@@ -150,7 +150,7 @@ func withPatternAndEnv[Pattern any](
 	const invalid = "the pattern %s cannot be used: %v"
 	if text, _ := c.args[1].AsConstant(); text.Valid {
 		if err := parseCached(text.S).err; err != nil {
-			c.Fail("docs/functions.md describes the patterns", invalid, value.Excerpt(text.S), err)
+			c.Fail("docs/reference/functions.md describes the patterns", invalid, value.Excerpt(text.S), err)
 		}
 	}
 	return strict(result, c.args, func(env *Env, args []value.Value) value.Value {

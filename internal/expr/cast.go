@@ -165,7 +165,7 @@ func (c caster) conversion(from, to *schema.Type) conversion {
 	to = new(*to)
 	source := from.Kind
 	target := to.Kind
-	hint := "convert it by way of STRING, or with a function of docs/functions.md"
+	hint := "convert it by way of STRING, or with a function of docs/reference/functions.md"
 	switch {
 	case source == schema.Null:
 		return nil

@@ -15,8 +15,8 @@ import (
 // functions maps the name of each function and operator to its overloads. A call uses the first overload that accepts
 // its arguments. The init function of each file of functions fills the map, which is read-only afterwards.
 //
-// Add a new function to docs/functions.md as well, and to integration/testdata/expressions/answers.tsv, which is
-// checked against Flink.
+// Add a new function to docs/reference/functions.md as well, and to integration/testdata/expressions/answers.tsv,
+// which is checked against Flink.
 var functions = map[string][]overload{}
 
 // Functions returns the sorted names of all functions and operators.
@@ -100,7 +100,7 @@ func defineVolatile(names string, result schema.Type, f func(Session) value.Valu
 func functionOperator(node *sql.Call, session Session) *operator {
 	overloads := functions[node.Name]
 	if overloads == nil {
-		hint := "docs/functions.md lists the functions"
+		hint := "docs/reference/functions.md lists the functions"
 		if closest := suggest.Closest(node.Name, Functions()); closest != "" {
 			hint = "did you mean " + closest + "? " + hint
 		}

@@ -4,7 +4,7 @@ package sql
 // DROP PARTITION.
 func (p *parser) alter(at Pos) Statement {
 	if !p.accept("TABLE") {
-		at.Fail("docs/sql.md lists the statements that merger runs", "only a table can be altered")
+		at.Fail("docs/reference/sql.md lists the statements that merger runs", "only a table can be altered")
 	}
 	a := &Alter{Pos: at, IfExists: p.accept("IF", "EXISTS"), Name: p.name()}
 	action := p.expectOne("ADD", "MODIFY", "DROP", "RENAME", "ALTER", "SET", "RESET")

@@ -17,7 +17,7 @@ func (p *parser) statement() Statement {
 		return p.explain(at)
 	}
 	if key := p.acceptOne("ANALYZE", "COMPILE", "REPLACE"); key != "" {
-		at.Fail("docs/sql.md lists the statements that merger runs", "%s is not supported", key)
+		at.Fail("docs/reference/sql.md lists the statements that merger runs", "%s is not supported", key)
 	}
 	key := p.expectOne("CREATE", "INSERT", "SELECT", "USE", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "DESC",
 		"ALTER", "CALL", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "ADD", "REMOVE", "LOAD", "UNLOAD")
@@ -114,7 +114,7 @@ func (p *parser) settingText(ends string) string {
 
 func (p *parser) object() Object {
 	if p.is("FUNCTION") || p.is("SYSTEM", "FUNCTION") {
-		p.peek().Fail("docs/functions.md lists the built-in ones", "user-defined functions are not supported")
+		p.peek().Fail("docs/reference/functions.md lists the built-in ones", "user-defined functions are not supported")
 	}
 	return Object(strings.ToLower(p.expectOne("TABLE", "VIEW", "DATABASE", "CATALOG")))
 }

@@ -73,7 +73,7 @@ func (p properties) finish(r *option.Reader) {
 			return strings.HasPrefix(name, prefix)
 		})
 		if !harmless && !strings.HasPrefix(name, "ssl.") { // login.ReadTLS has already checked the ssl properties.
-			p.Fail(name, "remove it; docs/options.md lists the registry's options", "is not supported")
+			p.Fail(name, "remove it; docs/reference/formats.md lists the registry's options", "is not supported")
 		}
 	}
 	if optionErr, failed := errors.AsType[*option.Error](p.Err()); failed {

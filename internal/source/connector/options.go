@@ -158,7 +158,7 @@ func (c *Connector) checkUnreadOptions(r *option.Reader, options map[string]stri
 		if slices.ContainsFunc(flinkOnly, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			c.Unused = append(c.Unused, key)
 		} else {
-			r.Fail(key, "remove it; docs/options.md lists the options", "is not an option of this source")
+			r.Fail(key, "remove it; docs/reference/options.md lists the options", "is not an option of this source")
 		}
 	}
 	return nil

@@ -86,7 +86,7 @@ func rejectUnknown(r *option.Reader, harmless []string) {
 		if slices.ContainsFunc(harmless, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			continue
 		}
-		hint := "remove it; docs/options.md lists the properties of a login"
+		hint := "remove it; docs/reference/options.md lists the properties of a login"
 		if closest := suggest.Closest(r.Prefix()+key, r.Asked()); closest != "" {
 			hint = "did you mean '" + closest + "'?"
 		}

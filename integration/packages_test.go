@@ -147,8 +147,7 @@ func TestPackageKubernetes(t *testing.T) {
 
 	args, err := kubectl("get statefulset merger -o jsonpath={.spec.template.spec.containers[0].args[*]}")
 	l.must(err)
-	(&manual{lake: l}).onKafka()
-	l.write("job.sql", l.page("deploy/job.sql"))
+	(&manualPage{lake: l}).startKafkaWithAnOrder()
 	outsideAPod := strings.NewReplacer("/job/", "", "$(REPLACES)", "", "0.0.0.0:9090", "0", "/state/", "")
 	l.merger(words(outsideAPod.Replace(args) + " --until-caught-up")...)
 	l.expect("SELECT id, status, paid FROM wide", "1,paid,9.50")

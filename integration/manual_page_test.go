@@ -82,7 +82,7 @@ func (m *manualPage) runInOrder() {
 }
 
 // varyingOutput matches the parts of merger's output that differ from run to run: times and snapshot numbers.
-var varyingOutput = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|Snapshot \d+`)
+var varyingOutput = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|Snapshot \d+|"snapshot": \d+`)
 
 func withoutVaryingParts(output string) string { return varyingOutput.ReplaceAllString(output, "") }
 

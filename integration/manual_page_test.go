@@ -96,7 +96,8 @@ func (m *manualPage) expectNextTextIn(output string) {
 // That is how a test waits for the checkpoint of a job in the background.
 func (m *manualPage) awaitNextText() {
 	m.Helper()
-	script := m.next("sh")
+	// The command fails while the job has not created its table yet.
+	script := strings.TrimSpace(m.next("sh")) + " 2>&1 || true"
 	want := withoutVaryingParts(m.next("text"))
 	got := ""
 	m.Cleanup(func() {

@@ -9,7 +9,7 @@ import (
 )
 
 // Rule names a way in which another writer's commit can make a change invalid. Users see the rule in the error, and
-// docs/data-evolution.md lists all rules.
+// docs/reference/tables-without-a-key.md lists all rules.
 type Rule string
 
 const (

@@ -16,6 +16,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/engine/lsm"
+	"merger/integration/internal/faulty"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	replaycommand "merger/internal/command/replay"
@@ -117,7 +118,7 @@ type actor struct {
 // explained holds a phrase of each error with which a process may end. Any other error is a failure of the simulation.
 // Once the faults have ended, every error is.
 var explained = []string{
-	errCrashed.Error(), errFault.Error(), checkpoint.ErrFenced.Error(), "cannot tell whether",
+	faulty.ErrCrashed.Error(), faulty.ErrFailed.Error(), checkpoint.ErrFenced.Error(), "cannot tell whether",
 	"rolled back", "has just expired", "changed while they were read",
 	// A late retry can bring back an expired snapshot without its files. The audit sees any file that is truly lost.
 	"is missing, and snapshot",
@@ -140,10 +141,10 @@ func (r *run) act(role string, work func(*actor) error) {
 			Clock:       p,
 		}}
 		if p.faultRate > 0 && p.random.IntN(8) == 0 {
-			p.count(wipe)
+			p.files.Count(faulty.Wipe)
 			p.check(os.RemoveAll(a.options.StateFolder))
 		}
-		place := catalog.Place{Store: &store{world: r.world, process: p}, Folder: tableFolder}
+		place := catalog.Place{Store: p.store, Folder: tableFolder}
 		var err error
 		a.plan, err = catalog.NewTable("t", place, r.job.Tables[0].Schema)
 		if err == nil {
@@ -184,7 +185,7 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 	for _, r := range records {
 		if r.fails == deadletter.Decode {
 			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
-			deadLetter := deadletter.OfRecord(r.ID, line, r.fails, errFault)
+			deadLetter := deadletter.OfRecord(r.ID, line, r.fails, faulty.ErrFailed)
 			undecodable = append(undecodable, deadletter.Change{Letter: deadLetter})
 			continue
 		}

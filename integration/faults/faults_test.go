@@ -15,11 +15,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/uuid"
 
 	"merger/config"
+	"merger/integration/internal/faulty"
 	"merger/integration/internal/scratch"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
@@ -40,12 +40,11 @@ const requestsPerSeed = 5000
 func TestFaults(t *testing.T) {
 	defer uuid.SetRand(nil)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
-	var faults [faultKinds]int
-	total := 0
+	var faults faulty.Counts
 	commits := 0
 	seed := *firstSeed
 	folder := filepath.Join(scratch.Folder(t), "run")
-	for failures := 0; total < *faultsMin && failures < *failuresMax; seed++ {
+	for failures := 0; faults.Total() < *faultsMin && failures < *failuresMax; seed++ {
 		w := newWorld(seed, &faults, &commits)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
 		(&run{world: w, folder: folder, busy: map[int]bool{}}).simulate()
@@ -54,33 +53,19 @@ func TestFaults(t *testing.T) {
 			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 "+
 				"-args -trace): %v", strings.Join(w.trace, "\n"), seed, w.failure)
 		}
-		total = 0
-		for _, count := range faults[none+1:] {
-			total += count
-		}
 	}
-	var kinds []string
-	for f := none + 1; f < faultKinds; f++ {
-		kinds = append(kinds, fmt.Sprint(faultNames[f], " ", faults[f]))
-	}
-	t.Logf("%d seeds, %d audited commits, %d faults: %s", seed-*firstSeed, commits, total, strings.Join(kinds, ", "))
+	t.Logf("%d seeds, %d audited commits, %s", seed-*firstSeed, commits, &faults)
 }
 
-func newWorld(seed uint64, faults *[faultKinds]int, commits *int) *world {
-	w := &world{
-		random:  rand.New(rand.NewPCG(seed, 5)),
-		files:   map[string]*file{},
-		now:     time.Now(),
-		faults:  faults,
-		yielded: make(chan struct{}),
-		ledger: &ledger{
-			histories: map[string][]*commit{},
-			real:      map[string]bool{},
-			byID:      map[string]*commit{},
-			commits:   commits,
-		},
+func newWorld(seed uint64, faults *faulty.Counts, commits *int) *world {
+	w := emptyWorld(rand.New(rand.NewPCG(seed, 5)), faults)
+	w.ledger = &ledger{
+		histories: map[string][]*commit{},
+		real:      map[string]bool{},
+		byID:      map[string]*commit{},
+		commits:   commits,
 	}
-	w.auditor = w
+	w.files.Auditor = w
 	return w
 }
 
@@ -117,10 +102,7 @@ func (r *run) simulate() {
 	}
 	w.faultRate = 0
 	r.drain()
-	for _, effect := range w.late {
-		_ = effect()
-	}
-	w.late = nil
+	w.files.DeliverLateRequests()
 	r.quiet = true
 	r.recover()
 }
@@ -149,7 +131,7 @@ func (r *run) create() error {
 	for key := range w.bucketOf {
 		w.bucketOf[key] = r.job.Tables[0].NewRouter().Number([]value.Value{value.Int(int64(key))})
 	}
-	return paimon.WriteSchema(context.Background(), &store{world: w}, tableFolder, r.job.Tables[0].Schema)
+	return paimon.WriteSchema(context.Background(), w.files.Inspector(), tableFolder, r.job.Tables[0].Schema)
 }
 
 // startOne starts a random process. It prefers a job for a source that has none. A second job for a source makes a
@@ -223,7 +205,7 @@ func (r *run) auditDeadLetters(allReplayed bool) {
 	}
 	const folder = tableFolder + deadletter.Suffix
 	if len(w.histories[folder]) > 0 {
-		deadLetters, err := paimon.Open(context.Background(), &store{world: w}, folder)
+		deadLetters, err := paimon.Open(context.Background(), w.files.Inspector(), folder)
 		if !w.check(err) {
 			return
 		}

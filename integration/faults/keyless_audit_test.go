@@ -10,6 +10,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/dataevolution"
+	"merger/integration/internal/faulty"
 	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/plan"
@@ -19,9 +20,10 @@ import (
 	"merger/sink"
 )
 
-// created applies a new snapshot's records or statement to the model, and then compares the table with the model. It
+// Published applies a new snapshot's records or statement to the model, and then compares the table with the model. It
 // passes over other files, and over stray snapshots.
-func (m *model) created(p *process, name string, data []byte) {
+func (m *model) Published(by *faulty.Store, name string, data []byte) {
+	p := m.processOf[by]
 	snapshot := &paimon.Snapshot{}
 	if _, isSnapshot := snapshotFolder(name); !isSnapshot {
 		return
@@ -30,7 +32,7 @@ func (m *model) created(p *process, name string, data []byte) {
 		return
 	}
 	m.head = snapshot
-	table, err := paimon.Open(context.Background(), &store{world: m.world}, tableFolder)
+	table, err := paimon.Open(context.Background(), m.files.Inspector(), tableFolder)
 	if !m.check(err) {
 		return
 	}
@@ -72,8 +74,8 @@ func (m *model) applyRecords(end int64) {
 func (m *model) audit(table *paimon.Table, committed *statement) {
 	ctx := context.Background()
 	fields := table.Schema.Fields
-	m.needs = map[string]bool{}
-	table.Store = &store{world: m.world, opened: m.needs}
+	m.reader = m.files.Inspector()
+	table.Store = m.reader
 	state, err := table.Load(ctx, m.head)
 	if !m.check(err) {
 		return
@@ -160,10 +162,10 @@ func (m *model) auditLookup(reader sink.Reader, fields schema.Fields, rows map[i
 	}
 }
 
-// deleted checks that the latest snapshot does not need a file that is deleted.
-func (m *model) deleted(name string) {
+// Deleted checks that the latest snapshot does not need a file that is deleted.
+func (m *model) Deleted(name string) {
 	// A lookup may read an older snapshot to learn the type of an index's keys, but can do without that snapshot.
-	if _, isSnapshot := snapshotFolder(name); m.needs[name] && !isSnapshot {
+	if _, isSnapshot := snapshotFolder(name); !isSnapshot && m.reader != nil && m.reader.HasOpened(name) {
 		m.fail("%s is deleted, and the newest snapshot needs it", name)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"merger/config"
+	"merger/integration/internal/faulty"
 	"merger/integration/internal/scratch"
 	"merger/internal/command"
 	"merger/internal/paimon"
@@ -59,8 +60,8 @@ type model struct {
 	head *paimon.Snapshot
 	// rowIDs holds the _ROW_ID of each row at that snapshot, by id.
 	rowIDs map[int64]int64
-	// needs holds the names of the files that a reader of that snapshot opens.
-	needs map[string]bool
+	// reader has opened the files that the snapshot needs. It is nil before the first snapshot.
+	reader *faulty.Store
 	// pending holds the statement that each process is running.
 	pending map[*process]*statement
 	// lastID is the highest id that a statement has used.
@@ -101,7 +102,7 @@ var requiredKinds = strings.Fields(`insert update copy merge delete overwrite co
 func TestDataEvolutionModel(t *testing.T) {
 	defer uuid.SetRand(nil)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
-	var faults [faultKinds]int
+	var faults faulty.Counts
 	seen := map[string]int{}
 	folder := scratch.Folder(t)
 	unmet := func() []string {
@@ -126,28 +127,22 @@ func TestDataEvolutionModel(t *testing.T) {
 				"-keyless-seeds 1 -args -trace): %v", strings.Join(m.trace, "\n"), seed, m.failure)
 		}
 	}
-	t.Logf("%d seeds; snapshots and conflicts: %v; faults: %v", *keylessSeeds, seen, faults[none+1:])
+	t.Logf("%d seeds; snapshots and conflicts: %v; %s", *keylessSeeds, seen, &faults)
 	if len(unmet()) > 0 && !t.Failed() {
 		t.Errorf("no seed has met %v", unmet())
 	}
 }
 
-func newModel(seed uint64, folder string, faults *[faultKinds]int, seen map[string]int) *model {
+func newModel(seed uint64, folder string, faults *faulty.Counts, seen map[string]int) *model {
 	m := &model{
-		world: &world{
-			random:  rand.New(rand.NewPCG(seed, 8)),
-			files:   map[string]*file{},
-			now:     time.Now(),
-			faults:  faults,
-			yielded: make(chan struct{}),
-		},
+		world:   emptyWorld(rand.New(rand.NewPCG(seed, 8)), faults),
 		folder:  folder,
 		rows:    map[int64]cells{},
 		head:    &paimon.Snapshot{},
 		pending: map[*process]*statement{},
 		seen:    seen,
 	}
-	m.auditor = m
+	m.files.Auditor = m
 	return m
 }
 
@@ -220,9 +215,7 @@ func (m *model) simulate() {
 	for len(m.processes) > 0 {
 		m.step()
 	}
-	for _, effect := range m.late {
-		_ = effect()
-	}
+	m.files.DeliverLateRequests()
 }
 
 // tolerated holds a phrase of each error with which a writer may end.
@@ -240,7 +233,7 @@ func (m *model) act(p *process) {
 }
 
 func (m *model) write(p *process) error {
-	table, err := paimon.Open(context.Background(), &store{world: m.world, process: p}, tableFolder)
+	table, err := paimon.Open(context.Background(), p.store, tableFolder)
 	if err != nil {
 		return err
 	}
@@ -291,7 +284,7 @@ func (m *model) run(p *process, s *statement) error {
 	if !m.check(err) {
 		return err
 	}
-	plan, err := config.NewSessionIn(&store{world: m.world, process: p}).Plan(context.Background(), parsed)
+	plan, err := config.NewSessionIn(p.store).Plan(context.Background(), parsed)
 	if err != nil {
 		return err
 	}

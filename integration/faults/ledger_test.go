@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"merger/checkpoint"
+	"merger/integration/internal/faulty"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
 	"merger/internal/source"
@@ -42,8 +43,8 @@ type sourceBucket struct {
 // commit is a snapshot that is part of its table's history.
 type commit struct {
 	*paimon.Snapshot
-	// needs holds the names of the files that a reader of the snapshot opens.
-	needs    map[string]bool
+	// reader has opened the files that the snapshot needs.
+	reader   *faulty.Store
 	progress checkpoint.Progress
 	// owners holds the process that has claimed each source and bucket last.
 	owners map[sourceBucket]*process
@@ -75,8 +76,9 @@ func (w *world) check(err error) bool {
 	return err == nil
 }
 
-// created audits a snapshot at the moment at which it appears. It passes over other files, and over stray snapshots.
-func (w *world) created(p *process, name string, data []byte) {
+// Published audits a snapshot at the moment at which it appears. It passes over other files, and over stray snapshots.
+func (w *world) Published(by *faulty.Store, name string, data []byte) {
+	p := w.processOf[by]
 	folder, isSnapshot := snapshotFolder(name)
 	if !isSnapshot {
 		return
@@ -89,14 +91,14 @@ func (w *world) created(p *process, name string, data []byte) {
 	w.log("commit %s: %s %.8s %s", name, snapshot.CommitKind, snapshot.UUID, snapshot.Properties)
 	c := &commit{
 		Snapshot: snapshot,
-		needs:    map[string]bool{},
+		reader:   w.files.Inspector(),
 		owners:   maps.Clone(parent.owners),
 		replayed: maps.Clone(parent.replayed),
 	}
 	w.histories[folder] = append(w.histories[folder], c)
 	w.real[c.UUID] = true
 	*w.commits++
-	table, err := paimon.Open(context.Background(), &store{world: w, opened: c.needs}, folder)
+	table, err := paimon.Open(context.Background(), c.reader, folder)
 	if !w.check(err) {
 		return
 	}
@@ -222,11 +224,11 @@ func (w *world) auditReplay(c *commit, changes []deadletter.Change) {
 	}
 }
 
-// deleted checks that every snapshot stays readable until it expires, and that snapshots expire oldest first.
-func (w *world) deleted(name string) {
+// Deleted checks that every snapshot stays readable until it expires, and that snapshots expire oldest first.
+func (w *world) Deleted(name string) {
 	for folder, history := range w.histories {
 		for _, c := range history {
-			if c.needs[name] {
+			if c.reader.HasOpened(name) {
 				w.fail("%s was deleted, but snapshot %d of %s needs it", name, c.ID, folder)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"testing"
 
+	"merger/integration/internal/faulty"
 	"merger/integration/internal/scratch"
 )
 
@@ -12,7 +13,7 @@ import (
 // seeds to produce this order of events.
 func TestReplayOvertakenByAnInstance(t *testing.T) {
 	for seed := range uint64(12) {
-		w := newWorld(seed, new([faultKinds]int), new(int))
+		w := newWorld(seed, new(faulty.Counts), new(int))
 		r := &run{world: w, folder: scratch.Folder(t), busy: map[int]bool{}, quiet: true}
 		if err := r.create(); err != nil {
 			t.Fatal(err)

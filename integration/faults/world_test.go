@@ -9,51 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"merger/integration/internal/faulty"
 	"merger/internal/paimon"
-)
-
-// fault is something that the simulation does to a process, or to one of its requests to the store.
-type fault uint8
-
-const (
-	none fault = iota
-	// freeze stops the process for a while, as a long garbage collection or a suspended machine would.
-	freeze
-	// wipe deletes the local state before the process starts.
-	wipe
-	// crashBefore kills the process before its request has an effect.
-	crashBefore
-	// refusal fails the request, which has no effect.
-	refusal
-	// saysMissing answers fs.ErrNotExist for a file that exists.
-	saysMissing
-	// cutRead returns a file only up to the end of an Avro block or of a line, so that the short file still parses.
-	cutRead
-
-	// The remaining faults happen only to writes.
-
-	// crashAfter kills the process after its request has had its effect.
-	crashAfter
-	// lostReply fails the request, although it has had its effect.
-	lostReply
-	// retry is a lost reply after which the client sends the request again.
-	retry
-	// lateArrival fails the request, which then has its effect at some later time.
-	lateArrival
-	faultKinds
-)
-
-var faultNames = [faultKinds]string{
-	"", "freeze", "state wipe", "crash before", "refusal", "says missing", "cut read", "crash after", "lost reply",
-	"retry", "late arrival",
-}
-
-// faultDeck is what faults are drawn from. A fault that it lists more often is drawn more often.
-var faultDeck = slices.Concat(
-	slices.Repeat([]fault{freeze}, 30),
-	slices.Repeat([]fault{retry}, 10),
-	[]fault{crashBefore, crashAfter, crashAfter, refusal, lostReply, lateArrival},
-	slices.Repeat([]fault{saysMissing, cutRead}, 2),
 )
 
 // world is an object store in memory, and the simulated processes that use it. Each process is a goroutine, and only
@@ -61,16 +18,15 @@ var faultDeck = slices.Concat(
 // everything.
 type world struct {
 	random *rand.Rand
-	files  map[string]*file
+	files  *faulty.Files
 	now    time.Time
 	// faultRate is the chance of a fault at an ordinary request.
 	faultRate float64
-	// faults counts the injected faults of each kind.
-	faults *[faultKinds]int
-	// late holds the effects of the requests that have yet to arrive.
-	late []func() error
 
+	// processes holds the running processes.
 	processes []*process
+	// processOf finds any process by its store, also after it has ended.
+	processOf map[*faulty.Store]*process
 	// started counts the processes that have ever been started.
 	started int
 	// requests counts the requests to the store. It is the clock by which freezes end.
@@ -79,11 +35,6 @@ type world struct {
 	yielded chan struct{}
 
 	*ledger
-	// auditor is told of each file that is created if absent, or deleted.
-	auditor interface {
-		created(p *process, name string, data []byte)
-		deleted(name string)
-	}
 	// failure is the first violation that has been found.
 	failure error
 	trace   []string
@@ -92,16 +43,24 @@ type world struct {
 // process is one simulated merger process. It is also that process's checkpoint.Clock.
 type process struct {
 	*world
-	name string
+	name  string
+	store *faulty.Store
 	// resume receives when the process may run.
 	resume chan struct{}
 	// thaws is the value of world.requests from which the process may run again.
 	thaws int
-	// crashed is set once the process has been killed. All its further requests fail, until its goroutine has ended.
-	crashed bool
-	ended   bool
-	// misled is set once the store has falsely told the process that a file is missing or short.
-	misled bool
+	ended bool
+}
+
+// emptyWorld returns a world without files. The caller must give its files an auditor.
+func emptyWorld(random *rand.Rand, faults *faulty.Counts) *world {
+	w := &world{random: random, now: time.Now(), yielded: make(chan struct{})}
+	w.processOf = map[*faulty.Store]*process{}
+	w.files = &faulty.Files{Now: func() time.Time { return w.now }, Random: random, Counts: faults}
+	if *traced {
+		w.files.Trace = func(line string) { w.log("%s", line) }
+	}
+	return w
 }
 
 func (w *world) fail(format string, args ...any) {
@@ -113,30 +72,18 @@ func (w *world) fail(format string, args ...any) {
 // pick returns one of some choices at random.
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
-func (w *world) count(f fault) { w.faults[f]++ }
-
 func (w *world) log(format string, args ...any) {
 	if *traced && w.failure == nil {
 		w.trace = append(w.trace, fmt.Sprintf(format, args...))
 	}
 }
 
-// traceRequest adds a request to the trace.
-func (w *world) traceRequest(p *process, f fault, writes bool, name string) {
-	if !*traced {
-		return
-	}
-	verb := "read"
-	if writes {
-		verb = "WRITE"
-	}
-	w.log("%s: %s %s %s", p.name, verb, name, faultNames[f])
-}
-
 func (w *world) spawn(role string, work func(*process)) {
 	w.started++
 	p := &process{world: w, name: fmt.Sprint(role, "-", w.started), resume: make(chan struct{})}
+	p.store = w.files.NewStore(p.name, p.drawFault)
 	w.processes = append(w.processes, p)
+	w.processOf[p.store] = p
 	go func() {
 		defer func() {
 			// A panic becomes a failure, so that it is reported with its seed.
@@ -153,10 +100,8 @@ func (w *world) spawn(role string, work func(*process)) {
 
 // step lets one random process run until it yields. Now and then, a late request arrives first.
 func (w *world) step() {
-	if len(w.late) > 0 && w.random.IntN(40) == 0 {
-		w.log("a late request arrives")
-		_ = w.late[0]()
-		w.late = w.late[1:]
+	if w.random.IntN(40) == 0 {
+		w.files.DeliverLateRequest()
 	}
 	awake := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.thaws > w.requests })
 	if len(awake) == 0 {
@@ -169,46 +114,43 @@ func (w *world) step() {
 }
 
 func (p *process) yield() {
-	if !p.crashed {
+	if !p.store.Crashed() {
 		p.yielded <- struct{}{}
 		<-p.resume
 	}
 }
 
 // drawFault returns the fault of the next request. The weight multiplies the chance of a fault. If the fault is a
-// freeze, drawFault waits until it is over, and returns none.
-func (p *process) drawFault(weight int) fault {
-	if p.crashed {
-		return none
-	}
+// freeze, drawFault waits until it is over, and returns None.
+func (p *process) drawFault(weight int) faulty.Fault {
 	p.requests++
 	p.now = p.now.Add(time.Millisecond)
 	if p.random.Float64() >= p.faultRate*float64(weight) {
 		if p.random.IntN(30) == 0 {
 			p.yield()
 		}
-		return none
+		return faulty.None
 	}
-	f := faultDeck[p.random.IntN(len(faultDeck))]
-	if f != freeze {
+	f := faulty.Deck[p.random.IntN(len(faulty.Deck))]
+	if f != faulty.Freeze {
 		return f
 	}
 	// Most freezes last for a few requests of other processes. Some last until all snapshots have expired.
-	p.count(freeze)
+	p.files.Count(faulty.Freeze)
 	p.thaws = p.requests + p.random.IntN(1<<(p.random.IntN(4)*p.random.IntN(5)))
 	p.yield()
-	return none
+	return faulty.None
 }
 
 // mayEndWith reports whether the faults explain an error of the process. They do if the process has crashed, if the
 // error contains one of the phrases, or if the error is about a file that the store has lied about.
 func (p *process) mayEndWith(err error, phrases []string) bool {
-	if p.misled {
+	if p.store.Misled() {
 		phrases = append(slices.Clone(phrases), fs.ErrNotExist.Error(), paimon.ErrDamaged.Error(),
 			"says that it is missing", "does not have the definition")
 	}
 	isInError := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
-	return p.crashed || slices.ContainsFunc(phrases, isInError)
+	return p.store.Crashed() || slices.ContainsFunc(phrases, isInError)
 }
 
 func (p *process) Now() time.Time { return p.now }

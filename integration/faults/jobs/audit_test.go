@@ -34,8 +34,8 @@ type snapshot struct {
 	Sources map[string]sourceProgress
 	// owners holds, by source, the process that has claimed the source last.
 	owners map[string]*faulty.Store
-	// needs is the set of the files that a query of the snapshot opens.
-	needs map[string]bool
+	// reader has opened the files that a query of the snapshot needs.
+	reader *faulty.Store
 }
 
 // audit is a faulty.Auditor that checks each snapshot of the job's tables at the moment at which it appears.
@@ -111,9 +111,8 @@ func (a *audit) checkPositions(by *faulty.Store, table tableModel, parent, next 
 
 // checkRows fails unless the newest snapshot of a table holds the batch answer at the snapshot's own positions.
 func (a *audit) checkRows(table tableModel, newest *snapshot) {
-	inspector := a.files.Inspector()
-	got := a.query(inspector, "SELECT id, records, weight FROM "+table.name)
-	newest.needs = inspector.Opened()
+	newest.reader = a.files.Inspector()
+	got := a.query(newest.reader, "SELECT id, records, weight FROM "+table.name)
 	want := table.rowsOf(a.recordsUpTo(table, func(topic string) [partitions]int64 {
 		return newest.Sources[topic].offsets()
 	}))
@@ -136,7 +135,7 @@ func (a *audit) Deleted(file string) {
 	}
 	for table, history := range a.histories {
 		for _, s := range history {
-			if s.needs[file] {
+			if s.reader.HasOpened(file) {
 				a.fail("%s was deleted, but snapshot %d of %s needs it", file, s.ID, table)
 			}
 		}

@@ -88,8 +88,7 @@ func (s *scenario) play() {
 		time.Sleep(stepTime)
 	}
 	s.setFaultRate(0)
-	for s.files.DeliverLateRequest() {
-	}
+	s.files.DeliverLateRequests()
 	time.Sleep(settleTime)
 	s.checkNewestStartWins()
 	s.produce()

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -141,7 +142,9 @@ var misreadErrors = []string{
 
 func (p *process) isErrorExplained() bool {
 	isInError := func(part string) bool { return strings.Contains(p.err.Error(), part) }
-	return p.store.Crashed() ||
+	// A job follows a new schema by itself, but a statement must be run again.
+	metAlter := !p.isJob && errors.Is(p.err, checkpoint.ErrAltered)
+	return p.store.Crashed() || metAlter ||
 		slices.ContainsFunc(explainedErrors, isInError) ||
 		(p.store.Misled() && slices.ContainsFunc(misreadErrors, isInError))
 }

@@ -69,3 +69,9 @@ func (f *Files) DeliverLateRequest() bool {
 	_ = effect() // Nobody waits for the reply.
 	return true
 }
+
+// DeliverLateRequests lets all delayed requests take effect.
+func (f *Files) DeliverLateRequests() {
+	for f.DeliverLateRequest() {
+	}
+}

@@ -29,13 +29,10 @@ func (f *Files) NewStore(process string, drawFault func(weight int) Fault) *Stor
 // Inspector returns a store that has no faults and takes no lock. Use it in an Auditor, or while no process runs.
 func (f *Files) Inspector() *Store { return &Store{files: f} }
 
-// Opened returns the set of the files that an inspector has opened.
-func (s *Store) Opened() map[string]bool {
-	names := map[string]bool{}
-	for name := range s.opened.Range {
-		names[name.(string)] = true
-	}
-	return names
+// HasOpened reports whether an inspector has opened a file.
+func (s *Store) HasOpened(name string) bool {
+	_, opened := s.opened.Load(name)
+	return opened
 }
 
 // Crash makes all later requests fail without effect.

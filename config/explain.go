@@ -29,7 +29,7 @@ func (p *planner) explain(s *sql.Explain) *Query {
 
 	if job := scratch.plan.Job; job != nil {
 		for _, table := range job.Tables {
-			explainStages(&text, table, insertStages(table), job.TimingReport(table))
+			explainStages(&text, table, InsertStages(table), job.TimingReport(table))
 		}
 	}
 	explained := map[string]bool{}
@@ -69,8 +69,8 @@ func (p *planner) noteEvolvedFields(table sql.Name) {
 	}
 }
 
-// insertStages describes the stages that new rows pass on their way into a table.
-func insertStages(table *catalog.Table) []string {
+// InsertStages describes the stages that new rows pass on their way into a table.
+func InsertStages(table *catalog.Table) []string {
 	if !table.Supports(catalog.LookUpByKey) {
 		return []string{"append: keeps nothing"}
 	}
@@ -84,11 +84,11 @@ func (c *DataChange) stages() []string {
 	case isEdit && edit.Key == nil:
 		return []string{"edit in place: keeps nothing"}
 	case isEdit:
-		return append([]string{"edit: turns stored rows into events, and keeps nothing"}, insertStages(c.Table)...)
+		return append([]string{"edit: turns stored rows into events, and keeps nothing"}, InsertStages(c.Table)...)
 	case c.Root.(*plan.Insert).Overwrite != nil:
 		return []string{"overwrite: keeps nothing"}
 	}
-	return insertStages(c.Table)
+	return InsertStages(c.Table)
 }
 
 func explainStages(text *strings.Builder, table *catalog.Table, stages []string, timingReport string) {

@@ -119,6 +119,9 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 			field.Name, field.Type.Nullable(), table.Rules.Describe(column), strings.Join(sources, ", "))
 	}
 	_ = aligned.Flush()
+	for i, stage := range config.InsertStages(table) {
+		fmt.Fprintf(report, "  Stage %d, %s\n", i+1, stage)
+	}
 	report.WriteString(job.TimingReport(table))
 }
 

@@ -1,4 +1,4 @@
-// Package layers holds the direction of imports.
+// Package layers holds the rules for the shape of the code that no linter knows.
 package layers
 
 import (
@@ -15,13 +15,30 @@ var floors = [][]string{
 	{"internal/command"},
 	{"internal/runtime"},
 	{"config"},
-	{"sink", "checkpoint"},
+	{"internal/exec"},
+	{"sink"},
+	{"checkpoint"},
 	{"internal/catalog"},
 	{"engine"},
-	{"internal/sql", "internal/expr"},
+	{"internal/plan", "internal/sql", "internal/expr"},
 	{"internal/source", "internal/decode", "internal/paimon", "internal/iceberg", "internal/storage"},
 	{"internal/value", "internal/base"},
 	{"schema"},
+}
+
+const (
+	kafka = "github.com/twmb/franz-go"
+	aws   = "github.com/aws"
+)
+
+// forbidden lists, by folder, what its packages must not depend on even indirectly, although the floors would allow it.
+var forbidden = map[string][]string{
+	"config":        {"merger/internal/exec", "merger/sink", "merger/checkpoint", "merger/engine/lsm"},
+	"checkpoint":    {"merger/engine/lsm"},
+	"engine/lsm":    {"merger/internal/paimon", kafka, aws},
+	"internal/plan": {kafka, aws},
+	"internal/sql":  {kafka, aws},
+	"internal/expr": {kafka, aws},
 }
 
 // isIn reports whether an import path is that of a folder, or lies below it.
@@ -61,6 +78,21 @@ func TestImportsPointDown(t *testing.T) {
 		for _, imported := range imports {
 			if isIn(imported, "merger") && floorOf(imported) < floorOf(path) {
 				t.Errorf("%s imports %s, which is on a higher floor", path, imported)
+			}
+		}
+	}
+}
+
+func TestNoPackageHasAForbiddenDependency(t *testing.T) {
+	for path, dependencies := range listPackages(t, "Deps") {
+		for folder, unwanted := range forbidden {
+			if !isIn(path, "merger/"+folder) {
+				continue
+			}
+			for _, prefix := range unwanted {
+				if slices.ContainsFunc(dependencies, func(dependency string) bool { return isIn(dependency, prefix) }) {
+					t.Errorf("%s depends on %s", path, prefix)
+				}
 			}
 		}
 	}

@@ -37,7 +37,8 @@ func (p *parser) query() *Query {
 		}
 		q.Selects = append(q.Selects, p.queryTerm()...)
 	}
-	if at := p.peek(); p.is("EXCEPT") || p.is("INTERSECT") {
+	if p.is("EXCEPT") || p.is("INTERSECT") {
+		at := p.peek()
 		at.Fail("filter with WHERE instead", "%s is not supported", at.key)
 	}
 	if p.accept("ORDER", "BY") {

@@ -18,7 +18,7 @@ type SourceProgress struct {
 	// Positions has one position for each stream. If ByBucket is set, these are the lowest positions of any bucket.
 	Positions []source.Position `json:"positions"`
 	// ByBucket is nil while all buckets have the same owner and the same positions.
-	Shares []BucketProgress `json:"shares,omitempty"`
+	ByBucket []BucketProgress `json:"shares,omitempty"`
 }
 
 // BucketProgress is how far some buckets have read a source. All buckets of a source list the same streams, in the same
@@ -31,7 +31,7 @@ type BucketProgress struct {
 
 // Of returns the progress of one bucket.
 func (s SourceProgress) Of(bucket int32) BucketProgress {
-	for _, buckets := range s.Shares {
+	for _, buckets := range s.ByBucket {
 		if slices.Contains(buckets.Buckets, bucket) {
 			return buckets
 		}
@@ -41,16 +41,16 @@ func (s SourceProgress) Of(bucket int32) BucketProgress {
 
 // All returns ByBucket. If that is nil, All returns one entry, which lists no buckets and stands for every bucket.
 func (s SourceProgress) All() []BucketProgress {
-	if s.Shares == nil {
+	if s.ByBucket == nil {
 		return []BucketProgress{{Owner: s.Owner, Positions: s.Positions}}
 	}
-	return s.Shares
+	return s.ByBucket
 }
 
 // IsEven reports whether all buckets have read equally far.
 func (s SourceProgress) IsEven() bool {
 	isAhead := func(buckets BucketProgress) bool { return !equallyFar(buckets.Positions, s.Positions) }
-	return !slices.ContainsFunc(s.Shares, isAhead)
+	return !slices.ContainsFunc(s.ByBucket, isAhead)
 }
 
 func equallyFar(a, b []source.Position) bool {
@@ -64,11 +64,11 @@ func (s SourceProgress) lowest() []source.Position { return s.extremes(-1) }
 
 // extremes returns the highest positions if sign is 1, and the lowest if sign is -1.
 func (s SourceProgress) extremes(sign int) []source.Position {
-	if s.Shares == nil {
+	if s.ByBucket == nil {
 		return s.Positions
 	}
-	positions := slices.Clone(s.Shares[0].Positions)
-	for _, buckets := range s.Shares[1:] {
+	positions := slices.Clone(s.ByBucket[0].Positions)
+	for _, buckets := range s.ByBucket[1:] {
 		for i, p := range buckets.Positions {
 			if sign*p.Order(positions[i]) > 0 {
 				positions[i] = p
@@ -98,7 +98,7 @@ func (p Progress) CheckFits(bucketCount int, location string) error {
 
 func (s SourceProgress) bucketCount() int {
 	count := 0
-	for _, buckets := range s.Shares {
+	for _, buckets := range s.ByBucket {
 		count += len(buckets.Buckets)
 	}
 	return count
@@ -137,22 +137,22 @@ func join(all []BucketProgress) SourceProgress {
 			at, _ := slices.BinarySearchFunc(starts, p, byStream)
 			positions[at] = p
 		}
-		at := slices.IndexFunc(joined.Shares, func(other BucketProgress) bool {
+		at := slices.IndexFunc(joined.ByBucket, func(other BucketProgress) bool {
 			return other.Owner == buckets.Owner && equallyFar(other.Positions, positions)
 		})
 		if at < 0 {
-			at = len(joined.Shares)
-			joined.Shares = append(joined.Shares, BucketProgress{Owner: buckets.Owner, Positions: positions})
+			at = len(joined.ByBucket)
+			joined.ByBucket = append(joined.ByBucket, BucketProgress{Owner: buckets.Owner, Positions: positions})
 		}
-		joined.Shares[at].Buckets = append(joined.Shares[at].Buckets, buckets.Buckets...)
+		joined.ByBucket[at].Buckets = append(joined.ByBucket[at].Buckets, buckets.Buckets...)
 	}
-	for _, buckets := range joined.Shares {
+	for _, buckets := range joined.ByBucket {
 		slices.Sort(buckets.Buckets)
 	}
 	joined.Positions = joined.lowest()
-	if len(joined.Shares) == 1 {
-		joined.Owner = joined.Shares[0].Owner
-		joined.Shares = nil
+	if len(joined.ByBucket) == 1 {
+		joined.Owner = joined.ByBucket[0].Owner
+		joined.ByBucket = nil
 	}
 	return joined
 }
@@ -169,7 +169,7 @@ func (s SourceProgress) advance(owner string, moved []source.Position) (SourcePr
 	}
 	all := slices.Clone(s.All())
 	for i := range all {
-		if s.Shares != nil && all[i].Owner != owner {
+		if s.ByBucket != nil && all[i].Owner != owner {
 			continue
 		}
 		positions := slices.Clone(all[i].Positions)

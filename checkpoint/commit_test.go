@@ -236,7 +236,7 @@ func TestAWriterThatLosesTwiceHoldsTheLeaseUntilItHasWon(t *testing.T) {
 	l := newLake(t)
 	slow := l.open(Run{})
 	leaseHolder := func() string {
-		text, err := l.table.Note(t.Context(), leaseFile)
+		text, err := l.table.ReadOwnFile(t.Context(), leaseFile)
 		must(t, err)
 		holder, _, _ := strings.Cut(text, " ")
 		return holder
@@ -260,7 +260,7 @@ func TestAWriterThatLosesTwiceHoldsTheLeaseUntilItHasWon(t *testing.T) {
 func TestTheLeaseOfACrashedWriterExpires(t *testing.T) {
 	l := newLake(t)
 	job := l.startJob()
-	must(t, l.table.SetNote(t.Context(), leaseFile, "crashed-writer 3000"))
+	must(t, l.table.WriteOwnFile(t.Context(), leaseFile, "crashed-writer 3000"))
 	began := l.clock.Now()
 
 	must(t, job.Commit(t.Context(), readTo(10)))

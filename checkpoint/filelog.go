@@ -48,7 +48,7 @@ func (l fileLog) isStored(ctx context.Context, snapshot *paimon.Snapshot) (bool,
 		ids, err := l.table.SnapshotIDs(ctx)
 		return err == nil && len(ids) == 0, err
 	}
-	return l.table.Stands(ctx, snapshot)
+	return l.table.HasSnapshot(ctx, snapshot)
 }
 
 func (l fileLog) Commit(ctx context.Context, parent, next *paimon.Snapshot) (Outcome, error) {
@@ -152,6 +152,6 @@ func (l fileLog) isParentOfForeign(ctx context.Context, parent, stored, child *p
 	if parent == nil {
 		return true
 	}
-	parentStored, _ := l.table.Stands(ctx, parent)
+	parentStored, _ := l.table.HasSnapshot(ctx, parent)
 	return parentStored
 }

@@ -39,7 +39,7 @@ func (c *Committer) progressAt(ctx context.Context, snapshot *paimon.Snapshot) (
 		case previous == nil && !allowsForeign:
 			return ReadProgress(c.table, snapshot) // The error explains that the snapshot is foreign.
 		case previous == nil && at.ID > 1:
-			lost, err := c.table.NotedSources(ctx)
+			lost, err := c.table.RecordedSources(ctx)
 			return Progress{Sources: map[string]SourceProgress{}, Lost: lost}, err
 		}
 		at = previous
@@ -66,7 +66,7 @@ func (c *Committer) register(ctx context.Context, name string) error {
 	if err := c.progress.CheckKnown(c.table.Location(), name); err != nil {
 		return err
 	}
-	return c.table.NoteSource(ctx, name)
+	return c.table.RecordSource(ctx, name)
 }
 
 // KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry then keeps

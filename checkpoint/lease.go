@@ -63,7 +63,7 @@ func (l *lease) acquire(ctx context.Context, attemptTime time.Duration) {
 	err := l.waitForHolder(ctx)
 	if err == nil {
 		length := 2*attemptTime + leaseSlack
-		err = l.table.SetNote(ctx, leaseFile, fmt.Sprint(l.token, " ", length.Milliseconds()))
+		err = l.table.WriteOwnFile(ctx, leaseFile, fmt.Sprint(l.token, " ", length.Milliseconds()))
 	}
 	if err != nil {
 		l.log.Warn("cannot ask other writers to wait", zap.Error(err))
@@ -73,7 +73,7 @@ func (l *lease) acquire(ctx context.Context, attemptTime time.Duration) {
 // release ends a commit, and lets other writers go on if this writer holds the lease.
 func (l *lease) release(ctx context.Context) {
 	if l.held {
-		_ = l.table.SetNote(context.WithoutCancel(ctx), leaseFile, "") // If this fails, the lease expires.
+		_ = l.table.WriteOwnFile(context.WithoutCancel(ctx), leaseFile, "") // If this fails, the lease expires.
 	}
 	l.held = false
 	l.losses = 0
@@ -86,7 +86,7 @@ func (l *lease) waitForHolder(ctx context.Context) error {
 	var lastText string
 	var waited time.Duration
 	for poll := pollMin; ; poll = min(2*poll, pollMax) {
-		text, err := l.table.Note(ctx, leaseFile)
+		text, err := l.table.ReadOwnFile(ctx, leaseFile)
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (l *lease) waitForHolder(ctx context.Context) error {
 			waited = 0
 		}
 		if waited.Milliseconds() > lengthMillis {
-			return l.table.SetNote(ctx, leaseFile, "")
+			return l.table.WriteOwnFile(ctx, leaseFile, "")
 		}
 		l.clock.Sleep(poll)
 		if err := ctx.Err(); err != nil {

@@ -99,7 +99,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 
 func (p Progress) bucketsListSameStreams() bool {
 	for _, read := range p.Sources {
-		for _, buckets := range read.Shares {
+		for _, buckets := range read.ByBucket {
 			if !slices.EqualFunc(buckets.Positions, read.Positions, source.Position.SameStream) {
 				return false
 			}

@@ -45,7 +45,7 @@ func (c *Committer) Reset(
 			all[i].Positions = moved
 		}
 		if c.table.Layout.AllowsOtherEngines {
-			if err := c.table.NoteSource(ctx, name); err != nil {
+			if err := c.table.RecordSource(ctx, name); err != nil {
 				return err
 			}
 		}

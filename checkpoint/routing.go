@@ -71,7 +71,7 @@ func (p Progress) routingsInUse() map[string]Routing {
 	routings := map[string]Routing{}
 	for name, routing := range p.Routings {
 		read := p.Sources[name]
-		if read.Shares == nil {
+		if read.ByBucket == nil {
 			continue
 		}
 		isPassed := func(inherited source.Position) bool {

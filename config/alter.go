@@ -71,7 +71,7 @@ func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *s
 
 // makeFilesFollow makes the change that gives a table a new definition also bring the table's files in line: its
 // buckets, and its Iceberg metadata. Before is the table under its previous definition, or nil if it has none.
-func makeFilesFollow(change *Change, before *paimon.Table, after *catalog.Table) {
+func makeFilesFollow(change *CatalogChange, before *paimon.Table, after *catalog.Table) {
 	if after.Options.Iceberg != "" || (before != nil && before.Options.Buckets != after.Options.Buckets) {
 		change.Settles = after
 	}

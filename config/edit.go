@@ -40,7 +40,7 @@ func (p *planner) editTarget(from *sql.From) editTarget {
 // modify binds an UPDATE or a DELETE.
 func (p *planner) modify(s *sql.Modify) *DataChange {
 	target := p.editTarget(&s.Table)
-	if target.Rules.KeepsFirst() {
+	if target.Rules.IsFirstRow() {
 		s.Fail("write the rows that should stay to a new table", "the rows of a first-row table cannot be changed")
 	}
 	clause := plan.Clause{Deletes: s.Assignments == nil}
@@ -51,7 +51,7 @@ func (p *planner) modify(s *sql.Modify) *DataChange {
 	change := &DataChange{Pos: s.Pos, Table: target.Table, Identity: p.identifyEdit(s.Pos, s.Text)}
 
 	if target.Supports(catalog.EditInPlace) {
-		if !target.Keyless.Vectors && target.deletesWholePartitions(clause) {
+		if !target.Keyless.DeletionVectors && target.deletesWholePartitions(clause) {
 			change.Root = emptyPartitions(target.Table, p.partitionCondition(target.Table, target.scope.Table, s.Where))
 			return change
 		}
@@ -70,7 +70,7 @@ func (t editTarget) deletesWholePartitions(clause plan.Clause) bool {
 
 // checkInPlace fails unless the table's options allow a delete or an update of single rows in its files.
 func (t editTarget) checkInPlace(at sql.Pos, clause plan.Clause) {
-	if clause.Deletes && !t.Keyless.Vectors {
+	if clause.Deletes && !t.Keyless.DeletionVectors {
 		at.Fail("ALTER TABLE … SET ('deletion-vectors.modifiable' = 'true', 'deletion-vectors.enabled' = 'true'), "+
 			"or delete whole partitions", "%s has no deletion vectors, so single rows cannot be deleted", t.Name)
 	}

@@ -157,7 +157,7 @@ func (e *evolution) addColumn(field schema.Field) int {
 			"the source %s brings a new field %s, which cannot be followed into the table's first column",
 			source, field.Name)
 	}
-	currentGroup, _ := catalog.GroupOf(e.Table, column)
+	currentGroup, _ := catalog.SequenceGroupOf(e.Table, column)
 	if currentGroup == sequenceGroup {
 		return id
 	}
@@ -206,7 +206,7 @@ func (e *evolution) sequenceGroup(newField string) (found string) {
 			if column < 0 {
 				continue
 			}
-			key, isSequenceField := catalog.GroupOf(e.Table, e.Fields[column].Name)
+			key, isSequenceField := catalog.SequenceGroupOf(e.Table, e.Fields[column].Name)
 			if !isSequenceField {
 				continue
 			}

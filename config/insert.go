@@ -165,7 +165,7 @@ func (m *columnMapping) assignBranch(s *sql.Select, branch plan.Branch) (row []*
 		if index, isCopy := e.AsColumn(); isCopy && readsSource && index < len(source.physical) {
 			name := source.physical[index].Name
 			copies[name] = append(copies[name], target.ID)
-			e = e.SpeltAs(name)
+			e = e.WithFingerprint(name)
 		}
 		// A * stands for several columns, so there may be fewer items than columns.
 		item := s.Items[min(i, len(s.Items)-1)]
@@ -185,7 +185,7 @@ func (m *columnMapping) assign(row []*expr.Expr, at sql.Pos, e *expr.Expr, decla
 		at.Fail("take it out of the query and of the job's CREATE TABLE",
 			"this fills the column %s, which has been dropped from %s", declared.Name, m.table.Name)
 	}
-	row[column] = assignWidened(m.session, at, e, declared, fields[column]).SpeltAs(e.Spelling)
+	row[column] = assignWidened(m.session, at, e, declared, fields[column]).WithFingerprint(e.Fingerprint)
 }
 
 // addFeed adds a feed to the job, and returns the feed's expression for each column of its table. Row holds the
@@ -237,7 +237,7 @@ func checkUpsert(feed *Feed, source *Source) {
 				"the key column %s comes from the value of the upsert-kafka source %s, "+
 					"so a change of it could not find the old row", name, source.Name)
 		}
-		if _, needsValue := table.Rules.TakesBack(output.Column); needsValue {
+		if _, needsValue := table.Rules.Retraction(output.Column); needsValue {
 			hint := "read a change format that has old values, or set 'fields." + name +
 				".ignore-retract' = 'true' to count every record"
 			feed.Fail(hint, "the aggregate of %s must take back a record's old value, "+

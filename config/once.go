@@ -59,9 +59,9 @@ func (p *planner) hasRun(at sql.Pos, about catalog.Place, receipt catalog.Receip
 }
 
 // receiptStep returns the step that writes a statement's receipt.
-func receiptStep(at sql.Pos, statement string, receipt catalog.Receipt) *Change {
+func receiptStep(at sql.Pos, statement string, receipt catalog.Receipt) *CatalogChange {
 	what := "record that " + statement + " has run, so that a restart passes over it"
-	return &Change{Pos: at, What: what, Apply: receipt.Write}
+	return &CatalogChange{Pos: at, What: what, Apply: receipt.Write}
 }
 
 // dropOnce calls planDrop, which plans the removal of the table or the database at a place. In a job file it does so
@@ -81,7 +81,7 @@ func (p *planner) dropOnce(s *sql.Drop, place catalog.Place, planDrop func()) {
 	if drops := p.plan.Before[earlierSteps:]; len(drops) > 0 && !p.created[place.String()] {
 		p.noteEdit(s.Pos)
 		for _, step := range drops {
-			change := step.(*Change)
+			change := step.(*CatalogChange)
 			change.Apply = unlessExists(receipt, change.Apply)
 		}
 	}

@@ -86,7 +86,7 @@ func (c *DataChange) Into(table *catalog.Table) *DataChange {
 }
 
 // CatalogChange creates, alters or drops a table or a database, or writes a receipt.
-type Change struct {
+type CatalogChange struct {
 	sql.Pos
 	// What completes the sentence "A run will …".
 	What  string

@@ -147,12 +147,12 @@ func (p *planner) add(step Step) {
 
 // change appends a change of the catalog. All such changes run before the job, since a later INSERT of the job may need
 // the table that a change creates.
-func (p *planner) change(at sql.Pos, place catalog.Place, what string, action catalog.Action) *Change {
+func (p *planner) change(at sql.Pos, place catalog.Place, what string, action catalog.Action) *CatalogChange {
 	if p.tables[place.String()] != nil {
 		at.Fail("move this statement in front of the INSERTs",
 			"the job already writes %s, so it cannot be changed here", place)
 	}
-	change := &Change{Pos: at, What: what, Apply: action}
+	change := &CatalogChange{Pos: at, What: what, Apply: action}
 	p.plan.Before = append(p.plan.Before, change)
 	return change
 }

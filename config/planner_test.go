@@ -44,7 +44,7 @@ func mustPlan(t *testing.T, session *Session, script string) *Plan {
 func applyDDL(t *testing.T, session *Session, script string) {
 	t.Helper()
 	for _, step := range mustPlan(t, session, script).Before {
-		if err := step.(*Change).Apply(t.Context()); err != nil {
+		if err := step.(*CatalogChange).Apply(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -105,7 +105,7 @@ func TestFingerprintsSeeThroughSubqueries(t *testing.T) {
 	session := newTestSession(t)
 	applyDDL(t, session, eventsSource+"CREATE TABLE t (id BIGINT PRIMARY KEY NOT ENFORCED)")
 	fingerprintOf := func(query string) string {
-		return mustPlan(t, session, "INSERT INTO t "+query).Job.Sources[0].Feeds[0].Outputs[0].Spelling
+		return mustPlan(t, session, "INSERT INTO t "+query).Job.Sources[0].Feeds[0].Outputs[0].Fingerprint
 	}
 	for _, c := range []struct{ name, direct, nested string }{
 		{"an alias", "SELECT id FROM events", "SELECT k FROM (SELECT id AS k FROM events)"},

@@ -46,7 +46,7 @@ func (c *call) compaction(table *catalog.Table) *Compact {
 // withOptionsArgument returns the table with the options that the argument "options" overrides for this call. Options
 // that cannot be overridden are ignored, since they tune the Flink job which Paimon would start.
 func (c *call) withOptionsArgument(table *catalog.Table) *catalog.Table {
-	tuned, err := table.Tuned(parsePairs(c.Pos, c.arguments.String("options", "")).Map())
+	tuned, err := table.WithOverrides(parsePairs(c.Pos, c.arguments.String("options", "")).Map())
 	check(c.Pos, nil, err)
 	return tuned
 }

@@ -46,7 +46,7 @@ func (c *call) tag() {
 	step := &Tag{Pos: c.Pos, Table: table, Delete: c.Name.Last() == "delete_tag"}
 	step.Name = checkedName(c.Pos, c.arguments.Required("tag", "march"))
 	step.At.ID = c.arguments.Int("snapshot_id", 0, 1, math.MaxInt64)
-	step.Life = c.arguments.Duration("time_retained", table.Lifecycle.TagLife)
+	step.Life = c.arguments.Duration("time_retained", table.Lifecycle.TagTimeToLive)
 	if c.Name.Last() == "rename_tag" {
 		step.NewName = checkedName(c.Pos, c.arguments.Required("target_tag", "april"))
 	}
@@ -63,7 +63,7 @@ func (c *call) expireTags() {
 
 func (c *call) triggerTagCreation() {
 	table := c.table()
-	if table.Lifecycle.Periods == nil {
+	if table.Lifecycle.AutomaticTags == nil {
 		c.Fail("set 'tag.automatic-creation' = 'process-time', or CALL sys.create_tag",
 			"%s has no tags by period", table.Name)
 	}
@@ -96,7 +96,7 @@ func (c *call) expirePartitions() {
 	}
 	overridden, err := catalog.NewTable(table.Name, table.Place(), definition)
 	check(c.Pos, nil, err)
-	if overridden.Lifecycle.Partitions == nil {
+	if overridden.Lifecycle.PartitionExpiry == nil {
 		c.arguments.Required("expiration_time", "30 d")
 	}
 	c.add(&Age{Pos: c.Pos, Table: overridden, Partitions: true})

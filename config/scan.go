@@ -110,7 +110,7 @@ func (p *planner) tableRelation(from *sql.From, t *stored) *TableRelation {
 // withReadHints returns a copy of a definition that has the hints by which a FROM changes how the table is read.
 func withReadHints(from *sql.From, definition *schema.Table) *schema.Table {
 	hints := option.NewReader(from.Hints.Map())
-	dataevolution.ParseReading(hints)
+	dataevolution.ParseReadOptions(hints)
 	check(from.Pos, from.Hints, hints.Err())
 	hinted := new(*definition)
 	hinted.Options = maps.Clone(definition.Options)

@@ -111,10 +111,10 @@ func (p *planner) set(s *sql.Set) {
 // Flink lets a script set a table's option as paimon.catalog.database.table.key.
 func mustNotBeIgnored(key string) bool {
 	parts := strings.SplitN(key, ".", 5)
-	if parts[0] == "merger" || catalog.DecidesRows(key) {
+	if parts[0] == "merger" || catalog.AffectsRows(key) {
 		return true
 	}
-	return parts[0] == "paimon" && catalog.DecidesRows(parts[len(parts)-1])
+	return parts[0] == "paimon" && catalog.AffectsRows(parts[len(parts)-1])
 }
 
 // forSources returns the settings that are defaults for the options of every source, such as 'merger.on-error'.

@@ -145,7 +145,7 @@ func (p *planner) connect(r *SourceRelation) *connector.Connector {
 			definition.Metadata = append(definition.Metadata, column.MetadataKey)
 		}
 		if !isPhysical(column) {
-			definition.Others = append(definition.Others, column.Name)
+			definition.OtherColumns = append(definition.OtherColumns, column.Name)
 		}
 	}
 	connected, err := connector.New(definition)

@@ -165,7 +165,7 @@ func (p *planner) warnOfUnusedOptions(at sql.Pos, definition *schema.Table) {
 // this plans to give the table merger's layout. The statement's hints are noted as unused, which tuned may take back.
 func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	for _, hint := range hints {
-		if catalog.DecidesRows(hint.Key) {
+		if catalog.AffectsRows(hint.Key) {
 			hint.Fail("put it in the table's WITH clause", "'%s' cannot be given as a hint", hint.Key)
 		}
 		p.noteUnused("'" + hint.Key + "'")
@@ -198,8 +198,9 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 // tuned returns a table with the options that a statement's hints override for that statement alone, such as the size
 // of its files.
 func (p *planner) tuned(at sql.Pos, table *catalog.Table, hints sql.Options) *catalog.Table {
-	tuned, err := table.Tuned(hints.Map())
+	tuned, err := table.WithOverrides(hints.Map())
 	check(at, hints, err)
-	p.unused = slices.DeleteFunc(p.unused, func(quoted string) bool { return table.Tunes(strings.Trim(quoted, "'")) })
+	isUsed := func(quoted string) bool { return table.CanOverride(strings.Trim(quoted, "'")) }
+	p.unused = slices.DeleteFunc(p.unused, isUsed)
 	return tuned
 }

@@ -51,8 +51,8 @@ func (l *lake) splitBuckets(name string) {
 	l.must(err)
 	plan, err := session.Plan(l.Context(), statements)
 	l.must(err)
-	part := &runtime.Part{Name: "group/", Buckets: map[string][]int32{tableFolder(l.warehouse, name): {0}}}
-	job, err := runtime.Open(plan.Job, runtime.Options{StateFolder: l.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop(), Part: part})
+	part := &runtime.Assignment{Name: "group/", Buckets: map[string][]int32{tableFolder(l.warehouse, name): {0}}}
+	job, err := runtime.Open(plan.Job, runtime.Options{StateFolder: l.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop(), Assignment: part})
 	l.must(err)
 	defer job.Close()
 	l.must(job.Run(l.Context()))

@@ -88,7 +88,7 @@ func testRoutes(k *kafkaLake) {
 	k.state += "-lost"
 	s = k.serve(k.twoSequenceGroupsJob("50 ms"))
 	s.await("the dead letter", func(s *status.Status) bool {
-		return len(s.Tables[0].Letters) == 1 && s.Tables[0].Letters[0].Value == `{"id":`
+		return len(s.Tables[0].LatestDeadLetters) == 1 && s.Tables[0].LatestDeadLetters[0].Value == `{"id":`
 	})
 	s.answers(rows+"x%2Fy", 200, `"c":null`)
 	k.sql("DELETE FROM t_dead_letters")

@@ -105,7 +105,7 @@ func (s *Sink) RemoveOrphans(ctx context.Context, files []string) error {
 // deleteUnnamed checks again which files no snapshot names, since some may have been published meanwhile, and deletes
 // those files.
 func (s *Sink) deleteUnnamed(ctx context.Context, files []string) (removed int, err error) {
-	files, err = s.Table.Unnamed(ctx, files)
+	files, err = s.Table.Unreferenced(ctx, files)
 	if err != nil {
 		return 0, err
 	}

@@ -27,7 +27,7 @@ func (s *Sink) SyncIceberg(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.iceberg.Show(ctx, s.State())
+	return s.iceberg.Publish(ctx, s.State())
 }
 
 // tryUpdateIceberg brings the Iceberg metadata, if there is any, up to the Sink's state. A failure is only logged,
@@ -43,7 +43,7 @@ func (s *Sink) tryUpdateIceberg(ctx context.Context) {
 
 // updateIceberg does not fail for a state that must first be compacted. The metadata then stays at an older snapshot.
 func (s *Sink) updateIceberg(ctx context.Context) error {
-	if err := s.iceberg.Show(ctx, s.State()); !errors.Is(err, iceberg.ErrUnshared) {
+	if err := s.iceberg.Publish(ctx, s.State()); !errors.Is(err, iceberg.ErrIncompatibleFiles) {
 		return err
 	}
 	return nil
@@ -54,7 +54,7 @@ func (s *Sink) updateIceberg(ctx context.Context) error {
 func (s *Sink) expireWithIceberg(ctx context.Context, keep paimon.Retention) (int, error) {
 	updateErr := s.updateIceberg(ctx)
 	var err error
-	keep.From, err = s.iceberg.Shown(ctx)
+	keep.From, err = s.iceberg.PublishedSnapshotID(ctx)
 	if err != nil {
 		return 0, err
 	}

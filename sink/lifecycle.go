@@ -20,19 +20,20 @@ func (s *Sink) ApplyLifecycle(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	policy := s.Table.Lifecycle
-	if policy.Periods != nil && s.leads() && policy.Periods.Last(now) != s.last.taggedPeriod {
-		s.last.taggedPeriod = policy.Periods.Last(now)
+	if policy.AutomaticTags != nil && s.leads() && policy.AutomaticTags.LastDue(now) != s.last.taggedPeriod {
+		s.last.taggedPeriod = policy.AutomaticTags.LastDue(now)
 		if err := s.TagPeriods(ctx, now); err != nil {
 			return err
 		}
 	}
-	if policy.Partitions != nil && s.leads() && now.Sub(s.last.partitionExpiry) >= policy.Partitions.Interval {
+	partitions := policy.PartitionExpiry
+	if partitions != nil && s.leads() && now.Sub(s.last.partitionExpiry) >= partitions.Interval {
 		s.last.partitionExpiry = now
 		if err := s.ExpirePartitions(ctx, now); err != nil {
 			return err
 		}
 	}
-	if policy.Records != nil && now.Sub(s.last.rowExpiry) >= policy.Records.Interval {
+	if policy.RowExpiry != nil && now.Sub(s.last.rowExpiry) >= policy.RowExpiry.Interval {
 		s.last.rowExpiry = now
 		return s.ExpireRows(ctx, now)
 	}
@@ -42,7 +43,7 @@ func (s *Sink) ApplyLifecycle(ctx context.Context, now time.Time) error {
 // TagPeriods creates the tags of the periods that have ended by a time, and deletes the oldest of such tags if there
 // are too many.
 func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
-	periods := s.Table.Lifecycle.Periods
+	periods := s.Table.Lifecycle.AutomaticTags
 	tags, err := s.Table.Tags(ctx)
 	if err != nil {
 		return err
@@ -50,7 +51,7 @@ func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
 	var names []string
 	var lastTaggedID int64
 	for _, tag := range tags {
-		if periods.Owns(tag.Name) {
+		if periods.IsAutomatic(tag.Name) {
 			names = append(names, tag.Name)
 			lastTaggedID = max(lastTaggedID, tag.ID)
 		}
@@ -63,10 +64,11 @@ func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
 				return err
 			}
 		}
-		tag := paimon.Tag{Snapshot: s.State().Snapshot, Name: name, Created: now, Life: s.Table.Lifecycle.TagLife}
+		tag := paimon.Tag{Snapshot: s.State().Snapshot, Name: name, Created: now}
+		tag.TimeToLive = s.Table.Lifecycle.TagTimeToLive
 		lastTaggedID = tag.ID
 		err := s.Table.CreateTag(ctx, tag)
-		if errors.Is(err, paimon.ErrTagged) {
+		if errors.Is(err, paimon.ErrTagExists) {
 			continue // Another writer was first.
 		}
 		if err != nil {
@@ -84,7 +86,7 @@ func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
 
 // ExpirePartitions drops the partitions that have expired at a time.
 func (s *Sink) ExpirePartitions(ctx context.Context, now time.Time) error {
-	policy := s.Table.Lifecycle.Partitions
+	policy := s.Table.Lifecycle.PartitionExpiry
 	expired, unreadable, err := policy.Expired(s.Table.Table, s.State(), now)
 	if len(unreadable) > 0 {
 		s.Log.Warn("some partitions cannot expire, since they spell no time; see 'partition.timestamp-formatter' and "+
@@ -108,7 +110,7 @@ func (s *Sink) ExpirePartitions(ctx context.Context, now time.Time) error {
 // ExpireRows deletes the rows that have expired at a time, if the table's rows expire. The deletes are events, so that
 // the changelog and all local state follow.
 func (s *Sink) ExpireRows(ctx context.Context, now time.Time) error {
-	if s.Table.Lifecycle.Records == nil {
+	if s.Table.Lifecycle.RowExpiry == nil {
 		return nil
 	}
 	var count int64
@@ -132,7 +134,7 @@ func (s *Sink) ExpireRows(ctx context.Context, now time.Time) error {
 
 // findExpiredRows adds an event for each expired row in the writer's buckets. The event holds the row's key and time.
 func (s *Sink) findExpiredRows(ctx context.Context, state *paimon.State, now time.Time, events *lsm.Sorter) error {
-	policy := s.Table.Lifecycle.Records
+	policy := s.Table.Lifecycle.RowExpiry
 	fields := s.Table.Schema.Fields
 	wanted := make([]bool, len(fields))
 	for _, column := range append(fields.Indexes(s.Table.Key), policy.Column) {
@@ -151,9 +153,9 @@ func (s *Sink) findExpiredRows(ctx context.Context, state *paimon.State, now tim
 		}
 		fileSchema, err := s.Table.SchemaAt(ctx, file.SchemaID)
 		// If the schema cannot be read, reading the file reports that.
-		return err != nil || policy.MayHold(file.Extents(fileSchema, timeField)[0], file.Rows, now)
+		return err != nil || policy.MayHold(file.ColumnStats(fileSchema, timeField)[0], file.Rows, now)
 	}
-	out := events.NewLane()
+	out := events.NewWriter()
 	router := s.Table.NewRouter()
 	var key []byte
 	err := s.Table.ScanFiles(ctx, state, wanted, mayHoldExpired, func(row []value.Value) error {

@@ -22,7 +22,7 @@ import (
 // A commit names a new outbox file only once the previous file has been delivered.
 
 // prepareOutbox adds an outbox file with some changes to an attempt, unless there are no changes.
-func (s *Sink) prepareOutbox(ctx context.Context, attempt *checkpoint.Attempt, changes []deadletter.Change) error {
+func (s *Sink) prepareOutbox(ctx context.Context, attempt *checkpoint.Attempt, changes []deadletter.OutboxEntry) error {
 	if len(changes) == 0 {
 		return nil
 	}

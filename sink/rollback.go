@@ -84,7 +84,7 @@ func (r *rollback) Prepare(ctx context.Context, attempt *checkpoint.Attempt) err
 	if err != nil {
 		return err
 	}
-	var undo []deadletter.Change
+	var undo []deadletter.OutboxEntry
 	if onlyTagIsLeft {
 		undo, err = s.undoUnreadDeadLetters(ctx, progress)
 	} else {

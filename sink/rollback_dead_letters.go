@@ -15,13 +15,13 @@ import (
 // snapshot, whose progress is target. It reads the outbox files of the history.
 func (s *Sink) undoDeadLetters(
 	ctx context.Context, history []*paimon.Snapshot, target checkpoint.Progress,
-) ([]deadletter.Change, error) {
+) ([]deadletter.OutboxEntry, error) {
 	// ids lists each dead letter that the history changes.
 	var ids []deadletter.ID
 	// before holds those of the dead letters that the target had.
-	before := map[deadletter.ID]*deadletter.Letter{}
+	before := map[deadletter.ID]*deadletter.DeadLetter{}
 	// lastChange holds the last change of each dead letter.
-	lastChange := map[deadletter.ID]*deadletter.Change{}
+	lastChange := map[deadletter.ID]*deadletter.OutboxEntry{}
 	outbox := target.Outbox()
 	for _, snapshot := range history {
 		if snapshot.Outbox() == outbox || !checkpoint.IsOurs(snapshot) {
@@ -41,19 +41,19 @@ func (s *Sink) undoDeadLetters(
 				positions := target.Sources[change.Source].Positions
 				readAgain := snapshot.Epoch() == target.Epoch() && hasRead(positions, change.ID)
 				if change.Removed || readAgain {
-					before[change.ID] = &change.Letter
+					before[change.ID] = &change.DeadLetter
 				}
 			}
 			lastChange[change.ID] = change
 		}
 	}
-	var undo []deadletter.Change
+	var undo []deadletter.OutboxEntry
 	for _, id := range ids {
 		if !lastChange[id].Removed {
-			undo = append(undo, deadletter.Change{Letter: lastChange[id].Letter, Removed: true})
+			undo = append(undo, deadletter.OutboxEntry{DeadLetter: lastChange[id].DeadLetter, Removed: true})
 		}
 		if before[id] != nil {
-			undo = append(undo, deadletter.Change{Letter: *before[id]})
+			undo = append(undo, deadletter.OutboxEntry{DeadLetter: *before[id]})
 		}
 	}
 	return undo, nil
@@ -61,7 +61,9 @@ func (s *Sink) undoDeadLetters(
 
 // undoUnreadDeadLetters is undoDeadLetters for a tag whose later snapshots have expired. It removes the dead letter of
 // each record that the target has not read, and fails if that may not be enough.
-func (s *Sink) undoUnreadDeadLetters(ctx context.Context, target checkpoint.Progress) ([]deadletter.Change, error) {
+func (s *Sink) undoUnreadDeadLetters(
+	ctx context.Context, target checkpoint.Progress,
+) ([]deadletter.OutboxEntry, error) {
 	now := s.Progress()
 	if target.Outbox() == now.Outbox() {
 		return nil, nil
@@ -73,7 +75,7 @@ func (s *Sink) undoUnreadDeadLetters(ctx context.Context, target checkpoint.Prog
 	if err := s.DeliverDeadLetters(ctx); err != nil {
 		return nil, err
 	}
-	var undo []deadletter.Change
+	var undo []deadletter.OutboxEntry
 	err := s.deadLetters.Table.Scan(ctx, s.deadLetters.State(), nil, func(row []value.Value) error {
 		deadLetter, err := deadletter.FromRow(row)
 		if err != nil {
@@ -87,7 +89,7 @@ func (s *Sink) undoUnreadDeadLetters(ctx context.Context, target checkpoint.Prog
 				s.Table.Location(), deadLetter.Place(deadLetter.Offset))
 		}
 		if !readByAllBuckets {
-			undo = append(undo, deadletter.Change{Letter: deadLetter, Removed: true})
+			undo = append(undo, deadletter.OutboxEntry{DeadLetter: deadLetter, Removed: true})
 		}
 		return nil
 	})

@@ -36,7 +36,7 @@ type Batch struct {
 	Tolerance Tolerance
 	// DeadLetters, if set, returns the changes to the table's dead letters, given the events that have been set aside.
 	// It is called for each attempt.
-	DeadLetters func([]Rejection) ([]deadletter.Change, error)
+	DeadLetters func([]Rejection) ([]deadletter.OutboxEntry, error)
 }
 
 // Write merges a batch into the table, commits it, and delivers its dead letters.

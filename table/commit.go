@@ -26,7 +26,7 @@ type Change struct {
 	// location is that of the table.
 	location string
 	rows     int64
-	drafted  *dataevolution.Change
+	drafted  *dataevolution.TableChange
 }
 
 // Rows returns the number of rows that the change updates.
@@ -51,7 +51,7 @@ func (t *Table) CommitRound(ctx context.Context, writer string, round int64, cha
 }
 
 func (t *Table) commit(ctx context.Context, round checkpoint.Round, changes []*Change) error {
-	var drafted []*dataevolution.Change
+	var drafted []*dataevolution.TableChange
 	for _, change := range changes {
 		if change.location != t.definition.Location() {
 			return fmt.Errorf("the change is for %q, and this table is %s", change.location, t.definition.Location())
@@ -113,13 +113,13 @@ func (c *Change) UnmarshalJSON(data []byte) error {
 	if encoded.Format != changeFormat {
 		return fmt.Errorf("the change has the format %d, and this release reads %d", encoded.Format, changeFormat)
 	}
-	drafted := &dataevolution.Change{Base: encoded.Base, Reads: encoded.Reads}
+	drafted := &dataevolution.TableChange{Base: encoded.Base, Reads: encoded.Reads}
 	for _, entry := range encoded.Files {
 		if entry.File.FirstRowID == nil || entry.File.Rows <= 0 {
 			return fmt.Errorf("the change is damaged: its file %q has no rows", entry.File.Name)
 		}
 		bucket := paimon.BucketID{Partition: string(entry.Partition)}
-		drafted.Added = append(drafted.Added, paimon.Placed{Bucket: bucket, DataFile: &entry.File})
+		drafted.Added = append(drafted.Added, paimon.BucketFile{Bucket: bucket, DataFile: &entry.File})
 	}
 	*c = Change{location: encoded.Table, rows: encoded.Rows, drafted: drafted}
 	return nil

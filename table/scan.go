@@ -31,11 +31,11 @@ type Shard struct {
 }
 
 // rowRanges returns the shard's part of a view.
-func (s Shard) rowRanges(view *keyless.View) ([]*dataevolution.Group, error) {
+func (s Shard) rowRanges(view *keyless.View) ([]*dataevolution.RowRange, error) {
 	if s != (Shard{}) && (s.Index < 0 || s.Index >= s.Count) {
 		return nil, fmt.Errorf("there is no shard %d of %d; they are numbered from 0", s.Index, s.Count)
 	}
-	return dataevolution.Shard(view.Groups(), s.Index, max(1, s.Count)), nil
+	return dataevolution.Shard(view.RowRanges(), s.Index, max(1, s.Count)), nil
 }
 
 // Query says what Scan reads. The zero Query reads everything.

@@ -56,7 +56,7 @@ func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*
 	search := func(id int64) (at int, found bool) {
 		return slices.BinarySearchFunc(rows, id, func(row Row, id int64) int { return cmp.Compare(row.ID, id) })
 	}
-	hasNoUpdate := func(rowRange *dataevolution.Group) bool {
+	hasNoUpdate := func(rowRange *dataevolution.RowRange) bool {
 		first, _ := search(rowRange.First)
 		end, _ := search(rowRange.End)
 		return first == end
@@ -77,7 +77,7 @@ func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*
 		return nil
 	}
 	return t.draft(ctx, func(d *keyless.Draft) (int64, error) {
-		ranges := slices.DeleteFunc(slices.Clone(d.Groups()), hasNoUpdate)
+		ranges := slices.DeleteFunc(slices.Clone(d.RowRanges()), hasNoUpdate)
 		if err := d.Recompute(ctx, ranges, t.wanted(nil, nil), setter.sorted, update); err != nil {
 			return 0, err
 		}
@@ -125,7 +125,7 @@ func (t *Table) UpdateShard(
 		if err != nil {
 			return 0, err
 		}
-		isAllDeleted := func(rowRange *dataevolution.Group) bool { return rowRange.Masked == rowRange.Len() }
+		isAllDeleted := func(rowRange *dataevolution.RowRange) bool { return rowRange.DeletedRows == rowRange.Len() }
 		ranges = slices.DeleteFunc(ranges, isAllDeleted)
 		d.Serial = true
 		err = d.Recompute(ctx, ranges, t.wanted(readColumns, nil), setter.sorted, update)

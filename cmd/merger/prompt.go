@@ -67,7 +67,7 @@ func readStatement(h *history) (text string, err error) {
 			return "", err
 		}
 		text += line + "\n"
-		oneLine, isComplete := sql.Typed(text)
+		oneLine, isComplete := sql.ScanInput(text)
 		switch strings.ToLower(strings.Trim(oneLine, "; ")) {
 		case "":
 			return "", nil

@@ -26,26 +26,27 @@ type Base struct {
 	Snapshot int64
 	// RowID is the first row id that the writer has not seen.
 	RowID int64
-	// Sweeps is how often orphan files had been removed. A later removal may have deleted the change's files.
-	Sweeps int64 `json:"Sweeps"`
+	// OrphanRemovals is how often orphan files had been removed. A later removal may have deleted the change's files.
+	OrphanRemovals int64 `json:"Sweeps"`
 }
 
-// Change is files that have been written but not committed, and what they were derived from. Writers use optimistic
-// concurrency control: they prepare a change without a lock, and Resolve then checks it against the newest state.
-type Change struct {
+// TableChange is files that have been written but not committed, and what they were derived from. Writers use
+// optimistic concurrency control: they prepare a change without a lock, and Resolve then checks it against the newest
+// state.
+type TableChange struct {
 	Purpose Purpose
 	Base    Base
 	// Added lists the new files. Those without row ids get their ids in this order, so each normal file must be
 	// followed by its dedicated files.
-	Added []paimon.Placed
+	Added []paimon.BucketFile
 	// Replaced lists the row ranges that the added files replace, as the writer saw them.
-	Replaced []*Group
+	Replaced []*RowRange
 	// Removed lists single files that a compaction makes unnecessary.
-	Removed []paimon.Placed
+	Removed []paimon.BucketFile
 	// Drops, if set, selects buckets that lose all the files that they have at the time of the commit.
 	Drops func(paimon.BucketID) bool
-	// Masks lists the deletion vectors that change.
-	Masks []Mask
+	// DeletionVectors lists the deletion vectors that change.
+	DeletionVectors []DeletionVector
 	// Indexes lists the new global indexes.
 	Indexes        []*paimon.IndexFile
 	DroppedIndexes []*paimon.IndexFile
@@ -60,16 +61,16 @@ type Change struct {
 	Exclusive bool
 }
 
-// Mask is the whole new deletion vector of a row range.
-type Mask struct {
-	// Group is the row range as the writer saw it.
-	Group *Group
+// DeletionVector is the whole new deletion vector of a row range.
+type DeletionVector struct {
+	// RowRange is the row range as the writer saw it.
+	RowRange *RowRange
 	// Rows holds the positions of the deleted rows within the row range.
 	Rows *roaring.Bitmap
 }
 
 // columnFiles returns the added files that hold new values for stored rows.
-func (c *Change) columnFiles() (files []paimon.Placed) {
+func (c *TableChange) columnFiles() (files []paimon.BucketFile) {
 	if c.Purpose != Edit {
 		return nil
 	}
@@ -82,24 +83,24 @@ func (c *Change) columnFiles() (files []paimon.Placed) {
 }
 
 // NeedsHistory reports whether Resolve must be told which files have been committed since the change's base.
-func (c *Change) NeedsHistory() bool {
-	deletesByValue := len(c.Masks) > 0 && len(c.Reads) > 0
+func (c *TableChange) NeedsHistory() bool {
+	deletesByValue := len(c.DeletionVectors) > 0 && len(c.Reads) > 0
 	return len(c.columnFiles()) > 0 || deletesByValue || len(c.ReadsAnywhere) > 0 || c.InsertsAbsent || c.Exclusive
 }
 
 // IsEmpty reports whether committing the change can have no effect.
-func (c *Change) IsEmpty() bool {
+func (c *TableChange) IsEmpty() bool {
 	changesFiles := len(c.Added) > 0 || len(c.Replaced) > 0 || len(c.Removed) > 0 || c.Drops != nil
-	changesIndexes := len(c.Masks) > 0 || len(c.Indexes) > 0 || len(c.DroppedIndexes) > 0
+	changesIndexes := len(c.DeletionVectors) > 0 || len(c.Indexes) > 0 || len(c.DroppedIndexes) > 0
 	return !changesFiles && !changesIndexes
 }
 
 // commitKind returns Paimon's name for the kind of snapshot that commits the change.
-func (c *Change) commitKind() string {
+func (c *TableChange) commitKind() string {
 	switch {
 	case c.Purpose == Compaction, c.Purpose == Materialisation:
 		return paimon.Compact
-	case c.Purpose == Overwrite, len(c.Masks) > 0:
+	case c.Purpose == Overwrite, len(c.DeletionVectors) > 0:
 		return paimon.Overwrite
 	}
 	return paimon.Append

@@ -48,11 +48,11 @@ func conflict(rule Rule, format string, args ...any) error {
 
 // checkSameRows checks that a row range still has the rows, the row ids and the deleted rows that a writer saw. Current
 // is the row range that now has the seen row range's anchor, or nil.
-func checkSameRows(seen, current *Group) error {
+func checkSameRows(seen, current *RowRange) error {
 	switch {
 	case current == nil || current.Anchor().Name != seen.Anchor().Name:
 		return conflict(FilesGone, "the files of the rows %s have been compacted or removed", seen.Range)
-	case current.Masked != seen.Masked:
+	case current.DeletedRows != seen.DeletedRows:
 		return conflict(FilesGone, "some of the rows %s have been deleted", seen.Range)
 	case current.Range != seen.Range && seen.hasRowIDs():
 		return conflict(Renumbered, "the rows %s have been given new ids", seen.Range)
@@ -83,7 +83,7 @@ func (r *resolution) checkNoOverlaps() error {
 		return nil
 	}
 	for _, bucket := range r.outcome.Buckets {
-		if _, err := Groups(bucket.Apply()); err != nil {
+		if _, err := RowRanges(bucket.Apply()); err != nil {
 			return conflict(RangesOverlap, "rows that were being compacted have been updated: %v", err)
 		}
 	}
@@ -92,7 +92,7 @@ func (r *resolution) checkNoOverlaps() error {
 
 // checkColumns checks that no other writer has changed a column that the change writes, or that it has read. Since
 // lists the files that other writers have added or removed after the change's base.
-func (c *Change) checkColumns(since []paimon.Placed, schemas Schemas) error {
+func (c *TableChange) checkColumns(since []paimon.BucketFile, schemas Schemas) error {
 	if c.Exclusive && len(since) > 0 {
 		return conflict(ColumnRead, "another writer has changed rows")
 	}
@@ -114,10 +114,13 @@ func (c *Change) checkColumns(since []paimon.Placed, schemas Schemas) error {
 }
 
 // checkAgainstUpdate is checkColumns for one file of another writer, which holds rows that the change's writer saw.
-func (c *Change) checkAgainstUpdate(other *paimon.DataFile, columnFiles []paimon.Placed, schemas Schemas) error {
+func (c *TableChange) checkAgainstUpdate(
+	other *paimon.DataFile, columnFiles []paimon.BucketFile, schemas Schemas,
+) error {
 	rows := RangeOf(other)
 	otherColumns := schemas.columnsOf(other)
-	changesSameRows := slices.ContainsFunc(c.Masks, func(vector Mask) bool { return vector.Group.overlaps(rows) })
+	overlapsUpdate := func(vector DeletionVector) bool { return vector.RowRange.overlaps(rows) }
+	changesSameRows := slices.ContainsFunc(c.DeletionVectors, overlapsUpdate)
 	for _, file := range columnFiles {
 		if !RangeOf(file.DataFile).overlaps(rows) {
 			continue
@@ -141,7 +144,7 @@ func (c *Change) checkAgainstUpdate(other *paimon.DataFile, columnFiles []paimon
 // firstColumnAmong returns the name of the first column that has one of some field ids, or "".
 func firstColumnAmong(columns schema.Fields, fieldIDs []int) string {
 	for _, column := range columns {
-		for _, id := range IDs(column) {
+		for _, id := range FieldIDs(column) {
 			if slices.Contains(fieldIDs, id) {
 				return column.Name
 			}

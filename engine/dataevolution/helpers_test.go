@@ -114,9 +114,9 @@ func bucketOf(descriptions ...string) *paimon.Bucket {
 }
 
 // inBucket returns files as those of a change.
-func inBucket(descriptions ...string) (files []paimon.Placed) {
+func inBucket(descriptions ...string) (files []paimon.BucketFile) {
 	for _, description := range descriptions {
-		files = append(files, paimon.Placed{DataFile: file(description)})
+		files = append(files, paimon.BucketFile{DataFile: file(description)})
 	}
 	return files
 }
@@ -151,9 +151,9 @@ func formatIndexes(indexes []*paimon.IndexFile) string {
 	})
 }
 
-func rowRangesOf(t *testing.T, bucket *paimon.Bucket) []*Group {
+func rowRangesOf(t *testing.T, bucket *paimon.Bucket) []*RowRange {
 	t.Helper()
-	rowRanges, err := Groups(bucket)
+	rowRanges, err := RowRanges(bucket)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,7 +35,7 @@ func isOnlyOn(index *paimon.IndexFile, fieldID int) bool {
 }
 
 // IsFresh reports whether an index is known to hold the current values of a column in the row range.
-func (r *Group) IsFresh(schemas Schemas, column schema.Field, index *paimon.IndexFile) bool {
+func (r *RowRange) IsFresh(schemas Schemas, column schema.Field, index *paimon.IndexFile) bool {
 	if builtFromSnapshot := index.Global.Scanned(); builtFromSnapshot > 0 {
 		return r.VersionOf(schemas, column) <= builtFromSnapshot
 	}
@@ -46,15 +46,15 @@ func (r *Group) IsFresh(schemas Schemas, column schema.Field, index *paimon.Inde
 // IndexTask describes one index file that is to be built.
 type IndexTask struct {
 	Range
-	// Groups lists the row ranges that overlap the index's rows.
-	Groups []*Group
+	// RowRanges lists the row ranges that overlap the index's rows.
+	RowRanges []*RowRange
 }
 
 // PlanIndexes plans how to bring an index on a column up to date. It takes the row ranges of one bucket, and the
 // bucket's index files of one kind on that column. It returns the stale files, and tasks that index the rows of the
 // stale files and the rows that no file covers.
 func (o *Options) PlanIndexes(
-	rowRanges []*Group, schemas Schemas, column schema.Field, indexes []*paimon.IndexFile,
+	rowRanges []*RowRange, schemas Schemas, column schema.Field, indexes []*paimon.IndexFile,
 ) (stale []*paimon.IndexFile, tasks []IndexTask) {
 	// Files with the same ids are parts of one index, so they are stale together.
 	isStale := map[Range]bool{}
@@ -82,16 +82,16 @@ func (o *Options) PlanIndexes(
 }
 
 // addToIndexTasks extends the last task by some rows of a row range if they follow it and fit, or else adds a task.
-func (o *Options) addToIndexTasks(tasks []IndexTask, rowRange *Group, rows Range) []IndexTask {
+func (o *Options) addToIndexTasks(tasks []IndexTask, rowRange *RowRange, rows Range) []IndexTask {
 	if len(tasks) > 0 {
 		last := &tasks[len(tasks)-1]
 		if last.End == rows.First && last.Len()+rows.Len() <= o.indexRowsMax {
 			last.End = rows.End
-			last.Groups = append(last.Groups, rowRange)
+			last.RowRanges = append(last.RowRanges, rowRange)
 			return tasks
 		}
 	}
-	return append(tasks, IndexTask{Range: rows, Groups: []*Group{rowRange}})
+	return append(tasks, IndexTask{Range: rows, RowRanges: []*RowRange{rowRange}})
 }
 
 // removeIndexes removes the global indexes that the change drops, or makes wrong.

@@ -26,8 +26,8 @@ const rowRangeRowsMax = math.MaxInt32
 type Options struct {
 	// Evolves is set for a data-evolution table, which has row ids and whose updates write single columns.
 	Evolves bool
-	// Vectors is set if the table has deletion vectors.
-	Vectors bool
+	// DeletionVectors is set if the table has deletion vectors.
+	DeletionVectors bool
 	// DynamicOverwrite makes INSERT OVERWRITE replace only the partitions that it has rows for.
 	DynamicOverwrite bool
 	// PrunesByKey makes MERGE INTO skip the row ranges whose keys all lie outside the source's range of keys.
@@ -41,12 +41,12 @@ type Options struct {
 
 	// FileRowsMax is the number of rows at which a file of new rows ends.
 	FileRowsMax int64
-	// VectorFileBytes is the size at which a file of deletion vectors ends.
-	VectorFileBytes int64
+	// DeletionVectorFileBytes is the size at which a file of deletion vectors ends.
+	DeletionVectorFileBytes int64
 	// BlobFileBytes is the size at which a dedicated file of a BLOB column ends.
 	BlobFileBytes int64
-	// VectorColumnBytes is the size at which a dedicated file of VECTOR columns ends.
-	VectorColumnBytes int64
+	// EmbeddingFileBytes is the size at which a dedicated file of VECTOR columns ends.
+	EmbeddingFileBytes int64
 	// RebaseBytesMax bounds the total size of the row ranges that a rebase reads. The value 0 turns rebases off.
 	RebaseBytesMax int64
 
@@ -72,18 +72,18 @@ type Options struct {
 func ParseOptions(r *option.Reader, files paimon.Options) Options {
 	o := Options{
 		Evolves:          r.Bool(dataEvolutionKey),
-		Vectors:          r.Bool("deletion-vectors.enabled"),
+		DeletionVectors:  r.Bool("deletion-vectors.enabled"),
 		DynamicOverwrite: r.Enum("dynamic-partition-overwrite", "true", "false") == "true",
 		PrunesByKey:      r.Enum("data-evolution.merge-into.file-pruning", "true", "false") == "true",
 		Nested:           r.Bool("data-evolution.nested-field.enabled"),
 		CompactsBlobs:    r.Bool("blob-compaction.enabled"),
 		Sidecars:         r.Bool("data-evolution.row-sidecar.enabled"),
 
-		FileRowsMax:       min(r.Int("target-file-row-num", math.MaxInt64, 1, math.MaxInt64), rowRangeRowsMax),
-		VectorFileBytes:   r.Size("deletion-vector.index-file.target-size", 2<<20),
-		BlobFileBytes:     r.Size("blob.target-file-size", files.TargetFileBytes),
-		VectorColumnBytes: r.Size("vector.target-file-size", files.TargetFileBytes),
-		RebaseBytesMax:    readRebaseBytesMax(r),
+		FileRowsMax:             min(r.Int("target-file-row-num", math.MaxInt64, 1, math.MaxInt64), rowRangeRowsMax),
+		DeletionVectorFileBytes: r.Size("deletion-vector.index-file.target-size", 2<<20),
+		BlobFileBytes:           r.Size("blob.target-file-size", files.TargetFileBytes),
+		EmbeddingFileBytes:      r.Size("vector.target-file-size", files.TargetFileBytes),
+		RebaseBytesMax:          readRebaseBytesMax(r),
 
 		indexUpdateAction:  r.Enum("global-index.column-update-action", refuseUpdate, dropIndex, keepIndex),
 		indexRowsMax:       r.Int("sorted-index.records-per-range", 10_000_000, 1, rowRangeRowsMax),
@@ -100,7 +100,7 @@ func ParseOptions(r *option.Reader, files paimon.Options) Options {
 	}
 	// These options are used elsewhere. Reading them here checks their values, and marks their keys as known.
 	r.Bool("data-evolution.write-cols-optimization.enabled")
-	ParseReading(r)
+	ParseReadOptions(r)
 
 	switch {
 	case o.Evolves && !files.TracksRows:
@@ -136,8 +136,8 @@ func readSplitRatio(r *option.Reader) float64 {
 	return ratio
 }
 
-// Reading holds the options that a query can override.
-type Reading struct {
+// ReadOptions holds the options that a query can override.
+type ReadOptions struct {
 	// Descriptors makes a BLOB column give descriptors, which say where the bytes lie, and not the bytes themselves.
 	Descriptors bool
 	// TrustsIndexes makes a search return only the rows that an index finds, even if the index is stale or incomplete.
@@ -149,9 +149,9 @@ type Reading struct {
 	sidecarFractionMax float64
 }
 
-// ParseReading reads and checks the options of a query. It records any error in the reader.
-func ParseReading(r *option.Reader) Reading {
-	o := Reading{
+// ParseReadOptions reads and checks the options of a query. It records any error in the reader.
+func ParseReadOptions(r *option.Reader) ReadOptions {
+	o := ReadOptions{
 		Descriptors:    r.Bool("blob-as-descriptor"),
 		TrustsIndexes:  r.Enum("scalar-index.search-mode", "detail", "full", "fast") == "fast",
 		sidecarRowsMax: r.Int("data-evolution.row-sidecar.max-selected-rows", 4096, 1, math.MaxInt64),
@@ -167,7 +167,7 @@ func ParseReading(r *option.Reader) Reading {
 }
 
 // PrefersSidecar reports whether the selected rows of a row range are few enough to be read from its sidecar.
-func (o *Reading) PrefersSidecar(selectedRows int64, rowRange *Group) bool {
+func (o *ReadOptions) PrefersSidecar(selectedRows int64, rowRange *RowRange) bool {
 	fraction := float64(selectedRows) / float64(rowRange.Len())
 	return selectedRows < rowRange.Len() && selectedRows <= o.sidecarRowsMax && fraction <= o.sidecarFractionMax
 }

@@ -9,7 +9,7 @@ import (
 
 // pack divides row ranges into tasks by next-fit bin packing. A task takes neighbouring row ranges until their weight
 // exceeds the target file size. A row range that exceeds that size by itself is a task of its own.
-func (o *Options) pack(rowRanges []*Group, weightOf func(*Group) int64) (tasks []Task) {
+func (o *Options) pack(rowRanges []*RowRange, weightOf func(*RowRange) int64) (tasks []Task) {
 	for _, run := range consecutiveRuns(rowRanges) {
 		var taskWeight, taskRows int64
 		for i, rowRange := range run {
@@ -30,8 +30,8 @@ func (o *Options) pack(rowRanges []*Group, weightOf func(*Group) int64) (tasks [
 
 // PlanCompaction returns the tasks of CALL sys.compact, as Paimon would plan them. If full is set, a plain append table
 // also gets the tasks that have too few files to be worthwhile.
-func (o *Options) PlanCompaction(rowRanges []*Group, full bool) []Task {
-	tasks := o.pack(rowRanges, func(rowRange *Group) (weight int64) {
+func (o *Options) PlanCompaction(rowRanges []*RowRange, full bool) []Task {
+	tasks := o.pack(rowRanges, func(rowRange *RowRange) (weight int64) {
 		for _, file := range rowRange.Files {
 			weight += max(file.Size, o.openFileCostBytes)
 		}
@@ -50,12 +50,12 @@ func (o *Options) isWorthCompacting(task Task, full bool) bool {
 		return full && (len(files) > 1 || task.hasDeletedRows())
 	}
 	isLarge := func(file *paimon.DataFile) bool { return float64(file.Size) > o.splitRatio*float64(o.targetFileBytes) }
-	return slices.ContainsFunc(files, isLarge) && len(o.Pieces(task)) > 1
+	return slices.ContainsFunc(files, isLarge) && len(o.OutputRanges(task)) > 1
 }
 
-// Pieces returns the row ids of each file that a compaction writes for a task. There is one file, unless the table's
-// options ask for large files to be split. No file ends inside a dedicated file, since those are not rewritten.
-func (o *Options) Pieces(task Task) (outputs []Range) {
+// OutputRanges returns the row ids of each file that a compaction writes for a task. There is one file, unless the
+// table's options ask for large files to be split. No file ends inside a dedicated file, since those are not rewritten.
+func (o *Options) OutputRanges(task Task) (outputs []Range) {
 	all := task.ids()
 	if o.splitRatio == 0 {
 		return []Range{all}
@@ -83,10 +83,10 @@ func (o *Options) Pieces(task Task) (outputs []Range) {
 	return outputs
 }
 
-// PlanUpkeep returns the tasks that a running job compacts. It is a size-tiered compaction, which combines only row
-// ranges of similar size, so that each row is rewritten a logarithmic number of times. PlanCompaction would rewrite the
-// same growing file after every few checkpoints.
-func (o *Options) PlanUpkeep(rowRanges []*Group) (tasks []Task) {
+// PlanJobCompaction returns the tasks that a running job compacts. It is a size-tiered compaction, which combines only
+// row ranges of similar size, so that each row is rewritten a logarithmic number of times. PlanCompaction would rewrite
+// the same growing file after every few checkpoints.
+func (o *Options) PlanJobCompaction(rowRanges []*RowRange) (tasks []Task) {
 	for _, run := range consecutiveRuns(rowRanges) {
 		for len(run) > 0 {
 			start := o.newestTierStart(run)
@@ -120,9 +120,9 @@ func (o *Options) newestTierStart(run Task) int {
 
 // PlanMaterialisation returns the tasks that rewrite all row ranges with deleted rows. A task also takes in small
 // neighbours that have no deleted rows.
-func (o *Options) PlanMaterialisation(rowRanges []*Group) []Task {
-	liveBytes := func(rowRange *Group) int64 {
-		liveRows := rowRange.Len() - rowRange.Masked
+func (o *Options) PlanMaterialisation(rowRanges []*RowRange) []Task {
+	liveBytes := func(rowRange *RowRange) int64 {
+		liveRows := rowRange.Len() - rowRange.DeletedRows
 		return int64(float64(rowRange.Bytes()) * float64(liveRows) / float64(rowRange.Len()))
 	}
 	return slices.DeleteFunc(o.pack(rowRanges, liveBytes), func(task Task) bool { return !task.hasDeletedRows() })
@@ -130,12 +130,12 @@ func (o *Options) PlanMaterialisation(rowRanges []*Group) []Task {
 
 // PlanBlobs plans the compaction of one BLOB column, within some rows of a task. Each result describes one new blob
 // file: its Range is the file's rows, and its Dedicated files are the two or more files that the new file replaces.
-func (o *Options) PlanBlobs(task Task, rows Range, schemas Schemas, fieldID int) (outputs []*Group) {
+func (o *Options) PlanBlobs(task Task, rows Range, schemas Schemas, fieldID int) (outputs []*RowRange) {
 	var files []*paimon.DataFile
 	for _, rowRange := range task {
-		files = append(files, rowRange.Blobs(schemas, fieldID, rows)...)
+		files = append(files, rowRange.BlobFiles(schemas, fieldID, rows)...)
 	}
-	var last *Group
+	var last *RowRange
 	var lastBytes int64
 	for _, cluster := range overlappingFiles(task[0].Bucket, files) {
 		bytes := totalBytes(cluster.Dedicated)
@@ -149,17 +149,17 @@ func (o *Options) PlanBlobs(task Task, rows Range, schemas Schemas, fieldID int)
 		lastBytes = bytes
 		outputs = append(outputs, cluster)
 	}
-	return slices.DeleteFunc(outputs, func(output *Group) bool { return len(output.Dedicated) < 2 })
+	return slices.DeleteFunc(outputs, func(output *RowRange) bool { return len(output.Dedicated) < 2 })
 }
 
 // overlappingFiles sorts blob files, and gathers those that overlap into clusters. A cluster must be compacted as a
 // whole, since a newer file's placeholders stand for the values in the older files.
-func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (clusters []*Group) {
+func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (clusters []*RowRange) {
 	slices.SortStableFunc(files, func(a, b *paimon.DataFile) int { return cmp.Compare(*a.FirstRowID, *b.FirstRowID) })
-	var last *Group
+	var last *RowRange
 	for _, file := range files {
 		if last == nil || *file.FirstRowID >= last.End {
-			last = &Group{Bucket: bucket, Range: RangeOf(file)}
+			last = &RowRange{Bucket: bucket, Range: RangeOf(file)}
 			clusters = append(clusters, last)
 		}
 		last.End = max(last.End, RangeOf(file).End)
@@ -170,15 +170,15 @@ func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (cluster
 
 // PlanRemoval returns the files that newer files have superseded, apart from those that the given tasks replace anyway.
 // If there are no tasks, it returns the files only once they are enough to be worth a commit.
-func (o *Options) PlanRemoval(rowRanges []*Group, tasks []Task, schemas Schemas) (files []paimon.Placed) {
+func (o *Options) PlanRemoval(rowRanges []*RowRange, tasks []Task, schemas Schemas) (files []paimon.BucketFile) {
 	replaced := slices.Concat(tasks...)
 	for _, rowRange := range rowRanges {
-		superseded := rowRange.HiddenVectors(schemas)
+		superseded := rowRange.SupersededVectorFiles(schemas)
 		if !slices.Contains(replaced, rowRange) {
 			superseded = append(superseded, rowRange.supersededFiles(schemas)...)
 		}
 		for _, file := range superseded {
-			files = append(files, paimon.Placed{Bucket: rowRange.Bucket, DataFile: file})
+			files = append(files, paimon.BucketFile{Bucket: rowRange.Bucket, DataFile: file})
 		}
 	}
 	if len(tasks) == 0 && len(files) < o.compactionFilesMin {

@@ -80,7 +80,7 @@ func TestPlanCompaction(t *testing.T) {
 func TestALargeFileIsSplitButNotInsideADedicatedFile(t *testing.T) {
 	const large = "large ids=0-99 bytes=400"
 	outputs := func(options *Options, files ...string) string {
-		return join(options.Pieces(rowRangesOf(t, bucketOf(files...))), " ", formatRange)
+		return join(options.OutputRanges(rowRangesOf(t, bucketOf(files...))), " ", formatRange)
 	}
 	expect(t, "by default", outputs(optionsOf(t), large), "0-99")
 	expect(t, "split", outputs(optionsOf(t, splitLarge), large), "0-24 25-49 50-74 75-99")
@@ -89,7 +89,7 @@ func TestALargeFileIsSplitButNotInsideADedicatedFile(t *testing.T) {
 
 func TestAJobCompactsOnlyRowRangesOfSimilarSize(t *testing.T) {
 	plan := func(sizes ...int) string {
-		return formatTasks(optionsOf(t, threeFilesMin).PlanUpkeep(rowRangesOf(t, bucketOfSizes(sizes...))))
+		return formatTasks(optionsOf(t, threeFilesMin).PlanJobCompaction(rowRangesOf(t, bucketOfSizes(sizes...))))
 	}
 	expect(t, "after a much larger file", plan(50, 3, 4, 5), "[3 4 5]")
 	expect(t, "after a file of up to twice their size", plan(24, 3, 4, 5), "[24 3 4 5]")
@@ -111,7 +111,8 @@ func TestBlobFilesAreCombinedUpToTheTargetSize(t *testing.T) {
 		"updated.blob ids=30-49 version=1 columns=photo bytes=500",
 		"update.blob ids=35-39 version=2 columns=photo bytes=10",
 	)))
-	got := join(optionsOf(t).PlanBlobs(task, task.ids(), testSchemas, columnPhoto), "; ", func(output *Group) string {
+	outputs := optionsOf(t).PlanBlobs(task, task.ids(), testSchemas, columnPhoto)
+	got := join(outputs, "; ", func(output *RowRange) string {
 		return formatRange(output.Range) + ": " + fileNames(output.Dedicated)
 	})
 	expect(t, "the new files", got, "0-19: small1.blob small2.blob; 30-49: updated.blob update.blob")
@@ -128,7 +129,7 @@ func TestSupersededFilesAreRemovedWithoutARewrite(t *testing.T) {
 	))
 	plan := func(filesMin string, tasks ...Task) string {
 		files := optionsOf(t, "compaction.min.file-num="+filesMin).PlanRemoval(rowRanges, tasks, testSchemas)
-		return join(files, " ", func(file paimon.Placed) string { return file.Name })
+		return join(files, " ", func(file paimon.BucketFile) string { return file.Name })
 	}
 	expect(t, "enough files", plan("2"), "old.vector.parquet superseded")
 	expect(t, "too few files", plan("3"), "")
@@ -172,7 +173,7 @@ func TestRenumberingClosesTheGapsOfABucket(t *testing.T) {
 	expect(t, "no gaps", renumber(bucketOfSizes(1, 2, 3)), "no commit, error <nil>")
 }
 
-func randomRowRanges(t *testing.T, random *rand.Rand) []*Group {
+func randomRowRanges(t *testing.T, random *rand.Rand) []*RowRange {
 	var descriptions []string
 	next := 0
 	for range 30 {
@@ -193,11 +194,11 @@ func TestPlansTakeNeighboursOnceAndKeepEveryRow(t *testing.T) {
 		options.compactionFilesMin = 1 + random.IntN(4)
 		options.splitRatio = float64(random.IntN(3))
 		rowRanges := randomRowRanges(t, random)
-		for _, tasks := range [][]Task{options.PlanCompaction(rowRanges, true), options.PlanUpkeep(rowRanges)} {
-			taken := map[*Group]bool{}
+		for _, tasks := range [][]Task{options.PlanCompaction(rowRanges, true), options.PlanJobCompaction(rowRanges)} {
+			taken := map[*RowRange]bool{}
 			for _, task := range tasks {
 				planned++
-				outputs := options.Pieces(task)
+				outputs := options.OutputRanges(task)
 				keepsRows := outputs[0].First == task[0].First && outputs[len(outputs)-1].End == task[len(task)-1].End
 				changesNothing := len(task) == 1 && len(outputs) == 1
 				if len(consecutiveRuns(task)) != 1 || !keepsRows || changesNothing {
@@ -211,7 +212,7 @@ func TestPlansTakeNeighboursOnceAndKeepEveryRow(t *testing.T) {
 				}
 			}
 		}
-		var sharded []*Group
+		var sharded []*RowRange
 		shards := 1 + random.IntN(40)
 		for index := range shards {
 			sharded = append(sharded, Shard(rowRanges, index, shards)...)
@@ -239,7 +240,7 @@ func TestAJobKeepsFilesFewAndRewritesEachRowAFewTimes(t *testing.T) {
 		rows := 50 + random.Int64N(100)
 		addFile(Range{insertedRows, insertedRows + rows})
 		insertedRows += rows
-		for _, task := range options.PlanUpkeep(rowRangesOf(t, bucket)) {
+		for _, task := range options.PlanJobCompaction(rowRangesOf(t, bucket)) {
 			isReplaced := func(file *paimon.DataFile) bool { return slices.Contains(task.normalFiles(), file) }
 			bucket.Files = slices.DeleteFunc(bucket.Files, isReplaced)
 			addFile(task.ids())

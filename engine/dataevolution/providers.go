@@ -17,11 +17,11 @@ func (s Schemas) columnsOf(file *paimon.DataFile) schema.Fields {
 	return file.Columns(s[file.SchemaID])
 }
 
-func (s Schemas) fieldIDsOf(file *paimon.DataFile) []int { return IDs(s.columnsOf(file)...) }
+func (s Schemas) fieldIDsOf(file *paimon.DataFile) []int { return FieldIDs(s.columnsOf(file)...) }
 
-// IDs returns the field ids of some columns, by which conflicts are detected. For a ROW it returns the ids of the ROW's
-// fields, since those can be written separately.
-func IDs(columns ...schema.Field) (ids []int) {
+// FieldIDs returns the field ids of some columns, by which conflicts are detected. For a ROW it returns the ids of the
+// ROW's fields, since those can be written separately.
+func FieldIDs(columns ...schema.Field) (ids []int) {
 	for _, column := range columns {
 		if column.Type.Kind != schema.Row {
 			ids = append(ids, column.ID)
@@ -64,7 +64,7 @@ func (s Schemas) hasWholeColumn(provider Provider) bool {
 // that file is the column's value, and hides older values. A ROW may have several providers, for different fields.
 //
 // The rows must lie within one of the parts that SplitAtVectorFiles returns.
-func (r *Group) Providers(schemas Schemas, column schema.Field, rows Range) []Provider {
+func (r *RowRange) Providers(schemas Schemas, column schema.Field, rows Range) []Provider {
 	providers := r.normalProviders(schemas, column)
 	for _, file := range r.Dedicated {
 		if !isVectorFile(file) || !RangeOf(file).covers(rows) {
@@ -79,7 +79,7 @@ func (r *Group) Providers(schemas Schemas, column schema.Field, rows Range) []Pr
 }
 
 // normalProviders goes through the normal files, newest first, until each field of a column has a provider.
-func (r *Group) normalProviders(schemas Schemas, column schema.Field) (providers []Provider) {
+func (r *RowRange) normalProviders(schemas Schemas, column schema.Field) (providers []Provider) {
 	fields := column.Type.Fields
 	isProvided := make([]bool, len(fields))
 	for _, file := range r.Files {
@@ -107,15 +107,16 @@ func (r *Group) normalProviders(schemas Schemas, column schema.Field) (providers
 	return providers
 }
 
-// Cut divides some of the row range's rows wherever a dedicated file of VECTOR columns starts or ends.
-func (r *Group) Cut(rows Range) []Range {
+// SplitAtVectorFiles divides some of the row range's rows wherever a dedicated file of VECTOR columns starts or ends.
+func (r *RowRange) SplitAtVectorFiles(rows Range) []Range {
 	isOther := func(file *paimon.DataFile) bool { return !isVectorFile(file) }
 	return rows.splitAt(slices.DeleteFunc(slices.Clone(r.Dedicated), isOther))
 }
 
-// Blobs returns the blob files of a column that overlap some rows, newest first. A blob file has a placeholder for each
-// row that its update did not change. So a row's value is in the first of these files that has no placeholder for it.
-func (r *Group) Blobs(schemas Schemas, fieldID int, rows Range) (files []*paimon.DataFile) {
+// BlobFiles returns the blob files of a column that overlap some rows, newest first. A blob file has a placeholder for
+// each row that its update did not change. So a row's value is in the first of these files that has no placeholder for
+// it.
+func (r *RowRange) BlobFiles(schemas Schemas, fieldID int, rows Range) (files []*paimon.DataFile) {
 	for _, file := range r.Dedicated {
 		if RangeOf(file).overlaps(rows) && schemas.columnsOf(file).IndexOfID(fieldID) >= 0 {
 			files = append(files, file)
@@ -125,22 +126,22 @@ func (r *Group) Blobs(schemas Schemas, fieldID int, rows Range) (files []*paimon
 	return files
 }
 
-// Extent returns the statistics of a column in the row range. Only the statistics of the column's provider count, since
-// those of an older file would rule out values that an update has written.
-func (r *Group) Extent(schemas Schemas, column schema.Field) paimon.Extent {
+// ColumnStats returns the statistics of a column in the row range. Only the statistics of the column's provider count,
+// since those of an older file would rule out values that an update has written.
+func (r *RowRange) ColumnStats(schemas Schemas, column schema.Field) paimon.ColumnStats {
 	if column.Type.HasBlob() || column.Type.IsVector() || column.Type.Kind == schema.Row {
-		return paimon.Extent{}
+		return paimon.ColumnStats{}
 	}
 	providers := r.Providers(schemas, column, r.Range)
 	if len(providers) == 0 {
-		return paimon.Extent{Nulls: value.Int(r.Len())}
+		return paimon.ColumnStats{Nulls: value.Int(r.Len())}
 	}
 	file := providers[0].DataFile
-	return file.Extents(schemas[file.SchemaID], schema.Fields{column})[0]
+	return file.ColumnStats(schemas[file.SchemaID], schema.Fields{column})[0]
 }
 
 // VersionOf returns the id of the last snapshot that may have written a column, or 0 if no file has the column.
-func (r *Group) VersionOf(schemas Schemas, column schema.Field) (version int64) {
+func (r *RowRange) VersionOf(schemas Schemas, column schema.Field) (version int64) {
 	for _, provider := range r.Providers(schemas, column, r.Range) {
 		columns := schemas.columnsOf(provider.DataFile)
 		written := provider.MaxSequence
@@ -155,7 +156,7 @@ func (r *Group) VersionOf(schemas Schemas, column schema.Field) (version int64) 
 
 // supersededFiles returns the normal files whose columns are all in newer files, so that they can simply be removed.
 // The anchor always stays, since the deletion vector is stored under its name.
-func (r *Group) supersededFiles(schemas Schemas) (superseded []*paimon.DataFile) {
+func (r *RowRange) supersededFiles(schemas Schemas) (superseded []*paimon.DataFile) {
 	var idsInNewerFiles []int
 	isProvidedHere := func(id int) bool { return !slices.Contains(idsInNewerFiles, id) }
 	for i, file := range r.Files[:len(r.Files)-1] {
@@ -168,8 +169,8 @@ func (r *Group) supersededFiles(schemas Schemas) (superseded []*paimon.DataFile)
 	return superseded
 }
 
-// HiddenVectors returns the dedicated files of VECTOR columns whose rows and columns are all in one newer file.
-func (r *Group) HiddenVectors(schemas Schemas) (superseded []*paimon.DataFile) {
+// SupersededVectorFiles returns the dedicated files of VECTOR columns whose rows and columns are all in one newer file.
+func (r *RowRange) SupersededVectorFiles(schemas Schemas) (superseded []*paimon.DataFile) {
 	for _, file := range r.Dedicated {
 		supersedes := func(other *paimon.DataFile) bool {
 			return other.MaxSequence > file.MaxSequence &&

@@ -64,7 +64,7 @@ func TestEachPartOfARowRangeHasItsOwnVectorFile(t *testing.T) {
 		"new.vector.parquet ids=3-5 version=2 columns=embedding",
 		"ignored.blob ids=0-7 version=1 columns=photo",
 	))[0]
-	got := join(rowRange.Cut(rowRange.Range), ", ", func(rows Range) string {
+	got := join(rowRange.SplitAtVectorFiles(rowRange.Range), ", ", func(rows Range) string {
 		return formatRange(rows) + " " + formatProviders(rowRange.Providers(testSchemas, column("embedding"), rows))
 	})
 	expect(t, "the providers", got, "0-2 old.vector.parquet, 3-5 new.vector.parquet, 6-9 old.vector.parquet")
@@ -78,13 +78,13 @@ func TestBlobFilesComeNewestFirst(t *testing.T) {
 		"update.blob ids=4-6 version=2 columns=photo",
 		"other-column.blob ids=0-9 version=3 columns=c",
 	))[0]
-	got := fileNames(rowRange.Blobs(testSchemas, columnPhoto, parseRange("0-4")))
+	got := fileNames(rowRange.BlobFiles(testSchemas, columnPhoto, parseRange("0-4")))
 	expect(t, "the files of the rows 0-4", got, "update.blob low.blob")
 }
 
 func TestAColumnWithoutAFileIsAllNull(t *testing.T) {
 	rowRange := rowRangesOf(t, bucketOf("inserted ids=0-9 version=1 columns=a"))[0]
-	if nulls := rowRange.Extent(testSchemas, column("b")).Nulls; !nulls.Valid || nulls.N != 10 {
+	if nulls := rowRange.ColumnStats(testSchemas, column("b")).Nulls; !nulls.Valid || nulls.N != 10 {
 		t.Errorf("the column has %v nulls", nulls)
 	}
 }

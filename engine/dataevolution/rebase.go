@@ -13,28 +13,28 @@ import (
 
 // Rewrite describes a column file that a rebase must write for one of the new row ranges.
 type Rewrite struct {
-	Group *Group
+	RowRange *RowRange
 	// FieldIDs lists the fields to write. An id may occur more than once.
 	FieldIDs []int
 	// Pieces divide the row range, and say where to read the values. Each piece has the change's files that cover the
 	// piece as its newest files, followed by the row range's own files.
-	Pieces []*Group
+	Pieces []*RowRange
 }
 
 // Rebase plans the rebase of a change onto the newest state. It returns the change's files that can be committed as
 // they are, and the rewrites that replace the other files. It reports false if the change cannot be rebased: if its
 // rows are gone, if a dedicated file no longer fits, or if the table's options rule it out.
 func (o *Options) Rebase(
-	change *Change, state bucketSource, schemas Schemas,
-) (kept []paimon.Placed, rewrites []Rewrite, ok bool) {
+	change *TableChange, state bucketSource, schemas Schemas,
+) (kept []paimon.BucketFile, rewrites []Rewrite, ok bool) {
 	// As in Paimon, a table with deletion vectors has no rebase.
-	if o.Vectors {
+	if o.DeletionVectors {
 		return nil, nil, false
 	}
 	layouts := newLayoutCache(state.Bucket)
 	// targets lists the row ranges that need a rewrite, in the order in which they are met.
-	var targets []*Group
-	filesByTarget := map[*Group][]*paimon.DataFile{}
+	var targets []*RowRange
+	filesByTarget := map[*RowRange][]*paimon.DataFile{}
 	for _, file := range change.Added {
 		layout, err := layouts.get(file.Bucket)
 		if err != nil {
@@ -62,8 +62,8 @@ func (o *Options) Rebase(
 }
 
 // planRewrite plans the column file of a row range, given the change's files that overlap the row range.
-func planRewrite(target *Group, changed []*paimon.DataFile, schemas Schemas) Rewrite {
-	rewrite := Rewrite{Group: target}
+func planRewrite(target *RowRange, changed []*paimon.DataFile, schemas Schemas) Rewrite {
+	rewrite := Rewrite{RowRange: target}
 	for _, file := range changed {
 		rewrite.FieldIDs = append(rewrite.FieldIDs, schemas.fieldIDsOf(file)...)
 	}
@@ -74,16 +74,17 @@ func planRewrite(target *Group, changed []*paimon.DataFile, schemas Schemas) Rew
 				covering = append(covering, file)
 			}
 		}
-		piece := &Group{Bucket: target.Bucket, Range: rows, Files: slices.Concat(covering, target.Files)}
+		piece := &RowRange{Bucket: target.Bucket, Range: rows, Files: slices.Concat(covering, target.Files)}
 		rewrite.Pieces = append(rewrite.Pieces, piece)
 	}
 	return rewrite
 }
 
-// Join combines edits that write columns into one change, for one snapshot. The edits must have the same base. Join
-// fails if two edits write the same column of the same row range, since neither of the two files would be the newer.
-func Join(changes []*Change, schemas Schemas) (*Change, error) {
-	combined := &Change{}
+// CombineChanges combines edits that write columns into one change, for one snapshot. The edits must have the same
+// base. CombineChanges fails if two edits write the same column of the same row range, since neither of the two files would be
+// the newer.
+func CombineChanges(changes []*TableChange, schemas Schemas) (*TableChange, error) {
+	combined := &TableChange{}
 	if len(changes) > 0 {
 		combined.Base = changes[0].Base
 	}
@@ -95,7 +96,7 @@ func Join(changes []*Change, schemas Schemas) (*Change, error) {
 			return nil, conflict(Expired, "orphan files were removed before change %d was made", i+1)
 		}
 		// All edits read the same snapshot, so only their writes can conflict.
-		writes := &Change{Base: change.Base, Added: change.Added}
+		writes := &TableChange{Base: change.Base, Added: change.Added}
 		if writes.checkColumns(combined.Added, schemas) != nil {
 			return nil, errors.New("two of the changes write one column of one row range; make them one update")
 		}

@@ -68,11 +68,11 @@ func TestRebase(t *testing.T) {
 		},
 	}
 	for _, c := range cases {
-		change := &Change{Added: inBucket(c.mine...)}
+		change := &TableChange{Added: inBucket(c.mine...)}
 		kept, rewrites, ok := optionsOf(t, c.settings...).Rebase(change, oneBucket{c.newest}, testSchemas)
 		got := refused
 		if ok {
-			keptNames := join(kept, " ", func(file paimon.Placed) string { return file.Name })
+			keptNames := join(kept, " ", func(file paimon.BucketFile) string { return file.Name })
 			pieces := join(rewrites, " ", func(rewrite Rewrite) string {
 				return "[" + join(rewrite.Pieces, ", ", formatRowRange) + "]"
 			})
@@ -84,20 +84,20 @@ func TestRebase(t *testing.T) {
 
 func TestCombiningChanges(t *testing.T) {
 	base := Base{Snapshot: 3, RowID: 20}
-	first := &Change{Base: base, Added: inBucket("first ids=0-9 columns=b"), Reads: []int{columnA}}
+	first := &TableChange{Base: base, Added: inBucket("first ids=0-9 columns=b"), Reads: []int{columnA}}
 	cases := []struct {
 		name   string
-		second Change
+		second TableChange
 		wantOK bool
 	}{
-		{"another row range", Change{Base: base, Added: inBucket("second ids=10-19 columns=b")}, true},
-		{"a column that was read", Change{Base: base, Added: inBucket("second ids=0-9 columns=a")}, true},
-		{"the same column and rows", Change{Base: base, Added: inBucket("second ids=0-9 columns=b")}, false},
-		{"another snapshot", Change{Base: Base{Snapshot: 4, RowID: 20}}, false},
-		{"after an orphan removal", Change{Base: Base{Snapshot: 3, RowID: 20, Sweeps: 1}}, false},
+		{"another row range", TableChange{Base: base, Added: inBucket("second ids=10-19 columns=b")}, true},
+		{"a column that was read", TableChange{Base: base, Added: inBucket("second ids=0-9 columns=a")}, true},
+		{"the same column and rows", TableChange{Base: base, Added: inBucket("second ids=0-9 columns=b")}, false},
+		{"another snapshot", TableChange{Base: Base{Snapshot: 4, RowID: 20}}, false},
+		{"after an orphan removal", TableChange{Base: Base{Snapshot: 3, RowID: 20, OrphanRemovals: 1}}, false},
 	}
 	for _, c := range cases {
-		combined, err := Join([]*Change{first, &c.second}, testSchemas)
+		combined, err := CombineChanges([]*TableChange{first, &c.second}, testSchemas)
 		if (err == nil) != c.wantOK || (c.wantOK && len(combined.Added) != 2) {
 			t.Errorf("%s: got %+v and the error %v", c.name, combined, err)
 		}

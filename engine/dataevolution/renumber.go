@@ -17,7 +17,7 @@ func (o *Options) Renumber(buckets []*paimon.Bucket, nextRowID int64) (*paimon.C
 	keepsItsIDs := func(run Task) bool { return o.renumberRowsMax > 0 && run.Rows() > o.renumberRowsMax }
 	var renumberings []paimon.Renumbering
 	for _, bucket := range buckets {
-		rowRanges, err := Groups(bucket)
+		rowRanges, err := RowRanges(bucket)
 		if err != nil {
 			return nil, nil, err
 		}

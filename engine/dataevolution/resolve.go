@@ -18,8 +18,9 @@ type Outcome struct {
 // BucketOutcome is what a change does to one bucket. The caller must still write the changed deletion vectors to files.
 type BucketOutcome struct {
 	paimon.BucketChange
-	// Masks holds the changed deletion vectors, by the name of their row range's anchor. Nil removes a deletion vector.
-	Masks paimon.Vectors
+	// ChangedDeletionVectors holds the changed deletion vectors, by the name of their row range's anchor. Nil removes a
+	// deletion vector.
+	ChangedDeletionVectors paimon.DeletionVectors
 }
 
 // bucketSource gives the buckets of one state of a table, as a paimon.State does.
@@ -32,7 +33,7 @@ type bucketSource interface {
 type resolution struct {
 	options *Options
 	schemas Schemas
-	change  *Change
+	change  *TableChange
 	state   bucketSource
 	// snapshotID is the id of the snapshot that is to commit the change.
 	snapshotID int64
@@ -47,14 +48,14 @@ type resolution struct {
 // Since lists the files that the snapshots after the change's base have added or removed, apart from compactions. It
 // may be left empty unless the change NeedsHistory.
 func (o *Options) Resolve(
-	change *Change, state *paimon.State, since []paimon.Placed, schemas Schemas,
+	change *TableChange, state *paimon.State, since []paimon.BucketFile, schemas Schemas,
 ) (*Outcome, error) {
 	r := &resolution{options: o, schemas: schemas, change: change, state: state}
 	r.snapshotID, r.outcome.NextRowID = state.Snapshot.Next()
 	return r.resolve(since)
 }
 
-func (r *resolution) resolve(since []paimon.Placed) (*Outcome, error) {
+func (r *resolution) resolve(since []paimon.BucketFile) (*Outcome, error) {
 	r.outcomeByBucket = map[paimon.BucketID]*BucketOutcome{}
 	r.outcome.Kind = r.change.commitKind()
 	r.addFiles()
@@ -85,8 +86,8 @@ func (r *resolution) bucketOutcome(id paimon.BucketID) *BucketOutcome {
 	}
 	base := r.state.Bucket(id)
 	outcome := &BucketOutcome{
-		BucketChange: paimon.BucketChange{Base: base, Indexes: slices.Clone(base.Indexes)},
-		Masks:        paimon.Vectors{},
+		BucketChange:           paimon.BucketChange{Base: base, Indexes: slices.Clone(base.Indexes)},
+		ChangedDeletionVectors: paimon.DeletionVectors{},
 	}
 	r.outcomeByBucket[id] = outcome
 	r.outcome.Buckets = append(r.outcome.Buckets, outcome)
@@ -124,7 +125,7 @@ func (r *resolution) addFiles() {
 		for end < len(withoutIDs) && isDedicated(withoutIDs[end]) {
 			end++
 		}
-		Number(withoutIDs[:end], r.outcome.NextRowID)
+		AssignRowIDs(withoutIDs[:end], r.outcome.NextRowID)
 		r.outcome.NextRowID += withoutIDs[0].Rows
 		withoutIDs = withoutIDs[end:]
 	}
@@ -162,7 +163,7 @@ func (r *resolution) removeReplacedRowRanges() error {
 }
 
 // removeRowRange removes the files that the writer has seen in a row range, and the row range's deletion vector.
-func (r *resolution) removeRowRange(seen, current *Group) error {
+func (r *resolution) removeRowRange(seen, current *RowRange) error {
 	// A compaction keeps the row ids, so a newer column file can stay beside its output, as can the dedicated files.
 	keepsRowIDs := r.change.Purpose == Compaction
 	if !keepsRowIDs && len(current.Files)+len(current.Dedicated) != len(seen.Files)+len(seen.Dedicated) {
@@ -176,7 +177,7 @@ func (r *resolution) removeRowRange(seen, current *Group) error {
 		}
 		bucket.Removed = append(bucket.Removed, current.Files[index])
 	}
-	bucket.Masks[seen.Anchor().Name] = nil
+	bucket.ChangedDeletionVectors[seen.Anchor().Name] = nil
 	if !keepsRowIDs {
 		bucket.Removed = append(bucket.Removed, current.Dedicated...)
 	}
@@ -198,8 +199,8 @@ func (r *resolution) removeSingleFiles() error {
 // setDeletionVectors looks for each row range after the change, since the row range may be one that the change adds.
 func (r *resolution) setDeletionVectors() error {
 	layouts := r.layoutsAfter()
-	for _, vector := range r.change.Masks {
-		seen := vector.Group
+	for _, vector := range r.change.DeletionVectors {
+		seen := vector.RowRange
 		layout, err := layouts.get(seen.Bucket)
 		if err != nil {
 			return err
@@ -212,7 +213,7 @@ func (r *resolution) setDeletionVectors() error {
 		if deleted.IsEmpty() {
 			deleted = nil
 		}
-		r.bucketOutcome(seen.Bucket).Masks[anchor] = deleted
+		r.bucketOutcome(seen.Bucket).ChangedDeletionVectors[anchor] = deleted
 	}
 	return nil
 }

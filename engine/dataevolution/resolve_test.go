@@ -18,7 +18,7 @@ const (
 	f2 = "f2 ids=10-19 version=2"
 )
 
-func resolve(options *Options, change Change, newest *paimon.Bucket, since ...string) (*Outcome, error) {
+func resolve(options *Options, change TableChange, newest *paimon.Bucket, since ...string) (*Outcome, error) {
 	change.Base = Base{Snapshot: 3, RowID: 20}
 	r := &resolution{options: options, schemas: testSchemas, change: &change, state: oneBucket{newest}, snapshotID: 7}
 	r.outcome.NextRowID = 100
@@ -29,15 +29,15 @@ func resolve(options *Options, change Change, newest *paimon.Bucket, since ...st
 }
 
 // changesOf returns typical changes by name, as the writer prepares them.
-func changesOf(t *testing.T) map[string]Change {
+func changesOf(t *testing.T) map[string]TableChange {
 	seen := rowRangesOf(t, bucketOf(f1, f2))
-	deleteInF1 := []Mask{{Group: seen[0], Rows: roaring.BitmapOf(3)}}
+	deleteInF1 := []DeletionVector{{RowRange: seen[0], Rows: roaring.BitmapOf(3)}}
 	setB := inBucket("mine ids=0-9 columns=b")
-	return map[string]Change{
+	return map[string]TableChange{
 		"insert":           {Added: inBucket("mine rows=5")},
 		"set b = c":        {Added: setB, Reads: []int{columnC}},
 		"set address.zip":  {Added: inBucket("mine ids=0-9 columns=address.zip")},
-		"delete where c":   {Masks: deleteInF1, Reads: []int{columnC}},
+		"delete where c":   {DeletionVectors: deleteInF1, Reads: []int{columnC}},
 		"merge on a":       {Added: inBucket("mine rows=5"), ReadsAnywhere: []int{columnA}, InsertsAbsent: true},
 		"patch":            {Added: setB, Exclusive: true},
 		"compact f1":       {Purpose: Compaction, Replaced: seen[:1], Added: inBucket("mine ids=0-9 version=1")},
@@ -181,12 +181,12 @@ func TestADeletionVectorIsStoredUnderTheAnchor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, "the deletion vectors", fmt.Sprint(outcome.Buckets[0].Masks), "map[f1:{3}]")
+	expect(t, "the deletion vectors", fmt.Sprint(outcome.Buckets[0].ChangedDeletionVectors), "map[f1:{3}]")
 }
 
 func TestWhatAChangeDoesToGlobalIndexes(t *testing.T) {
 	changes := changesOf(t)
-	changes["set a"] = Change{Added: inBucket("mine ids=0-9 columns=a")}
+	changes["set a"] = TableChange{Added: inBucket("mine ids=0-9 columns=a")}
 	cases := []struct{ mine, action, want string }{
 		{"set a", refuseUpdate, "the column a has a btree index, which an update would leave stale"},
 		{"set a", dropIndex, ""},

@@ -10,28 +10,28 @@ import (
 	"merger/internal/paimon"
 )
 
-// Group is a row range: some consecutive rows, and all files that hold columns of those rows.
-type Group struct {
+// RowRange is a row range: some consecutive rows, and all files that hold columns of those rows.
+type RowRange struct {
 	Bucket paimon.BucketID
 	Range
 	// Files lists the normal files, newest first. Each has all rows of the row range.
 	Files []*paimon.DataFile
 	// Dedicated lists the files of BLOB and VECTOR columns, by their first rows. Each may have only some of the rows.
 	Dedicated []*paimon.DataFile
-	// Masked is the number of rows that the deletion vector marks as deleted.
-	Masked int64
+	// DeletedRows is the number of rows that the deletion vector marks as deleted.
+	DeletedRows int64
 }
 
 // Anchor returns the oldest normal file. The row range's deletion vector is stored under that file's name.
-func (r *Group) Anchor() *paimon.DataFile { return r.Files[len(r.Files)-1] }
+func (r *RowRange) Anchor() *paimon.DataFile { return r.Files[len(r.Files)-1] }
 
 // Version returns the id of the last snapshot that wrote a normal file of the row range.
-func (r *Group) Version() int64 { return r.Files[0].MaxSequence }
+func (r *RowRange) Version() int64 { return r.Files[0].MaxSequence }
 
 // Bytes returns the size of the normal files.
-func (r *Group) Bytes() int64 { return totalBytes(r.Files) }
+func (r *RowRange) Bytes() int64 { return totalBytes(r.Files) }
 
-func (r *Group) hasRowIDs() bool { return r.Files[0].FirstRowID != nil }
+func (r *RowRange) hasRowIDs() bool { return r.Files[0].FirstRowID != nil }
 
 func totalBytes(files []*paimon.DataFile) (bytes int64) {
 	for _, file := range files {
@@ -40,18 +40,18 @@ func totalBytes(files []*paimon.DataFile) (bytes int64) {
 	return bytes
 }
 
-func isDedicated(file *paimon.DataFile) bool { return file.Home() != paimon.InNormalFile }
+func isDedicated(file *paimon.DataFile) bool { return file.FileKind() != paimon.InNormalFile }
 
-func isVectorFile(file *paimon.DataFile) bool { return file.Home() == paimon.InVectorFile }
+func isVectorFile(file *paimon.DataFile) bool { return file.FileKind() == paimon.InVectorFile }
 
-// Groups returns a bucket's row ranges, in the order of their rows. It fails if two normal files overlap without having
-// the same rows, or if a dedicated file does not lie within one row range.
-func Groups(bucket *paimon.Bucket) ([]*Group, error) {
+// RowRanges returns a bucket's row ranges, in the order of their rows. It fails if two normal files overlap without
+// having the same rows, or if a dedicated file does not lie within one row range.
+func RowRanges(bucket *paimon.Bucket) ([]*RowRange, error) {
 	files := slices.Clone(bucket.Files)
 	slices.SortStableFunc(files, compareFiles)
-	deletedRows := bucket.Masked()
-	var rowRanges []*Group
-	var last *Group
+	deletedRows := bucket.DeletedRowCounts()
+	var rowRanges []*RowRange
+	var last *RowRange
 	for _, file := range files {
 		rows := RangeOf(file)
 		switch {
@@ -61,13 +61,13 @@ func Groups(bucket *paimon.Bucket) ([]*Group, error) {
 		case isDedicated(file):
 			return nil, fmt.Errorf("the file %s, of the rows %s, lies within no row range", file.Name, rows)
 		case file.FirstRowID == nil || last == nil || rows.First >= last.End:
-			last = &Group{Bucket: bucket.ID, Range: rows}
+			last = &RowRange{Bucket: bucket.ID, Range: rows}
 			rowRanges = append(rowRanges, last)
 		case rows != last.Range:
 			return nil, fmt.Errorf("the file %s, of the rows %s, overlaps the range %s", file.Name, rows, last.Range)
 		}
 		last.Files = append(last.Files, file)
-		last.Masked = deletedRows[file.Name] // The last file is the anchor.
+		last.DeletedRows = deletedRows[file.Name] // The last file is the anchor.
 	}
 	return rowRanges, nil
 }
@@ -98,7 +98,7 @@ func falseFirst(a, b bool) int {
 
 // Shard divides row ranges into count consecutive shards of about equally many rows, and returns the shard that has an
 // index. A row range belongs to the shard in which its middle row falls.
-func Shard(rowRanges []*Group, index, count int) (shard []*Group) {
+func Shard(rowRanges []*RowRange, index, count int) (shard []*RowRange) {
 	totalRows := max(Task(rowRanges).Rows(), 1)
 	var rowsBefore int64
 	for _, rowRange := range rowRanges {
@@ -111,17 +111,17 @@ func Shard(rowRanges []*Group, index, count int) (shard []*Group) {
 	return shard
 }
 
-// Number gives consecutive row ids to the files of one write, from firstRowID on, and so changes the files. The same
-// rows lie in several series of files, each of which is numbered by itself: the normal files, the vector files, and the
-// blob files of each BLOB column.
-func Number(files []*paimon.DataFile, firstRowID int64) {
+// AssignRowIDs gives consecutive row ids to the files of one write, from firstRowID on, and so changes the files. The
+// same rows lie in several series of files, each of which is numbered by itself: the normal files, the vector files,
+// and the blob files of each BLOB column.
+func AssignRowIDs(files []*paimon.DataFile, firstRowID int64) {
 	type series struct {
-		kind       paimon.Home
+		kind       paimon.FileKind
 		blobColumn string
 	}
 	rowsSoFar := map[series]int64{}
 	for _, file := range files {
-		key := series{kind: file.Home()}
+		key := series{kind: file.FileKind()}
 		if key.kind == paimon.InBlobFile {
 			key.blobColumn = (*file.WriteColumns)[0]
 		}
@@ -133,13 +133,13 @@ func Number(files []*paimon.DataFile, firstRowID int64) {
 // bucketLayout finds the row ranges of one bucket.
 type bucketLayout struct {
 	// rowRanges are in the order of their rows.
-	rowRanges []*Group
+	rowRanges []*RowRange
 	// byFileName maps the name of each normal file to the file's row range.
-	byFileName map[string]*Group
+	byFileName map[string]*RowRange
 }
 
 // covering returns the row ranges that overlap some rows. It returns nil if any of the rows lies in no row range.
-func (l *bucketLayout) covering(rows Range) []*Group {
+func (l *bucketLayout) covering(rows Range) []*RowRange {
 	first := sort.Search(len(l.rowRanges), func(i int) bool { return l.rowRanges[i].End > rows.First })
 	coveredEnd := rows.First
 	for i := first; i < len(l.rowRanges) && l.rowRanges[i].First <= coveredEnd; i++ {
@@ -172,11 +172,11 @@ func (c layoutCache) get(id paimon.BucketID) (*bucketLayout, error) {
 	if layout := c.layouts[id]; layout != nil {
 		return layout, nil
 	}
-	rowRanges, err := Groups(c.getBucket(id))
+	rowRanges, err := RowRanges(c.getBucket(id))
 	if err != nil {
 		return nil, err
 	}
-	layout := &bucketLayout{rowRanges: rowRanges, byFileName: map[string]*Group{}}
+	layout := &bucketLayout{rowRanges: rowRanges, byFileName: map[string]*RowRange{}}
 	for _, rowRange := range rowRanges {
 		for _, file := range rowRange.Files {
 			layout.byFileName[file.Name] = rowRange

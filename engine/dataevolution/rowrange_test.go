@@ -7,13 +7,13 @@ import (
 	"merger/internal/paimon"
 )
 
-func formatRowRange(rowRange *Group) string {
+func formatRowRange(rowRange *RowRange) string {
 	text := formatRange(rowRange.Range) + ": " + fileNames(rowRange.Files)
 	if len(rowRange.Dedicated) > 0 {
 		text += " + " + fileNames(rowRange.Dedicated)
 	}
-	if rowRange.Masked > 0 {
-		text += fmt.Sprintf(" (%d deleted)", rowRange.Masked)
+	if rowRange.DeletedRows > 0 {
+		text += fmt.Sprintf(" (%d deleted)", rowRange.DeletedRows)
 	}
 	return text
 }
@@ -74,7 +74,7 @@ func TestWhichFilesFitTheRowRanges(t *testing.T) {
 			t.Errorf("a commit of %s: want %t, error %v", description, want, err)
 		}
 		bucket.Files = append(bucket.Files, file(description))
-		if _, err := Groups(bucket); (err == nil) != want {
+		if _, err := RowRanges(bucket); (err == nil) != want {
 			t.Errorf("a read of %s gives the error %v", description, err)
 		}
 	}
@@ -98,7 +98,7 @@ func TestEachSeriesOfFilesIsNumberedByItself(t *testing.T) {
 		"a1.blob rows=4 columns=a", "b1.blob rows=10 columns=b", "a2.blob rows=6 columns=a",
 		"e1.vector.parquet rows=7", "e2.vector.parquet rows=3",
 	).Files
-	Number(files, 100)
+	AssignRowIDs(files, 100)
 	got := join(files, " ", func(file *paimon.DataFile) string { return formatRange(RangeOf(file)) })
 	expect(t, "the ids", got, "100-109 100-103 100-109 104-109 100-106 107-109")
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Task is neighbouring row ranges of one bucket that are to be rewritten together.
-type Task []*Group
+type Task []*RowRange
 
 // Rows returns the number of rows, including deleted rows.
 func (t Task) Rows() (rows int64) {
@@ -33,7 +33,7 @@ func (t Task) normalFiles() (files []*paimon.DataFile) {
 func (t Task) bytes() int64 { return totalBytes(t.normalFiles()) }
 
 func (t Task) hasDeletedRows() bool {
-	return slices.ContainsFunc(t, func(rowRange *Group) bool { return rowRange.Masked > 0 })
+	return slices.ContainsFunc(t, func(rowRange *RowRange) bool { return rowRange.DeletedRows > 0 })
 }
 
 // Versions returns the lowest and the highest version of the normal files. A compaction gives these to its output, so
@@ -65,8 +65,8 @@ func (t Task) ColumnVersions(schemas Schemas, columns schema.Fields) *[]int64 {
 
 // consecutiveRuns divides sorted row ranges wherever the bucket changes, or the row ids have a gap. Only the row ranges
 // of one run can be rewritten together.
-func consecutiveRuns(rowRanges []*Group) (runs []Task) {
-	var previous *Group
+func consecutiveRuns(rowRanges []*RowRange) (runs []Task) {
+	var previous *RowRange
 	for _, rowRange := range rowRanges {
 		startsRun := previous == nil ||
 			previous.Bucket != rowRange.Bucket ||

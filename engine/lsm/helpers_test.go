@@ -118,7 +118,7 @@ func (m *machine) expectEmpty(state *State, key string) {
 
 func (m *machine) expect(state *State, label string, sequence int64, key, text string) {
 	m.Helper()
-	gotSequence, err := state.Mark(value.BucketID{})
+	gotSequence, err := state.AppliedSequence(value.BucketID{})
 	must(m, err)
 	gotText, err := find(state, key)
 	must(m, err)

@@ -7,8 +7,9 @@ import (
 	"merger/internal/value"
 )
 
-// Mark returns the highest sequence number that has been applied to a bucket, or -1 if the state lacks the bucket.
-func (s *State) Mark(bucket value.BucketID) (int64, error) {
+// AppliedSequence returns the highest sequence number that has been applied to a bucket, or -1 if the state lacks the
+// bucket.
+func (s *State) AppliedSequence(bucket value.BucketID) (int64, error) {
 	// Every change of a bucket begins with this call, so the lock is checked here.
 	if err := s.db.checkLock(); err != nil {
 		return -1, s.db.wrap(err)
@@ -17,8 +18,8 @@ func (s *State) Mark(bucket value.BucketID) (int64, error) {
 	return bucketLedger.AppliedSequence, s.db.wrap(err)
 }
 
-// Drop deletes the rows of a bucket. A crash may undo the deletion, along with all later changes of the bucket.
-func (s *State) Drop(bucket value.BucketID) error {
+// DropBucket deletes the rows of a bucket. A crash may undo the deletion, along with all later changes of the bucket.
+func (s *State) DropBucket(bucket value.BucketID) error {
 	bucketLedger, err := s.readLedger(bucket)
 	if err != nil {
 		return s.db.wrap(err)

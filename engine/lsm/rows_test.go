@@ -117,7 +117,7 @@ func (b *modelBucket) changeRandomly(t *testing.T, rows *Rows, stride int, rando
 
 // followKill goes back to the version of the bucket that has survived a kill.
 func (b *modelBucket) followKill(t *testing.T, state *State) {
-	sequence, err := state.Mark(b.id)
+	sequence, err := state.AppliedSequence(b.id)
 	must(t, err)
 	label := int64(-1)
 	_, _ = fmt.Sscan(state.Label(), &label)

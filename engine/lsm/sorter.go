@@ -23,18 +23,18 @@ type Sorter struct {
 	Buffer
 }
 
-// Lane adds one goroutine's events to a Sorter, in batches. It must be flushed after the last event.
-type Lane struct {
+// SorterWriter adds one goroutine's events to a Sorter, in batches. It must be flushed after the last event.
+type SorterWriter struct {
 	sorter *Sorter
 	batch  Batch
 	bytes  int
 }
 
-// NewLane returns a writer for one goroutine.
-func (s *Sorter) NewLane() *Lane { return &Lane{sorter: s} }
+// NewWriter returns a writer for one goroutine.
+func (s *Sorter) NewWriter() *SorterWriter { return &SorterWriter{sorter: s} }
 
 // Add copies an event.
-func (w *Lane) Add(bucket value.BucketID, key []byte, event *value.Event) error {
+func (w *SorterWriter) Add(bucket value.BucketID, key []byte, event *value.Event) error {
 	w.bytes += len(key)
 	for _, column := range event.Given {
 		w.bytes += len(event.Values[column].S)
@@ -47,7 +47,7 @@ func (w *Lane) Add(bucket value.BucketID, key []byte, event *value.Event) error 
 }
 
 // Flush moves the writer's events to the sorter, and spills the sorter's events if they take too much memory.
-func (w *Lane) Flush() error {
+func (w *SorterWriter) Flush() error {
 	sorter := w.sorter
 	sorter.mu.Lock()
 	defer sorter.mu.Unlock()

@@ -104,7 +104,7 @@ func TestSmallCommitsStayInTheMemtable(t *testing.T) {
 		must(t, rows.Seal(number+1))
 		must(t, rows.Apply())
 		must(t, state.DropPositions("file"))
-		must(t, state.Drop(value.BucketID{}))
+		must(t, state.DropBucket(value.BucketID{}))
 		must(t, state.Reset())
 		must(t, state.Close())
 	}
@@ -136,7 +136,7 @@ func TestIngestedRowsNeverGetAheadOfTheLabel(t *testing.T) {
 func TestAKillBringsBackDeletedRowsWithTheirFile(t *testing.T) {
 	ways := map[string]func(state *State) error{
 		"reset":           func(state *State) error { return state.Reset() },
-		"drop the bucket": func(state *State) error { return state.Drop(value.BucketID{}) },
+		"drop the bucket": func(state *State) error { return state.DropBucket(value.BucketID{}) },
 		"delete the row": func(state *State) error {
 			rows := state.NewRows(value.BucketID{}, 0, nil)
 			must(t, rows.Delete([]byte("key")))

@@ -20,9 +20,9 @@ func (r *Rules) IsOrderFree() bool {
 	})
 }
 
-// ArrivalShows reports whether folding some events into a stored row now can give another row than if those events had
-// arrived earlier. The stored row is nil for a key that the table does not know.
-func (r *Rules) ArrivalShows(stored *value.Row, events []*value.Event) bool {
+// ArrivalMatters reports whether folding some events into a stored row now can give another row than if those events
+// had arrived earlier. The stored row is nil for a key that the table does not know.
+func (r *Rules) ArrivalMatters(stored *value.Row, events []*value.Event) bool {
 	return !r.findSensitiveParts(stored, events).isEmpty()
 }
 
@@ -44,7 +44,7 @@ func (r *Rules) findSensitiveParts(stored *value.Row, events []*value.Event) sen
 	if r.IsOrderFree() {
 		return sensitive
 	}
-	merger := r.NewFolder()
+	merger := r.NewRowMerger()
 	if err := merger.beginWithCopy(stored); err != nil {
 		return sensitive // The hidden state is damaged, which the fold of the events will report.
 	}
@@ -80,7 +80,7 @@ func (r *Rules) addTie(sensitive *sensitiveParts, group *sequenceGroup, event *v
 }
 
 // mayTie reports whether the current key may have had an event with the same sequence in a group as the given event.
-func (m *Folder) mayTie(group *sequenceGroup, event *value.Event) bool {
+func (m *RowMerger) mayTie(group *sequenceGroup, event *value.Event) bool {
 	if group.order.IsArrival() {
 		return true
 	}

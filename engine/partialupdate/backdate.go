@@ -181,7 +181,7 @@ func (r *Rules) isKeyOrSequence(column int) bool { return r.isKey(column) || r.I
 
 // foldCopy folds events into a copy of a row, which is nil for an unknown key. It changes neither row nor events.
 func (r *Rules) foldCopy(start *value.Row, events []*value.Event) (foldResult, error) {
-	merger := r.NewFolder()
+	merger := r.NewRowMerger()
 	if err := merger.beginWithCopy(start); err != nil {
 		return foldResult{}, err
 	}

@@ -71,7 +71,7 @@ func randomPast(random *rand.Rand, withDeletes bool) (past []PastEvent) {
 
 // storedAfter returns the row that a table stores after some events, or nil if it stores none.
 func storedAfter(t *testing.T, rules *Rules, start *value.Row, events []*value.Event) *value.Row {
-	merger := rules.NewFolder()
+	merger := rules.NewRowMerger()
 	if err := merger.beginWithCopy(start); err != nil {
 		t.Fatal(err)
 	}
@@ -81,7 +81,7 @@ func storedAfter(t *testing.T, rules *Rules, start *value.Row, events []*value.E
 		}
 	}
 	known := merger.End()
-	if !known || (!merger.isVisible() && rules.NewFolder().Forgettable(merger.row, 0)) {
+	if !known || (!merger.isVisible() && rules.NewRowMerger().IsForgettable(merger.row, 0)) {
 		return nil
 	}
 	return merger.row
@@ -130,7 +130,7 @@ func checkBackdating(t *testing.T, rules *Rules, past []PastEvent) error {
 	for name, history := range histories {
 		events := missed
 		var err error
-		if rules.ArrivalShows(stored, missed) {
+		if rules.ArrivalMatters(stored, missed) {
 			events, err = rules.Backdate(stored, history)
 		}
 		if errors.Is(err, ErrPastUnknown) && !history.Complete {

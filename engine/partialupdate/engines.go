@@ -7,7 +7,7 @@ import (
 )
 
 // apply folds an event into the current row, by the rules of the table's merge engine.
-func (m *Folder) apply(event *value.Event) error {
+func (m *RowMerger) apply(event *value.Event) error {
 	switch event.Kind {
 	case value.Assign:
 		m.assign(event)
@@ -40,7 +40,7 @@ func (m *Folder) apply(event *value.Event) error {
 	return m.foldUngrouped(event)
 }
 
-func (m *Folder) applyDeduplicate(event *value.Event) error {
+func (m *RowMerger) applyDeduplicate(event *value.Event) error {
 	newest, err := m.foldGroup(m.rules.ungrouped, event)
 	if newest {
 		m.setVisible(!event.Kind.Retracts())
@@ -48,7 +48,7 @@ func (m *Folder) applyDeduplicate(event *value.Event) error {
 	return err
 }
 
-func (m *Folder) applyFirstRow(event *value.Event) {
+func (m *RowMerger) applyFirstRow(event *value.Event) {
 	if !m.isVisible() {
 		m.writePlainMembers(m.rules.ungrouped, event, "")
 		m.setVisible(true)
@@ -57,7 +57,7 @@ func (m *Folder) applyFirstRow(event *value.Event) {
 
 // removeOlderInputs applies a -D under remove-record-on-delete. If the table has a sequence.field and the -D is late,
 // the row keeps what the newer events have given.
-func (m *Folder) removeOlderInputs(event *value.Event) error {
+func (m *RowMerger) removeOlderInputs(event *value.Event) error {
 	group := m.rules.ungrouped
 	stamp := group.order.Stamp(event.Values)
 	if m.isNewest(group, event) {
@@ -79,7 +79,7 @@ func (m *Folder) removeOlderInputs(event *value.Event) error {
 }
 
 // applyDeclaredGroups is the partial-update engine for a table that declares sequence groups.
-func (m *Folder) applyDeclaredGroups(event *value.Event) error {
+func (m *RowMerger) applyDeclaredGroups(event *value.Event) error {
 	r := m.rules
 	anyPrecedesDelete := m.findEventGroups(event)
 	if anyPrecedesDelete && len(m.eventGroups) == 0 {
@@ -114,7 +114,7 @@ func (m *Folder) applyDeclaredGroups(event *value.Event) error {
 }
 
 // isPresent reports whether a group is a row owner whose newest event is an add.
-func (m *Folder) isPresent(group *sequenceGroup) bool { return m.slots[group.presentSlot] != "" }
+func (m *RowMerger) isPresent(group *sequenceGroup) bool { return m.slots[group.presentSlot] != "" }
 
 func flagIf(condition bool) string {
 	if condition {
@@ -126,7 +126,7 @@ func flagIf(condition bool) string {
 // findEventGroups fills eventGroups with the declared groups for which the event has a sequence. It leaves out the
 // groups in which the event is older than a DELETE, and reports whether there are any such groups. It also counts the
 // groups for which the event has values but no sequence.
-func (m *Folder) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
+func (m *RowMerger) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
 	m.eventGroups = m.eventGroups[:0]
 	m.groupsWithValues = m.groupsWithValues[:0]
 	var previous *sequenceGroup
@@ -154,16 +154,16 @@ func (m *Folder) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
 }
 
 // deleteRemovesRow reports whether a -D is the newest event of a group that remove-record-on-sequence-group names.
-func (m *Folder) deleteRemovesRow(event *value.Event) bool {
+func (m *RowMerger) deleteRemovesRow(event *value.Event) bool {
 	return slices.ContainsFunc(m.eventGroups, func(group *sequenceGroup) bool { return m.removesRowBy(group, event) })
 }
 
-func (m *Folder) removesRowBy(group *sequenceGroup, event *value.Event) bool {
+func (m *RowMerger) removesRowBy(group *sequenceGroup, event *value.Event) bool {
 	return group.removesRow && m.isNewest(group, event)
 }
 
 // removeRow clears the whole row, and keeps only the sequences of the groups by which the -D removes the row.
-func (m *Folder) removeRow(event *value.Event) {
+func (m *RowMerger) removeRow(event *value.Event) {
 	m.eventGroups = slices.DeleteFunc(m.eventGroups, func(group *sequenceGroup) bool {
 		return !m.removesRowBy(group, event)
 	})

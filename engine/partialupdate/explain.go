@@ -19,8 +19,8 @@ type Effect struct {
 }
 
 // Explain folds an event as Fold does, and describes the effects. After an error, the row is as it was before.
-func (m *Folder) Explain(event *value.Event) ([]Effect, error) {
-	var before, after Saved
+func (m *RowMerger) Explain(event *value.Event) ([]Effect, error) {
+	var before, after SavedRow
 	m.Save(&before)
 	if err := m.Fold(event); err != nil {
 		m.Restore(&before)
@@ -36,7 +36,7 @@ func (m *Folder) Explain(event *value.Event) ([]Effect, error) {
 		m.clearRow(event)
 	}
 	var effects []Effect
-	described := r.Groups()
+	described := r.SequenceGroups()
 	for i, group := range r.allGroups() {
 		changes := r.describeChanges(described[i].Columns, before.values, after.values)
 		if why := m.explainGroup(group, event, len(changes) > 0); why != "" {
@@ -78,7 +78,7 @@ func (r *Rules) whyInvisible() string {
 
 // explainGroup returns the Why of a group's Effect, or "" if the event has nothing to do with the group. The current
 // row must be the row before the event. Changed says whether the event changes any of the group's columns.
-func (m *Folder) explainGroup(group *sequenceGroup, event *value.Event, changed bool) string {
+func (m *RowMerger) explainGroup(group *sequenceGroup, event *value.Event, changed bool) string {
 	r := m.rules
 	hasValues := slices.ContainsFunc(group.columns(), func(column int) bool { return event.Values[column].Valid })
 	takesPart := group.hasSequence(event.Values)
@@ -97,7 +97,7 @@ func (m *Folder) explainGroup(group *sequenceGroup, event *value.Event, changed 
 }
 
 // explainSequence is explainGroup for an event that takes part in the group.
-func (m *Folder) explainSequence(group *sequenceGroup, event *value.Event, changed bool) string {
+func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, changed bool) string {
 	r := m.rules
 	order := group.order
 	verdict := "applied"

@@ -8,7 +8,7 @@ import (
 // This file folds an event into the columns of one sequence group.
 
 // precedesDelete reports whether a group must ignore an event because a delete with a later sequence has been folded.
-func (m *Folder) precedesDelete(group *sequenceGroup, event *value.Event) bool {
+func (m *RowMerger) precedesDelete(group *sequenceGroup, event *value.Event) bool {
 	deleteStamp := m.slots[group.deleteStampSlot]
 	if deleteStamp == "" {
 		return false
@@ -18,7 +18,7 @@ func (m *Folder) precedesDelete(group *sequenceGroup, event *value.Event) bool {
 }
 
 // isNewest reports whether an event is at least as new as every event that the group has had.
-func (m *Folder) isNewest(group *sequenceGroup, event *value.Event) bool {
+func (m *RowMerger) isNewest(group *sequenceGroup, event *value.Event) bool {
 	if group.storesStamp {
 		return group.order.CompareStamps(group.order.Stamp(event.Values), m.newestStamp(group)) >= 0
 	}
@@ -26,7 +26,7 @@ func (m *Folder) isNewest(group *sequenceGroup, event *value.Event) bool {
 }
 
 // newestStamp returns the stamp of the group's newest event.
-func (m *Folder) newestStamp(group *sequenceGroup) string {
+func (m *RowMerger) newestStamp(group *sequenceGroup) string {
 	if stamp := m.slots[group.stampSlot]; stamp != "" {
 		return stamp
 	}
@@ -34,7 +34,7 @@ func (m *Folder) newestStamp(group *sequenceGroup) string {
 }
 
 // advanceSequence records an event as the group's newest.
-func (m *Folder) advanceSequence(group *sequenceGroup, event *value.Event) {
+func (m *RowMerger) advanceSequence(group *sequenceGroup, event *value.Event) {
 	for _, column := range group.sequenceColumns {
 		m.row.Values[column] = event.Values[column].Stored()
 	}
@@ -45,7 +45,7 @@ func (m *Folder) advanceSequence(group *sequenceGroup, event *value.Event) {
 
 // foldGroup applies an event to a group, and reports whether the event is the group's newest. Aggregated members take
 // every event, even a late one.
-func (m *Folder) foldGroup(group *sequenceGroup, event *value.Event) (newest bool, err error) {
+func (m *RowMerger) foldGroup(group *sequenceGroup, event *value.Event) (newest bool, err error) {
 	newest = m.isNewest(group, event)
 	counts := &m.tally[group.number]
 	counts.Events++
@@ -92,7 +92,7 @@ func plainValue(event *value.Event, column int) (_ value.Value, given bool) {
 
 // writePlainMembers applies the group's newest event. A member that the event omits keeps its value, and remembers the
 // stamp that this value comes from: previousStamp, unless the member was omitted before.
-func (m *Folder) writePlainMembers(group *sequenceGroup, event *value.Event, previousStamp string) {
+func (m *RowMerger) writePlainMembers(group *sequenceGroup, event *value.Event, previousStamp string) {
 	for _, member := range group.plain {
 		if input, given := plainValue(event, member.column); given {
 			m.row.Values[member.column] = input
@@ -104,7 +104,7 @@ func (m *Folder) writePlainMembers(group *sequenceGroup, event *value.Event, pre
 }
 
 // fillOmittedMembers applies a late event to the plain members that all newer events have omitted.
-func (m *Folder) fillOmittedMembers(group *sequenceGroup, event *value.Event) {
+func (m *RowMerger) fillOmittedMembers(group *sequenceGroup, event *value.Event) {
 	if !m.hasHidden {
 		return
 	}
@@ -126,7 +126,7 @@ func (m *Folder) fillOmittedMembers(group *sequenceGroup, event *value.Event) {
 }
 
 // foldUngrouped applies an event to the ungrouped columns, under aggregation or partial-update.
-func (m *Folder) foldUngrouped(event *value.Event) error {
+func (m *RowMerger) foldUngrouped(event *value.Event) error {
 	r := m.rules
 	group := r.ungrouped
 	if r.engine == aggregation {
@@ -152,7 +152,7 @@ func (m *Folder) foldUngrouped(event *value.Event) error {
 }
 
 // foldMember passes an event's value to the function of an aggregated member.
-func (m *Folder) foldMember(member *groupMember, event *value.Event, stamp string) error {
+func (m *RowMerger) foldMember(member *groupMember, event *value.Event, stamp string) error {
 	input := event.Values[member.column]
 	if !input.Valid && input == value.Unchanged {
 		return nil
@@ -170,11 +170,11 @@ func (m *Folder) foldMember(member *groupMember, event *value.Event, stamp strin
 	return nil
 }
 
-func (m *Folder) cell(member *groupMember) aggregate.Cell {
+func (m *RowMerger) cell(member *groupMember) aggregate.Cell {
 	return aggregate.Cell{Value: m.row.Values[member.column], Hidden: m.slots[member.slot]}
 }
 
-func (m *Folder) setCell(member *groupMember, cell aggregate.Cell) {
+func (m *RowMerger) setCell(member *groupMember, cell aggregate.Cell) {
 	m.row.Values[member.column] = cell.Value
 	m.setSlot(member.slot, cell.Hidden)
 }

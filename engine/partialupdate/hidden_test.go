@@ -54,7 +54,7 @@ func TestDamagedHiddenStateIsAnError(t *testing.T) {
 func TestATombstoneIsForgettableOnceItsTimeToLiveHasPassed(t *testing.T) {
 	s := deletedRow(t)
 	for horizonMillis, want := range map[int64]bool{noTime: false, 2000: false, 2001: true} {
-		if got := s.merger.Forgettable(s.stored, horizonMillis); got != want {
+		if got := s.merger.IsForgettable(s.stored, horizonMillis); got != want {
 			t.Errorf("at the horizon %d: got %t", horizonMillis, got)
 		}
 	}

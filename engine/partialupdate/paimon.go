@@ -8,12 +8,12 @@ import (
 	"merger/internal/value"
 )
 
-// AsPaimon merges the versions of a key that lie in the files of a table that Paimon has written. It gives the row that
-// Paimon's reader would give, which is not always the row that merger's rules would. The result is a retraction if the
-// key is not visible.
+// MergeAsPaimon merges the versions of a key that lie in the files of a table that Paimon has written. It gives the row
+// that Paimon's reader would give, which is not always the row that merger's rules would. The result is a retraction if
+// the key is not visible.
 //
 // There must be at least one version. The call reorders the versions, and the result may share their memory.
-func (r *Rules) AsPaimon(versions []value.Row) (value.Row, error) {
+func (r *Rules) MergeAsPaimon(versions []value.Row) (value.Row, error) {
 	slices.SortStableFunc(versions, func(a, b value.Row) int {
 		return cmp.Or(r.ungrouped.order.Compare(a.Values, b.Values), cmp.Compare(a.Sequence, b.Sequence))
 	})

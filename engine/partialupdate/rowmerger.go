@@ -7,9 +7,9 @@ import (
 	"merger/internal/value"
 )
 
-// Folder folds events into the row of one key at a time. For each key, call Begin, then Fold for each event, then End.
-// It serves one goroutine.
-type Folder struct {
+// RowMerger folds events into the row of one key at a time. For each key, call Begin, then Fold for each event, then
+// End. It serves one goroutine.
+type RowMerger struct {
 	rules *Rules
 	// row is the caller's row, which is changed in place.
 	row *value.Row
@@ -28,13 +28,13 @@ type Folder struct {
 	tally       Tally
 }
 
-// NewFolder returns a RowMerger for one goroutine.
-func (r *Rules) NewFolder() *Folder {
-	return &Folder{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
+// NewRowMerger returns a RowMerger for one goroutine.
+func (r *Rules) NewRowMerger() *RowMerger {
+	return &RowMerger{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
 }
 
 // Begin starts on a key, whose row the following calls change in place. If the key was not found, Begin clears the row.
-func (m *Folder) Begin(row *value.Row, found bool) error {
+func (m *RowMerger) Begin(row *value.Row, found bool) error {
 	m.row = row
 	m.keyUnknown = !found
 	m.clearSlots()
@@ -62,7 +62,7 @@ func (m *Folder) Begin(row *value.Row, found bool) error {
 }
 
 // beginWithCopy starts on a copy of a stored row. The row is nil for a key that the table does not know.
-func (m *Folder) beginWithCopy(stored *value.Row) error {
+func (m *RowMerger) beginWithCopy(stored *value.Row) error {
 	row := &value.Row{Values: make([]value.Value, len(m.rules.fields))}
 	if stored != nil {
 		copy(row.Values, stored.Values)
@@ -74,14 +74,14 @@ func (m *Folder) beginWithCopy(stored *value.Row) error {
 
 // Fold applies an event that Admit has accepted. The row may afterwards point into the event's strings. After an error,
 // the row is unusable until Begin or Restore is called.
-func (m *Folder) Fold(event *value.Event) error {
+func (m *RowMerger) Fold(event *value.Event) error {
 	if err := m.fold(event); err != nil {
 		return m.rules.keyError(event.Values, err)
 	}
 	return nil
 }
 
-func (m *Folder) fold(event *value.Event) error {
+func (m *RowMerger) fold(event *value.Event) error {
 	r := m.rules
 	if event.Kind == value.Expire {
 		m.expire(event)
@@ -120,7 +120,7 @@ func (m *Folder) fold(event *value.Event) error {
 
 // hasNothingToRetract reports whether a retraction that has only its key can be dropped, because the key has no row.
 // A retraction that has a sequence is never dropped, since the add that it retracts may still arrive.
-func (m *Folder) hasNothingToRetract(event *value.Event) bool {
+func (m *RowMerger) hasNothingToRetract(event *value.Event) bool {
 	isSequence := func(column int32) bool { return event.Values[column].Valid && m.rules.IsSequence(int(column)) }
 	if slices.ContainsFunc(event.Given, isSequence) {
 		return false
@@ -130,7 +130,7 @@ func (m *Folder) hasNothingToRetract(event *value.Event) bool {
 }
 
 // fillFromRow completes a retraction that has only its key, so that the event retracts the stored values.
-func (m *Folder) fillFromRow(event *value.Event) {
+func (m *RowMerger) fillFromRow(event *value.Event) {
 	for _, column := range event.Given {
 		if event.Values[column] == value.Cleared {
 			event.Values[column] = m.row.Values[column]
@@ -140,7 +140,7 @@ func (m *Folder) fillFromRow(event *value.Event) {
 
 // checkUnchangedValues fails if an event says that a value is unchanged, but the table has never had that value. A
 // capture tool sends such events for large values that an update did not touch.
-func (m *Folder) checkUnchangedValues(event *value.Event) error {
+func (m *RowMerger) checkUnchangedValues(event *value.Event) error {
 	isUnchanged := func(member groupMember) bool { return event.Values[member.column] == value.Unchanged }
 	for _, group := range m.rules.allGroups() {
 		members := group.members()
@@ -157,7 +157,7 @@ func (m *Folder) checkUnchangedValues(event *value.Event) error {
 	return nil
 }
 
-func (m *Folder) hasStoredValues(group *sequenceGroup) bool {
+func (m *RowMerger) hasStoredValues(group *sequenceGroup) bool {
 	if group == m.rules.ungrouped && m.isVisible() {
 		return true
 	}
@@ -169,7 +169,7 @@ func (m *Folder) hasStoredValues(group *sequenceGroup) bool {
 	})
 }
 
-func (m *Folder) checkNotNull() error {
+func (m *RowMerger) checkNotNull() error {
 	for _, column := range m.rules.notNull {
 		if !m.row.Values[column].Valid {
 			name := m.rules.fields[column].Name
@@ -181,7 +181,7 @@ func (m *Folder) checkNotNull() error {
 
 // End encodes the row's hidden state, which is valid until the next End. It reports false if the key is still unknown,
 // in which case there is no row to store.
-func (m *Folder) End() (known bool) {
+func (m *RowMerger) End() (known bool) {
 	r := m.rules
 	if !m.isVisible() {
 		for i, column := range r.notNull {
@@ -198,8 +198,8 @@ func (m *Folder) End() (known bool) {
 	return !m.keyUnknown
 }
 
-// Saved is a copy of a RowMerger's row between two events. The zero value is ready for Save.
-type Saved struct {
+// SavedRow is a copy of a RowMerger's row between two events. The zero value is ready for Save.
+type SavedRow struct {
 	values     []value.Value
 	slots      []string
 	kind       value.Kind
@@ -208,7 +208,7 @@ type Saved struct {
 }
 
 // Save copies the current row into saved, whose memory it reuses.
-func (m *Folder) Save(saved *Saved) {
+func (m *RowMerger) Save(saved *SavedRow) {
 	saved.values = append(saved.values[:0], m.row.Values...)
 	saved.slots = append(saved.slots[:0], m.slots...)
 	saved.kind = m.row.Kind
@@ -217,7 +217,7 @@ func (m *Folder) Save(saved *Saved) {
 }
 
 // Restore undoes the events that were folded since Save, including an event that has failed.
-func (m *Folder) Restore(saved *Saved) {
+func (m *RowMerger) Restore(saved *SavedRow) {
 	copy(m.row.Values, saved.values)
 	copy(m.slots, saved.slots)
 	m.row.Kind = saved.kind
@@ -225,7 +225,7 @@ func (m *Folder) Restore(saved *Saved) {
 	m.hasHidden = saved.hasHidden
 }
 
-func (m *Folder) clearSlots() {
+func (m *RowMerger) clearSlots() {
 	if m.hasHidden {
 		clear(m.slots)
 		m.hasHidden = false
@@ -233,16 +233,16 @@ func (m *Folder) clearSlots() {
 }
 
 // setSlot sets an entry of the hidden state. An empty payload removes the entry.
-func (m *Folder) setSlot(slot int, payload string) {
+func (m *RowMerger) setSlot(slot int, payload string) {
 	if payload != "" || m.hasHidden {
 		m.slots[slot] = payload
 		m.hasHidden = true
 	}
 }
 
-func (m *Folder) isVisible() bool { return m.row.Kind != value.Delete }
+func (m *RowMerger) isVisible() bool { return m.row.Kind != value.Delete }
 
-func (m *Folder) setVisible(visible bool) {
+func (m *RowMerger) setVisible(visible bool) {
 	m.row.Kind = value.Delete
 	if visible {
 		m.row.Kind = value.Insert
@@ -250,7 +250,7 @@ func (m *Folder) setVisible(visible bool) {
 }
 
 // clearRow leaves an invisible row that has only the event's key, and no hidden state.
-func (m *Folder) clearRow(event *value.Event) {
+func (m *RowMerger) clearRow(event *value.Event) {
 	clear(m.row.Values)
 	for _, column := range m.rules.key {
 		m.row.Values[column] = event.Values[column]

@@ -155,22 +155,22 @@ func (r *Rules) isKey(column int) bool { return slices.Contains(r.key, column) }
 // hasAnySequence reports whether the table has a sequence group or a sequence.field.
 func (r *Rules) hasAnySequence() bool { return len(r.declared) > 0 || !r.ungrouped.order.IsArrival() }
 
-// KeepsFirst reports whether the engine is first-row, under which a row never changes.
-func (r *Rules) KeepsFirst() bool { return r.engine == firstRow }
+// IsFirstRow reports whether the engine is first-row, under which a row never changes.
+func (r *Rules) IsFirstRow() bool { return r.engine == firstRow }
 
-// KeepsLast reports whether the engine is deduplicate, under which all of a row's values come from one event.
-func (r *Rules) KeepsLast() bool { return r.engine == deduplicate }
+// IsDeduplicate reports whether the engine is deduplicate, under which all of a row's values come from one event.
+func (r *Rules) IsDeduplicate() bool { return r.engine == deduplicate }
 
-// NeedsBefore reports whether an update must come with a -U event that has the old values. An aggregate function
+// NeedsUpdateBefore reports whether an update must come with a -U event that has the old values. An aggregate function
 // needs them to take them back. A table without a key needs the event in order to refuse the update.
-func (r *Rules) NeedsBefore() bool {
+func (r *Rules) NeedsUpdateBefore() bool {
 	return (r.aggregates || r.isKeyless()) && !r.ignoreDelete && !r.ignoreUpdateBefore
 }
 
-// TakesBack reports whether the -U event of an update affects a column, and if so, whether that event must carry the
+// Retraction reports whether the -U event of an update affects a column, and if so, whether that event must carry the
 // very value that was added.
-func (r *Rules) TakesBack(column int) (affects, needsValue bool) {
-	if !r.NeedsBefore() {
+func (r *Rules) Retraction(column int) (affects, needsValue bool) {
+	if !r.NeedsUpdateBefore() {
 		return false, false
 	}
 	for _, group := range r.allGroups() {

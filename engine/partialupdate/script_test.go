@@ -54,7 +54,7 @@ func TestScripts(t *testing.T) {
 type script struct {
 	table  *schema.Table
 	rules  *Rules
-	merger *Folder
+	merger *RowMerger
 	// stored is nil while the table does not know the key.
 	stored *value.Row
 }
@@ -95,7 +95,7 @@ func (s *script) define(lines []string, hasKey bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s.merger = s.rules.NewFolder()
+	s.merger = s.rules.NewRowMerger()
 	return nil
 }
 
@@ -151,7 +151,7 @@ func (s *script) applyEvent(line string, fold func(*value.Event) error) error {
 	}
 	s.stored = s.merger.row
 	s.stored.Hidden = strings.Clone(s.stored.Hidden)
-	if s.stored.Kind == value.Delete && s.merger.Forgettable(s.stored, math.MinInt64) {
+	if s.stored.Kind == value.Delete && s.merger.IsForgettable(s.stored, math.MinInt64) {
 		s.stored = nil
 	}
 	return nil
@@ -168,7 +168,7 @@ func (s *script) fold(lines []string) (string, error) {
 
 func (s *script) foldIntoUnknownKey(lines []string) (string, error) {
 	s.stored = nil
-	s.merger = s.rules.NewFolder()
+	s.merger = s.rules.NewRowMerger()
 	return s.fold(lines)
 }
 
@@ -214,7 +214,7 @@ func (s *script) alter(lines []string) (string, error) {
 		return "", err
 	}
 	s.stored.Values = upgrade.Columns.Apply(make([]value.Value, len(s.table.Fields)), s.stored.Values)
-	if err := upgrade.Hidden(s.stored); err != nil {
+	if err := upgrade.UpgradeHidden(s.stored); err != nil {
 		return "", err
 	}
 	return s.formatRow(s.stored), nil
@@ -226,7 +226,7 @@ func (s *script) mergeAsPaimon(lines []string) (string, error) {
 		event := s.parseEvent(line)
 		versions = append(versions, value.Row{Values: event.Values, Kind: event.Kind, Sequence: int64(i)})
 	}
-	row, err := s.rules.AsPaimon(versions)
+	row, err := s.rules.MergeAsPaimon(versions)
 	if err != nil || row.Kind.Retracts() {
 		return "no row", err
 	}
@@ -254,7 +254,7 @@ func (s *script) formatRow(row *value.Row) string {
 
 func (s *script) formatTally() string {
 	var lines []string
-	for i, group := range s.rules.Groups() {
+	for i, group := range s.rules.SequenceGroups() {
 		lines = append(lines, fmt.Sprintf("%s: %+v", group.Name, s.merger.Tally()[i]))
 	}
 	return strings.Join(lines, "\n")

@@ -10,7 +10,7 @@ import (
 
 // assign is SQL's UPDATE. The columns that the event gives take their values with no aggregation. A sequence that the
 // event does not give stays as it is.
-func (m *Folder) assign(event *value.Event) {
+func (m *RowMerger) assign(event *value.Event) {
 	isAssigned := func(column int) bool { return event.Values[column].Given() }
 	for _, column := range event.Given {
 		if isAssigned(int(column)) {
@@ -38,7 +38,7 @@ func (m *Folder) assign(event *value.Event) {
 }
 
 // erase is SQL's DELETE. It removes the row, and each group afterwards takes only events that are newer than the row.
-func (m *Folder) erase(event *value.Event) {
+func (m *RowMerger) erase(event *value.Event) {
 	groups := m.rules.allGroups()
 	deleteStamps := make([]string, len(groups))
 	for i, group := range groups {
@@ -58,7 +58,7 @@ func (m *Folder) erase(event *value.Event) {
 
 // expire removes a row that has grown too old, and leaves no tombstone. The event holds the values by which the row was
 // found to be old. If the row has other values by now, it stays.
-func (m *Folder) expire(event *value.Event) {
+func (m *RowMerger) expire(event *value.Event) {
 	hasChanged := func(column int32) bool { return m.row.Values[column] != event.Values[column] }
 	if !m.isVisible() || slices.ContainsFunc(event.Given, hasChanged) {
 		return
@@ -69,7 +69,7 @@ func (m *Folder) expire(event *value.Event) {
 
 // adopt stores a finished row from another table. Folding the row as an insert gives it the hidden state of a single
 // event. Assigning the row then restores any value that the fold has changed.
-func (m *Folder) adopt(event *value.Event) error {
+func (m *RowMerger) adopt(event *value.Event) error {
 	event.Kind = value.Insert
 	err := m.apply(event)
 	event.Kind = value.Adopt

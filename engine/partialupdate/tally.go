@@ -1,7 +1,7 @@
 package partialupdate
 
-// Group describes a sequence group, for reports to the user.
-type Group struct {
+// SequenceGroup describes a sequence group, for reports to the user.
+type SequenceGroup struct {
 	// Name lists the group's sequence fields. The group of the ungrouped columns is "other columns" or "all columns".
 	Name string
 	// Columns lists the sequence fields and the members, in the table's order.
@@ -10,12 +10,12 @@ type Group struct {
 	Ordered bool
 }
 
-// Groups lists the declared sequence groups. A last group follows, which has all other columns outside the key, and
-// which may have no columns.
-func (r *Rules) Groups() (groups []Group) {
+// SequenceGroups lists the declared sequence groups. A last group follows, which has all other columns outside the key,
+// and which may have no columns.
+func (r *Rules) SequenceGroups() (groups []SequenceGroup) {
 	for _, group := range r.declared {
 		name := r.columnNames(group.sequenceColumns)
-		groups = append(groups, Group{Name: name, Columns: group.columns(), Ordered: true})
+		groups = append(groups, SequenceGroup{Name: name, Columns: group.columns(), Ordered: true})
 	}
 	name := "all columns"
 	if len(r.declared) > 0 {
@@ -23,7 +23,7 @@ func (r *Rules) Groups() (groups []Group) {
 	}
 	// Under partial-update, each ungrouped column has a newest event of its own.
 	ordered := !r.ungrouped.order.IsArrival() && r.engine != partialUpdate
-	return append(groups, Group{Name: name, Columns: r.ungrouped.columns(), Ordered: ordered})
+	return append(groups, SequenceGroup{Name: name, Columns: r.ungrouped.columns(), Ordered: ordered})
 }
 
 // Counts counts the events of one sequence group.
@@ -53,4 +53,4 @@ func (t *Tally) Add(other Tally) {
 }
 
 // Tally returns the counts of all events that the RowMerger has folded.
-func (m *Folder) Tally() Tally { return m.tally }
+func (m *RowMerger) Tally() Tally { return m.tally }

@@ -16,7 +16,7 @@ import (
 const noTime = math.MinInt64
 
 // tombstoneTime returns the latest record timestamp of the current row, if the row is a tombstone.
-func (m *Folder) tombstoneTime() int64 {
+func (m *RowMerger) tombstoneTime() int64 {
 	millis, length := binary.Varint(value.Bytes(m.slots[m.rules.layout.timeSlot]))
 	if length <= 0 {
 		return noTime
@@ -25,7 +25,7 @@ func (m *Folder) tombstoneTime() int64 {
 }
 
 // updateTombstoneTime records the timestamp of an event that has just been folded, if the row is invisible.
-func (m *Folder) updateTombstoneTime(millis int64) {
+func (m *RowMerger) updateTombstoneTime(millis int64) {
 	payload := ""
 	if !m.isVisible() {
 		payload = string(binary.AppendVarint(nil, max(millis, m.tombstoneTime())))
@@ -33,18 +33,18 @@ func (m *Folder) updateTombstoneTime(millis int64) {
 	m.setSlot(m.rules.layout.timeSlot, payload)
 }
 
-func (m *Folder) isExpiredTombstone(nowMillis int64) bool {
+func (m *RowMerger) isExpiredTombstone(nowMillis int64) bool {
 	return !m.isVisible() && m.ttlHasPassed(nowMillis)
 }
 
-func (m *Folder) ttlHasPassed(nowMillis int64) bool {
+func (m *RowMerger) ttlHasPassed(nowMillis int64) bool {
 	stored := m.tombstoneTime()
 	return stored != noTime && nowMillis-stored > m.rules.tombstoneTTL.Milliseconds()
 }
 
-// Forgettable reports whether an invisible row can be dropped, because it cannot affect any event whose timestamp is
+// IsForgettable reports whether an invisible row can be dropped, because it cannot affect any event whose timestamp is
 // horizonMillis or later. A horizon of math.MinInt64 stands for all events. The call ends the work on the current key.
-func (m *Folder) Forgettable(row *value.Row, horizonMillis int64) bool {
+func (m *RowMerger) IsForgettable(row *value.Row, horizonMillis int64) bool {
 	r := m.rules
 	if !r.hasAnySequence() || strings.HasPrefix(row.Hidden, expiredPrefix) {
 		return true

@@ -96,9 +96,9 @@ func newUpgradeStep(from, to *Rules) upgradeStep {
 	return step
 }
 
-// Hidden converts the hidden state of a row whose values have been converted already. It drops the entries that have
-// lost their meaning. The row's values then count as the result of all earlier events.
-func (u *Upgrade) Hidden(row *value.Row) error {
+// UpgradeHidden converts the hidden state of a row whose values have been converted already. It drops the entries that
+// have lost their meaning. The row's values then count as the result of all earlier events.
+func (u *Upgrade) UpgradeHidden(row *value.Row) error {
 	var upgraded []byte
 	err := forEachEntry(row.Hidden, func(key entryKey, payload string) {
 		if key.tag == tagNull {

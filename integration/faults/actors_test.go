@@ -181,12 +181,12 @@ func bufferOf(table *catalog.Table, events []value.Event) *lsm.Buffer {
 // commit commits some records of one source. It checks that a commit which reports success is in the table's history.
 func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoint, records []record) error {
 	var events []value.Event
-	var undecodable []deadletter.Change
+	var undecodable []deadletter.OutboxEntry
 	for _, r := range records {
 		if r.fails == deadletter.Decode {
 			line := &source.Record{Value: fmt.Appendf(nil, `{"id":%d,"weight":%d}`, r.key, r.weight)}
 			deadLetter := deadletter.OfRecord(r.ID, line, r.fails, faulty.ErrFailed)
-			undecodable = append(undecodable, deadletter.Change{Letter: deadLetter})
+			undecodable = append(undecodable, deadletter.OutboxEntry{DeadLetter: deadLetter})
 			continue
 		}
 		event := value.Event{
@@ -209,12 +209,12 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 		Tolerance:  sink.Tolerance{Covers: func(value.Origin) bool { return true }, RejectionsMax: 100},
 	}
 	defer batch.Events.Release()
-	batch.DeadLetters = func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+	batch.DeadLetters = func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 		changes := slices.Clone(undecodable)
 		for _, r := range rejected {
 			id := recordAt(records[0].Source, r.Origin.Offset).ID
 			deadLetter := deadletter.OfEvents(id, a.plan.Schema, r.Events, r.Err)
-			changes = append(changes, deadletter.Change{Letter: deadLetter})
+			changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter})
 		}
 		return changes, nil
 	}
@@ -230,7 +230,7 @@ func (a *actor) commit(ctx context.Context, t *sink.Sink, cp checkpoint.Checkpoi
 func follow(name string, checkpoints int, buckets []int32) func(*actor) error {
 	return func(a *actor) error {
 		if buckets != nil {
-			a.options.Part = &runtime.Part{Buckets: map[string][]int32{a.plan.Location(): buckets}}
+			a.options.Assignment = &runtime.Assignment{Buckets: map[string][]int32{a.plan.Location(): buckets}}
 		}
 		resume := func(progress checkpoint.Progress) (map[string][]source.Position, error) {
 			return positionAt(name, offsetOf(progress, name)), nil

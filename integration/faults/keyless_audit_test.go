@@ -103,7 +103,7 @@ func (m *model) audit(table *paimon.Table, committed *statement) {
 	m.rowIDs = rowIDs
 
 	want := map[int64]cells{}
-	fieldIDs := dataevolution.IDs(fields...)
+	fieldIDs := dataevolution.FieldIDs(fields...)
 	isDropped := func(fieldID int, _ int64) bool { return !slices.Contains(fieldIDs, fieldID) }
 	for id, row := range m.rows {
 		want[id] = maps.Clone(row)
@@ -123,7 +123,7 @@ func cellsOf(fields schema.Fields, row []value.Value) cells {
 		fieldIDs := []int{field.ID}
 		if field.Type.Kind.IsNested() {
 			numbers = row[i].Members(nil)
-			fieldIDs = dataevolution.IDs(field)
+			fieldIDs = dataevolution.FieldIDs(field)
 		}
 		if n, err := strconv.ParseInt(row[i].S, 10, 64); field.Type.Blob && err == nil {
 			numbers = []value.Value{value.Int(n)}

@@ -211,7 +211,7 @@ func (w *world) auditOwners(p *process, parent, c *commit) {
 
 // auditReplay records the dead letters that a snapshot removes for good. Each must have been read by all buckets, and
 // must not have been applied before.
-func (w *world) auditReplay(c *commit, changes []deadletter.Change) {
+func (w *world) auditReplay(c *commit, changes []deadletter.OutboxEntry) {
 	for i, change := range changes {
 		rewritten := i+1 < len(changes) && changes[i+1].ID == change.ID
 		if !change.Removed || rewritten {

@@ -81,7 +81,7 @@ type run struct {
 	options runtime.Options
 	plan    *catalog.Table
 	source  *config.Source
-	table   *runtime.Table
+	table   *runtime.TableWriter
 	// patched is set if the table has a 'merger.key'.
 	patched bool
 	// trace lists what has been done to the table, for the report of a failure.
@@ -149,7 +149,7 @@ func (r *run) create(folder string, s *scenario.Scenario) {
 	must(err)
 	plan, err := session.Plan(r.ctx, statements)
 	must(err)
-	must(plan.Before[0].(*config.Change).Apply(r.ctx))
+	must(plan.Before[0].(*config.CatalogChange).Apply(r.ctx))
 	r.plan = plan.Job.Tables[0]
 	r.source = plan.Job.Sources[0]
 }

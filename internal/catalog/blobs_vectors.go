@@ -98,7 +98,7 @@ func checkBlobsAndVectors(d *schema.Table) error {
 			return err
 		}
 	}
-	isOrdinary := func(f schema.Field) bool { return paimon.HomeOf(d, f) == paimon.InNormalFile }
+	isOrdinary := func(f schema.Field) bool { return paimon.FileKindOf(d, f) == paimon.InNormalFile }
 	switch format := d.Options[vectorFormatKey]; {
 	case format != "" && !strings.EqualFold(format, "parquet"):
 		return option.Errorf(vectorFormatKey, "use parquet",

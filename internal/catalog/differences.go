@@ -61,7 +61,7 @@ func RowRules(d *schema.Table) *schema.Table {
 	rules := new(*d)
 	rules.Options = map[string]string{}
 	for key, text := range d.Options {
-		affectsRows := (DecidesMerge(key) || key == paimon.KeyOption) && !isColumnMetadata(key)
+		affectsRows := (AffectsMerge(key) || key == paimon.KeyOption) && !isColumnMetadata(key)
 		if !affectsRows || CheckEffect(d, key) != nil {
 			continue
 		}

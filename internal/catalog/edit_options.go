@@ -170,7 +170,7 @@ func (e *Edit) pinTimeField(column string) {
 
 // SequenceGroupOf returns the option key of the sequence group that includes a column, or "" if there is none. It also
 // reports whether the column is one of the group's sequence fields, as opposed to a member.
-func GroupOf(d *schema.Table, column string) (key string, isSequenceField bool) {
+func SequenceGroupOf(d *schema.Table, column string) (key string, isSequenceField bool) {
 	for key, text := range d.Options {
 		sequenceFields, suffix := cutFieldKey(key)
 		if suffix != sequenceGroupSuffix {

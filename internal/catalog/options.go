@@ -93,21 +93,21 @@ func isIn(key string, lists ...[]string) bool {
 }
 
 // AffectsRows reports whether a table option can change which rows the table holds, as opposed to only tuning it.
-func DecidesRows(key string) bool {
+func AffectsRows(key string) bool {
 	_, isUnsupported := unsupportedOptions[key]
-	return isUnsupported || DecidesMerge(key) || key == iceberg.StorageKey || strings.HasPrefix(key, "merger.") ||
+	return isUnsupported || AffectsMerge(key) || key == iceberg.StorageKey || strings.HasPrefix(key, "merger.") ||
 		isIn(key, lifecycle.Switches, evolutionOptions, columnOptions)
 }
 
 // AffectsMerge reports whether a table option can change how the events of a key are merged.
-func DecidesMerge(key string) bool {
+func AffectsMerge(key string) bool {
 	return slices.Contains(mergeOptions, key) || strings.HasPrefix(key, "fields.")
 }
 
 // Obeys reports whether merger reads an option in a table with this definition. It stores other options without using
 // them.
 func Obeys(d *schema.Table, key string) bool {
-	return DecidesRows(key) || isIn(key, fileOptions, lifecycle.Options, iceberg.Options) || kindOf(d).obeys(key)
+	return AffectsRows(key) || isIn(key, fileOptions, lifecycle.Options, iceberg.Options) || kindOf(d).obeys(key)
 }
 
 // checkOptions refuses the options that are unsupported, that belong to another kind of table, or that look misspelt.

@@ -74,11 +74,11 @@ func (t *Table) Place() Place { return Place{t.Store, t.Folder} }
 
 // WithOverrides returns the table with some options changed, for one statement. It ignores the options for which
 // CanOverride is false.
-func (t *Table) Tuned(options map[string]string) (*Table, error) {
+func (t *Table) WithOverrides(options map[string]string) (*Table, error) {
 	definition := new(*t.Schema)
 	definition.Options = maps.Clone(definition.Options)
 	for key, text := range options {
-		if t.Tunes(key) {
+		if t.CanOverride(key) {
 			definition.Options[key] = text
 		}
 	}
@@ -86,7 +86,7 @@ func (t *Table) Tuned(options map[string]string) (*Table, error) {
 }
 
 // CanOverride reports whether a statement that writes the table may override the option.
-func (t *Table) Tunes(key string) bool { return kinds[t.Kind].canOverride(key) }
+func (t *Table) CanOverride(key string) bool { return kinds[t.Kind].canOverride(key) }
 
 // Upgrade returns the conversion of rows that were written with an older definition to the table's definition. The
 // result is cached, and Upgrade is safe for concurrent use.

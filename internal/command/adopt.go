@@ -55,7 +55,7 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 		if err != nil {
 			return err
 		}
-		if err := a.CheckStill(ctx); err != nil {
+		if err := a.CheckUnchanged(ctx); err != nil {
 			return err
 		}
 		cp := checkpoint.Checkpoint{Positions: positions, Adopts: a.Name()}
@@ -71,7 +71,7 @@ func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error
 // definitionsOnly returns the steps that create or alter something in the catalog.
 func definitionsOnly(steps []config.Step) []config.Step {
 	return slices.DeleteFunc(slices.Clone(steps), func(step config.Step) bool {
-		change, isCatalogChange := step.(*config.Change)
+		change, isCatalogChange := step.(*config.CatalogChange)
 		return !isCatalogChange || change.Drops != ""
 	})
 }
@@ -135,7 +135,7 @@ func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]s
 	}
 	text += "\nOlder snapshots, tags and consumers stay with the original, " +
 		"and merger verify cannot recompute this table.\n"
-	if options := a.OtherRules(); options != nil {
+	if options := a.DifferingMergeOptions(); options != nil {
 		text += "From now on it merges by other rules than the original: " + strings.Join(options, ", ") + ".\n"
 	}
 	if len(config.InsertsOfValues(slices.Concat(plan.Before, plan.After), a.Table)) > 0 {

@@ -13,7 +13,7 @@ import (
 )
 
 // change makes a change to the catalog, and brings the table's files in line with the new definition.
-func (r *Runner) change(ctx context.Context, s *config.Change) error {
+func (r *Runner) change(ctx context.Context, s *config.CatalogChange) error {
 	r.Log.Info(s.What)
 	// A global index is useless once its column has another type. Such indexes are dropped first, so that no reader
 	// finds them under the new definition, even after a crash.
@@ -37,7 +37,7 @@ func (r *Runner) change(ctx context.Context, s *config.Change) error {
 	return r.matchDefinition(ctx, s.Settles)
 }
 
-func (r *Runner) dropOutdatedIndexes(ctx context.Context, s *config.Change, table *catalog.Table) error {
+func (r *Runner) dropOutdatedIndexes(ctx context.Context, s *config.CatalogChange, table *catalog.Table) error {
 	var dropped int
 	_, err := r.draft(ctx, s.Pos, table, checkpoint.Checkpoint{Maintains: true}, func(d *keyless.Draft) error {
 		d.DropIndexesOn(s.Outdates.FieldIDs)

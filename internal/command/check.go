@@ -38,7 +38,7 @@ func (r *Runner) Check(ctx context.Context, plan *config.Plan) error {
 
 func (r *Runner) checkPlan(ctx context.Context, report *strings.Builder, plan *config.Plan) error {
 	for _, step := range plan.Before {
-		if change, isChange := step.(*config.Change); isChange {
+		if change, isChange := step.(*config.CatalogChange); isChange {
 			fmt.Fprintf(report, "A run will %s.\n", change.What)
 		}
 	}
@@ -135,7 +135,7 @@ func checkSources(
 		return err
 	}
 	dropsTable := func(step config.Step) bool {
-		change, isChange := step.(*config.Change)
+		change, isChange := step.(*config.CatalogChange)
 		return isChange && change.Drops == table.Location()
 	}
 	if slices.ContainsFunc(plan.Before, dropsTable) {

@@ -110,7 +110,7 @@ func (r *Runner) join(ctx context.Context, plan *config.Job) (in *instance, leav
 		Log:     r.Log,
 		Finite:  !r.isEndless(plan),
 		Jobs:    fingerprints,
-		Spare: func() {
+		OnSpare: func() {
 			r.Log.Info("has no bucket, and waits as a spare")
 			r.Board.SetState(status.Spare)
 		},
@@ -132,7 +132,7 @@ func ownerTokens(ctx context.Context, tables []*catalog.Table) ([]string, error)
 		}
 		for _, stored := range progress.Sources {
 			tokens = append(tokens, stored.Owner)
-			for _, buckets := range stored.Shares {
+			for _, buckets := range stored.ByBucket {
 				tokens = append(tokens, buckets.Owner)
 			}
 		}
@@ -167,7 +167,7 @@ func (in *instance) run(ctx context.Context) error {
 		fenced, isFenced := errors.AsType[*checkpoint.FencedError](jobErr)
 		isRescaled := errors.Is(jobErr, errRescaled)
 		mayStartAgain := isFenced || isRescaled ||
-			errors.Is(err, group.ErrMoved) || errors.Is(jobErr, checkpoint.ErrInDoubt)
+			errors.Is(err, group.ErrAssignmentChanged) || errors.Is(jobErr, checkpoint.ErrInDoubt)
 		switch {
 		case isFenced && in.isOutsider(fenced.By), errors.Is(jobErr, checkpoint.ErrReplaced):
 			return jobErr
@@ -184,13 +184,13 @@ func (in *instance) run(ctx context.Context) error {
 func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) error {
 	host, _ := os.Hostname() // The name only helps people to tell the instances apart.
 	options := in.runner.Options
-	options.Part = &runtime.Part{
+	options.Assignment = &runtime.Assignment{
 		Buckets: map[string][]int32{},
 		Name:    fmt.Sprint(in.tokenPrefix, host, ":", os.Getpid(), "/"),
 		Yields:  in.isOutsider,
 	}
 	for _, table := range in.plan.Tables {
-		options.Part.Buckets[table.Location()] = assigned[nameInGroup(table)]
+		options.Assignment.Buckets[table.Location()] = assigned[nameInGroup(table)]
 	}
 	return in.runner.runJob(ctx, in.plan, options, in.rebind)
 }

@@ -190,5 +190,5 @@ func (r *Runner) tag(ctx context.Context, s *config.Tag) error {
 	if snapshot == nil {
 		return fmt.Errorf("%s has no snapshot to tag; write to it first", s.Table.Name)
 	}
-	return s.Table.CreateTag(ctx, paimon.Tag{Snapshot: snapshot, Name: s.Name, Created: time.Now(), Life: s.Life})
+	return s.Table.CreateTag(ctx, paimon.Tag{Snapshot: snapshot, Name: s.Name, Created: time.Now(), TimeToLive: s.Life})
 }

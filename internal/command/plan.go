@@ -38,7 +38,7 @@ type progressChecker struct {
 func (c *progressChecker) check(isJobFile bool) (err error) {
 	defer sql.Catch(&err)
 	for _, step := range c.plan.Before {
-		if change, isChange := step.(*config.Change); isChange && change.Rescales != nil {
+		if change, isChange := step.(*config.CatalogChange); isChange && change.Rescales != nil {
 			c.checkRescale(change.Pos, change.Rescales)
 		}
 	}

@@ -47,7 +47,7 @@ func (r *Runner) Replay(ctx context.Context, plan *config.Plan, tables []*catalo
 	// An ALTER in the job file may be the very repair that the dead letters have waited for.
 	var alters []config.Step
 	for _, step := range plan.Before {
-		if change, isChange := step.(*config.Change); isChange && change.Alters {
+		if change, isChange := step.(*config.CatalogChange); isChange && change.Alters {
 			alters = append(alters, step)
 		}
 	}

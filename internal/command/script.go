@@ -93,7 +93,7 @@ func (r *Runner) steps(ctx context.Context, steps []config.Step) error {
 
 func (r *Runner) step(ctx context.Context, step config.Step) error {
 	switch s := step.(type) {
-	case *config.Change:
+	case *config.CatalogChange:
 		return r.change(ctx, s)
 	case *config.Age:
 		return r.age(ctx, s)

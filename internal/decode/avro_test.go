@@ -297,7 +297,7 @@ func TestDebeziumAvroEnvelope(t *testing.T) {
 	describe := func(c *Change) error {
 		got = append(got,
 			fmt.Sprint(c.Kind, string(value.AppendObject(nil, fields, c.Row)), " ", c.Meta[0].N, c.Meta[1].N,
-				c.Unchanged, c.Partial == KeyIfBlank, " ", c.Defaults[1].S))
+				c.Unchanged, c.OldRowTest == KeyOnlyIfBlank, " ", c.Defaults[1].S))
 		return nil
 	}
 	// Each message holds the fields before, after, source, op and ts_ms. A nullable value starts with its union's

@@ -137,16 +137,16 @@ func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *table
 
 // oldRowTestOf chooses how to recognise an old row that holds only the key. For a delete, PostgreSQL by default sends
 // the key, with dummy values in the other NOT NULL columns. For an update, MySQL always sends the whole old row.
-func (o *debeziumOptions) oldRowTestOf(e *debeziumEnvelope) Partial {
+func (o *debeziumOptions) oldRowTestOf(e *debeziumEnvelope) OldRowTest {
 	switch {
 	case o.fullImages, e.operation == "c", e.operation == "r":
-		return Whole
+		return NeverKeyOnly
 	case e.operation == "d" && e.connector == "postgresql":
-		return KeyIfBlank
+		return KeyOnlyIfBlank
 	case e.operation == "u" && (e.connector == "mysql" || e.connector == "mariadb"):
-		return Whole
+		return NeverKeyOnly
 	}
-	return KeyIfNull
+	return KeyOnlyIfNull
 }
 
 // isHeartbeat reports whether a message with these field names is a heartbeat, which holds nothing but a time.

@@ -33,7 +33,7 @@ type Change struct {
 	// KeyOnly marks a delete whose Row is known to hold only the source's key.
 	KeyOnly bool
 	// OldRowTest says how to recognise an old row that holds only the key.
-	Partial Partial
+	OldRowTest OldRowTest
 	// Defaults holds each column's default value in the database, if the message's schema gives one.
 	Defaults []value.Value
 	// Unchanged is set if Row or Before holds value.Unchanged, which stands for a value that the capture tool left out
@@ -48,16 +48,16 @@ type Change struct {
 // OldRowTest says how to recognise an old row (an update's Before, or a delete's Row) that holds only the key. Some
 // databases log just the key of the old row, and the capture tool fills the other columns with nulls or dummy values.
 // The caller applies the test, because only the caller knows which columns are the key.
-type Partial uint8
+type OldRowTest uint8
 
 const (
 	// NeverKeyOnly means that the old row is always complete.
-	Whole Partial = iota
+	NeverKeyOnly OldRowTest = iota
 	// KeyOnlyIfNull means that the old row holds only the key if all its other columns are null.
-	KeyIfNull
+	KeyOnlyIfNull
 	// KeyOnlyIfBlank means that the old row holds only the key if each other column is null, zero, empty, or equal to
 	// its default in the database.
-	KeyIfBlank
+	KeyOnlyIfBlank
 )
 
 // Fatal is an error that is not caused by one bad record, such as an unreachable schema registry. Making the record a
@@ -125,7 +125,7 @@ type Spec struct {
 	Metadata []string
 	// OtherColumns names the source's columns that this format does not fill: those of the record's key, metadata
 	// columns and computed columns. Schema evolution does not count a field with such a name as new.
-	Others []string
+	OtherColumns []string
 }
 
 // formatsByName holds the constructor of each format. A constructor reads the format's own options.

@@ -18,7 +18,7 @@ type imageSender struct {
 	// The decoder sets these for each message, before it calls send or sendUpdate.
 	emit         func(*Change) error
 	placeholders []placeholder
-	oldRowTest   Partial
+	oldRowTest   OldRowTest
 	defaults     []value.Value
 	log          source.LogPoint
 	meta         []value.Value
@@ -117,7 +117,7 @@ func (s *imageSender) finish() error {
 	c := &s.change
 	c.Meta = s.meta
 	c.Log = s.log
-	c.Partial = s.oldRowTest
+	c.OldRowTest = s.oldRowTest
 	c.Defaults = s.defaults
 	markUnchanged(c, s.placeholders)
 	return emitChange(s.emit, c)

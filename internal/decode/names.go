@@ -93,7 +93,7 @@ func ambiguousColumn(column, field, otherField string) error {
 
 // isOtherColumn reports whether a field is named like a column that this format does not fill, ignoring case.
 func (s *Spec) isOtherColumn(field string) bool {
-	return slices.ContainsFunc(s.Others, func(other string) bool { return strings.EqualFold(other, field) })
+	return slices.ContainsFunc(s.OtherColumns, func(other string) bool { return strings.EqualFold(other, field) })
 }
 
 // checkUnmatched is called with the field names of a message in which no field matched a column. The result would be a

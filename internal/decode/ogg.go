@@ -45,7 +45,7 @@ func sendOGG(d *envelopeDecoder, _ []byte) error {
 	if err := d.beginRows("", table); err != nil {
 		return err
 	}
-	d.oldRowTest = KeyIfNull
+	d.oldRowTest = KeyOnlyIfNull
 	switch operation {
 	case "I":
 		return d.send(value.Insert, "after", d.member("after"))

@@ -51,12 +51,12 @@ func (s *sortedSource) release() {
 // byteWriter puts plain bytes into a sorter of events, on one goroutine. The bytes are an event's only column, the
 // event's origin carries two numbers, and the sorter's buckets serve as numbered sections.
 type byteWriter struct {
-	*lsm.Lane
+	*lsm.SorterWriter
 	event value.Event
 }
 
 func newByteWriter(sorter *lsm.Sorter) *byteWriter {
-	return &byteWriter{sorter.NewLane(), value.Event{Values: make([]value.Value, 1), Given: []int32{0}}}
+	return &byteWriter{sorter.NewWriter(), value.Event{Values: make([]value.Value, 1), Given: []int32{0}}}
 }
 
 func (w *byteWriter) write(section int, key []byte, origin value.Origin, data string) error {

@@ -72,7 +72,7 @@ func (f *Feed) findOldRowRules() (rules oldRowRules) {
 		return f.fillsKey(output) || (source.UpsertKey == nil && readsOnlyMetadata && f.rules.IsSequence(output.Column))
 	}))
 	for _, output := range f.options.Outputs {
-		changes, needsValue := f.rules.TakesBack(output.Column)
+		changes, needsValue := f.rules.Retraction(output.Column)
 		if changes && !source.Sparse {
 			rules.changesAggregate = true
 		}
@@ -85,12 +85,12 @@ func (f *Feed) findOldRowRules() (rules oldRowRules) {
 
 // isKeyOnly reports whether a change's old row says nothing beyond its key.
 func (f *Feed) isKeyOnly(change *decode.Change, old []value.Value) bool {
-	if change.KeyOnly || old == nil || change.Partial == decode.Whole || len(f.oldRows.payload) == 0 {
+	if change.KeyOnly || old == nil || change.OldRowTest == decode.NeverKeyOnly || len(f.oldRows.payload) == 0 {
 		return change.KeyOnly
 	}
 	hasRealValue := func(column int) bool {
 		v := old[column]
-		if !v.Valid || change.Partial == decode.KeyIfNull {
+		if !v.Valid || change.OldRowTest == decode.KeyOnlyIfNull {
 			return v.Valid
 		}
 		return v != change.Defaults[column] && (v.N != 0 || !slices.Contains(fillers, v.S))
@@ -157,7 +157,7 @@ func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
 		return err
 	}
 	f.retraction.Paired = f.keepsKey()
-	if f.retraction.Paired && !f.rules.NeedsBefore() {
+	if f.retraction.Paired && !f.rules.NeedsUpdateBefore() {
 		return nil
 	}
 	return f.emitRetraction()
@@ -198,7 +198,7 @@ func (f *Feed) emitRetraction() error {
 		return f.emit(&f.retraction)
 	}
 	for _, output := range f.options.Outputs {
-		_, needsValue := f.rules.TakesBack(output.Column)
+		_, needsValue := f.rules.Retraction(output.Column)
 		old := &f.retraction.Values[output.Column]
 		switch {
 		case f.retraction.Paired && f.addition.Values[output.Column] == value.Unchanged:

@@ -67,12 +67,12 @@ func runChain(
 type foldInput struct {
 	table  *catalog.Table
 	router *paimon.Router
-	lane   *lsm.Lane
+	lane   *lsm.SorterWriter
 	key    []byte
 }
 
 func newFoldInput(table *catalog.Table, sorter *lsm.Sorter) *foldInput {
-	return &foldInput{table: table, router: table.NewRouter(), lane: sorter.NewLane()}
+	return &foldInput{table: table, router: table.NewRouter(), lane: sorter.NewWriter()}
 }
 
 // add copies an event whose key columns are set.

@@ -14,7 +14,7 @@ import (
 
 // The events of these tests are in one bucket, and have two columns: a key and an amount.
 
-func addEvent(lane *lsm.Lane, key, amount int64) error {
+func addEvent(lane *lsm.SorterWriter, key, amount int64) error {
 	event := &value.Event{Values: []value.Value{value.Int(key), value.Int(amount)}, Given: []int32{0, 1}}
 	return lane.Add(value.BucketID{}, binary.BigEndian.AppendUint64(nil, uint64(key)), event)
 }
@@ -42,7 +42,7 @@ func (s regroupStage) Run(_ context.Context, _ *paimon.State, input *lsm.Buffer,
 	if err != nil {
 		return err
 	}
-	lane := output.NewLane()
+	lane := output.NewWriter()
 	for _, sum := range sums {
 		if err := addEvent(lane, sum[0]%s.modulus, sum[1]); err != nil {
 			return err
@@ -61,7 +61,7 @@ func (s failingStage) Run(context.Context, *paimon.State, *lsm.Buffer, *lsm.Sort
 func newInput(t *testing.T) *lsm.Buffer {
 	sorter := &lsm.Sorter{BytesMax: 1 << 30}
 	t.Cleanup(sorter.Release)
-	lane := sorter.NewLane()
+	lane := sorter.NewWriter()
 	for key := range int64(6000) {
 		if err := addEvent(lane, key, 1); err != nil {
 			t.Fatal(err)

@@ -179,7 +179,7 @@ func OrDefault(e, fallback *Expr, t schema.Type, sparse bool) *Expr {
 			return fallback.Eval(env)
 		})
 	}
-	return op.apply(e, fallback).SpeltAs(e.Spelling)
+	return op.apply(e, fallback).WithFingerprint(e.Fingerprint)
 }
 
 // Convert returns e as type t, which ALTER TABLE has widened the column to. The argument convert must be the result

@@ -48,7 +48,7 @@ func IsAggregate(name string) bool {
 // Bind resolves the names in a parsed expression, checks its types and compiles it.
 func (s *Scope) Bind(node sql.Expr) *Expr {
 	e := s.bind(node)
-	return e.SpeltAs(s.fingerprint(node))
+	return e.WithFingerprint(s.fingerprint(node))
 }
 
 // Condition is like Bind for an expression that must be BOOLEAN, such as a WHERE clause.

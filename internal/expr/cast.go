@@ -35,7 +35,7 @@ func nullOnFailure(convert conversion) conversion {
 // Cast returns e converted to type t, where the script has no CAST, as for the branches of a UNION ALL. Unlike CAST, it
 // truncates neither text nor numbers: a value that t cannot hold is an error.
 func (s Session) Cast(at sql.Pos, e *Expr, t schema.Type) *Expr {
-	return caster{Session: s, at: at, mode: implicit}.cast(e, t).SpeltAs(e.Spelling)
+	return caster{Session: s, at: at, mode: implicit}.cast(e, t).WithFingerprint(e.Fingerprint)
 }
 
 // castMode says what a conversion may lose. In every mode, a decimal is rounded to the target's scale, a time is

@@ -75,7 +75,7 @@ type Expr struct {
 	// Fingerprint identifies the expression as the script wrote it, ignoring layout, aliases and implicit casts. It is
 	// empty for a column that the script has not referred to by name. Tables store digests of the fingerprints of their
 	// bucket keys, so the fingerprint of an expression must never change. For any other purpose, use Hash.
-	Spelling string
+	Fingerprint string
 
 	// call is the operator and the arguments. It is nil for a column and for a constant.
 	call *callNode
@@ -125,7 +125,7 @@ func Reference(index int, inner *Expr) *Expr {
 	if inner.isConstant {
 		return inner
 	}
-	return Column(index, inner.Type).SpeltAs(inner.Spelling)
+	return Column(index, inner.Type).WithFingerprint(inner.Fingerprint)
 }
 
 // Constant returns the expression whose value is always v.

@@ -12,9 +12,9 @@ import (
 // Tables store digests of fingerprints, so the bytes that this file produces must never change.
 
 // WithFingerprint returns a copy of e with the given fingerprint.
-func (e *Expr) SpeltAs(fingerprint string) *Expr {
+func (e *Expr) WithFingerprint(fingerprint string) *Expr {
 	result := *e
-	result.Spelling = fingerprint
+	result.Fingerprint = fingerprint
 	return &result
 }
 
@@ -26,8 +26,8 @@ func (s *Scope) fingerprint(node sql.Expr) string {
 	if name, isName := node.(*sql.Name); isName {
 		parts := s.Unqualified(name)
 		column := parts[0]
-		if found := s.find(name.Pos, column); found != nil && found.Spelling != "" {
-			column = found.Spelling
+		if found := s.find(name.Pos, column); found != nil && found.Fingerprint != "" {
+			column = found.Fingerprint
 		}
 		return strings.Join(append([]string{column}, parts[1:]...), ".")
 	}

@@ -239,7 +239,7 @@ func TestAnExpressionKnowsIfItUsesTheSessionsZone(t *testing.T) {
 }
 
 func TestFingerprintIgnoresOnlyLayout(t *testing.T) {
-	fingerprint := func(text string) string { return mustBind(t, text).Spelling }
+	fingerprint := func(text string) string { return mustBind(t, text).Fingerprint }
 	if fingerprint("hour( `z` )+1") != fingerprint("(HOUR(z) + 1)") {
 		t.Error("the layout changes the fingerprint")
 	}
@@ -265,7 +265,7 @@ func TestFingerprintsKeepTheirBytes(t *testing.T) {
 		"FLOOR(z TO DAY)":               "9d6fbce16084b8b0db9a5f9d6e00aef6",
 		"(n + 1)":                       "d901268bd80bd20c961055c3867a5f38",
 	} {
-		if got := mustBind(t, text).Spelling; got != want {
+		if got := mustBind(t, text).Fingerprint; got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

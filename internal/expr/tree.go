@@ -109,10 +109,10 @@ func (e *Expr) Substitute(columns []*Expr) *Expr {
 	}
 	s := substitution{columns: columns, rebuilt: map[*callNode]*Expr{}}
 	result := s.rewrite(e)
-	if e.Spelling == "" {
+	if e.Fingerprint == "" {
 		return result
 	}
-	return result.SpeltAs(e.Spelling)
+	return result.WithFingerprint(e.Fingerprint)
 }
 
 // substitution is the state of one call of Substitute.

@@ -194,7 +194,7 @@ func TestSubstituteEqualsBindingOverTheReplacement(t *testing.T) {
 			t.Errorf("%s: for n = 7 got %s, %v, want %s", c.name, got, err, c.wantForSeven)
 		}
 		inlined := mustBindIn(t, viewScope(view), c.query)
-		if merged.Hash() != inlined.Hash() || merged.Spelling != inlined.Spelling {
+		if merged.Hash() != inlined.Hash() || merged.Fingerprint != inlined.Fingerprint {
 			t.Errorf("%s: the hash or the fingerprint differs from that of the inlined expression", c.name)
 		}
 		if !slices.Equal(merged.Reads, inlined.Reads) || merged.UsesZone != inlined.UsesZone {

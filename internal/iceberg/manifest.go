@@ -201,7 +201,7 @@ func (d *draft) describe(ctx context.Context, e *entry) (ice.DataFile, error) {
 	nulls := map[int]int64{}
 	lower := map[int][]byte{}
 	upper := map[int][]byte{}
-	for i, stats := range e.file.Extents(written, fields) {
+	for i, stats := range e.file.ColumnStats(written, fields) {
 		id := datafile.IcebergID(fields[i].ID)
 		t := &fields[i].Type
 		if stats.Nulls.Valid && !t.Kind.IsNested() {

@@ -254,5 +254,5 @@ func (p *Publisher) commitVersion(ctx context.Context, v *version) error {
 
 // hasPaimonSnapshot reports whether the table still has the Paimon snapshot that a version was derived from.
 func (p *Publisher) hasPaimonSnapshot(ctx context.Context, v *version) (bool, error) {
-	return p.table.Stands(ctx, &paimon.Snapshot{ID: v.SnapshotID, UUID: v.current().Summary[identityKey]})
+	return p.table.HasSnapshot(ctx, &paimon.Snapshot{ID: v.SnapshotID, UUID: v.current().Summary[identityKey]})
 }

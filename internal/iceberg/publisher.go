@@ -16,7 +16,7 @@ import (
 
 // ErrIncompatibleFiles is returned if the table has data files that Iceberg's readers would misread. They must be
 // rewritten by a compaction first.
-var ErrUnshared = errors.New("some files must first be rewritten for Iceberg")
+var ErrIncompatibleFiles = errors.New("some files must first be rewritten for Iceberg")
 
 // Publisher keeps one table's Iceberg metadata up to date.
 type Publisher struct {
@@ -42,7 +42,7 @@ func NewPublisher(t *paimon.Table) *Publisher {
 
 // PublishedSnapshotID returns the id of the snapshot that Iceberg's readers see, or 0 if there is none. The answer is
 // cached, so another writer may have published a later snapshot since.
-func (p *Publisher) Shown(ctx context.Context) (id int64, err error) {
+func (p *Publisher) PublishedSnapshotID(ctx context.Context) (id int64, err error) {
 	defer p.resetOnError(&err)
 	if p.newest == nil {
 		if err := p.findNewest(ctx, 0); err != nil {
@@ -57,7 +57,7 @@ func (p *Publisher) Shown(ctx context.Context) (id int64, err error) {
 
 // Publish makes a state visible to Iceberg's readers, with the table's current definition. It does nothing if they
 // already see that state or a later state.
-func (p *Publisher) Show(ctx context.Context, state *paimon.State) (err error) {
+func (p *Publisher) Publish(ctx context.Context, state *paimon.State) (err error) {
 	defer p.resetOnError(&err)
 	if p.newest != nil && p.isUpToDate(p.newest, state.Snapshot) {
 		return nil
@@ -100,7 +100,7 @@ func (p *Publisher) tryPublish(ctx context.Context, state *paimon.State) error {
 // resetOnError must be deferred. After an error, it drops p.newest, so that the next call lists the versions again and
 // repairs the hint file if needed. It also adds the metadata's location to the error.
 func (p *Publisher) resetOnError(err *error) {
-	if *err == nil || errors.Is(*err, ErrUnshared) {
+	if *err == nil || errors.Is(*err, ErrIncompatibleFiles) {
 		return
 	}
 	p.newest = nil

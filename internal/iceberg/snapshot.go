@@ -92,19 +92,19 @@ func (d *draft) collectEntries(ctx context.Context, state *paimon.State) error {
 		if err != nil {
 			return err
 		}
-		deleted := bucket.Masked()
+		deleted := bucket.DeletedRowCounts()
 		for _, f := range bucket.Files {
-			isCompatible, err := d.table.IsShareable(ctx, f)
+			isCompatible, err := d.table.IsIcebergCompatible(ctx, f)
 			if err != nil {
 				return err
 			}
 			if !isCompatible {
-				return ErrUnshared
+				return ErrIncompatibleFiles
 			}
 			location := storage.URL(d.table.Store, path.Join(d.table.Folder, folder, f.Name))
 			keys := []entryKey{{dataFile: location}}
 			if deleted[f.Name] > 0 {
-				keys = append(keys, entryKey{dataFile: location, vectorFile: bucket.Vectors.Name})
+				keys = append(keys, entryKey{dataFile: location, vectorFile: bucket.DeletionVectorFile.Name})
 			}
 			for _, key := range keys {
 				d.pending[key] = &entry{
@@ -195,7 +195,7 @@ func (d *draft) readAll(ctx context.Context, s snapshot) ([]ice.ManifestFile, []
 func (d *draft) summarise(state *paimon.State) {
 	totals := map[string]int64{}
 	for _, bucket := range state.Buckets() {
-		deleted := bucket.Masked()
+		deleted := bucket.DeletedRowCounts()
 		totals[dataFilesKey] += int64(len(bucket.Files))
 		totals[deleteFilesKey] += int64(len(deleted))
 		for _, f := range bucket.Files {

@@ -48,7 +48,7 @@ func (d *draft) writeDeletionVectors(ctx context.Context) error {
 // writePuffin copies the deletion vectors of one bucket to a Puffin file, and records in each entry where its vector
 // is.
 func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
-	vectors, err := d.table.ReadVectors(ctx, entries[0].bucket)
+	vectors, err := d.table.ReadDeletionVectors(ctx, entries[0].bucket)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
 				"referenced-data-file": e.dataFile,
 				"cardinality":          strconv.FormatInt(e.deletedRows, 10),
 			},
-		}, paimon.WideVector(vectors[e.file.Name]))
+		}, paimon.EncodeDeletionVector64(vectors[e.file.Name]))
 		if err != nil {
 			return err
 		}

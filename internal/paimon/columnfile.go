@@ -25,7 +25,7 @@ import (
 const sidecarSuffix = ".row"
 
 // DeleteBucketFile deletes a data file and its extra files, such as its row sidecar.
-func (t *Table) DeletePlaced(ctx context.Context, f Placed) (err error) {
+func (t *Table) DeleteBucketFile(ctx context.Context, f BucketFile) (err error) {
 	for _, name := range append([]string{f.Name}, f.ExtraFiles...) {
 		deleteErr := t.DeleteFile(ctx, f.Bucket, name)
 		err = errors.Join(err, deleteErr)
@@ -34,7 +34,9 @@ func (t *Table) DeletePlaced(ctx context.Context, f Placed) (err error) {
 }
 
 // OpenColumnFile opens a column file for reading, starting at the row with the position firstRow.
-func (t *Table) OpenBare(ctx context.Context, id BucketID, f *DataFile, firstRow int64) (*datafile.Columns, error) {
+func (t *Table) OpenColumnFile(
+	ctx context.Context, id BucketID, f *DataFile, firstRow int64,
+) (*datafile.Columns, error) {
 	if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
 		return nil, fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; "+
 			"use the engine that wrote it", f.Name, t.Location())
@@ -93,7 +95,7 @@ func (r *SidecarReader) Row(dst []value.Value, row int64) ([]value.Value, error)
 }
 
 // ColumnFileWriter writes one column file, and its row sidecar if it has one.
-type BareWriter struct {
+type ColumnFileWriter struct {
 	*datafile.Writer
 	table *Table
 	// listed holds the columns that the manifest will list, which is all but the hidden merge state.
@@ -107,13 +109,13 @@ type BareWriter struct {
 
 // CreateColumnFile starts a column file with the given columns, which must be in the table's order. The writer buffers
 // about bufferBytes in memory.
-func (t *Table) CreateBare(
+func (t *Table) CreateColumnFile(
 	ctx context.Context, id BucketID, fields schema.Fields, withSidecar bool, bufferBytes int64,
-) (*BareWriter, error) {
-	w := &BareWriter{table: t, listed: fields, name: newName("data") + ".parquet"}
+) (*ColumnFileWriter, error) {
+	w := &ColumnFileWriter{table: t, listed: fields, name: newName("data") + ".parquet"}
 	if last := len(fields) - 1; fields[last].Name == datafile.StateColumn {
 		w.listed = fields[:last]
-	} else if HomeOf(t.Schema, fields[last]) == InVectorFile {
+	} else if FileKindOf(t.Schema, fields[last]) == InVectorFile {
 		w.name = newName("data") + ".vector.parquet"
 	}
 	out, err := t.createFile(ctx, id, w.name)
@@ -136,7 +138,7 @@ func (t *Table) CreateBare(
 }
 
 // Add adds a row.
-func (w *BareWriter) Add(values []value.Value) error {
+func (w *ColumnFileWriter) Add(values []value.Value) error {
 	if w.sidecar != nil {
 		if err := w.sidecar.Write(values[:len(w.listed)]); err != nil {
 			return err
@@ -147,7 +149,7 @@ func (w *BareWriter) Add(values []value.Value) error {
 
 // Finish completes the file, and returns its manifest entry. The caller must still set the entry's first row id
 // and sequence numbers.
-func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
+func (w *ColumnFileWriter) Finish(purpose Purpose) (*DataFile, error) {
 	summary, err := w.Close()
 	if err == nil && w.sidecar != nil {
 		err = w.sidecar.Close()
@@ -175,7 +177,7 @@ func (w *BareWriter) Finish(purpose Purpose) (*DataFile, error) {
 }
 
 // Abort discards an unfinished file. After Finish it does nothing.
-func (w *BareWriter) Abort() {
+func (w *ColumnFileWriter) Abort() {
 	for _, out := range w.outs {
 		out.Abort()
 	}

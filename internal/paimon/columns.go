@@ -10,12 +10,12 @@ import (
 )
 
 // FileKind says which kind of data file holds a column, in a table without a primary key.
-type Home uint8
+type FileKind uint8
 
 // The kinds of data file. Paimon calls the last two "dedicated" files.
 const (
 	// InNormalFile is the Parquet file of the ordinary columns.
-	InNormalFile Home = iota
+	InNormalFile FileKind = iota
 	// InVectorFile is a separate Parquet file for VECTOR columns.
 	InVectorFile
 	// InBlobFile is a separate file for one BLOB column.
@@ -34,7 +34,7 @@ func HoldsDescriptors(d *schema.Table, f schema.Field) bool {
 }
 
 // FileKindOf returns the kind of file that a column is written to.
-func HomeOf(d *schema.Table, f schema.Field) Home {
+func FileKindOf(d *schema.Table, f schema.Field) FileKind {
 	switch {
 	case f.Type.HasBlob() && !HoldsDescriptors(d, f):
 		return InBlobFile
@@ -45,7 +45,7 @@ func HomeOf(d *schema.Table, f schema.Field) Home {
 }
 
 // FileKind returns the kind of the file, which its name tells.
-func (f *DataFile) Home() Home {
+func (f *DataFile) FileKind() FileKind {
 	switch {
 	case strings.HasSuffix(f.Name, ".blob"):
 		return InBlobFile
@@ -60,7 +60,8 @@ func defaultColumns(d *schema.Table) schema.Fields {
 	if !strings.EqualFold(d.Options["data-evolution.write-cols-optimization.enabled"], "true") {
 		return d.Fields
 	}
-	return slices.DeleteFunc(slices.Clone(d.Fields), func(f schema.Field) bool { return HomeOf(d, f) != InNormalFile })
+	hasOwnFiles := func(f schema.Field) bool { return FileKindOf(d, f) != InNormalFile }
+	return slices.DeleteFunc(slices.Clone(d.Fields), hasOwnFiles)
 }
 
 // pickColumns returns the columns with the given names, and skips unknown names. A name such as "address.city" stands

@@ -32,10 +32,10 @@ var (
 )
 
 // DeletionVectors holds deletion vectors by the name of their data file. A file without deleted rows has no entry.
-type Vectors map[string]*roaring.Bitmap
+type DeletionVectors map[string]*roaring.Bitmap
 
 // MarkDeleted marks one row of a data file as deleted.
-func (v Vectors) Mask(file string, position uint32) {
+func (v DeletionVectors) MarkDeleted(file string, position uint32) {
 	if v[file] == nil {
 		v[file] = roaring.New()
 	}
@@ -43,7 +43,7 @@ func (v Vectors) Mask(file string, position uint32) {
 }
 
 // MarkAllDeleted marks rows of a data file as deleted, and returns how many of them were not marked before.
-func (v Vectors) MaskAll(file string, positions []uint32) int {
+func (v DeletionVectors) MarkAllDeleted(file string, positions []uint32) int {
 	if len(positions) == 0 {
 		return 0
 	}
@@ -63,7 +63,7 @@ func (f *IndexFile) ranges() []vectorRange {
 }
 
 // HasDeletionVectorFor reports whether the index file holds the deletion vector of any data file that matches.
-func (f *IndexFile) Masks(matches func(dataFile string) bool) bool {
+func (f *IndexFile) HasDeletionVectorFor(matches func(dataFile string) bool) bool {
 	return slices.ContainsFunc(f.ranges(), func(r vectorRange) bool { return matches(r.DataFile) })
 }
 
@@ -73,8 +73,8 @@ func (t *Table) DeleteIndex(ctx context.Context, f *IndexFile) error {
 }
 
 // ReadDeletionVectors reads a bucket's deletion vectors. The caller may change the result.
-func (t *Table) ReadVectors(ctx context.Context, b *Bucket) (Vectors, error) {
-	vectors := Vectors{}
+func (t *Table) ReadDeletionVectors(ctx context.Context, b *Bucket) (DeletionVectors, error) {
+	vectors := DeletionVectors{}
 	for _, index := range b.indexFiles() {
 		if len(index.ranges()) == 0 {
 			continue
@@ -130,10 +130,12 @@ func appendVector(dst, head []byte, vector *roaring.Bitmap) []byte {
 }
 
 // EncodeDeletionVector64 encodes a deletion vector in the 64-bit format, which Paimon and Iceberg have in common.
-func WideVector(vector *roaring.Bitmap) []byte { return appendVector(nil, vectorHead64, vector) }
+func EncodeDeletionVector64(vector *roaring.Bitmap) []byte {
+	return appendVector(nil, vectorHead64, vector)
+}
 
 // WriteDeletionVectors writes deletion vectors of one bucket to a new index file. If there are none, it returns nil.
-func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) (*IndexFile, error) {
+func (t *Table) WriteDeletionVectors(ctx context.Context, id BucketID, vectors DeletionVectors) (*IndexFile, error) {
 	if len(vectors) == 0 {
 		return nil, nil
 	}
@@ -141,7 +143,7 @@ func (t *Table) WriteVectors(ctx context.Context, id BucketID, vectors Vectors) 
 	head := vectorHead32
 	// The length in the index manifest excludes the 8 bytes of size and checksum, except in the 64-bit format.
 	excludedBytes := 8
-	if t.Options.WideVectors {
+	if t.Options.DeletionVectors64 {
 		head = vectorHead64
 		excludedBytes = 0
 	}

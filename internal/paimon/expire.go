@@ -51,7 +51,7 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 	}
 	unused, err := t.findUnused(ctx, expired, oldest)
 	if err != nil {
-		if exists, _ := t.Stands(ctx, oldest); !exists && errors.Is(err, fs.ErrNotExist) {
+		if exists, _ := t.HasSnapshot(ctx, oldest); !exists && errors.Is(err, fs.ErrNotExist) {
 			return 0, nil // Another process has already expired these snapshots.
 		}
 		return 0, err

@@ -63,7 +63,7 @@ func (s *Snapshot) floor() (sequence int64) {
 
 // HasSnapshot reports whether the table still has this very snapshot. It compares UUIDs, because after a snapshot has
 // expired, a stalled writer can create a different one with the same id.
-func (t *Table) Stands(ctx context.Context, s *Snapshot) (bool, error) {
+func (t *Table) HasSnapshot(ctx context.Context, s *Snapshot) (bool, error) {
 	stored, err := t.Snapshot(ctx, s.ID)
 	return stored != nil && stored.UUID == s.UUID, err
 }
@@ -102,7 +102,7 @@ func outboxSize(name string) int64 {
 }
 
 // ReadOwnFile returns the text of a file in OwnFolder, or "" if the file is missing.
-func (t *Table) Note(ctx context.Context, name string) (string, error) {
+func (t *Table) ReadOwnFile(ctx context.Context, name string) (string, error) {
 	data, err := t.read(ctx, OwnFolder, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -111,7 +111,7 @@ func (t *Table) Note(ctx context.Context, name string) (string, error) {
 }
 
 // WriteOwnFile overwrites a file in OwnFolder, or deletes the file if text is "". A crash may undo the change.
-func (t *Table) SetNote(ctx context.Context, name, text string) error {
+func (t *Table) WriteOwnFile(ctx context.Context, name, text string) error {
 	if text == "" {
 		return t.Store.Delete(ctx, t.path(OwnFolder, name))
 	}
@@ -128,13 +128,13 @@ func sourceMarkerName(source string) string {
 
 // RecordSource durably records that the table reads a source. The record remains even if another engine expires all
 // the snapshots that hold the source's positions, so merger can tell lost positions from a source it has never read.
-func (t *Table) NoteSource(ctx context.Context, source string) error {
+func (t *Table) RecordSource(ctx context.Context, source string) error {
 	marker := storage.Marker{Store: t.Store, Name: t.path(OwnFolder, sourceMarkerName(source))}
 	return marker.Create(ctx, []byte(source))
 }
 
 // RecordedSources returns the names that RecordSource has recorded.
-func (t *Table) NotedSources(ctx context.Context) (sources []string, err error) {
+func (t *Table) RecordedSources(ctx context.Context) (sources []string, err error) {
 	markers, err := storage.ReadMarkers(ctx, t.Store, t.path(OwnFolder), sourceMarkerPrefix)
 	if err != nil {
 		return nil, err

@@ -184,7 +184,7 @@ func (w *RunWriter) Abort(ctx context.Context) {
 }
 
 // IsIcebergCompatible reports whether Iceberg readers would read the file correctly with the table's current columns.
-func (t *Table) IsShareable(ctx context.Context, f *DataFile) (bool, error) {
+func (t *Table) IsIcebergCompatible(ctx context.Context, f *DataFile) (bool, error) {
 	if f.SchemaID == t.Schema.ID {
 		return true, nil
 	}

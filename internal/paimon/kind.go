@@ -88,12 +88,12 @@ func (sortedRuns) checkBucketKey(reader *option.Reader, definition *schema.Table
 
 func (sortedRuns) attachIndex(bucket *Bucket, index *IndexFile) {
 	if index.IndexType == vectorIndexType {
-		bucket.Vectors = index
+		bucket.DeletionVectorFile = index
 	}
 }
 
 func (sortedRuns) needsRescale(bucket *Bucket, bucketCount int) bool {
-	return len(bucket.Files) > 0 && int(bucket.Among) != bucketCount
+	return len(bucket.Files) > 0 && int(bucket.TotalBuckets) != bucketCount
 }
 
 func (sortedRuns) recordSequenceFloor(base *State, next *Snapshot) {

@@ -186,31 +186,31 @@ var (
 )
 
 // BucketFile is a data file together with the id of its bucket.
-type Placed struct {
+type BucketFile struct {
 	Bucket BucketID
 	*DataFile
 }
 
 // Delta returns the files that a snapshot has added or removed.
-func (t *Table) Delta(ctx context.Context, s *Snapshot) ([]Placed, error) {
+func (t *Table) Delta(ctx context.Context, s *Snapshot) ([]BucketFile, error) {
 	return t.listedFiles(ctx, s.deltaList())
 }
 
 // Changelog returns a snapshot's changelog files. The files of each bucket are in the order in which they were written.
-func (t *Table) Changelog(ctx context.Context, s *Snapshot) ([]Placed, error) {
+func (t *Table) Changelog(ctx context.Context, s *Snapshot) ([]BucketFile, error) {
 	return t.listedFiles(ctx, s.changelogList())
 }
 
 // listedFiles returns the file of every entry in the manifests of a list.
-func (t *Table) listedFiles(ctx context.Context, list listReference) ([]Placed, error) {
+func (t *Table) listedFiles(ctx context.Context, list listReference) ([]BucketFile, error) {
 	manifests, err := t.readLists(ctx, list)
 	if err != nil {
 		return nil, err
 	}
 	entries, err := t.readManifests(ctx, manifests)
-	files := make([]Placed, len(entries))
+	files := make([]BucketFile, len(entries))
 	for i := range entries {
-		files[i] = Placed{entries[i].bucketID(), &entries[i].File}
+		files[i] = BucketFile{entries[i].bucketID(), &entries[i].File}
 	}
 	return files, err
 }

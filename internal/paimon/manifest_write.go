@@ -9,7 +9,7 @@ import (
 func appendEntries(entries []manifestEntry, kind int32, b *Bucket, files []*DataFile) []manifestEntry {
 	for _, f := range files {
 		entries = append(entries,
-			manifestEntry{manifestVersion, kind, []byte(b.ID.Partition), b.ID.Bucket, b.Among, *f})
+			manifestEntry{manifestVersion, kind, []byte(b.ID.Partition), b.ID.Bucket, b.TotalBuckets, *f})
 	}
 	return entries
 }

@@ -25,8 +25,8 @@ type runCursor struct {
 	table *Table
 	id    BucketID
 	// files holds the files that have not been opened yet.
-	files   Run
-	vectors Vectors
+	files   SortedRun
+	vectors DeletionVectors
 	// pinned is the sequence number of the pinned row.
 	pinned int64
 
@@ -101,13 +101,13 @@ func compareCursors(a, b *runCursor) int {
 }
 
 // MergedRow is a row that MergeRuns visits. It is valid only during the visit, and must not be changed.
-type Merged struct {
+type MergedRow struct {
 	// Row has values in the table's current columns. Its hidden merge state is still in the layout of SchemaID.
 	*value.Row
 	// Key is the row's sort key, encoded by value.AppendKey.
 	Key []byte
 	// Deleted is set if a deletion vector marks the row as deleted.
-	Masked bool
+	Deleted bool
 	// SchemaID is the id of the schema that the row was written with.
 	SchemaID int64
 }
@@ -119,7 +119,8 @@ type Merged struct {
 // state of a deleted key. And so does the row whose sequence number is pinned, which lets a compaction keep the
 // bucket's highest sequence number.
 func (t *Table) MergeRuns(
-	ctx context.Context, id BucketID, runs []Run, vectors Vectors, pinned int64, visit func(Merged) error,
+	ctx context.Context, id BucketID, runs []SortedRun, vectors DeletionVectors, pinned int64,
+	visit func(MergedRow) error,
 ) error {
 	// cursors is sorted by compareCursors. A sorted slice is faster than a heap here, because there are few runs, and
 	// one run often supplies many rows in a row.
@@ -147,7 +148,7 @@ func (t *Table) MergeRuns(
 		c := cursors[len(cursors)-1]
 		cursors = cursors[:len(cursors)-1]
 		if !bytes.Equal(c.key, previousKey) {
-			if err := visit(Merged{c.reader.Row(), c.key, c.isDeleted, c.schemaID}); err != nil {
+			if err := visit(MergedRow{c.reader.Row(), c.key, c.isDeleted, c.schemaID}); err != nil {
 				return err
 			}
 			previousKey = append(previousKey[:0], c.key...)

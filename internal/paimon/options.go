@@ -47,7 +47,7 @@ type Options struct {
 	// TracksRows is set if each row has a row id.
 	TracksRows bool
 	// DeletionVectors64 is set if deletion vectors are written as 64-bit bitmaps.
-	WideVectors bool
+	DeletionVectors64 bool
 
 	// BlobSources lists the folders outside the table that blob descriptors may point into.
 	BlobSources []string
@@ -78,7 +78,7 @@ func ParseOptions(definition *schema.Table) (Options, error) {
 		GarbagePercent:       r.Int("compaction.max-size-amplification-percent", 200, 0, math.MaxInt32),
 		WriteOnly:            r.Bool("write-only") || r.Bool("write.compaction-skip"),
 		TracksRows:           r.Bool("row-tracking.enabled"),
-		WideVectors:          r.Bool("deletion-vectors.bitmap64"),
+		DeletionVectors64:    r.Bool("deletion-vectors.bitmap64"),
 		BlobSources:          r.List("merger.blob-source", ","),
 		OrphanAge:            r.Duration("merger.orphan-age", 24*time.Hour),
 		ExpiresTags:          r.Enum("tag.time-expire-enabled", "true", "false") == "true",

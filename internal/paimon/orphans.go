@@ -42,12 +42,12 @@ func (t *Table) Orphans(ctx context.Context, before time.Time) ([]string, error)
 	if err != nil || hasUnknownReferences {
 		return nil, err
 	}
-	return t.Unnamed(ctx, candidates)
+	return t.Unreferenced(ctx, candidates)
 }
 
 // Unreferenced filters files down to the ones that no snapshot or tag names. If any snapshot's or tag's metadata
 // cannot be read, it fails rather than guess.
-func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
+func (t *Table) Unreferenced(ctx context.Context, files []string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
@@ -72,7 +72,7 @@ func (t *Table) Unnamed(ctx context.Context, files []string) ([]string, error) {
 		case err != nil:
 			return nil, err
 		case !exists && id == newest:
-			return t.Unnamed(ctx, files) // Every listed snapshot has expired, so list them again.
+			return t.Unreferenced(ctx, files) // Every listed snapshot has expired, so list them again.
 		case !exists:
 			continue
 		}
@@ -107,7 +107,7 @@ func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int
 		return true, err
 	}
 	// Snapshot expiry deletes a snapshot before its files, so a missing file is harmless if the snapshot is gone too.
-	if exists, err := t.Stands(ctx, s); !exists {
+	if exists, err := t.HasSnapshot(ctx, s); !exists {
 		return false, err
 	}
 	return true, fmt.Errorf("snapshot %d lacks a file, so no file can be told to be an orphan; restore it, or expire "+

@@ -33,13 +33,13 @@ type BucketChange struct {
 	Added     []*DataFile
 	Changelog []*DataFile
 	// DeletionVectorFile becomes the bucket's field of that name. To change nothing, set it to the value in Base.
-	Vectors *IndexFile
+	DeletionVectorFile *IndexFile
 	// Indexes becomes the bucket's field of that name. To change nothing, set it to the value in Base.
 	Indexes []*IndexFile
 	// Renumbered, if not nil, lists the bucket's files with new row ids. It does not appear in the snapshot's delta.
 	Renumbered []*DataFile
 	// TotalBuckets is the number of buckets to record with the files. Zero means the table's number.
-	Among int32
+	TotalBuckets int32
 }
 
 // Commit describes a snapshot for Prepare to build.
@@ -132,7 +132,7 @@ type preparation struct {
 func (p *preparation) apply(change *BucketChange) {
 	before := change.Base
 	after := change.Apply()
-	after.Among = cmp.Or(change.Among, int32(p.table.Options.Buckets))
+	after.TotalBuckets = cmp.Or(change.TotalBuckets, int32(p.table.Options.Buckets))
 	// Removals come first. If a moved file's ADD preceded its DELETE, Paimon's snapshot expiry would delete the file.
 	p.delta = appendEntries(p.delta, kindDelete, before, change.Removed)
 	p.delta = appendEntries(p.delta, kindAdd, after, change.Added)
@@ -197,7 +197,7 @@ func (p *preparation) writeIndexManifest(ctx context.Context) (err error) {
 }
 
 func (c *BucketChange) changesIndexes() bool {
-	return c.Vectors != c.Base.Vectors || !slices.Equal(c.Indexes, c.Base.Indexes)
+	return c.DeletionVectorFile != c.Base.DeletionVectorFile || !slices.Equal(c.Indexes, c.Base.Indexes)
 }
 
 // Apply returns the bucket after the change.
@@ -210,7 +210,12 @@ func (c *BucketChange) Apply() *Bucket {
 	if c.Renumbered != nil {
 		kept = c.Renumbered
 	}
-	b := &Bucket{ID: c.Base.ID, Files: append(kept, c.Added...), Vectors: c.Vectors, Indexes: c.Indexes}
+	b := &Bucket{
+		ID:                 c.Base.ID,
+		Files:              append(kept, c.Added...),
+		DeletionVectorFile: c.DeletionVectorFile,
+		Indexes:            c.Indexes,
+	}
 	b.sortFiles()
 	return b
 }
@@ -222,8 +227,8 @@ func (t *Table) Discard(ctx context.Context, c *BucketChange) error {
 	for _, f := range slices.Concat(c.Added, c.Changelog) {
 		errs = append(errs, t.DeleteFile(ctx, c.Base.ID, f.Name))
 	}
-	if c.Vectors != nil && c.Vectors != c.Base.Vectors {
-		errs = append(errs, t.DeleteIndex(ctx, c.Vectors))
+	if c.DeletionVectorFile != nil && c.DeletionVectorFile != c.Base.DeletionVectorFile {
+		errs = append(errs, t.DeleteIndex(ctx, c.DeletionVectorFile))
 	}
 	return errors.Join(errs...)
 }

@@ -27,12 +27,12 @@ func (t *Table) ScanFiles(
 		if len(files) == 0 {
 			continue
 		}
-		vectors, err := t.ReadVectors(ctx, bucket)
+		vectors, err := t.ReadDeletionVectors(ctx, bucket)
 		if err != nil {
 			return err
 		}
 		for _, file := range files {
-			err := t.ScanFile(ctx, Placed{bucket.ID, file}, vectors, wanted, visitRow)
+			err := t.ScanFile(ctx, BucketFile{bucket.ID, file}, vectors, wanted, visitRow)
 			if err := errors.Join(ctx.Err(), err); err != nil {
 				return err
 			}
@@ -44,7 +44,7 @@ func (t *Table) ScanFiles(
 // ScanFile calls visit with each row of a file that is not marked as deleted in vectors. With nil vectors, it visits
 // every row.
 func (t *Table) ScanFile(
-	ctx context.Context, file Placed, vectors Vectors, wanted []bool, visit func(*value.Row) error,
+	ctx context.Context, file BucketFile, vectors DeletionVectors, wanted []bool, visit func(*value.Row) error,
 ) error {
 	deleted := vectors[file.Name]
 	if deleted != nil && int64(deleted.GetCardinality()) == file.Rows {

@@ -223,7 +223,7 @@ func (t *Table) HintLatest(ctx context.Context, s *Snapshot) error {
 	}
 	// This writer may have stalled for so long that its snapshot has expired. Paimon would fail on a hint that names a
 	// missing snapshot, whereas without a hint it lists the folder.
-	if exists, err := t.Stands(ctx, s); exists || err != nil {
+	if exists, err := t.HasSnapshot(ctx, s); exists || err != nil {
 		return err
 	}
 	return t.Store.Delete(ctx, t.path("snapshot", latestHint))

@@ -25,11 +25,11 @@ type Bucket struct {
 	// Files are ordered by LSM level, and within a level by key. Lower levels hold newer rows.
 	Files []*DataFile
 	// DeletionVectorFile holds all deletion vectors of a bucket in a primary-key table. It is nil if there are none.
-	Vectors *IndexFile
+	DeletionVectorFile *IndexFile
 	// Indexes is used in a table without a primary key. It holds global indexes and files of deletion vectors.
 	Indexes []*IndexFile
 	// TotalBuckets is how many buckets the partition had when the files were written.
-	Among int32
+	TotalBuckets int32
 	// floor is the sequence number of the first row, if the bucket has no files. See floorProperty.
 	floor int64
 }
@@ -48,11 +48,11 @@ func (s *State) Buckets() []*Bucket {
 }
 
 // SortedRun is the files of one LSM level, in key order. Their key ranges do not overlap.
-type Run []*DataFile
+type SortedRun []*DataFile
 
 // Runs returns the bucket's sorted runs, newest first.
-func (b *Bucket) Runs() []Run {
-	var runs []Run
+func (b *Bucket) Runs() []SortedRun {
+	var runs []SortedRun
 	start := 0
 	for end := 1; end <= len(b.Files); end++ {
 		if end == len(b.Files) || b.Files[end].Level != b.Files[start].Level {
@@ -64,7 +64,7 @@ func (b *Bucket) Runs() []Run {
 }
 
 // MaxSequence returns the highest sequence number in the run, or -1 if the run is empty.
-func (r Run) MaxSequence() int64 {
+func (r SortedRun) MaxSequence() int64 {
 	highest := int64(-1)
 	for _, f := range r {
 		highest = max(highest, f.MaxSequence)
@@ -73,7 +73,7 @@ func (r Run) MaxSequence() int64 {
 }
 
 // MaxSequence returns the highest sequence number in the bucket, or -1 if the bucket is empty.
-func (b *Bucket) MaxSequence() int64 { return Run(b.Files).MaxSequence() }
+func (b *Bucket) MaxSequence() int64 { return SortedRun(b.Files).MaxSequence() }
 
 // NextSequence returns the sequence number of the bucket's next row.
 func (b *Bucket) NextSequence() int64 {
@@ -94,12 +94,12 @@ func (s *State) NextSequence() int64 {
 
 // NeedsRescale reports whether the bucket's rows were distributed over a different number of buckets than the table
 // has now.
-func (t *Table) IsMisplaced(b *Bucket) bool {
+func (t *Table) NeedsRescale(b *Bucket) bool {
 	return t.Layout.buckets.needsRescale(b, t.Options.Buckets)
 }
 
 // DeletedRowCounts returns how many rows are marked as deleted in each data file, by file name.
-func (b *Bucket) Masked() map[string]int64 {
+func (b *Bucket) DeletedRowCounts() map[string]int64 {
 	counts := map[string]int64{}
 	for _, index := range b.indexFiles() {
 		for _, r := range index.ranges() {
@@ -112,15 +112,15 @@ func (b *Bucket) Masked() map[string]int64 {
 }
 
 func (b *Bucket) indexFiles() []*IndexFile {
-	if b.Vectors != nil {
-		return []*IndexFile{b.Vectors}
+	if b.DeletionVectorFile != nil {
+		return []*IndexFile{b.DeletionVectorFile}
 	}
 	return b.Indexes
 }
 
 // VisibleRows returns the number of rows that are not marked as deleted.
 func (b *Bucket) VisibleRows() (rows int64) {
-	deleted := b.Masked()
+	deleted := b.DeletedRowCounts()
 	for _, f := range b.Files {
 		rows += f.Rows - deleted[f.Name]
 	}
@@ -200,7 +200,7 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 		}
 		b := s.Bucket(entries[i].bucketID())
 		b.Files = append(b.Files, &file)
-		b.Among = entries[i].TotalBuckets
+		b.TotalBuckets = entries[i].TotalBuckets
 		s.buckets[b.ID] = b
 	}
 	for _, b := range s.buckets {

@@ -102,11 +102,11 @@ func (t *Table) partitionStats(entries []manifestEntry) (stats, error) {
 }
 
 // ColumnStats is the minimum, the maximum and the number of nulls of one column in one file. NULL means unknown.
-type Extent struct{ Min, Max, Nulls value.Value }
+type ColumnStats struct{ Min, Max, Nulls value.Value }
 
 // ColumnStats returns the file's statistics for each of the given columns, converted to that column's type. It needs
 // the definition that the file was written with. A column that the file lacks counts as null in every row.
-func (f *DataFile) Extents(written *schema.Table, columns schema.Fields) []Extent {
+func (f *DataFile) ColumnStats(written *schema.Table, columns schema.Fields) []ColumnStats {
 	inFile := f.Columns(written)
 	withStats := inFile
 	if f.ValueStatsColumns != nil {
@@ -119,7 +119,7 @@ func (f *DataFile) Extents(written *schema.Table, columns schema.Fields) []Exten
 	nullCounts := f.ValueStats.NullCounts
 	hasNullCounts := nullCounts != nil && len(*nullCounts) == len(withStats)
 
-	result := make([]Extent, len(columns))
+	result := make([]ColumnStats, len(columns))
 	for i := range columns {
 		column := &columns[i]
 		at := withStats.IndexOfID(column.ID)

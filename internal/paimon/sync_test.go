@@ -19,7 +19,7 @@ func TestACommitSyncsEveryFolderOnThePathsOfItsNewFiles(t *testing.T) {
 		{"a removal", BucketChange{Base: north, Removed: files}, ". manifest"},
 		{"a data file", BucketChange{Base: north, Added: files}, ". manifest region=north region=north/bucket-0"},
 		{"a changelog", BucketChange{Base: north, Changelog: files}, ". manifest region=north region=north/bucket-0"},
-		{"deletion vectors", BucketChange{Base: north, Vectors: &IndexFile{}}, ". index manifest"},
+		{"deletion vectors", BucketChange{Base: north, DeletionVectorFile: &IndexFile{}}, ". index manifest"},
 		{"an index", BucketChange{Base: north, Indexes: []*IndexFile{{}}}, ". index manifest"},
 	} {
 		folders, err := table.foldersWrittenBy([]*BucketChange{&c.change})

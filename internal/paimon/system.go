@@ -141,8 +141,8 @@ func tagRows(ctx context.Context, t *Table, _ *State) (rows [][]value.Value, err
 			value.Text(tag.Name), value.Int(tag.ID), value.Int(tag.SchemaID),
 			clockTime(tag.TimeMillis), value.Int(tag.TotalRecordCount),
 		}
-		if tag.Life > 0 {
-			row = append(row, clockTime(tag.Created.UnixMilli()), value.Text(javaDuration(tag.Life)))
+		if tag.TimeToLive > 0 {
+			row = append(row, clockTime(tag.Created.UnixMilli()), value.Text(javaDuration(tag.TimeToLive)))
 		}
 		rows = append(rows, row)
 	}

@@ -50,7 +50,7 @@ func partitionRows(_ context.Context, t *Table, state *State) (rows [][]value.Va
 			}
 		}
 		row := byName[name]
-		deleted := bucket.Masked()
+		deleted := bucket.DeletedRowCounts()
 		for _, f := range bucket.Files {
 			row[recordsAt].N += f.Rows
 			row[bytesAt].N += f.Size
@@ -126,7 +126,7 @@ func javaText(t *schema.Type, v value.Value) string {
 // formatStats formats a file's statistics for the table's current columns, each result as "{a=1, b=2}".
 func (t *Table) formatStats(f *DataFile, written *schema.Table) (nullCounts, minima, maxima value.Value) {
 	fields := t.Schema.Fields
-	stats := f.Extents(written, fields)
+	stats := f.ColumnStats(written, fields)
 	var nullTexts, minTexts, maxTexts []string
 	for _, name := range slices.Sorted(slices.Values(fields.Names())) {
 		at := fields.Index(name)

@@ -54,7 +54,7 @@ type Tag struct {
 	Name    string
 	Created time.Time
 	// TimeToLive is how long the tag is kept. Zero means forever.
-	Life time.Duration
+	TimeToLive time.Duration
 }
 
 // Tags returns the table's tags, sorted by name.
@@ -90,16 +90,16 @@ func (t *Table) RenameTag(ctx context.Context, from, to string) error {
 }
 
 // ErrTagExists is wrapped by the error for a tag name that is already in use.
-var ErrTagged = errors.New("already has a tag")
+var ErrTagExists = errors.New("already has a tag")
 
 func (t *Table) tagExistsError(name string) error {
-	return fmt.Errorf("%s %w %s; choose another name, or CALL sys.delete_tag", t.Location(), ErrTagged, name)
+	return fmt.Errorf("%s %w %s; choose another name, or CALL sys.delete_tag", t.Location(), ErrTagExists, name)
 }
 
 // CreateTag stores a tag. It also succeeds if a tag of that name already names the same snapshot.
 func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
-	stored := storedTag{Snapshot: tag.Snapshot, RetainedSeconds: tag.Life.Seconds()}
-	if tag.Life > 0 {
+	stored := storedTag{Snapshot: tag.Snapshot, RetainedSeconds: tag.TimeToLive.Seconds()}
+	if tag.TimeToLive > 0 {
 		at := tag.Created.Local()
 		stored.Created = []int{
 			at.Year(), int(at.Month()), at.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(),
@@ -118,7 +118,7 @@ func (t *Table) CreateTag(ctx context.Context, tag Tag) error {
 		return err
 	}
 	// A snapshot expiry that began before the tag existed may have deleted the snapshot and its files.
-	if exists, err := t.Stands(ctx, tag.Snapshot); exists || err != nil {
+	if exists, err := t.HasSnapshot(ctx, tag.Snapshot); exists || err != nil {
 		return err
 	}
 	deleteErr := t.DeleteTag(ctx, tag.Name)
@@ -150,7 +150,7 @@ func (t *Table) ExpireTags(ctx context.Context, now, createdBefore time.Time) (c
 		return 0, err
 	}
 	for _, tag := range tags {
-		isPastLife := tag.Life > 0 && now.Sub(tag.Created) > tag.Life
+		isPastLife := tag.TimeToLive > 0 && now.Sub(tag.Created) > tag.TimeToLive
 		if !isPastLife && !tag.Created.Before(createdBefore) {
 			continue
 		}

@@ -238,7 +238,7 @@ func (t *Table) checkFile(ctx context.Context, s *Snapshot, name string, size in
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if exists, err := t.Stands(ctx, s); !exists {
+	if exists, err := t.HasSnapshot(ctx, s); !exists {
 		return err // The snapshot has expired meanwhile, and the file with it.
 	}
 	return fmt.Errorf("%s is missing, and snapshot %d needs it; restore it from a backup, "+

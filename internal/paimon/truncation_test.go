@@ -19,15 +19,15 @@ func (h *history) deleteRows(number int32, newFiles int) *BucketChange {
 	for range newFiles {
 		change.Added = append(change.Added, h.newFile(change.Base))
 	}
-	vectors := Vectors{}
+	vectors := DeletionVectors{}
 	for _, f := range change.Apply().Files {
-		vectors.Mask(f.Name, 0)
+		vectors.MarkDeleted(f.Name, 0)
 	}
-	file, err := h.WriteVectors(h.Context(), change.Base.ID, vectors)
+	file, err := h.WriteDeletionVectors(h.Context(), change.Base.ID, vectors)
 	h.must(err)
 	var after Bucket
 	h.Layout.buckets.attachIndex(&after, file)
-	change.Vectors = after.Vectors
+	change.DeletionVectorFile = after.DeletionVectorFile
 	change.Indexes = after.Indexes
 	return change
 }
@@ -150,7 +150,7 @@ func TestCheckFilesFindsAMissingOrShortFile(t *testing.T) {
 	h.commit(Append, nil, h.deleteRows(0, 1))
 	h.must(h.CheckFiles(t.Context(), h.state))
 	b := h.bucket(0)
-	h.must(os.Truncate(h.local("index", b.Vectors.Name), 1))
+	h.must(os.Truncate(h.local("index", b.DeletionVectorFile.Name), 1))
 	if err := h.CheckFiles(t.Context(), h.state); !errors.Is(err, ErrDamaged) {
 		t.Errorf("with short vectors, got %v", err)
 	}
@@ -168,7 +168,7 @@ func TestIndexIsReadFromItsExternalPath(t *testing.T) {
 	outside := filepath.Join(t.TempDir(), index.Name)
 	h.must(os.Rename(h.local("index", index.Name), outside))
 	index.ExternalPath = new("file:" + outside)
-	if vectors, err := h.ReadVectors(t.Context(), b); len(vectors) != 1 {
+	if vectors, err := h.ReadDeletionVectors(t.Context(), b); len(vectors) != 1 {
 		t.Errorf("got %v, %v", vectors, err)
 	}
 	index.ExternalPath = new("oss://elsewhere/" + index.Name)

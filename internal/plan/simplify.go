@@ -130,8 +130,8 @@ func substitute(e *expr.Expr, columns []*expr.Expr) *expr.Expr {
 		return e
 	}
 	substituted := e.Substitute(columns)
-	if e.Spelling == "" && len(e.Reads) == 1 {
-		return substituted.SpeltAs(columns[e.Reads[0]].Spelling)
+	if e.Fingerprint == "" && len(e.Reads) == 1 {
+		return substituted.WithFingerprint(columns[e.Reads[0]].Fingerprint)
 	}
 	return substituted
 }

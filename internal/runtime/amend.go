@@ -190,5 +190,5 @@ func takesUpdates(table *catalog.Table) bool {
 			dropsRetractions = true
 		}
 	}
-	return !table.Rules.KeepsFirst() && (!accumulates || !dropsRetractions)
+	return !table.Rules.IsFirstRow() && (!accumulates || !dropsRetractions)
 }

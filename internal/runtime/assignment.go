@@ -12,9 +12,9 @@ import (
 	"merger/internal/source"
 )
 
-// Part is the buckets that one instance of an instance group writes. Every instance reads all records of its tables'
-// sources, and keeps the events for its own buckets.
-type Part struct {
+// Assignment is the buckets that one instance of an instance group writes. Every instance reads all records of its
+// tables' sources, and keeps the events for its own buckets.
+type Assignment struct {
 	// Buckets lists the bucket numbers by table location. The instance does not open a table that is not listed.
 	Buckets map[string][]int32
 	// Name is the prefix of the instance's owner tokens.
@@ -75,7 +75,7 @@ func bucketKeys(plan *config.Job, table *catalog.Table) checkpoint.BucketKeys {
 			var fingerprints []string
 			for _, output := range feed.Outputs {
 				if slices.Contains(columns, output.Column) {
-					fingerprints = append(fingerprints, output.Spelling)
+					fingerprints = append(fingerprints, output.Fingerprint)
 				}
 			}
 			digest := sha256.Sum256(fmt.Appendf(nil, "%q", fingerprints))

@@ -124,7 +124,7 @@ func (w *writer) claim(ctx context.Context) error {
 	}
 
 	fields := []zap.Field{zap.Int64("snapshot", w.sink.State().Snapshot.ID), zap.Int("streams", w.buffer.streamCount())}
-	if assignment := job.options.Part; assignment != nil {
+	if assignment := job.options.Assignment; assignment != nil {
 		fields = append(fields, zap.Int32s("buckets", assignment.Buckets[w.table.Location()]))
 	}
 	w.log.Info("started", fields...)
@@ -162,7 +162,7 @@ func (w *writer) findStarts(resolved map[string][]source.Position) {
 // checkpoints over the interval, each by its first bucket, so that they seldom race for a snapshot.
 func (w *writer) untilFirstCheckpoint() time.Duration {
 	interval := w.job.plan.CheckpointInterval
-	assignment := w.job.options.Part
+	assignment := w.job.options.Assignment
 	if assignment == nil || !w.job.isEndless() {
 		return interval
 	}

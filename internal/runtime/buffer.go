@@ -47,10 +47,10 @@ type pendingCheckpoint struct {
 	// oldestMillis holds, by source name, the lowest timestamp among the batches that have given events.
 	oldestMillis map[string]int64
 	// deadLetters are the records that have failed before the fold.
-	deadLetters     []deadletter.Letter
+	deadLetters     []deadletter.DeadLetter
 	deadLetterBytes int64
 	// withdrawn holds the stored dead letters of half-written lines that have since been finished.
-	withdrawn []deadletter.Letter
+	withdrawn []deadletter.DeadLetter
 
 	spillState
 	// drainingBytes is the memory that the account must free when the checkpoint is released.
@@ -150,7 +150,8 @@ func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end re
 	p.events.Add(d.events)
 	for _, withdrawn := range d.withdrawn {
 		// The half of the line may have been read in an earlier pass, and its dead letter not be stored yet.
-		p.deadLetters = slices.DeleteFunc(p.deadLetters, func(l deadletter.Letter) bool { return l.ID == withdrawn.ID })
+		isWithdrawn := func(l deadletter.DeadLetter) bool { return l.ID == withdrawn.ID }
+		p.deadLetters = slices.DeleteFunc(p.deadLetters, isWithdrawn)
 		p.withdrawn = append(p.withdrawn, withdrawn)
 	}
 	for i := range d.deadLetters {

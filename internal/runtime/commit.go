@@ -93,7 +93,7 @@ func (w *writer) cut(ctx context.Context, p *pendingCheckpoint, bad streamKey, o
 			delete(p.positions, key)
 		}
 	}
-	isCut := func(l deadletter.Letter) bool {
+	isCut := func(l deadletter.DeadLetter) bool {
 		isLaterRecord := l.Stream == bad.Stream && l.Offset >= origin.Offset
 		return l.Source == bad.sourceName && (isLaterRecord || isLaterFile(l.Stream))
 	}
@@ -118,9 +118,9 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
 	}
 	// The commit may take several attempts. These variables hold the results of the last attempt.
-	var foldFailures []deadletter.Letter
+	var foldFailures []deadletter.DeadLetter
 	var errorWindows map[string]errorWindow
-	deadLetterChanges := func(rejected []sink.Rejection) (_ []deadletter.Change, err error) {
+	deadLetterChanges := func(rejected []sink.Rejection) (_ []deadletter.OutboxEntry, err error) {
 		if err := w.sink.Progress().CheckKeys(w.bucketKeys, w.table.Location()); err != nil {
 			return nil, err
 		}

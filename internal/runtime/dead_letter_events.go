@@ -12,7 +12,9 @@ import (
 
 // UnmergedEvents returns the events that a dead letter holds because they could not be merged. They are converted to
 // the table's present columns.
-func UnmergedEvents(ctx context.Context, table *catalog.Table, deadLetter *deadletter.Letter) ([]*value.Event, error) {
+func UnmergedEvents(
+	ctx context.Context, table *catalog.Table, deadLetter *deadletter.DeadLetter,
+) ([]*value.Event, error) {
 	if len(deadLetter.Detail.Events) == 0 {
 		return nil, nil
 	}

@@ -44,7 +44,7 @@ func deadLetterHint(from *config.Source, err error) string {
 // DeadLettersOf makes one dead letter for each record that has rejected events. Rejected must be sorted by origin.
 func DeadLettersOf(
 	table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID,
-) (deadLetters []deadletter.Letter) {
+) (deadLetters []deadletter.DeadLetter) {
 	for len(rejected) > 0 {
 		first := rejected[0]
 		events := []deadletter.Event{}
@@ -58,14 +58,14 @@ func DeadLettersOf(
 }
 
 // deadLetterChanges returns the changes that remove some dead letters and then add others.
-func (w *writer) deadLetterChanges(withdrawn, added []deadletter.Letter) (changes []deadletter.Change) {
+func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (changes []deadletter.OutboxEntry) {
 	for _, deadLetter := range withdrawn {
-		changes = append(changes, deadletter.Change{Letter: deadLetter, Removed: true})
+		changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter, Removed: true})
 	}
 	for _, deadLetter := range added {
 		deadLetter.Detail.SetAsideMillis = time.Now().UnixMilli()
 		deadLetter.Detail.Edits = StatementCount(w.sink.Progress())
-		changes = append(changes, deadletter.Change{Letter: deadLetter})
+		changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter})
 	}
 	return changes
 }
@@ -76,7 +76,7 @@ func StatementCount(p checkpoint.Progress) int64 { return p.Edits + int64(len(p.
 
 // ScanDeadLetters calls visit with each row of a table of dead letters.
 func ScanDeadLetters(
-	ctx context.Context, deadLetters *catalog.Table, state *paimon.State, visit func(deadletter.Letter),
+	ctx context.Context, deadLetters *catalog.Table, state *paimon.State, visit func(deadletter.DeadLetter),
 ) error {
 	return deadLetters.Scan(ctx, state, nil, func(row []value.Value) error {
 		deadLetter, err := deadletter.FromRow(row)

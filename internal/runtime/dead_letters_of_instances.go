@@ -57,7 +57,9 @@ func (w *worker) ownsBadRecord(r *route, offset int64) (otherBuckets []int32, ow
 
 // joinStoredDeadLetters joins each new dead letter with the one that other buckets have stored for the same record. The
 // result first removes the stored dead letter, so that a rollback can bring it back.
-func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter.Change) ([]deadletter.Change, error) {
+func (w *writer) joinStoredDeadLetters(
+	ctx context.Context, changes []deadletter.OutboxEntry,
+) ([]deadletter.OutboxEntry, error) {
 	progress := w.sink.Progress()
 	if len(changes) == 0 || progress.Outbox() == "" {
 		return changes, nil
@@ -69,7 +71,7 @@ func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter
 		}
 	}
 	// A record can have a stored dead letter only if some bucket has read past that record.
-	mayBeStored := func(change deadletter.Change) bool {
+	mayBeStored := func(change deadletter.OutboxEntry) bool {
 		isPast := func(p source.Position) bool { return p.Stream == change.Stream && p.Offset > change.Offset }
 		return !change.Removed && slices.ContainsFunc(furthest[change.Source], isPast)
 	}
@@ -79,7 +81,7 @@ func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter
 	if err := w.sink.DeliverDeadLetters(ctx); err != nil {
 		return nil, err
 	}
-	var removals []deadletter.Change
+	var removals []deadletter.OutboxEntry
 	for i, change := range changes {
 		if !mayBeStored(change) {
 			continue
@@ -91,8 +93,8 @@ func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter
 		if stored == nil {
 			continue
 		}
-		removals = append(removals, deadletter.Change{Letter: *stored, Removed: true})
-		changes[i].Letter, err = joinDeadLetters(ctx, w.table, *stored, change.Letter)
+		removals = append(removals, deadletter.OutboxEntry{DeadLetter: *stored, Removed: true})
+		changes[i].DeadLetter, err = joinDeadLetters(ctx, w.table, *stored, change.DeadLetter)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +103,7 @@ func (w *writer) joinStoredDeadLetters(ctx context.Context, changes []deadletter
 }
 
 // findDeadLetter returns the stored dead letter of the record that a change concerns, or nil.
-func (w *writer) findDeadLetter(ctx context.Context, change *deadletter.Change) (*deadletter.Letter, error) {
+func (w *writer) findDeadLetter(ctx context.Context, change *deadletter.OutboxEntry) (*deadletter.DeadLetter, error) {
 	deadLetters := w.sink.DeadLetters()
 	rows, err := deadLetters.FindStored(ctx, []sink.Key{sink.NewKey(deadLetters.Table, change.Event().Values)})
 	if err != nil || rows[0] == nil || rows[0].Kind == value.Delete {
@@ -113,8 +115,8 @@ func (w *writer) findDeadLetter(ctx context.Context, change *deadletter.Change) 
 
 // joinDeadLetters returns the one dead letter of a record that two sets of buckets have set aside.
 func joinDeadLetters(
-	ctx context.Context, table *catalog.Table, stored, added deadletter.Letter,
-) (deadletter.Letter, error) {
+	ctx context.Context, table *catalog.Table, stored, added deadletter.DeadLetter,
+) (deadletter.DeadLetter, error) {
 	if added.Stage == deadletter.Ignored {
 		return stored, nil
 	}
@@ -127,7 +129,7 @@ func joinDeadLetters(
 	}
 	var events []deadletter.Event
 	for _, event := range storedEvents {
-		events = append(events, deadletter.Keep(event))
+		events = append(events, deadletter.CopyEvent(event))
 	}
 	events = append(events, added.Detail.Events...)
 
@@ -151,7 +153,7 @@ func joinDeadLetters(
 
 // InOtherBuckets returns a function that reports whether an event is for one of a dead letter's OtherBuckets. It
 // returns nil if the dead letter lists no such bucket.
-func InOtherBuckets(table *catalog.Table, deadLetter *deadletter.Letter) (func(*value.Event) bool, error) {
+func InOtherBuckets(table *catalog.Table, deadLetter *deadletter.DeadLetter) (func(*value.Event) bool, error) {
 	others := deadLetter.Detail.OtherBuckets
 	if len(others) == 0 {
 		return nil, nil

@@ -33,11 +33,11 @@ func (w errorWindow) exceeds(ratioMax float64) bool { return w.badRecords > rati
 // checkErrorRatios returns the error windows after a checkpoint, given its records by source name and its dead letters.
 // It fails if a source has too many bad records.
 func (w *writer) checkErrorRatios(
-	records map[string]int64, deadLetters []deadletter.Letter,
+	records map[string]int64, deadLetters []deadletter.DeadLetter,
 ) (map[string]errorWindow, error) {
 	windows := map[string]errorWindow{}
 	for name, count := range records {
-		var first *deadletter.Letter
+		var first *deadletter.DeadLetter
 		bad := map[deadletter.ID]bool{}
 		for i := range deadLetters {
 			if deadLetters[i].Source != name {
@@ -88,7 +88,7 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 	if len(windowStarts) == 0 || deadLetters == nil {
 		return nil
 	}
-	return ScanDeadLetters(ctx, deadLetters.Table, deadLetters.State(), func(deadLetter deadletter.Letter) {
+	return ScanDeadLetters(ctx, deadLetters.Table, deadLetters.State(), func(deadLetter deadletter.DeadLetter) {
 		start, known := windowStarts[streamKey{deadLetter.Source, deadLetter.Stream}]
 		if known && deadLetter.Offset >= start {
 			window := w.errorWindows[deadLetter.Source]

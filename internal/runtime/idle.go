@@ -25,13 +25,13 @@ const (
 // mayPutOffClaim reports whether the table's claim may wait for its first write. The only table of a job must be
 // claimed anyway, to fence an older run. The instances of a group hand buckets over by claiming them.
 func (w *writer) mayPutOffClaim() bool {
-	return len(w.job.writers) > 1 && w.job.options.Part == nil && !w.isSplitAmongInstances()
+	return len(w.job.writers) > 1 && w.job.options.Assignment == nil && !w.isSplitAmongInstances()
 }
 
 // isSplitAmongInstances reports whether the table's buckets have different owners or positions.
 func (w *writer) isSplitAmongInstances() bool {
 	for _, in := range w.inputs {
-		if w.sink.Progress().Sources[in.plan.Name].Shares != nil {
+		if w.sink.Progress().Sources[in.plan.Name].ByBucket != nil {
 			return true
 		}
 	}
@@ -57,7 +57,7 @@ func (w *writer) mustStorePositions(skipped *skippedRecords, isLast bool) bool {
 	if w.isUneven() {
 		return true
 	}
-	if isLast && (w.job.options.Part != nil || skipped.count >= skippedRecordsMax || w.isOnlyReader(skipped)) {
+	if isLast && (w.job.options.Assignment != nil || skipped.count >= skippedRecordsMax || w.isOnlyReader(skipped)) {
 		return true
 	}
 	// The age of the records counts too, so that a job whose runs are all short also moves its idle tables.
@@ -93,7 +93,7 @@ func (w *writer) stayIdle(ctx context.Context, skipped *skippedRecords) error {
 		return err
 	}
 	// Another instance of a group may have events from these records that it has not committed.
-	if w.job.options.Part == nil {
+	if w.job.options.Assignment == nil {
 		w.noteSettled(skipped.positions)
 	}
 	return w.sink.KeepProgress(ctx)

@@ -71,11 +71,11 @@ func (j *Job) openSources() error {
 	var inputs []*input
 	for _, plan := range j.plan.Sources {
 		opened, err := j.options.Open(plan, source.Runtime{
-			MemoryBytes:   j.options.Budget().Fetches() / int64(len(j.plan.Sources)),
-			UntilCaughtUp: j.options.UntilCaughtUp,
-			Patient:       j.options.Patient,
-			Waiting:       func(err error) { j.reportSourceError(plan.Name, err) },
-			Log:           j.options.Log.With(zap.String("source", plan.Name)),
+			MemoryBytes:    j.options.Budget().Fetches() / int64(len(j.plan.Sources)),
+			UntilCaughtUp:  j.options.UntilCaughtUp,
+			WaitForBrokers: j.options.Patient,
+			OnWait:         func(err error) { j.reportSourceError(plan.Name, err) },
+			Log:            j.options.Log.With(zap.String("source", plan.Name)),
 		})
 		if err != nil {
 			closeInputs(inputs)
@@ -156,7 +156,7 @@ func (j *Job) Starts(
 
 // Ends returns the offset at which each stream of a source ends now, or nil if the source reads files.
 func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]int64, error) {
-	log, isLog := j.Source(plan).(source.Log)
+	log, isLog := j.Source(plan).(source.OffsetLog)
 	if !isLog {
 		return nil, nil
 	}
@@ -176,7 +176,7 @@ func (j *Job) Begin(
 func (j *Job) Reset(
 	ctx context.Context, table *catalog.Table, plan *config.Source, to source.Target,
 ) (checkpoint.Reset, error) {
-	log, isLog := j.Source(plan).(source.Log)
+	log, isLog := j.Source(plan).(source.OffsetLog)
 	if !isLog {
 		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+
 			"put what should be read in a new file", plan.Name)

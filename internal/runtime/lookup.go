@@ -30,7 +30,7 @@ type lookupReply struct {
 
 func (l lookup) answer(w *writer) {
 	if l.key.table.Schema.ID != w.table.Schema.ID {
-		l.reply <- lookupReply{err: status.ErrNotNow} // The request is left over from before a schema change.
+		l.reply <- lookupReply{err: status.ErrNotRunning} // The request is left over from before a schema change.
 		return
 	}
 	var reply lookupReply
@@ -93,7 +93,7 @@ func findRow(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-ch
 		return reply.row, reply.err
 	}
 	// A blob could be larger than the job's memory.
-	table, err := key.table.Tuned(map[string]string{"blob-as-descriptor": "true"})
+	table, err := key.table.WithOverrides(map[string]string{"blob-as-descriptor": "true"})
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func ask(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-chan s
 		case reply := <-request.reply:
 			return reply
 		case <-passEnded:
-			return lookupReply{err: status.ErrNotNow}
+			return lookupReply{err: status.ErrNotRunning}
 		case <-ctx.Done():
 			return lookupReply{err: ctx.Err()}
 		}

@@ -24,8 +24,8 @@ type Options struct {
 	// Patient makes sources wait for brokers that are restarting, instead of failing.
 	Patient bool
 	Log     *zap.Logger
-	// Part is nil unless the process is an instance of a group.
-	Part *Part
+	// Assignment is nil unless the process is an instance of a group.
+	Assignment *Assignment
 	// Board, if set, is told how the job is doing.
 	Board *status.Board
 	// Meter, if set, follows the progress of a statement on a table without a primary key.
@@ -51,15 +51,15 @@ func (o Options) Open(plan *config.Source, r source.Runtime) (source.Source, err
 
 // isAssigned reports false for a table of which this instance of a group has no bucket.
 func (o Options) isAssigned(table *catalog.Table) bool {
-	return o.Part == nil || o.Part.Buckets[table.Location()] != nil
+	return o.Assignment == nil || o.Assignment.Buckets[table.Location()] != nil
 }
 
 func (o Options) sinkOptions(table *catalog.Table) sink.Options {
 	options := sink.Options{Meter: o.Meter}
-	if o.Part != nil && o.isAssigned(table) {
-		options.Buckets = o.Part.Buckets[table.Location()]
-		options.Name = o.Part.Name
-		options.Yields = o.Part.Yields
+	if o.Assignment != nil && o.isAssigned(table) {
+		options.Buckets = o.Assignment.Buckets[table.Location()]
+		options.Name = o.Assignment.Name
+		options.Yields = o.Assignment.Yields
 	}
 	return options
 }

@@ -63,7 +63,7 @@ func (j *Job) startReports(ctx context.Context) (stop func()) {
 		for _, in := range j.inputs {
 			s.Source(in.plan.Name).Reads = in.plan.String()
 		}
-		var tables []*status.Table
+		var tables []*status.TableStatus
 		for _, w := range j.writers {
 			tables = append(tables, w.describe(s.Table(w.table.Name)))
 		}
@@ -121,7 +121,7 @@ func (j *Job) reportSourceError(name string, err error) {
 	if err != nil {
 		text = err.Error()
 	}
-	j.options.Board.Update(func(s *status.Status) { s.Source(name).Trouble = text })
+	j.options.Board.Update(func(s *status.Status) { s.Source(name).BrokerError = text })
 }
 
 // sample adds the rates and the freshness since the last sample to the status board. It returns the new sample's time.

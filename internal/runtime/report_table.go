@@ -21,9 +21,9 @@ import (
 const excerptBytesMax = 300
 
 // describe fills in the key and the sequence groups of the table's entry on the status board, and returns the entry.
-func (w *writer) describe(shown *status.Table) *status.Table {
-	groups := []*status.Group{}
-	for _, sequenceGroup := range w.table.Rules.Groups() {
+func (w *writer) describe(shown *status.TableStatus) *status.TableStatus {
+	groups := []*status.ColumnGroup{}
+	for _, sequenceGroup := range w.table.Rules.SequenceGroups() {
 		if len(sequenceGroup.Columns) == 0 {
 			continue
 		}
@@ -88,9 +88,9 @@ func (w *writer) report(ctx context.Context) {
 		shown.DebtBytes = debtBytes
 		shown.Instances = w.instances()
 		for i := range changes {
-			shown.Letters = applyDeadLetterChange(shown.Letters, &changes[i])
+			shown.LatestDeadLetters = applyDeadLetterChange(shown.LatestDeadLetters, &changes[i])
 		}
-		shown.Letters = shown.Letters[:min(int64(len(shown.Letters)), deadLetterCount)]
+		shown.LatestDeadLetters = shown.LatestDeadLetters[:min(int64(len(shown.LatestDeadLetters)), deadLetterCount)]
 	})
 }
 
@@ -111,7 +111,7 @@ func (w *writer) countDeadLetters(ctx context.Context) int64 {
 // reportTally passes on what the last commit has counted for each sequence group.
 func (w *writer) reportTally() {
 	tally := w.sink.TakeTally()
-	for i, sequenceGroup := range w.table.Rules.Groups()[:len(tally)] {
+	for i, sequenceGroup := range w.table.Rules.SequenceGroups()[:len(tally)] {
 		if !sequenceGroup.Ordered || len(sequenceGroup.Columns) == 0 {
 			continue
 		}
@@ -168,7 +168,7 @@ func countRowsAndFiles(state *paimon.State) (rows int64, levels []status.Level) 
 
 // unreportedDeadLetters returns the changes in the table's latest outbox file, unless it has returned them before. The
 // file may be another writer's, such as a replay's. Errors are dropped, since the next commit would meet them again.
-func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.Change {
+func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.OutboxEntry {
 	outbox := w.sink.Progress().Outbox()
 	if outbox == w.reportedOutbox {
 		return nil
@@ -184,21 +184,21 @@ func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.Change 
 }
 
 // applyDeadLetterChange adds or removes one dead letter in the board's list of the latest ones.
-func applyDeadLetterChange(shown []status.Letter, change *deadletter.Change) []status.Letter {
+func applyDeadLetterChange(shown []status.DeadLetter, change *deadletter.OutboxEntry) []status.DeadLetter {
 	place := change.Place(change.Offset)
-	isSameRecord := func(l status.Letter) bool { return l.Source == change.Source && l.Record == place }
+	isSameRecord := func(l status.DeadLetter) bool { return l.Source == change.Source && l.Record == place }
 	shown = slices.DeleteFunc(shown, isSameRecord)
 	if change.Removed {
 		return shown
 	}
-	added := status.Letter{
+	added := status.DeadLetter{
 		Source: change.Source,
 		Record: place,
 		Stage:  string(change.Stage),
 		Reason: excerpt(change.Reason),
 		Value:  excerpt(string(change.Value)),
 	}
-	return slices.Insert(shown[:min(len(shown), status.LettersMax-1)], 0, added)
+	return slices.Insert(shown[:min(len(shown), status.DeadLettersMax-1)], 0, added)
 }
 
 // excerpt returns the start of a text as valid UTF-8, in memory of its own.
@@ -212,7 +212,7 @@ func excerpt(text string) string {
 // instances lists the instances of a group that own the table's buckets, in the order of their first buckets.
 func (w *writer) instances() []status.Instance {
 	instances := []status.Instance{}
-	if w.job.options.Part == nil {
+	if w.job.options.Assignment == nil {
 		return instances
 	}
 	indexOfOwner := map[string]int{}

@@ -107,7 +107,7 @@ func (j *Job) runPass(ctx context.Context) error {
 // isSuperseded reports whether an error says that a newer run has started. That run is reading the records that this
 // run has buffered, so another commit would only make it read them again.
 func (j *Job) isSuperseded(err error) bool {
-	return j.options.Part == nil && errors.Is(err, checkpoint.ErrFenced)
+	return j.options.Assignment == nil && errors.Is(err, checkpoint.ErrFenced)
 }
 
 // commitLeftovers commits the events that tables have kept for a new pass, when an error or a signal prevents that

@@ -9,15 +9,15 @@ import (
 	"merger/sink"
 )
 
-// Table is a table that a statement or a command has opened for writing, outside a job. It has all of the process's
-// resources to itself.
-type Table struct {
+// TableWriter is a table that a statement or a command has opened for writing, outside a job. It has all of the
+// process's resources to itself.
+type TableWriter struct {
 	*sink.Sink
 	resources *resources
 }
 
 // OpenTable opens a table for writing. The table must be closed.
-func OpenTable(ctx context.Context, table *catalog.Table, options Options) (*Table, error) {
+func OpenTable(ctx context.Context, table *catalog.Table, options Options) (*TableWriter, error) {
 	resources, err := openResources(options, []*catalog.Table{table})
 	if err != nil {
 		return nil, err
@@ -26,11 +26,11 @@ func OpenTable(ctx context.Context, table *catalog.Table, options Options) (*Tab
 	if err != nil {
 		return nil, errors.Join(err, resources.close())
 	}
-	return &Table{Sink: opened, resources: resources}, nil
+	return &TableWriter{Sink: opened, resources: resources}, nil
 }
 
 // Close closes the table and then its resources.
-func (t *Table) Close() error {
+func (t *TableWriter) Close() error {
 	err := t.Sink.Close()
 	return errors.Join(err, t.resources.close())
 }

@@ -49,9 +49,9 @@ type delivery struct {
 	writer *writer
 	// events are those of the table's route.
 	events      *lsm.Batch
-	deadLetters []deadletter.Letter
+	deadLetters []deadletter.DeadLetter
 	// withdrawn holds the dead letters of half-written lines that have since been finished.
-	withdrawn []deadletter.Letter
+	withdrawn []deadletter.DeadLetter
 	// isTouched is set while the delivery is listed in worker.touched.
 	isTouched bool
 	// eventsMax is the most events that the route has held, and so has kept memory for.

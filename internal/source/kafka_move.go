@@ -44,7 +44,7 @@ func ParseTarget(text string) (Target, bool) {
 
 // OffsetLog is a Source whose positions can be moved to any offset. Kafka sources implement it, and file sources do
 // not.
-type Log interface {
+type OffsetLog interface {
 	// Ends returns, for each partition, the offset after its last readable record.
 	Ends(ctx context.Context) (map[Stream]int64, error)
 	// Move returns the stored positions, moved to a target. A partition for which the target gives no offset keeps its

@@ -46,10 +46,10 @@ func (k *kafkaSource) retry(ctx context.Context, request func(context.Context) e
 			failure = err
 		}
 		switch {
-		case k.runtime.Patient && (errors.Is(err, syscall.ECONNREFUSED) || isHangUp(err)):
+		case k.runtime.WaitForBrokers && (errors.Is(err, syscall.ECONNREFUSED) || isHangUp(err)):
 			if !warned {
 				k.runtime.Log.Warn("waiting for the brokers", zap.Error(login.Explain(err)))
-				k.runtime.Waiting(login.Explain(err))
+				k.runtime.OnWait(login.Explain(err))
 				warned = true
 			}
 		case isHangUp(err) && time.Since(started) < hangUpRetryTime:

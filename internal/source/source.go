@@ -101,10 +101,10 @@ type Runtime struct {
 	UntilCaughtUp bool
 	// WaitForBrokers keeps retrying, up to the source's timeout, when brokers refuse or drop connections, as they do
 	// during a restart. Without it, such an error is returned promptly.
-	Patient bool
+	WaitForBrokers bool
 	// OnWait is called with the error when the source starts to wait for the brokers.
-	Waiting func(error)
-	Log     *zap.Logger
+	OnWait func(error)
+	Log    *zap.Logger
 }
 
 // Config is the definition of a source, with its options checked.

@@ -128,12 +128,12 @@ type Insert struct {
 	// Static holds the fixed partition values of PARTITION (column = value).
 	Static []Assignment
 	Query  *Query
-	Spelling
+	NormalizedText
 }
 
 // NormalizedText is a statement's text in a form that does not depend on white space, comments or the case of unquoted
 // words. Tables store a digest of the text to recognise a statement that has run already, so the form must not change.
-type Spelling struct {
+type NormalizedText struct {
 	// Text has the tokens after the statement's first word.
 	Text string
 }
@@ -153,7 +153,7 @@ type Merge struct {
 	Target, Source From
 	On             Expr
 	Clauses        []MergeClause
-	Spelling
+	NormalizedText
 }
 
 // Match says which rows a clause of MERGE INTO is for.
@@ -186,7 +186,7 @@ type Truncate struct {
 	Table Name
 	// Partitions has the column values of each PARTITION (…). It is empty if the whole table is truncated.
 	Partitions [][]Assignment
-	Spelling
+	NormalizedText
 }
 
 // Modify is UPDATE or DELETE. A DELETE has no assignments.
@@ -195,7 +195,7 @@ type Modify struct {
 	Table       From
 	Assignments []Assignment
 	Where       Expr
-	Spelling
+	NormalizedText
 }
 
 // Show is SHOW CATALOGS, SHOW DATABASES, SHOW TABLES, SHOW VIEWS, SHOW CURRENT … or SHOW CREATE TABLE.
@@ -229,5 +229,5 @@ type Procedure struct {
 	Pos
 	Name      Name
 	Arguments []Assignment
-	Spelling
+	NormalizedText
 }

@@ -103,7 +103,7 @@ func TestPromptInputIsCompleteOnlyAtARealSemicolon(t *testing.T) {
 		{"a semicolon in a string", "SELECT ';'", "SELECT ';'", false},
 		{"a mistake that more lines cannot correct", `SELECT "`, `SELECT "`, true},
 	} {
-		if line, complete := Typed(c.input); line != c.line || complete != c.complete {
+		if line, complete := ScanInput(c.input); line != c.line || complete != c.complete {
 			t.Errorf("%s: got %q, %v", c.name, line, complete)
 		}
 	}

@@ -7,7 +7,7 @@ import "strings"
 // It returns the input as one line for the prompt's history: comments are removed, and line breaks outside quotes
 // become spaces. It also reports whether the input is complete, which means that it ends in a semicolon or has a
 // mistake that more lines could not correct.
-func Typed(input string) (line string, complete bool) {
+func ScanInput(input string) (line string, complete bool) {
 	line, complete, err := joinTokens(input)
 	if err != nil {
 		isUnclosed := strings.Contains(err.Error(), neverEnds)

@@ -28,7 +28,7 @@ type Folder struct {
 	// OldestMillis is the oldest record timestamp among the folded events.
 	OldestMillis int64
 
-	rules     *partialupdate.Folder
+	rules     *partialupdate.RowMerger
 	tolerance Tolerance
 	// rejections counts the rejections of all Folders that share the tolerance.
 	rejections *atomic.Int64
@@ -41,7 +41,7 @@ func Folders(rules *partialupdate.Rules, tolerance Tolerance) func() *Folder {
 	return func() *Folder {
 		return &Folder{
 			OldestMillis: math.MaxInt64,
-			rules:        rules.NewFolder(),
+			rules:        rules.NewRowMerger(),
 			tolerance:    tolerance,
 			rejections:   rejections,
 		}
@@ -83,7 +83,7 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 // foldByRecord folds the current key's events one record at a time, and undoes each record that fails. It must save the
 // row before each record, which would be too slow for the many keys that have no bad record.
 func (f *Folder) foldByRecord(events *lsm.Events) error {
-	var saved partialupdate.Saved
+	var saved partialupdate.SavedRow
 	for {
 		start := events.Mark()
 		first := events.Next()
@@ -94,7 +94,7 @@ func (f *Folder) foldByRecord(events *lsm.Events) error {
 		f.rules.Save(&saved)
 		events.Rewind(start)
 		for event := events.NextOf(record.Origin); event != nil; event = events.NextOf(record.Origin) {
-			record.Events = append(record.Events, deadletter.Keep(event))
+			record.Events = append(record.Events, deadletter.CopyEvent(event))
 			if record.Err == nil {
 				record.Err = f.rules.Fold(event)
 			}
@@ -129,5 +129,5 @@ func (f *Folder) Tally() partialupdate.Tally { return f.rules.Tally() }
 
 // MustStore reports whether the table must store a row. A deleted row is stored if it can affect a later event.
 func (f *Folder) MustStore(row *value.Row) bool {
-	return row.Kind != value.Delete || !f.rules.Forgettable(row, math.MinInt64)
+	return row.Kind != value.Delete || !f.rules.IsForgettable(row, math.MinInt64)
 }

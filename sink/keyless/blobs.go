@@ -25,12 +25,14 @@ type blobColumn struct {
 }
 
 // newBlobColumn returns the reader of a column for some rows of a row range. The reader must be closed.
-func (v *View) newBlobColumn(rowRange *dataevolution.Group, field *schema.Field, rows dataevolution.Range) *blobColumn {
+func (v *View) newBlobColumn(
+	rowRange *dataevolution.RowRange, field *schema.Field, rows dataevolution.Range,
+) *blobColumn {
 	return &blobColumn{
 		table:   v.table,
 		bucket:  rowRange.Bucket,
 		field:   field,
-		files:   rowRange.Blobs(v.schemas, field.ID, rows),
+		files:   rowRange.BlobFiles(v.schemas, field.ID, rows),
 		readers: map[*paimon.DataFile]*paimon.BlobReader{},
 	}
 }
@@ -80,10 +82,10 @@ func (c *blobColumn) Close() error {
 // compactBlobs merges the blob files of each blob column, within each of some row ranges that a compaction leaves.
 func (d *Draft) compactBlobs(ctx context.Context, outputs []outputRange) error {
 	// Each bin is some blob files of one column that become one file.
-	var bins []*dataevolution.Group
+	var bins []*dataevolution.RowRange
 	var binFields []*schema.Field
 	for column, field := range d.fields() {
-		if paimon.HomeOf(d.table.Schema, field) != paimon.InBlobFile {
+		if paimon.FileKindOf(d.table.Schema, field) != paimon.InBlobFile {
 			continue
 		}
 		for _, output := range outputs {
@@ -94,14 +96,14 @@ func (d *Draft) compactBlobs(ctx context.Context, outputs []outputRange) error {
 			}
 		}
 	}
-	return d.inParallel(ctx, len(bins), 1, func(ctx context.Context, i int, _ int64) ([]paimon.Placed, error) {
+	return d.inParallel(ctx, len(bins), 1, func(ctx context.Context, i int, _ int64) ([]paimon.BucketFile, error) {
 		return d.mergeBlobFiles(ctx, bins[i], binFields[i])
 	})
 }
 
 func (d *Draft) mergeBlobFiles(
-	ctx context.Context, bin *dataevolution.Group, field *schema.Field,
-) ([]paimon.Placed, error) {
+	ctx context.Context, bin *dataevolution.RowRange, field *schema.Field,
+) ([]paimon.BucketFile, error) {
 	stored := d.newBlobColumn(bin, field, bin.Range)
 	defer stored.Close()
 	sources := d.table.NewBlobSources(ctx)
@@ -127,5 +129,5 @@ func (d *Draft) mergeBlobFiles(
 	}
 	file.FirstRowID = &bin.First
 	file.MinSequence, file.MaxSequence = dataevolution.Task{{Files: bin.Dedicated}}.Versions()
-	return []paimon.Placed{{Bucket: bin.Bucket, DataFile: file}}, nil
+	return []paimon.BucketFile{{Bucket: bin.Bucket, DataFile: file}}, nil
 }

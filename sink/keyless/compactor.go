@@ -79,7 +79,7 @@ func (w *Writer) StartCompactions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tasks := d.options.PlanUpkeep(d.ranges)
+	tasks := d.options.PlanJobCompaction(d.ranges)
 	if w.hasMergeState {
 		d.Change.Removed = d.options.PlanRemoval(d.ranges, tasks, d.schemas)
 	}

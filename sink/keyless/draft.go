@@ -45,7 +45,7 @@ type Resources struct {
 type Draft struct {
 	*View
 	Resources
-	Change dataevolution.Change
+	Change dataevolution.TableChange
 
 	definition *catalog.Table
 	options    *dataevolution.Options
@@ -58,7 +58,7 @@ type Draft struct {
 
 // parallelJob is one of the jobs of inParallel. Its files may buffer bufferBytes. It returns the files that it has
 // finished, even if it fails.
-type parallelJob = func(ctx context.Context, job int, bufferBytes int64) ([]paimon.Placed, error)
+type parallelJob = func(ctx context.Context, job int, bufferBytes int64) ([]paimon.BucketFile, error)
 
 // inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows.
 // It adds their files to the draft in the order of the jobs.
@@ -69,7 +69,7 @@ func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work parallel
 		workers = 1
 	}
 	bufferBytes := min(max(d.MemoryBytes/writerDivisor/workers, rowGroupBytesMin), rowGroupBytesMax)
-	files := make([][]paimon.Placed, jobs)
+	files := make([][]paimon.BucketFile, jobs)
 	var started atomic.Int64
 	err := d.scheduler.ForEach(ctx, min(int(workers), jobs), func(ctx context.Context, _ int) error {
 		for {
@@ -94,9 +94,10 @@ func (d *Draft) inParallel(ctx context.Context, jobs, columns int, work parallel
 // Discard deletes the draft's data files. Call it only if nobody has tried to commit the draft.
 func (d *Draft) Discard(ctx context.Context) { d.deleteFiles(ctx, d.Change.Added) }
 
-func (d *Draft) deleteFiles(ctx context.Context, files []paimon.Placed) {
+func (d *Draft) deleteFiles(ctx context.Context, files []paimon.BucketFile) {
 	for _, file := range files {
-		_ = d.table.DeletePlaced(context.WithoutCancel(ctx), file) // If this fails, orphan removal deletes the file.
+		// If this fails, orphan removal deletes the file.
+		_ = d.table.DeleteBucketFile(context.WithoutCancel(ctx), file)
 	}
 }
 
@@ -106,16 +107,16 @@ func (d *Draft) removeFiles(id paimon.BucketID, files []*paimon.DataFile) {
 }
 
 // setDeletionVector records a row range's new deletion vector. The jobs of inParallel may call it.
-func (d *Draft) setDeletionVector(vector dataevolution.Mask) {
+func (d *Draft) setDeletionVector(vector dataevolution.DeletionVector) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.Change.Masks = append(d.Change.Masks, vector)
+	d.Change.DeletionVectors = append(d.Change.DeletionVectors, vector)
 }
 
-func inBucket(id paimon.BucketID, files []*paimon.DataFile) []paimon.Placed {
-	var placed []paimon.Placed
+func inBucket(id paimon.BucketID, files []*paimon.DataFile) []paimon.BucketFile {
+	var placed []paimon.BucketFile
 	for _, file := range files {
-		placed = append(placed, paimon.Placed{Bucket: id, DataFile: file})
+		placed = append(placed, paimon.BucketFile{Bucket: id, DataFile: file})
 	}
 	return placed
 }

@@ -83,7 +83,7 @@ func (d *drafting) Abort(ctx context.Context, outcome checkpoint.Outcome) {
 
 // deleteUnpublished deletes each of some files that is not in the writer's state. Call it only once the outcome of
 // their commit is known. If a delete fails, the file is an orphan, and is removed later.
-func (w *Writer) deleteUnpublished(ctx context.Context, files []paimon.Placed, indexes []*paimon.IndexFile) {
+func (w *Writer) deleteUnpublished(ctx context.Context, files []paimon.BucketFile, indexes []*paimon.IndexFile) {
 	ctx = context.WithoutCancel(ctx)
 	state := w.committer.State()
 	published := map[paimon.BucketID]map[string]bool{}
@@ -95,7 +95,7 @@ func (w *Writer) deleteUnpublished(ctx context.Context, files []paimon.Placed, i
 			}
 		}
 		if !published[file.Bucket][file.Name] {
-			_ = w.table.DeletePlaced(ctx, file)
+			_ = w.table.DeleteBucketFile(ctx, file)
 		}
 	}
 	for _, index := range indexes {

@@ -80,7 +80,7 @@ func (e *RowEdit) Run(
 	ctx context.Context, ranges RowRanges, newEditor func(rangeNumber int) RowEditor,
 ) (updated, deleted int64, err error) {
 	e.draft.StartPhase("changing rows", ranges.Rows())
-	editRange := func(ctx context.Context, number int, bufferBytes int64) ([]paimon.Placed, error) {
+	editRange := func(ctx context.Context, number int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		r := &rangeEdit{RowEdit: e, rows: ranges[number], newEditor: func() RowEditor { return newEditor(number) }}
 		return r.run(ctx, bufferBytes)
 	}
@@ -94,7 +94,7 @@ var errNeedsFile = errors.New("the row range needs a column file")
 // rangeEdit is the edit of one row range.
 type rangeEdit struct {
 	*RowEdit
-	rows      *dataevolution.Group
+	rows      *dataevolution.RowRange
 	newEditor func() RowEditor
 
 	// out is nil during the first pass.
@@ -109,7 +109,7 @@ type rangeEdit struct {
 	reported int64
 }
 
-func (r *rangeEdit) run(ctx context.Context, bufferBytes int64) (files []paimon.Placed, err error) {
+func (r *rangeEdit) run(ctx context.Context, bufferBytes int64) (files []paimon.BucketFile, err error) {
 	err = r.pass(ctx, r.firstPass)
 	if errors.Is(err, errNeedsFile) {
 		r.values = make([]value.Value, len(r.written.columns))
@@ -129,7 +129,8 @@ func (r *rangeEdit) run(ctx context.Context, bufferBytes int64) (files []paimon.
 	if err != nil {
 		return files, err
 	}
-	r.draft.setDeletionVector(dataevolution.Mask{Group: r.rows, Rows: roaring.Or(deletedBefore, r.deletes)})
+	deleted := roaring.Or(deletedBefore, r.deletes)
+	r.draft.setDeletionVector(dataevolution.DeletionVector{RowRange: r.rows, Rows: deleted})
 	return files, nil
 }
 

@@ -28,7 +28,7 @@ type fileSet struct {
 	// It leaves out those that have no column.
 	series []*fileSeries
 	// onlyFile is set while the set is one open Parquet file that takes each row as it is, as in most tables.
-	onlyFile *paimon.BareWriter
+	onlyFile *paimon.ColumnFileWriter
 	// descriptorColumns are the places, among fields, of the columns that accept only blob descriptors.
 	descriptorColumns []int
 	// blobSources reads the blobs that are given as descriptors.
@@ -44,7 +44,7 @@ type fileSet struct {
 
 // fileSeries writes some columns of a fileSet into one file after another.
 type fileSeries struct {
-	kind   paimon.Home
+	kind   paimon.FileKind
 	fields schema.Fields
 	// places are the places of those columns in a row of the fileSet.
 	places []int
@@ -81,9 +81,12 @@ func (d *Draft) newFileSet(
 		blobSources: d.table.NewBlobSources(ctx),
 		deleted:     roaring.New(),
 	}
-	bytesMax := [...]int64{paimon.InVectorFile: d.options.VectorColumnBytes, paimon.InBlobFile: d.options.BlobFileBytes}
+	bytesMax := [...]int64{
+		paimon.InVectorFile: d.options.EmbeddingFileBytes,
+		paimon.InBlobFile:   d.options.BlobFileBytes,
+	}
 	for place, field := range fields {
-		kind := paimon.HomeOf(d.table.Schema, field)
+		kind := paimon.FileKindOf(d.table.Schema, field)
 		at := slices.IndexFunc(s.series, func(series *fileSeries) bool { return series.kind == kind })
 		if at < 0 || kind == paimon.InBlobFile {
 			at = len(s.series)
@@ -169,7 +172,7 @@ func (s *fileSet) startFile(ctx context.Context, series *fileSeries) error {
 	}
 	isOnlyFile := series.kind == paimon.InNormalFile && len(s.series) == 1
 	withSidecar := isOnlyFile && s.options.Sidecars
-	out, err := s.table.CreateBare(ctx, s.id, series.fields, withSidecar, s.bufferBytes)
+	out, err := s.table.CreateColumnFile(ctx, s.id, series.fields, withSidecar, s.bufferBytes)
 	if err != nil {
 		return err
 	}
@@ -205,8 +208,8 @@ func (s *fileSet) finish() ([]*paimon.DataFile, error) {
 	}
 	s.series = nil
 	if !s.deleted.IsEmpty() {
-		rowRange := &dataevolution.Group{Bucket: s.id, Range: s.rowIDs, Files: files[:1]}
-		s.setDeletionVector(dataevolution.Mask{Group: rowRange, Rows: s.deleted})
+		rowRange := &dataevolution.RowRange{Bucket: s.id, Range: s.rowIDs, Files: files[:1]}
+		s.setDeletionVector(dataevolution.DeletionVector{RowRange: rowRange, Rows: s.deleted})
 	}
 	return files, nil
 }
@@ -227,7 +230,7 @@ func (s *fileSet) close(ctx context.Context) {
 func (d *Draft) writeRange(
 	ctx context.Context, id paimon.BucketID, rows dataevolution.Range, fields schema.Fields, purpose paimon.Purpose,
 	bufferBytes int64, fill func(*fileSet) error,
-) ([]paimon.Placed, error) {
+) ([]paimon.BucketFile, error) {
 	out := d.newFileSet(ctx, id, fields, purpose, bufferBytes)
 	defer out.close(ctx)
 	out.rowIDs = rows
@@ -238,6 +241,6 @@ func (d *Draft) writeRange(
 		panic("a column file would not be aligned with its range")
 	}
 	files, err := out.finish()
-	dataevolution.Number(files, rows.First)
+	dataevolution.AssignRowIDs(files, rows.First)
 	return inBucket(id, files), err
 }

@@ -54,11 +54,11 @@ func TestAFileOfADeeperFieldIsRefused(t *testing.T) {
 		CREATE TABLE t (c INT, s ROW<t ROW<x INT, y INT>>) WITH (`+sqltest.Evolving+nested+`);
 		INSERT INTO t (c) VALUES (1)`)
 	err := change(t, warehouse, func(d *keyless.Draft) {
-		rowRange := d.Groups()[0]
+		rowRange := d.RowRanges()[0]
 		f := *rowRange.Anchor()
 		f.Name = "deeper.parquet"
 		f.WriteColumns = &[]string{"s.t.x"}
-		d.Change.Added = []paimon.Placed{{Bucket: rowRange.Bucket, DataFile: &f}}
+		d.Change.Added = []paimon.BucketFile{{Bucket: rowRange.Bucket, DataFile: &f}}
 	})
 	if err == nil || !strings.Contains(err.Error(), "s.t.x") {
 		t.Errorf("the commit gives %v", err)

@@ -91,7 +91,9 @@ func (d *Draft) BuildIndexes(
 	}
 	d.Meter.start("indexing rows", 0)
 	built := make([]*paimon.IndexFile, len(tasks))
-	err := d.inParallel(ctx, len(tasks), 1, func(ctx context.Context, i int, _ int64) (_ []paimon.Placed, err error) {
+	err := d.inParallel(ctx, len(tasks), 1, func(
+		ctx context.Context, i int, _ int64,
+	) (_ []paimon.BucketFile, err error) {
 		built[i], err = d.buildIndex(ctx, tasks[i], column, indexType)
 		return nil, err
 	})
@@ -139,7 +141,7 @@ func (d *Draft) buildIndex(
 	plan := paimon.IndexPlan{
 		Kind:    indexType,
 		Field:   d.fields()[column],
-		Bucket:  task.Groups[0].Bucket,
+		Bucket:  task.RowRanges[0].Bucket,
 		First:   task.First,
 		Last:    task.End - 1,
 		Scanned: d.state.Snapshot.ID,
@@ -190,7 +192,7 @@ func (d *Draft) sortColumn(
 	}
 	oneColumn := request{wanted: make([]bool, d.Width())}
 	oneColumn.wanted[column] = true
-	for _, rowRange := range task.Groups {
+	for _, rowRange := range task.RowRanges {
 		if err := d.read(ctx, rowRange, rowRange.Common(task.Range), oneColumn, add); err != nil {
 			return nil, err
 		}

@@ -25,8 +25,8 @@ type addRow = func([]value.Value, hidden) error
 // files that it has finished, even if it fails.
 func (d *Draft) writeRows(
 	ctx context.Context, id paimon.BucketID, purpose paimon.Purpose, bufferBytes int64, produce func(add addRow) error,
-) ([]paimon.Placed, error) {
-	var files []paimon.Placed
+) ([]paimon.BucketFile, error) {
+	var files []paimon.BucketFile
 	out := d.newFileSet(ctx, id, d.fields(), purpose, bufferBytes)
 	defer func() { out.close(ctx) }()
 	finishFiles := func() error {
@@ -65,7 +65,9 @@ func (d *Draft) writeRows(
 func (d *Draft) appendEvents(ctx context.Context, buffer *lsm.Buffer) error {
 	ids := slices.SortedFunc(slices.Values(buffer.Buckets()), paimon.BucketID.Compare)
 	d.Meter.start("writing new rows", buffer.Len())
-	return d.inParallel(ctx, len(ids), 0, func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	return d.inParallel(ctx, len(ids), 0, func(
+		ctx context.Context, i int, bufferBytes int64,
+	) ([]paimon.BucketFile, error) {
 		return d.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add addRow) error {
 			events := buffer.Sorted(ids[i], len(d.fields()))
 			for events.NextKey() != nil {
@@ -103,7 +105,7 @@ func (d *Draft) Insert(ctx context.Context, rows Rows) (count int64, err error) 
 
 func (d *Draft) insertUnpartitioned(ctx context.Context, rows Rows) error {
 	onlyBucket := d.table.NewRouter().Route(nil)
-	return d.inParallel(ctx, 1, 0, func(ctx context.Context, _ int, bufferBytes int64) ([]paimon.Placed, error) {
+	return d.inParallel(ctx, 1, 0, func(ctx context.Context, _ int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		return d.writeRows(ctx, onlyBucket, paimon.ForChanges, bufferBytes, func(add addRow) error {
 			return rows(func(row []value.Value) error { return add(row, hidden{}) })
 		})
@@ -114,7 +116,7 @@ func (d *Draft) insertUnpartitioned(ctx context.Context, rows Rows) error {
 func (d *Draft) insertPartitioned(ctx context.Context, rows Rows) error {
 	byPartition := d.newSorter()
 	defer byPartition.Release()
-	out := byPartition.NewLane()
+	out := byPartition.NewWriter()
 	router := d.table.NewRouter()
 	event := value.FullEvent(len(d.fields()))
 	err := rows(func(row []value.Value) error {

@@ -21,7 +21,7 @@ type filler = func(*batch) error
 type openFiles struct {
 	*View
 	request
-	rowRange *dataevolution.Group
+	rowRange *dataevolution.RowRange
 	rows     dataevolution.Range
 
 	// fillers fill all wanted columns but the blobs.
@@ -136,7 +136,7 @@ func (o *openFiles) openMergeState(ctx context.Context) error {
 		}
 		for i := range b.rows {
 			row := value.Row{Values: b.row(i), Hidden: stored[i].S}
-			if err := upgrade.Hidden(&row); err != nil {
+			if err := upgrade.UpgradeHidden(&row); err != nil {
 				return err
 			}
 			b.mergeStates[i] = mergeStateOf(&row)
@@ -150,7 +150,7 @@ func (o *openFiles) openMergeState(ctx context.Context) error {
 func (o *openFiles) openColumn(ctx context.Context, column int) error {
 	field := &o.fields()[column]
 	asDescriptor := o.readOptions.Descriptors || slices.Contains(o.copied, column)
-	if paimon.HomeOf(o.table.Schema, *field) == paimon.InBlobFile {
+	if paimon.FileKindOf(o.table.Schema, *field) == paimon.InBlobFile {
 		blobs := o.newBlobColumn(o.rowRange, field, o.rows)
 		o.closers = append(o.closers, blobs)
 		o.blobFillers = append(o.blobFillers, func(b *batch) (err error) {
@@ -196,7 +196,7 @@ func (o *openFiles) openColumn(ctx context.Context, column int) error {
 // openParquet opens a file at the first of the rows.
 func (o *openFiles) openParquet(ctx context.Context, stored *paimon.DataFile) (*datafile.Columns, error) {
 	skippedRows := o.rows.First - dataevolution.RangeOf(stored).First
-	file, err := o.table.OpenBare(ctx, o.rowRange.Bucket, stored, skippedRows)
+	file, err := o.table.OpenColumnFile(ctx, o.rowRange.Bucket, stored, skippedRows)
 	if err != nil {
 		return nil, err
 	}

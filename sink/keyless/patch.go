@@ -48,7 +48,9 @@ func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
 	p.touched = make([]*rangePatch, len(p.ranges))
 
 	ids := slices.SortedFunc(slices.Values(events.Buckets()), paimon.BucketID.Compare)
-	err := p.inParallel(ctx, len(ids), 0, func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	err := p.inParallel(ctx, len(ids), 0, func(
+		ctx context.Context, i int, bufferBytes int64,
+	) ([]paimon.BucketFile, error) {
 		return p.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add addRow) error {
 			sorted := events.Sorted(ids[i], len(p.fields()))
 			err := p.divide(ids[i], sorted, add)
@@ -61,7 +63,7 @@ func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
 	}
 
 	touched := slices.DeleteFunc(p.touched, func(r *rangePatch) bool { return r == nil })
-	patchRange := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	patchRange := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		return touched[i].run(ctx, bufferBytes)
 	}
 	return p.inParallel(ctx, len(touched), len(p.fields()), patchRange)
@@ -76,7 +78,7 @@ func (p *patch) divide(id paimon.BucketID, events *lsm.Events, add addRow) error
 	defer rowIDs.Close()
 	folder := p.newFolder()
 	defer p.collect(folder)
-	out := p.byPosition.NewLane()
+	out := p.byPosition.NewWriter()
 	row := value.Row{Values: make([]value.Value, len(p.fields()))}
 	var position []byte
 	for key := events.NextKey(); key != nil; key = events.NextKey() {

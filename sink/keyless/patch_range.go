@@ -20,7 +20,7 @@ import (
 // rangePatch is the second pass of a patch, over one row range that has events.
 type rangePatch struct {
 	*patch
-	*dataevolution.Group
+	*dataevolution.RowRange
 	// number is the row range's index in the view.
 	number int
 	// positions are those of the rows that have events.
@@ -53,12 +53,12 @@ type cell struct {
 }
 
 func (p *patch) newRangePatch(number int) *rangePatch {
-	return &rangePatch{patch: p, Group: p.ranges[number], number: number, positions: roaring.New()}
+	return &rangePatch{patch: p, RowRange: p.ranges[number], number: number, positions: roaring.New()}
 }
 
 // run first folds all events, to learn which columns they change, and then writes a file with those columns.
-func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
-	deletedBefore, err := r.deletionVectorOf(r.Group)
+func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.BucketFile, error) {
+	deletedBefore, err := r.deletionVectorOf(r.RowRange)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (r *rangePatch) run(ctx context.Context, bufferBytes int64) ([]paimon.Place
 		return nil, err
 	}
 	if !r.deleted.Equals(deletedBefore) {
-		r.setDeletionVector(dataevolution.Mask{Group: r.Group, Rows: r.deleted})
+		r.setDeletionVector(dataevolution.DeletionVector{RowRange: r.RowRange, Rows: r.deleted})
 	}
 	r.changedRows.Add(int64(len(r.changes)))
 	r.rewrittenRows.Add(r.Len())
@@ -89,7 +89,7 @@ func (r *rangePatch) foldAll(ctx context.Context) error {
 		First: r.First + int64(r.positions.Minimum()),
 		End:   r.First + int64(r.positions.Maximum()) + 1,
 	}
-	err := r.read(ctx, r.Group, rows, stored, func(b *batch) error {
+	err := r.read(ctx, r.RowRange, rows, stored, func(b *batch) error {
 		for i := range b.rows {
 			position := b.position + int64(i)
 			if !r.positions.Contains(uint32(position)) {
@@ -172,7 +172,7 @@ func (r *rangePatch) writtenColumns() []expr.Part {
 	var unindexed, indexed []int
 	needsNormalColumn := r.changesHidden
 	for column, field := range r.fields() {
-		isNormal := paimon.HomeOf(r.table.Schema, field) == paimon.InNormalFile
+		isNormal := paimon.FileKindOf(r.table.Schema, field) == paimon.InNormalFile
 		// A deleted row holds placeholders in its NOT NULL columns, and only the merge state of the old schema tells
 		// them from values. So a column that has since become nullable is rewritten along with the merge state.
 		old := oldFields.IndexOfID(field.ID)
@@ -202,7 +202,7 @@ func (r *rangePatch) hasGlobalIndex(fieldID int) bool {
 }
 
 // write copies the written columns for all rows of the row range, with the changes applied.
-func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Placed, error) {
+func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.BucketFile, error) {
 	written := r.project(r.writtenColumns())
 	stored, err := r.requestFor(&written, make([]bool, r.Width()))
 	if err != nil {
@@ -212,7 +212,7 @@ func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.Pla
 	values := make([]value.Value, len(written.columns))
 	changes := r.changes
 	fill := func(out *fileSet) error {
-		return r.read(ctx, r.Group, r.Range, stored, func(b *batch) error {
+		return r.read(ctx, r.RowRange, r.Range, stored, func(b *batch) error {
 			for i := range b.rows {
 				for at := range values {
 					values[at] = written.unchanged(at, b.row(i))

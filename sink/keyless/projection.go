@@ -55,7 +55,7 @@ func (d *Draft) project(parts []expr.Part) projection {
 		p.columns = append(p.columns, column)
 		p.fields = append(p.fields, field)
 		p.members = append(p.members, members)
-		p.isSparse = append(p.isSparse, paimon.HomeOf(d.table.Schema, field) == paimon.InBlobFile)
+		p.isSparse = append(p.isSparse, paimon.FileKindOf(d.table.Schema, field) == paimon.InBlobFile)
 	}
 	return p
 }
@@ -129,7 +129,7 @@ func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) []int {
 			switch {
 			case part.Column >= len(fields): // Such as _ROW_ID, which is no column of the table.
 			case part.Field < 0:
-				ids = append(ids, dataevolution.IDs(fields[part.Column])...)
+				ids = append(ids, dataevolution.FieldIDs(fields[part.Column])...)
 			default:
 				ids = append(ids, fields[part.Column].Type.Fields[part.Field].ID)
 			}
@@ -143,7 +143,7 @@ func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) []int {
 func partsOf(fields schema.Fields, ids []int) []expr.Part {
 	var parts []expr.Part
 	for column, field := range fields {
-		for member, id := range dataevolution.IDs(field) {
+		for member, id := range dataevolution.FieldIDs(field) {
 			if field.Type.Kind != schema.Row {
 				member = -1
 			}

@@ -17,24 +17,24 @@ import (
 type publication struct {
 	*Writer
 	// drafted is the change as it was drafted.
-	drafted *dataevolution.Change
+	drafted *dataevolution.TableChange
 	// change is the drafted change, or its latest rebase.
-	change  *dataevolution.Change
+	change  *dataevolution.TableChange
 	schemas dataevolution.Schemas
 
 	// since holds the files that other writers have added and removed after the draft began, as far as it has been
 	// read.
-	since []paimon.Placed
+	since []paimon.BucketFile
 	// unread is the id of the first snapshot whose files are not in since.
 	unread int64
 
 	// rebasedFiles are the data files that rebases have written.
-	rebasedFiles []paimon.Placed
+	rebasedFiles []paimon.BucketFile
 	// vectorFiles are the files of deletion vectors that the attempts have written.
 	vectorFiles []*paimon.IndexFile
 }
 
-func (w *Writer) newPublication(change *dataevolution.Change) *publication {
+func (w *Writer) newPublication(change *dataevolution.TableChange) *publication {
 	return &publication{
 		Writer:  w,
 		drafted: change,
@@ -99,7 +99,7 @@ func (p *publication) resolve(ctx context.Context, attempt *checkpoint.Attempt) 
 	if p.change.IsEmpty() {
 		return nil
 	}
-	if attempt.Progress.OrphanRemovals != p.change.Base.Sweeps {
+	if attempt.Progress.OrphanRemovals != p.change.Base.OrphanRemovals {
 		return expired("orphan files have been removed, and those of the change may be among them")
 	}
 	if len(p.change.Indexes) > 0 {
@@ -161,7 +161,7 @@ func (p *publication) readHistory(ctx context.Context, state *paimon.State) erro
 	return nil
 }
 
-func (p *publication) changedFiles(ctx context.Context, snapshotID int64) ([]paimon.Placed, error) {
+func (p *publication) changedFiles(ctx context.Context, snapshotID int64) ([]paimon.BucketFile, error) {
 	snapshot, err := p.table.Snapshot(ctx, snapshotID)
 	switch {
 	case err != nil:
@@ -178,22 +178,22 @@ func (p *publication) changedFiles(ctx context.Context, snapshotID int64) ([]pai
 // other deletion vectors in such a file are copied.
 func (p *publication) replaceVectorFiles(ctx context.Context, bucket *dataevolution.BucketOutcome) error {
 	hasNewVector := func(dataFile string) bool {
-		_, changes := bucket.Masks[dataFile]
+		_, changes := bucket.ChangedDeletionVectors[dataFile]
 		return changes
 	}
 	var kept, replaced []*paimon.IndexFile
 	for _, index := range bucket.Indexes {
-		if index.Masks(hasNewVector) {
+		if index.HasDeletionVectorFor(hasNewVector) {
 			replaced = append(replaced, index)
 		} else {
 			kept = append(kept, index)
 		}
 	}
-	vectors, err := p.table.ReadVectors(ctx, &paimon.Bucket{Indexes: replaced})
+	vectors, err := p.table.ReadDeletionVectors(ctx, &paimon.Bucket{Indexes: replaced})
 	if err != nil {
 		return err
 	}
-	maps.Copy(vectors, bucket.Masks)
+	maps.Copy(vectors, bucket.ChangedDeletionVectors)
 	written, err := p.writeVectors(ctx, bucket.Base.ID, vectors)
 	p.vectorFiles = append(p.vectorFiles, written...)
 	bucket.Indexes = slices.Concat(kept, written)
@@ -203,25 +203,25 @@ func (p *publication) replaceVectorFiles(ctx context.Context, bucket *dataevolut
 // writeVectors stores the deletion vectors that are not nil, in files of about the table's target size. If it fails, it
 // still returns the files that it has written.
 func (w *Writer) writeVectors(
-	ctx context.Context, id paimon.BucketID, vectors paimon.Vectors,
+	ctx context.Context, id paimon.BucketID, vectors paimon.DeletionVectors,
 ) ([]*paimon.IndexFile, error) {
 	var files []*paimon.IndexFile
 	hasNoVector := func(dataFile string) bool { return vectors[dataFile] == nil }
 	dataFiles := slices.DeleteFunc(slices.Sorted(maps.Keys(vectors)), hasNoVector)
-	inFile := paimon.Vectors{}
+	inFile := paimon.DeletionVectors{}
 	var bytes int64
 	for i, name := range dataFiles {
 		inFile[name] = vectors[name]
 		bytes += int64(vectors[name].GetSerializedSizeInBytes())
-		if bytes < w.table.Keyless.VectorFileBytes && i < len(dataFiles)-1 {
+		if bytes < w.table.Keyless.DeletionVectorFileBytes && i < len(dataFiles)-1 {
 			continue
 		}
-		file, err := w.table.WriteVectors(ctx, id, inFile)
+		file, err := w.table.WriteDeletionVectors(ctx, id, inFile)
 		if err != nil {
 			return files, err
 		}
 		files = append(files, file)
-		inFile = paimon.Vectors{}
+		inFile = paimon.DeletionVectors{}
 		bytes = 0
 	}
 	return files, nil

@@ -38,15 +38,15 @@ func (b RowBatch) Position(index int) int64 { return b.batch.position + int64(in
 func (b RowBatch) RowID(index int) int64 { return b.batch.rowID + int64(index) }
 
 // RowRanges is some of a table's row ranges.
-type RowRanges []*dataevolution.Group
+type RowRanges []*dataevolution.RowRange
 
 // Rows returns the number of rows in all the ranges.
 func (r RowRanges) Rows() int64 { return dataevolution.Task(r).Rows() }
 
 // RangesThatMayHold returns the row ranges that have a live row, and whose column statistics a test accepts.
 func (d *Draft) RangesThatMayHold(mayHold func(expr.Extents) bool) RowRanges {
-	return slices.DeleteFunc(slices.Clone(d.ranges), func(rows *dataevolution.Group) bool {
-		return rows.Masked >= rows.Len() || !mayHold(d.extents(rows))
+	return slices.DeleteFunc(slices.Clone(d.ranges), func(rows *dataevolution.RowRange) bool {
+		return rows.DeletedRows >= rows.Len() || !mayHold(d.extents(rows))
 	})
 }
 
@@ -55,7 +55,7 @@ func (d *Draft) PrunesByKey() bool { return d.options.PrunesByKey }
 
 // ReadRange calls visit with all rows of a row range. Wanted marks the columns to fill.
 func (d *Draft) ReadRange(
-	ctx context.Context, rows *dataevolution.Group, wanted []bool, visit func(RowBatch) error,
+	ctx context.Context, rows *dataevolution.RowRange, wanted []bool, visit func(RowBatch) error,
 ) error {
 	return d.read(ctx, rows, rows.Range, request{wanted: wanted}, func(b *batch) error { return visit(RowBatch{b}) })
 }
@@ -65,7 +65,7 @@ func (d *Draft) ReadRange(
 func (d *Draft) InParallel(
 	ctx context.Context, tasks, columns int, run func(ctx context.Context, task int) error,
 ) error {
-	return d.inParallel(ctx, tasks, columns, func(ctx context.Context, task int, _ int64) ([]paimon.Placed, error) {
+	return d.inParallel(ctx, tasks, columns, func(ctx context.Context, task int, _ int64) ([]paimon.BucketFile, error) {
 		return nil, run(ctx, task)
 	})
 }

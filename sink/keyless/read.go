@@ -104,12 +104,13 @@ type request struct {
 
 // read calls visit with some rows of a row range, in batches. The batches include the deleted rows.
 func (v *View) read(
-	ctx context.Context, rowRange *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error,
+	ctx context.Context, rowRange *dataevolution.RowRange, rows dataevolution.Range, r request,
+	visit func(*batch) error,
 ) error {
 	if rows.Len() <= 0 {
 		return nil
 	}
-	for _, piece := range rowRange.Cut(rows) {
+	for _, piece := range rowRange.SplitAtVectorFiles(rows) {
 		if err := v.readPiece(ctx, rowRange, piece, r, visit); err != nil {
 			return err
 		}
@@ -119,7 +120,8 @@ func (v *View) read(
 
 // readPiece is read for rows over which each column, other than a blob column, comes from the same files.
 func (v *View) readPiece(
-	ctx context.Context, rowRange *dataevolution.Group, rows dataevolution.Range, r request, visit func(*batch) error,
+	ctx context.Context, rowRange *dataevolution.RowRange, rows dataevolution.Range, r request,
+	visit func(*batch) error,
 ) error {
 	vector, err := v.deletionVectorOf(rowRange)
 	if err != nil {

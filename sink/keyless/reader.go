@@ -47,7 +47,7 @@ func (r *Reader) Find(ctx context.Context, key kind.Key) ([]value.Value, error) 
 }
 
 // findRowID returns the id of a key's visible row in a row range, or -1.
-func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.Group, key kind.Key) (int64, error) {
+func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.RowRange, key kind.Key) (int64, error) {
 	fields := r.view.fields()
 	rowIDColumn := len(fields)
 	wanted := make([]bool, r.Width())
@@ -57,7 +57,7 @@ func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.Group, k
 	}
 	rowID := int64(-1)
 	var rowKey []byte
-	err := r.view.Scan(ctx, []*dataevolution.Group{rowRange}, wanted, nil, func(row []value.Value) error {
+	err := r.view.Scan(ctx, []*dataevolution.RowRange{rowRange}, wanted, nil, func(row []value.Value) error {
 		rowKey = value.AppendKey(rowKey[:0], fields, key.Columns, row)
 		if bytes.Equal(rowKey, key.Bytes) {
 			rowID = row[rowIDColumn].N
@@ -67,7 +67,7 @@ func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.Group, k
 	return rowID, err
 }
 
-func (r *Reader) readRow(ctx context.Context, rowRange *dataevolution.Group, rowID int64) ([]value.Value, error) {
+func (r *Reader) readRow(ctx context.Context, rowRange *dataevolution.RowRange, rowID int64) ([]value.Value, error) {
 	var found []value.Value
 	allColumns := request{wanted: slices.Repeat([]bool{true}, r.Width())}
 	oneRow := dataevolution.Range{First: rowID, End: rowID + 1}

@@ -18,14 +18,14 @@ type Computation func(rows, values [][]value.Value) error
 // Recompute gives new values to some columns of some row ranges. The columns must be in the table's order. The
 // computation gets the columns that are marked in wanted.
 func (d *Draft) Recompute(
-	ctx context.Context, ranges []*dataevolution.Group, wanted []bool, columns []int, compute Computation,
+	ctx context.Context, ranges []*dataevolution.RowRange, wanted []bool, columns []int, compute Computation,
 ) error {
 	d.Change.Reads = append(d.Change.Reads, d.fieldIDsOf(wanted)...)
 	var parts []expr.Part
 	for _, column := range columns {
 		parts = append(parts, expr.Part{Column: column, Field: -1})
 	}
-	recompute := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	recompute := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		rewrite := columnRewrite{
 			target:  ranges[i],
 			sources: ranges[i : i+1],
@@ -41,7 +41,7 @@ func (d *Draft) Recompute(
 // rebase turns an empty draft into a copy of an earlier change. Compactions have since merged or split some of the row
 // ranges that the change updates, so their column files are written again for the draft's row ranges. It reports false
 // if the change cannot be rebased.
-func (d *Draft) rebase(ctx context.Context, change *dataevolution.Change) (bool, error) {
+func (d *Draft) rebase(ctx context.Context, change *dataevolution.TableChange) (bool, error) {
 	if err := loadSchemas(ctx, d.table, d.schemas, change.Added); err != nil {
 		return false, err
 	}
@@ -52,9 +52,9 @@ func (d *Draft) rebase(ctx context.Context, change *dataevolution.Change) (bool,
 	// The copy keeps the change's base, so that it still conflicts with what other writers have committed since.
 	d.Change = *change
 	d.Change.Added = kept
-	copyColumns := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	copyColumns := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		rewrite := columnRewrite{
-			target:  rewrites[i].Group,
+			target:  rewrites[i].RowRange,
 			sources: rewrites[i].Pieces,
 			parts:   partsOf(d.fields(), rewrites[i].FieldIDs),
 			wanted:  make([]bool, d.Width()),
@@ -70,9 +70,9 @@ func (d *Draft) rebase(ctx context.Context, change *dataevolution.Change) (bool,
 // columnRewrite describes one new column file.
 type columnRewrite struct {
 	// target is the row range that gets the file.
-	target *dataevolution.Group
+	target *dataevolution.RowRange
 	// sources are the row ranges to read. One after another, they have exactly the target's rows.
-	sources []*dataevolution.Group
+	sources []*dataevolution.RowRange
 	// parts are the columns, or fields of ROW columns, to write.
 	parts []expr.Part
 	// wanted marks the columns that compute reads.
@@ -81,7 +81,9 @@ type columnRewrite struct {
 	compute Computation
 }
 
-func (d *Draft) rewriteColumns(ctx context.Context, rewrite columnRewrite, bufferBytes int64) ([]paimon.Placed, error) {
+func (d *Draft) rewriteColumns(
+	ctx context.Context, rewrite columnRewrite, bufferBytes int64,
+) ([]paimon.BucketFile, error) {
 	written := d.project(rewrite.parts)
 	stored, err := d.requestFor(&written, rewrite.wanted)
 	if err != nil {

@@ -36,7 +36,7 @@ func (w *Writer) Restore(target *paimon.State) checkpoint.Participant {
 // The added files are copies. The originals could expire at any moment, and Paimon's readers take a file that was once
 // removed as gone for good.
 func (w *Writer) restoreBucket(ctx context.Context, now, target *paimon.Bucket) (*paimon.BucketChange, error) {
-	vectors, err := w.table.ReadVectors(ctx, target)
+	vectors, err := w.table.ReadDeletionVectors(ctx, target)
 	if err != nil {
 		return nil, err
 	}

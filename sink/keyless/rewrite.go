@@ -34,14 +34,14 @@ func (d *Draft) Compact(ctx context.Context, include func(paimon.BucketID) bool,
 	if err := d.compact(ctx, tasks); err != nil || !d.options.Evolves {
 		return err
 	}
-	isRewritten := map[*dataevolution.Group]bool{}
+	isRewritten := map[*dataevolution.RowRange]bool{}
 	for _, rowRange := range d.Change.Replaced {
 		isRewritten[rowRange] = true
 	}
 	// afterwards lists the row ranges that the buckets will have.
 	afterwards := d.outputRanges(tasks)
 	for _, rowRange := range ranges {
-		d.removeFiles(rowRange.Bucket, rowRange.HiddenVectors(d.schemas))
+		d.removeFiles(rowRange.Bucket, rowRange.SupersededVectorFiles(d.schemas))
 		if !isRewritten[rowRange] {
 			afterwards = append(afterwards, outputRange{dataevolution.Task{rowRange}, rowRange.Range})
 		}
@@ -66,7 +66,7 @@ func (d *Draft) beginRewrite(tasks []dataevolution.Task, purpose dataevolution.P
 	d.Meter.start("rewriting files", dataevolution.Task(d.Change.Replaced).Rows())
 	r := request{wanted: make([]bool, d.Width())}
 	for column, field := range d.fields() {
-		if purpose != dataevolution.Compaction || paimon.HomeOf(d.table.Schema, field) == paimon.InNormalFile {
+		if purpose != dataevolution.Compaction || paimon.FileKindOf(d.table.Schema, field) == paimon.InNormalFile {
 			r.wanted[column] = true
 			r.copied = append(r.copied, column)
 		}
@@ -79,7 +79,7 @@ func (d *Draft) beginRewrite(tasks []dataevolution.Task, purpose dataevolution.P
 
 func (d *Draft) materialise(ctx context.Context, tasks []dataevolution.Task) error {
 	allColumns := d.beginRewrite(tasks, dataevolution.Materialisation)
-	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		return d.materialiseTask(ctx, tasks[i], allColumns, bufferBytes)
 	}
 	return d.inParallel(ctx, len(tasks), len(allColumns.copied), rewrite)
@@ -87,9 +87,9 @@ func (d *Draft) materialise(ctx context.Context, tasks []dataevolution.Task) err
 
 func (d *Draft) materialiseTask(
 	ctx context.Context, task dataevolution.Task, allColumns request, bufferBytes int64,
-) ([]paimon.Placed, error) {
+) ([]paimon.BucketFile, error) {
 	// If the merge rules compare a late event with a deleted key's row, that row stays, marked as deleted.
-	keepsDeleted := d.hasMergeState && !d.definition.Rules.NewFolder().Forgettable(&value.Row{}, math.MinInt64)
+	keepsDeleted := d.hasMergeState && !d.definition.Rules.NewRowMerger().IsForgettable(&value.Row{}, math.MinInt64)
 	purpose := paimon.ForCompaction
 	if d.options.Evolves {
 		purpose = paimon.ForChanges // Paimon gives row ids only to the files that count as appended.
@@ -124,7 +124,7 @@ func (d *Draft) materialiseTask(
 func (d *Draft) outputRanges(tasks []dataevolution.Task) []outputRange {
 	var outputs []outputRange
 	for _, task := range tasks {
-		for _, rows := range d.options.Pieces(task) {
+		for _, rows := range d.options.OutputRanges(task) {
 			outputs = append(outputs, outputRange{task, rows})
 		}
 	}
@@ -137,7 +137,7 @@ func (d *Draft) compact(ctx context.Context, tasks []dataevolution.Task) error {
 	}
 	outputs := d.outputRanges(tasks)
 	normalColumns := d.beginRewrite(tasks, dataevolution.Compaction)
-	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.Placed, error) {
+	rewrite := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {
 		return d.writeCompacted(ctx, outputs[i], normalColumns, bufferBytes)
 	}
 	return d.inParallel(ctx, len(outputs), len(normalColumns.copied), rewrite)
@@ -146,7 +146,7 @@ func (d *Draft) compact(ctx context.Context, tasks []dataevolution.Task) error {
 // writeCompacted writes the normal file of one output of a compaction.
 func (d *Draft) writeCompacted(
 	ctx context.Context, output outputRange, normalColumns request, bufferBytes int64,
-) ([]paimon.Placed, error) {
+) ([]paimon.BucketFile, error) {
 	var fields schema.Fields
 	for _, column := range normalColumns.copied {
 		fields = append(fields, d.fields()[column])

@@ -23,12 +23,12 @@ const gapRowsMax = 1 << 16
 // If there is a filter, Scan uses column statistics and global indexes to skip rows that fail it. It does not skip all
 // such rows, so the caller must evaluate the filter too.
 func (v *View) Scan(
-	ctx context.Context, ranges []*dataevolution.Group, wanted []bool, filter *expr.Expr,
+	ctx context.Context, ranges []*dataevolution.RowRange, wanted []bool, filter *expr.Expr,
 	visit func([]value.Value) error,
 ) error {
 	search := &indexSearch{View: v, found: map[indexLookup]*roaring.Bitmap{}}
 	for _, rowRange := range ranges {
-		if rowRange.Masked == rowRange.Len() || !filter.MayHold(v.extents(rowRange)) {
+		if rowRange.DeletedRows == rowRange.Len() || !filter.MayHold(v.extents(rowRange)) {
 			continue
 		}
 		selected := filter.Select(func(probe *expr.Probe) *roaring.Bitmap { return search.find(ctx, rowRange, probe) })
@@ -46,7 +46,7 @@ func (v *View) Scan(
 }
 
 // cover returns spans of row ids that together have all selected positions of a row range. Nil selects all positions.
-func (v *View) cover(rowRange *dataevolution.Group, selected *roaring.Bitmap) []dataevolution.Range {
+func (v *View) cover(rowRange *dataevolution.RowRange, selected *roaring.Bitmap) []dataevolution.Range {
 	if selected == nil {
 		return []dataevolution.Range{rowRange.Range}
 	}
@@ -83,7 +83,7 @@ type indexLookup struct {
 
 // find returns the positions in a row range that may match a probe, or nil if any position may. Rows whose index is
 // stale may match. So may rows without an index, unless the table's options say to trust the indexes.
-func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.Group, probe *expr.Probe) *roaring.Bitmap {
+func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.RowRange, probe *expr.Probe) *roaring.Bitmap {
 	if probe.Column > s.rowIDColumn() || s.err != nil {
 		return nil
 	}
@@ -119,7 +119,7 @@ func (s *indexSearch) find(ctx context.Context, rowRange *dataevolution.Group, p
 
 // positionsOf returns the positions that some row ids have in a row range. It leaves out the ids outside that row
 // range.
-func positionsOf(rowRange *dataevolution.Group, ids dataevolution.Range) *roaring.Bitmap {
+func positionsOf(rowRange *dataevolution.RowRange, ids dataevolution.Range) *roaring.Bitmap {
 	positions := roaring.New()
 	ids = ids.Common(rowRange.Range)
 	if ids.First < ids.End {

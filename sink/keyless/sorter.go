@@ -14,14 +14,14 @@ func (r Resources) newSorter() *lsm.Sorter {
 // byteSorter is an external sort of byte strings by key. Each entry is carried by an event with one value.
 type byteSorter struct {
 	sorter *lsm.Sorter
-	out    *lsm.Lane
+	out    *lsm.SorterWriter
 	event  value.Event
 }
 
 func (r Resources) newByteSorter() *byteSorter {
 	sorter := r.newSorter()
 	event := value.Event{Values: make([]value.Value, 1), Given: []int32{0}}
-	return &byteSorter{sorter: sorter, out: sorter.NewLane(), event: event}
+	return &byteSorter{sorter: sorter, out: sorter.NewWriter(), event: event}
 }
 
 // add adds an entry. Its event will have the origin, and the data as its only value.

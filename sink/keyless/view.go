@@ -21,12 +21,12 @@ type View struct {
 	table *paimon.Table
 	state *paimon.State
 	// ranges are the row ranges, ordered by partition and row id.
-	ranges []*dataevolution.Group
+	ranges []*dataevolution.RowRange
 	// schemas holds the schema of each file in those row ranges.
 	schemas dataevolution.Schemas
 	// vectors reads a bucket's deletion vectors when they are first needed.
-	vectors     map[paimon.BucketID]func() (paimon.Vectors, error)
-	readOptions dataevolution.Reading
+	vectors     map[paimon.BucketID]func() (paimon.DeletionVectors, error)
+	readOptions dataevolution.ReadOptions
 }
 
 // Load returns the view of a state.
@@ -36,14 +36,14 @@ func Load(ctx context.Context, table *paimon.Table, state *paimon.State) (*View,
 		table:       table,
 		state:       state,
 		schemas:     dataevolution.Schemas{table.Schema.ID: table.Schema},
-		vectors:     map[paimon.BucketID]func() (paimon.Vectors, error){},
-		readOptions: dataevolution.ParseReading(options),
+		vectors:     map[paimon.BucketID]func() (paimon.DeletionVectors, error){},
+		readOptions: dataevolution.ParseReadOptions(options),
 	}
 	if err := options.Err(); err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", table.Location(), err)
 	}
 	for _, bucket := range state.Buckets() {
-		ranges, err := dataevolution.Groups(bucket)
+		ranges, err := dataevolution.RowRanges(bucket)
 		if err != nil {
 			return nil, fmt.Errorf("snapshot %d of %s cannot be read: %w; roll back to an earlier one",
 				state.Snapshot.ID, table.Location(), err)
@@ -54,8 +54,8 @@ func Load(ctx context.Context, table *paimon.Table, state *paimon.State) (*View,
 			}
 		}
 		v.ranges = append(v.ranges, ranges...)
-		v.vectors[bucket.ID] = sync.OnceValues(func() (paimon.Vectors, error) {
-			return table.ReadVectors(context.WithoutCancel(ctx), bucket)
+		v.vectors[bucket.ID] = sync.OnceValues(func() (paimon.DeletionVectors, error) {
+			return table.ReadDeletionVectors(context.WithoutCancel(ctx), bucket)
 		})
 	}
 	return v, nil
@@ -73,7 +73,9 @@ func loadSchema(ctx context.Context, table *paimon.Table, schemas dataevolution.
 	return file.CheckColumns(schemas[file.SchemaID])
 }
 
-func loadSchemas(ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, files []paimon.Placed) error {
+func loadSchemas(
+	ctx context.Context, table *paimon.Table, schemas dataevolution.Schemas, files []paimon.BucketFile,
+) error {
 	for _, file := range files {
 		if err := loadSchema(ctx, table, schemas, file.DataFile); err != nil {
 			return err
@@ -86,7 +88,7 @@ func loadSchemas(ctx context.Context, table *paimon.Table, schemas dataevolution
 func (v *View) State() *paimon.State { return v.state }
 
 // RowRanges returns the row ranges, ordered by partition and row id. The caller must not change the slice.
-func (v *View) Groups() []*dataevolution.Group { return v.ranges }
+func (v *View) RowRanges() []*dataevolution.RowRange { return v.ranges }
 
 // Width returns the number of values in a row.
 func (v *View) Width() int { return len(v.fields()) + len(paimon.RowTrackingFields) }
@@ -97,13 +99,13 @@ func (v *View) fields() schema.Fields { return v.table.Schema.Fields }
 func (v *View) rowIDColumn() int { return len(v.fields()) }
 
 // rangesIn returns the row ranges of the buckets that include accepts.
-func (v *View) rangesIn(include func(paimon.BucketID) bool) []*dataevolution.Group {
-	isExcluded := func(rowRange *dataevolution.Group) bool { return !include(rowRange.Bucket) }
+func (v *View) rangesIn(include func(paimon.BucketID) bool) []*dataevolution.RowRange {
+	isExcluded := func(rowRange *dataevolution.RowRange) bool { return !include(rowRange.Bucket) }
 	return slices.DeleteFunc(slices.Clone(v.ranges), isExcluded)
 }
 
 // deletionVectorOf returns the positions of a row range's deleted rows. The caller must not change the bitmap.
-func (v *View) deletionVectorOf(rowRange *dataevolution.Group) (*roaring.Bitmap, error) {
+func (v *View) deletionVectorOf(rowRange *dataevolution.RowRange) (*roaring.Bitmap, error) {
 	vectors, err := v.vectors[rowRange.Bucket]()
 	if deleted := vectors[rowRange.Anchor().Name]; deleted != nil {
 		return deleted, nil
@@ -116,7 +118,7 @@ func (v *View) fieldIDsOf(wanted []bool) []int {
 	var ids []int
 	for column, field := range v.fields() {
 		if wanted[column] {
-			ids = append(ids, dataevolution.IDs(field)...)
+			ids = append(ids, dataevolution.FieldIDs(field)...)
 		}
 	}
 	return ids
@@ -137,7 +139,7 @@ func (v *View) isPartitionColumn(column int) bool {
 }
 
 // extents returns the bounds of each column in a row range, as far as the manifests tell them.
-func (v *View) extents(rowRange *dataevolution.Group) expr.Extents {
+func (v *View) extents(rowRange *dataevolution.RowRange) expr.Extents {
 	known := map[int]expr.Extent{}
 	return func(column int) expr.Extent {
 		if _, found := known[column]; !found {
@@ -148,7 +150,7 @@ func (v *View) extents(rowRange *dataevolution.Group) expr.Extents {
 }
 
 // extent returns the zero Extent if nothing is known of the column.
-func (v *View) extent(rowRange *dataevolution.Group, column int) expr.Extent {
+func (v *View) extent(rowRange *dataevolution.RowRange, column int) expr.Extent {
 	switch {
 	case column > v.rowIDColumn():
 		return expr.Extent{}
@@ -162,7 +164,7 @@ func (v *View) extent(rowRange *dataevolution.Group, column int) expr.Extent {
 		only := row[column]
 		return expr.Extent{Min: only, Max: only, NoNulls: only.Valid, AllNulls: !only.Valid}
 	}
-	stats := rowRange.Extent(v.schemas, v.fields()[column])
+	stats := rowRange.ColumnStats(v.schemas, v.fields()[column])
 	return expr.Extent{
 		Min:      stats.Min,
 		Max:      stats.Max,

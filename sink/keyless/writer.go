@@ -132,7 +132,7 @@ func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error)
 	}
 	d.Change.Exclusive = w.hasMergeState
 	d.Change.Base.Snapshot, d.Change.Base.RowID = state.Snapshot.Next()
-	d.Change.Base.Sweeps = w.committer.Progress().OrphanRemovals
+	d.Change.Base.OrphanRemovals = w.committer.Progress().OrphanRemovals
 	return d, nil
 }
 
@@ -147,7 +147,7 @@ func (w *Writer) Run(ctx context.Context, cp checkpoint.Checkpoint, fill func(*D
 
 // Commit commits a change that has been drafted before. If another writer's commit conflicts with the change, Commit
 // fails with a *dataevolution.Conflict. It never deletes the change's own files.
-func (w *Writer) Commit(ctx context.Context, change *dataevolution.Change, cp checkpoint.Checkpoint) error {
+func (w *Writer) Commit(ctx context.Context, change *dataevolution.TableChange, cp checkpoint.Checkpoint) error {
 	if err := w.committer.Follow(ctx); err != nil {
 		return err
 	}
@@ -155,14 +155,14 @@ func (w *Writer) Commit(ctx context.Context, change *dataevolution.Change, cp ch
 }
 
 // CommitAll is like Commit, for any number of updates that were drafted on one snapshot.
-func (w *Writer) CommitAll(ctx context.Context, changes []*dataevolution.Change, cp checkpoint.Checkpoint) error {
+func (w *Writer) CommitAll(ctx context.Context, changes []*dataevolution.TableChange, cp checkpoint.Checkpoint) error {
 	schemas := dataevolution.Schemas{}
 	for _, change := range changes {
 		if err := loadSchemas(ctx, w.table.Table, schemas, change.Added); err != nil {
 			return err
 		}
 	}
-	joined, err := dataevolution.Join(changes, schemas)
+	joined, err := dataevolution.CombineChanges(changes, schemas)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type compaction struct {
 	// base is the bucket when the compaction was started.
 	base *paimon.Bucket
 	// inputs are the runs to merge, newest first.
-	inputs []paimon.Run
+	inputs []paimon.SortedRun
 	// includesOldest is set if the inputs end with the bucket's oldest run. No tombstone then hides any other row.
 	includesOldest bool
 	// isRelief is set for a short compaction that only frees levels, beside a long compaction of the same bucket.
@@ -34,9 +34,9 @@ type compaction struct {
 	err     error
 	outputs []*paimon.DataFile
 	// inputVectors are the bucket's deletion vectors in base.
-	inputVectors paimon.Vectors
+	inputVectors paimon.DeletionVectors
 	// outputVectors mark the rows of the outputs that inputVectors marked.
-	outputVectors paimon.Vectors
+	outputVectors paimon.DeletionVectors
 	// expired are the dropped tombstones that local state may still hold.
 	expired []tombstone
 }
@@ -57,26 +57,26 @@ func (c *compaction) isDone() bool {
 }
 
 // firstInputIn returns the index of the compaction's newest input among some runs, or -1.
-func (c *compaction) firstInputIn(runs []paimon.Run) int {
-	return slices.IndexFunc(runs, func(run paimon.Run) bool { return sameRun(run, c.inputs[0]) })
+func (c *compaction) firstInputIn(runs []paimon.SortedRun) int {
+	return slices.IndexFunc(runs, func(run paimon.SortedRun) bool { return sameRun(run, c.inputs[0]) })
 }
 
-func sameRun(a, b paimon.Run) bool {
+func sameRun(a, b paimon.SortedRun) bool {
 	return slices.EqualFunc(a, b, func(x, y *paimon.DataFile) bool { return x.Name == y.Name })
 }
 
 // merge writes the compaction's outputs. It drops the tombstones that have expired by horizonMillis.
 func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
-	c.inputVectors, err = w.table.ReadVectors(ctx, c.base)
+	c.inputVectors, err = w.table.ReadDeletionVectors(ctx, c.base)
 	if err != nil {
 		return err
 	}
-	c.outputVectors = paimon.Vectors{}
+	c.outputVectors = paimon.DeletionVectors{}
 	oldestInput := c.inputs[len(c.inputs)-1]
 	run := w.newRun(c.base.ID, paimon.ForCompaction, oldestInput[0].Level)
 	defer run.Abort(ctx)
 	index := indexBuilder{local: w.local}
-	rules := w.table.Rules.NewFolder()
+	rules := w.table.Rules.NewRowMerger()
 	giveWay := w.resources.Scheduler.NewPacer()
 	rows := 0
 	// The newest row is kept even if it is deleted. So the bucket's highest sequence number never falls, and catchUp
@@ -89,8 +89,8 @@ func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) 
 			heartbeat.Beat(ctx)
 		}
 		isTombstone := row.Kind == value.Delete
-		if isTombstone && c.includesOldest && row.Sequence != newest && rules.Forgettable(row, horizonMillis) {
-			if !rules.Forgettable(row, math.MinInt64) {
+		if isTombstone && c.includesOldest && row.Sequence != newest && rules.IsForgettable(row, horizonMillis) {
+			if !rules.IsForgettable(row, math.MinInt64) {
 				c.expired = append(c.expired, tombstone{slices.Clone(key), row.Sequence})
 			}
 			return nil
@@ -100,7 +100,7 @@ func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) 
 			return err
 		}
 		if markedDeleted {
-			c.outputVectors.Mask(file, position)
+			c.outputVectors.MarkDeleted(file, position)
 		}
 		return index.add(file, row.Sequence, position)
 	}

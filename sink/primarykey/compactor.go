@@ -231,7 +231,7 @@ func (w *Writer) findIcebergMisreads(ctx context.Context, state *paimon.State) e
 			if _, known := w.icebergMisreads[file.SchemaID]; known {
 				continue
 			}
-			readable, err := w.table.IsShareable(ctx, file)
+			readable, err := w.table.IsIcebergCompatible(ctx, file)
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,8 @@ import (
 // markDeleted adds rows of some files to the deletion vectors. The Key of each of rows is a sequence number. It returns
 // how many of the rows had not been marked before.
 func (w *Writer) markDeleted(
-	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, rows []radix.Pair, vectors paimon.Vectors,
+	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, rows []radix.Pair,
+	vectors paimon.DeletionVectors,
 ) (int, error) {
 	radix.Sort(rows, make([]radix.Pair, len(rows)))
 	sequences := make([]int64, len(rows))
@@ -39,7 +40,7 @@ func (w *Writer) markDeleted(
 		if err := w.positions(ctx, id, file, sequences[from:to], collect); err != nil {
 			return 0, err
 		}
-		marked += vectors.MaskAll(file.Name, positions)
+		marked += vectors.MarkAllDeleted(file.Name, positions)
 	}
 	return marked, nil
 }

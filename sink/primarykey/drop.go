@@ -54,14 +54,14 @@ func (w *Writer) logRows(ctx context.Context, c *change, bucket *paimon.Bucket, 
 	if !w.table.Options.Changelog || len(bucket.Files) == 0 {
 		return nil
 	}
-	vectors, err := w.table.ReadVectors(ctx, bucket)
+	vectors, err := w.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return err
 	}
 	changelog := w.newRun(bucket.ID, paimon.ForChangelog, paimon.Levels-1)
 	defer changelog.Abort(ctx)
-	err = w.table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.Merged) error {
-		if row.Masked || row.Kind == value.Delete {
+	err = w.table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.MergedRow) error {
+		if row.Deleted || row.Kind == value.Delete {
 			return nil
 		}
 		_, _, err := changelog.Write(ctx, &value.Row{Values: row.Values, Sequence: row.Sequence, Kind: rowKind})
@@ -78,5 +78,5 @@ func (w *Writer) logRows(ctx context.Context, c *change, bucket *paimon.Bucket, 
 // applyDrop frees the local state of a bucket that has been dropped.
 func (w *Writer) applyDrop(bucket *paimon.Bucket) error {
 	indexErr := w.dropIndexes(bucket.Files)
-	return errors.Join(indexErr, w.local.Drop(bucket.ID))
+	return errors.Join(indexErr, w.local.DropBucket(bucket.ID))
 }

@@ -52,11 +52,11 @@ func (w *Writer) findStored(ctx context.Context, key kind.Key) (*value.Row, erro
 
 // catchUpIfBehind is like catchUp, but reads the bucket's deletion vectors itself, and only if it needs them.
 func (w *Writer) catchUpIfBehind(ctx context.Context, bucket *paimon.Bucket) error {
-	mark, err := w.local.Mark(bucket.ID)
+	mark, err := w.local.AppliedSequence(bucket.ID)
 	if err != nil || mark == bucket.MaxSequence() {
 		return err
 	}
-	vectors, err := w.table.ReadVectors(ctx, bucket)
+	vectors, err := w.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ type bucketFold struct {
 
 	nextSequence int64
 	// vectors are the bucket's deletion vectors.
-	vectors paimon.Vectors
+	vectors paimon.DeletionVectors
 	// replaced holds the sequence numbers of the visible rows that now have a newer row.
 	replaced []radix.Pair
 }
@@ -50,7 +50,7 @@ func (w *Writer) foldBucket(
 ) (*change, error) {
 	done := w.resources.Scheduler.Busy()
 	defer done()
-	vectors, err := w.table.ReadVectors(ctx, bucket)
+	vectors, err := w.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (w *Writer) foldBucket(
 		defer f.changelog.Abort(ctx)
 	}
 	c := &change{
-		BucketChange: paimon.BucketChange{Base: bucket, Vectors: bucket.Vectors},
+		BucketChange: paimon.BucketChange{Base: bucket, DeletionVectorFile: bucket.DeletionVectorFile},
 		effect:       addsRun,
 		rows:         f.rows,
 	}
@@ -153,7 +153,7 @@ func (f *bucketFold) writeRow(ctx context.Context, wasVisible bool) error {
 	}
 	f.nextSequence++
 	if f.row.Kind == value.Delete {
-		f.vectors.Mask(file, position)
+		f.vectors.MarkDeleted(file, position)
 	}
 	if wasVisible {
 		f.replaced = append(f.replaced, radix.Pair{Key: uint64(f.before.Sequence)})
@@ -213,7 +213,7 @@ func (w *Writer) finishFold(ctx context.Context, f *bucketFold, c *change) (err 
 		addsTombstones = addsTombstones || f.vectors[file.Name] != nil
 	}
 	if marked > 0 || addsTombstones {
-		c.Vectors, err = w.table.WriteVectors(ctx, c.Base.ID, f.vectors)
+		c.DeletionVectorFile, err = w.table.WriteDeletionVectors(ctx, c.Base.ID, f.vectors)
 	}
 	return err
 }

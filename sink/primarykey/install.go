@@ -87,7 +87,7 @@ func (in *install) stageFinished(ctx context.Context, state *paimon.State) error
 // swapRuns returns the change that replaces a compaction's inputs with its outputs. The outputs take the level of the
 // oldest input, and the newer runs move to the levels just below, so that the free levels are together.
 func (w *Writer) swapRuns(
-	ctx context.Context, c *compaction, bucket *paimon.Bucket, newer, inputs []paimon.Run,
+	ctx context.Context, c *compaction, bucket *paimon.Bucket, newer, inputs []paimon.SortedRun,
 ) (*change, error) {
 	swap := &change{BucketChange: paimon.BucketChange{Base: bucket}, effect: mergesRuns, compaction: c}
 	level := inputs[len(inputs)-1][0].Level
@@ -100,14 +100,14 @@ func (w *Writer) swapRuns(
 			swap.Added = append(swap.Added, atLevel(run, level)...)
 		}
 	}
-	vectors, err := w.table.ReadVectors(ctx, bucket)
+	vectors, err := w.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return nil, err
 	}
 	if err := w.carryOverDeletions(ctx, c, vectors); err != nil {
 		return nil, err
 	}
-	swap.Vectors, err = w.table.WriteVectors(ctx, bucket.ID, vectors)
+	swap.DeletionVectorFile, err = w.table.WriteDeletionVectors(ctx, bucket.ID, vectors)
 	return swap, err
 }
 
@@ -123,7 +123,7 @@ func atLevel(files []*paimon.DataFile, level int32) []*paimon.DataFile {
 
 // carryOverDeletions replaces the deletion vectors of a compaction's inputs with those of its outputs. Rows that
 // checkpoints have replaced while the compaction ran were copied as visible, and would otherwise come back.
-func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors paimon.Vectors) error {
+func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors paimon.DeletionVectors) error {
 	var replaced []radix.Pair
 	for _, file := range slices.Concat(c.inputs...) {
 		since := vectors[file.Name]
@@ -166,7 +166,7 @@ func (w *Writer) applyCompaction(ctx context.Context, c *compaction) error {
 	if len(c.expired) == 0 {
 		return nil
 	}
-	mark, err := w.local.Mark(c.base.ID)
+	mark, err := w.local.AppliedSequence(c.base.ID)
 	if err != nil {
 		return err
 	}

@@ -98,14 +98,14 @@ func (w *Writer) dropUnusedRows(state *paimon.State) error {
 		if !dropped && !reassigned {
 			continue
 		}
-		mark, err := w.local.Mark(bucket.ID)
+		mark, err := w.local.AppliedSequence(bucket.ID)
 		if err != nil {
 			return err
 		}
 		if mark <= noRows {
 			continue
 		}
-		if err := w.local.Drop(bucket.ID); err != nil {
+		if err := w.local.DropBucket(bucket.ID); err != nil {
 			return err
 		}
 	}
@@ -113,8 +113,8 @@ func (w *Writer) dropUnusedRows(state *paimon.State) error {
 }
 
 // catchUp makes a bucket's local rows equal to the table's. It reads only the sorted runs that are newer than the mark.
-func (w *Writer) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimon.Vectors) error {
-	mark, err := w.local.Mark(bucket.ID)
+func (w *Writer) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors paimon.DeletionVectors) error {
+	mark, err := w.local.AppliedSequence(bucket.ID)
 	if err != nil || mark == bucket.MaxSequence() {
 		return err
 	}
@@ -123,23 +123,23 @@ func (w *Writer) catchUp(ctx context.Context, bucket *paimon.Bucket, vectors pai
 	// A compaction may drop tombstones from the oldest run. If that run is newer than the mark, a key may have been
 	// deleted without a trace, so the whole bucket is loaded again.
 	if mark > noRows && (mark > bucket.MaxSequence() || runs[len(runs)-1].MaxSequence() > mark) {
-		if err := w.local.Drop(bucket.ID); err != nil {
+		if err := w.local.DropBucket(bucket.ID); err != nil {
 			return err
 		}
 		mark = noRows
 	}
-	runs = slices.DeleteFunc(runs, func(run paimon.Run) bool { return run.MaxSequence() <= mark })
+	runs = slices.DeleteFunc(runs, func(run paimon.SortedRun) bool { return run.MaxSequence() <= mark })
 
 	rows := w.newRows(ctx, bucket.ID)
 	defer rows.Discard()
-	rules := w.table.Rules.NewFolder()
+	rules := w.table.Rules.NewRowMerger()
 	count := 0
 	err = w.mergeRuns(ctx, bucket.ID, runs, vectors, paimon.NoPin, func(key []byte, row *value.Row, _ bool) error {
 		if row.Sequence <= mark {
 			return nil
 		}
 		count++
-		if row.Kind == value.Delete && rules.Forgettable(row, math.MinInt64) {
+		if row.Kind == value.Delete && rules.IsForgettable(row, math.MinInt64) {
 			return rows.Delete(key)
 		}
 		_, err := rows.Set(key, row)

@@ -23,7 +23,7 @@ const (
 // oldest of them is no larger than the others together. A row is then rewritten only each time its run doubles.
 func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency urgency) int {
 	runs := bucket.Runs()
-	deleted := bucket.Masked()
+	deleted := bucket.DeletedRowCounts()
 	switch {
 	case urgency == forIceberg:
 		return 0
@@ -43,7 +43,7 @@ func runsToMerge(bucket *paimon.Bucket, options *paimon.Options, urgency urgency
 
 // hasMuchGarbage reports whether the rows that a rewrite would remove exceed a percentage of the rows that it would
 // keep.
-func hasMuchGarbage(runs []paimon.Run, deleted map[string]int64, percent int64) bool {
+func hasMuchGarbage(runs []paimon.SortedRun, deleted map[string]int64, percent int64) bool {
 	var newerRows, kept, garbage int64
 	for i, run := range runs {
 		rows, removable := sizeOf(run, deleted)
@@ -60,7 +60,7 @@ func hasMuchGarbage(runs []paimon.Run, deleted map[string]int64, percent int64) 
 
 // similarRuns returns the largest number n, at least countMin, for which the nth newest run has no more visible rows
 // than all newer runs together. It returns 0 if there is no such number.
-func similarRuns(runs []paimon.Run, deleted map[string]int64, countMin int) int {
+func similarRuns(runs []paimon.SortedRun, deleted map[string]int64, countMin int) int {
 	count := 0
 	var newerVisible int64
 	for i, run := range runs {
@@ -75,7 +75,7 @@ func similarRuns(runs []paimon.Run, deleted map[string]int64, countMin int) int 
 }
 
 // sizeOf counts a run's rows, given the number of deleted rows by file name.
-func sizeOf(run paimon.Run, deleted map[string]int64) (rows, deletedRows int64) {
+func sizeOf(run paimon.SortedRun, deleted map[string]int64) (rows, deletedRows int64) {
 	for _, file := range run {
 		rows += file.Rows
 		deletedRows += deleted[file.Name]
@@ -95,5 +95,5 @@ func runsToRelieve(bucket *paimon.Bucket, options *paimon.Options, freeRuns int)
 	if len(runs) < 3*countMin {
 		return 0
 	}
-	return similarRuns(runs[:min(freeRuns, countMax)], bucket.Masked(), countMin)
+	return similarRuns(runs[:min(freeRuns, countMax)], bucket.DeletedRowCounts(), countMin)
 }

@@ -55,7 +55,7 @@ func TestGarbageIsReplacedRowsAndNotTombstones(t *testing.T) {
 		{"most rows have been replaced", 60, 60, true},
 		{"the oldest run is mostly tombstones", 10, 90, false},
 	} {
-		runs := []paimon.Run{{{Name: "new", Rows: c.newRows}}, {{Name: "old", Rows: 100}}}
+		runs := []paimon.SortedRun{{{Name: "new", Rows: c.newRows}}, {{Name: "old", Rows: 100}}}
 		if got := hasMuchGarbage(runs, map[string]int64{"old": c.deletedOld}, 50); got != c.want {
 			t.Errorf("%s: got %t", c.name, got)
 		}

@@ -84,11 +84,11 @@ func joinRows(left, right *cursor, visit func(left, right []value.Value) error) 
 // cursor walks the visible rows of one bucket in key order.
 type cursor struct {
 	// row is the current row, if valid is set.
-	row   paimon.Merged
+	row   paimon.MergedRow
 	valid bool
 	// err is the failure that has ended the walk, if any.
 	err   error
-	next  func() (paimon.Merged, bool)
+	next  func() (paimon.MergedRow, bool)
 	close func()
 }
 
@@ -98,14 +98,14 @@ func (c *cursor) advance() { c.row, c.valid = c.next() }
 func (r *Reader) openBucket(ctx context.Context, id paimon.BucketID) *cursor {
 	c := &cursor{}
 	bucket := r.state.Bucket(id)
-	c.next, c.close = iter.Pull(func(yield func(paimon.Merged) bool) {
-		vectors, err := r.table.ReadVectors(ctx, bucket)
+	c.next, c.close = iter.Pull(func(yield func(paimon.MergedRow) bool) {
+		vectors, err := r.table.ReadDeletionVectors(ctx, bucket)
 		if err != nil {
 			c.err = err
 			return
 		}
-		c.err = r.table.MergeRuns(ctx, id, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.Merged) error {
-			if row.Masked {
+		c.err = r.table.MergeRuns(ctx, id, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.MergedRow) error {
+			if row.Deleted {
 				return nil
 			}
 			if open := yield(row); !open {

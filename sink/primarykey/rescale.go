@@ -19,7 +19,7 @@ type rescale struct{ staged }
 
 func (r *rescale) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
 	r.discardAll(ctx)
-	isInPlace := func(bucket *paimon.Bucket) bool { return !r.table.IsMisplaced(bucket) }
+	isInPlace := func(bucket *paimon.Bucket) bool { return !r.table.NeedsRescale(bucket) }
 	misplaced := slices.DeleteFunc(attempt.Base.Buckets(), isInPlace)
 	if len(misplaced) == 0 {
 		return nil
@@ -88,7 +88,7 @@ func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old
 // sortRows adds a bucket's rows to the sorter, as events. An event has one more value than the table has columns, which
 // holds the row's hidden merge state.
 func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *lsm.Sorter) error {
-	vectors, err := r.table.ReadVectors(ctx, bucket)
+	vectors, err := r.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 	event := value.FullEvent(width + 1)
 	router := r.table.NewRouter()
 	folder := fold.Folders(r.table.Rules, fold.Tolerance{})()
-	out := sorter.NewLane()
+	out := sorter.NewWriter()
 	addRow := func(key []byte, row *value.Row, _ bool) error {
 		if !folder.MustStore(row) {
 			return nil
@@ -116,7 +116,7 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events, sequence int64) (err error) {
 	run := r.newRun(c.Base.ID, paimon.ForChanges, paimon.Levels-1)
 	defer run.Abort(ctx)
-	vectors := paimon.Vectors{}
+	vectors := paimon.DeletionVectors{}
 	width := len(r.table.Schema.Fields)
 	for events.NextKey() != nil {
 		if err := ctx.Err(); err != nil {
@@ -130,7 +130,7 @@ func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events
 			return err
 		}
 		if event.Kind == value.Delete {
-			vectors.Mask(file, position)
+			vectors.MarkDeleted(file, position)
 		}
 		sequence++
 	}
@@ -141,6 +141,6 @@ func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events
 	if err != nil {
 		return err
 	}
-	c.Vectors, err = r.table.WriteVectors(ctx, c.Base.ID, vectors)
+	c.DeletionVectorFile, err = r.table.WriteDeletionVectors(ctx, c.Base.ID, vectors)
 	return err
 }

@@ -41,8 +41,12 @@ func (r *restore) Applied(context.Context, *paimon.Snapshot) error { return r.ap
 func (r *restore) restoreBucket(ctx context.Context, now *paimon.Bucket) (*change, error) {
 	target := r.target.Bucket(now.ID)
 	c := &change{
-		BucketChange: paimon.BucketChange{Base: now, Vectors: now.Vectors, Among: target.Among},
-		effect:       replacesRows,
+		BucketChange: paimon.BucketChange{
+			Base:               now,
+			DeletionVectorFile: now.DeletionVectorFile,
+			TotalBuckets:       target.TotalBuckets,
+		},
+		effect: replacesRows,
 	}
 	// The changelog tells a streaming reader to delete the bucket's rows, and to insert those of the target.
 	if err := r.logRows(ctx, c, now, value.Delete); err != nil {
@@ -59,13 +63,13 @@ func (r *restore) restoreBucket(ctx context.Context, now *paimon.Bucket) (*chang
 // The added runs are copies. The original files could expire at any moment, and Paimon's readers take a file that was
 // once removed from a level as gone from that level for good.
 func (r *restore) restoreRuns(ctx context.Context, c *change, target *paimon.Bucket) error {
-	vectors, err := r.table.ReadVectors(ctx, target)
+	vectors, err := r.table.ReadDeletionVectors(ctx, target)
 	if err != nil {
 		return err
 	}
 	unwanted := c.Base.Runs()
 	for _, run := range target.Runs() {
-		at := slices.IndexFunc(unwanted, func(other paimon.Run) bool {
+		at := slices.IndexFunc(unwanted, func(other paimon.SortedRun) bool {
 			return sameRun(other, run) && other[0].Level == run[0].Level
 		})
 		if at >= 0 {
@@ -85,6 +89,6 @@ func (r *restore) restoreRuns(ctx context.Context, c *change, target *paimon.Buc
 		}
 	}
 	c.Removed = slices.Concat(unwanted...)
-	c.Vectors, err = r.table.WriteVectors(ctx, target.ID, vectors)
+	c.DeletionVectorFile, err = r.table.WriteDeletionVectors(ctx, target.ID, vectors)
 	return err
 }

@@ -34,19 +34,19 @@ func (w *Writer) newRows(ctx context.Context, id paimon.BucketID) *lsm.Rows {
 			return false, nil
 		}
 		upgrade.Columns.Apply(row.Values, oldValues)
-		return true, upgrade.Hidden(row)
+		return true, upgrade.UpgradeHidden(row)
 	})
 }
 
 // mergeRuns is like paimon.Table.MergeRuns, which upgrades the columns, but also upgrades the hidden merge state.
 func (w *Writer) mergeRuns(
-	ctx context.Context, id paimon.BucketID, runs []paimon.Run, vectors paimon.Vectors, pinned int64,
+	ctx context.Context, id paimon.BucketID, runs []paimon.SortedRun, vectors paimon.DeletionVectors, pinned int64,
 	visit func(key []byte, row *value.Row, markedDeleted bool) error,
 ) error {
 	var upgraded value.Row
-	return w.table.MergeRuns(ctx, id, runs, vectors, pinned, func(stored paimon.Merged) error {
+	return w.table.MergeRuns(ctx, id, runs, vectors, pinned, func(stored paimon.MergedRow) error {
 		if stored.SchemaID == w.table.Schema.ID || stored.Hidden == "" {
-			return visit(stored.Key, stored.Row, stored.Masked)
+			return visit(stored.Key, stored.Row, stored.Deleted)
 		}
 		upgrade, err := w.upgradeFrom(ctx, stored.SchemaID)
 		if err != nil {
@@ -54,9 +54,9 @@ func (w *Writer) mergeRuns(
 		}
 		values := append(upgraded.Values[:0], stored.Values...)
 		upgraded = value.Row{Values: values, Hidden: stored.Hidden, Sequence: stored.Sequence, Kind: stored.Kind}
-		if err := upgrade.Hidden(&upgraded); err != nil {
+		if err := upgrade.UpgradeHidden(&upgraded); err != nil {
 			return err
 		}
-		return visit(stored.Key, &upgraded, stored.Masked)
+		return visit(stored.Key, &upgraded, stored.Deleted)
 	})
 }

@@ -103,7 +103,7 @@ func (w *Writer) Start(ctx context.Context) error {
 }
 
 func (w *Writer) needsRescale(state *paimon.State) bool {
-	return slices.ContainsFunc(state.Buckets(), w.table.IsMisplaced)
+	return slices.ContainsFunc(state.Buckets(), w.table.NeedsRescale)
 }
 
 // Close implements kind.Writer.

@@ -40,7 +40,7 @@ func TestARecordReachesItsReplayUnchanged(t *testing.T) {
 		{"a line of a file", fileID, &source.Record{Value: []byte("1,x"), Header: "id,amount", Offset: 7}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			outbox, err := Encode([]Change{{Letter: OfRecord(c.id, c.record, Decode, errBadJSON)}})
+			outbox, err := Encode([]OutboxEntry{{DeadLetter: OfRecord(c.id, c.record, Decode, errBadJSON)}})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -61,10 +61,10 @@ func TestARecordReachesItsReplayUnchanged(t *testing.T) {
 
 func TestTheOutboxFormat(t *testing.T) {
 	deadLetter := OfRecord(fileID, &source.Record{Value: []byte("hi")}, Query, errBadJSON)
-	removal := Change{Letter: deadLetter, Removed: true}
+	removal := OutboxEntry{DeadLetter: deadLetter, Removed: true}
 	const want = `{"source":"orders","path":"/in/orders.csv","offset":7,"stage":"query","reason":"bad JSON",` +
 		`"key":null,"value":"aGk=","detail":{},"removed":true}` + "\n"
-	if got, err := Encode([]Change{removal}); err != nil || string(got) != want {
+	if got, err := Encode([]OutboxEntry{removal}); err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if kind := removal.Event().Kind; kind != value.Delete {
@@ -82,7 +82,7 @@ var (
 
 // failedEvent inserts the id 7 with the amount 95.
 func failedEvent() Event {
-	return Keep(&value.Event{Values: []value.Value{value.Int(7), value.Int(95)}, Given: []int32{0, 1}})
+	return CopyEvent(&value.Event{Values: []value.Value{value.Int(7), value.Int(95)}, Given: []int32{0, 1}})
 }
 
 func TestFailedEventsAreShownAsJSON(t *testing.T) {

@@ -22,7 +22,7 @@ type Event struct {
 }
 
 // CopyEvent returns a copy of an event that can be stored in a dead letter.
-func Keep(e *value.Event) Event {
+func CopyEvent(e *value.Event) Event {
 	return Event{e.Kind, e.Sparse, e.Paired, e.KeyOnly, e.Unchanged, e.Millis, e.AppendCells(nil)}
 }
 
@@ -51,8 +51,8 @@ func (e *Event) Restore(written, current schema.Fields) (*value.Event, error) {
 }
 
 // OfEvents returns the dead letter of a record whose events could not be merged into a table.
-func OfEvents(id ID, table *schema.Table, events []Event, cause error) Letter {
-	return Letter{
+func OfEvents(id ID, table *schema.Table, events []Event, cause error) DeadLetter {
+	return DeadLetter{
 		ID: id, Stage: Merge, Reason: reason(cause),
 		Value:  formatEvents(events, table.Fields),
 		Detail: Detail{Events: events, SchemaID: table.ID},

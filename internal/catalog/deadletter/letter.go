@@ -54,8 +54,8 @@ func (id ID) Compare(other ID) int {
 	)
 }
 
-// Letter is one dead letter.
-type Letter struct {
+// DeadLetter is one dead letter.
+type DeadLetter struct {
 	ID
 	Stage Stage `json:"stage"`
 	// Reason is the text of the error.
@@ -100,8 +100,9 @@ type header struct {
 }
 
 // OfRecord returns the dead letter of a record. It copies the record's bytes.
-func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
-	l := Letter{ID: id, Stage: stage, Reason: reason(cause), Value: bytes.Clone(record.Value), Millis: record.Millis}
+func OfRecord(id ID, record *source.Record, stage Stage, cause error) DeadLetter {
+	l := DeadLetter{ID: id, Stage: stage, Reason: reason(cause), Millis: record.Millis}
+	l.Value = bytes.Clone(record.Value)
 	l.Detail.FileHeader = record.Header
 	if r := record.Kafka; r != nil {
 		l.Key = bytes.Clone(r.Key)
@@ -114,7 +115,7 @@ func OfRecord(id ID, record *source.Record, stage Stage, cause error) Letter {
 }
 
 // FailedAgain returns the dead letter with the stage and the reason of a failed replay.
-func (l Letter) FailedAgain(stage Stage, cause error) Letter {
+func (l DeadLetter) FailedAgain(stage Stage, cause error) DeadLetter {
 	l.Stage = stage
 	l.Reason = reason(cause)
 	return l
@@ -123,7 +124,7 @@ func (l Letter) FailedAgain(stage Stage, cause error) Letter {
 func reason(cause error) string { return strings.ToValidUTF8(cause.Error(), "\ufffd") }
 
 // Record rebuilds the source record. It must not be called at the stage Merge, where only the events are stored.
-func (l *Letter) Record() source.Record {
+func (l *DeadLetter) Record() source.Record {
 	record := source.Record{Value: l.Value, Header: l.Detail.FileHeader, Offset: l.Offset, Millis: l.Millis}
 	if l.Path != "" {
 		return record // The record is a line of a file.
@@ -139,7 +140,7 @@ func (l *Letter) Record() source.Record {
 }
 
 // Bytes estimates the memory that the dead letter takes until it is committed.
-func (l *Letter) Bytes() int64 {
+func (l *DeadLetter) Bytes() int64 {
 	// The dead letter is copied several times on its way, for example into the outbox file and into an event.
 	const fixedBytes, copies = 300, 4
 	size := fixedBytes + len(l.Reason) + len(l.Key) + len(l.Value)

@@ -11,13 +11,13 @@ import (
 
 // OutboxEntry adds a dead letter to the dead-letter table, or removes one. A removal holds the whole dead letter, so
 // that a rollback can restore it.
-type Change struct {
-	Letter
+type OutboxEntry struct {
+	DeadLetter
 	Removed bool `json:"removed,omitempty"`
 }
 
 // Encode returns the content of an outbox file. It has a line of JSON for each entry, in the order in which they apply.
-func Encode(entries []Change) ([]byte, error) {
+func Encode(entries []OutboxEntry) ([]byte, error) {
 	var data bytes.Buffer
 	lines := json.NewEncoder(&data)
 	for i := range entries {
@@ -29,10 +29,10 @@ func Encode(entries []Change) ([]byte, error) {
 }
 
 // Parse is the inverse of Encode.
-func Parse(data []byte) (entries []Change, err error) {
+func Parse(data []byte) (entries []OutboxEntry, err error) {
 	lines := json.NewDecoder(bytes.NewReader(data))
 	for {
-		var entry Change
+		var entry OutboxEntry
 		err := lines.Decode(&entry)
 		if errors.Is(err, io.EOF) {
 			return entries, nil

@@ -58,9 +58,9 @@ func Definition(of *schema.Table) *schema.Table {
 }
 
 // FromRow converts a row of a dead-letter table. The result does not point into the row.
-func FromRow(row []value.Value) (Letter, error) {
+func FromRow(row []value.Value) (DeadLetter, error) {
 	row = value.CloneAll(row)
-	l := Letter{
+	l := DeadLetter{
 		ID:     ID{Source: row[sourceAt].S, TopicID: row[topicIDAt].S, Offset: row[offsetAt].N},
 		Stage:  Stage(row[stageAt].S),
 		Reason: row[reasonAt].S,
@@ -85,7 +85,7 @@ func FromRow(row []value.Value) (Letter, error) {
 }
 
 // Event returns the insert or the delete that applies the entry to the dead-letter table.
-func (c *Change) Event() *value.Event {
+func (c *OutboxEntry) Event() *value.Event {
 	detail, _ := json.Marshal(c.Detail) // Numbers, strings and bytes always encode.
 	e := &value.Event{Values: []value.Value{
 		sourceAt:    value.Text(c.Source),

@@ -27,11 +27,11 @@ var Switches = []string{"tag.automatic-creation", PartitionAgeKey, RowAgeKey}
 
 // Policy holds a table's rules. Each of the first three fields is nil if its feature is off.
 type Policy struct {
-	Periods    *AutomaticTags
-	Partitions *PartitionExpiry
-	Records    *RowExpiry
+	AutomaticTags   *AutomaticTags
+	PartitionExpiry *PartitionExpiry
+	RowExpiry       *RowExpiry
 	// TagTimeToLive is how long a tag is kept if its creator does not say. Zero means forever.
-	TagLife time.Duration
+	TagTimeToLive time.Duration
 	// UsesDefaultZone is set if a rule depends on the time zone, and the table does not name one. UTC is then used.
 	UsesDefaultZone bool
 }
@@ -40,12 +40,12 @@ type Policy struct {
 func Parse(d *schema.Table) (Policy, error) {
 	r := option.NewReader(d.Options)
 	policy := Policy{
-		Periods:    parseAutomaticTags(r),
-		Partitions: parsePartitionExpiry(r, d),
-		Records:    parseRowExpiry(r, d),
-		TagLife:    r.Duration("tag.default-time-retained", 0),
+		AutomaticTags:   parseAutomaticTags(r),
+		PartitionExpiry: parsePartitionExpiry(r, d),
+		RowExpiry:       parseRowExpiry(r, d),
+		TagTimeToLive:   r.Duration("tag.default-time-retained", 0),
 	}
-	usesZone := policy.Periods != nil || (policy.Partitions != nil && !policy.Partitions.byUpdateTime)
+	usesZone := policy.AutomaticTags != nil || (policy.PartitionExpiry != nil && !policy.PartitionExpiry.byUpdateTime)
 	policy.UsesDefaultZone = usesZone && !r.Has(ZoneKey)
 	return policy, r.Err()
 }

@@ -63,7 +63,7 @@ func TestAutomaticTags(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			tags := mustParse(t, "tag.automatic-creation=process-time;"+c.options).Periods
+			tags := mustParse(t, "tag.automatic-creation=process-time;"+c.options).AutomaticTags
 			existing := strings.FieldsFunc(c.existing, func(r rune) bool { return r == ',' })
 			create, remove := tags.Plan(existing, now)
 			if strings.Join(create, ",") != c.create || strings.Join(remove, ",") != c.remove {
@@ -74,9 +74,9 @@ func TestAutomaticTags(t *testing.T) {
 }
 
 func TestOnlyTheNameOfAPeriodIsAutomatic(t *testing.T) {
-	tags := mustParse(t, "tag.automatic-creation=process-time").Periods
+	tags := mustParse(t, "tag.automatic-creation=process-time").AutomaticTags
 	for name, want := range map[string]bool{"2024-03-09": true, "2024-03-09 23": false, "release": false} {
-		if got := tags.Owns(name); got != want {
+		if got := tags.IsAutomatic(name); got != want {
 			t.Errorf("%q: got %v", name, got)
 		}
 	}
@@ -118,7 +118,7 @@ func TestPartitionExpiry(t *testing.T) {
 		{"by the last write", "partition.expiration-strategy=update-time", "[2024-03-09]", "[]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			expiry := mustParse(t, PartitionAgeKey+"=2 d;"+c.options).Partitions
+			expiry := mustParse(t, PartitionAgeKey+"=2 d;"+c.options).PartitionExpiry
 			expired, unreadable, err := expiry.Expired(table, state, now)
 			var days []string
 			for _, bucket := range state.Buckets() {
@@ -142,7 +142,7 @@ var (
 )
 
 func rowExpiryBy(t *testing.T, column string) *RowExpiry {
-	return mustParse(t, RowAgeKey+"=1 d;"+TimeFieldKey+"="+column).Records
+	return mustParse(t, RowAgeKey+"=1 d;"+TimeFieldKey+"="+column).RowExpiry
 }
 
 func TestRowExpiry(t *testing.T) {
@@ -169,14 +169,14 @@ func TestAFileIsSkippedOnlyIfItCannotHoldAnExpiredRow(t *testing.T) {
 	const rows = 10
 	for _, c := range []struct {
 		name  string
-		stats paimon.Extent
+		stats paimon.ColumnStats
 		want  bool
 	}{
-		{"the lowest time is old", paimon.Extent{Min: oldSeconds, Max: youngSeconds}, true},
-		{"all times are young", paimon.Extent{Min: youngMillis, Max: youngMillis}, false},
-		{"seconds and milliseconds are mixed", paimon.Extent{Min: youngSeconds, Max: youngMillis}, true},
-		{"all times are null", paimon.Extent{Nulls: value.Int(rows)}, false},
-		{"there are no statistics", paimon.Extent{}, true},
+		{"the lowest time is old", paimon.ColumnStats{Min: oldSeconds, Max: youngSeconds}, true},
+		{"all times are young", paimon.ColumnStats{Min: youngMillis, Max: youngMillis}, false},
+		{"seconds and milliseconds are mixed", paimon.ColumnStats{Min: youngSeconds, Max: youngMillis}, true},
+		{"all times are null", paimon.ColumnStats{Nulls: value.Int(rows)}, false},
+		{"there are no statistics", paimon.ColumnStats{}, true},
 	} {
 		if got := rowExpiryBy(t, "unix_time").MayHold(c.stats, rows, now); got != c.want {
 			t.Errorf("%s: got %v", c.name, got)

@@ -68,7 +68,7 @@ func (e *RowExpiry) IsExpired(v value.Value, now time.Time) bool {
 
 // MayHold reports whether a data file may hold an expired row, given the statistics of its time column and its row
 // count.
-func (e *RowExpiry) MayHold(stats paimon.Extent, rows int64, now time.Time) bool {
+func (e *RowExpiry) MayHold(stats paimon.ColumnStats, rows int64, now time.Time) bool {
 	if !stats.Min.Valid {
 		isAllNull := stats.Nulls == value.Int(rows)
 		return !isAllNull

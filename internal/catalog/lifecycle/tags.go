@@ -75,7 +75,7 @@ func parseAutomaticTags(r *option.Reader) *AutomaticTags {
 
 // LastDue returns the start of the latest period whose tag is due. The result is a wall-clock time of
 // the table's zone, represented in UTC.
-func (p *AutomaticTags) Last(now time.Time) time.Time {
+func (p *AutomaticTags) LastDue(now time.Time) time.Time {
 	wallMillis := value.FromTime(now.Add(-p.delay)).WallClock(p.zone).N
 	length := p.length.Milliseconds()
 	currentPeriod := wallMillis / length
@@ -83,7 +83,7 @@ func (p *AutomaticTags) Last(now time.Time) time.Time {
 }
 
 // IsAutomatic reports whether a tag's name has the form of an automatic tag's name.
-func (p *AutomaticTags) Owns(name string) bool {
+func (p *AutomaticTags) IsAutomatic(name string) bool {
 	start, err := time.Parse(p.layout, name)
 	return err == nil && start.Format(p.layout) == name
 }
@@ -91,7 +91,7 @@ func (p *AutomaticTags) Owns(name string) bool {
 // Plan returns the names of the tags to create, and of the tags to delete after that. The caller passes the names of
 // the existing automatic tags, oldest first.
 func (p *AutomaticTags) Plan(existing []string, now time.Time) (create, remove []string) {
-	last := p.Last(now)
+	last := p.LastDue(now)
 	first := last
 	if len(existing) > 0 {
 		newest, _ := time.Parse(p.layout, existing[len(existing)-1]) // The name of an automatic tag always parses.

@@ -117,7 +117,7 @@ func (o *Original) Name() string {
 
 // CheckUnchanged fails if rows have been committed to the original since it was opened. Its job is then still running,
 // and the job's offsets no longer match the rows that have been copied.
-func (o *Original) CheckStill(ctx context.Context) error {
+func (o *Original) CheckUnchanged(ctx context.Context) error {
 	firstID, _ := o.State.Snapshot.Next()
 	for id := firstID; ; id++ {
 		s, err := o.Snapshot(ctx, id)
@@ -190,14 +190,14 @@ func (o *Original) mismatches(newTable *schema.Table) (problems []string) {
 }
 
 // DifferingMergeOptions returns, in quotes, the keys of the merge options that differ between the two tables.
-func (f *Fit) OtherRules() (keys []string) {
+func (f *Fit) DifferingMergeOptions() (keys []string) {
 	original := f.Schema.Options
 	adopting := f.into.Schema.Options
 	all := map[string]string{}
 	maps.Copy(all, original)
 	maps.Copy(all, adopting)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if catalog.DecidesMerge(key) && original[key] != adopting[key] {
+		if catalog.AffectsMerge(key) && original[key] != adopting[key] {
 			keys = append(keys, "'"+key+"'")
 		}
 	}

@@ -27,10 +27,10 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 		group.Go(func() error {
 			stored := &lsm.Sorter{BytesMax: events.BytesMax / int64(workers), Folder: events.Folder}
 			defer stored.Release()
-			if err := f.readBucket(ctx, bucket, stored.NewLane()); err != nil {
+			if err := f.readBucket(ctx, bucket, stored.NewWriter()); err != nil {
 				return err
 			}
-			return f.mergeBucket(ctx, stored.Sorted(bucket.ID, len(f.Schema.Fields)), events.NewLane(), &visibleRows)
+			return f.mergeBucket(ctx, stored.Sorted(bucket.ID, len(f.Schema.Fields)), events.NewWriter(), &visibleRows)
 		})
 	}
 	err := group.Wait()
@@ -39,8 +39,8 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 
 // readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted. The
 // event's origin carries the row's LSM level in Stream, and its sequence number in Offset.
-func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.Lane) error {
-	vectors, err := f.ReadVectors(ctx, bucket)
+func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.SorterWriter) error {
+	vectors, err := f.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.La
 			key = value.AppendKey(key[:0], f.Schema.Fields, f.SortKey, row.Values)
 			return out.Add(bucket.ID, key, event)
 		}
-		if err := f.ScanFile(ctx, paimon.Placed{Bucket: bucket.ID, DataFile: file}, vectors, nil, add); err != nil {
+		if err := f.ScanFile(ctx, paimon.BucketFile{Bucket: bucket.ID, DataFile: file}, vectors, nil, add); err != nil {
 			return err
 		}
 	}
@@ -65,17 +65,19 @@ func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.La
 }
 
 // mergeBucket merges the stored rows of each key, and writes the result to out as an event for the new table.
-func (f *Fit) mergeBucket(ctx context.Context, sorted *lsm.Events, out *lsm.Lane, visibleRows *atomic.Int64) error {
+func (f *Fit) mergeBucket(
+	ctx context.Context, sorted *lsm.Events, out *lsm.SorterWriter, visibleRows *atomic.Int64,
+) error {
 	// A deleted key still has a sequence value, which must keep an older event from bringing the row back. A delete
 	// event can carry that value over only if both tables use the merge engine deduplicate.
-	keepsDeletes := f.rules.KeepsLast() && f.into.Rules.KeepsLast()
+	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate()
 	event := value.FullEvent(len(f.into.Schema.Fields))
 	router := f.into.NewRouter()
 	var versions []value.Row
 	var key []byte
 	for sorted.NextKey() != nil && ctx.Err() == nil {
 		versions = f.appendVersions(versions[:0], sorted)
-		row, err := f.rules.AsPaimon(versions)
+		row, err := f.rules.MergeAsPaimon(versions)
 		if err != nil {
 			return err
 		}

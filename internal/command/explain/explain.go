@@ -141,7 +141,7 @@ func (s *search) read(ctx context.Context, from *config.Source) error {
 // the earliest offset that is left.
 func (s *search) findStarts(ctx context.Context, from *config.Source, opened source.Source) ([]source.Position, error) {
 	stored, known := s.progress.Sources[from.Name]
-	log, isLog := opened.(source.Log)
+	log, isLog := opened.(source.OffsetLog)
 	if !known || !isLog {
 		return opened.Resolve(ctx, nil, true)
 	}
@@ -208,7 +208,7 @@ func compareSteps(a, b step) int {
 // fold sorts the steps, finds their effects, and sets the recomputed row.
 func (t *Timeline) fold() {
 	slices.SortStableFunc(t.steps, compareSteps)
-	folder := t.table.Rules.NewFolder()
+	folder := t.table.Rules.NewRowMerger()
 	row := value.Row{Values: make([]value.Value, len(t.table.Schema.Fields))}
 	_ = folder.Begin(&row, false) // Begin fails only on a damaged stored row, and this row is new.
 	for rest := t.steps; len(rest) > 0; {
@@ -228,8 +228,8 @@ func (t *Timeline) fold() {
 }
 
 // foldRecord folds the steps of one record. If one of them fails, all are taken back, as a job would do.
-func (t *Timeline) foldRecord(folder *partialupdate.Folder, steps []step) {
-	var beforeRecord partialupdate.Saved
+func (t *Timeline) foldRecord(folder *partialupdate.RowMerger, steps []step) {
+	var beforeRecord partialupdate.SavedRow
 	folder.Save(&beforeRecord)
 	fields := t.table.Schema.Fields
 	for i := range steps {

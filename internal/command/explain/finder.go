@@ -121,6 +121,6 @@ func (q query) filtersOut(change *decode.Change) bool {
 func (f *finder) takeEvent(event *value.Event) {
 	f.eventCount++
 	if f.key.Matches(event.Values) {
-		f.applied = append(f.applied, step{kind: event.Kind, event: new(deadletter.Keep(event))})
+		f.applied = append(f.applied, step{kind: event.Kind, event: new(deadletter.CopyEvent(event))})
 	}
 }

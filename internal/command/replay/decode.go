@@ -70,7 +70,7 @@ func newDecoder(from *config.Source, table *catalog.Table) *decoder {
 // findEvents sets an entry's events, or its failedAgain. The events are those that the dead letter holds because they
 // could not be merged, and those that its record gives for the buckets that have set the record aside.
 func (d *decoder) findEvents(ctx context.Context, e *entry) error {
-	unmerged, err := runtime.UnmergedEvents(ctx, d.table, &e.Letter)
+	unmerged, err := runtime.UnmergedEvents(ctx, d.table, &e.DeadLetter)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (d *decoder) findEvents(ctx context.Context, e *entry) error {
 		e.events = unmerged
 		return nil
 	}
-	isApplied, err := runtime.InOtherBuckets(d.table, &e.Letter)
+	isApplied, err := runtime.InOtherBuckets(d.table, &e.DeadLetter)
 	if err != nil {
 		return err
 	}

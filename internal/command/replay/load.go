@@ -21,11 +21,11 @@ func (r *round) load(ctx context.Context, after deadletter.ID, budgetBytes int64
 	stored := r.writer.DeadLetters()
 	// Once a dead letter is left for a later round, all that follow it must be too. Last is the last one kept then.
 	var last *deadletter.ID
-	err := runtime.ScanDeadLetters(ctx, stored.Table, stored.State(), func(deadLetter deadletter.Letter) {
+	err := runtime.ScanDeadLetters(ctx, stored.Table, stored.State(), func(deadLetter deadletter.DeadLetter) {
 		if deadLetter.Compare(after) <= 0 || (last != nil && deadLetter.Compare(*last) > 0) {
 			return
 		}
-		r.entries = append(r.entries, entry{Letter: deadLetter})
+		r.entries = append(r.entries, entry{DeadLetter: deadLetter})
 		r.loadedBytes += r.bytesOf(&deadLetter)
 		if r.loadedBytes <= 2*budgetBytes {
 			return
@@ -44,13 +44,13 @@ func (r *round) keepFirst(budgetBytes int64) {
 	slices.SortFunc(r.entries, func(a, b entry) int { return a.Compare(b.ID) })
 	for r.loadedBytes > budgetBytes && len(r.entries) > 1 {
 		last := len(r.entries) - 1
-		r.loadedBytes -= r.bytesOf(&r.entries[last].Letter)
+		r.loadedBytes -= r.bytesOf(&r.entries[last].DeadLetter)
 		r.entries = r.entries[:last]
 		r.hasMore = true
 	}
 }
 
 // bytesOf estimates the memory of an entry, whose event has a value for each column.
-func (r *round) bytesOf(deadLetter *deadletter.Letter) int64 {
+func (r *round) bytesOf(deadLetter *deadletter.DeadLetter) int64 {
 	return deadLetter.Bytes() + entryBytes + valueBytes*int64(len(r.table.Schema.Fields))
 }

@@ -43,7 +43,7 @@ func (h *history) newPass(plan *config.Source) (*pass, error) {
 
 // rewind finds where to begin each stream that the table has read, and notes the first offset that each retains.
 func (p *pass) rewind(ctx context.Context, read []source.Position) (err error) {
-	if log, isLog := p.opened.(source.Log); isLog {
+	if log, isLog := p.opened.(source.OffsetLog); isLog {
 		p.resolved = read
 		p.starts, err = p.rewindLog(ctx, log)
 	} else {
@@ -66,7 +66,7 @@ func (p *pass) rewind(ctx context.Context, read []source.Position) (err error) {
 
 // rewindLog returns the starts in Kafka's partitions: after what an earlier pass has read, and after what retention
 // has removed.
-func (p *pass) rewindLog(ctx context.Context, log source.Log) ([]source.Position, error) {
+func (p *pass) rewindLog(ctx context.Context, log source.OffsetLog) ([]source.Position, error) {
 	ends := map[source.Stream]source.Position{}
 	wanted := []source.Position{}
 	for _, end := range p.resolved {
@@ -146,7 +146,7 @@ func (p *pass) newFinder() *finder {
 	f.rereader = runtime.NewRereader(p.plan, p.table, runtime.RereadHooks{Event: func(event *value.Event) {
 		if f.hasWatchedBucketKey(event.Values, nil) {
 			key := runtime.RowKey(p.table, event.Values)
-			f.found[key] = append(f.found[key], deadletter.Keep(event))
+			f.found[key] = append(f.found[key], deadletter.CopyEvent(event))
 		}
 	}})
 	return f

@@ -128,7 +128,7 @@ func (r *round) needsHistory(key *replayedKey) bool {
 		other := r.entryOf(event)
 		return other.Source != first.Source || other.Stream != first.Stream
 	}
-	return r.table.Rules.ArrivalShows(key.stored, key.events) || slices.ContainsFunc(key.events, isOfOtherStream)
+	return r.table.Rules.ArrivalMatters(key.stored, key.events) || slices.ContainsFunc(key.events, isOfOtherStream)
 }
 
 // readHistory brings the history up to the table's positions, if any key needs it. After an earlier attempt it reads

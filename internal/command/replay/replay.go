@@ -112,11 +112,11 @@ type round struct {
 
 // entry is one dead letter, and what the round has found out about it.
 type entry struct {
-	deadletter.Letter
+	deadletter.DeadLetter
 	// skipped is set if the dead letter is not tried.
 	skipped bool
 	// failedAgain is the new dead letter if the record still fails before the merge. Otherwise it is nil.
-	failedAgain *deadletter.Letter
+	failedAgain *deadletter.DeadLetter
 	// events is what the record gives now.
 	events []*value.Event
 	// notPlaced says why the events cannot be applied in their place. It is nil if they can.
@@ -173,7 +173,7 @@ func (r *round) commit(ctx context.Context, number int64) error {
 		},
 		Outdated:  func() bool { return placing && hasNewHistory(r.writer.Progress(), placedAt) },
 		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
-		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 			return r.deadLetterUpdates(rejected), nil
 		},
 	})
@@ -204,8 +204,8 @@ func (r *round) allEvents() (events []*value.Event) {
 
 // deadLetterUpdates removes the dead letters that were applied, and rewrites those that now fail in another way.
 // It also sets the round's counts.
-func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadletter.Change) {
-	unmerged := map[deadletter.ID]*deadletter.Letter{}
+func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadletter.OutboxEntry) {
+	unmerged := map[deadletter.ID]*deadletter.DeadLetter{}
 	identify := func(origin value.Origin) deadletter.ID { return r.entries[origin.Stream].ID }
 	for _, deadLetter := range runtime.DeadLettersOf(r.table, rejected, identify) {
 		unmerged[deadLetter.ID] = &deadLetter
@@ -217,7 +217,7 @@ func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadlett
 			r.counts.Skipped++
 			continue
 		}
-		removal := deadletter.Change{Letter: e.Letter, Removed: true}
+		removal := deadletter.OutboxEntry{DeadLetter: e.DeadLetter, Removed: true}
 		successor := e.successor(unmerged[e.ID])
 		switch {
 		case successor == nil:
@@ -229,8 +229,8 @@ func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadlett
 		default:
 			r.counts.Failed++
 		}
-		if !reflect.DeepEqual(*successor, e.Letter) {
-			updates = append(updates, removal, deadletter.Change{Letter: *successor})
+		if !reflect.DeepEqual(*successor, e.DeadLetter) {
+			updates = append(updates, removal, deadletter.OutboxEntry{DeadLetter: *successor})
 		}
 	}
 	return updates
@@ -238,7 +238,7 @@ func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadlett
 
 // successor returns the dead letter that replaces the entry's, or nil if the record has been applied. Unmerged is the
 // dead letter that the fold has made of the entry's events, or nil.
-func (e *entry) successor(unmerged *deadletter.Letter) *deadletter.Letter {
+func (e *entry) successor(unmerged *deadletter.DeadLetter) *deadletter.DeadLetter {
 	switch {
 	case e.failedAgain != nil:
 		return e.failedAgain

@@ -121,7 +121,7 @@ func hasRead(progress checkpoint.Progress, bucket int32, r record) bool {
 	}
 	read := progress.Sources[r.Source]
 	isBeforeRecord := func(p source.Position) bool { return p.Stream == r.Stream && p.Offset <= r.Offset }
-	return read.Shares == nil || !slices.ContainsFunc(read.Of(bucket).Positions, isBeforeRecord)
+	return read.ByBucket == nil || !slices.ContainsFunc(read.Of(bucket).Positions, isBeforeRecord)
 }
 
 // sorted returns the events in their order of arrival. The ambiguous events get the given timestamp.

@@ -58,7 +58,7 @@ func LoadOmissions(
 		if err != nil {
 			return err
 		}
-		return omitted.apply(ctx, table, moved, &deadletter.Change{Letter: deadLetter})
+		return omitted.apply(ctx, table, moved, &deadletter.OutboxEntry{DeadLetter: deadLetter})
 	})
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func LoadOmissions(
 
 // apply adds or removes the entry for one dead letter.
 func (omitted Omissions) apply(
-	ctx context.Context, table *catalog.Table, moved MovedFiles, update *deadletter.Change,
+	ctx context.Context, table *catalog.Table, moved MovedFiles, update *deadletter.OutboxEntry,
 ) error {
 	id := moved.Current(update.ID)
 	// At the stage Ignored, the format has passed over a part of the record, and the table has the record's events.
@@ -89,7 +89,7 @@ func (omitted Omissions) apply(
 		delete(omitted, id)
 		return nil
 	}
-	events, err := runtime.UnmergedEvents(ctx, table, &update.Letter)
+	events, err := runtime.UnmergedEvents(ctx, table, &update.DeadLetter)
 	if err != nil {
 		return err
 	}
@@ -101,6 +101,6 @@ func (omitted Omissions) apply(
 		omission.unmergedKeys[runtime.RowKey(table, event.Values)] = true
 	}
 	omitted[id] = omission
-	omission.isApplied, err = runtime.InOtherBuckets(table, &update.Letter)
+	omission.isApplied, err = runtime.InOtherBuckets(table, &update.DeadLetter)
 	return err
 }

@@ -40,7 +40,7 @@ func Open(options runtime.Options, s *config.Source, openAtOnce int) (source.Sou
 }
 
 // Available moves each position whose record retention has removed up to the first record that is left.
-func Available(ctx context.Context, log source.Log, positions []source.Position) ([]source.Position, error) {
+func Available(ctx context.Context, log source.OffsetLog, positions []source.Position) ([]source.Position, error) {
 	target, _ := source.ParseTarget("available")
 	return log.Move(ctx, positions, target)
 }

@@ -70,7 +70,7 @@ func (r *Request) sample(ctx context.Context, topic string) (messages []message,
 	if err != nil {
 		return nil, err
 	}
-	ends, err := kafka.(source.Log).Ends(ctx)
+	ends, err := kafka.(source.OffsetLog).Ends(ctx)
 	if err != nil {
 		return nil, err
 	}

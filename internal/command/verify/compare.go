@@ -96,7 +96,7 @@ func (c *comparison) compare(
 		storedPartitions[bucket.ID.Partition] = true
 	}
 	// A partition that only the scratch table has is no difference if it may have expired.
-	partitionsExpire := c.table.Lifecycle.Partitions != nil && c.progress.Expiries > 0
+	partitionsExpire := c.table.Lifecycle.PartitionExpiry != nil && c.progress.Expiries > 0
 	return stored.Compare(ctx, recomputed, sink.Comparison{
 		Columns:     compared,
 		Buckets:     func(id paimon.BucketID) bool { return storedPartitions[id.Partition] || !partitionsExpire },
@@ -162,7 +162,7 @@ func (c *comparison) reportDifference(row []value.Value, column string, stored, 
 }
 
 func (c *comparison) hasExpired(row []value.Value) bool {
-	expiry := c.table.Lifecycle.Records
+	expiry := c.table.Lifecycle.RowExpiry
 	return expiry != nil && expiry.IsExpired(row[expiry.Column], time.Now())
 }
 

@@ -30,7 +30,7 @@ type recomputation struct {
 	table    *catalog.Table
 	progress checkpoint.Progress
 	omitted  reread.Omissions
-	scratch  *runtime.Table
+	scratch  *runtime.TableWriter
 
 	// mu guards the remaining fields and the scratch table. A reader that fills the buffer spills or commits it, and
 	// the other readers wait.
@@ -165,7 +165,7 @@ func (r *recomputation) commit(ctx context.Context) error {
 	err := r.scratch.Write(ctx, sink.Batch{
 		Events:    r.events,
 		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
-		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.Change, error) {
+		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 			sameRecord := func(a, b sink.Rejection) bool { return a.Origin == b.Origin }
 			unmerged = len(slices.CompactFunc(slices.Clone(rejected), sameRecord))
 			return nil, nil

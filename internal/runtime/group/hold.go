@@ -12,7 +12,7 @@ import (
 // condition on such fields is true.
 
 // ErrAssignmentChanged tells the caller of Hold to call it again, to restart the work with the instance's new buckets.
-var ErrMoved = errors.New("the instance's buckets have changed")
+var ErrAssignmentChanged = errors.New("the instance's buckets have changed")
 
 // Hold waits until the instance has been assigned buckets, and then calls work with them. It cancels work's context
 // when the assignment changes. tables holds the number of buckets of each table, which may have changed since Join.
@@ -49,7 +49,7 @@ func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(cont
 	case err != nil:
 		return m.afterFailure(ctx, err, failuresBefore)
 	case wasInterrupted:
-		return ErrMoved
+		return ErrAssignmentChanged
 	}
 	return m.afterSuccess(ctx, held)
 }
@@ -96,7 +96,7 @@ func (m *Member) afterFailure(ctx context.Context, workErr error, failuresBefore
 		return errors.Join(workErr, unlessCancelled(ctx, err))
 	}
 	if wasUnreachable {
-		return errors.Join(ErrMoved, workErr)
+		return errors.Join(ErrAssignmentChanged, workErr)
 	}
 	return workErr
 }
@@ -114,7 +114,7 @@ func (m *Member) afterSuccess(ctx context.Context, held Buckets) error {
 		return unlessCancelled(ctx, err)
 	}
 	if !isUnchanged {
-		return ErrMoved
+		return ErrAssignmentChanged
 	}
 	return nil
 }

@@ -37,8 +37,8 @@ type Config struct {
 	// Finite is set if the job ends by itself. Such a job is not interrupted merely to take on more buckets.
 	Finite bool
 	// OnSpare is called when a rebalance leaves the instance with no buckets. It must not call the Member's methods.
-	Spare func()
-	Log   *zap.Logger
+	OnSpare func()
+	Log     *zap.Logger
 }
 
 // Member is one instance's membership of an instance group.

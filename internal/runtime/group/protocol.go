@@ -146,7 +146,7 @@ func (m *Member) join(ctx context.Context) (sent request, err error) {
 			return // The tables changed during the rebalance, so the assignment is already out of date.
 		}
 		if len(received.Buckets) == 0 && received.Settled {
-			m.Spare()
+			m.OnSpare()
 		}
 		m.request.Assigned = received.Buckets
 		m.request.Generation = m.generation

@@ -25,8 +25,8 @@ func TestOffLoopbackWithoutATokenOnlyHealthAndMetricsAreServed(t *testing.T) {
 	s := &server{Options: Options{Profiles: true}, board: status.NewBoard("test", "", 1)}
 	s.board.SetState(status.Running)
 	s.board.Update(func(shown *status.Status) {
-		shown.Source("events").Trouble = private
-		shown.Table("t").Letters = []status.Letter{{Reason: private, Value: private}}
+		shown.Source("events").BrokerError = private
+		shown.Table("t").LatestDeadLetters = []status.DeadLetter{{Reason: private, Value: private}}
 	})
 	expect := func(code int, paths string) {
 		for path := range strings.FieldsSeq(paths) {

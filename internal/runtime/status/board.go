@@ -21,7 +21,7 @@ const stallLimit = 30 * time.Second
 const (
 	SamplesMax     = 300
 	checkpointsMax = 20
-	LettersMax     = 10
+	DeadLettersMax = 10
 )
 
 // These are errors of Board.Find.
@@ -31,7 +31,7 @@ var (
 	// ErrBadKey means that the given values do not fit the table's key columns.
 	ErrBadKey = errors.New("that is no key of the table")
 	// ErrNotRunning means that the job is starting or is a spare.
-	ErrNotNow = errors.New("the job is not running at the moment; try again")
+	ErrNotRunning = errors.New("the job is not running at the moment; try again")
 )
 
 // Finder looks up the committed row with a key, given as the text of each key column. It returns the row as JSON, or
@@ -64,7 +64,7 @@ func NewBoard(version, group string, budgetBytes int64) *Board {
 			Started:     time.Now(),
 			BudgetBytes: budgetBytes,
 			Sources:     []*Source{},
-			Tables:      []*Table{},
+			Tables:      []*TableStatus{},
 			History:     []Sample{},
 		},
 	}
@@ -109,7 +109,7 @@ func (b *Board) SetState(state State) {
 		s.State = state
 		b.finder = nil
 		if state == Spare {
-			s.Tables = []*Table{}
+			s.Tables = []*TableStatus{}
 		}
 	})
 }
@@ -143,7 +143,7 @@ func (b *Board) Find(ctx context.Context, table string, key []string) ([]byte, e
 	var finder Finder
 	b.Update(func(*Status) { finder = b.finder })
 	if finder == nil {
-		return nil, ErrNotNow
+		return nil, ErrNotRunning
 	}
 	return finder(ctx, table, key)
 }

@@ -73,13 +73,13 @@ func TestRowsCanBeLookedUpOnlyWhileTheJobRuns(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q, %v", when, row, err, wantRow, wantErr)
 		}
 	}
-	expect("before the start", "", ErrNotNow)
+	expect("before the start", "", ErrNotRunning)
 	b.Attach(func(_ context.Context, table string, key []string) ([]byte, error) {
 		return []byte(table + "/" + key[0]), nil
 	})
 	expect("while running", "orders/7", nil)
 	b.SetState(Starting)
-	expect("during a restart", "", ErrNotNow)
+	expect("during a restart", "", ErrNotRunning)
 }
 
 func TestANilBoardIgnoresUpdates(t *testing.T) {

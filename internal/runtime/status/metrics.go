@@ -78,14 +78,14 @@ func (s *Source) collect(m metricSender) {
 	m.send("source_bad_records_total", float64(s.BadRecords),
 		"The records that have been set aside, or read only in part.")
 	m.send("source_lag_records", float64(s.Lag), "The records that wait to be read.")
-	m.send("source_up", boolToFloat(s.Trouble == ""), "1 unless the source's brokers have failed to answer.")
+	m.send("source_up", boolToFloat(s.BrokerError == ""), "1 unless the source's brokers have failed to answer.")
 	if !s.Newest.IsZero() {
 		m.send("source_last_record_timestamp_seconds", float64(s.Newest.UnixMilli())/1000,
 			"The timestamp of the last record that was read.")
 	}
 }
 
-func (t *Table) collect(m metricSender) {
+func (t *TableStatus) collect(m metricSender) {
 	m.send("events_total", float64(t.Events), "The events that have been committed.")
 	m.send("rows", float64(t.Rows), "The visible rows.")
 	m.send("snapshot_timestamp_seconds", float64(t.Written.UnixMilli())/1000, "When the newest snapshot was written.")

@@ -46,7 +46,7 @@ func TestTheStatusBecomesMetrics(t *testing.T) {
 		},
 		{
 			"a source whose brokers are unreachable is down",
-			func(s *Status) { s.Source("clicks").Trouble = "connection refused" },
+			func(s *Status) { s.Source("clicks").BrokerError = "connection refused" },
 			`merger_source_up{source="clicks"} 0`,
 		},
 		{
@@ -56,7 +56,7 @@ func TestTheStatusBecomesMetrics(t *testing.T) {
 		},
 		{
 			"a sequence group reports its late events",
-			func(s *Status) { s.Table("wide").Groups = []*Group{{Name: "paid_at", Ordered: true, Late: 3}} },
+			func(s *Status) { s.Table("wide").Groups = []*ColumnGroup{{Name: "paid_at", Ordered: true, Late: 3}} },
 			`merger_group_late_events_total{group="paid_at",table="wide"} 3`,
 		},
 		{

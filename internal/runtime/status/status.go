@@ -33,12 +33,12 @@ type Status struct {
 	// Started is when the process started.
 	Started time.Time `json:"started"`
 	// Now is when the report was made.
-	Now             time.Time `json:"now"`
-	IntervalSeconds float64   `json:"checkpoint_interval_seconds"`
-	MemoryBytes     int64     `json:"memory_bytes"`
-	BudgetBytes     int64     `json:"memory_budget_bytes"`
-	Sources         []*Source `json:"sources"`
-	Tables          []*Table  `json:"tables"`
+	Now             time.Time      `json:"now"`
+	IntervalSeconds float64        `json:"checkpoint_interval_seconds"`
+	MemoryBytes     int64          `json:"memory_bytes"`
+	BudgetBytes     int64          `json:"memory_budget_bytes"`
+	Sources         []*Source      `json:"sources"`
+	Tables          []*TableStatus `json:"tables"`
 	// Stall says why the job cannot commit. It is empty if the job is healthy.
 	Stall string `json:"stall,omitempty"`
 	// History has one sample for each recent second, oldest first.
@@ -59,11 +59,11 @@ type Source struct {
 	// Newest is the timestamp of the last record that was read.
 	Newest time.Time `json:"newest_record,omitzero"`
 	// BrokerError says why the source's brokers cannot be reached. It is empty if they can.
-	Trouble string `json:"trouble,omitempty"`
+	BrokerError string `json:"trouble,omitempty"`
 }
 
 // TableStatus is the status of one table that the job writes.
-type Table struct {
+type TableStatus struct {
 	Name string `json:"name"`
 	// Key names the columns by which a row can be looked up.
 	Key []string `json:"key"`
@@ -78,7 +78,7 @@ type Table struct {
 	// Freshness holds, for each source, the age in seconds of the oldest record that readers of the table cannot see
 	// yet. It is 0 if there is no such record.
 	Freshness map[string]float64 `json:"freshness_seconds"`
-	Groups    []*Group           `json:"groups"`
+	Groups    []*ColumnGroup     `json:"groups"`
 	// Checkpoints holds the latest checkpoints, newest first.
 	Checkpoints []Checkpoint `json:"checkpoints"`
 	Levels      []Level      `json:"levels"`
@@ -87,13 +87,13 @@ type Table struct {
 	// DeadLetters counts the dead letters that have not been replayed or deleted.
 	DeadLetters int64 `json:"dead_letters"`
 	// LatestDeadLetters holds the latest of them, newest first.
-	Letters []Letter `json:"latest_dead_letters"`
+	LatestDeadLetters []DeadLetter `json:"latest_dead_letters"`
 	// Instances lists the instances that own the table's buckets. It is empty if the job runs alone.
 	Instances []Instance `json:"instances"`
 }
 
 // ColumnGroup is a set of a table's columns that are updated together, such as a sequence group.
-type Group struct {
+type ColumnGroup struct {
 	Name    string   `json:"name"`
 	Columns []string `json:"columns"`
 	// Sources names the sources that fill the columns.
@@ -128,7 +128,7 @@ type Level struct {
 }
 
 // DeadLetter is the summary of one dead letter.
-type Letter struct {
+type DeadLetter struct {
 	Source string `json:"source"`
 	// Record says where the bad record is, such as its topic, partition and offset.
 	Record string `json:"record"`
@@ -171,18 +171,18 @@ func (s *Status) Source(name string) *Source {
 }
 
 // Table returns the status of the named table, and adds it first if it is missing.
-func (s *Status) Table(name string) *Table {
-	return findOrAdd(&s.Tables, func(known *Table) bool { return known.Name == name }, &Table{
-		Name:        name,
-		Freshness:   map[string]float64{},
-		Checkpoints: []Checkpoint{},
-		Levels:      []Level{},
-		Letters:     []Letter{},
-		Instances:   []Instance{},
+func (s *Status) Table(name string) *TableStatus {
+	return findOrAdd(&s.Tables, func(known *TableStatus) bool { return known.Name == name }, &TableStatus{
+		Name:              name,
+		Freshness:         map[string]float64{},
+		Checkpoints:       []Checkpoint{},
+		Levels:            []Level{},
+		LatestDeadLetters: []DeadLetter{},
+		Instances:         []Instance{},
 	})
 }
 
 // Group returns the named ColumnGroup, and adds it first if it is missing.
-func (t *Table) Group(name string) *Group {
-	return findOrAdd(&t.Groups, func(known *Group) bool { return known.Name == name }, &Group{Name: name})
+func (t *TableStatus) Group(name string) *ColumnGroup {
+	return findOrAdd(&t.Groups, func(known *ColumnGroup) bool { return known.Name == name }, &ColumnGroup{Name: name})
 }

@@ -54,7 +54,7 @@ type Definition struct {
 	// Metadata holds the key of each metadata column. MetadataType must have accepted each key.
 	Metadata []string
 	// OtherColumns names the metadata columns and the computed columns.
-	Others []string
+	OtherColumns []string
 	// Options holds the options of the WITH clause.
 	Options map[string]string
 }

@@ -51,9 +51,9 @@ func (c *Connector) newPart(
 	// must then tell a missing field from an explicit null.
 	overlapsKey := slices.ContainsFunc(p.columns, c.key.has)
 	spec := decode.Spec{MarkNulls: c.Sparse || overlapsKey, Sparse: c.Sparse}
-	for _, name := range slices.Concat(d.Others, d.Fields.Names()) {
+	for _, name := range slices.Concat(d.OtherColumns, d.Fields.Names()) {
 		if !slices.Contains(names, name) {
-			spec.Others = append(spec.Others, name)
+			spec.OtherColumns = append(spec.OtherColumns, name)
 		}
 	}
 	for _, key := range d.Metadata {

@@ -186,7 +186,7 @@ func (r *Reader) completeChange(c *decode.Change) error {
 	}
 	r.change = *c
 	r.change.Row = r.mergeRow(r.row, c.Row)
-	if c.Partial == decode.KeyIfBlank {
+	if c.OldRowTest == decode.KeyOnlyIfBlank {
 		copy(r.defaults, r.common)
 		for i, column := range r.value.columns {
 			r.defaults[column] = c.Defaults[i]

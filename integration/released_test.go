@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,11 +16,22 @@ import (
 	"merger/internal/sql"
 )
 
-var release = flag.String("release", "", "first write the tables of testdata/released afresh, as those of the release with this `name`")
+var release = flag.String("release", "", "first add today's tables to testdata/released, under this `name`")
 
 const releasedFolder = "testdata/released"
 
-// writeRelease works in a fixed folder, since positions and Iceberg's metadata hold their paths.
+// releasedInput returns one of the files from which each release's tables are made.
+func (l *lake) releasedInput(name string) string {
+	return l.page("integration/" + releasedFolder + "/input/" + name)
+}
+
+// appendLaterEvents adds the events that follow those which the released tables have read.
+func (l *lake) appendLaterEvents() {
+	l.write("events.jsonl", l.releasedInput("events.jsonl")+l.releasedInput("more.jsonl"))
+}
+
+// writeRelease archives tables that today's binary has written. It works in a fixed folder, since positions and
+// Iceberg's metadata hold absolute paths.
 func writeRelease(t *testing.T) {
 	l := newLake(t)
 	l.dir = filepath.Join(os.TempDir(), "merger-release")
@@ -39,20 +49,27 @@ func writeRelease(t *testing.T) {
 		return err
 	}))
 	l.must(os.MkdirAll(filepath.Join(releasedFolder, *release), 0o777))
-	l.shell(releasedFolder, fmt.Sprintf("tar --owner=0 --group=0 --numeric-owner -czf %s/warehouse.tar.gz -C %s warehouse", *release, l.dir))
+	const archive = "tar --owner=0 --group=0 --numeric-owner -czf %s/warehouse.tar.gz -C %s warehouse"
+	l.shell(releasedFolder, fmt.Sprintf(archive, *release, l.dir))
 }
 
-// splitBuckets leaves a table as an instance does that has read further than the rest of its group.
+// splitBuckets lets only bucket 0 of a table read the later events, as an instance does that is ahead of the others.
 func (l *lake) splitBuckets(name string) {
-	l.must(os.WriteFile(l.dir+"/events.jsonl", []byte(l.page("integration/"+releasedFolder+"/input/events.jsonl")+l.page("integration/"+releasedFolder+"/input/more.jsonl")), 0o666))
-	statements, err := sql.Parse("job.sql", strings.ReplaceAll(l.page("integration/"+releasedFolder+"/input/job.sql"), "'events.jsonl'", "'"+l.dir+"/events.jsonl'"), nil)
+	l.appendLaterEvents()
+	script := strings.ReplaceAll(l.releasedInput("job.sql"), "'events.jsonl'", "'"+l.dir+"/events.jsonl'")
+	statements, err := sql.Parse("job.sql", script, nil)
 	l.must(err)
 	session, err := config.NewSession(l.warehouse, nil)
 	l.must(err)
 	plan, err := session.Plan(l.Context(), statements)
 	l.must(err)
-	part := &runtime.Assignment{Name: "group/", Buckets: map[string][]int32{tableFolder(l.warehouse, name): {0}}}
-	job, err := runtime.Open(plan.Job, runtime.Options{StateFolder: l.TempDir(), MemoryBytes: 64 << 20, Log: zap.NewNop(), Assignment: part})
+	firstBucket := map[string][]int32{tableFolder(l.warehouse, name): {0}}
+	job, err := runtime.Open(plan.Job, runtime.Options{
+		StateFolder: l.TempDir(),
+		MemoryBytes: 64 << 20,
+		Log:         zap.NewNop(),
+		Assignment:  &runtime.Assignment{Name: "group/", Buckets: firstBucket},
+	})
 	l.must(err)
 	defer job.Close()
 	l.must(job.Run(l.Context()))
@@ -73,16 +90,18 @@ func TestReleasedTablesGoOn(t *testing.T) {
 		l.shell(".", "tar -xzf "+archive+" -C "+l.dir)
 		l.must(os.CopyFS(l.dir, os.DirFS(releasedFolder+"/input")))
 		check := func(file string) {
-			for _, line := range lines(l.page("integration/" + releasedFolder + "/input/" + file)) {
+			for _, line := range lines(l.releasedInput(file)) {
 				query, want, _ := strings.Cut(line, " => ")
 				l.expect(query, want)
 			}
 		}
 		check("before.txt")
-		l.write("events.jsonl", l.page("integration/"+releasedFolder+"/input/events.jsonl")+l.page("integration/"+releasedFolder+"/input/more.jsonl"))
+		l.appendLaterEvents()
 		l.merger("run", "job.sql")
-		for _, name := range slices.DeleteFunc(words(l.csv("SHOW TABLES")), func(name string) bool { return strings.HasSuffix(name, "_dead_letters") }) {
-			l.sql("CALL sys.compact('default." + name + "')")
+		for _, name := range words(l.csv("SHOW TABLES")) {
+			if !strings.HasSuffix(name, "_dead_letters") {
+				l.sql("CALL sys.compact('default." + name + "')")
+			}
 		}
 		l.sql("UPDATE evolving SET note = 'later' WHERE id = 2")
 		check("after.txt")

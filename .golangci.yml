@@ -3,7 +3,9 @@ run:
   build-tags: [interop, planted]
 linters:
   default: standard
-  enable: [errorlint, misspell, nilerr, nolintlint, unconvert, wastedassign]
+  enable: [errorlint, lll, misspell, nilerr, nolintlint, unconvert, wastedassign]
+  settings:
+    lll: {line-length: 120, tab-width: 4}
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -81,8 +81,8 @@ func planRewrite(target *RowRange, changed []*paimon.DataFile, schemas Schemas) 
 }
 
 // CombineChanges combines edits that write columns into one change, for one snapshot. The edits must have the same
-// base. CombineChanges fails if two edits write the same column of the same row range, since neither of the two files would be
-// the newer.
+// base. CombineChanges fails if two edits write the same column of the same row range, since neither of the two files
+// would be the newer.
 func CombineChanges(changes []*TableChange, schemas Schemas) (*TableChange, error) {
 	combined := &TableChange{}
 	if len(changes) > 0 {

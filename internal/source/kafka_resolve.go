@@ -67,7 +67,7 @@ func (k *kafkaSource) fallbackOffset(stream Stream, r logRange, start offsetSpec
 	case k.autoOffsetReset == "latest":
 		return r.stable, nil
 	}
-	return 0, fmt.Errorf("the group %s has no offset for %s (those that merger shows there do not count); "+
+	return 0, fmt.Errorf("the group %s has no offset for %s (merger ignores its own commits to the group); "+
 		"set 'scan.startup.mode' = 'earliest-offset', or 'properties.auto.offset.reset'", k.groupID, stream)
 }
 
@@ -181,7 +181,7 @@ func (k *kafkaSource) stopOffsets(ctx context.Context, c *cluster, end offsetSpe
 		r := c.partitions[stream]
 		stop, found := stops[stream]
 		if !found && end.mode == groupOffsets && r.start < r.end {
-			return nil, fmt.Errorf("the group %s has no offset for %s (those that merger shows there do not count), "+
+			return nil, fmt.Errorf("the group %s has no offset for %s (merger ignores its own commits to the group), "+
 				"so the source has no end; choose another 'scan.bounded.mode'", k.groupID, stream)
 		}
 		if k.runtime.UntilCaughtUp {

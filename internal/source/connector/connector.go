@@ -148,9 +148,10 @@ func (c *Connector) String() string { return c.Source.String() + " as " + c.valu
 func (c *Connector) OrderNote() string {
 	switch {
 	case c.UpsertKey != nil:
-		return "a delete has only the key, and takes back whatever has arrived"
+		return "a delete has only the key, so it takes back the values that arrived before it"
 	case strings.HasPrefix(c.value.format.Name, "debezium"):
-		return "a delete that has only the key, and the placeholder for an unchanged value, mean whatever has arrived"
+		return "a delete with only the key, or an update that omits a large value, refers to the values that " +
+			"arrived before it"
 	}
 	return ""
 }

@@ -13,13 +13,13 @@ import (
 // was written with:
 //   1. The schema is fetched from the registry and parsed (avro_messages.go, avro_parse.go).
 //   2. If the option 'schema' gives a reader schema, the writer schema is resolved against it (avro_resolve.go).
-//   3. The result is bound to the source's columns, which gives a plan made of closures (avro_bind.go).
+//   3. The result is matched with the columns of the source table, which gives a plan of closures (avro_bind.go).
 //   4. The plan reads each message (avro_binary.go).
 
 // readReaderSchema reads and checks the reader schema in the option 'schema'. It returns nil if the option is not set.
-// The function row finds, within that schema, the record type of the source's row.
+// The function row finds, within that schema, the Avro record type whose fields fill the source table's columns.
 func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType) *avroType {
-	// These options are accepted, but they matter only to a sink.
+	// These options are accepted and ignored. In Flink they matter only when Avro is written.
 	r.Lookup("subject")
 	r.Lookup("schema-registry.subject")
 	key := "schema"

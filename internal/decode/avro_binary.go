@@ -22,7 +22,8 @@ type avroReader struct {
 	itemsLeft int64
 	// recordsLeft limits the nested records in a message for the same reason: an empty record takes no bytes.
 	recordsLeft int64
-	// ignored is called for each bad value that is read as null. It is nil unless 'ignore-parse-errors' is set.
+	// ignored is called with the error of each value that does not fit its column and is read as null instead. It is
+	// nil unless 'ignore-parse-errors' is set.
 	ignored func(error)
 }
 
@@ -223,7 +224,8 @@ func (r *avroReader) readFrom(data []byte, read func()) {
 }
 
 // tolerate decides whether reading may continue after a value that did not fit its column. Under 'ignore-parse-errors'
-// it reports the error to r.ignored and returns nil. The reader must already be past the value.
+// it reports the error to r.ignored and returns nil. Without that option, or after an encoding error, it returns err.
+// The reader must already be past the value.
 func (r *avroReader) tolerate(err error) error {
 	if r.ignored == nil || r.err != nil {
 		return err

@@ -15,9 +15,9 @@ import (
 // schema that a message was written with. The reader schema is an optional second schema, from the option 'schema',
 // that says how the user wants to see the data.
 
-// avroRead reads one Avro value and converts it to a column's type. On an error it returns null. Under
-// 'ignore-parse-errors' the reader is then past the value, so that reading can continue; otherwise the reader's offset
-// is undefined.
+// avroRead reads one Avro value and converts it to a column's type. On an error it returns null. Under the option
+// 'ignore-parse-errors' the avroReader is then past the value, so that reading can continue; otherwise its offset is
+// undefined.
 type avroRead func(*avroReader) (value.Value, error)
 
 // avroBinder compiles the types of one writer schema into avroRead closures, each for one column type. The recursion
@@ -38,7 +38,7 @@ func newAvroBinder(o *jsonOptions) *avroBinder {
 }
 
 // bind returns the avroRead that reads type t into a column. declared is the encoding that the user has declared for
-// the column in a 'field.<name>' option, or nil.
+// the column in a 'field.<name>' option, such as a count of microseconds, or nil.
 func (b *avroBinder) bind(t *avroType, column *schema.Type, declared *wireType) avroRead {
 	key := avroBinding{t, column}
 	if read := b.bound[key]; read != nil {
@@ -128,7 +128,8 @@ func (b *avroBinder) bindNested(t *avroType, column *schema.Type) avroRead {
 	return nil
 }
 
-// nest packs the members of a ROW, an ARRAY or a MAP into one value, stored in the scratch space.
+// nest packs the members of a ROW, an ARRAY or a MAP into one value. Its bytes lie in r.scratch, a buffer that the next
+// message reuses.
 func (r *avroReader) nest(members []value.Value) value.Value {
 	return value.Text(r.scratch.keep(value.AppendNested(r.scratch, members)))
 }

@@ -6,7 +6,8 @@ import (
 	"merger/schema"
 )
 
-// columnFinder derives column types from an Avro schema, for schema evolution and for merger init.
+// columnFinder derives column types from an Avro schema, for schema evolution (adding and widening columns to fit the
+// messages) and for the command "merger init".
 type columnFinder struct {
 	// enclosing is the stack of the records being converted. It detects a record that contains itself.
 	enclosing []*avroType

@@ -14,8 +14,9 @@ import (
 	"merger/internal/value"
 )
 
-// encodedDefault returns a field's default in Avro's binary encoding, so that the same code can read it that reads a
-// value from a message.
+// encodedDefault returns a field's default in Avro's binary encoding, so that the default can be decoded like a value
+// in a message. Its errors are worded for a field of the reader schema (the option 'schema') that the message's own
+// schema lacks.
 func (f *avroField) encodedDefault() ([]byte, error) {
 	if !f.hasDefault {
 		return nil, errors.New("the writer's schema lacks it, and 'schema' gives it no default")

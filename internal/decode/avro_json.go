@@ -13,15 +13,16 @@ import (
 	"merger/schema"
 )
 
-// avroTextBytesMax limits the JSON for one value. A few bytes of a message can expand to many long field names.
+// avroTextBytesMax limits the JSON for one value. Avro's encoding omits field names and JSON repeats them, so a few
+// bytes of a message can expand to a great deal of JSON.
 const avroTextBytesMax = 64 << 20
 
 // avroJSONWriter converts an Avro record, array or map to JSON, for a STRING column. It sorts the members of each
 // object by name, and writes bytes in base64.
 type avroJSONWriter struct {
 	*avroReader
-	// valueErr is the first error from a nested value that cannot be converted. The writer still consumes the whole
-	// value, so that the reader ends up past it.
+	// valueErr is the first error from a nested value that cannot be converted. The whole record, array or map is still
+	// consumed, so that the avroReader ends up past it.
 	valueErr error
 	// bytesLeft counts down from avroTextBytesMax.
 	bytesLeft int

@@ -26,14 +26,15 @@ const (
 	schemaGUIDBytes = 1 + 16
 )
 
-// schemaRegistry looks up the text of a writer schema. *registry.Client implements it.
+// schemaRegistry looks up the text of a writer schema, which is the schema that a message was written with.
+// *registry.Client implements it.
 type schemaRegistry interface {
 	Schema(id int) (string, error)
 	SchemaByGUID(guid string) (string, error)
 }
 
-// avroFormat fetches and compiles writer schemas for all decoders of one source. Goroutines may share it. Plan is the
-// type that a schema compiles to, which differs between the two Avro formats.
+// avroFormat fetches and compiles writer schemas for all decoders of one source table. Goroutines may share it. Plan is
+// the type that a schema compiles to, which differs between the formats avro-confluent and debezium-avro-confluent.
 type avroFormat[Plan any] struct {
 	registry schemaRegistry
 	compile  func(writer *avroType, text string) (*Plan, error)
@@ -50,8 +51,9 @@ type compiledSchema[Plan any] struct {
 	err error
 }
 
-// load returns the compiled schema for a reference, and asks the registry if the schema is new. An id that the registry
-// does not know makes a bad record. Any other error from the registry is a Fatal.
+// load returns the compiled schema for a reference, and asks the registry if the schema is new. If the registry does
+// not know the id, the error blames only the current Kafka record. Any other error from the registry is a Fatal, which
+// stops the job.
 func (f *avroFormat[Plan]) load(reference []byte) (*compiledSchema[Plan], error) {
 	if s, known := f.compiled.Load(string(reference)); known {
 		return s.(*compiledSchema[Plan]), nil
@@ -158,7 +160,8 @@ func (m *avroMessageReader[Plan]) open(message []byte) (*Plan, error) {
 	return m.current.plan, nil
 }
 
-// expectEnd records an error if bytes remain unread. That means that the message was written with a different schema.
+// expectEnd records an error if bytes remain unread. Leftover bytes mean that the message was written with a different
+// schema.
 func (m *avroMessageReader[Plan]) expectEnd() {
 	if left := len(m.data) - m.at; left > 0 {
 		m.fail(fmt.Sprintf("%d bytes are left after its end", left))

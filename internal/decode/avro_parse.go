@@ -14,9 +14,9 @@ import (
 
 // parseAvroSchema parses the JSON text of a schema.
 //
-// merger has its own parser because the Go libraries reject schemas that Java's readers and the registry accept: names
-// with hyphens, defaults of the wrong type, and decimals without a precision. Debezium writes all of these. This parser
-// checks only what decoding needs.
+// merger has its own parser because Go's Avro libraries reject schemas that Java's Avro library and Confluent's schema
+// registry accept: names with hyphens, defaults of the wrong type, and decimals without a precision. Debezium writes
+// all of these. This parser checks only what decoding needs.
 func parseAvroSchema(text string) (*avroType, error) {
 	var tree any
 	decoder := json.NewDecoder(strings.NewReader(text))
@@ -166,7 +166,8 @@ func stringsOf(tree any) []string {
 	return texts
 }
 
-// readLogicalType sets t.logical and t.wire from a type's attributes.
+// readLogicalType sets the name of the logical type (t.logical) and how its values are encoded (t.wire) from a type's
+// attributes.
 func (t *avroType) readLogicalType(tree map[string]any) {
 	parameters := map[string]string{"scale": "0", "connect.decimal.precision": fmt.Sprint(tree["precision"])}
 	if scale := tree["scale"]; scale != nil {

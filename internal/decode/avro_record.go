@@ -16,10 +16,11 @@ import (
 // avroRecordPlan reads the fields of an Avro record into columns.
 type avroRecordPlan struct {
 	record *avroType
-	// steps has one step for each of the writer's fields, in order, and then one for each default of the reader schema
-	// that fills a column.
+	// steps has one step for each of the writer's fields, in order, and then one for each field that only the reader
+	// schema has and whose default fills a column.
 	steps []avroStep
-	// null is the value that a column gets for an explicit null. It is value.Cleared under Spec.MarkNulls.
+	// null is the value that a column gets for an explicit null. Under Spec.MarkNulls it is value.Cleared, a null that
+	// can be told from a missing field.
 	null value.Value
 	// ambiguity is the error to return if the names do not determine which field fills a column.
 	ambiguity error
@@ -34,7 +35,7 @@ type avroStep struct {
 }
 
 // planRecord matches a record's fields with columns by name. declared holds, by column name, the encodings that the
-// user has declared.
+// user has declared in 'field.<name>' options, such as a count of microseconds.
 func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map[string]*wireType) *avroRecordPlan {
 	p := &avroRecordPlan{record: t}
 	var columnOf []int
@@ -103,16 +104,17 @@ func (p *avroRecordPlan) read(r *avroReader, row []value.Value) error {
 	return nil
 }
 
-// avroRowPlan reads a record as the source's whole row. Whether the record fits the source depends only on the schema,
-// so the possible errors are computed once, in advance.
+// avroRowPlan reads an Avro record as a whole row of the source table. Whether the record fits that table's columns
+// depends only on the schema, so the possible errors are computed once, in advance.
 type avroRowPlan struct {
 	*avroRecordPlan
 	// unmatched is the error to return if none of the record's fields fills a column.
 	unmatched error
-	// outgrown is the error to return under schema evolution if the source's columns do not suffice.
+	// outgrown is the error to return under schema evolution if the record has more fields, or wider types, than the
+	// source table declares.
 	outgrown error
 	// unresolved is the error for a branch of a union that the reader schema cannot accept. If it is set, no other
-	// field is.
+	// field of this struct is.
 	unresolved error
 	// defaults holds each column's default in the writer schema. Debezium puts the database's defaults there.
 	defaults []value.Value
@@ -150,8 +152,8 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 			var r avroReader
 			r.reset(data)
 			column := &b.Fields[columnOf[i]]
-			// A default that the column cannot hold becomes null. That loses nothing, because defaults are only
-			// compared with values that the column does hold.
+			// A default that the column cannot hold becomes null. That loses nothing: p.defaults never fills a row, and
+			// is only compared with the column's decoded values.
 			read := b.bind(f.typ, &column.Type, b.declaredWireTypes[column.Name])
 			p.defaults[columnOf[i]], _ = read(&r)
 		}
@@ -162,8 +164,9 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 	return p, nil
 }
 
-// readRow decodes a record into row. evolves turns on schema evolution. A record that fills no column is an error,
-// unless partial says that it may list only some columns, as the old row of an update may.
+// readRow decodes a record into row. evolves turns on schema evolution, under which a record that needs new or wider
+// columns fails with p.outgrown. A record that fills no column is an error, unless partial says that it may list only
+// some columns, as the old row of an update may.
 func (p *avroRowPlan) readRow(r *avroReader, row []value.Value, evolves, partial bool) error {
 	switch {
 	case p.unresolved != nil:
@@ -179,8 +182,9 @@ func (p *avroRowPlan) readRow(r *avroReader, row []value.Value, evolves, partial
 // avroRowPlans holds a plan for each record type that can be a row in the messages of one schema.
 type avroRowPlans map[*avroType]*avroRowPlan
 
-// add plans a record type, or each record type in a union. It fails if the only type besides null cannot be read. If
-// one of several types cannot be read, the error is delayed until a message has that type.
+// add plans a record type, or each record type in a union. If t has only one type besides null, and the reader schema
+// cannot accept that type, add fails. If it cannot accept one of several types, the error is delayed until a message
+// has that type.
 func (plans avroRowPlans) add(b *avroBinder, t *avroType) error {
 	for _, branch := range t.alternatives() {
 		if branch.kind != avroRecord || plans[branch] != nil {

@@ -6,12 +6,13 @@ import (
 )
 
 // avroResolver applies the Avro specification's rules of schema resolution, which say how data written with one schema
-// (the writer's) is read with another (the reader's). It maps each pair of a writer's type and a reader's type to its
-// result, which lets the resolution of recursive types end.
+// (the writer's) is read with another (the reader's). It caches the result for each pair of a writer's type and a
+// reader's type, so that resolving a recursive type terminates.
 //
-// The result is a copy of the writer's type, because only that type describes the bytes of a message. The copy has the
-// reader's field names, enum symbols and defaults. Where the two types do not match, the copy's mismatch is set. That
-// is an error only for a message that actually has such a value.
+// The result is a copy of the writer's type, because only that type describes the bytes of a message. The copy also has
+// the reader's field names and enum symbols, and the fields that only the reader has, with their defaults. Where the
+// two types do not match, the copy's mismatch is set. That is an error only for a message that actually has such a
+// value.
 type avroResolver map[[2]*avroType]*avroType
 
 func resolveAvro(writer, reader *avroType) *avroType { return avroResolver{}.resolve(writer, reader) }

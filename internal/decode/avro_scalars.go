@@ -12,9 +12,11 @@ import (
 	"merger/schema"
 )
 
-// This file binds Avro's scalar types to column types. Each bind function returns an avroRead, or nil if the column can
-// hold no value of the Avro type. A common pair of types is converted directly. For a rare pair, the value is formatted
-// as text and parsed again, so it follows the same rules as in the text formats.
+// This file binds Avro's scalar types to column types. Each bind function returns an avroRead, which is a closure that
+// reads one value and converts it to the column's type, or nil if the column can hold no value of the Avro type. A
+// common pair of types is converted directly. For a rare pair, the value is formatted as text and parsed again, so it
+// follows the same rules as in JSON and CSV. A wire type (w) says how a value is encoded, for example as a count of
+// days.
 
 func bindBoolean(column *schema.Type) avroRead {
 	switch {
@@ -33,7 +35,7 @@ var (
 )
 
 // countWireType returns the wire type that gives the unit of an integer for a date or time column. It returns nil if
-// the unit is not knwrittenKind.
+// the unit is not known.
 func countWireType(kind avroKind, w *wireType, column *schema.Type) *wireType {
 	switch {
 	case w.encoding.isCount():
@@ -229,7 +231,8 @@ func bindEnum(t *avroType, column *schema.Type) avroRead {
 	}
 }
 
-// symbol reads an enum's value. If there is a reader schema, it returns the reader's symbol.
+// symbol reads an enum's value. If the option 'schema' gives a reader schema, it returns that schema's symbol, which is
+// the enum's default if the schema lacks the written symbol.
 func (r *avroReader) symbol(t *avroType) (string, error) {
 	switch i := r.index(len(t.symbols)); {
 	case i < 0:

@@ -48,7 +48,7 @@ type avroType struct {
 	aliases []string
 	// logical is the name of the logical type, which is Avro's "logicalType" or Kafka Connect's "connect.name".
 	logical string
-	// wire says how to interpret the value for a column.
+	// wire says how the value is encoded, for example as a count of days, and which column type suits it.
 	wire *wireType
 
 	// size is the length in bytes of a fixed.
@@ -70,7 +70,8 @@ type avroType struct {
 	mismatch error
 	// readerSymbols holds the reader's symbol for each entry of symbols, or "" where the reader has none.
 	readerSymbols []string
-	// added holds the reader's fields that the writer lacks. They take their defaults, and no bytes of a message.
+	// added holds the reader's fields that the writer lacks. Their values are their defaults, and a message has no
+	// bytes for them.
 	added []avroField
 }
 

@@ -16,11 +16,11 @@ import (
 //
 //	{"type":"UPDATE","database":"shop","table":"orders","data":[{"id":"1","qty":"3"}],"old":[{"qty":"2"}]}
 //
-// The decoder's guard filters messages by table, and keeps the rows of different tables from being mixed. Returning
-// errControl means that the message is valid but carries no row.
+// The decoder's guard (d.guard) filters messages by database table, and keeps the rows of different tables from being
+// mixed. Returning errControl means that the message is valid but carries no row.
 
 // canalControl lists the types of Canal's and TiCDC's messages that neither carry a row nor remove rows. XAROLLBACK is
-// left out on purpose: it cancels rows that were already sent, so it must be an error.
+// left out on purpose: it cancels row changes that earlier messages have delivered, so it must be an error.
 var canalControl = []string{
 	"CREATE", "ALTER", "QUERY", "RENAME", "CINDEX", "DINDEX", "GTID", "MHEARTBEAT", "XACOMMIT", "TIDB_WATERMARK",
 }
@@ -38,7 +38,8 @@ func newCanal(r *option.Reader, spec Spec) *Format {
 		metadata:    formatMetadata["canal-json"],
 		send: func(d *envelopeDecoder, _ []byte) error {
 			if d.Evolves || hasBytes {
-				// Only schema evolution and BYTES columns need the MySQL types. rowOfMySQLTypes never fails.
+				// Only BYTES columns and schema evolution (adding and widening columns to fit the messages) need the
+				// MySQL types. rowOfMySQLTypes never fails.
 				_ = d.useSchema(d.member("mysqlType"), rowOfMySQLTypes)
 			}
 			return sendCanal(d)
@@ -49,7 +50,7 @@ func newCanal(r *option.Reader, spec Spec) *Format {
 	return canal.format()
 }
 
-// sendCanal emits the changes in a Canal message. The type ERASE is Canal's name for DROP TABLE.
+// sendCanal emits the inserts, updates or deletes in a Canal message. The type ERASE is Canal's name for DROP TABLE.
 func sendCanal(d *envelopeDecoder) error {
 	operation := d.memberText("type")
 	database := d.memberText("database")
@@ -109,7 +110,7 @@ func sendCanalRows(d *envelopeDecoder, operation string) error {
 }
 
 // rowOfMySQLTypes converts Canal's "mysqlType" object, which maps column names to MySQL types, to the wire type of a
-// row.
+// row. A wire type says how a value is encoded, and which column type suits it.
 func rowOfMySQLTypes(object []byte) (*wireType, error) {
 	var names []string
 	var members []*wireType
@@ -124,7 +125,8 @@ func rowOfMySQLTypes(object []byte) (*wireType, error) {
 var mysqlPattern = regexp.MustCompile(`^([a-z]+)(?:\((\d\d?)(?:, ?(\d\d?))?\))?( unsigned)?`)
 
 // mysqlWireType converts a MySQL column type, as Canal reports it in "mysqlType". Canal writes every value as a JSON
-// string, so the encoding asText marks only the columns that hold text in MySQL.
+// string, including binary data. The encoding asText therefore marks the columns that hold text in MySQL, whose strings
+// need no decoding for a BYTES column.
 func mysqlWireType(text string) *wireType {
 	// The padding makes all parts empty if the text does not match.
 	parts := append(mysqlPattern.FindStringSubmatch(strings.ToLower(text)), make([]string, 5)...)

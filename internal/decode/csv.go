@@ -82,9 +82,10 @@ type csvDecoder struct {
 	csvSplitter
 	hooks  Hooks
 	change Change
-	// columns maps the source's columns to the cells of a line.
+	// columns maps the source table's columns to the cells of a line.
 	columns csvColumns
-	// inFile is set once UseHeader has been called, which means that the records come from files and not from Kafka.
+	// inFile is set once UseHeader has been called. Only the reading of files calls it, so it means that the records
+	// come from files and not from Kafka.
 	inFile bool
 	// header is the latest argument of UseHeader.
 	header string
@@ -100,7 +101,7 @@ func (o *csvOptions) newDecoder(h Hooks) *csvDecoder {
 	}
 }
 
-// Decode reads one record of a file, or a Kafka message, which may hold several lines.
+// Decode reads either one line of a file, or a Kafka message. A Kafka message may hold several lines.
 func (d *csvDecoder) Decode(message []byte, emit func(*Change) error) error {
 	text := value.View(message)
 	if d.inFile {
@@ -140,8 +141,8 @@ func (d *csvDecoder) decodeRow(text string, emit func(*Change) error) error {
 	return emit(&d.change)
 }
 
-// readRow parses a line into d.change. It reports false for a line that is not data: a repeated header, or a line of
-// nothing but delimiters, which is how a spreadsheet saves an empty row.
+// readRow parses a line into d.change. It reports false for a line that is not data: a header row among the data, or in
+// a file, a line of nothing but delimiters, which is how a spreadsheet saves an empty row.
 func (d *csvDecoder) readRow(text string) (isRow bool, err error) {
 	if !utf8.ValidString(text) {
 		return false, errors.New("the record is not UTF-8; save the data in that encoding")

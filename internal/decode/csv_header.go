@@ -11,10 +11,12 @@ import (
 	"merger/schema"
 )
 
-// csvHeader is what the first lines of a file say about how to read its records. Each record of the file carries it as
-// JSON in source.Record.Header. A dead letter stores that JSON, so it can be replayed without the file.
+// csvHeader is what the first lines of a CSV file say about how to read its records (its data lines). Each record of
+// the file carries it as JSON in source.Record.Header. A bad record that is stored as a dead letter keeps that JSON, so
+// the record can be decoded again later without the file.
 type csvHeader struct {
-	// Delimiter overrides the option 'csv.field-delimiter'. It is set only if a header row or a "sep=" line shows it.
+	// Delimiter overrides the option 'csv.field-delimiter'. It is set only if a header row, or Excel's first line
+	// "sep=;", shows the delimiter.
 	Delimiter string `json:"delimiter,omitempty"`
 	// Spaced is set if a space follows each delimiter.
 	Spaced bool `json:"spaced,omitempty"`
@@ -30,7 +32,7 @@ func (h csvHeader) applyTo(dialect csvDialect) csvDialect {
 	return dialect
 }
 
-// csvColumns maps the source's columns to the cells of a line.
+// csvColumns maps the source table's columns to the cells of a line.
 type csvColumns struct {
 	// cellOf holds the index of each column's cell, or -1 for a column that the header row lacks.
 	cellOf []int
@@ -145,8 +147,8 @@ func (d *csvDecoder) UseHeader(headerJSON string) error {
 }
 
 // checkRepeatedHeader reports whether the current line is a header row, which is a line that names all columns. Such
-// lines appear among the data where files were concatenated. It also returns an error if the line puts the columns in a
-// different order from the order in use.
+// lines appear among the data where files were concatenated. It also returns an error if that header row would map the
+// columns to other cells than d.columns does.
 func (d *csvDecoder) checkRepeatedHeader() (isHeader bool, err error) {
 	if !d.mayBeHeader() {
 		return false, nil
@@ -170,8 +172,8 @@ func (d *csvDecoder) checkRepeatedHeader() (isHeader bool, err error) {
 	return true, unignorableError{Fatal{err}}
 }
 
-// mayBeHeader is a cheap test that runs on every line: does any cell hold the first column's name? In a file of one
-// string column, a line that equals the column's name counts as data.
+// mayBeHeader is a cheap test that runs on every line: does any cell hold the first column's name? If the lines have
+// one cell, for a string column, a line that equals the column's name counts as data.
 func (d *csvDecoder) mayBeHeader() bool {
 	if len(d.Fields) == 0 || (d.columns.width == 1 && d.takesAnyText(0)) {
 		return false

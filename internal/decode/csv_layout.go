@@ -148,7 +148,8 @@ func (t *headerFinder) findHeader() error {
 		fitting, _ := t.countValues(cells, t.byPosition())
 		looksLikeData := fitting > 0
 
-		// One matching name may be chance, so it counts only where a header could stand.
+		// One matching name may be chance. So it counts only in a line that holds no number, and that follows an empty
+		// row or has only titles above it.
 		mayBeHeader := (onlyTitlesAbove || line.afterEmptyRow) && !slices.ContainsFunc(header.Names, isNumeral)
 		namesFound := columns.countFound()
 		looksLikeHeader := !looksLikeData && (namesFound > 1 || (namesFound == 1 && mayBeHeader))
@@ -184,8 +185,8 @@ func (t *headerFinder) takeHeader(at int, header csvHeader, columns csvColumns) 
 		cells := t.splitLoosely(line, header.Delimiter)
 		separated := slices.ContainsFunc(t.lines[i+1:at+1], func(below leadingLine) bool { return below.afterEmptyRow })
 		kind := max(t.classifyLine(cells, columns, separated), t.classifyLine(cells, t.byPosition(), separated))
-		// In a file of one string column, every line looks like a title. So only a single line that an empty row
-		// separates from the header is accepted as a title.
+		// In a file of one string column, every line looks like a title. So a title is accepted only if it is the one
+		// line above the header, and an empty row separates it from the header.
 		if len(t.Fields) == 1 && t.takesAnyText(0) && (at > 1 || !separated) {
 			kind = ambiguousLine
 		}
@@ -193,8 +194,9 @@ func (t *headerFinder) takeHeader(at int, header csvHeader, columns csvColumns) 
 		case kind == titleLine:
 			titles = append(titles, line.text)
 		case kind == dataLine && titles == nil && columns.agreesWith(t.byPosition()):
-			// A file without a header was concatenated with a file that has one. All lines are read by position, and
-			// the decoder skips the header as a repeated header.
+			// A file without a header was concatenated with a file that has one. The cells of all lines are assigned to
+			// the columns in their declared order, and the decoder skips the header row when it meets that row among
+			// the data.
 			t.header.Delimiter = header.Delimiter
 			return nil
 		default:
@@ -229,8 +231,8 @@ const (
 	dataLine
 )
 
-// classifyLine classifies a line above the header, when its cells are mapped by columns. separated says whether an
-// empty row lies between the line and the header.
+// classifyLine classifies a line above the header, taking the parameter columns as the mapping of columns to cells.
+// separated says whether an empty row lies between the line and the header.
 func (t *headerFinder) classifyLine(cells []string, columns csvColumns, separated bool) lineKind {
 	fitting, misfitting := t.countValues(cells, columns)
 	filled := countFilled(cells)
@@ -248,7 +250,7 @@ func (t *headerFinder) classifyLine(cells []string, columns csvColumns, separate
 }
 
 // countValues counts the non-blank cells that are valid values of their columns' types, and those that are not. It
-// ignores the columns that take any text.
+// ignores the columns for which any text is valid, such as strings.
 func (t *headerFinder) countValues(cells []string, columns csvColumns) (fitting, misfitting int) {
 	d := t.newDecoder(Hooks{})
 	for i, at := range columns.cellOf {

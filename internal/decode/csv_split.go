@@ -24,8 +24,8 @@ func (o csvDialect) isComment(text string) bool {
 	return o.comments && strings.HasPrefix(strings.TrimLeft(text, " "), "#")
 }
 
-// frame is the source.Framer of CSV. It returns the offset of the first line break that is neither quoted nor escaped,
-// or -1.
+// frame finds the end of the first row in data; it is the source.Framer of CSV. It returns the offset of the first line
+// break that is neither quoted nor escaped, or -1.
 func (o csvDialect) frame(data []byte, lineBreak byte) int {
 	text := value.View(data)
 	end := strings.IndexByte(text, lineBreak)

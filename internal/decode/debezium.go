@@ -10,6 +10,10 @@ import (
 	"merger/internal/value"
 )
 
+// Debezium is a change-data-capture tool. Each of its messages is an envelope, which holds a database row as it was
+// before a change (the old row) and after it (the new row). This file turns an envelope into an insert, an update or a
+// delete.
+
 // debeziumOptions holds the options of debezium-json and debezium-avro-confluent. Its methods hold the rules that the
 // two formats share.
 type debeziumOptions struct {
@@ -18,7 +22,8 @@ type debeziumOptions struct {
 	// fullImages is set by 'before-image' = 'full': the user promises that an old row never holds just the key.
 	fullImages   bool
 	placeholders []placeholder
-	// wantedMetadata has one entry for each key in Spec.Metadata.
+	// wantedMetadata has one entry for each key in Spec.Metadata, which lists what the METADATA columns read from the
+	// envelope.
 	wantedMetadata []debeziumMetadataField
 }
 
@@ -48,8 +53,8 @@ func readDebeziumOptions(r *option.Reader, spec Spec) *debeziumOptions {
 	return o
 }
 
-// readPlaceholder reads the text that Debezium sends for an unchanged large value. As in Debezium's own option, a value
-// that starts with "hex:" gives the bytes in hexadecimal.
+// readPlaceholder reads the text that Debezium sends in place of a large value that an update did not change. As in
+// Debezium's own option, a value that starts with "hex:" gives the bytes in hexadecimal.
 func readPlaceholder(r *option.Reader) string {
 	const key, usual = "unavailable-value-placeholder", "__debezium_unavailable_value"
 	if !r.Has(key) {

@@ -14,11 +14,12 @@ import (
 
 // This file takes apart the Avro form of Debezium's envelope, which is a record with the old row ("before"), the new
 // row ("after"), the operation ("op") and details of the change's origin ("source"). Each of the two rows is called an
-// image. debezium.go turns the parts into a change.
+// image. debezium.go turns the parts into an insert, an update or a delete.
 
-// envelopePlan is compiled from one writer schema, and reads the Debezium envelopes that were written with it.
+// envelopePlan is compiled from one writer schema, which is an Avro schema that a producer wrote messages with, and
+// reads the Debezium envelopes of that schema.
 type envelopePlan struct {
-	// text is the writer schema, for the metadata "schema".
+	// text is the writer schema, for a METADATA column that reads the key "schema".
 	text   []byte
 	writer *avroType
 	// envelopes has a plan for the writer's record type, or for each record type if the writer schema is a union.
@@ -81,7 +82,8 @@ func imageOf(envelope *avroType) *avroType {
 }
 
 // planEnvelopes compiles a writer schema. reader is the reader schema from the option 'schema', or nil. It is applied
-// only to the rows, because a reader schema written for Flink lacks the field "source", and metadata needs that field.
+// only to the rows, because a reader schema written for Flink lacks the field "source", and METADATA columns need that
+// field.
 func (o *debeziumOptions) planEnvelopes(writer, reader *avroType, text string) (*envelopePlan, error) {
 	plan := &envelopePlan{
 		text: []byte(text), writer: writer, envelopes: map[*avroType]*envelopeRecordPlan{}, rows: avroRowPlans{},
@@ -124,7 +126,7 @@ func isAvroControl(record *avroType) bool {
 }
 
 // planSource plans how to read an envelope's "source" record. The connector and the table are always read. The other
-// members are read only if the source has metadata columns.
+// members are read only if the user has declared METADATA columns that read the envelope.
 func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
 	if record == nil || record.kind != avroRecord {
 		return
@@ -253,8 +255,9 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 	return nil
 }
 
-// readImage is the imageSender's read function. The image is the envelope's old row if partial is set or the operation
-// is a delete, and otherwise the new row.
+// readImage decodes an image into row; it is the imageSender's read function. partial is set for the old row of an
+// update. So the image is the envelope's old row if partial is set or the operation is a delete, and otherwise the new
+// row.
 func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial bool) error {
 	t := d.afterType
 	if partial || d.envelope.operation == "d" {

@@ -17,7 +17,8 @@ import (
 //
 //	{"op":"u","before":{"id":1,"qty":2},"after":{"id":1,"qty":3},"source":{"table":"orders"},"ts_ms":5}
 //
-// This file takes the JSON form of an envelope apart. debezium.go turns the parts into a change.
+// This file takes the JSON form of an envelope apart. debezium.go turns the parts into an insert, an update or a
+// delete.
 
 // debeziumMembers lists the members that the decoder looks at. They belong to Debezium's envelope, to the wrapper that
 // Kafka Connect's JsonConverter may put around it, and to the control messages that carry no row.
@@ -37,8 +38,8 @@ func newDebezium(r *option.Reader, spec Spec) *Format {
 	return dialect.format()
 }
 
-// sendJSON emits the change that an envelope holds. With schemas.enable, Kafka Connect wraps the envelope as {"schema":
-// …, "payload": envelope}, and sendJSON unwraps it first.
+// sendJSON emits the insert, update or delete that an envelope holds. With its setting schemas.enable, Kafka Connect
+// wraps the envelope as {"schema": …, "payload": envelope}, and sendJSON unwraps it first.
 func (o *debeziumOptions) sendJSON(d *envelopeDecoder, envelope []byte) error {
 	var schemaJSON []byte
 	if d.member("op") == nil && isWrapper(d, envelope) {
@@ -105,7 +106,8 @@ func (o *debeziumOrigin) read(source []byte) {
 	o.tableMember = value.AppendQuoted(append(o.tableMember[:0], `"table":`...), o.table)
 }
 
-// rowOfConnectSchema parses the Kafka Connect schema of an envelope, and returns the wire type of its rows, or nil.
+// rowOfConnectSchema parses the Kafka Connect schema of an envelope, and returns the wire type of its rows, or nil. A
+// wire type says how a value is encoded, and which column type suits it.
 func rowOfConnectSchema(text []byte) (*wireType, error) {
 	var s connectSchema
 	if err := json.Unmarshal(text, &s); err != nil {
@@ -131,7 +133,7 @@ type connectSchema struct {
 	Default             json.RawMessage
 }
 
-// wireType converts the schema. s may be nil.
+// wireType converts the schema to a wire type. s may be nil.
 func (s *connectSchema) wireType() *wireType {
 	if s == nil {
 		return &wireType{}

@@ -8,10 +8,12 @@ import (
 	"merger/schema"
 )
 
-// debeziumMetadataField is something that a METADATA column can read from Debezium's envelope.
+// debeziumMetadataField is something that a METADATA column can read from Debezium's envelope, which is the message
+// around a changed database row. The envelope's field "source" says where in the database the change came from.
 type debeziumMetadataField struct {
 	typ schema.Type
-	// read returns the value. For "source.position" it also fills in the LogPoint.
+	// read returns the value. For "source.position" it also fills in the LogPoint, which is the change's place in the
+	// database's log.
 	read func(*debeziumEnvelope, *source.LogPoint) (value.Value, error)
 }
 
@@ -70,11 +72,12 @@ var errNoPosition = errors.New("the message has no log position, and the source 
 	"it is known for PostgreSQL (lsn) and MySQL (file and pos), so order other streams by a column")
 
 // debeziumPosition returns the change's position in the database's log: PostgreSQL's LSN, or MySQL's binlog file and
-// offset. Unless the change is a snapshot read, it also fills in log, by which the job detects a log that has been
-// reset.
+// offset. Unless the row comes from Debezium's snapshot of the table (the operation "r"), it also fills in log. From
+// that, the job detects that the database's log has been reset, as after a failover.
 //
-// log.Order must not decrease along a stream. PostgreSQL sends transactions in commit order, so the LSNs of their rows
-// often go backwards. log.Order therefore takes the LSN of the last commit, which is the first element of "sequence".
+// log.Order must not decrease from one message of a Kafka partition or file to the next. PostgreSQL sends transactions
+// in commit order, so the LSNs of their rows often go backwards. log.Order therefore takes the LSN of the last commit,
+// which is the first element of the field "source.sequence".
 func debeziumPosition(e *debeziumEnvelope, log *source.LogPoint) (value.Value, error) {
 	text := func(name string) string { return e.sourceMember(name).S }
 	position, known := parseInt64(text("lsn"))

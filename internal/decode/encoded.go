@@ -42,7 +42,7 @@ func (e encoding) isCount() bool { return e >= asDays && e <= asNanos }
 
 // decodes reports whether a column of type t receives the meaning of an encoded value, rather than the value as
 // written. A TIMESTAMP column receives the instant that a count of milliseconds means, but a BIGINT column receives the
-// count. That is Flink's behaviour, and its users rely on it to convert such counts in SQL.
+// count. That is Flink's behaviour, and Flink's users rely on it to convert such counts in SQL.
 func (w *wireType) decodes(t *schema.Type) bool {
 	switch w.encoding {
 	case asUnsigned, asBytes, asScaledBytes:
@@ -65,8 +65,8 @@ func (w *wireType) misfitError(text string, t *schema.Type) error {
 		value.Excerpt(text), meant, t.Nullable(), remedy)}
 }
 
-// encodedValue reads the value at the scanner according to n's wire type. If the value is not in the encoded form (a
-// date may come as a string, for example), it consumes nothing and reports that it has not handled the value.
+// encodedValue reads the next JSON value according to the wireType of the column n. If the value is not in the encoded
+// form (a date may come as a string, for example), it consumes nothing and reports that it has not handled the value.
 func (r *jsonReader) encodedValue(n *columnNode) (v value.Value, handled bool, err error) {
 	c := r.peek()
 	w := n.wire
@@ -204,7 +204,7 @@ func (w *wireType) fromUnsigned(signed int64, t *schema.Type) (value.Value, bool
 }
 
 // fromLatin1 decodes a string for a BYTES column. Canal writes binary data with one ISO-8859-1 character for each byte.
-// If the column holds text in MySQL, the string is not encoded, and its UTF-8 bytes are returned.
+// If w says that the column holds text in MySQL, the string is ordinary text, and its UTF-8 bytes are returned.
 func (s *scratch) fromLatin1(text string, w *wireType) (value.Value, error) {
 	if w != nil && w.encoding == asText {
 		return value.Text(text), nil

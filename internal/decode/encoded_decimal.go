@@ -19,8 +19,8 @@ import (
 const scaleMax = 16383
 
 // mayBeBase64Decimal reports whether a string for a DECIMAL column could be base64 rather than digits. A string such as
-// "1234" is both. When Debezium writes a decimal as digits, it includes the whole fraction, so digits without a point
-// can be trusted only if the column's scale is 0.
+// "1234" is both. When Debezium writes a decimal as digits, it includes the whole fraction, so a string of digits
+// without a point is taken for a number only if the column's scale is 0.
 func mayBeBase64Decimal(text string, t *schema.Type) bool {
 	if text == "" || len(text)%4 != 0 || strings.Contains(text, ".") {
 		return false
@@ -64,7 +64,8 @@ func fromUnscaled(data []byte, scale int, t *schema.Type) (value.Value, bool) {
 	return v, err == nil
 }
 
-// formatUnscaled formats such a decimal with all of its digits and without an exponent.
+// formatUnscaled formats a decimal, given as its unscaled bytes and its scale, with all of its digits and without an
+// exponent.
 func formatUnscaled(data []byte, scale int) string {
 	unscaled := new(big.Int).SetBytes(data)
 	sign := ""

@@ -10,16 +10,16 @@ import (
 	"merger/internal/value"
 )
 
-// envelopeDialect describes the JSON messages of one capture tool. Such a message is an envelope: an object that holds
-// the changed row together with the operation, the table's name and other details.
+// envelopeDialect describes the JSON messages of one change-data-capture (CDC) tool. Such a message is an envelope: an
+// object that holds the changed row together with the operation, the table's name and other details.
 type envelopeDialect struct {
 	*jsonOptions
 	tables *tableFilter
-	// memberNames lists the members of the envelope that send and metadata read.
+	// memberNames lists the members of the envelope that the functions in the fields send and metadata read.
 	memberNames []string
-	// metadata holds the metadata fields that the format offers, by key.
+	// metadata holds, by key, what a METADATA column can read from the envelope.
 	metadata map[string]metadataField
-	// send emits the changes in an envelope whose members d has already found.
+	// send emits the changes (inserts, updates and deletes) in an envelope whose members d has already found.
 	send func(d *envelopeDecoder, envelope []byte) error
 }
 
@@ -73,7 +73,8 @@ func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error
 	return d.eachObject(message, d.decodeEnvelope)
 }
 
-// decodeEnvelope emits the changes in the object at the scanner, and leaves the scanner after that object.
+// decodeEnvelope emits the changes in the next JSON object, and leaves the scanner (d.data and the offset d.at) after
+// that object.
 func (d *envelopeDecoder) decodeEnvelope() error {
 	d.root = d.schemalessRoot
 	d.log = source.LogPoint{}
@@ -118,7 +119,8 @@ func (d *envelopeDecoder) findMembers() error {
 }
 
 // skipLastSchema skips the value at the scanner if it is the same schema as in the previous message, and reports
-// whether it did. The schema is most of a message and rarely changes, so comparing its bytes saves most of the parsing.
+// whether it did. Kafka Connect may put the schema into every message, as the member "schema". It is then most of the
+// message and rarely changes, so comparing its bytes saves most of the parsing.
 func (d *envelopeDecoder) skipLastSchema() bool {
 	if d.peek() != '{' || len(d.lastSchema) == 0 || !bytes.HasPrefix(d.data[d.at:], d.lastSchema) {
 		return false
@@ -135,7 +137,8 @@ func (d *envelopeDecoder) member(name string) []byte {
 // memberText returns the contents of a string member, or "" if the member is missing or null.
 func (d *envelopeDecoder) memberText(name string) string { return jsonText(d.member(name)) }
 
-// readImage is the imageSender's read function. It points the scanner at the image.
+// readImage decodes an image, which is the JSON of an old or a new row, into row. It is the imageSender's read
+// function, and leaves the scanner pointing into the image.
 func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial bool) error {
 	if image[0] != '{' {
 		return fmt.Errorf("the message's row is %s, and no object; check that 'format' names the tool that wrote it",
@@ -146,8 +149,8 @@ func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial boo
 	return d.readRow(row, partial)
 }
 
-// beginRows must be called before the rows of a message are sent. It checks that the message's table may be mixed with
-// the earlier tables, and reads the metadata.
+// beginRows must be called before the rows of a message are sent. It fails if the message is about another database
+// table than earlier messages were, unless the user has allowed that. It then reads the values of the METADATA columns.
 func (d *envelopeDecoder) beginRows(database, table string) error {
 	if err := d.guard.checkOneTable(database, table); err != nil {
 		return err

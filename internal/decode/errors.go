@@ -27,8 +27,9 @@ func prependPath(step string, err error) error {
 	return err
 }
 
-// unignorableError wraps an error that 'ignore-parse-errors' must not swallow: an error from the emit callback, a Fatal
-// or an Outgrown. ignoreIfLenient removes the wrapper before the error leaves this package.
+// unignorableError wraps an error that 'ignore-parse-errors' must not swallow: an error from the callback emit, which
+// receives the decoded rows; a Fatal, which stops the job; or an Outgrown, which asks for new or wider columns.
+// ignoreIfLenient removes the wrapper before the error leaves this package.
 type unignorableError struct{ error }
 
 // ignoreIfLenient applies 'ignore-parse-errors' to the error of a message. If lenient is set, it reports the error to

@@ -1,12 +1,13 @@
-// Package decode turns the bytes of a record into changes (inserts, updates and deletes of a source's row), following
-// the rules of Flink's formats: json, csv, raw, parquet, avro-confluent, and the change-data-capture (CDC) formats of
-// Debezium, Canal, Maxwell and GoldenGate.
+// Package decode turns the bytes of a record (a Kafka record, or a line or row of a file) into changes. A change is an
+// insert, an update or a delete of one row of a source, which is an SQL table that is declared over Kafka topics or
+// files. The package follows the rules of Flink's formats: json, csv, raw, parquet, avro-confluent, and the
+// change-data-capture (CDC) formats of Debezium, Canal, Maxwell and GoldenGate.
 //
 // NewFormat checks a source's format options and returns a Format, which makes Decoders. A "message" is what a Decoder
 // is given: the key or the value of a Kafka record, or one record of a file.
 //
 // A Format is immutable, and goroutines may share it. A Decoder serves one goroutine. To avoid allocation, decoded rows
-// point into the message and into the Decoder's scratch space, so they are valid only until the next message.
+// point into the message and into the Decoder's own buffers, so they are valid only until the next message.
 package decode
 
 import (
@@ -30,11 +31,12 @@ type Change struct {
 	Row []value.Value
 	// Before is an update's old row, or nil if the message lacks it.
 	Before []value.Value
-	// KeyOnly marks a delete whose Row is known to hold only the source's key.
+	// KeyOnly marks a delete whose Row is known to hold only the source's primary key.
 	KeyOnly bool
 	// OldRowTest says how to recognise an old row that holds only the key.
 	OldRowTest OldRowTest
-	// Defaults holds each column's default value in the database, if the message's schema gives one.
+	// Defaults holds each column's default value in the database, if the message's schema gives one. Only the test
+	// KeyOnlyIfBlank uses it.
 	Defaults []value.Value
 	// Unchanged is set if Row or Before holds value.Unchanged, which stands for a value that the capture tool left out
 	// because the update did not change it.
@@ -60,8 +62,8 @@ const (
 	KeyOnlyIfBlank
 )
 
-// Fatal is an error that is not caused by one bad record, such as an unreachable schema registry. Making the record a
-// dead letter would not help, so the job must stop.
+// Fatal is an error that is not caused by one bad record, such as an unreachable schema registry. Storing the record as
+// a dead letter and going on would not help, so the job must stop.
 type Fatal struct{ Err error }
 
 func (f Fatal) Error() string { return f.Err.Error() }
@@ -72,11 +74,13 @@ type Hooks struct {
 	Ignored func(error)
 	// Control is called for each message that carries no row, such as a heartbeat or a DDL statement.
 	Control func()
-	// Evolves turns on schema evolution: a message with new fields or wider types fails with an *Outgrown.
+	// Evolves turns on schema evolution: a message with new fields or wider types fails with an *Outgrown, so that the
+	// job can add or widen columns and decode the message again.
 	Evolves bool
-	// FirstTable returns the name of the first database table whose changes were seen in the record's topic. If none
-	// has been seen, it remembers the given name as the first and returns that name. Passing "" asks without
-	// remembering. If FirstTable is nil, the Decoder keeps track by itself, from the messages that it has decoded.
+	// FirstTable lets a CDC format detect that a topic mixes the changes of several database tables. It returns the
+	// name of the first database table whose changes were seen in the record's topic. If none has been seen, it
+	// remembers the given name as the first and returns that name. Passing "" asks without remembering. If FirstTable
+	// is nil, the Decoder keeps track by itself, from the messages that it has decoded.
 	FirstTable func(table string) string
 }
 
@@ -119,12 +123,14 @@ type Spec struct {
 	Fields schema.Fields
 	// MarkNulls decodes an explicit null as value.Cleared, so that it can be told from a missing field.
 	MarkNulls bool
-	// Sparse is set if a field that a record lacks keeps its stored value ('merger.absent-field' = 'keep').
+	// Sparse is set if a field that a record lacks means "keep the value that the target table has stored", and not
+	// null ('merger.absent-field' = 'keep').
 	Sparse bool
 	// Metadata lists the metadata to put in Change.Meta. Each entry is a key of the map that MetadataTypes returns.
 	Metadata []string
-	// OtherColumns names the source's columns that this format does not fill: those of the record's key, metadata
-	// columns and computed columns. Schema evolution does not count a field with such a name as new.
+	// OtherColumns names the source's columns that this format does not fill: those that the other part of a Kafka
+	// record (its key or its value) fills, metadata columns and computed columns. Schema evolution does not count a
+	// field with such a name as new.
 	OtherColumns []string
 }
 

@@ -7,9 +7,10 @@ import (
 	"merger/schema"
 )
 
-// Outgrown is the error for a message that has more fields, or wider types, than its source declares. The job reacts by
-// adding or widening columns, and decodes the message again. Only a decoder with Hooks.Evolves returns this error, and
-// 'ignore-parse-errors' never hides it.
+// Outgrown is the error for a message that has more fields, or wider types, than its source (the SQL table that is
+// declared over the messages) has. The job reacts by adding or widening columns, and decodes the message again. This is
+// called schema evolution. Only a decoder with Hooks.Evolves returns this error, and 'ignore-parse-errors' never hides
+// it.
 type Outgrown struct {
 	// Fields lists the columns to add or to widen, each with the type that it needs.
 	Fields schema.Fields
@@ -63,9 +64,9 @@ func (s *Spec) checkSchemaGrowth(fields schema.Fields) error {
 	return o.err()
 }
 
-// checkGrowth returns an Outgrown if the source's columns do not suffice for the object at the scanner. It judges by
-// the message's schema if there is one, and otherwise by the object's values. If it returns nil, the scanner is still
-// at the start of the object.
+// checkGrowth returns an Outgrown if the source's columns do not suffice for the next JSON object. It judges by the
+// message's schema if there is one, and otherwise by the object's values. If it returns nil, the reader is still at the
+// start of the object.
 func (r *jsonReader) checkGrowth() error {
 	if r.root.hasSchema {
 		return r.root.outgrown
@@ -99,9 +100,9 @@ func (r *jsonReader) checkGrowth() error {
 	return o.err()
 }
 
-// inferType returns the type that a column needs to hold a JSON value, or the zero Type if the value demands nothing.
-// column is the index of the column that the value fills, or negative for a new field. Only a number can widen an
-// existing column.
+// inferType returns the type that a column needs to hold a JSON value, or the zero Type if the value calls for no new
+// or wider column. column is the index of the column that the value fills, or negative for a new field. Only a number
+// can widen an existing column.
 func (r *jsonReader) inferType(column int, raw []byte) schema.Type {
 	first := raw[0]
 	if column >= 0 {

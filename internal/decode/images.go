@@ -8,8 +8,9 @@ import (
 	"merger/internal/value"
 )
 
-// imageSender turns the row images of a CDC message into changes. A row image is a row as it was before a change (the
-// old row) or after it (the new row). All CDC formats share this code.
+// imageSender turns the row images of a change-data-capture (CDC) message into Changes: inserts, updates and deletes.
+// The message, or envelope, holds the images and the operation. A row image is a database row as it was before a change
+// (the old row) or after it (the new row). All CDC formats share this code.
 type imageSender struct {
 	// read decodes an image into row, leaving the columns that the image lacks as they are. An image that matches no
 	// column is an error, unless partial is set.
@@ -102,7 +103,7 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 }
 
 // completeFromBefore gives each column that the new row lacks its value from the old row. If the old row lacks the
-// column too, it stays value.Unchanged.
+// column too, the column stays value.Unchanged, a marker that means "keep the value that the target table has stored".
 func (s *imageSender) completeFromBefore() {
 	for i, old := range s.before {
 		if s.row[i] == value.Unchanged {
@@ -133,8 +134,9 @@ func unknownOperationError(member, operation string) error {
 		"have the capture tool leave such events out", member, value.Excerpt(operation))
 }
 
-// partialImageOmission returns the omission for an update whose rows may both leave out unchanged columns. A sparse
-// source keeps the stored value of every missing field anyway, so it needs no value.Unchanged markers.
+// partialImageOmission returns the omission for an update whose rows may both leave out unchanged columns. If s.Sparse
+// is set, the target table keeps its stored value for every missing field anyway, so no value.Unchanged markers are
+// needed.
 func (s *Spec) partialImageOmission() omission {
 	if s.Sparse {
 		return omitsNulls

@@ -6,8 +6,8 @@ import (
 	"merger/schema"
 )
 
-// writeOnlyOptions are options of Flink's JSON formats that have no effect on a source. They are accepted because users
-// copy them from the definitions of sinks.
+// writeOnlyOptions are options of Flink's JSON formats that change no decoded row: they control how Flink writes JSON,
+// or which parser it uses. They are accepted and ignored, because users copy them from Flink's table definitions.
 var writeOnlyOptions = []string{
 	"map-null-key.mode", "map-null-key.literal", "encode.decimal-as-plain-number", "encode.ignore-null-fields",
 	"decode.json-parser.enabled",

@@ -9,10 +9,11 @@ import (
 	"merger/schema"
 )
 
-// This file is the fast path for JSON objects. Most members come in the same order as in the previous message, and hold
-// a plain number or a plain string. The fast path processes such a member eight bytes at a time, using arithmetic on
-// 64-bit words (SIMD within a register, SWAR). It reports no errors: at anything unusual it stops, and the general
-// reader in json_objects.go takes over. FuzzFastPath checks that both give the same rows.
+// This file is the fast path for decoding a JSON object into a row of columns. Most members (name-value pairs) come in
+// the same order as in the previous message, and hold a plain number or a plain string. The fast path processes such a
+// member eight bytes at a time, using arithmetic on 64-bit words (SIMD within a register, SWAR). It reports no errors:
+// at anything unusual it stops, and the general reader in json_objects.go takes over. FuzzFastPath checks that both
+// give the same rows.
 
 // fastParser says which of the fast path's parsers reads a column's values.
 type fastParser uint8
@@ -75,14 +76,15 @@ func wordAt(data []byte, at int) uint64 {
 	return binary.LittleEndian.Uint64(data[len(data)-8:]) >> (8 * uint(at+8-len(data)))
 }
 
-// fastMembers reads consecutive members into row for as long as the fast path applies. previous is the index of the
-// member that was read before, or -1. It returns the index of the last member read. If objectEnded is set, the scanner
-// is past the closing brace. Otherwise it is at the start of a member for the general reader.
+// fastMembers reads consecutive members into row for as long as the fast path applies. A member's index is that of its
+// column in n and in row. previous is the index of the member that was read before, or -1. It returns the index of the
+// last member read. If objectEnded is set, the offset r.at is past the closing brace. Otherwise it is at the start of a
+// member that the general reader must read.
 func (r *jsonReader) fastMembers(n *columnNode, row []value.Value, previous int) (last int, objectEnded bool) {
 	data := r.data
 	for len(data) >= 8 {
 		at := r.at
-		i := n.nextMember[previous+1] // Predict the member that followed the previous member last time.
+		i := n.nextMember[previous+1] // Predict the same order of members as in the last object.
 		if i >= len(n.fast) {
 			break
 		}
@@ -202,7 +204,8 @@ func fastText(data []byte, at int) (value.Value, int) {
 	return value.Value{}, at
 }
 
-// fastTimestamp parses a timestamp in its usual form, and returns null for any other form. Timestamps in a stream lie
+// fastTimestamp parses a timestamp of the form 2026-01-31 08:00:00, which may have a T for the space and a fraction,
+// and must end in Z for a TIMESTAMP_LTZ. It returns null for any other form. The timestamps of consecutive messages lie
 // close together, so it caches the latest minute and then usually has to parse only the seconds.
 func (r *jsonReader) fastTimestamp(text string, t *schema.Type) value.Value {
 	const minuteBytes, secondBytes = len("2006-01-02 15:04:"), len("2006-01-02 15:04:05")

@@ -9,12 +9,13 @@ import (
 
 // This file splits a JSON file into records. A record is either one line (JSON Lines) or one value that is
 // pretty-printed over several lines. If the file's first line is a lone "[", each element of that array is a record.
-// Each element then has its own position, and the array may be of any size.
+// Reading can then stop and resume between any two elements, and the array may be of any size.
 
 // jsonSpace holds the characters that JSON treats as white space.
 const jsonSpace = " \t\r\n"
 
-// findJSONLayout is the source.LayoutFinder of the JSON formats.
+// findJSONLayout decides from the start of a file how to split the file into records. It is the source.LayoutFinder of
+// the JSON formats.
 func findJSONLayout(start []byte, lineBreak byte) (source.Layout, error) {
 	firstLine, _, _ := bytes.Cut(bytes.TrimLeft(start, jsonSpace), []byte{lineBreak})
 	if !opensArray(firstLine) {
@@ -41,7 +42,7 @@ func frameJSON(data []byte, lineBreak byte) int {
 	if len(line) == 0 || (line[0] != '{' && line[0] != '[') {
 		return end
 	}
-	// A line of a JSON Lines file is never a lone brace, and never starts an array.
+	// A lone brace, or a line that starts an array, is taken as a sign of pretty-printing and not of JSON Lines.
 	isPrettyPrinted := len(line) == 1 || line[0] == '['
 	return frameMultilineJSON(data, lineBreak, isPrettyPrinted)
 }
@@ -108,8 +109,8 @@ func (b *bracketCounter) add(c byte) {
 	}
 }
 
-// frameElement is frameJSON for a file that is one array. It frames the opening "[" line separately, and trimElement
-// then discards that line.
+// frameElement is frameJSON for a file that is one array. It returns the opening "[" line as a record of its own, which
+// trimElement then discards.
 func frameElement(data []byte, lineBreak byte) int {
 	if end := bytes.IndexByte(data, lineBreak); end < 0 || opensArray(data[:end]) {
 		return end

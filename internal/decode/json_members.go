@@ -6,8 +6,8 @@ import (
 	"merger/internal/value"
 )
 
-// The functions in this file take apart a piece of JSON that a scanner has already skipped. Its syntax has therefore
-// been checked, and they report no errors.
+// The functions in this file take apart a piece of JSON that scanner.skip has returned. That method has checked the
+// syntax, so these functions report no errors.
 
 // membersOf yields the name and the raw JSON of each member of an object. It yields nothing for any other JSON value.
 func membersOf(object []byte) iter.Seq2[string, []byte] {

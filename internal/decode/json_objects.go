@@ -6,9 +6,10 @@ import (
 	"merger/internal/value"
 )
 
-// This file walks through the objects of a JSON message, and matches their members with the source's columns. A
-// jsonReader embeds a scanner, which holds the message (r.data), the current offset (r.at) and the first syntax error
-// (r.err). A columnNode describes the columns that an object can fill.
+// This file walks through the objects of a JSON message, and matches their members with the columns of the source
+// table. The option 'ignore-parse-errors' makes the decoder report an error to a callback and go on, instead of
+// returning the error. A jsonReader embeds a scanner, which holds the message (r.data), the current offset (r.at) and
+// the first syntax error (r.err). A columnNode describes the columns that an object can fill.
 
 const byteOrderMark = "\ufeff"
 
@@ -97,7 +98,8 @@ func (r *jsonReader) readRow(row []value.Value, partial bool) error {
 }
 
 // readObject reads the object at the scanner into row, and reports whether any of its members matched a column. Each
-// round first takes as many members as the fast path accepts, and then reads one member the general way.
+// round first takes as many members as the fast path (fastMembers, for plain values in the predicted order) accepts,
+// and then reads one member the general way.
 func (r *jsonReader) readObject(n *columnNode, row []value.Value) (matched bool, err error) {
 	start := r.at
 	previous := -1
@@ -125,8 +127,10 @@ func (r *jsonReader) readObject(n *columnNode, row []value.Value) (matched bool,
 	return previous >= 0, nil
 }
 
-// readMemberName reads a member's name and colon. It returns the member's index in n, or noColumn, or differsInCase.
-// previous is the index of the member that was read before, or -1; it serves to predict the name.
+// readMemberName reads a member's name and colon. It returns the index in n of the column with that name. If there is
+// none, it returns differsInCase if the name matches a column when letter case is ignored, and otherwise noColumn.
+// previous is the index of the member that was read before, or -1; it serves to predict the name, since members usually
+// keep their order.
 func (r *jsonReader) readMemberName(n *columnNode, previous int) int {
 	predicted := n.nextMember[previous+1]
 	if predicted < len(n.fast) && r.peek() != 0 {

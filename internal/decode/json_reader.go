@@ -12,8 +12,8 @@ import (
 const schemasMax = 64
 
 // columnNode is the type of a column, or of a value nested in a column, together with what a jsonReader needs to read
-// such values quickly. The root node is the ROW of all the source's columns. Nodes change as the reader learns the
-// order of members, so each reader has its own.
+// such values quickly. The root node is the ROW of all the source table's columns. Nodes change as the reader learns in
+// which order the members of JSON objects come, so each reader has its own.
 type columnNode struct {
 	typ *schema.Type
 	// members has a node for each field of a ROW, for the element of an ARRAY, or for the key and the value of a MAP.
@@ -24,12 +24,13 @@ type columnNode struct {
 	// nextMember[i+1] is the member that last followed member i, and nextMember[0] is the member that last came first.
 	// Producers rarely change the order of members, so most names are recognised with one comparison.
 	nextMember []int
-	// fast holds what the fast path needs for each field of a ROW.
+	// fast holds, for each field of a ROW, what the fast path for plain values (json_fast.go) needs.
 	fast []fastMember
 
 	// wire says how the producer encoded the value. It is nil if no schema or option says so.
 	wire *wireType
-	// decodesWire caches wire.decodes(typ): whether the column takes the decoded meaning of the value.
+	// decodesWire caches wire.decodes(typ): whether the column takes what an encoded value means, such as the date for
+	// a count of days, and not the value as written.
 	decodesWire bool
 
 	// The remaining fields are set only on a root.
@@ -38,7 +39,8 @@ type columnNode struct {
 	hasSchema bool
 	// defaults holds each column's default value according to that schema.
 	defaults []value.Value
-	// outgrown is the error to return under schema evolution if that schema does not fit the source's columns.
+	// outgrown is the error to return if that schema needs new or wider columns and schema evolution, which adds them,
+	// is on.
 	outgrown error
 }
 
@@ -97,8 +99,9 @@ type jsonReader struct {
 	scanner
 	*jsonOptions
 	Hooks
-	// sawEnvelopeField is set if the current object has an undeclared field in which CDC formats put the row. That
-	// suggests that the user has chosen the wrong format.
+	// sawEnvelopeField is set if the current object has a field "data" or "after" that matches no column.
+	// Change-data-capture tools put the row in such a field, so that suggests that the user has chosen the wrong
+	// format.
 	sawEnvelopeField bool
 	// root describes the row of the current message.
 	root *columnNode
@@ -142,8 +145,9 @@ func (o *jsonOptions) newRoot(w *wireType) *columnNode {
 		if m.wire != nil && m.wire.defaultJSON != nil {
 			root.defaults[i] = o.readDefault(m)
 		}
-		// The message's schema overrides an encoding that the user has declared. The declaration counts only where the
-		// schema gives no encoding: by default, for example, Debezium does not say that a column is unsigned.
+		// The message's schema overrides an encoding that the user has declared. The declaration, a 'field.<name>'
+		// option, counts only where the schema gives no encoding: by default, for example, Debezium does not say that a
+		// column is unsigned.
 		if declared := o.declaredWireTypes[o.Fields[i].Name]; declared != nil && !m.decodesWire {
 			root.members[i] = newColumnNode(m.typ, declared)
 			root.fast[i] = newFastMember(root.fast[i].quotedName, root.members[i])
@@ -153,7 +157,8 @@ func (o *jsonOptions) newRoot(w *wireType) *columnNode {
 }
 
 // readDefault converts the default value in a message's schema to the column's type. A default that the column cannot
-// hold becomes null. That loses nothing, because defaults are only compared with values that the column does hold.
+// hold becomes null. That loses nothing: a default never fills a row, and is only compared with the column's decoded
+// values.
 func (o *jsonOptions) readDefault(column *columnNode) value.Value {
 	reader := jsonReader{
 		scanner:     scanner{data: column.wire.defaultJSON},

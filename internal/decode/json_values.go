@@ -13,7 +13,8 @@ import (
 // the scanner (r.err), and spoils the rest of the message. A fieldError is returned for a well-formed value that does
 // not fit its column, and reading can continue after it.
 
-// jsonOptions holds the options that the JSON and Avro formats share, and the quirks of each capture tool.
+// jsonOptions holds the options that the JSON and Avro formats share, and the quirks of each change-data-capture tool
+// (Debezium, Canal, Maxwell and GoldenGate).
 type jsonOptions struct {
 	Spec
 	// lenient is the option 'ignore-parse-errors'.
@@ -54,7 +55,7 @@ func (r *jsonReader) tolerate(err error) error {
 	return nil
 }
 
-// readValue reads the JSON value at the scanner and converts it to n's type. On an error, the value is null.
+// readValue reads the next JSON value and converts it to the type of the column n. On an error, the value is null.
 func (r *jsonReader) readValue(n *columnNode) (value.Value, error) {
 	if n.decodesWire {
 		if v, handled, err := r.encodedValue(n); handled {
@@ -99,7 +100,8 @@ func (r *jsonReader) stringValue(n *columnNode) (value.Value, error) {
 	case k.IsBytes() && r.latin1:
 		return r.scratch.fromLatin1(text, n.wire)
 	case k.IsBytes() && text == r.placeholder:
-		// Under Debezium's binary.handling.mode = base64, the placeholder is the one value that is not in base64.
+		// Under Debezium's binary.handling.mode = base64, the placeholder for an unchanged value comes as plain text,
+		// although all other values come in base64.
 		return value.Text(text), nil
 	case r.zeroDates && isZeroDate(text, t):
 		cause := "MySQL's date " + value.Excerpt(text) + " has no meaning, and is read as null"

@@ -14,8 +14,8 @@ import (
 //
 //	{"type":"update","database":"shop","table":"orders","data":{"id":1,"qty":3},"old":{"qty":2}}
 //
-// The decoder's guard filters messages by table, and keeps the rows of different tables from being mixed. Returning
-// errControl means that the message is valid but carries no row.
+// The decoder's guard (d.guard) filters messages by database table, and keeps the rows of different tables from being
+// mixed. Returning errControl means that the message is valid but carries no row.
 
 // maxwellControl lists the types of Maxwell's messages that neither carry a row nor remove rows.
 var maxwellControl = []string{
@@ -41,7 +41,7 @@ func sendMaxwell(d *envelopeDecoder, _ []byte) error {
 	operation := d.memberText("type")
 	database := d.memberText("database")
 	table := d.memberText("table")
-	// A dropped database names no table, so only the filter on databases applies to it.
+	// A message about a dropped database names no table, so only the filter on databases applies to it.
 	isIncluded := d.guard.includesDatabase(database) &&
 		(operation == "database-drop" || d.guard.includes(database, table))
 	isDrop := operation == "table-drop" || operation == "database-drop"
@@ -70,7 +70,8 @@ func sendMaxwell(d *envelopeDecoder, _ []byte) error {
 	return d.send(value.Insert, "data", d.member("data"))
 }
 
-// maxwellPosition returns the change's binlog position, and also records it in d.log.
+// maxwellPosition returns the change's binlog position, and also records it in d.log, from which the job detects that
+// the binlog has been reset.
 func maxwellPosition(d *envelopeDecoder) (value.Value, error) {
 	file, offset, _ := strings.Cut(d.memberText("position"), ":")
 	position, known := mysqlPosition(file, offset)

@@ -9,7 +9,8 @@ import (
 	"merger/schema"
 )
 
-// metadataField is something that a METADATA column can read from the JSON envelope of Canal, Maxwell or GoldenGate.
+// metadataField is something that a METADATA column can read from an envelope, which is the JSON message in which a
+// change-data-capture tool (here Canal, Maxwell or GoldenGate) sends a changed row.
 type metadataField struct {
 	typ  schema.Type
 	read func(*envelopeDecoder) (value.Value, error)

@@ -10,6 +10,10 @@ import (
 	"merger/schema"
 )
 
+// This file matches the fields of a message with the columns of the source table. It also detects an envelope that is
+// being read with the wrong format. An envelope is the message in which a change-data-capture (CDC) tool wraps a
+// changed row.
+
 // nameMatcher decides which field of a message fills which column. A column takes the field with exactly its name. If
 // there is none, it takes the field whose name differs only in letter case.
 type nameMatcher struct {
@@ -91,14 +95,16 @@ func ambiguousColumn(column, field, otherField string) error {
 		value.Excerpt(field), value.Excerpt(otherField))}
 }
 
-// isOtherColumn reports whether a field is named like a column that this format does not fill, ignoring case.
+// isOtherColumn reports whether a field is named, ignoring case, like a column that is filled in another way: from the
+// other part (key or value) of the Kafka record, from metadata, or by an expression.
 func (s *Spec) isOtherColumn(field string) bool {
 	return slices.ContainsFunc(s.OtherColumns, func(other string) bool { return strings.EqualFold(other, field) })
 }
 
 // checkUnmatched is called with the field names of a message in which no field matched a column. The result would be a
 // row of nulls, which usually means a wrong format or wrong column names, so that is an error. It is accepted only if
-// the message is empty, or names a column that the record's key, metadata or an expression fills.
+// the message is empty, or has a field for which isOtherColumn is true. It is also accepted if there are no columns to
+// fill.
 func (s *Spec) checkUnmatched(fields []string) error {
 	if len(fields) == 0 || len(s.Fields) == 0 || slices.ContainsFunc(fields, s.isOtherColumn) {
 		return nil
@@ -109,9 +115,10 @@ func (s *Spec) checkUnmatched(fields []string) error {
 		value.Excerpt(strings.Join(s.Fields.Names(), ", ")), value.Excerpt(strings.Join(fields, ", ")), hint)
 }
 
-// checkEnvelope is called with the field names of a message that has an undeclared field "data" or "after". It catches
-// a CDC envelope that is being read as plain JSON. Some columns may match the envelope's own fields by coincidence, as
-// a column id matches Canal's "id". So it is an error if the message looks like an envelope and missing any column.
+// checkEnvelope is called with the field names of a message that has a field "data" or "after" for which there is no
+// column. It catches a CDC envelope that is being read as plain JSON. Some columns may match the envelope's own fields
+// by coincidence, as a column id matches Canal's "id". So it is an error if the message looks like an envelope and has
+// no field for some column.
 func (s *Spec) checkEnvelope(fields []string) error {
 	hint := envelopeHint(fields)
 	missing := slices.IndexFunc(s.Fields, func(column schema.Field) bool {

@@ -11,8 +11,8 @@ import (
 //
 //	{"op_type":"U","table":"SHOP.ORDERS","before":{"ID":1,"QTY":2},"after":{"ID":1,"QTY":3}}
 //
-// The decoder's guard filters messages by table, and keeps the rows of different tables from being mixed. Returning
-// errControl means that the message is valid but carries no row.
+// The decoder's guard (d.guard) filters messages by database table, and keeps the rows of different tables from being
+// mixed. Returning errControl means that the message is valid but carries no row.
 
 // newOGG builds the ogg-json format, which reads the messages of Oracle GoldenGate.
 func newOGG(r *option.Reader, spec Spec) *Format {

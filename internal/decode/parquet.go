@@ -26,9 +26,10 @@ const (
 
 // newParquet builds the parquet format, which reads whole files.
 //
-// The rest of a job works on records, which it may have to store as dead letters. So each Parquet row is first encoded
-// as a record: a hash of the source's column names and types, followed by the row's values. The hash keeps a dead
-// letter from being replayed after the columns have changed.
+// The rest of a job works on records, which are byte strings. It may store a bad record as a dead letter, and decode
+// those bytes again later (a replay). So each Parquet row is first encoded as a record: a hash of the source table's
+// column names and types, followed by the row's values. The values carry no names, so the hash makes a replay fail if
+// the columns have changed meanwhile.
 func newParquet(r *option.Reader, spec Spec) *Format {
 	r.Enum("utc-timezone", "true")
 	rowType := schema.Type{Kind: schema.Row, Fields: spec.Fields}

@@ -9,18 +9,20 @@ import (
 	"merger/schema"
 )
 
-// Peek finds the value of one field in a message, far more cheaply than decoding the message. An instance of a job uses
-// it to skip records whose key belongs to another instance.
+// Peek finds the value of one field in a message, far more cheaply than decoding the message. When several processes
+// share a job, each reads every record but keeps only the keys that are assigned to it. A process uses Peek to skip the
+// records of other processes without decoding them.
 //
-// If Peek reports true, every row of the message that has the field has this value. If it is not sure, it reports
-// false, and the message must be decoded. The value points into the message.
+// A message may decode to several rows. If Peek reports true, each of those rows that has the field has the returned
+// value. If it is not sure, it reports false, and the message must be decoded. The value points into the message.
 type Peek func(message []byte) (value.Value, bool)
 
 // Peek returns a Peek for a field, or nil if the format or the field's type does not allow one.
 //
 // The Peek does not parse the message; it searches for the text `"name":`. In a message without escapes, every hit is a
 // member of some object, though perhaps of a nested one. If all hits have the same value, it does not matter which hit
-// is the real field. That leaves one risk: the real field may be written in another letter case.
+// is the real field. That leaves one risk: the decoder also accepts a name in another letter case, so the real field
+// may be written that way, and all hits may be nested members.
 func (f *Format) Peek(field schema.Field) Peek {
 	kind := field.Type.Kind
 	isText := kind == schema.VarChar && f.Name == "json"
@@ -35,7 +37,8 @@ func (f *Format) Peek(field schema.Field) Peek {
 		if token == nil || bytes.IndexByte(message, '\\') >= 0 || (token[0] == '"') != isText {
 			return value.Value{}, false
 		}
-		// If the message is one flat object, the hit is the real field, since an exact name wins over other cases.
+		// If the message is one flat object, the hit is the real field, since the decoder prefers the exact name to a
+		// name in another letter case.
 		isOneObject := bytes.Count(message, []byte{'{'}) == 1 && bytes.IndexByte(message, '}') == len(message)-1
 		if !isOneObject && mayHaveOtherCase(message, name) {
 			return value.Value{}, false
@@ -52,7 +55,8 @@ func (f *Format) Peek(field schema.Field) Peek {
 }
 
 // commonToken returns the value, as memberToken gives it, that all members of one name have in a message. It returns
-// nil if there is no such member or if their values differ. name ends in the closing quote.
+// nil if there is no such member or if their values differ. The parameter name includes the closing quote but not the
+// opening quote.
 func commonToken(message, name []byte) (token []byte) {
 	rest := message
 	for {

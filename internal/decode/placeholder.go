@@ -17,7 +17,8 @@ import (
 // Debezium then sends a placeholder, by default "__debezium_unavailable_value", converted to the column's type.
 type placeholder struct {
 	column int
-	// forms holds each decoded value that means the placeholder in this column, as the field S of a value.Value.
+	// forms holds each decoded value that means the placeholder in this column, in the form of value.Value.S, the field
+	// that holds the bytes of a string or of a nested value.
 	forms []string
 }
 
@@ -70,7 +71,8 @@ func javaNameUUID(text string) string {
 }
 
 // markUnchanged replaces each placeholder in a change's new row with the column's value from the old row. Where the old
-// row does not have the value either, the placeholder becomes value.Unchanged.
+// row does not have the value either, the placeholder becomes value.Unchanged, which means "keep the value that the
+// target table has stored". So does a placeholder in the old row.
 func markUnchanged(c *Change, placeholders []placeholder) {
 	for _, p := range placeholders {
 		if c.Before != nil && slices.Contains(p.forms, c.Before[p.column].S) {
@@ -80,7 +82,8 @@ func markUnchanged(c *Change, placeholders []placeholder) {
 		if !slices.Contains(p.forms, c.Row[p.column].S) {
 			continue
 		}
-		// Only large values are left out. So an empty or one-byte old value is a dummy, and not the real value.
+		// Only large values are left out. So if the old row has an empty or one-byte value here, that is a dummy that
+		// stands in for a column that was not logged.
 		if c.Before != nil && len(c.Before[p.column].S) > 1 {
 			c.Row[p.column] = c.Before[p.column]
 		} else {

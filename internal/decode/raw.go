@@ -22,7 +22,7 @@ var rawWidths = map[schema.Kind]int{
 	schema.Double:   8,
 }
 
-// rawDecoder is the Decoder of the raw format, which puts the whole message into the source's only column.
+// rawDecoder is the Decoder of the raw format, which puts the whole message into the source table's only column.
 type rawDecoder struct {
 	field        schema.Field
 	littleEndian bool

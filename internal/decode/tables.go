@@ -9,12 +9,13 @@ import (
 	"merger/internal/base/option"
 )
 
-// tableFilter says which of a database's tables a CDC source reads.
+// tableFilter says which of a database's tables a source reads. A source is an SQL table that is declared over the
+// messages of a change-data-capture tool, such as Maxwell or Canal.
 //
 // By default, Maxwell and Canal send the changes of all tables to one topic. Reading them as one source would be wrong:
 // a delete from one table would remove the row that another table has under the same key. So a source may read only one
 // table, unless the user shows that mixing is intended, by giving a pattern for the table's name or by reading the name
-// as metadata.
+// into a METADATA column.
 type tableFilter struct {
 	// database is the option 'database.include', or nil.
 	database *regexp.Regexp
@@ -53,7 +54,8 @@ func (c *tableFilter) includes(database, table string) bool {
 // tableGuard enforces a tableFilter for one decoder. It compares each message's table with the first table seen.
 type tableGuard struct {
 	*tableFilter
-	// firstTable is Hooks.FirstTable.
+	// firstTable returns the full name of the first table seen. If there is none yet, its argument becomes that name;
+	// "" only asks. It is Hooks.FirstTable if that is set.
 	firstTable func(table string) string
 	// These cache the latest arguments and result of fullName.
 	lastDatabase, lastTable, lastFullName string
@@ -89,8 +91,8 @@ func (g *tableGuard) isFirstTable(first, database, table string) bool {
 	return first == g.fullName(database, table) || (g.choosesDatabase && strings.HasSuffix(first, "."+table))
 }
 
-// checkOneTable returns a Fatal if a change belongs to a different table from the earlier changes, unless the user has
-// allowed tables to be mixed.
+// checkOneTable returns a Fatal, which stops the job, if a change belongs to a different table from the earlier
+// changes, unless the user has allowed tables to be mixed.
 func (g *tableGuard) checkOneTable(database, table string) error {
 	if g.choosesTable || table == "" {
 		return nil

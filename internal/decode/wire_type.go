@@ -17,7 +17,8 @@ type wireType struct {
 	encoding encoding
 	// scale is a decimal's scale. For the encoding asUnsigned, it is the integer's width in bits.
 	scale int
-	// typ is the column type that suits the value best. Schema evolution gives a new column this type.
+	// typ is the column type that suits the value best. If a column is added automatically for the value's field
+	// (schema evolution), it gets this type.
 	typ schema.Type
 	// members describes a struct's fields in the order of typ.Fields, an array's element, or a map's key and value.
 	members []*wireType
@@ -36,8 +37,8 @@ func (w *wireType) member(name string) *wireType {
 	return nil
 }
 
-// membersFor returns, for each of the matcher's columns, the wire type of the struct field that fills the column, or
-// nil if no field does. w may be nil.
+// membersFor returns, for each of the columns that m matches names with, the wire type of the struct field that fills
+// the column, or nil if no field does. w may be nil.
 func (w *wireType) membersFor(m nameMatcher) []*wireType {
 	wires := make([]*wireType, len(m.columns))
 	if w == nil || w.typ.Kind != schema.Row {

@@ -7,12 +7,13 @@ import (
 	"slices"
 )
 
-// Begin returns the first positions of an adopted table, which is a table that another engine such as Flink has filled
-// so far. The table must continue exactly where that engine stopped.
+// Begin returns the first positions of an adopted table, which is a lake table that another engine such as Flink has
+// filled so far. A position says how far the table has read one Kafka partition or file of the source s. merger must
+// continue exactly where that engine stopped.
 //
-// The positions come from the target. If to is nil, they come from the specific offsets or the timestamp in the
-// source's startup options, or else from the source's consumer group. In the last case, Begin also returns the name of
-// the consumer group.
+// The positions come from to, which the user gives with --offsets. If to is nil, they come from the specific offsets or
+// the timestamp in the source's startup options, or else from the source's consumer group. In the last case, Begin also
+// returns the name of the consumer group.
 func Begin(ctx context.Context, s Source, to *Target) (positions []Position, group string, err error) {
 	if k, isKafka := s.(*kafkaSource); isKafka {
 		return k.begin(ctx, to)
@@ -31,7 +32,8 @@ func beginFiles(ctx context.Context, s Source, to *Target) ([]Position, error) {
 	if err != nil || to.mode == earliestOffset {
 		return positions, err
 	}
-	// A position holds the hash of the text before it, so the files must be read to find their ends.
+	// A position in a file holds the hash of all the text before it, so each file must be read to compute the position
+	// at its end.
 	err = s.Read(ctx, slices.Clone(positions), func(b *Batch) error {
 		positions[slices.IndexFunc(positions, b.End.SameStream)] = b.End
 		return nil
@@ -42,7 +44,7 @@ func beginFiles(ctx context.Context, s Source, to *Target) ([]Position, error) {
 func (k *kafkaSource) begin(ctx context.Context, to *Target) (positions []Position, group string, err error) {
 	switch {
 	case to != nil:
-		// The user's target overrides the options.
+		// --offsets overrides the source's startup options.
 	case k.start.mode == specificOffsets, k.start.mode == atTimestamp:
 		to = &Target{k.start}
 	case k.groupID == "":
@@ -83,8 +85,9 @@ func (k *kafkaSource) begin(ctx context.Context, to *Target) (positions []Positi
 	return positions, group, nil
 }
 
-// checkNotOverwritten returns an error if merger has committed to the consumer group. The group's offsets may then
-// belong to a table that merger fills, and not to the table being adopted. Only the user can know which.
+// checkNotOverwritten returns an error if merger has, or may have, committed offsets to the consumer group, as its jobs
+// do for lag dashboards. The group's offsets may then show the progress of a table that merger already fills, and not
+// that of the table being adopted. Only the user can know which.
 func (k *kafkaSource) checkNotOverwritten(ctx context.Context, streams []Stream) error {
 	commits, err := k.fetchCommits(ctx)
 	if err != nil {

@@ -8,8 +8,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// A format, such as CSV or JSON, tells the file reader how to split a text file into records. It looks at the file's
-// first lines and returns a Layout.
+// A format, such as CSV or JSON, tells the file reader how to split a text file into records. The format looks at the
+// file's first lines and returns a Layout. A record is the text of one row, usually one line. A title is a line above
+// the header row, such as "Stock report".
 
 // Framer finds the end of the first record in data. It returns the offset of the line break after that record, or -1 if
 // data does not hold a whole record. A record may span lines, as a CSV row with a quoted line break does.
@@ -26,8 +27,8 @@ type Layout struct {
 	HeadBytes int
 	// Titles holds the lines above the header row, which are skipped.
 	Titles []string
-	// RowLikeEnd is the offset at which the first title ends that would decode as a row if the file had no header row.
-	// It is 0 if there is no such title.
+	// RowLikeEnd is the end offset of the first row-like title, or 0 if there is none. A title is row-like if it would
+	// decode as a data row in a file without a header row.
 	RowLikeEnd int
 	// HeaderStart is the offset at which the header row starts.
 	HeaderStart int
@@ -51,7 +52,8 @@ func (r *lineReader) inspect() (err error) {
 	}
 	start := bytes.TrimPrefix(r.data, utf8BOM)
 	bomBytes := len(r.data) - len(start)
-	// An unfinished last line is hidden from findLayout, unless the file really ends there.
+	// A last line without a line break is hidden from findLayout, unless the file ends there and nobody is still
+	// writing it.
 	if wholeLines := bytes.LastIndexByte(start, r.lineBreak) + 1; wholeLines < len(start) {
 		if !r.atEnd || r.isGrowing() {
 			start = start[:wholeLines]
@@ -75,8 +77,9 @@ func (r *lineReader) inspect() (err error) {
 	return nil
 }
 
-// hasReadTitleAsRow reports whether a table has read a title as a data row. That happens if an earlier run read the
-// file after the title was written but before the header row was.
+// hasReadTitleAsRow reports whether a target table has read a title as a data row. That happens if an earlier run of
+// the job read the file after the title was written but before the header row was. r.resumed holds the positions at
+// which the tables stopped reading.
 func (r *lineReader) hasReadTitleAsRow(bomBytes int) bool {
 	return r.layout.RowLikeEnd > 0 && slices.ContainsFunc(r.resumed, func(p Position) bool {
 		read := p.Bytes - int64(bomBytes)

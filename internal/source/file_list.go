@@ -15,7 +15,7 @@ import (
 
 const relativePathHint = "a relative 'path' starts from the working directory"
 
-// listing holds the files of a source at one moment.
+// listing holds the files that a file source's option 'path' covers at one moment.
 type listing struct {
 	// paths is sorted by compareNaturally.
 	paths []string

@@ -14,20 +14,21 @@ import (
 	"go.uber.org/zap"
 )
 
-// This file matches a table's stored positions with the files that exist now.
+// This file matches a table's stored positions with the files that exist now. A position records how far the table has
+// read one file. Its Stream names that file, by a path and a number called Partition.
 //
 // A position identifies its file by the hash of the text that has been read, and not by the file's name. So it follows
 // the file through a rename, log rotation, compression, or a move to another machine. Each position matches at most one
 // file, so a copy beside the original counts as a new file.
 //
 // Log rotation gives the same path to several files in turn. Their streams are told apart by Partition, which counts
-// from 0, so that their positions and dead letters stay separate. If a file has disappeared and another file has taken
-// its path, the first file's stream is called displaced, and its Partition is made negative.
+// from 0, so that their positions and their dead letters (stored bad records) stay separate. If a file has disappeared
+// and another file has taken its path, the first file's stream is called displaced, and its Partition is made negative.
 
 func (s Stream) isDisplaced() bool { return s.Partition < 0 }
 
-// formerName returns the name under which Position.Formerly lists a file's stream: the path, followed by a zero byte
-// and the Partition unless that is 0.
+// formerName returns the name under which Position.Formerly, the list of a file's earlier names, lists a stream: the
+// path, followed by a zero byte and the Partition unless that is 0.
 func (s Stream) formerName() string {
 	if s.Partition == 0 {
 		return s.Path
@@ -53,7 +54,8 @@ func (p *Position) rename(to Stream) {
 	p.Stream = to
 }
 
-// fileMatcher pairs the positions of one table with the listed files.
+// fileMatcher pairs the positions of one table with the listed files, which are those that the source's 'path' covers
+// now.
 type fileMatcher struct {
 	*fileSource
 	positions []Position
@@ -124,7 +126,7 @@ func (m *fileMatcher) pairMoved() {
 		}
 	}
 	if !slices.ContainsFunc(sought, func(p *Position) bool { return !m.unchanged[p] }) {
-		return // Every sought position still matches its own path.
+		return // No file has moved: each of these positions still matches its own path.
 	}
 	// Of two positions that have read equally much, the position that still matches its own path chooses first.
 	rank := func(p *Position) int {
@@ -160,7 +162,7 @@ func (m *fileMatcher) hashFreeFiles(sought []*Position) map[string][]string {
 		if m.positionOf[path] != nil {
 			continue
 		}
-		hashes, _ := m.prefixHashes(path, lengths) // If a file cannot be read, Read reports that later.
+		hashes, _ := m.prefixHashes(path, lengths) // Source.Read reports an unreadable file later.
 		for _, hash := range hashes {
 			if isSought[hash] {
 				pathsByHash[hash] = append(pathsByHash[hash], path)
@@ -249,9 +251,11 @@ func (f *fileSource) isUnchanged(p Position) (bool, error) {
 }
 
 // prefixHashes returns the hashes of a file's text up to each of the given lengths, which must be ascending. It leaves
-// out the lengths that exceed the text. For a row file it ignores the lengths, and returns rowFileHashes.
+// out the lengths that exceed the text. For a binary file of rows, such as Parquet, it ignores the lengths, and returns
+// the hashes of the whole file and of its footer.
 //
-// If the text ends exactly at the last length, it also records that in f.finished.
+// If the text ends exactly at the last length, it also records that in f.finished, so that Source.Read can skip the
+// file.
 func (f *fileSource) prefixHashes(path string, lengths []int64) (hashes []string, err error) {
 	if f.format.Unpack != nil {
 		return rowFileHashes(path)

@@ -13,6 +13,10 @@ import (
 	"go.uber.org/zap"
 )
 
+// This file reads a text file in chunks, and delivers its records (usually lines) in batches. A position is a point in
+// the file: a line number, a byte offset, and the hash of the text before that offset. Each target table stores the
+// position that it has reached, and the next run of the job resumes there.
+
 const (
 	// chunkBytes is how much of a file is read at a time, and so roughly the size of a batch.
 	chunkBytes = 1 << 20
@@ -47,7 +51,7 @@ type lineReader struct {
 	from Position
 	// until is the position at which to stop, or nil to read the whole file.
 	until *Position
-	// resumed holds the stored positions of all tables in this file.
+	// resumed holds the positions in this file that the job's tables have stored.
 	resumed []Position
 	handle  func(*Batch) error
 
@@ -65,7 +69,7 @@ type lineReader struct {
 	atEnd bool
 	// growing is set if another process is found to be still writing the file.
 	growing bool
-	// hasEnding is set if the text read so far ends in layout.Ending.
+	// hasEnding is set if the text read so far ends in layout.Ending, the text with which a complete file must end.
 	hasEnding bool
 
 	// records holds the complete records that the method frame has found in data.
@@ -100,7 +104,7 @@ func (r *lineReader) read(ctx context.Context) (err error) {
 	}
 	for {
 		// A file that is one JSON array, for example, must end in "]". If it does not, fail before delivering the last
-		// records. The position then stays short of the end, so every later run reports the truncated file too.
+		// records. The stored position then stays short of the end, so every later run reports the truncated file too.
 		lacksEnding := r.atEnd && r.until == nil && !r.hasEnding
 		if lacksEnding && !r.isGrowing() {
 			return fmt.Errorf("%s is cut short, since it does not end in %s; copy it again",
@@ -123,8 +127,8 @@ func (r *lineReader) read(ctx context.Context) (err error) {
 	return nil
 }
 
-// firstChunkBytes returns the initial size of the buffer, which is small for a small file. It exceeds the length of
-// such a file's text, so that the first read already finds the end.
+// firstChunkBytes returns the initial size of the buffer, which is small for a small file. The size exceeds the length
+// of a small file's text, even after conversion from UTF-16, so that the first read already finds the end.
 func (r *lineReader) firstChunkBytes() int {
 	if r.file.archive != nil {
 		return chunkBytes

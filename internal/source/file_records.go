@@ -8,8 +8,9 @@ import (
 
 // This file is the part of lineReader that splits buffered text into records and delivers them. r.data holds the text
 // that has not been consumed yet, and r.cursor is the position at its start. The reader always begins at the top of the
-// file, but delivers only the records after the position r.from. r.resumed holds the positions at which earlier runs
-// stopped.
+// file, but delivers only the records after the position r.from. r.resumed holds the positions at which the job's
+// tables stopped in earlier runs. A record is the text of one row, usually one line. A position is a point in the file:
+// a line number, a byte offset, and the hash of the text before that offset.
 
 // recordSpan locates a record in lineReader.data.
 type recordSpan struct {
@@ -22,7 +23,7 @@ type recordSpan struct {
 }
 
 // handleRecords delivers the complete records in data and removes them. An incomplete record stays in data, unless it
-// is already too long.
+// already exceeds recordBytesMax.
 func (r *lineReader) handleRecords(ctx context.Context) error {
 	for {
 		used, nextLine := r.frame()
@@ -76,7 +77,7 @@ func (r *lineReader) frame() (used int, line int64) {
 }
 
 // recordLength returns the length of the first record in text, without its line break, or -1 if the record is
-// incomplete. At the end of a finished file, the last record needs no line break.
+// incomplete. At the end of a file that nobody is still writing, the last record needs no line break.
 func (r *lineReader) recordLength(text []byte) int {
 	bounded := text[:min(len(text), recordBytesMax+1)]
 	switch length := r.layout.Frame(bounded, r.lineBreak); {
@@ -107,8 +108,9 @@ func (r *lineReader) trim(text []byte) []byte {
 	return r.layout.Trim(text)
 }
 
-// advance moves the cursor over the first length bytes of data. When it passes r.from, it compares hashes, in case the
-// file has been changed since Resolve checked it.
+// advance moves the cursor over the first length bytes of data. When it passes r.from, it compares the hash of the text
+// so far with r.from.Hash. Source.Resolve made the same check before reading began, but the file may have changed
+// since.
 func (r *lineReader) advance(length int, nextLine int64) error {
 	if ahead := r.from.Bytes - r.cursor.Bytes; ahead > 0 && ahead <= int64(length) {
 		if r.cursor.after(r.data[:ahead], 0).Hash != r.from.Hash {
@@ -143,8 +145,8 @@ func (r *lineReader) deliverAmendments(start cursor) error {
 	return nil
 }
 
-// deliver delivers, as one batch, the framed records that start at or after r.from. start is the position at the start
-// of data.
+// deliver delivers, as one batch, the records in r.records that start at or after r.from. start is the position at the
+// start of data.
 func (r *lineReader) deliver(start cursor) error {
 	if r.cursor.Bytes <= max(r.from.Bytes, start.Bytes) {
 		return nil

@@ -18,6 +18,9 @@ import (
 	"merger/internal/storage"
 )
 
+// This file reads row files. Each row is delivered as one record. A position says how far a table has read a file: its
+// Offset is the number of the next row, counted from 1.
+
 // batchRowsMax is the largest number of rows in one batch from a row file.
 const batchRowsMax = 4096
 
@@ -27,7 +30,7 @@ type Rows interface {
 	Rows() int64
 	// Missing returns the names of the source's columns that the file lacks.
 	Missing() []string
-	// AppendNext appends the next row to dst, encoded as the value of a record.
+	// AppendNext appends the next row to dst, encoded as the bytes of a Record.Value.
 	AppendNext(dst []byte) ([]byte, error)
 	Close() error
 }
@@ -56,8 +59,8 @@ func (f *fileSource) checkColumns(paths []string) error {
 	for _, path := range paths {
 		rows, _, err := f.openRows(path, 0)
 		if err != nil {
-			// Read reports this error later. It is returned here only if a column seems to be missing everywhere, since
-			// this file may have the column.
+			// Source.Read reports this error later. It is returned here only if all readable files lack some column,
+			// since this unreadable file may be the one that has the column.
 			unreadable = err
 			continue
 		}
@@ -103,9 +106,9 @@ func (f *fileSource) openRows(path string, firstRow int64) (Rows, fs.FileInfo, e
 }
 
 // rowFileHashes returns the two hashes that a position in a row file may have. The first covers the whole file, and is
-// what positions store now. The second covers only the footer. Tables from early releases store that one, which is
-// weaker because different files can have the same footer. The result is nil for a file that is too short to have a
-// footer.
+// what positions store now. The second covers only the footer. Tables that early releases of merger wrote store the
+// footer's hash, which is weaker because different files can have the same footer. The result is nil for a file that is
+// too short to have a footer.
 func rowFileHashes(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -129,8 +132,8 @@ func rowFileHashes(path string) ([]string, error) {
 	return []string{formatHash(whole), formatHash(footer)}, nil
 }
 
-// readRows reads a row file from a position to its end. Each position in a row file has the hash of the whole file. Its
-// Bytes is the file's size multiplied by the fraction of the rows that have been read.
+// readRows reads a row file from a position to its end. Each position in a row file has the hash of the whole file. The
+// position's Bytes is the file's size multiplied by the fraction of the rows that have been read.
 func (f *fileSource) readRows(ctx context.Context, from Position, handle func(*Batch) error) error {
 	rows, info, err := f.openRows(from.Path, from.Offset-1)
 	if err != nil {

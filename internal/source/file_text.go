@@ -33,8 +33,9 @@ func openZstd(r io.Reader) (io.ReadCloser, error) {
 	return decoder.IOReadCloser(), nil
 }
 
-// textFile reads a file as UTF-8, decompressing it and converting it from UTF-16 if necessary. Positions count and hash
-// this text and not the stored bytes, so a position stays valid when its file is later compressed.
+// textFile reads a file as UTF-8, decompressing it and converting it from UTF-16 if necessary. A position, which
+// records how far a table has read a file, holds the length and the hash of this text and not of the bytes on disk. So
+// a position stays valid when its file is later compressed.
 type textFile struct {
 	file *os.File
 	info fs.FileInfo
@@ -66,7 +67,8 @@ func openText(path string) (*textFile, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.Join(t.explain(err), t.Close())
 	}
-	// BOMOverride converts UTF-16. It would also strip a UTF-8 byte-order mark, which stored positions count.
+	// BOMOverride converts UTF-16. It would also strip a UTF-8 byte-order mark. That mark must stay, because the
+	// lengths and hashes in stored positions include it.
 	if !bytes.Equal(start, utf8BOM) {
 		t.text = transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
 	}
@@ -102,8 +104,8 @@ func archiveError(path string, cause error) error {
 		"copy it again, or correct its name", path, cause.Error())
 }
 
-// checkArchive decompresses a whole file to verify its checksum. The checksum is at the end, and no record may be
-// delivered before it has been verified. A file that is not compressed is not read.
+// checkArchive decompresses a whole file to verify its checksum. The checksum is at the end, and no line of the file
+// may reach a table before the checksum has been verified. A file that is not compressed is not read.
 func checkArchive(path string) error {
 	if decompressors[suffixOf(path)] == nil {
 		return nil

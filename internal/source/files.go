@@ -18,11 +18,15 @@ import (
 	"merger/internal/storage"
 )
 
+// This file implements Source for local files. Each file is one Stream, and its records are its lines or rows. A
+// Position says how far a target table has read a file. Each table stores its own positions, and one job may fill
+// several tables from the same files.
+
 // FileFormat says how to split the files of a format into records. Exactly one of its fields is set.
 type FileFormat struct {
 	// Layout is set for text files.
 	Layout LayoutFinder
-	// Unpack is set for row files, such as Parquet.
+	// Unpack is set for binary files of rows, such as Parquet.
 	Unpack Unpacker
 }
 
@@ -84,7 +88,8 @@ type fileSource struct {
 	// resumed holds the distinct positions that the job's tables have in each file. Read checks whether any of them
 	// lies inside a line, which happens if the line has grown since it was read.
 	resumed map[Stream][]Position
-	// rewindEnds holds the position at which Read must stop in each file. It is nil unless Rewind has been called.
+	// rewindEnds holds the position at which Read must stop in each file. It is nil unless Rewind has been called,
+	// which prepares to read again only what a table has already read.
 	rewindEnds map[Stream]*Position
 
 	// These counters let Lag estimate the number of unread records from the average size of a record.
@@ -130,7 +135,8 @@ func (f *fileSource) Resolve(_ context.Context, stored []Position, _ bool) ([]Po
 	return positions, err
 }
 
-// isPresent reports whether a stream that Resolve has returned is one of the listed files.
+// isPresent reports whether a stream that Resolve has returned is one of the listed files. A displaced stream is not:
+// its file is gone, and another file has taken its path.
 func (f *fileSource) isPresent(s Stream) bool { return !s.isDisplaced() && f.listing.has(s.Path) }
 
 // Rewind implements Source.
@@ -149,7 +155,7 @@ func (f *fileSource) Rewind(ctx context.Context, read []Position) (starts []Posi
 		if p.Bytes == 0 {
 			continue
 		}
-		// A file that the source's path no longer covers can still be read, if it exists and has not changed.
+		// A file that the option 'path' no longer covers can still be read, if it exists and has not changed.
 		if !f.isPresent(p.Stream) {
 			if unchanged, _ := f.isUnchanged(p); !unchanged {
 				return nil, fmt.Errorf("%w: %s is gone", ErrHistory, p.Stream)
@@ -192,7 +198,7 @@ func (f *fileSource) Read(ctx context.Context, from []Position, handle func(*Bat
 func (f *fileSource) bytesAfter(p Position) int64 { return max(0, f.listing.sizes[p.Path]-p.Bytes) }
 
 // readingOrder orders files by name, except that rotated files come first. A rotated file has been renamed, and a new
-// file has taken its old name, so its unread records are older than the new file's.
+// file has taken its old name, so the rotated file's unread records are older than the new file's.
 func (f *fileSource) readingOrder(a, b Position) int {
 	rank := func(p Position) int {
 		if slices.ContainsFunc(p.formerPaths(), f.listing.has) {
@@ -204,7 +210,8 @@ func (f *fileSource) readingOrder(a, b Position) int {
 }
 
 // readFile reads one file from a position to its end. For each of the resumed positions that lies inside a record, it
-// also delivers a batch with an Amendment.
+// also delivers a batch with an Amendment, which holds the complete form of a line that a table read when it was only
+// partly written.
 func (f *fileSource) readFile(ctx context.Context, from Position, resumed []Position, handle func(*Batch) error) error {
 	if f.format.Unpack != nil {
 		return f.readRows(ctx, from, handle)
@@ -219,7 +226,7 @@ func (f *fileSource) readFile(ctx context.Context, from Position, resumed []Posi
 // Seek implements Source. It has to read the file, because a position holds the hash of the text before it.
 func (f *fileSource) Seek(ctx context.Context, from Position, offset int64) (Position, error) {
 	if offset < from.Offset {
-		return from, nil // The record is an amended line, which starts before from.
+		return from, nil // The record is a line that was read half written, and from lies inside it.
 	}
 	err := f.readFile(ctx, from, nil, func(batch *Batch) error {
 		if at := slices.IndexFunc(batch.Records, func(r Record) bool { return r.Offset == offset }); at >= 0 {

@@ -15,24 +15,28 @@ import (
 const (
 	// noEpoch is Kafka's value for an unknown leader epoch.
 	noEpoch = -1
-	// resetCommand is what error messages tell the user to run when a stored position is no longer valid.
+	// resetCommand is what error messages tell the user to run when a position (the offset that a table has stored for
+	// a partition) is no longer valid.
 	resetCommand = "merger offsets JOB.sql --reset available"
 )
 
 // kafkaSource is the Source for Kafka topics. It assigns partitions to itself and never joins a consumer group, because
-// positions come from the tables.
+// each target table stores its own offsets, in the same commit as its rows.
 type kafkaSource struct {
 	*KafkaConfig
 	runtime Runtime
 	// client serves metadata and offset requests. Each Read makes another client for fetching.
 	client *kgo.Client
 	admin  *kadm.Client
-	// rewindEnds holds the offsets at which Read must stop. It is nil unless Rewind has been called.
+	// rewindEnds holds the offsets at which Read must stop. It is nil unless Rewind has been called, which prepares to
+	// read again only what a table has already read.
 	rewindEnds map[Stream]int64
 	lag        atomic.Int64
 	// storedPositions is the set of all stored positions that were passed to Resolve. Its keys are groupEntry values.
+	// An offset in the consumer group that equals one of them was committed by merger.
 	storedPositions sync.Map
-	// announceFailed limits the warning about a failed Announce to once, since it would recur at every checkpoint.
+	// announceFailed ensures that only the first failure of Announce, which commits offsets to the consumer group for
+	// lag dashboards, is logged. The failure would recur after every commit to a table.
 	announceFailed sync.Once
 }
 
@@ -63,7 +67,7 @@ func (k *kafkaSource) Close() { k.admin.Close() }
 
 func (k *kafkaSource) Lag() int64 { return k.lag.Load() }
 
-// Seek implements Source. It needs no request, because an offset is all that a Kafka position needs.
+// Seek implements Source. It needs no request, because a Kafka position can be made from the offset alone.
 func (*kafkaSource) Seek(_ context.Context, from Position, offset int64) (Position, error) {
 	from.Offset = offset
 	from.LeaderEpoch = noEpoch

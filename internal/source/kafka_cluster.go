@@ -15,6 +15,9 @@ import (
 	"merger/internal/base/suggest"
 )
 
+// This file asks the brokers which partitions and offsets a source's topics have. A Stream is one partition. A Position
+// is the offset up to which a target table has read a partition, together with the id of the topic.
+
 // errNotListed is the error of a partition whose offsets have not been requested, or were missing from the answer.
 var errNotListed = errors.New("its offsets have not been listed")
 
@@ -32,14 +35,15 @@ type logRange struct {
 	err error
 }
 
-// isRecreated reports whether the topic has been deleted and created again since p was read. It compares topic ids, so
-// it reports false if either id is unknown.
+// isRecreated reports whether the topic has been deleted and created again since the table read up to p. It compares
+// topic ids, so it reports false if either id is unknown.
 func (r logRange) isRecreated(p Position) bool {
 	known := cmp.Or(p.TopicID, p.LearnedTopicID)
 	return r.topicID != known && r.topicID != "" && known != ""
 }
 
-// withTopicID returns p with LearnedTopicID set, if p dates from a time when the brokers had no topic ids.
+// withTopicID returns p with LearnedTopicID set, if p has no topic id because the brokers were too old to have ids when
+// the table began to read.
 func (r logRange) withTopicID(p Position) Position {
 	if p.TopicID == "" && p.LearnedTopicID == "" {
 		p.LearnedTopicID = r.topicID
@@ -70,8 +74,9 @@ func (k *kafkaSource) describe(ctx context.Context) (*cluster, error) {
 	return k.describeWithout(ctx, nil)
 }
 
-// describeWithout is like describe, but does not wait for the partitions of the optional positions, provided that at
-// least one partition is available. An optional partition that is unavailable has its err set in the result.
+// describeWithout is like describe, but does not wait for the partitions of the positions in the parameter optional,
+// provided that at least one partition is available. An optional partition that is unavailable has its err set in the
+// result.
 func (k *kafkaSource) describeWithout(ctx context.Context, optional []Position) (c *cluster, err error) {
 	isOptional := streamsOf(optional)
 	err = k.retry(ctx, func(ctx context.Context) (err error) {

@@ -49,13 +49,14 @@ type KafkaConfig struct {
 	security []kgo.Opt
 	// autoOffsetReset says where a partition starts if the consumer group has no offset for it.
 	autoOffsetReset string
-	// start says where a table that has never read the source begins.
+	// start says where a target table that has never read this source begins.
 	start offsetSpec
 	// end says where reading stops.
 	end offsetSpec
 	// readCommitted hides the records of open and aborted transactions.
 	readCommitted bool
-	// commitsOffsets is set if Announce commits positions to the consumer group.
+	// commitsOffsets is set if the offsets that the target tables have reached are also committed to the consumer
+	// group, for lag dashboards.
 	commitsOffsets bool
 	// discoveryInterval is how often to look for new partitions and topics. Zero turns that off.
 	discoveryInterval time.Duration

@@ -9,6 +9,11 @@ import (
 	"go.uber.org/zap"
 )
 
+// This file finds partitions while a consumer runs. A Stream is one Kafka partition, and a position is the offset of
+// the next record to read from it. A partition is unavailable if the brokers cannot give its offsets, as when it has no
+// leader. A partition that was unavailable when reading began is called waiting: it is not fetched until its position
+// has been checked against those offsets.
+
 // availabilityInterval is how often a waiting partition is checked for having become available.
 const availabilityInterval = time.Second
 
@@ -24,7 +29,8 @@ type discovery struct {
 // discovers reports whether the consumer picks up partitions and topics that appear while it runs.
 func (c *consumer) discovers() bool { return !c.bounded && c.discoveryInterval > 0 }
 
-// startDiscovery schedules the next discovery. If there is nothing to look for, the result never finishes.
+// startDiscovery schedules the next discovery. If there is nothing to look for, it returns a discovery that never
+// finishes.
 func (c *consumer) startDiscovery(ctx context.Context) *discovery {
 	fetched := map[Stream]bool{}
 	waits := c.awaitsNewPartition
@@ -86,7 +92,8 @@ func (c *consumer) applyDiscovery(d *discovery) error {
 	return nil
 }
 
-// refreshPartition checks a known partition's position, and starts to fetch the partition if it was waiting.
+// refreshPartition checks that a known partition's position is still valid in its log, and starts to fetch the
+// partition if it was waiting.
 func (c *consumer) refreshPartition(p *partition, latest *cluster) error {
 	if err := latest.checkPosition(p.position); err != nil {
 		return err
@@ -96,8 +103,8 @@ func (c *consumer) refreshPartition(p *partition, latest *cluster) error {
 	if p.waiting {
 		c.addPartition(p.position, p.stop, r)
 	} else if !errors.Is(r.err, errNotListed) {
-		// The offsets of a partition that is being fetched are not requested, so any other error means it has no
-		// leader.
+		// The offsets of a partition that is being fetched are not requested, so its error is normally errNotListed.
+		// Any other error means that the partition has no leader.
 		c.warnUnavailable(p.position.Stream, r)
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 )
 
 // This file handles the result of one poll of the Kafka client: it delivers the fetched records to the handler of
-// Source.Read, advances each partition's position, and interprets fetch errors.
+// Source.Read, advances each partition's position (the offset of the next record to read), and interprets fetch errors.
 
 // handleFetches delivers the records of one poll, handling the partitions in parallel. It then deals with any fetch
 // error.
@@ -34,7 +34,8 @@ func (c *consumer) handleFetches(ctx context.Context, fetches kgo.Fetches) error
 		}
 	})
 	for _, f := range failed {
-		// The client has already reset its offset past the truncation, so the records of this poll must not be used.
+		// The log was truncated below what has been read, and the client has already moved back to the point of
+		// truncation. The records of this poll may come from there, so they must not be used.
 		if errors.As(f.Err, new(*kgo.ErrDataLoss)) {
 			return c.explainFetchError(ctx, f)
 		}
@@ -58,7 +59,7 @@ func (c *consumer) handleFetches(ctx context.Context, fetches kgo.Fetches) error
 }
 
 // handlePartition delivers one partition's fetched records as a batch, without transaction markers and without the
-// records past the stop offset. It then returns the records' memory to the pool.
+// records from p.stop on, the offset at which reading ends. It then returns the records' memory to the client's pool.
 func (c *consumer) handlePartition(p *partition, fp kgo.FetchPartition) error {
 	if len(fp.Records) == 0 || p.done() {
 		return nil
@@ -121,8 +122,9 @@ func (c *consumer) explainFetchError(ctx context.Context, f kgo.FetchError) erro
 	return fmt.Errorf("%s: %w", position.Place(position.Offset), login.Explain(f.Err))
 }
 
-// recheck asks the brokers for a partition's current offsets, and runs checkPosition. It does not retry, because no
-// partition is read in the meantime.
+// recheck asks the brokers for a partition's current offsets, and returns an error if the position p is no longer
+// valid: the topic is gone or was recreated, or the log no longer holds the offset. It does not retry, because the
+// reading of all partitions pauses while it runs.
 func (k *kafkaSource) recheck(ctx context.Context, p Position) error {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
@@ -131,7 +133,7 @@ func (k *kafkaSource) recheck(ctx context.Context, p Position) error {
 		return err
 	}
 	if err != nil {
-		return nil // Nothing more is known, so the caller reports the fetch error itself.
+		return nil // Nothing more is known, so the caller judges by the fetch error alone.
 	}
 	if _, exists := c.partitions[p.Stream]; exists {
 		k.listRanges(ctx, c, []Stream{p.Stream})

@@ -8,12 +8,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// gapCheckDelay is how long the source may lag and receive no records before its partitions are checked for gaps.
+// gapCheckDelay is how long a consumer that is behind the end of a log waits for records before it checks its
+// partitions for gaps.
 const gapCheckDelay = time.Second
 
-// skipGaps moves positions over gaps. A gap is a run of record batches from which log compaction has removed every
-// record. The client skips gaps silently, so after a gap at the end of a log, the position would never reach the end.
-// If a partition cannot be checked now, a later call checks it.
+// skipGaps moves each partition's position, which is the offset of the next record to read, over a gap. A gap is a run
+// of record batches from which log compaction has removed every record. The Kafka client skips gaps silently, and
+// positions advance only with the records that it returns. So if a log ends in a gap, the position would never reach
+// the end. If a partition cannot be checked now, a later call checks it.
 func (c *consumer) skipGaps(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*gapCheckDelay)
 	defer cancel()

@@ -15,10 +15,11 @@ import (
 	"merger/internal/source/login"
 )
 
-// merger commits its positions to the consumer group, but only for the sake of lag dashboards. A new table that starts
-// at 'group-offsets' must not take those offsets, or it would miss every record that the first table has read. So
-// merger marks its commits in their metadata string. If another consumer had committed an offset before, the mark
-// preserves that offset, and a new table starts there. The two forms of the mark are:
+// Each target table stores its own positions: the offsets up to which it has read each stream (Kafka partition). merger
+// also commits those positions to the consumer group, but only for the sake of lag dashboards. A new table that starts
+// at 'group-offsets' must not take those offsets, or it would miss every record that an older table with the same group
+// has read. So merger marks its commits in their metadata string. If another consumer had committed an offset before,
+// the mark preserves that offset, and a new table starts there. The two forms of the mark are:
 //
 //	merger
 //	merger, replacing 42
@@ -38,7 +39,8 @@ type committer uint8
 const (
 	// byAnother is a commit by any consumer other than merger.
 	byAnother committer = iota
-	// byMerger is a commit that has merger's mark, or that equals the stored position of one of the job's tables.
+	// byMerger is a commit that has merger's mark, or that has no metadata and equals the stored position of one of the
+	// job's tables.
 	byMerger
 	// perhapsByMerger is a commit that looks like those of early merger releases, which wrote no mark. It has a leader
 	// epoch and no metadata, and no consumer has ever joined the group. Flink and Kafka's tools commit no leader epoch.
@@ -101,7 +103,8 @@ func (k *kafkaSource) fetchCommitsOnce(ctx context.Context) (map[Stream]groupCom
 		if o.Metadata != "" || o.LeaderEpoch == noEpoch {
 			continue
 		}
-		// An unmarked commit that equals a table's stored position is merger's, even if the group has had members.
+		// An unmarked commit that equals a table's stored position comes from an early merger release, even if the
+		// group has had members.
 		if _, own := k.storedPositions.Load(groupEntry{stream, o.At, o.LeaderEpoch}); own {
 			commits[stream] = groupCommit{offset: o.At, by: byMerger, foreign: noOffset}
 		} else {
@@ -145,8 +148,8 @@ func (k *kafkaSource) groupWasJoined(ctx context.Context) (bool, error) {
 	return group.ProtocolType != "", err
 }
 
-// offsetsOfOthers returns the last offsets that consumers other than merger committed for some partitions. A partition
-// that has no such offset is left out. It returns an error if it cannot tell who committed an offset.
+// offsetsOfOthers returns the last offsets that consumers other than merger committed for the given partitions. A
+// partition that has no such offset is left out. It returns an error if it cannot tell who committed an offset.
 func (k *kafkaSource) offsetsOfOthers(ctx context.Context, streams []Stream) (map[Stream]int64, error) {
 	offsets := map[Stream]int64{}
 	if len(streams) == 0 {
@@ -206,7 +209,8 @@ func (k *kafkaSource) Announce(ctx context.Context, committed []Position) {
 	}
 }
 
-// commitMarked commits positions with merger's mark. It does not retry, because the next checkpoint commits again.
+// commitMarked commits positions with merger's mark. It does not retry, because it is called again after the table's
+// next commit.
 func (k *kafkaSource) commitMarked(ctx context.Context, positions []Position) error {
 	commits, err := k.fetchCommitsOnce(ctx)
 	if err != nil {

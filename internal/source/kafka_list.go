@@ -22,7 +22,8 @@ var (
 	endQuery    = offsetQuery{timestamp: -1}
 )
 
-// listRanges fills in c.partitions for the given partitions. Each gets either its offsets or an error.
+// listRanges fills in c.partitions for the given partitions (streams). Each gets either an error or three offsets: the
+// start of its log, the end of what this consumer may read (stable), and the high watermark (end).
 func (k *kafkaSource) listRanges(ctx context.Context, c *cluster, streams []Stream) {
 	streams = slices.Clone(streams)
 	list := func(q offsetQuery) map[Stream]int64 {
@@ -45,8 +46,9 @@ func (k *kafkaSource) listRanges(ctx context.Context, c *cluster, streams []Stre
 	}
 }
 
-// listOffsets returns either an offset or an error for each partition. It waits for only a quarter of the source's
-// timeout, so that one silent leader leaves time to use the other leaders' answers.
+// listOffsets returns either an offset or an error for each partition. It waits for only a quarter of k.timeout, which
+// limits the caller's whole operation. So if one leader does not answer, there is still time to use the other leaders'
+// answers.
 func (k *kafkaSource) listOffsets(
 	ctx context.Context, q offsetQuery, streams []Stream,
 ) (map[Stream]int64, map[Stream]error) {

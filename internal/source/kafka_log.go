@@ -72,8 +72,8 @@ func (l *brokerLog) Log(_ kgo.LogLevel, message string, pairs ...any) {
 			pairs[i] = login.Explain(err)
 		}
 	}
-	// The client blames TLS or SASL for a dropped connection. That is wrong here, because the source has already
-	// reached the cluster with the same options.
+	// The client blames TLS or SASL for a dropped connection. That is wrong here, because an earlier request has
+	// already reached the cluster with the same options.
 	if strings.HasSuffix(message, "(is TLS misconfigured?)") || strings.HasSuffix(message, "(is SASL missing?)") {
 		l.warn("a broker has dropped a new connection; it may be starting, stopping or overloaded", pairs...)
 		return

@@ -12,7 +12,8 @@ import (
 )
 
 // This file computes new positions for the command merger offsets --reset, with which the user skips records or reads
-// them again.
+// them again. A position is the offset up to which a target table has read a partition (a Stream). A position is
+// invalid if the log no longer holds that offset, or if the topic has been deleted and created again.
 
 // nearestAvailable is the mode of a Target that moves only the invalid positions, each to the nearest valid offset.
 const nearestAvailable = "available"
@@ -89,7 +90,8 @@ func (k *kafkaSource) Move(ctx context.Context, stored []Position, to Target) ([
 				stream, offset, r.start, r.end)
 		}
 		p := r.startAt(stream, offset)
-		// Within the same topic, the position keeps its history and its identity.
+		// Unless the topic was recreated, the position keeps its topic id. It also keeps Start, the offset at which the
+		// table began to read, unless it moves to before that offset.
 		if at := slices.IndexFunc(stored, p.SameStream); at >= 0 && !r.isRecreated(stored[at]) {
 			p.Start = min(offset, stored[at].Start)
 			p.TopicID = stored[at].TopicID

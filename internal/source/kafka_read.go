@@ -8,6 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// This file holds the loop that reads Kafka. A Stream is one partition, and a position is the offset of the next record
+// to read from it. A partition is unavailable if the brokers cannot give its offsets, as when it has no leader. A
+// discovery is a background search for new partitions, and for partitions that have become available.
+
 // fetchMemoryFactor estimates the memory that fetching takes for each byte that is fetched. The data is decompressed,
 // each record gets a struct, and the next fetch arrives while the previous fetch is being handled.
 const fetchMemoryFactor = 12
@@ -42,7 +46,8 @@ type partition struct {
 	readableEnd int64
 	// records is the buffer for Batch.Records, which each batch reuses.
 	records []Record
-	// waiting is set if the partition was unavailable at the start. It is not fetched until its position is checked.
+	// waiting is set if the partition was unavailable at the start. It is not fetched until its position has been
+	// checked against the offsets that its log holds.
 	waiting bool
 }
 
@@ -98,7 +103,8 @@ func (c *consumer) fetcherOptions(brokers int) []kgo.Opt {
 	if c.readCommitted {
 		isolation = kgo.ReadCommitted()
 	}
-	// The client has at most one fetch for each broker, either in flight or buffered, so the brokers split the budget.
+	// The client has at most one fetch for each broker, either in flight or buffered, so the memory budget is divided
+	// by the number of brokers.
 	const fetchBytesMin, fetchBytesMax = 64 << 10, 16 << 20
 	bytesPerBroker := c.runtime.MemoryBytes / fetchMemoryFactor / int64(max(brokers, 1))
 	fetchBytes := int32(min(max(bytesPerBroker, fetchBytesMin), fetchBytesMax))
@@ -165,8 +171,9 @@ func (c *consumer) run(ctx context.Context) error {
 	}
 }
 
-// poll waits for records. It returns without any when the pending discovery finishes, or when the source lags and
-// nothing has arrived for gapCheckDelay.
+// poll waits for records. It returns without any when the pending discovery finishes, or when some partition is behind
+// the end of its log and nothing has arrived for gapCheckDelay. Log compaction may have removed the remaining records,
+// which skipGaps then checks.
 func (c *consumer) poll(ctx context.Context, pending *discovery) kgo.Fetches {
 	wait := time.Duration(math.MaxInt64)
 	if c.Lag() > 0 {

@@ -7,9 +7,9 @@ import (
 	"slices"
 )
 
-// This file decides where reading starts and stops in each partition. A table that has stored a position for a
-// partition continues there. Otherwise the source's options give an offsetSpec, such as "earliest" or a timestamp,
-// which is turned into offsets by asking the brokers.
+// This file decides where reading starts and stops in each Kafka partition (a Stream). A target table that has stored a
+// position for a partition, which is the offset up to which it has read, continues there. Otherwise the source's
+// options give an offsetSpec, such as "earliest" or a timestamp, which is turned into offsets by asking the brokers.
 
 // Resolve implements Source.
 func (k *kafkaSource) Resolve(ctx context.Context, stored []Position, fresh bool) ([]Position, error) {
@@ -25,8 +25,9 @@ func (k *kafkaSource) Resolve(ctx context.Context, stored []Position, fresh bool
 		positions[i] = c.partitions[p.Stream].withTopicID(p)
 		k.storedPositions.Store(groupEntry{p.Stream, p.Offset, p.LeaderEpoch}, true)
 	}
-	// The startup options apply only when a table first reads Kafka, which includes a source that was changed from
-	// files to Kafka. A partition that appears later is read from its beginning, so that no record is missed.
+	// The startup options apply only when a table first reads Kafka, which includes a table whose source has been
+	// redefined from files to Kafka. A partition that appears later is read from its beginning, so that no record is
+	// missed.
 	hasReadKafka := slices.ContainsFunc(stored, func(p Position) bool { return k.Reads(p.Stream) })
 	start := offsetSpec{mode: earliestOffset}
 	if fresh || (len(stored) > 0 && !hasReadKafka) {
@@ -138,16 +139,16 @@ func (k *kafkaSource) offsetsAt(ctx context.Context, c *cluster, millis int64) (
 	})
 	for stream, offset := range offsets {
 		if offset < 0 {
-			// The partition has no such record yet, so use its end. It must be the end that was listed before this
-			// request: a newer end could lie past a matching record that has arrived since.
+			// The partition has no such record yet, so use its end. That must be the end in c, which the brokers gave
+			// before this request: a newer end could lie past a matching record that has arrived since.
 			offsets[stream] = c.partitions[stream].end
 		}
 	}
 	return offsets, err
 }
 
-// refreshRanges lists the offsets of a partition again if the given offset lies past the end that c has for it. Records
-// may have been appended since c was listed, so that offset may well be valid.
+// refreshRanges asks the brokers again for a partition's start and end, if the partition's entry in offsets lies past
+// the end that c has for it. Records may have been appended since c was filled in, so that offset may well be valid.
 func (k *kafkaSource) refreshRanges(ctx context.Context, c *cluster, offsets map[Stream]int64) error {
 	var outdated []Stream
 	for stream, offset := range offsets {

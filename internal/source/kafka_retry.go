@@ -25,8 +25,8 @@ const (
 	hangUpRetryTime = 2 * time.Second
 )
 
-// retry repeats a request through leader elections and broker restarts, for up to the source's timeout. When time runs
-// out, it returns the last error that was more informative than "deadline exceeded".
+// retry repeats a request through leader elections and broker restarts, for up to k.timeout. When time runs out, it
+// returns the last error that was more informative than "deadline exceeded".
 func (k *kafkaSource) retry(ctx context.Context, request func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()

@@ -9,8 +9,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// To verify a table or to replay a dead letter, merger reads again the records that the table has already read. This
-// file sets a Kafka source up for that.
+// To verify a table, or to replay a dead letter (to apply a bad record that was stored and skipped), merger reads again
+// the records that the table has already read. This file sets a Kafka source up for that. In each partition, the table
+// has read from Position.Start up to Position.Offset.
 
 // Rewind implements Source.
 func (k *kafkaSource) Rewind(ctx context.Context, read []Position) (starts []Position, err error) {

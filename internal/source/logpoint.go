@@ -9,8 +9,8 @@ const (
 	logSlackMillis = 60_000
 )
 
-// LogPoint is the place of a captured change in the database's log, such as MySQL's binlog or PostgreSQL's WAL. The
-// zero LogPoint means that the place is unknown.
+// LogPoint is the place of a row change, as a change-data-capture tool such as Debezium reports it, in the database's
+// log, such as MySQL's binlog or PostgreSQL's WAL. The zero LogPoint means that the place is unknown.
 type LogPoint struct {
 	// Order is a number that grows along the log.
 	Order int64 `json:"order"`
@@ -20,11 +20,12 @@ type LogPoint struct {
 	Server int64 `json:"server,omitempty"`
 }
 
-// Follow takes the point of a stream's next change, where p is the furthest point so far, and returns the new furthest
-// point. It reports false if the database's log has been reset, as after a failover.
+// Follow takes the point of the next change in a Kafka partition or file, where p is the furthest point that its
+// changes have reached so far, and returns the new furthest point. It reports false if the database's log has been
+// reset, as after a failover.
 //
-// A lower position alone does not prove a reset, because a capture tool repeats old changes after a restart. Repeated
-// changes have old times, though. A reset shows as a new change at a low position.
+// A lower Order alone does not prove a reset, because a capture tool repeats old changes after a restart. Repeated
+// changes have old times, though. A reset shows as a change with a new time and a low Order.
 func (p LogPoint) Follow(next LogPoint) (LogPoint, bool) {
 	if next.Order >= p.Order {
 		next.Millis = max(next.Millis, p.Millis)

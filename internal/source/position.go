@@ -45,7 +45,8 @@ func (s Stream) Compare(o Stream) int {
 }
 
 // Position is a point between two records of a stream. It also holds evidence of the stream's identity, so that a
-// recreated topic or a rewritten file is detected. Tables store positions as JSON, so the tags must not change.
+// recreated topic or a rewritten file is detected. Each target table stores the positions up to which it has read, as
+// JSON, so the tags must not change.
 type Position struct {
 	Stream
 	// Offset identifies the next record to read. For Kafka it is the record's offset. For a file it is the line or row
@@ -57,22 +58,25 @@ type Position struct {
 	// TopicID is the id that the topic had when the table began to read it. A recreated topic has a different id.
 	TopicID string `json:"topicId,omitempty"`
 	// LearnedTopicID holds the topic's id if the brokers were too old to have topic ids when the table began to read.
-	// TopicID must then stay empty, because it is part of the keys of the table's dead letters.
+	// TopicID must then stay empty, because it is part of the key under which each of the table's dead letters (its bad
+	// records) is stored, and those keys must not change.
 	LearnedTopicID string `json:"learnedTopicId,omitempty"`
 	// LeaderEpoch is the leader epoch of the record before Offset, or -1. With it, a broker can tell that the log was
 	// truncated below Offset.
 	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
 
-	// Log is the furthest point in the database's log that the stream has reached. It is set only for a
-	// change-data-capture source that reads the metadata 'value.source.position'.
+	// Log is the furthest point in the database's log (its binlog or WAL) among the row changes read from the stream.
+	// It is set only for a change-data-capture source that reads the metadata 'value.source.position'.
 	Log LogPoint `json:"log,omitzero"`
 	// CapturedTable names the database table whose changes the topic holds, so that changes to a second table are
-	// detected after a restart too. It is empty if the source's options allow several tables.
+	// detected after a restart too. It is set only for a change-data-capture source whose options do not allow several
+	// database tables.
 	CapturedTable string `json:"capturedTable,omitempty"`
 
-	// Bytes is the length of the file's text that has been read, after decompression and conversion to UTF-8.
+	// Bytes is the length of the file's text that has been read, after decompression and conversion to UTF-8. For a
+	// Parquet file, it is the file's size multiplied by the fraction of its rows that have been read.
 	Bytes int64 `json:"bytes,omitempty"`
-	// Hash is the xxHash64 of that text, in hexadecimal.
+	// Hash is the xxHash64 of that text, or of a whole Parquet file, in hexadecimal.
 	Hash string `json:"hash,omitempty"`
 	// Formerly lists, one to a line, the names under which the file was read before it was moved or renamed.
 	Formerly string `json:"formerly,omitempty"`

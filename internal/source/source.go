@@ -1,8 +1,9 @@
 // Package source reads records from Kafka and from local files, starting at exact positions.
 //
 // A stream is one Kafka partition or one file, and a Position says how far a stream has been read. This package stores
-// no positions. Each table stores its own in the same commit as its rows, and hands them back at the next start, which
-// is how each record takes effect exactly once. A job uses a source in this order:
+// no positions. Each lake table that a job fills stores its own positions in the same commit as its rows, and hands
+// them back at the job's next start. That is how each record takes effect exactly once. A job uses a source in this
+// order:
 //  1. NewKafkaConfig or NewFileConfig checks the options, and Config.Open returns a Source.
 //  2. Source.Resolve checks each table's stored positions, and adds positions for new streams.
 //  3. Source.Read delivers the records after those positions, in batches.
@@ -36,7 +37,8 @@ const noLongerRead = "the table has also read a stream that the source no longer
 // Record is one Kafka record, or one line or row of a file. Its bytes are valid only until the handler of its batch
 // returns.
 type Record struct {
-	// Value is the Kafka record's value, or the text of the line. It is empty for a line that is too long to read.
+	// Value is the Kafka record's value, the text of the line, or an encoded Parquet row. It is empty for a line that
+	// is too long to read.
 	Value []byte
 	// Header is the Layout.Header of the record's file, such as the column names of a CSV file.
 	Header string
@@ -57,7 +59,7 @@ type Batch struct {
 	// Before returns the position just before Records[i].
 	Before func(i int) Position
 	// Amends is set if the batch is a correction. It then has one record: the complete form of a line that an earlier
-	// run read when the line was only partly written.
+	// run of the job read when the line was only partly written.
 	Amends *Amendment
 }
 
@@ -74,16 +76,16 @@ type Amendment struct {
 type Source interface {
 	// Resolve checks that a table's stored positions are still valid, and returns them together with start positions
 	// for the streams that the table has not seen. fresh is set if the table has never read this source, in which case
-	// the source's startup options apply.
+	// the options 'scan.startup.*' say where it starts.
 	Resolve(ctx context.Context, stored []Position, fresh bool) ([]Position, error)
 	// Read calls handle with all records after the given positions, which must come from Resolve or Rewind. It returns
 	// when the source ends, when handle fails, or when ctx is done.
 	Read(ctx context.Context, from []Position, handle func(*Batch) error) error
-	// Rewind prepares to read a table's history again. It takes the table's positions, and returns the positions at
-	// which the table began. The next Read ends at the table's positions.
+	// Rewind prepares to read again all the records that a table has read. It takes the table's current positions, and
+	// returns the positions at which the table began to read. The next Read ends at the current positions.
 	Rewind(ctx context.Context, read []Position) ([]Position, error)
-	// Seek returns the position just before the record at an offset, which must have been read before. from is any
-	// earlier position in the same stream.
+	// Seek returns the position just before the record at an offset. Read must already have delivered that record. from
+	// is any earlier position in the same stream.
 	Seek(ctx context.Context, from Position, offset int64) (Position, error)
 	// Lag estimates the number of records that are available but have not been read.
 	Lag() int64
@@ -99,8 +101,8 @@ type Runtime struct {
 	MemoryBytes int64
 	// UntilCaughtUp makes an unbounded source end at the last record that exists when Read starts.
 	UntilCaughtUp bool
-	// WaitForBrokers keeps retrying, up to the source's timeout, when brokers refuse or drop connections, as they do
-	// during a restart. Without it, such an error is returned promptly.
+	// WaitForBrokers keeps retrying, up to 'properties.default.api.timeout.ms', when brokers refuse or drop
+	// connections, as they do during a restart. Without it, such an error is returned promptly.
 	WaitForBrokers bool
 	// OnWait is called with the error when the source starts to wait for the brokers.
 	OnWait func(error)

@@ -60,13 +60,13 @@ func gatherProperties(r *option.Reader) properties {
 		values[name] = r.String(key, "")
 	}
 	for _, key := range r.Under("properties.").Keys() {
-		r.Lookup("properties." + key) // This marks an overridden option as read, so that it is not reported as unknown.
+		r.Lookup("properties." + key) // Mark even an overridden option as read, or it would be reported as unknown.
 	}
 	return properties{option.NewReader(values), origins}
 }
 
-// finish rejects the properties that nothing has read. It then records the first error in r, under the name of the
-// option that set the property.
+// finish rejects the properties that nothing has read. It then records the first error about any property in r, under
+// the name of the option that set the property.
 func (p properties) finish(r *option.Reader) {
 	for _, name := range p.UnaskedKeys() {
 		harmless := slices.ContainsFunc(harmlessProperties, func(prefix string) bool {

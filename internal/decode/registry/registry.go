@@ -2,7 +2,8 @@
 // Avro formats.
 //
 // A Client is safe for concurrent use. It retries through short outages, and separates two kinds of failure: an id that
-// the registry does not know, which makes one record bad (ErrUnknown), and any other error, which must stop the job.
+// the registry does not know, which is the fault of the one Kafka record that carries the id (ErrUnknown), and any
+// other error, which must stop the job.
 package registry
 
 import (

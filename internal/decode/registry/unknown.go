@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// lagMax is how long the answer "not found" is retried. A replica of the registry answers from its own cache, which
-	// may lag, and a new schema is requested just after it was registered.
+	// lagMax is how long the answer "not found" is retried. A replica of the schema registry answers from its own
+	// cache, which may lag, and a consumer often asks for a new schema just after the producer has registered it.
 	lagMax = 5 * time.Second
 	// lagMin is the shortest such wait. It applies when many ids have turned out to be unknown.
 	lagMin = 100 * time.Millisecond
@@ -19,7 +19,8 @@ const (
 	forgetAfter = time.Minute
 )
 
-// unknownSchemas remembers the ids that the registry does not know, so that each bad record does not wait for lagMax.
+// unknownSchemas remembers the schema ids that the registry does not know, so that only the first Kafka record with
+// such an id waits for up to lagMax.
 type unknownSchemas struct {
 	mu sync.Mutex
 	// lastNotFound holds, for each such id, when the registry last answered "not found".
@@ -27,7 +28,8 @@ type unknownSchemas struct {
 }
 
 // unknownByRegistry maps a registry's addresses to its *unknownSchemas. It is global because a job makes a new Client
-// whenever its sources are set up again, as after a schema change, and the same bad records must not wait again.
+// whenever it sets up its source tables again, as after their columns have changed, and records with the same unknown
+// ids must not wait again.
 var unknownByRegistry sync.Map
 
 func unknownSchemasOf(addresses string) *unknownSchemas {

@@ -1,8 +1,9 @@
 // Package connector checks the definition of a source table (its columns and its WITH options), and combines a
 // source.Config, which reads the records, with the formats that decode their keys and values.
 //
-// The row that it produces holds the source's physical columns, followed by its metadata columns. A physical column is
-// one that is decoded from the record, as opposed to a METADATA column or a computed column.
+// A record is a Kafka record, or a line or row of a file. The row that is decoded from a record holds the source's
+// physical columns, followed by its metadata columns. A physical column is one that is decoded from the record, as
+// opposed to a METADATA column or a computed column.
 //
 // A Connector does not change after New, and goroutines may share it. A Reader serves one goroutine.
 package connector
@@ -30,15 +31,16 @@ var OwnOptions = []string{
 	"merger.absent-field", "merger.on-error", "merger.schema-evolution", "merger.max-error-ratio",
 }
 
-// NameOption is the option that sets the name under which tables store a source's positions. By default, that is the
-// name of the source table.
+// NameOption is the option that sets the name under which a target table stores a source's positions, which say how far
+// the table has read each partition or file. By default, that is the name of the source table.
 const NameOption = "merger.source-name"
 
 // Own holds the values of OwnOptions.
 type Own struct {
-	// Sparse is set if a field that a record lacks keeps its stored value, instead of counting as null.
+	// Sparse is set if a field that a record lacks means "keep the value that the target table has stored", instead of
+	// counting as null.
 	Sparse bool
-	// DeadLetters is set if a bad record becomes a dead letter, instead of stopping the job.
+	// DeadLetters is set if a bad record is stored in a side table as a dead letter, instead of stopping the job.
 	DeadLetters bool
 	// ErrorRatioMax is the largest fraction of recent records that may become dead letters before the job stops.
 	ErrorRatioMax float64
@@ -51,7 +53,8 @@ type Definition struct {
 	// Fields holds the physical columns.
 	Fields     schema.Fields
 	PrimaryKey []string
-	// Metadata holds the key of each metadata column. MetadataType must have accepted each key.
+	// Metadata holds the key that each metadata column reads, such as "offset". MetadataType must have accepted each
+	// key.
 	Metadata []string
 	// OtherColumns names the metadata columns and the computed columns.
 	OtherColumns []string
@@ -66,8 +69,8 @@ type Connector struct {
 	// Lenient is set if the key's or the value's format has 'ignore-parse-errors'. The job then records each ignored
 	// error as a dead letter.
 	Lenient bool
-	// UpsertKey holds the indexes of the key columns of an upsert-kafka source, whose records carry no old rows. It is
-	// nil for other connectors.
+	// UpsertKey holds the indexes of the key columns of an upsert-kafka source, whose records give a key's new row and
+	// never its previous row. It is nil for other connectors.
 	UpsertKey []int
 	// Width is the number of physical columns.
 	Width int
@@ -80,8 +83,8 @@ type Connector struct {
 	key recordPart
 	// value describes the value of a Kafka record, or a whole record of a file.
 	value recordPart
-	// metadata has one entry for each metadata column. An entry's read is nil if the value's format supplies the
-	// column.
+	// metadata has one entry for each metadata column. An entry's function read is nil if the column comes from the
+	// format of the record's value, as "value.source.table" does.
 	metadata []metadataField
 }
 
@@ -143,8 +146,8 @@ func ReadOwnOptions(r *option.Reader) Own {
 // String describes the source and its format, as in "Kafka topic orders as json".
 func (c *Connector) String() string { return c.Source.String() + " as " + c.value.format.Name }
 
-// OrderNote returns a note for merger check on how the meaning of this source's records depends on the order in which
-// they arrive. It returns "" if their meaning does not.
+// OrderNote returns a note, which the command "merger check" prints, on how the meaning of this source's records
+// depends on the order in which they arrive. It returns "" if their meaning does not.
 func (c *Connector) OrderNote() string {
 	switch {
 	case c.UpsertKey != nil:

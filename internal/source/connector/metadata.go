@@ -15,7 +15,8 @@ import (
 	"merger/schema"
 )
 
-// metadataField is something that a METADATA column can read from a record or its stream.
+// metadataField is something that a METADATA column can read from a record (a Kafka record, or a line or row of a file)
+// or from its stream (its Kafka partition or file).
 type metadataField struct {
 	typ  schema.Type
 	read func(*source.Stream, *source.Record) value.Value
@@ -93,7 +94,8 @@ func metadataOf(connector string) map[string]metadataField {
 	return kafkaMetadata
 }
 
-// formatPrefix starts the keys of the metadata that the value's format supplies, as in "value.source.table".
+// formatPrefix starts the keys of the metadata that the format of a record's value supplies, as in
+// "value.source.table".
 const formatPrefix = "value."
 
 // MetadataType returns the type of the metadata with the given key, for a source with the given options. If the source

@@ -47,8 +47,8 @@ func (c *Connector) newPart(
 	r *option.Reader, optionPrefix string, d Definition, names []string, namePrefix string,
 ) recordPart {
 	p := recordPart{columns: d.Fields.Indexes(names)}
-	// If a column is in both the key and the value, the key fills it when the value lacks the field. The value's format
-	// must then tell a missing field from an explicit null.
+	// If a column is in both the key and the value, the record's key fills the column when the record's value lacks the
+	// field. The value's format must then tell a missing field from an explicit null.
 	overlapsKey := slices.ContainsFunc(p.columns, c.key.has)
 	spec := decode.Spec{MarkNulls: c.Sparse || overlapsKey, Sparse: c.Sparse}
 	for _, name := range slices.Concat(d.OtherColumns, d.Fields.Names()) {
@@ -141,7 +141,7 @@ var flinkOnly = []string{"properties.", "sink.", "scan.parallelism", "scan.water
 // records an error in r for any other option.
 //
 // The exception is an option that looks like a misspelling, whose error is returned instead. That error takes
-// precedence over any in r, because a misspelt option is often why a required option is missing.
+// precedence over any error in r, because a misspelt option is often why a required option is missing.
 func (c *Connector) checkUnreadOptions(r *option.Reader, options map[string]string) error {
 	known := r.Asked()
 	for _, key := range slices.Sorted(maps.Keys(options)) {

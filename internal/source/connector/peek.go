@@ -8,10 +8,12 @@ import (
 	"merger/internal/value"
 )
 
-// When several instances run one job, each reads all records but keeps only those whose keys fall into its own buckets.
-// Peeking finds the key by searching the record's bytes, so that most records of other instances need not be decoded.
+// When several processes share one job, they divide the buckets (hash partitions) of the target table among them. Each
+// process reads all records, but keeps only the rows that fall into its own buckets. Peeking finds a column that
+// decides the bucket by searching the record's bytes, so that most records for other processes need not be decoded.
 
-// Peek is like decode.Peek, but looks at a whole record.
+// Peek returns the value of one column in a record, without decoding the record. It reports false if it is not sure. It
+// is like decode.Peek, but may look at both the key and the value of a Kafka record.
 type Peek func(*source.Record) (value.Value, bool)
 
 // Peek returns a Peek for a column of the source's row, or nil if the column cannot be found without decoding.
@@ -28,8 +30,9 @@ func (c *Connector) Peek(column int) Peek {
 	case inKey == nil || inValue == nil:
 		return nil
 	}
-	// The column is in both parts. The match in the value may belong to a nested object, in which case the row takes
-	// the key's field. So the result is sure only if the two agree.
+	// The column is in both the Kafka record's key and its value. The text found in the value may belong to a nested
+	// object. The value may then lack the field itself, and the row would take the key's field. So the result is sure
+	// only if the two agree.
 	return func(r *source.Record) (value.Value, bool) {
 		ofKey, keyIsSure := inKey(r.Kafka.Key)
 		ofValue, valueIsSure := inValue(r.Value)

@@ -18,8 +18,9 @@ var (
 	errEmptyUpsert      = errors.New("the record's value holds no row; that of a delete must be null, and not empty")
 )
 
-// Reader decodes records into changes of the source's row. It combines the columns from a record's key, its value and
-// its metadata. It serves one goroutine.
+// Reader decodes records into changes. A record is a Kafka record, or a line or row of a file. A change is an insert,
+// an update or a delete of one row of the source table, and one record may hold several changes. The Reader combines
+// the columns from a record's key, its value and its metadata. It serves one goroutine.
 type Reader struct {
 	*Connector
 	// keyDecoder is nil if the source does not read keys.
@@ -31,7 +32,8 @@ type Reader struct {
 	// onValue receives the changes from valueDecoder. It is emit if the value supplies the whole row, and otherwise
 	// completeChange.
 	onValue func(*decode.Change) error
-	// onKey is takeKey. Storing the method value avoids an allocation for each record.
+	// onKey receives the rows from keyDecoder, and is the method takeKey. Storing the method value avoids an allocation
+	// for each record.
 	onKey func(*decode.Change) error
 	// ignored receives the errors that 'ignore-parse-errors' tolerates.
 	ignored func(error)
@@ -44,7 +46,7 @@ type Reader struct {
 	valueHadOutcome bool
 	// common is a row with the columns that all changes of the current record share: the key and the metadata.
 	common []value.Value
-	// These buffers hold the completed change, and are reused for the next change.
+	// These buffers hold the change that completeChange builds, and are reused for the next change.
 	row, before, defaults []value.Value
 	change                decode.Change
 }
@@ -76,7 +78,8 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *
 	return r
 }
 
-// Read decodes one record of a stream and emits its changes. If emit fails, Read returns the same error, unwrapped.
+// Read decodes one record of a stream (a Kafka partition or a file) and emits its changes. If emit fails, Read returns
+// the same error, unwrapped.
 func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 	for i, m := range r.metadata {
 		if m.read != nil {
@@ -111,8 +114,8 @@ func (r *Reader) readFileRecord(record *source.Record) error {
 	return err
 }
 
-// failUnlessLenient returns err, unless the part's format has 'ignore-parse-errors'. In that case it reports err as
-// ignored and returns nil.
+// failUnlessLenient returns err, unless the format of p, which describes the record's key or its value, has
+// 'ignore-parse-errors'. In that case it reports err as ignored and returns nil.
 func (r *Reader) failUnlessLenient(p recordPart, err error) error {
 	if !p.format.Lenient {
 		return err
@@ -203,7 +206,7 @@ func (r *Reader) completeChange(c *decode.Change) error {
 }
 
 // mergeRow fills row from r.common and from the fields decoded from the value, and returns it. If a column is in both
-// the key and the value, the value's field wins, unless the value lacks it.
+// the key and the value, the value's field wins, unless the value lacks that field or marks it as unchanged.
 func (r *Reader) mergeRow(row, decoded []value.Value) []value.Value {
 	copy(row, r.common)
 	for i, column := range r.value.columns {
@@ -219,5 +222,5 @@ func (r *Reader) mergeRow(row, decoded []value.Value) []value.Value {
 	return row
 }
 
-// has reports whether the part fills a column of the source's row.
+// has reports whether this part of a record (its key or its value) fills a column of the source's row.
 func (p recordPart) has(column int) bool { return slices.Contains(p.columns, column) }

@@ -5,8 +5,8 @@ import (
 	"merger/internal/source"
 )
 
-// passSchemaHeaders gives the Avro decoders the record headers in which Confluent's serializers may put the schema ids
-// of the key and the value.
+// passSchemaHeaders gives the Avro decoders the Kafka record's headers in which Confluent's serializers may put the
+// schema ids of the key and the value.
 func (r *Reader) passSchemaHeaders(record *source.Record) {
 	passSchemaHeader(r.keyDecoder, "__key_schema_id", record)
 	passSchemaHeader(r.valueDecoder, "__value_schema_id", record)

@@ -1,5 +1,5 @@
 // Package login converts the security properties of Kafka's Java client (TLS, SASL and OAuth) into options for the Go
-// client, franz-go. The client of the schema registry uses its TLS and HTTP parts too.
+// client, franz-go. The client of the schema registry also uses this package, for TLS and HTTP.
 //
 // A property that asks for TLS or SASL either takes effect or is rejected, so a mistake never results in an unprotected
 // connection. Error messages name options and files, but never show their contents.
@@ -18,7 +18,7 @@ import (
 )
 
 // Read returns the Kafka client's options for TLS and SASL. r is the view of a source's options under "properties.".
-// Read opens the keystores that they name. An invalid option is recorded in r.
+// Read opens the keystores that those options name. An invalid option is recorded in r.
 func Read(r *option.Reader) (options []kgo.Opt) {
 	protocol := r.Enum("security.protocol", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	hasTLS := strings.HasSuffix(protocol, "SSL")
@@ -59,7 +59,8 @@ func keysThatNeed(r *option.Reader, layer string) (keys []string) {
 	return keys
 }
 
-// protocolWith returns the value of security.protocol that has the given layers. At least one must be set.
+// protocolWith returns the value of security.protocol that has the given layers. At least one of tls and sasl must be
+// true.
 func protocolWith(tls, sasl bool) string {
 	switch {
 	case tls && sasl:

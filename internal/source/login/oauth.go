@@ -22,7 +22,7 @@ import (
 const tokenTimeout = 30 * time.Second
 
 // readOAuth returns the OAUTHBEARER mechanism. It gets tokens by OAuth's client-credentials grant. If the endpoint is a
-// file: URL, it reads them from that file instead, which another process must keep up to date.
+// file: URL, it reads the tokens from that file instead. Another process must keep the file up to date.
 //
 // r is the view of the options under "sasl.", and jaas holds the options inside 'sasl.jaas.config'.
 func readOAuth(r *option.Reader, jaas map[string]string) sasl.Mechanism {

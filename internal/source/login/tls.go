@@ -67,8 +67,8 @@ func readLowestVersion(r *option.Reader) uint16 {
 }
 
 // readStore reads a keystore or a truststore, whose options start with prefix. The store comes from the file in the
-// option "location", or else from the inline options, which hold PEM text. It also returns the key of the option that
-// supplied the store, or "" if none is set.
+// option "location", or else from the options that the parameter inline names, which hold PEM text. It also returns the
+// key of the option that supplied the store, or "" if none is set.
 func readStore(r *option.Reader, prefix, keyPassword string, inline ...string) (s store, key string) {
 	var data []byte
 	for _, name := range inline {

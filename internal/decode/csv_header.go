@@ -130,7 +130,7 @@ func (d *csvDecoder) UseHeader(headerJSON string) error {
 	var header csvHeader
 	if headerJSON != "" && json.Unmarshal([]byte(headerJSON), &header) != nil {
 		return errors.New("the header in the dead letter's detail is damaged; " +
-			"DELETE the dead letter, and INSERT what it holds")
+			"DELETE the dead letter, and INSERT its row into the table by hand")
 	}
 	columns := d.byPosition()
 	if header.Names != nil {
@@ -164,7 +164,7 @@ func (d *csvDecoder) checkRepeatedHeader() (isHeader bool, err error) {
 		return true, nil
 	case !d.inFile:
 		return true, fmt.Errorf("the message is a header with other columns than %s, and messages are read by "+
-			"position; declare the columns in its order", strings.Join(d.Fields.Names(), ", "))
+			"position; declare the columns in the header's order", strings.Join(d.Fields.Names(), ", "))
 	}
 	// Skipping only this line would put the values of all following lines in the wrong columns, so the job must stop.
 	err = errors.New("the line is a header whose columns differ from those of the lines above; " +

@@ -69,7 +69,7 @@ func (e *debeziumEnvelope) sourceMember(name string) value.Value {
 }
 
 var errNoPosition = errors.New("the message has no log position, and the source declares 'value.source.position'; " +
-	"it is known for PostgreSQL (lsn) and MySQL (file and pos), so order other streams by a column")
+	"only PostgreSQL (lsn) and MySQL (file and pos) give one, so order other databases' changes by a column")
 
 // debeziumPosition returns the change's position in the database's log: PostgreSQL's LSN, or MySQL's binlog file and
 // offset. Unless the row comes from Debezium's snapshot of the table (the operation "r"), it also fills in log. From

@@ -85,7 +85,8 @@ func (m nameMatcher) match(fields []string) ([]int, error) {
 
 func ambiguousField(field, column, otherColumn string) error {
 	return &fieldError{path: strings.Clone(field), cause: fmt.Sprintf(
-		"it is ambiguous, since it differs only in letter case from both %s and %s; give one of them its exact name",
+		"it is ambiguous, since it differs only in letter case from both %s and %s; "+
+			"give one of those columns the field's exact name",
 		column, otherColumn)}
 }
 

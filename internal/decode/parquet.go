@@ -119,8 +119,8 @@ type parquetDecoder struct {
 	change   Change
 }
 
-var errParquetColumnsChanged = errors.New("the row was read from Parquet under other columns than the source " +
-	"has now; declare those again to replay it")
+var errParquetColumnsChanged = errors.New("the source's columns have changed since the row was read from Parquet; " +
+	"to replay the row, declare the earlier columns again")
 
 func (d *parquetDecoder) Decode(message []byte, emit func(*Change) error) error {
 	if len(message) < typeHashBytes || string(message[:typeHashBytes]) != d.typeHash {

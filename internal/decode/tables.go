@@ -132,6 +132,6 @@ func (g *tableGuard) mayHaveRead(database, table string) bool {
 // removalError is the error for a message that truncates or drops a table that the source may read. member is the
 // envelope's member that names the operation.
 func (g *tableGuard) removalError(member, operation string) error {
-	return fmt.Errorf("%w, or if it concerns another table, name the source's own in '%stable.include'",
+	return fmt.Errorf("%w, or if it concerns another table, name the table to read in '%stable.include'",
 		unknownOperationError(member, operation), g.optionPrefix)
 }

@@ -26,7 +26,7 @@ func Begin(ctx context.Context, s Source, to *Target) (positions []Position, gro
 func beginFiles(ctx context.Context, s Source, to *Target) ([]Position, error) {
 	if to == nil || (to.mode != earliestOffset && to.mode != latestOffset) {
 		return nil, errors.New("it reads files; " +
-			"give it the offsets latest if the table holds all that they do now, or else earliest")
+			"in --offsets, choose latest if the table already has all that the files hold now, or else earliest")
 	}
 	positions, err := s.Resolve(ctx, nil, true)
 	if err != nil || to.mode == earliestOffset {
@@ -103,7 +103,8 @@ func (k *kafkaSource) checkNotOverwritten(ctx context.Context, streams []Stream)
 			known += ", and before merger they were '" + before + "'"
 		}
 		return fmt.Errorf("the offsets of the group %s for the topic %s look like merger's own, "+
-			"so they may be another table's: %s; give the original's with --offsets", k.groupID, stream.Topic, known)
+			"so they may be another table's: %s; give the offsets of the job that filled the original table "+
+			"with --offsets", k.groupID, stream.Topic, known)
 	}
 	return nil
 }

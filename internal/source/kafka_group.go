@@ -164,8 +164,8 @@ func (k *kafkaSource) offsetsOfOthers(ctx context.Context, streams []Stream) (ma
 		if commit.by == perhapsByMerger {
 			shown, _ := formatGroupOffsets(stream.Topic, streams, commits)
 			return nil, fmt.Errorf("the group %s has an offset for %s that an earlier merger may have committed for "+
-				"another table, and this one would then lack records; to read the whole topic, "+
-				"set 'scan.startup.mode' = 'earliest-offset'; if the offsets are meant, "+
+				"another table, and a table that starts there would miss the earlier records; "+
+				"to read the whole topic, set 'scan.startup.mode' = 'earliest-offset'; to start at these offsets, "+
 				"give them as 'specific-offsets': '%s'", k.groupID, stream, shown)
 		}
 		if found && commit.foreign != noOffset {

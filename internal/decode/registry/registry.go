@@ -99,10 +99,10 @@ func (c *Client) lookUp(id string, ask request) (string, error) {
 			return "", c.unknownError(id)
 		case err != nil:
 			return "", fmt.Errorf("cannot ask the registry at %s for the schema %s; "+
-				"check it and the format's options, and start again: %w", c.addresses(), id, err)
+				"check the registry and the format's options, and start again: %w", c.addresses(), id, err)
 		case len(s.References) > 0:
-			return "", fmt.Errorf("the schema %s at %s refers to others, which is not supported; "+
-				"register it whole", id, c.addresses())
+			return "", fmt.Errorf("the schema %s at %s refers to other schemas, which is not supported; "+
+				"register it with all its types defined inline", id, c.addresses())
 		}
 		return s.Schema, nil
 	})

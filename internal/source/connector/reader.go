@@ -12,10 +12,10 @@ import (
 )
 
 var (
-	errNoKey = errors.New("the record's key is null or empty, and 'value.fields-include' = 'EXCEPT_KEY' leaves its " +
-		"columns to the key alone; give the record a key, or use 'ALL' if the value has them too")
+	errNoKey = errors.New("the record's key is null or empty, and 'value.fields-include' = 'EXCEPT_KEY' means that " +
+		"only the key fills the key's columns; give the record a key, or use 'ALL' if the value has them too")
 	errDeleteWithoutKey = errors.New("the record is a delete, and its key is null or empty, so it names no row")
-	errEmptyUpsert      = errors.New("the record's value holds no row; that of a delete must be null, and not empty")
+	errEmptyUpsert      = errors.New("the record's value holds no row; a delete needs a null value, not an empty one")
 )
 
 // Reader decodes records into changes. A record is a Kafka record, or a line or row of a file. A change is an insert,

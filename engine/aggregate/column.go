@@ -12,6 +12,12 @@ import (
 	"merger/schema"
 )
 
+// An event is a row on its way to a table, and gives one input to each aggregated column of its key's row. A retraction
+// is an event that takes an earlier input back. Inputs count in the order of their events' sequence fields, whose
+// encoded values are called a stamp, and an input is late if it arrives after one with a higher stamp. To handle late
+// inputs, a column may store hidden state beside its value: one stamp, or a history, which is the inputs with their
+// stamps.
+
 // Spec says how a column is aggregated.
 type Spec struct {
 	// Function is the function's name, such as "sum".
@@ -21,9 +27,10 @@ type Spec struct {
 	Field     *schema.Field
 	// Options holds all of the table's options.
 	Options *option.Reader
-	// Order is the sequence in which the column's inputs count.
+	// Order has the sequence fields that order the column's inputs.
 	Order seqgroup.Order
-	// Erasable is set if Erase may be called: a delete that arrives late then removes the inputs that precede it.
+	// Erasable is set if Erase may be called: a delete that arrives late then removes only the inputs whose stamps are
+	// at most its own.
 	Erasable bool
 	// IgnoreRetract makes the column ignore retractions, even without the option 'fields.NAME.ignore-retract'.
 	IgnoreRetract bool
@@ -37,7 +44,8 @@ type Column struct {
 	ignoreRetract bool
 	// keepsHistory is set if a cell's hidden state is a history of inputs. Otherwise that state is a stamp, or empty.
 	keepsHistory bool
-	// historyOptions joins the options that decide which result a history gives. If they change, histories are dropped.
+	// historyOptions joins the options that decide which result a history gives. If a change of the schema alters them,
+	// the stored histories are dropped.
 	historyOptions string
 }
 
@@ -100,8 +108,8 @@ func (c *Column) NeedsStamps() bool {
 	return c.keepsHistory || c.pick != nil
 }
 
-// IsPlain reports whether the column always shows its newest input, null or not. A column of a sequence group does the
-// same without any function.
+// IsPlain reports whether the column always shows its newest input, null or not. A column that the table lists in a
+// sequence-group option does the same without any function.
 func (c *Column) IsPlain() bool { return c.picksNewest() && c.pick.picksNulls && !c.ignoreRetract }
 
 // IsCommutative reports whether the order of the inputs does not affect the result.
@@ -111,8 +119,8 @@ func (c *Column) IsCommutative() bool { return c.commutative }
 // sequence. It returns "" if the order of arrival cannot.
 func (c *Column) ArrivalEffect() string { return c.arrivalEffect }
 
-// Retraction reports whether a retraction affects the column, and if so, whether the retraction must carry the very
-// value that was added.
+// Retraction reports whether a retraction affects the column, and if so, whether the retraction must carry exactly the
+// input that it takes back.
 func (c *Column) Retraction() (affects, needsValue bool) {
 	return !c.ignoreRetract, !c.ignoreRetract && !c.picksNewest()
 }
@@ -163,7 +171,8 @@ func (c *Column) Assign(cell Cell, assigned value.Value, stamp string) Cell {
 	case c.keepsHistory, !c.NeedsStamps():
 		return Cell{Value: assigned}
 	case cell.Hidden != "" && !c.pick.newest:
-		// The assigned value takes the place of the oldest input, and so keeps that input's stamp.
+		// The function picks its oldest input, as first_value does. The assigned value takes the place of that input,
+		// and so keeps that input's stamp.
 		return Cell{Value: assigned, Hidden: cell.Hidden}
 	}
 	return Cell{Value: assigned, Hidden: stamp}

@@ -14,7 +14,7 @@ const (
 	highest extreme = 1
 )
 
-// keepExtreme returns the step of min or max.
+// keepExtreme returns the step of min or max: the function that combines the result so far with one more input.
 func keepExtreme(dataType *schema.Type, wanted extreme) step {
 	return func(total, input value.Value) (value.Value, error) {
 		if value.Compare(dataType, input, total)*int(wanted) > 0 {

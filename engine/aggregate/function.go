@@ -1,8 +1,9 @@
 // Package aggregate implements Paimon's aggregate functions, so that their results follow the sequence of a key's
-// events and not the order in which the events arrive.
+// events and not the order in which the events arrive. An event is a row on its way to a table, and its sequence is its
+// values in the columns that the table names as sequence fields.
 //
 // Each function is written for inputs that come in sequence. If events can arrive out of sequence, a column keeps just
-// enough hidden state with each row to give the same result anyway:
+// enough hidden state, which readers do not see, with each row to give the same result anyway:
 //
 //   - nothing, if the function is commutative, as sum and max are;
 //   - the stamp of one input, if the function picks one of its inputs, as first_value does;
@@ -35,7 +36,7 @@ type function struct {
 	pick *pick
 	// commutative is set if the order of the inputs does not affect the result.
 	commutative bool
-	// prune, if set, drops the inputs of a history that cannot affect the result again, whatever arrives later.
+	// prune, if set, drops the inputs of a history that can no longer affect the result, whichever inputs arrive later.
 	prune func(history []historyEntry) []historyEntry
 	// arrivalEffect tells users how the order of arrival can still affect the result. It is usually empty.
 	arrivalEffect string

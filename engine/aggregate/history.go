@@ -7,6 +7,11 @@ import (
 	"merger/internal/value"
 )
 
+// A history is the inputs of one column in one row, stored beside the column's value as its hidden state. When an input
+// arrives out of order, the value is computed again from the history. An input's stamp is the encoded values of the
+// sequence fields that order the inputs. A retraction is an input that takes an earlier input back, and any other input
+// is an add.
+
 // historyEntry is one input in a history. A history is sorted by stamp, and entries with equal stamps by arrival.
 type historyEntry struct {
 	stamp   string
@@ -56,18 +61,19 @@ func (c *Column) insert(cell Cell, entry historyEntry) (Cell, error) {
 	if !isNewest || c.pick != nil {
 		return c.recompute(history)
 	}
-	// The entry is not late, so one more step gives the result.
+	// The entry is the last of the history, so applying it to the cell's value gives the result.
 	total, err := c.next(cell.Value, entry.input, entry.retract)
 	return Cell{Value: total, Hidden: encodeHistory(history)}, err
 }
 
-// recompute returns the cell that has a history, by running the function over all of the history's inputs.
+// recompute runs the function over all inputs of a history, and returns a cell with the result and that history.
 func (c *Column) recompute(history []historyEntry) (Cell, error) {
 	if len(history) == 0 {
 		return Cell{}, nil
 	}
 	if c.pick != nil {
-		// A function that picks its newest input never keeps a history, so this function picks its oldest.
+		// The function's result is one of its inputs. Those that pick the newest input, as last_value does, never keep
+		// a history, so this one picks the oldest.
 		return Cell{Value: history[0].input, Hidden: encodeHistory(history)}, nil
 	}
 	var total value.Value

@@ -10,6 +10,10 @@ import (
 	"merger/schema"
 )
 
+// In an aggregate function, the total is the result so far, and a step combines the total with one more input. A
+// history is a column's stored inputs, oldest first, from which the total is computed again if an input arrives out of
+// order.
+
 // listagg joins strings with a delimiter, and passes over blank strings.
 type listagg struct {
 	delimiter string
@@ -23,7 +27,7 @@ func bindListagg(dataType *schema.Type, options *option.Reader) *function {
 	if !options.Bool("distinct") {
 		return &function{start: list.start, add: list.add}
 	}
-	// Telling tokens apart takes a delimiter that is not empty.
+	// With distinct, the text is split into tokens at the delimiter, so the delimiter must not be empty.
 	list.delimiter = cmp.Or(list.delimiter, " ")
 	return &function{start: list.start, add: list.addDistinct, prune: list.pruneDistinct}
 }
@@ -110,7 +114,8 @@ func memberStep(combine func(total, input []value.Value) []value.Value) step {
 	}
 }
 
-// addToEmpty returns a function's start that adds the first input to an empty ARRAY or MAP.
+// addToEmpty returns a value for the field function.start. It makes the first total by adding the first input to an
+// empty ARRAY or MAP.
 func addToEmpty(add step) func(input value.Value) (value.Value, error) {
 	return func(input value.Value) (value.Value, error) { return add(value.Nest(nil), input) }
 }

@@ -10,15 +10,16 @@ import (
 	"merger/schema"
 )
 
-// mapEntries is a decoded MAP. In a MAP's members, keys and values alternate.
+// mapEntries is a decoded MAP. An encoded MAP is a list of members, in which keys and values alternate.
 type mapEntries map[value.Value]value.Value
 
 func (entries mapEntries) put(key, newValue value.Value) { entries[key] = newValue }
 
 func (entries mapEntries) remove(key, _ value.Value) { delete(entries, key) }
 
-// mapStep returns a step that calls apply with the total's entries, for each entry of the input. The step's result is
-// sorted by key, so that it does not depend on the order of arrival.
+// mapStep returns a step, which combines the total (the aggregate's result so far) with one more input. The step calls
+// apply with the total's entries, for each entry of the input. Its result is sorted by key, so that the order of the
+// entries does not depend on the order in which the inputs arrive.
 func mapStep(mapType *schema.Type, apply func(entries mapEntries, key, inputValue value.Value)) step {
 	byKey := func(a, b value.Value) int { return value.Compare(mapType.Member(0), a, b) }
 	return memberStep(func(total, input []value.Value) []value.Value {

@@ -12,6 +12,11 @@ import (
 	"merger/schema"
 )
 
+// In an aggregate function, the total is the result so far, and a step combines the total with one more input. A
+// retraction is an input that takes rows back. A history is a column's stored inputs, from which the total is computed
+// again if an input arrives out of order. An item is one nested row of such an input, and to prune a history is to drop
+// the items that can no longer affect the total.
+
 var errNullNestedKey = errors.New("a nested key holds a null, and 'nested-key-null-strategy' is error")
 
 const noRowLimit = math.MaxInt32
@@ -108,8 +113,8 @@ func removeEqualRows(rows, retracted []value.Value) []value.Value {
 	return slices.DeleteFunc(rows, func(row value.Value) bool { return slices.Contains(retracted, row) })
 }
 
-// sortedRows returns the rows of a total by key, without null rows. A total that an UPDATE has set, or that Paimon has
-// written, may be in any order.
+// sortedRows returns the rows of a total, sorted by key and without null rows. A total that an UPDATE has set, or that
+// Paimon has written, may be in any order.
 func (n *nestedTable) sortedRows(total value.Value) []value.Value {
 	rows := slices.DeleteFunc(total.Members(nil), func(row value.Value) bool { return !row.Valid })
 	var aFields, bFields []value.Value
@@ -213,13 +218,14 @@ func (n *nestedTable) isReplaced(older item, newer []item) bool {
 		if newerItem.retract || n.sequence.IsArrival() {
 			return true
 		}
-		// An older retraction still matters: it lets in a row with a lower nested sequence than the row it removed.
+		// A newer row never makes a retraction obsolete. Without the retraction, the row that it removed would win
+		// against a newer row with a lower nested sequence.
 		return !older.retract && n.replaces(newerItem.members[0], older.members[0])
 	})
 }
 
-// isOverlaid reports whether a row in the history of nested_partial_update is null, or has no field that the newer rows
-// leave null.
+// isOverlaid reports whether a row in the history of nested_partial_update is null, or has no value in any field that
+// all newer rows of its key leave null.
 func isOverlaid(older item, newer []item) bool {
 	if !older.members[0].Valid {
 		return true

@@ -12,8 +12,9 @@ import (
 
 var errZeroDivisor = errors.New("a product cannot take back a factor of zero")
 
-// arithmetic computes with numbers of one type, and fails when a result does not fit the type. Its methods are steps.
-// An integer is handled as a DECIMAL with the scale 0.
+// arithmetic computes with numbers of one type, and fails when a result does not fit the type. Its methods are the
+// steps of sum and product: each combines the total, which is the result so far, with one more input. An integer is
+// handled as a DECIMAL with the scale 0.
 type arithmetic struct {
 	dataType *schema.Type
 }
@@ -130,7 +131,8 @@ func (a arithmetic) digits() int {
 	return value.MaxDigits
 }
 
-// fits reports whether the type can hold an exact result. A result with too many digits is null.
+// fits reports whether the type can hold an exact result. The functions of package value return null for a result with
+// too many digits, so a null does not fit.
 func (a arithmetic) fits(result value.Value) bool {
 	if !result.Valid || !a.dataType.Kind.IsInteger() {
 		return result.Valid

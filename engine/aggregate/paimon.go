@@ -2,7 +2,8 @@ package aggregate
 
 import "merger/internal/value"
 
-// PaimonCell is a column's state in Paimon's own merge of a key's rows, which keeps no stamps.
+// PaimonCell is a column's state in Paimon's own merge of a key's rows, which, unlike merger's, does not remember the
+// sequence (the ordering values) of any input.
 type PaimonCell struct {
 	Value value.Value
 	// Picked is set once a function such as first_value has picked an input. Later inputs then change nothing.
@@ -16,7 +17,8 @@ func (c *Column) ApplyAsPaimon(cell PaimonCell, input Input, late bool) (PaimonC
 		return c.retractAsPaimon(cell, input.Value)
 	}
 	older, newer := cell.Value, input.Value
-	// Paimon adds a late input by swapping the operands. Its collect does not swap, unless it ignores retractions.
+	// Paimon adds a late input by swapping the operands, so that the input counts as older than the result so far.
+	// Paimon's function collect does not swap, unless the column has the option ignore-retract.
 	if late && (c.name != "collect" || c.ignoreRetract) {
 		older, newer = newer, older
 	}
@@ -27,7 +29,8 @@ func (c *Column) ApplyAsPaimon(cell PaimonCell, input Input, late bool) (PaimonC
 		return PaimonCell{Value: newer, Picked: true}, nil
 	}
 	if late && older.Valid {
-		// The older operand may be a raw input, and must become a total first.
+		// After a swap, the older operand is an input, and not a result of the function. So the function is first
+		// applied to that input alone.
 		total, err := c.next(value.Value{}, older, false)
 		if err != nil {
 			return PaimonCell{Value: older}, err

@@ -7,7 +7,8 @@ import (
 )
 
 // pick describes a function whose result is one of its inputs: first_value, last_value, and their forms that skip
-// nulls. The hidden state of such a function is the stamp of the picked input.
+// nulls. Such a function stores the stamp of the picked input in Cell.Hidden. A stamp is the encoded values of the
+// sequence fields, which decide which of two inputs is the newer.
 type pick struct {
 	// newest is set if the newest input is picked, and not the oldest.
 	newest bool
@@ -27,11 +28,11 @@ func (p *pick) isCandidate(input Input) bool {
 	if p.picksNulls && (!input.Absent || input.Retract) {
 		return true
 	}
-	// An explicit null, value.Cleared, clears even a last_non_null_value.
+	// A null that the source's record states explicitly, value.Cleared, sets even a last_non_null_value to null.
 	return p.newest && input.Value.Given() && !input.Retract
 }
 
-// applyPick returns the cell after an input that is a candidate.
+// applyPick returns the cell after an input for which isCandidate holds.
 func (c *Column) applyPick(cell Cell, input Input) Cell {
 	picked := Cell{Value: input.Value.Stored(), Hidden: input.Stamp}
 	if input.Retract {
@@ -43,7 +44,7 @@ func (c *Column) applyPick(cell Cell, input Input) Cell {
 	return c.pickOldest(cell, picked)
 }
 
-// pickNewest gives a tie to the candidate, which has arrived later.
+// pickNewest returns the cell with the higher stamp. In a tie that is the candidate, which has arrived later.
 func (c *Column) pickNewest(current, candidate Cell) Cell {
 	if c.order.IsArrival() {
 		return Cell{Value: candidate.Value}
@@ -54,7 +55,8 @@ func (c *Column) pickNewest(current, candidate Cell) Cell {
 	return candidate
 }
 
-// pickOldest gives a tie to the current cell, whose input has arrived earlier.
+// pickOldest returns the cell with the lower stamp, or the candidate if nothing has been picked yet. A tie goes to the
+// current cell, whose input has arrived earlier.
 func (c *Column) pickOldest(current, candidate Cell) Cell {
 	hasPicked := current.Hidden != "" || current.Value.Valid
 	if hasPicked && c.order.CompareStamps(candidate.Hidden, current.Hidden) >= 0 {

@@ -20,7 +20,8 @@ func unionBinder(union sketch.Union, formatName, arrivalEffect string) binder {
 		}
 		return value.Text(value.View(data)), nil
 	}
-	// The first input is stored as it is. It is checked all the same, or its damage would be blamed on the next event.
+	// The first input is stored as it is. It is checked all the same. Otherwise a damaged first input would only fail
+	// in the union with the next input, and the error would blame that one.
 	start := func(input value.Value) (value.Value, error) {
 		_, err := unionOf(value.Bytes(input.S))
 		return input, err

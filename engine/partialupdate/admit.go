@@ -8,6 +8,10 @@ import (
 	"merger/internal/value"
 )
 
+// An event is a row on its way to the table. It is an add (an insert, +I, or the new row of an update, +U) or a
+// retraction (the old row of an update, -U, or a delete, -D). Events wait in a buffer until RowMerger.Fold merges each
+// into the stored row of its key.
+
 // ErrNull is wrapped by the error for an event that has a null in a key column or a NOT NULL column.
 var ErrNull = errors.New("is null, but the table declares it NOT NULL or part of the key")
 
@@ -16,7 +20,7 @@ var errUnchangedWithoutKey = errors.New("the update leaves out a large value, an
 
 // Admit applies the rules that need no stored row, before an event is buffered. It checks the NOT NULL columns, and
 // sets the event's kind from rowkind.field. It reports false if the table's options discard events of that kind, and
-// fails if the table cannot take them.
+// fails if the table has no rule for that kind.
 func (r *Rules) Admit(event *value.Event) (bool, error) {
 	for _, column := range r.notNull {
 		if event.Values[column].Valid || event.Values[column] == value.Unchanged {
@@ -45,7 +49,8 @@ func (r *Rules) admitRetraction(event *value.Event) (bool, error) {
 	if r.ignoreDelete || (r.ignoreUpdateBefore && event.Kind == value.UpdateBefore) {
 		return false, nil
 	}
-	// A retraction that has only its key is no error if the key has no row. So Fold checks such a retraction.
+	// A retraction that has only its key is no error if the key has no stored row. Only Fold knows whether it has one,
+	// so the check is left to Fold.
 	if event.KeyOnly && !r.isKeyless() {
 		return true, nil
 	}

@@ -7,6 +7,13 @@ import (
 	"merger/internal/value"
 )
 
+// This file finds out whether the order in which events arrive can affect a row. An event is a row on its way to the
+// table, and to fold it is to merge it into the stored row of its key.
+//
+// A sequence group is a set of columns, its members, that are updated together, in the order of the events' values in
+// the group's sequence fields. Those values are the event's sequence, and a stamp is a sequence encoded as a string.
+// Events tie if their sequences are equal, and the order of arrival then decides which is the newer.
+
 // IsOrderFree reports whether a key's events give the same row in any order of arrival, even if their sequences tie.
 func (r *Rules) IsOrderFree() bool {
 	if r.isKeyless() {
@@ -21,7 +28,7 @@ func (r *Rules) IsOrderFree() bool {
 }
 
 // ArrivalMatters reports whether folding some events into a stored row now can give another row than if those events
-// had arrived earlier. The stored row is nil for a key that the table does not know.
+// had arrived earlier. Stored is nil if the table has no row for the key, not even a deleted one.
 func (r *Rules) ArrivalMatters(stored *value.Row, events []*value.Event) bool {
 	return !r.findSensitiveParts(stored, events).isEmpty()
 }
@@ -30,9 +37,10 @@ func (r *Rules) ArrivalMatters(stored *value.Row, events []*value.Event) bool {
 type sensitiveParts struct {
 	// columns has an element for each column of the table, which is true if the column is sensitive.
 	columns []bool
-	// visibility is set if it can depend on the arrival whether the row is visible.
+	// visibility is set if the time of arrival can decide whether readers see the row or it counts as deleted.
 	visibility bool
-	// allIfDeleted is set if a -D could clear the whole row. If the key has had a -D, all columns are then sensitive.
+	// allIfDeleted is set if a delete event could clear the whole row. If the key has had such an event, all columns
+	// are then sensitive.
 	allIfDeleted bool
 }
 
@@ -46,7 +54,7 @@ func (r *Rules) findSensitiveParts(stored *value.Row, events []*value.Event) sen
 	}
 	merger := r.NewRowMerger()
 	if err := merger.beginWithCopy(stored); err != nil {
-		return sensitive // The hidden state is damaged, which the fold of the events will report.
+		return sensitive // The stored row is damaged, which the fold of the events will report.
 	}
 	removesRow := func(group *sequenceGroup) bool { return group.removesRow }
 	sensitive.allIfDeleted = slices.ContainsFunc(r.declared, removesRow)
@@ -62,7 +70,8 @@ func (r *Rules) findSensitiveParts(stored *value.Row, events []*value.Event) sen
 	return sensitive
 }
 
-// addTie adds the parts of a row that arrival decides if an event ties with another event of a group.
+// addTie marks as sensitive the parts of a row that the order of arrival decides if the event ties with another event
+// in the sequence group.
 func (r *Rules) addTie(sensitive *sensitiveParts, group *sequenceGroup, event *value.Event) {
 	if r.removeOnDelete {
 		sensitive.allIfDeleted = true
@@ -79,7 +88,8 @@ func (r *Rules) addTie(sensitive *sensitiveParts, group *sequenceGroup, event *v
 	}
 }
 
-// mayTie reports whether the current key may have had an event with the same sequence in a group as the given event.
+// mayTie reports whether an event that has been folded into the merger's row may tie with the given event in a sequence
+// group.
 func (m *RowMerger) mayTie(group *sequenceGroup, event *value.Event) bool {
 	if group.order.IsArrival() {
 		return true
@@ -91,7 +101,8 @@ func (m *RowMerger) mayTie(group *sequenceGroup, event *value.Event) bool {
 	if group.order.CompareStamps(stamp, m.newestStamp(group)) == 0 {
 		return true
 	}
-	// An older event can only matter if the hidden state still holds its stamp, so a search for those bytes suffices.
+	// A tie with an older event can only matter if the row's hidden state, which the slots hold, still has that event's
+	// stamp. So a search for the stamp's bytes suffices.
 	holdsStamp := func(member groupMember) bool { return strings.Contains(m.slots[member.slot], stamp) }
 	return strings.Contains(m.slots[group.deleteStampSlot], stamp) || slices.ContainsFunc(group.members(), holdsStamp)
 }

@@ -7,18 +7,23 @@ import (
 	"merger/internal/value"
 )
 
-// A dead letter is replayed long after the records that followed it. Its events are called the missed events here.
-// Backdate works out what to fold now, so that the row becomes what it would be had those events arrived on time.
+// An event is a row that was computed for the table from a source's record. To fold an event is to merge it into the
+// stored row of its key.
 //
-// Backdate runs a trial, in which it folds the key's history in three ways: with the missed events on time, with the
-// missed events last, and without the missed events. Each column then falls into one of three cases:
+// A dead letter is a bad record that a job has stored instead of applying it. It is replayed long after the records
+// that followed it have been applied. Its events are called the missed events here. Backdate works out which events to
+// fold now, so that the row becomes what it would be had those events arrived on time.
+//
+// The key's history is those of its events that can still be read from the sources. Backdate runs a trial, in which it
+// folds that history in three ways: with the missed events on time, with the missed events last, and without the missed
+// events. Each column then falls into one of three cases:
 //
 //   - It is the same on time and last, as a sum is. The missed events can simply be folded into the column.
 //   - It is the same on time and without, because newer events overwrite it. It is left out of the missed events.
 //   - It is neither, as with a list in the order of arrival. Its value on time is assigned, as by an UPDATE.
 //
-// If the history may lack its oldest events, a second trial starts from the stored row instead of an unknown key. A
-// conclusion must then hold in both trials.
+// If the history may lack its oldest events, a second trial starts from the stored row, whereas the first starts from
+// an unknown key: one that has no row yet. A conclusion must then hold in both trials.
 
 // ErrPastUnknown says that the result of Backdate depends on events that the History lacks.
 var ErrPastUnknown = errors.New("the key's known events do not account for its row")
@@ -48,16 +53,17 @@ type PastEvent struct {
 	Missed bool
 }
 
-// Unseen says whether the row has had changes after the missed events that the History lacks.
+// Unseen says whether the History lacks any of the changes that the row has had since the missed events were due.
 type Unseen uint8
 
 const (
 	// NoneUnseen means that the history has every change that followed the missed events.
 	NoneUnseen Unseen = iota
-	// PerhapsUnseen means that something besides the sources, such as an UPDATE, may have changed the row. Where the
-	// history gives the stored value, Backdate assumes that nothing has.
+	// PerhapsUnseen means that something besides the sources, such as an UPDATE, may have changed the row. If folding
+	// the history without the missed events gives a column's stored value, Backdate assumes that nothing else has
+	// changed that column.
 	PerhapsUnseen
-	// LikelyUnseen means that the sources have lost the records that followed the missed events.
+	// LikelyUnseen means that the sources no longer hold some of the records that followed the missed events.
 	LikelyUnseen
 )
 
@@ -112,7 +118,8 @@ type trial struct {
 	without foldResult
 }
 
-// foldResult is a row after a fold, with its hidden state decoded.
+// foldResult is a row after a fold, with its hidden state (what the merge stores beside the columns) decoded into
+// slots. A row that is not visible counts as deleted.
 type foldResult struct {
 	values  []value.Value
 	visible bool
@@ -148,8 +155,9 @@ func (r *Rules) newBackdating(stored *value.Row, history History) (*backdating, 
 	return b, nil
 }
 
-// reduce leaves the columns that are not sensitive out of an event. They need no trial, and a sum could overflow in a
-// trial that starts from the stored row. NOT NULL columns stay, since a fold fails without them.
+// reduce leaves the columns that are not sensitive out of an event. They need no trial. Also, a trial that starts from
+// the stored row would add each amount to a sum a second time, which could overflow. NOT NULL columns stay, since a
+// fold fails without them.
 func (b *backdating) reduce(event *value.Event) *value.Event {
 	if event.Kind == value.Assign {
 		return event
@@ -161,7 +169,8 @@ func (b *backdating) reduce(event *value.Event) *value.Event {
 	return reduced
 }
 
-// leaveOut returns a copy of an event that does not change certain columns. The copy keeps its key and its sequences.
+// leaveOut returns a copy of an event that does not change certain columns. The copy always keeps the key and the
+// sequence fields, which are the columns that order a key's events.
 func (r *Rules) leaveOut(event *value.Event, isLeftOut func(column int) bool) *value.Event {
 	copied := *event
 	copied.Values = slices.Clone(event.Values)
@@ -187,7 +196,7 @@ func (r *Rules) foldCopy(start *value.Row, events []*value.Event) (foldResult, e
 	}
 	for _, event := range events {
 		if event.KeyOnly {
-			// Fold writes the stored values into such an event, so it gets a copy.
+			// Fold writes the stored values into an event that has only its key, so Fold is given a copy.
 			event = r.leaveOut(event, func(int) bool { return false })
 		}
 		if err := merger.Fold(event); err != nil {
@@ -236,7 +245,7 @@ func (b *backdating) runTrial(start *value.Row) error {
 // historyGivesStoredRow reports whether folding the applied events into an unknown key gives the stored row.
 func (b *backdating) historyGivesStoredRow() bool { return b.agree(b.trials[0].without, b.current) }
 
-// agree reports whether two rows are equal in their sensitive columns, their sequences and their visibility.
+// agree reports whether two rows are equal in their sensitive columns, their sequence fields and their visibility.
 func (b *backdating) agree(x, y foldResult) bool {
 	for column, isSensitive := range b.sensitive.columns {
 		if (isSensitive || b.rules.IsSequence(column)) && x.values[column] != y.values[column] {

@@ -6,7 +6,14 @@ import (
 	"merger/internal/value"
 )
 
-// This file draws the conclusions from the trials of a backdating. The file backdate.go explains the method.
+// This file chooses the events by which a row makes up for missed events: those of a bad record that is replayed long
+// after the records that followed it. An event is a row on its way to the table, and to fold it is to merge it into the
+// stored row of its key.
+//
+// The history is the key's events that can still be read from the sources. A trial folds the history in three ways:
+// with the missed events on time, with them last, and without them. The first trial starts from no row, and a second,
+// if there is one, from the stored row. Trials compare only the sensitive columns, which are those that can depend on
+// when the missed events arrive. The file backdate.go runs the trials.
 
 // chooseEvents returns the simplest events that give the row that the missed events would have given on time.
 func (b *backdating) chooseEvents() ([]*value.Event, error) {
@@ -25,7 +32,8 @@ func (b *backdating) chooseEvents() ([]*value.Event, error) {
 		return nil, nil
 	}
 
-	// Fold the missed events into the columns that do not mind the delay, and assign the other columns.
+	// Fold the missed events into the columns whose result is the same on time and last. Set the other columns to their
+	// values on time, as an UPDATE would.
 	var partial []*value.Event
 	for _, event := range b.missed {
 		partial = append(partial, b.rules.leaveOut(event, b.isWrongIfLast))
@@ -51,8 +59,8 @@ func (b *backdating) isWrongIfLast(column int) bool {
 }
 
 // laterEventsWereNeverApplied reports whether the stored row is still the row from before the missed events, although
-// later events of the history would have changed it. Those later events must then have been skipped, so the trials are
-// wrong to let them overwrite the missed events.
+// later events of the history would have changed it. The table must then never have applied those later events, so the
+// trials are wrong to let them overwrite the missed events.
 func (b *backdating) laterEventsWereNeverApplied() bool {
 	if b.history.Unseen != NoneUnseen || b.historyGivesStoredRow() {
 		return false
@@ -68,8 +76,9 @@ func (b *backdating) hasValueOutsideTrials(event *value.Event) bool {
 	})
 }
 
-// withAssignment returns some events, followed by an event that assigns the value on time to each assignable column
-// that the missed events affect. It reports whether folding the result last is known to give the right row.
+// withAssignment returns the given events, followed by an event that sets columns as an UPDATE does. That event gives
+// each assignable column that the missed events affect the value that it would have had with them on time. The function
+// reports whether folding the returned events now is known to give the right row.
 func (b *backdating) withAssignment(
 	events []*value.Event, isAssignable func(column int) bool,
 ) (_ []*value.Event, isRight bool) {
@@ -105,7 +114,8 @@ func (b *backdating) withAssignment(
 	return events, err == nil && b.agree(result, wanted)
 }
 
-// historyDetermines reports whether the history alone gives a column's right value.
+// historyDetermines reports whether the history suffices to compute the value that a column would have had with the
+// missed events on time.
 func (b *backdating) historyDetermines(column int) bool {
 	fromUnknown := b.trials[0]
 	if b.current.visible != fromUnknown.without.visible {
@@ -118,15 +128,18 @@ func (b *backdating) historyDetermines(column int) bool {
 	return len(b.trials) > 1 && fromUnknown.onTime.values[column] == b.trials[1].onTime.values[column]
 }
 
-// mayOverwriteUnseen reports whether a new row might overwrite a newer change that the history lacks.
+// mayOverwriteUnseen reports whether storing result, the row after the chosen events, might overwrite a change that
+// followed the missed events and that the history lacks.
 func (b *backdating) mayOverwriteUnseen(result foldResult) bool {
 	if b.history.Unseen == NoneUnseen || b.sensitive.isEmpty() {
 		return false
 	}
-	// If the table does not know the key, and no event could have removed its row, then the key has had no event.
+	// If the table has no row for the key, and no event could have removed such a row, then no event of the key has
+	// been applied.
 	neverChanged := b.stored == nil && !b.sensitive.visibility
 	fromHistory := b.trials[0].without
-	// If trustsHistory is set, a stored value that the history gives is assumed to come from the history.
+	// If trustsHistory is set, a stored value that equals the one in fromHistory is assumed to come from the history's
+	// events, and not from a change that the history lacks.
 	trustsHistory := (b.history.Unseen == PerhapsUnseen || neverChanged) && fromHistory.visible == b.current.visible
 	for column, isSensitive := range b.sensitive.columns {
 		isOverwritten := isSensitive && result.values[column] != b.current.values[column]
@@ -138,8 +151,9 @@ func (b *backdating) mayOverwriteUnseen(result foldResult) bool {
 	return !trustsHistory && result.visible != b.current.visible
 }
 
-// contradictsLostRecords reports whether a new row would be wrong if the stored values came from lost records that
-// followed the missed events. That is so where the first value counts, as under first-row.
+// contradictsLostRecords reports whether result, the row after the chosen events, would be wrong if the stored values
+// came from records that followed the missed events and that the sources no longer hold. That is so where a column
+// keeps its first value, as under the merge engine first-row: the missed events would have come first.
 func (b *backdating) contradictsLostRecords(result foldResult) bool {
 	if b.history.Unseen != LikelyUnseen || !b.current.visible {
 		return false

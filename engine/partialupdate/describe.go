@@ -5,7 +5,9 @@ import (
 	"slices"
 )
 
-// This file describes a table's rules to the user, for the commands check and adopt.
+// This file describes a table's merge rules to the user, for commands such as check and adopt. The rules merge events,
+// which are rows on their way to the table, into the stored row of their key. An event's sequence is its values in the
+// columns that decide which of two events is the newer.
 
 // Describe says in a few words how a column is merged, such as "sum by ts".
 func (r *Rules) Describe(column int) string {
@@ -41,8 +43,8 @@ func (r *Rules) describeMember(group *sequenceGroup, member groupMember) string 
 	return rule + " by " + r.columnNames(group.sequenceColumns)
 }
 
-// OrderNotes lists the ways in which the order of arrival can affect the table, apart from events whose sequences tie.
-// Each note has the form "columns: reason".
+// OrderNotes lists the ways in which the order in which events arrive can affect the table. It leaves out that arrival
+// also decides between events with equal sequences. Each note has the form "columns: reason".
 func (r *Rules) OrderNotes() (notes []string) {
 	if r.isKeyless() {
 		return nil
@@ -71,8 +73,9 @@ func (r *Rules) OrderNotes() (notes []string) {
 	return notes
 }
 
-// UnknownToPaimon lists the hidden state that these rules need, and that a table which Paimon has written lacks. Each
-// note also says what adopting such a table assumes instead.
+// UnknownToPaimon lists what these rules need to have stored beside a row's columns, and what Paimon does not store.
+// Each note also says what the command adopt, which takes over the rows of a table that Paimon has written, assumes
+// instead.
 func (r *Rules) UnknownToPaimon() (notes []string) {
 	if r.hasAnySequence() {
 		notes = append(notes, "the sequences of keys that were deleted. "+

@@ -6,6 +6,15 @@ import (
 	"merger/internal/value"
 )
 
+// An event is a row on its way to the table. It is an add (an insert, +I, or the new row of an update, +U) or a
+// retraction (the old row of an update, -U, or a delete, -D). To fold an event is to merge it into the stored row of
+// its key.
+//
+// A sequence group is a set of columns, its members, that are updated together, in the order of the events' values in
+// the group's sequence fields. A group's newest event is the one with the highest such sequence so far. The columns
+// outside the key and the groups that the table declares form the group "ungrouped". A row that is not visible counts
+// as deleted, but may still be stored.
+
 // apply folds an event into the current row, by the rules of the table's merge engine.
 func (m *RowMerger) apply(event *value.Event) error {
 	switch event.Kind {
@@ -55,8 +64,8 @@ func (m *RowMerger) applyFirstRow(event *value.Event) {
 	}
 }
 
-// removeOlderInputs applies a -D under remove-record-on-delete. If the table has a sequence.field and the -D is late,
-// the row keeps what the newer events have given.
+// removeOlderInputs applies a -D under remove-record-on-delete. If the table has a sequence.field, and events with a
+// higher sequence than the -D have been folded already, the row keeps the values of those events.
 func (m *RowMerger) removeOlderInputs(event *value.Event) error {
 	group := m.rules.ungrouped
 	stamp := group.order.Stamp(event.Values)
@@ -83,7 +92,9 @@ func (m *RowMerger) applyDeclaredGroups(event *value.Event) error {
 	r := m.rules
 	anyPrecedesDelete := m.findEventGroups(event)
 	if anyPrecedesDelete && len(m.eventGroups) == 0 {
-		return nil // The event is older than a DELETE in all of its groups, so its ungrouped values are ignored too.
+		// In each group for which it has a sequence, the event is no newer than the values that an SQL DELETE has
+		// removed. So its values for the ungrouped columns are ignored too.
+		return nil
 	}
 	if event.Kind == value.Delete && m.deleteRemovesRow(event) {
 		m.removeRow(event)
@@ -113,7 +124,8 @@ func (m *RowMerger) applyDeclaredGroups(event *value.Event) error {
 	return m.foldUngrouped(event)
 }
 
-// isPresent reports whether a group is a row owner whose newest event is an add.
+// isPresent reports whether the option merger.row-owner names a group, and the group's newest event is an add. Under
+// that option, a row is visible as long as any group is present.
 func (m *RowMerger) isPresent(group *sequenceGroup) bool { return m.slots[group.presentSlot] != "" }
 
 func flagIf(condition bool) string {
@@ -124,8 +136,8 @@ func flagIf(condition bool) string {
 }
 
 // findEventGroups fills eventGroups with the declared groups for which the event has a sequence. It leaves out the
-// groups in which the event is older than a DELETE, and reports whether there are any such groups. It also counts the
-// groups for which the event has values but no sequence.
+// groups in which the event is no newer than the values that an SQL DELETE has removed, and reports whether there are
+// any such groups. In the tally, it also counts the groups for which the event has values but no sequence.
 func (m *RowMerger) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
 	m.eventGroups = m.eventGroups[:0]
 	m.groupsWithValues = m.groupsWithValues[:0]
@@ -162,7 +174,7 @@ func (m *RowMerger) removesRowBy(group *sequenceGroup, event *value.Event) bool 
 	return group.removesRow && m.isNewest(group, event)
 }
 
-// removeRow clears the whole row, and keeps only the sequences of the groups by which the -D removes the row.
+// removeRow clears the whole row, and then stores the -D's sequence in each group for which removesRowBy holds.
 func (m *RowMerger) removeRow(event *value.Event) {
 	m.eventGroups = slices.DeleteFunc(m.eventGroups, func(group *sequenceGroup) bool {
 		return !m.removesRowBy(group, event)

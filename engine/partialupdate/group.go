@@ -5,9 +5,17 @@ import (
 	"merger/internal/value"
 )
 
-// This file folds an event into the columns of one sequence group.
+// This file folds an event, which is a row on its way to the table, into one sequence group of the stored row. To fold
+// is to merge. A sequence group is a set of columns, its members, that are updated together, in the order of the
+// events' values in the group's sequence fields. Those values are the event's sequence, and a stamp is a sequence
+// encoded as a string. The group's newest event is the one with the highest sequence so far, and an event is late if it
+// arrives after a newer one.
+//
+// A plain member shows the value of the newest event, and an aggregated member combines the values of all events with a
+// function. The slots hold the row's hidden state: what the merge stores beside the columns.
 
-// precedesDelete reports whether a group must ignore an event because a delete with a later sequence has been folded.
+// precedesDelete reports whether a group must ignore an event because a delete with a higher sequence has been folded.
+// The first byte of the stored delete stamp says whether an equal sequence is ignored too.
 func (m *RowMerger) precedesDelete(group *sequenceGroup, event *value.Event) bool {
 	deleteStamp := m.slots[group.deleteStampSlot]
 	if deleteStamp == "" {
@@ -90,8 +98,9 @@ func plainValue(event *value.Event, column int) (_ value.Value, given bool) {
 	return input.Stored(), !event.Sparse || input.Given()
 }
 
-// writePlainMembers applies the group's newest event. A member that the event omits keeps its value, and remembers the
-// stamp that this value comes from: previousStamp, unless the member was omitted before.
+// writePlainMembers applies the group's newest event. A member that the event omits keeps its value, and its slot holds
+// the stamp of the event that gave this value. That is previousStamp, the stamp of the event that was the newest until
+// now, unless that event omitted the member too.
 func (m *RowMerger) writePlainMembers(group *sequenceGroup, event *value.Event, previousStamp string) {
 	for _, member := range group.plain {
 		if input, given := plainValue(event, member.column); given {
@@ -125,7 +134,8 @@ func (m *RowMerger) fillOmittedMembers(group *sequenceGroup, event *value.Event)
 	}
 }
 
-// foldUngrouped applies an event to the ungrouped columns, under aggregation or partial-update.
+// foldUngrouped applies an event to the ungrouped columns, which are those outside the key and the declared sequence
+// groups. It is for the merge engines aggregation and partial-update.
 func (m *RowMerger) foldUngrouped(event *value.Event) error {
 	r := m.rules
 	group := r.ungrouped

@@ -7,14 +7,20 @@ import (
 	"merger/internal/value"
 )
 
-// A row's hidden state is stored in data files, so its encoding must not change. The state is either empty, or a
-// version byte followed by entries:
+// A row's hidden state is what the merge must remember beside the columns, in order to give the same row for any order
+// in which events (rows on their way to the table) arrive. A sequence group is a set of columns, its members, that are
+// updated together, in the order of the events' values in the group's sequence fields. A stamp is those values of one
+// event, encoded as a string. An invisible row is one that is stored, but that readers do not see.
+//
+// Hidden state is stored in data files, so its encoding must not change. The state is either empty, or a version byte
+// followed by entries:
 //
 //	tag (1 byte)   field id (uvarint)   length (uvarint)   payload
 //
-// An entry about a declared group has the id of the group's first sequence field. An entry about the whole row, or
-// about the group of the ungrouped columns, has the id wholeRowID. Stamps and histories are nested values; see
-// value.Nest.
+// An entry about one column has that column's field id. An entry about a sequence group that the table's options
+// declare has the id of the group's first sequence field. An entry about the whole row, or about the columns that are
+// in no declared group, has the id wholeRowID. Stamps, and the lists of inputs that some aggregate functions keep, are
+// encoded by value.Nest.
 const (
 	hiddenVersion = 1
 	wholeRowID    = 1 << 20
@@ -26,23 +32,26 @@ type entryTag byte
 const (
 	// tagFunction holds the hidden state of an aggregate function.
 	tagFunction entryTag = 1 + iota
-	// tagOlderStamp is for a plain member that the group's newest event left out. It holds the stamp of the older event
-	// that the member's value comes from.
+	// tagOlderStamp is for a member without an aggregate function, if the group's event with the highest sequence left
+	// that member out. It holds the stamp of the older event that the member's value comes from.
 	tagOlderStamp
 	// tagNull marks a NOT NULL column that is null in an invisible row. A data file has to store a zero there.
 	tagNull
-	// tagStamp holds the stamp of a group's newest event.
+	// tagStamp holds the stamp of a group's newest event, which is the one with the highest sequence so far.
 	tagStamp
 	// tagDeleteStamp holds tiesApply or tiesAreIgnored, and then the stamp of a delete. Older events are ignored.
 	tagDeleteStamp
-	// tagPresent marks a group of merger.row-owner whose newest event is an add.
+	// tagPresent marks a group that the option merger.row-owner names, and whose newest event is an add: an insert, or
+	// the new row of an update. Such a group keeps the row visible.
 	tagPresent
 	// tagRemoved marks a row that remove-record-on-sequence-group has removed. Only an add for a group that this option
 	// names makes the row visible again.
 	tagRemoved
-	// tagTime holds the latest record timestamp of an invisible row, as a varint.
+	// tagTime is for an invisible row. It holds, as a varint, the latest timestamp of the source records whose events
+	// have left the row invisible.
 	tagTime
-	// tagExpired marks a row that has expired, and that need not be kept as a tombstone. It is always the first entry.
+	// tagExpired marks a row that was removed for its age. Unlike other invisible rows, it need not be kept to guard
+	// against late events. It is always the first entry.
 	tagExpired
 )
 

@@ -34,7 +34,7 @@ type optionParser struct {
 	sortedKeys []string
 	// sequenceField lists the columns of the option sequence.field.
 	sequenceField []int
-	// descending is set if lower values of sequence.field are newer.
+	// descending is set if, of two rows with one key, the row with the lower values in sequence.field is the newer.
 	descending bool
 }
 
@@ -167,7 +167,8 @@ func (p *optionParser) fieldOptionKey(column int, suffix string) string {
 	return "fields." + p.rules.fields[column].Name + "." + suffix
 }
 
-// readRemovalOptions reads and checks the options by which a retraction removes a whole row.
+// readRemovalOptions reads and checks the options by which a retraction (a delete, or the old row of an update) removes
+// a whole row.
 func (p *optionParser) readRemovalOptions() {
 	r := p.rules
 	if r.engine != partialUpdate {
@@ -194,7 +195,8 @@ func (p *optionParser) readRemovalOptions() {
 	}
 }
 
-// checkRemovalWithoutGroups is for the engines other than partial-update.
+// checkRemovalWithoutGroups is readRemovalOptions for the merge engines other than partial-update, which have no
+// sequence groups.
 func (p *optionParser) checkRemovalWithoutGroups() {
 	r := p.rules
 	if p.Has(rowOwnerKey) {
@@ -214,7 +216,8 @@ func (p *optionParser) failConflict(key, otherKey string) {
 	p.Fail(key, "remove one of the two", "cannot be combined with '%s'", otherKey)
 }
 
-// groupsNamedBy returns the groups whose sequence fields an option lists.
+// groupsNamedBy returns the sequence groups whose sequence fields an option lists. A sequence group is a set of columns
+// that are updated together, in the order of its sequence fields' values.
 func (p *optionParser) groupsNamedBy(key string) (groups []*sequenceGroup) {
 	for _, column := range p.resolve(key, p.List(key, ",")) {
 		group := p.rules.groupOrderedBy(column)

@@ -8,6 +8,10 @@ import (
 	"merger/engine/seqgroup"
 )
 
+// A sequence group is a set of columns, its members, that are updated together, in the order of the events' values in
+// the group's sequence fields. An event is a row on its way to the table. A plain member shows the value of the event
+// with the highest sequence, and an aggregated member combines the values of all events with a function.
+
 const lastNonNullValue = "last_non_null_value"
 
 // readDeclaredGroups reads the options 'fields.<sequence fields>.sequence-group' = '<members>'. Only the partial-update
@@ -69,7 +73,8 @@ func (p *optionParser) readUngroupedColumns() {
 	group := &sequenceGroup{order: seqgroup.Order{}.Then(r.fields, p.sequenceField, p.descending)}
 	r.ungrouped = group
 	r.aggregates = r.aggregates || r.engine == aggregation
-	// Only under deduplicate do the columns of sequence.field always show the values of the newest event.
+	// Only under the merge engine deduplicate do the row's columns of sequence.field always hold the highest sequence
+	// so far. The other engines store that sequence separately, as a stamp.
 	if r.engine == deduplicate {
 		group.sequenceColumns = p.sequenceField
 	} else {
@@ -127,7 +132,8 @@ func (p *optionParser) addAggregatedMember(group *sequenceGroup, column int, spe
 	if function == nil {
 		return // The Reader has the error.
 	}
-	// In a declared group, last_value gives what a plain member gives, and a plain member needs no hidden state.
+	// In a declared group, last_value gives what a plain member gives, and a plain member need not store the sequence
+	// of its value beside the row.
 	if function.IsPlain() && group != p.rules.ungrouped {
 		group.plain = append(group.plain, groupMember{column: column, namesLastValue: true})
 		return

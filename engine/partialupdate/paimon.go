@@ -9,8 +9,8 @@ import (
 )
 
 // MergeAsPaimon merges the versions of a key that lie in the files of a table that Paimon has written. It gives the row
-// that Paimon's reader would give, which is not always the row that merger's rules would. The result is a retraction if
-// the key is not visible.
+// that Paimon's reader would give, which is not always the row that merger's rules would. If the key counts as deleted,
+// the result's kind is a retraction: a delete (-D), or the old row of an update (-U).
 //
 // There must be at least one version. The call reorders the versions, and the result may share their memory.
 func (r *Rules) MergeAsPaimon(versions []value.Row) (value.Row, error) {
@@ -45,11 +45,13 @@ func (r *Rules) MergeAsPaimon(versions []value.Row) (value.Row, error) {
 	return value.Row{Values: merge.values}, nil
 }
 
-// paimonMerge is one run of Paimon's merge function for partial-update or aggregation. It has no hidden state.
+// paimonMerge is one run of Paimon's merge function for partial-update or aggregation. Unlike merger's rules, that
+// function stores nothing with a row but its columns.
 type paimonMerge struct {
 	rules  *Rules
 	values []value.Value
-	// picked holds each column's aggregate.PaimonCell.Picked.
+	// picked says for each column whether a function such as first_value has picked its input; see
+	// aggregate.PaimonCell.
 	picked []bool
 	// hasAdd is set once a version has been merged that makes the row visible.
 	hasAdd bool
@@ -95,7 +97,8 @@ func (p *paimonMerge) add(version *value.Row) error {
 func (p *paimonMerge) addToGroup(group *sequenceGroup, version *value.Row) error {
 	newest := p.isNewest(group, version)
 	for _, member := range group.plain {
-		// To Paimon, last_value is an aggregate function, and so takes late retractions too.
+		// merger treats a column with last_value as one without a function. To Paimon, last_value is an aggregate
+		// function, so even a retraction with a lower sequence than the row's clears the column.
 		if version.Kind.Retracts() && (newest || member.namesLastValue) {
 			p.values[member.column] = value.Value{}
 		} else if newest {
@@ -110,7 +113,8 @@ func (p *paimonMerge) addToGroup(group *sequenceGroup, version *value.Row) error
 	return p.aggregate(group, version, !newest)
 }
 
-// isNewest compares only the group's own sequence fields. The versions are sorted by sequence.field already.
+// isNewest reports whether a version is at least as new as the merged row, for the columns of one sequence group. It
+// compares only the group's own sequence fields, since the versions are sorted by sequence.field already.
 func (p *paimonMerge) isNewest(group *sequenceGroup, version *value.Row) bool {
 	return group.order.First(len(group.sequenceColumns)).Compare(version.Values, p.values) >= 0
 }

@@ -7,6 +7,14 @@ import (
 	"merger/internal/value"
 )
 
+// An event is a row on its way to the table. It is an add (an insert, +I, or the new row of an update, +U) or a
+// retraction (the old row of an update, -U, or a delete, -D). To fold an event is to merge it into the stored row of
+// its key.
+//
+// A sequence group is a set of columns that are updated together, in the order of the events' sequences: their values
+// in the group's sequence fields. A row's hidden state is what the merge stores beside the columns, in order to handle
+// events that arrive out of sequence. An invisible row is stored, but readers do not see it.
+
 // RowMerger folds events into the row of one key at a time. For each key, call Begin, then Fold for each event, then
 // End. It serves one goroutine.
 type RowMerger struct {
@@ -17,13 +25,15 @@ type RowMerger struct {
 	keyUnknown bool
 	// slots holds the row's hidden state, decoded.
 	slots []string
-	// hasHidden is false only if all slots are empty. Most rows have no hidden state, and then skip the slots.
+	// hasHidden is false only if all slots are empty. Most rows have no hidden state, and the work on the slots is then
+	// skipped.
 	hasHidden bool
-	// encodedHidden is the memory behind the hidden state that End returns.
+	// encodedHidden is the memory behind the hidden state that End puts into the row.
 	encodedHidden []byte
-	// groupsWithValues lists the declared groups for which the current event has a value.
+	// groupsWithValues lists the sequence groups that the table declares and for which the current event has a value.
 	groupsWithValues []*sequenceGroup
-	// eventGroups lists the declared groups in which the current event takes part.
+	// eventGroups lists those of them to which the event is applied. It must have a sequence for the group, and be
+	// newer than any values that an SQL DELETE has removed from the group.
 	eventGroups []*sequenceGroup
 	tally       Tally
 }
@@ -33,7 +43,8 @@ func (r *Rules) NewRowMerger() *RowMerger {
 	return &RowMerger{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
 }
 
-// Begin starts on a key, whose row the following calls change in place. If the key was not found, Begin clears the row.
+// Begin starts on a key, whose row the following calls change in place. Found says whether the key has a stored row. If
+// it has none, Begin clears the row.
 func (m *RowMerger) Begin(row *value.Row, found bool) error {
 	m.row = row
 	m.keyUnknown = !found
@@ -111,7 +122,7 @@ func (m *RowMerger) fold(event *value.Event) error {
 	if r.NeedsTime() {
 		m.updateTombstoneTime(event.Millis)
 	}
-	// The -U of an update may leave a null for a moment, since its +U follows at once.
+	// A paired -U is allowed to leave a null in a NOT NULL column, since the +U of its update follows at once.
 	if len(r.notNull) > len(r.key) && m.isVisible() && !event.Paired {
 		return m.checkNotNull()
 	}
@@ -139,7 +150,7 @@ func (m *RowMerger) fillFromRow(event *value.Event) {
 }
 
 // checkUnchangedValues fails if an event says that a value is unchanged, but the table has never had that value. A
-// capture tool sends such events for large values that an update did not touch.
+// change-data-capture tool sends such events for large values that an update did not touch.
 func (m *RowMerger) checkUnchangedValues(event *value.Event) error {
 	isUnchanged := func(member groupMember) bool { return event.Values[member.column] == value.Unchanged }
 	for _, group := range m.rules.allGroups() {

@@ -1,10 +1,13 @@
-// Package partialupdate folds events into rows, under each of Paimon's merge engines. To fold an event is to merge the
-// event into the stored row of its key.
+// Package partialupdate folds events into rows, under each of Paimon's merge engines. An event is a row on its way to a
+// table: an insert (+I), the old or the new row of an update (-U, +U), or a delete (-D). To fold an event is to merge
+// the event into the stored row of its key.
 //
 // All engines are built from sequence groups. A sequence group is a set of columns, its members, and an order that says
-// which of two events is the newer for those columns. A plain member shows the value from the group's newest event. An
-// aggregated member combines the values of all events with an aggregate function. The columns outside the key and the
-// declared groups form one more group, called "ungrouped", which the option sequence.field orders:
+// which of two events is the newer for those columns. The order compares the events' sequences: their values in the
+// group's sequence fields. A stamp is a sequence encoded as a string. A plain member shows the value from the group's
+// newest event. An aggregated member combines the values of all events with an aggregate function. The columns outside
+// the key and the groups that the table's options declare form one more group, called "ungrouped", which the option
+// sequence.field orders:
 //
 //	deduplicate     all columns are plain, and the newest event also decides whether the row is visible
 //	aggregation     all columns are aggregated
@@ -57,9 +60,11 @@ type Rules struct {
 	// tombstoneTTL is negative if tombstones are kept for ever.
 	tombstoneTTL time.Duration
 
-	// declared lists the groups that the options declare. An event takes part in each for which it has a sequence.
+	// declared lists the groups that the options declare. An event is applied to each of them for which it has a
+	// sequence.
 	declared []*sequenceGroup
-	// ungrouped has the columns that are in no declared group and not in the key. Every event takes part in this group.
+	// ungrouped has the columns that are in no declared group and not in the key. An event needs no sequence to be
+	// applied to this group.
 	ungrouped *sequenceGroup
 	// groupOf maps each sequence field and each member of a declared group to that group, and other columns to nil.
 	groupOf []*sequenceGroup
@@ -88,9 +93,11 @@ type sequenceGroup struct {
 	storesStamp bool
 	// membersNeedStamps is set if an aggregated member needs the stamp of each event.
 	membersNeedStamps bool
-	// removesRow is set if partial-update.remove-record-on-sequence-group names the group.
+	// removesRow is set if the option partial-update.remove-record-on-sequence-group names the group. A delete that is
+	// the group's newest event then removes the whole row.
 	removesRow bool
-	// ownsRow is set if merger.row-owner names the group.
+	// ownsRow is set if the option merger.row-owner names the group. A row is then visible only while the newest event
+	// of at least one such group is an insert or the new row of an update.
 	ownsRow bool
 
 	// These are the group's slots in the hidden state. See tagStamp, tagDeleteStamp and tagPresent.
@@ -162,13 +169,14 @@ func (r *Rules) IsFirstRow() bool { return r.engine == firstRow }
 func (r *Rules) IsDeduplicate() bool { return r.engine == deduplicate }
 
 // NeedsUpdateBefore reports whether an update must come with a -U event that has the old values. An aggregate function
-// needs them to take them back. A table without a key needs the event in order to refuse the update.
+// needs those values in order to undo them, as a sum does by subtracting. A table without a key needs the event in
+// order to refuse the update.
 func (r *Rules) NeedsUpdateBefore() bool {
 	return (r.aggregates || r.isKeyless()) && !r.ignoreDelete && !r.ignoreUpdateBefore
 }
 
-// Retraction reports whether the -U event of an update affects a column, and if so, whether that event must carry the
-// very value that was added.
+// Retraction reports whether the -U event of an update affects a column, and if so, whether that event must carry
+// exactly the value that the earlier event gave to the column.
 func (r *Rules) Retraction(column int) (affects, needsValue bool) {
 	if !r.NeedsUpdateBefore() {
 		return false, false
@@ -188,7 +196,8 @@ func (r *Rules) IsSequence(column int) bool {
 	return r.groupOrderedBy(column) != nil || r.ungrouped.order.HasColumn(column)
 }
 
-// NeedsTime reports whether events must carry their record's timestamp, by which tombstones expire.
+// NeedsTime reports whether events must carry the timestamp of the source record that they come from, by which
+// tombstones expire.
 func (r *Rules) NeedsTime() bool { return r.tombstoneTTL >= 0 }
 
 // columnNames returns the names of some columns, separated by commas.

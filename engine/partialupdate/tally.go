@@ -1,17 +1,21 @@
 package partialupdate
 
-// SequenceGroup describes a sequence group, for reports to the user.
+// SequenceGroup describes a sequence group, for reports to the user. A sequence group is a set of columns, its members,
+// that are updated together, in the order of the events' values in the group's sequence fields. An event is a row on
+// its way to the table.
 type SequenceGroup struct {
-	// Name lists the group's sequence fields. The group of the ungrouped columns is "other columns" or "all columns".
+	// Name lists the group's sequence fields. The columns that are in no declared group form a group too, whose name is
+	// "other columns" or "all columns".
 	Name string
 	// Columns lists the sequence fields and the members, in the table's order.
 	Columns []int
-	// Ordered is set if an event can be late for the group as a whole.
+	// Ordered is set if one sequence holds for all of the group's columns, so that an event can be late (arrive after
+	// one with a higher sequence) for the group as a whole.
 	Ordered bool
 }
 
-// SequenceGroups lists the declared sequence groups. A last group follows, which has all other columns outside the key,
-// and which may have no columns.
+// SequenceGroups lists the sequence groups that the table's options declare. A last group follows, which has all other
+// columns outside the key, and which may have no columns.
 func (r *Rules) SequenceGroups() (groups []SequenceGroup) {
 	for _, group := range r.declared {
 		name := r.columnNames(group.sequenceColumns)
@@ -21,14 +25,15 @@ func (r *Rules) SequenceGroups() (groups []SequenceGroup) {
 	if len(r.declared) > 0 {
 		name = "other columns"
 	}
-	// Under partial-update, each ungrouped column has a newest event of its own.
+	// Under partial-update, each column outside the declared groups keeps its own newest value that is not null. So an
+	// event can be late for one such column and not for another.
 	ordered := !r.ungrouped.order.IsArrival() && r.engine != partialUpdate
 	return append(groups, SequenceGroup{Name: name, Columns: r.ungrouped.columns(), Ordered: ordered})
 }
 
 // Counts counts the events of one sequence group.
 type Counts struct {
-	// Events is the number of events that took part in the group.
+	// Events is the number of events that were applied to the group.
 	Events int64
 	// Late is the number of those events that arrived after a newer event.
 	Late int64
@@ -52,5 +57,5 @@ func (t *Tally) Add(other Tally) {
 	}
 }
 
-// Tally returns the counts of all events that the RowMerger has folded.
+// Tally returns the counts of all events that the RowMerger has merged into rows.
 func (m *RowMerger) Tally() Tally { return m.tally }

@@ -8,14 +8,16 @@ import (
 	"merger/internal/value"
 )
 
-// A tombstone is an invisible row. It keeps the sequences of a deleted key, so that a late event cannot bring the key
-// back. Under merger.tombstone-ttl a tombstone expires. Its age is measured by record timestamps and not by the clock,
-// so that reading the same records again gives the same table.
+// A tombstone is a stored row that readers do not see. It keeps the sequences of a deleted key: the values by which the
+// key's events (rows on their way to the table) are ordered. So an older event that arrives after the delete cannot
+// bring the key back. Under the option merger.tombstone-ttl a tombstone expires. Its age is measured by the timestamps
+// of the source records that the events come from, and not by the clock, so that reading the same records again gives
+// the same table.
 
 // noTime stands for a missing timestamp.
 const noTime = math.MinInt64
 
-// tombstoneTime returns the latest record timestamp of the current row, if the row is a tombstone.
+// tombstoneTime returns the latest timestamp of the events that have left the current row a tombstone, or noTime.
 func (m *RowMerger) tombstoneTime() int64 {
 	millis, length := binary.Varint(value.Bytes(m.slots[m.rules.layout.timeSlot]))
 	if length <= 0 {
@@ -24,7 +26,8 @@ func (m *RowMerger) tombstoneTime() int64 {
 	return millis
 }
 
-// updateTombstoneTime records the timestamp of an event that has just been folded, if the row is invisible.
+// updateTombstoneTime records the timestamp of an event that has just been merged into the row, if the row is now a
+// tombstone.
 func (m *RowMerger) updateTombstoneTime(millis int64) {
 	payload := ""
 	if !m.isVisible() {
@@ -42,8 +45,9 @@ func (m *RowMerger) ttlHasPassed(nowMillis int64) bool {
 	return stored != noTime && nowMillis-stored > m.rules.tombstoneTTL.Milliseconds()
 }
 
-// IsForgettable reports whether an invisible row can be dropped, because it cannot affect any event whose timestamp is
-// horizonMillis or later. A horizon of math.MinInt64 stands for all events. The call ends the work on the current key.
+// IsForgettable reports whether a tombstone can be dropped, because it cannot affect any event whose timestamp is
+// horizonMillis or later. A horizon of math.MinInt64 stands for all events. The call overwrites the RowMerger's slots,
+// so it must not come between Begin and End.
 func (m *RowMerger) IsForgettable(row *value.Row, horizonMillis int64) bool {
 	r := m.rules
 	if !r.hasAnySequence() || strings.HasPrefix(row.Hidden, expiredPrefix) {
@@ -55,7 +59,7 @@ func (m *RowMerger) IsForgettable(row *value.Row, horizonMillis int64) bool {
 	}
 	m.hasHidden = true
 	if err := r.layout.decode(row.Hidden, m.slots); err != nil {
-		return false // The next fold of the key reports the damage.
+		return false // The damage is reported when the key's next event is merged.
 	}
 	return m.ttlHasPassed(horizonMillis)
 }

@@ -10,6 +10,10 @@ import (
 	"merger/schema"
 )
 
+// A row's hidden state is what the merge stores beside the columns, as a list of entries. Many entries hold stamps. A
+// stamp is the encoded values of the sequence fields by which an event, a row on its way to the table, is ordered among
+// the events of its key.
+
 // Upgrade converts rows that were stored under one version of a table's schema to a later version. Apply Columns to a
 // row's values, and then call UpgradeHidden. An Upgrade is immutable, so goroutines may share it.
 type Upgrade struct {
@@ -49,11 +53,11 @@ func NewUpgrade(versions []*schema.Table) (*Upgrade, error) {
 
 // entryMeaning is what it takes to interpret an entry of the hidden state. It is zero for an entry that holds no stamp.
 type entryMeaning struct {
-	// order is the order to which the entry's stamps belong.
+	// order has the sequence fields whose values the entry's stamps encode.
 	order seqgroup.Order
-	// function is set for the entry of an aggregated member.
+	// function is set for an entry about a column whose values are aggregated.
 	function *aggregate.Column
-	// field is set for the entry of a member.
+	// field is set for an entry about one column's value, with or without a function.
 	field *schema.Field
 }
 
@@ -97,7 +101,8 @@ func newUpgradeStep(from, to *Rules) upgradeStep {
 }
 
 // UpgradeHidden converts the hidden state of a row whose values have been converted already. It drops the entries that
-// have lost their meaning. The row's values then count as the result of all earlier events.
+// mean nothing under the later schema, as when their sequence fields or aggregate function have changed. Later events
+// are then merged with the row's values alone, which stand for all earlier events.
 func (u *Upgrade) UpgradeHidden(row *value.Row) error {
 	var upgraded []byte
 	err := forEachEntry(row.Hidden, func(key entryKey, payload string) {
@@ -117,7 +122,8 @@ func (u *Upgrade) UpgradeHidden(row *value.Row) error {
 	return err
 }
 
-// restoreNull replaces the zero that stood for a null in a NOT NULL column, if the column has since become nullable.
+// restoreNull replaces the zero that stood for a null in a NOT NULL column, if the column has since become nullable. A
+// deleted row that is still stored can have such nulls, which a data file cannot hold.
 func (u *Upgrade) restoreNull(row *value.Row, fieldID int) {
 	column := u.fields.IndexOfID(fieldID)
 	if column >= 0 && !u.fields[column].Type.NotNull {

@@ -1,8 +1,9 @@
-// Package seqgroup decides which of two events of a key is the newer, by comparing their sequence fields. The sequence
-// fields are the columns that a sequence group or the option sequence.field names.
+// Package seqgroup decides which of two events of a key is the newer, by comparing their sequence fields. An event is a
+// row on its way to a table. The sequence fields are the columns that a table's option fields.<columns>.sequence-group
+// or sequence.field names for that purpose.
 //
-// A stamp is the values of an event's sequence fields, encoded as a string. A row keeps stamps in its hidden state, to
-// compare later events with events whose values the row no longer shows.
+// A stamp is the values of an event's sequence fields, encoded as a string. A stored row keeps stamps beside its
+// columns, so that later events can be compared with an event whose sequence fields the columns no longer show.
 //
 // The package does no I/O. An Order is immutable, so goroutines may share it.
 package seqgroup

@@ -120,7 +120,8 @@ func (r *roaring64Reader) readNode(depth int) {
 	}
 }
 
-// readArray reads one array of containers, and adds the values of the containers that have a key to a set.
+// readArray reads one array of containers, and adds their values to a set. It skips a container that no leaf of the
+// tree refers to.
 func (r *roaring64Reader) readArray(array uint64, into set64) {
 	r.readBytes(1)
 	slots := r.readNumber(4)

@@ -132,7 +132,8 @@ func unionTheta(sets ...[]byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A header of more than one word has an unused field, which Java fills with 1.0. So do we, to write the same bytes.
+	// A header of more than one word has an unused field, which Java fills with 1.0. It is filled here too, so that the
+	// bytes equal Java's.
 	if headerWords := data[0]; headerWords > 1 {
 		littleEndian.PutUint32(data[12:], math.Float32bits(1))
 	}

@@ -85,13 +85,15 @@ func (f *adoptFlags) run(cmd *cobra.Command, files []string) error {
 	})
 }
 
-// parseOffsets parses the values of --offsets, and returns the targets by the name of their source.
+// parseOffsets parses the values of --offsets, and returns, by source name, where each source is to continue. Each
+// reading pairs the new table with one of its sources.
 func parseOffsets(given []string, readings []command.Reading) (map[string]*source.Target, error) {
 	targets := map[string]*source.Target{}
 	for _, text := range given {
 		name, targetText, _ := strings.Cut(text, "=")
 		target, ok := source.ParseTarget(targetText)
-		// "available" moves existing positions, and a new table has none.
+		// The target "available" only moves stored offsets that Kafka no longer has to the nearest valid ones, and a
+		// new table has no stored offsets.
 		if !ok || targetText == "available" {
 			return nil, usagef("--offsets cannot be %q; "+
 				"write SOURCE=earliest, latest, timestamp:MILLIS or 'partition:0,offset:42;…'", text)

@@ -87,7 +87,8 @@ func (c *console) watchStatement(m *keyless.Meter) (stop func()) {
 	return c.showEachSecond(func() string { return statementLine(m.Read()) })
 }
 
-// statementLine formats a statement's progress. A statement that reports no phases gets no progress line.
+// statementLine formats a statement's progress. The phase names the part of the work that is under way. A statement
+// that reports no phase gets no progress line.
 func statementLine(phase string, done, total int64) string {
 	if phase == "" {
 		return ""
@@ -125,7 +126,7 @@ func (c *console) showEachSecond(line func() string) (stop func()) {
 }
 
 // averagedSeconds is the period over which a progress line averages a job's speed. The speed of a single second would
-// jump around, because reading pauses whenever the event buffer is full.
+// jump around, because reading pauses whenever the buffer of rows that wait for a commit is full.
 const averagedSeconds = 10
 
 // progressMeter builds a job's progress line from one sample per second.

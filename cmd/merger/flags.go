@@ -40,7 +40,8 @@ type common struct {
 	logLevel  string
 	// settings holds the values of -D, each KEY=VALUE.
 	settings []string
-	// adopted is not a flag. merger adopt sets it to the original table's definition, which the job may then leave out.
+	// adopted is not a flag. The command merger adopt sets it to the definition of the table that it copies. The job
+	// file then needs no CREATE TABLE for the copy.
 	adopted *schema.Table
 }
 
@@ -73,7 +74,8 @@ func (f *common) options() map[string]string {
 	return options
 }
 
-// setStatements returns a SET statement for each -D. An error in the nth statement is reported at the position -D:n.
+// setStatements returns a SET statement for each -D. An error in the nth statement is reported as if it were on line n
+// of a file named "-D".
 func (f *common) setStatements() (statements []sql.Statement, err error) {
 	for i, setting := range f.settings {
 		key, text, found := strings.Cut(setting, "=")

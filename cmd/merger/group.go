@@ -15,8 +15,9 @@ import (
 
 var groupName = regexp.MustCompile(`^[\w.-]+$`)
 
-// checkGroup checks the flags for an instance group, and completes the group with the job's text. It returns nil if
-// --group is not given.
+// checkGroup checks the flags for an instance group: several processes, called instances, that share one job and divide
+// its tables' buckets. It returns the group with Script set to the job's text and settings. It returns nil if --group
+// is not given.
 func checkGroup(
 	cmd *cobra.Command, group command.Group, flags *common, files []string, plan *config.Plan,
 ) (*command.Group, error) {
@@ -41,8 +42,8 @@ func checkGroup(
 		}
 		group.Script += string(text) + "\n"
 	}
-	// Only these settings can change results. The others, such as credentials and the checkpoint interval, may differ
-	// between instances.
+	// Only the -D settings with these two prefixes can change what the job writes. The others, such as credentials and
+	// the checkpoint interval, may differ between instances.
 	for _, setting := range slices.Sorted(slices.Values(flags.settings)) {
 		if strings.HasPrefix(setting, "merger.") || strings.HasPrefix(setting, "table.") {
 			group.Script += setting + "\n"

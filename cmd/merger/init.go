@@ -15,7 +15,7 @@ import (
 type initFlags struct {
 	common
 	registry string
-	// request receives the flags that the package starter takes as they are.
+	// request is the input of the package starter. Most flags are parsed straight into it.
 	request starter.Request
 }
 

@@ -64,8 +64,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	// cobra does not mark its own errors, such as an unknown flag. They are the errors that occur before any RunE
-	// begins.
+	// cobra's own errors, such as an unknown flag, have no type to recognise them by. So every error that occurs before
+	// a RunE has begun counts as a mistake on the command line.
 	begun := false
 	for _, cmd := range []*cobra.Command{
 		demoCommand(), initCommand(), checkCommand(), runCommand(), sqlCommand(), explainCommand(),

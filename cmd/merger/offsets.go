@@ -66,7 +66,8 @@ The table records each reset. A job that is running stops.`,
 	return cmd
 }
 
-// reset carries out --reset, whose value is text.
+// reset carries out --reset, whose value is in the argument text. Each reading is a table together with a source that
+// it reads, and has positions (Kafka offsets, or line numbers in files) of its own.
 func (p *process) reset(cmd *cobra.Command, job *config.Job, readings []command.Reading, text string) error {
 	target, ok := source.ParseTarget(text)
 	if !ok {

@@ -34,8 +34,9 @@ func (p *process) plan(cmd *cobra.Command, statements []sql.Statement) (*config.
 	return plan, err
 }
 
-// withTemporaryState runs work with an empty folder for local state, and deletes the folder afterwards. Every command
-// except merger run works this way, because a running job may be using the usual folder.
+// withTemporaryState runs work with an empty folder for local state, and deletes the folder afterwards. Local state is
+// an on-disk cache of the tables' rows. Only merger run uses the permanent folder for it; the other commands stay out
+// of that folder, because a running job may be using it.
 func (p *process) withTemporaryState(work func() error) (err error) {
 	p.StateFolder, err = os.MkdirTemp("", "merger-state-")
 	if err != nil {

@@ -24,14 +24,15 @@ type Adoption struct {
 	*adopt.Fit
 	// Table is the new table.
 	Table *catalog.Table
-	// Offsets holds, by source name, the offsets from which the user says that the job must go on.
+	// Offsets holds, by source name, the offsets that the user has given for the job to continue from.
 	Offsets map[string]*source.Target
 	// Confirm asks the user to accept offsets that have been taken from a consumer group.
 	Confirm func(offsets string) error
 }
 
-// Adopt commits the original's rows and the sources' positions in one snapshot, and prints a report. Once it has the
-// positions, it first creates the tables of the plan.
+// Adopt fills the new table, and prints a report. One snapshot commits the original's rows together with the positions
+// (Kafka offsets, or line numbers in files) from which the job will read its sources. Adopt creates the tables of the
+// plan only after it has found those positions, and the user has confirmed any that need it.
 func (r *Runner) Adopt(ctx context.Context, plan *config.Plan, a Adoption) error {
 	state, err := a.Table.LoadLatest(ctx)
 	if err != nil {

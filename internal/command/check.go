@@ -18,11 +18,12 @@ import (
 	"merger/internal/value"
 )
 
-// Check is merger check. It says what a plan would do, and tries the job's sources against the positions that its
-// tables have stored. It writes nothing to the warehouse.
+// Check is merger check. It says what a plan would do. It also connects to the job's sources, and checks that the
+// positions (Kafka offsets, or line numbers in files) that the job's tables have stored are still valid there. It
+// writes nothing to the warehouse.
 //
-// For people it prints a report, or as much of it as there is when a check fails. In the formats for programs it prints
-// one row for each column of each table.
+// In the format output.Table it prints a report, which ends early if a check fails. In the other formats it prints one
+// row for each column of each table.
 func (r *Runner) Check(ctx context.Context, plan *config.Plan) error {
 	var report strings.Builder
 	err := r.checkPlan(ctx, &report, plan)
@@ -125,8 +126,8 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 	report.WriteString(job.TimingReport(table))
 }
 
-// checkSources reports where a table would start to read each of its sources. It fails if the stored positions do not
-// fit the sources.
+// checkSources reports where a table would start to read each of its sources. It fails if the stored positions are not
+// valid in the sources, or if the job has renamed a source.
 func checkSources(
 	ctx context.Context, report *strings.Builder, plan *config.Plan, job *runtime.Job, table *catalog.Table,
 ) error {

@@ -14,13 +14,14 @@ import (
 	"merger/sink/keyless"
 )
 
-// This file runs the statements that change row ranges, in tables without a primary key.
+// This file runs the statements that change tables without a primary key. Most work through a draft: a change that is
+// prepared against one snapshot of the table, with its files written, and is committed afterwards.
 
 // progressInterval is how often a long statement logs how far it has come.
 const progressInterval = 10 * time.Second
 
-// draft commits the change that fill drafts. It reports false if it has failed, or if the table had taken the statement
-// in an earlier run.
+// draft calls fill to prepare a draft, and commits the draft. It reports false after an error, and also if the table
+// records that an earlier run of the job file has already applied the statement that cp names.
 func (r *Runner) draft(
 	ctx context.Context, at sql.Pos, target *catalog.Table, cp checkpoint.Checkpoint, fill func(*keyless.Draft) error,
 ) (committed bool, err error) {
@@ -48,7 +49,7 @@ func (r *Runner) writeWithProgress(ctx context.Context, target *catalog.Table, w
 	return watched.write(ctx, target, work)
 }
 
-// logProgress logs what a meter reads, until ctx is done.
+// logProgress logs the progress that a statement reports to meter, until ctx is done.
 func (r *Runner) logProgress(ctx context.Context, target *catalog.Table, meter *keyless.Meter) {
 	ticks := time.Tick(progressInterval)
 	for {

@@ -20,14 +20,15 @@ import (
 )
 
 const (
-	// followInterval is how often a follower that has caught up polls for the next snapshot.
+	// followInterval is how often a follower that has caught up polls for the next snapshot. Each commit to a table
+	// adds one snapshot, with the next id.
 	followInterval = 200 * time.Millisecond
 	// pollsPerListing is how many polls go by between two listings of the snapshots, since a listing is slow on S3.
 	pollsPerListing = 10
 )
 
-// follow runs a streaming query, and prints each row with the kind of its change in front. It ends when ctx is done, or
-// at the query's LIMIT.
+// follow runs a streaming query, and prints each row with the kind of its change (+I, -U, +U or -D) in front. It ends
+// when ctx is done, or at the query's LIMIT.
 func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 	printer := output.NewPrinter(r.Out, r.Format, slices.Concat(paimon.ListFields("rowkind"), s.Root.Fields()))
 	relation := plan.Scans(s.Root)[0].Relation.(*config.TableRelation)
@@ -51,12 +52,12 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 type follower struct {
 	*config.Follow
 	table *paimon.Table
-	// start is the snapshot that the query's hints name.
+	// start is the snapshot that the query's /*+ OPTIONS(…) */ hint names. The zero value means the newest.
 	start paimon.Version
 	// flush shows the rows that have been printed so far.
 	flush func() error
 
-	// wanted and visit are those of the scan.
+	// wanted marks the columns that the query reads, and visit receives each row. Both are set by read.
 	wanted []bool
 	visit  exec.Visitor
 	// kind is the kind of the change that is being visited.
@@ -72,7 +73,8 @@ func (f *follower) read(ctx context.Context, scan *plan.Scan, _ *expr.Expr, visi
 		return err
 	}
 	for ; ; next++ {
-		// The consumer moves on only after the rows have been shown, so a crash repeats rows and loses none.
+		// A consumer is a named bookmark in the table, from which a restarted query continues. It advances only after
+		// the rows have been shown, so a crash repeats rows and loses none.
 		if err := f.flush(); err != nil {
 			return err
 		}
@@ -91,8 +93,9 @@ func (f *follower) read(ctx context.Context, scan *plan.Scan, _ *expr.Expr, visi
 	}
 }
 
-// begin reads the rows that the table has at the start, if the query wants them. It returns the id of the first
-// snapshot whose changes the query wants.
+// begin visits the rows that the table already has, unless the query asks only for changes, starts from a snapshot id
+// or a time, or continues from a stored consumer. It returns the id of the first snapshot whose changes the query
+// wants.
 func (f *follower) begin(ctx context.Context) (next int64, err error) {
 	consumers, err := f.table.Consumers(ctx)
 	if err != nil {
@@ -176,7 +179,8 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 	listFiles := f.table.Changelog
 	kindOfNewRows := value.Insert
 	if options, _ := paimon.ParseOptions(definition); !options.Changelog {
-		// A data file does not say whether a row replaces another.
+		// Without a changelog, the snapshot's new data files are read instead. They do not say whether a row replaces
+		// an older one, so every new row is shown as an update.
 		listFiles = f.table.Delta
 		kindOfNewRows = value.UpdateAfter
 	}
@@ -197,8 +201,8 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 }
 
 // readDroppedPartitions visits a delete for each row of the partitions that a snapshot without a changelog has dropped.
-// Only the snapshot before it still has those rows. A change of the number of buckets is such a snapshot too, but drops
-// no partition.
+// Those rows are read from the previous snapshot. A change of the number of buckets also makes an overwriting snapshot
+// without a changelog, but drops no partition, so nothing is visited for it.
 func (f *follower) readDroppedPartitions(ctx context.Context, s *paimon.Snapshot) error {
 	files, err := f.table.Delta(ctx, s)
 	if err != nil {

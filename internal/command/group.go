@@ -22,16 +22,23 @@ import (
 	"merger/internal/source"
 )
 
+// An instance group is several processes, called instances, that run one job together. Each table's keys are hashed
+// into buckets, and Kafka's group coordinator gives each instance an assignment: the buckets that it writes.
+//
+// A run (one start of a job) claims what it writes by committing its unique id, the owner token, to the table. A run
+// that finds another token in place of its own has been fenced, and must stop writing.
+
 // errRescaled ends an instance's job when a table's number of buckets has changed, so that the instance asks its group
 // for a new assignment.
 var errRescaled = errors.New("a table has another number of buckets")
 
-// Group makes a run a member of an instance group: several processes that divide the buckets of a job's tables.
+// Group describes the instance group that this process joins.
 type Group struct {
 	Name string
 	// Script is the text of the job, which must be the same in all instances.
 	Script string
-	// Replaces is the fingerprint of another job whose instances this one may join, or "".
+	// Replaces is "", or the fingerprint of an older version of the job. For a rolling upgrade, this instance may then
+	// join a group whose instances still run that version.
 	Replaces string
 	// Timeout is how long an instance may be silent before its buckets move to the others.
 	Timeout time.Duration
@@ -47,7 +54,7 @@ func Coordinator(plan *config.Job) *source.KafkaConfig {
 	return nil
 }
 
-// fingerprint identifies a job by its text apart from white space, its tables and its sources.
+// fingerprint is a hash of the job's tables, its sources and its text. Differences in white space do not count.
 func (g *Group) fingerprint(plan *config.Job) string {
 	words := strings.Fields(g.Script)
 	for _, table := range plan.Tables {
@@ -59,8 +66,8 @@ func (g *Group) fingerprint(plan *config.Job) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(words, " "))))
 }
 
-// nameInGroup returns the name under which the instance group assigns a table's buckets. It includes their number, so
-// that an assignment from before a rescaling does not hold afterwards.
+// nameInGroup returns the name under which the instance group assigns a table's buckets. It includes the number of
+// buckets, so that an assignment no longer applies once that number has changed.
 func nameInGroup(table *catalog.Table) string { return fmt.Sprint(table.Name, "/", bucketCount(table)) }
 
 func bucketCount(table *catalog.Table) int { return max(1, table.Options.Buckets) }
@@ -78,9 +85,9 @@ func bucketCounts(plan *config.Job) map[string]int {
 type instance struct {
 	runner *Runner
 	member *group.Member
-	// plan is replaced when the job is bound again.
+	// plan is replaced when the job is planned again, after a table has been altered.
 	plan *config.Job
-	// tokenPrefix starts the owner tokens of all instances of the group.
+	// tokenPrefix is the prefix of the owner tokens of all instances of the group.
 	tokenPrefix string
 	// earlierTokens holds the owner tokens that the tables had when this instance started.
 	earlierTokens []string
@@ -122,7 +129,8 @@ func (r *Runner) join(ctx context.Context, plan *config.Job) (in *instance, leav
 	}, nil
 }
 
-// ownerTokens returns the owner tokens in the newest snapshots of some tables, and the empty token of a new source.
+// ownerTokens returns the owner tokens in the newest snapshots of some tables, and "", which is the owner of a source
+// that no run has claimed.
 func ownerTokens(ctx context.Context, tables []*catalog.Table) ([]string, error) {
 	tokens := []string{""}
 	for _, table := range tables {
@@ -151,7 +159,7 @@ func probeTables(ctx context.Context, tables []*catalog.Table) error {
 }
 
 // isOutsider reports whether an owner token belongs to a run that is newer than this instance and is no member of its
-// group. The group leaves the table to such a run.
+// group. The instance stops when such a run fences it, and does not claim its buckets back.
 func (in *instance) isOutsider(token string) bool {
 	return !strings.HasPrefix(token, in.tokenPrefix) && !slices.Contains(in.earlierTokens, token)
 }
@@ -195,7 +203,8 @@ func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) e
 	return in.runner.runJob(ctx, in.plan, options, in.rebind)
 }
 
-// rebind keeps the new plan for later assignments too.
+// rebind plans the job again after a change of schema, and keeps the new plan for later assignments. It returns
+// errRescaled if a table's number of buckets has changed.
 func (in *instance) rebind(ctx context.Context, old *config.Job, cause error) (*config.Job, error) {
 	next, err := in.runner.rebind(ctx, old, cause)
 	if err != nil {

@@ -42,8 +42,9 @@ func (r *Runner) runJob(ctx context.Context, plan *config.Job, options runtime.O
 	return job.Run(ctx)
 }
 
-// rebind returns a job's plan for its tables as they are now. The cause says either that another process has altered a
-// table, or that a source has outgrown its fields. In the second case rebind first alters that source's tables.
+// rebind plans a running job again, for the current schemas of its tables. The cause is the error that has paused the
+// job. It says either that another process has altered a table, or that a source's record has new or wider fields
+// (runtime.Outgrown). In the second case rebind first alters the tables that the source feeds, to hold those fields.
 func (r *Runner) rebind(ctx context.Context, old *config.Job, cause error) (*config.Job, error) {
 	var grownSource *config.Source
 	var grownFields schema.Fields
@@ -59,7 +60,8 @@ func (r *Runner) rebind(ctx context.Context, old *config.Job, cause error) (*con
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		// The script was valid when the job began. So err is not wrapped, or it would count as an error of usage.
+		// The script was valid when the job began. So err, which may be an *sql.Error, is not wrapped: the process
+		// would then exit with the status for a mistake in the script.
 		what := strings.TrimSuffix(cause.Error(), "; "+checkpoint.ErrAltered.Error())
 		return nil, fmt.Errorf("%s\nthe job cannot go on: %s", what, err.Error())
 	}
@@ -71,7 +73,7 @@ func (r *Runner) rebind(ctx context.Context, old *config.Job, cause error) (*con
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case errors.Is(err, catalog.ErrRaced):
-		return old, nil // Another writer has altered the table first. The old plan will meet that change.
+		return old, nil // Another writer has altered the table first. The job will notice, and call rebind again.
 	case err != nil:
 		return nil, err
 	}

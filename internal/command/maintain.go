@@ -28,7 +28,8 @@ const expireAttemptsMax = 50
 // expire runs sys.expire_snapshots.
 func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
 	return r.write(ctx, s.Table, func(table *sink.Sink) error {
-		// Expire removes nothing if another writer has committed since the table was loaded.
+		// Expire may remove nothing if another writer has committed since the table was loaded, so it is tried again on
+		// the newer state.
 		for range expireAttemptsMax {
 			loaded := table.State()
 			count, err := table.Expire(ctx, s.Keep)
@@ -44,7 +45,8 @@ func (r *Runner) expire(ctx context.Context, s *config.Expire) error {
 	})
 }
 
-// removeOrphans runs sys.remove_orphan_files. A dry run prints the files instead.
+// removeOrphans runs sys.remove_orphan_files. That deletes the files in the table's folder that no snapshot uses. A dry
+// run only prints their names.
 func (r *Runner) removeOrphans(ctx context.Context, s *config.RemoveOrphans) error {
 	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		orphans, err := s.Table.Orphans(ctx, s.Before)
@@ -74,18 +76,18 @@ func (r *Runner) rollBack(ctx context.Context, s *config.Rollback) error {
 	return r.matchDefinition(ctx, s.Table)
 }
 
-// matchDefinition brings a table's number of buckets, and its Iceberg metadata, in line with its definition. Opening
-// the table is what moves the rows into the right buckets.
+// matchDefinition brings a table's number of buckets, and its Iceberg metadata, in line with its definition. If the
+// number of buckets differs, r.write redistributes the rows as it opens the table.
 func (r *Runner) matchDefinition(ctx context.Context, target *catalog.Table) error {
 	err := r.write(ctx, target, func(table *sink.Sink) error { return table.SyncIceberg(ctx) })
 	if errors.Is(err, checkpoint.ErrAltered) {
-		return nil // Another process has altered the table again, and will do this itself.
+		return nil // Another process has altered the table since, and will update its files itself.
 	}
 	return err
 }
 
-// age runs one of the procedures that apply a table's lifecycle: expiring tags, creating the tags of periods, or
-// expiring partitions.
+// age runs one of the procedures that apply a table's time-based rules: expiring tags (named snapshots), creating the
+// automatic tag for each period, such as a day, that has ended, or expiring partitions.
 func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	if !s.Partitions && !s.Periods {
 		count, err := s.Table.ExpireTags(ctx, time.Now(), s.TagsBefore)
@@ -100,7 +102,8 @@ func (r *Runner) age(ctx context.Context, s *config.Age) error {
 	})
 }
 
-// setConsumers moves or removes Paimon's consumers: one by its id, or all whose ids match.
+// setConsumers moves or removes Paimon's consumers, which are the bookmarks that streaming readers store in a table. It
+// applies to the consumer s.ID, or else to all that s.Matches accepts.
 func setConsumers(ctx context.Context, s *config.SetConsumers) error {
 	if s.ID != "" {
 		return s.Table.SetConsumer(ctx, s.ID, s.Next)
@@ -135,7 +138,8 @@ func (r *Runner) compact(ctx context.Context, s *config.Compact) error {
 	})
 }
 
-// compactPartitions runs sys.compact on an open table. A compaction of the whole table first deletes the expired rows.
+// compactPartitions runs sys.compact on an open table. A compaction of the whole table first deletes the rows that are
+// older than the table's time to live.
 func compactPartitions(ctx context.Context, table *sink.Sink, s *config.Compact) error {
 	include, err := partitions(s.Table, table.State(), s.Partitions)
 	if err != nil {
@@ -170,7 +174,7 @@ func partitions(table *catalog.Table, state *paimon.State, condition *expr.Expr)
 		}
 	}
 	return func(id paimon.BucketID) bool {
-		meets, _ := evaluate(id) // Only a partition that is newer than state can fail here, and it is left alone.
+		meets, _ := evaluate(id) // Only a partition that state lacks can fail here, and it counts as no match.
 		return meets
 	}, nil
 }

@@ -22,7 +22,12 @@ import (
 	"merger/schema"
 )
 
-// This file is the command "merger offsets", which prints and resets the positions that tables have committed.
+// This file is the command "merger offsets", which prints and resets the positions that tables have committed. A stream
+// is one Kafka partition or one file, and a position is the offset or the line number from which a table will go on
+// reading a stream.
+//
+// A table's rows are hashed into buckets. If several processes share a job, each owns some of the buckets, and the
+// buckets can then have different positions.
 
 // Reading is a table together with one source that feeds it. Each Reading has positions of its own.
 type Reading struct {
@@ -49,7 +54,7 @@ func Readings(job *config.Job, tableName, sourceName string) []Reading {
 	return readings
 }
 
-// latestProgress returns the progress at a table's latest snapshot.
+// latestProgress returns what a table's latest snapshot records about reading, such as its positions.
 func latestProgress(ctx context.Context, table *catalog.Table) (checkpoint.Progress, error) {
 	snapshot, err := table.LatestSnapshot(ctx)
 	if err != nil {
@@ -68,7 +73,8 @@ const (
 	Specific
 	// Resets prints one row for each stream that a reset has moved.
 	Resets
-	// Buckets is like Positions, but has separate rows for buckets that differ in their owner or their positions.
+	// Buckets is like Positions, but has separate rows for buckets that differ in their positions, or in the process
+	// that owns them.
 	Buckets
 )
 
@@ -196,7 +202,8 @@ func resetRows(resets []checkpoint.Reset, sourceName string) [][]value.Value {
 	return rows
 }
 
-// Reset moves the positions of some readings, with one commit for each. It moves none unless all have positions.
+// Reset moves the positions of some readings, with one commit for each. It moves none if one of the tables has not read
+// its source yet.
 func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading, to source.Target) error {
 	for _, reading := range readings {
 		progress, err := latestProgress(ctx, reading.Table)

@@ -16,8 +16,12 @@ import (
 	"merger/internal/sql"
 )
 
-// Plan is session.Plan, followed by the checks that need the progress which the tables have stored. As there, a mistake
-// is an *sql.Error, and the plan is then good only for its warnings.
+// A table's progress is what its latest snapshot records about the jobs that have written it: the offsets up to which
+// it has read their sources, and the statements that it has applied. A job file is a script that is run again at every
+// restart. The first release is merger's first published version, which treated job files and time zones differently.
+
+// Plan is session.Plan, followed by the checks that need the progress which the tables have stored. A mistake in the
+// statements is returned as an *sql.Error, and only the plan's Warnings may then be used.
 func Plan(ctx context.Context, session *config.Session, statements []sql.Statement) (*config.Plan, error) {
 	planned, err := session.Plan(ctx, statements)
 	if err != nil {
@@ -27,7 +31,8 @@ func Plan(ctx context.Context, session *config.Session, statements []sql.Stateme
 	return planned, checker.check(session.Restartable)
 }
 
-// progressChecker checks one plan. Like the binder, it reports a mistake by sql.Pos.Fail.
+// progressChecker checks one plan. It reports a mistake by calling sql.Pos.Fail, which panics; check recovers the
+// error.
 type progressChecker struct {
 	ctx  context.Context
 	plan *config.Plan
@@ -55,8 +60,9 @@ func failIfUnreadable(at sql.Pos, err error) {
 	}
 }
 
-// checkRescale refuses a new number of buckets while the table's buckets have read their sources to different offsets.
-// Rows would move between buckets, and no position would be right for the new buckets.
+// checkRescale refuses a new number of buckets while the table's buckets have read their sources to different offsets,
+// as happens when several processes share a job. A new bucket would mix the rows of several old buckets, so no single
+// offset would be right for it.
 func (c *progressChecker) checkRescale(at sql.Pos, table *catalog.Table) {
 	snapshot, err := table.LatestSnapshot(c.ctx)
 	failIfUnreadable(at, err)
@@ -77,7 +83,7 @@ func (c *progressChecker) checkEditsAfterUpgrade() {
 	}
 }
 
-// checkZonesAfterUpgrade stops a job whose results would change in silence because of the default time zone. Merger's
+// checkZonesAfterUpgrade stops a job whose results would silently change because of the default time zone. Merger's
 // first release took the machine's zone where none was set, and the default is now UTC.
 func (c *progressChecker) checkZonesAfterUpgrade() {
 	job := c.plan.Job
@@ -116,7 +122,8 @@ func (c *progressChecker) scriptRanUnderFirstRelease() bool {
 	if job := c.plan.Job; job != nil {
 		return slices.ContainsFunc(job.Tables, c.ranUnderFirstRelease)
 	}
-	// The first release recorded an INSERT of values in the snapshot too, but wrote no receipt for it.
+	// Every release records an INSERT … VALUES in the snapshot. Later releases also write a receipt, a small file, for
+	// it. So a recorded statement without a receipt has run under the first release.
 	return slices.ContainsFunc(c.plan.Before, func(step config.Step) bool {
 		insert, isDataChange := step.(*config.DataChange)
 		if !isDataChange || !insert.InsertsValues() {
@@ -138,8 +145,8 @@ func (c *progressChecker) ranUnderFirstRelease(table *catalog.Table) bool {
 	return slices.ContainsFunc(job.Sources, func(s *config.Source) bool { return slices.Contains(names, s.Name) })
 }
 
-// storedProgress returns a table's progress. That is empty if the table has no snapshot, or if another engine has taken
-// the table over.
+// storedProgress returns a table's progress. That is empty if the table has no snapshot, or if another engine has
+// committed the latest snapshot of a table that only merger may write.
 func (c *progressChecker) storedProgress(at sql.Pos, table *catalog.Table) checkpoint.Progress {
 	progress, isCached := c.progress[table.Location()]
 	if isCached {

@@ -47,7 +47,7 @@ func (r *Runner) read(ctx context.Context, scan *plan.Scan, filter *expr.Expr, v
 	if err != nil {
 		return err
 	}
-	// The table's rows may end in row tracking columns that the query cannot name.
+	// The stored rows may end in Paimon's row-tracking columns, such as the row id, which scan.Wanted may not cover.
 	wanted := make([]bool, table.Width())
 	copy(wanted, scan.Wanted)
 	return table.Scan(ctx, wanted, filter, visit)

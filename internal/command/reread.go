@@ -15,7 +15,8 @@ import (
 	"merger/internal/value"
 )
 
-// This file holds the entry points of the commands that read records again. Each has a package for its work.
+// This file holds the entry points of the commands that read again the records (Kafka records, or lines of files) that
+// a job has already read. Each has a package for its work.
 
 // Verify recomputes tables from their sources, and prints up to limit of the cells that differ. It fails if any do.
 func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalog.Table, limit int64) error {
@@ -33,7 +34,8 @@ func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalo
 	return verifier.Verify(ctx, tables)
 }
 
-// Explain prints what each event of a key has done, and then the row that the table has.
+// Explain prints what each insert, update or delete of one key has done to the key's row, and then the row that the
+// table has.
 func (r *Runner) Explain(ctx context.Context, job *config.Job, key *runtime.Key) error {
 	timeline, err := explain.Trace(ctx, r.Options, job, key)
 	if err != nil {
@@ -42,9 +44,10 @@ func (r *Runner) Explain(ctx context.Context, job *config.Job, key *runtime.Key)
 	return timeline.Print(r.Out, r.Format, r.Log)
 }
 
-// Replay applies those dead letters of some tables that now succeed, and prints what has become of them all.
+// Replay retries the dead letters of some tables: the bad records that the job has stored aside instead of applying
+// them. For each table, it prints how many were applied, failed again, or were skipped.
 func (r *Runner) Replay(ctx context.Context, plan *config.Plan, tables []*catalog.Table, order replay.Order) error {
-	// An ALTER in the job file may be the very repair that the dead letters have waited for.
+	// The job file's ALTER statements run first, because one of them may be what makes the dead letters succeed.
 	var alters []config.Step
 	for _, step := range plan.Before {
 		if change, isChange := step.(*config.CatalogChange); isChange && change.Alters {

@@ -1,5 +1,6 @@
 // Package command carries out what the user has asked for. Runner.Run takes the plan of a script, and runs its changes
-// of the catalog, its statements and its job. The other methods of Runner each serve one command, such as merger check.
+// of the catalog, its statements and its job. The job is the script's streaming part: the INSERTs that read Kafka
+// topics or files. The other methods of Runner each serve one command, such as merger check.
 //
 // A Runner serves one goroutine at a time. It keeps no resources between calls, and need not be closed.
 package command
@@ -27,16 +28,19 @@ type Runner struct {
 	Out io.Writer
 	// Format is the format of those results.
 	Format output.Format
-	// Restartable applies each statement to its table only once, so that a job file can be run again.
+	// Restartable is set for a job file, a script that is run again at every restart. Each table then records the
+	// statements that have changed it, and later runs skip those statements.
 	Restartable bool
-	// Group is nil unless the process is a member of an instance group.
+	// Group is nil unless the process is an instance: a member of a group of processes that share one job.
 	Group *Group
-	// Watch, if set, is called when a job starts, to show its progress. Its result is called when the job has ended.
+	// Watch, if set, is called when a job starts, to show its progress. The function that it returns is called when the
+	// job has ended.
 	Watch func(*runtime.Job) (stop func())
 	// WatchStatement is the same for a statement that may take long.
 	WatchStatement func(*keyless.Meter) (stop func())
 
-	// spareRows caches what the receipts of INSERT … VALUES statements say; see values.go.
+	// spareRows caches counts of the rows that earlier INSERT … VALUES statements have inserted, so that an edited
+	// statement does not insert them again; see values.go.
 	spareRows map[string]map[string]int
 }
 
@@ -45,13 +49,15 @@ type Runner struct {
 func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
 	before := plan.Before
 	after := plan.After
-	// Flink starts a streaming INSERT and goes on with the script. So a statement must not wait for an endless job.
+	// Flink starts a streaming INSERT and goes on with the script. Likewise, the statements after an endless job must
+	// not wait for it to end, so they run before it.
 	if plan.Job != nil && r.isEndless(plan.Job) {
 		before = slices.Concat(before, after)
 		after = nil
 	}
 	runJob := func(ctx context.Context) error { return r.runAlone(ctx, plan.Job) }
-	// An instance joins its group first. If the group refuses the instance, it must not have altered a table.
+	// An instance joins its group before it runs any statement, so that an instance that the group refuses alters no
+	// table.
 	if r.Group != nil {
 		in, leave, err := r.join(ctx, plan.Job)
 		if err != nil {

@@ -19,12 +19,16 @@ import (
 	"merger/sink"
 )
 
-// A job file gives a table each row of VALUES only once, also if the user adds rows to a statement that has already
-// run. The changed statement has a new identity, so the snapshot's record of statements is not enough for that. Each
-// INSERT of values therefore also writes a receipt, which lists a fingerprint for each row that it has inserted.
+// A job file is a script that is run again at every restart. So that each statement takes effect once, a table's
+// snapshot records the identity (a hash of the text) of each statement that has changed the table.
+//
+// That is not enough for INSERT … VALUES. If the user adds rows to a statement that has already run, the statement gets
+// a new identity, and yet its old rows must not be inserted again. Each such INSERT therefore also writes a receipt: a
+// small file that lists a fingerprint (a hash) of each row that the statement has inserted.
 //
 // A row is spare if the receipt of a recorded statement lists it, but no recorded statement that is still in the job
-// file has it. A new statement does not insert a row again for which there is a spare one.
+// file has it. So a spare row is in the table already, and comes from a statement that has since been edited or
+// removed. A new statement skips each of its rows that equals a spare row, and uses that spare row up.
 
 // insertValues runs an INSERT INTO … VALUES.
 func (r *Runner) insertValues(ctx context.Context, s *config.DataChange) error {
@@ -50,7 +54,8 @@ func (r *Runner) insertValues(ctx context.Context, s *config.DataChange) error {
 		if err := exec.InsertValues(s.Table, s.Root.(*plan.Insert), isNew, events); err != nil {
 			return err
 		}
-		// The receipt goes first. It means nothing until the commit has recorded its statement.
+		// The receipt is written before the commit. A crash between the two is harmless, because only the receipts of
+		// recorded statements are read.
 		if r.Restartable {
 			if err := r.writeReceipt(ctx, s, receipt); err != nil {
 				return err
@@ -108,7 +113,8 @@ func spareRowsKey(table *catalog.Table, identity string) string {
 }
 
 // readSpareRows returns what one recorded statement adds to the spare rows of the table of s: the rows in its receipt,
-// less the rows that it has in the job file. A count is negative for a row that the statement has found spare itself.
+// less the rows that it has in the job file. A count is negative for a row that the statement did not insert because it
+// used up a spare row.
 func readSpareRows(ctx context.Context, s *config.DataChange, identity string) (map[string]int, error) {
 	receipt, _, err := receiptOf(s.Table, identity).Read(ctx)
 	if err != nil {
@@ -137,7 +143,8 @@ func (r *Runner) writeReceipt(ctx context.Context, s *config.DataChange, rows []
 	return receiptOf(s.Table, s.Identity).Replace(ctx, []byte(strings.Join(rows, "\n")+"\n"))
 }
 
-// writeMissingReceipt gives a statement that has run its receipt, if it has none. Merger's first release wrote none.
+// writeMissingReceipt gives a statement that has run its receipt, if it has none. Merger's first release wrote no
+// receipts.
 func (r *Runner) writeMissingReceipt(ctx context.Context, s *config.DataChange) error {
 	exists, err := receiptOf(s.Table, s.Identity).Exists(ctx)
 	if exists || err != nil {
@@ -154,7 +161,7 @@ func fingerprints(s *config.DataChange) (rows []string) {
 }
 
 // fingerprint is the same for two rows with the same values, however the SQL writes them. It leaves out the values that
-// come from the clock or from chance. Receipts store fingerprints, so their bytes must never change.
+// depend on the clock or on random numbers. Receipts store fingerprints, so their bytes must never change.
 func fingerprint(fields schema.Fields, row plan.Branch) string {
 	var env expr.Env
 	var text []byte

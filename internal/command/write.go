@@ -67,7 +67,8 @@ func (r *Runner) editByKey(ctx context.Context, s *config.DataChange, edit *plan
 	})
 }
 
-// editInPlace runs an UPDATE, a DELETE or a MERGE INTO on a table that finds rows by their position.
+// editInPlace runs an UPDATE, a DELETE or a MERGE INTO on a table that identifies rows by their position in its files,
+// and not by a key.
 func (r *Runner) editInPlace(ctx context.Context, s *config.DataChange, edit *plan.Edit) error {
 	var counts exec.Counts
 	ran, err := r.draft(ctx, s.Pos, s.Table, r.checkpointOfEdit(s.Identity), func(draft *keyless.Draft) (err error) {
@@ -138,8 +139,9 @@ func (r *Runner) write(ctx context.Context, target *catalog.Table, work func(*si
 	return errors.Join(err, table.Close())
 }
 
-// checkpointOf returns the checkpoint for a statement. In a job file it carries the statement's identity, so that the
-// table takes the statement only once.
+// checkpointOf returns the checkpoint for a statement: what the statement's commit records in the table's snapshot. A
+// job file is run again at every restart. There the checkpoint carries the statement's identity, a hash of its text, so
+// that later runs skip the statement.
 func (r *Runner) checkpointOf(identity string) checkpoint.Checkpoint {
 	if !r.Restartable {
 		return checkpoint.Checkpoint{}

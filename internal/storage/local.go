@@ -21,8 +21,8 @@ const (
 
 // local is a Store in a folder of a POSIX file system.
 //
-// Each operation renews the caller's heartbeat, even if the operation fails. The heartbeat exists to detect work that
-// hangs, and a failed operation has not hung.
+// A health check detects hung work by the absence of calls to heartbeat.Beat. The operations on files call it even if
+// they fail, because a failed operation has not hung.
 type local struct{ root string }
 
 func (l *local) Location(name string) string { return filepath.Join(l.root, filepath.FromSlash(name)) }
@@ -77,8 +77,9 @@ func newLocalWriter(target string) (*localWriter, error) {
 	return &localWriter{File: file}, nil
 }
 
-// writeTemporary writes data to a temporary file in the folder of name. It always syncs the file, even for Replace,
-// because a power cut could otherwise leave an empty file, which Paimon cannot parse.
+// writeTemporary writes data to a temporary file in the folder of name. It always syncs the file, even though Replace
+// does not promise durability. A power cut after Replace's rename could otherwise leave an empty file, which Paimon
+// cannot parse.
 func (l *local) writeTemporary(name string, data []byte) (*localWriter, error) {
 	w, err := l.create(temporaryName(name))
 	if err != nil {
@@ -196,7 +197,7 @@ func (f localFile) Size() int64 { return f.size }
 type localWriter struct {
 	*os.File
 	finished bool
-	// skipsFolderSync is set for a file from CreateUnsynced.
+	// skipsFolderSync is set for a file from CreateUnsynced, whose caller syncs the folder later.
 	skipsFolderSync bool
 	// bytesSinceWriteback counts the bytes written since the last call of startWriteback.
 	bytesSinceWriteback int

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// Marker is a small durable file whose existence records a fact, such as that a statement has run. A marker is no part
-// of a snapshot, so neither a rollback nor snapshot expiry removes it.
+// Marker is a small durable file whose existence records a fact, such as that an SQL statement has run. No snapshot
+// (version) of a table lists a marker among its files, so neither rolling the table back nor expiring its old snapshots
+// removes the marker.
 type Marker struct {
 	Store Store
 	Name  string
@@ -32,7 +33,8 @@ func (m Marker) Replace(ctx context.Context, content []byte) error {
 	return m.Create(ctx, content)
 }
 
-// Read returns the marker's content. It reports the marker as not found only if a read and a listing agree.
+// Read returns the marker's content. It reports the marker as not found only if a listing of its folder lacks it too,
+// since a faulty gateway can answer a read with a false "not found".
 func (m Marker) Read(ctx context.Context) (content []byte, found bool, err error) {
 	return ReadIfExists(ctx, m.Store, m.Name)
 }

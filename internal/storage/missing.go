@@ -10,8 +10,9 @@ import (
 )
 
 // A faulty gateway in front of a store can answer "not found" for a file that exists. If merger believed that answer,
-// it could run a statement twice, or delete files that a tag still needs. So wherever a wrong answer would do harm, a
-// file counts as missing only if a read and a listing agree.
+// it could miss the file that records that an SQL statement has run, and run the statement twice. Or it could miss a
+// tag (a named version of a table), and delete files that the tag still needs. So wherever a wrong answer would do
+// harm, a file counts as missing only if a read and a listing agree.
 
 // disagreementsMax is how many times a listing may show a file that a read does not find, before merger gives up.
 const disagreementsMax = 3

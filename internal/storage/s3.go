@@ -42,7 +42,8 @@ type s3Store struct {
 	hasConditionalWrites atomic.Bool
 	// foundRegion is the bucket's region, once S3 has answered that the configured region is wrong.
 	foundRegion atomic.Pointer[string]
-	// lastCredentials signed the latest request. They are kept so that redact can remove them from error messages.
+	// lastCredentials holds the credentials that signed the latest request. They are kept so that redact can remove
+	// them from error messages.
 	lastCredentials atomic.Pointer[aws.Credentials]
 	// lastWarning is when an outage was last logged.
 	lastWarning atomic.Pointer[time.Time]
@@ -95,7 +96,7 @@ func (s *s3Store) locate(location string) (store Store, name string) {
 	if !isInBucket || !isS3Scheme(scheme) {
 		return nil, ""
 	}
-	// File names are relative to the store's prefix, so the name first climbs to the root of the bucket.
+	// File names are relative to the store's prefix, so the name starts with enough "../" to reach the bucket's root.
 	prefixDepth := strings.Count(s.folderKey("."), "/")
 	return s, strings.Repeat("../", prefixDepth) + key
 }
@@ -124,8 +125,9 @@ func (s *s3Store) Publish(ctx context.Context, name string, data []byte) error {
 	return s.createIfAbsent(ctx, name, data)
 }
 
-// checkConditionalWrites creates a test object twice, and fails unless the store refuses. Some S3-compatible stores
-// silently ignore If-None-Match, and two writers could then both believe that they have committed.
+// checkConditionalWrites creates a test object twice, and fails unless the store refuses to overwrite it. Some
+// S3-compatible stores silently ignore If-None-Match, and since a commit is the creation of a file, two writers could
+// then both believe that they have committed.
 func (s *s3Store) checkConditionalWrites(ctx context.Context, name string) error {
 	for range 2 {
 		err := s.createIfAbsent(ctx, name, []byte("probe"))

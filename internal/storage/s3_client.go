@@ -34,8 +34,8 @@ func backOff(attempt int, _ error) (time.Duration, error) {
 	return longest/2 + rand.N(longest/2), nil
 }
 
-// newRetryer returns the SDK's standard retry policy, without its rate limit, and extended to a few more failures that
-// pass by themselves.
+// newRetryer returns the SDK's standard retry policy, without its rate limit, and extended to a few more transient
+// failures.
 func newRetryer(attempts int) aws.Retryer {
 	return retry.NewStandard(func(options *retry.StandardOptions) {
 		options.MaxAttempts = attempts
@@ -94,14 +94,14 @@ func (s *s3Store) configureEndpoint(client *s3.Options) {
 	parsed, err := url.Parse(endpoint)
 	switch {
 	case endpoint == "" || err != nil:
-		// The SDK's own choice stays.
+		// The SDK chooses the endpoint and the region.
 	case endpoint == "https://s3.amazonaws.com":
 		// This endpoint stands for all of Amazon's regions, so the client may pick the endpoint of the right region.
 		client.BaseEndpoint = nil
 	default:
 		client.BaseEndpoint = &endpoint
 		client.Region = cmp.Or(s.region, regionOfHost(parsed.Hostname()), client.Region)
-		// A host such as localhost has no subdomain for each bucket.
+		// A host without a dot, such as localhost, has no subdomain for each bucket, so the bucket goes in the path.
 		client.UsePathStyle = s.pathStyle || !strings.Contains(parsed.Hostname(), ".")
 	}
 }

@@ -48,7 +48,8 @@ type roleOptions struct {
 	region string
 }
 
-// s3Prefixes are the prefixes that an S3 option may have. If an option is given twice, the later prefix here wins.
+// s3Prefixes are the prefixes that an S3 option may have. If an option is given under two prefixes, the prefix that
+// comes later in this list wins.
 var s3Prefixes = []string{"hadoop.fs.s3a.", "fs.s3a.", "s3a.", "s3."}
 
 // s3Reader reads the options for one S3 bucket, under any prefix.
@@ -77,7 +78,8 @@ func (r s3Reader) text(names ...string) string {
 	return strings.TrimSpace(r.String(r.key(names...), ""))
 }
 
-// address reads an option that holds an HTTP URL, or returns "" if it is not set. A URL without a scheme gets scheme.
+// address reads an option that holds an HTTP URL, or returns "" if it is not set. The argument scheme is the default
+// for a URL that has none.
 func (r s3Reader) address(name, scheme string) string {
 	address := r.text(name)
 	if address == "" {
@@ -156,8 +158,9 @@ var chainProviders = regexp.MustCompile(`^(org\.apache\.hadoop|com\.amazonaws|so
 	`(SimpleAWS|TemporaryAWS|Default|DefaultAWS|EnvironmentVariable|Profile|ProfileAWS|WebIdentityToken|` +
 	`WebIdentityTokenFile|IAMInstance|InstanceProfile|Container|EC2Container)CredentialsProvider(Chain|Wrapper)?$`)
 
-// checkProviders refuses any other Java credentials provider. merger cannot run the provider, and ignoring it would
-// sign requests with a different identity than the user intends.
+// checkProviders refuses the Java credentials providers that chainProviders does not match, except the provider that
+// assumes a role. merger cannot run such a provider, and ignoring it would sign requests with a different identity than
+// the user intends.
 func (r s3Reader) checkProviders(o s3Options) {
 	for _, key := range []string{r.key("aws.credentials.provider"), r.key("assumed.role.credentials.provider")} {
 		for _, class := range r.List(key, ",") {

@@ -27,7 +27,7 @@ type object struct {
 	size  int64
 
 	mu sync.Mutex
-	// fetched holds the numbers of the blocks that are in spool.
+	// fetched holds the numbers of the blocks that are in spool, the object's local copy.
 	fetched map[int64]bool
 	spool   spool
 }

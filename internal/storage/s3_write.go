@@ -25,7 +25,7 @@ type upload struct {
 	spool  spool
 	// size is how many bytes the caller has written.
 	size int64
-	// sent is how many of those bytes belong to parts that have been started.
+	// sent is how many of those bytes belong to parts that are being sent or have been sent.
 	sent     int64
 	finished bool
 
@@ -142,7 +142,8 @@ func (u *upload) Abort() {
 	if u.id != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
 		defer cancel()
-		// If this request fails, the parts remain until the bucket's lifecycle rule removes them, as after a crash.
+		// If this request fails, the parts remain in S3, as they would after a crash. A lifecycle rule on the bucket
+		// can remove them.
 		input := &s3.AbortMultipartUploadInput{Bucket: &u.store.bucket, Key: u.key, UploadId: u.id}
 		_, _ = send(ctx, u.store, u.store.client.AbortMultipartUpload, input, nil)
 	}

@@ -10,9 +10,9 @@ import (
 // spoolMemoryBytes is the most that a spool holds in memory.
 const spoolMemoryBytes = 256 << 10
 
-// spool is the local copy of an S3 object. It is in memory while it is small, and in a temporary file after that, so
-// a large object needs no part of the memory budget. Once the spool is in a file, one goroutine may read the bytes
-// written so far while another goroutine appends.
+// spool is the local copy of an S3 object. It is in memory while it is small, and in a temporary file after that, so a
+// large object takes next to no memory. Once the spool is in a file, one goroutine may read the bytes written so far
+// while another goroutine appends.
 type spool struct {
 	memory []byte
 	file   *os.File

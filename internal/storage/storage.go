@@ -1,4 +1,5 @@
-// Package storage gives merger the few file operations that it needs from a warehouse, on a local disk or in S3.
+// Package storage gives merger the few file operations that it needs from a warehouse, the folder that holds its
+// tables. That folder is on a local disk or in S3.
 //
 // File names use forward slashes and are relative to the store's root. The error for a missing file is fs.ErrNotExist.
 // Stores are safe for concurrent use. They log outages through zap's global logger, because a store is opened before
@@ -20,11 +21,12 @@ import (
 	"merger/internal/base/option"
 )
 
-// Store holds immutable files.
+// Store holds files. A file can be replaced as a whole, but is never changed in place.
 type Store interface {
 	// Location returns a file's absolute path or URL. No file of another store has the same location.
 	Location(name string) string
-	// Create starts writing a file. The caller must choose a name that no other writer will, such as a random one.
+	// Create starts writing a file. The caller must choose a name that no other writer will choose, such as a random
+	// one.
 	Create(ctx context.Context, name string) (Writer, error)
 	// Publish creates a whole file atomically and durably, if no file has that name. Otherwise it fails with
 	// fs.ErrExist. The existing file may be the caller's own, if the store retried a request whose reply was lost.

@@ -11,7 +11,7 @@ type traits interface {
 	checkName(name string) error
 	// checkPathLength implements CheckPathLength.
 	checkPathLength(name string) error
-	// locate implements Locate. It returns a nil store if the location is out of reach.
+	// locate implements Locate. It returns a nil store if this store cannot reach the location.
 	locate(location string) (store Store, name string)
 	// url implements URL.
 	url(name string) string

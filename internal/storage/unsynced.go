@@ -11,8 +11,8 @@ import (
 )
 
 // On a local disk, a new file survives a power cut only after two syncs: one of the file, for its content, and one of
-// its folder, for its name. Store.Create does both for every file. A commit writes many files into a few folders, so
-// it is cheaper to create the files with CreateUnsynced, and then to call SyncFolder once for each folder.
+// its folder, for its name. Store.Create does both for every file. A commit to a table writes many files into a few
+// folders, so it is cheaper to create the files with CreateUnsynced, and then to call SyncFolder once for each folder.
 
 // folderSyncer is a Store whose folders need syncing.
 type folderSyncer interface {

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Keys returns the keys that are set and start with the Reader's prefix, sorted and without that prefix. It does not
-// count as looking them up.
+// Keys returns the keys that are set and start with the Reader's prefix, sorted and without that prefix. Unlike Lookup,
+// it does not record the keys as looked up, so UnaskedKeys still returns them.
 func (r *Reader) Keys() []string {
 	var keys []string
 	for key := range r.values {

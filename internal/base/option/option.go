@@ -64,7 +64,7 @@ type readerState struct {
 func NewReader(values map[string]string) *Reader { return &Reader{values, "", &readerState{}} }
 
 // Under returns a Reader of the options whose keys start with prefix. For example, r.Under("csv.").Has("header") looks
-// up csv.header. The two Readers record their errors and looked-up keys together.
+// up csv.header. The two Readers share one first error, and one list of the keys that have been looked up.
 func (r *Reader) Under(prefix string) *Reader { return &Reader{r.values, r.prefix + prefix, r.state} }
 
 // Prefix returns the text that the Reader puts in front of each key.

@@ -28,7 +28,7 @@ var (
 )
 
 // unitFactors maps each name of a unit to the unit's factor, given the space-separated names of each unit. The empty
-// name gets the default factor.
+// name, which stands for a number without a unit, gets defaultFactor.
 func unitFactors(defaultFactor int64, units map[string]int64) map[string]int64 {
 	factors := map[string]int64{"": defaultFactor}
 	for names, factor := range units {

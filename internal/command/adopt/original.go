@@ -1,7 +1,8 @@
 // Package adopt reads a primary-key table that Flink or Spark wrote, so that merger can continue it in a new table.
 //
 // Such a table, here called the original, may hold several unmerged rows for each key. This package merges them as a
-// Paimon reader would, and turns each key's result into an event for the new table. It never writes to the original.
+// Paimon reader would, and turns each key's result into an event: a row that is to be written to the new table. It
+// never writes to the original.
 //
 // An Original and a Fit are immutable, so goroutines may share them.
 package adopt
@@ -28,8 +29,8 @@ import (
 // copyHint is the advice for an original that merger cannot read.
 const copyHint = "have Flink copy its rows into a plain table with Parquet files, and adopt that"
 
-// unsupportedOptions move an original's files, or change how its rows are ordered, in ways that merger does not
-// implement.
+// unsupportedOptions lists the Paimon options that move an original's files, or change how its rows are ordered, in
+// ways that merger does not implement.
 var unsupportedOptions = []string{
 	"data-file.path-directory", "index-file-in-data-file-dir", "sequence.snapshot-ordering", "pk-clustering-override",
 }
@@ -39,8 +40,8 @@ type Original struct {
 	*paimon.Table
 	State *paimon.State
 	rules *partialupdate.Rules
-	// usesLookup is set if Paimon compacts the table by lookup. A row above level 0 is then already merged with all
-	// older rows of its key.
+	// usesLookup is set if Paimon's compactions look up each key's older rows when they move a row out of LSM level 0.
+	// A row in any other level is then already merged with all older rows of its key.
 	usesLookup bool
 }
 
@@ -78,7 +79,7 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 }
 
 func (o *Original) checkDefinition() error {
-	// Adopting means merging the rows that the other engine has left unmerged.
+	// Only a table with a primary key can hold unmerged rows. merger can write any other table without copying it.
 	if !o.Layout.OtherEnginesLeaveUnmergedRows {
 		return fmt.Errorf("%s has no primary key, so merger can write it where it is", o.Location())
 	}
@@ -115,8 +116,8 @@ func (o *Original) Name() string {
 	return fmt.Sprint("snapshot ", o.State.Snapshot.ID, " of ", o.Location())
 }
 
-// CheckUnchanged fails if rows have been committed to the original since it was opened. Its job is then still running,
-// and the job's offsets no longer match the rows that have been copied.
+// CheckUnchanged fails if rows have been committed to the original since it was opened. The Flink or Spark job that
+// writes the original is then still running, and that job's offsets no longer match the rows that have been copied.
 func (o *Original) CheckUnchanged(ctx context.Context) error {
 	firstID, _ := o.State.Snapshot.Next()
 	for id := firstID; ; id++ {
@@ -189,7 +190,8 @@ func (o *Original) mismatches(newTable *schema.Table) (problems []string) {
 	return problems
 }
 
-// DifferingMergeOptions returns, in quotes, the keys of the merge options that differ between the two tables.
+// DifferingMergeOptions returns, in quotes, the keys of the options that affect how rows are merged, and that differ
+// between the two tables.
 func (f *Fit) DifferingMergeOptions() (keys []string) {
 	original := f.Schema.Options
 	adopting := f.into.Schema.Options

@@ -14,7 +14,11 @@ import (
 	"merger/internal/value"
 )
 
-// Read adds one event for each key of the original to events, and returns how many of the keys have a visible row.
+// The original is the Paimon table that another engine has written, and that is being copied into a new table. It is an
+// LSM tree for each bucket (hash partition of the keys), and may store several unmerged rows for one key. An event is a
+// row together with its kind, such as insert or delete.
+
+// Read adds the merged row of each key of the original to events, and returns how many of the keys are not deleted.
 //
 // It works on several buckets in parallel. For each bucket, it first sorts all stored rows by key, and then merges the
 // rows of each key. That sorting takes up to events.BytesMax of memory, in addition to what events itself takes.
@@ -37,8 +41,9 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 	return visibleRows.Load(), err
 }
 
-// readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted. The
-// event's origin carries the row's LSM level in Stream, and its sequence number in Offset.
+// readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted.
+// Event.Origin normally names a source's record. Here it carries the row's LSM level in Stream, and the row's sequence
+// number in Offset, so that the sorter orders each key's rows by them.
 func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.SorterWriter) error {
 	vectors, err := f.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
@@ -68,8 +73,9 @@ func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.So
 func (f *Fit) mergeBucket(
 	ctx context.Context, sorted *lsm.Events, out *lsm.SorterWriter, visibleRows *atomic.Int64,
 ) error {
-	// A deleted key still has a sequence value, which must keep an older event from bringing the row back. A delete
-	// event can carry that value over only if both tables use the merge engine deduplicate.
+	// A deleted key keeps the value of its sequence field, the column that orders the key's updates, so that a late,
+	// older update cannot bring the row back. A delete event can carry that value into the new table only if both
+	// tables use the merge engine deduplicate, which keeps each key's newest row. Otherwise deleted keys are left out.
 	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate()
 	event := value.FullEvent(len(f.into.Schema.Fields))
 	router := f.into.NewRouter()
@@ -103,8 +109,8 @@ func (f *Fit) mergeBucket(
 }
 
 // appendVersions consumes the stored rows of the current key, and appends the rows that Paimon would merge. The rows
-// arrive ordered by level, from level 0, which is the newest. With lookup, the first row above level 0 already includes
-// all the rows after it, so those are skipped.
+// arrive ordered by level, from level 0, which is the newest. If f.usesLookup is set, Paimon has already merged all
+// older rows into the first row outside level 0, so the rows after that one are skipped.
 func (f *Fit) appendVersions(versions []value.Row, sorted *lsm.Events) []value.Row {
 	isComplete := false
 	for event := sorted.Next(); event != nil; event = sorted.Next() {

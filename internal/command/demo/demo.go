@@ -82,7 +82,7 @@ func (d *demo) prepare(folder string) error {
 	if isOccupied && string(existingJob) != jobSQL {
 		return fmt.Errorf("%s: %w", folder, ErrOccupied)
 	}
-	// An earlier demo's table cannot continue, because its positions refer to the topics of a broker that is gone.
+	// An earlier demo's table cannot continue, because its stored offsets refer to the topics of a broker that is gone.
 	if err := os.RemoveAll(filepath.Join(d.warehouse, "default.db", "wide")); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (d *demo) prepare(folder string) error {
 func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.Out, format+"\n", args...) }
 
 // runSteps runs the demo's four steps: send events, show the merged rows, send late events after deleting the local
-// state, and show that every payment was counted once.
+// state (merger's on-disk cache of the rows), and show that every payment was counted once.
 func (d *demo) runSteps(ctx context.Context) error {
 	s := newEventSet()
 	d.say("1. Sending %s shuffled events about %s orders to the topics %s.",

@@ -34,7 +34,8 @@ func orderEvent(id int, status string, ts int) *kgo.Record {
 }
 
 // newEventSet generates each order's changes of status, payments and parcel scans. It then shuffles all records, so
-// that most events of an order arrive out of order. The seed is fixed, so every run is the same.
+// that most of an order's events do not arrive in the sequence of their timestamps. The seed is fixed, so every run is
+// the same.
 func newEventSet() *eventSet {
 	random := rand.New(rand.NewPCG(1, 1))
 	s := &eventSet{}

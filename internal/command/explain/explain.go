@@ -1,5 +1,9 @@
 // Package explain is the work of merger explain: it finds every event of one key in a job's sources, folds the events
 // one by one, and says what each has done to the key's row. It writes nothing to the table.
+//
+// A source consists of streams, each a Kafka partition or a file, and a stream consists of records. The job's queries
+// turn a record into events: inserts, updates or deletes of the table's rows. To fold an event is to merge it into its
+// key's row.
 package explain
 
 import (
@@ -28,13 +32,13 @@ import (
 // stepBytes estimates the memory of a step without its event.
 const stepBytes = 1 << 10
 
-// step is one event of the key, or a record that names the key but gives no event.
+// step is one event of the key, or a record that has the key but gives no event, because it fails or is filtered out.
 type step struct {
 	deadletter.ID
 	// millis is the record's timestamp.
 	millis int64
 	kind   value.Kind
-	// committed is set if the table has read the record.
+	// committed is set if the offsets in the table's newest snapshot are past the record.
 	committed bool
 	effects   []partialupdate.Effect
 	// event is nil if there is nothing to fold.
@@ -68,12 +72,12 @@ type search struct {
 
 	// mu guards the steps and the next two fields, since the partitions of a source are read in parallel.
 	mu sync.Mutex
-	// latestMillis holds the last sortMillis of each stream. The ids have only a source and a stream.
+	// latestMillis holds the last sortMillis of each stream. In its keys, only Source and Stream are set.
 	latestMillis map[deadletter.ID]int64
 	bytes        int64
 }
 
-// Trace reads all that the job's sources hold of a key, and folds it.
+// Trace finds all of a key's events that the job's sources still hold, and folds them.
 func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *runtime.Key) (*Timeline, error) {
 	table := key.Table()
 	state, err := table.LoadLatest(ctx)
@@ -194,7 +198,7 @@ func (s *search) add(found step) error {
 }
 
 // compareSteps puts the committed steps first. The order in which the job read different streams is not recorded, so
-// timestamps stand for that order.
+// timestamps approximate that order.
 func compareSteps(a, b step) int {
 	if a.committed != b.committed {
 		if a.committed {
@@ -227,7 +231,8 @@ func (t *Timeline) fold() {
 	}
 }
 
-// foldRecord folds the steps of one record. If one of them fails, all are taken back, as a job would do.
+// foldRecord folds the steps of one record. If one of them fails, the effects of all of them are undone, as in a
+// running job.
 func (t *Timeline) foldRecord(folder *partialupdate.RowMerger, steps []step) {
 	var beforeRecord partialupdate.SavedRow
 	folder.Save(&beforeRecord)
@@ -250,7 +255,7 @@ func (t *Timeline) foldRecord(folder *partialupdate.RowMerger, steps []step) {
 	}
 }
 
-// noEffect returns the effects of a step that changes nothing, for the reason that the parts make up.
+// noEffect returns the effects of a step that changes nothing, with the concatenation of reasonParts as the reason.
 func noEffect(reasonParts ...any) []partialupdate.Effect {
 	return []partialupdate.Effect{{Why: fmt.Sprint(reasonParts...)}}
 }

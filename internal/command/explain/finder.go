@@ -13,6 +13,11 @@ import (
 	"merger/internal/value"
 )
 
+// A record (a Kafka record, or a line of a file) is decoded into changes: inserts, updates or deletes of the source's
+// rows. The job's queries turn each change into events, which are changes to the table's rows. "The key" is the one
+// primary key that merger explain was asked about, and a step is one entry in that key's timeline. A change names the
+// key if a query computes that key from the change's new or old row.
+
 // finder finds the steps of the key in the records of one source. It serves one goroutine at a time.
 type finder struct {
 	*search
@@ -26,14 +31,16 @@ type finder struct {
 	ignored []step
 	// applied holds a step for each event of the key.
 	applied []step
-	// eventCount counts the events of all keys.
+	// eventCount counts events, whatever their key, and is never reset. If a change leaves it as it was, the change has
+	// given no event.
 	eventCount int
 	// namesKey is set once a change has named the key, and kind is that of the last such change.
 	namesKey bool
 	kind     value.Kind
 }
 
-// query is one SELECT from the source into the table. Its feed only tests changes, and its events are discarded.
+// query is one SELECT from the source into the table. The field feed evaluates the SELECT, but only to find a change's
+// key and to test the WHERE. The events that it emits are discarded.
 type query struct {
 	plan *config.Feed
 	feed *exec.Feed
@@ -85,7 +92,8 @@ func (f *finder) searchRecord(in source.Position, record *source.Record) error {
 	return nil
 }
 
-// takeChange applies a change only if its new or its old row has the key.
+// takeChange calls apply, which turns a change into events, only if the change names the key. If no event results, it
+// adds a step that says why.
 func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
 	givesKey := func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) }
 	at := slices.IndexFunc(f.queries, givesKey)
@@ -106,7 +114,7 @@ func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) er
 	return nil
 }
 
-// hasKey reports whether a query gives the key to a row of the source. The row may be nil.
+// hasKey reports whether a query computes the key from a row of the source. The row may be nil.
 func (f *finder) hasKey(q query, sourceRow []value.Value) bool {
 	row, computed := q.feed.KeyOf(sourceRow)
 	return computed && f.key.Matches(row)
@@ -114,7 +122,7 @@ func (f *finder) hasKey(q query, sourceRow []value.Value) bool {
 
 // filtersOut reports whether the query's WHERE drops the row of a change.
 func (q query) filtersOut(change *decode.Change) bool {
-	_ = q.feed.Retract(change, value.Origin{}, 0) // The change has just been applied without an error.
+	_ = q.feed.Retract(change, value.Origin{}, 0) // This evaluates the query, which has just succeeded for this change.
 	return q.plan.Filter != nil && q.feed.NewRow() == nil
 }
 

@@ -16,6 +16,10 @@ import (
 	"merger/internal/value"
 )
 
+// A Timeline is the history of one key. Each of its steps is one insert, update or delete that a source's record (a
+// Kafka record, or a line of a file) holds for the key. A step is committed if the table's newest snapshot includes its
+// record.
+
 // Print prints what each step has done, and then the row that the table has.
 func (t *Timeline) Print(out io.Writer, format output.Format, log *zap.Logger) error {
 	columns := "time@ source record kind group effect changes committed?"
@@ -98,7 +102,7 @@ func (s *step) shortPlace() string {
 	return fmt.Sprint(s.Topic, "/", s.Partition, "@", s.Offset)
 }
 
-// conclusion compares the stored row with the recomputed one.
+// conclusion compares the key's row in the table with the row that merging the committed steps gives.
 func (t *Timeline) conclusion() string {
 	if t.snapshotID == 0 {
 		return t.table.Name + " has no snapshot yet.\n"

@@ -32,8 +32,8 @@ func (p *Printer) appendCSVCell(column int, text string, isText bool) {
 	if column > 0 {
 		p.line = append(p.line, ',')
 	}
-	// Semicolons and tabs are quoted too, because in some locales a spreadsheet splits cells there. The new cell could
-	// start a formula.
+	// Semicolons and tabs are quoted too, because in some locales a spreadsheet splits cells there. The text after such
+	// a split could start a formula.
 	if text == "" || strings.ContainsAny(text, ",\"\r\n;\t") {
 		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}

@@ -16,6 +16,14 @@ import (
 	"merger/internal/value"
 )
 
+// A dead letter is a bad record (a Kafka record, or a line of a file) that a job has set aside: stored in a separate
+// table instead of applying it. An entry is one dead letter that is being retried. Its events are the inserts, updates
+// and deletes of the table's rows that the record gives.
+//
+// A table's keys are hashed into buckets. In an instance group, several processes share a job. Each reads every record,
+// at its own pace, and applies only the events of its own buckets. So some buckets may have set a record aside while
+// others have applied it, or have not reached it yet.
+
 // findEvents gives each entry its events, or marks the entry as skipped or as failed again.
 func (r *round) findEvents(ctx context.Context) error {
 	decoders := map[string]*decoder{}
@@ -40,8 +48,8 @@ func (r *round) findEvents(ctx context.Context) error {
 	return nil
 }
 
-// isUnreadBySomeBucket reports whether some bucket of an instance group has yet to read a record. That bucket would
-// apply the record a second time.
+// isUnreadBySomeBucket reports whether some bucket of an instance group has yet to read a record. If the record were
+// replayed now, that bucket would apply it a second time when it gets there.
 func (r *round) isUnreadBySomeBucket(id deadletter.ID) bool {
 	read := r.writer.Progress().Sources[id.Source]
 	isBehind := func(lowest source.Position) bool { return lowest.Stream == id.Stream && lowest.Offset <= id.Offset }
@@ -53,7 +61,7 @@ type decoder struct {
 	from     *config.Source
 	table    *catalog.Table
 	rereader *runtime.Rereader
-	// events holds those of the current record.
+	// events holds the events of the current record.
 	events []*value.Event
 }
 
@@ -67,8 +75,9 @@ func newDecoder(from *config.Source, table *catalog.Table) *decoder {
 	return d
 }
 
-// findEvents sets an entry's events, or its failedAgain. The events are those that the dead letter holds because they
-// could not be merged, and those that its record gives for the buckets that have set the record aside.
+// findEvents sets an entry's events, or its failedAgain. If events of the record could not be merged into their rows,
+// the dead letter holds those events, and they are retried. If the record failed before the merge, it is decoded again,
+// and the entry also gets its events for the buckets that have set it aside.
 func (d *decoder) findEvents(ctx context.Context, e *entry) error {
 	unmerged, err := runtime.UnmergedEvents(ctx, d.table, &e.DeadLetter)
 	if err != nil {
@@ -93,7 +102,9 @@ func (d *decoder) findEvents(ctx context.Context, e *entry) error {
 		e.failedAgain = new(e.FailedAgain(bad.Stage, bad.Err))
 		return nil
 	case bad != nil && d.from.Lenient:
-		// A lenient format gives a part of the record. The dead letter is all that is left of the rest, so it stays.
+		// With 'ignore-parse-errors', the format has skipped a part of the record. Applying the other part would remove
+		// the dead letter, which is the only copy of the skipped part. So nothing is applied, and the dead letter
+		// stays.
 		e.failedAgain = new(e.FailedAgain(deadletter.Decode, bad.Err))
 		return nil
 	case isApplied != nil:

@@ -6,7 +6,13 @@ import (
 	"merger/checkpoint"
 )
 
-// This file judges what a history may lack. Its texts become the reasons of dead letters that stay.
+// A missed record is one that a job could not apply, and has stored as a dead letter. To apply it late without
+// overwriting newer data, a replay reads the history of its key: the key's other records, as far as the sources still
+// hold them. A stream is one Kafka partition or one file. It is truncated if it no longer holds all the records that
+// the table has read from it.
+//
+// This file judges what a history may lack. If a dead letter cannot be replayed for that reason, the text that is
+// returned here is stored in the dead letter, for the user to read.
 
 // isComplete reports whether the job's sources still hold all that the table has read.
 func (h *history) isComplete(progress checkpoint.Progress) bool {
@@ -27,8 +33,10 @@ func (h *history) lostAfter(missed missedRecord) string {
 	return ""
 }
 
-// hasLostSuccessors reports whether the stream of a missed record may have dropped later records too. A compacted
-// topic drops a record because it has a later one of the same key, and may have dropped that later record as well.
+// hasLostSuccessors reports whether the stream of a missed record may have dropped later records too. That is possible
+// if the missed record is gone, unless retention has stopped exactly after it, or the table has read nothing after it.
+// A compacted topic is no exception: compaction drops a record because a later one has the same key, and may have
+// dropped that later record as well.
 func (s *streamHistory) hasLostSuccessors(missed missedRecord) bool {
 	successor := missed.Offset + 1
 	return !missed.isRetained && s.firstRetained != successor && s.read.Offset > successor
@@ -54,20 +62,21 @@ func (h *history) doubtAfter(missed missedRecord, progress checkpoint.Progress) 
 	return ""
 }
 
-// hasLostOnlyOlder reports whether all that a truncated stream has lost is older than a missed record. It applies
-// only where lostAfter has found nothing.
+// hasLostOnlyOlder reports whether all that a truncated stream has lost is older than a missed record. Its answer is
+// valid only if lostAfter has returned "" for that record.
 func (s *streamHistory) hasLostOnlyOlder(missed missedRecord) bool {
 	if s.read.Stream == missed.Stream {
 		return true
 	}
-	// Retention removes a topic's oldest records, so the removed ones are older than any that it has left.
+	// Retention removes a topic's oldest records, so the removed ones are older than a missed record that the same
+	// source still holds. For files, lostAfter has already ruled out that a later file is lost.
 	if s.source == missed.Source && (missed.isRetained || missed.Path != "") {
 		return true
 	}
 	return s.firstMillis != 0 && s.firstMillis <= missed.millis
 }
 
-// mayFollow reports whether the job may have read one record after another.
+// mayFollow reports whether the job may have read r later than other.
 func (h *history) mayFollow(r, other record) bool {
 	switch {
 	case r.Source == other.Source && r.Stream == other.Stream:

@@ -18,19 +18,25 @@ import (
 	"merger/internal/value"
 )
 
+// A dead letter is a bad record (a Kafka record, or a line of a file) that a job has stored aside instead of applying
+// it. To apply it late without overwriting newer data, a replay may need the other events (inserts, updates and
+// deletes) of the same key. Such a key is called watched. A stream is one Kafka partition or one file, and the table's
+// position in a stream is the offset up to which the table has read it.
+
 // pastEventBytes estimates the memory of a pastEvent without its values.
 const pastEventBytes = 256
 
 var errHistoryTooLarge = errors.New("its key has more records than fit in --memory")
 
-// history is what the sources still hold of some watched keys, up to the table's positions.
+// history holds the events of the watched keys, read again from the sources up to the table's positions.
 type history struct {
 	options runtime.Options
 	table   *catalog.Table
 	// plans lists the job's sources that feed the table.
 	plans []*config.Source
-	// bucketKeyColumns lists the columns that decide a row's bucket. Their values can often be found without decoding
-	// a record, so bucketKeys holds those of the watched keys, and all other records are skipped.
+	// bucketKeyColumns lists the columns of the key that are hashed to choose a row's bucket. Their values can often be
+	// found without decoding a record. So bucketKeys holds their values for the watched keys, and a record with other
+	// values is skipped.
 	bucketKeyColumns []int
 	bucketKeys       map[string]bool
 
@@ -75,7 +81,8 @@ const nothingRetained = math.MaxInt64
 // streamHistory is what has been read again of one stream.
 type streamHistory struct {
 	source string
-	// read is the table's furthest position.
+	// read is the table's position in the stream. If the table's buckets have read to different offsets, it is the
+	// highest of those.
 	read source.Position
 	// firstRetained is the first offset that the source still holds.
 	firstRetained int64
@@ -85,8 +92,9 @@ type streamHistory struct {
 	firstMillis int64
 	// fileRank is a file's place in the order of reading, counted from 1. It is 0 for a partition and for a lost file.
 	fileRank int
-	// lastFailure is the last record that fails now and is no dead letter, or nil. Such a record was repaired and
-	// replayed, or its dead letter was deleted, or the job was different when it read the record.
+	// lastFailure is the last record that the current job cannot process, although the record has no dead letter. It
+	// may be nil. Either the user has corrected the record's dead letter and replayed it, or has deleted the dead
+	// letter, or an earlier version of the job has processed the record.
 	lastFailure *record
 }
 
@@ -104,7 +112,8 @@ func (r *round) newHistory(watched []*replayedKey) *history {
 		sources:          map[string]*sourceHistory{},
 		events:           map[string][]pastEvent{},
 	}
-	// The replay explains lost records in the reasons of its dead letters, so the sources need not warn of them.
+	// If lost records keep a dead letter from being replayed, its stored reason says so. So the sources need not log
+	// warnings about lost records.
 	h.options.Log = h.options.Log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))
 	for _, key := range watched {
 		h.events[key.name] = nil
@@ -142,7 +151,7 @@ func (h *history) fileRank(r record) int {
 	return 0
 }
 
-// catchUp reads the records that the table has read since the last call.
+// catchUp extends the history to the positions in progress. It reads only the records that earlier calls have not read.
 func (h *history) catchUp(ctx context.Context, progress checkpoint.Progress) (err error) {
 	var passes []*pass
 	resolved := map[string][]source.Position{}

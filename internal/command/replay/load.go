@@ -8,18 +8,25 @@ import (
 	"merger/internal/runtime"
 )
 
+// A dead letter is a bad record that a job has stored aside instead of applying it. A replay retries the dead letters
+// in the order of their ids, in rounds. A round takes as many as fit in memory, makes an entry for each, turns the
+// entries into events (changes to the table's rows), and commits the events.
+
 const (
 	// valueBytes is the size of a value.Value.
 	valueBytes = 32
-	// entryBytes estimates what a dead letter takes on its way through a commit, beside its record and its event.
+	// entryBytes estimates the memory that a dead letter needs until its round is committed, not counting its record
+	// and its event.
 	entryBytes = 4 << 10
 )
 
-// load fills the round with the first dead letters whose ids follow a given one. They fit in budgetBytes, unless the
-// first alone is larger. The scan is in no order, so load gathers up to twice the budget, and then keeps the first.
+// load fills the round with the first dead letters whose ids are greater than after. They fit in budgetBytes, unless
+// the first alone is larger. The scan is unordered, so whenever load has gathered twice the budget, it keeps only the
+// lowest ids that fit in the budget.
 func (r *round) load(ctx context.Context, after deadletter.ID, budgetBytes int64) error {
 	stored := r.writer.DeadLetters()
-	// Once a dead letter is left for a later round, all that follow it must be too. Last is the last one kept then.
+	// Once a dead letter is left for a later round, all with greater ids must be left too. From then on, last is the
+	// greatest id that this round may take.
 	var last *deadletter.ID
 	err := runtime.ScanDeadLetters(ctx, stored.Table, stored.State(), func(deadLetter deadletter.DeadLetter) {
 		if deadLetter.Compare(after) <= 0 || (last != nil && deadLetter.Compare(*last) > 0) {
@@ -39,7 +46,7 @@ func (r *round) load(ctx context.Context, after deadletter.ID, budgetBytes int64
 	return err
 }
 
-// keepFirst sorts the entries, and drops the last ones until the rest fit in so many bytes.
+// keepFirst sorts the entries, and drops the last ones until the rest fit in budgetBytes.
 func (r *round) keepFirst(budgetBytes int64) {
 	slices.SortFunc(r.entries, func(a, b entry) int { return a.Compare(b.ID) })
 	for r.loadedBytes > budgetBytes && len(r.entries) > 1 {

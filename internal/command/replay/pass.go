@@ -18,15 +18,20 @@ import (
 	"merger/internal/value"
 )
 
+// Before a replay applies dead letters (bad records that a job has stored aside), it may need the other events
+// (inserts, updates and deletes) of their keys. Those keys are called watched, and a history collects their events by
+// reading the sources again. A stream is one Kafka partition or one file, and a position is an offset in a stream. A
+// bucket key is the part of a key that is hashed to choose the row's bucket.
+
 // pass is one reading of one source, which adds to a history.
 type pass struct {
 	*history
 	plan   *config.Source
 	opened source.Source
 	known  *sourceHistory
-	// resolved holds the table's positions, under the present names of their files.
+	// resolved holds the table's positions, with each renamed file under its present name.
 	resolved []source.Position
-	// starts holds the positions from which the pass reads. It lacks the streams that have nothing to give.
+	// starts holds the positions from which the pass reads. It omits the streams that have nothing left to read.
 	starts []source.Position
 }
 
@@ -41,7 +46,8 @@ func (h *history) newPass(plan *config.Source) (*pass, error) {
 	return &pass{history: h, plan: plan, opened: opened, known: h.sources[plan.Name]}, err
 }
 
-// rewind finds where to begin each stream that the table has read, and notes the first offset that each retains.
+// rewind finds where this pass begins in each stream that the table has read, and notes the first offset that each
+// stream still holds.
 func (p *pass) rewind(ctx context.Context, read []source.Position) (err error) {
 	if log, isLog := p.opened.(source.OffsetLog); isLog {
 		p.resolved = read
@@ -111,7 +117,7 @@ func (p *pass) rewindFiles(ctx context.Context, read []source.Position) (resolve
 	if err == nil {
 		return resolved, starts
 	}
-	// A negative partition marks a file whose path another file has taken.
+	// For a file, a negative Partition means that another file has taken its path, as after log rotation.
 	isLost := func(position source.Position) bool {
 		_, err := os.Stat(position.Path)
 		return err != nil || position.Partition < 0

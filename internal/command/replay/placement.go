@@ -15,11 +15,17 @@ import (
 	"merger/sink"
 )
 
+// A dead letter is a bad record that a job has stored aside instead of applying it. A replay makes an entry for each,
+// and turns the record into events: inserts, updates and deletes of the table's rows. To fold an event is to merge it
+// into its key's row. A stream is one Kafka partition or one file.
+//
 // To place a dead letter is to give it the effect that its record would have had when it was first read. Where the
-// order of arrival can change a key's row, the replay reads the key's history from the sources, and asks the merge
-// rules which events to fold now so that the row comes out the same (Rules.Backdate).
+// order of arrival can change a key's row, the replay reads the key's history (its other events) from the sources, and
+// asks the merge rules which events to fold now so that the row becomes what it would be had the record been applied on
+// time (Rules.Backdate).
 
-// errUnplaced is in the reason of a dead letter whose effect in its place cannot be known.
+// errUnplaced is wrapped by the error of a dead letter that cannot be placed, because the effect that it would have had
+// cannot be worked out.
 var errUnplaced = errors.New("not replayed, since it might overwrite newer data")
 
 func unplaced(why string) error {
@@ -33,7 +39,7 @@ type replayedKey struct {
 	name string
 	// events is in the order of the entries.
 	events []*value.Event
-	// stored is nil if the table does not know the key.
+	// stored is nil if the table has no stored row for the key.
 	stored *value.Row
 }
 
@@ -56,7 +62,8 @@ func (r *round) place(ctx context.Context) ([]*value.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A record is applied whole or not at all. So if one of its keys fails, all keys are placed again without it.
+	// A record is applied whole or not at all. So if it cannot be placed for one of its keys, all keys are placed again
+	// without that record.
 	for {
 		events, allPlaced := r.placeKeys(keys)
 		if allPlaced {
@@ -80,7 +87,8 @@ func (r *round) placeKeys(keys []*replayedKey) (events []*value.Event, allPlaced
 	return events, allPlaced
 }
 
-// giveUp marks the one entry of a key that cannot be merged. For any other reason, it marks all entries of the key.
+// giveUp sets notPlaced after a key could not be placed. If the cause is that one entry's event cannot be merged, it
+// sets notPlaced only in that entry. Otherwise it sets it in all entries of the key.
 func (r *round) giveUp(key *replayedKey, why error) {
 	failure, isFoldError := errors.AsType[*partialupdate.FoldError](why)
 	if isFoldError && failure.Origin != pastOrigin {
@@ -120,8 +128,9 @@ func (r *round) loadKeys(ctx context.Context) ([]*replayedKey, error) {
 	return keys, nil
 }
 
-// needsHistory reports whether the order of arrival can change the key's row. The stored row tells that for each
-// event by itself. It cannot tell how dead letters of different streams are ordered among themselves.
+// needsHistory reports whether the order of arrival can change the key's row. Rules.ArrivalMatters answers that for the
+// order between the dead letters' events and the stored row. It does not cover the order among dead letters from
+// different streams, so those always need the history.
 func (r *round) needsHistory(key *replayedKey) bool {
 	first := r.entryOf(key.events[0])
 	isOfOtherStream := func(event *value.Event) bool {
@@ -131,8 +140,9 @@ func (r *round) needsHistory(key *replayedKey) bool {
 	return r.table.Rules.ArrivalMatters(key.stored, key.events) || slices.ContainsFunc(key.events, isOfOtherStream)
 }
 
-// readHistory brings the history up to the table's positions, if any key needs it. After an earlier attempt it reads
-// only the newer records, so that a running job need not wait long for the replay's commit.
+// readHistory reads the history up to the offsets that the table has committed, if any key needs it. If a running job
+// commits first, the replay's commit is attempted again, and the job may have to wait for it. To keep that wait short,
+// a later attempt reads only the records that are new since the previous one.
 func (r *round) readHistory(ctx context.Context, keys []*replayedKey) error {
 	var watched []*replayedKey
 	canContinue := r.history != nil
@@ -174,7 +184,8 @@ func (r *round) placeKey(key *replayedKey) ([]*value.Event, error) {
 	if err != nil || line.ambiguous == nil {
 		return events, err
 	}
-	// The result counts only if it is the same in both possible orders.
+	// Some events of the history may have been read either before or after the dead letters. The result is used only if
+	// it is the same in both orders.
 	past.Events = line.sorted(ambiguousLast)
 	otherEvents, err := r.table.Rules.Backdate(key.stored, past)
 	if err != nil || !reflect.DeepEqual(events, otherEvents) {
@@ -184,7 +195,8 @@ func (r *round) placeKey(key *replayedKey) ([]*value.Event, error) {
 	return events, nil
 }
 
-// unseenAfter says whether changes that the history lacks have followed some missed records, and why it thinks so.
+// unseenAfter says whether the row may have had changes that the history lacks, later than the dead letters' records in
+// missed. It also returns the reason, for the user.
 func (r *round) unseenAfter(missed []missedRecord) (unseen partialupdate.Unseen, why string) {
 	progress := r.writer.Progress()
 	for _, record := range missed {

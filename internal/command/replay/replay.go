@@ -1,9 +1,14 @@
-// Package replay is the work of merger replay: it applies those dead letters of a table that now succeed, and removes
-// them in the same commit. It claims no source, so the job may be running.
+// Package replay is the work of merger replay: it retries a table's dead letters, which are the bad records (Kafka
+// records, or lines of files) that a job has stored aside instead of applying them. It applies those that now succeed,
+// and removes them in the same commit. It does not take the sources over from the job, so the job can keep running.
 //
-// A replay works in rounds. Each round loads as many dead letters as fit in memory (load.go), turns them into events
-// (decode.go), gives the events the effect that they would have had in their place (placement.go), and commits.
-// Rounds are numbered in the table's progress, so that two replays cannot apply the same dead letter.
+// A replay works in rounds. Each round loads as many dead letters as fit in memory (load.go), turns them into events,
+// which are inserts, updates and deletes of the table's rows (decode.go), places the events (placement.go), and
+// commits. To place events is to give them the effect that they would have had when their record was first read.
+//
+// Each snapshot of the table holds its progress: the offsets that it has read, and counts of the SQL statements and the
+// rounds that have changed it. A round commits only if no other round has committed since it began, so two replays
+// cannot apply the same dead letter.
 package replay
 
 import (
@@ -25,7 +30,7 @@ import (
 	"merger/sink"
 )
 
-// reloadsMax bounds how often a round starts again because the dead letters have changed under it.
+// reloadsMax bounds how often a round starts again because another process has changed the dead letters meanwhile.
 const reloadsMax = 50
 
 var errDeadLettersChanged = errors.New("the dead letters changed while they were read")
@@ -44,8 +49,9 @@ const (
 type Counts struct {
 	Applied int64
 	Failed  int64
-	// Skipped counts those that were not tried: the record was applied in part, or some bucket has yet to read it, or
-	// its effect in its place cannot be known, or the job does not read its source.
+	// Skipped counts the dead letters that stay for one of four reasons. The job has applied the parsable part of the
+	// record, under 'ignore-parse-errors'. Or several processes share the job, and one has yet to read the record. Or
+	// the record's events cannot be placed. Or the job does not read the record's source.
 	Skipped int64
 }
 
@@ -115,15 +121,16 @@ type entry struct {
 	deadletter.DeadLetter
 	// skipped is set if the dead letter is not tried.
 	skipped bool
-	// failedAgain is the new dead letter if the record still fails before the merge. Otherwise it is nil.
+	// failedAgain is the new dead letter if the record still cannot be decoded, or a query still fails on it. Otherwise
+	// it is nil.
 	failedAgain *deadletter.DeadLetter
-	// events is what the record gives now.
+	// events holds the events that the record gives under the current job.
 	events []*value.Event
-	// notPlaced says why the events cannot be applied in their place. It is nil if they can.
+	// notPlaced says why the events cannot be placed. It is nil if they can.
 	notPlaced error
 }
 
-// run replays the dead letters whose ids follow a given one, as far as they fit in so many bytes.
+// run replays the dead letters whose ids are greater than after, as far as they fit in budgetBytes.
 func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64) error {
 	if err := r.writer.Refresh(ctx); err != nil {
 		return err
@@ -139,7 +146,8 @@ func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64)
 	if err != nil {
 		return err
 	}
-	// isUnreadBySomeBucket needs positions that are no older than the dead letters.
+	// findEvents compares each dead letter with the table's committed offsets, so those must be loaded after the dead
+	// letters.
 	if err := r.writer.Refresh(ctx); err != nil {
 		return err
 	}
@@ -179,7 +187,8 @@ func (r *round) commit(ctx context.Context, number int64) error {
 	})
 }
 
-// hasNewHistory reports whether a table has read records, or taken statements, since some earlier progress.
+// hasNewHistory reports whether a table has read records, or been changed by SQL statements, since some earlier
+// progress.
 func hasNewHistory(now, earlier checkpoint.Progress) bool {
 	return !reflect.DeepEqual(now.Sources, earlier.Sources) ||
 		runtime.StatementCount(now) != runtime.StatementCount(earlier)
@@ -236,8 +245,8 @@ func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadlett
 	return updates
 }
 
-// successor returns the dead letter that replaces the entry's, or nil if the record has been applied. Unmerged is the
-// dead letter that the fold has made of the entry's events, or nil.
+// successor returns the dead letter that replaces the entry's, or nil if the record has been applied. The argument
+// unmerged is the new dead letter for those of the entry's events that could not be merged into their rows, or nil.
 func (e *entry) successor(unmerged *deadletter.DeadLetter) *deadletter.DeadLetter {
 	switch {
 	case e.failedAgain != nil:
@@ -252,8 +261,8 @@ func (e *entry) successor(unmerged *deadletter.DeadLetter) *deadletter.DeadLette
 	return unmerged
 }
 
-// warnOfUnplaced logs the first dead letter whose effect in its place is unknown. The table of dead letters has the
-// reason for each of them.
+// warnOfUnplaced logs how many dead letters could not be placed, and the first of them. The table of dead letters has
+// the reason for each of them.
 func (r *round) warnOfUnplaced() {
 	var unplaced []*entry
 	for i := range r.entries {

@@ -11,20 +11,24 @@ import (
 	"merger/internal/value"
 )
 
+// A stream is one Kafka partition or one file. Its records give events: inserts, updates and deletes of the table's
+// rows. A dead letter is a bad record that the job has set aside (stored in a separate table) instead of applying it.
+// To apply it late, a replay must know where it belongs among the other events of its key.
+//
 // The order in which the job read the records of different streams is not recorded, so a timeline reconstructs it.
 // Within a stream, offsets give the order. The files of a source count in the order in which a job reads them.
-// Everything else is ordered by timestamp.
+// Everything else is ordered by timestamp. The timestamp of a line of a file is the file's modification time.
 
-// pastOrigin is the origin of the events that the table already has.
+// pastOrigin marks the events that the table has already applied, to tell them from those of dead letters.
 var pastOrigin = value.Origin{Stream: -1}
 
-// The timestamps that put ambiguous events before all others, and after all others.
+// The timestamps that put ambiguous events (see timedEvent.isAmbiguous) before all others, and after all others.
 const (
 	ambiguousFirst = math.MinInt64
 	ambiguousLast  = math.MaxInt64
 )
 
-// missedRecord is the record of a dead letter, under the present name of its stream.
+// missedRecord is the record of a dead letter. If its file has been renamed, its ID has the new name.
 type missedRecord struct {
 	record
 	setAsideMillis int64
@@ -47,8 +51,8 @@ type timedEvent struct {
 	record
 	// fileRank is the place of the record's file in the order of reading.
 	fileRank int
-	// isAmbiguous marks a line of a file that has changed since a record of another file was set aside. The job may
-	// have read the line before that record, or after it.
+	// isAmbiguous marks an event from a line of a file, if that file was modified after a dead letter from another
+	// stream was set aside. The job may have read the line before the dead letter's record, or after it.
 	isAmbiguous bool
 }
 
@@ -95,7 +99,8 @@ func (h *history) missedRecord(e *entry) missedRecord {
 	if s := h.sources[e.Source]; s != nil {
 		retainedMillis, missed.isRetained = s.omittedMillis[missed.ID]
 	}
-	// Dead letters of older releases lack one timestamp or both.
+	// A dead letter that an older release of merger wrote may lack the record's timestamp, the time at which it was set
+	// aside, or both.
 	missed.millis = cmp.Or(e.Millis, retainedMillis, e.Detail.SetAsideMillis)
 	missed.setAsideMillis = cmp.Or(e.Detail.SetAsideMillis, missed.millis)
 	return missed
@@ -110,8 +115,9 @@ func (h *history) isAmbiguous(line record, missed []missedRecord) bool {
 	return fileHasChanged && !isInLaterFile && !isInSameFile
 }
 
-// hasRead reports whether a bucket has read a record that lies before the table's furthest position. It has not if
-// a reset of the positions has skipped the record, or if the bucket is behind the others.
+// hasRead reports whether one bucket (hash partition) of the table has read a record. The record must lie below the
+// highest offset that any bucket has read. The answer is no if the user has reset the offsets past the record, or if
+// several processes share the job, and this bucket's process has not reached the record.
 func hasRead(progress checkpoint.Progress, bucket int32, r record) bool {
 	skipsRecord := func(m checkpoint.Move) bool { return m.Stream == r.Stream && m.From <= r.Offset && r.Offset < m.To }
 	for _, reset := range progress.Resets {

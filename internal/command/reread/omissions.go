@@ -11,25 +11,30 @@ import (
 	"merger/internal/value"
 )
 
+// A record (a Kafka record, or a line of a file) gives events: inserts, updates and deletes of a table's rows. If that
+// fails, the job sets the record aside as a dead letter. A commit first writes its changes to the dead letters into an
+// outbox file, which is afterwards delivered (applied) to a separate table of dead letters.
+
 // Omissions has an entry for each record that a table has read, but has set aside wholly or in part as a dead letter.
 type Omissions map[deadletter.ID]*Omission
 
-// Omission says which events of one record a table lacks. A nil Omission stands for a record that the table has whole.
+// Omission says which events of one record a table lacks. A nil Omission stands for a record whose events the table has
+// all applied.
 type Omission struct {
 	table *catalog.Table
 	// unmergedKeys is the set of the keys whose events could not be merged.
 	unmergedKeys map[string]bool
 	// failedBeforeMerge is set if the record could not be decoded, or if a query failed on it.
 	failedBeforeMerge bool
-	// isApplied is nil unless some buckets of an instance group found the record good. It then reports whether an
-	// event belongs to one of those buckets.
+	// isApplied is nil unless several processes share the job, each writing some of the table's buckets, and only some
+	// buckets have set the record aside. It then reports whether an event belongs to one of the other buckets.
 	isApplied func(*value.Event) bool
 }
 
-// IsWhole reports whether the table has no event of the record.
+// IsWhole reports whether the whole record was omitted, so that the table has none of its events.
 func (o *Omission) IsWhole() bool { return o != nil && o.failedBeforeMerge && o.isApplied == nil }
 
-// Covers reports whether the table lacks one event of the record.
+// Covers reports whether the table lacks the given event of the record.
 func (o *Omission) Covers(event *value.Event) bool {
 	if o == nil {
 		return false
@@ -40,8 +45,9 @@ func (o *Omission) Covers(event *value.Event) bool {
 	return o.unmergedKeys[runtime.RowKey(o.table, event.Values)]
 }
 
-// LoadOmissions reads the dead letters of a table at some progress. If the newest outbox file of that progress has not
-// been delivered to the table of dead letters yet, its updates are applied on top.
+// LoadOmissions reads a table's dead letters. The argument progress is what one of the table's snapshots records, and
+// names the newest outbox file as of that snapshot. If that file has not been delivered yet, LoadOmissions applies its
+// changes to the result.
 func LoadOmissions(
 	ctx context.Context, table *catalog.Table, progress checkpoint.Progress, moved MovedFiles,
 ) (Omissions, error) {
@@ -84,7 +90,8 @@ func (omitted Omissions) apply(
 	ctx context.Context, table *catalog.Table, moved MovedFiles, update *deadletter.OutboxEntry,
 ) error {
 	id := moved.Current(update.ID)
-	// At the stage Ignored, the format has passed over a part of the record, and the table has the record's events.
+	// The stage Ignored means that the format has skipped an unparsable part of the record, under
+	// 'ignore-parse-errors'. The table has all events that the rest gives, so nothing is omitted.
 	if update.Removed || update.Stage == deadletter.Ignored {
 		delete(omitted, id)
 		return nil

@@ -1,5 +1,6 @@
 // Package reread holds what verify, replay and explain share. Each of them reads again the records that a table has
-// already read, and must know which of those records the table lacks, and why the table may differ from them.
+// already read, and must know which of those records the table lacks, and why the table may differ from what merging
+// the records gives. A stream is one Kafka partition or one file, and a position is an offset in a stream.
 //
 // Its values do not change once they are made, so goroutines may share them.
 package reread
@@ -30,7 +31,8 @@ func SourcesOf(job *config.Job, table *catalog.Table) (sources []*config.Source)
 	return sources
 }
 
-// Open opens a source for reading what it holds now. It is one of so many sources that are open at once.
+// Open opens a source for reading what it holds now. The memory for fetching is divided by openAtOnce, the number of
+// sources that the caller has open at the same time.
 func Open(options runtime.Options, s *config.Source, openAtOnce int) (source.Source, error) {
 	return options.Open(s, source.Runtime{
 		MemoryBytes:   options.Budget().Fetches() / int64(openAtOnce),
@@ -39,7 +41,8 @@ func Open(options runtime.Options, s *config.Source, openAtOnce int) (source.Sou
 	})
 }
 
-// Available moves each position whose record retention has removed up to the first record that is left.
+// Available returns the positions, with each invalid one moved to the nearest offset that Kafka has. After retention
+// has removed records, that is the earliest offset that is left.
 func Available(ctx context.Context, log source.OffsetLog, positions []source.Position) ([]source.Position, error) {
 	target, _ := source.ParseTarget("available")
 	return log.Move(ctx, positions, target)
@@ -61,7 +64,8 @@ func RecordID(s *config.Source, in source.Position, offset int64) deadletter.ID 
 // MovedFiles holds, by source, the positions in the files that have been renamed since the table read them.
 type MovedFiles map[string][]source.Position
 
-// FindMovedFiles picks the renamed files from the resolved positions of each source.
+// FindMovedFiles picks the renamed files from each source's positions. The positions must be resolved: the source must
+// have matched them to the files as they are named now.
 func FindMovedFiles(resolved map[string][]source.Position) MovedFiles {
 	moved := MovedFiles{}
 	for name, positions := range resolved {

@@ -15,7 +15,8 @@ import (
 	"merger/internal/sql"
 )
 
-// Evolving holds the options of a data-evolution table, for a WITH clause. As few as two files trigger a compaction.
+// Evolving holds the options of a Paimon data-evolution table (one without a primary key, whose columns can be
+// rewritten separately), for a WITH clause. As few as two files trigger a compaction.
 const Evolving = "'row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true', 'compaction.min.file-num' = '2'"
 
 // Options returns runtime options with a small memory budget and no logging.

@@ -11,8 +11,8 @@ import (
 )
 
 // merger init must choose two fields of each topic: the key, on which the topics are merged into one row, and the
-// sequence field, whose highest value marks a key's newest event. This file guesses both from the fields' names and
-// from a sample of rows.
+// sequence field, whose highest value marks a key's newest event. An event is one insert, update or delete in a topic.
+// This file guesses both from the fields' names and from a sample of rows.
 
 // keyTexts returns a field's value in each row as text. It returns nil if the field cannot be a key, because of its
 // type or because it is null in some row.

@@ -19,10 +19,10 @@ type plannedSource struct {
 	sqlName string
 	// key is the index in fields of the field that holds the table's key.
 	key int
-	// sequence is the index in fields of the field that orders the events.
+	// sequence is the index in fields of the sequence field, whose highest value marks a key's newest record.
 	sequence int
-	// metadata is set if the sequence field is a METADATA column, and is that column's key. The column is then the last
-	// of fields.
+	// metadata is "" unless the sequence field is declared as METADATA FROM 'name', and then holds that name. Such a
+	// column is the last of fields.
 	metadata string
 	// columns holds the name of the table's column for each field.
 	columns []string
@@ -72,7 +72,8 @@ func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) 
 	s := &plannedSource{topic: t, key: key, sequence: t.guessSequence(key)}
 	switch {
 	case t.hasPositions:
-		// The database's log gives the true order, so it is better than any field.
+		// The topic holds changes captured from a database, each with its position in the database's log. That position
+		// gives the true order, so it is better than any field.
 		position := schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}
 		s.addSequenceMetadata(position, "value."+positionKey, "")
 	case s.sequence >= 0:
@@ -85,7 +86,7 @@ func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) 
 }
 
 // chooseKey returns the index of a topic's key field, or -1. If the user has not named the key, it guesses, and also
-// returns the text for a GUESS comment.
+// returns the text of the "-- GUESS:" comment that asks the user to check the choice.
 func (r *Request) chooseKey(t *topic, topics []*topic) (key int, guess string) {
 	if r.Key == "" {
 		key, reasons := t.guessKey(topics)

@@ -2,7 +2,7 @@
 // file that merges the topics into one table named "wide". It works in four steps:
 //  1. Read a sample of each topic (sample.go).
 //  2. Detect the topic's format, and infer its fields and their types (topic.go, infer.go).
-//  3. Guess which field is the key, and which field orders the events (guess.go).
+//  3. Guess which field is the key, and which field orders a key's records (guess.go).
 //  4. Name the sources and the table's columns, and write the SQL (job.go, sql.go).
 //
 // Whatever the sample cannot prove is marked in the job file with a comment that starts with GUESS. The package keeps

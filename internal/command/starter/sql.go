@@ -55,8 +55,9 @@ func (r *Request) jobSQL(key schema.Field, sources []*plannedSource) string {
 	return text + "END;\n"
 }
 
-// createTableSQL returns the statement that creates the table. Each source's columns form one sequence group, so an
-// event competes only with other events from the same source.
+// createTableSQL returns the statement that creates the table. Each source's columns form one sequence group: columns
+// that are updated together, and only by a record whose sequence field is at least the stored one. So a record competes
+// only with other records from the same source.
 func createTableSQL(key schema.Field, sources []*plannedSource) string {
 	text := "CREATE TABLE IF NOT EXISTS wide (\n"
 	text += "  " + sql.QuoteNames(key.Name) + " " + formatType(key.Type) + ",\n"
@@ -79,8 +80,8 @@ func createTableSQL(key schema.Field, sources []*plannedSource) string {
 	return text + "\n);\n"
 }
 
-// sequenceGroup returns the columns that the source's sequence field orders. The option needs at least one column, so
-// if the source has no others, the sequence column lists itself.
+// sequenceGroup returns the columns that the source's sequence field orders. The option 'sequence-group' needs at least
+// one column, so if the source has no others, the sequence column lists itself.
 func (s *plannedSource) sequenceGroup() (columns []string) {
 	for i, column := range s.columns {
 		if i != s.key && i != s.sequence {

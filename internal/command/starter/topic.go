@@ -14,7 +14,8 @@ import (
 	"merger/schema"
 )
 
-// positionKey is the metadata key for a change's position in the database's log.
+// positionKey names the metadata in which a change-data-capture format, such as Debezium's, gives a change's position
+// in the log of the database that it came from.
 const positionKey = "source.position"
 
 // topic is what has been inferred from the sample of one Kafka topic.
@@ -25,7 +26,7 @@ type topic struct {
 	// options holds the format's own options, with the format's name as their prefix.
 	options map[string]string
 	fields  schema.Fields
-	// guesses holds, by field name, the text of the GUESS comment beside the field.
+	// guesses holds, by field name, the text of the "-- GUESS:" comment that the job file has beside the field.
 	guesses map[string]string
 	// rows holds the rows that were decoded from the sample.
 	rows [][]value.Value
@@ -148,8 +149,9 @@ func (t *topic) takeFieldsFromShape(root *shape) {
 	}
 }
 
-// takeFieldsFromSchemas sets t.fields from the schemas of the messages. It reuses schema evolution: it decodes each
-// message with the fields found so far, and the decoder's error says which fields are missing or too narrow.
+// takeFieldsFromSchemas sets t.fields from the schemas of the messages. It reuses the decoders' support for schema
+// evolution: it decodes each message with the fields found so far, and the decoder's error says which fields are
+// missing or too narrow.
 func (t *topic) takeFieldsFromSchemas(registry map[string]string, messages []message) (err error) {
 	if t.format == "debezium-json" {
 		t.options[t.format+".schema-include"] = "true"
@@ -196,8 +198,8 @@ func (t *topic) newDecoder(metadata []string, evolves bool) (decode.Decoder, err
 	return format.NewDecoder(decode.Hooks{Ignored: func(error) {}, Control: func() {}, Evolves: evolves}), nil
 }
 
-// decode decodes the sample as the job would, and sets t.rows, t.keys and t.undecodable. If metadata has a key, a
-// message that lacks that metadata counts as undecodable.
+// decode decodes the sample as the job would, and sets t.rows, t.keys and t.undecodable. The argument metadata is nil,
+// or names one piece of metadata. A message that lacks that piece counts as undecodable.
 func (t *topic) decode(messages []message, metadata []string) error {
 	decoder, err := t.newDecoder(metadata, false)
 	if err != nil {

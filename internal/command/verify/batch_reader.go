@@ -15,6 +15,11 @@ import (
 	"merger/internal/value"
 )
 
+// A stream is one Kafka partition or one file. Its records give events: inserts, updates and deletes of the table's
+// rows. A dead letter is a bad record that the job has stored aside, so the table lacks some or all of its events. The
+// table's keys are hashed into buckets. If several processes share the job, each writes some of the buckets, and the
+// buckets may have read a stream to different offsets.
+
 // batchReader turns the records of one source into the events that the table has applied. It serves one goroutine at
 // a time.
 type batchReader struct {
@@ -25,12 +30,12 @@ type batchReader struct {
 	rereader *runtime.Rereader
 	router   *paimon.Router
 
-	// events holds those of the current batch.
+	// events holds the events of the current batch of records.
 	events lsm.Batch
 	// bucketEnds holds the offset up to which each bucket has read the current stream. It is nil if all buckets have
-	// read equally far, since the source then ends there by itself.
+	// read equally far, since the source has been set to stop at that offset.
 	bucketEnds []int64
-	// omission says what the table lacks of the current record.
+	// omission says which events of the current record the table lacks.
 	omission *reread.Omission
 	key      []byte
 }
@@ -47,7 +52,8 @@ func (r *recomputation) newBatchReader(plan *config.Source) *batchReader {
 	return b
 }
 
-// read replaces the reader's events with those of a batch. It counts the bad records that are no dead letters.
+// read replaces the reader's events with those of a batch. It counts the records that fail now, although the job has
+// stored no dead letter for them.
 func (b *batchReader) read(batch *source.Batch, streamNumber int) (badRecords int64, err error) {
 	b.events.Truncate(0)
 	b.bucketEnds = b.findBucketEnds(batch.End.Stream)

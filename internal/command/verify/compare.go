@@ -22,21 +22,23 @@ import (
 	"merger/sink"
 )
 
-// comparison finds the cells in which a table differs from its recomputation.
+// comparison finds the cells in which a table differs from its recomputation: a scratch table that has been filled by
+// merging the job's source records again.
 type comparison struct {
 	table    *catalog.Table
 	progress checkpoint.Progress
 	// otherSources names the sources that the table has read and this job lacks. Another job writes the table then.
 	otherSources []string
-	// skipped marks the columns that cannot be recomputed: those that come from the clock or from chance, and those
-	// that only the other job fills.
+	// skipped marks the columns that cannot be recomputed: those that depend on the clock or on random numbers, and
+	// those that only the other job fills.
 	skipped []bool
-	// report receives each difference as a row of Fields.
+	// report receives each difference as a row with the columns in the package variable Fields.
 	report func([]value.Value) error
 
 	rows          int64
 	differingRows int64
-	// badRecords counts the records that the job cannot apply now, although they are no dead letters.
+	// badRecords counts the records that the job cannot apply now, although it has not stored them as dead letters
+	// (records that failed when they were first read).
 	badRecords int64
 }
 
@@ -95,7 +97,7 @@ func (c *comparison) compare(
 	for _, bucket := range state.Buckets() {
 		storedPartitions[bucket.ID.Partition] = true
 	}
-	// A partition that only the scratch table has is no difference if it may have expired.
+	// A partition that only the scratch table has is not compared if it may have expired from the real table.
 	partitionsExpire := c.table.Lifecycle.PartitionExpiry != nil && c.progress.Expiries > 0
 	return stored.Compare(ctx, recomputed, sink.Comparison{
 		Columns:     compared,
@@ -166,7 +168,8 @@ func (c *comparison) hasExpired(row []value.Value) bool {
 	return expiry != nil && expiry.IsExpired(row[expiry.Column], time.Now())
 }
 
-// isOtherJobsRow reports whether another job writes the table too, and the row has no value that this job would give.
+// isOtherJobsRow reports whether another job writes the table too, and the row is null in all non-key columns that this
+// job fills.
 func (c *comparison) isOtherJobsRow(row []value.Value) bool {
 	for column, field := range c.table.Schema.Fields {
 		if row[column].Valid && !c.skipped[column] && !slices.Contains(c.table.Key, field.Name) {

@@ -21,10 +21,15 @@ import (
 	"merger/sink"
 )
 
-// spillsPerCommit bounds the disk space of the events that wait for a commit, in multiples of the buffer's memory.
+// A stream is one Kafka partition or one file. Its records give events: inserts, updates and deletes of a table's rows.
+// A dead letter is a bad record that the job has stored aside instead of applying it.
+
+// spillsPerCommit is how many times the full event buffer is spilled to a temporary file before the events are
+// committed. It bounds the disk space that those files take.
 const spillsPerCommit = 40
 
-// recomputation fills a scratch table from the records that another table has read, less that table's dead letters.
+// recomputation fills a temporary scratch table from the records that the table under verification has read, except for
+// that table's dead letters.
 type recomputation struct {
 	options  runtime.Options
 	table    *catalog.Table
@@ -37,16 +42,17 @@ type recomputation struct {
 	mu     sync.Mutex
 	events *lsm.Buffer
 	spills int
-	// badRecords counts the records that cannot be applied now, although they are no dead letters.
+	// badRecords counts the records that cannot be applied now, although the job has stored no dead letter for them.
 	badRecords int64
 }
 
-// rewoundSource is a source that is ready to give again what the table has read.
+// rewoundSource is a source that is ready to deliver once more the records that the table has read.
 type rewoundSource struct {
 	source.Source
 	plan   *config.Source
 	starts []source.Position
-	// firstStreamNumber tells the source's streams from those of other sources, in the origins of events.
+	// firstStreamNumber is the number of the source's first stream. The streams of all sources are numbered
+	// consecutively, so that an event's Origin identifies its record.
 	firstStreamNumber int
 }
 
@@ -114,7 +120,8 @@ func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []
 	return sources, nil
 }
 
-// withFixedFields returns a source that does not stop at a record with new fields. Verify alters no table.
+// withFixedFields returns a copy of a source with schema evolution turned off. A record with new fields would otherwise
+// stop the reading until the table is altered, and verify alters no table.
 func withFixedFields(plan *config.Source) *config.Source {
 	fixed := *plan
 	fixed.Connector = new(*plan.Connector)

@@ -1,5 +1,6 @@
-// Package verify is the work of merger verify: it recomputes a table from its sources into a scratch table in the
-// state folder, and lists the cells in which the two differ. It writes nothing to the warehouse.
+// Package verify is the work of merger verify: it recomputes a table from its sources into a scratch table in a
+// temporary local folder, and lists the cells in which the two differ. It writes nothing to the warehouse, where the
+// real tables are.
 package verify
 
 import (
@@ -32,7 +33,8 @@ var Fields = paimon.ListFields("table key column stored recomputed")
 type Verifier struct {
 	Options runtime.Options
 	Plan    *config.Plan
-	// RunSteps runs the job file's INSERTs of values, which are aimed at the scratch table.
+	// RunSteps runs statements. Verify passes it copies of the job file's INSERT … VALUES statements, which write to
+	// the scratch table instead of the real one.
 	RunSteps func(context.Context, runtime.Options, []config.Step) error
 	// Printer receives up to Limit differences, or all of them if Limit is 0.
 	Printer *output.Printer
@@ -138,7 +140,7 @@ func (v *Verifier) fill(ctx context.Context, options runtime.Options, c *compari
 }
 
 // createScratchTable creates an empty table that merges as the given one does. It has no changelog, no Iceberg
-// metadata, no expiry of rows and no history.
+// metadata, no expiry of rows, and keeps only its newest snapshot.
 func createScratchTable(ctx context.Context, like *catalog.Table, folder string) (*catalog.Table, error) {
 	store, err := storage.Open(folder, nil)
 	if err != nil {
@@ -160,7 +162,8 @@ func createScratchTable(ctx context.Context, like *catalog.Table, folder string)
 	return table, paimon.WriteSchema(ctx, store, table.Folder, definition)
 }
 
-// insertsOfValues picks the INSERTs of values that the table has taken, and aims copies of them at the scratch table.
+// insertsOfValues picks the INSERT … VALUES statements that the real table has applied, and returns copies of them that
+// write to the scratch table.
 func (c *comparison) insertsOfValues(steps []config.Step, scratch *catalog.Table) (aimed []config.Step) {
 	for _, insert := range config.InsertsOfValues(steps, c.table) {
 		if slices.Contains(c.progress.Statements, insert.Identity) {

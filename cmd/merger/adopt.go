@@ -109,7 +109,7 @@ func parseOffsets(given []string, readings []command.Reading) (map[string]*sourc
 // askToConfirm shows the offsets of consumer groups, and fails unless the user answers yes.
 func askToConfirm(cmd *cobra.Command, offsets string) error {
 	cmd.PrintErrf("These offsets come from consumer groups:\n%s", offsets)
-	cmd.PrintErr("They fit the rows only if the other job has stopped with a savepoint. Take them? [y/N] ")
+	cmd.PrintErr("They match the copied rows only if the other job has stopped with a savepoint. Use them? [y/N] ")
 	// A read of standard input cannot be cancelled, so it runs in a goroutine that a signal can abandon.
 	answers := make(chan string, 1)
 	go func() {

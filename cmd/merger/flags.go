@@ -80,7 +80,7 @@ func (f *common) setStatements() (statements []sql.Statement, err error) {
 	for i, setting := range f.settings {
 		key, text, found := strings.Cut(setting, "=")
 		if !found {
-			return nil, usagef("-D takes KEY=VALUE, and number %d has no =", i+1)
+			return nil, usagef("-D takes KEY=VALUE, and -D number %d has no =", i+1)
 		}
 		position := sql.Pos{File: "-D", Line: i + 1, Column: 1}
 		statements = append(statements, &sql.Set{Option: sql.Option{Pos: position, Key: key, Value: text}})

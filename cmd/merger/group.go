@@ -32,7 +32,7 @@ func checkGroup(
 	case group.Timeout < time.Second || group.Timeout > time.Hour:
 		return nil, usagef("--group-timeout cannot be %s; give from 1s to 1h", group.Timeout)
 	case plan.Job == nil || command.Coordinator(plan.Job) == nil:
-		return nil, usagef("--group needs a job that reads Kafka, whose brokers keep the group")
+		return nil, usagef("--group needs a job that reads Kafka, whose brokers coordinate the group")
 	}
 	// All instances of a group must run the same job, and they compare a fingerprint of this script.
 	for _, file := range files {

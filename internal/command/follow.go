@@ -168,7 +168,7 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 		return fmt.Errorf("the type of a column of %s has changed; start again from snapshot %d",
 			f.table.Location(), s.ID)
 	case s.IsRollback():
-		return fmt.Errorf("snapshot %d has rolled %s back, which no change shows; "+
+		return fmt.Errorf("snapshot %d has rolled %s back, which cannot be shown as changes; "+
 			"start again from its rows, under a new 'consumer-id' if any", s.ID, f.table.Location())
 	case s.CommitKind == paimon.Overwrite && s.ChangelogManifestList == "":
 		return f.readDroppedPartitions(ctx, s)

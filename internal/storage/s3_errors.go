@@ -19,7 +19,7 @@ import (
 // object, S3 answers NoSuchKey.
 const gatewayNotFound = "NotFound"
 
-const regionHint = "set 's3.region' to the bucket's, and 's3.endpoint' to one in that region"
+const regionHint = "set 's3.region' to the bucket's region, and 's3.endpoint' to an endpoint in that region"
 
 // s3Hints holds advice for the user, by S3 error code.
 var s3Hints = map[string]string{

@@ -203,7 +203,7 @@ func (r s3Reader) refuseUnknownOptions() {
 			case closest != "":
 				r.Fail(key, "did you mean '"+closest+"'?", "is not an option")
 			default:
-				r.Fail(key, "remove it, if the warehouse can do without", "is not supported")
+				r.Fail(key, "remove it, if the warehouse can be used without it", "is not supported")
 			}
 		}
 	}

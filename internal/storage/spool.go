@@ -49,7 +49,7 @@ func spoolError(err error) error {
 	if err == nil {
 		return nil
 	}
-	const format = "objects pass through the folder %s; make room there, or set TMPDIR to another: %w"
+	const format = "S3 objects pass through the folder %s; make room there, or set TMPDIR to another: %w"
 	return fmt.Errorf(format, os.TempDir(), err)
 }
 

@@ -81,7 +81,7 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 func (o *Original) checkDefinition() error {
 	// Only a table with a primary key can hold unmerged rows. merger can write any other table without copying it.
 	if !o.Layout.OtherEnginesLeaveUnmergedRows {
-		return fmt.Errorf("%s has no primary key, so merger can write it where it is", o.Location())
+		return fmt.Errorf("%s has no primary key, so merger can write it without adopting it", o.Location())
 	}
 	for _, key := range unsupportedOptions {
 		if text := o.Schema.Options[key]; text != "" && !strings.EqualFold(text, "false") {
@@ -96,7 +96,7 @@ func (o *Original) checkFiles() error {
 	for _, bucket := range o.State.Buckets() {
 		// With postponed buckets, Paimon keeps new rows under a negative bucket number until the next compaction.
 		if bucket.ID.Bucket < 0 {
-			return fmt.Errorf("%s has rows that wait for their bucket; have Flink compact it first", o.Location())
+			return fmt.Errorf("%s has rows that are in no bucket yet; have Flink compact it first", o.Location())
 		}
 		for _, f := range bucket.Files {
 			if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
@@ -146,7 +146,7 @@ type Fit struct {
 func (o *Original) Fit(into *catalog.Table) (*Fit, error) {
 	if problems := o.mismatches(into.Schema); problems != nil {
 		return nil, fmt.Errorf("the job's table %s cannot hold the rows of %s: %s; correct its CREATE TABLE, "+
-			"or leave that out to have the original's definition",
+			"or remove that statement to use the original's definition",
 			into.Name, o.Location(), strings.Join(problems, "; "))
 	}
 	fields := into.Schema.Fields

@@ -96,7 +96,7 @@ func (r *round) giveUp(key *replayedKey, why error) {
 		return
 	}
 	if isFoldError {
-		why = unplaced("another record of its key cannot be merged beside it: " + why.Error())
+		why = unplaced("another record of its key could then not be merged: " + why.Error())
 	}
 	for _, event := range key.events {
 		r.entryOf(event).notPlaced = why

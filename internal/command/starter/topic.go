@@ -76,7 +76,7 @@ func (r *Request) inferTopic(name string, messages []message) (*topic, error) {
 		messageCount: len(messages),
 	}
 	if t.format == "" {
-		return nil, fmt.Errorf("its records, such as %s, are neither JSON objects nor Avro; declare it by hand",
+		return nil, fmt.Errorf("its records, such as %s, are neither JSON objects nor Avro; write its DDL by hand",
 			value.Excerpt(string(messages[0].value)))
 	}
 	if t.format == "avro-confluent" && r.Registry["url"] == "" {
@@ -181,7 +181,7 @@ func (t *topic) takeFieldsFromSchemas(registry map[string]string, messages []mes
 		}
 	}
 	if t.fields == nil {
-		return errors.Join(errors.New("its records have no fields; declare it by hand"), err)
+		return errors.Join(errors.New("its records have no fields; write its DDL by hand"), err)
 	}
 	return nil
 }

@@ -199,7 +199,7 @@ func (c *comparison) verdict() error {
 	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differingRows, rows)
 	causes := reread.CausesOfDifference(c.table, c.progress)
 	if c.badRecords > 0 {
-		const bad = "%d records are bad for the job as it is now, and are no dead letters"
+		const bad = "%d records fail under the job as it is now, and have no dead letter"
 		causes = append(causes, fmt.Sprintf(bad, c.badRecords))
 	}
 	for _, cause := range causes {

@@ -43,7 +43,7 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 
 // readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted.
 // Event.Origin normally names a source's record. Here it carries the row's LSM level in Stream, and the row's sequence
-// number in Offset, so that the sorter orders each key's rows by them.
+// number in Offset, because an event has no other place for them. appendVersions reads them back.
 func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.SorterWriter) error {
 	vectors, err := f.ReadDeletionVectors(ctx, bucket)
 	if err != nil {

@@ -15,14 +15,16 @@ import (
 // Assign returns e converted to the type of a table's column. A value that the column cannot hold is an error, and
 // every error of evaluating e then names the column.
 //
-// Assign fails now if the conversion needs a CAST. As an exception, a constant may fill a column of a narrower type.
+// If the conversion needs a CAST, Assign reports a mistake in the script at once, before any row is evaluated. As an
+// exception, a constant may fill a column of a narrower type.
 func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
 	if !assignable(&e.Type, &column.Type) && !isNarrowableConstant(e, column.Type) {
 		target := column.Type.Nullable()
 		at.Fail("write CAST(… AS "+target.String()+"), and check the order: columns match by position",
 			"the column %s is %s, and cannot take %s", column.Name, target, e.Type.Nullable())
 	}
-	// A large VALUES list assigns many constants. They fold, so building an operator for each would be wasted.
+	// A large VALUES list assigns many constants. Each conversion is computed here and gives a constant, so building an
+	// operator for it would be wasted.
 	if e.isConstant {
 		if folded := s.compileAssign(at, e, column); folded.isConstant {
 			return folded
@@ -104,7 +106,8 @@ func onlyChecksLength(from, to *schema.Type) bool {
 // toStoredForm returns the conversion that turns a value of type t into the value that reading it back from a data
 // file would give. It returns nil if no value changes. The conversion fails for a value that a data file cannot hold.
 //
-// Without this step, the local state could differ from a state that is rebuilt from the table's files.
+// Without this step, a row in the local state (the cache of a table's rows on the local disk) could differ from the
+// same row after that cache is rebuilt from the table's files.
 func toStoredForm(at sql.Pos, t *schema.Type) conversion {
 	switch {
 	case t.Kind.IsTimestamp() && t.Precision <= 6:
@@ -157,11 +160,11 @@ func nestedToStoredForm(at sql.Pos, t *schema.Type) conversion {
 	}
 }
 
-// OrDefault returns an expression of type t that replaces a NULL result of e by the column's default. A nil e is always
-// NULL.
+// OrDefault returns an expression of type t that replaces a NULL result of e by fallback, which is the column's
+// default. A nil e stands for the constant NULL.
 //
-// Set sparse for a source in which an absent field means "keep the stored value". Only an explicit NULL is then
-// replaced.
+// Set sparse if the rows come from a source in which an absent field means "keep the stored value". The NULL of an
+// absent field is then not replaced.
 func OrDefault(e, fallback *Expr, t schema.Type, sparse bool) *Expr {
 	if e == nil {
 		e = Constant(value.Value{}, t)

@@ -34,7 +34,7 @@ type Scope struct {
 	// Table is the table name or alias that may qualify a column, as in t.id.
 	Table   string
 	Columns []Named
-	// Joined is the scope of a second table, or nil. The columns of both tables are in one row.
+	// Joined is the scope of a second table, or nil. At evaluation, the columns of both tables are in one input row.
 	Joined *Scope
 	// Aggregate binds a call of COUNT, SUM, MIN or MAX. If it is nil, such a call is an error.
 	Aggregate func(*sql.Call) *Expr
@@ -106,7 +106,7 @@ func (s *Scope) Unqualified(name *sql.Name) []string {
 	if table < 0 {
 		return parts
 	}
-	// A ROW column may have the name of its table. The name means that column only if the table lacks the next part.
+	// A ROW column may have the name of its table. In t.x, t means that column only if the table t has no column x.
 	if s.find(name.Pos, parts[table+1]) == nil && s.find(name.Pos, parts[0]) != nil {
 		return parts
 	}

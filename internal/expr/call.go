@@ -10,9 +10,9 @@ import (
 	"merger/schema"
 )
 
-// call is a function call that is being compiled. Its methods are the tools for writing a function.
+// call is a call of a SQL function that is being compiled. Its methods are the tools for implementing such a function.
 type call struct {
-	// Call is the syntax, which gives the function's name and the positions for errors.
+	// Call is the syntax, which gives the function's name and the positions in the script for errors.
 	*sql.Call
 	session Session
 	// args are the bound arguments. Compilation replaces them with casts and appends defaults.
@@ -59,7 +59,7 @@ func (c *call) simple(result schema.Type, f func(args []value.Value) value.Value
 // caster returns the caster whose errors point at this call.
 func (c *call) caster(mode castMode) caster { return caster{Session: c.session, at: c.Pos, mode: mode} }
 
-// cast returns the i-th argument as type t. A value that t cannot hold exactly fails.
+// cast returns the i-th argument as type t. Evaluation fails for a value that t cannot hold.
 func (c *call) cast(i int, t schema.Type) *Expr { return c.caster(implicit).cast(c.args[i], t) }
 
 // castRounding returns the i-th argument rounded to the float type t, for a calculation that is inexact anyway.
@@ -89,7 +89,8 @@ func (c *call) indexes(first, step int) []int {
 	return indexes
 }
 
-// constant returns the value of the i-th argument. It fails unless the argument is a constant other than NULL.
+// constant returns the value of the i-th argument. It reports a mistake in the script unless the argument is a constant
+// other than NULL.
 func (c *call) constant(i int) value.Value {
 	v, _ := c.args[i].AsConstant()
 	if !v.Valid {

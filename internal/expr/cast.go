@@ -48,7 +48,8 @@ const (
 	explicit castMode = iota
 	// implicit reports an error where explicit would truncate.
 	implicit
-	// storing is implicit, but does not trust the declared length of text and bytes, because sources do not check it.
+	// storing is for a value that goes into a table's column. It is like implicit, but does not trust the declared
+	// length of text and bytes, because nothing checks that length when a source's records are decoded.
 	storing
 )
 
@@ -101,7 +102,8 @@ func compileConversion(e *Expr, t schema.Type, convert conversion) *Expr {
 	return strictUnary(t, e, convert).usingZoneIf(usesZone).convertingOffsetsIf(convertsOffsets)
 }
 
-// convertsAny reports whether a cast converts any value, or any member of a nested value, between kinds that match.
+// convertsAny reports whether a cast converts any value, or any member of a nested value, between two kinds for which
+// matches returns true.
 func convertsAny(from, to *schema.Type, matches func(from, to schema.Kind) bool) bool {
 	if from.Kind == schema.Null {
 		return false
@@ -157,8 +159,8 @@ func (c caster) fallible(from, to *schema.Type, f func(value.Value) (value.Value
 	}
 }
 
-// conversion returns the conversion between two types, or nil if the values need no change. It fails if SQL has no such
-// cast.
+// conversion returns the conversion between two types, or nil if the values need no change. It reports a mistake in the
+// script if SQL has no such cast.
 func (c caster) conversion(from, to *schema.Type) conversion {
 	// The conversion keeps these pointers, so it gets copies that the caller cannot change.
 	from = new(*from)

@@ -115,7 +115,8 @@ func (s Session) Parse(text string, t *schema.Type) (value.Value, bool) {
 }
 
 // parse converts a text to a type that is not nested. Unlike value.Parse, it uses the session's time zone for
-// timestamps. In the explicit mode it also drops the fraction of an integer and the time of day of a DATE.
+// timestamps. In the explicit mode, which is for a CAST in the script, it also drops a fraction if the type is an
+// integer, and a time of day if the type is DATE.
 func (c caster) parse(text string, t *schema.Type) (value.Value, error) {
 	switch kind := t.Kind; {
 	case kind.IsInteger() && c.mode == explicit:

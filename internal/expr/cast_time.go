@@ -29,7 +29,7 @@ func (c caster) betweenTimes(from, to *schema.Type) conversion {
 }
 
 // timeOfDay returns the TIME of a wall-clock time. A TIME holds only milliseconds: an explicit CAST drops finer digits,
-// and the other modes may report them as an error.
+// and any other conversion fails if finer digits remain after truncating to the precision of the target type.
 func (c caster) timeOfDay(wall value.Value, to *schema.Type) (value.Value, error) {
 	if c.mode == explicit {
 		wall.Nanos = 0

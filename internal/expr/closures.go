@@ -7,8 +7,9 @@ import (
 	"merger/schema"
 )
 
-// This file has the building blocks from which operators compile their closures. The expressions that they return are
-// not yet nodes of a tree: operator.apply adds the operator, the arguments and the hash.
+// This file has the building blocks from which SQL operators and functions compile their closures (Expr.Eval). The
+// expressions that the building blocks return are not yet nodes of an expression tree: operator.apply adds the
+// operator, the arguments and the hash.
 
 // derive returns an expression with the given closure, which depends on everything that its arguments depend on.
 //
@@ -67,7 +68,8 @@ func calledOnNull(t schema.Type, args []*Expr, f body) *Expr {
 }
 
 // strict returns a call that is NULL if any argument is NULL, like SQL's RETURNS NULL ON NULL INPUT. The result is the
-// NULL argument itself, so that the marker value.Cleared passes through.
+// NULL argument itself, so that a marked NULL keeps its mark. For example, value.Cleared is a NULL that overwrites a
+// stored value.
 func strict(t schema.Type, args []*Expr, f body) *Expr {
 	return calledOnNull(t, args, func(env *Env, args []value.Value) value.Value {
 		for i := range args {
@@ -119,7 +121,8 @@ func (e *Expr) evalInline(env *Env) value.Value {
 	return e.Eval(env)
 }
 
-// members returns the members of a nested value without allocating. The next evaluation overwrites the slice.
+// members returns the members of an ARRAY, MAP or ROW value without allocating. The next evaluation overwrites the
+// slice.
 func (env *Env) members(v value.Value) []value.Value {
 	base := len(env.stack)
 	all := v.Members(env.stack)

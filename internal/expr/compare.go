@@ -32,7 +32,8 @@ func init() {
 	})
 }
 
-// The ways in which one value can compare with another. The first three are the result of value.Compare plus one.
+// The ways in which one value can compare with another. They are called orders. The first three are the result of
+// value.Compare plus one.
 const (
 	less = iota
 	equal
@@ -54,7 +55,8 @@ var acceptedOrders = map[string]orders{
 	">=": {greater: true, equal: true},
 }
 
-// compare compiles one comparison. The operator need not be the call's own: BETWEEN, for example, makes two.
+// compare compiles one comparison. The operator need not be the call's own: BETWEEN, for example, makes one comparison
+// with >= and one with <=.
 func (c *call) compare(operator string, left, right *Expr) *Expr {
 	switch {
 	case left.Type.Kind.IsText():
@@ -92,7 +94,8 @@ func compareSameType(left, right *Expr, t *schema.Type, accepted orders) *Expr {
 		})
 	}
 	if constant, _ := right.AsConstant(); constant.Valid && t.Kind.IsInteger() {
-		// This is the commonest condition. It has a closure of its own, because calls cost more than the comparison.
+		// This is the commonest condition. It has a closure of its own, because Go function calls would cost more than
+		// the comparison.
 		return derive(booleanType, []*Expr{left, right}, func(env *Env) value.Value {
 			v := left.evalInline(env)
 			if v.Valid {
@@ -138,7 +141,8 @@ func (c *call) parseForComparison(text *Expr, other schema.Type) *Expr {
 	case kind.IsNumber() && (c.Name == "=" || c.Name == "<>"):
 		return text // Flink refuses to compare text with a number under these two operators only.
 	case kind.IsInteger(), kind == schema.Date:
-		// Prefer a constant of the other side's own type, which statistics and indexes can use.
+		// Prefer a constant of the other side's own type, so that column statistics and indexes can be used for the
+		// comparison.
 		if exact := c.caster(implicit).cast(text, other); exact.isConstant {
 			return exact
 		}

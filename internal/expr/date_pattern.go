@@ -35,8 +35,8 @@ var numberLetters = map[byte]func(time.Time) int{
 	'h': func(t time.Time) int { return (t.Hour()+11)%12 + 1 },
 	'm': time.Time.Minute,
 	's': time.Time.Second,
-	// Y is the year of a week, and w is the week's number. As in Java's US locale, a week runs from Sunday to Saturday,
-	// and belongs to the year of its Saturday.
+	// Y is the year that the time's week belongs to, and w is the week's number in that year. As in Java's US locale, a
+	// week runs from Sunday to Saturday, and belongs to the year of its Saturday.
 	'Y': func(t time.Time) int { return endOfWeek(t).Year() },
 	'w': func(t time.Time) int { return (endOfWeek(t).YearDay() + 6) / 7 },
 }

@@ -24,8 +24,8 @@ func parseInputPattern(text string) (datePattern, error) {
 }
 
 // parse parses a whole text by the pattern. It is lenient in three ways. A number may have fewer digits than its field
-// has letters, unless it touches another number. A fraction may follow if the pattern ends in seconds. A UTC offset may
-// follow if the pattern has a time of day.
+// has letters, unless the pattern has another numeric field directly before or after that field. A fraction of a second
+// may follow if the pattern ends in seconds. A UTC offset may follow if the pattern has a field for the minutes.
 func (pattern datePattern) parse(text string) (value.Moment, bool) {
 	scanner, ok := pattern.read(text, false)
 	if !ok {
@@ -49,7 +49,8 @@ func (pattern datePattern) parseDay(text string) (value.Moment, bool) {
 }
 
 // parseOrStandard is like parse, but falls back to the formats that CAST accepts, as Flink does. It refuses the
-// fallback if the pattern reads another day from the text, as yyyy-dd-MM does from 2026-01-02 08:00:00.
+// fallback if the pattern reads a different day from the start of the text than those formats do. For example,
+// yyyy-dd-MM reads 1 February from 2026-01-02 08:00:00.
 func (pattern datePattern) parseOrStandard(text string) (value.Moment, bool) {
 	text = value.Trim(text)
 	if moment, ok := pattern.parse(text); ok {
@@ -227,11 +228,13 @@ func (scanner *dateScanner) moment() (value.Moment, bool) {
 	return moment, dateErr == nil && clockErr == nil
 }
 
-// paimonTimePattern matches the formats that Paimon accepts as a partition's time if the table sets no pattern.
+// paimonTimePattern matches the formats that Paimon accepts as the time in a table partition's values, if the table
+// sets no pattern.
 var paimonTimePattern = regexp.MustCompile(`^\d{4}-\d\d?-\d\d?( \d\d?:\d\d?:\d\d?(\.\d{0,9})?)?$`)
 
-// TimeParser returns the function that parses the wall-clock time of a partition, for partition expiry. The pattern is
-// a Java date pattern, or "" for Paimon's default formats.
+// TimeParser returns the function that parses the time, without a zone, that a table partition's values give. Partition
+// expiry drops the partitions whose time is too old. The pattern is a Java date pattern, or "" for Paimon's default
+// formats.
 //
 // The function is stricter than TO_TIMESTAMP and accepts only the exact format, because a partition whose name is
 // misread could be dropped.

@@ -36,7 +36,8 @@ type Env struct {
 type evalError struct {
 	// at is the position in the script of the call that failed.
 	at sql.Pos
-	// column names the table column that the value was computed for. It is empty outside an assignment.
+	// column names the table column that the value was computed for. It is empty unless the failure was within the
+	// result of Session.Assign.
 	column string
 	cause  string
 }
@@ -72,9 +73,10 @@ type Expr struct {
 	Volatile bool
 	// UsesZone is set if the result depends on the session's time zone. It stays set after constant folding.
 	UsesZone bool
-	// Fingerprint identifies the expression as the script wrote it, ignoring layout, aliases and implicit casts. It is
-	// empty for a column that the script has not referred to by name. Tables store digests of the fingerprints of their
-	// bucket keys, so the fingerprint of an expression must never change. For any other purpose, use Hash.
+	// Fingerprint identifies the expression as the script wrote it, ignoring white space, aliases and implicit casts.
+	// It is empty for a column that the script has not referred to by name. A table stores digests of the fingerprints
+	// of the expressions that compute its bucket key (the columns whose hash picks a row's bucket), so the fingerprint
+	// of an expression must never change. For any other purpose, use Hash.
 	Fingerprint string
 
 	// call is the operator and the arguments. It is nil for a column and for a constant.
@@ -92,8 +94,8 @@ type Expr struct {
 	argumentsNeverFail bool
 	// checksColumn is set if Eval either returns the column Reads[0] unchanged or fails.
 	checksColumn bool
-	// convertsOffsets is set if text is parsed as a TIMESTAMP. The session's time zone then matters, but only for a
-	// text that has a UTC offset, so UsesZone is not set.
+	// convertsOffsets is set if text is parsed as a TIMESTAMP. A text that has a UTC offset is then converted to the
+	// session's time zone. No other text depends on the zone, so UsesZone is not set.
 	convertsOffsets bool
 	predicate
 }

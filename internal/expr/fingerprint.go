@@ -9,7 +9,9 @@ import (
 	"merger/internal/sql"
 )
 
-// Tables store digests of fingerprints, so the bytes that this file produces must never change.
+// A fingerprint identifies an expression as the script wrote it, ignoring white space, aliases and implicit casts. A
+// table stores digests of the fingerprints of the expressions that pick a row's bucket, to notice when a job changes
+// those expressions. So the bytes that this file produces must never change.
 
 // WithFingerprint returns a copy of e with the given fingerprint.
 func (e *Expr) WithFingerprint(fingerprint string) *Expr {
@@ -20,8 +22,9 @@ func (e *Expr) WithFingerprint(fingerprint string) *Expr {
 
 // fingerprint computes the fingerprint of an expression that has been bound without error.
 //
-// The fingerprint of a name is the fingerprint of the column that it refers to, or else the column's name. Any other
-// expression has a digest as its fingerprint, because its text could grow exponentially through nested views.
+// The fingerprint of a name is the fingerprint of the column that it refers to, or the column's name if the column has
+// no fingerprint. Any other expression has a digest as its fingerprint, because its text could grow exponentially
+// through nested views.
 func (s *Scope) fingerprint(node sql.Expr) string {
 	if name, isName := node.(*sql.Name); isName {
 		parts := s.Unqualified(name)
@@ -36,7 +39,7 @@ func (s *Scope) fingerprint(node sql.Expr) string {
 	return fmt.Sprintf("%.16x", digest.Sum(nil))
 }
 
-// writeSyntax writes a syntax tree in prefix order, without its positions.
+// writeSyntax writes a syntax tree in prefix order, without its positions in the script.
 func (s *Scope) writeSyntax(w io.Writer, node sql.Expr) {
 	switch node := node.(type) {
 	case *sql.Name:

@@ -13,7 +13,7 @@ import (
 )
 
 // functions maps the name of each function and operator to its overloads. A call uses the first overload that accepts
-// its arguments. The init function of each file of functions fills the map, which is read-only afterwards.
+// its arguments. The init functions of the files that define SQL functions fill the map, which is read-only afterwards.
 //
 // Add a new function to docs/reference/functions.md as well, and to integration/testdata/expressions/answers.tsv,
 // which is checked against Flink.

@@ -13,7 +13,7 @@ type Hash [sha256.Size]byte
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
 // Hash identifies what e computes: expressions with the same hash return the same values for the same row, unless they
-// are volatile. The hash is the same in every run of the program.
+// depend on the clock or on random numbers. The hash is the same in every run of the program.
 //
 // The hash covers operators, constants, the indexes and types of columns, and the session's settings where they can
 // change the result. It does not cover names, aliases, positions in the script or NOT NULL.

@@ -16,9 +16,9 @@ import (
 const (
 	documentArg = iota
 	pathArg
-	// onEmptyArg is the result of the clause ON EMPTY: a value, or the keyword ERROR.
+	// onEmptyArg is the result that the clause ON EMPTY names: a value, or the keyword ERROR.
 	onEmptyArg
-	// onErrorArg is the result of the clause ON ERROR: a value, or the keyword ERROR.
+	// onErrorArg is the result that the clause ON ERROR names: a value, or the keyword ERROR.
 	onErrorArg
 	// wrapperArg is the keyword WITH, CONDITIONAL or WITHOUT of the clause ARRAY WRAPPER, or "".
 	wrapperArg

@@ -38,7 +38,8 @@ func compileJSONArray(c *call) *Expr {
 	})
 }
 
-// compileJSONObject takes alternating names and values. Like Flink, it sorts the members by name.
+// compileJSONObject compiles JSON_OBJECT, whose arguments are alternating names and values. Like Flink, it sorts the
+// members by name.
 func compileJSONObject(c *call) *Expr {
 	valueIndexes := map[string]int{}
 	for i := 0; i+1 < len(c.args); i += 2 {

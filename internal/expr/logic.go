@@ -91,8 +91,8 @@ func compileNot(c *call) *Expr {
 	return e
 }
 
-// compileCase takes pairs of a condition and a result, followed by the ELSE result. Only the chosen result is
-// evaluated.
+// compileCase compiles CASE and IF, whose arguments are pairs of a condition and a result, followed by the ELSE result.
+// Only the chosen result is evaluated.
 func compileCase(c *call) *Expr {
 	last := len(c.args) - 1
 	for i := 0; i < last; i += 2 {

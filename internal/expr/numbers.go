@@ -47,7 +47,8 @@ func init() {
 	define("ROUND,TRUNCATE", "number integer?", compileRound)
 }
 
-// defineOnDoubles adds a function of one or two DOUBLEs. It fails if finite arguments give NaN or an infinity.
+// defineOnDoubles adds a function of one or two DOUBLEs. The function fails if finite arguments give NaN or an
+// infinity.
 func defineOnDoubles(names, signature string, f func(args []value.Value) float64) {
 	define(names, signature, func(c *call) *Expr {
 		return strict(doubleType, c.args, func(env *Env, args []value.Value) value.Value {

@@ -8,7 +8,7 @@ import (
 )
 
 // predicate is what compilation has found out about a BOOLEAN expression. Scans use it to skip files, joins to find
-// their keys, and jobs to dispatch records. Every field is optional.
+// their keys, and jobs to find the SELECTs whose WHERE may accept a record. Every field is optional.
 type predicate struct {
 	// mayBeTrue reports false if column statistics prove that the condition is TRUE for no row.
 	mayBeTrue func(Extents) bool
@@ -118,7 +118,8 @@ func (x Extent) possibleOrders(t *schema.Type, v value.Value) orders {
 	if x.AllNulls || !v.Valid {
 		return orders{}
 	}
-	// The bounds of floats are not trusted, because writers differ in how a NaN affects them.
+	// The bounds of floats are not trusted, because the programs that write data files differ in how a NaN affects
+	// them.
 	if !x.Min.Valid || !x.Max.Valid || t.Kind.IsFloat() || t.Kind.IsNested() {
 		return orders{less: true, equal: true, greater: true}
 	}
@@ -127,7 +128,8 @@ func (x Extent) possibleOrders(t *schema.Type, v value.Value) orders {
 	return orders{less: low < 0, equal: low <= 0 && high >= 0, greater: high > 0}
 }
 
-// comparisonPredicate describes a comparison of two operands of type t, which is TRUE for the accepted orders.
+// comparisonPredicate describes a comparison of two operands of type t, given the outcomes (less, equal, greater) for
+// which the comparison is TRUE.
 func comparisonPredicate(left, right *Expr, t *schema.Type, accepted orders) predicate {
 	var p predicate
 	if accepted == (orders{equal: true}) && !t.Kind.IsNested() {

@@ -11,8 +11,8 @@ import (
 	"merger/schema"
 )
 
-// Views that use a column of the view below twice double the length of the text at each level. These limits bound the
-// time and the memory for printing one expression.
+// If each of several nested views uses a column of the view below it twice, the SQL text of the merged expression
+// doubles in length with each view. These limits bound the time and the memory for printing one expression.
 const (
 	printedCallsMax      = 1000
 	printedCharactersMax = 2000
@@ -60,7 +60,7 @@ func commaList(fragments []fragment) string {
 }
 
 // SQL prints e for people to read, as in EXPLAIN. Column i is printed as columnNames[i], or as $i if it has no name.
-// Constants are printed as they are after folding. The text of a very large expression is cut short with "…".
+// Constants are printed as they are after constant folding. The text of a very large expression is cut short with "…".
 func (e *Expr) SQL(columnNames []string) string {
 	p := printer{columnNames: columnNames, callsLeft: printedCallsMax}
 	return p.print(e).text
@@ -166,7 +166,8 @@ func formatFunction(name string, args []fragment) fragment {
 	return atom(name + "(" + commaList(args) + ")")
 }
 
-// formatCall prints a call of the script. It undoes what the parser did to the calls that have a syntax of their own.
+// formatCall prints a call that the script has written. The parser turns special syntax, such as CASE or x BETWEEN a
+// AND b, into plain calls, and formatCall restores that syntax.
 func formatCall(node *sql.Call, args []fragment) fragment {
 	for i := range args {
 		if word, isKeyword := keywordOf(node.Args[i]); isKeyword {

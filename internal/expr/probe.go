@@ -19,9 +19,9 @@ type Probe struct {
 	Low, High value.Value
 }
 
-// newProbe returns the probe for a comparison of a column with a constant, which is TRUE for the accepted orders.
-// A probe includes its bounds. So for < and > it also finds the rows that equal the constant, unless the constant is
-// an integer, for which the next integer becomes the bound.
+// newProbe returns the probe for a comparison of a column with a constant. The set accepted holds the outcomes (less,
+// equal, greater) for which the comparison is TRUE. A probe includes its bounds. So for < and > it also finds the rows
+// that equal the constant, unless the constant is an integer, for which the next integer becomes the bound.
 func newProbe(column int, t *schema.Type, constant value.Value, accepted orders) *Probe {
 	p := &Probe{Column: column, Type: t, Low: constant, High: constant}
 	step := int64(0)

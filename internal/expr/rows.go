@@ -64,7 +64,7 @@ func WithMember(row *Expr, index int, member *Expr) *Expr {
 			members[index] = member.Eval(env).Stored()
 			return value.Nest(members)
 		})
-		// The column's other fields are only copied, so they do not count as read.
+		// The column's other fields are only copied, so Parts, which lists what the expression reads, leaves them out.
 		if row.isColumn {
 			e.Parts = member.Parts
 		}

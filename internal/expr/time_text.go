@@ -11,7 +11,8 @@ import (
 	"merger/schema"
 )
 
-// This file defines the functions that convert between times and text, or times and numbers.
+// This file defines the functions that convert between times and text, or times and numbers. An instant is a point on
+// the UTC time line: a TIMESTAMP_LTZ.
 
 const defaultDatePattern = "yyyy-MM-dd HH:mm:ss"
 
@@ -92,8 +93,8 @@ func compileTextToInstant(c *call) *Expr {
 	return c.parseTimeOrNull(instantType, toInstant).usingZoneIf(!hasZone)
 }
 
-// parseTimeOrNull compiles a function that parses its first argument as a time and converts the result. The second
-// argument, if there is one, is the pattern. A text that cannot be parsed gives NULL.
+// parseTimeOrNull compiles a function that parses its first argument as a time and passes that time to convert. The
+// second argument, if there is one, is the pattern. A text that cannot be parsed gives NULL.
 func (c *call) parseTimeOrNull(t schema.Type, convert func(value.Moment) value.Value) *Expr {
 	if len(c.args) == 1 {
 		return c.simple(t, func(args []value.Value) value.Value {
@@ -107,8 +108,8 @@ func (c *call) parseTimeOrNull(t schema.Type, convert func(value.Moment) value.V
 	})
 }
 
-// parseTimeOrFail compiles the parsing of the first argument, in the formats that CAST accepts, and converts the
-// result. A blank text gives NULL, and any other text that cannot be parsed is an error.
+// parseTimeOrFail compiles the parsing of the first argument, in the formats that CAST accepts, and passes the parsed
+// time to convert. A blank text gives NULL, and any other text that cannot be parsed is an error.
 func (c *call) parseTimeOrFail(t schema.Type, convert func(value.Moment) value.Value) *Expr {
 	return strictUnary(t, c.args[0], func(env *Env, v value.Value) value.Value {
 		text := value.Trim(v.S)

@@ -9,7 +9,8 @@ import (
 	"merger/schema"
 )
 
-// This file defines the functions that take times apart, and that calculate with times.
+// This file defines the functions that take times apart, and that calculate with times. A wall-clock time has no time
+// zone: a TIMESTAMP. An instant is a point on the UTC time line: a TIMESTAMP_LTZ.
 
 // timeFields gives the fields that EXTRACT can take from a wall-clock time.
 var timeFields = map[string]func(time.Time) int{
@@ -128,7 +129,8 @@ func (c *call) timeLiteral(kind schema.Kind) *Expr {
 	return Constant(v, t)
 }
 
-// times returns the period multiplied by n. It reports false if the result is longer than the whole calendar.
+// times returns the period multiplied by n. It reports false if the result is longer than 10,000 years, the range of a
+// DATE.
 func (p period) times(n int64) (period, bool) {
 	const (
 		yearsMax  = 10_000

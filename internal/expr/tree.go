@@ -9,20 +9,20 @@ import (
 	"merger/internal/sql"
 )
 
-// operator is everything about a call except its arguments. It is kept in the tree, so that a rewrite can compile the
-// call again with other arguments.
+// operator is everything about a call of a SQL function or operator except its arguments. It is kept in the expression
+// tree, so that a rewrite can compile the call again with other arguments.
 type operator struct {
 	// name is a SQL function or operator, such as UPPER or +, or an operation that merger adds, such as ASSIGN.
 	name string
-	// at is the position that the call's errors report.
+	// at is the position in the script that the call's errors report.
 	at sql.Pos
-	// settings describes, for the hash, whatever else decides the result, such as the target type of a CAST.
+	// settings describes, for Expr.Hash, whatever else decides the result, such as the target type of a CAST.
 	settings string
 	// zone is the session's time zone, or nil for an operator that never uses a zone.
 	zone *time.Location
 	// format prints the call, given its printed arguments.
 	format func(args []fragment) fragment
-	// compile checks the types of the arguments and builds the closure. It may change the slice.
+	// compile checks the types of the arguments and builds the closure Expr.Eval. It may change the slice.
 	compile func(args []*Expr) *Expr
 }
 
@@ -86,7 +86,7 @@ func (e *Expr) walk(descend func(*Expr) bool) iter.Seq[*Expr] {
 }
 
 // Conjuncts splits a condition at its ANDs, and returns the operands in the order in which they are evaluated. A nil
-// condition has no conjuncts. And joins conjuncts again.
+// condition has no conjuncts. The function And joins conjuncts again.
 func (e *Expr) Conjuncts() []*Expr {
 	if e == nil {
 		return nil
@@ -98,11 +98,12 @@ func (e *Expr) Conjuncts() []*Expr {
 // Substitute returns e with each column i replaced by columns[i], which must have the column's type. This is how a
 // projection or a filter is merged into the projection below it. A nil e gives nil.
 //
-// The calls of e are compiled again, so constants are folded and errors keep their positions. The result has the type
-// and the fingerprint of e. The cost depends only on the size of e, not on the size of the replacements.
+// The calls of e are compiled again, so constants are folded and errors keep their positions in the script. The result
+// has the Type and the Fingerprint of e. The cost depends only on the size of e, not on the size of the replacements.
 //
-// A constant can make a call invalid, as a malformed pattern does with REGEXP. Substitute then fails as binding does.
-// That cannot happen if e was bound over the Reference of each replacement.
+// A constant can make a call invalid, as a malformed pattern does with REGEXP. Substitute then panics through
+// sql.Pos.Fail, as binding does. That cannot happen if e was bound with Reference(i, columns[i]) as its column i,
+// because the binding has then checked the constants already.
 func (e *Expr) Substitute(columns []*Expr) *Expr {
 	if e == nil {
 		return nil

@@ -16,11 +16,14 @@ import (
 	"merger/internal/value"
 )
 
-// A file's last line that lacks its line break may be finished or half written, and nothing in the file tells which.
-// So the line is read as it is. If the line later grows, the whole line amends what the half line has done: it updates
-// the row that the half line gave, or it replaces the half line's dead letter.
+// A file's last line that lacks its line break may be finished or half written, and nothing in the file tells which. So
+// the line is read as it is. If the line later grows, the whole line amends what the half line has done: it updates the
+// row that the half line gave, or it replaces the half line's dead letter (the stored copy of a line that failed).
+//
+// A line is decoded into changes, each with a row of the source. A feed, which is one SELECT from the source into a
+// table, turns a change into events: rows bound for that table. A route gathers the events of one table.
 
-// amend applies an amending batch to each table that has read the half line.
+// amend applies a batch whose one record is the whole line to each table that has read the half line.
 func (w *worker) amend(ctx context.Context, stream *streamState, batch *source.Batch) error {
 	for i, writer := range w.input.writers {
 		if stream.starts[i].bytes != batch.Amends.Cut.Bytes {
@@ -46,7 +49,8 @@ type amender struct {
 	*worker
 	// route is the worker's only route.
 	route *route
-	// halfRows holds the rows that the table has taken from the half line, and that the whole line has not yet met.
+	// halfRows holds the rows that the table has taken from the half line, and that replace has not yet paired with a
+	// row of the whole line.
 	halfRows []halfRow
 	// hasUpdated is set once the whole line has given a row that differs from the half line's.
 	hasUpdated bool
@@ -65,7 +69,7 @@ func newAmender(parent *worker, to *writer, stream *streamState, start streamSta
 	a.dispatcher = &dispatcher{all: a.feeds} // lastKeys needs every feed to see every change.
 	a.stream = stream.key.Stream
 	a.origin.Stream = stream.number
-	// The table stands after the half line, and must now take that line again.
+	// The table's read position is after the half line, and must now take that line again.
 	start.offset = 0
 	start.ranges = slices.Clone(start.ranges)
 	for bucket := range start.ranges {
@@ -109,7 +113,8 @@ func (a *amender) run(batch *source.Batch) error {
 	return nil
 }
 
-// recall converts the half line again, to learn which rows it gave. If it gave a dead letter, recall withdraws that.
+// recall converts the half line again, to learn which rows it gave. If it gave a dead letter, recall has the next
+// commit remove that dead letter.
 func (a *amender) recall(id deadletter.ID, half *source.Record) {
 	a.decodeWith(func(change *decode.Change) error {
 		err := a.onChange(change)
@@ -117,7 +122,7 @@ func (a *amender) recall(id deadletter.ID, half *source.Record) {
 		return err
 	}, a.hooks())
 	r := a.route
-	isBad, _ := a.convert(half) // The route has the error.
+	isBad, _ := a.convert(half) // r.err keeps the error.
 	r.batch.Truncate(0)
 	if !isBad {
 		return

@@ -10,11 +10,15 @@ import (
 	"merger/internal/source"
 )
 
-// A job commits offsets to Kafka's consumer group, for lag dashboards. No table ever starts from those offsets. For
-// each partition the job announces the position before which every record is in all the tables that want it. An idle
-// table does not hold that position back, although the table's own stored position may be some minutes older.
+// A job commits offsets to Kafka's consumer group, for lag dashboards. No table ever starts from those offsets.
+// Committing them is called announcing here. For each partition the job announces the position (offset) before which
+// every record is in all the tables that want it.
+//
+// A table's position is settled if no earlier record has events (rows bound for that table) that wait for a commit. A
+// table that gets no events stores its position only every few minutes, but its settled position moves on. So such a
+// table does not hold the announced position back.
 
-// announcePause is the least time between two announcements. It lets the checkpoints of many tables share one.
+// announcePause is the least time between two announcements. It lets one announcement cover the commits of many tables.
 const announcePause = 100 * time.Millisecond
 
 // noteStoredPositions counts the table's committed positions as settled.
@@ -63,7 +67,8 @@ func (in *input) settledPositions() map[streamKey]source.Position {
 	return lowest
 }
 
-// startAnnouncing announces the settled positions of each source whenever they move, and a last time in stop.
+// startAnnouncing announces the settled positions of each source whenever they move, and a last time when the returned
+// function is called.
 func (j *Job) startAnnouncing(ctx context.Context) (stop func()) {
 	ctx = context.WithoutCancel(ctx)
 	stopped := make(chan struct{})

@@ -12,6 +12,11 @@ import (
 	"merger/internal/source"
 )
 
+// An instance group is several processes (instances) that share one job, and divide the buckets of its tables among
+// them. An event is a row bound for a table, computed from a source's record. A stream is a Kafka partition or a file.
+// Each bucket has its own position in each stream, and an owner token: the id of the run (one start of a job) that may
+// write the bucket.
+
 // Assignment is the buckets that one instance of an instance group writes. Every instance reads all records of its
 // tables' sources, and keeps the events for its own buckets.
 type Assignment struct {
@@ -34,7 +39,7 @@ func (r offsetRanges) takes(bucket int32, offset int64) bool {
 }
 
 // newOffsetRanges returns the ranges for the stream at an index of stored.Positions, and the lowest position among the
-// buckets that the writer owns. A negative index stands for a stream that is not stored.
+// buckets that the writer owns. A negative index stands for a stream in which the table has no stored position.
 func newOffsetRanges(
 	buckets int, owns func(int32) bool, stored checkpoint.SourceProgress, index int,
 ) (ranges offsetRanges, lowest source.Position) {
@@ -61,8 +66,9 @@ func newOffsetRanges(
 	return ranges, lowest
 }
 
-// bucketKeys returns, for each source of a table, a digest of the expressions from which its records get their buckets.
-// Snapshots store these digests, so the bytes that are hashed must not change.
+// bucketKeys returns, for each source of a table, one digest for each SELECT from that source. The digest is of the
+// expressions that compute the bucket key, whose hash picks a row's bucket. Snapshots store these digests, so the bytes
+// that are hashed must not change.
 func bucketKeys(plan *config.Job, table *catalog.Table) checkpoint.BucketKeys {
 	keys := checkpoint.BucketKeys{}
 	location := table.Location()

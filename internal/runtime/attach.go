@@ -15,6 +15,11 @@ import (
 	"merger/sink"
 )
 
+// A run (one start of a job) reads in passes, and attaches each table before a pass: it opens the table and claims it.
+// A claim commits the run's owner token, after which the commits of older runs fail: those runs are fenced. A claim may
+// be put off until the table's first write. A stream is a Kafka partition or a file, and a position says how far a
+// table has read a stream. A table's buffer holds the rows that wait for a commit, and the positions after them.
+
 // attachTables makes every table ready for a pass, and connects the tables with the inputs that feed them.
 func (j *Job) attachTables(ctx context.Context) error {
 	for _, w := range j.writers {
@@ -26,7 +31,8 @@ func (j *Job) attachTables(ctx context.Context) error {
 			}
 		}
 	}
-	// Tables tend to fail alike, as when the brokers are away. So the first error that ends the job speaks for all.
+	// Tables tend to fail alike, as when the brokers are away. So only the first error that ends the job is returned,
+	// and the tables that have not begun to attach by then are skipped.
 	var mu sync.Mutex
 	var firstErr error
 	hasFailed := func() bool {
@@ -74,7 +80,7 @@ func (w *writer) attach(ctx context.Context) (err error) {
 }
 
 // keepBuffer checks the positions that the table has reached in memory against the sources of a new pass. It reports
-// false if a file has been renamed since, because only a claim can record the new name.
+// false if a file has been renamed since the table read it, because only a claim can record the new name.
 func (w *writer) keepBuffer(ctx context.Context) (bool, error) {
 	// A job that waits for its brokers is healthy.
 	w.monitor.Rest()
@@ -131,8 +137,9 @@ func (w *writer) claim(ctx context.Context) error {
 	return w.restoreErrorWindows(ctx)
 }
 
-// findStarts notes where each of the writer's buckets begins to read each stream. Resolved may hold new streams that
-// are not stored yet, since a claim that was put off has committed nothing.
+// findStarts notes where each of the writer's buckets begins to read each stream. The argument resolved holds the start
+// positions that the claim has found, by source name. It may hold streams that the table has not stored yet, since a
+// claim that was put off has committed nothing.
 func (w *writer) findStarts(resolved map[string][]source.Position) {
 	progress := w.sink.Progress()
 	w.sourcesAtStart = progress.Sources
@@ -158,8 +165,9 @@ func (w *writer) findStarts(resolved map[string][]source.Position) {
 	}
 }
 
-// untilFirstCheckpoint returns the time to the table's first checkpoint. The instances of a group spread their
-// checkpoints over the interval, each by its first bucket, so that they seldom race for a snapshot.
+// untilFirstCheckpoint returns the time to the table's first checkpoint. Where several processes (the instances of a
+// group) share the table's buckets, each shifts its checkpoints within the interval in proportion to the number of its
+// first bucket, so that they seldom race to commit the same snapshot.
 func (w *writer) untilFirstCheckpoint() time.Duration {
 	interval := w.job.plan.CheckpointInterval
 	assignment := w.job.options.Assignment

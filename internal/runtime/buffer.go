@@ -15,11 +15,16 @@ import (
 	"merger/internal/source"
 )
 
+// Workers turn a source's records into events: rows bound for a table. A record that fails may become a dead letter
+// instead, which is stored in a table of such records. A stream is a Kafka partition or a file, and a position says how
+// far a table has read a stream. A checkpoint is the events, dead letters and positions that one commit publishes. A
+// pass is one stretch of reading, which ends when the job stops or must open a table again.
+
 // buffer gathers the next checkpoint of one table. Workers add to it, and the table's writer takes from it. It is safe
 // for concurrent use.
 //
-// Its invariant: all events before a reached position have been added, and none after. So whenever the writer takes a
-// checkpoint, the events and the positions agree.
+// Its invariant: for each position in the field reached, the events of all records before the position have been added,
+// and no event of a later record. So whenever the writer takes a checkpoint, the events and the positions agree.
 type buffer struct {
 	account *memory.Account
 	spills  *spillArea
@@ -42,20 +47,25 @@ type pendingCheckpoint struct {
 	positions map[streamKey]source.Position
 	// records counts the records that the positions have moved over, by source name.
 	records map[string]int64
-	// movedSince is when the positions first moved, or the timestamp of one of those records if that is earlier.
+	// movedSince is when the positions first moved, or the timestamp of the first record in the batch that moved them,
+	// if that is earlier.
 	movedSince time.Time
-	// oldestMillis holds, by source name, the lowest timestamp among the batches that have given events.
+	// oldestMillis holds, by source name, the lowest timestamp among the first records of the batches that have given
+	// events.
 	oldestMillis map[string]int64
-	// deadLetters are the records that have failed before the fold.
+	// deadLetters are the records that have failed in decoding or in a SELECT. Events that cannot be merged into their
+	// rows are found only during the commit.
 	deadLetters     []deadletter.DeadLetter
 	deadLetterBytes int64
-	// withdrawn holds the stored dead letters of half-written lines that have since been finished.
+	// withdrawn holds the stored dead letters to remove: those of lines that were read half written, and are now
+	// complete.
 	withdrawn []deadletter.DeadLetter
 
 	spillState
-	// drainingBytes is the memory that the account must free when the checkpoint is released.
+	// drainingBytes is the memory that must go back to the memory pool, through buffer.account, when the checkpoint is
+	// released.
 	drainingBytes int64
-	// isFull is set once the checkpoint must give up its memory and cannot spill.
+	// isFull is set once the checkpoint must give up its memory and cannot spill its events to a temporary file.
 	isFull bool
 	// wasTaken is closed when the writer takes the checkpoint.
 	wasTaken chan struct{}
@@ -149,7 +159,7 @@ func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end re
 	bytesBefore := p.bytes()
 	p.events.Add(d.events)
 	for _, withdrawn := range d.withdrawn {
-		// The half of the line may have been read in an earlier pass, and its dead letter not be stored yet.
+		// If an earlier pass has read the half-written line, its dead letter may still be in this checkpoint.
 		isWithdrawn := func(l deadletter.DeadLetter) bool { return l.ID == withdrawn.ID }
 		p.deadLetters = slices.DeleteFunc(p.deadLetters, isWithdrawn)
 		p.withdrawn = append(p.withdrawn, withdrawn)
@@ -172,8 +182,8 @@ func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end re
 	return nil
 }
 
-// skipTo moves the table's positions over records that had nothing for the table. All events before the points must
-// have been added.
+// skipTo moves the table's positions over records that had nothing for the table. The events of all records before the
+// points must have been added.
 func (b *buffer) skipTo(sourceName string, points []readPoint) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

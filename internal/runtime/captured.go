@@ -6,14 +6,16 @@ import (
 	"merger/internal/source"
 )
 
-// capturedTables remembers, for each topic of a change stream, which database table its changes come from. All files
-// of a source count as one topic. A change from a second database table stops the job.
+// capturedTables remembers, for each topic of a change-capture source such as Debezium, which database table its
+// changes come from. All files of a source count as one topic. A change from a second database table stops the job.
 //
-// Positions store the name. Otherwise a job that has stopped at such a change would meet that change first after a
-// restart, and take the second table for the right one. It is safe for concurrent use.
+// The database table's name is committed with the read positions (offsets). Otherwise a job that has stopped at such a
+// change would meet that change first after a restart, and take the second table for the right one. It is safe for
+// concurrent use.
 type capturedTables struct{ byTopic sync.Map }
 
-// first returns the first table name that has been given for a topic, or "". An empty table only asks.
+// first returns the first table name that has been given for a topic, or "". If no name has been given yet, it
+// remembers table, unless table is "".
 func (c *capturedTables) first(topic, table string) string {
 	first, known := c.byTopic.Load(topic)
 	if !known && table == "" {

@@ -7,8 +7,8 @@ import (
 	"merger/internal/value"
 )
 
-// Collector gives the events of one table their bucket and their sort key, and gathers them for a buffer. It serves one
-// goroutine.
+// Collector computes the bucket and the sort key of each event (a row bound for a table) of one table, and gathers the
+// events until Drain moves them into a buffer. It serves one goroutine.
 type Collector struct {
 	table  *catalog.Table
 	router *paimon.Router
@@ -22,7 +22,7 @@ func NewCollector(table *catalog.Table) *Collector {
 	return &Collector{table: table, router: table.NewRouter()}
 }
 
-// Add copies an event whose key columns are set.
+// Add gathers a copy of an event. The event's key columns must be set.
 func (c *Collector) Add(event *value.Event) { c.addTo(c.router.Route(event.Values), event) }
 
 func (c *Collector) addTo(bucket value.BucketID, event *value.Event) {

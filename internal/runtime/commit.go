@@ -18,10 +18,17 @@ import (
 	"merger/sink"
 )
 
-// cutsMax bounds the search for the earliest event that cannot be folded. Each cut folds the checkpoint again.
+// An event is a row bound for a table, computed from a source's record. A stream is a Kafka partition or a file, and a
+// position says how far a table has read a stream. A checkpoint is the buffered events and positions that one commit
+// publishes, with the dead letters: the bad records, which are stored in a table of their own. The commit folds the
+// events: it merges each key's events into the key's row.
+
+// cutsMax bounds the search for the earliest event that cannot be folded. Each time that such an event is cut from the
+// checkpoint, the rest is folded again, which may find an earlier one.
 const cutsMax = 200
 
-// checkpoint commits what the table has buffered, unless the table is idle. It then creates the tags and expires the
+// checkpoint commits what the table has buffered, unless the table is idle: it has nothing buffered but positions, and
+// those can wait. In either case it then creates the automatic tags (named snapshots) and expires the partitions and
 // rows that are due. IsLast says that the run is about to end.
 func (w *writer) checkpoint(ctx context.Context, isLast bool) (err error) {
 	began := time.Now()
@@ -45,8 +52,8 @@ func (w *writer) skipDispatched() {
 	}
 }
 
-// commitPending commits the pending checkpoint. If an event cannot be folded, it commits all that came before that
-// event in its stream, and then fails.
+// commitPending commits the pending checkpoint. If an event cannot be folded, it commits the checkpoint without that
+// event's record and the later records of its stream, and then fails.
 func (w *writer) commitPending(ctx context.Context) error {
 	p, err := w.buffer.take()
 	defer w.buffer.release(p)

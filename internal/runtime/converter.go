@@ -13,6 +13,10 @@ import (
 	"merger/internal/value"
 )
 
+// A record is a Kafka record or a line of a file, and a stream is a Kafka partition or a file. The source's format
+// decodes a record into changes (inserts, updates and deletes). The job's SELECTs turn changes into events: rows bound
+// for a table. A record is bad for a table if decoding fails, or if a SELECT into that table fails.
+
 // converter turns single records of one source into the events of some tables, and finds out for which of those tables
 // a record is bad. It serves one goroutine at a time.
 type converter struct {
@@ -23,8 +27,8 @@ type converter struct {
 	// feeds has one feed for each SELECT from the source into one of the tables, in the order of the script.
 	feeds      []*feed
 	dispatcher *dispatcher
-	// setsAside is set if a bad record is skipped, and only by the tables for which it is bad. Otherwise it stops the
-	// job.
+	// setsAside is set if the job goes on after a bad record. Only the tables for which the record is bad then skip it.
+	// If setsAside is not set, a bad record stops the job.
 	setsAside bool
 
 	// stream is the stream of the current record.
@@ -35,7 +39,8 @@ type converter struct {
 	origin value.Origin
 	// entered lists the routes that the current record has reached.
 	entered []*route
-	// ignored is the first error in the current record that the format has passed over.
+	// ignored is the first error in the current record that the format has tolerated, as under 'ignore-parse-errors',
+	// by skipping what it could not parse.
 	ignored error
 	// decoded is set once the current record has given a change.
 	decoded bool
@@ -56,7 +61,8 @@ type route struct {
 	stage deadletter.Stage
 }
 
-// bucketOf returns the bucket of an event. It fails if the event's partition cannot be stored.
+// bucketOf returns the bucket of an event. It fails if the store cannot hold the folder of the event's table partition,
+// as when the name is too long.
 func (r *route) bucketOf(event *value.Event) (value.BucketID, error) {
 	bucket := r.router.Route(event.Values)
 	return bucket, r.router.CheckPartition()
@@ -118,7 +124,7 @@ func (c *converter) decodeWith(onChange func(*decode.Change) error, hooks decode
 }
 
 // convert adds the events of a record to the routes. IsBad reports whether any of the entered routes has an error. Such
-// a route has no event of the record, unless the format has only passed over a part of the record. If convert itself
+// a route has no event of the record, unless the format has only skipped a part of the record. If convert itself
 // returns an error, the job must stop, and no route has an event of the record.
 func (c *converter) convert(record *source.Record) (isBad bool, err error) {
 	for _, r := range c.entered {
@@ -182,7 +188,8 @@ func (c *converter) reject(r *route, readErr error) {
 func (c *converter) apply(change *decode.Change) error {
 	c.decoded = true
 	feeds := c.dispatcher.feedsFor(change)
-	// All retractions go first, so that one feed's retraction cannot undo the row that another feed has added.
+	// All retractions (the events that take an old row back) go first, so that one feed's retraction cannot undo the
+	// row that another feed has added.
 	for _, f := range feeds {
 		r := f.route
 		if r.err != nil || c.origin.Offset < c.starts[r.index].offset {

@@ -10,8 +10,11 @@ import (
 	"merger/sink"
 )
 
-// UnmergedEvents returns the events that a dead letter holds because they could not be merged. They are converted to
-// the table's present columns.
+// A dead letter is a record of a source that a table could not take. It is stored in a separate table. An event is a
+// row bound for a table, computed from a source's record.
+
+// UnmergedEvents returns the events that a dead letter holds because they could not be merged into the stored rows of
+// their keys. They are converted to the table's present columns.
 func UnmergedEvents(
 	ctx context.Context, table *catalog.Table, deadLetter *deadletter.DeadLetter,
 ) ([]*value.Event, error) {
@@ -39,7 +42,8 @@ func RowKey(table *catalog.Table, row []value.Value) string {
 	return string(value.AppendKey(nil, fields, fields.Indexes(table.Key), row))
 }
 
-// LoadDeadLetters returns the table of a table's dead letters, and its newest state.
+// LoadDeadLetters finds the separate table that stores the dead letters of the given table. It returns that separate
+// table and its state at its newest snapshot.
 func LoadDeadLetters(ctx context.Context, of *catalog.Table) (*catalog.Table, *paimon.State, error) {
 	deadLetters, _, err := sink.FindDeadLetters(ctx, of)
 	if err != nil {

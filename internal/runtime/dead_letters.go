@@ -15,11 +15,15 @@ import (
 	"merger/sink"
 )
 
+// An event is a row bound for a table, computed from a source's record, which is the event's origin. A commit folds the
+// events: it merges each key's events into the key's row. A record that cannot be decoded, computed or folded may be
+// set aside: stored as a dead letter in a separate table, from which a replay can apply it later.
+
 // rejectionBytes is about the memory that an event takes if it cannot be folded and becomes a dead letter.
 const rejectionBytes = 4 << 10
 
-// Tolerance lets a commit set aside the events that cannot be folded, if covers accepts their origin, and as many of
-// those as fit in the memory budget.
+// Tolerance lets a commit set aside the events that cannot be folded, if covers accepts their origin. The commit fails
+// if there are more such events than fit in the memory budget.
 func (o Options) Tolerance(covers func(value.Origin) bool) sink.Tolerance {
 	return sink.Tolerance{Covers: covers, RejectionsMax: o.MemoryBytes / rejectionBytes}
 }
@@ -41,7 +45,8 @@ func deadLetterHint(from *config.Source, err error) string {
 	return "\n  hint: to set such records aside and go on, SET 'merger.on-error' = 'dead-letter'"
 }
 
-// DeadLettersOf makes one dead letter for each record that has rejected events. Rejected must be sorted by origin.
+// DeadLettersOf makes one dead letter for each record that has events which the fold has rejected. Rejected must be
+// sorted by origin.
 func DeadLettersOf(
 	table *catalog.Table, rejected []sink.Rejection, identify func(value.Origin) deadletter.ID,
 ) (deadLetters []deadletter.DeadLetter) {
@@ -57,7 +62,8 @@ func DeadLettersOf(
 	return deadLetters
 }
 
-// deadLetterChanges returns the changes that remove some dead letters and then add others.
+// deadLetterChanges returns the changes to the table of dead letters that remove the withdrawn ones and then insert the
+// added ones.
 func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (changes []deadletter.OutboxEntry) {
 	for _, deadLetter := range withdrawn {
 		changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter, Removed: true})
@@ -70,8 +76,8 @@ func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (ch
 	return changes
 }
 
-// StatementCount returns how many SQL statements have changed a table's rows. A dead letter records this count, so
-// that a replay can tell whether a statement has come after the record.
+// StatementCount returns how many SQL statements have changed a table's rows. A dead letter records this count, so that
+// a replay can tell whether a statement has changed the table since the record was set aside.
 func StatementCount(p checkpoint.Progress) int64 { return p.Edits + int64(len(p.Statements)) }
 
 // ScanDeadLetters calls visit with each row of a table of dead letters.

@@ -15,14 +15,21 @@ import (
 	"merger/sink"
 )
 
-// In an instance group, the buckets of a table meet a record at different times, and perhaps under different versions
-// of the job. So each bucket sets a bad record aside for itself. The record still has only one dead letter, whose
-// OtherBuckets lists the buckets that have not set it aside. A replay leaves out the events for those buckets, since
-// they have found the record good and have applied it.
+// An instance group is several processes (instances) that share one job, each writing some buckets of a table. Every
+// instance reads every record, computes its events (rows bound for the table), and keeps only the events for its own
+// buckets. The instances read at their own pace. So a record is read for different buckets at different times, and
+// perhaps under different versions of the job: it may fail for one bucket, and succeed for another after the job has
+// been corrected.
+//
+// Each instance therefore sets a bad record aside for its own buckets only: it skips the record, and stores it as a
+// dead letter in a separate table. That table still has only one dead letter for the record, whose OtherBuckets lists
+// the buckets that the record may have been meant for, but for which it has not been set aside. A replay, which applies
+// dead letters later, leaves a dead letter alone until its record has been read for all buckets. The listed buckets
+// have by then applied the record without error, so the replay leaves out the events for those buckets.
 
-// ownsBadRecord reports whether the current record, which is bad for a route, may have been meant for a bucket that
-// this instance writes and that has not read the record before. It also returns the other buckets for which the record
-// may have been meant.
+// ownsBadRecord reports whether the current record, which is bad for the table of the route r, may have been meant for
+// a bucket that this instance writes and that has not read the record before. It also returns the other buckets for
+// which the record may have been meant.
 func (w *worker) ownsBadRecord(r *route, offset int64) (otherBuckets []int32, owns bool) {
 	start := w.starts[r.index]
 	if offset < start.offset {
@@ -55,8 +62,12 @@ func (w *worker) ownsBadRecord(r *route, offset int64) (otherBuckets []int32, ow
 	return otherBuckets, owns
 }
 
-// joinStoredDeadLetters joins each new dead letter with the one that other buckets have stored for the same record. The
-// result first removes the stored dead letter, so that a rollback can bring it back.
+// joinStoredDeadLetters takes a commit's changes to the table of dead letters, and joins each new dead letter with the
+// one that is already stored for the same record on behalf of other buckets.
+//
+// The returned changes begin with a removal of each such stored dead letter, although the joined one would overwrite it
+// anyway. A rollback of the table learns what to restore from the changes of the commits that it undoes, and only a
+// removal carries a copy of the earlier dead letter.
 func (w *writer) joinStoredDeadLetters(
 	ctx context.Context, changes []deadletter.OutboxEntry,
 ) ([]deadletter.OutboxEntry, error) {
@@ -102,7 +113,8 @@ func (w *writer) joinStoredDeadLetters(
 	return append(removals, changes...), nil
 }
 
-// findDeadLetter returns the stored dead letter of the record that a change concerns, or nil.
+// findDeadLetter returns the stored dead letter of the record that a change to the table of dead letters concerns, or
+// nil.
 func (w *writer) findDeadLetter(ctx context.Context, change *deadletter.OutboxEntry) (*deadletter.DeadLetter, error) {
 	deadLetters := w.sink.DeadLetters()
 	rows, err := deadLetters.FindStored(ctx, []sink.Key{sink.NewKey(deadLetters.Table, change.Event().Values)})
@@ -133,7 +145,8 @@ func joinDeadLetters(
 	}
 	events = append(events, added.Detail.Events...)
 
-	// A dead letter of the merge stage holds events. Any other holds the whole record, and so takes precedence.
+	// A dead letter of the stage Merge holds only the events that could not be merged into their rows. One of an
+	// earlier stage holds the whole record, and so becomes the base of the joined dead letter.
 	joined := stored
 	switch {
 	case stored.Stage == deadletter.Merge && added.Stage == deadletter.Merge:
@@ -158,7 +171,8 @@ func InOtherBuckets(table *catalog.Table, deadLetter *deadletter.DeadLetter) (fu
 	if len(others) == 0 {
 		return nil, nil
 	}
-	// The bucket numbers refer to the table as it was before any rescaling.
+	// The numbers in OtherBuckets refer to the bucket count that the table had when the record was set aside. If the
+	// table has been rescaled since, an event's bucket must be computed with that old count.
 	tableThen := table.Table
 	if deadLetter.Detail.BucketCount != table.Options.Buckets {
 		definition := *table.Schema

@@ -9,12 +9,14 @@ import (
 	"merger/internal/value"
 )
 
-// dispatcher finds the feeds that may want a change, without evaluating the filter of every feed.
+// dispatcher finds the feeds that may want a change, without evaluating the filter of every feed. A change is an
+// insert, update or delete that has been decoded from a source's record. A feed is one SELECT from that source into a
+// table, and its filter is its WHERE.
 //
 // Many filters compare one expression, the subject, with constants: kind = 'k17', or kind IN ('a', 'b') AND n > 0. The
 // dispatcher evaluates the subject once, and looks its value up in a hash table of feeds. Those feeds then evaluate
-// their whole filter as usual. A feed is left out only if it would give neither an event nor an error, so dispatching
-// changes no result and no dead letter.
+// their whole filter as usual. A feed is left out only if it would give neither a row nor an error, so dispatching
+// affects neither the tables' contents nor which records count as bad.
 //
 // It serves one goroutine at a time.
 type dispatcher struct {
@@ -22,7 +24,8 @@ type dispatcher struct {
 	indexes []*filterIndex
 	// unindexed are the feeds that get every change.
 	unindexed []*feed
-	// shapes has one indexed feed for each distinct exec.Feed.Shape.
+	// shapes has one indexed feed for each distinct exec.Feed.Shape. Feeds of one shape get the same answer from
+	// FilterDecides, so asking one of them is enough.
 	shapes []*feed
 
 	env expr.Env
@@ -30,7 +33,7 @@ type dispatcher struct {
 	chosen []*feed
 }
 
-// filterIndex holds the feeds whose filters have the same subject and the same guards.
+// filterIndex holds the feeds whose filters have the same subject and the same guards (see constantTest).
 type filterIndex struct {
 	constantTest
 	feeds []*feed
@@ -64,7 +67,7 @@ func constantTests(filter *expr.Expr) (tests []constantTest) {
 	for i, condition := range conditions {
 		subject, constants, isTest := condition.AsInList()
 		canFailLater := slices.ContainsFunc(conditions[i+1:], (*expr.Expr).CanFail)
-		// A list that holds NULL is never FALSE, so the later conditions are evaluated for every row.
+		// An IN whose list holds NULL is never FALSE, so the later conditions are evaluated for every row.
 		if isTest && (!canFailLater || !hasNullConstant(condition)) {
 			tests = append(tests, constantTest{
 				subject:      subject,
@@ -172,7 +175,8 @@ func (d *dispatcher) feedsFor(change *decode.Change) []*feed {
 }
 
 // filtersDecide reports false for a change that a feed may need although its filter rejects the change's rows. For
-// example, an update without its old row may have moved the row out of any table.
+// example, an update without its old row may concern a row that a filter accepted before the update, and that must now
+// be deleted from that feed's table.
 func (d *dispatcher) filtersDecide(change *decode.Change) bool {
 	if change.Kind == value.Insert && !change.Unchanged {
 		return true

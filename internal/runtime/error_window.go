@@ -8,6 +8,10 @@ import (
 	"merger/internal/source"
 )
 
+// A bad record is a source's record that a table cannot take. It is stored as a dead letter, in a separate table, and
+// the job goes on, unless the ratio of bad records to all recent records exceeds 'merger.max-error-ratio'. A checkpoint
+// is what one commit publishes. A stream is a Kafka partition or a file, and a position is an offset in a stream.
+
 // windowBadRecords sets the length of an errorWindow: at the limit of the error ratio, the window holds this many bad
 // records. With fewer, chance alone would stop a job that stays well below its limit.
 const windowBadRecords = 100
@@ -30,8 +34,8 @@ func (w errorWindow) add(records, badRecords int64, ratioMax float64) errorWindo
 
 func (w errorWindow) exceeds(ratioMax float64) bool { return w.badRecords > ratioMax*w.records }
 
-// checkErrorRatios returns the error windows after a checkpoint, given its records by source name and its dead letters.
-// It fails if a source has too many bad records.
+// checkErrorRatios returns the error windows after a checkpoint, given its number of records by source name and its
+// dead letters. It fails if a source has too many bad records.
 func (w *writer) checkErrorRatios(
 	records map[string]int64, deadLetters []deadletter.DeadLetter,
 ) (map[string]errorWindow, error) {
@@ -76,7 +80,7 @@ func (w *writer) restoreErrorWindows(ctx context.Context) error {
 		if total == 0 || in.plan.ErrorRatioMax == 1 {
 			continue
 		}
-		// Each stream gives the same fraction of its records.
+		// The window takes the newest records of each stream, and the same fraction of every stream.
 		fraction := min(1, windowBadRecords/in.plan.ErrorRatioMax/float64(total))
 		for _, position := range positions {
 			length := int64(fraction * float64(RecordsBefore(position)))

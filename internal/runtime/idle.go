@@ -6,24 +6,30 @@ import (
 	"time"
 )
 
-// A table is idle at a checkpoint if the records since its last commit have given it no event and no dead letter. An
-// idle table need not commit: after a restart it reads those records again, and they again give it nothing. It commits
-// its positions only now and then, so that they stay within Kafka's retention and a restart has little to read again.
+// A table is idle at a checkpoint (the periodic moment to commit) if the source records since its last commit have
+// given it no event (a row to write) and no dead letter (a bad record to store). Those are its skipped records. An idle
+// table need not commit: after a restart it reads those records again, and they again give it nothing. It commits its
+// positions (how far it has read) only now and then, so that they stay within Kafka's retention and a restart has
+// little to read again.
 //
-// For the same reason a run puts off its claim of a table until it first writes that table. If an older run has moved
-// the table's positions meanwhile, the claim fails with checkpoint.ErrMoved, and a new pass reads from those positions.
+// A run (one start of a job) claims a table with a commit that fences older runs: their commits fail from then on. To
+// spare idle tables that commit too, a run puts off its claim of a table until it first writes that table. If an older
+// run has moved the table's positions meanwhile, the claim fails with checkpoint.ErrMoved, and the table reads again
+// from those positions.
 
 const (
 	// idleCommitInterval is the least time between two commits of an idle table in one run.
 	idleCommitInterval = 5 * time.Minute
-	// skippedRecordsMax is the number of skipped records from which an idle table commits when the run ends.
+	// skippedRecordsMax is the limit on an idle table's skipped records at the end of a run. With this many or more,
+	// the table commits its positions.
 	skippedRecordsMax = 10_000
 	// claimDelayMax bounds how long a new run lets an older run go on, if the checkpoint interval is longer.
 	claimDelayMax = 5 * time.Second
 )
 
 // mayPutOffClaim reports whether the table's claim may wait for its first write. The only table of a job must be
-// claimed anyway, to fence an older run. The instances of a group hand buckets over by claiming them.
+// claimed anyway, to fence an older run. Nor can the instances of a group (processes that share a job) wait, because an
+// instance takes buckets over from another by claiming them.
 func (w *writer) mayPutOffClaim() bool {
 	return len(w.job.writers) > 1 && w.job.options.Assignment == nil && !w.isSplitAmongInstances()
 }
@@ -53,19 +59,21 @@ func (w *writer) mustStorePositions(skipped *skippedRecords, isLast bool) bool {
 	if len(skipped.positions) == 0 {
 		return false
 	}
-	// Replays, rescaling and changes of the bucket key all wait for the buckets to be level.
+	// Rescaling and changes of the bucket key are possible only once all buckets have committed the same positions, and
+	// a dead letter can be replayed only once all buckets have committed a position past its record.
 	if w.isUneven() {
 		return true
 	}
 	if isLast && (w.job.options.Assignment != nil || skipped.count >= skippedRecordsMax || w.isOnlyReader(skipped)) {
 		return true
 	}
-	// The age of the records counts too, so that a job whose runs are all short also moves its idle tables.
+	// The age of the records counts too, so that a job whose runs are all short also commits the positions of its idle
+	// tables.
 	return time.Since(skipped.since) >= idleCommitInterval && time.Since(w.positionsStoredAt) >= idleCommitInterval
 }
 
-// isOnlyReader reports whether some skipped records are from a source that feeds no other table. Such a source ends
-// a run with no lag in its table's positions, at the price of one commit.
+// isOnlyReader reports whether some skipped records are from a source that feeds no other table. The table then commits
+// at the end of the run, so that its stored positions show no lag. That costs only one commit for the source.
 func (w *writer) isOnlyReader(skipped *skippedRecords) bool {
 	for key := range skipped.positions {
 		if len(w.job.input(key.sourceName).writers) == 1 {
@@ -75,8 +83,9 @@ func (w *writer) isOnlyReader(skipped *skippedRecords) bool {
 	return false
 }
 
-// guessPositionsStoredAt returns the time of the table's snapshot. If another job writes the table too, that snapshot
-// may be the other job's, and the result is the zero time.
+// guessPositionsStoredAt estimates when this job last committed the table's positions: at the time of the table's
+// newest snapshot. If another job writes the table too, that snapshot may be the other job's, and the result is the
+// zero time.
 func (w *writer) guessPositionsStoredAt() time.Time {
 	if len(w.sink.Progress().Sources) > len(w.inputs) {
 		return time.Time{}
@@ -84,7 +93,8 @@ func (w *writer) guessPositionsStoredAt() time.Time {
 	return time.UnixMilli(min(w.sink.State().Snapshot.TimeMillis, time.Now().UnixMilli()))
 }
 
-// stayIdle takes the place of a commit. It is how an idle table learns that it has been altered or fenced.
+// stayIdle is what an idle table does at a checkpoint instead of committing its positions. It is how an idle table
+// learns that it has been altered or fenced.
 func (w *writer) stayIdle(ctx context.Context, skipped *skippedRecords) error {
 	if err := w.sink.Refresh(ctx); err != nil {
 		return err
@@ -92,7 +102,8 @@ func (w *writer) stayIdle(ctx context.Context, skipped *skippedRecords) error {
 	if err := w.fenceOlderRun(ctx); err != nil {
 		return err
 	}
-	// Another instance of a group may have events from these records that it has not committed.
+	// The skipped records count as consumed in the offsets that are reported to Kafka, but not in an instance group:
+	// another instance may have events from these records that it has not committed.
 	if w.job.options.Assignment == nil {
 		w.noteSettled(skipped.positions)
 	}

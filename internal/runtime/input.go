@@ -12,20 +12,25 @@ import (
 	"merger/internal/source"
 )
 
+// A stream is a Kafka partition or a file, and a position says how far a table has read a stream. Workers turn each
+// batch of a stream's records into events: rows bound for a table. A pass is one stretch of reading, which ends when
+// the job stops or must open a table again. Each table may begin a pass at different positions.
+
 // input is an open source and the tables that it feeds, for the length of one pass.
 type input struct {
 	source.Source
 	plan *config.Source
 	// locations holds the location of each table that the source feeds.
 	locations map[string]bool
-	// writers lacks the tables of which this instance of a group has no bucket.
+	// writers lacks the tables of which this process writes no bucket, where several processes share the job.
 	writers  []*writer
 	captured capturedTables
 	gauges   gauges
-	// settled receives when a writer's settled positions have changed.
+	// settled receives when a writer has updated its settled positions: those before which no record has events that
+	// wait for a commit.
 	settled chan struct{}
 
-	// resolving holds an element while a table resolves its positions, and guards resolutions.
+	// resolving holds an element while a table calls resolve, and so guards resolutions.
 	resolving   chan struct{}
 	resolutions []resolution
 
@@ -52,9 +57,11 @@ type streamState struct {
 	number int
 	// starts says where each of the input's writers began to read the stream in this pass.
 	starts []streamStart
-	// isSplit is set if some table takes different offsets for different buckets.
+	// isSplit is set if the buckets of some table do not all take the same records: other processes write some of the
+	// buckets, or the buckets have read to different offsets.
 	isSplit bool
-	// log is the furthest point of the database's log that the stream has shown.
+	// log is the furthest position in the source database's log, such as MySQL's binlog, among the stream's
+	// change-capture records so far.
 	log source.LogPoint
 	// dispatched is the point up to which every table has been given its events. It lets a table move its position
 	// although no batch has touched that table.
@@ -67,9 +74,10 @@ type streamStart struct {
 	offset int64
 	// bytes is the byte position in a file.
 	bytes int64
-	// ranges says which of the later offsets each bucket takes.
+	// ranges says which of the offsets from there on each bucket takes.
 	ranges offsetRanges
-	// inherited is the offset below which only one bucket sets a bad record aside. See checkpoint.Routing.
+	// inherited is the furthest offset that any bucket reached under merger's first release. Below that offset the rule
+	// of that release holds: only one bucket stores a bad record as a dead letter. See checkpoint.Routing.
 	inherited int64
 }
 
@@ -101,8 +109,9 @@ func newInput(plan *config.Source, opened source.Source) *input {
 
 func (in *input) feeds(location string) bool { return in.locations[location] }
 
-// resolve calls Source.Resolve once for each distinct set of positions. Most tables of a job stand at the same
-// positions, and each call asks the brokers or hashes the files. The caller must not change the result.
+// resolve calls Source.Resolve, which checks stored positions and adds those of new streams, once for each distinct set
+// of positions. Most tables of a job stand at the same positions, and each call asks the brokers or hashes the files.
+// The caller must not change the result.
 func (in *input) resolve(ctx context.Context, stored []source.Position, fresh bool) ([]source.Position, error) {
 	in.resolving <- struct{}{}
 	defer func() { <-in.resolving }()
@@ -157,8 +166,9 @@ func (in *input) lowestStarts() []source.Position {
 	for _, w := range in.writers {
 		for _, position := range w.buffer.reachedIn(in.plan.Name) {
 			known, found := lowest[position.Stream]
-			// A rotated file is read before the file that has taken its name. An idle table may have stored nothing of
-			// the rotated file, and then only the other tables know its former name.
+			// A rotated file is read before the file that has taken its name. A table that commits seldom, because it
+			// gets no events, may have stored no position in the rotated file, and then only the other tables know its
+			// former name.
 			formerly := cmp.Or(known.Formerly, position.Formerly)
 			if !found || position.Order(known) < 0 {
 				known = position
@@ -192,7 +202,8 @@ func (in *input) stream(batch *source.Batch, numbers *streamNumbers) *streamStat
 func (w *writer) startOf(key streamKey) streamStart {
 	position, isKnown := w.buffer.reachedAt(key)
 	start := streamStart{offset: position.Offset, bytes: position.Bytes, inherited: w.inherited[key]}
-	// Tables that have seen different files at a path know the present file as different streams.
+	// Tables that have seen different files at a path know the present file as different streams. A file stream that
+	// this table does not know is another table's, so this table takes none of its records.
 	if !isKnown && key.Path != "" {
 		start.offset = math.MaxInt64
 	}

@@ -1,15 +1,22 @@
-// Package runtime runs a job: it reads the sources, turns their records into events, and commits those to the tables.
+// Package runtime runs a job: it reads the sources, turns their records into events, and commits those to the tables. A
+// record is a Kafka record or a line of a file. It is decoded into changes (inserts, updates and deletes), from which
+// the job's SELECTs compute events: rows bound for a table. A stream is a Kafka partition or a file, and a position
+// says how far a table has read a stream.
 //
 //	source ─▶ workers (decode, dispatch, SELECT) ─▶ a buffer per table ─▶ that table's writer (commit, compact)
 //
-// Each source calls workers on as many goroutines as it has streams ready. Each table has one writer goroutine. At a
-// checkpoint the writer takes the buffered events together with the positions that they reach, so reading goes on
-// during the commit. All tables share one memory pool, one scheduler and one Pebble.
+// Dispatch finds the SELECTs that may want a change. Each source calls workers on as many goroutines as it has streams
+// ready. Each table has one writer goroutine. At a checkpoint the writer takes the buffered events together with the
+// positions that they reach, so reading goes on during the commit. All tables share one memory pool, one scheduler and
+// one Pebble database. That database holds their local state: a cache of the latest row of each key.
 //
-// A job runs in passes. A pass opens the sources, attaches the tables that are not attached, and reads. It ends early
-// if a table must be attached again, as after a schema change. The other tables keep their buffers, writers and local
-// state, and in the next pass they skip the records that they already have. No goroutine runs between two passes, so
-// whatever changes only then needs no lock.
+// A run is one start of a job. It claims each table by committing an owner token, which fences older runs: their
+// commits to that table fail from then on.
+//
+// A run consists of passes. A pass opens the sources, attaches (opens and claims) the tables that are not attached, and
+// reads. It ends early if a table must be attached again, as after a schema change. The other tables keep their
+// buffers, writers and local state, and in the next pass they skip the records that they already have. No goroutine
+// runs between two passes, so whatever changes only between passes needs no lock.
 package runtime
 
 import (
@@ -48,7 +55,8 @@ type Job struct {
 	inputsMu sync.Mutex
 	inputs   []*input
 
-	// fencesOlderRun is set once a table whose claim was put off has completed that claim, or soon will.
+	// fencesOlderRun is set once some table whose claim was put off until its first write has been claimed, or soon
+	// will be. One claim is enough to make an older run exit.
 	fencesOlderRun atomic.Bool
 
 	// The counts of the whole run.
@@ -130,7 +138,8 @@ func (j *Job) input(name string) *input {
 // Source returns the open connector of one of the job's sources.
 func (j *Job) Source(plan *config.Source) source.Source { return j.input(plan.Name).Source }
 
-// Starts returns, by source name, where the table at a location would go on reading, given its stored progress.
+// Starts returns, by source name, where the table at a location would go on reading, given the positions that it has
+// stored in progress.
 func (j *Job) Starts(
 	ctx context.Context, location string, progress checkpoint.Progress,
 ) (map[string][]source.Position, error) {
@@ -164,7 +173,8 @@ func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]
 	return ends, sourceError(plan.Name, err)
 }
 
-// Begin returns where an adopted table goes on reading one of the job's sources. See source.Begin.
+// Begin returns where a table that another engine such as Flink has filled so far goes on reading one of the job's
+// sources. See source.Begin.
 func (j *Job) Begin(
 	ctx context.Context, plan *config.Source, to *source.Target,
 ) (positions []source.Position, consumerGroup string, err error) {

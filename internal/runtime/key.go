@@ -16,14 +16,15 @@ import (
 	"merger/sink"
 )
 
-// Key is one key of a table, as a user has given it to merger explain or in an HTTP request.
+// Key is the values of a table's key columns that identify one row, as a user has given it to merger explain or in an
+// HTTP request.
 type Key struct {
 	table *catalog.Table
 	// columns are the table's key columns.
 	columns []int
 	// row is a row of the table in which only those columns are set.
 	row []value.Value
-	// stored is the key in the form in which the table finds it.
+	// stored is the key in the encoded form that package sink searches by.
 	stored sink.Key
 }
 
@@ -52,7 +53,7 @@ func ParseKey(table *catalog.Table, texts []string) (*Key, error) {
 
 // parseKeyValue parses a text with the JSON decoder. It returns NULL if the text is no value of the type.
 func parseKeyValue(keyType schema.Type, text string) (parsed value.Value) {
-	// The decoder would take any other text for false.
+	// The decoder would read any text other than these two as false, instead of failing.
 	if keyType.Kind == schema.Boolean && text != "true" && text != "false" {
 		return value.Value{}
 	}
@@ -85,7 +86,8 @@ func (k *Key) Matches(row []value.Value) bool {
 	})
 }
 
-// FindIn searches the files of one state of the table for the key's visible row. It returns nil if there is none.
+// FindIn searches the files of one snapshot of the table, given as state, for the row that a query would see for the
+// key. It returns nil if there is none.
 func (k *Key) FindIn(ctx context.Context, table *paimon.Table, state *paimon.State) ([]value.Value, error) {
 	reader, err := sink.OpenReader(ctx, table, state)
 	if err != nil {

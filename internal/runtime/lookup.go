@@ -12,7 +12,7 @@ import (
 )
 
 // lookup asks a writer for the row of a key. The writer answers between two commits, since only the writer's goroutine
-// may touch local state.
+// may touch the table's local state: the cache of its rows on the local disk.
 type lookup struct {
 	ctx   context.Context
 	key   *Key
@@ -22,8 +22,8 @@ type lookup struct {
 type lookupReply struct {
 	// row is nil if the key has no row.
 	row []value.Value
-	// state is set in place of the row if the writer has no local state for the key. The caller must then search the
-	// files of that state.
+	// state is the table's newest snapshot with its files. It is set in place of the row if the local state cannot
+	// answer for the key. The caller must then search those files.
 	state *paimon.State
 	err   error
 }
@@ -34,7 +34,7 @@ func (l lookup) answer(w *writer) {
 		return
 	}
 	var reply lookupReply
-	// The lookup is not cancelled, because the next checkpoint needs any local state that the lookup has begun to load.
+	// The lookup is not cancelled, because the next commit needs any local state that the lookup has begun to load.
 	reply.err = w.watched(context.WithoutCancel(l.ctx), func(ctx context.Context) error {
 		if err := w.sink.Follow(ctx); err != nil {
 			return err
@@ -49,7 +49,8 @@ func (l lookup) answer(w *writer) {
 	l.reply <- reply
 }
 
-// finder returns the function that serves the HTTP route for lookups, until passEnded is closed.
+// finder returns the function that serves the HTTP route for lookups, until passEnded is closed. A pass is one stretch
+// of reading, which ends when the job stops or must open a table again, as after a schema change.
 func (j *Job) finder(passEnded <-chan struct{}) status.Finder {
 	// A request can outlast the pass, so it must not read what the next pass changes.
 	tables := j.plan.Tables
@@ -80,8 +81,8 @@ func (j *Job) finder(passEnded <-chan struct{}) status.Finder {
 	}
 }
 
-// findRow returns the row of a key, or nil. The channel to the table's writer is nil if this instance has no bucket of
-// the table.
+// findRow returns the row of a key, or nil. The channel to the table's writer is nil if this process writes no bucket
+// of the table, because other processes that share the job write them all.
 func findRow(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-chan struct{}) ([]value.Value, error) {
 	var reply lookupReply
 	if writer != nil {
@@ -92,7 +93,7 @@ func findRow(ctx context.Context, key *Key, writer chan<- lookup, passEnded <-ch
 	if reply.err != nil || reply.state == nil {
 		return reply.row, reply.err
 	}
-	// A blob could be larger than the job's memory.
+	// A BLOB value could be larger than the job's memory, so the lookup returns only a descriptor of where it is.
 	table, err := key.table.WithOverrides(map[string]string{"blob-as-descriptor": "true"})
 	if err != nil {
 		return nil, err

@@ -15,16 +15,18 @@ import (
 
 // Options are the settings of a process. They hold nothing that must be closed.
 type Options struct {
-	// StateFolder holds the local state of all tables, and the files of spills.
+	// StateFolder holds the local state of all tables (a cache of their rows), and the temporary files for buffered
+	// rows that do not fit in memory.
 	StateFolder string
 	// MemoryBytes is the memory budget, for all tables together.
 	MemoryBytes int64
-	// UntilCaughtUp ends each unbounded source at the records that it holds when reading starts.
+	// UntilCaughtUp ends each unbounded source after the records that it holds when reading starts.
 	UntilCaughtUp bool
 	// Patient makes sources wait for brokers that are restarting, instead of failing.
 	Patient bool
 	Log     *zap.Logger
-	// Assignment is nil unless the process is an instance of a group.
+	// Assignment lists the buckets (hash partitions of tables) that the process writes. It is nil unless the process is
+	// an instance of a group: one of several processes that share a job.
 	Assignment *Assignment
 	// Board, if set, is told how the job is doing.
 	Board *status.Board
@@ -38,7 +40,7 @@ type Options struct {
 	Clock checkpoint.Clock
 }
 
-// Budget returns MemoryBytes, ready to be divided.
+// Budget returns MemoryBytes, as a type whose methods divide the memory among its purposes.
 func (o Options) Budget() memory.Budget { return memory.Budget(o.MemoryBytes) }
 
 // Open opens one of a job's sources. It does not connect yet.

@@ -12,11 +12,16 @@ import (
 	"merger/internal/value"
 )
 
+// A feed is one SELECT from a source into a table. It turns the source's records into events: rows bound for that
+// table. The hash of an event's bucket key picks its bucket. Where several processes (the instances of a group) share a
+// job, each reads every record, and keeps only the events for its own buckets.
+
 // peekingFeedsMax is the most feeds for which peeking at every record pays. With more, decoding the record is cheaper.
 const peekingFeedsMax = 8
 
 // peeker finds the bucket of a record's events without decoding the record. That is possible if each column of the
-// bucket key is a plain field of the record. An instance of a group uses it to skip the records of other instances.
+// bucket key is a field of the record that the SELECT copies unchanged. An instance of a group uses it to skip the
+// records of other instances.
 type peeker struct {
 	router *paimon.Router
 	// columns are the table's bucket key. It is nil if peeking is impossible.
@@ -64,7 +69,8 @@ func (p *peeker) look(record *source.Record) {
 	}
 }
 
-// isForOtherBuckets peeks at a record, and reports whether it is sure to have no event that this worker's tables take.
+// isForOtherBuckets peeks at a record, and reports whether it is sure to have no event for a bucket that this process
+// writes and that has not read the record before.
 func (w *worker) isForOtherBuckets(record *source.Record) bool {
 	w.hasPeeked = true
 	forOthers := true

@@ -11,6 +11,10 @@ import (
 	"merger/internal/source"
 )
 
+// The status board holds what the job's HTTP server shows. A stream is a Kafka partition or a file. Once a second, the
+// job takes a sample of each source's rate and freshness. Freshness is the age of the oldest record that has been read
+// for a table, and whose rows are not committed yet.
+
 // askInterval is how often the brokers are asked where their partitions end. A fetch tells that too, but a job that
 // waits for memory does not fetch.
 const askInterval = 5 * time.Second
@@ -89,7 +93,7 @@ func (j *Job) startReports(ctx context.Context) (stop func()) {
 	}
 }
 
-// every does work after each interval, and once more when ctx is done.
+// every calls work after each interval, and once more when ctx is done.
 func every(ctx context.Context, interval time.Duration, work func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()

@@ -17,6 +17,11 @@ import (
 	"merger/internal/runtime/status"
 )
 
+// The status board holds what the job's HTTP server shows. An event is a row bound for a table. A sequence group is a
+// set of columns that are updated together, in the order of a sequence column. A dead letter is a bad record that is
+// stored in a separate table. Each commit lists the dead letters that it adds or removes in an outbox file, which is
+// then delivered to that table.
+
 // excerptBytesMax bounds each text of a dead letter on the status board.
 const excerptBytesMax = 300
 
@@ -136,7 +141,8 @@ func (w *writer) reportTally() {
 // hasDoubled reports whether a count has reached another power of two. Logging only then keeps the log short.
 func hasDoubled(before, now int64) bool { return bits.Len64(uint64(now)) > bits.Len64(uint64(before)) }
 
-// logUnsequenced logs how many events a null sequence has kept out of each sequence group, in the whole run.
+// logUnsequenced logs, for each sequence group, how many events had their values for its columns ignored since the job
+// started, because the sequence column was null.
 func (w *writer) logUnsequenced() {
 	for _, name := range slices.Sorted(maps.Keys(w.unsequenced)) {
 		if count := w.unsequenced[name]; count > 0 {
@@ -146,7 +152,7 @@ func (w *writer) logUnsequenced() {
 	}
 }
 
-// countRowsAndFiles returns the visible rows of a table, and its files by level.
+// countRowsAndFiles returns the number of a table's rows that are not marked as deleted, and its files by LSM level.
 func countRowsAndFiles(state *paimon.State) (rows int64, levels []status.Level) {
 	byLevel := map[int32]status.Level{}
 	for _, bucket := range state.Buckets() {
@@ -166,8 +172,9 @@ func countRowsAndFiles(state *paimon.State) (rows int64, levels []status.Level) 
 	return rows, levels
 }
 
-// unreportedDeadLetters returns the changes in the table's latest outbox file, unless it has returned them before. The
-// file may be another writer's, such as a replay's. Errors are dropped, since the next commit would meet them again.
+// unreportedDeadLetters returns the additions and removals in the table's latest outbox file, unless it has returned
+// them before. The file may be another writer's, such as that of merger replay, which applies dead letters again.
+// Errors are dropped, since the next commit would meet them again.
 func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.OutboxEntry {
 	outbox := w.sink.Progress().Outbox()
 	if outbox == w.reportedOutbox {
@@ -209,7 +216,8 @@ func excerpt(text string) string {
 	return strings.Clone(strings.ToValidUTF8(text, "\ufffd"))
 }
 
-// instances lists the instances of a group that own the table's buckets, in the order of their first buckets.
+// instances lists the instances of a group (processes that share the job) that own the table's buckets, in the order of
+// their first buckets.
 func (w *writer) instances() []status.Instance {
 	instances := []status.Instance{}
 	if w.job.options.Assignment == nil {
@@ -230,7 +238,8 @@ func (w *writer) instances() []status.Instance {
 	return instances
 }
 
-// bucketOwner returns a bucket's owner token, and by how many offsets the bucket is behind the furthest buckets.
+// bucketOwner returns a bucket's owner token, which identifies the process that writes the bucket, and by how many
+// offsets the bucket is behind the furthest buckets.
 func (w *writer) bucketOwner(bucket int32) (token string, behind int64) {
 	for _, in := range w.inputs {
 		stored := w.sink.Progress().Sources[in.plan.Name]

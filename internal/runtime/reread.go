@@ -11,6 +11,10 @@ import (
 	"merger/internal/value"
 )
 
+// A record is a Kafka record or a line of a file. The source's format decodes it into changes (inserts, updates and
+// deletes), and the job's SELECTs turn those into events: rows bound for a table. A record that fails on the way is
+// bad.
+
 // Rereader turns single records of a source into the events of one table, exactly as a running job does. It serves
 // the commands that read records again. One goroutine may use it at a time.
 type Rereader struct {
@@ -28,7 +32,7 @@ type RereadHooks struct {
 }
 
 // BadRecord says why a record gave no events. At the stage deadletter.Ignored it did give events, but the format
-// passed over a part of it.
+// skipped a part of it that could not be parsed.
 type BadRecord struct {
 	Stage deadletter.Stage
 	Err   error
@@ -55,7 +59,7 @@ func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *R
 		onChange = func(change *decode.Change) error {
 			err := hooks.Change(change, apply)
 			if errors.Is(err, r.route.err) && canSetAside(err) {
-				return nil // The route has the error. The reader would report it as an error of decoding.
+				return nil // r.route.err keeps the error. If returned, it would count as an error of decoding.
 			}
 			return err
 		}
@@ -71,8 +75,9 @@ func (r *Rereader) apply(change *decode.Change) error {
 	return r.route.err
 }
 
-// Read passes a record's events to the hooks, with streamNumber in their Origin. A non-nil error would stop a job even
-// under dead letters: it is a decode.Fatal or a decode.Outgrown. The record is then reported as bad too.
+// Read passes a record's events to the hooks, with streamNumber in their Origin. A non-nil error would stop even a job
+// that is set to go on after bad records: it is a decode.Fatal or a decode.Outgrown. The record is then reported as bad
+// too.
 func (r *Rereader) Read(stream source.Stream, record *source.Record, streamNumber int) (*BadRecord, error) {
 	r.converter.stream = stream
 	r.converter.origin.Stream = streamNumber
@@ -83,9 +88,10 @@ func (r *Rereader) Read(stream source.Stream, record *source.Record, streamNumbe
 	return &BadRecord{r.route.stage, r.route.err}, err
 }
 
-// Peek looks for a record's bucket key without decoding the record. For each SELECT it calls matches with a row of the
-// table in which only the given columns are set. Possible is false if the record is sure to have no matching key, and
-// likely is true if matches has accepted a key.
+// Peek looks for a record's bucket key (the columns whose hash picks a row's bucket) without decoding the record. For
+// each SELECT whose bucket key it finds, it calls matches with a row of the table in which only the bucket key is set,
+// and with the indexes of those columns. Possible is false if the record is sure to have no matching key, and likely is
+// true if matches has accepted a key.
 func (r *Rereader) Peek(
 	record *source.Record, matches func(row []value.Value, columns []int) bool,
 ) (possible, likely bool) {

@@ -15,12 +15,13 @@ import (
 // statements one after another, so it has one set of resources at a time.
 type resources struct {
 	scheduler *scheduler.Scheduler
-	// pool bounds the events in the buffers of a job.
+	// pool bounds the memory of the events (rows bound for a table) that a job has buffered.
 	pool   *memory.Pool
 	spills *spillArea
 	// sinks is the part of the resources that package sink uses.
 	sinks *sink.Resources
-	// localState is the one Pebble. It is nil until a table needs local state.
+	// localState is the one Pebble database, which caches the latest row of each key of all tables. It is nil until a
+	// table needs that cache.
 	localState *lsm.DB
 }
 
@@ -41,7 +42,8 @@ func openResources(options Options, tables []*catalog.Table) (*resources, error)
 	openDB := sync.OnceValue(func() error { return r.openLocalState(options, tables) })
 
 	// The memory for writing is divided among the commits that run at once, however many tables there are. One commit
-	// has a Parquet file open for each worker and for a compaction. Each further commit opens one more.
+	// has a Parquet file open for each of the scheduler's worker goroutines, and one for a compaction. Each further
+	// commit opens one more.
 	commits := int64(max(1, min(len(tables), r.scheduler.Slots())))
 	filesOfOneCommit := int64(r.scheduler.Workers() + 1)
 	r.sinks = &sink.Resources{

@@ -15,10 +15,17 @@ import (
 	"merger/schema"
 )
 
-// caughtUpInterval is how often a job that has been restarted looks whether it has caught up.
+// A job reads records from its sources, turns them into events (rows bound for a table), buffers the events, and
+// commits them. It does so in passes. A pass ends early if a table must be opened again or must read again from other
+// positions (offsets), as after a schema change. The next pass keeps the buffered events of the other tables. A run is
+// one start of the job, with all its passes.
+
+// caughtUpInterval is how often a job that has been restarted looks whether it has read all waiting records. It then
+// commits without waiting for the checkpoint interval.
 const caughtUpInterval = 50 * time.Millisecond
 
-// Outgrown is the error for a record that has new or wider fields, which the tables of its source must first be given.
+// Outgrown is the error for a record that has new fields, or fields of wider types. The tables that its source feeds
+// must be altered to hold those fields before the record is read again.
 type Outgrown struct {
 	error
 	Source *config.Source
@@ -34,7 +41,7 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	j.resources.sinks.DraftBytes /= 2 // The pool of events has the other half.
+	j.resources.sinks.DraftBytes /= 2 // Keyless tables get half the memory, and buffered events the rest.
 	for _, table := range tables {
 		j.writers = append(j.writers, newWriter(j, table))
 	}
@@ -76,7 +83,7 @@ func (j *Job) runPasses(ctx context.Context) error {
 				continue
 			}
 		}
-		// If the job has been told to stop, the next start will take the new schema.
+		// If the job has been told to stop, the next start will apply the schema change.
 		if ctx.Err() != nil && (needsNewPass(err) || errors.Is(err, context.Canceled)) {
 			err = nil
 		}
@@ -93,7 +100,8 @@ func (j *Job) runPass(ctx context.Context) error {
 
 	err := j.readAndWrite(ctx)
 	if outgrown, isOutgrown := errors.AsType[*Outgrown](err); isOutgrown {
-		// These tables are about to be altered, and would then have to read their buffered events again.
+		// These tables are about to be altered, which drops their buffered events. Committing first saves reading those
+		// records again.
 		flushErr := eachWriter(j.input(outgrown.Source.Name).writers, func(w *writer) error { return w.flush(ctx) })
 		return gravest(flushErr, err)
 	}
@@ -104,8 +112,9 @@ func (j *Job) runPass(ctx context.Context) error {
 	return gravest(err, eachWriter(j.writers, func(w *writer) error { return w.finish(ctx, isComplete) }))
 }
 
-// isSuperseded reports whether an error says that a newer run has started. That run is reading the records that this
-// run has buffered, so another commit would only make it read them again.
+// isSuperseded reports whether an error says that a newer run has taken over the whole job. That run is reading the
+// same records whose events this run has buffered. Another commit by this run would move a table's positions, and so
+// force the newer run to drop its buffer and read again.
 func (j *Job) isSuperseded(err error) bool {
 	return j.options.Assignment == nil && errors.Is(err, checkpoint.ErrFenced)
 }
@@ -170,7 +179,7 @@ func (j *Job) readAndWrite(ctx context.Context) error {
 func (j *Job) watchLag(recordsBefore int64, caughtUp chan<- struct{}, readingEnded <-chan struct{}) {
 	ticker := time.NewTicker(caughtUpInterval)
 	defer ticker.Stop()
-	// A source that is still connecting shows no lag, so it takes two looks in a row.
+	// A source that is still connecting shows no lag, so the lag must be zero at two ticks in a row.
 	looksWithoutLag := 0
 	for looksWithoutLag < 2 {
 		select {
@@ -187,7 +196,8 @@ func (j *Job) watchLag(recordsBefore int64, caughtUp chan<- struct{}, readingEnd
 	close(caughtUp)
 }
 
-// prepareNewPass binds the job again if a schema has changed, and detaches the tables whose definition is outdated.
+// prepareNewPass plans the job's SQL again if a schema has changed, and closes the tables that were opened with an
+// outdated definition.
 func (j *Job) prepareNewPass(ctx context.Context, cause error) error {
 	_, isOutgrown := errors.AsType[*Outgrown](cause)
 	if isOutgrown || errors.Is(cause, checkpoint.ErrAltered) {
@@ -212,7 +222,7 @@ func (j *Job) prepareNewPass(ctx context.Context, cause error) error {
 	return j.openSources()
 }
 
-// eachWriter calls work for all writers at once, and returns the gravest of their errors.
+// eachWriter calls work for all writers at once, and returns their errors as the function gravest combines them.
 func eachWriter(writers []*writer, work func(*writer) error) error {
 	errs := make([]error, len(writers))
 	var working sync.WaitGroup
@@ -223,8 +233,9 @@ func eachWriter(writers []*writer, work func(*writer) error) error {
 	return gravest(errs...)
 }
 
-// newPassRank is 0 for an error that ends the job. Among the errors that a new pass can overcome, the one whose remedy
-// includes the others' has the highest rank.
+// newPassRank is 0 for an error that ends the job. Among the errors that a new pass can overcome, an error ranks higher
+// if its remedy also remedies the lower ones: altering tables includes opening them again, which includes reading again
+// from their stored positions.
 func newPassRank(err error) int {
 	switch {
 	case errors.As(err, new(*Outgrown)):

@@ -10,13 +10,17 @@ import (
 	"go.uber.org/zap"
 )
 
+// A table's buffer gathers events (rows bound for the table) for its next commit. Those events are the pending
+// checkpoint. When the memory pool runs short, a buffer spills: it sorts its events into a temporary file, a spill.
+
 const (
 	// spillsMax bounds the spills of one checkpoint, and so the disk space that the checkpoint takes. The bound is high
 	// because large checkpoints are cheap: a row is written once, however many events it has had.
 	spillsMax = 40
 	// spillFilesMax bounds the spills of all tables together, since each spill is an open file.
 	spillFilesMax = 2000
-	// diskDivisor limits a checkpoint to a fraction of the free disk space. The rest is for the rows that it will make.
+	// diskDivisor limits the spills of a checkpoint to a fraction of the free disk space. The rest is for the rows that
+	// the commit will merge from the events and store.
 	diskDivisor = 8
 )
 
@@ -63,7 +67,7 @@ func (b *buffer) spill() {
 	if bytes == 0 {
 		return
 	}
-	// Dead letters cannot be spilled.
+	// The buffer also holds dead letters (bad records that the commit will store), which cannot be spilled.
 	eventBytes := bytes - p.deadLetterBytes
 	if eventBytes <= p.deadLetterBytes || !b.spills.hasRoom(&p.spillState, eventBytes) {
 		p.drainingBytes += bytes

@@ -19,14 +19,15 @@ import (
 	"merger/engine/lsm"
 )
 
-// A state folder holds slots: subfolders named slot-0, slot-1 and so on, each with one lsm.DB. A process locks one slot
-// and keeps the local state of all its tables there, under each table's location as the state's id.
+// Local state is a cache of the latest row of each key of a table, which can be rebuilt from the table's files. A state
+// folder holds slots: subfolders named slot-0, slot-1 and so on, each with one lsm.DB. A process locks one slot and
+// keeps the local state of all its tables there, under each table's location as the state's id.
 //
 // All of a user's processes share the default state folder, so that folder may have many slots in use. A folder that
 // the user names is also locked as a whole.
 
-// tablesFileName is a slot's list of table locations, in JSON. It lets a process choose a slot without opening any.
-// The list is only a hint: a wrong list costs a cold start or some disk space.
+// tablesFileName is a slot's list of table locations, in JSON. It lets a process choose a slot without opening any. The
+// list is only a hint: a wrong list costs a cold start (rebuilding the local state) or some disk space.
 const tablesFileName = "tables"
 
 var (
@@ -64,7 +65,7 @@ func OpenLocalState(stateFolder string, tables []string, options lsm.Options) (*
 	return db, nil
 }
 
-// slot describes a slot as its list of tables does.
+// slot describes a slot by what its list of tables says, without opening its database.
 type slot struct {
 	folder string
 	tables []string
@@ -79,7 +80,7 @@ func listSlots(stateFolder string) (slots []slot) {
 	return slots
 }
 
-// readSlot takes a list of tables that cannot be read as empty.
+// readSlot reads a slot's list of tables. A list that cannot be read counts as empty.
 func readSlot(folder string) slot {
 	found := slot{folder: folder}
 	path := filepath.Join(folder, tablesFileName)
@@ -135,7 +136,8 @@ func openFreeSlot(stateFolder string, tables []string, options lsm.Options) (*ls
 			continue
 		}
 		db, err := lsm.OpenDB(folder, options)
-		// Other processes account for a few locked slots. Beyond that, the file system refuses all locks.
+		// Other processes account for a few locked slots. If more slots than that seem locked, the file system must be
+		// refusing all locks, so the search ends.
 		if !errors.Is(err, lsm.ErrLocked) || number > len(slots)+concurrentStartsMax {
 			return db, err
 		}
@@ -169,7 +171,8 @@ func tidySlot(db *lsm.DB, wanted []string) error {
 	return nil
 }
 
-// tidyOtherSlot frees the space of the tables that no longer exist in a slot. It fails if a process has the slot.
+// tidyOtherSlot deletes from a slot the local state of the tables that no longer exist. It fails if a process has
+// locked the slot.
 func tidyOtherSlot(other slot, options lsm.Options) error {
 	if !slices.ContainsFunc(other.tables, isGone) {
 		return nil

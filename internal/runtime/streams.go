@@ -6,14 +6,15 @@ import (
 	"merger/internal/source"
 )
 
-// streamKey names a stream of one of the job's sources.
+// streamKey names a stream (a Kafka partition or a file) of one of the job's sources.
 type streamKey struct {
 	sourceName string
 	source.Stream
 }
 
-// streamNumbers gives each stream the small number that stands for it in events. Streams are numbered in the order in
-// which they are first read, and keep their number from pass to pass. It is safe for concurrent use.
+// streamNumbers gives each stream the small number by which an event (a row bound for a table) records the stream that
+// it came from. Streams are numbered in the order in which they are first read, and keep their number when the job
+// opens its sources again, as after a schema change. It is safe for concurrent use.
 type streamNumbers struct {
 	mu      sync.Mutex
 	numbers map[streamKey]int

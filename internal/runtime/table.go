@@ -35,7 +35,7 @@ func (t *TableWriter) Close() error {
 	return errors.Join(err, t.resources.close())
 }
 
-// Rollback gives a table the rows and the positions that it had at a snapshot.
+// Rollback gives a table the rows, and the read positions in its sources, that it had at a snapshot.
 func Rollback(ctx context.Context, table *catalog.Table, to paimon.Version, options Options) error {
 	resources, err := openResources(options, []*catalog.Table{table})
 	if err != nil {

@@ -16,8 +16,14 @@ import (
 	"merger/internal/value"
 )
 
+// A record is a Kafka record or a line of a file, and a stream is a Kafka partition or a file. A record is decoded into
+// changes (inserts, updates and deletes). A feed, which is one SELECT from the source into a table, turns changes into
+// events: rows bound for that table. A route gathers the events of one table. A record that fails on the way is bad. It
+// either stops the job or is set aside: stored as a dead letter, in a table of such records.
+
 const (
-	// badRecordsLoggedMax is how many bad records are all logged. After that, each doubling of their number is logged.
+	// badRecordsLoggedMax is the number of bad records up to which each one is logged. After that, a bad record is
+	// logged only if their count has reached a power of two.
 	badRecordsLoggedMax = 10
 	// keptEventsMin is the number of events for which a worker's routes may always keep memory between batches.
 	keptEventsMin = 32 << 10
@@ -36,9 +42,11 @@ type worker struct {
 	deliveries []*delivery
 	// touched lists the deliveries that have something from the current batch.
 	touched []*delivery
-	// hasPeeked is set if the peekers have looked at the current record.
+	// hasPeeked is set if the feeds' peekers have tried to find the current record's bucket without decoding the
+	// record.
 	hasPeeked bool
-	// log is the furthest point of the database's log in the current stream.
+	// log is the furthest position in the source database's log, such as MySQL's binlog, among the changes of the
+	// current stream so far.
 	log source.LogPoint
 	// keptEvents is the sum of eventsMax over all deliveries.
 	keptEvents int
@@ -50,7 +58,7 @@ type delivery struct {
 	// events are those of the table's route.
 	events      *lsm.Batch
 	deadLetters []deadletter.DeadLetter
-	// withdrawn holds the dead letters of half-written lines that have since been finished.
+	// withdrawn holds the dead letters to remove: those of lines that were read half written, and are now complete.
 	withdrawn []deadletter.DeadLetter
 	// isTouched is set while the delivery is listed in worker.touched.
 	isTouched bool
@@ -158,7 +166,8 @@ func (w *worker) onChange(change *decode.Change) error {
 	return w.apply(change)
 }
 
-// followLog fails if the position in the database's log has gone back for good.
+// followLog fails if a change's position in the source database's log shows that the log has been reset, as after a
+// failover. Old changes that are merely sent again do not count.
 func (w *worker) followLog(next source.LogPoint) error {
 	var isSound bool
 	w.log, isSound = w.log.Follow(next)
@@ -171,7 +180,8 @@ func (w *worker) followLog(next source.LogPoint) error {
 		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.plan.Name)}
 }
 
-// emitter returns the function that adds a feed's events to its route, if their bucket takes them.
+// emitter returns the function that adds a feed's events to its route, except for the events whose bucket another
+// process writes, or whose bucket has read the record before.
 func (w *worker) emitter(f *feed) func(*value.Event) error {
 	r := f.route
 	return func(event *value.Event) error {
@@ -200,7 +210,7 @@ func (w *worker) touch(r *route) *delivery {
 	return d
 }
 
-// deliver hands what the batch has given to the tables' buffers, and empties the routes even if that fails.
+// deliver hands the batch's events and dead letters to the tables' buffers, and empties the routes even if that fails.
 func (w *worker) deliver(ctx context.Context, end readPoint) (err error) {
 	events := 0
 	for _, d := range w.touched {
@@ -214,7 +224,8 @@ func (w *worker) deliver(ctx context.Context, end readPoint) (err error) {
 		*d = delivery{writer: d.writer, events: d.events, eventsMax: max(d.eventsMax, count)}
 	}
 	w.touched = w.touched[:0]
-	// If each table has a burst in turn, every route would end up with memory for a whole batch, outside the pool.
+	// If each table has a burst in turn, every route would end up with memory for a whole batch, which the memory
+	// budget does not count.
 	if len(w.deliveries) > 1 && w.keptEvents > max(keptEventsMin, 4*events) {
 		w.keptEvents = 0
 		for _, d := range w.deliveries {
@@ -246,7 +257,8 @@ func (w *worker) setAside(id deadletter.ID) {
 			continue
 		}
 		reason = r.err
-		// What a format passes over by itself, such as MySQL's zero date, is only counted.
+		// A value that the format skips even without 'ignore-parse-errors', such as MySQL's zero date, is counted and
+		// logged, but gives no dead letter.
 		if r.stage == deadletter.Ignored && !w.plan.Lenient {
 			continue
 		}

@@ -15,7 +15,15 @@ import (
 	"merger/sink"
 )
 
-// fencedCheckTimeout bounds the look for a newer run after an error. A failing store would take long to fail again.
+// An event is a row bound for a table, which a worker has computed from a source's record. A stream is a Kafka
+// partition or a file, and a position says how far a table has read a stream. A checkpoint commits the buffered events
+// together with their positions. A dead letter is a bad record that is stored in a table of such records.
+//
+// A run is one start of the job, and reads in one or more passes. Before a pass, the run attaches each table: it opens
+// the table and claims it. A claim commits the run's owner token, after which the commits of older runs fail.
+
+// fencedCheckTimeout bounds the check, after an error, of whether a newer run has claimed the table. If the error came
+// from the table's storage, that check could otherwise take long, only to fail too.
 const fencedCheckTimeout = 10 * time.Second
 
 // writer commits the events of one table. It lasts as long as the run. One goroutine at a time drives it, and workers
@@ -35,24 +43,28 @@ type writer struct {
 	// failure is the error that has stopped the writer in this pass. The writer then commits nothing more.
 	failure error
 
-	// ranges says which offsets of each stored stream each bucket takes.
+	// ranges says which offsets each bucket takes, for each stream in which the table has a stored position.
 	ranges map[streamKey]offsetRanges
 	// newStreamRanges is the same for any other stream.
 	newStreamRanges offsetRanges
-	// inherited holds checkpoint.Routing.Inherited by stream.
+	// inherited holds checkpoint.Routing.Inherited by stream: the furthest offset that any bucket reached under
+	// merger's first release.
 	inherited  map[streamKey]int64
 	bucketKeys checkpoint.BucketKeys
-	// sourcesAtStart is the stored progress from which the buffer began.
+	// sourcesAtStart holds the positions and owner tokens that the table had stored when the buffer was created, by
+	// source name.
 	sourcesAtStart map[string]checkpoint.SourceProgress
 	// claimWasPutOff is set if attaching the table has not committed this run's owner token.
 	claimWasPutOff bool
 
 	// checkpoints ticks at the checkpoint interval. It is nil until the table is first claimed.
 	checkpoints *time.Ticker
-	// hasTicked is set once the ticker has been changed from the first delay to the interval.
+	// hasTicked is set once the ticker has been changed from the delay of the first checkpoint to the checkpoint
+	// interval.
 	hasTicked bool
 	// commitsWhenCaughtUp is set until the first checkpoint of an endless job that has written the table before. The
-	// table has been stale while the job was away, so that checkpoint does not wait for the interval.
+	// table has been stale while the job was away, so that checkpoint is taken as soon as the job has read all waiting
+	// records, without waiting for the interval.
 	commitsWhenCaughtUp bool
 	// positionsStoredAt is when the table's positions were last committed.
 	positionsStoredAt time.Time
@@ -62,11 +74,14 @@ type writer struct {
 	lookups chan lookup
 	// monitor tells the health check whether the writer hangs.
 	monitor heartbeat.Monitor
-	// errorWindows holds each source's recent records up to the last commit, by source name.
+	// errorWindows counts each source's recent records up to the last commit, and the bad ones among them, by source
+	// name.
 	errorWindows map[string]errorWindow
-	// unsequenced counts, by the name of a sequence group, the events that a null sequence has kept out of that group.
+	// unsequenced counts, by the name of a sequence group (columns that are updated together, in the order of a
+	// sequence column), the events whose values for those columns were ignored because the sequence column was null.
 	unsequenced map[string]int64
-	// reportedOutbox is the last outbox file whose dead letters the status board has been shown.
+	// reportedOutbox is the last outbox file whose dead letters have been reported to the status board. An outbox file
+	// carries one commit's dead letters to their table.
 	reportedOutbox string
 	// deadLettersReadAt is when the table of dead letters was last checked for other writers' commits.
 	deadLettersReadAt time.Time
@@ -176,7 +191,8 @@ func (w *writer) flush(ctx context.Context) error {
 }
 
 // finish takes the run's last checkpoint, unless the writer has failed. If the sources were read to their end, it also
-// waits for the compactions that are due, since a job that is always short-lived would otherwise never complete one.
+// waits for the compactions that are due, since a job that is always short-lived would otherwise never complete a
+// compaction.
 func (w *writer) finish(ctx context.Context, isComplete bool) error {
 	if w.failure != nil {
 		return nil
@@ -189,8 +205,9 @@ func (w *writer) finish(ctx context.Context, isComplete bool) error {
 	return w.fail(uninterrupted, err)
 }
 
-// fail stops the writer with an error, which may be nil. If a newer run has taken over, it returns that news in place
-// of the error, because a run that wakes from a long pause can meet any error first.
+// fail stops the writer with an error, which may be nil. If a newer run has taken over, it returns checkpoint.ErrFenced
+// in place of the error, because a run that wakes from a long pause can meet any other error before it notices the
+// takeover.
 func (w *writer) fail(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -204,7 +221,7 @@ func (w *writer) fail(ctx context.Context, err error) error {
 	return err
 }
 
-// watched does work under the eyes of the health check.
+// watched calls work. Meanwhile the health check expects heartbeats through work's context, and fails if they stop.
 func (w *writer) watched(ctx context.Context, work func(context.Context) error) error {
 	w.monitor.Work()
 	defer w.monitor.Rest()

@@ -120,7 +120,8 @@ func (m Match) JSON() string {
 // JSON value. As in Flink, text after that value is ignored.
 //
 // If nothing matches, the result is nil, unless the path has reached an object or an array with a wildcard: the result
-// is then empty but not nil. If a path without a wildcard meets the same name twice in one object, the last one wins.
+// is then empty but not nil. If a path without a wildcard meets the same name twice in one object, the last member with
+// that name wins.
 func (p *Path) Find(document string) ([]Match, error) {
 	r := reader{text: document}
 	matches := r.find(p.steps, nil)

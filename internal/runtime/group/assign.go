@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// This file decides which instance of a job writes which bucket. A bucket is a hash partition of a table, and has one
-// writer at a time. Whenever instances join or leave, there is a rebalance: each instance (a member) sends a request,
-// and one of them, the leader, calls assign.
+// This file decides which instance (process) of a job writes which bucket. A bucket is a hash partition of a table, and
+// has one writer at a time. Whenever instances join or leave, there is a rebalance: each instance (a member) sends a
+// request, and one of them, the leader, calls assign.
 
 // Buckets lists bucket numbers by table. The table's name here includes its number of buckets, so a table that has been
 // rescaled counts as a different table.
@@ -39,7 +39,7 @@ type request struct {
 	Tables map[string]int `json:"tables"`
 	// Assigned is the instance's latest assignment.
 	Assigned Buckets `json:"given"`
-	// Generation is the generation of the instance group in which that assignment was made.
+	// Generation is the number that Kafka's group coordinator gave to the rebalance in which that assignment was made.
 	Generation int32 `json:"generation"`
 	// Busy holds the buckets that the instance is still writing. They must not go to another instance yet.
 	Busy Buckets `json:"busy"`
@@ -69,7 +69,7 @@ func assign(requests map[string]request) map[string]assignment {
 	}
 }
 
-// balancer moves buckets, one at a time, from busy members to idle members.
+// balancer moves buckets, one at a time, from members with many buckets to members with few.
 type balancer struct {
 	requests map[string]request
 	// members holds the member ids, sorted so that the result is deterministic.

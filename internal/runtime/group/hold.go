@@ -7,9 +7,10 @@ import (
 	"reflect"
 )
 
-// This file runs the job's work on the buckets that the instance has been assigned. A bucket is a hash partition of a
-// table. The Member's other goroutines keep the assignment, m.request.Assigned, up to date. m.await blocks until a
-// condition on such fields is true.
+// This file runs the job's work on the buckets that the instance has been assigned. An instance is one of the processes
+// that share a job, which together are an instance group. A bucket is a hash partition of a table. The Member's other
+// goroutines keep the assignment, m.request.Assigned, up to date. m.await blocks until a condition on such fields is
+// true.
 
 // ErrAssignmentChanged tells the caller of Hold to call it again, to restart the work with the instance's new buckets.
 var ErrAssignmentChanged = errors.New("the instance's buckets have changed")
@@ -54,8 +55,8 @@ func (m *Member) Hold(ctx context.Context, tables map[string]int, work func(cont
 	return m.afterSuccess(ctx, held)
 }
 
-// awaitAssignment waits until the instance has buckets, and marks them as busy in the same critical section. It also
-// returns the value of m.failures at that moment.
+// awaitAssignment waits until the instance has buckets, and marks them as busy, so that no other instance is given
+// them, in the same critical section. It also returns the value of m.failures at that moment.
 func (m *Member) awaitAssignment(ctx context.Context) (held Buckets, failures int, err error) {
 	err = m.await(ctx, func() bool {
 		held = m.request.Assigned
@@ -101,8 +102,8 @@ func (m *Member) afterFailure(ctx context.Context, workErr error, failuresBefore
 	return workErr
 }
 
-// afterSuccess returns Hold's result when work has ended by itself. It waits for the instance group to settle, because
-// the instance may have been assigned more buckets, which still need to be written.
+// afterSuccess returns Hold's result when work has ended by itself. It waits until a rebalance has given every bucket
+// an owner, because the instance may have been assigned more buckets, which still need to be written.
 func (m *Member) afterSuccess(ctx context.Context, held Buckets) error {
 	fresh := m.freshHeartbeatCount()
 	isUnchanged := false

@@ -5,8 +5,8 @@
 // and detects failures. Whenever the members change, it starts a rebalance and elects a leader, and the leader computes
 // each member's assignment of buckets.
 //
-// Correctness does not depend on any of this. An instance that wrongly believes that it owns a bucket is fenced when it
-// commits, by the owner token that the table stores.
+// Correctness does not depend on any of this. An instance that wrongly believes that it owns a bucket fails when it
+// commits, because the table stores a token that identifies each bucket's current owner.
 //
 // A Member runs two goroutines: one talks to the coordinator, and one checks that the tables are reachable. Call Enter,
 // Hold and Leave from one goroutine at a time.
@@ -27,8 +27,8 @@ type Config struct {
 	Client *kgo.Client
 	// ID is the group id in Kafka.
 	ID string
-	// Jobs holds the fingerprint of this instance's job, followed by the fingerprints of the other jobs that it may run
-	// beside during a rolling upgrade.
+	// Jobs holds the fingerprint of this instance's job (a hash of its SQL, tables and sources), followed by the
+	// fingerprints of the other jobs that it may run beside during a rolling upgrade.
 	Jobs []string
 	// Timeout is how long the instance may be silent, or unable to reach its tables, before its buckets are reassigned.
 	Timeout time.Duration

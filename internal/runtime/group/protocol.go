@@ -21,8 +21,8 @@ import (
 
 const (
 	// protocolType is sent in JoinGroup. The coordinator rejects members with a different protocol type, which keeps
-	// Kafka consumers out of the instance group. The names of the protocols are the jobs' fingerprints, so the
-	// coordinator also rejects an instance that runs a different job.
+	// Kafka consumers out of the instance group. The names of the protocols are the jobs' fingerprints (hashes of their
+	// SQL, tables and sources), so the coordinator also rejects an instance that runs a different job.
 	protocolType = "merger"
 	// heartbeatInterval is short, because the answer to a heartbeat is how an instance learns that a rebalance has
 	// begun.
@@ -114,8 +114,8 @@ func (m *Member) dropAssignment() {
 }
 
 // mustRejoin reports whether the request that the instance sent at the last rebalance is out of date. It is if the
-// instance has since released buckets that another instance is waiting for, if its tables have changed, or if it is cut
-// off from them.
+// instance has since released buckets that another instance is waiting for, if its tables have changed, or if it has
+// been unable to reach their storage for longer than Timeout.
 func (m *Member) mustRejoin(sent request) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// rejections lists the errors with which Kafka's group coordinator refuses an instance for good, so that joining again
-// would not help.
+// rejections lists the errors with which Kafka's group coordinator refuses an instance (one of the processes that share
+// a job) for good, so that joining again would not help.
 var rejections = []error{
 	kerr.InconsistentGroupProtocol,
 	kerr.InvalidSessionTimeout,
@@ -33,7 +33,7 @@ func (m *Member) explainRejection(ctx context.Context, err error) error {
 	return fmt.Errorf("cannot join the Kafka group %s; the login needs the right to read it: %w", m.ID, err)
 }
 
-// explainDifferentJob asks the coordinator what the existing members run, and returns an error that says so.
+// explainDifferentJob asks the coordinator which job the existing members run, and returns an error that says so.
 func (m *Member) explainDifferentJob(ctx context.Context) error {
 	describe := kmsg.NewPtrDescribeGroupsRequest()
 	describe.Groups = []string{m.ID}

@@ -4,10 +4,10 @@ package memory
 // all tables together. What the methods leave over is room for the garbage collector.
 type Budget int64
 
-// Events returns the size of the Pool that holds buffered events.
+// Events returns the size of the Pool that holds buffered events: the rows that wait for a commit.
 func (b Budget) Events() int64 { return b.percent(48) }
 
-// Fetches returns the bytes for records that the sources have fetched and the workers have not yet decoded.
+// Fetches returns the bytes for records that the sources have fetched and that are not decoded yet.
 func (b Budget) Fetches() int64 { return b.percent(8) }
 
 // State returns the bytes for Pebble's cache and memtables.
@@ -16,7 +16,8 @@ func (b Budget) State() int64 { return b.percent(8) }
 // Writers returns the bytes for the row groups of open Parquet files.
 func (b Budget) Writers() int64 { return b.percent(8) }
 
-// Sorter returns the bytes for a short-lived external sort that runs beside the checkpoints.
+// Sorter returns the bytes for a short-lived external sort that runs at the same time as commits, such as the sort of
+// the rows of an UPDATE.
 func (b Budget) Sorter() int64 { return b.percent(12) }
 
 func (b Budget) percent(percent int64) int64 { return int64(b) / 100 * percent }

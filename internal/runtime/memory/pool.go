@@ -1,8 +1,9 @@
-// Package memory divides the memory budget of a process, and bounds the events that all its tables buffer.
+// Package memory divides the memory budget of a process, and bounds the memory of the events (rows that wait for a
+// commit) that all its tables buffer.
 //
 // Tables have no fixed part of the Pool. Each table has an Account, and takes what it needs. When memory runs short,
-// the largest account is told to spill. So one busy table among hundreds of idle ones has as much memory as it would
-// have alone.
+// the largest account is told to spill: to move its events to a temporary file, or else to commit them. So one busy
+// table among hundreds of idle ones has as much memory as it would have alone.
 //
 // A byte in an account is first "filling", while its buffer takes more events. It is then "draining", while it is being
 // spilled or committed, and at last it is freed.
@@ -64,8 +65,8 @@ func (p *Pool) Open(spill func()) *Account {
 	return a
 }
 
-// MakeRoom makes the largest accounts spill if memory is short, and waits while the pool is full. A producer calls it
-// between batches, with no lock held. The pool can therefore exceed its limit by one batch for each producer.
+// MakeRoom makes the largest accounts spill if memory is short, and waits while the pool is full. A producer of events
+// calls it between batches, with no lock held. The pool can therefore exceed its limit by one batch for each producer.
 func (p *Pool) MakeRoom(ctx context.Context) error {
 	for {
 		largest, freed := p.nextStep()

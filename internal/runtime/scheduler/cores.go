@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// Commits and compactions compete for the cores. A compaction gives way by pausing, but only for as long as it has
+// earned by working.
+
 const (
 	// pausePerWork is how much pause a compaction earns for each unit of time that it works.
 	pausePerWork = 2
@@ -14,7 +17,8 @@ const (
 	pauseMax = time.Second
 	// pauseStep is how often a paused compaction looks whether a core has become free.
 	pauseStep = 5 * time.Millisecond
-	// pauseAdvance is the pause that a new compaction starts with. It covers a commit that begins just afterwards.
+	// pauseAdvance is the pause that a new compaction starts with. It lets the compaction give way to a commit that
+	// begins before the compaction has earned any pause.
 	pauseAdvance = pauseMax / 2
 )
 

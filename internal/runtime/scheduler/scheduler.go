@@ -1,7 +1,10 @@
-// Package scheduler bounds the commits, compactions and deletes that run at once in a process, over all its tables.
+// Package scheduler bounds the commits, compactions and deletes that run at once in a process, over all its tables. A
+// delete removes files that a table no longer needs. Each piece of work waits for a slot: one of a limited number of
+// permits to run.
 //
-// Commits go first, because readers and the sources wait for them. No delete or compaction starts while a commit waits
-// for a slot, and a running compaction pauses while commits keep every core busy.
+// Commits go first, because the tables' readers wait for the new rows, and the reading of the sources waits for the
+// memory that a commit frees. No delete or compaction starts while a commit waits for a slot, and a running compaction
+// pauses while commits keep every core busy.
 //
 // Three rules prevent deadlock:
 //
@@ -9,8 +12,8 @@
 //   - Compactions have slots of their own, and a compaction that a caller waits for starts without a slot.
 //   - ForEach always works on the caller's goroutine, and adds more goroutines only if cores are spare.
 //
-// All methods are safe for concurrent use. Signatures use only standard types, so that a package on a lower floor can
-// declare the methods that it needs as an interface.
+// All methods are safe for concurrent use. Signatures use only standard types, so that a package that may not import
+// this one can declare the methods that it needs as an interface.
 package scheduler
 
 import (
@@ -43,7 +46,7 @@ type Scheduler struct {
 	cores int
 	// slots bounds the commits and deletes that run at once. Deletes take at most half of the slots.
 	slots int
-	// inline is set if all work runs at once, on the caller's goroutine.
+	// inline is set if all work runs without waiting, on the caller's goroutine.
 	inline bool
 	// spareCores holds one element for each extra goroutine that ForEach has started.
 	spareCores chan struct{}
@@ -70,8 +73,8 @@ func newScheduler(cores int) *Scheduler {
 	return &Scheduler{cores: cores, slots: max(slotsMin, 2*cores), spareCores: make(chan struct{}, cores)}
 }
 
-// Inline returns a scheduler that runs all work at once, on the caller's goroutine. A simulation that uses it can be
-// repeated from its seed.
+// Inline returns a scheduler that runs all work without waiting, on the caller's goroutine. A simulation that uses it
+// can be repeated from its seed.
 func Inline() *Scheduler { return &Scheduler{slots: 1, inline: true} }
 
 // Slots returns how many commits may run at once.
@@ -133,7 +136,8 @@ func (s *Scheduler) acquire(ctx context.Context, p priority) error {
 		case <-granted:
 			return nil
 		case <-beats.C:
-			// Waiting for a slot is not hanging. If the holder of a slot hangs, its own heartbeat stops.
+			// Waiting for a slot is not hanging. If the holder of a slot hangs, that holder's heartbeat stops, which
+			// fails the health check.
 			heartbeat.Beat(ctx)
 		case <-ctx.Done():
 			if s.dequeue(p, t) {

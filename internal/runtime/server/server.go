@@ -165,8 +165,8 @@ func (s *server) protectedRoutes() *http.ServeMux {
 	return mux
 }
 
-// serveHealth answers a health check. Both checks fail if the job cannot commit. The readiness check also fails while
-// the job is starting.
+// serveHealth answers a health check. Both /healthz and /readyz fail if the job cannot commit. The readiness check also
+// fails while the job is starting.
 func (s *server) serveHealth(w http.ResponseWriter, readiness bool) {
 	state := s.board.State()
 	switch stall := s.board.Stall(); {

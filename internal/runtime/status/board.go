@@ -14,10 +14,12 @@ import (
 	"merger/internal/base/heartbeat"
 )
 
-// stallLimit is how long a table's writer may be busy without a heartbeat before the job counts as stalled.
+// stallLimit is how long a table's writer may be busy without a heartbeat (a sign of progress, such as an answered
+// storage request) before the job counts as stalled.
 const stallLimit = 30 * time.Second
 
-// These limit the lengths of Status.History, and of each table's lists of checkpoints and dead letters.
+// These limit the lengths of Status.History, and of each table's lists of checkpoints (commits) and dead letters (bad
+// records that have been stored).
 const (
 	SamplesMax     = 300
 	checkpointsMax = 20
@@ -30,7 +32,8 @@ var (
 	ErrNoTable = errors.New("there is no such table")
 	// ErrBadKey means that the given values do not fit the table's key columns.
 	ErrBadKey = errors.New("that is no key of the table")
-	// ErrNotRunning means that the job is starting or is a spare.
+	// ErrNotRunning means that the job is starting, or that the process is a spare: other processes that share the job
+	// write all its buckets.
 	ErrNotRunning = errors.New("the job is not running at the moment; try again")
 )
 
@@ -51,8 +54,8 @@ type Board struct {
 	writers map[string]*heartbeat.Monitor
 }
 
-// NewBoard returns a Board in the state Starting. group is the name of the instance group, or "". budgetBytes is the
-// process's memory budget.
+// NewBoard returns a Board in the state Starting. group is the name of the instance group (the processes that share the
+// job), or "". budgetBytes is the process's memory budget.
 func NewBoard(version, group string, budgetBytes int64) *Board {
 	return &Board{
 		commitSeconds: newCommitHistogram(),
@@ -128,7 +131,8 @@ func (b *Board) State() (state State) {
 	return state
 }
 
-// Committed records a table's checkpoint in the list of checkpoints, in the count of events, and in the histogram.
+// Committed records a table's checkpoint in the list of checkpoints, in the count of committed events (rows written),
+// and in the histogram of commit durations.
 func (b *Board) Committed(table string, c Checkpoint) {
 	b.Update(func(s *Status) {
 		t := s.Table(table)

@@ -2,6 +2,10 @@
 // from it: as the JSON of /v1/status, as Prometheus metrics, and for the health checks. The JSON is documented for
 // users, so the tags must not change.
 //
+// A job turns the records of its sources into events: rows bound for a table. A checkpoint commits the events that a
+// table has buffered. A dead letter is a bad record that is stored in a separate table, until a replay applies it. An
+// instance group is several processes (instances) that share one job, and divide its tables' buckets.
+//
 // A Board lasts as long as the process, so its counters continue when the job restarts with a new schema or with
 // different buckets. A Board is safe for concurrent use. The Status inside it may be touched only within Board.Update.
 package status
@@ -15,7 +19,7 @@ import (
 type State string
 
 const (
-	// Starting means that the job is recovering, or is waiting for its brokers or its buckets.
+	// Starting means that the job is opening its tables, or is waiting for its brokers or its buckets.
 	Starting State = "starting"
 	// Running means that the job is reading its sources.
 	Running State = "running"
@@ -75,8 +79,8 @@ type TableStatus struct {
 	Rows int64 `json:"rows"`
 	// Events counts the events committed since the process started.
 	Events int64 `json:"events"`
-	// Freshness holds, for each source, the age in seconds of the oldest record that readers of the table cannot see
-	// yet. It is 0 if there is no such record.
+	// Freshness holds, for each source, the age in seconds of the oldest record that the job has read and that readers
+	// of the table cannot see yet. It is 0 if there is no such record.
 	Freshness map[string]float64 `json:"freshness_seconds"`
 	Groups    []*ColumnGroup     `json:"groups"`
 	// Checkpoints holds the latest checkpoints, newest first.
@@ -92,7 +96,8 @@ type TableStatus struct {
 	Instances []Instance `json:"instances"`
 }
 
-// ColumnGroup is a set of a table's columns that are updated together, such as a sequence group.
+// ColumnGroup is a set of a table's columns that are updated together, such as those of a 'sequence-group' option,
+// where a sequence column orders the updates.
 type ColumnGroup struct {
 	Name    string   `json:"name"`
 	Columns []string `json:"columns"`
@@ -116,7 +121,8 @@ type Checkpoint struct {
 	Snapshot int64     `json:"snapshot"`
 	Time     time.Time `json:"time"`
 	Events   int64     `json:"events"`
-	// Seconds is how long the checkpoint took, from its first fold to its snapshot.
+	// Seconds is how long the checkpoint took, from when it began to merge its events into the rows until its snapshot
+	// was committed.
 	Seconds float64 `json:"seconds"`
 }
 

@@ -81,7 +81,7 @@ func compileOnlyElement(c *call) *Expr {
 		case 1:
 			return env.members(array)[0]
 		}
-		return env.fail(c.Pos, "ELEMENT got an array of %d; write [1] to take the first", array.Len())
+		return env.fail(c.Pos, "ELEMENT got an array of %d elements; write [1] to take the first", array.Len())
 	})
 }
 

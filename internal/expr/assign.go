@@ -123,7 +123,7 @@ func toStoredForm(at sql.Pos, t *schema.Type) conversion {
 	case t.IsVector():
 		return func(env *Env, v value.Value) value.Value {
 			if v.Len() != t.Precision || slices.Contains(env.members(v), value.Value{}) {
-				return env.fail(at, "it takes vectors of %d elements, none of them null, and this one has %d",
+				return env.fail(at, "the column takes vectors of %d elements, none of them null, and this one has %d",
 					t.Precision, v.Len())
 			}
 			return v

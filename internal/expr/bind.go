@@ -140,7 +140,7 @@ func (s *Scope) bindName(name *sql.Name) *Expr {
 
 func (s *Scope) hintForMissing(column string) string {
 	if len(s.Columns) == 0 {
-		return "a string takes single quotes"
+		return "if you mean a string, put it in single quotes"
 	}
 	names := make([]string, len(s.Columns))
 	for i, c := range s.Columns {
@@ -198,8 +198,8 @@ func bindNumber(literal *sql.Literal) *Expr {
 func (s *Scope) bindCall(node *sql.Call) *Expr {
 	if IsAggregate(node.Name) {
 		if s.Aggregate == nil {
-			const hint = "a query takes it in its outermost SELECT; in a job, insert the rows as they are into a " +
-				"table with 'merge-engine' = 'aggregation', and set 'fields.<column>.aggregate-function'"
+			const hint = "a query allows it only in its outermost SELECT; in a job, insert the rows as they are " +
+				"into a table with 'merge-engine' = 'aggregation', and set 'fields.<column>.aggregate-function'"
 			node.Fail(hint, "the aggregate %s cannot stand here", node.Name)
 		}
 		return s.Aggregate(node)

@@ -17,7 +17,7 @@ import (
 
 var (
 	errNotUTF8  = errors.New("it holds bytes that are not UTF-8, which HEX or TO_BASE64 can show as text")
-	errExponent = errors.New("it has an exponent, which only a DECIMAL or a DOUBLE is cast from")
+	errExponent = errors.New("it has an exponent, which a cast to an integer type does not allow")
 )
 
 // mayExceed reports whether a conversion to text or bytes must check the length of each value against the target type.

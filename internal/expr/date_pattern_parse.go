@@ -17,7 +17,7 @@ func parseInputPattern(text string) (datePattern, error) {
 	pattern, err := parseDatePattern(text)
 	for _, element := range pattern {
 		if element.letter == 'Q' || element.letter == 'w' {
-			return nil, fmt.Errorf("%c can only be written, since it names no day", element.letter)
+			return nil, fmt.Errorf("%c can only be written, not parsed, since it names no day", element.letter)
 		}
 	}
 	return pattern, err

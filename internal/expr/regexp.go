@@ -110,7 +110,7 @@ func likeToRegexp(pattern, escape string) (*regexp.Regexp, error) {
 		}
 	}
 	if afterEscape {
-		return nil, errors.New("it ends in its escape")
+		return nil, errors.New("it ends in its escape character")
 	}
 	return regexp.Compile("(?s)^" + translated.String() + "$")
 }

@@ -140,7 +140,7 @@ func compileUnixTimestamp(c *call) *Expr {
 		text := value.Trim(args[0].S)
 		moment, ok := pattern.parse(text)
 		if !ok && text != "" {
-			cause := fmt.Errorf("it is no time of the pattern %s", value.Excerpt(args[1].S))
+			cause := fmt.Errorf("it is not a time that matches the pattern %s", value.Excerpt(args[1].S))
 			return c.failUnreadableTime(env, text, cause)
 		}
 		return nullUnless(toSeconds(moment), ok)

@@ -107,7 +107,7 @@ func (c *call) extract(name string, e *Expr) *Expr {
 func (c *call) unit(name string) period {
 	unit, known := timeUnits[name]
 	if !known {
-		c.Fail("use a unit from YEAR down to MILLISECOND", "%s is no length of time", name)
+		c.Fail("use a unit from YEAR down to MILLISECOND", "%s is not a unit with a length of time", name)
 	}
 	return unit
 }

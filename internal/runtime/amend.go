@@ -97,7 +97,7 @@ func (a *amender) run(batch *source.Batch) error {
 	if halfWasApplied && isBad && a.route.stage != deadletter.Ignored && !errors.As(err, new(*decode.Outgrown)) {
 		return decode.Fatal{Err: fmt.Errorf("the line was read when it was only %s, and the whole line cannot replace "+
 			"that in %s: %w\n  hint: write to a new table; or end the line after that text, "+
-			"repeat it whole on the next line, and correct the row of the half yourself",
+			"repeat it whole on the next line, and correct the half line's row yourself",
 			value.Excerpt(string(half.Value)), tableName, a.route.err)}
 	}
 	if err != nil {
@@ -174,7 +174,7 @@ func (a *amender) replace(change *decode.Change) error {
 	for f, halfKey := range before.keys {
 		wholeKey, hasRow := keys[f]
 		if !hasRow || wholeKey != halfKey {
-			return errors.New("the half went to another key, whose earlier row it may have overwritten")
+			return errors.New("the half line gave a row with another key, and may have overwritten that key's row")
 		}
 	}
 	return nil

@@ -57,7 +57,7 @@ func (w *writer) checkErrorRatios(
 		if first != nil && window.exceeds(ratioMax) {
 			return nil, sourceError(name, fmt.Errorf("%.0f of the last %.0f records are bad, which passes "+
 				"'merger.max-error-ratio' = '%v', so the checkpoint was not committed to %s; "+
-				"correct the job, or raise the limit; its first bad record is %s: %s",
+				"correct the job, or raise the limit; the checkpoint's first bad record is %s: %s",
 				window.badRecords, window.records, ratioMax, w.table.Name, first.Place(first.Offset), first.Reason))
 		}
 		windows[name] = window

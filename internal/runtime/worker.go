@@ -30,7 +30,7 @@ const (
 )
 
 var errKeyMisjudged = errors.New(
-	"bug: the record's key is not what it seemed without decoding; run the job without --group")
+	"bug: the record's decoded key differs from the key that was found without decoding; run the job without --group")
 
 // worker turns batches of one source into events and dead letters, and hands those to the buffers of their tables. Its
 // cost for a batch depends only on the tables that the batch touches. It serves one goroutine at a time.
@@ -175,8 +175,8 @@ func (w *worker) followLog(next source.LogPoint) error {
 		return nil
 	}
 	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, "+
-		"as after a failover, so the table would take the changes that follow for stale; "+
-		"have the job add %[1]d more to the position, "+
+		"as after a failover, so the table would ignore the changes that follow as stale; "+
+		"in the job's query, add %[1]d more to the log position, "+
 		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.plan.Name)}
 }
 

@@ -56,7 +56,7 @@ func Parse(text string) (*Path, error) {
 	for rest != "" {
 		next, length := parseStep(rest)
 		if length == 0 || len(p.steps) == nestingMax {
-			return nil, fmt.Errorf("only names, indexes and * are supported, and it goes on with %s",
+			return nil, fmt.Errorf("only names, indexes and * are supported, but the path continues with %s",
 				value.Excerpt(rest))
 		}
 		p.steps = append(p.steps, next)

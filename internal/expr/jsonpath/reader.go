@@ -30,8 +30,8 @@ func (r *reader) fail(expected string) {
 		if rest := r.text[r.at:]; rest != "" {
 			found = value.Excerpt(rest[:min(len(rest), 20)])
 		}
-		r.err = fmt.Errorf("the message is not JSON: expected %s at byte %d, found %s; "+
-			"each message or line must hold whole objects", expected, r.at+1, found)
+		r.err = fmt.Errorf("the text is not JSON: expected %s at byte %d, found %s; "+
+			"the text must start with a whole JSON value", expected, r.at+1, found)
 	}
 	r.at = len(r.text)
 }

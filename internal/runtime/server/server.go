@@ -191,7 +191,7 @@ func (s *server) authorize(w http.ResponseWriter, r *http.Request) bool {
 	case s.loopback && host != "localhost" && net.ParseIP(host) == nil:
 		// This prevents DNS rebinding: a web page could make its own host name resolve to loopback, and the browser
 		// would then let that page read the responses.
-		replyError(w, http.StatusForbidden, "without a token, ask for localhost or an address, not for another name")
+		replyError(w, http.StatusForbidden, "without a token, the URL's host must be localhost or an IP address")
 		return false
 	}
 	return true

@@ -31,7 +31,7 @@ var (
 	// ErrNoTable means that the job does not write a table with the given name.
 	ErrNoTable = errors.New("there is no such table")
 	// ErrBadKey means that the given values do not fit the table's key columns.
-	ErrBadKey = errors.New("that is no key of the table")
+	ErrBadKey = errors.New("that is not a key of the table")
 	// ErrNotRunning means that the job is starting, or that the process is a spare: other processes that share the job
 	// write all its buckets.
 	ErrNotRunning = errors.New("the job is not running at the moment; try again")

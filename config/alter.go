@@ -15,6 +15,9 @@ import (
 	"merger/schema"
 )
 
+// This file plans ALTER TABLE. A table stores every version of its definition (its columns and options), and each ALTER
+// TABLE adds one.
+
 func (p *planner) alter(s *sql.Alter) {
 	if !p.exists(s.Name) && s.IfExists {
 		return
@@ -64,13 +67,15 @@ func (p *planner) addVersion(at sql.Pos, written sql.Options, t *stored, next *s
 		change.Rescales = table
 	}
 	change.Outdates = outdatedIndexes(t, table)
-	// A table whose current definition is unusable has no files that would have to follow.
+	// If merger cannot use the current definition, before is nil, and the table is then treated like a new one.
 	before, _ := paimon.NewTable(t.place.Store, t.place.Folder, t.latest())
 	makeFilesFollow(change, before, table)
 }
 
-// makeFilesFollow makes the change that gives a table a new definition also bring the table's files in line: its
-// buckets, and its Iceberg metadata. Before is the table under its previous definition, or nil if it has none.
+// makeFilesFollow extends a change that stores a table's new definition, so that the table's files match that
+// definition afterwards. The rows are moved if the number of buckets differs. The Iceberg metadata, through which
+// Iceberg engines read the table, is written, or removed from a folder that is no longer used. Before is the table
+// under its previous definition, or nil if it has none.
 func makeFilesFollow(change *CatalogChange, before *paimon.Table, after *catalog.Table) {
 	if after.Options.Iceberg != "" || (before != nil && before.Options.Buckets != after.Options.Buckets) {
 		change.Settles = after
@@ -87,7 +92,8 @@ func makeFilesFollow(change *CatalogChange, before *paimon.Table, after *catalog
 	}
 }
 
-// outdatedIndexes returns nil unless a table's next definition drops or retypes a column that may have a global index.
+// outdatedIndexes returns nil unless a table's next definition drops or retypes a column that may have a global index,
+// which maps the column's values to row ids.
 func outdatedIndexes(t *stored, next *catalog.Table) *OutdatedIndexes {
 	if !next.Supports(catalog.RowIDProcedures) {
 		return nil
@@ -99,7 +105,7 @@ func outdatedIndexes(t *stored, next *catalog.Table) *OutdatedIndexes {
 			outdated.FieldIDs = append(outdated.FieldIDs, field.ID)
 		}
 	}
-	// A table whose current definition is unusable has had no rows to index.
+	// If merger cannot use the current definition, the table is taken to have no indexes.
 	outdated.Before, _ = catalog.NewTable(t.name, t.place, t.latest())
 	if outdated.FieldIDs == nil || outdated.Before == nil {
 		return nil
@@ -111,16 +117,18 @@ func sameVersion(a, b *schema.Table) bool {
 	return reflect.DeepEqual(a.Fields, b.Fields) && maps.Equal(a.Options, b.Options)
 }
 
-// hasAltered reports whether an earlier run of a job file has carried out an ALTER TABLE. That is so if the table has a
-// version that the statement would make of the version before. The search starts after the version that the file's
-// previous ALTER TABLE was matched with, so the statements are matched in their order.
+// hasAltered reports whether an ALTER TABLE has been carried out by an earlier run of the job file, the script that is
+// run again at every restart. That is so if the statement, applied to some stored version, gives the next stored
+// version. The search starts after the version that the file's previous ALTER TABLE was matched with, so the statements
+// are matched in their order.
 func (p *planner) hasAltered(s *sql.Alter, t *stored) bool {
 	if !p.Restartable {
 		return false
 	}
 	location := t.place.String()
 	for i := p.replayed[location] + 1; i < len(t.schemas); i++ {
-		// Merger's first release stored some options that are now withheld.
+		// Merger's first release stored some options that altered now leaves out, such as those that may hold secrets.
+		// They are removed from the stored version too, so that the two can be compared.
 		version, _ := catalog.WithLayout(t.schemas[i])
 		withhold(version, s.Set)
 		var result *schema.Table

@@ -12,8 +12,8 @@ import (
 
 // This file turns expressions into the values of a table's columns, for INSERT and for the clauses of MERGE INTO.
 
-// assignWidened converts an expression to the type of a column, which ALTER TABLE may have widened since the script
-// declared it.
+// assignWidened converts an expression to the type of a column, which ALTER TABLE may have widened. Declared is the
+// column as the script's CREATE TABLE has it, and current is the column as the table has it now.
 //
 // A scalar goes straight to the current type if it can, since its value may need the wider type. The fields of a ROW
 // match by position, so a nested value must first take the declared type, and is widened from there by field id.
@@ -67,8 +67,8 @@ func nameOf(a sql.Assignment) *sql.Name {
 // completeRow returns an expression for every column of a new row. The given row has nil for a column that the
 // statement does not fill. A column's default replaces its nulls.
 //
-// Sparse is set for a source whose records may leave fields out. A field that is left out then stays so, and does not
-// take the default.
+// Sparse is set for a source whose records may leave fields out. A missing field then means that the column keeps its
+// stored value, so only an explicit null takes the default.
 func completeRow(at sql.Pos, session expr.Session, fields schema.Fields, row []*expr.Expr, sparse bool) []*expr.Expr {
 	complete := make([]*expr.Expr, len(fields))
 	for column, field := range fields {

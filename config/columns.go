@@ -10,9 +10,10 @@ import (
 	"merger/schema"
 )
 
-// This file deals with the column lists of CREATE TABLE, for sources and for stored tables alike.
+// This file deals with the column lists of CREATE TABLE, both for sources (Kafka topics or files to read) and for
+// stored Paimon tables.
 
-// isPhysical reports whether a column is neither computed nor metadata.
+// isPhysical reports whether a column is an ordinary one: neither computed (AS …) nor declared METADATA.
 func isPhysical(column sql.Column) bool { return column.Expr == nil && column.MetadataKey == "" }
 
 func physicalFields(s *sql.Create) (fields schema.Fields) {
@@ -31,7 +32,7 @@ func namesOf(idents []sql.Ident) (names []string) {
 	return names
 }
 
-// identsAt returns names as if they were all written at one place.
+// identsAt turns names into identifiers that all have the same position in the script, for error messages.
 func identsAt(at sql.Pos, names []string) (idents []sql.Ident) {
 	for _, name := range names {
 		idents = append(idents, sql.Ident{Pos: at, Name: strings.TrimSpace(name)})

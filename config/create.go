@@ -26,7 +26,8 @@ func (p *planner) create(s *sql.Create) {
 	}
 }
 
-// createSourceOrTable plans a CREATE TABLE. It defines a source if it names a connector other than Paimon's.
+// createSourceOrTable plans a CREATE TABLE. If it names a connector other than Paimon's, it defines a source: Kafka
+// topics or files to read. Otherwise it defines a stored table.
 func (p *planner) createSourceOrTable(s *sql.Create) {
 	checkColumnNames(s)
 	for _, o := range s.Options {
@@ -42,7 +43,7 @@ func (p *planner) createSourceOrTable(s *sql.Create) {
 	p.remember(&object{Create: s})
 }
 
-// remember keeps an object under its name until the session ends.
+// remember keeps a source, a view or a table given by its 'path' under its name until the session ends.
 func (p *planner) remember(o *object) {
 	name := p.objectName(p.current, o.Name)
 	if !o.Temporary {
@@ -56,7 +57,8 @@ func (p *planner) remember(o *object) {
 	}
 }
 
-// createCatalog plans a CREATE CATALOG. The script may take over the name of the catalog that --warehouse stands for.
+// createCatalog plans a CREATE CATALOG. The flag --warehouse defines a catalog too, and the script may replace that one
+// by creating a catalog of the same name.
 func (p *planner) createCatalog(s *sql.Create) {
 	name := s.Name.String()
 	if earlier := p.catalogs[name]; earlier != nil && earlier != p.flagged {
@@ -113,7 +115,8 @@ func (p *planner) openWarehouse(s *sql.Create, r *option.Reader) storage.Store {
 	return store
 }
 
-// createDatabase accepts a database that exists, even without IF NOT EXISTS, so that a job file restarts unchanged.
+// createDatabase accepts a database that exists, even without IF NOT EXISTS, because a job's script is run again at
+// every restart.
 func (p *planner) createDatabase(s *sql.Create) {
 	database := p.namespace(s.Name.Pos, p.current, s.Name.Parts)
 	_, c := p.namedCatalog(s.Name.Pos, database.catalog)

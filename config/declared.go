@@ -12,7 +12,8 @@ import (
 	"merger/schema"
 )
 
-// declaration is a CREATE TABLE of a table that already exists, as in a job file that is run again.
+// declaration is a CREATE TABLE of a table that already exists, as in a job file, the script that is run again at every
+// restart. A table stores every version of its definition.
 //
 // An INSERT fills columns by position. So the declaration must match some version that the table has had. Otherwise the
 // INSERT would put values into the wrong columns, or have them merged by the wrong rules.
@@ -24,7 +25,7 @@ type declaration struct {
 }
 
 // normalized returns a stored version in the form in which the declaration would store it, so that the two can be
-// compared: with merger's layout, and without the options that the declaration withholds.
+// compared: with the options that merger sets to describe its files, and without those that withhold removes.
 func (d declaration) normalized(version *schema.Table) *schema.Table {
 	withLayout, _ := catalog.WithLayout(version)
 	withhold(withLayout, d.Options)
@@ -43,7 +44,8 @@ func (d declaration) findVersion(relevant func(*schema.Table) *schema.Table) *sc
 }
 
 // declare finds the version of a table that its declaration stands for. If mayDiffer is set, the two may differ in the
-// options that do not affect the rows, and the stored options stay in force.
+// options that do not affect the rows, and the stored options stay in force. If even so no version matches, the error
+// is left to checkDeclared.
 func (p *planner) declare(d declaration, mayDiffer bool) {
 	location := d.table.place.String()
 	wholeDefinition := func(definition *schema.Table) *schema.Table { return definition }
@@ -96,8 +98,9 @@ func (p *planner) checkTarget(name sql.Name) {
 	}
 }
 
-// checkDeclarations makes the checks that must wait for the end of the script. A mismatch that is left concerns a table
-// that no statement fills. That is an error in a job file, and a warning elsewhere.
+// checkDeclarations makes the checks that must wait for the end of the script. A declaration that is still in
+// p.mismatched is of a table that no later INSERT or MERGE INTO fills, since checkTarget would have dealt with it. If
+// it matches no version, that is an error in a job file, and a warning elsewhere.
 func (p *planner) checkDeclarations() {
 	for _, location := range slices.Sorted(maps.Keys(p.mismatched)) {
 		if p.Restartable {
@@ -113,7 +116,8 @@ func (p *planner) checkDeclarations() {
 		return
 	}
 	for _, table := range p.plan.Job.Tables {
-		// The options of a declaration have been checked. A table without a declaration is defined by what it stores.
+		// The options of a CREATE TABLE or an ALTER TABLE were checked with that statement. For the job's other tables,
+		// the stored options are checked here.
 		if p.declared[table.Location()] == nil {
 			checkStoredOptions(p.plan.Job.Position(), table)
 		}
@@ -164,8 +168,9 @@ func withhold(definition *schema.Table, written sql.Options) (withheld []string)
 	return withheld
 }
 
-// checkEffects refuses an option that has no effect in a new definition. It lets an option pass that the statement does
-// not write and that had no effect in the previous definition either. For a new table, previous is nil.
+// checkEffects refuses an option of a new definition that asks for different results, but that merger would ignore. It
+// lets an option pass that the statement does not write and that had no effect in the previous definition either. For a
+// new table, previous is nil.
 func checkEffects(at sql.Pos, written sql.Options, previous, definition *schema.Table) {
 	ineffectiveBefore := catalog.Ineffective(cmp.Or(previous, &schema.Table{}))
 	for _, key := range catalog.Ineffective(definition) {

@@ -46,7 +46,7 @@ func (p *planner) dropCatalog(s *sql.Drop) {
 	delete(p.catalogs, name)
 }
 
-// dropTable drops a stored table, a source or a view.
+// dropTable drops a stored table, a source (the definition of Kafka topics or files to read) or a view.
 func (p *planner) dropTable(s *sql.Drop) {
 	name := p.objectName(p.current, s.Name)
 	_, t := p.lookUp(s.Name.Pos, name)
@@ -69,7 +69,8 @@ func (p *planner) dropStored(at sql.Pos, t *stored) {
 	delete(p.mismatched, location)
 	delete(p.replayed, location)
 	delete(p.written, location)
-	// The table's dead letters go too. A replay would otherwise apply them to a new table of the same name.
+	// The table's dead letters, the input records that it could not take, are dropped too. The command merger replay
+	// would otherwise apply them to a new table of the same name.
 	deadLetters := catalog.DeadLettersAt(t.place)
 	if versions := p.schemas(at, deadLetters); len(versions) > 0 && catalog.IsDeadLetters(versions[len(versions)-1]) {
 		p.change(at, deadLetters, "drop the dead letters of "+t.name, p.catalog.Drop(deadLetters))

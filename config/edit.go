@@ -12,12 +12,17 @@ import (
 	"merger/schema"
 )
 
+// This file binds UPDATE and DELETE. A table with a key finds the rows to change by that key. A table without one is
+// edited in place: its rows are found by their position in its files, and a single row is deleted by marking it in its
+// file's deletion vector, a bitmap of the rows to skip.
+
 // editTarget is the table of an UPDATE, a DELETE or a MERGE INTO.
 type editTarget struct {
 	*catalog.Table
 	// scope names the table's columns.
 	scope *expr.Scope
-	// edit is the statement's root, to which the binder adds the clauses.
+	// edit is the root of the statement's plan. The caller adds the clauses, each a condition with its update or
+	// delete.
 	edit *plan.Edit
 }
 
@@ -29,7 +34,8 @@ func (p *planner) editTarget(from *sql.From) editTarget {
 
 	edit := &plan.Edit{Target: &plan.Scan{Relation: rows}}
 	if table.Supports(catalog.EditInPlace) {
-		// The rows of an edit in place always have room for these columns, also where the statement cannot name them.
+		// The rows that an edit in place reads always end in the columns _ROW_ID and _SEQUENCE_NUMBER, even in a table
+		// where the statement cannot name those.
 		rows.addRowTracking()
 	} else {
 		edit.Key = table.Schema.Fields.Indexes(table.Key)
@@ -62,7 +68,8 @@ func (p *planner) modify(s *sql.Modify) *DataChange {
 	return change
 }
 
-// deletesWholePartitions reports whether a clause is a DELETE that a table can take without deletion vectors.
+// deletesWholePartitions reports whether a clause is a DELETE whose condition reads only partition columns. Such a
+// DELETE needs no deletion vectors.
 func (t editTarget) deletesWholePartitions(clause plan.Clause) bool {
 	partitionColumns := t.Schema.Fields.Indexes(t.Schema.PartitionKeys)
 	return clause.Deletes && (clause.Condition == nil || clause.Condition.ReadsOnly(partitionColumns))
@@ -80,8 +87,8 @@ func (t editTarget) checkInPlace(at sql.Pos, clause plan.Clause) {
 	}
 }
 
-// bindUpdates binds a SET list, and returns the fields Outputs and Sets of its clause. An assignment to a field of a
-// ROW gives the whole column an expression, which keeps the column's other fields.
+// bindUpdates binds a SET list, and returns the values for plan.Clause's Outputs and Sets. An assignment to a field of
+// a ROW gives the whole column an expression, which keeps the column's other fields.
 func (t editTarget) bindUpdates(
 	scope *expr.Scope, assignments []sql.Assignment,
 ) (outputs []plan.Output, sets []expr.Part) {
@@ -109,7 +116,8 @@ func (t editTarget) bindUpdates(
 	return outputs, sets
 }
 
-// checkUpdatable takes the path of a column, or of a field in it, and the paths that the SET list has set before.
+// checkUpdatable fails unless a SET list may assign to a path: a column's name, and then the names of any nested
+// fields. EarlierPaths are those that the same list has already assigned to.
 func (t editTarget) checkUpdatable(at sql.Pos, path []string, earlierPaths [][]string) {
 	overlaps := func(other []string) bool {
 		common := min(len(other), len(path))
@@ -126,8 +134,8 @@ func (t editTarget) checkUpdatable(at sql.Pos, path []string, earlierPaths [][]s
 	}
 }
 
-// partOf returns the part of a column that an assignment to a path changes. As in Spark, that is the whole column,
-// unless the path names a direct field of the column that is not a ROW itself.
+// partOf returns the part of a column that an assignment to a path changes. As in Spark, that is the whole column, with
+// one exception: for a path column.field, where the field is not a ROW, it is only that field.
 func partOf(fields schema.Fields, column int, path []string) expr.Part {
 	members := schema.Fields(fields[column].Type.Fields)
 	if len(path) == 2 {

@@ -14,8 +14,12 @@ import (
 	"merger/schema"
 )
 
-// Schema evolution: when a record brings a field that its source does not declare, or a value of a wider type, the
-// source's tables follow. They get a column for the new field, or wider columns. Such fields are called evolved.
+// Schema evolution: when a record of a source (Kafka topics or files) has a field that the source's CREATE TABLE does
+// not declare, or a value of a wider type, the tables that the source fills are altered to follow that field. They get
+// a column for the new field, or wider columns. Such fields are called evolved.
+//
+// A feed is one SELECT of an INSERT, from one source into one table. A sequence group is a set of columns that are
+// updated together, in the order of the group's sequence field. A table option defines each group.
 
 // evolvedOption is the table option that records the evolved fields, as JSON, by the name of their source. A field's id
 // there is the id of the column that was added for it, or 0 if none was, as for a declared field that has only widened.
@@ -63,12 +67,14 @@ func widest(fields, others schema.Fields) schema.Fields {
 	return fields
 }
 
-// evolve plans a new version for each table of a source that does not yet follow some evolved fields.
+// evolve plans a new version of the definition of each table that a source fills, unless the table already follows the
+// given evolved fields.
 func (p *planner) evolve(source *Source, fields schema.Fields) {
 	if len(fields) == 0 {
 		return
 	}
-	// A table of the job cannot be changed otherwise, but these changes are applied while the job does not write it.
+	// planner.change refuses to alter a table in p.tables, because the job writes it. That check is turned off here,
+	// since these changes are applied before the job starts or while it is paused.
 	jobTables := p.tables
 	p.tables = nil
 	defer func() { p.tables = jobTables }()
@@ -97,7 +103,7 @@ func (p *planner) evolve(source *Source, fields schema.Fields) {
 	}
 }
 
-// evolution drafts the next version of one table, for the evolved fields of one source.
+// evolution builds the next version of one table's definition, for the evolved fields of one source.
 type evolution struct {
 	*catalog.Edit
 	job    *Job
@@ -108,7 +114,8 @@ type evolution struct {
 	evolved map[string]schema.Fields
 }
 
-// follow gives a new field a column, and widens every column that takes the field as it is.
+// follow gives a new field a column, and widens every column into which a feed copies the field without computing on
+// it.
 func (e *evolution) follow(field schema.Field) {
 	source := e.source.Name
 	field.ID = 0
@@ -133,8 +140,9 @@ func (e *evolution) follow(field schema.Field) {
 	}
 }
 
-// addColumn gives a new field a column in the sequence group that the source feeds, and returns the column's id. If the
-// table has a column of the field's name that nothing fills, that column is taken.
+// addColumn gives a new field a column in the sequence group whose sequence field the source fills, if there is one,
+// and returns the column's id. If the table has a column of the field's name that nothing fills, that column is used
+// instead of a new one.
 func (e *evolution) addColumn(field schema.Field) int {
 	at := e.feeds[0].Pos
 	source := e.source.Name
@@ -170,7 +178,8 @@ func (e *evolution) addColumn(field schema.Field) int {
 }
 
 // columnNameFor returns the name of a new field's column. That is the field's name, with one exception: the table has
-// no column of that name, and exactly one column that nothing fills and whose name differs only in case.
+// no column of that name, and exactly one column that nothing fills and whose name differs only in case. That column's
+// name is then returned.
 func (e *evolution) columnNameFor(field string) string {
 	var candidates []string
 	for _, column := range e.Fields {
@@ -221,8 +230,9 @@ func (e *evolution) sequenceGroup(newField string) (found string) {
 	return found
 }
 
-// fillEvolved adds to a feed's row the columns that were added for its source's evolved fields. It skips a column that
-// has been dropped since, or that the query fills itself.
+// fillEvolved completes row, a feed's expression for each column of its table, with expressions for the columns that
+// were added for the source's evolved fields. It skips a column that has been dropped since, or that the query fills
+// itself.
 func (p *planner) fillEvolved(feed *Feed, source *SourceRelation, row []*expr.Expr) {
 	columns := feed.Table.Schema.Fields
 	for _, field := range evolvedFields(feed.Pos, feed.Table.Schema)[source.name()] {

@@ -10,10 +10,15 @@ import (
 	"merger/internal/sql"
 )
 
+// A job is all the INSERTs of a script that read a source (Kafka topics or files), and a feed is one SELECT of such an
+// INSERT. A stage is a step of a table's commit. The stage called fold merges each incoming row, or event, into the
+// stored row of its key. What a stage "keeps" is the state that it holds from one commit to the next.
+
 // explain returns a query whose only row is the text of the plans of some statements.
 //
-// The statements are bound by a planner of their own, whose Plan is dropped. So they join no job, and take no identity
-// away from a later statement with the same text.
+// The statements are bound by a planner of their own, whose Plan is dropped. So they do not become part of the script's
+// job. Nor do they shift the identity under which a later statement is recorded as run, which counts the earlier
+// statements with the same text.
 func (p *planner) explain(s *sql.Explain) *Query {
 	scratch := newPlanner(p.ctx, p.Session)
 	scratch.explaining = true
@@ -62,7 +67,8 @@ func (p *planner) tree(statement sql.Statement) plan.Node {
 	return change.Root
 }
 
-// noteEvolvedFields gives the sources the fields that a table has recorded for them, as the start of a job does.
+// noteEvolvedFields adds to the sources the fields that schema evolution has added or widened, which a table records in
+// its options. The start of a job does the same.
 func (p *planner) noteEvolvedFields(table sql.Name) {
 	for source, fields := range evolvedFields(table.Pos, p.findTable(table).latest()) {
 		p.evolved[source] = widest(p.evolved[source], fields)
@@ -100,7 +106,7 @@ func explainStages(text *strings.Builder, table *catalog.Table, stages []string,
 }
 
 // TimingReport returns indented lines that say what in one of the job's tables depends on timing: on the order in which
-// the records of different streams arrive, on the clock, or on chance. It returns "" if nothing does.
+// the records of different Kafka partitions or files arrive, on the clock, or on chance. It returns "" if nothing does.
 func (j *Job) TimingReport(table *catalog.Table) string {
 	notes := table.Rules.OrderNotes()
 	for _, source := range j.Sources {
@@ -122,7 +128,7 @@ func (j *Job) TimingReport(table *catalog.Table) string {
 	return "  The order of arrival can show in\n    " + strings.Join(notes, "\n    ") + "\n"
 }
 
-// OutputsTo returns the outputs of all feeds from the source into a table.
+// OutputsTo returns the column expressions of all feeds from the source into a table.
 func (s *Source) OutputsTo(table *catalog.Table) (outputs []plan.Output) {
 	for _, feed := range s.Feeds {
 		if feed.Table == table {

@@ -32,7 +32,7 @@ func (p *planner) follow(statement sql.Statement) *Follow {
 		OnlyChanges: hints.Enum("scan.mode", "latest-full", "latest", "from-snapshot", "default") == "latest",
 	}
 	check(from.Pos, from.Hints, hints.Err())
-	// The query itself would refuse these hints.
+	// The hints (/*+ OPTIONS(…) */) that were read above are removed, since p.query would refuse them.
 	from.Hints = slices.DeleteFunc(from.Hints, func(o sql.Option) bool { return slices.Contains(hints.Asked(), o.Key) })
 	follow.Query = refuseSources(p.query(q))
 

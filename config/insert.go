@@ -11,6 +11,10 @@ import (
 	"merger/schema"
 )
 
+// A source is Kafka topics or files. The job is the streaming part of a script, which keeps reading sources. A branch
+// is one SELECT of a query, once views are inlined and UNION ALLs are flattened. A feed is a branch that the job runs,
+// from one source into one table. A DataChange is a statement that runs once, in one commit.
+
 // insert plans an INSERT, and returns its whole tree.
 //
 // An INSERT that overwrites, or that reads a stored table, is a batch statement and becomes one DataChange. Of any
@@ -111,7 +115,7 @@ type columnMapping struct {
 	insert  *sql.Insert
 	session expr.Session
 	table   *catalog.Table
-	// declared is the version of the table that the script was written for.
+	// declared is the version of the table's definition that the script was written for.
 	declared *schema.Table
 	// static has an expression for each declared column that PARTITION (column = value) sets, and nil for the others.
 	static []*expr.Expr
@@ -149,7 +153,8 @@ func (m *columnMapping) matchWith(version *schema.Table, parts []relation) {
 }
 
 // assignBranch returns an expression for each column of the table that a branch of a SELECT fills, and nil for the
-// other columns. It also returns what Feed.copies holds.
+// other columns. Copies maps the name of each source field that the branch copies unchanged to the ids of the columns
+// that take it.
 func (m *columnMapping) assignBranch(s *sql.Select, branch plan.Branch) (row []*expr.Expr, copies map[string][]int) {
 	row = make([]*expr.Expr, len(m.table.Schema.Fields))
 	copies = map[string][]int{}
@@ -215,8 +220,8 @@ func (p *planner) addFeed(feed *Feed, r *SourceRelation, row []*expr.Expr) []*ex
 	return row
 }
 
-// createDeadLetters plans the table that takes a table's dead letters, unless it exists. It is created before the job
-// starts, so that it can be queried while it is still empty.
+// createDeadLetters plans to create the table for a table's dead letters, the records that it could not take, unless
+// that table exists. It is created before the job starts, so that it can be queried while it is still empty.
 func (p *planner) createDeadLetters(at sql.Pos, table *catalog.Table) {
 	place := catalog.DeadLettersAt(table.Place())
 	schemas := p.schemas(at, place)

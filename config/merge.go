@@ -56,7 +56,8 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 		*list = append(*list, target.bindClause(scope, clause))
 	}
 
-	// The paths are part of the identity, since the same text over other files is another statement.
+	// A table records each statement that has run under an identity, so that a restart does not run it again. The paths
+	// of the source's files are part of that identity, since the same text over other files is another statement.
 	identityText := "MERGE " + s.Text
 	for _, branch := range plan.Branches(source.node) {
 		if files, isSource := branch.Relation().(*SourceRelation); isSource {
@@ -135,7 +136,7 @@ func (t editTarget) insertAssignments(clause sql.MergeClause) []sql.Assignment {
 }
 
 // starAssignments expands UPDATE SET * or INSERT *: each column takes the source's column of the same name. An UPDATE
-// leaves out the partition columns, since a row cannot move.
+// leaves out the partition columns, since a row cannot move to another partition.
 func (t editTarget) starAssignments(source *expr.Scope, clause sql.MergeClause) (assignments []sql.Assignment) {
 	var sourceNames []string
 	for _, column := range source.Columns {

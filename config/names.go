@@ -14,14 +14,14 @@ import (
 // namespace is the full name of a database.
 type namespace struct{ catalog, database string }
 
-// objectName is the full name of a table, a source or a view.
+// objectName is the full name of a table, a source (Kafka topics or files to read) or a view.
 type objectName struct {
 	namespace
 	name string
 }
 
-// object is something that only the session knows, and no warehouse: a source, a view, a WITH clause, or a table that
-// is given by its 'path'.
+// object is something whose name is kept only in the session, and not stored in a warehouse: a source, a view, a WITH
+// clause, or a table that is given by its 'path'.
 type object struct {
 	*sql.Create
 	// home is the database in which the table names in a view's query are looked up.
@@ -45,13 +45,15 @@ func (t *stored) latest() *schema.Table { return t.schemas[len(t.schemas)-1] }
 
 // namedCatalog returns a catalog, and the name under which the session knows it.
 //
-// If the script has created no catalog, any name means the catalog of --warehouse. Scripts for Flink often rely on an
-// initialisation file that creates their catalog, and so they run unchanged.
+// If the script has created no catalog, any unknown name means the catalog that the flag --warehouse defines. Scripts
+// for Flink often rely on an initialisation file that creates their catalog, and this rule lets them run without that
+// file.
 func (p *planner) namedCatalog(at sql.Pos, name string) (string, *namedCatalog) {
 	if c := p.catalogs[name]; c != nil {
 		return name, c
 	}
-	// The second catalog is the one in memory, which every session starts with.
+	// Two catalogs mean that the script has created none: one is that of --warehouse, and the other is the one in
+	// memory, which every session starts with.
 	if p.flagged != nil && p.catalogs[flagCatalog] == p.flagged && len(p.catalogs) == 2 {
 		return flagCatalog, p.flagged
 	}

@@ -10,7 +10,8 @@ import (
 	"merger/internal/sql"
 )
 
-// A job file is run again at every restart, but each of its statements that changes data must take effect only once.
+// A job file, the script of merger run, is run again at every restart, but each of its statements that changes data
+// must take effect only once.
 //
 // A statement that commits a snapshot has an identity, which the table records in that same snapshot. A statement that
 // cannot be recorded so, such as DROP TABLE, leaves a small file instead: a catalog.Receipt.
@@ -34,7 +35,7 @@ func (p *planner) noteEdit(at sql.Pos) {
 	}
 }
 
-// linkSiblings sets the field Siblings of each INSERT of values.
+// linkSiblings gives each INSERT INTO … VALUES, in its field Siblings, all such statements into the same table.
 func (p *planner) linkSiblings() {
 	byTable := map[string][]*DataChange{}
 	for _, step := range slices.Concat(p.plan.Before, p.plan.After) {
@@ -51,7 +52,8 @@ func (p *planner) linkSiblings() {
 }
 
 // hasRun reports whether an earlier run of the job file has left a statement's receipt. The receipt does not count if
-// this run creates the table or the database that the statement is about, since it then concerns a predecessor.
+// this run creates the table or the database that the statement is about, since the receipt then concerns an earlier
+// one of the same name.
 func (p *planner) hasRun(at sql.Pos, about catalog.Place, receipt catalog.Receipt) bool {
 	exists, err := receipt.Exists(p.ctx)
 	check(at, nil, err)
@@ -100,8 +102,8 @@ func unlessExists(receipt catalog.Receipt, action catalog.Action) catalog.Action
 	}
 }
 
-// addOnce adds the step of a procedure that moves a table, or its consumers, to another snapshot. In a job file it does
-// so only if no earlier run has made the call.
+// addOnce adds the step of a procedure that rolls a table back, or that moves or removes its consumers (the stored
+// positions of streaming readers). In a job file it does so only if no earlier run has made the call.
 func (p *planner) addOnce(s *sql.Procedure, table *catalog.Table, step Step) {
 	if !p.Restartable {
 		p.add(step)

@@ -31,7 +31,7 @@ func emptyPartitions(table *catalog.Table, partitions *expr.Expr) *plan.Insert {
 }
 
 // partitionCondition binds a condition over a row of the table's partition columns. A nil condition stays nil. The
-// alias may qualify a column.
+// condition may write a column as alias.column.
 func (p *planner) partitionCondition(table *catalog.Table, alias string, condition sql.Expr) *expr.Expr {
 	if condition == nil {
 		return nil
@@ -75,7 +75,8 @@ func anyPartition(at sql.Pos, table *catalog.Table, partitions [][]sql.Assignmen
 	return inAny
 }
 
-// namedPartitions is anyPartition for the argument "partitions" of a procedure, which reads as dt=1,hh=2;dt=3.
+// namedPartitions is anyPartition for the argument "partitions" of a procedure, which has the form dt=1,hh=2;dt=3.
+// Semicolons separate the partitions.
 func namedPartitions(at sql.Pos, table *catalog.Table, arguments *option.Reader) sql.Expr {
 	var partitions [][]sql.Assignment
 	for _, text := range arguments.List("partitions", ";") {

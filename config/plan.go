@@ -1,8 +1,8 @@
 // Package config turns a script in Flink SQL into a checked Plan.
 //
-// It keeps the session (catalogs, sources, views and settings), resolves names, checks DDL, and binds each query and
-// each statement that changes rows to a tree of package plan. Planning reads the warehouse and writes nothing: the
-// package command carries the Plan out.
+// A source is a CREATE TABLE that describes Kafka topics or files to read. The package keeps the session (catalogs,
+// sources, views and settings), resolves names, checks DDL, and binds each query and each statement that changes rows
+// to a tree of package plan. Planning reads the warehouse and writes nothing: the package command carries the Plan out.
 //
 // A mistake in the script is reported by sql.Pos.Fail, which unwinds to Session.Plan. So the functions of this package
 // return no errors, and a call of Fail or check does not return if there is a mistake.
@@ -25,11 +25,12 @@ import (
 
 // Plan is what a script asks for.
 type Plan struct {
-	// Before are the steps that run before the job. If there is no job, they are all steps.
+	// Before are the steps that run before the job. They include every CatalogChange that creates, alters or drops
+	// something. If there is no job, Before holds all the steps.
 	Before []Step
-	// Job is nil if no INSERT reads a source.
+	// Job is nil if no INSERT streams from a source.
 	Job *Job
-	// After are the steps that follow the job's first INSERT in the script.
+	// After are the other steps, which follow the job's first INSERT in the script.
 	After []Step
 	// Warnings are what the user should know, each with its place in the script.
 	Warnings []string
@@ -48,13 +49,15 @@ type Query struct {
 }
 
 // DataChange is a statement that changes the rows of a table in one commit: INSERT, UPDATE, DELETE, MERGE INTO or
-// TRUNCATE. An INSERT that reads a source is part of the Job instead.
+// TRUNCATE. An INSERT that reads a source is part of the Job instead, unless it overwrites or also reads a stored
+// table.
 type DataChange struct {
 	sql.Pos
 	Table *catalog.Table
 	// Root is a *plan.Insert or a *plan.Edit.
 	Root plan.Node
-	// Identity names the statement in the table's record of statements that have run. See once.go.
+	// Identity names the statement in the table's list of statements that have run, so that a restart does not run it
+	// again. See once.go.
 	Identity string
 	// Siblings is set for an INSERT of values. It lists all of the script's INSERTs of values into the same table, this
 	// one included.
@@ -78,14 +81,16 @@ func InsertsOfValues(steps []Step, table *catalog.Table) (inserts []*DataChange)
 	return inserts
 }
 
-// Into returns an INSERT of values for another table that has the same columns. The copy has no identity.
+// Into returns a copy of an INSERT of values that writes to another table with the same columns. The copy's Identity is
+// empty.
 func (c *DataChange) Into(table *catalog.Table) *DataChange {
 	insert := *c.Root.(*plan.Insert)
 	insert.Target = targetOf(table)
 	return &DataChange{Pos: c.Pos, Table: table, Root: &insert}
 }
 
-// CatalogChange creates, alters or drops a table or a database, or writes a receipt.
+// CatalogChange creates, alters or drops a table or a database, or writes a receipt: a small file that records that a
+// statement has run.
 type CatalogChange struct {
 	sql.Pos
 	// What completes the sentence "A run will …".
@@ -95,12 +100,13 @@ type CatalogChange struct {
 	Drops string
 	// Alters is set if the change gives a table a new schema version.
 	Alters bool
-	// Rescales is the table's new version if the change gives the table another number of buckets, and otherwise nil.
+	// Rescales is the table under its new definition if the change gives the table another number of buckets, and
+	// otherwise nil.
 	Rescales *catalog.Table
-	// Settles is the table whose files must be brought in line after the change, or nil. That is needed for a new
-	// number of buckets, and for Iceberg metadata.
+	// Settles is the table whose files must be made to match its new definition after the change, or nil. Its rows are
+	// then moved into a new number of buckets, or its Iceberg metadata is written.
 	Settles *catalog.Table
-	// Outdates is nil unless the change makes global indexes useless.
+	// Outdates is nil unless the change makes global indexes useless. Such an index maps a column's values to row ids.
 	Outdates *OutdatedIndexes
 }
 
@@ -114,11 +120,11 @@ type OutdatedIndexes struct {
 	FieldIDs []int
 }
 
-// Job is all the INSERTs of a script that read a source. They run together, as one streaming job.
+// Job is all the INSERTs of a script that stream from a source. They run together, as one streaming job.
 type Job struct {
 	Sources []*Source
 	Tables  []*catalog.Table
-	// CheckpointInterval is how long merged rows may wait before they are committed.
+	// CheckpointInterval is how long the rows that the job has read may wait before they are merged and committed.
 	CheckpointInterval time.Duration
 
 	inserts []jobInsert
@@ -147,7 +153,7 @@ func (j *Job) FeedInDefaultZone() *Feed {
 // Source is a source that the job reads.
 type Source struct {
 	*connector.Connector
-	// Name identifies the source in the positions that its tables store.
+	// Name is the name under which each table that the source fills stores how far it has read the source.
 	Name  string
 	Feeds []*Feed
 
@@ -163,13 +169,14 @@ type Feed struct {
 	Table *catalog.Table
 	// Filter is nil if every row passes.
 	Filter *expr.Expr
-	// Outputs are in the table's order, and leave out the columns that are always null.
+	// Outputs are the expressions for the table's columns, in the columns' order. They leave out the columns that are
+	// always null.
 	Outputs []plan.Output
 	// DropsNulls discards a row that has a null in a NOT NULL column, instead of failing.
 	DropsNulls bool
 
-	// copies maps the name of a source field to the ids of the columns that take the field as it is. When the field's
-	// type widens, so do the types of these columns.
+	// copies maps the name of a source field to the ids of the columns into which the feed copies the field unchanged.
+	// When the field's type widens, so do the types of these columns.
 	copies map[string][]int
 }
 

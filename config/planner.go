@@ -13,12 +13,16 @@ import (
 	"merger/schema"
 )
 
-// planner holds what is known only while one Plan is being made. Its maps of tables are keyed by the table's location.
+// planner holds what is known only while one Plan is being made. Its maps of tables are keyed by the table's location,
+// the path or URL of its folder.
+//
+// The job is all the INSERTs of the script that stream from a source (Kafka topics or files). A version is one of the
+// definitions that a table has had.
 type planner struct {
 	*Session
 	ctx  context.Context
 	plan *Plan
-	// explaining is set while the statements of an EXPLAIN are bound. Nothing may then be planned for the catalog.
+	// explaining is set while the statements of an EXPLAIN are bound. No table must then be created or altered.
 	explaining bool
 	// rebinding is set while a job's INSERTs are bound again, after a change of schema.
 	rebinding bool
@@ -27,8 +31,8 @@ type planner struct {
 	tables map[string]*catalog.Table
 	// sources are the sources of the job, by name.
 	sources map[string]*jobSource
-	// evolved maps a source's name to the fields that schema evolution has added to it or widened. The tables record
-	// them, so they are known only once the job's tables are.
+	// evolved maps a source's name to the fields that schema evolution has added to it or widened. The job's tables
+	// record these fields in an option, so they are known only once all INSERTs have been bound.
 	evolved map[string]schema.Fields
 
 	// created marks the tables and the databases that the script creates.
@@ -37,9 +41,11 @@ type planner struct {
 	written map[string]bool
 	// mismatched holds each CREATE TABLE that matches no version of its table so far.
 	mismatched map[string]declaration
-	// replayed holds the index of the last version of a table that an ALTER TABLE of the script has been matched with.
+	// replayed holds, for each table, the index of the version that the script's latest ALTER TABLE has made, in this
+	// run of the script or in an earlier one.
 	replayed map[string]int
-	// statements counts how often each statement text has been given an identity.
+	// statements counts the statements so far that have each text. The count is part of the identity under which a
+	// statement is recorded as run.
 	statements map[string]int
 	// unused lists the options and statements that only Flink needs, for one warning at the end.
 	unused []string
@@ -66,10 +72,12 @@ func newPlanner(ctx context.Context, s *Session) *planner {
 	}
 }
 
-// Plan checks statements, and returns what they ask for. Run or drop a plan before making another.
+// Plan checks statements, and returns what they ask for. Run or discard each plan before making another, since the next
+// plan sees only the changes that have been stored.
 //
 // A mistake in the statements is an *sql.Error. The plan is then good only for its warnings, which may explain the
-// mistake. Commands call Plan through command.Plan, which also checks the plan against the tables' progress.
+// mistake. Commands call Plan through command.Plan, which also checks the plan against what the tables have recorded of
+// earlier runs.
 func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned *Plan, err error) {
 	defer sql.Catch(&err)
 	defer s.catalog.Forget()

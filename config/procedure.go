@@ -17,7 +17,8 @@ import (
 type procedure struct {
 	// parameters are those after the first, which is always the table. They are in Paimon's order, separated by spaces.
 	parameters string
-	// plan adds the steps of a call. It must ask for each argument that it supports.
+	// plan adds the steps of a call. It must read each argument that it supports from call.arguments, since any other
+	// argument is refused.
 	plan func(*call)
 }
 

@@ -51,7 +51,8 @@ func (c *call) withOptionsArgument(table *catalog.Table) *catalog.Table {
 	return tuned
 }
 
-// tableWithRowIDs is table for a procedure that needs data evolution.
+// tableWithRowIDs is like c.table, but fails unless the table has data evolution, the Paimon feature that gives each
+// row an id.
 func (c *call) tableWithRowIDs() *catalog.Table {
 	table := c.table()
 	if !table.Supports(catalog.RowIDProcedures) {
@@ -142,7 +143,7 @@ func (c *call) alterColumnDefault() {
 	next.Fields = slices.Clone(next.Fields)
 	field := &next.Fields[resolveColumn(c.Pos, next.Fields, column)]
 	if field.Default != nil && *field.Default == text {
-		return // A job file that is run again adds no version.
+		return // A script that is run again must not store the same definition again.
 	}
 	field.Default = &text
 	defaultValue(c.Pos, c.obeyed.Session, *field) // This only checks the value.

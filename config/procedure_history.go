@@ -10,7 +10,8 @@ import (
 	"merger/internal/catalog"
 )
 
-// This file plans the procedures that deal with a table's history: snapshots, tags, consumers, and what expires.
+// This file plans the procedures that deal with a table's history: its snapshots, its tags (named snapshots), its
+// consumers (the stored positions of streaming readers), and the removal of old files and partitions.
 
 func (c *call) expireSnapshots() {
 	table := c.table()

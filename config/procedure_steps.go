@@ -84,8 +84,8 @@ type Tag struct {
 	NewName string
 }
 
-// Age is a procedure that does at once what a running job does as time passes. If neither Partitions nor Periods is
-// set, it is CALL sys.expire_tags.
+// Age is a procedure that does at once what a running job does periodically: it expires tags or partitions, or creates
+// the automatic tags that are due. If neither Partitions nor Periods is set, it is CALL sys.expire_tags.
 type Age struct {
 	sql.Pos
 	Table *catalog.Table
@@ -97,7 +97,8 @@ type Age struct {
 	TagsBefore time.Time
 }
 
-// SetConsumers is CALL sys.reset_consumer or sys.clear_consumers.
+// SetConsumers is CALL sys.reset_consumer or sys.clear_consumers. A consumer is a streaming reader's position, which
+// the table stores under the reader's id.
 type SetConsumers struct {
 	sql.Pos
 	Table *catalog.Table

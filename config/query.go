@@ -35,7 +35,8 @@ func (p *planner) query(q *sql.Query) *Query {
 	return &Query{Pos: q.Pos, Root: plan.PruneColumns(root)}
 }
 
-// refuseSources fails if a query reads a source. Only EXPLAIN accepts such a query.
+// refuseSources fails if a query reads a source (Kafka topics or files) and not only stored tables. Only EXPLAIN
+// accepts such a query.
 func refuseSources(q *Query) *Query {
 	for _, scan := range plan.Scans(q.Root) {
 		if source, isSource := scan.Relation.(*SourceRelation); isSource {
@@ -73,7 +74,8 @@ func (p *planner) ordered(q *sql.Query, s *sql.Select, input relation) plan.Node
 	}
 }
 
-// sortKeys binds ORDER BY. It also returns the items that must follow the selected fields, for the keys to refer to.
+// sortKeys binds ORDER BY. A key that is not among the selected columns is also returned in extraItems. The caller must
+// append those to the SELECT list, where the keys refer to them.
 func sortKeys(orderings []sql.Ordering, selected schema.Fields) (keys []plan.SortKey, extraItems []sql.Item) {
 	for _, ordering := range orderings {
 		column := -1

@@ -10,6 +10,10 @@ import (
 	"merger/schema"
 )
 
+// A job is the INSERTs of a script that stream from sources (Kafka topics or files). It is bound again when one of its
+// tables is altered, or when a source has evolved fields: fields that its records have but its CREATE TABLE lacks, or
+// has with a narrower type. The tables get columns for those fields, and record the fields in an option.
+
 // jobInsert is an INSERT of a job, and the session as it was at that statement. Both are needed to bind it again.
 type jobInsert struct {
 	*sql.Insert
@@ -28,11 +32,11 @@ func (p *planner) rememberInsert(s *sql.Insert, table *catalog.Table, declared *
 	p.plan.Job.inserts = append(p.plan.Job.inserts, jobInsert{s, session})
 }
 
-// Rebind plans the job again for its tables as they are now. Each INSERT follows its columns by field id. An INSERT
-// that no longer fits its table gives an *sql.Error.
+// Rebind plans the job again for its tables as they are now. Each INSERT finds its columns by field id, so they may
+// have been renamed or moved. An INSERT that no longer fits its table gives an *sql.Error.
 //
-// Source is nil, or a source that has outgrown its definition by some fields. The steps before the new job then add
-// those fields to the source's tables.
+// Source is nil, or a source in whose records the given evolved fields have just been found. The steps in Plan.Before
+// then add or widen the columns for them, in the tables that the source fills.
 func (j *Job) Rebind(ctx context.Context, source *Source, fields schema.Fields) (plan *Plan, err error) {
 	defer sql.Catch(&err)
 	p := newPlanner(ctx, new(*j.inserts[0].session))
@@ -87,7 +91,7 @@ func (p *planner) reread(at sql.Pos, table *catalog.Table) *stored {
 	return &stored{table.Name, table.Place(), schemas}
 }
 
-// hasEvolved reports whether any table of the job has recorded fields that its sources do not declare.
+// hasEvolved reports whether any table of the job has recorded evolved fields.
 func (j *Job) hasEvolved() bool {
 	hasEvolvedFields := func(table *catalog.Table) bool { return table.Schema.Options[evolvedOption] != "" }
 	return slices.ContainsFunc(j.Tables, hasEvolvedFields)

@@ -28,8 +28,9 @@ func (d declaration) alterStatement(format string, args ...any) string {
 	return "ALTER TABLE " + QuoteTable(d.table.name) + " " + fmt.Sprintf(format, args...) + ";"
 }
 
-// reconcile returns the statements that give the stored table the declared columns and merge rules. If a table with
-// rows would refuse one of these statements, it also returns the cause of the first refusal.
+// reconcile returns the statements that give the stored table the columns of the CREATE TABLE, and its options for
+// merging rows. If a table with rows would refuse one of these statements, it also returns the cause of the first
+// refusal.
 func (d declaration) reconcile() (alters []string, refusal string) {
 	versions := slices.Clip(d.table.schemas)
 	tryAll := func(statements []string) {
@@ -69,8 +70,9 @@ func (d declaration) tryAlter(text string, versions []*schema.Table) (next *sche
 	return next, nil
 }
 
-// alterColumns returns the statements that give the table the declared columns, in the declared order. If a new name
-// stands in the place of an old name and has the same type, the column is renamed, which loses no value.
+// alterColumns returns the statements that give the table the declared columns, in the declared order. If the
+// declaration has a new column at the position of a stored column that it lacks, and the two have the same type, the
+// stored column is renamed. Unlike a DROP and an ADD, that keeps its values.
 func (d declaration) alterColumns() (alters []string) {
 	want := d.wanted.Fields
 	have := slices.Clone(d.table.latest().Fields)

@@ -21,7 +21,7 @@ const (
 
 // relation is a bound query or table, as the FROM of another query sees it.
 type relation struct {
-	// node is simplified, so its views and subqueries are inlined.
+	// node has passed through plan.Simplify, so its views and subqueries are inlined.
 	node plan.Node
 	// fields are the node's columns, under the names that the other query must use.
 	fields schema.Fields
@@ -49,8 +49,8 @@ func (r relation) renamed(names []sql.Ident) relation {
 	return r
 }
 
-// scope returns the names that expressions over the relation can use. Each field stands for one of the given columns.
-// From is nil for a SELECT without FROM.
+// scope returns the names that expressions over the relation can use. The name of the i-th field stands for the
+// expression columns[i]. From is nil for a SELECT without FROM.
 func (r relation) scope(session expr.Session, from *sql.From, columns []*expr.Expr) *expr.Scope {
 	scope := &expr.Scope{Session: session}
 	if from != nil {
@@ -85,7 +85,8 @@ func (s tableScope) with(q *sql.Query) tableScope {
 	return s
 }
 
-// selects binds each SELECT of a UNION ALL by itself. An INSERT casts them to its table, and not to one another.
+// selects binds each SELECT of a UNION ALL by itself. It does not cast them to common types, because an INSERT casts
+// each straight to the types of its table.
 func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
 	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
 		q.Fail("remove it; a sequence field orders the events of a key",
@@ -143,8 +144,9 @@ func (p *planner) union(at sql.Pos, fields schema.Fields, parts []plan.Node) rel
 
 // project binds a SELECT's WHERE, and the given items, over the SELECT's input.
 //
-// It binds them once for each branch of the input. A column that is a constant in one branch can be used there as a
-// literal can, for example as the scale of ROUND, and so the result may even have another type in each branch.
+// It binds them once for each branch of the input: each part of a UNION ALL, and each row of VALUES. A column that is a
+// constant in one branch can be used there as a literal can, for example as the scale of ROUND, and so the result may
+// even have another type in each branch.
 func (p *planner) project(s *sql.Select, input relation, items []sql.Item) relation {
 	var fields schema.Fields
 	var parts []plan.Node

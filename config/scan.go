@@ -21,6 +21,9 @@ import (
 	"merger/schema"
 )
 
+// This file binds a FROM that names a stored table. The FROM may have hints, which are options written as /*+
+// OPTIONS(…) */. A system table, such as t$snapshots, shows a table's metadata as rows.
+
 // TableRelation is the plan.Relation for a stored table, or for one of its system tables.
 type TableRelation struct {
 	Table *paimon.Table
@@ -39,7 +42,8 @@ func targetOf(table *catalog.Table) *TableRelation {
 	return &TableRelation{Table: table.Table, name: table.Name, fields: table.Schema.Fields}
 }
 
-// newTableRelation returns the relation for a table's rows. With data evolution, they include the row tracking columns.
+// newTableRelation returns the relation for a table's rows. If the table has data evolution, which gives each row an
+// id, the rows end in the row tracking columns _ROW_ID and _SEQUENCE_NUMBER.
 func newTableRelation(name string, table *paimon.Table, at paimon.Version) *TableRelation {
 	r := &TableRelation{Table: table, At: at, name: name, fields: table.Schema.Fields}
 	if catalog.Supports(table, catalog.RowIDProcedures) {
@@ -96,8 +100,9 @@ func (p *planner) tableRelation(from *sql.From, t *stored) *TableRelation {
 	if from.Version == nil && from.Time == nil {
 		return newTableRelation(t.name, table, version)
 	}
-	// AS OF shows the columns that the snapshot had. If the snapshot is missing, the statement takes today's columns:
-	// an earlier statement of the script may yet make the snapshot, and otherwise the scan reports the error.
+	// AS OF shows the columns that the snapshot had. If the snapshot is missing, the statement takes the table's
+	// current columns: an earlier statement of the script may yet make the snapshot, and otherwise the scan reports the
+	// error.
 	snapshot, _ := version.Find(p.ctx, table)
 	for _, past := range t.schemas {
 		if snapshot != nil && past.ID == snapshot.SchemaID {
@@ -107,7 +112,8 @@ func (p *planner) tableRelation(from *sql.From, t *stored) *TableRelation {
 	return newTableRelation(t.name, table, version)
 }
 
-// withReadHints returns a copy of a definition that has the hints by which a FROM changes how the table is read.
+// withReadHints returns a copy of a definition, with those of a FROM's hints added to its options that tune how the
+// table is read.
 func withReadHints(from *sql.From, definition *schema.Table) *schema.Table {
 	hints := option.NewReader(from.Hints.Map())
 	dataevolution.ParseReadOptions(hints)

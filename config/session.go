@@ -15,24 +15,26 @@ const (
 	// memory.
 	memoryCatalog  = "default_catalog"
 	memoryDatabase = "default_database"
-	// flagCatalog is the name of the catalog that --warehouse stands for.
+	// flagCatalog is the name of the catalog that the flag --warehouse defines.
 	flagCatalog = "paimon"
 )
 
-// Session is the state that statements leave for later statements: catalogs, sources, views and settings.
+// Session is the state that statements leave for later statements: catalogs, sources (definitions of Kafka topics or
+// files to read), views and settings.
 type Session struct {
-	// Restartable marks a job file. Its plan skips the statements that an earlier run of the file has carried out.
+	// Restartable marks a job file, a script that is run again at every restart. Its plan skips the statements that an
+	// earlier run of the file has carried out.
 	Restartable bool
-	// Follows makes the last statement of a plan a *Follow.
+	// Follows makes the last statement of a plan a *Follow, a query that goes on to print its table's changes.
 	Follows bool
-	// Adopted is the definition of the table that merger adopt copies, or nil. It defines the first table that an
-	// INSERT names and that the script does not create.
+	// Adopted is the definition of another engine's table that the command merger adopt copies, or nil. It defines the
+	// first table that an INSERT names and that the script does not create.
 	Adopted *schema.Table
 
 	// catalog reads the warehouses, as they will be once the changes planned so far have been applied.
 	catalog  catalog.Catalog
 	catalogs map[string]*namedCatalog
-	// flagged is the catalog of the warehouse that the session was opened with, or nil.
+	// flagged is the catalog of the warehouse that the session was opened with (--warehouse), or nil.
 	flagged *namedCatalog
 	// storeOptions names the settings that the store of that warehouse has read.
 	storeOptions []string
@@ -42,8 +44,8 @@ type Session struct {
 	settings settings
 	// obeyed is parsed from the settings whenever they change. It is kept because parsing may load a time zone.
 	obeyed obeyed
-	// declared maps a table's location to the version of the table that the script is written for. A table is here only
-	// if the script has a CREATE TABLE or an ALTER TABLE for it.
+	// declared maps a table's location to the version of its definition that the script is written for. A table is here
+	// only if the script has a CREATE TABLE or an ALTER TABLE for it.
 	declared map[string]*schema.Table
 }
 

@@ -24,8 +24,9 @@ type settings map[string]string
 // obeyed holds the parsed values of the settings that merger obeys.
 type obeyed struct {
 	expr.Session
-	// checkpointInterval is how long merged rows may wait before they are committed. The default is 10 s. Shorter gives
-	// fresher tables, but more and smaller files. A full buffer commits earlier.
+	// checkpointInterval is how long the rows that a job has read may wait before they are merged and committed. The
+	// default is 10 s. Shorter gives fresher tables, but more and smaller files. A table commits earlier if its buffer
+	// of waiting rows is full.
 	checkpointInterval time.Duration
 	// dropsNulls discards a row that has a null in a NOT NULL column. By default such a row is an error.
 	dropsNulls bool
@@ -61,9 +62,10 @@ func readSettings(r *option.Reader) (o obeyed) {
 	}
 	// Every runtime mode gives the same table.
 	r.Enum("execution.runtime-mode", "streaming", "batch", "automatic")
-	// The fold sees each key's events in order, so Flink's upsert materializer is never needed.
+	// merger merges the changes of each key in the order in which it read them, so Flink's upsert materializer is never
+	// needed.
 	r.Lookup("table.exec.sink.upsert-materialize")
-	// Under both values, text that is too long for its column makes a bad record.
+	// Under both values, a record with text that is too long for its column is an error.
 	r.Enum("table.exec.sink.type-length-enforcer", "IGNORE", "ERROR")
 	for key, supported := range onlySupportedValues {
 		if !strings.EqualFold(r.String(key, supported), supported) {
@@ -76,8 +78,8 @@ func readSettings(r *option.Reader) (o obeyed) {
 
 func (s *Session) refreshObeyed() { s.obeyed = readSettings(option.NewReader(s.settings)) }
 
-// set carries out SET or RESET. A setting that merger does not know is taken for one that only Flink needs, unless it
-// looks like a mistake.
+// set carries out SET or RESET. A setting that merger does not know is assumed to be for Flink and only gives a
+// warning, unless it looks like a mistake.
 func (p *planner) set(s *sql.Set) {
 	if s.Reset {
 		delete(p.settings, s.Key)
@@ -96,7 +98,7 @@ func (p *planner) set(s *sql.Set) {
 		p.settings[s.Key] = s.Value
 		p.refreshObeyed()
 	case s.File == "-D" && slices.Contains(p.storeOptions, s.Key):
-		// The store of --warehouse has already read this flag.
+		// The setting comes from the flag -D, and has already been used to open the store of --warehouse.
 	case closest != "":
 		s.Fail("did you mean '"+closest+"'?", "'%s' is not a setting", s.Key)
 	case mustNotBeIgnored(s.Key):
@@ -117,7 +119,8 @@ func mustNotBeIgnored(key string) bool {
 	return parts[0] == "paimon" && catalog.AffectsRows(parts[len(parts)-1])
 }
 
-// forSources returns the settings that are defaults for the options of every source, such as 'merger.on-error'.
+// forSources returns the settings that are defaults for the options of every source (Kafka topics or files), such as
+// 'merger.on-error'.
 func (s settings) forSources() (options sql.Options) {
 	for key, text := range s {
 		if slices.Contains(connector.OwnOptions, key) {

@@ -95,7 +95,8 @@ var describeColumns = schema.Fields{
 	{Name: "comment", Type: value.StringType},
 }
 
-// describe lists the columns of a table, a source or a view. For a table, "extras" says how each column is merged.
+// describe lists the columns of a table, a source or a view. For a table, "extras" says how a new value of each column
+// is merged with the stored value.
 func (p *planner) describe(s *sql.Describe) *Query {
 	described := p.from(tableScope{home: p.current}, &sql.From{Pos: s.Name.Pos, Name: s.Name})
 	var table *catalog.Table

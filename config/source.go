@@ -12,14 +12,20 @@ import (
 	"merger/schema"
 )
 
+// A source is a CREATE TABLE that describes Kafka topics or files to read. The script's streaming INSERTs, its job,
+// keep reading sources, and each table stores its positions: how far it has read each source. A hint is an option that
+// a FROM gives as /*+ OPTIONS(…) */. A physical column is one that is neither computed nor METADATA.
+
 // SourceRelation is the plan.Relation for a source, as one FROM names it.
 type SourceRelation struct {
-	// Files is set if a statement reads the source. It is nil in a job, whose sources are in Job.Sources.
+	// Files is set if a statement that runs once, such as MERGE INTO, reads the source. It is nil in a job, whose
+	// sources are in Job.Sources.
 	Files *connector.Connector
 
 	definition *sql.Create
 	hints      sql.Options
-	// physical are the declared physical columns, followed by the fields that schema evolution has added.
+	// physical are the declared physical columns, followed by the undeclared fields that schema evolution has found in
+	// the source's records.
 	physical schema.Fields
 	// metadata are the metadata columns, with the types in which the connector gives them.
 	metadata schema.Fields
@@ -93,7 +99,8 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 	return relationOf(project)
 }
 
-// jobSource is a source of the job, with what tells whether another FROM means the same source.
+// jobSource is a source of the job, with its CREATE TABLE and its options. Another FROM that gives the same name must
+// have the same two.
 type jobSource struct {
 	*Source
 	definition *sql.Create
@@ -117,8 +124,8 @@ func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
 	return p.sources[name]
 }
 
-// openFiles prepares the sources of a statement that is no job. Such a statement reads its files whole and stores no
-// position, which a topic does not allow.
+// openFiles prepares the source, if any, that one SELECT of a statement outside the job reads. Such a statement reads
+// its source to the end and stores no position. A topic has no end, so it is refused.
 func (p *planner) openFiles(at sql.Pos, branch plan.Branch) {
 	source, isSource := branch.Relation().(*SourceRelation)
 	if !isSource {

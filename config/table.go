@@ -12,6 +12,9 @@ import (
 	"merger/schema"
 )
 
+// merger's layout is the way in which merger writes a table's files, for example as Parquet and in a fixed number of
+// buckets. catalog.WithLayout sets the table options that describe it, so that Paimon reads those files correctly.
+
 // createTable plans the CREATE TABLE of a Paimon table. The table lies in a catalog's warehouse, or else is given by
 // 'connector' = 'paimon' and a 'path'.
 func (p *planner) createTable(s *sql.Create) {
@@ -66,7 +69,7 @@ func openPath(s *sql.Create, options map[string]string) catalog.Place {
 }
 
 // writtenDefinition returns the definition that a statement asks for, without the options of merger's layout. The
-// definition takes over the map of options.
+// definition uses the given map of options, which is changed and not copied.
 func (p *planner) writtenDefinition(s *sql.Create, options map[string]string) *schema.Table {
 	definition := &schema.Table{Fields: catalog.NumberFields(physicalFields(s)), Options: options, Comment: s.Comment}
 	// Paimon also takes the primary key and the partition columns as options.
@@ -93,7 +96,8 @@ func (p *planner) writtenDefinition(s *sql.Create, options map[string]string) *s
 	return definition
 }
 
-// createAdopted creates the table that an INSERT names from Session.Adopted, if that is set and the name is unknown.
+// createAdopted plans to create the table that an INSERT names, if no such table exists and Session.Adopted is set.
+// That field holds the definition of another engine's table, which the command merger adopt copies.
 func (p *planner) createAdopted(name sql.Name) {
 	adopted := p.Adopted
 	if adopted == nil || p.exists(name) {
@@ -115,8 +119,8 @@ func (p *planner) createAdopted(name sql.Name) {
 
 // defineTable plans to create a table. If the table exists, it compares the table with the statement instead.
 //
-// OnlyNames is set if the statement merely gives a name to an existing table at some path. That table keeps its stored
-// options, whichever of them the statement repeats.
+// OnlyNames is set if the statement merely gives a name to an existing table at some path. That table keeps all its
+// stored options, and the statement need not repeat them.
 func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, onlyNames bool) {
 	hasOptions := len(written.Options) > 0
 	if onlyNames {
@@ -162,7 +166,8 @@ func (p *planner) warnOfUnusedOptions(at sql.Pos, definition *schema.Table) {
 }
 
 // writable returns a table that a statement writes. If another engine has defined the table and it has no snapshot yet,
-// this plans to give the table merger's layout. The statement's hints are noted as unused, which tuned may take back.
+// this plans to give the table merger's layout. The statement's hints (/*+ OPTIONS(…) */) are listed for the warning
+// about unused options. A later call of tuned removes those that it uses from that list.
 func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	for _, hint := range hints {
 		if catalog.AffectsRows(hint.Key) {

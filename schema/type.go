@@ -95,7 +95,8 @@ type Field struct {
 	Name    string
 	Type    Type
 	Comment string
-	// Default is the column's default value as text, or nil. The default is stored in place of a NULL.
+	// Default is the column's default value as text, or nil. When a row is written with a NULL in the column, the
+	// default is stored instead.
 	Default *string
 }
 
@@ -124,8 +125,8 @@ func MapOf(key, value Type) Type {
 	return Type{Kind: Map, Fields: []Field{{Name: "key", Type: key}, {Name: "value", Type: value}}}
 }
 
-// Member returns the type of the i-th member of a value of the nested type t. In a MAP value, keys and values
-// alternate, so an even i gives the key's type.
+// Member returns the type of the i-th member of a value of the nested type t. The members of a map are its keys and
+// values in turn, so an even i gives the key's type.
 func (t *Type) Member(i int) *Type { return &t.Fields[i%len(t.Fields)].Type }
 
 // Nullable returns t without its outermost NOT NULL.

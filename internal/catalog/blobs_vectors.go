@@ -11,7 +11,8 @@ import (
 	"merger/schema"
 )
 
-// This file checks BLOB and VECTOR columns, which a data-evolution table can store in files of their own.
+// This file checks BLOB and VECTOR columns, which a data-evolution table can store in files of their own. That is a
+// Paimon table whose rows have ids, and whose columns can be written separately.
 
 const (
 	blobFieldsKey       = "blob-field"
@@ -62,8 +63,8 @@ func WithListedTypes(d, earlier *schema.Table) *schema.Table {
 	return d
 }
 
-// CheckDescriptorChange fails if an existing BLOB column would switch between storing descriptors and storing blobs.
-// The two are kept in different kinds of file.
+// CheckDescriptorChange fails if an existing BLOB column would switch between storing the blobs' bytes and storing only
+// descriptors, which say where those bytes are. The two are kept in different kinds of file.
 func CheckDescriptorChange(before, after *schema.Table) error {
 	for _, f := range before.Fields {
 		at := after.Fields.IndexOfID(f.ID)

@@ -1,4 +1,5 @@
-// Package catalog manages the databases and tables in warehouses, and checks table definitions.
+// Package catalog manages the databases and tables in warehouses (the root folders of Paimon catalogs), and checks
+// table definitions.
 //
 // A Catalog separates planning a change from making it. A method such as Drop returns an Action that will make the
 // change, and the Catalog answers later questions as if the change had already been made. So a whole script can be

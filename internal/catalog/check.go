@@ -11,7 +11,8 @@ import (
 	"merger/schema"
 )
 
-// reservedNames are the names of the columns that data files and system tables add to a table's own columns.
+// reservedNames are the names of the columns that Paimon's data files and system tables (such as t$row_tracking) add to
+// a table's own columns.
 var reservedNames = []string{"_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind", datafile.StateColumn}
 
 // checkDefinition returns the first error in a definition's key, columns and options. The packages that parse the

@@ -42,7 +42,8 @@ func Differences(stored, wanted *schema.Table) (differences []string) {
 	return differences
 }
 
-// DifferingOptions lists the options that only one of two definitions has, or that they give different values.
+// DifferingOptions lists the options that only one of two definitions has, or that they give different values. It
+// leaves out secrets, and EvolvedOption, which merger sets by itself.
 func DifferingOptions(stored, wanted *schema.Table) []string {
 	all := map[string]string{}
 	maps.Copy(all, wanted.Options)

@@ -44,8 +44,9 @@ func cloneFields(fields []schema.Field) []schema.Field {
 	return fields
 }
 
-// siblings returns the list of fields in which the last name of a path belongs. It also reports whether those fields
-// have names of their own, as columns and the fields of a ROW do, and the members of an ARRAY or a MAP do not.
+// siblings returns the list of fields that holds, or would hold, the field at a path: the table's columns, or the
+// members of the enclosing type. It also reports whether those fields have names of their own, as columns and the
+// fields of a ROW do, and the members of an ARRAY or a MAP do not.
 func (e *Edit) siblings(path []string) (fields *[]schema.Field, isNamed bool, err error) {
 	fields = (*[]schema.Field)(&e.Fields)
 	isNamed = true

@@ -16,7 +16,8 @@ import (
 //
 // The key of a column's option has the form fields.COLUMNS.SUFFIX. An example is 'fields.paid_at.sequence-group' =
 // 'amount,currency', which declares a sequence group: the columns amount and currency are its members, and they take
-// the values of the event with the highest paid_at.
+// the values of the event (incoming row) with the highest paid_at among those of their key. The column paid_at is the
+// group's sequence field.
 
 const (
 	sequenceGroupSuffix     = "sequence-group"
@@ -31,8 +32,8 @@ var (
 	}
 	// memberListSuffixes mark the options of a column whose value names fields of the ROWs inside that column.
 	memberListSuffixes = []string{"nested-key", "nested-sequence-field", "ts-field"}
-	// immutableOptions decide where rows are stored, or what their hidden merge state means. They cannot change once
-	// the table has been written.
+	// immutableOptions decide where rows are stored, or how to interpret the state that merger stores beside a row's
+	// columns in order to merge later events. They cannot change once the table has been written.
 	immutableOptions = strings.Fields(`
 		merge-engine bucket-key bucket-function.type partition.default-name partition.legacy-name
 		rowkind.field sequence.field.sort-order merger.row-owner partial-update.remove-record-on-sequence-group
@@ -142,7 +143,8 @@ func (e *Edit) dropFromOptions(name string) error {
 		case isInKey, key == dimensionKey(name):
 			delete(e.Options, key)
 		case isSequenceGroup && len(remaining) == 0:
-			// A sequence group must have a member, and its own sequence field may be that member.
+			// A sequence group must have a member, so a group that has lost its last member lists its own sequence
+			// field as one.
 			e.Options[key] = keyColumns[0]
 		case isSequenceGroup && isInValue:
 			e.Options[key] = strings.Join(remaining, ",")
@@ -187,7 +189,8 @@ func SequenceGroupOf(d *schema.Table, column string) (key string, isSequenceFiel
 // CheckOptionChange compares a table's options before and after an ALTER TABLE. It refuses the changes that are unsafe
 // once the table has data.
 func CheckOptionChange(before, after map[string]string) error {
-	// A new merge engine can switch deletion vectors on or off as a side effect. The error should then name the engine.
+	// A new merge engine can switch deletion vectors on or off as a side effect. The switches are not checked then, so
+	// that the error below names the engine.
 	if before[engineKey] == after[engineKey] {
 		if err := checkSwitchChanges(before, after); err != nil {
 			return err

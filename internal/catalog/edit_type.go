@@ -38,8 +38,8 @@ func (e *Edit) Retype(path []string, t schema.Type) error {
 	return nil
 }
 
-// changeType checks that a type may change into another. It returns the new type, with the right ids on its nested
-// fields.
+// changeType checks that a type may change into another. It returns the new type, in which the nested fields that stay
+// keep their ids, and new ones get unused ids.
 func (e *Edit) changeType(path []string, from, to schema.Type) (schema.Type, error) {
 	const hint = "ADD a column of that type, fill it with UPDATE and CAST, DROP this one and RENAME the new one"
 	name := strings.Join(path, ".")

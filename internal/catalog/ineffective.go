@@ -10,11 +10,13 @@ import (
 	"merger/schema"
 )
 
-// Some options would have no effect in merger, although they ask for different results. A statement that sets such an
+// Some table options ask for different results, but merger would ignore them: it does not implement them, or they
+// belong to another merge engine (the rule by which the rows of one key are merged). A statement that sets such an
 // option is refused. NewTable accepts them, because tables from earlier releases and other engines may have them, and
 // must still open.
 
-// readerOptions would make Paimon's readers return, or Paimon's expiry delete, different rows than merger's do.
+// readerOptions change which rows Paimon's readers return, or which partitions its expiry deletes. merger does not
+// implement them, so the two would disagree.
 var readerOptions = []string{
 	"scan.fallback-branch", "scan.primary-branch", "scan.fallback-snapshot-branch", "scan.fallback-delta-branch",
 	"query-auth.enabled", "partition.timestamp-format.strict",

@@ -8,6 +8,11 @@ import (
 	"merger/schema"
 )
 
+// There are three kinds of table. A primary-key table merges each event (an incoming row) into the stored row of its
+// key. An append table has no key, and may have data evolution: its rows then have ids, and its columns can be
+// rewritten separately. A patched table has data evolution, and merges events by the columns in the option
+// 'merger.key'.
+
 // Operation is something that only some kinds of table can do.
 type Operation int
 
@@ -27,12 +32,13 @@ const (
 	Rescale
 	// LookUpByKey is fetching the one row of a key.
 	LookUpByKey
-	// Retract is replacing the old row of an update entirely, which a table does unless its options say otherwise.
+	// Retract is replacing a key's stored row entirely when an update arrives, unless the table's options choose
+	// another way to merge the two.
 	Retract
-	// RowIDProcedures is all that needs data evolution: global indexes, the procedures that work on row ids, and
-	// reading through the Go API.
+	// RowIDProcedures stands for everything that needs data evolution: global indexes (from a column's values to row
+	// ids), the procedures that work on row ids, and reading through the Go API.
 	RowIDProcedures
-	// EditByRowID is writing through the Go API.
+	// EditByRowID is writing through the Go API, the package table.
 	EditByRowID
 )
 
@@ -43,14 +49,16 @@ type kind interface {
 	operations(hasEvolution bool) []Operation
 	// describe implements Table.Describe.
 	describe(d *schema.Table) string
-	// forMerging returns the definition as the merge rules see it, with the merge key as its primary key.
+	// forMerging returns the definition as the merge rules see it, in which the primary key is the columns by which
+	// events are merged.
 	forMerging(d *schema.Table) *schema.Table
 
 	// checkKey checks the primary key, or the option 'merger.key'.
 	checkKey(d *schema.Table) error
 	// checkColumn refuses a column of a type that this kind cannot store.
 	checkColumn(f schema.Field) error
-	// checkOption refuses an option that belongs to another kind. The value is normalised.
+	// checkOption refuses an option that belongs to another kind. The caller passes the value trimmed and in lower
+	// case.
 	checkOption(key, value string) error
 	// readFileOptions finishes a new Table. It parses and checks the options for this kind's files.
 	readFileOptions(t *Table) error
@@ -59,7 +67,7 @@ type kind interface {
 	obeys(key string) bool
 	// canOverride implements Table.CanOverride.
 	canOverride(key string) bool
-	// stores reports whether WithLayout keeps an option that the user has set.
+	// stores reports whether an option that the user has set is kept in the stored definition.
 	stores(key string) bool
 	// setLayoutOptions sets the options that describe the files that merger writes for this kind.
 	setLayoutOptions(options *storedOptions)

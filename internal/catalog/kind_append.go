@@ -39,7 +39,7 @@ func (appendKind) checkKey(d *schema.Table) error {
 func (appendKind) checkColumn(schema.Field) error { return nil }
 
 // checkOption refuses the merge options too, because an append table merges nothing. It accepts 'ignore-delete', which
-// drops delete events before they reach the table.
+// discards a source's deletes before they reach the table.
 func (appendKind) checkOption(key, value string) error {
 	isMergeOption := slices.Contains(mergeOptions, key) && key != "ignore-delete"
 	isColumnOption := strings.HasPrefix(key, "fields.") && !strings.HasSuffix(key, ".stats-mode")
@@ -81,7 +81,7 @@ func refusePrimaryKeyOption(key, value string) error {
 	case needsPrimaryKey && value != off:
 		return errNeedsPrimaryKey(key, removeOptionHint)
 	case key == paimon.IcebergOption:
-		return errNeedsPrimaryKey(iceberg.StorageKey, removeOptionHint) // The error uses the name that the user wrote.
+		return errNeedsPrimaryKey(iceberg.StorageKey, removeOptionHint) // Users write the option under this name.
 	case key == lifecycle.RowAgeKey && value != "":
 		return errNeedsPrimaryKey(key, "use '"+lifecycle.PartitionAgeKey+"'")
 	}

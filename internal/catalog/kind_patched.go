@@ -10,12 +10,14 @@ import (
 	"merger/schema"
 )
 
-// patchedRangeRows is the default number of rows in a row range of a patched table. It is small, because changing one
-// row rewrites the changed columns for the row's whole range.
+// patchedRangeRows is the default number of rows in a row range of a patched table: a run of consecutive rows that
+// share their files. It is small, because changing one row rewrites the changed columns for the row's whole range.
 const patchedRangeRows = "16384"
 
-// patchedKind is the kind of a data-evolution table with a 'merger.key'. Its files are those of an append table. But
-// merger merges events into its rows by key, with the same rules as in a primary-key table.
+// patchedKind is the kind of a data-evolution table with a 'merger.key'. Data evolution is the Paimon feature that
+// gives rows ids, and lets columns be rewritten separately. The table's files are those of an append table, which has
+// no key. But merger merges incoming rows into the stored rows by 'merger.key', with the same rules as in a primary-key
+// table.
 type patchedKind struct{ appendKind }
 
 func (patchedKind) operations(bool) []Operation { return []Operation{LookUpByKey, RowIDProcedures} }
@@ -85,8 +87,8 @@ func checkKeyOption(d *schema.Table) error {
 	return nil
 }
 
-// checkBlobsAreNotAggregated refuses an aggregate function on a BLOB column. The merge sees only a descriptor of the
-// stored blob, and not its bytes.
+// checkBlobsAreNotAggregated refuses an aggregate function on a BLOB column. The merge sees only a descriptor, which
+// says where the stored blob is, and not the blob's bytes.
 func checkBlobsAreNotAggregated(d *schema.Table) error {
 	for _, f := range d.Fields {
 		if !f.Type.HasBlob() {

@@ -60,10 +60,12 @@ var contradictingOptions = []string{
 func (primaryKeyKind) stores(key string) bool { return !slices.Contains(contradictingOptions, key) }
 
 func (primaryKeyKind) setLayoutOptions(options *storedOptions) {
-	// Paimon forbids deletion vectors in a first-row table. Its rows never change, so it needs none.
+	// Deletion vectors mark the rows of a file that have been replaced or deleted. Paimon forbids them in a first-row
+	// table, which keeps the first row of each key and so needs none.
 	options.set(deletionVectorsKey, strconv.FormatBool(!options.is(engineKey, "first-row")))
 	options.set("num-levels", strconv.Itoa(paimon.Levels))
-	// -1 and -2 are Paimon's dynamic and postponed buckets.
+	// -1 and -2 are Paimon's modes without a fixed number of buckets (dynamic and postponed), which merger does not
+	// have.
 	if options.is("bucket", "", "-1", "-2") {
 		options.set("bucket", defaultBuckets)
 	}
@@ -73,7 +75,8 @@ func (primaryKeyKind) setLayoutOptions(options *storedOptions) {
 	}
 }
 
-// readFileOptions checks the bucket function. The package paimon has parsed all other options for these files.
+// readFileOptions checks the bucket function. The package paimon has parsed all other options for a primary-key table's
+// files.
 func (primaryKeyKind) readFileOptions(t *Table) error {
 	switch t.Options.BucketFunction {
 	case "hive":

@@ -58,8 +58,8 @@ func (o *storedOptions) set(key, value string) {
 	o.values[key] = value
 }
 
-// renameIcebergOption moves Paimon's option for Iceberg metadata to the name paimon.IcebergOption, whose comment says
-// why.
+// renameIcebergOption stores Paimon's option for Iceberg metadata under merger's own name, paimon.IcebergOption. Under
+// Paimon's name, a later Flink job would write Iceberg metadata that includes the rows that are marked as deleted.
 func (o *storedOptions) renameIcebergOption() {
 	storage, isGiven := o.values[iceberg.StorageKey]
 	if !isGiven {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// EvolvedOption is where merger records the columns that it has added automatically, to follow a source's new
-	// fields. Users never set it.
+	// EvolvedOption is where merger records the columns that it has added automatically, when a source's records had
+	// new fields. Users never set it.
 	EvolvedOption = "merger.evolved-fields"
 
 	engineKey          = "merge-engine"
@@ -23,7 +23,8 @@ const (
 	dataEvolutionKey   = "data-evolution.enabled"
 )
 
-// mergeOptions decide how the events of a key are merged. So do all options that start with "fields.".
+// mergeOptions decide how the events (incoming rows) of a key are merged into its stored row. So do all options that
+// start with "fields.".
 var mergeOptions = strings.Fields(`
 	merge-engine sequence.field sequence.field.sort-order rowkind.field ignore-delete ignore-update-before
 	deduplicate.ignore-delete first-row.ignore-delete partial-update.ignore-delete
@@ -38,7 +39,8 @@ var fileOptions = strings.Fields(`
 	write-only write.compaction-skip snapshot.num-retained.min snapshot.num-retained.max snapshot.time-retained
 	merger.orphan-age consumer.expiration-time ` + EvolvedOption)
 
-// tuningOptions tune the writing of a table without a primary key. A statement may override them with a hint.
+// tuningOptions tune the writing of a table without a primary key. A statement may override them with a SQL hint, /*+
+// OPTIONS(…) */.
 var tuningOptions = strings.Fields(`
 	target-file-size target-file-row-num file.compression compaction.min.file-num source.split.open-file-cost
 	deletion-vector.index-file.target-size dynamic-partition-overwrite global-index.column-update-action
@@ -104,8 +106,8 @@ func AffectsMerge(key string) bool {
 	return slices.Contains(mergeOptions, key) || strings.HasPrefix(key, "fields.")
 }
 
-// Obeys reports whether merger reads an option in a table with this definition. It stores other options without using
-// them.
+// Obeys reports whether merger reads an option in a table with this definition. merger stores other options without
+// using them.
 func Obeys(d *schema.Table, key string) bool {
 	return AffectsRows(key) || isIn(key, fileOptions, lifecycle.Options, iceberg.Options) || kindOf(d).obeys(key)
 }

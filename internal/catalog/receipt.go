@@ -8,8 +8,9 @@ import (
 	"merger/internal/storage"
 )
 
-// Receipt is a marker file that records that a statement of a job file has run, so that a restart does not run the
-// statement again. Unlike the record of a statement in a snapshot, a receipt survives a rollback.
+// Receipt is a marker file that records that a statement of a job's script has run, so that a restart does not run the
+// statement again. A statement that commits a snapshot is recorded in that snapshot, and a rollback of the table undoes
+// that record. A receipt survives a rollback.
 type Receipt struct{ storage.Marker }
 
 // TableReceipt returns the receipt of a statement on a table. The receipt is deleted when the table is dropped.

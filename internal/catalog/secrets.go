@@ -29,7 +29,7 @@ var (
 )
 
 // IsSecret reports whether an option's name shows that its value must not be displayed or stored. The options of
-// columns are exempt, because a column may well be named "token".
+// columns ('fields.COLUMN.…') are exempt, because their names include the column's, which may well be "token".
 func IsSecret(key string) bool {
 	return !strings.HasPrefix(key, "fields.") && secretName.MatchString(key)
 }

@@ -20,7 +20,7 @@ type Table struct {
 	*paimon.Table
 	// Name is the table's name in logs and errors.
 	Name string
-	// Rules says how an event is merged into a row.
+	// Rules says how an event (an incoming row) is merged into the stored row of its key.
 	Rules *partialupdate.Rules
 	// Key names the columns by which events are merged: the primary key, or the columns in 'merger.key'. It is empty in
 	// an append table.
@@ -36,8 +36,8 @@ type Table struct {
 	upgrades partialupdate.Upgrades
 }
 
-// NewTable checks a definition, which must be a result of WithLayout or be stored already. It reads and writes nothing.
-// Its errors are of type *option.Error.
+// NewTable checks a definition, which must be stored already, or have got the options that describe merger's files from
+// WithLayout. It reads and writes nothing. Its errors are of type *option.Error.
 func NewTable(name string, place Place, definition *schema.Table) (*Table, error) {
 	kind := kindOf(definition)
 	if err := checkDefinition(definition); err != nil {
@@ -117,7 +117,8 @@ func numberFields(fields []schema.Field, areNamed bool, highest *int) []schema.F
 	return fields
 }
 
-// DeadLettersAt returns the place of a table's dead-letter table, which is in the same database.
+// DeadLettersAt returns the place of a table's dead-letter table, which holds the input records that the table could
+// not take. It is in the same database.
 func DeadLettersAt(table Place) Place {
 	return Place{table.Store, path.Join(table.Folder, "..", path.Base(table.String())+deadletter.Suffix)}
 }

@@ -10,7 +10,8 @@ import (
 	"merger/internal/value"
 )
 
-// runAggregate visits one row, also if the input has none. COUNT is then 0, and the other functions are NULL.
+// runAggregate calls visit with exactly one row, even if the input is empty. COUNT is then 0, and the other functions
+// are NULL.
 func runAggregate(ctx context.Context, node *plan.Aggregate, read Reader, visit Visitor) error {
 	accumulators := make([]accumulator, len(node.Calls))
 	for i, call := range node.Calls {
@@ -34,8 +35,8 @@ func runAggregate(ctx context.Context, node *plan.Aggregate, read Reader, visit 
 	return visit(totals)
 }
 
-// accumulator computes one aggregate call. SUM, MIN and MAX are the functions of the aggregation merge engine, so a
-// query and a table agree on their results.
+// accumulator computes one aggregate call. SUM, MIN and MAX use the same code as a table that aggregates the rows of
+// each key, so a query and such a table agree on their results.
 type accumulator struct {
 	plan.AggregateCall
 	// combine is nil for COUNT.
@@ -69,7 +70,7 @@ func (a *accumulator) take(row []value.Value) error {
 			"CAST its argument to DECIMAL(38, 0) or DOUBLE", a.Type, value.AppendPlain(nil, &a.Type, input))
 	}
 	if total != a.total {
-		a.total = total.Clone() // A new minimum or maximum points into the row.
+		a.total = total.Clone() // A new minimum or maximum shares memory with the row, which is reused.
 	}
 	return nil
 }

@@ -6,8 +6,8 @@ import (
 	"merger/internal/value"
 )
 
-// calc is the filter-and-project operator, which Flink calls Calc too. Jobs, queries, followed queries and every
-// statement that writes evaluate their WHERE and their SELECT or SET list with a calc.
+// calc is the filter-and-project operator, which Flink calls Calc too. Streaming jobs, queries and every statement that
+// writes evaluate their WHERE and their SELECT or SET list with a calc.
 //
 // A calc serves one goroutine, and allocates nothing for a row unless an expression does.
 type calc struct {
@@ -35,7 +35,7 @@ func newCalc(filter *expr.Expr, outputs []plan.Output) calc {
 	return c
 }
 
-// apply reports whether the input row passes the filter, and then fills the output row.
+// apply reports whether the input row passes the filter, and if so fills the output row.
 func (c *calc) apply(input, output []value.Value) (passes bool, err error) {
 	if c.filter != nil {
 		passes, err = c.passes(input)
@@ -46,7 +46,7 @@ func (c *calc) apply(input, output []value.Value) (passes bool, err error) {
 	return true, c.project(input, output)
 }
 
-// passes reports whether the filter is TRUE for a row. It returns false with every error.
+// passes reports whether the filter is TRUE for a row. If there is an error, the result is false.
 func (c *calc) passes(input []value.Value) (bool, error) {
 	if c.filter == nil {
 		return true, nil

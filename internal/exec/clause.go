@@ -5,11 +5,12 @@ import (
 	"merger/internal/value"
 )
 
-// clauses evaluates a list of clauses of UPDATE, DELETE or MERGE INTO, on one goroutine. It is all the SQL evaluation
-// that those statements have, whatever the kind of their table.
+// clauses evaluates a list of clauses of UPDATE, DELETE or MERGE INTO, on one goroutine. A clause is a condition with
+// the update, delete or insert that it guards. These statements use it on every kind of table.
 type clauses []clause
 
-// clause is a plan.Clause that is ready to run: its condition is the calc's filter, and its SET list the outputs.
+// clause is a plan.Clause that is ready to run: the embedded calc, the filter-and-project operator, has its condition
+// as the filter and its SET list as the projection.
 type clause struct {
 	*plan.Clause
 	calc

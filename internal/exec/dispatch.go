@@ -8,12 +8,14 @@ import (
 	"merger/internal/value"
 )
 
-// A job with many tables gives a change only to the feeds whose filter may hold for it. The methods in this file tell
-// the job when it may leave a feed out.
+// A change is a decoded insert, update or delete of a source's row. A feed is one SELECT of an INSERT, which filters
+// changes and turns them into events, the rows bound for its table. A job with many tables gives a change only to the
+// feeds whose filter may hold for it. The methods in this file tell the job when it may leave a feed out.
 
-// FilterDecides reports whether the feed's filter alone decides that a change does not concern the feed. That is so if
+// FilterDecides reports whether the job may skip the feed for a change that the feed's filter rejects. That is so if
 // the feed gives neither an event nor an error when its filter is FALSE or NULL for the change's row and for its old
-// row. It is not so where a row is incomplete, so that the filter cannot be evaluated or the change is a bad record.
+// row. It may not be so if the change lacks some values, or lacks its old row: the filter may then be impossible to
+// evaluate, or the feed may have to report an error.
 func (f *Feed) FilterDecides(change *decode.Change) bool {
 	if change.Unchanged && (f.filterReadsUnchanged(change.Row) || f.filterReadsUnchanged(change.Before)) {
 		return false
@@ -47,7 +49,8 @@ func (f *Feed) Shape() string {
 		rules.payload, filterReads, rules.needsOldValue == "", rules.filterReadsOnlyKey, rules.keyGivesTableKey)
 }
 
-// filterReadsUnchanged reports whether the filter needs a value that a row lacks. The row may be nil.
+// filterReadsUnchanged reports whether the filter needs a value that the capture tool has left out of a row, because
+// the update did not change it. The row may be nil.
 func (f *Feed) filterReadsUnchanged(row []value.Value) bool {
 	if row == nil || f.options.Filter == nil {
 		return false

@@ -1,13 +1,18 @@
-// Package exec runs the trees of package plan. It is the one executor of jobs and of statements.
+// Package exec runs the trees of package plan. It is the one executor, both of jobs (streaming INSERTs) and of
+// statements that run once.
+//
+// A record of a source (Kafka topics or files) is decoded into changes: inserts, updates and deletes. A query turns a
+// change into events, which are rows on their way to a table. The fold merges each event into the stored row of its
+// key.
 //
 // The entry points are:
 //
 //   - Feed turns the changes of a source into the events of a table. The workers of a job call it for every record.
 //   - Run gives the rows of a query, also of a streaming query that goes on to print a table's changes.
-//   - InsertValues and InsertQuery run an INSERT that is no job.
-//   - Commit runs the stages that come before a table's fold, and then the fold. EditStage is such a stage: it is
-//     UPDATE and DELETE on a table with a key.
-//   - EditInPlace runs UPDATE, DELETE and MERGE INTO on a table whose rows are found by position and not by key.
+//   - InsertValues and InsertQuery run an INSERT that is not part of a job.
+//   - Commit runs stages, which compute events from a table's stored rows, and then the fold. EditStage is such a
+//     stage: it is UPDATE and DELETE on a table with a key.
+//   - EditInPlace runs UPDATE, DELETE and MERGE INTO on a table whose rows are found by their position in its files.
 //
 // All of them filter and project with one operator, calc.
 //

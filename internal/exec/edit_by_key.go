@@ -13,16 +13,19 @@ import (
 	"merger/sink"
 )
 
-// EditStage is the Stage of an UPDATE or a DELETE on a table that finds rows by key. It has no input:
+// EditStage is the step of a commit that runs an UPDATE or a DELETE on a table that finds rows by key. It takes no
+// input, but reads the table and gives an event, a change to one key's row, for each row that matches:
 //
 //	UPDATE: events = { assign(key(row), SET(row)) : row in the table, WHERE(row) }
 //	DELETE: events = { erase(key(row))            : row in the table, WHERE(row) }
 //
-// The fold applies these two kinds of event whatever the table's sequence fields and aggregate functions say.
+// The next step, the fold, merges the events into the stored rows. It applies these two kinds of event as they are: it
+// neither compares the table's sequence fields, which order other events, nor aggregates the new values with the stored
+// ones.
 type EditStage struct {
 	Table *catalog.Table
 	Edit  *plan.Edit
-	// Rows is the number of rows that the last run has changed.
+	// Rows is the number of rows that the last call of Run has changed.
 	Rows int64
 }
 
@@ -53,7 +56,7 @@ func (s *EditStage) Run(ctx context.Context, state *paimon.State, _ *lsm.Buffer,
 			event.Values[column] = row[column]
 		}
 		for _, set := range statement.Outputs {
-			// In an event, a plain NULL means that the column is not given.
+			// In an event, a plain NULL leaves the column alone. Cleared sets it to NULL.
 			if !event.Values[set.Column].Valid {
 				event.Values[set.Column] = value.Cleared
 			}
@@ -67,7 +70,7 @@ func (s *EditStage) Run(ctx context.Context, state *paimon.State, _ *lsm.Buffer,
 	return fold.flush()
 }
 
-// newEvent returns an event that gives the key and the columns of the SET list.
+// newEvent returns an event with room for the values of the key and of the columns of the SET list.
 func (s *EditStage) newEvent() *value.Event {
 	event := &value.Event{
 		Kind:   s.Kind(),

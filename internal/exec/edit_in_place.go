@@ -13,6 +13,10 @@ import (
 	"merger/sink/keyless"
 )
 
+// An edit is an UPDATE, a DELETE or a MERGE INTO. Here it is made in a draft: an uncommitted change to one snapshot of
+// a table. The draft works on one row range at a time, which is a run of consecutive rows that share their files. For
+// MERGE INTO, expressions read a joined row: the target's columns, followed by the source's.
+
 // Counts are the numbers of rows that an edit has changed.
 type Counts struct{ Updated, Deleted, Inserted int64 }
 
@@ -21,9 +25,9 @@ func UpdateInPlace(ctx context.Context, draft *keyless.Draft, update plan.Clause
 	return EditInPlace(ctx, draft, &plan.Edit{Unmatched: []plan.Clause{update}}, nil)
 }
 
-// EditInPlace adds an UPDATE, a DELETE or a MERGE INTO to the draft of a table that finds rows by their position. This
-// package decides what becomes of each row, and the draft reads and writes the files. Read gives the rows of MERGE
-// INTO's source.
+// EditInPlace adds an UPDATE, a DELETE or a MERGE INTO to the draft of a table that finds rows by their position in its
+// files. This package decides what becomes of each row, and the draft reads and writes the files. Read gives the rows
+// of MERGE INTO's source.
 func EditInPlace(ctx context.Context, draft *keyless.Draft, edit *plan.Edit, read Reader) (counts Counts, err error) {
 	var source *joinSource
 	if edit.Join != nil {
@@ -174,7 +178,8 @@ func (e *rangeEditor) Update(row []value.Value) ([]value.Value, error) {
 	return e.updated, e.chosen.project(row, e.updated)
 }
 
-// match reports whether a source row matches a target row. It then completes the joined row with that source row.
+// match reports whether a source row matches a target row. If so, it fills the source's columns of the joined row from
+// that source row.
 func (e *rangeEditor) match(batch keyless.RowBatch, index int) (bool, error) {
 	candidates, err := e.matcher.candidates(batch, index)
 	if err != nil {

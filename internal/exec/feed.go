@@ -15,6 +15,10 @@ import (
 	"merger/internal/value"
 )
 
+// A record of a source (a Kafka record, or a line of a file) is decoded into changes: inserts, updates and deletes of
+// the source's rows. The SELECT of an INSERT turns a change into events, which are rows on their way to a table. A
+// retraction is an event that takes back what the old row of an update or a delete gave the table.
+
 // FeedOptions describe one SELECT of an INSERT that reads a source.
 type FeedOptions struct {
 	// Pos is the place of the SELECT in the script.
@@ -27,7 +31,8 @@ type FeedOptions struct {
 	// DropsNulls discards a row that has a null in a NOT NULL column, instead of failing.
 	DropsNulls bool
 	Source     *connector.Connector
-	// Emit receives each event that the table's merge rules admit. The event is valid only during the call.
+	// Emit receives each event that the table's merge rules do not discard or refuse. The event is valid only during
+	// the call.
 	Emit func(*value.Event) error
 }
 
@@ -141,9 +146,9 @@ func (f *Feed) KeyOf(sourceRow []value.Value) ([]value.Value, bool) {
 	return f.retraction.Values, err == nil
 }
 
-// fill computes an event's values from a source row, and reports whether the row passes the filter.
-// HasUnchanged says that the row lacks some large values, such as PostgreSQL's TOAST columns that an update has not
-// touched.
+// fill computes an event's values from a source row, and reports whether the row passes the filter. HasUnchanged says
+// that the row has the placeholder value.Unchanged instead of some large values, such as PostgreSQL's TOAST columns
+// that an update has not touched.
 func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool) (passes bool, err error) {
 	event.Unchanged = false
 	if hasUnchanged {
@@ -152,8 +157,9 @@ func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool) (p
 	return f.query.apply(row, event.Values)
 }
 
-// fillAroundUnchanged is fill for a row that holds value.Unchanged. An output stays unchanged if all of its inputs
-// outside the source's key are unchanged. An output that mixes unchanged and new values cannot be computed.
+// fillAroundUnchanged is fill for a row that holds value.Unchanged. An output that reads only such placeholders, apart
+// from the source's key, becomes value.Unchanged too, so that its column keeps the stored value. An output that mixes
+// placeholders and new values cannot be computed, and is an error.
 func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value) (passes bool, err error) {
 	const leftOut = "needs a large value that the update has left out; " + beforeImageHint
 	isUnchanged := func(column int) bool { return row[column] == value.Unchanged }

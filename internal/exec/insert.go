@@ -14,10 +14,12 @@ import (
 	"merger/sink/keyless"
 )
 
-// InsertValues adds the events of an INSERT INTO … VALUES to a sorter, for the table's fold. It takes only the rows
-// that include accepts, which is given each row's index. That index is also the offset in the event's origin.
+// InsertValues adds the rows of an INSERT INTO … VALUES to a sorter, as events that a commit will merge into the
+// table's rows. It takes only the rows for whose index include returns true. That index also becomes the event's
+// Origin.Offset, where an event from Kafka has its record's offset.
 //
-// Each row passes through a Feed, so the table's merge rules treat it as they would a source's record.
+// Each row passes through a Feed, as a streaming job's rows do, so the table's merge rules treat it as they would a
+// source's record.
 func InsertValues(table *catalog.Table, insert *plan.Insert, include func(row int) bool, output *lsm.Sorter) error {
 	fold := newFoldInput(table, output)
 	emit := func(event *value.Event) error {
@@ -50,7 +52,8 @@ func InsertValues(table *catalog.Table, insert *plan.Insert, include func(row in
 	return fold.flush()
 }
 
-// InsertQuery adds the rows of an INSERT's query to the draft of a table without a key, and returns their number.
+// InsertQuery adds the rows of an INSERT's query to the draft (an uncommitted change) of a table without a key, and
+// returns their number.
 func InsertQuery(ctx context.Context, draft *keyless.Draft, insert *plan.Insert, read Reader) (int64, error) {
 	fields := insert.Target.Fields()
 	return draft.Insert(ctx, func(visit Visitor) error {

@@ -15,8 +15,8 @@ import (
 
 // The join of MERGE INTO finds, for each target row, the source rows that have its key. It is a hash join with the
 // source as the build side, for as long as the source fits in memory. A larger source makes it a sort-merge join on
-// disk. Either way the target is then read in file order, one row range at a time, and a matcher gives each row's
-// candidates.
+// disk. Either way the target is then read in file order, one row range (a run of consecutive rows that share their
+// files) at a time, and a matcher gives each row's candidates.
 
 const (
 	// The hash table may take the memory budget divided by hashTableDivisor.
@@ -29,7 +29,7 @@ const (
 type candidate struct {
 	// cells is the row as value.AppendCells encodes it.
 	cells []byte
-	// number counts the source's rows from 0.
+	// number is the row's index among the source's rows.
 	number int64
 }
 
@@ -44,7 +44,8 @@ type matcher interface {
 type joinSource struct {
 	draft *keyless.Draft
 	join  *plan.MergeJoin
-	// start is the index of the source's first column in the joined row.
+	// start is the index of the source's first column in the joined row, which has the target's columns and then the
+	// source's.
 	start int
 	// kept marks the source's columns that are still needed once the key has matched.
 	kept []bool
@@ -187,7 +188,8 @@ func (s *joinSource) spill() error {
 	return hashed.each(func(entry hashEntry) error { return s.sorted.add(entry.key, entry.candidate) })
 }
 
-// mayMatch reports false only if no source row can match a target row whose columns lie within some extents.
+// mayMatch reports false only if no source row can match a target row whose columns lie within the given extents, which
+// are each column's lowest and highest value.
 func (s *joinSource) mayMatch(extents expr.Extents) bool {
 	for i, part := range s.join.TargetKey {
 		column, isColumn := part.AsColumn()

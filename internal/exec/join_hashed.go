@@ -17,7 +17,8 @@ import (
 // It is an open-addressing table with linear probing, over entries that are packed into pages. Unlike a Go map it has
 // no pointers for the garbage collector to follow, and it lets the cache misses of a batch of lookups overlap.
 //
-// An entry in a page is:
+// An entry holds one source row: its index among the source's rows, its join key, and its encoded columns (cells). In a
+// page it is:
 //
 //	8 bytes   the address of the previous entry with the same key, or 0
 //	uvarint   the row's number
@@ -141,7 +142,8 @@ func (t *hashTable) prefetchEntries(hashes []uint64) (sum uint64) {
 	return sum
 }
 
-// buildIndex fills the slots, and links the entries that have the same key. Its result is that of prefetchSlots.
+// buildIndex fills the slots, and links the entries that have the same key. Its result means nothing, and only keeps
+// the compiler from removing the reads of prefetchSlots.
 func (t *hashTable) buildIndex() (prefetched uint64) {
 	t.slots = make([]uint64, t.rows*slotBytesPerRow/8+1)
 	var hashes, addresses [keyless.BatchRows]uint64
@@ -179,7 +181,7 @@ type hashMatcher struct {
 	keys   [keyless.BatchRows][]byte
 	hashes [keyless.BatchRows]uint64
 	found  []candidate
-	// prefetched only takes the results of the prefetching functions.
+	// prefetched is never used. Storing the results of the prefetching functions here keeps their reads in the code.
 	prefetched uint64
 }
 

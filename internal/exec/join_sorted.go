@@ -22,7 +22,8 @@ const (
 	keysPerProgressReport = 1024
 )
 
-// sortedSource is the sort-merge join for a source that does not fit in memory. It takes three external sorts:
+// sortedSource is the sort-merge join of MERGE INTO, for a source that does not fit in memory. The target table is read
+// by row ranges, which are runs of consecutive rows that share their files. The join takes three external sorts:
 //
 //  1. The source's rows are sorted by key.
 //  2. The target's keys are sorted, each with the row range and the position of its row.
@@ -48,8 +49,9 @@ func (s *sortedSource) release() {
 	s.pairs.Release()
 }
 
-// byteWriter puts plain bytes into a sorter of events, on one goroutine. The bytes are an event's only column, the
-// event's origin carries two numbers, and the sorter's buckets serve as numbered sections.
+// byteWriter puts plain bytes into an lsm.Sorter, on one goroutine. That sorter is made for events (rows bound for a
+// table), and sorts them by bucket and key. So the bytes become an event's only column, the event's Origin carries any
+// two numbers, and the buckets serve as numbered sections.
 type byteWriter struct {
 	*lsm.SorterWriter
 	event value.Event
@@ -123,7 +125,8 @@ func (s *sortedSource) join(ctx context.Context, targetKey []*expr.Expr, ranges 
 	})
 }
 
-// sortTargetKeys takes step 2 for one row range. A key's origin is the range's number and the row's position.
+// sortTargetKeys takes step 2 for one row range. With each key it writes the range's number as Origin.Stream, and the
+// row's position as Origin.Offset.
 func (s *sortedSource) sortTargetKeys(
 	ctx context.Context, targetKey []*expr.Expr, ranges keyless.RowRanges, rangeNumber int, out *byteWriter,
 ) error {
@@ -195,8 +198,8 @@ func (s *sortedSource) merge(ctx context.Context, sourceRows, targetKeys *lsm.Ev
 // sortedMatcher walks the pairs of one row range, in step with the range's rows.
 type sortedMatcher struct {
 	pairs *lsm.Events
-	// nextPosition is the encoded position of the next target row that has candidates. It is stale if mustAdvance is
-	// set.
+	// nextPosition is the encoded position of the next target row that has candidates, which are source rows with its
+	// key. It is stale if mustAdvance is set.
 	nextPosition []byte
 	// mustAdvance delays the move to the next position, because that move invalidates the candidates last returned.
 	mustAdvance bool

@@ -14,12 +14,12 @@ import (
 // Visitor receives rows one by one. A row is valid only during the call, and must not be changed.
 type Visitor = func(row []value.Value) error
 
-// Reader is the executor's way to the outside. It calls visit with each row of a scan's relation, in which at least the
-// scan's wanted columns are filled. It may skip rows for which the filter cannot be TRUE, as when a file's statistics
-// rule that out. The filter may be nil.
+// Reader is how the executor reads tables and files. It calls visit with each row of a scan's relation, in which at
+// least the scan's wanted columns are filled. It may skip rows for which the filter cannot be TRUE, as when a file's
+// statistics rule that out. The filter may be nil.
 type Reader func(ctx context.Context, scan *plan.Scan, filter *expr.Expr, visit Visitor) error
 
-// Run calls visit with each row of a simplified tree that has no Insert or Edit.
+// Run calls visit with each row of a tree that has passed through plan.Simplify, and has no Insert or Edit.
 //
 // Rows are pushed from the scans upwards, on the caller's goroutine. So a row of a filter, a projection or a limit is
 // visited during the Reader's own call for that row, and such a tree can run over a Reader that never ends.
@@ -92,7 +92,7 @@ func runLimit(ctx context.Context, limit *plan.Limit, read Reader, visit Visitor
 }
 
 // runSort sorts in memory. If keep is not negative, only the first keep rows are needed. The others are then dropped
-// whenever the rows have doubled, so that the memory depends on keep and not on the input.
+// whenever about twice that many rows are held, so that the memory depends on keep and not on the input.
 func runSort(ctx context.Context, sort *plan.Sort, keep int64, read Reader, visit Visitor) error {
 	// spareRows keeps a small limit from causing a sort after every few rows.
 	const spareRows = 1024

@@ -10,12 +10,15 @@ import (
 	"merger/internal/value"
 )
 
+// A feed is one SELECT of an INSERT. It turns each change of a source's row (an insert, an update or a delete) into
+// events, which are rows on their way to a table. The event for an update's new row is called the addition.
+//
 // An update or a delete must take back (retract) the event that the source row's previous version gave the table.
-// Capture tools send that previous version, the old row, in one of three forms:
+// Change-capture tools such as Debezium send that previous version, the old row, in one of three forms:
 //
 //   - Whole. The feed evaluates its query on the old row, and emits the result as a retraction.
 //   - Only its key. The feed emits a retraction that holds only the table's key, and the merge rules take back whatever
-//     is stored under that key. An aggregate such as sum needs the old value, so the change is then a bad record.
+//     is stored under that key. An aggregate such as sum needs the old value, so the change is then an error.
 //   - Not at all. The feed takes the key from the new row, and goes on as in the second case.
 
 const beforeImageHint = "have the capture tool send before images (for PostgreSQL, REPLICA IDENTITY FULL)"
@@ -29,14 +32,15 @@ var fillers = []string{
 
 // oldRowRules is what a feed works out once about old rows that are incomplete.
 type oldRowRules struct {
-	// payload lists the source's physical columns that are not part of the source's key.
+	// payload lists the source's physical columns (those that are neither computed nor metadata) that are not part of
+	// the source's key.
 	payload []int
 	// keyGivesTableKey is set if the source's key is enough to compute the table's key.
 	keyGivesTableKey bool
 	// filterReadsOnlyKey is set if the filter gives the same answer for every version of a source row.
 	filterReadsOnlyKey bool
-	// keyOnlyQuery evaluates the outputs that are known without the payload: the table's key, and the sequence fields
-	// that read only metadata columns, such as the record's timestamp.
+	// keyOnlyQuery evaluates the outputs that are known without the payload: the table's key, and those sequence fields
+	// (the columns that order a key's events) that read only metadata, such as the Kafka record's timestamp.
 	keyOnlyQuery calc
 	// changesAggregate is set if a retraction changes the value of some aggregate column.
 	changesAggregate bool
@@ -165,8 +169,8 @@ func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
 
 // retractByKey emits a retraction of whatever this feed has stored under the key of a source row.
 //
-// MayBeNew says that the table may never have taken that row. A key that cannot be computed then proves that the table
-// has not, so there is nothing to retract.
+// MayBeNew says that the table may never have stored anything for that source row. If the table's key cannot be
+// computed, nothing can have been stored, so there is then nothing to retract and no error.
 func (f *Feed) retractByKey(row []value.Value, mayBeNew bool) error {
 	values := f.retraction.Values
 	for _, output := range f.options.Outputs {
@@ -190,8 +194,8 @@ func (f *Feed) retractByKey(row []value.Value, mayBeNew bool) error {
 	return f.emitRetraction()
 }
 
-// emitRetraction emits the retraction. A column that the addition leaves unchanged must keep its stored value, so the
-// retraction leaves that column unchanged too.
+// emitRetraction emits the retraction. The addition may hold value.Unchanged, a placeholder for a large value that the
+// capture tool has left out. Such a column must keep its stored value, so the retraction gets the placeholder too.
 func (f *Feed) emitRetraction() error {
 	additionHasUnchanged := f.retraction.Paired && f.addition.Unchanged
 	if !f.retraction.Unchanged && !additionHasUnchanged {
@@ -210,8 +214,8 @@ func (f *Feed) emitRetraction() error {
 			*old = value.Value{}
 		}
 	}
-	// The flag makes the fold check that the key has a stored value to keep. The retraction is folded first, so the
-	// flag moves from the addition to the retraction.
+	// When an event with the flag Unchanged is merged, the table checks that the key has a stored value to keep. The
+	// retraction is merged first, so the flag moves from the addition to the retraction.
 	f.retraction.Unchanged = additionHasUnchanged
 	if additionHasUnchanged {
 		f.addition.Unchanged = false

@@ -10,24 +10,25 @@ import (
 	"merger/sink"
 )
 
-// Stage is one step on the way from a checkpoint's events to a table's rows. It reads its input sorted by key, meets
-// that input with stored rows in one pass, and gives events for the next stage.
+// Stage is one step on the way from the events of one commit to a table's rows. An event is an incoming row, or another
+// change to the row of one key. A stage reads its input sorted by key, joins that input with stored rows in one pass,
+// and gives events for the next stage.
 //
-// The last stage of every table is the fold, which package sink runs:
+// The last stage of every table is the fold, which merges each key's events into the key's row. Package sink runs it:
 //
 //	row'(key) = merge(… merge(merge(row(key), event 1), event 2) …, event n)
 //
-// A commit that loses a race runs the stages again, on the table's new state. So a stage must have no effect but its
-// output, and must leave its input as it is.
+// If another writer commits first, the commit runs the stages again, on the table's new state. So a stage must have no
+// effect but its output, and must leave its input as it is.
 type Stage interface {
 	// Run adds the stage's events to output, in any order. State is the table's state that the commit builds on. Input
-	// is what the stage before has given, or the checkpoint's own events for the first stage. It is nil in a statement,
-	// which has no events of its own.
+	// is what the stage before has given, or the batch's own events for the first stage. The first stage of a statement
+	// such as UPDATE gets nil, since the statement has read no events.
 	Run(ctx context.Context, state *paimon.State, input *lsm.Buffer, output *lsm.Sorter) error
 }
 
 // Commit runs a batch's events through some stages and then through the table's fold, and commits the result. Without
-// stages, the fold reads the batch's own buffer, so a plain job pays for no other stage.
+// stages, the fold reads the batch's own buffer, so no events are copied or sorted again.
 func Commit(ctx context.Context, table *sink.Sink, batch sink.Batch, stages ...Stage) error {
 	if len(stages) > 0 {
 		input := batch.Events
@@ -41,7 +42,7 @@ func Commit(ctx context.Context, table *sink.Sink, batch sink.Batch, stages ...S
 
 // runChain runs one or more stages in order, and returns the last stage's events. The caller must release them.
 //
-// Each stage's output is sorted into a buffer of its own, which spills to disk as a job's events do. A buffer is
+// Each stage's output is sorted into a buffer of its own, which spills to disk if memory runs short. A buffer is
 // released as soon as the next stage has read it, so at most two are alive at a time.
 func runChain(
 	ctx context.Context, stages []Stage, state *paimon.State, input *lsm.Buffer, newSorter func() *lsm.Sorter,

@@ -5,7 +5,7 @@ import (
 	"merger/schema"
 )
 
-// Branch is one part of a simplified union, taken apart: SELECT Columns FROM Input WHERE Filter.
+// Branch is SELECT Columns FROM Input WHERE Filter. Simplify rewrites a query to a UNION ALL of such branches.
 type Branch struct {
 	// Input is the node below the filter. It is nil for a row of VALUES, whose expressions read nothing.
 	Input Node
@@ -15,8 +15,8 @@ type Branch struct {
 	Columns []*expr.Expr
 }
 
-// Branches takes a simplified tree apart. The rows of the tree are those of its branches, in order. Each row of VALUES
-// is a branch of its own.
+// Branches splits a result of Simplify into its branches. The rows of the tree are those of its branches, in order.
+// Each row of VALUES is a branch of its own.
 func Branches(node Node) (branches []Branch) {
 	for _, part := range partsOf(node) {
 		if values, isValues := part.(*Values); isValues {
@@ -81,7 +81,8 @@ type Output struct {
 	*expr.Expr
 }
 
-// Outputs numbers the expressions of a row, and leaves out those that are nil or the constant NULL.
+// Outputs pairs each expression of a row with its column's index, and leaves out those that are nil or the constant
+// NULL.
 func Outputs(columns []*expr.Expr) (outputs []Output) {
 	for column, e := range columns {
 		if !IsNull(e) {

@@ -39,8 +39,8 @@ func explain(text *strings.Builder, node Node, lead, indent string) {
 }
 
 // Hash identifies the rows that a tree produces. Two trees have the same hash if they apply the same operators and
-// expressions to the same relations. Aliases, the layout of the SQL text and its place in the script do not count.
-// The hash is the same in every run, so it can name state that was computed by the tree.
+// expressions to the same relations. Aliases, the layout of the SQL text and its place in the script do not count. The
+// hash is the same in every run, so it can serve as the key under which a tree's results are stored.
 func Hash(node Node) [sha256.Size]byte {
 	d := &description{forHash: true}
 	node.describe(d)
@@ -59,8 +59,8 @@ func Hash(node Node) [sha256.Size]byte {
 
 // description collects what a node says about itself.
 type description struct {
-	// forHash replaces what is written for people by what is exact: a column's name by its index and type, and an
-	// expression's SQL text by its hash.
+	// forHash is set if the description is for Hash and not for people. It then has a column's index and type instead
+	// of its name, and an expression's hash instead of its SQL text.
 	forHash bool
 
 	name       string

@@ -1,7 +1,8 @@
 // Package plan describes what a SQL statement does as a tree of relational nodes.
 //
 // Package config binds a statement to such a tree, and package exec runs the tree. This package only builds, rewrites,
-// prints and hashes trees. It reads no data, and knows tables and sources only through the interface Relation.
+// prints and hashes trees. It reads no data, and knows tables and sources (Kafka topics or files) only through the
+// interface Relation.
 //
 // Rows flow from the leaves to the root. An expression in a node reads the row of that node's input, by column index.
 //

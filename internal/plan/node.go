@@ -21,7 +21,8 @@ type Node interface {
 	describe(d *description)
 }
 
-// Relation is something with rows that lies outside the plan: a source, a table or a system table.
+// Relation is something with rows that lies outside the plan: a source (Kafka topics or files), a table, or a system
+// table that shows a table's metadata.
 type Relation interface {
 	Fields() schema.Fields
 	// String names the relation for people, as in "table default.orders".
@@ -122,7 +123,8 @@ func (p *Project) withInputs(inputs []Node) Node {
 	return &Project{inputs[0], p.Columns, p.Expressions}
 }
 
-// describe lists the null columns apart, since a stream into a wide table leaves most columns null.
+// describe lists the columns that are always null separately, since an INSERT into a wide table often fills only a few
+// columns.
 func (p *Project) describe(d *description) {
 	d.name = "Project"
 	inputNames := p.Input.Fields().Names()

@@ -10,8 +10,8 @@ import (
 //
 //	UnionAll of Project over Filter over some other node
 //
-// in which each of the three levels may be missing. Branches takes that form apart. The executor can then evaluate a
-// whole stack in one step for each row, and never computes a column that an outer SELECT does not use.
+// in which each of the three levels may be missing. Branches splits that form into its parts. The executor can then
+// evaluate a whole stack in one step for each row, and never computes a column that an outer SELECT does not use.
 func Simplify(node Node) Node {
 	inputs := slices.Clone(node.Inputs())
 	for i, input := range inputs {
@@ -123,8 +123,10 @@ func partsOf(node Node) []Node {
 // substitute replaces each column that an expression reads by the expression that computes that column. A nil
 // expression stays nil.
 //
-// An expression that nobody has written, such as a column of * or an implicit cast, has no fingerprint of its own. It
-// takes over the fingerprint of its column, because the stored digest of a table's bucket key is made of fingerprints.
+// A fingerprint identifies an expression as the script wrote it. A table stores a digest of the fingerprints of the
+// expressions that compute its bucket key, in order to notice when they change. An expression that the script has not
+// written, such as a column of * or an implicit cast, has no fingerprint of its own. So it takes over the fingerprint
+// of the one column that it reads.
 func substitute(e *expr.Expr, columns []*expr.Expr) *expr.Expr {
 	if e == nil || len(e.Reads) == 0 {
 		return e

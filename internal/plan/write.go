@@ -73,13 +73,13 @@ func (n *Insert) describe(d *description) {
 // UPDATE and DELETE are a MERGE INTO without a source: every row of the target is unmatched, and the statement's WHERE
 // is the condition of the only clause.
 //
-// All expressions of an Edit read a joined row: the columns of Target, followed by the columns of the join's source.
-// In each list of clauses, the first clause whose condition holds decides the row.
+// All expressions of an Edit read a joined row: the columns of Target, followed by the columns of the join's source. In
+// each list of clauses, the first clause whose condition holds decides what happens to the row.
 type Edit struct {
 	// Target reads the table that is changed.
 	Target *Scan
 	// Key lists the columns by which the table finds the rows to change. It is nil for a table that finds them by their
-	// position in its files. Only such a table takes a Join.
+	// position in its files. Join can be set only if Key is nil.
 	Key []int
 	// Join is nil if there is no source.
 	Join *MergeJoin
@@ -107,7 +107,7 @@ type Clause struct {
 	Deletes   bool
 	// Outputs are the columns that an update sets or an insert fills.
 	Outputs []Output
-	// Sets lists what an update changes of those columns: a whole column, or only one field of a ROW.
+	// Sets lists the parts of those columns that an update changes. A part is a whole column, or one field of a ROW.
 	Sets []expr.Part
 }
 

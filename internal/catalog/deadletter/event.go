@@ -9,8 +9,11 @@ import (
 
 var errDamagedDetail = errors.New("the letter's detail is damaged; DELETE the letter, and INSERT what it holds")
 
-// Event is a stored copy of an event that could not be merged. Its fields are those of value.Event, with the values
-// encoded in Cells.
+// Event is a stored copy of an event that could not be merged into the row of its key. An event is a row on its way to
+// a table, computed from a source's record. The copy is kept in a dead letter, which holds a failed record for a later
+// replay.
+//
+// Its fields are those of value.Event, with the values encoded in Cells.
 type Event struct {
 	Kind      value.Kind `json:"kind"`
 	Sparse    bool       `json:"sparse,omitempty"`

@@ -1,5 +1,5 @@
-// Package deadletter defines dead letters. A dead letter is a source record that a job could not apply to a table, and
-// has set aside so that it can be replayed later.
+// Package deadletter defines dead letters. A dead letter is a source record (a Kafka record, or a line of a file) that
+// a job could not apply to a table, and has set aside so that it can be replayed later.
 //
 // The dead letters of the table t are the rows of the table t_dead_letters. They get there through an outbox: the
 // commit to t that skips the records also stores them in an outbox file, and a later commit to t_dead_letters applies
@@ -19,7 +19,9 @@ import (
 	"merger/internal/value"
 )
 
-// Stage says in which step a record failed. That tells how much of the record has reached the table.
+// Stage says in which step a record failed. A record is decoded, a query turns it into events (rows on their way to the
+// table), and each event is merged into the stored row of its key. The stage tells how much of the record has reached
+// the table.
 type Stage string
 
 const (
@@ -81,15 +83,17 @@ type Detail struct {
 	Events []Event `json:"events,omitempty"`
 	// SchemaID identifies the version of the table's definition whose columns Events has.
 	SchemaID int64 `json:"schemaId,omitempty"`
-	// OtherBuckets lists the buckets that have not set the record aside. In an instance group, buckets read the record
-	// independently. A bucket that reads it after the job was corrected applies it, and a replay must then skip that
-	// bucket.
+	// OtherBuckets lists the table's buckets for which the record has not been set aside. When several processes share
+	// a job, each reads every record and writes only its own buckets. A process that reaches the record after the job
+	// was corrected applies it to its buckets, so a replay must skip the events for the buckets in this list.
 	OtherBuckets []int32 `json:"otherBuckets,omitempty"`
-	// BucketCount is the number of buckets that the table had, to which OtherBuckets refers.
+	// BucketCount is the number of buckets that the table had when the record was set aside. The numbers in
+	// OtherBuckets refer to those buckets.
 	BucketCount int `json:"bucketCount,omitempty"`
 	// SetAsideMillis is when the record was set aside.
 	SetAsideMillis int64 `json:"setAsideMillis,omitempty"`
-	// Edits is how many statements such as UPDATE had changed the table by that time.
+	// Edits is how many statements such as UPDATE had changed the table by that time. A replay can so tell whether a
+	// statement has come after the record.
 	Edits int64 `json:"edits,omitempty"`
 }
 

@@ -7,10 +7,11 @@ import (
 	"io"
 )
 
-// An outbox file carries dead letters from the commit of a table to that table's dead-letter table.
+// A dead letter is an input record that a table could not take. The commit that skips such records stores them in an
+// outbox file, and a later commit applies that file to the table's dead-letter table.
 
-// OutboxEntry adds a dead letter to the dead-letter table, or removes one. A removal holds the whole dead letter, so
-// that a rollback can restore it.
+// OutboxEntry adds a dead letter to the dead-letter table, or removes one. A removal holds the whole dead letter,
+// because a rollback of the table undoes the entries, and must then restore the dead letter.
 type OutboxEntry struct {
 	DeadLetter
 	Removed bool `json:"removed,omitempty"`

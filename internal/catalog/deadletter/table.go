@@ -9,7 +9,8 @@ import (
 	"merger/schema"
 )
 
-// Suffix is appended to a table's name to name its dead-letter table.
+// Suffix is appended to a table's name to name its dead-letter table, which has a row for each input record that the
+// table could not take.
 const Suffix = "_dead_letters"
 
 // The positions of the columns in a dead-letter table. The columns before stageAt are the primary key.
@@ -29,7 +30,8 @@ const (
 )
 
 // Definition returns the definition of a table's dead-letter table. The dead-letter table inherits the options for
-// snapshot expiry and orphan removal. The caller must still apply catalog.WithLayout.
+// snapshot expiry and for the removal of files that no snapshot uses. The caller must still add the options that
+// describe merger's files, with catalog.WithLayout.
 func Definition(of *schema.Table) *schema.Table {
 	fields := schema.Fields{
 		sourceAt:    {Name: "source", Type: value.StringType},
@@ -84,7 +86,8 @@ func FromRow(row []value.Value) (DeadLetter, error) {
 	return l, nil
 }
 
-// Event returns the insert or the delete that applies the entry to the dead-letter table.
+// Event returns the insert or the delete of a row of the dead-letter table, according to whether the entry adds or
+// removes its dead letter.
 func (c *OutboxEntry) Event() *value.Event {
 	detail, _ := json.Marshal(c.Detail) // Numbers, strings and bytes always encode.
 	e := &value.Event{Values: []value.Value{

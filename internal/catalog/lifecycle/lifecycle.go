@@ -1,5 +1,6 @@
-// Package lifecycle decides what must happen to a table as time passes: which automatic tags are due, and which
-// partitions and rows have expired. It does no I/O, and its values are immutable, so goroutines may share them.
+// Package lifecycle decides what must happen to a table as time passes: which automatic tags (named snapshots, one for
+// each period such as a day) are due, and which partitions and rows have expired. It does no I/O, and its values are
+// immutable, so goroutines may share them.
 package lifecycle
 
 import (

@@ -64,9 +64,9 @@ func parsePartitionExpiry(r *option.Reader, d *schema.Table) *PartitionExpiry {
 	return p
 }
 
-// Expired returns the partitions to drop now, each as the value of BucketID.Partition. If there are too many, it
-// returns the oldest. A partition whose values cannot be parsed as a time never expires, and its text is returned in
-// unreadable.
+// Expired returns the partitions to drop now, each as its encoded values, as in paimon.BucketID.Partition. If more than
+// countMax have expired, it returns the oldest. A partition whose values cannot be parsed as a time never expires, and
+// its text is returned in unreadable.
 func (p *PartitionExpiry) Expired(
 	t *paimon.Table, state *paimon.State, now time.Time,
 ) (expired map[string]bool, unreadable []string, err error) {

@@ -8,8 +8,9 @@ import (
 	"merger/internal/value"
 )
 
-// AutomaticTags tags a table once per period, such as a day. A tag is created when its period has ended, and is named
-// after the period's start. So the tag 2024-03-01 shows the table as it was at the end of that day.
+// AutomaticTags tags a table once per period, such as a day. A tag is a snapshot that is kept under a name. A tag is
+// created when its period has ended, and is named after the period's start. So the tag 2024-03-01 shows the table as it
+// was at the end of that day.
 type AutomaticTags struct {
 	// length is the length of a period.
 	length time.Duration
@@ -73,8 +74,8 @@ func parseAutomaticTags(r *option.Reader) *AutomaticTags {
 	return p
 }
 
-// LastDue returns the start of the latest period whose tag is due. The result is a wall-clock time of
-// the table's zone, represented in UTC.
+// LastDue returns the start of the latest period whose tag is due. The result's location is UTC, but its date and clock
+// are those of the table's zone.
 func (p *AutomaticTags) LastDue(now time.Time) time.Time {
 	wallMillis := value.FromTime(now.Add(-p.delay)).WallClock(p.zone).N
 	length := p.length.Milliseconds()

@@ -34,7 +34,8 @@ func (p *planner) alter(s *sql.Alter) {
 	checkEffects(s.Pos, s.Set, t.latest(), next)
 	for _, o := range s.Set {
 		if _, isStored := next.Options[o.Key]; !isStored && o.Key != iceberg.StorageKey {
-			p.warn(o.Pos, "'%s' is not stored, since it may hold a secret or does not fit merger's layout", o.Key)
+			p.warn(o.Pos,
+				"'%s' is not stored, since it may hold a secret or contradicts the files that merger writes", o.Key)
 		}
 	}
 	if s.Edits == nil && p.mayHaveRows(s.Pos, table) {

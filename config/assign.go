@@ -74,7 +74,7 @@ func completeRow(at sql.Pos, session expr.Session, fields schema.Fields, row []*
 	for column, field := range fields {
 		e := row[column]
 		if e == nil && field.Type.NotNull {
-			at.Fail("every stream must supply it; add it to the INSERT's columns",
+			at.Fail("add it to the INSERT's columns; every SELECT that writes the table must give it a value",
 				"this leaves the column %s null, but it is NOT NULL or part of the key", field.Name)
 		}
 		if field.Default != nil && !field.Type.NotNull {
@@ -97,7 +97,7 @@ func defaultValue(at sql.Pos, session expr.Session, field schema.Field) *expr.Ex
 	e := session.Assign(at, session.Cast(at, expr.Text(text), field.Type), field)
 	if _, isConstant := e.AsConstant(); !isConstant {
 		at.Fail("give a value that the column can hold",
-			"the default %s of the column %s is no %s", value.Excerpt(text), field.Name, field.Type)
+			"the default %s of the column %s is not a valid %s", value.Excerpt(text), field.Name, field.Type)
 	}
 	return e
 }

@@ -109,7 +109,8 @@ func (p *planner) checkDeclarations() {
 		}
 		d := p.mismatched[location]
 		if !attempt(func() { p.checkDeclared(location) }) {
-			p.warn(d.Pos, "the stored table %s stands, although it is different: %s", d.table.name, d.rowDifferences())
+			p.warn(d.Pos, "the stored table %s stays as it is, although it differs from this statement: %s",
+				d.table.name, d.rowDifferences())
 		}
 	}
 	if p.plan.Job == nil {

@@ -162,7 +162,7 @@ func (e *evolution) addColumn(field schema.Field) int {
 	// Paimon gives a table's first column the id 0, which in evolvedOption means no column.
 	if id == 0 {
 		at.Fail(declare+", and select it",
-			"the source %s brings a new field %s, which cannot be followed into the table's first column",
+			"the source %s brings a new field %s, but schema evolution cannot fill the table's first column",
 			source, field.Name)
 	}
 	currentGroup, _ := catalog.SequenceGroupOf(e.Table, column)
@@ -221,7 +221,7 @@ func (e *evolution) sequenceGroup(newField string) (found string) {
 			}
 			if found != "" && key != found {
 				feed.Fail("ADD the column to one of them yourself, declare the field in the source and select it",
-					"the source %s brings a new field %s, but feeds both '%s' and '%s'",
+					"the source %s brings a new field %s, but fills two sequence groups, '%s' and '%s'",
 					e.source.Name, newField, found, key)
 			}
 			found = key

@@ -88,7 +88,7 @@ func checkBatchInsert(s *sql.Insert, table *catalog.Table) {
 			"INSERT OVERWRITE is not supported on a table with a primary key or a 'merger.key'")
 	}
 	if !s.Overwrite && !table.Supports(catalog.InsertFromTable) {
-		s.Query.Fail("read the topic or the files that fed it",
+		s.Query.Fail("read the topic or the files that filled the stored table",
 			"an INSERT that reads a stored table is not supported into a table with a primary key or a 'merger.key'")
 	}
 }
@@ -240,7 +240,7 @@ func checkUpsert(feed *Feed, source *Source) {
 		if slices.Contains(table.Key, name) && !output.ReadsOnly(source.UpsertKey) {
 			feed.Fail("build the table's key from the source's key, or read a change format that has old values",
 				"the key column %s comes from the value of the upsert-kafka source %s, "+
-					"so a change of it could not find the old row", name, source.Name)
+					"so an update of that value could not find the old row", name, source.Name)
 		}
 		if _, needsValue := table.Rules.Retraction(output.Column); needsValue {
 			hint := "read a change format that has old values, or set 'fields." + name +

@@ -47,7 +47,7 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 			list = &edit.Unmatched
 		}
 		if earlier := *list; len(earlier) > 0 && earlier[len(earlier)-1].Condition == nil {
-			clause.Fail("give that one a condition with AND, or put it last",
+			clause.Fail("give the earlier clause a condition with AND, or put it last",
 				"an earlier clause takes all the rows that this one is for")
 		}
 		if clause.Star {

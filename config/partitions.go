@@ -15,7 +15,7 @@ import (
 func (p *planner) truncate(at sql.Pos, name sql.Name, text string, partitions func(*catalog.Table) sql.Expr) {
 	table := p.writable(name, nil)
 	if catalog.IsDeadLetters(table.Schema) {
-		at.Fail("DELETE the rows", "dead letters cannot be emptied")
+		at.Fail("DELETE the rows", "a table of dead letters cannot be truncated")
 	}
 	root := emptyPartitions(table, p.partitionCondition(table, "", partitions(table)))
 	p.add(&DataChange{Pos: at, Table: table, Root: root, Identity: p.identifyEdit(at, "TRUNCATE "+text)})

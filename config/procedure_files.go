@@ -56,7 +56,7 @@ func (c *call) withOptionsArgument(table *catalog.Table) *catalog.Table {
 func (c *call) tableWithRowIDs() *catalog.Table {
 	table := c.table()
 	if !table.Supports(catalog.RowIDProcedures) {
-		c.tableName.Fail("CALL sys.compact, which also drops its deleted rows",
+		c.tableName.Fail("CALL sys.compact, which also drops the table's deleted rows",
 			"sys.%s is for tables with data evolution, which %s is not", c.Name.Last(), table.Name)
 	}
 	return table

@@ -66,7 +66,7 @@ func (c *call) triggerTagCreation() {
 	table := c.table()
 	if table.Lifecycle.AutomaticTags == nil {
 		c.Fail("set 'tag.automatic-creation' = 'process-time', or CALL sys.create_tag",
-			"%s has no tags by period", table.Name)
+			"%s does not create tags automatically", table.Name)
 	}
 	c.add(&Age{Pos: c.Pos, Table: table, Periods: true})
 }

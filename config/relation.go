@@ -90,7 +90,7 @@ func (s tableScope) with(q *sql.Query) tableScope {
 func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
 	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
 		q.Fail("remove it; a sequence field orders the events of a key",
-			"ORDER BY and LIMIT are supported only in a query that prints")
+			"ORDER BY and LIMIT are supported only in a query whose rows are printed")
 	}
 	tables = tables.with(q)
 	relations := make([]relation, len(q.Selects))

@@ -150,7 +150,7 @@ func (p *planner) defineTable(s *sql.Create, t *stored, written *schema.Table, o
 	change := p.change(s.Pos, t.place, what, p.catalog.AddSchema(t.place, nil, wanted))
 	makeFilesFollow(change, nil, table)
 	if len(overrides) > 0 {
-		p.warn(s.Pos, "for merger's layout, %s", strings.Join(overrides, "; "))
+		p.warn(s.Pos, "the stored options differ from the statement's: %s", strings.Join(overrides, "; "))
 	}
 }
 
@@ -190,7 +190,7 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	check(name.Pos, nil, err)
 	if snapshot != nil {
 		name.Fail("write to a new table, which merger adopt can fill from this one",
-			"another engine has written or altered %s, and its layout is not merger's: %s",
+			"another engine has written or altered %s, and its options do not fit the files that merger writes: %s",
 			t.name, strings.Join(differences, "; "))
 	}
 	if !p.explaining {

@@ -74,7 +74,7 @@ func (e *Edit) namedSiblings(path []string) (*[]schema.Field, error) {
 		return nil, err
 	}
 	if !isNamed {
-		return nil, option.Errorf("", "go on to a ROW, as in items.element.price",
+		return nil, option.Errorf("", "name a field of a ROW, as in items.element.price",
 			"%s is no field of a ROW", strings.Join(path, "."))
 	}
 	return fields, nil

@@ -133,7 +133,7 @@ func (e *Edit) dropFromOptions(name string) error {
 		ordersOtherColumns := isSequenceGroup && isInKey && len(remaining) > 0
 		switch {
 		case ordersOtherColumns, isInValue && slices.Contains(columnListOptions, key):
-			return option.Errorf("", "RESET that option first, or drop the group's members",
+			return option.Errorf("", "RESET that option first, or drop the sequence group's members",
 				"the column %s decides how others merge, in '%s'", name, key)
 		case isInValue && slices.Contains(typeListOptions, key):
 			e.Options[key] = strings.Join(remaining, ",")
@@ -203,7 +203,7 @@ func CheckOptionChange(before, after map[string]string) error {
 		// These two options decide the order in which an aggregate function stores the elements of a collection.
 		ordersElements := staysAggregated && (suffix == "nested-key" || suffix == "distinct")
 		if before[key] != after[key] && (ordersElements || slices.Contains(immutableOptions, key)) {
-			return option.Errorf(key, "create a new table with it, and run the job into that",
+			return option.Errorf(key, "create a new table with the new value, and have the job write that table",
 				"cannot be changed once the table has been written")
 		}
 	}

@@ -22,7 +22,8 @@ func (e *Edit) Retype(path []string, t schema.Type) error {
 	switch {
 	case e.isKeyColumn(path) && changesMoreThanNullability:
 		return option.Errorf("", rewriteHint,
-			"the key column %s cannot change from %s, since that decides where its row lies", f.Name, f.Type.Nullable())
+			"the key column %s cannot change from %s, since its type decides a row's bucket and order",
+			f.Name, f.Type.Nullable())
 	case e.isKeyColumn(path):
 		t.NotNull = f.Type.NotNull
 	case e.isPartitionColumn(path) && changesMoreThanNullability:

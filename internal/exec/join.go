@@ -180,7 +180,7 @@ func (s *joinSource) add(ctx context.Context, key, cells []byte) error {
 func (s *joinSource) spill() error {
 	if len(s.join.SourceKey) == 0 {
 		return errors.New("the source does not fit in half of --memory; " +
-			"raise that, or have ON equate columns of the two tables")
+			"raise --memory, or have ON equate columns of the two tables")
 	}
 	hashed := s.hashed
 	s.hashed = nil

@@ -7,7 +7,8 @@ import (
 	"merger/schema"
 )
 
-var errDamagedDetail = errors.New("the letter's detail is damaged; DELETE the letter, and INSERT what it holds")
+var errDamagedDetail = errors.New(
+	"the dead letter's detail is damaged; DELETE the dead letter, and INSERT what it holds")
 
 // Event is a stored copy of an event that could not be merged into the row of its key. An event is a row on its way to
 // a table, computed from a source's record. The copy is kept in a dead letter, which holds a failed record for a later

@@ -54,7 +54,7 @@ func parsePartitionExpiry(r *option.Reader, d *schema.Table) *PartitionExpiry {
 	}
 	isInPattern := func(column string) bool { return strings.Contains(p.pattern, "$"+column) }
 	if !slices.ContainsFunc(d.PartitionKeys, isInPattern) {
-		r.Fail(patternKey, "write one as in $"+d.PartitionKeys[0], "names no partition column")
+		r.Fail(patternKey, "name a column, as in $"+d.PartitionKeys[0], "names no partition column")
 	}
 	var err error
 	p.parseTime, err = expr.TimeParser(r.String(formatterKey, ""))

@@ -55,7 +55,7 @@ func parseAutomaticTags(r *option.Reader) *AutomaticTags {
 		p.layout = "200601021504"
 		if p.length == 0 || p.length%time.Minute != 0 {
 			r.Fail("tag.creation-period-duration", "give whole minutes, such as 10 min",
-				"is shorter than its tags' names can tell")
+				"is not one or more whole minutes, and a tag's name has no seconds")
 		}
 	case period == "daily":
 		p.length = 24 * time.Hour

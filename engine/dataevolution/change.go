@@ -6,6 +6,10 @@ import (
 	"merger/internal/paimon"
 )
 
+// A row range is some rows with consecutive row ids, and the files that hold their columns. An update writes a column
+// file: a further file for the same ids, with only the changed columns. Dedicated files hold BLOB or VECTOR columns,
+// and all other files are normal files.
+
 // Purpose says what kind of work a change is.
 type Purpose uint8
 
@@ -26,13 +30,14 @@ type Base struct {
 	Snapshot int64
 	// RowID is the first row id that the writer has not seen.
 	RowID int64
-	// OrphanRemovals is how often orphan files had been removed. A later removal may have deleted the change's files.
+	// OrphanRemovals is how often the table's orphan files, which no snapshot uses, had been removed when the writer
+	// began. The change's files are orphans until it is committed, so a later removal may have deleted them.
 	OrphanRemovals int64 `json:"Sweeps"`
 }
 
 // TableChange is files that have been written but not committed, and what they were derived from. Writers use
-// optimistic concurrency control: they prepare a change without a lock, and Resolve then checks it against the newest
-// state.
+// optimistic concurrency control: they prepare a change without a lock, and Resolve then checks it against the table's
+// newest snapshot.
 type TableChange struct {
 	Purpose Purpose
 	Base    Base
@@ -41,13 +46,13 @@ type TableChange struct {
 	Added []paimon.BucketFile
 	// Replaced lists the row ranges that the added files replace, as the writer saw them.
 	Replaced []*RowRange
-	// Removed lists single files that a compaction makes unnecessary.
+	// Removed lists single files that a compaction removes without replacing their whole row range.
 	Removed []paimon.BucketFile
 	// Drops, if set, selects buckets that lose all the files that they have at the time of the commit.
 	Drops func(paimon.BucketID) bool
 	// DeletionVectors lists the deletion vectors that change.
 	DeletionVectors []DeletionVector
-	// Indexes lists the new global indexes.
+	// Indexes lists the new global indexes, which map the values of a column to row ids.
 	Indexes        []*paimon.IndexFile
 	DroppedIndexes []*paimon.IndexFile
 

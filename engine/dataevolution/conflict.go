@@ -8,12 +8,18 @@ import (
 	"merger/schema"
 )
 
+// A change is the files that one writer has prepared from an earlier snapshot, its base, and now wants to commit. A row
+// range is some rows with consecutive row ids, and the files that hold their columns. An update adds a column file to a
+// row range: a file with new values of some columns. A row range's anchor is its oldest file, not counting the separate
+// files of BLOB and VECTOR columns.
+
 // Rule names a way in which another writer's commit can make a change invalid. Users see the rule in the error, and
 // docs/reference/tables-without-a-key.md lists all rules.
 type Rule string
 
 const (
-	// FilesGone means that a file which the change replaces or deletes rows of is gone, or has more deleted rows.
+	// FilesGone means that a file which the change replaces, or in which it deletes rows, is gone or has had further
+	// rows deleted.
 	FilesGone Rule = "C1"
 	// Renumbered means that the rows which the change replaces or deletes have been given new ids.
 	Renumbered Rule = "C2"
@@ -21,7 +27,7 @@ const (
 	RangeGone Rule = "C3"
 	// RangesOverlap means that a row range which the change combines with others, or splits, has a new column file.
 	RangesOverlap Rule = "C4"
-	// IndexUncovered means that rows which the change indexes are gone, or have been indexed.
+	// IndexUncovered means that rows which the change indexes are gone, or have been indexed by another writer.
 	IndexUncovered Rule = "C5"
 	// ColumnWritten means that a column which the change writes has been written in the same row range.
 	ColumnWritten Rule = "C6"
@@ -29,7 +35,7 @@ const (
 	RangeWritten Rule = "C7"
 	// ColumnRead means that values which the change was derived from have been changed.
 	ColumnRead Rule = "stale read"
-	// Expired means that the snapshots or files are gone which it takes to check or to commit the change.
+	// Expired means that snapshots or files which are needed to check or to commit the change have been deleted.
 	Expired Rule = "expired"
 )
 
@@ -60,7 +66,7 @@ func checkSameRows(seen, current *RowRange) error {
 	return nil
 }
 
-// checkColumnFilesFit checks that the row ranges still exist for which an edit has written columns.
+// checkColumnFilesFit checks that each column file of the change still matches a row range of the table.
 func (r *resolution) checkColumnFilesFit() error {
 	layouts := r.layoutsBefore()
 	for _, file := range r.change.columnFiles() {
@@ -113,7 +119,8 @@ func (c *TableChange) checkColumns(since []paimon.BucketFile, schemas Schemas) e
 	return nil
 }
 
-// checkAgainstUpdate is checkColumns for one file of another writer, which holds rows that the change's writer saw.
+// checkAgainstUpdate is checkColumns for one file of another writer, which holds rows that existed at the change's
+// base.
 func (c *TableChange) checkAgainstUpdate(
 	other *paimon.DataFile, columnFiles []paimon.BucketFile, schemas Schemas,
 ) error {

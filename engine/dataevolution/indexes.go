@@ -8,8 +8,11 @@ import (
 	"merger/schema"
 )
 
-// A global index maps the values of a column to row ids, for a range of ids. It is stale if the column has been written
-// in those rows since the index was built.
+// A global index maps the values of a column to row ids, for a range of ids. The index is stale if the column has been
+// written in those rows since the index was built.
+//
+// A row range is some rows with consecutive row ids, and the files that hold their columns. A change is the files that
+// one writer has prepared from an earlier snapshot, its base, and now wants to commit.
 
 // IndexRange returns the row ids that a global index covers.
 func IndexRange(index *paimon.IndexFile) Range {
@@ -81,7 +84,8 @@ func (o *Options) PlanIndexes(
 	return stale, tasks
 }
 
-// addToIndexTasks extends the last task by some rows of a row range if they follow it and fit, or else adds a task.
+// addToIndexTasks extends the last task by some rows of a row range if they directly follow its rows and keep it within
+// indexRowsMax. Otherwise it adds a task.
 func (o *Options) addToIndexTasks(tasks []IndexTask, rowRange *RowRange, rows Range) []IndexTask {
 	if len(tasks) > 0 {
 		last := &tasks[len(tasks)-1]
@@ -103,7 +107,8 @@ func (r *resolution) removeIndexes() error {
 			}
 		}
 	}
-	// Any other change that replaces row ranges takes their row ids away.
+	// A compaction keeps the row ids. After any other change that replaces row ranges, their ids no longer exist, so
+	// the global indexes of those buckets would point to rows that are gone.
 	if r.change.Purpose != Compaction {
 		isGlobal := func(index *paimon.IndexFile) bool { return index.Global != nil }
 		for _, replaced := range r.change.Replaced {
@@ -137,7 +142,8 @@ func (r *resolution) applyIndexUpdateAction(bucket *BucketOutcome, column schema
 	return nil
 }
 
-// addIndexes adds the change's global indexes, if all their rows still exist and have no such index yet.
+// addIndexes adds the change's global indexes, if all their rows still exist and have no index of the same kind on the
+// same column yet.
 func (r *resolution) addIndexes() error {
 	layouts := r.layoutsAfter()
 	for _, index := range r.change.Indexes {

@@ -10,6 +10,10 @@ import (
 	"merger/internal/value"
 )
 
+// A row range is some rows with consecutive row ids, and the files that hold their columns. An update writes a further
+// file for the same ids, with only the changed columns. A dedicated file holds only BLOB or VECTOR columns. A global
+// index maps the values of a column to row ids.
+
 // The values of global-index.column-update-action, which says what an update does to a global index on its columns.
 const (
 	refuseUpdate = "THROW_ERROR"
@@ -36,7 +40,7 @@ type Options struct {
 	Nested bool
 	// CompactsBlobs makes a compaction combine blob files too.
 	CompactsBlobs bool
-	// Sidecars makes writers add a row-oriented copy of a data file, from which single rows are read faster.
+	// Sidecars makes writers add a sidecar: a row-oriented copy of a data file, from which single rows are read faster.
 	Sidecars bool
 
 	// FileRowsMax is the number of rows at which a file of new rows ends.
@@ -47,7 +51,9 @@ type Options struct {
 	BlobFileBytes int64
 	// EmbeddingFileBytes is the size at which a dedicated file of VECTOR columns ends.
 	EmbeddingFileBytes int64
-	// RebaseBytesMax bounds the total size of the row ranges that a rebase reads. The value 0 turns rebases off.
+	// RebaseBytesMax bounds the total size of the row ranges that a rebase reads. A rebase copies an uncommitted
+	// update's values into new files, if a compaction has meanwhile combined or split the update's row ranges. The
+	// value 0 turns rebases off.
 	RebaseBytesMax int64
 
 	// indexUpdateAction is refuseUpdate, dropIndex or keepIndex.
@@ -64,7 +70,8 @@ type Options struct {
 	compactionRowsMax int64
 	// splitRatio is how many times the target size a file must exceed to be split. It is 0 if no file is split.
 	splitRatio float64
-	// renumberRowsMax is the length of the longest run of consecutive ids that is renumbered. It is 0 for no limit.
+	// renumberRowsMax is the length of the longest run of consecutive ids to which sys.reassign_row_id gives new ids.
+	// It is 0 for no limit.
 	renumberRowsMax int64
 }
 
@@ -94,7 +101,8 @@ func ParseOptions(r *option.Reader, files paimon.Options) Options {
 		splitRatio:         readSplitRatio(r),
 		renumberRowsMax:    r.Int("data-evolution.reassign.skip-contiguous-row-count", 20e9, 0, math.MaxInt64),
 	}
-	// A patch rewrites a column for a whole row range, so a patched table keeps its row ranges small.
+	// In a table with the option merger.key, jobs update rows by that key. Each such update rewrites a column for a
+	// whole row range, so the row ranges are kept small.
 	if r.Has(paimon.KeyOption) {
 		o.compactionRowsMax = o.FileRowsMax
 	}
@@ -143,7 +151,7 @@ type ReadOptions struct {
 	// TrustsIndexes makes a search return only the rows that an index finds, even if the index is stale or incomplete.
 	TrustsIndexes bool
 
-	// sidecarRowsMax bounds the number of rows that are read from a sidecar.
+	// sidecarRowsMax is the most rows that a query may select in a row range and still read them from the sidecar.
 	sidecarRowsMax int64
 	// sidecarFractionMax bounds those rows as a fraction of their row range.
 	sidecarFractionMax float64

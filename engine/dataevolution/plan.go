@@ -7,6 +7,11 @@ import (
 	"merger/internal/paimon"
 )
 
+// A row range is some rows with consecutive row ids, and the files that hold their columns. Dedicated files hold BLOB
+// or VECTOR columns, and all other files are normal files. A task is neighbouring row ranges that are rewritten
+// together, and a run is row ranges of one bucket with no gap in their ids. A plain append table is one without data
+// evolution, in which each file is a row range of its own.
+
 // pack divides row ranges into tasks by next-fit bin packing. A task takes neighbouring row ranges until their weight
 // exceeds the target file size. A row range that exceeds that size by itself is a task of its own.
 func (o *Options) pack(rowRanges []*RowRange, weightOf func(*RowRange) int64) (tasks []Task) {
@@ -54,7 +59,8 @@ func (o *Options) isWorthCompacting(task Task, full bool) bool {
 }
 
 // OutputRanges returns the row ids of each file that a compaction writes for a task. There is one file, unless the
-// table's options ask for large files to be split. No file ends inside a dedicated file, since those are not rewritten.
+// table's options ask for large files to be split. No file ends in the middle of a dedicated file's rows, since
+// dedicated files are not rewritten, and each must lie within one row range.
 func (o *Options) OutputRanges(task Task) (outputs []Range) {
 	all := task.ids()
 	if o.splitRatio == 0 {
@@ -85,7 +91,7 @@ func (o *Options) OutputRanges(task Task) (outputs []Range) {
 
 // PlanJobCompaction returns the tasks that a running job compacts. It is a size-tiered compaction, which combines only
 // row ranges of similar size, so that each row is rewritten a logarithmic number of times. PlanCompaction would rewrite
-// the same growing file after every few checkpoints.
+// the same growing file after every few commits.
 func (o *Options) PlanJobCompaction(rowRanges []*RowRange) (tasks []Task) {
 	for _, run := range consecutiveRuns(rowRanges) {
 		for len(run) > 0 {
@@ -153,7 +159,8 @@ func (o *Options) PlanBlobs(task Task, rows Range, schemas Schemas, fieldID int)
 }
 
 // overlappingFiles sorts blob files, and gathers those that overlap into clusters. A cluster must be compacted as a
-// whole, since a newer file's placeholders stand for the values in the older files.
+// whole, since a newer file holds only a placeholder for each row that its update did not change, whose value is in an
+// older file.
 func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (clusters []*RowRange) {
 	slices.SortStableFunc(files, func(a, b *paimon.DataFile) int { return cmp.Compare(*a.FirstRowID, *b.FirstRowID) })
 	var last *RowRange
@@ -169,7 +176,7 @@ func overlappingFiles(bucket paimon.BucketID, files []*paimon.DataFile) (cluster
 }
 
 // PlanRemoval returns the files that newer files have superseded, apart from those that the given tasks replace anyway.
-// If there are no tasks, it returns the files only once they are enough to be worth a commit.
+// If there are no tasks, it returns the files only if there are enough of them to be worth a commit.
 func (o *Options) PlanRemoval(rowRanges []*RowRange, tasks []Task, schemas Schemas) (files []paimon.BucketFile) {
 	replaced := slices.Concat(tasks...)
 	for _, rowRange := range rowRanges {

@@ -9,6 +9,11 @@ import (
 	"merger/schema"
 )
 
+// A row range is some rows with consecutive row ids, and the files that hold their columns. An update adds a file with
+// only the changed columns, so each column is read from the newest file that has it. Dedicated files hold BLOB or
+// VECTOR columns, and all other files are normal files. A normal file has all rows of its row range, and a dedicated
+// file may have only some.
+
 // Schemas holds the versions of a table's schema that its files were written with, by schema id.
 type Schemas map[int64]*schema.Table
 
@@ -60,8 +65,9 @@ func (s Schemas) hasWholeColumn(provider Provider) bool {
 	return len(provider.Written.Type.Fields) == len(whole.Type.Fields)
 }
 
-// Providers returns the newest file that holds a column, or nothing if the column is null for lack of a file. A null in
-// that file is the column's value, and hides older values. A ROW may have several providers, for different fields.
+// Providers returns the newest file that holds a column, or nothing if no file does, in which case the column is null.
+// A null in the returned file is the column's value, and hides older values. A ROW may have several providers, for
+// different fields.
 //
 // The rows must lie within one of the parts that SplitAtVectorFiles returns.
 func (r *RowRange) Providers(schemas Schemas, column schema.Field, rows Range) []Provider {
@@ -145,7 +151,7 @@ func (r *RowRange) VersionOf(schemas Schemas, column schema.Field) (version int6
 	for _, provider := range r.Providers(schemas, column, r.Range) {
 		columns := schemas.columnsOf(provider.DataFile)
 		written := provider.MaxSequence
-		// A compacted file may list a version for each of its columns.
+		// A compacted file may list, for each of its columns, the id of the last snapshot that wrote the column.
 		if versions := provider.WriteColumnSequence; versions != nil && len(*versions) == len(columns) {
 			written = (*versions)[columns.IndexOfID(column.ID)]
 		}
@@ -155,7 +161,7 @@ func (r *RowRange) VersionOf(schemas Schemas, column schema.Field) (version int6
 }
 
 // supersededFiles returns the normal files whose columns are all in newer files, so that they can simply be removed.
-// The anchor always stays, since the deletion vector is stored under its name.
+// The oldest normal file always stays, since the row range's deletion vector is stored under its name.
 func (r *RowRange) supersededFiles(schemas Schemas) (superseded []*paimon.DataFile) {
 	var idsInNewerFiles []int
 	isProvidedHere := func(id int) bool { return !slices.Contains(idsInNewerFiles, id) }

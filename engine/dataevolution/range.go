@@ -1,5 +1,5 @@
-// Package dataevolution makes the decisions for a table without a primary key: which files form a row range, which
-// file provides a column, whether a change conflicts with other writers, and what to compact.
+// Package dataevolution makes the decisions for a table without a primary key: which files form a row range, which file
+// provides a column, whether a writer's uncommitted change conflicts with other writers' commits, and what to compact.
 //
 // In a data-evolution table, every row has an id, and a data file holds some columns for a range of consecutive ids.
 // An update writes a new file with only the changed columns, for the same ids. All files with the same ids form a row
@@ -7,7 +7,8 @@
 // Paimon stores as its sequence number, is the id of the snapshot that added the file.
 //
 // BLOB and VECTOR columns may lie in dedicated files, which can cover part of a row range. All other files are called
-// normal files. A plain append table is the simple case: each file is a row range of its own, whose ids count from 0.
+// normal files. A plain append table, which has no data evolution, is the simple case: each file is a row range of its
+// own, whose ids count from 0.
 //
 // The package does no I/O, and changes none of its arguments unless a comment says so. So it is safe for concurrent
 // use. Its functions take merger's internal types; other programs use the package table.

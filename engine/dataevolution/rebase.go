@@ -7,6 +7,10 @@ import (
 	"merger/internal/paimon"
 )
 
+// A row range is some rows with consecutive row ids, and the files that hold their columns. A change is the files that
+// one writer has prepared from an earlier snapshot, its base. To update rows, it has column files, each of which holds
+// new values of some columns for exactly one row range.
+//
 // A change meets the conflict RangeGone if a compaction has combined or split the row ranges that the change wrote
 // columns for. The values are still right, since the compaction has kept the row ids. A rebase copies those values into
 // files that match the new row ranges, so that nothing has to be computed again.
@@ -21,9 +25,10 @@ type Rewrite struct {
 	Pieces []*RowRange
 }
 
-// Rebase plans the rebase of a change onto the newest state. It returns the change's files that can be committed as
-// they are, and the rewrites that replace the other files. It reports false if the change cannot be rebased: if its
-// rows are gone, if a dedicated file no longer fits, or if the table's options rule it out.
+// Rebase plans the rebase of a change onto the table's newest snapshot. It returns the change's files that can be
+// committed as they are, and the rewrites that replace the other files. It reports false if the change cannot be
+// rebased: if its rows are gone, if one of its files of BLOB or VECTOR columns no longer lies within one row range, or
+// if the table's options rule it out.
 func (o *Options) Rebase(
 	change *TableChange, state bucketSource, schemas Schemas,
 ) (kept []paimon.BucketFile, rewrites []Rewrite, ok bool) {
@@ -80,9 +85,9 @@ func planRewrite(target *RowRange, changed []*paimon.DataFile, schemas Schemas) 
 	return rewrite
 }
 
-// CombineChanges combines edits that write columns into one change, for one snapshot. The edits must have the same
-// base. CombineChanges fails if two edits write the same column of the same row range, since neither of the two files
-// would be the newer.
+// CombineChanges combines several edits (changes that write columns) into one change, so that one snapshot commits them
+// all. The edits must have the same base. CombineChanges fails if two edits write the same column of the same row
+// range, since neither of the two files would be the newer.
 func CombineChanges(changes []*TableChange, schemas Schemas) (*TableChange, error) {
 	combined := &TableChange{}
 	if len(changes) > 0 {

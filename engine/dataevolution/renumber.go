@@ -7,11 +7,13 @@ import (
 	"merger/internal/paimon"
 )
 
-// Renumber plans sys.reassign_row_id. Only row ranges with consecutive ids can be compacted together, and the ids of a
-// partition have gaps wherever another partition got rows. So each bucket whose ids have gaps gets consecutive new ids,
-// from nextRowID on. Only metadata changes, and no data file.
+// Renumber plans sys.reassign_row_id. A row range is some rows with consecutive row ids, and their files. Row ranges
+// can be compacted together only if there is no gap between their ids, and the ids of a partition have gaps wherever
+// another partition got rows. So each bucket whose ids have gaps gets consecutive new ids, from nextRowID on. Only
+// metadata changes, and no data file.
 //
-// Renumber returns the commit, and the list of moved ids that Paimon stores with it. Both are nil if nothing is to do.
+// Renumber returns the commit, and the list of moved ids that Paimon stores with it. Both are nil if there is nothing
+// to do.
 func (o *Options) Renumber(buckets []*paimon.Bucket, nextRowID int64) (*paimon.Commit, []paimon.Renumbering, error) {
 	commit := &paimon.Commit{Kind: paimon.Overwrite, NextRowID: nextRowID}
 	keepsItsIDs := func(run Task) bool { return o.renumberRowsMax > 0 && run.Rows() > o.renumberRowsMax }
@@ -40,7 +42,8 @@ func (o *Options) Renumber(buckets []*paimon.Bucket, nextRowID int64) (*paimon.C
 	return commit, renumberings, nil
 }
 
-// renumberBucket moves the ids of a bucket's files and global indexes. It drops an index whose rows move apart.
+// renumberBucket moves the ids of a bucket's files and of its global indexes, which map a column's values to row ids.
+// It drops an index whose ids would not all move by the same amount.
 func renumberBucket(bucket *paimon.Bucket, moves []paimon.Move) *paimon.BucketChange {
 	change := &paimon.BucketChange{Base: bucket}
 	for _, file := range bucket.Files {
@@ -67,7 +70,8 @@ func renumberBucket(bucket *paimon.Bucket, moves []paimon.Move) *paimon.BucketCh
 	return change
 }
 
-// shiftOf returns what some sorted moves add to a range of ids. It reports false if they do not add the same to all.
+// shiftOf returns the amount that some sorted moves add to the ids of a range. It reports false if they do not add the
+// same amount to all of those ids.
 func shiftOf(ids Range, moves []paimon.Move) (shift int64, movesTogether bool) {
 	index := sort.Search(len(moves), func(i int) bool { return moves[i].Last >= ids.First })
 	if index == len(moves) || moves[index].First >= ids.End {

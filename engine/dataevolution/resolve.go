@@ -6,7 +6,13 @@ import (
 	"merger/internal/paimon"
 )
 
-// Outcome is what a change does to one state of the table, and so what the next snapshot must hold.
+// A change is the files that one writer has prepared from an earlier snapshot, its base, and now wants to commit. A row
+// range is some rows with consecutive row ids, and the files that hold their columns. Dedicated files hold BLOB or
+// VECTOR columns, and all other files are normal files. A row range's anchor is its oldest normal file. A file's
+// version, which Paimon stores as its sequence number, is the id of the snapshot that added the file.
+
+// Outcome is what a change does to one snapshot of the table: the files and indexes that the next snapshot must add and
+// remove.
 type Outcome struct {
 	// Kind is the snapshot's commit kind.
 	Kind      string
@@ -45,8 +51,8 @@ type resolution struct {
 // Resolve applies a change to the newest state of the table. It returns a *Conflict if other writers have made the
 // change invalid.
 //
-// Since lists the files that the snapshots after the change's base have added or removed, apart from compactions. It
-// may be left empty unless the change NeedsHistory.
+// Since lists the files that the snapshots after the change's base have added or removed, apart from compactions. The
+// list may be left empty unless the change NeedsHistory.
 func (o *Options) Resolve(
 	change *TableChange, state *paimon.State, since []paimon.BucketFile, schemas Schemas,
 ) (*Outcome, error) {
@@ -164,7 +170,8 @@ func (r *resolution) removeReplacedRowRanges() error {
 
 // removeRowRange removes the files that the writer has seen in a row range, and the row range's deletion vector.
 func (r *resolution) removeRowRange(seen, current *RowRange) error {
-	// A compaction keeps the row ids, so a newer column file can stay beside its output, as can the dedicated files.
+	// A compaction keeps the row ids, so a file that an update has added since the change's base can stay beside the
+	// compaction's output, as can the dedicated files.
 	keepsRowIDs := r.change.Purpose == Compaction
 	if !keepsRowIDs && len(current.Files)+len(current.Dedicated) != len(seen.Files)+len(seen.Dedicated) {
 		return conflict(RangeWritten, "the rows %s have been updated", seen.Range)
@@ -196,7 +203,8 @@ func (r *resolution) removeSingleFiles() error {
 	return nil
 }
 
-// setDeletionVectors looks for each row range after the change, since the row range may be one that the change adds.
+// setDeletionVectors adds the change's deletion vectors to the outcome. It looks for each vector's row range among
+// those that the table has after the change, since the row range may be one that the change adds.
 func (r *resolution) setDeletionVectors() error {
 	layouts := r.layoutsAfter()
 	for _, vector := range r.change.DeletionVectors {

@@ -10,7 +10,8 @@ import (
 	"merger/internal/paimon"
 )
 
-// RowRange is a row range: some consecutive rows, and all files that hold columns of those rows.
+// RowRange is a row range: some consecutive rows, and all files that hold columns of those rows. An update adds a file
+// with only the changed columns. Dedicated files hold BLOB or VECTOR columns, and all other files are normal files.
 type RowRange struct {
 	Bucket paimon.BucketID
 	Range
@@ -96,8 +97,8 @@ func falseFirst(a, b bool) int {
 	return 1
 }
 
-// Shard divides row ranges into count consecutive shards of about equally many rows, and returns the shard that has an
-// index. A row range belongs to the shard in which its middle row falls.
+// Shard divides row ranges into count consecutive shards of about equally many rows, and returns the shard with the
+// given index, counting from 0. A row range belongs to the shard in which its middle row falls.
 func Shard(rowRanges []*RowRange, index, count int) (shard []*RowRange) {
 	totalRows := max(Task(rowRanges).Rows(), 1)
 	var rowsBefore int64
@@ -130,7 +131,7 @@ func AssignRowIDs(files []*paimon.DataFile, firstRowID int64) {
 	}
 }
 
-// bucketLayout finds the row ranges of one bucket.
+// bucketLayout holds the row ranges of one bucket, and finds them by row id or by file name.
 type bucketLayout struct {
 	// rowRanges are in the order of their rows.
 	rowRanges []*RowRange

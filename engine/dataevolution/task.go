@@ -8,7 +8,9 @@ import (
 	"merger/schema"
 )
 
-// Task is neighbouring row ranges of one bucket that are to be rewritten together.
+// Task is neighbouring row ranges of one bucket that are to be rewritten together. A row range is some rows with
+// consecutive row ids, and the files that hold their columns. The normal files are all but the separate files of BLOB
+// and VECTOR columns.
 type Task []*RowRange
 
 // Rows returns the number of rows, including deleted rows.
@@ -36,8 +38,10 @@ func (t Task) hasDeletedRows() bool {
 	return slices.ContainsFunc(t, func(rowRange *RowRange) bool { return rowRange.DeletedRows > 0 })
 }
 
-// Versions returns the lowest and the highest version of the normal files. A compaction gives these to its output, so
-// that an update which is committed during the compaction stays newer than the output.
+// Versions returns the lowest and the highest version of the normal files. A file's version is the id of the snapshot
+// that added it, and each column is read from the file with the highest version that has the column. A compaction gives
+// the two versions to its output, so that an update which is committed during the compaction stays newer than the
+// output.
 func (t Task) Versions() (lowest, highest int64) {
 	lowest = math.MaxInt64
 	for _, file := range t.normalFiles() {
@@ -47,9 +51,10 @@ func (t Task) Versions() (lowest, highest int64) {
 	return lowest, highest
 }
 
-// ColumnVersions returns the version of each column, for a compaction to store with its output. Without them, every
-// column would seem as new as the newest, and so the global indexes on the other columns would seem stale. It returns
-// nil if all columns do have the highest version.
+// ColumnVersions returns the version of each column, which is the id of the last snapshot that wrote it, for a
+// compaction to store with its output. Without these versions, every column would seem as new as the most recently
+// written column, and so the indexes on the other columns would seem out of date. It returns nil if all columns do have
+// the highest version.
 func (t Task) ColumnVersions(schemas Schemas, columns schema.Fields) *[]int64 {
 	versions := make([]int64, len(columns))
 	for i, column := range columns {

@@ -15,17 +15,20 @@ const (
 	// doubles the arena's size, until pages have pageBytes.
 	firstPageBytes = 4 << 10
 	pageBytes      = 1 << 20
-	// refBytes is what an event costs beyond its own bytes: its ref, spare room in the slice, and scratch for the sort.
+	// refBytes is what an event costs beyond its own bytes: its element of bucketRefs.refs, spare room in that slice,
+	// and scratch for the sort.
 	refBytes = 40
 )
 
 var (
 	pagePool = sync.Pool{New: func() any { return new([pageBytes]byte) }}
-	// indexPool holds the emptied indexes of large arenas, so that their slices need not grow again in each checkpoint.
+	// indexPool holds the emptied indexes of large arenas, so that their slices need not grow again in the arena of
+	// each later commit.
 	indexPool sync.Pool
 )
 
-// arena holds encoded events in pages of memory, in the order of their arrival.
+// arena holds encoded events in pages of memory, in the order of their arrival. An event is a row on its way to a
+// table, and belongs to one of the table's buckets.
 type arena struct {
 	pages [][]byte
 	index arenaIndex
@@ -149,7 +152,8 @@ func (a *arena) release() {
 		}
 	}
 	if a.isLarge() {
-		// A slice that was mostly unused is not kept, since no budget counts its memory.
+		// A slice that was mostly unused is not kept, since memory in the pool does not count against the process's
+		// memory budget.
 		maps.DeleteFunc(a.index, func(_ value.BucketID, bucket *bucketRefs) bool {
 			return 2*len(bucket.refs) <= cap(bucket.refs)
 		})

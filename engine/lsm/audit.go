@@ -10,12 +10,16 @@ import (
 	"go.uber.org/zap"
 )
 
+// A state is one table's part of the database. It is a cache of the table's rows, and its label names the version of
+// the table that the rows come from. Row files hold the rows that are too long to keep in Pebble. Each bucket has a
+// ledger, an entry in Pebble that lists the bucket's row files.
+
 // bootIDFile holds a random id that Linux draws at each boot.
 const bootIDFile = "/proc/sys/kernel/random/boot_id"
 
-// audit checks the database as the last process left it. It deletes the states that cannot be trusted, and the row
-// files that belong to no state. Unless the machine is known to have stayed up, audit also verifies every checksum,
-// since a power cut leaves holes in files that were never synced.
+// audit checks the database as the last process left it. It deletes the states that are damaged, temporary or without a
+// label, and the row files that belong to no state. Unless the machine is known to have stayed up, audit also verifies
+// every checksum, since a power cut leaves holes in files that were never synced.
 //
 // An error means that the database as a whole is unusable.
 func (db *DB) audit(log *zap.Logger) error {
@@ -60,7 +64,8 @@ func (db *DB) deleteUntrustedStates(rebooted bool, log *zap.Logger) error {
 	if len(db.states) == statesBefore {
 		return nil
 	}
-	// A crash must not bring back a damaged state once the boot file says that all has been verified.
+	// The caller is about to write the boot file, after which no start verifies checksums until the next reboot. So a
+	// crash must not undo the deletion of a damaged state.
 	return db.flush()
 }
 
@@ -93,7 +98,7 @@ func (s *State) verifyRows() error {
 	defer reader.close()
 	for entries.First(); entries.Valid(); entries.Next() {
 		if entries.Key()[s.sectionOffset(entries.Key())] == ledgerSection {
-			reader.close() // The ledger ends a bucket, and the next bucket has other files.
+			reader.close() // The ledger is a bucket's last key, and the next bucket has other files.
 			continue
 		}
 		entry := entries.Value()

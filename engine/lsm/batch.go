@@ -16,8 +16,8 @@ const (
 	unchangedFlag = 0x80
 )
 
-// Batch encodes events on one goroutine, so that the lock around a Buffer is taken once for many events. The zero Batch
-// is empty.
+// Batch encodes events (rows on their way to a table) on one goroutine, so that the lock around a Buffer is taken once
+// for many events. The zero Batch is empty.
 type Batch struct {
 	// data holds the encoded events, one after the other. The package comment gives the encoding.
 	data        []byte
@@ -123,7 +123,8 @@ func decodeOrigin(data []byte) (origin value.Origin, rest []byte) {
 	return value.Origin{Stream: int(stream), Offset: offset}, data[streamBytes+offsetBytes:]
 }
 
-// isCut reports whether an encoded event lies at or after a cut in the event's stream.
+// isCut reports whether an encoded event has been dropped by one of the cuts. A cut names a stream (a Kafka partition
+// or a file) and an offset, and drops the events that come from that stream's records at or after that offset.
 func isCut(event []byte, cuts []value.Origin) bool {
 	_, rest := cutKey(event)
 	origin, _ := decodeOrigin(rest[1:])

@@ -12,8 +12,14 @@ import (
 	"merger/internal/value"
 )
 
+// A change is one atomic write to the locally stored rows of a bucket. Each commit to a table makes one change for each
+// bucket that it touches. Row files hold the rows that are too long to keep in Pebble, which then has only pointers to
+// them. These files are append-only, so garbage collection marks those with the most replaced rows, and later changes
+// move the live rows out. A bucket's ledger is an entry in Pebble that lists the bucket's row files.
+
 // During a garbage collection, each change scans at least scanKeysMin keys, and scanKeysPerWrite keys for each key that
-// the previous change wrote. So no checkpoint takes much longer than the others, and garbage goes faster than it comes.
+// the previous change wrote. So no commit takes much longer than the others, and garbage is removed faster than the
+// writes create it.
 const (
 	scanKeysMin      = 1 << 14
 	scanKeysPerWrite = 4
@@ -37,7 +43,7 @@ type bucketPass struct {
 
 	// stored iterates over the bucket as it was before the change. The first seek opens it.
 	stored *pebble.Iterator
-	// key is the last requested key, after the bucket's prefix of prefixBytes.
+	// key is the bucket's prefix in Pebble, which is prefixBytes long, followed by the last requested key.
 	key         []byte
 	prefixBytes int
 	// entry is the value of key in Pebble, or nil.
@@ -50,7 +56,8 @@ type bucketPass struct {
 
 	// scanBudget is the number of keys that the pass may still scan.
 	scanBudget int
-	// scanning is set from the ledger's CollectFrom on, until the budget is used up.
+	// scanning is set once the pass has reached the ledger's CollectFrom, the key at which the previous change stopped
+	// scanning. It stays set until scanBudget is used up.
 	scanning bool
 }
 
@@ -118,7 +125,7 @@ func (p *bucketPass) seek(key []byte) (err error) {
 	return p.stored.Error()
 }
 
-// scanTo calls carryOver for the untouched keys below end, as far as the scan budget allows.
+// scanTo calls carryOver for the keys below end that the change has not written, as far as the scan budget allows.
 func (p *bucketPass) scanTo(end []byte) error {
 	if p.scanBudget == 0 {
 		return nil
@@ -236,7 +243,8 @@ func (p *bucketPass) openWriter() (err error) {
 	return err
 }
 
-// seal finishes the scan, and adds the new ledger to the update.
+// seal finishes the scan, and adds the new ledger to the update. Sequence is the highest sequence number of a row that
+// the bucket has had once the change is applied.
 func (p *bucketPass) seal(sequence int64) error {
 	if err := p.begin(); err != nil {
 		return err
@@ -262,7 +270,7 @@ func (p *bucketPass) seal(sequence int64) error {
 }
 
 func (p *bucketPass) apply() error {
-	p.createdFiles = nil // Even after an error, Pebble may point into these files.
+	p.createdFiles = nil // Never delete them: even if applying fails, Pebble may point into these files.
 	inMemtable := p.isBatch()
 	if err := p.update.apply(); err != nil {
 		return err

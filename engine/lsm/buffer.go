@@ -10,8 +10,8 @@ import (
 	"merger/internal/value"
 )
 
-// Buffer holds the events of one checkpoint: the latest events in memory, and any number of earlier events in sorted
-// files, which are called spills. The zero Buffer is empty.
+// Buffer holds the events (rows on their way to a table) that wait for one commit: the latest events in memory, and any
+// number of earlier events in sorted files, which are called spills. The zero Buffer is empty.
 //
 // While events are being added, the caller must guard the Buffer with a lock. Once adding has ended, each bucket may be
 // read by a goroutine of its own.
@@ -37,7 +37,7 @@ func (b *Buffer) Add(batch *Batch) {
 	b.events += int64(batch.Len())
 }
 
-// Bytes returns the memory that the events take. Events that have been detached do not count.
+// Bytes returns the memory that the events take. Events that Detach has handed over for spilling do not count.
 func (b *Buffer) Bytes() int64 {
 	if b.memory == nil {
 		return 0
@@ -45,11 +45,12 @@ func (b *Buffer) Bytes() int64 {
 	return b.memory.bytes()
 }
 
-// Len returns the number of events. An event that was spilled and then cut still counts.
+// Len returns the number of events. An event that Cut has dropped after it was spilled still counts.
 func (b *Buffer) Len() int64 { return b.events }
 
-// Detach sets the events in memory aside, and returns a function that spills them to a file in a folder. That function
-// needs no lock, so adding can go on while it runs. It must be called once, and must succeed before the buffer is read.
+// Detach takes the events that are now in memory, so that later events go to new memory. It returns a function that
+// spills the taken events to a file in a folder. That function needs no lock, so adding can go on while it runs. It
+// must be called once, and must succeed before the buffer is read.
 func (b *Buffer) Detach() (writeSpill func(folder string) error) {
 	detached := b.memory
 	if detached == nil {
@@ -83,7 +84,7 @@ func (b *Buffer) Buckets() []value.BucketID {
 	return slices.SortedFunc(maps.Keys(events), fullestFirst)
 }
 
-// Cut drops the events of one stream that lie at or after an offset.
+// Cut drops the events that come from one stream (a Kafka partition or a file), from the records at or after an offset.
 func (b *Buffer) Cut(from value.Origin) {
 	b.cuts = append(b.cuts, from)
 	if b.memory == nil {

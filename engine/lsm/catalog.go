@@ -10,7 +10,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// The catalog lists the states of a DB. It has one entry for each state, which holds the state's number and label.
+// The catalog lists the states of a DB. A state is one table's part of the DB, a cache of the table's rows. The catalog
+// has one entry for each state. It holds the state's number, which is the prefix of the state's keys, and its label,
+// which names the version of the table that the contents come from.
 
 // catalogPrefix starts the keys of the catalog. State numbers begin at 1, so no state's prefix starts with this byte.
 const catalogPrefix = 0
@@ -42,8 +44,8 @@ func (db *DB) addState(id string, number uint64) *State {
 	return state
 }
 
-// OpenState returns the state that has an id, and creates the state if need be. A state without a label is emptied.
-// The state must be closed.
+// OpenState returns the state that has an id, and creates the state if need be. A state without a label is emptied,
+// since the origin of its contents is unknown. The caller must close the state after use.
 //
 // A state has one user at a time. If the state is open already, the caller gets an empty temporary state instead.
 func (db *DB) OpenState(id string) (*State, error) {

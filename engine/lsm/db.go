@@ -19,12 +19,13 @@ type Options struct {
 	// MemoryBytes is roughly what Pebble's block cache and memtables take together.
 	MemoryBytes int64
 	Log         *zap.Logger
-	// NewPacer, if set, is called for each file that a compaction of Pebble writes. The compaction calls giveWay
-	// before each block, and giveWay may pause it while more urgent work needs the cores.
+	// NewPacer, if set, is called for each file that a compaction of Pebble writes. The compaction calls giveWay before
+	// each block, and giveWay may pause the compaction while more urgent work needs the cores.
 	NewPacer func() (giveWay func())
 }
 
-// DB is the one Pebble database of a process, which holds any number of states. It is safe for concurrent use.
+// DB is the one Pebble database of a process, which holds any number of states. A state is a cache of one table's rows,
+// and can be rebuilt from the table. It is safe for concurrent use.
 type DB struct {
 	folder string
 	lock   io.Closer
@@ -83,7 +84,8 @@ func (db *DB) openOrCreate(log *zap.Logger) (err error) {
 
 // create replaces the folder's contents with an empty database.
 func (db *DB) create() error {
-	// The format file goes first, so that the next start does not trust what a crash leaves of the old files.
+	// A start trusts the folder's contents only if the format file exists. So that file is removed first, in case a
+	// crash leaves only some of the old files.
 	if err := db.removeFormatFileDurably(); err != nil {
 		return err
 	}
@@ -123,7 +125,8 @@ const sublevelsPerCompaction = 8
 
 func (db *DB) newPebbleOptions(options Options) *pebble.Options {
 	o := &pebble.Options{
-		// The table serves as the log. See "Crashes" in the package comment.
+		// Writes that a crash loses are read back from the tables, so no write-ahead log is needed. See "Crashes" in
+		// the package comment.
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatNewest,
 		CacheSize:          options.MemoryBytes,
@@ -131,8 +134,9 @@ func (db *DB) newPebbleOptions(options Options) *pebble.Options {
 		// A flush that one state forces must not stop the writes of the other states.
 		MemTableStopWritesThreshold: 4,
 		FS:                          &unsyncedFS{FS: vfs.Default, newPacer: options.NewPacer},
-		// Each checkpoint adds a sublevel that spans its buckets. By default, Pebble would rewrite the whole level
-		// below for every second checkpoint. Pebble's threshold counts a sublevel as two.
+		// Each commit to a table adds a sublevel that spans the keys of all the buckets it has written. By default,
+		// Pebble would rewrite the whole level below for every second commit. Pebble's threshold counts a sublevel as
+		// two.
 		L0CompactionThreshold:      2 * sublevelsPerCompaction,
 		L0StopWritesThreshold:      1000,
 		CompactionConcurrencyRange: func() (lower, upper int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
@@ -155,7 +159,7 @@ func (db *DB) newPebbleOptions(options Options) *pebble.Options {
 	return o
 }
 
-// Folder returns the folder that the DB has locked. Buffers may spill there.
+// Folder returns the folder that the DB has locked. A Buffer may write its temporary files there.
 func (db *DB) Folder() string { return db.folder }
 
 // Close flushes the memtable and unlocks the folder. No state may be used afterwards.

@@ -1,6 +1,6 @@
-// Package lsm holds what a process keeps on its own machine: the events that wait for the next checkpoint, and the
-// latest row of each key. Both may be lost at any time. Lost events are read again from the sources, and lost rows are
-// rebuilt from the table.
+// Package lsm holds what a process keeps on its own machine: the events (rows on their way to a table) that wait for
+// the table's next commit, and the latest row of each key. Both may be lost at any time. Lost events are read again
+// from the sources, and lost rows are rebuilt from the table.
 //
 // # Events
 //
@@ -8,6 +8,9 @@
 // bucket's events by key and then by arrival. A buffered event is encoded as:
 //
 //	total length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells
+//
+// The stream (a Kafka partition or a file, by number), the offset and the timestamp millis are those of the record that
+// the event comes from. Cells are the column values, as package value encodes them.
 //
 // # Rows
 //
@@ -21,7 +24,12 @@
 //	number 'k' bucket 0 key       the row id of a key (varint)
 //	number 'm'                    the row id below which all keys have been stored (varint)
 //
-// A row is encoded as:
+// A state's label names the version of the table that its contents come from. A bucket's ledger lists the bucket's row
+// files, and gives the highest of Paimon's sequence numbers that the bucket has applied. A position index maps the
+// sequence numbers of a data file's rows to their positions in the file. Row ids are for data-evolution tables, whose
+// states hold no rows.
+//
+// A row's hidden state is what the merge rules store beside its columns. A row is encoded as:
 //
 //	sequence number, schema id (uvarints)  kind  length of the hidden state (uvarint)  hidden state  cells
 //
@@ -41,8 +49,8 @@
 //
 //  1. A bucket's rows and its ledger are written atomically. A crash can only leave a bucket behind the table, and the
 //     ledger says how far.
-//  2. Rows never get ahead of their state's label. The memtable keeps the order of writes, and a new label is flushed
-//     before the state ingests a file.
+//  2. Rows never come from a later version of the table than their state's label names. The label is written first,
+//     the memtable keeps the order of writes, and a new label is flushed before the state ingests a file.
 //  3. A row file is deleted only after the write that removed the last pointer into the file has reached the disk.
 //  4. Sorted files and row files are never synced. After a reboot, OpenDB verifies all of their checksums.
 //

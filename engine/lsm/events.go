@@ -12,13 +12,15 @@ import (
 // prefetchEvents is how many events of an arena are pulled into the processor's cache at once.
 const prefetchEvents = 16
 
-// Events iterates over one bucket's events by key, and within a key by arrival. It is a k-way merge of the buffer's
-// spills and its memory. Call NextKey for each key, then Next until it returns nil, and check Err at the end.
+// Events iterates over one bucket's events by key, and within a key by arrival. An event is a row on its way to a
+// table. Events is a k-way merge of a Buffer's spills, which are sorted temporary files, and of its arena, which is the
+// events still in memory. Call NextKey for each key, then Next until it returns nil, and check Err at the end.
 type Events struct {
 	// Keys estimates the number of distinct keys. A key counts once for each spill that holds it, and once for memory.
 	Keys int64
 
-	// cursors has a cursor for each spill and for the memory, in the order of arrival. A cursor leaves at its end.
+	// cursors has a cursor for each spill and for the memory, in the order of arrival. A cursor is removed when it has
+	// no more events.
 	cursors []*cursor
 	// keyPrefixes holds the first 8 bytes of each cursor's next key. There are few cursors, so scanning this slice for
 	// its minimum is faster than a priority queue.
@@ -92,7 +94,7 @@ func (e *Events) addCursor(c *cursor, keys int64) {
 	e.keyPrefixes = append(e.keyPrefixes, 0)
 }
 
-// seek moves a cursor to the first event at or after a place that has not been cut.
+// seek moves a cursor to the first event at or after a place, and skips the events that Buffer.Cut has dropped.
 func (e *Events) seek(c *cursor, to place) {
 	c.place = to
 	if c.arena != nil && to.index < len(c.refs) {
@@ -215,7 +217,8 @@ func (e *Events) Next() *value.Event {
 	return &e.event
 }
 
-// NextOf is like Next if the next event comes from the record at origin. Otherwise it returns nil and does not advance.
+// NextOf is like Next if the next event was computed from the source's record at origin. Otherwise it returns nil and
+// does not advance.
 func (e *Events) NextOf(origin value.Origin) *value.Event {
 	mark := e.Mark()
 	next := e.Next()

@@ -13,7 +13,8 @@ import (
 )
 
 // The DB is only a cache, so a failure of the DB ends the process, which is as safe as a kill. If the failure casts
-// doubt on the stored data, the DB is discarded first, and the next start rebuilds the states from their tables.
+// doubt on the stored data, the DB is discarded first, and the next start rebuilds each table's cached rows from the
+// table's files.
 
 var errDamaged = errors.New("a stored row cannot be decoded")
 
@@ -30,7 +31,8 @@ func (db *DB) wrap(err error) error {
 	switch {
 	case errors.Is(err, errFolderRemoved), errors.Is(err, fs.ErrNotExist):
 		db.discardAtNextStart()
-		// The cause is not wrapped, since callers take fs.ErrNotExist to mean that a file of the table has expired.
+		// The cause is not wrapped, since callers take fs.ErrNotExist to mean that snapshot expiry has deleted a file
+		// of the table.
 		return fmt.Errorf("the state directory %s has lost files; %s: %s", db.folder, remedy, err.Error())
 	case pebble.IsCorruptionError(err), errors.Is(err, errDamaged):
 		db.discardAtNextStart()
@@ -40,7 +42,8 @@ func (db *DB) wrap(err error) error {
 }
 
 func (db *DB) discardAtNextStart() {
-	// If the file cannot be removed, the next start meets the same failure and tries again.
+	// Without the format file, the next start empties the DB. If the file cannot be removed, the next start meets the
+	// same failure and tries again.
 	_ = os.Remove(db.path(formatFileName))
 }
 

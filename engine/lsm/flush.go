@@ -6,10 +6,14 @@ import (
 	"time"
 )
 
+// A state is one table's part of the database, a cache of the table's rows. Row files hold the rows that are too long
+// to keep in Pebble, which then has only pointers to them. Pebble runs without a write-ahead log, so a kill loses the
+// writes that have not been flushed.
+
 const (
 	// flushInterval bounds the writes that a kill loses, which the next start must read back from the tables.
 	flushInterval = 30 * time.Second
-	// obsoleteBytesMax bounds the disk space of the row files that wait for a flush to be deleted.
+	// obsoleteBytesMax bounds the disk space of the row files that are to be deleted after the next flush.
 	obsoleteBytesMax = 64 << 20
 )
 
@@ -26,7 +30,7 @@ type flushes struct {
 	obsoleteBytes int64
 }
 
-// addObsoleteFiles returns the size of all files that now wait for a flush.
+// addObsoleteFiles adds files to obsoleteFiles, and returns the size of all files in that list.
 func (f *flushes) addObsoleteFiles(files []rowFile) (bytes int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -53,7 +53,8 @@ func Remove(folder string) error {
 		return err
 	}
 	defer lock.Close()
-	// The format file goes first, so that nobody trusts a database that is half deleted.
+	// OpenDB trusts a folder's contents only if the format file exists. So that file is deleted first, in case the
+	// deletion is interrupted.
 	if err := os.RemoveAll(filepath.Join(folder, formatFileName)); err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func Remove(folder string) error {
 			return err
 		}
 	}
-	// The lock file goes last, since another process can take the folder as soon as that file is gone.
+	// The lock file is deleted last, since another process can take the folder as soon as that file is gone.
 	if err := os.Remove(filepath.Join(folder, lockFileName)); err != nil {
 		return err
 	}

@@ -10,6 +10,9 @@ import (
 	"merger/internal/value"
 )
 
+// Row files hold those rows of a bucket that are too long to keep in Pebble, which then has only pointers to them. A
+// change is one atomic write to a bucket's rows.
+//
 // Row files are append-only, so a replaced row stays behind as garbage. Garbage collection marks a bucket's emptiest
 // files. The following changes of the bucket each copy some live rows out of the marked files, until those are empty.
 const (
@@ -19,8 +22,8 @@ const (
 	collectToRatio = 1.75
 )
 
-// Rows are appended to a bucket's newest file until the file has rowFileBytesMin, and also the bucket's live bytes
-// divided by rowFilesPerBucket.
+// Rows are appended to a bucket's newest file until the file's size reaches both rowFileBytesMin and the bucket's live
+// bytes divided by rowFilesPerBucket.
 const (
 	rowFileBytesMin   = 1 << 20
 	rowFilesPerBucket = 8
@@ -28,7 +31,8 @@ const (
 
 // ledger describes a bucket and its row files. It is stored in Pebble, atomically with each change of the bucket.
 type ledger struct {
-	// AppliedSequence is the highest sequence number that has been applied to the bucket, or -1.
+	// AppliedSequence is the highest sequence number, which Paimon gives to each version of a row, that has been
+	// applied to the bucket, or -1.
 	AppliedSequence int64
 	// Files lists the bucket's row files, oldest first.
 	Files []rowFile
@@ -65,7 +69,7 @@ func parseLedger(data []byte) (ledger, error) {
 	return parsed, nil
 }
 
-// rowFiles lists the row files of all of the state's buckets. It seeks from ledger to ledger, and reads no rows.
+// rowFiles lists the row files of all buckets of the state's table. It seeks from ledger to ledger, and reads no rows.
 func (s *State) rowFiles() ([]rowFile, error) {
 	entries, err := s.db.newIterator(s.spaceKeys(bucketsSpace))
 	if err != nil {
@@ -89,7 +93,8 @@ func (s *State) rowFiles() ([]rowFile, error) {
 	return files, entries.Error()
 }
 
-// sectionOffset returns the index of the section byte in a key that starts with a bucketKey.
+// sectionOffset returns the index of the section byte in a key that starts with a bucketKey. That byte says whether the
+// key is that of a row or of the ledger.
 func (s *State) sectionOffset(key []byte) int {
 	_, afterPartition := value.CutSized(key[len(s.prefix)+1:])
 	_, bucketNumberBytes := binary.Uvarint(afterPartition)

@@ -11,8 +11,9 @@ import (
 )
 
 // A position index maps the sequence number of each row in a compacted data file to the row's position in that file.
-// A stored row holds its sequence number and not its position. Compaction keeps sequence numbers, so compacting a table
-// writes new position indexes and changes no stored row.
+// The position is needed to mark the row in the file's deletion vector when the row is replaced. The copy of a row in
+// Pebble holds its sequence number and not its position. Compaction keeps sequence numbers, so compacting a table
+// writes new position indexes and changes no row in Pebble.
 //
 // An index is stored in blocks, each under the highest sequence number in the block. An entry of a block is a sequence
 // number (8 bytes) and a position (4 bytes).

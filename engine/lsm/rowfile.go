@@ -69,11 +69,12 @@ func (db *DB) removeRowFiles(files []rowFile) {
 
 var writeBufferPool = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBufferBytes) }}
 
-// rowWriter appends the rows of one change to one row file.
+// rowWriter appends the rows of one change, which is one atomic write to a bucket, to one row file.
 type rowWriter struct {
 	file   *os.File
 	buffer *bufio.Writer
-	// sizes is the file's record in the change's ledger, which the writer keeps up to date.
+	// sizes is the file's entry in the list of row files that the change will store for the bucket. The writer keeps
+	// the entry up to date.
 	sizes *rowFile
 }
 

@@ -9,8 +9,9 @@ import (
 	"merger/internal/value"
 )
 
-// The state of a data-evolution table holds no rows. It maps each key to the id of the key's row. A stored row id may
-// be out of date, and then names a row that the table no longer has.
+// A State is what the local database caches of one table. In a data-evolution table, each row has a numeric id, and the
+// State of such a table holds no rows. It maps each key to the id of the key's row. A stored row id may be out of date,
+// and then names a row that the table no longer has.
 
 func (s *State) appendRowIDKey(dst []byte, bucket value.BucketID, key []byte) []byte {
 	dst = append(dst, s.prefix...)
@@ -30,7 +31,7 @@ func (s *State) RowIDMark() (int64, error) {
 type SetRowID = func(bucket value.BucketID, key []byte, rowID int64) error
 
 // SetRowIDs stores the row ids that produce passes to set, in any order, and then moves the high-water mark to mark.
-// A crash may keep some of the row ids without the new mark, but never the mark without the row ids.
+// After a crash, some of the row ids may be stored without the new mark, but never the mark without the row ids.
 func (s *State) SetRowIDs(mark int64, produce func(set SetRowID) error) error {
 	batch := s.db.pebble.NewBatch()
 	defer batch.Close()

@@ -7,10 +7,15 @@ import (
 	"merger/internal/value"
 )
 
+// A State is the local cache of one table's rows. Paimon gives each version of a row a sequence number, which grows
+// within a bucket. A stored row also has hidden state, which the merge rules keep beside the columns, and cells, which
+// are its encoded column values.
+
 // AppliedSequence returns the highest sequence number that has been applied to a bucket, or -1 if the state lacks the
 // bucket.
 func (s *State) AppliedSequence(bucket value.BucketID) (int64, error) {
-	// Every change of a bucket begins with this call, so the lock is checked here.
+	// Every change of a bucket begins with this call, so this is where to check that the process still has the lock on
+	// the DB's folder.
 	if err := s.db.checkLock(); err != nil {
 		return -1, s.db.wrap(err)
 	}
@@ -57,7 +62,8 @@ func (s *State) NewRows(bucket value.BucketID, schemaID int64, upgrade Upgrade) 
 }
 
 // Rewrite makes the change replace all of the bucket's keys in Pebble, by copying the keys that it does not touch. If
-// the change touches many keys, copying is cheaper than Pebble's seeks and compactions. Call Rewrite first of all.
+// the change touches many keys, copying is cheaper than Pebble's seeks and compactions. Call Rewrite before any other
+// method.
 func (r *Rows) Rewrite() { r.pass.replaces = r.pass.state.bucketKeys(r.pass.bucket) }
 
 // Find reads a key's row, and reports whether the key has one. The row's strings are valid until the next Find.
@@ -119,7 +125,8 @@ func (r *Rows) Set(key []byte, row *value.Row) (bool, error) {
 // Delete removes a key's row.
 func (r *Rows) Delete(key []byte) error { return r.db.wrap(r.pass.write(key, nil)) }
 
-// Seal ends the change. Once the change is applied, the bucket holds all rows up to the given sequence number.
+// Seal ends the change. Once the change is applied, the bucket counts as up to date with all of the table's rows up to
+// the given sequence number.
 func (r *Rows) Seal(sequence int64) error { return r.db.wrap(r.pass.seal(sequence)) }
 
 // Apply makes a sealed change take effect: its rows and its sequence number together.

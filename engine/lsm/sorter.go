@@ -12,7 +12,9 @@ const (
 	writerBytesMax  = 256 << 10
 )
 
-// Sorter is a Buffer that spills by itself. Any number of goroutines can add events, each through a writer of its own.
+// Sorter sorts events, which are rows on their way to a table. It is a Buffer that spills by itself: it moves the
+// events to a sorted temporary file whenever they take too much memory. Any number of goroutines can add events, each
+// through a writer of its own.
 type Sorter struct {
 	// BytesMax is the memory at which the events are spilled.
 	BytesMax int64

@@ -25,8 +25,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// spill is the events of an arena in a file, sorted within each bucket. The file is unlinked as soon as it is created,
-// so a crash leaves nothing behind.
+// spill is a temporary file of events, which are rows on their way to a table. It has the events that one arena held in
+// memory, sorted within each bucket. The file is unlinked as soon as it is created, so a crash leaves nothing behind.
 type spill struct {
 	folder   string
 	file     *os.File

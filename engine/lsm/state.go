@@ -10,11 +10,12 @@ import (
 	"merger/internal/value"
 )
 
-// State is one table's part of a DB: its rows, position indexes and row ids, and a label that says where they come
-// from. A state owns no memory, goroutine or open file, so an idle state costs next to nothing.
+// State is one table's part of a DB: a cache of its rows, of where they lie in data files (position indexes) and of
+// their row ids, and a label that says which version of the table these come from. A state owns no memory, goroutine or
+// open file, so an idle state costs next to nothing.
 //
-// A State is safe for concurrent use, as long as each bucket is used by one goroutine at a time. Reset and Close need
-// the state to themselves.
+// A State is safe for concurrent use, as long as each bucket is used by one goroutine at a time. Reset and Close must
+// not run at the same time as any other call on the state.
 type State struct {
 	db *DB
 	id string
@@ -25,7 +26,7 @@ type State struct {
 
 	labelMu sync.Mutex
 	label   string
-	// labelInMemtable is set if the state's catalog entry may not have been flushed yet.
+	// labelInMemtable is set if the Pebble entry that holds the label may not have been flushed yet.
 	labelInMemtable bool
 }
 
@@ -48,7 +49,8 @@ func (s *State) allKeys() pebble.KeyRange {
 	return pebble.KeyRange{Start: s.spaceKey(0), End: s.spaceKey(0xff)}
 }
 
-// The keys of a bucket fall into sections, in this order.
+// The keys of a bucket fall into sections, in this order: its rows, and then its ledger, which is one entry that
+// describes the bucket.
 const (
 	rowSection = iota
 	ledgerSection
@@ -74,7 +76,7 @@ func appendBucket(dst []byte, bucket value.BucketID, section byte) []byte {
 	return append(dst, section)
 }
 
-// Folder returns the folder of the state's DB. Buffers may spill there.
+// Folder returns the folder of the state's DB. A Buffer may write its temporary files there.
 func (s *State) Folder() string { return s.db.folder }
 
 // Label returns the text that SetLabel last stored, or "" for a new state.

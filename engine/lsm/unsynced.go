@@ -9,13 +9,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Sorted files are never synced, since most are replaced before the kernel would write them to the disk. After a
-// reboot, OpenDB looks for the damage that a power cut may have done.
+// Pebble's sorted files (sstables) are never synced, since most are replaced before the kernel would write them to the
+// disk. After a reboot, OpenDB looks for the damage that a power cut may have done.
 
-// writeBufferBytes is the size of each write to a sorted file or a row file.
+// writeBufferBytes is the size of each write to a sorted file, or to a row file, which holds the rows that are too long
+// to keep in Pebble.
 const writeBufferBytes = 256 << 10
 
-// stagedFile is a sorted file that an update writes for Pebble to ingest. It implements objstorage.Writable.
+// stagedFile is a sorted file that merger writes itself, for Pebble to ingest. It implements objstorage.Writable.
 type stagedFile struct {
 	file   *os.File
 	buffer *bufio.Writer
@@ -41,7 +42,8 @@ func (f stagedFile) Finish() error {
 
 func (f stagedFile) Abort() { _ = f.file.Close() }
 
-// unsyncedFS is Pebble's file system. It skips the syncs of sorted files, and paces compactions.
+// unsyncedFS is Pebble's file system. It skips the syncs of sorted files, and lets a compaction pause before each write
+// while more urgent work needs the cores.
 type unsyncedFS struct {
 	vfs.FS
 	// newPacer may be nil.
@@ -54,7 +56,7 @@ func (fs *unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.F
 		return file, err
 	}
 	unsynced := unsyncedFile{File: file, buffer: bufio.NewWriterSize(file, writeBufferBytes)}
-	// A flush is never paced, since a checkpoint may be waiting for the flush.
+	// A flush is never made to pause, since a table's commit may be waiting for the flush.
 	if category == "pebble-compaction" && fs.newPacer != nil {
 		unsynced.giveWay = fs.newPacer()
 	}

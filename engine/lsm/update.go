@@ -15,7 +15,8 @@ const (
 	// sortedFileBytesMax is the size at which an update starts its next sorted file.
 	sortedFileBytesMax = 64 << 20
 	// pointDeleteBytesMax is the size up to which a range is deleted key by key. A range deletion frees disk space
-	// sooner, but it slows down the reads of all states while it is in the memtable, and it forces a flush.
+	// sooner, but it slows down the reads of all tables, which share one Pebble, while it is in the memtable, and it
+	// forces a flush.
 	pointDeleteBytesMax = 256 << 10
 )
 
@@ -126,7 +127,8 @@ func (u *update) apply() error {
 	if err := u.finishFile(); err != nil {
 		return err
 	}
-	// Ingested files bypass the memtable. A kill must not keep these rows and lose the label that describes them.
+	// Ingested files bypass the memtable. The state's label, which names the version of the table that these rows come
+	// from, may still be in the memtable. It is flushed first, so that the rows cannot survive a kill without it.
 	if err := u.state.flushLabel(); err != nil {
 		return err
 	}
@@ -150,7 +152,7 @@ func (u *update) discard() {
 	u.paths = nil
 }
 
-// deleteKeys adds the deletion of a range of keys to a batch. Nobody else may be writing to the range.
+// deleteKeys adds the deletion of a range of keys to a batch. No other goroutine must write to the range meanwhile.
 func (db *DB) deleteKeys(batch *pebble.Batch, keys pebble.KeyRange) error {
 	entries, err := db.newIterator(keys)
 	if err != nil {

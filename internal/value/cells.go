@@ -6,12 +6,15 @@ import (
 	"slices"
 )
 
-// This file encodes a list of values as "cells". Events in the buffer, rows in the local state and the members of
-// nested values all use the encoding.
+// This file encodes a list of values as "cells". Events (rows on their way to a table) that wait for a commit, rows in
+// the local Pebble database, and the members of nested values all use the encoding.
 //
 // A NULL takes no space, so an event that fills ten of four hundred columns needs only ten cells. Each cell starts with
 // a tag byte. The tag's high four bits are the gap: the number of NULLs since the previous cell. Its low four bits are
 // the form, which says what follows the tag. An empty text is encoded as the number 0, since both are the same Value.
+//
+// N, S and Nanos are the fields of a Value. Cleared ("set the column to NULL") and Unchanged ("keep the stored value")
+// are marked NULLs that occur only in events. Any other NULL is called plain.
 const (
 	// The forms 0 to 8 are followed by that many bytes, which hold N in zigzag encoding, little-endian.
 

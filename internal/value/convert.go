@@ -41,9 +41,8 @@ func CastNumber(v Value, from, to *schema.Type) (Value, error) {
 	return v, nil
 }
 
-// FitNumber is like CastNumber, for a conversion that the script has not asked for with CAST. It also fails if an
-// integer type would drop a fraction, or if a float type would change the digits before the point of an integer or a
-// decimal.
+// FitNumber is like CastNumber, for a conversion that the user has not asked for with CAST. It also fails if an integer
+// type would drop a fraction, or if a float type would change the digits before the point of an integer or a decimal.
 func FitNumber(v Value, from, to *schema.Type) (Value, error) {
 	converted, err := CastNumber(v, from, to)
 	switch {

@@ -26,9 +26,10 @@ var (
 // Parse converts a text to a value of a type that is not nested. It accepts every format that is unambiguous, and
 // ignores surrounding spaces unless the type is text or bytes. The result may share memory with the text.
 //
-// As SQL defines, a decimal is rounded to its scale, and a TIME is truncated to its precision. Any other loss of digits
-// is an error. Parse neither checks the length of text and bytes, nor truncates the fraction of a timestamp: both
-// happen when the value is assigned to a column.
+// As SQL defines, a decimal is rounded to its scale, and a TIME is truncated to its precision. A FLOAT or DOUBLE is
+// rounded to the nearest value, and digits finer than a nanosecond are dropped. Any other loss of digits is an error.
+// Parse neither checks the length of text and bytes, nor truncates the fraction of a timestamp: both happen when the
+// value is assigned to a column.
 func Parse(text string, t *schema.Type) (Value, error) {
 	kind := t.Kind
 	if kind.IsText() || kind.IsBytes() {

@@ -70,7 +70,7 @@ func ParseMoment(text string) (Moment, error) {
 	return moment, nil
 }
 
-// parseInfinity parses infinity or -infinity. For any other text it returns the error otherwise.
+// parseInfinity parses infinity or -infinity. For any other text it returns its argument otherwise as the error.
 func parseInfinity(text string, otherwise error) (Moment, error) {
 	word, negative := CutSign(text)
 	switch {

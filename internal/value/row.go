@@ -1,6 +1,6 @@
 package value
 
-// Kind says what an event does to the row of its key.
+// Kind says what an event does to the stored row of its key. An event is a row on its way to a table.
 type Kind uint8
 
 const (
@@ -23,7 +23,8 @@ const (
 	Erase
 	// Expire removes a row that is older than the table's time to live.
 	Expire
-	// Adopt takes over a finished row from a table that another engine has written.
+	// Adopt stores a row as it is. The row has been merged already, in a table that Paimon has written and from which
+	// the command adopt copies.
 	Adopt
 )
 
@@ -37,7 +38,8 @@ func (k Kind) String() string {
 // Row is everything that a primary-key table stores for one key.
 type Row struct {
 	Values []Value
-	// Hidden is the merge state that is not visible in any column. Data files store it in the column _MERGER_STATE.
+	// Hidden is the merge state: what the merge rules must remember beside the columns, in order to handle events that
+	// arrive out of order. Data files store it in the column _MERGER_STATE.
 	Hidden string
 	// Sequence is Paimon's sequence number. Within a bucket, a newer version of a row has a higher number.
 	Sequence int64
@@ -45,19 +47,20 @@ type Row struct {
 	Kind Kind
 }
 
-// Origin identifies the record that an event came from.
+// Origin identifies the record that an event was computed from: a Kafka record, or a line of a file.
 type Origin struct {
-	// Stream is the index of the Kafka partition or the file among all streams of the job.
+	// Stream is the index of the record's Kafka partition or file, among all those that the job reads.
 	Stream int
 	// Offset is the record's Kafka offset, or its line number in a file.
 	Offset int64
 }
 
-// Event is a change to the row of one key, with its values in the order of the table's columns.
+// Event is a row on its way to a table, with its values in the order of the table's columns. It is merged into the
+// stored row of its key.
 type Event struct {
 	Values []Value
-	// Given lists the indexes of the columns that may hold anything but a plain NULL, in ascending order. It lets code
-	// skip the many empty columns of a wide table.
+	// Given lists the indexes of the columns that may hold anything but a plain NULL, in ascending order. A plain NULL
+	// is one that is neither Cleared nor Unchanged. It lets code skip the many empty columns of a wide table.
 	Given []int32
 	Kind  Kind
 	// Sparse is set if a plain NULL means that the record lacks the field, so the stored value is kept. An explicit
@@ -65,15 +68,15 @@ type Event struct {
 	Sparse bool
 	// Paired is set on an UpdateBefore that is directly followed by its UpdateAfter.
 	Paired bool
-	// KeyOnly is set on a retraction whose record does not have the old values. The fold replaces each Cleared column
-	// by the stored value.
+	// KeyOnly is set on a retraction whose record does not have the old values. When the event is merged, each of its
+	// Cleared values is replaced by the stored row's value.
 	KeyOnly bool
-	// Unchanged is set if any column holds the placeholder Unchanged. The fold then checks that the key has a stored
-	// row to take the value from.
+	// Unchanged is set if any column holds the placeholder Unchanged. Merging the event then checks that the key has a
+	// stored row to take the value from.
 	Unchanged bool
 	Origin    Origin
-	// Millis is the record's timestamp in milliseconds since 1970. It is set only if the table needs it, as for row
-	// expiry.
+	// Millis is the record's timestamp in milliseconds since 1970. A record's events carry it only if the table needs
+	// it in order to expire tombstones.
 	Millis int64
 }
 
@@ -86,7 +89,8 @@ func FullEvent(width int) *Event {
 	return e
 }
 
-// AppendCells encodes the event's values as cells. Unlike the function AppendCells, it keeps Cleared and Unchanged.
+// AppendCells encodes the event's values as cells; see cells.go. Unlike the function AppendCells, it keeps Cleared and
+// Unchanged.
 func (e *Event) AppendCells(dst []byte) []byte {
 	next := int32(0)
 	for _, column := range e.Given {

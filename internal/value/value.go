@@ -1,5 +1,5 @@
-// Package value represents SQL values, rows and events. It parses, formats, compares and converts values, and encodes
-// lists of values as bytes (see cells.go).
+// Package value represents SQL values, stored rows, and events, which are rows on their way to a table. It parses,
+// formats, compares and converts values, and encodes lists of values as bytes (see cells.go).
 //
 // A [Value] does not record its type: the code that handles a column knows the column's [schema.Type].
 //
@@ -39,12 +39,12 @@ type Value struct {
 	Valid bool
 }
 
-// Cleared is a NULL that a record states explicitly, in a source where a missing field means "keep the stored value".
-// It occurs only in events, never in stored rows.
+// Cleared is a NULL that a source's record, such as a Kafka message, states explicitly, in a source where a missing
+// field means "keep the stored value". It occurs only in events, never in stored rows.
 var Cleared = Value{Nanos: 1}
 
-// Unchanged is a NULL that means "keep the stored value". A capture tool sends such a placeholder instead of a large
-// value that an update has not touched. It occurs only in events, never in stored rows.
+// Unchanged is a NULL that means "keep the stored value". A change-data-capture tool sends such a placeholder instead
+// of a large value that an update has not touched. It occurs only in events, never in stored rows.
 var Unchanged = Value{Nanos: 2}
 
 // Given reports whether v carries information: whether it is a value, Cleared or Unchanged, and not a plain NULL.

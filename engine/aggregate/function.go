@@ -71,7 +71,7 @@ type definition struct {
 	bind  binder
 }
 
-const hllArrivalEffect = "the sketch's bytes, and its estimate within its error"
+const hllArrivalEffect = "the sketch's bytes can differ, and so can its estimate, within the sketch's error bound"
 
 // definitions holds all functions, by the name that 'fields.NAME.aggregate-function' gives.
 var definitions = map[string]definition{

@@ -60,7 +60,7 @@ func (r *Rules) OrderNotes() (notes []string) {
 		}
 		if group.removesRow {
 			notes = append(notes, fmt.Sprintf("every column: a delete by %s wipes what has arrived so far "+
-				"('%s' does not)", r.columnNames(group.sequenceColumns), rowOwnerKey))
+				"(with '%s' instead, it would not)", r.columnNames(group.sequenceColumns), rowOwnerKey))
 		}
 	}
 	if len(unorderedColumns) > 0 {
@@ -96,7 +96,7 @@ func (r *Rules) UnknownToPaimon() (notes []string) {
 	}
 	if r.hasRowOwners {
 		notes = append(notes, "which groups were retracted. "+
-			"Each of '"+rowOwnerKey+"' that has a sequence counts as present")
+			"Each group named in '"+rowOwnerKey+"' that has a sequence counts as present")
 	}
 	return notes
 }

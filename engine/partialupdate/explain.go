@@ -77,7 +77,7 @@ func (r *Rules) whyInvisible() string {
 	if r.hasRowOwners {
 		return "no group of '" + rowOwnerKey + "' is present"
 	}
-	return "a delete is the newest word on it"
+	return "the newest event that decides whether the row exists is a delete"
 }
 
 // explainGroup returns the Why of a group's Effect, or "" if the event has nothing to do with the group. The current

@@ -7,13 +7,16 @@ import (
 	"merger/internal/source"
 )
 
-// In an instance group, each instance owns some buckets and moves only their positions. So a source's progress can
-// differ from bucket to bucket. A bucket here is a number, which stands for that bucket in every partition of the
-// table. A table without hash buckets has only bucket 0.
+// A source consists of streams: Kafka partitions, or files. A position says how far a table has read one stream. In an
+// instance group, several processes (instances) share one job. Each instance reads every record, but writes only the
+// buckets that it owns, and moves only their positions. So a source's positions can differ from bucket to bucket. A
+// bucket here is a number, which stands for that bucket in every partition of the table. A table without hash buckets
+// has only bucket 0.
 
 // SourceProgress is how far a table has read one source.
 type SourceProgress struct {
-	// Owner is the token of the run that may advance the positions. It is "" if ByBucket is set.
+	// Owner is the token (the id) of the run of a job that is allowed to advance the positions. It is "" if ByBucket is
+	// set.
 	Owner string `json:"owner"`
 	// Positions has one position for each stream. If ByBucket is set, these are the lowest positions of any bucket.
 	Positions []source.Position `json:"positions"`
@@ -78,7 +81,8 @@ func (s SourceProgress) extremes(sign int) []source.Position {
 	return positions
 }
 
-// Fits reports whether the positions are valid for a table with some number of buckets. Even positions fit any number.
+// Fits reports whether the positions are valid for a table with some number of buckets. If all buckets have read
+// equally far, the positions fit any number. Otherwise they fit only the number of buckets that they list.
 func (p Progress) Fits(bucketCount int) bool {
 	for _, read := range p.Sources {
 		if !read.IsEven() && read.bucketCount() != bucketCount {
@@ -88,7 +92,7 @@ func (p Progress) Fits(bucketCount int) bool {
 	return true
 }
 
-// CheckFits is like Fits, but returns an error about the table at a location.
+// CheckFits is like Fits, but returns an error, which names the table by its location.
 func (p Progress) CheckFits(bucketCount int, location string) error {
 	if p.Fits(bucketCount) {
 		return nil
@@ -106,7 +110,8 @@ func (s SourceProgress) bucketCount() int {
 
 // split returns one entry for each of bucketCount buckets.
 func (s SourceProgress) split(bucketCount int) []BucketProgress {
-	// After a rescale, the stored bucket numbers mean nothing. A rescale needs even positions, so none is lost.
+	// If the number of buckets has changed, the stored bucket numbers mean nothing. The number can change only while
+	// all buckets have read equally far, so s.Positions is then right for every bucket.
 	rescaled := s.bucketCount() != bucketCount
 	all := make([]BucketProgress, bucketCount)
 	for bucket := range int32(bucketCount) {
@@ -120,7 +125,7 @@ func (s SourceProgress) split(bucketCount int) []BucketProgress {
 }
 
 // join reverses split: it merges the entries that have the same owner and positions. If an entry lacks a stream that
-// another entry has, the entry gets that stream at its start.
+// another entry has, the entry gets that stream too, at the position where the table began to read it.
 func join(all []BucketProgress) SourceProgress {
 	var starts []source.Position
 	for _, buckets := range all {
@@ -180,7 +185,8 @@ func (s SourceProgress) advance(owner string, moved []source.Position) (SourcePr
 				continue
 			}
 			if old := positions[at]; p.Offset >= old.Offset {
-				// The job may have read the stream from another table's position, so this table's own history is kept.
+				// A job reads a stream once for all its tables, so p may stem from another table's position. This table
+				// keeps its own first offset, and its own list of a file's former names.
 				p.Start = old.Start
 				p.Formerly = old.Formerly
 				positions[at] = p
@@ -191,8 +197,9 @@ func (s SourceProgress) advance(owner string, moved []source.Position) (SourcePr
 	return join(all), nil
 }
 
-// claim gives an owner the buckets that owns accepts. The resolved positions are the lowest ones, as the source sees
-// them now: with its new streams, and with the new paths of renamed files. A bucket that is further keeps its offset.
+// claim gives an owner the buckets that owns accepts. The argument resolved holds the lowest positions of any bucket,
+// updated to the source as it is now: new streams have been added, and renamed files have their new paths. Every bucket
+// gets those streams, but a bucket that has read further keeps its offset.
 func (s SourceProgress) claim(
 	owner string, owns func(bucket int32) bool, bucketCount int, resolved []source.Position,
 ) SourceProgress {

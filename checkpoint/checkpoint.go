@@ -11,34 +11,37 @@ import (
 	"merger/internal/source"
 )
 
-// Checkpoint says what a commit records in the table's Progress. The commit's files come from its participants.
+// Checkpoint says what a commit records in the table's Progress, the bookkeeping that each snapshot stores. The
+// commit's files come from its participants (see Participant).
 //
-// The zero Checkpoint is that of a statement which may run any number of times.
+// The zero Checkpoint suits an SQL statement that takes effect each time it is run.
 type Checkpoint struct {
-	// Positions holds the positions that have moved, by the name of a claimed source.
+	// Positions holds, by source name, the new read position of each Kafka partition or file that has been read
+	// further. The writer must have claimed the source with Committer.Claim.
 	Positions map[string][]source.Position
-	// Statement identifies a statement that the table takes only once. It is recorded even if no row changes.
+	// Statement identifies an SQL statement that must take effect only once, however often it is run. It is recorded
+	// even if no row changes.
 	Statement string
 	// Edits is set if the Statement changes or removes stored rows.
 	Edits bool
-	// Replay numbers a commit that applies dead letters. Unless the number is Progress.Replays + 1, another replay may
-	// have applied the same dead letters, and the commit fails with ErrChanged.
+	// Replay numbers a replay: a commit that applies dead letters, which are bad records that were stored for later.
+	// Unless the number is Progress.Replays + 1, another replay may have applied the same dead letters, and the commit
+	// fails with ErrChanged.
 	Replay int64
 	// Round numbers a commit from the Go API.
 	Round Round
 	// Expires is set if the commit removes expired rows or partitions.
 	Expires bool
-	// Adopts names the table from which the commit copies its rows. The commit must be the first with rows or
-	// positions.
+	// Adopts names another table, whose rows the commit copies. This table must have no rows and no positions yet.
 	Adopts string
 	// Maintains is set if the commit does not count as an edit of the table's rows, as for a claim or a new index.
 	Maintains bool
-	// CostlyToRepeat is set if a lost race wastes most of the commit's work. While another job is writing the table,
-	// such a commit acquires the lease before it starts.
+	// CostlyToRepeat is set if most of the commit's work is wasted when another writer commits first. While another job
+	// is writing the table, such a commit starts by acquiring the lease, which asks other writers to wait.
 	CostlyToRepeat bool
 }
 
-// Round numbers the commits of a program, so that a table takes a repeated commit only once.
+// Round numbers the commits of a program, so that a commit that the program repeats takes effect only once.
 type Round struct {
 	// Writer is the program's name for itself, or "" if the commit has no round.
 	Writer string
@@ -46,7 +49,7 @@ type Round struct {
 	Number int64
 }
 
-// Has reports whether the table has already taken a checkpoint's statement or round.
+// Has reports whether the table has already committed a checkpoint's statement or round.
 func (p Progress) Has(checkpoint Checkpoint) bool {
 	lastRound, known := p.Rounds[checkpoint.Round.Writer]
 	return slices.Contains(p.Statements, checkpoint.Statement) || (known && checkpoint.Round.Number <= lastRound)
@@ -81,7 +84,8 @@ func (c *Committer) beginAttempt(ctx context.Context, checkpoint Checkpoint) (*A
 	return &Attempt{Base: c.state, Progress: progress, Commit: commit, committer: c}, nil
 }
 
-// after returns the progress once the run with an owner token has committed a checkpoint.
+// after returns what the progress will be once a checkpoint is committed. The token identifies the committing run of a
+// job, whose buckets are the ones that get the new positions.
 func (p Progress) after(checkpoint Checkpoint, token string) (Progress, error) {
 	next := p.clone()
 	switch {
@@ -114,11 +118,13 @@ func (checkpoint Checkpoint) needsSnapshot(attempt *Attempt) bool {
 	if attempt.Required || checkpoint.Statement != "" || len(checkpoint.Positions) > 0 {
 		return true
 	}
-	// A replay that removes a dead letter is Required. In any other replay, all events have failed again.
+	// A replay that adds or removes a dead letter has set Required. In any other replay, all dead letters have failed
+	// again.
 	return attempt.ChangesTable && checkpoint.Replay == 0
 }
 
-// countsAsEdit reports whether a prepared attempt changes rows in a way that the table's sources do not explain.
+// countsAsEdit reports whether a prepared attempt changes rows in a way that reading the table's sources again would
+// not reproduce, as an UPDATE does.
 func (checkpoint Checkpoint) countsAsEdit(attempt *Attempt) bool {
 	if checkpoint.Maintains || attempt.Commit.Kind == paimon.Compact {
 		return false

@@ -9,16 +9,21 @@ import (
 	"merger/internal/source"
 )
 
-// Claim asks to take over some sources, for the buckets in the writer's assignment.
+// A run is one start of a job, and its owner token is its id. A table's snapshot stores, for each source and bucket,
+// the token of the one run that may read the source into that bucket, and a position for each of the source's streams
+// (Kafka partitions or files). That is the table's progress. A run claims a source by committing its own token, which
+// fences the former owner: that run can commit no more, and must stop.
+
+// Claim asks to take over some sources, for the buckets that the writer is to write (Run.Buckets).
 type Claim struct {
 	// Resolve returns, by source name, the positions from which the run will read, given the table's progress. It adds
-	// the streams that are new, and fails if the stored positions cannot be read.
+	// the streams that are new, and fails if a source cannot be read from its stored positions.
 	Resolve func(Progress) (map[string][]source.Position, error)
 	// Keys describe how the run routes records to buckets. They may be nil.
 	Keys BucketKeys
-	// Lazy postpones the commit of the owner token until the first checkpoint, so that an idle table gets no snapshot.
-	// The claim is committed at once all the same if a restart could not repeat what Resolve has decided, such as the
-	// start of a new source at the latest offsets.
+	// Lazy postpones the commit of the owner token until the run first commits new positions, so that an idle table
+	// gets no snapshot. The claim is committed at once all the same if a restart could not repeat what Resolve has
+	// decided, such as the start of a new source at the latest offsets.
 	Lazy bool
 }
 
@@ -60,8 +65,8 @@ func (c *Committer) Claim(ctx context.Context, claim Claim) error {
 	return nil
 }
 
-// checkFilesOnce fails if the table has lost a data file. Local state would otherwise hide the loss from the job, until
-// a reader or a compaction needed the file.
+// checkFilesOnce fails if the table has lost a data file. The job reads rows from its local cache, and would otherwise
+// not notice the loss until a reader or a compaction needed the file.
 func (c *Committer) checkFilesOnce(ctx context.Context) error {
 	if c.filesChecked || c.options.HasClaimed {
 		return nil
@@ -85,7 +90,7 @@ func (c *Committer) HasPeers() bool {
 }
 
 // resolveStarts returns the lowest positions from which the run must read. If some buckets are further than others, it
-// checks that their positions can be read too.
+// checks that the sources can be read from those buckets' positions too.
 func (c *Committer) resolveStarts(claim Claim) (map[string][]source.Position, error) {
 	starts, err := claim.Resolve(c.progress)
 	if err != nil {
@@ -128,7 +133,8 @@ func (c *Committer) takeSources(
 	return nil
 }
 
-// checkMayTake fails unless the writer may take a source from the runs that own its buckets in some progress.
+// checkMayTake fails if, in the given progress, one of the writer's buckets of a source is owned by a run to which the
+// writer must yield.
 func (c *Committer) checkMayTake(name string, progress Progress) error {
 	for bucket := range int32(c.Buckets()) {
 		owner := progress.Sources[name].Of(bucket).Owner
@@ -170,8 +176,8 @@ func (c *Committer) checkNotFenced(progress Progress, snapshot *paimon.Snapshot)
 	return nil
 }
 
-// checkStillOwned fails unless the writer's buckets of a source have the token and the positions that it has left
-// there.
+// checkStillOwned fails unless the writer's buckets of a source still have, in another writer's snapshot, the token and
+// the positions that this writer last committed.
 func (c *Committer) checkStillOwned(name string, progress Progress, snapshot *paimon.Snapshot) error {
 	if err := progress.CheckKnown(c.table.Location(), name); err != nil {
 		return err
@@ -190,8 +196,8 @@ func (c *Committer) checkStillOwned(name string, progress Progress, snapshot *pa
 	return nil
 }
 
-// containsPositions reports whether all has each position of some. It may have more, since another instance may have
-// added a stream.
+// containsPositions reports whether all has each position of some. It may have more, since another process of the same
+// job may have added a stream.
 func containsPositions(all, some []source.Position) bool {
 	for _, wanted := range some {
 		isWanted := func(p source.Position) bool { return p.Continues(wanted.Stream) && p.Order(wanted) == 0 }

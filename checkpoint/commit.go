@@ -9,14 +9,17 @@ import (
 	"merger/internal/paimon"
 )
 
+// Writers commit optimistically. Each prepares a snapshot on the latest state that it knows, and they race to publish
+// it. A writer that keeps losing races acquires the lease, which asks the other writers to wait.
+
 // attemptsMax bounds the races that one commit may lose. Each lost race means that another writer has made progress.
 const attemptsMax = 1000
 
 // Commit publishes one snapshot, with the checkpoint and all that the participants prepare. After each lost race it
 // loads the winner's snapshot, and has the participants prepare again.
 //
-// Commit publishes nothing if the table has the checkpoint already, or if the snapshot would change nothing. A
-// participant may itself call Commit while it prepares; the outer commit then prepares again.
+// Commit publishes nothing if the table has already committed the checkpoint's Statement or Round, or if the snapshot
+// would change nothing. A participant may itself call Commit while it prepares; the outer commit then prepares again.
 //
 // After ErrInDoubt, or an error from Participant.Applied, the Committer must not be used again.
 func (c *Committer) Commit(ctx context.Context, checkpoint Checkpoint, participants ...Participant) error {
@@ -79,11 +82,13 @@ func (c *Committer) retry(ctx context.Context, checkpoint Checkpoint, participan
 		c.table.Location(), attemptsMax)
 }
 
-// catchUpAfterLoss loads the latest snapshot, after an attempt on base has failed with a stale error. If base is still
-// the latest state, another attempt would fail in the same way, so catchUpAfterLoss returns the cause.
+// catchUpAfterLoss loads the latest snapshot, after an attempt on base has failed with an error that a newer snapshot
+// might cure (see Stale). If base is still the latest state, another attempt would fail in the same way, so
+// catchUpAfterLoss returns the cause.
 func (c *Committer) catchUpAfterLoss(ctx context.Context, base *paimon.State, cause error) error {
 	if c.state != base {
-		// A participant has loaded or committed a newer state. Waiting for the lease may outdate that state too.
+		// A participant has loaded or committed a newer state. While countLoss waits for the lease, other writers may
+		// commit again, so the state is refreshed afterwards.
 		c.lease.countLoss(ctx)
 		return c.Follow(ctx)
 	}
@@ -120,7 +125,7 @@ func (c *Committer) try(ctx context.Context, checkpoint Checkpoint, participants
 	if checkpoint.countsAsEdit(attempt) {
 		attempt.Progress.Edits++
 	}
-	// Where races are common, a look at the log saves writing the manifests of an attempt that must lose.
+	// Where races are common, a look at the snapshot log saves writing the manifests of an attempt that must lose.
 	if c.HasPeers() && !c.lease.held {
 		if isLatest, err := c.log.IsLatest(ctx, c.state.Snapshot); !isLatest && err == nil {
 			return Lost, errOvertaken
@@ -129,7 +134,7 @@ func (c *Committer) try(ctx context.Context, checkpoint Checkpoint, participants
 	return c.publish(ctx, attempt)
 }
 
-// publish writes the manifests of a prepared attempt, and offers its snapshot to the log.
+// publish writes the manifests of a prepared attempt, and tries to append its snapshot to the snapshot log.
 func (c *Committer) publish(ctx context.Context, attempt *Attempt) (Outcome, error) {
 	commit := attempt.Commit
 	var err error

@@ -12,6 +12,10 @@ import (
 	"merger/internal/paimon"
 )
 
+// A run is one start of a job, and its owner token is its id. A run claims a source by committing that token, which
+// fences the source's former owner: that run must stop. A table's progress is the bookkeeping in each snapshot: those
+// tokens, and the positions up to which the sources have been read.
+
 // Clock is the time that a writer sees. A simulation supplies its own.
 type Clock interface {
 	Now() time.Time
@@ -33,14 +37,16 @@ type Run struct {
 	Started time.Time
 	// Token is the owner token that this run had when it last opened the table, or "" on the first opening.
 	Token string
-	// HasClaimed is set if the run has committed Token before. The run may then claim only what it still owns.
+	// HasClaimed is set if the run has committed Token before. The run can then claim only the sources and buckets that
+	// still have its token.
 	HasClaimed bool
-	// Buckets is the assignment of an instance in a group: the only buckets that it claims. Nil means all buckets.
+	// Buckets is the run's assignment, if several processes share the job: the only buckets that this run claims. Nil
+	// means all buckets.
 	Buckets []int32
 	// Name is the prefix of a new owner token.
 	Name string
-	// Yields reports whether the instance must leave a bucket to the owner of a token. If Yields is nil, a run yields
-	// to every run that has started later.
+	// Yields reports whether this run must not claim a bucket that the run with some token owns. If Yields is nil, a
+	// run yields to every run that has started later.
 	Yields func(token string) bool
 }
 
@@ -54,8 +60,9 @@ type Options struct {
 	SnapshotLog SnapshotLog
 	// Observer is told of each new state.
 	Observer Observer
-	// SkipsForeignSnapshots takes the progress from merger's last snapshot, even in a table that other engines must not
-	// write. A rollback needs this to repair such a table.
+	// SkipsForeignSnapshots passes over snapshots that other engines have committed, and takes the progress from
+	// merger's last snapshot. Without it, such a snapshot is an error in a table that other engines must not write. A
+	// rollback needs it to repair such a table.
 	SkipsForeignSnapshots bool
 }
 
@@ -73,7 +80,7 @@ type Committer struct {
 
 	// owned names the sources for which this writer has committed its token.
 	owned []string
-	// lazyClaim is the claim that the first checkpoint must complete, or nil.
+	// lazyClaim is a claim whose token is not committed yet, or nil. It is committed before the first new positions.
 	lazyClaim *lazyClaim
 	// filesChecked is set once a claim has found all of the table's data files.
 	filesChecked bool
@@ -131,7 +138,8 @@ func (c *Committer) Owns(bucket int32) bool {
 	return c.options.Buckets == nil || slices.Contains(c.options.Buckets, bucket)
 }
 
-// Refresh is like Follow, but first fails with ErrAltered if the table has a newer definition.
+// Refresh is like Follow, but first fails with ErrAltered if the table has a newer definition (schema) than the writer
+// has opened.
 func (c *Committer) Refresh(ctx context.Context) error {
 	altered, err := c.table.HasNewerSchema(ctx)
 	if err != nil {
@@ -213,8 +221,9 @@ func (c *Committer) loadLatest(ctx context.Context) (*paimon.State, Progress, er
 	}
 }
 
-// checkSchema refuses a state with rows of a newer definition, whose merge state this writer would misread. A table
-// that other engines may write has no merge state.
+// checkSchema refuses a state with rows of a newer definition, whose merge state this writer would misread. That is the
+// data which the merge rules store with each row beside its columns. A table that other engines may write has no merge
+// state.
 func (c *Committer) checkSchema(state *paimon.State) error {
 	if state.Snapshot != nil && state.Snapshot.SchemaID > c.table.Schema.ID && !c.table.Layout.AllowsOtherEngines {
 		return Altered(c.table)

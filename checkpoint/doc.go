@@ -1,5 +1,5 @@
-// Package checkpoint is the commit protocol. It publishes a table's new files together with the source positions that
-// produced them, so that each record takes effect exactly once.
+// Package checkpoint is the commit protocol. It publishes a table's new files together with the positions (Kafka
+// offsets, or lines of files) up to which its sources have been read, so that each record takes effect exactly once.
 //
 // The protocol does not know what the files hold. Each [Participant] writes its own files, and a [SnapshotLog] decides
 // which of several competing snapshots becomes the table's next. [Committer.Commit] is the only way to commit, and has
@@ -9,7 +9,7 @@
 //
 //  1. The participants' files and the manifests, all under names that are never used twice.
 //  2. Snapshot N+1, in the snapshot log. This is the commit. The snapshot holds the [Progress]: the positions, and the
-//     owner token of each source.
+//     owner token of each source (see Fencing).
 //  3. Whatever participants keep outside the table, such as local state. A crash before this step leaves that state
 //     behind the table, and never ahead of it.
 //
@@ -17,9 +17,9 @@
 //
 // # Fencing
 //
-// A run of a job claims its sources, for all buckets or for some, by committing its owner token. A writer that loses
-// the race for a snapshot loads the winner's snapshot. If the writer's tokens and positions are unchanged there, it
-// prepares its commit again. Otherwise it is fenced, and stops.
+// A run, which is one start of a job, claims its sources, for all buckets or for some, by committing its id, the owner
+// token. A writer that loses the race for a snapshot loads the winner's snapshot. If the writer's tokens and positions
+// are unchanged there, it prepares its commit again. Otherwise it is fenced, and stops.
 //
 // # Concurrency
 //

@@ -8,6 +8,9 @@ import (
 	"merger/internal/paimon"
 )
 
+// A run is one start of a job. It claims a source by committing its id, the owner token, to the table. Only the owner
+// of a source can advance the source's positions, which say how far the table has read.
+
 // The texts of these errors are parts of longer messages.
 var (
 	// ErrFenced means that a newer run has claimed this run's sources. This run must stop.
@@ -18,12 +21,15 @@ var (
 	ErrInDoubt = errors.New("cannot tell whether")
 	// ErrReplaced means that the table's history no longer includes the snapshots that the writer has seen.
 	ErrReplaced = errors.New("was rolled back or replaced meanwhile")
-	// ErrChanged means that another replay has taken a checkpoint's Replay number. The dead letters must be read again.
+	// ErrChanged means that two replays of dead letters (stored bad records) have raced, and the other one has
+	// committed under the same Checkpoint.Replay number. The caller must read the dead letters again.
 	ErrChanged = errors.New("the table changed meanwhile")
-	// ErrMoved means that an older run has advanced the positions since a lazy claim began. The claim has succeeded,
-	// but the records that were read since it began must be dropped. Call Claim again, and read from the new positions.
+	// ErrMoved means that an older run has advanced the positions between a lazy Claim, which commits nothing, and the
+	// later commit of its token. The token has been committed, but the records that this run has read so far must be
+	// dropped. Call Claim again, and read from the new positions.
 	ErrMoved = errors.New("an older run has read further meanwhile")
-	// ErrUneven is in the error for work that needs all buckets to have read equally far.
+	// ErrUneven means that some work needs all buckets to have read equally far, and they have not. The buckets differ
+	// after an instance group has run: several processes of one job, each of which commits its own buckets.
 	ErrUneven = errors.New("a group has left its buckets at different positions; stop the group, and level them " +
 		"with one merger run --until-caught-up")
 )
@@ -55,8 +61,8 @@ func replaced(table *paimon.Table) error {
 		table.Location(), ErrReplaced)
 }
 
-// Stale marks an error of Participant.Prepare that a newer snapshot may not cause. If the table has a newer snapshot,
-// Commit tries again. Otherwise Commit returns the error.
+// Stale marks an error of Participant.Prepare that might go away if Prepare is repeated on a newer snapshot. If the
+// table has a newer snapshot, Commit tries again. Otherwise Commit returns the error.
 //
 // An error that wraps fs.ErrNotExist needs no mark, since another writer may have expired the file.
 func Stale(err error) error { return staleError{err} }

@@ -32,7 +32,8 @@ func (l fileLog) Get(ctx context.Context, id int64) (*paimon.Snapshot, error) {
 
 func (l fileLog) IsLatest(ctx context.Context, snapshot *paimon.Snapshot) (bool, error) {
 	if snapshot != nil {
-		// Look for the child first, because expiry removes a child only after its parent.
+		// Look for the next snapshot, the child, first. Expiry removes a child only after its parent. So if the child
+		// is missing and the snapshot is still stored afterwards, the child did not exist yet.
 		child, err := l.table.PollSnapshot(ctx, snapshot.ID+1)
 		if child != nil || err != nil {
 			return false, err
@@ -73,7 +74,8 @@ func (l fileLog) create(ctx context.Context, parent, next *paimon.Snapshot) (Out
 		case err != nil:
 			return Unknown, errors.Join(createErr, err)
 		case stored != nil && stored.UUID != next.UUID:
-			// Our snapshot could have won and then expired, but not before its parent.
+			// The file holds another snapshot. That could be a stray, created after ours had won and expired. But ours
+			// cannot expire before its parent, so if the parent is still stored, ours has lost.
 			if parentStored, _ := l.isStored(ctx, parent); parentStored && parent != nil {
 				return Lost, nil
 			}
@@ -111,8 +113,8 @@ func (l fileLog) judge(ctx context.Context, parent, next *paimon.Snapshot) (Outc
 	return Lost, nil
 }
 
-// judgeByChild is judge for a table that already has later snapshots than next. The file with next's id held the
-// snapshot stored, which is nil if the file was missing.
+// judgeByChild is judge for a table that already has later snapshots than next. The argument stored is what judge has
+// read from the file with next's id, or nil if that file was missing.
 func (l fileLog) judgeByChild(ctx context.Context, parent, next, stored *paimon.Snapshot) (Outcome, error) {
 	storedIsNext := stored != nil && stored.UUID == next.UUID
 	child, err := l.table.Snapshot(ctx, next.ID+1)
@@ -131,8 +133,8 @@ func (l fileLog) judgeByChild(ctx context.Context, parent, next, stored *paimon.
 		}
 		return Lost, nil
 	}
-	// The snapshot is a stray, or has expired already. Its id is below the highest, so no real snapshot will have that
-	// id again, and the file can go.
+	// Next is a stray, or has expired already. Its id is below the highest, so no real snapshot will have that id
+	// again, and the file can go.
 	if storedIsNext {
 		_ = l.table.DeleteSnapshot(ctx, next.ID) // If this fails, snapshot expiry removes the file.
 	}

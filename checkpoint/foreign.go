@@ -9,11 +9,12 @@ import (
 )
 
 // Some tables may be written by other engines too, such as Spark. A foreign snapshot is one that another engine has
-// committed. It holds no progress, so the progress is found by going back to merger's last snapshot.
+// committed. It holds no Progress (merger's record of how far each source has been read), so the progress is found by
+// going back to merger's last snapshot.
 //
-// The other engine may also expire that snapshot. A source must not then start over, which would repeat its records.
-// So each source is registered in a file outside the snapshots before it is first read. A source that is registered and
-// has no positions is lost, and the user must say where to go on.
+// The other engine may also expire that snapshot. A source must not then start over, which would repeat its records. So
+// each source is registered in a file outside the snapshots before it is first read. A source that is registered and
+// has no positions is lost, and the user must say from which positions to read on.
 
 // ProgressAt is like ReadProgress, but passes over foreign snapshots in a table that other engines may write.
 func ProgressAt(ctx context.Context, table *paimon.Table, snapshot *paimon.Snapshot) (Progress, error) {
@@ -47,7 +48,8 @@ func (c *Committer) progressAt(ctx context.Context, snapshot *paimon.Snapshot) (
 	return ReadProgress(c.table, at)
 }
 
-// CheckKnown fails if the table at a location has read a source, and no longer knows how far.
+// CheckKnown fails if the table has read a source, and no longer knows how far. The error names the table by its
+// location.
 func (p Progress) CheckKnown(location, source string) error {
 	if !slices.Contains(p.Lost, source) {
 		return nil
@@ -57,8 +59,8 @@ func (p Progress) CheckKnown(location, source string) error {
 		location, source)
 }
 
-// register records that a table is about to take a source or a statement for the first time, if other engines may write
-// the table. It fails for a source that is lost.
+// register records that a table is about to read a source, or to run a once-only SQL statement, for the first time, if
+// other engines may write the table. It fails for a source that is lost.
 func (c *Committer) register(ctx context.Context, name string) error {
 	if _, known := c.progress.Sources[name]; known || !c.table.Layout.AllowsOtherEngines {
 		return nil
@@ -69,8 +71,8 @@ func (c *Committer) register(ctx context.Context, name string) error {
 	return c.table.RecordSource(ctx, name)
 }
 
-// KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry then keeps
-// it.
+// KeepProgress repeats the progress in a new snapshot, if the latest snapshot is foreign. Snapshot expiry never removes
+// the latest snapshot, and so cannot lose the progress.
 func (c *Committer) KeepProgress(ctx context.Context) error {
 	return c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(_ context.Context, attempt *Attempt) error {
 		progress := &attempt.Progress

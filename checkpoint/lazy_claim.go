@@ -9,12 +9,17 @@ import (
 	"merger/internal/source"
 )
 
+// A run (one start of a job) claims a source by committing its id, the owner token, to the table. That fences the
+// former owner, which can then no longer advance the source's positions. A position says how far the table has read one
+// stream: a Kafka partition, or a file. With a lazy claim, the run starts to read at once, and commits its token only
+// when it has positions to commit. Until then the former owner may still read further.
+
 // lazyClaim is a claim whose owner token is not committed yet.
 type lazyClaim struct {
 	keys BucketKeys
-	// began holds the progress of each source when the claim began.
+	// began holds the owners and positions that each source had when the claim began.
 	began map[string]SourceProgress
-	// starts is what Claim.Resolve returned for that progress. The run has been reading from these positions.
+	// starts is what Claim.Resolve returned for those positions. The run has been reading from these positions.
 	starts map[string][]source.Position
 	// moved is set once the claim has been committed and has found other positions than those in began.
 	moved bool
@@ -31,8 +36,8 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 	if claim.moved {
 		return ErrMoved
 	}
-	// The snapshot holds only the claim. Were the claim part of a checkpoint that fails with ErrMoved, a busy older run
-	// could move the positions before every try, and would never be fenced.
+	// The snapshot holds only the claim. If the claim were committed together with new rows, ErrMoved would abort both.
+	// A busy older run could move the positions before every try, and would never be fenced.
 	var moved bool
 	err := c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(ctx context.Context, attempt *Attempt) error {
 		moved = false
@@ -61,8 +66,9 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 	return nil
 }
 
-// canPostpone reports whether a restart would repeat a claim that leads to next, so that the claim need not be
-// committed yet. Such a claim changes only owner tokens, and adds only streams that are read from their beginning.
+// canPostpone reports whether a claim need not be committed yet, because a restarted run would choose the same start
+// positions. Next is the progress that the claim would commit. Such a claim changes only owner tokens, and adds only
+// streams that are read from their beginning.
 func (c *Committer) canPostpone(next Progress, starts map[string][]source.Position) bool {
 	isKafka := func(p source.Position) bool { return p.Topic != "" }
 	for name := range starts {

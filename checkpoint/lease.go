@@ -12,6 +12,9 @@ import (
 	"merger/internal/paimon"
 )
 
+// Writers of one table race to publish its next snapshot, and the losers must prepare their commits again. A writer is
+// known by its token. A checkpoint is a job's periodic commit of what it has read from its sources.
+
 const (
 	// leaseFile, in the table's folder "merger", holds the holder's token and the lease's length in milliseconds.
 	leaseFile = "turn"
@@ -22,7 +25,8 @@ const (
 	// pollMin and pollMax bound the wait between two looks at another writer's lease.
 	pollMin = 5 * time.Millisecond
 	pollMax = 50 * time.Millisecond
-	// competitorCheckpoints is for how many of its own checkpoints a job remembers a competitor.
+	// competitorCheckpoints is how many of a job's checkpoints acquire the lease after the job has seen a commit of
+	// another job (see competitor).
 	competitorCheckpoints = 20
 )
 
@@ -70,7 +74,8 @@ func (l *lease) acquire(ctx context.Context, attemptTime time.Duration) {
 	}
 }
 
-// release ends a commit, and lets other writers go on if this writer holds the lease.
+// release is called when a commit has ended. It resets the count of losses, and lets other writers go on if this writer
+// holds the lease.
 func (l *lease) release(ctx context.Context) {
 	if l.held {
 		_ = l.table.WriteOwnFile(context.WithoutCancel(ctx), leaseFile, "") // If this fails, the lease expires.
@@ -116,13 +121,15 @@ func (l *lease) waitForHolder(ctx context.Context) error {
 type competitor struct {
 	// checkpointsLeft is how many more of this job's checkpoints acquire the lease before they start.
 	checkpointsLeft int
-	// compacts is set if the other job compacts the table. The job that has the first source by name does so.
+	// compacts is set if the other job compacts the table. Of the two jobs, the one with the alphabetically first
+	// source name does so.
 	compacts bool
 	// checkpointTime is how long this job's last checkpoint has taken.
 	checkpointTime time.Duration
 }
 
-// watchForCompetitor notes whether another job has read further in the progress of a newer snapshot.
+// watchForCompetitor notes whether another job has read its sources further. Next is the progress of a snapshot that is
+// being loaded.
 func (c *Committer) watchForCompetitor(next Progress) {
 	if len(c.owned) == 0 {
 		return

@@ -7,7 +7,7 @@ import (
 )
 
 // SnapshotLog is a table's history: a chain of snapshots with consecutive ids. It lets only one snapshot follow each
-// parent, and the safety of the protocol rests on that alone.
+// parent, and the safety of the commit protocol rests on that alone.
 type SnapshotLog interface {
 	// Latest returns a snapshot that was the latest at some moment during the call, or nil if the table has none.
 	Latest(ctx context.Context) (*paimon.Snapshot, error)
@@ -17,7 +17,8 @@ type SnapshotLog interface {
 	// Get returns the snapshot with an id, or nil if that snapshot has expired or has never existed.
 	Get(ctx context.Context, id int64) (*paimon.Snapshot, error)
 	// Commit tries to make next the child of parent. The parent of a table's first snapshot is nil. Commit returns no
-	// error with Won, and the cause with Unknown. It returns an error with Lost if it failed before it had tried.
+	// error with Won, and the cause with Unknown. With Lost, it returns an error only if it failed before it tried to
+	// publish next.
 	Commit(ctx context.Context, parent, next *paimon.Snapshot) (Outcome, error)
 }
 
@@ -25,7 +26,7 @@ type SnapshotLog interface {
 type Outcome uint8
 
 const (
-	// Unknown means that the snapshot may be part of the table, now or later. None of its files may be deleted.
+	// Unknown means that the snapshot may be part of the table, now or later. Its files must not be deleted.
 	Unknown Outcome = iota
 	// Won means that the snapshot is part of the table.
 	Won

@@ -10,6 +10,10 @@ import (
 	"merger/internal/source"
 )
 
+// A source consists of streams (Kafka partitions or files), and a position says how far the table has read one stream.
+// A dead letter is a bad record that is kept in a second table. A commit writes its dead letters to an outbox file,
+// from which they are then copied to that table. "The first release" is merger's first release.
+
 // Every snapshot repeats these properties, since Paimon does not carry properties from one snapshot to the next.
 const (
 	// formatProperty holds the version of the JSON in progressProperty.
@@ -28,25 +32,27 @@ var firstReleaseVersions = []string{"1", "2"}
 type Progress struct {
 	// Sources is keyed by source name.
 	Sources map[string]SourceProgress `json:"sources"`
-	// Statements identifies the statements of job files that the table has taken.
+	// Statements identifies the SQL statements of job files that have taken effect, so that a restart does not run them
+	// again.
 	Statements []string `json:"statements,omitempty"`
-	// FirstRelease names the sources that no later release than the first has claimed. That release ran most statements
-	// of a job file at every start, and used the machine's time zone.
+	// FirstRelease names the sources that only the first release has read. That release ran most statements of a job
+	// file at every start, and used the machine's time zone.
 	FirstRelease []string `json:"firstRelease,omitempty"`
-	// Routings has an entry for each source whose progress is stored by bucket.
+	// Routings records how the job computes the bucket key, for each source whose positions are stored by bucket.
 	Routings map[string]Routing `json:"routings,omitempty"`
-	// Resets holds the latest resets, oldest first.
+	// Resets lists the last times that a user has moved a source's positions, oldest first.
 	Resets []Reset `json:"resets,omitempty"`
-	// Edits counts the statements that have changed rows, except for the inserts that Statements lists.
+	// Edits counts the SQL statements and the commits of the Go API that have changed rows. A statement that Statements
+	// lists counts only if it updates, deletes or overwrites rows.
 	Edits int64 `json:"edits,omitempty"`
-	// Replays counts the commits that have applied dead letters.
+	// Replays counts the commits that have merged dead letters into the table after all.
 	Replays int64 `json:"replays,omitempty"`
 	// Expiries counts the commits that have removed expired rows or partitions.
 	Expiries int64 `json:"expiries,omitempty"`
 	// Adopted names the table from which the first rows were copied, if any.
 	Adopted string `json:"adopted,omitempty"`
-	// OrphanRemovals counts the runs of orphan removal. A writer that sees the count rise must write its unpublished
-	// files again.
+	// OrphanRemovals counts how often a writer has set out to delete the files that no snapshot names. A writer that
+	// sees the count rise must write its unpublished files again.
 	OrphanRemovals int64 `json:"sweeps,omitempty"`
 	// Rounds holds the last Round.Number of each Round.Writer.
 	Rounds map[string]int64 `json:"rounds,omitempty"`
@@ -54,7 +60,7 @@ type Progress struct {
 	Lost []string `json:"lost,omitempty"`
 	// PreviousOutbox names the outbox file before the latest.
 	PreviousOutbox string `json:"outboxAfter,omitempty"`
-	// Delivered, in a table of dead letters, names the last outbox file that the table has taken.
+	// Delivered, in a table of dead letters, names the last outbox file that has been copied into the table.
 	Delivered string `json:"delivered,omitempty"`
 
 	// The remaining fields are stored as snapshot properties of their own.
@@ -147,7 +153,8 @@ func (p Progress) WithOutbox(name string) Progress {
 func (p Progress) Epoch() string { return p.epoch }
 
 // RolledBackTo returns the progress after a rollback, which starts a new epoch. It is the target's progress, except for
-// the fields that order concurrent writers. Those must never go back.
+// the fields that order concurrent writers. Those are the counts of replays and of orphan removals, and the names of
+// the outbox files. They must never go back.
 func (p Progress) RolledBackTo(target Progress, epoch string) Progress {
 	target.Replays = p.Replays
 	target.OrphanRemovals = p.OrphanRemovals

@@ -11,7 +11,8 @@ import (
 // resetsMax is how many resets a table remembers. The list is bounded because every snapshot repeats it.
 const resetsMax = 20
 
-// Reset records that a user has moved a source's positions, so that records were skipped or read twice.
+// Reset records that a user has moved a source's positions (its offset in each stream, which is a Kafka partition or a
+// file), so that records were skipped or read twice.
 type Reset struct {
 	Source string    `json:"source"`
 	Time   time.Time `json:"time"`
@@ -25,8 +26,9 @@ type Move struct {
 	To   int64 `json:"to"`
 }
 
-// Reset replaces a source's positions with those that move returns for them. If the buckets stand at different
-// positions, move is called for each set of positions. Reset claims the source, so a job that is reading it is fenced.
+// Reset replaces a source's positions with those that move returns for them. If the table's buckets differ in their
+// positions or their owners, move is called for each such set of buckets. Reset makes this writer the source's owner,
+// so a job that is reading the source can commit no more, and stops.
 func (c *Committer) Reset(
 	ctx context.Context, name string, move func([]source.Position) ([]source.Position, error),
 ) (Reset, error) {

@@ -8,10 +8,12 @@ import (
 	"merger/internal/source"
 )
 
-// In an instance group, each bucket takes the records that the job routes to it, and has positions of its own. Suppose
-// that a changed job routed a record to another bucket while the two buckets stood at different positions. Both buckets
-// could then take the record, or neither. So the table remembers how the job computes the bucket key, and the
-// computation may change only while all buckets have read equally far.
+// In an instance group, several processes (instances) share one job, and each commits only its own buckets. So each
+// bucket has positions of its own, which say how far it has read each Kafka partition or file. A bucket takes the
+// records beyond its positions that the job routes to it. Suppose that a changed job routed a record to another bucket
+// while the two buckets stood at different positions. Both buckets could then take the record, or neither. So the table
+// remembers how the job computes the bucket key, and the computation may change only while all buckets have read
+// equally far.
 
 // BucketKeys holds, by source name, one digest for each SELECT that reads the source. The digest is of the expressions
 // that compute the table's bucket key.
@@ -21,19 +23,21 @@ type BucketKeys map[string][]string
 type Routing struct {
 	// Keys are the source's digests from BucketKeys.
 	Keys []string `json:"keys"`
-	// Inherited holds the furthest positions that any bucket reached under the first release. In that release, only one
-	// bucket wrote the dead letter of a bad record, and the other buckets skipped the record.
+	// Inherited holds the furthest positions that any bucket reached under merger's first release. In that release,
+	// only one bucket stored a bad record as a dead letter, and the other buckets skipped the record without a trace.
 	Inherited []source.Position `json:"inherited,omitempty"`
 }
 
-// admits reports whether other keys route each record to the same buckets. A SELECT may have been added or removed.
+// admits reports whether a job with the digests in keys routes each record to the same buckets as before. It is allowed
+// to have more SELECTs than before, or fewer.
 func (r Routing) admits(keys []string) bool { return isSubset(keys, r.Keys) || isSubset(r.Keys, keys) }
 
 func isSubset(some, all []string) bool {
 	return !slices.ContainsFunc(some, func(key string) bool { return !slices.Contains(all, key) })
 }
 
-// reroute returns the routings after a job with some keys has claimed its sources, in the table at a location.
+// reroute returns the routings to store when a job with the digests in keys takes over its sources. The location names
+// the table in the error.
 func (p Progress) reroute(keys BucketKeys, location string) (map[string]Routing, error) {
 	routings := map[string]Routing{}
 	maps.Copy(routings, p.Routings)
@@ -54,7 +58,8 @@ func (p Progress) reroute(keys BucketKeys, location string) (map[string]Routing,
 	return routings, nil
 }
 
-// CheckKeys fails if a job with other keys has claimed buckets of the table at a location.
+// CheckKeys fails if some of the table's buckets have been taken over by a job whose digests disagree with keys. The
+// location names the table in the error.
 func (p Progress) CheckKeys(keys BucketKeys, location string) error {
 	for name := range keys {
 		if !p.Routings[name].admits(keys[name]) {

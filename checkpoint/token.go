@@ -8,17 +8,19 @@ import (
 	"github.com/google/uuid"
 )
 
-// An owner token is an optional name followed by a version 7 UUID. Such a UUID begins with a time in milliseconds, so
-// tokens tell which of two runs has started later. A run needs that order because it may claim a table long after its
-// start. Safety does not depend on the order: whichever run claims last fences the other.
+// An owner token identifies a run, which is one start of a job. The run claims a table's sources by committing its
+// token. A token is an optional name followed by a version 7 UUID. Such a UUID begins with a time in milliseconds, so
+// tokens tell which of two runs has started later. A run may claim a table long after its start, and needs that order
+// so as not to displace a newer run. Safety does not depend on the order: whichever run claims last fences the other,
+// which can then commit no more.
 
 const (
 	uuidTextLength = 36
 	uuidVersion    = 7
 )
 
-// newToken returns the owner token of a run. As with a Lamport clock, the token is later than each token in the
-// progress that the run has found, even if the clock of this machine is behind.
+// newToken returns the owner token of a run. As with a Lamport clock, the token is later than each token that the run
+// has found in the table's latest snapshot, even if the clock of this machine is behind.
 func newToken(name string, started time.Time, found Progress) string {
 	millis := uint64(started.UnixMilli())
 	for _, read := range found.Sources {

@@ -7,8 +7,8 @@ import (
 	"merger/sink/kind"
 )
 
-// Maintain commits the compactions that have finished, deletes what is no longer needed, and starts the compactions
-// that are due. Call it after each commit, and whenever CompactionDone receives.
+// Maintain commits the compactions that have finished, deletes expired snapshots and unused files, and starts the
+// compactions that are due. Call it after each commit, and whenever a value arrives on the channel of CompactionDone.
 func (s *Sink) Maintain(ctx context.Context) error {
 	if err := s.writer.CommitCompactions(ctx); err != nil {
 		return err
@@ -19,8 +19,8 @@ func (s *Sink) Maintain(ctx context.Context) error {
 	return s.writer.StartCompactions(ctx)
 }
 
-// Finish is like Maintain, but waits for the compactions. Without it, a table that only short runs write would never be
-// compacted.
+// Finish is like Maintain, but waits for the compactions. Without it, a table that only short-lived jobs write would
+// never be compacted.
 func (s *Sink) Finish(ctx context.Context) error {
 	if err := s.writer.FinishCompactions(ctx); err != nil {
 		return err
@@ -36,7 +36,7 @@ func (s *Sink) Compact(ctx context.Context, scope kind.Scope, include func(paimo
 	return s.writer.Compact(ctx, scope, include)
 }
 
-// CompactionDone returns a channel that receives when a background compaction is ready for Maintain.
+// CompactionDone returns a channel on which a value arrives when a background compaction is ready for Maintain.
 func (s *Sink) CompactionDone() <-chan struct{} { return s.writer.CompactionDone() }
 
 // DebtBytes returns the size of the sorted runs that are due for compaction.

@@ -12,11 +12,12 @@ import (
 	"merger/internal/paimon"
 )
 
-// orphanInterval is how often a running job looks for orphan files. Each look lists the whole table.
+// orphanInterval is how often a running job looks for orphan files, which are those that no snapshot names. Each look
+// lists the whole table.
 const orphanInterval = time.Hour
 
-// leads reports whether this writer does the work that concerns the table as a whole. In an instance group, that is the
-// instance which owns bucket 0.
+// leads reports whether this writer does the work that concerns the table as a whole. If several processes share a job,
+// and divide the buckets among them, the process that owns bucket 0 leads.
 func (s *Sink) leads() bool { return s.Owns(0) }
 
 // cleanUp expires tags and snapshots, and removes orphan files, as far as the table's options say that this is due. A
@@ -31,7 +32,8 @@ func (s *Sink) cleanUp(ctx context.Context) error {
 		return nil
 	}
 	now := s.clock.Now()
-	// Expiry lists the snapshots, which is slow on S3. If snapshots are kept only by age, they may stay 1% longer.
+	// Expiry lists the snapshots, which is slow on S3. So if snapshots are kept only by age, expiry runs at most once
+	// in 1% of that age.
 	keptByCount := options.Retention.Max < math.MaxInt32
 	if keptByCount || now.Sub(s.last.snapshotExpiry) >= options.Retention.Time/100 {
 		s.last.snapshotExpiry = now
@@ -70,7 +72,8 @@ func (s *Sink) Expire(ctx context.Context, keep paimon.Retention) (int, error) {
 	if err := s.KeepProgress(ctx); err != nil {
 		return 0, err
 	}
-	// A job with peers seldom has the latest snapshot for long, so it must be allowed to expire from an older one.
+	// While other jobs or processes write the table too, this Sink's snapshot is seldom the latest for long. It must
+	// then be allowed to expire the snapshots before its own all the same.
 	keep.Overtaken = s.HasPeers() && !s.Table.Layout.AllowsOtherEngines
 	if s.iceberg != nil {
 		return s.expireWithIceberg(ctx, keep)
@@ -78,7 +81,7 @@ func (s *Sink) Expire(ctx context.Context, keep paimon.Retention) (int, error) {
 	return s.Table.Expire(ctx, s.State().Snapshot, keep, s.clock.Now())
 }
 
-// RemoveOrphans deletes each of some files that no snapshot names.
+// RemoveOrphans deletes those of the given files that no snapshot names.
 //
 // A stalled writer could still be about to publish such a file. So RemoveOrphans first commits a snapshot that tells
 // every other writer to write its unpublished files again.

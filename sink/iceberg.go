@@ -13,7 +13,7 @@ import (
 )
 
 // SyncIceberg brings the table's Iceberg metadata, if it has any, in line with the table's definition. It first
-// rewrites the buckets that Iceberg's readers would misread.
+// compacts the buckets that have files of an older schema which Iceberg's readers would misread.
 func (s *Sink) SyncIceberg(ctx context.Context) error {
 	if s.iceberg == nil {
 		return nil
@@ -41,7 +41,8 @@ func (s *Sink) tryUpdateIceberg(ctx context.Context) {
 	}
 }
 
-// updateIceberg does not fail for a state that must first be compacted. The metadata then stays at an older snapshot.
+// updateIceberg publishes the Sink's state as Iceberg metadata. If the state has files that Iceberg's readers would
+// misread, the metadata stays at an older snapshot until they are compacted, and that is no error.
 func (s *Sink) updateIceberg(ctx context.Context) error {
 	if err := s.iceberg.Publish(ctx, s.State()); !errors.Is(err, iceberg.ErrIncompatibleFiles) {
 		return err

@@ -40,8 +40,8 @@ func (s *Sink) ApplyLifecycle(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// TagPeriods creates the tags of the periods that have ended by a time, and deletes the oldest of such tags if there
-// are too many.
+// TagPeriods creates the automatic tags: one for each period, such as a day, that has ended by a time. It deletes the
+// oldest automatic tags if there are too many.
 func (s *Sink) TagPeriods(ctx context.Context, now time.Time) error {
 	periods := s.Table.Lifecycle.AutomaticTags
 	tags, err := s.Table.Tags(ctx)
@@ -107,8 +107,9 @@ func (s *Sink) ExpirePartitions(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// ExpireRows deletes the rows that have expired at a time, if the table's rows expire. The deletes are events, so that
-// the changelog and all local state follow.
+// ExpireRows deletes the rows that have expired at a time, if the table's rows expire. Each delete is written as an
+// event, like a change that comes from a source. So it reaches the table's changelog, and every writer's local cache of
+// the rows.
 func (s *Sink) ExpireRows(ctx context.Context, now time.Time) error {
 	if s.Table.Lifecycle.RowExpiry == nil {
 		return nil
@@ -132,7 +133,8 @@ func (s *Sink) ExpireRows(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// findExpiredRows adds an event for each expired row in the writer's buckets. The event holds the row's key and time.
+// findExpiredRows adds an event for each expired row in the writer's buckets. The event holds the row's key, and the
+// time column by which the row expires.
 func (s *Sink) findExpiredRows(ctx context.Context, state *paimon.State, now time.Time, events *lsm.Sorter) error {
 	policy := s.Table.Lifecycle.RowExpiry
 	fields := s.Table.Schema.Fields

@@ -13,13 +13,14 @@ import (
 	"merger/internal/paimon"
 )
 
-// A table's dead letters are kept in a second table, and no commit can cover two tables. So they travel through a
-// transactional outbox:
+// A table's dead letters, the bad records that its job has skipped, are kept in a second table, and no commit can cover
+// two tables. So they travel through a transactional outbox:
 //
 //  1. A commit writes its dead letters to an outbox file, and names that file in its snapshot.
 //  2. The table of dead letters takes the file's changes, and records the file's name in its own snapshot.
 //
-// A commit names a new outbox file only once the previous file has been delivered.
+// The file's changes each add or remove one dead letter, and step 2 is called delivery. A commit names a new outbox
+// file only once the previous file has been delivered.
 
 // prepareOutbox adds an outbox file with some changes to an attempt, unless there are no changes.
 func (s *Sink) prepareOutbox(ctx context.Context, attempt *checkpoint.Attempt, changes []deadletter.OutboxEntry) error {
@@ -45,7 +46,8 @@ func (s *Sink) prepareOutbox(ctx context.Context, attempt *checkpoint.Attempt, c
 // DeadLetters returns the table of the dead letters, or nil if this Sink has not delivered any yet.
 func (s *Sink) DeadLetters() *Sink { return s.deadLetters }
 
-// DeliverPending calls DeliverDeadLetters, unless this Sink has already delivered the outbox file of its state.
+// DeliverPending calls DeliverDeadLetters, unless this Sink has already delivered the outbox file that its snapshot
+// names.
 func (s *Sink) DeliverPending(ctx context.Context) error {
 	if s.Progress().Outbox() == s.delivered {
 		return nil
@@ -69,9 +71,9 @@ func (s *Sink) deliver(ctx context.Context) error {
 	target := s.deadLetters
 	var outbox string
 	var isNew bool
-	// Derive reads this table after the state of the dead letters has been loaded. So if a writer stalls with an old
-	// outbox file, and another writer delivers a newer file meanwhile, the stalled writer loses its race and reads
-	// again.
+	// Derive looks up this table's latest outbox file only after the snapshot of the table of dead letters has been
+	// loaded. So if a writer stalls with an old outbox file, and another writer delivers a newer file meanwhile, the
+	// stalled writer's commit fails, and Derive looks again.
 	batch := Batch{
 		Checkpoint: checkpoint.Checkpoint{Maintains: true},
 		Outdated:   func() bool { return true },
@@ -105,8 +107,8 @@ func (s *Sink) deliver(ctx context.Context) error {
 	return nil
 }
 
-// readOutbox returns the changes in the outbox file of some progress, as events for the table of dead letters. It fails
-// unless that file directly follows the last file that has been delivered.
+// readOutbox returns the changes in the outbox file that progress names, as events (inserts and deletes) for the table
+// of dead letters. It fails unless that file directly follows the last file that has been delivered.
 func (s *Sink) readOutbox(ctx context.Context, progress checkpoint.Progress) (*lsm.Buffer, error) {
 	table := s.deadLetters.Table
 	delivered := s.deadLetters.Progress().Delivered

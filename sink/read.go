@@ -21,8 +21,8 @@ func OpenReader(ctx context.Context, table *paimon.Table, state *paimon.State) (
 	return keyless.NewReader(ctx, table, state)
 }
 
-// CheckFinished fails if a snapshot may hold rows that still need merging, which no Reader does. The snapshot may be
-// nil.
+// CheckFinished fails if a snapshot may hold several rows of one key, as another engine's snapshot can. They would have
+// to be merged, and a Reader does not merge. The snapshot may be nil.
 func CheckFinished(table *paimon.Table, snapshot *paimon.Snapshot) error {
 	if snapshot == nil || checkpoint.IsOurs(snapshot) || !table.Layout.OtherEnginesLeaveUnmergedRows {
 		return nil
@@ -34,13 +34,14 @@ func CheckFinished(table *paimon.Table, snapshot *paimon.Snapshot) error {
 // NewKey returns the key of a row. Only the row's key columns are read.
 func NewKey(table *catalog.Table, row []value.Value) Key { return kind.NewKey(table, row) }
 
-// FindLocal returns a key's visible row, or nil, from local state. If local state cannot answer, FindLocal reports
-// false, and the caller must use a Reader.
+// FindLocal returns a key's row from local state, the writer's cache of rows on the local disk. The row is nil if the
+// key is unknown or deleted. If local state cannot answer, FindLocal reports false, and the caller must use a Reader.
 func (s *Sink) FindLocal(ctx context.Context, key Key) (row []value.Value, answered bool, err error) {
 	return s.writer.FindLocal(ctx, key)
 }
 
-// FindStored returns all that the table stores about each key, visible or not. It returns nil for an unknown key.
+// FindStored returns the stored row of each key, with the state that the merge rules keep beside the columns. A deleted
+// key may have a tombstone. It returns nil for an unknown key.
 func (s *Sink) FindStored(ctx context.Context, keys []Key) ([]*value.Row, error) {
 	return s.writer.FindStored(ctx, keys)
 }

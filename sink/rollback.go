@@ -12,11 +12,12 @@ import (
 	"merger/internal/paimon"
 )
 
-// Rollback gives a table the rows, the positions and the dead letters that it had at a version, even if another engine
-// has written the table since. Every other writer of the table then stops. The snapshot of a tag may have expired.
+// Rollback gives a table the rows, the read positions of its sources and the dead letters (stored bad records) that it
+// had at a version, even if another engine has written the table since. Every other writer of the table then stops. A
+// rollback to a tag works even if the tagged snapshot has expired.
 //
-// A rollback is one more commit. Paimon deletes the later snapshots instead, which frees their ids. A stalled writer's
-// commit, or a late retry of one of those deletes, could then land in the new history.
+// A rollback is one more commit. Paimon's own rollback deletes the later snapshots instead, which frees their ids. A
+// stalled writer's commit, or a late retry of one of those deletes, could then land in the new history.
 func Rollback(ctx context.Context, table *catalog.Table, to paimon.Version, resources *Resources) error {
 	s, err := open(ctx, table, resources, Options{}, true)
 	if err != nil {
@@ -53,7 +54,7 @@ func (s *Sink) rollBack(ctx context.Context, to paimon.Version) error {
 	return s.DeliverPending(ctx)
 }
 
-// rollback is the participant that restores an earlier snapshot.
+// rollback is the checkpoint.Participant that restores an earlier snapshot.
 type rollback struct {
 	sink *Sink
 	// id is the id of the snapshot to restore.
@@ -131,7 +132,7 @@ func (s *Sink) historyFrom(ctx context.Context, firstID int64) ([]*paimon.Snapsh
 		if snapshot == nil {
 			return nil, fs.ErrNotExist
 		}
-		// A stalled writer may have created a stray snapshot under an expired id.
+		// A stalled writer may have created a snapshot file under an expired id. Such a file is no part of the history.
 		if len(history) > 0 && checkpoint.IsOurs(snapshot) && snapshot.Parent() != history[len(history)-1].UUID {
 			return nil, fs.ErrNotExist
 		}

@@ -11,14 +11,19 @@ import (
 	"merger/internal/value"
 )
 
-// undoDeadLetters returns the changes that turn the dead letters at the end of a history into those at its first
-// snapshot, whose progress is target. It reads the outbox files of the history.
+// A dead letter is a bad record that a job has skipped, and stored in a second table. A commit lists the dead letters
+// that it adds or removes in an outbox file, which its snapshot names. A removal holds the whole dead letter, so it can
+// be undone. The target is the snapshot to which a rollback returns, and its progress says how far the table had read
+// each source then. Each rollback starts a new epoch.
+
+// undoDeadLetters returns the changes that turn the dead letters at the last of some consecutive snapshots, the
+// history, into those at the first, which is the target. It reads the outbox files of the history.
 func (s *Sink) undoDeadLetters(
 	ctx context.Context, history []*paimon.Snapshot, target checkpoint.Progress,
 ) ([]deadletter.OutboxEntry, error) {
 	// ids lists each dead letter that the history changes.
 	var ids []deadletter.ID
-	// before holds those of the dead letters that the target had.
+	// before holds those of these dead letters that existed at the target.
 	before := map[deadletter.ID]*deadletter.DeadLetter{}
 	// lastChange holds the last change of each dead letter.
 	lastChange := map[deadletter.ID]*deadletter.OutboxEntry{}
@@ -36,8 +41,9 @@ func (s *Sink) undoDeadLetters(
 			change := &changes[i]
 			if lastChange[change.ID] == nil {
 				ids = append(ids, change.ID)
-				// A job adds the dead letter of a record that the target has already read only after a reset of its
-				// positions. The target then had that dead letter too.
+				// If the first change removes a dead letter, the target had that dead letter. It also had it if the
+				// first change adds it for a record that the target had already read. Within one epoch, that happens
+				// only if a user has reset the positions, so that the job has read the bad record again.
 				positions := target.Sources[change.Source].Positions
 				readAgain := snapshot.Epoch() == target.Epoch() && hasRead(positions, change.ID)
 				if change.Removed || readAgain {
@@ -59,8 +65,9 @@ func (s *Sink) undoDeadLetters(
 	return undo, nil
 }
 
-// undoUnreadDeadLetters is undoDeadLetters for a tag whose later snapshots have expired. It removes the dead letter of
-// each record that the target has not read, and fails if that may not be enough.
+// undoUnreadDeadLetters is undoDeadLetters for a rollback to a tag, when the snapshots since the tag are no longer all
+// there. It removes the dead letter of each record that the target has not read, and fails if that might not restore
+// the target's dead letters exactly.
 func (s *Sink) undoUnreadDeadLetters(
 	ctx context.Context, target checkpoint.Progress,
 ) ([]deadletter.OutboxEntry, error) {
@@ -96,7 +103,8 @@ func (s *Sink) undoUnreadDeadLetters(
 	return undo, err
 }
 
-// hasRead reports whether the positions of a source cover the record of a dead letter.
+// hasRead reports whether the record of a dead letter lies in the part of a source that has been read up to some
+// positions.
 func hasRead(positions []source.Position, id deadletter.ID) bool {
 	for _, position := range positions {
 		if position.Continues(id.Stream) && position.TopicID == id.TopicID {

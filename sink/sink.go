@@ -1,14 +1,17 @@
-// Package sink writes and reads tables of every kind. It is the only package that asks what kind a table is.
+// Package sink writes and reads tables of every kind. It is the only package that asks what kind a table is. An event
+// is a row on its way to a table, computed from a source's record. A dead letter is a bad record that is stored in a
+// second table, so that the job can go on. Local state is a cache of a table's rows on the local disk.
 //
-//	sink             what all kinds share: dead letters, rollback, snapshot expiry, the lifecycle, Iceberg metadata
+//	sink             what all kinds share: dead letters, rollback, automatic tags, all expiry, Iceberg metadata
 //	sink/kind        the interfaces that each kind implements: Writer and Reader
 //	sink/primarykey  tables with a primary key
-//	sink/keyless     append tables, and tables that are patched by a 'merger.key'
+//	sink/keyless     append tables, and those whose rows are updated by the key in the option 'merger.key'
 //	sink/fold        merging events into rows, for both kinds that have keys
 //
 // # Order of durability
 //
-// Package checkpoint orders the steps up to the snapshot and the local state. Three more follow:
+// Package checkpoint describes the first three steps of a commit: the data files, the snapshot and the local state.
+// Three more follow:
 //
 //  4. The snapshot's dead letters, in their own table. After a crash, the next start or the next commit with dead
 //     letters delivers them.
@@ -51,25 +54,26 @@ type (
 	Comparison = kind.Comparison
 	// Key is one key of a table.
 	Key = kind.Key
-	// Tolerance says which records are set aside if they cannot be merged.
+	// Tolerance says which records become dead letters, and do not fail the commit, if they cannot be merged.
 	Tolerance = fold.Tolerance
-	// Rejection is the events of one record and key that have been set aside.
+	// Rejection is the events of one record and key that have been left out, because one could not be merged.
 	Rejection = fold.Rejection
 	// EventError is a failure to merge an event.
 	EventError = fold.EventError
 )
 
-// ErrTooManyRejections means that a checkpoint has more rejections than its Tolerance allows.
+// ErrTooManyRejections means that a commit has more rejections than its Tolerance allows.
 var ErrTooManyRejections = fold.ErrTooManyRejections
 
 // Options say on whose behalf a table is opened. The zero Options suit a statement.
 type Options struct {
 	checkpoint.Run
-	// Meter, if set, follows the progress of a statement that rewrites row ranges.
+	// Meter, if set, counts how far a statement on a table without a primary key has come.
 	Meter *keyless.Meter
 }
 
-// Sink is a table that is open for writing. Its Committer gives the table's state and progress.
+// Sink is a table that is open for writing. Its Committer gives the table's snapshot, and how far the table has read
+// its sources.
 type Sink struct {
 	*checkpoint.Committer
 	Table *catalog.Table
@@ -79,14 +83,16 @@ type Sink struct {
 	resources *Resources
 	clock     checkpoint.Clock
 	writer    Writer
-	// drafts is the part of the writer that changes row ranges. It is nil in a table with a primary key.
+	// drafts is the part of the writer that changes row ranges: spans of consecutive row ids, with their files. It is
+	// nil in a table with a primary key.
 	drafts *keyless.Writer
 	// iceberg is nil unless the table has Iceberg metadata.
 	iceberg *iceberg.Publisher
 
 	// deadLetters is the table of this table's dead letters. It is nil until it is first needed.
 	deadLetters *Sink
-	// delivered names the last outbox file that the table of dead letters is known to have taken.
+	// delivered names the last outbox file that is known to have been copied into the table of dead letters. An outbox
+	// file holds the dead letters of one commit.
 	delivered string
 
 	// last holds when each periodic task was last done.
@@ -165,7 +171,8 @@ func (s *Sink) Close() error {
 	return errors.Join(err, s.deadLetters.Close())
 }
 
-// Claim takes over sources, and then delivers the dead letters that a crash of an earlier run has left in the outbox.
+// Claim makes this writer the only one that may read some sources into the table, and then delivers the dead letters
+// that a crash of an earlier run has left in the outbox.
 func (s *Sink) Claim(ctx context.Context, claim checkpoint.Claim) error {
 	if err := s.Committer.Claim(ctx, claim); err != nil {
 		return err
@@ -182,8 +189,8 @@ func (s *Sink) RowRanges() (*keyless.Writer, error) {
 	return s.drafts, nil
 }
 
-// Draft commits the change of row ranges that fill drafts. If another writer's commit conflicts with the change, fill
-// is called again, with a new draft.
+// Draft has fill write a change of row ranges into a draft, which holds uncommitted files, and commits the change. If
+// another writer's commit conflicts with the change, fill is called again, with a new draft.
 func (s *Sink) Draft(ctx context.Context, cp checkpoint.Checkpoint, fill func(*keyless.Draft) error) error {
 	rowRanges, err := s.RowRanges()
 	if err != nil {

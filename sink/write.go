@@ -13,10 +13,14 @@ import (
 	"merger/sink/kind"
 )
 
+// An event is a row on its way to a table: an insert, an update or a delete that a source's record or an SQL statement
+// has produced. A dead letter is a record that could not be processed, and is stored in a second table.
+
 // derivationsMax bounds how often one commit derives its events.
 const derivationsMax = 50
 
-// Batch is the events of one commit, and what the commit records about them. It has either Events or Derive.
+// Batch is the events of one commit, and the Checkpoint that the commit records with them. It has either Events or
+// Derive.
 type Batch struct {
 	checkpoint.Checkpoint
 
@@ -32,14 +36,14 @@ type Batch struct {
 	// buckets of the events are unchanged.
 	Outdated func() bool
 
-	// Tolerance says which records are set aside if they cannot be merged.
+	// Tolerance says which records become dead letters, and do not fail the commit, if their events cannot be merged.
 	Tolerance Tolerance
-	// DeadLetters, if set, returns the changes to the table's dead letters, given the events that have been set aside.
-	// It is called for each attempt.
+	// DeadLetters, if set, returns the changes to the table's dead letters, given the events that could not be merged.
+	// It is called each time that the commit is attempted.
 	DeadLetters func([]Rejection) ([]deadletter.OutboxEntry, error)
 }
 
-// Write merges a batch into the table, commits it, and delivers its dead letters.
+// Write merges a batch into the table, commits it, and then copies its dead letters into their table.
 //
 // After an EventError, nothing has been stored, and the caller may write another batch.
 func (s *Sink) Write(ctx context.Context, batch Batch) error { return s.write(ctx, batch) }
@@ -72,7 +76,8 @@ func (s *Sink) write(ctx context.Context, batch Batch, more ...checkpoint.Partic
 	return s.DeliverPending(ctx)
 }
 
-// Drop removes whole buckets, and all that the table remembers of their keys. It may call choose several times.
+// Drop removes whole buckets, including their tombstones and the state that the merge rules keep with each row. It may
+// call choose several times.
 func (s *Sink) Drop(ctx context.Context, cp checkpoint.Checkpoint, choose kind.Chooser) error {
 	if err := s.writer.BeginWrite(ctx, &cp); err != nil {
 		return err
@@ -85,11 +90,11 @@ func (s *Sink) NewSorter() *lsm.Sorter {
 	return &lsm.Sorter{BytesMax: s.resources.SorterBytes, Folder: s.resources.SpillFolder}
 }
 
-// TakeTally returns the counts of the events that have been committed since the last call.
+// TakeTally returns counts of the events that commits have merged since the last call, such as how many were late.
 func (s *Sink) TakeTally() partialupdate.Tally { return s.writer.TakeTally() }
 
-// derivedRows is the participant for a batch with Derive. It derives the events, and passes each call on to the
-// participant that the table's writer returns for them.
+// derivedRows is the checkpoint.Participant for a batch with Derive. It derives the events, and passes each call on to
+// the participant that the table's writer returns for them.
 type derivedRows struct {
 	writer Writer
 	batch  Batch

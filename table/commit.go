@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	// ErrConflict is in the error of a commit whose update has read or written data that another writer has since
-	// changed. Nothing has been committed. Open the table again, and repeat the update.
+	// ErrConflict is in the error of a commit if another writer has changed data that the update reads or writes, after
+	// the snapshot on which the update was made. Nothing has been committed. Open the table again, and repeat the
+	// update.
 	ErrConflict = errors.New("the update must be repeated")
 	// ErrInDoubt is in the error of a commit that may or may not have taken effect. It is safe to repeat a CommitRound
 	// that fails so.
@@ -21,7 +22,8 @@ var (
 )
 
 // Change is an update whose files have been written, but not committed. It can be encoded as JSON, and sent to the
-// process that commits. If it is never committed, orphan removal deletes its files.
+// process that commits. If it is never committed, its files are deleted by orphan removal, the cleanup of files that no
+// snapshot names.
 type Change struct {
 	// location is that of the table.
 	location string
@@ -38,9 +40,9 @@ func (t *Table) Commit(ctx context.Context, changes ...*Change) error {
 	return t.commit(ctx, checkpoint.Round{}, changes)
 }
 
-// CommitRound is like Commit, for a program that gives its commits rising numbers. The writer is the program's name for
-// itself. If the table already has this round of the writer, or a later round, CommitRound does nothing. So it is safe
-// to repeat after a crash.
+// CommitRound is like Commit, for a program that gives its commits rising numbers, called rounds. The writer is the
+// program's name for itself. If the table already has this round of the writer, or a later round, CommitRound does
+// nothing. So it is safe to repeat after a crash.
 //
 // The new snapshot has the writer as its commit user, and the round as its commit identifier.
 func (t *Table) CommitRound(ctx context.Context, writer string, round int64, changes ...*Change) error {

@@ -16,13 +16,15 @@ import (
 
 // Row is some values of one row.
 type Row struct {
-	// ID is the row's _ROW_ID. Only sys.materialize_deletion_vectors and sys.reassign_row_id change a row's id.
+	// ID is the row's _ROW_ID. Only the SQL procedures sys.materialize_deletion_vectors and sys.reassign_row_id change
+	// a row's id.
 	ID     int64
 	Values []any
 }
 
 // Shard is one part of a snapshot, for a program that divides the table among processes. A shard is made of whole row
-// ranges, so some shards of a small table are empty. The zero Shard is the whole snapshot.
+// ranges (the spans of consecutive row ids that share data files), so some shards of a small table are empty. The zero
+// Shard is the whole snapshot.
 type Shard struct {
 	// Index is the shard's number, from 0 to Count-1.
 	Index int
@@ -30,7 +32,7 @@ type Shard struct {
 	Count int
 }
 
-// rowRanges returns the shard's part of a view.
+// rowRanges returns the shard's part of the row ranges of a snapshot.
 func (s Shard) rowRanges(view *keyless.View) ([]*dataevolution.RowRange, error) {
 	if s != (Shard{}) && (s.Index < 0 || s.Index >= s.Count) {
 		return nil, fmt.Errorf("there is no shard %d of %d; they are numbered from 0", s.Index, s.Count)

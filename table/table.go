@@ -1,4 +1,5 @@
-// Package table lets a Go program read a data-evolution table, and update its columns.
+// Package table lets a Go program read a data-evolution table, and update its columns. In such a Paimon table, every
+// row has an id, and an update writes files with only the changed columns.
 //
 // A [Table] shows one snapshot. An update writes new files and returns a [Change], which no reader sees until it is
 // committed. Other processes, and other engines, may write the table meanwhile. [Table.Commit] fails with [ErrConflict]
@@ -65,7 +66,7 @@ type Options struct {
 // Table is a table at one snapshot, with the columns of its latest definition. It need not be closed.
 type Table struct {
 	definition *catalog.Table
-	// sink need not be closed, since this package opens no local state and starts no compaction.
+	// sink need not be closed, since this package opens no cache on the local disk and starts no compaction.
 	sink   *sink.Sink
 	writer *keyless.Writer
 	// state is the snapshot that the Table shows.
@@ -153,8 +154,8 @@ func (t *Table) resolve(names []string) ([]int, error) {
 
 var session = expr.Session{Zone: time.UTC}
 
-// bind parses the text of an SQL expression, and has binder bind it to the table's columns. An error names the label as
-// the place of the text.
+// bind parses the text of an SQL expression, and has binder bind it to the table's columns. In an error, the label
+// stands where a file name would.
 func (t *Table) bind(label, text string, binder func(*expr.Scope, sql.Expr) *expr.Expr) (_ *expr.Expr, err error) {
 	defer sql.Catch(&err)
 	parsed, err := sql.ParseExpr(label, text)

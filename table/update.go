@@ -61,7 +61,7 @@ func (t *Table) UpdateRows(ctx context.Context, columns []string, rows []Row) (*
 		end, _ := search(rowRange.End)
 		return first == end
 	}
-	// Row ranges are updated in parallel.
+	// Row ranges (the spans of row ids that share data files) are updated in parallel, so the marks are atomic.
 	updated := make([]atomic.Bool, len(rows))
 	update := func(stored, values [][]value.Value) error {
 		for i := range stored {
@@ -133,7 +133,8 @@ func (t *Table) UpdateShard(
 	})
 }
 
-// draft has fill write the files of an update, and return the number of updated rows. If fill fails, no file is left.
+// draft calls fill, which writes the files of an update and returns the number of updated rows. It commits nothing. If
+// fill fails, no file is left.
 func (t *Table) draft(ctx context.Context, fill func(*keyless.Draft) (rows int64, err error)) (*Change, error) {
 	if !t.definition.Supports(catalog.EditByRowID) {
 		return nil, fmt.Errorf("%s has a 'merger.key', so its rows change only by key; use a job, or INSERT and "+
@@ -167,8 +168,8 @@ func (t *Table) assignable(names []string) ([]int, error) {
 	return t.resolve(names)
 }
 
-// setter converts the values of a program's Row into a row of a column file. The program lists its columns in any
-// order, and the file has them in the table's order.
+// setter converts the values of a program's Row into a row of the file that holds the updated columns. The program
+// lists its columns in any order, and the file has them in the table's order.
 type setter struct {
 	table *Table
 	// sorted lists the columns in the table's order.

@@ -1,7 +1,9 @@
-// Package fold merges each key's buffered events into the key's row, and sets aside the records that cannot be merged.
-// Tables with a primary key and tables with a 'merger.key' both use it. The merge rules are in engine/partialupdate.
+// Package fold merges each key's buffered events into the key's row, which is called folding. An event is an insert, an
+// update or a delete for one key, and one source record may give several. If an event cannot be merged, all events of
+// its record for that key can be rejected: they are left out, and handed to the caller. Tables with a primary key and
+// tables with a 'merger.key' both use it. The merge rules are in engine/partialupdate.
 //
-// One goroutine drives a Folder. The Folders of one checkpoint may run in parallel.
+// One goroutine drives a Folder. The Folders of one commit may run in parallel.
 package fold
 
 import (
@@ -15,15 +17,15 @@ import (
 	"merger/internal/value"
 )
 
-// eventsPerBeat is how many events are folded between two heartbeats. It is small, since an aggregate over a large
-// collection can make each event slow.
+// eventsPerBeat is how many events are folded between two calls of Folder.Beat, which show that the job is alive. It is
+// small, since an aggregate over a large collection can make each event slow.
 const eventsPerBeat = 256
 
 // Folder folds the events of one key after another.
 type Folder struct {
 	// Beat, if set, is called now and then while events are folded.
 	Beat func()
-	// Rejected holds what has been set aside so far.
+	// Rejected holds the events that have been rejected so far.
 	Rejected []Rejection
 	// OldestMillis is the oldest record timestamp among the folded events.
 	OldestMillis int64
@@ -35,7 +37,7 @@ type Folder struct {
 	folded     int
 }
 
-// Folders returns a function that makes Folders. Together they set aside no more than the tolerance allows.
+// Folders returns a function that makes Folders. Together they make no more rejections than the tolerance allows.
 func Folders(rules *partialupdate.Rules, tolerance Tolerance) func() *Folder {
 	rejections := new(atomic.Int64)
 	return func() *Folder {
@@ -48,8 +50,9 @@ func Folders(rules *partialupdate.Rules, tolerance Tolerance) func() *Folder {
 	}
 }
 
-// Fold folds the events of the current key into row. If found is set, row holds the key's stored row, and reread must
-// load that row again. Fold reports whether the key has a row afterwards. The row is valid until the next call.
+// Fold folds into row the events of the key at which events stands. If found is set, row holds the key's stored row,
+// and reread must load that row again. Fold reports whether the key has a row afterwards. The row is valid until the
+// next call.
 func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread func() error) (known bool, err error) {
 	if err := f.rules.Begin(row, found); err != nil {
 		return false, err
@@ -124,10 +127,12 @@ func (f *Folder) count(event *value.Event) {
 	}
 }
 
-// Tally returns the counts of the folded events, by sequence group.
+// Tally returns the counts of the folded events, for each sequence group: each set of columns that share one order of
+// events.
 func (f *Folder) Tally() partialupdate.Tally { return f.rules.Tally() }
 
-// MustStore reports whether the table must store a row. A deleted row is stored if it can affect a later event.
+// MustStore reports whether the table must store a row. A deleted row is stored, as a tombstone, if it can affect how a
+// later event is merged.
 func (f *Folder) MustStore(row *value.Row) bool {
 	return row.Kind != value.Delete || !f.rules.IsForgettable(row, math.MinInt64)
 }

@@ -9,10 +9,14 @@ import (
 	"merger/internal/value"
 )
 
-// ErrTooManyRejections means that a checkpoint has more rejections than Tolerance.RejectionsMax.
+// A record (of Kafka, or a line of a file) gives one or more events: inserts, updates or deletes for the row of one
+// key. To reject events is to leave them out of the merge, so that the commit can go on, and the caller can store them
+// as a dead letter.
+
+// ErrTooManyRejections means that a commit has more rejections than Tolerance.RejectionsMax.
 var ErrTooManyRejections = errors.New("too many events cannot be merged")
 
-// EventError is a failure to merge an event. If a commit returns it, nothing of the checkpoint has been stored.
+// EventError is a failure to merge an event. If a commit returns it, that commit has stored nothing.
 type EventError struct {
 	// Origin identifies the record that the event came from.
 	Origin value.Origin
@@ -23,24 +27,26 @@ func (e *EventError) Error() string { return e.Err.Error() }
 
 func (e *EventError) Unwrap() error { return e.Err }
 
-// Tolerance says which records are set aside if they cannot be merged. With the zero Tolerance, none is.
+// Tolerance says which records are rejected if they cannot be merged. Any other such record fails the commit, as every
+// one does with the zero Tolerance.
 type Tolerance struct {
-	// Covers reports whether a record may be set aside.
+	// Covers reports whether a record's events are allowed to be rejected.
 	Covers func(value.Origin) bool
-	// RejectionsMax bounds the number of rejections in one checkpoint, and so their memory.
+	// RejectionsMax bounds the number of rejections in one commit, and so their memory.
 	RejectionsMax int64
 }
 
 func (t Tolerance) covers(origin value.Origin) bool { return t.Covers != nil && t.Covers(origin) }
 
 // Rejection holds all events that one record has for one key, after one of those events has failed to merge. They are
-// set aside together, so that the old and the new row of an update are never separated.
+// rejected together, so that the old and the new row of an update are never separated.
 type Rejection struct {
 	EventError
 	Events []deadletter.Event
 }
 
-// SortByOrigin sorts rejections by stream and offset.
+// SortByOrigin sorts rejections by the record that they came from: by its Kafka partition or file, and then by its
+// offset.
 func SortByOrigin(rejected []Rejection) {
 	slices.SortStableFunc(rejected, func(a, b Rejection) int {
 		return cmp.Or(cmp.Compare(a.Origin.Stream, b.Origin.Stream), cmp.Compare(a.Origin.Offset, b.Origin.Offset))

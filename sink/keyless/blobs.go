@@ -10,10 +10,13 @@ import (
 	"merger/schema"
 )
 
+// A row range is some consecutive row ids, with the files that hold their columns. The values of a BLOB column lie in
+// blob files of their own. A descriptor stands for a blob: it names a file, and a range of bytes in that file.
+
 // blobColumn reads a column that is stored in blob files. Its rows must be asked for in ascending order.
 //
-// A blob file need not have every row of its span, since an update writes only the blobs that it changes. A row's value
-// is in the newest file that has the row.
+// A blob file need not have a value for every row id that it spans, since an update writes only the blobs that it
+// changes. A row's value is in the newest file that has the row.
 type blobColumn struct {
 	table  *paimon.Table
 	bucket paimon.BucketID
@@ -79,7 +82,8 @@ func (c *blobColumn) Close() error {
 	return nil
 }
 
-// compactBlobs merges the blob files of each blob column, within each of some row ranges that a compaction leaves.
+// compactBlobs merges the blob files of each blob column, separately for each of outputs, the row ranges that the table
+// will have after a compaction.
 func (d *Draft) compactBlobs(ctx context.Context, outputs []outputRange) error {
 	// Each bin is some blob files of one column that become one file.
 	var bins []*dataevolution.RowRange

@@ -39,7 +39,7 @@ func (w *Writer) Compact(ctx context.Context, scope kind.Scope, include func(pai
 	return err
 }
 
-// DebtBytes returns 0, since such a table has no sorted runs.
+// DebtBytes returns 0, since a table without a primary key has no sorted runs.
 func (*Writer) DebtBytes() int64 { return 0 }
 
 // CompactionDone implements kind.Compactor.
@@ -69,8 +69,9 @@ func (w *Writer) FinishCompactions(ctx context.Context) error {
 	return w.awaitCompaction(ctx)
 }
 
-// StartCompactions implements kind.Compactor. If the rows have merge state, it also waits for the compaction and
-// commits it, because the job's next checkpoint would conflict with it.
+// StartCompactions implements kind.Compactor. In a table with a 'merger.key', where hasMergeState is set, it also waits
+// for the compaction and commits it. There, any rows that the job committed meanwhile would make the compaction fail
+// with a conflict.
 func (w *Writer) StartCompactions(ctx context.Context) error {
 	if w.compaction != nil || w.table.Options.WriteOnly {
 		return nil

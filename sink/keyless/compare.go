@@ -34,8 +34,9 @@ func (r *Reader) Compare(ctx context.Context, right kind.Reader, comparison kind
 	})
 }
 
-// countRows compares the wanted columns of two views as multisets, with an external sort. The views must have the same
-// definition. It calls visit with each distinct row, and with the number of copies that each view has of it.
+// countRows compares the wanted columns of two views (each a table at one snapshot) as multisets, with an external
+// sort. The views must have the same definition. It calls visit with each distinct row, and with the number of copies
+// that each view has of it.
 func countRows(
 	ctx context.Context, views [2]*View, wanted []bool, resources Resources,
 	visit func(row []value.Value, counts [2]int64) error,
@@ -47,7 +48,8 @@ func countRows(
 	sorter := resources.newByteSorter()
 	defer sorter.release()
 	for side, view := range views {
-		// Compare the blobs themselves. Equal blobs have different descriptors, since they are in different files.
+		// Compare the blobs themselves, and not their descriptors. A descriptor says where a blob is stored, and so may
+		// differ between equal blobs.
 		view = new(*view)
 		view.readOptions.Descriptors = false
 		err := view.Scan(ctx, view.ranges, wanted, nil, func(values []value.Value) error {

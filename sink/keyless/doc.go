@@ -1,5 +1,6 @@
 // Package keyless reads and changes tables that have no primary key: append tables, with or without Paimon's data
-// evolution, and tables that are patched by a 'merger.key'.
+// evolution, and tables with the option 'merger.key'. That option names key columns, by which a job finds the stored
+// rows and updates ("patches") them.
 //
 // Under data evolution, every row has a row id. A row range is some consecutive row ids, with the files that hold their
 // columns. An update adds a file with only the changed columns, and a reader takes each column from the newest file

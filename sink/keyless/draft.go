@@ -12,6 +12,9 @@ import (
 	"merger/sink/kind"
 )
 
+// A View is a table at one snapshot. It consists of row ranges: spans of consecutive row ids, each with the files that
+// hold its columns, and with a deletion vector that marks its deleted rows.
+
 // A draft's memory is divided by these numbers to get the memory for each purpose.
 const (
 	// sorterDivisor is for one external sort.
@@ -50,14 +53,15 @@ type Draft struct {
 	definition *catalog.Table
 	options    *dataevolution.Options
 	scheduler  kind.Scheduler
-	// hasMergeState is set if each row has hidden merge state.
+	// hasMergeState is set if each row stores data for the merge rules beside its columns, as in a table with a
+	// 'merger.key'.
 	hasMergeState bool
 	// mu guards what the jobs of inParallel add to the draft.
 	mu sync.Mutex
 }
 
-// parallelJob is one of the jobs of inParallel. Its files may buffer bufferBytes. It returns the files that it has
-// finished, even if it fails.
+// parallelJob is one of the jobs of inParallel. The files that it writes may buffer up to bufferBytes in memory. It
+// returns the files that it has finished, even if it fails.
 type parallelJob = func(ctx context.Context, job int, bufferBytes int64) ([]paimon.BucketFile, error)
 
 // inParallel runs jobs that each read some number of columns, on as many cores as are spare and as the memory allows.
@@ -96,7 +100,7 @@ func (d *Draft) Discard(ctx context.Context) { d.deleteFiles(ctx, d.Change.Added
 
 func (d *Draft) deleteFiles(ctx context.Context, files []paimon.BucketFile) {
 	for _, file := range files {
-		// If this fails, orphan removal deletes the file.
+		// If this fails, a later cleanup of the files that no snapshot names deletes the file.
 		_ = d.table.DeleteBucketFile(context.WithoutCancel(ctx), file)
 	}
 }

@@ -16,8 +16,8 @@ import (
 // conflictsMax bounds how often one commit drafts its change again.
 const conflictsMax = 50
 
-// drafting is the participant that drafts a change and publishes it. After a lost race it keeps the draft, unless the
-// winner's commit conflicts with it.
+// drafting is the checkpoint.Participant that has fill write the files of a change into a Draft, and then publishes
+// that change. If another writer commits first, it keeps the draft, unless that writer's commit conflicts with it.
 type drafting struct {
 	*Writer
 	fill func(context.Context, *Draft) error
@@ -64,7 +64,8 @@ func (d *drafting) Prepare(ctx context.Context, attempt *checkpoint.Attempt) err
 	return d.publication.Prepare(ctx, attempt)
 }
 
-// Applied deletes the files of the draft that a rebase has replaced.
+// Applied deletes those of the draft's files that the snapshot does not use. There are such files if another writer
+// compacted the rows meanwhile, so that the publication had to write the change again.
 func (d *drafting) Applied(ctx context.Context, _ *paimon.Snapshot) error {
 	d.Abort(ctx, checkpoint.Won)
 	return nil
@@ -81,8 +82,9 @@ func (d *drafting) Abort(ctx context.Context, outcome checkpoint.Outcome) {
 	d.draft = nil
 }
 
-// deleteUnpublished deletes each of some files that is not in the writer's state. Call it only once the outcome of
-// their commit is known. If a delete fails, the file is an orphan, and is removed later.
+// deleteUnpublished deletes those of the given files that are not in the writer's latest snapshot. Call it only once
+// the outcome of their commit is known. If a delete fails, the file is removed later, with the other files that no
+// snapshot names.
 func (w *Writer) deleteUnpublished(ctx context.Context, files []paimon.BucketFile, indexes []*paimon.IndexFile) {
 	ctx = context.WithoutCancel(ctx)
 	state := w.committer.State()

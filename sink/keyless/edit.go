@@ -15,12 +15,15 @@ import (
 	"merger/internal/value"
 )
 
-// This file is the writing half of UPDATE, DELETE and MERGE INTO. The executor evaluates their SQL, as a RowEditor.
+// This file is the writing half of UPDATE, DELETE and MERGE INTO. Package exec evaluates their SQL, by implementing
+// RowEditor. Each such statement is called an edit, and records its files in a Draft, an uncommitted change of the
+// table.
 //
-// Each row range is edited by itself. A deleted row is marked in the range's deletion vector. An update writes one new
-// file for the range, which holds the updated columns of all its rows. So the first pass over a range reads only the
-// columns that the conditions need, and writes nothing. Only if it meets a row to update does a second pass start
-// again, with a file.
+// A row range is some consecutive row ids, with the files that hold their columns. A row's position is its distance
+// from the start of its range. Each row range is edited by itself. A deleted row is marked in the range's deletion
+// vector. An update writes one new file for the range, which holds the updated columns of all its rows. So the first
+// pass over a range reads only the columns that the conditions need, and writes nothing. Only if it meets a row to
+// update does a second pass start again from the range's first row, and write the file.
 
 // RowEditor decides what becomes of the rows in one pass over one row range. It is called on one goroutine.
 type RowEditor interface {
@@ -35,7 +38,8 @@ type RowEditor interface {
 
 // EditRequest says which columns an edit reads and changes.
 type EditRequest struct {
-	// Width is the length of the rows that the editor gets. It may exceed the view's, to leave room for joined columns.
+	// Width is the length of the rows that the editor gets. It may exceed the length of the table's rows, to leave room
+	// for joined columns.
 	Width int
 	// Conditions are the expressions that RowEditor.Choose evaluates. Some may be nil.
 	Conditions []*expr.Expr
@@ -105,7 +109,7 @@ type rangeEdit struct {
 	updates int64
 	// deletes holds the positions of the deleted rows.
 	deletes *roaring.Bitmap
-	// reported is how many rows have been counted as progress. The second pass does not count them again.
+	// reported is how many rows have been reported to the progress meter. The second pass does not count them again.
 	reported int64
 }
 
@@ -184,7 +188,8 @@ func (r *rangeEdit) editRow(ctx context.Context, editor RowEditor, rows RowBatch
 			return err
 		}
 	}
-	// Writing is most of an update's work, so the common case of one plain file skips two calls.
+	// Writing is most of an update's work, so the common case, a single Parquet file that takes the values as they are,
+	// skips the calls of narrow and add.
 	if out := r.out; out.onlyFile != nil && !r.written.hasPartialRow {
 		out.rows++
 		return out.onlyFile.WriteValues(r.values)

@@ -15,8 +15,9 @@ import (
 	"merger/schema"
 )
 
-// fileSet writes some columns of consecutive rows. Most columns go into one normal file. Blob columns, and VECTOR
-// columns if the table says so, go into dedicated files beside it, which are ended by size.
+// fileSet writes some columns of consecutive rows. Most columns go into one Parquet file, the normal file. Blob
+// columns, and VECTOR columns if the table says so, go into dedicated files beside it. When a dedicated file reaches
+// its maximum size, the next one is started.
 type fileSet struct {
 	*Draft
 	id          paimon.BucketID
@@ -29,7 +30,8 @@ type fileSet struct {
 	series []*fileSeries
 	// onlyFile is set while the set is one open Parquet file that takes each row as it is, as in most tables.
 	onlyFile *paimon.ColumnFileWriter
-	// descriptorColumns are the places, among fields, of the columns that accept only blob descriptors.
+	// descriptorColumns are the places, among fields, of the columns that accept only blob descriptors. A descriptor is
+	// a reference to bytes in another file.
 	descriptorColumns []int
 	// blobSources reads the blobs that are given as descriptors.
 	blobSources *paimon.BlobSources
@@ -48,7 +50,8 @@ type fileSeries struct {
 	fields schema.Fields
 	// places are the places of those columns in a row of the fileSet.
 	places []int
-	// withMergeState is set if the files have one more column, for the hidden merge state.
+	// withMergeState is set if the files have one more column, for the state that the merge rules store with each row
+	// of a table with a 'merger.key'.
 	withMergeState bool
 	// bytesMax is the size at which a dedicated file is ended.
 	bytesMax int64
@@ -197,7 +200,8 @@ func (s *fileSeries) finishFile(purpose paimon.Purpose) error {
 }
 
 // finish returns the files, with the normal file first, and makes them the caller's. The files have no row ids yet. If
-// rows were added as deleted, finish adds their deletion vector to the draft.
+// rows were added as deleted, finish adds a deletion vector that marks them to the draft, the uncommitted change to
+// which the files belong.
 func (s *fileSet) finish() ([]*paimon.DataFile, error) {
 	var files []*paimon.DataFile
 	for _, series := range s.series {

@@ -13,6 +13,10 @@ import (
 	"merger/schema"
 )
 
+// A global index is a file that maps each value of a column to the rows that have it, for a span of row ids. It is
+// stale if the column has been written since the index was built. The methods of Draft only record their changes, for a
+// later commit.
+
 // indexHasTypeOf reports whether a global index is known to have been built when its column had its present type. An
 // index does not record the type of its keys, so this is worked out from the snapshot that the index was built on.
 func (v *View) indexHasTypeOf(ctx context.Context, index *paimon.IndexFile, field schema.Field) (bool, error) {
@@ -165,8 +169,8 @@ func (d *Draft) buildIndex(
 	})
 }
 
-// sortColumn adds each value of a column to a sorter, with its row as the origin's offset, and returns the rows whose
-// value is null. It includes the deleted rows, which readers skip anyway.
+// sortColumn adds each value of a column to a sorter, with the row's distance from the task's first row in
+// Origin.Offset, and returns the rows whose value is null. It includes the deleted rows, which readers skip anyway.
 func (d *Draft) sortColumn(
 	ctx context.Context, task dataevolution.IndexTask, column int, byValue *byteSorter,
 ) (nulls *roaring.Bitmap, err error) {

@@ -12,7 +12,10 @@ import (
 	"merger/schema"
 )
 
-// rowsPerReport is how many rows are written between two updates of the meter, and two looks at the context.
+// A Draft is an uncommitted change of a table, based on one snapshot, its view. An event is a row as an lsm.Buffer
+// holds it. The buffer returns events by key, and then in the order of their arrival.
+
+// rowsPerReport is how many rows are written between two updates of the progress meter, and two looks at the context.
 const rowsPerReport = 1024
 
 // Rows is a source of rows. It calls visit with each row, which is valid only during that call.

@@ -9,7 +9,7 @@ type Meter struct {
 	total atomic.Int64
 }
 
-// Read returns what the statement is doing, how many rows it has done so to, and how many rows there are in all. The
+// Read returns the statement's current phase, how many rows that phase has processed, and how many it has in all. The
 // phase is "" before the first phase has started. The total is 0 if it is not known.
 func (m *Meter) Read() (phase string, done, total int64) {
 	if text := m.phase.Load(); text != nil {

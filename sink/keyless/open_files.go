@@ -14,6 +14,10 @@ import (
 	"merger/internal/value"
 )
 
+// A row range is some consecutive row ids, with the files that hold their columns. Its normal files are the Parquet
+// files of the ordinary columns. A BLOB column lies in blob files, or holds descriptors, which point to bytes in other
+// files. A batch is the buffer for a few consecutive rows.
+
 // filler fills some columns of a batch from one file.
 type filler = func(*batch) error
 
@@ -26,7 +30,8 @@ type openFiles struct {
 
 	// fillers fill all wanted columns but the blobs.
 	fillers []filler
-	// blobFillers load the blobs. They run last, and only on a batch of one row that is not skipped.
+	// blobFillers load the blobs. They run last, and only if the row is needed. If there are any, each batch has just
+	// one row.
 	blobFillers []filler
 	// sequential is set if a filler cannot skip rows, and so must be called for every batch.
 	sequential bool
@@ -86,7 +91,8 @@ func (o *openFiles) open(ctx context.Context, b *batch) error {
 	if sequenceColumn := o.rowIDColumn() + 1; o.wanted[sequenceColumn] {
 		b.fillColumn(sequenceColumn, value.Int(o.rowRange.Version()))
 	}
-	// The filter runs before the blobs are loaded, and the caller evaluates it again.
+	// The filter runs before the blobs are loaded, and the caller evaluates it again. So it cannot be used here if it
+	// reads a blob, or could give another answer the second time.
 	hasBlob := func(column int) bool { return column < len(fields) && fields[column].Type.HasBlob() }
 	if o.filter != nil && (o.filter.Volatile || slices.ContainsFunc(o.filter.Reads, hasBlob)) {
 		o.filter = nil
@@ -108,7 +114,8 @@ func (o *openFiles) open(ctx context.Context, b *batch) error {
 	return o.openMergeState(ctx)
 }
 
-// openMergeState reads the hidden merge state from the newest normal file. Each normal file has the whole merge state.
+// openMergeState adds the filler of the merge state, which the merge rules store with each row beside its columns. It
+// reads only the newest normal file, since each has the whole merge state, whichever columns it holds.
 func (o *openFiles) openMergeState(ctx context.Context) error {
 	newest := o.rowRange.Files[0]
 	file, err := o.openParquet(ctx, newest)
@@ -193,7 +200,7 @@ func (o *openFiles) openColumn(ctx context.Context, column int) error {
 	return o.parquet[provider.DataFile].Want(&provider.Written, field, column)
 }
 
-// openParquet opens a file at the first of the rows.
+// openParquet opens a file, positioned at the first row of o.rows.
 func (o *openFiles) openParquet(ctx context.Context, stored *paimon.DataFile) (*datafile.Columns, error) {
 	skippedRows := o.rows.First - dataevolution.RangeOf(stored).First
 	file, err := o.table.OpenColumnFile(ctx, o.rowRange.Bucket, stored, skippedRows)

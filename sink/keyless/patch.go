@@ -15,7 +15,12 @@ import (
 	"merger/sink/fold"
 )
 
-// patch drafts the change for one checkpoint of a table with a 'merger.key'. It makes two passes:
+// An event is an incoming insert, update or delete for one key. To fold events is to merge them into their key's row. A
+// row range is some consecutive row ids, with the files that hold their columns, and a row's position is its distance
+// from the start of its range.
+
+// patch writes the files for one commit of events to a table with a 'merger.key', the option that names its key
+// columns. It makes two passes:
 //
 //  1. It looks up the row id of each key. A key that has none is folded and appended as a new row. The events of the
 //     other keys are sorted again, by row range and position.
@@ -28,11 +33,12 @@ type patch struct {
 
 	// byPosition sorts the events for the second pass. Each row range is one of the sorter's buckets.
 	byPosition *lsm.Sorter
-	// touched has an entry for each of the view's row ranges, which is nil if the row range has no events. In the first
-	// pass, only the goroutine of a row range's bucket touches its entry.
+	// touched has an entry for each of the table's row ranges, which is nil if the row range has no events. In the
+	// first pass, each of the table's buckets has one goroutine, which alone uses the entries of that bucket's row
+	// ranges.
 	touched []*rangePatch
 
-	// rejected holds the events that have been set aside. The draft's mutex guards it.
+	// rejected holds the events that could not be merged, and have been left out. The draft's mutex guards it.
 	rejected []fold.Rejection
 	// tally counts the folded events. The draft's mutex guards it.
 	tally partialupdate.Tally
@@ -54,7 +60,8 @@ func (p *patch) run(ctx context.Context, events *lsm.Buffer) error {
 		return p.writeRows(ctx, ids[i], paimon.ForChanges, bufferBytes, func(add addRow) error {
 			sorted := events.Sorted(ids[i], len(p.fields()))
 			err := p.divide(ids[i], sorted, add)
-			// A failure to read the events comes first, since a key that lacks some events may well fail to merge.
+			// A failure to read the events is reported in preference to a failure to merge, since a key that lacks some
+			// events may well fail to merge.
 			return cmp.Or(sorted.Err(), err)
 		})
 	})
@@ -130,7 +137,7 @@ func (p *patch) collect(folder *fold.Folder) {
 	p.tally.Add(folder.Tally())
 }
 
-// mergeStateOf returns a row's hidden merge state as the value of a column.
+// mergeStateOf returns the state that the merge rules keep with a row, as the value of a column.
 func mergeStateOf(row *value.Row) value.Value {
 	return value.Value{S: row.Hidden, Valid: row.Hidden != ""}
 }
@@ -146,8 +153,8 @@ func (v *View) rangeOf(id paimon.BucketID, rowID int64) int {
 	return at
 }
 
-// storedRows returns the request for all that a table with a 'merger.key' stores about each key, with descriptors in
-// the place of blobs.
+// storedRows returns the request that reads every column and the merge state, also of deleted rows. For a blob, it
+// reads only the descriptor that says where the blob is stored.
 func (v *View) storedRows(table *catalog.Table) request {
 	r := request{wanted: make([]bool, v.Width()), upgrade: table.Upgrade}
 	for column := range v.fields() {

@@ -17,11 +17,16 @@ import (
 	"merger/sink/fold"
 )
 
+// A patch folds (merges) events, which are incoming inserts, updates and deletes, into the stored rows of their keys.
+// Its first pass has looked up each key's row id in local state, a cache on the local disk. A row range is some
+// consecutive row ids with the files that hold their columns, and a row's position is its distance from the range's
+// start. A row's hidden merge state is what the merge rules store beside its columns.
+
 // rangePatch is the second pass of a patch, over one row range that has events.
 type rangePatch struct {
 	*patch
 	*dataevolution.RowRange
-	// number is the row range's index in the view.
+	// number is the row range's index among the table's row ranges.
 	number int
 	// positions are those of the rows that have events.
 	positions *roaring.Bitmap
@@ -32,7 +37,7 @@ type rangePatch struct {
 	changes []rowChange
 	// changedColumns marks each column that differs in any of those rows.
 	changedColumns []bool
-	// changesHidden is set if the merge state of any row changes, or whether the row is deleted.
+	// changesHidden is set if the events change any row's merge state, delete a row, or bring a deleted row back.
 	changesHidden bool
 	// deleted is the row range's deletion vector after the events.
 	deleted *roaring.Bitmap
@@ -164,8 +169,9 @@ func (r *rangePatch) checkKey(events *lsm.Events, position int64, stored []value
 
 // writtenColumns returns the columns that the patch writes.
 //
-// The merge state is stored in a normal file, and such a file needs at least one column. If no changed column belongs
-// there, another is added. A column without a global index is preferred, since writing a column makes its index stale.
+// The merge state is stored in a normal file (the Parquet file of the columns other than blobs and separately stored
+// vectors), and such a file needs at least one column. If no changed column belongs there, another is added. A column
+// without a global index (an index of its values) is preferred, since writing a column makes its index stale.
 func (r *rangePatch) writtenColumns() []expr.Part {
 	oldFields := r.schemas[r.Files[0].SchemaID].Fields
 	var written []expr.Part
@@ -173,8 +179,9 @@ func (r *rangePatch) writtenColumns() []expr.Part {
 	needsNormalColumn := r.changesHidden
 	for column, field := range r.fields() {
 		isNormal := paimon.FileKindOf(r.table.Schema, field) == paimon.InNormalFile
-		// A deleted row holds placeholders in its NOT NULL columns, and only the merge state of the old schema tells
-		// them from values. So a column that has since become nullable is rewritten along with the merge state.
+		// Where a deleted row has no value for a NOT NULL column, the file holds a placeholder, and the merge state
+		// marks it as such. Under a schema in which the column is nullable, the merge state has no such mark. So a
+		// column that has since become nullable is rewritten along with the merge state.
 		old := oldFields.IndexOfID(field.ID)
 		becameNullable := old >= 0 && oldFields[old].Type.NotNull && !field.Type.NotNull
 		if r.changedColumns[column] || becameNullable {
@@ -201,7 +208,7 @@ func (r *rangePatch) hasGlobalIndex(fieldID int) bool {
 	})
 }
 
-// write copies the written columns for all rows of the row range, with the changes applied.
+// write writes new files with the columns of writtenColumns, for all rows of the row range, with the changes applied.
 func (r *rangePatch) write(ctx context.Context, bufferBytes int64) ([]paimon.BucketFile, error) {
 	written := r.project(r.writtenColumns())
 	stored, err := r.requestFor(&written, make([]bool, r.Width()))

@@ -16,16 +16,18 @@ import (
 	"merger/sink/kind"
 )
 
-// PatchWriter is the kind.Writer of a table with a 'merger.key'. It merges events by the same rules as in a table with
-// a primary key, but writes only the columns that change.
+// PatchWriter is the kind.Writer of a table with a 'merger.key'. It merges events (incoming inserts, updates and
+// deletes) by the same rules as in a table with a primary key, but writes only the columns that change.
 //
-// Each key has one row. While the key is deleted, a deletion vector marks that row. The hidden merge state of a row is
-// in the newest normal file of its row range.
+// Each key has one row. While the key is deleted, a deletion vector marks that row. A row range is some consecutive row
+// ids, with the files that hold their columns. What the merge rules store beside a row's columns is in the newest
+// Parquet file of the range's ordinary columns.
 type PatchWriter struct {
 	*Writer
-	// rowIDs is the local state, which maps each key to its row id. It is nil until the first checkpoint.
+	// rowIDs is the local state, a cache on the local disk that maps each key to its row id. It is nil until events are
+	// first written.
 	rowIDs *lsm.State
-	// tally counts the events that have been committed since the last TakeTally.
+	// tally counts the events that commits have merged since the last TakeTally.
 	tally partialupdate.Tally
 }
 
@@ -57,11 +59,11 @@ func (w *PatchWriter) Write(events *lsm.Buffer, tolerance fold.Tolerance) kind.R
 	return rows
 }
 
-// patchRows is the participant that merges a checkpoint's events.
+// patchRows is the checkpoint.Participant that merges the events of one commit.
 type patchRows struct {
 	*drafting
 	writer *PatchWriter
-	// patch has filled the latest draft.
+	// patch has written the files of the latest Draft, the uncommitted change.
 	patch *patch
 }
 
@@ -87,10 +89,10 @@ func (w *PatchWriter) TakeTally() partialupdate.Tally {
 	return tally
 }
 
-// catchUp brings the row ids in local state up to a draft's view.
+// catchUp brings the row ids in local state up to the snapshot on which a draft is based.
 //
-// Row ids only grow, so it reads just the keys of the rows above the highest row id seen so far. A row that maintenance
-// has renumbered has such an id too.
+// Row ids only grow, so it reads just the keys of the rows above the highest row id seen so far. A row that has been
+// rewritten or renumbered under a new id has such an id too.
 func (w *PatchWriter) catchUp(ctx context.Context, d *Draft) error {
 	snapshot := d.state.Snapshot
 	if err := w.openRowIDs(ctx, snapshot); err != nil {
@@ -128,7 +130,8 @@ func (w *PatchWriter) catchUp(ctx context.Context, d *Draft) error {
 	})
 }
 
-// openRowIDs opens the local state, unless it is open. It empties state that is not from a snapshot's history.
+// openRowIDs opens the local state, unless it is open. It empties the local state unless that comes from the same
+// history as the snapshot, with no rollback in between.
 func (w *PatchWriter) openRowIDs(ctx context.Context, snapshot *paimon.Snapshot) error {
 	if w.rowIDs != nil {
 		return nil
@@ -148,7 +151,8 @@ func (w *PatchWriter) openRowIDs(ctx context.Context, snapshot *paimon.Snapshot)
 	return nil
 }
 
-// FindStored implements kind.Writer. It scans the partitions of the keys. A blob is returned as its descriptor.
+// FindStored implements kind.Writer. It scans the partitions of the keys. A blob is returned as its descriptor, which
+// says where the blob is stored.
 func (w *PatchWriter) FindStored(ctx context.Context, keys []kind.Key) ([]*value.Row, error) {
 	view, err := Load(ctx, w.table.Table, w.committer.State())
 	if err != nil {

@@ -19,11 +19,12 @@ type projection struct {
 	columns []int
 	// fields holds the columns as they are written. A ROW may be written with only some of its fields.
 	fields schema.Fields
-	// members holds the indexes of those fields in the whole ROW. It is nil for a column that is written whole.
+	// members holds, for such a ROW, the indexes that the written fields have in the whole ROW. The entry is nil for a
+	// column that is written whole.
 	members [][]int
 	// isSparse marks the columns whose files can leave out the rows that have not changed. Blob files can.
 	isSparse []bool
-	// hasPartialRow is set if any entry of members is.
+	// hasPartialRow is set if any entry of members is not nil.
 	hasPartialRow bool
 }
 
@@ -72,15 +73,15 @@ func (d *Draft) canWriteAlone(column schema.Field, members []int) bool {
 	})
 }
 
-// requestFor returns the request for the wanted columns, and for the projection's columns whose stored values must be
-// copied into the new file for the rows that do not change.
+// requestFor returns the request that reads the wanted columns, and also the projection's columns whose stored values
+// must be copied into the new file, for the rows that do not change.
 func (v *View) requestFor(p *projection, wanted []bool) (request, error) {
 	r := request{wanted: slices.Clone(wanted)}
 	for place, column := range p.columns {
 		if p.isSparse[place] {
 			continue
 		}
-		// One read cannot give both a blob and its descriptor.
+		// One read cannot give both a blob and its descriptor, the reference to the blob that the column stores.
 		if field := &p.fields[place]; field.Type.Blob && wanted[column] && !v.readOptions.Descriptors {
 			return r, fmt.Errorf("the descriptors in %s cannot be changed by what also reads their blobs; use two "+
 				"statements, or 'blob-as-descriptor'", field.Name)
@@ -117,8 +118,8 @@ func (p *projection) narrow(values []value.Value) []value.Value {
 	return values
 }
 
-// ReadIDs returns the field ids of the columns, or fields of ROW columns, that some expressions read. Conflicts between
-// changes are judged by these ids. Any of the expressions may be nil.
+// ReadIDs returns the field ids of the columns, or fields of ROW columns, that some expressions read. These ids decide
+// whether the change conflicts with another writer's commit. Any of the expressions may be nil.
 func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) []int {
 	var ids []int
 	for _, expression := range expressions {

@@ -12,8 +12,13 @@ import (
 	"merger/internal/paimon"
 )
 
-// publication is the participant that fits a drafted change to whatever the table has become since the draft began. It
-// fails with a *dataevolution.Conflict if that cannot be done.
+// A draft writes the files of a change against one snapshot, without a lock. A row range is some consecutive row ids,
+// with the files that hold their columns. An update's column files must span exactly one row range each. If a
+// compaction has merged or split those ranges since the draft began, the change is rebased: its column files are
+// written again for the new ranges.
+
+// publication is the checkpoint.Participant that fits a drafted change to whatever the table has become since the draft
+// began. It fails with a *dataevolution.Conflict if that cannot be done.
 type publication struct {
 	*Writer
 	// drafted is the change as it was drafted.
@@ -22,8 +27,8 @@ type publication struct {
 	change  *dataevolution.TableChange
 	schemas dataevolution.Schemas
 
-	// since holds the files that other writers have added and removed after the draft began, as far as it has been
-	// read.
+	// since holds the files that other writers have added and removed after the draft began, as far as their snapshots
+	// have been read.
 	since []paimon.BucketFile
 	// unread is the id of the first snapshot whose files are not in since.
 	unread int64
@@ -61,7 +66,7 @@ func (p *publication) Prepare(ctx context.Context, attempt *checkpoint.Attempt) 
 	return p.resolve(ctx, attempt)
 }
 
-// Applied deletes the files that earlier attempts have written.
+// Applied deletes the files that earlier attempts have written, and that the snapshot does not use.
 func (p *publication) Applied(ctx context.Context, _ *paimon.Snapshot) error {
 	p.Abort(ctx, checkpoint.Won)
 	return nil
@@ -94,7 +99,8 @@ func (p *publication) rebase(ctx context.Context, state *paimon.State) (bool, er
 	return rebased, err
 }
 
-// resolve checks the change for conflicts, and adds it to the attempt with its row ids and versions.
+// resolve checks the change for conflicts, and adds it to the attempt. New rows get their row ids now, and new files
+// get their version, by which readers find a column's newest file.
 func (p *publication) resolve(ctx context.Context, attempt *checkpoint.Attempt) error {
 	if p.change.IsEmpty() {
 		return nil
@@ -138,7 +144,8 @@ func expired(cause string) error {
 	return &dataevolution.Conflict{Rule: dataevolution.Expired, Cause: cause}
 }
 
-// readHistory extends since up to a state. It leaves out compactions, which change no value.
+// readHistory adds to p.since the files of the snapshots up to that of state. It leaves out compactions, which change
+// no value.
 func (p *publication) readHistory(ctx context.Context, state *paimon.State) error {
 	end, _ := state.Snapshot.Next()
 	if end < p.unread {

@@ -12,7 +12,8 @@ import (
 	"merger/internal/value"
 )
 
-// This file is what a draft offers the executor, which joins a source with the table's rows for MERGE INTO.
+// This file has the methods with which package exec joins the source of a MERGE INTO with the table's rows. A Draft is
+// the statement's uncommitted change. A row range is some consecutive row ids, with the files that hold their columns.
 
 // BatchRows is the largest number of rows in a RowBatch.
 const BatchRows = batchRows
@@ -24,8 +25,8 @@ type RowBatch struct{ batch *batch }
 // Len returns the number of rows.
 func (b RowBatch) Len() int { return b.batch.rows }
 
-// Row returns a row, in which only the wanted columns are filled. The caller may write only to the places beyond the
-// view's width.
+// Row returns a row, in which only the wanted columns are filled. The caller may write only to the places from
+// Draft.Width on, which the table does not use.
 func (b RowBatch) Row(index int) []value.Value { return b.batch.row(index) }
 
 // IsDeleted reports whether the deletion vector marks a row as deleted.
@@ -43,7 +44,8 @@ type RowRanges []*dataevolution.RowRange
 // Rows returns the number of rows in all the ranges.
 func (r RowRanges) Rows() int64 { return dataevolution.Task(r).Rows() }
 
-// RangesThatMayHold returns the row ranges that have a live row, and whose column statistics a test accepts.
+// RangesThatMayHold returns the row ranges that have a row which is not deleted, and whose column statistics a test
+// accepts.
 func (d *Draft) RangesThatMayHold(mayHold func(expr.Extents) bool) RowRanges {
 	return slices.DeleteFunc(slices.Clone(d.ranges), func(rows *dataevolution.RowRange) bool {
 		return rows.DeletedRows >= rows.Len() || !mayHold(d.extents(rows))

@@ -13,6 +13,9 @@ import (
 	"merger/internal/value"
 )
 
+// A row range is some consecutive row ids, with the files that hold their columns. A row's hidden merge state is what
+// the merge rules store beside its columns, in a table with a 'merger.key'. A descriptor says where a blob is stored.
+
 // batchRows is the largest number of rows in a batch.
 const batchRows = 128
 
@@ -62,7 +65,7 @@ type hidden struct {
 
 func (b *batch) hidden(i int) hidden { return hidden{b.mergeStates[i], b.skipped[i]} }
 
-// rowKind returns the kind that the merge rules give the row.
+// rowKind returns the Kind that the merge rules expect of the stored row: Delete for a tombstone, and otherwise Insert.
 func (h hidden) rowKind() value.Kind {
 	if h.deleted {
 		return value.Delete
@@ -90,15 +93,15 @@ type request struct {
 	// wanted marks the columns to fill. Its length is the width of a row, and may leave room for the caller's own
 	// values.
 	wanted []bool
-	// copied lists the wanted columns whose values are only written again. A blob in such a column is not read; its
-	// descriptor is enough.
+	// copied lists the wanted columns whose values the caller only copies into a new file. A blob in such a column is
+	// not read; its descriptor is enough.
 	copied []int
 	// selected, if set, holds the positions of the only rows that the caller needs.
 	selected *roaring.Bitmap
 	// filter, if set, lets the read skip a row that fails it, rather than load the row's blobs.
 	filter *expr.Expr
-	// upgrade is set to ask for each row's hidden merge state, and for the blobs of deleted rows. It returns the
-	// upgrade from an older schema to the table's.
+	// upgrade converts merge state: it returns the conversion from an older schema to the table's. Setting it also asks
+	// the read for each row's hidden merge state, and for the blobs of deleted rows.
 	upgrade func(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error)
 }
 
@@ -160,7 +163,8 @@ func (v *View) readPiece(
 			b.skipped = allSkipped
 			b.setSkipped(selected, false)
 		}
-		// The blobs of a skipped row are not read. So if they are wanted for deleted rows, those are marked afterwards.
+		// The blobs of a skipped row are not read. So if the blobs of deleted rows are wanted, those rows are marked as
+		// skipped only after the batch has been filled.
 		if r.upgrade == nil {
 			b.setSkipped(deleted, true)
 		}

@@ -46,7 +46,8 @@ func (r *Reader) Find(ctx context.Context, key kind.Key) ([]value.Value, error) 
 	return nil, nil
 }
 
-// findRowID returns the id of a key's visible row in a row range, or -1.
+// findRowID returns the id of a key's row within a row range (some consecutive row ids), or -1 if the row is not there
+// or is deleted.
 func (r *Reader) findRowID(ctx context.Context, rowRange *dataevolution.RowRange, key kind.Key) (int64, error) {
 	fields := r.view.fields()
 	rowIDColumn := len(fields)

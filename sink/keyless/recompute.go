@@ -10,9 +10,12 @@ import (
 	"merger/internal/value"
 )
 
-// Computation computes new values for a batch of visible rows. For rows[i], it writes the new values into values[i],
-// which has one place for each recomputed column. A place that it does not write keeps the stored value. Both slices
-// are valid only during the call.
+// A row range is some consecutive row ids, with the files that hold their columns. An update adds a column file to it,
+// which has the updated columns for all rows of the range. A Draft collects such files for a later commit.
+
+// Computation computes new values for a batch of rows, none of which is deleted. For rows[i], it writes the new values
+// into values[i], which has one place for each recomputed column. A place that it does not write keeps the stored
+// value. Both slices are valid only during the call.
 type Computation func(rows, values [][]value.Value) error
 
 // Recompute gives new values to some columns of some row ranges. The columns must be in the table's order. The
@@ -49,7 +52,8 @@ func (d *Draft) rebase(ctx context.Context, change *dataevolution.TableChange) (
 	if !possible {
 		return false, nil
 	}
-	// The copy keeps the change's base, so that it still conflicts with what other writers have committed since.
+	// The copy keeps the change's base, the snapshot on which the change began, so that it still conflicts with what
+	// other writers have committed since.
 	d.Change = *change
 	d.Change.Added = kept
 	copyColumns := func(ctx context.Context, i int, bufferBytes int64) ([]paimon.BucketFile, error) {

@@ -8,8 +8,9 @@ import (
 	"merger/internal/paimon"
 )
 
-// Restore implements kind.Writer. Row ids that have been assigned since the target are not used again. A partition that
-// changes loses its global indexes.
+// Restore implements kind.Writer. It rolls the table back to target, an earlier state. Row ids that have been assigned
+// since the target are not used again. A partition that changes loses its global indexes, the indexes of its columns'
+// values.
 func (w *Writer) Restore(target *paimon.State) checkpoint.Participant {
 	return checkpoint.PrepareFunc(func(ctx context.Context, attempt *checkpoint.Attempt) error {
 		attempt.Commit.Kind = paimon.Overwrite
@@ -33,8 +34,8 @@ func (w *Writer) Restore(target *paimon.State) checkpoint.Participant {
 
 // restoreBucket keeps the files that a bucket shares with the target, removes its other files, and adds the target's.
 //
-// The added files are copies. The originals could expire at any moment, and Paimon's readers take a file that was once
-// removed as gone for good.
+// The added files are copies. Snapshot expiry could delete the originals at any moment, and Paimon's readers take a
+// file that was once removed as gone for good.
 func (w *Writer) restoreBucket(ctx context.Context, now, target *paimon.Bucket) (*paimon.BucketChange, error) {
 	vectors, err := w.table.ReadDeletionVectors(ctx, target)
 	if err != nil {

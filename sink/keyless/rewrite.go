@@ -11,12 +11,14 @@ import (
 	"merger/schema"
 )
 
-// Row ranges are rewritten in one of two ways:
+// A row range is some consecutive row ids, with the files that hold their columns. Under Paimon's data evolution it may
+// have several normal files, with ordinary columns, and dedicated files, with BLOB or VECTOR columns. A Draft collects
+// the files for a later commit. It rewrites row ranges in one of two ways:
 //
 //   - A compaction under data evolution merges their normal files, and keeps every row under its row id. Deleted rows
 //     stay, and are marked as deleted again. Dedicated files are left as they are.
-//   - A materialisation writes all columns of the visible rows as new rows, with new row ids. This is also how a table
-//     without data evolution is compacted.
+//   - A materialisation writes all columns of the rows that are not deleted as new rows, with new row ids. This is
+//     also how a table without data evolution is compacted.
 
 // outputRange is one row range that a compaction writes.
 type outputRange struct {
@@ -58,8 +60,8 @@ func (d *Draft) Materialise(ctx context.Context, include func(paimon.BucketID) b
 	return d.materialise(ctx, d.options.PlanMaterialisation(d.rangesIn(include)))
 }
 
-// beginRewrite records that the draft replaces the row ranges of some tasks. It returns the request for the columns
-// that must be copied.
+// beginRewrite records that the draft replaces the row ranges of some tasks. It returns the request that reads the
+// columns which must be copied.
 func (d *Draft) beginRewrite(tasks []dataevolution.Task, purpose dataevolution.Purpose) request {
 	d.Change.Purpose = purpose
 	d.Change.Replaced = slices.Concat(tasks...)
@@ -88,7 +90,8 @@ func (d *Draft) materialise(ctx context.Context, tasks []dataevolution.Task) err
 func (d *Draft) materialiseTask(
 	ctx context.Context, task dataevolution.Task, allColumns request, bufferBytes int64,
 ) ([]paimon.BucketFile, error) {
-	// If the merge rules compare a late event with a deleted key's row, that row stays, marked as deleted.
+	// In a table with a 'merger.key', the merge rules may need a deleted key's row, to tell whether a change that
+	// arrives later is older than the delete. Such a row is then copied too, and marked as deleted.
 	keepsDeleted := d.hasMergeState && !d.definition.Rules.NewRowMerger().IsForgettable(&value.Row{}, math.MinInt64)
 	purpose := paimon.ForCompaction
 	if d.options.Evolves {
@@ -176,7 +179,8 @@ func (d *Draft) writeCompacted(
 	if err != nil {
 		return nil, err
 	}
-	// The file keeps the versions of its inputs, so that an update which commits meanwhile still counts as newer.
+	// A reader takes each column from the file with the highest version. This file keeps the versions of its inputs, so
+	// that an update which commits meanwhile still counts as newer.
 	file := files[0].DataFile
 	file.MinSequence, file.MaxSequence = output.task.Versions()
 	file.WriteColumnSequence = output.task.ColumnVersions(d.schemas, fields)

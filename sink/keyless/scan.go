@@ -13,12 +13,16 @@ import (
 	"merger/internal/value"
 )
 
+// A row range is some consecutive row ids, with the files that hold their columns. A row's position is its distance
+// from the start of its range. A global index maps the values of a column to row ids, and is stale if the column has
+// been written since the index was built.
+
 // gapRowsMax is the longest gap between two selected rows that a scan reads through. For a longer gap, it is cheaper to
 // open the files again.
 const gapRowsMax = 1 << 16
 
-// Scan calls visit with the visible rows of some row ranges. Only the columns that are marked in wanted are filled. A
-// row is valid only during the call of visit, and must not be changed.
+// Scan calls visit with the rows of some row ranges, except for the deleted ones. Only the columns that are marked in
+// wanted are filled. A row is valid only during the call of visit, and must not be changed.
 //
 // If there is a filter, Scan uses column statistics and global indexes to skip rows that fail it. It does not skip all
 // such rows, so the caller must evaluate the filter too.
@@ -50,7 +54,7 @@ func (v *View) cover(rowRange *dataevolution.RowRange, selected *roaring.Bitmap)
 	if selected == nil {
 		return []dataevolution.Range{rowRange.Range}
 	}
-	// A sidecar jumps over any gap for free.
+	// A sidecar, which is a copy of a data file that is stored row by row, skips any gap at no cost.
 	usesSidecar := rowRange.Anchor().Sidecar() != "" && len(rowRange.Files) == 1 &&
 		v.readOptions.PrefersSidecar(int64(selected.GetCardinality()), rowRange)
 	var spans []dataevolution.Range

@@ -22,7 +22,7 @@ type sidecar struct {
 	values []value.Value
 }
 
-// sidecarColumn copies one column from a sidecar's row into a batch.
+// sidecarColumn copies one column from a sidecar's row into a batch, the buffer for the rows that are being read.
 type sidecarColumn struct {
 	// from is the column's place in the sidecar's row.
 	from int

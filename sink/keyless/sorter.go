@@ -11,7 +11,8 @@ func (r Resources) newSorter() *lsm.Sorter {
 	return &lsm.Sorter{BytesMax: r.MemoryBytes / sorterDivisor, Folder: r.Folder}
 }
 
-// byteSorter is an external sort of byte strings by key. Each entry is carried by an event with one value.
+// byteSorter is an external sort of byte strings by key. The underlying sorter takes only value.Events, so each entry
+// is wrapped in an event with one value.
 type byteSorter struct {
 	sorter *lsm.Sorter
 	out    *lsm.SorterWriter
@@ -24,7 +25,8 @@ func (r Resources) newByteSorter() *byteSorter {
 	return &byteSorter{sorter: sorter, out: sorter.NewWriter(), event: event}
 }
 
-// add adds an entry. Its event will have the origin, and the data as its only value.
+// add adds an entry. The sorted event will have origin as its Origin, in which callers carry a number of their own, and
+// data as its only value.
 func (s *byteSorter) add(key []byte, origin value.Origin, data string) error {
 	s.event.Origin = origin
 	s.event.Values[0] = value.Text(data)

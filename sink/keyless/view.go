@@ -16,7 +16,8 @@ import (
 	"merger/schema"
 )
 
-// View is a table at one snapshot.
+// View is a table at one snapshot, as a list of row ranges. A row range is some consecutive row ids, with the files
+// that hold their columns.
 type View struct {
 	table *paimon.Table
 	state *paimon.State
@@ -104,7 +105,8 @@ func (v *View) rangesIn(include func(paimon.BucketID) bool) []*dataevolution.Row
 	return slices.DeleteFunc(slices.Clone(v.ranges), isExcluded)
 }
 
-// deletionVectorOf returns the positions of a row range's deleted rows. The caller must not change the bitmap.
+// deletionVectorOf returns a row range's deleted rows, each as its distance from the range's first row. The caller must
+// not change the bitmap.
 func (v *View) deletionVectorOf(rowRange *dataevolution.RowRange) (*roaring.Bitmap, error) {
 	vectors, err := v.vectors[rowRange.Bucket]()
 	if deleted := vectors[rowRange.Anchor().Name]; deleted != nil {

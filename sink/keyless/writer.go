@@ -17,20 +17,23 @@ import (
 	"merger/sink/kind"
 )
 
-// Writer is the kind.Writer of an append table. It also commits drafts, for both kinds of table in this package.
+// Writer is the kind.Writer of an append table. It also commits drafts, both for append tables and for tables with a
+// 'merger.key'. A Draft writes the files of a change against one snapshot, and the commit then checks the change for
+// conflicts with what other writers have committed since.
 type Writer struct {
 	table     *catalog.Table
 	committer *checkpoint.Committer
 	resources *kind.Resources
 	meter     *Meter
 	log       *zap.Logger
-	// hasMergeState is set in a PatchWriter. Each row then has hidden merge state, which every rewrite must carry
-	// along, and any two concurrent changes conflict.
+	// hasMergeState is set in a PatchWriter. Each row then stores state for the merge rules beside its columns, which
+	// every rewrite must carry along. A change then conflicts with every edit of rows that is committed after its draft
+	// began.
 	hasMergeState bool
 
 	// compaction is the unpublished background compaction, or nil.
 	compaction *compaction
-	// compactionDone receives when that compaction has finished.
+	// compactionDone gets a value when that compaction has finished.
 	compactionDone chan struct{}
 }
 
@@ -48,7 +51,7 @@ func NewWriter(
 	}
 }
 
-// Start does nothing, since the layout of such a table never changes.
+// Start does nothing, since the rows of a table without a primary key never have to move to other buckets.
 func (*Writer) Start(context.Context) error { return nil }
 
 // Close implements kind.Writer.
@@ -57,8 +60,9 @@ func (w *Writer) Close() error {
 	return nil
 }
 
-// BeginWrite stops a job whose table has a newer definition, so that the job can be bound to the new columns. A
-// statement goes on, since each file records the schema under which it was written.
+// BeginWrite fails for a job's commit (one with source positions) if the table has a newer definition, so that the job
+// can be planned again for the new columns. An SQL statement goes on, since each file records the schema under which it
+// was written.
 func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	if len(cp.Positions) > 0 {
 		return w.committer.Refresh(ctx)
@@ -66,12 +70,12 @@ func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) erro
 	return w.committer.Follow(ctx)
 }
 
-// Write appends each event as a row.
+// Write appends each event, which is an incoming row, to the table.
 func (w *Writer) Write(events *lsm.Buffer, _ fold.Tolerance) kind.Rows {
 	return appendRows{w.drafting(func(ctx context.Context, d *Draft) error { return d.appendEvents(ctx, events) })}
 }
 
-// appendRows is the participant that appends events. It merges nothing, and so rejects nothing.
+// appendRows is the checkpoint.Participant that appends events. It merges nothing, and so rejects nothing.
 type appendRows struct{ *drafting }
 
 func (appendRows) Rejections() []fold.Rejection { return nil }
@@ -88,10 +92,10 @@ func (w *Writer) Drop(choose kind.Chooser) checkpoint.Participant {
 	})
 }
 
-// TakeTally returns nothing, since an append table has no sequence groups.
+// TakeTally returns nothing, since a tally counts merged events, and an append table merges none.
 func (*Writer) TakeTally() partialupdate.Tally { return nil }
 
-// FindLocal never answers, since local state holds no rows of such a table.
+// FindLocal never answers, since the rows of a table without a primary key are not cached on the local disk.
 func (*Writer) FindLocal(context.Context, kind.Key) (row []value.Value, answered bool, err error) {
 	return nil, false, nil
 }
@@ -107,7 +111,8 @@ func (*Writer) Loaded(context.Context, *paimon.State) error { return nil }
 // Committed does nothing.
 func (*Writer) Committed(context.Context, *paimon.State) error { return nil }
 
-// OrphansRemoved does nothing. A change that began before the orphan removal conflicts when it is committed.
+// OrphansRemoved does nothing. A change that began before the removal of unreferenced files fails with a conflict when
+// it is committed.
 func (*Writer) OrphansRemoved() {}
 
 // Begin starts a draft on a state of the table.

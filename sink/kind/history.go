@@ -8,8 +8,8 @@ import (
 	"merger/internal/paimon"
 )
 
-// Local state is a cache of the table. It is labelled with a snapshot, and its contents may lag behind that snapshot,
-// but are never ahead of it. So the label must be set before the contents change.
+// Local state is a cache of the table on the local disk. It is labelled with a snapshot, and its contents may lag
+// behind that snapshot, but are never ahead of it. So the label must be set before the contents change.
 
 // Label labels local state with a snapshot.
 func Label(local *lsm.State, snapshot *paimon.Snapshot) error {
@@ -18,7 +18,8 @@ func Label(local *lsm.State, snapshot *paimon.Snapshot) error {
 
 func labelOf(snapshot *paimon.Snapshot) string { return fmt.Sprint(snapshot.ID, " ", snapshot.UUID) }
 
-// InHistory reports whether local state is empty, or comes from the history of a snapshot, which may be nil. Any other
+// InHistory reports whether local state is empty, or is labelled with a snapshot of the same history as the given one:
+// the labelled snapshot is still stored, and no rollback lies between the two. The given snapshot may be nil. Any other
 // local state must be reset.
 func InHistory(ctx context.Context, local *lsm.State, table *paimon.Table, snapshot *paimon.Snapshot) (bool, error) {
 	label := local.Label()
@@ -31,6 +32,7 @@ func InHistory(ctx context.Context, local *lsm.State, table *paimon.Table, snaps
 	if labelled == nil || snapshot == nil {
 		return false, err
 	}
-	// Another engine's rollback reuses snapshot ids, which the UUID reveals. merger's rollback starts a new epoch.
+	// Another engine's rollback reuses snapshot ids, which the UUID reveals. merger's own rollback reuses no id, but
+	// gives all snapshots from then on a new Epoch.
 	return labelOf(labelled) == label && labelled.Epoch() == snapshot.Epoch(), nil
 }

@@ -9,10 +9,10 @@ import (
 	"merger/internal/value"
 )
 
-// Reader reads the visible rows of one snapshot from the table's files.
+// Reader reads the rows of one snapshot, without the deleted ones, from the table's files.
 type Reader interface {
-	// Width returns the number of values in a row: the table's columns, and then any that the kind adds, such as
-	// _ROW_ID.
+	// Width returns the number of values in a row: the table's columns, and then any that this kind of table adds, such
+	// as _ROW_ID.
 	Width() int
 	// Scan calls visit with each row. It fills at least the columns that are marked in wanted, whose length is Width.
 	// It may skip rows for which the filter is false, but need not. The filter may be nil.
@@ -28,7 +28,7 @@ type Reader interface {
 // Comparison says how Reader.Compare pairs rows. A table with a primary key pairs the rows of each key. Any other table
 // pairs equal rows.
 type Comparison struct {
-	// Columns marks the columns that must be equal in equal rows.
+	// Columns marks the columns that must be equal for two rows to count as equal.
 	Columns []bool
 	// Buckets accepts the buckets to compare.
 	Buckets func(paimon.BucketID) bool
@@ -46,7 +46,7 @@ type Key struct {
 	Bucket paimon.BucketID
 	// Columns are the places, in a row, of the columns that tell the keys of one bucket apart.
 	Columns []int
-	// Bytes encodes those columns, as the keys of an event buffer are encoded.
+	// Bytes encodes the values of those columns, as value.AppendKey does.
 	Bytes []byte
 }
 

@@ -17,16 +17,19 @@ type Resources struct {
 	Clock checkpoint.Clock
 	// Scheduler bounds the work of all tables together.
 	Scheduler Scheduler
-	// OpenState returns a table's local state. It is called only for a table that needs local state.
+	// OpenState returns a table's local state, its cache on the local disk. It is called only for a table that needs
+	// local state.
 	OpenState func(*catalog.Table) (*lsm.State, error)
 	// SpillFolder is an existing folder for the temporary files of external sorts.
 	SpillFolder string
 
-	// WriterBytes is for the row groups of all Parquet files that are being written to tables with a primary key.
+	// WriterBytes is the memory for the row groups of all Parquet files that are being written to tables with a primary
+	// key.
 	WriterBytes int64
-	// SorterBytes is for one external sort beside a checkpoint, such as that of the events of an UPDATE.
+	// SorterBytes is the memory for one external sort other than a job's own buffer, such as the sort of the rows that
+	// an UPDATE changes.
 	SorterBytes int64
-	// DraftBytes is for one statement or checkpoint on a table without a primary key.
+	// DraftBytes is the memory for preparing one commit, of a statement or of a job, to a table without a primary key.
 	DraftBytes int64
 }
 

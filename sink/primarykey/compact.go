@@ -10,17 +10,22 @@ import (
 	"merger/internal/value"
 )
 
+// A checkpoint is a job's periodic commit. It writes changed rows as a new sorted run, and marks the rows that they
+// replace in deletion vectors, which are bitmaps of the rows of a file that readers skip. Each run has a level of its
+// own, and a bucket has only so many levels. Local state is the writer's cache of each key's row.
+
 // rowsPerPause is how many rows a compaction merges between two offers to pause for commits.
 const rowsPerPause = 1024
 
 // compaction merges adjacent sorted runs of a bucket into one run. It works in the background, while checkpoints go on
 // marking rows of those runs as deleted.
 type compaction struct {
-	// base is the bucket when the compaction was started.
+	// base is the bucket as it was when the compaction was started.
 	base *paimon.Bucket
 	// inputs are the runs to merge, newest first.
 	inputs []paimon.SortedRun
-	// includesOldest is set if the inputs end with the bucket's oldest run. No tombstone then hides any other row.
+	// includesOldest is set if the inputs end with the bucket's oldest run. No older row is then left for a tombstone
+	// to hide.
 	includesOldest bool
 	// isRelief is set for a short compaction that only frees levels, beside a long compaction of the same bucket.
 	isRelief bool
@@ -35,7 +40,7 @@ type compaction struct {
 	outputs []*paimon.DataFile
 	// inputVectors are the bucket's deletion vectors in base.
 	inputVectors paimon.DeletionVectors
-	// outputVectors mark the rows of the outputs that inputVectors marked.
+	// outputVectors mark the rows that inputVectors marked and that were copied to the outputs all the same.
 	outputVectors paimon.DeletionVectors
 	// expired are the dropped tombstones that local state may still hold.
 	expired []tombstone
@@ -65,7 +70,8 @@ func sameRun(a, b paimon.SortedRun) bool {
 	return slices.EqualFunc(a, b, func(x, y *paimon.DataFile) bool { return x.Name == y.Name })
 }
 
-// merge writes the compaction's outputs. It drops the tombstones that have expired by horizonMillis.
+// merge writes the compaction's outputs. If the oldest run is among the inputs, it drops the tombstones that cannot
+// affect any change with a timestamp of horizonMillis or later.
 func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) (err error) {
 	c.inputVectors, err = w.table.ReadDeletionVectors(ctx, c.base)
 	if err != nil {
@@ -80,7 +86,7 @@ func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) 
 	giveWay := w.resources.Scheduler.NewPacer()
 	rows := 0
 	// The newest row is kept even if it is deleted. So the bucket's highest sequence number never falls, and catchUp
-	// can tell which runs are new.
+	// can tell which runs are newer than local state.
 	newest := c.inputs[0].MaxSequence()
 	copyRow := func(key []byte, row *value.Row, markedDeleted bool) error {
 		rows++

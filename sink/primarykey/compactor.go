@@ -12,6 +12,10 @@ import (
 	"merger/sink/kind"
 )
 
+// A checkpoint is a job's periodic commit, and adds a sorted run to each bucket that it changes. Each run needs a level
+// of its own. A relief is a short compaction of a bucket's newest runs, which frees levels while the bucket waits for a
+// long compaction.
+
 var urgencyOfScope = map[kind.Scope]urgency{kind.Minor: due, kind.Full: full, kind.ForIceberg: forIceberg}
 
 // Compact implements kind.Compactor.
@@ -74,7 +78,8 @@ func (w *Writer) compactAndWait(ctx context.Context, ids []paimon.BucketID, urge
 		if err != nil || len(compacted) == 0 {
 			return err
 		}
-		// Each bucket gets one full compaction. Tombstones and other writers could otherwise keep it due for ever.
+		// Each bucket gets one full compaction. Otherwise the loop might never end: a bucket still needs a full
+		// compaction as long as it keeps a tombstone, or other writers add runs.
 		if urgency == full {
 			ids = slices.DeleteFunc(ids, func(id paimon.BucketID) bool { return slices.Contains(compacted, id) })
 		}
@@ -116,7 +121,7 @@ func (w *Writer) awaitCompaction(ctx context.Context, ids []paimon.BucketID, urg
 }
 
 // startCompactions starts compactions of the buckets that need one, and reports whether any of the buckets does. The
-// table then has at most limit compactions, and as many reliefs. The limit is at least 1.
+// table then has at most limit ordinary compactions, and at most limit reliefs. A limit below 1 counts as 1.
 func (w *Writer) startCompactions(ctx context.Context, ids []paimon.BucketID, urgency urgency, limit int) bool {
 	limit = max(1, limit)
 	reliefs := 0
@@ -212,7 +217,8 @@ func (w *Writer) stopCompactions() {
 func (w *Writer) dropCompaction(ctx context.Context, c *compaction) {
 	w.forget(c)
 	for _, file := range c.outputs {
-		// A failure leaves an orphan file or an unused index, and both are removed later.
+		// A failure leaves a file that no snapshot names, or that file's index on the local disk, and both are removed
+		// later.
 		_ = errors.Join(w.table.DeleteFile(ctx, c.base.ID, file.Name), w.local.DropPositions(file.Name))
 	}
 }
@@ -221,7 +227,8 @@ func (w *Writer) forget(c *compaction) {
 	w.compactions = slices.DeleteFunc(w.compactions, func(other *compaction) bool { return other == c })
 }
 
-// findIcebergMisreads fills in icebergMisreads for the files of a state, if the table is Iceberg-compatible.
+// findIcebergMisreads records in icebergMisreads, for the schema of each file in a state, whether Iceberg's readers
+// would misread files of that schema. It does nothing unless the table has Iceberg metadata.
 func (w *Writer) findIcebergMisreads(ctx context.Context, state *paimon.State) error {
 	if w.table.Options.Iceberg == "" {
 		return nil

@@ -10,10 +10,11 @@ import (
 	"merger/internal/paimon"
 )
 
-// A deletion vector names rows by their position in a file. Local state knows only a row's sequence number, so that a
-// compaction need not update it. The two are connected in one of two ways:
+// A deletion vector names the deleted rows of a file by their position in it. Local state, the writer's cache of each
+// key's row, knows only a row's sequence number, so that a compaction need not update the cache. A sequence number is
+// turned into a position in one of two ways:
 //
-//   - In a file that a checkpoint has written, the sequence numbers are consecutive, so the position is a subtraction.
+//   - In a file that no compaction has written, the sequence numbers are consecutive, so a subtraction suffices.
 //   - A file that a compaction has written has a position index in local state, from sequence number to position.
 
 // markDeleted adds rows of some files to the deletion vectors. The Key of each of rows is a sequence number. It returns

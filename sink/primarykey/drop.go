@@ -15,7 +15,7 @@ func (w *Writer) Drop(choose kind.Chooser) checkpoint.Participant {
 	return &drop{w.newStaged(), choose}
 }
 
-// drop is the participant that removes whole buckets.
+// drop is the checkpoint.Participant that removes whole buckets.
 type drop struct {
 	staged
 	choose kind.Chooser
@@ -49,7 +49,8 @@ func (d *drop) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
 	return nil
 }
 
-// logRows adds each visible row of a bucket to a change's changelog, if the table has a changelog.
+// logRows adds each row of a bucket that is not deleted to the changelog files of c, with rowKind as its kind. It does
+// nothing unless the table has a changelog.
 func (w *Writer) logRows(ctx context.Context, c *change, bucket *paimon.Bucket, rowKind value.Kind) error {
 	if !w.table.Options.Changelog || len(bucket.Files) == 0 {
 		return nil
@@ -75,7 +76,7 @@ func (w *Writer) logRows(ctx context.Context, c *change, bucket *paimon.Bucket, 
 	return err
 }
 
-// applyDrop frees the local state of a bucket that has been dropped.
+// applyDrop removes a dropped bucket from the writer's cache on the local disk.
 func (w *Writer) applyDrop(bucket *paimon.Bucket) error {
 	indexErr := w.dropIndexes(bucket.Files)
 	return errors.Join(indexErr, w.local.DropBucket(bucket.ID))

@@ -9,7 +9,8 @@ import (
 	"merger/sink/kind"
 )
 
-// FindLocal implements kind.Writer. Local state answers for the buckets in the writer's assignment.
+// FindLocal implements kind.Writer. Local state, the writer's cache of each key's row, answers only for the buckets
+// that this writer owns. Other processes of the job may own the others.
 func (w *Writer) FindLocal(ctx context.Context, key kind.Key) (row []value.Value, answered bool, err error) {
 	if !w.committer.Owns(key.Bucket.Bucket) {
 		return nil, false, nil
@@ -50,7 +51,8 @@ func (w *Writer) findStored(ctx context.Context, key kind.Key) (*value.Row, erro
 	return &row, nil
 }
 
-// catchUpIfBehind is like catchUp, but reads the bucket's deletion vectors itself, and only if it needs them.
+// catchUpIfBehind brings a bucket's local state up to the table. Unlike catchUp, it reads the bucket's deletion vectors
+// itself, and only if it needs them.
 func (w *Writer) catchUpIfBehind(ctx context.Context, bucket *paimon.Bucket) error {
 	mark, err := w.local.AppliedSequence(bucket.ID)
 	if err != nil || mark == bucket.MaxSequence() {

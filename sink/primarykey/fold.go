@@ -12,6 +12,10 @@ import (
 	"merger/sink/fold"
 )
 
+// A checkpoint is a job's periodic commit. It folds events (the buffered inserts, updates and deletes), which means
+// that it merges them into the stored row of their key. It finds those rows among the local rows, a cache of the table
+// in Pebble. A row is visible unless it is a tombstone or a deletion vector marks it as deleted.
+
 // keysPerCancelCheck is how many keys are folded between two looks at the context.
 const keysPerCancelCheck = 4096
 
@@ -26,7 +30,7 @@ const (
 // order, like a merge join.
 type bucketFold struct {
 	*fold.Folder
-	// rows reads the bucket's local rows, and collects their update.
+	// rows reads the bucket's local rows, and collects the changes to them, which are applied after the commit.
 	rows *lsm.Rows
 	// run takes the changed rows.
 	run *paimon.RunWriter
@@ -83,7 +87,8 @@ func (w *Writer) foldBucket(
 		f.rows.Rewrite()
 	}
 	foldErr := f.foldAll(ctx, events)
-	// A failure to read the events comes first, since a key that lacks some of its events may well fail to merge.
+	// A failure to read the events is reported in preference to a failure to merge, since a key that lacks some of its
+	// events may well fail to merge.
 	if err := cmp.Or(events.Err(), foldErr); err != nil {
 		return c, err
 	}
@@ -145,7 +150,8 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 	return f.writeRow(ctx, wasVisible)
 }
 
-// writeRow writes the current key's changed row. A deleted row is written as a tombstone, and is marked as deleted.
+// writeRow writes the current key's changed row. A deleted row is written as a tombstone, which the new file's deletion
+// vector hides from readers.
 func (f *bucketFold) writeRow(ctx context.Context, wasVisible bool) error {
 	file, position, err := f.run.Write(ctx, &f.row)
 	if err != nil {
@@ -185,7 +191,7 @@ func (f *bucketFold) writeChangelog(ctx context.Context, wasVisible bool) error 
 	return err
 }
 
-// finishFold closes the fold's files, marks the replaced rows as deleted, and records the new files in the change.
+// finishFold closes the fold's files, marks the replaced rows as deleted, and records the new files in c.
 func (w *Writer) finishFold(ctx context.Context, f *bucketFold, c *change) (err error) {
 	c.horizonMillis = f.OldestMillis
 	c.Added, err = f.run.Finish()

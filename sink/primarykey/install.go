@@ -15,13 +15,18 @@ import (
 	"merger/internal/value"
 )
 
-// install is the participant that replaces the inputs of finished compactions with their outputs.
+// A checkpoint is a job's periodic commit. It marks the rows that it replaces in deletion vectors, the bitmaps of the
+// rows of a file that readers skip. To stage a change is to prepare it for the next attempt to commit.
+
+// install is the checkpoint.Participant that replaces the inputs of finished compactions with their outputs.
 //
-// It waits for awaited buckets within Prepare, so that the compaction's time counts as the attempt's. If a job keeps
-// compacting the same runs first, the lease that this commit acquires is then long enough for a whole compaction.
+// It waits for the compactions of the awaited buckets within Prepare, so that their time counts as the attempt's. A
+// commit that keeps losing to other writers acquires a lease, which makes them wait for twice the time of an attempt.
+// So if another job keeps compacting the same sorted runs first, the lease is long enough for a whole compaction.
 type install struct {
 	staged
-	// awaited are the buckets to compact as far as urgency asks, if no compaction has finished yet.
+	// awaited are the buckets whose compaction Prepare starts and waits for, if no compaction has finished yet. Urgency
+	// decides which of them need one.
 	awaited []paimon.BucketID
 	urgency urgency
 	// buckets are those of the compactions in the last attempt.
@@ -85,7 +90,8 @@ func (in *install) stageFinished(ctx context.Context, state *paimon.State) error
 }
 
 // swapRuns returns the change that replaces a compaction's inputs with its outputs. The outputs take the level of the
-// oldest input, and the newer runs move to the levels just below, so that the free levels are together.
+// oldest input, and the newer runs move to the levels just below, so that all free levels lie below the newest run.
+// Each run has a level of its own, and newer runs have lower levels.
 func (w *Writer) swapRuns(
 	ctx context.Context, c *compaction, bucket *paimon.Bucket, newer, inputs []paimon.SortedRun,
 ) (*change, error) {
@@ -157,8 +163,8 @@ func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors 
 	return nil
 }
 
-// applyCompaction removes from local state what a published compaction has removed from the table: the position indexes
-// of its inputs, and the expired tombstones.
+// applyCompaction removes from the writer's cache on the local disk what a published compaction has made obsolete: the
+// indexes that locate rows in its input files, and the expired tombstones.
 func (w *Writer) applyCompaction(ctx context.Context, c *compaction) error {
 	if err := w.dropIndexes(slices.Concat(c.inputs...)); err != nil {
 		return err

@@ -17,12 +17,16 @@ import (
 	"merger/sink/kind"
 )
 
+// Local state is a cache on the local disk. It holds the latest row of each key, the local rows. It is labelled with a
+// snapshot: its rows may lag behind that snapshot, but are never ahead of it. A paimon.State, in contrast, is the
+// table's files at one snapshot.
+
 // noRows is the mark of a bucket that has no rows in local state. A bucket's mark is the highest sequence number that
 // local state has seen of the bucket.
 const noRows = -1
 
-// Loaded keeps the local rows if they come from the history of the state, and otherwise drops them. A bucket whose rows
-// are behind catches up when it is next used.
+// Loaded keeps the local rows if their label is a snapshot of the same history as state, with no rollback in between,
+// and otherwise drops them. A bucket whose rows are behind catches up when it is next used.
 func (w *Writer) Loaded(ctx context.Context, state *paimon.State) error {
 	if w.started && w.needsRescale(state) {
 		return checkpoint.Altered(w.table.Table) // Another writer has changed the number of buckets.
@@ -51,13 +55,14 @@ func (w *Writer) Loaded(ctx context.Context, state *paimon.State) error {
 	return w.dropUnusedRows(state)
 }
 
-// Committed moves the label along, also after a commit without rows. The local state would be dropped at the next start
-// if the snapshot in its label had expired.
+// Committed labels local state with the new snapshot, also after a commit without rows. Otherwise the snapshot in the
+// label could expire, and the next start would then drop the local state.
 func (w *Writer) Committed(_ context.Context, state *paimon.State) error {
 	return w.label(state.Snapshot)
 }
 
-// OrphansRemoved gives up the unpublished compactions, whose files may be gone.
+// OrphansRemoved gives up the unpublished compactions, since the removal of files that no snapshot names may delete
+// their outputs.
 func (w *Writer) OrphansRemoved() { w.stopCompactions() }
 
 func (w *Writer) label(snapshot *paimon.Snapshot) error {
@@ -86,8 +91,8 @@ func (w *Writer) disagree(format string, args ...any) error {
 	return errors.Join(err, w.local.SetLabel(""))
 }
 
-// dropUnusedRows forgets the buckets that another writer has dropped. For the first state, it also forgets the buckets
-// that are outside the writer's assignment.
+// dropUnusedRows removes the local rows of the buckets that another writer has dropped. On its first call, it also
+// removes those of the buckets that this writer does not own, since another process of the job writes them.
 func (w *Writer) dropUnusedRows(state *paimon.State) error {
 	isFirst := w.loaded == nil
 	previous := cmp.Or(w.loaded, state)

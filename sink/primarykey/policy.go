@@ -2,6 +2,10 @@ package primarykey
 
 import "merger/internal/paimon"
 
+// Each sorted run of a bucket has a level of its own, and there are only paimon.Levels of them. When a newer run
+// replaces a row, the old row is marked as deleted in a deletion vector, so readers see one row for each key.
+// Tombstones are marked as deleted too. The rows that are not marked are visible.
+
 // urgency says which buckets are worth compacting.
 type urgency uint8
 
@@ -12,7 +16,8 @@ const (
 	due
 	// full takes every bucket that has more than one run, or any row marked as deleted.
 	full
-	// forIceberg takes only the buckets with a file that Iceberg's readers would misread. So do due and full.
+	// forIceberg takes only the buckets with a file of an older schema that Iceberg's readers would misread. The
+	// urgencies due and full include those buckets too.
 	forIceberg
 )
 
@@ -48,7 +53,8 @@ func hasMuchGarbage(runs []paimon.SortedRun, deleted map[string]int64, percent i
 	for i, run := range runs {
 		rows, removable := sizeOf(run, deleted)
 		if i == len(runs)-1 {
-			// Each replaced row has a successor in a newer run. Any further deleted rows are tombstones, which stay.
+			// This is the oldest run. Each of its replaced rows has a successor in a newer run, so there are at most
+			// newerRows of them. Any further marked rows are tombstones, which a rewrite may have to keep.
 			removable = min(removable, newerRows)
 		}
 		newerRows += rows
@@ -86,8 +92,8 @@ func sizeOf(run paimon.SortedRun, deleted map[string]int64) (rows, deletedRows i
 // runsToRelieve returns how many of a bucket's newest runs a relief should merge, or 0. Only the newest freeRuns may be
 // taken.
 //
-// A relief is a short compaction for a bucket that is waiting for a long one. During the rewrite of a large bucket,
-// checkpoints could otherwise use up all free levels, and would then have to wait.
+// A relief is a short compaction for a bucket that is waiting for a long one. During the rewrite of a large bucket, a
+// job's commits, which each add a run, could otherwise use up all free levels, and would then have to wait.
 func runsToRelieve(bucket *paimon.Bucket, options *paimon.Options, freeRuns int) int {
 	const countMax = 16
 	runs := bucket.Runs()

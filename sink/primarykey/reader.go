@@ -25,7 +25,7 @@ func NewReader(table *paimon.Table, state *paimon.State) *Reader { return &Reade
 // Width implements kind.Reader.
 func (r *Reader) Width() int { return len(r.table.Schema.Fields) }
 
-// Scan implements kind.Reader. It skips no rows.
+// Scan implements kind.Reader. It ignores the filter.
 func (r *Reader) Scan(ctx context.Context, wanted []bool, _ *expr.Expr, visit func([]value.Value) error) error {
 	return r.table.Scan(ctx, r.state, wanted, visit)
 }
@@ -81,7 +81,7 @@ func joinRows(left, right *cursor, visit func(left, right []value.Value) error) 
 	return errors.Join(left.err, right.err)
 }
 
-// cursor walks the visible rows of one bucket in key order.
+// cursor walks the rows of one bucket in key order, without the deleted ones.
 type cursor struct {
 	// row is the current row, if valid is set.
 	row   paimon.MergedRow

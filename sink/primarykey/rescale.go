@@ -13,8 +13,8 @@ import (
 	"merger/sink/fold"
 )
 
-// rescale is the participant that moves the rows into the number of buckets that the table's definition has. Each row
-// keeps its hidden merge state, and the tombstones move too.
+// rescale is the checkpoint.Participant that moves the rows into the number of buckets that the table's definition has.
+// Each row keeps its hidden merge state (what the merge rules store beside the columns), and the tombstones move too.
 type rescale struct{ staged }
 
 func (r *rescale) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
@@ -85,8 +85,8 @@ func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old
 	})
 }
 
-// sortRows adds a bucket's rows to the sorter, as events. An event has one more value than the table has columns, which
-// holds the row's hidden merge state.
+// sortRows adds a bucket's rows to the sorter. The sorter takes only value.Events, so each row is wrapped in one. An
+// event has one more value than the table has columns, which holds the row's hidden merge state.
 func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *lsm.Sorter) error {
 	vectors, err := r.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
@@ -112,7 +112,8 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 	return out.Flush()
 }
 
-// writeBucket writes the events of sortRows as a bucket's only sorted run. The rows are numbered from sequence upwards.
+// writeBucket writes the events of sortRows as a bucket's only sorted run. The rows get sequence numbers from sequence
+// upwards.
 func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events, sequence int64) (err error) {
 	run := r.newRun(c.Base.ID, paimon.ForChanges, paimon.Levels-1)
 	defer run.Abort(ctx)

@@ -14,7 +14,8 @@ func (w *Writer) Restore(target *paimon.State) checkpoint.Participant {
 	return &restore{w.newStaged(), target}
 }
 
-// restore is the participant that gives each bucket the sorted runs that it had in an earlier state.
+// restore is the checkpoint.Participant of a rollback. It gives each bucket the sorted runs that it had in an earlier
+// state of the table, the target.
 type restore struct {
 	staged
 	target *paimon.State
@@ -60,8 +61,8 @@ func (r *restore) restoreBucket(ctx context.Context, now *paimon.Bucket) (*chang
 
 // restoreRuns keeps the runs that the bucket shares with the target, removes its other runs, and adds the target's.
 //
-// The added runs are copies. The original files could expire at any moment, and Paimon's readers take a file that was
-// once removed from a level as gone from that level for good.
+// The added runs are copies. Snapshot expiry could delete the original files at any moment, and Paimon's readers take a
+// file that was once removed from a level as gone from that level for good.
 func (r *restore) restoreRuns(ctx context.Context, c *change, target *paimon.Bucket) error {
 	vectors, err := r.table.ReadDeletionVectors(ctx, target)
 	if err != nil {

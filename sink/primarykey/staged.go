@@ -14,6 +14,10 @@ import (
 	"merger/sink/fold"
 )
 
+// To stage a change is to write its files, ready for a commit. A fold merges a commit's events (its inserts, updates
+// and deletes) into the stored rows of one bucket. Local state is the writer's cache of each key's row. It is labelled
+// with a snapshot, and is updated only after a commit has been published.
+
 // effect says what a change does to its bucket.
 type effect uint8
 
@@ -24,7 +28,7 @@ const (
 	addsRun
 	// mergesRuns is a compaction.
 	mergesRuns
-	// replacesRows gives the bucket other rows, in a rescale or a rollback.
+	// replacesRows gives the bucket other rows, in a rollback or when the number of buckets changes.
 	replacesRows
 	// dropsBucket removes all of the bucket's files.
 	dropsBucket
@@ -39,7 +43,7 @@ type change struct {
 	rows *lsm.Rows
 	// horizonMillis is the oldest record timestamp among the events, for addsRun.
 	horizonMillis int64
-	// rejected holds the events that a fold has set aside.
+	// rejected holds the events that a fold could not merge, and has left out.
 	rejected []fold.Rejection
 	// tally counts the events of a fold.
 	tally partialupdate.Tally
@@ -47,7 +51,8 @@ type change struct {
 	compaction *compaction
 }
 
-// staged holds the changes of one commit. Each participant in this package embeds it, and adds only a Prepare method.
+// staged holds the changes of one commit. Each checkpoint.Participant in this package embeds it, and so gets its
+// Applied and Abort methods.
 type staged struct {
 	*Writer
 	changes []*change
@@ -58,7 +63,8 @@ type staged struct {
 func (w *Writer) newStaged() staged { return staged{Writer: w} }
 
 // stageEach stages a change for each of some buckets, in parallel. A change from an earlier attempt is kept if its
-// bucket is the same in state. If stage fails, it may return a change, whose files are then deleted.
+// bucket is unchanged in state, and local state has not been emptied since. If stage fails, it may return a change,
+// whose files are then deleted.
 func (s *staged) stageEach(
 	ctx context.Context, state *paimon.State, ids []paimon.BucketID,
 	stage func(context.Context, *paimon.Bucket) (*change, error),

@@ -10,8 +10,9 @@ import (
 	"merger/internal/value"
 )
 
-// A change of the table's definition rewrites no rows. Data files and local rows carry the id of the schema under which
-// they were written, and their rows are upgraded to the current schema as they are read.
+// A change of the table's definition rewrites no rows. Data files and local rows (the writer's cache of the table in
+// Pebble) carry the id of the schema under which they were written, and their rows are upgraded to the current schema
+// as they are read.
 
 func (w *Writer) upgradeFrom(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error) {
 	if schemaID > w.table.Schema.ID {
@@ -38,7 +39,8 @@ func (w *Writer) newRows(ctx context.Context, id paimon.BucketID) *lsm.Rows {
 	})
 }
 
-// mergeRuns is like paimon.Table.MergeRuns, which upgrades the columns, but also upgrades the hidden merge state.
+// mergeRuns is like paimon.Table.MergeRuns, which upgrades the columns, but also upgrades the hidden merge state, which
+// the merge rules store with each row beside its columns.
 func (w *Writer) mergeRuns(
 	ctx context.Context, id paimon.BucketID, runs []paimon.SortedRun, vectors paimon.DeletionVectors, pinned int64,
 	visit func(key []byte, row *value.Row, markedDeleted bool) error,

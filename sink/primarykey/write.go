@@ -19,8 +19,9 @@ func (w *Writer) Write(events *lsm.Buffer, tolerance fold.Tolerance) kind.Rows {
 	return &write{staged: w.newStaged(), events: events, tolerance: tolerance}
 }
 
-// write is the participant that folds a checkpoint's events. After a lost race, it folds again only the buckets that
-// the winner has changed.
+// write is the checkpoint.Participant that merges one commit's events (its inserts, updates and deletes) into the
+// stored rows. If another writer commits first, it repeats the merge only for the buckets which that writer has
+// changed.
 type write struct {
 	staged
 	events    *lsm.Buffer
@@ -58,7 +59,8 @@ func (w *write) Rejections() []fold.Rejection {
 	return rejected
 }
 
-// nextLevel returns the level of a bucket's next sorted run. Paimon takes lower levels as newer.
+// nextLevel returns the level of a bucket's next sorted run. Each run has a level of its own, and Paimon takes lower
+// levels as newer.
 func nextLevel(bucket *paimon.Bucket) int32 {
 	if len(bucket.Files) == 0 {
 		return paimon.Levels - 1

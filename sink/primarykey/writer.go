@@ -1,11 +1,12 @@
 // Package primarykey writes and reads tables that have a primary key.
 //
-// Each bucket is a list of sorted runs. A checkpoint folds its events into the rows of their keys, and writes the
-// changed rows as one new run. Deletion vectors mark the rows that these replace, so a reader never has to merge.
-// Compactions merge runs in the background.
+// Each bucket is a list of sorted runs. A checkpoint, which is a job's periodic commit, folds (merges) its events, the
+// buffered inserts, updates and deletes, into the rows of their keys, and writes the changed rows as one new run.
+// Deletion vectors mark the rows that these replace, so a reader never has to merge. Compactions merge runs in the
+// background.
 //
 // Local state, in Pebble, caches each key's row, so that the fold need not read the table's files. Local state changes
-// only after a commit has won, and is therefore never ahead of the table.
+// only after a commit has been published, and is therefore never ahead of the table.
 //
 // One goroutine drives a Writer. The Writer folds buckets in parallel.
 package primarykey
@@ -42,22 +43,25 @@ type Writer struct {
 	rowGroupBytes int64
 	// started is set once Start has moved all rows into the definition's number of buckets.
 	started bool
-	// tally counts the events that have been committed since the last TakeTally.
+	// tally counts the events that commits have merged since the last TakeTally.
 	tally partialupdate.Tally
 
 	local *lsm.State
-	// labelled is the snapshot with which the local state was last labelled.
+	// labelled is the snapshot that local state last recorded as the one it caches.
 	labelled *paimon.Snapshot
-	// loaded is the last state that another writer has committed.
+	// loaded is the state that Loaded was last given: the state at Open, or a later one that another writer has
+	// committed.
 	loaded *paimon.State
-	// resets counts how often the local state has been emptied. Changes that were staged before a reset are invalid.
+	// resets counts how often the local state has been emptied. Uncommitted changes that were prepared before such a
+	// reset are invalid.
 	resets int
 
 	// compactions holds the unpublished compactions, oldest first. No two of them have a sorted run in common.
 	compactions []*compaction
-	// compactionDone receives when one of the compactions has finished.
+	// compactionDone gets a value when one of the compactions has finished.
 	compactionDone chan struct{}
-	// horizonMillis is the oldest record timestamp of the last checkpoint. The age of a tombstone is measured from it.
+	// horizonMillis is the oldest record timestamp among the events of the last commit that wrote rows. A compaction
+	// takes it as the present time when it decides whether a tombstone has expired.
 	horizonMillis int64
 	// icebergMisreads is set for each schema id whose files must be rewritten before Iceberg's readers can read them.
 	icebergMisreads map[int64]bool
@@ -91,7 +95,7 @@ func Open(
 	return w, nil
 }
 
-// Start completes a change of the number of buckets.
+// Start moves the rows into the number of buckets that the table's definition has, if they are not there yet.
 func (w *Writer) Start(ctx context.Context) error {
 	if w.needsRescale(w.committer.State()) {
 		if err := w.committer.Commit(ctx, checkpoint.Checkpoint{Maintains: true}, &rescale{w.newStaged()}); err != nil {
@@ -114,7 +118,7 @@ func (w *Writer) Close() error {
 
 // BeginWrite fails if the table has a newer definition, whose merge rules the fold would not follow.
 func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error {
-	// A race that is lost to a writer of the same buckets costs the whole fold.
+	// If another writer of the same buckets commits first, the whole fold must be repeated.
 	cp.CostlyToRepeat = true
 	return w.committer.Refresh(ctx)
 }

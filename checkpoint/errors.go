@@ -30,8 +30,8 @@ var (
 	ErrMoved = errors.New("an older run has read further meanwhile")
 	// ErrUneven means that some work needs all buckets to have read equally far, and they have not. The buckets differ
 	// after an instance group has run: several processes of one job, each of which commits its own buckets.
-	ErrUneven = errors.New("a group has left its buckets at different positions; stop the group, and level them " +
-		"with one merger run --until-caught-up")
+	ErrUneven = errors.New("an instance group has left the table's buckets at different positions; stop all " +
+		"instances, and bring the buckets to the same positions with one merger run --until-caught-up")
 )
 
 // FencedError is ErrFenced with its details.

@@ -83,8 +83,9 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 	version, ours := snapshot.Properties[formatProperty]
 	if !ours {
 		return p, fmt.Errorf("snapshot %d of %s was committed by another engine (commit user %s), so merger cannot "+
-			"tell what the table has read, nor trust its hidden state; fill a new table from it with merger adopt, or "+
-			"CALL sys.rollback_to with merger's last snapshot", snapshot.ID, table.Location(), snapshot.CommitUser)
+			"tell what the table has read, nor trust the merge state in its rows; fill a new table from it with "+
+			"merger adopt, or CALL sys.rollback_to with merger's last snapshot",
+			snapshot.ID, table.Location(), snapshot.CommitUser)
 	}
 	if version != formatVersion && !slices.Contains(firstReleaseVersions, version) {
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",

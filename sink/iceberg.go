@@ -61,8 +61,8 @@ func (s *Sink) expireWithIceberg(ctx context.Context, keep paimon.Retention) (in
 	}
 	count, err := s.Table.Expire(ctx, s.State().Snapshot, keep, s.clock.Now())
 	if updateErr != nil && keep.From > 0 {
-		updateErr = fmt.Errorf("snapshot %d and all later ones are kept, since Iceberg's readers still get it; remove "+
-			"the cause, or RESET '%s': %w", keep.From, iceberg.StorageKey, updateErr)
+		updateErr = fmt.Errorf("snapshot %d and all later ones are kept, since the Iceberg metadata still names it "+
+			"and cannot be updated; remove the cause, or RESET '%s': %w", keep.From, iceberg.StorageKey, updateErr)
 	}
 	if err != nil || updateErr != nil || count == 0 {
 		return count, errors.Join(err, updateErr)

@@ -91,8 +91,8 @@ func (s *Sink) undoUnreadDeadLetters(
 		read := target.Sources[deadLetter.Source]
 		readByAllBuckets := hasRead(read.Positions, deadLetter.ID)
 		if readByAllBuckets != hasRead(read.Furthest(), deadLetter.ID) {
-			return fmt.Errorf("only some buckets of %s had met the dead letter at %s by that tag, and the snapshots "+
-				"that say which have expired; choose another tag, or DELETE that letter",
+			return fmt.Errorf("only some buckets of %s had read the bad record at %s by that tag, and the snapshots "+
+				"that say which have expired; choose another tag, or DELETE that record's dead letter",
 				s.Table.Location(), deadLetter.Place(deadLetter.Offset))
 		}
 		if !readByAllBuckets {

@@ -217,8 +217,8 @@ func (s *setter) set(into []value.Value, row Row) error {
 func (s *setter) setComputed(stored, values [][]value.Value, computed []Row) error {
 	rowIDColumn := s.table.rowIDColumn()
 	if len(computed) != len(stored) {
-		return fmt.Errorf("the shard's function has returned %d rows for the %d from row %d on; return one for each",
-			len(computed), len(stored), stored[0][rowIDColumn].N)
+		return fmt.Errorf("the shard's function has returned %d rows for the %d that it was given, which start "+
+			"at row %d; return one for each", len(computed), len(stored), stored[0][rowIDColumn].N)
 	}
 	for i, row := range computed {
 		if id := stored[i][rowIDColumn].N; row.ID != id {

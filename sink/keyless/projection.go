@@ -83,8 +83,8 @@ func (v *View) requestFor(p *projection, wanted []bool) (request, error) {
 		}
 		// One read cannot give both a blob and its descriptor, the reference to the blob that the column stores.
 		if field := &p.fields[place]; field.Type.Blob && wanted[column] && !v.readOptions.Descriptors {
-			return r, fmt.Errorf("the descriptors in %s cannot be changed by what also reads their blobs; use two "+
-				"statements, or 'blob-as-descriptor'", field.Name)
+			return r, fmt.Errorf("the descriptors in %s cannot be changed by a statement that also reads their blobs; "+
+				"use two statements, or 'blob-as-descriptor'", field.Name)
 		}
 		r.wanted[column] = true
 		r.copied = append(r.copied, column)

@@ -16,7 +16,7 @@ import (
 
 func (w *Writer) upgradeFrom(ctx context.Context, schemaID int64) (*partialupdate.Upgrade, error) {
 	if schemaID > w.table.Schema.ID {
-		return nil, w.disagree("a row is of version %d of the definition, which it lacks", schemaID)
+		return nil, w.disagree("a local row is of schema version %d, which the table lacks", schemaID)
 	}
 	return w.table.Upgrade(ctx, schemaID)
 }

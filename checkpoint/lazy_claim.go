@@ -37,7 +37,7 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 		return ErrMoved
 	}
 	// The snapshot holds only the claim. If the claim were committed together with new rows, ErrMoved would abort both.
-	// A busy older run could move the positions before every try, and would never be fenced.
+	// A busy older run could then move the positions before every try, and would never be fenced.
 	var moved bool
 	err := c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(ctx context.Context, attempt *Attempt) error {
 		moved = false
@@ -67,8 +67,8 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 }
 
 // canPostpone reports whether a claim need not be committed yet, because a restarted run would choose the same start
-// positions. Next is the progress that the claim would commit. Such a claim changes only owner tokens, and adds only
-// streams that are read from their beginning.
+// positions. Such a claim changes only owner tokens, and adds only streams that are read from their beginning. The
+// argument next is the progress that the claim would commit.
 func (c *Committer) canPostpone(next Progress, starts map[string][]source.Position) bool {
 	isKafka := func(p source.Position) bool { return p.Topic != "" }
 	for name := range starts {

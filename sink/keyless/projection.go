@@ -119,7 +119,7 @@ func (p *projection) narrow(values []value.Value) []value.Value {
 }
 
 // ReadIDs returns the field ids of the columns, or fields of ROW columns, that some expressions read. These ids decide
-// whether the change conflicts with another writer's commit. Any of the expressions may be nil.
+// whether an update conflicts with another writer's commit. Any of the expressions may be nil.
 func ReadIDs(fields schema.Fields, expressions ...*expr.Expr) []int {
 	var ids []int
 	for _, expression := range expressions {

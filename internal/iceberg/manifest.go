@@ -15,6 +15,11 @@ import (
 	"merger/internal/storage"
 )
 
+// This package describes a Paimon table's data files in the metadata of Apache Iceberg, another table format. An
+// Iceberg snapshot names a manifest list, which lists manifests. A manifest lists either data files or deletion
+// vectors, which are bitmaps of the deleted rows of one data file. Paimon keeps deletion vectors in its index files.
+// Iceberg needs copies of them in files of its own format, Puffin.
+
 const puffinSuffix = ".puffin"
 
 // entryKey identifies a manifest entry, which describes either a data file or the deletion vector of a data file.
@@ -41,7 +46,7 @@ type entry struct {
 	// offset and length locate the deletion vector in the Puffin file.
 	offset, length int64
 
-	// The remaining fields are set only while the entry waits to be written.
+	// The remaining fields are set only while the entry waits to be written to a manifest.
 	bucket      *paimon.Bucket
 	file        *paimon.DataFile
 	deletedRows int64
@@ -153,7 +158,7 @@ func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.Manife
 		if d.isNew(e) {
 			add = w.Add
 		}
-		// w.Add overrides the status.
+		// For a new entry, w.Add replaces the status EXISTING with ADDED.
 		line := ice.NewManifestEntry(ice.EntryStatusEXISTING, &e.snapshotID, &e.sequence, &e.sequence, f)
 		if err := add(line); err != nil {
 			return nil, err

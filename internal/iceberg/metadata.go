@@ -19,6 +19,13 @@ import (
 	"merger/internal/storage"
 )
 
+// This package makes a Paimon table readable in Apache Iceberg's table format. In both formats, a snapshot is the table
+// as of one commit. Each Iceberg snapshot is derived from a Paimon snapshot.
+//
+// A version is one numbered Iceberg metadata file, which holds the table's schemas and its list of snapshots. Readers
+// find the newest version's number in the hint file, version-hint.text. When Paimon snapshots expire, the versions that
+// were derived from them are deleted.
+
 const (
 	metadataFolder = "metadata"
 	filesFolder    = "files"
@@ -95,7 +102,7 @@ func (p *Publisher) successor(v *version, from int64) *version {
 	next.number = v.number + 1
 	next.Location = p.location()
 	isExpired := func(s snapshot) bool { return s.ID < from }
-	// The list is copied, and must not be nil, which JSON would encode as null.
+	// The list is copied, so that v stays unchanged. The copy must not be nil, which JSON would encode as null.
 	next.Snapshots = slices.DeleteFunc(append([]snapshot{}, next.Snapshots...), isExpired)
 	return &next
 }
@@ -130,7 +137,8 @@ func (p *Publisher) complete(v *version) (err error) {
 
 func (p *Publisher) location() string { return storage.URL(p.table.Store, p.folder) }
 
-// isForThisLocation reports whether a version was written for the table's present location. s3a:// equals s3://.
+// isForThisLocation reports whether a version was written for the table's present location. The schemes s3a:// and
+// s3:// count as equal.
 func (p *Publisher) isForThisLocation(v *version) bool {
 	return strings.Replace(v.Location, "s3a://", "s3://", 1) == p.table.Store.Location(p.folder)
 }
@@ -171,8 +179,8 @@ func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, er
 	return v, nil
 }
 
-// findNewest sets p.newest to the newest stored version, and makes the hint file name that version. The argument is the
-// number that the caller has just written to the hint file, or 0.
+// findNewest sets p.newest to the newest stored version, and makes the hint file name that version. The argument hinted
+// is the number that the caller has just written to the hint file, or 0 if it has written none.
 func (p *Publisher) findNewest(ctx context.Context, hinted int64) error {
 	return storage.UntilReadsAgree(p.table.Store, func() (listedButMissing string, err error) {
 		hinted, err = p.hintNewest(ctx, hinted)
@@ -239,8 +247,9 @@ func (p *Publisher) commitVersion(ctx context.Context, v *version) error {
 	if err != nil {
 		return err
 	}
-	// If the previous version's snapshot has expired, this writer may have stalled, and v may have reused the number of
-	// a version that expiry deleted. The hint must not send readers to v then.
+	// p.newest is still the version before v. If its Paimon snapshot has expired, this writer may have stalled for so
+	// long that v's number was free only because an earlier version with that number has been deleted. v would then be
+	// outdated, and the hint file must not send readers to it.
 	if exists, err := p.hasPaimonSnapshot(ctx, p.newest); !exists {
 		findErr := p.findNewest(ctx, 0)
 		return errors.Join(err, findErr)

@@ -1,14 +1,14 @@
-// Package iceberg makes a primary-key table readable as an Apache Iceberg table of format version 3. It writes Iceberg
-// metadata that points to the Parquet files that Paimon's metadata points to.
+// Package iceberg makes a Paimon table with a primary key readable as an Apache Iceberg table of format version 3. It
+// writes Iceberg metadata that points to the Parquet files that Paimon's metadata points to.
 //
 //	metadata/vN.metadata.json      version N of the metadata; each is created atomically, and the numbers have no gaps
 //	metadata/version-hint.text     the newest N
-//	metadata/files/S_…             manifest lists, manifests and Puffin files (which hold deletion vectors);
+//	metadata/files/S_…             lists of files (manifests), lists of those, and bitmaps of deleted rows;
 //	                               S is the Iceberg sequence number of the snapshot that first used the file
 //
-// The Paimon snapshot is the commit, and the Iceberg metadata is derived from it afterwards. So any writer can bring
-// the Iceberg metadata up to date, and a crash can only leave it behind. An Iceberg snapshot has the same id as the
-// Paimon snapshot that it was derived from.
+// A commit takes effect when it creates a Paimon snapshot, a new version of the table. The Iceberg metadata is derived
+// from that snapshot afterwards. So any writer can bring the Iceberg metadata up to date, and a crash can at worst
+// leave it out of date. An Iceberg snapshot has the same id as the Paimon snapshot that it was derived from.
 //
 // A Publisher is not safe for concurrent use. Any number of Publishers, in any processes, may work on one table.
 package iceberg
@@ -43,7 +43,8 @@ func Check(d *schema.Table) error {
 	if !set {
 		return nil
 	}
-	// A reader of its own makes the error name the option as the user wrote it.
+	// The option is stored under another name. Reading it from a map of its own makes an error name it as the user
+	// wrote it.
 	r := option.NewReader(map[string]string{StorageKey: kind})
 	r.Enum(StorageKey, besideTable, "hadoop-catalog")
 	if r.Err() != nil {
@@ -65,8 +66,8 @@ func Check(d *schema.Table) error {
 	return r.Err()
 }
 
-// Folder returns the Iceberg table's folder in the store, or "" if the table has no Iceberg metadata. That is either
-// the Paimon table's own folder, or iceberg/DATABASE/TABLE in the warehouse.
+// Folder returns the Iceberg table's folder in the store, or "" if the table has no Iceberg metadata. The folder is
+// either the Paimon table's own folder, or iceberg/DATABASE/TABLE in the warehouse, the root folder of all databases.
 func Folder(t *paimon.Table) string {
 	if t.Options.Iceberg == "" {
 		return ""

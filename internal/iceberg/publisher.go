@@ -14,6 +14,14 @@ import (
 	"merger/internal/paimon"
 )
 
+// This package makes a Paimon table readable in Apache Iceberg's table format. In both formats, a snapshot is the table
+// as of one commit. Each Iceberg snapshot is derived from the Paimon snapshot with the same id, whose files a
+// paimon.State lists.
+//
+// A version is one numbered Iceberg metadata file, which lists snapshots. The last of them is the version's current
+// snapshot. The hint file tells readers the number of the newest version. A snapshot's own files are manifests, which
+// list data files, and Puffin files, which hold bitmaps of deleted rows.
+
 // ErrIncompatibleFiles is returned if the table has data files that Iceberg's readers would misread. They must be
 // rewritten by a compaction first.
 var ErrIncompatibleFiles = errors.New("some files must first be rewritten for Iceberg")
@@ -26,7 +34,7 @@ type Publisher struct {
 	schema *ice.Schema
 	spec   ice.PartitionSpec
 
-	// newest is the newest version that this Publisher has seen, or nil if it must look again.
+	// newest is the newest version that this Publisher has seen, or nil if the versions must be listed first.
 	newest *version
 	// entries caches the entries of the latest snapshot's manifests, by the manifest's location.
 	entries map[string][]entry
@@ -79,7 +87,8 @@ func (p *Publisher) Publish(ctx context.Context, state *paimon.State) (err error
 	}
 }
 
-// tryPublish makes one attempt to store a version for the state on top of p.newest. Losing a race is not an error.
+// tryPublish makes one attempt to store a version for the state as the successor of p.newest. Losing a race is not an
+// error.
 func (p *Publisher) tryPublish(ctx context.Context, state *paimon.State) error {
 	base := p.newest
 	next := p.successor(base, 0)
@@ -107,8 +116,8 @@ func (p *Publisher) resetOnError(err *error) {
 	*err = fmt.Errorf("the Iceberg metadata at %s: %w", p.location(), *err)
 }
 
-// refresh updates p.newest with the versions that other writers have stored. Usually there are none, and one read shows
-// it.
+// refresh updates p.newest if other writers have stored newer versions. Usually they have not, which one failed read of
+// the next version shows.
 func (p *Publisher) refresh(ctx context.Context) error {
 	if p.newest != nil {
 		if next, err := p.readVersion(ctx, p.newest.number+1); next == nil {
@@ -128,7 +137,8 @@ func (p *Publisher) isUpToDate(v *version, s *paimon.Snapshot) bool {
 }
 
 // isBehind reports whether v should be followed by a new version for the snapshot s, which may be nil. It should not if
-// v is up to date, or is newer than what this Publisher knows.
+// v is up to date, or was derived from a later snapshot than s, or from a later definition of the table than this
+// Publisher has.
 func (p *Publisher) isBehind(ctx context.Context, v *version, s *paimon.Snapshot) (bool, error) {
 	switch {
 	case p.isUpToDate(v, s):
@@ -147,7 +157,7 @@ func (p *Publisher) isBehind(ctx context.Context, v *version, s *paimon.Snapshot
 		return true, nil
 	}
 	// The version has a higher snapshot id. Normally it is then newer than s. But if s is the table's newest snapshot,
-	// another engine has rolled the table back or replaced it.
+	// another engine, such as Flink, has rolled the table back, or has replaced the whole table.
 	newest, err := p.table.LatestSnapshot(ctx)
 	return newest != nil && newest.UUID == s.UUID, err
 }
@@ -184,8 +194,9 @@ func (p *Publisher) deleteVersionsBefore(ctx context.Context, oldestID int64) er
 	for i, number := range numbers {
 		v, err := p.readVersion(ctx, number)
 		if v == nil {
-			// If err is nil, either another writer is doing the same work, or the read was wrong and the version still
-			// needs its files. Stopping is right in both cases.
+			// If err is nil, the listed version was not found. Either another writer is deleting the same versions, or
+			// the store has wrongly reported the version as missing, and the version still needs its files. Stopping is
+			// right in both cases.
 			return err
 		}
 		if v.SnapshotID >= oldestID && p.isForThisLocation(v) {
@@ -202,7 +213,7 @@ func (p *Publisher) deleteVersionsBefore(ctx context.Context, oldestID int64) er
 }
 
 // deleteFilesBefore deletes the files that were written before a snapshot, and that the snapshot does not use. No later
-// snapshot uses them either, because a snapshot takes old files only from its parent.
+// snapshot uses them either, because a snapshot reuses only files that its parent, the snapshot before it, uses.
 func (p *Publisher) deleteFilesBefore(ctx context.Context, oldest snapshot) error {
 	used, err := p.filesUsedBy(ctx, oldest)
 	if errors.Is(err, fs.ErrNotExist) {

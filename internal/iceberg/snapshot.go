@@ -15,6 +15,12 @@ import (
 	"merger/internal/storage"
 )
 
+// This file derives an Iceberg snapshot from a Paimon snapshot, whose files a paimon.State lists. In both table
+// formats, a snapshot is the table as of one commit. An Iceberg snapshot lists manifests. Each entry of a manifest
+// describes a data file, or a data file's deletion vector, which is a bitmap of its deleted rows.
+//
+// A version is one Iceberg metadata file, which lists snapshots. The parent of a new snapshot is the last in that list.
+
 const (
 	// manifestEntriesMax limits a manifest's size. Removing one file from the table rewrites that file's whole
 	// manifest.
@@ -51,14 +57,16 @@ func (p *Publisher) addSnapshot(ctx context.Context, v *version, state *paimon.S
 		ID: s.ID, Sequence: v.LastSequence + 1, Millis: s.TimeMillis, SchemaID: p.table.Schema.ID,
 		FirstRowID: v.NextRowID,
 	}}
-	// This comes first, because it also checks that the files suit the table's current definition.
+	// This precedes the return for a known snapshot, because collectEntries also checks that the files suit the table's
+	// current definition.
 	if err := d.collectEntries(ctx, state); err != nil {
 		return err
 	}
 	if parent.Summary[identityKey] == s.UUID {
 		return nil
 	}
-	// If another engine has rolled the table back, the version has snapshots that no longer exist.
+	// If another engine, such as Flink, has rolled the Paimon table back, the version has snapshots that no longer
+	// exist.
 	v.Snapshots = slices.DeleteFunc(v.Snapshots, func(old snapshot) bool { return old.ID >= s.ID })
 	if len(v.Snapshots) > 0 {
 		d.ParentID = new(v.current().ID)
@@ -117,9 +125,9 @@ func (d *draft) collectEntries(ctx context.Context, state *paimon.State) error {
 	return nil
 }
 
-// reuseManifests reuses each manifest of the parent whose entries are all still current, and takes those entries out of
-// d.pending. The current entries of the other manifests stay pending, but keep their snapshot id, sequence number and
-// row ids, so that readers do not see them as newly added.
+// reuseManifests reuses each manifest of the parent whose entries all belong in the new snapshot too, and takes those
+// entries out of d.pending. The surviving entries of the other manifests stay pending, but keep their snapshot id,
+// sequence number and row ids, so that readers do not see them as newly added.
 func (d *draft) reuseManifests(ctx context.Context, parent snapshot) error {
 	manifests, contents, err := d.readAll(ctx, parent)
 	if errors.Is(err, paimon.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
@@ -134,7 +142,8 @@ func (d *draft) reuseManifests(ctx context.Context, parent snapshot) error {
 		}
 	}
 	isRemoved := func(e entry) bool { return d.pending[e.entryKey] == nil }
-	// A manifest encodes column bounds in the types of its schema, so a new schema needs new manifests.
+	// A manifest encodes each column's minimum and maximum in the column's type at the time, so a new schema needs new
+	// manifests.
 	hasNewSchema := parent.SchemaID != d.SchemaID
 	d.entries = map[string][]entry{}
 	for i, manifest := range manifests {
@@ -161,7 +170,8 @@ func isSmall(m ice.ManifestFile) bool {
 	return m.AddedDataFiles()+m.ExistingDataFiles() < manifestEntriesMax/2
 }
 
-// carryOver copies what the parent's entries record into the matching pending entries.
+// carryOver copies the parent's entries, with their snapshot ids, sequence numbers, row ids and locations of deletion
+// vectors, over the pending entries that have the same keys.
 func (d *draft) carryOver(parentEntries []entry) {
 	for _, old := range parentEntries {
 		pending := d.pending[old.entryKey]
@@ -231,7 +241,8 @@ func (d *draft) isNew(e *entry) bool { return e.sequence == d.Sequence }
 
 func (d *draft) isNewVector(e *entry) bool { return e.isVector() && d.isNew(e) }
 
-// sortedPending returns the pending entries that match, sorted by data file. So a bucket's entries are adjacent.
+// sortedPending returns the pending entries that match, sorted by data file. The data files of one bucket, a shard of
+// the table, share a folder, so their entries are adjacent.
 func (d *draft) sortedPending(matches func(*entry) bool) (entries []*entry) {
 	for _, e := range d.pending {
 		if matches(e) {

@@ -30,8 +30,8 @@ var atomicTypes = map[schema.Kind]ice.Type{
 	schema.Timestamp: ice.TimestampType{}, schema.TimestampLTZ: ice.TimestampTzType{},
 }
 
-// schemaOf converts a definition. The primary key becomes Iceberg's identifier fields, unless it has a FLOAT or DOUBLE
-// column, which Iceberg does not allow there.
+// schemaOf converts a table's definition to an Iceberg schema. The primary key becomes Iceberg's identifier fields,
+// unless it has a FLOAT or DOUBLE column, which Iceberg does not allow there.
 func schemaOf(d *schema.Table) *ice.Schema {
 	var key []int
 	for _, column := range d.Fields.Indexes(d.PrimaryKey) {
@@ -53,7 +53,9 @@ func fieldsOf(fields []schema.Field) (converted []ice.NestedField) {
 	return converted
 }
 
-// typeOf converts a type. The arguments namedID and depth are what datafile.MemberID needs for the type's members.
+// typeOf converts a type to Iceberg's. If it is an ARRAY or a MAP, the field ids of its members are computed from two
+// values. namedID is the id of the nearest column or ROW field that contains the type. depth counts the ARRAYs and MAPs
+// from that field down to and including this type.
 func typeOf(t *schema.Type, namedID, depth int) ice.Type {
 	member := func(i int) ice.Type { return typeOf(t.Member(i), namedID, depth+1) }
 	switch t.Kind {
@@ -74,7 +76,8 @@ func typeOf(t *schema.Type, namedID, depth int) ice.Type {
 	return atomicTypes[t.Kind]
 }
 
-// specOf returns the partition spec, which partitions by the unchanged values of the partition columns.
+// specOf returns Iceberg's description of the table's partitioning, which is by the unchanged values of the partition
+// columns.
 func specOf(d *schema.Table) ice.PartitionSpec {
 	var fields []ice.PartitionField
 	taken := map[string]bool{}
@@ -94,8 +97,9 @@ func specOf(d *schema.Table) ice.PartitionSpec {
 	return ice.NewPartitionSpec(fields...)
 }
 
-// avroName escapes the characters that Avro does not allow in a name, because manifests store partition fields as Avro
-// fields. The column itself keeps its name, and readers match the partition field to the column by id.
+// avroName escapes the characters that Avro does not allow in a name, because Iceberg's lists of data files are Avro
+// files, with an Avro field for each partition field. The column itself keeps its name, and readers match the partition
+// field to the column by id.
 func avroName(name string) string {
 	var escaped strings.Builder
 	for i, c := range name {

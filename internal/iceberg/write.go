@@ -16,6 +16,11 @@ import (
 	"merger/internal/storage"
 )
 
+// This file writes the files of a draft, which is an Iceberg snapshot that is being built from a Paimon snapshot. A
+// Puffin file holds deletion vectors, which are bitmaps of the deleted rows of data files. A manifest has an entry for
+// each of some data files or deletion vectors, and the manifest list names the snapshot's manifests. An entry is
+// pending if it is in none of the manifests that the draft reuses from the previous snapshot.
+
 // positionID is the field id of Iceberg's metadata column _pos, the position of a row in its data file.
 const positionID = 2147483645
 
@@ -25,10 +30,12 @@ func (d *draft) write(ctx context.Context, suffix string, data []byte) (string, 
 	return storage.URL(d.table.Store, name), storage.WriteFile(ctx, d.table.Store, name, data)
 }
 
-// writeDeletionVectors writes one Puffin file for each bucket whose deletion vectors have changed.
+// writeDeletionVectors writes one Puffin file for each bucket (shard of the table) in which any deletion vector has
+// changed. The file holds all of that bucket's deletion vectors.
 //
-// A single file for all buckets would later hold outdated deletion vectors beside current ones. pyiceberg applies every
-// deletion vector in a Puffin file, including the outdated ones.
+// A single file for all buckets would stay in use after one of the buckets has changed again, and would then hold
+// outdated deletion vectors beside current ones. pyiceberg, Iceberg's Python library, applies every deletion vector in
+// a Puffin file, including the outdated ones.
 func (d *draft) writeDeletionVectors(ctx context.Context) error {
 	var writes errgroup.Group
 	writes.SetLimit(storage.WritesAtOnce(d.table.Store))
@@ -74,7 +81,8 @@ func (d *draft) writePuffin(ctx context.Context, entries []*entry) error {
 	if err := w.Finish(); err != nil {
 		return err
 	}
-	// readManifest recovers vectorFile from the end of this name.
+	// vectorFile names the Paimon file that the deletion vectors come from. readManifest recovers it from the end of
+	// the Puffin file's name.
 	location, err := d.write(ctx, entries[0].vectorFile+puffinSuffix, data.Bytes())
 	if err != nil {
 		return err

@@ -18,14 +18,15 @@ import (
 	"merger/internal/storage"
 )
 
-// Manifests, manifest lists and index manifests are Avro container files. Such a file is a header, followed by blocks
-// of records. The header holds the schema and a random 16-byte marker, and each block ends in that marker.
+// Manifests, manifest lists and index manifests are the files that list a Paimon table's other files. All three are
+// Avro container files. Such a file is a header, followed by blocks of records. The header holds the schema and a
+// random 16-byte marker, and each block ends in that marker.
 
 const (
 	// blockBytesMax limits the memory that a damaged block can claim. Real blocks are well under a megabyte.
 	blockBytesMax = 64 << 20
-	// fullBlockBytesMin is the smallest size at which any known writer ends a block and starts another. pypaimon uses
-	// this size. Java and merger use four times as much.
+	// fullBlockBytesMin is the smallest size at which any known writer ends a block and starts another. pypaimon,
+	// Paimon's Python library, uses this size. Paimon's Java library and merger use four times as much.
 	fullBlockBytesMin = 16_000
 	// recordCountKey is the key in the header under which merger stores the number of records in the file.
 	recordCountKey = "merger.record-count"
@@ -66,7 +67,8 @@ type schemaPair struct {
 	wanted  *avro.Schema
 }
 
-// writeRecords writes an Avro file in the manifest folder, and returns the file's size. Prepare syncs that folder.
+// writeRecords writes an Avro file in the manifest folder, and returns the file's size. It does not sync that folder:
+// Table.Prepare does so, once for the whole commit.
 func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avro.Schema, records []T) (int64, error) {
 	var data bytes.Buffer
 	header := map[string][]byte{recordCountKey: []byte(strconv.Itoa(len(records)))}
@@ -89,7 +91,8 @@ func writeRecords[T any](ctx context.Context, t *Table, name string, layout *avr
 type recordFile[T any] struct {
 	records []T
 	// mayBeTruncated is set if the file might have been truncated unnoticed: its header has no record count, and it
-	// ends right after the header or after a full block.
+	// ends right after the header or after a block of at least fullBlockBytesMin, which another block may have
+	// followed.
 	mayBeTruncated bool
 }
 
@@ -200,7 +203,8 @@ func resolve(pair schemaPair) (*avro.Schema, error) {
 }
 
 // withJavaNames renames the record types in a schema's JSON tree as Paimon's Java writer names them: by their path, as
-// in record__FILE. Avro resolves two record types only if their names match, and pypaimon uses different names.
+// in record__FILE. Avro resolves two record types only if their names match, and pypaimon names them differently from
+// Java.
 //
 // Each new name is also added to newNames, under the old name, because a later field may refer to the renamed type.
 func withJavaNames(node any, name string, newNames map[string]any) any {

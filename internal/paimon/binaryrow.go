@@ -10,13 +10,14 @@ import (
 	"merger/schema"
 )
 
-// BinaryRow is Paimon's encoding of a row, used for keys, partitions and statistics in manifests. It has three parts:
+// BinaryRow is Paimon's encoding of a row, used for keys, partitions and statistics in manifests, the files that list a
+// table's data files. It has three parts:
 //
 //	header         one byte of row kind and a bitmap of the null fields, padded to a multiple of 8 bytes
 //	slots          8 bytes for each field: the value itself, or its offset and length in the variable part
 //	variable part  the values that do not fit in a slot, each padded to a multiple of 8 bytes
 //
-// Paimon hashes and compares these bytes, so even the padding must be exactly as in Java.
+// Paimon hashes and compares these bytes, so even the padding must be exactly as Paimon's Java library writes it.
 const (
 	slotBytes = 8
 	// inlineMax is the length of the longest string that fits in a slot. The slot's last byte then holds the length.

@@ -34,7 +34,7 @@ func (t *Table) NewBlobSources(ctx context.Context) *BlobSources {
 	return &BlobSources{ctx, t, map[string]storage.File{}}
 }
 
-// Open is a blobfile.Opener. The file stays open until the next call at least.
+// Open is a blobfile.Opener. The returned file stays open at least until the next call of Open or Close.
 func (s *BlobSources) Open(uri string) (wire.File, error) {
 	if file := s.open[uri]; file != nil {
 		return file, nil
@@ -54,8 +54,9 @@ func (s *BlobSources) Open(uri string) (wire.File, error) {
 	return file, nil
 }
 
-// locateBlob finds the file that a descriptor's URI names. Anyone who can write a source record can supply a
-// descriptor. So the file must be inside the table, or inside a folder that the option 'merger.blob-source' allows.
+// locateBlob finds the file that a descriptor's URI names. Anyone who can write to a job's input, such as a Kafka
+// topic, can supply a descriptor, and must not be able to make merger read arbitrary files. So the file must be inside
+// the table, or inside a folder that the option 'merger.blob-source' allows.
 func (t *Table) locateBlob(uri string) (store storage.Store, name string, err error) {
 	location := cleanLocation(uri)
 	if relative, isInside := relativeTo(t.Location(), location); isInside {
@@ -134,7 +135,8 @@ type BlobWriter struct {
 	out   storage.Writer
 }
 
-// CreateBlobs starts a blob file for one column. The writer copies the blobs of descriptors from sources.
+// CreateBlobs starts a blob file for one column. If a value is a descriptor, the writer opens its file through sources,
+// and copies the blob's bytes.
 func (t *Table) CreateBlobs(
 	ctx context.Context, id BucketID, f schema.Field, sources *BlobSources,
 ) (w *BlobWriter, err error) {
@@ -150,8 +152,8 @@ func (t *Table) CreateBlobs(
 // Add adds a row, which must have exactly one value.
 func (w *BlobWriter) Add(values []value.Value) error { return w.Writer.Add(values[0]) }
 
-// Finish completes the file, and returns its manifest entry. The caller must still set the entry's first row id
-// and sequence numbers.
+// Finish completes the file, and returns its entry for the table's list of files. The caller must still set the entry's
+// FirstRowID, MinSequence and MaxSequence.
 func (w *BlobWriter) Finish(purpose Purpose) (*DataFile, error) {
 	if err := w.Close(); err != nil {
 		return nil, fmt.Errorf("write %s: %w", w.name, err)
@@ -185,8 +187,9 @@ func (t *Table) OpenBlobs(ctx context.Context, id BucketID, f *DataFile) (*BlobR
 	return &BlobReader{r, file, location}, nil
 }
 
-// Read returns the value of a row for which Has is true. If asDescriptor is set and the column is a plain BLOB, it
-// returns a descriptor and does not read the blob.
+// Read returns the value of the row at the given position. Has must be true for the row: otherwise an older blob file
+// holds its value. If asDescriptor is set and the column is a BLOB, not an ARRAY or a MAP of them, Read returns a
+// descriptor and does not read the blob.
 func (r *BlobReader) Read(row int64, t *schema.Type, asDescriptor bool) (value.Value, error) {
 	if asDescriptor && t.Blob {
 		return r.Describe(row, r.location), nil

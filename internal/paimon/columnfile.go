@@ -17,8 +17,12 @@ import (
 )
 
 // A column file is a Parquet file of a table without a primary key. It holds some or all of the table's columns, and
-// has no sequence number or row kind. In a table with 'merger.key', it may end in a column of hidden merge state, which
-// the manifest does not list.
+// has no column for a sequence number or a row kind (insert, update or delete). A manifest, which is a list of data
+// files, has an entry for the file that names its columns.
+//
+// In a table with the option 'merger.key', merger merges updates into the rows by key. A column file may then have one
+// more column at its end, which the manifest does not name. That column holds the hidden merge state: what merger must
+// remember about a row, beyond its values, to merge later updates into it.
 //
 // A column file may have a row sidecar: a second file with the same rows, stored row by row for fast point reads.
 
@@ -147,8 +151,8 @@ func (w *ColumnFileWriter) Add(values []value.Value) error {
 	return w.WriteValues(values)
 }
 
-// Finish completes the file, and returns its manifest entry. The caller must still set the entry's first row id
-// and sequence numbers.
+// Finish completes the file, and returns its manifest entry. The caller must still set the entry's FirstRowID,
+// MinSequence and MaxSequence.
 func (w *ColumnFileWriter) Finish(purpose Purpose) (*DataFile, error) {
 	summary, err := w.Close()
 	if err == nil && w.sidecar != nil {
@@ -197,8 +201,9 @@ func (t *Table) describe(
 		KeyStats:   makeStats(fields, t.SortKey, summary.Bounds, keyBoundUnits),
 		ValueStats: makeStats(fields, fields.Indexes(fields.Names()), summary.Bounds, valueBoundUnits),
 		SchemaID:   t.Schema.ID, ExtraFiles: []string{}, CreationMillis: new(time.Now().UnixMilli()), Source: &source,
-		// merger's files may hold delete rows (-D), but deletion vectors hide all of them. A count above 0 would make
-		// Paimon's readers take their slow path, which merges sorted runs.
+		// merger's files may hold tombstones of deleted keys, but each is marked in a deletion vector, the bitmap of a
+		// file's rows that readers skip. A count above 0 would make Paimon's readers take their slow path, which merges
+		// sorted runs.
 		DeleteRows: new(int64(0)),
 	}
 }

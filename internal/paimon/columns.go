@@ -9,6 +9,9 @@ import (
 	"merger/schema"
 )
 
+// In a table without a primary key, the columns of a row may be spread over several data files, and a newer file may
+// replace just some columns of older rows. A file's manifest entry (DataFile) says which columns the file holds.
+
 // FileKind says which kind of data file holds a column, in a table without a primary key.
 type FileKind uint8
 
@@ -22,13 +25,15 @@ const (
 	InBlobFile
 )
 
-// RowTrackingFields are the columns that a query on a table with row tracking sees after the table's own columns.
+// RowTrackingFields are the columns that a query sees after the table's own columns, if the table has row tracking,
+// which gives each row an id.
 var RowTrackingFields = schema.Fields{
 	{Name: "_ROW_ID", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
 	{Name: "_SEQUENCE_NUMBER", Type: schema.Type{Kind: schema.BigInt, NotNull: true}},
 }
 
-// HoldsDescriptors reports whether a column is a BLOB that stores only descriptors, and not the blobs' bytes.
+// HoldsDescriptors reports whether a column is a BLOB that stores only descriptors, and not the blobs' bytes. A
+// descriptor is a reference to a range of bytes in another file.
 func HoldsDescriptors(d *schema.Table, f schema.Field) bool {
 	return f.Type.Blob && slices.Contains(option.NewReader(d.Options).List("blob-descriptor-field", ","), f.Name)
 }
@@ -90,7 +95,8 @@ func pickColumns(fields schema.Fields, names []string) (picked schema.Fields) {
 	return picked
 }
 
-// Columns returns the columns that the file holds, given the definition that the file was written with.
+// Columns returns the columns that the file holds, given the version of the table's definition that the file was
+// written with.
 func (f *DataFile) Columns(written *schema.Table) schema.Fields {
 	if f.WriteColumns == nil {
 		return defaultColumns(written)
@@ -120,8 +126,8 @@ func listColumns(d *schema.Table, fields schema.Fields) (list *[]string, whole [
 	return &names, whole
 }
 
-// CheckColumns fails if the file's manifest entry lists a nested path that merger cannot read, such as "a.b.c".
-// Skipping that path would silently return the field's older values.
+// CheckColumns fails if the file's manifest entry lists a nested path that merger cannot read, such as "a.b.c". If a
+// reader ignored that path, it would silently return the field's outdated values from an older file.
 func (f *DataFile) CheckColumns(written *schema.Table) error {
 	if f.WriteColumns == nil {
 		return nil

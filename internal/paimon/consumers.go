@@ -14,12 +14,12 @@ import (
 	"merger/internal/storage"
 )
 
-// Consumer is the stored progress of a streaming reader of the table. The snapshots that it has yet to read do not
-// expire.
+// Consumer records how far a streaming reader has got. Such a reader follows the table's changes by reading its
+// snapshots, one for each commit, in order. The snapshots that it has yet to read do not expire.
 type Consumer struct {
 	ID           string `json:"-"`
 	NextSnapshot int64  `json:"nextSnapshot"`
-	// updated is when the progress was last stored.
+	// updated is when NextSnapshot was last stored.
 	updated time.Time
 }
 
@@ -42,8 +42,8 @@ func (t *Table) SetConsumer(ctx context.Context, id string, next int64) error {
 	return t.Store.Replace(ctx, name, data)
 }
 
-// expireConsumers deletes the consumers that have made no progress for too long. It returns the lowest snapshot id that
-// a remaining consumer still needs, or math.MaxInt64 if none remains.
+// expireConsumers deletes the consumers that have not been stored again within Options.consumerAge, if that is set. It
+// returns the lowest snapshot id that a remaining consumer still needs, or math.MaxInt64 if none remains.
 func (t *Table) expireConsumers(ctx context.Context, now time.Time) (oldestUnread int64, err error) {
 	consumers, err := t.Consumers(ctx)
 	oldestUnread = math.MaxInt64
@@ -68,8 +68,9 @@ type prefixedFile[T any] struct {
 
 // readPrefixed reads all files with a prefix, sorted by name.
 //
-// Tags and consumers protect other files from deletion, so overlooking one could lose data. If a listed file cannot be
-// found, readPrefixed therefore starts again with a new listing, which also shows the new name of a renamed tag.
+// A tag (a snapshot that has been given a name) or a consumer protects other files from deletion, so overlooking a tag
+// or a consumer could lose data. If a listed file cannot be found, readPrefixed therefore starts again with a new
+// listing, which also shows the new name of a renamed tag.
 func readPrefixed[T any](ctx context.Context, t *Table, prefix string) (files []prefixedFile[T], err error) {
 	err = storage.UntilReadsAgree(t.Store, func() (listedButMissing string, err error) {
 		files, err = listPrefixed[T](ctx, t, prefix)

@@ -15,7 +15,10 @@ import (
 )
 
 // A deletion vector is a bitmap of the positions of the deleted rows in one data file. An index file holds the deletion
-// vectors of several data files. It starts with a version byte, and then has this for each data file:
+// vectors of several data files. The table's index manifest lists the index files, and says where each deletion vector
+// is in its file.
+//
+// An index file starts with a version byte, and then has this for each data file:
 //
 //	size (4 bytes)  head  a Roaring bitmap in the portable format  CRC-32 of head and bitmap (4)
 const (
@@ -24,10 +27,11 @@ const (
 )
 
 var (
-	// vectorHead32 is the magic number of a 32-bit deletion vector.
+	// vectorHead32 is the head of a deletion vector with 32-bit positions: just a magic number.
 	vectorHead32 = binary.BigEndian.AppendUint32(nil, 1581511376)
-	// vectorHead64 is the magic number of a 64-bit deletion vector, a count of one bitmap (8 bytes), and that bitmap's
-	// key of 0 (4 bytes). So it covers the positions below 2^32.
+	// vectorHead64 is the head of a deletion vector with 64-bit positions. That format has one 32-bit bitmap for each
+	// value of the positions' high 32 bits. This head is a magic number, a count of one bitmap (8 bytes), and that
+	// bitmap's high bits, which are 0 (4 bytes). So it suits only positions below 2^32.
 	vectorHead64 = append(binary.LittleEndian.AppendUint32(nil, 1681511377), 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 )
 
@@ -62,7 +66,8 @@ func (f *IndexFile) ranges() []vectorRange {
 	return *f.Ranges
 }
 
-// HasDeletionVectorFor reports whether the index file holds the deletion vector of any data file that matches.
+// HasDeletionVectorFor reports whether the index file holds the deletion vector of any data file for whose name matches
+// returns true.
 func (f *IndexFile) HasDeletionVectorFor(matches func(dataFile string) bool) bool {
 	return slices.ContainsFunc(f.ranges(), func(r vectorRange) bool { return matches(r.DataFile) })
 }
@@ -163,6 +168,6 @@ func (t *Table) WriteDeletionVectors(ctx context.Context, id BucketID, vectors D
 		IndexType: vectorIndexType, Name: newName("index"), Size: int64(len(data)), Count: int64(len(ranges)),
 		Ranges: &ranges,
 	}
-	// Prepare syncs the index folder when a commit adds the file.
+	// The file's folder is not synced here. Table.Prepare syncs it when a commit adds the file.
 	return file, storage.WriteUnsynced(ctx, t.Store, t.path("index", file.Name), data)
 }

@@ -10,6 +10,10 @@ import (
 	"time"
 )
 
+// Each commit to a table creates a snapshot, whose id is one above that of its parent, the previous snapshot. Snapshot
+// expiry deletes the oldest snapshots. A tag is a named copy of a snapshot, and a consumer records which snapshot a
+// streaming reader needs next.
+
 // Retention says which snapshots snapshot expiry must keep. In addition, the snapshots that a consumer has yet to read
 // are kept, and so are the files that a tag needs.
 type Retention struct {
@@ -17,11 +21,12 @@ type Retention struct {
 	Min int64
 	// Max is how many snapshots are kept at most, however young they are.
 	Max int64
-	// Time keeps each snapshot that was the newest at some moment within this long.
+	// Time keeps each snapshot that was the newest at some moment in the past period of this length.
 	Time time.Duration
-	// From keeps the snapshot with this id and all later snapshots. Zero keeps nothing.
+	// From keeps the snapshot with this id and all later snapshots. Zero sets no such limit.
 	From int64
-	// Overtaken lets a writer expire the snapshots before its own even if another writer has committed since.
+	// Overtaken lets Expire delete snapshots that are older than the caller's latest snapshot, even if another writer
+	// has committed a newer one.
 	Overtaken bool
 }
 
@@ -56,7 +61,7 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 		}
 		return 0, err
 	}
-	// Read the consumers a second time, in case the first listing was incomplete.
+	// findExpired has read the consumers already. Read them a second time, in case that listing was incomplete.
 	unread, err := t.expireConsumers(ctx, now)
 	if err != nil || unread < oldest.ID {
 		return 0, err
@@ -81,9 +86,12 @@ func (t *Table) Expire(ctx context.Context, head *Snapshot, keep Retention, now 
 // last snapshot in the chain is the oldest to keep, and all the others expire.
 //
 // It also returns the ids that precede the chain without being linked to it. Most of these are stray snapshots, created
-// by a stalled writer under an id that expiry had already freed. A stray's manifests may name live files, so only its
-// snapshot file may be deleted. A damaged or unlisted snapshot also breaks the chain, and the snapshots before it are
-// genuine. So no stray is returned until a later snapshot is itself old enough to be the oldest.
+// by a stalled writer under an id that expiry had already freed. A stray may name files that the table still needs, so
+// the caller must delete only the stray's snapshot file.
+//
+// A snapshot that is damaged, or missing from ids, also breaks the chain. The ids before that break belong to genuine
+// snapshots, which must not be deleted early. So ids are returned as strays only if there is a later snapshot before
+// which keep allows every snapshot to expire.
 func (t *Table) findExpired(
 	ctx context.Context, ids []int64, keep Retention, now time.Time,
 ) (chain []*Snapshot, strays []int64, err error) {
@@ -102,8 +110,8 @@ func (t *Table) findExpired(
 			return nil, nil, err // If err is nil, another process is expiring the same snapshots.
 		}
 		if len(linked) > 0 && !s.follows(linked[len(linked)-1]) {
-			// No snapshot names the last linked snapshot as its parent. It may be a stray, and must not be the oldest
-			// kept.
+			// No snapshot names the last snapshot in linked as its parent. That last snapshot may be a stray, so it
+			// must not become the oldest snapshot that is kept.
 			chain = chain[:min(len(chain), len(linked)-1)]
 			linked = nil
 		}
@@ -127,8 +135,8 @@ func (t *Table) findExpired(
 	return chain, strays, nil
 }
 
-// follows reports whether s is the child of parent. Another engine's snapshot does not name its parent, so only its id
-// is checked.
+// follows reports whether s is the child of parent. A snapshot written by another engine, such as Flink or Spark, does
+// not name its parent, so only its id is checked.
 func (s *Snapshot) follows(parent *Snapshot) bool {
 	return s.ID == parent.ID+1 && (s.Parent() == "" || s.Parent() == parent.UUID)
 }
@@ -141,14 +149,14 @@ func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Sna
 	for i, s := range expired {
 		_, metadataErr := t.addMetadata(ctx, unused, s)
 		changelogErr := t.addFiles(ctx, unused, s.changelogList(), kindAdd)
-		// A data file is unused once the snapshot before its removal expires. So an earlier expiry has already deleted
-		// the files that the first snapshot removed.
+		// The last snapshot to need a data file is the parent of the snapshot that removed the file from the table. The
+		// parent of expired[0] is gone already, so an earlier expiry has deleted the files that expired[0] removed.
 		var removedErr error
 		if i > 0 {
 			removedErr = t.addFiles(ctx, unused, s.deltaList(), kindDelete)
 		}
-		// Metadata may be missing because another process is expiring the same snapshots. The files that missing or
-		// damaged metadata names are left for orphan removal.
+		// Metadata may be missing because another process is expiring the same snapshots. Any files that are named in
+		// missing or damaged metadata are left for orphan removal, a separate sweep for files that no snapshot names.
 		err := errors.Join(metadataErr, changelogErr, removedErr)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrDamaged) {
 			return nil, err

@@ -14,6 +14,13 @@ import (
 	"merger/internal/storage"
 )
 
+// A snapshot is the version of a table that one commit creates. Its properties are a map of strings, which writers may
+// fill as they like. Besides merger, other engines such as Flink and Spark can write snapshots.
+//
+// A dead letter is an input record that merger could not process, and keeps in a separate table. An outbox file carries
+// one commit's dead letters to that table: the snapshot names the file, and the file's content is copied after the
+// commit.
+
 // The snapshot properties, table options and folders that merger adds to Paimon's format. Paimon ignores all of them.
 const (
 	// FormatProperty holds the version of these additions. Every snapshot that merger writes has it.
@@ -22,32 +29,41 @@ const (
 	ParentProperty = "merger.parent-uuid"
 	// OutboxProperty names a file in outboxFolder. The file is kept for as long as any snapshot names it.
 	OutboxProperty = "merger.outbox"
-	// EpochProperty describes the latest rollback as "A:B". The rollback made snapshot A, which restored snapshot B.
+	// EpochProperty describes the table's latest rollback to an earlier snapshot, as "A:B". The rollback made snapshot
+	// A, which restored snapshot B.
 	EpochProperty = "merger.epoch"
 
-	// floorProperty holds the sequence number at which an empty bucket starts. It is above every sequence number in
-	// the buckets that an overwrite has dropped or rewritten. Local state tells by sequence numbers whether it is up to
-	// date, and so cannot mistake a new bucket for the old bucket with the same id.
+	// floorProperty holds the sequence number of the first row that is written to an empty bucket, which is one shard
+	// of a table. Later rows get higher numbers. The floor is above every sequence number in the buckets that an
+	// overwrite has dropped or rewritten.
+	//
+	// A writer keeps a local copy of each bucket's rows, and tells by sequence numbers whether the copy is up to date.
+	// The floor keeps it from mistaking the copy of a dropped bucket for that of a new bucket with the same id.
 	floorProperty = "merger.first-sequence"
 	// IcebergOption is how merger stores Paimon's option 'metadata.iceberg.storage'. If Paimon's own name were stored,
-	// a later Flink job would write Iceberg metadata that includes the rows that are marked as deleted.
+	// a later Flink job would write Iceberg metadata that shows Iceberg's readers the rows that merger has marked as
+	// deleted.
 	IcebergOption = "merger.metadata.iceberg.storage"
-	// KeyOption names the columns by which merger merges events into a data-evolution table.
+	// KeyOption names the columns by which merger matches incoming rows with stored rows in a data-evolution table.
+	// Such a table has no primary key, and is updated by writing new files for just the columns that change.
 	KeyOption = "merger.key"
 
 	// outboxFolder holds files of dead letters that are on their way to the dead-letter table.
 	outboxFolder = "outbox"
-	// OwnFolder holds merger's files that belong to no snapshot: markers and the commit lease.
+	// OwnFolder holds merger's files that belong to no snapshot. These are markers, which are small files whose
+	// existence records a fact, and the commit lease, which asks other writers to delay their commits.
 	OwnFolder = "merger"
 )
 
-// Parent returns the UUID of the previous snapshot. It returns "" for the first snapshot, and for another engine's.
+// Parent returns the UUID of the previous snapshot. It returns "" for the first snapshot, and for a snapshot that
+// another engine has written.
 func (s *Snapshot) Parent() string { return s.Properties[ParentProperty] }
 
 // Outbox returns the name of the table's latest outbox file, or "" if there is none.
 func (s *Snapshot) Outbox() string { return s.Properties[OutboxProperty] }
 
-// Epoch identifies the period between two rollbacks. Within an epoch, sequence numbers only rise.
+// Epoch identifies the period between two rollbacks. Within an epoch, the sequence numbers that a bucket gives to new
+// rows only rise.
 func (s *Snapshot) Epoch() string { return s.Properties[EpochProperty] }
 
 // IsRollback reports whether one of merger's rollbacks made the snapshot.
@@ -90,8 +106,8 @@ func ReadOutbox[T any](
 	return parsed, t.damaged(err, outboxFolder, name)
 }
 
-// outboxSize returns the size in an outbox file's name. Older files have no size in their names. For those it returns
-// 1, because no outbox file is empty.
+// outboxSize returns the size in an outbox file's name. Files written by older versions of merger have no size in their
+// names. For those it returns 1, which is the least size that an outbox file can have.
 func outboxSize(name string) int64 {
 	_, digits, _ := strings.Cut(strings.TrimSuffix(name, ".jsonl"), ".")
 	size, err := strconv.ParseInt(digits, 10, 64)
@@ -126,8 +142,9 @@ func sourceMarkerName(source string) string {
 	return fmt.Sprintf("%s%.12x", sourceMarkerPrefix, sha256.Sum256([]byte(source)))
 }
 
-// RecordSource durably records that the table reads a source. The record remains even if another engine expires all
-// the snapshots that hold the source's positions, so merger can tell lost positions from a source it has never read.
+// RecordSource creates a marker that says that the table is filled from a source, which is a set of Kafka topics or of
+// files. How far the source has been read is stored only in snapshots, and another engine may expire all of those. The
+// marker remains, so merger can tell a source whose read positions are lost from a source that it has never read.
 func (t *Table) RecordSource(ctx context.Context, source string) error {
 	marker := storage.Marker{Store: t.Store, Name: t.path(OwnFolder, sourceMarkerName(source))}
 	return marker.Create(ctx, []byte(source))

@@ -12,7 +12,12 @@ import (
 	"merger/internal/value"
 )
 
-// fileRowsMax limits the rows in a data file, so that an index of one file's row positions can be sorted in memory.
+// A table's rows are divided into buckets. In a primary-key table, each bucket is an LSM tree, with a folder for its
+// files. A changelog file lists the inserts, updates and deletes of one commit, for readers that follow the table's
+// changes.
+
+// fileRowsMax limits the rows in a data file, so that a compaction can sort one file's pairs of sequence number and row
+// position in memory.
 const fileRowsMax = 1 << 21
 
 // Purpose says why a file is written.
@@ -41,7 +46,7 @@ func (t *Table) DeleteFile(ctx context.Context, id BucketID, name string) error 
 	return t.Store.Delete(ctx, path)
 }
 
-// CopyFile copies a data file, without its extra files, to a new name in the same bucket.
+// CopyFile copies a data file, without the files in its ExtraFiles, to a new name in the same bucket.
 func (t *Table) CopyFile(ctx context.Context, id BucketID, f *DataFile) (*DataFile, error) {
 	from, _, err := t.openFile(ctx, id, f.Name)
 	if err != nil {
@@ -108,7 +113,7 @@ func (t *Table) NewRunWriter(id BucketID, purpose Purpose, level int32, bufferBy
 
 // Write adds a row. It returns the name of the file that holds the row, and the row's position in that file.
 func (w *RunWriter) Write(ctx context.Context, row *value.Row) (name string, position uint32, err error) {
-	// No file ends between the two changelog rows of an update, -U and +U.
+	// A changelog has two rows for an update: the old values and then the new values. Both must be in one file.
 	if w.rows != nil && row.Kind != value.UpdateAfter && w.isFileFull() {
 		if err := w.finishFile(); err != nil {
 			return "", 0, err
@@ -141,7 +146,7 @@ func (w *RunWriter) startFile(ctx context.Context) error {
 	return nil
 }
 
-// finishFile completes the current file, and adds its manifest entry to w.files.
+// finishFile completes the current file, and adds its description to w.files.
 func (w *RunWriter) finishFile() error {
 	summary, err := w.rows.Close()
 	if err != nil {
@@ -178,12 +183,14 @@ func (w *RunWriter) Abort(ctx context.Context) {
 		w.out.Abort()
 	}
 	for _, f := range w.files {
-		// If the delete fails, the file is left for orphan removal.
+		// If the delete fails, the file is left for orphan removal, a later sweep for files that the table does not
+		// use.
 		_ = w.table.DeleteFile(context.WithoutCancel(ctx), w.id, f.Name)
 	}
 }
 
-// IsIcebergCompatible reports whether Iceberg readers would read the file correctly with the table's current columns.
+// IsIcebergCompatible reports whether readers of Apache Iceberg, another table format that can share the data files,
+// would read the table's current columns correctly from the file.
 func (t *Table) IsIcebergCompatible(ctx context.Context, f *DataFile) (bool, error) {
 	if f.SchemaID == t.Schema.ID {
 		return true, nil
@@ -196,7 +203,8 @@ func (t *Table) IsIcebergCompatible(ctx context.Context, f *DataFile) (bool, err
 	return datafile.IsIcebergCompatible(written.Fields, t.Schema.Fields, wasWrittenForIceberg), nil
 }
 
-// createFile starts a file in a bucket's folder. Prepare syncs that folder when a commit adds the file.
+// createFile starts a file in a bucket's folder. It does not sync that folder: Table.Prepare does so when a commit adds
+// the file.
 func (t *Table) createFile(ctx context.Context, id BucketID, name string) (storage.Writer, error) {
 	if err := t.checkPartition(id); err != nil {
 		return nil, err

@@ -17,6 +17,10 @@ import (
 	"merger/schema"
 )
 
+// A global index maps the values of one column to the rows that have them. It identifies rows by their row ids, which
+// are unique in the table, and covers one range of ids, whichever data files hold those rows. The index manifest is the
+// file that lists a snapshot's index files.
+
 // sourceHead starts GlobalIndex.SourceMeta. It is a magic number and a version, and an 8-byte snapshot id follows it.
 const sourceHead = "DEIX\x00\x00\x00\x01"
 
@@ -45,7 +49,7 @@ type IndexPlan struct {
 }
 
 // WriteIndex writes a global index, and returns its entry for the index manifest. It calls addKeys to fill the index.
-// addKeys must return the rows whose value is null, and the total number of rows.
+// addKeys must return the rows whose value is null, as offsets from p.First, and the total number of rows.
 func (t *Table) WriteIndex(
 	ctx context.Context, p IndexPlan, addKeys func(*globalindex.Writer) (*roaring.Bitmap, int64, error),
 ) (*IndexFile, error) {
@@ -75,7 +79,8 @@ func (t *Table) WriteIndex(
 	return f, out.Finish()
 }
 
-// locateIndex returns the store and name of an index file. Another engine may have put it outside the table's folder.
+// locateIndex returns the store and name of an index file. Another engine, such as Spark, may have put the file outside
+// the table's folder.
 func (t *Table) locateIndex(f *IndexFile) (store storage.Store, name string, err error) {
 	if f.ExternalPath == nil {
 		return t.Store, t.path("index", f.Name), nil

@@ -11,10 +11,10 @@ import (
 	"merger/schema"
 )
 
-// Kind says how a table stores its rows. KindOf decides it, once.
+// Kind says how a table stores its rows. KindOf derives it from the table's definition.
 //
-// Only the code that picks a table's writer compares kinds. All other code asks for the consequence that it needs:
-// the table's Layout here, and the options and statements that the table accepts in the package catalog.
+// Only the code that picks a table's writer or reader compares kinds. All other code asks what the kind implies: Layout
+// says how the table's files are arranged, and the package catalog says which options and statements the table accepts.
 type Kind int
 
 const (
@@ -22,7 +22,8 @@ const (
 	PrimaryKeyTable Kind = iota
 	// AppendTable has no key, and holds its rows in the order of their arrival.
 	AppendTable
-	// PatchedTable is stored as an append table with data evolution, and merger merges events into its rows by the
+	// PatchedTable is stored as an append table with Paimon's data evolution, in which a new file can replace some
+	// columns of existing rows. merger merges each incoming row into the stored row that has the same values in the
 	// columns that the option 'merger.key' names.
 	PatchedTable
 )
@@ -42,7 +43,8 @@ func KindOf(definition *schema.Table) Kind {
 // Layout is what a table's kind implies for its files and snapshots.
 type Layout struct {
 	// AllowsOtherEngines is set if Flink, Spark and other engines may write the table while merger does. That is safe
-	// only if merger stores no merge state with the rows, since another engine would not keep that state up to date.
+	// only if merger does not merge incoming rows into stored rows. Such merging relies on hidden state that merger
+	// stores with the rows, and that another engine would not keep up to date.
 	AllowsOtherEngines bool
 	// OtherEnginesLeaveUnmergedRows is set if another engine's snapshot may hold several rows of one key, which a
 	// reader would have to merge. merger's own snapshots never do.
@@ -58,22 +60,27 @@ var layouts = [...]Layout{
 	PatchedTable:    {defaultTargetFileBytes: 256 << 20, buckets: appendedFiles{}},
 }
 
-// bucketLayout is one of the two ways in which Paimon arranges the files of a bucket.
+// bucketLayout is one of the two ways in which Paimon arranges the files of a bucket, which is one shard of a table's
+// partition.
 type bucketLayout interface {
-	// checkBucketKey reports to the reader each column that the option 'bucket-key' may not name.
+	// checkBucketKey reports an error to reader for each column in bucketKey, the value of the option 'bucket-key',
+	// that must not be used to pick a row's bucket.
 	checkBucketKey(reader *option.Reader, definition *schema.Table, bucketKey []string)
-	// attachIndex adds an entry of a snapshot's index manifest to the entry's bucket.
+	// attachIndex adds one of a snapshot's index files to the bucket that the file belongs to.
 	attachIndex(bucket *Bucket, index *IndexFile)
-	// needsRescale reports whether the bucket's rows must move, now that the table has bucketCount buckets.
+	// needsRescale reports whether the bucket's rows must be redistributed among the buckets, now that the table has
+	// bucketCount buckets.
 	needsRescale(bucket *Bucket, bucketCount int) bool
 	// recordSequenceFloor sets floorProperty in the snapshot that follows base, if that snapshot needs the property.
+	// The property holds the sequence number at which an empty bucket starts.
 	recordSequenceFloor(base *State, next *Snapshot)
 	// formatKey returns a data file's lowest or highest key as the system table $files shows it.
 	formatKey(table *Table, encodedKey []byte) value.Value
 }
 
 // sortedRuns is the layout of a primary-key table. A hash of the key picks the bucket. Each bucket is an LSM tree of
-// rows with sequence numbers, and has at most one file of deletion vectors.
+// rows with sequence numbers, and has at most one file of deletion vectors, which are bitmaps of the deleted rows in
+// its data files.
 type sortedRuns struct{}
 
 func (sortedRuns) checkBucketKey(reader *option.Reader, definition *schema.Table, bucketKey []string) {

@@ -12,6 +12,11 @@ import (
 	"merger/internal/storage"
 )
 
+// A snapshot, the version of a table that one commit creates, names its files through three kinds of Avro file. A
+// manifest lists data files that were added to or removed from the table's buckets, which are its shards. A manifest
+// list lists manifests. An index manifest lists index files. An index file holds either deletion vectors, which are
+// bitmaps of the deleted rows of data files, or a global index, which maps a column's values to the ids of rows.
+
 const (
 	manifestVersion      = 2
 	indexManifestVersion = 1
@@ -25,18 +30,20 @@ const (
 	sourceCompact = 1
 )
 
-// stats holds the statistics of some columns. Min and Max are each a BinaryRow with one field per column.
+// stats holds the statistics of some columns. Min and Max are each a BinaryRow, Paimon's encoding of a row, with one
+// field per column.
 type stats struct {
 	Min        []byte    `avro:"_MIN_VALUES"`
 	Max        []byte    `avro:"_MAX_VALUES"`
 	NullCounts *[]*int64 `avro:"_NULL_COUNTS"`
 }
 
-// DataFile is what a manifest records about a data or changelog file. It mirrors Paimon's DataFileMeta.
+// DataFile is what a manifest records about a data file, or about a changelog file, which lists one commit's changes to
+// rows. It mirrors Paimon's class DataFileMeta.
 type DataFile struct {
 	Name string `avro:"_FILE_NAME"`
 	Size int64  `avro:"_FILE_SIZE"`
-	// Rows includes the rows that are marked as deleted.
+	// Rows includes the rows that a deletion vector marks as deleted.
 	Rows                int64     `avro:"_ROW_COUNT"`
 	MinKey              []byte    `avro:"_MIN_KEY"`
 	MaxKey              []byte    `avro:"_MAX_KEY"`
@@ -58,8 +65,8 @@ type DataFile struct {
 	WriteColumnSequence *[]int64  `avro:"_WRITE_COLS_SEQUENCES"`
 }
 
-// Compacted reports whether a compaction wrote the file. In merger's other files, the rows have consecutive sequence
-// numbers.
+// Compacted reports whether a compaction wrote the file. In any other data file that merger writes for a primary-key
+// table, the rows have consecutive sequence numbers, so a row's position is its sequence number minus MinSequence.
 func (f *DataFile) Compacted() bool { return f.Source != nil && *f.Source == sourceCompact }
 
 // manifestEntry is a record of a manifest. It adds one data file to a bucket, or removes one.
@@ -109,7 +116,8 @@ func (f *IndexFile) BucketID() BucketID {
 	return BucketID{Partition: string(f.Partition), Bucket: f.Bucket}
 }
 
-// GlobalIndex says which row ids and columns a global index covers. The index's file stores rows as offsets from First.
+// GlobalIndex says which row ids and columns a global index covers. The index's file stores each row id as an offset
+// from First.
 type GlobalIndex struct {
 	First         int64    `avro:"_ROW_RANGE_START"`
 	Last          int64    `avro:"_ROW_RANGE_END"`

@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// A manifest is a file whose entries each add a data file to the table, or remove one. A manifest list lists manifests,
+// and an index manifest lists index files. A State holds all files of the table after one commit.
+
 func appendEntries(entries []manifestEntry, kind int32, b *Bucket, files []*DataFile) []manifestEntry {
 	for _, f := range files {
 		entries = append(entries,

@@ -12,8 +12,15 @@ import (
 	"merger/internal/value"
 )
 
+// Each bucket of a primary-key table is an LSM tree. A row that has been replaced stays in its file, and is marked as
+// deleted in the file's deletion vector, a bitmap of row positions. A deleted key has a delete row (-D), which is a
+// tombstone. A delete row is always marked as deleted too, so that Paimon's readers skip it.
+//
+// A row's hidden merge state is what merger must remember, beyond the row's values, to merge later updates into it.
+
 const (
-	// NoPin tells MergeRuns that no row is pinned.
+	// NoPin tells MergeRuns that no row is pinned. A pinned row takes part in the merge even if it is marked as
+	// deleted.
 	NoPin = -1
 	// cancelCheckRows is how many rows MergeRuns reads between two checks of its context.
 	cancelCheckRows = 4096
@@ -102,7 +109,8 @@ func compareCursors(a, b *runCursor) int {
 
 // MergedRow is a row that MergeRuns visits. It is valid only during the visit, and must not be changed.
 type MergedRow struct {
-	// Row has values in the table's current columns. Its hidden merge state is still in the layout of SchemaID.
+	// Row has values in the table's current columns. Its hidden merge state has not been converted, and still refers to
+	// the columns of the schema with the id SchemaID.
 	*value.Row
 	// Key is the row's sort key, encoded by value.AppendKey.
 	Key []byte
@@ -115,15 +123,15 @@ type MergedRow struct {
 // MergeRuns does a k-way merge of a bucket's sorted runs, and calls visit with the newest row of each key, in key
 // order.
 //
-// Rows that are marked as deleted take no part, with two exceptions. Delete rows (-D) do, because they carry the merge
-// state of a deleted key. And so does the row whose sequence number is pinned, which lets a compaction keep the
-// bucket's highest sequence number.
+// Rows that are marked as deleted take no part, with two exceptions. Delete rows (-D) do, because they carry the hidden
+// merge state of a deleted key. And so does the row whose sequence number equals the argument pinned. A compaction pins
+// its newest row, so that the bucket's highest sequence number never falls.
 func (t *Table) MergeRuns(
 	ctx context.Context, id BucketID, runs []SortedRun, vectors DeletionVectors, pinned int64,
 	visit func(MergedRow) error,
 ) error {
 	// cursors is sorted by compareCursors. A sorted slice is faster than a heap here, because there are few runs, and
-	// one run often supplies many rows in a row.
+	// one run often supplies many consecutive rows.
 	var cursors []*runCursor
 	advance := func(c *runCursor) error {
 		hasRow, err := c.next(ctx)

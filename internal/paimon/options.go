@@ -9,14 +9,17 @@ import (
 	"merger/schema"
 )
 
-// Levels is the number of LSM levels in a bucket. Each level holds at most one sorted run. Level 0 stays empty, because
-// Paimon's readers skip level 0 in a table with deletion vectors.
+// Levels is the number of LSM levels in a bucket, which is one shard of a table's partition. Each level holds at most
+// one sorted run. Level 0 stays empty, because Paimon's readers skip level 0 in a table with deletion vectors (bitmaps
+// of the deleted rows of data files), which merger's primary-key tables use.
 const Levels = 64
 
-// Options holds the table options that govern files. The options that govern merging are read by the merge engine.
+// Options holds the table options that govern files. The options that say how rows with the same key are merged are
+// read elsewhere, by the code that merges them.
 type Options struct {
-	// Buckets is the number of buckets in each partition. It is negative in a table without a primary key, and in
-	// another engine's table with dynamic buckets, which merger cannot write.
+	// Buckets is the number of buckets in each partition. It is negative in a table without a primary key, and in a
+	// table that another engine, such as Flink, has created with a number of buckets that grows with the data. merger
+	// cannot write the latter.
 	Buckets int
 	// BucketKey names the columns that pick a row's bucket.
 	BucketKey []string
@@ -25,23 +28,27 @@ type Options struct {
 
 	// defaultPartition stands in a partition's folder name for a null or blank value.
 	defaultPartition string
-	// LegacyPartitionNames formats the values in folder names as Java's toString does: a DATE is a number of days.
+	// LegacyPartitionNames formats the values in folder names as Java's toString formats Paimon's internal values. A
+	// DATE, for example, is then a number of days since 1970.
 	LegacyPartitionNames bool
 
 	// Compression names the codec of Parquet files.
 	Compression string
 	// TargetFileBytes is the size at which a writer starts the next data file.
 	TargetFileBytes int64
-	// Changelog is set if commits write changelog files for streaming readers.
+	// Changelog is set if commits write changelog files, which list the inserted, updated and deleted rows for readers
+	// that follow the table's changes.
 	Changelog bool
-	// Iceberg says where the table's Iceberg metadata is kept, such as "table-location". It is "" if there is none.
+	// Iceberg says where to keep the metadata that makes the table readable as an Apache Iceberg table, such as
+	// "table-location". It is "" if the table has no such metadata.
 	Iceberg string
 
 	// CompactionRuns is how many sorted runs of similar size trigger a compaction.
 	CompactionRuns int
 	// GarbagePercent triggers the rewrite of a bucket that has this many deleted rows per hundred live rows.
 	GarbagePercent int64
-	// WriteOnly turns off snapshot expiry and compaction. A bucket that has run out of levels is still compacted.
+	// WriteOnly turns off compaction, and the deletion of old snapshots. A bucket that has no free level left for a new
+	// sorted run is still compacted.
 	WriteOnly bool
 
 	// TracksRows is set if each row has a row id.
@@ -49,15 +56,17 @@ type Options struct {
 	// DeletionVectors64 is set if deletion vectors are written as 64-bit bitmaps.
 	DeletionVectors64 bool
 
-	// BlobSources lists the folders outside the table that blob descriptors may point into.
+	// BlobSources lists the folders outside the table that blob descriptors may point into. A descriptor is a value
+	// that refers to a range of bytes in a file.
 	BlobSources []string
 
 	Retention Retention
-	// ExpiresTags is set if a tag is deleted once its time to live has passed.
+	// ExpiresTags is set if a tag, which is a named snapshot, is deleted once its time to live has passed.
 	ExpiresTags bool
-	// OrphanAge is how old a file must be before orphan removal may delete it.
+	// OrphanAge is how old a file that no snapshot uses must be before merger deletes it.
 	OrphanAge time.Duration
-	// consumerAge is how long a consumer may make no progress before it is deleted. Zero means no limit.
+	// consumerAge is how long a consumer, which is the stored position of a reader that follows the table's changes, is
+	// kept after its last update. Zero means no limit.
 	consumerAge time.Duration
 }
 

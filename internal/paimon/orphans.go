@@ -15,6 +15,10 @@ import (
 	"merger/internal/storage"
 )
 
+// A snapshot is the version of a table that one commit creates. It names manifests, which list data files. A tag is a
+// named copy of a snapshot. An orphan is a file that no snapshot or tag leads to, such as one that a crashed writer
+// left behind.
+
 // namedBySnapshots matches the paths, within a table, of the files that are useless unless a snapshot names them.
 var namedBySnapshots = regexp.MustCompile(`^(` + strings.Join([]string{
 	`([^/]+=[^/]*/)*bucket-\d+/(data|changelog)-[^/]+\.(parquet|parquet\.row|blob)`,
@@ -25,8 +29,9 @@ var namedBySnapshots = regexp.MustCompile(`^(` + strings.Join([]string{
 
 // Orphans returns the files that were written before the given time, and that no snapshot or tag names.
 //
-// It returns nothing for a table that has Paimon branches or long-lived changelogs. Both name files too, and merger
-// does not read them.
+// It returns nothing for a table that has files in its folder branch or changelog. Paimon keeps there the table's
+// branches, and the changelogs that outlive their snapshots. Both name files too, and merger does not read them, so it
+// cannot tell which files they need.
 func (t *Table) Orphans(ctx context.Context, before time.Time) ([]string, error) {
 	var candidates []string
 	hasUnknownReferences := false
@@ -45,7 +50,7 @@ func (t *Table) Orphans(ctx context.Context, before time.Time) ([]string, error)
 	return t.Unreferenced(ctx, candidates)
 }
 
-// Unreferenced filters files down to the ones that no snapshot or tag names. If any snapshot's or tag's metadata
+// Unreferenced returns those of the given files that no snapshot or tag names. If any snapshot's or tag's metadata
 // cannot be read, it fails rather than guess.
 func (t *Table) Unreferenced(ctx context.Context, files []string) ([]string, error) {
 	if len(files) == 0 {
@@ -61,8 +66,8 @@ func (t *Table) Unreferenced(ctx context.Context, files []string) ([]string, err
 	for _, id := range ids {
 		queued[id] = true
 	}
-	// The newest snapshot is read first, and then the oldest. These two usually name all the files, which ends the
-	// search.
+	// The newest snapshot is read first, and then the others from the oldest on. The first two that are read usually
+	// name all the given files, which ends the search.
 	newest := ids[len(ids)-1]
 	queue := slices.Concat([]int64{newest}, ids[:len(ids)-1])
 	for i := 0; i < len(queue); i++ {
@@ -115,7 +120,7 @@ func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int
 }
 
 // addNamed adds to paths every file that a snapshot names. It skips the manifests that are already in paths, because
-// their data files are too. After an error, paths is unchanged.
+// their data files are in paths too. After an error, paths is unchanged.
 func (t *Table) addNamed(ctx context.Context, paths pathSet, s *Snapshot) error {
 	found := pathSet{}
 	manifests, err := t.addMetadata(ctx, found, s)

@@ -13,6 +13,9 @@ import (
 	"merger/schema"
 )
 
+// A table is divided into partitions by the values of its partition columns, and each partition into numbered buckets.
+// A BucketID holds the partition's encoded values and the bucket's number.
+
 // PartitionValues returns the values of a bucket's partition columns.
 func (t *Table) PartitionValues(id BucketID) ([]value.Value, error) {
 	row, err := readCountedRow([]byte(id.Partition), t.Schema.Fields, t.partitionKey)
@@ -41,8 +44,8 @@ func (t *Table) BucketFolder(id BucketID) (string, error) {
 
 // folderTexts formats a bucket's partition values for use in folder names. The texts are not escaped yet.
 //
-// A null, a blank string and the default partition name all give the same folder. That does no harm, because manifests
-// hold the true values, and file names are unique.
+// A null, a blank string and a value that equals Options.defaultPartition all give the same folder. That does no harm,
+// because the table's metadata holds the true values for each file, and file names are unique.
 func (t *Table) folderTexts(id BucketID) ([]string, error) {
 	values, err := t.PartitionValues(id)
 	if err != nil {
@@ -93,8 +96,8 @@ func (t *Table) checkPartition(id BucketID) error {
 	return nil
 }
 
-// partitionText formats a value that is not null. With asJava, dates, times and timestamps are formatted as by Java's
-// toString on Paimon's internal values.
+// partitionText formats a value that is not null. With asJava, dates, times and timestamps are formatted as Java's
+// toString formats Paimon's internal values, in which a date is a number of days and a time a number of milliseconds.
 func partitionText(typ *schema.Type, v value.Value, asJava bool) string {
 	switch {
 	case asJava && (typ.Kind == schema.Date || typ.Kind == schema.Time):

@@ -14,18 +14,25 @@ import (
 	"merger/internal/storage"
 )
 
+// Each commit creates a snapshot, whose parent is the table's previous snapshot. A manifest is a file whose entries add
+// data files to the table or remove them. A snapshot names up to three lists of manifests: the base list gives the data
+// files from before the commit, the delta list those that the commit adds or removes, and the changelog list the files
+// that describe the commit's changes to rows. A snapshot may also name an index manifest, which lists all index files.
+
 const (
-	// manifestsMergeAt is how many manifests may accumulate before a commit replaces them with a fresh list of the live
-	// files.
+	// manifestsMergeAt is how many manifests may accumulate before a commit replaces them with new manifests that list
+	// only the table's current files.
 	manifestsMergeAt = 30
 	// manifestEntriesMax limits a manifest's size, so that a reader of one partition can skip most manifests.
 	manifestEntriesMax = 20_000
 	// clockSkewMax limits how far a snapshot's time is moved forward to keep it from preceding its parent's time. A
-	// parent that is further ahead was written with a wrong clock, and its time must not spread to later snapshots.
+	// parent whose time is further ahead of this machine's clock was written with a wrong clock, and its time must not
+	// spread to later snapshots.
 	clockSkewMax = 5 * time.Minute
 )
 
-// BucketChange is what a commit does to one bucket. A file that moves to another level is in both Removed and Added.
+// BucketChange is what a commit does to one bucket, which is one shard of a table's partition. A file that moves to
+// another LSM level is in both Removed and Added.
 type BucketChange struct {
 	// Base is the bucket before the change.
 	Base      *Bucket
@@ -36,9 +43,11 @@ type BucketChange struct {
 	DeletionVectorFile *IndexFile
 	// Indexes becomes the bucket's field of that name. To change nothing, set it to the value in Base.
 	Indexes []*IndexFile
-	// Renumbered, if not nil, lists the bucket's files with new row ids. It does not appear in the snapshot's delta.
+	// Renumbered, if not nil, replaces the bucket's files by the same files with a new FirstRowID. This change is
+	// written to the snapshot's base list, and not to its delta list.
 	Renumbered []*DataFile
-	// TotalBuckets is the number of buckets to record with the files. Zero means the table's number.
+	// TotalBuckets is the partition's number of buckets, which a manifest records with each file. Zero means the
+	// table's Options.Buckets.
 	TotalBuckets int32
 }
 
@@ -52,12 +61,13 @@ type Commit struct {
 	Properties map[string]string
 	// Identifier is Paimon's commit identifier, which numbers one user's commits. If nil, the snapshot's id is used.
 	Identifier *int64
-	// NextRowID is the first row id that is still free after this commit. The previous value stays if it is higher.
+	// NextRowID is the first row id that is still free after this commit. If the parent snapshot has a higher value,
+	// the new snapshot keeps that value.
 	NextRowID int64
 }
 
-// Prepare writes the manifests of a commit on top of base, and returns the resulting state. Nothing is visible to
-// readers until the caller publishes that state's snapshot.
+// Prepare writes the manifests of a commit on top of base, the table's files before the commit, and returns the state
+// after the commit. Nothing is visible to readers until the caller publishes that state's snapshot.
 func (t *Table) Prepare(ctx context.Context, base *State, commit Commit) (*State, error) {
 	snapshot := t.newSnapshot(base.Snapshot, commit)
 	t.Layout.buckets.recordSequenceFloor(base, snapshot)
@@ -133,7 +143,8 @@ func (p *preparation) apply(change *BucketChange) {
 	before := change.Base
 	after := change.Apply()
 	after.TotalBuckets = cmp.Or(change.TotalBuckets, int32(p.table.Options.Buckets))
-	// Removals come first. If a moved file's ADD preceded its DELETE, Paimon's snapshot expiry would delete the file.
+	// Removals come first. A file that moves to another level has an entry that removes it and one that adds it. If the
+	// removal came last, Paimon would take the file to be unused, and delete it when it expires old snapshots.
 	p.delta = appendEntries(p.delta, kindDelete, before, change.Removed)
 	p.delta = appendEntries(p.delta, kindAdd, after, change.Added)
 	p.changelog = appendEntries(p.changelog, kindAdd, after, change.Changelog)
@@ -156,7 +167,7 @@ func (p *preparation) apply(change *BucketChange) {
 func (p *preparation) writeBaseList(ctx context.Context) (err error) {
 	switch {
 	case p.renumbersRows:
-		// No delta can express new row ids, so the base lists the files with their new ids.
+		// A delta list cannot change the row ids of files, so the base list has the files with their new ids.
 		p.next.manifests, err = p.table.writeMergedManifests(ctx, p.next)
 	case len(p.base.manifests) >= manifestsMergeAt+p.base.fileCount()/manifestEntriesMax:
 		p.next.manifests, err = p.table.writeMergedManifests(ctx, p.base)

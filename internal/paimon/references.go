@@ -6,12 +6,16 @@ import (
 	"slices"
 )
 
+// This file finds the files that a snapshot needs. A snapshot is the version of a table that one commit creates, and a
+// tag is a named copy of a snapshot. A snapshot names manifest lists, which name manifests. Each entry of a manifest
+// adds or removes one data file, or one changelog file, which lists a commit's changes to rows.
+
 // pathSet is a set of file names in the store.
 type pathSet map[string]bool
 
-// addFiles adds to paths the data files whose last entry in a manifest list is of the given kind, kindAdd or
+// addFiles adds to paths the data files whose last entry, in the manifests of a list, is of the given kind, kindAdd or
 // kindDelete. An entry of the other kind takes the file out of paths: a file that is removed and then added has only
-// changed level.
+// moved to another LSM level.
 func (t *Table) addFiles(ctx context.Context, paths pathSet, list listReference, kind int32) error {
 	manifests, err := t.readLists(ctx, list)
 	if err != nil {
@@ -47,7 +51,8 @@ func (t *Table) addDataFile(paths pathSet, id BucketID, f *DataFile) error {
 	return err
 }
 
-// dataFilePaths returns the names in the store of a data file and of its extra files, such as a row sidecar.
+// dataFilePaths returns the names in the store of a data file and of its extra files, such as a copy of its rows that
+// is stored row by row.
 func (t *Table) dataFilePaths(id BucketID, f *DataFile) ([]string, error) {
 	folder, err := t.BucketFolder(id)
 	if err != nil {
@@ -86,10 +91,11 @@ func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) ([]
 	return manifests, err
 }
 
-// addTagged adds to paths every file that a tag needs. It lists the tags twice and takes the union, because nothing
-// else would reveal an incomplete listing.
+// addTagged adds to paths every file that a tag needs. It lists the tags twice and takes the union. The store may
+// return an incomplete listing, and no other file names the tags, so nothing else would reveal the omission.
 func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
-	// Several tags may name one snapshot. The name of the delta manifest list identifies the snapshot.
+	// Several tags may name one snapshot. Each snapshot has a DeltaManifestList of its own, so that name serves as the
+	// key.
 	tagged := map[string]*Snapshot{}
 	for range 2 {
 		tags, err := t.Tags(ctx)
@@ -102,7 +108,7 @@ func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
 	}
 	for _, list := range slices.Sorted(maps.Keys(tagged)) {
 		s := tagged[list]
-		s.ChangelogManifestList = "" // A tag does not keep its snapshot's changelog.
+		s.ChangelogManifestList = "" // A tag does not protect its snapshot's changelog files from deletion.
 		state, err := t.Load(ctx, s)
 		if err != nil {
 			return err

@@ -11,8 +11,9 @@ import (
 	"merger/internal/storage"
 )
 
-// A snapshot that gives rows new row ids has an empty delta. These snapshot properties lead Paimon's writers to a plan
-// file, from which they learn which row ids have changed.
+// A commit that gives rows new row ids adds and removes no data files, so other writers cannot see from its files what
+// has changed. The commit's snapshot therefore has these properties. They lead Paimon's writers to a plan file, which
+// lists the old and the new row ids.
 const (
 	renumberingProperty   = "row-id-reassign.plan"
 	renumberedAtProperty  = "reassign-snapshot-id"

@@ -6,7 +6,8 @@ import (
 	"merger/internal/value"
 )
 
-// hashSeed is the seed of Paimon's Murmur3 hash of a bucket key.
+// hashSeed is the seed of Paimon's Murmur3 hash of a bucket key: the columns that decide to which of a partition's
+// buckets, or shards, a row belongs.
 const hashSeed = 42
 
 // BucketID identifies one bucket of one partition.
@@ -51,8 +52,9 @@ func (r *Router) Route(row []value.Value) BucketID {
 	return BucketID{Partition: r.partition.values, Bucket: r.Number(row)}
 }
 
-// CheckPartition fails if the store cannot hold the folder of the partition that Route returned last, for example
-// because the name is too long. The result is cached with the partition, so it is cheap to call for every row.
+// CheckPartition fails if the table's store (a file system or S3) cannot hold the folder of the partition that Route
+// returned last, for example because the name is too long. The result is cached with the partition, so it is cheap to
+// call for every row.
 func (r *Router) CheckPartition() error { return r.partition.unstorable }
 
 // Number returns the number of a row's bucket. It reads only the bucket key.

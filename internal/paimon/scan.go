@@ -10,6 +10,10 @@ import (
 	"merger/internal/value"
 )
 
+// The data files of a primary-key table are divided among buckets, which are its shards. A row that has been replaced
+// or deleted stays in its file, and is marked in the file's deletion vector, a bitmap of row positions. The other rows
+// are visible. merger leaves at most one visible row for each key, so a scan has nothing to merge.
+
 // Scan calls visit with each visible row of a primary-key table, bucket by bucket. It fills only the columns for which
 // wanted is true, or all columns if wanted is nil.
 func (t *Table) Scan(ctx context.Context, state *State, wanted []bool, visit func([]value.Value) error) error {

@@ -93,8 +93,9 @@ func ReadSchemas(ctx context.Context, store storage.Store, folder string) ([]*sc
 	return schemas, nil
 }
 
-// schemaIDs lists the ids of a table's definitions. It fails if the folder has snapshots but no definitions. Reporting
-// such a table as missing would let CREATE TABLE put a new definition on top of the old data files.
+// schemaIDs lists the ids of a table's definitions. It fails if the folder has snapshots, the files that commits
+// create, but no definitions. Reporting such a table as missing would let CREATE TABLE put a new definition on top of
+// the old data files.
 func schemaIDs(ctx context.Context, store storage.Store, folder string) ([]int64, error) {
 	list := func(prefix string) ([]int64, error) {
 		names, err := store.List(ctx, path.Join(folder, prefix))
@@ -139,8 +140,8 @@ func (t *Table) HasNewerSchema(ctx context.Context) (bool, error) {
 	return err == nil, err
 }
 
-// CheckStored fails unless the table is stored with the columns of t.Schema. That may not be so if the definition comes
-// from a script that has been planned but not run.
+// CheckStored fails unless the table is stored with the columns of t.Schema. That may not be so if t.Schema was taken
+// from a SQL script whose CREATE TABLE or ALTER TABLE has not been run yet.
 func (t *Table) CheckStored(ctx context.Context) error {
 	stored, err := readSchema(ctx, t.Store, t.Folder, t.Schema.ID)
 	same := func(a, b schema.Field) bool { return a.ID == b.ID && a.Name == b.Name && a.Type.Equal(b.Type) }

@@ -11,6 +11,8 @@ import (
 	"merger/schema"
 )
 
+// A schema file is the JSON file in which Paimon stores one version of a table's definition.
+
 // fieldJSON is a column, or a field of a ROW, in a schema file.
 type fieldJSON struct {
 	ID          int      `json:"id"`
@@ -20,7 +22,8 @@ type fieldJSON struct {
 	Default     *string  `json:"defaultValue,omitempty"`
 }
 
-// typeJSON is a column type in a schema file. An atomic type is a JSON string, and a nested type is a nestedJSON.
+// typeJSON is a column type in a schema file. A type that is not nested is a JSON string, and a nested type is a
+// nestedJSON.
 type typeJSON schema.Type
 
 // nestedJSON is an ARRAY, VECTOR, MAP or ROW type in a schema file. Each sets only the fields that it needs.

@@ -14,15 +14,16 @@ import (
 
 const (
 	snapshotVersion = 3
-	// earliestHint and latestHint name the files that hold the lowest and the highest snapshot id. They save readers a
-	// listing. They are written after the commit, so they may be out of date.
+	// earliestHint and latestHint name the files that hold the lowest and the highest snapshot id. They save readers
+	// from listing the folder of snapshots. They are written after the commit, so they may be out of date.
 	earliestHint = "EARLIEST"
 	latestHint   = "LATEST"
 )
 
 // The kinds of commit that merger makes.
 const (
-	// Append adds files and marks rows as deleted. Streaming readers read the new files as changes.
+	// Append adds files and marks rows as deleted. Streaming readers, which follow the table commit by commit, read the
+	// new files as changes.
 	Append = "APPEND"
 	// Compact replaces files without changing the table's rows.
 	Compact = "COMPACT"
@@ -30,8 +31,9 @@ const (
 	Overwrite = "OVERWRITE"
 )
 
-// Snapshot is one committed version of a table, in the JSON of Paimon's snapshot file. The base manifest list leads to
-// the data files from before the commit, and the delta manifest list to the files that the commit added or removed.
+// Snapshot is one committed version of a table, in the JSON of Paimon's snapshot file. A manifest list names manifests,
+// which name data files. The base manifest list leads to the data files from before the commit, and the delta manifest
+// list to the files that the commit added or removed.
 type Snapshot struct {
 	Version               int    `json:"version"`
 	UUID                  string `json:"uuid,omitempty"`
@@ -53,9 +55,10 @@ type Snapshot struct {
 	BaseManifestListSize      int64 `json:"baseManifestListSize,omitempty"`
 	DeltaManifestListSize     int64 `json:"deltaManifestListSize,omitempty"`
 	ChangelogManifestListSize int64 `json:"changelogManifestListSize,omitempty"`
-	// Operation is the kind of statement that made the snapshot. Only some other engines record it.
+	// Operation is the kind of statement that made the snapshot. merger does not record it, but some of the other
+	// engines that write Paimon tables do.
 	Operation string `json:"operation,omitempty"`
-	// NextRowID is the first free row id. It is nil unless the table has row tracking.
+	// NextRowID is the first free row id. It is nil unless the table gives its rows ids (Options.TracksRows).
 	NextRowID  *int64            `json:"nextRowId,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
 }
@@ -84,7 +87,7 @@ const shortListingsMax = 3
 // snapshotIDsUpToHint is like SnapshotIDs, but fails if the listing ends below the id in the LATEST hint.
 //
 // The hint is written after its snapshot, so either the listing is incomplete or the newest snapshots are lost. A
-// writer that went on would build on an older state, and orphan removal would then delete the newer data files.
+// writer that went on would build on an older state, and the newer data files would then be deleted as unused.
 func (t *Table) snapshotIDsUpToHint(ctx context.Context) ([]int64, error) {
 	var hinted int64
 	for range shortListingsMax {
@@ -103,7 +106,8 @@ func (t *Table) snapshotIDsUpToHint(ctx context.Context) ([]int64, error) {
 		"restore it from a backup, or delete that file to go on without it", hinted, t.Location(), latestHint)
 }
 
-// Snapshot returns the snapshot with the given id. It returns nil if a read and a listing agree that there is none.
+// Snapshot returns the snapshot with the given id. It returns nil only if a read finds no such file, and a listing of
+// the folder confirms that.
 func (t *Table) Snapshot(ctx context.Context, id int64) (*Snapshot, error) {
 	if id < 1 {
 		return nil, nil
@@ -124,7 +128,8 @@ func (t *Table) PollSnapshot(ctx context.Context, id int64) (*Snapshot, error) {
 
 var errNoLists = errors.New("it does not name its manifest lists")
 
-// readSnapshot reads a snapshot's or a tag's file. It returns nil if the file is missing.
+// readSnapshot reads the file of a snapshot, or of a tag, which is a named copy of a snapshot. It returns nil if the
+// file is missing.
 func (t *Table) readSnapshot(ctx context.Context, name string) (*Snapshot, error) {
 	data, err := t.read(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -149,9 +154,10 @@ func (t *Table) parseSnapshot(data []byte, name string) (*Snapshot, error) {
 
 // LatestSnapshot returns a snapshot that was the newest at some moment during the call, or nil if the table has none.
 //
-// Listing the snapshots and reading the highest id is not enough. Between the listing and the read, that snapshot can
-// expire, and a stalled writer can create a stray file with the same id. So the snapshot that was read is accepted only
-// if a second listing still ends in its id, or if the next snapshot names it as its parent.
+// Listing the snapshots and reading the highest id is not enough. Between the listing and the read, newer snapshots can
+// be committed, and that snapshot can be deleted as expired. A stalled writer can then create a different snapshot with
+// the same id, which is no part of the table's history. So the snapshot that was read is accepted only if a second
+// listing still ends in its id, or if the next snapshot names it as its parent.
 func (t *Table) LatestSnapshot(ctx context.Context) (*Snapshot, error) {
 	ids, err := t.snapshotIDsUpToHint(ctx)
 	if err != nil {
@@ -193,11 +199,14 @@ func (t *Table) listSnapshotsAgain(ctx context.Context, highestID int64) ([]int6
 	if err != nil || (len(ids) > 0 && ids[len(ids)-1] >= highestID) {
 		return ids, err
 	}
-	// Either this listing is incomplete, or another engine has rolled the table back. The hint tells which.
+	// Either this listing is incomplete, or another engine, such as Flink, has rolled the table back by deleting its
+	// newest snapshots. A rollback also lowers the LATEST hint, so the hint tells which.
 	return t.snapshotIDsUpToHint(ctx)
 }
 
-// PublishSnapshot commits a snapshot by creating its file. It has the same outcomes as storage.Store.Publish.
+// PublishSnapshot commits a snapshot by creating its file. It fails with fs.ErrExist if a snapshot with that id exists,
+// which may be s itself if the store has retried the request. After any other error, the file may or may not have been
+// created.
 func (t *Table) PublishSnapshot(ctx context.Context, s *Snapshot) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
@@ -211,7 +220,7 @@ func (t *Table) DeleteSnapshot(ctx context.Context, id int64) error {
 	return t.Store.Delete(ctx, t.path(numbered("snapshot", id)))
 }
 
-// HintLatest records a snapshot that has just been committed in the LATEST hint.
+// HintLatest writes the id of a snapshot that has just been committed to the LATEST hint.
 func (t *Table) HintLatest(ctx context.Context, s *Snapshot) error {
 	if s.ID == 1 {
 		if err := t.hint(ctx, earliestHint, s.ID); err != nil {

@@ -9,6 +9,13 @@ import (
 	"slices"
 )
 
+// A snapshot is the version of a table that one commit creates. It names manifests, whose entries add or remove data
+// files. The files are divided among buckets, the shards of a partition. In a primary-key table, each bucket is an LSM
+// tree, and gives the rows that are written to it rising sequence numbers.
+//
+// An index file holds either deletion vectors, which are bitmaps that mark rows of data files as deleted, or a global
+// index, which maps a column's values to the ids of rows.
+
 // State is the set of data and index files that make up a table at one snapshot.
 type State struct {
 	// Snapshot is nil before the first commit.
@@ -30,7 +37,7 @@ type Bucket struct {
 	Indexes []*IndexFile
 	// TotalBuckets is how many buckets the partition had when the files were written.
 	TotalBuckets int32
-	// floor is the sequence number of the first row, if the bucket has no files. See floorProperty.
+	// floor is the sequence number that the bucket's next row gets, if the bucket has no files. See floorProperty.
 	floor int64
 }
 
@@ -83,7 +90,8 @@ func (b *Bucket) NextSequence() int64 {
 	return b.MaxSequence() + 1
 }
 
-// NextSequence returns a sequence number above that of every row that the table has had since its last rollback.
+// NextSequence returns a sequence number above that of every row that the table has had since it was last rolled back
+// to an earlier snapshot.
 func (s *State) NextSequence() int64 {
 	next := s.Snapshot.floor()
 	for _, b := range s.buckets {
@@ -211,8 +219,9 @@ func (t *Table) loadDataFiles(ctx context.Context, snapshot *Snapshot) (*State, 
 
 // LoadLatest reads the state of the newest snapshot.
 //
-// A snapshot can expire while it is being read, and its manifests then go missing. LoadLatest then tries the newer
-// snapshot that must exist. If there is no newer snapshot, a manifest is really lost, and that is an error.
+// Another process may delete the snapshot as expired while it is being read, and its manifests then go missing. The
+// newest snapshot never expires, so there must then be a newer one, and LoadLatest starts again. If there is no newer
+// snapshot, a manifest is really lost, and that is an error.
 func (t *Table) LoadLatest(ctx context.Context) (*State, error) {
 	var failed *Snapshot
 	var failure error

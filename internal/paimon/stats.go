@@ -10,6 +10,9 @@ import (
 	"merger/schema"
 )
 
+// A manifest is a file that lists a table's data files. With each data file, it stores statistics: the bounds of each
+// column, which are its minimum and maximum, and the column's number of nulls.
+
 // The lengths to which Paimon truncates the minimum and maximum of a string column. The unit is the code point for
 // text, and the byte for binary strings.
 const (
@@ -105,7 +108,8 @@ func (t *Table) partitionStats(entries []manifestEntry) (stats, error) {
 type ColumnStats struct{ Min, Max, Nulls value.Value }
 
 // ColumnStats returns the file's statistics for each of the given columns, converted to that column's type. It needs
-// the definition that the file was written with. A column that the file lacks counts as null in every row.
+// the version of the table's definition that the file was written with. A column that the file lacks counts as null in
+// every row.
 func (f *DataFile) ColumnStats(written *schema.Table, columns schema.Fields) []ColumnStats {
 	inFile := f.Columns(written)
 	withStats := inFile

@@ -11,9 +11,9 @@ import (
 	"merger/internal/storage"
 )
 
-// syncFolders makes the names of a commit's new files durable, so that a published snapshot cannot lose a file in a
-// power cut. Data files, deletion vectors and manifests are written with storage.CreateUnsynced, which leaves this step
-// to the commit. That way, each folder is synced once per commit, and not once per file.
+// syncFolders makes the names of a commit's new files durable, so that a power cut after the commit cannot lose any of
+// them. Data files, index files and manifests (the lists of those files) are written with storage.CreateUnsynced, which
+// syncs a file's content, but not its folder. That way, each folder is synced once per commit, and not once per file.
 func (t *Table) syncFolders(ctx context.Context, changes []*BucketChange) error {
 	folders, err := t.foldersWrittenBy(changes)
 	if err != nil {

@@ -68,7 +68,8 @@ func ListFields(names string) (fields schema.Fields) {
 	return fields
 }
 
-// Rows returns the system table's rows for a state of the table. Trailing columns that merger does not fill are null.
+// Rows returns the system table's rows for a state of the table, which is its files after one commit. Trailing columns
+// that merger does not fill are null.
 func (s SystemTable) Rows(ctx context.Context, t *Table, state *State) ([][]value.Value, error) {
 	rows, err := s.rows(ctx, t, state)
 	for i, row := range rows {

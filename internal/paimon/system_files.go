@@ -11,6 +11,9 @@ import (
 	"merger/schema"
 )
 
+// A system table is a read-only view of a table's metadata, with the same columns as in Paimon's Java library. This
+// file computes those that describe data files. A bucket is one shard of a table's partition.
+
 // PartitionTexts formats the partition values of a bucket as text. If named is set, each has the form "column=value".
 func (t *Table) PartitionTexts(id BucketID, named bool) (texts []string, err error) {
 	values, err := t.PartitionValues(id)
@@ -115,7 +118,8 @@ func textList(texts *[]string) value.Value {
 	return value.Nest(members)
 }
 
-// javaText formats a value as Java's toString does. For bytes, Java prints a memory address, and merger prints base64.
+// javaText formats a value as Java's toString does in Paimon. The exception is a binary string, for which Java prints
+// only the array's identity, and merger prints base64.
 func javaText(t *schema.Type, v value.Value) string {
 	if !v.Valid {
 		return "null"

@@ -9,10 +9,15 @@
 //	manifest/index-manifest-*  a list of index files
 //	index/*                    deletion vectors (bitmaps of the deleted rows of data files) and global indexes
 //	[COLUMN=VALUE/]bucket-N/*  the data and changelog files of one bucket of one partition
-//	tag/*, consumer/*          named snapshots and streaming readers, which both hold back snapshot expiry
+//	tag/*, consumer/*          named snapshots, and the positions of readers that follow the commits
 //
-// This package knows the formats, and leaves the decisions to its callers: sink decides what to write, and checkpoint
-// decides when to commit it. A Table and the States that it loads are immutable, so goroutines may share them.
+// A bucket is one shard of a partition. A global index maps a column's values to rows. A changelog file lists one
+// commit's changes to rows. Old snapshots expire, which deletes them and their files, but tags and consumers protect
+// the files that they need.
+//
+// This package knows the formats, and leaves the decisions to its callers: the package sink decides what to write, and
+// the package checkpoint decides when to commit it. A Table, and each State (the files of one snapshot) that it loads,
+// are immutable, so goroutines may share them.
 package paimon
 
 import (
@@ -51,7 +56,7 @@ type Table struct {
 	olderSchemas sync.Map
 }
 
-// Folder returns a table's folder, relative to the warehouse.
+// Folder returns a table's folder, relative to the warehouse, the root folder of all databases.
 func Folder(database, table string) string { return path.Join(database+".db", table) }
 
 // NewTable returns a table with the given definition. It reads nothing, so the table need not exist yet.

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// A snapshot is the version of a table that one commit creates. Snapshot expiry deletes old snapshots and their files.
+// A tag keeps one version readable, under a name.
+
 func tagFile(name string) string { return "tag/tag-" + name }
 
 // Tag returns the snapshot that a tag names, or nil if there is no such tag.
@@ -19,8 +22,9 @@ func (t *Table) Tag(ctx context.Context, name string) (*Snapshot, error) {
 // storedTag is the JSON of a tag's file: a copy of the snapshot, and the tag's creation time and time to live.
 type storedTag struct {
 	*Snapshot
-	// Created is Paimon's creation time: year, month, day, hour, minute, second and nanosecond. It is in the writer's
-	// time zone, which is not recorded. Java omits the second and the nanosecond if they are 0.
+	// Created is the tag's creation time as Paimon stores it: year, month, day, hour, minute, second and nanosecond. It
+	// is in the writer's time zone, which is not recorded. Paimon's Java library omits the second and the nanosecond if
+	// they are 0.
 	Created []int `json:"tagCreateTime,omitempty"`
 	// RetainedSeconds is the tag's time to live.
 	RetainedSeconds float64 `json:"tagTimeRetained,omitempty"`
@@ -30,8 +34,9 @@ type storedTag struct {
 
 // created returns when the tag was created. The result does not depend on this machine's time zone.
 //
-// Another engine's tag records only a wall-clock time in an unknown zone. The modification time of the tag's file is
-// more exact, and is used if some time zone could explain the difference between the two.
+// A tag written by another engine, such as Flink, records only a wall-clock time in an unknown zone. The modification
+// time of the tag's file depends on no zone, and is used instead if some time zone could explain the difference between
+// the two.
 func (s storedTag) created(modified time.Time) time.Time {
 	const zoneOffsetMax = 15 * time.Hour
 	if s.CreatedMillis != 0 {
@@ -137,7 +142,8 @@ func (t *Table) checkSameTag(ctx context.Context, tag Tag) error {
 	return nil
 }
 
-// DeleteTag removes a tag. The files that only this tag needed are left for orphan removal.
+// DeleteTag removes a tag. The files that only this tag needed are left for orphan removal, a later sweep for files
+// that no snapshot or tag names.
 func (t *Table) DeleteTag(ctx context.Context, name string) error {
 	return t.Store.Delete(ctx, t.path(tagFile(name)))
 }

@@ -14,16 +14,21 @@ import (
 
 // This file detects truncated metadata.
 //
-// An Avro file that is truncated at the end of a block is still a valid Avro file, with fewer records. Believing it
-// would lose data files or deletion vectors. So each file is checked against a size or a count that is stored
-// elsewhere:
+// Each commit creates a snapshot, which leads to three kinds of Avro file. A manifest list lists manifests. A manifest
+// lists data files that were added or removed. An index manifest lists index files, such as those that hold deletion
+// vectors: the bitmaps of the deleted rows of data files.
+//
+// An Avro file that is truncated at the end of a block is still a valid Avro file, with fewer records. A reader that
+// believed such a file would lose data files or deletion vectors. So each file is checked against a size or a count
+// that is stored elsewhere:
 //
 //	manifest          its size is in the manifest list
 //	manifest list     its size is in the snapshot
 //	index manifest    its number of records is in its own header, because Paimon records no size for it
 //
-// Older writers record no size for a manifest list, and other engines put no count in an index manifest. If such a file
-// ends where a truncation could have left it, its records are compared with the rest of the table's metadata.
+// Older writers record no size for a manifest list, and other engines, such as Flink, put no count in an index
+// manifest. If such a file ends right after its header or after a full block, as a truncated file could, its records
+// are compared with the rest of the table's metadata.
 
 // listReference is what a snapshot records about one of its manifest lists.
 type listReference struct {
@@ -114,8 +119,9 @@ func (t *Table) checkIndexHistory(ctx context.Context, s *Snapshot, indexes []In
 	if before == nil || first == nil {
 		return err
 	}
-	// Merely having a parent property does not make a snapshot merger's: Paimon copies an older snapshot's properties
-	// when it rolls back or compacts manifests.
+	// Only merger records the UUID of a snapshot's parent. But Paimon copies an older snapshot's properties, including
+	// that UUID, when it rolls back or compacts manifests. So merger has written the snapshot only if the UUID is that
+	// of the snapshot just before it.
 	isOurs := first.Parent() != "" && first.Parent() == before.UUID
 	if isOurs && len(indexes) == 0 {
 		return errEmpty
@@ -228,7 +234,8 @@ func (t *Table) CheckFiles(ctx context.Context, state *State) error {
 	return nil
 }
 
-// checkFile opens a file that the listing omits or shows too short. The listing itself may be what is wrong.
+// checkFile opens a file that the listing in CheckFiles omits or shows too short, and fails if the file really is
+// missing or truncated. The listing itself may be what is wrong.
 func (t *Table) checkFile(ctx context.Context, s *Snapshot, name string, size int64) error {
 	file, err := t.Store.Open(ctx, name)
 	if err == nil {

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// Version selects a snapshot for time travel. At most one field is set. The zero Version selects the newest snapshot.
+// Version selects a snapshot, which is the table as of one commit: by its id, by a name that it has been given (a tag),
+// or by a time. At most one field is set. The zero Version selects the newest snapshot.
 type Version struct {
 	ID  int64
 	Tag string
@@ -19,7 +20,7 @@ type Version struct {
 // IsLatest reports whether v is the zero Version.
 func (v Version) IsLatest() bool { return v == Version{} }
 
-// LoadAt reads the state of the snapshot that v selects.
+// LoadAt reads the list of the files in the snapshot that v selects.
 func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
 	if v.IsLatest() {
 		return t.LoadLatest(ctx)
@@ -55,7 +56,8 @@ func (v Version) Find(ctx context.Context, t *Table) (s *Snapshot, err error) {
 	return s, err
 }
 
-// snapshotAt finds, by binary search, the snapshot that was the newest at a time. It returns nil if all are later.
+// snapshotAt finds, by binary search, the snapshot that was the newest at a time. It returns nil if all snapshots are
+// newer than that time.
 func (t *Table) snapshotAt(ctx context.Context, at time.Time) (*Snapshot, error) {
 	ids, err := t.SnapshotIDs(ctx)
 	later := sort.Search(len(ids), func(i int) bool {

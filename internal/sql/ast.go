@@ -1,8 +1,8 @@
-// Package sql parses the subset of Flink SQL that merger runs. It checks syntax only: the packages config and expr
-// resolve names and types.
+// Package sql parses the subset of Apache Flink's SQL that merger runs. It checks syntax only: the packages config and
+// expr resolve names and types.
 //
 // The parser is a recursive descent parser that stops at the first mistake. Every node of the syntax tree has its
-// position in the script, and every [Error] has a position and a hint.
+// position in the script, and every [Error] has a position and a hint on how to correct the mistake.
 //
 // Each call of [Parse] has its own state, so goroutines may parse at the same time.
 package sql
@@ -18,8 +18,8 @@ type Ident struct {
 	Name string
 }
 
-// Name is a dotted name such as db.orders. In an expression it refers to a column, and may also have the column's table
-// in front and fields of a ROW behind.
+// Name is a dotted name such as db.orders. In an expression it refers to a column. The column's name may then be
+// preceded by that of its table, and followed by fields of a ROW, as in orders.address.city.
 type Name struct {
 	Pos
 	Parts []string

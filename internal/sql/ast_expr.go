@@ -8,7 +8,8 @@ type Expr = Node
 // LiteralKind is the syntactic form of a literal.
 type LiteralKind uint8
 
-// The kinds of literal. Their numbers go into the fingerprints of expressions, which tables store: do not reorder them.
+// The kinds of literal. Do not reorder them. Their numbers go into the hashes of expressions, and tables store such
+// hashes to detect that an expression has changed.
 const (
 	NullLiteral LiteralKind = iota
 	BooleanLiteral
@@ -40,7 +41,8 @@ type Call struct {
 	// Name is in upper case, such as UPPER, + or IS NULL.
 	Name string
 	Args []Expr
-	// Type is the target type of CAST, TRY_CAST or RETURNING, and otherwise nil.
+	// Type is the target type of CAST or TRY_CAST, or the type in a JSON function's RETURNING clause, and otherwise
+	// nil.
 	Type *schema.Type
 }
 

@@ -38,7 +38,8 @@ type From struct {
 	Columns []Ident
 	// Hints are the options of /*+ OPTIONS(…) */.
 	Hints Options
-	// Version is the snapshot id or the tag of VERSION AS OF, as the option scan.version. It may be nil.
+	// Version is the argument of VERSION AS OF, or nil. It is the id or the name (tag) of an earlier version of the
+	// table, in the form of an option with the key scan.version.
 	Version *Option
 	// Time is the expression of FOR SYSTEM_TIME AS OF or TIMESTAMP AS OF, or nil.
 	Time Expr

@@ -45,7 +45,8 @@ type Column struct {
 	Comment string
 	// Expr is the expression of a computed column, and otherwise nil.
 	Expr Expr
-	// MetadataKey is the key of a METADATA column, such as timestamp, and otherwise "".
+	// MetadataKey is set for a METADATA column, which is filled from a property of the input record and not from its
+	// content. It names that property, such as timestamp.
 	MetadataKey string
 }
 
@@ -68,7 +69,7 @@ type Alter struct {
 	Reset Options
 }
 
-// ColumnEdit is one change of ALTER TABLE to a column, or to a field of a ROW column. A field of the struct that has
+// ColumnEdit is one change of ALTER TABLE to a column, or to a field of a ROW column. A field of this struct that has
 // its zero value asks for no change.
 type ColumnEdit struct {
 	// Action is ADD, MODIFY, DROP or RENAME.
@@ -78,7 +79,7 @@ type ColumnEdit struct {
 	Type *schema.Type
 	// RelaxesNull is set by DROP NOT NULL.
 	RelaxesNull bool
-	// KeepsNull is set by Spark's ALTER COLUMN, whose new type leaves the column's NOT NULL as it is.
+	// KeepsNull is set by ALTER COLUMN, which is Spark's syntax. A new type then leaves the column's NOT NULL as it is.
 	KeepsNull bool
 	Comment   *string
 	NewName   string
@@ -132,7 +133,8 @@ type Insert struct {
 }
 
 // NormalizedText is a statement's text in a form that does not depend on white space, comments or the case of unquoted
-// words. Tables store a digest of the text to recognise a statement that has run already, so the form must not change.
+// words. A table stores a digest of the text, by which a restarted job recognises a statement that it has run already,
+// so the form must not change.
 type NormalizedText struct {
 	// Text has the tokens after the statement's first word.
 	Text string
@@ -211,7 +213,8 @@ type Show struct {
 	Create *Name
 }
 
-// Explain is EXPLAIN [PLAN FOR], followed by a query, INSERT, UPDATE, DELETE, MERGE INTO or a statement set.
+// Explain is EXPLAIN [PLAN FOR], followed by a query, INSERT, UPDATE, DELETE, MERGE INTO or a statement set, which is a
+// group of INSERTs.
 type Explain struct {
 	Pos
 	// Statements holds the one statement to explain, or the INSERTs of a statement set.

@@ -77,7 +77,8 @@ func (p *parser) like() *Like {
 func (p *parser) tableElement(c *Create) {
 	switch {
 	case p.accept("WATERMARK", "FOR"):
-		// merger never waits for event time, so it ignores watermarks.
+		// A watermark tells Flink how long to wait for late records. merger never waits for them, so it parses the
+		// clause and ignores it.
 		p.name()
 		p.expect("AS")
 		p.expr()
@@ -105,7 +106,8 @@ func (p *parser) primaryKey(c *Create, columns func() []Ident) {
 	}
 }
 
-// column parses a physical, computed or metadata column. A PRIMARY KEY on the column goes into c.
+// column parses an ordinary column, a computed column (name AS expression) or a METADATA column. A PRIMARY KEY on the
+// column goes into c.
 func (p *parser) column(c *Create) Column {
 	column := p.namedColumn()
 	if p.accept("AS") {

@@ -8,7 +8,7 @@ type Pos struct {
 	Line, Column int
 }
 
-// Position returns p. Every node embeds a Pos, and so implements Node.
+// Position returns p. Every node of the syntax tree embeds a Pos, and so implements Node.
 func (p Pos) Position() Pos { return p }
 
 func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
@@ -26,8 +26,9 @@ func (p Pos) Errorf(hint, format string, args ...any) *Error {
 	return &Error{p, fmt.Sprintf(format, args...), hint}
 }
 
-// Fail reports a mistake at p by panicking with an *Error, which Catch recovers. Parsing and binding recurse deeply and
-// stop at the first mistake, so unwinding the stack is simpler than returning an error from every call.
+// Fail reports a mistake at p by panicking with an *Error, which Catch recovers. Parsing, and the later resolution of
+// names and types, recurse deeply and stop at the first mistake, so unwinding the stack is simpler than returning an
+// error from every call.
 func (p Pos) Fail(hint, format string, args ...any) {
 	panic(p.Errorf(hint, format, args...))
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// This file parses expressions. From the loosest binding to the tightest, the levels are:
+// This file parses expressions. These are its methods for each level of precedence, from the lowest to the highest:
 //
 //	expr        OR
 //	conjunction AND
@@ -86,7 +86,8 @@ func (p *parser) comparison() Expr {
 	}
 }
 
-// isTest parses what follows e IS. IS NOT NULL becomes NOT (e IS NULL), and likewise the other negations.
+// isTest parses what follows the word IS, whose left operand is e. It turns e IS NOT NULL into NOT (e IS NULL), and
+// does likewise with the other negations.
 func (p *parser) isTest(at Pos, e Expr) Expr {
 	negated := p.accept("NOT")
 	switch key := p.expectOne("NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT", "JSON"); key {
@@ -138,7 +139,8 @@ func (p *parser) unary() Expr {
 		return p.postfix()
 	}
 	defer p.enterNested()()
-	// A minus sign becomes part of the literal, because the lowest BIGINT is not the negative of any BIGINT.
+	// A minus sign becomes part of the literal, because the lowest BIGINT could not be written otherwise: without its
+	// sign, it does not fit in a BIGINT.
 	if sign == "-" && p.peek().kind == numberToken {
 		return &Literal{at, NumberLiteral, "-" + p.advance().text}
 	}
@@ -198,7 +200,7 @@ func (p *parser) primary() Expr {
 	case p.peekAt(1).key == "(" && (p.isIdent() || t.key == "LEFT" || t.key == "RIGHT"):
 		return p.function()
 	case p.is("SYS", ".") && p.peekAt(2).kind == wordToken && p.peekAt(3).key == "(":
-		// Paimon's own functions are called as sys.name(…).
+		// The functions that the table format Paimon adds to SQL are called as sys.name(…).
 		p.expect("SYS", ".")
 		return p.function()
 	case IsNiladic(t.key):

@@ -1,7 +1,7 @@
 package sql
 
-// function parses a function call. Arguments that keywords separate, as in EXTRACT(DAY FROM ts), become plain arguments
-// in the order in which they are written.
+// function parses a function call. Arguments that are separated by keywords, as in EXTRACT(DAY FROM ts), become plain
+// arguments in the order in which they are written.
 func (p *parser) function() Expr {
 	name := p.advance()
 	c := newCall(name.Pos, name.key)
@@ -119,10 +119,11 @@ func (p *parser) onNull(fallback string) *Literal {
 }
 
 // jsonClauses parses the clauses of JSON_VALUE, JSON_QUERY or JSON_EXISTS. It always appends three arguments: the
-// result for ON EMPTY, the result for ON ERROR, and the keyword of the array wrapper.
+// result for ON EMPTY, the result for ON ERROR, and a keyword for the clause WITH or WITHOUT ARRAY WRAPPER: WITH,
+// WITHOUT, CONDITIONAL, or "" if there is no such clause.
 //
 // A result that the script writes as NULL is a literal with the text "NULL". The default NULL of an omitted clause has
-// an empty text, so that binding can tell the two apart.
+// an empty text, so that the code that later compiles the call can tell the two apart.
 func (p *parser) jsonClauses(c *Call) {
 	var onEmpty Expr = &Literal{Pos: c.Pos}
 	var onError Expr = &Literal{Pos: c.Pos}

@@ -9,7 +9,8 @@ import (
 
 type tokenKind uint8
 
-// The numbers of the kinds are part of a statement's NormalizedText: do not reorder them.
+// Do not reorder the kinds. Their numbers are part of a statement's NormalizedText, whose digest a table stores to
+// recognise a statement that has run already.
 const (
 	endToken    tokenKind = iota // The end of the script.
 	wordToken                    // A keyword, or a name without quotes.
@@ -22,7 +23,8 @@ const (
 type token struct {
 	Pos
 	kind tokenKind
-	// text is the token without any quotes. In a string, variables have been replaced by their values.
+	// text is the token without any quotes. In a string, each ${NAME} has been replaced by the value of that
+	// environment variable.
 	text string
 	// key is what the parser compares with keywords and symbols: a symbol, or a word in upper case. It is "" for all
 	// other tokens, so that a quoted name never matches a keyword.
@@ -77,7 +79,7 @@ func (l *lexer) takeWhile(accept func(rune) bool) string {
 	return l.take(n)
 }
 
-// skipBlank consumes white space and comments. A hint, which starts with /*+, is not a comment.
+// skipBlank consumes white space and comments. An optimizer hint, which starts with /*+, is not a comment.
 func (l *lexer) skipBlank() {
 	for {
 		l.takeWhile(func(c rune) bool { return unicode.IsSpace(c) || c == '\ufeff' || c == '\u200b' })

@@ -27,12 +27,13 @@ type parser struct {
 	ahead []token
 	// depth is the current nesting of expressions, types and subqueries.
 	depth int
-	// normalized collects the NormalizedText of the current statement. It may be nil.
+	// normalized collects the tokens of the current statement, in a form that does not depend on layout; see
+	// NormalizedText. While it is nil, nothing is collected.
 	normalized *strings.Builder
 }
 
-// Parse returns the statements of a script. The file's name is used in positions. The INSERTs of a statement set are
-// returned as separate statements.
+// Parse returns the statements of a script. The file's name is used in positions. The INSERTs of a statement set, which
+// is Flink's syntax for a group of INSERTs, are returned as separate statements.
 func Parse(file, text string, env Environment) (statements []Statement, err error) {
 	defer Catch(&err)
 	// Decode the text by its byte-order mark, if it has one. Some editors on Windows write UTF-16.
@@ -136,7 +137,7 @@ func (p *parser) ident() Ident {
 	return Ident{t.Pos, t.text}
 }
 
-// name parses a dotted name. It stops in front of .*, which belongs to a select list.
+// name parses a dotted name. It stops in front of ".*", as in SELECT t.*, and leaves those tokens to the caller.
 func (p *parser) name() Name {
 	first := p.ident()
 	name := Name{first.Pos, []string{first.Name}}
@@ -193,8 +194,8 @@ func (p *parser) option() Option {
 	return o
 }
 
-// hints parses any hints, and returns the options of /*+ OPTIONS(…) */. It skips all other hints, which only tune
-// Flink's planner.
+// hints parses any optimizer hints, and returns the options of /*+ OPTIONS(…) */. It skips all other hints, which only
+// tune Flink's planner.
 func (p *parser) hints() (options Options) {
 	for p.accept("/*+") {
 		for !p.accept("*/") {

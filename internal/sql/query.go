@@ -5,7 +5,10 @@ import (
 	"strconv"
 )
 
-// These hints say how to get the effect of a join, a GROUP BY or a window from a table's merge engine.
+// merger runs no joins, GROUP BY or windows. These hints, which are part of error messages, say how to get the same
+// effect from a table's merge engine: its rule for merging the rows that have the same primary key. The engine
+// partial-update lets each incoming row set just some columns, aggregation aggregates each column, deduplicate keeps
+// the last row, and first-row keeps the first.
 const (
 	joinHint = "insert each stream into its own columns of one partial-update table, " +
 		"whose primary key is the join key; 'merger.row-owner' gives the rows of a LEFT JOIN"
@@ -54,7 +57,7 @@ func (p *parser) query() *Query {
 	return q
 }
 
-// commonTable parses one name [(columns)] AS (query) of a WITH clause.
+// commonTable parses one entry of a WITH clause: name [(columns)] AS (query).
 func (p *parser) commonTable() Create {
 	name := p.ident()
 	c := Create{Pos: name.Pos, Object: View, Name: Name{name.Pos, []string{name.Name}}}

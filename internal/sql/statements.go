@@ -56,7 +56,8 @@ func (p *parser) statement() Statement {
 	}
 }
 
-// explainable lists the first tokens of the statements that have a plan.
+// explainable lists the first tokens of the statements that EXPLAIN accepts, other than a group of INSERTs (a statement
+// set).
 var explainable = []string{"SELECT", "WITH", "VALUES", "(", "INSERT", "UPDATE", "DELETE", "MERGE"}
 
 // explain parses what follows the word EXPLAIN.
@@ -74,7 +75,8 @@ func (p *parser) explain(at Pos) *Explain {
 	return &Explain{Pos: at, Statements: []Statement{p.statement()}}
 }
 
-// unused skips the rest of a statement that only Flink needs.
+// unused skips the rest of a statement that only Flink needs, such as ADD JAR. merger accepts Flink's scripts, and
+// ignores such statements.
 func (p *parser) unused(at Pos, what string) *Unused {
 	for !p.is(";") && p.peek().kind != endToken {
 		p.advance()

@@ -8,7 +8,8 @@ import (
 	"merger/internal/base/suggest"
 )
 
-// This file has the methods by which the parser looks at tokens and consumes them.
+// This file has the methods by which the parser looks at tokens and consumes them. A key is what a token is compared
+// with: a keyword in upper case, or a symbol.
 
 // peekAt returns the token that comes n tokens after the next token, without consuming any.
 func (p *parser) peekAt(n int) token {
@@ -74,7 +75,7 @@ func (p *parser) expect(keys ...string) {
 func (p *parser) expectOne(keys ...string) string {
 	key := p.acceptOne(keys...)
 	if key != "" {
-		return key // Do not peek at the next token, because SET may need to read it as raw text.
+		return key // Do not peek at the next token: what follows SET or its = may be raw text, and not tokens.
 	}
 	if t := p.peek(); t.kind == wordToken && len(t.key) > 2 && suggest.Closest(t.key, keys) != "" {
 		t.Fail(suggest.Hint(t.key, keys), "unexpected word %s", t.text)

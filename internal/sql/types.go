@@ -40,7 +40,8 @@ var typeNames = map[string]schema.Type{
 	"ROW":           {Kind: schema.Row},
 }
 
-// foreignTypes maps type names of other databases to the Flink type that a hint suggests.
+// foreignTypes maps type names of other databases to the type of Flink SQL, merger's dialect, that the error message
+// suggests instead.
 var foreignTypes = map[string]string{"TEXT": "STRING", "LONG": "BIGINT", "DATETIME": "TIMESTAMP(3)", "BOOL": "BOOLEAN"}
 
 func (p *parser) dataType() schema.Type {

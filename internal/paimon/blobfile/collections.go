@@ -8,8 +8,8 @@ import (
 	"merger/schema"
 )
 
-// The payload of an ARRAY of blobs has one list, of its elements. The payload of a MAP has two lists, of its keys and
-// of its values. With sizes in bytes, the payload is:
+// In a blob file, a payload is the encoding of one row's value. The payload of an ARRAY of blobs has one list, of its
+// elements. The payload of a MAP has two lists, of its keys and of its values. With sizes in bytes, the payload is:
 //
 //	magic (4), version (1), number of elements or entries (4)
 //	for each list: the bytes of its members
@@ -57,7 +57,7 @@ func (w *Writer) putMember(t *schema.Type, member value.Value) (length int64, er
 	return w.size - start, err
 }
 
-// parseCollection decodes the payload of an ARRAY or a MAP. If the payload is malformed, it fails the cursor.
+// parseCollection decodes the payload of an ARRAY or a MAP. If the payload is malformed, it sets c.Failed.
 func parseCollection(c *wire.Cursor, t *schema.Type) value.Value {
 	c.Require(c.Int(4) == collectionMagic[t.Kind])
 	c.Require(c.Int(1) == version)

@@ -7,6 +7,10 @@
 //	index     the length of each row's record, delta-encoded; a row without a record has nullLength or unchangedLength
 //	footer    the index's length (4), version (1)
 //
+// A payload is a blob's bytes, or an encoded ARRAY or MAP. Several files may cover the same rows. A row that has
+// unchangedLength in a newer file keeps its value from an older file. A descriptor is a value that stands for a blob,
+// and points to a range of bytes in some file.
+//
 // A Writer is not safe for concurrent use.
 package blobfile
 
@@ -56,7 +60,8 @@ type Writer struct {
 	checksum uint32
 }
 
-// NewWriter returns a Writer for a column of the given type. It uses open to copy the blobs of descriptors.
+// NewWriter returns a Writer for a column of the given type. It uses open to read the files that descriptors point
+// into.
 func NewWriter(out io.Writer, t *schema.Type, open Opener) *Writer {
 	return &Writer{out: bufio.NewWriterSize(out, 256<<10), typ: t, open: open}
 }
@@ -77,8 +82,8 @@ func (w *Writer) Write(p []byte) (int, error) {
 // put is Write without the error. A bufio.Writer remembers its first error, and returns it from every later call.
 func (w *Writer) put(p []byte) { _, _ = w.Write(p) }
 
-// Add adds a row. The value value.Unchanged says that an older file has the row's value. For a descriptor, the blob
-// that it points to is copied into the file.
+// Add adds a row. If v is value.Unchanged, the index records that an older file has the row's value. For a descriptor,
+// the blob that it points to is copied into the file.
 func (w *Writer) Add(v value.Value) (err error) {
 	if v == value.Unchanged {
 		w.lengths = append(w.lengths, unchangedLength)
@@ -104,7 +109,7 @@ func (w *Writer) Add(v value.Value) (err error) {
 }
 
 // putBlob writes a blob's bytes, which it copies from another file if data is a descriptor. The flag isWholePayload is
-// false for a member of an ARRAY or a MAP.
+// false if the blob is a member of an ARRAY or a MAP, and so only a part of its record's payload.
 func (w *Writer) putBlob(data string, isWholePayload bool) error {
 	descriptor, isDescriptor := ParseDescriptor(data)
 	if !isDescriptor {
@@ -137,8 +142,9 @@ func readRecordTail(file wire.File, offset, length int64) (tail []byte, isRecord
 	return tail, cursor.Int(8) == headBytes+length+tailBytes
 }
 
-// checksumMatches compares the CRC-32 of a record's magic and payload with the checksum in the record's tail. Current
-// writers also include the record's length in that checksum, and older writers do not.
+// checksumMatches compares the CRC-32 of a record's magic and payload with the checksum in the record's tail. merger
+// and current versions of Paimon also include the record's length in the stored checksum, and older writers do not.
+// Both forms are accepted.
 func checksumMatches(checksum uint32, tail []byte) bool {
 	stored := binary.LittleEndian.Uint32(tail[8:])
 	return stored == checksum || stored == crc32.Update(checksum, crc32.IEEETable, tail[:8])

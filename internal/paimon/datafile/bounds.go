@@ -5,14 +5,14 @@ import (
 	"merger/schema"
 )
 
-// Bounds holds the minimum, the maximum and the number of nulls of some values. If Min and Max are NULL, they are
-// unknown.
+// Bounds holds the minimum, the maximum and the number of nulls of some values. Min and Max are NULL if they are
+// unknown, or if all the values are null.
 type Bounds struct {
 	Min, Max value.Value
 	Nulls    int64
 }
 
-// Include widens the bounds to cover v. A string is not copied.
+// Include widens the bounds to cover v. If v is a string, the bounds may share its memory afterwards.
 func (b *Bounds) Include(t *schema.Type, v value.Value) {
 	if !v.Valid {
 		b.Nulls++

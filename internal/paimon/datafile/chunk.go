@@ -17,6 +17,11 @@ import (
 	"merger/internal/value"
 )
 
+// A Parquet file consists of row groups. A row group has one column chunk for each leaf, which is a column of values
+// that are not nested. A chunk consists of pages, and the open page is the one that is still collecting values. A page
+// starts with its repetition and definition levels, the small numbers in which Parquet records nesting and nulls.
+// Bounds are the minimum and the maximum of some values.
+
 // boundBytesMax is the longest minimum or maximum that is written to Parquet's statistics. A longer bound is left out.
 const boundBytesMax = 512
 
@@ -40,7 +45,7 @@ type pageEncoder struct {
 	codec compress.Codec
 	// triesDeltas allows delta encoding for integers.
 	triesDeltas bool
-	// isSinglePageFile is set while the only page of each leaf in a small file is encoded.
+	// isSinglePageFile is set when the file is closed, if the file is so small that each leaf has only one page.
 	isSinglePageFile bool
 
 	// body is the page before compression: its levels, and then its values.

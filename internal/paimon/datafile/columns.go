@@ -10,6 +10,9 @@ import (
 	"merger/schema"
 )
 
+// A Parquet file consists of row groups, in which each column's values are stored in pages. A top-level column has one
+// leaf, or column of plain values, unless it is nested: then it has a leaf for each of its innermost members.
+
 // Columns reads selected columns of any Parquet file, in batches of rows. Call Want for each column, and then Fill for
 // each batch.
 type Columns struct {
@@ -17,7 +20,8 @@ type Columns struct {
 	// location names the file in errors.
 	location string
 	footer   *parquet.File
-	// rowGroups holds the row groups from the one that contains the first wanted row.
+	// rowGroups holds the row groups from the one that contains the first wanted row, which is the firstRow of
+	// OpenColumns, to the last.
 	rowGroups []parquet.RowGroup
 	// skip is how many rows of rowGroups[0] still precede the first wanted row.
 	skip    int64
@@ -38,7 +42,8 @@ type columnReader struct {
 	// convert converts from stored to the wanted type. It is nil if the values need no conversion.
 	convert value.Conversion
 	leaves  []*leafReader
-	// flat is the fast path, or nil if the column does not qualify for it.
+	// flat is the fast path, or nil if the column is nested, needs a conversion, or has a type that the fast path does
+	// not handle.
 	flat *flatReader
 }
 
@@ -115,8 +120,8 @@ func (c *Columns) Want(written, current *schema.Field, at int) (err error) {
 
 // Fill reads the next rows into cells. Row i starts at cells[i*stride]. The values are valid until the next call.
 //
-// For speed, Fill may set only some fields of a value. So the cells of the wanted columns must be zero, or be as the
-// previous call left them.
+// For speed, Fill sometimes sets only those fields of a value.Value that the column's type uses. So the cells of the
+// wanted columns must be zero, or be as the previous call left them.
 func (c *Columns) Fill(cells []value.Value, stride, rows int) (err error) {
 	defer c.recoverDamage(&err)
 	// The rows before the first wanted row are read into cells, and then overwritten.

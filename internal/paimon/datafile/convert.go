@@ -10,11 +10,12 @@ import (
 	"merger/schema"
 )
 
-// form is how the values of an atomic type are represented in a Parquet file.
+// form is how the values of a type that is not nested are represented in a Parquet file.
 type form uint8
 
-// The order matters. For the forms up to asDouble, a writer stores Value.N as it is. For asMicros, it stores one number
-// too, after a conversion. The later forms are stored as bytes.
+// The order of the forms matters, because code compares them with < and <=. For the forms up to asDouble, a Writer
+// collects each Value.N as it is, until it encodes the page. For asMicros, it collects one number too, after a
+// conversion. The later forms are collected as bytes, already in Parquet's PLAIN encoding.
 const (
 	asInt64 form = iota
 	asInt32

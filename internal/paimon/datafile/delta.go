@@ -6,11 +6,15 @@ import (
 	"merger/schema"
 )
 
-// trialValues is the size of the sample on which prefersDeltas tries both encodings.
+// A leaf collects the values of one Parquet column, and encodes them page by page. Its open page is the page that has
+// not been encoded yet. DELTA_BINARY_PACKED and PLAIN are Parquet's encodings of integers as differences, and as they
+// are.
+
+// trialValues is the number of values in the sample on which prefersDeltas tries both encodings.
 const trialValues = 1024
 
-// deltaSpansMax holds the types that may be delta-encoded. It gives the limit on the difference between a page's lowest
-// and highest value. Parquet readers disagree on how to decode differences that overflow.
+// deltaSpansMax holds the types that may be delta-encoded. A page is delta-encoded only if its highest value minus its
+// lowest is below the limit for its type, because Parquet readers disagree on how to decode differences that overflow.
 var deltaSpansMax = map[schema.Kind]uint64{schema.Int: 1 << 30, schema.BigInt: 1 << 62}
 
 // prefersDeltas reports whether to write the open page as DELTA_BINARY_PACKED, and not as PLAIN. Every few pages, it

@@ -6,10 +6,14 @@ import (
 	"merger/internal/value"
 )
 
+// A leaf collects the values of one Parquet column, and encodes them page by page. Its open page is the page that has
+// not been encoded yet. The column's pages in one row group form a column chunk. A dictionary-encoded page stores each
+// value as an index into the chunk's dictionary of distinct values.
+
 const (
 	dictionaryBytesMax = 256 << 10
-	// numberSpan limits the range of the integers in a dictionary: the highest minus the lowest must be less. Columns
-	// of counts, status codes and days usually fit.
+	// numberSpan limits the range of the integers in a dictionary: the highest minus the lowest must be less than
+	// numberSpan. Columns of counts, status codes and days usually fit.
 	numberSpan = 1 << 11
 )
 
@@ -25,9 +29,9 @@ type dictionary struct {
 	entries []byte
 	// count is the number of entries that the finished pages use.
 	count int
-	// bounds covers all entries.
+	// bounds holds the minimum and the maximum of all entries.
 	bounds Bounds
-	// pageBounds covers the values of the page that was encoded last.
+	// pageBounds holds a lower and an upper bound for the values of the page that was encoded last.
 	pageBounds Bounds
 	givenUp    bool
 }
@@ -49,7 +53,7 @@ func (l *leaf) tryDictionary(e *pageEncoder, nonNullCount int) bool {
 		count, d.givenUp = l.indexNumbers(e)
 	}
 	if d.givenUp {
-		// The earlier pages of the chunk still need their entries.
+		// Drop only the entries that this page has added. The earlier pages of the chunk still need theirs.
 		d.entries = d.entries[:sizeBefore]
 		d.indexes = nil
 		d.slots = nil

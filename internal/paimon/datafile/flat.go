@@ -13,7 +13,8 @@ import (
 	"merger/internal/value"
 )
 
-// flatKinds holds the forms that a flatReader can read, each with the physical type that the file must use for it.
+// flatKinds holds the forms (the ways in which a Parquet file represents values) that a flatReader can read, each with
+// the Parquet physical type that the file must use for it.
 var flatKinds = map[form]parquet.Kind{
 	asInt64: parquet.Int64, asInt32: parquet.Int32, asDouble: parquet.Double, asBytes: parquet.ByteArray,
 }
@@ -31,10 +32,11 @@ type flatReader struct {
 	*leafReader
 	// present has a byte for each unread row of the page: 1 if the row has a value, and 0 if it is null.
 	present []byte
-	// ones is a reusable slice of ones. It serves as present for a NOT NULL column, whose pages have no levels.
+	// ones is a reusable slice of ones. It serves as present for a NOT NULL column, whose pages have no definition
+	// levels, which are Parquet's record of nulls.
 	ones []byte
-	// numbers holds the page's values that are not null. For strings, it holds indexes into offsets. It has one extra
-	// element at the end, because fill reads the next element even for a null.
+	// numbers holds the page's values that are not null. For a column of strings, it holds each string's index in the
+	// field offsets. It has one extra element at the end, because fill reads the next element even for a null.
 	numbers []int64
 	// at is the index in numbers of the next value.
 	at int
@@ -143,7 +145,8 @@ func (f *flatReader) lookUp(indexes []int32, entries encoding.Values) error {
 	return nil
 }
 
-// appendNumbers appends numeric values in the representation of Value.N.
+// appendNumbers appends numeric values as value.Value holds them in its field N: an integer as it is, and a DOUBLE as
+// its bits.
 func appendNumbers(dst []int64, values encoding.Values) []int64 {
 	switch values.Kind() {
 	case encoding.Int32:

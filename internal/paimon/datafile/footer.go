@@ -21,7 +21,8 @@ func (w *Writer) writeThrift(v any) (offset int64, length int32, err error) {
 	return offset, int32(len(data)), err
 }
 
-// writeFooter writes everything that follows the last row group: the page indexes, and the file's metadata.
+// writeFooter writes everything that follows the last row group of a Parquet file: the page indexes, which give each
+// page's location, minimum and maximum, and then the file's metadata.
 func (w *Writer) writeFooter() (err error) {
 	// parquet-go does not export its conversion of a schema to Thrift, so the schema is taken from an empty file's
 	// footer.

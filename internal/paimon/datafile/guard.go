@@ -11,7 +11,8 @@ import (
 
 var errPageHeader = errors.New("the file is damaged: a page's header does not fit its column")
 
-// pageGuard checks the header of each page of a column chunk before parquet-go reads the page.
+// pageGuard checks the header of each page of a column chunk, which is one column's data in one row group of a Parquet
+// file, before the library parquet-go reads the page.
 //
 // No checksum covers a page header, and parquet-go allocates as much memory as a header claims to need. So a damaged
 // header could exhaust memory. The guard compares each header with the chunk's totals in the file's footer.

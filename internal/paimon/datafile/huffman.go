@@ -7,10 +7,10 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-// zstd compresses in two steps: it searches for repeated byte sequences, and then Huffman-codes what is left. In a page
-// of measurements, hashes or tokens, the search takes most of the time and finds little. For such a page, merger skips
-// the search, and builds a valid zstd frame (RFC 8878) whose blocks hold only Huffman-coded literals. That is about
-// three times faster. See BenchmarkCompression.
+// zstd compresses in two steps: it searches for repeated byte sequences, and then Huffman-codes what is left. In a
+// Parquet page of measurements, hashes or tokens, the search takes most of the time and finds little. For such a page,
+// merger skips the search, and builds a valid zstd frame (RFC 8878) whose blocks hold only Huffman-coded literals. That
+// is about three times faster. See BenchmarkCompression.
 const (
 	frameMagic = 0xfd2fb528
 	// frameDescriptor says that the frame is a single segment, and that its content size follows in four bytes.
@@ -79,13 +79,15 @@ func appendBlockHeader(dst []byte, flags, size int) []byte {
 
 const (
 	sampleBytes = 8 << 10
-	// pagesPerSample is how many pages follow the result of one sample, before the next sample is taken.
+	// pagesPerSample is for how many further pages of a column the choice that was made from one sample holds, before
+	// the next sample is taken.
 	pagesPerSample = 16
-	// worthwhilePercent is how much smaller full zstd must make a sample, compared with Huffman coding alone.
+	// worthwhilePercent is how much smaller zstd with the search must make a sample, compared with Huffman coding
+	// alone, for the search to be used.
 	worthwhilePercent = 15
-	// tinyPageBytes is the size below which a page of a single-page file is never searched for repeats. The search
-	// could save only a few kilobytes, in a file that compaction soon replaces, and a job with many tables writes
-	// thousands of such files.
+	// tinyPageBytes is the size below which a page is never searched for repeats, if its file has only one page for
+	// each column. The search could save only a few kilobytes, in a file that compaction soon replaces, and a job with
+	// many tables writes thousands of such files.
 	tinyPageBytes = 4 << 10
 )
 

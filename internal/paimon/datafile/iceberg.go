@@ -8,19 +8,21 @@ import (
 	"merger/schema"
 )
 
-// An Iceberg-compatible file is a data file that both Paimon's and Iceberg's readers read correctly. Paimon finds
-// columns by name, and Iceberg by field id. Such a file differs from an ordinary data file in three ways:
+// An Iceberg-compatible file is a Parquet data file that the readers of both table formats, Paimon and Iceberg, read
+// correctly. Paimon finds columns by name, and Iceberg by field id. Such a file differs from an ordinary data file in
+// three ways:
 //
 //   - Paimon needs a TIME in milliseconds, and Iceberg in microseconds. So a column that contains a TIME is written
 //     twice. Paimon's copy has the column's name, unused field ids, and plain integers. Iceberg's copy has an unused
 //     name, the real field ids, and microseconds.
-//   - Iceberg's Java reader misreads the bounds of a millisecond timestamp as microseconds, and would skip matching
-//     rows. So the column chunks of such a timestamp have no bounds.
+//   - Iceberg's Java reader misreads the minimum and maximum of a millisecond timestamp as microseconds, and would
+//     skip rows that match a filter. So Parquet's statistics for such a column's chunks omit those two values.
 //   - Paimon may give the first column the field id 0, which parquet-go cannot write. That column gets another id.
 const (
 	// spareIDs is far above any real field id. It is added to the field ids of Paimon's copy of a column.
 	spareIDs = 1 << 18
-	// microsScale is put in the Scale of a TIME type to mark Iceberg's copy, which formOf then stores in microseconds.
+	// microsScale is put in the Scale of a TIME type to mark Iceberg's copy, so that formOf chooses to store the copy
+	// in microseconds.
 	microsScale = 6
 )
 
@@ -50,7 +52,7 @@ func isTime(t schema.Type) bool { return t.Kind == schema.Time }
 func isMillisTimestamp(t schema.Type) bool { return t.Kind.IsTimestamp() && t.Precision <= 3 }
 
 // SuitsIceberg reports whether an Iceberg-compatible file can hold the type. Timestamps finer than microseconds cannot
-// be held, because Paimon stores them as INT96.
+// be held, because Paimon needs them in Parquet's type INT96, which does not suit Iceberg's readers.
 func SuitsIceberg(t schema.Type) bool {
 	return !containsType(t, func(t schema.Type) bool { return formOf(&t) == asInt96 })
 }
@@ -126,8 +128,9 @@ func needsIcebergLayout(f schema.Field) bool {
 	return f.ID == 0 || !SuitsIceberg(f.Type) || containsType(f.Type, isTime) || isMillisTimestamp(f.Type)
 }
 
-// icebergPromotes reports whether Iceberg's type promotion covers a widening that merger has allowed. It does not cover
-// an integer that became a non-integer, a DECIMAL with a new scale, or a DATE that became a timestamp.
+// icebergPromotes reports whether Iceberg's type promotion covers a change of a column's type that merger has allowed,
+// such as from INT to BIGINT. It does not cover an integer that became a non-integer, a DECIMAL with a new scale, or a
+// DATE that became a timestamp.
 func icebergPromotes(from, to schema.Type) bool {
 	for i, f := range from.Fields {
 		at := i

@@ -2,13 +2,15 @@
 //
 // A data file of a primary-key table has the columns _SEQUENCE_NUMBER and _VALUE_KIND, then the table's columns, and
 // then _MERGER_STATE. Paimon itself also writes a copy of each key column, named _KEY_…. merger leaves these copies
-// out, because no reader needs them. A file of a table without a primary key has only the table's columns.
+// out, because no reader needs them. A file of a table without a primary key has some or all of the table's columns,
+// and _MERGER_STATE only if merger merges rows by key in that table.
 //
 // merger writes version 1 data pages, in the PLAIN or the dictionary encoding, which every reader supports. In a table
 // without a primary key, integers may also be delta-encoded.
 //
-// The package uses Parquet's terms. A leaf is a column of atomic values; a nested column has one or more leaves. A file
-// consists of row groups. A row group has one column chunk for each leaf, and a chunk consists of pages.
+// The package uses Parquet's terms. A leaf is a column of atomic values, which are values that are not nested; a nested
+// column has one or more leaves. A file consists of row groups. A row group has one column chunk for each leaf, and a
+// chunk consists of pages.
 //
 // Readers and Writers are not safe for concurrent use.
 package datafile
@@ -25,7 +27,8 @@ import (
 	"merger/schema"
 )
 
-// StateColumn names the hidden column that holds the part of a row's merge state that is in no visible column.
+// StateColumn names a column that queries do not see. It holds what merger must remember about a row, beyond the row's
+// values, to merge later updates into it.
 const StateColumn = "_MERGER_STATE"
 
 var (
@@ -149,7 +152,8 @@ func leafOf(t *schema.Type) parquet.Node {
 	return parquet.TimestampAdjusted(parquet.Millisecond, t.Kind == schema.TimestampLTZ)
 }
 
-// orderedGroup is like parquet.Group, but does not sort its members by name. pypaimon requires the declared order.
+// orderedGroup is like parquet.Group, but does not sort its members by name. pypaimon, Paimon's Python library,
+// requires the declared order.
 type orderedGroup struct {
 	parquet.Group
 	members []parquet.Field

@@ -9,6 +9,11 @@ import (
 	"merger/schema"
 )
 
+// In Parquet, a leaf is a column of values that are not nested. An ARRAY, MAP or ROW column consists of one or more
+// leaves. Each value has a definition level, which records nulls, and in a nested column a repetition level, which
+// records where lists start. A leaf's values are stored in pages, and its pages in one row group form a column chunk.
+// The open page is the one that is still collecting values.
+
 // leaf collects the values of one Parquet leaf column for a Writer, and encodes them page by page.
 type leaf struct {
 	// The fields that are used for every value come first, to keep them close together in memory.
@@ -19,7 +24,8 @@ type leaf struct {
 	isNested bool
 	// definitions holds the definition level of each value of the open page, including the nulls.
 	definitions []byte
-	// numbers holds the open page's values that are not null, if the form is a number.
+	// numbers holds the open page's values that are not null, if the form (how the file represents the type) is
+	// asMicros or an earlier one.
 	numbers []int64
 	// plain holds the open page's values that are not null, in PLAIN encoding, for all other forms.
 	plain []byte
@@ -34,21 +40,21 @@ type leaf struct {
 	hasBounds bool
 	// omitsChunkBounds leaves the minimum and maximum out of the statistics of each column chunk.
 	omitsChunkBounds bool
-	// fileBounds covers all finished row groups.
+	// fileBounds holds the minimum, the maximum and the number of nulls in all finished row groups.
 	fileBounds Bounds
 
-	// usesFullZstd is the result of the latest sample in compress.
+	// usesFullZstd is set if the latest sample in compress showed that zstd's search for repeats is worth its time.
 	usesFullZstd        bool
 	pagesUntilZstdTrial int
-	// usesDeltas is the result of the latest sample in prefersDeltas.
+	// usesDeltas is set if the latest sample in prefersDeltas was smaller with delta encoding than without.
 	usesDeltas           bool
 	pagesUntilDeltaTrial int
 
 	chunk
 }
 
-// appendLeaves appends the leaves of a type, in the order of the file's schema. The levels are those of the type's
-// parent.
+// appendLeaves appends the leaves of a type, in the order of the file's schema. The argument at holds the levels of the
+// type's parent.
 func appendLeaves(leaves []leaf, t *schema.Type, notNull bool, at levels) []leaf {
 	if !notNull {
 		at.definition++

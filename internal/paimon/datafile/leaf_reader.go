@@ -7,8 +7,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 )
 
-// leafReader reads the values of one Parquet leaf column, across pages and row groups. It reports errors to its
-// Columns.
+// leafReader reads the values of one Parquet leaf column, which is a column of values that are not nested, across pages
+// and row groups. It reports errors to reader, the Columns that it belongs to.
 type leafReader struct {
 	reader *Columns
 	// rowGroups holds the row groups that have not been opened yet.
@@ -18,7 +18,7 @@ type leafReader struct {
 	form   form
 
 	guard pageGuard
-	// pages reads the current column chunk. It is nil between chunks.
+	// pages reads the current column chunk, which is the leaf's pages in one row group. It is nil between chunks.
 	pages parquet.Pages
 	page  parquet.Page
 	// source reads the values of page.
@@ -101,7 +101,8 @@ func (l *leafReader) openNextChunk() {
 	l.rowGroups = l.rowGroups[1:]
 }
 
-// retirePage hands the current page to the Columns, which releases it once no value points into it.
+// retirePage hands the current page to the Columns, which releases the page's memory when it reads the next batch of
+// rows. Until then, strings in the current batch may point into the page.
 func (l *leafReader) retirePage() {
 	if l.page != nil {
 		l.reader.spent = append(l.reader.spent, l.page)

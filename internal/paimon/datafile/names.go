@@ -10,11 +10,12 @@ import (
 	"merger/schema"
 )
 
-// Match finds the column of the file that corresponds to declared[i]. Names are compared exactly first, and then
-// ignoring letter case. The same goes for the fields of a ROW.
+// Match finds the column of the Parquet file that corresponds to declared[i], a column that the user has declared.
+// Names are compared exactly first, and then ignoring letter case. The same goes for the fields of a ROW.
 //
-// It returns a copy of declared[i] with the names that the file uses, ready for Want, or nil if the file lacks the
-// column. It also lists each column or ROW field that the file lacks, as a path such as "address.city".
+// It returns a copy of declared[i] with the names that the file uses, which can be passed to Columns.Want to read the
+// column, or nil if the file lacks the column. It also lists each column or ROW field that the file lacks, as a path
+// such as "address.city".
 func (c *Columns) Match(declared schema.Fields, i int) (stored *schema.Field, missing []string, err error) {
 	defer c.recoverDamage(&err)
 	var m nameMatcher
@@ -62,9 +63,9 @@ func (m *nameMatcher) matchField(
 	return field, true
 }
 
-// matchType gives the ROW fields inside a type the names that they have in the file. It recognises the same layouts of
-// lists and maps as storedType does. If the type does not suit the column, it is left as it is, and Want refuses it
-// later.
+// matchType gives the ROW fields inside a type the names that they have in the file. Parquet has several layouts for
+// lists and maps, and matchType must recognise the same ones as storedType, which derives a column's type for reading.
+// If the type does not suit the column, the type is returned unchanged, and Columns.Want refuses it later.
 func (m *nameMatcher) matchType(column *parquet.Column, repeated bool, t schema.Type, path string) schema.Type {
 	if !t.Kind.IsNested() || column.Leaf() {
 		return t

@@ -12,7 +12,8 @@ const batchRows = 32
 // Reader reads the rows of a primary-key table's data file, in order.
 type Reader struct {
 	columns *Columns
-	// cells holds the current batch of rows, one after the other. Each row includes the file's system columns.
+	// cells holds the current batch of rows, one after the other. Each row includes the file's system columns: the
+	// sequence number and the row kind at the start, and the hidden merge state at the end.
 	cells []value.Value
 	// width is the number of cells in each row.
 	width int
@@ -25,8 +26,9 @@ type Reader struct {
 // NewReader opens a data file. The caller passes the table's columns from when the file was written, and its current
 // columns. The two are matched by field id, and rows are returned with the current columns.
 //
-// The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all columns, and the hidden
-// merge state too. Closing the Reader closes the file.
+// The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all columns, and also
+// Row.Hidden, the hidden merge state: what merger must remember, beyond a row's values, to merge later updates into the
+// row. Closing the Reader closes the file.
 func NewReader(file storage.File, location string, written, columns []schema.Field, wanted []bool) (*Reader, error) {
 	c, err := OpenColumns(file, location, 0)
 	if err != nil {
@@ -48,7 +50,7 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 			continue
 		}
 		if f.Name == StateColumn && !c.Has(StateColumn) {
-			continue // Another engine wrote the file.
+			continue // Only merger writes this column, and another engine, such as Flink, wrote the file.
 		}
 		if err := c.Want(&writtenFields[writtenAt], f, at); err != nil {
 			return nil, err

@@ -14,10 +14,13 @@ import (
 // Parquet writers differ in which columns they make optional, in how they nest lists, and in the physical types of
 // decimals and times. So merger derives a column's type from the file's own schema. The type that the caller asks for
 // decides only what the file leaves open, such as whether bytes are text.
+//
+// A leaf is a Parquet column of values that are not nested. Its form is how the file represents those values, such as
+// an INT64 of microseconds for a timestamp.
 
 // numberedByPosition returns a copy of a type in which the id of each ROW field is the field's position. storedType
-// finds a file's fields by name and gives them the same ids, so that value.Converter, which matches by id, pairs them
-// up.
+// gives each ROW field in the file the position of the asked-for field of the same name as its id. So value.Converter,
+// which matches the fields of two types by id, pairs up the fields of the same name.
 func numberedByPosition(t schema.Type) schema.Type {
 	t.Fields = slices.Clone(t.Fields)
 	for i := range t.Fields {
@@ -154,7 +157,9 @@ func leafType(column *parquet.Column, asked *schema.Type) (schema.Type, form) {
 	case *format.IntType:
 		switch {
 		case logical.IsSigned && logical.BitWidth == 32 && asked.Kind == schema.Time:
-			return *asked, f // This is Paimon's copy of a TIME in an Iceberg-compatible file.
+			// A file that Iceberg's readers can read too has each TIME column twice. This is the copy for Paimon's
+			// readers, which holds milliseconds as plain integers.
+			return *asked, f
 		case logical.IsSigned:
 			return schema.Type{Kind: signedKinds[logical.BitWidth]}, f
 		case f == asInt32:

@@ -10,6 +10,12 @@ import (
 	"merger/schema"
 )
 
+// A Parquet file consists of row groups. A row group has one column chunk for each leaf, which is a column of values
+// that are not nested, and a chunk consists of pages. A page or a row group is open while it still collects values.
+//
+// A primary-key table's file also has three system columns: each row's sequence number, its kind (insert, update or
+// delete), and its hidden merge state, which is what merger must remember to merge later updates into the row.
+
 // All columns end their pages at the same row.
 const (
 	// pageRowsMin and pageRowsMax bound the number of rows in a full page. A file with more columns gets shorter pages.
@@ -30,7 +36,8 @@ type Options struct {
 	Key []int
 	// ValuesOnly leaves out the system columns of a primary-key table. Rows must then be added with WriteValues.
 	ValuesOnly bool
-	// IcebergCompatible writes a primary-key table's file so that Iceberg's readers can read it too.
+	// IcebergCompatible writes a primary-key table's file so that readers of Apache Iceberg, another table format, can
+	// read it too.
 	IcebergCompatible bool
 }
 
@@ -61,7 +68,8 @@ type Writer struct {
 	valuesAt int
 	// width is the number of the table's columns.
 	width int
-	// copiedForIceberg holds the positions of the table's columns that are written a second time, for Iceberg.
+	// copiedForIceberg holds the positions of the table's columns that are written a second time, because Iceberg needs
+	// a TIME in another unit than Paimon.
 	copiedForIceberg []int
 	pages            pageEncoder
 
@@ -127,7 +135,8 @@ func (w *Writer) createLeaves() {
 		w.columns = append(w.columns, rest[:count])
 		rest = rest[count:]
 
-		// Parquet defines no order for INT96. No reader filters by Iceberg's copies or by the hidden merge state.
+		// Some columns get no minimum and maximum. Parquet defines no order for its type INT96, and no reader filters
+		// by the copies for Iceberg or by the hidden merge state.
 		isOrdered := !t.Kind.IsNested() && formOf(t) != asInt96
 		w.columns[i][0].hasBounds = isOrdered && i < w.valuesAt+w.width
 		w.columns[i][0].omitsChunkBounds = w.options.IcebergCompatible && isMillisTimestamp(*t)

@@ -10,16 +10,17 @@ import (
 	"merger/internal/paimon/wire"
 )
 
-// A bitmap index has these parts, with sizes in bytes:
+// A bitmap index maps each value of a column, called a key, to a bitmap of the rows that have it. A handle is the
+// offset and size of a part of the file. The file has these parts, with sizes in bytes:
 //
-//	bitmaps and leaf blocks   a bitmap of rows for each key; between them, blocks that map keys to those bitmaps
+//	bitmaps and leaf blocks   a bitmap of rows for each key; between them, the leaf blocks, which map keys to bitmaps
 //	two more bitmaps          the null rows, and all other rows
 //	top block                 maps the first key of each leaf block to that block
 //	footer (big-endian)       the handles of the null rows, the other rows and the top block (12 each),
 //	                          the number of keys (4), version (4), magic (4)
 //
-// Java sorts the keys by value, and pypaimon by their bytes. So a lookup cannot rely on the order, and searches every
-// block. That is cheap, because bitmap indexes are for columns with few distinct values.
+// Paimon's Java library sorts the keys by value, and its Python library by their bytes. So a lookup cannot rely on the
+// order, and searches every block. That is cheap, because bitmap indexes are for columns with few distinct values.
 const (
 	bitmapBlockBytes  = 16 << 10
 	bitmapFooterBytes = 48
@@ -52,7 +53,7 @@ func (b *bitmapBlock) end(w *Writer) handle {
 	return h
 }
 
-// bitmapWriter is the layoutWriter of a bitmap index.
+// bitmapWriter is the part of a Writer that is specific to a bitmap index.
 type bitmapWriter struct {
 	*Writer
 	leaf bitmapBlock

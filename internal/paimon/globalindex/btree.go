@@ -11,7 +11,8 @@ import (
 	"merger/internal/paimon/wire"
 )
 
-// A btree index has two levels. Its parts are these, with sizes in bytes:
+// A btree index maps each value of a column, called a key, to the numbers of the rows that have it. The tree has two
+// levels. A handle is the offset and size of a part of the file. The file's parts are these, with sizes in bytes:
 //
 //	leaf blocks              map each key to a list of rows: their number, and then each row, all as varints
 //	null rows                a bitmap and its CRC-32 (4); left out if no row is null
@@ -26,7 +27,8 @@ const (
 )
 
 // btreeBlock builds a block of a btree index: the entries, the offset of each entry (4 bytes), the number of entries
-// (4), and the byte 1. Paimon has a shorter ending for entries of equal size, which is that size (4) and the byte 0.
+// (4), and the byte 1. If all entries have the same size, Paimon instead follows them with just that size (4) and the
+// byte 0.
 type btreeBlock struct {
 	entries []byte
 	offsets []byte
@@ -48,7 +50,7 @@ func (b *btreeBlock) end(w *Writer) handle {
 	return h
 }
 
-// btreeWriter is the layoutWriter of a btree index.
+// btreeWriter is the part of a Writer that is specific to a btree index.
 type btreeWriter struct {
 	*Writer
 	leaf btreeBlock

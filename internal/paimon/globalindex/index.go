@@ -1,11 +1,13 @@
 // Package globalindex reads and writes Paimon's global indexes, of the kinds btree and bitmap.
 //
-// An index maps the values of one column, its keys, to the rows that have them. An index covers a range of row ids, and
-// identifies a row by its offset in that range.
+// An index maps the values of one column, its keys, to the rows that have them. It is global in that it belongs to no
+// single data file. Each row of the table has a row id. An index covers a range of row ids, and identifies a row by its
+// offset in that range.
 //
 // Both kinds store their entries in blocks. An entry is a key, preceded by its length, and then the data for that key.
-// A block is followed by a byte that names its compression, and by a CRC-32 of the block and that byte. One top block
-// points to all the leaf blocks. btree.go and bitmap.go describe the rest of each layout.
+// A block is followed by a byte that names its compression, and by a CRC-32 of the block and that byte. The keys'
+// entries are in leaf blocks, and one top block points to all of those. btree.go and bitmap.go describe the rest of
+// each layout.
 //
 // A Writer is not safe for concurrent use.
 package globalindex
@@ -93,7 +95,7 @@ func (w *Writer) Add(key value.Value, rows *roaring.Bitmap) {
 }
 
 // Close adds the rows whose value is null, and finishes the file. It returns the file's size, and the summary that the
-// index manifest stores: the lowest and highest key, and whether any row is null.
+// table's list of index files stores: the lowest and highest key, and whether any row is null.
 func (w *Writer) Close(nulls *roaring.Bitmap) (size int64, meta []byte, err error) {
 	w.layout.finish(nulls)
 	for _, key := range [][]byte{w.firstKey, w.lastKey} {
@@ -129,7 +131,8 @@ func (w *Writer) putBlock(data []byte) handle {
 }
 
 // encodeBitmap encodes rows as a portable 64-bit Roaring bitmap. That is a count of 32-bit bitmaps (8 bytes), and then
-// each bitmap after the high half of its values (4 bytes). All rows are below 2^32, so there is at most one bitmap.
+// for each of them the high 32 bits that its values share (4 bytes), and the bitmap of their low 32 bits. All rows are
+// below 2^32, so there is at most one bitmap.
 func encodeBitmap(rows *roaring.Bitmap) []byte {
 	if rows.IsEmpty() {
 		return make([]byte, 8)

@@ -12,6 +12,11 @@ import (
 	"merger/schema"
 )
 
+// An index file maps the values of one column, its keys, to the numbers of the rows that have them. The keys are in
+// leaf blocks, and one top block points to all leaf blocks. A leaf block of a btree index holds each key's rows itself,
+// and one of a bitmap index points to a bitmap of them. A handle is the offset and size of a block or a bitmap in the
+// file.
+
 // Query selects rows by their value.
 type Query struct {
 	// Null selects the rows whose value is null. Low and High are then ignored.
@@ -68,7 +73,7 @@ func (r *Reader) block(h handle) (*wire.Cursor, error) {
 	return c, err
 }
 
-// bitmap reads a bitmap in the format of encodeBitmap.
+// bitmap reads a bitmap of rows, which is stored as a portable 64-bit Roaring bitmap.
 func (r *Reader) bitmap(h handle) (*roaring.Bitmap, error) {
 	rows := roaring.New()
 	c, err := wire.Read(r.file, h.offset, h.size)

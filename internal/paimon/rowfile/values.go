@@ -8,10 +8,10 @@ import (
 	"merger/schema"
 )
 
-// Nested values are encoded like this:
+// Paimon's row-oriented files encode a whole row as a ROW. Nested values are encoded like this:
 //
-//	ROW      a bitmap of the null fields, and then the other fields
-//	ARRAY    the number of elements, a bitmap of the null elements, and then the other elements
+//	ROW      a bitmap of the null fields, and then the fields that are not null
+//	ARRAY    the number of elements, a bitmap of the null elements, and then the elements that are not null
 //	VECTOR   like ARRAY, but without the bitmap
 //	MAP      an ARRAY of the keys, and then an ARRAY of the values
 

@@ -1,5 +1,6 @@
-// Package wire holds the encodings that Paimon's blob files, row sidecars and global indexes have in common: numbers,
-// atomic values and zstd blocks. Its functions are safe for concurrent use, and a Cursor is not.
+// Package wire holds the encodings that three of Paimon's file formats have in common: files of blobs, row-oriented
+// copies of data files, and indexes of columns. The encodings are those of numbers, of atomic (not nested) values and
+// of zstd blocks. Its functions are safe for concurrent use, and a Cursor is not.
 package wire
 
 import (
@@ -25,7 +26,7 @@ type Cursor struct {
 	Failed bool
 }
 
-// Require fails the cursor unless the condition holds.
+// Require fails the cursor, by setting Failed, unless the condition holds.
 func (c *Cursor) Require(condition bool) {
 	if !condition {
 		c.Failed = true
@@ -111,7 +112,8 @@ func (c *Cursor) Deltas(data []byte) (numbers []int64) {
 	return numbers
 }
 
-// widths holds the size in bytes of each fixed-size type. A wide DECIMAL is not of fixed size.
+// widths holds the size in bytes of each fixed-size type. The entry for DECIMAL does not apply to a wide DECIMAL (see
+// isWide), whose size varies.
 var widths = map[schema.Kind]int64{
 	schema.Boolean: 1, schema.TinyInt: 1, schema.SmallInt: 2,
 	schema.Int: 4, schema.Date: 4, schema.Time: 4, schema.Float: 4,

@@ -43,8 +43,8 @@ func Check(d *schema.Table) error {
 	if !set {
 		return nil
 	}
-	// The option is stored under another name. Reading it from a map of its own makes an error name it as the user
-	// wrote it.
+	// The option is stored under another name. It is read from a map of its own, so that an error gives the name that
+	// the user wrote.
 	r := option.NewReader(map[string]string{StorageKey: kind})
 	r.Enum(StorageKey, besideTable, "hadoop-catalog")
 	if r.Err() != nil {

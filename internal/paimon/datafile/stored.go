@@ -19,7 +19,7 @@ import (
 // an INT64 of microseconds for a timestamp.
 
 // numberedByPosition returns a copy of a type in which the id of each ROW field is the field's position. storedType
-// gives each ROW field in the file the position of the asked-for field of the same name as its id. So value.Converter,
+// matches each ROW field in the file with a field of that copy by name, and gives it the same id. So value.Converter,
 // which matches the fields of two types by id, pairs up the fields of the same name.
 func numberedByPosition(t schema.Type) schema.Type {
 	t.Fields = slices.Clone(t.Fields)

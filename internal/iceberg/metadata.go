@@ -173,7 +173,7 @@ func (p *Publisher) readVersion(ctx context.Context, number int64) (*version, er
 		return nil, err
 	}
 	if err := json.Unmarshal(data, v); err != nil {
-		return nil, fmt.Errorf("%s is damaged; delete its folder, and it is written anew: %w",
+		return nil, fmt.Errorf("%s is damaged; delete its parent folder, and merger writes the metadata anew: %w",
 			p.table.Store.Location(name), err)
 	}
 	return v, nil

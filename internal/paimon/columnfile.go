@@ -42,8 +42,8 @@ func (t *Table) OpenColumnFile(
 	ctx context.Context, id BucketID, f *DataFile, firstRow int64,
 ) (*datafile.Columns, error) {
 	if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
-		return nil, fmt.Errorf("%s of %s is no Parquet file in the table's folder, and merger reads no other; "+
-			"use the engine that wrote it", f.Name, t.Location())
+		return nil, fmt.Errorf("%s of %s is not a Parquet file in the table's folder, and merger reads no others; "+
+			"read the table with the engine that wrote the file", f.Name, t.Location())
 	}
 	file, location, err := t.openFile(ctx, id, f.Name)
 	if err != nil {

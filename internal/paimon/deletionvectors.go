@@ -122,7 +122,7 @@ func parseVector(data []byte, offset int64) (*roaring.Bitmap, error) {
 			return bitmap, bitmap.UnmarshalBinary(rest)
 		}
 	}
-	return nil, errors.New("a deletion vector is of an unknown kind, or masks rows beyond 2^32")
+	return nil, errors.New("a deletion vector is of an unknown kind, or marks row positions beyond 2^32")
 }
 
 func appendVector(dst, head []byte, vector *roaring.Bitmap) []byte {

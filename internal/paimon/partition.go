@@ -76,7 +76,7 @@ func (t *Table) checkPartition(id BucketID) error {
 	columns := t.Schema.PartitionKeys
 	columnError := func(i int, cause error) error {
 		const hint = "shorten or correct the value, or partition by a part or a hash of it"
-		return fmt.Errorf("the value %s of the partition column %s cannot have a folder: %w; %s",
+		return fmt.Errorf("the value %s of the partition column %s cannot be part of a folder's path: %w; %s",
 			value.Excerpt(texts[i]), columns[i], cause, hint)
 	}
 	names := make([]string, len(texts))

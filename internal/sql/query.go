@@ -11,7 +11,7 @@ import (
 // the last row, and first-row keeps the first.
 const (
 	joinHint = "insert each stream into its own columns of one partial-update table, " +
-		"whose primary key is the join key; 'merger.row-owner' gives the rows of a LEFT JOIN"
+		"whose primary key is the join key; for a LEFT JOIN, also set the table's option 'merger.row-owner'"
 	groupHint = "make the grouping columns the primary key of a table with 'merge-engine' = 'aggregation', " +
 		"set 'fields.<column>.aggregate-function', and insert the rows ungrouped"
 	windowHint = "make the window's start a key column, as in FLOOR(ts TO HOUR), of a table with " +
@@ -36,7 +36,7 @@ func (p *parser) query() *Query {
 	for p.is("UNION") {
 		union := p.advance()
 		if !p.accept("ALL") {
-			union.Fail("write UNION ALL; the table's key merges what repeats", "UNION without ALL is not supported")
+			union.Fail("write UNION ALL; a primary key merges duplicate rows", "UNION without ALL is not supported")
 		}
 		q.Selects = append(q.Selects, p.queryTerm()...)
 	}
@@ -98,7 +98,7 @@ func (p *parser) queryTerm() []*Select {
 	}
 	p.hints()
 	if p.is("DISTINCT") {
-		p.peek().Fail("leave it out; the table's key merges what repeats", "SELECT DISTINCT is not supported")
+		p.peek().Fail("leave it out; a primary key merges duplicate rows", "SELECT DISTINCT is not supported")
 	}
 	p.accept("ALL")
 	s := &Select{Pos: at, Items: commaSeparated(p, p.item)}

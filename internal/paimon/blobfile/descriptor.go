@@ -43,8 +43,8 @@ func (d Descriptor) Open(open Opener) (wire.File, *io.SectionReader, error) {
 		d.Length = file.Size() - d.Offset
 	}
 	if d.Offset < 0 || d.Offset > file.Size() || d.Length > file.Size()-d.Offset {
-		return nil, nil, fmt.Errorf("a descriptor names %d bytes from %d on of %s, which has %d", d.Length, d.Offset,
-			d.URI, file.Size())
+		return nil, nil, fmt.Errorf("a blob's descriptor names %d bytes at offset %d of %s, which has %d bytes",
+			d.Length, d.Offset, d.URI, file.Size())
 	}
 	return file, io.NewSectionReader(file, d.Offset, d.Length), nil
 }

@@ -98,7 +98,8 @@ func (c *Columns) Want(written, current *schema.Field, at int) (err error) {
 	})
 	toWritten, fits := value.Converter(&r.stored, &declared)
 	if !fits || len(r.leaves) != leafCount(&r.stored) {
-		return fmt.Errorf("read %s: its column %s is %s, which %s cannot hold; declare it so, and CAST it",
+		return fmt.Errorf(
+			"read %s: its column %s is %s, which %s cannot hold; declare it with the file's type, and CAST it",
 			c.location, written.Name, r.stored.Nullable(), written.Type.Nullable())
 	}
 	var toCurrent value.Conversion

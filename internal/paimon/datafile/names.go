@@ -53,7 +53,7 @@ func (m *nameMatcher) matchField(
 			return field, false
 		}
 		if len(candidates) > 1 {
-			m.err = fmt.Errorf("the column %s could be its %s or its %s; spell it as one of them",
+			m.err = fmt.Errorf("the column %s could be the file's %s or %s; spell it as one of them",
 				path, candidates[0].Name(), candidates[1].Name())
 		}
 		column = candidates[0]

@@ -48,18 +48,29 @@ func (b *bench) tables() error {
 	}
 	defer topic.client.Close()
 
-	one, oneCPU, _, err := b.runRouted(topic, 1)
-	if err != nil {
-		return err
-	}
-	many, manyCPU, peakBytes, err := b.runRouted(topic, kinds)
-	if err != nil {
-		return err
+	// The median of a few pairs of runs counts, since the CPU time of one run varies by a fifth on a shared machine.
+	const pairs = 5
+	var one, many job
+	var ratios []float64
+	var peakBytes int64
+	for range pairs {
+		var oneCPU, manyCPU time.Duration
+		var manyPeakBytes int64
+		one, oneCPU, _, err = b.runRouted(topic, 1)
+		if err != nil {
+			return err
+		}
+		many, manyCPU, manyPeakBytes, err = b.runRouted(topic, kinds)
+		if err != nil {
+			return err
+		}
+		ratios = append(ratios, manyCPU.Seconds()/oneCPU.Seconds())
+		peakBytes = max(peakBytes, manyPeakBytes)
 	}
 	if err := b.checkRouted(topic, one, 1); err != nil {
 		return err
 	}
-	b.atMost("200 tables, times the CPU of one", manyCPU.Seconds()/oneCPU.Seconds(), 3)
+	b.atMost("200 tables, times the CPU of one", quantile(ratios, 0.5), 3)
 	b.atMost("200 tables, share of the memory budget", float64(peakBytes)/float64(*tablesMemoryMiB<<20), 1)
 
 	const busyKind = 17
@@ -171,8 +182,8 @@ func (b *bench) catchUp(j job, what string, flags ...string) (cpu time.Duration,
 	}
 	wall, cpu, err := p.wait()
 	peakBytes = p.peakBytes.Load()
-	fmt.Printf("%s, %s: %.1f s, %.2f s of CPU, %d MiB at the peak\n",
-		j.name, what, wall.Seconds(), cpu.Seconds(), peakBytes>>20)
+	fmt.Printf("%s, %s: %.1f s, %.2f s of CPU (%.2f s in the kernel), %d MiB at the peak\n",
+		j.name, what, wall.Seconds(), cpu.Seconds(), p.ProcessState.SystemTime().Seconds(), peakBytes>>20)
 	return cpu, peakBytes, err
 }
 

@@ -28,7 +28,7 @@ var (
 	events  = flag.Int("events", 8_000_000, "the size of wide4, to which the other jobs are in proportion")
 	keep    = flag.String("keep", "", "work in this `folder`, and leave the topics there for the next run")
 	alone   = flag.Bool("alone", false, "run only merger")
-	against = flag.String("against", "", "the `binary` of another build of merger, for the measure before")
+	against = flag.String("against", "", "the `binary` of another build of merger, for the measures before…")
 	profile = flag.String("profile", "", "write a CPU profile of merger's last run to this `file`")
 )
 
@@ -43,6 +43,7 @@ type measure struct {
 var measures = []measure{
 	{"wide4", (*bench).headline},
 	{"before", (*bench).before},
+	{"before-live", (*bench).beforeLive},
 	{"recovery", (*bench).recovery},
 	{"rate", (*bench).rate},
 	{"idle", (*bench).idle},

@@ -99,21 +99,25 @@ func readServers(r *option.Reader) (servers []server) {
 			tlsOptions.Fail(keys[0], "give the registry's 'url' with https://, or remove the ssl options",
 				"asks for TLS, but the connection to http://%s would be plain text", address.Host)
 		}
-		if address.User != nil {
-			secret, _ := address.User.Password()
-			user = address.User.Username() + ":" + secret
-			address.User = nil // Error messages print the address, and must not show the password.
-		}
 	}
 	options := []sr.ClientOpt{
 		sr.HTTPClient(login.HTTPClient(login.ReadTLS(tlsOptions), requestTimeout)),
 		sr.BearerToken(p.String("bearer.auth.token", "")),
 	}
-	if name, secret, given := strings.Cut(user, ":"); given {
-		options = append(options, sr.BasicAuth(name, secret))
-	}
 	for _, address := range addresses {
-		client, err := sr.NewClient(append(options, sr.URLs(address.String()))...)
+		// A login within an address is sent to that address alone.
+		name, secret, hasLogin := strings.Cut(user, ":")
+		if address.User != nil {
+			hasLogin = true
+			name = address.User.Username()
+			secret, _ = address.User.Password()
+			address.User = nil // Error messages print the address, and must not show the password.
+		}
+		serverOptions := append(slices.Clip(options), sr.URLs(address.String()))
+		if hasLogin {
+			serverOptions = append(serverOptions, sr.BasicAuth(name, secret))
+		}
+		client, err := sr.NewClient(serverOptions...)
 		if err != nil {
 			r.Fail("url", "write it as https://host:8081", "cannot be used: %v", err)
 		}

@@ -91,3 +91,23 @@ func TestSlowAdoptedTablesHavePaimonsRows(t *testing.T) {
 		t.Log("Flink's script was:\n", script)
 	}
 }
+
+// Paimon does not record when a key was deleted. The adopted tombstone must still outlast 'merger.tombstone-ttl'.
+func TestSlowAnAdoptedDeleteStopsAnOlderEvent(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	const create = "CREATE TABLE t (op STRING, k INT PRIMARY KEY NOT ENFORCED, s INT) " +
+		"WITH ('bucket' = '1', 'rowkind.field' = 'op', 'sequence.field' = 's', %s);\n"
+	flinkWarehouse := filepath.Join(l.dir, "flink")
+	script := batchSQL + fmt.Sprintf(create, "'write-only' = 'true'") +
+		"INSERT INTO t VALUES ('-D', 1, 9), ('+I', 2, 1);"
+	l.flink(flinkWarehouse, l.write("flink.sql", script))
+
+	l.write("in/1.csv", "+I,2,1\n")
+	job := l.write("job.sql", fmt.Sprintf(create, "'merger.tombstone-ttl' = '1 h'")+
+		"CREATE TABLE s (op STRING, k INT, s INT) "+fileSource("in", "csv")+"; INSERT INTO t SELECT * FROM s")
+	l.merger("adopt", job, "--from", tableFolder(flinkWarehouse, "t"), "--offsets", "s=latest")
+	l.write("in/2.csv", "+I,1,7\n+I,3,7\n")
+	l.merger("run", job)
+	l.expect("SELECT k FROM t ORDER BY k", "2 3")
+}

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -78,6 +79,8 @@ func (f *Fit) mergeBucket(
 	// tables use the merge engine deduplicate, which keeps each key's newest row. Otherwise deleted keys are left out.
 	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate()
 	event := value.FullEvent(len(f.into.Schema.Fields))
+	// The original does not say when a key was deleted, so 'merger.tombstone-ttl' counts from the adoption.
+	event.Millis = time.Now().UnixMilli()
 	router := f.into.NewRouter()
 	var versions []value.Row
 	var key []byte

@@ -124,7 +124,7 @@ func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, ch
 	case order.IsArrival():
 		return verdict + ": without a sequence, events count as they arrive"
 	case !m.isNewest(group, event) && changed:
-		return fmt.Sprintf("late: %s is older than %s, but aggregates and null columns take it", eventText, storedText)
+		return fmt.Sprintf("late: %s is older than %s, but still changes some columns", eventText, storedText)
 	case !m.isNewest(group, event):
 		return fmt.Sprintf("ignored: %s is older than %s", eventText, storedText)
 	case order.CompareStamps(storedStamp, "") == 0:

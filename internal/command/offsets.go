@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -207,9 +206,12 @@ func resetRows(resets []checkpoint.Reset, sourceName string) [][]value.Value {
 func (r *Runner) Reset(ctx context.Context, plan *config.Job, readings []Reading, to source.Target) error {
 	for _, reading := range readings {
 		progress, err := latestProgress(ctx, reading.Table)
+		if err != nil {
+			return err
+		}
 		if _, started := progress.Sources[reading.Source.Name]; !started {
-			return errors.Join(err, fmt.Errorf("%s has not read the source %s yet; choose its start with "+
-				"'scan.startup.mode', or name another table with --table", reading.Table.Name, reading.Source.Name))
+			return fmt.Errorf("%s has not read the source %s yet; choose its start with "+
+				"'scan.startup.mode', or name another table with --table", reading.Table.Name, reading.Source.Name)
 		}
 	}
 	job, err := runtime.Open(plan, r.Options)

@@ -182,7 +182,7 @@ func (a *amender) replace(change *decode.Change) error {
 
 // takesUpdates reports false for a table in which an update would silently leave something of the old row.
 func takesUpdates(table *catalog.Table) bool {
-	accumulates := !table.Supports(catalog.Rescale)
+	accumulates := !table.Supports(catalog.Retract)
 	dropsRetractions := false
 	for key, text := range table.Schema.Options {
 		if strings.HasSuffix(key, "aggregate-function") {

@@ -153,8 +153,9 @@ func (c *Committer) publish(ctx context.Context, attempt *Attempt) (Outcome, err
 	outcome, err := c.log.Commit(ctx, c.state.Snapshot, next.Snapshot)
 	switch {
 	case outcome == Unknown:
-		return Unknown, fmt.Errorf("%w snapshot %d of %s was committed; start again, and the job goes on exactly from "+
-			"whichever snapshot stands: %w", ErrInDoubt, next.Snapshot.ID, c.table.Location(), err)
+		return Unknown, fmt.Errorf("%w snapshot %d of %s was committed; start again, and the job goes on from the "+
+			"table's newest snapshot, "+
+			"without losing or repeating a record: %w", ErrInDoubt, next.Snapshot.ID, c.table.Location(), err)
 	case outcome == Lost && err != nil:
 		return Lost, err
 	case outcome == Lost:

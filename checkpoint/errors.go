@@ -45,7 +45,7 @@ type FencedError struct {
 }
 
 func (e *FencedError) Error() string {
-	return fmt.Sprintf("%v the source %s of %s; this one has committed nothing since, and need not be restarted",
+	return fmt.Sprintf("%v the source %s of %s; this run has committed nothing since, and need not be restarted",
 		ErrFenced, e.Source, e.Location)
 }
 

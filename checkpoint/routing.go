@@ -46,7 +46,7 @@ func (p Progress) reroute(keys BucketKeys, location string) (map[string]Routing,
 		read := p.Sources[name]
 		if !read.IsEven() && !routing.admits(keys[name]) {
 			return nil, fmt.Errorf("this job computes the key of %s from the source %s in another way than the job "+
-				"before it, so it could lose records or apply them twice; that job must run once more, since %w",
+				"before it, so it could lose records or apply them twice; the earlier job must run once more, since %w",
 				location, name, ErrUneven)
 		}
 		if !read.IsEven() && !known {
@@ -64,7 +64,7 @@ func (p Progress) CheckKeys(keys BucketKeys, location string) error {
 	for name := range keys {
 		if !p.Routings[name].admits(keys[name]) {
 			return fmt.Errorf("%w buckets of %s, with a job that computes the key from the source %s in another way; "+
-				"replace this instance with one of that job", ErrFenced, location, name)
+				"stop this instance, and start it with the newer run's job", ErrFenced, location, name)
 		}
 	}
 	return nil

@@ -28,7 +28,8 @@ func (p *planner) alter(s *sql.Alter) {
 		return
 	}
 	if catalog.IsDeadLetters(t.latest()) && s.Edits != nil {
-		s.Name.Fail("copy them to a table of your own", "the columns of dead letters cannot be changed")
+		s.Name.Fail("copy the dead letters to a table of your own, and alter that table",
+			"the columns of dead letters cannot be changed")
 	}
 	next := altered(s, t.schemas)
 	checkEffects(s.Pos, s.Set, t.latest(), next)

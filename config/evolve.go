@@ -220,7 +220,8 @@ func (e *evolution) sequenceGroup(newField string) (found string) {
 				continue
 			}
 			if found != "" && key != found {
-				feed.Fail("ADD the column to one of them yourself, declare the field in the source and select it",
+				feed.Fail("ADD the column to the table and to one of the two groups yourself, "+
+					"declare the field in the source and select it",
 					"the source %s brings a new field %s, but fills two sequence groups, '%s' and '%s'",
 					e.source.Name, newField, found, key)
 			}

@@ -117,7 +117,8 @@ func (j *Job) TimingReport(table *catalog.Table) string {
 		var noted []int
 		for _, output := range outputs {
 			if output.Volatile && !slices.Contains(noted, output.Column) {
-				notes = append(notes, table.Schema.Fields[output.Column].Name+": the clock, or chance")
+				notes = append(notes, table.Schema.Fields[output.Column].Name+
+					": computed from the clock or a random value")
 				noted = append(noted, output.Column)
 			}
 		}
@@ -125,7 +126,7 @@ func (j *Job) TimingReport(table *catalog.Table) string {
 	if len(notes) == 0 {
 		return ""
 	}
-	return "  The order of arrival can show in\n    " + strings.Join(notes, "\n    ") + "\n"
+	return "  Timing, such as the order of arrival, can affect\n    " + strings.Join(notes, "\n    ") + "\n"
 }
 
 // OutputsTo returns the column expressions of all feeds from the source into a table.

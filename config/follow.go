@@ -47,7 +47,8 @@ func (p *planner) follow(statement sql.Statement) *Follow {
 	}
 	table, isTable := branches[0].Relation().(*TableRelation)
 	if len(branches) != 1 || !isTable || table.System != "" || !catalog.Supports(table.Table, catalog.Follow) {
-		from.Fail("name such a table", "only a stored table with a primary key can be followed")
+		from.Fail("select from one table that has a primary key, or leave out --follow",
+			"only a stored table with a primary key can be followed")
 	}
 	return follow
 }

@@ -96,7 +96,7 @@ func (p *planner) objectName(home namespace, name sql.Name) objectName {
 // checkedName returns a name that becomes part of a path. It refuses a name that would lead into another folder.
 func checkedName(at sql.Pos, name string) string {
 	if strings.ContainsAny(name, "/\\") || name == "." || name == ".." {
-		at.Fail("use letters, digits and _", "the name %s cannot be a folder's", name)
+		at.Fail("use letters, digits and _", "the name %s cannot be a folder's name", name)
 	}
 	return name
 }

@@ -19,7 +19,8 @@ func (c *call) expireSnapshots() {
 	keep.Max = c.arguments.Int("retain_max", keep.Max, 1, math.MaxInt32)
 	keep.Min = c.arguments.Int("retain_min", min(keep.Min, keep.Max), 1, math.MaxInt32)
 	if keep.Min > keep.Max {
-		c.arguments.Fail("retain_min", "lower it", "is above the %d snapshots that are kept at most", keep.Max)
+		c.arguments.Fail("retain_min", "lower it", "is above the maximum number of snapshots to keep, which is %d",
+			keep.Max)
 	}
 	keep.Time = c.olderThan(keep.Time)
 	c.add(&Expire{Pos: c.Pos, Table: table, Keep: keep})

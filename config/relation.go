@@ -89,7 +89,8 @@ func (s tableScope) with(q *sql.Query) tableScope {
 // each straight to the types of its table.
 func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
 	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
-		q.Fail("remove it; a sequence field orders the events of a key",
+		q.Fail("remove the clause; to choose which event of a key wins, "+
+			"set the table's 'sequence.field' or a sequence group",
 			"ORDER BY and LIMIT are supported only in a query whose rows are printed")
 	}
 	tables = tables.with(q)
@@ -107,8 +108,8 @@ func (p *planner) subquery(tables tableScope, q *sql.Query) relation {
 	for i, part := range parts {
 		at := q.Selects[i].Pos
 		if len(part.fields) != len(fields) {
-			at.Fail("pad it with CAST(NULL AS type)",
-				"this part has %d columns, and the first has %d", len(part.fields), len(fields))
+			at.Fail("pad the shorter SELECT with CAST(NULL AS type)",
+				"this part has %d columns, and the first SELECT of the UNION ALL has %d", len(part.fields), len(fields))
 		}
 		widenTypes(at, fields, part.fields)
 		nodes[i] = part.node
@@ -249,7 +250,7 @@ func (p *planner) viewRelation(view *object) relation {
 	p.viewDepth++
 	defer func() { p.viewDepth-- }()
 	if p.viewDepth > viewDepthMax {
-		view.Fail("give it a name that it does not read",
+		view.Fail("name the view differently from the tables and views that it reads, or nest fewer views",
 			"the view %s refers to itself, or views nest too deeply", view.Name)
 	}
 	var names []sql.Ident

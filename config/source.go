@@ -113,7 +113,7 @@ func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
 	options := r.options(p.settings)
 	if known := p.sources[name]; known != nil {
 		if known.definition != r.definition || !maps.Equal(known.options, options) {
-			at.Fail("declare a source with a name of its own for each; tables record their positions by that name",
+			at.Fail("declare two sources with different names; tables record their positions by the source's name",
 				"the job reads %s twice, with different definitions or options", name)
 		}
 		return known

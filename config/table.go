@@ -194,7 +194,7 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 			t.name, strings.Join(differences, "; "))
 	}
 	if !p.explaining {
-		what := "give the empty table " + t.name + " merger's layout"
+		what := "set the storage options of the empty table " + t.name + " to those that merger writes with"
 		p.change(name.Pos, t.place, what, p.catalog.AddSchema(t.place, t.schemas, definition))
 	}
 	return table

@@ -52,8 +52,10 @@ func testExplain(k *kafkaLake) {
 	k.merger("run", job, "--until-caught-up")
 	k.produce(time.Now(), `{"id":"x","a":"next","ts_a":201}`)
 	k.expectSteps(k.timeline("t.sql --table t --key 2026-01-31 --key x"),
-		`explain/0@0 +I true [ts_a] applied: ts_a 200 is the first | a: null → "new"; ts_a: null → 200`,
-		`explain/0@0 +I true [ts_b] applied: ts_b 200 is the first | b: null → 5; ts_b: null → 200`,
+		`explain/0@0 +I true [ts_a] applied: ts_a 200 is the first sequence value for this key | `+
+			`a: null → "new"; ts_a: null → 200`,
+		`explain/0@0 +I true [ts_b] applied: ts_b 200 is the first sequence value for this key | `+
+			`b: null → 5; ts_b: null → 200`,
 		`explain/0@2 +I true [ts_a] ignored: ts_a 150 is older than 200 | `,
 		`explain/0@2 +I true [ts_b] late: ts_b 150 is older than 200, but aggregates`,
 		`explain/0@3 +I true [] left out: the WHERE of the query at t.sql:`,
@@ -94,15 +96,15 @@ func TestExplainFollowsChangeStreams(t *testing.T) {
 		INSERT INTO t SELECT * FROM e;
 		INSERT INTO kept SELECT * FROM e`))
 	l.expectSteps(l.timeline("job.sql --table t --key 1"),
-		"e.jsonl:1 +I true [all columns] applied: ts 1 is the first",
+		"e.jsonl:1 +I true [all columns] applied: ts 1 is the first sequence value for this key",
 		`e.jsonl:2 -D true [all columns] retracted: ts 5 is newer than 1 | v: "a" → null`,
 		"e.jsonl:2 -D true [the row] removed",
 		"e.jsonl:3 +I true [all columns] ignored: ts 3 is older than 5", "e.jsonl:3 +I true [the row] still hidden",
 		"e.jsonl:4 +U true [all columns] applied: ts 7 is newer than 5")
 	l.expectSteps(l.timeline("job.sql --table kept --key 1"), "e.jsonl:1 +I true [all columns] applied",
 		"e.jsonl:2 -D true [] ignored: the table's options discard a -D",
-		"e.jsonl:3 +I true [all columns] ignored: the first row stands",
-		"e.jsonl:4 +U true [all columns] ignored: the first row stands")
+		"e.jsonl:3 +I true [all columns] ignored: the first-row engine keeps the row that the key already has",
+		"e.jsonl:4 +U true [all columns] ignored: the first-row engine keeps the row that the key already has")
 	l.fails(2, words("explain job.sql --key 1"), "name one with --table")
 }
 
@@ -133,7 +135,7 @@ func TestExplainArrivesAtTheStoredRowsOfTheCases(t *testing.T) {
 				}
 				explained.Add(1)
 				sameRow := strings.Contains(report, "has what the committed events give")
-				orderIsUnknown := strings.Contains(report, "the order between partitions can show")
+				orderIsUnknown := strings.Contains(report, "the order of arrival across partitions or files can affect")
 				if !sameRow && !orderIsUnknown {
 					t.Error(report)
 				}

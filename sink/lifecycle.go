@@ -89,7 +89,8 @@ func (s *Sink) ExpirePartitions(ctx context.Context, now time.Time) error {
 	policy := s.Table.Lifecycle.PartitionExpiry
 	expired, unreadable, err := policy.Expired(s.Table.Table, s.State(), now)
 	if len(unreadable) > 0 {
-		s.Log.Warn("some partitions cannot expire, since they spell no time; see 'partition.timestamp-formatter' and "+
+		s.Log.Warn("some partitions cannot expire, since their values cannot be read as a time; see "+
+			"'partition.timestamp-formatter' and "+
 			"'partition.timestamp-pattern'", zap.Int("count", len(unreadable)), zap.String("first", unreadable[0]))
 	}
 	if len(expired) == 0 {

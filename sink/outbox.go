@@ -113,8 +113,9 @@ func (s *Sink) readOutbox(ctx context.Context, progress checkpoint.Progress) (*l
 	table := s.deadLetters.Table
 	delivered := s.deadLetters.Progress().Delivered
 	if progress.Outbox() == "" || (delivered != "" && delivered != progress.PreviousOutbox) {
-		return nil, checkpoint.Stale(fmt.Errorf("%s holds the dead letters of another history of its table, which has "+
-			"been replaced, or rolled back by another engine; copy what you need of them, and DROP it",
+		return nil, checkpoint.Stale(fmt.Errorf("%s holds the dead letters of another history of its table: that "+
+			"table has since been replaced, or rolled back by another engine; "+
+			"copy the rows that you need out of the dead-letter table, and DROP it",
 			table.Location()))
 	}
 	changes, err := paimon.ReadOutbox(ctx, s.Table.Table, progress.Outbox(), deadletter.Parse)

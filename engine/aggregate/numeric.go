@@ -44,7 +44,7 @@ func bindProduct(dataType *schema.Type, _ *option.Reader) *function {
 		add:           numbers.multiply,
 		retract:       numbers.divide,
 		commutative:   true,
-		arrivalEffect: "rounding, and a retraction that overtakes every add",
+		arrivalEffect: "rounding, and a retraction that arrives before any factor",
 	}
 }
 
@@ -110,7 +110,8 @@ func (a arithmetic) divideExact(total, input value.Value) (value.Value, error) {
 		unscaled.Quo(unscaled, divisor)
 	} else {
 		if _, terminates := new(big.Rat).SetFrac(unscaled, divisor).FloatPrec(); !terminates {
-			return total, fmt.Errorf("a product of %s cannot take back %s, since the quotient has no end",
+			return total, fmt.Errorf(
+				"a product of %s cannot take back %s, since the quotient has infinitely many digits",
 				a.format(total), a.format(input))
 		}
 		unscaled.Mul(unscaled, value.BigPow10(a.dataType.Scale))

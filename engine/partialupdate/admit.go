@@ -64,7 +64,7 @@ func (r *Rules) admitRetraction(event *value.Event) (bool, error) {
 func (r *Rules) checkRetraction(kind value.Kind) error {
 	switch {
 	case r.isKeyless():
-		return fmt.Errorf("a table without a primary key cannot take a %s; give it one, "+
+		return fmt.Errorf("a table without a primary key cannot take a %s; give the table a primary key, "+
 			"or set 'ignore-delete' = 'true' to append every new version of a row and discard the rest", kind)
 	case r.engine == firstRow:
 		return fmt.Errorf("a first-row table cannot take a %s; set 'ignore-delete' = 'true' to discard them", kind)

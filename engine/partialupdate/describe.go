@@ -78,8 +78,8 @@ func (r *Rules) OrderNotes() (notes []string) {
 // instead.
 func (r *Rules) UnknownToPaimon() (notes []string) {
 	if r.hasAnySequence() {
-		notes = append(notes, "the sequences of keys that were deleted. "+
-			"An event from before such a delete brings its key back")
+		notes = append(notes, "the sequences of keys that were deleted. A late event that is older than such a "+
+			"delete brings the deleted row back")
 	}
 	var columnsWithStamps []int
 	for _, group := range r.allGroups() {
@@ -91,12 +91,12 @@ func (r *Rules) UnknownToPaimon() (notes []string) {
 	}
 	if len(columnsWithStamps) > 0 {
 		slices.Sort(columnsWithStamps)
-		notes = append(notes, "which events gave "+r.columnNames(columnsWithStamps)+". "+
-			"The values count as one input, at the row's newest sequence")
+		notes = append(notes, "which events gave "+r.columnNames(columnsWithStamps)+
+			". Each stored value is treated as a single event with the row's newest sequence")
 	}
 	if r.hasRowOwners {
 		notes = append(notes, "which groups were retracted. "+
-			"Each group named in '"+rowOwnerKey+"' that has a sequence counts as present")
+			"Each group named in '"+rowOwnerKey+"' is treated as not retracted if its sequence is not null")
 	}
 	return notes
 }

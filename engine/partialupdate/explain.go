@@ -75,7 +75,7 @@ func (r *Rules) describeChanges(columns []int, before, after []value.Value) (cha
 
 func (r *Rules) whyInvisible() string {
 	if r.hasRowOwners {
-		return "no group of '" + rowOwnerKey + "' is present"
+		return "no sequence group named in '" + rowOwnerKey + "' has an insert or an update as its newest event"
 	}
 	return "the newest event that decides whether the row exists is a delete"
 }
@@ -93,7 +93,7 @@ func (m *RowMerger) explainGroup(group *sequenceGroup, event *value.Event, chang
 	case takesPart:
 		return m.explainSequence(group, event, changed)
 	case changed:
-		return "cleared: the whole row is forgotten"
+		return "cleared: this event resets the whole row, including this group's columns"
 	case hasValues && group != r.ungrouped:
 		return "ignored: " + r.columnNames(group.sequenceColumns) + " is null"
 	}
@@ -118,19 +118,20 @@ func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, ch
 		deleteText := order.FormatStamp(m.slots[group.deleteStampSlot][1:])
 		return fmt.Sprintf("ignored: %s is not newer than a delete at %s", eventText, deleteText)
 	case r.engine == firstRow && m.isVisible():
-		return "ignored: the first row stands"
+		return "ignored: the first-row engine keeps the row that the key already has"
 	case order.IsArrival() && r.engine == partialUpdate && !event.Kind.Retracts():
-		return verdict + ": without a sequence, the last value that is not null stands"
+		return verdict + ": without a sequence field, each column keeps the last non-null value to arrive"
 	case order.IsArrival():
-		return verdict + ": without a sequence, events count as they arrive"
+		return verdict + ": without a sequence field, events are merged in the order of their arrival"
 	case !m.isNewest(group, event) && changed:
 		return fmt.Sprintf("late: %s is older than %s, but still changes some columns", eventText, storedText)
 	case !m.isNewest(group, event):
 		return fmt.Sprintf("ignored: %s is older than %s", eventText, storedText)
 	case order.CompareStamps(storedStamp, "") == 0:
-		return fmt.Sprintf("%s: %s is the first", verdict, eventText)
+		return fmt.Sprintf("%s: %s is the first sequence value for this key", verdict, eventText)
 	case order.CompareStamps(eventStamp, storedStamp) == 0:
-		return fmt.Sprintf("%s: %s is a tie, which the later arrival wins", verdict, eventText)
+		return fmt.Sprintf("%s: %s is a tie with the stored sequence value, and the later arrival wins",
+			verdict, eventText)
 	}
 	return fmt.Sprintf("%s: %s is newer than %s", verdict, eventText, storedText)
 }

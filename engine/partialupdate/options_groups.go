@@ -49,7 +49,8 @@ func (p *optionParser) readDeclaredGroup(key, sequenceNames string, declaredBy m
 			p.Fail(key, "take it out of the sequence-group", "names the key column %s", name)
 		}
 		if otherKey, taken := declaredBy[column]; taken {
-			p.Fail(key, "a column belongs to one group, as a member or as a sequence field; copy it if both need it",
+			p.Fail(key, "a column belongs to one group, as a member or as a sequence field; "+
+				"if both groups need the value, select it into two columns",
 				"names the column %s, and so does '%s'", name, otherKey)
 		}
 		declaredBy[column] = key

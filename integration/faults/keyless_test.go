@@ -220,7 +220,7 @@ func (m *model) simulate() {
 // tolerated holds a phrase of each error with which a writer may end.
 var tolerated = append(slices.Clone(explained),
 	"was changed meanwhile", "has just defined", "no stored column", "no column", "already has a column",
-	"keep changing", "keeps committing", "no file can be told to be an orphan")
+	"keep changing", "keeps committing", "merger cannot tell which files are unused")
 
 // act is one process, which is either a short job or one statement.
 func (m *model) act(p *process) {

@@ -69,7 +69,8 @@ func CheckDescriptorChange(before, after *schema.Table) error {
 	for _, f := range before.Fields {
 		at := after.Fields.IndexOfID(f.ID)
 		if at >= 0 && paimon.HoldsDescriptors(before, f) != paimon.HoldsDescriptors(after, after.Fields[at]) {
-			return option.Errorf(descriptorFieldsKey, "ADD a new column that is stored the other way",
+			return option.Errorf(descriptorFieldsKey,
+				"ADD a new column instead; a stored column cannot switch between blobs and their descriptors",
 				"cannot be changed for the stored column %s", f.Name)
 		}
 	}

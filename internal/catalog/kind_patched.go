@@ -81,7 +81,8 @@ func checkKeyOption(d *schema.Table) error {
 		case slices.Index(key, name) < i:
 			return option.Errorf(paimon.KeyOption, "list it once", "names %s twice", name)
 		case d.Fields[at].Type.Blob:
-			return option.Errorf(paimon.KeyOption, "use an id or a hash", "names the blob column %s", name)
+			return option.Errorf(paimon.KeyOption, "make the key an id or a hash of the blob",
+				"names the blob column %s", name)
 		}
 	}
 	return nil

@@ -86,7 +86,7 @@ func (primaryKeyKind) readFileOptions(t *Table) error {
 		bucketKey := t.Options.BucketKey
 		keyType := fields[fields.Index(bucketKey[0])].Type.Kind
 		if len(bucketKey) > 1 || (keyType != schema.Int && keyType != schema.BigInt) {
-			return option.Errorf("bucket-function.type", "name such a column in 'bucket-key'",
+			return option.Errorf("bucket-function.type", "name one INT or BIGINT column in 'bucket-key'",
 				"is mod, which needs one INT or BIGINT column")
 		}
 	}

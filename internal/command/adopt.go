@@ -128,16 +128,17 @@ func (a Adoption) report(plan *config.Plan, rows int64, positions map[string][]s
 	for _, name := range slices.Sorted(maps.Keys(positions)) {
 		text += fmt.Sprintf("  %s: %s\n", name, formatPositions(positions[name]))
 	}
-	text += "\nPaimon has not stored, so merger cannot know\n"
-	text += "  which records the rows hold. If the offsets are too low, sums count some twice; " +
-		"if too high, some are lost\n"
+	text += "\nThe original table does not record the following, so merger cannot know\n"
+	text += "  which records the rows hold. If the offsets are too low, sums count some records twice; if too high, " +
+		"some records are lost\n"
 	for _, unknown := range a.Table.Rules.UnknownToPaimon() {
 		text += "  " + unknown + "\n"
 	}
 	text += "\nOlder snapshots, tags and consumers stay with the original, " +
 		"and merger verify cannot recompute this table.\n"
 	if options := a.DifferingMergeOptions(); options != nil {
-		text += "From now on it merges by other rules than the original: " + strings.Join(options, ", ") + ".\n"
+		text += "From now on the new table merges by other rules than the " +
+			"original: " + strings.Join(options, ", ") + ".\n"
 	}
 	if len(config.InsertsOfValues(slices.Concat(plan.Before, plan.After), a.Table)) > 0 {
 		text += "The job's INSERT … VALUES will be applied at its first run; " +

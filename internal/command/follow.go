@@ -169,7 +169,7 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 			f.table.Location(), s.ID)
 	case s.IsRollback():
 		return fmt.Errorf("snapshot %d has rolled %s back, which cannot be shown as changes; "+
-			"start again from its rows, under a new 'consumer-id' if any", s.ID, f.table.Location())
+			"start again from the table's current rows, under a new 'consumer-id' if any", s.ID, f.table.Location())
 	case s.CommitKind == paimon.Overwrite && s.ChangelogManifestList == "":
 		return f.readDroppedPartitions(ctx, s)
 	case s.CommitKind == paimon.Compact:
@@ -224,8 +224,8 @@ func (f *follower) readDroppedPartitions(ctx context.Context, s *paimon.Snapshot
 	}
 	before, err := f.table.LoadAt(ctx, paimon.Version{ID: s.ID - 1})
 	if err != nil {
-		return fmt.Errorf("snapshot %d has dropped rows of %s that can no longer be read; start again from its rows, "+
-			"under a new 'consumer-id' if any: %w", s.ID, f.table.Location(), err)
+		return fmt.Errorf("snapshot %d has dropped rows of %s that can no longer be read; start again from the "+
+			"table's current rows, under a new 'consumer-id' if any: %w", s.ID, f.table.Location(), err)
 	}
 	isDropped := func(id paimon.BucketID, _ *paimon.DataFile) bool { return dropped[id.Partition] }
 	f.kind = value.Delete

@@ -184,7 +184,7 @@ func (in *instance) run(ctx context.Context) error {
 		case ctx.Err() != nil, !mayStartAgain:
 			return err
 		case jobErr != nil && !isRescaled:
-			in.runner.Log.Warn("begins again with the buckets that it has now", zap.Error(jobErr))
+			in.runner.Log.Warn("this instance restarts the job with the buckets that it has now", zap.Error(jobErr))
 		}
 	}
 }

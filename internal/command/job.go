@@ -53,7 +53,7 @@ func (r *Runner) rebind(ctx context.Context, old *config.Job, cause error) (*con
 		grownSource = outgrown.Source
 		grownFields = outgrown.Fields
 	} else {
-		r.Log.Info("a table has been altered, so the job is bound again")
+		r.Log.Info("a table has been altered, so the job is planned again with the new definition")
 	}
 	next, err := old.Rebind(ctx, grownSource, grownFields)
 	if ctx.Err() != nil {

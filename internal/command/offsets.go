@@ -122,7 +122,7 @@ func (r *Runner) offsetRows(
 			zap.String("table", reading.Table.Name), zap.String("source", reading.Source.Name))
 		return nil, nil
 	case view == Specific && !read.IsEven():
-		return nil, fmt.Errorf("no one set of offsets is right for %s: %w", reading.Table.Name, checkpoint.ErrUneven)
+		return nil, fmt.Errorf("no single set of offsets is right for %s: %w", reading.Table.Name, checkpoint.ErrUneven)
 	case view == Specific:
 		return specificRows(read.Positions), nil
 	case view == Resets:

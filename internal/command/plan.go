@@ -79,7 +79,8 @@ func (c *progressChecker) checkRescale(at sql.Pos, table *catalog.Table) {
 func (c *progressChecker) checkEditsAfterUpgrade() {
 	if c.plan.FirstEdit != nil && c.scriptRanUnderFirstRelease() {
 		c.plan.FirstEdit.Fail("take it out of the job file; if it is still to be done, run it with merger sql",
-			"an older merger has run this job and kept no record of its statements, so this one may have run already")
+			"an older merger has run this job and kept no record of its statements, "+
+				"so this statement may have run already")
 	}
 }
 

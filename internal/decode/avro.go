@@ -37,7 +37,8 @@ func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType
 	}
 	record := row(reader)
 	if record == nil || record.kind != avroRecord {
-		r.Fail(key, "give the schema of the whole message", "has no record for the source's row")
+		r.Fail(key, "give the schema of the whole message, including the envelope of a change format",
+			"has no Avro record type at the place where the format expects the source's row")
 		return nil
 	}
 	filledColumns, _ := newNameMatcher(spec.Fields).match(avroFieldNames(record.fields))

@@ -78,7 +78,7 @@ func (s *Scope) bind(node sql.Expr) *Expr {
 	case *sql.Interval:
 		node.Fail("write it as in ts + INTERVAL '1' DAY", "an interval can only be added to a time, or taken from one")
 	}
-	node.Position().Fail("name a column", "* cannot stand here")
+	node.Position().Fail("name a column", "* is not allowed here")
 	return nil
 }
 
@@ -200,7 +200,7 @@ func (s *Scope) bindCall(node *sql.Call) *Expr {
 		if s.Aggregate == nil {
 			const hint = "a query allows it only in its outermost SELECT; in a job, insert the rows as they are " +
 				"into a table with 'merge-engine' = 'aggregation', and set 'fields.<column>.aggregate-function'"
-			node.Fail(hint, "the aggregate %s cannot stand here", node.Name)
+			node.Fail(hint, "the aggregate %s is not allowed here", node.Name)
 		}
 		return s.Aggregate(node)
 	}

@@ -100,7 +100,7 @@ func TestBindingReportsMistakes(t *testing.T) {
 		SUBSTR(n) !! it takes (text, integer, optional integer)
 		CONCAT(n) !! it takes (text, …)
 		JSON_VALUE(s, s) !! must be a constant
-		SUM(n) !! the aggregate SUM cannot stand here
+		SUM(n) !! the aggregate SUM is not allowed here
 		s -> INT !! the column c is INT, and cannot take STRING`)
 }
 

@@ -24,7 +24,7 @@ const (
 	wrapperArg
 )
 
-var errNoMatch = errors.New("the path finds nothing that fits")
+var errNoMatch = errors.New("the path finds nothing of the kind that the function returns")
 
 func init() {
 	const searchSignature = "text text any any text"

@@ -214,7 +214,7 @@ const ZoneHint = "name one such as Asia/Shanghai, UTC or GMT+08:00"
 // the names that mean the machine's own zone, because a job's results must not depend on where it runs.
 func LoadZone(name string) (*time.Location, error) {
 	if base := path.Base(name); strings.EqualFold(base, "Local") || strings.EqualFold(base, "localtime") {
-		return nil, fmt.Errorf("the time zone %s would change with the machine", value.Excerpt(name))
+		return nil, fmt.Errorf("the time zone %s depends on the machine that runs the job", value.Excerpt(name))
 	}
 	if seconds, rest, ok := value.CutOffset(name); ok && rest == "" && name != "UTC" {
 		return time.FixedZone(name, seconds), nil

@@ -88,7 +88,7 @@ func (sortedRuns) checkBucketKey(reader *option.Reader, definition *schema.Table
 	for _, name := range bucketKey {
 		if !slices.Contains(sortKey, name) {
 			reader.Fail("bucket-key", suggest.Hint(name, sortKey),
-				"names %s, which is not a key column outside the partition", name)
+				"names %s, which is not a key column, or is a partition column", name)
 		}
 	}
 }

@@ -115,8 +115,8 @@ func (t *Table) addNamedUnlessExpired(ctx context.Context, paths pathSet, id int
 	if exists, err := t.HasSnapshot(ctx, s); !exists {
 		return false, err
 	}
-	return true, fmt.Errorf("snapshot %d lacks a file, so no file can be told to be an orphan; restore the missing "+
-		"file, or expire that snapshot: %w", id, err)
+	return true, fmt.Errorf("snapshot %d lacks a file, so merger cannot tell which files are unused; "+
+		"restore the missing file, or expire that snapshot: %w", id, err)
 }
 
 // addNamed adds to paths every file that a snapshot names. It skips the manifests that are already in paths, because

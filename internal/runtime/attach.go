@@ -189,7 +189,7 @@ func (w *writer) prepareNewPass(current *catalog.Table) error {
 		return err
 	}
 	if failure != nil {
-		w.log.Info("an older run has moved the table's positions, so it reads on from those")
+		w.log.Info("an older run has moved the table's positions, so this run reads on from the new positions")
 		w.dropBuffer()
 	}
 	return nil

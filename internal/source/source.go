@@ -32,7 +32,8 @@ var ErrOverlong = fmt.Errorf("the line is longer than %d MiB; check for missing 
 var ErrHistory = errors.New("the source no longer holds enough history")
 
 // noLongerRead is the warning from Rewind about a stream that has been removed from the source's definition.
-const noLongerRead = "the table has also read a stream that the source no longer names, which can show as differences"
+const noLongerRead = "the table has also read a stream that the source no longer names, " +
+	"so the recomputed rows can differ from the table's"
 
 // Record is one Kafka record, or one line or row of a file. Its bytes are valid only until the handler of its batch
 // returns.

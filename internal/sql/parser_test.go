@@ -17,7 +17,7 @@ func TestErrorsHaveAPositionAndAHint(t *testing.T) {
 		{"-- 注释\nSELECT '青' + “x”", "2:14: unexpected quote “"},
 		{"SELECT 'open", "1:8: this string never ends"},
 		{"SET 'a' = '${UNSET}'", "the environment variable UNSET is not set"},
-		{"SELECT * FROM a JOIN b ON 1", "1:17: JOIN is not supported\n  hint: insert each stream"},
+		{"SELECT * FROM a JOIN b ON 1", "1:17: JOIN is not supported\n  hint: write one INSERT for each source"},
 		{"SELECT * FROM a GROUP BY x", "1:17: GROUP BY is not supported\n  hint: make the grouping columns"},
 		{"SELECT SUM(x) OVER () FROM a", "1:15: OVER windows are not supported"},
 		{"CREATE TABLE t (a TEXT)", "1:19: Flink has no type TEXT\n  hint: use STRING"},

@@ -10,8 +10,9 @@ import (
 // partial-update lets each incoming row set just some columns, aggregation aggregates each column, deduplicate keeps
 // the last row, and first-row keeps the first.
 const (
-	joinHint = "insert each stream into its own columns of one partial-update table, " +
-		"whose primary key is the join key; for a LEFT JOIN, also set the table's option 'merger.row-owner'"
+	joinHint = "write one INSERT for each source, each into its own columns of one table that has 'merge-engine' = " +
+		"'partial-update' and the join key as its primary key; for a LEFT JOIN, " +
+		"also set the table's option 'merger.row-owner'"
 	groupHint = "make the grouping columns the primary key of a table with 'merge-engine' = 'aggregation', " +
 		"set 'fields.<column>.aggregate-function', and insert the rows ungrouped"
 	windowHint = "make the window's start a key column, as in FLOOR(ts TO HOUR), of a table with " +

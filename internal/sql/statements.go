@@ -174,7 +174,7 @@ func (p *parser) truncate(at Pos, table Name) *Truncate {
 		s.Partitions = commaSeparated(p, func() []Assignment {
 			p.expect("PARTITION")
 			if p.is("(", ")") {
-				p.peek().Fail("write it as in PARTITION (day = '2026-01-31')", "the partition has no column")
+				p.peek().Fail("write it as in PARTITION (day = '2026-01-31')", "PARTITION () names no column")
 			}
 			return parenthesized(p, p.assignment)
 		})

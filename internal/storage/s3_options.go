@@ -148,7 +148,8 @@ func (r s3Reader) encryption() (algorithm types.ServerSideEncryption, key *strin
 		return algorithm, nil
 	}
 	if algorithm != types.ServerSideEncryptionAwsKms {
-		r.Fail(keyOption, "add 's3.encryption.algorithm' = 'SSE-KMS', or remove it", "would not be used")
+		r.Fail(keyOption, "add 's3.encryption.algorithm' = 'SSE-KMS', or remove it",
+			"would not be used without SSE-KMS")
 	}
 	return algorithm, &text
 }

@@ -128,7 +128,7 @@ func (w *Writer) awaitCompaction(ctx context.Context) error {
 		w.deleteUnpublished(ctx, change.Added, nil)
 	}
 	if errors.As(err, new(*dataevolution.Conflict)) || errors.Is(c.err, fs.ErrNotExist) {
-		w.log.Info("a compaction was overtaken", zap.Error(err))
+		w.log.Info("a compaction was discarded, since another commit changed its files first", zap.Error(err))
 		return nil
 	}
 	if err != nil {

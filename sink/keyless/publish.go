@@ -106,7 +106,7 @@ func (p *publication) resolve(ctx context.Context, attempt *checkpoint.Attempt) 
 		return nil
 	}
 	if attempt.Progress.OrphanRemovals != p.change.Base.OrphanRemovals {
-		return expired("orphan files have been removed, and those of the change may be among them")
+		return expired("orphan files have been removed, and this change's uncommitted files may be among them")
 	}
 	if len(p.change.Indexes) > 0 {
 		// The indexed column may have another type by now.

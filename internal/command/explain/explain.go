@@ -166,7 +166,7 @@ func (s *search) findStarts(ctx context.Context, from *config.Source, opened sou
 		if slices.ContainsFunc(starts, isStart) {
 			continue
 		}
-		s.options.Log.Warn("the timeline lacks what retention has removed",
+		s.options.Log.Warn("the key's history lacks any records that retention has removed",
 			zap.Stringer("stream", first.Stream), zap.Int64("below", first.Offset))
 		cause := fmt.Sprintf("%s no longer holds its records below offset %d", first.Stream, first.Offset)
 		s.causes = append(s.causes, cause)

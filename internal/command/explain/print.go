@@ -113,7 +113,7 @@ func (t *Timeline) conclusion() string {
 	}
 	text := snapshot + " has " + t.formatRow(t.stored) + "\n"
 	text += "The committed events give " + t.formatRow(t.recomputed) + "\n"
-	const otherCauses = "the job may have changed since it read them, or have run INSERT … VALUES, " +
+	const otherCauses = "the job may have changed since it read these events, or have run INSERT … VALUES, " +
 		"or the table may have been adopted"
 	for _, cause := range append(t.causes, otherCauses) {
 		text += "  note: " + cause + "\n"

@@ -46,17 +46,20 @@ func (s *streamHistory) hasLostSuccessors(missed missedRecord) bool {
 // there is no such doubt.
 func (h *history) doubtAfter(missed missedRecord, progress checkpoint.Progress) string {
 	if len(progress.Sources) > len(h.sources) {
-		return "the table has also read a source that this job lacks, and this job's sources do not give the stored row"
+		return "the table has also read a source that this job lacks, and this job's sources, merged again, " +
+			"do not give the stored row"
 	}
 	for _, s := range h.failing {
 		if h.mayFollow(*s.lastFailure, missed.record) {
 			return s.lastFailure.Place(s.lastFailure.Offset) +
-				" fails under this job and has no dead letter, and the other records do not give the stored row"
+				" fails under this job and has no dead letter, and the other records, merged again, " +
+				"do not give the stored row"
 		}
 	}
 	for _, s := range h.truncated {
 		if !s.hasLostOnlyOlder(missed) {
-			return fmt.Sprintf("%s has lost records, and the rest do not give the stored row", s.read.Stream)
+			return fmt.Sprintf("%s has lost records, and the rest, merged again, do not give the stored row",
+				s.read.Stream)
 		}
 	}
 	return ""

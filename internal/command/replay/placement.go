@@ -178,8 +178,8 @@ func (r *round) placeKey(key *replayedKey) ([]*value.Event, error) {
 	}
 	events, err := r.table.Rules.Backdate(key.stored, past)
 	if errors.Is(err, partialupdate.ErrPastUnknown) {
-		return nil, unplaced(cmp.Or(whyUnseen, "the result depends on the key's other records, and those that the "+
-			"sources hold do not give the stored row under this job"))
+		return nil, unplaced(cmp.Or(whyUnseen, "the result depends on the key's other records, "+
+			"and those that the sources hold, merged again, do not give the stored row under this job"))
 	}
 	if err != nil || line.ambiguous == nil {
 		return events, err
@@ -204,7 +204,7 @@ func (r *round) unseenAfter(missed []missedRecord) (unseen partialupdate.Unseen,
 			return partialupdate.LikelyUnseen, lost
 		}
 		if runtime.StatementCount(progress) > record.statementsBefore {
-			why = "SQL has changed the table since, and the sources do not give the stored row"
+			why = "SQL has changed the table since, and the sources, merged again, do not give the stored row"
 		}
 		why = cmp.Or(why, r.history.doubtAfter(record, progress))
 	}

@@ -97,7 +97,8 @@ func CausesOfDifference(table *catalog.Table, progress checkpoint.Progress) (cau
 	}{
 		{progress.Edits, "SQL has changed its rows, in %d statements"},
 		{int64(len(progress.Resets)), "its positions have been reset %d times"},
-		{progress.Expiries, "rows or partitions have expired %d times, and a key that came back has begun anew"},
+		{progress.Expiries,
+			"rows or partitions have expired %d times, and a key with later events then started from an empty row"},
 		{progress.Replays, "%d replays have applied records out of their order"},
 	}
 	for _, cause := range counted {
@@ -106,7 +107,7 @@ func CausesOfDifference(table *catalog.Table, progress checkpoint.Progress) (cau
 		}
 	}
 	for _, columns := range table.Rules.OrderNotes() {
-		causes = append(causes, "the order between partitions can show in "+columns)
+		causes = append(causes, "the order of arrival across partitions or files can affect "+columns)
 	}
 	return causes
 }

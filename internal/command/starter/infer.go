@@ -162,7 +162,7 @@ func (s *shape) hasOnly(kinds ...schema.Kind) bool {
 func (s *shape) typeOf(name string) (t schema.Type, guess string) {
 	switch {
 	case len(s.kinds) == 0:
-		return value.StringType, "the sample has no value of it"
+		return value.StringType, "the sample has no value for this field"
 	case s.hasOnly(schema.BigInt):
 		return schema.Type{Kind: schema.BigInt}, ""
 	case s.hasOnly(schema.BigInt, schema.Decimal) && s.suitsDecimal(name):

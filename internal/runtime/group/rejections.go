@@ -41,7 +41,8 @@ func (m *Member) explainDifferentJob(ctx context.Context) error {
 	if reply, err := describe.RequestWith(ctx, m.Client); err == nil && len(reply.Groups) == 1 {
 		described := reply.Groups[0]
 		if described.ProtocolType != protocolType {
-			return fmt.Errorf("the Kafka group %s is in use by others than merger; give --group another name", m.ID)
+			return fmt.Errorf("the Kafka group %s is in use by consumers other than merger; give --group another name",
+				m.ID)
 		}
 		runningJob = cmp.Or(described.Protocol, runningJob)
 	}

@@ -213,7 +213,8 @@ func (s *server) checkToken(w http.ResponseWriter, r *http.Request) bool {
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="merger"`)
 	replyError(w, http.StatusUnauthorized,
-		"send the token as Authorization: Bearer TOKEN, or as the password of any user")
+		"send the token as Authorization: Bearer TOKEN, or as the password of HTTP basic authentication, "+
+			"with any user name")
 	return false
 }
 

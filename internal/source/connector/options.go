@@ -149,7 +149,8 @@ func (c *Connector) checkUnreadOptions(r *option.Reader, options map[string]stri
 			continue
 		}
 		if lower := strings.ToLower(key); slices.Contains(known, lower) {
-			return option.Errorf(key, "write '"+lower+"'", "is not an option, since their names are case-sensitive")
+			return option.Errorf(key, "write '"+lower+"'",
+				"is not an option, since the names of options are case-sensitive")
 		}
 		closest := closestOption(key, known)
 		if _, isSet := options[closest]; closest != "" && !isSet {

@@ -30,13 +30,14 @@ func readSASL(r *option.Reader) sasl.Mechanism {
 	jaas := parseJAAS(r.String("jaas.config", ""))
 	for _, key := range classOptions {
 		if class, set := r.Lookup(key); set && !strings.Contains(class, "org.apache.kafka.") {
-			r.Fail(key, "use a login that Kafka's own client has", "names Java code, which merger cannot run")
+			r.Fail(key, "remove it, and log in with PLAIN, SCRAM or OAUTHBEARER",
+				"names Java code, which merger cannot run")
 		}
 	}
 	switch mechanism {
 	case "GSSAPI":
 		r.Fail("mechanism", "set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER",
-			"is GSSAPI, also by default, and Kerberos is not supported")
+			"is GSSAPI, which is also the default, and Kerberos is not supported")
 	case "OAUTHBEARER":
 		return readOAuth(r, jaas)
 	}

@@ -117,7 +117,8 @@ func (p *planner) subquery(tables tableScope, q *sql.Query) relation {
 	return p.union(q.Pos, fields, nodes)
 }
 
-// widenTypes gives each field the type that also holds the values of its counterpart among others.
+// widenTypes takes two lists of fields. It widens each field of the first list, so that its type also holds the values
+// of the field at the same position in the second list.
 func widenTypes(at sql.Pos, fields, others schema.Fields) {
 	for i := range fields {
 		fields[i].Type = expr.Common(at, fields[i].Type, others[i].Type)

@@ -10,7 +10,7 @@ import (
 
 // This file explains to the user what an event does. An event is a row on its way to the table, and to fold it is to
 // merge it into the stored row of its key. A sequence group is a set of columns, its members, that are updated
-// together, in the order of the events' values in the group's sequence fields.
+// together, and only by the newest event. The group's sequence fields are the columns that say which event is newest.
 
 // Effect tells the user what an event has done to a sequence group, or to the row as a whole.
 type Effect struct {
@@ -31,7 +31,7 @@ func (m *RowMerger) Explain(event *value.Event) ([]Effect, error) {
 		return nil, err
 	}
 	// The reasons are found by comparing the event with the old row, so that row is restored for the moment. Fold had
-	// to run first, since it copies the stored values into an event that has only its key.
+	// to run first. If the event is a retraction that carries only the key, Fold fills it with the stored values.
 	m.Save(&after)
 	m.Restore(&before)
 	defer m.Restore(&after)
@@ -100,8 +100,7 @@ func (m *RowMerger) explainGroup(group *sequenceGroup, event *value.Event, chang
 	return ""
 }
 
-// explainSequence is explainGroup for an event that the group's rules apply to, as opposed to one that has no sequence
-// or no values for the group.
+// explainSequence says how a sequence group has ordered an event that takes part in the group, and what followed.
 func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, changed bool) string {
 	r := m.rules
 	order := group.order

@@ -91,8 +91,8 @@ func compileArithmetic(c *call) *Expr {
 		return c.failOverflow(env, describe(&left.Type, a)+" "+string(symbol)+" "+describe(&right.Type, b), t)
 	}
 	if b, isConstant := right.AsConstant(); isConstant && b.N != 0 && t.Kind.IsInteger() {
-		// An integer and a constant is the commonest case. It has a closure of its own, because Go function calls would
-		// cost more than the arithmetic.
+		// Most often the right operand is an integer constant. That case has a closure of its own, because Go function
+		// calls would cost more than the arithmetic.
 		computeInt64 := integerOperators[symbol]
 		kind := t.Kind
 		return derive(t, c.args, func(env *Env) value.Value {

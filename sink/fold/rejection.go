@@ -27,8 +27,8 @@ func (e *EventError) Error() string { return e.Err.Error() }
 
 func (e *EventError) Unwrap() error { return e.Err }
 
-// Tolerance says which records are rejected if they cannot be merged. Any other such record fails the commit, as every
-// one does with the zero Tolerance.
+// Tolerance says what happens to a record that cannot be merged. If the Tolerance covers the record, the record is
+// rejected and the commit goes on. Otherwise the commit fails. The zero Tolerance covers no record.
 type Tolerance struct {
 	// Covers reports whether a record's events are allowed to be rejected.
 	Covers func(value.Origin) bool

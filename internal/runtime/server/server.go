@@ -1,6 +1,6 @@
 // Package server is the read-only HTTP server of a running job. It serves these routes:
 //
-//	/                           the status page, from the folder page
+//	/                           the status page, whose files are embedded from ./page
 //	/v1/status                  the job's status as JSON
 //	/v1/tables/TABLE/rows/KEY   one committed row as JSON
 //	/metrics                    Prometheus metrics

@@ -35,7 +35,7 @@ func (c *call) compaction(table *catalog.Table) *Compact {
 		c.arguments.Fail("where", "give one of the two", "cannot be combined with partitions")
 	case where != "":
 		var err error
-		condition, err = sql.ParseExpr(c.Pos.String()+": where", where)
+		condition, err = sql.ParseExpr(c.String()+": where", where)
 		if err != nil {
 			panic(err) // It is an *sql.Error, so this is what sql.Pos.Fail does.
 		}

@@ -129,7 +129,7 @@ func (l *live) contend(watched time.Duration) (err error) {
 		l.name, float64(snapshots)/time.Since(began).Seconds(),
 		quantile(commits, 0.5), quantile(commits, 1), quantile(delays, 0.99))
 	l.signal(syscall.SIGTERM)
-	totals := exec.CommandContext(l.ctx, l.bench.binary, "sql", "--output", "jsonl", "-f", wide4.Totals)
+	totals := exec.CommandContext(l.ctx, l.binary, "sql", "--output", "jsonl", "-f", wide4.Totals)
 	got, err := peer.Output(totals, l.storeEnv...)
 	if err == nil && strings.TrimSpace(got) != stream.Totals() {
 		err = fmt.Errorf("the table has %s, and should have %s", got, stream.Totals())

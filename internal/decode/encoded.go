@@ -18,10 +18,9 @@ import (
 type encoding uint8
 
 const (
-	// asPlain means that nothing special is known about the value.
-	asPlain encoding = iota
-	// asText is a string that means what it says, and is not, for example, base64.
-	asText
+	// asText is a string that means what it says, and is not, for example, base64. The zero encoding comes before it,
+	// and means that nothing special is known about the value.
+	asText encoding = iota + 1
 	// The next four are counts of a time unit: since 1970 for dates and timestamps, and since midnight for a TIME.
 	asDays
 	asMillis

@@ -46,8 +46,8 @@ func (r *jsonReader) eachObject(message []byte, read func() error) error {
 func (r *jsonReader) eachElement(read func() error) error {
 	start := r.at
 	r.skip()
-	if isMalformed := r.err != nil; isMalformed {
-		return nil
+	if r.err != nil {
+		return nil //nolint:nilerr // The caller finds a syntax error in r.err.
 	}
 	r.at = start
 	for more := r.enter(']'); more; more = r.more(']') {

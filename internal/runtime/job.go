@@ -135,9 +135,6 @@ func (j *Job) input(name string) *input {
 	return j.inputs[slices.IndexFunc(j.inputs, func(in *input) bool { return in.plan.Name == name })]
 }
 
-// Source returns the open connector of one of the job's sources.
-func (j *Job) Source(plan *config.Source) source.Source { return j.input(plan.Name).Source }
-
 // Starts returns, by source name, where the table at a location would go on reading, given the positions that it has
 // stored in progress.
 func (j *Job) Starts(
@@ -165,7 +162,7 @@ func (j *Job) Starts(
 
 // Ends returns the offset at which each stream of a source ends now, or nil if the source reads files.
 func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]int64, error) {
-	log, isLog := j.Source(plan).(source.OffsetLog)
+	log, isLog := j.input(plan.Name).Source.(source.OffsetLog)
 	if !isLog {
 		return nil, nil
 	}
@@ -178,7 +175,7 @@ func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]
 func (j *Job) Begin(
 	ctx context.Context, plan *config.Source, to *source.Target,
 ) (positions []source.Position, consumerGroup string, err error) {
-	positions, consumerGroup, err = source.Begin(ctx, j.Source(plan), to)
+	positions, consumerGroup, err = source.Begin(ctx, j.input(plan.Name).Source, to)
 	return positions, consumerGroup, sourceError(plan.Name, err)
 }
 
@@ -186,7 +183,7 @@ func (j *Job) Begin(
 func (j *Job) Reset(
 	ctx context.Context, table *catalog.Table, plan *config.Source, to source.Target,
 ) (checkpoint.Reset, error) {
-	log, isLog := j.Source(plan).(source.OffsetLog)
+	log, isLog := j.input(plan.Name).Source.(source.OffsetLog)
 	if !isLog {
 		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+
 			"put what should be read in a new file", plan.Name)

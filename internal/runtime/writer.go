@@ -181,9 +181,12 @@ func (w *writer) maintain(ctx context.Context) error {
 	return nil
 }
 
+// hasFailed reports whether the writer has already returned an error in this pass.
+func (w *writer) hasFailed() bool { return w.failure != nil }
+
 // flush takes a checkpoint between two passes, unless the writer has failed.
 func (w *writer) flush(ctx context.Context) error {
-	if w.failure != nil {
+	if w.hasFailed() {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -194,7 +197,7 @@ func (w *writer) flush(ctx context.Context) error {
 // waits for the compactions that are due, since a job that is always short-lived would otherwise never complete a
 // compaction.
 func (w *writer) finish(ctx context.Context, isComplete bool) error {
-	if w.failure != nil {
+	if w.hasFailed() {
 		return nil
 	}
 	uninterrupted := context.WithoutCancel(ctx)

@@ -134,7 +134,7 @@ func TestCreateTable(t *testing.T) {
 	expectEqual(t, "the number of columns", len(create.Columns), 3)
 	expectEqual(t, "the comment", create.Columns[0].Comment, "the key")
 	expectEqual(t, "the computed column", prefixForm(create.Columns[1].Expr), "*(id, 2)")
-	expectEqual(t, "the position of the computed column", create.Columns[1].Pos.String(), "job.sql:4:4")
+	expectEqual(t, "the position of the computed column", create.Columns[1].Position().String(), "job.sql:4:4")
 	expectEqual(t, "the metadata key", create.Columns[2].MetadataKey, "timestamp")
 	expectEqual(t, "the primary key", create.PrimaryKey[0].Name, "id")
 	expectEqual(t, "the partition key", create.PartitionKeys[0].Name, "id")

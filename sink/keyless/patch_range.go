@@ -160,7 +160,7 @@ func (r *rangePatch) checkKey(events *lsm.Events, position int64, stored []value
 		if event != nil && value.Compare(&r.fields()[column].Type, event.Values[column], stored[column]) != 0 {
 			err := fmt.Errorf("the local state of %s disagrees with the table (row %d has another key); nothing was "+
 				"written; start again, and it is rebuilt", r.table.Location(), r.First+position)
-			return errors.Join(err, r.rowIDs.SetLabel(""))
+			return errors.Join(err, r.rowIDs.Invalidate())
 		}
 	}
 	events.Rewind(start)

@@ -88,7 +88,7 @@ func (w *Writer) reset() error {
 func (w *Writer) disagree(format string, args ...any) error {
 	err := fmt.Errorf("the local state of %s disagrees with the table (%s); nothing was written; start again, and it "+
 		"is rebuilt", w.table.Location(), fmt.Sprintf(format, args...))
-	return errors.Join(err, w.local.SetLabel(""))
+	return errors.Join(err, w.local.Invalidate())
 }
 
 // dropUnusedRows removes the local rows of the buckets that another writer has dropped. On its first call, it also

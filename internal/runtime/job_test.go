@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"merger/checkpoint"
+	"merger/internal/command/sqltest"
 )
 
-// All scenarios share one synctest bubble, since libraries keep channels in pools, and a channel belongs to its bubble.
 func TestScenariosInVirtualTime(t *testing.T) {
 	scenarios := []func(*world){
 		testAnIdleTableCommitsItsPositionsEveryFiveMinutes,
@@ -23,7 +22,7 @@ func TestScenariosInVirtualTime(t *testing.T) {
 		testAnAlteredTableReadsItsBufferedRecordsAgain,
 		testOtherTablesCommitIfAnAlteredTableCannotGoOn,
 	}
-	synctest.Test(t, func(t *testing.T) {
+	sqltest.InBubble(t, func(t *testing.T) {
 		for _, scenario := range scenarios {
 			scenario(newWorld(t))
 		}

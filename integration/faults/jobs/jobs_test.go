@@ -16,12 +16,12 @@ import (
 	"runtime/debug"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"merger/checkpoint"
 	"merger/integration/internal/faulty"
 	"merger/integration/internal/scratch"
+	"merger/internal/command/sqltest"
 )
 
 var (
@@ -40,8 +40,7 @@ const (
 func TestJobLoop(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	folder := filepath.Join(scratch.Folder(t), "seed")
-	// All seeds share one bubble, since libraries keep channels in pools, and a channel belongs to its bubble.
-	synctest.Test(t, func(t *testing.T) {
+	sqltest.InBubble(t, func(t *testing.T) {
 		var all totals
 		seed := *firstSeed
 		for ; all.faults.Total() < *faultsMin; seed++ {

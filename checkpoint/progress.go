@@ -17,7 +17,7 @@ import (
 // Every snapshot repeats these properties, since Paimon does not carry properties from one snapshot to the next.
 const (
 	// formatProperty holds the version of the JSON in progressProperty.
-	formatProperty = "merger.format-version"
+	formatProperty = paimon.FormatProperty
 	// progressProperty holds a Progress as JSON.
 	progressProperty = "merger.progress"
 

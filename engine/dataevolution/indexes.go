@@ -40,10 +40,10 @@ func isOnlyOn(index *paimon.IndexFile, fieldID int) bool {
 // IsFresh reports whether an index is known to hold the current values of a column in the row range.
 func (r *RowRange) IsFresh(schemas Schemas, column schema.Field, index *paimon.IndexFile) bool {
 	if builtFromSnapshot := index.Global.Scanned(); builtFromSnapshot > 0 {
-		return r.VersionOf(schemas, column) <= builtFromSnapshot
+		return r.versionOf(schemas, column) <= builtFromSnapshot
 	}
 	// The index does not say when it was built. So it is trusted only if the column still has its inserted values.
-	return !r.Anchor().Compacted() && r.VersionOf(schemas, column) <= r.Anchor().MaxSequence
+	return !r.Anchor().Compacted() && r.versionOf(schemas, column) <= r.Anchor().MaxSequence
 }
 
 // IndexTask describes one index file that is to be built.

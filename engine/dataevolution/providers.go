@@ -146,8 +146,8 @@ func (r *RowRange) ColumnStats(schemas Schemas, column schema.Field) paimon.Colu
 	return file.ColumnStats(schemas[file.SchemaID], schema.Fields{column})[0]
 }
 
-// VersionOf returns the id of the last snapshot that may have written a column, or 0 if no file has the column.
-func (r *RowRange) VersionOf(schemas Schemas, column schema.Field) (version int64) {
+// versionOf returns the id of the last snapshot that may have written a column, or 0 if no file has the column.
+func (r *RowRange) versionOf(schemas Schemas, column schema.Field) (version int64) {
 	for _, provider := range r.Providers(schemas, column, r.Range) {
 		columns := schemas.columnsOf(provider.DataFile)
 		written := provider.MaxSequence

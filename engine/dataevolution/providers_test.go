@@ -104,7 +104,7 @@ func TestACompactionKeepsTheVersionOfEachColumn(t *testing.T) {
 
 	output := bucketOf("output ids=0-19 version=5 columns=a,b,c")
 	output.Files[0].WriteColumnSequence = versions
-	if got := rowRangesOf(t, output)[0].VersionOf(testSchemas, column("a")); got != 2 {
+	if got := rowRangesOf(t, output)[0].versionOf(testSchemas, column("a")); got != 2 {
 		t.Errorf("after the compaction, the column a has the version %d", got)
 	}
 	if got := task[1:].ColumnVersions(testSchemas, columns); got != nil {

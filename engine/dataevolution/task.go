@@ -59,7 +59,7 @@ func (t Task) ColumnVersions(schemas Schemas, columns schema.Fields) *[]int64 {
 	versions := make([]int64, len(columns))
 	for i, column := range columns {
 		for _, rowRange := range t {
-			versions[i] = max(versions[i], rowRange.VersionOf(schemas, column))
+			versions[i] = max(versions[i], rowRange.versionOf(schemas, column))
 		}
 	}
 	if _, highest := t.Versions(); slices.Min(versions) == highest {

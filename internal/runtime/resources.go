@@ -69,7 +69,7 @@ func (r *resources) openLocalState(options Options, tables []*catalog.Table) (er
 	for _, table := range tables {
 		locations = append(locations, table.Location())
 	}
-	r.localState, err = OpenLocalState(options.StateFolder, locations, lsm.Options{
+	r.localState, err = openPebble(options.StateFolder, locations, lsm.Options{
 		MemoryBytes: options.Budget().State(),
 		Log:         options.Log,
 		NewPacer:    r.scheduler.NewPacer,

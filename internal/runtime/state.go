@@ -48,9 +48,9 @@ func DefaultState() string {
 // LockState keeps other processes out of a state folder that the user has named.
 func LockState(folder string) (io.Closer, error) { return lsm.Lock(folder) }
 
-// OpenLocalState locks a slot in a state folder, and opens the slot's database. Tables lists the locations of the
-// tables that the process will write. OpenLocalState also deletes the local state that no process can use any more.
-func OpenLocalState(stateFolder string, tables []string, options lsm.Options) (*lsm.DB, error) {
+// openPebble locks a slot in a state folder, and opens the slot's database. Tables lists the locations of the
+// tables that the process will write. openPebble also deletes the local state that no process can use any more.
+func openPebble(stateFolder string, tables []string, options lsm.Options) (*lsm.DB, error) {
 	removePerTableFolders(stateFolder, options.Log)
 	db, err := openFreeSlot(stateFolder, tables, options)
 	if err != nil {

@@ -43,7 +43,7 @@ func (s stateFolderTest) locations(tables ...string) (locations []string) {
 // start acts as a job that starts and commits to its tables. It checks which slot the job gets.
 func (s stateFolderTest) start(wantSlot string, tables ...string) *lsm.DB {
 	s.Helper()
-	db, err := OpenLocalState(s.folder, s.locations(tables...), lsm.Options{MemoryBytes: 1 << 20, Log: zap.NewNop()})
+	db, err := openPebble(s.folder, s.locations(tables...), lsm.Options{MemoryBytes: 1 << 20, Log: zap.NewNop()})
 	s.must(err)
 	if got := filepath.Base(db.Folder()); got != wantSlot {
 		s.Errorf("the job of %v has %s, want %s", tables, got, wantSlot)

@@ -75,7 +75,8 @@ func (p *planner) dropStored(at sql.Pos, t *stored) {
 	if versions := p.schemas(at, deadLetters); len(versions) > 0 && catalog.IsDeadLetters(versions[len(versions)-1]) {
 		p.change(at, deadLetters, "drop the dead letters of "+t.name, p.catalog.Drop(deadLetters))
 	}
-	change := p.change(at, t.place, "drop the table "+t.name+" with its rows and positions", p.catalog.Drop(t.place))
+	what := "drop the table " + t.name + " with its rows, and with the offsets up to which it has read its sources"
+	change := p.change(at, t.place, what, p.catalog.Drop(t.place))
 	change.Drops = location
 }
 

@@ -28,7 +28,7 @@ func (s *Sink) Finish(ctx context.Context) error {
 	return s.cleanUp(ctx)
 }
 
-// Compact compacts the buckets that include accepts, or all buckets if include is nil, and commits the result.
+// Compact compacts the buckets for which include is true, or all buckets if include is nil, and commits the result.
 func (s *Sink) Compact(ctx context.Context, scope kind.Scope, include func(paimon.BucketID) bool) error {
 	if include == nil {
 		include = everyBucket

@@ -15,21 +15,26 @@
 // # Rows
 //
 // A process opens one DB, which is one Pebble database with one cache and one memtable. Each table opens a State in the
-// DB. A State is a range of keys with a common prefix, the state's number as a uvarint:
+// DB, under an id that the caller chooses, such as the table's location. The DB gives each id a small number. A State
+// is the range of Pebble keys that begin with that number, as a uvarint. Pebble's keys and their values are:
 //
 //	0x00 id                       the state's number (uvarint) and its label
-//	number 'r' bucket 0 key       0 and the row; or 1, the row's CRC-32C (4 bytes), file, offset and length (uvarints)
+//	number 'r' bucket 0 key       the key's row, in one of the two forms below
 //	number 'r' bucket 1           the bucket's ledger, as JSON
 //	number 'p' file 0 sequence    a block of a data file's position index, which ends at that sequence number
 //	number 'k' bucket 0 key       the row id of a key (varint)
-//	number 'm'                    the row id below which all keys have been stored (varint)
+//	number 'm'                    a row id (varint); every row with a lower id has its 'k' entry
+//
+// A short row is stored as the byte 0 and the row itself. A long row lies in a row file, and is stored as the byte 1,
+// the row's CRC-32C (4 bytes), and the number of the row file, the offset and the length (uvarints).
 //
 // A state's label names the version of the table that its contents come from. A bucket's ledger lists the bucket's row
 // files, and gives the highest of Paimon's sequence numbers that the bucket has applied. A position index maps the
 // sequence numbers of a data file's rows to their positions in the file. Row ids are for data-evolution tables, whose
 // states hold no rows.
 //
-// A row's hidden state is what the merge rules store beside its columns. A row is encoded as:
+// A row's hidden state is what later updates need beyond the row's columns, such as the version at which a column was
+// last deleted. It has nothing to do with the type State. A row is encoded as:
 //
 //	sequence number, schema id (uvarints)  kind  length of the hidden state (uvarint)  hidden state  cells
 //

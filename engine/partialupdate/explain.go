@@ -31,7 +31,8 @@ func (m *RowMerger) Explain(event *value.Event) ([]Effect, error) {
 		return nil, err
 	}
 	// The reasons are found by comparing the event with the old row, so that row is restored for the moment. Fold had
-	// to run first. If the event is a retraction that carries only the key, Fold fills it with the stored values.
+	// to run first, because the comparison needs the event's values. A retraction that carries only the key has none
+	// until Fold fills in the stored values.
 	m.Save(&after)
 	m.Restore(&before)
 	defer m.Restore(&after)

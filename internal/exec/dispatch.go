@@ -12,9 +12,10 @@ import (
 // changes and turns them into events, the rows bound for its table. A job with many tables gives a change only to the
 // feeds whose filter may hold for it. The methods in this file tell the job when it may leave a feed out.
 
-// FilterDecides reports whether the job may skip the feed for a change that the feed's filter rejects. That is so if
-// the feed gives neither an event nor an error when its filter is FALSE or NULL for the change's row and for its old
-// row. It may not be so if the change lacks some values, or lacks its old row: the filter may then be impossible to
+// FilterDecides does not evaluate the filter. It answers this question: if the filter rejected all rows of the change,
+// would the feed certainly give no event and no error? Only then may the job skip the feed because of its filter.
+//
+// The answer can be no if the change lacks some values, or lacks its old row. The filter may then be impossible to
 // evaluate, or the feed may have to report an error.
 func (f *Feed) FilterDecides(change *decode.Change) bool {
 	if change.Unchanged && (f.filterReadsUnchanged(change.Row) || f.filterReadsUnchanged(change.Before)) {

@@ -7,11 +7,13 @@ import (
 )
 
 // capturedTables remembers, for each topic of a change-capture source such as Debezium, which database table its
-// changes come from. All files of a source count as one topic. A change from a second database table stops the job.
+// changes come from. A source that reads files, and not Kafka, counts as one topic. A change from a second database
+// table stops the job.
 //
 // The database table's name is committed with the read positions (offsets). Otherwise a job that has stopped at such a
-// change would meet that change first after a restart, and take the second table for the right one. It is safe for
-// concurrent use.
+// change would meet that change first after a restart, and take the second table for the right one.
+//
+// A capturedTables is safe for concurrent use.
 type capturedTables struct{ byTopic sync.Map }
 
 // first returns the first table name that has been given for a topic, or "". If no name has been given yet, it

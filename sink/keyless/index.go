@@ -53,7 +53,8 @@ func (v *View) hadType(ctx context.Context, schemaID int64, field schema.Field) 
 	return at < 0 || past.Fields[at].Type.Nullable().Equal(field.Type.Nullable()), nil
 }
 
-// DropIndexes removes a column's global indexes of one type, such as "btree", from the buckets that include accepts.
+// DropIndexes removes a column's global indexes of one type, such as "btree", from the buckets for which include is
+// true.
 func (d *Draft) DropIndexes(include func(paimon.BucketID) bool, column int, indexType string) {
 	for _, bucket := range d.state.Buckets() {
 		if include(bucket.ID) {
@@ -77,8 +78,8 @@ func (d *Draft) dropIndexes(indexes ...*paimon.IndexFile) {
 	d.Change.DroppedIndexes = append(d.Change.DroppedIndexes, indexes...)
 }
 
-// BuildIndexes builds global indexes of one type on a column, in the buckets that include accepts. It indexes the rows
-// that have no such index or a stale one, and drops the stale indexes.
+// BuildIndexes builds global indexes of one type on a column, in the buckets for which include is true. It indexes the
+// rows that have no such index or a stale one, and drops the stale indexes.
 func (d *Draft) BuildIndexes(
 	ctx context.Context, include func(paimon.BucketID) bool, column int, indexType string,
 ) error {

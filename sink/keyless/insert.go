@@ -156,7 +156,7 @@ func (d *Draft) Written() func(paimon.BucketID) bool {
 	return func(id paimon.BucketID) bool { return written[id] }
 }
 
-// Overwrite makes the draft's rows replace the stored rows of the buckets that include accepts.
+// Overwrite makes the draft's rows replace the stored rows of the buckets for which include is true.
 //
 // Set derived if the new rows were computed from the table itself. The draft then replaces only the rows of its view,
 // and conflicts with any commit that changes them. Otherwise it replaces whatever the buckets hold when it is

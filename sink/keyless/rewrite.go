@@ -16,7 +16,7 @@ import (
 // the files for a later commit. It rewrites row ranges in one of two ways:
 //
 //   - A compaction under data evolution merges their normal files, and keeps every row under its row id. Deleted rows
-//     stay, and are marked as deleted again. Dedicated files are left as they are.
+//     are copied too, and the new file gets a deletion vector that marks them. Dedicated files are left as they are.
 //   - A materialisation writes all columns of the rows that are not deleted as new rows, with new row ids. This is
 //     also how a table without data evolution is compacted.
 
@@ -28,8 +28,8 @@ type outputRange struct {
 	rows dataevolution.Range
 }
 
-// Compact rewrites, in the buckets that include accepts, what Paimon's compaction would. It also drops the files of
-// VECTOR columns that newer files supersede, and merges blob files if the table's options say so.
+// Compact rewrites, in the buckets for which include is true, what Paimon's compaction would. It also drops the files
+// of VECTOR columns that newer files supersede, and merges blob files if the table's options say so.
 func (d *Draft) Compact(ctx context.Context, include func(paimon.BucketID) bool, full bool) error {
 	ranges := d.rangesIn(include)
 	tasks := d.options.PlanCompaction(ranges, full)

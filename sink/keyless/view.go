@@ -99,7 +99,7 @@ func (v *View) fields() schema.Fields { return v.table.Schema.Fields }
 // rowIDColumn returns the place of _ROW_ID in a row. _SEQUENCE_NUMBER follows it.
 func (v *View) rowIDColumn() int { return len(v.fields()) }
 
-// rangesIn returns the row ranges of the buckets that include accepts.
+// rangesIn returns the row ranges of the buckets for which include is true.
 func (v *View) rangesIn(include func(paimon.BucketID) bool) []*dataevolution.RowRange {
 	isExcluded := func(rowRange *dataevolution.RowRange) bool { return !include(rowRange.Bucket) }
 	return slices.DeleteFunc(slices.Clone(v.ranges), isExcluded)

@@ -63,7 +63,7 @@ type Chooser = func(*paimon.State) (func(paimon.BucketID) bool, error)
 
 // Compactor rewrites a table's files into fewer files, with less dead data, and commits them.
 type Compactor interface {
-	// Compact compacts the buckets that include accepts, and returns once the result is committed.
+	// Compact compacts the buckets for which include is true, and returns once the result is committed.
 	Compact(ctx context.Context, scope Scope, include func(paimon.BucketID) bool) error
 	// StartCompactions starts the compactions that are due, in the background.
 	StartCompactions(ctx context.Context) error

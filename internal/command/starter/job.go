@@ -17,14 +17,14 @@ type plannedSource struct {
 	*topic
 	// sqlName is the name of the source table.
 	sqlName string
-	// key is the index in fields of the field that holds the table's key.
+	// key is the index in fields of the field that holds the key of the table that the job writes.
 	key int
 	// sequence is the index in fields of the sequence field, whose highest value marks a key's newest record.
 	sequence int
 	// metadata is "" unless the sequence field is declared as METADATA FROM 'name', and then holds that name. Such a
 	// column is the last of fields.
 	metadata string
-	// columns holds the name of the table's column for each field.
+	// columns holds, for each field, the name of the column that it fills in the table that the job writes.
 	columns []string
 }
 
@@ -65,7 +65,7 @@ func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) 
 	key, guess := r.chooseKey(t, topics)
 	if key < 0 || t.fields[key].Type.Kind.IsNested() {
 		return nil, fmt.Errorf("topic %s: cannot tell which field is the key; "+
-			"give --key one name for all topics, or one for each, as in --key id,order_id. It has %s",
+			"give --key one name for all topics, or one for each, as in --key id,order_id. The fields are %s",
 			t.name, strings.Join(t.fields.Names(), ", "))
 	}
 	t.guesses[t.fields[key].Name] = guess

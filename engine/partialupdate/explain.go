@@ -124,7 +124,8 @@ func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, ch
 	case order.IsArrival():
 		return verdict + ": without a sequence field, events are merged in the order of their arrival"
 	case !m.isNewest(group, event) && changed:
-		return fmt.Sprintf("late: %s is older than %s, but still changes some columns", eventText, storedText)
+		const late = "late: %s is older than %s, but aggregates or unset columns still change"
+		return fmt.Sprintf(late, eventText, storedText)
 	case !m.isNewest(group, event):
 		return fmt.Sprintf("ignored: %s is older than %s", eventText, storedText)
 	case order.CompareStamps(storedStamp, "") == 0:

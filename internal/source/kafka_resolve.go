@@ -68,7 +68,7 @@ func (k *kafkaSource) fallbackOffset(stream Stream, r logRange, start offsetSpec
 	case k.autoOffsetReset == "latest":
 		return r.stable, nil
 	}
-	return 0, fmt.Errorf("the group %s has no offset for %s (merger ignores its own commits to the group); "+
+	return 0, fmt.Errorf("the group %s has no offset for %s (offsets that merger commits do not count); "+
 		"set 'scan.startup.mode' = 'earliest-offset', or 'properties.auto.offset.reset'", k.groupID, stream)
 }
 
@@ -182,7 +182,7 @@ func (k *kafkaSource) stopOffsets(ctx context.Context, c *cluster, end offsetSpe
 		r := c.partitions[stream]
 		stop, found := stops[stream]
 		if !found && end.mode == groupOffsets && r.start < r.end {
-			return nil, fmt.Errorf("the group %s has no offset for %s (merger ignores its own commits to the group), "+
+			return nil, fmt.Errorf("the group %s has no offset for %s (offsets that merger commits do not count), "+
 				"so the source has no end; choose another 'scan.bounded.mode'", k.groupID, stream)
 		}
 		if k.runtime.UntilCaughtUp {

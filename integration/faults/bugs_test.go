@@ -27,10 +27,14 @@ var misreadings = []bug{
 			"if stored == nil { stored = &paimon.Snapshot{} }\n\tif err != nil {",
 	},
 	{
-		name:  "a short manifest is believed",
-		file:  "internal/paimon/avro.go",
-		right: "checkSize(int64(len(data)), size); err != nil",
-		wrong: "checkSize(int64(len(data)), size); false",
+		name: "a short manifest is believed",
+		file: "internal/paimon/avro.go",
+		right: `size); err != nil {
+		return recordFile[T]{}, t.damaged(err, "manifest", name)
+	}
+	file, err := parseRecords[T](data, layout)
+	if err != nil {`,
+		wrong: "size); false { _ = err }; file, err := parseRecords[T](data, layout); if false {",
 	},
 }
 
@@ -142,9 +146,9 @@ var dataEvolutionBugs = []bug{
 	},
 	{
 		name:  "a change survives orphan removal",
-		file:  "sink/keyless/publish.go",
-		right: "attempt.Progress.OrphanRemovals != p.change.Base.OrphanRemovals",
-		wrong: "false",
+		file:  "sink/expire.go",
+		right: "attempt.Progress.OrphanRemovals++",
+		wrong: "",
 	},
 	{
 		name:  "two updates of a column both commit",

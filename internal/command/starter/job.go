@@ -64,8 +64,8 @@ func takeUniqueName(taken map[string]bool, names ...string) string {
 func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) {
 	key, guess := r.chooseKey(t, topics)
 	if key < 0 || t.fields[key].Type.Kind.IsNested() {
-		return nil, fmt.Errorf("topic %s: cannot tell which field is the key; "+
-			"give --key one name for all topics, or one for each, as in --key id,order_id. The fields are %s",
+		return nil, fmt.Errorf("topic %s: cannot tell which field is the key of this topic. It has %s; "+
+			"give --key one name for all topics, or one for each, as in --key id,order_id",
 			t.name, strings.Join(t.fields.Names(), ", "))
 	}
 	t.guesses[t.fields[key].Name] = guess

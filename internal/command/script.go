@@ -119,8 +119,14 @@ func (r *Runner) step(ctx context.Context, step config.Step) error {
 		return r.tag(ctx, s)
 	case *config.Rollback:
 		return r.rollBack(ctx, s)
+	case *config.Follow:
+		return r.follow(ctx, s)
+	case *config.Query:
+		return r.query(ctx, s)
+	case *config.DataChange:
+		return r.changeData(ctx, s)
 	}
-	return r.runStatement(ctx, step)
+	panic(fmt.Sprintf("unknown step %T", step))
 }
 
 func (r *Runner) logChange(what string, table string, fields ...zap.Field) {

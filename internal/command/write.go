@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
@@ -20,19 +19,6 @@ import (
 	"merger/sink"
 	"merger/sink/keyless"
 )
-
-// runStatement runs a step that reads or changes rows.
-func (r *Runner) runStatement(ctx context.Context, step config.Step) error {
-	switch s := step.(type) {
-	case *config.Follow:
-		return r.follow(ctx, s)
-	case *config.Query:
-		return r.query(ctx, s)
-	case *config.DataChange:
-		return r.changeData(ctx, s)
-	}
-	panic(fmt.Sprintf("unknown step %T", step))
-}
 
 func (r *Runner) changeData(ctx context.Context, s *config.DataChange) error {
 	if edit, isEdit := s.Root.(*plan.Edit); isEdit {

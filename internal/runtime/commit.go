@@ -70,7 +70,7 @@ func (w *writer) commitPending(ctx context.Context) error {
 		key := w.job.streams.key(eventErr.Origin.Stream)
 		hint := deadLetterHint(w.job.input(key.sourceName).plan, eventErr)
 		place := key.Place(eventErr.Origin.Offset)
-		badEvent = sourceError(key.sourceName, fmt.Errorf("%s: table %s: %w%s", place, w.table.Name, eventErr, hint))
+		badEvent = SourceError(key.sourceName, fmt.Errorf("%s: table %s: %w%s", place, w.table.Name, eventErr, hint))
 		if err := w.cut(ctx, p, key, eventErr.Origin); err != nil {
 			return errors.Join(badEvent, err)
 		}

@@ -55,7 +55,7 @@ func (w *writer) checkErrorRatios(
 		ratioMax := w.job.input(name).plan.ErrorRatioMax
 		window := w.errorWindows[name].add(max(count, int64(len(bad))), int64(len(bad)), ratioMax)
 		if first != nil && window.exceeds(ratioMax) {
-			return nil, sourceError(name, fmt.Errorf("%.0f of the last %.0f records are bad, which passes "+
+			return nil, SourceError(name, fmt.Errorf("%.0f of the last %.0f records are bad, which passes "+
 				"'merger.max-error-ratio' = '%v', so the checkpoint was not committed to %s; "+
 				"correct the job, or raise the limit; the checkpoint's first bad record is %s: %s",
 				window.badRecords, window.records, ratioMax, w.table.Name, first.Place(first.Offset), first.Reason))

@@ -121,7 +121,7 @@ func (in *input) resolve(ctx context.Context, stored []source.Position, fresh bo
 		}
 	}
 	resolved, err := in.Resolve(ctx, stored, fresh)
-	err = sourceError(in.plan.Name, err)
+	err = SourceError(in.plan.Name, err)
 	in.resolutions = append(in.resolutions, resolution{stored, fresh, resolved, err})
 	return resolved, err
 }
@@ -139,7 +139,7 @@ func (in *input) read(ctx context.Context, job *Job) error {
 		defer in.returnWorker(w)
 		return w.handle(ctx, batch)
 	})
-	return sourceError(in.plan.Name, err)
+	return SourceError(in.plan.Name, err)
 }
 
 func (in *input) takeWorker(job *Job) *worker {

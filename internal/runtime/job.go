@@ -87,7 +87,7 @@ func (j *Job) openSources() error {
 		})
 		if err != nil {
 			closeInputs(inputs)
-			return sourceError(plan.Name, err)
+			return SourceError(plan.Name, err)
 		}
 		inputs = append(inputs, newInput(plan, opened))
 	}
@@ -107,8 +107,8 @@ func closeInputs(inputs []*input) {
 	}
 }
 
-// sourceError puts the name of a source before an error, which may be nil.
-func sourceError(name string, err error) error {
+// SourceError puts the name of a source before an error, which may be nil.
+func SourceError(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (j *Job) Ends(ctx context.Context, plan *config.Source) (map[source.Stream]
 		return nil, nil
 	}
 	ends, err := log.Ends(ctx)
-	return ends, sourceError(plan.Name, err)
+	return ends, SourceError(plan.Name, err)
 }
 
 // Begin returns where a table that another engine such as Flink has filled so far goes on reading one of the job's
@@ -176,7 +176,7 @@ func (j *Job) Begin(
 	ctx context.Context, plan *config.Source, to *source.Target,
 ) (positions []source.Position, consumerGroup string, err error) {
 	positions, consumerGroup, err = source.Begin(ctx, j.input(plan.Name).Source, to)
-	return positions, consumerGroup, sourceError(plan.Name, err)
+	return positions, consumerGroup, SourceError(plan.Name, err)
 }
 
 // Reset moves the positions that a table has stored for a source.
@@ -195,5 +195,5 @@ func (j *Job) Reset(
 	reset, err := opened.Reset(ctx, plan.Name, func(stored []source.Position) ([]source.Position, error) {
 		return log.Move(ctx, stored, to)
 	})
-	return reset, errors.Join(sourceError(plan.Name, err), opened.Close())
+	return reset, errors.Join(SourceError(plan.Name, err), opened.Close())
 }

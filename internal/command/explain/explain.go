@@ -104,7 +104,7 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 	}
 	for _, from := range reread.SourcesOf(job, table) {
 		if err := s.read(ctx, from); err != nil {
-			return nil, reread.InSource(from, err)
+			return nil, runtime.SourceError(from.Name, err)
 		}
 	}
 	s.causes = append(s.causes, reread.CausesOfDifference(table, s.progress)...)

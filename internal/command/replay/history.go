@@ -162,11 +162,11 @@ func (h *history) catchUp(ctx context.Context, progress checkpoint.Progress) (er
 		}
 		p, err := h.newPass(plan)
 		if err != nil {
-			return reread.InSource(plan, err)
+			return runtime.SourceError(plan.Name, err)
 		}
 		defer p.opened.Close()
 		if err := p.rewind(ctx, read.Furthest()); err != nil {
-			return reread.InSource(plan, err)
+			return runtime.SourceError(plan.Name, err)
 		}
 		passes = append(passes, p)
 		resolved[plan.Name] = p.resolved
@@ -180,7 +180,7 @@ func (h *history) catchUp(ctx context.Context, progress checkpoint.Progress) (er
 	h.failing = nil
 	for _, p := range passes {
 		if err := p.read(ctx); err != nil {
-			return reread.InSource(p.plan, err)
+			return runtime.SourceError(p.plan.Name, err)
 		}
 		for _, position := range p.resolved {
 			stream := p.known.streams[position.Stream]

@@ -48,14 +48,6 @@ func Available(ctx context.Context, log source.OffsetLog, positions []source.Pos
 	return log.Move(ctx, positions, target)
 }
 
-// InSource puts the name of a source in front of an error, which may be nil.
-func InSource(s *config.Source, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("source %s: %w", s.Name, err)
-}
-
 // RecordID identifies the record at an offset, given any position in the record's stream.
 func RecordID(s *config.Source, in source.Position, offset int64) deadletter.ID {
 	return deadletter.ID{Source: s.Name, Stream: in.Stream, TopicID: in.TopicID, Offset: offset}

@@ -85,7 +85,7 @@ func (r *recomputation) run(ctx context.Context, job *config.Job, scratch *catal
 
 	readers, reading := errgroup.WithContext(ctx)
 	for _, s := range sources {
-		readers.Go(func() error { return reread.InSource(s.plan, r.read(reading, s)) })
+		readers.Go(func() error { return runtime.SourceError(s.plan.Name, r.read(reading, s)) })
 	}
 	if err := readers.Wait(); err != nil {
 		return err
@@ -107,13 +107,13 @@ func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []
 		}
 		opened, err := reread.Open(r.options, plan, len(job.Sources))
 		if err != nil {
-			return sources, reread.InSource(plan, err)
+			return sources, runtime.SourceError(plan.Name, err)
 		}
 		s := &rewoundSource{Source: opened, plan: withFixedFields(plan), firstStreamNumber: streamCount}
 		sources = append(sources, s)
 		s.starts, err = opened.Rewind(ctx, read.Furthest())
 		if err != nil {
-			return sources, reread.InSource(plan, err)
+			return sources, runtime.SourceError(plan.Name, err)
 		}
 		streamCount += len(s.starts)
 	}

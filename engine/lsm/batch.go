@@ -9,7 +9,8 @@ import (
 
 // The flags byte of an encoded event holds the event's kind and its boolean fields.
 const (
-	kindBits      = 0x0f
+	kindBits      = 0x07
+	lineageFlag   = 0x08
 	sparseFlag    = 0x10
 	pairedFlag    = 0x20
 	keyOnlyFlag   = 0x40
@@ -43,6 +44,9 @@ func (b *Batch) Add(bucket value.BucketID, key []byte, event *value.Event) {
 	data = binary.AppendUvarint(data, uint64(event.Origin.Stream))
 	data = binary.AppendVarint(data, event.Origin.Offset)
 	data = binary.AppendVarint(data, event.Millis)
+	if event.Lineage.Role != value.Plain {
+		data = event.Lineage.AppendTo(data)
+	}
 	b.data = event.AppendCells(data)
 	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
 	b.events = append(b.events, batchedEvent{bucket: bucket, keyPrefix: eightBytesAt(key, 0), end: len(b.data)})
@@ -51,6 +55,9 @@ func (b *Batch) Add(bucket value.BucketID, key []byte, event *value.Event) {
 
 func flagsOf(event *value.Event) byte {
 	flags := byte(event.Kind)
+	if event.Lineage.Role != value.Plain {
+		flags |= lineageFlag
+	}
 	if event.Sparse {
 		flags |= sparseFlag
 	}
@@ -114,7 +121,13 @@ func decodeEvent(data []byte, event *value.Event) {
 	event.Origin, data = decodeOrigin(data[1:])
 	millis, millisBytes := binary.Varint(data)
 	event.Millis = millis
-	event.Given, _ = value.ReadCells(data[millisBytes:], event.Values, event.Given[:0])
+	data = data[millisBytes:]
+	if flags&lineageFlag != 0 {
+		data = event.Lineage.Cut(data)
+	} else if event.Lineage.Role != value.Plain {
+		event.Lineage = value.Lineage{}
+	}
+	event.Given, _ = value.ReadCells(data, event.Values, event.Given[:0])
 }
 
 func decodeOrigin(data []byte) (origin value.Origin, rest []byte) {

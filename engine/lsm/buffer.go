@@ -23,7 +23,21 @@ type Buffer struct {
 	// cuts are the origins that Cut was given. Spills are not rewritten, so readers skip the events that were cut.
 	cuts   []value.Origin
 	events int64
+	// earlier is the buffer that ComeAfter was given, or nil.
+	earlier *Buffer
 }
+
+// StageInput returns the id under which a Buffer keeps events that a stage must process before they can be merged into
+// a table's rows. Such events belong to no bucket of the table, so Buckets does not list the id. Sorted returns them.
+func StageInput(name string) value.BucketID {
+	return value.BucketID{Partition: name, Bucket: stageInputBucket}
+}
+
+const stageInputBucket = -1
+
+// ComeAfter makes Buckets and Sorted include the events of another buffer, as if they had arrived before this buffer's
+// own. The other buffer must outlive this buffer, and is not released with it.
+func (b *Buffer) ComeAfter(earlier *Buffer) { b.earlier = earlier }
 
 // Add copies a batch's events into memory.
 func (b *Buffer) Add(batch *Batch) {
@@ -67,7 +81,26 @@ func (b *Buffer) Detach() (writeSpill func(folder string) error) {
 
 // Buckets returns the buckets that have events, the fullest first.
 func (b *Buffer) Buckets() []value.BucketID {
+	return b.fullestFirst(func(id value.BucketID) bool { return id.Bucket != stageInputBucket })
+}
+
+// StageInputs returns the ids from StageInput that have events, the fullest first.
+func (b *Buffer) StageInputs() []value.BucketID {
+	return b.fullestFirst(func(id value.BucketID) bool { return id.Bucket == stageInputBucket })
+}
+
+func (b *Buffer) fullestFirst(isWanted func(value.BucketID) bool) []value.BucketID {
 	events := map[value.BucketID]int{}
+	b.countEvents(events)
+	maps.DeleteFunc(events, func(id value.BucketID, _ int) bool { return !isWanted(id) })
+	isFuller := func(x, y value.BucketID) int { return cmp.Or(events[y]-events[x], x.Compare(y)) }
+	return slices.SortedFunc(maps.Keys(events), isFuller)
+}
+
+func (b *Buffer) countEvents(events map[value.BucketID]int) {
+	if b.earlier != nil {
+		b.earlier.countEvents(events)
+	}
 	for _, spilled := range b.spills {
 		for id, section := range spilled.sections {
 			events[id] += section.events
@@ -80,8 +113,6 @@ func (b *Buffer) Buckets() []value.BucketID {
 			}
 		}
 	}
-	fullestFirst := func(x, y value.BucketID) int { return cmp.Or(events[y]-events[x], x.Compare(y)) }
-	return slices.SortedFunc(maps.Keys(events), fullestFirst)
 }
 
 // Cut drops the events that come from one stream (a Kafka partition or a file), from the records at or after an offset.
@@ -115,7 +146,16 @@ func (b *Buffer) Release() {
 
 // Sorted returns a bucket's events by key and then by arrival. Each event has room for the given number of columns.
 func (b *Buffer) Sorted(id value.BucketID, columns int) *Events {
-	events := &Events{cuts: b.cuts, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
+	events := &Events{event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
+	b.addCursors(events, id)
+	return events
+}
+
+func (b *Buffer) addCursors(events *Events, id value.BucketID) {
+	if b.earlier != nil {
+		b.earlier.addCursors(events, id)
+	}
+	events.cuts = append(events.cuts, b.cuts...)
 	for _, spilled := range b.spills {
 		if section := spilled.sections[id]; section != nil {
 			events.addCursor(&cursor{spill: spilled, blocks: section.blocks}, section.keys)
@@ -126,5 +166,4 @@ func (b *Buffer) Sorted(id value.BucketID, columns int) *Events {
 		keys := b.memory.sort(bucket)
 		events.addCursor(&cursor{arena: b.memory, refs: bucket.refs}, keys)
 	}
-	return events
 }

@@ -7,10 +7,11 @@
 // A Buffer is an external sort: it keeps events in memory, spills them to sorted files when told to, and returns each
 // bucket's events by key and then by arrival. A buffered event is encoded as:
 //
-//	total length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)  cells
+//	total length (4 bytes)  key length (uvarint)  key  flags  stream (uvarint)  offset, millis (varints)
+//	lineage (if a flag says so)  cells
 //
 // The stream (a Kafka partition or a file, by number), the offset and the timestamp millis are those of the record that
-// the event comes from. Cells are the column values, as package value encodes them.
+// the event comes from. Package value encodes the lineage, and the cells, which are the column values.
 //
 // # Rows
 //

@@ -45,6 +45,35 @@ type Change struct {
 	Meta []value.Value
 	// Log is the change's place in the database's log. It is set only if Spec.Metadata includes "source.position".
 	Log source.LogPoint
+
+	// Key is nil if the source has no key: it declares none, and the message gives none.
+	Key *SourceKey
+	// KeyValues holds the key of Row, with one value for each of Key.Fields.
+	KeyValues []value.Value
+	// OldKeyValues is set on an insert that is the second half of a change of the key, and holds the row's former key.
+	// A change of the key always comes as a delete and an insert, possibly in two partitions, and never as an update.
+	OldKeyValues []value.Value
+	// NewKeyValues is set on the delete that is the first half, and holds the row's next key.
+	NewKeyValues []value.Value
+	// Table names the database table of the change if the source may read several tables. Otherwise it is "".
+	Table string
+	// Truncates marks a change that has no row, and removes every older row of the database table.
+	Truncates bool
+	// Version says when the change took place.
+	Version value.Version
+	// Transaction is value.Lineage.Transaction.
+	Transaction int64
+}
+
+// SourceKey describes the key of a source's rows. It never changes, so a pointer to it can be used to cache what has
+// been worked out for the key.
+type SourceKey struct {
+	// Fields are the key's fields, sorted by name. A field that the source does not declare is a BIGINT or a STRING.
+	Fields schema.Fields
+	// Columns holds the index of each field in the source's row, or -1 if the source does not declare the field.
+	Columns []int
+	// Origin says where the key is known from, such as "its PRIMARY KEY" or "Debezium's record key".
+	Origin string
 }
 
 // OldRowTest says how to recognise an old row (an update's Before, or a delete's Row) that holds only the key. Some

@@ -78,6 +78,8 @@ type Event struct {
 	// Millis is the record's timestamp in milliseconds since 1970. A record's events carry it only if the table needs
 	// it in order to expire tombstones.
 	Millis int64
+	// Lineage is set if the event comes from a source whose rows have a key.
+	Lineage Lineage
 }
 
 // FullEvent returns an event of width columns, all NULL and all listed in Given.

@@ -42,6 +42,8 @@ type Column struct {
 	name          string
 	order         seqgroup.Order
 	ignoreRetract bool
+	// keepsInputs is set if it is the table's options that make the column ignore retractions.
+	keepsInputs bool
 	// keepsHistory is set if a cell's hidden state is a history of inputs. Otherwise that state is a stamp, or empty.
 	keepsHistory bool
 	// historyOptions joins the options that decide which result a history gives. If a change of the schema alters them,
@@ -83,7 +85,8 @@ func New(spec Spec) *Column {
 	}
 	c := &Column{function: *bound, name: spec.Function, order: spec.Order}
 	c.historyOptions = options.String("list-agg-delimiter", ",") + "\n" + options.String("count-limit", "")
-	c.ignoreRetract = options.Bool("ignore-retract") || spec.IgnoreRetract
+	c.keepsInputs = options.Bool("ignore-retract")
+	c.ignoreRetract = c.keepsInputs || spec.IgnoreRetract
 	switch {
 	case spec.Order.IsArrival():
 		// No input can be late.
@@ -114,6 +117,15 @@ func (c *Column) IsPlain() bool { return c.picksNewest() && c.pick.picksNulls &&
 
 // IsCommutative reports whether the order of the inputs does not affect the result.
 func (c *Column) IsCommutative() bool { return c.commutative }
+
+// IsInvertible reports whether a retraction always undoes its input, whichever inputs have come since.
+func (c *Column) IsInvertible() bool { return c.invertible }
+
+// KeepsInputs reports whether the column has the option 'fields.NAME.ignore-retract'.
+func (c *Column) KeepsInputs() bool { return c.keepsInputs }
+
+// PicksNulls reports whether a null input can become the result.
+func (c *Column) PicksNulls() bool { return c.pick != nil && c.pick.picksNulls }
 
 // ArrivalEffect tells users how the order of arrival can affect the column although no two events tie in their
 // sequence. It returns "" if the order of arrival cannot.

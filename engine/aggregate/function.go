@@ -36,6 +36,8 @@ type function struct {
 	pick *pick
 	// commutative is set if the order of the inputs does not affect the result.
 	commutative bool
+	// invertible is set if retract always undoes add.
+	invertible bool
 	// prune, if set, drops the inputs of a history that can no longer affect the result, whichever inputs arrive later.
 	prune func(history []historyEntry) []historyEntry
 	// arrivalEffect tells users how the order of arrival can still affect the result. It is usually empty.

@@ -27,10 +27,11 @@ func bindSum(dataType *schema.Type, _ *option.Reader) *function {
 			add:           numbers.addFloats,
 			retract:       numbers.subtractFloats,
 			commutative:   true,
+			invertible:    true,
 			arrivalEffect: "floating-point rounding",
 		}
 	case dataType.Kind.IsNumber():
-		return &function{add: numbers.addExact, retract: numbers.subtractExact, commutative: true}
+		return &function{add: numbers.addExact, retract: numbers.subtractExact, commutative: true, invertible: true}
 	}
 	return nil
 }

@@ -25,6 +25,9 @@ const eventsPerBeat = 256
 type Folder struct {
 	// Beat, if set, is called now and then while events are folded.
 	Beat func()
+	// NewInputs must be set if any event has the role value.Revocable. It is called when the inputs are first needed.
+	// The Folder must then be closed.
+	NewInputs func() Inputs
 	// Rejected holds the events that have been rejected so far.
 	Rejected []Rejection
 	// OldestMillis is the oldest record timestamp among the folded events.
@@ -35,6 +38,8 @@ type Folder struct {
 	// rejections counts the rejections of all Folders that share the tolerance.
 	rejections *atomic.Int64
 	folded     int
+	// inputs is nil until it is needed.
+	inputs Inputs
 }
 
 // Folders returns a function that makes Folders. Together they make no more rejections than the tolerance allows.
@@ -125,6 +130,16 @@ func (f *Folder) count(event *value.Event) {
 	if f.folded%eventsPerBeat == 0 && f.Beat != nil {
 		f.Beat()
 	}
+}
+
+// Close releases what NewInputs has opened. The Folder can still be used, and must then be closed again.
+func (f *Folder) Close() error {
+	inputs := f.inputs
+	if inputs == nil {
+		return nil
+	}
+	f.inputs = nil
+	return inputs.Close()
 }
 
 // Tally returns the counts of the folded events, for each sequence group: each set of columns that share one order of

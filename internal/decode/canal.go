@@ -36,6 +36,8 @@ func newCanal(r *option.Reader, spec Spec) *Format {
 		tables:      readTableFilter(r, spec, true),
 		memberNames: strings.Fields("type data old database table sqlType mysqlType pkNames ts es _tidb"),
 		metadata:    formatMetadata["canal-json"],
+		appendTable: appendMySQLTable,
+		namesKey:    true,
 		send: func(d *envelopeDecoder, _ []byte) error {
 			if d.Evolves || hasBytes {
 				// Only BYTES columns and schema evolution (adding and widening columns to fit the messages) need the

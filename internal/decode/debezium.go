@@ -72,6 +72,11 @@ func readPlaceholder(r *option.Reader) string {
 	return string(decoded)
 }
 
+// mayBeUnchanged reports whether a field's type can hold the placeholder.
+func (o *debeziumOptions) mayBeUnchanged(field int) bool {
+	return slices.ContainsFunc(o.placeholders, func(p placeholder) bool { return p.column == field })
+}
+
 // debeziumEnvelope is the content of one Debezium message, whether it came as JSON or as Avro.
 type debeziumEnvelope struct {
 	// operation is the field "op": c (create), r (snapshot read), u (update), d (delete), t (truncate) or m (message).

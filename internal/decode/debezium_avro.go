@@ -57,7 +57,14 @@ func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *F
 	f.compile = func(writer *avroType, text string) (*envelopePlan, error) {
 		return o.planEnvelopes(writer, reader, text)
 	}
-	return &Format{Retracts: true, Lenient: o.lenient, Binary: true, NewDecoder: func(h Hooks) Decoder {
+	format := &Format{
+		Retracts:       true,
+		MixesTables:    o.tables.mixesTables,
+		MayBeUnchanged: o.mayBeUnchanged,
+		Lenient:        o.lenient,
+		Binary:         true,
+	}
+	format.NewDecoder = func(h Hooks) Decoder {
 		d := &debeziumAvroDecoder{
 			avroMessageReader: f.newMessageReader(h, o.lenient),
 			options:           o,
@@ -65,7 +72,8 @@ func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *F
 		}
 		d.imageSender = newImageSender(&o.Spec, d.readImage)
 		return d
-	}}
+	}
+	return format
 }
 
 // imageOf returns the type of the rows in an envelope's "after" or "before", or nil if there is none.
@@ -125,7 +133,10 @@ func isAvroControl(record *avroType) bool {
 	return !has("op") && (isDDL || isTransaction || isHeartbeat(avroFieldNames(record.fields)))
 }
 
-// planSource plans how to read an envelope's "source" record. The connector and the table are always read. The other
+// originMembers are the members of an envelope's "source" that name the connector and the database table.
+var originMembers = []string{"connector", "db", "schema", "table"}
+
+// planSource plans how to read an envelope's "source" record. The originMembers are always read. The other
 // members are read only if the user has declared METADATA columns that read the envelope.
 func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
 	if record == nil || record.kind != avroRecord {
@@ -133,7 +144,7 @@ func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, recor
 	}
 	var columns schema.Fields
 	for _, f := range record.fields {
-		if (o.wantedMetadata != nil || f.name == "connector" || f.name == "table") && columns.Index(f.name) < 0 {
+		if (o.wantedMetadata != nil || slices.Contains(originMembers, f.name)) && columns.Index(f.name) < 0 {
 			columns = append(columns, schema.Field{Name: f.name, Type: value.StringType})
 		}
 	}

@@ -30,10 +30,12 @@ var debeziumMembers = []string{
 func newDebezium(r *option.Reader, spec Spec) *Format {
 	o := readDebeziumOptions(r, spec)
 	dialect := &envelopeDialect{
-		jsonOptions: o.jsonOptions,
-		tables:      o.tables,
-		memberNames: debeziumMembers,
-		send:        o.sendJSON,
+		jsonOptions:    o.jsonOptions,
+		tables:         o.tables,
+		memberNames:    debeziumMembers,
+		send:           o.sendJSON,
+		appendTable:    appendDebeziumTable,
+		mayBeUnchanged: o.mayBeUnchanged,
 	}
 	return dialect.format()
 }

@@ -21,6 +21,11 @@ type envelopeDialect struct {
 	metadata map[string]metadataField
 	// send emits the changes (inserts, updates and deletes) in an envelope whose members d has already found.
 	send func(d *envelopeDecoder, envelope []byte) error
+	// appendTable implements ChangeDecoder.AppendTable.
+	appendTable func(d *envelopeDecoder, dst []byte) []byte
+	// namesKey and mayBeUnchanged are the fields of Format with those names.
+	namesKey       bool
+	mayBeUnchanged func(field int) bool
 }
 
 // envelopeDecoder is the Decoder of all JSON CDC formats. It reads an envelope in two passes, because the members may
@@ -50,7 +55,14 @@ func (dialect *envelopeDialect) format() *Format {
 	for _, key := range dialect.Metadata {
 		wanted = append(wanted, dialect.metadata[key])
 	}
-	return &Format{Retracts: true, Lenient: dialect.lenient, NewDecoder: func(h Hooks) Decoder {
+	f := &Format{
+		Retracts:       true,
+		NamesKey:       dialect.namesKey,
+		MixesTables:    dialect.tables.mixesTables,
+		MayBeUnchanged: dialect.mayBeUnchanged,
+		Lenient:        dialect.lenient,
+	}
+	f.NewDecoder = func(h Hooks) Decoder {
 		d := &envelopeDecoder{
 			jsonReader:     dialect.newReader(h),
 			dialect:        dialect,
@@ -60,7 +72,8 @@ func (dialect *envelopeDialect) format() *Format {
 		}
 		d.imageSender = newImageSender(&dialect.Spec, d.readImage)
 		return d
-	}}
+	}
+	return f
 }
 
 func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error {

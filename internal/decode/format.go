@@ -132,6 +132,12 @@ type Format struct {
 	Name string
 	// Retracts is set if the format can carry updates and deletes.
 	Retracts bool
+	// NamesKey is set if a message may name the fields of its row's key, without the help of a Kafka record's key.
+	NamesKey bool
+	// MixesTables is set if the options or the metadata columns let the source read several database tables.
+	MixesTables bool
+	// MayBeUnchanged reports whether a field of Spec.Fields may be value.Unchanged. It is nil if none may.
+	MayBeUnchanged func(field int) bool
 	// Lenient is set if the option 'ignore-parse-errors' is on.
 	Lenient bool
 	// Binary is set if the messages are binary data, and therefore cannot be lines of a file.

@@ -25,11 +25,14 @@ var maxwellControl = []string{
 // newMaxwell builds the maxwell-json format.
 func newMaxwell(r *option.Reader, spec Spec) *Format {
 	maxwell := &envelopeDialect{
-		jsonOptions: readJSONOptions(r, spec),
-		tables:      readTableFilter(r, spec, true),
-		memberNames: strings.Fields("type data old database table primary_key_columns ts position server_id"),
-		metadata:    formatMetadata["maxwell-json"],
-		send:        sendMaxwell,
+		jsonOptions:    readJSONOptions(r, spec),
+		tables:         readTableFilter(r, spec, true),
+		memberNames:    strings.Fields("type data old database table primary_key_columns ts position server_id"),
+		metadata:       formatMetadata["maxwell-json"],
+		send:           sendMaxwell,
+		appendTable:    appendMySQLTable,
+		namesKey:       true,
+		mayBeUnchanged: func(int) bool { return true },
 	}
 	maxwell.zeroDates = true
 	return maxwell.format()

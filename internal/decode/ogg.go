@@ -17,11 +17,14 @@ import (
 // newOGG builds the ogg-json format, which reads the messages of Oracle GoldenGate.
 func newOGG(r *option.Reader, spec Spec) *Format {
 	ogg := &envelopeDialect{
-		jsonOptions: readJSONOptions(r, spec),
-		tables:      readTableFilter(r, spec, false),
-		memberNames: strings.Fields("op_type before after table primary_keys current_ts op_ts"),
-		metadata:    formatMetadata["ogg-json"],
-		send:        sendOGG,
+		jsonOptions:    readJSONOptions(r, spec),
+		tables:         readTableFilter(r, spec, false),
+		memberNames:    strings.Fields("op_type before after table primary_keys current_ts op_ts"),
+		metadata:       formatMetadata["ogg-json"],
+		send:           sendOGG,
+		appendTable:    func(d *envelopeDecoder, dst []byte) []byte { return append(dst, d.memberText("table")...) },
+		namesKey:       true,
+		mayBeUnchanged: func(int) bool { return true },
 	}
 	ogg.colonDates = true
 	return ogg.format()

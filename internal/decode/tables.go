@@ -27,6 +27,8 @@ type tableFilter struct {
 	// choosesTable is set if the user filters on the table's name or reads it as metadata. Any tables may then be
 	// mixed.
 	choosesTable bool
+	// mixesTables is set if the user filters on, or reads as metadata, any part of a table's full name.
+	mixesTables bool
 	// optionPrefix starts the format's option names, for error messages.
 	optionPrefix string
 }
@@ -40,6 +42,7 @@ func readTableFilter(r *option.Reader, spec Spec, hasDatabase bool) *tableFilter
 	}
 	c.choosesDatabase = c.database != nil || reads("database")
 	c.choosesTable = c.table != nil || reads("table") || reads("source.table") || reads("source.properties")
+	c.mixesTables = c.choosesDatabase || c.choosesTable || reads("source.database") || reads("source.schema")
 	return c
 }
 

@@ -76,6 +76,14 @@ type Connector struct {
 	Width int
 	// Key holds the indexes of the primary key's columns.
 	Key []int
+	// DeclaredKey is the PRIMARY KEY of a change format or of upsert-kafka. It is nil if there is none, and for a plain
+	// format under the other connectors, whose records are events whatever the source declares.
+	DeclaredKey *decode.SourceKey
+	// MayLearnKey is set if the source declares no key, but its messages may give one.
+	MayLearnKey bool
+	// ReadsSeveralTables is set if the source may hold the changes of several database tables, whose keys may overlap.
+	// Change.Table then tells them apart.
+	ReadsSeveralTables bool
 	// Unused lists the options that were accepted but have no effect, because they only tune Flink.
 	Unused []string
 
@@ -86,6 +94,10 @@ type Connector struct {
 	// metadata has one entry for each metadata column. An entry's function read is nil if the column comes from the
 	// format of the record's value, as "value.source.table" does.
 	metadata []metadataField
+	// metadataKeys is Definition.Metadata.
+	metadataKeys []string
+	// topicNamesTable is set if rows of different topics are different rows, even if their keys are equal.
+	topicNamesTable bool
 }
 
 // recordPart describes how the key or the value of a record is decoded.
@@ -116,6 +128,8 @@ func New(d Definition) (*Connector, error) {
 	} else {
 		c.readKafkaOptions(r, d, name == upsertKafka)
 	}
+	c.metadataKeys = d.Metadata
+	c.describeKey(r, d)
 	if f := c.value.format; c.Evolves && f != nil && (f.Name == "csv" || f.Name == "raw" || f.Unpack != nil) {
 		r.Fail("merger.schema-evolution", "set it to 'false' on this source",
 			"needs a format that names its fields in each record, which %s does not", f.Name)

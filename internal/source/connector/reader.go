@@ -28,7 +28,12 @@ type Reader struct {
 	valueDecoder decode.Decoder
 	// fileDecoder is valueDecoder if that needs the header of a file, and otherwise nil.
 	fileDecoder decode.FileDecoder
-	emit        func(*decode.Change) error
+	// changeDecoder is valueDecoder if that reads a change format, and otherwise nil.
+	changeDecoder decode.ChangeDecoder
+	// emit receives the changes that have all their columns. It is keyChange if the source may have a key.
+	emit func(*decode.Change) error
+	// emitKeyed receives the changes from keyChange.
+	emitKeyed func(*decode.Change) error
 	// onValue receives the changes from valueDecoder. It is emit if the value supplies the whole row, and otherwise
 	// completeChange.
 	onValue func(*decode.Change) error
@@ -49,11 +54,20 @@ type Reader struct {
 	// These buffers hold the change that completeChange builds, and are reused for the next change.
 	row, before, defaults []value.Value
 	change                decode.Change
+	// topic is the current record's topic.
+	topic string
+	// These buffers hold Change.Table and Change.KeyValues.
+	table     []byte
+	keyValues []value.Value
 }
 
 // NewReader returns a Reader that calls emit with each change. A change is valid only until emit returns.
 func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *Reader {
-	r := &Reader{Connector: c, emit: emit, onValue: emit, ignored: h.Ignored}
+	r := &Reader{Connector: c, emit: emit, emitKeyed: emit, ignored: h.Ignored}
+	if c.DeclaredKey != nil || c.MayLearnKey || c.ReadsSeveralTables {
+		r.emit = r.keyChange
+	}
+	r.onValue = r.emit
 	if c.key.format != nil {
 		keyHooks := h
 		keyHooks.Evolves = false
@@ -67,6 +81,7 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *
 	}
 	r.valueDecoder = c.value.format.NewDecoder(h)
 	r.fileDecoder, _ = r.valueDecoder.(decode.FileDecoder)
+	r.changeDecoder, _ = r.valueDecoder.(decode.ChangeDecoder)
 	width := c.Width + len(c.metadata)
 	if r.keyDecoder != nil || width > c.Width {
 		r.common = make([]value.Value, width)
@@ -89,6 +104,7 @@ func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 	if record.Kafka == nil {
 		return r.readFileRecord(record)
 	}
+	r.topic = stream.Topic
 	r.passSchemaHeaders(record)
 	if r.keyDecoder != nil {
 		return r.readKeyed(record.Kafka.Key, record.Value)

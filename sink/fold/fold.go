@@ -28,6 +28,8 @@ type Folder struct {
 	// NewInputs must be set if any event has the role value.Revocable. It is called when the inputs are first needed.
 	// The Folder must then be closed.
 	NewInputs func() Inputs
+	// Check, if set, is called with the row after each event. Its error counts as a failure to merge that event.
+	Check func(row *value.Row) error
 	// Rejected holds the events that have been rejected so far.
 	Rejected []Rejection
 	// OldestMillis is the oldest record timestamp among the folded events.
@@ -64,7 +66,7 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 	}
 	start := events.Mark()
 	for event := events.Next(); event != nil; event = events.Next() {
-		err := f.rules.Fold(event)
+		err := f.foldEvent(row, event)
 		if err == nil {
 			f.count(event)
 			continue
@@ -80,7 +82,7 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 		if err := f.rules.Begin(row, found); err != nil {
 			return false, err
 		}
-		if err := f.foldByRecord(events); err != nil {
+		if err := f.foldByRecord(row, events); err != nil {
 			return false, err
 		}
 		break
@@ -90,7 +92,7 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 
 // foldByRecord folds the current key's events one record at a time, and undoes each record that fails. It must save the
 // row before each record, which would be too slow for the many keys that have no bad record.
-func (f *Folder) foldByRecord(events *lsm.Events) error {
+func (f *Folder) foldByRecord(row *value.Row, events *lsm.Events) error {
 	var saved partialupdate.SavedRow
 	for {
 		start := events.Mark()
@@ -104,7 +106,7 @@ func (f *Folder) foldByRecord(events *lsm.Events) error {
 		for event := events.NextOf(record.Origin); event != nil; event = events.NextOf(record.Origin) {
 			record.Events = append(record.Events, deadletter.CopyEvent(event))
 			if record.Err == nil {
-				record.Err = f.rules.Fold(event)
+				record.Err = f.foldEvent(row, event)
 			}
 			f.count(event)
 		}
@@ -121,6 +123,13 @@ func (f *Folder) foldByRecord(events *lsm.Events) error {
 		f.rules.Restore(&saved)
 		f.Rejected = append(f.Rejected, record)
 	}
+}
+
+func (f *Folder) foldEvent(row *value.Row, event *value.Event) error {
+	if err := f.rules.Fold(event); err != nil || f.Check == nil {
+		return err
+	}
+	return f.Check(row)
 }
 
 // count notes that an event has been folded.

@@ -198,12 +198,14 @@ func (p *bucketPass) write(key, row []byte) error {
 	p.keyWritten = true
 	p.keysWritten++
 	if p.entry != nil {
+		p.ledger.KeysAdded--
 		old := pointerOf(p.entry)
 		if file := p.ledger.file(old.file); file != nil {
 			file.LiveBytes -= old.bytes
 		}
 	}
 	if row != nil {
+		p.ledger.KeysAdded++
 		return p.putRow(p.key, row)
 	}
 	if p.entry == nil {

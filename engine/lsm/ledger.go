@@ -40,6 +40,8 @@ type ledger struct {
 	CollectFrom []byte
 	// KeysWritten is the number of keys that the last change wrote.
 	KeysWritten int
+	// KeysAdded is the number of keys that changes have added, minus the number that they have removed.
+	KeysAdded int64
 }
 
 // rowFile describes a file that holds rows, one after the other.

@@ -23,6 +23,13 @@ func (s *State) AppliedSequence(bucket value.BucketID) (int64, error) {
 	return bucketLedger.AppliedSequence, s.db.wrap(err)
 }
 
+// KeyCount returns the number of keys in a bucket. It can be too low for a bucket that an earlier release has written,
+// since those did not count keys.
+func (s *State) KeyCount(bucket value.BucketID) (int64, error) {
+	bucketLedger, err := s.readLedger(bucket)
+	return bucketLedger.KeysAdded, s.db.wrap(err)
+}
+
 // DropBucket deletes the rows of a bucket. A crash may undo the deletion, along with all later changes of the bucket.
 func (s *State) DropBucket(bucket value.BucketID) error {
 	bucketLedger, err := s.readLedger(bucket)

@@ -40,8 +40,18 @@ func (t *Table) NewRouter() *Router {
 	return &Router{table: t, partition: unpartitioned, partitions: map[string]knownPartition{}}
 }
 
-// Route returns a row's bucket. It reads only the partition columns and the bucket key.
+// Route returns the bucket that holds a row's key. It reads only the partition columns and the bucket key.
+//
+// If the table's rows move between partitions, the key may be in any of them, so Route returns a StripeID.
 func (r *Router) Route(row []value.Value) BucketID {
+	if r.table.MovesRows {
+		return StripeID(r.Number(row))
+	}
+	return BucketID{Partition: r.Partition(row), Bucket: r.Number(row)}
+}
+
+// Partition returns the partition that a row's values name, encoded as in BucketID.
+func (r *Router) Partition(row []value.Value) string {
 	t := r.table
 	if len(t.partitionKey) > 0 {
 		r.scratch = appendCountedRow(r.scratch[:0], t.Schema.Fields, t.partitionKey, row)
@@ -49,12 +59,12 @@ func (r *Router) Route(row []value.Value) BucketID {
 			r.partition = r.intern(r.scratch)
 		}
 	}
-	return BucketID{Partition: r.partition.values, Bucket: r.Number(row)}
+	return r.partition.values
 }
 
 // CheckPartition fails if the table's store (a file system or S3) cannot hold the folder of the partition that Route
-// returned last, for example because the name is too long. The result is cached with the partition, so it is cheap to
-// call for every row.
+// or Partition returned last, for example because the name is too long. The result is cached with the partition, so it
+// is cheap to call for every row. A StripeID names no partition, and so gives no error.
 func (r *Router) CheckPartition() error { return r.partition.unstorable }
 
 // Number returns the number of a row's bucket. It reads only the bucket key.

@@ -70,8 +70,9 @@ func (t *Table) ScanFile(
 	return reader.Err()
 }
 
-// Find returns the visible row with the given key in a bucket, or nil if there is none. The key is the row's SortKey
-// columns, encoded by value.AppendKey. Only the files whose key range includes the key are read.
+// Find returns the visible row with the given key, or nil if there is none. The id is what Router.Route gives for the
+// key. The key is the row's SortKey columns, encoded by value.AppendKey. Only the files whose key range includes the
+// key are read.
 func (t *Table) Find(ctx context.Context, state *State, id BucketID, key []byte) (found []value.Value, err error) {
 	var scratch []byte
 	compareToKey := func(row []value.Value) int {
@@ -79,7 +80,7 @@ func (t *Table) Find(ctx context.Context, state *State, id BucketID, key []byte)
 		return bytes.Compare(scratch, key)
 	}
 	mayHoldKey := func(bucket BucketID, f *DataFile) bool {
-		if bucket != id {
+		if bucket != id && StripeID(bucket.Bucket) != id {
 			return false
 		}
 		lowest, lowestErr := readCountedRow(f.MinKey, t.Schema.Fields, t.SortKey)

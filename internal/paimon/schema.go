@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -15,6 +16,26 @@ import (
 )
 
 const schemaVersion = 3
+
+// Paimon refuses to read a table that has the option sequenceOption and a primary key that omits a partition column.
+// The schema files of such a table therefore have that option under the name storedSequenceOption. Paimon's readers do
+// not need it, since merger writes only merged rows.
+const (
+	sequenceOption       = "sequence.field"
+	storedSequenceOption = "merger.sequence.field"
+)
+
+// withKeyRenamed returns options in which one key has another name. It leaves the given map as it is.
+func withKeyRenamed(options map[string]string, from, to string) map[string]string {
+	text, isSet := options[from]
+	if !isSet {
+		return options
+	}
+	options = maps.Clone(options)
+	delete(options, from)
+	options[to] = text
+	return options
+}
 
 // schemaFile is the JSON of a file in the table's schema folder.
 type schemaFile struct {
@@ -37,6 +58,9 @@ func WriteSchema(ctx context.Context, store storage.Store, folder string, defini
 		PartitionKeys:  append([]string{}, definition.PartitionKeys...),
 		PrimaryKeys:    append([]string{}, definition.PrimaryKey...),
 		Options:        definition.Options, Comment: definition.Comment, TimeMillis: time.Now().UnixMilli(),
+	}
+	if movesRows(definition) {
+		file.Options = withKeyRenamed(file.Options, sequenceOption, storedSequenceOption)
 	}
 	if definition.ID > 0 {
 		// The field id of a dropped column must never be used again, so the highest id never falls.
@@ -73,7 +97,8 @@ func readSchema(ctx context.Context, store storage.Store, folder string, id int6
 	}
 	return &schema.Table{
 		ID: file.ID, Fields: fieldsFromJSON(file.Fields),
-		PrimaryKey: file.PrimaryKeys, PartitionKeys: file.PartitionKeys, Options: file.Options, Comment: file.Comment,
+		PrimaryKey: file.PrimaryKeys, PartitionKeys: file.PartitionKeys, Comment: file.Comment,
+		Options: withKeyRenamed(file.Options, storedSequenceOption, sequenceOption),
 	}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 )
 
 // A snapshot is the version of a table that one commit creates. It names manifests, whose entries add or remove data
@@ -24,6 +25,10 @@ type State struct {
 	buckets map[BucketID]*Bucket
 	// manifests are the snapshot's manifests. The next snapshot usually lists them again.
 	manifests []manifestFile
+
+	// stripes holds the buckets by their number. The first call of Stripe fills it.
+	stripes      map[int32]Stripe
+	groupStripes sync.Once
 }
 
 // Bucket is the files of one bucket at one snapshot.

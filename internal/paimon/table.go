@@ -45,6 +45,8 @@ type Table struct {
 	Options Options
 	Kind    Kind
 	Layout  Layout
+	// MovesRows is set if the primary key omits a partition column, so that a key's row can move between partitions.
+	MovesRows bool
 
 	// SortKey holds the positions, in Schema.Fields, of the columns by which a bucket's rows are sorted.
 	SortKey []int
@@ -68,6 +70,7 @@ func NewTable(store storage.Store, folder string, definition *schema.Table) (*Ta
 	kind := KindOf(definition)
 	return &Table{
 		Store: store, Folder: folder, Schema: definition, Options: options, Kind: kind, Layout: layouts[kind],
+		MovesRows:    movesRows(definition),
 		SortKey:      definition.Fields.Indexes(definition.SortKey()),
 		partitionKey: definition.Fields.Indexes(definition.PartitionKeys),
 		bucketKey:    definition.Fields.Indexes(options.BucketKey),

@@ -28,7 +28,7 @@ type Reader struct {
 //
 // The Reader fills only the columns for which wanted is true. If wanted is nil, it fills all columns, and also
 // Row.Hidden, the hidden merge state: what merger must remember, beyond a row's values, to merge later updates into the
-// row. Closing the Reader closes the file.
+// row. An element of wanted after the last column asks for Row.Hidden too. Closing the Reader closes the file.
 func NewReader(file storage.File, location string, written, columns []schema.Field, wanted []bool) (*Reader, error) {
 	c, err := OpenColumns(file, location, 0)
 	if err != nil {
@@ -41,7 +41,7 @@ func NewReader(file storage.File, location string, written, columns []schema.Fie
 	isWanted := func(at int) bool {
 		column := at - valuesAt
 		isSystemColumn := column < 0
-		return wanted == nil || isSystemColumn || (column < len(columns) && wanted[column])
+		return wanted == nil || isSystemColumn || (column < len(wanted) && wanted[column])
 	}
 	for at := range fields {
 		f := &fields[at]

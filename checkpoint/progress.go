@@ -65,6 +65,8 @@ type Progress struct {
 
 	// The remaining fields are stored as snapshot properties of their own.
 
+	// StateManifest names the file that lists the table's durable states (see package state), or is "" if it has none.
+	StateManifest string `json:"-"`
 	// outbox names the latest outbox file.
 	outbox string
 	// epoch changes with each rollback.
@@ -91,6 +93,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}
+	p.StateManifest = snapshot.StateManifest()
 	p.outbox = snapshot.Outbox()
 	p.epoch = snapshot.Epoch()
 	err := json.Unmarshal([]byte(snapshot.Properties[progressProperty]), &p)
@@ -124,6 +127,7 @@ func (p Progress) properties(parent *paimon.Snapshot) (map[string]string, error)
 		progressProperty:      string(data),
 		paimon.OutboxProperty: p.outbox,
 		paimon.EpochProperty:  p.epoch,
+		paimon.StateProperty:  p.StateManifest,
 	}
 	if parent != nil {
 		properties[paimon.ParentProperty] = parent.UUID

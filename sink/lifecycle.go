@@ -116,14 +116,14 @@ func (s *Sink) ExpireRows(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	var count int64
-	derive := func(ctx context.Context, state *paimon.State) (*lsm.Buffer, error) {
+	derive := func(ctx context.Context, from Derivation) (Derived, error) {
 		events := s.NewSorter()
-		if err := s.findExpiredRows(ctx, state, now, events); err != nil {
+		if err := s.findExpiredRows(ctx, from.Base, now, events); err != nil {
 			events.Release()
-			return nil, err
+			return Derived{}, err
 		}
 		count = events.Len()
-		return &events.Buffer, nil
+		return Derived{Events: &events.Buffer}, nil
 	}
 	if err := s.Write(ctx, Batch{Checkpoint: checkpoint.Checkpoint{Expires: true}, Derive: derive}); err != nil {
 		return err

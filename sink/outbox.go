@@ -77,17 +77,18 @@ func (s *Sink) deliver(ctx context.Context) error {
 	batch := Batch{
 		Checkpoint: checkpoint.Checkpoint{Maintains: true},
 		Outdated:   func() bool { return true },
-		Derive: func(ctx context.Context, _ *paimon.State) (*lsm.Buffer, error) {
+		Derive: func(ctx context.Context, _ Derivation) (Derived, error) {
 			progress, err := s.LatestProgress(ctx)
 			if err != nil {
-				return nil, err
+				return Derived{}, err
 			}
 			outbox = progress.Outbox()
 			isNew = outbox != target.Progress().Delivered
 			if !isNew {
-				return &lsm.Buffer{}, nil
+				return Derived{Events: &lsm.Buffer{}}, nil
 			}
-			return s.readOutbox(ctx, progress)
+			events, err := s.readOutbox(ctx, progress)
+			return Derived{Events: events}, err
 		},
 	}
 	recordDelivery := checkpoint.PrepareFunc(func(_ context.Context, attempt *checkpoint.Attempt) error {

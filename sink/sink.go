@@ -36,6 +36,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
 	"merger/internal/paimon"
+	"merger/internal/state"
 	"merger/sink/fold"
 	"merger/sink/keyless"
 	"merger/sink/kind"
@@ -83,6 +84,7 @@ type Sink struct {
 	resources *Resources
 	clock     checkpoint.Clock
 	writer    Writer
+	states    *durableStates
 	// drafts is the part of the writer that changes row ranges: spans of consecutive row ids, with their files. It is
 	// nil in a table with a primary key.
 	drafts *keyless.Writer
@@ -125,6 +127,7 @@ func open(
 		Log:       resources.Log.With(zap.String("table", table.Name)),
 		resources: resources,
 		clock:     resources.Clock,
+		states:    &durableStates{store: state.NewStore(table.Store, table.Folder)},
 		iceberg:   iceberg.NewPublisher(table.Table),
 	}
 	if s.clock == nil {

@@ -280,9 +280,9 @@ func TestEventsAreDerivedAgainOnlyIfTheyMayBeOutdated(t *testing.T) {
 					return create()
 				}
 				derivations := 0
-				doubleTheSum := func(_ context.Context, state *paimon.State) (*lsm.Buffer, error) {
+				doubleTheSum := func(_ context.Context, from Derivation) (Derived, error) {
 					derivations++
-					return statement.eventThatAdds(statement.sumAt(state)), nil
+					return Derived{Events: statement.eventThatAdds(statement.sumAt(from.Base))}, nil
 				}
 				batch := Batch{Derive: doubleTheSum, Outdated: func() bool { return c.outdated }}
 

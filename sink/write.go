@@ -2,22 +2,16 @@ package sink
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"merger/checkpoint"
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/catalog/deadletter"
-	"merger/internal/paimon"
 	"merger/sink/kind"
 )
 
 // An event is a row on its way to a table: an insert, an update or a delete that a source's record or an SQL statement
 // has produced. A dead letter is a record that could not be processed, and is stored in a second table.
-
-// derivationsMax bounds how often one commit derives its events.
-const derivationsMax = 50
 
 // Batch is the events of one commit, and the Checkpoint that the commit records with them. It has either Events or
 // Derive.
@@ -27,11 +21,15 @@ type Batch struct {
 	// Events are events that do not depend on the table's rows. The caller releases them.
 	Events *lsm.Buffer
 
-	// Derive computes the events from a state of the table, as an UPDATE does. The Sink releases the buffer.
+	// Derive computes the events from what the table holds, as an UPDATE does. It may also change the table's durable
+	// states.
 	//
-	// Derive is called again, with the newer state, if another writer changes a bucket that has events. It is also
-	// called again if it fails with fs.ErrNotExist and the table has a newer snapshot.
-	Derive func(ctx context.Context, state *paimon.State) (*lsm.Buffer, error)
+	// Derive is called again, for the newer snapshot, if another writer changes a bucket that has events, or a durable
+	// state that Derive has read or written. It is also called again if it fails with fs.ErrNotExist and the table has
+	// a newer snapshot.
+	Derive func(context.Context, Derivation) (Derived, error)
+	// IgnoresRows is set if Derive does not read the table's rows, so that a change to a bucket need not repeat it.
+	IgnoresRows bool
 	// Outdated, if set, is asked after each commit of another writer whether Derive must be called again, although the
 	// buckets of the events are unchanged.
 	Outdated func() bool
@@ -55,9 +53,9 @@ func (s *Sink) write(ctx context.Context, batch Batch, more ...checkpoint.Partic
 	}
 	var rows kind.Rows
 	if batch.Derive != nil {
-		rows = &derivedRows{writer: s.writer, batch: batch}
+		rows = &derivedRows{sink: s, batch: batch}
 	} else {
-		rows = s.writer.Write(batch.Events, batch.Tolerance)
+		rows = s.writer.Write(batch.Events, batch.Tolerance, nil)
 	}
 	participants := append([]checkpoint.Participant{rows}, more...)
 	if batch.DeadLetters == nil {
@@ -85,71 +83,5 @@ func (s *Sink) Drop(ctx context.Context, cp checkpoint.Checkpoint, choose kind.C
 	return s.Commit(ctx, cp, s.writer.Drop(choose))
 }
 
-// NewSorter returns a sorter for the events of Batch.Derive. Derive returns the sorter's Buffer.
-func (s *Sink) NewSorter() *lsm.Sorter {
-	return &lsm.Sorter{BytesMax: s.resources.SorterBytes, Folder: s.resources.SpillFolder}
-}
-
 // TakeTally returns counts of the events that commits have merged since the last call, such as how many were late.
 func (s *Sink) TakeTally() partialupdate.Tally { return s.writer.TakeTally() }
-
-// derivedRows is the checkpoint.Participant for a batch with Derive. It derives the events, and passes each call on to
-// the participant that the table's writer returns for them.
-type derivedRows struct {
-	writer Writer
-	batch  Batch
-	// derivations counts the calls of Derive.
-	derivations int
-
-	// from is the state from which the events have been derived.
-	from   *paimon.State
-	events *lsm.Buffer
-	// rows writes those events. It is nil while there are none.
-	rows kind.Rows
-}
-
-func (d *derivedRows) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
-	if d.rows != nil && d.isOutdated(attempt.Base) {
-		d.Abort(ctx, checkpoint.Lost)
-	}
-	if d.rows != nil {
-		return d.rows.Prepare(ctx, attempt)
-	}
-	if d.derivations == derivationsMax {
-		return errors.New("a job keeps changing these rows' buckets, and nothing was changed; stop the job, or " +
-			"try again")
-	}
-	d.derivations++
-	events, err := d.batch.Derive(ctx, attempt.Base)
-	if err != nil {
-		return err
-	}
-	d.from = attempt.Base
-	d.events = events
-	d.rows = d.writer.Write(events, d.batch.Tolerance)
-	if err := attempt.CheckLatest(ctx); err != nil {
-		return err
-	}
-	return d.rows.Prepare(ctx, attempt)
-}
-
-func (d *derivedRows) isOutdated(state *paimon.State) bool {
-	hasChanged := func(id paimon.BucketID) bool { return !d.from.Bucket(id).Same(state.Bucket(id)) }
-	return slices.ContainsFunc(d.events.Buckets(), hasChanged) || (d.batch.Outdated != nil && d.batch.Outdated())
-}
-
-func (d *derivedRows) Rejections() []Rejection { return d.rows.Rejections() }
-
-func (d *derivedRows) Applied(ctx context.Context, snapshot *paimon.Snapshot) error {
-	defer d.events.Release()
-	return d.rows.Applied(ctx, snapshot)
-}
-
-func (d *derivedRows) Abort(ctx context.Context, outcome checkpoint.Outcome) {
-	if d.rows == nil {
-		return
-	}
-	d.rows.Abort(ctx, outcome)
-	d.events.Release()
-	d.rows = nil
-}

@@ -39,6 +39,9 @@ const stageInputBucket = -1
 // own. The other buffer must outlive this buffer, and is not released with it.
 func (b *Buffer) ComeAfter(earlier *Buffer) { b.earlier = earlier }
 
+// ComesAfter reports whether ComeAfter has been called with a buffer.
+func (b *Buffer) ComesAfter(earlier *Buffer) bool { return b.earlier == earlier }
+
 // Add copies a batch's events into memory.
 func (b *Buffer) Add(batch *Batch) {
 	if batch.Len() == 0 {

@@ -21,7 +21,7 @@ var floors = [][]string{
 	{"internal/catalog"},
 	{"engine"},
 	{"internal/plan", "internal/sql", "internal/expr"},
-	{"internal/source", "internal/decode", "internal/paimon", "internal/iceberg", "internal/storage"},
+	{"internal/source", "internal/decode", "internal/paimon", "internal/iceberg", "internal/state", "internal/storage"},
 	{"internal/value", "internal/base"},
 	{"schema"},
 }

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"merger/engine/lsm"
 	"merger/internal/catalog"
-	"merger/internal/paimon"
 	"merger/internal/plan"
 	"merger/internal/value"
 	"merger/sink"
@@ -38,14 +36,14 @@ func (s *EditStage) Kind() value.Kind {
 }
 
 // Run implements Stage.
-func (s *EditStage) Run(ctx context.Context, state *paimon.State, _ *lsm.Buffer, output *lsm.Sorter) error {
-	table, err := sink.OpenReader(ctx, s.Table.Table, state)
+func (s *EditStage) Run(ctx context.Context, run *StageRun) error {
+	table, err := sink.OpenReader(ctx, s.Table.Table, run.Base)
 	if err != nil {
 		return err
 	}
 	statement := &newClauses(s.Edit.Unmatched)[0]
 	event := s.newEvent()
-	fold := newFoldInput(s.Table, output)
+	fold := newFoldInput(s.Table, run.Output)
 	s.Rows = 0
 	err = table.Scan(ctx, s.Edit.Target.Wanted, statement.Condition, func(row []value.Value) error {
 		passes, err := statement.apply(row, event.Values)

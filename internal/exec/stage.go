@@ -6,8 +6,10 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
+	"merger/internal/state"
 	"merger/internal/value"
 	"merger/sink"
+	"merger/sink/fold"
 )
 
 // Stage is one step on the way from the events of one commit to a table's rows. An event is an incoming row, or another
@@ -18,49 +20,81 @@ import (
 //
 //	row'(key) = merge(… merge(merge(row(key), event 1), event 2) …, event n)
 //
-// If another writer commits first, the commit runs the stages again, on the table's new state. So a stage must have no
-// effect but its output, and must leave its input as it is.
+// If another writer commits first, the commit may run the stages again. So a stage must have no effect but its output
+// and its changes to StageRun.States, and must leave its input as it is.
 type Stage interface {
-	// Run adds the stage's events to output, in any order. State is the table's state that the commit builds on. Input
-	// is what the stage before has given, or the batch's own events for the first stage. The first stage of a statement
-	// such as UPDATE gets nil, since the statement has read no events.
-	Run(ctx context.Context, state *paimon.State, input *lsm.Buffer, output *lsm.Sorter) error
+	Run(ctx context.Context, run *StageRun) error
+}
+
+// StageRun is what one run of a Stage reads and writes.
+type StageRun struct {
+	// Base is the table's files at the snapshot that the commit builds on.
+	Base *paimon.State
+	// States is the table's durable states at that snapshot, with the changes of the stages before.
+	States *state.Draft
+	// Input is what the stage before has given, or the batch's own events for the first stage. The first stage of a
+	// statement such as UPDATE gets nil, since the statement has read no events.
+	Input *lsm.Buffer
+	// Output takes the stage's events, in any order. They replace the input, unless the stage calls
+	// Output.ComeAfter(Input).
+	Output *lsm.Sorter
+	// NewSorter returns a sorter for the stage's own use. The stage must release it.
+	NewSorter func() *lsm.Sorter
+	// NewInputs may be set by the stage, and becomes sink.Derived.NewInputs.
+	NewInputs func() fold.Inputs
 }
 
 // Commit runs a batch's events through some stages and then through the table's fold, and commits the result. Without
 // stages, the fold reads the batch's own buffer, so no events are copied or sorted again.
 func Commit(ctx context.Context, table *sink.Sink, batch sink.Batch, stages ...Stage) error {
-	if len(stages) > 0 {
-		input := batch.Events
-		batch.Events = nil
-		batch.Derive = func(ctx context.Context, state *paimon.State) (*lsm.Buffer, error) {
-			return runChain(ctx, stages, state, input, table.NewSorter)
-		}
+	if len(stages) == 0 {
+		return table.Write(ctx, batch)
 	}
+	chain := &stageChain{stages: stages, input: batch.Events, newSorter: table.NewSorter}
+	defer chain.release()
+	batch.Events = nil
+	batch.Derive = chain.run
 	return table.Write(ctx, batch)
 }
 
-// runChain runs one or more stages in order, and returns the last stage's events. The caller must release them.
-//
-// Each stage's output is sorted into a buffer of its own, which spills to disk if memory runs short. A buffer is
-// released as soon as the next stage has read it, so at most two are alive at a time.
-func runChain(
-	ctx context.Context, stages []Stage, state *paimon.State, input *lsm.Buffer, newSorter func() *lsm.Sorter,
-) (*lsm.Buffer, error) {
-	events := input
-	for _, stage := range stages {
-		output := newSorter()
-		err := stage.Run(ctx, state, events, output)
-		if events != input {
-			events.Release()
+// stageChain runs one or more stages in order. Each stage's output is sorted into a buffer of its own, which spills to
+// disk if memory runs short.
+type stageChain struct {
+	stages []Stage
+	// input is the batch's own events, which the caller of Commit releases.
+	input     *lsm.Buffer
+	newSorter func() *lsm.Sorter
+	// held holds the outputs of earlier stages that are still needed: one that a running stage reads, and those that a
+	// later output includes.
+	held []*lsm.Buffer
+}
+
+// run returns the last stage's events. The caller must release them before the next run.
+func (c *stageChain) run(ctx context.Context, from sink.Derivation) (sink.Derived, error) {
+	c.release()
+	run := &StageRun{Base: from.Base, States: from.States, Input: c.input, NewSorter: c.newSorter}
+	for _, stage := range c.stages {
+		if run.Output != nil {
+			run.Input = &run.Output.Buffer
+			c.held = append(c.held, run.Input)
 		}
-		if err != nil {
-			output.Release()
-			return nil, err
+		run.Output = c.newSorter()
+		if err := stage.Run(ctx, run); err != nil {
+			run.Output.Release()
+			return sink.Derived{}, err
 		}
-		events = &output.Buffer
+		if !run.Output.ComesAfter(run.Input) {
+			c.release()
+		}
 	}
-	return events, nil
+	return sink.Derived{Events: &run.Output.Buffer, NewInputs: run.NewInputs}, nil
+}
+
+func (c *stageChain) release() {
+	for _, buffer := range c.held {
+		buffer.Release()
+	}
+	c.held = nil
 }
 
 // foldInput adds events to a sorter in the form that a table's fold reads: by bucket, and in a bucket by key. It serves

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"merger/engine/lsm"
-	"merger/internal/paimon"
 	"merger/internal/value"
+	"merger/sink"
 )
 
 // The events of these tests are in one bucket, and have two columns: a key and an amount.
@@ -37,12 +37,12 @@ func sumsByKey(buffer *lsm.Buffer) (sums [][2]int64, err error) {
 // and the next stage is right only if the chain has sorted that output.
 type regroupStage struct{ modulus int64 }
 
-func (s regroupStage) Run(_ context.Context, _ *paimon.State, input *lsm.Buffer, output *lsm.Sorter) error {
-	sums, err := sumsByKey(input)
+func (s regroupStage) Run(_ context.Context, run *StageRun) error {
+	sums, err := sumsByKey(run.Input)
 	if err != nil {
 		return err
 	}
-	lane := output.NewWriter()
+	lane := run.Output.NewWriter()
 	for _, sum := range sums {
 		if err := addEvent(lane, sum[0]%s.modulus, sum[1]); err != nil {
 			return err
@@ -53,7 +53,7 @@ func (s regroupStage) Run(_ context.Context, _ *paimon.State, input *lsm.Buffer,
 
 type failingStage struct{ err error }
 
-func (s failingStage) Run(context.Context, *paimon.State, *lsm.Buffer, *lsm.Sorter) error {
+func (s failingStage) Run(context.Context, *StageRun) error {
 	return s.err
 }
 
@@ -80,10 +80,12 @@ func TestEachStageReadsTheSortedOutputOfTheStageBefore(t *testing.T) {
 	for name, memoryBytes := range map[string]int64{"in memory": 1 << 30, "spilled to disk": 1} {
 		newSorter := func() *lsm.Sorter { return &lsm.Sorter{BytesMax: memoryBytes, Folder: t.TempDir()} }
 
-		output, err := runChain(t.Context(), stages, nil, input, newSorter)
+		chain := stageChain{stages: stages, input: input, newSorter: newSorter}
+		derived, err := chain.run(t.Context(), sink.Derivation{})
 		if err != nil {
 			t.Fatal(err)
 		}
+		output := derived.Events
 
 		got, err := sumsByKey(output)
 		if want := [][2]int64{{0, 2000}, {1, 2000}, {2, 2000}}; err != nil || !slices.Equal(got, want) {
@@ -106,12 +108,43 @@ func TestAFailedChainReleasesItsBuffersButNotItsInput(t *testing.T) {
 		return sorter
 	}
 
-	_, err := runChain(t.Context(), []Stage{regroupStage{600}, failingStage{failure}}, nil, input, newSorter)
+	chain := stageChain{stages: []Stage{regroupStage{600}, failingStage{failure}}, input: input, newSorter: newSorter}
+	_, err := chain.run(t.Context(), sink.Derivation{})
+	chain.release()
 
 	if !errors.Is(err, failure) {
 		t.Errorf("the error is %v", err)
 	}
 	if sorters[0].Len() != 0 || input.Len() != 6000 {
 		t.Errorf("the first stage's output has %d events, and the input has %d", sorters[0].Len(), input.Len())
+	}
+}
+
+// addingStage passes its input on, and adds 5 to the key 0.
+type addingStage struct{}
+
+func (addingStage) Run(_ context.Context, run *StageRun) error {
+	run.Output.ComeAfter(run.Input)
+	lane := run.Output.NewWriter()
+	return errors.Join(addEvent(lane, 0, 5), lane.Flush())
+}
+
+func TestAnOutputThatComesAfterItsInputKeepsThatInputAlive(t *testing.T) {
+	chain := stageChain{
+		stages:    []Stage{regroupStage{2}, addingStage{}, addingStage{}},
+		input:     newInput(t),
+		newSorter: func() *lsm.Sorter { return &lsm.Sorter{BytesMax: 1, Folder: t.TempDir()} },
+	}
+	defer chain.release()
+
+	derived, err := chain.run(t.Context(), sink.Derivation{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer derived.Events.Release()
+
+	got, err := sumsByKey(derived.Events)
+	if want := [][2]int64{{0, 3010}, {1, 3000}}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("the sums are %v with the error %v", got, err)
 	}
 }

@@ -131,6 +131,7 @@ func sorterBucket(rangeNumber int) paimon.BucketID {
 
 // collect adds a folder's rejections and counts to those of the patch.
 func (p *patch) collect(folder *fold.Folder) {
+	_ = folder.Close() // The folder has only read, and has reported each failure to read.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.rejected = append(p.rejected, folder.Rejected...)

@@ -47,13 +47,18 @@ func (w *PatchWriter) Close() error {
 }
 
 // Write implements kind.Writer.
-func (w *PatchWriter) Write(events *lsm.Buffer, tolerance fold.Tolerance) kind.Rows {
+func (w *PatchWriter) Write(events *lsm.Buffer, tolerance fold.Tolerance, newInputs func() fold.Inputs) kind.Rows {
 	rows := &patchRows{writer: w}
 	rows.drafting = w.drafting(func(ctx context.Context, d *Draft) error {
 		if err := w.catchUp(ctx, d); err != nil {
 			return err
 		}
-		rows.patch = &patch{Draft: d, rowIDs: w.rowIDs, newFolder: fold.Folders(w.table.Rules, tolerance)}
+		newFolder := fold.Folders(w.table.Rules, tolerance)
+		rows.patch = &patch{Draft: d, rowIDs: w.rowIDs, newFolder: func() *fold.Folder {
+			folder := newFolder()
+			folder.NewInputs = newInputs
+			return folder
+		}}
 		return rows.patch.run(ctx, events)
 	})
 	return rows

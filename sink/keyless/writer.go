@@ -71,7 +71,7 @@ func (w *Writer) BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) erro
 }
 
 // Write appends each event, which is an incoming row, to the table.
-func (w *Writer) Write(events *lsm.Buffer, _ fold.Tolerance) kind.Rows {
+func (w *Writer) Write(events *lsm.Buffer, _ fold.Tolerance, _ func() fold.Inputs) kind.Rows {
 	return appendRows{w.drafting(func(ctx context.Context, d *Draft) error { return d.appendEvents(ctx, events) })}
 }
 

@@ -28,8 +28,9 @@ type Writer interface {
 	// BeginWrite brings the writer up to date for a commit of Write or Drop, and may set flags in the commit's
 	// Checkpoint.
 	BeginWrite(ctx context.Context, cp *checkpoint.Checkpoint) error
-	// Write returns the participant that merges events into the table's rows.
-	Write(events *lsm.Buffer, tolerance fold.Tolerance) Rows
+	// Write returns the participant that merges events into the table's rows. NewInputs is for the field of that name
+	// in each fold.Folder, and may be nil.
+	Write(events *lsm.Buffer, tolerance fold.Tolerance, newInputs func() fold.Inputs) Rows
 	// Drop returns the participant that removes whole buckets, including their tombstones and the state that the merge
 	// rules keep with each row.
 	Drop(choose Chooser) checkpoint.Participant

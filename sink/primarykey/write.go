@@ -1,6 +1,7 @@
 package primarykey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,8 +16,8 @@ import (
 var errCrowded = errors.New("a bucket has no free level")
 
 // Write implements kind.Writer.
-func (w *Writer) Write(events *lsm.Buffer, tolerance fold.Tolerance) kind.Rows {
-	return &write{staged: w.newStaged(), events: events, tolerance: tolerance}
+func (w *Writer) Write(events *lsm.Buffer, tolerance fold.Tolerance, newInputs func() fold.Inputs) kind.Rows {
+	return &write{staged: w.newStaged(), events: events, tolerance: tolerance, newInputs: newInputs}
 }
 
 // write is the checkpoint.Participant that merges one commit's events (its inserts, updates and deletes) into the
@@ -26,6 +27,7 @@ type write struct {
 	staged
 	events    *lsm.Buffer
 	tolerance fold.Tolerance
+	newInputs func() fold.Inputs
 }
 
 func (w *write) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
@@ -40,7 +42,10 @@ func (w *write) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error 
 	}
 	newFolder := fold.Folders(w.table.Rules, w.tolerance)
 	err := w.stageEach(ctx, attempt.Base, ids, func(ctx context.Context, bucket *paimon.Bucket) (*change, error) {
-		return w.foldBucket(ctx, bucket, w.events, newFolder())
+		folder := newFolder()
+		folder.NewInputs = w.newInputs
+		c, err := w.foldBucket(ctx, bucket, w.events, folder)
+		return c, cmp.Or(err, folder.Close())
 	})
 	if err != nil {
 		return err

@@ -24,7 +24,6 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
-	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
 	"merger/sink"
@@ -168,16 +167,16 @@ func (r *round) commit(ctx context.Context, number int64) error {
 	var placedAt checkpoint.Progress
 	return r.writer.Write(ctx, sink.Batch{
 		Checkpoint: checkpoint.Checkpoint{Replay: number},
-		Derive: func(ctx context.Context, _ *paimon.State) (*lsm.Buffer, error) {
+		Derive: func(ctx context.Context, _ sink.Derivation) (sink.Derived, error) {
 			if !placing {
-				return r.buffer(r.allEvents()), nil
+				return sink.Derived{Events: r.buffer(r.allEvents())}, nil
 			}
 			placedAt = r.writer.Progress()
 			events, err := r.place(ctx)
 			if err != nil {
-				return nil, err
+				return sink.Derived{}, err
 			}
-			return r.buffer(events), nil
+			return sink.Derived{Events: r.buffer(events)}, nil
 		},
 		Outdated:  func() bool { return placing && hasNewHistory(r.writer.Progress(), placedAt) },
 		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),

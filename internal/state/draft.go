@@ -1,0 +1,178 @@
+package state
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"merger/internal/state/manifest"
+)
+
+// noDescription is the description of a state that has been written and never described.
+const noDescription = "{}"
+
+// Draft is the states of one snapshot, together with changes that are not committed yet. It is safe for concurrent use,
+// but a state may have only one Writer at a time.
+type Draft struct {
+	store *Store
+	// base is the states of the snapshot.
+	base manifest.Manifest
+
+	mu sync.Mutex
+	// states is base with the changes.
+	states manifest.Manifest
+	// uses says how the draft depends on each state that it has been asked about, even on one that does not exist.
+	uses map[string]use
+	// written holds the sorted runs that the draft's Writers have finished.
+	written []manifest.Run
+}
+
+// use says how much of a state a Draft depends on. Each value includes the lower ones.
+type use uint8
+
+const (
+	usesDescription use = iota + 1
+	usesEntries
+)
+
+// NewDraft returns a draft of the states in a manifest, which may be nil.
+func (s *Store) NewDraft(base manifest.Manifest) *Draft {
+	d := &Draft{store: s, base: base, states: manifest.Manifest{}, uses: map[string]use{}}
+	maps.Copy(d.states, base)
+	return d
+}
+
+// Names returns the names of the states, sorted.
+func (d *Draft) Names() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Sorted(maps.Keys(d.states))
+}
+
+// lookUp returns a state, and notes that the draft depends on it.
+func (d *Draft) lookUp(name string, how use) (state manifest.State, exists bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.uses[name] = max(d.uses[name], how)
+	state, exists = d.states[name]
+	return state, exists
+}
+
+// change calls edit with a state, which is created if need be.
+func (d *Draft) change(name string, edit func(*manifest.State)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.uses[name] = usesEntries
+	state, exists := d.states[name]
+	if !exists {
+		state.Description = noDescription
+	}
+	edit(&state)
+	d.states[name] = state
+}
+
+// Description returns a state's description, or nil if there is no such state.
+func (d *Draft) Description(name string) []byte {
+	state, exists := d.lookUp(name, usesDescription)
+	if !exists {
+		return nil
+	}
+	return []byte(state.Description)
+}
+
+// Describe creates a state, or replaces its description, which is a JSON text. It also resets WasEmptied.
+func (d *Draft) Describe(name string, json []byte) {
+	d.change(name, func(state *manifest.State) {
+		state.Description = string(json)
+		state.Emptied = false
+	})
+}
+
+// WasEmptied reports whether a statement such as TRUNCATE TABLE has removed all of the table's rows, and all of a
+// state's entries, since the state was last described.
+func (d *Draft) WasEmptied(name string) bool {
+	state, _ := d.lookUp(name, usesDescription)
+	return state.Emptied
+}
+
+// Size returns the bytes of a state's files.
+func (d *Draft) Size(name string) (size int64) {
+	state, _ := d.lookUp(name, usesEntries)
+	for _, run := range state.Runs {
+		size += run.Size()
+	}
+	return size
+}
+
+// Drop removes a state, if it exists.
+func (d *Draft) Drop(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.uses[name] = usesEntries
+	delete(d.states, name)
+}
+
+// Changed returns the names of the states that differ from those of the snapshot, sorted.
+func (d *Draft) Changed() (names []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name := range d.uses {
+		if differs(d.base, d.states, name, usesEntries) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// differs reports whether two manifests differ in the part of a state that is used.
+func differs(a, b manifest.Manifest, name string, how use) bool {
+	x, isInA := a[name]
+	y, isInB := b[name]
+	if isInA != isInB || x.Description != y.Description || x.Emptied != y.Emptied {
+		return true
+	}
+	return how == usesEntries && !slices.EqualFunc(x.Runs, y.Runs, manifest.Run.Same)
+}
+
+// Fits reports whether the draft is still right for the manifest of a later snapshot: whether all that the draft has
+// read or written is the same there as in the draft's own snapshot.
+func (d *Draft) Fits(later manifest.Manifest) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name, how := range d.uses {
+		if differs(d.base, later, name, how) {
+			return false
+		}
+	}
+	return true
+}
+
+// AppliedTo returns a copy of a manifest with the draft's changes. The draft must fit the manifest.
+func (d *Draft) AppliedTo(base manifest.Manifest) manifest.Manifest {
+	next := manifest.Manifest{}
+	maps.Copy(next, base)
+	for _, name := range d.Changed() {
+		if state, exists := d.lookUp(name, usesEntries); exists {
+			next[name] = state
+		} else {
+			delete(next, name)
+		}
+	}
+	return next
+}
+
+// Discard deletes the files that the draft has written, except those that a manifest names. That manifest is the one
+// that has been published, or nil if the draft will certainly never be. The draft must not be used afterwards.
+func (d *Draft) Discard(ctx context.Context, published manifest.Manifest) {
+	named := published.Files()
+	for _, run := range d.written {
+		for _, file := range run {
+			if _, isNamed := named[file.Name]; !isNamed {
+				d.store.Delete(ctx, file.Name)
+			}
+		}
+	}
+	d.written = nil
+}

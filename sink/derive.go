@@ -41,6 +41,16 @@ func (s *Sink) NewSorter() *lsm.Sorter {
 	return &lsm.Sorter{BytesMax: s.resources.SorterBytes, Folder: s.resources.SpillFolder}
 }
 
+// ForEach calls work for each number from 0 to count-1, on as many goroutines as there are spare cores. It is for
+// Batch.Derive. Background compactions give way to the work.
+func (s *Sink) ForEach(ctx context.Context, count int, work func(context.Context, int) error) error {
+	return s.resources.Scheduler.ForEach(ctx, count, func(ctx context.Context, i int) error {
+		done := s.resources.Scheduler.Busy()
+		defer done()
+		return work(ctx, i)
+	})
+}
+
 // derivedRows is the checkpoint.Participant for a batch with Derive. It derives the events, and passes each call on to
 // two participants: one for the events, and one for the changes to the durable states.
 type derivedRows struct {
@@ -99,7 +109,7 @@ func (d *derivedRows) derive(ctx context.Context, from Derivation) error {
 }
 
 func (d *derivedRows) isOutdated(base *paimon.State) bool {
-	hasChanged := func(id paimon.BucketID) bool { return !d.from.Bucket(id).Same(base.Bucket(id)) }
+	hasChanged := func(id paimon.BucketID) bool { return !d.from.SameAt(base, id) }
 	if !d.batch.IgnoresRows && slices.ContainsFunc(d.events.Buckets(), hasChanged) {
 		return true
 	}

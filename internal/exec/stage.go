@@ -40,6 +40,8 @@ type StageRun struct {
 	Output *lsm.Sorter
 	// NewSorter returns a sorter for the stage's own use. The stage must release it.
 	NewSorter func() *lsm.Sorter
+	// ForEach calls work for each number from 0 to count-1, on as many goroutines as there are spare cores.
+	ForEach func(ctx context.Context, count int, work func(context.Context, int) error) error
 	// NewInputs may be set by the stage, and becomes sink.Derived.NewInputs.
 	NewInputs func() fold.Inputs
 }
@@ -50,7 +52,7 @@ func Commit(ctx context.Context, table *sink.Sink, batch sink.Batch, stages ...S
 	if len(stages) == 0 {
 		return table.Write(ctx, batch)
 	}
-	chain := &stageChain{stages: stages, input: batch.Events, newSorter: table.NewSorter}
+	chain := &stageChain{stages: stages, input: batch.Events, newSorter: table.NewSorter, forEach: table.ForEach}
 	defer chain.release()
 	batch.Events = nil
 	batch.Derive = chain.run
@@ -64,6 +66,7 @@ type stageChain struct {
 	// input is the batch's own events, which the caller of Commit releases.
 	input     *lsm.Buffer
 	newSorter func() *lsm.Sorter
+	forEach   func(context.Context, int, func(context.Context, int) error) error
 	// held holds the outputs of earlier stages that are still needed: one that a running stage reads, and those that a
 	// later output includes.
 	held []*lsm.Buffer
@@ -72,7 +75,7 @@ type stageChain struct {
 // run returns the last stage's events. The caller must release them before the next run.
 func (c *stageChain) run(ctx context.Context, from sink.Derivation) (sink.Derived, error) {
 	c.release()
-	run := &StageRun{Base: from.Base, States: from.States, Input: c.input, NewSorter: c.newSorter}
+	run := &StageRun{Base: from.Base, States: from.States, Input: c.input, NewSorter: c.newSorter, ForEach: c.forEach}
 	for _, stage := range c.stages {
 		if run.Output != nil {
 			run.Input = &run.Output.Buffer

@@ -193,7 +193,8 @@ func (s *Store) create(ctx context.Context) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &output{file: manifest.File{Name: name}, target: target, buffer: bufio.NewWriterSize(target, writeBufferBytes)}, nil
+	buffer := bufio.NewWriterSize(target, writeBufferBytes)
+	return &output{file: manifest.File{Name: name}, target: target, buffer: buffer}, nil
 }
 
 func (o *output) Write(p []byte) error {

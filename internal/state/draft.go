@@ -81,9 +81,19 @@ func (d *Draft) Description(name string) []byte {
 	return []byte(state.Description)
 }
 
-// Describe creates a state, or replaces its description, which is a JSON text.
+// Describe creates a state, or replaces its description, which is a JSON text. It also resets WasEmptied.
 func (d *Draft) Describe(name string, json []byte) {
-	d.change(name, func(state *manifest.State) { state.Description = string(json) })
+	d.change(name, func(state *manifest.State) {
+		state.Description = string(json)
+		state.Emptied = false
+	})
+}
+
+// WasEmptied reports whether a statement such as TRUNCATE TABLE has removed all of the table's rows, and all of a
+// state's entries, since the state was last described.
+func (d *Draft) WasEmptied(name string) bool {
+	state, _ := d.lookUp(name, usesDescription)
+	return state.Emptied
 }
 
 // Size returns the bytes of a state's files.
@@ -120,7 +130,7 @@ func (d *Draft) Changed() (names []string) {
 func differs(a, b manifest.Manifest, name string, how use) bool {
 	x, isInA := a[name]
 	y, isInB := b[name]
-	if isInA != isInB || x.Description != y.Description {
+	if isInA != isInB || x.Description != y.Description || x.Emptied != y.Emptied {
 		return true
 	}
 	return how == usesEntries && !slices.EqualFunc(x.Runs, y.Runs, manifest.Run.Same)

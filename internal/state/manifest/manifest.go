@@ -39,6 +39,9 @@ type Manifest map[string]State
 type State struct {
 	// Description belongs to whoever writes the state. It is a JSON text, and is stored as a string.
 	Description string `json:"description"`
+	// Emptied is set when a statement removes all of the table's rows, and with them all of the state's entries. The
+	// next description clears it.
+	Emptied bool `json:"emptied,omitempty"`
 	// Runs are the state's sorted runs, newest first. The newest entry of a key hides the older ones.
 	Runs []Run `json:"runs,omitempty"`
 }

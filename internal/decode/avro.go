@@ -41,7 +41,7 @@ func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType
 			"has no Avro record type at the place where the format expects the source's row")
 		return nil
 	}
-	filledColumns, _ := newNameMatcher(spec.Fields).match(avroFieldNames(record.fields))
+	filledColumns, _ := spec.matcher().match(avroFieldNames(record.fields))
 	for i, column := range spec.Fields {
 		if !slices.Contains(filledColumns, i) {
 			r.Fail(key, "add the field, or remove the option", "has no field for the column %s", column.Name)
@@ -79,14 +79,21 @@ func newAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *Format {
 		return plan, plan.rows.add(newAvroBinder(o), plan.row)
 	}}
 	return &Format{Lenient: o.lenient, Binary: true, NewDecoder: func(h Hooks) Decoder {
-		return &avroDecoder{f.newMessageReader(h, o.lenient), Change{Row: make([]value.Value, len(spec.Fields))}}
+		return &avroDecoder{
+			avroMessageReader: f.newMessageReader(h, o.lenient),
+			change:            Change{Row: make([]value.Value, len(spec.Fields))},
+			isSparse:          spec.Sparse,
+		}
 	}}
 }
 
 // avroDecoder is the Decoder of the avro-confluent format.
 type avroDecoder struct {
 	avroMessageReader[avroPlan]
-	change Change
+	change  Change
+	listing Listing
+	// isSparse is Spec.Sparse, under which each producer may have a schema with only the columns that it changes.
+	isSparse bool
 }
 
 func (d *avroDecoder) Decode(message []byte, emit func(*Change) error) error {
@@ -127,6 +134,7 @@ func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error 
 	case avroNull:
 	case avroRecord:
 		clear(d.change.Row)
+		d.list(plan.rows[t])
 		if err := plan.rows[t].readRow(&d.avroReader, d.change.Row, d.hooks.Evolves, false); err != nil {
 			return cmp.Or(d.err, err) // An error in the binary encoding, d.err, is the root cause if there is one.
 		}
@@ -140,4 +148,15 @@ func (d *avroDecoder) decodeRow(plan *avroPlan, emit func(*Change) error) error 
 		return d.err
 	}
 	return emitChange(emit, &d.change)
+}
+
+// list gives the change the listing of its record type.
+func (d *avroDecoder) list(plan *avroRowPlan) {
+	if d.isSparse || plan.listing == nil {
+		return
+	}
+	d.listing = *plan.listing
+	d.listing.RecordType = plan.record.name
+	d.listing.SchemaNumber = d.current.number
+	d.change.Listing = &d.listing
 }

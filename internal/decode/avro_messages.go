@@ -46,7 +46,9 @@ type avroFormat[Plan any] struct {
 type compiledSchema[Plan any] struct {
 	// name is the schema's id or GUID, for error messages.
 	name string
-	plan *Plan
+	// number is Listing.SchemaNumber.
+	number int64
+	plan   *Plan
 	// err says why the schema cannot be used. No single record is to blame for that, so it stops the job.
 	err error
 }
@@ -58,12 +60,13 @@ func (f *avroFormat[Plan]) load(reference []byte) (*compiledSchema[Plan], error)
 	if s, known := f.compiled.Load(string(reference)); known {
 		return s.(*compiledSchema[Plan]), nil
 	}
-	s := &compiledSchema[Plan]{}
+	s := &compiledSchema[Plan]{number: 1}
 	var text string
 	var err error
 	if len(reference) == schemaIDBytes {
 		id := int(binary.BigEndian.Uint32(reference[1:]))
 		s.name = strconv.Itoa(id)
+		s.number = max(1, int64(id))
 		text, err = f.registry.Schema(id)
 	} else {
 		s.name = uuid.UUID(reference[1:]).String()

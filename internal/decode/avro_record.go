@@ -37,9 +37,15 @@ type avroStep struct {
 // planRecord matches a record's fields with columns by name. declared holds, by column name, the encodings that the
 // user has declared in 'field.<name>' options, such as a count of microseconds.
 func (b *avroBinder) planRecord(t *avroType, columns schema.Fields, declared map[string]*wireType) *avroRecordPlan {
+	return b.planMatched(t, newNameMatcher(columns), declared)
+}
+
+// planMatched is planRecord for the columns of a matcher.
+func (b *avroBinder) planMatched(t *avroType, matcher nameMatcher, declared map[string]*wireType) *avroRecordPlan {
+	columns := matcher.columns
 	p := &avroRecordPlan{record: t}
 	var columnOf []int
-	columnOf, p.ambiguity = newNameMatcher(columns).match(avroFieldNames(t.visibleFields()))
+	columnOf, p.ambiguity = matcher.match(avroFieldNames(t.visibleFields()))
 	fields := slices.Concat(t.fields, t.added)
 	for i := range fields {
 		step := avroStep{column: -1, field: &fields[i]}
@@ -113,6 +119,8 @@ type avroRowPlan struct {
 	// outgrown is the error to return under schema evolution if the record has more fields, or wider types, than the
 	// source table declares.
 	outgrown error
+	// listing says which columns the record has.
+	listing *Listing
 	// unresolved is the error for a branch of a union that the reader schema cannot accept. If it is set, no other
 	// field of this struct is.
 	unresolved error
@@ -127,7 +135,8 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 		return nil, t.mismatch
 	}
 	p := &avroRowPlan{
-		avroRecordPlan: b.planRecord(t, b.Fields, b.declaredWireTypes),
+		avroRecordPlan: b.planMatched(t, b.matcher(), b.declaredWireTypes),
+		listing:        b.newListing(avroFieldNames(t.visibleFields())),
 		outgrown:       b.checkSchemaGrowth(columnsFor(t)),
 		defaults:       make([]value.Value, len(b.Fields)),
 	}
@@ -135,7 +144,7 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 		p.null = value.Cleared
 	}
 	matched := false
-	columnOf, _ := newNameMatcher(b.Fields).match(avroFieldNames(t.visibleFields()))
+	columnOf, _ := b.matcher().match(avroFieldNames(t.visibleFields()))
 	for i, f := range t.visibleFields() {
 		if columnOf[i] < 0 {
 			continue

@@ -57,6 +57,8 @@ func sendCanal(d *envelopeDecoder) error {
 	operation := d.memberText("type")
 	database := d.memberText("database")
 	table := d.memberText("table")
+	d.log = canalLogEntry(d)
+	d.listCanal(operation)
 	switch {
 	case !d.guard.includes(database, table):
 		return nil

@@ -25,6 +25,8 @@ type debeziumOptions struct {
 	// wantedMetadata has one entry for each key in Spec.Metadata, which lists what the METADATA columns read from the
 	// envelope.
 	wantedMetadata []debeziumMetadataField
+	// readsWholeSource is set if a METADATA column may need any member of the field "source", as a string.
+	readsWholeSource bool
 }
 
 func readDebeziumOptions(r *option.Reader, spec Spec) *debeziumOptions {
@@ -49,6 +51,7 @@ func readDebeziumOptions(r *option.Reader, spec Spec) *debeziumOptions {
 	}
 	for _, key := range spec.Metadata {
 		o.wantedMetadata = append(o.wantedMetadata, debeziumMetadata[key])
+		o.readsWholeSource = o.readsWholeSource || key != "source.position"
 	}
 	return o
 }
@@ -89,6 +92,8 @@ type debeziumEnvelope struct {
 	table string
 	// connector is the field "source.connector", such as "postgresql".
 	connector string
+	// log holds the members of the field "source" that place the change in the database's log.
+	log logMembers
 
 	// The remaining fields are needed only for metadata columns.
 
@@ -112,6 +117,7 @@ var errMongoDB = errors.New("the message is from Debezium's MongoDB connector, w
 
 // send emits the change that an envelope holds. It returns errControl for an envelope that holds no row.
 func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *tableGuard) error {
+	s.log = e.logEntry()
 	switch {
 	case e.operation == "m":
 		return errControl

@@ -7,7 +7,6 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/decode/registry"
-	"merger/internal/source"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -136,17 +135,24 @@ func isAvroControl(record *avroType) bool {
 // originMembers are the members of an envelope's "source" that name the connector and the database table.
 var originMembers = []string{"connector", "db", "schema", "table"}
 
-// planSource plans how to read an envelope's "source" record. The originMembers are always read. The other
-// members are read only if the user has declared METADATA columns that read the envelope.
+// planSource plans how to read an envelope's "source" record. The originMembers are always read, and so are those
+// that place the change in the database's log. The other members are read only if the user has declared METADATA columns that read the envelope.
 func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
 	if record == nil || record.kind != avroRecord {
 		return
 	}
 	var columns schema.Fields
 	for _, f := range record.fields {
-		if (o.wantedMetadata != nil || slices.Contains(originMembers, f.name)) && columns.Index(f.name) < 0 {
-			columns = append(columns, schema.Field{Name: f.name, Type: value.StringType})
+		isNeeded := o.readsWholeSource || slices.Contains(originMembers, f.name) || isLogMember(f.name)
+		if !isNeeded || columns.Index(f.name) >= 0 {
+			continue
 		}
+		column := schema.Field{Name: f.name, Type: value.StringType}
+		t := f.typ.nonNullType()
+		if !o.readsWholeSource && isLogMember(f.name) && t != nil && t.kind == avroLong && t.logical == "" {
+			column.Type = schema.Type{Kind: schema.BigInt} // This saves printing the number.
+		}
+		columns = append(columns, column)
 	}
 	p.source = b.planRecord(record, columns, nil)
 	p.sourceNames = columns.Names()
@@ -171,7 +177,6 @@ func (d *debeziumAvroDecoder) Decode(message []byte, emit func(*Change) error) e
 		return nil
 	}
 	d.emit = emit
-	d.log = source.LogPoint{}
 	var err error
 	d.plan, err = d.open(message)
 	if err == nil {
@@ -261,6 +266,7 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 	for i, name := range p.sourceNames {
 		e.source = append(e.source, sourceMember{name, d.sourceValues[i]})
 	}
+	e.log.readMembers(e.source)
 	e.connector = e.sourceMember("connector").S
 	e.table = e.sourceMember("table").S
 	return nil
@@ -279,6 +285,9 @@ func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial
 		return notARecordError(t)
 	}
 	d.defaults = plan.defaults
+	if !partial {
+		d.listing = plan.listing
+	}
 	d.data = image
 	d.at = 0
 	err := plan.readRow(&d.avroReader, row, d.hooks.Evolves, partial)

@@ -69,7 +69,9 @@ func (o *debeziumOptions) sendJSON(d *envelopeDecoder, envelope []byte) error {
 	d.origin.read(d.member("source"))
 	e.connector = d.origin.connector
 	e.table = d.origin.table
-	if o.wantedMetadata != nil {
+	e.log.readJSON(d.member("source"))
+	d.listDebezium(e)
+	if o.readsWholeSource {
 		e.schema = schemaJSON
 		e.millis = scaledInteger(1)(d.member("ts_ms")).Stored()
 		e.source = e.source[:0]

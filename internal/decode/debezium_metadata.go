@@ -3,7 +3,7 @@ package decode
 import (
 	"errors"
 
-	"merger/internal/source"
+	"merger/internal/source/dblog"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -12,9 +12,8 @@ import (
 // around a changed database row. The envelope's field "source" says where in the database the change came from.
 type debeziumMetadataField struct {
 	typ schema.Type
-	// read returns the value. For "source.position" it also fills in the LogPoint, which is the change's place in the
-	// database's log.
-	read func(*debeziumEnvelope, *source.LogPoint) (value.Value, error)
+	// read returns the value. It is also given the change's place in the database's log.
+	read func(*debeziumEnvelope, *dblog.Entry) (value.Value, error)
 }
 
 // debeziumMetadata holds the metadata by key. The keys are Flink's, except for merger's own "source.position".
@@ -36,7 +35,7 @@ var debeziumMetadata = map[string]debeziumMetadataField{
 
 // envelopeMetadata makes a metadata field from a function that cannot fail.
 func envelopeMetadata(t schema.Type, read func(*debeziumEnvelope) value.Value) debeziumMetadataField {
-	return debeziumMetadataField{t, func(e *debeziumEnvelope, _ *source.LogPoint) (value.Value, error) {
+	return debeziumMetadataField{t, func(e *debeziumEnvelope, _ *dblog.Entry) (value.Value, error) {
 		return read(e), nil
 	}}
 }
@@ -69,37 +68,13 @@ func (e *debeziumEnvelope) sourceMember(name string) value.Value {
 }
 
 var errNoPosition = errors.New("the message has no log position, and the source declares 'value.source.position'; " +
-	"only PostgreSQL (lsn) and MySQL (file and pos) give one, so order other databases' changes by a column")
+	"Debezium gives one for PostgreSQL, MySQL, MariaDB, Oracle, SQL Server and MongoDB, " +
+	"so order other databases' changes by a column")
 
-// debeziumPosition returns the change's position in the database's log: PostgreSQL's LSN, or MySQL's binlog file and
-// offset. Unless the row comes from Debezium's snapshot of the table (the operation "r"), it also fills in log. From
-// that, the job detects that the database's log has been reset, as after a failover.
-//
-// log.Order must not decrease from one message of a Kafka partition or file to the next. PostgreSQL sends transactions
-// in commit order, so the LSNs of their rows often go backwards. log.Order therefore takes the LSN of the last commit,
-// which is the first element of the field "source.sequence".
-func debeziumPosition(e *debeziumEnvelope, log *source.LogPoint) (value.Value, error) {
-	text := func(name string) string { return e.sourceMember(name).S }
-	position, known := parseInt64(text("lsn"))
-	order := position
-	if sequence := elementsOf(value.Bytes(text("sequence"))); len(sequence) > 0 {
-		order, _ = parseInt64(jsonText(sequence[0]))
-		if !known {
-			// A row of an incremental snapshot has no LSN of its own. It shows the state as of the last commit.
-			position = order
-			known = order > 0
-		}
-	} else if !known {
-		position, known = mysqlPosition(text("file"), text("pos"))
-		order = position
-	}
-	if !known {
+// debeziumPosition returns the position in the server's own log. A dblog.Follower corrects it later.
+func debeziumPosition(_ *debeziumEnvelope, log *dblog.Entry) (value.Value, error) {
+	if log.Position == 0 && !log.IsSnapshot {
 		return value.Value{}, errNoPosition
 	}
-	if e.operation != "r" {
-		log.Order = order
-		log.Millis, _ = parseInt64(text("ts_ms"))
-		log.Server, _ = parseInt64(text("server_id"))
-	}
-	return value.Int(position), nil
+	return value.Int(log.Position), nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"merger/internal/source"
 	"merger/internal/value"
 )
 
@@ -35,6 +34,7 @@ type envelopeDecoder struct {
 	imageSender
 	dialect *envelopeDialect
 	guard   tableGuard
+	lister  rowLister
 	// members holds, for each of dialect.memberNames, the raw JSON in the current envelope, or nil.
 	members [][]byte
 	// wantedMetadata has one entry for each key in Spec.Metadata.
@@ -90,7 +90,7 @@ func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error
 // that object.
 func (d *envelopeDecoder) decodeEnvelope() error {
 	d.root = d.schemalessRoot
-	d.log = source.LogPoint{}
+	d.listing = nil
 	message := d.data
 	start := d.at
 	if err := d.findMembers(); err != nil {
@@ -159,6 +159,9 @@ func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial boo
 	}
 	d.data = image
 	d.at = 0
+	if d.lister.listsRow && !partial {
+		return d.readListedRow(image, row)
+	}
 	return d.readRow(row, partial)
 }
 

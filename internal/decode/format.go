@@ -19,6 +19,7 @@ import (
 	"merger/internal/base/option"
 	"merger/internal/base/suggest"
 	"merger/internal/source"
+	"merger/internal/source/dblog"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -43,8 +44,11 @@ type Change struct {
 	Unchanged bool
 	// Meta holds one value for each key in Spec.Metadata.
 	Meta []value.Value
-	// Log is the change's place in the database's log. It is set only if Spec.Metadata includes "source.position".
-	Log source.LogPoint
+	// Log is the change's place in the database's log, as its message gives it. It is nil unless the format is a CDC
+	// format. A connector.Tracker works out Version and Transaction from it.
+	Log *dblog.Entry
+	// Listing says which columns the message lists. It is nil if the message may leave out a column that its table has.
+	Listing *Listing
 
 	// Key is nil if the source has no key: it declares none, and the message gives none.
 	Key *SourceKey
@@ -156,6 +160,8 @@ type Format struct {
 type Spec struct {
 	// Fields are the columns to fill, in the order of Change.Row.
 	Fields schema.Fields
+	// OtherNames holds, for each of Fields, the other names that a message may use for it. It may be nil.
+	OtherNames [][]string
 	// MarkNulls decodes an explicit null as value.Cleared, so that it can be told from a missing field.
 	MarkNulls bool
 	// Sparse is set if a field that a record lacks means "keep the value that the target table has stored", and not

@@ -53,7 +53,7 @@ func (o *Outgrown) err() error {
 // checkSchemaGrowth compares the fields of a message's schema with the source's columns. It returns an Outgrown if the
 // columns do not suffice, or another error if the names are ambiguous.
 func (s *Spec) checkSchemaGrowth(fields schema.Fields) error {
-	columns, err := newNameMatcher(s.Fields).match(fields.Names())
+	columns, err := s.matcher().match(fields.Names())
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"merger/internal/source"
+	"merger/internal/source/dblog"
 	"merger/internal/value"
 )
 
@@ -21,7 +21,8 @@ type imageSender struct {
 	placeholders []placeholder
 	oldRowTest   OldRowTest
 	defaults     []value.Value
-	log          source.LogPoint
+	log          dblog.Entry
+	listing      *Listing
 	meta         []value.Value
 
 	// These are reused for each change.
@@ -117,7 +118,8 @@ func (s *imageSender) completeFromBefore() {
 func (s *imageSender) finish() error {
 	c := &s.change
 	c.Meta = s.meta
-	c.Log = s.log
+	c.Log = &s.log
+	c.Listing = s.listing
 	c.OldRowTest = s.oldRowTest
 	c.Defaults = s.defaults
 	markUnchanged(c, s.placeholders)

@@ -42,16 +42,22 @@ type columnNode struct {
 	// outgrown is the error to return if that schema needs new or wider columns and schema evolution, which adds them,
 	// is on.
 	outgrown error
+	// listing says which columns that schema has.
+	listing *Listing
 }
 
 // newColumnNode builds the tree of nodes for a type. The wire type may be nil.
-func newColumnNode(t *schema.Type, w *wireType) *columnNode {
+func newColumnNode(t *schema.Type, w *wireType) *columnNode { return newNamedNode(t, w, nil) }
+
+// newNamedNode is newColumnNode for a ROW whose fields have other names too, as in Spec.OtherNames.
+func newNamedNode(t *schema.Type, w *wireType, otherNames [][]string) *columnNode {
 	n := &columnNode{typ: t, nextMember: make([]int, len(t.Fields)+1), wire: w}
 	n.decodesWire = w != nil && w.decodes(t)
 	wires := make([]*wireType, len(t.Fields))
 	if t.Kind == schema.Row {
 		n.memberByName = map[string]int{}
 		n.matcher = newNameMatcher(t.Fields)
+		n.matcher.otherNames = otherNames
 		wires = w.membersFor(n.matcher)
 	} else if w != nil && w.typ.Kind == t.Kind {
 		wires = w.members
@@ -72,7 +78,7 @@ func newColumnNode(t *schema.Type, w *wireType) *columnNode {
 const (
 	// noColumn means that the name matches no column.
 	noColumn = -1
-	// differsInCase means that the name matches a column only if letter case is ignored.
+	// differsInCase means that the name matches a column only if letter case is ignored, or by another name.
 	differsInCase = -2
 )
 
@@ -85,7 +91,7 @@ func (n *columnNode) memberIndex(name string) int {
 		return index
 	}
 	index = noColumn
-	if len(n.matcher.candidates(name)) > 0 {
+	if len(n.matcher.candidates(name)) > 0 || n.matcher.isOtherName(name) {
 		index = differsInCase
 	}
 	if len(n.memberByName) < len(n.members)+cachedNamesMax && len(name) < nameBytesMax {
@@ -135,11 +141,12 @@ func (o *jsonOptions) newReader(h Hooks) jsonReader {
 
 // newRoot builds the node of the source's row. w is the row's wire type from a message's schema, or nil.
 func (o *jsonOptions) newRoot(w *wireType) *columnNode {
-	root := newColumnNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}, w)
+	root := newNamedNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}, w, o.OtherNames)
 	root.hasSchema = w != nil && w.typ.Kind == schema.Row
 	root.defaults = make([]value.Value, len(o.Fields))
 	if root.hasSchema {
 		root.outgrown = o.checkSchemaGrowth(w.typ.Fields)
+		root.listing = o.newListing(schema.Fields(w.typ.Fields).Names())
 	}
 	for i, m := range root.members {
 		if m.wire != nil && m.wire.defaultJSON != nil {

@@ -1,12 +1,10 @@
 package decode
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	"merger/internal/base/option"
-	"merger/internal/source"
 	"merger/internal/value"
 )
 
@@ -27,7 +25,7 @@ func newMaxwell(r *option.Reader, spec Spec) *Format {
 	maxwell := &envelopeDialect{
 		jsonOptions:    readJSONOptions(r, spec),
 		tables:         readTableFilter(r, spec, true),
-		memberNames:    strings.Fields("type data old database table primary_key_columns ts position server_id"),
+		memberNames:    strings.Fields("type data old database table primary_key_columns ts position server_id gtid"),
 		metadata:       formatMetadata["maxwell-json"],
 		send:           sendMaxwell,
 		appendTable:    appendMySQLTable,
@@ -44,6 +42,8 @@ func sendMaxwell(d *envelopeDecoder, _ []byte) error {
 	operation := d.memberText("type")
 	database := d.memberText("database")
 	table := d.memberText("table")
+	d.log = maxwellLogEntry(d)
+	d.listMaxwell(operation)
 	// A message about a dropped database names no table, so only the filter on databases applies to it.
 	isIncluded := d.guard.includesDatabase(database) &&
 		(operation == "database-drop" || d.guard.includes(database, table))
@@ -71,19 +71,4 @@ func sendMaxwell(d *envelopeDecoder, _ []byte) error {
 		return d.send(value.Delete, "data", d.member("data"))
 	}
 	return d.send(value.Insert, "data", d.member("data"))
-}
-
-// maxwellPosition returns the change's binlog position, and also records it in d.log, from which the job detects that
-// the binlog has been reset.
-func maxwellPosition(d *envelopeDecoder) (value.Value, error) {
-	file, offset, _ := strings.Cut(d.memberText("position"), ":")
-	position, known := mysqlPosition(file, offset)
-	if !known {
-		return value.Value{}, errors.New("the message has no \"position\", " +
-			"and the source declares 'value.source.position'; set Maxwell's output_binlog_position")
-	}
-	seconds, _ := parseInt64(d.memberText("ts"))
-	server, _ := parseInt64(d.memberText("server_id"))
-	d.log = source.LogPoint{Order: position, Millis: seconds * 1000, Server: server}
-	return value.Int(position), nil
 }

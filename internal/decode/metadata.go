@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"merger/internal/source"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -72,15 +71,6 @@ func mapOf(convert func([]byte) value.Value) func([]byte) value.Value {
 		}
 		return value.Nest(members)
 	}
-}
-
-// mysqlPosition packs a binlog position into one number. The sequence number of the file, such as 42 for
-// "binlog.000042", goes into the high bits, and the offset within the file into the low bits.
-func mysqlPosition(file, offset string) (int64, bool) {
-	fileNumber, hasNumber := parseInt64(file[strings.LastIndex(file, ".")+1:])
-	offsetBytes, hasOffset := parseInt64(offset)
-	fits := fileNumber >= 0 && fileNumber < 1<<(63-source.LogFileShift)
-	return fileNumber<<source.LogFileShift + offsetBytes, hasNumber && hasOffset && fits
 }
 
 // formatMetadata holds the metadata fields by format and key. The keys are Flink's, except for merger's own

@@ -15,11 +15,30 @@ import (
 // changed row.
 
 // nameMatcher decides which field of a message fills which column. A column takes the field with exactly its name. If
-// there is none, it takes the field whose name differs only in letter case.
+// there is none, it takes the field whose name differs only in letter case. If there is none either, it takes the field
+// with the first of the column's other names that the message has, in any letter case.
 type nameMatcher struct {
 	columns schema.Fields
 	// byLowerCase maps a lower-case name to the indexes of the columns that have that name in any case.
 	byLowerCase map[string][]int
+	// otherNames is Spec.OtherNames.
+	otherNames [][]string
+}
+
+// matcher returns the nameMatcher of the source's row.
+func (s *Spec) matcher() nameMatcher {
+	m := newNameMatcher(s.Fields)
+	m.otherNames = s.OtherNames
+	return m
+}
+
+// isOtherName reports whether a name is among the other names of some column.
+func (m nameMatcher) isOtherName(name string) bool {
+	return slices.ContainsFunc(m.otherNames, func(names []string) bool { return indexIgnoringCase(names, name) >= 0 })
+}
+
+func indexIgnoringCase(names []string, name string) int {
+	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 func newNameMatcher(columns schema.Fields) nameMatcher {
@@ -80,6 +99,15 @@ func (m nameMatcher) match(fields []string) ([]int, error) {
 			}
 		}
 	}
+	for column, names := range m.otherNames {
+		for _, name := range names {
+			i := indexIgnoringCase(fields, name)
+			if filledBy[column] == "" && i >= 0 && columnOf[i] < 0 {
+				columnOf[i] = column
+				filledBy[column] = name
+			}
+		}
+	}
 	return columnOf, ambiguity
 }
 
@@ -97,9 +125,10 @@ func ambiguousColumn(column, field, otherField string) error {
 }
 
 // isOtherColumn reports whether a field is named, ignoring case, like a column that is filled in another way: from the
-// other part (key or value) of the Kafka record, from metadata, or by an expression.
+// other part (key or value) of the Kafka record, from metadata, by an expression, or by a field with another of the
+// column's names.
 func (s *Spec) isOtherColumn(field string) bool {
-	return slices.ContainsFunc(s.OtherColumns, func(other string) bool { return strings.EqualFold(other, field) })
+	return indexIgnoringCase(s.OtherColumns, field) >= 0 || nameMatcher{otherNames: s.OtherNames}.isOtherName(field)
 }
 
 // checkUnmatched is called with the field names of a message in which no field matched a column. The result would be a

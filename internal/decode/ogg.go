@@ -19,7 +19,7 @@ func newOGG(r *option.Reader, spec Spec) *Format {
 	ogg := &envelopeDialect{
 		jsonOptions:    readJSONOptions(r, spec),
 		tables:         readTableFilter(r, spec, false),
-		memberNames:    strings.Fields("op_type before after table primary_keys current_ts op_ts"),
+		memberNames:    strings.Fields("op_type before after table primary_keys current_ts op_ts pos"),
 		metadata:       formatMetadata["ogg-json"],
 		send:           sendOGG,
 		appendTable:    func(d *envelopeDecoder, dst []byte) []byte { return append(dst, d.memberText("table")...) },
@@ -35,6 +35,7 @@ func newOGG(r *option.Reader, spec Spec) *Format {
 func sendOGG(d *envelopeDecoder, _ []byte) error {
 	operation := d.memberText("op_type")
 	table := d.memberText("table")
+	d.log = oggLogEntry(d)
 	switch {
 	case !d.guard.includes("", table):
 		return nil

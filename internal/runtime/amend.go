@@ -117,7 +117,7 @@ func (a *amender) run(batch *source.Batch) error {
 // commit remove that dead letter.
 func (a *amender) recall(id deadletter.ID, half *source.Record) {
 	a.decodeWith(func(change *decode.Change) error {
-		err := a.onChange(change)
+		err := a.apply(change)
 		a.halfRows = append(a.halfRows, halfRow{value.CloneAll(change.Row), a.lastKeys()})
 		return err
 	}, a.hooks())
@@ -152,7 +152,7 @@ func (a *amender) lastKeys() map[*feed]string {
 // gave another row, it applies an update from that row.
 func (a *amender) replace(change *decode.Change) error {
 	if len(a.halfRows) == 0 {
-		return a.onChange(change)
+		return a.apply(change)
 	}
 	before := a.halfRows[0]
 	a.halfRows = a.halfRows[1:]
@@ -164,7 +164,10 @@ func (a *amender) replace(change *decode.Change) error {
 		return errors.New("the table's options discard the retraction of a row")
 	}
 	a.hasUpdated = true
-	if err := a.apply(&decode.Change{Kind: value.UpdateAfter, Row: change.Row, Before: before.values}); err != nil {
+	update := *change
+	update.Kind = value.UpdateAfter
+	update.Before = before.values
+	if err := a.apply(&update); err != nil {
 		return err
 	}
 	if a.route.err != nil {

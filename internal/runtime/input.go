@@ -10,6 +10,7 @@ import (
 
 	"merger/config"
 	"merger/internal/source"
+	"merger/internal/source/connector"
 )
 
 // A stream is a Kafka partition or a file, and a position says how far a table has read a stream. Workers turn each
@@ -25,7 +26,9 @@ type input struct {
 	// writers lacks the tables of which this process writes no bucket, where several processes share the job.
 	writers  []*writer
 	captured capturedTables
-	gauges   gauges
+	// history is what the workers know of the records before those that they read.
+	history *connector.History
+	gauges  gauges
 	// settled receives when a writer has updated its settled positions: those before which no record has events that
 	// wait for a commit.
 	settled chan struct{}
@@ -60,9 +63,6 @@ type streamState struct {
 	// isSplit is set if the buckets of some table do not all take the same records: other processes write some of the
 	// buckets, or the buckets have read to different offsets.
 	isSplit bool
-	// log is the furthest position in the source database's log, such as MySQL's binlog, among the stream's
-	// change-capture records so far.
-	log source.LogPoint
 	// dispatched is the point up to which every table has been given its events. It lets a table move its position
 	// although no batch has touched that table.
 	dispatched readPoint
@@ -134,6 +134,11 @@ func (in *input) read(ctx context.Context, job *Job) error {
 	in.resolutions = nil
 	starts := in.lowestStarts()
 	in.captured.restore(starts)
+	var all []source.Position
+	for _, w := range in.writers {
+		all = append(all, w.buffer.reachedIn(in.plan.Name)...)
+	}
+	in.history = in.plan.ResumeHistory(starts, all)
 	err := in.Read(ctx, starts, func(batch *source.Batch) error {
 		w := in.takeWorker(job)
 		defer in.returnWorker(w)
@@ -188,7 +193,7 @@ func (in *input) stream(batch *source.Batch, numbers *streamNumbers) *streamStat
 		return s
 	}
 	key := streamKey{in.plan.Name, batch.End.Stream}
-	s := &streamState{key: key, number: numbers.number(key), log: batch.End.Log}
+	s := &streamState{key: key, number: numbers.number(key)}
 	for _, w := range in.writers {
 		start := w.startOf(key)
 		s.starts = append(s.starts, start)

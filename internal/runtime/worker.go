@@ -45,9 +45,6 @@ type worker struct {
 	// hasPeeked is set if the feeds' peekers have tried to find the current record's bucket without decoding the
 	// record.
 	hasPeeked bool
-	// log is the furthest position in the source database's log, such as MySQL's binlog, among the changes of the
-	// current stream so far.
-	log source.LogPoint
 	// keptEvents is the sum of eventsMax over all deliveries.
 	keptEvents int
 }
@@ -78,7 +75,7 @@ func newWorker(job *Job, in *input, writers []*writer) *worker {
 	}
 	hooks := w.hooks()
 	hooks.Control = func() { job.controlMessages.Add(1) }
-	w.decodeWith(w.onChange, hooks)
+	w.decodeWith(w.apply, hooks)
 	return w
 }
 
@@ -98,7 +95,6 @@ func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
 	w.stream = stream.key.Stream
 	w.origin.Stream = stream.number
 	w.starts = stream.starts
-	w.log = stream.log
 
 	records := batch.Records
 	end := batch.End
@@ -106,10 +102,6 @@ func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
 	if stopErr != nil {
 		records = records[:converted]
 		end = batch.Before(converted)
-	}
-	stream.log = w.log
-	if w.log.Order != 0 {
-		end.Log = w.log
 	}
 	end.CapturedTable = w.input.captured.first(end.Topic, "")
 	w.job.records.Add(int64(len(records)))
@@ -155,29 +147,6 @@ func (w *worker) convertAll(batch *source.Batch, isSplit bool) (stoppedAt int, e
 		})
 	}
 	return len(batch.Records), nil
-}
-
-func (w *worker) onChange(change *decode.Change) error {
-	if change.Log.Order != 0 {
-		if err := w.followLog(change.Log); err != nil {
-			return err
-		}
-	}
-	return w.apply(change)
-}
-
-// followLog fails if a change's position in the source database's log shows that the log has been reset, as after a
-// failover. Old changes that are merely sent again do not count.
-func (w *worker) followLog(next source.LogPoint) error {
-	var isSound bool
-	w.log, isSound = w.log.Follow(next)
-	if isSound {
-		return nil
-	}
-	return decode.Fatal{Err: fmt.Errorf("the database's log position has gone back from %d to %d for a newer change, "+
-		"as after a failover, so the table would ignore the changes that follow as stale; "+
-		"in the job's query, add %[1]d more to the log position, "+
-		"and then run merger offsets JOB.sql --source %[3]s --reset available", w.log.Order, next.Order, w.plan.Name)}
 }
 
 // emitter returns the function that adds a feed's events to its route, except for the events whose bucket another

@@ -92,7 +92,11 @@ func (k *kafkaSource) Move(ctx context.Context, stored []Position, to Target) ([
 		p := r.startAt(stream, offset)
 		// Unless the topic was recreated, the position keeps its topic id. It also keeps Start, the offset at which the
 		// table began to read, unless it moves to before that offset.
-		if at := slices.IndexFunc(stored, p.SameStream); at >= 0 && !r.isRecreated(stored[at]) {
+		at := slices.IndexFunc(stored, p.SameStream)
+		if at >= 0 {
+			p.keepMemory(stored[at], r.isRecreated(stored[at]))
+		}
+		if at >= 0 && !r.isRecreated(stored[at]) {
 			p.Start = min(offset, stored[at].Start)
 			p.TopicID = stored[at].TopicID
 			p.LearnedTopicID = r.withTopicID(stored[at]).LearnedTopicID
@@ -100,6 +104,23 @@ func (k *kafkaSource) Move(ctx context.Context, stored []Position, to Target) ([
 		moved = append(moved, p)
 	}
 	return moved, nil
+}
+
+// keepMemory gives a moved position what is still true of the records before it. The failovers always stay, since later
+// changes would otherwise rank below the stored rows.
+func (p *Position) keepMemory(old Position, isRecreated bool) {
+	switch {
+	case isRecreated:
+		p.Log = old.LogMemory().Renumbered()
+		p.Columns = old.Columns
+		p.Truncates = old.Truncates
+	case p.Offset < old.Offset:
+		p.Log = old.Log.Rewound()
+	default:
+		p.Log = old.LogMemory()
+		p.Columns = old.Columns
+		p.Truncates = old.Truncates
+	}
 }
 
 // nearestOffsets returns the valid offset that is nearest to each stored position. For a recreated topic, that is the

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"merger/internal/source/dblog"
 )
 
 // Stream identifies one ordered sequence of records: a Kafka partition or a file.
@@ -65,9 +67,17 @@ type Position struct {
 	// truncated below Offset.
 	LeaderEpoch int32 `json:"leaderEpoch,omitempty"`
 
-	// Log is the furthest point in the database's log (its binlog or WAL) among the row changes read from the stream.
-	// It is set only for a change-data-capture source that reads the metadata 'value.source.position'.
-	Log LogPoint `json:"log,omitzero"`
+	// Log is what is known of the database's log (its binlog or WAL) after the row changes read from the stream. It is
+	// set only for a change-data-capture source.
+	Log dblog.Memory `json:"dblog,omitzero"`
+	// FurthestLog is what a table of format version 3 or lower has in place of Log.
+	FurthestLog dblog.Point `json:"log,omitzero"`
+	// Columns records which of the source's columns the stream's messages have listed, so that a column that vanishes is
+	// detected after a restart too. Package connector encodes it.
+	Columns JSON `json:"columns,omitempty"`
+	// Truncates lists, one to a line, the last truncate of each database table that has been read from the stream.
+	// Package exec encodes them.
+	Truncates string `json:"truncates,omitempty"`
 	// CapturedTable names the database table whose changes the topic holds, so that changes to a second table are
 	// detected after a restart too. It is set only for a change-data-capture source whose options do not allow several
 	// database tables.
@@ -80,6 +90,18 @@ type Position struct {
 	Hash string `json:"hash,omitempty"`
 	// Formerly lists, one to a line, the names under which the file was read before it was moved or renamed.
 	Formerly string `json:"formerly,omitempty"`
+}
+
+// JSON is the text of a JSON value. Unlike json.RawMessage, it leaves a Position comparable.
+type JSON string
+
+// MarshalJSON implements json.Marshaler.
+func (j JSON) MarshalJSON() ([]byte, error) { return []byte(j), nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (j *JSON) UnmarshalJSON(text []byte) error {
+	*j = JSON(text)
+	return nil
 }
 
 // Continues reports whether the position belongs to the stream s. That includes a file that was known as s before it
@@ -103,3 +125,11 @@ func (p Position) AtStart() Position {
 
 // SameStream reports whether two positions are in one stream.
 func (p Position) SameStream(o Position) bool { return p.Stream == o.Stream }
+
+// LogMemory returns Log, also for a table that has stored only FurthestLog.
+func (p Position) LogMemory() dblog.Memory {
+	if p.FurthestLog.Position != 0 {
+		return dblog.MemoryOf(p.FurthestLog, p.Offset)
+	}
+	return p.Log
+}

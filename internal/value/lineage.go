@@ -30,14 +30,16 @@ func (r Role) IsRevocable() bool { return r >= Revocable }
 type Version struct {
 	// Position is the change's place in the database's log, or 0 if the message has none.
 	Position int64 `json:"position,omitempty"`
+	// Step orders the changes that have the same Position, as those of one PostgreSQL transaction often have.
+	Step int64 `json:"step,omitempty"`
 	// Millis is the time of the change, or else the timestamp of its record, in milliseconds since 1970.
 	Millis int64 `json:"millis,omitempty"`
 }
 
-// Compare orders two versions by their positions if both have one, and otherwise by their times.
+// Compare orders two versions by their positions and steps if both have a position, and otherwise by their times.
 func (v Version) Compare(other Version) int {
 	if v.Position != 0 && other.Position != 0 {
-		return cmp.Compare(v.Position, other.Position)
+		return cmp.Or(cmp.Compare(v.Position, other.Position), cmp.Compare(v.Step, other.Step))
 	}
 	return cmp.Compare(v.Millis, other.Millis)
 }
@@ -63,6 +65,7 @@ type Lineage struct {
 func (l *Lineage) AppendTo(dst []byte) []byte {
 	dst = append(dst, byte(l.Role))
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Position))
+	dst = binary.AppendUvarint(dst, uint64(l.Version.Step))
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Millis))
 	dst = binary.AppendUvarint(dst, uint64(l.Transaction))
 	dst = binary.AppendUvarint(dst, uint64(l.Generation))
@@ -76,6 +79,7 @@ func (l *Lineage) Cut(data []byte) (rest []byte) {
 	l.Role = Role(data[0])
 	rest = data[1:]
 	l.Version.Position, rest = cutNumber(rest)
+	l.Version.Step, rest = cutNumber(rest)
 	l.Version.Millis, rest = cutNumber(rest)
 	l.Transaction, rest = cutNumber(rest)
 	l.Generation, rest = cutNumber(rest)

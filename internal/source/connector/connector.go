@@ -107,6 +107,10 @@ type recordPart struct {
 	fields schema.Fields
 	// columns holds the index in the source's row of each of those fields.
 	columns []int
+	// spec is what the format was built for.
+	spec decode.Spec
+	// isGone says for each field whether the user has declared that messages may lack it.
+	isGone []bool
 }
 
 // New checks a definition. Its errors are of type *option.Error.

@@ -66,6 +66,8 @@ func (c *Connector) newPart(
 		f.Name = strings.TrimPrefix(f.Name, namePrefix)
 		spec.Fields = append(spec.Fields, f)
 	}
+	spec.OtherNames, p.isGone = readFieldOptions(r, d, names)
+	p.spec = spec
 	p.format = decode.NewFormat(r, optionPrefix+"format", optionPrefix, spec)
 	p.fields = spec.Fields
 	if p.format != nil && p.format.Lenient {

@@ -35,6 +35,7 @@ func (w *worker) amend(ctx context.Context, stream *streamState, batch *source.B
 		}
 		end := readPoint{position: batch.End, records: stream.dispatched.records + 1}
 		end.firstMillis = batch.Records[0].Millis
+		a.reader.EndBatch(&end.position)
 		end.position.CapturedTable = w.input.captured.first(batch.End.Topic, "")
 		a.touch(a.route) // The position moves even if the whole line gives no event.
 		if err := a.deliver(ctx, end); err != nil {

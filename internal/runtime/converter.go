@@ -20,8 +20,10 @@ import (
 // converter turns single records of one source into the events of some tables, and finds out for which of those tables
 // a record is bad. It serves one goroutine at a time.
 type converter struct {
-	plan   *config.Source
-	reader *connector.Reader
+	plan *config.Source
+	// history must be set before decodeWith is called.
+	history *connector.History
+	reader  *connector.TrackedReader
 	// routes has one route for each table.
 	routes []*route
 	// feeds has one feed for each SELECT from the source into one of the tables, in the order of the script.
@@ -120,7 +122,7 @@ func (c *converter) decodeWith(onChange func(*decode.Change) error, hooks decode
 	if hooks.Control == nil {
 		hooks.Control = func() {}
 	}
-	c.reader = c.plan.NewReader(onChange, hooks)
+	c.reader = c.history.NewReader(onChange, hooks)
 }
 
 // convert adds the events of a record to the routes. IsBad reports whether any of the entered routes has an error. Such

@@ -8,6 +8,7 @@ import (
 	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
 	"merger/internal/source"
+	"merger/internal/source/connector"
 	"merger/internal/value"
 )
 
@@ -38,8 +39,9 @@ type BadRecord struct {
 	Err   error
 }
 
-// NewRereader returns a reader for the SELECTs from one source into one table.
-func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *Rereader {
+// NewRereader returns a reader for the SELECTs from one source into one table. All readers of the source must share one
+// history, from its RereadHistory.
+func NewRereader(from *config.Source, history *connector.History, into *catalog.Table, hooks RereadHooks) *Rereader {
 	r := &Rereader{}
 	emit := func(event *value.Event) error {
 		if _, err := r.route.bucketOf(event); err != nil {
@@ -49,6 +51,7 @@ func NewRereader(from *config.Source, into *catalog.Table, hooks RereadHooks) *R
 		return nil
 	}
 	r.converter = newConverter(from, []*catalog.Table{into}, func(*feed) func(*value.Event) error { return emit })
+	r.converter.history = history
 	r.converter.setsAside = true
 	r.converter.starts = []streamStart{{}}
 	r.route = r.converter.routes[0]

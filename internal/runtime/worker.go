@@ -70,6 +70,7 @@ func newWorker(job *Job, in *input, writers []*writer) *worker {
 		tables = append(tables, writer.table)
 	}
 	w.converter = newConverter(in.plan, tables, w.emitter)
+	w.history = in.history
 	for i, writer := range writers {
 		w.deliveries = append(w.deliveries, &delivery{writer: writer, events: &w.routes[i].batch})
 	}
@@ -103,6 +104,7 @@ func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
 		records = records[:converted]
 		end = batch.Before(converted)
 	}
+	w.reader.EndBatch(&end)
 	end.CapturedTable = w.input.captured.first(end.Topic, "")
 	w.job.records.Add(int64(len(records)))
 	w.input.gauges.note(records, end)

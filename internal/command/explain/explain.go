@@ -128,7 +128,8 @@ func (s *search) read(ctx context.Context, from *config.Source) error {
 	if err != nil {
 		return err
 	}
-	finders := sync.Pool{New: func() any { return s.newFinder(from) }}
+	history := from.RereadHistory(s.progress.Sources[from.Name].Furthest())
+	finders := sync.Pool{New: func() any { return s.newFinder(from, history) }}
 	return opened.Read(ctx, starts, func(batch *source.Batch) error {
 		f := finders.Get().(*finder)
 		defer finders.Put(f)

@@ -10,6 +10,7 @@ import (
 	"merger/internal/exec"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/internal/source/connector"
 	"merger/internal/value"
 )
 
@@ -46,9 +47,10 @@ type query struct {
 	feed *exec.Feed
 }
 
-func (s *search) newFinder(from *config.Source) *finder {
+func (s *search) newFinder(from *config.Source, history *connector.History) *finder {
 	f := &finder{search: s, from: from}
-	f.rereader = runtime.NewRereader(from, s.table, runtime.RereadHooks{Event: f.takeEvent, Change: f.takeChange})
+	hooks := runtime.RereadHooks{Event: f.takeEvent, Change: f.takeChange}
+	f.rereader = runtime.NewRereader(from, history, s.table, hooks)
 	for _, plan := range from.Feeds {
 		if plan.Table != s.table {
 			continue

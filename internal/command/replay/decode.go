@@ -28,7 +28,7 @@ import (
 func (r *round) findEvents(ctx context.Context) error {
 	decoders := map[string]*decoder{}
 	for _, from := range reread.SourcesOf(r.job, r.table) {
-		decoders[from.Name] = newDecoder(from, r.table)
+		decoders[from.Name] = newDecoder(from, r.table, r.writer.Progress().Sources[from.Name].Furthest())
 	}
 	for i := range r.entries {
 		e := &r.entries[i]
@@ -65,9 +65,11 @@ type decoder struct {
 	events []*value.Event
 }
 
-func newDecoder(from *config.Source, table *catalog.Table) *decoder {
+// newDecoder is also given the table's positions in the source.
+func newDecoder(from *config.Source, table *catalog.Table, read []source.Position) *decoder {
 	d := &decoder{from: from, table: table}
-	d.rereader = runtime.NewRereader(from, table, runtime.RereadHooks{Event: func(event *value.Event) {
+	earlier := from.RereadHistory(read)
+	d.rereader = runtime.NewRereader(from, earlier, table, runtime.RereadHooks{Event: func(event *value.Event) {
 		clone := *event
 		clone.Values = value.CloneAll(event.Values)
 		d.events = append(d.events, &clone)

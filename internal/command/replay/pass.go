@@ -15,6 +15,7 @@ import (
 	"merger/internal/decode"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/internal/source/connector"
 	"merger/internal/value"
 )
 
@@ -130,7 +131,8 @@ func (p *pass) read(ctx context.Context) error {
 	if len(p.starts) == 0 {
 		return nil
 	}
-	finders := sync.Pool{New: func() any { return p.newFinder() }}
+	earlier := p.plan.RereadHistory(p.resolved)
+	finders := sync.Pool{New: func() any { return p.newFinder(earlier) }}
 	return p.opened.Read(ctx, p.starts, func(batch *source.Batch) error {
 		f := finders.Get().(*finder)
 		defer finders.Put(f)
@@ -147,9 +149,9 @@ type finder struct {
 	bucketKey []byte
 }
 
-func (p *pass) newFinder() *finder {
+func (p *pass) newFinder(earlier *connector.History) *finder {
 	f := &finder{pass: p, found: map[string][]deadletter.Event{}}
-	f.rereader = runtime.NewRereader(p.plan, p.table, runtime.RereadHooks{Event: func(event *value.Event) {
+	f.rereader = runtime.NewRereader(p.plan, earlier, p.table, runtime.RereadHooks{Event: func(event *value.Event) {
 		if f.hasWatchedBucketKey(event.Values, nil) {
 			key := runtime.RowKey(p.table, event.Values)
 			f.found[key] = append(f.found[key], deadletter.CopyEvent(event))

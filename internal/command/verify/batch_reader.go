@@ -12,6 +12,7 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/internal/source/connector"
 	"merger/internal/value"
 )
 
@@ -40,7 +41,7 @@ type batchReader struct {
 	key      []byte
 }
 
-func (r *recomputation) newBatchReader(plan *config.Source) *batchReader {
+func (r *recomputation) newBatchReader(plan *config.Source, history *connector.History) *batchReader {
 	b := &batchReader{
 		table:    r.table,
 		plan:     plan,
@@ -48,7 +49,7 @@ func (r *recomputation) newBatchReader(plan *config.Source) *batchReader {
 		omitted:  r.omitted,
 		router:   r.table.NewRouter(),
 	}
-	b.rereader = runtime.NewRereader(plan, r.table, runtime.RereadHooks{Event: b.takeEvent})
+	b.rereader = runtime.NewRereader(plan, history, r.table, runtime.RereadHooks{Event: b.takeEvent})
 	return b
 }
 

@@ -134,7 +134,8 @@ func (r *recomputation) read(ctx context.Context, s *rewoundSource) error {
 	for i, start := range s.starts {
 		streamNumbers[start.Stream] = s.firstStreamNumber + i
 	}
-	readers := sync.Pool{New: func() any { return r.newBatchReader(s.plan) }}
+	history := s.plan.RereadHistory(r.progress.Sources[s.plan.Name].Furthest())
+	readers := sync.Pool{New: func() any { return r.newBatchReader(s.plan, history) }}
 	return s.Read(ctx, s.starts, func(batch *source.Batch) error {
 		streamNumber, wasRead := streamNumbers[batch.End.Stream]
 		if !wasRead {

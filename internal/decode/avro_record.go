@@ -124,8 +124,6 @@ type avroRowPlan struct {
 	// unresolved is the error for a branch of a union that the reader schema cannot accept. If it is set, no other
 	// field of this struct is.
 	unresolved error
-	// defaults holds each column's default in the writer schema. Debezium puts the database's defaults there.
-	defaults []value.Value
 }
 
 // planRow compiles a record type into an avroRowPlan. It fails if the type does not resolve against the reader schema,
@@ -138,7 +136,6 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 		avroRecordPlan: b.planMatched(t, b.matcher(), b.declaredWireTypes),
 		listing:        b.newListing(avroFieldNames(t.visibleFields())),
 		outgrown:       b.checkSchemaGrowth(columnsFor(t)),
-		defaults:       make([]value.Value, len(b.Fields)),
 	}
 	if b.MarkNulls {
 		p.null = value.Cleared
@@ -150,21 +147,13 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 			continue
 		}
 		matched = true
-		data, err := f.encodedDefault()
+		_, err := f.encodedDefault()
 		isAdded := slices.ContainsFunc(t.added, func(added avroField) bool { return added.name == f.name })
 		switch {
 		case f.typ.mismatch != nil:
 			return nil, fmt.Errorf("field %s: %w", f.name, f.typ.mismatch)
 		case err != nil && isAdded && (!f.hasDefault || f.defaultValue != nil):
 			return nil, fmt.Errorf("field %s: %w", f.name, err)
-		case err == nil:
-			var r avroReader
-			r.reset(data)
-			column := &b.Fields[columnOf[i]]
-			// A default that the column cannot hold becomes null. That loses nothing: p.defaults never fills a row, and
-			// is only compared with the column's decoded values.
-			read := b.bind(f.typ, &column.Type, b.declaredWireTypes[column.Name])
-			p.defaults[columnOf[i]], _ = read(&r)
 		}
 	}
 	if !matched && p.ambiguity == nil {

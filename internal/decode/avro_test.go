@@ -297,7 +297,7 @@ func TestDebeziumAvroEnvelope(t *testing.T) {
 	describe := func(c *Change) error {
 		got = append(got,
 			fmt.Sprint(c.Kind, string(value.AppendObject(nil, fields, c.Row)), " ", c.Meta[0].N, c.Meta[1].N,
-				c.Unchanged, c.OldRowTest == KeyOnlyIfBlank, " ", c.Defaults[1].S))
+				c.Unchanged, c.OldRowMayBeFake))
 		return nil
 	}
 	// Each message holds the fields before, after, source, op and ts_ms. A nullable value starts with its union's
@@ -307,9 +307,9 @@ func TestDebeziumAvroEnvelope(t *testing.T) {
 		decoder.Decode(avroMessage(0, 1, 1, 0, unavailable, 0, "postgresql", "orders", 1, 80, "u", 0), describe),
 		decoder.Decode(avroMessage(1, 1, 0, "new", 0, 0, "postgresql", "orders", 1, 90, "d", 0), describe),
 	)
-	checkOutcome(t, "three changes", got, err, `+I{"id":1,"customer":"ann","due":"9999-12-31"} 70 5 false false new `+
-		`+U{"id":1,"customer":null,"due":"1970-01-01"} 80 0 true false new `+
-		`-D{"id":1,"customer":"new","due":"1970-01-01"} 90 0 false true new`)
+	checkOutcome(t, "three changes", got, err, `+I{"id":1,"customer":"ann","due":"9999-12-31"} 70 5 false false `+
+		`+U{"id":1,"customer":null,"due":"1970-01-01"} 80 0 true false `+
+		`-D{"id":1,"customer":"new","due":"1970-01-01"} 90 0 false true`)
 	err = decoder.Decode(avroMessage(0, 1, 1, 1, 0, "postgresql", "users", 1, 99, "c", 0), describe)
 	checkOutcome(t, "another table", nil, err, "two tables, orders and users")
 }

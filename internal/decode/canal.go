@@ -37,6 +37,7 @@ func newCanal(r *option.Reader, spec Spec) *Format {
 		memberNames: strings.Fields("type data old database table sqlType mysqlType pkNames ts es _tidb"),
 		metadata:    formatMetadata["canal-json"],
 		appendTable: appendMySQLTable,
+		keyOrigin:   "Canal's pkNames",
 		namesKey:    true,
 		send: func(d *envelopeDecoder, _ []byte) error {
 			if d.Evolves || hasBytes {
@@ -66,7 +67,9 @@ func sendCanal(d *envelopeDecoder) error {
 		operation == "TRUNCATE" && d.guard.readsOtherTable(database, table),
 		operation == "ERASE" && !d.guard.mayHaveRead(database, table):
 		return errControl
-	case operation == "TRUNCATE", operation == "ERASE":
+	case operation == "TRUNCATE":
+		return d.sendTruncateOf(database, table)
+	case operation == "ERASE":
 		return d.guard.removalError("type", operation)
 	case !slices.Contains([]string{"INSERT", "INIT", "UPDATE", "DELETE"}, operation):
 		return unknownOperationError("type", operation)
@@ -76,6 +79,7 @@ func sendCanal(d *envelopeDecoder) error {
 	if err := d.beginRows(database, table); err != nil {
 		return err
 	}
+	d.key = canalKey(d)
 	return sendCanalRows(d, operation)
 }
 

@@ -2,7 +2,6 @@ package decode
 
 import (
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 
@@ -18,9 +17,7 @@ import (
 // two formats share.
 type debeziumOptions struct {
 	*jsonOptions
-	tables *tableFilter
-	// fullImages is set by 'before-image' = 'full': the user promises that an old row never holds just the key.
-	fullImages   bool
+	tables       *tableFilter
 	placeholders []placeholder
 	// wantedMetadata has one entry for each key in Spec.Metadata, which lists what the METADATA columns read from the
 	// envelope.
@@ -33,7 +30,6 @@ func readDebeziumOptions(r *option.Reader, spec Spec) *debeziumOptions {
 	o := &debeziumOptions{
 		jsonOptions: readJSONOptions(r, spec),
 		tables:      readTableFilter(r, spec, false),
-		fullImages:  r.Enum("before-image", "auto", "full") == "full",
 	}
 	r.Bool("schema-include") // Accepted but not needed: the decoder sees whether a message carries a schema.
 	o.debezium = true
@@ -88,7 +84,11 @@ type debeziumEnvelope struct {
 	before []byte
 	// after is the new row, still encoded, or nil.
 	after []byte
-	// table is the field "source.table".
+	// updateDescription is the JSON of the field with that name, which only MongoDB's connector sends, or nil.
+	updateDescription []byte
+	// documents reads the rows if the connector is MongoDB's. It is made for the first such message.
+	documents *mongoReader
+	// table is the field "source.table", or for MongoDB "source.collection".
 	table string
 	// connector is the field "source.connector", such as "postgresql".
 	connector string
@@ -111,9 +111,17 @@ type sourceMember struct {
 	value value.Value
 }
 
-var errMongoDB = errors.New("the message is from Debezium's MongoDB connector, which sends a document as one " +
-	"string, and that is not supported; have its transformation ExtractNewDocumentState unwrap the document, " +
-	"and read that as 'json'")
+// debeziumKeyOrigin is the SourceKey.Origin of a key that Debezium's messages give.
+const debeziumKeyOrigin = "Debezium's record key"
+
+func (e *debeziumEnvelope) isFromMongoDB() bool { return e.connector == "mongodb" }
+
+// prepareDocuments makes e.documents if the envelope needs it.
+func (e *debeziumEnvelope) prepareDocuments(o *jsonOptions, h Hooks) {
+	if e.documents == nil && e.isFromMongoDB() {
+		e.documents = newMongoReader(o, h)
+	}
+}
 
 // send emits the change that an envelope holds. It returns errControl for an envelope that holds no row.
 func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *tableGuard) error {
@@ -121,13 +129,11 @@ func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *table
 	switch {
 	case e.operation == "m":
 		return errControl
-	case e.connector == "mongodb":
-		return unignorableError{Fatal{errMongoDB}}
 	case !guard.includes("", e.table):
 		return nil
 	case e.operation == "t" && guard.readsOtherTable("", e.table):
 		return errControl
-	case !slices.Contains([]string{"c", "r", "u", "d"}, e.operation):
+	case !slices.Contains([]string{"c", "r", "u", "d", "t"}, e.operation):
 		return unknownOperationError("op", e.operation)
 	}
 	if err := guard.checkOneTable("", e.table); err != nil {
@@ -141,7 +147,19 @@ func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *table
 		}
 	}
 	s.placeholders = o.placeholders
-	s.oldRowTest = o.oldRowTestOf(e)
+	s.oldRowTest = oldRowTestOf(e)
+	s.oldRowMayBeFake = e.operation == "d" && e.connector == "postgresql"
+	if e.operation == "t" {
+		return s.sendTruncate()
+	}
+	var err error
+	s.key, err = s.keys.debeziumKey(e)
+	if err != nil {
+		return err
+	}
+	if e.isFromMongoDB() {
+		return e.documents.send(e, s)
+	}
 	switch e.operation {
 	case "u":
 		return s.sendUpdate("after", e.after, e.before, omitsNulls)
@@ -151,14 +169,12 @@ func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *table
 	return s.send(value.Insert, "after", e.after)
 }
 
-// oldRowTestOf chooses how to recognise an old row that holds only the key. For a delete, PostgreSQL by default sends
-// the key, with dummy values in the other NOT NULL columns. For an update, MySQL always sends the whole old row.
-func (o *debeziumOptions) oldRowTestOf(e *debeziumEnvelope) OldRowTest {
+// oldRowTestOf chooses how to recognise an old row that holds only the key. MySQL's connector sends the whole old row
+// of an update, and MongoDB's sends a whole document or none.
+func oldRowTestOf(e *debeziumEnvelope) OldRowTest {
 	switch {
-	case o.fullImages, e.operation == "c", e.operation == "r":
+	case e.operation == "c", e.operation == "r", e.isFromMongoDB():
 		return NeverKeyOnly
-	case e.operation == "d" && e.connector == "postgresql":
-		return KeyOnlyIfBlank
 	case e.operation == "u" && (e.connector == "mysql" || e.connector == "mariadb"):
 		return NeverKeyOnly
 	}

@@ -25,6 +25,8 @@ type envelopePlan struct {
 	envelopes map[*avroType]*envelopeRecordPlan
 	// rows has the plans for the records in "before" and "after".
 	rows avroRowPlans
+	// rowWire says how the fields of the rows are encoded, for a key that is written as JSON.
+	rowWire *wireType
 }
 
 // envelopeRecordPlan reads one record type of envelopes. The field "op" comes after the rows, so the decoder first only
@@ -37,6 +39,8 @@ type envelopeRecordPlan struct {
 	operation avroRead
 	// millis reads the field "ts_ms".
 	millis avroRead
+	// updateDescription reads the field of that name as JSON.
+	updateDescription avroRead
 	// source reads the needed members of the field "source" as strings.
 	source *avroRecordPlan
 	// sourceNames names those members.
@@ -56,6 +60,8 @@ func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *F
 	f.compile = func(writer *avroType, text string) (*envelopePlan, error) {
 		return o.planEnvelopes(writer, reader, text)
 	}
+	keys := newKeyCatalog(&o.Spec, debeziumKeyOrigin)
+	keySchemas := newAvroKeyFormat(schemas)
 	format := &Format{
 		Retracts:       true,
 		MixesTables:    o.tables.mixesTables,
@@ -69,7 +75,8 @@ func newDebeziumAvroFrom(schemas schemaRegistry, r *option.Reader, spec Spec) *F
 			options:           o,
 			guard:             o.tables.newGuard(h),
 		}
-		d.imageSender = newImageSender(&o.Spec, d.readImage)
+		d.imageSender = newImageSender(o.jsonOptions, keys, d.readImage)
+		d.keys.avroKey = newAvroKeyReader(keySchemas, o.jsonOptions)
 		return d
 	}
 	return format
@@ -111,8 +118,11 @@ func (o *debeziumOptions) planEnvelopes(writer, reader *avroType, text string) (
 				if err := plan.rows.add(b, f.typ); err != nil {
 					return nil, err
 				}
+				plan.rowWire = flatWireType(valueType(f.typ))
 			case "op":
 				p.operation = b.bind(f.typ, &value.StringType, nil)
+			case "updateDescription":
+				p.updateDescription = b.bind(f.typ, &value.StringType, nil)
 			case "ts_ms":
 				p.millis = b.bind(f.typ, &schema.Type{Kind: schema.BigInt}, nil)
 			case "source":
@@ -133,10 +143,11 @@ func isAvroControl(record *avroType) bool {
 }
 
 // originMembers are the members of an envelope's "source" that name the connector and the database table.
-var originMembers = []string{"connector", "db", "schema", "table"}
+var originMembers = []string{"connector", "db", "schema", "table", "collection"}
 
 // planSource plans how to read an envelope's "source" record. The originMembers are always read, and so are those
-// that place the change in the database's log. The other members are read only if the user has declared METADATA columns that read the envelope.
+// that place the change in the database's log. The other members are read only for METADATA columns that read
+// the envelope.
 func (o *debeziumOptions) planSource(b *avroBinder, p *envelopeRecordPlan, record *avroType) {
 	if record == nil || record.kind != avroRecord {
 		return
@@ -177,6 +188,7 @@ func (d *debeziumAvroDecoder) Decode(message []byte, emit func(*Change) error) e
 		return nil
 	}
 	d.emit = emit
+	d.keys.beginMessage()
 	var err error
 	d.plan, err = d.open(message)
 	if err == nil {
@@ -208,13 +220,16 @@ func (d *debeziumAvroDecoder) decodeEnvelope() error {
 	if d.err != nil {
 		return d.err
 	}
+	if d.envelope.isFromMongoDB() {
+		d.openDocuments()
+	}
 	return d.options.send(&d.envelope, &d.imageSender, &d.guard)
 }
 
 // readEnvelope reads the fields of an envelope into d.envelope, leaving the rows encoded.
 func (d *debeziumAvroDecoder) readEnvelope(p *envelopeRecordPlan) error {
 	e := &d.envelope
-	*e = debeziumEnvelope{schema: d.plan.text, source: e.source[:0]}
+	*e = debeziumEnvelope{schema: d.plan.text, source: e.source[:0], documents: e.documents}
 	for i := range p.fields {
 		var err error
 		switch f := &p.fields[i]; f.name {
@@ -226,6 +241,12 @@ func (d *debeziumAvroDecoder) readEnvelope(p *envelopeRecordPlan) error {
 			var operation value.Value
 			operation, err = p.operation(&d.avroReader)
 			e.operation = operation.S
+		case "updateDescription":
+			var text value.Value
+			text, err = p.updateDescription(&d.avroReader)
+			if text.Valid {
+				e.updateDescription = value.Bytes(text.S)
+			}
 		case "ts_ms":
 			e.millis, err = p.millis(&d.avroReader)
 		case "source":
@@ -268,7 +289,7 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 	}
 	e.log.readMembers(e.source)
 	e.connector = e.sourceMember("connector").S
-	e.table = e.sourceMember("table").S
+	e.table = cmp.Or(e.sourceMember("table").S, e.sourceMember("collection").S)
 	return nil
 }
 
@@ -276,6 +297,9 @@ func (d *debeziumAvroDecoder) readSource(p *envelopeRecordPlan, t *avroType) err
 // update. So the image is the envelope's old row if partial is set or the operation is a delete, and otherwise the new
 // row.
 func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial bool) error {
+	if d.envelope.isFromMongoDB() {
+		return d.envelope.documents.readImage(image, row, partial)
+	}
 	t := d.afterType
 	if partial || d.envelope.operation == "d" {
 		t = d.beforeType
@@ -284,8 +308,7 @@ func (d *debeziumAvroDecoder) readImage(image []byte, row []value.Value, partial
 	if plan == nil {
 		return notARecordError(t)
 	}
-	d.defaults = plan.defaults
-	if !partial {
+	if !partial || d.envelope.operation == "d" {
 		d.listing = plan.listing
 	}
 	d.data = image

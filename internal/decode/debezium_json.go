@@ -24,6 +24,7 @@ import (
 // Kafka Connect's JsonConverter may put around it, and to the control messages that carry no row.
 var debeziumMembers = []string{
 	"before", "after", "source", "op", "ts_ms", "schema", "payload", "ddl", "tableChanges", "status",
+	"updateDescription",
 }
 
 // newDebezium builds the debezium-json format.
@@ -35,6 +36,7 @@ func newDebezium(r *option.Reader, spec Spec) *Format {
 		memberNames:    debeziumMembers,
 		send:           o.sendJSON,
 		appendTable:    appendDebeziumTable,
+		keyOrigin:      debeziumKeyOrigin,
 		mayBeUnchanged: o.mayBeUnchanged,
 	}
 	return dialect.format()
@@ -79,8 +81,22 @@ func (o *debeziumOptions) sendJSON(d *envelopeDecoder, envelope []byte) error {
 			e.source = append(e.source, sourceMember{name, textValue(raw)})
 		}
 	}
-	d.defaults = d.root.defaults
+	if e.isFromMongoDB() {
+		e.prepareDocuments(o.jsonOptions, d.Hooks)
+		e.before = documentIn(e.before)
+		e.after = documentIn(e.after)
+		e.updateDescription = d.member("updateDescription")
+		d.listing = nil
+	}
 	return o.send(e, &d.imageSender, &d.guard)
+}
+
+// documentIn returns the text of a JSON string, which holds a document of MongoDB. It returns nil for nil.
+func documentIn(raw []byte) []byte {
+	if raw == nil {
+		return nil
+	}
+	return value.Bytes(cmp.Or(jsonText(raw), " "))
 }
 
 // isWrapper reports whether an object is Kafka Connect's wrapper. Its schema and its payload may both be null.
@@ -105,9 +121,13 @@ func (o *debeziumOrigin) read(source []byte) {
 		return
 	}
 	o.connector = strings.Clone(jsonText(memberOf(source, "connector")))
-	o.table = strings.Clone(jsonText(memberOf(source, "table")))
+	tableName := "table"
+	if o.connector == "mongodb" {
+		tableName = "collection"
+	}
+	o.table = strings.Clone(jsonText(memberOf(source, tableName)))
 	o.connectorMember = value.AppendQuoted(append(o.connectorMember[:0], `"connector":`...), o.connector)
-	o.tableMember = value.AppendQuoted(append(o.tableMember[:0], `"table":`...), o.table)
+	o.tableMember = value.AppendQuoted(fmt.Appendf(o.tableMember[:0], "%q:", tableName), o.table)
 }
 
 // rowOfConnectSchema parses the Kafka Connect schema of an envelope, and returns the wire type of its rows, or nil. A
@@ -134,7 +154,6 @@ type connectSchema struct {
 	Fields              []*connectSchema
 	Items, Keys, Values *connectSchema
 	Parameters          map[string]string
-	Default             json.RawMessage
 }
 
 // wireType converts the schema to a wire type. s may be nil.
@@ -157,7 +176,5 @@ func (s *connectSchema) wireType() *wireType {
 		}
 		w = nestedWireType(schema.Row, names, members...)
 	}
-	w = w.withLogicalType(s.Name, s.Parameters)
-	w.defaultJSON = s.Default
-	return w
+	return w.withLogicalType(s.Name, s.Parameters)
 }

@@ -109,7 +109,7 @@ func TestFormats(t *testing.T) {
 		{"raw", "a STRING", "", "\xff", "declare the column as BYTES"},
 		{"debezium-json", "a INT", "", `{"op":"u","after":{"a":2},"before":{"a":1}}`, `-U{"a":1} +U{"a":2}`},
 		{"debezium-json", "a INT", "", `{"schema":{},"payload":{"op":"c"}}`, `no "after" row`},
-		{"debezium-json", "a INT", "", `{"op":"t"}`, "no change to one row"},
+		{"debezium-json", "a INT", "", `{"op":"x"}`, "no change to one row"},
 		{"maxwell-json", "a INT, b INT", "", `{"type":"update","data":{"a":1,"b":3},"old":{"b":null}}`,
 			`-U{"a":1,"b":null} +U{"a":1,"b":3}`},
 		{"canal-json", "a INT", "", `{"type":"DELETE","data":[{"a":"1"},{"a":"2"}]}`, `-D{"a":1} -D{"a":2}`},

@@ -29,14 +29,6 @@ func TestGoldenGateMessages(t *testing.T) {
 	})
 }
 
-func TestMongoDBIsNamed(t *testing.T) {
-	const source = `"source":{"connector":"mongodb"}`
-	checkMessages(t, []messageCase{
-		{"debezium-json", "a INT", lenient, `{"op":"c","after":"{\"a\":1}",` + source + `}`, "MongoDB"},
-		{"debezium-json", "a INT", "", `{"op":"d",` + source + `}`, "MongoDB"},
-	})
-}
-
 func TestTablesAreNotMixed(t *testing.T) {
 	maxwell := func(operation, database, table string) string {
 		return fmt.Sprintf(`{"type":%q,"database":%q,"table":%q,"data":{"a":1}}`, operation, database, table)
@@ -67,7 +59,8 @@ func TestTablesAreNotMixed(t *testing.T) {
 		{"canal-json", "a INT", "", canal("INSERT", "orders") + canal("DELETE", "users"), "two tables"},
 		{"canal-json", "a INT", "", canal("INSERT", "orders") + canal("TRUNCATE", "users") + canal("ERASE", "users"),
 			one},
-		{"canal-json", "a INT", "", canal("INSERT", "orders") + canal("TRUNCATE", "orders"), "no change to one row"},
+		{"canal-json", "a INT", "", canal("INSERT", "orders") + canal("TRUNCATE", "orders"), one + ` -D{"a":null}`},
+		{"canal-json", "a INT", "", canal("INSERT", "orders") + canal("ERASE", "orders"), "no change to one row"},
 		{"ogg-json", "a INT", "", ogg("S.A") + ogg("S.B"), "two tables, S.A and S.B"},
 		{"ogg-json", "a INT", "table.include=S.B", ogg("S.A") + ogg("S.B"), one},
 		{"debezium-json", "a INT", "", debezium("c", "a") + debezium("c", "a") + debezium("c", "ab"),

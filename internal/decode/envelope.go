@@ -22,6 +22,8 @@ type envelopeDialect struct {
 	send func(d *envelopeDecoder, envelope []byte) error
 	// appendTable implements ChangeDecoder.AppendTable.
 	appendTable func(d *envelopeDecoder, dst []byte) []byte
+	// keyOrigin is the SourceKey.Origin of the keys that the messages give.
+	keyOrigin string
 	// namesKey and mayBeUnchanged are the fields of Format with those names.
 	namesKey       bool
 	mayBeUnchanged func(field int) bool
@@ -55,6 +57,7 @@ func (dialect *envelopeDialect) format() *Format {
 	for _, key := range dialect.Metadata {
 		wanted = append(wanted, dialect.metadata[key])
 	}
+	keys := newKeyCatalog(&dialect.Spec, dialect.keyOrigin)
 	f := &Format{
 		Retracts:       true,
 		NamesKey:       dialect.namesKey,
@@ -70,7 +73,7 @@ func (dialect *envelopeDialect) format() *Format {
 			members:        make([][]byte, len(dialect.memberNames)),
 			wantedMetadata: wanted,
 		}
-		d.imageSender = newImageSender(&dialect.Spec, d.readImage)
+		d.imageSender = newImageSender(dialect.jsonOptions, keys, d.readImage)
 		return d
 	}
 	return f
@@ -90,6 +93,7 @@ func (d *envelopeDecoder) Decode(message []byte, emit func(*Change) error) error
 // that object.
 func (d *envelopeDecoder) decodeEnvelope() error {
 	d.root = d.schemalessRoot
+	d.keys.beginMessage()
 	d.listing = nil
 	message := d.data
 	start := d.at
@@ -153,6 +157,9 @@ func (d *envelopeDecoder) memberText(name string) string { return jsonText(d.mem
 // readImage decodes an image, which is the JSON of an old or a new row, into row. It is the imageSender's read
 // function, and leaves the scanner pointing into the image.
 func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial bool) error {
+	if d.envelope.isFromMongoDB() {
+		return d.envelope.documents.readImage(image, row, partial)
+	}
 	if image[0] != '{' {
 		return fmt.Errorf("the message's row is %s, and no object; check that 'format' names the tool that wrote it",
 			value.Excerpt(string(image)))
@@ -163,6 +170,14 @@ func (d *envelopeDecoder) readImage(image []byte, row []value.Value, partial boo
 		return d.readListedRow(image, row)
 	}
 	return d.readRow(row, partial)
+}
+
+// sendTruncateOf emits the truncate of a database table.
+func (d *envelopeDecoder) sendTruncateOf(database, table string) error {
+	if err := d.beginRows(database, table); err != nil {
+		return err
+	}
+	return d.sendTruncate()
 }
 
 // beginRows must be called before the rows of a message are sent. It fails if the message is about another database

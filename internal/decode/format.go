@@ -36,9 +36,9 @@ type Change struct {
 	KeyOnly bool
 	// OldRowTest says how to recognise an old row that holds only the key.
 	OldRowTest OldRowTest
-	// Defaults holds each column's default value in the database, if the message's schema gives one. Only the test
-	// KeyOnlyIfBlank uses it.
-	Defaults []value.Value
+	// OldRowMayBeFake marks a delete from Debezium's PostgreSQL connector. Unless the database logs whole rows, the
+	// connector makes up the values of the NOT NULL columns outside the key, and the message does not say so.
+	OldRowMayBeFake bool
 	// Unchanged is set if Row or Before holds value.Unchanged, which stands for a value that the capture tool left out
 	// because the update did not change it.
 	Unchanged bool
@@ -61,7 +61,8 @@ type Change struct {
 	NewKeyValues []value.Value
 	// Table names the database table of the change if the source may read several tables. Otherwise it is "".
 	Table string
-	// Truncates marks a change that has no row, and removes every older row of the database table.
+	// Truncates marks a delete that removes every older row of the database table. Its Row holds only metadata, and it
+	// has no KeyValues. Its Key is the declared one or nil, even if the source's other messages give a key.
 	Truncates bool
 	// Version says when the change took place.
 	Version value.Version
@@ -81,7 +82,7 @@ type SourceKey struct {
 }
 
 // OldRowTest says how to recognise an old row (an update's Before, or a delete's Row) that holds only the key. Some
-// databases log just the key of the old row, and the capture tool fills the other columns with nulls or dummy values.
+// databases log just the key of the old row, and the capture tool fills the other columns with nulls.
 // The caller applies the test, because only the caller knows which columns are the key.
 type OldRowTest uint8
 
@@ -90,9 +91,6 @@ const (
 	NeverKeyOnly OldRowTest = iota
 	// KeyOnlyIfNull means that the old row holds only the key if all its other columns are null.
 	KeyOnlyIfNull
-	// KeyOnlyIfBlank means that the old row holds only the key if each other column is null, zero, empty, or equal to
-	// its default in the database.
-	KeyOnlyIfBlank
 )
 
 // Fatal is an error that is not caused by one bad record, such as an unreachable schema registry. Storing the record as
@@ -162,6 +160,8 @@ type Spec struct {
 	Fields schema.Fields
 	// OtherNames holds, for each of Fields, the other names that a message may use for it. It may be nil.
 	OtherNames [][]string
+	// Key says how a CDC format finds the key of a row.
+	Key KeySpec
 	// MarkNulls decodes an explicit null as value.Cleared, so that it can be told from a missing field.
 	MarkNulls bool
 	// Sparse is set if a field that a record lacks means "keep the value that the target table has stored", and not

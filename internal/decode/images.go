@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"merger/internal/source"
 	"merger/internal/source/dblog"
 	"merger/internal/value"
 )
@@ -16,27 +17,44 @@ type imageSender struct {
 	// column is an error, unless partial is set.
 	read func(image []byte, row []value.Value, partial bool) error
 
+	keys keyReader
+
 	// The decoder sets these for each message, before it calls send or sendUpdate.
-	emit         func(*Change) error
-	placeholders []placeholder
-	oldRowTest   OldRowTest
-	defaults     []value.Value
-	log          dblog.Entry
-	listing      *Listing
-	meta         []value.Value
+	emit            func(*Change) error
+	placeholders    []placeholder
+	oldRowTest      OldRowTest
+	key             *SourceKey
+	oldRowMayBeFake bool
+	log             dblog.Entry
+	listing         *Listing
+	meta            []value.Value
 
 	// These are reused for each change.
 	row, before []value.Value
 	change      Change
+	// image and oldImage are what the current change's Row and Before were decoded from. Each may be nil.
+	image, oldImage []byte
 }
 
-func newImageSender(spec *Spec, read func([]byte, []value.Value, bool) error) imageSender {
+func newImageSender(o *jsonOptions, keys *keyCatalog, read func([]byte, []value.Value, bool) error) imageSender {
 	return imageSender{
 		read:   read,
-		meta:   make([]value.Value, len(spec.Metadata)),
-		row:    make([]value.Value, len(spec.Fields)),
-		before: make([]value.Value, len(spec.Fields)),
+		keys:   newKeyReader(keys, o),
+		meta:   make([]value.Value, len(o.Metadata)),
+		row:    make([]value.Value, len(o.Fields)),
+		before: make([]value.Value, len(o.Fields)),
 	}
+}
+
+// UseRecord implements ChangeDecoder.
+func (s *imageSender) UseRecord(record *source.Record) { s.keys.record = record }
+
+// imageAt returns the image of the current change that is at the place InRow or InOldRow, or nil.
+func (s *imageSender) imageAt(place KeyPlace) []byte {
+	if place == InOldRow {
+		return s.oldImage
+	}
+	return s.image
 }
 
 // omission says what it means when a row image of an update lacks a column. That differs between capture tools.
@@ -49,23 +67,41 @@ const (
 	oldOmitsUnchanged
 	// bothOmitUnchanged means that both rows may list only the key and the columns that changed.
 	bothOmitUnchanged
+	// newOmitsUnchangedOrNull is like oldOmitsUnchanged, but the new row may be incomplete too. A column that it lacks
+	// has become null if the old row lists the column, and is otherwise unchanged.
+	newOmitsUnchangedOrNull
 )
 
 func missingImageError(name string) error {
-	return fmt.Errorf("the message has no %q row; have the capture tool send it "+
-		"(for PostgreSQL, REPLICA IDENTITY FULL)", name)
+	return fmt.Errorf("the message has no %q row; have the capture tool send it", name)
 }
 
 // send emits an insert or a delete. name is the envelope's member that holds the image, for error messages.
+//
+// A delete with a key needs no image, and its image need not match any column, since the key may be elsewhere.
 func (s *imageSender) send(kind value.Kind, name string, image []byte) error {
-	if image == nil {
+	needsOnlyKey := kind == value.Delete && s.key != nil
+	if image == nil && !needsOnlyKey {
 		return missingImageError(name)
 	}
 	clear(s.row)
-	if err := s.read(image, s.row, false); err != nil {
-		return err
+	if image != nil {
+		if err := s.read(image, s.row, needsOnlyKey); err != nil {
+			return err
+		}
 	}
-	s.change = Change{Kind: kind, Row: s.row}
+	s.change = Change{Kind: kind, Row: s.row, KeyOnly: image == nil}
+	s.image = image
+	s.oldImage = nil
+	return s.finish()
+}
+
+// sendTruncate emits the change that removes all rows of a database table.
+func (s *imageSender) sendTruncate() error {
+	clear(s.row)
+	s.key = s.keys.Declared
+	s.listing = nil
+	s.change = Change{Kind: value.Delete, Row: s.row, KeyOnly: true, Truncates: true}
 	return s.finish()
 }
 
@@ -76,7 +112,7 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 	}
 	clear(s.row)
 	clear(s.before)
-	if omits == bothOmitUnchanged {
+	if omits == bothOmitUnchanged || omits == newOmitsUnchangedOrNull {
 		for i := range s.row {
 			s.row[i] = value.Unchanged
 			s.before[i] = value.Unchanged
@@ -86,7 +122,9 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 		return err
 	}
 	s.change = Change{Kind: value.UpdateAfter, Row: s.row}
-	if omits == oldOmitsUnchanged {
+	s.image = after
+	s.oldImage = before
+	if omits == oldOmitsUnchanged || omits == newOmitsUnchangedOrNull {
 		copy(s.before, s.row)
 	}
 	if before != nil {
@@ -97,17 +135,21 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 			s.change.Before = s.before
 		}
 	}
-	if omits == bothOmitUnchanged {
-		s.completeFromBefore()
+	if omits == bothOmitUnchanged || omits == newOmitsUnchangedOrNull {
+		s.completeNewRow(omits)
 	}
 	return s.finish()
 }
 
-// completeFromBefore gives each column that the new row lacks its value from the old row. If the old row lacks the
-// column too, the column stays value.Unchanged, a marker that means "keep the value that the target table has stored".
-func (s *imageSender) completeFromBefore() {
+// completeNewRow settles each column that the new row lacks and the old row has. If the old row lacks the column too,
+// the column stays value.Unchanged, a marker that means "keep the value that the target table has stored".
+func (s *imageSender) completeNewRow(omits omission) {
 	for i, old := range s.before {
-		if s.row[i] == value.Unchanged {
+		switch {
+		case s.row[i] != value.Unchanged, old == value.Unchanged:
+		case omits == newOmitsUnchangedOrNull:
+			s.row[i] = value.Value{}
+		default:
 			s.row[i] = old
 		}
 	}
@@ -121,7 +163,8 @@ func (s *imageSender) finish() error {
 	c.Log = &s.log
 	c.Listing = s.listing
 	c.OldRowTest = s.oldRowTest
-	c.Defaults = s.defaults
+	c.OldRowMayBeFake = s.oldRowMayBeFake
+	c.Key = s.key
 	markUnchanged(c, s.placeholders)
 	return emitChange(s.emit, c)
 }

@@ -37,8 +37,6 @@ type columnNode struct {
 
 	// hasSchema is set if wire comes from a schema that the message carries.
 	hasSchema bool
-	// defaults holds each column's default value according to that schema.
-	defaults []value.Value
 	// outgrown is the error to return if that schema needs new or wider columns and schema evolution, which adds them,
 	// is on.
 	outgrown error
@@ -143,15 +141,11 @@ func (o *jsonOptions) newReader(h Hooks) jsonReader {
 func (o *jsonOptions) newRoot(w *wireType) *columnNode {
 	root := newNamedNode(&schema.Type{Kind: schema.Row, Fields: o.Fields}, w, o.OtherNames)
 	root.hasSchema = w != nil && w.typ.Kind == schema.Row
-	root.defaults = make([]value.Value, len(o.Fields))
 	if root.hasSchema {
 		root.outgrown = o.checkSchemaGrowth(w.typ.Fields)
 		root.listing = o.newListing(schema.Fields(w.typ.Fields).Names())
 	}
 	for i, m := range root.members {
-		if m.wire != nil && m.wire.defaultJSON != nil {
-			root.defaults[i] = o.readDefault(m)
-		}
 		// The message's schema overrides an encoding that the user has declared. The declaration, a 'field.<name>'
 		// option, counts only where the schema gives no encoding: by default, for example, Debezium does not say that a
 		// column is unsigned.
@@ -161,19 +155,6 @@ func (o *jsonOptions) newRoot(w *wireType) *columnNode {
 		}
 	}
 	return root
-}
-
-// readDefault converts the default value in a message's schema to the column's type. A default that the column cannot
-// hold becomes null. That loses nothing: a default never fills a row, and is only compared with the column's decoded
-// values.
-func (o *jsonOptions) readDefault(column *columnNode) value.Value {
-	reader := jsonReader{
-		scanner:     scanner{data: column.wire.defaultJSON},
-		jsonOptions: o,
-		Hooks:       Hooks{Ignored: func(error) {}},
-	}
-	v, _ := reader.readValue(column)
-	return v
 }
 
 // useSchema makes the reader decode the current message by the schema with the given text. It does nothing if text is

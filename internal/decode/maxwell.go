@@ -6,6 +6,7 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/value"
+	"merger/schema"
 )
 
 // Maxwell is a change-data-capture tool for MySQL. Each of its messages changes one row:
@@ -29,6 +30,7 @@ func newMaxwell(r *option.Reader, spec Spec) *Format {
 		metadata:       formatMetadata["maxwell-json"],
 		send:           sendMaxwell,
 		appendTable:    appendMySQLTable,
+		keyOrigin:      "Maxwell's record key or primary_key_columns",
 		namesKey:       true,
 		mayBeUnchanged: func(int) bool { return true },
 	}
@@ -61,14 +63,25 @@ func sendMaxwell(d *envelopeDecoder, _ []byte) error {
 	if err := d.beginRows(database, table); err != nil {
 		return err
 	}
+	d.key = maxwellKey(d)
 	switch {
 	case operation == "update" && d.member("old") == nil:
 		// Under binlog_row_image = MINIMAL, MySQL logs only the key and the new values of the columns that were set.
 		return d.sendUpdate("data", d.member("data"), nil, d.partialImageOmission())
+	case operation == "update" && !d.Sparse && listsKeyField(d.member("old"), d.key):
+		// Under binlog_row_image = MINIMAL, this is the one kind of update that has an old row, and "data" is partial.
+		d.lister.listsRow = false
+		return d.sendUpdate("data", d.member("data"), d.member("old"), newOmitsUnchangedOrNull)
 	case operation == "update":
 		return d.sendUpdate("data", d.member("data"), d.member("old"), oldOmitsUnchanged)
 	case operation == "delete":
 		return d.send(value.Delete, "data", d.member("data"))
 	}
 	return d.send(value.Insert, "data", d.member("data"))
+}
+
+// listsKeyField reports whether a JSON object has a member for some field of a key. key may be nil.
+func listsKeyField(object []byte, key *SourceKey) bool {
+	isListed := func(f schema.Field) bool { return memberInAnyCase(object, f.Name) != nil }
+	return key != nil && slices.ContainsFunc(key.Fields, isListed)
 }

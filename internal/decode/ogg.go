@@ -23,6 +23,7 @@ func newOGG(r *option.Reader, spec Spec) *Format {
 		metadata:       formatMetadata["ogg-json"],
 		send:           sendOGG,
 		appendTable:    func(d *envelopeDecoder, dst []byte) []byte { return append(dst, d.memberText("table")...) },
+		keyOrigin:      "GoldenGate's primary_keys",
 		namesKey:       true,
 		mayBeUnchanged: func(int) bool { return true },
 	}
@@ -42,13 +43,14 @@ func sendOGG(d *envelopeDecoder, _ []byte) error {
 	case operation == "T" && d.guard.readsOtherTable("", table):
 		return errControl
 	case operation == "T":
-		return d.guard.removalError("op_type", operation)
+		return d.sendTruncateOf("", table)
 	case operation != "I" && operation != "U" && operation != "D":
 		return unknownOperationError("op_type", operation)
 	}
 	if err := d.beginRows("", table); err != nil {
 		return err
 	}
+	d.key = oggKey(d)
 	d.oldRowTest = KeyOnlyIfNull
 	switch operation {
 	case "I":

@@ -20,17 +20,22 @@ type placeholder struct {
 	// forms holds each decoded value that means the placeholder in this column, in the form of value.Value.S, the field
 	// that holds the bytes of a string or of a nested value.
 	forms []string
+	// isNested is set if the column is an ARRAY or a MAP.
+	isNested bool
 }
 
 // placeholdersOf returns a placeholder for each column whose type can hold one. text is the placeholder's text.
 func placeholdersOf(fields schema.Fields, text string) (placeholders []placeholder) {
 	for i := range fields {
 		if forms := placeholderForms(&fields[i].Type, text); forms != nil {
-			placeholders = append(placeholders, placeholder{i, forms})
+			placeholders = append(placeholders, placeholder{i, forms, fields[i].Type.Kind.IsNested()})
 		}
 	}
 	return placeholders
 }
+
+// hstoreForm is the index of an hstore's placeholder among the forms of a string column.
+const hstoreForm = 1
 
 // placeholderForms returns the values to which the placeholder text decodes in a column of type t, or nil.
 func placeholderForms(t *schema.Type, text string) []string {
@@ -70,11 +75,11 @@ func javaNameUUID(text string) string {
 	return uuid.UUID(id).String()
 }
 
-// markUnchanged replaces each placeholder in a change's new row with the column's value from the old row. Where the old
-// row does not have the value either, the placeholder becomes value.Unchanged, which means "keep the value that the
-// target table has stored". So does a placeholder in the old row.
+// markUnchanged replaces each placeholder in a change with value.Unchanged, which means "keep the value that the target
+// table has stored". A placeholder in the new row gets the column's value from the old row instead, if that is real.
 func markUnchanged(c *Change, placeholders []placeholder) {
-	for _, p := range placeholders {
+	for i := range placeholders {
+		p := &placeholders[i]
 		if c.Before != nil && slices.Contains(p.forms, c.Before[p.column].S) {
 			c.Before[p.column] = value.Unchanged
 			c.Unchanged = true
@@ -82,13 +87,26 @@ func markUnchanged(c *Change, placeholders []placeholder) {
 		if !slices.Contains(p.forms, c.Row[p.column].S) {
 			continue
 		}
-		// Only large values are left out. So if the old row has an empty or one-byte value here, that is a dummy that
-		// stands in for a column that was not logged.
-		if c.Before != nil && len(c.Before[p.column].S) > 1 {
+		if p.oldRowHasValue(c) {
 			c.Row[p.column] = c.Before[p.column]
 		} else {
 			c.Row[p.column] = value.Unchanged
 			c.Unchanged = true
 		}
 	}
+}
+
+// oldRowHasValue reports whether a change's old row has the value that the placeholder in its new row stands for.
+//
+// Only a large value is left out, so an empty one is not it. Beyond that, a source without a key believes its old rows.
+//
+// If PostgreSQL has logged only the key, Debezium gives the old row's other columns their defaults. If it has logged
+// the value, Debezium itself copies that into the new row. So a placeholder shows that the old row's value is made up.
+// The exceptions are arrays and hstores, which Debezium copies only since version 2.5, and never gives a default.
+func (p *placeholder) oldRowHasValue(c *Change) bool {
+	if c.Before == nil || len(c.Before[p.column].S) <= 1 {
+		return false
+	}
+	isHstoreAsText := len(p.forms) > hstoreForm && c.Row[p.column].S == p.forms[hstoreForm]
+	return c.Key == nil || p.isNested || (isHstoreAsText && c.Before[p.column].S != "{}")
 }

@@ -132,7 +132,7 @@ func (g *tableGuard) mayHaveRead(database, table string) bool {
 	return g.isFirstTable(first, database, table)
 }
 
-// removalError is the error for a message that truncates or drops a table that the source may read. member is the
+// removalError is the error for a message that drops a table that the source may read. member is the
 // envelope's member that names the operation.
 func (g *tableGuard) removalError(member, operation string) error {
 	return fmt.Errorf("%w, or if it concerns another table, name the table to read in '%stable.include'",

@@ -22,8 +22,6 @@ type wireType struct {
 	typ schema.Type
 	// members describes a struct's fields in the order of typ.Fields, an array's element, or a map's key and value.
 	members []*wireType
-	// defaultJSON is the column's default value in the database, as JSON, or nil.
-	defaultJSON []byte
 }
 
 // member returns the wire type of a struct's field, or nil if there is no such field. w may be nil.

@@ -23,13 +23,6 @@ import (
 
 const beforeImageHint = "have the capture tool send before images (for PostgreSQL, REPLICA IDENTITY FULL)"
 
-// fillers are the texts that Debezium's PostgreSQL connector puts in the NOT NULL columns of an old row of which it
-// knows only the key. "\x00" is how an empty array is encoded.
-var fillers = []string{
-	"", "\x00", "{}", "AA==", "0", "00000000-0000-0000-0000-000000000000",
-	"1970-01-01T00:00:00Z", "1970-01-01T00:00:00.000000Z",
-}
-
 // oldRowRules is what a feed works out once about old rows that are incomplete.
 type oldRowRules struct {
 	// payload lists the source's physical columns (those that are neither computed nor metadata) that are not part of
@@ -92,13 +85,7 @@ func (f *Feed) isKeyOnly(change *decode.Change, old []value.Value) bool {
 	if change.KeyOnly || old == nil || change.OldRowTest == decode.NeverKeyOnly || len(f.oldRows.payload) == 0 {
 		return change.KeyOnly
 	}
-	hasRealValue := func(column int) bool {
-		v := old[column]
-		if !v.Valid || change.OldRowTest == decode.KeyOnlyIfNull {
-			return v.Valid
-		}
-		return v != change.Defaults[column] && (v.N != 0 || !slices.Contains(fillers, v.S))
-	}
+	hasRealValue := func(column int) bool { return old[column].Valid }
 	return !slices.ContainsFunc(f.oldRows.payload, hasRealValue)
 }
 
@@ -135,8 +122,8 @@ func (f *Feed) checkKeyIsEnough(keyOnly bool) error {
 	aggregate := f.oldRows.needsOldValue
 	switch {
 	case aggregate != "" && keyOnly:
-		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s, "+
-			"or if the row really was empty, set the format's 'before-image' = 'full'", aggregate, beforeImageHint)
+		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s",
+			aggregate, beforeImageHint)
 	case aggregate != "":
 		return fmt.Errorf("the update has no old row, and the aggregate of %s must take back its old value; %s",
 			aggregate, beforeImageHint)

@@ -84,7 +84,9 @@ type Connector struct {
 	// ReadsSeveralTables is set if the source may hold the changes of several database tables, whose keys may overlap.
 	// Change.Table then tells them apart.
 	ReadsSeveralTables bool
-	// Unused lists the options that were accepted but have no effect, because they only tune Flink.
+	// HasSeveralTopics is set if the source names several topics, or a pattern.
+	HasSeveralTopics bool
+	// Unused lists the options that were accepted but have no effect, such as those that only tune Flink.
 	Unused []string
 
 	// key describes the key of a Kafka record. Its format is nil if the source does not read keys.
@@ -167,12 +169,9 @@ func (c *Connector) String() string { return c.Source.String() + " as " + c.valu
 // OrderNote returns a note, which the command "merger check" prints, on how the meaning of this source's records
 // depends on the order in which they arrive. It returns "" if their meaning does not.
 func (c *Connector) OrderNote() string {
-	switch {
-	case c.UpsertKey != nil:
-		return "a delete has only the key, so it takes back the values that arrived before it"
-	case strings.HasPrefix(c.value.format.Name, "debezium"):
-		return "a delete with only the key, or an update that omits a large value, refers to the values that " +
-			"arrived before it"
+	if c.DeclaredKey != nil || !strings.HasPrefix(c.value.format.Name, "debezium") {
+		return ""
 	}
-	return ""
+	return "if its records have no key, a delete or an update that omits values refers to the values that arrived " +
+		"before it"
 }

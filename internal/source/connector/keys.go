@@ -16,20 +16,37 @@ var tableMetadata = []string{
 	"topic", "value.database", "value.table", "value.source.database", "value.source.schema", "value.source.table",
 }
 
-// describeKey sets c.DeclaredKey, c.MayLearnKey and c.ReadsSeveralTables. The formats must have been read.
+// keySpec tells a change format about the source's columns and its PRIMARY KEY. part describes the format's own fields.
+func (c *Connector) keySpec(d Definition, part recordPart) decode.KeySpec {
+	spec := decode.KeySpec{Columns: d.Fields, OtherNames: make([][]string, len(d.Fields))}
+	for _, p := range []recordPart{c.key, part} {
+		for field, names := range p.spec.OtherNames {
+			spec.OtherNames[p.columns[field]] = names
+		}
+	}
+	// A column that only the record's key fills may have a prefix that its field lacks.
+	for field, column := range c.key.columns {
+		if name := c.key.fields[field].Name; name != d.Fields[column].Name {
+			spec.OtherNames[column] = append([]string{name}, spec.OtherNames[column]...)
+		}
+	}
+	if len(c.Key) > 0 && !slices.Contains(c.Key, -1) {
+		spec.Declared = decode.DeclaredKey(d.Fields, c.Key)
+	}
+	return spec
+}
+
+// describeKey sets the fields of c that describe its key and its database tables. The formats must have been read.
 func (c *Connector) describeKey(r *option.Reader, d Definition) {
+	_, isKafka := c.Source.(*source.KafkaConfig)
+	c.HasSeveralTopics = isKafka && (r.Has("topic-pattern") || len(r.List("topic", ";")) > 1)
 	format := c.value.format
-	if format == nil || (!format.Retracts && c.UpsertKey == nil) || slices.Contains(c.Key, -1) {
+	if format == nil || (!format.Retracts && c.UpsertKey == nil) {
 		return
 	}
-	_, isKafka := c.Source.(*source.KafkaConfig)
-	if len(c.Key) > 0 {
-		c.DeclaredKey = decode.DeclaredKey(d.Fields, c.Key)
-	} else {
-		c.MayLearnKey = isKafka || format.NamesKey
-	}
-	hasSeveralTopics := isKafka && (r.Has("topic-pattern") || len(r.List("topic", ";")) > 1)
-	c.topicNamesTable = hasSeveralTopics && (c.DeclaredKey == nil || slices.Contains(d.Metadata, "topic"))
+	c.DeclaredKey = c.value.spec.Key.Declared
+	c.MayLearnKey = c.DeclaredKey == nil && (isKafka || format.NamesKey)
+	c.topicNamesTable = slices.Contains(d.Metadata, "topic") || (c.HasSeveralTopics && c.DeclaredKey == nil)
 	c.ReadsSeveralTables = format.MixesTables || c.topicNamesTable
 }
 

@@ -68,7 +68,8 @@ func (c *Connector) newPart(
 	}
 	spec.OtherNames, p.isGone = readFieldOptions(r, d, names)
 	p.spec = spec
-	p.format = decode.NewFormat(r, optionPrefix+"format", optionPrefix, spec)
+	p.spec.Key = c.keySpec(d, p)
+	p.format = decode.NewFormat(r, optionPrefix+"format", optionPrefix, p.spec)
 	p.fields = spec.Fields
 	if p.format != nil && p.format.Lenient {
 		c.Lenient = true
@@ -139,7 +140,15 @@ func (c *Connector) readKey(r *option.Reader, fields schema.Fields, names []stri
 // flinkOnly lists the prefixes of the options that only tune Flink or its Kafka client. They are accepted and ignored.
 var flinkOnly = []string{"properties.", "sink.", "scan.parallelism", "scan.watermark.", "source.report-statistics"}
 
-// checkUnreadOptions examines the options that nothing has read. It adds Flink's tuning options to c.Unused, and
+// hasNoEffect reports whether an option is accepted and ignored. The 'before-image' of Debezium's formats promises
+// whole old rows, which a source with a key does not need.
+func hasNoEffect(key string) bool {
+	isPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	isOfDebezium := strings.HasPrefix(strings.TrimPrefix(key, "value."), "debezium-")
+	return slices.ContainsFunc(flinkOnly, isPrefix) || (isOfDebezium && strings.HasSuffix(key, ".before-image"))
+}
+
+// checkUnreadOptions examines the options that nothing has read. It adds those without an effect to c.Unused, and
 // records an error in r for any other option.
 //
 // The exception is an option that looks like a misspelling, whose error is returned instead. That error takes
@@ -158,7 +167,7 @@ func (c *Connector) checkUnreadOptions(r *option.Reader, options map[string]stri
 		if _, isSet := options[closest]; closest != "" && !isSet {
 			return option.Errorf(key, "did you mean '"+closest+"'?", "is not an option of this source")
 		}
-		if slices.ContainsFunc(flinkOnly, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		if hasNoEffect(key) {
 			c.Unused = append(c.Unused, key)
 		} else {
 			r.Fail(key, "remove it; docs/reference/options.md lists the options", "is not an option of this source")

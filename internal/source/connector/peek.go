@@ -42,7 +42,7 @@ func (c *Connector) Peek(column int) Peek {
 
 func (p recordPart) peek(column int) decode.Peek {
 	at := slices.Index(p.columns, column)
-	if at < 0 {
+	if at < 0 || (p.spec.OtherNames != nil && p.spec.OtherNames[at] != nil) {
 		return nil
 	}
 	return p.format.Peek(p.fields[at])

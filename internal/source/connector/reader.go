@@ -30,7 +30,7 @@ type Reader struct {
 	fileDecoder decode.FileDecoder
 	// changeDecoder is valueDecoder if that reads a change format, and otherwise nil.
 	changeDecoder decode.ChangeDecoder
-	// emit receives the changes that have all their columns. It is keyChange if the source may have a key.
+	// emit receives the changes that have all their columns. It is keyChange if the source is a change stream.
 	emit func(*decode.Change) error
 	// emitKeyed receives the changes from keyChange.
 	emitKeyed func(*decode.Change) error
@@ -52,19 +52,17 @@ type Reader struct {
 	// common is a row with the columns that all changes of the current record share: the key and the metadata.
 	common []value.Value
 	// These buffers hold the change that completeChange builds, and are reused for the next change.
-	row, before, defaults []value.Value
-	change                decode.Change
+	row, before []value.Value
+	change      decode.Change
 	// topic is the current record's topic.
 	topic string
-	// These buffers hold Change.Table and Change.KeyValues.
-	table     []byte
-	keyValues []value.Value
+	keys  keyBuffers
 }
 
 // NewReader returns a Reader that calls emit with each change. A change is valid only until emit returns.
 func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *Reader {
 	r := &Reader{Connector: c, emit: emit, emitKeyed: emit, ignored: h.Ignored}
-	if c.DeclaredKey != nil || c.MayLearnKey || c.ReadsSeveralTables {
+	if c.UpsertKey != nil || c.value.format.Retracts {
 		r.emit = r.keyChange
 	}
 	r.onValue = r.emit
@@ -87,7 +85,6 @@ func (c *Connector) NewReader(emit func(*decode.Change) error, h decode.Hooks) *
 		r.common = make([]value.Value, width)
 		r.row = make([]value.Value, width)
 		r.before = make([]value.Value, width)
-		r.defaults = make([]value.Value, width)
 		r.onValue = r.completeChange
 	}
 	return r
@@ -100,6 +97,9 @@ func (r *Reader) Read(stream *source.Stream, record *source.Record) error {
 		if m.read != nil {
 			r.common[r.Width+i] = m.read(stream, record)
 		}
+	}
+	if r.changeDecoder != nil {
+		r.changeDecoder.UseRecord(record)
 	}
 	if record.Kafka == nil {
 		return r.readFileRecord(record)
@@ -161,9 +161,9 @@ func (r *Reader) readKeyed(key, message []byte) error {
 		return r.failUnlessLenient(r.key, errDeleteWithoutKey)
 	case isDelete:
 		return r.emit(&decode.Change{Kind: value.Delete, Row: r.common, KeyOnly: true})
-	case lacksKey && message != nil:
+	case lacksKey && message != nil && r.changeDecoder == nil:
 		return r.failUnlessLenient(r.key, errNoKey)
-	case lacksKey:
+	case lacksKey && message == nil:
 		return nil
 	}
 	r.valueHadOutcome = false
@@ -196,6 +196,10 @@ func (r *Reader) takeKey(key *decode.Change) error {
 // completeChange adds the key's columns and the metadata to a change that was decoded from the value, and emits it.
 func (r *Reader) completeChange(c *decode.Change) error {
 	r.valueHadOutcome = true
+	// A truncate has no key, so under a change format only a row needs one.
+	if r.keyDecoder != nil && r.keyRows == 0 && !r.valueHasKey && !c.Truncates {
+		return r.failUnlessLenient(r.key, errNoKey)
+	}
 	meta := c.Meta
 	for i, m := range r.metadata {
 		if m.read == nil {
@@ -205,13 +209,6 @@ func (r *Reader) completeChange(c *decode.Change) error {
 	}
 	r.change = *c
 	r.change.Row = r.mergeRow(r.row, c.Row)
-	if c.OldRowTest == decode.KeyOnlyIfBlank {
-		copy(r.defaults, r.common)
-		for i, column := range r.value.columns {
-			r.defaults[column] = c.Defaults[i]
-		}
-		r.change.Defaults = r.defaults
-	}
 	if c.Before != nil {
 		r.change.Before = r.mergeRow(r.before, c.Before)
 	}

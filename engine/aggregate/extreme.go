@@ -24,12 +24,17 @@ func keepExtreme(dataType *schema.Type, wanted extreme) step {
 	}
 }
 
+func newExtreme(dataType *schema.Type, wanted extreme) *function {
+	compare := func(a, b value.Value) int { return value.Compare(dataType, a, b) * int(wanted) }
+	return &function{add: keepExtreme(dataType, wanted), compare: compare, commutative: true}
+}
+
 func extremeBinder(wanted extreme) binder {
 	return func(dataType *schema.Type, _ *option.Reader) *function {
 		if dataType.Kind.IsNested() {
 			return nil
 		}
-		return &function{add: keepExtreme(dataType, wanted), commutative: true}
+		return newExtreme(dataType, wanted)
 	}
 }
 
@@ -39,6 +44,6 @@ func booleanBinder(wanted extreme) binder {
 		if dataType.Kind != schema.Boolean {
 			return nil
 		}
-		return &function{add: keepExtreme(dataType, wanted), commutative: true}
+		return newExtreme(dataType, wanted)
 	}
 }

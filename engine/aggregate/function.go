@@ -38,6 +38,10 @@ type function struct {
 	commutative bool
 	// invertible is set if retract always undoes add.
 	invertible bool
+	// compare is set if the result is the best input. It is positive if its first argument is the better one.
+	compare func(a, b value.Value) int
+	// join, if set, returns one input that has the same effect on a total that is not null as several inputs in turn.
+	join func(inputs []value.Value) (value.Value, error)
 	// prune, if set, drops the inputs of a history that can no longer affect the result, whichever inputs arrive later.
 	prune func(history []historyEntry) []historyEntry
 	// arrivalEffect tells users how the order of arrival can still affect the result. It is usually empty.

@@ -25,11 +25,11 @@ func bindListagg(dataType *schema.Type, options *option.Reader) *function {
 	}
 	list := listagg{delimiter: options.String("list-agg-delimiter", ",")}
 	if !options.Bool("distinct") {
-		return &function{start: list.start, add: list.add}
+		return &function{start: list.start, add: list.add, join: list.join}
 	}
 	// With distinct, the text is split into tokens at the delimiter, so the delimiter must not be empty.
 	list.delimiter = cmp.Or(list.delimiter, " ")
-	return &function{start: list.start, add: list.addDistinct, prune: list.pruneDistinct}
+	return &function{start: list.start, add: list.addDistinct, join: list.join, prune: list.pruneDistinct}
 }
 
 func (listagg) start(input value.Value) (value.Value, error) {
@@ -44,6 +44,16 @@ func (l listagg) add(total, input value.Value) (value.Value, error) {
 		total.S += l.delimiter + input.S
 	}
 	return total, nil
+}
+
+func (l listagg) join(inputs []value.Value) (value.Value, error) {
+	var texts []string
+	for _, input := range inputs {
+		if !value.IsBlank(input.S) {
+			texts = append(texts, input.S)
+		}
+	}
+	return value.Text(strings.Join(texts, l.delimiter)), nil
 }
 
 func (l listagg) addDistinct(total, input value.Value) (value.Value, error) {
@@ -80,7 +90,7 @@ func bindCollect(dataType *schema.Type, options *option.Reader) *function {
 	retract := memberStep(removeOneOfEach)
 	if !options.Bool("distinct") {
 		concatenate := func(elements, added []value.Value) []value.Value { return append(elements, added...) }
-		return &function{add: memberStep(concatenate), retract: retract}
+		return &function{add: memberStep(concatenate), retract: retract, join: concatenateMembers}
 	}
 	// The set is sorted, so that it does not depend on which input brought an element first.
 	elementType := dataType.Member(0)
@@ -90,7 +100,7 @@ func bindCollect(dataType *schema.Type, options *option.Reader) *function {
 		return slices.Compact(elements)
 	})
 	pruner := itemPruner{membersPerItem: 1, keyOf: firstMemberAsKey, isObsolete: hasNewerItem}
-	return &function{start: addToEmpty(add), add: add, retract: retract, prune: pruner.prune}
+	return &function{start: addToEmpty(add), add: add, retract: retract, join: concatenateMembers, prune: pruner.prune}
 }
 
 // removeOneOfEach removes the first occurrence of each retracted element.

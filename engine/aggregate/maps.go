@@ -48,6 +48,7 @@ func bindMergeMap(dataType *schema.Type, _ *option.Reader) *function {
 		start:   addToEmpty(add),
 		add:     add,
 		retract: mapStep(dataType, mapEntries.remove),
+		join:    concatenateMembers,
 		prune:   pruner.prune,
 	}
 }
@@ -77,6 +78,7 @@ func bindMergeMapWithKeytime(dataType *schema.Type, options *option.Reader) *fun
 		// The first input keeps all its entries, as in Paimon, and is only sorted.
 		start: addToEmpty(mapStep(dataType, mapEntries.put)),
 		add:   mapStep(dataType, keytime.apply),
+		join:  concatenateMembers,
 		prune: pruner.prune,
 	}
 }

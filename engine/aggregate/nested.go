@@ -73,11 +73,11 @@ func bindNestedUpdate(dataType *schema.Type, options *option.Reader) *function {
 	n.rowLimit = int(options.Int("count-limit", noRowLimit, 0, noRowLimit))
 	if len(n.key) == 0 {
 		add := memberStep(n.appendRows)
-		return &function{start: addToEmpty(add), add: add, retract: memberStep(removeEqualRows)}
+		return &function{start: addToEmpty(add), add: add, retract: memberStep(removeEqualRows), join: n.join}
 	}
 	n.sequence = seqgroup.Order{}.Then(n.fields, n.readFieldList(options, "nested-sequence-field"), false)
 	add := n.upsertStep(n.newerRow)
-	bound := &function{start: addToEmpty(add), add: add, retract: n.keyedStep(deleteRow)}
+	bound := &function{start: addToEmpty(add), add: add, retract: n.keyedStep(deleteRow), join: n.join}
 	// Under a limit, any earlier row can decide whether a later row gets in, so the history cannot be pruned.
 	if n.rowLimit == noRowLimit {
 		bound.prune = itemPruner{membersPerItem: 1, keyOf: n.keyOf, isObsolete: n.isReplaced}.prune
@@ -96,7 +96,7 @@ func bindNestedPartialUpdate(dataType *schema.Type, options *option.Reader) *fun
 	}
 	add := n.upsertStep(overlay)
 	pruner := itemPruner{membersPerItem: 1, keyOf: n.keyOf, isObsolete: isOverlaid}
-	return &function{start: addToEmpty(add), add: add, prune: pruner.prune}
+	return &function{start: addToEmpty(add), add: add, join: n.join, prune: pruner.prune}
 }
 
 // appendRows adds rows to a table that has no key, up to the limit.
@@ -124,6 +124,16 @@ func (n *nestedTable) sortedRows(total value.Value) []value.Value {
 		return n.keyOrder.Compare(aFields, bFields)
 	})
 	return rows
+}
+
+// join concatenates the rows of several inputs. Where only the order among the rows of one key matters, it sorts the
+// rows by key, so that inserting them moves few other rows.
+func (n *nestedTable) join(inputs []value.Value) (value.Value, error) {
+	rows, err := concatenateMembers(inputs)
+	if len(n.key) == 0 || n.rowLimit != noRowLimit {
+		return rows, err
+	}
+	return value.Nest(n.sortedRows(rows)), err
 }
 
 // rowChange applies one input row to the sorted rows of a table. If found, rows[index] has the input row's key.

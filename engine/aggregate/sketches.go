@@ -29,10 +29,17 @@ func unionBinder(union sketch.Union, formatName, arrivalEffect string) binder {
 	add := func(total, input value.Value) (value.Value, error) {
 		return unionOf(value.Bytes(total.S), value.Bytes(input.S))
 	}
+	join := func(inputs []value.Value) (value.Value, error) {
+		sets := make([][]byte, len(inputs))
+		for i, input := range inputs {
+			sets[i] = value.Bytes(input.S)
+		}
+		return unionOf(sets...)
+	}
 	return func(dataType *schema.Type, _ *option.Reader) *function {
 		if dataType.Kind != schema.VarBinary {
 			return nil
 		}
-		return &function{start: start, add: add, commutative: true, arrivalEffect: arrivalEffect}
+		return &function{start: start, add: add, join: join, commutative: true, arrivalEffect: arrivalEffect}
 	}
 }

@@ -54,6 +54,10 @@ func (r *Rules) admitRetraction(event *value.Event) (bool, error) {
 	if event.KeyOnly && !r.isKeyless() {
 		return true, nil
 	}
+	// Every engine can replace a revocable add by the add that follows.
+	if event.Paired && event.Lineage.Role.IsRevocable() {
+		return true, nil
+	}
 	if err := r.checkRetraction(event.Kind); err != nil {
 		return false, err
 	}

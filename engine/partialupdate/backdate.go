@@ -28,7 +28,7 @@ import (
 // ErrPastUnknown says that the result of Backdate depends on events that the History lacks.
 var ErrPastUnknown = errors.New("the key's known events do not account for its row")
 
-// FoldError says that Backdate has met an event that cannot be merged.
+// FoldError says that Backdate or Settle has met an event that cannot be merged.
 type FoldError struct {
 	// Origin is where the event was read.
 	Origin value.Origin

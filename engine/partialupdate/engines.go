@@ -83,6 +83,14 @@ func (m *RowMerger) removeOlderInputs(event *value.Event) error {
 			return m.rules.columnError(member.column, err)
 		}
 		m.setCell(member, cell)
+		if m.slots[member.baseSlot] == "" {
+			continue
+		}
+		base, err := member.function.Erase(m.base(member), stamp)
+		if err != nil {
+			return m.rules.columnError(member.column, err)
+		}
+		m.setBase(member, base)
 	}
 	return nil
 }
@@ -90,7 +98,7 @@ func (m *RowMerger) removeOlderInputs(event *value.Event) error {
 // applyDeclaredGroups is the partial-update engine for a table that declares sequence groups.
 func (m *RowMerger) applyDeclaredGroups(event *value.Event) error {
 	r := m.rules
-	anyPrecedesDelete := m.findEventGroups(event)
+	anyPrecedesDelete := m.findEventGroups(event, m.tally)
 	if anyPrecedesDelete && len(m.eventGroups) == 0 {
 		// In each group for which it has a sequence, the event is no newer than the values that an SQL DELETE has
 		// removed. So its values for the ungrouped columns are ignored too.
@@ -137,8 +145,8 @@ func flagIf(condition bool) string {
 
 // findEventGroups fills eventGroups with the declared groups for which the event has a sequence. It leaves out the
 // groups in which the event is no newer than the values that an SQL DELETE has removed, and reports whether there are
-// any such groups. In the tally, it also counts the groups for which the event has values but no sequence.
-func (m *RowMerger) findEventGroups(event *value.Event) (anyPrecedesDelete bool) {
+// any such groups. Unless the tally is nil, it counts the groups for which the event has values but no sequence.
+func (m *RowMerger) findEventGroups(event *value.Event, tally Tally) (anyPrecedesDelete bool) {
 	m.eventGroups = m.eventGroups[:0]
 	m.groupsWithValues = m.groupsWithValues[:0]
 	var previous *sequenceGroup
@@ -155,7 +163,9 @@ func (m *RowMerger) findEventGroups(event *value.Event) (anyPrecedesDelete bool)
 		m.groupsWithValues = append(m.groupsWithValues, group)
 		switch {
 		case !group.hasSequence(event.Values):
-			m.tally[group.number].Unsequenced++
+			if tally != nil {
+				tally[group.number].Unsequenced++
+			}
 		case m.precedesDelete(group, event):
 			anyPrecedesDelete = true
 		default:

@@ -37,6 +37,9 @@ func (m *RowMerger) Explain(event *value.Event) ([]Effect, error) {
 	m.Restore(&before)
 	defer m.Restore(&after)
 	r := m.rules
+	if event.Lineage.Role.IsRevocable() && event.Kind.Retracts() {
+		return m.explainRetraction(event, after.values), nil
+	}
 	if r.NeedsTime() && m.isExpiredTombstone(event.Millis) {
 		m.clearRow(event)
 	}
@@ -123,6 +126,9 @@ func (m *RowMerger) explainSequence(group *sequenceGroup, event *value.Event, ch
 		return verdict + ": without a sequence field, each column keeps the last non-null value to arrive"
 	case order.IsArrival():
 		return verdict + ": without a sequence field, events are merged in the order of their arrival"
+	case !m.isNewest(group, event) && event.Lineage.Role.IsRevocable():
+		const older = "kept: %s is older than %s, so this source row is shown only if no newer one remains"
+		return fmt.Sprintf(older, eventText, storedText)
 	case !m.isNewest(group, event) && changed:
 		const late = "late: %s is older than %s, but aggregates or unset columns still change"
 		return fmt.Sprintf(late, eventText, storedText)

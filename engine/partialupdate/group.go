@@ -27,10 +27,15 @@ func (m *RowMerger) precedesDelete(group *sequenceGroup, event *value.Event) boo
 
 // isNewest reports whether an event is at least as new as every event that the group has had.
 func (m *RowMerger) isNewest(group *sequenceGroup, event *value.Event) bool {
+	return m.compareSequence(group, event) >= 0
+}
+
+// compareSequence compares an event's sequence with that of the group's newest event.
+func (m *RowMerger) compareSequence(group *sequenceGroup, event *value.Event) int {
 	if group.storesStamp {
-		return group.order.CompareStamps(group.order.Stamp(event.Values), m.newestStamp(group)) >= 0
+		return group.order.CompareStamps(group.order.Stamp(event.Values), m.newestStamp(group))
 	}
-	return group.order.Compare(event.Values, m.row.Values) >= 0
+	return group.order.Compare(event.Values, m.row.Values)
 }
 
 // newestStamp returns the stamp of the group's newest event.
@@ -64,6 +69,7 @@ func (m *RowMerger) foldGroup(group *sequenceGroup, event *value.Event) (newest 
 		}
 		m.advanceSequence(group, event)
 		m.writePlainMembers(group, event, previousStamp)
+		m.setSlot(group.shownSlot, "")
 	} else {
 		counts.Late++
 		m.fillOmittedMembers(group, event)
@@ -163,16 +169,22 @@ func (m *RowMerger) foldUngrouped(event *value.Event) error {
 
 // foldMember passes an event's value to the function of an aggregated member.
 func (m *RowMerger) foldMember(member *groupMember, event *value.Event, stamp string) error {
-	input := event.Values[member.column]
-	if !input.Valid && input == value.Unchanged {
+	given := event.Values[member.column]
+	if !given.Valid && given == value.Unchanged {
 		return nil
 	}
-	cell, err := member.function.Apply(m.cell(member), aggregate.Input{
-		Value:   input,
+	input := aggregate.Input{
+		Value:   given,
 		Retract: event.Kind.Retracts(),
-		Absent:  event.Sparse && !input.Given(),
+		Absent:  event.Sparse && !given.Given(),
 		Stamp:   stamp,
-	})
+	}
+	if m.hasRevocableState() {
+		if err := m.applyToBase(member, input); err != nil {
+			return m.rules.columnError(member.column, err)
+		}
+	}
+	cell, err := member.function.Apply(m.cell(member), input)
 	if err != nil {
 		return m.rules.columnError(member.column, err)
 	}

@@ -3,6 +3,7 @@ package partialupdate
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"merger/internal/value"
 )
@@ -50,9 +51,18 @@ const (
 	// tagTime is for an invisible row. It holds, as a varint, the latest timestamp of the source records whose events
 	// have left the row invisible.
 	tagTime
-	// tagExpired marks a row that was removed for its age. Unlike other invisible rows, it need not be kept to guard
-	// against late events. It is always the first entry.
+	// tagExpired marks a row that was removed for its age, or that has lost all of its revocable adds. Unlike other
+	// invisible rows, it need not be kept to guard against late events. It is always the first entry.
 	tagExpired
+	// tagSince holds the row's provenance, which says from which commit on the row has had revocable adds: events that
+	// count only while a row of a database table stays as it is. The next three tags occur only together with this one.
+	tagSince
+	// tagShown holds the provenance of a group whose newest event is a revocable add.
+	tagShown
+	// tagProvenance holds the provenance of a column whose aggregate function has had revocable adds.
+	tagProvenance
+	// tagBase holds the value and the hidden state that such a column would have without those adds.
+	tagBase
 )
 
 // flagSet is the payload of an entry that only marks something.
@@ -88,6 +98,8 @@ type hiddenLayout struct {
 	timeSlot    int
 	// nullSlots has a slot for each column of Rules.notNull.
 	nullSlots []int
+	// sinceSlot is the first of the slots that only revocable events fill. They come last, and are all empty if it is.
+	sinceSlot int
 }
 
 func (l *hiddenLayout) addSlot(tag entryTag, fieldID int) (slot int) {
@@ -108,11 +120,9 @@ func (r *Rules) assignSlots() {
 	for _, column := range r.notNull {
 		layout.nullSlots = append(layout.nullSlots, layout.addSlot(tagNull, r.fields[column].ID))
 	}
-	for number, group := range r.allGroups() {
-		groupID := wholeRowID
-		if group != r.ungrouped {
-			groupID = r.fields[group.sequenceColumns[0]].ID
-		}
+	r.groups = append(slices.Clip(r.declared), r.ungrouped)
+	for number, group := range r.groups {
+		groupID := r.groupID(group)
 		group.number = number
 		group.stampSlot = layout.addSlot(tagStamp, groupID)
 		group.deleteStampSlot = layout.addSlot(tagDeleteStamp, groupID)
@@ -124,6 +134,27 @@ func (r *Rules) assignSlots() {
 			group.aggregated[i].slot = layout.addSlot(tagFunction, r.fields[member.column].ID)
 		}
 	}
+	r.assignRevocableSlots()
+}
+
+func (r *Rules) assignRevocableSlots() {
+	layout := &r.layout
+	layout.sinceSlot = layout.addSlot(tagSince, wholeRowID)
+	for _, group := range r.groups {
+		group.shownSlot = layout.addSlot(tagShown, r.groupID(group))
+		for i, member := range group.aggregated {
+			group.aggregated[i].provenanceSlot = layout.addSlot(tagProvenance, r.fields[member.column].ID)
+			group.aggregated[i].baseSlot = layout.addSlot(tagBase, r.fields[member.column].ID)
+		}
+	}
+}
+
+// groupID returns the field id of the entries about a group.
+func (r *Rules) groupID(group *sequenceGroup) int {
+	if group == r.ungrouped {
+		return wholeRowID
+	}
+	return r.fields[group.sequenceColumns[0]].ID
 }
 
 // decode puts the payload of each entry into its slot. It skips the entries that the layout has no slot for.

@@ -16,7 +16,8 @@ import (
 // events that arrive out of sequence. An invisible row is stored, but readers do not see it.
 
 // RowMerger folds events into the row of one key at a time. For each key, call Begin, then Fold for each event, then
-// End. It serves one goroutine.
+// End. Events whose role is revocable must be folded after the others, and Settle must follow them. It serves one
+// goroutine.
 type RowMerger struct {
 	rules *Rules
 	// row is the caller's row, which is changed in place.
@@ -36,11 +37,33 @@ type RowMerger struct {
 	// newer than any values that an SQL DELETE has removed from the group.
 	eventGroups []*sequenceGroup
 	tally       Tally
+	// rowCheck is nil unless the rules come from WithRowCheck.
+	rowCheck func(row []value.Value) error
+	// hasRowChecks is set if checkRow can fail.
+	hasRowChecks bool
+
+	// isUnsettled is set between a revocable event and Settle. Only then is unsettled valid.
+	isUnsettled bool
+	unsettled   unsettled
+	provenances provenanceEncoder
 }
 
 // NewRowMerger returns a RowMerger for one goroutine.
 func (r *Rules) NewRowMerger() *RowMerger {
-	return &RowMerger{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
+	m := &RowMerger{rules: r, slots: make([]string, len(r.layout.keys)), tally: make(Tally, len(r.declared)+1)}
+	if r.newRowCheck != nil {
+		m.rowCheck = r.newRowCheck()
+	}
+	m.hasRowChecks = m.rowCheck != nil || len(r.notNull) > len(r.key)
+	return m
+}
+
+// WithRowCheck returns rules under which an event also fails if it leaves a visible row that a check refuses. NewCheck
+// makes the check for one goroutine.
+func (r *Rules) WithRowCheck(newCheck func() func(row []value.Value) error) *Rules {
+	checked := *r
+	checked.newRowCheck = newCheck
+	return &checked
 }
 
 // Begin starts on a key, whose row the following calls change in place. Found says whether the key has a stored row. If
@@ -48,7 +71,9 @@ func (r *Rules) NewRowMerger() *RowMerger {
 func (m *RowMerger) Begin(row *value.Row, found bool) error {
 	m.row = row
 	m.keyUnknown = !found
+	m.isUnsettled = false
 	m.clearSlots()
+	m.provenances.reset()
 	if !found {
 		clear(row.Values)
 		row.Kind = value.Delete
@@ -62,6 +87,8 @@ func (m *RowMerger) Begin(row *value.Row, found bool) error {
 	if err := r.layout.decode(row.Hidden, m.slots); err != nil {
 		return err
 	}
+	// A table with a 'merger.key' still has its expired rows, and an event can bring such a row back.
+	m.slots[r.layout.expiredSlot] = ""
 	// A data file holds zeros where an invisible row has nulls in NOT NULL columns.
 	for i, slot := range r.layout.nullSlots {
 		if m.slots[slot] != "" {
@@ -94,6 +121,9 @@ func (m *RowMerger) Fold(event *value.Event) error {
 
 func (m *RowMerger) fold(event *value.Event) error {
 	r := m.rules
+	if event.Lineage.Role.IsRevocable() {
+		return m.foldRevocable(event)
+	}
 	if event.Kind == value.Expire {
 		m.expire(event)
 		return nil
@@ -123,8 +153,8 @@ func (m *RowMerger) fold(event *value.Event) error {
 		m.updateTombstoneTime(event.Millis)
 	}
 	// A paired -U is allowed to leave a null in a NOT NULL column, since the +U of its update follows at once.
-	if len(r.notNull) > len(r.key) && m.isVisible() && !event.Paired {
-		return m.checkNotNull()
+	if m.hasRowChecks && m.isVisible() && !event.Paired {
+		return m.checkRow()
 	}
 	return nil
 }
@@ -180,12 +210,16 @@ func (m *RowMerger) hasStoredValues(group *sequenceGroup) bool {
 	})
 }
 
-func (m *RowMerger) checkNotNull() error {
+// checkRow fails if the table cannot store the row as a visible row.
+func (m *RowMerger) checkRow() error {
 	for _, column := range m.rules.notNull {
 		if !m.row.Values[column].Valid {
 			name := m.rules.fields[column].Name
 			return fmt.Errorf("the merge leaves the NOT NULL column %s null; let the column be null", name)
 		}
+	}
+	if m.rowCheck != nil {
+		return m.rowCheck(m.row.Values)
 	}
 	return nil
 }
@@ -203,7 +237,7 @@ func (m *RowMerger) End() (known bool) {
 	}
 	m.row.Hidden = ""
 	if m.hasHidden {
-		m.encodedHidden = r.layout.encode(m.encodedHidden[:0], m.slots)
+		m.encodedHidden = r.layout.encode(m.encodedHidden[:0], m.slotsInUse())
 		m.row.Hidden = value.View(m.encodedHidden)
 	}
 	return !m.keyUnknown
@@ -211,11 +245,12 @@ func (m *RowMerger) End() (known bool) {
 
 // SavedRow is a copy of a RowMerger's row between two events. The zero value is ready for Save.
 type SavedRow struct {
-	values     []value.Value
-	slots      []string
-	kind       value.Kind
-	keyUnknown bool
-	hasHidden  bool
+	values      []value.Value
+	slots       []string
+	kind        value.Kind
+	keyUnknown  bool
+	hasHidden   bool
+	isUnsettled bool
 }
 
 // Save copies the current row into saved, whose memory it reuses.
@@ -225,22 +260,33 @@ func (m *RowMerger) Save(saved *SavedRow) {
 	saved.kind = m.row.Kind
 	saved.keyUnknown = m.keyUnknown
 	saved.hasHidden = m.hasHidden
+	saved.isUnsettled = m.isUnsettled
 }
 
-// Restore undoes the events that were folded since Save, including an event that has failed.
+// Restore undoes the events that were folded since Save, including an event that has failed. It can undo
+// revocable events only if it undoes all of those that have been folded since Begin or Settle.
 func (m *RowMerger) Restore(saved *SavedRow) {
 	copy(m.row.Values, saved.values)
 	copy(m.slots, saved.slots)
 	m.row.Kind = saved.kind
 	m.keyUnknown = saved.keyUnknown
 	m.hasHidden = saved.hasHidden
+	m.isUnsettled = saved.isUnsettled
 }
 
 func (m *RowMerger) clearSlots() {
 	if m.hasHidden {
-		clear(m.slots)
+		clear(m.slotsInUse())
 		m.hasHidden = false
 	}
+}
+
+// slotsInUse leaves out the slots of revocable events if they are all empty.
+func (m *RowMerger) slotsInUse() []string {
+	if m.hasRevocableState() {
+		return m.slots
+	}
+	return m.slots[:m.rules.layout.sinceSlot]
 }
 
 // setSlot sets an entry of the hidden state. An empty payload removes the entry.

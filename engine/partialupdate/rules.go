@@ -17,6 +17,9 @@
 // A row carries hidden state beside its values: what the rules need to remember in order to give the same row for any
 // order of arrival. A deleted key may stay as an invisible row, a tombstone, for the same purpose.
 //
+// Events that come from merger's copy of a database table are revocable: they count only while their source row stays
+// as it is. The file revocable.go has their rules.
+//
 // A table without a key folds nothing, so its rules only decide which events the table admits.
 //
 // The package does no I/O. Rules are immutable, so goroutines may share them. A RowMerger serves one goroutine.
@@ -66,6 +69,8 @@ type Rules struct {
 	// ungrouped has the columns that are in no declared group and not in the key. An event needs no sequence to be
 	// applied to this group.
 	ungrouped *sequenceGroup
+	// groups is the result of allGroups.
+	groups []*sequenceGroup
 	// groupOf maps each sequence field and each member of a declared group to that group, and other columns to nil.
 	groupOf []*sequenceGroup
 	// ungroupedMemberOf maps each aggregated member of ungrouped to its description, and other columns to nil.
@@ -74,6 +79,8 @@ type Rules struct {
 	hasRowOwners bool
 	// aggregates is set if the engine is aggregation, or if a declared group has a member with an aggregate function.
 	aggregates bool
+	// newRowCheck is the argument of WithRowCheck, or nil.
+	newRowCheck func() func(row []value.Value) error
 
 	layout hiddenLayout
 }
@@ -100,10 +107,11 @@ type sequenceGroup struct {
 	// of at least one such group is an insert or the new row of an update.
 	ownsRow bool
 
-	// These are the group's slots in the hidden state. See tagStamp, tagDeleteStamp and tagPresent.
+	// These are the group's slots in the hidden state. See tagStamp, tagDeleteStamp, tagPresent and tagShown.
 	stampSlot       int
 	deleteStampSlot int
 	presentSlot     int
+	shownSlot       int
 }
 
 // groupMember is a column of a sequence group that is not one of the group's sequence columns.
@@ -113,6 +121,9 @@ type groupMember struct {
 	function *aggregate.Column
 	// slot is the member's slot in the hidden state. See tagFunction and tagOlderStamp.
 	slot int
+	// These are an aggregated member's further slots. See tagProvenance and tagBase.
+	provenanceSlot int
+	baseSlot       int
 	// namesLastValue is set for a member that is plain because its function is last_value.
 	namesLastValue bool
 }
@@ -144,7 +155,7 @@ func (g *sequenceGroup) hasSequence(values []value.Value) bool {
 func (m groupMember) dependsOnOrder() bool { return m.function == nil || !m.function.IsCommutative() }
 
 // allGroups returns the declared groups, and then the group of the ungrouped columns.
-func (r *Rules) allGroups() []*sequenceGroup { return append(slices.Clip(r.declared), r.ungrouped) }
+func (r *Rules) allGroups() []*sequenceGroup { return r.groups }
 
 // groupOrderedBy returns the declared group that has a column as a sequence field, or nil.
 func (r *Rules) groupOrderedBy(column int) *sequenceGroup {

@@ -2,7 +2,6 @@ package partialupdate
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +21,10 @@ import (
 //	fold [any-order]   Folds events into a key that the table does not know, and prints the row. With "any-order",
 //	                   every order of arrival must give the same row.
 //	then               Folds more events into the same key, and prints the row.
+//	commit [new]       Changes source rows in one commit, and prints the row and how many inputs were read. With "new",
+//	                   it starts from an unknown key and no source rows. With "sole", the events have the role Sole.
+//	                   With "reversed", the changes reach the fold in the opposite order. With "explain", it prints
+//	                   the effects instead. A line is "NAME:" and then the words of the row's add, or "gone".
 //	explain            Folds more events into the same key, and prints their effects.
 //	alter              Defines the next version of the table, upgrades the row, and prints the row.
 //	tally              Prints the counts of the events since the last fold command.
@@ -57,6 +60,7 @@ type script struct {
 	merger *RowMerger
 	// stored is nil while the table does not know the key.
 	stored *value.Row
+	source *testSource
 }
 
 func (s *script) run(d *datadriven.TestData) (string, error) {
@@ -71,6 +75,8 @@ func (s *script) run(d *datadriven.TestData) (string, error) {
 		return s.foldIntoUnknownKey(lines)
 	case "then":
 		return s.fold(lines)
+	case "commit":
+		return s.commit(d, lines)
 	case "explain":
 		return s.explain(lines)
 	case "alter":
@@ -146,14 +152,7 @@ func (s *script) applyEvent(line string, fold func(*value.Event) error) error {
 	if err := fold(event); err != nil {
 		return err
 	}
-	if !s.merger.End() {
-		return nil
-	}
-	s.stored = s.merger.row
-	s.stored.Hidden = strings.Clone(s.stored.Hidden)
-	if s.stored.Kind == value.Delete && s.merger.IsForgettable(s.stored, math.MinInt64) {
-		s.stored = nil
-	}
+	s.stored = endAndStore(s.merger)
 	return nil
 }
 
@@ -167,9 +166,14 @@ func (s *script) fold(lines []string) (string, error) {
 }
 
 func (s *script) foldIntoUnknownKey(lines []string) (string, error) {
+	s.forgetKey()
+	return s.fold(lines)
+}
+
+func (s *script) forgetKey() {
 	s.stored = nil
 	s.merger = s.rules.NewRowMerger()
-	return s.fold(lines)
+	s.source = newTestSource()
 }
 
 // foldInAllOrders folds the events as they are listed last of all, so that the script can go on from that order.
@@ -190,9 +194,7 @@ func (s *script) explain(lines []string) (string, error) {
 	var output []string
 	explain := func(event *value.Event) error {
 		effects, err := s.merger.Explain(event)
-		for _, effect := range effects {
-			output = append(output, fmt.Sprintf("%s: %s %v", effect.Group, effect.Why, effect.Changes))
-		}
+		output = appendEffects(output, effects)
 		return err
 	}
 	for _, line := range lines {
@@ -201,6 +203,13 @@ func (s *script) explain(lines []string) (string, error) {
 		}
 	}
 	return strings.Join(output, "\n"), nil
+}
+
+func appendEffects(output []string, effects []Effect) []string {
+	for _, effect := range effects {
+		output = append(output, fmt.Sprintf("%s: %s %v", effect.Group, effect.Why, effect.Changes))
+	}
+	return output
 }
 
 func (s *script) alter(lines []string) (string, error) {

@@ -38,6 +38,7 @@ func (m *RowMerger) assign(event *value.Event) {
 			member := &group.aggregated[i]
 			if isAssigned(member.column) {
 				m.setCell(member, member.function.Assign(m.cell(member), m.row.Values[member.column], stamp))
+				m.forgetAdds(member)
 			}
 		}
 	}

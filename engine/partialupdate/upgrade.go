@@ -72,7 +72,12 @@ func (r *Rules) entryMeanings() map[entryKey]entryMeaning {
 		meanings[keys[group.deleteStampSlot]] = entryMeaning{order: group.order}
 		for _, member := range group.members() {
 			field := &r.fields[member.column]
-			meanings[keys[member.slot]] = entryMeaning{order: group.order, function: member.function, field: field}
+			meaning := entryMeaning{order: group.order, function: member.function, field: field}
+			meanings[keys[member.slot]] = meaning
+			if member.function != nil {
+				meanings[keys[member.provenanceSlot]] = meaning
+				meanings[keys[member.baseSlot]] = meaning
+			}
 		}
 	}
 	return meanings
@@ -84,20 +89,51 @@ func newUpgradeStep(from, to *Rules) upgradeStep {
 	for key, meaning := range to.entryMeanings() {
 		oldMeaning, existed := oldMeanings[key]
 		convertStamp, sameOrder := meaning.order.StampConverter(oldMeaning.order)
-		if !existed || !sameOrder {
-			continue
-		}
-		switch key.tag {
-		case tagFunction:
-			convertInput, _ := value.Converter(&oldMeaning.field.Type, &meaning.field.Type)
-			step[key] = meaning.function.HiddenConverter(oldMeaning.function, convertStamp, convertInput)
-		case tagDeleteStamp:
+		switch {
+		case !existed:
+		case key.tag == tagProvenance || key.tag == tagBase:
+			step[key] = revocableConverter(key.tag, oldMeaning, meaning)
+		case key.tag == tagFunction:
+			step[key] = functionConverter(oldMeaning, meaning)
+		case !sameOrder:
+		case key.tag == tagDeleteStamp:
 			step[key] = func(payload string) string { return payload[:1] + convertStamp(payload[1:]) }
 		default:
 			step[key] = convertStamp // The converter of an order without fields leaves any payload as it is.
 		}
 	}
 	return step
+}
+
+// functionConverter converts the hidden state of an aggregate function. It returns nil if that state loses its meaning.
+func functionConverter(from, to entryMeaning) func(payload string) string {
+	convertStamp, sameOrder := to.order.StampConverter(from.order)
+	if !sameOrder {
+		return nil
+	}
+	convertInput, _ := value.Converter(&from.field.Type, &to.field.Type)
+	return to.function.HiddenConverter(from.function, convertStamp, convertInput)
+}
+
+// revocableConverter converts an entry with tagProvenance or tagBase. Both hold for as long as the column keeps its
+// function, and its option ignore-retract. Otherwise it returns nil.
+func revocableConverter(tag entryTag, from, to entryMeaning) func(payload string) string {
+	if from.function.Name() != to.function.Name() || from.function.KeepsInputs() != to.function.KeepsInputs() {
+		return nil
+	}
+	if tag == tagProvenance {
+		return func(payload string) string { return payload }
+	}
+	convertValue, _ := value.Converter(&from.field.Type, &to.field.Type)
+	convertHidden := functionConverter(from, to)
+	return func(payload string) string {
+		old := decodeCell(payload)
+		base := aggregate.Cell{Value: convertValue.Apply(old.Value)}
+		if convertHidden != nil && old.Hidden != "" {
+			base.Hidden = convertHidden(old.Hidden)
+		}
+		return encodeCell(base)
+	}
 }
 
 // UpgradeHidden converts the hidden state of a row whose values have been converted already. It drops the entries that
@@ -115,6 +151,9 @@ func (u *Upgrade) UpgradeHidden(row *value.Row) error {
 				return
 			}
 			payload = convert(payload)
+			if payload == "" {
+				return
+			}
 		}
 		upgraded = appendEntry(upgraded, key, payload)
 	})

@@ -51,9 +51,11 @@ type Lineage struct {
 	// Transaction identifies the change's database transaction, if that database lets two rows have the same key until
 	// the transaction commits. It is 0 for other databases, and for a row of a capture tool's snapshot.
 	Transaction int64
-	// Generation numbers the commit that applied a revocable add. A retraction has the number of the add that it takes
-	// back. A later commit has a higher number.
+	// Generation numbers the commit that applied a revocable add, from 1. A later commit has a higher number. A
+	// revocable retraction has the Generation, AddOrigin and Index of the add that it takes back.
 	Generation int64
+	// AddOrigin identifies the record of a revocable add among the records of its commit.
+	AddOrigin Origin
 	// Index numbers the changes of one record, from 0.
 	Index int
 	// OtherKey is set on the two halves of a change of the source's key. The delete has the new key, and the insert
@@ -69,6 +71,8 @@ func (l *Lineage) AppendTo(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Millis))
 	dst = binary.AppendUvarint(dst, uint64(l.Transaction))
 	dst = binary.AppendUvarint(dst, uint64(l.Generation))
+	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Stream))
+	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Offset))
 	dst = binary.AppendUvarint(dst, uint64(l.Index))
 	dst = binary.AppendUvarint(dst, uint64(len(l.OtherKey)))
 	return append(dst, l.OtherKey...)
@@ -83,6 +87,9 @@ func (l *Lineage) Cut(data []byte) (rest []byte) {
 	l.Version.Millis, rest = cutNumber(rest)
 	l.Transaction, rest = cutNumber(rest)
 	l.Generation, rest = cutNumber(rest)
+	stream, rest := cutNumber(rest)
+	l.AddOrigin.Stream = int(stream)
+	l.AddOrigin.Offset, rest = cutNumber(rest)
 	index, rest := cutNumber(rest)
 	l.Index = int(index)
 	otherKey, rest := CutSized(rest)
@@ -102,8 +109,10 @@ type Arrival struct {
 	Index      int
 }
 
-// Arrival returns the arrival of a revocable add.
-func (e *Event) Arrival() Arrival { return Arrival{e.Lineage.Generation, e.Origin, e.Lineage.Index} }
+// Arrival returns the arrival of a revocable add, or of the add that a revocable retraction takes back.
+func (e *Event) Arrival() Arrival {
+	return Arrival{e.Lineage.Generation, e.Lineage.AddOrigin, e.Lineage.Index}
+}
 
 // Compare orders two arrivals, the earlier first.
 func (a Arrival) Compare(other Arrival) int {

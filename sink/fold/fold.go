@@ -3,6 +3,9 @@
 // its record for that key can be rejected: they are left out, and handed to the caller. Tables with a primary key and
 // tables with a 'merger.key' both use it. The merge rules are in engine/partialupdate.
 //
+// An event is revocable if it comes from merger's copy of a database table. A key's revocable events are folded after
+// its other events.
+//
 // One goroutine drives a Folder. The Folders of one commit may run in parallel.
 package fold
 
@@ -28,8 +31,6 @@ type Folder struct {
 	// NewInputs must be set if any event has the role value.Revocable. It is called when the inputs are first needed.
 	// The Folder must then be closed.
 	NewInputs func() Inputs
-	// Check, if set, is called with the row after each event. Its error counts as a failure to merge that event.
-	Check func(row *value.Row) error
 	// Rejected holds the events that have been rejected so far.
 	Rejected []Rejection
 	// OldestMillis is the oldest record timestamp among the folded events.
@@ -40,6 +41,8 @@ type Folder struct {
 	// rejections counts the rejections of all Folders that share the tolerance.
 	rejections *atomic.Int64
 	folded     int
+	// hasRevocable is set if the current key has a revocable event.
+	hasRevocable bool
 	// inputs is nil until it is needed.
 	inputs Inputs
 }
@@ -65,8 +68,13 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 		return false, err
 	}
 	start := events.Mark()
+	f.hasRevocable = false
 	for event := events.Next(); event != nil; event = events.Next() {
-		err := f.foldEvent(row, event)
+		if event.Lineage.Role.IsRevocable() {
+			f.hasRevocable = true
+			continue
+		}
+		err := f.rules.Fold(event)
 		if err == nil {
 			f.count(event)
 			continue
@@ -76,23 +84,42 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 		}
 		// The row is half merged, so start the key again.
 		events.Rewind(start)
-		if err := reread(); err != nil {
+		if err := f.beginAgain(row, found, reread); err != nil {
 			return false, err
 		}
-		if err := f.rules.Begin(row, found); err != nil {
-			return false, err
-		}
-		if err := f.foldByRecord(row, events); err != nil {
+		if err := f.foldByRecord(events); err != nil {
 			return false, err
 		}
 		break
 	}
+	if !f.hasRevocable {
+		return f.rules.End(), nil
+	}
+	events.Rewind(start)
+	isMerged, err := f.foldRevocable(events)
+	if err != nil {
+		return false, err
+	}
+	// After a rejection the row is half merged, and the writer might fail to store it.
+	if !isMerged {
+		if err := f.beginAgain(row, found, reread); err != nil {
+			return false, err
+		}
+	}
 	return f.rules.End(), nil
+}
+
+// beginAgain undoes all events of the current key.
+func (f *Folder) beginAgain(row *value.Row, found bool, reread func() error) error {
+	if err := reread(); err != nil {
+		return err
+	}
+	return f.rules.Begin(row, found)
 }
 
 // foldByRecord folds the current key's events one record at a time, and undoes each record that fails. It must save the
 // row before each record, which would be too slow for the many keys that have no bad record.
-func (f *Folder) foldByRecord(row *value.Row, events *lsm.Events) error {
+func (f *Folder) foldByRecord(events *lsm.Events) error {
 	var saved partialupdate.SavedRow
 	for {
 		start := events.Mark()
@@ -104,37 +131,51 @@ func (f *Folder) foldByRecord(row *value.Row, events *lsm.Events) error {
 		f.rules.Save(&saved)
 		events.Rewind(start)
 		for event := events.NextOf(record.Origin); event != nil; event = events.NextOf(record.Origin) {
+			if event.Lineage.Role.IsRevocable() {
+				record.MustRedo = true
+				f.hasRevocable = true
+				continue
+			}
 			record.Events = append(record.Events, deadletter.CopyEvent(event))
 			if record.Err == nil {
-				record.Err = f.foldEvent(row, event)
+				record.Err = f.rules.Fold(event)
 			}
 			f.count(event)
 		}
 		if record.Err == nil {
 			continue
 		}
-		if !f.tolerance.covers(record.Origin) {
-			return &record.EventError
+		if record.MustRedo {
+			record.Events = nil
 		}
-		rejections := f.rejections.Add(1)
-		if rejections > f.tolerance.RejectionsMax {
-			return errors.Join(ErrTooManyRejections, record.Err)
+		if err := f.reject(record); err != nil {
+			return err
 		}
 		f.rules.Restore(&saved)
-		f.Rejected = append(f.Rejected, record)
 	}
 }
 
-func (f *Folder) foldEvent(row *value.Row, event *value.Event) error {
-	if err := f.rules.Fold(event); err != nil || f.Check == nil {
-		return err
+// reject adds a record to Rejected, or fails if the tolerance does not allow that.
+func (f *Folder) reject(record Rejection) error {
+	if !f.tolerance.covers(record.Origin) {
+		return &record.EventError
 	}
-	return f.Check(row)
+	rejections := f.rejections.Add(1)
+	if rejections > f.tolerance.RejectionsMax {
+		return errors.Join(ErrTooManyRejections, record.Err)
+	}
+	f.Rejected = append(f.Rejected, record)
+	return nil
 }
 
 // count notes that an event has been folded.
 func (f *Folder) count(event *value.Event) {
 	f.OldestMillis = min(f.OldestMillis, event.Millis)
+	f.beat()
+}
+
+// beat notes one step of work.
+func (f *Folder) beat() {
 	f.folded++
 	if f.folded%eventsPerBeat == 0 && f.Beat != nil {
 		f.Beat()

@@ -43,6 +43,9 @@ func (t Tolerance) covers(origin value.Origin) bool { return t.Covers != nil && 
 type Rejection struct {
 	EventError
 	Events []deadletter.Event
+	// MustRedo is set if the record has revocable events, which come from merger's copy of a database table. The
+	// commit must then not be published, but be computed again without the record. Events is empty.
+	MustRedo bool
 }
 
 // SortByOrigin sorts rejections by the record that they came from: by its Kafka partition or file, and then by its

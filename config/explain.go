@@ -34,7 +34,7 @@ func (p *planner) explain(s *sql.Explain) *Query {
 
 	if job := scratch.plan.Job; job != nil {
 		for _, table := range job.Tables {
-			explainStages(&text, table, InsertStages(table), job.TimingReport(table))
+			explainStages(&text, table, job.Stages(table), job.TimingReport(table))
 		}
 	}
 	explained := map[string]bool{}

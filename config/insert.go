@@ -210,9 +210,6 @@ func (p *planner) addFeed(feed *Feed, r *SourceRelation, row []*expr.Expr) []*ex
 	row = completeRow(feed.Pos, p.obeyed.Session, feed.Table.Schema.Fields, row, source.Sparse)
 	feed.Outputs = plan.Outputs(row)
 	feed.DropsNulls = p.obeyed.dropsNulls
-	if source.UpsertKey != nil {
-		checkUpsert(feed, source.Source)
-	}
 	if source.DeadLetters || source.Lenient {
 		p.createDeadLetters(feed.Pos, feed.Table)
 	}
@@ -229,24 +226,5 @@ func (p *planner) createDeadLetters(at sql.Pos, table *catalog.Table) {
 	check(at, nil, err)
 	if len(schemas) == 0 && !p.explaining {
 		p.change(at, place, "create the table "+deadLetters.Name, p.catalog.AddSchema(place, nil, deadLetters.Schema))
-	}
-}
-
-// checkUpsert refuses a feed from an upsert-kafka source that would need a record's old values. Such a source has none.
-func checkUpsert(feed *Feed, source *Source) {
-	table := feed.Table
-	for _, output := range feed.Outputs {
-		name := table.Schema.Fields[output.Column].Name
-		if slices.Contains(table.Key, name) && !output.ReadsOnly(source.UpsertKey) {
-			feed.Fail("build the table's key from the source's key, or read a change format that has old values",
-				"the key column %s comes from the value of the upsert-kafka source %s, "+
-					"so an update of that value could not find the old row", name, source.Name)
-		}
-		if _, needsValue := table.Rules.Retraction(output.Column); needsValue {
-			hint := "read a change format that has old values, or set 'fields." + name +
-				".ignore-retract' = 'true' to count every record"
-			feed.Fail(hint, "the aggregate of %s must take back a record's old value, "+
-				"which the upsert-kafka source %s does not have", name, source.Name)
-		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"merger/internal/plan"
 	"merger/internal/source/connector"
 	"merger/internal/sql"
+	"merger/schema"
 )
 
 // Plan is what a script asks for.
@@ -156,7 +157,10 @@ type Source struct {
 	// Name is the name under which each table that the source fills stores how far it has read the source.
 	Name  string
 	Feeds []*Feed
+	// Fields are the columns of a decoded row: the physical columns, and then the metadata.
+	Fields schema.Fields
 
+	job *Job
 	// declared names the physical columns in the source's CREATE TABLE.
 	declared []string
 }

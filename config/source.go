@@ -118,7 +118,13 @@ func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
 		}
 		return known
 	}
-	source := &Source{Connector: p.connect(r), Name: name, declared: physicalFields(r.definition).Names()}
+	source := &Source{
+		Connector: p.connect(r),
+		Name:      name,
+		Fields:    r.Fields(),
+		job:       p.plan.Job,
+		declared:  physicalFields(r.definition).Names(),
+	}
 	p.sources[name] = &jobSource{source, r.definition, options}
 	p.plan.Job.Sources = append(p.plan.Job.Sources, source)
 	return p.sources[name]

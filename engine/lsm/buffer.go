@@ -3,6 +3,7 @@ package lsm
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -33,7 +34,7 @@ func StageInput(name string) value.BucketID {
 	return value.BucketID{Partition: name, Bucket: stageInputBucket}
 }
 
-const stageInputBucket = -1
+const stageInputBucket = math.MaxInt32
 
 // ComeAfter makes Buckets and Sorted include the events of another buffer, as if they had arrived before this buffer's
 // own. The other buffer must outlive this buffer, and is not released with it.

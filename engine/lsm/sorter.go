@@ -6,7 +6,7 @@ import (
 	"merger/internal/value"
 )
 
-// A sorter's writer flushes when it holds this many events, or when their keys and strings take this many bytes.
+// A sorter's writer flushes when it holds this many events, or when they take this many bytes.
 const (
 	writerEventsMax = 1024
 	writerBytesMax  = 256 << 10
@@ -29,7 +29,8 @@ type Sorter struct {
 type SorterWriter struct {
 	sorter *Sorter
 	batch  Batch
-	bytes  int
+	// accepted counts the events of the batch that cannot be withdrawn.
+	accepted int
 }
 
 // NewWriter returns a writer for one goroutine.
@@ -37,12 +38,22 @@ func (s *Sorter) NewWriter() *SorterWriter { return &SorterWriter{sorter: s} }
 
 // Add copies an event.
 func (w *SorterWriter) Add(bucket value.BucketID, key []byte, event *value.Event) error {
-	w.bytes += len(key)
-	for _, column := range event.Given {
-		w.bytes += len(event.Values[column].S)
-	}
+	w.Propose(bucket, key, event)
+	return w.Accept()
+}
+
+// Propose copies an event that Withdraw can still take back.
+func (w *SorterWriter) Propose(bucket value.BucketID, key []byte, event *value.Event) {
 	w.batch.Add(bucket, key, event)
-	if w.batch.Len() < writerEventsMax && w.bytes < writerBytesMax {
+}
+
+// Withdraw drops the events that have been proposed since the last Accept.
+func (w *SorterWriter) Withdraw() { w.batch.Truncate(w.accepted) }
+
+// Accept adds the proposed events.
+func (w *SorterWriter) Accept() error {
+	w.accepted = w.batch.Len()
+	if w.accepted < writerEventsMax && len(w.batch.data) < writerBytesMax {
 		return nil
 	}
 	return w.Flush()
@@ -55,7 +66,7 @@ func (w *SorterWriter) Flush() error {
 	defer sorter.mu.Unlock()
 	sorter.Add(&w.batch)
 	w.batch.Truncate(0)
-	w.bytes = 0
+	w.accepted = 0
 	if sorter.Bytes() < sorter.BytesMax {
 		return nil
 	}

@@ -68,15 +68,28 @@ func (g *Group) fingerprint(plan *config.Job) string {
 
 // nameInGroup returns the name under which the instance group assigns a table's buckets. It includes the number of
 // buckets, so that an assignment no longer applies once that number has changed.
-func nameInGroup(table *catalog.Table) string { return fmt.Sprint(table.Name, "/", bucketCount(table)) }
+//
+// A table that may keep a copy of a source is assigned as a whole, since an update can move a source row from one
+// bucket to another. The group then sees it as a table of one bucket.
+func nameInGroup(plan *config.Job, table *catalog.Table) string {
+	name := fmt.Sprint(table.Name, "/", bucketCount(table))
+	if plan.MayKeepCopy(table) {
+		name += "/whole"
+	}
+	return name
+}
 
 func bucketCount(table *catalog.Table) int { return max(1, table.Options.Buckets) }
 
-// bucketCounts returns the number of buckets of each table, by nameInGroup.
+// bucketCounts returns the number of buckets that the group assigns for each table, by nameInGroup.
 func bucketCounts(plan *config.Job) map[string]int {
 	counts := map[string]int{}
 	for _, table := range plan.Tables {
-		counts[nameInGroup(table)] = bucketCount(table)
+		count := bucketCount(table)
+		if plan.MayKeepCopy(table) {
+			count = 1
+		}
+		counts[nameInGroup(plan, table)] = count
 	}
 	return counts
 }
@@ -198,7 +211,14 @@ func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) e
 		Yields:  in.isOutsider,
 	}
 	for _, table := range in.plan.Tables {
-		options.Assignment.Buckets[table.Location()] = assigned[nameInGroup(table)]
+		buckets := assigned[nameInGroup(in.plan, table)]
+		if len(buckets) > 0 && in.plan.MayKeepCopy(table) {
+			buckets = nil
+			for bucket := range int32(bucketCount(table)) {
+				buckets = append(buckets, bucket)
+			}
+		}
+		options.Assignment.Buckets[table.Location()] = buckets
 	}
 	return in.runner.runJob(ctx, in.plan, options, in.rebind)
 }

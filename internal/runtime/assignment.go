@@ -38,6 +38,10 @@ func (r offsetRanges) takes(bucket int32, offset int64) bool {
 	return r == nil || (offset >= r[bucket].from && offset < r[bucket].to)
 }
 
+func (r offsetRanges) allTake(offset int64) bool {
+	return !slices.ContainsFunc(r, func(taken offsetRange) bool { return offset < taken.from || offset >= taken.to })
+}
+
 // newOffsetRanges returns the ranges for the stream at an index of stored.Positions, and the lowest position among the
 // buckets that the writer owns. A negative index stands for a stream in which the table has no stored position.
 func newOffsetRanges(

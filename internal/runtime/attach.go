@@ -11,6 +11,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/internal/catalog"
+	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/sink"
 )
@@ -64,8 +65,11 @@ func (j *Job) attachTables(ctx context.Context) error {
 func (w *writer) attach(ctx context.Context) (err error) {
 	if w.buffer != nil {
 		canGoOn, err := w.keepBuffer(ctx)
-		if err != nil || canGoOn {
+		if err != nil {
 			return err
+		}
+		if canGoOn {
+			return w.bindCopies(ctx)
 		}
 		w.dropBuffer()
 	}
@@ -122,6 +126,10 @@ func (w *writer) claim(ctx context.Context) error {
 	}
 	w.claimWasPutOff = !w.sink.HasClaimed()
 	w.buffer = newBuffer(job.resources.pool, job.resources.spills, w.log)
+	w.copies = current.NewCopies(w.table)
+	if err := w.bindCopies(ctx); err != nil {
+		return err
+	}
 	w.findStarts(resolved)
 	w.noteStoredPositions()
 	w.positionsStoredAt = w.guessPositionsStoredAt()
@@ -180,12 +188,12 @@ func (w *writer) untilFirstCheckpoint() time.Duration {
 }
 
 // prepareNewPass undoes as much of attach as the table's last failure and its current definition demand.
-func (w *writer) prepareNewPass(current *catalog.Table) error {
+func (w *writer) prepareNewPass(newest *catalog.Table) error {
 	failure := w.failure
 	w.failure = nil
-	if errors.Is(failure, checkpoint.ErrAltered) || current.Schema.ID != w.table.Schema.ID {
+	if errors.Is(failure, checkpoint.ErrAltered) || newest.Schema.ID != w.table.Schema.ID {
 		err := w.detach()
-		w.table = current
+		w.table = newest
 		return err
 	}
 	if failure != nil {

@@ -13,6 +13,7 @@ import (
 	"merger/checkpoint"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/exec"
+	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/internal/value"
 	"merger/sink"
@@ -124,6 +125,16 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 	setsAside := func(origin value.Origin) bool {
 		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
 	}
+	tolerance := w.job.options.Tolerance(setsAside)
+	currentRows := &current.Stage{
+		Copies:    w.copies,
+		Stream:    func(number int) source.Stream { return w.job.streams.key(number).Stream },
+		Tolerance: tolerance,
+	}
+	var stages []exec.Stage
+	if !w.copies.IsEmpty() {
+		stages = append(stages, currentRows)
+	}
 	// The commit may take several attempts. These variables hold the results of the last attempt.
 	var foldFailures []deadletter.DeadLetter
 	var errorWindows map[string]errorWindow
@@ -132,6 +143,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 			return nil, err
 		}
 		foldFailures = DeadLettersOf(w.table, rejected, identify)
+		foldFailures = append(foldFailures, deadLettersOfChanges(currentRows.Rejected, identify)...)
 		added := slices.Concat(p.deadLetters, foldFailures)
 		errorWindows, err = w.checkErrorRatios(p.records, added)
 		if err != nil {
@@ -142,9 +154,10 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 	err := exec.Commit(ctx, w.sink, sink.Batch{
 		Checkpoint:  checkpoint.Checkpoint{Positions: moved},
 		Events:      p.events,
-		Tolerance:   w.job.options.Tolerance(setsAside),
+		Tolerance:   tolerance,
 		DeadLetters: deadLetterChanges,
-	})
+		IgnoresRows: true,
+	}, stages...)
 	if err != nil {
 		return explainRejections(err)
 	}

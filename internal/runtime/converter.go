@@ -8,6 +8,7 @@ import (
 	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
 	"merger/internal/exec"
+	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/internal/source/connector"
 	"merger/internal/value"
@@ -46,6 +47,10 @@ type converter struct {
 	ignored error
 	// decoded is set once the current record has given a change.
 	decoded bool
+	// changes counts the changes of the current record that have been applied.
+	changes int
+	// keyless is the current change without its key.
+	keyless decode.Change
 }
 
 // route gathers what a converter has for one table.
@@ -53,6 +58,14 @@ type route struct {
 	*Collector
 	// index is the route's place in converter.routes.
 	index int
+	// ignoresKey is set if the table has a row for each version of a source row.
+	ignoresKey bool
+	// encoder is nil unless the table may keep a copy of the source's current rows.
+	encoder *current.Encoder
+	// isOffered is set once the current change has been offered to the encoder.
+	isOffered bool
+	// isTaken is set if the encoder has taken that change, which the feeds must then skip.
+	isTaken bool
 	// isEntered is set while the route is listed in converter.entered.
 	isEntered bool
 	// eventsBefore is the number of events that the route had before the current record.
@@ -87,7 +100,7 @@ func newConverter(
 	c := &converter{plan: plan, setsAside: plan.DeadLetters}
 	routes := map[string]*route{}
 	for i, table := range tables {
-		r := &route{Collector: NewCollector(table), index: i}
+		r := &route{Collector: NewCollector(table), index: i, ignoresKey: plan.KeysEachVersion(table)}
 		routes[table.Location()] = r
 		c.routes = append(c.routes, r)
 	}
@@ -97,18 +110,12 @@ func newConverter(
 			continue
 		}
 		f := &feed{plan: planned, index: len(c.feeds), route: r, peeker: newPeeker(planned, plan.Connector, r.router)}
-		f.Feed = exec.NewFeed(exec.FeedOptions{
-			Pos:        planned.Pos,
-			Table:      planned.Table,
-			Filter:     planned.Filter,
-			Outputs:    planned.Outputs,
-			DropsNulls: planned.DropsNulls,
-			Source:     plan.Connector,
-			Emit:       emitter(f),
-		})
+		options := feedOptions(plan, planned)
+		options.Emit = emitter(f)
+		f.Feed = exec.NewFeed(options)
 		c.feeds = append(c.feeds, f)
 	}
-	c.dispatcher = newDispatcher(c.feeds)
+	c.dispatcher = newDispatcher(plan, c.feeds)
 	return c
 }
 
@@ -138,6 +145,7 @@ func (c *converter) convert(record *source.Record) (isBad bool, err error) {
 	c.origin.Offset = record.Offset
 	c.ignored = nil
 	c.decoded = false
+	c.changes = 0
 
 	err = c.reader.Read(&c.stream, record)
 	if err != nil || c.ignored != nil {
@@ -189,7 +197,11 @@ func (c *converter) reject(r *route, readErr error) {
 // apply sends a change through the feeds that may want it. It returns only an error that stops the job.
 func (c *converter) apply(change *decode.Change) error {
 	c.decoded = true
+	c.changes++
 	feeds := c.dispatcher.feedsFor(change)
+	for _, f := range feeds {
+		f.route.isOffered = false
+	}
 	// All retractions (the events that take an old row back) go first, so that one feed's retraction cannot undo the
 	// row that another feed has added.
 	for _, f := range feeds {
@@ -199,7 +211,7 @@ func (c *converter) apply(change *decode.Change) error {
 			continue
 		}
 		c.enter(r)
-		r.err = f.Retract(change, c.origin, c.record.Millis)
+		r.err = c.retract(f, change)
 		if c.mustStop(r.err) {
 			return r.err
 		}
@@ -215,6 +227,32 @@ func (c *converter) apply(change *decode.Change) error {
 		}
 	}
 	return nil
+}
+
+// retract is a feed's first step for a change. If the table keeps a copy of the source, the change goes there instead.
+func (c *converter) retract(f *feed, change *decode.Change) (err error) {
+	r := f.route
+	// A copy belongs to the whole table, so it cannot take a record that some buckets have read and others have not.
+	bypassesCopy := r.encoder != nil && !c.starts[r.index].ranges.allTake(c.origin.Offset)
+	switch {
+	case change.Key != nil && (r.ignoresKey || bypassesCopy):
+		c.keyless = *change
+		c.keyless.Key = nil
+		change = &c.keyless
+	case r.encoder != nil && !bypassesCopy:
+		if !r.isOffered {
+			r.isOffered = true
+			r.isTaken, err = r.encoder.Add(change, c.record, c.origin, c.changes-1)
+		}
+		if r.isTaken {
+			f.Reset()
+			return err
+		}
+	}
+	if change.Truncates {
+		return connector.ErrTruncateWithoutKey
+	}
+	return f.Retract(change, c.origin, c.record.Millis)
 }
 
 func (c *converter) mustStop(err error) bool {

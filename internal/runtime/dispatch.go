@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"merger/config"
 	"merger/internal/decode"
 	"merger/internal/expr"
 	"merger/internal/value"
@@ -94,13 +95,18 @@ func hasNullConstant(condition *expr.Expr) bool {
 	return false
 }
 
-func newDispatcher(feeds []*feed) *dispatcher {
+func newDispatcher(from *config.Source, feeds []*feed) *dispatcher {
 	tests := make([][]constantTest, len(feeds))
 	// constants holds, by index key, the constants of all feeds together. The more there are, the better the index.
 	constants := map[string]map[value.Value]bool{}
 	feedCounts := map[string]int{}
 	for i, f := range feeds {
 		tests[i] = constantTests(f.plan.Filter)
+		if from.MayKeepCopy(f.plan.Table) {
+			// A copy of the source's rows must see the changes that the filter rejects too, since the filter may have
+			// accepted an earlier version of the row.
+			tests[i] = slices.DeleteFunc(tests[i], func(test constantTest) bool { return !from.IsFixed(test.subject) })
+		}
 		for _, test := range tests[i] {
 			feedCounts[test.indexKey]++
 			if constants[test.indexKey] == nil {
@@ -178,7 +184,7 @@ func (d *dispatcher) feedsFor(change *decode.Change) []*feed {
 // example, an update without its old row may concern a row that a filter accepted before the update, and that must now
 // be deleted from that feed's table.
 func (d *dispatcher) filtersDecide(change *decode.Change) bool {
-	if change.Kind == value.Insert && !change.Unchanged {
+	if change.Kind == value.Insert && !change.Unchanged && change.Key == nil {
 		return true
 	}
 	for _, f := range d.shapes {

@@ -74,6 +74,7 @@ func newWorker(job *Job, in *input, writers []*writer) *worker {
 	for i, writer := range writers {
 		w.deliveries = append(w.deliveries, &delivery{writer: writer, events: &w.routes[i].batch})
 	}
+	w.useCopies(writers)
 	hooks := w.hooks()
 	hooks.Control = func() { job.controlMessages.Add(1) }
 	w.decodeWith(w.apply, hooks)

@@ -11,6 +11,7 @@ import (
 	"merger/checkpoint"
 	"merger/internal/base/heartbeat"
 	"merger/internal/catalog"
+	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/sink"
 )
@@ -40,6 +41,8 @@ type writer struct {
 	sink *sink.Sink
 	// buffer is nil until the table is claimed.
 	buffer *buffer
+	// copies knows how the buffer holds the changes for the table's copies of the current rows of its sources.
+	copies *current.Copies
 	// failure is the error that has stopped the writer in this pass. The writer then commits nothing more.
 	failure error
 

@@ -34,8 +34,8 @@ func (r *Reader) keyChange(c *decode.Change) error {
 	if r.UpsertKey != nil {
 		c.Key = r.DeclaredKey
 	}
-	if c.Truncates {
-		return r.reject(ErrTruncateWithoutKey) // The runtime does not apply truncates yet.
+	if c.Truncates && r.DeclaredKey == nil && !r.MayLearnKey {
+		return r.reject(ErrTruncateWithoutKey)
 	}
 	if c.Key == nil || c.Truncates {
 		return r.emitKeyed(c)

@@ -1,0 +1,276 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"merger/internal/catalog"
+	"merger/internal/decode"
+	"merger/internal/expr"
+	"merger/internal/plan"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// A keyed source is a stream of changes to the rows of a database table whose key is known: the source declares it, or
+// its messages give it. A feed is one SELECT from a source into a table. This file decides whether a table keeps a copy
+// of a keyed source's current rows. The copy gives the old row of each update and delete, which a message may omit,
+// fake or repeat.
+
+// FeedsInto returns the source's feeds into a table, in the order of the script.
+func (s *Source) FeedsInto(table *catalog.Table) []*Feed {
+	isOther := func(feed *Feed) bool { return feed.Table.Location() != table.Location() }
+	return slices.DeleteFunc(slices.Clone(s.Feeds), isOther)
+}
+
+// MayKeepCopy reports whether a table keeps a copy of the source, or may do so once a message has given the key.
+func (s *Source) MayKeepCopy(table *catalog.Table) bool {
+	if s.DeclaredKey != nil {
+		return s.Keeping(table, s.DeclaredKey).Mode == plan.AsCopy
+	}
+	return s.MayLearnKey && len(s.FeedsInto(table)) > 0 && !s.KeysEachVersion(table)
+}
+
+// KeysEachVersion reports whether a table has a row for each version of a source row, so that the source's key means
+// nothing to it.
+func (s *Source) KeysEachVersion(table *catalog.Table) bool {
+	return slices.ContainsFunc(s.FeedsInto(table), s.keysEachVersion)
+}
+
+// IsFixed reports whether an expression has the same value for every version of a source row.
+func (s *Source) IsFixed(e *expr.Expr) bool {
+	return s.followsFromKey(e, cmp.Or(s.DeclaredKey, &decode.SourceKey{}))
+}
+
+// MayKeepCopy reports whether a table may keep a copy of any of its sources.
+func (j *Job) MayKeepCopy(table *catalog.Table) bool {
+	return slices.ContainsFunc(j.Sources, func(s *Source) bool { return s.MayKeepCopy(table) })
+}
+
+// Keeping returns what a table remembers of the source, if the source's rows have the given key, which may be nil.
+func (s *Source) Keeping(table *catalog.Table, key *decode.SourceKey) plan.Keeping {
+	feeds := s.FeedsInto(table)
+	if key == nil || len(feeds) == 0 || s.KeysEachVersion(table) {
+		return plan.Keeping{Mode: plan.AsEvents}
+	}
+	rules := table.Rules
+	var filled []int
+	keeping := plan.Keeping{Mode: plan.AsCopy, OneToOne: true}
+	for _, feed := range feeds {
+		filled = append(filled, feed.filled()...)
+		keeping.OneToOne = keeping.OneToOne && s.isOneToOne(feed, key)
+	}
+	aggregates := rules.NeedsOldValues(filled) || rules.IgnoresRetractions(filled)
+	sharesColumns := s.sharesWithSiblings(table, filled)
+	switch {
+	case len(table.Key) == 0:
+		keeping.Reason = "the table has no key, and a repeated change must not be appended again"
+	case !keeping.OneToOne:
+		keeping.Reason = "the table's key is not the source's"
+	case aggregates:
+		keeping.Reason = "an aggregate must count each row once"
+	case sharesColumns:
+		keeping.Reason = "rows of another source feed the same columns"
+	default:
+		keeping.Reason = s.needOfLeftOutValue(feeds, key)
+	}
+	if keeping.Reason == "" {
+		return plan.Keeping{Mode: plan.AsMirror, OneToOne: true}
+	}
+
+	isMirrorLike := keeping.OneToOne && !aggregates && !sharesColumns
+	keeping.IsRevocable = !isMirrorLike && !rules.RemembersHistory()
+	keeping.KeepsHistory = !isMirrorLike && (rules.RemembersHistory() || rules.IgnoresRetractions(filled))
+	for _, feed := range feeds {
+		keeping.Columns = append(keeping.Columns, feed.reads()...)
+		feedKeeping := plan.FeedKeeping{Scope: s.scopeOf(feed, key)}
+		if keeping.IsRevocable {
+			feedKeeping.Role = s.roleOf(feed, key)
+			feedKeeping.KeepsInputs = feedKeeping.Role == value.Revocable && rules.NeedsInputs(feed.filled())
+		}
+		keeping.Feeds = append(keeping.Feeds, feedKeeping)
+	}
+	slices.Sort(keeping.Columns)
+	keeping.Columns = slices.Compact(keeping.Columns)
+	return keeping
+}
+
+// sharesWithSiblings reports whether another source, several of whose rows may feed one key of a table, affects the
+// same values as some columns do.
+func (s *Source) sharesWithSiblings(table *catalog.Table, columns []int) bool {
+	for _, other := range s.job.Sources {
+		if other == s || other.DeclaredKey == nil {
+			continue
+		}
+		for _, feed := range other.FeedsInto(table) {
+			hasSiblings := !other.keysEachVersion(feed) && !other.isOneToOne(feed, other.DeclaredKey)
+			if hasSiblings && table.Rules.ShareInputs(columns, feed.filled()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// filled returns the table's columns to which the feed can give a value.
+func (f *Feed) filled() (columns []int) {
+	for _, output := range f.Outputs {
+		columns = append(columns, output.Column)
+	}
+	return columns
+}
+
+// reads returns the source's columns that the feed reads. A column may be listed several times.
+func (f *Feed) reads() (columns []int) {
+	if f.Filter != nil {
+		columns = append(columns, f.Filter.Reads...)
+	}
+	for _, output := range f.Outputs {
+		columns = append(columns, output.Reads...)
+	}
+	return columns
+}
+
+// keyOutputs returns the outputs that fill the table's key.
+func (f *Feed) keyOutputs() []plan.Output {
+	key := f.Table.Schema.Fields.Indexes(f.Table.Key)
+	isOutsideKey := func(output plan.Output) bool { return !slices.Contains(key, output.Column) }
+	return slices.DeleteFunc(slices.Clone(f.Outputs), isOutsideKey)
+}
+
+// keysEachVersion reports whether the table's key reads something that differs from one change of a row to the next,
+// such as the record's offset or the clock. Such a table is a history, in which each version has a row of its own.
+func (s *Source) keysEachVersion(feed *Feed) bool {
+	describesChange := func(column int) bool { return column >= s.Width && !s.NamesTable(column) }
+	return slices.ContainsFunc(feed.keyOutputs(), func(output plan.Output) bool {
+		return output.Volatile || slices.ContainsFunc(output.Reads, describesChange)
+	})
+}
+
+// isOneToOne reports whether the table's key follows from the source's key, and the source's key from the table's.
+func (s *Source) isOneToOne(feed *Feed, key *decode.SourceKey) bool {
+	var copied []int
+	for _, output := range feed.keyOutputs() {
+		if !s.followsFromKey(output.Expr, key) {
+			return false
+		}
+		if column, isCopy := losslessColumn(output.Expr); isCopy {
+			copied = append(copied, column)
+		}
+	}
+	return !slices.ContainsFunc(key.Columns, func(column int) bool { return !slices.Contains(copied, column) })
+}
+
+// followsFromKey reports whether an expression has the same value for every version of a source row.
+func (s *Source) followsFromKey(e *expr.Expr, key *decode.SourceKey) bool {
+	mayChange := func(column int) bool { return !slices.Contains(key.Columns, column) && !s.NamesTable(column) }
+	return !e.Volatile && !slices.ContainsFunc(e.Reads, mayChange)
+}
+
+// losslessColumn returns the column that an expression copies or casts, if no two of its values give the same result.
+func losslessColumn(e *expr.Expr) (column int, isCopy bool) {
+	if column, isCopy := e.AsCheckedColumn(); isCopy {
+		return column, true
+	}
+	name, args, _ := e.AsCall()
+	if !slices.Contains([]string{"CAST", "CONVERT", "ASSIGN", "WIDEN"}, name) {
+		return 0, false
+	}
+	from := args[0].Type
+	to := e.Type
+	isWholeText := to.Kind == schema.VarChar && to.Precision == schema.Unbounded
+	// A number that does not fit an integer type, or a text that is too long to assign, is an error.
+	isChecked := (from.Kind.IsInteger() && (to.Kind.IsInteger() || to.Kind == schema.Decimal)) ||
+		(name != "CAST" && from.Kind.IsText() && to.Kind == schema.VarChar)
+	if !value.Widens(from, to) && !isChecked && (!isWholeText || !from.Kind.IsInteger()) {
+		return 0, false
+	}
+	return losslessColumn(args[0])
+}
+
+// needOfLeftOutValue says why the feeds need a value that an update may leave out because it has not changed, or
+// returns "". A column that is computed from one such value, and otherwise only from the source's key, needs none: it
+// keeps what the table has stored.
+func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string {
+	isFixed := func(column int) bool { return slices.Contains(key.Columns, column) || s.NamesTable(column) }
+	changing := func(e *expr.Expr) []int { return slices.DeleteFunc(slices.Clone(e.Reads), isFixed) }
+	reason := func(reader string, columns []int) string {
+		at := slices.IndexFunc(columns, s.MayLeaveOut)
+		if at < 0 {
+			return ""
+		}
+		return fmt.Sprintf("%s reads %s, which an update may leave out", reader, s.Fields[columns[at]].Name)
+	}
+	var reasons []string
+	for _, feed := range feeds {
+		if feed.Filter != nil {
+			reasons = append(reasons, reason("WHERE", changing(feed.Filter)))
+		}
+		for _, output := range feed.Outputs {
+			columns := changing(output.Expr)
+			isSequence := feed.Table.Rules.IsSequence(output.Column)
+			if len(columns) > 1 || (isSequence && !s.Sparse) {
+				reasons = append(reasons, reason("the column "+feed.Table.Schema.Fields[output.Column].Name, columns))
+			}
+		}
+	}
+	return cmp.Or(reasons...)
+}
+
+// scopeOf returns the conditions of a feed's filter that read only the source's key and metadata, or nil.
+func (s *Source) scopeOf(feed *Feed, key *decode.SourceKey) *expr.Expr {
+	isPayload := func(column int) bool { return column < s.Width && !slices.Contains(key.Columns, column) }
+	conditions := slices.DeleteFunc(feed.Filter.Conjuncts(), func(condition *expr.Expr) bool {
+		return condition.Volatile || slices.ContainsFunc(condition.Reads, isPayload)
+	})
+	if len(conditions) == 0 {
+		return nil
+	}
+	return expr.And(conditions...)
+}
+
+// roleOf returns the role of a feed's revocable events.
+func (s *Source) roleOf(feed *Feed, key *decode.SourceKey) value.Role {
+	if !s.isOneToOne(feed, key) || s.ReadsSeveralTables {
+		return value.Revocable
+	}
+	for _, source := range s.job.Sources {
+		for _, other := range source.FeedsInto(feed.Table) {
+			if other != feed && feed.Table.Rules.ShareInputs(feed.filled(), other.filled()) {
+				return value.Revocable
+			}
+		}
+	}
+	return value.Sole
+}
+
+// DescribeCopy describes the stage that keeps a table's copy of the source, for a Keeping whose mode is plan.AsCopy.
+func (s *Source) DescribeCopy(key *decode.SourceKey, keeping plan.Keeping) string {
+	var names []string
+	for _, column := range keeping.Columns {
+		names = append(names, s.Fields[column].Name)
+	}
+	text := fmt.Sprintf("current rows of %s: keeps (%s) for each key (%s)",
+		s.Name, strings.Join(names, ", "), strings.Join(key.Fields.Names(), ", "))
+	if slices.ContainsFunc(keeping.Feeds, func(feed plan.FeedKeeping) bool { return feed.KeepsInputs }) {
+		text += ", and again by the table's key"
+	}
+	return text + ", because " + keeping.Reason
+}
+
+// Stages describes the stages that the job's changes pass on their way into a table.
+func (j *Job) Stages(table *catalog.Table) (stages []string) {
+	for _, s := range j.Sources {
+		switch {
+		case !s.MayKeepCopy(table):
+		case s.DeclaredKey != nil:
+			stages = append(stages, s.DescribeCopy(s.DeclaredKey, s.Keeping(table, s.DeclaredKey)))
+		default:
+			stages = append(stages, "current rows of "+s.Name+
+				": keeps the columns in use if the messages have a key, unless the table is a plain mirror")
+		}
+	}
+	return append(stages, InsertStages(table)...)
+}

@@ -1,0 +1,204 @@
+package current
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"merger/engine/sourcerow"
+	"merger/internal/value"
+)
+
+// This file applies one change (an insert, an update or a delete of a source's row) to its key's entry in the copy,
+// which holds the source's current rows. A change comes as a value.Event whose values are the cells of the row. A stamp
+// identifies a change, and says when it took place. A copy is partial if the table had read the source before the copy
+// was begun. For a key that a partial copy has never seen, the message's own old row is believed.
+
+// badChange is an error that concerns one change only. The change has then had no effect.
+type badChange struct{ error }
+
+func (p *pass) applyOrReject(change *value.Event) error {
+	err := p.apply(change)
+	if bad, isBad := errors.AsType[badChange](err); isBad {
+		return p.stage.reject(change.Origin, change.Values[p.evaluator.layout.Width+recordCell], bad.error)
+	}
+	return err
+}
+
+func (p *pass) apply(change *value.Event) error {
+	e := &p.entry
+	stamped := p.stampOf(change)
+	caused := cause{
+		arrival:  p.arrivalOf(change),
+		millis:   change.Millis,
+		change:   change,
+		layout:   p.evaluator.layout,
+		believes: !e.isKnown && p.description.IsPartial && change.Kind != value.Insert,
+	}
+	isTruncated := p.precedes(&stamped, caused.arrival)
+	if p.isStale(&stamped, isTruncated) {
+		return nil
+	}
+	if !isTruncated {
+		if err := p.removeIfTruncated(); err != nil {
+			return err
+		}
+	}
+	if change.Unchanged && !e.row.isLive() && slices.Contains(change.Values, value.Unchanged) {
+		return p.applyWithoutValues(caused, isTruncated)
+	}
+
+	digests := change.Values[caused.layout.Width+digestsCell].N
+	shift := e.shift
+	action := shift.Decide(e.row.isLive(), e.last.Place, &sourcerow.Change{
+		Kind:        change.Kind,
+		Version:     stamped.Version,
+		Transaction: change.Lineage.Transaction,
+		Digest:      uint32(digests >> 32),
+		OldDigest:   uint32(digests),
+	})
+	if err := p.act(action, &stamped, caused); err != nil {
+		return err
+	}
+	e.shift = shift
+	if !shift.HasDisplaced() {
+		e.displaced = nil
+	}
+	e.isKnown = true
+	e.last = stamped
+	p.isChanged = true
+	return nil
+}
+
+// isStale reports whether a change must be ignored, because the key has had a newer one.
+func (p *pass) isStale(change *stamp, isTruncated bool) bool {
+	e := &p.entry
+	switch {
+	case !e.isKnown:
+		return false
+	case isTruncated && e.row.isLive() && !p.precedes(&e.last, e.row.arrival):
+		return true
+	case p.stage.Replays && change.isInStreamOf(&e.last):
+		return cmp.Or(cmp.Compare(change.offset, e.last.offset), cmp.Compare(change.index, e.last.index)) <= 0
+	case p.stage.Replays:
+		return change.IsOlder(e.last.Place)
+	case p.evaluator.shape.keeping.KeepsHistory && change.Version.Position != 0 && e.last.Version.Position != 0:
+		// A capture tool repeats its changes in order, so the row would end up right. But this table would remember the
+		// repeats.
+		return change.IsOlder(e.last.Place)
+	}
+	return change.IsOvertaken(e.last.Place)
+}
+
+// act changes the key's rows as package sourcerow has decided.
+func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error {
+	e := &p.entry
+	switch {
+	case action == sourcerow.Ignore, action == sourcerow.DropDisplaced:
+		return nil
+	case action == sourcerow.Restore:
+		restored := p.newRow(nil).copyOf(e.displaced)
+		restored.arrival = caused.arrival
+		return p.become(restored, caused)
+	case caused.change.Kind == value.Delete:
+		return p.become(p.newRow(nil), caused)
+	}
+
+	previous := e.row
+	if action == sourcerow.UpdateDisplaced {
+		previous = e.displaced
+	}
+	next := p.rowOf(caused)
+	insertsAgain := caused.change.Kind == value.Insert && previous.isLive()
+	if caused.change.Unchanged || (insertsAgain && previous.layout != next.layout) {
+		if err := p.complete(next, previous, insertsAgain); err != nil {
+			return badChange{err}
+		}
+	}
+	switch {
+	case action == sourcerow.UpdateDisplaced:
+		e.displaced = next
+		return nil
+	case p.changesNothing(stamped, next, insertsAgain):
+		previous = next
+	default:
+		if err := p.become(next, caused); err != nil {
+			return err
+		}
+	}
+	if action == sourcerow.Displace {
+		e.displaced = previous
+	}
+	return nil
+}
+
+// applyWithoutValues handles a change that leaves a value unchanged, although the copy has no row to take it from.
+func (p *pass) applyWithoutValues(caused cause, isTruncated bool) error {
+	next := p.rowOf(caused)
+	switch {
+	case isTruncated, p.entry.isKnown && caused.change.Kind != value.Insert:
+		// The row has been removed since, so the update is a repeat, or comes late from another partition.
+		return nil
+	case p.description.IsPartial:
+		// The table may hold the value. The copy cannot, so the key stays unknown to it.
+		return p.giver.bypassCopy(next, caused)
+	}
+	name := next.layout.Columns[slices.Index(next.cells, value.Unchanged)].Name
+	return badChange{fmt.Errorf("the record leaves the value of %s unchanged, but merger has never seen the row; "+
+		"have the capture tool take a snapshot of the table", name)}
+}
+
+// rowOf returns the row that a change holds.
+func (p *pass) rowOf(caused cause) *row {
+	next := p.newRow(caused.layout)
+	copy(next.cells, caused.change.Values)
+	next.arrival = caused.arrival
+	return next
+}
+
+// complete gives a row the values that its change has left out, and computes its events again.
+//
+// A row that is inserted again with the same values, as by a second snapshot, also keeps its metadata. It would
+// otherwise get a new log position, and so overtake the other rows that feed the same key of the table.
+func (p *pass) complete(next, previous *row, insertsAgain bool) error {
+	keepsMetadata := insertsAgain && p.hasValues(previous, next.cells)
+	sourceRow := p.giver.sourceRow(previous)
+	for cell, column := range p.evaluator.shape.keeping.Columns {
+		keeps := keepsMetadata && sourceRow[column].Valid
+		if cell < next.layout.PhysicalColumns {
+			keeps = p.giver.source.isLeftOut(next.cells[cell])
+		}
+		if keeps {
+			next.cells[cell] = sourceRow[column]
+		}
+		sourceRow[column] = next.cells[cell]
+	}
+	clear(next.cells[len(next.layout.Columns):])
+	return p.evaluator.evaluate(sourceRow, next.cells)
+}
+
+// hasValues reports whether a stored row agrees with the cells of a change, in the physical columns that both have.
+func (p *pass) hasValues(stored *row, cells []value.Value) bool {
+	columns := p.evaluator.shape.keeping.Columns[:p.evaluator.layout.PhysicalColumns]
+	return !slices.ContainsFunc(p.giver.movesOf(stored.layout), func(move cellMove) bool {
+		cell, isInBoth := slices.BinarySearch(columns, move.column)
+		return isInBoth && move.conversion.Apply(stored.cells[move.cell]).Stored() != cells[cell].Stored()
+	})
+}
+
+// changesNothing reports whether the table has nothing to learn from the key's next row.
+func (p *pass) changesNothing(stamped *stamp, next *row, insertsAgain bool) bool {
+	current := p.entry.row
+	if current.layout != next.layout || !slices.Equal(current.physical(), next.physical()) {
+		return false
+	}
+	if insertsAgain {
+		return true
+	}
+	if p.evaluator.shape.keeping.KeepsHistory {
+		return stamped.Version.Position != 0 && stamped.Version == p.entry.last.Version
+	}
+	// A layout without events does not tell whether the query has changed.
+	return next.isRevocable() && slices.Equal(current.cells, next.cells)
+}

@@ -1,0 +1,167 @@
+package current
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"merger/engine/sourcerow"
+	"merger/internal/value"
+)
+
+// A copy holds an entry for each key of a source. An entry is encoded as:
+//
+//	place and shift   name   offset   index   number of rows   the rows
+//
+// Package sourcerow encodes the first part, and the other numbers are uvarints. There is no row for a deleted key, and
+// two if the key has a displaced row. A row is encoded as:
+//
+//	layout   generation   stream number   offset   index   length of the cells   cells
+//
+// The four numbers in the middle are the row's arrival. Package value encodes the cells.
+
+// stamp identifies a change, and says when it took place.
+type stamp struct {
+	sourcerow.Place
+	// name is a hash of the path of the change's file, or of its topic if the source has several. Otherwise it is 0.
+	name   uint32
+	offset int64
+	// index numbers the changes of one record.
+	index int
+}
+
+// isInStreamOf reports whether two changes are from one Kafka partition or one file, so that their offsets compare.
+func (s *stamp) isInStreamOf(other *stamp) bool {
+	return s.Stream == other.Stream && s.name == other.name
+}
+
+// row is one version of a source's row, or the absence of a row.
+type row struct {
+	// layout says what the cells mean. It is nil if there is no row.
+	layout *layout
+	cells  []value.Value
+	// arrival orders the row among all rows that feed the same key of the table.
+	arrival value.Arrival
+}
+
+func (r *row) isLive() bool { return r.layout != nil }
+
+// isRevocable reports whether the row holds the events that it has given the table.
+func (r *row) isRevocable() bool { return r.layout != nil && r.layout.feeds != nil }
+
+// copyOf makes the row a copy of another, whose strings it shares.
+func (r *row) copyOf(other *row) *row {
+	r.reset(other.layout)
+	copy(r.cells, other.cells)
+	return r
+}
+
+// physical returns the cells that hold the source's physical columns.
+func (r *row) physical() []value.Value { return r.cells[:r.layout.PhysicalColumns] }
+
+// reset makes the row an empty one of a layout, which may be nil.
+func (r *row) reset(to *layout) {
+	r.layout = to
+	r.cells = r.cells[:0]
+	if to != nil {
+		r.cells = append(r.cells, make([]value.Value, to.Width)...)
+	}
+}
+
+// entry is what a copy holds for one key.
+type entry struct {
+	// isKnown is set if the key has had a change.
+	isKnown bool
+	last    stamp
+	row     *row
+	// displaced is nil unless an insert has met a live row. It is that earlier row, which may still exist in the
+	// database, under a constraint that is checked only when the transaction commits.
+	displaced *row
+	shift     sourcerow.Shift
+}
+
+func (e *entry) appendTo(dst []byte) []byte {
+	dst = e.shift.AppendTo(dst, e.last.Place)
+	dst = appendNumbers(dst, int64(e.last.name), e.last.offset, int64(e.last.index))
+	switch {
+	case !e.row.isLive():
+		return append(dst, 0)
+	case e.displaced == nil:
+		return e.row.appendTo(append(dst, 1))
+	}
+	return e.displaced.appendTo(e.row.appendTo(append(dst, 2)))
+}
+
+func (r *row) appendTo(dst []byte) []byte {
+	arrival := &r.arrival
+	dst = appendNumbers(dst, int64(r.layout.number),
+		arrival.Generation, int64(arrival.Origin.Stream), arrival.Origin.Offset, int64(arrival.Index))
+	// The cells are encoded in place, and moved only if their length needs more than one byte.
+	start := len(dst) + 1
+	dst = appendCells(append(dst, 0), r.cells, r.layout.allCells)
+	var length [binary.MaxVarintLen64]byte
+	lengthBytes := binary.PutUvarint(length[:], uint64(len(dst)-start))
+	return slices.Replace(dst, start-1, start, length[:lengthBytes]...)
+}
+
+func appendNumbers(dst []byte, numbers ...int64) []byte {
+	for _, number := range numbers {
+		dst = binary.AppendUvarint(dst, uint64(number))
+	}
+	return dst
+}
+
+// entryDecoder reads the parts of an entry in turn. Once it has met damage, it returns zeros.
+type entryDecoder struct {
+	data      []byte
+	isDamaged bool
+}
+
+func (d *entryDecoder) number() int64 {
+	number, length := binary.Uvarint(d.data)
+	if length <= 0 {
+		d.isDamaged = true
+		return 0
+	}
+	d.data = d.data[length:]
+	return int64(number)
+}
+
+// decode fills an entry, whose row must be set, from its stored bytes. It takes the memory for a displaced row from
+// spare. It reports false if the bytes are damaged. The strings of the rows point into data.
+func (e *entry) decode(data []byte, layouts []*layout, spare *row) bool {
+	place, rest, isWhole := e.shift.Cut(data)
+	d := entryDecoder{data: rest, isDamaged: !isWhole}
+	e.isKnown = true
+	e.last.Place = place
+	e.last.name = uint32(d.number())
+	e.last.offset = d.number()
+	e.last.index = int(d.number())
+	rows := d.number()
+	e.row.reset(nil)
+	e.displaced = nil
+	if rows > 0 {
+		d.row(e.row, layouts)
+	}
+	if rows > 1 {
+		e.displaced = spare
+		d.row(e.displaced, layouts)
+	}
+	return !d.isDamaged && len(d.data) == 0 && e.shift.HasDisplaced() == (e.displaced != nil)
+}
+
+func (d *entryDecoder) row(into *row, layouts []*layout) {
+	layoutNumber := d.number()
+	into.arrival.Generation = d.number()
+	into.arrival.Origin.Stream = int(d.number())
+	into.arrival.Origin.Offset = d.number()
+	into.arrival.Index = int(d.number())
+	length := d.number()
+	if d.isDamaged || uint64(layoutNumber) >= uint64(len(layouts)) || uint64(length) > uint64(len(d.data)) {
+		d.isDamaged = true
+		return
+	}
+	into.reset(layouts[layoutNumber])
+	_, isWhole := value.ReadCells(d.data[:length], into.cells, nil)
+	d.isDamaged = !isWhole
+	d.data = d.data[length:]
+}

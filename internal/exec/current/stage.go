@@ -1,0 +1,253 @@
+package current
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+
+	"merger/engine/sourcerow"
+	"merger/internal/exec"
+	"merger/internal/source"
+	"merger/internal/value"
+	"merger/sink"
+	"merger/sink/fold"
+)
+
+// A copy holds the current rows of one source, and is stored with the table that the source fills. A change is an
+// insert, an update or a delete of such a row, and an event is a row on its way to the table. A stream is a Kafka
+// partition or a file.
+
+// Stage is the step of a commit that applies the buffered changes to the table's copies, and gives the table their
+// events. The package comment has its formula. Events that are in the buffer already pass through.
+type Stage struct {
+	Copies *Copies
+	// Stream returns the stream that has a number in value.Origin.
+	Stream func(number int) source.Stream
+	// Replays is set if the changes are from dead letters, and so may be older than those that the copy has had.
+	Replays bool
+	// Tolerance says which changes are set aside, and do not fail the commit, if they turn out to be bad.
+	Tolerance sink.Tolerance
+
+	// mu guards Rejected while the stage runs.
+	mu sync.Mutex
+	// Rejected holds the changes that the last call of Run has set aside.
+	Rejected []Rejection
+}
+
+// Rejection is a change that the table cannot take.
+type Rejection struct {
+	Origin value.Origin
+	Err    error
+	// Record is the change's record, as deadletter.AppendRecord has packed it.
+	Record string
+}
+
+// Run implements exec.Stage.
+func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
+	s.Rejected = nil
+	table := s.Copies.table
+	run.Output.ComeAfter(run.Input)
+	run.NewInputs = func() fold.Inputs { return newInputsReader(ctx, table, run.States) }
+	return run.ForEach(ctx, len(s.Copies.sources), func(ctx context.Context, i int) error {
+		copied := s.Copies.sources[i]
+		if copied.isObsolete.Load() {
+			run.States.Drop(rowsPrefix + copied.name)
+			run.States.Drop(inputsPrefix + copied.name)
+			return nil
+		}
+		return s.runSource(ctx, run, copied)
+	})
+}
+
+// reject sets a bad change aside, or returns the error that fails the commit.
+func (s *Stage) reject(origin value.Origin, record value.Value, cause error) error {
+	if !record.Valid || s.Tolerance.Covers == nil || !s.Tolerance.Covers(origin) {
+		return &sink.EventError{Origin: origin, Err: cause}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if int64(len(s.Rejected)) >= s.Tolerance.RejectionsMax {
+		return errors.Join(sink.ErrTooManyRejections, cause)
+	}
+	s.Rejected = append(s.Rejected, Rejection{Origin: origin, Err: cause, Record: record.Clone().S})
+	return nil
+}
+
+// sourceRun is one run of the Stage for one source.
+type sourceRun struct {
+	stage       *Stage
+	run         *exec.StageRun
+	source      *Source
+	description *Description
+	// layouts are those of the description.
+	layouts []*layout
+	// generation is value.Lineage.Generation for the rows of this commit.
+	generation int64
+	// streams holds, by the number of a stream, the part of a stamp that identifies the stream, or nil.
+	streams []*stamp
+	giver   *giver
+}
+
+func (s *Stage) runSource(ctx context.Context, run *exec.StageRun, copied *sourceCopy) (err error) {
+	s.Copies.mu.Lock()
+	shapes := slices.Clone(copied.shapes)
+	r := &sourceRun{stage: s, run: run, source: copied.source, generation: 1}
+	key := copied.key
+	s.Copies.mu.Unlock()
+	if run.Base.Snapshot != nil {
+		r.generation = run.Base.Snapshot.ID + 1
+	}
+
+	r.description, err = Describe(run.States, copied.name)
+	if err != nil {
+		return err
+	}
+	if r.description == nil {
+		r.description = &Description{}
+	}
+	if run.States.WasEmptied(rowsPrefix + copied.name) {
+		copied.isPartial.Store(false)
+	}
+	if err := r.readTruncates(run.Input); err != nil {
+		return err
+	}
+	if len(shapes) == 0 && !slices.ContainsFunc(r.description.Truncates, truncate.isNew) {
+		return nil
+	}
+	if r.description.Key == "" && key != "" {
+		r.description.IsPartial = copied.isPartial.Load()
+	}
+	evaluators, err := r.describe(key, shapes)
+	if err != nil {
+		return err
+	}
+	return r.applyAll(ctx, evaluators)
+}
+
+// describe stores the description for the shapes of the buffered changes, and returns an evaluator for each shape.
+func (r *sourceRun) describe(key string, shapes []*shape) (evaluators []*evaluator, err error) {
+	described := r.description
+	numbers := make([]int, len(shapes))
+	for i, s := range shapes {
+		if err := checkKey(described.Key, key, r.source.Name); err != nil {
+			return nil, err
+		}
+		described.Key = key
+		described.KeyOrigin = s.key.Origin
+		numbers[i], err = described.addLayout(s.layout)
+		if err != nil {
+			return nil, err
+		}
+	}
+	table := r.stage.Copies.table
+	r.layouts = described.bindLayouts(table)
+	for i, s := range shapes {
+		evaluators = append(evaluators, newEvaluator(s, r.layouts[numbers[i]], table))
+	}
+	text, err := json.Marshal(described)
+	r.run.States.Describe(rowsPrefix+r.source.Name, text)
+	return evaluators, err
+}
+
+// applyAll applies the changes of each shape in turn, and then the truncates.
+func (r *sourceRun) applyAll(ctx context.Context, evaluators []*evaluator) error {
+	table := r.stage.Copies.table
+	inputs := r.run.NewSorter()
+	defer inputs.Release()
+	output := r.run.Output
+	// The changes are sorted by the source's key. A table that remembers every version needs them as they arrived.
+	sortsByArrival := slices.ContainsFunc(evaluators, func(e *evaluator) bool { return e.shape.keeping.KeepsHistory })
+	if sortsByArrival {
+		output = r.run.NewSorter()
+		defer output.Release()
+	}
+	r.giver = &giver{
+		table:          table,
+		router:         table.NewRouter(),
+		output:         output.NewWriter(),
+		sortsByArrival: sortsByArrival,
+		inputs:         newInputsWriter(table, inputs),
+		event:          value.Event{Values: make([]value.Value, len(table.Schema.Fields))},
+	}
+
+	for _, e := range evaluators {
+		r.giver.use(e.shape.source)
+		changes := r.run.Input.Sorted(e.shape.input, e.layout.Width+extraCells)
+		if changes.Keys == 0 {
+			continue
+		}
+		err := r.inPass(ctx, e, func(p *pass) error { return p.applyChanges(ctx, changes) })
+		if err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(r.description.Truncates, truncate.isNew) {
+		r.giver.use(r.source)
+		if err := r.inPass(ctx, nil, func(p *pass) error { return p.applyTruncates(ctx) }); err != nil {
+			return err
+		}
+	}
+
+	if err := r.giver.output.Flush(); err != nil {
+		return err
+	}
+	if sortsByArrival {
+		if err := r.giver.sortByKey(&output.Buffer, r.run.Output); err != nil {
+			return err
+		}
+	}
+	return r.giver.inputs.store(ctx, r.run.States, inputsPrefix+r.source.Name)
+}
+
+// inPass has work read the copy and write one sorted run of it.
+func (r *sourceRun) inPass(ctx context.Context, e *evaluator, work func(*pass) error) error {
+	name := rowsPrefix + r.source.Name
+	reader, err := r.run.States.NewReader(ctx, name)
+	if err != nil {
+		return err
+	}
+	writer := r.run.States.NewWriter(ctx, name)
+	defer writer.Abort()
+	err = work(&pass{sourceRun: r, reader: reader, writer: writer, evaluator: e})
+	if err := errors.Join(err, reader.Close()); err != nil {
+		return err
+	}
+	return writer.Finish()
+}
+
+func (r *sourceRun) stampOf(change *value.Event) stamp {
+	if change.Origin.Stream >= len(r.streams) {
+		r.streams = append(r.streams, make([]*stamp, change.Origin.Stream+1-len(r.streams))...)
+	}
+	ofStream := r.streams[change.Origin.Stream]
+	if ofStream == nil {
+		stream := r.stage.Stream(change.Origin.Stream)
+		ofStream = &stamp{Place: sourcerow.Place{Stream: streamID(stream)}}
+		if stream.Path != "" {
+			ofStream.name = hashName(stream.Path)
+		} else if r.source.HasSeveralTopics {
+			ofStream.name = hashName(stream.Topic)
+		}
+		r.streams[change.Origin.Stream] = ofStream
+	}
+	stamped := *ofStream
+	stamped.Version = change.Lineage.Version
+	stamped.offset = change.Origin.Offset
+	stamped.index = change.Lineage.Index
+	return stamped
+}
+
+func (r *sourceRun) arrivalOf(change *value.Event) value.Arrival {
+	return value.Arrival{Generation: r.generation, Origin: change.Origin, Index: change.Lineage.Index}
+}
+
+// streamID is sourcerow.Place.Stream.
+func streamID(stream source.Stream) uint16 {
+	if stream.Topic == "" {
+		return 0
+	}
+	const ids = 1<<16 - 1
+	return uint16(1 + (hashName(stream.Topic)%ids+uint32(stream.Partition))%ids)
+}

@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"merger/internal/expr"
+	"merger/internal/value"
+)
+
+// A keyed source is a stream of changes to the rows of a database table whose key is known. A feed is one SELECT from
+// that source into a table, and turns source rows into events: rows on their way to the table.
+
+// Mode says where the old row of an update or a delete comes from.
+type Mode uint8
+
+const (
+	// AsEvents believes the old row in each message. It is for a source without a key, and for a table that has a row
+	// for each version of a source row.
+	AsEvents Mode = iota
+	// AsMirror takes the table's own row as the old row, since the table's key is the source's key.
+	AsMirror
+	// AsCopy keeps a copy of the source's current rows with the table.
+	AsCopy
+)
+
+// Keeping says what a table remembers of one source.
+type Keeping struct {
+	Mode Mode
+	// OneToOne is set if each feed gives each source row a key of the table that no other source row gets, and that
+	// stays the same when the row is updated.
+	OneToOne bool
+
+	// The other fields are for the mode AsCopy.
+
+	// Reason completes the sentence "A copy is kept because …".
+	Reason string
+	// Columns lists the columns of the source's row that the feeds read, in ascending order.
+	Columns []int
+	// IsRevocable is set if the copy also holds the events that each row has given, and takes them back exactly. If it
+	// is not set, the copy only completes the changes, and the table merges their events by Paimon's rules.
+	IsRevocable bool
+	// KeepsHistory is set if some column of the table remembers every version of a source row, so that no version may
+	// be skipped.
+	KeepsHistory bool
+	// Feeds has an entry for each feed from the source into the table, in the order of the script.
+	Feeds []FeedKeeping
+}
+
+// FeedKeeping is the part of a Keeping that concerns one feed.
+type FeedKeeping struct {
+	// Role is the role of the feed's events. It is value.Plain unless the Keeping is revocable.
+	Role value.Role
+	// KeepsInputs is set if the feed's events are also kept by the table's key. When a source row goes, the table can
+	// then compute a column such as a maximum again from the remaining rows.
+	KeepsInputs bool
+	// Scope is the part of the feed's filter that reads only the source's key and metadata, or nil. It chooses
+	// changes rather than rows: a change that it rejects is ignored, and does not retract the row's earlier version.
+	Scope *expr.Expr
+}

@@ -1,0 +1,106 @@
+package runtime
+
+import (
+	"context"
+	"slices"
+
+	"merger/checkpoint"
+	"merger/config"
+	"merger/internal/catalog"
+	"merger/internal/catalog/deadletter"
+	"merger/internal/decode"
+	"merger/internal/exec"
+	"merger/internal/exec/current"
+	"merger/internal/paimon"
+	"merger/internal/plan"
+	"merger/internal/source"
+	"merger/internal/state"
+	"merger/internal/value"
+)
+
+// A keyed source is a stream of changes to the rows of a database table whose key is known. A table may keep a copy of
+// such a source's current rows, from which it takes the old row of each update and delete. A feed is one SELECT from a
+// source into a table.
+
+// BindCopies tells a table's copies how some sources are planned. Stored, progress and states are those of the table's
+// newest snapshot.
+func BindCopies(
+	copies *current.Copies, sources []*config.Source, table *catalog.Table,
+	stored *paimon.State, progress checkpoint.Progress, states *state.Draft,
+) error {
+	for _, planned := range sources {
+		hasRead := slices.ContainsFunc(progress.Sources[planned.Name].Furthest(), hasPassedRecords)
+		hasGivenRows := (hasRead || progress.Adopted != "") && len(stored.Buckets()) > 0
+		if err := copies.Bind(copiedSource(planned, table), states, hasGivenRows); err != nil {
+			return SourceError(planned.Name, err)
+		}
+	}
+	return nil
+}
+
+func hasPassedRecords(position source.Position) bool {
+	return position.Bytes > 0 || (position.Topic != "" && position.Offset > position.Start)
+}
+
+func copiedSource(planned *config.Source, table *catalog.Table) *current.Source {
+	copied := &current.Source{
+		Name:        planned.Name,
+		Connector:   planned.Connector,
+		Fields:      planned.Fields,
+		MayKeepCopy: planned.MayKeepCopy(table),
+		Keeping:     func(key *decode.SourceKey) plan.Keeping { return planned.Keeping(table, key) },
+	}
+	for _, feed := range planned.FeedsInto(table) {
+		copied.Feeds = append(copied.Feeds, feedOptions(planned, feed))
+	}
+	return copied
+}
+
+func feedOptions(from *config.Source, feed *config.Feed) exec.FeedOptions {
+	return exec.FeedOptions{
+		Pos:        feed.Pos,
+		Table:      feed.Table,
+		Filter:     feed.Filter,
+		Outputs:    feed.Outputs,
+		DropsNulls: feed.DropsNulls,
+		Source:     from.Connector,
+	}
+}
+
+// bindCopies prepares the table's copies for a pass of reading.
+func (w *writer) bindCopies(ctx context.Context) error {
+	states, err := w.sink.States(ctx)
+	if err != nil {
+		return err
+	}
+	var sources []*config.Source
+	for _, in := range w.inputs {
+		sources = append(sources, in.plan)
+	}
+	return BindCopies(w.copies, sources, w.table, w.sink.State(), w.sink.Progress(), states)
+}
+
+// useCopies lets the worker buffer changes for the copies of its tables.
+func (w *worker) useCopies(writers []*writer) {
+	for i, r := range w.routes {
+		r.encoder = writers[i].copies.NewEncoder(w.plan.Name, func(input value.BucketID, key []byte, event *value.Event) {
+			w.touch(r)
+			r.batch.Add(input, key, event)
+		})
+	}
+}
+
+// deadLettersOfChanges returns a dead letter for each record with a change that the stage has set aside.
+func deadLettersOfChanges(
+	rejected []current.Rejection, identify func(value.Origin) deadletter.ID,
+) (deadLetters []deadletter.DeadLetter) {
+	seen := map[value.Origin]bool{}
+	for _, change := range rejected {
+		if !seen[change.Origin] {
+			seen[change.Origin] = true
+			id := identify(change.Origin)
+			deadLetters = append(deadLetters, deadletter.OfPackedRecord(id, change.Record, deadletter.Query, change.Err))
+		}
+	}
+	return deadLetters
+}

@@ -11,6 +11,8 @@
 //
 // A stamp is the encoded values of an event's sequence fields; see package seqgroup.
 //
+// Inputs that come from merger's copy of a database table can be taken back under any function; see revocable.go.
+//
 // The package does no I/O. A Column is immutable, so goroutines may share it.
 package aggregate
 

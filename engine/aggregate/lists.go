@@ -57,30 +57,56 @@ func (l listagg) join(inputs []value.Value) (value.Value, error) {
 }
 
 func (l listagg) addDistinct(total, input value.Value) (value.Value, error) {
-	tokens := l.appendNewTokens(strings.Split(total.S, l.delimiter), input.S)
-	return value.Text(strings.Join(tokens, l.delimiter)), nil
+	list := tokenList{tokens: strings.Split(total.S, l.delimiter)}
+	list.addNew(input.S, l.delimiter)
+	return value.Text(strings.Join(list.tokens, l.delimiter)), nil
 }
 
 // pruneDistinct drops each input whose tokens all occur in older inputs, since listagg never removes a token.
 func (l listagg) pruneDistinct(history []historyEntry) []historyEntry {
-	var tokens []string
+	var list tokenList
 	return slices.DeleteFunc(history, func(entry historyEntry) bool {
-		tokensBefore := len(tokens)
-		tokens = l.appendNewTokens(tokens, entry.input.S)
+		tokensBefore := len(list.tokens)
+		list.addNew(entry.input.S, l.delimiter)
 		// The first input that is not blank becomes the total as it is, even if it has nothing but delimiters.
 		mayStartTotal := tokensBefore == 0 && !value.IsBlank(entry.input.S)
-		return len(tokens) == tokensBefore && !mayStartTotal
+		return len(list.tokens) == tokensBefore && !mayStartTotal
 	})
 }
 
-// appendNewTokens splits a text at the delimiter, and appends the pieces that are neither blank nor among the tokens.
-func (l listagg) appendNewTokens(tokens []string, text string) []string {
-	for token := range strings.SplitSeq(text, l.delimiter) {
-		if !value.IsBlank(token) && !slices.Contains(tokens, token) {
-			tokens = append(tokens, token)
+// linearSearchesMax is how often a tokenList is searched before it builds a hash table.
+const linearSearchesMax = 32
+
+// tokenList holds the pieces of a text of listagg.
+type tokenList struct {
+	tokens   []string
+	searches int
+	// known holds the tokens before the index indexed.
+	known   map[string]bool
+	indexed int
+}
+
+// addNew splits a text at the delimiter, and appends the pieces that are neither blank nor among the tokens.
+func (l *tokenList) addNew(text, delimiter string) {
+	for token := range strings.SplitSeq(text, delimiter) {
+		if !value.IsBlank(token) && !l.contains(token) {
+			l.tokens = append(l.tokens, token)
 		}
 	}
-	return tokens
+}
+
+func (l *tokenList) contains(token string) bool {
+	l.searches++
+	if l.searches <= linearSearchesMax {
+		return slices.Contains(l.tokens, token)
+	}
+	if l.known == nil {
+		l.known = map[string]bool{}
+	}
+	for ; l.indexed < len(l.tokens); l.indexed++ {
+		l.known[l.tokens[l.indexed]] = true
+	}
+	return l.known[token]
 }
 
 func bindCollect(dataType *schema.Type, options *option.Reader) *function {

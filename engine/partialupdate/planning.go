@@ -74,7 +74,7 @@ func (r *Rules) everyEventIsRestated() bool {
 
 // isRestated reports whether a member is computed again when a source row goes.
 func (m groupMember) isRestated() bool {
-	return m.function == nil || !(m.function.IsInvertible() || m.function.KeepsInputs())
+	return m.function == nil || (!m.function.IsInvertible() && !m.function.KeepsInputs())
 }
 
 // aggregatedMember returns the description of a column that has an aggregate function, or nil.

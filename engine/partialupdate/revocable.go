@@ -10,7 +10,7 @@ import (
 // called revocable here. Such an event is either an add, which is what one current row of a database table gives, or
 // the exact retraction of an earlier add. The rule is:
 //
-//	row = the adds that have not been retracted, folded in the order of their arrival into what other events have given
+//	row = what other events have given + the adds that have not been retracted, in the order of their arrival
 //
 // The adds of different source rows come in any order within a commit, so their value.Arrival decides ties.
 //

@@ -15,77 +15,6 @@ import (
 	"merger/schema"
 )
 
-// testColumn is a column of a random table, and the values that source rows can have in it.
-type testColumn struct {
-	dataType string
-	// options are those below fields.NAME, separated by semicolons. The first is the aggregate function's name.
-	options string
-	values  []string
-}
-
-var (
-	someNumbers = []string{"0", "1", "2", "-2"}
-	someTexts   = []string{`"a"`, `"b"`, `"a,c"`, `""`}
-	someFlags   = []string{"true", "false"}
-	someArrays  = []string{"[1]", "[2,1]", "[3,3]", "[]"}
-	someRows    = []string{`[{"k":1,"v":1}]`, `[{"k":1,"v":2},{"k":2,"v":1}]`, `[{"k":3}]`, `[{"k":1}]`, `[]`}
-)
-
-const nestedType = "ARRAY<ROW<k INT, v INT>>"
-
-var aggregatedColumns = []testColumn{
-	{"INT", "sum", someNumbers},
-	{"BIGINT", "product", someNumbers},
-	{"INT", "max", someNumbers},
-	{"STRING", "min", someTexts},
-	{"BOOLEAN", "bool_and", someFlags},
-	{"BOOLEAN", "bool_or", someFlags},
-	{"STRING", "last_value", someTexts},
-	{"STRING", "last_non_null_value", someTexts},
-	{"STRING", "first_value", someTexts},
-	{"STRING", "first_non_null_value", someTexts},
-	{"STRING", "listagg", someTexts},
-	{"STRING", "listagg; distinct = true", someTexts},
-	{"ARRAY<INT>", "collect", someArrays},
-	{"ARRAY<INT>", "collect; distinct = true", someArrays},
-	{"MAP<STRING, INT>", "merge_map", []string{`{"a":1}`, `{"a":2,"b":1}`, `{"c":null}`, `{}`}},
-	{"MAP<STRING, ROW<v INT, ts STRING>>", "merge_map_with_keytime", []string{
-		`{"a":{"v":1,"ts":"1"}}`, `{"a":{"v":2,"ts":"2"},"b":{"v":2,"ts":"1"}}`, `{"a":{"v":3,"ts":"1"}}`,
-	}},
-	{nestedType, "nested_update", someRows},
-	{nestedType, "nested_update; nested-key = k", someRows},
-	{nestedType, "nested_update; nested-key = k; count-limit = 2", someRows},
-	{nestedType, "nested_update; nested-key = k; nested-sequence-field = v", someRows},
-	{nestedType, "nested_partial_update; nested-key = k", someRows},
-	{"BYTES", "rbm32", nil},
-	{"INT", "sum; ignore-retract = true", someNumbers},
-	{"INT", "max; ignore-retract = true", someNumbers},
-	{"STRING", "listagg; ignore-retract = true", someTexts},
-	{"STRING", "last_value; ignore-retract = true", someTexts},
-	{"STRING", "first_value; ignore-retract = true", someTexts},
-}
-
-// A random table has the columns id, s, t and u, which can be sequences, and then a to f. The options say which of a to
-// f are aggregated.
-var randomTables = []struct{ options, aggregated string }{
-	{"", ""},
-	{"sequence.field = s", ""},
-	{"sequence.field = id,s,t; sequence.field.sort-order = descending", ""},
-	{"merge-engine = aggregation", "abcde"},
-	{"merge-engine = aggregation; sequence.field = s", "abcde"},
-	{"merge-engine = aggregation; aggregation.remove-record-on-delete = true", "abcde"},
-	{"merge-engine = aggregation; aggregation.remove-record-on-delete = true; sequence.field = s", "abcde"},
-	{"merge-engine = partial-update; partial-update.remove-record-on-delete = true", ""},
-	{"merge-engine = partial-update; partial-update.remove-record-on-delete = true; sequence.field = s", ""},
-	{twoGroups, "bce"},
-	{twoGroups + "; sequence.field = u", "bce"},
-	{twoGroups + "; merger.row-owner = s", "bce"},
-	{twoGroups + "; merger.row-owner = s,t", "c"},
-	{twoGroups + "; partial-update.remove-record-on-sequence-group = s", "bce"},
-}
-
-const twoGroups = "merge-engine = partial-update; fields.s.sequence-group = a,b,c; fields.t.sequence-group = d,e"
-
 // trialRun gives random changes to one key of a random table, and compares the row with the specification: the fold of
 // the current source rows, as plain inserts in the order of their arrival.
 type trialRun struct {
@@ -314,6 +243,38 @@ func TestARowEqualsTheFoldOfItsCurrentSourceRows(t *testing.T) {
 				r.commit(t, []*value.Event{erase})
 				r.startAgain()
 			}
+		}
+	}
+}
+
+// A list is restated from one joined input, in a time that does not grow with the square of its length.
+func TestALongListIsRestatedAtOnce(t *testing.T) {
+	const children = 5000
+	for _, order := range []string{"", "; sequence.field = s"} {
+		rules := rulesOf(t, "s INT, nested "+nestedType+", text STRING", "merge-engine = aggregation; "+
+			"fields.nested.aggregate-function = nested_update; fields.nested.nested-key = k; "+
+			"fields.text.aggregate-function = listagg; fields.text.distinct = true"+order)
+		source := newTestSource()
+		var events []*value.Event
+		for i, child := range rand.New(rand.NewPCG(1, 0)).Perm(children) {
+			add := value.FullEvent(len(rules.fields))
+			add.Lineage.Role = value.Revocable
+			number := value.Int(int64(child))
+			nested := value.Nest([]value.Value{value.Nest([]value.Value{number, number})})
+			copy(add.Values, []value.Value{value.Int(1), number, nested, value.Text(fmt.Sprint(child / 2))})
+			events = append(events, source.change(fmt.Sprint(i), add)...)
+		}
+		merger := rules.NewRowMerger()
+		row, err := source.commit(merger, nil, events)
+		if err == nil {
+			row, err = source.commit(merger, row, source.change("7", nil))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		tokens := strings.Count(row.Values[3].S, ",") + 1
+		if rows := row.Values[2].Len(); rows != children-1 || tokens != children/2 {
+			t.Errorf("%q: got %d nested rows and %d tokens", order, rows, tokens)
 		}
 	}
 }

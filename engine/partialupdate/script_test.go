@@ -21,10 +21,10 @@ import (
 //	fold [any-order]   Folds events into a key that the table does not know, and prints the row. With "any-order",
 //	                   every order of arrival must give the same row.
 //	then               Folds more events into the same key, and prints the row.
-//	commit [new]       Changes source rows in one commit, and prints the row and how many inputs were read. With "new",
-//	                   it starts from an unknown key and no source rows. With "sole", the events have the role Sole.
-//	                   With "reversed", the changes reach the fold in the opposite order. With "explain", it prints
-//	                   the effects instead. A line is "NAME:" and then the words of the row's add, or "gone".
+//	commit [new]       Changes source rows in one commit, and prints the row and how many inputs were read. A line
+//	                   is "NAME:" and then the words of that row's add, or "gone". With "new", it starts from an
+//	                   unknown key. With "sole", the events have the role Sole. With "reversed", the changes reach
+//	                   the fold in the opposite order. With "explain", it prints the effects instead.
 //	explain            Folds more events into the same key, and prints their effects.
 //	alter              Defines the next version of the table, upgrades the row, and prints the row.
 //	tally              Prints the counts of the events since the last fold command.

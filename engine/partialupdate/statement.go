@@ -14,7 +14,8 @@ import (
 // The slots hold the row's hidden state: what the merge stores beside the columns, such as stamps.
 
 // assign is SQL's UPDATE. The columns that the event gives take their values with no aggregation. A sequence field that
-// the event does not give keeps its value.
+// the event does not give keeps its value. An aggregated column starts again from the assigned value, and is never
+// computed again from the source rows that it has had so far.
 func (m *RowMerger) assign(event *value.Event) {
 	isAssigned := func(column int) bool { return event.Values[column].Given() }
 	for _, column := range event.Given {

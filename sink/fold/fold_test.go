@@ -44,12 +44,16 @@ func fails(offset int64) value.Event {
 	return event
 }
 
-// foldKey folds events into a key that has no row yet.
-func foldKey(t *testing.T, tolerance Tolerance, events []value.Event) (total int64, rejected []int64, err error) {
+func newRules(t *testing.T) *partialupdate.Rules {
 	rules, err := partialupdate.New(definition)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return rules
+}
+
+// foldWith folds events into a key that has no row yet.
+func foldWith(folder *Folder, events []value.Event) (value.Row, error) {
 	var batch lsm.Batch
 	for i := range events {
 		batch.Add(value.BucketID{}, []byte("key"), &events[i])
@@ -60,9 +64,15 @@ func foldKey(t *testing.T, tolerance Tolerance, events []value.Event) (total int
 	sorted := buffer.Sorted(value.BucketID{}, len(definition.Fields))
 	sorted.NextKey()
 
-	folder := Folders(rules, tolerance)()
 	row := value.Row{Values: make([]value.Value, len(definition.Fields))}
-	_, err = folder.Fold(&row, false, sorted, func() error { return nil })
+	_, err := folder.Fold(&row, false, sorted, func() error { return nil })
+	return row, err
+}
+
+// foldKey is foldWith for a new Folder.
+func foldKey(t *testing.T, tolerance Tolerance, events []value.Event) (total int64, rejected []int64, err error) {
+	folder := Folders(newRules(t), tolerance)()
+	row, err := foldWith(folder, events)
 	for _, rejection := range folder.Rejected {
 		rejected = append(rejected, rejection.Origin.Offset)
 	}

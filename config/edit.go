@@ -126,7 +126,7 @@ func (t editTarget) checkUpdatable(at sql.Pos, path []string, earlierPaths [][]s
 	switch column := path[0]; {
 	case slices.Contains(t.Key, column):
 		at.Fail("DELETE the row, and INSERT it under its new key", "the key column %s cannot be updated", column)
-	case slices.Contains(t.Schema.PartitionKeys, column):
+	case slices.Contains(t.Schema.PartitionKeys, column) && !t.MovesRows:
 		at.Fail("DELETE the row, and INSERT it into its new partition",
 			"the partition column %s cannot be updated", column)
 	case slices.ContainsFunc(earlierPaths, overlaps):

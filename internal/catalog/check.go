@@ -50,13 +50,6 @@ func checkPartitionColumns(d *schema.Table) error {
 
 // checkKeyColumns checks the columns in d.PrimaryKey, which must not be empty.
 func checkKeyColumns(d *schema.Table) error {
-	for _, name := range d.PartitionKeys {
-		if !slices.Contains(d.PrimaryKey, name) {
-			return option.Errorf("", "add it to the primary key, or remove it from PARTITIONED BY",
-				"the primary key omits the partition column %s, so a key could move between partitions, "+
-					"which is not supported", name)
-		}
-	}
 	for _, name := range d.PrimaryKey {
 		if t := d.Fields[d.Fields.Index(name)].Type; t.Kind.IsNested() {
 			return option.Errorf("", "make its parts columns of their own",

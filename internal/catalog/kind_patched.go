@@ -47,7 +47,15 @@ func (k patchedKind) checkKey(d *schema.Table) error {
 	if err := checkBlobsAreNotAggregated(d); err != nil {
 		return err
 	}
-	return checkKeyColumns(k.forMerging(d))
+	merged := k.forMerging(d)
+	for _, name := range d.PartitionKeys {
+		if !slices.Contains(merged.PrimaryKey, name) {
+			const hint = "add it to the key, remove it from PARTITIONED BY, or use a PRIMARY KEY"
+			return option.Errorf(paimon.KeyOption, hint,
+				"omits the partition column %s, but a data-evolution table cannot move rows between partitions", name)
+		}
+	}
+	return checkKeyColumns(merged)
 }
 
 func (patchedKind) checkOption(key, value string) error { return refusePrimaryKeyOption(key, value) }

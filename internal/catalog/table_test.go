@@ -123,7 +123,7 @@ func TestDefinitionsAreChecked(t *testing.T) {
 		{"a source's option", primaryKeyTable("merger.on-error=skip"), "is not an option of a table"},
 		{"a reserved column name", withColumn(appendTable(), "_ROW_ID", intType), "is reserved"},
 
-		{"a partition column outside the key", partitionedBy(primaryKeyTable(), "day"), "omits the partition column"},
+		{"a partition column outside the key", partitionedBy(primaryKeyTable(), "day"), ""},
 		{"a key of only partition columns", partitionedBy(primaryKeyTable(), "id"), "has only partition columns"},
 		{"a bucket key outside the key", primaryKeyTable("bucket-key=day"), "not a key column"},
 		{"mod buckets on an INT", primaryKeyTable("bucket-function.type=mod"), ""},
@@ -141,6 +141,7 @@ func TestDefinitionsAreChecked(t *testing.T) {
 		{"a BLOB with data evolution", withColumn(evolutionTable(), "b", blobType), ""},
 
 		{"a patched table with a merge engine", evolutionTable("merger.key=id", "merge-engine=partial-update"), ""},
+		{"a patched key without the partition", partitionedBy(evolutionTable("merger.key=id"), "day"), "omits the"},
 		{"a patched table with buckets", evolutionTable("merger.key=id", "bucket=4"), noPrimaryKey},
 		{"a patched first-row table", evolutionTable("merger.key=id", "merge-engine=first-row"), "cannot be first-row"},
 		{"merger.key without data evolution", appendTable("merger.key=id"), "needs a data-evolution table"},

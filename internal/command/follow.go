@@ -188,16 +188,29 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	visitChange := func(row *value.Row) error {
-		f.kind = cmp.Or(row.Kind, kindOfNewRows) // value.Insert is zero.
-		return f.visit(row.Values)
-	}
-	for _, file := range files {
-		if err := f.table.ScanFile(ctx, file, nil, f.wanted, visitChange); err != nil {
-			return err
+	visitChanges := func(isWanted func(value.Kind) bool) error {
+		for _, file := range files {
+			err := f.table.ScanFile(ctx, file, nil, f.wanted, func(row *value.Row) error {
+				if !isWanted(row.Kind) {
+					return nil
+				}
+				f.kind = cmp.Or(row.Kind, kindOfNewRows) // value.Insert is zero.
+				return f.visit(row.Values)
+			})
+			if err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
+	if !f.table.MovesRows {
+		return visitChanges(func(value.Kind) bool { return true })
+	}
+	// A row that moves is deleted in one partition's file, and added in another's. The delete must be shown first.
+	if err := visitChanges(func(kind value.Kind) bool { return kind == value.Delete }); err != nil {
+		return err
+	}
+	return visitChanges(func(kind value.Kind) bool { return kind != value.Delete })
 }
 
 // readDroppedPartitions visits a delete for each row of the partitions that a snapshot without a changelog has dropped.

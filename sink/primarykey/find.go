@@ -36,10 +36,14 @@ func (w *Writer) FindStored(ctx context.Context, keys []kind.Key) ([]*value.Row,
 }
 
 func (w *Writer) findStored(ctx context.Context, key kind.Key) (*value.Row, error) {
-	if err := w.catchUpIfBehind(ctx, w.committer.State().Bucket(key.Bucket)); err != nil {
+	bucket, err := w.locate(ctx, key.Bucket, key.Bytes)
+	if bucket == nil {
 		return nil, err
 	}
-	rows := w.newRows(ctx, key.Bucket)
+	if err := w.catchUpIfBehind(ctx, bucket); err != nil {
+		return nil, err
+	}
+	rows := w.newRows(ctx, bucket.ID)
 	defer rows.Discard()
 	row := value.Row{Values: make([]value.Value, len(w.table.Schema.Fields))}
 	if found, err := rows.Find(key.Bytes, &row); !found {

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"merger/engine/lsm"
+	"merger/engine/partialupdate"
 	"merger/internal/base/heartbeat"
 	"merger/internal/base/radix"
 	"merger/internal/paimon"
@@ -16,9 +17,6 @@ import (
 // that it merges them into the stored row of their key. It finds those rows among the local rows, a cache of the table
 // in Pebble. A row is visible unless it is a tombstone or a deletion vector marks it as deleted.
 
-// keysPerCancelCheck is how many keys are folded between two looks at the context.
-const keysPerCancelCheck = 4096
-
 // If a checkpoint touches one in rewriteDivisor of a bucket's keys, and at least rewriteKeysMin keys, it rewrites all
 // of the bucket's keys in Pebble. That is cheaper than Pebble's own compaction of so many updates.
 const (
@@ -26,10 +24,41 @@ const (
 	rewriteKeysMin = 1024
 )
 
+// bucketInput is what a checkpoint brings to one bucket.
+type bucketInput struct {
+	events *lsm.Buffer
+	// areRows is set if each key has one event, which wraps a row that has been folded already; see wrapRow. That row
+	// replaces the stored row.
+	areRows bool
+	folder  *fold.Folder
+	// firstSequence is the sequence number for the first row that changes.
+	firstSequence int64
+}
+
+// foldOutcome is what a fold reports besides its rows.
+type foldOutcome struct {
+	// horizonMillis is the oldest record timestamp among the events.
+	horizonMillis int64
+	// rejected holds the events that could not be merged, and have been left out.
+	rejected []fold.Rejection
+	// tally counts the events.
+	tally partialupdate.Tally
+}
+
+func outcomeOf(folder *fold.Folder) foldOutcome {
+	return foldOutcome{horizonMillis: folder.OldestMillis, rejected: folder.Rejected, tally: folder.Tally()}
+}
+
+func (o *foldOutcome) add(other foldOutcome) {
+	o.horizonMillis = min(o.horizonMillis, other.horizonMillis)
+	o.rejected = append(o.rejected, other.rejected...)
+	o.tally.Add(other.tally)
+}
+
 // bucketFold is one checkpoint's pass over one bucket. It walks the sorted events and the local rows together, in key
 // order, like a merge join.
 type bucketFold struct {
-	*fold.Folder
+	bucketInput
 	// rows reads the bucket's local rows, and collects the changes to them, which are applied after the commit.
 	rows *lsm.Rows
 	// run takes the changed rows.
@@ -49,9 +78,7 @@ type bucketFold struct {
 }
 
 // foldBucket folds one bucket's events, and writes the rows that they change as a new sorted run.
-func (w *Writer) foldBucket(
-	ctx context.Context, bucket *paimon.Bucket, buffer *lsm.Buffer, folder *fold.Folder,
-) (*change, error) {
+func (w *Writer) foldBucket(ctx context.Context, bucket *paimon.Bucket, in bucketInput) (*change, error) {
 	done := w.resources.Scheduler.Busy()
 	defer done()
 	vectors, err := w.table.ReadDeletionVectors(ctx, bucket)
@@ -61,15 +88,15 @@ func (w *Writer) foldBucket(
 	if err := w.catchUp(ctx, bucket, vectors); err != nil {
 		return nil, err
 	}
-	folder.Beat = func() { heartbeat.Beat(ctx) }
+	in.folder.Beat = func() { heartbeat.Beat(ctx) }
 	width := len(w.table.Schema.Fields)
 	f := &bucketFold{
-		Folder:       folder,
+		bucketInput:  in,
 		rows:         w.newRows(ctx, bucket.ID),
 		run:          w.newRun(bucket.ID, paimon.ForChanges, nextLevel(bucket)),
 		row:          value.Row{Values: make([]value.Value, width)},
 		before:       value.Row{Values: make([]value.Value, width)},
-		nextSequence: bucket.NextSequence(),
+		nextSequence: in.firstSequence,
 		vectors:      vectors,
 	}
 	defer f.run.Abort(ctx)
@@ -82,19 +109,19 @@ func (w *Writer) foldBucket(
 		effect:       addsRun,
 		rows:         f.rows,
 	}
-	events := buffer.Sorted(bucket.ID, width)
+	if in.areRows {
+		width = w.wrappedWidth()
+	}
+	events := in.events.Sorted(bucket.ID, width)
 	if events.Keys >= max(rewriteKeysMin, bucket.VisibleRows()/rewriteDivisor) {
 		f.rows.Rewrite()
 	}
-	foldErr := f.foldAll(ctx, events)
-	// A failure to read the events is reported in preference to a failure to merge, since a key that lacks some of its
-	// events may well fail to merge.
-	if err := cmp.Or(events.Err(), foldErr); err != nil {
+	err = eachKey(ctx, events, func(key []byte) error { return f.foldKey(ctx, key, events) })
+	if err := cmp.Or(err, in.folder.Close()); err != nil {
 		return c, err
 	}
-	c.rejected = f.Rejected
-	c.tally = f.Tally()
-	if f.nextSequence == bucket.NextSequence() {
+	c.foldOutcome = outcomeOf(in.folder)
+	if f.nextSequence == in.firstSequence {
 		f.rows.Discard()
 		c.rows = nil
 		c.effect = leavesRows
@@ -103,19 +130,15 @@ func (w *Writer) foldBucket(
 	return c, w.finishFold(ctx, f, c)
 }
 
-func (f *bucketFold) foldAll(ctx context.Context, events *lsm.Events) error {
-	for keys := 0; ; keys++ {
-		key := events.NextKey()
-		if key == nil {
-			return nil
-		}
-		if keys%keysPerCancelCheck == 0 && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err := f.foldKey(ctx, key, events); err != nil {
-			return err
-		}
-	}
+// foldRow folds the events of a key into row, for which rows.Find has just been called. It reports whether the key has
+// a row afterwards.
+func foldRow(
+	folder *fold.Folder, rows *lsm.Rows, key []byte, row *value.Row, found bool, events *lsm.Events,
+) (known bool, err error) {
+	return folder.Fold(row, found, events, func() error {
+		_, err := rows.Find(key, row)
+		return err
+	})
 }
 
 func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events) error {
@@ -129,19 +152,18 @@ func (f *bucketFold) foldKey(ctx context.Context, key []byte, events *lsm.Events
 	if wasVisible && f.changelog != nil {
 		copy(f.before.Values, row.Values)
 	}
-	known, err := f.Fold(row, found, events, func() error {
-		_, err := f.rows.Find(key, row)
-		return err
-	})
-	if !known {
+	if f.areRows {
+		folded := unwrapRow(events.Next())
+		*row = value.Row{Values: append(row.Values[:0], folded.Values...), Hidden: folded.Hidden, Kind: folded.Kind}
+	} else if known, err := foldRow(f.folder, f.rows, key, row, found, events); !known {
 		return err
 	}
 
 	row.Sequence = f.nextSequence
-	changed := wasVisible
-	if f.MustStore(row) {
+	changed := found
+	if f.folder.MustStore(row) {
 		changed, err = f.rows.Set(key, row)
-	} else if wasVisible {
+	} else if found {
 		err = f.rows.Delete(key)
 	}
 	if err != nil || !changed {
@@ -193,7 +215,6 @@ func (f *bucketFold) writeChangelog(ctx context.Context, wasVisible bool) error 
 
 // finishFold closes the fold's files, marks the replaced rows as deleted, and records the new files in c.
 func (w *Writer) finishFold(ctx context.Context, f *bucketFold, c *change) (err error) {
-	c.horizonMillis = f.OldestMillis
 	c.Added, err = f.run.Finish()
 	if err != nil {
 		return err

@@ -103,18 +103,27 @@ func (w *Writer) dropUnusedRows(state *paimon.State) error {
 		if !dropped && !reassigned {
 			continue
 		}
-		mark, err := w.local.AppliedSequence(bucket.ID)
-		if err != nil {
+		if err := w.dropLocalBucket(bucket.ID); err != nil {
 			return err
 		}
-		if mark <= noRows {
+		if !reassigned || !w.table.MovesRows {
 			continue
 		}
-		if err := w.local.DropBucket(bucket.ID); err != nil {
+		// The index of the partitions of keys is stored like a bucket.
+		if err := w.dropLocalBucket(paimon.StripeID(bucket.ID.Bucket)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// dropLocalBucket removes a bucket from local state, if it is there.
+func (w *Writer) dropLocalBucket(id paimon.BucketID) error {
+	mark, err := w.local.AppliedSequence(id)
+	if err != nil || mark <= noRows {
+		return err
+	}
+	return w.local.DropBucket(id)
 }
 
 // catchUp makes a bucket's local rows equal to the table's. It reads only the sorted runs that are newer than the mark.

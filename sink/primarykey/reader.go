@@ -38,6 +38,9 @@ func (r *Reader) Find(ctx context.Context, key kind.Key) ([]value.Value, error) 
 // Compare implements kind.Reader, with a merge join of each bucket.
 func (r *Reader) Compare(ctx context.Context, other kind.Reader, comparison kind.Comparison) error {
 	right := other.(*Reader)
+	if r.table.MovesRows {
+		return r.compareAcrossPartitions(ctx, right, comparison)
+	}
 	var ids []paimon.BucketID
 	for _, bucket := range slices.Concat(r.state.Buckets(), right.state.Buckets()) {
 		if comparison.Buckets(bucket.ID) {

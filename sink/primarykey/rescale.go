@@ -56,7 +56,7 @@ func (r *rescale) Applied(context.Context, *paimon.Snapshot) error { return r.ap
 
 // rescalePartition sorts the rows of one partition's old buckets by new bucket and key, and writes the new buckets.
 func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old []*paimon.Bucket) error {
-	sorter := &lsm.Sorter{BytesMax: r.resources.SorterBytes, Folder: r.resources.SpillFolder}
+	sorter := r.newSorter(1)
 	defer sorter.Release()
 	err := r.resources.Scheduler.ForEach(ctx, len(old), func(ctx context.Context, i int) error {
 		return r.sortRows(ctx, old[i], sorter)
@@ -81,19 +81,17 @@ func (r *rescale) rescalePartition(ctx context.Context, state *paimon.State, old
 	r.changes = append(r.changes, changes...)
 	firstSequence := state.NextSequence()
 	return r.resources.Scheduler.ForEach(ctx, len(ids), func(ctx context.Context, i int) error {
-		return r.writeBucket(ctx, changes[i], sorter.Sorted(ids[i], len(r.table.Schema.Fields)+1), firstSequence)
+		return r.writeBucket(ctx, changes[i], sorter.Sorted(ids[i], r.wrappedWidth()), firstSequence)
 	})
 }
 
-// sortRows adds a bucket's rows to the sorter. The sorter takes only value.Events, so each row is wrapped in one. An
-// event has one more value than the table has columns, which holds the row's hidden merge state.
+// sortRows adds a bucket's rows to the sorter, each wrapped in an event, under its new bucket in the same partition.
 func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *lsm.Sorter) error {
 	vectors, err := r.table.ReadDeletionVectors(ctx, bucket)
 	if err != nil {
 		return err
 	}
-	width := len(r.table.Schema.Fields)
-	event := value.FullEvent(width + 1)
+	event := value.FullEvent(r.wrappedWidth())
 	router := r.table.NewRouter()
 	folder := fold.Folders(r.table.Rules, fold.Tolerance{})()
 	out := sorter.NewWriter()
@@ -101,10 +99,8 @@ func (r *rescale) sortRows(ctx context.Context, bucket *paimon.Bucket, sorter *l
 		if !folder.MustStore(row) {
 			return nil
 		}
-		event.Kind = row.Kind
-		copy(event.Values, row.Values)
-		event.Values[width] = value.Value{S: row.Hidden, Valid: row.Hidden != ""}
-		return out.Add(router.Route(row.Values), key, event)
+		id := paimon.BucketID{Partition: bucket.ID.Partition, Bucket: router.Number(row.Values)}
+		return out.Add(id, key, wrapRow(event, row))
 	}
 	if err := r.mergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, addRow); err != nil {
 		return err
@@ -118,19 +114,17 @@ func (r *rescale) writeBucket(ctx context.Context, c *change, events *lsm.Events
 	run := r.newRun(c.Base.ID, paimon.ForChanges, paimon.Levels-1)
 	defer run.Abort(ctx)
 	vectors := paimon.DeletionVectors{}
-	width := len(r.table.Schema.Fields)
 	for events.NextKey() != nil {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		event := events.Next()
-		mergeState := event.Values[width].S
-		row := value.Row{Values: event.Values[:width], Hidden: mergeState, Sequence: sequence, Kind: event.Kind}
+		row := unwrapRow(events.Next())
+		row.Sequence = sequence
 		file, position, err := run.Write(ctx, &row)
 		if err != nil {
 			return err
 		}
-		if event.Kind == value.Delete {
+		if row.Kind == value.Delete {
 			vectors.MarkDeleted(file, position)
 		}
 		sequence++

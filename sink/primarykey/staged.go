@@ -9,9 +9,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/engine/lsm"
-	"merger/engine/partialupdate"
 	"merger/internal/paimon"
-	"merger/sink/fold"
 )
 
 // To stage a change is to write its files, ready for a commit. A fold merges a commit's events (its inserts, updates
@@ -32,6 +30,9 @@ const (
 	replacesRows
 	// dropsBucket removes all of the bucket's files.
 	dropsBucket
+	// indexesPartitions records in local state in which partitions some keys now are. It has no files, and its Base is
+	// no real bucket, but has the id of a paimon.Stripe.
+	indexesPartitions
 )
 
 // change is the unpublished files of one bucket.
@@ -39,14 +40,9 @@ type change struct {
 	paimon.BucketChange
 	effect effect
 
-	// rows is the update of the local state, for addsRun.
+	// rows is the update of the local state, for addsRun and indexesPartitions.
 	rows *lsm.Rows
-	// horizonMillis is the oldest record timestamp among the events, for addsRun.
-	horizonMillis int64
-	// rejected holds the events that a fold could not merge, and has left out.
-	rejected []fold.Rejection
-	// tally counts the events of a fold.
-	tally partialupdate.Tally
+	foldOutcome
 	// compaction is set for mergesRuns.
 	compaction *compaction
 }
@@ -101,7 +97,7 @@ func (s *staged) stageEach(
 func (s *staged) addTo(attempt *checkpoint.Attempt) {
 	var changes []*paimon.BucketChange
 	for _, c := range s.changes {
-		if c.effect != leavesRows {
+		if c.effect != leavesRows && c.effect != indexesPartitions {
 			changes = append(changes, &c.BucketChange)
 		}
 	}
@@ -127,7 +123,7 @@ func (s *staged) Applied(ctx context.Context, snapshot *paimon.Snapshot) error {
 	ctx = context.WithoutCancel(ctx)
 	return s.resources.Scheduler.ForEach(ctx, len(s.changes), func(ctx context.Context, i int) error {
 		switch c := s.changes[i]; c.effect {
-		case addsRun:
+		case addsRun, indexesPartitions:
 			return c.rows.Apply()
 		case mergesRuns:
 			return s.applyCompaction(ctx, c.compaction)

@@ -1,7 +1,6 @@
 package primarykey
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,7 +16,11 @@ var errCrowded = errors.New("a bucket has no free level")
 
 // Write implements kind.Writer.
 func (w *Writer) Write(events *lsm.Buffer, tolerance fold.Tolerance, newInputs func() fold.Inputs) kind.Rows {
-	return &write{staged: w.newStaged(), events: events, tolerance: tolerance, newInputs: newInputs}
+	rows := write{staged: w.newStaged(), events: events, tolerance: tolerance, newInputs: newInputs}
+	if w.table.MovesRows {
+		return &move{write: rows}
+	}
+	return &rows
 }
 
 // write is the checkpoint.Participant that merges one commit's events (its inserts, updates and deletes) into the
@@ -32,20 +35,13 @@ type write struct {
 
 func (w *write) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
 	ids := w.events.Buckets()
-	if slices.ContainsFunc(ids, func(id paimon.BucketID) bool { return isCrowded(attempt.Base.Bucket(id)) }) {
-		// A compaction must first free a level. It is a commit of its own, after which this commit is prepared again.
-		w.discardAll(ctx)
-		if err := w.compactAndWait(ctx, ids, crowded); err != nil {
-			return err
-		}
-		return checkpoint.Stale(errCrowded)
+	if err := w.freeLevels(ctx, attempt.Base, ids); err != nil {
+		return err
 	}
-	newFolder := fold.Folders(w.table.Rules, w.tolerance)
+	newFolder := w.folders()
 	err := w.stageEach(ctx, attempt.Base, ids, func(ctx context.Context, bucket *paimon.Bucket) (*change, error) {
-		folder := newFolder()
-		folder.NewInputs = w.newInputs
-		c, err := w.foldBucket(ctx, bucket, w.events, folder)
-		return c, cmp.Or(err, folder.Close())
+		in := bucketInput{events: w.events, folder: newFolder(), firstSequence: bucket.NextSequence()}
+		return w.foldBucket(ctx, bucket, in)
 	})
 	if err != nil {
 		return err
@@ -53,6 +49,29 @@ func (w *write) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error 
 	w.addTo(attempt)
 	attempt.ChangesTable = len(ids) > 0
 	return nil
+}
+
+// folders returns a function that makes the Folders of one attempt.
+func (w *write) folders() func() *fold.Folder {
+	newFolder := fold.Folders(w.table.Rules, w.tolerance)
+	return func() *fold.Folder {
+		folder := newFolder()
+		folder.NewInputs = w.newInputs
+		return folder
+	}
+}
+
+// freeLevels returns nil if each of some buckets has a free level. Otherwise it compacts them. That is a commit of its
+// own, so it then returns an error that has this commit prepared again.
+func (w *write) freeLevels(ctx context.Context, state *paimon.State, ids []paimon.BucketID) error {
+	if !slices.ContainsFunc(ids, func(id paimon.BucketID) bool { return isCrowded(state.Bucket(id)) }) {
+		return nil
+	}
+	w.discardAll(ctx)
+	if err := w.compactAndWait(ctx, ids, crowded); err != nil {
+		return err
+	}
+	return checkpoint.Stale(errCrowded)
 }
 
 func (w *write) Rejections() []fold.Rejection {

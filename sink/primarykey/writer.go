@@ -8,6 +8,9 @@
 // Local state, in Pebble, caches each key's row, so that the fold need not read the table's files. Local state changes
 // only after a commit has been published, and is therefore never ahead of the table.
 //
+// If the primary key omits a partition column, a key's row moves to the partition that its values name. Local state
+// then also maps each key to its partition; see move.go.
+//
 // One goroutine drives a Writer. The Writer folds buckets in parallel.
 package primarykey
 

@@ -101,6 +101,8 @@ type Scenario struct {
 	RemoveOnDelete bool
 	// Sparse is true if a missing field is to keep the stored value, and false if it is to count as NULL.
 	Sparse bool
+	// MovesBy names a partition column that is not in the key, or is empty. See PartitionOutsideKey.
+	MovesBy string
 	Events []Event
 
 	random *rand.Rand
@@ -127,6 +129,23 @@ func New(seed uint64, mode Mode) *Scenario {
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 func (s *Scenario) chance(percent int) bool { return s.random.IntN(100) < percent }
+
+// PartitionOutsideKey partitions the table by a random column that is not in its key, so that its rows move between
+// partitions. That must not change the rows. It reports false if no column can be a partition column.
+func (s *Scenario) PartitionOutsideKey() bool {
+	types := []string{"INT", "BIGINT", "STRING", "BOOLEAN", "DATE", "DECIMAL(22, 2)"}
+	var names []string
+	for _, c := range s.columns {
+		// The result of listagg can be too long for a folder's name.
+		if slices.Contains(types, c.Type) && !slices.Contains(s.Key, c.Name) && c.Function != "listagg" {
+			names = append(names, c.Name)
+		}
+	}
+	if names != nil {
+		s.MovesBy = pick(s.random, names...)
+	}
+	return names != nil
+}
 
 // Columns returns all columns in the table's order.
 func (s *Scenario) Columns() []*Column { return s.columns }
@@ -167,9 +186,16 @@ func (s *Scenario) create(name, constraint string, given map[string]string) stri
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		options = append(options, fmt.Sprintf("\n  '%s' = '%s'", key, given[key]))
 	}
-	partition := ""
+	var partitionColumns []string
 	if s.partitioned {
-		partition = "PARTITIONED BY (part) "
+		partitionColumns = append(partitionColumns, "part")
+	}
+	if s.MovesBy != "" {
+		partitionColumns = append(partitionColumns, s.MovesBy)
+	}
+	partition := ""
+	if partitionColumns != nil {
+		partition = "PARTITIONED BY (" + strings.Join(partitionColumns, ", ") + ") "
 	}
 	return fmt.Sprintf("CREATE TABLE %s (%s%s) %sWITH (%s);\n",
 		name, s.ColumnList(), constraint, partition, strings.Join(options, ","))

@@ -3,6 +3,7 @@ package adopt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/paimon"
 	"merger/internal/value"
+	"merger/schema"
 )
 
 // The original is the Paimon table that another engine has written, and that is being copied into a new table. It is an
@@ -39,7 +41,38 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 		})
 	}
 	err := group.Wait()
+	if err == nil && f.MovesRows {
+		err = f.checkKeysAreUnique(events)
+	}
 	return visibleRows.Load(), err
+}
+
+// checkKeysAreUnique fails if a key has more than one event. That can happen if the original's primary key omits a
+// partition column, since Paimon does not look for a key's older row if the table has a fixed number of buckets.
+func (f *Fit) checkKeysAreUnique(events *lsm.Sorter) error {
+	fields := f.into.Schema.Fields
+	for _, id := range events.Buckets() {
+		sorted := events.Sorted(id, len(fields))
+		for sorted.NextKey() != nil {
+			sorted.Next()
+			second := sorted.Next()
+			if second == nil {
+				continue
+			}
+			var keyFields schema.Fields
+			var key []value.Value
+			for _, column := range fields.Indexes(f.into.Key) {
+				keyFields = append(keyFields, fields[column])
+				key = append(key, second.Values[column])
+			}
+			return fmt.Errorf("the key %s has a row in several partitions of %s; have Flink delete the outdated rows, "+
+				"and adopt again", value.AppendObject(nil, keyFields, key), f.Location())
+		}
+		if err := sorted.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted.
@@ -77,7 +110,9 @@ func (f *Fit) mergeBucket(
 	// A deleted key keeps the value of its sequence field, the column that orders the key's updates, so that a late,
 	// older update cannot bring the row back. A delete event can carry that value into the new table only if both
 	// tables use the merge engine deduplicate, which keeps each key's newest row. Otherwise deleted keys are left out.
-	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate()
+	// They are also left out if the original's rows move between partitions. A key that is deleted in this partition may
+	// then live on in another, and Paimon allows no sequence field there.
+	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate() && !f.MovesRows
 	event := value.FullEvent(len(f.into.Schema.Fields))
 	// The original does not say when a key was deleted, so 'merger.tombstone-ttl' counts from the adoption.
 	event.Millis = time.Now().UnixMilli()

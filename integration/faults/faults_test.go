@@ -37,17 +37,22 @@ var (
 // requestsPerSeed makes a history of some dozens of commits.
 const requestsPerSeed = 5000
 
-func TestFaults(t *testing.T) {
+func TestFaults(t *testing.T) { simulateFaults(t, *faultsMin, false) }
+
+// The table is partitioned by each key's count of records, so a row moves to another partition whenever it changes.
+func TestFaultsWithMovingRows(t *testing.T) { simulateFaults(t, (*faultsMin+2)/3, true) }
+
+func simulateFaults(t *testing.T, faultsWanted int, movesRows bool) {
 	defer uuid.SetRand(nil)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var faults faulty.Counts
 	commits := 0
 	seed := *firstSeed
 	folder := filepath.Join(scratch.Folder(t), "run")
-	for failures := 0; faults.Total() < *faultsMin && failures < *failuresMax; seed++ {
+	for failures := 0; faults.Total() < faultsWanted && failures < *failuresMax; seed++ {
 		w := newWorld(seed, &faults, &commits)
 		uuid.SetRand(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%032d", seed))))
-		(&run{world: w, folder: folder, busy: map[int]bool{}}).simulate()
+		(&run{world: w, folder: folder, busy: map[int]bool{}, movesRows: movesRows}).simulate()
 		if w.failure != nil {
 			failures++
 			t.Errorf("%s\nseed %d (repeat it with: go test ./integration/faults -seed %[2]d -faults 1 "+
@@ -78,6 +83,8 @@ type run struct {
 	busy map[int]bool
 	// quiet is set once faults have ended and one process runs at a time.
 	quiet bool
+	// movesRows partitions the table by a column that is not in its key.
+	movesRows bool
 }
 
 func (r *run) simulate() {
@@ -114,6 +121,9 @@ func (r *run) create() error {
 	snapshotsKept := pick(w, 1, 2, 3, 8)
 	orphanAgeSeconds := pick(w, 0, 1, 3600)
 	text := fmt.Sprintf(jobSQL, buckets, compactionTrigger, snapshotsKept, orphanAgeSeconds)
+	if r.movesRows {
+		text = strings.Replace(text, ") WITH (", ") PARTITIONED BY (records) WITH (", 1)
+	}
 	statements, err := sql.Parse("job.sql", text, nil)
 	if err != nil {
 		return err

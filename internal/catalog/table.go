@@ -12,6 +12,7 @@ import (
 	"merger/internal/catalog/deadletter"
 	"merger/internal/catalog/lifecycle"
 	"merger/internal/paimon"
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -52,6 +53,9 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 	if err != nil {
 		return nil, err
 	}
+	if table.MovesRows {
+		rules = rules.WithRowCheck(func() func([]value.Value) error { return newPartitionCheck(table) })
+	}
 	t := &Table{
 		Table: table, Name: name, Rules: rules,
 		Key: merged.PrimaryKey, EventKey: merged.Fields.Indexes(merged.SortKey()),
@@ -67,6 +71,16 @@ func NewTable(name string, place Place, definition *schema.Table) (*Table, error
 		return nil, err
 	}
 	return t, nil
+}
+
+// newPartitionCheck returns a function, for one goroutine, that fails if the table's store cannot hold the folder of a
+// row's partition. If a table's rows move between partitions, only the merged row tells which folder is needed.
+func newPartitionCheck(table *paimon.Table) func(row []value.Value) error {
+	router := table.NewRouter()
+	return func(row []value.Value) error {
+		router.Partition(row)
+		return router.CheckPartition()
+	}
 }
 
 // Place returns the table's folder.

@@ -120,15 +120,6 @@ func (w *Writer) newPlacer(from paimon.BucketID, out *lsm.SorterWriter) (*placer
 	}, nil
 }
 
-// checkPartition fails if a visible row names a partition whose folder the table's store cannot hold.
-func (p *placer) checkPartition(row *value.Row) error {
-	if row.Kind == value.Delete {
-		return nil
-	}
-	p.router.Partition(row.Values)
-	return p.router.CheckPartition()
-}
-
 // foldAndPlace folds a bucket's events into its rows, and adds the results to out. It changes nothing.
 func (w *Writer) foldAndPlace(
 	ctx context.Context, bucket *paimon.Bucket, events *lsm.Events, folder *fold.Folder, out *lsm.SorterWriter,
@@ -143,7 +134,6 @@ func (w *Writer) foldAndPlace(
 		return err
 	}
 	folder.Beat = func() { heartbeat.Beat(ctx) }
-	folder.Check = p.checkPartition
 	rows := w.newRows(ctx, bucket.ID)
 	defer rows.Discard()
 	row := &value.Row{Values: make([]value.Value, len(w.table.Schema.Fields))}

@@ -221,6 +221,17 @@ func TestAMoveTouchesOnlyItsTwoPartitions(t *testing.T) {
 	l.expect("SELECT id, n FROM t WHERE stage IN ('p1', 'p2') ORDER BY id", "1,2 2,1")
 }
 
+// Each commit takes a level of both partitions, and a write-only table compacts only when no level is left.
+func TestRowsMoveIntoAFullBucket(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	script := stagedTable(summedStages + ", 'write-only' = 'true'")
+	for seq := range 70 {
+		script += fmt.Sprintf("INSERT INTO t VALUES (1, 'p%d', 1, %d);", seq%2, seq)
+	}
+	l.expect(script+allStages, "1,p1,70,69")
+}
+
 // The table is partitioned by its sum, so every record moves a row. Instances come, go and are killed meanwhile.
 func TestAGroupMovesRows(t *testing.T) {
 	t.Parallel()

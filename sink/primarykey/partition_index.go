@@ -136,7 +136,7 @@ func (w *Writer) catchUpPartitionIndex(ctx context.Context, state *paimon.State,
 
 	started := time.Now()
 	// Each worker may be catching up with a stripe of its own.
-	sorter := w.newSorter(int64(w.resources.Scheduler.Workers()))
+	sorter := w.newSorter(min(w.resources.Scheduler.Workers(), w.table.Options.Buckets))
 	defer sorter.Release()
 	out := sorter.NewWriter()
 	for _, bucket := range stripe.Buckets {

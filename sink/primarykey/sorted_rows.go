@@ -17,8 +17,8 @@ import (
 const keysPerCancelCheck = 4096
 
 // newSorter returns a sorter with its share of the memory, if a number of sorters are in use at once.
-func (w *Writer) newSorter(sorters int64) *lsm.Sorter {
-	return &lsm.Sorter{BytesMax: w.resources.SorterBytes / sorters, Folder: w.resources.SpillFolder}
+func (w *Writer) newSorter(sorters int) *lsm.Sorter {
+	return &lsm.Sorter{BytesMax: w.resources.SorterBytes / int64(sorters), Folder: w.resources.SpillFolder}
 }
 
 // wrappedWidth returns the number of values in the event that wraps a row.

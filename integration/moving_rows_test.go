@@ -104,7 +104,8 @@ func TestStatementsMoveAndDeleteRows(t *testing.T) {
 func TestADeleteOfAMovingRowNeedsOnlyItsKey(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
-	job := l.write("job.sql", `CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, day DATE NOT NULL) PARTITIONED BY (day);`+
+	const create = "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, day DATE NOT NULL) PARTITIONED BY (day);"
+	job := l.write("job.sql", create+
 		sourceInFormat("debezium-json", "s", "id INT PRIMARY KEY NOT ENFORCED, day DATE", "")+copyAll)
 	for _, change := range []string{
 		`{"op":"c","after":{"id":1,"day":"2026-01-01"}}` + "\n" + `{"op":"c","after":{"id":2,"day":"2026-01-01"}}`,

@@ -157,7 +157,7 @@ func (r *movingRun) expectPlaces() {
 		stored, err := reader.Find(r.ctx, key)
 		must(err)
 		if !slices.Equal(local, values) || !slices.Equal(stored, values) {
-			panic(fmt.Sprintf("lookups of the row %v give %v from local state and %v from files", values, local, stored))
+			panic(fmt.Sprintf("the row %v is found as %v in local state, and as %v in files", values, local, stored))
 		}
 	})
 }

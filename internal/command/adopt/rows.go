@@ -110,8 +110,8 @@ func (f *Fit) mergeBucket(
 	// A deleted key keeps the value of its sequence field, the column that orders the key's updates, so that a late,
 	// older update cannot bring the row back. A delete event can carry that value into the new table only if both
 	// tables use the merge engine deduplicate, which keeps each key's newest row. Otherwise deleted keys are left out.
-	// They are also left out if the original's rows move between partitions. A key that is deleted in this partition may
-	// then live on in another, and Paimon allows no sequence field there.
+	// They are also left out if the original's rows move between partitions. A key that is deleted in this partition
+	// may then live on in another, and Paimon allows no sequence field there.
 	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate() && !f.MovesRows
 	event := value.FullEvent(len(f.into.Schema.Fields))
 	// The original does not say when a key was deleted, so 'merger.tombstone-ttl' counts from the adoption.

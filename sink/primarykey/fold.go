@@ -3,6 +3,7 @@ package primarykey
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
@@ -196,6 +197,9 @@ func (f *bucketFold) writeRow(ctx context.Context, wasVisible bool) error {
 func (f *bucketFold) writeChangelog(ctx context.Context, wasVisible bool) error {
 	after := value.Row{Values: f.row.Values, Sequence: f.row.Sequence, Kind: f.row.Kind}
 	isVisible := after.Kind != value.Delete
+	if wasVisible && isVisible && slices.Equal(f.before.Values, after.Values) {
+		return nil // Only the hidden merge state has changed, which readers do not see.
+	}
 	if wasVisible {
 		f.before.Kind = value.Delete
 		if isVisible {

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 // These tests are about tables whose primary key omits a partition column, so that rows move between partitions.
@@ -178,7 +181,7 @@ func TestAMoveToAnUnstorablePartitionIsABadRecord(t *testing.T) {
 	l.expect("SELECT id, CHAR_LENGTH(stage), n FROM t", "1,152,1001")
 	l.expect(deadLettersQuery, "2,merge 3,merge")
 	l.merger("verify", job)
-	l.fails(1, []string{"replay", job})
+	l.replays(job, "default.t,0,2,0")
 	l.expect("SELECT id, CHAR_LENGTH(stage), n FROM t", "1,152,1001")
 }
 
@@ -236,7 +239,8 @@ func TestRowsMoveIntoAFullBucket(t *testing.T) {
 // The table is partitioned by its sum, so every record moves a row. Instances come, go and are killed meanwhile.
 func TestAGroupMovesRows(t *testing.T) {
 	t.Parallel()
-	k := onOwnBroker(t)
+	cluster := startFakeKafka(t, kfake.GroupMinSessionTimeout(time.Second))
+	k := newKafkaLake(t, cluster.ListenAddrs()[0], "events")
 	g := newInstanceGroup(k, "")
 	k.replaceInFile(filepath.Join(k.dir, "t.sql"), "NOT ENFORCED) WITH", "NOT ENFORCED) PARTITIONED BY (n) WITH")
 	const flags = "--group-timeout 2s"

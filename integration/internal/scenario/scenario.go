@@ -103,7 +103,7 @@ type Scenario struct {
 	Sparse bool
 	// MovesBy names a partition column that is not in the key, or is empty. See PartitionOutsideKey.
 	MovesBy string
-	Events []Event
+	Events  []Event
 
 	random *rand.Rand
 	mode   Mode

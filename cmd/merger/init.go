@@ -24,13 +24,14 @@ func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init --brokers HOST:PORT --topics A,B,...",
 		Short: "Sample Kafka topics, and print a first job for them",
-		Long: `Read the latest records of each topic, and print a job that merges the topics into one table.
-Each topic's columns form a sequence group, so that a late record cannot overwrite newer values.
-Whatever merger had to guess is marked with a comment.
+		Long: `Read the latest records of each topic, and print a job that keeps them in tables.
+A topic that refers to another, as payments does to orders by order_id, is merged into that topic's table.
+Every other topic gets a table of its own. Whatever merger had to guess is marked with a comment.
 
 If Kafka needs a login, give the source's options for it with -D.
 The printed job refers to secrets by environment variables, and does not contain them.`,
 		Example: `  merger init --brokers localhost:9092 --topics orders,payments > job.sql
+  merger init --brokers localhost:9092 --topics 'shop[.]public[.].*' > job.sql
   merger init --brokers kafka:9093 --topics orders --key id -D properties.security.protocol=SSL`,
 		Args: cobra.NoArgs,
 		RunE: flags.run,
@@ -39,9 +40,10 @@ The printed job refers to secrets by environment variables, and does not contain
 	set := cmd.Flags()
 	request := &flags.request
 	set.StringVar(&request.Brokers, "brokers", "", "the `addresses` of Kafka's brokers, with commas between them")
-	set.StringSliceVar(&request.Topics, "topics", nil, "the `names` of the topics, with commas between them")
+	set.StringSliceVar(&request.Topics, "topics", nil,
+		"the topics' `names`, or regular expressions that match them, with commas between them")
 	set.StringVar(&request.Key, "key", "",
-		"the `name` of the key field in all topics, or one name per topic, as in id,order_id (default: a guess)")
+		"merge all topics on the field with this `name`, or give one name per topic, as in id,order_id")
 	set.StringVar(&flags.registry, "registry", "", "the `URL` of the schema registry, for Avro")
 	set.Int64Var(&request.Records, "sample", 1000, "the `number` of records to read from each topic")
 	requireFlags(cmd, "brokers", "topics")
@@ -94,6 +96,10 @@ func (f *initFlags) completeRequest() error {
 	distinct := slices.Compact(slices.Sorted(slices.Values(request.Topics)))
 	if len(distinct) == 0 || slices.Contains(distinct, "") || len(distinct) < len(request.Topics) {
 		return usagef("--topics must name each topic once, with commas between them")
+	}
+	keys := strings.Split(request.Key, ",")
+	if len(keys) > 1 && (len(keys) != len(request.Topics) || slices.Contains(keys, "")) {
+		return usagef("--key must be one name, or one name for each of the %d entries of --topics", len(request.Topics))
 	}
 	if request.Records < 1 {
 		return usagef("--sample cannot be %d; give a number of records", request.Records)

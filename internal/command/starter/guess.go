@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,24 +11,125 @@ import (
 	"merger/schema"
 )
 
-// merger init must choose two fields of each topic: the key, on which the topics are merged into one row, and the
-// sequence field, whose highest value marks a key's newest event. An event is one insert, update or delete in a topic.
-// This file guesses both from the fields' names and from a sample of rows.
+// merger init must know two things about each topic: its key, which identifies a row, and its sequence field, whose
+// highest value marks a key's newest record. A change stream's messages usually name the key. Otherwise this file
+// guesses both from the fields' names and from a sample of rows.
 
-// keyTexts returns a field's value in each row as text. It returns nil if the field cannot be a key, because of its
-// type or because it is null in some row.
-func (t *topic) keyTexts(column int) (texts []string) {
-	f := &t.fields[column]
-	if kind := f.Type.Kind; !kind.IsInteger() && !kind.IsText() && kind != schema.Decimal {
+// routingField is a field that Debezium adds to the record key when it sends several tables to one topic.
+const routingField = "__dbz__physicalTableIdentifier"
+
+// findKey sets t.key. topics holds all of the job's topics, including t.
+func (t *topic) findKey(topics []*topic) error {
+	mergeColumn := t.fields.Index(t.mergeKey)
+	if t.mergeKey != "" && (mergeColumn < 0 || t.fields[mergeColumn].Type.Kind.IsNested()) {
+		return t.keyError("--key names " + t.mergeKey + ", which cannot be the key of this topic")
+	}
+	if t.messageKey != nil {
+		return t.takeMessageKey()
+	}
+	column, reason := t.guessKey(topics)
+	// If --key names order_id in payments, each payment still has an identity of its own.
+	isChild := mergeColumn >= 0 && column >= 0 && column != mergeColumn &&
+		(t.isChangeStream() || (t.isOwnID(column) && t.parentNamedBy(mergeColumn, topics) != nil))
+	switch {
+	case mergeColumn >= 0 && !isChild:
+		t.key = []int{mergeColumn}
+	case column >= 0:
+		t.key = []int{column}
+		t.guesses[t.fields[column].Name] = "the key, since " + reason
+	default:
+		return t.keyError("cannot tell which field is the key of this topic")
+	}
+	return nil
+}
+
+func (t *topic) keyError(problem string) error {
+	return fmt.Errorf("%s. It has %s; give --key one name for all topics, or one for each, as in --key id,order_id, "+
+		"or leave the topic out", problem, strings.Join(t.fields.Names(), ", "))
+}
+
+// takeMessageKey sets t.key to the key that the messages name, in the order of the row's fields.
+func (t *topic) takeMessageKey() error {
+	for i, column := range t.messageKey.Columns {
+		name := t.messageKey.Fields[i].Name
+		switch {
+		case column >= 0:
+			t.key = append(t.key, column)
+		case name != routingField:
+			return fmt.Errorf("%s has the field %s, which the rows lack; write this topic's DDL by hand",
+				t.messageKey.Origin, name)
+		}
+	}
+	if t.key == nil {
+		return fmt.Errorf("%s has no field of the rows; write this topic's DDL by hand", t.messageKey.Origin)
+	}
+	slices.Sort(t.key)
+	return nil
+}
+
+// guessKey returns the index of the field that most likely identifies a row, or -1, and the reason in words.
+func (t *topic) guessKey(topics []*topic) (column int, reason string) {
+	isReference := func(column int) bool { return t.parentNamedBy(column, topics) != nil }
+	isShared := func(column int) bool {
+		name := t.fields[column].Name
+		return idStem(name) != "" && isSpecificID(name) && slices.ContainsFunc(topics, func(other *topic) bool {
+			return other != t && other.fields.Index(name) >= 0
+		})
+	}
+	type sign struct {
+		reason string
+		holds  func(column int) bool
+	}
+	// A producer may use a parent's id as the records' key, to keep the parent's children in one partition.
+	signs := []sign{
+		{"it is the records' key", func(column int) bool { return t.isRecordKey(column) && !isReference(column) }},
+		{"it is named like the id of " + t.entity, t.isOwnID},
+	}
+	// These weaker signs suit a topic of events about something else. In a database table, such a field may repeat.
+	if !t.isChangeStream() {
+		signs = append(signs,
+			sign{"it is the records' key", t.isRecordKey},
+			sign{"it names a row of another topic", isReference},
+			sign{"another topic has it too", isShared},
+			sign{"it is named like one", func(column int) bool { return idSuffix.MatchString(t.fields[column].Name) }})
+	}
+	for _, s := range signs {
+		for column := range t.fields {
+			if t.canIdentify(column) && !t.hasNull(column) && s.holds(column) {
+				return column, s.reason
+			}
+		}
+	}
+	return -1, ""
+}
+
+// parentNamedBy returns the other topic that a field is named after, as order_id is after orders. It returns nil unless
+// there is exactly one.
+func (t *topic) parentNamedBy(column int, topics []*topic) *topic {
+	parents := slices.DeleteFunc(slices.Clone(topics), func(other *topic) bool {
+		return other.entity == t.entity || !namesRowOf(t.fields[column].Name, t.entity, other.entity)
+	})
+	if len(parents) != 1 {
 		return nil
 	}
-	if t.hasNull(column) {
-		return nil
-	}
-	for _, row := range t.rows {
-		texts = append(texts, string(value.AppendPlain(nil, &f.Type, row[column])))
-	}
-	return texts
+	return parents[0]
+}
+
+// isOwnID reports whether a field is named like the id of the topic's own rows: id, or payment_id in payments.
+func (t *topic) isOwnID(column int) bool {
+	name := t.fields[column].Name
+	return strings.EqualFold(columnName(name), "id") || slices.Contains(singulars(t.entity), idStem(name))
+}
+
+// canIdentify reports whether a field has a type that ids have.
+func (t *topic) canIdentify(column int) bool {
+	kind := t.fields[column].Type.Kind
+	return kind.IsInteger() || kind.IsText() || kind == schema.Decimal
+}
+
+// text returns a field of a row as text.
+func (t *topic) text(row []value.Value, column int) string {
+	return string(value.AppendPlain(nil, &t.fields[column].Type, row[column]))
 }
 
 // hasNull reports whether a field is null in any row of the sample.
@@ -35,23 +137,23 @@ func (t *topic) hasNull(column int) bool {
 	return slices.ContainsFunc(t.rows, func(row []value.Value) bool { return !row[column].Valid })
 }
 
-// isRecordKey reports whether the texts, one for each row, equal the Kafka keys of the rows' records. A key may be
-// bare, or the only member of a JSON object, and Kafka Connect may have wrapped it in a "payload".
-func (t *topic) isRecordKey(texts []string) bool {
-	for i, key := range t.keys {
+// isRecordKey reports whether a field equals the Kafka key in each row's record. A key may be bare, or the only member
+// of a JSON object, and Kafka Connect may have wrapped it in a "payload".
+func (t *topic) isRecordKey(column int) bool {
+	for i, key := range t.recordKeys {
 		for range 2 {
-			object := maps.Collect(jsonMembers(key))
+			object := objectOf(key)
 			if object["payload"] != nil {
 				key = object["payload"]
 			} else if len(object) == 1 {
 				key = slices.Collect(maps.Values(object))[0]
 			}
 		}
-		if strings.Trim(string(key), `"`) != texts[i] {
+		if len(key) == 0 || strings.Trim(string(key), `"`) != t.text(t.rows[i], column) {
 			return false
 		}
 	}
-	return true
+	return len(t.rows) > 0
 }
 
 // sequenceNames matches the names of fields that may order a topic's events, with the likeliest names first.
@@ -62,12 +164,12 @@ var sequenceNames = []*regexp.Regexp{
 	regexp.MustCompile(`(?i:_(ts|time|at|ms|version|seq))$|[a-z](Time|At|Ts)$`),
 }
 
-// guessSequence returns the index of the field that probably orders the events of one key, or -1. key is the index of
-// the key field, which is not a candidate.
-func (t *topic) guessSequence(key int) int {
+// guessSequence returns the index of the field that probably orders the events of one key, or -1.
+func (t *topic) guessSequence() int {
 	for _, pattern := range sequenceNames {
 		for column, f := range t.fields {
-			if column != key && pattern.MatchString(f.Name) && t.canBeSequence(column) {
+			isKey := slices.Contains(t.key, column) || f.Name == t.mergeKey
+			if !isKey && pattern.MatchString(f.Name) && t.canBeSequence(column) {
 				return column
 			}
 		}
@@ -81,71 +183,4 @@ func (t *topic) canBeSequence(column int) bool {
 	f := t.fields[column]
 	isCreationTime := strings.Contains(strings.ToLower(f.Name), "creat")
 	return (f.Type.Kind.IsInteger() || f.Type.Kind.IsTimestamp()) && !isCreationTime && !t.hasNull(column)
-}
-
-// idName matches names such as id, order_id, order_no and orderId.
-var idName = regexp.MustCompile(`(?i:(^|_)(id|key|no))$|[a-z]I[dD]$`)
-
-// guessKey returns the index of the field that is most likely the table's key, or -1, and the reasons in words. topics
-// holds all of the job's topics, including t.
-func (t *topic) guessKey(topics []*topic) (best int, reasons string) {
-	best = -1
-	bestScore := 0.0
-	for column := range t.fields {
-		evidence := t.keyEvidence(column, topics)
-		if evidence.score > bestScore {
-			best = column
-			bestScore = evidence.score
-			reasons = strings.Join(evidence.reasons, ", and ")
-		}
-	}
-	return best, reasons
-}
-
-// evidence collects the signs that a field is the key.
-type evidence struct {
-	score   float64
-	reasons []string
-}
-
-func (e *evidence) add(points float64, reason string) {
-	e.score += points
-	e.reasons = append(e.reasons, reason)
-}
-
-// keyEvidence scores one field as the key. The strongest sign is that the field refers to another topic, because the
-// job joins the topics on the key.
-func (t *topic) keyEvidence(column int, topics []*topic) (e evidence) {
-	texts := t.keyTexts(column)
-	if texts == nil {
-		return e
-	}
-	name := t.fields[column].Name
-	if t.isRecordKey(texts) {
-		e.add(3, "it is the records' key")
-	}
-	if idName.MatchString(name) {
-		e.add(1, "it is named like one")
-	}
-	for _, other := range topics {
-		if other == t {
-			continue
-		}
-		if other.isReferredToBy(name) {
-			e.add(4, "it names a row of "+other.name)
-		}
-		if name == "id" && slices.ContainsFunc(other.fields.Names(), t.isReferredToBy) {
-			e.add(2, other.name+" refers to it")
-		}
-		if e.score > 0 && other.fields.Index(name) >= 0 {
-			e.add(0.5, other.name+" has it too")
-		}
-	}
-	return e
-}
-
-// isReferredToBy reports whether a field's name looks like a foreign key to this topic, as order_id does for orders.
-func (t *topic) isReferredToBy(field string) bool {
-	singular := strings.TrimSuffix(sourceName(t.name), "s")
-	return idName.MatchString(field) && strings.HasPrefix(strings.ToLower(field), singular)
 }

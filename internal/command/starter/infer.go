@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"merger/internal/value"
@@ -50,6 +52,12 @@ type shape struct {
 	wholeDigits int
 	// fractionDigits is the most digits that any number or timestamp has after its decimal point.
 	fractionDigits int
+	// lowest and highest are the bounds of the numbers that fit a BIGINT.
+	lowest, highest int64
+	// hasOtherThanBase64 is set if some string is not base64.
+	hasOtherThanBase64 bool
+	// hasPadding is set if some string ends in "=", as base64 often does.
+	hasPadding bool
 	// names lists the members of the objects, in the order of their first appearance.
 	names []string
 	// members holds the shape of each of those members.
@@ -59,13 +67,21 @@ type shape struct {
 }
 
 func newShape() *shape {
-	return &shape{kinds: map[schema.Kind]bool{}, members: map[string]*shape{}}
+	return &shape{
+		kinds:   map[schema.Kind]bool{},
+		members: map[string]*shape{},
+		lowest:  math.MaxInt64,
+		highest: math.MinInt64,
+	}
 }
 
 // dateTimePattern matches a quoted date or timestamp. Its submatches are the separator before the time, the fraction of
 // the second, and the Z that means UTC.
 var dateTimePattern = regexp.MustCompile(
 	`^"[1-9]\d{3}-[01]\d-[0-3]\d(?:([ T])[0-2]\d:\d\d:\d\d(?:\.(\d{1,9}))?(Z?))?"$`)
+
+// base64Pattern matches a quoted string in base64.
+var base64Pattern = regexp.MustCompile(`^"([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}"$`)
 
 // observe adds one JSON value to the shape. depth is the value's level of nesting.
 func (s *shape) observe(raw json.RawMessage, depth int) {
@@ -110,6 +126,8 @@ func (s *shape) observeArray(raw json.RawMessage, depth int) {
 
 // observeText adds a string, which may hold a date or a timestamp, or a value that is nested too deeply.
 func (s *shape) observeText(raw json.RawMessage) {
+	s.hasOtherThanBase64 = s.hasOtherThanBase64 || !base64Pattern.Match(raw)
+	s.hasPadding = s.hasPadding || bytes.HasSuffix(raw, []byte(`="`))
 	parts := dateTimePattern.FindSubmatch(raw)
 	if parts == nil {
 		s.kinds[schema.VarChar] = true
@@ -129,8 +147,10 @@ func (s *shape) observeText(raw json.RawMessage) {
 func (s *shape) observeNumber(text string) {
 	whole, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), ".")
 	kind := schema.Decimal
-	if _, fits := value.ParseInteger(text, schema.BigInt); fits {
+	if number, err := strconv.ParseInt(text, 10, 64); err == nil {
 		kind = schema.BigInt
+		s.lowest = min(s.lowest, number)
+		s.highest = max(s.highest, number)
 	} else if strings.ContainsAny(text, "eE") {
 		kind = schema.Double
 	}

@@ -1,10 +1,9 @@
 package starter
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,90 +11,152 @@ import (
 	"merger/schema"
 )
 
+// plannedTable is a table that the job writes.
+type plannedTable struct {
+	*family
+	name string
+	// key holds the table's key columns.
+	key schema.Fields
+	// sources holds the main topic's source first.
+	sources []*plannedSource
+}
+
 // plannedSource is the source table that the job declares for one topic.
 type plannedSource struct {
 	*topic
 	// sqlName is the name of the source table.
 	sqlName string
-	// key is the index in fields of the field that holds the key of the table that the job writes.
-	key int
+	// tableKey holds the indexes of the fields that fill the table's key.
+	tableKey []int
+	// isChild is set if several of the source's rows may have the same key of the table.
+	isChild bool
 	// sequence is the index in fields of the sequence field, whose highest value marks a key's newest record.
 	sequence int
 	// metadata is "" unless the sequence field is declared as METADATA FROM 'name', and then holds that name. Such a
 	// column is the last of fields.
 	metadata string
-	// columns holds, for each field, the name of the column that it fills in the table that the job writes.
-	columns []string
+	// outputs holds the columns that the source fills, other than the table's key. The last is the sequence field's.
+	outputs []filledColumn
+}
+
+// filledColumn is a column of a table, with the expression that fills it.
+type filledColumn struct {
+	schema.Field
+	expression string
+	// function is the column's aggregate function, or "".
+	function string
+	// nestedKey names the members that identify an element of an array of children.
+	nestedKey []string
 }
 
 // Job samples the topics, and returns the text of the job file.
 func (r *Request) Job(ctx context.Context) (string, error) {
 	var topics []*topic
-	for _, name := range r.Topics {
-		messages, err := r.sample(ctx, name)
+	var empty []string
+	isSampled := map[string]bool{}
+	for i, entry := range r.Topics {
+		samples, err := r.readSamples(ctx, entry)
 		if err != nil {
-			return "", fmt.Errorf("topic %s: %w", name, err)
+			return "", fmt.Errorf("topic %s: %w", entry, err)
 		}
-		t, err := r.inferTopic(name, messages)
-		if err != nil {
-			return "", fmt.Errorf("topic %s: %w", name, err)
+		if !slices.ContainsFunc(samples, func(s *sample) bool { return s.records != nil }) {
+			return "", fmt.Errorf("topic %s: %w", entry, noRecordsError(samples))
 		}
-		topics = append(topics, t)
+		for _, s := range samples {
+			if isSampled[s.topic] {
+				continue
+			}
+			isSampled[s.topic] = true
+			if s.records == nil {
+				empty = append(empty, s.topic)
+				continue
+			}
+			inferred, err := r.inferTopics(s)
+			if err != nil {
+				return "", fmt.Errorf("topic %s: %w", s.topic, err)
+			}
+			for _, t := range inferred {
+				t.mergeKey = r.mergeKey(i)
+			}
+			topics = append(topics, inferred...)
+		}
 	}
-	return r.writeJob(topics)
+	tables, err := planTables(topics)
+	if err != nil {
+		return "", err
+	}
+	return r.jobSQL(tables, empty), nil
 }
 
-// takeUniqueName returns the first of the names that is not yet taken, ignoring letter case, and marks it as taken. If
-// all are taken, it adds _2, _3 and so on to the last name.
-func takeUniqueName(taken map[string]bool, names ...string) string {
-	for i := 0; ; i++ {
-		name := names[min(i, len(names)-1)]
-		if i >= len(names) {
-			name = fmt.Sprint(name, "_", i-len(names)+2)
-		}
-		if !taken[strings.ToLower(name)] {
-			taken[strings.ToLower(name)] = true
-			return name
-		}
+func noRecordsError(samples []*sample) error {
+	if samples == nil {
+		return errors.New("no topic matches this regular expression; it must match a whole name, as shop[.].* does")
 	}
+	return errors.New("it has no record to learn from; produce one, or leave it out of --topics")
 }
 
-// planSource chooses the key field and the sequence field of one of the topics.
-func (r *Request) planSource(t *topic, topics []*topic) (*plannedSource, error) {
-	key, guess := r.chooseKey(t, topics)
-	if key < 0 || t.fields[key].Type.Kind.IsNested() {
-		return nil, fmt.Errorf("topic %s: cannot tell which field is the key of this topic. It has %s; "+
-			"give --key one name for all topics, or one for each, as in --key id,order_id",
-			t.name, strings.Join(t.fields.Names(), ", "))
+// mergeKey returns the name that --key gives for an entry of r.Topics, or "".
+func (r *Request) mergeKey(entry int) string {
+	if names := strings.Split(r.Key, ","); len(names) == len(r.Topics) {
+		return names[entry]
 	}
-	t.guesses[t.fields[key].Name] = guess
-	s := &plannedSource{topic: t, key: key, sequence: t.guessSequence(key)}
+	return r.Key
+}
+
+// planTables decides which tables the job writes, and how each topic fills its table.
+func planTables(topics []*topic) (tables []*plannedTable, err error) {
+	for _, t := range topics {
+		if err := t.findKey(topics); err != nil {
+			return nil, fmt.Errorf("topic %s: %w", t.name, err)
+		}
+	}
+	takenNames := map[string]bool{}
+	for _, f := range relate(topics) {
+		table := &plannedTable{family: f}
+		if f.main.from != nil {
+			table.sources = append(table.sources, planSource(f.main, f.others == nil))
+		}
+		for _, l := range f.others {
+			table.sources = append(table.sources, planSource(l, false))
+		}
+		name := table.sources[0].entity
+		if f.others != nil {
+			name += "_wide"
+		}
+		table.name = takeUniqueName(takenNames, name, snakeCase(table.sources[0].name))
+		table.nameColumns()
+		tables = append(tables, table)
+	}
+	for _, table := range tables {
+		for _, s := range table.sources {
+			s.sqlName = takeUniqueName(takenNames, s.entity+"_topic")
+		}
+	}
+	return tables, nil
+}
+
+// planSource chooses the sequence field of a topic. isAlone says that the topic is the only one of its table.
+func planSource(l link, isAlone bool) *plannedSource {
+	s := &plannedSource{topic: l.from, tableKey: []int{l.column}, isChild: !l.isOneToOne()}
+	if isAlone {
+		s.tableKey = s.key
+		s.isChild = false
+	}
+	s.sequence = s.guessSequence()
+	recordTime := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}
 	switch {
-	case t.hasPositions:
-		// The topic holds changes captured from a database, each with its position in the database's log. That position
-		// gives the true order, so it is better than any field.
+	case s.hasPositions:
 		position := schema.Field{Name: "log_position", Type: schema.Type{Kind: schema.BigInt}}
-		s.addSequenceMetadata(position, "value."+positionKey, "")
+		s.addSequenceMetadata(position, positionKey, "")
+	case s.isChangeStream():
+		// A capture tool writes a row's changes in order. A field such as updated_at would not do: it can go back.
+		s.addSequenceMetadata(recordTime, "timestamp", "")
 	case s.sequence >= 0:
-		t.guesses[t.fields[s.sequence].Name] = "it orders the events: the highest wins"
+		s.guesses[s.fields[s.sequence].Name] = "it orders the events: the highest wins"
 	default:
-		recordTime := schema.Field{Name: "record_time", Type: schema.Type{Kind: schema.TimestampLTZ, Precision: 3}}
 		s.addSequenceMetadata(recordTime, "timestamp", "no field seems to order the events, so Kafka's timestamp does")
 	}
-	return s, nil
-}
-
-// chooseKey returns the index of a topic's key field, or -1. If the user has not named the key, it guesses, and also
-// returns the text of the "-- GUESS:" comment that asks the user to check the choice.
-func (r *Request) chooseKey(t *topic, topics []*topic) (key int, guess string) {
-	if r.Key == "" {
-		key, reasons := t.guessKey(topics)
-		return key, "the key, since " + reasons
-	}
-	if names := strings.Split(r.Key, ","); len(names) == len(topics) {
-		return t.fields.Index(names[slices.Index(topics, t)]), ""
-	}
-	return t.fields.Index(r.Key), ""
+	return s
 }
 
 // addSequenceMetadata adds a METADATA column with the given key to the source, and makes it the sequence field.
@@ -108,85 +169,86 @@ func (s *plannedSource) addSequenceMetadata(f schema.Field, metadataKey, guess s
 	s.guesses[f.Name] = guess
 	s.metadata = metadataKey
 	s.sequence = len(s.fields)
-	// The topic is copied, because guessing the keys of the other topics must see only the sampled fields.
-	s.topic = new(*s.topic)
-	s.fields = append(slices.Clip(s.fields), f)
+	s.fields = append(s.fields, f)
 }
 
-// writeJob returns the text of the job file for the sampled topics.
-func (r *Request) writeJob(topics []*topic) (string, error) {
-	var sources []*plannedSource
-	tableNames := map[string]bool{"wide": true}
-	for _, t := range topics {
-		s, err := r.planSource(t, topics)
-		if err != nil {
-			return "", err
-		}
-		s.sqlName = takeUniqueName(tableNames, sourceName(t.name))
-		sources = append(sources, s)
-	}
-	key := schema.Field{Name: nameColumns(sources), Type: commonKeyType(sources)}
-	return r.jobSQL(key, sources), nil
-}
-
-// nameColumns fills in each source's columns, and returns the name of the key column, which all sources share. A field
-// whose name occurs more than once gets its source's name as a prefix.
-func nameColumns(sources []*plannedSource) (keyName string) {
+// nameColumns sets the table's key and each source's outputs. A field whose name occurs in several of the table's
+// topics gets its topic's entity as a prefix.
+func (t *plannedTable) nameColumns() {
 	occurrences := map[string]int{}
-	for _, s := range sources {
-		for _, f := range s.fields {
-			occurrences[strings.ToLower(f.Name)]++
-		}
-	}
-	taken := map[string]bool{"rowkind": true} // Paimon reserves this name.
-	first := sources[0]
-	keyName = takeUniqueName(taken, columnName(first.fields[first.key].Name))
-	for _, s := range sources {
+	for _, s := range t.sources {
 		for i, f := range s.fields {
-			plain := columnName(f.Name)
-			prefixed := s.sqlName + "_" + plain
-			switch {
-			case i == s.key:
-				s.columns = append(s.columns, keyName)
-			case occurrences[strings.ToLower(f.Name)] > 1:
-				s.columns = append(s.columns, takeUniqueName(taken, prefixed))
-			default:
-				s.columns = append(s.columns, takeUniqueName(taken, plain, prefixed))
+			if !s.isChild || i == s.sequence {
+				occurrences[strings.ToLower(f.Name)]++
 			}
 		}
 	}
-	return keyName
+	taken := map[string]bool{"rowkind": true} // Paimon reserves this name.
+	first := t.sources[0]
+	for part, column := range first.tableKey {
+		name := takeUniqueName(taken, columnName(first.fields[column].Name))
+		t.key = append(t.key, schema.Field{Name: name, Type: t.keyType(part)})
+	}
+	for _, s := range t.sources {
+		add := func(f schema.Field) {
+			plain := columnName(f.Name)
+			names := []string{plain, s.entity + "_" + plain}
+			if s.isChild || occurrences[strings.ToLower(f.Name)] > 1 {
+				names = names[1:]
+			}
+			column := schema.Field{Name: takeUniqueName(taken, names...), Type: f.Type}
+			s.outputs = append(s.outputs, filledColumn{Field: column, expression: quote(f.Name)})
+		}
+		if s.isChild {
+			s.addChildOutputs(taken)
+		}
+		for i, f := range s.fields {
+			if !s.isChild && i != s.sequence && !slices.Contains(s.tableKey, i) {
+				add(f)
+			}
+		}
+		add(s.fields[s.sequence])
+	}
 }
 
-// commonKeyType returns a type that holds the keys of all sources: the widest type if all are integers, and STRING if
-// the types differ otherwise.
-func commonKeyType(sources []*plannedSource) schema.Type {
-	common := sources[0].fields[sources[0].key].Type
-	for _, s := range sources[1:] {
-		t := s.fields[s.key].Type
-		if t.Kind.IsInteger() && common.Kind.IsInteger() {
-			common.Kind = max(common.Kind, t.Kind)
-		} else if !t.Equal(common) {
+// addChildOutputs adds the array of the source's rows. For a change stream it also adds their count. Plain records
+// cannot be counted by adding up ones, because a second record about the same child would count again.
+func (s *plannedSource) addChildOutputs(taken map[string]bool) {
+	array := filledColumn{function: "nested_update"}
+	element := schema.Type{Kind: schema.Row}
+	var members []string
+	takenMembers := map[string]bool{}
+	for i, f := range s.fields {
+		if slices.Contains(s.tableKey, i) || (i == s.sequence && s.metadata != "") {
+			continue
+		}
+		name := takeUniqueName(takenMembers, columnName(f.Name))
+		element.Fields = append(element.Fields, schema.Field{Name: name, Type: f.Type})
+		members = append(members, f.Name)
+		if slices.Contains(s.key, i) {
+			array.nestedKey = append(array.nestedKey, name)
+		}
+	}
+	array.Field = schema.Field{Name: takeUniqueName(taken, s.entity), Type: schema.ArrayOf(element)}
+	array.expression = "ARRAY[ROW(" + quote(members...) + ")]"
+	s.outputs = append(s.outputs, array)
+	if s.isChangeStream() {
+		count := schema.Field{Name: takeUniqueName(taken, s.entity+"_count"), Type: schema.Type{Kind: schema.BigInt}}
+		s.outputs = append(s.outputs, filledColumn{Field: count, expression: "1", function: "sum"})
+	}
+}
+
+// keyType returns a type that holds one part of the key for all sources: the widest type if all are integers, and
+// STRING if the types differ otherwise.
+func (t *plannedTable) keyType(part int) schema.Type {
+	typeIn := func(s *plannedSource) schema.Type { return s.fields[s.tableKey[part]].Type.Nullable() }
+	common := typeIn(t.sources[0])
+	for _, s := range t.sources[1:] {
+		if other := typeIn(s); other.Kind.IsInteger() && common.Kind.IsInteger() {
+			common.Kind = max(common.Kind, other.Kind)
+		} else if !other.Equal(common) {
 			common = value.StringType
 		}
 	}
 	return common
-}
-
-// columnName derives a column's name from a field's name. It replaces punctuation with underscores, because options
-// list columns with commas between them. It drops underscores at the ends, because Paimon's own columns start with one.
-func columnName(field string) string {
-	return cmp.Or(strings.Trim(nonAlphanumeric.ReplaceAllString(field, "_"), "_"), "field")
-}
-
-var nonAlphanumeric = regexp.MustCompile(`[^\pL\pN]+`)
-
-// sourceName derives the name of a source table from the last part of a topic's name, so shop.public.orders gives
-// orders. A very short last part is probably a version, so the whole name is used then: orders.v1 gives orders_v1.
-func sourceName(topic string) string {
-	parts := strings.FieldsFunc(topic, func(c rune) bool { return c == '.' })
-	if len(parts) == 0 || len(parts[len(parts)-1]) <= len("v10") {
-		parts = []string{topic}
-	}
-	return nonAlphanumeric.ReplaceAllString(strings.ToLower(parts[len(parts)-1]), "_")
 }

@@ -2,22 +2,73 @@ package starter
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/internal/source"
 )
 
-// topicOf infers a topic from messages that have no Kafka keys.
-func topicOf(t *testing.T, name string, values ...string) *topic {
+// topicsOf infers topics from records. A record is its value, or its key and its value with " => " between them.
+func topicsOf(t *testing.T, name string, records ...string) []*topic {
 	t.Helper()
-	var messages []message
-	for _, v := range values {
-		messages = append(messages, message{value: []byte(v)})
+	s := &sample{topic: name}
+	for _, text := range records {
+		record := &kgo.Record{Value: []byte(text)}
+		if key, message, hasKey := strings.Cut(text, " => "); hasKey {
+			record = &kgo.Record{Key: []byte(key), Value: []byte(message)}
+		}
+		s.records = append(s.records, source.Record{Value: record.Value, Kafka: record})
 	}
-	inferred, err := new(Request).inferTopic(name, messages)
+	inferred, err := new(Request).inferTopics(s)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return inferred
+}
+
+func topicOf(t *testing.T, name string, records ...string) *topic {
+	t.Helper()
+	return topicsOf(t, name, records...)[0]
+}
+
+// changesOf infers a topic of Debezium's inserts. key names the fields of the record key, with spaces between them.
+func changesOf(t *testing.T, table, key string, rows ...string) *topic {
+	t.Helper()
+	var records []string
+	for _, row := range rows {
+		recordKey := jsonObject{}
+		for name := range strings.FieldsSeq(key) {
+			recordKey[name] = objectOf([]byte(row))[name]
+		}
+		encoded, err := json.Marshal(recordKey)
+		if err != nil {
+			t.Fatal(err)
+		}
+		records = append(records,
+			fmt.Sprintf(`%s => {"op":"c","after":%s,"source":{"table":%q,"lsn":7}}`, encoded, row, table))
+	}
+	return topicOf(t, "shop.public."+table, records...)
+}
+
+func jobOf(t *testing.T, r *Request, topics ...*topic) string {
+	t.Helper()
+	tables, err := planTables(topics)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r.jobSQL(tables, nil)
+}
+
+func expectParts(t *testing.T, job string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(job, part) {
+			t.Errorf("%s is missing from:\n%s", part, job)
+		}
+	}
 }
 
 func TestAFieldGetsATypeThatHoldsAllSampledValues(t *testing.T) {
@@ -88,29 +139,37 @@ func TestTheCommonestFormatWinsAndTheOtherMessagesAreCounted(t *testing.T) {
 	}
 }
 
-func TestGuessingTheKey(t *testing.T) {
-	orders := topicOf(t, "shop.orders", `{"customer_id":5,"id":1}`)
-	payments := topicOf(t, "payments", `{"id":9,"order_id":1}`)
-	keyed := topicOf(t, "stock", `{"id":9,"sku":"A1"}`)
-	keyed.keys = [][]byte{[]byte(`{"sku":"A1"}`)}
+func TestFindingTheKey(t *testing.T) {
+	const canal = `{"type":"INSERT","database":"d","table":"t","pkNames":["b","a"],"data":[{"id":"1","a":"2","b":"3"}]}`
 	for _, c := range []struct {
-		name string
-		// topics holds the job's topics. The key is guessed for the first.
-		topics []*topic
-		want   string
+		name   string
+		record string
+		// want lists the key's fields, or is "" if there must be an error.
+		want string
 	}{
-		{"alone, a topic's key is named like an id", []*topic{payments}, "id"},
-		{"a field that refers to another topic wins", []*topic{payments, orders}, "order_id"},
-		{"an id to which another topic refers wins", []*topic{orders, payments}, "id"},
-		{"a field that equals the Kafka key wins", []*topic{keyed}, "sku"},
-		{"a field that is ever null is no key", []*topic{topicOf(t, "t", `{"id":1}`, `{"id":null}`)}, ""},
+		{"an id", `{"id":9,"user_id":1}`, "id"},
+		{"an id that is named after the topic", `{"user_id":1,"payment_id":9}`, "payment_id"},
+		{"a reference to another topic, without an own id", `{"user_id":9,"order_id":1}`, "order_id"},
+		{"a field that equals the Kafka key", `{"sku":"A1"} => {"id":9,"sku":"A1"}`, "sku"},
+		{"an own id, if the Kafka key is the parent's", `1 => {"id":9,"order_id":1}`, "id"},
+		{"no field that is null", `{"id":null}`, ""},
+		{"Debezium's record key", `{"n":2} => {"op":"c","after":{"id":1,"n":2}}`, "n"},
+		{"Canal's pkNames", canal, "a b"},
+		{"Maxwell's key columns", `{"type":"insert","database":"d","table":"t","primary_key_columns":["n"],` +
+			`"data":{"id":1,"n":2}}`, "n"},
+		{"GoldenGate's key columns", `{"op_type":"I","primary_keys":["N"],"after":{"ID":1,"N":2}}`, "N"},
+		{"MongoDB's _id", `{"id":"\"a\""} => {"op":"c","after":"{\"id\":1,\"_id\":\"a\"}",` +
+			`"source":{"connector":"mongodb"}}`, "_id"},
+		{"no reference in a database table without a key", `{"op":"c","after":{"order_id":1}}`, ""},
 	} {
-		got := ""
-		if key, _ := c.topics[0].guessKey(c.topics); key >= 0 {
-			got = c.topics[0].fields[key].Name
+		payments := topicOf(t, "payments", c.record)
+		err := payments.findKey([]*topic{payments, topicOf(t, "orders", `{"id":1}`)})
+		var names []string
+		for _, column := range payments.key {
+			names = append(names, payments.fields[column].Name)
 		}
-		if got != c.want {
-			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		if got := strings.Join(names, " "); got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%s: got %q and the error %v, want %q", c.name, got, err, c.want)
 		}
 	}
 }
@@ -121,38 +180,78 @@ func TestChoosingTheSequenceField(t *testing.T) {
 		{"a time of update is better than any other time", `{"id":1,"paid_at":4,"updated_at":5}`, "updated_at"},
 		{"a time of creation does not order updates", `{"id":1,"created_at":5}`, "record_time"},
 		{"the log position is best", `{"op":"c","after":{"id":1,"version":2},"source":{"lsn":7}}`, "log_position"},
+		{"no field orders a database's changes", `{"op":"c","after":{"id":1,"updated_at":2}}`, "record_time"},
 	} {
-		sampled := topicOf(t, "orders", c.message)
-		s, err := (&Request{Key: "id"}).planSource(sampled, []*topic{sampled})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := s.fields[s.sequence].Name; got != c.want {
-			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		job := jobOf(t, new(Request), topicOf(t, "orders", c.message))
+		if !strings.Contains(job, "'sequence.field' = '"+c.want+"'") {
+			t.Errorf("%s: want %s in:\n%s", c.name, c.want, job)
 		}
 	}
 }
 
 func TestTheJobMergesTheTopicsAndHoldsNoSecret(t *testing.T) {
 	r := &Request{Brokers: "localhost:9092", Properties: map[string]string{"properties.sasl.jaas.config": "hunter2"}}
-	job, err := r.writeJob([]*topic{
+	job := jobOf(t, r,
 		topicOf(t, "orders", `{"id":1,"status":"new","ts":5}`),
-		topicOf(t, "payments", `{"order_id":"1","amount":9.5,"ts":6}`),
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for why, want := range map[string]string{
-		"a name in two topics gets a prefix":     "INSERT INTO wide (`id`, `amount`, `payments_ts`)",
-		"each topic has a sequence group":        "'fields.orders_ts.sequence-group' = 'status'",
-		"keys of different types become strings": "SELECT CAST(`id` AS STRING)",
-		"a secret becomes a variable":            "'properties.sasl.jaas.config' = '${KAFKA_SASL_JAAS_CONFIG}'",
-	} {
-		if !strings.Contains(job, want) {
-			t.Errorf("%s: %s is missing from:\n%s", why, want, job)
-		}
-	}
+		topicOf(t, "payments", `{"order_id":"1","amount":9.5,"ts":6}`))
+	expectParts(t, job,
+		"INSERT INTO `orders_wide` (`id`, `amount`, `payments_ts`)",
+		"'fields.orders_ts.sequence-group' = 'status'",
+		"SELECT CAST(`id` AS STRING)",
+		"'merger.on-error' = 'dead-letter'",
+		"'properties.sasl.jaas.config' = '${KAFKA_SASL_JAAS_CONFIG}'")
 	if strings.Contains(job, "hunter2") {
 		t.Errorf("the job holds the secret:\n%s", job)
 	}
+}
+
+func TestAChangeStreamHasAKeyAndNoDeadLetters(t *testing.T) {
+	job := jobOf(t, new(Request), changesOf(t, "stock", "sku shop", `{"shop":1,"sku":"a","n":2}`))
+	expectParts(t, job, "PRIMARY KEY (`shop`, `sku`) NOT ENFORCED\n) WITH (\n  'connector'")
+	if strings.Contains(job, "dead-letter") {
+		t.Errorf("the job would go on without a bad change:\n%s", job)
+	}
+}
+
+func TestDebeziumsEncodingsAreGuessedWithoutASchema(t *testing.T) {
+	row := `{"id":1,"paid_at":1767225600000000,"seen_at":1767225600000,"due_date":20454,"count":20454,"price":9.5,` +
+		`"total":"BNI=","rate":{"scale":2,"value":"BNI="},"label":"2026-01-31","status":"paid"}`
+	expectParts(t, jobOf(t, new(Request), changesOf(t, "orders", "id", row)),
+		"`paid_at` TIMESTAMP(6), -- GUESS", "'debezium-json.field.paid_at' = 'MicroTimestamp'",
+		"`seen_at` TIMESTAMP(3), -- GUESS", "`due_date` DATE, -- GUESS", "`count` BIGINT,\n", "`price` DOUBLE,\n",
+		"`total` STRING, -- GUESS: base64", "`rate` DECIMAL(38, 18)", "`label` STRING,\n", "`status` STRING,\n  `log")
+}
+
+func TestADroppedColumnIsNotDeclared(t *testing.T) {
+	job := jobOf(t, new(Request), changesOf(t, "orders", "id", `{"id":1,"total":5}`, `{"id":2,"grand_total":6}`))
+	expectParts(t, job, "`grand_total` BIGINT", "GUESS: the field total")
+	if strings.Contains(job, "`total`") {
+		t.Errorf("the job declares the dropped column:\n%s", job)
+	}
+}
+
+func TestEachTableOfATopicGetsASource(t *testing.T) {
+	const insert = `{"type":"insert","database":"shop","table":%q,"data":{"id":1}}`
+	topics := topicsOf(t, "maxwell", fmt.Sprintf(insert, "users"), fmt.Sprintf(insert, "orders"))
+	expectParts(t, jobOf(t, new(Request), topics...),
+		"EXISTS `users`", "EXISTS `orders`", "'maxwell-json.table.include' = 'orders'")
+}
+
+func FuzzInferringAJob(f *testing.F) {
+	f.Add(`{"id":1}`, `{"op":"c","after":{"id":1,"a\n":[{"b":1e3}]},"source":{"table":"t","lsn":1}}`)
+	f.Add("", `{"type":"INSERT","database":"d","data":[null,{"id":"1"}],"mysqlType":{"id":"int"},"pkNames":["id"]}`)
+	f.Add("1", `{"op":"c","after":"{\"_id\":{\"$oid\":\"a\"}}","source":{"connector":"mongodb"}}`)
+	f.Fuzz(func(t *testing.T, key, text string) {
+		if text == "" {
+			return
+		}
+		record := source.Record{Value: []byte(text), Kafka: &kgo.Record{Key: []byte(key)}}
+		topics, err := new(Request).inferTopics(&sample{topic: "t", records: []source.Record{record}})
+		if err != nil {
+			return
+		}
+		if tables, err := planTables(topics); err == nil {
+			expectParts(t, new(Request).jobSQL(tables, nil), "INSERT INTO")
+		}
+	})
 }

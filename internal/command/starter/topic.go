@@ -1,26 +1,32 @@
 package starter
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
-	"merger/internal/base/option"
 	"merger/internal/decode"
+	"merger/internal/source"
+	"merger/internal/source/connector"
 	"merger/internal/value"
 	"merger/schema"
 )
 
 // positionKey names the metadata in which a change-data-capture format, such as Debezium's, gives a change's position
 // in the log of the database that it came from.
-const positionKey = "source.position"
+const positionKey = "value.source.position"
 
-// topic is what has been inferred from the sample of one Kafka topic.
+// topic is what has been inferred from the sample of one Kafka topic. If the Kafka topic holds the changes of several
+// database tables, there is one for each table.
 type topic struct {
+	// name is the name of the Kafka topic.
 	name string
+	// entity says what the rows are, such as "orders". It is the database table's name, or a part of the topic's.
+	entity string
 	// format is the value for the option 'format'.
 	format string
 	// options holds the format's own options, with the format's name as their prefix.
@@ -28,123 +34,143 @@ type topic struct {
 	fields  schema.Fields
 	// guesses holds, by field name, the text of the "-- GUESS:" comment that the job file has beside the field.
 	guesses map[string]string
-	// rows holds the rows that were decoded from the sample.
-	rows [][]value.Value
-	// keys holds the Kafka key of each row's record.
-	keys [][]byte
+	// formerFields names the fields that older messages have, and that the database table no longer has.
+	formerFields []string
+	// isPartial is set if the sample lacks some of the topic's records.
+	isPartial bool
 	// messageCount is the size of the sample.
 	messageCount int
-	// undecodable counts the messages that cannot be decoded with this format and these fields.
-	undecodable int
 	// hasPositions is set if every decodable message gives its position in the database's log.
 	hasPositions bool
+	decoded
+
+	// mergeKey is the name that --key gives for this topic, or "".
+	mergeKey string
+	// key holds the indexes of the fields that identify a row.
+	key []int
 }
 
-// detectFormat recognises the format of a message, or returns "". It also returns the JSON of the message's rows,
-// unless the message has a schema, from which the fields are then taken instead.
-func detectFormat(message []byte) (format string, rows []json.RawMessage) {
-	top := maps.Collect(jsonMembers(message))
-	has := func(names ...string) bool {
-		return !slices.ContainsFunc(names, func(name string) bool { return top[name] == nil })
-	}
-	switch {
-	case message[0] == 0: // Confluent's wire format starts with a zero byte.
-		return "avro-confluent", nil
-	case has("schema", "payload") && bytes.Contains(top["payload"], []byte(`"op"`)):
-		return "debezium-json", nil
-	case has("op", "after"), has("op", "before"):
-		return "debezium-json", []json.RawMessage{top["after"], top["before"]}
-	case has("op_type", "after"), has("op_type", "before"):
-		return "ogg-json", []json.RawMessage{top["after"], top["before"]}
-	case has("type", "data", "database") && json.Unmarshal(top["data"], &rows) == nil:
-		return "canal-json", rows
-	case has("type", "data", "database"):
-		return "maxwell-json", []json.RawMessage{top["data"]}
-	case len(top) > 0:
-		return "json", []json.RawMessage{message}
-	}
-	return "", nil
+// decoded is the result of decoding a sample.
+type decoded struct {
+	// rows holds the new rows of the inserts and updates.
+	rows [][]value.Value
+	// recordKeys holds the Kafka key of each row's record.
+	recordKeys [][]byte
+	// messageKey is the database table's key as the newest message gives it, or nil.
+	messageKey *decode.SourceKey
+	// undecodable counts the messages that cannot be decoded.
+	undecodable int
 }
 
-// inferTopic infers a topic's format and fields from its sample, and then decodes the sample with them.
-func (r *Request) inferTopic(name string, messages []message) (*topic, error) {
-	t := &topic{
-		name:         name,
-		format:       commonestFormat(messages),
-		options:      map[string]string{},
-		guesses:      map[string]string{},
-		messageCount: len(messages),
+// isChangeStream reports whether the topic holds the inserts, updates and deletes of a database table.
+func (t *topic) isChangeStream() bool { return t.format != plainJSON && t.format != plainAvro }
+
+func (t *topic) isDebezium() bool { return t.format == debeziumJSON || t.format == debeziumAvro }
+
+// inferTopics infers the format and the fields of a sample. It returns one topic for each database table in the sample,
+// or a single topic if the sample names no table.
+func (r *Request) inferTopics(s *sample) (topics []*topic, err error) {
+	var messages []message
+	for _, record := range s.records {
+		messages = append(messages, detect(record))
 	}
-	if t.format == "" {
+	format := commonestFormat(messages)
+	if format == "" {
 		return nil, fmt.Errorf("its records, such as %s, are neither JSON objects nor Avro; write its DDL by hand",
-			value.Excerpt(string(messages[0].value)))
+			value.Excerpt(string(messages[0].Value)))
 	}
-	if t.format == "avro-confluent" && r.Registry["url"] == "" {
+	if format == plainAvro && r.Registry["url"] == "" {
 		return nil, errors.New("its records are Avro; give their schema registry with --registry")
 	}
-	if root := shapeOfRows(messages, t.format); root.names != nil {
-		t.takeFieldsFromShape(root)
-	} else if err := t.takeFieldsFromSchemas(r.Registry, messages); err != nil {
-		return nil, err
+	tables := tablesOf(messages)
+	if tables == nil {
+		tables = []tableName{{}}
+	}
+	for _, table := range tables {
+		t := &topic{
+			name:      s.topic,
+			entity:    entityName(s.topic, table.table),
+			format:    format,
+			options:   map[string]string{},
+			guesses:   map[string]string{},
+			isPartial: s.isPartial,
+		}
+		own := messages
+		if len(tables) > 1 {
+			t.includeOnly(table)
+			own = slices.DeleteFunc(slices.Clone(messages), func(m message) bool { return m.table != table })
+		}
+		if err := t.infer(own, r.Registry); err != nil {
+			return nil, err
+		}
+		topics = append(topics, t)
+	}
+	return topics, nil
+}
+
+// includeOnly sets the options that make the format skip the changes of all other database tables.
+func (t *topic) includeOnly(table tableName) {
+	t.options[t.format+".table.include"] = regexp.QuoteMeta(table.table)
+	if table.database != "" {
+		t.options[t.format+".database.include"] = regexp.QuoteMeta(table.database)
+	}
+}
+
+// infer finds the fields of the messages, and then decodes the messages with them.
+func (t *topic) infer(messages []message, registry map[string]string) error {
+	t.messageCount = len(messages)
+	if slices.ContainsFunc(messages, func(m message) bool { return m.format == t.format && m.hasSchema }) {
+		if err := t.takeFieldsFromSchemas(messages, registry); err != nil {
+			return err
+		}
+	} else {
+		t.takeFieldsFromValues(messages)
 	}
 	t.fields = slices.DeleteFunc(t.fields, func(f schema.Field) bool { return f.Name == "" })
-
-	withPosition := t.countPositions(messages)
-	if err := t.decode(messages, nil); err != nil {
-		return nil, err
+	if len(t.fields) == 0 {
+		return errors.New("its records have no fields; write its DDL by hand")
 	}
-	t.hasPositions = withPosition > 0 && withPosition == len(messages)-t.undecodable
-	return t, nil
+	t.dropFormerFields(messages)
+
+	var err error
+	t.decoded, err = t.decode(messages, false)
+	if err != nil {
+		return err
+	}
+	if _, isOffered := decode.MetadataTypes(t.format)[strings.TrimPrefix(positionKey, "value.")]; isOffered {
+		withPosition, err := t.decode(messages, true)
+		t.hasPositions = err == nil && len(withPosition.rows) > 0 && withPosition.undecodable == t.undecodable
+	}
+	return nil
 }
 
-// commonestFormat returns the format that most messages have, or "" if none has a known format.
-func commonestFormat(messages []message) (commonest string) {
-	counts := map[string]int{}
-	for _, m := range messages {
-		format, _ := detectFormat(m.value)
-		counts[format]++
-		if format != "" && (commonest == "" || counts[format] > counts[commonest]) {
-			commonest = format
-		}
-	}
-	return commonest
-}
-
-// shapeOfRows returns the combined shape of the JSON rows in the messages that have the given format.
-func shapeOfRows(messages []message, format string) *shape {
+// takeFieldsFromValues sets t.fields from the JSON values in the messages.
+func (t *topic) takeFieldsFromValues(messages []message) {
+	hasNewRows := slices.ContainsFunc(messages, func(m message) bool { return len(m.rows) > 0 && !m.isDelete })
+	isDocument := false
 	root := newShape()
 	for _, m := range messages {
-		messageFormat, rows := detectFormat(m.value)
-		if messageFormat != format {
+		// A delete may hold made-up values in all columns but the key.
+		if m.format != t.format || (m.isDelete && hasNewRows) {
 			continue
 		}
-		for _, row := range rows {
-			row = bytes.TrimSpace(row)
-			if bytes.HasPrefix(row, []byte("{")) {
+		isDocument = m.isDocument
+		for _, row := range m.rows {
+			if isObject(row) {
 				root.observe(row, 0)
 			}
 		}
 	}
-	return root
-}
-
-// countPositions counts the messages that can be decoded together with their position in the database's log. It
-// overwrites the results of an earlier call of decode.
-func (t *topic) countPositions(messages []message) int {
-	if _, offered := decode.MetadataTypes(t.format)[positionKey]; !offered {
-		return 0
-	}
-	if err := t.decode(messages, []string{positionKey}); err != nil {
-		return 0
-	}
-	return len(messages) - t.undecodable
-}
-
-// takeFieldsFromShape sets t.fields from the JSON values that were observed.
-func (t *topic) takeFieldsFromShape(root *shape) {
 	for _, name := range root.names {
 		f := schema.Field{Name: name}
-		f.Type, t.guesses[name] = root.members[name].typeOf(name)
+		switch member := root.members[name]; {
+		case isDocument:
+			f.Type, t.guesses[name] = member.documentType(name)
+		case t.format == debeziumJSON:
+			f.Type, t.guesses[name] = t.schemalessType(name, member)
+		default:
+			f.Type, t.guesses[name] = member.typeOf(name)
+		}
 		t.fields = append(t.fields, f)
 	}
 }
@@ -152,74 +178,121 @@ func (t *topic) takeFieldsFromShape(root *shape) {
 // takeFieldsFromSchemas sets t.fields from the schemas of the messages. It reuses the decoders' support for schema
 // evolution: it decodes each message with the fields found so far, and the decoder's error says which fields are
 // missing or too narrow.
-func (t *topic) takeFieldsFromSchemas(registry map[string]string, messages []message) (err error) {
-	if t.format == "debezium-json" {
-		t.options[t.format+".schema-include"] = "true"
-	} else {
+func (t *topic) takeFieldsFromSchemas(messages []message, registry map[string]string) error {
+	switch t.format {
+	case debeziumJSON:
+		t.options[t.format+".schema-include"] = "true" // Flink needs this option.
+	case plainAvro, debeziumAvro:
 		for key, text := range registry {
 			t.options[t.format+"."+key] = text
 		}
 	}
+	var read func(*message) error
 	for _, m := range messages {
-		decoder, formatErr := t.newDecoder(nil, true)
-		if formatErr != nil {
-			return formatErr
+		if read == nil {
+			var err error
+			read, err = t.newReader(nil, true, func(*decode.Change) error { return nil })
+			if err != nil {
+				return err
+			}
 		}
-		err = decoder.Decode(m.value, func(*decode.Change) error { return nil })
+		err := read(&m)
 		if needed, isOutgrown := errors.AsType[*decode.Outgrown](err); isOutgrown {
-			isWidened := func(f schema.Field) bool { return needed.Fields.Index(f.Name) >= 0 }
-			t.fields = append(slices.DeleteFunc(t.fields, isWidened), needed.Fields...)
+			t.widen(needed.Fields)
+			read = nil
 		} else if errors.As(err, new(decode.Fatal)) {
 			return err
 		}
-		if t.format == "avro-confluent" && t.fields.Index("op") >= 0 && t.fields.Index("after") >= 0 {
+		if t.format == plainAvro && t.fields.Index("op") >= 0 && t.fields.Index("after") >= 0 {
 			// The Avro record has turned out to be Debezium's envelope, so start again with that format.
-			t.format = "debezium-avro-confluent"
+			t.format = debeziumAvro
 			t.fields = nil
 			t.options = map[string]string{}
-			return t.takeFieldsFromSchemas(registry, messages)
+			return t.takeFieldsFromSchemas(messages, registry)
 		}
-	}
-	if t.fields == nil {
-		return errors.Join(errors.New("its records have no fields; write its DDL by hand"), err)
 	}
 	return nil
 }
 
-// newDecoder returns a decoder for t.format and t.fields. evolves turns on schema evolution.
-func (t *topic) newDecoder(metadata []string, evolves bool) (decode.Decoder, error) {
-	options := map[string]string{"format": t.format}
-	maps.Copy(options, t.options)
-	reader := option.NewReader(options)
-	format := decode.NewFormat(reader, "format", "", decode.Spec{Fields: t.fields, Metadata: metadata})
-	if reader.Err() != nil {
-		return nil, reader.Err()
+// widen gives fields new types, and adds those that are missing.
+func (t *topic) widen(needed schema.Fields) {
+	for _, f := range needed {
+		if column := t.fields.Index(f.Name); column >= 0 {
+			t.fields[column] = f
+		} else {
+			t.fields = append(t.fields, f)
+		}
 	}
-	return format.NewDecoder(decode.Hooks{Ignored: func(error) {}, Control: func() {}, Evolves: evolves}), nil
 }
 
-// decode decodes the sample as the job would, and sets t.rows, t.keys and t.undecodable. The argument metadata is nil,
-// or names one piece of metadata. A message that lacks that piece counts as undecodable.
-func (t *topic) decode(messages []message, metadata []string) error {
-	decoder, err := t.newDecoder(metadata, false)
-	if err != nil {
-		return err
+// dropFormerFields moves the fields that the database table no longer has to t.formerFields. Debezium and Canal write
+// every column into each new row, so the newest row tells.
+func (t *topic) dropFormerFields(messages []message) {
+	if t.format != debeziumJSON && t.format != canalJSON {
+		return
 	}
-	t.rows = nil
-	t.keys = nil
-	t.undecodable = 0
-	for _, m := range messages {
-		err := decoder.Decode(m.value, func(c *decode.Change) error {
-			t.rows = append(t.rows, value.CloneAll(c.Row))
-			t.keys = append(t.keys, m.key)
-			if metadata != nil && !c.Meta[0].Valid {
-				return errors.ErrUnsupported
+	for _, m := range slices.Backward(messages) {
+		if m.format != t.format || len(m.rows) == 0 || m.isDelete || m.isDocument {
+			continue
+		}
+		newest := objectOf(m.rows[0])
+		var current schema.Fields
+		for _, f := range t.fields {
+			if newest.has(f.Name) {
+				current = append(current, f)
+			} else {
+				t.formerFields = append(t.formerFields, f.Name)
 			}
-			return nil
-		})
-		if err != nil {
-			t.undecodable++
+		}
+		t.fields = current
+		return
+	}
+}
+
+// newReader returns a function that decodes a message as a job would, with t.format and t.fields. evolves turns on
+// schema evolution.
+func (t *topic) newReader(
+	metadata []string, evolves bool, emit func(*decode.Change) error,
+) (read func(*message) error, err error) {
+	// The connector is never opened, so it needs no real broker.
+	options := map[string]string{
+		"connector": "kafka", "topic": t.name, "properties.bootstrap.servers": "none",
+		"scan.startup.mode": "earliest-offset", "format": t.format,
+	}
+	maps.Copy(options, t.options)
+	c, err := connector.New(connector.Definition{Fields: slices.Clone(t.fields), Metadata: metadata, Options: options})
+	if err != nil {
+		return nil, err
+	}
+	reader := c.NewReader(emit, decode.Hooks{Ignored: func(error) {}, Control: func() {}, Evolves: evolves})
+	return func(m *message) error {
+		return reader.Read(&source.Stream{Topic: t.name, Partition: m.Kafka.Partition}, &m.Record)
+	}, nil
+}
+
+// decode decodes the messages. If needsPosition is set, a message without a log position counts as undecodable.
+func (t *topic) decode(messages []message, needsPosition bool) (d decoded, err error) {
+	var metadata []string
+	if needsPosition {
+		metadata = []string{positionKey}
+	}
+	var recordKey []byte
+	read, err := t.newReader(metadata, false, func(c *decode.Change) error {
+		d.messageKey = cmp.Or(c.Key, d.messageKey)
+		if c.Kind != value.Delete && !c.Truncates {
+			d.rows = append(d.rows, value.CloneAll(c.Row))
+			d.recordKeys = append(d.recordKeys, recordKey)
+		}
+		return nil
+	})
+	if err != nil {
+		return d, err
+	}
+	for _, m := range messages {
+		recordKey = m.Kafka.Key
+		if read(&m) != nil {
+			d.undecodable++
 		}
 	}
-	return nil
+	return d, nil
 }

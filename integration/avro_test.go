@@ -165,5 +165,5 @@ func testDebeziumAvro(k *kafkaLake) {
 	k.expect("SELECT * FROM t ORDER BY id",
 		"1,large,7.00,1970-01-01T00:00:00.001500,3 3,headed,1.00,1970-01-01T00:00:00.001500,5")
 	k.expectParts(a.initAvro(), "'debezium-avro-confluent'", "'value.source.position'")
-	k.expect("SELECT id, body, n FROM wide WHERE id = 1", "1,large,7.00")
+	k.expect("SELECT id, body, n FROM debezium_avro ORDER BY id", "1,large,7.00 3,headed,1.00")
 }

@@ -29,7 +29,8 @@ type initShopRow struct{ id, parent, n int }
 
 // initShopParents names each table's foreign key.
 var initShopParents = map[string]string{
-	"customers": "region", "orders": "customer_id", "items": "order_id", "payments": "order_id", "shipments": "order_id",
+	"customers": "region", "orders": "customer_id",
+	"items": "order_id", "payments": "order_id", "shipments": "order_id",
 }
 
 // publish queues a change's message, and after a delete also its tombstone.
@@ -47,7 +48,8 @@ func (s *initShop) publish(table, op string, row initShopRow) {
 		`"sequence":"[\"%d\",\"%d\"]","table":%q,"txId":%[5]d,"lsn":%[5]d},"op":%[7]q}`,
 		before, after, 1767225600000+lsn, lsn-1, lsn, table, op)
 	if s.hasSchemas {
-		fields := fmt.Sprintf(`[{"type":"int32","field":"id"},{"type":"int32","field":%q},{"type":"int32","field":"n"},`+
+		fields := fmt.Sprintf(`[{"type":"int32","field":"id"},{"type":"int32","field":%q},`+
+			`{"type":"int32","field":"n"},`+
 			`{"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","field":"total",`+
 			`"parameters":{"scale":"2","connect.decimal.precision":"10"}},`+
 			`{"type":"int64","name":"io.debezium.time.MicroTimestamp","field":"changed_at"}]`, initShopParents[table])
@@ -152,8 +154,8 @@ func TestInitWritesAJobThatEqualsTheDatabase(t *testing.T) {
 			s.expectTheDatabasesRows()
 
 			// After a crash, Debezium sends its latest changes again.
-			for _, record := range s.records[len(s.records)/2:] {
-				s.send(&kgo.Record{Topic: record.Topic, Partition: record.Partition, Key: record.Key, Value: record.Value})
+			for _, r := range s.records[len(s.records)/2:] {
+				s.send(&kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value})
 			}
 			s.change(150)
 			s.merger("run", "job.sql", "--until-caught-up")

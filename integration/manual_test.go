@@ -124,7 +124,7 @@ func testInitPage(m *manualPage) {
 	m.replace("--http 9090", "--http 0 --until-caught-up")
 	m.runInOrder()
 	m.warehouse = filepath.Join(m.dir, "my-lake")
-	m.expect("SELECT id, status, amount FROM wide", "1,paid,9.50")
+	m.expect("SELECT id, status, amount FROM orders_wide", "1,paid,9.50")
 }
 
 func testMetricsPage(m *manualPage) {

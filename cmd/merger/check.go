@@ -8,7 +8,7 @@ func checkCommand() *cobra.Command {
 		Use:   "check JOB.sql...",
 		Short: "Validate a job, connect to its sources, and show which source feeds which columns",
 		Long: `Validate a job, connect to its sources, and show which source feeds which columns.
-Nothing is written.`,
+For each source, say what its key is, and what each table keeps of it. Nothing is written.`,
 		Example: "  merger check job.sql\n  merger check job.sql --output jsonl",
 		Args:    needJobFiles,
 		RunE: func(cmd *cobra.Command, files []string) error {

@@ -13,9 +13,11 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/command/output"
+	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
+	"merger/sink"
 )
 
 // Check is merger check. It says what a plan would do. It also connects to the job's sources, and checks that the
@@ -56,8 +58,15 @@ func (r *Runner) checkPlan(ctx context.Context, report *strings.Builder, plan *c
 	}
 	defer job.Close()
 	report.WriteString("\n")
+	keys := map[*config.Source]sourceKey{}
+	for _, source := range plan.Job.Sources {
+		keys[source], err = r.findKey(ctx, source)
+		if err != nil {
+			return err
+		}
+	}
 	for _, table := range plan.Job.Tables {
-		if err := checkSources(ctx, report, plan, job, table); err != nil {
+		if err := checkSources(ctx, report, plan, job, table, keys); err != nil {
 			return err
 		}
 	}
@@ -120,16 +129,20 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 			field.Name, field.Type.Nullable(), table.Rules.Describe(column), strings.Join(sources, ", "))
 	}
 	_ = aligned.Flush()
-	for i, stage := range config.InsertStages(table) {
+	for i, stage := range job.Stages(table) {
 		fmt.Fprintf(report, "  Stage %d, %s\n", i+1, stage)
+	}
+	if job.MayKeepCopy(table) {
+		report.WriteString("  With --group, one instance writes all of this table's buckets\n")
 	}
 	report.WriteString(job.TimingReport(table))
 }
 
-// checkSources reports where a table would start to read each of its sources. It fails if the stored positions are not
-// valid in the sources, or if the job has renamed a source.
+// checkSources reports where a table would start to read each of its sources, and what it keeps of each. It fails if
+// the stored positions are not valid in the sources, or if the job has renamed a source.
 func checkSources(
 	ctx context.Context, report *strings.Builder, plan *config.Plan, job *runtime.Job, table *catalog.Table,
+	keys map[*config.Source]sourceKey,
 ) error {
 	snapshot, err := table.LatestSnapshot(ctx)
 	if err != nil {
@@ -150,17 +163,30 @@ func checkSources(
 	if err != nil {
 		return err
 	}
+	states, err := sink.ReadStates(ctx, table.Table, snapshot)
+	if err != nil {
+		return err
+	}
 	for _, source := range plan.Job.Sources {
 		positions, feedsTable := starts[source.Name]
 		if !feedsTable {
 			continue
 		}
 		from := "from its start setting"
-		if _, hasRead := progress.Sources[source.Name]; hasRead {
+		_, hasRead := progress.Sources[source.Name]
+		if hasRead {
 			from = fmt.Sprint("on from snapshot ", snapshot.ID)
 		}
 		streams := output.Count(int64(len(positions)), "stream")
 		fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, streams, from)
+		stored, err := current.Describe(states, source.Name)
+		if err != nil {
+			return err
+		}
+		read := reading{sourceKey: keys[source], source: source, table: table, stored: stored, hasBegun: hasRead}
+		for _, line := range read.describe() {
+			fmt.Fprintf(report, "  %s\n", line)
+		}
 	}
 	return progress.CheckNames(starts)
 }

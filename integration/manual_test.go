@@ -52,7 +52,7 @@ func manualPaths(t *testing.T) (paths []string) {
 var pagesOfOtherTests = map[string]bool{
 	"docs/how-to/query-from-other-engines.md": true, // TestSlowTheManualsReaders
 	"docs/how-to/move-from-flink.md":          true, // TestSlowMigration
-	"examples/postgres/README.md":             true, // TestSlowPostgres, on other ports
+	"examples/postgres/README.md":             true, // TestInteropShop, on other ports
 }
 
 // manualTests has a test for each page that needs input files, a server or extra checks.

@@ -167,8 +167,8 @@ func (r *reading) columnsWithInputs(keeping plan.Keeping) (names []string) {
 	for i, feed := range r.source.FeedsInto(r.table) {
 		for _, output := range feed.Outputs {
 			name := r.table.Schema.Fields[output.Column].Name
-			isListed := slices.Contains(names, name) || slices.Contains(r.table.Key, name)
-			if keeping.Feeds[i].KeepsInputs && !isListed && r.table.Rules.NeedsInputs([]int{output.Column}) {
+			isListed := slices.Contains(names, name)
+			if keeping.Feeds[i].KeepsInputs && !isListed && r.table.Rules.IsNeededInInputs(output.Column) {
 				names = append(names, name)
 			}
 		}

@@ -115,6 +115,18 @@ func (m *message) takeRow(newRow, oldRow json.RawMessage) {
 	}
 }
 
+// hasNullField reports whether one of the message's new rows has an explicit null.
+func (m *message) hasNullField() bool {
+	for _, row := range m.rows {
+		for _, field := range jsonMembers(row) {
+			if string(field) == "null" && !m.isDelete {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // commonestFormat returns the format that most messages have, or "" if none has a known format.
 func commonestFormat(messages []message) (commonest string) {
 	counts := map[string]int{}

@@ -188,8 +188,8 @@ func (s *plannedSource) comments() string {
 		text += comment("GUESS: %d of them cannot be read like this, and would %s.", s.undecodable, fate)
 	}
 	for _, name := range s.formerFields {
-		text += comment("GUESS: the field %s has been dropped. If it was renamed, set '%s.field.NEW_NAME.also-named'.",
-			name, s.format)
+		text += comment("GUESS: the field %s was dropped. If it was renamed, set 'merger.field.NEW.also-named' = %s.",
+			name, sql.QuoteText(name))
 	}
 	if s.options[s.format+".table.include"] != "" {
 		text += comment("The topic has several tables. The job skips those that had no change in the sample.")

@@ -223,7 +223,10 @@ func TestDebeziumsEncodingsAreGuessedWithoutASchema(t *testing.T) {
 }
 
 func TestADroppedColumnIsNotDeclared(t *testing.T) {
-	job := jobOf(t, new(Request), changesOf(t, "orders", "id", `{"id":1,"total":5}`, `{"id":2,"grand_total":6}`))
+	const older = `{"id":1,"total":5}`
+	// A producer that never writes a null may have left the field out because it is null.
+	expectParts(t, jobOf(t, new(Request), changesOf(t, "orders", "id", older, `{"id":2}`)), "`total` BIGINT")
+	job := jobOf(t, new(Request), changesOf(t, "orders", "id", older, `{"id":2,"grand_total":6,"note":null}`))
 	expectParts(t, job, "`grand_total` BIGINT", "GUESS: the field total")
 	if strings.Contains(job, "`total`") {
 		t.Errorf("the job declares the dropped column:\n%s", job)

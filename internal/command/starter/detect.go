@@ -33,10 +33,8 @@ type message struct {
 	// rows holds the JSON of the message's new rows, or of its old rows if it is a delete.
 	rows     []json.RawMessage
 	isDelete bool
-	// hasSchema is set if the message declares the types of its row's fields.
+	// hasSchema is set if the message declares the types of its row's fields. MongoDB's documents do too.
 	hasSchema bool
-	// isDocument is set for a change to a MongoDB collection.
-	isDocument bool
 }
 
 // tableName names a database table. Only Canal and Maxwell have the database.
@@ -69,7 +67,7 @@ func detect(record source.Record) message {
 		m.hasSchema = true
 	case top.has("schema", "payload") && objectOf(top["payload"]).has("op"):
 		m.readDebezium(objectOf(top["payload"]))
-		m.hasSchema = isObject(top["schema"]) && !m.isDocument
+		m.hasSchema = m.hasSchema || isObject(top["schema"])
 	case top.has("op", "after"), top.has("op", "before"):
 		m.readDebezium(top)
 	case top.has("op_type", "after"), top.has("op_type", "before"):
@@ -94,12 +92,7 @@ func detect(record source.Record) message {
 func (m *message) readDebezium(envelope jsonObject) {
 	origin := objectOf(envelope["source"])
 	m.format = debeziumJSON
-	m.isDocument = origin.text("connector") == "mongodb"
-	if m.isDocument {
-		// MongoDB's connector sends a document as a string of JSON.
-		m.takeRow([]byte(envelope.text("after")), []byte(envelope.text("before")))
-		return
-	}
+	m.hasSchema = origin.text("connector") == "mongodb"
 	m.table = tableName{table: origin.text("table")}
 	m.takeRow(envelope["after"], envelope["before"])
 }

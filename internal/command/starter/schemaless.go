@@ -57,22 +57,3 @@ func (t *topic) schemalessType(name string, s *shape) (typ schema.Type, guess st
 	}
 	return s.typeOf(name)
 }
-
-// documentType returns the column type for a field of MongoDB's documents, and the text for a GUESS comment. Debezium
-// writes them in MongoDB's Extended JSON, which wraps a value in an object that names its type, as in {"$oid": "…"}.
-func (s *shape) documentType(name string) (typ schema.Type, guess string) {
-	if len(s.names) != 1 {
-		return s.typeOf(name)
-	}
-	switch wrapper := s.names[0]; {
-	case wrapper == "$oid" && s.hasOnly(schema.Row, schema.VarChar):
-		return value.StringType, ""
-	case wrapper == "$numberLong" && s.hasOnly(schema.Row, schema.BigInt):
-		return schema.Type{Kind: schema.BigInt}, ""
-	case wrapper == "$date" && s.hasOnly(schema.Row):
-		return schema.Type{Kind: schema.TimestampLTZ, Precision: 3}, ""
-	case wrapper == "$numberDecimal" && s.hasOnly(schema.Row, schema.BigInt, schema.Decimal):
-		return schema.Type{Kind: schema.Decimal, Precision: value.MaxDigits, Scale: 18}, "a longer fraction is rounded"
-	}
-	return s.typeOf(name)
-}

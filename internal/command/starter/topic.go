@@ -147,14 +147,12 @@ func (t *topic) infer(messages []message, registry map[string]string) error {
 // takeFieldsFromValues sets t.fields from the JSON values in the messages.
 func (t *topic) takeFieldsFromValues(messages []message) {
 	hasNewRows := slices.ContainsFunc(messages, func(m message) bool { return len(m.rows) > 0 && !m.isDelete })
-	isDocument := false
 	root := newShape()
 	for _, m := range messages {
 		// A delete may hold made-up values in all columns but the key.
 		if m.format != t.format || (m.isDelete && hasNewRows) {
 			continue
 		}
-		isDocument = m.isDocument
 		for _, row := range m.rows {
 			if isObject(row) {
 				root.observe(row, 0)
@@ -163,13 +161,10 @@ func (t *topic) takeFieldsFromValues(messages []message) {
 	}
 	for _, name := range root.names {
 		f := schema.Field{Name: name}
-		switch member := root.members[name]; {
-		case isDocument:
-			f.Type, t.guesses[name] = member.documentType(name)
-		case t.format == debeziumJSON:
-			f.Type, t.guesses[name] = t.schemalessType(name, member)
-		default:
-			f.Type, t.guesses[name] = member.typeOf(name)
+		if t.format == debeziumJSON {
+			f.Type, t.guesses[name] = t.schemalessType(name, root.members[name])
+		} else {
+			f.Type, t.guesses[name] = root.members[name].typeOf(name)
 		}
 		t.fields = append(t.fields, f)
 	}
@@ -179,10 +174,10 @@ func (t *topic) takeFieldsFromValues(messages []message) {
 // evolution: it decodes each message with the fields found so far, and the decoder's error says which fields are
 // missing or too narrow.
 func (t *topic) takeFieldsFromSchemas(messages []message, registry map[string]string) error {
-	switch t.format {
-	case debeziumJSON:
+	switch {
+	case t.format == debeziumJSON && objectOf(messages[len(messages)-1].Value).has("schema"):
 		t.options[t.format+".schema-include"] = "true" // Flink needs this option.
-	case plainAvro, debeziumAvro:
+	case t.format == plainAvro, t.format == debeziumAvro:
 		for key, text := range registry {
 			t.options[t.format+"."+key] = text
 		}
@@ -233,7 +228,7 @@ func (t *topic) dropFormerFields(messages []message) {
 		return
 	}
 	for _, m := range slices.Backward(messages) {
-		if m.format != t.format || len(m.rows) == 0 || m.isDelete || m.isDocument {
+		if m.format != t.format || len(m.rows) == 0 || m.isDelete {
 			continue
 		}
 		newest := objectOf(m.rows[0])

@@ -69,6 +69,7 @@ var manualTests = map[string]func(*manualPage){
 	"docs/how-to/recover.md":                  testRecoveryPage,
 	"docs/how-to/scale-out.md":                testScaleOutPage,
 	"docs/how-to/start-from-topics.md":        testInitPage,
+	"docs/how-to/take-a-new-snapshot.md":      testSnapshotPage,
 	"docs/how-to/update-from-go.md":           testGoPage,
 	"docs/how-to/use-s3.md":                   testS3Page,
 	"docs/reference/blobs-vectors-indexes.md": testBlobsPage,
@@ -125,6 +126,11 @@ func testInitPage(m *manualPage) {
 	m.runInOrder()
 	m.warehouse = filepath.Join(m.dir, "my-lake")
 	m.expect("SELECT id, status, amount FROM orders_wide", "1,paid,9.50")
+}
+
+func testSnapshotPage(m *manualPage) {
+	m.next("postgresql") // TestInteropShop sends such a signal to Debezium.
+	runInOrderWithKafka(m)
 }
 
 func testMetricsPage(m *manualPage) {

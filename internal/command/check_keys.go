@@ -125,7 +125,7 @@ func (r *reading) describe() []string {
 		key := fmt.Sprintf("Key: (%s), from %s", strings.Join(r.key.Fields.Names(), ", "), r.key.Origin)
 		return append([]string{key}, r.describeKeeping()...)
 	case !r.source.MayLearnKey:
-		if r.source.Retracts() {
+		if r.source.IsChangeStream() {
 			return []string{noKey + "since it declares no PRIMARY KEY", believesOldRows}
 		}
 		return []string{noKey + "since its records are not changes. Each record counts, even if it is sent twice"}

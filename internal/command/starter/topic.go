@@ -286,7 +286,8 @@ func (t *topic) decode(messages []message, needsPosition bool) (d decoded, err e
 	}
 	for _, m := range messages {
 		recordKey = m.Kafka.Key
-		if read(&m) != nil {
+		// The job's source declares a key, so it can apply a truncate.
+		if err := read(&m); err != nil && !errors.Is(err, connector.ErrTruncateWithoutKey) {
 			d.undecodable++
 		}
 	}

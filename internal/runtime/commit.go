@@ -130,6 +130,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		Copies:    w.copies,
 		Stream:    func(number int) source.Stream { return w.job.streams.key(number).Stream },
 		Tolerance: tolerance,
+		Log:       w.log,
 	}
 	var stages []exec.Stage
 	if !w.copies.IsEmpty() {

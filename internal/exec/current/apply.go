@@ -3,7 +3,6 @@ package current
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"merger/engine/sourcerow"
@@ -45,7 +44,8 @@ func (p *pass) apply(change *value.Event) error {
 			return err
 		}
 	}
-	if change.Unchanged && !e.row.isLive() && slices.Contains(change.Values, value.Unchanged) {
+	isKeyChange := change.Lineage.OtherKey != ""
+	if change.Unchanged && !isKeyChange && !e.row.isLive() && slices.Contains(change.Values, value.Unchanged) {
 		return p.applyWithoutValues(caused, isTruncated)
 	}
 
@@ -58,8 +58,17 @@ func (p *pass) apply(change *value.Event) error {
 		Digest:      uint32(digests >> 32),
 		OldDigest:   uint32(digests),
 	})
+	removed := e.row
+	if action == sourcerow.DropDisplaced {
+		removed = e.displaced
+	}
 	if err := p.act(action, &stamped, caused); err != nil {
 		return err
+	}
+	if isKeyChange && change.Kind == value.Delete && action != sourcerow.Ignore {
+		if err := p.handOver(removed, &stamped, caused); err != nil {
+			return err
+		}
 	}
 	e.shift = shift
 	if !shift.HasDisplaced() {
@@ -100,6 +109,7 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 	case action == sourcerow.Restore:
 		restored := p.newRow(nil).copyOf(e.displaced)
 		restored.arrival = caused.arrival
+		p.hasKeyChanges = p.hasKeyChanges || restored.awaits != ""
 		return p.become(restored, caused)
 	case caused.change.Kind == value.Delete:
 		return p.become(p.newRow(nil), caused)
@@ -111,9 +121,14 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 	}
 	next := p.rowOf(caused)
 	insertsAgain := caused.change.Kind == value.Insert && previous.isLive()
-	if caused.change.Unchanged || (insertsAgain && previous.layout != next.layout) {
+	lineage := &caused.change.Lineage
+	switch {
+	case lineage.OtherKey != "" && slices.Contains(next.cells, value.Unchanged):
+		next.awaits = handoverName(lineage.OtherKey, value.View(p.key), stamped)
+		p.hasKeyChanges = true
+	case caused.change.Unchanged || (insertsAgain && previous.layout != next.layout):
 		if err := p.complete(next, previous, insertsAgain); err != nil {
-			return badChange{err}
+			return err
 		}
 	}
 	switch {
@@ -144,9 +159,7 @@ func (p *pass) applyWithoutValues(caused cause, isTruncated bool) error {
 		// The table may hold the value. The copy cannot, so the key stays unknown to it.
 		return p.giver.bypassCopy(next, caused)
 	}
-	name := next.layout.Columns[slices.Index(next.cells, value.Unchanged)].Name
-	return badChange{fmt.Errorf("the record leaves the value of %s unchanged, but merger has never seen the row; "+
-		"have the capture tool take a snapshot of the table", name)}
+	return neverSeen(next)
 }
 
 // rowOf returns the row that a change holds.
@@ -175,7 +188,15 @@ func (p *pass) complete(next, previous *row, insertsAgain bool) error {
 		sourceRow[column] = next.cells[cell]
 	}
 	clear(next.cells[len(next.layout.Columns):])
-	return p.evaluator.evaluate(sourceRow, next.cells)
+	if previous.awaits != "" && slices.Contains(next.cells, value.Unchanged) {
+		next.awaits = previous.awaits
+		p.hasKeyChanges = true
+		return nil
+	}
+	if err := p.evaluator.evaluate(sourceRow, next.cells); err != nil {
+		return badChange{err}
+	}
+	return nil
 }
 
 // hasValues reports whether a stored row agrees with the cells of a change, in the physical columns that both have.
@@ -190,7 +211,7 @@ func (p *pass) hasValues(stored *row, cells []value.Value) bool {
 // changesNothing reports whether the table has nothing to learn from the key's next row.
 func (p *pass) changesNothing(stamped *stamp, next *row, insertsAgain bool) bool {
 	current := p.entry.row
-	if current.layout != next.layout || !slices.Equal(current.physical(), next.physical()) {
+	if current.layout != next.layout || next.awaits != "" || !slices.Equal(current.physical(), next.physical()) {
 		return false
 	}
 	if insertsAgain {

@@ -19,8 +19,10 @@ import (
 
 // The names of a source's states start with these prefixes.
 const (
-	rowsPrefix   = "rows/"
-	inputsPrefix = "inputs/"
+	rowsPrefix      = "rows/"
+	inputsPrefix    = "inputs/"
+	handoversPrefix = "handovers/"
+	waitingPrefix   = "waiting/"
 )
 
 // Description is what a table stores about one copy besides the rows. It is stored as JSON, so the tags must not

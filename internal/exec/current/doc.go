@@ -16,10 +16,12 @@
 //
 // # What is stored
 //
-// Each source has up to two states of package state:
+// Each source has up to four states of package state:
 //
-//	rows/SOURCE     source key                                → entry (see entry.go)
-//	inputs/SOURCE   table key, arrival, number of the feed    → layout number, cells
+//	rows/SOURCE        source key                               → entry (see entry.go)
+//	inputs/SOURCE      table key, arrival, number of the feed   → layout number, cells
+//	handovers/SOURCE   old key, new key, step, millis           → arrival of the delete, row (see handover.go)
+//	waiting/SOURCE     source key of a row that awaits a handover
 //
 // An entry holds the columns that the feeds read, and the values that each feed has computed from them. A retraction
 // repeats those stored values, so it is exact even if the query has changed since, or reads the clock. A deleted key

@@ -71,7 +71,9 @@ type shapeEncoder struct {
 	keyFields []int
 	// mayRefuse is set if the commit can find a complete change bad.
 	mayRefuse bool
-	event     value.Event
+	// mayLackValues is set if a change can leave out a column that the copy keeps.
+	mayLackValues bool
+	event         value.Event
 }
 
 // NewEncoder returns an encoder that passes each change to add, which must copy it. It returns nil if the table keeps
@@ -121,7 +123,7 @@ func (e *Encoder) Add(
 	event.Origin = origin
 	event.Millis = record.Millis
 	event.Lineage = lineageOf(change, index)
-	if other := slices.Concat(change.OldKeyValues, change.NewKeyValues); len(other) > 0 {
+	if other := slices.Concat(change.OldKeyValues, change.NewKeyValues); len(other) > 0 && s.mayLackValues {
 		e.otherKey = e.appendKey(e.otherKey[:0], s, other, change.Table)
 		event.Lineage.OtherKey = value.View(e.otherKey)
 	}
@@ -173,6 +175,7 @@ func (e *Encoder) newShapeEncoder(made *shape) *shapeEncoder {
 	for field := range made.key.Fields {
 		s.keyFields = append(s.keyFields, field)
 	}
+	s.mayLackValues = slices.ContainsFunc(made.keeping.Columns, e.source.MayLeaveOut)
 	retraction := value.FullEvent(len(table.Schema.Fields))
 	retraction.Kind = value.Delete
 	retraction.Lineage.Role = value.Revocable

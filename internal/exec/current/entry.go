@@ -15,9 +15,10 @@ import (
 // Package sourcerow encodes the first part, and the other numbers are uvarints. There is no row for a deleted key, and
 // two if the key has a displaced row. A row is encoded as:
 //
-//	layout   generation   stream number   offset   index   length of the cells   cells
+//	layout   generation   stream number   offset   index   awaits   cells
 //
-// The four numbers in the middle are the row's arrival. Package value encodes the cells.
+// The four numbers after the layout are the row's arrival. The last two parts begin with their lengths. Package value
+// encodes the cells.
 
 // stamp identifies a change, and says when it took place.
 type stamp struct {
@@ -41,6 +42,9 @@ type row struct {
 	cells  []value.Value
 	// arrival orders the row among all rows that feed the same key of the table.
 	arrival value.Arrival
+	// awaits is set if the row has come from another key, and some of its values have yet to follow. It is the name of
+	// their handover. The row then has value.Unchanged in their cells, and no computed cells.
+	awaits string
 }
 
 func (r *row) isLive() bool { return r.layout != nil }
@@ -52,6 +56,7 @@ func (r *row) isRevocable() bool { return r.layout != nil && r.layout.feeds != n
 func (r *row) copyOf(other *row) *row {
 	r.reset(other.layout)
 	copy(r.cells, other.cells)
+	r.awaits = other.awaits
 	return r
 }
 
@@ -61,6 +66,7 @@ func (r *row) physical() []value.Value { return r.cells[:r.layout.PhysicalColumn
 // reset makes the row an empty one of a layout, which may be nil.
 func (r *row) reset(to *layout) {
 	r.layout = to
+	r.awaits = ""
 	r.cells = r.cells[:0]
 	if to != nil {
 		r.cells = append(r.cells, make([]value.Value, to.Width)...)
@@ -92,15 +98,18 @@ func (e *entry) appendTo(dst []byte) []byte {
 }
 
 func (r *row) appendTo(dst []byte) []byte {
-	arrival := &r.arrival
-	dst = appendNumbers(dst, int64(r.layout.number),
-		arrival.Generation, int64(arrival.Origin.Stream), arrival.Origin.Offset, int64(arrival.Index))
+	dst = appendPlainArrival(appendNumbers(dst, int64(r.layout.number)), r.arrival)
+	dst = append(appendNumbers(dst, int64(len(r.awaits))), r.awaits...)
 	// The cells are encoded in place, and moved only if their length needs more than one byte.
 	start := len(dst) + 1
 	dst = appendCells(append(dst, 0), r.cells, r.layout.allCells)
 	var length [binary.MaxVarintLen64]byte
 	lengthBytes := binary.PutUvarint(length[:], uint64(len(dst)-start))
 	return slices.Replace(dst, start-1, start, length[:lengthBytes]...)
+}
+
+func appendPlainArrival(dst []byte, a value.Arrival) []byte {
+	return appendNumbers(dst, a.Generation, int64(a.Origin.Stream), a.Origin.Offset, int64(a.Index))
 }
 
 func appendNumbers(dst []byte, numbers ...int64) []byte {
@@ -110,7 +119,7 @@ func appendNumbers(dst []byte, numbers ...int64) []byte {
 	return dst
 }
 
-// entryDecoder reads the parts of an entry in turn. Once it has met damage, it returns zeros.
+// entryDecoder reads the parts of an entry in turn. Its results mean nothing once isDamaged is set.
 type entryDecoder struct {
 	data      []byte
 	isDamaged bool
@@ -149,19 +158,36 @@ func (e *entry) decode(data []byte, layouts []*layout, spare *row) bool {
 	return !d.isDamaged && len(d.data) == 0 && e.shift.HasDisplaced() == (e.displaced != nil)
 }
 
+func (d *entryDecoder) arrival() (a value.Arrival) {
+	a.Generation = d.number()
+	a.Origin.Stream = int(d.number())
+	a.Origin.Offset = d.number()
+	a.Index = int(d.number())
+	return a
+}
+
+// sized reads bytes that follow their length.
+func (d *entryDecoder) sized() []byte {
+	length := d.number()
+	if uint64(length) > uint64(len(d.data)) {
+		d.isDamaged = true
+		return nil
+	}
+	sized := d.data[:length]
+	d.data = d.data[length:]
+	return sized
+}
+
 func (d *entryDecoder) row(into *row, layouts []*layout) {
 	layoutNumber := d.number()
-	into.arrival.Generation = d.number()
-	into.arrival.Origin.Stream = int(d.number())
-	into.arrival.Origin.Offset = d.number()
-	into.arrival.Index = int(d.number())
-	length := d.number()
-	if d.isDamaged || uint64(layoutNumber) >= uint64(len(layouts)) || uint64(length) > uint64(len(d.data)) {
+	if uint64(layoutNumber) >= uint64(len(layouts)) {
 		d.isDamaged = true
 		return
 	}
 	into.reset(layouts[layoutNumber])
-	_, isWhole := value.ReadCells(d.data[:length], into.cells, nil)
-	d.isDamaged = !isWhole
-	d.data = d.data[length:]
+	into.arrival = d.arrival()
+	into.awaits = value.View(d.sized())
+	if _, isWhole := value.ReadCells(d.sized(), into.cells, nil); !isWhole {
+		d.isDamaged = true
+	}
 }

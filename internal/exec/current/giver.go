@@ -54,6 +54,9 @@ type giver struct {
 	newRow, oldRow []value.Value
 }
 
+// noRow is the absence of a row. It is never changed.
+var noRow row
+
 // use makes the giver follow one version of the job's plan.
 func (g *giver) use(source *Source) {
 	g.source = source
@@ -67,6 +70,12 @@ func (g *giver) use(source *Source) {
 // transition gives the table the events of one step. If the table refuses one, it gives none, and returns a badChange.
 func (g *giver) transition(from, to *row, caused cause) error {
 	g.cause = caused
+	if from.awaits != "" {
+		from = &noRow
+	}
+	if to.awaits != "" {
+		to = &noRow
+	}
 	if err := g.propose(from, to); err != nil {
 		g.output.Withdraw()
 		return badChange{err}

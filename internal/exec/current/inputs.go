@@ -118,7 +118,6 @@ func (w *inputsWriter) store(ctx context.Context, states *state.Draft, name stri
 	if err := w.changes.Flush(); err != nil || w.sorter.Len() == 0 {
 		return err
 	}
-	states.Describe(name, []byte("{}"))
 	writer := states.NewWriter(ctx, name)
 	defer writer.Abort()
 	changes := w.sorter.Sorted(inputsInput, 1)

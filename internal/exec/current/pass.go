@@ -19,9 +19,10 @@ const keysPerBeat = 4096
 // one sorted run. It serves one goroutine.
 type pass struct {
 	*sourceRun
-	reader *state.Reader
-	writer *state.Writer
-	keys   int
+	reader    *state.Reader
+	writer    *state.Writer
+	handovers handovers
+	keys      int
 
 	// evaluator has the shape and the layout of the changes. It is nil in a pass that only applies truncates.
 	evaluator *evaluator
@@ -30,6 +31,8 @@ type pass struct {
 	key       []byte
 	entry     entry
 	isChanged bool
+	// waited is set if the key's stored row waits for values from its former key.
+	waited bool
 	// given is the key's row whose events the table has. It is entry.row, or an older row that entry.row supersedes.
 	given *row
 	// cause is the change that has given the key its row.
@@ -50,27 +53,38 @@ func (p *pass) keepAlive(ctx context.Context) error {
 }
 
 func (p *pass) applyChanges(ctx context.Context, changes *lsm.Events) error {
-	for key := changes.NextKey(); key != nil; key = changes.NextKey() {
-		if err := p.keepAlive(ctx); err != nil {
-			return err
-		}
-		stored, err := p.reader.Get(key)
-		if err != nil {
-			return err
-		}
-		if err := p.begin(key, stored); err != nil {
-			return err
-		}
+	applyAll := func() error {
 		for change := changes.Next(); change != nil; change = changes.Next() {
 			if err := p.applyOrReject(change); err != nil {
 				return err
 			}
 		}
-		if err := p.end(); err != nil {
+		return nil
+	}
+	for key := changes.NextKey(); key != nil; key = changes.NextKey() {
+		if err := p.visit(ctx, key, applyAll); err != nil {
 			return err
 		}
 	}
 	return changes.Err()
+}
+
+// visit loads a key's entry, lets work change it, and stores it.
+func (p *pass) visit(ctx context.Context, key []byte, work func() error) error {
+	if err := p.keepAlive(ctx); err != nil {
+		return err
+	}
+	stored, err := p.reader.Get(key)
+	if err != nil {
+		return err
+	}
+	if err := p.begin(key, stored); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	return p.end()
 }
 
 // begin starts on a key. Stored is its entry, or nil.
@@ -79,6 +93,7 @@ func (p *pass) begin(key, stored []byte) error {
 	p.given = p.entry.row
 	p.isChanged = false
 	p.key = key
+	p.waited = false
 	if stored == nil {
 		p.entry.row.reset(nil)
 		return nil
@@ -86,6 +101,7 @@ func (p *pass) begin(key, stored []byte) error {
 	if !p.entry.decode(stored, p.layouts, &p.rows[1]) {
 		return damaged(p.source.Name)
 	}
+	p.waited = p.entry.row.awaits != ""
 	return nil
 }
 
@@ -98,6 +114,9 @@ func (p *pass) end() error {
 		return nil
 	}
 	if err := p.settle(); err != nil {
+		return err
+	}
+	if err := p.handovers.endKey(p.key, p.waited, p.entry.row.awaits != ""); err != nil {
 		return err
 	}
 	p.encoded = p.entry.appendTo(p.encoded[:0])
@@ -147,6 +166,9 @@ func (p *pass) settle() error {
 // next row must feed the same keys, and have values in the same cells.
 func (p *pass) supersedes(next *row) bool {
 	current := p.entry.row
+	if current.awaits != "" || next.awaits != "" {
+		return false
+	}
 	if !next.isRevocable() || next.layout != current.layout || p.evaluator.shape.keeping.KeepsHistory {
 		return false
 	}

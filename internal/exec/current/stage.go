@@ -7,9 +7,12 @@ import (
 	"slices"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"merger/engine/sourcerow"
 	"merger/internal/exec"
 	"merger/internal/source"
+	"merger/internal/state"
 	"merger/internal/value"
 	"merger/sink"
 	"merger/sink/fold"
@@ -29,6 +32,7 @@ type Stage struct {
 	Replays bool
 	// Tolerance says which changes are set aside, and do not fail the commit, if they turn out to be bad.
 	Tolerance sink.Tolerance
+	Log       *zap.Logger
 
 	// mu guards Rejected while the stage runs.
 	mu sync.Mutex
@@ -53,17 +57,22 @@ func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 	return run.ForEach(ctx, len(s.Copies.sources), func(ctx context.Context, i int) error {
 		copied := s.Copies.sources[i]
 		if copied.isObsolete.Load() {
-			run.States.Drop(rowsPrefix + copied.name)
-			run.States.Drop(inputsPrefix + copied.name)
+			for _, prefix := range []string{rowsPrefix, inputsPrefix, handoversPrefix, waitingPrefix} {
+				run.States.Drop(prefix + copied.name)
+			}
 			return nil
 		}
 		return s.runSource(ctx, run, copied)
 	})
 }
 
+func (s *Stage) covers(origin value.Origin) bool {
+	return s.Tolerance.Covers != nil && s.Tolerance.Covers(origin)
+}
+
 // reject sets a bad change aside, or returns the error that fails the commit.
 func (s *Stage) reject(origin value.Origin, record value.Value, cause error) error {
-	if !record.Valid || s.Tolerance.Covers == nil || !s.Tolerance.Covers(origin) {
+	if !record.Valid || !s.covers(origin) {
 		return &sink.EventError{Origin: origin, Err: cause}
 	}
 	s.mu.Lock()
@@ -87,7 +96,9 @@ type sourceRun struct {
 	generation int64
 	// streams holds, by the number of a stream, the part of a stamp that identifies the stream, or nil.
 	streams []*stamp
-	giver   *giver
+	// hasKeyChanges is set if a row may now get the values that it has been waiting for since its key changed.
+	hasKeyChanges bool
+	giver         *giver
 }
 
 func (s *Stage) runSource(ctx context.Context, run *exec.StageRun, copied *sourceCopy) (err error) {
@@ -178,7 +189,11 @@ func (r *sourceRun) applyAll(ctx context.Context, evaluators []*evaluator) error
 		if changes.Keys == 0 {
 			continue
 		}
+		r.hasKeyChanges = false
 		err := r.inPass(ctx, e, func(p *pass) error { return p.applyChanges(ctx, changes) })
+		if err == nil && r.hasKeyChanges {
+			err = r.inPass(ctx, e, func(p *pass) error { return p.resolveWaiting(ctx) })
+		}
 		if err != nil {
 			return err
 		}
@@ -208,10 +223,21 @@ func (r *sourceRun) inPass(ctx context.Context, e *evaluator, work func(*pass) e
 	if err != nil {
 		return err
 	}
-	writer := r.run.States.NewWriter(ctx, name)
-	defer writer.Abort()
-	err = work(&pass{sourceRun: r, reader: reader, writer: writer, evaluator: e})
-	if err := errors.Join(err, reader.Close()); err != nil {
+	p := &pass{
+		sourceRun: r,
+		reader:    reader,
+		writer:    r.run.States.NewWriter(ctx, name),
+		handovers: handovers{ctx: ctx, states: r.run.States, sourceName: r.source.Name},
+		evaluator: e,
+	}
+	err = p.handovers.close(work(p))
+	return finish(p.writer, errors.Join(err, reader.Close()))
+}
+
+// finish ends a writer after some work, whose error it is given. It keeps the changes only if there is no error.
+func finish(writer *state.Writer, err error) error {
+	if err != nil {
+		writer.Abort()
 		return err
 	}
 	return writer.Finish()

@@ -1,0 +1,225 @@
+package current
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"merger/internal/state"
+	"merger/internal/value"
+	"merger/sink"
+)
+
+// A change of a row's key comes as a delete of the old key and an insert of the new key. The insert may leave a large
+// value unchanged, and only the old key's row has that value. The two changes may lie in different Kafka partitions, so
+// they can arrive in either order, in different commits, and more than once.
+//
+// So the delete stores its row as a handover, under a name that both changes can compute. The inserted row waits for
+// that handover, and gives the table no events meanwhile. It gets its values in the first commit that has both changes.
+// Until then the table still has the old key's row. A handover is kept for good, since the insert may be repeated.
+//
+// A handover can be of a row that was itself waiting. It then names the earlier handover, which has the values.
+
+// handoverName returns the name of the handover for one change of a key, given the stamp of either of its two halves.
+func handoverName(oldKey, newKey string, half *stamp) string {
+	name := appendNumbers([]byte(oldKey+newKey), half.Version.Step, half.Version.Millis)
+	if isFromFile := half.Stream == 0; isFromFile && half.Version.Step == 0 {
+		// One line holds both halves, and many lines may have the same time.
+		name = appendNumbers(name, int64(half.name), half.offset)
+	}
+	return string(name)
+}
+
+// handovers reads and writes the states for key changes during one pass over a copy, which holds a source's current
+// rows. It opens them only when they are needed.
+type handovers struct {
+	ctx        context.Context
+	states     *state.Draft
+	sourceName string
+
+	reader *state.Reader
+	writer *state.Writer
+	// waiting writes the set of the keys whose rows wait.
+	waiting *state.Writer
+	// pending holds the new handovers of the current key, by name.
+	pending map[string][]byte
+}
+
+// find returns a stored handover, or nil. The result is valid until the next call.
+func (h *handovers) find(name string) (stored []byte, err error) {
+	if h.reader == nil {
+		h.reader, err = h.states.NewReader(h.ctx, handoversPrefix+h.sourceName)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return h.reader.Get(value.Bytes(name))
+}
+
+// add stores a handover of the current key. If the delete is a repeat, the first handover stays.
+func (h *handovers) add(name string, handed *row, deleted value.Arrival) error {
+	stored, err := h.find(name)
+	if stored != nil || h.pending[name] != nil || err != nil {
+		return err
+	}
+	encoded := appendPlainArrival(nil, deleted)
+	if handed.isLive() {
+		encoded = handed.appendTo(encoded)
+	}
+	if h.pending == nil {
+		h.pending = map[string][]byte{}
+	}
+	h.pending[name] = encoded
+	return nil
+}
+
+// endKey writes what has changed for a key.
+func (h *handovers) endKey(key []byte, waited, waits bool) error {
+	if len(h.pending) > 0 {
+		if err := h.writePending(); err != nil {
+			return err
+		}
+	}
+	if waited == waits {
+		return nil
+	}
+	if h.waiting == nil {
+		h.waiting = h.states.NewWriter(h.ctx, waitingPrefix+h.sourceName)
+	}
+	if waits {
+		return h.waiting.Put(key, []byte{1})
+	}
+	return h.waiting.Delete(key)
+}
+
+func (h *handovers) writePending() error {
+	if h.writer == nil {
+		h.writer = h.states.NewWriter(h.ctx, handoversPrefix+h.sourceName)
+	}
+	for _, name := range slices.Sorted(maps.Keys(h.pending)) {
+		if err := h.writer.Put(value.Bytes(name), h.pending[name]); err != nil {
+			return err
+		}
+	}
+	clear(h.pending)
+	return nil
+}
+
+// close ends the pass, whose error it is given and returns. It keeps what has been written only if there is no error.
+func (h *handovers) close(err error) error {
+	if h.reader != nil {
+		err = errors.Join(err, h.reader.Close())
+	}
+	for _, writer := range []*state.Writer{h.writer, h.waiting} {
+		if writer != nil {
+			err = finish(writer, err)
+		}
+	}
+	return err
+}
+
+// handOver stores the row that the delete of a key change removes.
+func (p *pass) handOver(removed *row, stamped *stamp, caused cause) error {
+	p.hasKeyChanges = true
+	name := handoverName(value.View(p.key), caused.change.Lineage.OtherKey, stamped)
+	return p.handovers.add(name, removed, caused.arrival)
+}
+
+// resolveWaiting gives the waiting rows the values that have now been handed over.
+func (p *pass) resolveWaiting(ctx context.Context) (err error) {
+	waiting, err := p.run.States.NewReader(ctx, waitingPrefix+p.source.Name)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, waiting.Close()) }()
+	for isValid := waiting.Seek(nil); isValid; isValid = waiting.Next() {
+		if err := p.visit(ctx, waiting.Key(), p.resolve); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resolve completes the current key's row, if it waits and all handovers that it needs are there.
+func (p *pass) resolve() error {
+	waiting := p.entry.row
+	if waiting.awaits == "" {
+		return nil
+	}
+	next := p.newRow(p.evaluator.layout)
+	next.arrival = waiting.arrival
+	sourceRow := p.giver.sourceRow(waiting)
+	for cell, column := range p.evaluator.shape.keeping.Columns {
+		next.cells[cell] = sourceRow[column]
+	}
+	isFound, err := p.takeHandedValues(next, waiting.awaits)
+	if !isFound || next.arrival.Generation != p.generation {
+		return err
+	}
+	if err == nil {
+		err = p.complete(next, &noRow, false)
+	}
+	if err == nil {
+		err = p.become(next, cause{arrival: next.arrival, millis: p.entry.last.Version.Millis})
+		p.isChanged = true
+	}
+	bad, isBad := errors.AsType[badChange](err)
+	if !isBad {
+		return err
+	}
+	if !p.stage.covers(next.arrival.Origin) {
+		return &sink.EventError{Origin: next.arrival.Origin, Err: bad.error}
+	}
+	// The record is a delete, which has been applied, so it cannot be set aside. The row's next change tries again.
+	p.stage.Log.Warn("a row whose key has changed is missing from the table", zap.String("source", p.source.Name),
+		zap.String("at", p.stage.Stream(next.arrival.Origin.Stream).Place(next.arrival.Origin.Offset)),
+		zap.Error(bad.error))
+	return nil
+}
+
+// takeHandedValues replaces the placeholders in a row, following the handovers from one name. It reports false if a
+// handover has not arrived yet. If a delete of this commit has stored one of them, the row takes that delete's arrival.
+func (p *pass) takeHandedValues(next *row, name string) (isFound bool, err error) {
+	var handed row
+	followed := map[string]bool{}
+	for slices.Contains(next.cells, value.Unchanged) {
+		if followed[name] {
+			return true, neverSeen(next)
+		}
+		followed[name] = true
+		stored, err := p.handovers.find(name)
+		if stored == nil {
+			return false, err
+		}
+		d := entryDecoder{data: slices.Clone(stored)}
+		if deleted := d.arrival(); deleted.Generation > next.arrival.Generation {
+			next.arrival = deleted
+		}
+		if len(d.data) == 0 {
+			return true, neverSeen(next)
+		}
+		d.row(&handed, p.layouts)
+		if d.isDamaged {
+			return false, damaged(p.source.Name)
+		}
+		sourceRow := p.giver.sourceRow(&handed)
+		for cell, column := range p.evaluator.shape.keeping.Columns {
+			if next.cells[cell] == value.Unchanged {
+				next.cells[cell] = sourceRow[column]
+			}
+		}
+		name = handed.awaits
+	}
+	return true, nil
+}
+
+// neverSeen is the error for a row that has a placeholder, and no earlier row to take the value from.
+func neverSeen(incomplete *row) error {
+	name := incomplete.layout.Columns[slices.Index(incomplete.cells, value.Unchanged)].Name
+	return badChange{fmt.Errorf("the change leaves the value of %s unchanged, but merger has never seen the row; "+
+		"have the capture tool take a snapshot of the table", name)}
+}

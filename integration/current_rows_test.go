@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -298,13 +299,13 @@ func TestPlainMirrorKeepsNoCopy(t *testing.T) {
 				rows:    "SELECT * FROM t",
 			}
 			mirror.play(k, "0 c 10 1 7 0 a\n0 c 20 2 7 0 b\n0 u 30 1 7 5 ~\n0 d 40 2\n= 1,A,true")
-			if files := k.filesOf("merger/state/*"); len(files) > 0 {
+			if files := k.filesOf("state/*"); len(files) > 0 {
 				t.Errorf("the mirror has the state files %v", files)
 			}
 			// The same check finds the files of a table that needs a copy.
 			mirror.query += " WHERE note <> ''"
 			mirror.play(k, "0 u 50 1 7 0 c\n0 u 60 1 7 1 ~\n= 1,C,true")
-			if len(k.filesOf("merger/state/*")) == 0 {
+			if len(k.filesOf("state/*")) == 0 {
 				t.Error("the table has no state files")
 			}
 		})
@@ -335,18 +336,18 @@ func TestUpsertKafkaFeedsSums(t *testing.T) {
 func TestCopyInAnInstanceGroup(t *testing.T) {
 	t.Parallel()
 	g := newInstanceGroup(onOwnBroker(t), "")
-	g.jobFile = paymentsJob{}.write(g.kafkaLake)
+	g.renameFile(filepath.Base(paymentsJob{}.write(g.kafkaLake)), "t.sql")
 	awaitRows := func(want string) {
 		g.eventually("the rows "+want, func() bool { return g.csv(totalsRows) == want })
 	}
 	g.send(paymentRecord("0 c 10 1 1 10 a"), paymentRecord("1 c 20 2 2 5 b"))
-	g.merger("run", g.jobFile, "--until-caught-up")
-	owner := g.join("")
-	g.awaitAssignments("8", owner)
-	spare := g.join("")
+	g.catchUpAlone()
+	owner := g.join("--group-timeout 6s")
+	g.eventually("the first instance to start", func() bool { return owner.starts() > 0 })
+	spare := g.join("--group-timeout 6s")
 	g.send(paymentRecord("0 u 30 1 2 10 ~"))
 	awaitRows("1,0,, 2,15,10,a")
-	owner.kill()
+	g.kill(owner)
 	g.send(paymentRecord("0 u 30 1 2 10 ~"), paymentRecord("0 u 40 1 3 10 ~"))
 	awaitRows("1,0,, 2,5,5,b 3,10,10,a")
 	g.stop(spare)

@@ -24,6 +24,8 @@ type Checkpoint struct {
 	Statement string
 	// Edits is set if the Statement changes or removes stored rows.
 	Edits bool
+	// Empties is set if the commit removes or replaces all of the table's rows, which empties its durable states too.
+	Empties bool
 	// Replay numbers a replay: a commit that applies dead letters, which are bad records that were stored for later.
 	// Unless the number is Progress.Replays + 1, another replay may have applied the same dead letters, and the commit
 	// fails with ErrChanged.

@@ -76,7 +76,8 @@ func (c *Committer) register(ctx context.Context, name string) error {
 func (c *Committer) KeepProgress(ctx context.Context) error {
 	return c.Commit(ctx, Checkpoint{Maintains: true}, PrepareFunc(func(_ context.Context, attempt *Attempt) error {
 		progress := &attempt.Progress
-		hasProgress := len(progress.Sources)+len(progress.Statements)+len(progress.Rounds)+len(progress.StateManifest) > 0
+		hasProgress := len(progress.Sources)+len(progress.Statements)+len(progress.Rounds) > 0 ||
+			progress.StateManifest != ""
 		attempt.Required = hasProgress && !IsOurs(attempt.Base.Snapshot)
 		return nil
 	}))

@@ -21,7 +21,9 @@ const (
 	// progressProperty holds a Progress as JSON.
 	progressProperty = "merger.progress"
 
-	formatVersion = "3"
+	formatVersion = "4"
+	// versionWithoutStates is the last format version that had no durable states. It is read like the current one.
+	versionWithoutStates = "3"
 )
 
 // firstReleaseVersions are the format versions that the first release wrote.
@@ -89,7 +91,8 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 			"merger adopt, or CALL sys.rollback_to with merger's last snapshot",
 			snapshot.ID, table.Location(), snapshot.CommitUser)
 	}
-	if version != formatVersion && !slices.Contains(firstReleaseVersions, version) {
+	isFirstRelease := slices.Contains(firstReleaseVersions, version)
+	if version != formatVersion && version != versionWithoutStates && !isFirstRelease {
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}
@@ -101,7 +104,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 		return p, fmt.Errorf("the positions in snapshot %d of %s are damaged; restore the file from a backup",
 			snapshot.ID, table.Location())
 	}
-	if version != formatVersion {
+	if isFirstRelease {
 		p.FirstRelease = slices.Sorted(maps.Keys(p.Sources))
 	}
 	return p, nil

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"slices"
 
 	"merger/internal/paimon"
 	"merger/sink/kind"
@@ -16,6 +17,9 @@ func (s *Sink) Maintain(ctx context.Context) error {
 	if err := s.cleanUp(ctx); err != nil {
 		return err
 	}
+	if err := s.startStateCompactions(ctx); err != nil {
+		return err
+	}
 	return s.writer.StartCompactions(ctx)
 }
 
@@ -25,15 +29,26 @@ func (s *Sink) Finish(ctx context.Context) error {
 	if err := s.writer.FinishCompactions(ctx); err != nil {
 		return err
 	}
+	if err := s.finishStateCompactions(ctx); err != nil {
+		return err
+	}
 	return s.cleanUp(ctx)
 }
 
 // Compact compacts the buckets for which include is true, or all buckets if include is nil, and commits the result.
+// A full compaction of all buckets covers the durable states too.
 func (s *Sink) Compact(ctx context.Context, scope kind.Scope, include func(paimon.BucketID) bool) error {
 	if include == nil {
 		include = everyBucket
 	}
-	return s.writer.Compact(ctx, scope, include)
+	if err := s.writer.Compact(ctx, scope, include); err != nil {
+		return err
+	}
+	isLeftOut := func(bucket *paimon.Bucket) bool { return !include(bucket.ID) }
+	if scope != kind.Full || slices.ContainsFunc(s.State().Buckets(), isLeftOut) {
+		return nil
+	}
+	return s.compactStatesFully(ctx)
 }
 
 // CompactionDone returns a channel on which a value arrives when a background compaction is ready for Maintain.

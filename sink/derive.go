@@ -64,7 +64,8 @@ type derivedRows struct {
 	events *lsm.Buffer
 	// rows writes those events. It is nil while there are none.
 	rows kind.Rows
-	// states publishes the changes that Derive has made to the durable states. It is nil if rows is.
+	// draft holds the changes that Derive has made to the durable states, and states publishes them.
+	draft  *state.Draft
 	states *stateCommit
 }
 
@@ -73,7 +74,7 @@ func (d *derivedRows) Prepare(ctx context.Context, attempt *checkpoint.Attempt) 
 	if err != nil {
 		return err
 	}
-	if d.rows != nil && (d.isOutdated(attempt.Base) || !d.states.draft.Fits(states)) {
+	if d.rows != nil && (d.isOutdated(attempt.Base) || !d.draft.Fits(states)) {
 		d.Abort(ctx, checkpoint.Lost)
 	}
 	if d.rows == nil {
@@ -104,7 +105,8 @@ func (d *derivedRows) derive(ctx context.Context, from Derivation) error {
 	d.from = from.Base
 	d.events = derived.Events
 	d.rows = d.sink.writer.Write(derived.Events, d.batch.Tolerance, derived.NewInputs)
-	d.states = &stateCommit{states: d.sink.states, draft: from.States}
+	d.states = &stateCommit{states: d.sink.states, change: draftChange{d.sink.states, from.States}}
+	d.draft = from.States
 	return nil
 }
 
@@ -131,5 +133,4 @@ func (d *derivedRows) Abort(ctx context.Context, outcome checkpoint.Outcome) {
 	d.states.Abort(ctx, outcome)
 	d.events.Release()
 	d.rows = nil
-	d.states = nil
 }

@@ -10,11 +10,12 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/paimon"
+	"merger/internal/state/manifest"
 )
 
-// Rollback gives a table the rows, the read positions of its sources and the dead letters (stored bad records) that it
-// had at a version, even if another engine has written the table since. Every other writer of the table then stops. A
-// rollback to a tag works even if the tagged snapshot has expired.
+// Rollback gives a table the rows, the durable states, the read positions of its sources and the dead letters (stored
+// bad records) that it had at a version, even if another engine has written the table since. Every other writer of the
+// table then stops. A rollback to a tag works even if the tagged snapshot has expired.
 //
 // A rollback is one more commit. Paimon's own rollback deletes the later snapshots instead, which frees their ids. A
 // stalled writer's commit, or a late retry of one of those deletes, could then land in the new history.
@@ -63,6 +64,8 @@ type rollback struct {
 	tagged *paimon.Snapshot
 	// rows restores the snapshot's files. It is nil until the snapshot has been loaded.
 	rows checkpoint.Participant
+	// states restores the snapshot's durable states. It is nil until they have been found to differ from the table's.
+	states *stateCommit
 }
 
 func (r *rollback) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
@@ -97,6 +100,9 @@ func (r *rollback) Prepare(ctx context.Context, attempt *checkpoint.Attempt) err
 	epoch := fmt.Sprint(attempt.Base.Snapshot.ID+1, ":", r.id)
 	attempt.Progress = attempt.Progress.RolledBackTo(progress, epoch)
 	attempt.Required = true
+	if err := r.restoreStates(ctx, attempt); err != nil {
+		return err
+	}
 	if err := s.prepareOutbox(ctx, attempt, undo); err != nil {
 		return err
 	}
@@ -106,13 +112,44 @@ func (r *rollback) Prepare(ctx context.Context, attempt *checkpoint.Attempt) err
 	return r.rows.Prepare(ctx, attempt)
 }
 
+// restoreStates replaces the target's state manifest, which the attempt's progress names, by one that is safe from
+// snapshot expiry.
+func (r *rollback) restoreStates(ctx context.Context, attempt *checkpoint.Attempt) error {
+	s := r.sink
+	if r.states == nil {
+		if attempt.Progress.StateManifest == s.Progress().StateManifest {
+			return nil
+		}
+		target, err := s.states.store.ReadManifest(ctx, attempt.Progress.StateManifest)
+		if err != nil {
+			return err
+		}
+		change := &restoration{store: s.states.store, target: target, copies: map[string]manifest.File{}}
+		r.states = &stateCommit{states: s.states, change: change}
+	}
+	// A rollback is the way to repair a table whose manifest is lost. All of the target's files are then copied.
+	current, err := s.states.manifestAt(ctx, s.Progress())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, manifest.ErrDamaged) {
+		return err
+	}
+	return r.states.prepareOn(ctx, attempt, current)
+}
+
 func (r *rollback) Applied(ctx context.Context, snapshot *paimon.Snapshot) error {
+	if r.states != nil {
+		if err := r.states.Applied(ctx, snapshot); err != nil {
+			return err
+		}
+	}
 	return r.rows.Applied(ctx, snapshot)
 }
 
 func (r *rollback) Abort(ctx context.Context, outcome checkpoint.Outcome) {
 	if r.rows != nil {
 		r.rows.Abort(ctx, outcome)
+	}
+	if r.states != nil {
+		r.states.Abort(ctx, outcome)
 	}
 }
 

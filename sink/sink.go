@@ -1,8 +1,9 @@
 // Package sink writes and reads tables of every kind. It is the only package that asks what kind a table is. An event
 // is a row on its way to a table, computed from a source's record. A dead letter is a bad record that is stored in a
-// second table, so that the job can go on. Local state is a cache of a table's rows on the local disk.
+// second table, so that the job can go on. Local state is a cache of a table's rows on the local disk. Durable
+// state is what the stages of a commit remember in the table's folder; see package state.
 //
-//	sink             what all kinds share: dead letters, rollback, automatic tags, all expiry, Iceberg metadata
+//	sink             what all kinds share: durable state, dead letters, rollback, tags, expiry, Iceberg metadata
 //	sink/kind        the interfaces that each kind implements: Writer and Reader
 //	sink/primarykey  tables with a primary key
 //	sink/keyless     append tables, and those whose rows are updated by the key in the option 'merger.key'
@@ -36,7 +37,6 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/iceberg"
 	"merger/internal/paimon"
-	"merger/internal/state"
 	"merger/sink/fold"
 	"merger/sink/keyless"
 	"merger/sink/kind"
@@ -127,7 +127,7 @@ func open(
 		Log:       resources.Log.With(zap.String("table", table.Name)),
 		resources: resources,
 		clock:     resources.Clock,
-		states:    &durableStates{store: state.NewStore(table.Store, table.Folder)},
+		states:    newDurableStates(table.Table, resources),
 		iceberg:   iceberg.NewPublisher(table.Table),
 	}
 	if s.clock == nil {
@@ -167,6 +167,7 @@ func (s *Sink) pickWriter(ctx context.Context, meter *keyless.Meter) (err error)
 
 // Close stops the table's compactions, and releases its local state. It also closes the table of dead letters.
 func (s *Sink) Close() error {
+	s.states.compactor.Stop(context.Background())
 	err := s.writer.Close()
 	if s.deadLetters == nil {
 		return err
@@ -199,7 +200,7 @@ func (s *Sink) Draft(ctx context.Context, cp checkpoint.Checkpoint, fill func(*k
 	if err != nil {
 		return err
 	}
-	return rowRanges.Run(ctx, cp, fill)
+	return rowRanges.Run(ctx, cp, fill, s.emptyStates(cp)...)
 }
 
 // observer keeps a Sink's local state and Iceberg metadata in step with the table.
@@ -215,4 +216,7 @@ func (o observer) Committed(ctx context.Context, state *paimon.State) error {
 	return err
 }
 
-func (o observer) OrphansRemoved() { o.sink.writer.OrphansRemoved() }
+func (o observer) OrphansRemoved() {
+	o.sink.states.compactor.Stop(context.Background())
+	o.sink.writer.OrphansRemoved()
+}

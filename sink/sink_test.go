@@ -15,6 +15,7 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime/scheduler"
 	"merger/internal/source"
+	"merger/internal/state"
 	"merger/internal/storage"
 	"merger/internal/value"
 	"merger/schema"
@@ -87,24 +88,33 @@ type job struct {
 	t          *testing.T
 	store      *hookedStore
 	sourceName string
+	resources  *Resources
+	// cacheFolder holds the job's copies of durable state.
+	cacheFolder string
 }
 
 // startJob opens the table as a process of its own, and claims a source.
 func startJob(t *testing.T, warehouse string, kind paimon.Kind, sourceName string) *job {
 	folder, err := storage.Open(warehouse, nil)
 	must(t, err)
+	return startJobIn(t, folder, nil, kind, sourceName)
+}
+
+func startJobIn(t *testing.T, folder storage.Store, clock checkpoint.Clock, kind paimon.Kind, sourceName string) *job {
 	definition := sums(kind)
 	if err := paimon.WriteSchema(t.Context(), folder, "t", definition); !errors.Is(err, fs.ErrExist) {
 		must(t, err)
 	}
-	j := &job{t: t, store: &hookedStore{Store: folder}, sourceName: sourceName}
+	j := &job{t: t, store: &hookedStore{Store: folder}, sourceName: sourceName, cacheFolder: t.TempDir()}
 	table, err := catalog.NewTable("t", catalog.Place{Store: j.store, Folder: "t"}, definition)
 	must(t, err)
 
 	db, err := lsm.OpenDB(t.TempDir(), lsm.Options{MemoryBytes: 1 << 20, Log: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
-	resources := &Resources{
+	j.resources = &Resources{
+		Clock:       clock,
+		StateCache:  state.OpenCache(j.cacheFolder, nil),
 		Log:         zap.NewNop(),
 		Scheduler:   scheduler.Inline(),
 		OpenState:   func(table *catalog.Table) (*lsm.State, error) { return db.OpenState(table.Location()) },
@@ -112,7 +122,7 @@ func startJob(t *testing.T, warehouse string, kind paimon.Kind, sourceName strin
 		SorterBytes: 1 << 20,
 		DraftBytes:  16 << 20,
 	}
-	j.Sink, err = Open(t.Context(), table, resources, Options{})
+	j.Sink, err = Open(t.Context(), table, j.resources, Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, j.Close()) })
 

@@ -2,6 +2,11 @@ package sink
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"go.uber.org/zap"
 
 	"merger/checkpoint"
 	"merger/internal/paimon"
@@ -13,10 +18,27 @@ import (
 // manifest lists the files of all of a table's states. The snapshot's checkpoint.Progress names that manifest, so a
 // commit that changes no state carries the name along.
 
-// States returns the durable states at the Sink's snapshot, for reading.
+// States returns the durable states at the Sink's snapshot, for reading. If that snapshot has expired, States first
+// moves the Sink to the latest snapshot.
 func (s *Sink) States(ctx context.Context) (*state.Draft, error) {
-	current, err := s.states.manifestAt(ctx, s.Progress())
+	current, err := s.currentStates(ctx)
 	return s.states.store.NewDraft(current), err
+}
+
+func (s *Sink) currentStates(ctx context.Context) (manifest.Manifest, error) {
+	for {
+		before := s.State()
+		current, err := s.states.manifestAt(ctx, s.Progress())
+		if !errors.Is(err, fs.ErrNotExist) {
+			return current, err
+		}
+		if err := s.Follow(ctx); err != nil {
+			return nil, err
+		}
+		if s.State() == before {
+			return nil, err
+		}
+	}
 }
 
 // ReadStates returns the durable states at a snapshot, for reading. The snapshot may be nil.
@@ -25,80 +47,113 @@ func ReadStates(ctx context.Context, table *paimon.Table, snapshot *paimon.Snaps
 	if err != nil {
 		return nil, err
 	}
-	store := state.NewStore(table.Store, table.Folder)
+	store := state.NewStore(table.Store, table.Folder, nil)
 	states, err := store.ReadManifest(ctx, progress.StateManifest)
 	return store.NewDraft(states), err
 }
 
 // durableStates is a Sink's access to its table's durable states.
 type durableStates struct {
-	store *state.Store
-	// known is the manifest that was last read or published, and knownName is its name.
+	store     *state.Store
+	compactor *state.Compactor
+	// written names the states that this Sink has changed. It leaves the compaction of the others to their writers.
+	written []string
+
+	// known is the manifest that was last read or published, and knownName is its name. Neither is valid until isKnown
+	// is set.
 	known     manifest.Manifest
 	knownName string
+	isKnown   bool
 }
 
-// manifestAt returns the manifest that some progress names.
+func newDurableStates(table *paimon.Table, resources *Resources) *durableStates {
+	store := state.NewStore(table.Store, table.Folder, resources.StateCache)
+	return &durableStates{store: store, compactor: store.NewCompactor(resources.Scheduler)}
+}
+
+// manifestAt returns the manifest that the progress of the Sink's snapshot names.
 func (s *durableStates) manifestAt(ctx context.Context, progress checkpoint.Progress) (manifest.Manifest, error) {
-	if progress.StateManifest == s.knownName {
+	if s.isKnown && progress.StateManifest == s.knownName {
 		return s.known, nil
 	}
 	read, err := s.store.ReadManifest(ctx, progress.StateManifest)
 	if err != nil {
 		return nil, err
 	}
-	s.known = read
-	s.knownName = progress.StateManifest
+	s.moveTo(ctx, read, progress.StateManifest)
 	return read, nil
 }
 
-// stateCommit is the checkpoint.Participant that publishes a draft's changes. The draft must fit each attempt's base.
-type stateCommit struct {
-	states *durableStates
-	draft  *state.Draft
-
-	// next is the manifest that the last attempt has written, and nextName is its name.
-	next     manifest.Manifest
-	nextName string
+// moveTo notes that the table has a new manifest.
+func (s *durableStates) moveTo(ctx context.Context, current manifest.Manifest, name string) {
+	s.known = current
+	s.knownName = name
+	s.isKnown = true
+	s.compactor.Settle(ctx, current)
+	s.store.TrimCache(current)
 }
 
-func (c *stateCommit) Prepare(ctx context.Context, attempt *checkpoint.Attempt) error {
-	c.deleteManifest(ctx)
-	if len(c.draft.Changed()) == 0 {
+// startStateCompactions starts the compactions that are due in the states that this Sink writes.
+func (s *Sink) startStateCompactions(ctx context.Context) error {
+	if len(s.states.written) == 0 {
 		return nil
 	}
-	base, err := c.states.manifestAt(ctx, attempt.Progress)
+	current, err := s.currentStates(ctx)
 	if err != nil {
 		return err
 	}
-	c.next = c.draft.AppliedTo(base)
-	c.nextName, err = c.states.store.WriteManifest(ctx, c.next)
-	attempt.Progress.StateManifest = c.nextName
-	attempt.Required = true
-	return err
+	return s.unlessExpired(s.states.compactor.Start(ctx, current, s.states.written))
 }
 
-func (c *stateCommit) Applied(ctx context.Context, _ *paimon.Snapshot) error {
-	c.draft.Discard(ctx, c.next)
-	if c.next != nil {
-		c.states.known = c.next
-		c.states.knownName = c.nextName
+// unlessExpired returns the error of a state's compaction, unless it is about a missing file. Another writer may have
+// replaced that file, and expired it. If the file is lost instead, the next commit that needs it fails.
+func (s *Sink) unlessExpired(err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	s.Log.Warn("gave up a compaction of durable state", zap.Error(err))
 	return nil
 }
 
-func (c *stateCommit) Abort(ctx context.Context, outcome checkpoint.Outcome) {
-	if outcome == checkpoint.Lost {
-		c.deleteManifest(ctx)
-		c.draft.Discard(ctx, nil)
+// finishStateCompactions compacts the states that this Sink writes until nothing is due, and commits the results.
+func (s *Sink) finishStateCompactions(ctx context.Context) error {
+	for {
+		if err := s.startStateCompactions(ctx); err != nil {
+			return err
+		}
+		hasCommitted, err := s.commitStateCompactions(ctx)
+		if !hasCommitted || err != nil {
+			return s.unlessExpired(err)
+		}
 	}
 }
 
-// deleteManifest deletes the manifest of an attempt that has lost.
-func (c *stateCommit) deleteManifest(ctx context.Context) {
-	if c.nextName != "" {
-		c.states.store.Delete(ctx, c.nextName)
+// compactStatesFully merges each of the table's states into one sorted run, which has no replaced or deleted entries.
+func (s *Sink) compactStatesFully(ctx context.Context) error {
+	current, err := s.currentStates(ctx)
+	if err != nil {
+		return err
 	}
-	c.next = nil
-	c.nextName = ""
+	s.states.compactor.StartFull(ctx, current)
+	_, err = s.commitStateCompactions(ctx)
+	return err
+}
+
+// commitStateCompactions waits for the compactions of states, and commits their results, if there are any.
+func (s *Sink) commitStateCompactions(ctx context.Context) (hasResults bool, err error) {
+	hasResults, err = s.states.compactor.Wait(ctx)
+	if !hasResults || err != nil {
+		return false, err
+	}
+	publish := &stateCommit{states: s.states, change: compactionsOnly{s.states.compactor}}
+	return true, s.Commit(ctx, checkpoint.Checkpoint{Maintains: true}, publish)
+}
+
+// noteWritten adds some states to those that this Sink compacts.
+func (s *durableStates) noteWritten(names []string) {
+	for _, name := range names {
+		if !slices.Contains(s.written, name) {
+			s.written = append(s.written, name)
+		}
+	}
 }

@@ -80,7 +80,7 @@ func (s *Sink) Drop(ctx context.Context, cp checkpoint.Checkpoint, choose kind.C
 	if err := s.writer.BeginWrite(ctx, &cp); err != nil {
 		return err
 	}
-	return s.Commit(ctx, cp, s.writer.Drop(choose))
+	return s.Commit(ctx, cp, append(s.emptyStates(cp), s.writer.Drop(choose))...)
 }
 
 // TakeTally returns counts of the events that commits have merged since the last call, such as how many were late.

@@ -72,6 +72,7 @@ func (r *Runner) editInPlace(ctx context.Context, s *config.DataChange, edit *pl
 func (r *Runner) insertQuery(ctx context.Context, s *config.DataChange, insert *plan.Insert) error {
 	cp := r.checkpointOf(s.Identity)
 	cp.Edits = insert.Overwrite != nil
+	cp.Empties = insert.Overwrite != nil && !insert.Overwrite.Dynamic && insert.Overwrite.Partitions == nil
 	var rows int64
 	ran, err := r.draft(ctx, s.Pos, s.Table, cp, func(draft *keyless.Draft) (err error) {
 		rows, err = exec.InsertQuery(ctx, draft, insert, r.read)
@@ -105,6 +106,7 @@ func readsTable(query plan.Node, table *catalog.Table) bool {
 // truncate removes the rows of the partitions that meet a condition, or all rows if the condition is nil.
 func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *expr.Expr) error {
 	cp := r.checkpointOfEdit(s.Identity)
+	cp.Empties = condition == nil
 	return r.write(ctx, s.Table, func(table *sink.Sink) error {
 		if r.hasRun(table, cp, s.Pos) {
 			return nil

@@ -168,6 +168,9 @@ func (t *Table) findUnused(ctx context.Context, expired []*Snapshot, oldest *Sna
 	if _, err := t.addMetadata(ctx, used, oldest); err != nil {
 		return nil, err
 	}
+	if err := t.addExpiredStateFiles(ctx, unused, used, expired, oldest); err != nil {
+		return nil, err
+	}
 	if err := t.addTagged(ctx, used); err != nil {
 		return nil, err
 	}

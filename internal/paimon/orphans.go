@@ -25,6 +25,7 @@ var namedBySnapshots = regexp.MustCompile(`^(` + strings.Join([]string{
 	`manifest/((index-)?manifest-[^/]+|[^/]+\.reassign-plan)`,
 	`index/(index-[^/]+|[^/]+-global-index-[^/]+\.index)`,
 	`outbox/outbox-[^/]+`,
+	`state/(manifest-[^/]+\.json|run-[^/]+\.sst)`,
 }, "|") + `)$`)
 
 // Orphans returns the files that were written before the given time, and that no snapshot or tag names.
@@ -136,6 +137,9 @@ func (t *Table) addNamed(ctx context.Context, paths pathSet, s *Snapshot) error 
 		if err := t.addDataFile(found, entries[i].bucketID(), &entries[i].File); err != nil {
 			return err
 		}
+	}
+	if err := t.addStateFiles(ctx, paths, s); err != nil {
+		return err
 	}
 	maps.Copy(paths, found)
 	return nil

@@ -65,8 +65,8 @@ func (t *Table) dataFilePaths(id BucketID, f *DataFile) ([]string, error) {
 	return names, nil
 }
 
-// addMetadata adds to paths every file that a snapshot names, except data and changelog files. It returns the
-// snapshot's manifests.
+// addMetadata adds to paths every file that a snapshot names, except data files, changelog files and durable state. It
+// returns the snapshot's manifests.
 func (t *Table) addMetadata(ctx context.Context, paths pathSet, s *Snapshot) ([]manifestFile, error) {
 	names := []string{s.BaseManifestList, s.DeltaManifestList, s.ChangelogManifestList}
 	manifests, err := t.readLists(ctx, s.baseList(), s.deltaList(), s.changelogList())
@@ -114,6 +114,9 @@ func (t *Table) addTagged(ctx context.Context, paths pathSet) error {
 			return err
 		}
 		if _, err := t.addMetadata(ctx, paths, s); err != nil {
+			return err
+		}
+		if err := t.addStateFiles(ctx, paths, s); err != nil {
 			return err
 		}
 		for id, b := range state.buckets {

@@ -195,7 +195,8 @@ func filesWithDeletionVectors(indexes []IndexFile) map[string]bool {
 	return names
 }
 
-// CheckFiles fails if a data or index file of the state is missing or truncated. It lists the table's folder once.
+// CheckFiles fails if a data file, an index file or a file of durable state is missing or truncated. It lists the
+// table's folder once.
 func (t *Table) CheckFiles(ctx context.Context, state *State) error {
 	// sizes holds the expected size of each file that has not been found intact yet.
 	sizes := map[string]int64{}
@@ -214,6 +215,9 @@ func (t *Table) CheckFiles(ctx context.Context, state *State) error {
 				sizes[t.path("index", f.Name)] = f.Size
 			}
 		}
+	}
+	if err := t.addStateSizes(ctx, sizes, state.Snapshot); err != nil {
+		return err
 	}
 	if len(sizes) == 0 {
 		return nil

@@ -2,14 +2,19 @@ package runtime
 
 import (
 	"os"
+	"path/filepath"
 	"sync"
 
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/runtime/memory"
 	"merger/internal/runtime/scheduler"
+	"merger/internal/state"
 	"merger/sink"
 )
+
+// stateCacheFolder is the subfolder of the state folder that holds the local copies of durable state.
+const stateCacheFolder = "durable"
 
 // resources is what all tables of one job, or of one statement, have in common. A process runs its job and its
 // statements one after another, so it has one set of resources at a time.
@@ -39,7 +44,11 @@ func openResources(options Options, tables []*catalog.Table) (*resources, error)
 	if options.Clock != nil {
 		r.scheduler = scheduler.Inline()
 	}
-	openDB := sync.OnceValue(func() error { return r.openLocalState(options, tables) })
+	var locations []string
+	for _, table := range tables {
+		locations = append(locations, table.Location())
+	}
+	openDB := sync.OnceValue(func() error { return r.openLocalState(options, locations) })
 
 	// The memory for writing is divided among the commits that run at once, however many tables there are. One commit
 	// has a Parquet file open for each of the scheduler's worker goroutines, and one for a compaction. Each further
@@ -50,6 +59,7 @@ func openResources(options Options, tables []*catalog.Table) (*resources, error)
 		Log:         options.Log,
 		Clock:       options.Clock,
 		Scheduler:   r.scheduler,
+		StateCache:  state.OpenCache(filepath.Join(options.StateFolder, stateCacheFolder), locations),
 		SpillFolder: options.StateFolder,
 		WriterBytes: budget.Writers() / (filesOfOneCommit + commits - 1) * filesOfOneCommit,
 		SorterBytes: budget.Sorter() / commits,
@@ -64,11 +74,7 @@ func openResources(options Options, tables []*catalog.Table) (*resources, error)
 	return r, nil
 }
 
-func (r *resources) openLocalState(options Options, tables []*catalog.Table) (err error) {
-	var locations []string
-	for _, table := range tables {
-		locations = append(locations, table.Location())
-	}
+func (r *resources) openLocalState(options Options, locations []string) (err error) {
 	r.localState, err = openPebble(options.StateFolder, locations, lsm.Options{
 		MemoryBytes: options.Budget().State(),
 		Log:         options.Log,

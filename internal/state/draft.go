@@ -24,8 +24,8 @@ type Draft struct {
 	states manifest.Manifest
 	// uses says how the draft depends on each state that it has been asked about, even on one that does not exist.
 	uses map[string]use
-	// written holds the sorted runs that the draft's Writers have finished.
-	written []manifest.Run
+	// written holds the files that the draft's Writers have finished.
+	written []manifest.File
 }
 
 // use says how much of a state a Draft depends on. Each value includes the lower ones.
@@ -166,13 +166,6 @@ func (d *Draft) AppliedTo(base manifest.Manifest) manifest.Manifest {
 // Discard deletes the files that the draft has written, except those that a manifest names. That manifest is the one
 // that has been published, or nil if the draft will certainly never be. The draft must not be used afterwards.
 func (d *Draft) Discard(ctx context.Context, published manifest.Manifest) {
-	named := published.Files()
-	for _, run := range d.written {
-		for _, file := range run {
-			if _, isNamed := named[file.Name]; !isNamed {
-				d.store.Delete(ctx, file.Name)
-			}
-		}
-	}
+	d.store.DeleteUnnamed(ctx, published, d.written...)
 	d.written = nil
 }

@@ -22,7 +22,7 @@ func must(t testing.TB, err error) {
 func newTestStore(t testing.TB) *Store {
 	files, err := storage.Open(t.TempDir(), nil)
 	must(t, err)
-	store := NewStore(files, "t")
+	store := NewStore(files, "t", nil)
 	store.fileBytes = 12 << 10
 	return store
 }

@@ -7,7 +7,14 @@
 // merge runs in the background.
 //
 // Readers read the sstables themselves, so a run that is not committed yet can be read like any other, and a failed
-// commit leaves nothing to roll back.
+// commit leaves nothing to roll back. The files of a table on an object store are read through a Cache on the local
+// disk.
+//
+// # Memory
+//
+// A commit reads a state in key order, so it needs each block at most once, and a block cache would not be hit until
+// the next commit. The operating system's page cache serves that purpose. A Reader holds one file of each run open,
+// with that file's bloom filter and a few blocks, whatever the size of the state.
 //
 // # Lifetime of a file
 //
@@ -16,11 +23,17 @@
 package state
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"os"
 	"path"
+	"strings"
 
+	"merger/internal/base/heartbeat"
 	"merger/internal/state/manifest"
 	"merger/internal/storage"
 )
@@ -33,12 +46,19 @@ type Store struct {
 	files       storage.Store
 	tableFolder string
 	// fileBytes is the size at which a sorted run goes on in a new file.
-	fileBytes uint64
+	fileBytes int64
+	// cache is nil if the files are read in place.
+	cache *tableCache
 }
 
-// NewStore returns the store of the table in a folder.
-func NewStore(files storage.Store, tableFolder string) *Store {
-	return &Store{files: files, tableFolder: tableFolder, fileBytes: fileBytesDefault}
+// NewStore returns the store of the table in a folder. The cache is used if the table is not on a local disk. It may be
+// nil, and each read then fetches its bytes from the table.
+func NewStore(files storage.Store, tableFolder string, cache *Cache) *Store {
+	s := &Store{files: files, tableFolder: tableFolder, fileBytes: fileBytesDefault}
+	if location := files.Location(tableFolder); cache != nil && strings.Contains(location, "://") {
+		s.cache = cache.of(location)
+	}
+	return s
 }
 
 // NewTemporary returns a Draft without states, which belongs to no table. Its files are in a new folder inside parent,
@@ -52,7 +72,7 @@ func NewTemporary(parent string) (draft *Draft, remove func() error, err error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	return NewStore(files, ".").NewDraft(nil), func() error { return os.RemoveAll(folder) }, nil
+	return NewStore(files, ".", nil).NewDraft(nil), func() error { return os.RemoveAll(folder) }, nil
 }
 
 // ReadManifest returns the manifest with a name. The name "" stands for a table without states.
@@ -72,30 +92,100 @@ func (s *Store) WriteManifest(ctx context.Context, m manifest.Manifest) (string,
 // Delete deletes a manifest or an sstable that no snapshot names, even if the context has been cancelled. If that
 // fails, orphan removal deletes the file later.
 func (s *Store) Delete(ctx context.Context, name string) {
+	s.cache.remove(name)
 	_ = s.files.Delete(context.WithoutCancel(ctx), s.path(name))
 }
 
-func (s *Store) deleteRuns(ctx context.Context, runs ...manifest.Run) {
-	for _, run := range runs {
-		for _, file := range run {
+// DeleteUnnamed deletes those of some new files that a manifest does not name. That manifest is the only one that may
+// have published them, or nil if there is none.
+func (s *Store) DeleteUnnamed(ctx context.Context, published manifest.Manifest, files ...manifest.File) {
+	if len(files) == 0 {
+		return
+	}
+	named := published.Files()
+	for _, file := range files {
+		if _, isNamed := named[file.Name]; !isNamed {
 			s.Delete(ctx, file.Name)
 		}
 	}
 }
 
+// Copy copies a file under a new name, and checks its content on the way.
+func (s *Store) Copy(ctx context.Context, file manifest.File) (manifest.File, error) {
+	out, err := s.create(ctx)
+	if err != nil {
+		return file, err
+	}
+	defer out.Abort()
+	if err := s.readWhole(ctx, &file, out.Write); err != nil {
+		return file, err
+	}
+	file.Name = out.file.Name
+	return file, out.Finish()
+}
+
+// TrimCache tells the store the table's current manifest, and removes the local copies that are no longer needed. The
+// first call must precede all writing.
+func (s *Store) TrimCache(current manifest.Manifest) { s.cache.trim(current) }
+
 func (s *Store) path(name string) string { return path.Join(s.tableFolder, manifest.Folder, name) }
 
 func (s *Store) location(name string) string { return s.files.Location(s.path(name)) }
 
-// open opens a file, and checks its size.
-func (s *Store) open(ctx context.Context, file manifest.File) (storage.File, error) {
+// open opens a file for reading, through the cache if there is one.
+func (s *Store) open(ctx context.Context, file *manifest.File) (storage.File, error) {
+	if s.cache == nil {
+		return s.openStored(ctx, file)
+	}
+	return s.cache.open(ctx, file, func(write func([]byte) error) error { return s.readWhole(ctx, file, write) })
+}
+
+// openStored opens a file in the table's folder, and checks its size.
+func (s *Store) openStored(ctx context.Context, file *manifest.File) (storage.File, error) {
 	opened, err := s.files.Open(ctx, s.path(file.Name))
 	if err != nil {
 		return nil, manifest.ExplainMissing(s.location(file.Name), err)
 	}
 	if size := opened.Size(); size != file.Size {
 		_ = opened.Close()
-		return nil, manifest.Damaged(s.location(file.Name), fmt.Errorf("it has %d bytes, not %d", size, file.Size))
+		cause := fmt.Errorf("it has %d bytes, and was written with %d", size, file.Size)
+		return nil, manifest.Damaged(s.location(file.Name), cause)
 	}
 	return opened, nil
+}
+
+// readWhole passes a file in the table's folder to write, and then fails if the file has the wrong checksum.
+func (s *Store) readWhole(ctx context.Context, file *manifest.File, write func([]byte) error) error {
+	opened, err := s.openStored(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	checksum, err := readChunks(ctx, opened, file.Size, write)
+	if err == nil && checksum != file.Checksum {
+		return manifest.Damaged(s.location(file.Name), errChecksum)
+	}
+	return err
+}
+
+var errChecksum = errors.New("its content does not have the checksum with which it was written")
+
+// readChunks passes a file's bytes to write, and returns their checksum.
+func readChunks(ctx context.Context, from io.ReaderAt, size int64, write func([]byte) error) (uint32, error) {
+	const chunkBytes = 256 << 10
+	var checksum uint32
+	content := io.NewSectionReader(from, 0, size)
+	buffer := make([]byte, min(size, chunkBytes))
+	for left := size; left > 0; left -= chunkBytes {
+		chunk := buffer[:min(left, chunkBytes)]
+		if _, err := io.ReadFull(content, chunk); err != nil {
+			return 0, err
+		}
+		checksum = crc32.Update(checksum, manifest.Castagnoli, chunk)
+		heartbeat.Beat(ctx)
+		if err := cmp.Or(write(chunk), ctx.Err()); err != nil {
+			return 0, err
+		}
+	}
+	return checksum, nil
 }

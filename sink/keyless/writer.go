@@ -142,12 +142,15 @@ func (w *Writer) Begin(ctx context.Context, state *paimon.State) (*Draft, error)
 }
 
 // Run commits the change that fill drafts on the latest state. If another writer's commit conflicts with the change,
-// fill is called again, with a new draft.
-func (w *Writer) Run(ctx context.Context, cp checkpoint.Checkpoint, fill func(*Draft) error) error {
+// fill is called again, with a new draft. Further participants take part in the same commit.
+func (w *Writer) Run(
+	ctx context.Context, cp checkpoint.Checkpoint, fill func(*Draft) error, more ...checkpoint.Participant,
+) error {
 	if err := w.committer.Follow(ctx); err != nil {
 		return err
 	}
-	return w.committer.Commit(ctx, cp, w.drafting(func(_ context.Context, d *Draft) error { return fill(d) }))
+	rows := w.drafting(func(_ context.Context, d *Draft) error { return fill(d) })
+	return w.committer.Commit(ctx, cp, append([]checkpoint.Participant{rows}, more...)...)
 }
 
 // Commit commits a change that has been drafted before. If another writer's commit conflicts with the change, Commit

@@ -8,6 +8,7 @@ import (
 	"merger/checkpoint"
 	"merger/engine/lsm"
 	"merger/internal/catalog"
+	"merger/internal/state"
 )
 
 // Resources are what all tables of a process share. A writer takes memory and goroutines only while it is working.
@@ -20,6 +21,8 @@ type Resources struct {
 	// OpenState returns a table's local state, its cache on the local disk. It is called only for a table that needs
 	// local state.
 	OpenState func(*catalog.Table) (*lsm.State, error)
+	// StateCache holds local copies of the durable state of tables on object stores. It may be nil.
+	StateCache *state.Cache
 	// SpillFolder is an existing folder for the temporary files of external sorts.
 	SpillFolder string
 

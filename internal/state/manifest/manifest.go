@@ -54,6 +54,9 @@ type File struct {
 	Name     string `json:"name"`
 	Size     int64  `json:"size"`
 	Checksum uint32 `json:"crc32c"`
+	// TailChecksum covers the file's last TailBytes. They include the footer, which is the only part of an sstable
+	// that has no checksum of its own.
+	TailChecksum uint32 `json:"tailCrc32c"`
 	// Entries counts the file's keys, including those that it marks as deleted.
 	Entries int64 `json:"entries"`
 	// Deletions counts the keys that the file marks as deleted.
@@ -62,6 +65,9 @@ type File struct {
 	FirstKey []byte `json:"firstKey"`
 	LastKey  []byte `json:"lastKey"`
 }
+
+// TailBytes is how many bytes File.TailChecksum covers. No sstable is shorter.
+const TailBytes = 64
 
 // NewFileName returns a name for a File that has never been used.
 func NewFileName() string { return "run-" + uuid.NewString() + ".sst" }
@@ -159,7 +165,7 @@ func (r Run) check() error {
 		return errors.New("a sorted run has no files")
 	}
 	for i, file := range r {
-		if !fileName.MatchString(file.Name) || file.Size <= 0 || file.Entries <= 0 {
+		if !fileName.MatchString(file.Name) || file.Size < TailBytes || file.Entries <= 0 {
 			return fmt.Errorf("the file %q has a wrong name, size or count of entries", file.Name)
 		}
 		overlaps := i > 0 && bytes.Compare(r[i-1].LastKey, file.FirstKey) >= 0

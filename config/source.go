@@ -68,7 +68,8 @@ func (p *planner) sourceRelation(s *sql.Create, hints sql.Options) relation {
 		s.Name.Fail("list them in brackets after the name", "the source %s has no columns", s.Name)
 	}
 	source := &SourceRelation{definition: s, hints: hints}
-	source.physical = widest(physicalFields(s), p.evolved[source.name()])
+	evolved := connector.WithoutOtherNames(p.evolved[source.name()], source.options(p.settings))
+	source.physical = widest(physicalFields(s), evolved)
 
 	scope := &expr.Scope{Session: p.obeyed.Session}
 	columns := make([]*expr.Expr, len(s.Columns))

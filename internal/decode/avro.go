@@ -47,6 +47,11 @@ func readReaderSchema(r *option.Reader, spec Spec, row func(*avroType) *avroType
 			r.Fail(key, "add the field, or remove the option", "has no field for the column %s", column.Name)
 		}
 	}
+	for field, column := range filledColumns {
+		if column >= 0 && spec.OtherNames != nil {
+			record.fields[field].aliases = append(record.fields[field].aliases, spec.OtherNames[column]...)
+		}
+	}
 	return reader
 }
 

@@ -134,7 +134,7 @@ func (b *avroBinder) planRow(t *avroType) (*avroRowPlan, error) {
 	}
 	p := &avroRowPlan{
 		avroRecordPlan: b.planMatched(t, b.matcher(), b.declaredWireTypes),
-		listing:        b.newListing(avroFieldNames(t.visibleFields())),
+		listing:        b.newListing(avroFieldNames(t.fields)),
 		outgrown:       b.checkSchemaGrowth(columnsFor(t)),
 	}
 	if b.MarkNulls {

@@ -15,8 +15,10 @@ import (
 func numberIn(text string) (n int64) {
 	// Up to 18 digits cannot overflow.
 	if len(text) > 18 {
-		n, _ = parseInt64(text)
-		return max(n, 0)
+		if long, fits := parseInt64(text); fits && long > 0 {
+			return long
+		}
+		return 0
 	}
 	for i := range len(text) {
 		digit := text[i] - '0'

@@ -139,6 +139,7 @@ func (in *input) read(ctx context.Context, job *Job) error {
 		all = append(all, w.buffer.reachedIn(in.plan.Name)...)
 	}
 	in.history = in.plan.ResumeHistory(starts, all)
+	in.history.Survey(ctx, in.Source, starts)
 	err := in.Read(ctx, starts, func(batch *source.Batch) error {
 		w := in.takeWorker(job)
 		defer in.returnWorker(w)

@@ -72,8 +72,8 @@ type Position struct {
 	Log dblog.Memory `json:"dblog,omitzero"`
 	// FurthestLog is what a table of format version 3 or lower has in place of Log.
 	FurthestLog dblog.Point `json:"log,omitzero"`
-	// Columns records which of the source's columns the stream's messages have listed, so that a column that vanishes is
-	// detected after a restart too. Package connector encodes it.
+	// Columns records which of the source's columns the stream's messages have listed, so that a column that vanishes
+	// is detected after a restart too. Package connector encodes it.
 	Columns JSON `json:"columns,omitempty"`
 	// Truncates lists, one to a line, the last truncate of each database table that has been read from the stream.
 	// Package exec encodes them.

@@ -51,7 +51,7 @@ func (t *topicColumns) of(table string, width int) []atomic.Pointer[sighting] {
 
 // tableColumns is what one stream has shown of one database table. Tables store the exported fields as JSON.
 type tableColumns struct {
-	Sightings []*sighting `json:"seen,omitempty"`
+	Sightings []sighting `json:"seen,omitempty"`
 	// WritesNulls is set once a message has had decode.Listing.WritesNulls.
 	WritesNulls bool `json:"writesNulls,omitempty"`
 
@@ -107,9 +107,8 @@ func (s *streamColumns) adopt(tables map[string]tableColumns) {
 		t := s.table(name)
 		t.WritesNulls = stored.WritesNulls
 		for _, seen := range stored.Sightings {
-			if seen != nil {
-				s.note(t, *seen, func(field int) bool { return slices.Contains(seen.Columns, s.part.fields[field].Name) })
-			}
+			isListed := func(field int) bool { return slices.Contains(seen.Columns, s.part.fields[field].Name) }
+			s.note(t, seen, isListed)
 		}
 	}
 }
@@ -164,7 +163,7 @@ func (s *streamColumns) note(t *tableColumns, seen sighting, isListed func(field
 		}
 	}
 	t.unseen = slices.DeleteFunc(t.unseen, isListed)
-	t.Sightings = append(t.Sightings, noted)
+	t.Sightings = append(t.Sightings, *noted)
 	s.isChanged = true
 }
 

@@ -140,6 +140,7 @@ func New(d Definition) (*Connector, error) {
 		r.Fail("merger.schema-evolution", "set it to 'false' on this source",
 			"needs a format that names its fields in each record, which %s does not", f.Name)
 	}
+	c.checkFieldOptions(r, d)
 	if err := c.checkUnreadOptions(r, d.Options); err != nil {
 		return nil, err
 	}

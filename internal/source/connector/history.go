@@ -97,7 +97,7 @@ func (h *History) recallFailovers(positions []source.Position) {
 func (h *History) topic(name string) *topicHistory {
 	if h.topics[name] == nil {
 		epochMax := unusedEpochMax
-		if slices.Contains(h.connector.metadataKeys, positionKey) {
+		if h.connector.DeclaresPosition() {
 			epochMax = dblog.EpochMax
 		}
 		h.topics[name] = &topicHistory{log: dblog.NewTopic(epochMax)}

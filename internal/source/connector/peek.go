@@ -18,6 +18,9 @@ type Peek func(*source.Record) (value.Value, bool)
 
 // Peek returns a Peek for a column of the source's row, or nil if the column cannot be found without decoding.
 func (c *Connector) Peek(column int) Peek {
+	if c.DeclaresPosition() {
+		return nil
+	}
 	inKey := c.key.peek(column)
 	inValue := c.value.peek(column)
 	keyHasIt := c.key.has(column)

@@ -35,6 +35,8 @@ type TrackedReader struct {
 	// current is the history of that stream. It is nil between batches.
 	current *streamHistory
 	record  *source.Record
+	// hasIgnored is set if the format has tolerated an error in the current record.
+	hasIgnored bool
 }
 
 // NewReader returns a reader that calls emit with each change. A change is valid only until emit returns.
@@ -44,6 +46,11 @@ func (h *History) NewReader(emit func(*decode.Change) error, hooks decode.Hooks)
 		return &TrackedReader{Reader: c.NewReader(emit, hooks)}
 	}
 	r := &TrackedReader{history: h, emit: emit}
+	ignored := hooks.Ignored
+	hooks.Ignored = func(err error) {
+		r.hasIgnored = true
+		ignored(err)
+	}
 	r.Reader = c.NewReader(r.track, hooks)
 	r.lister, _ = r.valueDecoder.(decode.Lister)
 	for i, key := range c.metadataKeys {
@@ -69,9 +76,10 @@ func (r *TrackedReader) Read(stream *source.Stream, record *source.Record) error
 	if r.lister == nil {
 		return r.Reader.Read(stream, record)
 	}
-	r.lister.TakeListing()
+	r.hasIgnored = false
+	r.lister.TakeListing() // A record that fails early must not be judged by the previous record's listing.
 	err := r.Reader.Read(stream, record)
-	if err == nil || errors.As(err, new(decode.Fatal)) {
+	if (err == nil && !r.hasIgnored) || errors.As(err, new(decode.Fatal)) {
 		return err
 	}
 	return cmp.Or(r.checkFailedRecord(), err)

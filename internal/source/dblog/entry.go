@@ -52,7 +52,7 @@ const (
 type Entry struct {
 	Point
 	Order Order
-	// Step orders the changes that have the same Position. It is 0 for a row of a full snapshot, which comes first.
+	// Step orders the changes that have the same Position. It is 0 for a row of a full snapshot, which is first.
 	Step int64
 	// Written is where the change was written, which may be long before its commit. It is 0 if that is Position.
 	// Tables that have no Memory have stored it as the change's position.

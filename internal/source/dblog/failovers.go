@@ -62,10 +62,11 @@ func (f failover) narrowed(other failover) failover {
 	if other.last.Millis > f.first.Millis || other.first.Millis < f.last.Millis {
 		return f // The other is a different failover.
 	}
-	return failover{
-		last:  Point{Position: max(f.last.Position, other.last.Position), Millis: max(f.last.Millis, other.last.Millis)},
-		first: Point{Position: min(f.first.Position, other.first.Position), Millis: min(f.first.Millis, other.first.Millis)},
-	}
+	f.last.Position = max(f.last.Position, other.last.Position)
+	f.last.Millis = max(f.last.Millis, other.last.Millis)
+	f.first.Position = min(f.first.Position, other.first.Position)
+	f.first.Millis = min(f.first.Millis, other.first.Millis)
+	return f
 }
 
 // failovers is in the order of time. A list never changes once it is shared.
@@ -95,7 +96,8 @@ func parseFailovers(stored string) (list failovers, err error) {
 		var f failover
 		_, err := fmt.Sscanf(text, failoverFormat, &f.last.Position, &f.last.Millis, &f.first.Position, &f.first.Millis)
 		if err != nil {
-			return nil, fmt.Errorf("the stored failover %q is damaged; roll the table back to an earlier snapshot", text)
+			return nil, fmt.Errorf("the stored failover %q is damaged; "+
+				"roll the table back to an earlier snapshot", text)
 		}
 		list = append(list, f)
 	}
@@ -155,7 +157,7 @@ func (t *Topic) separateLocked(last, first Point) {
 	to := t.failovers.epochOf(first)
 	list := slices.Clone(t.failovers)
 	switch {
-	case from == to && len(list) <= t.epochMax:
+	case from == to && last.Position > first.Position && len(list) <= t.epochMax:
 		list = slices.Insert(list, from, seen)
 	case from < to:
 		list[from] = list[from].narrowed(failover{last, list[from].first})

@@ -15,10 +15,7 @@ type Memory struct {
 	EarlierFilesMillis int64 `json:"earlierFilesMillis,omitempty"`
 	// Snapshot is the first row of the latest snapshot in the stream's epoch.
 	Snapshot Point `json:"snapshot,omitzero"`
-	// Floor is the position that the stream's latest snapshot row was given. No later record gets a lower one.
-	Floor int64 `json:"floor,omitempty"`
-	// FloorOffset is the offset from which Floor holds.
-	FloorOffset int64 `json:"floorOffset,omitempty"`
+	Floor    Floor `json:"floor,omitzero"`
 	// Highest is the highest position that a record of the stream was given.
 	Highest int64 `json:"highest,omitempty"`
 	// WrittenEnd is the offset before which the table had no Memory, and stored Entry.Written as a change's position.
@@ -27,9 +24,36 @@ type Memory struct {
 	Failovers string `json:"failovers,omitempty"`
 }
 
+// Floor is the position of a stream's latest snapshot row. A transaction that was open at the snapshot has a lower
+// position and yet is newer, so it is raised above the floor.
+type Floor struct {
+	Position int64 `json:"position"`
+	// Offset is that of the first record with the floor's position.
+	Offset int64 `json:"offset,omitempty"`
+	// After is the furthest position among the changes before that record. A later change below it is a repeat.
+	After int64 `json:"after,omitempty"`
+}
+
+// raise returns the position of a change after the snapshot.
+func (f Floor) raise(exact int64, isSnapshot bool) int64 {
+	switch {
+	case exact > f.Position, exact < f.After:
+		return exact
+	case isSnapshot:
+		return f.Position
+	}
+	// This may be a repeat too. It does no harm, since of two equal positions the later record wins.
+	return f.Position + 1
+}
+
 // MemoryOf returns the memory of a table that has stored only its furthest point, and has read up to an offset.
 func MemoryOf(furthest Point, offset int64) Memory {
-	return Memory{Furthest: furthest, EarlierFilesMillis: furthest.Millis, Highest: furthest.Position, WrittenEnd: offset}
+	return Memory{
+		Furthest:           furthest,
+		EarlierFilesMillis: furthest.Millis,
+		Highest:            furthest.Position,
+		WrittenEnd:         offset,
+	}
 }
 
 // Rewound returns the memory with which to read the stream again from an earlier offset.
@@ -37,16 +61,16 @@ func (m Memory) Rewound() Memory { return Memory{Failovers: m.Failovers} }
 
 // Renumbered returns the memory for a stream that continues m's stream, with offsets of its own.
 func (m Memory) Renumbered() Memory {
-	m.FloorOffset = 0
+	m.Floor.Offset = 0
+	m.EarlierFilesMillis = m.Furthest.Millis // The stream may hold changes from those files that m has not seen.
 	m.WrittenEnd = 0
 	return m
 }
 
 // Follower gives positions to the changes of one stream. It serves one goroutine at a time.
 //
-// Two streams give the same change the same position, unless it is below a snapshot's. The position depends on other
-// streams in one case only: a stream that has seen nothing of the old log above the new log's positions can learn of a
-// failover only from them.
+// A position depends on other streams in one case only: a stream that has seen nothing of the old log above the new
+// log's positions can learn of a failover only from them.
 type Follower struct {
 	topic  *Topic
 	memory Memory
@@ -105,8 +129,8 @@ func (f *Follower) Position(e *Entry, offset int64) (position, exact int64, ok b
 		m.Highest = max(m.Highest, position)
 		return position, position, true
 	}
-	if offset >= f.stored.FloorOffset {
-		m.Floor = max(m.Floor, f.stored.Floor)
+	if offset >= f.stored.Floor.Offset && f.stored.Floor.Position > m.Floor.Position {
+		m.Floor = f.stored.Floor
 	}
 	if e.Position == 0 && !e.IsSnapshot {
 		return 0, 0, true
@@ -122,15 +146,13 @@ func (f *Follower) Position(e *Entry, offset int64) (position, exact int64, ok b
 			f.advance(e)
 		}
 	}
-	// A transaction that was open at a snapshot is newer than the snapshot's rows, although its position is lower. A
-	// repeat is raised to the floor too, which does no harm: of two equal positions, the later record wins.
-	position = max(exact, m.Floor)
+	position = m.Floor.raise(exact, e.IsSnapshot)
 	if f.isNewestSoFar(e) {
-		position = max(position, m.Highest)
+		position = max(position, m.Highest, m.Floor.Position)
 	}
-	if e.IsSnapshot && position > m.Floor {
-		m.Floor = position
-		m.FloorOffset = offset
+	if e.IsSnapshot && position > m.Floor.Position {
+		furthest := inEpoch(m.Epoch, m.Furthest.Position, e.Order)
+		m.Floor = Floor{Position: position, Offset: offset, After: min(furthest, position)}
 	}
 	m.Highest = max(m.Highest, position)
 	return position, exact, true
@@ -155,40 +177,38 @@ func (f *Follower) isLateForItsFile(e *Entry) bool {
 // epochOf returns a change's epoch. If that is a later one than the stream's, the stream enters it.
 func (f *Follower) epochOf(e *Entry) int {
 	m := &f.memory
+	if e.Millis == 0 {
+		return m.Epoch
+	}
 	if m.Epoch > 0 && m.Epoch <= len(f.failovers) && f.failovers[m.Epoch-1].follows(e.Point) {
 		return f.failovers.epochOf(e.Point) // This is a repeat from before the failover.
 	}
-	last, isFailover := f.lastBeforeFailover(e)
-	if !isFailover && f.failovers.epochOf(e.Point) <= m.Epoch {
-		return m.Epoch
+	if last, isProof := f.provesFailover(e); isProof {
+		f.failovers = f.topic.separate(last, e.Point)
 	}
-	f.failovers = f.topic.separate(last, e.Point)
 	epoch := f.failovers.epochOf(e.Point)
 	if epoch > m.Epoch {
+		// The stream's furthest point may be closer to the failover than the point that it is known by.
+		f.failovers = f.topic.separate(m.Furthest, e.Point)
 		m.Epoch = epoch
 		m.Furthest = Point{}
 		m.Snapshot = Point{}
-		if e.IsSnapshot {
-			m.Furthest = e.Point // BeginBatch and lastBeforeFailover need a point of the new epoch.
-		}
 	}
 	return m.Epoch
 }
 
-// lastBeforeFailover reports whether a change proves a failover, and returns the latest known point before the change.
-func (f *Follower) lastBeforeFailover(e *Entry) (last Point, isFailover bool) {
+// provesFailover reports whether a failover must lie between a change and some earlier point, and returns that point.
+func (f *Follower) provesFailover(e *Entry) (last Point, isProof bool) {
 	m := &f.memory
-	isAfterSnapshot := m.Snapshot.Millis != 0 && e.Millis-m.Snapshot.Millis > overlapMillis
-	switch {
-	case e.Position < m.Furthest.Position && f.isLaterThanFurthest(e):
-		return m.Furthest, true
-	case e.IsIncremental:
-	case e.Position < m.Snapshot.Position && isAfterSnapshot:
-		return m.Snapshot, true
-	case isFailoverAcrossStreams(f.latest, e.Point, e.Order) && f.failovers.epochOf(f.latest) == f.failovers.epochOf(e.Point):
+	if !e.IsIncremental && isFailoverAcrossStreams(f.latest, e.Point, e.Order) &&
+		f.failovers.epochOf(f.latest) == f.failovers.epochOf(e.Point) {
 		return f.latest, true
 	}
-	return m.Furthest, false
+	if e.Position < m.Furthest.Position && f.isLaterThanFurthest(e) {
+		return m.Furthest, true
+	}
+	isAfterSnapshot := m.Snapshot.Millis != 0 && e.Millis-m.Snapshot.Millis > overlapMillis
+	return m.Snapshot, !e.IsIncremental && e.Position < m.Snapshot.Position && isAfterSnapshot
 }
 
 // isLaterThanFurthest reports whether a change with a lower position than the furthest is too late to be a repeat.

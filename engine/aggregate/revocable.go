@@ -154,6 +154,22 @@ func (c *Column) TakeOut(cell Cell, input Input) Cell {
 	return Cell{Value: total}
 }
 
+// TakeOutExactly is like TakeOut, but fails if the result would be wrong. IsOnly says that no other row of the
+// input's source has given the cell an input.
+func (c *Column) TakeOutExactly(cell Cell, input Input, isOnly bool) (Cell, error) {
+	selects := c.pick != nil || c.compare != nil
+	switch {
+	case cell == Cell{}, selects && cell.Value != input.Value.Stored():
+		return cell, nil
+	case c.picksNewest(), selects && isOnly:
+		return Cell{}, nil
+	case c.retract == nil:
+		return cell, c.cannotRetract()
+	}
+	total, err := c.retract(cell.Value, input.Value)
+	return Cell{Value: total}, err
+}
+
 // concatenateMembers is the join of a function whose inputs are ARRAYs or MAPs, and that applies the members of an
 // input one after the other.
 func concatenateMembers(inputs []value.Value) (value.Value, error) {

@@ -1,6 +1,10 @@
 package partialupdate
 
-import "slices"
+import (
+	"slices"
+
+	"merger/engine/aggregate"
+)
 
 // This file answers the questions that decide how a keyed source feeds a table. A keyed source is a stream of changes
 // to the rows of a database table whose key is known. A feed is one path from a source to the table, and its columns
@@ -25,12 +29,17 @@ func (r *Rules) NeedsOldValues(columns []int) bool {
 	})
 }
 
-// IgnoresRetractions reports whether any of the columns has the option ignore-retract. Such a column counts every
-// version of a source row, so no version may be skipped.
+// IgnoresRetractions reports whether any of the columns counts every version of a source row, so that no version may be
+// skipped or repeated. That is a column with the option ignore-retract, or one that combines its inputs in a table that
+// discards the old rows of updates.
 func (r *Rules) IgnoresRetractions(columns []int) bool {
+	discardsOldRows := r.ignoreDelete || r.ignoreUpdateBefore
 	return slices.ContainsFunc(columns, func(column int) bool {
 		member := r.aggregatedMember(column)
-		return member != nil && member.function.KeepsInputs()
+		if member == nil {
+			return false
+		}
+		return member.function.KeepsInputs() || (discardsOldRows && member.function.Selection() == aggregate.Combines)
 	})
 }
 

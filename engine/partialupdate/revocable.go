@@ -112,7 +112,8 @@ func (m *RowMerger) reachesRow(event *value.Event, tally Tally) bool {
 // isInRow reports whether an add, or the add that a retraction takes back, has been folded into the row since the row
 // was last removed. If so, eventGroups is then as reachesRow leaves it.
 func (m *RowMerger) isInRow(event *value.Event) bool {
-	return m.provenance(m.rules.layout.sinceSlot).covers(event) && m.reachesRow(event, nil)
+	mayBeInRow := m.provenance(m.rules.layout.sinceSlot).covers(event) || (isBelieved(event) && !m.keyUnknown)
+	return mayBeInRow && m.reachesRow(event, nil)
 }
 
 func (m *RowMerger) add(event *value.Event) error {
@@ -179,13 +180,19 @@ func (m *RowMerger) countAdd(group *sequenceGroup, event *value.Event, isNewest 
 func (m *RowMerger) retract(event *value.Event) error {
 	u := &m.unsettled
 	u.isUpdate = false
+	if err := m.completeBelieved(event); err != nil {
+		return err
+	}
 	if !m.isInRow(event) {
 		return nil
 	}
 	u.isUpdate = event.Paired
 	u.blamed = event.Origin
 	u.hasRetraction = true
-	u.mayHaveNoRows = m.rules.removeOnDelete
+	// The copy does not know the siblings of a believed row, so only a delete of that row may remove them.
+	if m.rules.removeOnDelete && (!isBelieved(event) || event.Kind == value.Delete) {
+		u.mayHaveNoRows = true
+	}
 	u.needsInputs = u.needsInputs || event.Lineage.Role == value.Revocable
 	for _, group := range m.eventGroups {
 		m.tally[group.number].Events++

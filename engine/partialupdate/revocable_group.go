@@ -101,7 +101,7 @@ func (m *RowMerger) addToInheritedMembers(group *sequenceGroup, event *value.Eve
 // retractFromGroup marks as stale what a group shows of a retracted add.
 func (m *RowMerger) retractFromGroup(group *sequenceGroup, event *value.Event) {
 	u := &m.unsettled
-	isShown := m.provenance(group.shownSlot).shown == event.Arrival()
+	isShown := m.showsRetracted(group, event)
 	if isShown {
 		u.groups[group.number].isStale = true
 	}

@@ -133,8 +133,11 @@ func (m *RowMerger) retractFromMember(member *groupMember, event *value.Event, i
 	known := m.provenance(member.provenanceSlot)
 	state := &m.unsettled.columns[member.column]
 	switch selection := function.Selection(); {
+	case isBelieved(event):
+		return m.retractBelieved(member, event, input)
 	case !known.covers(event):
-		m.takeOutOfBase(member, input)
+		// The input is older than the base, as after an UPDATE of the member.
+		m.replaceBase(member, function.TakeOut(m.baseOrCell(member), input))
 	case event.Lineage.Role == value.Sole:
 		m.resetToBase(member)
 	case selection == aggregate.Combines:
@@ -147,15 +150,20 @@ func (m *RowMerger) retractFromMember(member *groupMember, event *value.Event, i
 	return nil
 }
 
-// takeOutOfBase retracts an input that is older than the member's base, as after an UPDATE of the member.
-func (m *RowMerger) takeOutOfBase(member *groupMember, input aggregate.Input) {
+// baseOrCell returns a member's base. For a member without revocable adds, that is its whole cell.
+func (m *RowMerger) baseOrCell(member *groupMember) aggregate.Cell {
 	if m.slots[member.provenanceSlot] == "" {
-		m.setCell(member, member.function.TakeOut(m.cell(member), input))
-		return
+		return m.cell(member)
 	}
-	base := m.base(member)
-	if reduced := member.function.TakeOut(base, input); reduced != base {
-		m.setBase(member, reduced)
+	return m.base(member)
+}
+
+// replaceBase replaces what baseOrCell returns.
+func (m *RowMerger) replaceBase(member *groupMember, base aggregate.Cell) {
+	if m.slots[member.provenanceSlot] == "" {
+		m.setCell(member, base)
+	} else if base != m.base(member) {
+		m.setBase(member, base)
 		m.unsettled.columns[member.column].isStale = true
 	}
 }

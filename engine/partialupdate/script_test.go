@@ -24,7 +24,8 @@ import (
 //	commit [new]       Changes source rows in one commit, and prints the row and how many inputs were read. A line
 //	                   is "NAME:" and then the words of that row's add, or "gone". With "new", it starts from an
 //	                   unknown key. With "sole", the events have the role Sole. With "reversed", the changes reach
-//	                   the fold in the opposite order. With "explain", it prints the effects instead.
+//	                   the fold in the opposite order. With "explain", it prints the effects instead. A line
+//	                   "believed:" and then a retraction takes back a row that the copy has never seen.
 //	explain            Folds more events into the same key, and prints their effects.
 //	alter              Defines the next version of the table, upgrades the row, and prints the row.
 //	tally              Prints the counts of the events since the last fold command.

@@ -205,7 +205,8 @@ func (m *RowMerger) clearColumns() {
 	m.setVisible(false)
 }
 
-// isBlank reports whether the row holds nothing that could affect a later event, but for sums that are back at 0.
+// isBlank reports whether the row holds nothing that could affect a later event. A sum that is back at 0 can, since
+// it would otherwise come back as null.
 func (m *RowMerger) isBlank() bool {
 	r := m.rules
 	for slot, payload := range m.slots[:r.layout.sinceSlot] {
@@ -224,11 +225,8 @@ func (m *RowMerger) isBlank() bool {
 
 func (m *RowMerger) hasValue(member groupMember) bool {
 	shown := m.row.Values[member.column]
-	switch {
-	case member.function == nil:
+	if member.function == nil {
 		return shown.Valid
-	case member.function.IsInvertible():
-		return shown.Valid && shown != value.Int(0)
 	}
 	return shown.Valid || m.slots[member.slot] != "" || m.provenance(member.provenanceSlot).shown != value.Arrival{}
 }

@@ -135,16 +135,23 @@ func (s *script) commit(d *datadriven.TestData, lines []string) (string, error) 
 	if d.HasArg("new") {
 		s.forgetKey()
 	}
+	role := value.Revocable
+	if d.HasArg("sole") {
+		role = value.Sole
+	}
 	var changes [][]*value.Event
 	for _, line := range lines {
 		name, words, _ := strings.Cut(line, ":")
+		if name == "believed" {
+			retraction := s.parseEvent(words)
+			retraction.Lineage.Role = role
+			changes = append(changes, []*value.Event{retraction})
+			continue
+		}
 		var add *value.Event
 		if words != " gone" {
 			add = s.parseEvent("+I" + words)
-			add.Lineage.Role = value.Revocable
-			if d.HasArg("sole") {
-				add.Lineage.Role = value.Sole
-			}
+			add.Lineage.Role = role
 		}
 		changes = append(changes, s.source.change(name, add))
 	}

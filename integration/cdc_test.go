@@ -53,12 +53,13 @@ func TestPlaceholdersKeepTheStoredValue(t *testing.T) {
 		l.merger("run", l.cdcJob(options, "", "id, UPPER(body), n, pos FROM events", messages...))
 		l.expect("SELECT * FROM t", "1,LARGE,7,2,kept")
 	}
-	for _, m := range []mistake{
-		{"id, CONCAT(body, CAST(n AS STRING)), n, pos FROM events", "the column body needs a large value"},
-		{"* FROM events WHERE body <> ''", "WHERE needs"},
+	for query, want := range map[string]string{
+		"id, CONCAT(body, CAST(n AS STRING)), n, pos FROM events": "large7,7",
+		"* FROM events WHERE body <> ''":                          "large,7",
 	} {
 		l := newLake(t)
-		l.fails(1, []string{"run", l.cdcJob("", "", m.input, messages...)}, "line 2", m.phrase, "REPLICA IDENTITY FULL")
+		l.merger("run", l.cdcJob("", "", query, messages...))
+		l.expect("SELECT body, n FROM t", want)
 	}
 	// PostgreSQL sends a change of key as a delete and an insert, and the new key has no stored value.
 	l := newLake(t)
@@ -80,19 +81,18 @@ func TestDeletesThatCarryOnlyTheKey(t *testing.T) {
 	l.merger("run", l.cdcJob(", 'merger.row-owner' = 'pos'", "", "id, body, n, n FROM events", insert, filled))
 	l.expect("SELECT * FROM t", "")
 
-	for _, message := range []string{filled, `u {"id":1,"body":null} {"id":1,"n":3} ` + postgresSource(20)} {
+	// A sum, and a table with another key, take the old row from the copy of the source's rows.
+	for message, want := range map[string]string{
+		filled: "0",
+		`u {"id":1,"body":null} {"id":1,"n":3} ` + postgresSource(20): "3",
+	} {
 		l = newLake(t)
-		l.fails(1, []string{"run", l.cdcJob(summed, "", "", insert, message)}, "line 2", "aggregate of n",
-			"REPLICA IDENTITY FULL")
+		l.merger("run", l.cdcJob(summed, "", "", insert, message))
+		l.expect("SELECT n FROM t", want)
 	}
 	l = newLake(t)
-	l.merger("run", l.cdcJob(summed, "'debezium-json.before-image' = 'full'", "",
-		`c null {"id":1,"body":"","n":0} `+postgresSource(10), filled))
-	l.expect("SELECT n, pos FROM t", "0,20")
-
-	l = newLake(t)
-	l.fails(1, []string{"run", l.cdcJob("", "", "n, body, n, pos FROM events", insert, filled)},
-		"does not give the key")
+	l.merger("run", l.cdcJob("", "", "n, body, n, pos FROM events", insert, filled))
+	l.expect("SELECT COUNT(body) FROM t", "0")
 }
 
 func TestLogPositions(t *testing.T) {
@@ -111,8 +111,8 @@ func TestLogPositions(t *testing.T) {
 		change("stale", "000002", 99, 2, 7),
 	))
 	l.expect("SELECT body, pos FROM t", fmt.Sprint("c,", 2<<40+100))
-	job := l.cdcJob("", deadLetter, "", change("failed-over", "000001", 4, 9, 8))
-	l.fails(1, []string{"run", job}, "line 6", "gone back", "failover")
+	l.merger("run", l.cdcJob("", "", "", change("failed-over", "000001", 4, 9, 8)))
+	l.expect("SELECT body FROM t", "failed-over")
 
 	l = newLake(t)
 	l.fails(1, []string{"run", l.cdcJob("", "", "", `c null {"id":1} "connector":"oracle"`)}, "no log position")
@@ -126,10 +126,10 @@ func TestControlMessagesAndTableWideEvents(t *testing.T) {
 		`{"status":"BEGIN","id":"5:1"}`, `{"op":"m","message":{}}`, `{"schema":null,"payload":null}`)
 	job := l.cdcJob("", "", "", `r null {"id":1,"body":"a"} `+postgresSource(1), `t null null `+postgresSource(2),
 		`c null {"id":2,"body":"b"} `+postgresSource(3))
-	l.fails(1, []string{"run", job}, "line 8", `"t"`, `"control_messages": 5`)
-	l.merger("run", job, "-D", "merger.on-error=dead-letter")
-	l.expect("SELECT * FROM t ORDER BY id", "1,a,,1,kept 2,b,,3,")
-	l.expect(deadLettersQuery, "8,decode")
+	run := l.launch("run", job)
+	l.must(run.wait())
+	l.expectParts(run.log(), `"control_messages": 5`)
+	l.expect("SELECT * FROM t ORDER BY id", "1,,,,kept 2,b,,3,")
 }
 
 func TestFormatMetadata(t *testing.T) {

@@ -26,6 +26,8 @@ type Buffer struct {
 	events int64
 	// earlier is the buffer that ComeAfter was given, or nil.
 	earlier *Buffer
+	// skips is the function that Skip was given, or nil.
+	skips func(*value.Event) bool
 }
 
 // StageInput returns the id under which a Buffer keeps events that a stage must process before they can be merged into
@@ -42,6 +44,10 @@ func (b *Buffer) ComeAfter(earlier *Buffer) { b.earlier = earlier }
 
 // ComesAfter reports whether ComeAfter has been called with a buffer.
 func (b *Buffer) ComesAfter(earlier *Buffer) bool { return b.earlier == earlier }
+
+// Skip makes Sorted leave out the events for which a function returns true, or none if it is nil. The function also
+// applies to a buffer that comes after this one, and must be safe for concurrent use.
+func (b *Buffer) Skip(skips func(*value.Event) bool) { b.skips = skips }
 
 // Add copies a batch's events into memory.
 func (b *Buffer) Add(batch *Batch) {
@@ -160,6 +166,9 @@ func (b *Buffer) addCursors(events *Events, id value.BucketID) {
 		b.earlier.addCursors(events, id)
 	}
 	events.cuts = append(events.cuts, b.cuts...)
+	if b.skips != nil {
+		events.skips = b.skips
+	}
 	for _, spilled := range b.spills {
 		if section := spilled.sections[id]; section != nil {
 			events.addCursor(&cursor{spill: spilled, blocks: section.blocks}, section.keys)

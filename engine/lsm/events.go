@@ -35,6 +35,8 @@ type Events struct {
 	current int
 
 	cuts []value.Origin
+	// skips is the function that Buffer.Skip was given, or nil.
+	skips func(*value.Event) bool
 	// event is the memory of the event that Next returns.
 	event value.Event
 	err   error
@@ -144,6 +146,21 @@ func (e *Events) loadBlock(c *cursor) error {
 // NextKey moves to the next key and returns that key, or nil at the end. Next must have returned all events of the
 // current key.
 func (e *Events) NextKey() []byte {
+	for {
+		key := e.nextKey()
+		if key == nil || e.skips == nil {
+			return key
+		}
+		start := e.Mark()
+		if e.Next() != nil {
+			e.Rewind(start)
+			return key
+		}
+	}
+}
+
+// nextKey is NextKey, but also stops at a key whose events are all skipped.
+func (e *Events) nextKey() []byte {
 	// Only the cursors that had the last key have moved.
 	for _, i := range slices.Backward(e.withKey) {
 		if key := e.cursors[i].key; key != nil {
@@ -198,23 +215,25 @@ func (e *Events) compareWholeKeys() {
 // Next returns the current key's next event, or nil if the key has no more. The event is valid until the next call of
 // Next. Its strings are valid until the next call of NextKey.
 func (e *Events) Next() *value.Event {
-	if e.current == len(e.withKey) {
-		return nil
+	for e.current < len(e.withKey) {
+		c := e.cursors[e.withKey[e.current]]
+		if c.key == nil {
+			return nil // Rewind has failed to read a block again, which Err reports.
+		}
+		decodeEvent(c.afterKey, &e.event)
+		if c.arena != nil {
+			e.seek(c, place{index: c.place.index + 1})
+		} else {
+			e.seek(c, place{index: c.place.index, offset: c.place.offset + c.eventBytes})
+		}
+		if c.key == nil || string(c.key) != string(e.key) {
+			e.current++
+		}
+		if e.skips == nil || !e.skips(&e.event) {
+			return &e.event
+		}
 	}
-	c := e.cursors[e.withKey[e.current]]
-	if c.key == nil {
-		return nil // Rewind has failed to read a block again, which Err reports.
-	}
-	decodeEvent(c.afterKey, &e.event)
-	if c.arena != nil {
-		e.seek(c, place{index: c.place.index + 1})
-	} else {
-		e.seek(c, place{index: c.place.index, offset: c.place.offset + c.eventBytes})
-	}
-	if c.key == nil || string(c.key) != string(e.key) {
-		e.current++
-	}
-	return &e.event
+	return nil
 }
 
 // NextOf is like Next if the next event was computed from the source's record at origin. Otherwise it returns nil and

@@ -63,6 +63,8 @@ const (
 	tagProvenance
 	// tagBase holds the value and the hidden state that such a column would have without those adds.
 	tagBase
+	// tagMirror holds what is known of the row of a database table that has the same key. See mirror_state.go.
+	tagMirror
 )
 
 // flagSet is the payload of an entry that only marks something.
@@ -98,6 +100,8 @@ type hiddenLayout struct {
 	timeSlot    int
 	// nullSlots has a slot for each column of Rules.notNull.
 	nullSlots []int
+	// mirrorSlots is read by mirrorSlot.
+	mirrorSlots []int
 	// sinceSlot is the first of the slots that only revocable events fill. They come last, and are all empty if it is.
 	sinceSlot int
 }
@@ -134,6 +138,7 @@ func (r *Rules) assignSlots() {
 			group.aggregated[i].slot = layout.addSlot(tagFunction, r.fields[member.column].ID)
 		}
 	}
+	r.assignMirrorSlots()
 	r.assignRevocableSlots()
 }
 

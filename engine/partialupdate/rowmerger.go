@@ -46,6 +46,8 @@ type RowMerger struct {
 	isUnsettled bool
 	unsettled   unsettled
 	provenances provenanceEncoder
+
+	mirror mirrorScratch
 }
 
 // NewRowMerger returns a RowMerger for one goroutine.
@@ -112,8 +114,13 @@ func (m *RowMerger) beginWithCopy(stored *value.Row) error {
 
 // Fold applies an event that Admit has accepted. The row may afterwards point into the event's strings. After an error,
 // the row is unusable until Begin or Restore is called.
-func (m *RowMerger) Fold(event *value.Event) error {
-	if err := m.fold(event); err != nil {
+func (m *RowMerger) Fold(event *value.Event) (err error) {
+	if event.Lineage.Role == value.Mirrored {
+		err = m.foldMirrored(event)
+	} else {
+		err = m.fold(event)
+	}
+	if err != nil {
 		return m.rules.keyError(event.Values, err)
 	}
 	return nil
@@ -191,7 +198,7 @@ func (m *RowMerger) checkUnchangedValues(event *value.Event) error {
 		}
 		if m.isNewest(group, event) && !m.precedesDelete(group, event) {
 			return fmt.Errorf("the record leaves the large value of %s unchanged, but the table has none; "+
-				"have the capture tool send it (for PostgreSQL, REPLICA IDENTITY FULL), or begin with a snapshot",
+				"have the capture tool take a snapshot of the database table",
 				m.rules.fields[members[index].column].Name)
 		}
 	}

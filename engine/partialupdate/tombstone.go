@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"strings"
+	"time"
 
 	"merger/internal/value"
 )
@@ -13,9 +14,15 @@ import (
 // bring the key back. Under the option merger.tombstone-ttl a tombstone expires. Its age is measured by the timestamps
 // of the source records that the events come from, and not by the clock, so that reading the same records again gives
 // the same table.
+//
+// A table without sequences has tombstones only for a mirror: a stream of changes to a database table with the same key.
+// They guard against an older change in another Kafka partition, and expire by default.
 
 // noTime stands for a missing timestamp.
 const noTime = math.MinInt64
+
+// mirrorTombstoneTTL is the default time to live in a table without sequences. It is Kafka's default retention.
+const mirrorTombstoneTTL = 7 * 24 * time.Hour
 
 // tombstoneTime returns the latest timestamp of the events that have left the current row a tombstone, or noTime.
 func (m *RowMerger) tombstoneTime() int64 {
@@ -41,8 +48,12 @@ func (m *RowMerger) isExpiredTombstone(nowMillis int64) bool {
 }
 
 func (m *RowMerger) ttlHasPassed(nowMillis int64) bool {
+	ttl := m.rules.tombstoneTTL
+	if ttl < 0 {
+		ttl = mirrorTombstoneTTL
+	}
 	stored := m.tombstoneTime()
-	return stored != noTime && nowMillis-stored > m.rules.tombstoneTTL.Milliseconds()
+	return stored != noTime && nowMillis > stored+ttl.Milliseconds()
 }
 
 // IsForgettable reports whether a tombstone can be dropped, because it cannot affect any event whose timestamp is
@@ -50,16 +61,18 @@ func (m *RowMerger) ttlHasPassed(nowMillis int64) bool {
 // so it must not come between Begin and End.
 func (m *RowMerger) IsForgettable(row *value.Row, horizonMillis int64) bool {
 	r := m.rules
-	if !r.hasAnySequence() || strings.HasPrefix(row.Hidden, expiredPrefix) {
+	switch {
+	case strings.HasPrefix(row.Hidden, expiredPrefix):
 		return true
-	}
-	m.clearSlots()
-	if !r.NeedsTime() || row.Hidden == "" || horizonMillis == noTime {
+	case row.Hidden == "":
+		return !r.hasAnySequence()
+	case r.hasAnySequence() && (!r.NeedsTime() || horizonMillis == noTime):
 		return false
 	}
+	m.clearSlots()
 	m.hasHidden = true
 	if err := r.layout.decode(row.Hidden, m.slots); err != nil {
 		return false // The damage is reported when the key's next event is merged.
 	}
-	return m.ttlHasPassed(horizonMillis)
+	return (!r.hasAnySequence() && !m.hasMirrorState()) || m.ttlHasPassed(horizonMillis)
 }

@@ -86,6 +86,7 @@ func (r *Rules) entryMeanings() map[entryKey]entryMeaning {
 func newUpgradeStep(from, to *Rules) upgradeStep {
 	step := upgradeStep{}
 	oldMeanings := from.entryMeanings()
+	convertMirror := mirrorConverter(from, to)
 	for key, meaning := range to.entryMeanings() {
 		oldMeaning, existed := oldMeanings[key]
 		convertStamp, sameOrder := meaning.order.StampConverter(oldMeaning.order)
@@ -93,6 +94,8 @@ func newUpgradeStep(from, to *Rules) upgradeStep {
 		case !existed:
 		case key.tag == tagProvenance || key.tag == tagBase:
 			step[key] = revocableConverter(key.tag, oldMeaning, meaning)
+		case key.tag == tagMirror:
+			step[key] = convertMirror
 		case key.tag == tagFunction:
 			step[key] = functionConverter(oldMeaning, meaning)
 		case !sameOrder:

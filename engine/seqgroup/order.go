@@ -63,6 +63,11 @@ func (o Order) First(count int) Order { return Order{o.fields[:count]} }
 // IsArrival reports whether the order has no fields, which leaves events in the order of their arrival.
 func (o Order) IsArrival() bool { return len(o.fields) == 0 }
 
+// IsAscending reports whether higher values are newer in all fields.
+func (o Order) IsAscending() bool {
+	return !slices.ContainsFunc(o.fields, func(field sequenceField) bool { return field.sign < 0 })
+}
+
 // Columns returns the columns of the sequence fields, in the order in which they are compared.
 func (o Order) Columns() (columns []int) {
 	for _, field := range o.fields {

@@ -2,7 +2,6 @@ package exec
 
 import (
 	"fmt"
-	"slices"
 
 	"merger/internal/decode"
 	"merger/internal/value"
@@ -16,9 +15,17 @@ import (
 // would the feed certainly give no event and no error? Only then may the job skip the feed because of its filter.
 //
 // The answer can be no if the change lacks some values, or lacks its old row. The filter may then be impossible to
-// evaluate, or the feed may have to report an error.
+// evaluate, or the feed may have to report an error. If the change has a key, the old row in its message does not
+// count, so the filter may have accepted any earlier version of the row.
 func (f *Feed) FilterDecides(change *decode.Change) bool {
-	if change.Unchanged && (f.filterReadsUnchanged(change.Row) || f.filterReadsUnchanged(change.Before)) {
+	if change.Key != nil {
+		isMirror := f.mirrors(change.Key)
+		if isMirror || !f.mirror.oldRows.reachIsFilter {
+			return f.mirror.oldRows.reachIsFilter
+		}
+	}
+	filter := f.options.Filter
+	if change.Unchanged && (ReadsUnchanged(filter, change.Row) || ReadsUnchanged(filter, change.Before)) {
 		return false
 	}
 	var old []value.Value
@@ -30,31 +37,24 @@ func (f *Feed) FilterDecides(change *decode.Change) bool {
 	default:
 		return true
 	}
-	keyOnly := f.isKeyOnly(change, old)
+	keyOnly := f.oldRows.isKeyOnly(change, old)
 	if old != nil && !keyOnly {
 		return true
 	}
 	rules := &f.oldRows
-	return rules.needsOldValue == "" && rules.filterReadsOnlyKey && (rules.keyGivesTableKey || !keyOnly)
+	return rules.needsOldValue == "" && rules.reachIsFilter && (rules.keyGivesTableKey || !keyOnly)
 }
 
 // Shape returns a text that is equal for two feeds of one source only if FilterDecides gives the same answer for both,
 // whatever the change.
 func (f *Feed) Shape() string {
 	var filterReads []int
+	isVolatile := false
 	if f.options.Filter != nil {
 		filterReads = f.options.Filter.Reads
+		isVolatile = f.options.Filter.Volatile
 	}
 	rules := &f.oldRows
-	return fmt.Sprint(
-		rules.payload, filterReads, rules.needsOldValue == "", rules.filterReadsOnlyKey, rules.keyGivesTableKey)
-}
-
-// filterReadsUnchanged reports whether the filter needs a value that the capture tool has left out of a row, because
-// the update did not change it. The row may be nil.
-func (f *Feed) filterReadsUnchanged(row []value.Value) bool {
-	if row == nil || f.options.Filter == nil {
-		return false
-	}
-	return slices.ContainsFunc(f.options.Filter.Reads, func(column int) bool { return row[column] == value.Unchanged })
+	return fmt.Sprint(rules.payload, rules.keyInputs, filterReads, isVolatile, rules.needsOldValue == "",
+		rules.reachIsFilter, rules.keyGivesTableKey, f.keyIsStable())
 }

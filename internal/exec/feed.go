@@ -10,6 +10,7 @@ import (
 	"merger/internal/decode"
 	"merger/internal/expr"
 	"merger/internal/plan"
+	"merger/internal/source"
 	"merger/internal/source/connector"
 	"merger/internal/sql"
 	"merger/internal/value"
@@ -31,12 +32,17 @@ type FeedOptions struct {
 	// DropsNulls discards a row that has a null in a NOT NULL column, instead of failing.
 	DropsNulls bool
 	Source     *connector.Connector
+	// SourceName is the name under which the table stores the source's positions.
+	SourceName string
+	// Stream points at the Kafka partition or file of the current record. It is nil if there are no records.
+	Stream *source.Stream
 	// Emit receives each event that the table's merge rules do not discard or refuse. The event is valid only during
 	// the call.
 	Emit func(*value.Event) error
 }
 
-// Feed turns the changes of a source into the events of a table. It serves one goroutine.
+// Feed turns the changes of a source into the events of a table. It serves one goroutine. The file mirror.go is for a
+// change that has a key, and retract.go for one that has none.
 //
 // A change takes two calls, Retract and then Add. One source may have several feeds into one table, and the caller
 // calls Retract on all of them first. Otherwise one feed's retraction could undo the row that another has just added.
@@ -44,12 +50,14 @@ type Feed struct {
 	options FeedOptions
 	rules   *partialupdate.Rules
 	// query evaluates the filter and all outputs.
-	query calc
+	query *Selector
 	// tableKey lists the table's key columns.
 	tableKey []int
 	// keyQuery evaluates only the outputs that fill the table's key.
 	keyQuery calc
-	oldRows  oldRowRules
+	// oldRows is for the changes that have no key.
+	oldRows oldRowRules
+	mirror  mirror
 
 	// retraction is the event that takes back the old row of the current change.
 	retraction value.Event
@@ -64,11 +72,11 @@ func NewFeed(options FeedOptions) *Feed {
 	f := &Feed{
 		options:  options,
 		rules:    options.Table.Rules,
-		query:    newCalc(options.Filter, options.Outputs),
+		query:    NewSelector(options.Filter, options.Outputs),
 		tableKey: fields.Indexes(options.Table.Key),
 	}
 	f.keyQuery = newCalc(nil, f.outputsWhere(f.fillsKey))
-	f.oldRows = f.findOldRowRules()
+	f.oldRows = f.findOldRowRules(options.Source.Key)
 
 	var given []int32
 	for _, output := range options.Outputs {
@@ -96,24 +104,29 @@ func (f *Feed) columnName(column int) string { return f.options.Table.Schema.Fie
 // Retract is the first call for a change. It evaluates the change's row for Add, and emits the retraction of the old
 // row if the table needs one. Millis is the record's timestamp.
 func (f *Feed) Retract(change *decode.Change, origin value.Origin, millis int64) (err error) {
-	if !f.rules.NeedsTime() {
-		millis = 0
-	}
 	f.hasAddition = false
 	f.addition.Kind = change.Kind
 	f.addition.Origin = origin
 	f.addition.Millis = millis
+	if change.Key != nil && f.mirrors(change.Key) {
+		return f.retractMirrored(change)
+	}
+	f.addition.Lineage.Role = value.Plain
+	f.retraction.Lineage.Role = value.Plain
+	if !f.rules.NeedsTime() {
+		f.addition.Millis = 0
+	}
 	if change.Kind == value.Delete {
-		keyOnly := f.isKeyOnly(change, change.Row)
+		keyOnly := f.oldRows.isKeyOnly(change, change.Row)
 		if keyOnly || change.Unchanged {
 			return f.retractOldRow(change, change.Row, keyOnly)
 		}
 	}
-	f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged)
+	f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged, &f.oldRows)
 	if err != nil || change.Kind != value.UpdateAfter {
 		return err
 	}
-	return f.retractOldRow(change, change.Before, f.isKeyOnly(change, change.Before))
+	return f.retractOldRow(change, change.Before, f.oldRows.isKeyOnly(change, change.Before))
 }
 
 // Add is the second call for a change. It emits the event for the change's row, unless the filter has dropped that row.
@@ -149,46 +162,41 @@ func (f *Feed) KeyOf(sourceRow []value.Value) ([]value.Value, bool) {
 // fill computes an event's values from a source row, and reports whether the row passes the filter. HasUnchanged says
 // that the row has the placeholder value.Unchanged instead of some large values, such as PostgreSQL's TOAST columns
 // that an update has not touched.
-func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool) (passes bool, err error) {
+func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool, rules *oldRowRules) (bool, error) {
 	event.Unchanged = false
 	if hasUnchanged {
-		return f.fillAroundUnchanged(event, row)
+		return f.fillAroundUnchanged(event, row, rules.payload)
 	}
-	return f.query.apply(row, event.Values)
+	return f.query.Apply(row, event.Values)
 }
 
 // fillAroundUnchanged is fill for a row that holds value.Unchanged. An output that reads only such placeholders, apart
 // from the source's key, becomes value.Unchanged too, so that its column keeps the stored value. An output that mixes
-// placeholders and new values cannot be computed, and is an error.
-func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value) (passes bool, err error) {
-	const leftOut = "needs a large value that the update has left out; " + beforeImageHint
-	isUnchanged := func(column int) bool { return row[column] == value.Unchanged }
+// placeholders and new values cannot be computed, and is an error. Payload lists the source's other physical columns.
+func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value, payload []int) (passes bool, err error) {
+	const leftOut = "needs a large value that the update has left out"
 	mayHaveChanged := func(column int) bool {
-		isMetadata := column >= f.options.Source.Width
-		return !isUnchanged(column) && (isMetadata || slices.Contains(f.oldRows.payload, column))
+		isMetadata := column >= f.options.Source.Width && !f.options.Source.NamesTable(column)
+		return row[column] != value.Unchanged && (isMetadata || slices.Contains(payload, column))
 	}
-	if f.filterReadsUnchanged(row) {
-		return false, fmt.Errorf("%s: WHERE %s", f.options.Pos, leftOut)
+	if ReadsUnchanged(f.options.Filter, row) {
+		return false, fmt.Errorf("%s: WHERE %s; %s", f.options.Pos, leftOut, f.incompleteRowHint())
 	}
-	passes, err = f.query.passes(row)
+	passes, err = f.query.Passes(row)
 	if !passes {
 		return false, err
 	}
-	env := &f.query.env
-	env.Row = row
 	for _, output := range f.options.Outputs {
-		switch {
-		case !slices.ContainsFunc(output.Reads, isUnchanged):
-			event.Values[output.Column] = output.Eval(env)
-		case slices.ContainsFunc(output.Reads, mayHaveChanged), f.fillsKey(output), f.rules.IsSequence(output.Column):
-			env.Err = nil
-			return true, fmt.Errorf("%s: the column %s %s", f.options.Pos, f.columnName(output.Column), leftOut)
-		default:
-			event.Values[output.Column] = value.Unchanged
-			event.Unchanged = true
+		if !ReadsUnchanged(output.Expr, row) {
+			continue
+		}
+		if slices.ContainsFunc(output.Reads, mayHaveChanged) || f.fillsKey(output) || f.rules.IsSequence(output.Column) {
+			return true, fmt.Errorf("%s: the column %s %s; %s",
+				f.options.Pos, f.columnName(output.Column), leftOut, f.incompleteRowHint())
 		}
 	}
-	return true, f.query.takeError()
+	event.Unchanged, err = f.query.ProjectAroundUnchanged(row, event.Values)
+	return true, err
 }
 
 // emit passes an event on, unless the table's merge rules discard events of its kind.

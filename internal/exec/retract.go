@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"merger/internal/decode"
+	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/value"
 )
@@ -14,60 +15,82 @@ import (
 // events, which are rows on their way to a table. The event for an update's new row is called the addition.
 //
 // An update or a delete must take back (retract) the event that the source row's previous version gave the table.
-// Change-capture tools such as Debezium send that previous version, the old row, in one of three forms:
+// If the source has no key, merger remembers nothing of its rows, and must believe the message. Change-capture tools
+// such as Debezium send that previous version, the old row, in one of three forms:
 //
 //   - Whole. The feed evaluates its query on the old row, and emits the result as a retraction.
-//   - Only its key. The feed emits a retraction that holds only the table's key, and the merge rules take back whatever
+//   - Only its key, with nulls in the other columns. The feed emits a retraction that holds only the table's key, and the merge rules take back whatever
 //     is stored under that key. An aggregate such as sum needs the old value, so the change is then an error.
 //   - Not at all. The feed takes the key from the new row, and goes on as in the second case.
 
-const beforeImageHint = "have the capture tool send before images (for PostgreSQL, REPLICA IDENTITY FULL)"
+// incompleteRowHint returns the way out for a change that lacks values which the feed needs.
+func (f *Feed) incompleteRowHint() string {
+	if f.options.Source.DeclaredKey != nil {
+		return "have the capture tool send whole rows"
+	}
+	return "declare the database table's PRIMARY KEY in the source, so that merger remembers each row"
+}
 
-// oldRowRules is what a feed works out once about old rows that are incomplete.
+// oldRowRules is what a feed works out once about old rows that are incomplete, for one key of the source.
 type oldRowRules struct {
-	// payload lists the source's physical columns (those that are neither computed nor metadata) that are not part of
-	// the source's key.
+	// sourceKey lists the columns of that key.
+	sourceKey []int
+	// keyInputs lists the source's physical columns (those that are neither computed nor metadata) that the table's key
+	// is computed from.
+	keyInputs []int
+	// payload lists the source's physical columns that are not part of the source's key.
 	payload []int
 	// keyGivesTableKey is set if the source's key is enough to compute the table's key.
 	keyGivesTableKey bool
-	// filterReadsOnlyKey is set if the filter gives the same answer for every version of a source row.
-	filterReadsOnlyKey bool
+	// reach evaluates those conditions of the filter that need no payload. If it rejects a change, the feed has stored
+	// nothing that the change could take back.
+	reach calc
+	// reachIsFilter is set if those are all of the filter's conditions.
+	reachIsFilter bool
 	// keyOnlyQuery evaluates the outputs that are known without the payload: the table's key, and those sequence fields
 	// (the columns that order a key's events) that read only metadata, such as the Kafka record's timestamp.
 	keyOnlyQuery calc
+	// otherSequences are the outputs for the other sequence fields.
+	otherSequences []plan.Output
 	// changesAggregate is set if a retraction changes the value of some aggregate column.
 	changesAggregate bool
 	// needsOldValue names an aggregate column that cannot retract without the old value, or is "".
 	needsOldValue string
 }
 
-func (f *Feed) findOldRowRules() (rules oldRowRules) {
+// findOldRowRules takes the columns of the source's key. Without them, the source is taken to be keyed by the columns
+// that give the table's key.
+func (f *Feed) findOldRowRules(sourceKey []int) (rules oldRowRules) {
 	source := f.options.Source
 	isPhysical := func(column int) bool { return column < source.Width }
-
-	// A source that declares no key is taken to be keyed by the columns that give the table's key.
-	var keyInputs []int
 	for _, output := range f.outputsWhere(f.fillsKey) {
-		keyInputs = append(keyInputs, output.Reads...)
+		rules.keyInputs = append(rules.keyInputs, output.Reads...)
 	}
-	keyInputs = slices.DeleteFunc(keyInputs, func(column int) bool { return !isPhysical(column) })
-	sourceKey := source.Key
+	rules.keyInputs = slices.DeleteFunc(rules.keyInputs, func(column int) bool { return !isPhysical(column) })
 	if len(sourceKey) == 0 {
-		sourceKey = keyInputs
+		sourceKey = rules.keyInputs
 	}
-	isOutsideKey := func(column int) bool { return !slices.Contains(sourceKey, column) }
-
+	rules.sourceKey = sourceKey
+	isPayload := func(column int) bool { return isPhysical(column) && !slices.Contains(sourceKey, column) }
 	for column := range source.Width {
-		if isOutsideKey(column) {
+		if isPayload(column) {
 			rules.payload = append(rules.payload, column)
 		}
 	}
-	rules.keyGivesTableKey = !slices.ContainsFunc(keyInputs, isOutsideKey)
-	rules.filterReadsOnlyKey = f.options.Filter == nil || f.options.Filter.ReadsOnly(sourceKey)
-	rules.keyOnlyQuery = newCalc(nil, f.outputsWhere(func(output plan.Output) bool {
+	rules.keyGivesTableKey = !slices.ContainsFunc(rules.keyInputs, isPayload)
+
+	reach := f.conditionsWithout(isPayload)
+	rules.reach = newCalc(expr.And(reach...), nil)
+	rules.reachIsFilter = len(reach) == len(f.options.Filter.Conjuncts())
+
+	isKnown := func(output plan.Output) bool {
 		readsOnlyMetadata := len(output.Reads) > 0 && !slices.ContainsFunc(output.Reads, isPhysical)
 		return f.fillsKey(output) || (source.UpsertKey == nil && readsOnlyMetadata && f.rules.IsSequence(output.Column))
-	}))
+	}
+	rules.keyOnlyQuery = newCalc(nil, f.outputsWhere(isKnown))
+	rules.otherSequences = f.outputsWhere(func(output plan.Output) bool {
+		return f.rules.IsSequence(output.Column) && !isKnown(output)
+	})
 	for _, output := range f.options.Outputs {
 		changes, needsValue := f.rules.Retraction(output.Column)
 		if changes && !source.Sparse {
@@ -80,13 +103,28 @@ func (f *Feed) findOldRowRules() (rules oldRowRules) {
 	return rules
 }
 
+// conditionsWithout returns those of the filter's ANDed conditions that depend only on columns which are not unknown.
+func (f *Feed) conditionsWithout(isUnknown func(column int) bool) []*expr.Expr {
+	return slices.DeleteFunc(f.options.Filter.Conjuncts(), func(condition *expr.Expr) bool {
+		return condition.Volatile || slices.ContainsFunc(condition.Reads, isUnknown)
+	})
+}
+
+// reaches reports whether the feed may have stored values for the key of a source row.
+func (r *oldRowRules) reaches(row []value.Value) (bool, error) {
+	passes, err := r.reach.passes(row)
+	if err != nil && !r.reachIsFilter {
+		return true, nil // A condition that was left out may guard the one that has failed.
+	}
+	return passes, err
+}
+
 // isKeyOnly reports whether a change's old row says nothing beyond its key.
-func (f *Feed) isKeyOnly(change *decode.Change, old []value.Value) bool {
-	if change.KeyOnly || old == nil || change.OldRowTest == decode.NeverKeyOnly || len(f.oldRows.payload) == 0 {
+func (r *oldRowRules) isKeyOnly(change *decode.Change, old []value.Value) bool {
+	if change.KeyOnly || old == nil || change.OldRowTest == decode.NeverKeyOnly || len(r.payload) == 0 {
 		return change.KeyOnly
 	}
-	hasRealValue := func(column int) bool { return old[column].Valid }
-	return !slices.ContainsFunc(f.oldRows.payload, hasRealValue)
+	return !slices.ContainsFunc(r.payload, func(column int) bool { return old[column].Valid })
 }
 
 // retractOldRow emits the retraction of a change's old row, which is nil if the change has none.
@@ -108,13 +146,18 @@ func (f *Feed) retractOldRow(change *decode.Change, old []value.Value, keyOnly b
 	if keyOnly {
 		rowWithKey = old
 	}
-	if f.oldRows.filterReadsOnlyKey {
-		passes, err := f.query.passes(rowWithKey)
-		if !passes {
-			return err
-		}
+	if reaches, err := f.oldRows.reaches(rowWithKey); !reaches {
+		return err
 	}
-	return f.retractByKey(rowWithKey, change.KeyOnly || !keyOnly)
+	mayBeNew := change.KeyOnly || !keyOnly
+	if hasKey, err := f.fillByKey(&f.oldRows, rowWithKey, mayBeNew); !hasKey {
+		return err
+	}
+	f.retraction.Paired = f.keepsKey()
+	if f.retraction.Paired && !f.oldRows.changesAggregate {
+		return nil
+	}
+	return f.emitRetraction()
 }
 
 // checkKeyIsEnough fails if the table cannot take back an old row that is only a key, or else is missing.
@@ -122,14 +165,14 @@ func (f *Feed) checkKeyIsEnough(keyOnly bool) error {
 	aggregate := f.oldRows.needsOldValue
 	switch {
 	case aggregate != "" && keyOnly:
-		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s",
-			aggregate, beforeImageHint)
+		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s, "+
+			"or if the row really was all null, also declare a column that is never null", aggregate, f.incompleteRowHint())
 	case aggregate != "":
 		return fmt.Errorf("the update has no old row, and the aggregate of %s must take back its old value; %s",
-			aggregate, beforeImageHint)
+			aggregate, f.incompleteRowHint())
 	case keyOnly && !f.oldRows.keyGivesTableKey:
 		return fmt.Errorf("the old row has only the source's key, which does not give the key of %s; %s",
-			f.options.Table.Name, beforeImageHint)
+			f.options.Table.Name, f.incompleteRowHint())
 	}
 	return nil
 }
@@ -143,7 +186,7 @@ func (f *Feed) keepsKey() bool {
 // retractWholeRow emits the retraction of an old row that has all its columns. The retraction is left out if the
 // addition goes to the same key and simply overwrites the old values.
 func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
-	passes, err := f.fill(&f.retraction, old, hasUnchanged)
+	passes, err := f.fill(&f.retraction, old, hasUnchanged, &f.oldRows)
 	if !passes || err != nil {
 		return err
 	}
@@ -154,31 +197,26 @@ func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
 	return f.emitRetraction()
 }
 
-// retractByKey emits a retraction of whatever this feed has stored under the key of a source row.
+// fillByKey makes the retraction one that takes back whatever this feed has stored under the key of a source row. It
+// reports false if the table's key cannot be computed.
 //
-// MayBeNew says that the table may never have stored anything for that source row. If the table's key cannot be
-// computed, nothing can have been stored, so there is then nothing to retract and no error.
-func (f *Feed) retractByKey(row []value.Value, mayBeNew bool) error {
+// MayBeNew says that the table may never have stored anything for that source row. Without a key nothing can have been
+// stored, so there is then nothing to retract and no error.
+func (f *Feed) fillByKey(rules *oldRowRules, row []value.Value, mayBeNew bool) (hasKey bool, err error) {
+	f.retraction.KeyOnly = true
+	f.retraction.Unchanged = false
 	values := f.retraction.Values
 	for _, output := range f.options.Outputs {
 		values[output.Column] = value.Cleared
 	}
-	err := f.oldRows.keyOnlyQuery.project(row, values)
+	err = rules.keyOnlyQuery.project(row, values)
 	if err == nil && slices.ContainsFunc(f.tableKey, func(column int) bool { return !values[column].Valid }) {
-		err = errors.New("the old row lacks the table's key; " + beforeImageHint)
+		err = errors.New("the old row lacks the table's key; " + f.incompleteRowHint())
 	}
 	if err != nil && mayBeNew {
-		return nil
+		return false, nil
 	}
-	if err != nil {
-		return err
-	}
-	f.retraction.Paired = f.keepsKey()
-	f.retraction.Unchanged = false
-	if f.retraction.Paired && !f.oldRows.changesAggregate {
-		return nil
-	}
-	return f.emitRetraction()
+	return err == nil, err
 }
 
 // emitRetraction emits the retraction. The addition may hold value.Unchanged, a placeholder for a large value that the
@@ -196,7 +234,7 @@ func (f *Feed) emitRetraction() error {
 			*old = value.Unchanged
 		case *old == value.Unchanged && needsValue:
 			return fmt.Errorf("the old row lacks the value that the aggregate of %s must take back; %s",
-				f.columnName(output.Column), beforeImageHint)
+				f.columnName(output.Column), f.incompleteRowHint())
 		case *old == value.Unchanged:
 			*old = value.Value{}
 		}

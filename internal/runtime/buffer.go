@@ -43,6 +43,8 @@ type buffer struct {
 // pendingCheckpoint is events that are not committed yet, and the positions just after them.
 type pendingCheckpoint struct {
 	events *lsm.Buffer
+	// truncates are those of the sources whose key is the table's key, in the order of their arrival.
+	truncates []pendingTruncate
 	// positions holds only the positions that have moved.
 	positions map[streamKey]source.Position
 	// records counts the records that the positions have moved over, by source name.
@@ -83,7 +85,7 @@ func newPendingCheckpoint() *pendingCheckpoint {
 
 // isEmpty reports whether the checkpoint would change nothing but positions.
 func (p *pendingCheckpoint) isEmpty() bool {
-	return p.events.Len() == 0 && len(p.deadLetters) == 0 && len(p.withdrawn) == 0
+	return p.events.Len() == 0 && len(p.truncates) == 0 && len(p.deadLetters) == 0 && len(p.withdrawn) == 0
 }
 
 func (p *pendingCheckpoint) bytes() int64 { return p.events.Bytes() + p.deadLetterBytes }
@@ -158,6 +160,9 @@ func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end re
 	wasEmpty := p.isEmpty()
 	bytesBefore := p.bytes()
 	p.events.Add(d.events)
+	if d.truncates != nil {
+		p.truncates = append(p.truncates, *d.truncates...)
+	}
 	for _, withdrawn := range d.withdrawn {
 		// If an earlier pass has read the half-written line, its dead letter may still be in this checkpoint.
 		isWithdrawn := func(l deadletter.DeadLetter) bool { return l.ID == withdrawn.ID }

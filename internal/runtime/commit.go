@@ -113,6 +113,11 @@ func (w *writer) cut(ctx context.Context, p *pendingCheckpoint, bad streamKey, o
 // commit publishes the events, the positions and the dead letters of a checkpoint in one snapshot.
 func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 	started := time.Now()
+	release, err := w.applyTruncates(ctx, p)
+	defer release()
+	if err != nil {
+		return err
+	}
 	moved := map[string][]source.Position{}
 	for key, position := range p.positions {
 		moved[key.sourceName] = append(moved[key.sourceName], position)
@@ -152,7 +157,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		}
 		return w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
 	}
-	err := exec.Commit(ctx, w.sink, sink.Batch{
+	err = exec.Commit(ctx, w.sink, sink.Batch{
 		Checkpoint:  checkpoint.Checkpoint{Positions: moved},
 		Events:      p.events,
 		Tolerance:   tolerance,

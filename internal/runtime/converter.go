@@ -33,6 +33,8 @@ type converter struct {
 	// setsAside is set if the job goes on after a bad record. Only the tables for which the record is bad then skip it.
 	// If setsAside is not set, a bad record stops the job.
 	setsAside bool
+	// onTruncate, if set, is called after a truncate has been added to a route.
+	onTruncate func(*route)
 
 	// stream is the stream of the current record.
 	stream source.Stream
@@ -66,6 +68,8 @@ type route struct {
 	isOffered bool
 	// isTaken is set if the encoder has taken that change, which the feeds must then skip.
 	isTaken bool
+	// truncates holds the truncates of a mirror, which is a source whose key is the table's key.
+	truncates []pendingTruncate
 	// isEntered is set while the route is listed in converter.entered.
 	isEntered bool
 	// eventsBefore is the number of events that the route had before the current record.
@@ -111,6 +115,8 @@ func newConverter(
 		}
 		f := &feed{plan: planned, index: len(c.feeds), route: r, peeker: newPeeker(planned, plan.Connector, r.router)}
 		options := feedOptions(plan, planned)
+		options.SourceName = plan.Name
+		options.Stream = &c.stream
 		options.Emit = emitter(f)
 		f.Feed = exec.NewFeed(options)
 		c.feeds = append(c.feeds, f)
@@ -191,6 +197,7 @@ func (c *converter) reject(r *route, readErr error) {
 	}
 	if r.stage != deadletter.Ignored {
 		r.batch.Truncate(r.eventsBefore)
+		r.withdrawTruncates(c.stream, c.origin.Offset)
 	}
 }
 
@@ -250,7 +257,7 @@ func (c *converter) retract(f *feed, change *decode.Change) (err error) {
 		}
 	}
 	if change.Truncates {
-		return connector.ErrTruncateWithoutKey
+		return c.truncate(f, change)
 	}
 	return f.Retract(change, c.origin, c.record.Millis)
 }

@@ -187,6 +187,9 @@ func (d *dispatcher) filtersDecide(change *decode.Change) bool {
 	if change.Kind == value.Insert && !change.Unchanged && change.Key == nil {
 		return true
 	}
+	if change.Truncates {
+		return false
+	}
 	for _, f := range d.shapes {
 		if !f.FilterDecides(change) {
 			return false

@@ -54,6 +54,7 @@ func newRouting(t *testing.T, format, key string, filters []string) *routing {
 		}
 	})
 	r.starts = make([]streamStart, len(filters))
+	r.history = r.plan.NewHistory()
 	r.decodeWith(func(change *decode.Change) error {
 		r.chosen = nil
 		for _, f := range r.dispatcher.feedsFor(change) {
@@ -110,12 +111,13 @@ func TestARecordGoesOnlyToTheFeedsThatMayWantIt(t *testing.T) {
 			"a null before a condition that can fail",
 			[]string{"kind = 'a' AND 1 / n > 0", "kind = 'b'"}, `{"id":1,"n":0}`, []int{0},
 		},
+		// The messages of a change stream may give a key, and their old rows then do not count.
 		{
 			"an update that moves a row",
-			byKind, `{"op":"u","before":{"id":1,"kind":"c"},"after":{"id":1,"kind":"a"}}`, []int{0, 2},
+			byKind, `{"op":"u","before":{"id":1,"kind":"c"},"after":{"id":1,"kind":"a"}}`, []int{0, 1, 2},
 		},
 		{"an update without its old row", byKind, `{"op":"u","after":{"id":1,"kind":"a"}}`, []int{0, 1, 2}},
-		{"a delete", byKind, `{"op":"d","before":{"id":1,"kind":"b"}}`, []int{1}},
+		{"a delete", byKind, `{"op":"d","before":{"id":1,"kind":"b"}}`, []int{0, 1, 2}},
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {

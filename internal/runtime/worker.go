@@ -53,7 +53,9 @@ type worker struct {
 type delivery struct {
 	writer *writer
 	// events are those of the table's route.
-	events      *lsm.Batch
+	events *lsm.Batch
+	// truncates are those of the table's route.
+	truncates   *[]pendingTruncate
 	deadLetters []deadletter.DeadLetter
 	// withdrawn holds the dead letters to remove: those of lines that were read half written, and are now complete.
 	withdrawn []deadletter.DeadLetter
@@ -72,8 +74,10 @@ func newWorker(job *Job, in *input, writers []*writer) *worker {
 	w.converter = newConverter(in.plan, tables, w.emitter)
 	w.history = in.history
 	for i, writer := range writers {
-		w.deliveries = append(w.deliveries, &delivery{writer: writer, events: &w.routes[i].batch})
+		r := w.routes[i]
+		w.deliveries = append(w.deliveries, &delivery{writer: writer, events: &r.batch, truncates: &r.truncates})
 	}
+	w.onTruncate = func(r *route) { w.touch(r) }
 	w.useCopies(writers)
 	hooks := w.hooks()
 	hooks.Control = func() { job.controlMessages.Add(1) }
@@ -193,7 +197,8 @@ func (w *worker) deliver(ctx context.Context, end readPoint) (err error) {
 		events += count
 		w.keptEvents += max(0, count-d.eventsMax)
 		d.events.Truncate(0)
-		*d = delivery{writer: d.writer, events: d.events, eventsMax: max(d.eventsMax, count)}
+		*d.truncates = nil
+		*d = delivery{writer: d.writer, events: d.events, truncates: d.truncates, eventsMax: max(d.eventsMax, count)}
 	}
 	w.touched = w.touched[:0]
 	// If each table has a burst in turn, every route would end up with memory for a whole batch, which the memory

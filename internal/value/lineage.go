@@ -61,6 +61,8 @@ type Lineage struct {
 	// OtherKey is set on the two halves of a change of the source's key. The delete has the new key, and the insert
 	// has the old key, both encoded by AppendKey.
 	OtherKey string
+	// Mirror is valid only for the role Mirrored.
+	Mirror Mirror
 }
 
 // AppendTo encodes the lineage.
@@ -74,6 +76,9 @@ func (l *Lineage) AppendTo(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Stream))
 	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Offset))
 	dst = binary.AppendUvarint(dst, uint64(l.Index))
+	if l.Role == Mirrored {
+		dst = l.Mirror.appendTo(dst)
+	}
 	dst = binary.AppendUvarint(dst, uint64(len(l.OtherKey)))
 	return append(dst, l.OtherKey...)
 }
@@ -92,6 +97,9 @@ func (l *Lineage) Cut(data []byte) (rest []byte) {
 	l.AddOrigin.Offset, rest = cutNumber(rest)
 	index, rest := cutNumber(rest)
 	l.Index = int(index)
+	if l.Role == Mirrored {
+		rest = l.Mirror.cut(rest)
+	}
 	otherKey, rest := CutSized(rest)
 	l.OtherKey = View(otherKey)
 	return rest

@@ -92,7 +92,13 @@ func (d *Draft) materialiseTask(
 ) ([]paimon.BucketFile, error) {
 	// In a table with a 'merger.key', the merge rules may need a deleted key's row, to tell whether a change that
 	// arrives later is older than the delete. Such a row is then copied too, and marked as deleted.
-	keepsDeleted := d.hasMergeState && !d.definition.Rules.NewRowMerger().IsForgettable(&value.Row{}, math.MinInt64)
+	keepsDeleted := func(hidden) bool { return false }
+	if d.hasMergeState {
+		merger := d.definition.Rules.NewRowMerger()
+		keepsDeleted = func(h hidden) bool {
+			return !merger.IsForgettable(&value.Row{Hidden: h.mergeState.S}, math.MinInt64)
+		}
+	}
 	purpose := paimon.ForCompaction
 	if d.options.Evolves {
 		purpose = paimon.ForChanges // Paimon gives row ids only to the files that count as appended.
@@ -100,7 +106,7 @@ func (d *Draft) materialiseTask(
 	files, err := d.writeRows(ctx, task[0].Bucket, purpose, bufferBytes, func(add addRow) error {
 		copyRows := func(b *batch) error {
 			for i := range b.rows {
-				if b.skipped[i] && !keepsDeleted {
+				if b.skipped[i] && !keepsDeleted(b.hidden(i)) {
 					continue
 				}
 				if err := add(b.row(i), b.hidden(i)); err != nil {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"merger/engine/sourcerow"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
+	"merger/internal/exec"
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/source"
@@ -136,6 +136,12 @@ func lineageOf(change *decode.Change, index int) value.Lineage {
 	return value.Lineage{Role: value.Revocable, Version: change.Version, Transaction: change.Transaction, Index: index}
 }
 
+// HasKeylessChanges reports whether the source has had a change without a key, which the table has taken directly.
+func (e *Encoder) HasKeylessChanges() bool { return e.copied.hasKeylessChanges.Load() }
+
+// IsPartial reports whether the table has read the source before it kept a copy.
+func (e *Encoder) IsPartial() bool { return e.copied.isPartial.Load() }
+
 func (e *Encoder) noteKeyless() (isTaken bool, err error) {
 	if e.copied.hasRows.Load() && !e.source.ReadsSeveralTables {
 		return true, errKeyMissing
@@ -216,7 +222,7 @@ func (e *Encoder) fill(s *shapeEncoder, change *decode.Change, record *source.Re
 
 	extra := cells[s.layout.Width:]
 	if change.Transaction != 0 {
-		newDigest, oldDigest := digests(change, e.source.Width)
+		newDigest, oldDigest := exec.Digests(change, e.source.Width)
 		extra[digestsCell] = value.Int(int64(newDigest)<<32 | int64(oldDigest))
 	}
 	isPartial := e.copied.isPartial.Load()
@@ -232,16 +238,6 @@ func (e *Encoder) fill(s *shapeEncoder, change *decode.Change, record *source.Re
 		return nil
 	}
 	return s.evaluate(change.Row, cells)
-}
-
-func digests(change *decode.Change, width int) (newRow, oldRow uint32) {
-	switch {
-	case change.Kind == value.Delete:
-		return 0, sourcerow.Digest(change.Row[:width], nil)
-	case change.Before == nil:
-		return sourcerow.Digest(change.Row[:width], nil), 0
-	}
-	return sourcerow.Digest(change.Row[:width], change.Before), sourcerow.Digest(change.Before[:width], nil)
 }
 
 // appendOldRow encodes the message's own old row, if it has one: a byte that is 1 if the row may hold only the key, and

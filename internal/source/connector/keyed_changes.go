@@ -47,8 +47,7 @@ func (r *Reader) keyChange(c *decode.Change) error {
 		return r.emitKeyed(c)
 	}
 	if c.Kind != value.UpdateAfter {
-		r.findOtherKey(c)
-		return r.emitKeyed(c)
+		return r.emitHalf(c)
 	}
 	changesKey, err := r.findOldKey(c)
 	switch {
@@ -111,24 +110,33 @@ func (r *Reader) findOwnKey(c *decode.Change) error {
 	return nil
 }
 
-// findOtherKey sets NewKeyValues on a delete, or OldKeyValues on an insert, if a header of the record says that the
-// change is one half of a change of the key. The change is valid without that, so an unreadable header is passed over.
+// emitHalf emits an insert or a delete. It sets NewKeyValues on a delete, or OldKeyValues on an insert, if a header of
+// the record says that the change is one half of a change of the key. The change is valid without that, so an
+// unreadable header is passed over.
 //
-// The header has the database's key, which the source's key may differ from. A field that the header lacks is taken to
-// be unchanged, so the other key may be equal to the change's own.
-func (r *Reader) findOtherKey(c *decode.Change) {
+// The header has the database's key, which the source's key may differ from. If the header shows that the source's key
+// stays the same, the two halves are one update. A field that the header lacks may have changed, so the halves then
+// stay apart. They take that field from their own key, so the other key may be equal to the change's own.
+func (r *Reader) emitHalf(c *decode.Change) error {
 	r.keys.other = nullKey(r.keys.other, c.Key)
 	found, err := r.changeDecoder.ReadKey(decode.InHeader, r.keys.other)
 	if !found || err != nil {
-		return
+		return r.emitKeyed(c)
 	}
+	keepsKey := slices.Equal(r.keys.other, c.KeyValues)
 	fillNulls(r.keys.other, c.KeyValues)
-	if c.Kind == value.Delete {
+	switch {
+	case keepsKey && c.Kind == value.Delete:
+		return nil
+	case keepsKey:
+		c.Kind = value.UpdateAfter
+	case c.Kind == value.Delete:
 		c.NewKeyValues = r.keys.other
-		return
+	default:
+		c.OldKeyValues = r.keys.other
+		r.markAbsentAsUnchanged(c)
 	}
-	c.OldKeyValues = r.keys.other
-	r.markAbsentAsUnchanged(c)
+	return r.emitKeyed(c)
 }
 
 // findOldKey puts the key of an update's old row into r.keys.other, and reports whether it differs from the new key. A

@@ -1,0 +1,262 @@
+package partialupdate
+
+import (
+	"slices"
+
+	"merger/engine/sourcerow"
+	"merger/internal/value"
+)
+
+// This file folds (merges) the events of a mirror: a stream of changes to a database table whose key is this table's
+// key. A feed is one SELECT from that stream. An event is a row on its way to the table, and a retraction is an event
+// that takes stored values back. A sequence group is a set of columns that are updated together, in the order of their
+// sequence fields. An event is stale if its sequence is lower than its group's.
+//
+// Most events are folded like any other. Beyond that:
+//
+//   - If the feed's columns have no sequence field, a change is ignored if a newer one has come in another partition.
+//   - While two source rows have one key, the table has the values of one, and the other is kept as the spare row.
+//   - A change whose row fails the feed's filter retracts the source row's values, unless it is stale.
+
+// TakesMirrored reports whether the table takes events of the role value.Mirrored. The other tables do not remove a row
+// when its source row goes, or take the kind of an event from a column.
+func (r *Rules) TakesMirrored() bool {
+	return !r.isKeyless() && r.engine != firstRow && !r.ignoreDelete && r.rowKindColumn < 0
+}
+
+func placeOf(event *value.Event) sourcerow.Place {
+	return sourcerow.Place{Version: event.Lineage.Version, Stream: event.Lineage.Mirror.Stream}
+}
+
+func (m *RowMerger) foldMirrored(event *value.Event) error {
+	r := m.rules
+	mirror := &event.Lineage.Mirror
+	if r.NeedsTime() && m.isExpiredTombstone(event.Millis) {
+		m.clearRow(event)
+	}
+	var s mirrorState
+	if err := m.loadMirrorState(&s, event); err != nil {
+		return err
+	}
+	if mirror.Truncates {
+		return m.truncate(&s, event)
+	}
+	if s.table != mirror.Table {
+		// The positions of another database table say nothing about this change.
+		s = mirrorState{flags: s.flags & isShown, table: mirror.Table}
+	}
+	group := r.groupOfAnchor(mirror.Anchor)
+	if s.isStored && group.order.IsArrival() && placeOf(event).IsOvertaken(s.place) {
+		m.foldOvertaken(&s, group, event)
+		return nil
+	}
+	if s.hasOtherHalf(event) {
+		return nil
+	}
+	if mirror.WasLeftOut && !s.isStored && !s.flags.has(isShown) {
+		return nil // Otherwise every row that the filter rejects would have a tombstone.
+	}
+	if err := m.applyChange(&s, group, event); err != nil || event.Paired {
+		return err
+	}
+	m.rememberSourceRow(&s, group, event)
+	return nil
+}
+
+// hasOtherHalf reports whether a delete is the first half of a change of the database's key, and the row already has
+// the second half. That happens if the source declares another key, which the change leaves as it is.
+func (s *mirrorState) hasOtherHalf(event *value.Event) bool {
+	return event.Kind == value.Delete && event.Lineage.OtherKey != "" && s.flags.has(isLive) &&
+		s.place.Version == event.Lineage.Version && s.place.Stream != event.Lineage.Mirror.Stream
+}
+
+// foldOvertaken handles a change that is older than the row's last. If a source leaves out the fields that have not
+// changed, the change may still have values that the row lacks.
+func (m *RowMerger) foldOvertaken(s *mirrorState, group *sequenceGroup, event *value.Event) {
+	m.tally[group.number].Events++
+	m.tally[group.number].Late++
+	if !event.Sparse || event.Kind.Retracts() || !s.flags.has(isShown) {
+		return
+	}
+	for _, column := range event.Given {
+		if !m.row.Values[column].Valid {
+			m.row.Values[column] = event.Values[column].Stored()
+		}
+	}
+}
+
+// applyChange folds an event into the row or into the spare row, and updates the state of the source row.
+func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *value.Event) error {
+	mirror := &event.Lineage.Mirror
+	change := sourcerow.Change{
+		Kind:        mirror.Change,
+		Version:     event.Lineage.Version,
+		Transaction: event.Lineage.Transaction,
+		Digest:      mirror.Digest,
+		OldDigest:   mirror.OldDigest,
+	}
+	if !s.flags.has(isLive) && s.shift.FollowsDelete(&change) && !event.Paired {
+		m.forgetSequences(event)
+	}
+	claimed, err := m.weighSequences(s, event)
+	if err != nil {
+		return err
+	}
+	isStale := m.isStale(group, event)
+	before := s.shift
+	action := s.shift.Decide(s.flags.has(isLive), s.place, &change)
+	isForSpare := s.shift.HasDisplaced() && (action == sourcerow.UpdateDisplaced) != s.flags.has(spareIsCurrent)
+
+	switch {
+	case action == sourcerow.Ignore:
+		return nil
+	case event.Paired && (isStale || isForSpare):
+		return nil
+	case event.Paired:
+		return m.fold(event)
+	case action == sourcerow.DropDisplaced || action == sourcerow.Restore:
+		s.advance(event, true)
+		return m.removeOneOfTwo(s, event, action == sourcerow.Restore)
+	case action == sourcerow.Displace && !isStale:
+		s.keepAsSpare(m.row.Values, s.flags.has(isShown))
+		s.flags.set(spareIsCurrent, false)
+	case action == sourcerow.Displace:
+		// The user's sequence prefers the displaced row, for as long as that row exists.
+		s.flags.set(spareIsCurrent, true)
+		fallthrough
+	case isForSpare:
+		s.keepAsSpare(m.rowOf(event), !event.Kind.Retracts())
+		s.advance(event, true)
+		return nil
+	case isStale:
+		s.shift = before
+		s.advance(event, false)
+		return m.foldStale(s, event)
+	}
+	return m.foldNewest(s, event, claimed)
+}
+
+// isStale reports whether an event has a lower sequence than its feed's columns. The ungrouped columns of the other
+// engines than deduplicate each have an order of their own, so an event is never stale for them.
+func (m *RowMerger) isStale(group *sequenceGroup, event *value.Event) bool {
+	if m.keyUnknown || group.order.IsArrival() || (group == m.rules.ungrouped && m.rules.engine != deduplicate) {
+		return false
+	}
+	if event.KeyOnly {
+		event = m.withStoredSequences(group, event)
+	}
+	if group != m.rules.ungrouped && !group.hasSequence(event.Values) {
+		return false
+	}
+	return m.precedesDelete(group, event) || !m.isNewest(group, event)
+}
+
+// foldStale folds a stale event, which can still be the newest for other groups, or fill the columns that newer events
+// have left out.
+func (m *RowMerger) foldStale(s *mirrorState, event *value.Event) error {
+	if event.Kind == value.UpdateBefore && !s.flags.has(isShown) {
+		return nil
+	}
+	return m.fold(event)
+}
+
+// foldNewest folds an event that says what the source row now is. Claimed is the result of weighSequences.
+func (m *RowMerger) foldNewest(s *mirrorState, event *value.Event, claimed []value.Value) error {
+	kind := event.Lineage.Mirror.Change
+	isNew := kind == value.Insert && !s.isStored && !s.flags.has(isLive)
+	staysInStream := s.flags.has(beganInStream) && s.place.Stream == event.Lineage.Mirror.Stream
+	hasNothingToRetract := event.Kind == value.UpdateBefore && !s.flags.has(isShown)
+	s.flags.set(beganInStream, isNew || staysInStream)
+	s.flags.set(isLive, kind != value.Delete)
+	s.flags.set(isShown, !event.Kind.Retracts())
+	s.advance(event, true)
+	if !hasNothingToRetract {
+		if err := m.fold(event); err != nil {
+			return err
+		}
+	}
+	if claimed != nil {
+		m.ignoreOlderThan(claimed, event)
+	}
+	return nil
+}
+
+// advance makes an event the source row's last change. Unless it is known to be the newest, it must have a newer place.
+func (s *mirrorState) advance(event *value.Event, isNewest bool) {
+	if place := placeOf(event); isNewest || s.place.IsOlder(place) {
+		s.place = place
+	}
+}
+
+func (s *mirrorState) keepAsSpare(row []value.Value, passesFilter bool) {
+	s.spare = ""
+	if passesFilter {
+		s.spare = value.View(value.AppendCells(nil, row))
+	}
+	s.flags.set(spareIsShown, passesFilter)
+}
+
+// rowOf returns an event's values, in which each value.Unchanged is replaced by the stored value.
+func (m *RowMerger) rowOf(event *value.Event) []value.Value {
+	row := slices.Clone(event.Values)
+	for _, column := range event.Given {
+		if row[column] == value.Unchanged {
+			row[column] = m.row.Values[column]
+		}
+	}
+	return row
+}
+
+// removeOneOfTwo removes the current or the displaced source row. If the table has that row's values, it gets those of
+// the spare row, whatever their sequence. The event is a retraction, and has all columns of the feed.
+func (m *RowMerger) removeOneOfTwo(s *mirrorState, event *value.Event, removesCurrent bool) error {
+	isSpareRemoved := removesCurrent == s.flags.has(spareIsCurrent)
+	if isSpareRemoved || (s.shift.HasDisplaced() && !removesCurrent) {
+		return nil
+	}
+	m.removeValues(event)
+	s.flags.set(isShown, s.flags.has(spareIsShown))
+	if !s.flags.has(isShown) {
+		return nil
+	}
+	spare, err := m.decodeCells(s.spare)
+	if err != nil {
+		return err
+	}
+	insert := value.Event{Values: make([]value.Value, len(spare)), Given: event.Given, Millis: event.Millis}
+	for _, column := range event.Given {
+		insert.Values[column] = spare[column]
+	}
+	return m.fold(&insert)
+}
+
+// rememberSourceRow stores the state of the source row after an event. A row that the table does not show needs that
+// state only if it has a sequence, or if an older change may still come in another partition.
+func (m *RowMerger) rememberSourceRow(s *mirrorState, group *sequenceGroup, event *value.Event) {
+	r := m.rules
+	anchor := event.Lineage.Mirror.Anchor
+	isNeeded := s.flags.has(isShown) || s.shift.HasDisplaced()
+	if group.order.IsArrival() {
+		isNeeded = isNeeded || (s.place.Stream != 0 && !s.flags.has(beganInStream))
+	} else {
+		isNeeded = isNeeded || !m.keyUnknown
+	}
+	if !isNeeded {
+		m.setSlot(r.layout.mirrorSlot(anchor), "")
+		return
+	}
+	m.makeKeyKnown(event)
+	m.storeMirrorState(s, anchor)
+	m.setSlot(r.layout.expiredSlot, "")
+	if r.NeedsTime() || !r.hasAnySequence() {
+		m.updateTombstoneTime(event.Millis)
+	}
+}
+
+// makeKeyKnown turns a key without a row into a tombstone.
+func (m *RowMerger) makeKeyKnown(event *value.Event) {
+	if m.keyUnknown {
+		m.clearRow(event)
+		m.keyUnknown = false
+	}
+}

@@ -59,7 +59,7 @@ func (c *Connector) ResumeHistory(starts, all []source.Position) *History {
 		return h
 	}
 	h.recallFailovers(all)
-	byStream := func(a, b source.Position) int { return a.Stream.Compare(b.Stream) }
+	byStream := func(a, b source.Position) int { return a.Compare(b.Stream) }
 	for _, p := range slices.SortedFunc(slices.Values(starts), byStream) {
 		memory := p.LogMemory()
 		if memory == (dblog.Memory{}) && p.Columns == "" {

@@ -18,11 +18,11 @@ func (c *comparison) addTablesWithMovedRows(how thoroughness) {
 			CREATE TABLE %[1]s (id INT, stage STRING, n INT, seq INT, PRIMARY KEY (id) NOT ENFORCED)
 				PARTITIONED BY (stage) WITH ('bucket' = '2', %[2]s, %[3]s);
 			INSERT INTO %[1]s VALUES (1, 'open', 1, 1), (2, 'open', 1, 1), (3, 'paid', 1, 1), (4, NULL, 1, 1),
-				(5, 'gone', 1, 1), (6, 'open', 1, 1);
+				(5, 'gone', 1, 1), (6, 'open', 1, 1), (7, '', 1, 1);
 			INSERT INTO %[1]s VALUES (1, 'paid', 2, 2), (2, NULL, 2, 2), (4, 'open', 2, 2), (5, 'paid', 2, 2);
 			DELETE FROM %[1]s WHERE id = 3;
 			INSERT INTO %[1]s VALUES (1, 'open', 3, 3), (5, 'late', 3, 1)`, table, asIceberg, options))
-		c.expect("SELECT id, stage FROM "+table+" ORDER BY id", "1,open 2, 4,open 5,paid 6,open")
+		c.expect("SELECT id, stage FROM "+table+" WHERE id < 7 ORDER BY id", "1,open 2, 4,open 5,paid 6,open")
 		c.addTable(table, false, how)
 	}
 }
@@ -31,6 +31,12 @@ func TestInteropLibrariesReadMovedRows(t *testing.T) {
 	t.Parallel()
 	c := newComparison(newLake(t))
 	c.addTablesWithMovedRows(withFilters)
+	// Each type of partition column can be null.
+	c.sql(`CREATE TABLE nulls (id INT PRIMARY KEY NOT ENFORCED, n INT, b BOOLEAN, d DATE, x DECIMAL(9, 2),
+			ts TIMESTAMP(3)) PARTITIONED BY (n, b, d, x, ts) WITH (` + asIceberg + `);
+		INSERT INTO nulls VALUES (1, 1, TRUE, DATE '2026-01-31', 1.5, TIMESTAMP '2026-01-31 12:00:00');
+		INSERT INTO nulls (id) VALUES (2)`)
+	c.addTable("nulls", false, wholeTable)
 	c.run(paimonReader, icebergReader, pythonReader)
 }
 

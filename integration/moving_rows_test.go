@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	ice "github.com/apache/iceberg-go"
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
@@ -234,6 +236,30 @@ func TestRowsMoveIntoAFullBucket(t *testing.T) {
 		script += fmt.Sprintf("INSERT INTO t VALUES (1, 'p%d', 1, %d);", seq%2, seq)
 	}
 	l.expect(script+allStages, "1,p1,70,69")
+}
+
+// Iceberg's readers skip a manifest by the bounds of its partition values. Null must not count as a value, and the
+// empty string must.
+func TestIcebergBoundsTellNullPartitionsFromEmptyOnes(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.sql(stagedTable(", "+asIceberg) + `
+		INSERT INTO t VALUES (1, '', 1, 1), (2, 'b', 1, 1);
+		INSERT INTO t VALUES (3, NULL, 1, 1), (4, 'a', 1, 1)`)
+	manifests, err := ice.ReadManifestList(strings.NewReader(l.readFile(l.icebergFiles("2_*_list.avro")[0])))
+	l.must(err)
+	var got []string
+	for _, manifest := range manifests {
+		summary := manifest.Partitions()[0]
+		if summary.LowerBound == nil {
+			t.Fatal("a manifest has no lower bound")
+		}
+		got = append(got, fmt.Sprintf("%q-%q,%t", *summary.LowerBound, *summary.UpperBound, summary.ContainsNull))
+	}
+	slices.Sort(got)
+	if want := words(`""-"b",false "a"-"a",true`); !slices.Equal(got, want) {
+		t.Errorf("the bounds, and whether there is a null, are %s, want %s", got, want)
+	}
 }
 
 // The table is partitioned by its sum, so every record moves a row. Instances come, go and are killed meanwhile.

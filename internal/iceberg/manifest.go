@@ -171,7 +171,11 @@ func (d *draft) writeManifest(ctx context.Context, entries []*entry) (ice.Manife
 	if err != nil {
 		return nil, err
 	}
-	return w.ToManifestFile(location, int64(data.Len()))
+	written, err := w.ToManifestFile(location, int64(data.Len()))
+	if err != nil {
+		return nil, err
+	}
+	return withEmptyBoundsKept(written), nil
 }
 
 // describe returns Iceberg's description of an entry's data file or deletion vector.

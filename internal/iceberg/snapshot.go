@@ -153,7 +153,7 @@ func (d *draft) reuseManifests(ctx context.Context, parent snapshot) error {
 			d.removes = true
 		}
 		needsMerging := isSmall(manifest) && smallCount >= smallManifestsMax
-		if hasRemovedEntry || needsMerging || hasNewSchema {
+		if hasRemovedEntry || needsMerging || hasNewSchema || lacksBound(manifest) {
 			d.carryOver(entries)
 			continue
 		}

@@ -116,10 +116,11 @@ func avroName(name string) string {
 	return escaped.String()
 }
 
-// partitionValue converts a partition column's value to the Go type that iceberg-go expects. The value is never null,
-// because partition columns are part of the primary key.
+// partitionValue converts a partition column's value to the Go type that iceberg-go expects.
 func partitionValue(t *schema.Type, v value.Value) any {
 	switch k := t.Kind; {
+	case !v.Valid:
+		return nil
 	case k == schema.Boolean:
 		return v.True()
 	case k == schema.BigInt:

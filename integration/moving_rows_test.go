@@ -124,6 +124,26 @@ func TestADeleteOfAMovingRowNeedsOnlyItsKey(t *testing.T) {
 	l.merger("verify", job)
 }
 
+// An order shows the stage of its latest shipment. When that shipment goes, the order moves back to the earlier stage.
+func TestARowMovesBackWhenItsLatestChildGoes(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	const columns = "shipment INT PRIMARY KEY NOT ENFORCED, id INT, stage STRING, n INT, seq INT"
+	job := l.write("job.sql", stagedTable(summedStages)+sourceInFormat("debezium-json", "s", columns, "")+
+		"INSERT INTO t SELECT id, stage, n, seq FROM s")
+	for _, step := range []struct{ change, want string }{
+		{`{"op":"c","after":{"shipment":1,"id":7,"stage":"label","n":1,"seq":1}}`, "7,label,1"},
+		{`{"op":"c","after":{"shipment":2,"id":7,"stage":"sent","n":10,"seq":2}}`, "7,sent,11"},
+		{`{"op":"d","before":{"shipment":2}}`, "7,label,1"},
+	} {
+		l.appendLines("s.jsonl", step.change)
+		l.merger("run", job)
+		l.expect("SELECT id, stage, n FROM t", step.want)
+		l.must(os.RemoveAll(l.state))
+	}
+	l.expect("ALTER TABLE t DROP PARTITION (stage = 'label');"+allStages, "")
+}
+
 func TestAFirstRowNeverMoves(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)

@@ -30,6 +30,7 @@ var s3Tests = map[string]func(*s3Lake){
 	"pages":      testS3Pages,
 	"options":    testS3Options,
 	"gateway":    testS3Gateway,
+	"state":      func(s *s3Lake) { testDurableStateFollowsTheTable(s.lake) },
 	"s3a":        testS3AInIceberg,
 }
 

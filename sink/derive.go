@@ -74,7 +74,7 @@ func (d *derivedRows) Prepare(ctx context.Context, attempt *checkpoint.Attempt) 
 	if err != nil {
 		return err
 	}
-	if d.rows != nil && (d.isOutdated(attempt.Base) || !d.draft.Fits(states)) {
+	if d.rows != nil && (d.isOutdated(attempt.Base) || !d.draft.Rebase(states)) {
 		d.Abort(ctx, checkpoint.Lost)
 	}
 	if d.rows == nil {

@@ -83,20 +83,20 @@ func (c *stateCommit) deleteManifest(ctx context.Context) {
 	c.nextName = ""
 }
 
-// draftChange publishes a draft, which must fit each base. If the draft has changes, the compactions that have finished
+// draftChange publishes a draft, which the caller keeps on each attempt's base. If the draft has changes, the compactions that have finished
 // are published with them.
 type draftChange struct {
 	states *durableStates
 	draft  *state.Draft
 }
 
-func (c draftChange) apply(_ context.Context, base manifest.Manifest) (manifest.Manifest, bool, error) {
+func (c draftChange) apply(context.Context, manifest.Manifest) (manifest.Manifest, bool, error) {
 	changed := c.draft.Changed()
 	if len(changed) == 0 {
 		return nil, false, nil
 	}
 	c.states.noteWritten(changed)
-	next, _ := c.states.compactor.AppliedTo(c.draft.AppliedTo(base))
+	next, _ := c.states.compactor.AppliedTo(c.draft.Manifest())
 	return next, true, nil
 }
 

@@ -15,7 +15,8 @@ import (
 // A state is a list of sorted runs, newest first. A compaction merges neighbouring runs in the background. It needs no
 // snapshot of its own: the next commit that changes a state publishes the compactions that have finished.
 
-// hurryRuns is the number of runs at which a state's compactions no longer wait for their turn, or give way to commits.
+// hurryRuns is the number of runs at which a state's newest compaction starts at once, and no longer gives way to
+// commits.
 const hurryRuns = 16
 
 // Scheduler is the part of runtime/scheduler that compactions use.
@@ -30,7 +31,7 @@ type Scheduler interface {
 type Compactor struct {
 	store     *Store
 	scheduler Scheduler
-	// compactions holds those that are not published yet. No two of them have a run in common.
+	// compactions holds those that are not published yet, oldest first. No two of them have a run in common.
 	compactions []*compaction
 }
 
@@ -72,25 +73,28 @@ func (c *Compactor) Start(ctx context.Context, current manifest.Manifest, names 
 		return err
 	}
 	for _, name := range names {
-		runs := current[name].Runs
-		// Only the runs that are newer than those of all compactions are free.
-		free := len(runs)
-		for _, other := range c.compactions {
-			if other.stateName != name {
-				continue
-			}
-			free = min(free, other.placeIn(runs))
-		}
-		if first, end := pickRuns(runs[:free], free == len(runs)); first < end {
-			c.start(name, newMerge(runs, first, end))
-		}
-	}
-	for _, running := range c.compactions {
-		if len(current[running.stateName].Runs) >= hurryRuns {
-			running.hurry()
-		}
+		c.startIfDue(name, current[name].Runs)
 	}
 	return nil
+}
+
+// startIfDue looks for a compaction among the runs that are newer than those of all of the state's compactions. So
+// small compactions go on during a large one.
+func (c *Compactor) startIfDue(name string, runs []manifest.Run) {
+	var newest *compaction
+	free := len(runs)
+	for _, other := range c.compactions {
+		if other.stateName == name {
+			newest = other
+			free = other.placeIn(runs)
+		}
+	}
+	if first, end := pickRuns(runs[:free], newest == nil); first < end {
+		newest = c.start(name, newMerge(runs, first, end))
+	}
+	if newest != nil && len(runs) >= hurryRuns {
+		newest.hurry()
+	}
 }
 
 // StartFull stops all compactions, and starts merging each state of the current manifest into one run.
@@ -103,8 +107,8 @@ func (c *Compactor) StartFull(ctx context.Context, current manifest.Manifest) {
 	}
 }
 
-func (c *Compactor) start(name string, m *merge) {
-	// The caller's context is not inherited. It carries the heartbeat of the commits, which a compaction must not renew.
+func (c *Compactor) start(name string, m *merge) *compaction {
+	// The caller's context is not inherited. It carries the commits' heartbeat, which a compaction must not renew.
 	ctx, cancel := context.WithCancel(context.Background())
 	started := &compaction{merge: m, stateName: name, cancel: cancel, done: make(chan struct{})}
 	c.compactions = append(c.compactions, started)
@@ -118,6 +122,7 @@ func (c *Compactor) start(name string, m *merge) {
 			}
 		})
 	})
+	return started
 }
 
 // Wait waits for all compactions, and reports whether any has a result to publish.

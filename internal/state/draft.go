@@ -16,14 +16,16 @@ const noDescription = "{}"
 // but a state may have only one Writer at a time.
 type Draft struct {
 	store *Store
-	// base is the states of the snapshot.
-	base manifest.Manifest
 
 	mu sync.Mutex
+	// base is the states of the snapshot.
+	base manifest.Manifest
 	// states is base with the changes.
 	states manifest.Manifest
 	// uses says how the draft depends on each state that it has been asked about, even on one that does not exist.
 	uses map[string]use
+	// usesNames is set if the draft depends on which states exist.
+	usesNames bool
 	// written holds the files that the draft's Writers have finished.
 	written []manifest.File
 }
@@ -47,6 +49,7 @@ func (s *Store) NewDraft(base manifest.Manifest) *Draft {
 func (d *Draft) Names() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.usesNames = true
 	return slices.Sorted(maps.Keys(d.states))
 }
 
@@ -57,6 +60,19 @@ func (d *Draft) lookUp(name string, how use) (state manifest.State, exists bool)
 	d.uses[name] = max(d.uses[name], how)
 	state, exists = d.states[name]
 	return state, exists
+}
+
+// countOwnRuns returns how many of a state's newest runs are not those of the snapshot.
+func (d *Draft) countOwnRuns(name string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	runs := d.states[name].Runs
+	if committed := d.base[name].Runs; len(committed) > 0 {
+		if at := slices.IndexFunc(runs, committed[0].Same); at >= 0 {
+			return at
+		}
+	}
+	return len(runs)
 }
 
 // change calls edit with a state, which is created if need be.
@@ -136,31 +152,37 @@ func differs(a, b manifest.Manifest, name string, how use) bool {
 	return how == usesEntries && !slices.EqualFunc(x.Runs, y.Runs, manifest.Run.Same)
 }
 
-// Fits reports whether the draft is still right for the manifest of a later snapshot: whether all that the draft has
-// read or written is the same there as in the draft's own snapshot.
-func (d *Draft) Fits(later manifest.Manifest) bool {
+// Rebase moves the draft onto the manifest of a later snapshot, so that the states that it has not used yet are those
+// of that snapshot. If anything that the draft has read or written differs there, Rebase reports false, and the draft
+// must be discarded.
+func (d *Draft) Rebase(later manifest.Manifest) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.usesNames && !maps.EqualFunc(d.base, later, func(_, _ manifest.State) bool { return true }) {
+		return false
+	}
+	states := manifest.Manifest{}
+	maps.Copy(states, later)
 	for name, how := range d.uses {
 		if differs(d.base, later, name, how) {
 			return false
 		}
+		if state, exists := d.states[name]; !exists {
+			delete(states, name)
+		} else if how == usesEntries {
+			states[name] = state
+		}
 	}
+	d.base = later
+	d.states = states
 	return true
 }
 
-// AppliedTo returns a copy of a manifest with the draft's changes. The draft must fit the manifest.
-func (d *Draft) AppliedTo(base manifest.Manifest) manifest.Manifest {
-	next := manifest.Manifest{}
-	maps.Copy(next, base)
-	for _, name := range d.Changed() {
-		if state, exists := d.lookUp(name, usesEntries); exists {
-			next[name] = state
-		} else {
-			delete(next, name)
-		}
-	}
-	return next
+// Manifest returns the states with the draft's changes.
+func (d *Draft) Manifest() manifest.Manifest {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return maps.Clone(d.states)
 }
 
 // Discard deletes the files that the draft has written, except those that a manifest names. That manifest is the one

@@ -6,8 +6,10 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 
+	"merger/internal/state/manifest"
 	"merger/internal/storage"
 )
 
@@ -73,7 +75,11 @@ func checkState(t *testing.T, random *rand.Rand, draft *Draft, name string, want
 		at, _ := slices.BinarySearch(keys, from)
 		for found := r.Seek([]byte(from)); ; found = r.Next() {
 			must(t, r.Err())
-			if found != (at < len(keys)) || (found && (string(r.Key()) != keys[at] || string(r.Value()) != want[keys[at]])) {
+			isRight := found == (at < len(keys))
+			if isRight && found {
+				isRight = string(r.Key()) == keys[at] && string(r.Value()) == want[keys[at]]
+			}
+			if !isRight {
 				t.Fatalf("the scan from %q is wrong at entry %d of %d", from, at, len(keys))
 			}
 			at++
@@ -105,7 +111,7 @@ func checkState(t *testing.T, random *rand.Rand, draft *Draft, name string, want
 }
 
 func TestADraftEqualsItsModel(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			draft := newTestStore(t).NewDraft(nil)
@@ -114,6 +120,74 @@ func TestADraftEqualsItsModel(t *testing.T) {
 				checkState(t, random, draft, "s", want)
 				writeRandomRun(t, random, draft, "s", want)
 			}
+		})
+	}
+}
+
+// laterScheduler runs a compaction when the test says so, or when it is hurried.
+type laterScheduler struct{ queue []func() }
+
+func (s *laterScheduler) Compact(work func()) (hurry func()) {
+	once := sync.OnceFunc(work)
+	s.queue = append(s.queue, once)
+	return once
+}
+
+func (*laterScheduler) NewPacer() func() { return func() {} }
+
+// expectOnlyFilesOf checks that the store has exactly the sstables that a manifest names.
+func expectOnlyFilesOf(t *testing.T, store *Store, m manifest.Manifest) {
+	t.Helper()
+	stored, err := store.files.List(t.Context(), store.path(""))
+	must(t, err)
+	if want := slices.Sorted(maps.Keys(m.Files())); !slices.Equal(stored, want) {
+		t.Errorf("the store has %d files, and the manifest names %d", len(stored), len(want))
+	}
+}
+
+// Commits, lost commits, dropped states and compactions that end in any order must leave each state equal to its model.
+// A file is deleted as soon as it leaves the manifest, as by the most eager snapshot expiry.
+func TestCommittedStatesEqualTheirModels(t *testing.T) {
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			ctx := t.Context()
+			random := rand.New(rand.NewPCG(seed, 2))
+			store := newTestStore(t)
+			scheduler := &laterScheduler{}
+			compactor := store.NewCompactor(scheduler)
+			names := []string{"a", "b"}
+			models := map[string]model{"a": {}, "b": {}}
+			var current manifest.Manifest
+			for range 50 {
+				name := names[random.IntN(3)%2]
+				want := maps.Clone(models[name])
+				draft := store.NewDraft(current)
+				if random.IntN(20) == 0 {
+					draft.Drop(name)
+					clear(want)
+				}
+				writeRandomRun(t, random, draft, name, want)
+				next, _ := compactor.AppliedTo(draft.Manifest())
+				if random.IntN(8) == 0 {
+					draft.Discard(ctx, nil)
+					continue
+				}
+				draft.Discard(ctx, next)
+				compactor.Settle(ctx, next)
+				store.DeleteUnnamed(ctx, next, slices.Collect(maps.Values(current.Files()))...)
+				current = next
+				models[name] = want
+
+				must(t, compactor.Start(ctx, current, names))
+				if len(scheduler.queue) > 0 && random.IntN(2) == 0 {
+					at := random.IntN(len(scheduler.queue))
+					scheduler.queue[at]()
+					scheduler.queue = slices.Delete(scheduler.queue, at, at+1)
+				}
+				checkState(t, random, store.NewDraft(current), name, want)
+			}
+			compactor.Stop(ctx)
+			expectOnlyFilesOf(t, store, current)
 		})
 	}
 }

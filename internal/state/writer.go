@@ -48,12 +48,7 @@ func (w *Writer) Finish() error {
 func (w *Writer) compactOwnRuns() error {
 	const ownRunsMax = 8
 	state, _ := w.draft.lookUp(w.name, usesEntries)
-	own := state.Runs
-	if committed := w.draft.base[w.name].Runs; len(committed) > 0 {
-		if at := slices.IndexFunc(own, committed[0].Same); at >= 0 {
-			own = own[:at]
-		}
-	}
+	own := state.Runs[:w.draft.countOwnRuns(w.name)]
 	if len(own) <= ownRunsMax {
 		return nil
 	}

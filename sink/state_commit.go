@@ -83,8 +83,8 @@ func (c *stateCommit) deleteManifest(ctx context.Context) {
 	c.nextName = ""
 }
 
-// draftChange publishes a draft, which the caller keeps on each attempt's base. If the draft has changes, the compactions that have finished
-// are published with them.
+// draftChange publishes a draft, which the caller keeps on each attempt's base. If the draft has changes, the
+// compactions that have finished are published with them.
 type draftChange struct {
 	states *durableStates
 	draft  *state.Draft

@@ -136,7 +136,7 @@ func (s *Sink) compactStatesFully(ctx context.Context) error {
 	}
 	s.states.compactor.StartFull(ctx, current)
 	_, err = s.commitStateCompactions(ctx)
-	return err
+	return s.unlessExpired(err)
 }
 
 // commitStateCompactions waits for the compactions of states, and commits their results, if there are any.

@@ -10,6 +10,8 @@ import org.apache.paimon.data.serializer.InternalRowSerializer;
 import org.apache.paimon.flink.*;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
+import org.apache.paimon.operation.LocalOrphanFilesClean;
+import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.predicate.*;
 import org.apache.paimon.table.*;
 import org.apache.paimon.table.source.ReadBuilder;
@@ -24,6 +26,7 @@ import org.apache.paimon.utils.*;
  * count FOLDER COLUMN OPERATOR VALUE    the number of those rows
  * totals FOLDER                         the benchmarks' totals, and on a second line a hash of all cells
  * time FOLDER                           the milliseconds that reading all cells takes
+ * maintain FOLDER                       expires all snapshots but the newest, and removes orphan files of a day ago
  * make FUNCTION FIRST STEP COUNT        a serialised bitmap or sketch of evenly spaced numbers, in base64
  * size FUNCTION BASE64 BASE64           how many values Paimon finds in the union of two
  * </pre>
@@ -37,6 +40,7 @@ public class PaimonTool {
       switch (f[0]) {
         case "scan", "count" -> scan(out, f);
         case "totals", "time" -> totals(out, f);
+        case "maintain" -> maintain(f[1]);
         case "make" -> out.println(Base64.getEncoder().encodeToString(
             make(f[1], Long.parseLong(f[2]), Long.parseLong(f[3]), Integer.parseInt(f[4]))));
         default -> out.println(size(f[1], Base64.getDecoder().decode(f[2]), Base64.getDecoder().decode(f[3])));
@@ -45,6 +49,13 @@ public class PaimonTool {
       out.flush();
     }
     System.exit(0);
+  }
+
+  static void maintain(String folder) throws Exception {
+    FileStoreTable table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(folder));
+    ExpireConfig keepOne = ExpireConfig.builder().snapshotRetainMin(1).snapshotRetainMax(1).build();
+    table.newExpireSnapshots().config(keepOne).expire();
+    new LocalOrphanFilesClean(table).clean();
   }
 
   static void scan(PrintStream out, String[] f) throws Exception {

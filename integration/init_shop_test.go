@@ -38,8 +38,11 @@ func (s *initShop) publish(table, op string, row initShopRow) {
 	image := fmt.Sprintf(`{"id":%d,%q:%d,"n":%d,"total":%q,"changed_at":%d}`, row.id, initShopParents[table],
 		row.parent, row.n, base64.StdEncoding.EncodeToString([]byte{byte(row.n)}), 1767225600e6+int64(row.n))
 	before, after := "null", image
-	if op == "d" {
+	switch op {
+	case "d":
 		before = fmt.Sprintf(`{"id":%d,%q:0,"n":0,"total":"AA==","changed_at":0}`, row.id, initShopParents[table])
+		after = "null"
+	case "t":
 		after = "null"
 	}
 	lsn := 1000 + len(s.records)
@@ -58,6 +61,9 @@ func (s *initShop) publish(table, op string, row initShopRow) {
 			`{"type":"struct","field":"after","fields":%[1]s}]},"payload":%s}`, fields, message)
 	}
 	record := kgo.Record{Topic: "shop.public." + table, Partition: int32(row.id % 2), Key: []byte(key)}
+	if op == "t" {
+		record.Key = nil
+	}
 	tombstone := record
 	record.Value = []byte(message)
 	s.records = append(s.records, &record)
@@ -87,6 +93,15 @@ func (s *initShop) change(count int) {
 		}
 	}
 	s.send(s.records[sent:]...)
+}
+
+// truncate empties tables, and sends the messages that Debezium writes under skipped.operations=none.
+func (s *initShop) truncate(tables ...string) {
+	for _, table := range tables {
+		clear(s.tables[table])
+		s.publish(table, "t", initShopRow{})
+		s.send(s.records[len(s.records)-1])
+	}
 }
 
 // rowsOf returns the rows of a table whose parent is given, or all rows for the parent 0, as sorted "id:n".
@@ -141,9 +156,13 @@ func TestInitWritesAJobThatEqualsTheDatabase(t *testing.T) {
 				s.create("shop.public." + table)
 			}
 			s.create("shop.public.unused")
+			s.change(30)
+			s.truncate("payments")
 			s.change(150)
 			job := s.runInit("shop[.]public[.].*")
-			t.Log(job)
+			if strings.Contains(job, "cannot be read") {
+				t.Errorf("some messages count as unreadable:\n%s", job)
+			}
 			s.expectParts(job, "customers has a table of its own", "orders.customer_id refers to customers",
 				"GUESS: items.order_id is orders.id", "shop.public.unused is left out", "`changed_at` TIMESTAMP(6)")
 			if hasSchemas {
@@ -158,6 +177,11 @@ func TestInitWritesAJobThatEqualsTheDatabase(t *testing.T) {
 				s.send(&kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value})
 			}
 			s.change(150)
+			s.merger("run", "job.sql", "--until-caught-up")
+			s.expectTheDatabasesRows()
+
+			s.truncate("customers", "orders", "items")
+			s.change(40)
 			s.merger("run", "job.sql", "--until-caught-up")
 			s.expectTheDatabasesRows()
 		})

@@ -286,8 +286,7 @@ func (t *topic) decode(messages []message, needsPosition bool) (d decoded, err e
 	}
 	for _, m := range messages {
 		recordKey = m.Kafka.Key
-		// The job's source declares a key, so it can apply a truncate.
-		if err := read(&m); err != nil && !errors.Is(err, connector.ErrTruncateWithoutKey) {
+		if read(&m) != nil {
 			d.undecodable++
 		}
 	}

@@ -104,6 +104,21 @@ func (s *initShop) truncate(tables ...string) {
 	}
 }
 
+// loseDeletesAndSnapshot deletes rows without a message, and then follows the manual's steps for a gap in the log.
+func (s *initShop) loseDeletesAndSnapshot() {
+	sent := len(s.records)
+	for _, table := range slices.Sorted(maps.Keys(s.tables)) {
+		maps.DeleteFunc(s.tables[table], func(id int, _ initShopRow) bool { return id%3 == 0 })
+		lsn := 1000 + len(s.records)
+		truncate := fmt.Appendf(nil, `{"op": "t", "source": {"lsn": %d, "ts_ms": %d}}`, lsn, 1767225600000+lsn)
+		s.records = append(s.records, &kgo.Record{Topic: "shop.public." + table, Value: truncate})
+		for _, id := range slices.Sorted(maps.Keys(s.tables[table])) {
+			s.publish(table, "r", s.tables[table][id])
+		}
+	}
+	s.send(s.records[sent:]...)
+}
+
 // rowsOf returns the rows of a table whose parent is given, or all rows for the parent 0, as sorted "id:n".
 func (s *initShop) rowsOf(table string, parent int) (rows []string) {
 	for _, row := range s.tables[table] {
@@ -177,6 +192,10 @@ func TestInitWritesAJobThatEqualsTheDatabase(t *testing.T) {
 				s.send(&kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value})
 			}
 			s.change(150)
+			s.merger("run", "job.sql", "--until-caught-up")
+			s.expectTheDatabasesRows()
+
+			s.loseDeletesAndSnapshot()
 			s.merger("run", "job.sql", "--until-caught-up")
 			s.expectTheDatabasesRows()
 

@@ -43,4 +43,6 @@ func TestCheckSaysWhatTheKeyIsAndWhatIsKept(t *testing.T) {
 	k.merger("run", "job.sql", "--until-caught-up")
 	k.deleteRecordsBelow(2)
 	check(undeclared+totals, "from Debezium's record key, as the table has stored it")
+	otherKey := k.source(columns+", PRIMARY KEY (order_id) NOT ENFORCED", options)
+	k.fails(1, []string{"check", k.write("job.sql", otherKey+totals)}, "has the key (id BIGINT)")
 }

@@ -13,11 +13,9 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/command/output"
-	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
-	"merger/sink"
 )
 
 // Check is merger check. It says what a plan would do. It also connects to the job's sources, and checks that the
@@ -163,7 +161,7 @@ func checkSources(
 	if err != nil {
 		return err
 	}
-	states, err := sink.ReadStates(ctx, table.Table, snapshot)
+	copies, err := readCopies(ctx, plan.Job, table, snapshot, progress)
 	if err != nil {
 		return err
 	}
@@ -173,17 +171,12 @@ func checkSources(
 			continue
 		}
 		from := "from its start setting"
-		_, hasRead := progress.Sources[source.Name]
-		if hasRead {
+		if _, hasRead := progress.Sources[source.Name]; hasRead {
 			from = fmt.Sprint("on from snapshot ", snapshot.ID)
 		}
 		streams := output.Count(int64(len(positions)), "stream")
 		fmt.Fprintf(report, "Source %s: %s; %s reads %s %s\n", source.Name, source, table.Name, streams, from)
-		stored, err := current.Describe(states, source.Name)
-		if err != nil {
-			return err
-		}
-		read := reading{sourceKey: keys[source], source: source, table: table, stored: stored, hasBegun: hasRead}
+		read := reading{sourceKey: keys[source], storedCopy: copies[source], source: source, table: table}
 		for _, line := range read.describe() {
 			fmt.Fprintf(report, "  %s\n", line)
 		}

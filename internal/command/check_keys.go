@@ -8,13 +8,16 @@ import (
 	"strings"
 	"sync"
 
+	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/decode"
 	"merger/internal/exec/current"
+	"merger/internal/paimon"
 	"merger/internal/plan"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/sink"
 )
 
 // This file is the part of merger check that reports a source's key, and what a table keeps of the source. A source
@@ -106,15 +109,53 @@ func sampleStarts(ctx context.Context, opened source.Source) ([]source.Position,
 	return opened.Resolve(ctx, starts, false)
 }
 
+// storedCopy is what merger check has found out about a table's copy of one source.
+type storedCopy struct {
+	// stored is nil if the table has no such copy.
+	stored *current.Description
+	// isPartial is set if the copy lacks rows that the table has already counted, or would if it were begun now.
+	isPartial bool
+}
+
+// readCopies describes the copies that a table has at a snapshot, which may be nil. It fails if the job does not fit
+// them, as when a source now declares another key.
+func readCopies(
+	ctx context.Context, job *config.Job, table *catalog.Table, snapshot *paimon.Snapshot, progress checkpoint.Progress,
+) (map[*config.Source]storedCopy, error) {
+	found := map[*config.Source]storedCopy{}
+	if !job.MayKeepCopy(table) {
+		return found, nil
+	}
+	files, err := table.Load(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	states, err := sink.ReadStates(ctx, table.Table, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	hasNoCopy := func(s *config.Source) bool { return !s.MayKeepCopy(table) }
+	sources := slices.DeleteFunc(slices.Clone(job.Sources), hasNoCopy)
+	copies := current.NewCopies(table)
+	if err := runtime.BindCopies(copies, sources, table, files, progress, states); err != nil {
+		return nil, err
+	}
+	for _, s := range sources {
+		stored, err := current.Describe(states, s.Name)
+		if err != nil {
+			return nil, err
+		}
+		found[s] = storedCopy{stored: stored, isPartial: copies.IsPartial(s.Name)}
+	}
+	return found, nil
+}
+
 // reading is one source as one table reads it.
 type reading struct {
 	sourceKey
+	storedCopy
 	source *config.Source
 	table  *catalog.Table
-	// stored describes the copy that the table has of the source, or is nil.
-	stored *current.Description
-	// hasBegun is set if the table has read the source before.
-	hasBegun bool
 }
 
 // describe returns the lines that say what the source's key is, and what the table keeps of the source.
@@ -178,11 +219,7 @@ func (r *reading) columnsWithInputs(keeping plan.Keeping) (names []string) {
 
 // describePartial returns a line if the table's copy lacks, or will lack, rows that the table has already counted.
 func (r *reading) describePartial() []string {
-	isPartial := r.hasBegun
-	if r.stored != nil {
-		isPartial = r.stored.IsPartial
-	}
-	if !isPartial {
+	if !r.isPartial {
 		return nil
 	}
 	return []string{"The copy is partial, since the table read this source before it kept one. " +

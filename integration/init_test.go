@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -105,4 +106,67 @@ func testInit(k *kafkaLake) {
 	k.fails(1, ask("nothing.*"), "no topic matches")
 	k.fails(2, ask("a,a"), "each topic once")
 	k.fails(2, append(ask("a,b,c"), "--key", "id,id"), "one name for each of the 3")
+}
+
+// Each topic has two rows, an update of the first, and a delete of the second.
+func TestInitFollowsEachChangeFormat(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	canal := func(operation, table, row string) string {
+		return fmt.Sprintf(`={"type":%q,"database":"d","table":%q,"pkNames":["id"],"data":[%s],"old":[{}],`+
+			`"mysqlType":{"id":"int","cart_id":"int","n":"decimal(4,1)"}}`, operation, table, row)
+	}
+	k.initJob("", []string{
+		"canal",
+		canal("INSERT", "carts", `{"id":"1","cart_id":null,"n":"1.5"},{"id":"2","cart_id":null,"n":"2.0"}`),
+		canal("INSERT", "users", `{"id":"1","cart_id":null,"n":"9.0"}`),
+		canal("UPDATE", "carts", `{"id":"1","cart_id":null,"n":"3.5"}`),
+		canal("DELETE", "carts", `{"id":"2","cart_id":null,"n":"2.0"}`),
+	}, []string{
+		"maxwell",
+		`{"database":"d","table":"stock","pk.shop":1,"pk.sku":"a"}=` +
+			`{"database":"d","table":"stock","type":"insert","data":{"shop":1,"sku":"a","n":1}}`,
+		`{"database":"d","table":"stock","pk.shop":2,"pk.sku":"a"}=` +
+			`{"database":"d","table":"stock","type":"insert","data":{"shop":2,"sku":"a","n":2}}`,
+		`{"database":"d","table":"stock","pk.shop":1,"pk.sku":"a"}=` +
+			`{"database":"d","table":"stock","type":"update","data":{"shop":1,"sku":"a","n":3},"old":{"n":1}}`,
+		`{"database":"d","table":"stock","pk.shop":2,"pk.sku":"a"}=` +
+			`{"database":"d","table":"stock","type":"delete","data":{"shop":2,"sku":"a","n":2}}`,
+	}, []string{
+		"ogg",
+		`={"table":"S.PARTS","op_type":"I","primary_keys":["NR"],"after":{"NR":1,"NAME":"bolt","N":1}}`,
+		`={"table":"S.PARTS","op_type":"I","primary_keys":["NR"],"after":{"NR":2,"NAME":"nut","N":2}}`,
+		`={"table":"S.PARTS","op_type":"U","primary_keys":["NR"],"before":{"NR":1},"after":{"NR":1,"N":3}}`,
+		`={"table":"S.PARTS","op_type":"D","primary_keys":["NR"],"before":{"NR":2}}`,
+	}, []string{
+		"mongo.d.notes",
+		mongoChange("a", "c", `"{\"_id\": {\"$oid\": \"a\"}, \"n\": {\"$numberLong\": \"1\"}}"`),
+		mongoChange("b", "c", `"{\"_id\": {\"$oid\": \"b\"}, \"n\": 2}"`),
+		mongoChange("a", "u", `"{\"_id\": {\"$oid\": \"a\"}, \"n\": 3, \"to\": {\"x\": 1}}"`),
+		mongoChange("b", "d", "null"),
+	})
+	k.expect("SELECT id, n FROM carts", "1,3.5")
+	k.expect("SELECT id, n FROM users", "1,9.0")
+	k.expect("SELECT shop, sku, n FROM stock", "1,a,3")
+	k.expect("SELECT NR, NAME, N FROM parts", "1,bolt,3")
+	k.expect("SELECT id, n, JSON_VALUE(`to`, '$.x') FROM notes", "a,3,1")
+}
+
+// mongoChange returns a record of Debezium's MongoDB connector, as "key=value".
+func mongoChange(id, op, after string) string {
+	return fmt.Sprintf(`{"id":"{\"$oid\": \"%s\"}"}={"op":%q,"before":null,"after":%s,`+
+		`"source":{"connector":"mongodb","collection":"notes","ts_ms":1000,"ord":1}}`, id, op, after)
+}
+
+func TestInitCollectsChildrenWithoutTheirParent(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	k.initJob("--key cart", []string{
+		"lines",
+		`{"cart":1,"nr":1}={"op":"c","after":{"cart":1,"nr":1}}`,
+		`{"cart":1,"nr":2}={"op":"c","after":{"cart":1,"nr":2}}`,
+		`{"cart":2,"nr":1}={"op":"c","after":{"cart":2,"nr":1}}`,
+		`{"cart":2,"nr":1}={"op":"d","before":{"cart":2,"nr":1}}`,
+	})
+	k.expect("SELECT cart, lines_count, CARDINALITY(lines) FROM lines_wide", "1,2,2")
 }

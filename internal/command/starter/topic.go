@@ -220,8 +220,8 @@ func (t *topic) widen(needed schema.Fields) {
 	}
 }
 
-// dropFormerFields moves the fields that the database table no longer has to t.formerFields. The newest row of Debezium or
-// Canal tells, if the producer writes a column even when it is null.
+// dropFormerFields moves the fields that the database table no longer has to t.formerFields. The newest row of Debezium
+// or Canal tells, if the producer writes a column even when it is null.
 func (t *topic) dropFormerFields(messages []message) {
 	writesNulls := slices.ContainsFunc(messages, func(m message) bool { return m.hasSchema || m.hasNullField() })
 	if (t.format != debeziumJSON && t.format != canalJSON) || !writesNulls {

@@ -10,7 +10,9 @@ import "cmp"
 type Memory struct {
 	// Furthest holds the highest position and the latest time among the changes of the stream's epoch.
 	Furthest Point `json:"furthest,omitzero"`
-	Epoch    int   `json:"epoch,omitempty"`
+	// FurthestStep is the highest Entry.Step at that position.
+	FurthestStep int64 `json:"furthestStep,omitempty"`
+	Epoch        int   `json:"epoch,omitempty"`
 	// EarlierFilesMillis is the latest time among the changes in earlier binlog files than that of Furthest.
 	EarlierFilesMillis int64 `json:"earlierFilesMillis,omitempty"`
 	// Snapshot is the first row of the latest snapshot in the stream's epoch.
@@ -30,19 +32,22 @@ type Floor struct {
 	Position int64 `json:"position"`
 	// Offset is that of the first record with the floor's position.
 	Offset int64 `json:"offset,omitempty"`
-	// After is the furthest position among the changes before that record. A later change below it is a repeat.
-	After int64 `json:"after,omitempty"`
+	// After and AfterStep are the position and the step of the furthest change before that record. A later change that
+	// is no further is a repeat.
+	After     int64 `json:"after,omitempty"`
+	AfterStep int64 `json:"afterStep,omitempty"`
 }
 
 // raise returns the position of a change after the snapshot.
-func (f Floor) raise(exact int64, isSnapshot bool) int64 {
+func (f Floor) raise(exact int64, e *Entry) int64 {
 	switch {
 	case exact > f.Position, exact < f.After:
 		return exact
-	case isSnapshot:
+	case e.IsSnapshot:
 		return f.Position
+	case exact == f.After && e.Step <= f.AfterStep:
+		return exact
 	}
-	// This may be a repeat too. It does no harm, since of two equal positions the later record wins.
 	return f.Position + 1
 }
 
@@ -146,13 +151,13 @@ func (f *Follower) Position(e *Entry, offset int64) (position, exact int64, ok b
 			f.advance(e)
 		}
 	}
-	position = m.Floor.raise(exact, e.IsSnapshot)
+	position = m.Floor.raise(exact, e)
 	if f.isNewestSoFar(e) {
 		position = max(position, m.Highest, m.Floor.Position)
 	}
 	if e.IsSnapshot && position > m.Floor.Position {
 		furthest := inEpoch(m.Epoch, m.Furthest.Position, e.Order)
-		m.Floor = Floor{Position: position, Offset: offset, After: min(furthest, position)}
+		m.Floor = Floor{Position: position, Offset: offset, After: min(furthest, position), AfterStep: m.FurthestStep}
 	}
 	m.Highest = max(m.Highest, position)
 	return position, exact, true
@@ -242,6 +247,9 @@ func (f *Follower) advance(e *Entry) {
 	}
 	if e.Order == Binlog && e.binlogFile() > m.Furthest.binlogFile() {
 		m.EarlierFilesMillis = cmp.Or(m.Furthest.Millis, e.Millis-1)
+	}
+	if e.Position > m.Furthest.Position || e.Step > m.FurthestStep {
+		m.FurthestStep = e.Step
 	}
 	m.Furthest = Point{e.Position, max(e.Millis, m.Furthest.Millis), e.Server}
 }

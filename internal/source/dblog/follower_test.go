@@ -32,6 +32,11 @@ func withGTID(e Entry) Entry {
 	return e
 }
 
+func atStep(e Entry, step int64) Entry {
+	e.Step = step
+	return e
+}
+
 func loose(e Entry) Entry {
 	e.Order = Loose
 	return e
@@ -117,8 +122,12 @@ func TestPositionsOfOneStream(t *testing.T) {
 			[]int64{872, 873, 873, 900, 873},
 		},
 		"a second snapshot, and a repeat from before it": {
-			[]Entry{wal(100, 1), wal(184, 2), snapshot(wal(496, 3)), wal(100, 1), wal(400, 4)},
-			[]int64{100, 184, 496, 100, 497},
+			[]Entry{wal(100, 1), wal(184, 2), snapshot(wal(496, 3)), wal(100, 1), wal(184, 2), wal(400, 4)},
+			[]int64{100, 184, 496, 100, 184, 497},
+		},
+		"a snapshot between two changes of one transaction that share a position": {
+			[]Entry{atStep(wal(184, 2), 7), snapshot(wal(496, 3)), atStep(wal(184, 2), 7), atStep(wal(184, 2), 8)},
+			[]int64{184, 496, 184, 497},
 		},
 		"an incremental snapshot that the tool resumes at an earlier place": {
 			[]Entry{wal(100, 1), wal(300, 2), incremental(wal(200, 9)), wal(400, 10)},

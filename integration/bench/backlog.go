@@ -138,7 +138,7 @@ func (b *bench) race(what string, we, they setup, l backlog, target float64) (ou
 	if err != nil {
 		return nil, nil, err
 	}
-	if ours.hash != theirs.hash && !l.shape.Debezium {
+	if ours.hash != theirs.hash && (!l.shape.Debezium || l.shape.NoSums) {
 		return nil, nil, fmt.Errorf("the tables differ: their cells hash to %s and %s", ours.hash, theirs.hash)
 	}
 	b.atLeast(what+", times Flink's throughput", ours.rate()/theirs.rate(), target)

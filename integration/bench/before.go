@@ -17,7 +17,7 @@ func (b *bench) before() error {
 		return nil
 	}
 	const pairs = 7
-	changes := backlog{"debezium", wide4.Shape{Debezium: true}, int(debeziumFraction * float64(*events))}
+	changes := changesBacklog(wide4.Shape{})
 	for _, l := range []backlog{headlineBacklog(), changes} {
 		var wallRatios, cpuRatios []float64
 		for pair := range pairs {

@@ -247,7 +247,7 @@ func (b *bench) check(j job, want string) (hash string, err error) {
 		return "", err
 	}
 	got := answers[0][0]
-	if j.flink && j.shape.Debezium {
+	if j.flink && j.shape.Debezium && !j.shape.NoSums {
 		// Paimon does not take an update's old value back from a sum, so only its other totals can be right.
 		fmt.Printf("Flink's table has %s, and should have %s\n", got, want)
 		got, _, _ = strings.Cut(got, `"hits"`)

@@ -81,13 +81,17 @@ func (s Shape) Script() string {
 		name := groupName(group)
 		columns = append(columns, formatColumns(name+"_%s %s", fields))
 		members := strings.Join(strings.Fields(formatColumns(name+"_%[1]s", fields[1:])), "")
-		options = append(options,
-			fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s'", name, members),
-			fmt.Sprintf("  'fields.%s_hits.aggregate-function' = 'sum'", name))
+		options = append(options, fmt.Sprintf("  'fields.%s_seq.sequence-group' = '%s'", name, members))
+		if !s.NoSums {
+			options = append(options, fmt.Sprintf("  'fields.%s_hits.aggregate-function' = 'sum'", name))
+		}
 		if s.Only != "" && !strings.Contains(s.Only, name) {
 			continue
 		}
 		keyColumns := formatColumns("%s %s", key)
+		if s.Keyed {
+			keyColumns += " PRIMARY KEY NOT ENFORCED"
+		}
 		sources = append(sources,
 			fmt.Sprintf(sourceScript, name, keyColumns, formatColumns("`%s` %s", fields), bound, format))
 		outputs := slices.Repeat([]string{formatColumns("CAST(NULL AS %[2]s)", fields)}, s.groups())

@@ -8,6 +8,7 @@
 package wide4
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 
@@ -36,8 +37,14 @@ type Shape struct {
 	Wide bool
 	// Daily partitions the table by day, and spreads the keys over thirty days.
 	Daily bool
-	// Debezium sends Debezium messages, in order and with complete old rows. Seven of eight messages are updates.
+	// Debezium sends Debezium messages, in order and with complete old rows.
 	Debezium bool
+	// Keyed declares the key of each Debezium source, so that merger keeps a copy of its current rows.
+	Keyed bool
+	// ChangesPerRow is the average number of Debezium messages for each row of a source table. 0 stands for 8.
+	ChangesPerRow int
+	// NoSums makes the sums plain columns.
+	NoSums bool
 	// Endless keeps the job running at the end of its topics.
 	Endless bool
 	// Options holds more table options as SQL text, each followed by a comma.
@@ -49,8 +56,6 @@ type Shape struct {
 const (
 	days     = 30
 	skewness = 1.1
-	// changesPerRow is the average number of Debezium messages for each row of a source table.
-	changesPerRow = 8
 )
 
 func (s Shape) groups() int {
@@ -97,7 +102,7 @@ type Stream struct {
 func NewStream(shape Shape, size int) *Stream {
 	s := &Stream{shape: shape, size: size, keys: size / shape.groups(), random: rand.New(rand.NewPCG(1, 0))}
 	if shape.Debezium {
-		s.keys /= changesPerRow
+		s.keys /= cmp.Or(shape.ChangesPerRow, 8)
 	} else if shape.Skewed {
 		s.zipf = rand.NewZipf(s.random, skewness, 1, uint64(s.keys-1))
 	}

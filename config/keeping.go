@@ -88,6 +88,7 @@ func (s *Source) Keeping(table *catalog.Table, key *decode.SourceKey) plan.Keepi
 		feedKeeping := plan.FeedKeeping{Scope: s.scopeOf(feed, key)}
 		if keeping.IsRevocable {
 			feedKeeping.Role = s.roleOf(feed, key)
+			feedKeeping.OwnsColumns = feedKeeping.Role == value.Sole && s.fillsAlone(feed)
 			feedKeeping.KeepsInputs = feedKeeping.Role == value.Revocable && rules.NeedsInputs(feed.filled())
 		}
 		keeping.Feeds = append(keeping.Feeds, feedKeeping)
@@ -191,13 +192,11 @@ func losslessColumn(e *expr.Expr) (column int, isCopy bool) {
 }
 
 // needOfLeftOutValue says why the feeds need a value that an update may leave out because it has not changed, or
-// returns "". A column that is computed from one such value, and otherwise only from the source's key, needs none: it
-// keeps what the table has stored.
+// returns "". A column that is computed from one such value alone needs none: it keeps what the table has stored.
 func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string {
-	isFixed := func(column int) bool { return slices.Contains(key.Columns, column) || s.NamesTable(column) }
-	changing := func(e *expr.Expr) []int { return slices.DeleteFunc(slices.Clone(e.Reads), isFixed) }
+	isPayload := func(column int) bool { return column < s.Width && !slices.Contains(key.Columns, column) }
 	reason := func(reader string, columns []int) string {
-		at := slices.IndexFunc(columns, s.MayLeaveOut)
+		at := slices.IndexFunc(columns, func(column int) bool { return isPayload(column) && s.MayLeaveOut(column) })
 		if at < 0 {
 			return ""
 		}
@@ -205,14 +204,15 @@ func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string
 	}
 	var reasons []string
 	for _, feed := range feeds {
-		if feed.Filter != nil {
-			reasons = append(reasons, reason("WHERE", changing(feed.Filter)))
+		// A row that an update lets through the filter has no stored values in the table.
+		if feed.Filter != nil && slices.ContainsFunc(feed.Filter.Reads, isPayload) {
+			reasons = append(reasons, reason("a query with a WHERE", feed.reads()))
 		}
 		for _, output := range feed.Outputs {
-			columns := changing(output.Expr)
 			isSequence := feed.Table.Rules.IsSequence(output.Column)
-			if len(columns) > 1 || (isSequence && !s.Sparse) {
-				reasons = append(reasons, reason("the column "+feed.Table.Schema.Fields[output.Column].Name, columns))
+			if len(output.Reads) > 1 || (isSequence && !s.Sparse) {
+				name := feed.Table.Schema.Fields[output.Column].Name
+				reasons = append(reasons, reason("the column "+name, output.Reads))
 			}
 		}
 	}
@@ -244,6 +244,20 @@ func (s *Source) roleOf(feed *Feed, key *decode.SourceKey) value.Role {
 		}
 	}
 	return value.Sole
+}
+
+// fillsAlone reports whether no other feed fills any of a feed's columns outside the table's key.
+func (s *Source) fillsAlone(feed *Feed) bool {
+	key := feed.Table.Schema.Fields.Indexes(feed.Table.Key)
+	isShared := func(column int) bool { return feed.fills(column) && !slices.Contains(key, column) }
+	for _, source := range s.job.Sources {
+		for _, other := range source.FeedsInto(feed.Table) {
+			if other != feed && slices.ContainsFunc(other.filled(), isShared) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // DescribeCopy describes the stage that keeps a table's copy of the source, for a Keeping whose mode is plan.AsCopy.

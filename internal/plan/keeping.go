@@ -51,6 +51,9 @@ type FeedKeeping struct {
 	// KeepsInputs is set if the feed's events are also kept by the table's key. When a source row goes, the table can
 	// then compute a column such as a maximum again from the remaining rows.
 	KeepsInputs bool
+	// OwnsColumns is set if the table's key is one to one with the source's, and no other feed of the job fills the
+	// feed's columns. The table's row then holds exactly what one source row has given.
+	OwnsColumns bool
 	// Scope is the part of the feed's filter that reads only the source's key and metadata, or nil. It chooses
 	// changes rather than rows: a change that it rejects is ignored, and does not retract the row's earlier version.
 	Scope *expr.Expr

@@ -29,14 +29,15 @@ func (p *pass) apply(change *value.Event) error {
 	e := &p.entry
 	stamped := p.stampOf(change)
 	caused := cause{
-		arrival:  p.arrivalOf(change),
-		millis:   change.Millis,
-		change:   change,
-		layout:   p.evaluator.layout,
-		believes: !e.isKnown && p.description.IsPartial && change.Kind != value.Insert,
+		arrival:   p.arrivalOf(change),
+		millis:    change.Millis,
+		change:    change,
+		layout:    p.evaluator.layout,
+		evaluator: p.evaluator,
+		believes:  !e.isKnown && p.description.IsPartial,
 	}
 	isTruncated := p.precedes(&stamped, caused.arrival)
-	if p.isStale(&stamped, isTruncated) {
+	if p.isStale(&stamped, isTruncated) || p.followsItsInsert(change, &stamped) {
 		return nil
 	}
 	if !isTruncated {
@@ -51,8 +52,12 @@ func (p *pass) apply(change *value.Event) error {
 
 	digests := change.Values[caused.layout.Width+digestsCell].N
 	shift := e.shift
+	kind := change.Kind
+	if kind == value.Insert && change.Lineage.OtherKey == value.View(p.key) {
+		kind = value.UpdateAfter
+	}
 	action := shift.Decide(e.row.isLive(), e.last.Place, &sourcerow.Change{
-		Kind:        change.Kind,
+		Kind:        kind,
 		Version:     stamped.Version,
 		Transaction: change.Lineage.Transaction,
 		Digest:      uint32(digests >> 32),
@@ -100,6 +105,15 @@ func (p *pass) isStale(change *stamp, isTruncated bool) bool {
 	return change.IsOvertaken(e.last.Place)
 }
 
+// followsItsInsert reports whether a change is the delete of an update that the database has sent as a delete and an
+// insert, and the insert has come first, from another partition. That happens if the source's key is the same, and a
+// column of the record's key has changed.
+func (p *pass) followsItsInsert(change *value.Event, stamped *stamp) bool {
+	e := &p.entry
+	return change.Kind == value.Delete && change.Lineage.OtherKey == value.View(p.key) &&
+		e.row.isLive() && e.last.Version == stamped.Version && e.last.Stream != stamped.Stream
+}
+
 // act changes the key's rows as package sourcerow has decided.
 func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error {
 	e := &p.entry
@@ -122,8 +136,9 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 	next := p.rowOf(caused)
 	insertsAgain := caused.change.Kind == value.Insert && previous.isLive()
 	lineage := &caused.change.Lineage
+	changesKey := lineage.OtherKey != "" && (lineage.OtherKey != value.View(p.key) || !previous.isLive())
 	switch {
-	case lineage.OtherKey != "" && slices.Contains(next.cells, value.Unchanged):
+	case changesKey && slices.Contains(next.cells, value.Unchanged):
 		next.awaits = handoverName(lineage.OtherKey, value.View(p.key), stamped)
 		p.hasKeyChanges = true
 	case caused.change.Unchanged || (insertsAgain && previous.layout != next.layout):

@@ -123,7 +123,8 @@ func (e *Encoder) Add(
 	event.Origin = origin
 	event.Millis = record.Millis
 	event.Lineage = lineageOf(change, index)
-	if other := slices.Concat(change.OldKeyValues, change.NewKeyValues); len(other) > 0 && s.mayLackValues {
+	if other := slices.Concat(change.OldKeyValues, change.NewKeyValues); len(other) > 0 &&
+		(s.mayLackValues || slices.Equal(other, change.KeyValues)) {
 		e.otherKey = e.appendKey(e.otherKey[:0], s, other, change.Table)
 		event.Lineage.OtherKey = value.View(e.otherKey)
 	}

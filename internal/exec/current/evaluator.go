@@ -3,6 +3,7 @@ package current
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"merger/engine/partialupdate"
 	"merger/internal/catalog"
@@ -21,6 +22,8 @@ type evaluator struct {
 	table     *catalog.Table
 	layout    *layout
 	selectors []*exec.Selector
+	// keySelectors compute only the cells of the table's key.
+	keySelectors []*exec.Selector
 	// router is nil unless the table has partitions.
 	router *paimon.Router
 	event  value.Event
@@ -34,13 +37,17 @@ func newEvaluator(s *shape, l *layout, table *catalog.Table) *evaluator {
 	}
 	for i := range l.feeds {
 		feed := &s.source.Feeds[i]
-		var computed []plan.Output
+		var computed, key []plan.Output
 		for j, output := range feed.Outputs {
-			if cell := l.Feeds[i].OutputCells[j]; cell >= len(l.Columns) {
-				output.Column = cell
+			output.Column = l.Feeds[i].OutputCells[j]
+			if output.Column >= len(l.Columns) {
 				computed = append(computed, output)
 			}
+			if slices.Contains(l.feeds[i].keyCells, output.Column) {
+				key = append(key, output)
+			}
 		}
+		e.keySelectors = append(e.keySelectors, exec.NewSelector(nil, key))
 		e.selectors = append(e.selectors, exec.NewSelector(feed.Filter, computed))
 	}
 	return e

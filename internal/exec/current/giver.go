@@ -23,6 +23,8 @@ type cause struct {
 	// change holds the cells of the change, in the given layout. Both are nil for a truncate.
 	change *value.Event
 	layout *layout
+	// evaluator computes rows of that layout. It is set if believes is.
+	evaluator *evaluator
 	// believes is set if the copy has never seen the key, although the table may have. The message's own old row is
 	// then retracted.
 	believes bool
@@ -49,6 +51,7 @@ type giver struct {
 	// cause is that of the current step.
 	cause cause
 	// These are reused for each step.
+	believed       row
 	event          value.Event
 	key            []byte
 	newRow, oldRow []value.Value
@@ -89,18 +92,22 @@ func (g *giver) transition(from, to *row, caused cause) error {
 // propose begins with all retractions, since one feed's retraction could otherwise undo another feed's add.
 func (g *giver) propose(from, to *row) error {
 	if from.isRevocable() {
-		if err := g.retract(from, to); err != nil {
-			return err
+		for feed := range from.layout.feeds {
+			if err := g.retract(from, to, feed); err != nil {
+				return err
+			}
 		}
 	}
 	needsFeeds := func(r *row) bool { return r.isLive() && !r.isRevocable() }
-	if g.cause.believes || needsFeeds(from) || needsFeeds(to) {
-		if err := g.runFeeds(from, to, needsFeeds(to)); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case g.cause.believes && g.cause.layout.feeds != nil:
+		err = g.believe(to)
+	case g.cause.believes, needsFeeds(from), needsFeeds(to):
+		err = g.runFeeds(from, to, needsFeeds(to))
 	}
-	if !to.isRevocable() {
-		return nil
+	if err != nil || !to.isRevocable() {
+		return err
 	}
 	kind := value.Insert
 	if from.isLive() {
@@ -114,26 +121,24 @@ func (g *giver) propose(from, to *row) error {
 	return nil
 }
 
-func (g *giver) retract(from, to *row) error {
-	kind := value.Delete
+// retract proposes the retraction of the add, if any, that one feed has computed from a revocable row.
+func (g *giver) retract(from, to *row, feed int) error {
+	if !from.layout.feeds[feed].gives(from.cells) {
+		return nil
+	}
+	return g.emitRetraction(g.eventOf(from, feed, value.Delete), from, to, feed)
+}
+
+func (g *giver) emitRetraction(event *value.Event, from, to *row, feed int) error {
 	if to.isLive() {
-		kind = value.UpdateBefore
+		event.Kind = value.UpdateBefore
 	}
-	for i := range from.layout.feeds {
-		if !from.layout.feeds[i].gives(from.cells) {
-			continue
-		}
-		event := g.eventOf(from, i, kind)
-		event.Paired = to.isRevocable() && haveSameKey(from, to, i) && to.layout.feeds[i].gives(to.cells)
-		admitted, err := g.table.Rules.Admit(event)
-		if err != nil {
-			return err
-		}
-		if admitted {
-			g.emit(event)
-		}
+	event.Paired = to.isRevocable() && haveSameKey(from, to, feed) && to.layout.feeds[feed].gives(to.cells)
+	admitted, err := g.table.Rules.Admit(event)
+	if admitted {
+		g.emit(event)
 	}
-	return nil
+	return err
 }
 
 // haveSameKey reports whether one feed computes the same key of the table from two revocable rows.
@@ -157,6 +162,7 @@ func (g *giver) eventOf(of *row, feed int, kind value.Kind) *value.Event {
 	stored.all.fill(event, of.cells)
 	event.Kind = kind
 	event.Paired = false
+	event.KeyOnly = false
 	event.Sparse = stored.IsSparse
 	event.Origin = g.cause.arrival.Origin
 	event.Lineage.Role = stored.Role

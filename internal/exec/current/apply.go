@@ -37,8 +37,12 @@ func (p *pass) apply(change *value.Event) error {
 		believes:  !e.isKnown && p.description.IsPartial,
 	}
 	isTruncated := p.precedes(&stamped, caused.arrival)
-	if p.isStale(&stamped, isTruncated) || p.followsItsInsert(change, &stamped) {
+	if p.isStale(&stamped, isTruncated) {
 		return nil
+	}
+	if p.followsItsInsert(change, &stamped) {
+		// If the inserted row waits for values, the row that had them has been ignored as older.
+		return p.handOver(&noRow, &stamped, caused)
 	}
 	if !isTruncated {
 		if err := p.removeIfTruncated(); err != nil {

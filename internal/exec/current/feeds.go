@@ -65,7 +65,7 @@ func (g *giver) changeOf(from, to *row) decode.Change {
 	change := decode.Change{Kind: value.Insert}
 	keyedBy := g.cause.layout
 	switch {
-	case g.cause.believes && g.cause.change.Kind != value.Insert:
+	case g.cause.believesOldRow():
 		change.Kind = value.UpdateAfter
 		change.KeyOnly = g.cause.change.KeyOnly
 		g.takeMessagesOldRow(&change)

@@ -30,6 +30,8 @@ type cause struct {
 	believes bool
 }
 
+func (c *cause) believesOldRow() bool { return c.believes && c.change.Kind != value.Insert }
+
 // giver turns each step from one row of a source's key to the next into events for the table, and keeps the table's
 // inputs up to date. It serves one goroutine.
 type giver struct {
@@ -103,7 +105,7 @@ func (g *giver) propose(from, to *row) error {
 	switch {
 	case g.cause.believes && g.cause.layout.feeds != nil:
 		err = g.believe(to)
-	case g.cause.believes, needsFeeds(from), needsFeeds(to):
+	case g.cause.believesOldRow(), needsFeeds(from), needsFeeds(to):
 		err = g.runFeeds(from, to, needsFeeds(to))
 	}
 	if err != nil || !to.isRevocable() {

@@ -110,13 +110,13 @@ func (p *pass) end() error {
 	if err := p.removeIfTruncated(); err != nil {
 		return err
 	}
+	if err := p.handovers.endKey(p.key, p.waited, p.entry.row.awaits != ""); err != nil {
+		return err
+	}
 	if !p.isChanged {
 		return nil
 	}
 	if err := p.settle(); err != nil {
-		return err
-	}
-	if err := p.handovers.endKey(p.key, p.waited, p.entry.row.awaits != ""); err != nil {
 		return err
 	}
 	p.encoded = p.entry.appendTo(p.encoded[:0])

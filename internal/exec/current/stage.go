@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"merger/engine/lsm"
 	"merger/engine/sourcerow"
 	"merger/internal/exec"
 	"merger/internal/source"
@@ -165,13 +166,19 @@ func (r *sourceRun) describe(key string, shapes []*shape) (evaluators []*evaluat
 // applyAll applies the changes of each shape in turn, and then the truncates.
 func (r *sourceRun) applyAll(ctx context.Context, evaluators []*evaluator) error {
 	table := r.stage.Copies.table
-	inputs := r.run.NewSorter()
+	// The sources of a table may run at once, and share one sorter's memory.
+	newSorter := func() *lsm.Sorter {
+		sorter := r.run.NewSorter()
+		sorter.BytesMax /= int64(len(r.stage.Copies.sources))
+		return sorter
+	}
+	inputs := newSorter()
 	defer inputs.Release()
 	output := r.run.Output
 	// The changes are sorted by the source's key. A table that remembers every version needs them as they arrived.
 	sortsByArrival := slices.ContainsFunc(evaluators, func(e *evaluator) bool { return e.shape.keeping.KeepsHistory })
 	if sortsByArrival {
-		output = r.run.NewSorter()
+		output = newSorter()
 		defer output.Release()
 	}
 	r.giver = &giver{
@@ -250,7 +257,7 @@ func (r *sourceRun) stampOf(change *value.Event) stamp {
 	ofStream := r.streams[change.Origin.Stream]
 	if ofStream == nil {
 		stream := r.stage.Stream(change.Origin.Stream)
-		ofStream = &stamp{Place: sourcerow.Place{Stream: streamID(stream)}}
+		ofStream = &stamp{Place: sourcerow.Place{Stream: exec.StreamID(stream)}}
 		if stream.Path != "" {
 			ofStream.name = hashName(stream.Path)
 		} else if r.source.HasSeveralTopics {
@@ -267,13 +274,4 @@ func (r *sourceRun) stampOf(change *value.Event) stamp {
 
 func (r *sourceRun) arrivalOf(change *value.Event) value.Arrival {
 	return value.Arrival{Generation: r.generation, Origin: change.Origin, Index: change.Lineage.Index}
-}
-
-// streamID is sourcerow.Place.Stream.
-func streamID(stream source.Stream) uint16 {
-	if stream.Topic == "" {
-		return 0
-	}
-	const ids = 1<<16 - 1
-	return uint16(1 + (hashName(stream.Topic)%ids+uint32(stream.Partition))%ids)
 }

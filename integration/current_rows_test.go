@@ -238,6 +238,29 @@ var currentRowsScripts = []struct {
 		0 d 70 1 new=4
 		1 c 70 4 7 12 ~ old=1
 		= 4,a12`},
+	{"a row enters the filter with an unchanged value", paymentsJob{
+		table: "(id INT PRIMARY KEY NOT ENFORCED, note STRING)",
+		query: "SELECT id, note FROM events WHERE amount > 0",
+		rows:  "SELECT * FROM t",
+	}, `
+		0 c 10 1 7 0 long
+		=
+		0 u 20 1 7 5 ~
+		= 1,long`},
+	{"a mirror gets a sum", paymentsJob{
+		query: "SELECT id, CAST(NULL AS INT), CAST(NULL AS INT), note, lsn FROM events",
+	}, `
+		0 c 10 1 7 10 a
+		0 c 20 2 7 5 b
+		0 c 30 3 7 1 c
+		= 1,,,a 2,,,b 3,,,c
+		query SELECT id, amount, amount, note, lsn FROM events
+		0 u 40 1 7 11 d
+		0 d 50 2
+		0 r 60 3 7 1 c
+		0 r 70 3 7 1 c
+		0 u 80 3 7 2 ~
+		= 1,11,11,d 2,,, 3,2,2,c`},
 	{"a log of versions takes no repeat", paymentsJob{
 		table: "(id INT, amount INT, note STRING) WITH ('ignore-delete' = 'true')",
 		query: "SELECT id, amount, note FROM events",

@@ -166,8 +166,11 @@ func (b *Buffer) addCursors(events *Events, id value.BucketID) {
 		b.earlier.addCursors(events, id)
 	}
 	events.cuts = append(events.cuts, b.cuts...)
-	if b.skips != nil {
-		events.skips = b.skips
+	switch earlierSkips, skips := events.skips, b.skips; {
+	case earlierSkips == nil:
+		events.skips = skips
+	case skips != nil:
+		events.skips = func(event *value.Event) bool { return earlierSkips(event) || skips(event) }
 	}
 	for _, spilled := range b.spills {
 		if section := spilled.sections[id]; section != nil {

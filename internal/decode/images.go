@@ -70,6 +70,8 @@ const (
 	// newOmitsUnchangedOrNull is like oldOmitsUnchanged, but the new row may be incomplete too. A column that it lacks
 	// has become null if the old row lists the column, and is otherwise unchanged.
 	newOmitsUnchangedOrNull
+	// omitsKept is bothOmitUnchanged for a source in which every missing field keeps its stored value anyway.
+	omitsKept
 )
 
 func missingImageError(name string) error {
@@ -118,7 +120,9 @@ func (s *imageSender) sendUpdate(name string, after, before []byte, omits omissi
 			s.before[i] = value.Unchanged
 		}
 	}
-	if err := s.read(after, s.row, false); err != nil {
+	// A new row that lists only the key and the changed columns may have none of the source's columns.
+	isPartial := s.key != nil && omits != omitsNulls && omits != oldOmitsUnchanged
+	if err := s.read(after, s.row, isPartial); err != nil {
 		return err
 	}
 	s.change = Change{Kind: value.UpdateAfter, Row: s.row}
@@ -184,7 +188,7 @@ func unknownOperationError(member, operation string) error {
 // needed.
 func (s *Spec) partialImageOmission() omission {
 	if s.Sparse {
-		return omitsNulls
+		return omitsKept
 	}
 	return bothOmitUnchanged
 }

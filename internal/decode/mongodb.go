@@ -113,7 +113,7 @@ func (m *mongoReader) keyDocument(id string) ([]byte, error) {
 func (m *mongoReader) readImage(document []byte, row []value.Value, partial bool) error {
 	m.rows.data = document
 	m.rows.at = 0
-	err := m.rows.readRow(row, partial || m.isPartial)
+	err := m.rows.readRow(row, partial)
 	wrapper, _ := errors.AsType[unignorableError](err)
 	if outgrown, is := errors.AsType[*Outgrown](wrapper.error); is {
 		for i, f := range outgrown.Fields {

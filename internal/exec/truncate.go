@@ -9,6 +9,7 @@ import (
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/engine/sourcerow"
+	"merger/internal/catalog"
 	"merger/internal/decode"
 	"merger/internal/expr"
 	"merger/internal/plan"
@@ -140,7 +141,7 @@ func RemoveTruncated(
 ) (undecided int64, err error) {
 	var scans []*truncateScan
 	for _, t := range truncates {
-		scans = append(scans, newTruncateScan(t, table))
+		scans = append(scans, newTruncateScan(t, table.Table))
 	}
 	merger := table.Table.Rules.NewRowMerger()
 	output := newFoldInput(table.Table, removals)
@@ -193,12 +194,12 @@ type truncateScan struct {
 	undecided    int64
 }
 
-func newTruncateScan(t *Truncate, table *sink.Sink) *truncateScan {
-	fields := table.Table.Schema.Fields
-	rules := table.Table.Rules
+func newTruncateScan(t *Truncate, table *catalog.Table) *truncateScan {
+	fields := table.Schema.Fields
+	rules := table.Rules
 	s := &truncateScan{
 		Truncate:  t,
-		key:       fields.Indexes(table.Table.Key),
+		key:       fields.Indexes(table.Key),
 		removal:   t.event,
 		filter:    newCalc(t.keyFilter, nil),
 		sourceRow: make([]value.Value, t.sourceWidth),

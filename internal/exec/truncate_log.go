@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,8 +17,8 @@ import (
 // truncate of each database table, and events (rows on their way to a table) that precede a truncate are dropped.
 
 // truncateLine is the format of a line of source.Position.Truncates: the id of the database table, and the position,
-// step and time of the truncate.
-const truncateLine = "%x %d %d %d\n"
+// step, time and offset of the truncate.
+const truncateLine = "%x %d %d %d %d\n"
 
 // TruncateLog holds the last truncates that a table has read. The zero TruncateLog is empty. Once it is filled,
 // goroutines may share it.
@@ -30,6 +31,7 @@ type loggedTruncate struct {
 	sourceName string
 	stream     source.Stream
 	place      sourcerow.Place
+	offset     int64
 	// origin is set for a truncate of the current commit. Any other truncate has arrived before the commit's events.
 	origin *value.Origin
 }
@@ -39,19 +41,21 @@ func (l *TruncateLog) AddStored(sourceName string, position *source.Position) er
 	for line := range strings.Lines(position.Truncates) {
 		var table uint32
 		var v value.Version
-		if _, err := fmt.Sscanf(line, truncateLine, &table, &v.Position, &v.Step, &v.Millis); err != nil {
+		var offset int64
+		if _, err := fmt.Sscanf(line, truncateLine, &table, &v.Position, &v.Step, &v.Millis, &offset); err != nil {
 			return fmt.Errorf("the truncates that the table has stored for %s are damaged; restore the snapshot's "+
 				"file from a backup", position.Stream)
 		}
 		place := sourcerow.Place{Version: v, Stream: StreamID(position.Stream)}
-		l.add(table, loggedTruncate{sourceName, position.Stream, place, nil})
+		l.add(table, loggedTruncate{sourceName, position.Stream, place, offset, nil})
 	}
 	return nil
 }
 
 // Add adds a truncate of the current commit. Add the stored truncates first.
 func (l *TruncateLog) Add(sourceName string, stream source.Stream, t *Truncate) {
-	l.add(t.event.Lineage.Mirror.Table, loggedTruncate{sourceName, stream, t.place(), &t.event.Origin})
+	origin := &t.event.Origin
+	l.add(t.event.Lineage.Mirror.Table, loggedTruncate{sourceName, stream, t.place(), origin.Offset, origin})
 }
 
 func (l *TruncateLog) add(table uint32, t loggedTruncate) {
@@ -77,7 +81,7 @@ func (l *TruncateLog) Encode(sourceName string, stream source.Stream) string {
 	for _, table := range slices.Sorted(maps.Keys(l.byTable)) {
 		for _, t := range l.byTable[table] {
 			if v := t.place.Version; t.sourceName == sourceName && t.stream == stream {
-				text = fmt.Appendf(text, truncateLine, table, v.Position, v.Step, v.Millis)
+				text = fmt.Appendf(text, truncateLine, table, v.Position, v.Step, v.Millis, t.offset)
 			}
 		}
 	}
@@ -86,6 +90,19 @@ func (l *TruncateLog) Encode(sourceName string, stream source.Stream) string {
 
 // Removes reports whether an event precedes a truncate of its database table.
 func (l *TruncateLog) Removes(event *value.Event) bool {
+	return l.removes(event, func(t *loggedTruncate) bool {
+		return t.origin != nil && isEarlier(event.Origin, *t.origin)
+	})
+}
+
+// RemovesLate is Removes for an event that does not come in its turn, as from a dead letter. Stream is the event's.
+func (l *TruncateLog) RemovesLate(event *value.Event, stream source.Stream) bool {
+	return l.removes(event, func(t *loggedTruncate) bool {
+		return cmp.Or(stream.Compare(t.stream), cmp.Compare(event.Origin.Offset, t.offset)) < 0
+	})
+}
+
+func (l *TruncateLog) removes(event *value.Event, arrivedEarlier func(*loggedTruncate) bool) bool {
 	lineage := &event.Lineage
 	if lineage.Role != value.Mirrored || lineage.Mirror.Truncates {
 		return false
@@ -94,7 +111,7 @@ func (l *TruncateLog) Removes(event *value.Event) bool {
 	logged := l.byTable[lineage.Mirror.Table]
 	for i := range logged {
 		t := &logged[i]
-		if place.Precedes(t.place, t.origin != nil && isEarlier(event.Origin, *t.origin)) {
+		if place.Precedes(t.place, arrivedEarlier(t)) {
 			return true
 		}
 	}

@@ -44,7 +44,7 @@ type buffer struct {
 type pendingCheckpoint struct {
 	events *lsm.Buffer
 	// truncates are those of the sources whose key is the table's key, in the order of their arrival.
-	truncates []pendingTruncate
+	truncates []Truncate
 	// positions holds only the positions that have moved.
 	positions map[streamKey]source.Position
 	// records counts the records that the positions have moved over, by source name.

@@ -12,7 +12,6 @@ import (
 
 	"merger/checkpoint"
 	"merger/internal/catalog/deadletter"
-	"merger/internal/exec"
 	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/internal/value"
@@ -131,25 +130,29 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
 	}
 	tolerance := w.job.options.Tolerance(setsAside)
-	currentRows := &current.Stage{
-		Copies:    w.copies,
-		Stream:    func(number int) source.Stream { return w.job.streams.key(number).Stream },
-		Tolerance: tolerance,
-		Log:       w.log,
-	}
-	var stages []exec.Stage
-	if !w.copies.IsEmpty() {
-		stages = append(stages, currentRows)
+	commit := TableCommit{
+		Rows: &current.Stage{
+			Copies:    w.copies,
+			Stream:    func(number int) source.Stream { return w.job.streams.key(number).Stream },
+			Tolerance: tolerance,
+			Log:       w.log,
+		},
+		SourceOf: func(origin value.Origin) string { return w.job.streams.key(origin.Stream).sourceName },
 	}
 	// The commit may take several attempts. These variables hold the results of the last attempt.
-	var foldFailures []deadletter.DeadLetter
+	var foldFailures, leftOut []deadletter.DeadLetter
 	var errorWindows map[string]errorWindow
 	deadLetterChanges := func(rejected []sink.Rejection) (_ []deadletter.OutboxEntry, err error) {
 		if err := w.sink.Progress().CheckKeys(w.bucketKeys, w.table.Location()); err != nil {
 			return nil, err
 		}
-		foldFailures = DeadLettersOf(w.table, rejected, identify)
-		foldFailures = append(foldFailures, deadLettersOfChanges(currentRows.Rejected, identify)...)
+		if len(leftOut) < len(commit.LeftOut) {
+			leftOut, err = w.refetch(ctx, p, commit.LeftOut)
+			if err != nil {
+				return nil, err
+			}
+		}
+		foldFailures = append(DeadLettersOf(w.table, rejected, identify), leftOut...)
 		added := slices.Concat(p.deadLetters, foldFailures)
 		errorWindows, err = w.checkErrorRatios(p.records, added)
 		if err != nil {
@@ -157,13 +160,13 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		}
 		return w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
 	}
-	err = exec.Commit(ctx, w.sink, sink.Batch{
+	err = commit.Run(ctx, w.sink, sink.Batch{
 		Checkpoint:  checkpoint.Checkpoint{Positions: moved},
 		Events:      p.events,
 		Tolerance:   tolerance,
 		DeadLetters: deadLetterChanges,
 		IgnoresRows: true,
-	}, stages...)
+	})
 	if err != nil {
 		return explainRejections(err)
 	}

@@ -69,7 +69,7 @@ type route struct {
 	// isTaken is set if the encoder has taken that change, which the feeds must then skip.
 	isTaken bool
 	// truncates holds the truncates of a mirror, which is a source whose key is the table's key.
-	truncates []pendingTruncate
+	truncates []Truncate
 	// isEntered is set while the route is listed in converter.entered.
 	isEntered bool
 	// eventsBefore is the number of events that the route had before the current record.

@@ -7,7 +7,6 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
-	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
 	"merger/internal/exec"
 	"merger/internal/exec/current"
@@ -73,34 +72,24 @@ func (w *writer) bindCopies(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var sources []*config.Source
+	return BindCopies(w.copies, w.sources(), w.table, w.sink.State(), w.sink.Progress(), states)
+}
+
+// sources returns the job's sources that feed the table.
+func (w *writer) sources() (sources []*config.Source) {
 	for _, in := range w.inputs {
 		sources = append(sources, in.plan)
 	}
-	return BindCopies(w.copies, sources, w.table, w.sink.State(), w.sink.Progress(), states)
+	return sources
 }
 
 // useCopies lets the worker buffer changes for the copies of its tables.
 func (w *worker) useCopies(writers []*writer) {
 	for i, r := range w.routes {
-		r.encoder = writers[i].copies.NewEncoder(w.plan.Name, func(input value.BucketID, key []byte, event *value.Event) {
+		add := func(input value.BucketID, key []byte, event *value.Event) {
 			w.touch(r)
 			r.batch.Add(input, key, event)
-		})
-	}
-}
-
-// deadLettersOfChanges returns a dead letter for each record with a change that the stage has set aside.
-func deadLettersOfChanges(
-	rejected []current.Rejection, identify func(value.Origin) deadletter.ID,
-) (deadLetters []deadletter.DeadLetter) {
-	seen := map[value.Origin]bool{}
-	for _, change := range rejected {
-		if !seen[change.Origin] {
-			seen[change.Origin] = true
-			id := identify(change.Origin)
-			deadLetters = append(deadLetters, deadletter.OfPackedRecord(id, change.Record, deadletter.Query, change.Err))
 		}
+		r.encoder = writers[i].copies.NewEncoder(w.plan.Name, add)
 	}
-	return deadLetters
 }

@@ -71,6 +71,7 @@ func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (ch
 	for _, deadLetter := range added {
 		deadLetter.Detail.SetAsideMillis = time.Now().UnixMilli()
 		deadLetter.Detail.Edits = StatementCount(w.sink.Progress())
+		deadLetter.Detail.HadCopy = w.copies.Keeps(deadLetter.Source)
 		changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter})
 	}
 	return changes

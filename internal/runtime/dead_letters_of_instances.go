@@ -149,11 +149,11 @@ func joinDeadLetters(
 	// earlier stage holds the whole record, and so becomes the base of the joined dead letter.
 	joined := stored
 	switch {
-	case stored.Stage == deadletter.Merge && added.Stage == deadletter.Merge:
+	case !stored.HoldsRecord() && !added.HoldsRecord():
 		joined.Value = deadletter.OfEvents(stored.ID, table.Schema, events, errors.New(stored.Reason)).Value
-	case stored.Stage == deadletter.Merge:
+	case !stored.HoldsRecord():
 		joined = added
-	case added.Stage != deadletter.Merge:
+	case added.HoldsRecord():
 		hasSetAside := func(bucket int32) bool { return !slices.Contains(added.Detail.OtherBuckets, bucket) }
 		joined.Detail.OtherBuckets = slices.DeleteFunc(slices.Clone(stored.Detail.OtherBuckets), hasSetAside)
 	}

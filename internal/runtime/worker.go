@@ -55,7 +55,7 @@ type delivery struct {
 	// events are those of the table's route.
 	events *lsm.Batch
 	// truncates are those of the table's route.
-	truncates   *[]pendingTruncate
+	truncates   *[]Truncate
 	deadLetters []deadletter.DeadLetter
 	// withdrawn holds the dead letters to remove: those of lines that were read half written, and are now complete.
 	withdrawn []deadletter.DeadLetter

@@ -30,7 +30,8 @@ const (
 	// Query means that an expression or a NOT NULL constraint failed. Nothing of the record has reached the table.
 	Query Stage = "query"
 	// Merge means that the events in the dead letter could not be merged into their rows. The record's events for other
-	// keys have been applied.
+	// keys have been applied. If the table keeps a copy of the source's rows, the dead letter has no events, and
+	// nothing of the record has reached the table.
 	Merge Stage = "merge"
 	// Ignored means that the format, under ignore-parse-errors, skipped what it could not parse. The rest of the record
 	// has been applied, so the dead letter is never replayed.
@@ -64,7 +65,7 @@ type DeadLetter struct {
 	Reason string `json:"reason"`
 	// Key is the Kafka record's key.
 	Key []byte `json:"key"`
-	// Value is the record's value. At the stage Merge, it is instead the failed events, formatted as JSON.
+	// Value is the record's value. If HoldsRecord is false, it is instead the failed events, formatted as JSON.
 	Value []byte `json:"value"`
 	// Millis is the record's timestamp, or 0 if it has none.
 	Millis int64  `json:"millis,omitempty"`
@@ -95,6 +96,8 @@ type Detail struct {
 	// Edits is how many statements such as UPDATE had changed the table by that time. A replay can so tell whether a
 	// statement has come after the record.
 	Edits int64 `json:"edits,omitempty"`
+	// HadCopy is set if the table kept a copy of the source's current rows by that time.
+	HadCopy bool `json:"hadCopy,omitempty"`
 }
 
 // header is a header of a Kafka record.
@@ -127,7 +130,10 @@ func (l DeadLetter) FailedAgain(stage Stage, cause error) DeadLetter {
 
 func reason(cause error) string { return strings.ToValidUTF8(cause.Error(), "\ufffd") }
 
-// Record rebuilds the source record. It must not be called at the stage Merge, where only the events are stored.
+// HoldsRecord reports whether the dead letter has the whole record, and not only some of the record's events.
+func (l *DeadLetter) HoldsRecord() bool { return l.Stage != Merge || len(l.Detail.Events) == 0 }
+
+// Record rebuilds the source record. HoldsRecord must be true.
 func (l *DeadLetter) Record() source.Record {
 	record := source.Record{Value: l.Value, Header: l.Detail.FileHeader, Offset: l.Offset, Millis: l.Millis}
 	if l.Path != "" {

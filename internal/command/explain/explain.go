@@ -3,7 +3,8 @@
 //
 // A source consists of streams, each a Kafka partition or a file, and a stream consists of records. The job's queries
 // turn a record into events: inserts, updates or deletes of the table's rows. To fold an event is to merge it into its
-// key's row.
+// key's row. If the table keeps a copy of a source's current rows, the events of that source come from the copy
+// (copies.go).
 package explain
 
 import (
@@ -24,6 +25,7 @@ import (
 	"merger/internal/catalog/deadletter"
 	"merger/internal/command/reread"
 	"merger/internal/decode"
+	"merger/internal/exec/current"
 	"merger/internal/runtime"
 	"merger/internal/source"
 	"merger/internal/value"
@@ -42,7 +44,13 @@ type step struct {
 	committed bool
 	effects   []partialupdate.Effect
 	// event is nil if there is nothing to fold.
-	event *deadletter.Event
+	event *keptEvent
+	// change is set, until it has been replaced by its events, if the step is a change for a copy.
+	change *copiedChange
+	// truncate is set if the step is a truncate for which no copy is responsible.
+	truncate *runtime.Truncate
+	// index numbers the changes of the step's record.
+	index int
 	// sortMillis is the highest timestamp of the key's records in the stream so far. Sorting by it keeps each
 	// stream in the order of its offsets.
 	sortMillis int64
@@ -69,12 +77,14 @@ type search struct {
 	key      *runtime.Key
 	bucket   int32
 	progress checkpoint.Progress
+	sources  []*config.Source
+	copies   *current.Copies
 
 	// mu guards the steps and the next two fields, since the partitions of a source are read in parallel.
 	mu sync.Mutex
-	// latestMillis holds the last sortMillis of each stream. In its keys, only Source and Stream are set.
-	latestMillis map[deadletter.ID]int64
-	bytes        int64
+	// rows holds the source rows that may feed the key. A value is true if the row's changes have been collected.
+	rows  map[sourceRow]bool
+	bytes int64
 }
 
 // Trace finds all of a key's events that the job's sources still hold, and folds them.
@@ -85,11 +95,12 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 		return nil, err
 	}
 	s := &search{
-		Timeline:     Timeline{table: table},
-		options:      options,
-		key:          key,
-		bucket:       table.NewRouter().Route(key.Row()).Bucket,
-		latestMillis: map[deadletter.ID]int64{},
+		Timeline: Timeline{table: table},
+		options:  options,
+		key:      key,
+		bucket:   table.NewRouter().Route(key.Row()).Bucket,
+		sources:  reread.SourcesOf(job, table),
+		rows:     map[sourceRow]bool{},
 	}
 	if state.Snapshot != nil {
 		s.snapshotID = state.Snapshot.ID
@@ -102,34 +113,56 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 	if err != nil {
 		return nil, err
 	}
-	for _, from := range reread.SourcesOf(job, table) {
-		if err := s.read(ctx, from); err != nil {
+	if err := s.bindCopies(ctx); err != nil {
+		return nil, err
+	}
+	for _, from := range s.sources {
+		if err := s.readSource(ctx, from); err != nil {
 			return nil, runtime.SourceError(from.Name, err)
 		}
 	}
-	s.causes = append(s.causes, reread.CausesOfDifference(table, s.progress)...)
+	partial, err := reread.PartialCopies(ctx, job, table, state.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	s.causes = slices.Concat(s.causes, partial, reread.CausesOfDifference(table, s.progress))
 	for _, name := range slices.Sorted(maps.Keys(s.progress.Sources)) {
 		if !slices.ContainsFunc(job.Sources, func(from *config.Source) bool { return from.Name == name }) {
 			s.causes = append(s.causes, "it has also read the source "+name+", which this job lacks")
 		}
 	}
-	s.fold()
-	return &s.Timeline, nil
+	s.sortSteps()
+	return &s.Timeline, s.foldAll(ctx)
 }
 
-// read adds the steps that one source holds now.
-func (s *search) read(ctx context.Context, from *config.Source) error {
+// readSource adds the steps that one source holds now. The first reading finds the key's events, and the source rows
+// that feed the key through a copy. Each further reading collects the changes of the rows that the last has found.
+func (s *search) readSource(ctx context.Context, from *config.Source) error {
+	var wanted map[sourceRow]bool
+	for {
+		if err := s.read(ctx, from, wanted); err != nil {
+			return err
+		}
+		wanted = s.takeUncollectedRows()
+		if len(wanted) == 0 {
+			return nil
+		}
+	}
+}
+
+// read reads a source once. Wanted is nil for the first reading.
+func (s *search) read(ctx context.Context, from *config.Source, wanted map[sourceRow]bool) error {
 	opened, err := reread.Open(s.options, from, 1)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	starts, err := s.findStarts(ctx, from, opened)
+	starts, err := s.findStarts(ctx, from, opened, wanted == nil)
 	if err != nil {
 		return err
 	}
 	history := from.RereadHistory(s.progress.Sources[from.Name].Furthest())
-	finders := sync.Pool{New: func() any { return s.newFinder(from, history) }}
+	finders := sync.Pool{New: func() any { return s.newFinder(from, history, wanted) }}
 	return opened.Read(ctx, starts, func(batch *source.Batch) error {
 		f := finders.Get().(*finder)
 		defer finders.Put(f)
@@ -143,8 +176,10 @@ func (s *search) read(ctx context.Context, from *config.Source) error {
 }
 
 // findStarts returns where the table began to read a source. Where retention has removed those records, it returns
-// the earliest offset that is left.
-func (s *search) findStarts(ctx context.Context, from *config.Source, opened source.Source) ([]source.Position, error) {
+// the earliest offset that is left, and says so if warns is set.
+func (s *search) findStarts(
+	ctx context.Context, from *config.Source, opened source.Source, warns bool,
+) ([]source.Position, error) {
 	stored, known := s.progress.Sources[from.Name]
 	log, isLog := opened.(source.OffsetLog)
 	if !known || !isLog {
@@ -164,7 +199,7 @@ func (s *search) findStarts(ctx context.Context, from *config.Source, opened sou
 		isStart := func(start source.Position) bool {
 			return start.SameStream(first) && start.Offset == first.Offset && start.TopicID == first.TopicID
 		}
-		if slices.ContainsFunc(starts, isStart) {
+		if !warns || slices.ContainsFunc(starts, isStart) {
 			continue
 		}
 		s.options.Log.Warn("the key's history lacks any records that retention has removed",
@@ -178,82 +213,57 @@ func (s *search) findStarts(ctx context.Context, from *config.Source, opened sou
 func (s *search) add(found step) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stream := deadletter.ID{Source: found.Source, Stream: found.Stream}
-	s.latestMillis[stream] = max(s.latestMillis[stream], found.millis)
-	found.sortMillis = s.latestMillis[stream]
 	hasPassed := func(p source.Position) bool {
 		return p.Continues(found.Stream) && p.TopicID == found.TopicID && found.Offset < p.Offset
 	}
 	found.committed = slices.ContainsFunc(s.progress.Sources[found.Source].Of(s.bucket).Positions, hasPassed)
 	s.steps = append(s.steps, found)
 
-	s.bytes += stepBytes
-	if found.event != nil {
-		// The values are held once as bytes, and once more as the text of the step's effects.
-		s.bytes += 2 * int64(len(found.event.Cells))
-	}
+	return s.count(found.bytes())
+}
+
+// count adds to the memory in use, and fails if there is too much. The caller must hold s.mu, or be alone.
+func (s *search) count(bytes int64) error {
+	s.bytes += bytes
 	if s.bytes > s.options.MemoryBytes/2 {
 		return decode.Fatal{Err: errors.New("the key has more events than fit in half of --memory; raise it")}
 	}
 	return nil
 }
 
-// compareSteps puts the committed steps first. The order in which the job read different streams is not recorded, so
+// bytes estimates the step's memory. The values are held once as bytes, and once more as the text of its effects.
+func (s *step) bytes() int64 {
+	switch {
+	case s.event != nil:
+		return stepBytes + 2*int64(len(s.event.Cells))
+	case s.change != nil:
+		return stepBytes + 3*int64(len(s.change.event.AppendCells(nil)))
+	}
+	return stepBytes
+}
+
+// sortSteps puts the committed steps first. The order in which the job read different streams is not recorded, so
 // timestamps approximate that order.
-func compareSteps(a, b step) int {
-	if a.committed != b.committed {
-		if a.committed {
-			return -1
+func (t *Timeline) sortSteps() {
+	slices.SortStableFunc(t.steps, func(a, b step) int {
+		return cmp.Or(a.Compare(b.ID), cmp.Compare(a.index, b.index))
+	})
+	for i := range t.steps {
+		s := &t.steps[i]
+		s.sortMillis = s.millis
+		if i > 0 && t.steps[i-1].Source == s.Source && t.steps[i-1].Stream == s.Stream {
+			s.sortMillis = max(s.millis, t.steps[i-1].sortMillis)
 		}
-		return 1
 	}
-	return cmp.Or(cmp.Compare(a.sortMillis, b.sortMillis), a.Compare(b.ID))
-}
-
-// fold sorts the steps, finds their effects, and sets the recomputed row.
-func (t *Timeline) fold() {
-	slices.SortStableFunc(t.steps, compareSteps)
-	folder := t.table.Rules.NewRowMerger()
-	row := value.Row{Values: make([]value.Value, len(t.table.Schema.Fields))}
-	_ = folder.Begin(&row, false) // Begin fails only on a damaged stored row, and this row is new.
-	for rest := t.steps; len(rest) > 0; {
-		count := 1
-		for count < len(rest) && rest[count].ID == rest[0].ID {
-			count++
-		}
-		t.foldRecord(folder, rest[:count])
-		if rest[0].committed {
-			t.recomputed = nil
-			if row.Kind != value.Delete {
-				t.recomputed = value.CloneAll(row.Values)
+	slices.SortStableFunc(t.steps, func(a, b step) int {
+		if a.committed != b.committed {
+			if a.committed {
+				return -1
 			}
+			return 1
 		}
-		rest = rest[count:]
-	}
-}
-
-// foldRecord folds the steps of one record. If one of them fails, the effects of all of them are undone, as in a
-// running job.
-func (t *Timeline) foldRecord(folder *partialupdate.RowMerger, steps []step) {
-	var beforeRecord partialupdate.SavedRow
-	folder.Save(&beforeRecord)
-	fields := t.table.Schema.Fields
-	for i := range steps {
-		if steps[i].event == nil {
-			continue
-		}
-		event, err := steps[i].event.Restore(fields, fields)
-		if err == nil {
-			steps[i].effects, err = folder.Explain(event)
-		}
-		if err != nil {
-			folder.Restore(&beforeRecord)
-			for j := range steps {
-				steps[j].effects = noEffect("failed: ", err)
-			}
-			return
-		}
-	}
+		return cmp.Compare(a.sortMillis, b.sortMillis)
+	})
 }
 
 // noEffect returns the effects of a step that changes nothing, with the concatenation of reasonParts as the reason.

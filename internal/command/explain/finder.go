@@ -25,12 +25,16 @@ type finder struct {
 	from     *config.Source
 	rereader *runtime.Rereader
 	queries  []query
+	// wanted is nil in the first reading of the source. Later it holds the source rows whose changes are collected.
+	wanted map[sourceRow]bool
+	// isCopied says for each key that a change has had whether the table keeps a copy of such rows.
+	isCopied map[*decode.SourceKey]bool
 
 	// The remaining fields describe the current record.
 
 	// ignored holds a step for each change that names the key but gives no event.
 	ignored []step
-	// applied holds a step for each event of the key.
+	// applied holds a step for each event of the key, and for each collected change.
 	applied []step
 	// eventCount counts events, whatever their key, and is never reset. If a change leaves it as it was, the change has
 	// given no event.
@@ -38,6 +42,8 @@ type finder struct {
 	// namesKey is set once a change has named the key, and kind is that of the last such change.
 	namesKey bool
 	kind     value.Kind
+	// hasCopiedChange is set once a change has been left for a later reading.
+	hasCopiedChange bool
 }
 
 // query is one SELECT from the source into the table. The field feed evaluates the SELECT, but only to find a change's
@@ -47,9 +53,11 @@ type query struct {
 	feed *exec.Feed
 }
 
-func (s *search) newFinder(from *config.Source, history *connector.History) *finder {
-	f := &finder{search: s, from: from}
-	hooks := runtime.RereadHooks{Event: f.takeEvent, Change: f.takeChange}
+func (s *search) newFinder(from *config.Source, history *connector.History, wanted map[sourceRow]bool) *finder {
+	f := &finder{search: s, from: from, wanted: wanted, isCopied: map[*decode.SourceKey]bool{}}
+	hooks := runtime.RereadHooks{
+		Event: f.takeEvent, Change: f.takeChange, IgnoresNewFields: true, Copies: s.copies, Copied: f.takeCopied,
+	}
 	f.rereader = runtime.NewRereader(from, history, s.table, hooks)
 	for _, plan := range from.Feeds {
 		if plan.Table != s.table {
@@ -69,19 +77,28 @@ func (f *finder) searchRecord(in source.Position, record *source.Record) error {
 	possible, likely := f.rereader.Peek(record, func(row []value.Value, columns []int) bool {
 		return !slices.ContainsFunc(columns, func(column int) bool { return row[column] != f.key.Row()[column] })
 	})
-	if !possible {
+	if !possible && f.wanted == nil {
 		return nil
 	}
 	f.ignored = f.ignored[:0]
 	f.applied = f.applied[:0]
 	f.namesKey = false
+	f.hasCopiedChange = false
 	f.kind = value.Insert
 	bad, err := f.rereader.Read(in.Stream, record, 0)
 	if err != nil {
 		return err
 	}
 	steps := slices.Concat(f.ignored, f.applied)
-	if bad != nil && (f.namesKey || likely) {
+	for _, truncate := range f.rereader.TakeTruncates() {
+		steps = append(steps, step{kind: value.Delete, truncate: &truncate})
+	}
+	if bad != nil && bad.Stage != deadletter.Ignored {
+		steps = nil
+	}
+	// A change for a copy still counts if the format has only skipped a part of its record.
+	isCollected := f.wanted != nil && steps != nil
+	if bad != nil && !isCollected && (f.namesKey || (likely && f.wanted == nil && !f.hasCopiedChange)) {
 		steps = []step{{kind: f.kind, effects: noEffect("failed: ", bad.Err)}}
 	}
 	for _, found := range steps {
@@ -97,10 +114,19 @@ func (f *finder) searchRecord(in source.Position, record *source.Record) error {
 // takeChange calls apply, which turns a change into events, only if the change names the key. If no event results, it
 // adds a step that says why.
 func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
-	givesKey := func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) }
-	at := slices.IndexFunc(f.queries, givesKey)
+	switch {
+	case f.wanted != nil:
+		return f.collect(change, apply)
+	case change.Truncates:
+		return apply(change)
+	}
+	at := f.queryNaming(change)
 	if at < 0 {
 		return nil
+	}
+	if f.goesToCopy(change) {
+		f.hasCopiedChange = true
+		return f.watch(sourceRow{f.from.Name, reread.RowName(change, change.KeyValues)})
 	}
 	f.namesKey = true
 	f.kind = change.Kind
@@ -110,10 +136,16 @@ func (f *finder) takeChange(change *decode.Change, apply func(*decode.Change) er
 	}
 	effects := noEffect("ignored: the table's options discard a ", change.Kind)
 	if q := f.queries[at]; q.filtersOut(change) {
-		effects = noEffect("left out: the WHERE of the query at ", q.plan.Pos, " does not hold")
+		effects = q.leftOut()
 	}
-	f.ignored = append(f.ignored, step{kind: change.Kind, effects: effects})
+	f.ignored = append(f.ignored, step{kind: change.Kind, effects: effects, index: f.rereader.ChangeIndex()})
 	return nil
+}
+
+// queryNaming returns the index of a query that computes the key from a change's new or old row, or -1.
+func (f *finder) queryNaming(change *decode.Change) int {
+	givesKey := func(q query) bool { return f.hasKey(q, change.Row) || f.hasKey(q, change.Before) }
+	return slices.IndexFunc(f.queries, givesKey)
 }
 
 // hasKey reports whether a query computes the key from a row of the source. The row may be nil.
@@ -131,6 +163,6 @@ func (q query) filtersOut(change *decode.Change) bool {
 func (f *finder) takeEvent(event *value.Event) {
 	f.eventCount++
 	if f.key.Matches(event.Values) {
-		f.applied = append(f.applied, step{kind: event.Kind, event: new(deadletter.CopyEvent(event))})
+		f.applied = append(f.applied, step{kind: event.Kind, event: keep(event), index: f.rereader.ChangeIndex()})
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"slices"
 
 	"merger/config"
+	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/command/reread"
 	"merger/internal/decode"
+	"merger/internal/exec/current"
 	"merger/internal/runtime"
 	"merger/internal/source"
 	"merger/internal/value"
@@ -26,24 +28,44 @@ import (
 
 // findEvents gives each entry its events, or marks the entry as skipped or as failed again.
 func (r *round) findEvents(ctx context.Context) error {
-	decoders := map[string]*decoder{}
-	for _, from := range reread.SourcesOf(r.job, r.table) {
-		decoders[from.Name] = newDecoder(from, r.table, r.writer.Progress().Sources[from.Name].Furthest())
+	sources := reread.SourcesOf(r.job, r.table)
+	if err := r.bindCopies(ctx, sources); err != nil {
+		return err
+	}
+	r.decoders = map[string]*decoder{}
+	for _, from := range sources {
+		r.decoders[from.Name] = r.newDecoder(from)
 	}
 	for i := range r.entries {
 		e := &r.entries[i]
-		d := decoders[e.Source]
+		d := r.decoders[e.Source]
 		isOfThisJob := d != nil && d.from.Source.Reads(e.Stream)
 		e.skipped = !isOfThisJob || e.Stage == deadletter.Ignored || r.isUnreadBySomeBucket(e.ID)
 		if e.skipped {
 			continue
 		}
-		if err := d.findEvents(ctx, e); err != nil {
-			return fmt.Errorf("%s: %w", e.Place(e.Offset), err)
+		if err := r.decode(ctx, i); err != nil {
+			return err
 		}
-		for _, event := range e.events {
-			event.Origin = value.Origin{Stream: i}
-		}
+	}
+	return nil
+}
+
+// decode works out what the entry with an index gives the table.
+func (r *round) decode(ctx context.Context, index int) error {
+	e := &r.entries[index]
+	e.dropAll()
+	if err := r.decoders[e.Source].findEvents(ctx, e, index); err != nil {
+		return fmt.Errorf("%s: %w", e.Place(e.Offset), err)
+	}
+	switch {
+	case e.failedAgain != nil:
+		e.dropAll()
+	case e.truncates != nil && r.order == InPlace:
+		e.withhold(unplaced("it truncates a database table, and the table's rows do not tell which are older"))
+	}
+	for _, event := range e.events {
+		event.Origin = value.Origin{Stream: index, Offset: e.Offset}
 	}
 	return nil
 }
@@ -61,31 +83,37 @@ type decoder struct {
 	from     *config.Source
 	table    *catalog.Table
 	rereader *runtime.Rereader
-	// events holds the events of the current record.
-	events []*value.Event
+	copies   *current.Copies
+	// entry is the one whose record is being read.
+	entry *entry
+	// patch is set while the record is not the entry's own, but that of the heir of this bequest.
+	patch *bequest
+	// events holds the events of the current record, and changes receives its changes for a copy.
+	events  []*value.Event
+	changes *lsm.Batch
 }
 
-// newDecoder is also given the table's positions in the source.
-func newDecoder(from *config.Source, table *catalog.Table, read []source.Position) *decoder {
-	d := &decoder{from: from, table: table}
-	earlier := from.RereadHistory(read)
-	d.rereader = runtime.NewRereader(from, earlier, table, runtime.RereadHooks{Event: func(event *value.Event) {
-		clone := *event
-		clone.Values = value.CloneAll(event.Values)
-		d.events = append(d.events, &clone)
-	}})
+func (r *round) newDecoder(from *config.Source) *decoder {
+	d := &decoder{from: from, table: r.table, copies: r.copies}
+	earlier := from.RereadHistory(r.writer.Progress().Sources[from.Name].Furthest())
+	d.rereader = runtime.NewRereader(from, earlier, r.table, runtime.RereadHooks{
+		Event:  func(event *value.Event) { d.events = append(d.events, reread.CloneEvent(event)) },
+		Change: d.takeChange,
+		Copies: r.copies,
+		Copied: func(input value.BucketID, key []byte, change *value.Event) { d.changes.Add(input, key, change) },
+	})
 	return d
 }
 
 // findEvents sets an entry's events, or its failedAgain. If events of the record could not be merged into their rows,
 // the dead letter holds those events, and they are retried. If the record failed before the merge, it is decoded again,
 // and the entry also gets its events for the buckets that have set it aside.
-func (d *decoder) findEvents(ctx context.Context, e *entry) error {
+func (d *decoder) findEvents(ctx context.Context, e *entry, index int) error {
 	unmerged, err := runtime.UnmergedEvents(ctx, d.table, &e.DeadLetter)
 	if err != nil {
 		return err
 	}
-	if e.Stage == deadletter.Merge {
+	if !e.HoldsRecord() {
 		e.events = unmerged
 		return nil
 	}
@@ -94,8 +122,11 @@ func (d *decoder) findEvents(ctx context.Context, e *entry) error {
 		return err
 	}
 	d.events = nil
+	d.entry = e
+	d.changes = &e.changes
 	record := e.Record()
-	bad, err := d.rereader.Read(e.Stream, &record, 0)
+	bad, err := d.rereader.Read(e.Stream, &record, index)
+	e.truncates = d.rereader.TakeTruncates()
 	if errors.As(err, new(decode.Fatal)) {
 		return err
 	}

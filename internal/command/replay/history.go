@@ -40,8 +40,13 @@ type history struct {
 	bucketKeyColumns []int
 	bucketKeys       map[string]bool
 
-	omitted reread.Omissions
-	moved   reread.MovedFiles
+	// bequests is set if the history watches rows of the sources instead of the table's keys.
+	bequests map[sourceRow][]*bequest
+
+	// truncation has the truncates that the table has applied for the sources of which it keeps no copy.
+	truncation *runtime.Truncation
+	omitted    reread.Omissions
+	moved      reread.MovedFiles
 	// sources holds, by name, the sources that the table has read.
 	sources map[string]*sourceHistory
 	// truncated lists the streams that no longer hold all that the table has read.
@@ -49,7 +54,7 @@ type history struct {
 	// failing lists the streams that have a lastFailure.
 	failing []*streamHistory
 
-	// mu guards the next two fields and each omittedMillis, since partitions are read in parallel.
+	// mu guards the next two fields, each omittedMillis and each bequest, since partitions are read in parallel.
 	mu sync.Mutex
 	// events has an entry for each watched key.
 	events map[string][]pastEvent
@@ -153,6 +158,10 @@ func (h *history) fileRank(r record) int {
 
 // catchUp extends the history to the positions in progress. It reads only the records that earlier calls have not read.
 func (h *history) catchUp(ctx context.Context, progress checkpoint.Progress) (err error) {
+	h.truncation, err = runtime.LoadTruncation(h.table, h.plans, progress, h.options.Log)
+	if err != nil {
+		return err
+	}
 	var passes []*pass
 	resolved := map[string][]source.Position{}
 	for _, plan := range h.plans {

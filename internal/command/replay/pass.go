@@ -147,16 +147,23 @@ type finder struct {
 	// found holds, by key, the current record's events that have a watched bucket key.
 	found     map[string][]deadletter.Event
 	bucketKey []byte
+	// at and record are the current record.
+	at     record
+	record *source.Record
 }
 
 func (p *pass) newFinder(earlier *connector.History) *finder {
 	f := &finder{pass: p, found: map[string][]deadletter.Event{}}
-	f.rereader = runtime.NewRereader(p.plan, earlier, p.table, runtime.RereadHooks{Event: func(event *value.Event) {
-		if f.hasWatchedBucketKey(event.Values, nil) {
+	hooks := runtime.RereadHooks{Event: func(event *value.Event) {
+		if f.hasWatchedBucketKey(event.Values, nil) && !f.truncation.Log.RemovesLate(event, f.at.Stream) {
 			key := runtime.RowKey(p.table, event.Values)
 			f.found[key] = append(f.found[key], deadletter.CopyEvent(event))
 		}
-	}})
+	}}
+	if p.bequests != nil {
+		hooks.Change = f.findHeirs
+	}
+	f.rereader = runtime.NewRereader(p.plan, earlier, p.table, hooks)
 	return f
 }
 
@@ -199,11 +206,14 @@ func (f *finder) searchRecord(stream *streamHistory, r *source.Record) error {
 	if omission.IsWhole() {
 		return nil
 	}
-	if mayBeWatched, _ := f.rereader.Peek(r, f.hasWatchedBucketKey); !mayBeWatched {
+	if mayBeWatched, _ := f.rereader.Peek(r, f.hasWatchedBucketKey); !mayBeWatched && f.bequests == nil {
 		return nil
 	}
 	clear(f.found)
+	f.at = at
+	f.record = r
 	bad, err := f.rereader.Read(at.Stream, r, 0)
+	f.rereader.TakeTruncates() // The table's stored truncates are used instead.
 	if errors.As(err, new(decode.Fatal)) {
 		return err
 	}

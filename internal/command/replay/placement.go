@@ -52,7 +52,9 @@ func (r *round) place(ctx context.Context) ([]*value.Event, error) {
 		return nil, err
 	}
 	for i := range r.entries {
-		r.entries[i].notPlaced = nil
+		if e := &r.entries[i]; !e.isWithheld {
+			e.notPlaced = nil
+		}
 	}
 	err = r.readHistory(ctx, keys)
 	if errors.Is(err, errHistoryTooLarge) && len(r.entries) == 1 {
@@ -171,6 +173,7 @@ func (r *round) placeKey(key *replayedKey) ([]*value.Event, error) {
 		return nil, err
 	}
 	unseen, whyUnseen := r.unseenAfter(line.missed)
+	line.forgetOvertakenLineages(unseen)
 	past := partialupdate.History{
 		Events:   line.sorted(ambiguousFirst),
 		Complete: r.history.isComplete(r.writer.Progress()),

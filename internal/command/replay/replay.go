@@ -6,6 +6,9 @@
 // which are inserts, updates and deletes of the table's rows (decode.go), places the events (placement.go), and
 // commits. To place events is to give them the effect that they would have had when their record was first read.
 //
+// If the table keeps a copy of a source's current rows, the source's changes go to that copy instead (copies.go), which
+// knows whether a row has had a newer change.
+//
 // Each snapshot of the table holds its progress: the offsets that it has read, and counts of the SQL statements and the
 // rounds that have changed it. A round commits only if no other round has committed since it began, so two replays
 // cannot apply the same dead letter.
@@ -16,6 +19,7 @@ import (
 	"errors"
 	"io/fs"
 	"reflect"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -24,6 +28,9 @@ import (
 	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/command/reread"
+	"merger/internal/exec"
+	"merger/internal/exec/current"
 	"merger/internal/runtime"
 	"merger/internal/value"
 	"merger/sink"
@@ -113,6 +120,14 @@ type round struct {
 	// history is nil until a key needs it.
 	history *history
 	counts  Counts
+
+	// decoders holds a decoder for each source of the job that feeds the table.
+	decoders map[string]*decoder
+	copies   *current.Copies
+	redo     runtime.TableCommit
+	// placedAt is the progress up to which the sources have been read again, or nil if they need not be.
+	placedAt *checkpoint.Progress
+	heirs
 }
 
 // entry is one dead letter, and what the round has found out about it.
@@ -127,6 +142,31 @@ type entry struct {
 	events []*value.Event
 	// notPlaced says why the events cannot be placed. It is nil if they can.
 	notPlaced error
+	// isWithheld is set if notPlaced holds for the rest of the round.
+	isWithheld bool
+
+	// changes holds the record's changes for a copy. bypasses holds the indexes of those that give events instead.
+	changes  lsm.Batch
+	bypasses map[int]bool
+	// bequests holds, by their indexes, the changes for a copy that have values which a later change may leave out.
+	bequests map[int]*bequest
+	// truncates are those for which no copy is responsible.
+	truncates []runtime.Truncate
+}
+
+// dropAll makes the entry give the table nothing.
+func (e *entry) dropAll() {
+	e.events = nil
+	e.changes = lsm.Batch{}
+	e.bequests = nil
+	e.truncates = nil
+}
+
+// withhold keeps the dead letter, because it cannot be placed.
+func (e *entry) withhold(why error) {
+	e.dropAll()
+	e.notPlaced = why
+	e.isWithheld = true
 }
 
 // run replays the dead letters whose ids are greater than after, as far as they fit in budgetBytes.
@@ -162,28 +202,82 @@ func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64)
 
 // commit applies the entries' events, and updates their dead letters.
 func (r *round) commit(ctx context.Context, number int64) error {
-	placing := r.order == InPlace && !r.table.Rules.IsOrderFree() && len(r.allEvents()) > 0
-	// placedAt is the progress for which the events have been placed.
-	var placedAt checkpoint.Progress
-	return r.writer.Write(ctx, sink.Batch{
-		Checkpoint: checkpoint.Checkpoint{Replay: number},
-		Derive: func(ctx context.Context, _ sink.Derivation) (sink.Derived, error) {
-			if !placing {
-				return sink.Derived{Events: r.buffer(r.allEvents())}, nil
-			}
-			placedAt = r.writer.Progress()
-			events, err := r.place(ctx)
-			if err != nil {
-				return sink.Derived{}, err
-			}
-			return sink.Derived{Events: r.buffer(events)}, nil
+	tolerance := r.options.Tolerance(func(value.Origin) bool { return true })
+	r.redo = runtime.TableCommit{
+		Before: []exec.Stage{stageFunc(r.addChanges)},
+		Rows: &current.Stage{
+			Copies:     r.copies,
+			Stream:     r.streamOf,
+			Replays:    r.order == InPlace,
+			NotesStale: r.order == InPlace,
+			Tolerance:  tolerance,
+			Log:        r.options.Log,
 		},
-		Outdated:  func() bool { return placing && hasNewHistory(r.writer.Progress(), placedAt) },
-		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
+		After:    []exec.Stage{stageFunc(r.addEvents)},
+		SourceOf: func(origin value.Origin) string { return r.entryAt(origin).Source },
+	}
+	return r.redo.Run(ctx, r.writer, sink.Batch{
+		Checkpoint: checkpoint.Checkpoint{Replay: number},
+		Outdated:   func() bool { return r.placedAt != nil && hasNewHistory(r.writer.Progress(), *r.placedAt) },
+		Tolerance:  tolerance,
 		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 			return r.deadLetterUpdates(rejected), nil
 		},
 	})
+}
+
+// stageFunc is an exec.Stage that is a function.
+type stageFunc func(context.Context, *exec.StageRun) error
+
+func (f stageFunc) Run(ctx context.Context, run *exec.StageRun) error { return f(ctx, run) }
+
+// addEvents is the commit's last stage. It adds the entries' own events to those that the copies have given.
+func (r *round) addEvents(ctx context.Context, run *exec.StageRun) error {
+	if err := r.reviewStale(ctx); err != nil {
+		return err
+	}
+	run.Output.ComeAfter(run.Input)
+	if err := r.applyTruncates(ctx, run.Output); err != nil {
+		return err
+	}
+	events := r.allEvents()
+	if r.order == InPlace && !r.table.Rules.IsOrderFree() && len(events) > 0 {
+		r.placedAt = new(r.writer.Progress())
+		var err error
+		events, err = r.place(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.withholdHalfPlaced(); err != nil {
+		return err
+	}
+	collector := runtime.NewCollector(r.table)
+	for _, event := range events {
+		collector.Add(event)
+		collector.Drain(&run.Output.Buffer)
+	}
+	return nil
+}
+
+// applyTruncates handles the truncates for which no copy is responsible. In place, it drops the events that such a
+// truncate has made void. Otherwise it adds the removals for the truncates among the dead letters to output.
+func (r *round) applyTruncates(ctx context.Context, output *lsm.Sorter) error {
+	sources := reread.SourcesOf(r.job, r.table)
+	truncation, err := runtime.LoadTruncation(r.table, sources, r.writer.Progress(), r.options.Log)
+	if err != nil {
+		return err
+	}
+	var truncates []runtime.Truncate
+	for i := range r.entries {
+		e := &r.entries[i]
+		truncates = append(truncates, e.truncates...)
+		if r.order == InPlace {
+			isVoid := func(event *value.Event) bool { return truncation.Log.RemovesLate(event, e.Stream) }
+			e.events = slices.DeleteFunc(e.events, isVoid)
+		}
+	}
+	return truncation.Remove(ctx, r.writer, truncates, output)
 }
 
 // hasNewHistory reports whether a table has read records, or been changed by SQL statements, since some earlier
@@ -191,16 +285,6 @@ func (r *round) commit(ctx context.Context, number int64) error {
 func hasNewHistory(now, earlier checkpoint.Progress) bool {
 	return !reflect.DeepEqual(now.Sources, earlier.Sources) ||
 		runtime.StatementCount(now) != runtime.StatementCount(earlier)
-}
-
-func (r *round) buffer(events []*value.Event) *lsm.Buffer {
-	collector := runtime.NewCollector(r.table)
-	buffer := &lsm.Buffer{}
-	for _, event := range events {
-		collector.Add(event)
-		collector.Drain(buffer)
-	}
-	return buffer
 }
 
 func (r *round) allEvents() (events []*value.Event) {
@@ -214,7 +298,7 @@ func (r *round) allEvents() (events []*value.Event) {
 // It also sets the round's counts.
 func (r *round) deadLetterUpdates(rejected []sink.Rejection) (updates []deadletter.OutboxEntry) {
 	unmerged := map[deadletter.ID]*deadletter.DeadLetter{}
-	identify := func(origin value.Origin) deadletter.ID { return r.entries[origin.Stream].ID }
+	identify := func(origin value.Origin) deadletter.ID { return r.entryAt(origin).ID }
 	for _, deadLetter := range runtime.DeadLettersOf(r.table, rejected, identify) {
 		unmerged[deadLetter.ID] = &deadLetter
 	}

@@ -92,6 +92,21 @@ func (line *timeline) add(h *history, event partialupdate.PastEvent, from record
 	return &line.events[len(line.events)-1]
 }
 
+// forgetOvertakenLineages makes the dead letters' events plain ones, unless they are certainly the key's last. The row
+// would otherwise remember them as the last change of its source row.
+func (line *timeline) forgetOvertakenLineages(unseen partialupdate.Unseen) {
+	sorted := line.sorted(ambiguousLast)
+	isApplied := func(past partialupdate.PastEvent) bool { return !past.Missed }
+	if unseen != partialupdate.LikelyUnseen && !slices.ContainsFunc(sorted[len(sorted)-len(line.missed):], isApplied) {
+		return
+	}
+	for i := range line.events {
+		plain := *line.events[i].Event
+		plain.Lineage = value.Lineage{}
+		line.events[i].Event = &plain
+	}
+}
+
 func (h *history) missedRecord(e *entry) missedRecord {
 	missed := missedRecord{statementsBefore: e.Detail.Edits}
 	missed.ID = h.moved.Current(e.ID)

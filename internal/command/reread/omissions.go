@@ -24,22 +24,22 @@ type Omission struct {
 	table *catalog.Table
 	// unmergedKeys is the set of the keys whose events could not be merged.
 	unmergedKeys map[string]bool
-	// failedBeforeMerge is set if the record could not be decoded, or if a query failed on it.
-	failedBeforeMerge bool
+	// holdsRecord is set if the dead letter holds the record, as when that could not be decoded.
+	holdsRecord bool
 	// isApplied is nil unless several processes share the job, each writing some of the table's buckets, and only some
 	// buckets have set the record aside. It then reports whether an event belongs to one of the other buckets.
 	isApplied func(*value.Event) bool
 }
 
 // IsWhole reports whether the whole record was omitted, so that the table has none of its events.
-func (o *Omission) IsWhole() bool { return o != nil && o.failedBeforeMerge && o.isApplied == nil }
+func (o *Omission) IsWhole() bool { return o != nil && o.holdsRecord && o.isApplied == nil }
 
 // Covers reports whether the table lacks the given event of the record.
 func (o *Omission) Covers(event *value.Event) bool {
 	if o == nil {
 		return false
 	}
-	if o.failedBeforeMerge && (o.isApplied == nil || !o.isApplied(event)) {
+	if o.holdsRecord && (o.isApplied == nil || !o.isApplied(event)) {
 		return true
 	}
 	return o.unmergedKeys[runtime.RowKey(o.table, event.Values)]
@@ -100,7 +100,7 @@ func (omitted Omissions) apply(
 	if err != nil {
 		return err
 	}
-	omission := &Omission{table: table, failedBeforeMerge: update.Stage != deadletter.Merge}
+	omission := &Omission{table: table, holdsRecord: update.HoldsRecord()}
 	if events != nil {
 		omission.unmergedKeys = map[string]bool{}
 	}

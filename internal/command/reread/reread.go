@@ -16,8 +16,11 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/exec/current"
+	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/sink"
 )
 
 // SourcesOf returns the sources of a job that feed a table.
@@ -79,6 +82,29 @@ func (moved MovedFiles) Current(id deadletter.ID) deadletter.ID {
 		}
 	}
 	return id
+}
+
+// PartialCopies returns a cause of difference for each source that a table has read before it kept a copy of the
+// source's current rows. The snapshot may be nil.
+func PartialCopies(
+	ctx context.Context, job *config.Job, table *catalog.Table, snapshot *paimon.Snapshot,
+) (causes []string, err error) {
+	states, err := sink.ReadStates(ctx, table.Table, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range SourcesOf(job, table) {
+		described, err := current.Describe(states, s.Name)
+		if err != nil {
+			return nil, err
+		}
+		lacksCopy := described == nil && snapshot != nil && s.DeclaredKey != nil && s.MayKeepCopy(table)
+		if lacksCopy || (described != nil && described.IsPartial) {
+			causes = append(causes, "it has read "+s.Name+" without a copy of that source's rows, so it may have "+
+				"counted a repeated change twice, or have missed a row that moved; fill a new table to correct that")
+		}
+	}
+	return causes, nil
 }
 
 // CausesOfDifference lists, for the user, why a table may differ from a fresh merge of its sources.

@@ -49,7 +49,11 @@ func (r *recomputation) newBatchReader(plan *config.Source, history *connector.H
 		omitted:  r.omitted,
 		router:   r.table.NewRouter(),
 	}
-	b.rereader = runtime.NewRereader(plan, history, r.table, runtime.RereadHooks{Event: b.takeEvent})
+	b.rereader = runtime.NewRereader(plan, history, r.table, runtime.RereadHooks{
+		Event:  b.takeEvent,
+		Copies: r.copies,
+		Copied: b.takeChange,
+	})
 	return b
 }
 
@@ -103,4 +107,11 @@ func (b *batchReader) takeEvent(event *value.Event) {
 	}
 	b.key = value.AppendKey(b.key[:0], b.table.Schema.Fields, b.table.EventKey, event.Values)
 	b.events.Add(bucket, b.key, event)
+}
+
+// takeChange takes a change for one of the table's copies of its sources' current rows.
+func (b *batchReader) takeChange(input value.BucketID, key []byte, change *value.Event) {
+	if b.omission == nil {
+		b.events.Add(input, key, change)
+	}
 }

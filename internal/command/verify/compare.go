@@ -29,6 +29,8 @@ type comparison struct {
 	progress checkpoint.Progress
 	// otherSources names the sources that the table has read and this job lacks. Another job writes the table then.
 	otherSources []string
+	// partialCopies describes the sources that the table has read before it kept a copy of their rows.
+	partialCopies []string
 	// skipped marks the columns that cannot be recomputed: those that depend on the clock or on random numbers, and
 	// those that only the other job fills.
 	skipped []bool
@@ -197,7 +199,7 @@ func (c *comparison) isRoundingError(column int, a, b value.Value) bool {
 func (c *comparison) verdict() error {
 	rows := output.Count(c.rows, "row")
 	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differingRows, rows)
-	causes := reread.CausesOfDifference(c.table, c.progress)
+	causes := slices.Concat(c.partialCopies, reread.CausesOfDifference(c.table, c.progress))
 	if c.badRecords > 0 {
 		const bad = "%d records fail under the job as it is now, and have no dead letter"
 		causes = append(causes, fmt.Sprintf(bad, c.badRecords))

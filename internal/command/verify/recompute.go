@@ -14,6 +14,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/command/reread"
+	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
@@ -36,12 +37,21 @@ type recomputation struct {
 	progress checkpoint.Progress
 	omitted  reread.Omissions
 	scratch  *runtime.TableWriter
+	// copies are the scratch table's copies of its sources' current rows. They begin empty, so the recomputation takes
+	// no old row from a message, even if the real table once has.
+	copies     *current.Copies
+	truncation *runtime.Truncation
+	plans      []*config.Source
+	// streams has an entry for each stream number.
+	streams []deadletter.ID
 
 	// mu guards the remaining fields and the scratch table. A reader that fills the buffer spills or commits it, and
 	// the other readers wait.
 	mu     sync.Mutex
 	events *lsm.Buffer
 	spills int
+	// truncates are those that wait with the events.
+	truncates []runtime.Truncate
 	// badRecords counts the records that cannot be applied now, although the job has stored no dead letter for them.
 	badRecords int64
 }
@@ -83,6 +93,9 @@ func (r *recomputation) run(ctx context.Context, job *config.Job, scratch *catal
 		err = errors.Join(err, r.scratch.Close())
 	}()
 
+	if err := r.prepare(ctx); err != nil {
+		return err
+	}
 	readers, reading := errgroup.WithContext(ctx)
 	for _, s := range sources {
 		readers.Go(func() error { return runtime.SourceError(s.plan.Name, r.read(reading, s)) })
@@ -99,7 +112,6 @@ func (r *recomputation) run(ctx context.Context, job *config.Job, scratch *catal
 
 // rewind opens the job's sources that the table has read. The caller closes them, also after an error.
 func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []*rewoundSource, err error) {
-	streamCount := 0
 	for _, plan := range reread.SourcesOf(job, r.table) {
 		read, known := r.progress.Sources[plan.Name]
 		if !known {
@@ -109,15 +121,32 @@ func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []
 		if err != nil {
 			return sources, runtime.SourceError(plan.Name, err)
 		}
-		s := &rewoundSource{Source: opened, plan: withFixedFields(plan), firstStreamNumber: streamCount}
+		s := &rewoundSource{Source: opened, plan: withFixedFields(plan), firstStreamNumber: len(r.streams)}
 		sources = append(sources, s)
 		s.starts, err = opened.Rewind(ctx, read.Furthest())
 		if err != nil {
 			return sources, runtime.SourceError(plan.Name, err)
 		}
-		streamCount += len(s.starts)
+		r.plans = append(r.plans, plan)
+		for _, start := range s.starts {
+			r.streams = append(r.streams, reread.RecordID(plan, start, 0))
+		}
 	}
 	return sources, nil
+}
+
+// prepare sets up what the scratch table remembers of keyed sources.
+func (r *recomputation) prepare(ctx context.Context) error {
+	states, err := r.scratch.States(ctx)
+	if err != nil {
+		return err
+	}
+	r.truncation, err = runtime.LoadTruncation(r.table, r.plans, r.scratch.Progress(), r.options.Log)
+	if err != nil {
+		return err
+	}
+	r.copies = current.NewCopies(r.table)
+	return runtime.BindCopies(r.copies, r.plans, r.table, r.scratch.State(), r.scratch.Progress(), states)
 }
 
 // withFixedFields returns a copy of a source with schema evolution turned off. A record with new fields would otherwise
@@ -147,16 +176,17 @@ func (r *recomputation) read(ctx context.Context, s *rewoundSource) error {
 		if err != nil {
 			return err
 		}
-		return r.add(ctx, &reader.events, badRecords)
+		return r.add(ctx, reader, badRecords)
 	})
 }
 
 // add moves the events of a batch into the buffer, and spills or commits the buffer if it is full.
-func (r *recomputation) add(ctx context.Context, events *lsm.Batch, badRecords int64) error {
+func (r *recomputation) add(ctx context.Context, from *batchReader, badRecords int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.badRecords += badRecords
-	r.events.Add(events)
+	r.events.Add(&from.events)
+	r.truncates = append(r.truncates, from.rereader.TakeTruncates()...)
 	if r.events.Bytes() < r.options.MemoryBytes/4 {
 		return nil
 	}
@@ -169,23 +199,45 @@ func (r *recomputation) add(ctx context.Context, events *lsm.Batch, badRecords i
 }
 
 func (r *recomputation) commit(ctx context.Context) error {
+	err := r.write(ctx)
+	r.events.Release()
+	r.events = &lsm.Buffer{}
+	r.spills = 0
+	r.truncates = nil
+	if err != nil {
+		return err
+	}
+	_, err = r.scratch.Expire(ctx, paimon.Retention{Min: 1, Max: 1})
+	return err
+}
+
+// write applies the buffered events and truncates to the scratch table, and counts the records that it cannot take.
+func (r *recomputation) write(ctx context.Context) error {
+	release, err := r.truncation.Apply(ctx, r.scratch.Sink, r.truncates, r.events)
+	defer release()
+	if err != nil {
+		return err
+	}
+	tolerance := r.options.Tolerance(func(value.Origin) bool { return true })
+	commit := runtime.TableCommit{
+		Rows: &current.Stage{
+			Copies:    r.copies,
+			Stream:    func(number int) source.Stream { return r.streams[number].Stream },
+			Tolerance: tolerance,
+			Log:       r.options.Log,
+		},
+		SourceOf: func(origin value.Origin) string { return r.streams[origin.Stream].Source },
+	}
 	var unmerged int
-	err := r.scratch.Write(ctx, sink.Batch{
+	err = commit.Run(ctx, r.scratch.Sink, sink.Batch{
 		Events:    r.events,
-		Tolerance: r.options.Tolerance(func(value.Origin) bool { return true }),
+		Tolerance: tolerance,
 		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 			sameRecord := func(a, b sink.Rejection) bool { return a.Origin == b.Origin }
 			unmerged = len(slices.CompactFunc(slices.Clone(rejected), sameRecord))
 			return nil, nil
 		},
 	})
-	r.badRecords += int64(unmerged)
-	r.events.Release()
-	r.events = &lsm.Buffer{}
-	r.spills = 0
-	if err != nil {
-		return err
-	}
-	_, err = r.scratch.Expire(ctx, paimon.Retention{Min: 1, Max: 1})
+	r.badRecords += int64(unmerged + len(commit.LeftOut))
 	return err
 }

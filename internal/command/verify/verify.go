@@ -19,6 +19,7 @@ import (
 	"merger/internal/catalog"
 	"merger/internal/catalog/lifecycle"
 	"merger/internal/command/output"
+	"merger/internal/command/reread"
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
@@ -93,6 +94,10 @@ func (v *Verifier) verifyTable(ctx context.Context, table *catalog.Table) (*comp
 		return nil, fmt.Errorf("%w: its first rows are those of %s", source.ErrHistory, progress.Adopted)
 	}
 	c := newComparison(v.Plan.Job, table, progress, v.report)
+	c.partialCopies, err = reread.PartialCopies(ctx, v.Plan.Job, table, state.Snapshot)
+	if err != nil {
+		return nil, err
+	}
 	if c.otherSources != nil {
 		v.Options.Log.Warn(
 			"the table has also read sources that the job lacks, so only the job's own columns are compared",

@@ -1,7 +1,6 @@
 package current
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -20,7 +19,7 @@ type badChange struct{ error }
 func (p *pass) applyOrReject(change *value.Event) error {
 	err := p.apply(change)
 	if bad, isBad := errors.AsType[badChange](err); isBad {
-		return p.stage.reject(change.Origin, change.Values[p.evaluator.layout.Width+recordCell], bad.error)
+		return p.stage.reject(change.Origin, bad.error)
 	}
 	return err
 }
@@ -38,6 +37,8 @@ func (p *pass) apply(change *value.Event) error {
 	}
 	isTruncated := p.precedes(&stamped, caused.arrival)
 	if p.isStale(&stamped, isTruncated) {
+		precedesBelieved := e.believed != nil && stamped.isBefore(e.believed)
+		p.stage.noteStale(change, !isTruncated && (precedesBelieved || p.evaluator.shape.keeping.KeepsHistory))
 		return nil
 	}
 	if p.followsItsInsert(change, &stamped) {
@@ -83,6 +84,9 @@ func (p *pass) apply(change *value.Event) error {
 	if !shift.HasDisplaced() {
 		e.displaced = nil
 	}
+	if caused.believes {
+		e.believed = new(stamped)
+	}
 	e.isKnown = true
 	e.last = stamped
 	p.isChanged = true
@@ -97,10 +101,8 @@ func (p *pass) isStale(change *stamp, isTruncated bool) bool {
 		return false
 	case isTruncated && e.row.isLive() && !p.precedes(&e.last, e.row.arrival):
 		return true
-	case p.stage.Replays && change.isInStreamOf(&e.last):
-		return cmp.Or(cmp.Compare(change.offset, e.last.offset), cmp.Compare(change.index, e.last.index)) <= 0
 	case p.stage.Replays:
-		return change.IsOlder(e.last.Place)
+		return change.isBefore(&e.last)
 	case p.evaluator.shape.keeping.KeepsHistory && change.Version.Position != 0 && e.last.Version.Position != 0:
 		// A capture tool repeats its changes in order, so the row would end up right. But this table would remember the
 		// repeats.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"merger/internal/catalog/deadletter"
 	"merger/internal/decode"
 	"merger/internal/exec"
 	"merger/internal/expr"
@@ -19,14 +18,12 @@ import (
 // A copy holds the current rows of one source, and is stored with the table that the source fills. A change (an insert,
 // an update or a delete of a source's row) waits in the table's buffer until a commit applies it to the copy. It is
 // buffered as a value.Event under the source's key. The event's values are the cells that the copy would store, and
-// then three more:
+// then two more:
 
 const (
 	// oldRowCell holds the message's own old row, if the copy is partial: if it was begun on a table that had already
 	// read the source.
 	oldRowCell = iota
-	// recordCell holds the whole record, if the commit may find the change bad and must then store a dead letter.
-	recordCell
 	// digestsCell holds the sourcerow.Digest of the new row in its upper half, and that of the old row in its lower
 	// half. It is set only if the database lets two rows have one key.
 	digestsCell
@@ -60,8 +57,8 @@ type Encoder struct {
 	last    *shapeEncoder
 
 	// These are reused for each change.
-	env                           expr.Env
-	key, otherKey, oldRow, record []byte
+	env                   expr.Env
+	key, otherKey, oldRow []byte
 }
 
 // shapeEncoder is what an Encoder needs for the changes of one shape.
@@ -69,8 +66,6 @@ type shapeEncoder struct {
 	*evaluator
 	// keyFields lists the index of every field of the key.
 	keyFields []int
-	// mayRefuse is set if the commit can find a complete change bad.
-	mayRefuse bool
 	// mayLackValues is set if a change can leave out a column that the copy keeps.
 	mayLackValues bool
 	event         value.Event
@@ -116,7 +111,7 @@ func (e *Encoder) Add(
 	if !e.isInScope(s.shape.keeping, change.Row) {
 		return true, nil
 	}
-	if err := e.fill(s, change, record); err != nil {
+	if err := e.fill(s, change); err != nil {
 		return true, err
 	}
 	event := &s.event
@@ -183,14 +178,6 @@ func (e *Encoder) newShapeEncoder(made *shape) *shapeEncoder {
 		s.keyFields = append(s.keyFields, field)
 	}
 	s.mayLackValues = slices.ContainsFunc(made.keeping.Columns, e.source.MayLeaveOut)
-	retraction := value.FullEvent(len(table.Schema.Fields))
-	retraction.Kind = value.Delete
-	retraction.Lineage.Role = value.Revocable
-	for column := range retraction.Values {
-		retraction.Values[column] = value.Int(0)
-	}
-	_, refusal := table.Rules.Admit(retraction)
-	s.mayRefuse = refusal != nil || !made.keeping.IsRevocable
 	return s
 }
 
@@ -208,7 +195,7 @@ func (e *Encoder) isInScope(keeping plan.Keeping, row []value.Value) bool {
 }
 
 // fill sets the values and the flags of the event that stands for a change.
-func (e *Encoder) fill(s *shapeEncoder, change *decode.Change, record *source.Record) error {
+func (e *Encoder) fill(s *shapeEncoder, change *decode.Change) error {
 	event := &s.event
 	event.Kind = change.Kind
 	event.KeyOnly = change.KeyOnly
@@ -226,14 +213,9 @@ func (e *Encoder) fill(s *shapeEncoder, change *decode.Change, record *source.Re
 		newDigest, oldDigest := exec.Digests(change, e.source.Width)
 		extra[digestsCell] = value.Int(int64(newDigest)<<32 | int64(oldDigest))
 	}
-	isPartial := e.copied.isPartial.Load()
-	if isPartial {
+	if e.copied.isPartial.Load() {
 		e.oldRow = e.appendOldRow(e.oldRow[:0], change)
 		extra[oldRowCell] = value.Value{S: value.View(e.oldRow), Valid: len(e.oldRow) > 0}
-	}
-	if e.source.DeadLetters && (event.Unchanged || s.mayRefuse || (isPartial && change.Kind != value.Insert)) {
-		e.record = deadletter.AppendRecord(e.record[:0], record)
-		extra[recordCell] = value.Text(value.View(e.record))
 	}
 	if change.Kind == value.Delete || event.Unchanged {
 		return nil

@@ -1,6 +1,7 @@
 package current
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -10,10 +11,10 @@ import (
 
 // A copy holds an entry for each key of a source. An entry is encoded as:
 //
-//	place and shift   name   offset   index   number of rows   the rows
+//	place and shift   name   offset   index   believed   number of rows   the rows
 //
-// Package sourcerow encodes the first part, and the other numbers are uvarints. There is no row for a deleted key, and
-// two if the key has a displaced row. A row is encoded as:
+// Package sourcerow encodes the first part, and the other numbers are uvarints. Believed is 0, or else 1 and then a
+// stamp. There is no row for a deleted key, and two if the key has a displaced row. A row is encoded as:
 //
 //	layout   generation   stream number   offset   index   awaits   cells
 //
@@ -33,6 +34,19 @@ type stamp struct {
 // isInStreamOf reports whether two changes are from one Kafka partition or one file, so that their offsets compare.
 func (s *stamp) isInStreamOf(other *stamp) bool {
 	return s.Stream == other.Stream && s.name == other.name
+}
+
+// isBefore reports whether a change took place before another, whichever of the two has arrived first.
+func (s *stamp) isBefore(other *stamp) bool {
+	if s.isInStreamOf(other) {
+		return cmp.Or(cmp.Compare(s.offset, other.offset), cmp.Compare(s.index, other.index)) < 0
+	}
+	return s.IsOlder(other.Place)
+}
+
+// appendTo encodes the stamp together with a shift.
+func (s *stamp) appendTo(dst []byte, shift *sourcerow.Shift) []byte {
+	return appendNumbers(shift.AppendTo(dst, s.Place), int64(s.name), s.offset, int64(s.index))
 }
 
 // row is one version of a source's row, or the absence of a row.
@@ -78,7 +92,9 @@ type entry struct {
 	// isKnown is set if the key has had a change.
 	isKnown bool
 	last    stamp
-	row     *row
+	// believed is the key's first change if the table has taken back the old row in its message, and otherwise nil.
+	believed *stamp
+	row      *row
 	// displaced is nil unless an insert has met a live row. It is that earlier row, which may still exist in the
 	// database, under a constraint that is checked only when the transaction commits.
 	displaced *row
@@ -86,8 +102,12 @@ type entry struct {
 }
 
 func (e *entry) appendTo(dst []byte) []byte {
-	dst = e.shift.AppendTo(dst, e.last.Place)
-	dst = appendNumbers(dst, int64(e.last.name), e.last.offset, int64(e.last.index))
+	dst = e.last.appendTo(dst, &e.shift)
+	if e.believed == nil {
+		dst = append(dst, 0)
+	} else {
+		dst = e.believed.appendTo(append(dst, 1), &sourcerow.Shift{})
+	}
 	switch {
 	case !e.row.isLive():
 		return append(dst, 0)
@@ -138,13 +158,13 @@ func (d *entryDecoder) number() int64 {
 // decode fills an entry, whose row must be set, from its stored bytes. It takes the memory for a displaced row from
 // spare. It reports false if the bytes are damaged. The strings of the rows point into data.
 func (e *entry) decode(data []byte, layouts []*layout, spare *row) bool {
-	place, rest, isWhole := e.shift.Cut(data)
-	d := entryDecoder{data: rest, isDamaged: !isWhole}
+	d := entryDecoder{data: data}
 	e.isKnown = true
-	e.last.Place = place
-	e.last.name = uint32(d.number())
-	e.last.offset = d.number()
-	e.last.index = int(d.number())
+	e.last = d.stamp(&e.shift)
+	e.believed = nil
+	if d.number() != 0 {
+		e.believed = new(d.stamp(&sourcerow.Shift{}))
+	}
 	rows := d.number()
 	e.row.reset(nil)
 	e.displaced = nil
@@ -156,6 +176,16 @@ func (e *entry) decode(data []byte, layouts []*layout, spare *row) bool {
 		d.row(e.displaced, layouts)
 	}
 	return !d.isDamaged && len(d.data) == 0 && e.shift.HasDisplaced() == (e.displaced != nil)
+}
+
+func (d *entryDecoder) stamp(shift *sourcerow.Shift) (s stamp) {
+	var isWhole bool
+	s.Place, d.data, isWhole = shift.Cut(d.data)
+	d.isDamaged = d.isDamaged || !isWhole
+	s.name = uint32(d.number())
+	s.offset = d.number()
+	s.index = int(d.number())
+	return s
 }
 
 func (d *entryDecoder) arrival() (a value.Arrival) {

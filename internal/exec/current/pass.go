@@ -166,7 +166,7 @@ func (p *pass) settle() error {
 // next row must feed the same keys, and have values in the same cells.
 func (p *pass) supersedes(next *row) bool {
 	current := p.entry.row
-	if current.awaits != "" || next.awaits != "" {
+	if current.awaits != "" || next.awaits != "" || p.stage.GivesEachChange {
 		return false
 	}
 	if !next.isRevocable() || next.layout != current.layout || p.evaluator.shape.keeping.KeepsHistory {

@@ -31,27 +31,36 @@ type Stage struct {
 	Stream func(number int) source.Stream
 	// Replays is set if the changes are from dead letters, and so may be older than those that the copy has had.
 	Replays bool
+	// NotesStale is set if Run must fill Stale.
+	NotesStale bool
+	// GivesEachChange is set if each change must give its own events, even if the row's next change undoes them.
+	GivesEachChange bool
 	// Tolerance says which changes are set aside, and do not fail the commit, if they turn out to be bad.
 	Tolerance sink.Tolerance
 	Log       *zap.Logger
 
-	// mu guards Rejected while the stage runs.
+	// mu guards the next two fields while the stage runs.
 	mu sync.Mutex
-	// Rejected holds the changes that the last call of Run has set aside.
-	Rejected []Rejection
+	// Rejected holds the changes that the last call of Run has passed over because they are bad.
+	Rejected []sink.EventError
+	// Stale holds the changes that the last call of Run has ignored.
+	Stale []StaleChange
 }
 
-// Rejection is a change that the table cannot take.
-type Rejection struct {
+// StaleChange is a change whose row has had a newer change.
+type StaleChange struct {
 	Origin value.Origin
-	Err    error
-	// Record is the change's record, as deadletter.AppendRecord has packed it.
-	Record string
+	// Index numbers the changes of the record.
+	Index int
+	// IsNeeded is set if the newer change does not make up for this one. Either the table remembers every version of
+	// a row, or it has taken back a later message's old row, which only this change would have given it.
+	IsNeeded bool
 }
 
 // Run implements exec.Stage.
 func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 	s.Rejected = nil
+	s.Stale = nil
 	table := s.Copies.table
 	run.Output.ComeAfter(run.Input)
 	run.NewInputs = func() fold.Inputs { return newInputsReader(ctx, table, run.States) }
@@ -72,8 +81,8 @@ func (s *Stage) covers(origin value.Origin) bool {
 }
 
 // reject sets a bad change aside, or returns the error that fails the commit.
-func (s *Stage) reject(origin value.Origin, record value.Value, cause error) error {
-	if !record.Valid || !s.covers(origin) {
+func (s *Stage) reject(origin value.Origin, cause error) error {
+	if !s.covers(origin) {
 		return &sink.EventError{Origin: origin, Err: cause}
 	}
 	s.mu.Lock()
@@ -81,8 +90,17 @@ func (s *Stage) reject(origin value.Origin, record value.Value, cause error) err
 	if int64(len(s.Rejected)) >= s.Tolerance.RejectionsMax {
 		return errors.Join(sink.ErrTooManyRejections, cause)
 	}
-	s.Rejected = append(s.Rejected, Rejection{Origin: origin, Err: cause, Record: record.Clone().S})
+	s.Rejected = append(s.Rejected, sink.EventError{Origin: origin, Err: cause})
 	return nil
+}
+
+func (s *Stage) noteStale(change *value.Event, isNeeded bool) {
+	if !s.NotesStale {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Stale = append(s.Stale, StaleChange{change.Origin, change.Lineage.Index, isNeeded})
 }
 
 // sourceRun is one run of the Stage for one source.

@@ -254,7 +254,8 @@ func TestDebeziumKeyChanges(t *testing.T) {
 		// A transformation has added a field to the record's key, but not to the header.
 		{"", `{"id":1,"shard":"a"}`, newKey + `{"id":2}`, removal, `-D 1,"" {"id":1,"shard":"a"}>{"id":2,"shard":"a"}`},
 		// The database's key has changed, but the declared part of it has not.
-		{"pk=id", `{"id":1,"day":5}`, newKey + `{"id":1,"day":6}`, removal, `-D 1,"" {"id":1}>{"id":1}`},
+		{"pk=id", `{"id":1,"day":5}`, newKey + `{"id":1,"day":6}`, removal, ""},
+		{"pk=id", `{"id":2,"day":6}`, oldKey + `{"id":2,"day":5}`, arrival, `+U 2,~ {"id":2}`},
 		{keepAbsent, `{"id":2}`, oldKey + `{"id":1}`, envelope("c", "null", `{"id":2}`), `+I 2,~ {"id":2}<{"id":1}`},
 
 		{"pk=id", "", "", envelope("u", `{"id":1,"v":"a"}`, `{"id":2,"v":"b"}`),

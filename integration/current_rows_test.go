@@ -247,6 +247,20 @@ var currentRowsScripts = []struct {
 		=
 		0 u 20 1 7 5 ~
 		= 1,long`},
+	{"a repeated key change, and then a delete", paymentsJob{
+		table: "(id INT PRIMARY KEY NOT ENFORCED, note STRING, lsn BIGINT) WITH ('sequence.field' = 'lsn')",
+		query: "SELECT id, note, lsn FROM events WHERE note <> ''",
+		rows:  "SELECT id, note FROM t",
+	}, `
+		0 c 10 1 7 0 long
+		0 d 20 1 new=2
+		1 c 20 2 7 0 ~ old=1
+		1 u 30 2 7 5 ~
+		= 2,long
+		1 c 20 2 7 0 ~ old=1
+		1 u 30 2 7 5 ~
+		1 d 40 2
+		=`},
 	{"a mirror gets a sum", paymentsJob{
 		query: "SELECT id, CAST(NULL AS INT), CAST(NULL AS INT), note, lsn FROM events",
 	}, `

@@ -84,7 +84,7 @@ func (p *pass) apply(change *value.Event) error {
 	if !shift.HasDisplaced() {
 		e.displaced = nil
 	}
-	if caused.believes {
+	if caused.believesOldRow() && !p.evaluator.shape.ownsAllColumns() {
 		e.believed = new(stamped)
 	}
 	e.isKnown = true
@@ -143,11 +143,12 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 	insertsAgain := caused.change.Kind == value.Insert && previous.isLive()
 	lineage := &caused.change.Lineage
 	changesKey := lineage.OtherKey != "" && (lineage.OtherKey != value.View(p.key) || !previous.isLive())
-	switch {
-	case changesKey && slices.Contains(next.cells, value.Unchanged):
-		next.awaits = handoverName(lineage.OtherKey, value.View(p.key), stamped)
-		p.hasKeyChanges = true
-	case caused.change.Unchanged || (insertsAgain && previous.layout != next.layout):
+	if changesKey && slices.Contains(next.cells, value.Unchanged) {
+		if err := p.takeOrAwait(next, handoverName(lineage.OtherKey, value.View(p.key), stamped)); err != nil {
+			return err
+		}
+	}
+	if next.awaits == "" && (caused.change.Unchanged || (insertsAgain && previous.layout != next.layout)) {
 		if err := p.complete(next, previous, insertsAgain); err != nil {
 			return err
 		}

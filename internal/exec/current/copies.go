@@ -78,6 +78,11 @@ type shape struct {
 	layout storedLayout
 }
 
+// ownsAllColumns reports whether plan.FeedKeeping.OwnsColumns holds for every feed.
+func (s *shape) ownsAllColumns() bool {
+	return !slices.ContainsFunc(s.keeping.Feeds, func(feed plan.FeedKeeping) bool { return !feed.OwnsColumns })
+}
+
 // NewCopies returns the Copies for an empty buffer.
 func NewCopies(table *catalog.Table) *Copies { return &Copies{table: table} }
 

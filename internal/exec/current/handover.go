@@ -129,6 +129,17 @@ func (p *pass) handOver(removed *row, stamped *stamp, caused cause) error {
 	return p.handovers.add(name, removed, caused.arrival)
 }
 
+// takeOrAwait gives an inserted row the values of a handover that an earlier commit has stored, or else makes it wait.
+// So a repeat of the insert never withdraws the row from the table.
+func (p *pass) takeOrAwait(next *row, name string) error {
+	isFound, err := p.takeHandedValues(next, name)
+	if !isFound {
+		next.awaits = name
+		p.hasKeyChanges = true
+	}
+	return err
+}
+
 // resolveWaiting gives the waiting rows the values that have now been handed over.
 func (p *pass) resolveWaiting(ctx context.Context) (err error) {
 	waiting, err := p.run.States.NewReader(ctx, waitingPrefix+p.source.Name)

@@ -24,6 +24,8 @@ type Batch struct {
 	data        []byte
 	events      []batchedEvent
 	keyBytesMax int
+	// hasMoves is set if an event may have a value.Mirror.Move.
+	hasMoves bool
 }
 
 type batchedEvent struct {
@@ -46,6 +48,7 @@ func (b *Batch) Add(bucket value.BucketID, key []byte, event *value.Event) {
 	data = binary.AppendVarint(data, event.Millis)
 	if event.Lineage.Role != value.Plain {
 		data = event.Lineage.AppendTo(data)
+		b.hasMoves = b.hasMoves || (event.Lineage.Role == value.Mirrored && event.Lineage.Mirror.Move != 0)
 	}
 	b.data = event.AppendCells(data)
 	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
@@ -80,6 +83,7 @@ func (b *Batch) Len() int { return len(b.events) }
 func (b *Batch) Truncate(n int) {
 	b.events = b.events[:n]
 	b.data = b.data[:0]
+	b.hasMoves = b.hasMoves && n > 0
 	if n > 0 {
 		b.data = b.data[:b.events[n-1].end]
 	}

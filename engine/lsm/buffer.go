@@ -24,6 +24,8 @@ type Buffer struct {
 	// cuts are the origins that Cut was given. Spills are not rewritten, so readers skip the events that were cut.
 	cuts   []value.Origin
 	events int64
+	// hasMoves is set if one of the buffer's own events may have a value.Mirror.Move.
+	hasMoves bool
 	// earlier is the buffer that ComeAfter was given, or nil.
 	earlier *Buffer
 	// skips is the function that Skip was given, or nil.
@@ -59,7 +61,12 @@ func (b *Buffer) Add(batch *Batch) {
 	}
 	b.memory.add(batch)
 	b.events += int64(batch.Len())
+	b.hasMoves = b.hasMoves || batch.hasMoves
 }
+
+// HasMoves reports whether Sorted may give an event that is one half of a change of its source's key, and so has a
+// value.Mirror.Move.
+func (b *Buffer) HasMoves() bool { return b.hasMoves || (b.earlier != nil && b.earlier.HasMoves()) }
 
 // Bytes returns the memory that the events take. Events that Detach has handed over for spilling do not count.
 func (b *Buffer) Bytes() int64 {

@@ -24,7 +24,8 @@ func (r *Rules) TakesMirrored() bool {
 	return !r.isKeyless() && r.engine != firstRow && !r.ignoreDelete && r.rowKindColumn < 0
 }
 
-func placeOf(event *value.Event) sourcerow.Place {
+// PlaceOf returns the place of a mirrored event's change.
+func PlaceOf(event *value.Event) sourcerow.Place {
 	return sourcerow.Place{Version: event.Lineage.Version, Stream: event.Lineage.Mirror.Stream}
 }
 
@@ -46,11 +47,13 @@ func (m *RowMerger) foldMirrored(event *value.Event) error {
 		s = mirrorState{flags: s.flags & isShown, table: mirror.Table}
 	}
 	group := r.groupOfAnchor(mirror.Anchor)
-	if s.isStored && group.order.IsArrival() && placeOf(event).IsOvertaken(s.place) {
-		m.foldOvertaken(&s, group, event)
+	if s.isStored && group.order.IsArrival() && PlaceOf(event).IsOvertaken(s.place) {
+		m.tally[group.number].Events++
+		m.tally[group.number].Late++
+		m.fillFromOvertaken(&s, event)
 		return nil
 	}
-	if s.hasOtherHalf(event) {
+	if s.hasOtherHalf(event) || s.repeatsWithoutValues(event) {
 		return nil
 	}
 	if mirror.WasLeftOut && !s.isStored && !s.flags.has(isShown) {
@@ -70,19 +73,12 @@ func (s *mirrorState) hasOtherHalf(event *value.Event) bool {
 		s.place.Version == event.Lineage.Version && s.place.Stream != event.Lineage.Mirror.Stream
 }
 
-// foldOvertaken handles a change that is older than the row's last. If a source leaves out the fields that have not
-// changed, the change may still have values that the row lacks.
-func (m *RowMerger) foldOvertaken(s *mirrorState, group *sequenceGroup, event *value.Event) {
-	m.tally[group.number].Events++
-	m.tally[group.number].Late++
-	if !event.Sparse || event.Kind.Retracts() || !s.flags.has(isShown) {
-		return
-	}
-	for _, column := range event.Given {
-		if !m.row.Values[column].Valid {
-			m.row.Values[column] = event.Values[column].Stored()
-		}
-	}
+// repeatsWithoutValues reports whether an update leaves a value unchanged, and is a repeat from before the row's
+// removal. The value is gone, but the removal will be repeated too.
+func (s *mirrorState) repeatsWithoutValues(event *value.Event) bool {
+	isUnchanged := func(column int32) bool { return event.Values[column] == value.Unchanged }
+	return s.isStored && !s.flags.has(isShown) && PlaceOf(event).IsOlder(s.place) &&
+		slices.ContainsFunc(event.Given, isUnchanged)
 }
 
 // applyChange folds an event into the row or into the spare row, and updates the state of the source row.
@@ -130,6 +126,9 @@ func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *val
 		return nil
 	case isStale:
 		s.shift = before
+		if PlaceOf(event).IsOvertaken(s.place) && !event.Sparse {
+			m.fillFromOvertaken(s, event)
+		}
 		s.advance(event, false)
 		return m.foldStale(s, event)
 	}
@@ -162,12 +161,9 @@ func (m *RowMerger) foldStale(s *mirrorState, event *value.Event) error {
 
 // foldNewest folds an event that says what the source row now is. Claimed is the result of weighSequences.
 func (m *RowMerger) foldNewest(s *mirrorState, event *value.Event, claimed []value.Value) error {
-	kind := event.Lineage.Mirror.Change
-	isNew := kind == value.Insert && !s.isStored && !s.flags.has(isLive)
-	staysInStream := s.flags.has(beganInStream) && s.place.Stream == event.Lineage.Mirror.Stream
 	hasNothingToRetract := event.Kind == value.UpdateBefore && !s.flags.has(isShown)
-	s.flags.set(beganInStream, isNew || staysInStream)
-	s.flags.set(isLive, kind != value.Delete)
+	m.noteInherited(s, event)
+	s.flags.set(isLive, event.Lineage.Mirror.Change != value.Delete)
 	s.flags.set(isShown, !event.Kind.Retracts())
 	s.advance(event, true)
 	if !hasNothingToRetract {
@@ -183,7 +179,7 @@ func (m *RowMerger) foldNewest(s *mirrorState, event *value.Event, claimed []val
 
 // advance makes an event the source row's last change. Unless it is known to be the newest, it must have a newer place.
 func (s *mirrorState) advance(event *value.Event, isNewest bool) {
-	if place := placeOf(event); isNewest || s.place.IsOlder(place) {
+	if place := PlaceOf(event); isNewest || s.place.IsOlder(place) {
 		s.place = place
 	}
 }
@@ -231,13 +227,13 @@ func (m *RowMerger) removeOneOfTwo(s *mirrorState, event *value.Event, removesCu
 }
 
 // rememberSourceRow stores the state of the source row after an event. A row that the table does not show needs that
-// state only if it has a sequence, or if an older change may still come in another partition.
+// state only if it has a sequence, or to recognise an older change that is repeated or comes in another partition.
 func (m *RowMerger) rememberSourceRow(s *mirrorState, group *sequenceGroup, event *value.Event) {
 	r := m.rules
 	anchor := event.Lineage.Mirror.Anchor
 	isNeeded := s.flags.has(isShown) || s.shift.HasDisplaced()
 	if group.order.IsArrival() {
-		isNeeded = isNeeded || (s.place.Stream != 0 && !s.flags.has(beganInStream))
+		isNeeded = isNeeded || s.place.Stream != 0 || s.place.Version.Position != 0
 	} else {
 		isNeeded = isNeeded || !m.keyUnknown
 	}

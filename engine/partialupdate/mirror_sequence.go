@@ -41,7 +41,7 @@ func (m *RowMerger) weighSequences(s *mirrorState, event *value.Event) (claimed 
 			claimed[column] = m.row.Values[column]
 		}
 	}
-	isBelieved := event.Kind != value.Delete || (s.shift.IsFromLog(s.place) && placeOf(event).IsOlder(s.place))
+	isBelieved := event.Kind != value.Delete || (s.shift.IsFromLog(s.place) && PlaceOf(event).IsOlder(s.place))
 	if !isBelieved {
 		return claimed, nil
 	}

@@ -14,7 +14,9 @@ import (
 //
 // The payload of such an entry, whose tag is tagMirror, is:
 //
-//	flags (1 byte)   table (4 bytes)   place and shift, as package sourcerow encodes them   the spare row, as cells
+//	flags (1 byte)   table (4 bytes)   place and shift   inherited columns   the spare row, as cells
+//
+// Package sourcerow encodes the place and the shift. The inherited columns follow their length, and are optional.
 
 // wholeRow is the anchor of a feed that fills the whole row, or only the key.
 const wholeRow = -1
@@ -30,12 +32,12 @@ const (
 	isLive mirrorFlags = 1 << iota
 	// isShown is set if the source row also passes the feed's filter, so that the table has its values.
 	isShown
-	// beganInStream is set if the source row's insert came in the same Kafka partition as its last change.
-	beganInStream
 	// spareIsCurrent is set if the spare row is the current row, and the table has the values of the displaced row.
 	spareIsCurrent
 	// spareIsShown is set if the spare row passes the feed's filter.
 	spareIsShown
+	// hasInherited is set in an encoded entry that has mirrorState.inherited.
+	hasInherited
 )
 
 func (f mirrorFlags) has(flag mirrorFlags) bool { return f&flag != 0 }
@@ -57,6 +59,9 @@ type mirrorState struct {
 	// place is that of the source row's last change.
 	place sourcerow.Place
 	shift sourcerow.Shift
+	// inherited lists, as uvarints, the field ids of the columns that all changes in the row's present Kafka partition
+	// have left unchanged. Their values come from its former partition, which may still hold newer ones.
+	inherited string
 	// spare is for a key that has two source rows, the current and the displaced one. It holds, as cells, the row whose
 	// values the table does not have.
 	spare string
@@ -134,15 +139,27 @@ func (s *mirrorState) decode(payload string) error {
 	if !ok {
 		return errDamagedHidden
 	}
+	if s.flags.has(hasInherited) {
+		length, lengthBytes := binary.Uvarint(spare)
+		if lengthBytes <= 0 || length > uint64(len(spare)-lengthBytes) {
+			return errDamagedHidden
+		}
+		s.inherited = value.View(spare[lengthBytes:][:length])
+		spare = spare[lengthBytes:][length:]
+	}
 	s.place = place
 	s.spare = value.View(spare)
 	return nil
 }
 
 func (s *mirrorState) appendTo(dst []byte) []byte {
+	s.flags.set(hasInherited, s.inherited != "")
 	dst = append(dst, byte(s.flags))
 	dst = binary.LittleEndian.AppendUint32(dst, s.table)
 	dst = s.shift.AppendTo(dst, s.place)
+	if s.inherited != "" {
+		dst = append(binary.AppendUvarint(dst, uint64(len(s.inherited))), s.inherited...)
+	}
 	return append(dst, s.spare...)
 }
 

@@ -59,8 +59,8 @@ func (m *RowMerger) CheckTruncate(row *value.Row, event *value.Event) (Truncatio
 		return Truncation{Changes: s.flags.has(isShown) || slices.ContainsFunc(event.Given, hasSequence)}, nil
 	}
 	shift := s.shift
-	s.shift.Truncate(placeOf(event))
-	changes := s.place.Precedes(placeOf(event), true) || s.shift != shift
+	s.shift.Truncate(PlaceOf(event))
+	changes := s.place.Precedes(PlaceOf(event), true) || s.shift != shift
 	return Truncation{Changes: changes, HasTable: true, Table: s.table}, nil
 }
 
@@ -70,8 +70,8 @@ func (m *RowMerger) truncate(s *mirrorState, event *value.Event) error {
 		return nil
 	}
 	action := sourcerow.Apply
-	if s.isStored && !s.place.Precedes(placeOf(event), true) {
-		action = s.shift.Truncate(placeOf(event))
+	if s.isStored && !s.place.Precedes(PlaceOf(event), true) {
+		action = s.shift.Truncate(PlaceOf(event))
 	}
 	anchor := event.Lineage.Mirror.Anchor
 	if action == sourcerow.DropDisplaced {

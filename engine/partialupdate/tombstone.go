@@ -15,8 +15,8 @@ import (
 // of the source records that the events come from, and not by the clock, so that reading the same records again gives
 // the same table.
 //
-// A table without sequences has tombstones only for a mirror: a stream of changes to a database table with the same key.
-// They guard against an older change in another Kafka partition, and expire by default.
+// A table without sequences has tombstones only for a mirror: a stream of changes to a database table with the same
+// key. They guard against an older change that is repeated or comes in another Kafka partition, and expire by default.
 
 // noTime stands for a missing timestamp.
 const noTime = math.MinInt64

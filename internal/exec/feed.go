@@ -122,7 +122,7 @@ func (f *Feed) Retract(change *decode.Change, origin value.Origin, millis int64)
 			return f.retractOldRow(change, change.Row, keyOnly)
 		}
 	}
-	f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged, &f.oldRows)
+	f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged, f.oldRows.payload)
 	if err != nil || change.Kind != value.UpdateAfter {
 		return err
 	}
@@ -161,23 +161,23 @@ func (f *Feed) KeyOf(sourceRow []value.Value) ([]value.Value, bool) {
 
 // fill computes an event's values from a source row, and reports whether the row passes the filter. HasUnchanged says
 // that the row has the placeholder value.Unchanged instead of some large values, such as PostgreSQL's TOAST columns
-// that an update has not touched.
-func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool, rules *oldRowRules) (bool, error) {
+// that an update has not touched. Changing lists the source's physical columns that the change may have changed.
+func (f *Feed) fill(event *value.Event, row []value.Value, hasUnchanged bool, changing []int) (bool, error) {
 	event.Unchanged = false
 	if hasUnchanged {
-		return f.fillAroundUnchanged(event, row, rules.payload)
+		return f.fillAroundUnchanged(event, row, changing)
 	}
 	return f.query.Apply(row, event.Values)
 }
 
 // fillAroundUnchanged is fill for a row that holds value.Unchanged. An output that reads only such placeholders, apart
-// from the source's key, becomes value.Unchanged too, so that its column keeps the stored value. An output that mixes
-// placeholders and new values cannot be computed, and is an error. Payload lists the source's other physical columns.
-func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value, payload []int) (passes bool, err error) {
+// from columns that cannot have changed, becomes value.Unchanged too, so that its column keeps the stored value. An
+// output that mixes placeholders and new values cannot be computed, and is an error.
+func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value, changing []int) (passes bool, err error) {
 	const leftOut = "needs a large value that the update has left out"
 	mayHaveChanged := func(column int) bool {
 		isMetadata := column >= f.options.Source.Width && !f.options.Source.NamesTable(column)
-		return row[column] != value.Unchanged && (isMetadata || slices.Contains(payload, column))
+		return row[column] != value.Unchanged && (isMetadata || slices.Contains(changing, column))
 	}
 	if ReadsUnchanged(f.options.Filter, row) {
 		return false, fmt.Errorf("%s: WHERE %s; %s", f.options.Pos, leftOut, f.incompleteRowHint())
@@ -190,7 +190,8 @@ func (f *Feed) fillAroundUnchanged(event *value.Event, row []value.Value, payloa
 		if !ReadsUnchanged(output.Expr, row) {
 			continue
 		}
-		if slices.ContainsFunc(output.Reads, mayHaveChanged) || f.fillsKey(output) || f.rules.IsSequence(output.Column) {
+		mustBeKnown := f.fillsKey(output) || f.rules.IsSequence(output.Column)
+		if mustBeKnown || slices.ContainsFunc(output.Reads, mayHaveChanged) {
 			return true, fmt.Errorf("%s: the column %s %s; %s",
 				f.options.Pos, f.columnName(output.Column), leftOut, f.incompleteRowHint())
 		}

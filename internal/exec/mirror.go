@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -42,7 +43,6 @@ type mirror struct {
 	// These buffers are reused for each change.
 	sequenceValues []value.Value
 	sequenceCells  []byte
-	otherKey       []byte
 	keyColumns     []int
 }
 
@@ -96,7 +96,11 @@ func (f *Feed) retractMirrored(change *decode.Change) (err error) {
 	}
 	f.describeChange(change)
 	if change.Kind != value.Delete {
-		f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged, rules)
+		changing := rules.payload
+		if change.OldKeyValues != nil {
+			changing = slices.Concat(changing, rules.sourceKey)
+		}
+		f.hasAddition, err = f.fill(&f.addition, change.Row, change.Unchanged, changing)
 		if err != nil || !f.needsRetraction(change.Kind) {
 			return err
 		}
@@ -197,14 +201,55 @@ func (f *Feed) describeChange(change *decode.Change) {
 	if change.Transaction != 0 {
 		lineage.Mirror.Digest, lineage.Mirror.OldDigest = Digests(change, f.options.Source.Width)
 	}
-	otherKey := change.OldKeyValues
+	if change.OldKeyValues != nil || change.NewKeyValues != nil {
+		f.describeKeyChange(change, lineage)
+	}
+}
+
+// describeKeyChange adds to the lineage of one half of a change of the source's key.
+func (f *Feed) describeKeyChange(change *decode.Change, lineage *value.Lineage) {
+	m := &f.mirror
+	encode := func(values []value.Value) []byte {
+		return value.AppendKey(nil, change.Key.Fields, m.keyColumns, values)
+	}
+	oldKey, newKey := change.OldKeyValues, change.KeyValues
+	otherKey := oldKey
 	if change.Kind == value.Delete {
-		otherKey = change.NewKeyValues
+		oldKey, newKey = change.KeyValues, change.NewKeyValues
+		otherKey = newKey
 	}
-	if otherKey != nil {
-		m.otherKey = value.AppendKey(m.otherKey[:0], change.Key.Fields, m.keyColumns, otherKey)
-		lineage.OtherKey = value.View(m.otherKey)
+	lineage.OtherKey = value.View(encode(otherKey))
+	mayLackValue := func(output plan.Output) bool {
+		return slices.ContainsFunc(output.Reads, f.options.Source.MayLeaveOut)
 	}
+	if !slices.ContainsFunc(f.options.Outputs, mayLackValue) || !f.reachesKey(change, oldKey) {
+		return
+	}
+
+	// Moves are stored, so the hashed text must not change.
+	version := change.Version
+	text := fmt.Appendf(nil, "%x %x %d %d %d", encode(oldKey), encode(newKey), m.tableID, version.Step, version.Millis)
+	if m.stream.Path != "" && version.Step == 0 {
+		// One line holds both halves, and many lines may have the same time.
+		text = fmt.Appendf(text, " %s %d", m.stream.Path, f.addition.Origin.Offset)
+	}
+	for _, output := range f.outputsWhere(f.fillsKey) {
+		text = append(text, output.Fingerprint...)
+	}
+	if m.anchor >= 0 {
+		text = fmt.Appendf(text, " %d", f.options.Table.Schema.Fields[m.anchor].ID)
+	}
+	lineage.Mirror.Move = max(1, xxhash.Sum64(text))
+}
+
+// reachesKey reports whether the feed may have stored the row of a change under another key.
+func (f *Feed) reachesKey(change *decode.Change, key []value.Value) bool {
+	row := slices.Clone(change.Row)
+	for i, column := range change.Key.Columns {
+		row[column] = key[i]
+	}
+	reaches, _ := f.mirror.oldRows.reaches(row) // An error makes the delete a bad record.
+	return reaches
 }
 
 // Digests returns the hashes of a change's new and old row, for a sourcerow.Change. Width is the number of the source's

@@ -19,8 +19,9 @@ import (
 // such as Debezium send that previous version, the old row, in one of three forms:
 //
 //   - Whole. The feed evaluates its query on the old row, and emits the result as a retraction.
-//   - Only its key, with nulls in the other columns. The feed emits a retraction that holds only the table's key, and the merge rules take back whatever
-//     is stored under that key. An aggregate such as sum needs the old value, so the change is then an error.
+//   - Only its key, with nulls in the other columns. The feed emits a retraction that holds only the table's key, and
+//     the merge rules take back whatever is stored under that key. An aggregate such as sum needs the old value, so the
+//     change is then an error.
 //   - Not at all. The feed takes the key from the new row, and goes on as in the second case.
 
 // incompleteRowHint returns the way out for a change that lacks values which the feed needs.
@@ -166,7 +167,8 @@ func (f *Feed) checkKeyIsEnough(keyOnly bool) error {
 	switch {
 	case aggregate != "" && keyOnly:
 		return fmt.Errorf("the old row has only its key, and the aggregate of %s must take back its old value; %s, "+
-			"or if the row really was all null, also declare a column that is never null", aggregate, f.incompleteRowHint())
+			"or if the row really was all null, also declare a column that is never null",
+			aggregate, f.incompleteRowHint())
 	case aggregate != "":
 		return fmt.Errorf("the update has no old row, and the aggregate of %s must take back its old value; %s",
 			aggregate, f.incompleteRowHint())
@@ -186,7 +188,7 @@ func (f *Feed) keepsKey() bool {
 // retractWholeRow emits the retraction of an old row that has all its columns. The retraction is left out if the
 // addition goes to the same key and simply overwrites the old values.
 func (f *Feed) retractWholeRow(old []value.Value, hasUnchanged bool) error {
-	passes, err := f.fill(&f.retraction, old, hasUnchanged, &f.oldRows)
+	passes, err := f.fill(&f.retraction, old, hasUnchanged, f.oldRows.payload)
 	if !passes || err != nil {
 		return err
 	}

@@ -24,8 +24,9 @@ import (
 //	removals = { delete(key) : row in the table, row's last change precedes the truncate }
 //	events   = removals, and then { event in the commit : event does not precede the truncate }
 //
-// A row without such a record is called unmarked. It comes from an SQL statement, from another source or from an earlier
-// release. It counts as older than the truncate, and is removed if only the truncated database table can have given it.
+// A row without such a record is called unmarked. It comes from an SQL statement, from another source or from an
+// earlier release. It counts as older than the truncate, and is removed if only the truncated database table can have
+// given it.
 
 // Truncate is a truncate that a feed has read.
 type Truncate struct {

@@ -12,6 +12,7 @@ import (
 
 	"merger/checkpoint"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/exec"
 	"merger/internal/exec/current"
 	"merger/internal/source"
 	"merger/internal/value"
@@ -34,9 +35,14 @@ func (w *writer) checkpoint(ctx context.Context, isLast bool) (err error) {
 	began := time.Now()
 	w.skipDispatched()
 	skipped := w.buffer.skipped()
-	if skipped != nil && !w.mustStorePositions(skipped, isLast) {
-		err = w.stayIdle(ctx, skipped)
-	} else {
+	mustCommit := skipped == nil || w.mustStorePositions(skipped, isLast)
+	if !mustCommit {
+		if err := w.stayIdle(ctx, skipped); err != nil {
+			return err
+		}
+		mustCommit, err = exec.HasReadyRows(ctx, w.sink)
+	}
+	if mustCommit && err == nil {
 		err = w.commitPending(ctx)
 	}
 	if err != nil {

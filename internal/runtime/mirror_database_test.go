@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // This file simulates one table of a PostgreSQL database, and the messages that Debezium sends for it.
@@ -17,6 +19,8 @@ type item struct {
 	ID      int `json:"id"`
 	N       int `json:"n"`
 	Version int `json:"version"`
+	// Note is a large value, which the log leaves out if an update has not changed it.
+	Note string `json:"note"`
 }
 
 // message is one change as Debezium sends it.
@@ -24,22 +28,28 @@ type message struct {
 	// id is the key of the row, or -1 for a truncate.
 	id   int
 	text string
+	// headers name the other key in each half of a change of the key.
+	headers []kgo.RecordHeader
 }
 
 // database makes a random history.
 type database struct {
 	*rand.Rand
-	// isDeferrable is set if two rows may have one key until their transaction commits. The log then has whole old rows.
-	// Otherwise an update has no old row, and that of a delete is made up.
+	// isDeferrable is set if two rows may have one key until their transaction commits. The log then has whole old
+	// rows. Otherwise an update has no old row, and that of a delete is made up.
 	isDeferrable bool
-	rows         []*item
-	messages     []message
+	// leavesNotesOut is set if most updates leave the note unchanged, and do not log it.
+	leavesNotesOut bool
+	rows           []*item
+	messages       []message
 
 	transaction, lsn, lastCommit, version int
 }
 
-func (d *database) log(operation string, before, after *item) {
-	d.lsn += 10
+func (d *database) log(operation string, before, after *item, headers ...kgo.RecordHeader) {
+	if len(headers) == 0 || operation == "d" {
+		d.lsn += 10 // Both halves of a change of the key have one position.
+	}
 	id := -1
 	for _, row := range []*item{before, after} {
 		if row != nil {
@@ -61,7 +71,7 @@ func (d *database) log(operation string, before, after *item) {
 		source["sequence"] = fmt.Sprintf(`["%d","%[1]d"]`, d.lastCommit)
 	}
 	text, _ := json.Marshal(map[string]any{"op": operation, "before": before, "after": after, "source": source})
-	d.messages = append(d.messages, message{id, string(text)})
+	d.messages = append(d.messages, message{id, string(text), headers})
 }
 
 func (d *database) has(id int) bool {
@@ -70,18 +80,27 @@ func (d *database) has(id int) bool {
 
 // rewrite changes a row. A change of its key is sent as a delete and an insert.
 func (d *database) rewrite(row *item, to item) {
+	logged := to
+	if d.leavesNotesOut && d.IntN(4) > 0 {
+		to.Note = row.Note
+		logged.Note = "__debezium_unavailable_value"
+	}
 	if to.ID == row.ID {
-		d.log("u", row, &to)
+		d.log("u", row, &logged)
 	} else {
-		d.log("d", row, nil)
-		d.log("c", nil, &to)
+		d.log("d", row, nil, keyHeader("__debezium.newkey", to.ID))
+		d.log("c", nil, &logged, keyHeader("__debezium.oldkey", row.ID))
 	}
 	*row = to
 }
 
+func keyHeader(name string, id int) kgo.RecordHeader {
+	return kgo.RecordHeader{Key: name, Value: fmt.Appendf(nil, `{"id":%d}`, id)}
+}
+
 func (d *database) newItem(id int) item {
 	d.version++
-	return item{ID: id, N: d.IntN(3), Version: d.version}
+	return item{ID: id, N: d.IntN(3), Version: d.version, Note: fmt.Sprint("note", d.version)}
 }
 
 func (d *database) runStatement() {
@@ -114,13 +133,13 @@ func (d *database) runStatement() {
 // exchangeKeys moves one row to the key of another. Then one of the two moves to the key that has become free.
 func (d *database) exchangeKeys(visitor, host *item) {
 	free := visitor.ID
-	d.rewrite(visitor, item{host.ID, visitor.N, visitor.Version})
+	d.rewrite(visitor, item{host.ID, visitor.N, visitor.Version, visitor.Note})
 	both := []*item{visitor, host}
 	if d.IntN(2) == 0 {
 		d.rewrite(both[d.IntN(2)], d.newItem(host.ID))
 	}
 	leaver := both[d.IntN(2)]
-	d.rewrite(leaver, item{free, leaver.N, leaver.Version})
+	d.rewrite(leaver, item{free, leaver.N, leaver.Version, leaver.Note})
 }
 
 // runTransactions returns the messages of some transactions, with the repeats that follow each crash of Debezium.

@@ -24,7 +24,8 @@ var mirrorSeeds = flag.Int("mirror-seeds", 12, "the number of random histories t
 
 const itemPartitions = 4
 
-// mirrorTables are the tables that mirror the database's table. Each has the columns id, n, version and lsn.
+// mirrorTables are the tables that mirror the database's table. Each has the columns id, n, version, note and
+// lsn. A table with a filter gets no notes, since it would then need a copy of the source's rows.
 var mirrorTables = []struct{ name, key, options, where string }{
 	{"plain", "PRIMARY KEY NOT ENFORCED", "'bucket' = '2'", ""},
 	{"by_position", "PRIMARY KEY NOT ENFORCED", "'bucket' = '1', 'sequence.field' = 'lsn'", ""},
@@ -33,7 +34,7 @@ var mirrorTables = []struct{ name, key, options, where string }{
 	{"filtered_by_version", "PRIMARY KEY NOT ENFORCED", "'bucket' = '1', 'sequence.field' = 'version'", "WHERE n > 0"},
 	{
 		"wide", "PRIMARY KEY NOT ENFORCED", "'bucket' = '1', 'merge-engine' = 'partial-update', " +
-			"'fields.lsn.sequence-group' = 'n,version', 'merger.row-owner' = 'lsn'", "",
+			"'fields.lsn.sequence-group' = 'n,version,note', 'merger.row-owner' = 'lsn'", "",
 	},
 	{"patched", "", "'merger.key' = 'id', 'row-tracking.enabled' = 'true', 'data-evolution.enabled' = 'true'", ""},
 }
@@ -46,10 +47,10 @@ type partitions struct {
 	limits  [itemPartitions]int
 }
 
-func (p *partitions) send(partition int, text string) {
+func (p *partitions) send(partition int, m message) {
 	p.records[partition] = append(p.records[partition], source.Record{
-		Value: []byte(text), Offset: int64(len(p.records[partition])), Millis: 1767225600000,
-		Kafka: &kgo.Record{Value: []byte(text)},
+		Value: []byte(m.text), Offset: int64(len(p.records[partition])), Millis: 1767225600000,
+		Kafka: &kgo.Record{Value: []byte(m.text), Headers: m.headers},
 	})
 }
 
@@ -116,16 +117,21 @@ func (p *partitions) runScript(t *testing.T, warehouse, script string) []string 
 }
 
 func mirrorJob() string {
-	script := `CREATE TEMPORARY TABLE items (id INT PRIMARY KEY NOT ENFORCED, n INT, version INT,
+	script := `CREATE TEMPORARY TABLE items (id INT PRIMARY KEY NOT ENFORCED, n INT, version INT, note STRING,
 			lsn BIGINT METADATA FROM 'value.source.position' VIRTUAL)
 		WITH ('connector' = 'kafka', 'topic' = 'items', 'properties.bootstrap.servers' = '127.0.0.1:1',
 			'format' = 'debezium-json', 'scan.startup.mode' = 'earliest-offset');`
 	for _, table := range mirrorTables {
-		script += fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (id INT %s, n INT, version INT, lsn BIGINT) WITH (%s);",
+		script += fmt.Sprintf(
+			"CREATE TABLE IF NOT EXISTS %s (id INT %s, n INT, version INT, note STRING, lsn BIGINT) WITH (%s);",
 			table.name, table.key, table.options)
 	}
 	for _, table := range mirrorTables {
-		script += fmt.Sprintf("INSERT INTO %s SELECT * FROM items %s;", table.name, table.where)
+		columns := "*"
+		if table.where != "" {
+			columns = "id, n, version, '-', lsn"
+		}
+		script += fmt.Sprintf("INSERT INTO %s SELECT %s FROM items %s;", table.name, columns, table.where)
 	}
 	return script
 }
@@ -134,11 +140,11 @@ func TestMirrorsEqualTheDatabase(t *testing.T) {
 	for seed := range uint64(*mirrorSeeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 21))
-			db := &database{Rand: random, isDeferrable: seed%2 == 0}
+			db := &database{Rand: random, isDeferrable: seed%3 == 0, leavesNotesOut: seed%3 == 1}
 			sent := db.runTransactions(10 + random.IntN(40))
-			// Without a deferrable key, the topic has only two partitions at first.
+			// In the remaining histories, the topic has only two partitions at first.
 			growsAt := 0
-			if !db.isDeferrable {
+			if seed%3 == 2 {
 				growsAt = random.IntN(len(sent))
 			}
 			topic := &partitions{random: random}
@@ -151,7 +157,7 @@ func TestMirrorsEqualTheDatabase(t *testing.T) {
 				if m.id < 0 {
 					partition = random.IntN(count)
 				}
-				topic.send(partition, m.text)
+				topic.send(partition, m)
 			}
 
 			warehouse := t.TempDir()
@@ -173,15 +179,19 @@ func checkMirrors(t *testing.T, db *database, query func(string) []string) {
 	slices.SortFunc(db.rows, func(a, b *item) int { return a.ID - b.ID })
 	for _, table := range mirrorTables {
 		if table.where != "" && db.isDeferrable {
-			continue // A mirror knows nothing of a row that its filter has rejected, so no insert can displace that row.
+			// A mirror knows nothing of a row that its filter has rejected, so no insert can displace that row.
+			continue
 		}
 		var want []string
 		for _, row := range db.rows {
-			if table.where == "" || row.N > 0 {
-				want = append(want, fmt.Sprintf("%d,%d,%d", row.ID, row.N, row.Version))
+			if table.where == "" {
+				want = append(want, fmt.Sprintf("%d,%d,%d,%s", row.ID, row.N, row.Version, row.Note))
+			} else if row.N > 0 {
+				want = append(want, fmt.Sprintf("%d,%d,%d,-", row.ID, row.N, row.Version))
 			}
 		}
-		if got := query("SELECT id, n, version FROM " + table.name + " ORDER BY id"); !slices.Equal(got, want) {
+		got := query("SELECT id, n, version, note FROM " + table.name + " ORDER BY id")
+		if !slices.Equal(got, want) {
 			t.Errorf("the table %s has\n%v, and the database has\n%v", table.name, got, want)
 		}
 	}

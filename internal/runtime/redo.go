@@ -45,8 +45,14 @@ type TableCommit struct {
 
 // Run commits a batch. Its function DeadLetters, which must be set, is not given the records in LeftOut.
 func (c *TableCommit) Run(ctx context.Context, table *sink.Sink, batch sink.Batch) error {
+	return exec.WithKeyChanges(ctx, table, batch, func(batch sink.Batch, last ...exec.Stage) error {
+		return c.run(ctx, table, batch, slices.Concat(c.After, last))
+	})
+}
+
+func (c *TableCommit) run(ctx context.Context, table *sink.Sink, batch sink.Batch, after []exec.Stage) error {
 	if c.Rows.Copies.IsEmpty() {
-		return exec.Commit(ctx, table, batch, slices.Concat(c.Before, c.After)...)
+		return exec.Commit(ctx, table, batch, slices.Concat(c.Before, after)...)
 	}
 	c.LeftOut = map[value.Origin]BadRecord{}
 	deadLetters := batch.DeadLetters
@@ -56,7 +62,7 @@ func (c *TableCommit) Run(ctx context.Context, table *sink.Sink, batch sink.Batc
 		}
 		return deadLetters(rejected)
 	}
-	stages := slices.Concat(c.Before, []exec.Stage{copiesStage{c}}, c.After)
+	stages := slices.Concat(c.Before, []exec.Stage{copiesStage{c}}, after)
 	for range redosMax {
 		if err := exec.Commit(ctx, table, batch, stages...); !errors.Is(err, ErrRedo) {
 			return err

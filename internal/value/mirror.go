@@ -25,6 +25,9 @@ type Mirror struct {
 	// Digest and OldDigest are hashes of the change's new and old row. They are 0 if there is no such row, or if
 	// Lineage.Transaction is 0.
 	Digest, OldDigest uint32
+	// Move is set on both halves of a change of the source's key, the delete and the insert, if the insert may leave a
+	// value out. It identifies the pair.
+	Move uint64
 	// Sequences may be set on a retraction whose sequence fields are Cleared. It holds, as cells, what the change's row
 	// gives for those fields.
 	Sequences string
@@ -34,6 +37,7 @@ const (
 	truncatesFlag = 0x80
 	digestsFlag   = 0x40
 	leftOutFlag   = 0x20
+	moveFlag      = 0x10
 	changeBits    = 0x07
 )
 
@@ -48,12 +52,18 @@ func (m *Mirror) appendTo(dst []byte) []byte {
 	if m.Digest|m.OldDigest != 0 {
 		flags |= digestsFlag
 	}
+	if m.Move != 0 {
+		flags |= moveFlag
+	}
 	dst = append(dst, flags)
 	dst = binary.LittleEndian.AppendUint32(dst, m.Table)
 	dst = binary.LittleEndian.AppendUint16(dst, m.Stream)
 	if flags&digestsFlag != 0 {
 		dst = binary.LittleEndian.AppendUint32(dst, m.Digest)
 		dst = binary.LittleEndian.AppendUint32(dst, m.OldDigest)
+	}
+	if m.Move != 0 {
+		dst = binary.LittleEndian.AppendUint64(dst, m.Move)
 	}
 	dst = binary.AppendUvarint(dst, uint64(m.Anchor+1))
 	dst = binary.AppendUvarint(dst, uint64(len(m.Sequences)))
@@ -74,6 +84,10 @@ func (m *Mirror) cut(data []byte) (rest []byte) {
 	if flags&digestsFlag != 0 {
 		m.Digest = binary.LittleEndian.Uint32(rest)
 		m.OldDigest = binary.LittleEndian.Uint32(rest[4:])
+		rest = rest[8:]
+	}
+	if flags&moveFlag != 0 {
+		m.Move = binary.LittleEndian.Uint64(rest)
 		rest = rest[8:]
 	}
 	anchor, rest := cutNumber(rest)

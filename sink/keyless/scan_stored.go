@@ -21,7 +21,8 @@ func ScanStored(
 		err := view.read(ctx, rowRange, rowRange.Range, view.storedRows(table), func(b *batch) error {
 			for i := range b.rows {
 				hidden := b.hidden(i)
-				row = value.Row{Values: b.row(i)[:len(view.fields())], Hidden: hidden.mergeState.S, Kind: hidden.rowKind()}
+				values := b.row(i)[:len(view.fields())]
+				row = value.Row{Values: values, Hidden: hidden.mergeState.S, Kind: hidden.rowKind()}
 				if err := visit(rowRange.Bucket.Bucket, &row); err != nil {
 					return err
 				}

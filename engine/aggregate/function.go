@@ -40,6 +40,8 @@ type function struct {
 	commutative bool
 	// invertible is set if retract always undoes add.
 	invertible bool
+	// round is set for a floating-point sum. It rounds a number to the column's type.
+	round func(float64) value.Value
 	// compare is set if the result is the best input. It is positive if its first argument is the better one.
 	compare func(a, b value.Value) int
 	// join, if set, returns one input that has the same effect on a total that is not null as several inputs in turn.

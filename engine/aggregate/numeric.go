@@ -28,6 +28,7 @@ func bindSum(dataType *schema.Type, _ *option.Reader) *function {
 			retract:       numbers.subtractFloats,
 			commutative:   true,
 			invertible:    true,
+			round:         func(number float64) value.Value { return value.Narrow(number, dataType.Kind) },
 			arrivalEffect: "floating-point rounding",
 		}
 	case dataType.Kind.IsNumber():

@@ -1,10 +1,6 @@
 package aggregate
 
-import (
-	"slices"
-
-	"merger/internal/value"
-)
+import "merger/internal/value"
 
 // This file serves revocable inputs: those that count only while the database row that gave them stays as it is. A sum
 // subtracts such an input when it goes. Any other function is computed again from the inputs that remain, and the
@@ -91,7 +87,7 @@ func (c *Column) ApplyAll(cell Cell, inputs []Input) (Cell, error) {
 		total, err := c.run(cell.Value, history)
 		return Cell{Value: total}, err
 	}
-	slices.SortStableFunc(history, func(a, b historyEntry) int { return c.order.CompareStamps(a.stamp, b.stamp) })
+	c.sortByStamp(history)
 	if c.prune != nil {
 		history = c.prune(history)
 	}
@@ -124,21 +120,6 @@ func (c *Column) run(total value.Value, entries []historyEntry) (_ value.Value, 
 		entries = entries[max(1, len(adds)):]
 	}
 	return total, nil
-}
-
-// Subtract takes an earlier input out of an invertible function. Unlike a retraction, it also takes the input out of
-// the history, so that the history does not grow with each update.
-func (c *Column) Subtract(cell Cell, input Input) (Cell, error) {
-	if c.keepsHistory {
-		history := historyOf(cell)
-		index := slices.Index(history, historyEntry{stamp: input.Stamp, input: input.Value})
-		if index >= 0 {
-			total, err := c.retract(cell.Value, input.Value)
-			return Cell{Value: total, Hidden: encodeHistory(slices.Delete(history, index, index+1))}, err
-		}
-	}
-	input.Retract = true
-	return c.Apply(cell, input)
 }
 
 // TakeOut removes an input from a value whose other inputs are unknown, such as a list that an UPDATE has set. The

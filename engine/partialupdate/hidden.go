@@ -65,6 +65,9 @@ const (
 	tagBase
 	// tagMirror holds what is known of the row of a database table that has the same key. See mirror_state.go.
 	tagMirror
+	// tagRemainder holds what rounding has taken from a floating-point sum of revocable adds. It too occurs only
+	// together with tagSince.
+	tagRemainder
 )
 
 // flagSet is the payload of an entry that only marks something.
@@ -150,6 +153,7 @@ func (r *Rules) assignRevocableSlots() {
 		for i, member := range group.aggregated {
 			group.aggregated[i].provenanceSlot = layout.addSlot(tagProvenance, r.fields[member.column].ID)
 			group.aggregated[i].baseSlot = layout.addSlot(tagBase, r.fields[member.column].ID)
+			group.aggregated[i].remainderSlot = layout.addSlot(tagRemainder, r.fields[member.column].ID)
 		}
 	}
 }

@@ -30,6 +30,8 @@ type unsettled struct {
 	columns []columnState
 	// batched holds the inputs of the functions that prefer batches, which Settle applies in the order of arrival.
 	batched []batchedInput
+	// overflowing holds the inputs that have not fitted into their sums so far.
+	overflowing []overflowingInput
 	// mayHaveNoRows is set under remove-record-on-delete, if the last event that has been applied is a retraction.
 	mayHaveNoRows bool
 	// isUpdate is set if the previous event was the first half of an update, and has been applied.

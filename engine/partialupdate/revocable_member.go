@@ -88,9 +88,12 @@ func (m *RowMerger) addToMember(member *groupMember, event *value.Event, input a
 		m.setProvenance(member.provenanceSlot, provenance{since: event.Lineage.Generation})
 	}
 	switch {
+	case function.IsInvertible():
+		m.addToSum(member, event, input)
+		return nil
 	case function.Selection() != aggregate.Combines:
 		return m.offer(member, event.Arrival(), input)
-	case function.PrefersBatches() && !function.IsInvertible():
+	case function.PrefersBatches():
 		m.unsettled.batched = append(m.unsettled.batched, batchedInput{member, event.Arrival(), input})
 		// A bad input must fail here, where its record is known.
 		return function.Check(input)
@@ -124,11 +127,8 @@ func (m *RowMerger) retractFromMember(member *groupMember, event *value.Event, i
 		return nil
 	}
 	if function.IsInvertible() {
-		cell, err := function.Subtract(m.cell(member), input)
-		if err == nil {
-			m.setCell(member, cell)
-		}
-		return err
+		m.addToSum(member, event, input)
+		return nil
 	}
 	known := m.provenance(member.provenanceSlot)
 	state := &m.unsettled.columns[member.column]
@@ -180,6 +180,7 @@ func (m *RowMerger) resetToBase(member *groupMember) {
 func (m *RowMerger) forgetAdds(member *groupMember) {
 	m.setSlot(member.provenanceSlot, "")
 	m.setSlot(member.baseSlot, "")
+	m.setSlot(member.remainderSlot, "")
 }
 
 // applyToBase applies the input of an event that is not revocable to a member's base. The member's cell must not have
@@ -218,6 +219,10 @@ func (m *RowMerger) applyBatches() error {
 			waiting = waiting[1:]
 		}
 		if m.unsettled.columns[member.column].isStale {
+			continue
+		}
+		if member.function.IsInvertible() {
+			m.setCell(member, member.function.RecordInHistory(m.cell(member), inputs))
 			continue
 		}
 		cell, err := member.function.ApplyAll(m.cell(member), inputs)

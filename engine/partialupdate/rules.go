@@ -121,9 +121,10 @@ type groupMember struct {
 	function *aggregate.Column
 	// slot is the member's slot in the hidden state. See tagFunction and tagOlderStamp.
 	slot int
-	// These are an aggregated member's further slots. See tagProvenance and tagBase.
+	// These are an aggregated member's further slots. See tagProvenance, tagBase and tagRemainder.
 	provenanceSlot int
 	baseSlot       int
+	remainderSlot  int
 	// namesLastValue is set for a member that is plain because its function is last_value.
 	namesLastValue bool
 }

@@ -25,7 +25,7 @@ var errRestated = errors.New("no more inputs are needed")
 
 // Settle finishes the row after the revocable events of one commit, and does nothing if there were none. It calls
 // inputs at most once, and only if the row depends on an add that has been retracted. If the row cannot be merged, the
-// error is a *FoldError. Any other error comes from inputs.
+// error is a *FoldError, or joins several. Any other error comes from inputs.
 func (m *RowMerger) Settle(inputs Inputs) error {
 	if !m.isUnsettled {
 		return nil
@@ -33,6 +33,9 @@ func (m *RowMerger) Settle(inputs Inputs) error {
 	m.isUnsettled = false
 	if m.keyUnknown {
 		return nil
+	}
+	if err := m.retryOverflows(); err != nil {
+		return err
 	}
 	if err := m.applyBatches(); err != nil {
 		return m.blame(err)

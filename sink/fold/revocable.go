@@ -35,10 +35,25 @@ func (f *Folder) foldRevocable(events *lsm.Events) (isMerged bool, err error) {
 		return false, nil
 	}
 	err = f.rules.Settle(f.eachInput)
-	if failure, is := errors.AsType[*partialupdate.FoldError](err); is {
-		return false, f.rejectRevocable(failure.Origin, failure.Err)
+	if _, blamesRecord := errors.AsType[*partialupdate.FoldError](err); blamesRecord {
+		return false, f.rejectBlamed(err)
 	}
 	return err == nil, err
+}
+
+// rejectBlamed rejects the record of a *partialupdate.FoldError, or of each such error that has been joined.
+func (f *Folder) rejectBlamed(failure error) error {
+	failures := []error{failure}
+	if joined, isJoined := failure.(interface{ Unwrap() []error }); isJoined {
+		failures = joined.Unwrap()
+	}
+	for _, failure := range failures {
+		blamed, _ := errors.AsType[*partialupdate.FoldError](failure)
+		if err := f.rejectRevocable(blamed.Origin, blamed.Err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rejectRevocable rejects a record, unless that record is the one that was rejected last.

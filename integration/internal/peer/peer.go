@@ -1,6 +1,6 @@
-// Package peer runs the systems that the tests and benchmarks use beside merger: Kafka, SeaweedFS, PostgreSQL, Flink,
-// Spark, and the libraries of Paimon and Iceberg. It does so through the script integration/peer/peer, which also
-// installs them. The package also builds the merger binary under test.
+// Package peer runs the systems that the tests and benchmarks use beside merger: Kafka, SeaweedFS, PostgreSQL, MySQL,
+// Debezium, Flink, Spark, and the libraries of Paimon and Iceberg. It does so through the script integration/peer/peer,
+// which also installs them. The package also builds the merger binary under test.
 //
 // A Pool is safe for concurrent use. A Tool and a Server are not.
 package peer

@@ -3,11 +3,9 @@ package peer
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -111,55 +109,5 @@ func SeaweedFS(
 		env:     []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey},
 	}
 	s.isReady = func(ctx context.Context) bool { return isReady(ctx, s.Address) }
-	return s, s.Start(ctx)
-}
-
-// Postgres starts a database in a temporary folder. Killing this server also removes the folder.
-func Postgres(ctx context.Context) (*Server, error) {
-	port, err := FreePorts()
-	if err != nil {
-		return nil, err
-	}
-	folder, err := os.MkdirTemp("", "merger-postgres-")
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{Address: loopback(port), Folder: folder, args: []string{"postgres", folder, strconv.Itoa(port)}}
-	s.isReady = func(ctx context.Context) bool {
-		_, err := s.Query(ctx, "SELECT 1")
-		return err == nil
-	}
-	err = s.Start(ctx)
-	kill := s.Kill
-	s.Kill = func() {
-		kill()
-		_ = os.RemoveAll(folder)
-	}
-	return s, err
-}
-
-// Query runs a SQL script on a server that Postgres has started, and returns what psql prints.
-func (s *Server) Query(ctx context.Context, script string) (string, error) {
-	_, port, _ := strings.Cut(s.Address, ":")
-	psql := Command(ctx, "psql", port)
-	psql.Stdin = strings.NewReader(script)
-	return Output(psql, "PGCLIENTENCODING=UTF8")
-}
-
-// Debezium starts Kafka Connect with one connector, whose properties are in connectorFile.
-func Debezium(ctx context.Context, folder, brokers, connectorFile string) (*Server, error) {
-	port, err := FreePorts()
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{
-		Address: loopback(port),
-		Folder:  folder,
-		args:    []string{"debezium", folder, brokers, strconv.Itoa(port), connectorFile},
-	}
-	s.isReady = func(context.Context) bool {
-		connection, err := net.Dial("tcp", s.Address)
-		return err == nil && connection.Close() == nil
-	}
 	return s, s.Start(ctx)
 }

@@ -42,15 +42,19 @@ func writeRelease(t *testing.T) {
 	l.merger("run", "job.sql")
 	l.merger("sql", "-f", "statements.sql")
 	l.splitBuckets("shared")
+	l.archiveWarehouse(filepath.Join(releasedFolder, *release, "warehouse.tar.gz"))
+}
+
+// archiveWarehouse writes the lake's warehouse to an archive, without hidden files.
+func (l *lake) archiveWarehouse(archive string) {
 	l.must(filepath.WalkDir(l.warehouse, func(path string, entry fs.DirEntry, err error) error {
 		if strings.HasPrefix(entry.Name(), ".") {
 			return os.Remove(path)
 		}
 		return err
 	}))
-	l.must(os.MkdirAll(filepath.Join(releasedFolder, *release), 0o777))
-	const archive = "tar --owner=0 --group=0 --numeric-owner -czf %s/warehouse.tar.gz -C %s warehouse"
-	l.shell(releasedFolder, fmt.Sprintf(archive, *release, l.dir))
+	l.must(os.MkdirAll(filepath.Dir(archive), 0o777))
+	l.shell(".", fmt.Sprintf("tar --owner=0 --group=0 --numeric-owner -czf %s -C %s warehouse", archive, l.dir))
 }
 
 // splitBuckets lets only bucket 0 of a table read the later events, as an instance does that is ahead of the others.

@@ -89,7 +89,7 @@ soak:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 0 -v -run TestSlowSoak ./integration -kills $(KILLS)
 	go test -tags interop -count 1 -timeout 0 -v -run TestSlowGroupSoak ./integration -disturbances $(DISTURBANCES)
-	go test -tags interop -count 1 -timeout 0 -v -run TestSlowPostgres ./integration -changes $(CHANGES)
+	go test -tags interop -count 1 -timeout 0 -v -run TestInteropShop ./integration -changes $(CHANGES)
 
 fuzz:
 	set -e; for file in $$(grep -rl --include '*_test.go' '^func Fuzz' .); do \

@@ -3,117 +3,106 @@
 package integration
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"flag"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"slices"
+	"fmt"
+	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"merger/integration/internal/peer"
 )
 
-var shopChanges = flag.Int("changes", 20_000, "how many changes PostgreSQL's tables get while the job is killed")
+// theatreTables has 100 seats and 100 tickets. PostgreSQL cannot identify a row by a deferrable key, so it refuses to
+// update the seats unless it logs their whole rows.
+const theatreTables = `
+	CREATE TABLE seats (id int PRIMARY KEY DEFERRABLE, section int NOT NULL, price int NOT NULL);
+	ALTER TABLE seats REPLICA IDENTITY FULL;
+	CREATE TABLE tickets (id int PRIMARY KEY, section int NOT NULL, price int NOT NULL);
+	INSERT INTO seats SELECT n, n % 7, n * 10 FROM generate_series(1, 100) n;
+	INSERT INTO tickets SELECT * FROM seats;`
 
-// This runs the example in examples/postgres on a real PostgreSQL with Debezium. The tables get random changes and a
-// change of schema, while the job is killed ten times. The wide table must then equal PostgreSQL's own join.
+// theatreJob is the part of a job that keeps a mirror of a table, and the table's total for each section. Its arguments
+// are the table and its topic.
+const theatreJob = `
+	CREATE TEMPORARY TABLE %[1]s (id INT, section INT, price INT) WITH (
+	  'connector' = 'kafka', 'topic' = '%[2]s', 'properties.bootstrap.servers' = '${BROKERS}',
+	  'scan.startup.mode' = 'earliest-offset', 'format' = 'debezium-json');
+	CREATE TABLE all_%[1]s (id INT PRIMARY KEY NOT ENFORCED, section INT, price INT);
+	CREATE TABLE total_%[1]s (section INT PRIMARY KEY NOT ENFORCED, total INT) WITH (
+	  'merge-engine' = 'aggregation', 'fields.total.aggregate-function' = 'sum');
+	INSERT INTO all_%[1]s SELECT * FROM %[1]s;
+	INSERT INTO total_%[1]s SELECT section, price FROM %[1]s;`
+
+// TestSlowPostgres makes the rarer changes on a real PostgreSQL with Debezium: it shifts a deferrable key, truncates a
+// table, and renames a column. The sources declare no key, so merger must take it from the records.
 func TestSlowPostgres(t *testing.T) {
 	t.Parallel()
-	l := newLake(t)
-	brokers := sharedBroker.use(t).plain
-	example := peer.Path("../examples/postgres/")
-	l.env = append(l.env, "BROKERS="+brokers, "TZ=America/New_York")
-	database, err := peer.Postgres(t.Context())
-	l.must(err)
-	t.Cleanup(database.Kill)
-	psql := func(script string) string {
-		out, err := database.Query(t.Context(), script)
-		l.must(err)
-		return out
+	c := newCapturedDatabase(newLake(t), postgresDialect, "theatre")
+	c.execute(theatreTables)
+	topics := createTopics(c.lake, c.brokers, c.topic("seats"), c.topic("tickets"))
+	job := c.write("job.sql",
+		fmt.Sprintf(theatreJob, "seats", c.topic("seats"))+fmt.Sprintf(theatreJob, "tickets", c.topic("tickets")))
+	awaitMessages := func(count int) {
+		t.Helper()
+		c.eventually(fmt.Sprint(count, " messages"), func() bool {
+			topics.poll(func(*kgo.Record, *debeziumMessage) { count-- })
+			return count <= 0
+		})
 	}
-	read := func(name string) string { return l.readFile(filepath.Join(example, name)) }
-	// These first rows exist before Debezium starts, so they reach Kafka through its initial snapshot.
-	s := &shop{random: rand.New(rand.NewPCG(1, 6)), exists: map[shopRow]bool{}}
-	psql(read("tables.sql") + s.changes(3000))
-	_, port, _ := strings.Cut(database.Address, ":")
-	connector := l.write("debezium.properties", strings.Replace(read("debezium.properties"), "5432", port, 1))
-	capture, err := peer.Debezium(t.Context(), t.TempDir(), brokers, connector)
-	l.must(err)
-	t.Cleanup(capture.Kill)
-	job := filepath.Join(example, "job.sql")
-	l.eventually("the topics", func() bool { return l.command("check", job).Run() == nil })
+	expectEqual := func(table, priceColumn string) {
+		t.Helper()
+		c.merger("run", job, "--until-caught-up")
+		rows := c.execute(fmt.Sprintf("SELECT concat_ws(',', id, section, %s) FROM %s ORDER BY id", priceColumn, table))
+		c.expect("SELECT * FROM all_"+table+" ORDER BY id", strings.Join(rows, " "))
+		totals := c.execute(fmt.Sprintf(
+			"SELECT concat_ws(',', section, SUM(%s)) FROM %s GROUP BY section ORDER BY section", priceColumn, table))
+		c.expect("SELECT * FROM total_"+table+" WHERE total <> 0 ORDER BY section", strings.Join(totals, " "))
+	}
+	// By default, Debezium does not send truncates.
+	c.startDebezium("skipped.operations=none\n")
+	awaitMessages(200)
+	c.execute("UPDATE seats SET price = 5 WHERE id = 1")
+	awaitMessages(1)
+	expectEqual("seats", "price")
 
-	const rounds = 10
-	for round := range rounds {
-		if round == rounds/2 {
-			psql(`ALTER TABLE orders ADD gift boolean, ALTER quantity TYPE bigint;
-				ALTER TABLE payments ALTER paid TYPE numeric(18, 4);
-				ALTER TABLE shipments ADD fee numeric(6, 2)`)
-			s.altered = true
-		}
-		r := l.start("run", job)
-		psql(s.changes(*shopChanges / rounds))
-		time.Sleep(time.Duration(s.random.IntN(1500)) * time.Millisecond)
-		l.kill(r)
-		if round%3 == 0 {
-			l.must(os.RemoveAll(l.state))
-		}
-	}
-	// Each topic has one partition, so once these three rows have arrived, all earlier changes have arrived too.
-	psql("INSERT INTO orders VALUES (-1, 'last', 1, now()); INSERT INTO payments VALUES (-1, 1); " +
-		"INSERT INTO shipments VALUES (-1, 'last', now())")
-	l.eventually("the last changes", func() bool {
-		l.merger("run", job, "--until-caught-up")
-		return l.csv("SELECT customer, paid, carrier FROM wide WHERE id = -1") == "last,1.0000,last"
-	})
+	// Most seats take an id that another seat still has. Each change of a key is a delete and an insert.
+	c.must(c.debezium.SaveOffsets(c.Context(), "shop"))
+	c.execute("UPDATE seats SET id = id + 1; UPDATE seats SET id = 103 - id")
+	awaitMessages(400)
+	expectEqual("seats", "price")
+	c.debezium.Kill()
+	c.must(c.debezium.Start(c.Context()))
 
-	var got []string
-	for _, line := range l.readWithPaimon(l.warehouse, "wide") {
-		row := parse(line).(map[string]any)
-		// The sequence columns hold log positions, which PostgreSQL's join does not have.
-		for _, sequenceColumn := range words("order_at payment_at shipment_at") {
-			delete(row, sequenceColumn)
-		}
-		data, err := json.Marshal(row)
-		l.must(err)
-		got = append(got, string(data))
+	// The truncate is in one of the four partitions. The transaction's earlier rows must go, and its later rows stay.
+	c.execute(`BEGIN;
+		INSERT INTO tickets SELECT n, n % 7, n FROM generate_series(101, 120) n;
+		TRUNCATE tickets;
+		INSERT INTO tickets SELECT n, n % 5, n FROM generate_series(91, 110) n;
+		COMMIT;`)
+	awaitMessages(400 + 20 + 1 + 20)
+	if topics.counts[repeatedChange] == 0 {
+		t.Error("Debezium has not repeated the changes of the seats")
 	}
-	want := lines(psql(shopJoin))
-	sameRows(t, "Paimon's reading of the wide table, against PostgreSQL's join", got, want)
-	if len(want) < shopKeys/2 {
-		t.Errorf("the join has only %d rows", len(want))
-	}
-	l.merger("verify", job)
-	expectInTopics(l, brokers, `"notes":"__debezium_unavailable_value"`, `"stops":["__debezium_unavailable_value"]`,
-		`"customer":"","quantity":1,"placed":0`, `"op":"r"`)
-	t.Logf("%d rows are equal; the table has had %s definitions", len(want),
-		l.csv("SELECT COUNT(*) FROM `wide$schemas`"))
-}
+	expectEqual("seats", "price")
+	expectEqual("tickets", "price")
 
-// expectInTopics checks that each part occurs in some message. That proves that the random changes have produced the
-// kinds of message that are hard to handle.
-func expectInTopics(l *lake, brokers string, parts ...string) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers),
-		kgo.ConsumeTopics("shop.public.orders", "shop.public.shipments"))
-	l.must(err)
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(l.Context(), time.Minute)
-	defer cancel()
-	for len(parts) > 0 && ctx.Err() == nil {
-		for record := range client.PollFetches(ctx).RecordsAll() {
-			parts = slices.DeleteFunc(parts, func(part string) bool {
-				return bytes.Contains(record.Value, []byte(part))
-			})
-		}
+	// The job must stop, keep the stored prices, and go on with the option that its hint names.
+	c.execute(`ALTER TABLE tickets RENAME price TO ticket_price;
+		UPDATE tickets SET section = 6 WHERE id < 100;
+		UPDATE tickets SET ticket_price = 1 WHERE id = 100;
+		DELETE FROM tickets WHERE id = 101;`)
+	awaitMessages(11)
+	_, err := peer.Output(c.command("run", job, "--until-caught-up"))
+	c.failed(err, 1, "price", "vanished")
+	// Since the truncate, a ticket's price has been its id.
+	c.expect("SELECT COUNT(*) FROM all_tickets WHERE id <= 100 AND price = id", "10")
+	option := regexp.MustCompile(`'[^']+' = 'ticket_price'`).FindString(err.Error())
+	if option == "" {
+		t.Fatalf("the hint does not give the new name: %v", err)
 	}
-	if len(parts) > 0 {
-		l.Errorf("no message has %q", parts)
-	}
+	topicOption := "'topic' = '" + c.topic("tickets") + "'"
+	c.replaceInFile(job, topicOption, topicOption+", "+option)
+	expectEqual("tickets", "ticket_price")
+	c.merger("verify", job)
 }

@@ -235,7 +235,8 @@ func (d *modelDatabase) expectTables(after string) {
 	for id, order := range d.orderSummaries() {
 		wantWide = append(wantWide, fmt.Sprintf("order %+v", order))
 		if count := len(order.Payments); count > 0 {
-			wantTotals = append(wantTotals, fmt.Sprintf(`{"order_id":%d,"paid":%d,"payments":%d}`, id, order.Paid, count))
+			total := fmt.Sprintf(`{"order_id":%d,"paid":%d,"payments":%d}`, id, order.Paid, count)
+			wantTotals = append(wantTotals, total)
 		}
 	}
 	sameRows(d.T, "wide after "+after, gotWide, wantWide)

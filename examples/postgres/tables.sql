@@ -1,26 +1,34 @@
--- PostgreSQL's side. The server needs wal_level = logical.
+-- PostgreSQL's side. The server needs wal_level = logical. The tables keep the default replica identity.
 CREATE TABLE orders (
   id         bigint PRIMARY KEY,
   customer   text NOT NULL,
-  quantity   integer NOT NULL DEFAULT 1,
+  points     integer NOT NULL DEFAULT 1,
   placed     timestamp NOT NULL,
   notes      text
 );
 
+CREATE TABLE items (
+  id         bigint PRIMARY KEY,
+  order_id   bigint NOT NULL,
+  product    text NOT NULL
+);
+
 CREATE TABLE payments (
-  order_id   bigint PRIMARY KEY,
-  paid       numeric(12, 2) NOT NULL,
+  id         bigint PRIMARY KEY,
+  order_id   bigint NOT NULL,
+  amount     numeric(12, 2) NOT NULL,
   rate       numeric,
   paid_at    timestamptz,
   receipt    bytea
 );
 
 CREATE TABLE shipments (
-  order_id   bigint PRIMARY KEY,
+  id         bigint PRIMARY KEY,
+  order_id   bigint NOT NULL,
+  shipped    date NOT NULL,
   carrier    text,
-  due        date NOT NULL,
   stops      text[]
 );
 
--- Either setting works. This table sends the whole old row of each change, and the other two at most its key.
-ALTER TABLE payments REPLICA IDENTITY FULL;
+-- A row in this table asks Debezium for an incremental snapshot.
+CREATE TABLE debezium_signal (id varchar(42) PRIMARY KEY, type varchar(32) NOT NULL, data varchar(2048));

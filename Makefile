@@ -12,6 +12,7 @@ SEED     ?= 1
 SEEDS    ?= 100000
 FAULTS   ?= 1000000
 JOB_FAULTS ?= 20000
+CHANGE_SEEDS ?= 200
 HISTORIES ?= 2000
 KILLS    ?= 1000
 DISTURBANCES ?= 200
@@ -79,7 +80,7 @@ record:
 
 sim:
 	go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS) -keyless-seeds $(HISTORIES)
-	go test -count 1 -timeout 0 -v ./integration/faults/jobs -seed $(SEED) -faults $(JOB_FAULTS)
+	go test -count 1 -timeout 0 -v ./integration/faults/jobs -seed $(SEED) -faults $(JOB_FAULTS) -seeds $(CHANGE_SEEDS)
 	go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
 
 planted:

@@ -215,6 +215,52 @@ var jobLoopBugs = []bug{
 	},
 }
 
+// durableStateBugs must be caught by the job loop's simulation with the changes of a database.
+var durableStateBugs = []bug{
+	{
+		name:  "the state is not published with the rows",
+		file:  "sink/state_commit.go",
+		right: "attempt.Progress.StateManifest = c.nextName",
+		wrong: "",
+	},
+	{
+		name:  "the state's files are deleted on an unknown outcome",
+		file:  "sink/state_commit.go",
+		right: "if outcome == checkpoint.Unknown {",
+		wrong: "if false {",
+	},
+	{
+		name:  "a rollback keeps the newest state",
+		file:  "sink/state_commit.go",
+		right: "next[name] = restored",
+		wrong: "next[name] = base[name]",
+	},
+	{
+		name:  "a rollback names state files that may expire",
+		file:  "sink/state_commit.go",
+		right: "restored, err = r.store.Copy(ctx, file)",
+		wrong: "restored = file",
+	},
+	{
+		name:  "expiry deletes the state files that a kept snapshot shares",
+		file:  "internal/paimon/durable_state.go",
+		right: "return t.addStateFiles(ctx, used, oldest)",
+		wrong: "return nil",
+	},
+	{
+		name:  "orphan removal ignores the state",
+		file:  "internal/paimon/orphans.go",
+		right: "err := t.addStateFiles(ctx, paths, s); err != nil",
+		wrong: "err := error(nil); err != nil",
+	},
+	{
+		name:  "every run of the state drops its deletions",
+		file:  "internal/state/run_writer.go",
+		right: "isDeletion && w.isOldest",
+		wrong: "isDeletion",
+	},
+}
+
 // plantedSource returns the absolute path of the bug's file, and the file's text with the bug in it.
 func (b bug) plantedSource(t *testing.T) (path, source string) {
 	path, err := filepath.Abs(filepath.Join("..", "..", b.file))
@@ -233,7 +279,7 @@ func (b bug) plantedSource(t *testing.T) (path, source string) {
 
 // Planting takes minutes, so this quick test tells when a change of the code has outdated a bug.
 func TestEveryBugCanBePlanted(t *testing.T) {
-	for _, b := range slices.Concat(misreadings, keyTableBugs, dataEvolutionBugs, jobLoopBugs) {
+	for _, b := range slices.Concat(misreadings, keyTableBugs, dataEvolutionBugs, jobLoopBugs, durableStateBugs) {
 		b.plantedSource(t)
 	}
 }

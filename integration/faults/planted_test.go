@@ -20,7 +20,10 @@ func TestPlantedBugs(t *testing.T) {
 		plant(t, slices.Concat(misreadings, dataEvolutionBugs), ".", "-run", "Model", "-keyless-seeds", "1000")
 	})
 	t.Run("job loop", func(t *testing.T) {
-		plant(t, jobLoopBugs, "./jobs", "-faults", "10000")
+		plant(t, jobLoopBugs, "./jobs", "-run", "JobLoop$", "-faults", "10000")
+	})
+	t.Run("durable state", func(t *testing.T) {
+		plant(t, durableStateBugs, "./jobs", "-run", "JobLoopWithChanges", "-faults", "10000")
 	})
 }
 

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"merger/integration/internal/faulty"
 	"merger/internal/paimon"
+	"merger/internal/storage"
 )
 
 // sourceProgress is the stored form of a source's progress. The audit parses it without the code under test.
@@ -21,11 +24,11 @@ type sourceProgress struct {
 	}
 }
 
-func (p sourceProgress) offsets() (offsets [partitions]int64) {
+func (p sourceProgress) offsets() (read offsets) {
 	for _, position := range p.Positions {
-		offsets[position.Partition] = position.Offset
+		read[position.Partition] = position.Offset
 	}
-	return offsets
+	return read
 }
 
 // snapshot is one that has been the newest of its table.
@@ -41,6 +44,9 @@ type snapshot struct {
 // audit is a faulty.Auditor that checks each snapshot of the job's tables at the moment at which it appears.
 type audit struct {
 	*world
+	tables []table
+	// mu guards histories against retainedSnapshot. The store's own lock orders all other uses.
+	mu sync.Mutex
 	// histories holds the retained snapshots of each table, oldest first.
 	histories map[string][]*snapshot
 }
@@ -53,18 +59,29 @@ func (a *audit) newest(table string) *snapshot {
 	return history[len(history)-1]
 }
 
-// tableOfSnapshot reports whether a file is a snapshot of one of the job's tables, and returns that table.
-func tableOfSnapshot(file string) (tableModel, bool) {
-	name := path.Base(path.Dir(path.Dir(file)))
-	at := slices.IndexFunc(tables, func(m tableModel) bool { return m.name == name })
-	if at < 0 || !strings.HasPrefix(path.Base(file), "snapshot-") {
-		return tableModel{}, false
+// retainedSnapshot returns the id of one of a table's retained snapshots, or 0. Any number chooses one.
+func (a *audit) retainedSnapshot(table string, choice int) int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	history := a.histories[table]
+	if len(history) == 0 {
+		return 0
 	}
-	return tables[at], true
+	return history[choice%len(history)].ID
+}
+
+// tableOfSnapshot reports whether a file is a snapshot of one of the job's tables, and returns that table.
+func (a *audit) tableOfSnapshot(file string) (table, bool) {
+	name := path.Base(path.Dir(path.Dir(file)))
+	at := slices.IndexFunc(a.tables, func(t table) bool { return t.name == name })
+	if at < 0 || !strings.HasPrefix(path.Base(file), "snapshot-") {
+		return table{}, false
+	}
+	return a.tables[at], true
 }
 
 func (a *audit) Published(by *faulty.Store, file string, data []byte) {
-	table, isSnapshot := tableOfSnapshot(file)
+	table, isSnapshot := a.tableOfSnapshot(file)
 	if !isSnapshot {
 		return
 	}
@@ -84,14 +101,22 @@ func (a *audit) Published(by *faulty.Store, file string, data []byte) {
 		a.fail("%s has no progress: %w", file, err)
 		return
 	}
+	a.mu.Lock()
 	a.histories[table.name] = append(a.histories[table.name], next)
+	a.mu.Unlock()
 	a.totals.commits++
 	a.checkPositions(by, table, parent, next)
 	a.checkRows(table, next)
+	a.checkState(path.Dir(path.Dir(file)), next)
 }
 
-// checkPositions fails if a position goes back, or is moved by a process that does not own its source.
-func (a *audit) checkPositions(by *faulty.Store, table tableModel, parent, next *snapshot) {
+// checkPositions fails if a position goes back, or is moved by a process that does not own its source. Only a
+// rollback, which starts a new epoch, may do either.
+func (a *audit) checkPositions(by *faulty.Store, table table, parent, next *snapshot) {
+	if next.Epoch() != parent.Epoch() {
+		a.totals.rollbacks++
+		return
+	}
 	for _, topic := range table.topics {
 		before := parent.Sources[topic]
 		after := next.Sources[topic]
@@ -110,20 +135,39 @@ func (a *audit) checkPositions(by *faulty.Store, table tableModel, parent, next 
 }
 
 // checkRows fails unless the newest snapshot of a table holds the batch answer at the snapshot's own positions.
-func (a *audit) checkRows(table tableModel, newest *snapshot) {
+func (a *audit) checkRows(table table, newest *snapshot) {
 	newest.reader = a.files.Inspector()
-	got := a.query(newest.reader, "SELECT id, records, weight FROM "+table.name)
-	want := table.rowsOf(a.recordsUpTo(table, func(topic string) [partitions]int64 {
-		return newest.Sources[topic].offsets()
-	}))
-	if !slices.Equal(got, want) {
-		a.fail("snapshot %d of %s has the rows\n%v, but its positions make\n%v", newest.ID, table.name, got, want)
+	read := func(topic string) offsets { return newest.Sources[topic].offsets() }
+	if err := table.checkRows(read, a.query(newest.reader, table.query)); err != nil {
+		a.fail("in snapshot %d, %w", newest.ID, err)
 	}
 }
 
+// checkState fails unless all files of a snapshot's durable state exist. It opens them with the snapshot's reader, so
+// that Deleted knows them.
+func (a *audit) checkState(tableFolder string, newest *snapshot) {
+	read := func(name string) []byte {
+		data, err := storage.ReadFile(context.Background(), newest.reader, path.Join(tableFolder, "state", name))
+		if err != nil {
+			a.fail("snapshot %d of %s lacks a file of its state: %w", newest.ID, tableFolder, err)
+		}
+		return data
+	}
+	if manifest := newest.Properties["merger.state"]; manifest != "" {
+		for _, name := range stateFileName.FindAllString(string(read(manifest)), -1) {
+			read(name)
+			a.totals.stateFiles++
+		}
+	}
+}
+
+var stateFileName = regexp.MustCompile(`run-[0-9a-f-]+\.sst`)
+
 // Deleted fails if a retained snapshot needs the file.
 func (a *audit) Deleted(file string) {
-	if table, isSnapshot := tableOfSnapshot(file); isSnapshot {
+	if table, isSnapshot := a.tableOfSnapshot(file); isSnapshot {
+		a.mu.Lock()
+		defer a.mu.Unlock()
 		a.histories[table.name] = slices.DeleteFunc(a.histories[table.name], func(s *snapshot) bool {
 			return path.Base(file) == fmt.Sprint("snapshot-", s.ID)
 		})
@@ -144,29 +188,16 @@ func (a *audit) Deleted(file string) {
 
 // checkCaughtUp fails unless every table has all the records of its topics, each as a row or as one dead letter.
 func (a *audit) checkCaughtUp() {
-	for _, table := range tables {
-		records := a.recordsUpTo(table, a.endOffsets)
-		got := a.query(a.files.Inspector(), "SELECT id, records, weight FROM "+table.name)
-		if want := table.rowsOf(records); !slices.Equal(got, want) {
-			a.fail("in the end %s has the rows\n%v, but its topics make\n%v", table.name, got, want)
+	for _, table := range a.tables {
+		err := table.checkRows(a.endOffsets, a.query(a.files.Inspector(), table.query))
+		if err == nil && table.checkDeadLetters != nil {
+			query := "SELECT source, `partition`, `offset` FROM " + table.name + "_dead_letters"
+			err = table.checkDeadLetters(a.endOffsets, a.query(a.files.Inspector(), query))
 		}
-		got = a.query(a.files.Inspector(), "SELECT source, `partition`, `offset` FROM "+table.name+"_dead_letters")
-		if want := deadLettersOf(records); !slices.Equal(got, want) {
-			a.fail("in the end %s has the dead letters\n%v, but the bad records are\n%v", table.name, got, want)
-		}
-	}
-}
-
-// recordsUpTo returns the records of a table's topics that lie below some offsets.
-func (a *audit) recordsUpTo(table tableModel, ends func(topic string) [partitions]int64) (records []record) {
-	for _, topic := range table.topics {
-		for partition, end := range ends(topic) {
-			for offset := range end {
-				records = append(records, recordAt(a.seed, topic, int32(partition), offset))
-			}
+		if err != nil {
+			a.fail("after all records, %w", err)
 		}
 	}
-	return records
 }
 
 // query returns the sorted rows of a SELECT, as CSV.
@@ -176,7 +207,8 @@ func (a *audit) query(inspector *faulty.Store, text string) []string {
 		a.fail("the audit cannot run %s: %w", text, err)
 		return nil
 	}
-	rowsAfterHeader := strings.Fields(output)[1:]
+	_, rows, _ := strings.Cut(output, "\n")
+	rowsAfterHeader := strings.Fields(rows)
 	slices.Sort(rowsAfterHeader)
 	return rowsAfterHeader
 }

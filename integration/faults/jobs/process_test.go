@@ -47,7 +47,7 @@ func (w *world) runSQL(ctx context.Context, store *faulty.Store, text string, fl
 	runner := &command.Runner{Out: &printed, Format: output.RawCSV, Restartable: flags.isJob}
 	runner.Options = runtime.Options{
 		StateFolder:   flags.stateFolder,
-		MemoryBytes:   64 << 20,
+		MemoryBytes:   w.memoryBytes,
 		UntilCaughtUp: flags.untilCaughtUp,
 		Log:           zap.NewNop(),
 		OpenSource: func(name string, r source.Runtime) (source.Source, error) {
@@ -122,12 +122,18 @@ func (w *world) freeStateFolder() string {
 	}
 }
 
+// rolledBack is a part of the error with which a rollback stops a table's other writers.
+const rolledBack = "rolled back"
+
 // explainedErrors holds a part of each error that a fault, or another process, may cause.
 var explainedErrors = []string{
 	faulty.ErrFailed.Error(),
 	checkpoint.ErrFenced.Error(),
 	checkpoint.ErrInDoubt.Error(),
 	catalog.ErrRaced.Error(),
+	rolledBack,
+	// The target of a rollback may expire.
+	"has just expired",
 	// A late retry can bring back an expired snapshot without its files. The audit sees any file that is truly lost.
 	"is missing, and snapshot",
 }

@@ -2,68 +2,31 @@ package jobs
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"merger/integration/internal/shop"
 	"merger/internal/source"
 )
 
-const (
-	partitions = 2
-	keys       = 7
-	// pollInterval is how often a consumer that has caught up looks for records.
-	pollInterval = 200 * time.Millisecond
-)
+// pollInterval is how often a consumer that has caught up looks for records.
+const pollInterval = 200 * time.Millisecond
 
-// record is what a topic holds at an offset.
-type record struct {
-	topic     string
-	partition int32
-	offset    int64
-
-	key int64
-	// weight is random, so that no two mistakes cancel out in a sum.
-	weight int64
-	// kind decides which tables want the record.
-	kind string
-	// malformed is set if the record is no JSON, and so must become a dead letter.
-	malformed bool
-}
-
-// recordAt derives a record from its place and the seed, so that the audit needs no copy of the topics.
-func recordAt(seed uint64, topic string, partition int32, offset int64) record {
-	hash := xxhash.Sum64(fmt.Appendf(nil, "%d %s %d %d", seed, topic, partition, offset))
-	r := record{topic: topic, partition: partition, offset: offset}
-	r.key = int64(hash % keys)
-	r.weight = int64(hash >> 32)
-	r.kind = []string{"click", "view", "other"}[hash>>8%3]
-	if hash>>12%40 == 0 {
-		r.kind = "rare"
-	}
-	r.malformed = hash>>20%60 == 0
-	return r
-}
-
-func (r record) message() []byte {
-	if r.malformed {
-		return []byte(`{"id": `)
-	}
-	return fmt.Appendf(nil, `{"id": %d, "weight": %d, "kind": %q}`, r.key, r.weight, r.kind)
-}
+// offsets holds an offset for each partition that a topic can have.
+type offsets = shop.Offsets
 
 // topic stands in for a Kafka topic that keeps all its records.
 type topic struct {
-	name string
-	seed uint64
+	name       string
+	partitions int32
+	recordAt   func(partition int32, offset int64) *kgo.Record
 	// ends holds the next offset of each partition.
-	ends [partitions]atomic.Int64
+	ends [shop.Partitions]atomic.Int64
 }
 
 func (t *topic) stream(partition int32) source.Stream {
@@ -80,7 +43,7 @@ type consumer struct {
 
 func (c *consumer) Resolve(_ context.Context, stored []source.Position, _ bool) ([]source.Position, error) {
 	resolved := slices.Clone(stored)
-	for partition := range int32(partitions) {
+	for partition := range c.partitions {
 		start := source.Position{Stream: c.stream(partition)}
 		if !slices.ContainsFunc(stored, start.SameStream) {
 			resolved = append(resolved, start)
@@ -131,12 +94,12 @@ func (c *consumer) batchAt(start source.Position, count int64) *source.Batch {
 	}
 	batch := &source.Batch{End: before(int(count)), Before: before}
 	for offset := start.Offset; offset < start.Offset+count; offset++ {
-		message := recordAt(c.seed, c.name, start.Partition, offset).message()
+		record := c.recordAt(start.Partition, offset)
 		batch.Records = append(batch.Records, source.Record{
-			Value:  message,
+			Value:  record.Value,
 			Offset: offset,
 			Millis: time.Now().UnixMilli(),
-			Kafka:  &kgo.Record{Topic: c.name, Partition: start.Partition, Offset: offset, Value: message},
+			Kafka:  record,
 		})
 	}
 	return batch

@@ -15,6 +15,11 @@ import (
 type totals struct {
 	faults  faulty.Counts
 	commits int
+	// stateFiles counts the files of durable state that the audited commits have named.
+	stateFiles int
+	rollbacks  int
+	// rows counts the rows that have been compared with a database.
+	rows int
 }
 
 // world is the store, the topics and the processes of one seed.
@@ -24,6 +29,8 @@ type world struct {
 	files  *faulty.Files
 	topics map[string]*topic
 	totals *totals
+	// memoryBytes is the --memory of each process.
+	memoryBytes int64
 
 	// Only the goroutine of the test uses the next two fields.
 	processes []*process
@@ -39,7 +46,8 @@ type world struct {
 
 func newWorld(seed uint64, folder string, totals *totals) *world {
 	w := &world{seed: seed, folder: folder, totals: totals, random: rand.New(rand.NewPCG(seed, 1))}
-	w.topics = map[string]*topic{"a": {name: "a", seed: seed}, "b": {name: "b", seed: seed}}
+	w.topics = map[string]*topic{}
+	w.memoryBytes = 64 << 20
 	w.files = &faulty.Files{Now: time.Now, Random: rand.New(rand.NewPCG(seed, 2)), Counts: &totals.faults}
 	if *traced {
 		w.files.Trace = func(line string) { w.trace("%s", line) }
@@ -49,17 +57,11 @@ func newWorld(seed uint64, folder string, totals *totals) *world {
 
 func (w *world) stateFolder(name string) string { return filepath.Join(w.folder, name) }
 
-func (w *world) endOffsets(topic string) (offsets [partitions]int64) {
-	for partition := range offsets {
-		offsets[partition] = w.topics[topic].ends[partition].Load()
+func (w *world) endOffsets(topic string) (ends offsets) {
+	for partition := range ends {
+		ends[partition] = w.topics[topic].ends[partition].Load()
 	}
-	return offsets
-}
-
-// produce appends a few records to one partition.
-func (w *world) produce() {
-	topic := w.topics[[]string{"a", "b"}[w.intN(2)]]
-	topic.ends[w.intN(partitions)].Add(int64(1 + w.intN(3)))
+	return ends
 }
 
 func (w *world) running() []*process {

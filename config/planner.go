@@ -47,7 +47,7 @@ type planner struct {
 	// statements counts the statements so far that have each text. The count is part of the identity under which a
 	// statement is recorded as run.
 	statements map[string]int
-	// unused lists the options and statements that only Flink needs, for one warning at the end.
+	// unused lists the options and statements that have no effect, for one warning at the end.
 	unused []string
 
 	// relations counts the SELECTs that the current statement has expanded to.
@@ -98,7 +98,7 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned
 	}
 	p.linkSiblings()
 	if len(p.unused) > 0 {
-		warning := "unused, since only Flink needs them: " + strings.Join(p.unused, ", ")
+		warning := "unused, since they have no effect in merger: " + strings.Join(p.unused, ", ")
 		planned.Warnings = append(planned.Warnings, warning)
 	}
 	return planned, nil

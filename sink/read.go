@@ -45,3 +45,9 @@ func (s *Sink) FindLocal(ctx context.Context, key Key) (row []value.Value, answe
 func (s *Sink) FindStored(ctx context.Context, keys []Key) ([]*value.Row, error) {
 	return s.writer.FindStored(ctx, keys)
 }
+
+// ScanStored calls visit with the stored row of each key in the writer's buckets, as kind.Writer describes. The table
+// must have a primary key or a 'merger.key'.
+func (s *Sink) ScanStored(ctx context.Context, visit func(bucket int32, row *value.Row) error) error {
+	return s.writer.ScanStored(ctx, visit)
+}

@@ -3,16 +3,13 @@ package keyless
 import (
 	"context"
 
-	"merger/internal/catalog"
-	"merger/internal/paimon"
 	"merger/internal/value"
 )
 
-// ScanStored is sink.Sink.ScanStored for a table with a 'merger.key', the option that names its key columns.
-func ScanStored(
-	ctx context.Context, table *catalog.Table, state *paimon.State, visit func(bucket int32, row *value.Row) error,
-) error {
-	view, err := Load(ctx, table.Table, state)
+// ScanStored implements kind.Writer, for a table with a 'merger.key', the option that names its key columns.
+func (w *Writer) ScanStored(ctx context.Context, visit func(bucket int32, row *value.Row) error) error {
+	table := w.table
+	view, err := Load(ctx, table.Table, w.committer.State())
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,8 @@ func (w *Writer) newFirstPartitions() func(*value.Event) string {
 				row[column] = event.Values[column]
 			}
 		}
-		if partition := router.Partition(row); router.CheckPartition() == nil {
+		partition := router.Partition(row)
+		if router.CheckPartition() == nil {
 			return partition
 		}
 		return router.Partition(blank)

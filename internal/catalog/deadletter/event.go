@@ -67,12 +67,15 @@ func OfEvents(id ID, table *schema.Table, events []Event, cause error) DeadLette
 func formatEvents(events []Event, columns schema.Fields) []byte {
 	text := []byte{'['}
 	for i := range events {
-		e, _ := events[i].Restore(columns, columns) // The caller has just copied the event, so it cannot be damaged.
+		e := &events[i]
+		row := make([]value.Value, len(columns))
+		// The caller has just copied the event, so it cannot be damaged.
+		given, _ := value.ReadCells(e.Cells, row, []int32{})
 		var fields schema.Fields
 		var values []value.Value
-		for _, column := range e.Given {
+		for _, column := range given {
 			fields = append(fields, columns[column])
-			values = append(values, e.Values[column])
+			values = append(values, row[column])
 		}
 		if i > 0 {
 			text = append(text, ',')

@@ -63,7 +63,7 @@ func (s *Source) Keeping(table *catalog.Table, key *decode.SourceKey) plan.Keepi
 		keeping.OneToOne = keeping.OneToOne && s.isOneToOne(feed, key)
 	}
 	aggregates := rules.NeedsOldValues(filled) || rules.IgnoresRetractions(filled)
-	sharesColumns := s.sharesWithSiblings(table, filled)
+	sharesColumns := s.sharesWithSiblings(table, filled) || slices.ContainsFunc(feeds, s.hasTwin)
 	switch {
 	case len(table.Key) == 0:
 		keeping.Reason = "the table has no key, and a repeated change must not be appended again"
@@ -110,6 +110,38 @@ func (s *Source) sharesWithSiblings(table *catalog.Table, columns []int) bool {
 			if hasSiblings && table.Rules.ShareInputs(columns, feed.filled()) {
 				return true
 			}
+		}
+	}
+	return false
+}
+
+// hasTwin reports whether another keyed source fills exactly the same columns as a feed, and may do so under the same
+// key, as a database table and its archive do. A delete from one source must then leave what the other gives.
+func (s *Source) hasTwin(feed *Feed) bool {
+	columns := slices.Sorted(slices.Values(feed.filled()))
+	for _, other := range s.job.Sources {
+		if other == s || (other.DeclaredKey == nil && !other.MayLearnKey) {
+			continue
+		}
+		for _, twin := range other.FeedsInto(feed.Table) {
+			if slices.Equal(columns, slices.Sorted(slices.Values(twin.filled()))) && !feed.hasOtherKeysThan(twin) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hasOtherKeysThan reports whether two feeds put different constants into one column of the table's key.
+func (f *Feed) hasOtherKeysThan(other *Feed) bool {
+	for _, output := range f.keyOutputs() {
+		own, isConstant := output.AsConstant()
+		differs := func(others plan.Output) bool {
+			constant, isConstant := others.AsConstant()
+			return others.Column == output.Column && isConstant && constant != own
+		}
+		if isConstant && slices.ContainsFunc(other.Outputs, differs) {
+			return true
 		}
 	}
 	return false
@@ -209,8 +241,9 @@ func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string
 			reasons = append(reasons, reason("a query with a WHERE", feed.reads()))
 		}
 		for _, output := range feed.Outputs {
-			isSequence := feed.Table.Rules.IsSequence(output.Column)
-			if len(output.Reads) > 1 || (isSequence && !s.Sparse) {
+			// An expression takes an absent field for null, and its result does not say that the field was absent.
+			_, isCopy := losslessColumn(output.Expr)
+			if len(output.Reads) > 1 || feed.Table.Rules.IsSequence(output.Column) || (s.Sparse && !isCopy) {
 				name := feed.Table.Schema.Fields[output.Column].Name
 				reasons = append(reasons, reason("the column "+name, output.Reads))
 			}

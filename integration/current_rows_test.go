@@ -46,6 +46,7 @@ const (
 		"'fields.paid.aggregate-function' = 'sum', 'fields.largest.aggregate-function' = 'max')"
 	totalsQuery = "SELECT order_id, amount, amount, note, lsn FROM events"
 	totalsRows  = "SELECT id, paid, largest, note FROM t ORDER BY id"
+	notesTable  = "(id INT PRIMARY KEY NOT ENFORCED, amount INT, note STRING)"
 )
 
 // paymentsJob is a job that reads changes to payments into the table t. Empty fields stand for the totals by order.
@@ -66,6 +67,7 @@ func (j paymentsJob) write(k *kafkaLake) string {
 //	! PHRASE     catch up, and expect an error
 //	query TEXT   change the job's query
 //	source TEXT  change the source's columns
+//	options TEXT change the source's further options
 //	sql TEXT     run a statement
 //	reread       move the table to the start of the topic
 func (j paymentsJob) play(k *kafkaLake, script string) {
@@ -84,6 +86,8 @@ func (j paymentsJob) play(k *kafkaLake, script string) {
 			j.query = text
 		case "source":
 			j.columns = text
+		case "options":
+			j.options = text
 		case "sql":
 			k.sql(text)
 		case "reread":
@@ -275,6 +279,53 @@ var currentRowsScripts = []struct {
 		0 r 70 3 7 1 c
 		0 u 80 3 7 2 ~
 		= 1,11,11,d 2,,, 3,2,2,c`},
+	{"a mirror gets a filter", paymentsJob{
+		table: notesTable,
+		query: "SELECT id, amount, note FROM events",
+		rows:  "SELECT * FROM t ORDER BY id",
+	}, `
+		0 c 10 1 7 10 a
+		1 c 20 2 7 5 b
+		= 1,10,a 2,5,b
+		query SELECT id, amount, note FROM events WHERE note <> ''
+		0 u 30 1 7 11 c
+		1 d 40 2
+		= 1,11,c`},
+	{"a snapshot applies a changed query to a filtered mirror", paymentsJob{
+		table: notesTable,
+		query: "SELECT id, amount, note FROM events WHERE note <> ''",
+		rows:  "SELECT * FROM t",
+	}, `
+		0 c 10 1 7 10 a
+		= 1,10,a
+		query SELECT id, amount * 2, note FROM events WHERE note <> ''
+		0 r 20 1 7 10 a
+		= 1,20,a`},
+	{"a renamed column keeps its unchanged value", paymentsJob{
+		table: notesTable,
+		query: "SELECT id, amount, note FROM events WHERE note <> ''",
+		rows:  "SELECT * FROM t",
+	}, `
+		0 c 10 1 7 10 long
+		= 1,10,long
+		source id INT PRIMARY KEY NOT ENFORCED, amount INT, NOTE STRING
+		query SELECT id, amount, NOTE FROM events WHERE NOTE <> ''
+		0 u 20 1 7 11 ~
+		= 1,11,long`},
+	{"a column that is declared under a new name needs its former name", paymentsJob{
+		table:   notesTable,
+		columns: "id INT PRIMARY KEY NOT ENFORCED, amount INT, remark STRING",
+		query:   "SELECT id, amount, remark FROM events WHERE remark IS NULL OR remark <> ''",
+		rows:    "SELECT * FROM t",
+	}, `
+		0 c 10 1 7 10 a
+		= 1,10,
+		source id INT PRIMARY KEY NOT ENFORCED, amount INT, note STRING
+		query SELECT id, amount, note FROM events WHERE note IS NULL OR note <> ''
+		0 u 20 1 7 11 ~
+		! set 'merger.field.note.also-named' = 'remark'
+		options , 'merger.field.note.also-named' = 'remark'
+		= 1,11,`},
 	{"a log of versions takes no repeat", paymentsJob{
 		table: "(id INT, amount INT, note STRING) WITH ('ignore-delete' = 'true')",
 		query: "SELECT id, amount, note FROM events",

@@ -2,6 +2,7 @@ package current
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"merger/engine/sourcerow"
@@ -30,6 +31,7 @@ func (p *pass) apply(change *value.Event) error {
 	caused := cause{
 		arrival:   p.arrivalOf(change),
 		millis:    change.Millis,
+		version:   stamped.Version,
 		change:    change,
 		layout:    p.evaluator.layout,
 		evaluator: p.evaluator,
@@ -51,8 +53,15 @@ func (p *pass) apply(change *value.Event) error {
 		}
 	}
 	isKeyChange := change.Lineage.OtherKey != ""
-	if change.Unchanged && !isKeyChange && !e.row.isLive() && slices.Contains(change.Values, value.Unchanged) {
-		return p.applyWithoutValues(caused, isTruncated)
+	if change.Unchanged && !isKeyChange && !e.row.isLive() {
+		isUpdate := change.Kind != value.Insert && p.source.UpsertKey == nil
+		switch {
+		case isTruncated, e.isKnown && isUpdate:
+			// The row has been removed since, so the change is a repeat, or comes late from another partition.
+			return nil
+		case slices.Contains(change.Values, value.Unchanged):
+			return p.applyWithoutValues(caused)
+		}
 	}
 
 	digests := change.Values[caused.layout.Width+digestsCell].N
@@ -61,13 +70,18 @@ func (p *pass) apply(change *value.Event) error {
 	if kind == value.Insert && change.Lineage.OtherKey == value.View(p.key) {
 		kind = value.UpdateAfter
 	}
-	action := shift.Decide(e.row.isLive(), e.last.Place, &sourcerow.Change{
+	described := &sourcerow.Change{
 		Kind:        kind,
 		Version:     stamped.Version,
 		Transaction: change.Lineage.Transaction,
 		Digest:      uint32(digests >> 32),
 		OldDigest:   uint32(digests),
-	})
+	}
+	followsDelete := !e.row.isLive() && shift.FollowsDelete(described)
+	action := shift.Decide(e.row.isLive(), e.last.Place, described)
+	if followsDelete || action == sourcerow.DropDisplaced || action == sourcerow.Restore {
+		caused.forgets = caused.layout.isMirrored() && p.giver.hasSequenceInRow()
+	}
 	removed := e.row
 	if action == sourcerow.DropDisplaced {
 		removed = e.displaced
@@ -124,6 +138,9 @@ func (p *pass) followsItsInsert(change *value.Event, stamped *stamp) bool {
 func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error {
 	e := &p.entry
 	switch {
+	case action == sourcerow.DropDisplaced && caused.forgets && e.row.layout.isMirrored():
+		// The table may have rejected the current row as stale, in favour of the displaced row.
+		return p.become(p.newRow(nil).copyOf(e.row), caused)
 	case action == sourcerow.Ignore, action == sourcerow.DropDisplaced:
 		return nil
 	case action == sourcerow.Restore:
@@ -171,13 +188,9 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 }
 
 // applyWithoutValues handles a change that leaves a value unchanged, although the copy has no row to take it from.
-func (p *pass) applyWithoutValues(caused cause, isTruncated bool) error {
+func (p *pass) applyWithoutValues(caused cause) error {
 	next := p.rowOf(caused)
-	switch {
-	case isTruncated, p.entry.isKnown && caused.change.Kind != value.Insert:
-		// The row has been removed since, so the update is a repeat, or comes late from another partition.
-		return nil
-	case p.description.IsPartial:
+	if p.description.IsPartial {
 		// The table may hold the value. The copy cannot, so the key stays unknown to it.
 		return p.giver.bypassCopy(next, caused)
 	}
@@ -204,6 +217,11 @@ func (p *pass) complete(next, previous *row, insertsAgain bool) error {
 		if cell < next.layout.PhysicalColumns {
 			keeps = p.giver.source.isLeftOut(next.cells[cell])
 		}
+		if keeps && previous.layout != next.layout {
+			if err := p.checkNotRenamed(previous, column); err != nil {
+				return badChange{err}
+			}
+		}
 		if keeps {
 			next.cells[cell] = sourceRow[column]
 		}
@@ -217,6 +235,25 @@ func (p *pass) complete(next, previous *row, insertsAgain bool) error {
 	}
 	if err := p.evaluator.evaluate(sourceRow, next.cells); err != nil {
 		return badChange{err}
+	}
+	return nil
+}
+
+// checkNotRenamed fails if a stored row lacks a column of the source, and has one that the source lacks. The user has
+// then probably renamed the column, and taking its value for null would lose that value.
+func (p *pass) checkNotRenamed(stored *row, column int) error {
+	isMoved := func(move cellMove) bool { return move.column == column }
+	if !stored.isLive() || slices.ContainsFunc(p.giver.movesOf(stored.layout), isMoved) {
+		return nil
+	}
+	source := p.giver.source
+	for _, former := range stored.layout.Columns[:stored.layout.PhysicalColumns] {
+		if source.columnOnceNamed(former.Name) < 0 {
+			return fmt.Errorf("the change leaves the value of %[1]s unchanged, but the row was stored without that "+
+				"column, and with %[2]s, which the source no longer has; if %[2]s has been renamed, set "+
+				"'merger.field.%[1]s.also-named' = '%[2]s'; otherwise declare %[2]s again, with "+
+				"'merger.field.%[2]s.gone' = 'true'", source.Fields[column].Name, former.Name)
+		}
 	}
 	return nil
 }
@@ -236,12 +273,9 @@ func (p *pass) changesNothing(stamped *stamp, next *row, insertsAgain bool) bool
 	if current.layout != next.layout || next.awaits != "" || !slices.Equal(current.physical(), next.physical()) {
 		return false
 	}
-	if insertsAgain {
-		return true
-	}
 	if p.evaluator.shape.keeping.KeepsHistory {
-		return stamped.Version.Position != 0 && stamped.Version == p.entry.last.Version
+		return insertsAgain || (stamped.Version.Position != 0 && stamped.Version == p.entry.last.Version)
 	}
 	// A layout without events does not tell whether the query has changed.
-	return next.isRevocable() && slices.Equal(current.cells, next.cells)
+	return next.isRevocable() && (insertsAgain || slices.Equal(current.cells, next.cells))
 }

@@ -57,6 +57,8 @@ type sourceCopy struct {
 	hasRows atomic.Bool
 	// hasKeylessChanges is set once a change without a key has gone past the copy.
 	hasKeylessChanges atomic.Bool
+	// hasDirectChanges is set once any change has gone past the copy, with a key or without.
+	hasDirectChanges atomic.Bool
 	// isObsolete is set if the job no longer keeps the copy up to date, so that the next commit must drop it.
 	isObsolete atomic.Bool
 
@@ -99,7 +101,8 @@ func (c *Copies) Bind(source *Source, states *state.Draft, hasGivenRows bool) er
 			return nil
 		}
 		copied = &sourceCopy{name: source.Name}
-		copied.isPartial.Store(hasGivenRows && !states.WasEmptied(rowsPrefix+source.Name))
+		isUnused := (stored != nil && stored.IsUnused) || states.WasEmptied(rowsPrefix+source.Name)
+		copied.isPartial.Store(hasGivenRows && !isUnused)
 		if stored != nil && stored.Key != "" {
 			copied.key = stored.Key
 			copied.isPartial.Store(stored.IsPartial)

@@ -35,6 +35,9 @@ type Description struct {
 	// IsPartial is set if the table had read the source before the copy was begun. The table then holds values of rows
 	// that the copy has never seen.
 	IsPartial bool `json:"partial,omitempty"`
+	// IsUnused is set while the table has taken no change of the source, although it may have read other records of
+	// it. The copy will then be whole.
+	IsUnused bool `json:"unused,omitempty"`
 
 	// Layouts has an entry for each version of the job's query. Each stored row names its layout by index.
 	Layouts []storedLayout `json:"layouts,omitempty"`

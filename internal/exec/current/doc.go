@@ -20,7 +20,7 @@
 //
 //	rows/SOURCE        source key                               → entry (see entry.go)
 //	inputs/SOURCE      table key, arrival, number of the feed   → layout number, cells
-//	handovers/SOURCE   old key, new key, step, millis           → arrival of the delete, row (see handover.go)
+//	handovers/SOURCE   old key, new key, place of the change    → arrival of the delete, row (see handover.go)
 //	waiting/SOURCE     source key of a row that awaits a handover
 //
 // An entry holds the columns that the feeds read, and the values that each feed has computed from them. A retraction

@@ -18,17 +18,22 @@ import (
 // A copy holds the current rows of one source, and is stored with the table that the source fills. A change (an insert,
 // an update or a delete of a source's row) waits in the table's buffer until a commit applies it to the copy. It is
 // buffered as a value.Event under the source's key. The event's values are the cells that the copy would store, and
-// then two more:
+// then three more:
 
 const (
 	// oldRowCell holds the message's own old row, if the copy is partial: if it was begun on a table that had already
 	// read the source.
 	oldRowCell = iota
+	// oldRowTraitsCell holds the decode.OldRowTest of the message's old row, and mayBeFakeBit.
+	oldRowTraitsCell
 	// digestsCell holds the sourcerow.Digest of the new row in its upper half, and that of the old row in its lower
 	// half. It is set only if the database lets two rows have one key.
 	digestsCell
 	extraCells
 )
+
+// mayBeFakeBit stands for decode.Change.OldRowMayBeFake.
+const mayBeFakeBit = 1 << 8
 
 // tableHashBytes is the length of the hash that ends each key of a source that reads several database tables.
 const tableHashBytes = 4
@@ -144,6 +149,7 @@ func (e *Encoder) noteKeyless() (isTaken bool, err error) {
 	}
 	if !e.copied.hasKeylessChanges.Load() {
 		e.copied.hasKeylessChanges.Store(true)
+		e.copied.hasDirectChanges.Store(true)
 	}
 	return false, nil
 }
@@ -160,6 +166,8 @@ func (e *Encoder) encoderOf(key *decode.SourceKey) (*shapeEncoder, error) {
 		}
 		if made != nil {
 			s = e.newShapeEncoder(made)
+		} else {
+			e.copied.hasDirectChanges.Store(true)
 		}
 		e.byKey[key] = s
 	}
@@ -217,14 +225,19 @@ func (e *Encoder) fill(s *shapeEncoder, change *decode.Change) error {
 		e.oldRow = e.appendOldRow(e.oldRow[:0], change)
 		extra[oldRowCell] = value.Value{S: value.View(e.oldRow), Valid: len(e.oldRow) > 0}
 	}
+	if change.Kind == value.Delete || extra[oldRowCell].Valid {
+		extra[oldRowTraitsCell] = value.Int(int64(change.OldRowTest))
+		if change.OldRowMayBeFake {
+			extra[oldRowTraitsCell].N |= mayBeFakeBit
+		}
+	}
 	if change.Kind == value.Delete || event.Unchanged {
 		return nil
 	}
 	return s.evaluate(change.Row, cells)
 }
 
-// appendOldRow encodes the message's own old row, if it has one: a byte that is 1 if the row may hold only the key, and
-// then the cells.
+// appendOldRow encodes the message's own old row, if it has one.
 func (e *Encoder) appendOldRow(dst []byte, change *decode.Change) []byte {
 	old := change.Before
 	if change.Kind == value.Delete {
@@ -233,7 +246,6 @@ func (e *Encoder) appendOldRow(dst []byte, change *decode.Change) []byte {
 	if old == nil {
 		return dst
 	}
-	dst = append(dst, byte(change.OldRowTest))
 	return appendCells(dst, old, e.allColumns)
 }
 

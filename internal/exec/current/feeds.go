@@ -1,6 +1,7 @@
 package current
 
 import (
+	"math"
 	"slices"
 
 	"merger/internal/decode"
@@ -34,11 +35,13 @@ func (g *giver) runFeeds(from, to *row, adds bool) error {
 			g.feeds = append(g.feeds, exec.NewFeed(options))
 		}
 	}
-	change := g.changeOf(from, to)
-	for _, feed := range g.feeds {
-		if err := feed.Retract(&change, g.cause.arrival.Origin, g.cause.millis); err != nil {
+	if g.cause.forgets && g.table.Rules.TakesMirrored() {
+		if hasForgotten, err := g.forget(from, to); err != nil || (hasForgotten && !to.isLive()) {
 			return err
 		}
+	}
+	if err := g.retractAll(g.changeOf(from, to)); err != nil {
+		return err
 	}
 	if !adds && to.isLive() {
 		return nil
@@ -51,7 +54,52 @@ func (g *giver) runFeeds(from, to *row, adds bool) error {
 	return nil
 }
 
+func (g *giver) retractAll(change decode.Change) error {
+	for _, feed := range g.feeds {
+		if err := feed.Retract(&change, g.cause.arrival.Origin, g.cause.millis); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forget removes what a key has given the table, and leaves no sequence that could make the key's next row stale. It
+// reports false, and does nothing, unless the table takes the key's events as those of a mirror.
+func (g *giver) forget(from, to *row) (bool, error) {
+	keyed := from
+	if !keyed.isLive() {
+		keyed = to
+	}
+	if !keyed.layout.isMirrored() {
+		return false, nil
+	}
+	g.isForgetting = true
+	defer func() { g.isForgetting = false }()
+	return true, g.retractAll(decode.Change{
+		Kind:    value.Delete,
+		Row:     g.fill(g.oldRow, keyed),
+		KeyOnly: true,
+		Key:     g.mirrorKey(keyed.layout),
+		// The copy has decided that the row goes, so the table must not weigh the versions again.
+		Version: value.Version{Millis: math.MaxInt64},
+	})
+}
+
+// hasSequenceInRow reports whether a sequence field of the table is computed from the source's physical columns.
+func (g *giver) hasSequenceInRow() bool {
+	isPhysical := func(column int) bool { return column < g.source.Width }
+	for _, feed := range g.source.Feeds {
+		for _, output := range feed.Outputs {
+			if g.table.Rules.IsSequence(output.Column) && slices.ContainsFunc(output.Reads, isPhysical) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (g *giver) emitChecked(event *value.Event) error {
+	event.Lineage.Mirror.Truncates = g.isForgetting
 	g.router.Route(event.Values)
 	if err := g.router.CheckPartition(); err != nil {
 		return err
@@ -62,7 +110,10 @@ func (g *giver) emitChecked(event *value.Event) error {
 
 // changeOf returns the change that takes a key from one row to the next.
 func (g *giver) changeOf(from, to *row) decode.Change {
-	change := decode.Change{Kind: value.Insert}
+	if g.cause.deletesFromMirror() && !to.isLive() && (!from.isLive() || from.layout.isMirrored()) {
+		return g.messagesDelete()
+	}
+	change := decode.Change{Kind: value.Insert, Version: g.cause.version}
 	keyedBy := g.cause.layout
 	switch {
 	case g.cause.believesOldRow():
@@ -90,6 +141,24 @@ func (g *giver) changeOf(from, to *row) decode.Change {
 	return change
 }
 
+// messagesDelete returns the current delete as its message has it. Its old row does not decide what is retracted, but
+// the table compares that row's sequence fields with the stored ones.
+func (g *giver) messagesDelete() decode.Change {
+	cells := g.cause.change.Values
+	traits := cells[g.cause.layout.Width+oldRowTraitsCell].N
+	sourceRow := g.fill(g.newRow, &row{layout: g.cause.layout, cells: cells})
+	return decode.Change{
+		Kind:            value.Delete,
+		Row:             sourceRow,
+		Key:             g.mirrorKey(g.cause.layout),
+		KeyOnly:         g.cause.change.KeyOnly,
+		Unchanged:       slices.Contains(sourceRow, value.Unchanged),
+		OldRowTest:      decode.OldRowTest(traits &^ mayBeFakeBit),
+		OldRowMayBeFake: traits&mayBeFakeBit != 0,
+		Version:         g.cause.version,
+	}
+}
+
 func needsOldValues(feed exec.FeedOptions) bool {
 	return slices.ContainsFunc(feed.Outputs, func(output plan.Output) bool {
 		return feed.Table.Rules.NeedsOldValues([]int{output.Column})
@@ -98,24 +167,26 @@ func needsOldValues(feed exec.FeedOptions) bool {
 
 // takeMessagesOldRow sets a change's old row to what Encoder.appendOldRow has encoded, if anything.
 func (g *giver) takeMessagesOldRow(change *decode.Change) {
-	encoded := g.cause.change.Values[g.cause.layout.Width+oldRowCell]
-	if !encoded.Valid {
+	extra := g.cause.change.Values[g.cause.layout.Width:]
+	if !extra[oldRowCell].Valid {
 		return
 	}
 	clear(g.oldRow)
-	value.ReadCells(value.Bytes(encoded.S[1:]), g.oldRow, nil)
-	change.OldRowTest = decode.OldRowTest(encoded.S[0])
+	value.ReadCells(value.Bytes(extra[oldRowCell].S), g.oldRow, nil)
+	change.OldRowTest = decode.OldRowTest(extra[oldRowTraitsCell].N &^ mayBeFakeBit)
 	change.Before = g.oldRow
 }
 
 // mirrorKey returns the source's key that a layout names.
 func (g *giver) mirrorKey(of *layout) *decode.SourceKey {
 	if g.mirrorKeys[of.number] == nil {
-		key := &decode.SourceKey{Columns: g.source.Fields.Indexes(of.MirrorKey)}
-		for _, column := range key.Columns {
+		key := &decode.SourceKey{}
+		for _, name := range of.MirrorKey {
+			column := g.source.columnOnceNamed(name)
 			if column < 0 {
 				return nil
 			}
+			key.Columns = append(key.Columns, column)
 			key.Fields = append(key.Fields, g.source.Fields[column])
 		}
 		g.mirrorKeys[of.number] = key
@@ -154,7 +225,7 @@ func (g *giver) withNewMetadata(sourceRow []value.Value) []value.Value {
 func (g *giver) movesOf(of *layout) []cellMove {
 	moves, isKnown := g.moves[of.number]
 	if !isKnown {
-		moves = of.movesInto(g.source.Fields)
+		moves = of.movesInto(g.source)
 		g.moves[of.number] = moves
 	}
 	return moves

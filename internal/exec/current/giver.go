@@ -20,6 +20,11 @@ type cause struct {
 	arrival value.Arrival
 	// millis is the timestamp of the record.
 	millis int64
+	// version is that of the change in the database.
+	version value.Version
+	// forgets is set if the next row is no later version of the previous one, so that their sequence fields do not
+	// compare. That holds after a truncate, and for a row that has come from another key.
+	forgets bool
 	// change holds the cells of the change, in the given layout. Both are nil for a truncate.
 	change *value.Event
 	layout *layout
@@ -31,6 +36,11 @@ type cause struct {
 }
 
 func (c *cause) believesOldRow() bool { return c.believes && c.change.Kind != value.Insert }
+
+// deletesFromMirror reports whether the change is a delete that the table takes as it would without a copy.
+func (c *cause) deletesFromMirror() bool {
+	return c.change != nil && c.change.Kind == value.Delete && c.layout.isMirrored() && !c.believes
+}
 
 // giver turns each step from one row of a source's key to the next into events for the table, and keeps the table's
 // inputs up to date. It serves one goroutine.
@@ -45,6 +55,8 @@ type giver struct {
 
 	// feeds is nil until a row is met that is not revocable.
 	feeds []*exec.Feed
+	// isForgetting is set while the feeds compute the retractions of forget.
+	isForgetting bool
 	// moves holds, by layout number, what sourceRow needs.
 	moves map[int][]cellMove
 	// mirrorKeys holds, by layout number, the results of mirrorKey.
@@ -107,6 +119,9 @@ func (g *giver) propose(from, to *row) error {
 		err = g.believe(to)
 	case g.cause.believesOldRow(), needsFeeds(from), needsFeeds(to):
 		err = g.runFeeds(from, to, needsFeeds(to))
+	case g.cause.deletesFromMirror() && !from.isLive() && !to.isLive():
+		// The table must learn the delete's sequence, to reject the older changes that may follow.
+		err = g.runFeeds(from, to, false)
 	}
 	if err != nil || !to.isRevocable() {
 		return err

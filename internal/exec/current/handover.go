@@ -1,11 +1,13 @@
 package current
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -26,13 +28,22 @@ import (
 
 // handoverName returns the name of the handover for one change of a key, given the stamp of either of its two halves.
 func handoverName(oldKey, newKey string, half *stamp) string {
-	name := appendNumbers([]byte(oldKey+newKey), half.Version.Step, half.Version.Millis)
-	if isFromFile := half.Stream == 0; isFromFile && half.Version.Step == 0 {
-		// One line holds both halves, and many lines may have the same time.
-		name = appendNumbers(name, int64(half.name), half.offset)
+	keys := []byte(oldKey + newKey)
+	switch version := half.Version; {
+	case version.Step > 1:
+		// The step is the database's own number, while the position may have been corrected for one partition.
+		return string(appendNumbers(keys, version.Step, version.Millis))
+	case version.Position != 0:
+		return string(appendNumbers(keys, version.Position))
+	case half.isNamedByLine():
+		return string(appendNumbers(keys, 0, int64(half.name), half.offset))
+	default:
+		return string(appendNumbers(keys, 0, version.Millis))
 	}
-	return string(name)
 }
+
+// isNamedByLine reports whether only its line in a file identifies a change. Many lines may have the same time.
+func (s *stamp) isNamedByLine() bool { return s.Stream == 0 && s.Version.Position == 0 }
 
 // handovers reads and writes the states for key changes during one pass over a copy, which holds a source's current
 // rows. It opens them only when they are needed.
@@ -49,31 +60,58 @@ type handovers struct {
 	pending map[string][]byte
 }
 
-// find returns a stored handover, or nil. The result is valid until the next call.
-func (h *handovers) find(name string) (stored []byte, err error) {
+func (h *handovers) open() (err error) {
 	if h.reader == nil {
 		h.reader, err = h.states.NewReader(h.ctx, handoversPrefix+h.sourceName)
-		if err != nil {
-			return nil, err
-		}
+	}
+	return err
+}
+
+// find returns a stored handover, or nil. The result is valid until the next call.
+func (h *handovers) find(name string) (stored []byte, err error) {
+	if err := h.open(); err != nil {
+		return nil, err
 	}
 	return h.reader.Get(value.Bytes(name))
 }
 
-// add stores a handover of the current key. If the delete is a repeat, the first handover stays.
-func (h *handovers) add(name string, handed *row, deleted value.Arrival) error {
+// newestOf returns the stored form of the row in the newest handover from one key to another, or nil.
+func (h *handovers) newestOf(oldKey, newKey string) (handed []byte, err error) {
+	prefix := oldKey + newKey
+	var newest value.Arrival
+	consider := func(stored []byte) {
+		d := entryDecoder{data: stored}
+		if deleted := d.arrival(); deleted.Compare(newest) > 0 {
+			newest = deleted
+			handed = slices.Clone(d.data)
+		}
+	}
+	for name, stored := range h.pending {
+		if strings.HasPrefix(name, prefix) {
+			consider(stored)
+		}
+	}
+	if err := h.open(); err != nil {
+		return nil, err
+	}
+	stored := h.reader
+	for has := stored.Seek([]byte(prefix)); has && bytes.HasPrefix(stored.Key(), []byte(prefix)); has = stored.Next() {
+		consider(stored.Value())
+	}
+	return handed, stored.Err()
+}
+
+// add stores a handover of the current key. If the delete is a repeat, the first handover stays. Handed is the
+// stored form of the row, and is empty if the key had no row.
+func (h *handovers) add(name string, handed []byte, deleted value.Arrival) error {
 	stored, err := h.find(name)
 	if stored != nil || h.pending[name] != nil || err != nil {
 		return err
 	}
-	encoded := appendPlainArrival(nil, deleted)
-	if handed.isLive() {
-		encoded = handed.appendTo(encoded)
-	}
 	if h.pending == nil {
 		h.pending = map[string][]byte{}
 	}
-	h.pending[name] = encoded
+	h.pending[name] = append(appendPlainArrival(nil, deleted), handed...)
 	return nil
 }
 
@@ -123,10 +161,21 @@ func (h *handovers) close(err error) error {
 }
 
 // handOver stores the row that the delete of a key change removes.
-func (p *pass) handOver(removed *row, stamped *stamp, caused cause) error {
+func (p *pass) handOver(removed *row, stamped *stamp, caused cause) (err error) {
 	p.hasKeyChanges = true
-	name := handoverName(value.View(p.key), caused.change.Lineage.OtherKey, stamped)
-	return p.handovers.add(name, removed, caused.arrival)
+	oldKey := value.View(p.key)
+	newKey := caused.change.Lineage.OtherKey
+	var handed []byte
+	if removed.isLive() {
+		handed = removed.appendTo(nil)
+	} else if stamped.isNamedByLine() {
+		// The row has gone, so the change is a repeat. But it has another line, and so another name.
+		handed, err = p.handovers.newestOf(oldKey, newKey)
+		if err != nil {
+			return err
+		}
+	}
+	return p.handovers.add(handoverName(oldKey, newKey, stamped), handed, caused.arrival)
 }
 
 // takeOrAwait gives an inserted row the values of a handover that an earlier commit has stored, or else makes it wait.
@@ -175,7 +224,8 @@ func (p *pass) resolve() error {
 		err = p.complete(next, &noRow, false)
 	}
 	if err == nil {
-		err = p.become(next, cause{arrival: next.arrival, millis: p.entry.last.Version.Millis})
+		version := p.entry.last.Version
+		err = p.become(next, cause{arrival: next.arrival, millis: version.Millis, version: version})
 		p.isChanged = true
 	}
 	bad, isBad := errors.AsType[badChange](err)

@@ -2,6 +2,7 @@ package current
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -24,6 +25,10 @@ type layout struct {
 	allCells []int32
 	feeds    []feedLayout
 }
+
+// isMirrored reports whether the table takes the rows' events as those of a mirror: a source whose key is the table's,
+// and whose updates the table's sequence fields can reject as stale. The layout may be nil.
+func (l *layout) isMirrored() bool { return l != nil && l.MirrorKey != nil && l.feeds == nil }
 
 // feedLayout rebuilds the event that one feed has computed from a row.
 type feedLayout struct {
@@ -114,20 +119,34 @@ func appendCells(dst []byte, cells []value.Value, chosen []int32) []byte {
 }
 
 // movesInto returns the moves that put the layout's columns into a row of the source, by name. It leaves out the
-// columns that the layout lacks, or has in a type that cannot be converted.
-func (l *layout) movesInto(sourceFields schema.Fields) (moves []cellMove) {
-	for column, field := range sourceFields {
-		cell := schema.Fields(l.Columns).Index(field.Name)
-		if cell < 0 {
+// columns that the source no longer has, or has in a type to which they cannot be converted.
+func (l *layout) movesInto(source *Source) (moves []cellMove) {
+	for cell, stored := range l.Columns {
+		column := source.columnOnceNamed(stored.Name)
+		if column < 0 {
 			continue
 		}
-		storedType := withIDsFromNames(l.Columns[cell].Type)
-		wantedType := withIDsFromNames(field.Type)
+		storedType := withIDsFromNames(stored.Type)
+		wantedType := withIDsFromNames(source.Fields[column].Type)
 		if conversion, canConvert := value.Converter(&storedType, &wantedType); canConvert {
 			moves = append(moves, cellMove{cell: cell, column: column, conversion: conversion})
 		}
 	}
 	return moves
+}
+
+// columnOnceNamed returns the column of the source that has or has had a name, or -1.
+func (s *Source) columnOnceNamed(name string) int {
+	if column := s.Fields.Index(name); column >= 0 {
+		return column
+	}
+	isName := func(other string) bool { return strings.EqualFold(other, name) }
+	for column, field := range s.Fields {
+		if isName(field.Name) || slices.ContainsFunc(s.OtherNamesOf(column), isName) {
+			return column
+		}
+	}
+	return -1
 }
 
 // withIDsFromNames returns a type in which each field of a ROW has an id that depends only on the field's name. A

@@ -143,7 +143,10 @@ func (s *Stage) runSource(ctx context.Context, run *exec.StageRun, copied *sourc
 	if err := r.readTruncates(run.Input); err != nil {
 		return err
 	}
-	if len(shapes) == 0 && !slices.ContainsFunc(r.description.Truncates, truncate.isNew) {
+	wasUnused := r.description.IsUnused
+	r.description.IsUnused = key == "" && !copied.isPartial.Load() && !copied.hasDirectChanges.Load()
+	hasNewTruncates := slices.ContainsFunc(r.description.Truncates, truncate.isNew)
+	if len(shapes) == 0 && !hasNewTruncates && r.description.IsUnused == wasUnused {
 		return nil
 	}
 	if r.description.Key == "" && key != "" {

@@ -145,6 +145,7 @@ func (p *pass) removeIfTruncated() error {
 	if t.isNew() {
 		caused = cause{arrival: t.arrival, millis: t.recordMillis}
 	}
+	caused.forgets = true
 	e.displaced = nil
 	e.shift = sourcerow.Shift{}
 	p.isChanged = true

@@ -1,0 +1,16 @@
+-- An update that has only the changed field is sent again after the row's delete.
+CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}');
+USE CATALOG lake;
+
+CREATE TABLE t (bin INT PRIMARY KEY NOT ENFORCED, total INT, most INT) WITH (
+  'merge-engine' = 'aggregation',
+  'fields.total.aggregate-function' = 'sum',
+  'fields.most.aggregate-function' = 'max'
+);
+
+CREATE TEMPORARY TABLE items (
+  id INT PRIMARY KEY NOT ENFORCED, bin INT, qty INT
+) WITH ('connector' = 'filesystem', 'path' = 'items.jsonl', 'format' = 'debezium-json',
+  'merger.absent-field' = 'keep');
+
+INSERT INTO t SELECT bin, qty, qty FROM items;

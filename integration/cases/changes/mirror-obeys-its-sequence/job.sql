@@ -1,0 +1,11 @@
+-- If the table's key is the source's, an update with a lower sequence changes nothing.
+CREATE CATALOG lake WITH ('type' = 'paimon', 'warehouse' = '${WAREHOUSE}');
+USE CATALOG lake;
+
+CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, label STRING, ver INT) WITH ('sequence.field' = 'ver');
+
+CREATE TEMPORARY TABLE items (
+  id INT PRIMARY KEY NOT ENFORCED, label STRING, ver INT
+) WITH ('connector' = 'filesystem', 'path' = 'items.jsonl', 'format' = 'debezium-json');
+
+INSERT INTO t SELECT * FROM items;

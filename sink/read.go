@@ -2,7 +2,9 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"merger/checkpoint"
 	"merger/internal/catalog"
@@ -47,7 +49,20 @@ func (s *Sink) FindStored(ctx context.Context, keys []Key) ([]*value.Row, error)
 }
 
 // ScanStored calls visit with the stored row of each key in the writer's buckets, as kind.Writer describes. The table
-// must have a primary key or a 'merger.key'.
+// must have a primary key or a 'merger.key'. If the Sink's snapshot has expired, ScanStored moves the Sink to the
+// latest snapshot and starts again, so it may visit a key more than once.
 func (s *Sink) ScanStored(ctx context.Context, visit func(bucket int32, row *value.Row) error) error {
-	return s.writer.ScanStored(ctx, visit)
+	for {
+		before := s.State()
+		err := s.writer.ScanStored(ctx, visit)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := s.Follow(ctx); err != nil {
+			return err
+		}
+		if s.State() == before {
+			return err
+		}
+	}
 }

@@ -68,7 +68,8 @@ func (c *changes) produce() {
 	c.database.Step()
 	c.mu.Unlock()
 	for range 2 {
-		c.reveal(changeTopics[c.choices.IntN(len(changeTopics))], c.choices.IntN(shop.Partitions), c.choices.IntN(3) == 0)
+		name := changeTopics[c.choices.IntN(len(changeTopics))]
+		c.reveal(name, c.choices.IntN(shop.Partitions), c.choices.IntN(3) == 0)
 	}
 }
 

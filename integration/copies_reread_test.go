@@ -109,6 +109,7 @@ func TestReplayIntoACopy(t *testing.T) {
 		"a deleted row":         {"c 1 7 1 a, c 2 7 2kg b, d 2", "7,1,a"},
 		"a truncated row":       {"c 1 7 1 a, c 2 7 2kg b, t, c 3 7 4 c", "7,4,c"},
 		"a missed insert":       {"c 1 7 1kg a, u 1 7 2 ~, u 1 7 3 ~", "7,3,a"},
+		"a missed new insert":   {"c 1 7 1 a, d 1, c 1 7 2kg b, u 1 7 3 ~", "7,3,b"},
 		"a value left out":      {"c 1 7 1 a, u 1 7 2kg b, u 1 7 3 ~, u 1 8 4 ~", "7,0, 8,4,b"},
 		"a value set again":     {"c 1 7 1 a, u 1 7 2kg z, u 1 7 3 c, u 1 7 4 ~", "7,4,c"},
 		"a value set by both":   {"c 1 7 1 a, u 1 7 2kg z, u 1 7 3kg b, u 1 7 4 ~", "7,4,b"},
@@ -151,14 +152,17 @@ func TestReplayAndVerifyWithAPartialCopy(t *testing.T) {
 	job := func(key, amount, changes string) string {
 		return l.paymentsJob(sumTable("t"), key, "id, "+amount+" FROM events", changes)
 	}
-	// The payment 1 is updated before the copy is begun, and the payment 2 afterwards. Both inserts are set aside.
-	l.merger("run", job("", plainAmount, "c 1 7 10kg a, u 1 7 15 a 1 7 10 a, c 3 9 1 a"))
-	l.merger("run", job(paymentKey, plainAmount, "c 2 8 20kg a, u 2 8 25 a 2 8 20 a"))
-	l.expect("SELECT * FROM t ORDER BY id", "7,5 8,5 9,1")
-	l.replays(job(paymentKey, mendedAmount, ""), "default.t,2,0,0")
-	l.expect("SELECT * FROM t ORDER BY id", "7,15 8,25 9,1")
+	l.merger("run", job("", plainAmount, "c 1 7 10kg a, u 1 7 15 a 1 7 10 a, c 3 9 1 a, c 4 6 30kg a"))
+	l.merger("run", job(paymentKey, plainAmount,
+		"u 3 9 2kg a 3 9 1 a, u 3 9 3 a 3 9 2 a, c 2 8 20kg a, u 2 8 25 a 2 8 20 a, u 4 6 35 a 4 6 30 a"))
+	l.expect("SELECT * FROM t ORDER BY id", "6,35 7,5 8,25 9,2")
+	// The orders 6 and 8 had no row from which the believed old rows could be taken, but a replay cannot know that.
+	l.replays(job(paymentKey, mendedAmount, ""), "default.t,2,0,2")
+	l.expect("SELECT * FROM t ORDER BY id", "6,35 7,15 8,25 9,3")
+	l.expect("SELECT `offset` FROM t_dead_letters WHERE reason LIKE '%compare the sum%' ORDER BY 1", "4 7")
+	l.sql("DELETE FROM t_dead_letters")
 	l.merger("run", job(paymentKey, mendedAmount, "u 1 7 16 a 1 7 15 a, d 2"))
-	l.expect("SELECT * FROM t ORDER BY id", "7,16 8,0 9,1")
+	l.expect("SELECT * FROM t ORDER BY id", "6,35 7,16 8,0 9,3")
 	l.merger("verify", "job.sql")
 }
 
@@ -215,4 +219,17 @@ func TestExplainFollowsTheRowsOfACopy(t *testing.T) {
 		`events.jsonl:11 -D false`)
 	l.expectParts(l.merger("explain", job, "--key", "7"), "computed: these are the values", `note: "z" → "b"`,
 		`has what the committed events give: {"id":7,"n":1,"note":"a"}`)
+}
+
+func TestExplainAppliesARecordWithAToleratedValue(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"", " PRIMARY KEY NOT ENFORCED"} {
+		l := newLake(t)
+		l.appendLines("events.jsonl", `{"type":"insert","data":{"id":1,"n":2,"due":"0000-00-00"}}`)
+		job := l.write("job.sql", sumTable("t")+
+			sourceInFormat("maxwell-json", "events", "id INT"+key+", n INT, due DATE", "")+
+			"INSERT INTO t SELECT id, n FROM events")
+		l.merger("run", job)
+		l.expectParts(l.merger("explain", job, "--key", "1"), `has what the committed events give: {"id":1,"n":2}`)
+	}
 }

@@ -108,20 +108,24 @@ func TestTheOtherToolsNameTheirKeys(t *testing.T) {
 	}
 }
 
+// The WHERE makes the table keep a copy of the source's rows.
 func TestAKeyChangeCarriesAnUnchangedValueToAnotherPartition(t *testing.T) {
 	t.Parallel()
-	k := onOwnBroker(t)
-	job := k.write("job.sql", "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, body STRING);"+
-		k.source("id INT, body STRING", earliest+", 'format' = 'debezium-json'")+
-		"INSERT INTO t SELECT * FROM events WHERE body <> ''")
-	k.send(keyedRecord(0, `{"id":1}`, postgresChange(1, "c", "null", `{"id":1,"body":"large"}`)),
-		keyedRecord(1, `{"id":2}`, postgresChange(2, "c", "null", `{"id":2,"body":`+unavailableValue+`}`),
-			`__debezium.oldkey={"id":1}`))
-	k.catchUpAndVerify(job, "1,large")
-	k.send(keyedRecord(0, `{"id":1}`, postgresChange(2, "d", `{"id":1,"body":""}`, "null"),
-		`__debezium.newkey={"id":2}`))
-	k.catchUpAndVerify(job, "2,large")
-	k.expectParts(k.merger("explain", job, "--key", "2"), `has what the committed events give: {"id":2,"body":"large"}`)
+	for _, filter := range []string{"", " WHERE body <> ''"} {
+		k := onOwnBroker(t)
+		job := k.write("job.sql", "CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, body STRING);"+
+			k.source("id INT, body STRING", earliest+", 'format' = 'debezium-json'")+
+			"INSERT INTO t SELECT * FROM events"+filter)
+		removal := postgresChange(2, "d", `{"id":1,"body":""}`, "null")
+		arrival := postgresChange(2, "c", "null", `{"id":2,"body":`+unavailableValue+`}`)
+		k.send(keyedRecord(0, `{"id":1}`, postgresChange(1, "c", "null", `{"id":1,"body":"large"}`)),
+			keyedRecord(1, `{"id":2}`, arrival, `__debezium.oldkey={"id":1}`))
+		k.catchUpAndVerify(job, "1,large")
+		k.expectParts(k.merger("explain", job, "--key", "2"), "has what the committed events give: no row")
+		k.send(keyedRecord(0, `{"id":1}`, removal, `__debezium.newkey={"id":2}`))
+		k.catchUpAndVerify(job, "2,large")
+		k.expectParts(k.merger("explain", job, "--key", "2"), `committed events give: {"id":2,"body":"large"}`)
+	}
 }
 
 // A truncate has no record key, and comes in one partition. An older insert follows it in the other partition.

@@ -20,7 +20,7 @@ type envelopeDialect struct {
 	metadata map[string]metadataField
 	// send emits the changes (inserts, updates and deletes) in an envelope whose members d has already found.
 	send func(d *envelopeDecoder, envelope []byte) error
-	// appendTable implements ChangeDecoder.AppendTable.
+	// appendTable implements ChangeDecoder.AppendTableName.
 	appendTable func(d *envelopeDecoder, dst []byte) []byte
 	// keyOrigin is the SourceKey.Origin of the keys that the messages give.
 	keyOrigin string

@@ -37,7 +37,8 @@ func (w *plainWriter) appendDocument(dst, document []byte, root *columnNode) ([]
 	} else {
 		w.fail("expected an object")
 	}
-	if w.peek(); w.at < len(w.data) {
+	w.peek()
+	if w.at < len(w.data) {
 		w.fail("expected the end")
 	}
 	if w.err != nil {
@@ -113,10 +114,11 @@ func (w *plainWriter) skipWrapper() []byte {
 		return nil
 	}
 	w.at = start
-	if object := w.skip(); w.err == nil {
-		return object
+	object := w.skip()
+	if w.err != nil {
+		return nil
 	}
-	return nil
+	return object
 }
 
 func (w *plainWriter) appendArray(dst []byte, n *columnNode, depth int) []byte {
@@ -226,7 +228,8 @@ func unwrapNumber(t schema.Type) unwrapper {
 	return func(dst, _, raw []byte, _ schema.Kind) ([]byte, schema.Type, bool) {
 		s := scanner{data: value.Bytes(jsonText(raw))}
 		if isNumberStart(s.peek()) {
-			if number := s.number(); s.err == nil && s.at == len(s.data) {
+			number := s.number()
+			if s.err == nil && s.at == len(s.data) {
 				return append(dst, number.text...), t, true
 			}
 		}

@@ -18,15 +18,15 @@ import (
 // A decoder sets Change.Key. Its caller then takes the key's values from the row, and asks the decoder only for those
 // that the row lacks.
 
-// ChangeDecoder is the Decoder of a change-data-capture format. AppendTable and ReadKey describe the change that Decode
-// is emitting, so they may be called only from the function emit.
+// ChangeDecoder is the Decoder of a change-data-capture format. AppendTableName and ReadKey describe the change that
+// Decode is emitting, so they may be called only from the function emit.
 type ChangeDecoder interface {
 	Decoder
 	// UseRecord sets the record whose value is the next message. The record's key and headers may give the row's key.
 	UseRecord(*source.Record)
-	// AppendTable appends the name of the change's database table, after those of its database and schema if the
+	// AppendTableName appends the name of the change's database table, after those of its database and schema if the
 	// message has them.
-	AppendTable(dst []byte) []byte
+	AppendTableName(dst []byte) []byte
 	// ReadKey replaces the nulls in values, which has an entry for each field of Change.Key, with what one place in the
 	// record says about those fields. It reports whether the record has that place.
 	ReadKey(place KeyPlace, values []value.Value) (found bool, err error)

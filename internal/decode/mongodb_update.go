@@ -146,7 +146,8 @@ func (n *documentNode) apply(steps []string, edit documentEdit, paddingLeft *int
 	parent := n
 	for _, step := range steps {
 		parent = n
-		if n = n.child(step, paddingLeft); n == nil {
+		n = n.child(step, paddingLeft)
+		if n == nil {
 			return false
 		}
 	}

@@ -1,6 +1,6 @@
 package decode
 
-// This file implements ChangeDecoder.AppendTable, which names the database table that a change belongs to.
+// This file implements ChangeDecoder.AppendTableName, which names the database table that a change belongs to.
 
 // appendTableName appends the parts of a table's name that are not empty, with dots between them.
 func appendTableName(dst []byte, parts ...string) []byte {
@@ -14,9 +14,9 @@ func appendTableName(dst []byte, parts ...string) []byte {
 	return dst
 }
 
-func (d *envelopeDecoder) AppendTable(dst []byte) []byte { return d.dialect.appendTable(d, dst) }
+func (d *envelopeDecoder) AppendTableName(dst []byte) []byte { return d.dialect.appendTable(d, dst) }
 
-func (d *debeziumAvroDecoder) AppendTable(dst []byte) []byte {
+func (d *debeziumAvroDecoder) AppendTableName(dst []byte) []byte {
 	e := &d.envelope
 	return appendTableName(dst, e.sourceMember("db").S, e.sourceMember("schema").S, e.table)
 }

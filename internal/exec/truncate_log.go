@@ -80,7 +80,8 @@ func (l *TruncateLog) Encode(sourceName string, stream source.Stream) string {
 	var text []byte
 	for _, table := range slices.Sorted(maps.Keys(l.byTable)) {
 		for _, t := range l.byTable[table] {
-			if v := t.place.Version; t.sourceName == sourceName && t.stream == stream {
+			if t.sourceName == sourceName && t.stream == stream {
+				v := t.place.Version
 				text = fmt.Appendf(text, truncateLine, table, v.Position, v.Step, v.Millis, t.offset)
 			}
 		}

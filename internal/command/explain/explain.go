@@ -131,6 +131,9 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 			s.causes = append(s.causes, "it has also read the source "+name+", which this job lacks")
 		}
 	}
+	if err := s.completeMoves(ctx, state.Snapshot); err != nil {
+		return nil, err
+	}
 	s.sortSteps()
 	return &s.Timeline, s.foldAll(ctx)
 }

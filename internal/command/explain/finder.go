@@ -93,13 +93,12 @@ func (f *finder) searchRecord(in source.Position, record *source.Record) error {
 	for _, truncate := range f.rereader.TakeTruncates() {
 		steps = append(steps, step{kind: value.Delete, truncate: &truncate})
 	}
-	if bad != nil && bad.Stage != deadletter.Ignored {
+	// What the format has not skipped of a record still counts.
+	if bad != nil && (bad.Stage != deadletter.Ignored || len(steps) == 0) {
 		steps = nil
-	}
-	// A change for a copy still counts if the format has only skipped a part of its record.
-	isCollected := f.wanted != nil && steps != nil
-	if bad != nil && !isCollected && (f.namesKey || (likely && f.wanted == nil && !f.hasCopiedChange)) {
-		steps = []step{{kind: f.kind, effects: noEffect("failed: ", bad.Err)}}
+		if f.namesKey || (likely && f.wanted == nil && !f.hasCopiedChange) {
+			steps = []step{{kind: f.kind, effects: noEffect("failed: ", bad.Err)}}
+		}
 	}
 	for _, found := range steps {
 		found.ID = reread.RecordID(f.from, in, record.Offset)

@@ -10,13 +10,18 @@ import (
 	"merger/engine/partialupdate"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/command/reread"
+	"merger/internal/exec"
+	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/value"
+	"merger/schema"
+	"merger/sink"
 )
 
 // A step is one entry in a key's timeline, and usually has an event: an insert, an update or a delete of the key's row.
 // To fold an event is to merge it into that row. An event is revocable if it comes from the table's copy of a source's
-// current rows. It is then an add, or the retraction of an earlier add.
+// current rows. It is then an add, or the retraction of an earlier add. A mirror is a source whose key is the table's
+// key, and of which the table keeps no copy.
 
 // restartsMax bounds how often the timeline is computed again without a record whose revocable events have failed.
 const restartsMax = 100
@@ -30,6 +35,44 @@ type keptEvent struct {
 
 func keep(event *value.Event) *keptEvent {
 	return &keptEvent{deadletter.CopyEvent(event), event.Origin, reread.CloneLineage(event.Lineage)}
+}
+
+func (k *keptEvent) restore(fields schema.Fields) (*value.Event, error) {
+	event, err := k.Restore(fields, fields)
+	if err == nil {
+		event.Origin = k.origin
+		event.Lineage = k.lineage
+	}
+	return event, err
+}
+
+// completeMoves gives the insert of each change of a mirror's key the values that it has left out. Those belong to
+// another key's timeline, so they are taken from what the table has stored at a snapshot, which may be nil.
+func (s *search) completeMoves(ctx context.Context, snapshot *paimon.Snapshot) error {
+	states, err := sink.ReadStates(ctx, s.table.Table, snapshot)
+	if err != nil {
+		return err
+	}
+	for i := range s.steps {
+		found := &s.steps[i]
+		if found.event == nil || !found.event.Unchanged {
+			continue
+		}
+		event, err := found.event.restore(s.table.Schema.Fields)
+		if err != nil {
+			return err
+		}
+		isComplete, err := exec.CompleteMove(ctx, s.table, states, event)
+		if err != nil {
+			return err
+		}
+		found.event = keep(event)
+		if !isComplete {
+			found.event = nil
+			found.effects = noEffect("waiting: the row's key has changed, and its former key's delete is not committed")
+		}
+	}
+	return nil
 }
 
 // folding is one pass over the sorted steps.
@@ -135,13 +178,10 @@ func (f *folding) foldStep(s *step) error {
 	if s.event == nil {
 		return nil
 	}
-	fields := f.table.Schema.Fields
-	event, err := s.event.Restore(fields, fields)
+	event, err := s.event.restore(f.table.Schema.Fields)
 	if err != nil {
 		return err
 	}
-	event.Origin = s.event.origin
-	event.Lineage = s.event.lineage
 	if f.truncation.Log.RemovesLate(event, s.Stream) {
 		s.effects = noEffect("ignored: the database table has been truncated since")
 		return nil

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -33,6 +34,12 @@ func (r *round) bindCopies(ctx context.Context, sources []*config.Source) error 
 	return runtime.BindCopies(r.copies, sources, r.table, r.writer.State(), r.writer.Progress(), states)
 }
 
+// predatesCopy reports whether a record was set aside while the table read its source without a copy. The changes that
+// followed it have gone past the copy, and so must its own.
+func predatesCopy(e *entry, copies *current.Copies) bool {
+	return !e.Detail.HadCopy && copies.IsPartial(e.Source)
+}
+
 // takeChange sends a decoded change to the copy, or past it.
 func (d *decoder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
 	index := d.rereader.ChangeIndex()
@@ -40,10 +47,16 @@ func (d *decoder) takeChange(change *decode.Change, apply func(*decode.Change) e
 		return d.applyPatched(change, index, apply)
 	}
 	e := d.entry
-	// The changes that followed such a dead letter have gone past the copy too.
-	predatesCopy := !e.Detail.HadCopy && d.copies.IsPartial(e.Source)
 	isPartlyApplied := e.Detail.Events != nil || e.Detail.OtherBuckets != nil
-	d.rereader.BypassCopy(predatesCopy || isPartlyApplied || e.bypasses[index])
+	if predatesCopy(e, d.copies) && !isPartlyApplied && !change.Truncates {
+		// The copy is only asked what it knows of the row.
+		d.rereader.BypassCopy(false)
+		probes := e.changes.Len()
+		if err := apply(change); err != nil || e.changes.Len() == probes {
+			return err
+		}
+	}
+	d.rereader.BypassCopy(predatesCopy(e, d.copies) || isPartlyApplied || e.bypasses[index])
 	buffered := e.changes.Len()
 	if err := apply(change); err != nil || e.changes.Len() == buffered {
 		return err
@@ -65,14 +78,19 @@ func (r *round) addChanges(ctx context.Context, run *exec.StageRun) error {
 	if err != nil {
 		return err
 	}
-	for i := range r.entries {
-		run.Output.Add(&r.entries[i].changes)
-	}
-	for _, p := range patches {
-		if p.entry.bequests != nil {
-			run.Output.Add(&p.changes)
+	// A patch takes the place of its heir, which may lie between two dead letters.
+	addPatchesBefore := func(e *entry) {
+		for ; len(patches) > 0 && (e == nil || patches[0].heir.Compare(e.ID) < 0); patches = patches[1:] {
+			if patches[0].entry.bequests != nil {
+				run.Output.Add(&patches[0].changes)
+			}
 		}
 	}
+	for i := range r.entries {
+		addPatchesBefore(&r.entries[i])
+		run.Output.Add(&r.entries[i].changes)
+	}
+	addPatchesBefore(nil)
 	return nil
 }
 
@@ -95,13 +113,17 @@ func (r *round) failLeftOut() {
 func (r *round) reviewStale(ctx context.Context) (err error) {
 	r.failLeftOut()
 	var redo error
+	var believed []*entry
 	decodeAgain := map[int]bool{}
 	for _, stale := range r.redo.Rows.Stale {
 		e := r.entryAt(stale.Origin)
 		switch b := e.bequests[stale.Index]; {
 		case stale.Origin.Stream >= len(r.entries):
 			e.withhold(unplaced("a later change has left out one of its values, and that change was not found"))
-		case stale.IsNeeded && !e.bypasses[stale.Index]:
+		case (stale.IsNeeded || stale.WasBelieved) && !e.bypasses[stale.Index]:
+			if stale.WasBelieved {
+				believed = append(believed, e)
+			}
 			if e.bypasses == nil {
 				e.bypasses = map[int]bool{}
 			}
@@ -119,7 +141,27 @@ func (r *round) reviewStale(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	for _, e := range believed {
+		if r.mayStartSum(e.events) {
+			e.withhold(errSumInDoubt)
+		}
+	}
 	return redo
+}
+
+var errSumInDoubt = fmt.Errorf("%w: the table has no copy of this row's past, and a later change may or may not have "+
+	"taken this record's amount back; compare the sum with the database, correct it with UPDATE, and DELETE the dead "+
+	"letter", errUnplaced)
+
+// mayStartSum reports whether a record's events add to a sum under a key that need not have had a row. A believed
+// retraction does nothing to a key without a row, so it is unknown whether the amount is missing.
+func (r *round) mayStartSum(events []*value.Event) bool {
+	isPaired := func(event *value.Event) bool { return event.Paired }
+	addsToSum := func(event *value.Event) bool {
+		isSum := func(column int32) bool { return r.table.Rules.NeedsOldValues([]int{int(column)}) }
+		return !event.Kind.Retracts() && slices.ContainsFunc(event.Given, isSum)
+	}
+	return slices.ContainsFunc(events, addsToSum) && !slices.ContainsFunc(events, isPaired)
 }
 
 // withholdHalfPlaced returns runtime.ErrRedo if a record has changes for a copy, and events that cannot be placed. A

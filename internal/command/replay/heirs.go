@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -59,6 +60,7 @@ type bequest struct {
 // patch is an heir's change with its inherited values.
 type patch struct {
 	entry   *entry
+	heir    deadletter.ID
 	changes lsm.Batch
 }
 
@@ -99,8 +101,8 @@ func (r *round) streamOf(number int) source.Stream {
 	return r.watched[number-len(r.entries)].heir.Stream
 }
 
-// findPatches returns the patches for the watched bequests, in the order of their dead letters. It withholds the
-// entries for which that cannot be worked out.
+// findPatches returns the patches for the watched bequests, in the order of their heirs and then of their dead
+// letters. It withholds the entries for which that cannot be worked out.
 func (r *round) findPatches(ctx context.Context) (patches []*patch, err error) {
 	if r.watched == nil {
 		return nil, nil
@@ -129,7 +131,9 @@ func (r *round) findPatches(ctx context.Context) (patches []*patch, err error) {
 		}
 		patches = append(patches, p)
 	}
-	slices.SortStableFunc(patches, func(a, b *patch) int { return a.entry.Compare(b.entry.ID) })
+	slices.SortStableFunc(patches, func(a, b *patch) int {
+		return cmp.Or(a.heir.Compare(b.heir), a.entry.Compare(b.entry.ID))
+	})
 	return patches, nil
 }
 
@@ -215,7 +219,7 @@ func (f *finder) leavesOutAny(b *bequest, change *decode.Change) bool {
 
 // patchOf decodes a bequest's heir with the inherited values. If that fails, so does the bequest's entry.
 func (d *decoder) patchOf(b *bequest, streamNumber int) (*patch, error) {
-	p := &patch{entry: b.entry}
+	p := &patch{entry: b.entry, heir: b.heir.ID}
 	d.patch = b
 	d.changes = &p.changes
 	record := b.heir.Record()

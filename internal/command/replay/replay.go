@@ -210,6 +210,7 @@ func (r *round) commit(ctx context.Context, number int64) error {
 			Stream:     r.streamOf,
 			Replays:    r.order == InPlace,
 			NotesStale: r.order == InPlace,
+			OnlyProbes: func(origin value.Origin) bool { return predatesCopy(r.entryAt(origin), r.copies) },
 			Tolerance:  tolerance,
 			Log:        r.options.Log,
 		},

@@ -14,6 +14,9 @@ import (
 // identifies a change, and says when it took place. A copy is partial if the table had read the source before the copy
 // was begun. For a key that a partial copy has never seen, the message's own old row is believed.
 
+var errUpdateOfDeleted = errors.New("the update leaves a value unchanged, but its row has been deleted; replay it " +
+	"together with the dead letter that inserts the row again, if there is one")
+
 // badChange is an error that concerns one change only. The change has then had no effect.
 type badChange struct{ error }
 
@@ -38,9 +41,15 @@ func (p *pass) apply(change *value.Event) error {
 		believes:  !e.isKnown && p.description.IsPartial,
 	}
 	isTruncated := p.precedes(&stamped, caused.arrival)
+	wasBelieved := !isTruncated && e.believed != nil && stamped.isBefore(e.believed)
+	if p.stage.OnlyProbes != nil && p.stage.OnlyProbes(change.Origin) {
+		if wasBelieved {
+			p.stage.noteStale(change, false, true)
+		}
+		return nil
+	}
 	if p.isStale(&stamped, isTruncated) {
-		precedesBelieved := e.believed != nil && stamped.isBefore(e.believed)
-		p.stage.noteStale(change, !isTruncated && (precedesBelieved || p.evaluator.shape.keeping.KeepsHistory))
+		p.stage.noteStale(change, !isTruncated && p.evaluator.shape.keeping.KeepsHistory, wasBelieved)
 		return nil
 	}
 	if p.followsItsInsert(change, &stamped) {
@@ -56,6 +65,9 @@ func (p *pass) apply(change *value.Event) error {
 	if change.Unchanged && !isKeyChange && !e.row.isLive() {
 		isUpdate := change.Kind != value.Insert && p.source.UpsertKey == nil
 		switch {
+		case !isTruncated && e.isKnown && isUpdate && p.stage.covers(change.Origin) && !stamped.IsOlder(e.last.Place):
+			// The row may have been inserted again by a record that is a dead letter, so this one must not be lost.
+			return badChange{errUpdateOfDeleted}
 		case isTruncated, e.isKnown && isUpdate:
 			// The row has been removed since, so the change is a repeat, or comes late from another partition.
 			return nil

@@ -33,6 +33,8 @@ type Stage struct {
 	Replays bool
 	// NotesStale is set if Run must fill Stale.
 	NotesStale bool
+	// OnlyProbes, if set, says which changes must not be applied. They are noted as stale only if WasBelieved holds.
+	OnlyProbes func(value.Origin) bool
 	// GivesEachChange is set if each change must give its own events, even if the row's next change undoes them.
 	GivesEachChange bool
 	// Tolerance says which changes are set aside, and do not fail the commit, if they turn out to be bad.
@@ -52,9 +54,11 @@ type StaleChange struct {
 	Origin value.Origin
 	// Index numbers the changes of the record.
 	Index int
-	// IsNeeded is set if the newer change does not make up for this one. Either the table remembers every version of
-	// a row, or it has taken back a later message's old row, which only this change would have given it.
+	// IsNeeded is set if the newer change does not make up for this one, since the table remembers every version of a
+	// row.
 	IsNeeded bool
+	// WasBelieved is set if a later message's old row, which this change would have given, has been retracted.
+	WasBelieved bool
 }
 
 // Run implements exec.Stage.
@@ -94,13 +98,13 @@ func (s *Stage) reject(origin value.Origin, cause error) error {
 	return nil
 }
 
-func (s *Stage) noteStale(change *value.Event, isNeeded bool) {
+func (s *Stage) noteStale(change *value.Event, isNeeded, wasBelieved bool) {
 	if !s.NotesStale {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Stale = append(s.Stale, StaleChange{change.Origin, change.Lineage.Index, isNeeded})
+	s.Stale = append(s.Stale, StaleChange{change.Origin, change.Lineage.Index, isNeeded, wasBelieved})
 }
 
 // sourceRun is one run of the Stage for one source.

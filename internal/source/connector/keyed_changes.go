@@ -78,7 +78,7 @@ func (r *Reader) tableName() string {
 		name = append(name, ':')
 	}
 	if r.changeDecoder != nil {
-		name = r.changeDecoder.AppendTable(name)
+		name = r.changeDecoder.AppendTableName(name)
 	}
 	r.keys.table = name
 	return value.View(name)

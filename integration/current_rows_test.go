@@ -31,7 +31,8 @@ func paymentRecord(change string) *kgo.Record {
 		record.Key = nil
 	}
 	if half, otherID, isKeyChange := strings.Cut(otherKey, "="); isKeyChange {
-		record.Headers = []kgo.RecordHeader{{Key: "__debezium." + half + "key", Value: []byte(`{"id":` + otherID + `}`)}}
+		header := kgo.RecordHeader{Key: "__debezium." + half + "key", Value: []byte(`{"id":` + otherID + `}`)}
+		record.Headers = append(record.Headers, header)
 	}
 	record.Value = fmt.Appendf(nil, `{%s,"op":%q,"source":{"connector":"postgresql","table":"payments",`+
 		`"lsn":%d,"txId":%[3]d,"ts_ms":1767225600000}}`, rows, operation, position)

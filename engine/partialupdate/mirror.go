@@ -47,7 +47,7 @@ func (m *RowMerger) foldMirrored(event *value.Event) error {
 		s = mirrorState{flags: s.flags & isShown, table: mirror.Table}
 	}
 	group := r.groupOfAnchor(mirror.Anchor)
-	if s.isStored && group.order.IsArrival() && PlaceOf(event).IsOvertaken(s.place) {
+	if s.isOvertaken(group, event) {
 		m.tally[group.number].Events++
 		m.tally[group.number].Late++
 		m.fillFromOvertaken(&s, event)
@@ -66,6 +66,16 @@ func (m *RowMerger) foldMirrored(event *value.Event) error {
 	return nil
 }
 
+// isOvertaken reports whether a newer change from another partition rules an event out. Under a sequence field that
+// holds only between a delete and another change, and only by the log, since a delete may have no sequence of its own.
+func (s *mirrorState) isOvertaken(group *sequenceGroup, event *value.Event) bool {
+	if !s.isStored || !PlaceOf(event).IsOvertaken(s.place) {
+		return false
+	}
+	hasPositions := event.Lineage.Version.Position != 0 && s.place.Version.Position != 0
+	return group.order.IsArrival() || (hasPositions && (event.Kind == value.Delete || !s.flags.has(isLive)))
+}
+
 // hasOtherHalf reports whether a delete is the first half of a change of the database's key, and the row already has
 // the second half. That happens if the source declares another key, which the change leaves as it is.
 func (s *mirrorState) hasOtherHalf(event *value.Event) bool {
@@ -77,8 +87,11 @@ func (s *mirrorState) hasOtherHalf(event *value.Event) bool {
 // removal. The value is gone, but the removal will be repeated too.
 func (s *mirrorState) repeatsWithoutValues(event *value.Event) bool {
 	isUnchanged := func(column int32) bool { return event.Values[column] == value.Unchanged }
-	return s.isStored && !s.flags.has(isShown) && PlaceOf(event).IsOlder(s.place) &&
-		slices.ContainsFunc(event.Given, isUnchanged)
+	if !s.isStored || s.flags.has(isShown) || !slices.ContainsFunc(event.Given, isUnchanged) {
+		return false
+	}
+	updatesDeletedRow := event.Lineage.Mirror.Change == value.UpdateAfter && !s.flags.has(isLive)
+	return PlaceOf(event).IsOlder(s.place) || (updatesDeletedRow && event.Lineage.Version.Position == 0)
 }
 
 // applyChange folds an event into the row or into the spare row, and updates the state of the source row.
@@ -98,7 +111,9 @@ func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *val
 	if err != nil {
 		return err
 	}
-	isStale := m.isStale(group, event)
+	// A row that has left the filter has a higher sequence than the table shows, and its delete is not stale for that.
+	deletesUnshown := event.Kind == value.Delete && !s.flags.has(isShown) && !PlaceOf(event).IsOlder(s.place)
+	isStale := !deletesUnshown && m.isStale(group, event)
 	before := s.shift
 	action := s.shift.Decide(s.flags.has(isLive), s.place, &change)
 	isForSpare := s.shift.HasDisplaced() && (action == sourcerow.UpdateDisplaced) != s.flags.has(spareIsCurrent)
@@ -233,7 +248,7 @@ func (m *RowMerger) rememberSourceRow(s *mirrorState, group *sequenceGroup, even
 	anchor := event.Lineage.Mirror.Anchor
 	isNeeded := s.flags.has(isShown) || s.shift.HasDisplaced()
 	if group.order.IsArrival() {
-		isNeeded = isNeeded || s.place.Stream != 0 || s.place.Version.Position != 0
+		isNeeded = isNeeded || s.place != sourcerow.Place{}
 	} else {
 		isNeeded = isNeeded || !m.keyUnknown
 	}

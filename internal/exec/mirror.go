@@ -228,10 +228,18 @@ func (f *Feed) describeKeyChange(change *decode.Change, lineage *value.Lineage) 
 
 	// Moves are stored, so the hashed text must not change.
 	version := change.Version
-	text := fmt.Appendf(nil, "%x %x %d %d %d", encode(oldKey), encode(newKey), m.tableID, version.Step, version.Millis)
-	if m.stream.Path != "" && version.Step == 0 {
+	text := fmt.Appendf(nil, "%x %x %d ", encode(oldKey), encode(newKey), m.tableID)
+	switch {
+	case version.Step > 1:
+		// The step is the database's own position, which unlike Position is not raised after a failover.
+		text = fmt.Appendf(text, "%d %d", version.Step, version.Millis)
+	case version.Position != 0:
+		text = fmt.Append(text, version.Position)
+	case m.stream.Path != "":
 		// One line holds both halves, and many lines may have the same time.
-		text = fmt.Appendf(text, " %s %d", m.stream.Path, f.addition.Origin.Offset)
+		text = fmt.Appendf(text, "%s %d", m.stream.Path, f.addition.Origin.Offset)
+	default:
+		text = fmt.Append(text, version.Millis)
 	}
 	for _, output := range f.outputsWhere(f.fillsKey) {
 		text = append(text, output.Fingerprint...)
@@ -258,12 +266,26 @@ func Digests(change *decode.Change, width int) (newRow, oldRow uint32) {
 	switch {
 	case change.Kind == value.Insert:
 		return sourcerow.Digest(change.Row[:width], nil), 0
-	case change.Kind == value.Delete && !change.KeyOnly:
+	case change.Kind == value.Delete && !change.KeyOnly && !isBareKey(change, width):
 		return 0, sourcerow.Digest(change.Row[:width], nil)
 	case change.Before != nil:
 		return sourcerow.Digest(change.Row[:width], change.Before), sourcerow.Digest(change.Before[:width], nil)
 	}
 	return 0, 0
+}
+
+// isBareKey reports whether a delete without a log position has nulls in all columns outside the key. With a position
+// such an old row may be real, and a mistake is corrected by the repeats or by the truncate that have caused it.
+func isBareKey(change *decode.Change, width int) bool {
+	if change.Version.Position != 0 || len(change.Key.Columns) >= width {
+		return false
+	}
+	for column, v := range change.Row[:width] {
+		if v.Valid && !slices.Contains(change.Key.Columns, column) {
+			return false
+		}
+	}
+	return true
 }
 
 // identify computes the ids of the current stream, and of the change's database table.

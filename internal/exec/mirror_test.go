@@ -117,6 +117,7 @@ func TestMirror(t *testing.T) {
 		{"an older insert after a delete", keepsLatest, "TRUE", "f 1 20 0 0, c 0 10 1 0", "tombstone"},
 		{"an older insert after leaving the filter", keepsLatest, "n > 0", "u 1 20 0 0, c 0 10 1 0", "tombstone"},
 		{"a repeat without its value", keepsLatest, "TRUE", "c 0 10 5 1, f 0 30 0 0, u 0 20 -1 2", "tombstone"},
+		{"the same without positions", keepsLatest, "TRUE", "c 0 0 5 1, f 0 0 0 0, u 0 0 -1 2", "tombstone"},
 		{"an overtaken large value", keepsLatest, "TRUE", "c 0 10 5 1, u 1 30 -1 3, u 1 40 -1 4, u 0 20 6 2", "6"},
 		{"the same under a sequence", byVersion, "TRUE", "c 0 10 5 1, u 1 30 -1 3, u 0 20 6 2", "6"},
 		{"a large value that is newer", keepsLatest, "TRUE", "c 0 10 5 1, u 1 30 -1 3, u 1 40 7 4, u 0 20 6 2", "7"},
@@ -132,6 +133,7 @@ func TestMirror(t *testing.T) {
 		{"the same, in a sequence group", grouped, "n > 0", "c 0 10 5 1, u 0 20 0 7, u 0 30 6 4", "null"},
 		{"an update back into the filter", grouped, "n > 0", "c 0 10 5 1, u 0 20 0 7, u 0 30 6 8", "6"},
 
+		{"an older insert after a delete, by version", byVersion, "TRUE", "f 1 20 0 0, c 0 10 1 1", "tombstone"},
 		{"a stale delete with a real old row", byVersion, "TRUE", "c 0 10 5 5, d 0 20 5 3", "5"},
 		{"a made-up version", byVersion, "TRUE", "c 0 10 5 5, f 0 20 0 0", "tombstone"},
 		{"a delete that the log shows to be old", byVersion, "TRUE", "c 0 30 5 5, f 0 20 0 0", "5"},

@@ -160,6 +160,20 @@ func TestAMirrorHandsALargeValueToTheNewKey(t *testing.T) {
 	k.fails(1, words("run t.sql --until-caught-up"), "partition 0, offset 6", "the table has none")
 }
 
+func TestAKeyChangeWithoutAPositionMayBeRepeated(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	const keyChange = `{"op_type":"U","before":{"id":1},"after":{"id":2}}`
+	l.appendLines("s.jsonl", `{"op_type":"I","after":{"id":1,"v":"a"}}`, keyChange, keyChange)
+	job := l.write("job.sql", fmt.Sprintf(mirrorTable, "'bucket' = '1'")+
+		sourceInFormat("ogg-json", "s", mirrorSource, "'merger.absent-field' = 'keep'")+copyAll)
+	l.merger("run", job)
+	l.expect(allRows, "2,a")
+	l.appendLines("s.jsonl", keyChange, `{"op_type":"U","before":{"id":2},"after":{"id":2}}`)
+	l.merger("run", job)
+	l.expect(allRows, "2,a")
+}
+
 func TestAGroupSharesAMirror(t *testing.T) {
 	t.Parallel()
 	g := &instanceGroup{kafkaLake: onOwnBroker(t)}

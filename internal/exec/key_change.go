@@ -236,10 +236,13 @@ func (k *keyChanges) hold(event *value.Event) (isHeld bool, err error) {
 		waiting = k.waiting[at]
 	}
 	isStale := waiting != nil && k.sink.Table.Rules.HasLowerSequence(event, waiting)
+	// Without a position, a repeat of a key change may have another move, and its delete finds no row.
+	hasPosition := event.Lineage.Version.Position != 0
+	repeatsInsert := event.Kind == value.Insert && event.Unchanged && !hasPosition
 	switch {
 	case waiting != nil && event.Kind != value.Delete && (event.Paired || isStale):
 		return true, nil
-	case waiting != nil && event.Kind == value.UpdateAfter:
+	case waiting != nil && (event.Kind == value.UpdateAfter || repeatsInsert):
 		overlay(waiting, event)
 		return true, nil
 	case waiting != nil:
@@ -252,7 +255,7 @@ func (k *keyChanges) hold(event *value.Event) (isHeld bool, err error) {
 		return false, k.addHandover(event, waiting.Values, waiting.Lineage.Mirror.Move)
 	case event.Kind == value.Delete:
 		values, isRepeat, err := k.merger.ValuesBefore(event)
-		if isRepeat || err != nil {
+		if (isRepeat && hasPosition) || err != nil {
 			return false, err
 		}
 		return false, k.addHandover(event, values, 0)

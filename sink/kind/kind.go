@@ -45,9 +45,9 @@ type Writer interface {
 	// FindStored returns the stored row of each key, with the state of the merge rules. A deleted key may have a
 	// tombstone. It returns nil for an unknown key.
 	FindStored(ctx context.Context, keys []Key) ([]*value.Row, error)
-	// ScanStored calls visit with the stored row of each key in the writer's buckets, and with the bucket's number. That
-	// includes tombstones, the rows of deleted keys. A row has the state that the merge rules keep beside its columns,
-	// possibly as an earlier schema has written it. It is valid only during the call, and must not be changed.
+	// ScanStored calls visit with the stored row of each key in the writer's buckets, and with the bucket's number.
+	// That includes tombstones, the rows of deleted keys. A row has the state that the merge rules keep beside its
+	// columns, possibly as an earlier schema has written it. It is valid only during the call, and must not be changed.
 	ScanStored(ctx context.Context, visit func(bucket int32, row *value.Row) error) error
 
 	Compactor

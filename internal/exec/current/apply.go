@@ -271,11 +271,13 @@ func (p *pass) checkNotRenamed(stored *row, column int) error {
 }
 
 // hasValues reports whether a stored row agrees with the cells of a change, in the physical columns that both have.
+// A value that the stored row still awaits agrees with any.
 func (p *pass) hasValues(stored *row, cells []value.Value) bool {
 	columns := p.evaluator.shape.keeping.Columns[:p.evaluator.layout.PhysicalColumns]
 	return !slices.ContainsFunc(p.giver.movesOf(stored.layout), func(move cellMove) bool {
 		cell, isInBoth := slices.BinarySearch(columns, move.column)
-		return isInBoth && move.conversion.Apply(stored.cells[move.cell]).Stored() != cells[cell].Stored()
+		known := move.conversion.Apply(stored.cells[move.cell])
+		return isInBoth && known != value.Unchanged && known.Stored() != cells[cell].Stored()
 	})
 }
 

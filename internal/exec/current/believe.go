@@ -93,9 +93,9 @@ func (g *giver) retractStored(to *row, feed int) error {
 		g.believed.cells[cell] = value.Cleared
 	}
 	// If the table's key cannot be computed, nothing can have been stored.
-	err := evaluator.keySelectors[feed].Project(sourceRow, g.believed.cells)
+	isComputed := evaluator.keySelectors[feed].Project(sourceRow, g.believed.cells) == nil
 	isNull := func(cell int) bool { return !g.believed.cells[cell].Valid }
-	if err != nil || slices.ContainsFunc(evaluator.layout.feeds[feed].keyCells, isNull) {
+	if !isComputed || slices.ContainsFunc(evaluator.layout.feeds[feed].keyCells, isNull) {
 		return nil
 	}
 	event := g.eventOf(&g.believed, feed, value.Delete)

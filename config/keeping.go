@@ -239,6 +239,9 @@ func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string
 		// A row that an update lets through the filter has no stored values in the table.
 		if feed.Filter != nil && slices.ContainsFunc(feed.Filter.Reads, isPayload) {
 			reasons = append(reasons, reason("a query with a WHERE", feed.reads()))
+			if s.MayShareKeys() {
+				reasons = append(reasons, "a WHERE hides rows that a deferrable key may shift")
+			}
 		}
 		for _, output := range feed.Outputs {
 			// An expression takes an absent field for null, and its result does not say that the field was absent.

@@ -34,10 +34,15 @@ func (b *bench) mirror() error {
 }
 
 func (b *bench) copy() error {
+	// A first run lets the broker's JVM compile its code, so that both systems meet the same broker.
+	changes := changesBacklog(wide4.Shape{Keyed: true})
+	if _, err := b.work(setup{name: "merger, to warm the broker"}, changes); err != nil {
+		return err
+	}
 	we := setup{name: "merger with a copy", capBytes: 1 << 30}
 	they := flink
 	they.name = "Flink with keys"
-	ours, _, err := b.race("copy", we, they, changesBacklog(wide4.Shape{Keyed: true}), 6)
+	ours, _, err := b.race("copy", we, they, changes, 6)
 	if err != nil {
 		return err
 	}

@@ -259,6 +259,9 @@ func (s *scanner) compactMembers(out []byte, opener byte, depth int) []byte {
 	closer := opener + 2 // In ASCII, } and ] come two places after { and [.
 	put(opener)
 	for more := s.enter(closer); more; {
+		if opener == '{' && out == nil && s.skipPlainMembers() {
+			break
+		}
 		if opener == '{' {
 			name := s.name()
 			if out != nil {

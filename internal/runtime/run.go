@@ -12,6 +12,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/runtime/memory"
 	"merger/schema"
 )
 
@@ -40,6 +41,9 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	j.resources, err = openResources(j.options, tables)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(tables, j.plan.MayKeepCopy) {
+		j.resources.pool = memory.NewPool(j.options.Budget().EventsBesideStages())
 	}
 	j.resources.sinks.DraftBytes /= 2 // Keyless tables get half the memory, and buffered events the rest.
 	for _, table := range tables {

@@ -7,6 +7,10 @@ type Budget int64
 // Events returns the size of the Pool that holds buffered events: the rows that wait for a commit.
 func (b Budget) Events() int64 { return b.percent(48) }
 
+// EventsBesideStages is Events for a job whose commits run stages. A stage sorts its output while the pool fills again,
+// and reads the spilled events through buffers, so the pool must leave room for both.
+func (b Budget) EventsBesideStages() int64 { return b.Events() - b.Sorter() - b.percent(8) }
+
 // Fetches returns the bytes for records that the sources have fetched and that are not decoded yet.
 func (b Budget) Fetches() int64 { return b.percent(8) }
 

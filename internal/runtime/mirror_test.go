@@ -25,7 +25,7 @@ var mirrorSeeds = flag.Int("mirror-seeds", 12, "the number of random histories t
 const itemPartitions = 4
 
 // mirrorTables are the tables that mirror the database's table. Each has the columns id, n, version, note and
-// lsn. A table with a filter gets no notes, since it would then need a copy of the source's rows.
+// lsn. A table with a filter gets no notes.
 var mirrorTables = []struct{ name, key, options, where string }{
 	{"plain", "PRIMARY KEY NOT ENFORCED", "'bucket' = '2'", ""},
 	{"by_position", "PRIMARY KEY NOT ENFORCED", "'bucket' = '1', 'sequence.field' = 'lsn'", ""},
@@ -178,10 +178,6 @@ func TestMirrorsEqualTheDatabase(t *testing.T) {
 func checkMirrors(t *testing.T, db *database, query func(string) []string) {
 	slices.SortFunc(db.rows, func(a, b *item) int { return a.ID - b.ID })
 	for _, table := range mirrorTables {
-		if table.where != "" && db.isDeferrable {
-			// A mirror knows nothing of a row that its filter has rejected, so no insert can displace that row.
-			continue
-		}
 		var want []string
 		for _, row := range db.rows {
 			if table.where == "" {

@@ -212,7 +212,7 @@ func testUpserts(k *kafkaLake) {
 	k.expect("SELECT * FROM wide ORDER BY id", "1,aa,2, 2,,1,kept 3,hide,2, 5,hide,1,")
 	summing := k.write("sum.sql", source+sumTable("sums")+"INSERT INTO sums SELECT id, ts FROM events")
 	k.merger("run", "--until-caught-up", summing)
-	k.expect("SELECT * FROM sums ORDER BY id", "1,2 3,2 5,1")
+	k.expect("SELECT * FROM sums ORDER BY id", "1,2 2,0 3,2 5,1")
 }
 
 // A table that is added to a job reads the topic from its start, while the other table goes on from its position.

@@ -109,15 +109,29 @@ func isWrapper(d *envelopeDecoder, object []byte) bool {
 type debeziumOrigin struct {
 	connector string
 	table     string
-	// connectorMember is the text to search for, such as `"connector":"mysql"`.
-	connectorMember []byte
-	// tableMember is the text to search for, such as `"table":"orders"`.
-	tableMember []byte
+	// connectorMember is a text such as `"connector":"mysql"`.
+	connectorMember soughtText
+	// tableMember is a text such as `"table":"orders"`.
+	tableMember soughtText
+}
+
+// soughtText is a text that one message after another is searched for. It is usually where it was last found.
+type soughtText struct {
+	text []byte
+	at   int
+}
+
+func (s *soughtText) isIn(data []byte) bool {
+	if s.at >= 0 && s.at < len(data) && bytes.HasPrefix(data[s.at:], s.text) {
+		return true
+	}
+	s.at = bytes.Index(data, s.text)
+	return s.at >= 0
 }
 
 // read updates the cache from the raw JSON of a message's "source" member.
 func (o *debeziumOrigin) read(source []byte) {
-	if o.tableMember != nil && bytes.Contains(source, o.connectorMember) && bytes.Contains(source, o.tableMember) {
+	if o.tableMember.text != nil && o.connectorMember.isIn(source) && o.tableMember.isIn(source) {
 		return
 	}
 	o.connector = strings.Clone(jsonText(memberOf(source, "connector")))
@@ -126,8 +140,8 @@ func (o *debeziumOrigin) read(source []byte) {
 		tableName = "collection"
 	}
 	o.table = strings.Clone(jsonText(memberOf(source, tableName)))
-	o.connectorMember = value.AppendQuoted(append(o.connectorMember[:0], `"connector":`...), o.connector)
-	o.tableMember = value.AppendQuoted(fmt.Appendf(o.tableMember[:0], "%q:", tableName), o.table)
+	o.connectorMember.text = value.AppendQuoted(append(o.connectorMember.text[:0], `"connector":`...), o.connector)
+	o.tableMember.text = value.AppendQuoted(fmt.Appendf(o.tableMember.text[:0], "%q:", tableName), o.table)
 }
 
 // rowOfConnectSchema parses the Kafka Connect schema of an envelope, and returns the wire type of its rows, or nil. A

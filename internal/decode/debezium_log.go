@@ -113,14 +113,30 @@ func (m *logMembers) readJSON(source []byte) {
 		return
 	}
 	for more := s.enter('}'); more; more = s.more('}') {
-		name := s.name()
-		text, isNull := skipToText(&s)
+		name, text, isNull := nextMember(&s)
 		m.hasNull = m.hasNull || isNull
 		m.hasVersion = m.hasVersion || name == "version"
 		if !isNull {
 			m.set(name, value.Text(text))
 		}
 	}
+}
+
+// nextMember consumes a member whose syntax has been checked, and returns its value as skipToText does.
+func nextMember(s *scanner) (name, text string, isNull bool) {
+	colon, end := plainMemberAt(s.data, s.at)
+	if end < 0 {
+		name = s.name()
+		text, isNull = skipToText(s)
+		return name, text, isNull
+	}
+	name = value.View(s.data[s.at+1 : colon-1])
+	s.at = end
+	text = value.View(s.data[colon+1 : end])
+	if text[0] == '"' {
+		return name, text[1 : len(text)-1], false
+	}
+	return name, text, text[0] == 'n'
 }
 
 // skipToText consumes a value whose syntax has been checked. It returns a string's text between the quotes, with its

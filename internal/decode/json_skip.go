@@ -9,24 +9,33 @@ import (
 // file skips the usual members of a JSON object eight bytes at a time. It accepts only valid JSON, and leaves anything
 // unusual to the general scanner.
 
-// skipPlainMembers consumes the members at the scanner that have no white space, a name without escapes, and a plain
-// value. It reports whether it has consumed the object's closing brace. Otherwise the scanner is at a member.
+// skipPlainMembers consumes the plain members at the scanner. It reports whether it has consumed the object's closing
+// brace. Otherwise the scanner is at a member.
 func (s *scanner) skipPlainMembers() (objectEnded bool) {
-	data := s.data
 	for {
-		colon := plainTextEnd(data, s.at)
-		if colon < 0 || colon+8 >= len(data) || data[colon] != ':' {
-			return false
-		}
-		end := plainValueEnd(data, colon+1)
-		if end < 0 || end >= len(data) || (data[end] != ',' && data[end] != '}') {
+		_, end := plainMemberAt(s.data, s.at)
+		if end < 0 {
 			return false
 		}
 		s.at = end + 1
-		if data[end] == '}' {
+		if s.data[end] == '}' {
 			return true
 		}
 	}
+}
+
+// plainMemberAt returns the offsets of a member's colon, and of the comma or brace that follows the member. That second
+// offset is -1 unless the member has no white space, a name without escapes, and a value that plainValueEnd accepts.
+func plainMemberAt(data []byte, at int) (colon, end int) {
+	colon = plainTextEnd(data, at)
+	if colon < 0 || colon+8 >= len(data) || data[colon] != ':' {
+		return colon, -1
+	}
+	end = plainValueEnd(data, colon+1)
+	if end < 0 || end >= len(data) || (data[end] != ',' && data[end] != '}') {
+		return colon, -1
+	}
+	return colon, end
 }
 
 // plainValueEnd returns the offset after a null, an ASCII string without escapes, or a number without an exponent. It

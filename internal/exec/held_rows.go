@@ -224,7 +224,8 @@ func (h *heldRows) storeHandovers(ctx context.Context, changes *lsm.Buffer) erro
 	return h.update(ctx, handoversState, changes, func(stored []byte, events *lsm.Events) (_ []byte, err error) {
 		var first *value.Event
 		if stored != nil {
-			if first, err = h.decode(ctx, stored); err != nil {
+			first, err = h.decode(ctx, stored)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -65,7 +65,9 @@ func (s keyChangeStage) Run(ctx context.Context, run *StageRun) error {
 		merger:   table.Rules.NewRowMerger(),
 		row:      value.Row{Values: make([]value.Value, len(table.Schema.Fields))},
 	}
-	events, handovers, waiting := run.NewSorter(), run.NewSorter(), run.NewSorter()
+	events := run.NewSorter()
+	handovers := run.NewSorter()
+	waiting := run.NewSorter()
 	defer events.Release()
 	defer handovers.Release()
 	defer waiting.Release()

@@ -25,7 +25,7 @@ TIMED := -json | go run ./integration/testtimes
 
 # CONCURRENT lists the packages whose goroutines share memory, and the simulation that runs them together.
 CONCURRENT := ./checkpoint/... ./engine/lsm/... ./sink/... ./internal/runtime/... ./internal/source/... \
-	./internal/storage/... ./integration/faults/jobs
+	./internal/state/... ./internal/storage/... ./integration/faults/jobs
 
 .PHONY: build test race race-all lint interop interop-all record sim planted soak fuzz kills bench dist packages
 

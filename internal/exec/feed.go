@@ -209,5 +209,15 @@ func (f *Feed) emit(event *value.Event) error {
 	if err == nil || (f.options.DropsNulls && errors.Is(err, partialupdate.ErrNull)) {
 		return nil
 	}
-	return fmt.Errorf("table %s: %w", f.options.Table.Name, err)
+	return &RefusalError{Table: f.options.Table.Name, Err: err}
 }
+
+// RefusalError says why a table cannot take an event.
+type RefusalError struct {
+	Table string
+	Err   error
+}
+
+func (e *RefusalError) Error() string { return "table " + e.Table + ": " + e.Err.Error() }
+
+func (e *RefusalError) Unwrap() error { return e.Err }

@@ -2,7 +2,6 @@ package current
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"merger/engine/partialupdate"
@@ -66,7 +65,7 @@ func (e *evaluator) evaluate(sourceRow, cells []value.Value) error {
 			passes, err = e.admit(feed, cells, e.shape.source.Feeds[i].DropsNulls)
 		}
 		if err != nil {
-			return fmt.Errorf("table %s: %w", e.table.Name, err)
+			return &exec.RefusalError{Table: e.table.Name, Err: err}
 		}
 		if !passes {
 			cells[feed.DroppedCell] = value.Bool(true)

@@ -86,6 +86,10 @@ func (s *Stage) covers(origin value.Origin) bool {
 
 // reject sets a bad change aside, or returns the error that fails the commit.
 func (s *Stage) reject(origin value.Origin, cause error) error {
+	// Whoever reports an event's error names the table.
+	if refusal, isRefusal := errors.AsType[*exec.RefusalError](cause); isRefusal {
+		cause = refusal.Err
+	}
 	if !s.covers(origin) {
 		return &sink.EventError{Origin: origin, Err: cause}
 	}

@@ -212,6 +212,14 @@ var currentRowsScripts = []struct {
 		= 7,10,10,long
 		0 d 20 1 new=2
 		= 7,11,11,long`},
+	{"a snapshot meets a row that waits for its value", paymentsJob{}, `
+		0 c 10 1 7 10 long
+		0 c 30 3 7 1 latest
+		= 7,11,10,latest
+		0 d 20 1 new=2
+		1 c 20 2 7 10 ~ old=1
+		1 r 40 2 7 10 long
+		= 7,11,10,latest`},
 	{"an unchanged value that was never sent", paymentsJob{}, `
 		0 u 10 1 7 10 ~
 		! offset 0: table default.t: the change leaves the value of note unchanged`},

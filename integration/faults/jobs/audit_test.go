@@ -115,6 +115,16 @@ func (a *audit) Published(by *faulty.Store, file string, data []byte) {
 func (a *audit) checkPositions(by *faulty.Store, table table, parent, next *snapshot) {
 	if next.Epoch() != parent.Epoch() {
 		a.totals.rollbacks++
+		// The restored token still names its run. That run goes on if it reopens the table, as after ALTER TABLE.
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for _, earlier := range a.histories[table.name] {
+			for topic, owner := range earlier.owners {
+				if owner != nil && earlier.Sources[topic].Owner == next.Sources[topic].Owner {
+					next.owners[topic] = owner
+				}
+			}
+		}
 		return
 	}
 	for _, topic := range table.topics {

@@ -177,7 +177,9 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 			return err
 		}
 	}
-	if next.awaits == "" && (caused.change.Unchanged || (insertsAgain && previous.layout != next.layout)) {
+	// Unless the two rows can be compared as they are, complete must find out whether the insert is only a repeat.
+	mayRepeatOtherwise := insertsAgain && (previous.layout != next.layout || previous.awaits != "")
+	if next.awaits == "" && (caused.change.Unchanged || mayRepeatOtherwise) {
 		if err := p.complete(next, previous, insertsAgain); err != nil {
 			return err
 		}

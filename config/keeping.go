@@ -223,10 +223,15 @@ func losslessColumn(e *expr.Expr) (column int, isCopy bool) {
 	return losslessColumn(args[0])
 }
 
+// payloadTest returns a test of whether a column is physical, and not part of the key.
+func (s *Source) payloadTest(key *decode.SourceKey) func(column int) bool {
+	return func(column int) bool { return column < s.Width && !slices.Contains(key.Columns, column) }
+}
+
 // needOfLeftOutValue says why the feeds need a value that an update may leave out because it has not changed, or
 // returns "". A column that is computed from one such value alone needs none: it keeps what the table has stored.
 func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string {
-	isPayload := func(column int) bool { return column < s.Width && !slices.Contains(key.Columns, column) }
+	isPayload := s.payloadTest(key)
 	reason := func(reader string, columns []int) string {
 		at := slices.IndexFunc(columns, func(column int) bool { return isPayload(column) && s.MayLeaveOut(column) })
 		if at < 0 {
@@ -257,7 +262,7 @@ func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string
 
 // scopeOf returns the conditions of a feed's filter that read only the source's key and metadata, or nil.
 func (s *Source) scopeOf(feed *Feed, key *decode.SourceKey) *expr.Expr {
-	isPayload := func(column int) bool { return column < s.Width && !slices.Contains(key.Columns, column) }
+	isPayload := s.payloadTest(key)
 	conditions := slices.DeleteFunc(feed.Filter.Conjuncts(), func(condition *expr.Expr) bool {
 		return condition.Volatile || slices.ContainsFunc(condition.Reads, isPayload)
 	})

@@ -79,7 +79,7 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 			f.count(event)
 			continue
 		}
-		if !f.tolerance.covers(event.Origin) {
+		if !f.tolerance.MayReject(event.Origin) {
 			return false, &EventError{event.Origin, err}
 		}
 		// The row is half merged, so start the key again.
@@ -157,7 +157,7 @@ func (f *Folder) foldByRecord(events *lsm.Events) error {
 
 // reject adds a record to Rejected, or fails if the tolerance does not allow that.
 func (f *Folder) reject(record Rejection) error {
-	if !f.tolerance.covers(record.Origin) {
+	if !f.tolerance.MayReject(record.Origin) {
 		return &record.EventError
 	}
 	rejections := f.rejections.Add(1)

@@ -36,7 +36,8 @@ type Tolerance struct {
 	RejectionsMax int64
 }
 
-func (t Tolerance) covers(origin value.Origin) bool { return t.Covers != nil && t.Covers(origin) }
+// MayReject reports whether the Tolerance covers a record.
+func (t Tolerance) MayReject(origin value.Origin) bool { return t.Covers != nil && t.Covers(origin) }
 
 // Rejection holds all events that one record has for one key, after one of those events has failed to merge. They are
 // rejected together, so that the old and the new row of an update are never separated.

@@ -65,7 +65,8 @@ func (p *pass) apply(change *value.Event) error {
 	if change.Unchanged && !isKeyChange && !e.row.isLive() {
 		isUpdate := change.Kind != value.Insert && p.source.UpsertKey == nil
 		switch {
-		case !isTruncated && e.isKnown && isUpdate && p.stage.covers(change.Origin) && !stamped.IsOlder(e.last.Place):
+		case !isTruncated && e.isKnown && isUpdate && p.stage.Tolerance.MayReject(change.Origin) &&
+			!stamped.IsOlder(e.last.Place):
 			// The row may have been inserted again by a record that is a dead letter, so this one must not be lost.
 			return badChange{errUpdateOfDeleted}
 		case isTruncated, e.isKnown && isUpdate:

@@ -232,7 +232,7 @@ func (p *pass) resolve() error {
 	if !isBad {
 		return err
 	}
-	if !p.stage.covers(next.arrival.Origin) {
+	if !p.stage.Tolerance.MayReject(next.arrival.Origin) {
 		return &sink.EventError{Origin: next.arrival.Origin, Err: bad.error}
 	}
 	// The record is a delete, which has been applied, so it cannot be set aside. The row's next change tries again.

@@ -80,17 +80,13 @@ func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 	})
 }
 
-func (s *Stage) covers(origin value.Origin) bool {
-	return s.Tolerance.Covers != nil && s.Tolerance.Covers(origin)
-}
-
 // reject sets a bad change aside, or returns the error that fails the commit.
 func (s *Stage) reject(origin value.Origin, cause error) error {
 	// Whoever reports an event's error names the table.
 	if refusal, isRefusal := errors.AsType[*exec.RefusalError](cause); isRefusal {
 		cause = refusal.Err
 	}
-	if !s.covers(origin) {
+	if !s.Tolerance.MayReject(origin) {
 		return &sink.EventError{Origin: origin, Err: cause}
 	}
 	s.mu.Lock()

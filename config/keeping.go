@@ -11,7 +11,6 @@ import (
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/value"
-	"merger/schema"
 )
 
 // A keyed source is a stream of changes to the rows of a database table whose key is known: the source declares it, or
@@ -189,7 +188,7 @@ func (s *Source) isOneToOne(feed *Feed, key *decode.SourceKey) bool {
 		if !s.followsFromKey(output.Expr, key) {
 			return false
 		}
-		if column, isCopy := losslessColumn(output.Expr); isCopy {
+		if column, isCopy := output.AsLosslessColumn(); isCopy {
 			copied = append(copied, column)
 		}
 	}
@@ -200,27 +199,6 @@ func (s *Source) isOneToOne(feed *Feed, key *decode.SourceKey) bool {
 func (s *Source) followsFromKey(e *expr.Expr, key *decode.SourceKey) bool {
 	mayChange := func(column int) bool { return !slices.Contains(key.Columns, column) && !s.NamesTable(column) }
 	return !e.Volatile && !slices.ContainsFunc(e.Reads, mayChange)
-}
-
-// losslessColumn returns the column that an expression copies or casts, if no two of its values give the same result.
-func losslessColumn(e *expr.Expr) (column int, isCopy bool) {
-	if column, isCopy := e.AsCheckedColumn(); isCopy {
-		return column, true
-	}
-	name, args, _ := e.AsCall()
-	if !slices.Contains([]string{"CAST", "CONVERT", "ASSIGN", "WIDEN"}, name) {
-		return 0, false
-	}
-	from := args[0].Type
-	to := e.Type
-	isWholeText := to.Kind == schema.VarChar && to.Precision == schema.Unbounded
-	// A number that does not fit an integer type, or a text that is too long to assign, is an error.
-	isChecked := (from.Kind.IsInteger() && (to.Kind.IsInteger() || to.Kind == schema.Decimal)) ||
-		(name != "CAST" && from.Kind.IsText() && to.Kind == schema.VarChar)
-	if !value.Widens(from, to) && !isChecked && (!isWholeText || !from.Kind.IsInteger()) {
-		return 0, false
-	}
-	return losslessColumn(args[0])
 }
 
 // payloadTest returns a test of whether a column is physical, and not part of the key.
@@ -250,7 +228,7 @@ func (s *Source) needOfLeftOutValue(feeds []*Feed, key *decode.SourceKey) string
 		}
 		for _, output := range feed.Outputs {
 			// An expression takes an absent field for null, and its result does not say that the field was absent.
-			_, isCopy := losslessColumn(output.Expr)
+			_, isCopy := output.AsLosslessColumn()
 			if len(output.Reads) > 1 || feed.Table.Rules.IsSequence(output.Column) || (s.Sparse && !isCopy) {
 				name := feed.Table.Schema.Fields[output.Column].Name
 				reasons = append(reasons, reason("the column "+name, output.Reads))

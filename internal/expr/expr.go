@@ -170,6 +170,27 @@ func (e *Expr) AsCheckedColumn() (int, bool) {
 	return e.Reads[0], true
 }
 
+// AsLosslessColumn returns the column that e copies or casts, if no two of its values give the same result.
+func (e *Expr) AsLosslessColumn() (column int, isCopy bool) {
+	if column, isCopy := e.AsCheckedColumn(); isCopy {
+		return column, true
+	}
+	name, args, _ := e.AsCall()
+	if !slices.Contains([]string{"CAST", "CONVERT", "ASSIGN", "WIDEN"}, name) {
+		return 0, false
+	}
+	from := args[0].Type
+	to := e.Type
+	isWholeText := to.Kind == schema.VarChar && to.Precision == schema.Unbounded
+	// A number that does not fit an integer type, or a text that is too long to assign, is an error.
+	isChecked := (from.Kind.IsInteger() && (to.Kind.IsInteger() || to.Kind == schema.Decimal)) ||
+		(name != "CAST" && from.Kind.IsText() && to.Kind == schema.VarChar)
+	if !value.Widens(from, to) && !isChecked && (!isWholeText || !from.Kind.IsInteger()) {
+		return 0, false
+	}
+	return args[0].AsLosslessColumn()
+}
+
 // AsConstant returns the value of e, if e is a constant.
 func (e *Expr) AsConstant() (value.Value, bool) {
 	if !e.isConstant {

@@ -100,3 +100,11 @@ func ColumnsOf(fields schema.Fields) []*expr.Expr {
 	}
 	return columns
 }
+
+// columnsAt returns the expressions that copy some columns of a row.
+func columnsAt(fields schema.Fields, columns []int) (copies []*expr.Expr) {
+	for _, column := range columns {
+		copies = append(copies, expr.Column(column, fields[column].Type))
+	}
+	return copies
+}

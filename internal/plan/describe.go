@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"strings"
 
@@ -36,25 +35,6 @@ func explain(text *strings.Builder, node Node, lead, indent string) {
 			explain(text, input, indent+"+- ", indent+"   ")
 		}
 	}
-}
-
-// Hash identifies the rows that a tree produces. Two trees have the same hash if they apply the same operators and
-// expressions to the same relations. Aliases, the layout of the SQL text and its place in the script do not count. The
-// hash is the same in every run, so it can serve as the key under which a tree's results are stored.
-func Hash(node Node) [sha256.Size]byte {
-	d := &description{forHash: true}
-	node.describe(d)
-	text := fmt.Appendf(nil, "%q %q", d.line(), d.details)
-	if values, isValues := node.(*Values); isValues {
-		// Everywhere else the column types follow from the description, but a Values may have no rows.
-		for i := range values.Columns {
-			text = append(text, d.column(values.Columns, i)...)
-		}
-	}
-	for _, input := range node.Inputs() {
-		text = fmt.Appendf(text, " %x", Hash(input))
-	}
-	return sha256.Sum256(text)
 }
 
 // description collects what a node says about itself.
@@ -106,6 +86,28 @@ func (d *description) column(fields schema.Fields, index int) string {
 		return fmt.Sprintf("$%d %s", index, fields[index].Type)
 	}
 	return fields[index].Name
+}
+
+func (d *description) columns(fields schema.Fields, indexes []int) (texts []string) {
+	for _, index := range indexes {
+		texts = append(texts, d.column(fields, index))
+	}
+	return texts
+}
+
+func (d *description) sortKeys(fields schema.Fields, keys []SortKey) (texts []string) {
+	for _, key := range keys {
+		direction := " ASC"
+		if key.Descending {
+			direction = " DESC"
+		}
+		nulls := " NULLS LAST"
+		if key.NullsFirst {
+			nulls = " NULLS FIRST"
+		}
+		texts = append(texts, d.column(fields, key.Column)+direction+nulls)
+	}
+	return texts
 }
 
 func (d *description) expression(e *expr.Expr, columnNames []string) string {

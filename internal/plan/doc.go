@@ -6,12 +6,14 @@
 //
 // Rows flow from the leaves to the root. An expression in a node reads the row of that node's input, by column index.
 //
-//	leaves:    Scan, Values
-//	operators: Filter, Project, UnionAll, Aggregate, Sort, Limit
-//	roots:     Insert, Edit
+//	leaves:       Scan, Values
+//	row by row:   Filter, Project, UnionAll
+//	operators:    Join, Aggregate, Rank, Unnest
+//	printed only: Sort, Limit
+//	roots:        Insert, Edit
 //
-// To add an operator, write a type that implements Node, have config build it, and have exec run it. The rules of
-// Simplify leave a node that they do not know in its place, and PruneColumns keeps all of that node's input columns.
+// To add an operator, write a type that implements Operator, have config build it, and have exec/flow run it. The rules
+// of Simplify leave a node that they do not know in its place.
 //
 // Concurrency: nodes are never changed once they are built, so goroutines may share a tree. Rewriting returns new
 // nodes.

@@ -158,45 +158,6 @@ func (u *UnionAll) withInputs(inputs []Node) Node { return &UnionAll{inputs} }
 
 func (u *UnionAll) describe(d *description) { d.name = "UnionAll" }
 
-// Aggregate turns all of its input rows into one row, which has a column for each call.
-type Aggregate struct {
-	Input Node
-	Calls []AggregateCall
-}
-
-// AggregateCall is an aggregate function over one input column.
-type AggregateCall struct {
-	// Function is COUNT, SUM, MIN or MAX.
-	Function string
-	// Column is the index of the argument in the input row.
-	Column int
-	// Type is the type of the result.
-	Type schema.Type
-}
-
-// Fields implements Node. A column is named after its call, as in SUM(amount).
-func (a *Aggregate) Fields() (fields schema.Fields) {
-	for _, call := range a.Calls {
-		name := call.Function + "(" + a.Input.Fields()[call.Column].Name + ")"
-		fields = append(fields, schema.Field{Name: name, Type: call.Type})
-	}
-	return fields
-}
-
-// Inputs implements Node.
-func (a *Aggregate) Inputs() []Node { return []Node{a.Input} }
-
-func (a *Aggregate) withInputs(inputs []Node) Node { return &Aggregate{inputs[0], a.Calls} }
-
-func (a *Aggregate) describe(d *description) {
-	d.name = "Aggregate"
-	var calls []string
-	for _, call := range a.Calls {
-		calls = append(calls, call.Function+"("+d.column(a.Input.Fields(), call.Column)+")")
-	}
-	d.list("calls", calls)
-}
-
 // Sort orders its input. Rows that tie keep their order.
 type Sort struct {
 	Input Node
@@ -221,19 +182,7 @@ func (s *Sort) withInputs(inputs []Node) Node { return &Sort{inputs[0], s.Keys} 
 
 func (s *Sort) describe(d *description) {
 	d.name = "Sort"
-	var keys []string
-	for _, key := range s.Keys {
-		direction := " ASC"
-		if key.Descending {
-			direction = " DESC"
-		}
-		nulls := " NULLS LAST"
-		if key.NullsFirst {
-			nulls = " NULLS FIRST"
-		}
-		keys = append(keys, d.column(s.Fields(), key.Column)+direction+nulls)
-	}
-	d.list("by", keys)
+	d.list("by", d.sortKeys(s.Fields(), s.Keys))
 }
 
 // Limit skips the first Offset rows of its input, and then gives at most Count rows.

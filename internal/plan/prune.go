@@ -9,8 +9,16 @@ import (
 )
 
 // PruneColumns returns a tree that neither reads nor computes a column that the root's result does not depend on.
-// Columns keep their places: a Scan marks those that it must fill, and an unused expression becomes NULL.
-func PruneColumns(root Node) Node { return prune(root, allColumns(root)) }
+// Columns keep their places: a Scan marks those that it must fill, and an unused expression becomes NULL. Only the
+// inputs of an operator such as a join lose their unused columns, since the operator stores and compares whole rows.
+// The tree must have passed through Simplify.
+func PruneColumns(root Node) Node {
+	pruned := prune(root, allColumns(root))
+	if HasOperators(root) {
+		return Simplify(pruned)
+	}
+	return pruned
+}
 
 func allColumns(node Node) []bool { return slices.Repeat([]bool{true}, len(node.Fields())) }
 
@@ -25,6 +33,12 @@ func prune(node Node, used []bool) Node {
 			pruned.Rows = append(pruned.Rows, nullUnused(row, used))
 		}
 		return pruned
+	case Operator:
+		narrowed, kept := n.narrowed(used)
+		if len(kept) == len(used) {
+			return narrowed
+		}
+		return restorePlaces(narrowed, kept, n.Fields())
 	case *Project:
 		node = &Project{n.Input, n.Columns, nullUnused(n.Expressions, used)}
 	}
@@ -45,11 +59,7 @@ func usedOfInput(node Node, input int, used []bool) []bool {
 	case *Filter:
 		return alsoMarked(used, n.Condition.Reads)
 	case *Sort:
-		var keyColumns []int
-		for _, key := range n.Keys {
-			keyColumns = append(keyColumns, key.Column)
-		}
-		return alsoMarked(used, keyColumns)
+		return alsoMarked(used, columnsOfSortKeys(n.Keys))
 	case *Edit:
 		if input == 0 {
 			return n.reads()[:n.SourceStart()]
@@ -57,6 +67,72 @@ func usedOfInput(node Node, input int, used []bool) []bool {
 		return n.reads()[n.SourceStart():]
 	}
 	return allColumns(node.Inputs()[input])
+}
+
+// narrowing is an operator's input without its unused columns.
+type narrowing struct {
+	input Node
+	// kept lists the places that the remaining columns had, in ascending order.
+	kept []int
+}
+
+func narrow(input Node, used []bool) narrowing {
+	project := &Project{Input: input}
+	var kept []int
+	for column, field := range input.Fields() {
+		if used[column] {
+			kept = append(kept, column)
+			project.Columns = append(project.Columns, field)
+			project.Expressions = append(project.Expressions, expr.Column(column, field.Type))
+		}
+	}
+	return narrowing{prune(Simplify(project), allColumns(project)), kept}
+}
+
+// place returns the new index of a column that has been kept.
+func (n narrowing) place(column int) int { return slices.Index(n.kept, column) }
+
+func (n narrowing) places(columns []int) (places []int) {
+	for _, column := range columns {
+		places = append(places, n.place(column))
+	}
+	return places
+}
+
+func (n narrowing) sortKeys(keys []SortKey) []SortKey {
+	keys = slices.Clone(keys)
+	for i := range keys {
+		keys[i].Column = n.place(keys[i].Column)
+	}
+	return keys
+}
+
+// restorePlaces returns a projection with the given fields, which puts column i of a node at the place kept[i]. The
+// other columns are NULL.
+func restorePlaces(node Node, kept []int, fields schema.Fields) *Project {
+	project := &Project{Input: node, Columns: fields}
+	for _, field := range fields {
+		project.Expressions = append(project.Expressions, Null(field.Type))
+	}
+	for column, place := range kept {
+		project.Expressions[place] = expr.Column(column, fields[place].Type)
+	}
+	return project
+}
+
+func shifted(columns []int, by int) []int {
+	columns = slices.Clone(columns)
+	for i := range columns {
+		columns[i] += by
+	}
+	return columns
+}
+
+func columnsOfSortKeys(keys []SortKey) (columns []int) {
+	for _, key := range keys {
+		columns = append(columns, key.Column)
+	}
+	return columns
 }
 
 func alsoMarked(marks []bool, columns []int) []bool {

@@ -1,0 +1,207 @@
+package flow
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"merger/engine/lsm"
+	"merger/internal/plan"
+	"merger/internal/state"
+	"merger/internal/value"
+)
+
+// Options are what one run of a flow needs.
+type Options struct {
+	// States holds what the operators have stored in earlier runs, and takes their changes.
+	States *state.Draft
+	// IsOnlyRun is set if no run has come before this one and none will follow. The scans then only add rows, and an
+	// operator need not store anything.
+	IsOnlyRun bool
+	// NewSorter returns an empty sorter, whose BytesMax is the memory for all of the flow's sorters together.
+	NewSorter func() *lsm.Sorter
+	// OnFailure is told of a row that cannot be computed. If it returns nil, the flow goes on without that row. If it
+	// is nil, such a row ends the run. It must be safe for concurrent use.
+	OnFailure func(*Failure) error
+}
+
+// Flow is one run of the operators of some plans. Call Add for each plan, feed the scans, and then call Finish. Call
+// Release in any case.
+type Flow struct {
+	options Options
+	scans   []Scan
+	// constants send the rows of VALUES.
+	constants []func() error
+	// steps is in an order in which each operator comes after those that feed it.
+	steps  []*step
+	byName map[string]*step
+	// sorters holds the sorters of all operators.
+	sorters []*lsm.Sorter
+}
+
+// Scan is one place at which a flow reads a relation.
+type Scan struct {
+	*plan.Scan
+	// Open returns a receiver for changes of the relation, whose rows need only the wanted columns.
+	Open func() Receiver
+}
+
+// operator is a node that sorts its inputs, and then reads them beside its state.
+type operator interface {
+	// open returns a receiver for the changes of one of the node's inputs. It may be called several times for an input,
+	// also concurrently.
+	open(input int) Receiver
+	// run is called once all inputs have been flushed. It updates the states, and gives the node's net changes. It must
+	// not flush the output.
+	run(ctx context.Context, output Receiver) error
+}
+
+// step is an operator, and what it has of its flow.
+type step struct {
+	*Options
+	flow *Flow
+	// name starts the names of the operator's states.
+	name     string
+	operator operator
+	// consumers open the receivers of the operator's changes.
+	consumers []func() Receiver
+	// sorters are released once the operator has run.
+	sorters []*lsm.Sorter
+}
+
+// StatePrefix starts the name of each state of an operator.
+const StatePrefix = "flow/"
+
+// nameOf returns what the names of a node's states start with.
+func nameOf(node plan.Node) string {
+	hash := plan.Hash(node)
+	return StatePrefix + hex.EncodeToString(hash[:12]) + "/"
+}
+
+// New returns a flow without plans.
+func New(options Options) *Flow { return &Flow{options: options, byName: map[string]*step{}} }
+
+// Add adds a plan that has passed through plan.PruneColumns. The changes of its result go to the receivers that open
+// returns, which may be used concurrently. IsNew says that no earlier run has had this plan.
+func (f *Flow) Add(root plan.Node, isNew bool, open func() Receiver) {
+	branches := plan.Branches(root)
+	for number, branch := range branches {
+		var idPrefix []byte
+		if len(branches) > 1 {
+			idPrefix = value.AppendSortableInt(nil, int64(number))
+		}
+		node := branch.Tree(root.Fields())
+		if isVolatile(branch) && plan.Retracts(node) {
+			remembered := f.stepFor(node, []plan.Node{branch.Input}, isNew, func(s *step) operator {
+				return newRemembering(s, branch)
+			})
+			remembered.consumers = append(remembered.consumers, func() Receiver {
+				return f.newCalc(node, passingAll(node), idPrefix, open())
+			})
+			continue
+		}
+		f.connect(branch.Input, isNew, func() Receiver { return f.newCalc(node, branch, idPrefix, open()) })
+	}
+}
+
+// connect sends the changes of the input of a plan.Branch to the receivers that open returns.
+func (f *Flow) connect(input plan.Node, isNew bool, open func() Receiver) {
+	switch node := input.(type) {
+	case nil:
+		if isNew {
+			f.constants = append(f.constants, func() error { return sendOneEmptyRow(open()) })
+		}
+	case *plan.Scan:
+		f.scans = append(f.scans, Scan{node, open})
+	case *plan.Unnest:
+		f.Add(node.Input, isNew, func() Receiver { return newUnnesting(node, open()) })
+	default:
+		s := f.stepFor(node, node.Inputs(), isNew, func(s *step) operator { return newOperator(s, node) })
+		s.consumers = append(s.consumers, open)
+	}
+}
+
+func newOperator(s *step, node plan.Node) operator {
+	switch node := node.(type) {
+	case *plan.Join:
+		return newJoin(s, node)
+	case *plan.Aggregate:
+		return newGrouping(s, node)
+	case *plan.Rank:
+		return newRanking(s, node)
+	}
+	panic(fmt.Sprintf("flow: a %T is no operator", node))
+}
+
+func sendOneEmptyRow(to Receiver) error {
+	return errors.Join(to.Receive(&Change{ID: []byte{0}, New: []value.Value{}}), to.Flush())
+}
+
+// stepFor returns the step that computes a node. If there is none yet, it adds one, after the steps of the inputs.
+func (f *Flow) stepFor(node plan.Node, inputs []plan.Node, isNew bool, build func(*step) operator) *step {
+	name := nameOf(node)
+	if known := f.byName[name]; known != nil {
+		return known
+	}
+	s := &step{Options: &f.options, flow: f, name: name}
+	s.operator = build(s)
+	for i, input := range inputs {
+		f.Add(input, isNew, func() Receiver { return s.operator.open(i) })
+	}
+	f.byName[name] = s
+	f.steps = append(f.steps, s)
+	return s
+}
+
+// newSorter returns a sorter that the flow releases once the operator has run. Call it while the operator is built.
+func (s *step) newSorter() *lsm.Sorter {
+	sorter := s.NewSorter()
+	s.sorters = append(s.sorters, sorter)
+	s.flow.sorters = append(s.flow.sorters, sorter)
+	return sorter
+}
+
+// Scans returns the places at which the plans read relations. No plan may be added afterwards.
+func (f *Flow) Scans() []Scan {
+	for _, sorter := range f.sorters {
+		sorter.BytesMax = f.options.NewSorter().BytesMax / int64(len(f.sorters))
+	}
+	return f.scans
+}
+
+// Owns reports whether a state belongs to one of the flow's operators.
+func (f *Flow) Owns(stateName string) bool {
+	return slices.ContainsFunc(f.steps, func(s *step) bool { return strings.HasPrefix(stateName, s.name) })
+}
+
+// Finish runs the operators. All receivers of the scans must have been flushed.
+func (f *Flow) Finish(ctx context.Context) error {
+	for _, send := range f.constants {
+		if err := send(); err != nil {
+			return err
+		}
+	}
+	for _, s := range f.steps {
+		output := openAll(s.consumers)
+		if err := s.operator.run(ctx, output); err != nil {
+			return err
+		}
+		if err := output.Flush(); err != nil {
+			return err
+		}
+		releaseAll(s.sorters)
+	}
+	return nil
+}
+
+// Release frees the flow's memory and temporary files.
+func (f *Flow) Release() { releaseAll(f.sorters) }
+
+func releaseAll(sorters []*lsm.Sorter) {
+	for _, sorter := range sorters {
+		sorter.Release()
+	}
+}

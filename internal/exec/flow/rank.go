@@ -1,0 +1,5 @@
+package flow
+
+import "merger/internal/plan"
+
+func newRanking(*step, *plan.Rank) operator { panic("flow: not built yet") }

@@ -1,0 +1,104 @@
+package flow
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"merger/internal/state"
+	"merger/internal/value"
+)
+
+// openState is one of an operator's states during a run. Its reader sees the state as it was before the run, and its
+// writer takes the changes in key order.
+type openState struct {
+	*state.Reader
+	name string
+	// writer is nil if no run will follow.
+	writer *state.Writer
+}
+
+// updateStates has work update some of an operator's states. The changes are kept only if work succeeds.
+func (s *step) updateStates(ctx context.Context, names []string, work func([]*openState) error) (err error) {
+	var opened []*openState
+	defer func() {
+		for _, each := range opened {
+			err = each.close(err)
+		}
+	}()
+	for _, name := range names {
+		each := &openState{name: s.name + name}
+		each.Reader, err = s.States.NewReader(ctx, each.name)
+		if err != nil {
+			return err
+		}
+		if !s.IsOnlyRun {
+			each.writer = s.States.NewWriter(ctx, each.name)
+		}
+		opened = append(opened, each)
+	}
+	return work(opened)
+}
+
+// close keeps the changes, unless there has been an error. It returns the first error.
+func (s *openState) close(failure error) error {
+	readErr := s.Close()
+	if failure == nil {
+		failure = readErr
+	}
+	if s.writer == nil {
+		return failure
+	}
+	if failure != nil {
+		s.writer.Abort()
+		return failure
+	}
+	return s.writer.Finish()
+}
+
+func (s *openState) put(key, value []byte) error {
+	if s.writer == nil {
+		return nil
+	}
+	return s.writer.Put(key, value)
+}
+
+func (s *openState) delete(key []byte) error {
+	if s.writer == nil {
+		return nil
+	}
+	return s.writer.Delete(key)
+}
+
+var errDamaged = errors.New("an entry cannot be decoded; restore the table's files, or run the job with --rebuild")
+
+// damaged returns the error for an entry that cannot be decoded.
+func (s *openState) damaged() error {
+	return fmt.Errorf("the state %s is damaged: %w", s.name, errDamaged)
+}
+
+// decode fills a row from cells that may come from the state.
+func (s *openState) decode(cells []byte, row []value.Value) error {
+	if !value.DecodeCells(cells, row) {
+		return s.damaged()
+	}
+	return nil
+}
+
+// cutLength splits off a uvarint, which must not exceed the number of bytes after it.
+func cutLength(data []byte) (length int, rest []byte, isValid bool) {
+	number, size := binary.Uvarint(data)
+	if size <= 0 || number > uint64(len(data)-size) {
+		return 0, nil, false
+	}
+	return int(number), data[size:], true
+}
+
+// notNil returns a state's value as the cells of a row, which are empty but not nil if all its columns are NULL.
+func notNil(cells []byte) []byte {
+	if cells == nil {
+		return []byte{}
+	}
+	return cells
+}

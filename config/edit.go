@@ -29,8 +29,8 @@ type editTarget struct {
 func (p *planner) editTarget(from *sql.From) editTarget {
 	table := p.tuned(from.Name.Pos, p.writable(from.Name, from.Hints), from.Hints)
 	rows := newTableRelation(table.Name, table.Table, paimon.Version{})
-	visible := rows.scan()
-	scope := visible.scope(p.obeyed.Session, from, plan.ColumnsOf(visible.fields))
+	visible := rows.scan().named(from)
+	scope := p.scope(visible, plan.ColumnsOf(visible.fields))
 
 	edit := &plan.Edit{Target: &plan.Scan{Relation: rows}}
 	if table.Supports(catalog.EditInPlace) {
@@ -58,7 +58,8 @@ func (p *planner) modify(s *sql.Modify) *DataChange {
 
 	if target.Supports(catalog.EditInPlace) {
 		if !target.Keyless.DeletionVectors && target.deletesWholePartitions(clause) {
-			change.Root = emptyPartitions(target.Table, p.partitionCondition(target.Table, target.scope.Table, s.Where))
+			partitions := p.partitionCondition(target.Table, tableName(&s.Table), s.Where)
+			change.Root = emptyPartitions(target.Table, partitions)
 			return change
 		}
 		target.checkInPlace(s.Pos, clause)

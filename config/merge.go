@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"merger/internal/base/suggest"
@@ -9,6 +10,9 @@ import (
 	"merger/internal/plan"
 	"merger/internal/sql"
 )
+
+// unnamedSource stands in for the alias of a MERGE INTO's source that has none, so that SET * can name its columns.
+const unnamedSource = "<source>"
 
 // merge binds a MERGE INTO.
 func (p *planner) merge(s *sql.Merge) *DataChange {
@@ -26,12 +30,14 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 	for i, field := range source.fields {
 		sourceColumns = append(sourceColumns, expr.Column(edit.SourceStart()+i, field.Type))
 	}
-	sourceScope := source.scope(p.obeyed.Session, &s.Source, sourceColumns)
+	sourceScope := p.scope(source, sourceColumns)
+	for i, column := range sourceScope.Columns {
+		sourceScope.Columns[i].Table = cmp.Or(column.Table, unnamedSource)
+	}
 	joinedScope := new(*target.scope)
-	joinedScope.Joined = sourceScope
-	if sourceScope.Table == target.scope.Table {
-		s.Source.Fail("give each a name of its own with AS",
-			"the target and the source are both called %s", sourceScope.Table)
+	joinedScope.Columns = slices.Concat(target.scope.Columns, sourceScope.Columns)
+	if name := tableName(&s.Target); sourceScope.HasTable(name) {
+		s.Source.Fail("give each a name of its own with AS", "the target and the source are both called %s", name)
 	}
 	bindOn(edit, joinedScope, s.On)
 
@@ -146,13 +152,14 @@ func (t editTarget) starAssignments(source *expr.Scope, clause sql.MergeClause) 
 		if clause.Action == "UPDATE" && slices.Contains(t.Schema.PartitionKeys, name) {
 			continue
 		}
-		if !slices.Contains(sourceNames, name) {
+		column := slices.Index(sourceNames, name)
+		if column < 0 {
 			hint := "list the columns instead of *; " + suggest.Hint(name, sourceNames)
 			clause.Fail(hint, "the source has no column %s", name)
 		}
 		assignments = append(assignments, sql.Assignment{
 			Column: sql.Ident{Pos: clause.Pos, Name: name},
-			Value:  &sql.Name{Pos: clause.Pos, Parts: []string{source.Table, name}},
+			Value:  &sql.Name{Pos: clause.Pos, Parts: []string{source.Columns[column].Table, name}},
 		})
 	}
 	return assignments

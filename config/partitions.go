@@ -36,11 +36,12 @@ func (p *planner) partitionCondition(table *catalog.Table, alias string, conditi
 	if condition == nil {
 		return nil
 	}
-	scope := &expr.Scope{Session: p.obeyed.Session, Table: alias}
+	scope := &expr.Scope{Session: p.obeyed.Session}
 	fields := table.Schema.Fields
 	for i, column := range fields.Indexes(table.Schema.PartitionKeys) {
 		field := fields[column]
-		scope.Columns = append(scope.Columns, expr.Named{Name: field.Name, Expr: expr.Column(i, field.Type)})
+		named := expr.Named{Name: field.Name, Expr: expr.Column(i, field.Type), Table: alias}
+		scope.Columns = append(scope.Columns, named)
 	}
 	return scope.Condition(condition)
 }

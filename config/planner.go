@@ -9,6 +9,7 @@ import (
 
 	"merger/internal/base/option"
 	"merger/internal/catalog"
+	"merger/internal/expr"
 	"merger/internal/sql"
 	"merger/schema"
 )
@@ -54,6 +55,10 @@ type planner struct {
 	relations int
 	// viewDepth counts the views that are being expanded inside one another.
 	viewDepth int
+	// views holds the views and WITH clauses with joins or groups that the current statement has bound.
+	views map[*object]relation
+	// outer is the scope of the query around the subquery that is being bound, or nil.
+	outer *expr.Scope
 }
 
 func newPlanner(ctx context.Context, s *Session) *planner {
@@ -69,6 +74,7 @@ func newPlanner(ctx context.Context, s *Session) *planner {
 		mismatched: map[string]declaration{},
 		replayed:   map[string]int{},
 		statements: map[string]int{},
+		views:      map[*object]relation{},
 	}
 }
 
@@ -86,6 +92,7 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned
 	planned = p.plan
 	for i, statement := range statements {
 		p.relations = 0
+		clear(p.views)
 		if s.Follows && i == len(statements)-1 {
 			p.add(p.follow(statement))
 		} else {

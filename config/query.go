@@ -2,35 +2,23 @@ package config
 
 import (
 	"slices"
-	"strconv"
 
-	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/sql"
-	"merger/internal/value"
-	"merger/schema"
 )
 
 // query binds a SELECT whose rows are printed.
 func (p *planner) query(q *sql.Query) *Query {
-	outer := q.Selects[0]
-	if len(q.Selects) > 1 {
-		// ORDER BY and LIMIT apply to a whole union, as in SELECT * FROM (the union) ORDER BY ….
-		union := &sql.Query{Pos: q.Pos, Selects: q.Selects, Limit: -1}
-		star := sql.Item{Expr: &sql.Star{Pos: q.Pos}}
-		outer = &sql.Select{Pos: q.Pos, Items: []sql.Item{star}, From: &sql.From{Pos: q.Pos, Query: union}}
+	rows := p.selectRows(tableScope{home: p.current}.with(q), onlySelect(q), q.OrderBy)
+	root := rows.node
+	if rows.order != nil {
+		root = &plan.Sort{Input: root, Keys: rows.order}
 	}
-	input := p.from(tableScope{home: p.current}.with(q), outer.From)
-
-	var calls []*sql.Call
-	for _, item := range outer.Items {
-		calls = appendAggregateCalls(calls, item.Expr)
+	if isLimited(q) {
+		root = &plan.Limit{Input: root, Offset: q.Offset, Count: q.Limit}
 	}
-	var root plan.Node
-	if len(calls) > 0 {
-		root = limited(q, p.aggregate(outer, input, calls))
-	} else {
-		root = p.ordered(q, outer, input)
+	if selected := rows.fields[:rows.width]; len(selected) < len(rows.fields) {
+		root = &plan.Project{Input: root, Columns: selected, Expressions: plan.ColumnsOf(selected)}
 	}
 	return &Query{Pos: q.Pos, Root: plan.PruneColumns(root)}
 }
@@ -47,122 +35,54 @@ func refuseSources(q *Query) *Query {
 	return q
 }
 
-// limited applies a query's LIMIT and OFFSET, if it has them.
-func limited(q *sql.Query, input plan.Node) plan.Node {
-	if q.Limit < 0 && q.Offset == 0 {
-		return input
+// selects binds each SELECT of an INSERT's UNION ALL by itself. It does not cast them to common types, because an
+// INSERT casts each straight to the types of its table. A query with LIMIT gives a single relation.
+func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
+	clear(p.views)
+	if q.OrderBy != nil && !isLimited(q) {
+		q.Fail("remove the clause; to choose which event of a key wins, "+
+			"set the table's 'sequence.field' or a sequence group", "an INSERT takes ORDER BY only with LIMIT")
 	}
-	return &plan.Limit{Input: input, Offset: q.Offset, Count: q.Limit}
+	return p.unionParts(tables, q)
 }
 
-// ordered binds a query without aggregates. A sort key that is not among the selected columns is computed as an extra
-// column, which a last projection drops.
-func (p *planner) ordered(q *sql.Query, s *sql.Select, input relation) plan.Node {
-	selected := p.project(s, input, s.Items)
-	if q.OrderBy == nil {
-		return limited(q, selected.node)
+func isLimited(q *sql.Query) bool { return q.Limit >= 0 || q.Offset > 0 }
+
+// unionParts binds each SELECT of a query whose rows have no order. ORDER BY only tells which rows a LIMIT keeps.
+func (p *planner) unionParts(tables tableScope, q *sql.Query) []relation {
+	tables = tables.with(q)
+	if isLimited(q) {
+		q.Fail("remove the clause", "ORDER BY and LIMIT are supported only in a query whose rows are printed")
 	}
-	keys, extraItems := sortKeys(q.OrderBy, selected.fields)
-	if extraItems == nil {
-		return limited(q, &plan.Sort{Input: selected.node, Keys: keys})
+	relations := make([]relation, len(q.Selects))
+	for i, s := range q.Selects {
+		relations[i] = p.selectRows(tables, s, nil).relation
 	}
-	extended := p.project(s, input, slices.Concat(s.Items, extraItems))
-	return &plan.Project{
-		Input:       limited(q, &plan.Sort{Input: extended.node, Keys: keys}),
-		Columns:     selected.fields,
-		Expressions: plan.ColumnsOf(selected.fields),
-	}
+	return relations
 }
 
-// sortKeys binds ORDER BY. A key that is not among the selected columns is also returned in extraItems. The caller must
-// append those to the SELECT list, where the keys refer to them.
-func sortKeys(orderings []sql.Ordering, selected schema.Fields) (keys []plan.SortKey, extraItems []sql.Item) {
-	for _, ordering := range orderings {
-		column := -1
-		switch e := ordering.Expr.(type) {
-		case *sql.Name:
-			column = selected.Index(e.String())
-		case *sql.Literal:
-			number, _ := strconv.Atoi(e.Text)
-			if number < 1 || number > len(selected) {
-				e.Fail("count the selected columns from 1", "there is no column number %s", e.Text)
-			}
-			column = number - 1
+// subquery binds a query that another query reads.
+func (p *planner) subquery(tables tableScope, q *sql.Query) relation {
+	parts := p.unionParts(tables, q)
+	fields := slices.Clone(parts[0].fields)
+	nodes := make([]plan.Node, len(parts))
+	for i, part := range parts {
+		at := q.Selects[i].Pos
+		if len(part.fields) != len(fields) {
+			at.Fail("pad the shorter SELECT with CAST(NULL AS type)",
+				"this part has %d columns, and the first SELECT of the UNION ALL has %d", len(part.fields), len(fields))
 		}
-		if column < 0 {
-			column = len(selected) + len(extraItems)
-			extraItems = append(extraItems, sql.Item{Expr: ordering.Expr})
-		}
-		key := plan.SortKey{Column: column, Descending: ordering.Descending, NullsFirst: ordering.NullsFirst}
-		keys = append(keys, key)
+		widenTypes(at, fields, part.fields)
+		nodes[i] = part.node
 	}
-	return keys, extraItems
+	return p.union(q.Pos, fields, nodes)
 }
 
-// appendAggregateCalls appends the outermost calls of aggregate functions in an expression.
-func appendAggregateCalls(calls []*sql.Call, e sql.Expr) []*sql.Call {
-	switch e := e.(type) {
-	case *sql.Member:
-		return appendAggregateCalls(calls, e.Of)
-	case *sql.Call:
-		if expr.IsAggregate(e.Name) {
-			return append(calls, e)
-		}
-		for _, arg := range e.Args {
-			calls = appendAggregateCalls(calls, arg)
-		}
+// onlySelect returns a query as one SELECT, without its WITH, ORDER BY and LIMIT. A union becomes SELECT * FROM (the
+// union).
+func onlySelect(q *sql.Query) *sql.Select {
+	if len(q.Selects) == 1 {
+		return q.Selects[0]
 	}
-	return calls
-}
-
-// aggregate binds a SELECT with aggregate calls. One projection computes the calls' arguments, an Aggregate computes
-// the calls, and another projection computes the SELECT list from the calls' results.
-func (p *planner) aggregate(s *sql.Select, input relation, calls []*sql.Call) plan.Node {
-	items := make([]sql.Item, len(calls))
-	for i, call := range calls {
-		items[i].Expr = argumentOf(call)
-	}
-	arguments := p.project(s, input, items)
-	node := &plan.Aggregate{Input: arguments.node}
-	for i, call := range calls {
-		resultType := aggregateType(call, arguments.fields[i].Type.Nullable())
-		node.Calls = append(node.Calls, plan.AggregateCall{Function: call.Name, Column: i, Type: resultType})
-	}
-	resultOf := func(call *sql.Call) *expr.Expr {
-		i := slices.Index(calls, call)
-		return expr.Column(i, node.Calls[i].Type)
-	}
-	return bindItems(&expr.Scope{Session: p.obeyed.Session, Aggregate: resultOf}, node, s.Items)
-}
-
-// argumentOf returns the argument of an aggregate call. COUNT(*) is COUNT(1).
-func argumentOf(call *sql.Call) sql.Expr {
-	if len(call.Args) != 1 {
-		call.Fail("write it as in "+call.Name+"(x)", "%s takes one argument", call.Name)
-	}
-	if _, isStar := call.Args[0].(*sql.Star); !isStar {
-		return call.Args[0]
-	}
-	if call.Name != "COUNT" {
-		call.Fail("name a column", "only COUNT takes *")
-	}
-	return &sql.Literal{Pos: call.Pos, Kind: sql.NumberLiteral, Text: "1"}
-}
-
-// aggregateType returns the result type of an aggregate call. A SUM gets the widest type of its argument's family,
-// whereas Flink keeps the argument's type and lets the sum wrap around.
-func aggregateType(call *sql.Call, argument schema.Type) schema.Type {
-	result := argument
-	switch {
-	case call.Name == "MIN", call.Name == "MAX":
-	case call.Name == "COUNT", argument.Kind.IsInteger():
-		result = schema.Type{Kind: schema.BigInt}
-	case argument.Kind == schema.Decimal:
-		result.Precision = value.MaxDigits
-	case argument.Kind.IsFloat():
-		result.Kind = schema.Double
-	default:
-		call.Fail("CAST it to a number", "SUM cannot take %s", argument)
-	}
-	return result
+	return sql.SelectAll(&sql.From{Pos: q.Pos, Query: &sql.Query{Pos: q.Pos, Selects: q.Selects, Limit: -1}})
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"merger/internal/expr"
 	"merger/internal/plan"
@@ -25,8 +24,14 @@ type relation struct {
 	node plan.Node
 	// fields are the node's columns, under the names that the other query must use.
 	fields schema.Fields
-	// hidden is the number of fields at the end that * leaves out, such as _ROW_ID.
-	hidden int
+	// visibility says how the other query can refer to each column. If it is nil, all have the zero visibility.
+	visibility []visibility
+}
+
+// visibility holds the fields of expr.Named that say how a column can be referred to.
+type visibility struct {
+	table              string
+	hidden, needsTable bool
 }
 
 func relationOf(node plan.Node) relation {
@@ -34,36 +39,93 @@ func relationOf(node plan.Node) relation {
 	return relation{node: node, fields: node.Fields()}
 }
 
+// visibilities returns a new slice with the visibility of each column.
+func (r relation) visibilities() []visibility {
+	all := make([]visibility, len(r.fields))
+	copy(all, r.visibility)
+	return all
+}
+
+// shownColumns returns the indexes of the columns that * stands for.
+func (r relation) shownColumns() (columns []int) {
+	for i, v := range r.visibilities() {
+		if !v.hidden {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
 // shown returns the fields that * stands for.
-func (r relation) shown() schema.Fields { return r.fields[:len(r.fields)-r.hidden] }
+func (r relation) shown() (fields schema.Fields) {
+	for _, column := range r.shownColumns() {
+		fields = append(fields, r.fields[column])
+	}
+	return fields
+}
 
 // renamed applies the column list of a view or an alias, as in FROM t AS u (a, b). An empty list changes nothing.
 func (r relation) renamed(names []sql.Ident) relation {
-	if len(names) > 0 && len(names) != len(r.shown()) {
-		names[0].Fail("name each column once", "there are %d names for %d columns", len(names), len(r.shown()))
+	shown := r.shownColumns()
+	if len(names) > 0 && len(names) != len(shown) {
+		names[0].Fail("name each column once", "there are %d names for %d columns", len(names), len(shown))
 	}
 	r.fields = slices.Clone(r.fields)
 	for i, name := range names {
-		r.fields[i].Name = name.Name
+		r.fields[shown[i]].Name = name.Name
 	}
 	return r
 }
 
-// scope returns the names that expressions over the relation can use. The name of the i-th field stands for the
-// expression columns[i]. From is nil for a SELECT without FROM.
-func (r relation) scope(session expr.Session, from *sql.From, columns []*expr.Expr) *expr.Scope {
-	scope := &expr.Scope{Session: session}
-	if from != nil {
-		scope.Table = from.Alias
-		if from.Alias == "" && from.Query == nil {
-			scope.Table = from.Name.Last()
-		}
+// tableName returns the name that may qualify the columns of a FROM, or "".
+func tableName(from *sql.From) string {
+	switch {
+	case from.Alias != "":
+		return from.Alias
+	case from.Name.Parts != nil:
+		return from.Name.Last()
 	}
-	for i, field := range r.fields {
-		named := expr.Named{Name: field.Name, Expr: columns[i], Hidden: i >= len(r.shown())}
-		scope.Columns = append(scope.Columns, named)
+	return ""
+}
+
+// named gives the columns the table name and the column names of a FROM.
+func (r relation) named(from *sql.From) relation {
+	r = r.renamed(from.Columns)
+	r.visibility = r.visibilities()
+	for i := range r.visibility {
+		r.visibility[i].table = tableName(from)
+	}
+	return r
+}
+
+// scope returns the names that expressions over a relation can use. The name of the i-th field stands for the
+// expression columns[i].
+func (p *planner) scope(r relation, columns []*expr.Expr) *expr.Scope {
+	scope := &expr.Scope{Session: p.obeyed.Session, Outer: p.outer}
+	for i, v := range r.visibilities() {
+		scope.Columns = append(scope.Columns, expr.Named{
+			Name: r.fields[i].Name, Expr: columns[i], Table: v.table, Hidden: v.hidden, NeedsTable: v.needsTable,
+		})
 	}
 	return scope
+}
+
+// scopeOver returns the scope of expressions that read the relation's own row.
+func (p *planner) scopeOver(r relation) *expr.Scope {
+	columns := plan.ColumnsOf(r.fields)
+	if branches := plan.Branches(r.node); len(branches) == 1 {
+		columns = referencesTo(branches[0])
+	}
+	return p.scope(r, columns)
+}
+
+// referencesTo returns the expressions by which an outer query reads the columns of a branch.
+func referencesTo(branch plan.Branch) []*expr.Expr {
+	references := make([]*expr.Expr, len(branch.Columns))
+	for column, e := range branch.Columns {
+		references[column] = expr.Reference(column, e)
+	}
+	return references
 }
 
 // tableScope is what the table names in a query can mean.
@@ -83,38 +145,6 @@ func (s tableScope) with(q *sql.Query) tableScope {
 		s.ctes[cte.Name.Last()] = cte
 	}
 	return s
-}
-
-// selects binds each SELECT of a UNION ALL by itself. It does not cast them to common types, because an INSERT casts
-// each straight to the types of its table.
-func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
-	if q.Limit >= 0 || q.Offset > 0 || q.OrderBy != nil {
-		q.Fail("remove the clause; to choose which event of a key wins, "+
-			"set the table's 'sequence.field' or a sequence group",
-			"ORDER BY and LIMIT are supported only in a query whose rows are printed")
-	}
-	tables = tables.with(q)
-	relations := make([]relation, len(q.Selects))
-	for i, s := range q.Selects {
-		relations[i] = p.project(s, p.from(tables, s.From), s.Items)
-	}
-	return relations
-}
-
-func (p *planner) subquery(tables tableScope, q *sql.Query) relation {
-	parts := p.selects(tables, q)
-	fields := slices.Clone(parts[0].fields)
-	nodes := make([]plan.Node, len(parts))
-	for i, part := range parts {
-		at := q.Selects[i].Pos
-		if len(part.fields) != len(fields) {
-			at.Fail("pad the shorter SELECT with CAST(NULL AS type)",
-				"this part has %d columns, and the first SELECT of the UNION ALL has %d", len(part.fields), len(fields))
-		}
-		widenTypes(at, fields, part.fields)
-		nodes[i] = part.node
-	}
-	return p.union(q.Pos, fields, nodes)
 }
 
 // widenTypes takes two lists of fields. It widens each field of the first list, so that its type also holds the values
@@ -144,87 +174,26 @@ func (p *planner) union(at sql.Pos, fields schema.Fields, parts []plan.Node) rel
 	return relation{node: plan.Simplify(&plan.UnionAll{Parts: parts}), fields: fields}
 }
 
-// project binds a SELECT's WHERE, and the given items, over the SELECT's input.
-//
-// It binds them once for each branch of the input: each part of a UNION ALL, and each row of VALUES. A column that is a
-// constant in one branch can be used there as a literal can, for example as the scale of ROUND, and so the result may
-// even have another type in each branch.
-func (p *planner) project(s *sql.Select, input relation, items []sql.Item) relation {
-	var fields schema.Fields
-	var parts []plan.Node
-	for i, branch := range plan.Branches(input.node) {
-		p.relations++
-		if p.relations > relationsMax {
-			s.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)
-		}
-		references := make([]*expr.Expr, len(branch.Columns))
-		for column, e := range branch.Columns {
-			references[column] = expr.Reference(column, e)
-		}
-		scope := input.scope(p.obeyed.Session, s.From, references)
-		node := branch.Tree(input.fields)
-		if s.Where != nil {
-			node = &plan.Filter{Input: node, Condition: scope.Condition(s.Where)}
-		}
-		node = bindItems(scope, node, items)
-		parts = append(parts, node)
-
-		if i == 0 {
-			fields = slices.Clone(node.Fields())
-		} else if !sameTypes(fields, node.Fields()) {
-			widenTypes(s.Pos, fields, node.Fields())
-		}
-	}
-	return p.union(s.Pos, fields, parts)
-}
-
-// bindItems binds a SELECT list over an input, whose columns the scope names.
-func bindItems(scope *expr.Scope, input plan.Node, items []sql.Item) *plan.Project {
-	project := &plan.Project{Input: input}
-	add := func(name string, e *expr.Expr) {
-		project.Columns = append(project.Columns, schema.Field{Name: name, Type: e.Type})
-		project.Expressions = append(project.Expressions, e)
-	}
-	for _, item := range items {
-		star, isStar := item.Expr.(*sql.Star)
-		if !isStar {
-			add(itemName(item, len(project.Columns)), scope.Bind(item.Expr))
-			continue
-		}
-		if len(scope.Columns) == 0 || (star.Table != "" && star.Table != scope.Table) {
-			star.Fail("name the table in FROM", "there is no table for this *")
-		}
-		for _, column := range scope.Columns {
-			if !column.Hidden {
-				add(column.Name, column.Expr)
-			}
-		}
-	}
-	return project
-}
-
-// itemName returns the name that Flink gives the column of a SELECT item.
-func itemName(item sql.Item, position int) string {
-	if item.Alias != "" {
-		return item.Alias
-	}
-	switch e := item.Expr.(type) {
-	case *sql.Name:
-		return e.Last()
-	case *sql.Member:
-		return e.Name
-	}
-	return "EXPR$" + strconv.Itoa(position)
-}
-
 // from binds a FROM clause, which is nil if the SELECT has none.
 func (p *planner) from(tables tableScope, from *sql.From) relation {
 	switch {
 	case from == nil:
 		return relationOf(plan.OneEmptyRow())
+	case from.Name.Parts != nil:
+		return p.namedRelation(tables, from).named(from)
+	case from.Version != nil, from.Time != nil:
+		from.Fail("put AS OF directly after the name of a stored table", "only a stored table has versions")
 	case from.Query != nil:
-		return p.subquery(tables, from.Query).renamed(from.Columns)
+		return p.subquery(tables, from.Query).named(from)
+	case from.Window != nil:
+		return p.windowRelation(from, p.from(tables, from.Window.Input)).named(from)
 	}
+	from.Fail("write a plain table", "this FROM is not supported")
+	return relation{}
+}
+
+// namedRelation binds a FROM that names a table, a source, a view or a WITH clause.
+func (p *planner) namedRelation(tables tableScope, from *sql.From) relation {
 	if system, isSystem := p.systemRelation(tables, from); isSystem {
 		return system
 	}
@@ -233,21 +202,24 @@ func (p *planner) from(tables tableScope, from *sql.From) relation {
 		var table *stored
 		sourceOrView, table = p.find(tables.home, from.Name)
 		if table != nil {
-			return p.tableRelation(from, table).scan().renamed(from.Columns)
+			return p.tableRelation(from, table).scan()
 		}
 	}
 	switch {
 	case from.Version != nil, from.Time != nil:
 		from.Fail("remove AS OF", "%s is not a stored table, so it has no versions", from.Name)
 	case sourceOrView.Object != sql.View:
-		return p.sourceRelation(sourceOrView.Create, from.Hints).renamed(from.Columns)
+		return p.sourceRelation(sourceOrView.Create, from.Hints)
 	case len(from.Hints) > 0:
 		from.Fail("put the hint on the source inside the view", "a view takes no OPTIONS")
 	}
-	return p.viewRelation(sourceOrView).renamed(from.Columns)
+	return p.viewRelation(sourceOrView)
 }
 
 func (p *planner) viewRelation(view *object) relation {
+	if bound, isBound := p.views[view]; isBound {
+		return bound
+	}
 	p.viewDepth++
 	defer func() { p.viewDepth-- }()
 	if p.viewDepth > viewDepthMax {
@@ -258,5 +230,10 @@ func (p *planner) viewRelation(view *object) relation {
 	for _, column := range view.Columns {
 		names = append(names, column.Ident)
 	}
-	return p.subquery(tableScope{view.home, view.ctes}, view.Query).renamed(names)
+	bound := p.subquery(tableScope{view.home, view.ctes}, view.Query).renamed(names)
+	if plan.HasOperators(bound.node) {
+		// All uses share one tree, which would otherwise double with each view that joins another view with itself.
+		p.views[view] = bound
+	}
+	return bound
 }

@@ -84,7 +84,10 @@ func (r *TableRelation) suffix() (text string) {
 // scan returns a scan of the table's rows, in which * leaves out the row tracking columns.
 func (r *TableRelation) scan() relation {
 	scanned := relationOf(&plan.Scan{Relation: r})
-	scanned.hidden = len(r.fields) - len(r.Table.Schema.Fields)
+	scanned.visibility = make([]visibility, len(r.fields))
+	for i := len(r.Table.Schema.Fields); i < len(r.fields); i++ {
+		scanned.visibility[i].hidden = true
+	}
 	return scanned
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"merger/internal/base/suggest"
 	"merger/internal/sql"
 	"merger/internal/value"
 	"merger/schema"
@@ -20,26 +19,6 @@ type Session struct {
 	LegacyCast bool
 }
 
-// Named is a column that an expression can refer to by name.
-type Named struct {
-	Name string
-	*Expr
-	// Hidden leaves the column out of SELECT *.
-	Hidden bool
-}
-
-// Scope holds the columns that the names in an expression can refer to.
-type Scope struct {
-	Session
-	// Table is the table name or alias that may qualify a column, as in t.id.
-	Table   string
-	Columns []Named
-	// Joined is the scope of a second table, or nil. At evaluation, the columns of both tables are in one input row.
-	Joined *Scope
-	// Aggregate binds a call of COUNT, SUM, MIN or MAX. If it is nil, such a call is an error.
-	Aggregate func(*sql.Call) *Expr
-}
-
 // IsAggregate reports whether the named function combines many rows into one value.
 func IsAggregate(name string) bool {
 	return slices.Contains([]string{"COUNT", "SUM", "MIN", "MAX"}, name)
@@ -48,6 +27,9 @@ func IsAggregate(name string) bool {
 // Bind resolves the names in a parsed expression, checks its types and compiles it.
 func (s *Scope) Bind(node sql.Expr) *Expr {
 	e := s.bind(node)
+	if s.Resolve != nil {
+		return e // Only what is computed straight from a source's row has a fingerprint.
+	}
 	return e.WithFingerprint(s.fingerprint(node))
 }
 
@@ -66,6 +48,11 @@ func requireBoolean(at sql.Pos, e *Expr) {
 }
 
 func (s *Scope) bind(node sql.Expr) *Expr {
+	if s.Resolve != nil {
+		if e := s.Resolve(node); e != nil {
+			return e
+		}
+	}
 	switch node := node.(type) {
 	case *sql.Name:
 		return s.bindName(node)
@@ -75,78 +62,16 @@ func (s *Scope) bind(node sql.Expr) *Expr {
 		return Member(node.Pos, s.bind(node.Of), node.Name)
 	case *sql.Call:
 		return s.bindCall(node)
+	case *sql.Subquery:
+		node.Fail("a subquery can stand in the select list, WHERE, HAVING or ON of a query; "+
+			"to change rows by another table, use MERGE INTO", "a subquery is not supported here")
+	case *sql.Over:
+		node.Fail("put it in the select list of a subquery, or in QUALIFY", "a window function is not allowed here")
 	case *sql.Interval:
 		node.Fail("write it as in ts + INTERVAL '1' DAY", "an interval can only be added to a time, or taken from one")
 	}
 	node.Position().Fail("name a column", "* is not allowed here")
 	return nil
-}
-
-// find returns the column with the given name, or nil. It fails if the name is ambiguous.
-func (s *Scope) find(at sql.Pos, name string) *Expr {
-	var found *Expr
-	for _, column := range s.Columns {
-		if column.Name != name {
-			continue
-		}
-		if found != nil {
-			at.Fail("rename one with AS", "there are two columns named %s", name)
-		}
-		found = column.Expr
-	}
-	return found
-}
-
-// Unqualified removes the catalog, database and table from a dotted name. It returns the column, followed by the names
-// of any ROW fields. For db.orders.address.city it returns address and city.
-func (s *Scope) Unqualified(name *sql.Name) []string {
-	parts := name.Parts
-	// The table is one of the first three parts, and is never the last part.
-	table := slices.Index(parts[:min(3, len(parts)-1)], s.Table)
-	if table < 0 {
-		return parts
-	}
-	// A ROW column may have the name of its table. In t.x, t means that column only if the table t has no column x.
-	if s.find(name.Pos, parts[table+1]) == nil && s.find(name.Pos, parts[0]) != nil {
-		return parts
-	}
-	return parts[table+1:]
-}
-
-func (s *Scope) bindName(name *sql.Name) *Expr {
-	parts := s.Unqualified(name)
-	column := parts[0]
-	if joined := s.Joined; joined != nil && len(parts) == len(name.Parts) {
-		inThis := s.find(name.Pos, column) != nil
-		inJoined := joined.find(name.Pos, column) != nil
-		qualifiedByJoined := len(joined.Unqualified(name)) < len(parts)
-		if qualifiedByJoined || (inJoined && !inThis) {
-			return joined.bindName(name)
-		}
-		if inJoined {
-			hint := "write " + s.Table + "." + column + " or " + joined.Table + "." + column
-			name.Fail(hint, "both tables have a column %s", column)
-		}
-	}
-	e := s.find(name.Pos, column)
-	if e == nil {
-		name.Fail(s.hintForMissing(column), "there is no column %s", column)
-	}
-	for _, field := range parts[1:] {
-		e = Member(name.Pos, e, field)
-	}
-	return e
-}
-
-func (s *Scope) hintForMissing(column string) string {
-	if len(s.Columns) == 0 {
-		return "if you mean a string, put it in single quotes"
-	}
-	names := make([]string, len(s.Columns))
-	for i, c := range s.Columns {
-		names[i] = c.Name
-	}
-	return suggest.Hint(column, names)
 }
 
 func bindLiteral(literal *sql.Literal) *Expr {
@@ -197,12 +122,12 @@ func bindNumber(literal *sql.Literal) *Expr {
 
 func (s *Scope) bindCall(node *sql.Call) *Expr {
 	if IsAggregate(node.Name) {
-		if s.Aggregate == nil {
-			const hint = "a query allows it only in its outermost SELECT; in a job, insert the rows as they are " +
-				"into a table with 'merge-engine' = 'aggregation', and set 'fields.<column>.aggregate-function'"
-			node.Fail(hint, "the aggregate %s is not allowed here", node.Name)
-		}
-		return s.Aggregate(node)
+		node.Fail("an aggregate can stand in the select list, HAVING or ORDER BY, and not inside another aggregate",
+			"the aggregate %s is not allowed here", node.Name)
+	}
+	if node.HasAggregateClauses() {
+		node.Fail("DISTINCT, ORDER BY, IGNORE NULLS and FILTER belong to aggregates such as COUNT",
+			"%s is not an aggregate function", node.Name)
 	}
 	if e := s.bindIntervalArithmetic(node); e != nil {
 		return e

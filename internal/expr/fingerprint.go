@@ -27,9 +27,9 @@ func (e *Expr) WithFingerprint(fingerprint string) *Expr {
 // through nested views.
 func (s *Scope) fingerprint(node sql.Expr) string {
 	if name, isName := node.(*sql.Name); isName {
-		parts := s.Unqualified(name)
+		table, parts := s.split(name)
 		column := parts[0]
-		if found := s.find(name.Pos, column); found != nil && found.Fingerprint != "" {
+		if found := s.find(name.Pos, table, column); found != nil && found.Fingerprint != "" {
 			column = found.Fingerprint
 		}
 		return strings.Join(append([]string{column}, parts[1:]...), ".")

@@ -22,9 +22,9 @@ const chainMax = 10_000
 
 func newCall(at Pos, name string, args ...Expr) *Call { return &Call{Pos: at, Name: name, Args: args} }
 
-func negatedIf(negated bool, e *Call) Expr {
+func negatedIf(negated bool, e Expr) Expr {
 	if negated {
-		return newCall(e.Pos, "NOT", e)
+		return newCall(e.Position(), "NOT", e)
 	}
 	return e
 }
@@ -70,10 +70,10 @@ func (p *parser) comparison() Expr {
 		switch next.key {
 		case "=", "<>", "<", "<=", ">", ">=":
 			p.advance()
-			e = newCall(next.Pos, next.key, e, p.sum())
+			e = p.comparedWith(next.Pos, next.key, e)
 		case "!=":
 			p.advance()
-			e = newCall(next.Pos, "<>", e, p.sum())
+			e = p.comparedWith(next.Pos, "<>", e)
 		case "IS":
 			p.advance()
 			e = p.isTest(next.Pos, e)
@@ -84,6 +84,29 @@ func (p *parser) comparison() Expr {
 			return e
 		}
 	}
+}
+
+// comparedWith parses the right operand of a comparison. It turns = ANY (query) into IN, and <> ALL (query) into NOT IN.
+func (p *parser) comparedWith(at Pos, operator string, left Expr) Expr {
+	quantifier := p.peek().key
+	if !slices.Contains([]string{"ANY", "SOME", "ALL"}, quantifier) || p.peekAt(1).key != "(" || !p.startsQuery(1) {
+		return newCall(at, operator, left, p.sum())
+	}
+	p.advance()
+	isAll := quantifier == "ALL"
+	if (isAll && operator != "<>") || (!isAll && operator != "=") {
+		at.Fail("compare with the subquery's MIN or MAX", "%s %s is not supported", operator, quantifier)
+	}
+	return negatedIf(isAll, p.inSubquery(at, left))
+}
+
+// inSubquery parses the query that follows e IN.
+func (p *parser) inSubquery(at Pos, e Expr) Expr {
+	operands := []Expr{e}
+	if row, isCall := e.(*Call); isCall && row.Name == "ROW" {
+		operands = row.Args
+	}
+	return &Subquery{at, InSubquery, operands, p.subquery()}
 }
 
 // isTest parses what follows the word IS, whose left operand is e. It turns e IS NOT NULL into NOT (e IS NULL), and
@@ -105,10 +128,12 @@ func (p *parser) isTest(at Pos, e Expr) Expr {
 }
 
 // predicate parses the IN, BETWEEN or LIKE that follows the operand e.
-func (p *parser) predicate(at Pos, e Expr) *Call {
+func (p *parser) predicate(at Pos, e Expr) Expr {
 	c := newCall(at, p.expectOne("IN", "BETWEEN", "LIKE"), e)
+	if c.Name == "IN" && p.startsSubquery() {
+		return p.inSubquery(at, e)
+	}
 	if c.Name == "IN" {
-		p.refuseSubquery()
 		c.Args = append(c.Args, parenthesized(p, p.expr)...)
 		return c
 	}
@@ -120,12 +145,6 @@ func (p *parser) predicate(at Pos, e Expr) *Call {
 		c.Args = append(c.Args, p.sum())
 	}
 	return c
-}
-
-func (p *parser) refuseSubquery() {
-	if p.is("(") && p.startsQuery(1) {
-		p.peek().Fail(joinHint, "a subquery inside an expression is a join, which is not supported")
-	}
 }
 
 func (p *parser) sum() Expr { return p.chain(p.product, "+", "-") }
@@ -179,8 +198,12 @@ func (p *parser) primary() Expr {
 		return &Literal{Pos: t.Pos}
 	case p.acceptOne("TRUE", "FALSE") != "":
 		return &Literal{t.Pos, BooleanLiteral, t.key}
+	case p.startsSubquery():
+		return &Subquery{Pos: t.Pos, Kind: ScalarSubquery, Query: p.subquery()}
+	case p.is("EXISTS", "("):
+		p.advance()
+		return &Subquery{Pos: t.Pos, Kind: ExistsSubquery, Query: p.subquery()}
 	case p.is("("):
-		p.refuseSubquery()
 		members := parenthesized(p, p.expr)
 		if len(members) == 1 {
 			return members[0]

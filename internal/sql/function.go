@@ -27,20 +27,42 @@ func (p *parser) function() Expr {
 		p.keywordArguments(c)
 	case "TRIM":
 		p.trimArguments(c)
-	case "JSON_OBJECT":
+	case "JSON_OBJECT", "JSON_OBJECTAGG":
 		p.jsonObjectArguments(c)
-	case "EXISTS":
-		name.Fail(joinHint, "EXISTS is a join, which is not supported")
 	default:
 		p.arguments(c)
 	}
 	if !p.accept(")") {
 		p.failExpected(", or )")
 	}
-	if p.is("OVER") {
-		p.peek().Fail(windowHint, "OVER windows are not supported")
+	p.aggregateClauses(c)
+	if p.accept("OVER") {
+		return p.over(c)
 	}
 	return c
+}
+
+// aggregateClauses parses the clauses that can follow the closing parenthesis of an aggregate call.
+func (p *parser) aggregateClauses(c *Call) {
+	p.nullTreatment(c)
+	if c.OrderBy == nil && p.accept("WITHIN", "GROUP", "(") {
+		p.expect("ORDER", "BY")
+		c.OrderBy = commaSeparated(p, p.ordering)
+		p.expect(")")
+	}
+	if p.accept("FILTER", "(") {
+		p.expect("WHERE")
+		c.Filter = p.expr()
+		p.expect(")")
+	}
+}
+
+// nullTreatment parses IGNORE NULLS or RESPECT NULLS, if one comes next.
+func (p *parser) nullTreatment(c *Call) {
+	if p.accept("IGNORE", "NULLS") {
+		c.IgnoresNulls = true
+	}
+	p.accept("RESPECT", "NULLS")
 }
 
 // arguments parses comma-separated arguments, and the clauses that can follow them.
@@ -48,13 +70,15 @@ func (p *parser) arguments(c *Call) {
 	switch at := p.peek().Pos; {
 	case p.is(")"):
 		return
-	case p.is("DISTINCT"):
-		at.Fail("point DuckDB, Spark or Flink at the table for such queries", "DISTINCT is not supported")
 	case p.accept("*"):
 		c.Args = []Expr{&Star{Pos: at}}
 		return
 	}
+	c.Distinct = p.acceptOne("DISTINCT", "ALL") == "DISTINCT"
 	c.Args = commaSeparated(p, p.expr)
+	p.nullTreatment(c)
+	c.OrderBy = p.orderBy()
+	p.nullTreatment(c)
 	if p.accept("TO") {
 		c.Args = append(c.Args, p.unit())
 	}
@@ -62,7 +86,7 @@ func (p *parser) arguments(c *Call) {
 	switch c.Name {
 	case "JSON_VALUE", "JSON_QUERY", "JSON_EXISTS":
 		p.jsonClauses(c)
-	case "JSON_ARRAY":
+	case "JSON_ARRAY", "JSON_ARRAYAGG":
 		c.Args = append(c.Args, p.onNull("ABSENT"))
 	}
 }

@@ -30,6 +30,8 @@ type parser struct {
 	// normalized collects the tokens of the current statement, in a form that does not depend on layout; see
 	// NormalizedText. While it is nil, nothing is collected.
 	normalized *strings.Builder
+	// windowUses holds each OVER of the unfinished SELECTs that refers to a window by name.
+	windowUses []namedWindowUse
 }
 
 // Parse returns the statements of a script. The file's name is used in positions. The INSERTs of a statement set, which
@@ -194,18 +196,38 @@ func (p *parser) option() Option {
 	return o
 }
 
-// hints parses any optimizer hints, and returns the options of /*+ OPTIONS(…) */. It skips all other hints, which only
-// tune Flink's planner.
-func (p *parser) hints() (options Options) {
+// hints parses any optimizer hints. It skips those that only tune Flink's planner.
+func (p *parser) hints() (hints []Hint) {
 	for p.accept("/*+") {
 		for !p.accept("*/") {
-			if p.accept("OPTIONS") {
-				options = append(options, parenthesized(p, p.option)...)
-				continue
+			name := p.advance()
+			switch name.key {
+			case "OPTIONS", "STATE_TTL", "LOOKUP":
+				hints = append(hints, Hint{Ident{name.Pos, name.key}, parenthesized(p, p.hintOption)})
 			}
-			if skipped := p.advance(); skipped.kind == endToken {
+			if name.kind == endToken {
 				p.failExpected("*/")
 			}
+		}
+	}
+	return hints
+}
+
+// hintOption is like option, but the key may also be a name.
+func (p *parser) hintOption() Option {
+	if !p.isIdent() {
+		return p.option()
+	}
+	key := p.ident()
+	p.expect("=")
+	return Option{Pos: key.Pos, Key: key.Name, FromVariable: p.peek().hasVariable, Value: p.text()}
+}
+
+// tableOptions parses the hints after a table's name, and returns the options of /*+ OPTIONS(…) */.
+func (p *parser) tableOptions() (options Options) {
+	for _, hint := range p.hints() {
+		if hint.Name == "OPTIONS" {
+			options = append(options, hint.Options...)
 		}
 	}
 	return options

@@ -1,23 +1,6 @@
 package sql
 
-import (
-	"slices"
-	"strconv"
-)
-
-// merger runs no joins, GROUP BY or windows. These hints, which are part of error messages, say how to get the same
-// effect from a table's merge engine: its rule for merging the rows that have the same primary key. The engine
-// partial-update lets each incoming row set just some columns, aggregation aggregates each column, deduplicate keeps
-// the last row, and first-row keeps the first.
-const (
-	joinHint = "write one INSERT for each source, each into its own columns of one table that has 'merge-engine' = " +
-		"'partial-update' and the join key as its primary key; for a LEFT JOIN, " +
-		"also set the table's option 'merger.row-owner'"
-	groupHint = "make the grouping columns the primary key of a table with 'merge-engine' = 'aggregation', " +
-		"set 'fields.<column>.aggregate-function', and insert the rows ungrouped"
-	windowHint = "make the window's start a key column, as in FLOOR(ts TO HOUR), of a table with " +
-		"'merge-engine' = 'aggregation'; to keep one row per key, use the deduplicate or first-row engine"
-)
+import "slices"
 
 // startsQuery reports whether a query, perhaps in parentheses, starts n tokens after the next token.
 func (p *parser) startsQuery(n int) bool {
@@ -27,27 +10,41 @@ func (p *parser) startsQuery(n int) bool {
 	return slices.Contains([]string{"SELECT", "WITH", "VALUES"}, p.peekAt(n).key)
 }
 
+// startsSubquery reports whether a query in parentheses comes next, and not a join or an expression in parentheses that
+// merely begins with such a query, as ((SELECT 1) + 2) does.
+func (p *parser) startsSubquery() bool {
+	if !p.is("(") || !p.startsQuery(1) {
+		return false
+	}
+	if p.peekAt(1).key != "(" {
+		return true
+	}
+	// What follows the inner parentheses decides.
+	n := 2
+	for depth := 1; depth > 0 && p.peekAt(n).kind != endToken && p.peekAt(n).key != ";"; n++ {
+		switch p.peekAt(n).key {
+		case "(":
+			depth++
+		case ")":
+			depth--
+		}
+	}
+	return slices.Contains([]string{")", "UNION", "INTERSECT", "EXCEPT", "ORDER", "LIMIT", "FETCH"}, p.peekAt(n).key)
+}
+
 func (p *parser) query() *Query {
 	defer p.enterNested()()
 	q := &Query{Pos: p.peek().Pos, Limit: -1}
 	if p.accept("WITH") {
+		if p.is("RECURSIVE") && p.peekAt(1).key != "AS" && p.peekAt(1).key != "(" {
+			p.peek().Fail("write one join for each level", "WITH RECURSIVE is not supported")
+		}
 		q.With = commaSeparated(p, p.commonTable)
 	}
-	q.Selects = p.queryTerm()
-	for p.is("UNION") {
-		union := p.advance()
-		if !p.accept("ALL") {
-			union.Fail("write UNION ALL; a primary key merges duplicate rows", "UNION without ALL is not supported")
-		}
-		q.Selects = append(q.Selects, p.queryTerm()...)
-	}
-	if p.is("EXCEPT") || p.is("INTERSECT") {
-		at := p.peek()
-		at.Fail("filter with WHERE instead", "%s is not supported", at.key)
-	}
-	if p.accept("ORDER", "BY") {
-		q.OrderBy = commaSeparated(p, p.ordering)
-	}
+	earlierUses := len(p.windowUses)
+	q.Selects = p.setOperations(p.intersection, "UNION", "EXCEPT")
+	q.OrderBy = p.orderBy()
+	p.fillInWindows(earlierUses, nil)
 	if p.accept("LIMIT") {
 		q.Limit = p.wholeNumber()
 	}
@@ -55,7 +52,49 @@ func (p *parser) query() *Query {
 		q.Offset = p.wholeNumber()
 		p.acceptOne("ROW", "ROWS")
 	}
+	if q.Limit < 0 && p.accept("FETCH") {
+		q.Limit = p.fetchCount()
+	}
 	return q
+}
+
+// fetchCount parses what follows the word FETCH, as in FETCH FIRST 10 ROWS ONLY.
+func (p *parser) fetchCount() int64 {
+	p.expectOne("FIRST", "NEXT")
+	count := int64(1)
+	if p.peek().kind == numberToken {
+		count = p.wholeNumber()
+	}
+	p.expectOne("ROW", "ROWS")
+	p.expect("ONLY")
+	return count
+}
+
+// intersection parses the operand of UNION or EXCEPT, which bind less tightly than INTERSECT.
+func (p *parser) intersection() []*Select { return p.setOperations(p.queryTerm, "INTERSECT") }
+
+// setOperations parses operands with left-associative set operators between them. It returns the parts of a UNION ALL.
+func (p *parser) setOperations(operand func() []*Select, operators ...string) []*Select {
+	queryOf := func(selects []*Select) *Query { return &Query{Pos: selects[0].Pos, Selects: selects, Limit: -1} }
+	selects := operand()
+	for slices.Contains(operators, p.peek().key) {
+		operator := p.advance()
+		all := p.acceptOne("ALL", "DISTINCT") == "ALL"
+		if operator.key == "UNION" && all {
+			selects = append(selects, operand()...)
+			continue
+		}
+		// The operation so far becomes an operand, one level deeper, for the rest of the chain.
+		defer p.enterNested()()
+		set := &SetOperation{operator.Pos, operator.key, all, queryOf(selects), queryOf(operand())}
+		selects = []*Select{SelectAll(&From{Pos: selects[0].Pos, Set: set})}
+	}
+	return selects
+}
+
+// SelectAll returns SELECT * FROM from.
+func SelectAll(from *From) *Select {
+	return &Select{Pos: from.Pos, Items: []Item{{Expr: &Star{Pos: from.Pos}}}, From: from}
 }
 
 // commonTable parses one entry of a WITH clause: name [(columns)] AS (query).
@@ -87,35 +126,65 @@ func (p *parser) ordering() Ordering {
 	return o
 }
 
-// queryTerm parses one operand of UNION ALL. VALUES gives one Select for each row, and a query in parentheses becomes
-// SELECT * FROM (query).
+// orderBy parses an ORDER BY, if one comes next.
+func (p *parser) orderBy() []Ordering {
+	if !p.accept("ORDER", "BY") {
+		return nil
+	}
+	return commaSeparated(p, p.ordering)
+}
+
+// queryTerm parses one operand of a set operator. VALUES gives one Select for each row, and a query in parentheses
+// becomes SELECT * FROM (query).
 func (p *parser) queryTerm() []*Select {
 	at := p.peek().Pos
 	if p.is("(") {
-		return []*Select{{Pos: at, Items: []Item{{Expr: &Star{Pos: at}}}, From: &From{Pos: at, Query: p.subquery()}}}
+		return []*Select{SelectAll(&From{Pos: at, Query: p.subquery()})}
 	}
 	if p.expectOne("SELECT", "VALUES") == "VALUES" {
 		return commaSeparated(p, p.valuesRow)
 	}
-	p.hints()
-	if p.is("DISTINCT") {
-		p.peek().Fail("leave it out; a primary key merges duplicate rows", "SELECT DISTINCT is not supported")
+	earlierUses := len(p.windowUses)
+	s := &Select{Pos: at, Hints: p.hints()}
+	s.Distinct = p.acceptOne("DISTINCT", "ALL") == "DISTINCT"
+	if s.Distinct && p.is("ON") {
+		p.peek().Fail("write QUALIFY ROW_NUMBER() OVER (PARTITION BY … ORDER BY …) = 1", "DISTINCT ON is not supported")
 	}
-	p.accept("ALL")
-	s := &Select{Pos: at, Items: commaSeparated(p, p.item)}
+	s.Items = commaSeparated(p, p.item)
 	if p.accept("FROM") {
 		s.From = p.from()
 	}
 	if p.accept("WHERE") {
 		s.Where = p.expr()
 	}
-	switch at := p.peek(); at.key {
-	case "GROUP", "HAVING":
-		at.Fail(groupHint, "GROUP BY is not supported")
-	case "WINDOW":
-		at.Fail(windowHint, "windows are not supported")
+	if p.accept("GROUP") {
+		p.expect("BY")
+		s.GroupBy = append([]Expr{}, slices.Concat(commaSeparated(p, p.groupingKeys)...)...)
 	}
+	if p.accept("HAVING") {
+		s.Having = p.expr()
+	}
+	windows := map[string]*Over{}
+	p.windowClause(windows)
+	if p.accept("QUALIFY") {
+		s.Qualify = p.expr()
+	}
+	p.fillInWindows(earlierUses, windows)
 	return []*Select{s}
+}
+
+// groupingKeys parses one entry of GROUP BY: an expression, or any number of them in parentheses.
+func (p *parser) groupingKeys() []Expr {
+	first := p.peek()
+	if p.is("GROUPING", "SETS") || p.is("ROLLUP", "(") || p.is("CUBE", "(") {
+		first.Fail("write a SELECT for each set of keys, with UNION ALL between them",
+			"GROUPING SETS, ROLLUP and CUBE are not supported")
+	}
+	key := p.expr()
+	if row, isCall := key.(*Call); isCall && row.Name == "ROW" && first.key == "(" {
+		return row.Args
+	}
+	return []Expr{key}
 }
 
 func (p *parser) valuesRow() *Select {
@@ -147,8 +216,7 @@ func (p *parser) item() Item {
 
 // alias parses an alias, whose AS is optional. It returns "" if there is none.
 func (p *parser) alias() string {
-	isOffsetClause := p.is("OFFSET") && p.peekAt(1).kind == numberToken
-	hasAlias := p.accept("AS") || (p.isIdent() && !isOffsetClause)
+	hasAlias := p.accept("AS") || (p.isIdent() && !p.startsUnreservedClause())
 	// If the semicolon before the next statement is missing, report that, rather than take its first word for an alias.
 	if !hasAlias || p.is("INSERT", "INTO") || p.is("CREATE", "TABLE") || p.is("CREATE", "TEMPORARY") {
 		return ""
@@ -156,37 +224,19 @@ func (p *parser) alias() string {
 	return p.ident().Name
 }
 
-// from parses what follows the word FROM.
-func (p *parser) from() *From {
-	f := &From{Pos: p.peek().Pos}
-	switch {
-	case p.is("("):
-		f.Query = p.subquery()
-	case p.is("TABLE", "("), p.is("TUMBLE", "("), p.is("HOP", "("), p.is("CUMULATE", "("):
-		f.Fail(windowHint, "windows and table functions are not supported")
-	default:
-		f.Name = p.name()
-		f.Hints = p.hints()
+// startsUnreservedClause reports whether a clause comes next whose first word could also be an alias.
+func (p *parser) startsUnreservedClause() bool {
+	switch p.peek().key {
+	case "OFFSET":
+		return p.peekAt(1).kind == numberToken
+	case "USING":
+		return p.peekAt(1).key == "("
+	case "SEMI", "ANTI":
+		return p.peekAt(1).key == "JOIN"
+	case "QUALIFY":
+		next := p.peekAt(1)
+		isNameOrLiteral := next.kind != endToken && next.kind != symbolToken && !slices.Contains(reserved, next.key)
+		return isNameOrLiteral || next.key == "(" || next.key == "NOT" || next.key == "CASE"
 	}
-	switch {
-	case p.accept("VERSION", "AS", "OF"):
-		f.Version = &Option{Pos: p.peek().Pos, Key: "scan.version"}
-		if p.peek().kind == textToken {
-			f.Version.Value = p.text()
-		} else {
-			f.Version.Value = strconv.FormatInt(p.wholeNumber(), 10)
-		}
-	case p.accept("FOR", "SYSTEM_TIME", "AS", "OF"), p.accept("TIMESTAMP", "AS", "OF"):
-		f.Time = p.expr()
-	}
-	f.Alias = p.alias()
-	if f.Alias != "" && p.is("(") {
-		f.Columns = parenthesized(p, p.ident)
-	}
-	f.Hints = append(f.Hints, p.hints()...)
-	switch next := p.peek(); next.key {
-	case ",", "JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL":
-		next.Fail(joinHint, "JOIN is not supported")
-	}
-	return f
+	return false
 }

@@ -193,7 +193,7 @@ func (p *parser) insert(at Pos) *Insert {
 		}
 	}
 	s.Table = p.name()
-	s.Hints = p.hints()
+	s.Hints = p.tableOptions()
 	if p.accept("PARTITION") {
 		s.Static = parenthesized(p, p.assignment)
 	}
@@ -226,6 +226,6 @@ func (p *parser) modify(at Pos, update bool) *Modify {
 func (p *parser) targetTable() From {
 	target := From{Pos: p.peek().Pos}
 	target.Name = p.name()
-	target.Hints = p.hints()
+	target.Hints = p.tableOptions()
 	return target
 }

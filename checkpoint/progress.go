@@ -21,10 +21,12 @@ const (
 	// progressProperty holds a Progress as JSON.
 	progressProperty = "merger.progress"
 
-	formatVersion = "4"
-	// versionWithoutStates is the last format version that had no durable states. It is read like the current one.
-	versionWithoutStates = "3"
+	formatVersion = "5"
 )
+
+// readableVersions are the format versions that are read as they are. Version 3 has no durable states, and version 4
+// has none for stateful queries.
+var readableVersions = []string{"3", "4", formatVersion}
 
 // firstReleaseVersions are the format versions that the first release wrote.
 var firstReleaseVersions = []string{"1", "2"}
@@ -92,7 +94,7 @@ func ReadProgress(table *paimon.Table, snapshot *paimon.Snapshot) (Progress, err
 			snapshot.ID, table.Location(), snapshot.CommitUser)
 	}
 	isFirstRelease := slices.Contains(firstReleaseVersions, version)
-	if version != formatVersion && version != versionWithoutStates && !isFirstRelease {
+	if !slices.Contains(readableVersions, version) && !isFirstRelease {
 		return p, fmt.Errorf("%s has merger's format version %s, and this release knows up to %s; upgrade merger",
 			table.Location(), version, formatVersion)
 	}

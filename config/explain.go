@@ -123,6 +123,9 @@ func (j *Job) TimingReport(table *catalog.Table) string {
 			}
 		}
 	}
+	for _, query := range j.QueriesInto(table) {
+		notes = append(notes, query.timingNotes()...)
+	}
 	if len(notes) == 0 {
 		return ""
 	}

@@ -39,10 +39,14 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 		for _, branch := range plan.Branches(part.node) {
 			row, copies := mapping.assignBranch(selected, branch)
 			source, readsSource := branch.Relation().(*SourceRelation)
-			if readsSource && !isBatch {
+			switch {
+			case readsSource && !isBatch:
 				feed := &Feed{Pos: selected.Pos, Table: table, Filter: branch.Filter, copies: copies}
 				branch.Columns = p.addFeed(feed, source, row)
-			} else {
+			case isStatefulQuery(branch) && !isBatch:
+				branch.Columns = completeRow(selected.Pos, p.obeyed.Session, table.Schema.Fields, row, false)
+				p.addQuery(selected.Pos, table, branch)
+			default:
 				branch.Columns = completeRow(selected.Pos, p.obeyed.Session, table.Schema.Fields, row, false)
 				p.openFiles(selected.Pos, branch)
 				once = append(once, branch.Tree(table.Schema.Fields))
@@ -196,15 +200,7 @@ func (m *columnMapping) assign(row []*expr.Expr, at sql.Pos, e *expr.Expr, decla
 // addFeed adds a feed to the job, and returns the feed's expression for each column of its table. Row holds the
 // expressions that the query gives.
 func (p *planner) addFeed(feed *Feed, r *SourceRelation, row []*expr.Expr) []*expr.Expr {
-	if p.plan.Job == nil {
-		p.plan.Job = &Job{}
-	}
-	job := p.plan.Job
-	job.CheckpointInterval = p.obeyed.checkpointInterval
-	if location := feed.Table.Location(); p.tables[location] == nil {
-		p.tables[location] = feed.Table
-		job.Tables = append(job.Tables, feed.Table)
-	}
+	p.jobWith(feed.Table)
 	source := p.jobSource(feed.Pos, r)
 	p.fillEvolved(feed, r, row)
 	row = completeRow(feed.Pos, p.obeyed.Session, feed.Table.Schema.Fields, row, source.Sparse)
@@ -215,6 +211,20 @@ func (p *planner) addFeed(feed *Feed, r *SourceRelation, row []*expr.Expr) []*ex
 	}
 	source.Feeds = append(source.Feeds, feed)
 	return row
+}
+
+// jobWith adds a table to the job, unless the job has it already, and returns the job.
+func (p *planner) jobWith(table *catalog.Table) *Job {
+	if p.plan.Job == nil {
+		p.plan.Job = &Job{}
+	}
+	job := p.plan.Job
+	job.CheckpointInterval = p.obeyed.checkpointInterval
+	if location := table.Location(); p.tables[location] == nil {
+		p.tables[location] = table
+		job.Tables = append(job.Tables, table)
+	}
+	return job
 }
 
 // createDeadLetters plans to create the table for a table's dead letters, the records that it could not take, unless

@@ -29,7 +29,15 @@ func (s *Source) MayKeepCopy(table *catalog.Table) bool {
 	if s.DeclaredKey != nil {
 		return s.Keeping(table, s.DeclaredKey).Mode == plan.AsCopy
 	}
-	return s.MayLearnKey && len(s.FeedsInto(table)) > 0 && !s.KeysEachVersion(table)
+	return s.MayLearnKey && (len(s.CopiedFeeds(table)) > 0 || s.IsScannedFor(table))
+}
+
+// CopiedFeeds returns the feeds into a table that a copy of the source would serve.
+func (s *Source) CopiedFeeds(table *catalog.Table) []*Feed {
+	if s.KeysEachVersion(table) {
+		return nil
+	}
+	return s.FeedsInto(table)
 }
 
 // KeysEachVersion reports whether a table has a row for each version of a source row, so that the source's key means
@@ -50,13 +58,18 @@ func (j *Job) MayKeepCopy(table *catalog.Table) bool {
 
 // Keeping returns what a table remembers of the source, if the source's rows have the given key, which may be nil.
 func (s *Source) Keeping(table *catalog.Table, key *decode.SourceKey) plan.Keeping {
-	feeds := s.FeedsInto(table)
-	if key == nil || len(feeds) == 0 || s.KeysEachVersion(table) {
+	feeds := s.CopiedFeeds(table)
+	isScanned := s.IsScannedFor(table)
+	if key == nil || (len(feeds) == 0 && !isScanned) {
 		return plan.Keeping{Mode: plan.AsEvents}
+	}
+	const scannedReason = "a join, a group or a rank must take back its old rows"
+	if len(feeds) == 0 {
+		return plan.Keeping{Mode: plan.AsCopy, Reason: scannedReason, Columns: s.ScannedColumns(table)}
 	}
 	rules := table.Rules
 	var filled []int
-	keeping := plan.Keeping{Mode: plan.AsCopy, OneToOne: true}
+	keeping := plan.Keeping{Mode: plan.AsCopy, OneToOne: true, Columns: s.ScannedColumns(table)}
 	for _, feed := range feeds {
 		filled = append(filled, feed.filled()...)
 		keeping.OneToOne = keeping.OneToOne && s.isOneToOne(feed, key)
@@ -64,6 +77,8 @@ func (s *Source) Keeping(table *catalog.Table, key *decode.SourceKey) plan.Keepi
 	aggregates := rules.NeedsOldValues(filled) || rules.IgnoresRetractions(filled)
 	sharesColumns := s.sharesWithSiblings(table, filled) || slices.ContainsFunc(feeds, s.hasTwin)
 	switch {
+	case isScanned:
+		keeping.Reason = scannedReason
 	case len(table.Key) == 0:
 		keeping.Reason = "the table has no key, and a repeated change must not be appended again"
 	case !keeping.OneToOne:
@@ -111,7 +126,9 @@ func (s *Source) sharesWithSiblings(table *catalog.Table, columns []int) bool {
 			}
 		}
 	}
-	return false
+	return slices.ContainsFunc(s.job.QueriesInto(table), func(query *StatefulQuery) bool {
+		return plan.Retracts(query.Root) && table.Rules.ShareInputs(columns, query.Columns)
+	})
 }
 
 // hasTwin reports whether another keyed source fills exactly the same columns as a feed, and may do so under the same
@@ -252,31 +269,19 @@ func (s *Source) scopeOf(feed *Feed, key *decode.SourceKey) *expr.Expr {
 
 // roleOf returns the role of a feed's revocable events.
 func (s *Source) roleOf(feed *Feed, key *decode.SourceKey) value.Role {
-	if !s.isOneToOne(feed, key) || s.ReadsSeveralTables {
+	sharesInputs := func(columns []int) bool { return feed.Table.Rules.ShareInputs(feed.filled(), columns) }
+	if !s.isOneToOne(feed, key) || s.ReadsSeveralTables ||
+		slices.ContainsFunc(s.job.filledByOthers(feed.Table, feed, nil), sharesInputs) {
 		return value.Revocable
-	}
-	for _, source := range s.job.Sources {
-		for _, other := range source.FeedsInto(feed.Table) {
-			if other != feed && feed.Table.Rules.ShareInputs(feed.filled(), other.filled()) {
-				return value.Revocable
-			}
-		}
 	}
 	return value.Sole
 }
 
-// fillsAlone reports whether no other feed fills any of a feed's columns outside the table's key.
+// fillsAlone reports whether no other SELECT fills any of a feed's columns outside the table's key.
 func (s *Source) fillsAlone(feed *Feed) bool {
 	key := feed.Table.Schema.Fields.Indexes(feed.Table.Key)
 	isShared := func(column int) bool { return feed.fills(column) && !slices.Contains(key, column) }
-	for _, source := range s.job.Sources {
-		for _, other := range source.FeedsInto(feed.Table) {
-			if other != feed && slices.ContainsFunc(other.filled(), isShared) {
-				return false
-			}
-		}
-	}
-	return true
+	return !slices.ContainsFunc(slices.Concat(s.job.filledByOthers(feed.Table, feed, nil)...), isShared)
 }
 
 // DescribeCopy describes the stage that keeps a table's copy of the source, for a Keeping whose mode is plan.AsCopy.
@@ -305,5 +310,5 @@ func (j *Job) Stages(table *catalog.Table) (stages []string) {
 				": keeps the columns in use if the messages have a key, unless the table is a plain mirror")
 		}
 	}
-	return append(stages, InsertStages(table)...)
+	return slices.Concat(stages, j.queryStages(table), InsertStages(table))
 }

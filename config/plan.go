@@ -125,6 +125,8 @@ type OutdatedIndexes struct {
 type Job struct {
 	Sources []*Source
 	Tables  []*catalog.Table
+	// Queries are the SELECTs that have an operator, such as a join. The other SELECTs are the Feeds of the sources.
+	Queries []*StatefulQuery
 	// CheckpointInterval is how long the rows that the job has read may wait before they are merged and committed.
 	CheckpointInterval time.Duration
 

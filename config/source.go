@@ -22,6 +22,9 @@ type SourceRelation struct {
 	// sources are in Job.Sources.
 	Files *connector.Connector
 
+	// connector is set once a stateful query of the job reads the source.
+	connector *connector.Connector
+
 	definition *sql.Create
 	hints      sql.Options
 	// physical are the declared physical columns, followed by the undeclared fields that schema evolution has found in
@@ -39,6 +42,20 @@ func (r *SourceRelation) String() string { return "source " + r.name() }
 
 // Identity implements plan.Relation.
 func (r *SourceRelation) Identity() string { return r.String() }
+
+// Retracts implements plan.ChangingRelation.
+func (r *SourceRelation) Retracts() bool { return r.connector != nil && r.connector.IsChangeStream() }
+
+// UniqueKey implements plan.ChangingRelation.
+func (r *SourceRelation) UniqueKey() []int {
+	if r.connector == nil || r.connector.DeclaredKey == nil || r.connector.ReadsSeveralTables {
+		return nil
+	}
+	return r.connector.DeclaredKey.Columns
+}
+
+// SourceName returns the name of the job's Source.
+func (r *SourceRelation) SourceName() string { return r.name() }
 
 // name returns the name under which tables store the source's positions. A hint can point one definition at another
 // topic or path, which is then part of the name.
@@ -131,17 +148,18 @@ func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
 	return p.sources[name]
 }
 
-// openFiles prepares the source, if any, that one SELECT of a statement outside the job reads. Such a statement reads
-// its source to the end and stores no position. A topic has no end, so it is refused.
+// openFiles prepares the sources that one SELECT of a statement outside the job reads. Such a statement reads
+// its sources to the end and stores no position. A topic has no end, so it is refused.
 func (p *planner) openFiles(at sql.Pos, branch plan.Branch) {
-	source, isSource := branch.Relation().(*SourceRelation)
-	if !isSource {
+	if branch.Input == nil {
 		return
 	}
-	source.Files = p.connect(source)
-	if source.options(p.settings)["connector"] != "filesystem" {
-		at.Fail("INSERT its rows into a table with merger run, and read that",
-			"this statement can read tables and files, but not the source %s", source.definition.Name)
+	for _, source := range sourceRelations(branch.Input) {
+		source.Files = p.connect(source)
+		if source.options(p.settings)["connector"] != "filesystem" {
+			at.Fail("INSERT its rows into a table with merger run, and read that",
+				"this statement can read tables and files, but not the source %s", source.definition.Name)
+		}
 	}
 }
 

@@ -96,7 +96,7 @@ func (p *process) runStatements(cmd *cobra.Command, statements []sql.Statement) 
 		return err
 	}
 	if plan.Job != nil {
-		insert := plan.Job.Sources[0].Feeds[0]
+		insert := plan.Job.Position()
 		return insert.Errorf("save the script, and give it to merger run", "an INSERT that reads a source is a job")
 	}
 	return p.Run(cmd.Context(), plan)

@@ -69,11 +69,11 @@ func (g *Group) fingerprint(plan *config.Job) string {
 // nameInGroup returns the name under which the instance group assigns a table's buckets. It includes the number of
 // buckets, so that an assignment no longer applies once that number has changed.
 //
-// A table that may keep a copy of a source is assigned as a whole, since an update can move a source row from one
-// bucket to another. The group then sees it as a table of one bucket.
+// A table that may keep durable state is assigned as a whole, since a source row can move from one bucket to another,
+// or be joined in several. The group then sees it as a table of one bucket.
 func nameInGroup(plan *config.Job, table *catalog.Table) string {
 	name := fmt.Sprint(table.Name, "/", bucketCount(table))
-	if plan.MayKeepCopy(table) {
+	if plan.KeepsState(table) {
 		name += "/whole"
 	}
 	return name
@@ -86,7 +86,7 @@ func bucketCounts(plan *config.Job) map[string]int {
 	counts := map[string]int{}
 	for _, table := range plan.Tables {
 		count := bucketCount(table)
-		if plan.MayKeepCopy(table) {
+		if plan.KeepsState(table) {
 			count = 1
 		}
 		counts[nameInGroup(plan, table)] = count
@@ -212,7 +212,7 @@ func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) e
 	}
 	for _, table := range in.plan.Tables {
 		buckets := assigned[nameInGroup(in.plan, table)]
-		if len(buckets) > 0 && in.plan.MayKeepCopy(table) {
+		if len(buckets) > 0 && in.plan.KeepsState(table) {
 			buckets = nil
 			for bucket := range int32(bucketCount(table)) {
 				buckets = append(buckets, bucket)

@@ -41,10 +41,10 @@ func Readings(job *config.Job, tableName, sourceName string) []Reading {
 		if sourceName != "" && sourceName != s.Name {
 			continue
 		}
-		for _, feed := range s.Feeds {
-			reading := Reading{feed.Table, s}
+		for _, table := range s.Tables() {
+			reading := Reading{table, s}
 			// The table's name may be given without its database.
-			isNamed := tableName == "" || strings.HasSuffix("."+feed.Table.Name, "."+tableName)
+			isNamed := tableName == "" || strings.HasSuffix("."+table.Name, "."+tableName)
 			if isNamed && !slices.Contains(readings, reading) {
 				readings = append(readings, reading)
 			}

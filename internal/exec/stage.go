@@ -44,7 +44,13 @@ type StageRun struct {
 	ForEach func(ctx context.Context, count int, work func(context.Context, int) error) error
 	// NewInputs may be set by the stage, and becomes sink.Derived.NewInputs.
 	NewInputs func() fold.Inputs
+
+	// held holds the buffers that Hold has been given.
+	held []*lsm.Buffer
 }
+
+// Hold takes over a buffer that Output comes after, and releases it once the commit no longer needs it.
+func (r *StageRun) Hold(buffer *lsm.Buffer) { r.held = append(r.held, buffer) }
 
 // Commit runs a batch's events through some stages and then through the table's fold, and commits the result. Without
 // stages, the fold reads the batch's own buffer, so no events are copied or sorted again.
@@ -82,11 +88,15 @@ func (c *stageChain) run(ctx context.Context, from sink.Derivation) (sink.Derive
 			c.held = append(c.held, run.Input)
 		}
 		run.Output = c.newSorter()
-		if err := stage.Run(ctx, run); err != nil {
+		err := stage.Run(ctx, run)
+		needsEarlier := run.Output.ComesAfter(run.Input) || len(run.held) > 0
+		c.held = append(c.held, run.held...)
+		run.held = nil
+		if err != nil {
 			run.Output.Release()
 			return sink.Derived{}, err
 		}
-		if !run.Output.ComesAfter(run.Input) {
+		if !needsEarlier {
 			c.release()
 		}
 	}

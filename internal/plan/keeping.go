@@ -58,3 +58,15 @@ type FeedKeeping struct {
 	// changes rather than rows: a change that it rejects is ignored, and does not retract the row's earlier version.
 	Scope *expr.Expr
 }
+
+// Delivery says how the result of a query with operators reaches its table.
+type Delivery struct {
+	// Role is the role of the result's events. If it is value.Plain, a new row is an insert, and a row that goes is a
+	// delete. Otherwise the result is stored, so that the table can take back exactly what each row has given.
+	Role value.Role
+	// Key lists the result's columns that hold the table's key, if the result may retract, has one row for each key, and
+	// shares that key with no other row. Otherwise it is nil.
+	Key []int
+	// KeepsInputs is as in FeedKeeping.
+	KeepsInputs bool
+}

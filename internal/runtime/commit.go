@@ -42,6 +42,9 @@ func (w *writer) checkpoint(ctx context.Context, isLast bool) (err error) {
 		}
 		mustCommit, err = exec.HasReadyRows(ctx, w.sink)
 	}
+	if !mustCommit && err == nil {
+		mustCommit, err = w.hasNewQueries(ctx)
+	}
 	if mustCommit && err == nil {
 		err = w.commitPending(ctx)
 	}
@@ -72,6 +75,9 @@ func (w *writer) commitPending(ctx context.Context) error {
 		eventErr, isEventErr := errors.AsType[*sink.EventError](err)
 		if !isEventErr {
 			return errors.Join(badEvent, err)
+		}
+		if eventErr.Origin.IsOfResult() {
+			return errors.Join(badEvent, fmt.Errorf("table %s: %w", w.table.Name, eventErr))
 		}
 		key := w.job.streams.key(eventErr.Origin.Stream)
 		hint := deadLetterHint(w.job.input(key.sourceName).plan, eventErr)
@@ -133,7 +139,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		return deadletter.ID{Source: key.sourceName, Stream: key.Stream, TopicID: topicID, Offset: origin.Offset}
 	}
 	setsAside := func(origin value.Origin) bool {
-		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
+		return !origin.IsOfResult() && w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
 	}
 	tolerance := w.job.options.Tolerance(setsAside)
 	commit := TableCommit{
@@ -142,6 +148,8 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 			Stream:    func(number int) source.Stream { return w.job.streams.key(number).Stream },
 			Tolerance: tolerance,
 			Log:       w.log,
+
+			SetsRowsAside: SetsRowsAside(w.job.plan, w.table),
 		},
 		SourceOf: func(origin value.Origin) string { return w.job.streams.key(origin.Stream).sourceName },
 	}
@@ -164,7 +172,8 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		if err != nil {
 			return nil, err
 		}
-		return w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
+		changes, err := w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
+		return append(changes, w.failedRowChanges(commit.Rows)...), err
 	}
 	err = commit.Run(ctx, w.sink, sink.Batch{
 		Checkpoint:  checkpoint.Checkpoint{Positions: moved},
@@ -188,6 +197,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 	for i := range foldFailures {
 		w.job.logBadRecord(foldFailures[i].ID, errors.New(foldFailures[i].Reason))
 	}
+	w.logFailedRows(commit.Rows)
 	w.log.Info("committed", zap.Int64("snapshot", w.sink.State().Snapshot.ID), zap.Int64("events", p.events.Len()),
 		zap.Duration("took", time.Since(started)))
 	return nil

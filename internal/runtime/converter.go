@@ -30,6 +30,8 @@ type converter struct {
 	// feeds has one feed for each SELECT from the source into one of the tables, in the order of the script.
 	feeds      []*feed
 	dispatcher *dispatcher
+	// scanning lists the routes whose tables have a stateful query, such as a join, that reads the source.
+	scanning []*route
 	// setsAside is set if the job goes on after a bad record. Only the tables for which the record is bad then skip it.
 	// If setsAside is not set, a bad record stops the job.
 	setsAside bool
@@ -62,7 +64,7 @@ type route struct {
 	index int
 	// ignoresKey is set if the table has a row for each version of a source row.
 	ignoresKey bool
-	// encoder is nil unless the table may keep a copy of the source's current rows.
+	// encoder is nil unless the table may keep a copy of the source, or has a stateful query that reads it.
 	encoder *current.Encoder
 	// isOffered is set once the current change has been offered to the encoder.
 	isOffered bool
@@ -107,6 +109,9 @@ func newConverter(
 		r := &route{Collector: NewCollector(table), index: i, ignoresKey: plan.KeysEachVersion(table)}
 		routes[table.Location()] = r
 		c.routes = append(c.routes, r)
+		if plan.IsScannedFor(table) {
+			c.scanning = append(c.scanning, r)
+		}
 	}
 	for _, planned := range plan.Feeds {
 		r := routes[planned.Table.Location()]
@@ -209,6 +214,16 @@ func (c *converter) apply(change *decode.Change) error {
 	for _, f := range feeds {
 		f.route.isOffered = false
 	}
+	for _, r := range c.scanning {
+		if r.err != nil || r.encoder == nil || c.origin.Offset < c.starts[r.index].offset {
+			continue
+		}
+		c.enter(r)
+		r.err = c.offer(r, change)
+		if c.mustStop(r.err) {
+			return r.err
+		}
+	}
 	// All retractions (the events that take an old row back) go first, so that one feed's retraction cannot undo the
 	// row that another feed has added.
 	for _, f := range feeds {
@@ -248,8 +263,7 @@ func (c *converter) retract(f *feed, change *decode.Change) (err error) {
 		change = &c.keyless
 	case r.encoder != nil && !bypassesCopy:
 		if !r.isOffered {
-			r.isOffered = true
-			r.isTaken, err = r.encoder.Add(change, c.record, c.origin, c.changes-1)
+			err = c.offer(r, change)
 		}
 		if r.isTaken {
 			f.Reset()
@@ -260,6 +274,13 @@ func (c *converter) retract(f *feed, change *decode.Change) (err error) {
 		return c.truncate(f, change)
 	}
 	return f.Retract(change, c.origin, c.record.Millis)
+}
+
+// offer gives a change to the route's encoder.
+func (c *converter) offer(r *route, change *decode.Change) (err error) {
+	r.isOffered = true
+	r.isTaken, err = r.encoder.Add(change, c.record, c.origin, c.changes-1)
+	return err
 }
 
 func (c *converter) mustStop(err error) bool {

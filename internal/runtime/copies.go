@@ -27,14 +27,45 @@ func BindCopies(
 	copies *current.Copies, sources []*config.Source, table *catalog.Table,
 	stored *paimon.State, progress checkpoint.Progress, states *state.Draft,
 ) error {
+	if len(sources) == 0 {
+		return nil
+	}
+	hasRead := map[string]bool{}
 	for _, planned := range sources {
-		hasRead := slices.ContainsFunc(progress.Sources[planned.Name].Furthest(), hasPassedRecords)
-		hasGivenRows := (hasRead || progress.Adopted != "") && len(stored.Buckets()) > 0
+		hasRead[planned.Name] = slices.ContainsFunc(progress.Sources[planned.Name].Furthest(), hasPassedRecords)
+	}
+	if err := copies.BindQueries(queriesInto(sources[0].Job(), table), states, hasRead); err != nil {
+		return err
+	}
+	for _, planned := range sources {
+		hasGivenRows := (hasRead[planned.Name] || progress.Adopted != "") && len(stored.Buckets()) > 0
 		if err := copies.Bind(copiedSource(planned, table), states, hasGivenRows); err != nil {
 			return SourceError(planned.Name, err)
 		}
 	}
 	return nil
+}
+
+func queriesInto(job *config.Job, table *catalog.Table) (queries []current.Query) {
+	for _, planned := range job.QueriesInto(table) {
+		query := current.Query{
+			Pos:        planned.Pos,
+			Root:       planned.Root,
+			Columns:    planned.Columns,
+			Delivery:   job.Delivery(planned),
+			DropsNulls: planned.DropsNulls,
+		}
+		for _, s := range planned.Sources {
+			query.Sources = append(query.Sources, s.Name)
+		}
+		queries = append(queries, query)
+	}
+	return queries
+}
+
+// SetsRowsAside reports whether a row on which one of a table's stateful queries fails becomes a dead letter.
+func SetsRowsAside(job *config.Job, table *catalog.Table) bool {
+	return slices.ContainsFunc(job.Sources, func(s *config.Source) bool { return s.DeadLetters && s.IsScannedFor(table) })
 }
 
 func hasPassedRecords(position source.Position) bool {
@@ -48,8 +79,10 @@ func copiedSource(planned *config.Source, table *catalog.Table) *current.Source 
 		Fields:      planned.Fields,
 		MayKeepCopy: planned.MayKeepCopy(table),
 		Keeping:     func(key *decode.SourceKey) plan.Keeping { return planned.Keeping(table, key) },
+		IsScanned:   planned.IsScannedFor(table),
+		Scanned:     planned.ScannedColumns(table),
 	}
-	for _, feed := range planned.FeedsInto(table) {
+	for _, feed := range planned.CopiedFeeds(table) {
 		copied.Feeds = append(copied.Feeds, feedOptions(planned, feed))
 	}
 	return copied
@@ -73,6 +106,15 @@ func (w *writer) bindCopies(ctx context.Context) error {
 		return err
 	}
 	return BindCopies(w.copies, w.sources(), w.table, w.sink.State(), w.sink.Progress(), states)
+}
+
+// hasNewQueries reports whether a stateful query of the table has yet to run for the first time.
+func (w *writer) hasNewQueries(ctx context.Context) (bool, error) {
+	if !w.copies.HasQueries() {
+		return false, nil
+	}
+	states, err := w.sink.States(ctx)
+	return err == nil && w.copies.HasNewQueries(states), err
 }
 
 // sources returns the job's sources that feed the table.

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"go.uber.org/zap"
+
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/value"
 	"merger/sink"
@@ -75,6 +78,19 @@ func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (ch
 		changes = append(changes, deadletter.OutboxEntry{DeadLetter: deadLetter})
 	}
 	return changes
+}
+
+// failedRowChanges returns the changes to the table of dead letters for the rows on which stateful queries have failed.
+func (w *writer) failedRowChanges(stage *current.Stage) []deadletter.OutboxEntry {
+	added, withdrawn := stage.FailedRows()
+	return w.deadLetterChanges(withdrawn, added)
+}
+
+func (w *writer) logFailedRows(stage *current.Stage) {
+	if added, _ := stage.FailedRows(); len(added) > 0 {
+		w.log.Warn("set aside rows on which a query fails", zap.Int("count", len(added)),
+			zap.String("row", value.Excerpt(string(added[0].Value))), zap.String("error", added[0].Reason))
+	}
 }
 
 // StatementCount returns how many SQL statements have changed a table's rows. A dead letter records this count, so that

@@ -101,8 +101,8 @@ func newInput(plan *config.Source, opened source.Source) *input {
 		resolving: make(chan struct{}, 1),
 		streams:   map[source.Stream]*streamState{},
 	}
-	for _, feed := range plan.Feeds {
-		in.locations[feed.Table.Location()] = true
+	for _, table := range plan.Tables() {
+		in.locations[table.Location()] = true
 	}
 	return in
 }

@@ -42,7 +42,7 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(tables, j.plan.MayKeepCopy) {
+	if slices.ContainsFunc(tables, j.plan.KeepsState) {
 		j.resources.pool = memory.NewPool(j.options.Budget().EventsBesideStages())
 	}
 	j.resources.sinks.DraftBytes /= 2 // Keyless tables get half the memory, and buffered events the rest.

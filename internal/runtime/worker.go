@@ -135,6 +135,7 @@ func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
 
 // convertAll converts the records of a batch up to the first that stops the job, and returns that record's index.
 func (w *worker) convertAll(batch *source.Batch, isSplit bool) (stoppedAt int, err error) {
+	isSplit = isSplit && len(w.scanning) == 0 // A stateful query needs every record.
 	peeksFirst := isSplit && len(w.feeds) <= peekingFeedsMax
 	for i := range batch.Records {
 		record := &batch.Records[i]

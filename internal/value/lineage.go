@@ -131,3 +131,10 @@ func (a Arrival) Compare(other Arrival) int {
 		cmp.Compare(a.Index, other.Index),
 	)
 }
+
+// FirstResultStream is the lowest Origin.Stream of the events that stateful queries give, such as joins. Such an event
+// comes from no single record.
+const FirstResultStream = 1<<28 - 1<<16
+
+// IsOfResult reports whether an origin is that of a stateful query's event, and not that of a record.
+func (o Origin) IsOfResult() bool { return o.Stream >= FirstResultStream }

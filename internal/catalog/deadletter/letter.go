@@ -11,6 +11,7 @@ package deadletter
 import (
 	"bytes"
 	"cmp"
+	"encoding/hex"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,6 +37,9 @@ const (
 	// Ignored means that the format, under ignore-parse-errors, skipped what it could not parse. The rest of the record
 	// has been applied, so the dead letter is never replayed.
 	Ignored Stage = "ignored"
+	// Row means that a join, a group or the like has failed on a row, which is no record. The job itself tries the row
+	// again when the row's inputs change, so the dead letter is never replayed.
+	Row Stage = "row"
 )
 
 // ID identifies a record by its source, its stream (a Kafka partition or a file) and its offset.
@@ -119,6 +123,12 @@ func OfRecord(id ID, record *source.Record, stage Stage, cause error) DeadLetter
 		}
 	}
 	return l
+}
+
+// OfRow returns the dead letter of a row, at the stage Row. The digest identifies the row, and text is the row as JSON.
+func OfRow(digest []byte, text string, cause error) DeadLetter {
+	id := ID{Stream: source.Stream{Topic: hex.EncodeToString(digest)}}
+	return DeadLetter{ID: id, Stage: Row, Reason: reason(cause), Value: []byte(text)}
 }
 
 // FailedAgain returns the dead letter with the stage and the reason of a failed replay.

@@ -8,7 +8,6 @@ package reread
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -25,9 +24,8 @@ import (
 
 // SourcesOf returns the sources of a job that feed a table.
 func SourcesOf(job *config.Job, table *catalog.Table) (sources []*config.Source) {
-	feedsTable := func(feed *config.Feed) bool { return feed.Table.Location() == table.Location() }
 	for _, s := range job.Sources {
-		if slices.ContainsFunc(s.Feeds, feedsTable) {
+		if s.Fills(table) {
 			sources = append(sources, s)
 		}
 	}

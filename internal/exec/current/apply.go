@@ -294,5 +294,6 @@ func (p *pass) changesNothing(stamped *stamp, next *row, insertsAgain bool) bool
 		return insertsAgain || (stamped.Version.Position != 0 && stamped.Version == p.entry.last.Version)
 	}
 	// A layout without events does not tell whether the query has changed.
-	return next.isRevocable() && (insertsAgain || slices.Equal(current.cells, next.cells))
+	isSettled := next.isRevocable() || len(p.source.Feeds) == 0
+	return isSettled && (insertsAgain || slices.Equal(current.cells, next.cells))
 }

@@ -37,6 +37,10 @@ type Source struct {
 	MayKeepCopy bool
 	// Keeping says what the table remembers of rows that have a given key.
 	Keeping func(*decode.SourceKey) plan.Keeping
+	// IsScanned is set if a stateful query reads the source.
+	IsScanned bool
+	// Scanned lists the columns that stateful queries read.
+	Scanned []int
 }
 
 // Copies knows how the changes in one table's buffer are encoded. It must live as long as that buffer.
@@ -46,6 +50,8 @@ type Copies struct {
 	mu sync.Mutex
 	// sources is in the order in which Bind has met the sources.
 	sources []*sourceCopy
+	// queries are the stateful queries under the newest plan. The mutex guards them.
+	queries []Query
 }
 
 // sourceCopy is the part of Copies that concerns one source.
@@ -68,6 +74,8 @@ type sourceCopy struct {
 	key string
 	// shapes is in the order of creation. Copies.mu guards it.
 	shapes []*shape
+	// keylessShapes has a shape for each version of the plan under which the source is scanned. Copies.mu guards it.
+	keylessShapes []*keylessShape
 }
 
 // shape says how the changes are buffered that have one key, under one version of the job's plan. It does not change.
@@ -97,7 +105,7 @@ func (c *Copies) Bind(source *Source, states *state.Draft, hasGivenRows bool) er
 	}
 	copied := c.find(source.Name)
 	if copied == nil {
-		if stored == nil && !source.MayKeepCopy {
+		if stored == nil && !source.MayKeepCopy && !source.IsScanned {
 			return nil
 		}
 		copied = &sourceCopy{name: source.Name}
@@ -112,6 +120,9 @@ func (c *Copies) Bind(source *Source, states *state.Draft, hasGivenRows bool) er
 	}
 	c.mu.Lock()
 	copied.source = source
+	if source.IsScanned {
+		copied.keylessShapes = append(copied.keylessShapes, newKeylessShape(source, len(copied.keylessShapes)))
+	}
 	c.mu.Unlock()
 	copied.isObsolete.Store(!source.MayKeepCopy)
 	if source.MayKeepCopy && source.DeclaredKey != nil {
@@ -120,7 +131,7 @@ func (c *Copies) Bind(source *Source, states *state.Draft, hasGivenRows bool) er
 	return err
 }
 
-// IsEmpty reports whether no source has a copy or may get one, so that the table needs no Stage.
+// IsEmpty reports whether no source is scanned, has a copy or may get one, so that the table needs no Stage.
 func (c *Copies) IsEmpty() bool { return len(c.sources) == 0 }
 
 func (c *Copies) find(sourceName string) *sourceCopy {

@@ -61,6 +61,10 @@ type Encoder struct {
 	lastKey *decode.SourceKey
 	last    *shapeEncoder
 
+	// keyless is nil unless a stateful query reads the source.
+	keyless      *keylessShape
+	keylessEvent *value.Event
+
 	// These are reused for each change.
 	env                   expr.Env
 	key, otherKey, oldRow []byte
@@ -77,7 +81,7 @@ type shapeEncoder struct {
 }
 
 // NewEncoder returns an encoder that passes each change to add, which must copy it. It returns nil if the table keeps
-// no copy of the source.
+// no copy of the source, and has no stateful query that reads it.
 func (c *Copies) NewEncoder(sourceName string, add func(value.BucketID, []byte, *value.Event)) *Encoder {
 	copied := c.find(sourceName)
 	if copied == nil {
@@ -85,10 +89,10 @@ func (c *Copies) NewEncoder(sourceName string, add func(value.BucketID, []byte, 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !copied.source.MayKeepCopy {
+	if !copied.source.MayKeepCopy && !copied.source.IsScanned {
 		return nil
 	}
-	return &Encoder{
+	e := &Encoder{
 		copies:     c,
 		copied:     copied,
 		source:     copied.source,
@@ -96,6 +100,11 @@ func (c *Copies) NewEncoder(sourceName string, add func(value.BucketID, []byte, 
 		allColumns: value.FullEvent(len(copied.source.Fields)).Given,
 		byKey:      map[*decode.SourceKey]*shapeEncoder{},
 	}
+	if e.source.IsScanned {
+		e.keyless = copied.keylessShapes[len(copied.keylessShapes)-1]
+		e.keylessEvent = value.FullEvent(len(e.keyless.columns))
+	}
+	return e
 }
 
 // Add buffers a change if it is one for the copy. Otherwise it reports false, and the table must take the change
@@ -107,13 +116,17 @@ func (e *Encoder) Add(
 		return e.addTruncate(change, record, origin, index)
 	}
 	if change.Key == nil {
-		return e.noteKeyless()
+		isTaken, err = e.noteKeyless()
+		if err == nil && e.keyless != nil {
+			err = e.addKeyless(change, record.Millis, origin, index)
+		}
+		return isTaken || err != nil, err
 	}
 	s, err := e.encoderOf(change.Key)
 	if s == nil || err != nil {
 		return err != nil, err
 	}
-	if !e.isInScope(s.shape.keeping, change.Row) {
+	if e.keyless == nil && !e.isInScope(s.shape.keeping, change.Row) {
 		return true, nil
 	}
 	if err := e.fill(s, change); err != nil {
@@ -272,6 +285,9 @@ func (e *Encoder) addTruncate(
 	change *decode.Change, record *source.Record, origin value.Origin, index int,
 ) (isTaken bool, err error) {
 	hasRows := e.copied.hasRows.Load()
+	if e.keyless != nil && (!e.source.MayKeepCopy || e.copied.hasKeylessChanges.Load()) {
+		return true, errors.New("the database table has been truncated, and the source has no key; " + declareKeyHint)
+	}
 	if hasRows && e.copied.isPartial.Load() {
 		return true, errPartialTruncate
 	}

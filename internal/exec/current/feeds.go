@@ -29,6 +29,9 @@ func (g *giver) bypassCopy(next *row, caused cause) error {
 
 // runFeeds proposes the retractions for a step from one row to the next, and if adds is set, the new row's events.
 func (g *giver) runFeeds(from, to *row, adds bool) error {
+	if len(g.source.Feeds) == 0 {
+		return nil
+	}
 	if g.feeds == nil {
 		for _, options := range g.source.Feeds {
 			options.Emit = g.emitChecked

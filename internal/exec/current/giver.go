@@ -74,6 +74,17 @@ type giver struct {
 // noRow is the absence of a row. It is never changed.
 var noRow row
 
+// newGiver returns a giver that adds events to one sorter, and the changes of the inputs to another.
+func newGiver(table *catalog.Table, events, inputs *lsm.Sorter) *giver {
+	return &giver{
+		table:  table,
+		router: table.NewRouter(),
+		output: events.NewWriter(),
+		inputs: newInputsWriter(table, inputs),
+		event:  value.Event{Values: make([]value.Value, len(table.Schema.Fields))},
+	}
+}
+
 // use makes the giver follow one version of the job's plan.
 func (g *giver) use(source *Source) {
 	g.source = source

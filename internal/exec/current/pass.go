@@ -96,12 +96,14 @@ func (p *pass) begin(key, stored []byte) error {
 	p.waited = false
 	if stored == nil {
 		p.entry.row.reset(nil)
+		p.scanner.begin(p.entry.row)
 		return nil
 	}
 	if !p.entry.decode(stored, p.layouts, &p.rows[1]) {
 		return damaged(p.source.Name)
 	}
 	p.waited = p.entry.row.awaits != ""
+	p.scanner.begin(p.entry.row)
 	return nil
 }
 
@@ -117,6 +119,9 @@ func (p *pass) end() error {
 		return nil
 	}
 	if err := p.settle(); err != nil {
+		return err
+	}
+	if err := p.scanner.end(p.key, p.entry.row, p.cause.millis); err != nil {
 		return err
 	}
 	p.encoded = p.entry.appendTo(p.encoded[:0])

@@ -11,6 +11,7 @@ import (
 
 	"merger/engine/lsm"
 	"merger/engine/sourcerow"
+	"merger/internal/catalog/deadletter"
 	"merger/internal/exec"
 	"merger/internal/source"
 	"merger/internal/state"
@@ -39,14 +40,19 @@ type Stage struct {
 	GivesEachChange bool
 	// Tolerance says which changes are set aside, and do not fail the commit, if they turn out to be bad.
 	Tolerance sink.Tolerance
-	Log       *zap.Logger
+	// SetsRowsAside is set if a row on which a stateful query fails is set aside, and does not fail the commit.
+	SetsRowsAside bool
+	Log           *zap.Logger
 
-	// mu guards the next two fields while the stage runs.
+	// mu guards the next fields while the stage runs.
 	mu sync.Mutex
 	// Rejected holds the changes that the last call of Run has passed over because they are bad.
 	Rejected []sink.EventError
 	// Stale holds the changes that the last call of Run has ignored.
 	Stale []StaleChange
+	// failedRows holds the rows on which stateful queries have failed in the last call of Run, and failures counts them.
+	failedRows map[deadletter.ID]*failedRow
+	failures   int64
 }
 
 // StaleChange is a change whose row has had a newer change.
@@ -65,19 +71,31 @@ type StaleChange struct {
 func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 	s.Rejected = nil
 	s.Stale = nil
+	s.failedRows = map[deadletter.ID]*failedRow{}
+	s.failures = 0
 	table := s.Copies.table
 	run.Output.ComeAfter(run.Input)
 	run.NewInputs = func() fold.Inputs { return newInputsReader(ctx, table, run.States) }
-	return run.ForEach(ctx, len(s.Copies.sources), func(ctx context.Context, i int) error {
-		copied := s.Copies.sources[i]
-		if copied.isObsolete.Load() {
-			for _, prefix := range []string{rowsPrefix, inputsPrefix, handoversPrefix, waitingPrefix} {
-				run.States.Drop(prefix + copied.name)
-			}
-			return nil
-		}
-		return s.runSource(ctx, run, copied)
+	queries, err := s.newQueryRun(ctx, run)
+	if err != nil {
+		return err
+	}
+	defer queries.release()
+	err = run.ForEach(ctx, len(s.Copies.sources), func(ctx context.Context, i int) error {
+		return s.runSource(ctx, queries, s.Copies.sources[i])
 	})
+	if err != nil {
+		return err
+	}
+	return queries.flow.Finish(ctx)
+}
+
+// generationOf returns value.Lineage.Generation for the rows of a commit.
+func generationOf(run *exec.StageRun) int64 {
+	if run.Base.Snapshot == nil {
+		return 1
+	}
+	return run.Base.Snapshot.ID + 1
 }
 
 // reject sets a bad change aside, or returns the error that fails the commit.
@@ -122,17 +140,43 @@ type sourceRun struct {
 	// hasKeyChanges is set if a row may now get the values that it has been waiting for since its key changed.
 	hasKeyChanges bool
 	giver         *giver
+	// scanner is nil unless a stateful query reads the source.
+	scanner *scanner
 }
 
-func (s *Stage) runSource(ctx context.Context, run *exec.StageRun, copied *sourceCopy) (err error) {
+// runSource applies the buffered changes of one source.
+func (s *Stage) runSource(ctx context.Context, queries *queryRun, copied *sourceCopy) error {
 	s.Copies.mu.Lock()
-	shapes := slices.Clone(copied.shapes)
-	r := &sourceRun{stage: s, run: run, source: copied.source, generation: 1}
-	key := copied.key
+	r := &sourceRun{stage: s, run: queries.run, source: copied.source, generation: queries.generation}
+	keylessShapes := slices.Clone(copied.keylessShapes)
 	s.Copies.mu.Unlock()
-	if run.Base.Snapshot != nil {
-		r.generation = run.Base.Snapshot.ID + 1
+	r.scanner = newScanner(r.source, queries.openScans(copied.name))
+
+	if copied.isObsolete.Load() {
+		for _, prefix := range []string{rowsPrefix, inputsPrefix, handoversPrefix, waitingPrefix} {
+			r.run.States.Drop(prefix + copied.name)
+		}
+	} else if err := r.updateCopy(ctx, copied); err != nil {
+		return err
 	}
+	if r.scanner == nil {
+		return nil
+	}
+	for _, shape := range keylessShapes {
+		if err := r.scanKeyless(ctx, shape); err != nil {
+			return err
+		}
+	}
+	queries.noteMillis(r.scanner.millis)
+	return r.scanner.scans.Flush()
+}
+
+func (r *sourceRun) updateCopy(ctx context.Context, copied *sourceCopy) (err error) {
+	run := r.run
+	r.stage.Copies.mu.Lock()
+	shapes := slices.Clone(copied.shapes)
+	key := copied.key
+	r.stage.Copies.mu.Unlock()
 
 	r.description, err = Describe(run.States, copied.name)
 	if err != nil {
@@ -206,14 +250,8 @@ func (r *sourceRun) applyAll(ctx context.Context, evaluators []*evaluator) error
 		output = newSorter()
 		defer output.Release()
 	}
-	r.giver = &giver{
-		table:          table,
-		router:         table.NewRouter(),
-		output:         output.NewWriter(),
-		sortsByArrival: sortsByArrival,
-		inputs:         newInputsWriter(table, inputs),
-		event:          value.Event{Values: make([]value.Value, len(table.Schema.Fields))},
-	}
+	r.giver = newGiver(table, output, inputs)
+	r.giver.sortsByArrival = sortsByArrival
 
 	for _, e := range evaluators {
 		r.giver.use(e.shape.source)

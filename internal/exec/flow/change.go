@@ -26,8 +26,8 @@ type Receiver interface {
 // receivers passes each change to several receivers.
 type receivers []Receiver
 
-// openAll returns one receiver that stands for a new receiver from each function.
-func openAll(openers []func() Receiver) Receiver {
+// OpenAll returns one receiver that stands for a new receiver from each function.
+func OpenAll(openers []func() Receiver) Receiver {
 	var opened receivers
 	for _, open := range openers {
 		opened = append(opened, open())

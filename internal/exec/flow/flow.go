@@ -185,7 +185,7 @@ func (f *Flow) Finish(ctx context.Context) error {
 		}
 	}
 	for _, s := range f.steps {
-		output := openAll(s.consumers)
+		output := OpenAll(s.consumers)
 		if err := s.operator.run(ctx, output); err != nil {
 			return err
 		}

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+
+	"merger/internal/catalog"
+	"merger/internal/plan"
+	"merger/internal/sql"
+	"merger/internal/value"
+	"merger/schema"
+)
+
+// A stateful query is a SELECT of a job that has an operator, such as a join or a GROUP BY. It may read several
+// sources. A feed is a SELECT that only filters and projects the rows of one source.
+
+// StatefulQuery is one stateful query into one table.
+type StatefulQuery struct {
+	// Pos is the place of the SELECT.
+	sql.Pos
+	Table *catalog.Table
+	// Root has a column for each of Columns, and has passed through plan.PruneColumns.
+	Root plan.Node
+	// Columns lists the table's columns that the query fills, in the order of their field ids.
+	Columns []int
+	// DropsNulls discards a row that has a null in a NOT NULL column, instead of failing.
+	DropsNulls bool
+	// Sources lists the sources that the query reads, each once.
+	Sources []*Source
+}
+
+// isStatefulQuery reports whether a branch of a streaming INSERT has an operator, and reads a source.
+func isStatefulQuery(branch plan.Branch) bool {
+	return branch.Input != nil && plan.HasOperators(branch.Input) && len(sourceRelations(branch.Input)) > 0
+}
+
+func sourceRelations(node plan.Node) (relations []*SourceRelation) {
+	for _, scan := range plan.Scans(node) {
+		if relation, isSource := scan.Relation.(*SourceRelation); isSource {
+			relations = append(relations, relation)
+		}
+	}
+	return relations
+}
+
+// addQuery adds a branch to the job as a stateful query. The branch has an expression for each column of the table.
+func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch) {
+	job := p.jobWith(table)
+	query := &StatefulQuery{Pos: at, Table: table, DropsNulls: p.obeyed.dropsNulls}
+	for _, relation := range sourceRelations(branch.Input) {
+		source := p.jobSource(at, relation).Source
+		relation.connector = source.Connector
+		if !slices.Contains(query.Sources, source) {
+			query.Sources = append(query.Sources, source)
+		}
+		if source.DeadLetters || source.Lenient {
+			p.createDeadLetters(at, table)
+		}
+	}
+
+	// The query's hash must stay the same if the table gets another column, or if its columns are moved.
+	fields := table.Schema.Fields
+	outputs := plan.Outputs(branch.Columns)
+	slices.SortFunc(outputs, func(a, b plan.Output) int { return cmp.Compare(fields[a.Column].ID, fields[b.Column].ID) })
+	var filled schema.Fields
+	branch.Columns = nil
+	for _, output := range outputs {
+		query.Columns = append(query.Columns, output.Column)
+		branch.Columns = append(branch.Columns, output.Expr)
+		filled = append(filled, fields[output.Column])
+	}
+	query.Root = plan.PruneColumns(plan.Simplify(branch.Tree(filled)))
+	query.checkTable()
+	job.Queries = append(job.Queries, query)
+}
+
+// checkTable fails if the table would remember the query's intermediate results, which depend on where the checkpoints
+// fall.
+func (q *StatefulQuery) checkTable() {
+	rules := q.Table.Rules
+	const cause = "this query may take back or change a row that it has given, and the table %s %s"
+	switch {
+	case !plan.Retracts(q.Root):
+	case len(q.Table.Key) == 0:
+		q.Fail("give the table a PRIMARY KEY", cause, q.Table.Name, "has no key by which to find that row")
+	case rules.IsFirstRow():
+		q.Fail("remove the table's 'merge-engine', and choose the first row with ROW_NUMBER",
+			cause, q.Table.Name, "keeps the first row of each key")
+	case rules.RemembersHistory():
+		q.Fail("remove 'ignore-delete', 'ignore-update-before' and 'rowkind.field' from the table",
+			cause, q.Table.Name, "would ignore that")
+	case rules.IgnoresRetractions(q.Columns):
+		q.Fail("remove 'ignore-retract' from the columns that the query fills", cause, q.Table.Name, "would ignore that")
+	}
+}
+
+// QueriesInto returns the job's stateful queries into a table, in the order of the script.
+func (j *Job) QueriesInto(table *catalog.Table) []*StatefulQuery {
+	isOther := func(query *StatefulQuery) bool { return query.Table.Location() != table.Location() }
+	return slices.DeleteFunc(slices.Clone(j.Queries), isOther)
+}
+
+// KeepsState reports whether a table may keep durable state: a copy of a source, or the state of a stateful query.
+func (j *Job) KeepsState(table *catalog.Table) bool {
+	return len(j.QueriesInto(table)) > 0 || j.MayKeepCopy(table)
+}
+
+// Job returns the job that reads the source.
+func (s *Source) Job() *Job { return s.job }
+
+// Tables returns the tables that the source fills, through feeds or through stateful queries.
+func (s *Source) Tables() []*catalog.Table {
+	isOther := func(table *catalog.Table) bool { return !s.Fills(table) }
+	return slices.DeleteFunc(slices.Clone(s.job.Tables), isOther)
+}
+
+// Fills reports whether the source fills a table, through a feed or through a stateful query.
+func (s *Source) Fills(table *catalog.Table) bool {
+	return len(s.FeedsInto(table)) > 0 || s.IsScannedFor(table)
+}
+
+// IsScannedFor reports whether a stateful query into a table reads the source.
+func (s *Source) IsScannedFor(table *catalog.Table) bool {
+	return slices.ContainsFunc(s.job.Queries, func(query *StatefulQuery) bool {
+		return slices.Contains(query.Sources, s) && query.Table.Location() == table.Location()
+	})
+}
+
+// ScannedColumns returns the source's columns that the stateful queries into a table read, in ascending order.
+func (s *Source) ScannedColumns(table *catalog.Table) (columns []int) {
+	for _, query := range s.job.QueriesInto(table) {
+		for _, scan := range plan.Scans(query.Root) {
+			if relation, isSource := scan.Relation.(*SourceRelation); !isSource || relation.SourceName() != s.Name {
+				continue
+			}
+			for column, isWanted := range scan.Wanted {
+				if isWanted {
+					columns = append(columns, column)
+				}
+			}
+		}
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+// Delivery says how the result of one of the job's stateful queries reaches its table.
+func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
+	if !plan.Retracts(query.Root) {
+		return plan.Delivery{}
+	}
+	table := query.Table
+	rules := table.Rules
+	var key []int
+	for _, column := range table.Schema.Fields.Indexes(table.Key) {
+		key = append(key, slices.Index(query.Columns, column))
+	}
+	delivery := plan.Delivery{Role: value.Revocable}
+	if plan.IsUniqueBy(query.Root, key) {
+		delivery.Key = key
+	}
+	others := j.filledByOthers(table, nil, query)
+	sharesInputs := func(columns []int) bool { return rules.ShareInputs(query.Columns, columns) }
+	switch {
+	case delivery.Key == nil || slices.ContainsFunc(others, sharesInputs):
+		delivery.Key = nil
+		delivery.KeepsInputs = rules.NeedsInputs(query.Columns)
+	case rules.IsDeduplicate() && !slices.ContainsFunc(query.Columns, rules.IsSequence):
+		delivery.Role = value.Plain
+	default:
+		delivery.Role = value.Sole
+	}
+	return delivery
+}
+
+// filledByOthers returns the columns that each feed and each stateful query fills in a table, except for one feed and
+// one query, which may be nil.
+func (j *Job) filledByOthers(table *catalog.Table, feed *Feed, query *StatefulQuery) (filled [][]int) {
+	for _, source := range j.Sources {
+		for _, other := range source.FeedsInto(table) {
+			if other != feed {
+				filled = append(filled, other.filled())
+			}
+		}
+	}
+	for _, other := range j.QueriesInto(table) {
+		if other != query {
+			filled = append(filled, other.Columns)
+		}
+	}
+	return filled
+}

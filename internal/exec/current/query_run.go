@@ -1,0 +1,101 @@
+package current
+
+import (
+	"context"
+	"encoding/json"
+	"sync/atomic"
+
+	"merger/engine/lsm"
+	"merger/internal/exec"
+	"merger/internal/exec/flow"
+	"merger/internal/value"
+)
+
+// A stateful query is a SELECT into a table that has an operator, such as a join. In each commit, one flow runs the
+// operators of all of a table's queries. Its scans get the changes of the sources' rows, and its results become events:
+// rows on their way to the table.
+
+// queryRun is one run of a table's stateful queries.
+type queryRun struct {
+	ctx   context.Context
+	stage *Stage
+	run   *exec.StageRun
+	flow  *flow.Flow
+	scans []flow.Scan
+	// generation is value.Lineage.Generation for the rows of this commit.
+	generation int64
+	// millis is the latest timestamp of the records that have reached a scan.
+	millis atomic.Int64
+	// removals takes the deletes that must precede the commit's other events, or is nil.
+	removals *lsm.Sorter
+	// results are the results that are stored.
+	results []*storedResult
+}
+
+func (s *Stage) newQueryRun(ctx context.Context, run *exec.StageRun) (*queryRun, error) {
+	q := &queryRun{ctx: ctx, stage: s, run: run, generation: generationOf(run)}
+	q.flow = flow.New(flow.Options{States: run.States, NewSorter: run.NewSorter, OnFailure: s.setAside})
+	queries := s.Copies.boundQueries()
+	for number := range queries {
+		query := &queries[number]
+		isNew := query.isNew(run.States)
+		if isNew {
+			description, err := json.Marshal(storedQuery{query.Sources})
+			if err != nil {
+				return nil, err
+			}
+			run.States.Describe(query.name, description)
+		}
+		origin := value.Origin{Stream: value.FirstResultStream + number}
+		if query.Role == value.Plain {
+			q.addPlain(query, isNew, origin)
+			continue
+		}
+		result := &storedResult{queryRun: q, query: query, origin: origin}
+		q.results = append(q.results, result)
+		q.flow.AddNet(query.Root, query.Key, isNew, func() flow.Receiver { return q.admitting(query, result) })
+	}
+	q.scans = q.flow.Scans()
+	return q, nil
+}
+
+func (q *queryRun) addPlain(query *Query, isNew bool, origin value.Origin) {
+	if query.Key != nil {
+		q.removals = q.run.NewSorter()
+		q.removals.BytesMax /= 4
+		q.removals.ComeAfter(q.run.Input)
+		q.run.Output.ComeAfter(&q.removals.Buffer)
+		q.run.Hold(&q.removals.Buffer)
+	}
+	q.flow.Add(query.Root, isNew, func() flow.Receiver { return q.admitting(query, q.newPlainResult(query, origin)) })
+}
+
+// openScans returns a receiver for the changes of a source's rows, or nil if no query reads the source.
+func (q *queryRun) openScans(sourceName string) flow.Receiver {
+	var openers []func() flow.Receiver
+	for _, scan := range q.scans {
+		if scan.Relation.(ScannedSource).SourceName() == sourceName {
+			openers = append(openers, scan.Open)
+		}
+	}
+	if len(openers) == 0 {
+		return nil
+	}
+	return flow.OpenAll(openers)
+}
+
+func (q *queryRun) noteMillis(millis int64) {
+	for {
+		latest := q.millis.Load()
+		if millis <= latest || q.millis.CompareAndSwap(latest, millis) {
+			return
+		}
+	}
+}
+
+func (q *queryRun) release() {
+	q.flow.Release()
+	for _, result := range q.results {
+		result.release()
+	}
+}

@@ -101,7 +101,7 @@ func (l *lake) asFirstRelease(table string) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		l.must(err)
-		released := strings.Replace(string(text), `"merger.format-version": "4"`, `"merger.format-version": "1"`, 1)
+		released := strings.Replace(string(text), `"merger.format-version": "5"`, `"merger.format-version": "1"`, 1)
 		l.must(os.WriteFile(file, []byte(released), 0o666))
 	}
 }

@@ -104,7 +104,7 @@ kills:
 	go test -tags interop -count 1 -timeout 1h -v -run TestSlowKills ./integration -events 8000000
 
 bench:
-	go run ./integration/bench $(BENCHFLAGS) wide4 evolution
+	go run ./integration/bench $(BENCHFLAGS) wide4 star star-heap evolution
 
 bench-%:
 	go run ./integration/bench $(BENCHFLAGS) $*

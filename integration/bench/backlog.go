@@ -63,21 +63,32 @@ func (b *bench) work(s setup, l backlog) (r *result, err error) {
 		b.results[s.name+prefix] = r
 	}
 	if l.events > startUpEvents {
-		fmt.Printf("%s: %.1f s (less %.1f s of start-up), %.0f events/s, %.2f µs of CPU each, "+
-			"%d MiB at the peak, %d MB to the table, %d MB in all\n",
-			s.name, r.wall.Seconds(), r.startUp.Seconds(), r.rate(), r.cpuPerEvent()*1e6,
-			r.peakBytes>>20, r.tableBytes/1e6, r.writtenBytes/1e6)
+		r.print()
 	}
 	return r, nil
 }
 
+func (r *result) print() {
+	fmt.Printf("%s: %.1f s (less %.1f s of start-up), %.0f events/s, %.2f µs of CPU each, "+
+		"%d MiB at the peak, %d MB to the table, %d MB in all\n",
+		r.name, r.wall.Seconds(), r.startUp.Seconds(), r.rate(), r.cpuPerEvent()*1e6,
+		r.peakBytes>>20, r.tableBytes/1e6, r.writtenBytes/1e6)
+}
+
 // fill produces a backlog's topics, or reads them into the page cache if they exist. It returns the expected totals.
 func (b *bench) fill(prefix string, l backlog) (string, error) {
+	return b.fillWith(prefix, func() (string, error) {
+		return wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
+	})
+}
+
+// fillWith is fill for any function that produces the topics and returns the expected totals.
+func (b *bench) fillWith(prefix string, produce func() (string, error)) (string, error) {
 	totalsFile := filepath.Join(b.broker.Folder, prefix+".totals")
 	totals, err := os.ReadFile(totalsFile)
 	if err != nil {
 		log.Printf("filling %s-*", prefix)
-		totals, err := wide4.Produce(b.ctx, b.broker.Address, prefix, l.shape, l.events)
+		totals, err := produce()
 		if err != nil {
 			return "", err
 		}
@@ -88,21 +99,39 @@ func (b *bench) fill(prefix string, l backlog) (string, error) {
 }
 
 func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
-	r = &result{events: l.events}
+	var startUp time.Duration
 	if j.flink && l.events > startUpEvents {
 		tiny, err := b.work(j.setup, backlog{l.name, l.shape, startUpEvents})
 		if err != nil {
 			return nil, err
 		}
-		r.startUp = tiny.wall
-	}
-	j.folder, err = os.MkdirTemp(b.scratch, "job-")
-	if err != nil {
-		return nil, err
+		startUp = tiny.wall
 	}
 	totals, err := b.fill(j.prefix, l)
 	if err != nil {
 		return nil, err
+	}
+	r, err = b.runToEnd(j, l.events)
+	if err != nil {
+		return nil, err
+	}
+	r.startUp = startUp
+	if l.events > startUpEvents {
+		r.hash, err = b.check(r.job, totals)
+	}
+	for _, s := range j.all() {
+		err = errors.Join(err, os.RemoveAll(r.path("state"+s.suffix)))
+	}
+	return r, err
+}
+
+// runToEnd runs a job that ends by itself. If the job has no folder, it gets a new one.
+func (b *bench) runToEnd(j job, events int) (r *result, err error) {
+	if j.folder == "" {
+		j.folder, err = os.MkdirTemp(b.scratch, "job-")
+		if err != nil {
+			return nil, err
+		}
 	}
 	log.Printf("running %s on %s-*", j.name, j.prefix)
 	syscall.Sync() // No run pays for what was written before it.
@@ -110,22 +139,20 @@ func (b *bench) workAfresh(j job, l backlog) (r *result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.wall, r.cpu, err = p.wait()
-	if err != nil {
+	if _, _, err := p.wait(); err != nil {
 		return nil, err
 	}
-	r.job = j
-	r.peakBytes = p.peakBytes.Load()
+	return resultOf(j, p, events), nil
+}
+
+// resultOf returns the figures of a job whose process has ended.
+func resultOf(j job, p *process, events int) *result {
+	r := &result{job: j, events: events, peakBytes: p.peakBytes.Load()}
+	r.wall, r.cpu, _ = p.wait()
 	// No snapshot is old enough to expire, so the folder holds all that was ever written to the table.
 	r.writtenBytes = p.ProcessState.SysUsage().(*syscall.Rusage).Oublock * 512
 	r.tableBytes = folderBytes(j.table())
-	if l.events > startUpEvents {
-		r.hash, err = b.check(j, totals)
-	}
-	for _, s := range j.all() {
-		err = errors.Join(err, os.RemoveAll(j.path("state"+s.suffix)))
-	}
-	return r, err
+	return r
 }
 
 // race has merger and Flink read a backlog, and judges the ratio of their speeds. Under -alone, theirs is nil.
@@ -187,8 +214,7 @@ func (b *bench) fastest() error {
 }
 
 func (b *bench) smallMemory() error {
-	small := setup{name: "merger in 256 MiB", args: []string{"--memory", "256MiB"}, capBytes: 256 << 20}
-	_, _, err := b.race("wide4 in 256 MiB", small, flink, headlineBacklog(), 3)
+	_, _, err := b.race("wide4 in 256 MiB", mergerIn256MiB, flink, headlineBacklog(), 3)
 	return err
 }
 

@@ -104,10 +104,11 @@ func (l *live) contend(watched time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
-	l.topics, err = wide4.OpenTopics(l.ctx, l.broker.Address, l.prefix, stream)
+	opened, err := wide4.OpenTopics(l.ctx, l.broker.Address, l.prefix, stream)
 	if err != nil {
 		return err
 	}
+	l.topics = opened.Topics
 	defer l.topics.Close()
 	log.Printf("running %s on a slow store", l.name)
 	l.process, err = l.start(l.job)
@@ -167,12 +168,12 @@ func (b *bench) twoJobs() error {
 	second := setup{name: "the second job", only: "cd", suffix: "2"}
 	for _, s := range []setup{merger, {name: "two jobs", only: "ab", beside: []setup{second}}} {
 		err := b.withLive(s, nil, func(l *live) error {
-			if _, err := l.offer(rate, trialTime/4); err != nil {
+			if _, err := l.offer(rate, *trialTime/4); err != nil {
 				return err
 			}
 			before, beforeErr := l.cpu()
 			began := time.Now()
-			delays, err := l.offer(rate, trialTime)
+			delays, err := l.offer(rate, *trialTime)
 			after, afterErr := l.cpu()
 			if err := errors.Join(beforeErr, err, afterErr); err != nil {
 				return err

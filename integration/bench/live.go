@@ -10,12 +10,12 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"merger/integration/internal/topics"
 	"merger/integration/internal/wide4"
 )
 
@@ -27,8 +27,8 @@ const (
 	patience = 10 * time.Minute
 )
 
-// live is a job that gets events while it runs. It takes a checkpoint each second, and writes a copy of the table that
-// wide4 has filled.
+// live is a job that gets events while it runs. It takes a checkpoint each second, and writes a table that has been
+// loaded before.
 //
 // An event counts as readable once the job shows its offset in the consumer group. merger does that after its commit.
 // Flink does it just before Paimon commits, so the measure favours Flink.
@@ -36,7 +36,7 @@ type live struct {
 	*bench
 	job
 	*process
-	topics *wide4.Topics
+	topics *topics.Topics
 }
 
 // loadedTable returns the folder of a system's wide4 table. Flink's table takes minutes to fill, so it is kept with
@@ -76,16 +76,14 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 			return err
 		}
 	}
-	if s.flink {
-		l.args = append(slices.Clone(l.args), "-D", "execution.checkpointing.dir=file://"+l.path("checkpoints"),
-			"-D", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION")
-	}
+	l.keepsCheckpoints = true
 	stream := wide4.NewStream(l.shape, *events)
 	stream.Skip(*events)
-	l.topics, err = wide4.OpenTopics(b.ctx, b.broker.Address, l.prefix, stream)
+	opened, err := wide4.OpenTopics(b.ctx, b.broker.Address, l.prefix, stream)
 	if err != nil {
 		return err
 	}
+	l.topics = opened.Topics
 	defer l.topics.Close()
 	syscall.Sync()
 	log.Printf("running %s on the loaded table", s.name)
@@ -100,19 +98,23 @@ func (b *bench) withLive(s setup, prepare func(job) error, work func(*live) erro
 	if err := work(l); err != nil {
 		return err
 	}
-	// Flink may still be committing the events whose offsets it has shown.
-	if s.flink {
+	l.stop()
+	_, err = b.check(l.job, stream.Totals())
+	return errors.Join(err, l.topics.Delete(b.ctx), os.RemoveAll(l.folder))
+}
+
+// stop ends the job once it has committed the events whose offsets it has shown.
+func (l *live) stop() {
+	if l.flink {
 		time.Sleep(5 * time.Second)
 	}
 	l.signal(syscall.SIGTERM)
-	_, err = b.check(l.job, stream.Totals())
-	return errors.Join(err, l.topics.Delete(b.ctx), os.RemoveAll(l.folder))
 }
 
 // offer sends events at a steady rate, and waits until all are readable. For each parcel of events, it returns
 // the seconds from when the parcel's first event was due until the parcel was readable.
 func (l *live) offer(rate int, duration time.Duration) (delays []float64, err error) {
-	parcels := make([]wide4.Parcel, duration/parcelInterval)
+	parcels := make([]topics.Parcel, duration/parcelInterval)
 	for i := range parcels {
 		parcels[i] = l.topics.Prepare(rate / parcelsPerSecond)
 	}

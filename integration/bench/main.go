@@ -65,6 +65,14 @@ var measures = []measure{
 	{"mirror", (*bench).mirror},
 	{"copy", (*bench).copy},
 	{"copy-scale", (*bench).copyScale},
+	{"star", (*bench).star},
+	{"star-heap", (*bench).starOnHeap},
+	{"star-live", (*bench).starLive},
+	{"star-small", (*bench).starInSmallMemory},
+	{"star-scale", (*bench).starScale},
+	{"star-fan-out", (*bench).starFanOut},
+	{"star-unused", (*bench).starUnusedColumn},
+	{"nexmark", (*bench).nexmark},
 	{"evolution", (*bench).evolution},
 	{"documents", (*bench).documents},
 	{"lookup", (*bench).lookup},
@@ -82,6 +90,8 @@ type bench struct {
 	broker *peer.Server
 	// results holds the finished runs, so that two measures can use the same run.
 	results map[string]*result
+	// flinkOnStar is the stopped Flink job that has loaded star on RocksDB, or nil.
+	flinkOnStar *liveStar
 	// missed names the missed targets and the failed measures.
 	missed []string
 }

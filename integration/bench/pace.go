@@ -4,17 +4,21 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
+
+var trialTime = flag.Duration("trial", time.Minute, "how long each rate is tried")
 
 const (
 	// gentleRate is a number of events a second that both systems keep up with.
 	gentleRate = 2000
-	// trialTime is how long each rate is tried.
-	trialTime = time.Minute
 	// merger sustains a rate if, in the last third of a trial, 99% of events are readable within ourDelayMax seconds.
 	ourDelayMax = 5
 	// theirDelayMax is the same for Flink, whose checkpoints take some ten seconds at any rate.
@@ -28,7 +32,7 @@ func (l *live) highestRate(guess, delayMax float64) (sustained float64, err erro
 	rate := guess
 	hasFailed := false
 	for sustained == 0 || !hasFailed {
-		delays, err := l.offer(int(rate), trialTime)
+		delays, err := l.offer(int(rate), *trialTime)
 		if err != nil {
 			return 0, err
 		}
@@ -56,10 +60,10 @@ func (b *bench) rate() error {
 			return err
 		}
 		// The overload has left compactions to do. They must not count against the lower rate.
-		if _, err := l.offer(int(ours/2), trialTime/2); err != nil {
+		if _, err := l.offer(int(ours/2), *trialTime/2); err != nil {
 			return err
 		}
-		delays, err := l.offer(int(ours/2), trialTime*3/2)
+		delays, err := l.offer(int(ours/2), *trialTime*3/2)
 		if err == nil {
 			fmt.Printf("merger sustains %.0f events/s. At half of that, the median event is readable after %.2f s\n",
 				ours, quantile(delays, 0.5))
@@ -100,26 +104,38 @@ func (l *live) crash(keepsState bool) (float64, error) {
 			return 0, err
 		}
 	}
-	var resume []string
+	if err := l.resume(); err != nil {
+		return 0, err
+	}
+	if err := l.topics.Send(l.ctx, later); err != nil {
+		return 0, err
+	}
+	_, err := l.await(l.ctx, later.Ends)
+	return time.Since(killed).Seconds(), err
+}
+
+// resume starts a job that has run before.
+func (l *live) resume() error {
+	var args []string
 	if l.flink {
-		// Flink retains one checkpoint. Its local files are of no use to the next start.
+		// Each start of Flink retains one checkpoint. Its local files are of no use to the next start.
 		found, _ := filepath.Glob(l.path("checkpoints/*/chk-*/_metadata"))
 		if len(found) == 0 {
-			return 0, errors.New("there is no checkpoint to resume from")
+			return errors.New("there is no checkpoint to resume from")
 		}
-		resume = []string{"-D", "execution.state-recovery.path=file://" + found[len(found)-1]}
+		newest := slices.MaxFunc(found, func(a, b string) int { return checkpointNumber(a) - checkpointNumber(b) })
+		args = []string{"-D", "execution.state-recovery.path=file://" + newest}
 	}
-	p, err := l.start(l.job, resume...)
-	if err != nil {
-		return 0, err
+	p, err := l.start(l.job, args...)
+	if err == nil {
+		l.process = p
 	}
-	l.process = p
-	err = l.topics.Send(l.ctx, later)
-	if err != nil {
-		return 0, err
-	}
-	_, err = l.await(l.ctx, later.Ends)
-	return time.Since(killed).Seconds(), err
+	return err
+}
+
+func checkpointNumber(metadataFile string) int {
+	number, _ := strconv.Atoi(strings.TrimPrefix(filepath.Base(filepath.Dir(metadataFile)), "chk-"))
+	return number
 }
 
 func (b *bench) recovery() error {

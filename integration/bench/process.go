@@ -24,6 +24,8 @@ import (
 type setup struct {
 	name  string
 	flink bool
+	// keepsCheckpoints has Flink store its checkpoints in the job's folder, and not in its memory.
+	keepsCheckpoints bool
 	// binary, if set, is another build of merger.
 	binary string
 	// env holds more environment variables for the job.
@@ -69,7 +71,9 @@ var (
 // job is a setup on some topics. Its folder holds the table, the local state and the log.
 type job struct {
 	setup
-	shape          wide4.Shape
+	shape wide4.Shape
+	// script is the job's SQL text. If it is empty, the job is wide4 in its shape.
+	script         string
 	prefix, folder string
 	interval       time.Duration
 	// storeEnv holds the environment variables for a warehouse on S3.
@@ -112,7 +116,7 @@ func (b *bench) start(j job, more ...string) (*process, error) {
 func (b *bench) startOne(j job, more []string) (*process, error) {
 	script := j.path("job" + j.suffix + ".sql")
 	j.shape.Only = j.only
-	if err := os.WriteFile(script, []byte(j.shape.Script()), 0o600); err != nil {
+	if err := os.WriteFile(script, []byte(cmp.Or(j.script, j.shape.Script())), 0o600); err != nil {
 		return nil, err
 	}
 	args := []string{
@@ -121,6 +125,10 @@ func (b *bench) startOne(j job, more []string) (*process, error) {
 	}
 	if j.flink {
 		args = peer.Command(b.ctx, "flink", script, "-D", "io.tmp.dirs="+j.path("state")).Args
+		if j.keepsCheckpoints {
+			args = append(args, "-D", "execution.checkpointing.dir=file://"+j.path("checkpoints"),
+				"-D", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION")
+		}
 	}
 	interval := []string{"-D", fmt.Sprint("execution.checkpointing.interval=", j.interval)}
 	args = slices.Concat(j.wrapper, args, interval, j.args, more)

@@ -6,6 +6,7 @@ import org.apache.flink.table.data.conversion.*;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.utils.TypeConversions;
 import org.apache.paimon.data.BinaryRow;
+import org.apache.paimon.data.InternalRow;
 import org.apache.paimon.data.serializer.InternalRowSerializer;
 import org.apache.paimon.flink.*;
 import org.apache.paimon.fs.Path;
@@ -25,6 +26,7 @@ import org.apache.paimon.utils.*;
  * scan FOLDER [COLUMN OPERATOR VALUE]   the rows as JSON lines; the operator is =, &lt;, &gt;= or null
  * count FOLDER COLUMN OPERATOR VALUE    the number of those rows
  * totals FOLDER                         the benchmarks' totals, and on a second line a hash of all cells
+ * sums FOLDER [COLUMN...]               the number of rows and the sums of integer columns, and then that hash
  * time FOLDER                           the milliseconds that reading all cells takes
  * maintain FOLDER                       expires all snapshots but the newest, and removes orphan files of a day ago
  * make FUNCTION FIRST STEP COUNT        a serialised bitmap or sketch of evenly spaced numbers, in base64
@@ -40,6 +42,7 @@ public class PaimonTool {
       switch (f[0]) {
         case "scan", "count" -> scan(out, f);
         case "totals", "time" -> totals(out, f);
+        case "sums" -> sums(out, f);
         case "maintain" -> maintain(f[1]);
         case "make" -> out.println(Base64.getEncoder().encodeToString(
             make(f[1], Long.parseLong(f[2]), Long.parseLong(f[3]), Integer.parseInt(f[4]))));
@@ -108,6 +111,26 @@ public class PaimonTool {
     });
     if (f[0].equals("time")) out.println((System.nanoTime() - started) / 1_000_000);
     else out.printf("{\"n\":%d,\"qty\":%d,\"hits\":%d}%n%d%n", sums[0], sums[1], sums[2], sums[3]);
+  }
+
+  static void sums(PrintStream out, String[] f) throws Exception {
+    Table table = FileStoreTableFactory.create(LocalFileIO.create(), new Path(f[1]));
+    var type = table.rowType();
+    List<String> names = List.of(f).subList(2, f.length);
+    var getters = names.stream().map(type::getFieldIndex)
+        .map(column -> InternalRow.createFieldGetter(type.getTypeAt(column), column)).toList();
+    InternalRowSerializer cells = new InternalRowSerializer(type);
+    ReadBuilder builder = table.newReadBuilder();
+    long[] rowsAndHash = new long[2], sums = new long[names.size()];
+    builder.newRead().createReader(builder.newScan().plan()).forEachRemaining(row -> {
+      rowsAndHash[0]++;
+      rowsAndHash[1] += cells.toBinaryRow(row).hashCode();
+      for (int i = 0; i < sums.length; i++)
+        if (getters.get(i).getFieldOrNull(row) instanceof Number cell) sums[i] += cell.longValue();
+    });
+    out.print("{\"n\":" + rowsAndHash[0]);
+    for (int i = 0; i < sums.length; i++) out.print(",\"" + names.get(i) + "\":" + sums[i]);
+    out.println("}\n" + rowsAndHash[1]);
   }
 
   static byte[] make(String function, long first, long step, int count) throws IOException {

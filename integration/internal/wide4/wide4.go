@@ -4,7 +4,7 @@
 // group of ten columns. A tenth of the events are late. The keys are uniformly distributed, which is the hard case,
 // because every checkpoint then changes rows all over the table.
 //
-// A Stream is not safe for concurrent use. Neither is a Topics, except that Send may run beside Prepare.
+// A Stream is not safe for concurrent use.
 package wide4
 
 import (

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"merger/internal/exec"
+	"merger/internal/exec/batch"
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/sql"
@@ -34,6 +35,7 @@ func FuzzExpressions(f *testing.F) {
 	}
 	noVariables := func(string) (string, bool) { return "", false }
 	noScans := func(context.Context, *plan.Scan, *expr.Expr, exec.Visitor) error { return nil }
+	executor := &batch.Executor{Read: noScans, SorterBytes: 1 << 20}
 	f.Fuzz(func(t *testing.T, expression string) {
 		statements, err := sql.Parse("", "SELECT "+expression+extremeRow, noVariables)
 		// A second statement is not planned, since it could name any path of this machine.
@@ -50,7 +52,7 @@ func FuzzExpressions(f *testing.F) {
 		root := planned.Before[0].(*Query).Root
 		plan.Explain(root)
 		// An expression may well fail for these values.
-		_ = exec.Run(t.Context(), root, noScans, func(row []value.Value) error {
+		_ = executor.Run(t.Context(), root, func(row []value.Value) error {
 			value.AppendObject(nil, root.Fields(), row)
 			return nil
 		})

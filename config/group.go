@@ -36,7 +36,7 @@ func (p *planner) group(s *sql.Select, input relation, scope *expr.Scope, items 
 	node := &plan.Aggregate{Input: arguments}
 	for i, call := range calls {
 		resultType := aggregateType(call, arguments.Columns[i].Type.Nullable())
-		node.Calls = append(node.Calls, plan.AggregateCall{Function: call.Name, Column: i, Type: resultType})
+		node.Calls = append(node.Calls, plan.AggregateCall{Function: call.Name, Arguments: []int{i}, Type: resultType})
 	}
 	resultOf := func(e sql.Expr) *expr.Expr {
 		call, _ := e.(*sql.Call)

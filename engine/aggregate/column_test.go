@@ -123,24 +123,3 @@ func TestAHistorySurvivesAWiderTypeButNotAnotherFunction(t *testing.T) {
 		t.Error("last_value takes over the history of collect")
 	}
 }
-
-func TestForQuery(t *testing.T) {
-	cases := []struct{ function, dataType, total, input, want string }{
-		{"sum", "BIGINT", "2", "3", "5"},
-		{"sum", "BIGINT", "9223372036854775807", "1", "overflow"},
-		{"min", "STRING", `"b"`, `"a"`, `"a"`},
-		{"max", "ARRAY<INT>", "[1,9]", "[2]", "[2]"},
-	}
-	for _, c := range cases {
-		dataType := new(testtext.Type(c.dataType))
-		add := ForQuery(c.function, dataType)
-		result, err := add(testtext.Value(dataType, c.total), testtext.Value(dataType, c.input))
-		got := testtext.Format(dataType, result)
-		if err != nil {
-			got = "overflow"
-		}
-		if got != c.want {
-			t.Errorf("the %s of %s and %s is %s, want %s", c.function, c.total, c.input, got, c.want)
-		}
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"merger/config"
 	"merger/internal/command/output"
 	"merger/internal/exec"
+	"merger/internal/exec/batch"
 	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/plan"
@@ -37,7 +38,8 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 	}
 	f := &follower{Follow: s, table: relation.Table, start: relation.At, flush: printer.Flush}
 	var printed []value.Value
-	err := exec.Run(ctx, s.Root, f.read, func(row []value.Value) error {
+	executor := &batch.Executor{Read: f.read}
+	err := executor.Run(ctx, s.Root, func(row []value.Value) error {
 		printed = append(printed[:0], value.Text(f.kind.String()))
 		printed = append(printed, row...)
 		return printer.Print(printed)
@@ -64,7 +66,7 @@ type follower struct {
 	kind value.Kind
 }
 
-// read is the exec.Reader of the streaming query.
+// read is the batch.Reader of the streaming query.
 func (f *follower) read(ctx context.Context, scan *plan.Scan, _ *expr.Expr, visit exec.Visitor) error {
 	f.wanted = scan.Wanted
 	f.visit = visit

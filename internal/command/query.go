@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"merger/config"
 	"merger/internal/command/output"
 	"merger/internal/decode"
 	"merger/internal/exec"
+	"merger/internal/exec/batch"
 	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/plan"
@@ -21,19 +23,51 @@ import (
 // query prints the rows of a query.
 func (r *Runner) query(ctx context.Context, q *config.Query) error {
 	printer := output.NewPrinter(r.Out, r.Format, q.Root.Fields())
-	if err := exec.Run(ctx, q.Root, r.read, printer.Print); err != nil {
+	if err := r.runQuery(ctx, q.Root, printer.Print); err != nil {
 		return err
 	}
 	return printer.Finish()
 }
 
-// read is the exec.Reader for all statements but a streaming query.
-func (r *Runner) read(ctx context.Context, scan *plan.Scan, filter *expr.Expr, visit exec.Visitor) error {
+// runQuery is the exec.QueryFunc for all statements but a streaming query.
+func (r *Runner) runQuery(ctx context.Context, query plan.Node, visit exec.Visitor) error {
+	if r.StateFolder != "" {
+		if err := os.MkdirAll(r.StateFolder, 0o700); err != nil {
+			return err
+		}
+	}
+	reader := &queryReader{Runner: r, states: map[tableVersion]*paimon.State{}}
+	executor := &batch.Executor{Read: reader.read, SorterBytes: r.Budget().Sorter(), Folder: r.StateFolder}
+	return executor.Run(ctx, query, visit)
+}
+
+// queryReader reads the tables and files of one query.
+type queryReader struct {
+	*Runner
+	// states makes a query that reads a table twice see one snapshot of it, even while a job writes the table.
+	states map[tableVersion]*paimon.State
+}
+
+type tableVersion struct {
+	location string
+	at       paimon.Version
+}
+
+func (r *queryReader) load(ctx context.Context, relation *config.TableRelation) (_ *paimon.State, err error) {
+	version := tableVersion{relation.Table.Location(), relation.At}
+	if r.states[version] == nil {
+		r.states[version], err = relation.Table.LoadAt(ctx, relation.At)
+	}
+	return r.states[version], err
+}
+
+// read is a batch.Reader.
+func (r *queryReader) read(ctx context.Context, scan *plan.Scan, filter *expr.Expr, visit exec.Visitor) error {
 	if files, isSource := scan.Relation.(*config.SourceRelation); isSource {
 		return r.readFiles(ctx, files.Files, visit)
 	}
 	relation := scan.Relation.(*config.TableRelation)
-	state, err := relation.Table.LoadAt(ctx, relation.At)
+	state, err := r.load(ctx, relation)
 	if err != nil {
 		return err
 	}
@@ -85,11 +119,11 @@ func (r *Runner) readFiles(ctx context.Context, c *connector.Connector, visit ex
 		return visit(change.Row)
 	}
 	reader := c.NewReader(visitInsert, decode.Hooks{Ignored: func(error) {}, Control: func() {}})
-	return files.Read(ctx, starts, func(batch *source.Batch) error {
-		for i := range batch.Records {
-			record := &batch.Records[i]
-			if err := reader.Read(&batch.End.Stream, record); err != nil {
-				return fmt.Errorf("%s: %w", batch.End.Place(record.Offset), err)
+	return files.Read(ctx, starts, func(fetched *source.Batch) error {
+		for i := range fetched.Records {
+			record := &fetched.Records[i]
+			if err := reader.Read(&fetched.End.Stream, record); err != nil {
+				return fmt.Errorf("%s: %w", fetched.End.Place(record.Offset), err)
 			}
 		}
 		return nil

@@ -58,7 +58,7 @@ func (r *Runner) editByKey(ctx context.Context, s *config.DataChange, edit *plan
 func (r *Runner) editInPlace(ctx context.Context, s *config.DataChange, edit *plan.Edit) error {
 	var counts exec.Counts
 	ran, err := r.draft(ctx, s.Pos, s.Table, r.checkpointOfEdit(s.Identity), func(draft *keyless.Draft) (err error) {
-		counts, err = exec.EditInPlace(ctx, draft, edit, r.read)
+		counts, err = exec.EditInPlace(ctx, draft, edit, r.runQuery)
 		return err
 	})
 	if ran {
@@ -75,7 +75,7 @@ func (r *Runner) insertQuery(ctx context.Context, s *config.DataChange, insert *
 	cp.Empties = insert.Overwrite != nil && !insert.Overwrite.Dynamic && insert.Overwrite.Partitions == nil
 	var rows int64
 	ran, err := r.draft(ctx, s.Pos, s.Table, cp, func(draft *keyless.Draft) (err error) {
-		rows, err = exec.InsertQuery(ctx, draft, insert, r.read)
+		rows, err = exec.InsertQuery(ctx, draft, insert, r.runQuery)
 		if err != nil || insert.Overwrite == nil {
 			return err
 		}

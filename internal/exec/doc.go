@@ -8,11 +8,12 @@
 // The entry points are:
 //
 //   - Feed turns the changes of a source into the events of a table. The workers of a job call it for every record.
-//   - Run gives the rows of a query, also of a streaming query that goes on to print a table's changes.
 //   - InsertValues and InsertQuery run an INSERT that is not part of a job.
 //   - Commit runs stages, which compute events from a table's stored rows, and then the fold. EditStage is such a
 //     stage: it is UPDATE and DELETE on a table with a key.
 //   - EditInPlace runs UPDATE, DELETE and MERGE INTO on a table whose rows are found by their position in its files.
+//
+// Package flow runs joins, groups and ranks, and package batch gives the rows of a query that runs once.
 //
 // All of them filter and project with one operator, calc.
 //

@@ -26,9 +26,11 @@ func UpdateInPlace(ctx context.Context, draft *keyless.Draft, update plan.Clause
 }
 
 // EditInPlace adds an UPDATE, a DELETE or a MERGE INTO to the draft of a table that finds rows by their position in its
-// files. This package decides what becomes of each row, and the draft reads and writes the files. Read gives the rows
-// of MERGE INTO's source.
-func EditInPlace(ctx context.Context, draft *keyless.Draft, edit *plan.Edit, read Reader) (counts Counts, err error) {
+// files. This package decides what becomes of each row, and the draft reads and writes the files. Query gives the
+// rows of MERGE INTO's source.
+func EditInPlace(
+	ctx context.Context, draft *keyless.Draft, edit *plan.Edit, query QueryFunc,
+) (counts Counts, err error) {
 	var source *joinSource
 	if edit.Join != nil {
 		source = newJoinSource(draft, edit)
@@ -40,7 +42,7 @@ func EditInPlace(ctx context.Context, draft *keyless.Draft, edit *plan.Edit, rea
 	}
 	if source != nil {
 		draft.DependsOnColumns(targetColumnsInSource(edit))
-		if err := source.load(ctx, read); err != nil {
+		if err := source.load(ctx, query); err != nil {
 			return counts, err
 		}
 	}

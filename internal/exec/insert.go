@@ -54,10 +54,10 @@ func InsertValues(table *catalog.Table, insert *plan.Insert, include func(row in
 
 // InsertQuery adds the rows of an INSERT's query to the draft (an uncommitted change) of a table without a key, and
 // returns their number.
-func InsertQuery(ctx context.Context, draft *keyless.Draft, insert *plan.Insert, read Reader) (int64, error) {
+func InsertQuery(ctx context.Context, draft *keyless.Draft, insert *plan.Insert, query QueryFunc) (int64, error) {
 	fields := insert.Target.Fields()
 	return draft.Insert(ctx, func(visit Visitor) error {
-		return Run(ctx, insert.Input, read, func(row []value.Value) error {
+		return query(ctx, insert.Input, func(row []value.Value) error {
 			if insert.DropsNulls && keyless.CheckNulls(fields, row) != nil {
 				return nil //nolint:nilerr // The session asks to drop such rows.
 			}

@@ -132,13 +132,13 @@ func (s *joinSource) widenBounds(part int, v value.Value) {
 }
 
 // load runs the source's query, and keeps its rows.
-func (s *joinSource) load(ctx context.Context, read Reader) error {
+func (s *joinSource) load(ctx context.Context, query QueryFunc) error {
 	s.draft.StartPhase("reading the source", 0)
 	env := expr.Env{Row: make([]value.Value, s.start+len(s.kept))}
 	sourceColumns := env.Row[s.start:]
 	widenBounds := s.widenBounds
 	var key, cells []byte
-	err := Run(ctx, s.join.Source, read, func(row []value.Value) error {
+	err := query(ctx, s.join.Source, func(row []value.Value) error {
 		copy(sourceColumns, row)
 		var matchable bool
 		key, matchable = appendKey(key[:0], s.join.SourceKey, &env, widenBounds)

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"merger/internal/sql"
+	"merger/internal/value"
 	"merger/schema"
 )
 
@@ -15,14 +17,38 @@ type Aggregate struct {
 	Calls []AggregateCall
 }
 
-// AggregateCall is an aggregate function over one input column.
+// AggregateCall is a call of an aggregate function. Its columns are those of the input.
 type AggregateCall struct {
-	// Function is COUNT, SUM, MIN or MAX.
+	// Function is a name that package accumulate knows, such as SUM.
 	Function string
-	// Column is the index of the argument in the input row.
-	Column int
+	// Arguments has one column, except for COUNT, which takes any number, and for JSON_OBJECTAGG, which takes a key and
+	// a value. The elements and values of the JSON functions are JSON text.
+	Arguments  []int
+	IsDistinct bool
+	// Filters lists BOOLEAN columns. The call takes only the rows in which these are TRUE.
+	Filters []int
+	// OrderBy orders the members of a list, and the rows for FIRST_VALUE and LAST_VALUE. Rows that tie are in the order
+	// of their ids, or, with IsDistinct, of their values.
+	OrderBy []SortKey
+	// KeepsNulls makes a list take a value that is NULL. All other calls skip it.
+	KeepsNulls bool
+	// Separator is that of LISTAGG.
+	Separator string
 	// Type is the type of the result.
 	Type schema.Type
+}
+
+// OverNoRows returns the call's result for a group without rows.
+func (c *AggregateCall) OverNoRows() value.Value {
+	switch c.Function {
+	case "COUNT":
+		return value.Int(0)
+	case "JSON_ARRAYAGG":
+		return value.Text("[]")
+	case "JSON_OBJECTAGG":
+		return value.Text("{}")
+	}
+	return value.Value{}
 }
 
 // Fields implements Node. A call's column is named after the call, as in SUM(amount).
@@ -32,7 +58,7 @@ func (a *Aggregate) Fields() (fields schema.Fields) {
 		fields = append(fields, input[key])
 	}
 	for _, call := range a.Calls {
-		fields = append(fields, schema.Field{Name: call.Function + "(" + input[call.Column].Name + ")", Type: call.Type})
+		fields = append(fields, schema.Field{Name: call.describe(&description{}, input), Type: call.Type})
 	}
 	return fields
 }
@@ -54,25 +80,59 @@ func (a *Aggregate) describe(d *description) {
 	}
 	var calls []string
 	for _, call := range a.Calls {
-		calls = append(calls, call.Function+"("+d.column(input, call.Column)+")")
+		calls = append(calls, call.describe(d, input))
 	}
 	d.list("calls", calls)
+	if d.forHash && Retracts(a.Input) {
+		d.add("retracting") // Such an input needs other state.
+	}
+}
+
+// describe returns the call in SQL.
+func (c *AggregateCall) describe(d *description, input schema.Fields) string {
+	text := commaSeparated(d.columns(input, c.Arguments))
+	if len(c.Arguments) == 0 {
+		text = "*"
+	}
+	if c.IsDistinct {
+		text = "DISTINCT " + text
+	}
+	if c.Function == "LISTAGG" {
+		text += ", " + sql.QuoteText(c.Separator)
+	}
+	if c.KeepsNulls {
+		text += " RESPECT NULLS"
+	}
+	if len(c.OrderBy) > 0 {
+		text += " ORDER BY " + commaSeparated(d.sortKeys(input, c.OrderBy))
+	}
+	text = c.Function + "(" + text + ")"
+	for _, filter := range c.Filters {
+		text += " FILTER (WHERE " + d.column(input, filter) + ")"
+	}
+	if d.forHash {
+		text += " " + c.Type.String()
+	}
+	return text
 }
 
 func (a *Aggregate) narrowed(used []bool) (Node, []int) {
-	needed := alsoMarked(make([]bool, len(a.Input.Fields())), a.Keys)
+	needed := slices.Clone(a.Keys)
 	kept := a.keyPlaces()
 	var calls []AggregateCall
 	for i, call := range a.Calls {
 		if place := len(a.Keys) + i; used[place] {
 			kept = append(kept, place)
 			calls = append(calls, call)
-			needed[call.Column] = true
+			needed = slices.Concat(needed, call.Arguments, call.Filters, columnsOfSortKeys(call.OrderBy))
 		}
 	}
-	input := narrow(a.Input, needed)
+	input := narrow(a.Input, alsoMarked(make([]bool, len(a.Input.Fields())), needed))
 	for i := range calls {
-		calls[i].Column = input.place(calls[i].Column)
+		call := &calls[i]
+		call.Arguments = input.places(call.Arguments)
+		call.Filters = input.places(call.Filters)
+		call.OrderBy = input.sortKeys(call.OrderBy)
 	}
 	narrowed := a.withInputs([]Node{input.input}).(*Aggregate)
 	narrowed.Keys = input.places(a.Keys)
@@ -82,7 +142,7 @@ func (a *Aggregate) narrowed(used []bool) (Node, []int) {
 
 // keyPlaces returns the indexes of the keys in the operator's own row.
 func (a *Aggregate) keyPlaces() []int {
-	places := slices.Clone(a.Keys)
+	places := make([]int, len(a.Keys))
 	for i := range places {
 		places[i] = i
 	}

@@ -139,7 +139,7 @@ func TestSimplify(t *testing.T) {
 }
 
 func TestPruneColumns(t *testing.T) {
-	sum := []plan.AggregateCall{{Function: "SUM", Column: 0, Type: intType}}
+	sum := []plan.AggregateCall{{Function: "SUM", Arguments: []int{0}, Type: intType}}
 	update := plan.Clause{
 		Condition: bind(scan("t"), "b > 0"),
 		Outputs:   []plan.Output{{Column: 2, Expr: bind(scan("t"), "1")}},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"merger/engine/lsm"
+	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/state"
 	"merger/internal/value"
@@ -45,6 +46,8 @@ type Flow struct {
 // Scan is one place at which a flow reads a relation.
 type Scan struct {
 	*plan.Scan
+	// Filter is a condition without which a row has no effect here, or nil. The receivers apply it.
+	Filter *expr.Expr
 	// Open returns a receiver for changes of the relation, whose rows need only the wanted columns.
 	Open func() Receiver
 }
@@ -103,19 +106,19 @@ func (f *Flow) Add(root plan.Node, isNew bool, open func() Receiver) {
 			})
 			continue
 		}
-		f.connect(branch.Input, isNew, func() Receiver { return f.newCalc(node, branch, idPrefix, open()) })
+		f.connect(branch, isNew, func() Receiver { return f.newCalc(node, branch, idPrefix, open()) })
 	}
 }
 
-// connect sends the changes of the input of a plan.Branch to the receivers that open returns.
-func (f *Flow) connect(input plan.Node, isNew bool, open func() Receiver) {
-	switch node := input.(type) {
+// connect sends the changes of a branch's input to the receivers that open returns.
+func (f *Flow) connect(branch plan.Branch, isNew bool, open func() Receiver) {
+	switch node := branch.Input.(type) {
 	case nil:
 		if isNew {
 			f.constants = append(f.constants, func() error { return sendOneEmptyRow(open()) })
 		}
 	case *plan.Scan:
-		f.scans = append(f.scans, Scan{node, open})
+		f.scans = append(f.scans, Scan{node, branch.Filter, open})
 	case *plan.Unnest:
 		f.Add(node.Input, isNew, func() Receiver { return newUnnesting(node, open()) })
 	default:

@@ -1,24 +1,30 @@
-package exec_test
+package batch_test
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"testing"
 
 	"merger/config"
 	"merger/internal/exec"
+	"merger/internal/exec/batch"
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
 )
 
-// planScript plans a script in an empty warehouse, and carries none of it out.
-func planScript(t *testing.T, script string) *config.Plan {
+// sorterBytes is so little that a few thousand rows spill.
+const sorterBytes = 128 << 10
+
+// runQuery runs a query over the table t (n BIGINT, word STRING), whose rows a Reader gives. It returns the result's
+// rows with spaces between them, or the error.
+func runQuery(t *testing.T, query string, read batch.Reader) string {
 	t.Helper()
-	statements, err := sql.Parse("test.sql", script, nil)
+	statements, err := sql.Parse("test.sql", "CREATE TABLE t (n BIGINT, word STRING);"+query, nil)
 	if err != nil {
-		t.Fatal(err)
+		return err.Error()
 	}
 	session, err := config.NewSession(t.TempDir(), nil)
 	if err != nil {
@@ -26,19 +32,12 @@ func planScript(t *testing.T, script string) *config.Plan {
 	}
 	planned, err := session.Plan(t.Context(), statements)
 	if err != nil {
-		t.Fatal(err)
+		return err.Error()
 	}
-	return planned
-}
-
-// runQuery runs a query over the table t (n BIGINT, word STRING), whose rows a Reader gives. It returns the result's
-// rows with spaces between them, or the error.
-func runQuery(t *testing.T, query string, read exec.Reader) string {
-	t.Helper()
-	steps := planScript(t, "CREATE TABLE t (n BIGINT, word STRING);"+query).Before
-	root := steps[len(steps)-1].(*config.Query).Root
+	root := planned.Before[len(planned.Before)-1].(*config.Query).Root
+	executor := &batch.Executor{Read: read, SorterBytes: sorterBytes, Folder: t.TempDir()}
 	var rows []string
-	err := exec.Run(t.Context(), root, read, func(row []value.Value) error {
+	err = executor.Run(t.Context(), root, func(row []value.Value) error {
 		var cells []string
 		for i, field := range root.Fields() {
 			cells = append(cells, string(value.AppendJSON(nil, &field.Type, row[i])))
@@ -138,5 +137,23 @@ func TestASortUnderALimitKeepsTheFirstRows(t *testing.T) {
 	got := runQuery(t, "SELECT n FROM t ORDER BY n % 1000 DESC LIMIT 3 OFFSET 3", reader.read)
 	if want := "3999 4999 998"; got != want {
 		t.Errorf("the query gives %q, and should give %q", got, want)
+	}
+}
+
+func TestASortThatSpillsKeepsTheOrderOfTies(t *testing.T) {
+	const rows = 9000
+	var all []string
+	for remainder := 6; remainder >= 0; remainder-- {
+		for n := 1; n <= rows; n++ {
+			if n%7 == remainder {
+				all = append(all, strconv.Itoa(n))
+			}
+		}
+	}
+	for limit, want := range map[string][]string{"": all, "LIMIT 4000 OFFSET 5": all[5:4005]} {
+		reader := &countingReader{last: rows}
+		if got := runQuery(t, "SELECT n FROM t ORDER BY n % 7 DESC "+limit, reader.read); got != strings.Join(want, " ") {
+			t.Errorf("with %q, the query gives %.200s…", limit, got)
+		}
 	}
 }

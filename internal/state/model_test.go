@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -70,12 +71,12 @@ func checkState(t *testing.T, random *rand.Rand, draft *Draft, name string, want
 	r, err := draft.NewReader(t.Context(), name)
 	must(t, err)
 	keys := slices.Sorted(maps.Keys(want))
-	checkScan := func(from string, count int) {
+	checkScan := func(prefix, from string, count int) {
 		t.Helper()
 		at, _ := slices.BinarySearch(keys, from)
-		for found := r.Seek([]byte(from)); ; found = r.Next() {
+		for found := r.SeekWithin([]byte(prefix), []byte(from)); ; found = r.Next() {
 			must(t, r.Err())
-			isRight := found == (at < len(keys))
+			isRight := found == (at < len(keys) && strings.HasPrefix(keys[at], prefix))
 			if isRight && found {
 				isRight = string(r.Key()) == keys[at] && string(r.Value()) == want[keys[at]]
 			}
@@ -89,7 +90,7 @@ func checkState(t *testing.T, random *rand.Rand, draft *Draft, name string, want
 			}
 		}
 	}
-	checkScan("", modelKeys+1)
+	checkScan("", "", modelKeys+1)
 	number := 0
 	for range 600 {
 		number = (number + random.IntN(1<<random.IntN(7))) % modelKeys
@@ -98,7 +99,7 @@ func checkState(t *testing.T, random *rand.Rand, draft *Draft, name string, want
 		}
 		key := keyOf(number)
 		if random.IntN(3) == 0 {
-			checkScan(key, random.IntN(5))
+			checkScan(key[:random.IntN(len(key)+1)], key, random.IntN(5))
 			continue
 		}
 		got, err := r.Get([]byte(key))

@@ -27,7 +27,9 @@ type Reader struct {
 	hasSought bool
 	// gapStart is a key from which on there is no live entry until the current one.
 	gapStart []byte
-	err      error
+	// prefix is the one that SeekWithin was given. It is empty after Seek.
+	prefix []byte
+	err    error
 }
 
 // NewReader opens a state. A state that does not exist is empty.
@@ -77,13 +79,18 @@ func (r *Reader) Get(key []byte) ([]byte, error) {
 }
 
 // Seek moves to the first live entry at or after a key, and reports whether there is one. After false, check Err.
-func (r *Reader) Seek(key []byte) bool {
+func (r *Reader) Seek(key []byte) bool { return r.SeekWithin(nil, key) }
+
+// SeekWithin is like Seek, but it and the following calls of Next end at the first key that lacks a prefix. So they
+// spend no time on the deletion markers of other prefixes. The key must have the prefix.
+func (r *Reader) SeekWithin(prefix, key []byte) bool {
 	if r.err != nil {
 		return false
 	}
+	r.prefix = append(r.prefix[:0], prefix...)
 	ascends := r.hasSought && bytes.Compare(key, r.gapStart) >= 0
 	if ascends && (r.merged.isAtEnd() || bytes.Compare(key, r.Key()) <= 0) {
-		return !r.merged.isAtEnd()
+		return r.skipDeletions()
 	}
 	r.hasSought = true
 	r.gapStart = append(r.gapStart[:0], key...) // The key may be the result of Key, which the seek overwrites.
@@ -93,7 +100,7 @@ func (r *Reader) Seek(key []byte) bool {
 
 // Next moves to the next live entry, and reports whether there is one. After false, check Err.
 func (r *Reader) Next() bool {
-	if r.err != nil || r.merged.isAtEnd() {
+	if !r.isWithinPrefix() {
 		return false
 	}
 	r.gapStart = append(append(r.gapStart[:0], r.Key()...), 0) // This is the lowest key above the current one.
@@ -102,10 +109,18 @@ func (r *Reader) Next() bool {
 }
 
 func (r *Reader) skipDeletions() bool {
-	for r.err == nil && !r.merged.isAtEnd() && r.merged.current().isDeletion {
+	for r.isWithinPrefix() {
+		if !r.merged.current().isDeletion {
+			return true
+		}
 		r.err = r.merged.next()
 	}
-	return r.err == nil && !r.merged.isAtEnd()
+	return false
+}
+
+// isWithinPrefix reports whether the reader stands at an entry or a deletion marker whose key has the prefix.
+func (r *Reader) isWithinPrefix() bool {
+	return r.err == nil && !r.merged.isAtEnd() && bytes.HasPrefix(r.Key(), r.prefix)
 }
 
 // Key returns the current entry's key. It is valid until the next Seek or Next, and must not be changed.

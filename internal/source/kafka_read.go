@@ -108,6 +108,7 @@ func (c *consumer) fetcherOptions(brokers int) []kgo.Opt {
 	const fetchBytesMin, fetchBytesMax = 64 << 10, 16 << 20
 	bytesPerBroker := c.runtime.MemoryBytes / fetchMemoryFactor / int64(max(brokers, 1))
 	fetchBytes := int32(min(max(bytesPerBroker, fetchBytesMin), fetchBytesMax))
+	memory := newFetchPool()
 	return c.clientOptions(
 		kgo.FetchIsolationLevel(isolation),
 		// An offset that is out of range must be an error. By default the client would jump to a valid offset.
@@ -118,7 +119,8 @@ func (c *consumer) fetcherOptions(brokers int) []kgo.Opt {
 		kgo.FetchMaxPartitionBytes(min(fetchBytes, 1<<20)),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.MetadataMinAge(250*time.Millisecond),
-		kgo.WithPools(fetchPool{}),
+		kgo.WithPools(memory),
+		kgo.WithDecompressor(memory),
 		kgo.WithLogger(c.brokerLog),
 		kgo.WithHooks(c.brokerLog),
 	)

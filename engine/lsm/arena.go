@@ -2,10 +2,10 @@ package lsm
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"sync"
 
+	"merger/internal/base/pool"
 	"merger/internal/base/radix"
 	"merger/internal/value"
 )
@@ -20,11 +20,11 @@ const (
 	refBytes = 40
 )
 
+// These pools keep the memory of arenas and of spills' blocks from becoming garbage.
 var (
 	pagePool = sync.Pool{New: func() any { return new([pageBytes]byte) }}
-	// indexPool holds the emptied indexes of large arenas, so that their slices need not grow again in the arena of
-	// each later commit.
-	indexPool sync.Pool
+	bytePool pool.Slices[byte]
+	refsPool pool.Slices[radix.Pair]
 )
 
 // arena holds encoded events in pages of memory, in the order of their arrival. An event is a row on its way to a
@@ -47,15 +47,27 @@ type bucketRefs struct {
 	// refs has a pair for each event. The pair's Key is the first 8 bytes of the event's key. Its Ref is the event's
 	// page number and offset, which grow with arrival.
 	refs []radix.Pair
-	// scratch is the memory that the radix sort needs.
-	scratch []radix.Pair
+	// bytes is the size of all events that have been added.
+	bytes int64
+	// hasIrrevocable is set if an event has been added whose role is not revocable.
+	hasIrrevocable bool
+}
+
+func (b *bucketRefs) summary() eventSummary {
+	return eventSummary{events: len(b.refs), bytes: b.bytes, hasIrrevocable: b.hasIrrevocable}
+}
+
+// grow doubles the room for refs.
+func (b *bucketRefs) grow() {
+	const refsMin = 8
+	larger := append(refsPool.Get(max(refsMin, 2*cap(b.refs)))[:0], b.refs...)
+	refsPool.Put(b.refs)
+	b.refs = larger
 }
 
 func newArena() *arena { return &arena{index: arenaIndex{}} }
 
 func (a *arena) bytes() int64 { return a.capacityBytes + refBytes*a.events }
-
-func (a *arena) isLarge() bool { return a.capacityBytes > pageBytes }
 
 func (index arenaIndex) refsOf(bucket value.BucketID) *bucketRefs {
 	refs := index[bucket]
@@ -67,7 +79,6 @@ func (index arenaIndex) refsOf(bucket value.BucketID) *bucketRefs {
 }
 
 func (a *arena) add(batch *Batch) {
-	wasLarge := a.isLarge()
 	// Most batches touch few buckets. A small cache by bucket number saves hashing the partition for every event.
 	var cache [16]struct {
 		id     value.BucketID
@@ -81,27 +92,17 @@ func (a *arena) add(batch *Batch) {
 			cached.bucket = a.index.refsOf(event.bucket)
 		}
 		ref := a.store(batch.data[start:event.end])
-		cached.bucket.refs = append(cached.bucket.refs, radix.Pair{Key: event.keyPrefix, Ref: ref})
+		bucket := cached.bucket
+		if len(bucket.refs) == cap(bucket.refs) {
+			bucket.grow()
+		}
+		bucket.refs = append(bucket.refs, radix.Pair{Key: event.keyPrefix, Ref: ref})
+		bucket.bytes += int64(event.end - start)
+		bucket.hasIrrevocable = bucket.hasIrrevocable || !event.isRevocable
 		start = event.end
 	}
 	a.events += int64(len(batch.events))
 	a.keyBytesMax = max(a.keyBytesMax, batch.keyBytesMax)
-	if a.isLarge() && !wasLarge {
-		a.usePooledIndex()
-	}
-}
-
-// usePooledIndex moves the refs into the slices of an earlier large arena, if there is one.
-func (a *arena) usePooledIndex() {
-	pooled, found := indexPool.Get().(arenaIndex)
-	if !found {
-		return
-	}
-	for id, bucket := range a.index {
-		target := pooled.refsOf(id)
-		target.refs = append(target.refs, bucket.refs...)
-	}
-	a.index = pooled
 }
 
 // store copies an event into the last page, and returns the page's number and the event's offset, 32 bits each.
@@ -151,24 +152,17 @@ func (a *arena) release() {
 			pagePool.Put((*[pageBytes]byte)(page[:pageBytes]))
 		}
 	}
-	if a.isLarge() {
-		// A slice that was mostly unused is not kept, since memory in the pool does not count against the process's
-		// memory budget.
-		maps.DeleteFunc(a.index, func(_ value.BucketID, bucket *bucketRefs) bool {
-			return 2*len(bucket.refs) <= cap(bucket.refs)
-		})
-		for _, bucket := range a.index {
-			bucket.refs = bucket.refs[:0]
-		}
-		indexPool.Put(a.index)
+	for _, bucket := range a.index {
+		refsPool.Put(bucket.refs)
 	}
 	*a = arena{}
 }
 
 // sort orders a bucket's refs by key, and then by arrival. It returns the number of distinct keys.
 func (a *arena) sort(bucket *bucketRefs) (keys int64) {
-	bucket.scratch = slices.Grow(bucket.scratch[:0], len(bucket.refs))[:len(bucket.refs)]
-	return a.sortFrom(bucket.refs, bucket.scratch, 0)
+	scratch := refsPool.Get(len(bucket.refs))
+	defer refsPool.Put(scratch)
+	return a.sortFrom(bucket.refs, scratch, 0)
 }
 
 // sortFrom is a stable radix sort of refs whose keys agree in their first depth bytes. The Key of each pair holds the

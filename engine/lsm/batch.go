@@ -34,6 +34,8 @@ type batchedEvent struct {
 	keyPrefix uint64
 	// end is the offset in the batch's data at which the event ends.
 	end int
+	// isRevocable is set if the event has a revocable role.
+	isRevocable bool
 }
 
 // Add copies an event into the batch. Among the keys of a bucket, none may be a prefix of another.
@@ -52,7 +54,10 @@ func (b *Batch) Add(bucket value.BucketID, key []byte, event *value.Event) {
 	}
 	b.data = event.AppendCells(data)
 	binary.LittleEndian.PutUint32(b.data[start:], uint32(len(b.data)-start))
-	b.events = append(b.events, batchedEvent{bucket: bucket, keyPrefix: eightBytesAt(key, 0), end: len(b.data)})
+	b.events = append(b.events, batchedEvent{
+		bucket: bucket, keyPrefix: eightBytesAt(key, 0), end: len(b.data),
+		isRevocable: event.Lineage.Role.IsRevocable(),
+	})
 	b.keyBytesMax = max(b.keyBytesMax, len(key))
 }
 

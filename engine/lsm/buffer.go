@@ -107,27 +107,32 @@ func (b *Buffer) StageInputs() []value.BucketID {
 }
 
 func (b *Buffer) fullestFirst(isWanted func(value.BucketID) bool) []value.BucketID {
-	events := map[value.BucketID]int{}
-	b.countEvents(events)
-	maps.DeleteFunc(events, func(id value.BucketID, _ int) bool { return !isWanted(id) })
-	isFuller := func(x, y value.BucketID) int { return cmp.Or(events[y]-events[x], x.Compare(y)) }
-	return slices.SortedFunc(maps.Keys(events), isFuller)
+	summaries := map[value.BucketID]eventSummary{}
+	b.summarize(summaries)
+	maps.DeleteFunc(summaries, func(id value.BucketID, _ eventSummary) bool { return !isWanted(id) })
+	isFuller := func(x, y value.BucketID) int { return cmp.Or(summaries[y].events-summaries[x].events, x.Compare(y)) }
+	return slices.SortedFunc(maps.Keys(summaries), isFuller)
 }
 
-func (b *Buffer) countEvents(events map[value.BucketID]int) {
+// summarize adds the events of each bucket that has any to the bucket's summary.
+func (b *Buffer) summarize(summaries map[value.BucketID]eventSummary) {
 	if b.earlier != nil {
-		b.earlier.countEvents(events)
+		b.earlier.summarize(summaries)
+	}
+	add := func(id value.BucketID, summary eventSummary) {
+		if summary.events > 0 {
+			summary.add(summaries[id])
+			summaries[id] = summary
+		}
 	}
 	for _, spilled := range b.spills {
 		for id, section := range spilled.sections {
-			events[id] += section.events
+			add(id, section.eventSummary)
 		}
 	}
 	if b.memory != nil {
 		for id, bucket := range b.memory.index {
-			if len(bucket.refs) > 0 {
-				events[id] += len(bucket.refs)
-			}
+			add(id, bucket.summary())
 		}
 	}
 }
@@ -163,8 +168,9 @@ func (b *Buffer) Release() {
 
 // Sorted returns a bucket's events by key and then by arrival. Each event has room for the given number of columns.
 func (b *Buffer) Sorted(id value.BucketID, columns int) *Events {
-	events := &Events{event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
+	events := &Events{AreRevocable: true, event: value.Event{Values: make([]value.Value, columns), Given: []int32{}}}
 	b.addCursors(events, id)
+	events.tournament = newTournament(events.cursors)
 	return events
 }
 
@@ -181,12 +187,13 @@ func (b *Buffer) addCursors(events *Events, id value.BucketID) {
 	}
 	for _, spilled := range b.spills {
 		if section := spilled.sections[id]; section != nil {
-			events.addCursor(&cursor{spill: spilled, blocks: section.blocks}, section.keys)
+			c := &cursor{spill: spilled, section: section}
+			events.addCursor(c, place{index: section.start}, section.eventSummary, section.keys)
 		}
 	}
 	if b.memory != nil && b.memory.index[id] != nil {
 		bucket := b.memory.index[id]
 		keys := b.memory.sort(bucket)
-		events.addCursor(&cursor{arena: b.memory, refs: bucket.refs}, keys)
+		events.addCursor(&cursor{arena: b.memory, refs: bucket.refs}, place{}, bucket.summary(), keys)
 	}
 }

@@ -95,6 +95,64 @@ func readWithRewinds(events *Events, random *rand.Rand) (texts []string) {
 	}
 }
 
+// Each event is spilled by itself. Short and long keys share their first bytes.
+func TestASorterBoundsItsSpills(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 3))
+	sorter := Sorter{BytesMax: 1, Folder: t.TempDir()}
+	defer sorter.Release()
+	w := sorter.NewWriter()
+	want := []map[string][]string{{}, {}}
+	for i := range 3 * sorterSpillsMax {
+		bucket := random.IntN(2)
+		key := strings.Repeat("\xff", random.IntN(12)) + fmt.Sprintf("%02d", random.IntN(100))
+		text := fmt.Sprint(i, strings.Repeat("x", random.IntN(200)))
+		want[bucket][key] = append(want[bucket][key], text)
+		event := &value.Event{Values: []value.Value{value.Text(text)}, Given: []int32{0}}
+		must(t, w.Add(value.BucketID{Bucket: int32(bucket)}, []byte(key), event))
+		must(t, w.Flush())
+		if len(sorter.spills) > sorterSpillsMax {
+			t.Fatalf("the sorter has %d spills", len(sorter.spills))
+		}
+	}
+	for bucket, texts := range want {
+		events := sorter.Sorted(value.BucketID{Bucket: int32(bucket)}, 1)
+		for _, key := range slices.Sorted(maps.Keys(texts)) {
+			got := string(events.NextKey())
+			if got != key || !slices.Equal(readWithRewinds(events, random), texts[key]) {
+				t.Fatalf("got the key %q, want %q with the events that it was given", got, key)
+			}
+		}
+		if key := events.NextKey(); key != nil || events.Err() != nil {
+			t.Fatalf("the events end with the key %q and the error %v", key, events.Err())
+		}
+	}
+}
+
+func TestOneEventThatIsNotRevocableIsNoticed(t *testing.T) {
+	for _, isSpilled := range []bool{false, true} {
+		var earlier, buffer Buffer
+		var batch Batch
+		for bucket := range int32(2) {
+			event := &value.Event{Lineage: value.Lineage{Role: value.Sole}}
+			batch.Add(value.BucketID{Bucket: bucket}, []byte("key"), event)
+		}
+		buffer.Add(&batch)
+		addText(&earlier, 1, "other key", "text", value.Origin{})
+		buffer.ComeAfter(&earlier)
+		if isSpilled {
+			must(t, spillTo(&earlier, t.TempDir()))
+			must(t, spillTo(&buffer, t.TempDir()))
+		}
+		for bucket, want := range []bool{true, false} {
+			if got := buffer.Sorted(value.BucketID{Bucket: int32(bucket)}, 1).AreRevocable; got != want {
+				t.Errorf("bucket %d (spilled: %t): AreRevocable is %t", bucket, isSpilled, got)
+			}
+		}
+		earlier.Release()
+		buffer.Release()
+	}
+}
+
 func TestABufferTakesMemoryInProportionToItsEvents(t *testing.T) {
 	var buffer Buffer
 	defer buffer.Release()
@@ -136,7 +194,7 @@ func BenchmarkBuffer(b *testing.B) {
 		Values: slices.Repeat([]value.Value{value.Int(1 << 50)}, 10),
 		Given:  []int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9},
 	}
-	for _, spills := range []int{0, 8} {
+	for _, spills := range []int{0, 8, 256} {
 		b.Run(fmt.Sprint("spills=", spills), func(b *testing.B) {
 			random := rand.New(rand.NewPCG(1, 1))
 			key := make([]byte, 8)

@@ -1,9 +1,7 @@
 package lsm
 
 import (
-	"bytes"
 	"cmp"
-	"slices"
 
 	"merger/internal/base/radix"
 	"merger/internal/value"
@@ -18,21 +16,20 @@ const prefetchEvents = 16
 type Events struct {
 	// Keys estimates the number of distinct keys. A key counts once for each spill that holds it, and once for memory.
 	Keys int64
+	// AreRevocable is set only if every event has a revocable role.
+	AreRevocable bool
 
-	// cursors has a cursor for each spill and for the memory, in the order of arrival. A cursor is removed when it has
-	// no more events.
-	cursors []*cursor
-	// keyPrefixes holds the first 8 bytes of each cursor's next key. There are few cursors, so scanning this slice for
-	// its minimum is faster than a priority queue.
-	keyPrefixes []uint64
+	// The tournament has a cursor for each spill and for the memory, in the order of arrival.
+	tournament
 	// key is the current key.
 	key []byte
-	// keyNumber counts the calls of NextKey.
-	keyNumber int
 	// withKey lists the indexes of the cursors that have events of the current key.
 	withKey []int
 	// current is an index in withKey. The cursors before that index have returned all their events of the key.
 	current int
+	// leftBlocks holds blocks that the cursors have left during the current key. The key's strings may still point into
+	// them, so they are reused only after the key.
+	leftBlocks [][]byte
 
 	cuts []value.Origin
 	// skips is the function that Buffer.Skip was given, or nil.
@@ -45,10 +42,10 @@ type Events struct {
 // cursor iterates over one bucket's sorted events, either in an arena or in a spill.
 type cursor struct {
 	place place
-	// key is the key of the event at place, or nil at the end.
+	// event is the encoded event at place.
+	event []byte
+	// key is the key of that event, or nil at the end.
 	key []byte
-	// afterKey is the rest of the event at place.
-	afterKey []byte
 	// keyStart is the place of the first event of the merge's current key.
 	keyStart place
 
@@ -59,24 +56,18 @@ type cursor struct {
 	prefetchSum byte
 
 	// These fields are for a spill.
-	spill  *spill
-	blocks []block
-	// eventBytes is the length of the event at place.
-	eventBytes int
-	// loaded holds the block whose index is loadedIndex.
-	loaded      []byte
-	loadedIndex int
-	// loadedAtKey is the merge's keyNumber when the block was loaded.
-	loadedAtKey int
-	// previous holds the block that was loaded before. Strings of the current key's events may still point into it.
-	previous []byte
+	spill   *spill
+	section *spillSection
+	// block is the block that starts at the offset blockStart in the spill's file, or nil.
+	block      []byte
+	blockStart int64
 }
 
 // place locates an event within a cursor.
 type place struct {
-	// index is the index of the event in an arena's refs, or of the event's block in a spill.
-	index int
-	// offset is the event's offset in its block.
+	// index is the index of the event in an arena's refs, or the offset of the event's block in a spill's file.
+	index int64
+	// offset is the event's offset among the events of its block.
 	offset int
 }
 
@@ -87,64 +78,68 @@ func (c *cursor) eventInArena(index int) []byte {
 	return firstEvent(c.arena.pageFrom(c.refs[index].Ref))
 }
 
-func (e *Events) addCursor(c *cursor, keys int64) {
-	c.loadedIndex = -1
-	e.seek(c, place{})
+func (e *Events) addCursor(c *cursor, start place, summary eventSummary, keys int64) {
+	e.seek(c, start)
 	e.Keys += keys
-	e.withKey = append(e.withKey, len(e.cursors)) // So the first NextKey reads the cursor's key prefix.
+	e.AreRevocable = e.AreRevocable && !summary.hasIrrevocable
 	e.cursors = append(e.cursors, c)
-	e.keyPrefixes = append(e.keyPrefixes, 0)
 }
 
 // seek moves a cursor to the first event at or after a place, and skips the events that Buffer.Cut has dropped.
 func (e *Events) seek(c *cursor, to place) {
 	c.place = to
-	if c.arena != nil && to.index < len(c.refs) {
-		c.key, c.afterKey = cutKey(c.eventInArena(to.index))
-		return
-	}
-	for c.place.index < len(c.blocks) {
-		if c.place.index != c.loadedIndex {
-			if err := e.loadBlock(c); err != nil {
-				e.err = cmp.Or(e.err, err)
-				break
-			}
-		}
-		if c.place.offset == len(c.loaded) {
-			c.place = place{index: c.place.index + 1}
-			continue
-		}
-		event := firstEvent(c.loaded[c.place.offset:])
-		c.eventBytes = len(event)
-		if e.cuts == nil || !isCut(event, e.cuts) {
-			c.key, c.afterKey = cutKey(event)
-			return
-		}
-		c.place.offset += c.eventBytes
+	if c.arena == nil {
+		c.event = e.eventInSpill(c)
+	} else if int(to.index) < len(c.refs) {
+		c.event = c.eventInArena(int(to.index))
+	} else {
+		c.event = nil
 	}
 	c.key = nil
-	c.afterKey = nil
+	if c.event != nil {
+		c.key, _ = cutKey(c.event)
+	}
 }
 
-// loadBlock reads the block at the cursor's place, into the memory of the previous block if that is free.
-func (e *Events) loadBlock(c *cursor) error {
-	if c.loadedAtKey == e.keyNumber {
-		// The current key has events in the previous block too. That memory is left to Go's garbage collector.
-		c.previous = nil
+// eventInSpill moves a cursor over the events that have been cut, and returns its event, or nil at the end.
+func (e *Events) eventInSpill(c *cursor) []byte {
+	for c.place.index < c.section.end {
+		if c.block == nil || c.blockStart != c.place.index {
+			e.leaveBlock(c)
+			block, err := c.spill.readBlock(c.section, c.place.index)
+			if err != nil {
+				e.err = cmp.Or(e.err, err)
+				return nil
+			}
+			c.block = block
+			c.blockStart = c.place.index
+		}
+		rest := c.block[blockHeaderBytes+c.place.offset:]
+		if len(rest) == 0 {
+			c.place = place{index: c.blockStart + int64(len(c.block))}
+			continue
+		}
+		event := firstEvent(rest)
+		if e.cuts == nil || !isCut(event, e.cuts) {
+			return event
+		}
+		c.place.offset += len(event)
 	}
-	data, err := c.spill.read(c.previous, c.blocks[c.place.index])
-	if err != nil {
-		return err
-	}
-	c.previous = c.loaded
-	c.loaded = data
-	c.loadedIndex = c.place.index
-	c.loadedAtKey = e.keyNumber
+	e.leaveBlock(c)
 	return nil
 }
 
+func (e *Events) leaveBlock(c *cursor) {
+	// One key may have any number of blocks. The garbage collector frees those beyond the first few.
+	const leftBlocksMax = 16
+	if c.block != nil && len(e.leftBlocks) < leftBlocksMax {
+		e.leftBlocks = append(e.leftBlocks, c.block)
+	}
+	c.block = nil
+}
+
 // NextKey moves to the next key and returns that key, or nil at the end. Next must have returned all events of the
-// current key.
+// current key. The key is valid until the next call of NextKey.
 func (e *Events) NextKey() []byte {
 	for {
 		key := e.nextKey()
@@ -161,79 +156,59 @@ func (e *Events) NextKey() []byte {
 
 // nextKey is NextKey, but also stops at a key whose events are all skipped.
 func (e *Events) nextKey() []byte {
-	// Only the cursors that had the last key have moved.
-	for _, i := range slices.Backward(e.withKey) {
-		if key := e.cursors[i].key; key != nil {
-			e.keyPrefixes[i] = eightBytesAt(key, 0)
-		} else {
-			e.cursors = slices.Delete(e.cursors, i, i+1)
-			e.keyPrefixes = slices.Delete(e.keyPrefixes, i, i+1)
-		}
+	for _, block := range e.leftBlocks {
+		bytePool.Put(block)
 	}
+	e.leftBlocks = e.leftBlocks[:0]
+	e.update(e.withKey)
 	e.withKey = e.withKey[:0]
 	e.current = 0
-	e.keyNumber++
-	if len(e.cursors) == 0 || e.err != nil {
+	if e.err != nil {
 		return nil
 	}
-	lowest := slices.Min(e.keyPrefixes)
-	// The loop writes every index and counts only the matches, so that it compiles without a branch.
-	withPrefix := e.withKey[:len(e.cursors)]
-	matches := 0
-	for i, prefix := range e.keyPrefixes {
-		withPrefix[matches] = i
-		if prefix == lowest {
-			matches++
-		}
+	e.withKey = e.appendLowest(e.withKey, 1)
+	if len(e.withKey) == 0 {
+		return nil
 	}
-	e.withKey = withPrefix[:matches]
 	e.key = e.cursors[e.withKey[0]].key
-	if matches > 1 && len(e.key) > 8 {
-		e.compareWholeKeys()
-	}
 	for _, i := range e.withKey {
 		e.cursors[i].keyStart = e.cursors[i].place
 	}
 	return e.key
 }
 
-// compareWholeKeys narrows withKey from the cursors with the lowest key prefix to the cursors with the lowest key.
-func (e *Events) compareWholeKeys() {
-	others := e.withKey[1:]
-	e.withKey = e.withKey[:1]
-	for _, i := range others {
-		switch bytes.Compare(e.cursors[i].key, e.key) {
-		case -1:
-			e.withKey = append(e.withKey[:0], i)
-			e.key = e.cursors[i].key
-		case 0:
-			e.withKey = append(e.withKey, i)
-		}
-	}
-}
-
 // Next returns the current key's next event, or nil if the key has no more. The event is valid until the next call of
 // Next. Its strings are valid until the next call of NextKey.
 func (e *Events) Next() *value.Event {
-	for e.current < len(e.withKey) {
-		c := e.cursors[e.withKey[e.current]]
-		if c.key == nil {
-			return nil // Rewind has failed to read a block again, which Err reports.
-		}
-		decodeEvent(c.afterKey, &e.event)
-		if c.arena != nil {
-			e.seek(c, place{index: c.place.index + 1})
-		} else {
-			e.seek(c, place{index: c.place.index, offset: c.place.offset + c.eventBytes})
-		}
-		if c.key == nil || string(c.key) != string(e.key) {
-			e.current++
-		}
+	for encoded := e.nextEncoded(); encoded != nil; encoded = e.nextEncoded() {
+		_, afterKey := cutKey(encoded)
+		decodeEvent(afterKey, &e.event)
 		if e.skips == nil || !e.skips(&e.event) {
 			return &e.event
 		}
 	}
 	return nil
+}
+
+// nextEncoded is Next without decoding and without Buffer.Skip.
+func (e *Events) nextEncoded() []byte {
+	if e.current == len(e.withKey) {
+		return nil
+	}
+	c := e.cursors[e.withKey[e.current]]
+	event := c.event
+	if event == nil {
+		return nil // Rewind has failed to read a block again, which Err reports.
+	}
+	if c.arena != nil {
+		e.seek(c, place{index: c.place.index + 1})
+	} else {
+		e.seek(c, place{index: c.place.index, offset: c.place.offset + len(event)})
+	}
+	if c.key == nil || string(c.key) != string(e.key) {
+		e.current++
+	}
+	return event
 }
 
 // NextOf is like Next if the next event was computed from the source's record at origin. Otherwise it returns nil and

@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"slices"
 	"sync"
 
 	"merger/internal/value"
@@ -10,6 +11,13 @@ import (
 const (
 	writerEventsMax = 1024
 	writerBytesMax  = 256 << 10
+)
+
+// A reader holds a block of each spill in memory, and each spill is an open file. So when a sorter has more than
+// sorterSpillsMax spills, it merges spillsPerMerge of them into one.
+const (
+	sorterSpillsMax = 256
+	spillsPerMerge  = 32
 )
 
 // Sorter sorts events, which are rows on their way to a table. It is a Buffer that spills by itself: it moves the
@@ -71,5 +79,37 @@ func (w *SorterWriter) Flush() error {
 		return nil
 	}
 	writeSpill := sorter.Detach()
-	return writeSpill(sorter.Folder)
+	if err := writeSpill(sorter.Folder); err != nil || len(sorter.spills) <= sorterSpillsMax {
+		return err
+	}
+	return sorter.mergeSpills()
+}
+
+// mergeSpills merges the spills that are smallest together. They must be neighbours, to keep the order of arrival.
+func (s *Sorter) mergeSpills() error {
+	var first int
+	var bytes, fewestBytes int64
+	for last, spilled := range s.spills {
+		bytes += spilled.fileBytes
+		from := last + 1 - spillsPerMerge
+		if from < 0 {
+			continue
+		}
+		if from == 0 || bytes < fewestBytes {
+			first = from
+			fewestBytes = bytes
+		}
+		bytes -= s.spills[from].fileBytes
+	}
+	inputs := s.spills[first:][:spillsPerMerge]
+	merged := &spill{}
+	if err := merged.merge(inputs); err != nil {
+		merged.close()
+		return err
+	}
+	for _, input := range inputs {
+		input.close()
+	}
+	s.spills = slices.Replace(s.spills, first, first+spillsPerMerge, merged)
+	return nil
 }

@@ -68,8 +68,12 @@ func (f *Folder) Fold(row *value.Row, found bool, events *lsm.Events, reread fun
 		return false, err
 	}
 	start := events.Mark()
-	f.hasRevocable = false
-	for event := events.Next(); event != nil; event = events.Next() {
+	f.hasRevocable = events.AreRevocable
+	for !events.AreRevocable {
+		event := events.Next()
+		if event == nil {
+			break
+		}
 		if event.Lineage.Role.IsRevocable() {
 			f.hasRevocable = true
 			continue

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"merger/engine/lsm"
 	"merger/internal/base/radix"
 	"merger/internal/paimon"
@@ -17,17 +19,68 @@ import (
 //   - In a file that no compaction has written, the sequence numbers are consecutive, so a subtraction suffices.
 //   - A file that a compaction has written has a position index in local state, from sequence number to position.
 
-// markDeleted adds rows of some files to the deletion vectors. The Key of each of rows is a sequence number. It returns
-// how many of the rows had not been marked before.
+// sequencesPerBatch is how many sequence numbers are sorted, or looked up, at once.
+const sequencesPerBatch = 32 << 10
+
+// sequenceSet collects the sequence numbers of rows, in any order. One commit may replace many millions of rows, so the
+// set keeps them in a compressed bitmap.
+type sequenceSet struct {
+	// count is the number of calls of add.
+	count  int
+	bitmap roaring64.Bitmap
+	// pending holds the numbers that are not in the bitmap yet, as keys. The bitmap takes sorted numbers much faster.
+	pending []radix.Pair
+	// These are reused by flush.
+	scratch []radix.Pair
+	sorted  []uint64
+}
+
+func (s *sequenceSet) add(sequence int64) {
+	s.count++
+	s.pending = append(s.pending, radix.Pair{Key: uint64(sequence)})
+	if len(s.pending) == sequencesPerBatch {
+		s.flush()
+	}
+}
+
+func (s *sequenceSet) flush() {
+	s.scratch = slices.Grow(s.scratch, len(s.pending))
+	radix.Sort(s.pending, s.scratch[:len(s.pending)])
+	s.sorted = s.sorted[:0]
+	for _, pair := range s.pending {
+		s.sorted = append(s.sorted, pair.Key)
+	}
+	s.bitmap.AddMany(s.sorted)
+	s.pending = s.pending[:0]
+}
+
+// markDeleted adds rows of some files to the deletion vectors. It returns how many of the rows had not been marked
+// before.
 func (w *Writer) markDeleted(
-	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, rows []radix.Pair,
+	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, rows *sequenceSet,
+	vectors paimon.DeletionVectors,
+) (marked int, err error) {
+	rows.flush()
+	var sequences []int64
+	for ascending := rows.bitmap.Iterator(); ascending.HasNext(); {
+		sequences = sequences[:0]
+		for len(sequences) < sequencesPerBatch && ascending.HasNext() {
+			sequences = append(sequences, int64(ascending.Next()))
+		}
+		count, err := w.markSorted(ctx, id, files, sequences, vectors)
+		if err != nil {
+			return 0, err
+		}
+		marked += count
+	}
+	return marked, nil
+}
+
+// markSorted is markDeleted for some ascending sequence numbers.
+func (w *Writer) markSorted(
+	ctx context.Context, id paimon.BucketID, files []*paimon.DataFile, sequences []int64,
 	vectors paimon.DeletionVectors,
 ) (int, error) {
-	radix.Sort(rows, make([]radix.Pair, len(rows)))
-	sequences := make([]int64, len(rows))
-	for i, row := range rows {
-		sequences[i] = int64(row.Key)
-	}
 	marked := 0
 	var positions []uint32
 	collect := func(_ int64, position uint32) { positions = append(positions, position) }

@@ -8,7 +8,6 @@ import (
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/base/heartbeat"
-	"merger/internal/base/radix"
 	"merger/internal/paimon"
 	"merger/internal/value"
 	"merger/sink/fold"
@@ -75,7 +74,7 @@ type bucketFold struct {
 	// vectors are the bucket's deletion vectors.
 	vectors paimon.DeletionVectors
 	// replaced holds the sequence numbers of the visible rows that now have a newer row.
-	replaced []radix.Pair
+	replaced sequenceSet
 }
 
 // foldBucket folds one bucket's events, and writes the rows that they change as a new sorted run.
@@ -185,7 +184,7 @@ func (f *bucketFold) writeRow(ctx context.Context, wasVisible bool) error {
 		f.vectors.MarkDeleted(file, position)
 	}
 	if wasVisible {
-		f.replaced = append(f.replaced, radix.Pair{Key: uint64(f.before.Sequence)})
+		f.replaced.add(f.before.Sequence)
 	}
 	if f.changelog == nil {
 		return nil
@@ -232,12 +231,12 @@ func (w *Writer) finishFold(ctx context.Context, f *bucketFold, c *change) (err 
 	if err := f.rows.Seal(f.nextSequence - 1); err != nil {
 		return err
 	}
-	marked, err := w.markDeleted(ctx, c.Base.ID, c.Base.Files, f.replaced, f.vectors)
+	marked, err := w.markDeleted(ctx, c.Base.ID, c.Base.Files, &f.replaced, f.vectors)
 	if err != nil {
 		return err
 	}
-	if marked != len(f.replaced) {
-		return w.disagree("%d rows were replaced, but %d could be marked as deleted", len(f.replaced), marked)
+	if marked != f.replaced.count {
+		return w.disagree("%d rows were replaced, but %d could be marked as deleted", f.replaced.count, marked)
 	}
 	addsTombstones := false
 	for _, file := range c.Added {

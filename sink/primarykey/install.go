@@ -10,7 +10,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"merger/checkpoint"
-	"merger/internal/base/radix"
 	"merger/internal/paimon"
 	"merger/internal/value"
 )
@@ -130,7 +129,7 @@ func atLevel(files []*paimon.DataFile, level int32) []*paimon.DataFile {
 // carryOverDeletions replaces the deletion vectors of a compaction's inputs with those of its outputs. Rows that
 // checkpoints have replaced while the compaction ran were copied as visible, and would otherwise come back.
 func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors paimon.DeletionVectors) error {
-	var replaced []radix.Pair
+	var replaced sequenceSet
 	for _, file := range slices.Concat(c.inputs...) {
 		since := vectors[file.Name]
 		if before := c.inputVectors[file.Name]; since != nil && before != nil {
@@ -142,7 +141,7 @@ func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors 
 		}
 		err := w.positions(ctx, c.base.ID, file, nil, func(sequence int64, position uint32) {
 			if since.Contains(position) {
-				replaced = append(replaced, radix.Pair{Key: uint64(sequence)})
+				replaced.add(sequence)
 			}
 		})
 		if err != nil {
@@ -152,13 +151,13 @@ func (w *Writer) carryOverDeletions(ctx context.Context, c *compaction, vectors 
 	for name, deleted := range c.outputVectors {
 		vectors[name] = deleted.Clone()
 	}
-	marked, err := w.markDeleted(ctx, c.base.ID, c.outputs, replaced, vectors)
+	marked, err := w.markDeleted(ctx, c.base.ID, c.outputs, &replaced, vectors)
 	if err != nil {
 		return err
 	}
-	if marked != len(replaced) {
+	if marked != replaced.count {
 		return w.disagree("%d rows were replaced during a compaction, but %d could be marked as deleted",
-			len(replaced), marked)
+			replaced.count, marked)
 	}
 	return nil
 }

@@ -98,13 +98,15 @@ func (l *leaf) compress(e *pageEncoder) (err error) {
 		e.compressed = appendHuffmanFrame(e.compressed[:0], e.body, &e.huffman)
 		return nil
 	}
-	if e.codec != zstdCodec || len(e.body) < 2*sampleBytes {
+	// A sample of a short page pays only if more pages follow, as they do when a writer has little memory.
+	isWorthSampling := len(e.body) >= 2*sampleBytes || (!e.isSinglePageFile && len(e.body) >= 2*huffmanBytesMin)
+	if e.codec != zstdCodec || !isWorthSampling {
 		e.compressed, err = e.codec.Encode(e.compressed, e.body)
 		return err
 	}
 	l.pagesUntilZstdTrial--
 	if l.pagesUntilZstdTrial < 0 {
-		sample := e.body[len(e.body)-sampleBytes:]
+		sample := e.body[max(0, len(e.body)-sampleBytes):]
 		e.compressed, err = e.codec.Encode(e.compressed, sample)
 		if err != nil {
 			return err

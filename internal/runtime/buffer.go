@@ -249,6 +249,16 @@ func (b *buffer) isEmpty() bool {
 	return b.pending.isEmpty()
 }
 
+// recordCount returns the number of records that the pending checkpoint covers.
+func (b *buffer) recordCount() (count int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, records := range b.pending.records {
+		count += records
+	}
+	return count
+}
+
 // take returns the pending checkpoint and starts the next. The caller must release the checkpoint, even after an error.
 func (b *buffer) take() (*pendingCheckpoint, error) {
 	b.mu.Lock()

@@ -32,18 +32,23 @@ var ordersKey = streamKey{"events", source.Stream{Topic: "orders"}}
 // Each batch is as large as a buffer may be, and so is spilled if that is possible.
 func TestABufferEndsACheckpointAtItsBounds(t *testing.T) {
 	const batchBytes = 1 << 20
+	const nearlyFull = checkpointBytes - batchBytes*5/2
 	d := deliveryOf(strings.Repeat("x", batchBytes))
 	cases := []struct {
 		name      string
 		freeBytes int64
 		// otherFiles is the number of spills that other tables have.
 		otherFiles int64
+		// These are what the checkpoint counts as spilled before the first batch.
+		earlierSpills, earlierBytes int64
 		// missing is appended to the spill folder.
 		missing string
 		// batches is the number of batches that fill the checkpoint.
 		batches int64
 	}{
-		{name: "the most spills", freeBytes: 1 << 40, batches: spillsMax + 1},
+		{name: "the most spills", freeBytes: 1 << 40, earlierSpills: spillsMax - 2, batches: 3},
+		{name: "the most bytes", freeBytes: 1 << 40, earlierSpills: spillsMin, earlierBytes: nearlyFull, batches: 3},
+		{name: "large spills", freeBytes: 1 << 40, earlierSpills: spillsMin - 3, earlierBytes: 1 << 33, batches: 4},
 		{name: "the most open files", freeBytes: 1 << 40, otherFiles: spillFilesMax - 2, batches: 3},
 		{name: "a small disk", freeBytes: diskDivisor * batchBytes * 7 / 2, batches: 4},
 		{name: "a full disk", batches: 1},
@@ -54,8 +59,10 @@ func TestABufferEndsACheckpointAtItsBounds(t *testing.T) {
 			pool := memory.NewPool(3 * batchBytes)
 			spills := newSpillArea(t.TempDir() + c.missing)
 			spills.freeBytes = func() int64 { return c.freeBytes }
-			spills.files.Store(c.otherFiles)
+			spills.files.Store(c.otherFiles + c.earlierSpills)
 			b := newBuffer(pool, spills, zap.NewNop())
+			b.pending.spillCount = c.earlierSpills
+			b.pending.spilledBytes = c.earlierBytes
 			for i := range c.batches {
 				if len(b.full) > 0 {
 					t.Fatalf("it is full after %d batches", i)

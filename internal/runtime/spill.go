@@ -14,9 +14,14 @@ import (
 // checkpoint. When the memory pool runs short, a buffer spills: it sorts its events into a temporary file, a spill.
 
 const (
-	// spillsMax bounds the spills of one checkpoint, and so the disk space that the checkpoint takes. The bound is high
-	// because large checkpoints are cheap: a row is written once, however many events it has had.
-	spillsMax = 40
+	// A checkpoint may spill spillsMin times, or more often until it has spilled checkpointBytes. That bounds its disk
+	// space, and the time that its commit takes. The bound is high because large checkpoints are cheap: a row is
+	// written once, however many events it has had. It is no lower for a job with little memory, whose tables are just
+	// as large.
+	spillsMin       = 40
+	checkpointBytes = 4 << 30
+	// spillsMax bounds the memory of a commit, which holds a block of each spill.
+	spillsMax = 256
 	// spillFilesMax bounds the spills of all tables together, since each spill is an open file.
 	spillFilesMax = 2000
 	// diskDivisor limits the spills of a checkpoint to a fraction of the free disk space. The rest is for the rows that
@@ -53,6 +58,7 @@ type spillState struct {
 
 func (a *spillArea) hasRoom(s *spillState, bytes int64) bool {
 	return s.spillCount < spillsMax &&
+		(s.spillCount < spillsMin || s.spilledBytes+bytes <= checkpointBytes) &&
 		a.files.Load() < spillFilesMax &&
 		s.spilledBytes+bytes <= a.freeBytes()/diskDivisor
 }

@@ -62,9 +62,11 @@ type writer struct {
 
 	// checkpoints ticks at the checkpoint interval. It is nil until the table is first claimed.
 	checkpoints *time.Ticker
-	// hasTicked is set once the ticker has been changed from the delay of the first checkpoint to the checkpoint
-	// interval.
+	// hasTicked is set while the ticker has the checkpoint interval, and not the delay of the first checkpoint or of
+	// one that has been put off.
 	hasTicked bool
+	// readsOnUntil is the time until which a job that is behind its sources puts the next checkpoint off.
+	readsOnUntil time.Time
 	// commitsWhenCaughtUp is set until the first checkpoint of an endless job that has written the table before. The
 	// table has been stale while the job was away, so that checkpoint is taken as soon as the job has read all waiting
 	// records, without waiting for the interval.
@@ -156,6 +158,11 @@ func (w *writer) run(ctx context.Context, caughtUp, readingEnded <-chan struct{}
 			w.checkpoints.Reset(interval)
 			err = w.checkpointAndMaintain(ctx)
 		case <-w.checkpoints.C:
+			if w.shouldReadOn() {
+				w.hasTicked = false
+				w.checkpoints.Reset(min(interval, caughtUpInterval))
+				continue
+			}
 			if !w.hasTicked {
 				w.hasTicked = true
 				w.checkpoints.Reset(interval)
@@ -168,11 +175,33 @@ func (w *writer) run(ctx context.Context, caughtUp, readingEnded <-chan struct{}
 
 func (w *writer) checkpointAndMaintain(ctx context.Context) error {
 	w.commitsWhenCaughtUp = false
-	err := w.inCommitSlot(ctx, func(ctx context.Context) error { return w.checkpoint(ctx, false) })
+	err := w.inCommitSlot(ctx, func(ctx context.Context) error {
+		began := time.Now()
+		err := w.checkpoint(ctx, false)
+		w.readsOnUntil = time.Now().Add(time.Since(began))
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	return w.watched(ctx, w.maintain)
+}
+
+// shouldReadOn reports whether a checkpoint that is due must be put off, because the job is catching up.
+//
+// A commit takes the cores from the reading. If slow commits followed one another, each would therefore get few events,
+// and rewrite a row for nearly each of them. So after a commit, the job reads for as long as the commit has taken, or
+// until the unread records would add little to the checkpoint.
+func (w *writer) shouldReadOn() bool {
+	if !time.Now().Before(w.readsOnUntil) {
+		return false
+	}
+	const unreadDivisor = 4
+	var unread int64
+	for _, in := range w.inputs {
+		unread += in.Lag()
+	}
+	return unread > w.buffer.recordCount()/unreadDivisor
 }
 
 // maintain publishes finished compactions, starts those that are due, and removes what has expired.

@@ -92,6 +92,7 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned
 	planned = p.plan
 	for i, statement := range statements {
 		p.relations = 0
+		p.obeyed.NarrowsNumbers = false
 		clear(p.views)
 		if s.Follows && i == len(statements)-1 {
 			p.add(p.follow(statement))

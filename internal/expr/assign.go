@@ -18,7 +18,7 @@ import (
 // If the conversion needs a CAST, Assign reports a mistake in the script at once, before any row is evaluated. As an
 // exception, a constant may fill a column of a narrower type.
 func (s Session) Assign(at sql.Pos, e *Expr, column schema.Field) *Expr {
-	if !assignable(&e.Type, &column.Type) && !isNarrowableConstant(e, column.Type) {
+	if !s.assignable(&e.Type, &column.Type) && !isNarrowableConstant(e, column.Type) {
 		target := column.Type.Nullable()
 		at.Fail("write CAST(… AS "+target.String()+"), and check the order: columns match by position",
 			"the column %s is %s, and cannot take %s", column.Name, target, e.Type.Nullable())
@@ -65,15 +65,16 @@ func (s Session) compileAssign(at sql.Pos, e *Expr, column schema.Field) *Expr {
 }
 
 // assignable reports whether INSERT converts from one type to another without a CAST.
-func assignable(from, to *schema.Type) bool {
+func (s Session) assignable(from, to *schema.Type) bool {
+	isSameFamily := (from.Kind.IsInteger() && to.Kind.IsInteger()) || (from.Kind.IsFloat() && to.Kind.IsFloat())
 	switch {
-	case from.Kind == schema.Null:
+	case from.Kind == schema.Null, s.NarrowsNumbers && isSameFamily:
 		return true
 	case from.Kind.IsNumber() && to.Kind.IsNumber():
 		// The numeric kinds are declared in the order TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL.
 		return from.Kind <= to.Kind || (from.Kind == schema.Decimal && to.Kind.IsFloat())
 	case from.Kind.IsNested():
-		fieldAssignable := func(a, b schema.Field) bool { return assignable(&a.Type, &b.Type) }
+		fieldAssignable := func(a, b schema.Field) bool { return s.assignable(&a.Type, &b.Type) }
 		return from.Kind == to.Kind && slices.EqualFunc(from.Fields, to.Fields, fieldAssignable)
 	case from.Kind.IsTimestamp():
 		return to.Kind.IsTimestamp() || (from.Kind == schema.Timestamp && isTemporal(to.Kind))

@@ -2,7 +2,6 @@ package expr
 
 import (
 	"encoding/hex"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,11 +16,9 @@ type Session struct {
 	Zone *time.Location
 	// LegacyCast makes a CAST return NULL instead of failing, like TRY_CAST.
 	LegacyCast bool
-}
-
-// IsAggregate reports whether the named function combines many rows into one value.
-func IsAggregate(name string) bool {
-	return slices.Contains([]string{"COUNT", "SUM", "MIN", "MAX"}, name)
+	// NarrowsNumbers lets Assign take a number of a wider type than the column's, if its value fits. It is set in a
+	// statement with a SUM, whose type is wider than in Flink.
+	NarrowsNumbers bool
 }
 
 // Bind resolves the names in a parsed expression, checks its types and compiles it.

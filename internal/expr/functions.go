@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -104,7 +105,7 @@ func functionOperator(node *sql.Call, session Session) *operator {
 		if closest := suggest.Closest(node.Name, Functions()); closest != "" {
 			hint = "did you mean " + closest + "? " + hint
 		}
-		node.Fail(hint, "the function %s is not supported", node.Name)
+		node.Fail(cmp.Or(hintsForOtherAggregates[node.Name], hint), "the function %s is not supported", node.Name)
 	}
 	return &operator{
 		name:     node.Name,

@@ -96,7 +96,7 @@ type Unnest struct {
 
 // TimeWindow is a call of a window table function, as in TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR)).
 type TimeWindow struct {
-	// Function is TUMBLE or HOP.
+	// Function is TUMBLE, HOP or CUMULATE. The step of CUMULATE is its Slide.
 	Function string
 	Input    *From
 	// Time is the column in DESCRIPTOR(…).

@@ -144,6 +144,8 @@ func (p *parser) refusePatternMatching() {
 var windowParameters = map[string][]string{
 	"TUMBLE": {"DATA", "TIMECOL", "SIZE", "OFFSET"},
 	"HOP":    {"DATA", "TIMECOL", "SLIDE", "SIZE", "OFFSET"},
+
+	"CUMULATE": {"DATA", "TIMECOL", "STEP", "SIZE", "OFFSET"},
 }
 
 // timeWindow parses the call of a table function, whose arguments are given by position or by name.
@@ -153,10 +155,10 @@ func (p *parser) timeWindow() *TimeWindow {
 	w := &TimeWindow{Function: strings.ToUpper(name.Name)}
 	parameters := windowParameters[w.Function]
 	switch {
-	case w.Function == "SESSION" || w.Function == "CUMULATE":
+	case w.Function == "SESSION":
 		name.Fail("group by TUMBLE or HOP instead", "%s windows are not supported", w.Function)
 	case parameters == nil:
-		name.Fail("FROM takes TUMBLE, HOP and UNNEST", "the table function %s is not supported", name.Name)
+		name.Fail("FROM takes TUMBLE, HOP, CUMULATE and UNNEST", "the table function %s is not supported", name.Name)
 	}
 	usage := w.Function + " takes " + strings.Join(parameters, ", ") + ", of which the last is optional"
 	var given []string
@@ -199,7 +201,7 @@ func (p *parser) windowArgument(w *TimeWindow, parameter string) {
 		p.expect("DESCRIPTOR", "(")
 		w.Time = p.ident()
 		p.expect(")")
-	case "SLIDE":
+	case "SLIDE", "STEP":
 		w.Slide = p.expr()
 	case "SIZE":
 		w.Size = p.expr()

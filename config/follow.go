@@ -40,13 +40,15 @@ func (p *planner) follow(statement sql.Statement) *Follow {
 	if limit, isLimit := unlimited.(*plan.Limit); isLimit {
 		unlimited = limit.Input
 	}
-	branches := plan.Branches(unlimited)
-	switch branches[0].Input.(type) {
-	case *plan.Aggregate, *plan.Sort, *plan.Limit:
-		q.Fail(hint, "a query that is followed can neither sort nor aggregate")
+	if plan.HasOperators(unlimited) || plan.NodesOf[*plan.Sort](unlimited) != nil {
+		q.Fail(hint+"; to follow a join or a group, have a job write it to a table, and follow that",
+			"a query that is followed can neither sort nor aggregate nor join")
 	}
-	table, isTable := branches[0].Relation().(*TableRelation)
-	if len(branches) != 1 || !isTable || table.System != "" || !catalog.Supports(table.Table, catalog.Follow) {
+	var table *TableRelation
+	if branches := plan.Branches(unlimited); len(branches) == 1 {
+		table, _ = branches[0].Relation().(*TableRelation)
+	}
+	if table == nil || table.System != "" || !catalog.Supports(table.Table, catalog.Follow) {
 		from.Fail("select from one table that has a primary key, or leave out --follow",
 			"only a stored table with a primary key can be followed")
 	}

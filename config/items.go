@@ -49,21 +49,14 @@ func bindItems(scope *expr.Scope, input plan.Node, items []sql.Item) *plan.Proje
 	for _, item := range items {
 		star, isStar := item.Expr.(*sql.Star)
 		if !isStar {
-			addColumn(project, itemName(item, len(project.Columns)), scope.Bind(item.Expr))
+			project.Add(itemName(item, len(project.Columns)), scope.Bind(item.Expr))
 			continue
 		}
 		for _, column := range starColumns(scope, star) {
-			addColumn(project, column.Name, column.Expr)
+			project.Add(column.Name, column.Expr)
 		}
 	}
 	return project
-}
-
-// addColumn appends a column to a projection that is being built, and returns the column's index.
-func addColumn(project *plan.Project, name string, e *expr.Expr) int {
-	project.Columns = append(project.Columns, schema.Field{Name: name, Type: e.Type})
-	project.Expressions = append(project.Expressions, e)
-	return len(project.Columns) - 1
 }
 
 // starColumns returns the columns that * or table.* stands for.

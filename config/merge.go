@@ -23,6 +23,7 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 	}
 	edit := target.edit
 	source := p.from(tableScope{home: p.current}, &s.Source)
+	checkOperators(source.node)
 	edit.Join = &plan.MergeJoin{Source: source.node}
 
 	// In the joined row, the source's columns follow the target's.
@@ -65,11 +66,11 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 	// A table records each statement that has run under an identity, so that a restart does not run it again. The paths
 	// of the source's files are part of that identity, since the same text over other files is another statement.
 	identityText := "MERGE " + s.Text
-	for _, branch := range plan.Branches(source.node) {
-		if files, isSource := branch.Relation().(*SourceRelation); isSource {
+	for _, scan := range plan.Scans(source.node) {
+		if files, isSource := scan.Relation.(*SourceRelation); isSource {
 			identityText += "\n" + files.options(p.settings)["path"]
 		}
-		p.openFiles(s.Source.Pos, branch)
+		p.openFiles(s.Source.Pos, plan.Branch{Input: scan})
 	}
 	identity := p.identifyEdit(s.Pos, identityText)
 	return &DataChange{Pos: s.Pos, Table: target.Table, Root: plan.PruneColumns(edit), Identity: identity}

@@ -9,7 +9,8 @@ import (
 
 // query binds a SELECT whose rows are printed.
 func (p *planner) query(q *sql.Query) *Query {
-	rows := p.selectRows(tableScope{home: p.current}.with(q), onlySelect(q), q.OrderBy)
+	tables := tableScope{home: p.current}.with(q)
+	rows := p.selectRows(tables, onlySelect(q), q.OrderBy)
 	root := rows.node
 	if rows.order != nil {
 		root = &plan.Sort{Input: root, Keys: rows.order}
@@ -20,6 +21,7 @@ func (p *planner) query(q *sql.Query) *Query {
 	if selected := rows.fields[:rows.width]; len(selected) < len(rows.fields) {
 		root = &plan.Project{Input: root, Columns: selected, Expressions: plan.ColumnsOf(selected)}
 	}
+	checkOperators(root)
 	return &Query{Pos: q.Pos, Root: plan.PruneColumns(root)}
 }
 
@@ -43,7 +45,37 @@ func (p *planner) selects(tables tableScope, q *sql.Query) []relation {
 		q.Fail("remove the clause; to choose which event of a key wins, "+
 			"set the table's 'sequence.field' or a sequence group", "an INSERT takes ORDER BY only with LIMIT")
 	}
-	return p.unionParts(tables, q)
+	parts := p.unionParts(tables, q)
+	for _, part := range parts {
+		checkOperators(part.node)
+	}
+	return parts
+}
+
+// checkOperators fails if a statement's rows need an operator whose work would grow faster than its input. It must wait
+// for the whole statement, since an outer query can give a join its key, or a ROW_NUMBER its bound.
+func checkOperators(root plan.Node) {
+	if !plan.HasOperators(root) {
+		return
+	}
+	root = plan.PruneColumns(root)
+	for _, join := range slices.Backward(plan.NodesOf[*plan.Join](root)) {
+		if join.LacksKey() {
+			join.At.Fail("compare a value of each side with =, outside any OR; "+
+				"only a side with at most one row, such as an aggregate without GROUP BY, needs no equality",
+				"this join or subquery has no equality between its two sides")
+		}
+	}
+	isChanging := func(scan *plan.Scan) bool {
+		_, isStored := scan.Relation.(*TableRelation)
+		return !isStored
+	}
+	for _, rank := range plan.NodesOf[*plan.Rank](root) {
+		if rank.Count == plan.Unbounded && rank.At.Line > 0 && slices.ContainsFunc(plan.Scans(rank), isChanging) {
+			rank.At.Fail("keep the first rows of each partition, as with WHERE rn <= 10 in the outer query, or with LIMIT",
+				"over a source, the row number needs an upper bound, since one record could renumber all rows")
+		}
+	}
 }
 
 func isLimited(q *sql.Query) bool { return q.Limit >= 0 || q.Offset > 0 }
@@ -52,7 +84,7 @@ func isLimited(q *sql.Query) bool { return q.Limit >= 0 || q.Offset > 0 }
 func (p *planner) unionParts(tables tableScope, q *sql.Query) []relation {
 	tables = tables.with(q)
 	if isLimited(q) {
-		q.Fail("remove the clause", "ORDER BY and LIMIT are supported only in a query whose rows are printed")
+		return []relation{p.selectRows(tables, onlySelect(q), q.OrderBy).firstRows(q, 0)}
 	}
 	relations := make([]relation, len(q.Selects))
 	for i, s := range q.Selects {

@@ -49,7 +49,7 @@ func (r relation) visibilities() []visibility {
 // shownColumns returns the indexes of the columns that * stands for.
 func (r relation) shownColumns() (columns []int) {
 	for i, v := range r.visibilities() {
-		if !v.hidden {
+		if !v.hidden && !v.needsTable {
 			columns = append(columns, i)
 		}
 	}
@@ -92,8 +92,11 @@ func tableName(from *sql.From) string {
 func (r relation) named(from *sql.From) relation {
 	r = r.renamed(from.Columns)
 	r.visibility = r.visibilities()
-	for i := range r.visibility {
+	for i, v := range r.visibility {
 		r.visibility[i].table = tableName(from)
+		if v.needsTable {
+			r.visibility[i].table = "" // No name means such a column any more.
+		}
 	}
 	return r
 }
@@ -176,6 +179,11 @@ func (p *planner) union(at sql.Pos, fields schema.Fields, parts []plan.Node) rel
 
 // from binds a FROM clause, which is nil if the SELECT has none.
 func (p *planner) from(tables tableScope, from *sql.From) relation {
+	return p.fromWhere(tables, from, nil)
+}
+
+// fromWhere is from, given the condition that will be applied to the rows, or nil. It does not apply that condition.
+func (p *planner) fromWhere(tables tableScope, from *sql.From, where sql.Expr) relation {
 	switch {
 	case from == nil:
 		return relationOf(plan.OneEmptyRow())
@@ -187,9 +195,16 @@ func (p *planner) from(tables tableScope, from *sql.From) relation {
 		return p.subquery(tables, from.Query).named(from)
 	case from.Window != nil:
 		return p.windowRelation(from, p.from(tables, from.Window.Input)).named(from)
+	case from.Set != nil:
+		return p.setOperation(tables, from.Set)
+	case from.Unnest != nil:
+		collection := p.scope(relation{}, nil).Bind(from.Unnest.Collection)
+		node, members := unnest(from, plan.OneEmptyRow(), collection, false)
+		return members.over(picking(node, plan.Indexes(len(node.Fields()))[1:]))
+	case from.Alias != "":
+		return p.join(tables, from.Join, nil).named(from)
 	}
-	from.Fail("write a plain table", "this FROM is not supported")
-	return relation{}
+	return p.join(tables, from.Join, where)
 }
 
 // namedRelation binds a FROM that names a table, a source, a view or a WITH clause.
@@ -221,7 +236,12 @@ func (p *planner) viewRelation(view *object) relation {
 		return bound
 	}
 	p.viewDepth++
-	defer func() { p.viewDepth-- }()
+	outer := p.outer
+	p.outer = nil
+	defer func() {
+		p.viewDepth--
+		p.outer = outer
+	}()
 	if p.viewDepth > viewDepthMax {
 		view.Fail("name the view differently from the tables and views that it reads, or nest fewer views",
 			"the view %s refers to itself, or views nest too deeply", view.Name)

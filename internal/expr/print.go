@@ -99,7 +99,12 @@ func (p *printer) columnName(index int) string {
 	if index >= len(p.columnNames) || p.columnNames[index] == "" {
 		return "$" + strconv.Itoa(index)
 	}
-	return sql.QuoteNameIfNeeded(p.columnNames[index])
+	// In a join, a column's name starts with that of its table.
+	parts := strings.Split(p.columnNames[index], ".")
+	if slices.ContainsFunc(parts, func(part string) bool { return sql.QuoteNameIfNeeded(part) != part }) {
+		return sql.QuoteNames(p.columnNames[index])
+	}
+	return p.columnNames[index]
 }
 
 // formatConstant prints a value as a SQL literal.

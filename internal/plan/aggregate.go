@@ -149,10 +149,10 @@ func (a *Aggregate) keyPlaces() []int {
 	return places
 }
 
-func (a *Aggregate) retracts() bool { return len(a.Calls) > 0 || Retracts(a.Input) }
+func (a *Aggregate) retracts() bool { return len(a.Calls) > 0 }
 
-func (a *Aggregate) uniqueKeys() [][]int {
+func (a *Aggregate) uniqueKeys(ofInputs [][][]int) [][]int {
 	keys := [][]int{a.keyPlaces()}
 	// GROUP BY id, name has the key id if its input has.
-	return append(keys, projectKeys(UniqueKeys(a.Input), columnsAt(a.Input.Fields(), a.Keys))...)
+	return append(keys, projectKeys(ofInputs[0], columnsAt(a.Input.Fields(), a.Keys))...)
 }

@@ -101,6 +101,15 @@ func ColumnsOf(fields schema.Fields) []*expr.Expr {
 	return columns
 }
 
+// Indexes returns the indexes of the first columns of a row: 0, 1, … count-1.
+func Indexes(count int) []int {
+	indexes := make([]int, count)
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return indexes
+}
+
 // columnsAt returns the expressions that copy some columns of a row.
 func columnsAt(fields schema.Fields, columns []int) (copies []*expr.Expr) {
 	for _, column := range columns {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"merger/internal/expr"
@@ -13,28 +14,68 @@ import (
 //	Project(select=[id, amount * 2 AS doubled])
 //	+- Filter(where=[amount > 0])
 //	   +- Scan(table default.orders, columns=[id, amount])
+//
+// An operator that has several parents is printed once, with a number by which its other parents refer to it.
 func Explain(root Node) string {
-	var text strings.Builder
-	explain(&text, root, "", "")
-	return text.String()
+	e := explainer{parents: map[Node]int{}, numbers: map[Node]int{}}
+	for node := range Nodes(root) {
+		for _, input := range node.Inputs() {
+			e.parents[input]++
+		}
+	}
+	e.explain(root, "", "")
+	return e.text.String()
+}
+
+// explainer is the state of one call of Explain.
+type explainer struct {
+	text strings.Builder
+	// parents counts the nodes that read each node.
+	parents map[Node]int
+	// numbers has the number of each shared node that has been printed.
+	numbers map[Node]int
 }
 
 // explain starts the node's own line with lead, and all lines below the node with indent.
-func explain(text *strings.Builder, node Node, lead, indent string) {
+func (e *explainer) explain(node Node, lead, indent string) {
+	if number := e.numbers[node]; number > 0 {
+		fmt.Fprintf(&e.text, "%sSame as #%d\n", lead, number)
+		return
+	}
 	d := &description{}
 	node.describe(d)
-	text.WriteString(lead + d.line() + "\n")
-	for _, detail := range d.details {
-		text.WriteString(indent + ":  " + detail + "\n")
+	line := d.line()
+	if e.parents[node] > 1 && HasOperators(node) {
+		e.numbers[node] = len(e.numbers) + 1
+		line += fmt.Sprintf(" #%d", e.numbers[node])
 	}
+	e.text.WriteString(lead + line + "\n")
+	for _, detail := range d.details {
+		e.text.WriteString(indent + ":  " + detail + "\n")
+	}
+	_, isOperator := node.(Operator)
 	inputs := node.Inputs()
 	for i, input := range inputs {
+		if isOperator && changesNothing(input) {
+			input = input.Inputs()[0]
+			e.parents[input] = max(e.parents[input], e.parents[inputs[i]])
+		}
 		if i < len(inputs)-1 {
-			explain(text, input, indent+":- ", indent+":  ")
+			e.explain(input, indent+":- ", indent+":  ")
 		} else {
-			explain(text, input, indent+"+- ", indent+"   ")
+			e.explain(input, indent+"+- ", indent+"   ")
 		}
 	}
+}
+
+// changesNothing reports whether a node is a projection that gives its input's columns under their own names.
+func changesNothing(node Node) bool {
+	project, isProject := node.(*Project)
+	if !isProject || !slices.Equal(project.Columns.Names(), project.Input.Fields().Names()) {
+		return false
+	}
+	isSame := func(a, b *expr.Expr) bool { return a.Hash() == b.Hash() }
+	return slices.EqualFunc(project.Expressions, ColumnsOf(project.Input.Fields()), isSame)
 }
 
 // description collects what a node says about itself.
@@ -124,10 +165,14 @@ func (d *description) expressions(expressions []*expr.Expr, columnNames []string
 	return texts
 }
 
-// aliased returns the text of an expression with the name of the column that it fills, unless the two are the same.
+// aliased returns the text of an expression with the name of the column that it fills, unless the two are the same. A
+// column that only gains its table's name is printed under that name, as o.id.
 func (d *description) aliased(expression, name string) string {
-	if d.forHash || strings.Trim(expression, "`") == name {
+	switch bare := strings.Trim(expression, "`"); {
+	case d.forHash, bare == name:
 		return expression
+	case strings.HasSuffix(name, "."+bare):
+		return name
 	}
 	return expression + " AS " + name
 }

@@ -14,7 +14,9 @@ import (
 // a result of PruneColumns, neither do a relation's unused columns, nor the order in which it declares its columns.
 //
 // Tables store an operator's state under the operator's hash, so the hash of a tree must never change.
-func Hash(node Node) [sha256.Size]byte {
+func Hash(root Node) [sha256.Size]byte { return bottomUp(root, hashNode) }
+
+func hashNode(node Node, hashOf func(Node) [sha256.Size]byte) [sha256.Size]byte {
 	if text, isHashed := describeOverScan(node); isHashed {
 		return sha256.Sum256(text)
 	}
@@ -28,7 +30,7 @@ func Hash(node Node) [sha256.Size]byte {
 		}
 	}
 	for _, input := range node.Inputs() {
-		text = fmt.Appendf(text, " %x", Hash(input))
+		text = fmt.Appendf(text, " %x", hashOf(input))
 	}
 	return sha256.Sum256(text)
 }

@@ -2,8 +2,10 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"merger/internal/expr"
+	"merger/internal/sql"
 	"merger/schema"
 )
 
@@ -33,12 +35,17 @@ func (k JoinKind) GivesOnlyLeft() bool { return k == SemiJoin || k == AntiJoin }
 
 // Join pairs the rows of two inputs. Two rows match if they agree in all keys and the condition is TRUE.
 type Join struct {
+	// At is the join's place in the script.
+	At          sql.Pos
 	Kind        JoinKind
 	Left, Right Node
 	// Keys may be empty, and every row then agrees with every other.
 	Keys []JoinKey
 	// Condition reads the left row's columns followed by the right row's. It is nil if the keys alone decide.
 	Condition *expr.Expr
+	// TTLs says for the left side and for the right side how long a row is kept after its last change, by a STATE_TTL
+	// hint. It is 0 for the session's default, and negative for ever.
+	TTLs [2]time.Duration
 }
 
 // JoinKey is one equality of a join. Its two columns have the same type, apart from NOT NULL and the length of a text.
@@ -56,6 +63,11 @@ func (j *Join) KeyColumns() (left, right []int) {
 		right = append(right, key.Right)
 	}
 	return left, right
+}
+
+// LacksKey reports whether the join would have to compare each row with each row of the other side.
+func (j *Join) LacksKey() bool {
+	return len(j.Keys) == 0 && !IsUniqueBy(j.Left, nil) && !IsUniqueBy(j.Right, nil)
 }
 
 // Fields implements Node.
@@ -102,6 +114,11 @@ func (j *Join) describe(d *description) {
 	}
 	d.list("on", equalities)
 	d.condition("and", j.Condition, slices.Concat(left, right).Names())
+	if d.forHash {
+		// A side that has one row for each key is stored in another way.
+		leftKey, rightKey := j.KeyColumns()
+		d.add("unique=%t,%t", IsUniqueBy(j.Left, leftKey), IsUniqueBy(j.Right, rightKey))
+	}
 }
 
 func (j *Join) narrowed(used []bool) (Node, []int) {
@@ -128,14 +145,11 @@ func (j *Join) narrowed(used []bool) (Node, []int) {
 	return narrowed, kept
 }
 
-func (j *Join) retracts() bool {
-	// A row that has no match may get one.
-	givesUnmatched := j.Kind != InnerJoin && j.Kind != SemiJoin
-	return givesUnmatched || Retracts(j.Left) || Retracts(j.Right)
-}
+// retracts is true for the joins that give a row that has no match, since the row may get one.
+func (j *Join) retracts() bool { return j.Kind != InnerJoin && j.Kind != SemiJoin }
 
-func (j *Join) uniqueKeys() (keys [][]int) {
-	leftKeys := UniqueKeys(j.Left)
+func (j *Join) uniqueKeys(ofInputs [][][]int) (keys [][]int) {
+	leftKeys := ofInputs[0]
 	if j.Kind.GivesOnlyLeft() {
 		return leftKeys
 	}
@@ -144,7 +158,7 @@ func (j *Join) uniqueKeys() (keys [][]int) {
 	isWithin := func(columns []int) func([]int) bool {
 		return func(key []int) bool { return isSubset(key, columns) }
 	}
-	rightKeys := UniqueKeys(j.Right)
+	rightKeys := ofInputs[1]
 	if !j.Kind.PadsLeft() && slices.ContainsFunc(rightKeys, isWithin(rightColumns)) {
 		keys = append(keys, leftKeys...)
 	}

@@ -113,6 +113,18 @@ type Project struct {
 	Expressions []*expr.Expr
 }
 
+// Copying returns a projection that copies each column of a node, and to which more columns can be added.
+func Copying(node Node) *Project {
+	return &Project{node, slices.Clone(node.Fields()), ColumnsOf(node.Fields())}
+}
+
+// Add appends a column to a projection that is still being built, and returns the column's index.
+func (p *Project) Add(name string, e *expr.Expr) int {
+	p.Columns = append(p.Columns, schema.Field{Name: name, Type: e.Type})
+	p.Expressions = append(p.Expressions, e)
+	return len(p.Columns) - 1
+}
+
 // Fields implements Node.
 func (p *Project) Fields() schema.Fields { return p.Columns }
 
@@ -212,13 +224,4 @@ func (l *Limit) describe(d *description) {
 }
 
 // Scans returns the scans of a tree, from left to right.
-func Scans(node Node) []*Scan {
-	if scan, isScan := node.(*Scan); isScan {
-		return []*Scan{scan}
-	}
-	var scans [][]*Scan
-	for _, input := range node.Inputs() {
-		scans = append(scans, Scans(input))
-	}
-	return slices.Concat(scans...)
-}
+func Scans(node Node) []*Scan { return NodesOf[*Scan](node) }

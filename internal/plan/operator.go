@@ -15,16 +15,20 @@ type Operator interface {
 	// narrowed returns an operator that gives at least the marked columns, and whose inputs have no column that it does
 	// not need. Kept lists the index that each of its columns has in this operator's row.
 	narrowed(used []bool) (narrowed Node, kept []int)
-	// retracts implements Retracts.
+	// retracts reports whether the operator may update or delete a row even if its inputs only gain rows.
 	retracts() bool
-	// uniqueKeys implements UniqueKeys.
-	uniqueKeys() [][]int
+	// uniqueKeys implements UniqueKeys, given the result for each input.
+	uniqueKeys(ofInputs [][][]int) [][]int
 }
 
 // HasOperators reports whether a tree holds an Operator.
-func HasOperators(node Node) bool {
-	_, isOperator := node.(Operator)
-	return isOperator || slices.ContainsFunc(node.Inputs(), HasOperators)
+func HasOperators(root Node) bool {
+	for node := range Nodes(root) {
+		if _, isOperator := node.(Operator); isOperator {
+			return true
+		}
+	}
+	return false
 }
 
 // ChangingRelation is a Relation that knows how its rows change. Any other Relation only gains rows, and has no key.
@@ -37,15 +41,20 @@ type ChangingRelation interface {
 }
 
 // Retracts reports whether a row that a tree has given may be updated or deleted when its sources have more records.
-func Retracts(node Node) bool {
-	switch node := node.(type) {
-	case *Scan:
-		relation, isChanging := node.Relation.(ChangingRelation)
-		return isChanging && relation.Retracts()
-	case Operator:
-		return node.retracts()
+func Retracts(root Node) bool {
+	for node := range Nodes(root) {
+		switch node := node.(type) {
+		case *Scan:
+			if relation, isChanging := node.Relation.(ChangingRelation); isChanging && relation.Retracts() {
+				return true
+			}
+		case Operator:
+			if node.retracts() {
+				return true
+			}
+		}
 	}
-	return slices.ContainsFunc(node.Inputs(), Retracts)
+	return false
 }
 
 // uniqueKeysMax bounds the results of UniqueKeys, since each join multiplies the keys of its sides.
@@ -53,7 +62,9 @@ const uniqueKeysMax = 16
 
 // UniqueKeys returns some sets of columns in which no two rows of a tree agree. Here NULL agrees with NULL. An empty
 // set says that the tree has at most one row.
-func UniqueKeys(node Node) (keys [][]int) {
+func UniqueKeys(root Node) [][]int { return bottomUp(root, uniqueKeysOf) }
+
+func uniqueKeysOf(node Node, keysOf func(Node) [][]int) [][]int {
 	switch node := node.(type) {
 	case *Scan:
 		if relation, isChanging := node.Relation.(ChangingRelation); isChanging && relation.UniqueKey() != nil {
@@ -64,14 +75,24 @@ func UniqueKeys(node Node) (keys [][]int) {
 			return [][]int{{}}
 		}
 	case *Filter:
-		return UniqueKeys(node.Input)
+		return keysOf(node.Input)
 	case *Project:
-		return projectKeys(UniqueKeys(node.Input), node.Expressions)
+		return projectKeys(keysOf(node.Input), node.Expressions)
 	case Operator:
-		keys = node.uniqueKeys()
-		return keys[:min(len(keys), uniqueKeysMax)]
+		return minimalKeys(node.uniqueKeys(mapInputs(node, keysOf)))
 	}
 	return nil
+}
+
+// minimalKeys returns the shortest keys, without any that contains another.
+func minimalKeys(keys [][]int) (minimal [][]int) {
+	for _, key := range slices.SortedStableFunc(slices.Values(keys), func(a, b []int) int { return len(a) - len(b) }) {
+		isImplied := slices.ContainsFunc(minimal, func(shorter []int) bool { return isSubset(shorter, key) })
+		if !isImplied && len(minimal) < uniqueKeysMax {
+			minimal = append(minimal, key)
+		}
+	}
+	return slices.Clip(minimal)
 }
 
 // IsUniqueBy reports whether no two rows of a tree can agree in some columns.

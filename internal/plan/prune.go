@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"merger/internal/expr"
@@ -13,7 +14,7 @@ import (
 // inputs of an operator such as a join lose their unused columns, since the operator stores and compares whole rows.
 // The tree must have passed through Simplify.
 func PruneColumns(root Node) Node {
-	pruned := prune(root, allColumns(root))
+	pruned := pruner{}.prune(root, allColumns(root))
 	if HasOperators(root) {
 		return Simplify(pruned)
 	}
@@ -22,8 +23,17 @@ func PruneColumns(root Node) Node {
 
 func allColumns(node Node) []bool { return slices.Repeat([]bool{true}, len(node.Fields())) }
 
+// pruner remembers what each use of an operator has become, so that a shared operator stays shared.
+type pruner map[operatorUse]Node
+
+type operatorUse struct {
+	operator Operator
+	// columns is a text that tells which columns are used.
+	columns string
+}
+
 // prune is PruneColumns for a node of which only the marked columns are used.
-func prune(node Node, used []bool) Node {
+func (p pruner) prune(node Node, used []bool) Node {
 	switch n := node.(type) {
 	case *Scan:
 		return &Scan{n.Relation, used}
@@ -34,19 +44,32 @@ func prune(node Node, used []bool) Node {
 		}
 		return pruned
 	case Operator:
-		narrowed, kept := n.narrowed(used)
-		if len(kept) == len(used) {
-			return narrowed
+		use := operatorUse{n, fmt.Sprint(used)}
+		if p[use] == nil {
+			p[use] = p.pruneOperator(n, used)
 		}
-		return restorePlaces(narrowed, kept, n.Fields())
+		return p[use]
 	case *Project:
 		node = &Project{n.Input, n.Columns, nullUnused(n.Expressions, used)}
 	}
 	inputs := slices.Clone(node.Inputs())
 	for i, input := range inputs {
-		inputs[i] = prune(input, usedOfInput(node, i, used))
+		inputs[i] = p.prune(input, usedOfInput(node, i, used))
 	}
 	return node.withInputs(inputs)
+}
+
+func (p pruner) pruneOperator(operator Operator, used []bool) Node {
+	if rank, isRank := operator.(*Rank); isRank && rank.Count == Unbounded && rank.GivesNumber && !used[len(used)-1] {
+		// Nothing reads the row numbers.
+		return p.prune(restorePlaces(rank.Input, Indexes(len(used)-1), rank.Fields()), used)
+	}
+	narrowed, kept := operator.narrowed(used)
+	narrowed = narrowed.withInputs(mapInputs(narrowed, func(input Node) Node { return p.prune(input, allColumns(input)) }))
+	if len(kept) == len(used) {
+		return narrowed
+	}
+	return restorePlaces(narrowed, kept, operator.Fields())
 }
 
 // usedOfInput marks the columns of one input that a node needs, if the marked columns of its own result are used.
@@ -69,7 +92,7 @@ func usedOfInput(node Node, input int, used []bool) []bool {
 	return allColumns(node.Inputs()[input])
 }
 
-// narrowing is an operator's input without its unused columns.
+// narrowing is an operator's input without its unused columns. The nodes below it are yet to be pruned.
 type narrowing struct {
 	input Node
 	// kept lists the places that the remaining columns had, in ascending order.
@@ -86,7 +109,7 @@ func narrow(input Node, used []bool) narrowing {
 			project.Expressions = append(project.Expressions, expr.Column(column, field.Type))
 		}
 	}
-	return narrowing{prune(Simplify(project), allColumns(project)), kept}
+	return narrowing{newSimplifier().rewrite(project), kept}
 }
 
 // place returns the new index of a column that has been kept.

@@ -12,26 +12,46 @@ import (
 //
 // in which each of the three levels may be missing. Branches splits that form into its parts. The executor can then
 // evaluate a whole stack in one step for each row, and never computes a column that an outer SELECT does not use.
-func Simplify(node Node) Node {
-	inputs := slices.Clone(node.Inputs())
-	for i, input := range inputs {
-		inputs[i] = Simplify(input)
-	}
-	return rewrite(node.withInputs(inputs))
+//
+// It also moves conditions below operators; see pushdown.go. A subtree that needs no rewriting is returned as it is, so
+// that it stays shared.
+func Simplify(root Node) Node {
+	s := newSimplifier()
+	return bottomUp(root, func(node Node, simplified func(Node) Node) Node {
+		if inputs := mapInputs(node, simplified); !slices.Equal(inputs, node.Inputs()) {
+			node = node.withInputs(inputs)
+		}
+		return s.rewrite(node)
+	})
 }
+
+// simplifier is the state of one call of Simplify.
+type simplifier struct {
+	// pushed remembers what each filter over an operator has become, so that a shared operator stays shared.
+	pushed map[filterOver]Node
+}
+
+type filterOver struct {
+	condition expr.Hash
+	operator  Operator
+}
+
+func newSimplifier() *simplifier { return &simplifier{pushed: map[filterOver]Node{}} }
 
 // rewrite applies the rule that fits a node, if there is one. The node's inputs must be simplified already, and then
 // the result is simplified too.
-func rewrite(node Node) Node {
+func (s *simplifier) rewrite(node Node) Node {
 	switch node := node.(type) {
 	case *Filter:
 		switch input := node.Input.(type) {
 		case *Filter:
-			return mergeFilters(node, input)
+			return s.mergeFilters(node, input)
 		case *Project:
-			return pushFilterBelowProject(node, input)
+			return s.pushFilterBelowProject(node, input)
 		case *UnionAll:
-			return pushIntoUnion(node, input)
+			return s.pushIntoUnion(node, input)
+		case Operator:
+			return s.pushIntoOperator(node, input)
 		}
 	case *Project:
 		switch input := node.Input.(type) {
@@ -40,24 +60,58 @@ func rewrite(node Node) Node {
 		case *Values:
 			return projectValues(node, input)
 		case *UnionAll:
-			return pushIntoUnion(node, input)
+			return s.pushIntoUnion(node, input)
 		}
 	case *UnionAll:
-		return flattenUnion(node)
+		if !isFlat(node) {
+			return flattenUnion(node)
+		}
 	}
 	return node
 }
 
+// filter applies some conjuncts to a simplified node.
+func (s *simplifier) filter(node Node, conjuncts []*expr.Expr) Node {
+	if len(conjuncts) == 0 {
+		return node
+	}
+	return s.rewrite(filtered(node, conjuncts))
+}
+
 // mergeFilters rewrites Filter(b) over Filter(a) to Filter(a AND b). The inner condition stays first, since it may
 // guard the outer one, as x <> 0 guards 1 / x > 2.
-func mergeFilters(outer, inner *Filter) Node {
-	return &Filter{inner.Input, expr.And(inner.Condition, outer.Condition)}
+func (s *simplifier) mergeFilters(outer, inner *Filter) Node {
+	return s.rewrite(&Filter{inner.Input, expr.And(inner.Condition, outer.Condition)})
 }
 
 // pushFilterBelowProject rewrites Filter over Project to Project over Filter.
-func pushFilterBelowProject(filter *Filter, project *Project) Node {
-	pushed := &Filter{project.Input, substitute(filter.Condition, project.Expressions)}
-	return project.withInputs([]Node{rewrite(pushed)})
+func (s *simplifier) pushFilterBelowProject(filter *Filter, project *Project) Node {
+	pushed := s.rewrite(&Filter{project.Input, substitute(filter.Condition, project.Expressions)})
+	if below, isProject := pushed.(*Project); isProject {
+		return mergeProjects(project, below)
+	}
+	return project.withInputs([]Node{pushed})
+}
+
+// pushIntoOperator rewrites Filter over an Operator.
+func (s *simplifier) pushIntoOperator(filter *Filter, operator Operator) Node {
+	key := filterOver{filter.Condition.Hash(), operator}
+	if known := s.pushed[key]; known != nil {
+		return known
+	}
+	var node Node = filter
+	switch operator := operator.(type) {
+	case *Join:
+		node = s.pushIntoJoin(filter, operator)
+	case *Rank:
+		node = s.pushIntoRank(filter, operator)
+	case *Unnest:
+		node = s.pushBelow(filter, operator, Indexes(len(operator.Input.Fields())))
+	}
+	if node != Node(filter) {
+		s.pushed[key] = node
+	}
+	return node
 }
 
 // mergeProjects rewrites Project over Project to one Project.
@@ -75,12 +129,26 @@ func projectValues(project *Project, values *Values) Node {
 }
 
 // pushIntoUnion rewrites a Filter or a Project over UnionAll to a UnionAll with that node over each part.
-func pushIntoUnion(node Node, union *UnionAll) Node {
+func (s *simplifier) pushIntoUnion(node Node, union *UnionAll) Node {
 	pushed := &UnionAll{}
 	for _, part := range union.Parts {
-		pushed.Parts = append(pushed.Parts, rewrite(node.withInputs([]Node{part})))
+		pushed.Parts = append(pushed.Parts, s.rewrite(node.withInputs([]Node{part})))
 	}
 	return flattenUnion(pushed)
+}
+
+// isFlat reports whether flattenUnion has nothing to do.
+func isFlat(union *UnionAll) bool {
+	followsValues := false
+	for _, part := range union.Parts {
+		_, isUnion := part.(*UnionAll)
+		_, isValues := part.(*Values)
+		if isUnion || (isValues && followsValues) {
+			return false
+		}
+		followsValues = isValues
+	}
+	return len(union.Parts) > 1
 }
 
 // flattenUnion lifts the parts of nested unions, and joins neighbouring Values. A union of one part becomes that part.

@@ -6,8 +6,8 @@ import (
 	"merger/schema"
 )
 
-// Unnest gives each input row once for each member of an ARRAY, a MAP or a MULTISET in one of its columns, followed by
-// the columns of that member.
+// Unnest gives each input row once for each member of an ARRAY or a MAP in one of its columns, followed by the columns
+// of that member.
 type Unnest struct {
 	Input Node
 	// Column is the input's column that holds the members.
@@ -61,6 +61,14 @@ func (u *Unnest) narrowed(used []bool) (Node, []int) {
 	return narrowed, kept
 }
 
-func (u *Unnest) retracts() bool { return Retracts(u.Input) }
+func (u *Unnest) retracts() bool { return false }
 
-func (u *Unnest) uniqueKeys() [][]int { return nil }
+func (u *Unnest) uniqueKeys(ofInputs [][][]int) (keys [][]int) {
+	if !u.GivesOrdinal {
+		return nil
+	}
+	for _, key := range ofInputs[0] {
+		keys = append(keys, slices.Concat(key, []int{len(u.Fields()) - 1}))
+	}
+	return keys
+}

@@ -34,7 +34,9 @@ type queryRun struct {
 
 func (s *Stage) newQueryRun(ctx context.Context, run *exec.StageRun) (*queryRun, error) {
 	q := &queryRun{ctx: ctx, stage: s, run: run, generation: generationOf(run)}
-	q.flow = flow.New(flow.Options{States: run.States, NewSorter: run.NewSorter, OnFailure: s.setAside})
+	q.flow = flow.New(flow.Options{
+		States: run.States, NewSorter: run.NewSorter, ForEach: run.ForEach, OnFailure: s.setAside,
+	})
 	queries := s.Copies.boundQueries()
 	for number := range queries {
 		query := &queries[number]

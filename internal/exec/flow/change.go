@@ -53,3 +53,14 @@ func (r receivers) Flush() (err error) {
 	}
 	return err
 }
+
+// idDropper passes changes on without their ids.
+type idDropper struct {
+	Receiver
+	output Change
+}
+
+func (d *idDropper) Receive(change *Change) error {
+	d.output = Change{Old: change.Old, New: change.New}
+	return d.Receiver.Receive(&d.output)
+}

@@ -9,7 +9,7 @@
 //	                                                  │ ▼                                    │ ▼
 //	                                             durable state                          durable state
 //
-// The operators run one after the other. Each reads its sorted input beside its state, in one pass. So the result is
+// An operator runs after those that feed it, and reads its sorted input beside its state, in one pass. So the result is
 // always that of the whole query over all changes so far, and never that of a half-applied update.
 //
 // # Row ids
@@ -29,5 +29,6 @@
 //
 // # Concurrency
 //
-// A Flow serves one run. Different goroutines may feed its scans, each through a Receiver of its own.
+// A Flow serves one run. Different goroutines may feed its scans, each through a Receiver of its own. Operators that
+// do not feed one another may run concurrently.
 package flow

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"merger/engine/lsm"
@@ -147,6 +148,10 @@ func (r *exchangeReader) next() bool {
 		for event := r.events.Next(); event != nil; event = r.events.Next() {
 			r.take(value.Bytes(event.Values[0].S))
 		}
+		if len(r.oldRows) > 1 || len(r.newRows) > 1 {
+			r.failure = errors.New("two rows of a query have the same row id; this is a bug in merger")
+			return false
+		}
 		r.current.oldCells = lastOf(r.oldRows)
 		r.current.newCells = lastOf(r.newRows)
 		if r.current.oldCells != nil || r.current.newCells != nil {
@@ -158,7 +163,7 @@ func (r *exchangeReader) next() bool {
 
 func (r *exchangeReader) keepAlive() bool {
 	r.count++
-	if r.count%changesPerBeat == 0 {
+	if r.count%changesPerBeat == 0 && r.failure == nil {
 		heartbeat.Beat(r.ctx)
 		r.failure = r.ctx.Err()
 	}

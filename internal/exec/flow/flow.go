@@ -24,6 +24,9 @@ type Options struct {
 	IsOnlyRun bool
 	// NewSorter returns an empty sorter, whose BytesMax is the memory for all of the flow's sorters together.
 	NewSorter func() *lsm.Sorter
+	// ForEach calls work for each number below count, and may do so concurrently. If it is nil, the operators run one
+	// after the other.
+	ForEach func(ctx context.Context, count int, work func(context.Context, int) error) error
 	// OnFailure is told of a row that cannot be computed. If it returns nil, the flow goes on without that row. If it
 	// is nil, such a row ends the run. It must be safe for concurrent use.
 	OnFailure func(*Failure) error
@@ -39,6 +42,8 @@ type Flow struct {
 	// steps is in an order in which each operator comes after those that feed it.
 	steps  []*step
 	byName map[string]*step
+	// consumer is the step whose inputs are being added, or nil.
+	consumer *step
 	// sorters holds the sorters of all operators.
 	sorters []*lsm.Sorter
 }
@@ -69,6 +74,8 @@ type step struct {
 	// name starts the names of the operator's states.
 	name     string
 	operator operator
+	// level is above that of each step that feeds this one. The steps of one level may run concurrently.
+	level int
 	// consumers open the receivers of the operator's changes.
 	consumers []func() Receiver
 	// sorters are released once the operator has run.
@@ -146,17 +153,28 @@ func sendOneEmptyRow(to Receiver) error {
 // stepFor returns the step that computes a node. If there is none yet, it adds one, after the steps of the inputs.
 func (f *Flow) stepFor(node plan.Node, inputs []plan.Node, isNew bool, build func(*step) operator) *step {
 	name := nameOf(node)
-	if known := f.byName[name]; known != nil {
-		return known
+	s := f.byName[name]
+	if s == nil {
+		s = &step{Options: &f.options, flow: f, name: name}
+		s.operator = build(s)
+		f.addStep(s, inputs, isNew)
+		f.byName[name] = s
 	}
-	s := &step{Options: &f.options, flow: f, name: name}
-	s.operator = build(s)
+	if f.consumer != nil {
+		f.consumer.level = max(f.consumer.level, s.level+1)
+	}
+	return s
+}
+
+// addStep adds the inputs of a step, and then the step.
+func (f *Flow) addStep(s *step, inputs []plan.Node, isNew bool) {
+	outer := f.consumer
+	f.consumer = s
 	for i, input := range inputs {
 		f.Add(input, isNew, func() Receiver { return s.operator.open(i) })
 	}
-	f.byName[name] = s
+	f.consumer = outer
 	f.steps = append(f.steps, s)
-	return s
 }
 
 // newSorter returns a sorter that the flow releases once the operator has run. Call it while the operator is built.
@@ -187,17 +205,36 @@ func (f *Flow) Finish(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, s := range f.steps {
-		output := OpenAll(s.consumers)
-		if err := s.operator.run(ctx, output); err != nil {
+	for level := 0; ; level++ {
+		ready := slices.DeleteFunc(slices.Clone(f.steps), func(s *step) bool { return s.level != level })
+		if len(ready) == 0 {
+			return nil
+		}
+		if err := f.runSteps(ctx, ready); err != nil {
 			return err
 		}
-		if err := output.Flush(); err != nil {
+	}
+}
+
+func (f *Flow) runSteps(ctx context.Context, steps []*step) error {
+	if forEach := f.options.ForEach; forEach != nil {
+		return forEach(ctx, len(steps), func(ctx context.Context, i int) error { return steps[i].runOperator(ctx) })
+	}
+	for _, s := range steps {
+		if err := s.runOperator(ctx); err != nil {
 			return err
 		}
-		releaseAll(s.sorters)
 	}
 	return nil
+}
+
+func (s *step) runOperator(ctx context.Context) error {
+	defer releaseAll(s.sorters)
+	output := OpenAll(s.consumers)
+	if err := s.operator.run(ctx, output); err != nil {
+		return err
+	}
+	return output.Flush()
 }
 
 // Release frees the flow's memory and temporary files.

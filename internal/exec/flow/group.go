@@ -189,7 +189,7 @@ func (p *groupPass) finishGroup() error {
 		return err
 	}
 	if p.groups != nil {
-		if err := putOrDelete(p.groups.writer, key, encoded, p.stored != nil); err != nil {
+		if err := p.groups.putOrDelete(key, encoded, p.stored != nil); err != nil {
 			return err
 		}
 	}

@@ -171,7 +171,7 @@ func (s *joinSide) startWalk(withUnchanged bool) {
 		s.onlyRow, s.err = s.rows.Get(s.key)
 		s.hasStored = s.onlyRow != nil
 	default:
-		s.hasStored = s.rows.Seek(s.key) && bytes.HasPrefix(s.rows.Key(), s.key)
+		s.hasStored = s.rows.SeekWithin(s.key, s.key)
 	}
 }
 
@@ -181,7 +181,7 @@ func (s *joinSide) next() bool {
 		s.hasSpooled = s.changes.next()
 	}
 	if s.usedStored {
-		s.hasStored = !s.isUnique && s.input.keepAlive() && s.rows.Next() && bytes.HasPrefix(s.rows.Key(), s.key)
+		s.hasStored = !s.isUnique && s.input.keepAlive() && s.rows.Next()
 	}
 	s.usedSpooled = s.hasSpooled
 	s.usedStored = s.hasStored

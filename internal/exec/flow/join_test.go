@@ -2,12 +2,14 @@ package flow
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/value"
+	"merger/schema"
 )
 
 var joinKinds = []plan.JoinKind{
@@ -140,4 +142,18 @@ func TestJoinWritesAndGivesOnlyWhatChanges(t *testing.T) {
 			t.Errorf("%+v: got %d changes and %d entries", test, flow.received, written)
 		}
 	}
+}
+
+func TestBothZerosOfAKeyJoin(t *testing.T) {
+	left := newTestSource("l", true, "l", "a")
+	right := newTestSource("r", true, "r")
+	left.fields[1].Type.Kind = schema.Double
+	right.fields[0].Type.Kind = schema.Double
+	node := &plan.Join{Kind: plan.InnerJoin, Left: left.scan(), Right: right.scan(), Keys: []plan.JoinKey{{Left: 1}}}
+	row := testRow{value.Int(1), value.Float(0)}
+	positive := testRow{value.Float(0)}
+	negative := testRow{value.Float(math.Copysign(0, -1))}
+	flow := newTestFlow(t, node, 1<<20)
+	flow.run(map[*testSource][]Change{left: {left.set(1, row)}, right: {right.set(1, positive), right.set(2, negative)}})
+	flow.expect([]testRow{slices.Concat(row, positive), slices.Concat(row, negative)})
 }

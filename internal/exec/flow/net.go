@@ -23,8 +23,7 @@ func (f *Flow) AddNet(root plan.Node, key []int, isNew bool, open func() Receive
 		n.dropsIDs = true
 	}
 	s.operator = n
-	f.Add(root, isNew, func() Receiver { return n.open(0) })
-	f.steps = append(f.steps, s)
+	f.addStep(s, []plan.Node{root}, isNew)
 }
 
 // netting is the operator that only sorts its input. It has no state.
@@ -36,7 +35,7 @@ type netting struct {
 
 func (n *netting) open(int) Receiver {
 	if n.dropsIDs {
-		return withoutIDs{n.input.open()}
+		return &idDropper{Receiver: n.input.open()}
 	}
 	return n.input.open()
 }
@@ -54,11 +53,4 @@ func (n *netting) run(ctx context.Context, output Receiver) error {
 		}
 	}
 	return changes.err()
-}
-
-// withoutIDs passes changes on with an empty id.
-type withoutIDs struct{ Receiver }
-
-func (w withoutIDs) Receive(change *Change) error {
-	return w.Receiver.Receive(&Change{Old: change.Old, New: change.New})
 }

@@ -121,9 +121,8 @@ func (p *rankPass) readStored() error {
 	default:
 		// The rows of rest come after the last row of top. Before it, rest has only deletion markers.
 		p.isInRest = true
-		p.hasStored = p.rest.Seek(p.stored.keyAndID)
+		p.hasStored = p.rest.SeekWithin(p.prefix, p.stored.keyAndID)
 	}
-	p.hasStored = p.hasStored && bytes.HasPrefix(p.rest.Key(), p.prefix)
 	if !p.hasStored {
 		return p.rest.Err()
 	}

@@ -6,7 +6,6 @@ import (
 
 	"merger/internal/exec"
 	"merger/internal/plan"
-	"merger/internal/state"
 	"merger/internal/value"
 )
 
@@ -28,7 +27,8 @@ func newRemembering(s *step, branch plan.Branch) *remembering {
 func (r *remembering) open(int) Receiver { return r.input.open() }
 
 func (r *remembering) run(ctx context.Context, output Receiver) error {
-	return updateState(ctx, r.States, r.name+"rows", func(stored *state.Reader, writer *state.Writer) error {
+	return r.updateStates(ctx, []string{"rows"}, func(states []*openState) error {
+		stored := states[0]
 		selector := exec.NewSelector(r.branch.Filter, plan.Outputs(r.branch.Columns))
 		failures := newFailures(r.Options, r.name, r.branch)
 		inputRow := make([]value.Value, len(r.branch.Input.Fields()))
@@ -64,7 +64,7 @@ func (r *remembering) run(ctx context.Context, output Receiver) error {
 					encoded = value.AppendCells(append(encoded, 1), newRow)
 				}
 			}
-			if err := errors.Join(err, putOrDelete(writer, change.ID, encoded, before != nil)); err != nil {
+			if err := errors.Join(err, stored.putOrDelete(change.ID, encoded, before != nil)); err != nil {
 				return err
 			}
 			if isSameRow(change.Old, change.New) {

@@ -71,6 +71,17 @@ func (s *openState) delete(key []byte) error {
 	return s.writer.Delete(key)
 }
 
+// putOrDelete sets a key's value. An empty value removes the key, if it is stored.
+func (s *openState) putOrDelete(key, value []byte, isStored bool) error {
+	switch {
+	case len(value) > 0:
+		return s.put(key, value)
+	case isStored:
+		return s.delete(key)
+	}
+	return nil
+}
+
 var errDamaged = errors.New("an entry cannot be decoded; restore the table's files, or run the job with --rebuild")
 
 // damaged returns the error for an entry that cannot be decoded.

@@ -92,7 +92,7 @@ func (g *grouping) column(e *expr.Expr) int {
 	if isKnown && !e.Volatile { // Two calls of RAND give different values.
 		return column
 	}
-	column = addColumn(g.below, g.nameOf(e), e)
+	column = g.below.Add(g.nameOf(e), e)
 	if !isKnown {
 		g.columnOf[e.Hash()] = column
 	}

@@ -224,5 +224,3 @@ func (b *block) groups(s *sql.Select, items []sql.Item) (plan.Node, *expr.Scope)
 	partitioned.GroupBy = slices.Concat(s.GroupBy, b.partition)
 	return b.group(&partitioned, relation{node: b.node, fields: b.node.Fields()}, b.scope, items)
 }
-
-func isAggregateCall(call *sql.Call) bool { return expr.IsAggregate(call.Name) }

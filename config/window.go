@@ -30,7 +30,7 @@ func (p *planner) windowRelation(from *sql.From, input relation) relation {
 		if input.fields.Index(name) >= 0 {
 			from.Fail("rename that column in a view", "the input of %s already has a column %s", call.Function, name)
 		}
-		addColumn(project, name, e)
+		project.Add(name, e)
 	}
 	add("window_start", window.Start(end))
 	add("window_end", end)
@@ -61,7 +61,7 @@ func inWindows(
 	project := &plan.Project{Input: input, Columns: slices.Clone(fields), Expressions: plan.ColumnsOf(fields)}
 	ends := window.Ends(time)
 	member := schema.Field{Name: "window_end", Type: *ends.Type.Member(0)}
-	node = &plan.Unnest{Input: project, Column: addColumn(project, "window_ends", ends), Members: schema.Fields{member}}
+	node = &plan.Unnest{Input: project, Column: project.Add("window_ends", ends), Members: schema.Fields{member}}
 	return node, expr.Column(len(project.Columns), member.Type), time.Type
 }
 

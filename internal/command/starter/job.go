@@ -37,6 +37,8 @@ type plannedSource struct {
 	metadata string
 	// outputs holds the columns that the source fills, other than the table's key. The last is the sequence field's.
 	outputs []filledColumn
+	// joins is nil unless the source is its table's main source, and has foreign keys.
+	joins []plannedJoin
 }
 
 // filledColumn is a column of a table, with the expression that fills it.
@@ -124,10 +126,11 @@ func planTables(topics []*topic) (tables []*plannedTable, err error) {
 			name += "_wide"
 		}
 		table.name = takeUniqueName(takenNames, name, snakeCase(table.sources[0].name))
-		table.nameColumns()
 		tables = append(tables, table)
 	}
+	planJoins(tables)
 	for _, table := range tables {
+		table.nameColumns()
 		for _, s := range table.sources {
 			s.sqlName = takeUniqueName(takenNames, s.entity+"_topic")
 		}
@@ -197,7 +200,7 @@ func (t *plannedTable) nameColumns() {
 				names = names[1:]
 			}
 			column := schema.Field{Name: takeUniqueName(taken, names...), Type: f.Type}
-			s.outputs = append(s.outputs, filledColumn{Field: column, expression: quote(f.Name)})
+			s.outputs = append(s.outputs, filledColumn{Field: column, expression: s.field(f.Name)})
 		}
 		if s.isChild {
 			s.addChildOutputs(taken)
@@ -207,6 +210,7 @@ func (t *plannedTable) nameColumns() {
 				add(f)
 			}
 		}
+		s.addJoinedOutputs(taken)
 		add(s.fields[s.sequence])
 	}
 }

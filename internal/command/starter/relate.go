@@ -12,7 +12,8 @@ import (
 //   - If that field is the topic's whole key, the topic is one-to-one, and its fields become columns.
 //   - Otherwise the topic is a child: it may have many rows for one order, and they are collected in an array.
 //
-// Every other topic gets a table of its own. That is never wrong, whereas a wrong merge mixes unrelated rows.
+// Every other topic gets a table of its own. That is never wrong, whereas a wrong merge mixes unrelated rows. If a field
+// of a main topic holds the keys of another table's topic, the job joins that topic; see join.go.
 
 // childrenMax is the most children of one parent that a sample may show for them to be collected in an array. Each
 // change to a child rewrites the whole array.
@@ -36,6 +37,8 @@ type family struct {
 	main link
 	// others holds the links of the table's other topics.
 	others []link
+	// foreignKeys holds the links from the main topic to the topics of other tables.
+	foreignKeys []link
 	// isGuess is set unless the user has said that the topics belong together.
 	isGuess bool
 	// whyAlone says why the main topic has joined no other table. It may be empty.
@@ -57,7 +60,7 @@ func relate(topics []*topic) []*family {
 	}
 	families := map[*topic]*family{}
 	for _, t := range topics {
-		families[t] = &family{main: link{t, t.key[0], t}, isGuess: true}
+		families[t] = &family{main: link{t, t.key[0], t}, foreignKeys: links[t], isGuess: true}
 	}
 	for _, t := range topics {
 		// A topic to which others refer needs a row of its own for each key, so it joins no other table.
@@ -207,14 +210,13 @@ func (f *family) joinPeer(earlier []*family) bool {
 
 // explainSeparation says why the family's main topic has not joined another table.
 func (f *family) explainSeparation(topics []*topic, links map[*topic][]link) string {
-	if f.others != nil {
+	if f.others != nil || f.foreignKeys != nil {
 		return ""
 	}
-	const noJoin = "%s.%s refers to %s, but a job cannot join on that. Join the tables when you read them."
 	for _, t := range topics {
 		for _, l := range links[t] {
-			if l.parent == f.main.from || l.from == f.main.from {
-				return fmt.Sprintf(noJoin, t.entity, l.fieldName(), l.parent.entity)
+			if l.parent == f.main.from {
+				return fmt.Sprintf("%s.%s refers to %s.", t.entity, l.fieldName(), l.parent.entity)
 			}
 		}
 	}

@@ -79,7 +79,11 @@ func (r *Request) jobSQL(tables []*plannedTable, emptyTopics []string) string {
 // comments says what the table's rows are, and why it has no other topics.
 func (t *plannedTable) comments() (text string) {
 	if t.others == nil && t.whyAlone != "" {
-		return comment("%s has a table of its own.", t.sources[0].entity) + comment("%s", t.whyAlone)
+		text = comment("%s has a table of its own.", t.sources[0].entity) + comment("%s", t.whyAlone)
+	}
+	for _, l := range t.foreignKeys {
+		text += comment("GUESS: %s.%s is %s.%s, so the job joins that row.",
+			l.from.entity, l.fieldName(), l.parent.entity, l.parent.fields[l.parent.key[0]].Name)
 	}
 	for _, l := range t.others {
 		if t.isGuess {
@@ -216,11 +220,7 @@ func (r *Request) createSourceSQL(s *plannedSource) string {
 		}
 	}
 	if s.isChangeStream() {
-		var names []string
-		for _, column := range s.key {
-			names = append(names, s.fields[column].Name)
-		}
-		text += "  PRIMARY KEY (" + quote(names...) + ") NOT ENFORCED\n"
+		text += "  PRIMARY KEY (" + quote(s.keyNames()...) + ") NOT ENFORCED\n"
 	}
 	text += ") WITH (\n"
 	text += "  'connector' = 'kafka', 'topic' = " + sql.QuoteText(s.name)
@@ -259,7 +259,7 @@ func (t *plannedTable) insertSQL(s *plannedSource) string {
 	var expressions []string
 	for part, column := range s.tableKey {
 		f := s.fields[column]
-		expression := quote(f.Name)
+		expression := s.field(f.Name)
 		if t.key[part].Type.Kind.IsText() && !f.Type.Kind.IsText() {
 			expression = "CAST(" + expression + " AS STRING)"
 		}
@@ -270,6 +270,9 @@ func (t *plannedTable) insertSQL(s *plannedSource) string {
 		expressions = append(expressions, o.expression)
 	}
 	from := quote(s.sqlName)
+	if s.joins != nil {
+		from = s.joinSQL()
+	}
 	if s.isChild && s.isChangeStream() && !slices.Contains(s.key, s.tableKey[0]) {
 		// A database allows a child without a parent.
 		from += " WHERE " + quote(s.fields[s.tableKey[0]].Name) + " IS NOT NULL"

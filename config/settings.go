@@ -30,6 +30,8 @@ type obeyed struct {
 	checkpointInterval time.Duration
 	// dropsNulls discards a row that has a null in a NOT NULL column. By default such a row is an error.
 	dropsNulls bool
+	// stateTTL is how long a join, a group or a rank keeps a row that does not change. It is 0 for ever.
+	stateTTL time.Duration
 	// hasZone is set if the script has set a time zone.
 	hasZone bool
 }
@@ -48,6 +50,7 @@ func readSettings(r *option.Reader) (o obeyed) {
 	o.Zone = time.UTC
 	o.LegacyCast = r.Enum("table.exec.legacy-cast-behaviour", "DISABLED", "ENABLED") != "DISABLED"
 	o.checkpointInterval = r.Duration(intervalKey, 10*time.Second)
+	o.stateTTL = r.Duration("table.exec.state.ttl", 0)
 	o.dropsNulls = r.Enum("table.exec.sink.not-null-enforcer", "ERROR", "DROP") == "DROP"
 	if o.checkpointInterval < time.Millisecond {
 		r.Fail(intervalKey, "give 1 ms or more", "is too short")

@@ -70,6 +70,9 @@ func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch)
 		filled = append(filled, fields[output.Column])
 	}
 	query.Root = plan.PruneColumns(plan.Simplify(branch.Tree(filled)))
+	if ttl := p.obeyed.stateTTL; ttl > 0 {
+		query.Root = plan.WithDefaultTTL(query.Root, ttl)
+	}
 	query.checkTable()
 	job.Queries = append(job.Queries, query)
 }

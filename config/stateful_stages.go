@@ -99,6 +99,9 @@ func (q *StatefulQuery) timingNotes() (notes []string) {
 		}
 	}
 	visit(q.Root)
+	if plan.Expires(q.Root) {
+		notes = append(notes, "the query at "+q.Pos.String()+": when the rows that are older than the state's TTL go")
+	}
 	return notes
 }
 

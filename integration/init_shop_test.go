@@ -140,6 +140,8 @@ func (s *initShop) expectTheDatabasesRows() {
 			s.Errorf("%s has %v, want %v", lakeTable, got, want)
 		}
 	}
+	s.expect("SELECT COUNT(*) FROM orders_wide o LEFT JOIN customers c ON o.customer_id = c.id "+
+		"WHERE o.customer_n IS DISTINCT FROM c.n", "0")
 	for _, table := range words("items payments shipments") {
 		for _, line := range s.sql(fmt.Sprintf("SELECT id, %s AS children, %[1]s_count AS n FROM orders_wide", table)) {
 			var order struct {
@@ -178,7 +180,7 @@ func TestInitWritesAJobThatEqualsTheDatabase(t *testing.T) {
 			if strings.Contains(job, "cannot be read") {
 				t.Errorf("some messages count as unreadable:\n%s", job)
 			}
-			s.expectParts(job, "customers has a table of its own", "orders.customer_id refers to customers",
+			s.expectParts(job, "customers has a table of its own", "LEFT JOIN `customers_topic` AS `customer`",
 				"GUESS: items.order_id is orders.id", "shop.public.unused is left out", "`changed_at` TIMESTAMP(6)")
 			if hasSchemas {
 				s.expect("SELECT COUNT(*) FROM orders_wide WHERE total * 100 <> n", "0")

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"merger/internal/sql"
 	"merger/internal/value"
@@ -15,6 +16,8 @@ type Aggregate struct {
 	// Keys lists columns of the input.
 	Keys  []int
 	Calls []AggregateCall
+	// TTL is how long a group is kept after its last change, as in Join.TTLs.
+	TTL time.Duration
 }
 
 // AggregateCall is a call of an aggregate function. Its columns are those of the input.

@@ -3,6 +3,7 @@ package plan
 import (
 	"math"
 	"slices"
+	"time"
 
 	"merger/internal/expr"
 	"merger/internal/sql"
@@ -27,6 +28,8 @@ type Rank struct {
 	Count int64
 	// GivesNumber adds a last column with the row number, from 1.
 	GivesNumber bool
+	// TTL is how long a partition is kept after its last change, as in Join.TTLs.
+	TTL time.Duration
 }
 
 // Fields implements Node.

@@ -184,7 +184,7 @@ func (k *keylessPass) addAll(changes *lsm.Events, generation int64) error {
 
 func (k *keylessPass) take(change *value.Event) {
 	k.row.cells = change.Values
-	k.scanner.millis = max(k.scanner.millis, change.Millis)
+	k.scanner.times.include(change.Millis)
 }
 
 // count applies the changes of the current key to its count.

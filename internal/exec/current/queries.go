@@ -102,9 +102,10 @@ func (c *Copies) BindQueries(queries []Query, states *state.Draft, hasRead map[s
 // nameQueries gives each query its name, and returns the names. A name covers all that decides what the table stores.
 func nameQueries(queries []Query, table *catalog.Table) (names []string) {
 	counts := map[string]int{}
+	expires := anyExpires(queries)
 	for i := range queries {
 		query := &queries[i]
-		text := fmt.Sprintf("%x %d %t", plan.Hash(query.Root), query.Role, query.KeepsInputs)
+		text := fmt.Sprintf("%x %d %t %t", plan.Hash(query.Root), query.Role, query.KeepsInputs, expires)
 		for _, column := range query.Columns {
 			text += fmt.Sprint(" ", table.Schema.Fields[column].ID)
 		}
@@ -113,6 +114,11 @@ func nameQueries(queries []Query, table *catalog.Table) (names []string) {
 		names = append(names, query.name)
 	}
 	return names
+}
+
+// anyExpires reports whether a query has a time to live for some of its state.
+func anyExpires(queries []Query) bool {
+	return slices.ContainsFunc(queries, func(query Query) bool { return plan.Expires(query.Root) })
 }
 
 // isNew reports whether the query has not run since the table was created or emptied.

@@ -3,6 +3,7 @@ package current
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"sync/atomic"
 
 	"merger/engine/lsm"
@@ -24,7 +25,10 @@ type queryRun struct {
 	scans []flow.Scan
 	// generation is value.Lineage.Generation for the rows of this commit.
 	generation int64
-	// millis is the latest timestamp of the records that have reached a scan.
+	// times covers the records that have reached a scan. The mutex guards it while the sources run.
+	mu    sync.Mutex
+	times timeSpan
+	// millis is times.latest.
 	millis atomic.Int64
 	// removals takes the deletes that must precede the commit's other events, or is nil.
 	removals *lsm.Sorter
@@ -34,10 +38,14 @@ type queryRun struct {
 
 func (s *Stage) newQueryRun(ctx context.Context, run *exec.StageRun) (*queryRun, error) {
 	q := &queryRun{ctx: ctx, stage: s, run: run, generation: generationOf(run)}
-	q.flow = flow.New(flow.Options{
-		States: run.States, NewSorter: run.NewSorter, ForEach: run.ForEach, OnFailure: s.setAside,
-	})
 	queries := s.Copies.boundQueries()
+	q.flow = flow.New(flow.Options{
+		States:    run.States,
+		Expires:   anyExpires(queries),
+		NewSorter: run.NewSorter,
+		ForEach:   run.ForEach,
+		OnFailure: s.setAside,
+	})
 	for number := range queries {
 		query := &queries[number]
 		isNew := query.isNew(run.States)
@@ -86,13 +94,19 @@ func (q *queryRun) openScans(sourceName string) flow.Receiver {
 	return flow.OpenAll(openers)
 }
 
-func (q *queryRun) noteMillis(millis int64) {
-	for {
-		latest := q.millis.Load()
-		if millis <= latest || q.millis.CompareAndSwap(latest, millis) {
-			return
-		}
-	}
+// noteTimes adds the timestamps of one source's records.
+func (q *queryRun) noteTimes(times timeSpan) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.times.include(times.earliest)
+	q.times.include(times.latest)
+	q.millis.Store(q.times.latest)
+}
+
+// finish runs the operators, once all sources have fed the scans.
+func (q *queryRun) finish() error {
+	q.flow.SetClock(q.times.earliest, q.times.latest)
+	return q.flow.Finish(q.ctx)
 }
 
 func (q *queryRun) release() {

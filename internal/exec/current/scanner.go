@@ -22,8 +22,8 @@ const (
 type scanner struct {
 	source *Source
 	scans  flow.Receiver
-	// millis is the latest timestamp of the changes.
-	millis int64
+	// times covers the timestamps of the changes.
+	times timeSpan
 
 	// movesLayout is the layout that moves is for.
 	movesLayout *layout
@@ -31,6 +31,20 @@ type scanner struct {
 	// These are reused for each key.
 	oldRow, newRow []value.Value
 	change         flow.Change
+}
+
+// timeSpan is the earliest and the latest of some timestamps, in milliseconds since 1970. Both are 0 if there are none.
+type timeSpan struct{ earliest, latest int64 }
+
+// include adds a timestamp, unless it is missing.
+func (t *timeSpan) include(millis int64) {
+	if millis <= 0 {
+		return
+	}
+	t.latest = max(t.latest, millis)
+	if t.earliest == 0 || millis < t.earliest {
+		t.earliest = millis
+	}
 }
 
 func newScanner(source *Source, scans flow.Receiver) *scanner {
@@ -53,7 +67,7 @@ func (s *scanner) end(key []byte, current *row, millis int64) error {
 	if s == nil {
 		return nil
 	}
-	s.millis = max(s.millis, millis)
+	s.times.include(millis)
 	s.change.New = s.sourceRow(s.newRow, current)
 	s.change.ID = append(append(s.change.ID[:0], idOfKey), key...)
 	if s.source.ReadsSeveralTables && s.source.DeclaredKey == nil {

@@ -87,7 +87,7 @@ func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 	if err != nil {
 		return err
 	}
-	return queries.flow.Finish(ctx)
+	return queries.finish()
 }
 
 // generationOf returns value.Lineage.Generation for the rows of a commit.
@@ -167,7 +167,7 @@ func (s *Stage) runSource(ctx context.Context, queries *queryRun, copied *source
 			return err
 		}
 	}
-	queries.noteMillis(r.scanner.millis)
+	queries.noteTimes(r.scanner.times)
 	return r.scanner.scans.Flush()
 }
 

@@ -22,6 +22,8 @@ type Options struct {
 	// IsOnlyRun is set if no run has come before this one and none will follow. The scans then only add rows, and an
 	// operator need not store anything.
 	IsOnlyRun bool
+	// Expires must be set if plan.Expires holds for any plan, and must be the same in all runs.
+	Expires bool
 	// NewSorter returns an empty sorter, whose BytesMax is the memory for all of the flow's sorters together.
 	NewSorter func() *lsm.Sorter
 	// ForEach calls work for each number below count, and may do so concurrently. If it is nil, the operators run one
@@ -46,6 +48,8 @@ type Flow struct {
 	consumer *step
 	// sorters holds the sorters of all operators.
 	sorters []*lsm.Sorter
+	// earliestMillis and latestMillis are the arguments of SetClock.
+	earliestMillis, latestMillis int64
 }
 
 // Scan is one place at which a flow reads a relation.
@@ -129,7 +133,15 @@ func (f *Flow) connect(branch plan.Branch, isNew bool, open func() Receiver) {
 	case *plan.Unnest:
 		f.Add(node.Input, isNew, func() Receiver { return newUnnesting(node, open()) })
 	default:
-		s := f.stepFor(node, node.Inputs(), isNew, func(s *step) operator { return newOperator(s, node) })
+		s := f.stepFor(node, node.Inputs(), isNew, func(s *step) operator {
+			if s.Expires && plan.TTLs(node) != nil {
+				return newExpiring(s, node)
+			}
+			return newOperator(s, node)
+		})
+		if shared, expires := s.operator.(*expiring); expires {
+			shared.share(node)
+		}
 		s.consumers = append(s.consumers, open)
 	}
 }

@@ -31,6 +31,7 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 		overwrite = p.overwrite(s, table)
 	}
 
+	columnsOfQueries := mapping.columnsOfQueries(parts)
 	var all []plan.Node
 	// once has the branches that run once, as a statement, and not as part of the job.
 	var once []plan.Node
@@ -40,10 +41,10 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 			row, copies := mapping.assignBranch(selected, branch)
 			source, readsSource := branch.Relation().(*SourceRelation)
 			switch {
-			case readsSource && !isBatch:
+			case readsSource && !isBatch && !competes(table, row, columnsOfQueries):
 				feed := &Feed{Pos: selected.Pos, Table: table, Filter: branch.Filter, copies: copies}
 				branch.Columns = p.addFeed(feed, source, row)
-			case isStatefulQuery(branch) && !isBatch:
+			case (readsSource || isStatefulQuery(branch)) && !isBatch:
 				branch.Columns = completeRow(selected.Pos, p.obeyed.Session, table.Schema.Fields, row, false)
 				p.addQuery(selected.Pos, table, branch)
 			default:

@@ -127,7 +127,7 @@ func (s *Source) sharesWithSiblings(table *catalog.Table, columns []int) bool {
 		}
 	}
 	return slices.ContainsFunc(s.job.QueriesInto(table), func(query *StatefulQuery) bool {
-		return plan.Retracts(query.Root) && table.Rules.ShareInputs(columns, query.Columns)
+		return table.Rules.ShareInputs(columns, query.Columns)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"merger/internal/catalog"
+	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/value"
@@ -32,6 +33,34 @@ type StatefulQuery struct {
 // isStatefulQuery reports whether a branch of a streaming INSERT has an operator, and reads a source.
 func isStatefulQuery(branch plan.Branch) bool {
 	return branch.Input != nil && plan.HasOperators(branch.Input) && len(sourceRelations(branch.Input)) > 0
+}
+
+// columnsOfQueries returns the table's columns that each stateful query of an INSERT fills.
+func (m *columnMapping) columnsOfQueries(parts []relation) (filled [][]int) {
+	for i, part := range parts {
+		for _, branch := range plan.Branches(part.node) {
+			if isStatefulQuery(branch) {
+				row, _ := m.assignBranch(m.insert.Query.Selects[i], branch)
+				filled = append(filled, filledColumns(row))
+			}
+		}
+	}
+	return filled
+}
+
+func filledColumns(row []*expr.Expr) (columns []int) {
+	for _, output := range plan.Outputs(row) {
+		columns = append(columns, output.Column)
+	}
+	return columns
+}
+
+// competes reports whether the table picks between the values of a row and those of other rows, which fill the given
+// columns. A part of a UNION ALL that competes with a stateful query runs as such a query too, so that its rows show
+// again when the other query takes a row back.
+func competes(table *catalog.Table, row []*expr.Expr, others [][]int) bool {
+	sharesInputs := func(columns []int) bool { return table.Rules.ShareInputs(filledColumns(row), columns) }
+	return !table.Rules.RemembersHistory() && slices.ContainsFunc(others, sharesInputs)
 }
 
 func sourceRelations(node plan.Node) (relations []*SourceRelation) {
@@ -149,11 +178,11 @@ func (s *Source) ScannedColumns(table *catalog.Table) (columns []int) {
 
 // Delivery says how the result of one of the job's stateful queries reaches its table.
 func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
-	if !plan.Retracts(query.Root) {
-		return plan.Delivery{}
-	}
 	table := query.Table
 	rules := table.Rules
+	if !plan.Retracts(query.Root) && !j.competesWithRetractions(query) {
+		return plan.Delivery{}
+	}
 	var key []int
 	for _, column := range table.Schema.Fields.Indexes(table.Key) {
 		key = append(key, slices.Index(query.Columns, column))
@@ -174,6 +203,24 @@ func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
 		delivery.Role = value.Sole
 	}
 	return delivery
+}
+
+// competesWithRetractions reports whether a query's rows must show again when another SELECT takes a row back.
+func (j *Job) competesWithRetractions(query *StatefulQuery) bool {
+	rules := query.Table.Rules
+	if rules.RemembersHistory() || rules.IgnoresRetractions(query.Columns) {
+		return false
+	}
+	for _, source := range j.Sources {
+		for _, feed := range source.FeedsInto(query.Table) {
+			if source.IsChangeStream() && rules.ShareInputs(query.Columns, feed.filled()) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(j.QueriesInto(query.Table), func(other *StatefulQuery) bool {
+		return plan.Retracts(other.Root) && rules.ShareInputs(query.Columns, other.Columns)
+	})
 }
 
 // filledByOthers returns the columns that each feed and each stateful query fills in a table, except for one feed and

@@ -129,6 +129,18 @@ var statefulScripts = []struct {
 		= 7,10
 		a - 7 0 0
 		=`},
+	{"the parts of a union show again", statefulJob{"", pairsTable,
+		"INSERT INTO t SELECT DISTINCT k, v FROM p WHERE id = 1 UNION ALL SELECT k, v FROM p WHERE id = 2 " +
+			"UNION ALL SELECT id, v FROM a"}, `
+		p + 1 7 10
+		p + 2 8 20
+		= 7,10 8,20
+		a + 7 0 70
+		a + 8 0 80
+		= 7,70 8,80
+		a - 7 0 70
+		a - 8 0 80
+		= 7,10 8,20`},
 	{"a sequence group beside a plain stream", statefulJob{"",
 		"(x INT PRIMARY KEY NOT ENFORCED, total BIGINT, last INT, v INT, seen INT) WITH (" +
 			sequenceGroup("last", "total") + ", 'fields.seen.sequence-group' = 'v')",

@@ -104,7 +104,7 @@ var statefulScripts = []struct {
 		b + 2 7 5
 		= 7,10
 		b - 1 7 5
-		b - 3 7 9
+		b - 3 7 5
 		= 7,5
 		b - 2 7 5
 		b - 2 7 5

@@ -118,11 +118,17 @@ func (c *Copies) Bind(source *Source, states *state.Draft, hasGivenRows bool) er
 		}
 		c.sources = append(c.sources, copied)
 	}
+	keylessShapes := copied.keylessShapes
+	if source.IsScanned {
+		keyless, err := newKeylessShape(source, len(keylessShapes), states, c.table.Name)
+		if err != nil {
+			return err
+		}
+		keylessShapes = append(keylessShapes, keyless)
+	}
 	c.mu.Lock()
 	copied.source = source
-	if source.IsScanned {
-		copied.keylessShapes = append(copied.keylessShapes, newKeylessShape(source, len(copied.keylessShapes)))
-	}
+	copied.keylessShapes = keylessShapes
 	c.mu.Unlock()
 	copied.isObsolete.Store(!source.MayKeepCopy)
 	if source.MayKeepCopy && source.DeclaredKey != nil {

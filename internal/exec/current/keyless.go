@@ -3,18 +3,21 @@ package current
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
 
 	"merger/engine/lsm"
 	"merger/internal/base/heartbeat"
 	"merger/internal/decode"
 	"merger/internal/exec/flow"
+	"merger/internal/state"
 	"merger/internal/value"
 	"merger/schema"
 )
@@ -23,7 +26,12 @@ import (
 //
 // A row of a plain stream is never taken back, so it needs no state, and its id is its arrival. A change stream without
 // a key takes a row back by repeating its values. The state counts/SOURCE therefore counts the rows that have the same
-// values in the scanned columns, and the retraction of a row that it has not counted does nothing.
+// values, and the retraction of a row that it has not counted does nothing:
+//
+//	the scanned columns, a digest of the compared columns → count
+//
+// The compared columns are the physical columns that the source had when it was first counted. The state's description
+// lists their names.
 
 // countsPrefix starts the name of a source's counts.
 const countsPrefix = "counts/"
@@ -37,9 +45,12 @@ type keylessShape struct {
 	// columns are the scanned columns, in the order of their names. Each has a cell.
 	columns []int
 	layout  *layout
+	// compared lists the compared columns, and comparedNames has the names under which they were first counted.
+	compared      []int
+	comparedNames []string
 }
 
-func newKeylessShape(source *Source, number int) *keylessShape {
+func newKeylessShape(source *Source, number int, states *state.Draft, tableName string) (*keylessShape, error) {
 	s := &keylessShape{
 		source:  source,
 		input:   lsm.StageInput("keyless/" + strconv.Itoa(number) + "/" + source.Name),
@@ -51,7 +62,41 @@ func newKeylessShape(source *Source, number int) *keylessShape {
 		field := source.Fields[column]
 		s.layout.Columns = append(s.layout.Columns, schema.Field{Name: field.Name, Type: field.Type})
 	}
-	return s
+
+	s.comparedNames = source.Fields[:source.Width].Names()
+	name := countsPrefix + source.Name
+	if description := states.Description(name); description != nil && !states.WasEmptied(name) {
+		if err := json.Unmarshal(description, &s.comparedNames); err != nil {
+			return nil, damaged(source.Name)
+		}
+	}
+	for _, columnName := range s.comparedNames {
+		column := source.columnOnceNamed(columnName)
+		if column < 0 {
+			return nil, &ChangedQueryError{tableName, fmt.Sprintf("the source %s no longer has the column %s, "+
+				"which tells its rows apart since they have no key", source.Name, columnName)}
+		}
+		s.compared = append(s.compared, column)
+	}
+	return s, nil
+}
+
+// appendCountKey appends the key under which a row of the source is counted.
+func (s *keylessShape) appendCountKey(dst []byte, sourceRow []value.Value) []byte {
+	appendColumns := func(columns []int) {
+		for _, column := range columns {
+			t := &s.source.Fields[column].Type
+			v := sourceRow[column]
+			dst = value.AppendSortable(dst, t, v)
+			if t.Kind.IsFloat() {
+				dst = append(dst, byte(v.N>>63)) // A retraction must repeat the sign of a zero.
+			}
+		}
+	}
+	appendColumns(s.columns)
+	start := len(dst)
+	appendColumns(s.compared)
+	return binary.BigEndian.AppendUint64(dst[:start], xxhash.Sum64(dst[start:]))
 }
 
 // addKeyless buffers a change for the scans.
@@ -69,14 +114,7 @@ func (e *Encoder) addKeyless(change *decode.Change, millis int64, origin value.O
 		}
 		e.key = e.key[:0]
 		if e.source.IsChangeStream() {
-			for cell, v := range event.Values {
-				t := &e.keyless.layout.Columns[cell].Type
-				e.key = value.AppendSortable(e.key, t, v)
-				if t.Kind.IsFloat() {
-					e.key = append(e.key, byte(v.N>>63)) // A retraction must repeat the sign of a zero.
-				}
-			}
-			e.key = append(e.key, 0) // The key must not be empty, even if no column is scanned.
+			e.key = e.keyless.appendCountKey(e.key, sourceRow)
 		} else {
 			e.key = appendOrdered(appendOrdered(e.key, int64(origin.Stream)), origin.Offset)
 			e.key = appendOrdered(e.key, int64(index))
@@ -127,6 +165,11 @@ func (r *sourceRun) scanKeyless(ctx context.Context, shape *keylessShape) error 
 		return k.addAll(changes, r.generation)
 	}
 	name := countsPrefix + r.source.Name
+	description, err := json.Marshal(shape.comparedNames)
+	if err != nil {
+		return err
+	}
+	r.run.States.Describe(name, description)
 	reader, err := r.run.States.NewReader(ctx, name)
 	if err != nil {
 		return err

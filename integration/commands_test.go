@@ -18,6 +18,7 @@ func TestDemo(t *testing.T) {
 		_, sent, _ := strings.Cut(out, "add up to ")
 		l.expect("SELECT COUNT(*), SUM(paid) FROM wide", "20000,"+strings.TrimSuffix(words(sent)[0], "."))
 		l.expect("SELECT status, order_ts FROM wide WHERE id = 1", "SHIPPED,400")
+		l.expect("SELECT COUNT(*), MIN(id) FROM wide WHERE customer = 'Harbour Books'", "23,1")
 	}
 	l.write("job.sql", "-- mine")
 	_, err := peer.Output(exec.CommandContext(t.Context(), binary, "demo", "--dir", l.dir))

@@ -112,7 +112,7 @@ func (b *browser) checkLayouts(name string) {
 	}
 }
 
-// sendShopTraffic sends records to the three topics of the demo job until the test ends. Each topic's rate rises and
+// sendShopTraffic sends records to the three topics of three_topics.sql until the test ends. Each topic's rate rises and
 // falls, so that the page's charts have a shape. The payments' timestamps lag by paymentDelay, in nanoseconds.
 func (k *kafkaLake) sendShopTraffic(paymentDelay *atomic.Int64) {
 	streams := []struct{ topic, format string }{
@@ -157,7 +157,7 @@ func TestSlowPage(t *testing.T) {
 	k.env = append(k.env, "BROKERS="+k.brokers, "MERGER_HTTP_TOKEN="+password)
 	var paymentDelay atomic.Int64
 	k.sendShopTraffic(&paymentDelay)
-	job := k.write("job.sql", k.page("internal/command/demo/job.sql"))
+	job := k.write("job.sql", k.page("integration/testdata/three_topics.sql"))
 	args := []string{
 		job, "-D", "merger.on-error=dead-letter", "--group", "shop", "--group-timeout", "5m",
 	}

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -245,4 +246,17 @@ func TestATableMustNotRememberIntermediateResults(t *testing.T) {
 	} {
 		k.fails(2, []string{"check", statefulJob{"", table, sumsOfA}.write(k)}, "job.sql:6:15", phrase)
 	}
+}
+
+func TestMetricsGiveTheStateOfEachStage(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	k.create("a")
+	k.send(&kgo.Record{Topic: "a", Value: []byte(`{"op":"c","after":{"id":1,"k":7,"v":5}}`)})
+	s := k.serve(statefulJob{"SET 'execution.checkpointing.interval' = '50 ms';", pairsTable, sumsOfA}.write(k))
+	sized := regexp.MustCompile(`merger_state_bytes\{stage="(source a|aggregate [0-9a-f]{6})",table="default.t"\} [1-9]`)
+	k.eventually("the sizes of two stages", func() bool {
+		_, metrics := s.get("/metrics")
+		return len(sized.FindAllString(metrics, -1)) == 2
+	})
 }

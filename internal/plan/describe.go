@@ -78,6 +78,13 @@ func changesNothing(node Node) bool {
 	return slices.EqualFunc(project.Expressions, ColumnsOf(project.Input.Fields()), isSame)
 }
 
+// KindOf returns the name that Explain gives a node, in lower case, such as "join".
+func KindOf(node Node) string {
+	d := &description{forHash: true}
+	node.describe(d)
+	return strings.ToLower(d.name)
+}
+
 // description collects what a node says about itself.
 type description struct {
 	// forHash is set if the description is for Hash and not for people. It then has a column's index and type instead

@@ -12,6 +12,7 @@ import (
 
 	"merger/config"
 	"merger/internal/catalog/deadletter"
+	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/plan"
 	"merger/internal/runtime/status"
@@ -54,9 +55,15 @@ func (w *writer) sourcesFilling(columns []int) []string {
 	fills := func(feed *config.Feed) bool {
 		return slices.ContainsFunc(feed.Outputs, isAmongColumns) && feed.Table.Location() == location
 	}
+	var scanned []*config.Source
+	for _, query := range w.job.plan.QueriesInto(w.table) {
+		if slices.ContainsFunc(query.Columns, func(column int) bool { return slices.Contains(columns, column) }) {
+			scanned = append(scanned, query.Sources...)
+		}
+	}
 	names := []string{}
 	for _, in := range w.inputs {
-		if slices.ContainsFunc(in.plan.Feeds, fills) {
+		if slices.ContainsFunc(in.plan.Feeds, fills) || slices.Contains(scanned, in.plan) {
 			names = append(names, in.plan.Name)
 		}
 	}
@@ -83,6 +90,7 @@ func (w *writer) report(ctx context.Context) {
 	state := w.sink.State()
 	rows, levels := countRowsAndFiles(state)
 	debtBytes := w.sink.DebtBytes()
+	stateBytes := w.stateBytes(ctx)
 	board.Update(func(s *status.Status) {
 		shown := s.Table(w.table.Name)
 		shown.Snapshot = state.Snapshot.ID
@@ -91,12 +99,28 @@ func (w *writer) report(ctx context.Context) {
 		shown.Levels = levels
 		shown.DeadLetters = deadLetterCount
 		shown.DebtBytes = debtBytes
+		shown.StateBytes = stateBytes
 		shown.Instances = w.instances()
 		for i := range changes {
 			shown.LatestDeadLetters = applyDeadLetterChange(shown.LatestDeadLetters, &changes[i])
 		}
 		shown.LatestDeadLetters = shown.LatestDeadLetters[:min(int64(len(shown.LatestDeadLetters)), deadLetterCount)]
 	})
+}
+
+// stateBytes returns the size of the table's durable states, by the name of their stage.
+func (w *writer) stateBytes(ctx context.Context) map[string]int64 {
+	sizes := map[string]int64{}
+	states, err := w.sink.States(ctx)
+	if err != nil {
+		return sizes // The next commit would meet the same error.
+	}
+	for _, name := range states.Names() {
+		if stage := current.StageOf(name); stage != "" {
+			sizes[stage] += states.Size(name)
+		}
+	}
+	return sizes
 }
 
 func (w *writer) countDeadLetters(ctx context.Context) int64 {
@@ -193,6 +217,9 @@ func (w *writer) unreportedDeadLetters(ctx context.Context) []deadletter.OutboxE
 // applyDeadLetterChange adds or removes one dead letter in the board's list of the latest ones.
 func applyDeadLetterChange(shown []status.DeadLetter, change *deadletter.OutboxEntry) []status.DeadLetter {
 	place := change.Place(change.Offset)
+	if change.Stage == deadletter.Row {
+		place = "row " + change.Topic
+	}
 	isSameRecord := func(l status.DeadLetter) bool { return l.Source == change.Source && l.Record == place }
 	shown = slices.DeleteFunc(shown, isSameRecord)
 	if change.Removed {

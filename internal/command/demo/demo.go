@@ -112,12 +112,13 @@ func (d *demo) runSteps(ctx context.Context) error {
 
 	late := orderEvent(1, "cancelled", 250)
 	payment := record("payments", 1, `{"order_id":1,"amount":1000.00,"ts":120}`)
-	d.say("\n3. Two late events arrive for order 1, and the job starts again with its local state deleted:\n"+
-		"     orders    %s\n     payments  %s", late.Value, payment.Value)
+	rename := customerChange("u", customerOf(1), "Harbour Books")
+	d.say("\n3. Three more events concern order 1, and the job starts again with its local state deleted:\n"+
+		"     orders    %s\n     payments  %s\n     customers %s", late.Value, payment.Value, rename.Value)
 	if err := os.RemoveAll(d.StateFolder); err != nil {
 		return err
 	}
-	if _, err := d.merge(ctx, late, payment); err != nil {
+	if _, err := d.merge(ctx, late, payment, rename); err != nil {
 		return err
 	}
 	if err := d.execute(ctx, "SELECT * FROM wide WHERE id = 1"); err != nil {
@@ -125,6 +126,7 @@ func (d *demo) runSteps(ctx context.Context) error {
 	}
 	d.say("   The late status lost: its ts 250 is older than order_ts. " +
 		"The late payment counts, since a sum takes every event.")
+	d.say("   The join has given the customer's new name to each of that customer's orders.")
 
 	cents := s.paidCents + 100_000 // The late payment was 1000.00.
 	d.say("\n4. The payments that were sent add up to %d.%02d. After the restart, the table has counted each once:",

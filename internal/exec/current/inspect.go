@@ -2,8 +2,10 @@ package current
 
 import (
 	"slices"
+	"strings"
 
 	"merger/engine/lsm"
+	"merger/internal/exec/flow"
 	"merger/internal/value"
 )
 
@@ -41,4 +43,22 @@ func (c *Copies) EachRow(buffer *lsm.Buffer, visit func(changes []value.Origin))
 		}
 	}
 	return nil
+}
+
+// StageOf names the stage that keeps a durable state, for people: "source NAME" for the rows of a source, "result" for
+// the stored result of a stateful query, or an operator's kind and the start of its hash, as in "join 3fa2c1". It
+// returns "" for a state that only describes something.
+func StageOf(stateName string) string {
+	const shownDigits = 6
+	_, rest, _ := strings.Cut(stateName, "/")
+	switch {
+	case strings.HasPrefix(stateName, flow.StatePrefix):
+		kind, hash, _ := strings.Cut(rest, "-")
+		return kind + " " + hash[:min(len(hash), shownDigits)]
+	case strings.HasPrefix(stateName, queryPrefix), rest == "":
+		return ""
+	case strings.HasPrefix(rest, queryPrefix):
+		return "result"
+	}
+	return "source " + rest
 }

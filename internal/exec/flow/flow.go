@@ -92,7 +92,7 @@ const StatePrefix = "flow/"
 // nameOf returns what the names of a node's states start with.
 func nameOf(node plan.Node) string {
 	hash := plan.Hash(node)
-	return StatePrefix + hex.EncodeToString(hash[:12]) + "/"
+	return StatePrefix + plan.KindOf(node) + "-" + hex.EncodeToString(hash[:12]) + "/"
 }
 
 // New returns a flow without plans.

@@ -95,6 +95,9 @@ func (t *TableStatus) collect(m metricSender) {
 		m.with("source", source).send("freshness_seconds", seconds,
 			"The age of the oldest record that is not readable yet, or 0.")
 	}
+	for stage, size := range t.StateBytes {
+		m.with("stage", stage).send("state_bytes", float64(size), "The size of a stage's durable state.")
+	}
 	for _, level := range t.Levels {
 		m.with("level", strconv.Itoa(int(level.Level))).send("files", float64(level.Files),
 			"The data files of a level.")

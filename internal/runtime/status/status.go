@@ -88,6 +88,8 @@ type TableStatus struct {
 	Levels      []Level      `json:"levels"`
 	// DebtBytes is the size of the data files that are due for compaction.
 	DebtBytes int64 `json:"compaction_debt_bytes"`
+	// StateBytes holds the size of the durable state of each stage, such as a join.
+	StateBytes map[string]int64 `json:"state_bytes,omitempty"`
 	// DeadLetters counts the dead letters that have not been replayed or deleted.
 	DeadLetters int64 `json:"dead_letters"`
 	// LatestDeadLetters holds the latest of them, newest first.

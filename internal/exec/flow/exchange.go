@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"sync"
 
 	"merger/engine/lsm"
 	"merger/internal/base/heartbeat"
@@ -30,25 +31,38 @@ type keyFunc func(dst []byte, row []value.Value) (key []byte, isKept bool)
 type exchange struct {
 	sorter *lsm.Sorter
 	keyOf  keyFunc
+	// writing counts the goroutines that add to the sorter.
+	writing *sync.WaitGroup
 }
 
-func (s *step) newExchange(keyOf keyFunc) *exchange { return &exchange{s.newSorter(), keyOf} }
+func (s *step) newExchange(keyOf keyFunc) *exchange {
+	return &exchange{s.newSorter(), keyOf, &s.writing}
+}
 
 // noKey is the keyFunc of an exchange that sorts by id alone.
 func noKey(dst []byte, _ []value.Value) ([]byte, bool) { return dst, true }
 
 // open returns a receiver for one goroutine.
 func (e *exchange) open() Receiver {
-	return &exchangeWriter{keyOf: e.keyOf, sorted: e.sorter.NewWriter(), event: value.FullEvent(1)}
+	w := &exchangeWriter{keyOf: e.keyOf, sorted: e.sorter.NewWriter()}
+	event := value.FullEvent(1)
+	// Changes pile up while the sorter spills.
+	const waitingDivisor = 4
+	w.waiting = background{bytesMax: int(e.sorter.BytesMax / waitingDivisor), running: e.writing}
+	w.waiting.consume = func(key, encoded []byte) error {
+		event.Values[0] = value.Text(value.View(encoded))
+		return w.sorted.Add(exchangeInput, key, event)
+	}
+	return w
 }
 
 type exchangeWriter struct {
-	keyOf  keyFunc
-	sorted *lsm.SorterWriter
+	keyOf   keyFunc
+	waiting background
+	sorted  *lsm.SorterWriter
 
 	// These are reused for each change.
 	oldKey, newKey, cells, encoded []byte
-	event                          *value.Event
 }
 
 func (w *exchangeWriter) Receive(change *Change) error {
@@ -96,11 +110,15 @@ func (w *exchangeWriter) add(key *[]byte, id []byte, oldRow, newRow []value.Valu
 	}
 	w.encoded = encoded
 	*key = append(*key, id...)
-	w.event.Values[0] = value.Text(value.View(encoded))
-	return w.sorted.Add(exchangeInput, *key, w.event)
+	return w.waiting.add(*key, encoded)
 }
 
-func (w *exchangeWriter) Flush() error { return w.sorted.Flush() }
+func (w *exchangeWriter) Flush() error {
+	if err := w.waiting.flush(); err != nil {
+		return err
+	}
+	return w.sorted.Flush()
+}
 
 // sortedChange is the net change of one row under one key. Its bytes are valid until its reader moves on.
 type sortedChange struct {

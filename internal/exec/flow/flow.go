@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"merger/engine/lsm"
 	"merger/internal/expr"
@@ -84,6 +85,8 @@ type step struct {
 	consumers []func() Receiver
 	// sorters are released once the operator has run.
 	sorters []*lsm.Sorter
+	// writing counts the goroutines that add to the sorters.
+	writing sync.WaitGroup
 }
 
 // StatePrefix starts the name of each state of an operator.
@@ -241,7 +244,7 @@ func (f *Flow) runSteps(ctx context.Context, steps []*step) error {
 }
 
 func (s *step) runOperator(ctx context.Context) error {
-	defer releaseAll(s.sorters)
+	defer s.release()
 	output := OpenAll(s.consumers)
 	if err := s.operator.run(ctx, output); err != nil {
 		return err
@@ -250,10 +253,15 @@ func (s *step) runOperator(ctx context.Context) error {
 }
 
 // Release frees the flow's memory and temporary files.
-func (f *Flow) Release() { releaseAll(f.sorters) }
+func (f *Flow) Release() {
+	for _, s := range f.steps {
+		s.release()
+	}
+}
 
-func releaseAll(sorters []*lsm.Sorter) {
-	for _, sorter := range sorters {
+func (s *step) release() {
+	s.writing.Wait()
+	for _, sorter := range s.sorters {
 		sorter.Release()
 	}
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"merger/engine/lsm"
 	"merger/internal/expr"
 	"merger/internal/plan"
@@ -18,6 +21,13 @@ import (
 	"merger/internal/value"
 	"merger/schema"
 )
+
+// TestMain lets a few rows fill a spool, and a batch of a background.
+func TestMain(m *testing.M) {
+	spoolMemoryBytes = 24
+	backgroundBatchBytes = 64
+	m.Run()
+}
 
 type testRow = []value.Value
 
@@ -150,9 +160,18 @@ func newTestFlow(t testing.TB, root plan.Node, sorterBytes int64) *testFlow {
 	f.options = Options{
 		States:    states,
 		NewSorter: func() *lsm.Sorter { return &lsm.Sorter{BytesMax: sorterBytes, Folder: folder} },
+		ForEach:   runAtOnce,
 		OnFailure: f.noteFailure,
 	}
 	return f
+}
+
+func runAtOnce(ctx context.Context, count int, work func(context.Context, int) error) error {
+	var running errgroup.Group
+	for i := range count {
+		running.Go(func() error { return work(ctx, i) })
+	}
+	return running.Wait()
 }
 
 func (f *testFlow) noteFailure(failure *Failure) error {

@@ -16,14 +16,7 @@ var joinKinds = []plan.JoinKind{
 	plan.InnerJoin, plan.LeftJoin, plan.RightJoin, plan.FullJoin, plan.SemiJoin, plan.AntiJoin,
 }
 
-func useTinySpools(t *testing.T) {
-	before := spoolMemoryBytes
-	spoolMemoryBytes = 24
-	t.Cleanup(func() { spoolMemoryBytes = before })
-}
-
 func TestJoinEqualsRecomputation(t *testing.T) {
-	useTinySpools(t)
 	// A side whose key has the column 0 is unique.
 	keysByName := map[string][]plan.JoinKey{
 		"many to many": {{Left: 1, Right: 1}},
@@ -154,6 +147,7 @@ func TestBothZerosOfAKeyJoin(t *testing.T) {
 	positive := testRow{value.Float(0)}
 	negative := testRow{value.Float(math.Copysign(0, -1))}
 	flow := newTestFlow(t, node, 1<<20)
-	flow.run(map[*testSource][]Change{left: {left.set(1, row)}, right: {right.set(1, positive), right.set(2, negative)}})
+	zeros := []Change{right.set(1, positive), right.set(2, negative)}
+	flow.run(map[*testSource][]Change{left: {left.set(1, row)}, right: zeros})
 	flow.expect([]testRow{slices.Concat(row, positive), slices.Concat(row, negative)})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 
 	"merger/internal/state"
 	"merger/internal/value"
@@ -17,7 +18,12 @@ type openState struct {
 	name string
 	// writer is nil if no run will follow.
 	writer *state.Writer
+	// waiting holds the changes of put and delete on their way to writer. A deletion has a nil value.
+	waiting background
 }
+
+// waitingChangesBytes bounds the changes that wait for one state's writer.
+const waitingChangesBytes = 1 << 20
 
 // updateStates has work update some of an operator's states. The changes are kept only if work succeeds.
 func (s *step) updateStates(ctx context.Context, names []string, work func([]*openState) error) (err error) {
@@ -35,6 +41,7 @@ func (s *step) updateStates(ctx context.Context, names []string, work func([]*op
 		}
 		if !s.IsOnlyRun {
 			each.writer = s.States.NewWriter(ctx, each.name)
+			each.waiting = background{consume: each.write, bytesMax: waitingChangesBytes, running: &sync.WaitGroup{}}
 		}
 		opened = append(opened, each)
 	}
@@ -50,7 +57,11 @@ func (s *openState) close(failure error) error {
 	if s.writer == nil {
 		return failure
 	}
+	if failure == nil {
+		failure = s.waiting.flush()
+	}
 	if failure != nil {
+		s.waiting.running.Wait()
 		s.writer.Abort()
 		return failure
 	}
@@ -61,14 +72,21 @@ func (s *openState) put(key, value []byte) error {
 	if s.writer == nil {
 		return nil
 	}
-	return s.writer.Put(key, value)
+	return s.waiting.add(key, notNil(value))
 }
 
 func (s *openState) delete(key []byte) error {
 	if s.writer == nil {
 		return nil
 	}
-	return s.writer.Delete(key)
+	return s.waiting.add(key, nil)
+}
+
+func (s *openState) write(key, value []byte) error {
+	if value == nil {
+		return s.writer.Delete(key)
+	}
+	return s.writer.Put(key, value)
 }
 
 // putOrDelete sets a key's value. An empty value removes the key, if it is stored.

@@ -68,13 +68,6 @@ func (p *planner) group(s *sql.Select, input relation, scope *expr.Scope, items 
 		g.addCall(call)
 		p.obeyed.NarrowsNumbers = p.obeyed.NarrowsNumbers || call.Name == "SUM"
 	}
-	for _, item := range items {
-		if star, isStar := item.Expr.(*sql.Star); isStar {
-			for _, column := range starColumns(scope, star) {
-				g.requireKey(star.Pos, column.Name, column.Expr)
-			}
-		}
-	}
 
 	grouped := &expr.Scope{Session: p.obeyed.Session, Outer: scope.Outer, Resolve: g.resolve}
 	for _, column := range scope.Columns {

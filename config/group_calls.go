@@ -12,9 +12,8 @@ import (
 
 // This file binds the calls of aggregate functions.
 
-// The functions that take each of the clauses that only some take.
+// These are the functions that accept IGNORE NULLS, and those that refuse DISTINCT.
 var (
-	takeOrderBy     = []string{"LISTAGG", "ARRAY_AGG", "JSON_ARRAYAGG", "FIRST_VALUE", "LAST_VALUE"}
 	takeIgnoreNulls = []string{"ARRAY_AGG", "FIRST_VALUE", "LAST_VALUE"}
 	takeNoDistinct  = []string{"JSON_OBJECTAGG", "FIRST_VALUE", "LAST_VALUE"}
 )
@@ -57,7 +56,7 @@ func (g *grouping) bindCall(call *sql.Call) plan.AggregateCall {
 
 func checkClauses(call *sql.Call, function string) {
 	switch {
-	case call.OrderBy != nil && !slices.Contains(takeOrderBy, function):
+	case call.OrderBy != nil && !plan.TakesOrder(function):
 		call.Fail("remove it; the result does not depend on the order", "%s takes no ORDER BY", call.Name)
 	case call.IgnoresNulls && !slices.Contains(takeIgnoreNulls, function):
 		call.Fail("remove it", "%s takes no IGNORE NULLS", call.Name)

@@ -116,6 +116,12 @@ func timingNote(node plan.Node) string {
 		if node.Condition.Volatile {
 			return readsClock
 		}
+	case *plan.Aggregate:
+		// The rows of a keyed source are in the order of their keys, and others in that of their arrival.
+		dependsOnOrder := func(call plan.AggregateCall) bool { return call.DependsOnOrder() }
+		if slices.ContainsFunc(node.Calls, dependsOnOrder) && len(plan.UniqueKeys(node.Input)) == 0 {
+			return "the order of the rows in a list, FIRST_VALUE or LAST_VALUE, where no ORDER BY decides it"
+		}
 	case *plan.Rank:
 		ordered := slices.Clone(node.Partition)
 		for _, key := range node.Order {

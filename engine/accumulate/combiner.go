@@ -88,10 +88,6 @@ func (g *Grouping) newPlainTotals() []total {
 
 // Add adds a row with an id if sign is 1, and takes it back if sign is -1.
 func (c *Combiner) Add(row []value.Value, id []byte, sign int64) error {
-	if len(c.keys) == 0 && len(c.withSets) == 0 && c.last != nil {
-		c.addRow(c.last, row, sign) // All rows have the same delta.
-		return nil
-	}
 	c.key = c.key[:0]
 	for i := range c.keys {
 		c.key = value.AppendSortable(c.key, c.keys[i].dataType, row[c.keys[i].index])

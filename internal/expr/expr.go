@@ -175,6 +175,9 @@ func (e *Expr) AsLosslessColumn() (column int, isCopy bool) {
 	if column, isCopy := e.AsCheckedColumn(); isCopy {
 		return column, true
 	}
+	if end, isStart := e.AsWindowStart(); isStart {
+		return end.AsLosslessColumn()
+	}
 	name, args, _ := e.AsCall()
 	if !slices.Contains([]string{"CAST", "CONVERT", "ASSIGN", "WIDEN"}, name) {
 		return 0, false

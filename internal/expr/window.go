@@ -189,3 +189,18 @@ func (w *Window) Time(end *Expr, t schema.Type) *Expr {
 		})).addingNoFailure().usingZoneIf(t.Kind == schema.TimestampLTZ)
 	})
 }
+
+// AsWindowStart returns the end from which e computes the start of a window, if no other end gives that start.
+func (e *Expr) AsWindowStart() (end *Expr, isStart bool) {
+	end, isBound := e.AsWindowBound()
+	return end, isBound && e.call.operator.name == "WINDOW_START"
+}
+
+// AsWindowBound returns the end of a window, if e is a result of Window.Start or Window.Time for that end.
+func (e *Expr) AsWindowBound() (end *Expr, isBound bool) {
+	switch name, args, _ := e.AsCall(); name {
+	case "WINDOW_START", "CUMULATE_START", "WINDOW_LAST_TIMESTAMP", "WINDOW_LAST_TIMESTAMP_LTZ":
+		return args[0], true
+	}
+	return nil, false
+}

@@ -54,6 +54,16 @@ func (c *AggregateCall) OverNoRows() value.Value {
 	return value.Value{}
 }
 
+// DependsOnOrder reports whether the order of the rows' ids can change the call's result.
+func (c *AggregateCall) DependsOnOrder() bool {
+	return !c.IsDistinct && TakesOrder(c.Function)
+}
+
+// TakesOrder reports whether an aggregate function can have ORDER BY.
+func TakesOrder(function string) bool {
+	return slices.Contains([]string{"LISTAGG", "ARRAY_AGG", "JSON_ARRAYAGG", "FIRST_VALUE", "LAST_VALUE"}, function)
+}
+
 // Fields implements Node. A call's column is named after the call, as in SUM(amount).
 func (a *Aggregate) Fields() (fields schema.Fields) {
 	input := a.Input.Fields()
@@ -155,7 +165,7 @@ func (a *Aggregate) keyPlaces() []int {
 func (a *Aggregate) retracts() bool { return len(a.Calls) > 0 }
 
 func (a *Aggregate) uniqueKeys(ofInputs [][][]int) [][]int {
-	keys := [][]int{a.keyPlaces()}
+	keys := append(a.windowKeys(), a.keyPlaces())
 	// GROUP BY id, name has the key id if its input has.
 	return append(keys, projectKeys(ofInputs[0], columnsAt(a.Input.Fields(), a.Keys))...)
 }

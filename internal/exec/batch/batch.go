@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 
+	"merger/engine/accumulate"
 	"merger/engine/lsm"
 	"merger/internal/exec"
 	"merger/internal/exec/flow"
@@ -44,6 +45,8 @@ func (e *Executor) Run(ctx context.Context, node plan.Node, visit exec.Visitor) 
 		return e.runSort(ctx, node, -1, visit)
 	case *plan.Limit:
 		return e.runLimit(ctx, node, visit)
+	case *plan.Aggregate:
+		return e.runAggregate(ctx, node, visit)
 	case plan.Operator:
 		return e.runFlow(ctx, node, visit)
 	}
@@ -102,6 +105,26 @@ func (e *Executor) runLimit(ctx context.Context, limit *plan.Limit, visit exec.V
 		return nil
 	}
 	return err
+}
+
+// runAggregate spares a plain COUNT or SUM over a large table the row ids and the changes of a flow.
+func (e *Executor) runAggregate(ctx context.Context, node *plan.Aggregate, visit exec.Visitor) error {
+	summary := accumulate.New(node, false).NewSummary()
+	if summary == nil {
+		return e.runFlow(ctx, node, visit)
+	}
+	err := e.Run(ctx, node.Input, func(row []value.Value) error {
+		summary.Add(row)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	results, err := summary.Results()
+	if err != nil {
+		return err
+	}
+	return visit(results)
 }
 
 func (e *Executor) newSorter() *lsm.Sorter {

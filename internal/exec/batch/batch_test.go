@@ -18,13 +18,12 @@ import (
 // sorterBytes is so little that a few thousand rows spill.
 const sorterBytes = 128 << 10
 
-// runQuery runs a query over the table t (n BIGINT, word STRING), whose rows a Reader gives. It returns the result's
-// rows with spaces between them, or the error.
-func runQuery(t *testing.T, query string, read batch.Reader) string {
+// planQuery plans a script in an empty warehouse, and returns its last statement, which is a query.
+func planQuery(t *testing.T, script string) (plan.Node, error) {
 	t.Helper()
-	statements, err := sql.Parse("test.sql", "CREATE TABLE t (n BIGINT, word STRING);"+query, nil)
+	statements, err := sql.Parse("test.sql", script, nil)
 	if err != nil {
-		return err.Error()
+		return nil, err
 	}
 	session, err := config.NewSession(t.TempDir(), nil)
 	if err != nil {
@@ -32,9 +31,19 @@ func runQuery(t *testing.T, query string, read batch.Reader) string {
 	}
 	planned, err := session.Plan(t.Context(), statements)
 	if err != nil {
+		return nil, err
+	}
+	return planned.Before[len(planned.Before)-1].(*config.Query).Root, nil
+}
+
+// runQuery runs a query over the table t (n BIGINT, word STRING), whose rows a Reader gives. It returns the result's
+// rows with spaces between them, or the error.
+func runQuery(t *testing.T, query string, read batch.Reader) string {
+	t.Helper()
+	root, err := planQuery(t, "CREATE TABLE t (n BIGINT, word STRING);"+query)
+	if err != nil {
 		return err.Error()
 	}
-	root := planned.Before[len(planned.Before)-1].(*config.Query).Root
 	executor := &batch.Executor{Read: read, SorterBytes: sorterBytes, Folder: t.TempDir()}
 	var rows []string
 	err = executor.Run(t.Context(), root, func(row []value.Value) error {

@@ -3,6 +3,8 @@ package batch_test
 import (
 	"strings"
 	"testing"
+
+	"merger/internal/plan"
 )
 
 // groupedRows is the view v. Its group 3 has only nulls.
@@ -98,6 +100,29 @@ func TestWindows(t *testing.T) {
 			"SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE p, DESCRIPTOR(pt), INTERVAL '0.001' SECOND)) " +
 			"WHERE window_start = window_time": "6",
 	})
+}
+
+// A table whose key is unique in its query needs no stored result.
+func TestAWindowsStartMakesItsGroupsUnique(t *testing.T) {
+	const hour = "INTERVAL '1' HOUR"
+	of := func(function, intervals string) string {
+		return "SELECT window_start, g, COUNT(*) FROM TABLE(" + function + "(TABLE e, DESCRIPTOR(ts), " + intervals +
+			")) GROUP BY window_start, window_end, window_time, g"
+	}
+	for query, want := range map[string]bool{
+		of("TUMBLE", hour):                        true,
+		of("HOP", hour+", INTERVAL '1' DAY"):      true,
+		of("CUMULATE", hour+", INTERVAL '1' DAY"): false,
+		"SELECT TUMBLE_START(ts, " + hour + "), g FROM e GROUP BY g, TUMBLE(ts, " + hour + ")": true,
+	} {
+		root, err := planQuery(t, "CREATE TABLE e (g INT, ts TIMESTAMP(3));"+query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if plan.IsUniqueBy(root, []int{0, 1}) != want || plan.IsUniqueBy(root, []int{0}) {
+			t.Errorf("%s has the unique keys %v", query, plan.UniqueKeys(root))
+		}
+	}
 }
 
 func TestMistakesInGroupedQueries(t *testing.T) {

@@ -21,7 +21,10 @@ var (
 // addCall gives a call a column in the row of a group. Equal calls share one.
 func (g *grouping) addCall(call *sql.Call) {
 	planned := g.bindCall(call)
-	isEqual := func(other plan.AggregateCall) bool { return reflect.DeepEqual(other, planned) }
+	isEqual := func(other plan.AggregateCall) bool {
+		other.At = planned.At
+		return reflect.DeepEqual(other, planned)
+	}
 	index := slices.IndexFunc(g.node.Calls, isEqual)
 	if index < 0 {
 		index = len(g.node.Calls)
@@ -33,7 +36,8 @@ func (g *grouping) addCall(call *sql.Call) {
 func (g *grouping) bindCall(call *sql.Call) plan.AggregateCall {
 	function := expr.AggregateName(call.Name)
 	checkClauses(call, function)
-	planned := plan.AggregateCall{Function: function, IsDistinct: call.Distinct && function != "MIN" && function != "MAX"}
+	planned := plan.AggregateCall{At: call.Pos, Function: function}
+	planned.IsDistinct = call.Distinct && function != "MIN" && function != "MAX"
 	if call.Filter != nil {
 		planned.Filters = []int{g.column(g.input.Condition(call.Filter))}
 	}
@@ -45,13 +49,21 @@ func (g *grouping) bindCall(call *sql.Call) plan.AggregateCall {
 	}
 	planned.Type = expr.AggregateType(call, lastType)
 	planned.OrderBy = g.orderOf(call)
-
-	takesOneRow := function == "FIRST_VALUE" || function == "LAST_VALUE"
-	if takesOneRow && call.OrderBy == nil && plan.Retracts(g.below) {
-		call.Fail("say which row you mean, as in "+function+"(x ORDER BY ts)",
-			"%s needs an order, since its rows can be updated and deleted", function)
-	}
 	return planned
+}
+
+// checkFirstAndLast fails if a job asks for the first or the last of rows that can change, and gives no order. Flink
+// then goes by the time of each row's latest change, which depends on timing.
+func checkFirstAndLast(root plan.Node) {
+	for _, node := range plan.NodesOf[*plan.Aggregate](root) {
+		for _, call := range node.Calls {
+			takesOneRow := call.Function == "FIRST_VALUE" || call.Function == "LAST_VALUE"
+			if takesOneRow && len(call.OrderBy) == 0 && plan.Retracts(node.Input) {
+				call.At.Fail("say which row you mean, as in "+call.Function+"(x ORDER BY ts)",
+					"%s needs an order, since its rows can be updated and deleted", call.Function)
+			}
+		}
+	}
 }
 
 func checkClauses(call *sql.Call, function string) {

@@ -35,7 +35,7 @@ func (p *planner) merge(s *sql.Merge) *DataChange {
 	for i, column := range sourceScope.Columns {
 		sourceScope.Columns[i].Table = cmp.Or(column.Table, unnamedSource)
 	}
-	joinedScope := new(*target.scope)
+	joinedScope := new(*sourceScope)
 	joinedScope.Columns = slices.Concat(target.scope.Columns, sourceScope.Columns)
 	if name := tableName(&s.Target); sourceScope.HasTable(name) {
 		s.Source.Fail("give each a name of its own with AS", "the target and the source are both called %s", name)

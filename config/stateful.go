@@ -102,6 +102,7 @@ func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch)
 	if ttl := p.obeyed.stateTTL; ttl > 0 {
 		query.Root = plan.WithDefaultTTL(query.Root, ttl)
 	}
+	checkFirstAndLast(query.Root)
 	query.checkTable()
 	job.Queries = append(job.Queries, query)
 }

@@ -25,7 +25,8 @@ func (p *planner) windowRelation(from *sql.From, input relation) relation {
 	timeName := &sql.Name{Pos: call.Time.Pos, Parts: []string{call.Time.Name}}
 	node, end, timeType := inWindows(input.node, p.scopeOver(input), timeName, window)
 
-	project := &plan.Project{Input: node, Columns: slices.Clone(input.fields), Expressions: plan.ColumnsOf(input.fields)}
+	fields := slices.Clone(input.fields)
+	project := &plan.Project{Input: node, Columns: fields, Expressions: plan.ColumnsOf(fields)}
 	add := func(name string, e *expr.Expr) {
 		if input.fields.Index(name) >= 0 {
 			from.Fail("rename that column in a view", "the input of %s already has a column %s", call.Function, name)
@@ -51,14 +52,13 @@ func inWindows(
 		at.Fail("convert it with TO_TIMESTAMP or TO_TIMESTAMP_LTZ, in a computed column or a view",
 			"a window needs a TIMESTAMP or a TIMESTAMP_LTZ, and this is %s", time.Type.Nullable())
 	}
-	fields := input.Fields()
 	// Each use of an expression evaluates it anew. UNNEST reads the clock only once for a row.
 	if window.IsTumbling() && !readsClock(input, time) {
 		isNull := &sql.Call{Pos: at, Name: "IS NULL", Args: []sql.Expr{timeSyntax}}
 		hasTime := scope.Condition(&sql.Call{Pos: at, Name: "NOT", Args: []sql.Expr{isNull}})
 		return &plan.Filter{Input: input, Condition: hasTime}, window.End(time), time.Type
 	}
-	project := &plan.Project{Input: input, Columns: slices.Clone(fields), Expressions: plan.ColumnsOf(fields)}
+	project := plan.Copying(input)
 	ends := window.Ends(time)
 	member := schema.Field{Name: "window_end", Type: *ends.Type.Member(0)}
 	node = &plan.Unnest{Input: project, Column: project.Add("window_ends", ends), Members: schema.Fields{member}}
@@ -68,7 +68,8 @@ func inWindows(
 // readsClock reports whether an expression over an input's row may be different each time that it is evaluated.
 func readsClock(input plan.Node, e *expr.Expr) bool {
 	return slices.ContainsFunc(plan.Branches(plan.Simplify(input)), func(branch plan.Branch) bool {
-		return e.Volatile || slices.ContainsFunc(e.Reads, func(column int) bool { return branch.Columns[column].Volatile })
+		isVolatileColumn := func(column int) bool { return branch.Columns[column].Volatile }
+		return e.Volatile || slices.ContainsFunc(e.Reads, isVolatileColumn)
 	})
 }
 

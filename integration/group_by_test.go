@@ -7,7 +7,8 @@ import (
 
 // itemChanges is a change stream of items with a key, each of which belongs to the group g.
 func itemChanges(options string) string {
-	return sourceInFormat("debezium-json", "items", "id INT PRIMARY KEY NOT ENFORCED, g STRING, x DOUBLE, n INT", options)
+	const columns = "id INT PRIMARY KEY NOT ENFORCED, g STRING, x DOUBLE, n INT"
+	return sourceInFormat("debezium-json", "items", columns, options)
 }
 
 func (l *lake) putItem(id int, group, x string, n int) {

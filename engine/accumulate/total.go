@@ -9,8 +9,8 @@ import (
 
 // total is the small summary that a call keeps of a group's values.
 type total interface {
-	// add adds a value if sign is 1, and takes it back if sign is -1. It returns the bytes by which the total has grown,
-	// if these have no bound.
+	// add adds a value if sign is 1, and takes it back if sign is -1. A total that holds a text returns the bytes by
+	// which its memory has grown.
 	add(v value.Value, sign int64) (grown int)
 	// appendTo encodes the total, for merge.
 	appendTo(dst []byte) []byte

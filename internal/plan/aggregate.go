@@ -22,6 +22,8 @@ type Aggregate struct {
 
 // AggregateCall is a call of an aggregate function. Its columns are those of the input.
 type AggregateCall struct {
+	// At is the call's place in the script.
+	At sql.Pos
 	// Function is a name that package accumulate knows, such as SUM.
 	Function string
 	// Arguments has one column, except for COUNT, which takes any number, and for JSON_OBJECTAGG, which takes a key and

@@ -161,7 +161,8 @@ func TestASortThatSpillsKeepsTheOrderOfTies(t *testing.T) {
 	}
 	for limit, want := range map[string][]string{"": all, "LIMIT 4000 OFFSET 5": all[5:4005]} {
 		reader := &countingReader{last: rows}
-		if got := runQuery(t, "SELECT n FROM t ORDER BY n % 7 DESC "+limit, reader.read); got != strings.Join(want, " ") {
+		got := runQuery(t, "SELECT n FROM t ORDER BY n % 7 DESC "+limit, reader.read)
+		if got != strings.Join(want, " ") {
 			t.Errorf("with %q, the query gives %.200s…", limit, got)
 		}
 	}

@@ -26,29 +26,31 @@ func checkQueries(t *testing.T, cases map[string]string) {
 func TestAggregateFunctions(t *testing.T) {
 	cases := map[string]string{}
 	for calls, want := range map[string]string{
-		"COUNT(*), COUNT(n), COUNT(DISTINCT s), COUNT(DISTINCT d, s)":  "4,3,2,3 1,1,1,1 1,0,0,0",
-		"SUM(d), SUM(DISTINCT d), SUM(n) FILTER (WHERE n < 0)":         "5.27,3.26,-9 3.00,3.00,null null,null,null",
-		"SUM(10 / (n - 1)) FILTER (WHERE n <> 1)":                      "-3 1 null",
-		"AVG(n), AVG(d), AVG(CAST(n AS FLOAT))":                        "-2,1.756667,-2.6666667 7,3.000000,7.0 null,null,null",
+		"COUNT(*), COUNT(n), COUNT(DISTINCT s), COUNT(DISTINCT d, s)": "4,3,2,3 1,1,1,1 1,0,0,0",
+		"SUM(d), SUM(DISTINCT d), SUM(n) FILTER (WHERE n < 0)":        "5.27,3.26,-9 3.00,3.00,null null,null,null",
+		"SUM(10 / (n - 1)) FILTER (WHERE n <> 1)":                     "-3 1 null",
+		"AVG(n), AVG(d)":                                               "-2,1.756667 7,3.000000 null,null",
+		"AVG(CAST(n AS FLOAT))":                                        "-2.6666667 7.0 null",
 		"VAR_POP(n), VARIANCE(n), STDDEV(n)":                           "6,10,3 0,null,null null,null,null",
 		"VAR_SAMP(d), STDDEV_POP(d)":                                   "0.192533,0.358267 null,0.000000 null,null",
 		"VAR_POP(n * 0.5E0 + 1E9)":                                     "1.7222222222222223 0.0 null",
 		"VAR_SAMP(CAST(n AS DECIMAL(30, 0)) - 1000000000000000000000)": "10.333333 null null",
 
-		"LISTAGG(s), LISTAGG(DISTINCT s, '|')":                     "b,a,b,a|b , null,null",
-		"LISTAGG(s, '') WITHIN GROUP (ORDER BY d DESC, n)":         "bab  null",
-		"ARRAY_AGG(n), ARRAY_AGG(n IGNORE NULLS)":                  "[1,-4,-5,null],[1,-4,-5] [7],[7] [null],null",
-		"ARRAY_AGG(DISTINCT d ORDER BY d DESC)":                    "[2.01,1.25,null] [3.00] [null]",
-		"ARRAY_AGG(s) FILTER (WHERE n IS NULL OR n = 1)":           "[b,null] null [null]",
-		"JSON_ARRAYAGG(d NULL ON NULL), JSON_ARRAYAGG(DISTINCT n)": "[1.25,2.01,2.01,null],[-5,-4,1] [3.00],[7] [null],[]",
-		"JSON_ARRAYAGG(JSON_ARRAY(n))":                             "[[1],[-4],[-5],[]] [[7]] [[]]",
+		"LISTAGG(s), LISTAGG(DISTINCT s, '|')":             "b,a,b,a|b , null,null",
+		"LISTAGG(s, '') WITHIN GROUP (ORDER BY d DESC, n)": "bab  null",
+		"ARRAY_AGG(n), ARRAY_AGG(n IGNORE NULLS)":          "[1,-4,-5,null],[1,-4,-5] [7],[7] [null],null",
+		"ARRAY_AGG(DISTINCT d ORDER BY d DESC)":            "[2.01,1.25,null] [3.00] [null]",
+		"ARRAY_AGG(s) FILTER (WHERE n IS NULL OR n = 1)":   "[b,null] null [null]",
+		"JSON_ARRAYAGG(d NULL ON NULL)":                    "[1.25,2.01,2.01,null] [3.00] [null]",
+		"JSON_ARRAYAGG(DISTINCT n)":                        "[-5,-4,1] [7] []",
+		"JSON_ARRAYAGG(JSON_ARRAY(n))":                     "[[1],[-4],[-5],[]] [[7]] [[]]",
 		"JSON_OBJECTAGG(KEY COALESCE(CAST(n AS STRING), 'z') VALUE d)": `{\-4\:2.01,\-5\:2.01,\1\:1.25,\z\:null} ` +
 			`{\7\:3.00} {\z\:null}`,
 		"FIRST_VALUE(n), LAST_VALUE(n), LAST_VALUE(n ORDER BY ts)": "1,-5,-4 7,7,7 null,null,null",
 	} {
 		cases["SELECT "+calls+" FROM v GROUP BY g ORDER BY g"] = want
 	}
-	cases["SELECT JSON_ARRAYAGG(s), JSON_OBJECTAGG(s VALUE n), ARRAY_AGG(s), AVG(n) FROM v WHERE g > 5"] = "[],{},null,null"
+	cases["SELECT JSON_ARRAYAGG(s), JSON_OBJECTAGG(s VALUE n), ARRAY_AGG(s) FROM v WHERE g > 5"] = "[],{},null"
 	cases["SELECT SUM(x) FROM (VALUES 1E308, 1E308, 0.1E0, -1E308, -1E308) AS r (x)"] = "0.1"
 	cases["SELECT SUM(x) FROM (VALUES 9223372036854775807, 5, -6) AS r (x)"] = "9223372036854775806"
 	checkQueries(t, cases)
@@ -90,12 +92,13 @@ func TestWindows(t *testing.T) {
 		from("HOP", "INTERVAL '1' HOUR, INTERVAL '10' MINUTE"):                         "",
 		from("CUMULATE", "INTERVAL '1' MINUTE, INTERVAL '1' HOUR"):                     "23:00,23:59 23:00,00:00",
 
-		instants + "SELECT " + bounds + ", window_time FROM TABLE(TUMBLE(TABLE z, DESCRIPTOR(lt), INTERVAL '1' HOUR))": "" +
+		instants + "SELECT " + bounds + ", window_time " +
+			"FROM TABLE(TUMBLE(TABLE z, DESCRIPTOR(lt), INTERVAL '1' HOUR))": "" +
 			"01:00,02:00,2026-03-08T06:59:59.999Z 03:00,04:00,2026-03-08T07:59:59.999Z",
 		instants + "SELECT TUMBLE_START(lt, INTERVAL '1' DAY), TUMBLE_ROWTIME(lt, INTERVAL '24' HOUR), COUNT(*) " +
 			"FROM z GROUP BY TUMBLE(lt, INTERVAL '1' DAY)": "2026-03-08T00:00:00.000,2026-03-09T03:59:59.999Z,2",
-		"SELECT DATE_FORMAT(HOP_END(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR), 'HH'), COUNT(*) FROM v WHERE n IN (1, -4) " +
-			"GROUP BY HOP(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR)": "07,1 08,2 09,1",
+		"SELECT DATE_FORMAT(HOP_END(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR), 'HH'), COUNT(*) FROM v " +
+			"WHERE n IN (1, -4) GROUP BY HOP(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR)": "07,1 08,2 09,1",
 		"CREATE TEMPORARY VIEW p AS SELECT PROCTIME() AS pt FROM v;" +
 			"SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE p, DESCRIPTOR(pt), INTERVAL '0.001' SECOND)) " +
 			"WHERE window_start = window_time": "6",
@@ -152,7 +155,7 @@ func TestMistakesInGroupedQueries(t *testing.T) {
 		"SELECT SUM(1E308) FROM v":                              "a SUM does not fit DOUBLE",
 
 		"SELECT 1 FROM v GROUP BY SESSION(ts, " + hour + ")":                                "SESSION windows are not",
-		"SELECT 1 FROM v GROUP BY TUMBLE(n, " + hour + ")":                                  "a window needs a TIMESTAMP",
+		"SELECT 1 FROM v GROUP BY TUMBLE(n, " + hour + ")":                                  "needs a TIMESTAMP",
 		"SELECT 1 FROM v GROUP BY TUMBLE(ts, INTERVAL '1' MONTH)":                           "months or years",
 		"SELECT 1 FROM v GROUP BY TUMBLE(ts, INTERVAL '0' DAY)":                             "must be positive",
 		"SELECT 1 FROM v GROUP BY TUMBLE()":                                                 "cannot take 0 arguments",

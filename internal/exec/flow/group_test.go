@@ -84,7 +84,8 @@ func TestGroupEqualsRecomputation(t *testing.T) {
 			ordered(callOf("FIRST_VALUE", text, textColumn)), callOf("LAST_VALUE", text, textColumn),
 		},
 		"distinct": {
-			distinct(callOf("COUNT", bigIntType, textColumn, flagColumn)), distinct(callOf("SUM", doubleType, floatColumn)),
+			distinct(callOf("COUNT", bigIntType, textColumn, flagColumn)),
+			distinct(callOf("SUM", doubleType, floatColumn)),
 			distinct(callOf("COUNT", bigIntType, floatColumn)), distinct(callOf("AVG", bigIntType, numberColumn)),
 		},
 		"lists": {
@@ -137,7 +138,8 @@ func groupNaively(node *plan.Aggregate, source *testSource) (rows []testRow, fai
 func valuesOf(call plan.AggregateCall, fields schema.Fields, rows []testRow) (values []value.Value) {
 	rows = slices.Clone(rows)
 	for _, by := range call.OrderBy {
-		slices.SortStableFunc(rows, func(a, b testRow) int { return value.Compare(&bigIntType, a[by.Column], b[by.Column]) })
+		compare := func(a, b testRow) int { return value.Compare(&bigIntType, a[by.Column], b[by.Column]) }
+		slices.SortStableFunc(rows, compare)
 	}
 	seen := map[string]bool{}
 	for _, row := range rows {
@@ -145,7 +147,8 @@ func valuesOf(call plan.AggregateCall, fields schema.Fields, rows []testRow) (va
 		isTaken := call.Filters == nil || row[flagColumn].True()
 		for _, column := range call.Arguments {
 			isTaken = isTaken && row[column].Valid
-			key += strings.ReplaceAll(string(value.AppendJSON(nil, &fields[column].Type, row[column])), "-0.0", "0.0") + ","
+			text := string(value.AppendJSON(nil, &fields[column].Type, row[column]))
+			key += strings.ReplaceAll(text, "-0.0", "0.0") + ","
 		}
 		if isTaken && !seen[key] {
 			values = append(values, row[append(slices.Clip(call.Arguments), 0)[0]])

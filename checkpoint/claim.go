@@ -21,6 +21,8 @@ type Claim struct {
 	Resolve func(Progress) (map[string][]source.Position, error)
 	// Keys describe how the run routes records to buckets. They may be nil.
 	Keys BucketKeys
+	// Queries identifies the run's queries, by source name. It may be nil.
+	Queries map[string]Query
 	// Lazy postpones the commit of the owner token until the run first commits new positions, so that an idle table
 	// gets no snapshot. The claim is committed at once all the same if a restart could not repeat what Resolve has
 	// decided, such as the start of a new source at the latest offsets.
@@ -37,7 +39,7 @@ func (c *Committer) Claim(ctx context.Context, claim Claim) error {
 		if err != nil {
 			return err
 		}
-		if err := c.takeSources(ctx, &attempt.Progress, claim.Keys, starts); err != nil {
+		if err := c.takeSources(ctx, &attempt.Progress, claim, starts); err != nil {
 			return err
 		}
 		if err := c.progress.CheckNames(starts); err != nil {
@@ -58,7 +60,7 @@ func (c *Committer) Claim(ctx context.Context, claim Claim) error {
 		c.lazyClaim = nil
 		return nil
 	}
-	c.lazyClaim = &lazyClaim{keys: claim.Keys, began: map[string]SourceProgress{}, starts: starts}
+	c.lazyClaim = &lazyClaim{Claim: claim, began: map[string]SourceProgress{}, starts: starts}
 	for name := range starts {
 		c.lazyClaim.began[name] = c.progress.Sources[name]
 	}
@@ -113,13 +115,14 @@ func (c *Committer) resolveStarts(claim Claim) (map[string][]source.Position, er
 
 // takeSources makes this writer the owner of some sources in next.
 func (c *Committer) takeSources(
-	ctx context.Context, next *Progress, keys BucketKeys, starts map[string][]source.Position,
+	ctx context.Context, next *Progress, claim Claim, starts map[string][]source.Position,
 ) error {
-	routings, err := c.progress.reroute(keys, c.table.Location())
+	routings, err := c.progress.reroute(claim.Keys, c.table.Location())
 	if err != nil {
 		return err
 	}
 	next.Routings = routings
+	next.Queries = c.progress.queriesAfter(claim.Queries)
 	for _, name := range slices.Sorted(maps.Keys(starts)) {
 		if err := c.checkMayTake(name, c.progress); err != nil {
 			return err

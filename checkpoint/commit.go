@@ -136,8 +136,14 @@ func (c *Committer) try(ctx context.Context, checkpoint Checkpoint, participants
 
 // publish writes the manifests of a prepared attempt, and tries to append its snapshot to the snapshot log.
 func (c *Committer) publish(ctx context.Context, attempt *Attempt) (Outcome, error) {
+	err := c.table.CheckNotRenamed(c.state.Snapshot)
+	if c.state.Snapshot == nil {
+		err = c.checkStored(ctx) // A later commit finds its parent missing if the table has gone.
+	}
+	if err != nil {
+		return Lost, err
+	}
 	commit := attempt.Commit
-	var err error
 	commit.Properties, err = attempt.Progress.properties(c.state.Snapshot)
 	if err != nil {
 		return Lost, err

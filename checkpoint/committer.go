@@ -174,6 +174,9 @@ func (c *Committer) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkSameTable(ctx, state.Snapshot); err != nil {
+		return err
+	}
 	if progress.epoch != c.progress.epoch {
 		return replaced(c.table)
 	}
@@ -193,6 +196,31 @@ func (c *Committer) reload(ctx context.Context) error {
 	c.state = state
 	c.progress = progress
 	return nil
+}
+
+// checkSameTable fails if the latest snapshot, which may be nil, shows that the table has been renamed or dropped.
+func (c *Committer) checkSameTable(ctx context.Context, latest *paimon.Snapshot) error {
+	known := c.state.Snapshot
+	switch {
+	case known == nil:
+	case latest == nil:
+		return gone(c.table)
+	case c.owned == nil && latest.Parent() != known.UUID:
+		// Another table may have got the name. A writer that has claimed its sources would find them taken.
+		if err := c.checkStored(ctx); err != nil {
+			return err
+		}
+	}
+	return c.table.CheckNotRenamed(latest)
+}
+
+// checkStored fails if the table's folder no longer has the writer's definition.
+func (c *Committer) checkStored(ctx context.Context) error {
+	err := c.table.CheckStored(ctx)
+	if errors.Is(err, paimon.ErrNotStored) {
+		return gone(c.table)
+	}
+	return err
 }
 
 func (c *Committer) loadLatest(ctx context.Context) (*paimon.State, Progress, error) {

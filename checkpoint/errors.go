@@ -61,6 +61,11 @@ func replaced(table *paimon.Table) error {
 		table.Location(), ErrReplaced)
 }
 
+func gone(table *paimon.Table) error {
+	return fmt.Errorf("%s %w, or has been renamed or dropped; if it has a new name, give the job that name",
+		table.Location(), ErrReplaced)
+}
+
 // Stale marks an error of Participant.Prepare that might go away if Prepare is repeated on a newer snapshot. If the
 // table has a newer snapshot, Commit tries again. Otherwise Commit returns the error.
 //

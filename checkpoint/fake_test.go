@@ -123,6 +123,9 @@ func newTable(t *testing.T, store storage.Store) *paimon.Table {
 		Options:    map[string]string{"bucket": "2"},
 	})
 	must(t, err)
+	if table.CheckStored(t.Context()) != nil {
+		must(t, paimon.WriteSchema(t.Context(), store, table.Folder, table.Schema))
+	}
 	return table
 }
 

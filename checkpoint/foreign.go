@@ -23,29 +23,41 @@ func ProgressAt(ctx context.Context, table *paimon.Table, snapshot *paimon.Snaps
 }
 
 func (c *Committer) progressAt(ctx context.Context, snapshot *paimon.Snapshot) (Progress, error) {
-	allowsForeign := c.table.Layout.AllowsOtherEngines
-	if !allowsForeign && !c.options.SkipsForeignSnapshots {
+	if !c.table.Layout.AllowsOtherEngines && !c.options.SkipsForeignSnapshots {
 		return ReadProgress(c.table, snapshot)
 	}
+	progress, hasPassedWrite, err := c.findProgress(ctx, snapshot)
+	progress.HasForeignWrites = progress.HasForeignWrites || hasPassedWrite
+	return progress, err
+}
+
+// findProgress goes back from a snapshot to merger's last one. It also reports whether it has passed over a snapshot
+// that changes rows.
+func (c *Committer) findProgress(
+	ctx context.Context, snapshot *paimon.Snapshot,
+) (progress Progress, hasPassedWrite bool, err error) {
 	at := snapshot
 	for at != nil && !IsOurs(at) {
+		hasPassedWrite = hasPassedWrite || at.CommitKind == paimon.Append || at.CommitKind == paimon.Overwrite
 		if c.state != nil && c.state.Snapshot != nil && c.state.Snapshot.DeltaManifestList == at.DeltaManifestList {
 			// This writer has searched from here before. Foreign snapshots may have no UUID to compare.
-			return c.progress, nil
+			return c.progress, hasPassedWrite, nil
 		}
 		previous, err := c.log.Get(ctx, at.ID-1)
 		switch {
 		case err != nil:
-			return Progress{}, err
-		case previous == nil && !allowsForeign:
-			return ReadProgress(c.table, snapshot) // The error explains that the snapshot is foreign.
+			return Progress{}, false, err
+		case previous == nil && !c.table.Layout.AllowsOtherEngines:
+			progress, err = ReadProgress(c.table, snapshot) // The error explains that the snapshot is foreign.
+			return progress, false, err
 		case previous == nil && at.ID > 1:
 			lost, err := c.table.RecordedSources(ctx)
-			return Progress{Sources: map[string]SourceProgress{}, Lost: lost}, err
+			return Progress{Sources: map[string]SourceProgress{}, Lost: lost}, hasPassedWrite, err
 		}
 		at = previous
 	}
-	return ReadProgress(c.table, at)
+	progress, err = ReadProgress(c.table, at)
+	return progress, hasPassedWrite, err
 }
 
 // CheckKnown fails if the table has read a source, and no longer knows how far. The error names the table by its

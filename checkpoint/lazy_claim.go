@@ -16,7 +16,7 @@ import (
 
 // lazyClaim is a claim whose owner token is not committed yet.
 type lazyClaim struct {
-	keys BucketKeys
+	Claim
 	// began holds the owners and positions that each source had when the claim began.
 	began map[string]SourceProgress
 	// starts is what Claim.Resolve returned for those positions. The run has been reading from these positions.
@@ -48,7 +48,7 @@ func (c *Committer) CompleteClaim(ctx context.Context) error {
 				starts[name] = now.Positions
 			}
 		}
-		if err := c.takeSources(ctx, &attempt.Progress, claim.keys, starts); err != nil {
+		if err := c.takeSources(ctx, &attempt.Progress, claim.Claim, starts); err != nil {
 			return err
 		}
 		attempt.Required = !reflect.DeepEqual(attempt.Progress.Sources, c.progress.Sources)

@@ -36,6 +36,9 @@ var firstReleaseVersions = []string{"1", "2"}
 type Progress struct {
 	// Sources is keyed by source name.
 	Sources map[string]SourceProgress `json:"sources"`
+	// Queries identifies the queries with which the table has read each source. It lacks a source that only a release
+	// with format version 4 or lower has read.
+	Queries map[string]Query `json:"queries,omitempty"`
 	// Statements identifies the SQL statements of job files that have taken effect, so that a restart does not run them
 	// again.
 	Statements []string `json:"statements,omitempty"`
@@ -49,8 +52,12 @@ type Progress struct {
 	// Edits counts the SQL statements and the commits of the Go API that have changed rows. A statement that Statements
 	// lists counts only if it updates, deletes or overwrites rows.
 	Edits int64 `json:"edits,omitempty"`
+	// HasForeignWrites is set once another engine has changed the table's rows.
+	HasForeignWrites bool `json:"foreignWrites,omitempty"`
 	// Replays counts the commits that have merged dead letters into the table after all.
 	Replays int64 `json:"replays,omitempty"`
+	// Rebuilds counts the commits that have replaced the table's rows by rows that were computed anew.
+	Rebuilds int64 `json:"rebuilds,omitempty"`
 	// Expiries counts the commits that have removed expired rows or partitions.
 	Expiries int64 `json:"expiries,omitempty"`
 	// Adopted names the table from which the first rows were copied, if any.

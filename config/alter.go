@@ -19,6 +19,10 @@ import (
 // TABLE adds one.
 
 func (p *planner) alter(s *sql.Alter) {
+	if s.NewName != nil {
+		p.rename(s)
+		return
+	}
 	if !p.exists(s.Name) && s.IfExists {
 		return
 	}
@@ -51,9 +55,17 @@ func (p *planner) alter(s *sql.Alter) {
 
 // mayHaveRows reports whether a table has a snapshot, or gets one from an earlier INSERT of the script.
 func (p *planner) mayHaveRows(at sql.Pos, table *catalog.Table) bool {
-	snapshot, err := table.LatestSnapshot(p.ctx)
+	return p.hasSnapshot(at, table) || p.written[table.Location()]
+}
+
+func (p *planner) hasSnapshot(at sql.Pos, table *catalog.Table) bool {
+	stored := p.plan.StoredAs(table)
+	if stored == nil {
+		return false
+	}
+	snapshot, err := stored.LatestSnapshot(p.ctx)
 	check(at, nil, err)
-	return snapshot != nil || p.written[table.Location()]
+	return snapshot != nil
 }
 
 // addVersion checks a table's next definition, and plans to store it unless it equals the current one.

@@ -55,7 +55,8 @@ func (p *planner) declare(d declaration, mayDiffer bool) {
 	}
 	version := d.findVersion(catalog.RowRules)
 	if version == nil && !mayDiffer {
-		d.failMismatch()
+		p.addColumnsOrFail(d)
+		return
 	}
 	if version == nil {
 		// An ALTER TABLE further down in the script may yet make the table match.
@@ -83,7 +84,7 @@ func (p *planner) checkDeclared(location string) {
 	}
 	d.table.schemas = p.schemas(d.Pos, d.table.place)
 	if d.findVersion(catalog.RowRules) == nil {
-		d.failMismatch()
+		p.addColumnsOrFail(d)
 	}
 	delete(p.mismatched, location)
 }

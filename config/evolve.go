@@ -81,13 +81,17 @@ func (p *planner) evolve(source *Source, fields schema.Fields) {
 
 	for _, table := range p.plan.Job.Tables {
 		feeds := slices.DeleteFunc(slices.Clone(source.Feeds), func(feed *Feed) bool { return feed.Table != table })
-		if len(feeds) == 0 {
+		if !source.Fills(table) {
 			continue
 		}
-		at := feeds[0].Pos
+		at := p.plan.Job.Position()
+		if len(feeds) > 0 {
+			at = feeds[0].Pos
+		}
 		t := p.reread(at, table)
 		e := evolution{
 			Edit:    catalog.NewEdit(t.schemas),
+			at:      at,
 			job:     p.plan.Job,
 			source:  source,
 			feeds:   feeds,
@@ -95,6 +99,9 @@ func (p *planner) evolve(source *Source, fields schema.Fields) {
 		}
 		for _, field := range fields {
 			e.follow(field)
+		}
+		if source.IsScannedFor(table) {
+			p.widenForQueries(table, &e)
 		}
 		e.Options[evolvedOption] = formatEvolvedFields(at, e.evolved)
 		what := "let the table " + t.name + " follow the fields of " + source.Name + ": " +
@@ -106,9 +113,11 @@ func (p *planner) evolve(source *Source, fields schema.Fields) {
 // evolution builds the next version of one table's definition, for the evolved fields of one source.
 type evolution struct {
 	*catalog.Edit
+	// at is where a mistake is reported.
+	at     sql.Pos
 	job    *Job
 	source *Source
-	// feeds are those from the source into the table.
+	// feeds are those from the source into the table. There are none if only stateful queries read the source.
 	feeds []*Feed
 	// evolved becomes the table's evolvedOption.
 	evolved map[string]schema.Fields
@@ -120,7 +129,7 @@ func (e *evolution) follow(field schema.Field) {
 	source := e.source.Name
 	field.ID = 0
 	isRecorded := e.evolved[source].Index(field.Name) >= 0
-	if !isRecorded && !slices.Contains(e.source.declared, field.Name) {
+	if len(e.feeds) > 0 && !isRecorded && !slices.Contains(e.source.declared, field.Name) {
 		field.ID = e.addColumn(field)
 	}
 	e.evolved[source] = widest(e.evolved[source], schema.Fields{field})
@@ -136,7 +145,7 @@ func (e *evolution) follow(field schema.Field) {
 			continue
 		}
 		column := e.Fields[index]
-		check(e.feeds[0].Pos, nil, e.Retype([]string{column.Name}, value.Wider(column.Type, recorded.Type)))
+		check(e.at, nil, e.Retype([]string{column.Name}, value.Wider(column.Type, recorded.Type)))
 	}
 }
 
@@ -144,7 +153,7 @@ func (e *evolution) follow(field schema.Field) {
 // and returns the column's id. If the table has a column of the field's name that nothing fills, that column is used
 // instead of a new one.
 func (e *evolution) addColumn(field schema.Field) int {
-	at := e.feeds[0].Pos
+	at := e.at
 	source := e.source.Name
 	sequenceGroup := e.sequenceGroup(field.Name)
 	column := e.columnNameFor(field.Name)
@@ -201,6 +210,11 @@ func (e *evolution) sourceFilling(id int) *Source {
 		hasEvolvedIntoColumn := id != 0 && e.evolved[source.Name].IndexOfID(id) >= 0
 		if hasEvolvedIntoColumn || slices.ContainsFunc(source.Feeds, fillsColumn) {
 			return source
+		}
+	}
+	for _, query := range e.job.QueriesInto(table) {
+		if slices.Contains(query.Columns, table.Schema.Fields.IndexOfID(id)) {
+			return query.Sources[0]
 		}
 	}
 	return nil

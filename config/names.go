@@ -123,6 +123,7 @@ func (p *planner) lookUp(at sql.Pos, n objectName) (*object, *stored) {
 	case o != nil, c.store == nil:
 		return o, nil
 	default:
+		n = p.afterRenames(at, c, n)
 		place := catalog.TableAt(c.store, n.database, checkedName(at, n.name))
 		t = &stored{name: n.database + "." + n.name, place: place}
 	}

@@ -20,7 +20,11 @@ import (
 // script has had so far. Tables store identities, so their form must never change.
 func (p *planner) identify(text string) string {
 	p.statements[text]++
-	return fmt.Sprintf("%.12x-%d", sha256.Sum256([]byte(text)), p.statements[text])
+	return identityOf(text, p.statements[text])
+}
+
+func identityOf(text string, count int) string {
+	return fmt.Sprintf("%.12x-%d", sha256.Sum256([]byte(text)), count)
 }
 
 // identifyEdit is identify for a statement that changes or removes stored rows.

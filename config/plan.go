@@ -99,6 +99,8 @@ type CatalogChange struct {
 	Apply catalog.Action
 	// Drops is the location of the table that the change removes, or "".
 	Drops string
+	// Renames is set if the change moves a table.
+	Renames *catalog.Rename
 	// Alters is set if the change gives a table a new schema version.
 	Alters bool
 	// Rescales is the table under its new definition if the change gives the table another number of buckets, and

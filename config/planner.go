@@ -40,6 +40,10 @@ type planner struct {
 	created map[string]bool
 	// written marks the tables that an INSERT has written so far.
 	written map[string]bool
+	// renamed marks the tables that have got their names from the script.
+	renamed map[string]bool
+	// laterRenames holds the script's statements that rename a table, and have not been planned yet.
+	laterRenames []*sql.Alter
 	// mismatched holds each CREATE TABLE that matches no version of its table so far.
 	mismatched map[string]declaration
 	// replayed holds, for each table, the index of the version that the script's latest ALTER TABLE has made, in this
@@ -71,6 +75,7 @@ func newPlanner(ctx context.Context, s *Session) *planner {
 		evolved:    map[string]schema.Fields{},
 		created:    map[string]bool{},
 		written:    map[string]bool{},
+		renamed:    map[string]bool{},
 		mismatched: map[string]declaration{},
 		replayed:   map[string]int{},
 		statements: map[string]int{},
@@ -88,7 +93,9 @@ func (s *Session) Plan(ctx context.Context, statements []sql.Statement) (planned
 	defer sql.Catch(&err)
 	defer s.catalog.Forget()
 	s.declared = map[string]*schema.Table{}
+	s.script = digestScript(statements)
 	p := newPlanner(ctx, s)
+	p.laterRenames = renamesIn(statements)
 	planned = p.plan
 	for i, statement := range statements {
 		p.relations = 0

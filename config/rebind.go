@@ -64,13 +64,18 @@ func (p *planner) rebind() {
 			p.evolve(source, p.evolved[source.Name])
 		}
 	}
+	p.tables = map[string]*catalog.Table{}
+	p.bindAgain(old.inserts)
+}
+
+// bindAgain gives the plan a new job, made of some INSERTs.
+func (p *planner) bindAgain(inserts []jobInsert) {
 	outer := p.Session
 	unused := p.unused
 	p.plan.Job = nil
-	p.tables = map[string]*catalog.Table{}
 	p.sources = map[string]*jobSource{}
 	p.rebinding = true
-	for _, s := range old.inserts {
+	for _, s := range inserts {
 		p.Session = new(*s.session)
 		p.catalog = outer.catalog
 		p.relations = 0

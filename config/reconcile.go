@@ -12,7 +12,7 @@ import (
 )
 
 // This file writes the ALTER TABLE statements that an error's hint offers when a CREATE TABLE differs from the stored
-// table. Nothing here changes a table.
+// table. Under --rebuild, those that add columns are run.
 
 // QuoteTable returns a table's name, such as default.t, as SQL text.
 func QuoteTable(name string) string {
@@ -132,4 +132,28 @@ func (d declaration) alterOptions(keys []string) (alters []string) {
 		alters = append(alters, d.alterStatement("SET (%s)", strings.Join(set, ", ")))
 	}
 	return alters
+}
+
+// addColumnsOrFail handles a declaration that matches no version of its table. Under --rebuild, it plans the statements
+// that add the declaration's new columns, and that set its options for merging rows. It never drops or renames a
+// column, which would disturb the table's readers.
+func (p *planner) addColumnsOrFail(d declaration) {
+	have, want := d.table.latest(), d.wanted
+	isDropped := func(field schema.Field) bool { return want.Fields.Index(field.Name) < 0 }
+	onlyAdds := len(want.Fields) > len(have.Fields) && !slices.ContainsFunc(have.Fields, isDropped) &&
+		slices.Equal(have.PrimaryKey, want.PrimaryKey) && slices.Equal(have.PartitionKeys, want.PartitionKeys)
+	// After a crash between these statements, the table has the columns of the declaration, and lacks only options.
+	hasJustAdded := len(d.table.schemas) > 1 && slices.Equal(have.Fields.Names(), want.Fields.Names()) &&
+		len(d.table.schemas[len(d.table.schemas)-2].Fields) < len(have.Fields)
+	alters, refusal := d.reconcile()
+	if !p.Rebuilds || refusal != "" || (!onlyAdds && !hasJustAdded) {
+		d.failMismatch()
+	}
+	for _, text := range alters {
+		next, err := d.tryAlter(text, d.table.schemas)
+		check(d.Pos, nil, err)
+		p.addVersion(d.Pos, nil, d.table, next, "run "+strings.TrimSuffix(text, ";"))
+		d.table.schemas = p.schemas(d.Pos, d.table.place)
+	}
+	p.declared[d.table.place.String()] = d.table.latest()
 }

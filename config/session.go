@@ -25,6 +25,8 @@ type Session struct {
 	// Restartable marks a job file, a script that is run again at every restart. Its plan skips the statements that an
 	// earlier run of the file has carried out.
 	Restartable bool
+	// Rebuilds is set if the job may compute its tables anew. A CREATE TABLE may then add columns to a stored table.
+	Rebuilds bool
 	// Follows makes the last statement of a plan a *Follow, a query that goes on to print its table's changes.
 	Follows bool
 	// Adopted is the definition of another engine's table that the command merger adopt copies, or nil. It defines the
@@ -47,6 +49,8 @@ type Session struct {
 	// declared maps a table's location to the version of its definition that the script is written for. A table is here
 	// only if the script has a CREATE TABLE or an ALTER TABLE for it.
 	declared map[string]*schema.Table
+	// script identifies the statements of the latest plan.
+	script scriptDigests
 }
 
 // namedCatalog is a catalog that SQL can name.

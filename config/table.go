@@ -40,6 +40,7 @@ func (p *planner) createTable(s *sql.Create) {
 			"the table %s has no warehouse to live in", s.Name)
 	default:
 		p.needDatabase(s.Name.Pos, name.namespace)
+		name = p.afterRenames(s.Name.Pos, c, name)
 		place := catalog.TableAt(c.store, name.database, checkedName(s.Name.Pos, name.name))
 		t = &stored{name: name.database + "." + name.name, place: place}
 		if strings.Contains(name.name, "$") {
@@ -186,9 +187,7 @@ func (p *planner) writable(name sql.Name, hints sql.Options) *catalog.Table {
 	if len(differences) == 0 {
 		return table
 	}
-	snapshot, err := table.LatestSnapshot(p.ctx)
-	check(name.Pos, nil, err)
-	if snapshot != nil {
+	if p.hasSnapshot(name.Pos, table) {
 		name.Fail("write to a new table, which merger adopt can fill from this one",
 			"another engine has written or altered %s, and its options do not fit the files that merger writes: %s",
 			t.name, strings.Join(differences, "; "))

@@ -75,7 +75,6 @@ func TestAlterRefusesWhatCouldLoseData(t *testing.T) {
 		{"RESET ('merger.row-owner')", "cannot be changed"},
 		{"SET ('fields.v.aggregate-function' = 'sum')", "sum takes a number"},
 		{"SET ('fields.s.sequence-group' = 'n,first,id')", "key column"},
-		{"RENAME TO u", "not supported"},
 		{"ADD _VALUE_KIND INT", "reserved"},
 	} {
 		l.failsSQL(2, "ALTER TABLE t "+m.input, m.phrase)

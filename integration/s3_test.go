@@ -31,6 +31,9 @@ var s3Tests = map[string]func(*s3Lake){
 	"options":    testS3Options,
 	"gateway":    testS3Gateway,
 	"state":      func(s *s3Lake) { testDurableStateFollowsTheTable(s.lake) },
+	"rebuild":    testS3RebuildSurvivesKills,
+	"rename":     testS3RenameSurvivesKills,
+	"rename-job": func(s *s3Lake) { testRenameStopsAWriter(s.lake) },
 	"s3a":        testS3AInIceberg,
 }
 

@@ -69,6 +69,9 @@ func (s *Sink) expireTagsAndSnapshots(ctx context.Context, now time.Time) error 
 // Expire removes old snapshots, and returns their number. If another writer has committed since this Sink last loaded
 // the table, Expire may remove nothing.
 func (s *Sink) Expire(ctx context.Context, keep paimon.Retention) (int, error) {
+	if err := s.Table.CheckNotRenamed(s.State().Snapshot); err != nil {
+		return 0, err
+	}
 	if err := s.KeepProgress(ctx); err != nil {
 		return 0, err
 	}

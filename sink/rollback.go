@@ -124,8 +124,7 @@ func (r *rollback) restoreStates(ctx context.Context, attempt *checkpoint.Attemp
 		if err != nil {
 			return err
 		}
-		change := &restoration{store: s.states.store, target: target, copies: map[string]manifest.File{}}
-		r.states = &stateCommit{states: s.states, change: change}
+		r.states = s.states.restore(s.states.store, target)
 	}
 	// A rollback is the way to repair a table whose manifest is lost. All of the target's files are then copied.
 	current, err := s.states.manifestAt(ctx, s.Progress())

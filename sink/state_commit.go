@@ -136,13 +136,21 @@ func (s *Sink) emptyStates(cp checkpoint.Checkpoint) []checkpoint.Participant {
 	return []checkpoint.Participant{&stateCommit{states: s.states, change: emptying{}}}
 }
 
-// restoration gives a table the states of an earlier snapshot, the target. It copies the target's files that the table
-// no longer has, since snapshot expiry could delete those at any moment.
+// restoration gives a table the states of an earlier snapshot or of another table, the target. It copies the target's
+// files that the table does not have now, since snapshot expiry could delete those at any moment.
 type restoration struct {
-	store  *state.Store
+	store *state.Store
+	// from holds the target's files.
+	from   *state.Store
 	target manifest.Manifest
 	// copies holds the copies that have been made so far, by the name of the original.
 	copies map[string]manifest.File
+}
+
+// restore returns the participant for a restoration.
+func (s *durableStates) restore(from *state.Store, target manifest.Manifest) *stateCommit {
+	change := &restoration{store: s.store, from: from, target: target, copies: map[string]manifest.File{}}
+	return &stateCommit{states: s, change: change}
 }
 
 func (r *restoration) apply(ctx context.Context, base manifest.Manifest) (manifest.Manifest, bool, error) {
@@ -172,7 +180,7 @@ func (r *restoration) restoreRun(
 			restored, exists = r.copies[file.Name]
 		}
 		if !exists {
-			restored, err = r.store.Copy(ctx, file)
+			restored, err = r.store.Copy(ctx, r.from, file)
 			if err != nil {
 				return nil, err
 			}

@@ -52,6 +52,27 @@ func ReadStates(ctx context.Context, table *paimon.Table, snapshot *paimon.Snaps
 	return store.NewDraft(states), err
 }
 
+// ReadLatest returns a table's newest snapshot, which may be nil, with its progress and its durable states.
+func ReadLatest(ctx context.Context, table *paimon.Table) (*paimon.Snapshot, checkpoint.Progress, *state.Draft, error) {
+	var failed *paimon.Snapshot
+	for {
+		snapshot, err := table.LatestSnapshot(ctx)
+		if err != nil {
+			return nil, checkpoint.Progress{}, nil, err
+		}
+		progress, err := checkpoint.ProgressAt(ctx, table, snapshot)
+		if err != nil {
+			return nil, progress, nil, err
+		}
+		states, err := ReadStates(ctx, table, snapshot)
+		// The state manifest goes missing if the snapshot expires meanwhile. There is then a newer snapshot.
+		if !errors.Is(err, fs.ErrNotExist) || snapshot == nil || (failed != nil && failed.ID == snapshot.ID) {
+			return snapshot, progress, states, err
+		}
+		failed = snapshot
+	}
+}
+
 // durableStates is a Sink's access to its table's durable states.
 type durableStates struct {
 	store     *state.Store

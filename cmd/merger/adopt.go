@@ -66,6 +66,10 @@ func (f *adoptFlags) run(cmd *cobra.Command, files []string) error {
 		if table.Location() == original.Location() {
 			return usagef("the job writes the original itself; give it another warehouse, or its table another name")
 		}
+		if queries := plan.Job.QueriesInto(table); len(queries) > 0 {
+			return queries[0].Errorf("let merger run fill a new table from the start of the sources",
+				"%s cannot be adopted, since this query needs its sources' earlier rows", table.Name)
+		}
 		fit, err := original.Fit(table)
 		if err != nil {
 			return usageError{err}

@@ -20,5 +20,6 @@ For each source, say what its key is, and what each table keeps of it. Nothing i
 		},
 	}
 	flags.register(cmd, "info")
+	flags.registerRebuild(cmd)
 	return cmd
 }

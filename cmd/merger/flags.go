@@ -14,6 +14,7 @@ import (
 	"merger/internal/base/option"
 	"merger/internal/command"
 	"merger/internal/command/output"
+	"merger/internal/command/rebuild"
 	"merger/internal/runtime"
 	"merger/internal/sql"
 	"merger/schema"
@@ -40,6 +41,8 @@ type common struct {
 	logLevel  string
 	// settings holds the values of -D, each KEY=VALUE.
 	settings []string
+	// rebuild holds the flags of registerRebuild.
+	rebuild rebuild.Request
 	// adopted is not a flag. The command merger adopt sets it to the definition of the table that it copies. The job
 	// file then needs no CREATE TABLE for the copy.
 	adopted *schema.Table
@@ -55,6 +58,14 @@ func (f *common) register(cmd *cobra.Command, logLevel string) {
 	flags.StringVar(&f.output, "output", "table", "the `format` of query results: table, jsonl, csv or raw-csv")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of logs: text or json")
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "the lowest `level` to log: debug, info, warn or error")
+}
+
+// registerRebuild adds the flags that ask for a rebuild.
+func (f *common) registerRebuild(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.rebuild.IsGiven, "rebuild", false,
+		"first compute anew the tables whose query has changed, while readers see their old rows")
+	cmd.Flags().BoolVar(&f.rebuild.DiscardsOtherWrites, "discard-other-writes", false,
+		"let --rebuild drop what other jobs, statements and engines have written into those tables")
 }
 
 // requireFlags makes flags mandatory. The command must have defined them.

@@ -86,6 +86,11 @@ func (f *common) startJob(cmd *cobra.Command, files []string) (*process, *config
 	}
 	p.session.Restartable = true
 	p.session.Adopted = f.adopted
+	p.session.Rebuilds = f.rebuild.IsGiven
+	p.Rebuild = f.rebuild
+	if f.rebuild.DiscardsOtherWrites && !f.rebuild.IsGiven {
+		return nil, nil, usagef("--discard-other-writes needs --rebuild")
+	}
 	plan, err := p.plan(cmd, statements)
 	return p, plan, err
 }

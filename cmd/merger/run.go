@@ -32,12 +32,14 @@ Several files are read as one script.
 Each table records how far it has read its sources, so a job that is run again continues where it stopped.`,
 		Example: `  merger run job.sql --http 9090
   merger run job.sql --until-caught-up -D execution.checkpointing.interval=1s
+  merger run job.sql --rebuild       # after a change of its queries
   merger run job.sql --group wide    # on each of several machines`,
 		Args: needJobFiles,
 		RunE: flags.run,
 	}
 	flags.register(cmd, "info")
 	flags.http.register(cmd)
+	flags.registerRebuild(cmd)
 	set := cmd.Flags()
 	set.BoolVar(&flags.untilCaughtUp, "until-caught-up", false,
 		"stop after the records that the sources hold when the job starts")

@@ -238,7 +238,7 @@ var durableStateBugs = []bug{
 	{
 		name:  "a rollback names state files that may expire",
 		file:  "sink/state_commit.go",
-		right: "restored, err = r.store.Copy(ctx, file)",
+		right: "restored, err = r.store.Copy(ctx, r.from, file)",
 		wrong: "restored = file",
 	},
 	{

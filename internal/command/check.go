@@ -47,6 +47,15 @@ func (r *Runner) checkPlan(ctx context.Context, report *strings.Builder, plan *c
 		report.WriteString("The script is valid. No INSERT reads a source, so there is no job.\n")
 		return nil
 	}
+	rebuilds, err := r.rebuilder(plan, r.Options).Check(ctx)
+	if err != nil {
+		return err
+	}
+	for _, table := range plan.Job.Tables {
+		if action := rebuilds[table]; action != "" {
+			fmt.Fprintf(report, "A run will %s.\n", action)
+		}
+	}
 	for _, table := range plan.Job.Tables {
 		describeTable(report, plan.Job, table)
 	}
@@ -64,6 +73,9 @@ func (r *Runner) checkPlan(ctx context.Context, report *strings.Builder, plan *c
 		}
 	}
 	for _, table := range plan.Job.Tables {
+		if rebuilds[table] != "" {
+			continue // Its stored state does not fit the job yet.
+		}
 		if err := checkSources(ctx, report, plan, job, table, keys); err != nil {
 			return err
 		}
@@ -142,18 +154,18 @@ func checkSources(
 	ctx context.Context, report *strings.Builder, plan *config.Plan, job *runtime.Job, table *catalog.Table,
 	keys map[*config.Source]sourceKey,
 ) error {
-	snapshot, err := table.LatestSnapshot(ctx)
+	var snapshot *paimon.Snapshot
+	var err error
+	stored := plan.StoredAs(table)
+	if stored == nil {
+		stored = table
+	} else {
+		snapshot, err = stored.LatestSnapshot(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	dropsTable := func(step config.Step) bool {
-		change, isChange := step.(*config.CatalogChange)
-		return isChange && change.Drops == table.Location()
-	}
-	if slices.ContainsFunc(plan.Before, dropsTable) {
-		snapshot = nil
-	}
-	progress, err := checkpoint.ProgressAt(ctx, table.Table, snapshot)
+	progress, err := checkpoint.ProgressAt(ctx, stored.Table, snapshot)
 	if err != nil {
 		return err
 	}
@@ -161,7 +173,7 @@ func checkSources(
 	if err != nil {
 		return err
 	}
-	copies, err := readCopies(ctx, plan.Job, table, snapshot, progress)
+	copies, err := readCopies(ctx, plan.Job, table, stored.Table, snapshot, progress)
 	if err != nil {
 		return err
 	}

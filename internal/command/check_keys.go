@@ -117,20 +117,21 @@ type storedCopy struct {
 	isPartial bool
 }
 
-// readCopies describes the copies that a table has at a snapshot, which may be nil. It fails if the job does not fit
-// them, as when a source now declares another key.
+// readCopies describes the copies that a table has at a snapshot of stored, which is the table under its present name.
+// The snapshot may be nil. readCopies fails if the job does not fit the copies, as when a source has another key now.
 func readCopies(
-	ctx context.Context, job *config.Job, table *catalog.Table, snapshot *paimon.Snapshot, progress checkpoint.Progress,
+	ctx context.Context, job *config.Job, table *catalog.Table,
+	stored *paimon.Table, snapshot *paimon.Snapshot, progress checkpoint.Progress,
 ) (map[*config.Source]storedCopy, error) {
 	found := map[*config.Source]storedCopy{}
 	if !job.MayKeepCopy(table) {
 		return found, nil
 	}
-	files, err := table.Load(ctx, snapshot)
+	files, err := stored.Load(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	states, err := sink.ReadStates(ctx, table.Table, snapshot)
+	states, err := sink.ReadStates(ctx, stored, snapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"merger/checkpoint"
 	"merger/config"
 	"merger/internal/catalog"
+	"merger/internal/exec/current"
 	"merger/internal/runtime"
 	"merger/schema"
 )
@@ -28,7 +29,41 @@ func (r *Runner) runAlone(ctx context.Context, plan *config.Job) error {
 	return r.runJob(ctx, plan, r.Options, r.rebind)
 }
 
+// runJob rebuilds the tables that need it, and runs the job. It does both again if a column gets a wider type, so that
+// the state of a join or a group no longer fits.
 func (r *Runner) runJob(ctx context.Context, plan *config.Job, options runtime.Options, rebind rebinder) error {
+	// isRebound is set if the plan has changed since the last rebuild.
+	var isRebound bool
+	trackRebind := func(ctx context.Context, old *config.Job, cause error) (*config.Job, error) {
+		next, err := rebind(ctx, old, cause)
+		if err == nil {
+			plan = next
+			isRebound = true
+		}
+		return next, err
+	}
+	for {
+		isRebound = false
+		err := r.rebuilder(r.script, options).Run(ctx, plan)
+		switch {
+		case ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)):
+			return nil
+		case errors.As(err, new(*runtime.Outgrown)), errors.Is(err, checkpoint.ErrAltered):
+			if _, err := trackRebind(ctx, plan, err); err != nil {
+				return err
+			}
+			continue
+		case err != nil:
+			return err
+		}
+		err = r.runOnce(ctx, plan, options, trackRebind)
+		if !isRebound || !errors.As(err, new(*current.ChangedQueryError)) {
+			return err
+		}
+	}
+}
+
+func (r *Runner) runOnce(ctx context.Context, plan *config.Job, options runtime.Options, rebind rebinder) error {
 	job, err := runtime.Open(plan, options)
 	if err != nil {
 		return err

@@ -153,6 +153,7 @@ func (c *progressChecker) storedProgress(at sql.Pos, table *catalog.Table) check
 	if isCached {
 		return progress
 	}
+	table = cmp.Or(c.plan.StoredAs(table), table)
 	snapshot, err := table.LatestSnapshot(c.ctx)
 	failIfUnreadable(at, err)
 	if snapshot != nil && (table.Layout.AllowsOtherEngines || checkpoint.IsOurs(snapshot)) {

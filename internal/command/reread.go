@@ -21,15 +21,11 @@ import (
 // Verify recomputes tables from their sources, and prints up to limit of the cells that differ. It fails if any do.
 func (r *Runner) Verify(ctx context.Context, plan *config.Plan, tables []*catalog.Table, limit int64) error {
 	verifier := verify.Verifier{
-		Options: r.Options,
-		Plan:    plan,
-		Printer: output.NewPrinter(r.Out, r.Format, verify.Fields),
-		Limit:   limit,
-		RunSteps: func(ctx context.Context, options runtime.Options, steps []config.Step) error {
-			runner := *r
-			runner.Options = options
-			return runner.steps(ctx, steps)
-		},
+		Options:  r.Options,
+		Plan:     plan,
+		Printer:  output.NewPrinter(r.Out, r.Format, verify.Fields),
+		Limit:    limit,
+		RunSteps: r.stepsWith,
 	}
 	return verifier.Verify(ctx, tables)
 }

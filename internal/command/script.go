@@ -17,6 +17,7 @@ import (
 
 	"merger/config"
 	"merger/internal/command/output"
+	"merger/internal/command/rebuild"
 	"merger/internal/runtime"
 	"merger/sink/keyless"
 )
@@ -31,6 +32,8 @@ type Runner struct {
 	// Restartable is set for a job file, a script that is run again at every restart. Each table then records the
 	// statements that have changed it, and later runs skip those statements.
 	Restartable bool
+	// Rebuild says which of a job's tables are computed anew before the job runs.
+	Rebuild rebuild.Request
 	// Group is nil unless the process is an instance: a member of a group of processes that share one job.
 	Group *Group
 	// Watch, if set, is called when a job starts, to show its progress. The function that it returns is called when the
@@ -39,6 +42,8 @@ type Runner struct {
 	// WatchStatement is the same for a statement that may take long.
 	WatchStatement func(*keyless.Meter) (stop func())
 
+	// script is the plan that Run is carrying out.
+	script *config.Plan
 	// spareRows caches counts of the rows that earlier INSERT … VALUES statements have inserted, so that an edited
 	// statement does not insert them again; see values.go.
 	spareRows map[string]map[string]int
@@ -47,6 +52,13 @@ type Runner struct {
 // Run runs the statements before a plan's job, the job, and the statements after the job. When ctx is done, a running
 // job commits what it has read, and Run returns nil.
 func (r *Runner) Run(ctx context.Context, plan *config.Plan) error {
+	r.script = plan
+	// A job that is refused must alter no table, and must not stop an older run.
+	if plan.Job != nil {
+		if _, err := r.rebuilder(plan, r.Options).Check(ctx); err != nil {
+			return err
+		}
+	}
 	before := plan.Before
 	after := plan.After
 	// Flink starts a streaming INSERT and goes on with the script. Likewise, the statements after an endless job must

@@ -129,6 +129,13 @@ func schemaIDs(ctx context.Context, store storage.Store, folder string) ([]int64
 	if ids, err := list("schema"); len(ids) > 0 || err != nil {
 		return ids, err
 	}
+	renaming, err := ReadRenaming(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	if renaming != (Renaming{}) {
+		return nil, renaming.Err(store.Location(folder))
+	}
 	if snapshots, err := list("snapshot"); len(snapshots) == 0 || err != nil {
 		return nil, err
 	}
@@ -165,6 +172,9 @@ func (t *Table) HasNewerSchema(ctx context.Context) (bool, error) {
 	return err == nil, err
 }
 
+// ErrNotStored is wrapped by the error of CheckStored.
+var ErrNotStored = errors.New("does not have the definition that the script gives it")
+
 // CheckStored fails unless the table is stored with the columns of t.Schema. That may not be so if t.Schema was taken
 // from a SQL script whose CREATE TABLE or ALTER TABLE has not been run yet.
 func (t *Table) CheckStored(ctx context.Context) error {
@@ -172,7 +182,7 @@ func (t *Table) CheckStored(ctx context.Context) error {
 	same := func(a, b schema.Field) bool { return a.ID == b.ID && a.Name == b.Name && a.Type.Equal(b.Type) }
 	differs := err == nil && !slices.EqualFunc(stored.Fields, t.Schema.Fields, same)
 	if differs || errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s does not have the definition that the script gives it; run the job first", t.Location())
+		return fmt.Errorf("%s %w; run the job first", t.Location(), ErrNotStored)
 	}
 	return err
 }

@@ -120,7 +120,9 @@ func (w *writer) claim(ctx context.Context) error {
 		resolved, err = job.Starts(ctx, w.table.Location(), progress)
 		return resolved, err
 	}
-	err := w.sink.Claim(ctx, checkpoint.Claim{Keys: w.bucketKeys, Resolve: resolve, Lazy: w.mayPutOffClaim()})
+	err := w.sink.Claim(ctx, checkpoint.Claim{
+		Keys: w.bucketKeys, Queries: job.plan.Digests(w.table), Resolve: resolve, Lazy: w.mayPutOffClaim(),
+	})
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"merger/internal/exec/current"
 	"merger/internal/paimon"
 	"merger/internal/plan"
-	"merger/internal/source"
 	"merger/internal/state"
 	"merger/internal/value"
 )
@@ -30,20 +29,34 @@ func BindCopies(
 	if len(sources) == 0 {
 		return nil
 	}
-	hasRead := map[string]bool{}
-	for _, planned := range sources {
-		hasRead[planned.Name] = slices.ContainsFunc(progress.Sources[planned.Name].Furthest(), hasPassedRecords)
-	}
-	if err := copies.BindQueries(queriesInto(sources[0].Job(), table), states, hasRead); err != nil {
+	if err := bindQueries(copies, sources[0].Job(), table, progress, states); err != nil {
 		return err
 	}
 	for _, planned := range sources {
-		hasGivenRows := (hasRead[planned.Name] || progress.Adopted != "") && len(stored.Buckets()) > 0
+		hasRead := slices.ContainsFunc(progress.Sources[planned.Name].Furthest(), checkpoint.HasPassedRecords)
+		hasGivenRows := (hasRead || progress.Adopted != "") && len(stored.Buckets()) > 0
 		if err := copies.Bind(copiedSource(planned, table), states, hasGivenRows); err != nil {
 			return SourceError(planned.Name, err)
 		}
 	}
 	return nil
+}
+
+// CheckQueries fails with a *current.ChangedQueryError if a table's states are not those of the job's stateful queries.
+func CheckQueries(job *config.Job, table *catalog.Table, progress checkpoint.Progress, states *state.Draft) error {
+	return bindQueries(current.NewCopies(table), job, table, progress, states)
+}
+
+func bindQueries(
+	copies *current.Copies, job *config.Job, table *catalog.Table, progress checkpoint.Progress, states *state.Draft,
+) error {
+	hasRead := map[string]bool{}
+	for _, planned := range job.Sources {
+		if planned.Fills(table) {
+			hasRead[planned.Name] = progress.HasRead(planned.Name)
+		}
+	}
+	return copies.BindQueries(queriesInto(job, table), states, hasRead)
 }
 
 func queriesInto(job *config.Job, table *catalog.Table) (queries []current.Query) {
@@ -65,11 +78,8 @@ func queriesInto(job *config.Job, table *catalog.Table) (queries []current.Query
 
 // SetsRowsAside reports whether a row on which one of a table's stateful queries fails becomes a dead letter.
 func SetsRowsAside(job *config.Job, table *catalog.Table) bool {
-	return slices.ContainsFunc(job.Sources, func(s *config.Source) bool { return s.DeadLetters && s.IsScannedFor(table) })
-}
-
-func hasPassedRecords(position source.Position) bool {
-	return position.Bytes > 0 || (position.Topic != "" && position.Offset > position.Start)
+	setsAside := func(s *config.Source) bool { return s.DeadLetters && s.IsScannedFor(table) }
+	return slices.ContainsFunc(job.Sources, setsAside)
 }
 
 func copiedSource(planned *config.Source, table *catalog.Table) *current.Source {
@@ -79,8 +89,10 @@ func copiedSource(planned *config.Source, table *catalog.Table) *current.Source 
 		Fields:      planned.Fields,
 		MayKeepCopy: planned.MayKeepCopy(table),
 		Keeping:     func(key *decode.SourceKey) plan.Keeping { return planned.Keeping(table, key) },
-		IsScanned:   planned.IsScannedFor(table),
-		Scanned:     planned.ScannedColumns(table),
+
+		KeysEachVersion: planned.KeysEachVersion(table),
+		IsScanned:       planned.IsScannedFor(table),
+		Scanned:         planned.ScannedColumns(table),
 	}
 	for _, feed := range planned.CopiedFeeds(table) {
 		copied.Feeds = append(copied.Feeds, feedOptions(planned, feed))

@@ -12,6 +12,10 @@ func (p *parser) alter(at Pos) Statement {
 		p.accept("IF", "EXISTS")
 		return p.truncate(at, a.Name)
 	}
+	if action == "RENAME" && p.accept("TO") {
+		a.NewName = new(p.name())
+		return a
+	}
 	altersConstraint := p.is("PRIMARY", "KEY") || p.is("CONSTRAINT") || p.is("WATERMARK", "FOR")
 	if altersConstraint || p.is("PARTITION", "(") || p.is("TO") {
 		at.Fail("columns and options can be changed; for the rest, create a new table",

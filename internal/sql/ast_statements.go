@@ -63,6 +63,8 @@ type Alter struct {
 	Name     Name
 	IfExists bool
 	Edits    []ColumnEdit
+	// NewName is set by RENAME TO, which changes nothing else.
+	NewName *Name
 	// Set lists the options to set.
 	Set Options
 	// Reset lists the options to remove. They have only keys.

@@ -110,14 +110,14 @@ func (s *Store) DeleteUnnamed(ctx context.Context, published manifest.Manifest, 
 	}
 }
 
-// Copy copies a file under a new name, and checks its content on the way.
-func (s *Store) Copy(ctx context.Context, file manifest.File) (manifest.File, error) {
+// Copy copies a file of a store, which may be this one, under a new name. It checks the content on the way.
+func (s *Store) Copy(ctx context.Context, from *Store, file manifest.File) (manifest.File, error) {
 	out, err := s.create(ctx)
 	if err != nil {
 		return file, err
 	}
 	defer out.Abort()
-	if err := s.readWhole(ctx, &file, out.Write); err != nil {
+	if err := from.readWhole(ctx, &file, out.Write); err != nil {
 		return file, err
 	}
 	file.Name = out.file.Name

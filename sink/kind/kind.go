@@ -36,6 +36,9 @@ type Writer interface {
 	Drop(choose Chooser) checkpoint.Participant
 	// Restore returns the participant that gives the table the rows of an earlier state.
 	Restore(target *paimon.State) checkpoint.Participant
+	// Replace returns the participant that gives the table the rows of another table, with the state that the merge
+	// rules keep with each row. That table must have the same columns, key, buckets and merge rules.
+	Replace(from *paimon.Table, state *paimon.State) checkpoint.Participant
 	// TakeTally returns counts of the events that commits have merged since the last call, such as how many were late.
 	TakeTally() partialupdate.Tally
 

@@ -56,20 +56,31 @@ func (r *Reader) Compare(ctx context.Context, other kind.Reader, comparison kind
 	return nil
 }
 
-// joinRows is a full outer join by key. It closes both cursors.
+// joinRows is joinCursors for a caller that needs only the values of the rows.
 func joinRows(left, right *cursor, visit func(left, right []value.Value) error) error {
+	valuesOf := func(row *paimon.MergedRow) []value.Value {
+		if row == nil {
+			return nil
+		}
+		return row.Values
+	}
+	return joinCursors(left, right, func(a, b *paimon.MergedRow) error { return visit(valuesOf(a), valuesOf(b)) })
+}
+
+// joinCursors is a full outer join by key. It closes both cursors.
+func joinCursors(left, right *cursor, visit func(left, right *paimon.MergedRow) error) error {
 	defer left.close()
 	defer right.close()
 	for (left.valid || right.valid) && left.err == nil && right.err == nil {
-		var leftRow, rightRow []value.Value
+		var leftRow, rightRow *paimon.MergedRow
 		order := bytes.Compare(left.row.Key, right.row.Key)
 		takesLeft := left.valid && (!right.valid || order <= 0)
 		takesRight := right.valid && (!left.valid || order >= 0)
 		if takesLeft {
-			leftRow = left.row.Values
+			leftRow = &left.row
 		}
 		if takesRight {
-			rightRow = right.row.Values
+			rightRow = &right.row
 		}
 		if err := visit(leftRow, rightRow); err != nil {
 			return err
@@ -84,7 +95,7 @@ func joinRows(left, right *cursor, visit func(left, right []value.Value) error) 
 	return errors.Join(left.err, right.err)
 }
 
-// cursor walks the rows of one bucket in key order, without the deleted ones.
+// cursor walks the rows of one bucket in key order.
 type cursor struct {
 	// row is the current row, if valid is set.
 	row   paimon.MergedRow
@@ -97,18 +108,22 @@ type cursor struct {
 
 func (c *cursor) advance() { c.row, c.valid = c.next() }
 
-// openBucket returns a cursor at a bucket's first row.
+// openBucket returns a cursor over a bucket's rows, without the deleted ones.
 func (r *Reader) openBucket(ctx context.Context, id paimon.BucketID) *cursor {
+	return openCursor(ctx, r.table, r.state.Bucket(id), false)
+}
+
+// openCursor returns a cursor at a bucket's first row.
+func openCursor(ctx context.Context, table *paimon.Table, bucket *paimon.Bucket, withTombstones bool) *cursor {
 	c := &cursor{}
-	bucket := r.state.Bucket(id)
 	c.next, c.close = iter.Pull(func(yield func(paimon.MergedRow) bool) {
-		vectors, err := r.table.ReadDeletionVectors(ctx, bucket)
+		vectors, err := table.ReadDeletionVectors(ctx, bucket)
 		if err != nil {
 			c.err = err
 			return
 		}
-		c.err = r.table.MergeRuns(ctx, id, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.MergedRow) error {
-			if row.Deleted {
+		c.err = table.MergeRuns(ctx, bucket.ID, bucket.Runs(), vectors, paimon.NoPin, func(row paimon.MergedRow) error {
+			if row.Deleted && !withTombstones {
 				return nil
 			}
 			if open := yield(row); !open {

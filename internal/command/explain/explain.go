@@ -4,7 +4,7 @@
 // A source consists of streams, each a Kafka partition or a file, and a stream consists of records. The job's queries
 // turn a record into events: inserts, updates or deletes of the table's rows. To fold an event is to merge it into its
 // key's row. If the table keeps a copy of a source's current rows, the events of that source come from the copy
-// (copies.go).
+// (copies.go). A table with joins or groups has its history read from its snapshots instead (snapshots.go).
 package explain
 
 import (
@@ -37,6 +37,8 @@ const stepBytes = 1 << 10
 // step is one event of the key, or a record that has the key but gives no event, because it fails or is filtered out.
 type step struct {
 	deadletter.ID
+	// snapshotID is 0 unless the step is a whole commit, which has no record of its own.
+	snapshotID int64
 	// millis is the record's timestamp.
 	millis int64
 	kind   value.Kind
@@ -68,6 +70,8 @@ type Timeline struct {
 	recomputed []value.Value
 	// causes says why the stored row may differ from the recomputed one.
 	causes []string
+	// queries describes the table's stateful queries. If there are any, the steps are commits.
+	queries []string
 }
 
 // search gathers the steps of one key.
@@ -113,6 +117,9 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 	if err != nil {
 		return nil, err
 	}
+	if len(job.QueriesInto(table)) > 0 {
+		return &s.Timeline, s.traceSnapshots(ctx, job, state)
+	}
 	if err := s.bindCopies(ctx); err != nil {
 		return nil, err
 	}
@@ -125,7 +132,7 @@ func Trace(ctx context.Context, options runtime.Options, job *config.Job, key *r
 	if err != nil {
 		return nil, err
 	}
-	s.causes = slices.Concat(s.causes, partial, reread.CausesOfDifference(table, s.progress))
+	s.causes = slices.Concat(s.causes, partial, reread.CausesOfDifference(job, table, s.progress))
 	for _, name := range slices.Sorted(maps.Keys(s.progress.Sources)) {
 		if !slices.ContainsFunc(job.Sources, func(from *config.Source) bool { return from.Name == name }) {
 			s.causes = append(s.causes, "it has also read the source "+name+", which this job lacks")

@@ -96,6 +96,9 @@ func wrap(text string) string {
 
 // shortPlace names the step's record, as in orders.jsonl:7 or orders/0@7.
 func (s *step) shortPlace() string {
+	if s.snapshotID != 0 {
+		return fmt.Sprint("snapshot ", s.snapshotID)
+	}
 	if s.Path != "" {
 		return fmt.Sprint(filepath.Base(s.Path), ":", s.Offset)
 	}
@@ -108,6 +111,10 @@ func (t *Timeline) conclusion() string {
 		return t.table.Name + " has no snapshot yet.\n"
 	}
 	snapshot := fmt.Sprintf("Snapshot %d of %s", t.snapshotID, t.table.Name)
+	if t.queries != nil {
+		return snapshot + " has " + t.formatRow(t.stored) + "\n" + strings.Join(t.queries, ".\n") + ".\n" +
+			"So the history shows commits, and not records. merger verify compares the table with its sources.\n"
+	}
 	if slices.Equal(t.stored, t.recomputed) {
 		return snapshot + " has what the committed events give: " + t.formatRow(t.stored) + "\n"
 	}

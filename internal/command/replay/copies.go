@@ -43,11 +43,17 @@ func predatesCopy(e *entry, copies *current.Copies) bool {
 // takeChange sends a decoded change to the copy, or past it.
 func (d *decoder) takeChange(change *decode.Change, apply func(*decode.Change) error) error {
 	index := d.rereader.ChangeIndex()
+	d.hasKeylessChange = d.hasKeylessChange || (change.Key == nil && !change.Truncates)
 	if d.patch != nil {
 		return d.applyPatched(change, index, apply)
 	}
 	e := d.entry
 	isPartlyApplied := e.Detail.Events != nil || e.Detail.OtherBuckets != nil
+	if change.Key == nil && !change.Truncates && d.isScanned {
+		// The change has no copy to predate, and must reach the table's joins and groups.
+		d.rereader.BypassCopy(isPartlyApplied)
+		return apply(change)
+	}
 	if predatesCopy(e, d.copies) && !isPartlyApplied && !change.Truncates {
 		// The copy is only asked what it knows of the row.
 		d.rereader.BypassCopy(false)

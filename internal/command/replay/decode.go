@@ -55,7 +55,8 @@ func (r *round) findEvents(ctx context.Context) error {
 func (r *round) decode(ctx context.Context, index int) error {
 	e := &r.entries[index]
 	e.dropAll()
-	if err := r.decoders[e.Source].findEvents(ctx, e, index); err != nil {
+	d := r.decoders[e.Source]
+	if err := d.findEvents(ctx, e, index); err != nil {
 		return fmt.Errorf("%s: %w", e.Place(e.Offset), err)
 	}
 	switch {
@@ -63,6 +64,8 @@ func (r *round) decode(ctx context.Context, index int) error {
 		e.dropAll()
 	case e.truncates != nil && r.order == InPlace:
 		e.withhold(unplaced("it truncates a database table, and the table's rows do not tell which are older"))
+	case e.changes.Len() > 0 && d.hasKeylessChange && d.from.IsChangeStream() && r.order == InPlace:
+		e.withhold(unplaced("its source has no key, so it is unknown whether its row has changed again since"))
 	}
 	for _, event := range e.events {
 		event.Origin = value.Origin{Stream: index, Offset: e.Offset}
@@ -84,6 +87,10 @@ type decoder struct {
 	table    *catalog.Table
 	rereader *runtime.Rereader
 	copies   *current.Copies
+	// isScanned is set if a join, a group or the like reads the source.
+	isScanned bool
+	// hasKeylessChange is set if the current record has a change without a key.
+	hasKeylessChange bool
 	// entry is the one whose record is being read.
 	entry *entry
 	// patch is set while the record is not the entry's own, but that of the heir of this bequest.
@@ -94,7 +101,7 @@ type decoder struct {
 }
 
 func (r *round) newDecoder(from *config.Source) *decoder {
-	d := &decoder{from: from, table: r.table, copies: r.copies}
+	d := &decoder{from: from, table: r.table, copies: r.copies, isScanned: from.IsScannedFor(r.table)}
 	earlier := from.RereadHistory(r.writer.Progress().Sources[from.Name].Furthest())
 	d.rereader = runtime.NewRereader(from, earlier, r.table, runtime.RereadHooks{
 		Event:  func(event *value.Event) { d.events = append(d.events, reread.CloneEvent(event)) },
@@ -122,6 +129,7 @@ func (d *decoder) findEvents(ctx context.Context, e *entry, index int) error {
 		return err
 	}
 	d.events = nil
+	d.hasKeylessChange = false
 	d.entry = e
 	d.changes = &e.changes
 	record := e.Record()

@@ -55,9 +55,10 @@ const (
 type Counts struct {
 	Applied int64
 	Failed  int64
-	// Skipped counts the dead letters that stay for one of four reasons. The job has applied the parsable part of the
+	// Skipped counts the dead letters that stay for one of five reasons. The job has applied the parsable part of the
 	// record, under 'ignore-parse-errors'. Or several processes share the job, and one has yet to read the record. Or
-	// the record's events cannot be placed. Or the job does not read the record's source.
+	// the record's events cannot be placed. Or the job does not read the record's source. Or the dead letter is a row
+	// of a join or a group, which the job itself tries again when the row's inputs change.
 	Skipped int64
 }
 
@@ -202,7 +203,7 @@ func (r *round) run(ctx context.Context, after deadletter.ID, budgetBytes int64)
 
 // commit applies the entries' events, and updates their dead letters.
 func (r *round) commit(ctx context.Context, number int64) error {
-	tolerance := r.options.Tolerance(func(value.Origin) bool { return true })
+	tolerance := r.options.Tolerance(func(origin value.Origin) bool { return !origin.IsOfResult() })
 	r.redo = runtime.TableCommit{
 		Before: []exec.Stage{stageFunc(r.addChanges)},
 		Rows: &current.Stage{
@@ -213,6 +214,8 @@ func (r *round) commit(ctx context.Context, number int64) error {
 			OnlyProbes: func(origin value.Origin) bool { return predatesCopy(r.entryAt(origin), r.copies) },
 			Tolerance:  tolerance,
 			Log:        r.options.Log,
+
+			SetsRowsAside: runtime.SetsRowsAside(r.job, r.table),
 		},
 		After:    []exec.Stage{stageFunc(r.addEvents)},
 		SourceOf: func(origin value.Origin) string { return r.entryAt(origin).Source },
@@ -222,7 +225,7 @@ func (r *round) commit(ctx context.Context, number int64) error {
 		Outdated:   func() bool { return r.placedAt != nil && hasNewHistory(r.writer.Progress(), *r.placedAt) },
 		Tolerance:  tolerance,
 		DeadLetters: func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
-			return r.deadLetterUpdates(rejected), nil
+			return append(r.deadLetterUpdates(rejected), runtime.FailedRowChanges(r.redo.Rows)...), nil
 		},
 	})
 }

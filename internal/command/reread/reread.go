@@ -19,6 +19,7 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
+	"merger/internal/state"
 	"merger/sink"
 )
 
@@ -91,22 +92,37 @@ func PartialCopies(
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range SourcesOf(job, table) {
+	progress, err := checkpoint.ProgressAt(ctx, table.Table, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	names, err := PartialSources(SourcesOf(job, table), table, progress, states)
+	for _, name := range names {
+		causes = append(causes, "it has read "+name+" without a copy of that source's rows, so it may have "+
+			"counted a repeated change twice, or have missed a row that moved; merger run --rebuild corrects that")
+	}
+	return causes, err
+}
+
+// PartialSources names those of some sources that a table has read before it kept a copy of their current rows.
+func PartialSources(
+	sources []*config.Source, table *catalog.Table, progress checkpoint.Progress, states *state.Draft,
+) (names []string, err error) {
+	for _, s := range sources {
 		described, err := current.Describe(states, s.Name)
 		if err != nil {
 			return nil, err
 		}
-		lacksCopy := described == nil && snapshot != nil && s.DeclaredKey != nil && s.MayKeepCopy(table)
+		lacksCopy := described == nil && progress.HasRead(s.Name) && s.DeclaredKey != nil && s.MayKeepCopy(table)
 		if lacksCopy || (described != nil && described.IsPartial) {
-			causes = append(causes, "it has read "+s.Name+" without a copy of that source's rows, so it may have "+
-				"counted a repeated change twice, or have missed a row that moved; fill a new table to correct that")
+			names = append(names, s.Name)
 		}
 	}
-	return causes, nil
+	return names, nil
 }
 
 // CausesOfDifference lists, for the user, why a table may differ from a fresh merge of its sources.
-func CausesOfDifference(table *catalog.Table, progress checkpoint.Progress) (causes []string) {
+func CausesOfDifference(job *config.Job, table *catalog.Table, progress checkpoint.Progress) (causes []string) {
 	counted := []struct {
 		times  int64
 		format string
@@ -121,6 +137,14 @@ func CausesOfDifference(table *catalog.Table, progress checkpoint.Progress) (cau
 		if cause.times > 0 {
 			causes = append(causes, fmt.Sprintf(cause.format, cause.times))
 		}
+	}
+	for _, query := range job.QueriesInto(table) {
+		for _, note := range query.TimingNotes() {
+			causes = append(causes, "timing can affect "+note)
+		}
+	}
+	if !job.MergesByArrival(table) {
+		return causes
 	}
 	for _, columns := range table.Rules.OrderNotes() {
 		causes = append(causes, "the order of arrival across partitions or files can affect "+columns)

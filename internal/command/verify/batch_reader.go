@@ -53,6 +53,8 @@ func (r *recomputation) newBatchReader(plan *config.Source, history *connector.H
 		Event:  b.takeEvent,
 		Copies: r.copies,
 		Copied: b.takeChange,
+		// A record with new fields would stop the reading until the table is altered, and verify alters no table.
+		IgnoresNewFields: true,
 	})
 	return b
 }

@@ -25,6 +25,7 @@ import (
 // comparison finds the cells in which a table differs from its recomputation: a scratch table that has been filled by
 // merging the job's source records again.
 type comparison struct {
+	job      *config.Job
 	table    *catalog.Table
 	progress checkpoint.Progress
 	// otherSources names the sources that the table has read and this job lacks. Another job writes the table then.
@@ -34,11 +35,17 @@ type comparison struct {
 	// skipped marks the columns that cannot be recomputed: those that depend on the clock or on random numbers, and
 	// those that only the other job fills.
 	skipped []bool
+	// doubts says, for each query whose rows depend on when it has run, why.
+	doubts []string
+	// doubtful marks the columns of those queries.
+	doubtful []bool
 	// report receives each difference as a row with the columns in the package variable Fields.
 	report func([]value.Value) error
 
 	rows          int64
 	differingRows int64
+	// doubtfulRows counts the rows that differ only in what a query with a doubt has given.
+	doubtfulRows int64
 	// badRecords counts the records that the job cannot apply now, although it has not stored them as dead letters
 	// (records that failed when they were first read).
 	badRecords int64
@@ -47,7 +54,7 @@ type comparison struct {
 func newComparison(
 	job *config.Job, table *catalog.Table, progress checkpoint.Progress, report func([]value.Value) error,
 ) *comparison {
-	c := &comparison{table: table, progress: progress, report: report}
+	c := &comparison{job: job, table: table, progress: progress, report: report}
 	sources := reread.SourcesOf(job, table)
 	for _, name := range slices.Sorted(maps.Keys(progress.Sources)) {
 		if !slices.ContainsFunc(sources, func(s *config.Source) bool { return s.Name == name }) {
@@ -65,6 +72,20 @@ func newComparison(
 				filled[o.Column] = true
 				c.skipped[o.Column] = c.skipped[o.Column] || o.Volatile
 			}
+		}
+	}
+	c.doubtful = make([]bool, len(filled))
+	for _, query := range job.QueriesInto(table) {
+		why := query.WhyNotReproducible()
+		if why != "" {
+			c.doubts = append(c.doubts, fmt.Sprintf("the query at %s %s", query.Pos, why))
+		}
+		for _, column := range query.Columns {
+			filled[column] = true
+			c.doubtful[column] = c.doubtful[column] || why != ""
+		}
+		for _, column := range query.VolatileColumns() {
+			c.skipped[column] = true
 		}
 	}
 	for column := range filled {
@@ -116,10 +137,14 @@ func (c *comparison) compareRows(stored, recomputed []value.Value) error {
 	if stored == nil || recomputed == nil {
 		return c.reportMissingRow(stored, recomputed)
 	}
-	differs := false
+	var differs, isDoubtful bool
 	for column, field := range c.table.Schema.Fields {
 		a, b := stored[column], recomputed[column]
 		if a == b || c.skipped[column] || c.isRoundingError(column, a, b) {
+			continue
+		}
+		if c.doubtful[column] {
+			isDoubtful = true
 			continue
 		}
 		differs = true
@@ -132,6 +157,8 @@ func (c *comparison) compareRows(stored, recomputed []value.Value) error {
 	}
 	if differs {
 		c.differingRows++
+	} else if isDoubtful {
+		c.doubtfulRows++
 	}
 	return nil
 }
@@ -142,6 +169,10 @@ func (c *comparison) reportMissingRow(stored, recomputed []value.Value) error {
 		return nil
 	}
 	if recomputed == nil && c.isOtherJobsRow(stored) {
+		return nil
+	}
+	if c.doubts != nil {
+		c.doubtfulRows++
 		return nil
 	}
 	c.differingRows++
@@ -199,7 +230,7 @@ func (c *comparison) isRoundingError(column int, a, b value.Value) bool {
 func (c *comparison) verdict() error {
 	rows := output.Count(c.rows, "row")
 	text := fmt.Sprintf("%s differs from its sources in %d of %s", c.table.Name, c.differingRows, rows)
-	causes := slices.Concat(c.partialCopies, reread.CausesOfDifference(c.table, c.progress))
+	causes := slices.Concat(c.partialCopies, reread.CausesOfDifference(c.job, c.table, c.progress))
 	if c.badRecords > 0 {
 		const bad = "%d records fail under the job as it is now, and have no dead letter"
 		causes = append(causes, fmt.Sprintf(bad, c.badRecords))

@@ -121,7 +121,7 @@ func (r *recomputation) rewind(ctx context.Context, job *config.Job) (sources []
 		if err != nil {
 			return sources, runtime.SourceError(plan.Name, err)
 		}
-		s := &rewoundSource{Source: opened, plan: withFixedFields(plan), firstStreamNumber: len(r.streams)}
+		s := &rewoundSource{Source: opened, plan: plan, firstStreamNumber: len(r.streams)}
 		sources = append(sources, s)
 		s.starts, err = opened.Rewind(ctx, read.Furthest())
 		if err != nil {
@@ -147,15 +147,6 @@ func (r *recomputation) prepare(ctx context.Context) error {
 	}
 	r.copies = current.NewCopies(r.table)
 	return runtime.BindCopies(r.copies, r.plans, r.table, r.scratch.State(), r.scratch.Progress(), states)
-}
-
-// withFixedFields returns a copy of a source with schema evolution turned off. A record with new fields would otherwise
-// stop the reading until the table is altered, and verify alters no table.
-func withFixedFields(plan *config.Source) *config.Source {
-	fixed := *plan
-	fixed.Connector = new(*plan.Connector)
-	fixed.Evolves = false
-	return &fixed
 }
 
 func (r *recomputation) read(ctx context.Context, s *rewoundSource) error {
@@ -218,13 +209,15 @@ func (r *recomputation) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tolerance := r.options.Tolerance(func(value.Origin) bool { return true })
+	tolerance := r.options.Tolerance(func(origin value.Origin) bool { return !origin.IsOfResult() })
 	commit := runtime.TableCommit{
 		Rows: &current.Stage{
 			Copies:    r.copies,
 			Stream:    func(number int) source.Stream { return r.streams[number].Stream },
 			Tolerance: tolerance,
 			Log:       r.options.Log,
+			// A row that fails is absent from the real table too, or has only failed between two of its commits.
+			SetsRowsAside: true,
 		},
 		SourceOf: func(origin value.Origin) string { return r.streams[origin.Stream].Source },
 	}

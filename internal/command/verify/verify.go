@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
-	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -23,7 +21,6 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/runtime"
 	"merger/internal/source"
-	"merger/internal/storage"
 	"merger/internal/value"
 )
 
@@ -56,6 +53,10 @@ func (v *Verifier) Verify(ctx context.Context, tables []*catalog.Table) error {
 			return fmt.Errorf("%s: %w", table.Name, err)
 		case c.differingRows > 0:
 			verdicts = append(verdicts, c.verdict())
+		case c.doubtfulRows > 0:
+			verdicts = append(verdicts, fmt.Errorf("%s cannot be verified: %d of %s would be different if they were "+
+				"computed now, which is no fault, since %s", table.Name, c.doubtfulRows, output.Count(c.rows, "row"),
+				strings.Join(c.doubts, ", and ")))
 		}
 	}
 	if v.differences > 0 {
@@ -106,12 +107,13 @@ func (v *Verifier) verifyTable(ctx context.Context, table *catalog.Table) (*comp
 
 	quiet := v.Options
 	quiet.Log = quiet.Log.WithOptions(zap.IncreaseLevel(zap.WarnLevel))
-	quiet.StateFolder, err = os.MkdirTemp(v.Options.StateFolder, "verify-")
+	folder, err := reread.NewScratch(v.Options.StateFolder)
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(quiet.StateFolder)
-	scratch, err := createScratchTable(ctx, table, quiet.StateFolder)
+	defer folder.Close()
+	quiet.StateFolder = folder.Folder
+	scratch, err := folder.NewTable(ctx, table, lifecycle.Switches)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +126,7 @@ func (v *Verifier) verifyTable(ctx context.Context, table *catalog.Table) (*comp
 			"snapshot %d expired while it was verified; stop the job, or keep snapshots for longer: %w",
 			state.Snapshot.ID, err)
 	}
-	if err == nil && c.differingRows == 0 {
+	if err == nil && c.differingRows+c.doubtfulRows == 0 {
 		v.Options.Log.Info("the table equals its sources",
 			zap.String("table", table.Name), zap.Int64("snapshot", state.Snapshot.ID), zap.Int64("rows", c.rows))
 	}
@@ -133,7 +135,8 @@ func (v *Verifier) verifyTable(ctx context.Context, table *catalog.Table) (*comp
 
 // fill gives the scratch table what the job file has given the real one, in the same order.
 func (v *Verifier) fill(ctx context.Context, options runtime.Options, c *comparison, scratch *catalog.Table) error {
-	if err := v.RunSteps(ctx, options, c.insertsOfValues(v.Plan.Before, scratch)); err != nil {
+	before := reread.InsertsOfValues(v.Plan.Before, c.table, c.progress, scratch)
+	if err := v.RunSteps(ctx, options, before); err != nil {
 		return err
 	}
 	r := &recomputation{options: options, table: c.table, progress: c.progress}
@@ -141,39 +144,5 @@ func (v *Verifier) fill(ctx context.Context, options runtime.Options, c *compari
 		return err
 	}
 	c.badRecords = r.badRecords
-	return v.RunSteps(ctx, options, c.insertsOfValues(v.Plan.After, scratch))
-}
-
-// createScratchTable creates an empty table that merges as the given one does. It has no changelog, no Iceberg
-// metadata, no expiry of rows, and keeps only its newest snapshot.
-func createScratchTable(ctx context.Context, like *catalog.Table, folder string) (*catalog.Table, error) {
-	store, err := storage.Open(folder, nil)
-	if err != nil {
-		return nil, err
-	}
-	definition := new(*like.Schema)
-	definition.ID = 0
-	definition.Options = maps.Clone(definition.Options)
-	maps.DeleteFunc(definition.Options, func(key, _ string) bool {
-		return key == paimon.IcebergOption || slices.Contains(lifecycle.Switches, key)
-	})
-	definition.Options["changelog-producer"] = "none"
-	definition.Options["snapshot.num-retained.min"] = "1"
-	definition.Options["snapshot.num-retained.max"] = "1"
-	table, err := catalog.NewTable(like.Name, catalog.Place{Store: store, Folder: "table"}, definition)
-	if err != nil {
-		return nil, err
-	}
-	return table, paimon.WriteSchema(ctx, store, table.Folder, definition)
-}
-
-// insertsOfValues picks the INSERT … VALUES statements that the real table has applied, and returns copies of them that
-// write to the scratch table.
-func (c *comparison) insertsOfValues(steps []config.Step, scratch *catalog.Table) (aimed []config.Step) {
-	for _, insert := range config.InsertsOfValues(steps, c.table) {
-		if slices.Contains(c.progress.Statements, insert.Identity) {
-			aimed = append(aimed, insert.Into(scratch))
-		}
-	}
-	return aimed
+	return v.RunSteps(ctx, options, reread.InsertsOfValues(v.Plan.After, c.table, c.progress, scratch))
 }

@@ -37,6 +37,8 @@ type Source struct {
 	MayKeepCopy bool
 	// Keeping says what the table remembers of rows that have a given key.
 	Keeping func(*decode.SourceKey) plan.Keeping
+	// KeysEachVersion is set if the table has a row for each version of a source row, from a feed that is not in Feeds.
+	KeysEachVersion bool
 	// IsScanned is set if a stateful query reads the source.
 	IsScanned bool
 	// Scanned lists the columns that stateful queries read.

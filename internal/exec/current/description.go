@@ -32,6 +32,11 @@ type Description struct {
 	Key string `json:"key,omitempty"`
 	// KeyOrigin says where the key is known from.
 	KeyOrigin string `json:"keyOrigin,omitempty"`
+	// KeyFields are the fields of that key. A table of format version 4 lacks them.
+	KeyFields paimon.FieldsJSON `json:"keyFields,omitempty"`
+	// Scope says which of the source's rows the copy has taken: "all", or those that pass the filters with this hash.
+	// It is empty if that is not known.
+	Scope string `json:"scope,omitempty"`
 	// IsPartial is set if the table had read the source before the copy was begun. The table then holds values of rows
 	// that the copy has never seen.
 	IsPartial bool `json:"partial,omitempty"`
@@ -168,6 +173,6 @@ func checkKey(storedKey, key, sourceName string) error {
 		return nil
 	}
 	return fmt.Errorf("the table's copy of the source %s has the key (%s), and the source now has the key (%s), so "+
-		"its rows would count twice; give the source its former PRIMARY KEY and options, or fill a new table",
+		"its rows would count twice; give the source its former PRIMARY KEY and options, or run with --rebuild",
 		sourceName, storedKey, key)
 }

@@ -43,11 +43,6 @@ type ScannedSource interface {
 	SourceName() string
 }
 
-// storedQuery is the description of a query. It is stored as JSON, so the tags must not change.
-type storedQuery struct {
-	Sources []string `json:"sources"`
-}
-
 // ChangedQueryError says that a table's stored rows and states are not those of the job's queries.
 type ChangedQueryError struct {
 	Table string
@@ -55,9 +50,12 @@ type ChangedQueryError struct {
 	Cause string
 }
 
+// RebuildHint is the hint for a ChangedQueryError.
+const RebuildHint = "run the job with --rebuild, which computes the table anew while readers see the old rows; " +
+	"or restore the former query"
+
 func (e *ChangedQueryError) Error() string {
-	return fmt.Sprintf("table %s: %s\n  hint: run the job with --rebuild, which computes the table anew while readers "+
-		"see the old rows; or restore the former query", e.Table, e.Cause)
+	return fmt.Sprintf("table %s: %s\n  hint: %s", e.Table, e.Cause, RebuildHint)
 }
 
 // BindQueries says which stateful queries the job has for the table from now on. States are those of the table's

@@ -50,7 +50,7 @@ func (s *Stage) newQueryRun(ctx context.Context, run *exec.StageRun) (*queryRun,
 		query := &queries[number]
 		isNew := query.isNew(run.States)
 		if isNew {
-			description, err := json.Marshal(storedQuery{query.Sources})
+			description, err := json.Marshal(query.describe(s.Copies.table, number))
 			if err != nil {
 				return nil, err
 			}

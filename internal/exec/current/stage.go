@@ -44,6 +44,9 @@ type Stage struct {
 	SetsRowsAside bool
 	Log           *zap.Logger
 
+	// takeOver is nil unless the stage runs as part of a TakeOver.
+	takeOver *TakeOver
+
 	// mu guards the next fields while the stage runs.
 	mu sync.Mutex
 	// Rejected holds the changes that the last call of Run has passed over because they are bad.
@@ -92,10 +95,7 @@ func (s *Stage) Run(ctx context.Context, run *exec.StageRun) error {
 
 // generationOf returns value.Lineage.Generation for the rows of a commit.
 func generationOf(run *exec.StageRun) int64 {
-	if run.Base.Snapshot == nil {
-		return 1
-	}
-	return run.Base.Snapshot.ID + 1
+	return sink.Generation(run.Base.Snapshot, run.States)
 }
 
 // reject sets a bad change aside, or returns the error that fails the commit.
@@ -215,6 +215,7 @@ func (r *sourceRun) describe(key string, shapes []*shape) (evaluators []*evaluat
 		if err := checkKey(described.Key, key, r.source.Name); err != nil {
 			return nil, err
 		}
+		described.noteShape(s)
 		described.Key = key
 		described.KeyOrigin = s.key.Origin
 		numbers[i], err = described.addLayout(s.layout)
@@ -255,6 +256,9 @@ func (r *sourceRun) applyAll(ctx context.Context, evaluators []*evaluator) error
 
 	for _, e := range evaluators {
 		r.giver.use(e.shape.source)
+		if err := r.takeOver(ctx, e); err != nil {
+			return err
+		}
 		changes := r.run.Input.Sorted(e.shape.input, e.layout.Width+extraCells)
 		if changes.Keys == 0 {
 			continue

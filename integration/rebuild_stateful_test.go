@@ -1,0 +1,304 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"merger/integration/internal/peer"
+)
+
+// This file tests how tables with joins and groups are changed, and what the commands around a job do with them.
+
+const (
+	namedOrdersTable = "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, qty INT, name STRING) " +
+		"WITH ('bucket' = '1', " + withChangelog + ");\n"
+	fromOrdersAndCustomers = " FROM orders o LEFT JOIN customers c ON o.customer = c.id"
+	namedOrders            = "SELECT * FROM t ORDER BY id"
+)
+
+// joinJob writes a job that joins orders.jsonl with customers.jsonl. Before and query are SQL.
+func (l *lake) joinJob(before, query string) string {
+	return l.write("job.sql", before+
+		sourceInFormat("debezium-json", "orders", "id INT PRIMARY KEY NOT ENFORCED, customer INT, qty INT", "")+
+		sourceInFormat("debezium-json", "customers", "id INT PRIMARY KEY NOT ENFORCED, name STRING, tier INT", "")+
+		"INSERT INTO t "+query)
+}
+
+// withJoinedOrders returns a lake whose table t has two orders, with the names of their customers.
+func withJoinedOrders(t *testing.T) (l *lake, job string) {
+	l = newLake(t)
+	l.appendLines("customers.jsonl", upsert(`"id":1,"name":"Ann","tier":3`), upsert(`"id":2,"name":"Bo","tier":4`))
+	l.appendLines("orders.jsonl", upsert(`"id":10,"customer":1,"qty":1`), upsert(`"id":20,"customer":2,"qty":2`),
+		upsert(`"id":30,"customer":2,"qty":3`), `{"op":"d","before":{"id":30}}`)
+	job = l.joinJob(namedOrdersTable, "SELECT o.id, o.qty, c.name"+fromOrdersAndCustomers)
+	l.merger("run", job)
+	l.expect(namedOrders, "10,1,Ann 20,2,Bo")
+	return l, job
+}
+
+func TestAChangedJoinIsRebuiltFromStoredState(t *testing.T) {
+	t.Parallel()
+	l, _ := withJoinedOrders(t)
+	job := l.joinJob(namedOrdersTable, "SELECT o.id, 10 * o.qty, UPPER(c.name)"+fromOrdersAndCustomers)
+	snapshots := l.csv(countOfT)
+	l.fails(2, []string{"run", job}, "job.sql:", "has changed", "--rebuild")
+	l.fails(2, []string{"check", job}, "--rebuild")
+	l.expect(countOfT, snapshots)
+
+	// The sources now hold only later records.
+	for _, name := range []string{"orders", "customers"} {
+		l.must(os.Remove(filepath.Join(l.dir, name+".jsonl")))
+		l.replaceInFile(job, name+".jsonl", name+"-2.jsonl")
+	}
+	l.appendLines("orders-2.jsonl", upsert(`"id":40,"customer":1,"qty":4`))
+	l.appendLines("customers-2.jsonl", upsert(`"id":3,"name":"Cy"`))
+	l.merger("run", job, "--rebuild")
+	l.expect(namedOrders, "10,10,ANN 20,20,BO 40,40,ANN")
+	l.appendLines("customers-2.jsonl", upsert(`"id":1,"name":"Eve"`), `{"op":"d","before":{"id":2}}`)
+	l.merger("run", job)
+	l.expect(namedOrders, "10,10,EVE 20,20, 40,40,EVE")
+
+	// No copy holds the column tier.
+	l.replaceInFile(job, "10 * o.qty", "c.tier")
+	l.fails(1, []string{"run", job, "--rebuild"}, "cannot be rebuilt", "source customers")
+	l.expect(namedOrders, "10,10,EVE 20,20, 40,40,EVE")
+}
+
+func TestAChangedSumIsRebuiltFromItsCopy(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	write := func(query string) string {
+		return k.write("job.sql", "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n INT, m INT) WITH ("+
+			aggregation+andAggregate("n", "sum")+andAggregate("m", "max")+");"+
+			k.source("id INT, k INT, n INT", "'format' = 'debezium-json', "+earliest)+"INSERT INTO t "+query)
+	}
+	change := func(id, key, n int) {
+		value := upsert(fmt.Sprintf(`"id":%d,"k":%d,"n":%d`, id, key, n))
+		k.send(&kgo.Record{Key: fmt.Appendf(nil, `{"id":%d}`, id), Value: []byte(value)})
+	}
+	change(1, 1, 1)
+	change(2, 1, 2)
+	change(3, 2, 4)
+	k.merger("run", write("SELECT k, n, n FROM events"), "--until-caught-up")
+	k.deleteRecordsBelow(3)
+	job := write("SELECT k, 10 * n, -n FROM events")
+	k.merger("run", job, "--until-caught-up", "--rebuild")
+	k.expect(namedOrders, "1,30,-1 2,40,-4")
+	change(1, 2, 8)
+	k.merger("run", job, "--until-caught-up", "--rebuild")
+	k.expect(namedOrders, "1,20,-2 2,120,-4")
+}
+
+// One edit of the job file, and one command, add a column and fill it. The old job is still running.
+func TestAddAColumnToAJoin(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	k.create("customers")
+	write := func(table, tier string) string {
+		const options = "'format' = 'debezium-json', " + earliest
+		customers := strings.ReplaceAll(k.source("id INT PRIMARY KEY NOT ENFORCED, name STRING, tier INT", options),
+			"events", "customers")
+		return k.write("job.sql", "SET 'execution.checkpointing.interval' = '50 ms';"+table+customers+
+			k.source("id INT PRIMARY KEY NOT ENFORCED, customer INT, qty INT", options)+
+			"INSERT INTO t SELECT o.id, o.qty, c.name"+tier+" FROM events o JOIN customers c ON o.customer = c.id")
+	}
+	order := func(qty int) { k.produce(time.Now(), upsert(fmt.Sprintf(`"id":10,"customer":1,"qty":%d`, qty))) }
+	k.send(&kgo.Record{Topic: "customers", Value: []byte(upsert(`"id":1,"name":"Ann","tier":3`))})
+	order(0)
+	old := k.start("run", write(namedOrdersTable, ""))
+	k.eventually("the old job's row", func() bool { return k.csv(namedOrders) == "10,0,Ann" })
+
+	k.state += "-new"
+	job := write(namedOrdersTable+"ALTER TABLE t ADD tier INT;", ", c.tier")
+	next := k.launch("run", job, "--rebuild")
+	orders := 0
+	k.eventually("the rebuild", func() bool {
+		orders++
+		order(orders)
+		return strings.Contains(next.log(), "started") || strings.Contains(next.log(), "merger:")
+	})
+	k.expectParts(next.log(), `"from_state": ["events"]`)
+	k.failed(old.wait(), 1, "a newer run has taken over")
+	want := fmt.Sprintf("10,%d,Ann,3", orders)
+	k.eventually(want, func() bool { return k.csv(namedOrders) == want })
+	k.must(next.signal(os.Interrupt))
+	k.merger("verify", job)
+	k.expectGrowing("t", "qty")
+
+	restarted := k.start("run", job, "--rebuild")
+	k.expectParts(restarted.log(), "nothing to rebuild")
+	k.must(restarted.signal(os.Interrupt))
+}
+
+func TestUnusedColumnsNeedNoRebuild(t *testing.T) {
+	t.Parallel()
+	l, job := withJoinedOrders(t)
+	l.sql("ALTER TABLE t ADD (note STRING FIRST, other INT); ALTER TABLE t DROP other")
+	l.sql("ALTER TABLE t RENAME name TO who")
+	l.replaceInFile(job, "name STRING, tier INT", "city STRING, name STRING")
+	l.appendLines("customers.jsonl", upsert(`"id":1,"name":"Eve"`))
+	if report := l.merger("check", job, "--rebuild"); strings.Contains(report, "A run will") {
+		t.Errorf("the job needs more than a start:\n%s", report)
+	}
+	l.merger("run", job)
+	l.expect(namedOrders, ",10,1,Eve ,20,2,Bo")
+}
+
+// totalsJob writes a job that groups the plain records of events.jsonl.
+func (l *lake) totalsJob(alter, typeOfN, sourceOptions string) string {
+	return l.write("job.sql",
+		"CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, total INT, highest INT, kinds BIGINT);"+alter+
+			jsonSource("events", "id INT, n "+typeOfN, sourceOptions)+
+			"INSERT INTO t SELECT id, SUM(n), MAX(n), COUNT(DISTINCT n) FROM events GROUP BY id")
+}
+
+func TestAWiderIntegerKeepsTheStateOfAGroup(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("events.jsonl", `{"id":1,"n":2000000000}`, `{"id":2,"n":5}`)
+	l.merger("run", l.totalsJob("", "INT", ""))
+	l.write("events.jsonl", `{"id":2,"n":5}`+"\n"+`{"id":1,"n":2000000000}`+"\n"+`{"id":1,"n":5000000000}`+"\n")
+	l.renameFile("events.jsonl", "later.jsonl")
+
+	job := l.totalsJob("ALTER TABLE t MODIFY (total BIGINT, highest BIGINT);", "BIGINT", "")
+	l.replaceInFile(job, "events.jsonl", "later.jsonl")
+	l.expectParts(l.merger("check", job), "keep the state")
+	l.merger("run", job)
+	l.expect(namedOrders, "1,9000000000,5000000000,2 2,10,5,1")
+}
+
+func TestAWiderDecimalRebuildsAGroupByItself(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("events.jsonl", `{"id":1,"n":1}`)
+	l.merger("run", l.totalsJob("", "INT", ""))
+	l.appendLines("events.jsonl", `{"id":1,"n":1.0}`, `{"id":1,"n":2.5}`)
+	job := l.totalsJob("ALTER TABLE t MODIFY (total DECIMAL(38, 1), highest DECIMAL(11, 1));", "DECIMAL(11, 1)", "")
+	l.merger("run", job)
+	l.expect("SELECT * FROM t", "1,4.5,2.5,2")
+	l.merger("verify", job)
+}
+
+func TestSchemaEvolutionWidensAGroup(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	job := l.totalsJob("", "INT", "'merger.schema-evolution' = 'true'")
+	l.appendLines("events.jsonl", `{"id":1,"n":1}`)
+	l.merger("run", job)
+	l.appendLines("events.jsonl", `{"id":1,"n":1,"extra":"x"}`, `{"id":1,"n":5000000000}`, `{"id":1,"n":1}`)
+	l.merger("run", job)
+	l.expect("SELECT * FROM t", "1,5000000003,5000000000,2")
+	l.appendLines("events.jsonl", `{"id":1,"n":0.5}`)
+	l.merger("run", job)
+	l.expect("SELECT CAST(total AS DECIMAL(20, 1)), kinds FROM t", "5000000003.5,3")
+	l.merger("verify", job)
+}
+
+func TestVerifyAndExplainOfAJoin(t *testing.T) {
+	t.Parallel()
+	l, job := withJoinedOrders(t)
+	l.appendLines("customers.jsonl", upsert(`"id":2,"name":"Cy"`), upsert(`"id":1,"name":"Eve"`))
+	l.merger("run", job)
+	l.appendLines("customers.jsonl", upsert(`"id":1,"name":"not read yet"`))
+	l.merger("verify", job)
+	l.sql("UPDATE t SET name = 'x' WHERE id = 10")
+	out, err := peer.Output(l.command("verify", job, "--output", "csv"))
+	l.failed(err, 1, "differs from its sources in 1 of 2 rows")
+	l.expectParts(out, "name,x,Eve")
+
+	l.expectParts(l.merger("explain", job, "--key", "10", "--output", "jsonl"),
+		"the commit read customers.jsonl:1-2, orders.jsonl:1-4", `qty: null → 1`,
+		"the commit read customers.jsonl:3-4", `name: \"Ann\" → \"Eve\"`, "a statement has written the table")
+	l.expectParts(l.merger("explain", job, "--key", "10"), "computes (id, qty, name) from orders, customers")
+}
+
+func TestVerifySaysWhatItCannotCheck(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":1,"n":2}`)
+	run := func(table, expression string) string {
+		job := l.write(table+".sql", "CREATE TABLE "+table+" (id INT PRIMARY KEY NOT ENFORCED, x DOUBLE);"+
+			jsonSource("events", "id INT, n INT", "")+
+			"INSERT INTO "+table+" SELECT id, "+expression+" FROM events GROUP BY id")
+		l.merger("run", job)
+		return job
+	}
+	l.merger("verify", run("t", "SUM(n) * RAND()"))
+	l.fails(1, []string{"verify", run("u", "SUM(n * RAND())")}, "cannot be verified", "a random value")
+}
+
+func TestReplayReachesAGroup(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":1,"n":"two"}`)
+	l.appendLines("events.jsonl", `{"id":2,"n":2147483647}`, `{"id":2,"n":"one"}`)
+	job := l.totalsJob("", "INT", deadLetter)
+	l.merger("run", job)
+	l.merger("run", job)
+	l.expect(namedOrders, "1,1,1,1 2,2147483647,2147483647,1")
+
+	// The user corrects the records in their dead letters. One of them then overflows its group's sum.
+	l.sql(`UPDATE t_dead_letters SET ` + "`value`" + ` = CAST(IF(` + "`offset`" +
+		` = 2, '{"id":1,"n":2}', '{"id":2,"n":1}') AS BYTES)`)
+	l.replays(job, "default.t,2,0,0")
+	l.expect(namedOrders, "1,3,2,2")
+	l.expect("SELECT stage FROM t_dead_letters", "row")
+	l.replays(job, "default.t,0,0,1")
+	l.appendLines("events.jsonl", `{"id":2,"n":-2}`)
+	l.merger("run", job)
+	l.expect(namedOrders, "1,3,2,2 2,2147483646,2147483647,3")
+	l.expect("SELECT stage FROM t_dead_letters", "")
+}
+
+func TestStatementsOnATableWithAJoin(t *testing.T) {
+	t.Parallel()
+	l, job := withJoinedOrders(t)
+	first := l.csv("SELECT MAX(snapshot_id) FROM `t$snapshots`")
+	rename := func(name, want string) {
+		t.Helper()
+		l.appendLines("customers.jsonl", upsert(`"id":1,"name":"`+name+`"`))
+		l.merger("run", job)
+		l.expect(namedOrders, want)
+	}
+	rename("Eve", "10,1,Eve 20,2,Bo")
+	l.expect("CALL sys.rollback_to('default.t', "+first+");"+namedOrders, "10,1,Ann 20,2,Bo")
+	rename("Fay", "10,1,Fay 20,2,Bo")
+	l.sql("ALTER TABLE t SET ('bucket' = '3')")
+	rename("Gus", "10,1,Gus 20,2,Bo")
+	l.merger("verify", job)
+
+	// TRUNCATE TABLE makes the table forget its sources' rows too.
+	l.sql("TRUNCATE TABLE t")
+	l.appendLines("orders.jsonl", upsert(`"id":50,"customer":1,"qty":5`), upsert(`"id":60,"customer":2,"qty":6`))
+	rename("Hal", "50,5,Hal 60,6,")
+
+	other := filepath.Join(l.dir, "other")
+	l.must(os.CopyFS(other, os.DirFS(tableFolder(l.warehouse, "t"))))
+	l.sql("DROP TABLE t")
+	l.fails(2, []string{"adopt", job, "--from", other}, "cannot be adopted")
+}
+
+func TestAResetOfOffsetsLeavesAGroupOfKeyedRowsRight(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	write := func(aggregate string) string {
+		return k.write("job.sql", keyTable+
+			k.source("id INT PRIMARY KEY NOT ENFORCED, n INT", "'format' = 'debezium-json', "+earliest)+
+			"INSERT INTO t SELECT 1, "+aggregate+" FROM events")
+	}
+	k.produce(time.Now(), upsert(`"id":1,"n":1`), upsert(`"id":2,"n":2`), upsert(`"id":1,"n":4`))
+	job := write("SUM(n)")
+	k.merger("run", job, "--until-caught-up")
+	k.merger("offsets", job, "--reset", "earliest")
+	k.merger("run", job, "--until-caught-up")
+	k.expect(allRows, "1,6")
+	k.merger("offsets", job, "--reset", "earliest")
+	k.merger("run", write("MAX(n)"), "--until-caught-up", "--rebuild")
+	k.expect(allRows, "1,4")
+}

@@ -182,6 +182,29 @@ var statefulScripts = []struct {
 		a - 4 null 1
 		= 7,4 8,2
 		letters`},
+	{"a result row that cannot be merged", statefulJob{"", "(x INT PRIMARY KEY NOT ENFORCED, y INT) WITH (" +
+		"'merge-engine' = 'aggregation', 'fields.y.aggregate-function' = 'sum')",
+		"INSERT INTO t SELECT x.k, x.v FROM a x JOIN a y ON x.k = y.id"}, `
+		a + 7 0 0
+		a + 1 7 2000000000
+		= 7,2000000000
+		a + 2 7 2000000001
+		! key {"x":7}
+		settings ` + setsRowsAside + `
+		= 7,2000000000
+		letters "{x:7,y:2000000001}"
+		a + 2 7 5
+		= 7,2000000005
+		letters`},
+	{"an appended row that cannot be merged", statefulJob{setsRowsAside, "(x INT PRIMARY KEY NOT ENFORCED, y INT) " +
+		"WITH ('merge-engine' = 'aggregation', 'fields.y.aggregate-function' = 'sum')",
+		"INSERT INTO t SELECT DISTINCT k, v FROM p"}, `
+		p + 1 7 2000000000
+		= 7,2000000000
+		p + 2 7 2000000001
+		p + 3 7 5
+		= 7,2000000005
+		letters "{x:7,y:2000000001}"`},
 	{"a join forgets single rows", statefulJob{livesForTwoDays, pairsTable, plainJoinsA}, `
 		a + 7 0 70
 		p + 1 7 0

@@ -139,7 +139,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 		return deadletter.ID{Source: key.sourceName, Stream: key.Stream, TopicID: topicID, Offset: origin.Offset}
 	}
 	setsAside := func(origin value.Origin) bool {
-		return !origin.IsOfResult() && w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
+		return w.job.input(w.job.streams.key(origin.Stream).sourceName).plan.DeadLetters
 	}
 	tolerance := w.job.options.Tolerance(setsAside)
 	commit := TableCommit{

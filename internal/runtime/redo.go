@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,13 @@ func (c *TableCommit) run(ctx context.Context, table *sink.Sink, batch sink.Batc
 		return exec.Commit(ctx, table, batch, slices.Concat(c.Before, after)...)
 	}
 	c.LeftOut = map[value.Origin]BadRecord{}
+	ofRecords := batch.Tolerance
+	batch.Tolerance.Covers = func(origin value.Origin) bool {
+		if origin.IsOfResult() {
+			return c.Rows.SetsRowsAside
+		}
+		return ofRecords.MayReject(origin)
+	}
 	deadLetters := batch.DeadLetters
 	batch.DeadLetters = func(rejected []sink.Rejection) ([]deadletter.OutboxEntry, error) {
 		if err := c.leaveOutUnmerged(rejected); err != nil {
@@ -72,9 +80,18 @@ func (c *TableCommit) run(ctx context.Context, table *sink.Sink, batch sink.Batc
 		"fail; correct the job, or shorten 'execution.checkpointing.interval'")
 }
 
-// leaveOutUnmerged returns ErrRedo if the fold has rejected events that have come from a copy.
+// leaveOutUnmerged returns ErrRedo if the fold has rejected events that have come from a copy, or from a stateful
+// query such as a join.
 func (c *TableCommit) leaveOutUnmerged(rejected []sink.Rejection) error {
 	var failures []sink.EventError
+	for i := range rejected {
+		if rejected[i].Origin.IsOfResult() {
+			failures = append(failures, rejected[i].EventError)
+		}
+	}
+	if len(failures) > 0 {
+		return cmp.Or(c.Rows.RefuseResults(failures), ErrRedo)
+	}
 	for i := range rejected {
 		if r := &rejected[i]; r.MustRedo || c.Rows.Copies.Keeps(c.SourceOf(r.Origin)) {
 			failures = append(failures, r.EventError)
@@ -100,6 +117,7 @@ func (c *TableCommit) leaveOut(failures []sink.EventError, stage deadletter.Stag
 	case int64(len(c.LeftOut)) > c.Rows.Tolerance.RejectionsMax:
 		return errors.Join(sink.ErrTooManyRejections, failures[0].Err)
 	}
+	c.Rows.ForgetRefusedResults()
 	return ErrRedo
 }
 

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/catalog"
 	"merger/internal/exec/flow"
 	"merger/internal/paimon"
 	"merger/internal/value"
-	"merger/schema"
 )
 
 // The result of a stateful query, such as a join, changes in each commit. This file turns those changes into events:
@@ -86,21 +87,17 @@ func (a *admitting) admit(id []byte, resultRow []value.Value, isOld bool) ([]val
 	case err == nil, a.query.DropsNulls && errors.Is(err, partialupdate.ErrNull):
 		return nil, nil
 	}
-	var fields schema.Fields
-	for _, column := range a.columns {
-		fields = append(fields, a.table.Schema.Fields[column])
-	}
-	text := string(value.AppendObject(nil, fields, resultRow))
-	return nil, a.stage.setAside(&flow.Failure{Node: a.query.name, ID: id, Row: text, IsWithdrawn: isOld, Err: err})
+	failure := a.query.resultFailure(a.table, id, resultRow, err)
+	failure.IsWithdrawn = isOld
+	return nil, a.stage.setAside(failure)
 }
 
 // plainResult gives the table an insert for each new result row, and a delete for each key that loses its row. It is
 // for a query that never retracts, or whose rows are exactly the table's.
 type plainResult struct {
 	resultEvents
-	run *queryRun
-	// key is plan.Delivery.Key.
-	key []int
+	run   *queryRun
+	query *Query
 	// deletes go before all inserts, since another result row may take over the key.
 	inserts, deletes *lsm.SorterWriter
 	encodedKey       []byte
@@ -108,7 +105,7 @@ type plainResult struct {
 
 func (q *queryRun) newPlainResult(query *Query, origin value.Origin) *plainResult {
 	table := q.stage.Copies.table
-	r := &plainResult{resultEvents: newResultEvents(table, query), run: q, key: query.Key}
+	r := &plainResult{resultEvents: newResultEvents(table, query), run: q, query: query}
 	r.event.Origin = origin
 	r.inserts = q.run.Output.NewWriter()
 	if query.Key != nil {
@@ -119,7 +116,7 @@ func (q *queryRun) newPlainResult(query *Query, origin value.Origin) *plainResul
 
 func (r *plainResult) Receive(change *flow.Change) error {
 	differs := func(column int) bool { return change.Old[column] != change.New[column] }
-	if change.Old != nil && (change.New == nil || slices.ContainsFunc(r.key, differs)) {
+	if change.Old != nil && (change.New == nil || slices.ContainsFunc(r.query.Key, differs)) {
 		event := r.insertOf(change.Old)
 		event.Kind = value.Delete
 		if err := r.add(r.deletes, event); err != nil {
@@ -130,7 +127,15 @@ func (r *plainResult) Receive(change *flow.Change) error {
 		return nil
 	}
 	event := r.insertOf(change.New)
-	if r.key == nil {
+	stage := r.run.stage
+	if stage.SetsRowsAside && r.query.Key == nil {
+		// Several goroutines give the rows, so a count would not identify a row in the next run of the stage.
+		event.Origin.Offset = int64(xxhash.Sum64(change.ID) >> 1)
+		if cause := stage.refused[event.Origin]; cause != nil {
+			return stage.setAside(r.query.resultFailure(r.table, change.ID, change.New, cause))
+		}
+	}
+	if r.query.Key == nil {
 		// The table's rowkind.field may give the event another kind.
 		if _, err := r.table.Rules.Admit(event); err != nil {
 			return err

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"merger/internal/catalog"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/exec/flow"
+	"merger/internal/value"
+	"merger/schema"
 	"merger/sink"
 )
 
@@ -60,4 +63,32 @@ func (s *Stage) FailedRows() (added, withdrawn []deadletter.DeadLetter) {
 		}
 	}
 	return added, withdrawn
+}
+
+// RefuseResults makes the next calls of Run set aside the result rows whose events the table could not merge. It
+// returns one of the errors if that cannot help, because all those rows have been set aside already.
+func (s *Stage) RefuseResults(failures []sink.EventError) error {
+	if s.refused == nil {
+		s.refused = map[value.Origin]error{}
+	}
+	before := len(s.refused)
+	for _, failure := range failures {
+		s.refused[failure.Origin] = failure.Err
+	}
+	if len(s.refused) == before {
+		return &failures[0]
+	}
+	return nil
+}
+
+// ForgetRefusedResults undoes RefuseResults. Call it if the input of Run changes, since the results then change too.
+func (s *Stage) ForgetRefusedResults() { s.refused = nil }
+
+// resultFailure returns the failure of a row of a query's result.
+func (q *Query) resultFailure(table *catalog.Table, id []byte, row []value.Value, cause error) *flow.Failure {
+	var fields schema.Fields
+	for _, column := range q.Columns {
+		fields = append(fields, table.Schema.Fields[column])
+	}
+	return &flow.Failure{Node: q.name, ID: id, Row: string(value.AppendObject(nil, fields, row)), Err: cause}
 }

@@ -56,6 +56,8 @@ type Stage struct {
 	// failedRows holds the rows on which stateful queries have failed in the last call of Run, and failures counts them.
 	failedRows map[deadletter.ID]*failedRow
 	failures   int64
+	// refused holds why the table could not merge some result rows, by their origin. Run does not change it.
+	refused map[value.Origin]error
 }
 
 // StaleChange is a change whose row has had a newer change.

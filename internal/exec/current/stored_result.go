@@ -96,6 +96,9 @@ func (r *storedResult) Receive(change *flow.Change) error {
 		to.arrival = caused.arrival
 		copy(to.cells, change.New)
 	}
+	if err := r.setAsideIfRefused(change, from, to); err != nil {
+		return err
+	}
 	err = r.giver.transition(from, to, caused)
 	if bad, isBad := errors.AsType[badChange](err); isBad {
 		return fmt.Errorf("%s: %w", r.query.Pos, bad.error)
@@ -108,6 +111,30 @@ func (r *storedResult) Receive(change *flow.Change) error {
 	}
 	r.encoded = to.appendTo(r.encoded[:0])
 	return r.writer.Put(change.ID, r.encoded)
+}
+
+// setAsideIfRefused marks the next row as dropped if the table could not merge it, and removes the dead letter of a
+// stored row that has that mark.
+func (r *storedResult) setAsideIfRefused(change *flow.Change, from, to *row) error {
+	table := r.stage.Copies.table
+	if from.isLive() && !from.layout.feeds[0].gives(from.cells) && change.Old != nil {
+		failure := r.query.resultFailure(table, change.ID, change.Old, errors.New("the row could not be merged"))
+		failure.IsWithdrawn = true
+		if err := r.stage.setAside(failure); err != nil {
+			return err
+		}
+	}
+	if !to.isLive() {
+		return nil
+	}
+	cause := r.stage.refused[r.origin]
+	droppedCell := to.layout.feeds[0].DroppedCell
+	to.cells[droppedCell] = value.Value{}
+	if cause == nil {
+		return nil
+	}
+	to.cells[droppedCell] = value.Bool(true)
+	return r.stage.setAside(r.query.resultFailure(table, change.ID, change.New, cause))
 }
 
 // load returns the stored row that a change takes back.

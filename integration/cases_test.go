@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,9 +13,14 @@ import (
 	"merger/integration/internal/peer"
 )
 
+var casesFolder = flag.String("cases", peer.Path("cases"), "the absolute path of the folder of conformance cases")
+
 // caseFolders returns the folder of each conformance case. The file cases/README.md describes them.
 func caseFolders(t *testing.T) []string {
-	folders, _ := filepath.Glob(peer.Path("cases/*/*"))
+	folders, _ := filepath.Glob(filepath.Join(*casesFolder, "*", "*", "job.sql"))
+	for i, job := range folders {
+		folders[i] = filepath.Dir(job)
+	}
 	if len(folders) == 0 {
 		t.Fatal("there are no cases")
 	}

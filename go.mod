@@ -24,6 +24,7 @@ require (
 	github.com/johannesboyne/gofakes3 v1.2.0
 	github.com/klauspost/compress v1.20.5
 	github.com/mattn/go-runewidth v0.0.33
+	github.com/ncruces/go-sqlite3 v0.38.0
 	github.com/parquet-go/parquet-go v0.32.1
 	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0
 	github.com/peterh/liner v1.2.3
@@ -45,6 +46,11 @@ require (
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.44.0
 	software.sslmate.com/src/go-pkcs12 v0.8.0
+)
+
+require (
+	github.com/ncruces/go-sqlite3-wasm/v6 v6.7.35401 // indirect
+	github.com/ncruces/julianday v1.0.0 // indirect
 )
 
 require (

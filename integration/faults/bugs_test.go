@@ -261,6 +261,34 @@ var durableStateBugs = []bug{
 	},
 }
 
+// queryBugs must be caught by the comparison of random queries with SQLite.
+var queryBugs = []bug{
+	{
+		name:  "a join remembers only one of a row's matches",
+		file:  "internal/exec/flow/join_side.go",
+		right: "uint64(matches)), row.newCells...)",
+		wrong: "uint64(min(matches, 1))), row.newCells...)",
+	},
+	{
+		name:  "a rank forgets the rows below the first",
+		file:  "internal/exec/flow/rank.go",
+		right: "pass.keepsRest = plan.Retracts(r.node.Input)",
+		wrong: "pass.keepsRest = false",
+	},
+	{
+		name:  "MIN and MAX do not fall back to the values that are stored apart",
+		file:  "engine/accumulate/set.go",
+		right: "if !s.lacksFirst() || s.tailCount == 0 {",
+		wrong: "if true {",
+	},
+	{
+		name:  "a sorter loses what it spills",
+		file:  "engine/lsm/sorter.go",
+		right: "writeSpill := sorter.Detach()",
+		wrong: "sorter.Release(); writeSpill := sorter.Detach()",
+	},
+}
+
 // plantedSource returns the absolute path of the bug's file, and the file's text with the bug in it.
 func (b bug) plantedSource(t *testing.T) (path, source string) {
 	path, err := filepath.Abs(filepath.Join("..", "..", b.file))
@@ -279,7 +307,8 @@ func (b bug) plantedSource(t *testing.T) (path, source string) {
 
 // Planting takes minutes, so this quick test tells when a change of the code has outdated a bug.
 func TestEveryBugCanBePlanted(t *testing.T) {
-	for _, b := range slices.Concat(misreadings, keyTableBugs, dataEvolutionBugs, jobLoopBugs, durableStateBugs) {
+	all := slices.Concat(misreadings, keyTableBugs, dataEvolutionBugs, jobLoopBugs, durableStateBugs, queryBugs)
+	for _, b := range all {
 		b.plantedSource(t)
 	}
 }

@@ -25,6 +25,9 @@ func TestPlantedBugs(t *testing.T) {
 	t.Run("durable state", func(t *testing.T) {
 		plant(t, durableStateBugs, "./jobs", "-run", "JobLoopWithChanges", "-faults", "10000")
 	})
+	t.Run("queries", func(t *testing.T) {
+		plant(t, queryBugs, "./jobs", "-run", "RandomQueries$", "-query-seeds", "5000")
+	})
 }
 
 // failedSeed matches the report of a simulation: the seed, the command that repeats it, and what has gone wrong.

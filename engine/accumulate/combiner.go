@@ -2,6 +2,7 @@ package accumulate
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"merger/internal/value"
 )
@@ -88,6 +89,9 @@ func (g *Grouping) newPlainTotals() []total {
 
 // Add adds a row with an id if sign is 1, and takes it back if sign is -1.
 func (c *Combiner) Add(row []value.Value, id []byte, sign int64) error {
+	if sign < 0 && !c.retracts {
+		return errors.New("bug: a row is taken back from a group whose input only adds rows")
+	}
 	c.key = c.key[:0]
 	for i := range c.keys {
 		c.key = value.AppendSortable(c.key, c.keys[i].dataType, row[c.keys[i].index])

@@ -17,11 +17,12 @@ import (
 
 // insert plans an INSERT, and returns its whole tree.
 //
-// An INSERT that overwrites, or that reads a stored table, is a batch statement and becomes one DataChange. Of any
-// other INSERT, each branch that reads a source becomes a feed of the job, and the rows of VALUES become a DataChange.
+// An INSERT that overwrites, or that reads stored tables without following them, is a batch statement and becomes one
+// DataChange. Of any other INSERT, each branch that reads a source becomes a feed of the job, and the rows of VALUES
+// become a DataChange.
 func (p *planner) insert(s *sql.Insert) *plan.Insert {
 	table := p.writable(s.Table, s.Hints)
-	parts := p.selects(tableScope{home: p.current}, s.Query)
+	parts := p.insertedRows(s, table)
 	mapping := p.mapColumns(s, table, parts)
 	isBatch := s.Overwrite || slices.ContainsFunc(parts, readsStoredTable)
 	var overwrite *plan.Overwrite
@@ -68,6 +69,7 @@ func (p *planner) insert(s *sql.Insert) *plan.Insert {
 	p.written[table.Location()] = true
 	if len(once) < len(all) {
 		p.rememberInsert(s, table, mapping.declared)
+		p.linkLayers(s, table)
 	}
 	root := treeOf(all)
 	if len(once) > 0 && !p.rebinding {
@@ -91,10 +93,6 @@ func checkBatchInsert(s *sql.Insert, table *catalog.Table) {
 	if s.Overwrite && !table.Supports(catalog.Overwrite) {
 		s.Fail("DELETE the rows, and then INSERT INTO the table",
 			"INSERT OVERWRITE is not supported on a table with a primary key or a 'merger.key'")
-	}
-	if !s.Overwrite && !table.Supports(catalog.InsertFromTable) {
-		s.Query.Fail("read the topic or the files that filled the stored table",
-			"an INSERT that reads a stored table is not supported into a table with a primary key or a 'merger.key'")
 	}
 }
 

@@ -51,7 +51,7 @@ type Query struct {
 
 // DataChange is a statement that changes the rows of a table in one commit: INSERT, UPDATE, DELETE, MERGE INTO or
 // TRUNCATE. An INSERT that reads a source is part of the Job instead, unless it overwrites or also reads a stored
-// table.
+// table without following it; see table_insert.go.
 type DataChange struct {
 	sql.Pos
 	Table *catalog.Table

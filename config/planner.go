@@ -27,6 +27,8 @@ type planner struct {
 	explaining bool
 	// rebinding is set while a job's INSERTs are bound again, after a change of schema.
 	rebinding bool
+	// reading is set while the query of an INSERT is bound.
+	reading *tableReading
 
 	// tables are the tables of the job.
 	tables map[string]*catalog.Table

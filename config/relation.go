@@ -217,7 +217,7 @@ func (p *planner) namedRelation(tables tableScope, from *sql.From) relation {
 		var table *stored
 		sourceOrView, table = p.find(tables.home, from.Name)
 		if table != nil {
-			return p.tableRelation(from, table).scan()
+			return p.storedRelation(from, table)
 		}
 	}
 	switch {

@@ -32,6 +32,8 @@ type Session struct {
 	// Adopted is the definition of another engine's table that the command merger adopt copies, or nil. It defines the
 	// first table that an INSERT names and that the script does not create.
 	Adopted *schema.Table
+	// ReadRecorded, if set, returns what a table has recorded of earlier runs. It reports an error by calling at.Fail.
+	ReadRecorded func(at sql.Pos, table *catalog.Table) Recorded
 
 	// catalog reads the warehouses, as they will be once the changes planned so far have been applied.
 	catalog  catalog.Catalog

@@ -16,7 +16,10 @@ import (
 // ZoneKey is the setting for the session's time zone. The default is UTC, so that no result depends on the machine.
 const ZoneKey = "table.local-time-zone"
 
-const intervalKey = "execution.checkpointing.interval"
+const (
+	intervalKey = "execution.checkpointing.interval"
+	modeKey     = "execution.runtime-mode"
+)
 
 // settings holds the values of SET, as text.
 type settings map[string]string
@@ -34,6 +37,8 @@ type obeyed struct {
 	stateTTL time.Duration
 	// hasZone is set if the script has set a time zone.
 	hasZone bool
+	// isBatch is set if the reading of a stored table ends at the table's latest snapshot.
+	isBatch bool
 }
 
 // onlySupportedValues lists the settings of Flink of which merger supports just one value.
@@ -63,8 +68,7 @@ func readSettings(r *option.Reader) (o obeyed) {
 		o.Zone = zone
 		o.hasZone = true
 	}
-	// Every runtime mode gives the same table.
-	r.Enum("execution.runtime-mode", "streaming", "batch", "automatic")
+	o.isBatch = r.Enum(modeKey, "streaming", "batch", "automatic") == "batch"
 	// merger merges the changes of each key in the order in which it read them, so Flink's upsert materializer is never
 	// needed.
 	r.Lookup("table.exec.sink.upsert-materialize")

@@ -24,6 +24,8 @@ type SourceRelation struct {
 
 	// connector is set once a stateful query of the job reads the source.
 	connector *connector.Connector
+	// table is set if the source is a stored table. It then has no definition and no hints.
+	table *followedTable
 
 	definition *sql.Create
 	hints      sql.Options
@@ -60,6 +62,9 @@ func (r *SourceRelation) SourceName() string { return r.name() }
 // name returns the name under which tables store the source's positions. A hint can point one definition at another
 // topic or path, which is then part of the name.
 func (r *SourceRelation) name() string {
+	if r.table != nil {
+		return r.table.name
+	}
 	hints := r.hints.Map()
 	if given := hints[connector.NameOption]; given != "" {
 		return given
@@ -127,6 +132,9 @@ type jobSource struct {
 
 // jobSource returns the job's source for a relation, and adds that source to the job if it is new.
 func (p *planner) jobSource(at sql.Pos, r *SourceRelation) *jobSource {
+	if r.table != nil {
+		return p.jobTableSource(at, r.table)
+	}
 	name := r.name()
 	options := r.options(p.settings)
 	if known := p.sources[name]; known != nil {

@@ -54,6 +54,14 @@ func describeStage(node plan.Node) string {
 		return fmt.Sprintf("%s join: keeps %s by %s, and %s by %s", node.Kind,
 			columnList(node.Left.Fields().Names()), namesAt(node.Left, left),
 			columnList(node.Right.Fields().Names()), namesAt(node.Right, right))
+	case *plan.Lookup:
+		kept := "nothing"
+		if plan.Retracts(node) {
+			kept = "the " + columnList(node.Join.Right.Fields().Names()) + " that it has given each row"
+		}
+		_, key := node.Join.KeyColumns()
+		return fmt.Sprintf("%s lookup in %s by %s: keeps %s",
+			node.Join.Kind, lookedUp(node).name, namesAt(node.Join.Right, key), kept)
 	case *plan.Aggregate:
 		kept := append(node.Fields().Names()[len(node.Keys):], "a row count")
 		return fmt.Sprintf("group: keeps %s for each key %s", strings.Join(kept, ", "), namesAt(node.Input, node.Keys))
@@ -112,6 +120,8 @@ func timingNote(node plan.Node) string {
 		if slices.ContainsFunc(node.Expressions, isVolatile) {
 			return readsClock
 		}
+	case *plan.Lookup:
+		return "it looks each row up in " + lookedUp(node).name + " as that table is at the row's checkpoint"
 	case *plan.Filter:
 		if node.Condition.Volatile {
 			return readsClock

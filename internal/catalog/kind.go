@@ -19,8 +19,6 @@ type Operation int
 const (
 	// Overwrite is INSERT OVERWRITE.
 	Overwrite Operation = iota
-	// InsertFromTable is an INSERT whose query reads a stored table.
-	InsertFromTable
 	// MergeInto is MERGE INTO.
 	MergeInto
 	// EditInPlace is an UPDATE or DELETE that changes rows by their position in the files. In a table that cannot do

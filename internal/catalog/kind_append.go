@@ -16,7 +16,7 @@ import (
 type appendKind struct{}
 
 func (appendKind) operations(hasEvolution bool) []Operation {
-	operations := []Operation{Overwrite, InsertFromTable, MergeInto, EditInPlace}
+	operations := []Operation{Overwrite, MergeInto, EditInPlace}
 	if hasEvolution {
 		operations = append(operations, RowIDProcedures, EditByRowID)
 	}

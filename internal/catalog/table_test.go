@@ -79,7 +79,7 @@ func expectRefusal(t *testing.T, err error, want string) {
 }
 
 func TestWhatEachKindSupports(t *testing.T) {
-	appending := []Operation{Overwrite, InsertFromTable, MergeInto, EditInPlace}
+	appending := []Operation{Overwrite, MergeInto, EditInPlace}
 	for _, c := range []struct {
 		name       string
 		definition *schema.Table

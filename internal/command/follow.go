@@ -1,12 +1,10 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"merger/checkpoint"
 	"merger/config"
@@ -17,15 +15,9 @@ import (
 	"merger/internal/paimon"
 	"merger/internal/plan"
 	"merger/internal/value"
+	"merger/schema"
 	"merger/sink"
-)
-
-const (
-	// followInterval is how often a follower that has caught up polls for the next snapshot. Each commit to a table
-	// adds one snapshot, with the next id.
-	followInterval = 200 * time.Millisecond
-	// pollsPerListing is how many polls go by between two listings of the snapshots, since a listing is slow on S3.
-	pollsPerListing = 10
+	"merger/sink/changes"
 )
 
 // follow runs a streaming query, and prints each row with the kind of its change (+I, -U, +U or -D) in front. It ends
@@ -37,6 +29,7 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 		r.Log.Warn("the table has no 'changelog-producer', so each new row shows as +U, with no old one")
 	}
 	f := &follower{Follow: s, table: relation.Table, start: relation.At, flush: printer.Flush}
+	f.changes = changes.NewReader(f.table, plan.Scans(s.Root)[0].Wanted, r.NewSorter)
 	var printed []value.Value
 	executor := &batch.Executor{Read: f.read}
 	err := executor.Run(ctx, s.Root, func(row []value.Value) error {
@@ -53,7 +46,8 @@ func (r *Runner) follow(ctx context.Context, s *config.Follow) error {
 // follower reads a primary-key table's rows, and then the changes of each later snapshot, without end.
 type follower struct {
 	*config.Follow
-	table *paimon.Table
+	table   *paimon.Table
+	changes *changes.Reader
 	// start is the snapshot that the query's /*+ OPTIONS(…) */ hint names. The zero value means the newest.
 	start paimon.Version
 	// flush shows the rows that have been printed so far.
@@ -85,7 +79,8 @@ func (f *follower) read(ctx context.Context, scan *plan.Scan, _ *expr.Expr, visi
 				return err
 			}
 		}
-		snapshot, err := f.await(ctx, next)
+		checkNotExpired := func() error { return f.checkNotExpired(ctx, next) }
+		snapshot, err := changes.Await(ctx, f.table, next, changes.PollInterval, checkNotExpired)
 		if err != nil {
 			return err
 		}
@@ -126,26 +121,6 @@ func (f *follower) begin(ctx context.Context) (next int64, err error) {
 	return next, f.table.Scan(ctx, state, f.wanted, f.visit)
 }
 
-// await returns a snapshot as soon as it exists.
-func (f *follower) await(ctx context.Context, id int64) (*paimon.Snapshot, error) {
-	for polls := 0; ; polls++ {
-		snapshot, err := f.table.PollSnapshot(ctx, id)
-		if snapshot != nil || err != nil {
-			return snapshot, err
-		}
-		if polls%pollsPerListing == 0 {
-			if err := f.checkNotExpired(ctx, id); err != nil {
-				return nil, err
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(followInterval):
-		}
-	}
-}
-
 // checkNotExpired fails if a snapshot is missing because it has expired, and not because it is yet to come.
 func (f *follower) checkNotExpired(ctx context.Context, id int64) error {
 	ids, err := f.table.SnapshotIDs(ctx)
@@ -172,77 +147,49 @@ func (f *follower) readChanges(ctx context.Context, s *paimon.Snapshot) error {
 	case s.IsRollback():
 		return fmt.Errorf("snapshot %d has rolled %s back, which cannot be shown as changes; "+
 			"start again from the table's current rows, under a new 'consumer-id' if any", s.ID, f.table.Location())
-	case s.CommitKind == paimon.Overwrite && s.ChangelogManifestList == "":
-		return f.readDroppedPartitions(ctx, s)
 	case s.CommitKind == paimon.Compact:
 		return nil
+	case s.ChangelogManifestList == "":
+		return f.readWithoutChangelog(ctx, s, definition)
 	}
-
-	listFiles := f.table.Changelog
-	kindOfNewRows := value.Insert
-	if options, _ := paimon.ParseOptions(definition); !options.Changelog {
-		// Without a changelog, the snapshot's new data files are read instead. They do not say whether a row replaces
-		// an older one, so every new row is shown as an update.
-		listFiles = f.table.Delta
-		kindOfNewRows = value.UpdateAfter
-	}
-	files, err := listFiles(ctx, s)
+	files, err := f.table.Changelog(ctx, s)
 	if err != nil {
 		return err
 	}
-	visitChanges := func(isWanted func(value.Kind) bool) error {
+	return changes.InOrderOfMoves(f.table, func(isWanted func(value.Kind) bool) error {
 		for _, file := range files {
 			err := f.table.ScanFile(ctx, file, nil, f.wanted, func(row *value.Row) error {
 				if !isWanted(row.Kind) {
 					return nil
 				}
-				f.kind = cmp.Or(row.Kind, kindOfNewRows) // value.Insert is zero.
-				return f.visit(row.Values)
+				return f.visitChange(row.Kind, row.Values)
 			})
 			if err != nil {
 				return err
 			}
 		}
 		return nil
-	}
-	if !f.table.MovesRows {
-		return visitChanges(func(value.Kind) bool { return true })
-	}
-	// A row that moves is deleted in one partition's file, and added in another's. The delete must be shown first.
-	if err := visitChanges(func(kind value.Kind) bool { return kind == value.Delete }); err != nil {
-		return err
-	}
-	return visitChanges(func(kind value.Kind) bool { return kind != value.Delete })
+	})
 }
 
-// readDroppedPartitions visits a delete for each row of the partitions that a snapshot without a changelog has dropped.
-// Those rows are read from the previous snapshot. A change of the number of buckets also makes an overwriting snapshot
-// without a changelog, but drops no partition, so nothing is visited for it.
-func (f *follower) readDroppedPartitions(ctx context.Context, s *paimon.Snapshot) error {
-	files, err := f.table.Delta(ctx, s)
+// readWithoutChangelog visits the changes of a snapshot that has no changelog files. The data files do not say whether
+// a row replaces an older one, so every new row is shown as an update.
+func (f *follower) readWithoutChangelog(ctx context.Context, s *paimon.Snapshot, definition *schema.Table) error {
+	if options, _ := paimon.ParseOptions(definition); options.Changelog && s.CommitKind == paimon.Append {
+		return nil // The commit has changed no row.
+	}
+	parent, err := f.table.Snapshot(ctx, s.ID-1)
 	if err != nil {
 		return err
 	}
-	after, err := f.table.Load(ctx, s)
-	if err != nil {
-		return err
+	err = f.changes.Of(ctx, parent, s, f.visitChange)
+	if errors.Is(err, changes.ErrNoParent) {
+		return fmt.Errorf("%w; start again from the table's current rows, under a new 'consumer-id' if any", err)
 	}
-	dropped := map[string]bool{}
-	for _, file := range files {
-		dropped[file.Bucket.Partition] = true
-	}
-	for _, bucket := range after.Buckets() {
-		delete(dropped, bucket.ID.Partition)
-	}
-	if len(dropped) == 0 {
-		return nil
-	}
-	before, err := f.table.LoadAt(ctx, paimon.Version{ID: s.ID - 1})
-	if err != nil {
-		return fmt.Errorf("snapshot %d has dropped rows of %s that can no longer be read; start again from the "+
-			"table's current rows, under a new 'consumer-id' if any: %w", s.ID, f.table.Location(), err)
-	}
-	isDropped := func(id paimon.BucketID, _ *paimon.DataFile) bool { return dropped[id.Partition] }
-	f.kind = value.Delete
-	return f.table.ScanFiles(ctx, before, f.wanted, isDropped, f.visit)
+	return err
+}
+
+func (f *follower) visitChange(kind value.Kind, row []value.Value) error {
+	f.kind = kind
+	return f.visit(row)
 }

@@ -73,10 +73,16 @@ func (g *Group) fingerprint(plan *config.Job) string {
 // or be joined in several. The group then sees it as a table of one bucket.
 func nameInGroup(plan *config.Job, table *catalog.Table) string {
 	name := fmt.Sprint(table.Name, "/", bucketCount(table))
-	if plan.KeepsState(table) {
+	if hasOneOwner(plan, table) {
 		name += "/whole"
 	}
 	return name
+}
+
+// hasOneOwner reports whether all buckets of a table go to one instance. Those of a table that reads a stored table
+// must, since instances that began at different snapshots would number that table's changes differently.
+func hasOneOwner(plan *config.Job, table *catalog.Table) bool {
+	return plan.KeepsState(table) || plan.ReadsStoredTables(table)
 }
 
 func bucketCount(table *catalog.Table) int { return max(1, table.Options.Buckets) }
@@ -86,7 +92,7 @@ func bucketCounts(plan *config.Job) map[string]int {
 	counts := map[string]int{}
 	for _, table := range plan.Tables {
 		count := bucketCount(table)
-		if plan.KeepsState(table) {
+		if hasOneOwner(plan, table) {
 			count = 1
 		}
 		counts[nameInGroup(plan, table)] = count
@@ -108,6 +114,10 @@ type instance struct {
 
 // join makes the process a member of its instance group, until leave is called.
 func (r *Runner) join(ctx context.Context, plan *config.Job) (in *instance, leave func(), err error) {
+	if !r.isEndless(plan) && len(plan.Phases(false)) > 1 {
+		return nil, nil, errors.New("the job reads tables that it fills, and one instance cannot tell when another has " +
+			"caught up; run it either without --group or without an end")
+	}
 	in = &instance{runner: r, plan: plan, tokenPrefix: r.Group.Name + "/"}
 	in.earlierTokens, err = ownerTokens(ctx, plan.Tables)
 	if err != nil {
@@ -212,7 +222,7 @@ func (in *instance) runAssignment(ctx context.Context, assigned group.Buckets) e
 	}
 	for _, table := range in.plan.Tables {
 		buckets := assigned[nameInGroup(in.plan, table)]
-		if len(buckets) > 0 && in.plan.KeepsState(table) {
+		if len(buckets) > 0 && hasOneOwner(in.plan, table) {
 			buckets = nil
 			for bucket := range int32(bucketCount(table)) {
 				buckets = append(buckets, bucket)

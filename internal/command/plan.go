@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -23,11 +24,20 @@ import (
 // Plan is session.Plan, followed by the checks that need the progress which the tables have stored. A mistake in the
 // statements is returned as an *sql.Error, and only the plan's Warnings may then be used.
 func Plan(ctx context.Context, session *config.Session, statements []sql.Statement) (*config.Plan, error) {
+	checker := &progressChecker{ctx: ctx, progress: map[string]checkpoint.Progress{}}
+	session.ReadRecorded = func(at sql.Pos, table *catalog.Table) config.Recorded {
+		progress := checker.storedProgress(at, table)
+		sources := slices.Collect(maps.Keys(progress.Sources))
+		return config.Recorded{
+			Statements: slices.Concat(progress.Statements, progress.Lost),
+			Sources:    slices.Concat(sources, progress.Lost),
+		}
+	}
 	planned, err := session.Plan(ctx, statements)
 	if err != nil {
 		return planned, err
 	}
-	checker := &progressChecker{ctx: ctx, plan: planned, progress: map[string]checkpoint.Progress{}}
+	checker.plan = planned
 	return planned, checker.check(session.Restartable)
 }
 

@@ -18,6 +18,7 @@ import (
 	"merger/internal/source/connector"
 	"merger/internal/value"
 	"merger/sink"
+	"merger/sink/changes"
 )
 
 // query prints the rows of a query.
@@ -74,8 +75,9 @@ func (r *queryReader) read(ctx context.Context, scan *plan.Scan, filter *expr.Ex
 	if relation.System != "" {
 		return readSystemTable(ctx, relation, state, visit)
 	}
-	if err := sink.CheckFinished(relation.Table, state.Snapshot); err != nil {
-		return err
+	if mustBeMerged := sink.CheckFinished(relation.Table, state.Snapshot) != nil; mustBeMerged {
+		visitRow := func(_ value.Kind, row []value.Value) error { return visit(row) }
+		return changes.NewReader(relation.Table, nil, r.NewSorter).Rows(ctx, state.Snapshot, visitRow)
 	}
 	table, err := sink.OpenReader(ctx, relation.Table, state)
 	if err != nil {

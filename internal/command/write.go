@@ -33,6 +33,8 @@ func (r *Runner) changeData(ctx context.Context, s *config.DataChange) error {
 		return r.insertValues(ctx, s)
 	case insert.IsTruncate():
 		return r.truncate(ctx, s, insert.Overwrite.Partitions)
+	case len(s.Table.Key) > 0:
+		return r.insertByKey(ctx, s, insert)
 	}
 	return r.insertQuery(ctx, s, insert)
 }

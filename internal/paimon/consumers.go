@@ -19,6 +19,10 @@ import (
 type Consumer struct {
 	ID           string `json:"-"`
 	NextSnapshot int64  `json:"nextSnapshot"`
+	// Target is set if the reader is a job of merger's, and names the table that the job fills. If that table is in the
+	// same store, Target is its folder, and the consumer is deleted once that table is gone. Otherwise Target is that
+	// table's absolute path or URL.
+	Target string `json:"mergerTarget,omitempty"`
 	// updated is when NextSnapshot was last stored.
 	updated time.Time
 }
@@ -27,29 +31,52 @@ type Consumer struct {
 func (t *Table) Consumers(ctx context.Context) (consumers []Consumer, err error) {
 	files, err := readPrefixed[Consumer](ctx, t, "consumer")
 	for _, file := range files {
-		consumers = append(consumers, Consumer{file.name, file.content.NextSnapshot, file.written})
+		consumers = append(consumers, Consumer{file.name, file.content.NextSnapshot, file.content.Target, file.written})
 	}
 	return consumers, err
 }
 
 // SetConsumer records the id of the next snapshot that a consumer needs. If next is 0, it deletes the consumer.
 func (t *Table) SetConsumer(ctx context.Context, id string, next int64) error {
-	name := t.path("consumer", "consumer-"+id)
-	if next == 0 {
+	return t.StoreConsumer(ctx, Consumer{ID: id, NextSnapshot: next})
+}
+
+// StoreConsumer is SetConsumer for a consumer that may have a Target.
+func (t *Table) StoreConsumer(ctx context.Context, consumer Consumer) error {
+	name := t.path("consumer", "consumer-"+consumer.ID)
+	if consumer.NextSnapshot == 0 {
 		return t.Store.Delete(ctx, name)
 	}
-	data, _ := json.Marshal(Consumer{NextSnapshot: next}) // Encoding a number cannot fail.
+	data, _ := json.Marshal(consumer) // Encoding a number and a text cannot fail.
 	return t.Store.Replace(ctx, name, data)
 }
 
-// expireConsumers deletes the consumers that have not been stored again within Options.consumerAge, if that is set. It
-// returns the lowest snapshot id that a remaining consumer still needs, or math.MaxInt64 if none remains.
+// NameOfTarget returns Consumer.Target for a job that fills another table from this one.
+func (t *Table) NameOfTarget(target *Table) string {
+	if t.Store.Location(target.Folder) == target.Location() {
+		return target.Folder
+	}
+	return target.Location()
+}
+
+// hasLostTarget reports whether the table that a consumer's job has filled is known to be gone.
+func (t *Table) hasLostTarget(ctx context.Context, consumer Consumer) bool {
+	if consumer.Target == "" || path.IsAbs(consumer.Target) || strings.Contains(consumer.Target, "://") {
+		return false
+	}
+	_, found, err := storage.ReadIfExists(ctx, t.Store, path.Join(consumer.Target, numbered("schema", 0)))
+	return !found && err == nil
+}
+
+// expireConsumers deletes the consumers that have not been stored again within Options.consumerAge, if that is set, and
+// those whose Target is gone. It returns the lowest snapshot id that a remaining consumer still needs, or math.MaxInt64
+// if none remains.
 func (t *Table) expireConsumers(ctx context.Context, now time.Time) (oldestUnread int64, err error) {
 	consumers, err := t.Consumers(ctx)
 	oldestUnread = math.MaxInt64
 	ageMax := t.Options.consumerAge
 	for _, consumer := range consumers {
-		if ageMax > 0 && now.Sub(consumer.updated) > ageMax {
+		if (ageMax > 0 && now.Sub(consumer.updated) > ageMax) || t.hasLostTarget(ctx, consumer) {
 			deleteErr := t.SetConsumer(ctx, consumer.ID, 0)
 			err = errors.Join(err, deleteErr)
 			continue

@@ -17,12 +17,12 @@ type Version struct {
 	Time time.Time
 }
 
-// isLatest reports whether v is the zero Version.
-func (v Version) isLatest() bool { return v == Version{} }
+// IsLatest reports whether v is the zero Version.
+func (v Version) IsLatest() bool { return v == Version{} }
 
 // LoadAt reads the list of the files in the snapshot that v selects.
 func (t *Table) LoadAt(ctx context.Context, v Version) (*State, error) {
-	if v.isLatest() {
+	if v.IsLatest() {
 		return t.LoadLatest(ctx)
 	}
 	snapshot, err := v.Find(ctx, t)

@@ -17,6 +17,8 @@ import (
 // A table's position is settled if no earlier record has events (rows bound for that table) that wait for a commit. A
 // table that gets no events stores its position only every few minutes, but its settled position moves on. So such a
 // table does not hold the announced position back.
+//
+// To a table source, a job announces the stored position, whose snapshot must then not expire.
 
 // announcePause is the least time between two announcements. It lets one announcement cover the commits of many tables.
 const announcePause = 100 * time.Millisecond
@@ -39,7 +41,7 @@ func (w *writer) noteSettled(positions map[streamKey]source.Position) {
 		maps.Copy(settled, *before)
 	}
 	for key, position := range positions {
-		if key.Topic != "" && position.Offset >= settled[key].Offset {
+		if (key.Topic != "" || key.IsTable()) && position.Offset >= settled[key].Offset {
 			settled[key] = position
 		}
 	}
@@ -74,10 +76,14 @@ func (j *Job) startAnnouncing(ctx context.Context) (stop func()) {
 	stopped := make(chan struct{})
 	var announcing sync.WaitGroup
 	for _, in := range j.inputs {
-		if len(in.writers) > 0 {
-			announced := in.settledPositions()
-			announcing.Go(func() { in.announceChanges(ctx, announced, stopped) })
+		if len(in.writers) == 0 || j.options.IsUnannounced {
+			continue
 		}
+		announced := in.settledPositions()
+		if in.isTable() {
+			in.Announce(ctx, slices.Collect(maps.Values(announced)))
+		}
+		announcing.Go(func() { in.announceChanges(ctx, announced, stopped) })
 	}
 	return func() {
 		close(stopped)

@@ -214,7 +214,7 @@ func (w *writer) detach() error {
 	}
 	w.sinkOptions.Token = w.sink.Token()
 	w.sinkOptions.HasClaimed = w.sink.HasClaimed()
-	err := w.sink.Close()
+	err := errors.Join(w.sink.Close(), w.lookedUp.Close())
 	w.sink = nil
 	return err
 }

@@ -69,6 +69,8 @@ type pendingCheckpoint struct {
 	drainingBytes int64
 	// isFull is set once the checkpoint must give up its memory and cannot spill its events to a temporary file.
 	isFull bool
+	// isDue is set if the writer would have taken the checkpoint, but waits for the rest of a table source's snapshot.
+	isDue bool
 	// wasTaken is closed when the writer takes the checkpoint.
 	wasTaken chan struct{}
 }
@@ -144,7 +146,7 @@ func (b *buffer) streamCount() int {
 // add buffers what a batch of a source has given the table. It waits while the pending checkpoint is full.
 func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end readPoint) error {
 	b.mu.Lock()
-	for b.pending.isFull {
+	for b.pending.isFull || b.pending.holdsBack(streamKey{sourceName, end.position.Stream}) {
 		wasTaken := b.pending.wasTaken
 		b.mu.Unlock()
 		select {
@@ -175,6 +177,9 @@ func (b *buffer) add(ctx context.Context, sourceName string, d *delivery, end re
 	}
 	b.account.Grow(p.bytes() - bytesBefore)
 	b.advance(sourceName, end)
+	if p.isDue && !p.isWithinStep() {
+		b.markFull(p)
+	}
 	if p.isEmpty() {
 		return nil
 	}

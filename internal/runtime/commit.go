@@ -64,6 +64,9 @@ func (w *writer) skipDispatched() {
 // commitPending commits the pending checkpoint. If an event cannot be folded, it commits the checkpoint without that
 // event's record and the later records of its stream, and then fails.
 func (w *writer) commitPending(ctx context.Context) error {
+	if w.buffer.awaitsEndOfStep() {
+		return nil
+	}
 	p, err := w.buffer.take()
 	defer w.buffer.release(p)
 	if err != nil {
@@ -101,6 +104,7 @@ func (w *writer) cut(ctx context.Context, p *pendingCheckpoint, bad streamKey, o
 		from = source.Position{Stream: bad.Stream, Offset: 1}
 	}
 	p.positions[bad], err = w.job.input(bad.sourceName).Seek(ctx, from, origin.Offset)
+	origin.Offset = min(origin.Offset, p.positions[bad].Offset) // A table source goes further back.
 	p.events.Cut(origin)
 	// Files are read one after another, and numbered in that order.
 	isLaterFile := func(s source.Stream) bool {
@@ -150,6 +154,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 			Log:       w.log,
 
 			SetsRowsAside: SetsRowsAside(w.job.plan, w.table),
+			Lookups:       &w.lookedUp,
 		},
 		SourceOf: func(origin value.Origin) string { return w.job.streams.key(origin.Stream).sourceName },
 	}

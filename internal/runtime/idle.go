@@ -2,8 +2,11 @@ package runtime
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"time"
+
+	"merger/internal/source"
 )
 
 // A table is idle at a checkpoint (the periodic moment to commit) if the source records since its last commit have
@@ -76,7 +79,7 @@ func (w *writer) mustStorePositions(skipped *skippedRecords, isLast bool) bool {
 // at the end of the run, so that its stored positions show no lag. That costs only one commit for the source.
 func (w *writer) isOnlyReader(skipped *skippedRecords) bool {
 	for key := range skipped.positions {
-		if len(w.job.input(key.sourceName).writers) == 1 {
+		if len(w.input(key.sourceName).writers) == 1 {
 			return true
 		}
 	}
@@ -105,6 +108,8 @@ func (w *writer) stayIdle(ctx context.Context, skipped *skippedRecords) error {
 	// The skipped records count as consumed in the offsets that are reported to Kafka, but not in an instance group:
 	// another instance may have events from these records that it has not committed.
 	if w.job.options.Assignment == nil {
+		// A restart needs the snapshot of a table source that the stored position names.
+		maps.DeleteFunc(skipped.positions, func(key streamKey, _ source.Position) bool { return key.IsTable() })
 		w.noteSettled(skipped.positions)
 	}
 	return w.sink.KeepProgress(ctx)

@@ -107,6 +107,9 @@ func newInput(plan *config.Source, opened source.Source) *input {
 	return in
 }
 
+// isTable reports whether the source is a Paimon table. The input then feeds only one table.
+func (in *input) isTable() bool { return in.plan.Table() != nil }
+
 func (in *input) feeds(location string) bool { return in.locations[location] }
 
 // resolve calls Source.Resolve, which checks stored positions and adds those of new streams, once for each distinct set

@@ -48,8 +48,9 @@ type Job struct {
 	started time.Time
 	// resources is set while Run is running.
 	resources *resources
-	writers   []*writer
-	streams   streamNumbers
+	// writers are those of the current phase, and allWriters those of the whole run.
+	writers, allWriters []*writer
+	streams             streamNumbers
 
 	// inputsMu lets Status read inputs while a new pass replaces them.
 	inputsMu sync.Mutex
@@ -80,7 +81,7 @@ func (j *Job) openSources() error {
 	for _, plan := range j.plan.Sources {
 		opened, err := j.options.Open(plan, source.Runtime{
 			MemoryBytes:    j.options.Budget().Fetches() / int64(len(j.plan.Sources)),
-			UntilCaughtUp:  j.options.UntilCaughtUp,
+			UntilCaughtUp:  j.options.UntilCaughtUp || (plan.Table() != nil && !j.isEndless()),
 			WaitForBrokers: j.options.Patient,
 			OnWait:         func(err error) { j.reportSourceError(plan.Name, err) },
 			Log:            j.options.Log.With(zap.String("source", plan.Name)),
@@ -131,6 +132,8 @@ func (j *Job) isEndless() bool {
 	return !j.options.UntilCaughtUp && slices.ContainsFunc(j.plan.Sources, isUnbounded)
 }
 
+// input returns the input of a source. The sources that read one stored table for different tables have one name, and
+// input returns the first.
 func (j *Job) input(name string) *input {
 	return j.inputs[slices.IndexFunc(j.inputs, func(in *input) bool { return in.plan.Name == name })]
 }
@@ -184,6 +187,10 @@ func (j *Job) Reset(
 	ctx context.Context, table *catalog.Table, plan *config.Source, to source.Target,
 ) (checkpoint.Reset, error) {
 	log, isLog := j.input(plan.Name).Source.(source.OffsetLog)
+	if plan.Table() != nil {
+		return checkpoint.Reset{}, fmt.Errorf("source %s is a table, whose position cannot be moved; choose a snapshot "+
+			"with /*+ OPTIONS('merger.source-name' = 'NEW NAME', 'scan.snapshot-id' = 'ID') */", plan.Name)
+	}
 	if !isLog {
 		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+
 			"put what should be read in a new file", plan.Name)

@@ -1,13 +1,17 @@
 package runtime
 
 import (
+	"os"
+
 	"go.uber.org/zap"
 
 	"merger/checkpoint"
 	"merger/config"
+	"merger/engine/lsm"
 	"merger/internal/catalog"
 	"merger/internal/runtime/memory"
 	"merger/internal/runtime/status"
+	"merger/internal/runtime/tablesource"
 	"merger/internal/source"
 	"merger/sink"
 	"merger/sink/keyless"
@@ -24,7 +28,9 @@ type Options struct {
 	UntilCaughtUp bool
 	// Patient makes sources wait for brokers that are restarting, instead of failing.
 	Patient bool
-	Log     *zap.Logger
+	// IsUnannounced keeps the job from telling others how far it has read, as suits a job that fills temporary tables.
+	IsUnannounced bool
+	Log           *zap.Logger
 	// Assignment lists the buckets (hash partitions of tables) that the process writes. It is nil unless the process is
 	// an instance of a group: one of several processes that share a job.
 	Assignment *Assignment
@@ -48,7 +54,16 @@ func (o Options) Open(plan *config.Source, r source.Runtime) (source.Source, err
 	if o.OpenSource != nil {
 		return o.OpenSource(plan.Name, r)
 	}
+	if plan.Table() != nil {
+		return tablesource.Open(plan.NarrowedTable(), r, o.StateFolder), nil
+	}
 	return plan.Source.Open(r)
+}
+
+// NewSorter returns a sorter for a statement that writes no table.
+func (o Options) NewSorter() *lsm.Sorter {
+	_ = os.MkdirAll(o.StateFolder, 0o700) // If this fails, so may the first spill.
+	return &lsm.Sorter{BytesMax: o.Budget().Sorter(), Folder: o.StateFolder}
 }
 
 // isAssigned reports false for a table of which this instance of a group has no bucket.

@@ -64,23 +64,27 @@ func (w *writer) readAgain(
 	ctx context.Context, key streamKey, end source.Position, offset int64, visit func(*source.Record) error,
 ) error {
 	settings := source.Runtime{MemoryBytes: refetchBytes, UntilCaughtUp: true, WaitForBrokers: true, Log: zap.NewNop()}
-	opened, err := w.job.options.Open(w.job.input(key.sourceName).plan, settings)
+	opened, err := w.job.options.Open(w.input(key.sourceName).plan, settings)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
+	stored := w.sink.Progress().Sources[key.sourceName].Positions
 	if end.Topic != "" {
 		end.Start = offset
 	}
-	starts, err := opened.Rewind(ctx, []source.Position{end})
+	starts := stored
+	if !end.IsTable() {
+		starts, err = opened.Rewind(ctx, []source.Position{end})
+	}
 	if err != nil || len(starts) == 0 {
 		return err
 	}
 	start := starts[0]
 	// A file cannot be entered at a line's number, but it can be at the position that the table has stored.
-	for _, stored := range w.sink.Progress().Sources[key.sourceName].Positions {
-		if stored.Path != "" && stored.Stream == start.Stream && stored.Offset <= offset {
-			start = stored
+	for _, position := range stored {
+		if position.Path != "" && position.Stream == start.Stream && position.Offset <= offset {
+			start = position
 		}
 	}
 	return opened.Read(ctx, []source.Position{start}, func(batch *source.Batch) error {

@@ -47,9 +47,10 @@ func (j *Job) Run(ctx context.Context) (err error) {
 	}
 	j.resources.sinks.DraftBytes /= 2 // Keyless tables get half the memory, and buffered events the rest.
 	for _, table := range tables {
-		j.writers = append(j.writers, newWriter(j, table))
+		j.allWriters = append(j.allWriters, newWriter(j, table))
 	}
-	err = j.runPasses(ctx)
+	err = j.runPhases(ctx)
+	j.writers = j.allWriters
 	j.logTotals()
 	for _, w := range j.writers {
 		err = errors.Join(err, w.close())
@@ -218,9 +219,13 @@ func (j *Job) prepareNewPass(ctx context.Context, cause error) error {
 	for _, table := range j.plan.Tables {
 		tables[table.Location()] = table
 	}
-	for _, w := range j.writers {
+	for _, w := range j.allWriters {
 		if err := w.prepareNewPass(tables[w.table.Location()]); err != nil {
 			return err
+		}
+		// The new plan may read a table source with other columns, or from a history that has broken.
+		if slices.ContainsFunc(w.inputs, (*input).isTable) {
+			w.dropBuffer()
 		}
 	}
 	return j.openSources()

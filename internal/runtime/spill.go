@@ -56,11 +56,16 @@ type spillState struct {
 	spillErr error
 }
 
-func (a *spillArea) hasRoom(s *spillState, bytes int64) bool {
-	return s.spillCount < spillsMax &&
-		(s.spillCount < spillsMin || s.spilledBytes+bytes <= checkpointBytes) &&
+// isLargeEnough reports whether a checkpoint should be committed before it spills some more bytes.
+func (s *spillState) isLargeEnough(bytes int64) bool {
+	return s.spillCount >= spillsMin && s.spilledBytes+bytes > checkpointBytes
+}
+
+func (a *spillArea) hasRoom(p *pendingCheckpoint, bytes int64) bool {
+	return p.spillCount < spillsMax &&
+		(!p.isLargeEnough(bytes) || p.isWithinStep()) &&
 		a.files.Load() < spillFilesMax &&
-		s.spilledBytes+bytes <= a.freeBytes()/diskDivisor
+		p.spilledBytes+bytes <= a.freeBytes()/diskDivisor
 }
 
 // spill gives the buffer's memory back, as the pool asks. It starts to write the events to a sorted file. If that is
@@ -75,7 +80,7 @@ func (b *buffer) spill() {
 	}
 	// The buffer also holds dead letters (bad records that the commit will store), which cannot be spilled.
 	eventBytes := bytes - p.deadLetterBytes
-	if eventBytes <= p.deadLetterBytes || !b.spills.hasRoom(&p.spillState, eventBytes) {
+	if eventBytes <= p.deadLetterBytes || !b.spills.hasRoom(p, eventBytes) {
 		p.drainingBytes += bytes
 		b.markFull(p)
 		return
@@ -85,6 +90,8 @@ func (b *buffer) spill() {
 
 	b.log.Debug("spilling", zap.Int64("bytes", eventBytes))
 	write := p.events.Detach()
+	// A checkpoint that has only some changes of a table source's snapshot must keep room for the others.
+	p.isDue = p.isDue || (p.isWithinStep() && (p.isLargeEnough(eventBytes) || p.spillCount > spillsMax/2))
 	p.spillCount++
 	p.spilledBytes += eventBytes
 	b.spills.files.Add(1)

@@ -119,6 +119,9 @@ func (w *worker) handle(ctx context.Context, batch *source.Batch) error {
 		point.firstOffset = records[0].Offset
 		point.firstMillis = records[0].Millis
 	}
+	if end.IsTable() {
+		w.touch(w.routes[0]) // The buffer must learn where each snapshot's records end.
+	}
 	err := w.deliver(ctx, point)
 	if err == nil {
 		// This must come last. A table may commit up to this point as soon as the point is set.

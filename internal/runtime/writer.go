@@ -12,6 +12,7 @@ import (
 	"merger/internal/base/heartbeat"
 	"merger/internal/catalog"
 	"merger/internal/exec/current"
+	"merger/internal/exec/lookups"
 	"merger/internal/source"
 	"merger/sink"
 )
@@ -43,6 +44,8 @@ type writer struct {
 	buffer *buffer
 	// copies knows how the buffer holds the changes for the table's copies of the current rows of its sources.
 	copies *current.Copies
+	// lookedUp holds the tables that the table's lookup joins read.
+	lookedUp lookups.Cache
 	// failure is the error that has stopped the writer in this pass. The writer then commits nothing more.
 	failure error
 

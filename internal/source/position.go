@@ -15,11 +15,14 @@ type Stream struct {
 	// Partition is the number of the Kafka partition. For a file, it distinguishes the files that have had the same
 	// path at different times; see file_match.go.
 	Partition int32 `json:"partition,omitempty"`
-	// Path is the file's absolute path. It is empty for Kafka.
+	// Path is the file's absolute path. It is empty for Kafka. For a Paimon table, see TableStream.
 	Path string `json:"path,omitempty"`
 }
 
 func (s Stream) String() string {
+	if s.IsTable() {
+		return "table " + strings.TrimPrefix(s.Path, tablePrefix)
+	}
 	if s.Path != "" {
 		return "file " + s.Path
 	}
@@ -29,6 +32,8 @@ func (s Stream) String() string {
 // Place describes the record at an offset for the user, as in "topic orders, partition 0, offset 42".
 func (s Stream) Place(offset int64) string {
 	switch {
+	case s.IsTable():
+		return fmt.Sprintf("%s, record %d", s, offset)
 	case strings.HasSuffix(s.Path, ".parquet"):
 		return fmt.Sprintf("%s, row %d", s, offset)
 	case s.Path != "":
@@ -90,6 +95,9 @@ type Position struct {
 	Hash string `json:"hash,omitempty"`
 	// Formerly lists, one to a line, the names under which the file was read before it was moved or renamed.
 	Formerly string `json:"formerly,omitempty"`
+
+	// Table is set only for a Paimon table that is read as a source.
+	Table TablePosition `json:"table,omitzero"`
 }
 
 // JSON is the text of a JSON value. Unlike json.RawMessage, it leaves a Position comparable.

@@ -13,36 +13,22 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	"merger/engine/partialupdate"
 	"merger/internal/base/option"
 	"merger/internal/catalog"
 	"merger/internal/paimon"
 	"merger/internal/storage"
 	"merger/internal/value"
 	"merger/schema"
+	"merger/sink/unmerged"
 )
-
-// copyHint is the advice for an original that merger cannot read.
-const copyHint = "have Flink copy its rows into a plain table with Parquet files, and adopt that"
-
-// unsupportedOptions lists the Paimon options that move an original's files, or change how its rows are ordered, in
-// ways that merger does not implement.
-var unsupportedOptions = []string{
-	"data-file.path-directory", "index-file-in-data-file-dir", "sequence.snapshot-ordering", "pk-clustering-override",
-}
 
 // Original is the table to adopt, at the snapshot that was the newest when it was opened.
 type Original struct {
-	*paimon.Table
+	*unmerged.Table
 	State *paimon.State
-	rules *partialupdate.Rules
-	// usesLookup is set if Paimon's compactions look up each key's older rows when they move a row out of LSM level 0.
-	// A row in any other level is then already merged with all older rows of its key.
-	usesLookup bool
 }
 
 // Open opens the table at a location, and checks that it can be adopted. The options configure the store, such as S3.
@@ -52,8 +38,7 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 	if err := errors.Join(err, storeOptions.Err()); err != nil {
 		return nil, err
 	}
-	o := &Original{}
-	o.Table, err = paimon.Open(ctx, store, ".")
+	table, err := paimon.Open(ctx, store, ".")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no Paimon table at %s; name its own folder, as in warehouse/default.db/wide",
 			store.Location("."))
@@ -61,51 +46,25 @@ func Open(ctx context.Context, location string, options map[string]string) (*Ori
 	if err != nil {
 		return nil, err
 	}
-	if err := o.checkDefinition(); err != nil {
+	// Only a table with a primary key can hold unmerged rows. merger can write any other table without copying it.
+	if !table.Layout.OtherEnginesLeaveUnmergedRows {
+		return nil, fmt.Errorf("%s has no primary key, so merger can write it without adopting it", table.Location())
+	}
+	o := &Original{}
+	o.Table, err = unmerged.New(table)
+	if err != nil {
 		return nil, err
 	}
-	o.rules, err = partialupdate.New(o.Schema)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o.Location(), err)
-	}
-	r := option.NewReader(o.Schema.Options)
-	o.usesLookup = r.Bool("deletion-vectors.enabled") || r.Bool("force-lookup") ||
-		strings.EqualFold(r.String("changelog-producer", ""), "lookup")
 	o.State, err = o.LoadLatest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return o, o.checkFiles()
-}
-
-func (o *Original) checkDefinition() error {
-	// Only a table with a primary key can hold unmerged rows. merger can write any other table without copying it.
-	if !o.Layout.OtherEnginesLeaveUnmergedRows {
-		return fmt.Errorf("%s has no primary key, so merger can write it without adopting it", o.Location())
-	}
-	for _, key := range unsupportedOptions {
-		if text := o.Schema.Options[key]; text != "" && !strings.EqualFold(text, "false") {
-			return fmt.Errorf("%s has '%s', which is not supported; %s", o.Location(), key, copyHint)
-		}
-	}
-	return nil
-}
-
-// checkFiles fails if the original has a data file that merger cannot read.
-func (o *Original) checkFiles() error {
 	for _, bucket := range o.State.Buckets() {
-		// With postponed buckets, Paimon keeps new rows under a negative bucket number until the next compaction.
-		if bucket.ID.Bucket < 0 {
-			return fmt.Errorf("%s has rows that are in no bucket yet; have Flink compact it first", o.Location())
-		}
-		for _, f := range bucket.Files {
-			if path.Ext(f.Name) != ".parquet" || f.ExternalPath != nil {
-				return fmt.Errorf("%s of %s is no Parquet file in the table's folder; %s", f.Name, o.Location(),
-					copyHint)
-			}
+		if err := o.CheckBucket(bucket); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return o, nil
 }
 
 // Name describes the table and its snapshot, for logs.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -33,11 +32,7 @@ func (f *Fit) Read(ctx context.Context, events *lsm.Sorter) (int64, error) {
 	for _, bucket := range f.State.Buckets() {
 		group.Go(func() error {
 			stored := &lsm.Sorter{BytesMax: events.BytesMax / int64(workers), Folder: events.Folder}
-			defer stored.Release()
-			if err := f.readBucket(ctx, bucket, stored.NewWriter()); err != nil {
-				return err
-			}
-			return f.mergeBucket(ctx, stored.Sorted(bucket.ID, len(f.Schema.Fields)), events.NewWriter(), &visibleRows)
+			return f.readBucket(ctx, bucket, stored, events.NewWriter(), &visibleRows)
 		})
 	}
 	err := group.Wait()
@@ -75,56 +70,22 @@ func (f *Fit) checkKeysAreUnique(events *lsm.Sorter) error {
 	return nil
 }
 
-// readBucket writes each row of a bucket to out as an event, unless a deletion vector marks the row as deleted.
-// Event.Origin normally names a source's record. Here it carries the row's LSM level in Stream, and the row's sequence
-// number in Offset, because an event has no other place for them. appendVersions reads them back.
-func (f *Fit) readBucket(ctx context.Context, bucket *paimon.Bucket, out *lsm.SorterWriter) error {
-	vectors, err := f.ReadDeletionVectors(ctx, bucket)
-	if err != nil {
-		return err
-	}
-	event := value.FullEvent(len(f.Schema.Fields))
-	var key []byte
-	for _, file := range bucket.Files {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		add := func(row *value.Row) error {
-			event.Values = row.Values
-			event.Kind = row.Kind
-			event.Origin = value.Origin{Stream: int(file.Level), Offset: row.Sequence}
-			key = value.AppendKey(key[:0], f.Schema.Fields, f.SortKey, row.Values)
-			return out.Add(bucket.ID, key, event)
-		}
-		if err := f.ScanFile(ctx, paimon.BucketFile{Bucket: bucket.ID, DataFile: file}, vectors, nil, add); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
-}
-
-// mergeBucket merges the stored rows of each key, and writes the result to out as an event for the new table.
-func (f *Fit) mergeBucket(
-	ctx context.Context, sorted *lsm.Events, out *lsm.SorterWriter, visibleRows *atomic.Int64,
+// readBucket writes the merged row of each key of a bucket to out, as an event for the new table.
+func (f *Fit) readBucket(
+	ctx context.Context, bucket *paimon.Bucket, stored *lsm.Sorter, out *lsm.SorterWriter, visibleRows *atomic.Int64,
 ) error {
 	// A deleted key keeps the value of its sequence field, the column that orders the key's updates, so that a late,
 	// older update cannot bring the row back. A delete event can carry that value into the new table only if both
 	// tables use the merge engine deduplicate, which keeps each key's newest row. Otherwise deleted keys are left out.
 	// They are also left out if the original's rows move between partitions. A key that is deleted in this partition
 	// may then live on in another, and Paimon allows no sequence field there.
-	keepsDeletes := f.rules.IsDeduplicate() && f.into.Rules.IsDeduplicate() && !f.MovesRows
+	keepsDeletes := f.Rules.IsDeduplicate() && f.into.Rules.IsDeduplicate() && !f.MovesRows
 	event := value.FullEvent(len(f.into.Schema.Fields))
 	// The original does not say when a key was deleted, so 'merger.tombstone-ttl' counts from the adoption.
 	event.Millis = time.Now().UnixMilli()
 	router := f.into.NewRouter()
-	var versions []value.Row
 	var key []byte
-	for sorted.NextKey() != nil && ctx.Err() == nil {
-		versions = f.appendVersions(versions[:0], sorted)
-		row, err := f.rules.MergeAsPaimon(versions)
-		if err != nil {
-			return err
-		}
+	err := f.Merge(ctx, bucket, nil, stored, func(row *value.Row) error {
 		switch {
 		case !row.Kind.Retracts():
 			event.Kind = value.Adopt
@@ -132,36 +93,13 @@ func (f *Fit) mergeBucket(
 		case keepsDeletes:
 			event.Kind = value.Delete
 		default:
-			continue
+			return nil
 		}
 		for i, v := range row.Values {
 			event.Values[f.positions[i]] = f.convert[i].Apply(v)
 		}
 		key = value.AppendKey(key[:0], f.into.Schema.Fields, f.into.EventKey, event.Values)
-		if err := out.Add(router.Route(event.Values), key, event); err != nil {
-			return err
-		}
-	}
-	flushErr := out.Flush()
-	return errors.Join(ctx.Err(), sorted.Err(), flushErr)
-}
-
-// appendVersions consumes the stored rows of the current key, and appends the rows that Paimon would merge. The rows
-// arrive ordered by level, from level 0, which is the newest. If f.usesLookup is set, Paimon has already merged all
-// older rows into the first row outside level 0, so the rows after that one are skipped.
-func (f *Fit) appendVersions(versions []value.Row, sorted *lsm.Events) []value.Row {
-	isComplete := false
-	for event := sorted.Next(); event != nil; event = sorted.Next() {
-		if isComplete {
-			continue
-		}
-		// Growing the slice in place reuses the Values of the previous key's rows.
-		versions = slices.Grow(versions, 1)[:len(versions)+1]
-		row := &versions[len(versions)-1]
-		values := append(row.Values[:0], event.Values...)
-		*row = value.Row{Values: values, Kind: event.Kind, Sequence: event.Origin.Offset}
-		level := event.Origin.Stream
-		isComplete = f.usesLookup && level > 0
-	}
-	return versions
+		return out.Add(router.Route(event.Values), key, event)
+	})
+	return errors.Join(err, out.Flush())
 }

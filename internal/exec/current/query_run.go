@@ -45,6 +45,7 @@ func (s *Stage) newQueryRun(ctx context.Context, run *exec.StageRun) (*queryRun,
 		NewSorter: run.NewSorter,
 		ForEach:   run.ForEach,
 		OnFailure: s.setAside,
+		Lookups:   s.Lookups,
 	})
 	for number := range queries {
 		query := &queries[number]

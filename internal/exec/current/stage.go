@@ -13,6 +13,7 @@ import (
 	"merger/engine/sourcerow"
 	"merger/internal/catalog/deadletter"
 	"merger/internal/exec"
+	"merger/internal/exec/lookups"
 	"merger/internal/source"
 	"merger/internal/state"
 	"merger/internal/value"
@@ -42,7 +43,9 @@ type Stage struct {
 	Tolerance sink.Tolerance
 	// SetsRowsAside is set if a row on which a stateful query fails is set aside, and does not fail the commit.
 	SetsRowsAside bool
-	Log           *zap.Logger
+	// Lookups is flow.Options.Lookups.
+	Lookups *lookups.Cache
+	Log     *zap.Logger
 
 	// takeOver is nil unless the stage runs as part of a TakeOver.
 	takeOver *TakeOver

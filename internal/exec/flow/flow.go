@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"merger/engine/lsm"
+	"merger/internal/exec/lookups"
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/state"
@@ -33,6 +34,8 @@ type Options struct {
 	// OnFailure is told of a row that cannot be computed. If it returns nil, the flow goes on without that row. If it
 	// is nil, such a row ends the run. It must be safe for concurrent use.
 	OnFailure func(*Failure) error
+	// Lookups keeps the tables that are looked up from one run to the next. If it is nil, they are read anew.
+	Lookups *lookups.Cache
 }
 
 // Flow is one run of the operators of some plans. Call Add for each plan, feed the scans, and then call Finish. Call
@@ -155,6 +158,8 @@ func newOperator(s *step, node plan.Node) operator {
 		return newJoin(s, node)
 	case *plan.Aggregate:
 		return newGrouping(s, node)
+	case *plan.Lookup:
+		return newLookingUp(s, node)
 	case *plan.Rank:
 		return newRanking(s, node)
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -14,18 +15,26 @@ import (
 // paymentRecord returns the record that Debezium sends for PostgreSQL's default replica identity. A change is written
 // as its partition, its operation, its log position, and the row's id, order, amount and note. The note ~ is an
 // unchanged large value. A last word such as old=1 or new=2 makes the record one half of a change of the key.
+//
+// The operation D is a delete with its whole old row. An operation may be followed by its schema, as in c@east. Changes
+// whose positions differ only in the last digit are one transaction.
 func paymentRecord(change string) *kgo.Record {
 	var partition int32
 	var position int
 	var operation, id, order, amount, note, otherKey string
 	_, _ = fmt.Sscan(change, &partition, &operation, &position, &id, &order, &amount, &note, &otherKey)
+	operation, schema, _ := strings.Cut(operation, "@")
 	note = strings.Replace(note, "~", "__debezium_unavailable_value", 1)
-	rows := fmt.Sprintf(`"before":null,"after":{"id":%s,"order_id":%s,"amount":%s,"note":%q}`, id, order, amount, note)
+	row := fmt.Sprintf(`{"id":%s,"order_id":%s,"amount":%s,"note":%q}`, id, order, amount, note)
+	rows := `"before":null,"after":` + row
 	record := &kgo.Record{Partition: partition, Key: fmt.Appendf(nil, `{"id":%s}`, id)}
 	switch operation {
 	case "d":
 		rows = fmt.Sprintf(`"before":{"id":%s,"order_id":0,"amount":0,"note":""},"after":null`, id)
 		otherKey = order
+	case "D":
+		rows = `"before":` + row + `,"after":null`
+		operation = "d"
 	case "t":
 		rows = `"before":null,"after":null`
 		record.Key = nil
@@ -34,8 +43,8 @@ func paymentRecord(change string) *kgo.Record {
 		header := kgo.RecordHeader{Key: "__debezium." + half + "key", Value: []byte(`{"id":` + otherID + `}`)}
 		record.Headers = append(record.Headers, header)
 	}
-	record.Value = fmt.Appendf(nil, `{%s,"op":%q,"source":{"connector":"postgresql","table":"payments",`+
-		`"lsn":%d,"txId":%[3]d,"ts_ms":1767225600000}}`, rows, operation, position)
+	record.Value = fmt.Appendf(nil, `{%s,"op":%q,"source":{"connector":"postgresql","schema":%q,"table":"payments",`+
+		`"lsn":%d,"txId":%d,"ts_ms":1767225600000}}`, rows, operation, schema, position, position/10)
 	return record
 }
 
@@ -53,6 +62,7 @@ const (
 // paymentsJob is a job that reads changes to payments into the table t. Empty fields stand for the totals by order.
 type paymentsJob struct {
 	table, columns, options, query, rows string
+	recordAge                            time.Duration
 }
 
 func (j paymentsJob) write(k *kafkaLake) string {
@@ -65,6 +75,7 @@ func (j paymentsJob) write(k *kafkaLake) string {
 // play follows a script. A line is a change for paymentRecord, or one of these steps:
 //
 //	= ROWS       catch up with no local state, and expect the rows
+//	log PHRASE   catch up, and expect a phrase in the log
 //	! PHRASE     catch up, and expect an error
 //	query TEXT   change the job's query
 //	source TEXT  change the source's columns
@@ -83,6 +94,10 @@ func (j paymentsJob) play(k *kafkaLake, script string) {
 			k.expect(cmp.Or(j.rows, totalsRows), text)
 		case "!":
 			k.fails(0, run, text)
+		case "log":
+			job := k.launch(run...)
+			k.must(job.wait())
+			k.expectParts(job.log(), text)
 		case "query":
 			j.query = text
 		case "source":
@@ -94,7 +109,9 @@ func (j paymentsJob) play(k *kafkaLake, script string) {
 		case "reread":
 			k.merger(words("offsets job.sql --source events --reset earliest")...)
 		default:
-			k.send(paymentRecord(line))
+			record := paymentRecord(line)
+			record.Timestamp = time.Now().Add(-j.recordAge)
+			k.send(record)
 		}
 	}
 }

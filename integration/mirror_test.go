@@ -145,6 +145,7 @@ func TestAMirrorHandsALargeValueToTheNewKey(t *testing.T) {
 	k.sql("ALTER TABLE t ADD extra INT FIRST")
 	k.sendOldKey(0, 200, 1, 2)
 	k.expectMirror("3,large")
+	k.expectParts(k.merger(words("explain t.sql --key 3")...), `events give: {"extra":null,"id":3,"v":"large"}`)
 
 	// The capture tool repeats all but the first insert, after the key 1 has been used again.
 	k.sendChange(0, "c", 400, mirrorRow(1, "other"))

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -14,6 +15,9 @@ import (
 // A floating-point sum therefore keeps a remainder: the exact sum minus the rounded sum that the column shows. The
 // remainder is a list of float64s, each in 8 bytes, whose exact sum it is.
 //
+// An infinity or a NaN would swallow the other inputs. While the sum has any, the remainder therefore begins with five
+// more float64s: a NaN as a marker, the counts of +Inf, -Inf and NaN, and the rounded sum of the finite inputs.
+//
 // A history is a column's inputs with their stamps, which are the encoded values of their sequence fields.
 
 // AddToSum returns a cell and its remainder after one more input, which may be a retraction. The column must be a sum.
@@ -23,22 +27,93 @@ func (c *Column) AddToSum(cell Cell, remainder string, input Input) (_ Cell, _ s
 		// Without this, the new total would be taken for the oldest input.
 		cell.Hidden = encodeHistory(historyOf(cell))
 	}
-	before := cell.Value
-	cell.Value, err = c.next(before, input.Value, input.Retract)
-	if err != nil || c.round == nil || !before.Valid {
+	if c.round == nil {
+		cell.Value, err = c.next(cell.Value, input.Value, input.Retract)
 		return cell, "", err
 	}
-	addend := input.Value.Float()
+	sum := decodeFloatSum(cell.Value, remainder)
+	if err := c.addToFloatSum(&sum, input); err != nil {
+		return cell, "", err
+	}
+	cell.Value, remainder = sum.encode()
+	return cell, remainder, nil
+}
+
+// HidesFiniteSum reports whether a remainder holds the sum of the finite inputs, which the column does not show. Every
+// input must then be given to AddToSum, even one that is not revocable.
+func HidesFiniteSum(remainder string) bool {
+	return len(remainder) >= headerParts*partBytes && math.IsNaN(decodeParts(nil, remainder[:partBytes])[0])
+}
+
+// headerParts counts the float64s that precede the parts of a sum with an infinity or a NaN.
+const headerParts = 5
+
+// floatSum is a decoded floating-point sum.
+type floatSum struct {
+	// finite is the rounded sum of the finite inputs, and parts is what rounding has taken from it. Finite is itself an
+	// infinity or a NaN if an input that was not revocable has made it one.
+	finite value.Value
+	parts  []float64
+	// counts has the number of inputs that equal each element of nonFinite.
+	counts [len(nonFinite)]float64
+}
+
+var nonFinite = [...]float64{math.Inf(1), math.Inf(-1), math.NaN()}
+
+// nonFiniteIndex returns -1 for a finite number.
+func nonFiniteIndex(number float64) int {
+	return slices.IndexFunc(nonFinite[:], func(other float64) bool { return cmp.Compare(number, other) == 0 })
+}
+
+func decodeFloatSum(shown value.Value, remainder string) floatSum {
+	sum := floatSum{finite: shown, parts: decodeParts(make([]float64, 0, 4), remainder)}
+	if HidesFiniteSum(remainder) {
+		copy(sum.counts[:], sum.parts[1:])
+		sum.finite = value.Float(sum.parts[headerParts-1])
+		sum.parts = sum.parts[headerParts:]
+	}
+	return sum
+}
+
+func (s *floatSum) encode() (shown value.Value, remainder string) {
+	if s.counts == [len(nonFinite)]float64{} {
+		return s.finite, encodeParts(s.parts)
+	}
+	total := s.finite.Float()
+	for i, count := range s.counts {
+		if count > 0 {
+			total += nonFinite[i]
+		}
+	}
+	if math.IsNaN(total) {
+		total = math.NaN() // Arithmetic can give a NaN other bits.
+	}
+	header := []float64{math.NaN(), s.counts[0], s.counts[1], s.counts[2], s.finite.Float()}
+	return value.Float(total), encodeParts(append(header, s.parts...))
+}
+
+func (c *Column) addToFloatSum(sum *floatSum, input Input) (err error) {
+	sign := 1.0
 	if input.Retract {
-		addend = -addend
+		sign = -1
 	}
-	parts := addExactly(addExactly(decodeParts(make([]float64, 0, 4), remainder), before.Float()), addend)
-	rounded := c.round(sumOf(parts))
-	if total := rounded.Float(); math.IsInf(total, 0) || math.IsNaN(total) {
-		return cell, "", nil
+	if i := nonFiniteIndex(input.Value.Float()); i >= 0 {
+		sum.counts[i] = max(0, sum.counts[i]+sign)
+		sum.finite = value.Float(sum.finite.Float())
+		return nil
 	}
-	cell.Value = rounded
-	return cell, encodeParts(addExactly(parts, -rounded.Float())), nil
+	before := sum.finite
+	sum.finite, err = c.next(before, input.Value, input.Retract)
+	if err != nil || !before.Valid {
+		return err
+	}
+	parts := addExactly(addExactly(sum.parts, before.Float()), sign*input.Value.Float())
+	sum.parts = nil
+	if rounded := c.round(sumOf(parts)); nonFiniteIndex(rounded.Float()) < 0 {
+		sum.finite = rounded
+		sum.parts = addExactly(parts, -rounded.Float())
+	}
+	return nil
 }
 
 // addExactly adds a number to some parts without any rounding, by Shewchuk's method. The parts are not zero, are in

@@ -56,8 +56,7 @@ func (r *Rules) findSensitiveParts(stored *value.Row, events []*value.Event) sen
 	if err := merger.beginWithCopy(stored); err != nil {
 		return sensitive // The stored row is damaged, which the fold of the events will report.
 	}
-	removesRow := func(group *sequenceGroup) bool { return group.removesRow }
-	sensitive.allIfDeleted = slices.ContainsFunc(r.declared, removesRow)
+	sensitive.allIfDeleted = r.hasRemovingGroups()
 	for _, event := range events {
 		for _, group := range r.allGroups() {
 			takesPart := group == r.ungrouped || group.hasSequence(event.Values)

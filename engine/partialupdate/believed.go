@@ -38,9 +38,33 @@ func (m *RowMerger) showsRetracted(group *sequenceGroup, event *value.Event) boo
 
 // retractBelieved takes an input out of the base of a member that is not a sum.
 func (m *RowMerger) retractBelieved(member *groupMember, event *value.Event, input aggregate.Input) error {
-	reduced, err := member.function.TakeOutExactly(m.baseOrCell(member), input, event.Lineage.Role == value.Sole)
-	if err == nil {
+	// A snapshot sends the other rows too, so the base need not stand for them.
+	isOnly := event.Lineage.Role == value.Sole || event.Lineage.IsReread
+	reduced, err := member.function.TakeOutExactly(m.baseOrCell(member), input, isOnly)
+	switch {
+	case err == nil:
 		m.replaceBase(member, reduced)
+	case !event.Lineage.IsReread:
+		return err
 	}
-	return err
+	return nil
+}
+
+// markEarlierSums records which sums have a value. Call it at the row's first revocable add.
+func (m *RowMerger) markEarlierSums() {
+	for _, group := range m.rules.groups {
+		for _, member := range group.aggregated {
+			if member.function.IsInvertible() && m.row.Values[member.column].Valid {
+				m.setSlot(member.earlierSumSlot, flagSet)
+			}
+		}
+	}
+}
+
+// hasEarlierSum reports whether a sum holds anything from before the row's first revocable add.
+func (m *RowMerger) hasEarlierSum(member *groupMember) bool {
+	if m.hasRevocableState() {
+		return m.slots[member.earlierSumSlot] != ""
+	}
+	return m.row.Values[member.column].Valid
 }

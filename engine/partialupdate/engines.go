@@ -119,12 +119,13 @@ func (m *RowMerger) applyDeclaredGroups(event *value.Event) error {
 		}
 		if newest && group.removesRow && adds {
 			m.setSlot(r.layout.removedSlot, "")
+			m.setSlot(group.emptiedSlot, "")
 		}
 	}
 	if r.hasRowOwners {
 		m.setVisible(slices.ContainsFunc(r.declared, m.isPresent))
 	} else if adds {
-		m.setVisible(m.slots[r.layout.removedSlot] == "")
+		m.setVisible(!m.isRemoved())
 	}
 	if !adds {
 		return nil
@@ -173,25 +174,4 @@ func (m *RowMerger) findEventGroups(event *value.Event, tally Tally) (anyPrecede
 		}
 	}
 	return anyPrecedesDelete
-}
-
-// deleteRemovesRow reports whether a -D is the newest event of a group that remove-record-on-sequence-group names.
-func (m *RowMerger) deleteRemovesRow(event *value.Event) bool {
-	return slices.ContainsFunc(m.eventGroups, func(group *sequenceGroup) bool { return m.removesRowBy(group, event) })
-}
-
-func (m *RowMerger) removesRowBy(group *sequenceGroup, event *value.Event) bool {
-	return group.removesRow && m.isNewest(group, event)
-}
-
-// removeRow clears the whole row, and then stores the -D's sequence in each group for which removesRowBy holds.
-func (m *RowMerger) removeRow(event *value.Event) {
-	m.eventGroups = slices.DeleteFunc(m.eventGroups, func(group *sequenceGroup) bool {
-		return !m.removesRowBy(group, event)
-	})
-	m.clearRow(event)
-	for _, group := range m.eventGroups {
-		m.advanceSequence(group, event)
-	}
-	m.setSlot(m.rules.layout.removedSlot, flagSet)
 }

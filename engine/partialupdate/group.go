@@ -188,6 +188,9 @@ func (m *RowMerger) foldMember(member *groupMember, event *value.Event, stamp st
 	if err != nil {
 		return m.rules.columnError(member.column, err)
 	}
+	if m.hasRevocableState() && aggregate.HidesFiniteSum(m.slots[member.remainderSlot]) {
+		return m.foldIntoFiniteSum(member, input, cell)
+	}
 	m.setCell(member, cell)
 	return nil
 }

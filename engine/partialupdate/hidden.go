@@ -65,9 +65,15 @@ const (
 	tagBase
 	// tagMirror holds what is known of the row of a database table that has the same key. See mirror_state.go.
 	tagMirror
-	// tagRemainder holds what rounding has taken from a floating-point sum of revocable adds. It too occurs only
-	// together with tagSince.
+	// tagRemainder holds what rounding has taken from a floating-point sum of revocable adds, and counts its
+	// infinities and NaNs. It too occurs only together with tagSince.
 	tagRemainder
+	// tagEmptied marks a group that has lost its last revocable add, in a table with remove-record-on-sequence-group.
+	// If that option names the group, the row is invisible.
+	tagEmptied
+	// tagEarlierSum marks a sum that had a value before the row's first revocable add. It occurs only together with
+	// tagSince.
+	tagEarlierSum
 )
 
 // flagSet is the payload of an entry that only marks something.
@@ -134,6 +140,7 @@ func (r *Rules) assignSlots() {
 		group.stampSlot = layout.addSlot(tagStamp, groupID)
 		group.deleteStampSlot = layout.addSlot(tagDeleteStamp, groupID)
 		group.presentSlot = layout.addSlot(tagPresent, groupID)
+		group.emptiedSlot = layout.addSlot(tagEmptied, groupID)
 		for i, member := range group.plain {
 			group.plain[i].slot = layout.addSlot(tagOlderStamp, r.fields[member.column].ID)
 		}
@@ -154,6 +161,7 @@ func (r *Rules) assignRevocableSlots() {
 			group.aggregated[i].provenanceSlot = layout.addSlot(tagProvenance, r.fields[member.column].ID)
 			group.aggregated[i].baseSlot = layout.addSlot(tagBase, r.fields[member.column].ID)
 			group.aggregated[i].remainderSlot = layout.addSlot(tagRemainder, r.fields[member.column].ID)
+			group.aggregated[i].earlierSumSlot = layout.addSlot(tagEarlierSum, r.fields[member.column].ID)
 		}
 	}
 }

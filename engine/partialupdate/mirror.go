@@ -15,7 +15,8 @@ import (
 // Most events are folded like any other. Beyond that:
 //
 //   - If the feed's columns have no sequence field, a change is ignored if a newer one has come in another partition.
-//   - While two source rows have one key, the table has the values of one, and the other is kept as the spare row.
+//   - While several source rows have one key, the table has the values of one. See mirror_spare.go for the rows of one
+//     database table, and mirror_shards.go for those of several.
 //   - A change whose row fails the feed's filter retracts the source row's values, unless it is stale.
 
 // TakesMirrored reports whether the table takes events of the role value.Mirrored. The other tables do not remove a row
@@ -30,27 +31,49 @@ func PlaceOf(event *value.Event) sourcerow.Place {
 }
 
 func (m *RowMerger) foldMirrored(event *value.Event) error {
-	r := m.rules
-	mirror := &event.Lineage.Mirror
-	if r.NeedsTime() && m.isExpiredTombstone(event.Millis) {
+	if m.rules.NeedsTime() && m.isExpiredTombstone(event.Millis) {
 		m.clearRow(event)
 	}
 	var s mirrorState
 	if err := m.loadMirrorState(&s, event); err != nil {
 		return err
 	}
+	if s.hasRivalsOf(event) {
+		return m.foldAmongRivals(&s, event)
+	}
+	return m.foldForSourceRow(&s, event)
+}
+
+// foldForSourceRow folds an event, given the state of the source row whose values the table has.
+func (m *RowMerger) foldForSourceRow(s *mirrorState, event *value.Event) error {
+	mirror := &event.Lineage.Mirror
 	if mirror.Truncates {
-		return m.truncate(&s, event)
+		return m.truncate(s, event)
 	}
-	if s.table != mirror.Table {
+	group := m.rules.groupOfAnchor(mirror.Anchor)
+	place := PlaceOf(event)
+	changesShard := event.Lineage.Shard.Differs(s.shards.Last)
+	isOlder := group.order.IsArrival() && place.IsOlderByTime(s.place)
+	if !s.shards.Admit(event.Lineage.Shard, mirror.Change, s.flags.has(isLive), isOlder) {
+		m.storeMirrorState(s, mirror.Anchor)
+		return nil
+	}
+	if s.table != mirror.Table || changesShard {
 		// The positions of another database table say nothing about this change.
-		s = mirrorState{flags: s.flags & isShown, table: mirror.Table}
+		*s = mirrorState{flags: s.flags & isShown, table: mirror.Table, shards: s.shards, rivals: s.rivals}
 	}
-	group := r.groupOfAnchor(mirror.Anchor)
+	if s.shift.IsInGap(s.place, place) {
+		if event.Paired {
+			return nil
+		}
+		if err := m.fillGap(s, group, event); err != nil || s.shift.IsInGap(s.place, place) {
+			m.countLate(group)
+			return err
+		}
+	}
 	if s.isOvertaken(group, event) {
-		m.tally[group.number].Events++
-		m.tally[group.number].Late++
-		m.fillFromOvertaken(&s, event)
+		m.countLate(group)
+		m.fillFromOvertaken(s, event)
 		return nil
 	}
 	if s.hasOtherHalf(event) || s.repeatsWithoutValues(event) {
@@ -59,11 +82,16 @@ func (m *RowMerger) foldMirrored(event *value.Event) error {
 	if mirror.WasLeftOut && !s.isStored && !s.flags.has(isShown) {
 		return nil // Otherwise every row that the filter rejects would have a tombstone.
 	}
-	if err := m.applyChange(&s, group, event); err != nil || event.Paired {
+	if err := m.applyChange(s, group, event); err != nil || event.Paired {
 		return err
 	}
-	m.rememberSourceRow(&s, group, event)
+	m.rememberSourceRow(s, group, event)
 	return nil
+}
+
+func (m *RowMerger) countLate(group *sequenceGroup) {
+	m.tally[group.number].Events++
+	m.tally[group.number].Late++
 }
 
 // isOvertaken reports whether a newer change from another partition rules an event out. Under a sequence field that
@@ -94,16 +122,9 @@ func (s *mirrorState) repeatsWithoutValues(event *value.Event) bool {
 	return PlaceOf(event).IsOlder(s.place) || (updatesDeletedRow && event.Lineage.Version.Position == 0)
 }
 
-// applyChange folds an event into the row or into the spare row, and updates the state of the source row.
+// applyChange folds an event into the row or into a spare row, and updates the state of the source row.
 func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *value.Event) error {
-	mirror := &event.Lineage.Mirror
-	change := sourcerow.Change{
-		Kind:        mirror.Change,
-		Version:     event.Lineage.Version,
-		Transaction: event.Lineage.Transaction,
-		Digest:      mirror.Digest,
-		OldDigest:   mirror.OldDigest,
-	}
+	change := changeOf(event)
 	if !s.flags.has(isLive) && s.shift.FollowsDelete(&change) && !event.Paired {
 		m.forgetSequences(event)
 	}
@@ -114,32 +135,17 @@ func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *val
 	// A row that has left the filter has a higher sequence than the table shows, and its delete is not stale for that.
 	deletesUnshown := event.Kind == value.Delete && !s.flags.has(isShown) && !PlaceOf(event).IsOlder(s.place)
 	isStale := !deletesUnshown && m.isStale(group, event)
+	change.Yields = isStale
 	before := s.shift
-	action := s.shift.Decide(s.flags.has(isLive), s.place, &change)
-	isForSpare := s.shift.HasDisplaced() && (action == sourcerow.UpdateDisplaced) != s.flags.has(spareIsCurrent)
-
+	step := s.shift.Decide(s.flags.has(isLive), s.place, &change)
 	switch {
-	case action == sourcerow.Ignore:
+	case step.Action == sourcerow.Ignore:
 		return nil
-	case event.Paired && (isStale || isForSpare):
+	case event.Paired && (isStale || step.Action != sourcerow.Apply || step.SaveCurrent != nil):
 		return nil
 	case event.Paired:
 		return m.fold(event)
-	case action == sourcerow.DropDisplaced || action == sourcerow.Restore:
-		s.advance(event, true)
-		return m.removeOneOfTwo(s, event, action == sourcerow.Restore)
-	case action == sourcerow.Displace && !isStale:
-		s.keepAsSpare(m.row.Values, s.flags.has(isShown))
-		s.flags.set(spareIsCurrent, false)
-	case action == sourcerow.Displace:
-		// The user's sequence prefers the displaced row, for as long as that row exists.
-		s.flags.set(spareIsCurrent, true)
-		fallthrough
-	case isForSpare:
-		s.keepAsSpare(m.rowOf(event), !event.Kind.Retracts())
-		s.advance(event, true)
-		return nil
-	case isStale:
+	case step.Action == sourcerow.Apply && isStale:
 		s.shift = before
 		if PlaceOf(event).IsOvertaken(s.place) && !event.Sparse {
 			m.fillFromOvertaken(s, event)
@@ -147,7 +153,15 @@ func (m *RowMerger) applyChange(s *mirrorState, group *sequenceGroup, event *val
 		s.advance(event, false)
 		return m.foldStale(s, event)
 	}
-	return m.foldNewest(s, event, claimed)
+	m.saveSpares(s, step, event)
+	if step.Action == sourcerow.Apply {
+		return m.foldNewest(s, event, claimed)
+	}
+	s.advance(event, true)
+	if step.Action == sourcerow.Restore {
+		return m.replaceCurrent(s, step.Restored, event)
+	}
+	return nil
 }
 
 // isStale reports whether an event has a lower sequence than its feed's columns. The ungrouped columns of the other
@@ -199,54 +213,12 @@ func (s *mirrorState) advance(event *value.Event, isNewest bool) {
 	}
 }
 
-func (s *mirrorState) keepAsSpare(row []value.Value, passesFilter bool) {
-	s.spare = ""
-	if passesFilter {
-		s.spare = value.View(value.AppendCells(nil, row))
-	}
-	s.flags.set(spareIsShown, passesFilter)
-}
-
-// rowOf returns an event's values, in which each value.Unchanged is replaced by the stored value.
-func (m *RowMerger) rowOf(event *value.Event) []value.Value {
-	row := slices.Clone(event.Values)
-	for _, column := range event.Given {
-		if row[column] == value.Unchanged {
-			row[column] = m.row.Values[column]
-		}
-	}
-	return row
-}
-
-// removeOneOfTwo removes the current or the displaced source row. If the table has that row's values, it gets those of
-// the spare row, whatever their sequence. The event is a retraction, and has all columns of the feed.
-func (m *RowMerger) removeOneOfTwo(s *mirrorState, event *value.Event, removesCurrent bool) error {
-	isSpareRemoved := removesCurrent == s.flags.has(spareIsCurrent)
-	if isSpareRemoved || (s.shift.HasDisplaced() && !removesCurrent) {
-		return nil
-	}
-	m.removeValues(event)
-	s.flags.set(isShown, s.flags.has(spareIsShown))
-	if !s.flags.has(isShown) {
-		return nil
-	}
-	spare, err := m.decodeCells(s.spare)
-	if err != nil {
-		return err
-	}
-	insert := value.Event{Values: make([]value.Value, len(spare)), Given: event.Given, Millis: event.Millis}
-	for _, column := range event.Given {
-		insert.Values[column] = spare[column]
-	}
-	return m.fold(&insert)
-}
-
 // rememberSourceRow stores the state of the source row after an event. A row that the table does not show needs that
 // state only if it has a sequence, or to recognise an older change that is repeated or comes in another partition.
 func (m *RowMerger) rememberSourceRow(s *mirrorState, group *sequenceGroup, event *value.Event) {
 	r := m.rules
 	anchor := event.Lineage.Mirror.Anchor
-	isNeeded := s.flags.has(isShown) || s.shift.HasDisplaced()
+	isNeeded := s.flags.has(isShown) || s.shift.HasJournal() || s.rivals != ""
 	if group.order.IsArrival() {
 		isNeeded = isNeeded || s.place != sourcerow.Place{}
 	} else {

@@ -117,25 +117,32 @@ func (m *RowMerger) forgetSequences(event *value.Event) {
 		return
 	}
 	for _, group := range m.groupsOf(event) {
-		for _, column := range group.sequenceColumns {
-			m.row.Values[column] = value.Value{}
-		}
-		for _, member := range group.members() {
-			m.forgetMember(member)
-		}
-		m.setSlot(group.stampSlot, "")
-		m.setSlot(group.deleteStampSlot, "")
-		m.setSlot(group.presentSlot, "")
-		m.setSlot(group.shownSlot, "")
+		m.forgetGroup(group)
 	}
 	if r.hasRowOwners {
 		m.setVisible(slices.ContainsFunc(r.declared, m.isPresent))
 	}
 }
 
+func (m *RowMerger) forgetGroup(group *sequenceGroup) {
+	for _, column := range group.sequenceColumns {
+		m.row.Values[column] = value.Value{}
+	}
+	for _, member := range group.members() {
+		m.forgetMember(member)
+	}
+	m.setSlot(group.stampSlot, "")
+	m.setSlot(group.deleteStampSlot, "")
+	m.setSlot(group.presentSlot, "")
+	m.setSlot(group.shownSlot, "")
+}
+
 func (m *RowMerger) forgetMember(member groupMember) {
 	m.row.Values[member.column] = value.Value{}
 	m.setSlot(member.slot, "")
+	if member.function != nil {
+		m.setSlot(member.remainderSlot, "")
+	}
 }
 
 // removeValues removes all that a feed has given the row. The event is a retraction, and has all columns of the feed.

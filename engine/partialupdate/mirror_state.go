@@ -14,9 +14,10 @@ import (
 //
 // The payload of such an entry, whose tag is tagMirror, is:
 //
-//	flags (1 byte)   table (4 bytes)   place and shift   inherited columns   the spare row, as cells
+//	flags (1 byte)   table (4 bytes)   place and shift   inherited columns   shard   former shard   rivals
 //
-// Package sourcerow encodes the place and the shift. The inherited columns follow their length, and are optional.
+// Package sourcerow encodes the place and the shift. The last four parts are optional. A shard has 4 bytes, and the
+// other two follow their lengths. If the shift was stored without a journal, its spare row may end the payload.
 
 // wholeRow is the anchor of a feed that fills the whole row, or only the key.
 const wholeRow = -1
@@ -32,12 +33,14 @@ const (
 	isLive mirrorFlags = 1 << iota
 	// isShown is set if the source row also passes the feed's filter, so that the table has its values.
 	isShown
-	// spareIsCurrent is set if the spare row is the current row, and the table has the values of the displaced row.
-	spareIsCurrent
-	// spareIsShown is set if the spare row passes the feed's filter.
+	// spareIsNewer and spareIsShown describe the spare row that ends a payload. They are only read.
+	spareIsNewer
 	spareIsShown
-	// hasInherited is set in an encoded entry that has mirrorState.inherited.
+	// The remaining flags say which optional parts an encoded entry has.
 	hasInherited
+	hasShard
+	hasFormerShard
+	hasRivals
 )
 
 func (f mirrorFlags) has(flag mirrorFlags) bool { return f&flag != 0 }
@@ -62,9 +65,9 @@ type mirrorState struct {
 	// inherited lists, as uvarints, the field ids of the columns that all changes in the row's present Kafka partition
 	// have left unchanged. Their values come from its former partition, which may still hold newer ones.
 	inherited string
-	// spare is for a key that has two source rows, the current and the displaced one. It holds, as cells, the row whose
-	// values the table does not have.
-	spare string
+	shards    sourcerow.Shards
+	// rivals holds the rows that other shards have under the key. See encodeRivals.
+	rivals string
 }
 
 // mirrorScratch is the memory that a RowMerger needs for mirrored events.
@@ -126,41 +129,82 @@ func (r *Rules) groupOfAnchor(anchor int) *sequenceGroup {
 	return r.groupOf[anchor]
 }
 
-func (s *mirrorState) decode(payload string) error {
+func (s *mirrorState) decode(payload string) (err error) {
 	const headerBytes = 5
 	data := value.Bytes(payload)
 	if len(data) < headerBytes {
 		return errDamagedHidden
 	}
+	flags := mirrorFlags(data[0])
 	s.isStored = true
-	s.flags = mirrorFlags(data[0])
+	s.flags = flags & (isLive | isShown)
 	s.table = binary.LittleEndian.Uint32(data[1:])
-	place, spare, ok := s.shift.Cut(data[headerBytes:])
+	place, rest, ok := s.shift.Cut(data[headerBytes:])
 	if !ok {
 		return errDamagedHidden
 	}
-	if s.flags.has(hasInherited) {
-		length, lengthBytes := binary.Uvarint(spare)
-		if lengthBytes <= 0 || length > uint64(len(spare)-lengthBytes) {
-			return errDamagedHidden
-		}
-		s.inherited = value.View(spare[lengthBytes:][:length])
-		spare = spare[lengthBytes:][length:]
-	}
 	s.place = place
-	s.spare = value.View(spare)
-	return nil
+	if flags.has(hasInherited) {
+		s.inherited, rest, err = cutSized(rest)
+	}
+	if flags.has(hasShard) && err == nil {
+		s.shards.Last, rest, err = cutShard(rest)
+	}
+	if flags.has(hasFormerShard) && err == nil {
+		s.shards.Former, rest, err = cutShard(rest)
+	}
+	if flags.has(hasRivals) && err == nil {
+		s.rivals, rest, err = cutSized(rest)
+	}
+	if flags.has(spareIsNewer | spareIsShown) {
+		s.shift.AdoptDisplaced(value.View(rest), flags.has(spareIsNewer))
+	}
+	return err
+}
+
+func cutShard(data []byte) (shard value.Shard, rest []byte, err error) {
+	const shardBytes = 4
+	if len(data) < shardBytes {
+		return 0, nil, errDamagedHidden
+	}
+	return value.Shard(binary.LittleEndian.Uint32(data)), data[shardBytes:], nil
+}
+
+// cutSized decodes a text that follows its length.
+func cutSized(data []byte) (text string, rest []byte, err error) {
+	length, lengthBytes := binary.Uvarint(data)
+	if lengthBytes <= 0 || length > uint64(len(data)-lengthBytes) {
+		return "", nil, errDamagedHidden
+	}
+	return value.View(data[lengthBytes:][:length]), data[lengthBytes:][length:], nil
+}
+
+func appendSized(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
 func (s *mirrorState) appendTo(dst []byte) []byte {
-	s.flags.set(hasInherited, s.inherited != "")
-	dst = append(dst, byte(s.flags))
+	flags := s.flags
+	flags.set(hasInherited, s.inherited != "")
+	flags.set(hasShard, s.shards.Last != 0)
+	flags.set(hasFormerShard, s.shards.Former != 0)
+	flags.set(hasRivals, s.rivals != "")
+	dst = append(dst, byte(flags))
 	dst = binary.LittleEndian.AppendUint32(dst, s.table)
 	dst = s.shift.AppendTo(dst, s.place)
-	if s.inherited != "" {
-		dst = append(binary.AppendUvarint(dst, uint64(len(s.inherited))), s.inherited...)
+	if flags.has(hasInherited) {
+		dst = appendSized(dst, s.inherited)
 	}
-	return append(dst, s.spare...)
+	if flags.has(hasShard) {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(s.shards.Last))
+	}
+	if flags.has(hasFormerShard) {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(s.shards.Former))
+	}
+	if flags.has(hasRivals) {
+		dst = appendSized(dst, s.rivals)
+	}
+	return dst
 }
 
 // loadMirrorState reads the entry of an event's feed. If there is none, it judges by the row's values.
@@ -191,10 +235,6 @@ func (m *RowMerger) hasValuesOf(event *value.Event) bool {
 }
 
 func (m *RowMerger) storeMirrorState(s *mirrorState, anchor int) {
-	if !s.shift.HasDisplaced() {
-		s.spare = ""
-		s.flags.set(spareIsCurrent|spareIsShown, false)
-	}
 	scratch := &m.mirror
 	scratch.encoded = s.appendTo(scratch.encoded[:0])
 	if cap(scratch.chunk)-len(scratch.chunk) < len(scratch.encoded) {
@@ -224,16 +264,29 @@ func (m *RowMerger) decodeCells(cells string) ([]value.Value, error) {
 // mirrorConverter converts a mirror's entry from one version of a table's schema to the next.
 func mirrorConverter(from, to *Rules) func(payload string) string {
 	columns, _ := value.NewColumnMap(from.fields, to.fields)
+	convertCells := func(cells string) string {
+		row := make([]value.Value, len(from.fields))
+		if cells == "" || !value.DecodeCells(value.Bytes(cells), row) {
+			return cells
+		}
+		return value.View(value.AppendCells(nil, columns.Apply(make([]value.Value, len(to.fields)), row)))
+	}
+	// Damage is reported when the key's next event is merged.
 	return func(payload string) string {
 		var s mirrorState
-		if err := s.decode(payload); err != nil || s.spare == "" {
-			return payload // Damage is reported when the key's next event is merged.
-		}
-		spare := make([]value.Value, len(from.fields))
-		if !value.DecodeCells(value.Bytes(s.spare), spare) {
+		if err := s.decode(payload); err != nil || (!s.shift.HasJournal() && s.rivals == "") {
 			return payload
 		}
-		s.spare = value.View(value.AppendCells(nil, columns.Apply(make([]value.Value, len(to.fields)), spare)))
+		rivals, err := decodeRivals(s.rivals)
+		if err != nil {
+			return payload
+		}
+		for i := range rivals {
+			rivals[i].cells = convertCells(rivals[i].cells)
+			rivals[i].shift.EditSpares(convertCells)
+		}
+		s.rivals = encodeRivals(rivals)
+		s.shift.EditSpares(convertCells)
 		return value.View(s.appendTo(nil))
 	}
 }

@@ -38,6 +38,8 @@ type Truncation struct {
 	// HasTable is set if the row records which database table its values come from. Table is then value.Mirror.Table.
 	HasTable bool
 	Table    uint32
+	// Shard is the shard that the row records, or 0.
+	Shard value.Shard
 }
 
 // CheckTruncate says what the event of a truncate would do to a stored row, which may be a tombstone. It does not
@@ -58,30 +60,42 @@ func (m *RowMerger) CheckTruncate(row *value.Row, event *value.Event) (Truncatio
 		hasSequence := func(column int32) bool { return row.Values[column].Valid && m.rules.IsSequence(int(column)) }
 		return Truncation{Changes: s.flags.has(isShown) || slices.ContainsFunc(event.Given, hasSequence)}, nil
 	}
-	shift := s.shift
-	s.shift.Truncate(PlaceOf(event))
-	changes := s.place.Precedes(PlaceOf(event), true) || s.shift != shift
-	return Truncation{Changes: changes, HasTable: true, Table: s.table}, nil
+	if s.hasRivalsOf(event) {
+		own, _, _, err := m.splitShards(&s, event)
+		if err != nil || !own.isStored {
+			return Truncation{}, err
+		}
+		s = own.mirrorState
+	}
+	changes := s.decideTruncate(event).Action != sourcerow.Ignore
+	return Truncation{Changes: changes, HasTable: true, Table: s.table, Shard: s.shards.Last}, nil
 }
 
-// truncate folds the event of a truncate. A row without the state of its source row counts as older.
-func (m *RowMerger) truncate(s *mirrorState, event *value.Event) error {
+// decideTruncate returns the step for the event of a truncate. A row without the state of its source row counts as
+// older.
+func (s *mirrorState) decideTruncate(event *value.Event) sourcerow.Step {
+	switch {
+	case event.Lineage.Shard.Differs(s.shards.Last):
+		return sourcerow.Step{Action: sourcerow.Ignore}
+	case !s.isStored || s.place.Precedes(PlaceOf(event), true):
+		return sourcerow.Step{Action: sourcerow.Remove}
+	}
+	return s.shift.Truncate(PlaceOf(event))
+}
+
+// truncate folds the event of a truncate.
+func (m *RowMerger) truncate(s *mirrorState, event *value.Event) (err error) {
 	if m.keyUnknown {
 		return nil
 	}
-	action := sourcerow.Apply
-	if s.isStored && !s.place.Precedes(PlaceOf(event), true) {
-		action = s.shift.Truncate(PlaceOf(event))
-	}
 	anchor := event.Lineage.Mirror.Anchor
-	if action == sourcerow.DropDisplaced {
-		if err := m.removeOneOfTwo(s, event, false); err != nil {
-			return err
-		}
-		m.storeMirrorState(s, anchor)
+	step := s.decideTruncate(event)
+	if step.Action == sourcerow.Restore {
+		err = m.replaceCurrent(s, step.Restored, event)
 	}
-	if action != sourcerow.Apply {
-		return nil
+	if step.Action != sourcerow.Remove {
+		m.storeMirrorState(s, anchor)
+		return err
 	}
 	if s.flags.has(isShown) && m.deleteRemovesWholeRow(event) {
 		if err := m.fold(event); err != nil {
@@ -89,6 +103,7 @@ func (m *RowMerger) truncate(s *mirrorState, event *value.Event) error {
 		}
 	}
 	m.removeValues(event)
+	*s = mirrorState{shards: s.shards}
 	m.setSlot(m.rules.layout.mirrorSlot(anchor), "")
 	if m.isAbandoned() {
 		m.clearRow(event)

@@ -132,6 +132,7 @@ func (m *RowMerger) add(event *value.Event) error {
 	m.unsettled.mayHaveNoRows = false
 	if !m.hasRevocableState() {
 		m.setProvenance(r.layout.sinceSlot, provenance{since: event.Lineage.Generation})
+		m.markEarlierSums()
 	}
 	for _, group := range m.eventGroups {
 		m.addToGroup(group, event)
@@ -149,7 +150,7 @@ func (m *RowMerger) mayBeVisible() bool {
 	if m.rules.hasRowOwners {
 		return slices.ContainsFunc(m.rules.declared, m.isPresent)
 	}
-	return m.slots[m.rules.layout.removedSlot] == ""
+	return !m.isRemoved()
 }
 
 // addToUngrouped keeps the highest sequence of the ungrouped columns, under aggregation and partial-update. No column

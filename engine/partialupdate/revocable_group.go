@@ -63,6 +63,7 @@ func (m *RowMerger) show(group *sequenceGroup, arrival value.Arrival) {
 	state := &m.unsettled.groups[group.number]
 	state.isStale = false
 	state.isEmptied = false
+	m.setSlot(group.emptiedSlot, "")
 	switch {
 	case group.ownsRow:
 		m.setSlot(group.presentSlot, flagSet)
@@ -140,6 +141,7 @@ func (m *RowMerger) emptyGroup(group *sequenceGroup) {
 	m.setSlot(group.stampSlot, "")
 	m.setSlot(group.shownSlot, "")
 	m.setSlot(group.presentSlot, "")
+	m.setSlot(group.emptiedSlot, flagIf(m.rules.hasRemovingGroups()))
 	state := &m.unsettled.groups[group.number]
 	state.isStale = false
 	state.isEmptied = true

@@ -127,7 +127,9 @@ func (m *RowMerger) retractFromMember(member *groupMember, event *value.Event, i
 		return nil
 	}
 	if function.IsInvertible() {
-		m.addToSum(member, event, input)
+		if !event.Lineage.IsReread || m.hasEarlierSum(member) {
+			m.addToSum(member, event, input)
+		}
 		return nil
 	}
 	known := m.provenance(member.provenanceSlot)

@@ -47,6 +47,18 @@ func (m *RowMerger) tryToSum(member *groupMember, input aggregate.Input) error {
 	return nil
 }
 
+// foldIntoFiniteSum applies an input that is not revocable to a sum that shows an infinity or a NaN. Applied is the
+// member's cell after that input, and has the right history.
+func (m *RowMerger) foldIntoFiniteSum(member *groupMember, input aggregate.Input, applied aggregate.Cell) error {
+	if input.Value.Valid && (!input.Retract || !member.function.KeepsInputs()) {
+		if err := m.tryToSum(member, input); err != nil {
+			return m.rules.columnError(member.column, err)
+		}
+	}
+	m.setSlot(member.slot, applied.Hidden)
+	return nil
+}
+
 // retryOverflows applies the inputs that have not fitted, for as long as any of them does. It joins a *FoldError for
 // each input that is left.
 func (m *RowMerger) retryOverflows() error {

@@ -178,7 +178,7 @@ func (r *trialRun) expected(t *testing.T) (want foldResult, isRemoved bool) {
 	}
 	for _, group := range r.rules.declared {
 		if group.removesRow && group.hasSequence(withRetracted.values) && !group.hasSequence(want.values) {
-			return foldResult{}, true
+			want.visible = false
 		}
 	}
 	return want, false

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"merger/engine/sourcerow"
 	"merger/internal/value"
 )
 
@@ -197,9 +198,8 @@ func (m *RowMerger) checkUnchangedValues(event *value.Event) error {
 			continue
 		}
 		if m.isNewest(group, event) && !m.precedesDelete(group, event) {
-			return fmt.Errorf("the record leaves the large value of %s unchanged, but the table has none; "+
-				"have the capture tool take a snapshot of the database table",
-				m.rules.fields[members[index].column].Name)
+			return fmt.Errorf("the record leaves the large value of %s unchanged, but the table has none; %w",
+				m.rules.fields[members[index].column].Name, sourcerow.ErrUnseenRow)
 		}
 	}
 	return nil

@@ -111,6 +111,7 @@ type sequenceGroup struct {
 	stampSlot       int
 	deleteStampSlot int
 	presentSlot     int
+	emptiedSlot     int
 	shownSlot       int
 }
 
@@ -125,6 +126,7 @@ type groupMember struct {
 	provenanceSlot int
 	baseSlot       int
 	remainderSlot  int
+	earlierSumSlot int
 	// namesLastValue is set for a member that is plain because its function is last_value.
 	namesLastValue bool
 }

@@ -182,17 +182,13 @@ func (s *restatement) takeInput(member *groupMember, event *value.Event, input a
 func (m *RowMerger) settleVisibility() {
 	r := m.rules
 	u := &m.unsettled
-	removesRow := func(group *sequenceGroup) bool { return group.removesRow && u.groups[group.number].isEmptied }
 	switch {
 	case u.mayHaveNoRows, r.engine == deduplicate && u.groups[r.ungrouped.number].isEmptied:
 		// Events that an earlier delete has ruled out stay ruled out.
 		deleteStamp := m.slots[r.ungrouped.deleteStampSlot]
 		m.clearColumns()
 		m.setSlot(r.ungrouped.deleteStampSlot, deleteStamp)
-	case slices.ContainsFunc(r.declared, removesRow):
-		m.clearColumns()
-		m.setSlot(r.layout.removedSlot, flagSet)
-	case r.hasRowOwners:
+	case r.hasRowOwners, r.hasRemovingGroups() && m.isRemoved():
 		m.setVisible(m.mayBeVisible())
 	}
 }

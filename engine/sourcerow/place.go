@@ -4,16 +4,22 @@
 // Usually a change just replaces or removes the row of its key. The package covers the cases in which it does not:
 //
 //   - Place: the change has been overtaken, by a newer change or by a truncate that came in another Kafka partition.
-//   - Shift: the database lets two rows have one key until their transaction commits.
+//   - Shift: the database lets several rows have one key until their transaction commits.
+//   - Shards: the row has moved to another database table of the source.
 //
-// The package does no I/O, and keeps no rows. The caller stores a Place and a Shift with each row.
+// The package does no I/O. The caller stores all three with each row.
 package sourcerow
 
 import (
 	"cmp"
+	"errors"
 
 	"merger/internal/value"
 )
+
+// ErrUnseenRow ends the error for a change that leaves a value unchanged, although its row is not known. The row's
+// earlier changes may still come in another Kafka partition.
+var ErrUnseenRow = errors.New("have the capture tool take a snapshot of the database table")
 
 // slackMillis is how much later a change's time may be than the time of a change that follows it in the same log. Times
 // in a log are not strictly ordered, because transactions overlap and clocks are adjusted.

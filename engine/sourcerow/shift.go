@@ -1,110 +1,91 @@
 package sourcerow
 
 import (
-	"github.com/cespare/xxhash/v2"
+	"cmp"
+	"slices"
 
 	"merger/internal/value"
 )
 
-// Under a deferrable constraint, UPDATE t SET id = id + 1 lets two rows have one key for a while. A capture tool sends
-// each change of a key as a delete and an insert. So the key 2 gets the insert of the former row 1, and only then the
-// delete of the former row 2.
+// Under a deferrable constraint, UPDATE t SET id = id + 1 lets several rows have one key for a while. A capture tool
+// sends each change of a key as a delete and an insert. So the key 2 gets the insert of the former row 1, and only then
+// the delete of the former row 2. The database must log whole old rows for such a table, since a deferrable key cannot
+// serve as a replica identity. So the old row of an update or a delete tells which of the rows it is for.
 //
-// An insert that meets a live row therefore displaces that row. The inserted row is then called the current row. A
-// later update or delete of the same transaction is for whichever of the two rows its old row names. The database must
-// log whole old rows for such a table, since a deferrable key cannot serve as a replica identity.
-//
-// If more than two rows share a key, they are counted, but only the values of the last two are known.
+// The caller stores one of the key's rows, the current row. The others are spare rows, which the Shift holds in its
+// journal (journal.go). The journal also serves while older changes may still come from another partition (gap.go).
 
 // Change is what a Shift needs to know about an insert, an update or a delete.
 type Change struct {
-	Kind    value.Kind
-	Version value.Version
-	// Transaction is value.Lineage.Transaction. If it is 0, the change displaces nothing.
+	Kind value.Kind
+	Place
+	// Transaction is value.Lineage.Transaction. If it is 0, the change leaves its key with at most one row.
 	Transaction int64
 	// Digest is the Digest of the new row of an insert or an update.
 	Digest uint32
 	// OldDigest is the Digest of the old row of an update or a delete, or 0 if the message has no old row.
 	OldDigest uint32
+	// IsOldRowBlank marks a delete whose old row has only nulls, zeros and empty texts besides the key.
+	IsOldRowBlank bool
+	// LacksValues is set if the new row leaves a value unchanged.
+	LacksValues bool
+	// Yields is set if the new row must not take the place of a current row that goes on existing.
+	Yields bool
 }
 
-// Digest returns a hash of a source's row that is never 0. Pass only the columns that the database has sent. Old may be
-// nil, and otherwise supplies the values that the row has as value.Unchanged. Digests are stored, so they must not
-// change.
-func Digest(row, old []value.Value) uint32 {
-	var sum uint64
-	for column, v := range row {
-		if old != nil && v == value.Unchanged {
-			v = old[column]
-		}
-		if !v.Valid {
-			continue
-		}
-		cell := uint64(v.N) + uint64(v.Nanos)<<32
-		if v.S != "" {
-			cell = xxhash.Sum64String(v.S)
-		}
-		sum = mix(mix(sum+uint64(column)+1) ^ cell)
-	}
-	return max(1, uint32(sum))
-}
-
-// mix spreads every bit of a number over all bits of the result.
-func mix(n uint64) uint64 {
-	const odd = 0x9e3779b97f4a7c15
-	n = (n ^ n>>32) * odd
-	return n ^ n>>29
-}
-
-// Action is what the caller must do for a change.
+// Action is what becomes of a key's current row.
 type Action uint8
 
 const (
 	// Apply is the usual case: an insert or an update replaces the current row, and a delete removes it.
 	Apply Action = iota
-	// Ignore leaves both rows as they are.
+	// Ignore is for a change that has no effect, such as a repeat.
 	Ignore
-	// Displace keeps the current row as the displaced row, and makes the inserted row the current row.
-	Displace
-	// UpdateDisplaced replaces the displaced row with the change's new row.
-	UpdateDisplaced
-	// DropDisplaced is for a delete of the displaced row. The current row stays.
-	DropDisplaced
-	// Restore is for a delete of the current row. The displaced row becomes the current row again.
+	// Stay is for a change to a spare row. The current row stays.
+	Stay
+	// Restore replaces the current row with Step.Restored.
 	Restore
+	// Remove removes the current row, although the change is no delete of that row.
+	Remove
 )
 
-// Shift is what must be remembered with a key's row, in order to handle two rows with that key. The zero Shift suits a
-// new key, and a row that was stored without a Shift.
+// Step is what the caller must do for a change. The caller encodes the spare rows in any way that it likes.
+type Step struct {
+	Action Action
+	// Restored is the spare row that becomes the current row.
+	Restored string
+	// Deleted is the spare row that a delete has removed, if any.
+	Deleted string
+	// SaveCurrent, if set, must be given the current row, as it is before the action.
+	SaveCurrent *string
+	// SaveNew, if set, must be given the change's new row.
+	SaveNew *string
+}
+
+// Shift is what must be remembered with a key's row, in order to handle several rows with that key. The zero Shift
+// suits a new key, and a row that was stored without a Shift. Its methods never change a copy that was made before.
 type Shift struct {
 	// written is the version of the change that has written the current row. A row of a snapshot does not count.
 	written value.Version
-	// insertDigest is the digest of the row's insert, if that had no position. It then identifies a repeat.
-	insertDigest uint32
-	mark         mark
+	// digest is that of the current row, if the gap is open and the journal is empty.
+	digest uint32
+	// identity is that of the change that has written the current row, if it had no position.
+	identity uint32
+	// mark is set by a transaction that has deleted the key's row, or has used the journal.
+	mark    mark
+	journal journal
+	gap     gap
+	recent  recent
 }
 
-// mark is the part of a Shift that only a transaction which displaces or deletes a row leaves behind.
 type mark struct {
 	transaction int64
 	// last is the version of the transaction's last change to the key so far.
 	last value.Version
-	// displaced counts the displaced rows that have not been deleted.
-	displaced int
-	// displacedWritten is the version of the change that has written the displaced row.
-	displacedWritten value.Version
-	// currentDigest is the digest of the current row.
-	currentDigest uint32
-	// deletedDigest is the digest of the last row that was deleted by a change without a position.
-	deletedDigest uint32
-	// isInDoubt is set while nothing proves that the displaced rows existed. See Truncate.
-	isInDoubt bool
-	// oldest is the place of the oldest displaced row that is in doubt.
-	oldest Place
 }
 
-// HasDisplaced reports whether the caller must keep a displaced row.
-func (s *Shift) HasDisplaced() bool { return s.mark.displaced > 0 }
+// HasJournal reports whether the Shift must be stored, even if the key has no current row.
+func (s *Shift) HasJournal() bool { return len(s.journal) > 0 }
 
 // IsFromLog reports whether the last change of a row, which is at a place, was a change of a transaction, and not a
 // row of a snapshot.
@@ -120,54 +101,102 @@ func (s *Shift) FollowsDelete(c *Change) bool {
 		c.Version.Compare(s.mark.last) > 0
 }
 
-// Decide returns the action for a change, and updates the Shift as if the action had been taken. IsLive says whether
-// the key has a row, and stored is the place of that row's last change.
-func (s *Shift) Decide(isLive bool, stored Place, c *Change) Action {
+// Decide returns the step for a change, and updates the Shift as if the step had been taken. IsLive says whether the
+// key has a current row, and stored is the place of the key's last change, if any.
+func (s *Shift) Decide(isLive bool, stored Place, c *Change) Step {
 	switch {
+	case s.IsInGap(stored, c.Place):
+		return s.fillGap(isLive, c)
 	case c.Transaction == 0:
-		// A row of a snapshot is not sent again with the repeats. So the mark stays, to recognise those repeats.
-		if !isLive || s.HasDisplaced() || c.Kind != value.Insert {
-			*s = Shift{}
-		}
-		s.mark.isInDoubt = false
-		return Apply
-	case !isLive:
-		*s = Shift{}
-		return s.apply(c)
-	case s.hasSeen(c):
-		return s.repeat(c)
-	case c.Kind == value.Insert && !s.repeatsInsert(c):
-		return s.displace(stored, c)
-	case c.Transaction != s.mark.transaction:
-		s.mark = mark{}
-		return s.apply(c)
-	case c.Kind == value.Insert:
-		return Apply
-	case c.Kind == value.Delete:
-		return s.deleteOne(c)
+		s.applyOutsideTransaction(isLive, c)
+		return Step{}
+	case s.hasSeen(isLive, c):
+		return s.repeat(isLive, c)
+	case isLive && c.Kind == value.Insert && s.repeatsInsert(c):
+		s.repeatInsert(c)
+		return Step{}
 	}
-	return s.updateOne(c)
+	if opensGap(isLive, stored, c) {
+		s.openGap(stored, c)
+	} else {
+		s.forgetSettled(isLive, c)
+	}
+	needsJournal := s.HasJournal() || s.gap.isOpen()
+	if c.Kind == value.Insert {
+		needsJournal = s.HasJournal() || isLive
+	}
+	if needsJournal {
+		return s.record(isLive, stored, c)
+	}
+	s.apply(c)
+	return Step{}
+}
+
+// applyOutsideTransaction handles a row of a snapshot, or a change of a database without deferrable keys.
+func (s *Shift) applyOutsideTransaction(isLive bool, c *Change) {
+	// A row of a snapshot is not sent again with the repeats. So the mark stays, to recognise those repeats.
+	if !isLive || c.Kind != value.Insert {
+		*s = Shift{recent: s.recent}
+	}
+	s.keepOnlyCurrent()
+}
+
+func (s *Shift) keepOnlyCurrent() {
+	s.digest = 0
+	s.journal = nil
+	s.gap = gap{}
 }
 
 // apply handles a change to a key that has at most one row.
-func (s *Shift) apply(c *Change) Action {
-	s.written = c.Version
-	switch {
-	case c.Kind == value.Delete:
-		*s = Shift{mark: mark{transaction: c.Transaction, last: c.Version}}
-	case c.Kind == value.Insert && c.Version.Position == 0:
-		s.insertDigest = c.Digest
+func (s *Shift) apply(c *Change) {
+	s.recent.add(c, false)
+	if c.Kind == value.Delete {
+		*s = Shift{mark: mark{c.Transaction, c.Version}, recent: s.recent}
+		return
 	}
-	return Apply
+	s.written = c.Version
+	s.identity = c.identity()
+	if s.mark.transaction != 0 {
+		s.mark = mark{c.Transaction, c.Version}
+	}
+	if s.gap.isOpen() {
+		s.digest = c.Digest
+	}
 }
 
-// hasSeen reports whether a change is a repeat from the marked transaction or from before.
-func (s *Shift) hasSeen(c *Change) bool {
-	if c.Version.Position == 0 {
-		return c.Kind == value.Delete && c.Transaction == s.mark.transaction && c.OldDigest != 0 &&
-			c.OldDigest == s.mark.deletedDigest
+// forgetSettled drops what a change proves to be needless. A key has at most one row between two transactions.
+func (s *Shift) forgetSettled(isLive bool, c *Change) {
+	beginsTransaction := c.Transaction != s.mark.transaction
+	if s.gap.isOpen() && s.mark.transaction == 0 {
+		beginsTransaction = c.Version.Millis != s.written.Millis
 	}
-	return isReached(c.Version, s.mark.last)
+	var isSettled bool
+	switch {
+	case !isLive && !s.gap.isOpen():
+		isSettled = true
+	case c.Kind != value.Insert:
+		// A table whose changes lack the old row has no deferrable key.
+		isSettled = beginsTransaction || c.OldDigest == 0
+	case !beginsTransaction:
+	case s.gap.isOpen():
+		isSettled = isLive && !s.HasJournal()
+	default:
+		// If a transaction has ended with several rows, the older ones have been removed in some other way.
+		s.journal = s.journal.withoutMatches()
+		isSettled = s.journal.survivors() > 1
+	}
+	if isSettled {
+		s.keepOnlyCurrent()
+		s.mark = mark{}
+	}
+}
+
+// hasSeen reports whether a change is a repeat that cannot be applied again, since the key has had several rows.
+func (s *Shift) hasSeen(isLive bool, c *Change) bool {
+	if c.Version.Position == 0 {
+		return (c.Kind == value.Insert || c.OldDigest != 0) && s.recent.hasShared(c)
+	}
+	return (isLive || s.gap.isOpen()) && (isReached(c.Version, s.mark.last) || s.gap.isAfter(c.Version))
 }
 
 // isReached reports whether a version with a position is at or before another in the same log.
@@ -175,99 +204,95 @@ func isReached(v, other value.Version) bool {
 	return other.Position != 0 && v.Compare(other) <= 0 && v.Millis <= other.Millis+slackMillis
 }
 
-// repeat applies a repeated change only if it has written one of the two rows. The query may have changed since.
-func (s *Shift) repeat(c *Change) Action {
-	switch {
-	case c.Kind == value.Delete:
-		return Ignore
-	case c.Version == s.written:
-		return Apply
-	case c.Version == s.mark.displacedWritten && s.HasDisplaced():
-		return UpdateDisplaced
+// repeat applies a repeated change only if it has written one of the key's rows. The query may have changed since.
+func (s *Shift) repeat(isLive bool, c *Change) Step {
+	if c.Kind == value.Delete {
+		return Step{Action: Ignore}
 	}
-	return Ignore
+	if isLive && c.isAt(s.written, s.identity) {
+		return Step{}
+	}
+	spare := s.journal.findSurvivor(func(e *entry) bool { return c.isAt(e.version, e.identity) })
+	if spare < 0 || c.LacksValues {
+		return Step{Action: Ignore}
+	}
+	s.journal = slices.Clone(s.journal)
+	return Step{Action: Stay, SaveNew: &s.journal[spare].row}
+}
+
+// isAt reports whether the change has a version, or if it has no position, an identity.
+func (c *Change) isAt(version value.Version, identity uint32) bool {
+	if c.Version.Position == 0 {
+		return c.identity() == identity
+	}
+	return c.Version == version
 }
 
 func (s *Shift) repeatsInsert(c *Change) bool {
 	if c.Version.Position == 0 {
-		return c.Digest == s.insertDigest
+		return s.recent.has(c)
 	}
 	return isReached(c.Version, s.written)
 }
 
-func (s *Shift) displace(stored Place, c *Change) Action {
-	m := &s.mark
-	if c.Transaction != m.transaction && s.HasDisplaced() {
-		// A transaction has ended with two rows, so its displaced row had been removed in some other way.
-		*m = mark{}
+// repeatInsert takes the key back to an insert. The changes that have followed will be repeated too.
+func (s *Shift) repeatInsert(c *Change) {
+	if !c.isAt(s.written, s.identity) {
+		s.keepOnlyCurrent()
+		s.mark = mark{}
+		s.apply(c)
 	}
-	if !m.isInDoubt {
-		m.isInDoubt = true
-		m.oldest = stored
-	}
-	m.transaction = c.Transaction
-	m.displaced++
-	m.displacedWritten = s.written
-	m.currentDigest = c.Digest
-	m.deletedDigest = 0
-	m.last = c.Version
-	s.apply(c)
-	return Displace
 }
 
-// updateOne handles an update of the marked transaction.
-func (s *Shift) updateOne(c *Change) Action {
-	m := &s.mark
-	if c.OldDigest == 0 {
-		*m = mark{} // A table whose updates lack the old row has no deferrable key.
-		return s.apply(c)
+// record adds a change to the end of the journal.
+func (s *Shift) record(isLive bool, stored Place, c *Change) Step {
+	j := s.openJournal(isLive, cmp.Or(s.written, stored.Version))
+	s.recent.add(c, j.survivors() > 1 || (isLive && c.Kind == value.Insert))
+	s.mark = mark{c.Transaction, c.Version}
+	step := s.settle(j.with(len(j), c), c)
+	// Without this, a table with the default replica identity would keep each row that lived for one transaction only.
+	if c.IsOldRowBlank && s.journal.current() < 0 {
+		s.keepOnlyCurrent()
+		step.SaveCurrent = nil
 	}
-	m.last = c.Version
-	isRepeat := c.Version.Position == 0 && c.Digest == m.currentDigest
-	if s.HasDisplaced() && c.OldDigest != m.currentDigest && !isRepeat {
-		m.displacedWritten = c.Version
-		return UpdateDisplaced
-	}
-	m.currentDigest = c.Digest
-	m.isInDoubt = m.isInDoubt && s.HasDisplaced()
-	return s.apply(c)
+	return step
 }
 
-// deleteOne handles a delete of the marked transaction.
-func (s *Shift) deleteOne(c *Change) Action {
-	m := &s.mark
-	if !s.HasDisplaced() || c.OldDigest == 0 {
-		return s.apply(c)
+// openJournal returns a journal that may be changed. If the Shift has none, it holds just the current row.
+func (s *Shift) openJournal(isLive bool, written value.Version) journal {
+	if s.HasJournal() || !isLive {
+		return slices.Clone(s.journal)
 	}
-	m.last = c.Version
-	m.displaced--
-	if c.Version.Position == 0 {
-		m.deletedDigest = c.OldDigest
-	}
-	if c.OldDigest != m.currentDigest {
-		return DropDisplaced
-	}
-	s.written = m.displacedWritten
-	s.insertDigest = 0
-	m.currentDigest = 0
-	return Restore
+	return journal{{version: written, digest: s.digest, identity: s.identity, isCurrent: true}}
 }
 
-// Truncate returns the action for a truncate that is older than the key's last change, but was read after it.
-//
-// An insert that followed the truncate has then met a row that no longer existed, and has displaced it. So one row too
-// many has been counted. If that row is still displaced, the action is DropDisplaced. If a delete has been spent on it,
-// that delete was for the only real row, and the action is Apply: the caller must remove the key's row.
-func (s *Shift) Truncate(truncate Place) Action {
-	m := &s.mark
-	if !m.isInDoubt || !m.oldest.IsOlder(truncate) {
-		return Ignore
+// Truncate returns the step for a truncate that is older than the key's last change, but was read after it. An insert
+// that followed the truncate may have met a row that no longer existed, and a delete may have been spent on that row.
+// The step saves no row.
+func (s *Shift) Truncate(truncate Place) Step {
+	isOlder := func(e entry) bool { return Place{Version: e.version}.IsOlder(truncate) }
+	if !slices.ContainsFunc(s.journal, isOlder) {
+		return Step{Action: Ignore}
 	}
-	m.isInDoubt = false
-	if !s.HasDisplaced() {
-		*s = Shift{}
-		return Apply
+	return s.keepEntries(func(e entry) bool { return !isOlder(e) })
+}
+
+// keepEntries drops the other entries from the journal, and closes the gap.
+func (s *Shift) keepEntries(keeps func(entry) bool) Step {
+	j := slices.Clone(s.journal)
+	for i := range j {
+		j[i].isDropped = !keeps(j[i])
 	}
-	m.displaced--
-	return DropDisplaced
+	s.gap = gap{}
+	return s.settle(j, nil)
+}
+
+// EditSpares replaces each spare row with the result of edit.
+func (s *Shift) EditSpares(edit func(row string) string) {
+	s.journal = slices.Clone(s.journal)
+	for i := range s.journal {
+		if e := &s.journal[i]; e.row != "" {
+			e.row = edit(e.row)
+		}
+	}
 }

@@ -146,6 +146,10 @@ func (o *debeziumOptions) send(e *debeziumEnvelope, s *imageSender, guard *table
 			return err
 		}
 	}
+	s.shard = 0
+	if e.log.database != "" || e.log.schema != "" {
+		s.shard = value.NewShard(value.PartOfOneTable, e.log.database, e.log.schema, e.table)
+	}
 	s.placeholders = o.placeholders
 	s.oldRowTest = oldRowTestOf(e)
 	s.oldRowMayBeFake = e.operation == "d" && e.connector == "postgresql"

@@ -131,6 +131,10 @@ func (s *soughtText) isIn(data []byte) bool {
 
 // read updates the cache from the raw JSON of a message's "source" member.
 func (o *debeziumOrigin) read(source []byte) {
+	if len(source) == 0 {
+		*o = debeziumOrigin{}
+		return
+	}
 	if o.tableMember.text != nil && o.connectorMember.isIn(source) && o.tableMember.isIn(source) {
 		return
 	}

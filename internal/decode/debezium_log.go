@@ -17,7 +17,9 @@ import (
 // logMembers holds the members of "source" that place a change. A missing member is 0 or "". The texts point into the
 // message.
 type logMembers struct {
-	millis int64
+	// database and schema hold the change's table, and so say whose log it is in.
+	database, schema string
+	millis           int64
 	// snapshot is "incremental" for a row of an incremental snapshot.
 	snapshot    string
 	transaction value.Value
@@ -46,6 +48,10 @@ type logMembers struct {
 // text, or a BIGINT.
 func (m *logMembers) set(name string, v value.Value) bool {
 	switch name {
+	case "db":
+		m.database = v.S
+	case "schema":
+		m.schema = v.S
 	case "ts_ms":
 		m.millis = numberOf(v)
 	case "snapshot":

@@ -61,6 +61,8 @@ type Change struct {
 	NewKeyValues []value.Value
 	// Table names the database table of the change if the source may read several tables. Otherwise it is "".
 	Table string
+	// Shard identifies the database table of the change, also if Table is "". It may be 0 if there can only be one.
+	Shard value.Shard
 	// Truncates marks a delete that removes every older row of the database table. Its Row holds only metadata, and it
 	// has no KeyValues. Its Key is the declared one or nil, even if the source's other messages give a key.
 	Truncates bool
@@ -68,6 +70,9 @@ type Change struct {
 	Version value.Version
 	// Transaction is value.Lineage.Transaction.
 	Transaction int64
+	// SnapshotMillis is set for a row of a capture tool's snapshot. The row has been sent before if its stream had been
+	// read from before that time. It is math.MaxInt64 if the snapshot is known not to be the first.
+	SnapshotMillis int64
 }
 
 // SourceKey describes the key of a source's rows. It never changes, so a pointer to it can be used to cache what has

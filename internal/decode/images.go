@@ -26,8 +26,10 @@ type imageSender struct {
 	key             *SourceKey
 	oldRowMayBeFake bool
 	log             dblog.Entry
-	listing         *Listing
-	meta            []value.Value
+	// shard is Change.Shard.
+	shard   value.Shard
+	listing *Listing
+	meta    []value.Value
 
 	// These are reused for each change.
 	row, before []value.Value
@@ -165,6 +167,7 @@ func (s *imageSender) finish() error {
 	c := &s.change
 	c.Meta = s.meta
 	c.Log = &s.log
+	c.Shard = s.shard
 	c.Listing = s.listing
 	c.OldRowTest = s.oldRowTest
 	c.OldRowMayBeFake = s.oldRowMayBeFake

@@ -192,16 +192,11 @@ func fastNumber(data []byte, at int, m *fastMember) (value.Value, int) {
 
 // fastText reads an ASCII string without escapes, and returns the offset after it. It returns null for any other value.
 func fastText(data []byte, at int) (value.Value, int) {
-	if at >= len(data) || data[at] != '"' {
+	end := plainTextEnd(data, at)
+	if end < 0 {
 		return value.Value{}, at
 	}
-	for end := at + 1; end < len(data); end += 8 {
-		if special := specialBytes(wordAt(data, end)); special != 0 {
-			end += bits.TrailingZeros64(special) / 8
-			return value.Value{S: value.View(data[at+1 : end]), Valid: data[end] == '"'}, end + 1
-		}
-	}
-	return value.Value{}, at
+	return value.Text(value.View(data[at+1 : end-1])), end
 }
 
 // fastTimestamp parses a timestamp of the form 2026-01-31 08:00:00, which may have a T for the space and a fraction,

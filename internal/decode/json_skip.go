@@ -27,6 +27,9 @@ func (s *scanner) skipPlainMembers() (objectEnded bool) {
 // plainMemberAt returns the offsets of a member's colon, and of the comma or brace that follows the member. That second
 // offset is -1 unless the member has no white space, a name without escapes, and a value that plainValueEnd accepts.
 func plainMemberAt(data []byte, at int) (colon, end int) {
+	if at+8 >= len(data) {
+		return -1, -1
+	}
 	colon = plainTextEnd(data, at)
 	if colon < 0 || colon+8 >= len(data) || data[colon] != ':' {
 		return colon, -1
@@ -62,13 +65,14 @@ func plainValueEnd(data []byte, at int) int {
 	return end
 }
 
-// plainTextEnd returns the offset after an ASCII string without escapes, or -1.
+// plainTextEnd returns the offset after an ASCII string without escapes, or -1. data must hold at least eight
+// bytes.
 func plainTextEnd(data []byte, at int) int {
 	if at >= len(data) || data[at] != '"' {
 		return -1
 	}
-	for at++; at+8 <= len(data); at += 8 {
-		if special := specialBytes(binary.LittleEndian.Uint64(data[at:])); special != 0 {
+	for at++; at < len(data); at += 8 {
+		if special := specialBytes(wordAt(data, at)); special != 0 {
 			at += bits.TrailingZeros64(special) / 8
 			if data[at] != '"' {
 				return -1

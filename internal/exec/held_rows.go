@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"time"
 
 	"merger/engine/lsm"
 	"merger/internal/catalog/deadletter"
@@ -26,9 +25,6 @@ const (
 	handoversState = "key-changes/handovers"
 	// waitingState is keyed by heldRows.keyOf. It exists only while rows wait.
 	waitingState = "key-changes/waiting"
-
-	// overdueAge is the age of a waiting row's record from which the log warns of the row.
-	overdueAge = 10 * time.Minute
 )
 
 // earlierCommit is the origin of an event that has waited since an earlier commit.
@@ -47,6 +43,7 @@ type heldRow struct {
 	// The remaining fields are the lineage of a waiting row. AnchorID is the field id of value.Mirror.Anchor, or -1.
 	Version     value.Version `json:"version,omitzero"`
 	Transaction int64         `json:"transaction,omitempty"`
+	Shard       value.Shard   `json:"shard,omitempty"`
 	Table       uint32        `json:"table,omitempty"`
 	Stream      uint16        `json:"stream,omitempty"`
 	AnchorID    int           `json:"anchor,omitempty"`
@@ -80,6 +77,7 @@ func (h *heldRows) encode(event *value.Event) []byte {
 		SchemaID: h.sink.Table.Schema.ID, Event: deadletter.CopyEvent(event), Awaits: mirror.Move,
 		Version: event.Lineage.Version, Transaction: event.Lineage.Transaction, Table: mirror.Table,
 		Stream: mirror.Stream, AnchorID: h.anchorID(event), Change: mirror.Change, Digest: mirror.Digest,
+		Shard: event.Lineage.Shard,
 	})
 	return text
 }
@@ -101,6 +99,7 @@ func (h *heldRows) decode(ctx context.Context, text []byte) (*value.Event, error
 	}
 	event.Origin = earlierCommit
 	event.Lineage = value.Lineage{Role: value.Mirrored, Version: held.Version, Transaction: held.Transaction}
+	event.Lineage.Shard = held.Shard
 	event.Lineage.Mirror = value.Mirror{
 		Table: held.Table, Stream: held.Stream, Anchor: table.Schema.Fields.IndexOfID(held.AnchorID),
 		Change: held.Change, Digest: held.Digest, Move: held.Awaits,
@@ -278,7 +277,7 @@ func (h *heldRows) releaseWaiting(
 			return nil, release(waiting)
 		}
 		remaining++
-		if time.Since(time.UnixMilli(waiting.Millis)) > overdueAge {
+		if IsOverdue(waiting.Millis) {
 			h.overdue++
 		}
 		return h.encode(waiting), nil

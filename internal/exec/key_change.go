@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"go.uber.org/zap"
-
 	"merger/engine/lsm"
 	"merger/engine/partialupdate"
 	"merger/internal/base/heartbeat"
@@ -97,11 +95,7 @@ func (s keyChangeStage) Run(ctx context.Context, run *StageRun) error {
 	if err := k.releaseWaiting(ctx, &waiting.Buffer, k.output.add); err != nil {
 		return err
 	}
-	if k.overdue > 0 {
-		s.table.Log.Warn("rows whose key has changed are missing from the table, since they lack a large value "+
-			"that only the old key's row has; if that row's delete is not on its way, have the capture tool take a "+
-			"snapshot", zap.Int64("rows", k.overdue))
-	}
+	WarnOfOverdue(s.table.Log, k.overdue)
 	return k.output.flush()
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"merger/engine/sourcerow"
 	"merger/internal/decode"
 	"merger/internal/plan"
 	"merger/internal/source"
@@ -196,10 +195,12 @@ func (f *Feed) describeChange(change *decode.Change) {
 		Role:        value.Mirrored,
 		Version:     change.Version,
 		Transaction: change.Transaction,
+		Shard:       change.Shard,
 		Mirror:      value.Mirror{Table: m.tableID, Stream: m.streamID, Anchor: m.anchor, Change: change.Kind},
 	}
 	if change.Transaction != 0 {
 		lineage.Mirror.Digest, lineage.Mirror.OldDigest = Digests(change, f.options.Source.Width)
+		lineage.Mirror.IsOldRowBlank = HasBlankOldRow(change, f.options.Source.Width)
 	}
 	if change.OldKeyValues != nil || change.NewKeyValues != nil {
 		f.describeKeyChange(change, lineage)
@@ -258,34 +259,6 @@ func (f *Feed) reachesKey(change *decode.Change, key []value.Value) bool {
 	}
 	reaches, _ := f.mirror.oldRows.reaches(row) // An error makes the delete a bad record.
 	return reaches
-}
-
-// Digests returns the hashes of a change's new and old row, for a sourcerow.Change. Width is the number of the source's
-// physical columns.
-func Digests(change *decode.Change, width int) (newRow, oldRow uint32) {
-	switch {
-	case change.Kind == value.Insert:
-		return sourcerow.Digest(change.Row[:width], nil), 0
-	case change.Kind == value.Delete && !change.KeyOnly && !isBareKey(change, width):
-		return 0, sourcerow.Digest(change.Row[:width], nil)
-	case change.Before != nil:
-		return sourcerow.Digest(change.Row[:width], change.Before), sourcerow.Digest(change.Before[:width], nil)
-	}
-	return 0, 0
-}
-
-// isBareKey reports whether a delete without a log position has nulls in all columns outside the key. With a position
-// such an old row may be real, and a mistake is corrected by the repeats or by the truncate that have caused it.
-func isBareKey(change *decode.Change, width int) bool {
-	if change.Version.Position != 0 || len(change.Key.Columns) >= width {
-		return false
-	}
-	for column, v := range change.Row[:width] {
-		if v.Valid && !slices.Contains(change.Key.Columns, column) {
-			return false
-		}
-	}
-	return true
 }
 
 // identify computes the ids of the current stream, and of the change's database table.

@@ -168,7 +168,10 @@ func TestAMirrorAllocatesNothingForAChange(t *testing.T) {
 	m := newMirrored(t, keepsLatest, "n > 0")
 	change := m.change(t, "u 0 10 5 1")
 	change.Before = change.Row
-	if err := m.merger.Begin(&m.row, false); err != nil {
+	insert := m.change(t, "c 0 5 5 1")
+	insert.Version.Millis = -1
+	m.apply(t, insert)
+	if err := m.merger.Begin(&m.row, true); err != nil {
 		t.Fatal(err)
 	}
 	allocations := testing.AllocsPerRun(100, func() {

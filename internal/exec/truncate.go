@@ -1,20 +1,14 @@
 package exec
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"merger/engine/lsm"
-	"merger/engine/partialupdate"
 	"merger/engine/sourcerow"
-	"merger/internal/catalog"
 	"merger/internal/decode"
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/value"
-	"merger/sink"
 )
 
 // A mirror is a source whose key is the table's key, and a feed is one SELECT from it. A truncate of the source's
@@ -96,6 +90,7 @@ func (f *Feed) Truncate(change *decode.Change, origin value.Origin, millis int64
 	t.event.Lineage = value.Lineage{Role: value.Mirrored, Version: change.Version, Mirror: value.Mirror{
 		Table: f.mirror.tableID, Stream: f.mirror.streamID, Anchor: f.anchor(), Change: value.Delete, Truncates: true,
 	}}
+	t.event.Lineage.Shard = change.Shard
 	return t, f.describeRows(t, change.Row)
 }
 
@@ -132,125 +127,6 @@ func (t *Truncate) place() sourcerow.Place {
 
 // Supersedes reports whether the truncate makes an earlier one of the same feed and the same stream needless.
 func (t *Truncate) Supersedes(earlier *Truncate) bool {
-	return t.event.Lineage.Mirror == earlier.event.Lineage.Mirror && earlier.place().Precedes(t.place(), true)
-}
-
-// RemoveTruncated adds to removals an event for each stored row that some truncates change. It scans the table once.
-// Undecided counts the unmarked rows that stay because they may have come from elsewhere.
-func RemoveTruncated(
-	ctx context.Context, table *sink.Sink, truncates []*Truncate, removals *lsm.Sorter,
-) (undecided int64, err error) {
-	var scans []*truncateScan
-	for _, t := range truncates {
-		scans = append(scans, newTruncateScan(t, table.Table))
-	}
-	merger := table.Table.Rules.NewRowMerger()
-	output := newFoldInput(table.Table, removals)
-	err = table.ScanStored(ctx, func(bucket int32, row *value.Row) error {
-		if strings.HasPrefix(row.Hidden, partialupdate.VacatedHidden()) && row.Kind == value.Delete {
-			return nil
-		}
-		for _, scan := range scans {
-			if !scan.TakesBucket(bucket) {
-				continue
-			}
-			effect, err := merger.CheckTruncate(row, &scan.removal)
-			if err != nil {
-				return err
-			}
-			if !effect.Changes || !scan.concerns(row, effect) {
-				continue
-			}
-			for _, column := range scan.key {
-				scan.removal.Values[column] = row.Values[column]
-			}
-			if err := output.add(&scan.removal); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	for _, scan := range scans {
-		undecided += scan.undecided
-	}
-	return undecided, output.flush()
-}
-
-// truncateScan decides which rows belong to the database table of one truncate.
-type truncateScan struct {
-	*Truncate
-	// key lists the table's key columns.
-	key []int
-	// removal is the event that removes the current row.
-	removal value.Event
-	// isShared is set if other sources may have filled the feed's columns.
-	isShared bool
-	// isIdentified is set if an unmarked row that has the fixed values can only have come from the truncated table.
-	isIdentified bool
-	filter       calc
-	sourceRow    []value.Value
-	undecided    int64
-}
-
-func newTruncateScan(t *Truncate, table *catalog.Table) *truncateScan {
-	fields := table.Schema.Fields
-	rules := table.Rules
-	s := &truncateScan{
-		Truncate:  t,
-		key:       fields.Indexes(table.Key),
-		removal:   t.event,
-		filter:    newCalc(t.keyFilter, nil),
-		sourceRow: make([]value.Value, t.sourceWidth),
-	}
-	anchor := t.event.Lineage.Mirror.Anchor
-	s.isShared = slices.Contains(t.OtherColumns, anchor) || (anchor < 0 && t.HasOtherSources)
-	hasConstantKey := slices.ContainsFunc(t.fixed, func(output plan.Output) bool {
-		return len(output.Reads) == 0 && slices.Contains(s.key, output.Column)
-	})
-	s.isIdentified = (!s.isShared || hasConstantKey) && (!t.readsSeveralTables || t.namesTable)
-
-	// A column that another source fills too keeps its value, unless it goes with the whole row or a sequence group.
-	s.removal.Values = make([]value.Value, len(fields))
-	s.removal.Given = nil
-	for _, column := range t.event.Given {
-		if !slices.Contains(t.OtherColumns, int(column)) || !rules.MergesAlone(int(column)) {
-			s.removal.Values[column] = value.Cleared
-			s.removal.Given = append(s.removal.Given, column)
-		}
-	}
-	return s
-}
-
-// concerns reports whether a row's values have come from the truncated database table.
-func (s *truncateScan) concerns(row *value.Row, effect partialupdate.Truncation) bool {
-	switch {
-	case effect.HasTable && effect.Table == s.event.Lineage.Mirror.Table:
-		return true
-	case effect.HasTable && effect.Table != s.sourceID && (s.isShared || s.readsSeveralTables):
-		return false
-	case !s.isInReach(row.Values):
-		return false
-	case !s.isIdentified && row.Kind != value.Delete:
-		s.undecided++
-	}
-	return s.isIdentified
-}
-
-// isInReach reports whether the feed can have given a row, as far as its key and its fixed values tell.
-func (s *truncateScan) isInReach(row []value.Value) bool {
-	for _, output := range s.fixed {
-		// A constant outside the key may have been another when the row was written.
-		identifies := len(output.Reads) > 0 || slices.Contains(s.key, output.Column)
-		if identifies && row[output.Column] != s.fixedValues[output.Column] {
-			return false
-		}
-	}
-	for _, column := range s.keyCopies {
-		s.sourceRow[column.from] = row[column.to]
-	}
-	passes, err := s.filter.passes(s.sourceRow)
-	return passes || err != nil
+	own, other := &t.event.Lineage, &earlier.event.Lineage
+	return own.Mirror == other.Mirror && own.Shard == other.Shard && earlier.place().Precedes(t.place(), true)
 }

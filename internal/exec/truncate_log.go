@@ -17,14 +17,18 @@ import (
 // truncate of each database table, and events (rows on their way to a table) that precede a truncate are dropped.
 
 // truncateLine is the format of a line of source.Position.Truncates: the id of the database table, and the position,
-// step, time and offset of the truncate.
+// step, time and offset of the truncate. The id is value.Mirror.Table, with the value.Shard in the 32 bits above it.
 const truncateLine = "%x %d %d %d %d\n"
 
 // TruncateLog holds the last truncates that a table has read. The zero TruncateLog is empty. Once it is filled,
 // goroutines may share it.
 type TruncateLog struct {
-	// byTable is keyed by value.Mirror.Table.
-	byTable map[uint32][]loggedTruncate
+	// byTable is keyed by the id of the database table. A truncate without a shard concerns all shards.
+	byTable map[uint64][]loggedTruncate
+}
+
+func loggedTableID(lineage *value.Lineage) uint64 {
+	return uint64(lineage.Shard)<<32 | uint64(lineage.Mirror.Table)
 }
 
 type loggedTruncate struct {
@@ -39,7 +43,7 @@ type loggedTruncate struct {
 // AddStored adds the truncates that a stored position of a source remembers.
 func (l *TruncateLog) AddStored(sourceName string, position *source.Position) error {
 	for line := range strings.Lines(position.Truncates) {
-		var table uint32
+		var table uint64
 		var v value.Version
 		var offset int64
 		if _, err := fmt.Sscanf(line, truncateLine, &table, &v.Position, &v.Step, &v.Millis, &offset); err != nil {
@@ -55,12 +59,12 @@ func (l *TruncateLog) AddStored(sourceName string, position *source.Position) er
 // Add adds a truncate of the current commit. Add the stored truncates first.
 func (l *TruncateLog) Add(sourceName string, stream source.Stream, t *Truncate) {
 	origin := &t.event.Origin
-	l.add(t.event.Lineage.Mirror.Table, loggedTruncate{sourceName, stream, t.place(), origin.Offset, origin})
+	l.add(loggedTableID(&t.event.Lineage), loggedTruncate{sourceName, stream, t.place(), origin.Offset, origin})
 }
 
-func (l *TruncateLog) add(table uint32, t loggedTruncate) {
+func (l *TruncateLog) add(table uint64, t loggedTruncate) {
 	if l.byTable == nil {
-		l.byTable = map[uint32][]loggedTruncate{}
+		l.byTable = map[uint64][]loggedTruncate{}
 	}
 	logged := l.byTable[table]
 	at := slices.IndexFunc(logged, func(other loggedTruncate) bool { return other.stream == t.stream })
@@ -109,11 +113,12 @@ func (l *TruncateLog) removes(event *value.Event, arrivedEarlier func(*loggedTru
 		return false
 	}
 	place := sourcerow.Place{Version: lineage.Version, Stream: lineage.Mirror.Stream}
-	logged := l.byTable[lineage.Mirror.Table]
-	for i := range logged {
-		t := &logged[i]
-		if place.Precedes(t.place, arrivedEarlier(t)) {
-			return true
+	for _, table := range [...]uint64{loggedTableID(lineage), uint64(lineage.Mirror.Table)} {
+		logged := l.byTable[table]
+		for i := range logged {
+			if t := &logged[i]; place.Precedes(t.place, arrivedEarlier(t)) {
+				return true
+			}
 		}
 	}
 	return false

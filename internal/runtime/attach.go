@@ -198,8 +198,10 @@ func (w *writer) prepareNewPass(newest *catalog.Table) error {
 		w.table = newest
 		return err
 	}
-	if failure != nil {
+	if failure != nil && !errors.Is(failure, errPutOff) {
 		w.log.Info("an older run has moved the table's positions, so this run reads on from the new positions")
+	}
+	if failure != nil {
 		w.dropBuffer()
 	}
 	return nil

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (w *writer) skipDispatched() {
 }
 
 // commitPending commits the pending checkpoint. If an event cannot be folded, it commits the checkpoint without that
-// event's record and the later records of its stream, and then fails.
+// event's record and the later records of its stream, and then fails, or has the table read them again.
 func (w *writer) commitPending(ctx context.Context) error {
 	if w.buffer.awaitsEndOfStep() {
 		return nil
@@ -72,25 +73,36 @@ func (w *writer) commitPending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var badEvent error
+	var badEvent, putOff error
 	for range cutsMax {
 		err := w.commit(ctx, p)
 		eventErr, isEventErr := errors.AsType[*sink.EventError](err)
 		if !isEventErr {
-			return errors.Join(badEvent, err)
+			return cmp.Or(errors.Join(badEvent, err), putOff)
 		}
 		if eventErr.Origin.IsOfResult() {
 			return errors.Join(badEvent, fmt.Errorf("table %s: %w", w.table.Name, eventErr))
 		}
 		key := w.job.streams.key(eventErr.Origin.Stream)
-		hint := deadLetterHint(w.job.input(key.sourceName).plan, eventErr)
 		place := key.Place(eventErr.Origin.Offset)
-		badEvent = SourceError(key.sourceName, fmt.Errorf("%s: table %s: %w%s", place, w.table.Name, eventErr, hint))
+		mustWait, err := w.mustPutOff(ctx, p, eventErr)
+		switch {
+		case err != nil:
+			return errors.Join(badEvent, err)
+		case mustWait:
+			w.log.Info("a record waits for a row that another partition may have", zap.String("at", place))
+			putOff = errPutOff
+			badEvent = nil // It is met again, unless the record that is put off has caused it.
+		case putOff == nil:
+			hint := deadLetterHint(w.job.input(key.sourceName).plan, eventErr)
+			cause := fmt.Errorf("%s: table %s: %w%s", place, w.table.Name, eventErr, hint)
+			badEvent = SourceError(key.sourceName, cause)
+		}
 		if err := w.cut(ctx, p, key, eventErr.Origin); err != nil {
 			return errors.Join(badEvent, err)
 		}
 	}
-	return badEvent
+	return cmp.Or(badEvent, putOff)
 }
 
 // cut removes a record from a checkpoint, with all later records of its stream. If the source is a folder, the files
@@ -163,6 +175,9 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 	var errorWindows map[string]errorWindow
 	deadLetterChanges := func(rejected []sink.Rejection) (_ []deadletter.OutboxEntry, err error) {
 		if err := w.sink.Progress().CheckKeys(w.bucketKeys, w.table.Location()); err != nil {
+			return nil, err
+		}
+		if err := w.checkNonePutOff(ctx, p, rejected, commit.LeftOut); err != nil {
 			return nil, err
 		}
 		if len(leftOut) < len(commit.LeftOut) {

@@ -142,9 +142,9 @@ func TestMirrorsEqualTheDatabase(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 21))
 			db := &database{Rand: random, isDeferrable: seed%3 == 0, leavesNotesOut: seed%3 == 1}
 			sent := db.runTransactions(10 + random.IntN(40))
-			// In the remaining histories, the topic has only two partitions at first.
+			// In half of the histories, the topic has only two partitions at first.
 			growsAt := 0
-			if seed%3 == 2 {
+			if seed%3 == 2 || seed%6 == 3 {
 				growsAt = random.IntN(len(sent))
 			}
 			topic := &partitions{random: random}

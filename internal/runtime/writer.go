@@ -48,6 +48,8 @@ type writer struct {
 	lookedUp lookups.Cache
 	// failure is the error that has stopped the writer in this pass. The writer then commits nothing more.
 	failure error
+	// putOff holds, for each partition, the last record that has had to wait for the other partitions.
+	putOff map[streamKey]putOffRecord
 
 	// ranges says which offsets each bucket takes, for each stream in which the table has a stored position.
 	ranges map[streamKey]offsetRanges

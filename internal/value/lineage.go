@@ -51,6 +51,8 @@ type Lineage struct {
 	// Transaction identifies the change's database transaction, if that database lets two rows have the same key until
 	// the transaction commits. It is 0 for other databases, and for a row of a capture tool's snapshot.
 	Transaction int64
+	// Shard identifies the change's database table.
+	Shard Shard
 	// Generation numbers the commit that applied a revocable add, from 1. A later commit has a higher number. A
 	// revocable retraction has the Generation, AddOrigin and Index of the add that it takes back.
 	Generation int64
@@ -58,6 +60,9 @@ type Lineage struct {
 	AddOrigin Origin
 	// Index numbers the changes of one record, from 0.
 	Index int
+	// IsReread marks a retraction of the generation 0 for a row that a capture tool's snapshot sends again. The table
+	// may lack what it takes back, as in a column that has been added since. The row's add follows.
+	IsReread bool
 	// OtherKey is set on the two halves of a change of the source's key. The delete has the new key, and the insert
 	// has the old key, both encoded by AppendKey.
 	OtherKey string
@@ -65,13 +70,20 @@ type Lineage struct {
 	Mirror Mirror
 }
 
+// rereadBit stands for Lineage.IsReread, in the byte of the role.
+const rereadBit = 0x80
+
 // AppendTo encodes the lineage.
 func (l *Lineage) AppendTo(dst []byte) []byte {
 	dst = append(dst, byte(l.Role))
+	if l.IsReread {
+		dst[len(dst)-1] |= rereadBit
+	}
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Position))
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Step))
 	dst = binary.AppendUvarint(dst, uint64(l.Version.Millis))
 	dst = binary.AppendUvarint(dst, uint64(l.Transaction))
+	dst = binary.AppendUvarint(dst, uint64(l.Shard))
 	dst = binary.AppendUvarint(dst, uint64(l.Generation))
 	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Stream))
 	dst = binary.AppendUvarint(dst, uint64(l.AddOrigin.Offset))
@@ -85,12 +97,15 @@ func (l *Lineage) AppendTo(dst []byte) []byte {
 
 // Cut decodes the lineage that data starts with, and returns the bytes that follow. OtherKey then points into data.
 func (l *Lineage) Cut(data []byte) (rest []byte) {
-	l.Role = Role(data[0])
+	l.Role = Role(data[0] &^ rereadBit)
+	l.IsReread = data[0]&rereadBit != 0
 	rest = data[1:]
 	l.Version.Position, rest = cutNumber(rest)
 	l.Version.Step, rest = cutNumber(rest)
 	l.Version.Millis, rest = cutNumber(rest)
 	l.Transaction, rest = cutNumber(rest)
+	shard, rest := cutNumber(rest)
+	l.Shard = Shard(shard)
 	l.Generation, rest = cutNumber(rest)
 	stream, rest := cutNumber(rest)
 	l.AddOrigin.Stream = int(stream)

@@ -22,6 +22,8 @@ type Mirror struct {
 	// WasLeftOut is set on a retraction if the message says that the source row has not passed the filter before the
 	// change. The table then needs no tombstone for a key that it does not know.
 	WasLeftOut bool
+	// IsOldRowBlank marks a delete whose old row has only nulls, zeros and empty texts besides the key.
+	IsOldRowBlank bool
 	// Digest and OldDigest are hashes of the change's new and old row. They are 0 if there is no such row, or if
 	// Lineage.Transaction is 0.
 	Digest, OldDigest uint32
@@ -38,6 +40,7 @@ const (
 	digestsFlag   = 0x40
 	leftOutFlag   = 0x20
 	moveFlag      = 0x10
+	blankFlag     = 0x08
 	changeBits    = 0x07
 )
 
@@ -48,6 +51,9 @@ func (m *Mirror) appendTo(dst []byte) []byte {
 	}
 	if m.WasLeftOut {
 		flags |= leftOutFlag
+	}
+	if m.IsOldRowBlank {
+		flags |= blankFlag
 	}
 	if m.Digest|m.OldDigest != 0 {
 		flags |= digestsFlag
@@ -74,11 +80,12 @@ func (m *Mirror) appendTo(dst []byte) []byte {
 func (m *Mirror) cut(data []byte) (rest []byte) {
 	flags := data[0]
 	*m = Mirror{
-		Change:     Kind(flags & changeBits),
-		WasLeftOut: flags&leftOutFlag != 0,
-		Truncates:  flags&truncatesFlag != 0,
-		Table:      binary.LittleEndian.Uint32(data[1:]),
-		Stream:     binary.LittleEndian.Uint16(data[5:]),
+		Change:        Kind(flags & changeBits),
+		WasLeftOut:    flags&leftOutFlag != 0,
+		IsOldRowBlank: flags&blankFlag != 0,
+		Truncates:     flags&truncatesFlag != 0,
+		Table:         binary.LittleEndian.Uint32(data[1:]),
+		Stream:        binary.LittleEndian.Uint16(data[5:]),
 	}
 	rest = data[7:]
 	if flags&digestsFlag != 0 {

@@ -21,8 +21,10 @@ var errUpdateOfDeleted = errors.New("the update leaves a value unchanged, but it
 type badChange struct{ error }
 
 func (p *pass) applyOrReject(change *value.Event) error {
+	shards := p.entry.shards
 	err := p.apply(change)
 	if bad, isBad := errors.AsType[badChange](err); isBad {
+		p.entry.shards = shards
 		return p.stage.reject(change.Origin, bad.error)
 	}
 	return err
@@ -35,12 +37,14 @@ func (p *pass) apply(change *value.Event) error {
 		arrival:   p.arrivalOf(change),
 		millis:    change.Millis,
 		version:   stamped.Version,
+		shard:     change.Lineage.Shard,
 		change:    change,
 		layout:    p.evaluator.layout,
 		evaluator: p.evaluator,
 		believes:  !e.isKnown && p.description.IsPartial,
 	}
-	isTruncated := p.precedes(&stamped, caused.arrival)
+	caused.isReread = caused.believes && change.Values[caused.layout.Width+snapshotCell].N > p.description.BegunMillis
+	isTruncated := p.precedes(&stamped, caused.shard, caused.arrival)
 	wasBelieved := !isTruncated && e.believed != nil && stamped.isBefore(e.believed)
 	if p.stage.OnlyProbes != nil && p.stage.OnlyProbes(change.Origin) {
 		if wasBelieved {
@@ -48,15 +52,29 @@ func (p *pass) apply(change *value.Event) error {
 		}
 		return nil
 	}
-	if p.isStale(&stamped, isTruncated) {
-		p.stage.noteStale(change, !isTruncated && p.evaluator.shape.keeping.KeepsHistory, wasBelieved)
+	keepsHistory := p.evaluator.shape.keeping.KeepsHistory
+	changesShard := caused.shard.Differs(e.shards.Last)
+	if changesShard {
+		if err := p.removeIfTruncated(); err != nil || isTruncated {
+			return err
+		}
+	}
+	if !p.admitShard(&stamped, caused) {
+		p.stage.noteStale(change, false, false)
+		return nil
+	}
+	if !changesShard && !isTruncated && !keepsHistory && e.shift.IsInGap(e.last.Place, stamped.Place) {
+		return p.fillGap(&stamped, caused)
+	}
+	if !changesShard && p.isStale(&stamped, isTruncated) {
+		p.stage.noteStale(change, !isTruncated && keepsHistory, wasBelieved)
 		return nil
 	}
 	if p.followsItsInsert(change, &stamped) {
 		// If the inserted row waits for values, the row that had them has been ignored as older.
 		return p.handOver(&noRow, &stamped, caused)
 	}
-	if !isTruncated {
+	if !isTruncated && !changesShard {
 		if err := p.removeIfTruncated(); err != nil {
 			return err
 		}
@@ -77,40 +95,26 @@ func (p *pass) apply(change *value.Event) error {
 		}
 	}
 
-	digests := change.Values[caused.layout.Width+digestsCell].N
 	shift := e.shift
-	kind := change.Kind
-	if kind == value.Insert && change.Lineage.OtherKey == value.View(p.key) {
-		kind = value.UpdateAfter
+	if changesShard {
+		shift = sourcerow.Shift{} // The positions of another database table say nothing about this change.
 	}
-	described := &sourcerow.Change{
-		Kind:        kind,
-		Version:     stamped.Version,
-		Transaction: change.Lineage.Transaction,
-		Digest:      uint32(digests >> 32),
-		OldDigest:   uint32(digests),
-	}
-	followsDelete := !e.row.isLive() && shift.FollowsDelete(described)
-	action := shift.Decide(e.row.isLive(), e.last.Place, described)
-	if followsDelete || action == sourcerow.DropDisplaced || action == sourcerow.Restore {
+	described := p.describeChange(&stamped, caused)
+	followsDelete := !e.row.isLive() && shift.FollowsDelete(&described)
+	step := shift.Decide(e.row.isLive(), e.last.Place, &described)
+	if followsDelete || (change.Kind == value.Delete && step.Action != sourcerow.Apply) {
 		caused.forgets = caused.layout.isMirrored() && p.giver.hasSequenceInRow()
 	}
 	removed := e.row
-	if action == sourcerow.DropDisplaced {
-		removed = e.displaced
-	}
-	if err := p.act(action, &stamped, caused); err != nil {
+	if err := p.act(step, &stamped, caused); err != nil {
 		return err
 	}
-	if isKeyChange && change.Kind == value.Delete && action != sourcerow.Ignore {
-		if err := p.handOver(removed, &stamped, caused); err != nil {
+	if isKeyChange && change.Kind == value.Delete && step.Action != sourcerow.Ignore {
+		if err := p.handOver(p.deletedRow(removed, step, change), &stamped, caused); err != nil {
 			return err
 		}
 	}
 	e.shift = shift
-	if !shift.HasDisplaced() {
-		e.displaced = nil
-	}
 	if caused.believesOldRow() && !p.evaluator.shape.ownsAllColumns() {
 		e.believed = new(stamped)
 	}
@@ -126,7 +130,7 @@ func (p *pass) isStale(change *stamp, isTruncated bool) bool {
 	switch {
 	case !e.isKnown:
 		return false
-	case isTruncated && e.row.isLive() && !p.precedes(&e.last, e.row.arrival):
+	case isTruncated && e.row.isLive() && !p.precedes(&e.last, e.shards.Last, e.row.arrival):
 		return true
 	case p.stage.Replays:
 		return change.isBefore(&e.last)
@@ -147,28 +151,9 @@ func (p *pass) followsItsInsert(change *value.Event, stamped *stamp) bool {
 		e.row.isLive() && e.last.Version == stamped.Version && e.last.Stream != stamped.Stream
 }
 
-// act changes the key's rows as package sourcerow has decided.
-func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error {
-	e := &p.entry
-	switch {
-	case action == sourcerow.DropDisplaced && caused.forgets && e.row.layout.isMirrored():
-		// The table may have rejected the current row as stale, in favour of the displaced row.
-		return p.become(p.newRow(nil).copyOf(e.row), caused)
-	case action == sourcerow.Ignore, action == sourcerow.DropDisplaced:
-		return nil
-	case action == sourcerow.Restore:
-		restored := p.newRow(nil).copyOf(e.displaced)
-		restored.arrival = caused.arrival
-		p.hasKeyChanges = p.hasKeyChanges || restored.awaits != ""
-		return p.become(restored, caused)
-	case caused.change.Kind == value.Delete:
-		return p.become(p.newRow(nil), caused)
-	}
-
-	previous := e.row
-	if action == sourcerow.UpdateDisplaced {
-		previous = e.displaced
-	}
+// replaceRow makes the new row of an insert or an update the key's current row.
+func (p *pass) replaceRow(stamped *stamp, caused cause) error {
+	previous := p.entry.row
 	next := p.rowOf(caused)
 	insertsAgain := caused.change.Kind == value.Insert && previous.isLive()
 	lineage := &caused.change.Lineage
@@ -185,21 +170,10 @@ func (p *pass) act(action sourcerow.Action, stamped *stamp, caused cause) error 
 			return err
 		}
 	}
-	switch {
-	case action == sourcerow.UpdateDisplaced:
-		e.displaced = next
+	if p.changesNothing(stamped, next, insertsAgain) {
 		return nil
-	case p.changesNothing(stamped, next, insertsAgain):
-		previous = next
-	default:
-		if err := p.become(next, caused); err != nil {
-			return err
-		}
 	}
-	if action == sourcerow.Displace {
-		e.displaced = previous
-	}
-	return nil
+	return p.become(next, caused)
 }
 
 // applyWithoutValues handles a change that leaves a value unchanged, although the copy has no row to take it from.

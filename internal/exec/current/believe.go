@@ -12,6 +12,9 @@ import (
 // begun. The table may then hold what a row has given although the copy has never seen that row. This file takes such
 // values back at the row's first change. The retractions (the events that take earlier ones back) have the generation
 // 0, which tells the merge rules that they concern no row of the copy. A feed is one SELECT into the table.
+//
+// A row of a later snapshot is one that the table has already counted, with the same values. So those are taken back.
+// The exception is a snapshot that began before the copy did: the table may have read only a part of it.
 
 var errNoOldRow = errors.New("the message lacks its old row, and the table has read this row before it kept a copy " +
 	"of the source, so it is unknown what to take back; fill a new table, which needs no old rows")
@@ -30,6 +33,9 @@ func (g *giver) believe(to *row) error {
 		case keeping.Feeds[feed].OwnsColumns, oldRow == nil && keeping.OneToOne && !needsValues && !isInsert:
 			isEvaluated = false
 			err = g.retractStored(to, feed)
+		case g.cause.isReread && to.isRevocable():
+			g.believed.copyOf(to)
+			err = g.retract(&g.believed, to, feed)
 		case isInsert:
 		case oldRow != nil:
 			if !isEvaluated {
@@ -100,5 +106,6 @@ func (g *giver) retractStored(to *row, feed int) error {
 	}
 	event := g.eventOf(&g.believed, feed, value.Delete)
 	event.KeyOnly = true
+	event.Lineage.IsReread = false
 	return g.emitRetraction(event, &g.believed, to, feed)
 }

@@ -69,6 +69,8 @@ type sourceCopy struct {
 	hasDirectChanges atomic.Bool
 	// isObsolete is set if the job no longer keeps the copy up to date, so that the next commit must drop it.
 	isObsolete atomic.Bool
+	// described is what the Stage has last stored. Only the Stage uses it.
+	described describedShapes
 
 	// source is the source under the newest plan. Copies.mu guards it.
 	source *Source

@@ -40,6 +40,8 @@ type Description struct {
 	// IsPartial is set if the table had read the source before the copy was begun. The table then holds values of rows
 	// that the copy has never seen.
 	IsPartial bool `json:"partial,omitempty"`
+	// BegunMillis is the time of the table's last commit before a partial copy was begun.
+	BegunMillis int64 `json:"begun,omitempty"`
 	// IsUnused is set while the table has taken no change of the source, although it may have read other records of
 	// it. The copy will then be whole.
 	IsUnused bool `json:"unused,omitempty"`

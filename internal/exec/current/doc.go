@@ -21,7 +21,7 @@
 //	rows/SOURCE        source key                               → entry (see entry.go)
 //	inputs/SOURCE      table key, arrival, number of the feed   → layout number, cells
 //	handovers/SOURCE   old key, new key, place of the change    → arrival of the delete, row (see handover.go)
-//	waiting/SOURCE     source key of a row that awaits a handover
+//	waiting/SOURCE     source key of a row that awaits a handover  → timestamp of its record
 //
 // An entry holds the columns that the feeds read, and the values that each feed has computed from them. A retraction
 // repeats those stored values, so it is exact even if the query has changed since, or reads the clock. A deleted key

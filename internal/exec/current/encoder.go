@@ -18,22 +18,29 @@ import (
 // A copy holds the current rows of one source, and is stored with the table that the source fills. A change (an insert,
 // an update or a delete of a source's row) waits in the table's buffer until a commit applies it to the copy. It is
 // buffered as a value.Event under the source's key. The event's values are the cells that the copy would store, and
-// then three more:
+// then four more:
 
 const (
 	// oldRowCell holds the message's own old row, if the copy is partial: if it was begun on a table that had already
 	// read the source.
 	oldRowCell = iota
-	// oldRowTraitsCell holds the decode.OldRowTest of the message's old row, and mayBeFakeBit.
+	// oldRowTraitsCell holds the decode.OldRowTest of the message's old row, mayBeFakeBit and blankBit.
 	oldRowTraitsCell
 	// digestsCell holds the sourcerow.Digest of the new row in its upper half, and that of the old row in its lower
 	// half. It is set only if the database lets two rows have one key.
 	digestsCell
+	// snapshotCell holds decode.Change.SnapshotMillis, if the copy is partial.
+	snapshotCell
 	extraCells
 )
 
-// mayBeFakeBit stands for decode.Change.OldRowMayBeFake.
-const mayBeFakeBit = 1 << 8
+const (
+	oldRowTestBits = 0xff
+	// mayBeFakeBit stands for decode.Change.OldRowMayBeFake.
+	mayBeFakeBit = 1 << 8
+	// blankBit stands for sourcerow.Change.IsOldRowBlank.
+	blankBit = 1 << 9
+)
 
 // tableHashBytes is the length of the hash that ends each key of a source that reads several database tables.
 const tableHashBytes = 4
@@ -147,7 +154,10 @@ func (e *Encoder) Add(
 }
 
 func lineageOf(change *decode.Change, index int) value.Lineage {
-	return value.Lineage{Role: value.Revocable, Version: change.Version, Transaction: change.Transaction, Index: index}
+	return value.Lineage{
+		Role: value.Revocable, Version: change.Version, Transaction: change.Transaction, Shard: change.Shard,
+		Index: index,
+	}
 }
 
 // HasKeylessChanges reports whether the source has had a change without a key, which the table has taken directly.
@@ -237,11 +247,15 @@ func (e *Encoder) fill(s *shapeEncoder, change *decode.Change) error {
 	if e.copied.isPartial.Load() {
 		e.oldRow = e.appendOldRow(e.oldRow[:0], change)
 		extra[oldRowCell] = value.Value{S: value.View(e.oldRow), Valid: len(e.oldRow) > 0}
+		extra[snapshotCell] = value.Int(change.SnapshotMillis)
 	}
 	if change.Kind == value.Delete || extra[oldRowCell].Valid {
 		extra[oldRowTraitsCell] = value.Int(int64(change.OldRowTest))
 		if change.OldRowMayBeFake {
 			extra[oldRowTraitsCell].N |= mayBeFakeBit
+		}
+		if change.Transaction != 0 && exec.HasBlankOldRow(change, e.source.Width) {
+			extra[oldRowTraitsCell].N |= blankBit
 		}
 	}
 	if change.Kind == value.Delete || event.Unchanged {

@@ -11,15 +11,23 @@ import (
 
 // A copy holds an entry for each key of a source. An entry is encoded as:
 //
-//	place and shift   name   offset   index   believed   number of rows   the rows
+//	place and shift   name   offset   index   parts   believed stamp   shard   former shard   number of rows   the row
 //
-// Package sourcerow encodes the first part, and the other numbers are uvarints. Believed is 0, or else 1 and then a
-// stamp. There is no row for a deleted key, and two if the key has a displaced row. A row is encoded as:
+// Package sourcerow encodes the first part, and the other numbers are uvarints. The bits of parts say which of the next
+// three are there. A deleted key has no row. If the shift was stored without a journal, its spare row may follow as a
+// second row. A row, and so each spare row in the shift, is encoded as:
 //
 //	layout   generation   stream number   offset   index   awaits   cells
 //
 // The four numbers after the layout are the row's arrival. The last two parts begin with their lengths. Package value
 // encodes the cells.
+
+// These bits say which optional parts an entry has.
+const (
+	believedPart = 1 << iota
+	shardPart
+	formerShardPart
+)
 
 // stamp identifies a change, and says when it took place.
 type stamp struct {
@@ -95,26 +103,32 @@ type entry struct {
 	// believed is the key's first change if the table has taken back the old row in its message, and otherwise nil.
 	believed *stamp
 	row      *row
-	// displaced is nil unless an insert has met a live row. It is that earlier row, which may still exist in the
-	// database, under a constraint that is checked only when the transaction commits.
-	displaced *row
-	shift     sourcerow.Shift
+	// shift holds the key's spare rows: other rows that may exist in the database, under a constraint that is checked
+	// only when the transaction commits.
+	shift  sourcerow.Shift
+	shards sourcerow.Shards
 }
 
 func (e *entry) appendTo(dst []byte) []byte {
 	dst = e.last.appendTo(dst, &e.shift)
-	if e.believed == nil {
-		dst = append(dst, 0)
-	} else {
-		dst = e.believed.appendTo(append(dst, 1), &sourcerow.Shift{})
+	partsAt := len(dst)
+	dst = append(dst, 0)
+	if e.believed != nil {
+		dst[partsAt] |= believedPart
+		dst = e.believed.appendTo(dst, &sourcerow.Shift{})
 	}
-	switch {
-	case !e.row.isLive():
+	if e.shards.Last != 0 {
+		dst[partsAt] |= shardPart
+		dst = appendNumbers(dst, int64(e.shards.Last))
+	}
+	if e.shards.Former != 0 {
+		dst[partsAt] |= formerShardPart
+		dst = appendNumbers(dst, int64(e.shards.Former))
+	}
+	if !e.row.isLive() {
 		return append(dst, 0)
-	case e.displaced == nil:
-		return e.row.appendTo(append(dst, 1))
 	}
-	return e.displaced.appendTo(e.row.appendTo(append(dst, 2)))
+	return e.row.appendTo(append(dst, 1))
 }
 
 func (r *row) appendTo(dst []byte) []byte {
@@ -155,27 +169,34 @@ func (d *entryDecoder) number() int64 {
 	return int64(number)
 }
 
-// decode fills an entry, whose row must be set, from its stored bytes. It takes the memory for a displaced row from
-// spare. It reports false if the bytes are damaged. The strings of the rows point into data.
-func (e *entry) decode(data []byte, layouts []*layout, spare *row) bool {
+// decode fills an entry, whose row must be set, from its stored bytes. It reports false if the bytes are damaged. The
+// strings of the rows point into data.
+func (e *entry) decode(data []byte, layouts []*layout) bool {
 	d := entryDecoder{data: data}
 	e.isKnown = true
 	e.last = d.stamp(&e.shift)
 	e.believed = nil
-	if d.number() != 0 {
+	e.shards = sourcerow.Shards{}
+	parts := d.number()
+	if parts&believedPart != 0 {
 		e.believed = new(d.stamp(&sourcerow.Shift{}))
+	}
+	if parts&shardPart != 0 {
+		e.shards.Last = value.Shard(d.number())
+	}
+	if parts&formerShardPart != 0 {
+		e.shards.Former = value.Shard(d.number())
 	}
 	rows := d.number()
 	e.row.reset(nil)
-	e.displaced = nil
 	if rows > 0 {
 		d.row(e.row, layouts)
 	}
 	if rows > 1 {
-		e.displaced = spare
-		d.row(e.displaced, layouts)
+		e.shift.AdoptDisplaced(value.View(d.data), false)
+		d.row(new(row), layouts)
 	}
-	return !d.isDamaged && len(d.data) == 0 && e.shift.HasDisplaced() == (e.displaced != nil)
+	return !d.isDamaged && len(d.data) == 0
 }
 
 func (d *entryDecoder) stamp(shift *sourcerow.Shift) (s stamp) {

@@ -31,7 +31,7 @@ func TestEntryComesBack(t *testing.T) {
 	for name, want := range testEntries {
 		encoded := want.appendTo(nil)
 		got := entry{row: &row{}}
-		if !got.decode(encoded, testLayouts, &row{}) {
+		if !got.decode(encoded, testLayouts) {
 			t.Fatalf("%s cannot be decoded", name)
 		}
 		if got.last != want.last || got.row.layout != want.row.layout || got.row.arrival != want.row.arrival ||
@@ -39,7 +39,7 @@ func TestEntryComesBack(t *testing.T) {
 			t.Errorf("%s comes back as %+v with the row %+v", name, got, got.row)
 		}
 		for end := range encoded {
-			if got.decode(encoded[:end], testLayouts, &row{}) {
+			if got.decode(encoded[:end], testLayouts) {
 				t.Errorf("%s is accepted after a cut at byte %d", name, end)
 			}
 		}
@@ -53,12 +53,12 @@ func FuzzEntry(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		first := entry{row: &row{}}
-		if !first.decode(data, testLayouts, &row{}) {
+		if !first.decode(data, testLayouts) {
 			return
 		}
 		encoded := first.appendTo(nil)
 		second := entry{row: &row{}}
-		if !second.decode(encoded, testLayouts, &row{}) || !slices.Equal(second.row.cells, first.row.cells) {
+		if !second.decode(encoded, testLayouts) || !slices.Equal(second.row.cells, first.row.cells) {
 			t.Errorf("%x is encoded as %x, which gives the row %+v", data, encoded, second.row)
 		}
 	})

@@ -58,6 +58,9 @@ func (g *giver) runFeeds(from, to *row, adds bool) error {
 }
 
 func (g *giver) retractAll(change decode.Change) error {
+	if g.cause.shard.HasOwnRows() {
+		change.Shard = g.cause.shard
+	}
 	for _, feed := range g.feeds {
 		if err := feed.Retract(&change, g.cause.arrival.Origin, g.cause.millis); err != nil {
 			return err
@@ -156,7 +159,7 @@ func (g *giver) messagesDelete() decode.Change {
 		Key:             g.mirrorKey(g.cause.layout),
 		KeyOnly:         g.cause.change.KeyOnly,
 		Unchanged:       slices.Contains(sourceRow, value.Unchanged),
-		OldRowTest:      decode.OldRowTest(traits &^ mayBeFakeBit),
+		OldRowTest:      decode.OldRowTest(traits & oldRowTestBits),
 		OldRowMayBeFake: traits&mayBeFakeBit != 0,
 		Version:         g.cause.version,
 	}
@@ -176,7 +179,7 @@ func (g *giver) takeMessagesOldRow(change *decode.Change) {
 	}
 	clear(g.oldRow)
 	value.ReadCells(value.Bytes(extra[oldRowCell].S), g.oldRow, nil)
-	change.OldRowTest = decode.OldRowTest(extra[oldRowTraitsCell].N &^ mayBeFakeBit)
+	change.OldRowTest = decode.OldRowTest(extra[oldRowTraitsCell].N & oldRowTestBits)
 	change.Before = g.oldRow
 }
 

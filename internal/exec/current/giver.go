@@ -22,6 +22,8 @@ type cause struct {
 	millis int64
 	// version is that of the change in the database.
 	version value.Version
+	// shard is the database table of the key's rows.
+	shard value.Shard
 	// forgets is set if the next row is no later version of the previous one, so that their sequence fields do not
 	// compare. That holds after a truncate, and for a row that has come from another key.
 	forgets bool
@@ -33,6 +35,8 @@ type cause struct {
 	// believes is set if the copy has never seen the key, although the table may have. The message's own old row is
 	// then retracted.
 	believes bool
+	// isReread is set besides if the change is a row of a snapshot, and the table has read that row before.
+	isReread bool
 }
 
 func (c *cause) believesOldRow() bool { return c.believes && c.change.Kind != value.Insert }
@@ -197,6 +201,7 @@ func (g *giver) eventOf(of *row, feed int, kind value.Kind) *value.Event {
 	event.Lineage.Generation = of.arrival.Generation
 	event.Lineage.AddOrigin = of.arrival.Origin
 	event.Lineage.Index = of.arrival.Index
+	event.Lineage.IsReread = g.cause.isReread && of == &g.believed
 	if g.table.Rules.NeedsTime() {
 		event.Millis = g.cause.millis
 	}

@@ -9,11 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"go.uber.org/zap"
-
+	"merger/engine/sourcerow"
 	"merger/internal/state"
 	"merger/internal/value"
-	"merger/sink"
 )
 
 // A change of a row's key comes as a delete of the old key and an insert of the new key. The insert may leave a large
@@ -115,8 +113,8 @@ func (h *handovers) add(name string, handed []byte, deleted value.Arrival) error
 	return nil
 }
 
-// endKey writes what has changed for a key.
-func (h *handovers) endKey(key []byte, waited, waits bool) error {
+// endKey writes what has changed for a key. Millis is the timestamp of the record that has given the key its row.
+func (h *handovers) endKey(key []byte, waited, waits bool, millis int64) error {
 	if len(h.pending) > 0 {
 		if err := h.writePending(); err != nil {
 			return err
@@ -129,7 +127,7 @@ func (h *handovers) endKey(key []byte, waited, waits bool) error {
 		h.waiting = h.states.NewWriter(h.ctx, waitingPrefix+h.sourceName)
 	}
 	if waits {
-		return h.waiting.Put(key, []byte{1})
+		return h.waiting.Put(key, appendNumbers(nil, millis))
 	}
 	return h.waiting.Delete(key)
 }
@@ -189,59 +187,6 @@ func (p *pass) takeOrAwait(next *row, name string) error {
 	return err
 }
 
-// resolveWaiting gives the waiting rows the values that have now been handed over.
-func (p *pass) resolveWaiting(ctx context.Context) (err error) {
-	waiting, err := p.run.States.NewReader(ctx, waitingPrefix+p.source.Name)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, waiting.Close()) }()
-	for isValid := waiting.Seek(nil); isValid; isValid = waiting.Next() {
-		if err := p.visit(ctx, waiting.Key(), p.resolve); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// resolve completes the current key's row, if it waits and all handovers that it needs are there.
-func (p *pass) resolve() error {
-	waiting := p.entry.row
-	if waiting.awaits == "" {
-		return nil
-	}
-	next := p.newRow(p.evaluator.layout)
-	next.arrival = waiting.arrival
-	sourceRow := p.giver.sourceRow(waiting)
-	for cell, column := range p.evaluator.shape.keeping.Columns {
-		next.cells[cell] = sourceRow[column]
-	}
-	isFound, err := p.takeHandedValues(next, waiting.awaits)
-	if !isFound || next.arrival.Generation != p.generation {
-		return err
-	}
-	if err == nil {
-		err = p.complete(next, &noRow, false)
-	}
-	if err == nil {
-		version := p.entry.last.Version
-		err = p.become(next, cause{arrival: next.arrival, millis: version.Millis, version: version})
-		p.isChanged = true
-	}
-	bad, isBad := errors.AsType[badChange](err)
-	if !isBad {
-		return err
-	}
-	if !p.stage.Tolerance.MayReject(next.arrival.Origin) {
-		return &sink.EventError{Origin: next.arrival.Origin, Err: bad.error}
-	}
-	// The record is a delete, which has been applied, so it cannot be set aside. The row's next change tries again.
-	p.stage.Log.Warn("a row whose key has changed is missing from the table", zap.String("source", p.source.Name),
-		zap.String("at", p.stage.Stream(next.arrival.Origin.Stream).Place(next.arrival.Origin.Offset)),
-		zap.Error(bad.error))
-	return nil
-}
-
 // takeHandedValues replaces the placeholders in a row, following the handovers from one name. It reports false if a
 // handover has not arrived yet. If a delete of this commit has stored one of them, the row takes that delete's arrival.
 func (p *pass) takeHandedValues(next *row, name string) (isFound bool, err error) {
@@ -281,6 +226,6 @@ func (p *pass) takeHandedValues(next *row, name string) (isFound bool, err error
 // neverSeen is the error for a row that has a placeholder, and no earlier row to take the value from.
 func neverSeen(incomplete *row) error {
 	name := incomplete.layout.Columns[slices.Index(incomplete.cells, value.Unchanged)].Name
-	return badChange{fmt.Errorf("the change leaves the value of %s unchanged, but merger has never seen the row; "+
-		"have the capture tool take a snapshot of the table", name)}
+	return badChange{fmt.Errorf("the change leaves the value of %s unchanged, but merger has never seen the row; %w",
+		name, sourcerow.ErrUnseenRow)}
 }

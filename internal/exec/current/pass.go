@@ -38,8 +38,8 @@ type pass struct {
 	// cause is the change that has given the key its row.
 	cause cause
 
-	// rows is the memory for the given, the current, the displaced and the next row.
-	rows    [4]row
+	// rows is the memory for the given, the current and the next row.
+	rows    [3]row
 	encoded []byte
 }
 
@@ -99,7 +99,7 @@ func (p *pass) begin(key, stored []byte) error {
 		p.scanner.begin(p.entry.row)
 		return nil
 	}
-	if !p.entry.decode(stored, p.layouts, &p.rows[1]) {
+	if !p.entry.decode(stored, p.layouts) {
 		return damaged(p.source.Name)
 	}
 	p.waited = p.entry.row.awaits != ""
@@ -112,7 +112,7 @@ func (p *pass) end() error {
 	if err := p.removeIfTruncated(); err != nil {
 		return err
 	}
-	if err := p.handovers.endKey(p.key, p.waited, p.entry.row.awaits != ""); err != nil {
+	if err := p.handovers.endKey(p.key, p.waited, p.entry.row.awaits != "", p.cause.millis); err != nil {
 		return err
 	}
 	if !p.isChanged {
@@ -131,7 +131,7 @@ func (p *pass) end() error {
 // newRow returns an empty row whose memory no other row of the key uses. The layout may be nil.
 func (p *pass) newRow(of *layout) *row {
 	for i := range p.rows {
-		if free := &p.rows[i]; free != p.given && free != p.entry.row && free != p.entry.displaced {
+		if free := &p.rows[i]; free != p.given && free != p.entry.row {
 			free.reset(of)
 			return free
 		}
@@ -142,6 +142,7 @@ func (p *pass) newRow(of *layout) *row {
 // become makes a row the current key's row. The table gets the events at once, unless they can be netted with those of
 // the key's other changes.
 func (p *pass) become(next *row, caused cause) error {
+	caused.shard = p.entry.shards.Last
 	if !p.supersedes(next) {
 		if err := p.settle(); err != nil {
 			return err
@@ -174,7 +175,8 @@ func (p *pass) supersedes(next *row) bool {
 	if current.awaits != "" || next.awaits != "" || p.stage.GivesEachChange {
 		return false
 	}
-	if !next.isRevocable() || next.layout != current.layout || p.evaluator.shape.keeping.KeepsHistory {
+	mayKeepHistory := p.evaluator == nil || p.evaluator.shape.keeping.KeepsHistory
+	if !next.isRevocable() || next.layout != current.layout || mayKeepHistory {
 		return false
 	}
 	for cell := range next.cells {

@@ -2,7 +2,6 @@ package current
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -204,38 +203,27 @@ func (r *sourceRun) updateCopy(ctx context.Context, copied *sourceCopy) (err err
 	}
 	if r.description.Key == "" && key != "" {
 		r.description.IsPartial = copied.isPartial.Load()
-	}
-	evaluators, err := r.describe(key, shapes)
-	if err != nil {
-		return err
-	}
-	return r.applyAll(ctx, evaluators)
-}
-
-// describe stores the description for the shapes of the buffered changes, and returns an evaluator for each shape.
-func (r *sourceRun) describe(key string, shapes []*shape) (evaluators []*evaluator, err error) {
-	described := r.description
-	numbers := make([]int, len(shapes))
-	for i, s := range shapes {
-		if err := checkKey(described.Key, key, r.source.Name); err != nil {
-			return nil, err
+		if r.description.IsPartial && run.Base.Snapshot != nil {
+			r.description.BegunMillis = run.Base.Snapshot.TimeMillis
 		}
-		described.noteShape(s)
-		described.Key = key
-		described.KeyOrigin = s.key.Origin
-		numbers[i], err = described.addLayout(s.layout)
+	}
+	isChanged := hasNewTruncates || r.description.IsUnused != wasUnused || run.States.WasEmptied(rowsPrefix+copied.name)
+	if isChanged || !copied.described.holds(run.States.Description(rowsPrefix+copied.name), shapes) {
+		copied.described, err = r.describe(key, shapes)
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
 	table := r.stage.Copies.table
-	r.layouts = described.bindLayouts(table)
+	r.layouts = r.description.bindLayouts(table)
+	var evaluators []*evaluator
 	for i, s := range shapes {
-		evaluators = append(evaluators, newEvaluator(s, r.layouts[numbers[i]], table))
+		evaluators = append(evaluators, newEvaluator(s, r.layouts[copied.described.layoutNumbers[i]], table))
 	}
-	text, err := json.Marshal(described)
-	r.run.States.Describe(rowsPrefix+r.source.Name, text)
-	return evaluators, err
+	if err := r.applyAll(ctx, evaluators); err != nil {
+		return err
+	}
+	return r.warnOfOverdue(ctx)
 }
 
 // applyAll applies the changes of each shape in turn, and then the truncates.

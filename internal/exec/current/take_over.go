@@ -189,10 +189,10 @@ func (r *sourceRun) takeOver(ctx context.Context, e *evaluator) error {
 	}
 	return r.inPass(ctx, e, func(p *pass) error {
 		var former entry
-		var formerRow, formerDisplaced row
+		var formerRow row
 		return eachEntry(ctx, t.States, rowsPrefix+r.source.Name, func(key, stored []byte) error {
 			former.row = &formerRow
-			if !former.decode(stored, r.layouts, &formerDisplaced) {
+			if !former.decode(stored, r.layouts) {
 				return damaged(r.source.Name)
 			}
 			if err := errors.Join(p.keepAlive(ctx), p.begin(key, nil)); err != nil {
@@ -216,14 +216,11 @@ func (p *pass) takeEntry(former *entry, millis int64) error {
 	e.isKnown = true
 	e.last = former.last
 	e.shift = former.shift
+	e.shards = former.shards
 	p.isChanged = true
 	p.waited = former.row.awaits != ""
-	if former.displaced != nil {
-		displaced, err := p.convert(former.displaced)
-		if err != nil {
-			return err
-		}
-		e.displaced = displaced
+	if err := p.convertSpares(); err != nil {
+		return err
 	}
 	if !former.row.isLive() {
 		return nil
@@ -233,6 +230,24 @@ func (p *pass) takeEntry(former *entry, millis int64) error {
 		return err
 	}
 	return p.become(next, cause{arrival: next.arrival, millis: millis, version: e.last.Version, layout: next.layout})
+}
+
+// convertSpares puts the current key's spare rows, which package sourcerow holds, into the layout of the pass.
+func (p *pass) convertSpares() (failure error) {
+	p.entry.shift.EditSpares(func(spare string) string {
+		var former row
+		if !p.decodeSpare(spare, &former) {
+			failure = damaged(p.source.Name)
+			return spare
+		}
+		converted, err := p.convert(&former)
+		if err != nil {
+			failure = err
+			return spare
+		}
+		return value.View(converted.appendTo(nil))
+	})
+	return failure
 }
 
 // convert returns a live row in the layout of the pass.

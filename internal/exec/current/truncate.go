@@ -19,7 +19,9 @@ import (
 // truncate is the newest truncate of one database table. It is stored as JSON, so the tags must not change.
 type truncate struct {
 	// Table is the name of the database table, or "" if the source reads only one.
-	Table   string        `json:"table,omitempty"`
+	Table string `json:"table,omitempty"`
+	// Shard identifies the database table also if Table is "". If it is 0, the truncate concerns all shards.
+	Shard   value.Shard   `json:"shard,omitempty"`
 	Version value.Version `json:"version"`
 	// The next three fields are those of the truncate's stamp.
 	Stream uint16 `json:"stream,omitempty"`
@@ -35,10 +37,11 @@ type truncate struct {
 func (t truncate) isNew() bool { return t.arrival.Generation != 0 }
 
 // concerns reports whether a change to a key of the copy is of the truncated table. If the source does not tell its
-// tables apart by name, each topic is taken to hold one table.
-func (t truncate) concerns(key []byte, change *stamp) bool {
+// tables apart by name, each topic is taken to hold one table in each schema.
+func (t truncate) concerns(key []byte, change *stamp, shard value.Shard) bool {
 	if t.Table == "" {
-		return t.Stream == 0 || t.Name == 0 || change.name == 0 || t.Name == change.name
+		isOfTopic := t.Stream == 0 || t.Name == 0 || change.name == 0 || t.Name == change.name
+		return isOfTopic && !t.Shard.Differs(shard)
 	}
 	return len(key) > tableHashBytes && binary.BigEndian.Uint32(key[len(key)-tableHashBytes:]) == hashName(t.Table)
 }
@@ -53,6 +56,7 @@ func (r *sourceRun) readTruncates(input *lsm.Buffer) error {
 		stamped := r.stampOf(event)
 		next := truncate{
 			Table:        event.Values[0].Clone().S,
+			Shard:        event.Lineage.Shard,
 			Version:      stamped.Version,
 			Stream:       stamped.Stream,
 			Name:         stamped.name,
@@ -62,7 +66,7 @@ func (r *sourceRun) readTruncates(input *lsm.Buffer) error {
 		}
 		known := r.description.Truncates
 		at := slices.IndexFunc(known, func(t truncate) bool {
-			return t.Table == next.Table && (t.Table != "" || t.concerns(nil, &stamped))
+			return t.Table == next.Table && (t.Table != "" || (t.Shard == next.Shard && t.concerns(nil, &stamped, 0)))
 		})
 		switch {
 		case at < 0:
@@ -74,14 +78,15 @@ func (r *sourceRun) readTruncates(input *lsm.Buffer) error {
 	return events.Err()
 }
 
-// truncateOf returns the truncate that concerns a change of the current key, or nil.
-func (p *pass) truncateOf(change *stamp) *truncate {
+// truncateOf returns the newest truncate that concerns a change of the current key from a shard, or nil.
+func (p *pass) truncateOf(change *stamp, shard value.Shard) (newest *truncate) {
 	for i := range p.description.Truncates {
-		if t := &p.description.Truncates[i]; t.concerns(p.key, change) {
-			return t
+		t := &p.description.Truncates[i]
+		if t.concerns(p.key, change, shard) && (newest == nil || !t.stamp().IsOlder(newest.stamp().Place)) {
+			newest = t
 		}
 	}
-	return nil
+	return newest
 }
 
 // follows reports whether the truncate is newer than a change. Replays says that the change may be a dead letter, which
@@ -100,8 +105,8 @@ func (t truncate) stamp() stamp {
 }
 
 // precedes reports whether a change of the current key is older than a truncate.
-func (p *pass) precedes(change *stamp, arrival value.Arrival) bool {
-	t := p.truncateOf(change)
+func (p *pass) precedes(change *stamp, shard value.Shard, arrival value.Arrival) bool {
+	t := p.truncateOf(change, shard)
 	return t != nil && t.follows(change, arrival, p.stage.Replays)
 }
 
@@ -124,32 +129,29 @@ func (p *pass) applyTruncates(ctx context.Context) error {
 // removeIfTruncated removes the current key's row if it is older than the newest truncate.
 func (p *pass) removeIfTruncated() error {
 	e := &p.entry
-	t := p.truncateOf(&e.last)
+	t := p.truncateOf(&e.last, e.shards.Last)
 	if t == nil || !e.row.isLive() {
 		return nil
 	}
-	if !p.precedes(&e.last, e.row.arrival) {
-		// The row is newer, but it may have displaced a row that the truncate has removed.
-		before := e.shift
-		action := e.shift.Truncate(t.stamp().Place)
-		p.isChanged = p.isChanged || e.shift != before
-		if !e.shift.HasDisplaced() {
-			e.displaced = nil
-		}
-		if action != sourcerow.Apply {
-			return nil
-		}
+	step := sourcerow.Step{Action: sourcerow.Remove}
+	if !p.precedes(&e.last, e.shards.Last, e.row.arrival) {
+		// The last change is newer, but it may have met a row that the truncate has removed.
+		step = e.shift.Truncate(t.stamp().Place)
+	}
+	if step.Action == sourcerow.Ignore {
+		return nil
+	}
+	if step.Action == sourcerow.Remove {
+		e.shift = sourcerow.Shift{}
 	}
 	// A row that is older than an earlier commit's truncate has just arrived, and is its own cause.
 	caused := cause{arrival: p.cause.arrival, millis: p.cause.millis}
 	if t.isNew() {
 		caused = cause{arrival: t.arrival, millis: t.recordMillis}
 	}
-	caused.forgets = true
-	e.displaced = nil
-	e.shift = sourcerow.Shift{}
+	caused.forgets = step.Action != sourcerow.Stay
 	p.isChanged = true
-	err := p.become(p.newRow(nil), caused)
+	err := p.act(step, nil, caused)
 	if bad, isBad := errors.AsType[badChange](err); isBad {
 		return &sink.EventError{Origin: caused.arrival.Origin, Err: bad.error}
 	}

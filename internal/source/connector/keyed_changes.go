@@ -28,9 +28,7 @@ type keyBuffers struct {
 
 // keyChange gives a change its database table and the values of its key, and emits it.
 func (r *Reader) keyChange(c *decode.Change) error {
-	if r.ReadsSeveralTables {
-		c.Table = r.tableName()
-	}
+	r.nameTable(c)
 	if r.UpsertKey != nil {
 		c.Key = r.DeclaredKey
 	}
@@ -66,6 +64,22 @@ func (r *Reader) reject(err error) error {
 	}
 	r.ignored(err)
 	return nil
+}
+
+// nameTable sets the Table and the Shard of the current change. Debezium's decoders have set a shard already, since one
+// of their topics may hold the tables of one name from several schemas.
+func (r *Reader) nameTable(c *decode.Change) {
+	switch {
+	case r.ReadsSeveralTables:
+		naming := value.ByTable
+		if r.topicNamesTable {
+			naming = value.ByTopicAndTable
+		}
+		c.Table = r.tableName()
+		c.Shard = value.NewShard(naming, c.Table)
+	case r.HasSeveralTopics && r.changeDecoder != nil && c.Shard == 0:
+		c.Shard = value.NewShard(value.PartOfOneTable, r.tableName())
+	}
 }
 
 // tableName returns Change.Table for the current change.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 
 	"merger/internal/decode"
 	"merger/internal/source"
@@ -127,6 +128,7 @@ func (r *TrackedReader) track(c *decode.Change) error {
 // place gives a change its log position. It returns the change's version by its own message alone: neither raised to a
 // snapshot's position, nor with the record's timestamp.
 func (r *TrackedReader) place(c *decode.Change) (value.Version, error) {
+	c.SnapshotMillis = r.snapshotMillis(c.Log)
 	position, exact, ok := r.current.log.Position(c.Log, r.record.Offset)
 	if !ok && r.positionColumns != nil {
 		return value.Version{}, errTooManyFailovers
@@ -147,6 +149,17 @@ func (r *TrackedReader) place(c *decode.Change) (value.Version, error) {
 		}
 	}
 	return value.Version{Position: exact, Step: c.Version.Step, Millis: c.Log.Millis}, nil
+}
+
+// snapshotMillis returns decode.Change.SnapshotMillis for the stream's next change.
+func (r *TrackedReader) snapshotMillis(entry *dblog.Entry) int64 {
+	switch {
+	case !entry.IsSnapshot:
+		return 0
+	case entry.IsIncremental, r.current.log.Memory().Furthest.Position != 0:
+		return math.MaxInt64
+	}
+	return entry.Millis
 }
 
 // checkFailedRecord returns an error if a column has vanished from a record that gave no change. That may be why it has

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"merger/internal/base/radix"
+	"merger/internal/value"
 )
 
 // A position index maps the sequence number of each row in a compacted data file to the row's position in that file.
@@ -33,27 +33,75 @@ func (s *State) indexKeys(file string) pebble.KeyRange {
 	return pebble.KeyRange{Start: slices.Clip(append(name, 0)), End: append(name, 1)}
 }
 
-// SetPositions stores the index of a file. Each pair has a row's sequence number as its Key, and the row's position as
-// its Ref. SetPositions sorts the pairs in place.
-func (s *State) SetPositions(file string, pairs []radix.Pair) error {
-	radix.Sort(pairs, make([]radix.Pair, len(pairs)))
-	prefix := s.indexKeys(file).Start
-	index := s.newUpdate()
+// PositionsBuilder builds the position indexes of files, one after another. A file may have any number of rows, so they
+// go through an external sort. It serves one goroutine, and must be released.
+type PositionsBuilder struct {
+	state  *State
+	sorter Sorter
+	writer *SorterWriter
+	// row stands for a row in the sorter. Its key is the sequence number, and its Origin.Offset the position.
+	row value.Event
+	key [8]byte
+}
+
+// NewPositionsBuilder returns a builder that takes about bytesMax of memory at most.
+func (s *State) NewPositionsBuilder(bytesMax int64) *PositionsBuilder {
+	b := &PositionsBuilder{state: s, sorter: Sorter{BytesMax: bytesMax, Folder: s.db.folder}}
+	b.writer = b.sorter.NewWriter()
+	return b
+}
+
+// Add adds a row of the current file.
+func (b *PositionsBuilder) Add(sequence int64, position uint32) error {
+	binary.BigEndian.PutUint64(b.key[:], uint64(sequence))
+	b.row.Origin.Offset = int64(position)
+	return b.writer.Add(value.BucketID{}, b.key[:], &b.row)
+}
+
+// Store stores the rows that have been added as the index of a file, and starts on the next file.
+func (b *PositionsBuilder) Store(file string) error {
+	defer b.Release()
+	if err := b.writer.Flush(); err != nil {
+		return err
+	}
+	prefix := b.state.indexKeys(file).Start
+	index := b.state.newUpdate()
 	defer index.discard()
-	var data []byte
-	for block := range slices.Chunk(pairs, indexBlockEntries) {
-		data = data[:0]
-		for _, pair := range block {
-			data = binary.LittleEndian.AppendUint64(data, pair.Key)
-			data = binary.LittleEndian.AppendUint32(data, uint32(pair.Ref))
+	rows := b.sorter.Sorted(value.BucketID{}, 0)
+	var block []byte
+	for {
+		block = appendIndexBlock(block[:0], rows)
+		if len(block) == 0 {
+			break
 		}
-		key := binary.BigEndian.AppendUint64(prefix, block[len(block)-1].Key)
-		if err := index.put(key, data); err != nil {
-			return s.db.wrap(err)
+		highest, _ := decodeIndexEntry(block[len(block)-indexEntryBytes:])
+		if err := index.put(binary.BigEndian.AppendUint64(prefix, uint64(highest)), block); err != nil {
+			return b.state.db.wrap(err)
 		}
 	}
-	return s.db.wrap(index.apply())
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	return b.state.db.wrap(index.apply())
 }
+
+// appendIndexBlock appends the entries of the next rows to an empty block, until the block is full.
+func appendIndexBlock(block []byte, rows *Events) []byte {
+	for len(block) < indexBlockEntries*indexEntryBytes {
+		key := rows.NextKey()
+		if key == nil {
+			break
+		}
+		for row := rows.Next(); row != nil; row = rows.Next() {
+			block = binary.LittleEndian.AppendUint64(block, binary.BigEndian.Uint64(key))
+			block = binary.LittleEndian.AppendUint32(block, uint32(row.Origin.Offset))
+		}
+	}
+	return block
+}
+
+// Release frees the memory and the temporary files.
+func (b *PositionsBuilder) Release() { b.sorter.Release() }
 
 // DropPositions deletes the index of a file.
 func (s *State) DropPositions(file string) error { return s.db.wrap(s.db.deleteNow(s.indexKeys(file))) }

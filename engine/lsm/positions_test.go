@@ -6,19 +6,26 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"merger/internal/base/radix"
 )
+
+// setPositions stores the index of a file, given its rows' sequence numbers. All but the shortest files are spilled.
+func setPositions(state *State, file string, sequences ...int64) (err error) {
+	builder := state.NewPositionsBuilder(max(64<<10, int64(len(sequences))*10))
+	for position, sequence := range sequences {
+		err = errors.Join(err, builder.Add(sequence, uint32(position)))
+	}
+	return errors.Join(err, builder.Store(file))
+}
 
 func TestPositionsFindsTheWantedRowsOfAFile(t *testing.T) {
 	state := newMachine(t).open("table")
 	// The file has the even sequence numbers below 6000, in descending order. They fill three blocks.
-	var pairs []radix.Pair
-	for position := range uint64(3000) {
-		pairs = append(pairs, radix.Pair{Key: 5998 - 2*position, Ref: position})
+	var sequences []int64
+	for position := range int64(3000) {
+		sequences = append(sequences, 5998-2*position)
 	}
-	must(t, state.SetPositions("file", pairs))
-	must(t, state.SetPositions("file-2", []radix.Pair{{Key: 1, Ref: 0}}))
+	must(t, setPositions(state, "file", sequences...))
+	must(t, setPositions(state, "file-2", 1))
 
 	got := map[int64]uint32{}
 	record := func(sequence int64, position uint32) { got[sequence] = position }
@@ -39,11 +46,11 @@ func TestPositionsFindsTheWantedRowsOfAFile(t *testing.T) {
 func TestADroppedPositionIndexFreesItsSpace(t *testing.T) {
 	m := newMachine(t)
 	state := m.open("table")
-	pairs := make([]radix.Pair, 200_000)
-	for i := range pairs {
-		pairs[i].Key = uint64(i)
+	sequences := make([]int64, 200_000)
+	for i := range sequences {
+		sequences[i] = int64(i)
 	}
-	must(t, state.SetPositions("file", pairs))
+	must(t, setPositions(state, "file", sequences...))
 	must(t, state.DropPositions("file"))
 	deadline := time.Now().Add(time.Minute)
 	for m.db.pebble.Metrics().Total().TablesSize > 1<<20 {

@@ -10,14 +10,15 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"merger/internal/base/radix"
 	"merger/internal/value"
 )
 
 // fill gives a state one of everything, with contents that depend on a number.
 func (m *machine) fill(state *State, number int64) {
 	m.commit(state, number, map[string]string{"key": fmt.Sprint(longText, number)})
-	must(m, state.SetPositions("file", []radix.Pair{{Key: 7, Ref: uint64(number)}}))
+	positions := state.NewPositionsBuilder(1 << 20)
+	must(m, positions.Add(7, uint32(number)))
+	must(m, positions.Store("file"))
 	must(m, state.SetRowIDs(number, func(set SetRowID) error { return set(value.BucketID{}, []byte("key"), number) }))
 }
 

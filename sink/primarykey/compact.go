@@ -81,7 +81,8 @@ func (w *Writer) merge(ctx context.Context, c *compaction, horizonMillis int64) 
 	oldestInput := c.inputs[len(c.inputs)-1]
 	run := w.newRun(c.base.ID, paimon.ForCompaction, oldestInput[0].Level)
 	defer run.Abort(ctx)
-	index := indexBuilder{local: w.local}
+	index := w.newIndexBuilder()
+	defer index.Release()
 	rules := w.table.Rules.NewRowMerger()
 	giveWay := w.resources.Scheduler.NewPacer()
 	rows := 0

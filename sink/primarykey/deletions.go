@@ -133,21 +133,29 @@ func (w *Writer) buildIndex(ctx context.Context, id paimon.BucketID, file *paimo
 		return err
 	}
 	defer reader.Close()
-	pairs := make([]radix.Pair, 0, file.Rows)
+	index := w.newIndexBuilder()
+	defer index.Release()
 	for reader.Next() {
-		pairs = append(pairs, radix.Pair{Key: uint64(reader.Row().Sequence), Ref: uint64(reader.Position())})
+		if err := index.add(file.Name, reader.Row().Sequence, reader.Position()); err != nil {
+			return err
+		}
 	}
 	if err := reader.Err(); err != nil {
 		return err
 	}
-	return w.local.SetPositions(file.Name, pairs)
+	return index.flush()
 }
 
-// indexBuilder builds the position index of each file that a compaction writes, one file after another.
+// indexBuilder builds the position index of each file that it is given, one file after another. It must be released.
 type indexBuilder struct {
-	local *lsm.State
-	file  string
-	pairs []radix.Pair
+	*lsm.PositionsBuilder
+	// file is the current file, or empty before the first.
+	file string
+}
+
+func (w *Writer) newIndexBuilder() *indexBuilder {
+	const sorterDivisor = 4
+	return &indexBuilder{PositionsBuilder: w.local.NewPositionsBuilder(w.resources.SorterBytes / sorterDivisor)}
 }
 
 func (b *indexBuilder) add(file string, sequence int64, position uint32) error {
@@ -157,18 +165,15 @@ func (b *indexBuilder) add(file string, sequence int64, position uint32) error {
 		}
 		b.file = file
 	}
-	b.pairs = append(b.pairs, radix.Pair{Key: uint64(sequence), Ref: uint64(position)})
-	return nil
+	return b.Add(sequence, position)
 }
 
 // flush stores the index of the current file.
 func (b *indexBuilder) flush() error {
-	pairs := b.pairs
-	b.pairs = b.pairs[:0]
-	if len(pairs) == 0 {
+	if b.file == "" {
 		return nil
 	}
-	return b.local.SetPositions(b.file, pairs)
+	return b.Store(b.file)
 }
 
 // dropIndexes removes the position indexes of some files.

@@ -145,11 +145,20 @@ func (l *leaf) buildPage(e *pageEncoder, header format.PageHeader) (page []byte,
 	return slices.Concat(head, e.compressed), err
 }
 
-// pageIndex is Parquet's page index of one column chunk, which lets a reader skip pages.
+// pageIndex is Parquet's page index of one column chunk, which lets a reader skip pages. It waits for the end of the
+// file encoded in Thrift, which takes a fraction of the memory.
 type pageIndex struct {
-	offsets format.OffsetIndex
+	offsets []byte
 	// bounds is nil if the bounds of some page are unknown or too long.
-	bounds *format.ColumnIndex
+	bounds []byte
+}
+
+func encodePageIndex(offsets *format.OffsetIndex, bounds *format.ColumnIndex) (index pageIndex, err error) {
+	index.offsets, err = marshal(offsets)
+	if err == nil && bounds != nil {
+		index.bounds, err = marshal(bounds)
+	}
+	return index, err
 }
 
 // endChunk writes the chunk's dictionary and pages to the file, and starts an empty chunk.
@@ -173,10 +182,10 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 		out.write(page)
 	}
 	meta.DataPageOffset = out.written
-	index := pageIndex{bounds: l.columnIndex()}
+	var offsets format.OffsetIndex
 	var chunkBounds Bounds
 	for i, page := range l.pages {
-		index.offsets.PageLocations = append(index.offsets.PageLocations, format.PageLocation{
+		offsets.PageLocations = append(offsets.PageLocations, format.PageLocation{
 			Offset: out.written, CompressedPageSize: int32(len(page)), FirstRowIndex: l.firstRows[i],
 		})
 		out.write(page)
@@ -190,8 +199,9 @@ func (l *leaf) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaD
 		meta.Statistics.MinValue = l.encodeBound(chunkBounds.Min)
 		meta.Statistics.MaxValue = l.encodeBound(chunkBounds.Max)
 	}
+	index, err := encodePageIndex(&offsets, l.columnIndex())
 	l.chunk = chunk{dictionary: dictionary{givenUp: l.dictionary.givenUp}}
-	return meta, index, nil
+	return meta, index, err
 }
 
 func (l *leaf) canWriteBounds(b Bounds) bool {

@@ -13,17 +13,16 @@ const magic = "PAR1"
 
 func marshal(v any) ([]byte, error) { return thrift.Marshal(&thrift.CompactProtocol{}, v) }
 
-// writeThrift writes a Thrift structure, and returns where it is in the file.
-func (w *Writer) writeThrift(v any) (offset int64, length int32, err error) {
-	data, err := marshal(v)
+// writeIndex writes one half of a page index, and returns where it is in the file.
+func (w *Writer) writeIndex(data []byte) (offset int64, length int32) {
 	offset = w.out.written
 	w.out.write(data)
-	return offset, int32(len(data)), err
+	return offset, int32(len(data))
 }
 
 // writeFooter writes everything that follows the last row group of a Parquet file: the page indexes, which give each
 // page's location, minimum and maximum, and then the file's metadata.
-func (w *Writer) writeFooter() (err error) {
+func (w *Writer) writeFooter() error {
 	// parquet-go does not export its conversion of a schema to Thrift, so the schema is taken from an empty file's
 	// footer.
 	layout := fileSchema(w.fields)
@@ -47,21 +46,15 @@ func (w *Writer) writeFooter() (err error) {
 		}
 	}
 	for i, chunk := range chunks {
-		if w.indexes[i].bounds == nil {
-			continue
-		}
-		chunk.ColumnIndexOffset, chunk.ColumnIndexLength, err = w.writeThrift(w.indexes[i].bounds)
-		if err != nil {
-			return err
+		if w.indexes[i].bounds != nil {
+			chunk.ColumnIndexOffset, chunk.ColumnIndexLength = w.writeIndex(w.indexes[i].bounds)
 		}
 	}
 	for i, chunk := range chunks {
-		chunk.OffsetIndexOffset, chunk.OffsetIndexLength, err = w.writeThrift(&w.indexes[i].offsets)
-		if err != nil {
-			return err
-		}
+		chunk.OffsetIndexOffset, chunk.OffsetIndexLength = w.writeIndex(w.indexes[i].offsets)
 	}
-	_, length, err := w.writeThrift(&footer)
-	w.out.write(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), magic...))
+	data, err := marshal(&footer)
+	w.out.write(data)
+	w.out.write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(data))), magic...))
 	return err
 }

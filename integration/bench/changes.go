@@ -53,12 +53,18 @@ func (b *bench) copy() error {
 
 // copyScale compares a job whose copies are about as large as its memory with one whose copies are ten times as large.
 // Each row has few changes, so that most changes must find their row in the stored copy.
+//
+// The small job usually takes one commit, and so writes each row once and retracts nothing. The large job takes
+// several. That is part of what a large state costs, and is counted.
 func (b *bench) copyScale() error {
 	const factor, memoryBytes = 10, 128 << 20
 	shape := wide4.Shape{Debezium: true, Keyed: true, ChangesPerRow: 2}
 	small := setup{name: "merger in 128 MiB", args: []string{"--memory", "128MiB"}}
-	base, err := b.work(small, backlog{"rows", shape, *events * 3 / 8})
+	base, err := b.work(small, backlog{"rows", shape, *events * 5 / 16})
 	if err != nil {
+		return err
+	}
+	if err := os.RemoveAll(base.folder); err != nil {
 		return err
 	}
 	large, err := b.work(small, backlog{"rows", shape, factor * base.events})

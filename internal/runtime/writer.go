@@ -201,7 +201,7 @@ func (w *writer) shouldReadOn() bool {
 	if !time.Now().Before(w.readsOnUntil) {
 		return false
 	}
-	const unreadDivisor = 4
+	const unreadDivisor = 16
 	var unread int64
 	for _, in := range w.inputs {
 		unread += in.Lag()

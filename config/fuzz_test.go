@@ -33,28 +33,54 @@ func FuzzExpressions(f *testing.F) {
 		expression, _, _ := strings.Cut(line, "\t")
 		f.Add(expression)
 	}
+	f.Fuzz(func(t *testing.T, expression string) { planAndRun(t, "SELECT "+expression+extremeRow) })
+}
+
+// smallTables is a WITH clause for the tables that the queries of integration/testdata/queries read.
+const smallTables = `WITH
+	a (id, k, v, s) AS (VALUES (1, 1, 10, '1'), (2, NULL, NULL, 'x')),
+	b AS (SELECT id, CAST(k AS BIGINT) AS k, v, s FROM a UNION ALL VALUES (3, 1, 0, NULL)),
+	c (k, name, price, ratio) AS (VALUES (1, 'one', 1.00, 1E0)),
+	nothing AS (SELECT k, v FROM a WHERE FALSE),
+	posts (id, tags) AS (VALUES (1, ARRAY['p', NULL]), (2, NULL))
+`
+
+// FuzzQueries is like FuzzExpressions, for whole queries.
+func FuzzQueries(f *testing.F) {
+	for _, name := range []string{"joins.txt", "subqueries.txt", "ranks.txt"} {
+		cases, err := os.ReadFile("../integration/testdata/queries/" + name)
+		if err != nil {
+			f.Fatal(err)
+		}
+		for line := range strings.Lines(string(cases)) {
+			query, _, _ := strings.Cut(line, "\t")
+			f.Add(query)
+		}
+	}
+	f.Fuzz(func(t *testing.T, query string) { planAndRun(t, smallTables+"("+query+")") })
+}
+
+func planAndRun(t *testing.T, query string) {
 	noVariables := func(string) (string, bool) { return "", false }
+	statements, err := sql.Parse("", query, noVariables)
+	// A second statement is not planned, since it could name any path of this machine.
+	if err != nil || len(statements) != 1 {
+		return
+	}
+	planned, err := newSessionInMemory().Plan(t.Context(), statements)
+	if err != nil {
+		if sqlErr, hasPlace := errors.AsType[*sql.Error](err); !hasPlace || sqlErr.Line < 1 {
+			t.Errorf("the error has no place: %v", err)
+		}
+		return
+	}
+	root := planned.Before[0].(*Query).Root
+	plan.Explain(root)
 	noScans := func(context.Context, *plan.Scan, *expr.Expr, exec.Visitor) error { return nil }
 	executor := &batch.Executor{Read: noScans, SorterBytes: 1 << 20}
-	f.Fuzz(func(t *testing.T, expression string) {
-		statements, err := sql.Parse("", "SELECT "+expression+extremeRow, noVariables)
-		// A second statement is not planned, since it could name any path of this machine.
-		if err != nil || len(statements) != 1 {
-			return
-		}
-		planned, err := newSessionInMemory().Plan(t.Context(), statements)
-		if err != nil {
-			if sqlErr, hasPlace := errors.AsType[*sql.Error](err); !hasPlace || sqlErr.Line < 1 {
-				t.Errorf("the error has no place: %v", err)
-			}
-			return
-		}
-		root := planned.Before[0].(*Query).Root
-		plan.Explain(root)
-		// An expression may well fail for these values.
-		_ = executor.Run(t.Context(), root, func(row []value.Value) error {
-			value.AppendObject(nil, root.Fields(), row)
-			return nil
-		})
+	// An expression may well fail for these values.
+	_ = executor.Run(t.Context(), root, func(row []value.Value) error {
+		value.AppendObject(nil, root.Fields(), row)
+		return nil
 	})
 }

@@ -22,10 +22,7 @@ func (p *planner) project(s *sql.Select, input relation, items []sql.Item) relat
 	var fields schema.Fields
 	var parts []plan.Node
 	for i, branch := range plan.Branches(input.node) {
-		p.relations++
-		if p.relations > relationsMax {
-			s.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)
-		}
+		p.countSelect(s.Pos)
 		scope := p.scope(input, referencesTo(branch))
 		node := branch.Tree(input.fields)
 		if s.Where != nil {
@@ -41,6 +38,13 @@ func (p *planner) project(s *sql.Select, input relation, items []sql.Item) relat
 		}
 	}
 	return p.union(s.Pos, fields, parts)
+}
+
+func (p *planner) countSelect(at sql.Pos) {
+	p.relations++
+	if p.relations > relationsMax {
+		at.Fail("simplify its views", "the statement expands to more than %d SELECTs", relationsMax)
+	}
 }
 
 // bindItems binds a select list over an input, whose columns the scope names.
@@ -59,21 +63,40 @@ func bindItems(scope *expr.Scope, input plan.Node, items []sql.Item) *plan.Proje
 	return project
 }
 
-// starColumns returns the columns that * or table.* stands for.
+// starColumns returns the columns that * or table.* stands for. As in Flink, a column that has the name of an earlier
+// table's column gets a number, as in id0.
 func starColumns(scope *expr.Scope, star *sql.Star) (columns []expr.Named) {
+	// tableOf has the table of the first column with each name.
+	tableOf := map[string]string{}
 	for _, column := range scope.Columns {
 		isMeant := column.Table == star.Table
 		if star.Table == "" {
 			isMeant = !column.NeedsTable
 		}
-		if isMeant && !column.Hidden {
-			columns = append(columns, column)
+		if !isMeant || column.Hidden {
+			continue
 		}
+		if table, isTaken := tableOf[column.Name]; isTaken && table != column.Table {
+			column.Name = freeName(column.Name, tableOf)
+		}
+		tableOf[column.Name] = column.Table
+		columns = append(columns, column)
 	}
 	if columns == nil {
 		star.Fail("name the table in FROM", "there is no table for this *")
 	}
 	return columns
+}
+
+// freeName returns a name that is no key of a map: the given name, or else that name with the first number that helps.
+func freeName[V any](name string, taken map[string]V) string {
+	candidate := name
+	for number := 0; ; number++ {
+		if _, isTaken := taken[candidate]; !isTaken {
+			return candidate
+		}
+		candidate = name + strconv.Itoa(number)
+	}
 }
 
 func expressionsOf(items []sql.Item) (expressions []sql.Expr) {
@@ -135,4 +158,13 @@ func sortKeys(orderings []sql.Ordering, selected []string) (keys []plan.SortKey,
 		keys = append(keys, key)
 	}
 	return keys, extraItems
+}
+
+// columnFor returns the column of a projection that computes an expression. It adds one if there is none.
+func columnFor(project *plan.Project, e *expr.Expr) int {
+	column := slices.IndexFunc(project.Expressions, func(other *expr.Expr) bool { return other.Hash() == e.Hash() })
+	if column >= 0 {
+		return column
+	}
+	return project.Add(e.SQL(project.Input.Fields().Names()), e)
 }

@@ -1,14 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"merger/internal/expr"
 	"merger/internal/plan"
 	"merger/internal/sql"
-	"merger/schema"
 )
 
 // This file binds joins. A pair is a row of the left side followed by a row of the right side. The keys of a join are
@@ -28,7 +26,7 @@ func (p *planner) join(tables tableScope, j *sql.Join, where sql.Expr) relation 
 	if !isLookup {
 		return p.joinOn(tables, j, left, p.from(tables, j.Right))
 	}
-	if sql.Find[*sql.Subquery](nil, j.On) != nil {
+	if hasSubquery(j.On) {
 		j.Fail("move the subquery to WHERE", "the ON of a lookup join cannot have a subquery")
 	}
 	joined := p.joinOn(tables, j, left, right)
@@ -39,6 +37,11 @@ func (p *planner) join(tables tableScope, j *sql.Join, where sql.Expr) relation 
 }
 
 func kindOf(j *sql.Join) plan.JoinKind { return plan.JoinKind(strings.ToLower(j.Kind)) }
+
+// newJoin is plan.NewJoin for a join of the script.
+func (s tableScope) newJoin(j *sql.Join, left, right plan.Node, on *expr.Expr, keys []expr.JoinKey) plan.Node {
+	return s.ttls.applyToJoin(plan.NewJoin(j.Pos, kindOf(j), left, right, on, keys...), j.Left, j.Right)
+}
 
 // qualified returns a relation's node with the table in the name of each column, as EXPLAIN shows them in a join.
 func (r relation) qualified() plan.Node {
@@ -80,14 +83,14 @@ func (r relation) over(node plan.Node) relation {
 // joinOn joins two relations by the ON, USING or NATURAL of a join. Two rows match only if they also agree in some keys.
 func (p *planner) joinOn(tables tableScope, j *sql.Join, left, right relation, keys ...expr.JoinKey) relation {
 	if j.Natural || j.Using != nil {
-		return p.joinUsing(j, left, right, keys)
+		return p.joinUsing(tables, j, left, right, keys)
 	}
 	pair := pairOf(j.Right.Pos, left, right)
-	if sql.Find[*sql.Subquery](nil, j.On) != nil {
+	if hasSubquery(j.On) {
 		return p.joinOnSubquery(tables, j, left, right, keys)
 	}
 	on := bindJoinCondition(j, p.scope(pair, plan.ColumnsOf(pair.fields)))
-	return pair.over(plan.NewJoin(j.Pos, kindOf(j), left.qualified(), right.qualified(), on, keys...))
+	return pair.over(tables.newJoin(j, left.qualified(), right.qualified(), on, keys))
 }
 
 // bindJoinCondition binds the ON of a join, and returns nil if there is none.
@@ -102,11 +105,12 @@ func bindJoinCondition(j *sql.Join, scope *expr.Scope) *expr.Expr {
 	return on
 }
 
-// requireSteady fails if a join's condition can give another answer when it is evaluated again. It may be nil.
-func requireSteady(at sql.Pos, condition *expr.Expr) {
-	if condition != nil && condition.Volatile {
-		at.Fail("compute the value in a subquery on one side, or move the condition to the outer WHERE",
-			"this condition of a join cannot depend on the clock or on chance")
+// requireSteady fails if an expression that a join evaluates can give another answer when it is evaluated again. An
+// expression may be nil.
+func requireSteady(at sql.Pos, expressions ...*expr.Expr) {
+	if slices.ContainsFunc(expressions, func(e *expr.Expr) bool { return e != nil && e.Volatile }) {
+		at.Fail("move that condition to the WHERE of the outer query",
+			"which rows match cannot depend on the clock or on chance here")
 	}
 }
 
@@ -114,7 +118,7 @@ func requireSteady(at sql.Pos, condition *expr.Expr) {
 func (p *planner) joinOnSubquery(tables tableScope, j *sql.Join, left, right relation, keys []expr.JoinKey) relation {
 	pair := pairOf(j.Right.Pos, left, right)
 	if kindOf(j) == plan.InnerJoin {
-		product := plan.NewJoin(j.Pos, plan.InnerJoin, left.qualified(), right.qualified(), nil, keys...)
+		product := tables.newJoin(j, left.qualified(), right.qualified(), nil, keys)
 		pairs := p.newBlock(tables, pair.over(product))
 		pairs.where(j.On)
 		return pair.over(pairs.node)
@@ -127,7 +131,8 @@ func (p *planner) joinOnSubquery(tables tableScope, j *sql.Join, left, right rel
 	rightRows := p.newBlock(tables, right)
 	for _, subquery := range sql.Find[*sql.Subquery](nil, j.On) {
 		if !rightRows.tryToCompute(subquery) && !leftRows.tryToCompute(subquery) {
-			p.newBlock(tables, pair.over(plan.NewJoin(j.Pos, plan.InnerJoin, left.node, right.node, nil))).compute(subquery)
+			// This reports any mistake of the subquery's own.
+			p.newBlock(tables, pair.over(tables.newJoin(j, left.node, right.node, nil, nil))).compute(subquery)
 			subquery.Fail("move it to WHERE, or into a subquery in FROM",
 				"a subquery in the ON of an outer join can refer to only one of the sides")
 		}
@@ -143,7 +148,7 @@ func (p *planner) joinOnSubquery(tables tableScope, j *sql.Join, left, right rel
 		}
 		return leftRows.computed[e]
 	}
-	join := plan.NewJoin(j.Pos, kindOf(j), leftRows.node, rightRows.node, bindJoinCondition(j, scope), keys...)
+	join := tables.newJoin(j, leftRows.node, rightRows.node, bindJoinCondition(j, scope), keys)
 	columns := plan.Indexes(leftWidth + len(right.fields))
 	return pair.over(picking(join, slices.Delete(columns, len(left.fields), leftWidth)))
 }
@@ -160,7 +165,7 @@ func picking(node plan.Node, columns []int) *plan.Project {
 
 // joinUsing binds JOIN … USING and NATURAL JOIN. Each two columns that it compares are merged into one, which comes
 // first.
-func (p *planner) joinUsing(j *sql.Join, left, right relation, keys []expr.JoinKey) relation {
+func (p *planner) joinUsing(tables tableScope, j *sql.Join, left, right relation, keys []expr.JoinKey) relation {
 	names := j.Using
 	if j.Natural {
 		for _, field := range left.shown() {
@@ -183,7 +188,7 @@ func (p *planner) joinUsing(j *sql.Join, left, right relation, keys []expr.JoinK
 		columns := plan.ColumnsOf(pair.fields)
 		on = expr.And(on, session.Call(name.Pos, "=", columns[both[0]], columns[both[1]]))
 	}
-	pair = pair.over(plan.NewJoin(j.Pos, kindOf(j), left.qualified(), right.qualified(), on, keys...))
+	pair = pair.over(tables.newJoin(j, left.qualified(), right.qualified(), on, keys))
 
 	project := &plan.Project{Input: pair.node}
 	columns := plan.ColumnsOf(pair.fields)
@@ -211,80 +216,4 @@ func (p *planner) joinUsing(j *sql.Join, left, right relation, keys []expr.JoinK
 func (p *planner) columnNamed(r relation, name sql.Ident) int {
 	scope := p.scope(r, plan.ColumnsOf(r.fields))
 	return scope.Bind(&sql.Name{Pos: name.Pos, Parts: []string{name.Name}}).Reads[0]
-}
-
-// lateralJoin binds a join whose right side is UNNEST or a LATERAL subquery. Both may refer to the left side.
-func (p *planner) lateralJoin(tables tableScope, j *sql.Join, left relation) relation {
-	from := j.Right
-	if kindOf(j).PadsLeft() {
-		j.Fail("write CROSS JOIN or LEFT JOIN", "a %s JOIN cannot have UNNEST or LATERAL on its right", j.Kind)
-	}
-	left.node = left.qualified()
-	rows := p.newBlock(tables, left)
-	query := from.Query
-	switch {
-	case from.Unnest != nil && !j.Natural && j.Using == nil && (kindOf(j) == plan.InnerJoin || isAlwaysTrue(j.On)):
-		rows.compute(from.Unnest.Collection)
-		collection := rows.scope.Bind(from.Unnest.Collection)
-		node, members := unnest(from, rows.node, collection, kindOf(j) == plan.LeftJoin)
-		width := len(node.Fields())
-		columns := slices.Delete(plan.Indexes(width), len(left.fields), width-len(members.fields))
-		pair := pairOf(from.Pos, left, members)
-		pairs := p.newBlock(tables, pair.over(picking(node, columns)))
-		pairs.where(j.On)
-		return pair.over(pairs.node)
-	case from.Unnest != nil:
-		query = &sql.Query{Pos: from.Pos, Selects: []*sql.Select{sql.SelectAll(from)}, Limit: -1}
-	case query == nil:
-		return p.joinOn(tables, j, left, p.from(tables, from))
-	}
-	result := rows.openSubquery(j.Pos, query).rows()
-	right := relation{node: result.node, fields: result.node.Fields(), visibility: make([]visibility, result.width)}
-	for range result.keys {
-		right.visibility = append(right.visibility, visibility{hidden: true, needsTable: true})
-	}
-	return p.joinOn(tables, j, left, right.named(from), result.keys...)
-}
-
-func isAlwaysTrue(on sql.Expr) bool {
-	literal, isLiteral := on.(*sql.Literal)
-	return isLiteral && literal.Kind == sql.BooleanLiteral && literal.Text == "TRUE"
-}
-
-// unnest binds a FROM that is UNNEST, given its argument over an input's row. It returns each input row once for each
-// member, with the members' columns last, and the names of those columns.
-func unnest(from *sql.From, input plan.Node, collection *expr.Expr, isOuter bool) (plan.Node, relation) {
-	node := &plan.Unnest{GivesOrdinal: from.Unnest.WithOrdinality, IsOuter: isOuter}
-	t := collection.Type
-	switch {
-	case t.Kind == schema.Map:
-		node.Members = schema.Fields{{Name: "KEY", Type: *t.Member(0)}, {Name: "VALUE", Type: *t.Member(1)}}
-	case t.Kind != schema.Array:
-		from.Unnest.Collection.Position().Fail("SPLIT makes an array of a text",
-			"UNNEST takes an ARRAY or a MAP, and this is %s", t.Nullable())
-	case t.Member(0).Kind == schema.Row:
-		node.Members = slices.Clone(t.Member(0).Fields)
-	default:
-		node.Members = schema.Fields{{Name: cmp.Or(from.Alias, "EXPR$0"), Type: *t.Member(0)}}
-	}
-	for i := range node.Members {
-		node.Members[i].Type = node.Members[i].Type.Nullable()
-	}
-	project := plan.Copying(input)
-	node.Column = columnFor(project, collection)
-	node.Input = project
-	members := relation{fields: node.Fields()[len(project.Columns):]}.named(from)
-	for i := range node.Members {
-		node.Members[i].Name = strings.TrimPrefix(from.Alias+"."+members.fields[i].Name, ".")
-	}
-	return plan.Simplify(node), members
-}
-
-// columnFor returns the column of a projection that computes an expression. It adds one if there is none.
-func columnFor(project *plan.Project, e *expr.Expr) int {
-	column := slices.IndexFunc(project.Expressions, func(other *expr.Expr) bool { return other.Hash() == e.Hash() })
-	if column >= 0 {
-		return column
-	}
-	return project.Add(e.SQL(project.Input.Fields().Names()), e)
 }

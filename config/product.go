@@ -19,7 +19,8 @@ func isProduct(j *sql.Join) bool {
 type factor struct {
 	relation
 	// at is the position of the comma or the JOIN before the factor.
-	at sql.Pos
+	at   sql.Pos
+	from *sql.From
 	// start is the index of the factor's first column in the product's row.
 	start int
 }
@@ -37,7 +38,7 @@ func (p *planner) product(tables tableScope, j *sql.Join, where sql.Expr) relati
 			return
 		}
 		r := p.fromWhere(tables, from, where)
-		pending = append(pending, factor{r, at, len(all.fields)})
+		pending = append(pending, factor{r, at, from, len(all.fields)})
 		all = pairOf(from.Pos, all, r)
 	}
 	add(j.Pos, &sql.From{Join: j})
@@ -46,14 +47,19 @@ func (p *planner) product(tables tableScope, j *sql.Join, where sql.Expr) relati
 	var node plan.Node
 	// joined lists the columns of the product's row in the order in which node has them.
 	var joined []int
+	// left is the only factor of node, or nil once it has several.
+	var left *sql.From
 	for len(pending) > 0 {
 		next := max(0, slices.IndexFunc(pending, func(f factor) bool { return f.isLinked(joined, equalities) }))
 		f := pending[next]
 		pending = slices.Delete(pending, next, next+1)
 		if node == nil {
 			node = f.qualified()
+			left = f.from
 		} else {
 			node = plan.NewJoin(f.at, plan.InnerJoin, plan.Simplify(plan.Copying(node)), f.qualified(), nil)
+			node = tables.ttls.applyToJoin(node, left, f.from)
+			left = nil
 		}
 		for i := range f.fields {
 			joined = append(joined, f.start+i)

@@ -10,7 +10,14 @@ import (
 // query binds a SELECT whose rows are printed.
 func (p *planner) query(q *sql.Query) *Query {
 	tables := tableScope{home: p.current}.with(q)
-	rows := p.selectRows(tables, onlySelect(q), q.OrderBy)
+	s := onlySelect(q)
+	// The ORDER BY of a query in parentheses orders the printed rows.
+	for len(q.Selects) == 1 && isInParentheses(s) && q.OrderBy == nil && !isLimited(q) {
+		q = s.From.Query
+		s = onlySelect(q)
+		tables = tables.with(q)
+	}
+	rows := p.selectRows(tables, s, q.OrderBy)
 	root := rows.node
 	if rows.order != nil {
 		root = &plan.Sort{Input: root, Keys: rows.order}
@@ -18,11 +25,25 @@ func (p *planner) query(q *sql.Query) *Query {
 	if isLimited(q) {
 		root = &plan.Limit{Input: root, Offset: q.Offset, Count: q.Limit}
 	}
-	if selected := rows.fields[:rows.width]; len(selected) < len(rows.fields) {
-		root = &plan.Project{Input: root, Columns: selected, Expressions: plan.ColumnsOf(selected)}
+	selected := slices.Clone(rows.fields[:rows.width])
+	if plan.NodesOf[*plan.Join](root) != nil {
+		// Two tables often have a column of one name, and a JSON object can hold only one of them.
+		taken := map[string]bool{}
+		for i := range selected {
+			selected[i].Name = freeName(selected[i].Name, taken)
+			taken[selected[i].Name] = true
+		}
+	}
+	if !slices.Equal(selected.Names(), rows.fields.Names()) {
+		root = plan.Simplify(&plan.Project{Input: root, Columns: selected, Expressions: plan.ColumnsOf(selected)})
 	}
 	checkOperators(root)
 	return &Query{Pos: q.Pos, Root: plan.PruneColumns(root)}
+}
+
+// isInParentheses reports whether the parser has made a SELECT of a query in parentheses.
+func isInParentheses(s *sql.Select) bool {
+	return s.From != nil && s.From.Query != nil && s.From.Pos == s.Pos
 }
 
 // refuseSources fails if a query reads a source (Kafka topics or files) and not only stored tables. Only EXPLAIN
@@ -84,7 +105,7 @@ func isLimited(q *sql.Query) bool { return q.Limit >= 0 || q.Offset > 0 }
 func (p *planner) unionParts(tables tableScope, q *sql.Query) []relation {
 	tables = tables.with(q)
 	if isLimited(q) {
-		return []relation{p.selectRows(tables, onlySelect(q), q.OrderBy).firstRows(q, 0)}
+		return []relation{p.firstRows(q, p.selectRows(tables, onlySelect(q), q.OrderBy), 0)}
 	}
 	relations := make([]relation, len(q.Selects))
 	for i, s := range q.Selects {

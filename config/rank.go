@@ -35,7 +35,7 @@ func (b *block) computeWindows(expressions ...sql.Expr) {
 			window += fmt.Sprint(e.Hash(), key.Descending, key.NullsFirst)
 		}
 		if b.windows[window] == nil {
-			b.node = newRank(over.Pos, plan.Simplify(input), partition, order)
+			b.node = b.newRank(over.Pos, plan.Simplify(input), partition, order)
 			b.windows[window] = plan.ColumnsOf(b.node.Fields())[len(input.Columns)]
 		}
 		b.computed[over] = b.windows[window]
@@ -55,9 +55,10 @@ func checkWindowFunction(call *sql.Call) {
 }
 
 // newRank returns a Rank that numbers all rows of a simplified input.
-func newRank(at sql.Pos, input plan.Node, partition []int, order []plan.SortKey) *plan.Rank {
-	rank := &plan.Rank{At: at, Input: input, Partition: partition, Order: order, Count: plan.Unbounded, GivesNumber: true}
-	clock := slices.IndexFunc(order, func(key plan.SortKey) bool { return isArrivalTime(input, key.Column) })
+func (p *planner) newRank(at sql.Pos, input plan.Node, partition []int, order []plan.SortKey) *plan.Rank {
+	rank := &plan.Rank{At: at, Input: input, Partition: partition, Order: order, GivesNumber: true}
+	rank.Count = plan.Unbounded
+	clock := slices.IndexFunc(order, func(key plan.SortKey) bool { return p.isArrivalTime(input, key.Column) })
 	switch {
 	case clock >= 0:
 		// The order of arrival is what the clock stands for, and it has no ties.
@@ -70,25 +71,26 @@ func newRank(at sql.Pos, input plan.Node, partition []int, order []plan.SortKey)
 	return rank
 }
 
-// isArrivalTime reports whether a column is the PROCTIME() of the rows of a single source whose ids tell their
-// order of arrival.
-func isArrivalTime(node plan.Node, column int) bool {
+// isArrivalTime reports whether a column is the PROCTIME() of the records of one source that is no change stream. Only
+// such rows are known in their order of arrival. Any others are ordered by the clock itself.
+func (p *planner) isArrivalTime(node plan.Node, column int) bool {
 	branches := plan.Branches(node)
-	if len(branches) != 1 || branches[0].Relation() == nil {
+	if len(branches) != 1 {
 		return false
 	}
+	source, isSource := branches[0].Relation().(*SourceRelation)
 	name, _, _ := branches[0].Columns[column].AsCall()
-	return name == "PROCTIME"
+	return isSource && name == "PROCTIME" && !p.connect(source).IsChangeStream()
 }
 
 // firstRows applies the LIMIT and the OFFSET of a query within each value of some columns, which follow those of the
 // select list. It drops the columns that only ORDER BY needs.
-func (rows selected) firstRows(q *sql.Query, partitionWidth int) relation {
+func (p *planner) firstRows(q *sql.Query, rows selected, partitionWidth int) relation {
 	result := relation{fields: rows.fields[:rows.width+partitionWidth]}
 	if !isLimited(q) {
 		return result.over(rows.node)
 	}
-	rank := newRank(q.Pos, rows.node, plan.Indexes(len(result.fields))[rows.width:], rows.order)
+	rank := p.newRank(q.Pos, rows.node, plan.Indexes(len(result.fields))[rows.width:], rows.order)
 	if q.Limit >= 0 && q.Limit < plan.Unbounded-q.Offset {
 		rank.Count = max(1, q.Offset+q.Limit)
 	}

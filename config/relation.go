@@ -137,6 +137,8 @@ type tableScope struct {
 	home namespace
 	// ctes holds the visible WITH clauses (common table expressions) by name.
 	ctes map[string]*object
+	// ttls holds what the STATE_TTL hints of the current SELECT say about its tables.
+	ttls hintedTTLs
 }
 
 // with returns the scope inside a query that may have WITH clauses. Each clause can see the clauses before it.
@@ -250,7 +252,7 @@ func (p *planner) viewRelation(view *object) relation {
 	for _, column := range view.Columns {
 		names = append(names, column.Ident)
 	}
-	bound := p.subquery(tableScope{view.home, view.ctes}, view.Query).renamed(names)
+	bound := p.subquery(tableScope{home: view.home, ctes: view.ctes}, view.Query).renamed(names)
 	if plan.HasOperators(bound.node) {
 		// All uses share one tree, which would otherwise double with each view that joins another view with itself.
 		p.views[view] = bound

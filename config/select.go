@@ -22,12 +22,14 @@ type selected struct {
 
 // selectRows binds a SELECT, and the keys of its query's ORDER BY.
 func (p *planner) selectRows(tables tableScope, s *sql.Select, orderBy []sql.Ordering) selected {
+	tables.ttls = ttlsOf(s)
 	input := p.fromWhere(tables, s.From, s.Where)
 	if !needsOperators(s, orderBy) {
-		names := itemNames(p.scope(input, plan.ColumnsOf(input.fields)), s.Items)
+		scope := p.scope(input, plan.ColumnsOf(input.fields))
+		names := itemNames(scope, s.Items)
 		order, extraItems := sortKeys(orderBy, names)
-		if extraItems == nil {
-			return selected{relation: p.project(s, input, s.Items), width: len(names), order: order}
+		if len(aliasesIn(scope, expressionsOf(extraItems), s.Items)) == 0 {
+			return selected{p.project(s, input, slices.Concat(s.Items, extraItems)), len(names), order}
 		}
 	}
 	b := p.newBlock(tables, input)
@@ -37,14 +39,26 @@ func (p *planner) selectRows(tables tableScope, s *sql.Select, orderBy []sql.Ord
 
 // needsOperators reports whether a SELECT does more than filter and project its input.
 func needsOperators(s *sql.Select, orderBy []sql.Ordering) bool {
-	return !keepsRows(s, orderBy) || sql.Find[*sql.Subquery](nil, append(expressionsOf(s.Items), s.Where)...) != nil
+	return !keepsRows(s, orderBy) || hasSubquery(slices.Concat(expressionsOf(s.Items), keysOf(orderBy))...) ||
+		hasSubquery(s.Where)
+}
+
+func hasSubquery(expressions ...sql.Expr) bool {
+	return sql.Find[*sql.Subquery](nil, expressions...) != nil
+}
+
+func keysOf(orderings []sql.Ordering) (keys []sql.Expr) {
+	for _, ordering := range orderings {
+		keys = append(keys, ordering.Expr)
+	}
+	return keys
 }
 
 // keepsRows reports whether a SELECT gives one row for each row that passes its WHERE, and needs no other row for it.
 func keepsRows(s *sql.Select, orderBy []sql.Ordering) bool {
 	items := slices.Clone(s.Items)
-	for _, ordering := range orderBy {
-		items = append(items, sql.Item{Expr: ordering.Expr})
+	for _, key := range keysOf(orderBy) {
+		items = append(items, sql.Item{Expr: key})
 	}
 	hasWindows := sql.Find[*sql.Over](nil, expressionsOf(items)...) != nil
 	return !s.Distinct && s.Qualify == nil && !hasWindows && !isGrouped(s, items)
@@ -117,7 +131,7 @@ func (b *block) filter(conjuncts []sql.Expr) {
 		b.base = b.node
 	}
 	for _, conjunct := range conjuncts {
-		if sql.Find[*sql.Subquery](nil, conjunct) != nil {
+		if hasSubquery(conjunct) {
 			flush()
 			if b.filterBySubquery(conjunct) {
 				continue
@@ -138,7 +152,7 @@ func (b *block) finish(s *sql.Select, orderBy []sql.Ordering) selected {
 		items = append(items, sql.Item{Expr: key})
 	}
 	order, extraItems := sortKeys(orderBy, names)
-	aliases := b.aliasesIn(append(expressionsOf(extraItems), s.Qualify), items[:result.width])
+	aliases := aliasesIn(b.names, append(expressionsOf(extraItems), s.Qualify), items[:result.width])
 
 	all := slices.Concat(items, extraItems)
 	if s.Qualify != nil {
@@ -171,7 +185,7 @@ func (b *block) finish(s *sql.Select, orderBy []sql.Ordering) selected {
 	result.order = order
 	result.relation = relationOf(project)
 	if s.Distinct {
-		result.relation = result.over(distinct(result.node))
+		result.relation = result.over(b.tables.ttls.applyToGroups(distinct(result.node), s.From))
 	}
 	return result
 }
@@ -193,11 +207,11 @@ func (b *block) withoutStars(items []sql.Item) (expanded []sql.Item) {
 
 // aliasesIn returns the names in some expressions that mean an item of the select list and no column of FROM, each with
 // the item's expression.
-func (b *block) aliasesIn(expressions []sql.Expr, items []sql.Item) map[sql.Expr]sql.Expr {
+func aliasesIn(from *expr.Scope, expressions []sql.Expr, items []sql.Item) map[sql.Expr]sql.Expr {
 	aliases := map[sql.Expr]sql.Expr{}
 	for _, name := range sql.Find[*sql.Name](nil, expressions...) {
 		item := slices.IndexFunc(items, func(item sql.Item) bool { return item.Alias == name.String() })
-		if item >= 0 && !b.names.Has(name) {
+		if item >= 0 && !from.Has(name) {
 			aliases[name] = items[item].Expr
 		}
 	}
@@ -222,5 +236,6 @@ func (b *block) groups(s *sql.Select, items []sql.Item) (plan.Node, *expr.Scope)
 	partitioned := *s
 	partitioned.Items = items
 	partitioned.GroupBy = slices.Concat(s.GroupBy, b.partition)
-	return b.group(&partitioned, relation{node: b.node, fields: b.node.Fields()}, b.scope, items)
+	node, scope := b.group(&partitioned, relation{node: b.node, fields: b.node.Fields()}, b.scope, items)
+	return b.tables.ttls.applyToGroups(node, s.From), scope
 }

@@ -96,17 +96,12 @@ func namesAt(node plan.Node, columns []int) string {
 // timingNotes says what in the query's result depends on timing.
 func (q *StatefulQuery) timingNotes() (notes []string) {
 	isNoted := map[string]bool{}
-	var visit func(plan.Node)
-	visit = func(node plan.Node) {
+	for node := range plan.Nodes(q.Root) {
 		if note := timingNote(node); note != "" && !isNoted[note] {
 			isNoted[note] = true
 			notes = append(notes, "the query at "+q.Pos.String()+": "+note)
 		}
-		for _, input := range node.Inputs() {
-			visit(input)
-		}
 	}
-	visit(q.Root)
 	if plan.Expires(q.Root) {
 		notes = append(notes, "the query at "+q.Pos.String()+": when the rows that are older than the state's TTL go")
 	}

@@ -44,8 +44,10 @@ func (b *block) enter() (leave func()) {
 // openSubquery binds the FROM of a query inside the block.
 func (b *block) openSubquery(at sql.Pos, query *sql.Query) *subquery {
 	defer b.enter()()
-	tables := b.tables.with(query)
+	b.countSelect(at)
 	q := &subquery{at: at, query: query, s: onlySelect(query), outer: b}
+	tables := b.tables.with(query)
+	tables.ttls = ttlsOf(q.s)
 	from := q.s.From
 	if from == nil || from.Unnest == nil || sql.Find[*sql.Name](nil, from.Unnest.Collection) == nil {
 		q.inner = b.newBlock(tables, b.fromWhere(tables, from, q.s.Where))
@@ -71,6 +73,13 @@ func (q *subquery) addKey(key expr.JoinKey) {
 	q.keys = append(q.keys, expr.JoinKey{Left: key.Left, MatchesNull: key.MatchesNull})
 }
 
+func leftSides(keys []expr.JoinKey) (sides []*expr.Expr) {
+	for _, key := range keys {
+		sides = append(sides, key.Left)
+	}
+	return sides
+}
+
 // domain returns the distinct values of some expressions over the outer rows.
 func (q *subquery) domain(values []*expr.Expr) plan.Node {
 	input := q.outer.base
@@ -81,10 +90,14 @@ func (q *subquery) domain(values []*expr.Expr) plan.Node {
 	}
 	project := &plan.Project{Input: input}
 	for _, e := range values {
-		requireSteady(q.at, e)
 		project.Add(e.SQL(input.Fields().Names()), expr.NullOnFailure(e))
 	}
-	return plan.Simplify(distinct(project))
+	node := plan.Simplify(project)
+	for _, branch := range plan.Branches(node) {
+		// The domain computes each value a second time.
+		requireSteady(q.at, branch.Columns...)
+	}
+	return distinct(node)
 }
 
 // outerNames returns the names in some expressions that mean a column of the outer query.
@@ -97,11 +110,8 @@ func (q *subquery) outerNames(expressions ...sql.Expr) []*sql.Name {
 func (q *subquery) outerNamesAfterWhere() []*sql.Name {
 	s := q.s
 	// In these clauses, a name may also mean an item of the select list.
-	late := append([]sql.Expr{s.Qualify}, s.GroupBy...)
-	for _, ordering := range q.query.OrderBy {
-		late = append(late, ordering.Expr)
-	}
-	aliases := q.inner.aliasesIn(late, s.Items)
+	late := slices.Concat([]sql.Expr{s.Qualify}, s.GroupBy, keysOf(q.query.OrderBy))
+	aliases := aliasesIn(q.inner.names, late, s.Items)
 	names := q.outerNames(slices.Concat(expressionsOf(s.Items), []sql.Expr{s.Having}, late)...)
 	return slices.DeleteFunc(names, func(name *sql.Name) bool { return aliases[name] != nil })
 }
@@ -150,7 +160,7 @@ func (q *subquery) correlate() {
 
 // asKey recognises an equality between the outer row and the inner row.
 func (q *subquery) asKey(conjunct sql.Expr) (expr.JoinKey, bool) {
-	if sql.Find[*sql.Subquery](nil, conjunct) != nil {
+	if hasSubquery(conjunct) {
 		return expr.JoinKey{}, false
 	}
 	condition := q.pairScope(conjunct).Condition(conjunct)
@@ -208,7 +218,7 @@ func (q *subquery) rows() subqueryRows {
 // finish binds the clauses after WHERE.
 func (q *subquery) finish() subqueryRows {
 	selected := q.inner.finish(q.s, q.query.OrderBy)
-	result := selected.firstRows(q.query, len(q.keys))
+	result := q.inner.firstRows(q.query, selected, len(q.keys))
 	named := plan.Copying(result.node)
 	named.Columns = result.fields
 	rows := subqueryRows{node: plan.Simplify(named), width: selected.width}
@@ -222,11 +232,7 @@ func (q *subquery) finish() subqueryRows {
 // withEmptyGroups takes the groups of a subquery that has aggregates and no GROUP BY, and the scope of their row. Such
 // a subquery has a group for each outer row, so this adds those for which there is no inner row.
 func (q *subquery) withEmptyGroups(groups plan.Node, scope *expr.Scope) plan.Node {
-	var values []*expr.Expr
-	for _, key := range q.keys {
-		values = append(values, key.Left)
-	}
-	domain := q.domain(values)
+	domain := q.domain(leftSides(q.keys))
 	keys := slices.Clone(q.keys)
 	for i, column := range plan.ColumnsOf(domain.Fields()) {
 		keys[i].Left = column

@@ -19,9 +19,7 @@ const inColumnsMax = 6
 // isIn returns the value of an IN for the block's row.
 func (b *block) isIn(use *sql.Subquery, operands []*expr.Expr, rows subqueryRows) *expr.Expr {
 	at := use.Pos
-	for _, operand := range operands {
-		requireSteady(at, operand)
-	}
+	requireSteady(at, operands...)
 	compared := b.inKeys(use, operands, rows)
 	matching := rows
 	matching.keys = slices.Concat(rows.keys, compared)
@@ -35,7 +33,9 @@ func (b *block) isIn(use *sql.Subquery, operands []*expr.Expr, rows subqueryRows
 		use.Fail("write EXISTS or NOT EXISTS", "here IN can compare at most %d columns", inColumnsMax)
 	}
 	unknown := plan.Null(schema.Type{Kind: schema.Boolean})
-	return b.scope.Call(at, "CASE", b.hasMatch(at, matching), expr.Boolean(true), mightMatch, unknown, expr.Boolean(false))
+	isMatch := b.hasMatch(at, matching)
+	result := b.scope.Call(at, "CASE", isMatch, expr.Boolean(true), mightMatch, unknown, expr.Boolean(false))
+	return result.FailingWith(leftSides(compared)...)
 }
 
 // mightMatchValue returns the condition that the subquery has a row for which one comparison is NULL.
@@ -55,10 +55,7 @@ func (b *block) mightMatchValue(at sql.Pos, rows subqueryRows, compared expr.Joi
 // To find such rows by equalities, both sides are repeated for each set of the compared columns, with NULLs in that
 // set. An outer row then meets an inner row if its own set is where the inner row is NULL, and the other way round.
 func (b *block) mightMatchRow(at sql.Pos, rows subqueryRows, compared []expr.JoinKey) *expr.Expr {
-	var outerValues []*expr.Expr
-	for _, key := range slices.Concat(rows.keys, compared) {
-		outerValues = append(outerValues, key.Left)
-	}
+	outerValues := leftSides(slices.Concat(rows.keys, compared))
 	domain := (&subquery{at: at, outer: b}).domain(outerValues)
 	domainColumns := plan.ColumnsOf(domain.Fields())
 

@@ -53,9 +53,9 @@ func (b *block) bindAll(expressions []sql.Expr) (bound []*expr.Expr) {
 // isPlainFilter reports whether the subquery is correlated, and only filters and projects the rows of its FROM.
 func (q *subquery) isPlainFilter(use *sql.Subquery) bool {
 	isNested := func(conjunct sql.Expr) bool {
-		return q.outerNames(conjunct) != nil && sql.Find[*sql.Subquery](nil, conjunct) != nil
+		return q.outerNames(conjunct) != nil && hasSubquery(conjunct)
 	}
-	hasSubqueryItems := use.Kind == sql.InSubquery && sql.Find[*sql.Subquery](nil, expressionsOf(q.s.Items)...) != nil
+	hasSubqueryItems := use.Kind == sql.InSubquery && hasSubquery(expressionsOf(q.s.Items)...)
 	return q.keys == nil && q.outerNames(q.s.Where) != nil && keepsRows(q.s, q.query.OrderBy) && !isLimited(q.query) &&
 		!hasSubqueryItems && !slices.ContainsFunc(conjunctsOf(q.s.Where), isNested)
 }
@@ -68,7 +68,7 @@ func (q *subquery) joinDirectly(use *sql.Subquery, kind plan.JoinKind, operands 
 	first := slices.IndexFunc(conjuncts, func(conjunct sql.Expr) bool { return q.outerNames(conjunct) != nil })
 	var local, paired []sql.Expr
 	for i, conjunct := range conjuncts {
-		if i < first || sql.Find[*sql.Subquery](nil, conjunct) != nil {
+		if i < first || hasSubquery(conjunct) {
 			local = append(local, conjunct)
 		} else {
 			paired = append(paired, conjunct)
@@ -88,7 +88,7 @@ func (q *subquery) joinDirectly(use *sql.Subquery, kind plan.JoinKind, operands 
 	for i, item := range items {
 		if use.Kind == sql.InSubquery {
 			on = append(on, scope.Call(use.Pos, "=", operands[i], scope.Bind(item)))
-		} else if sql.Find[*sql.Subquery](nil, item) == nil {
+		} else if !hasSubquery(item) {
 			scope.Bind(item) // EXISTS does not need the value, but a mistake in it is reported.
 		}
 	}
@@ -139,10 +139,7 @@ func (b *block) compute(expressions ...sql.Expr) {
 		}
 		// The joins compute their keys for every outer row, even if a CASE keeps the subquery from being evaluated. So
 		// a key that fails is NULL there, and fails only where the subquery's value is used.
-		for _, key := range q.keys {
-			operands = append(operands, key.Left)
-		}
-		b.computed[use] = result.FailingWith(operands...)
+		b.computed[use] = result.FailingWith(leftSides(q.keys)...)
 	}
 }
 
@@ -245,7 +242,7 @@ func (q *subquery) isCorrelatedAggregate() bool {
 	s := q.s
 	item := s.Items[0].Expr
 	hasOtherClauses := s.GroupBy != nil || s.Having != nil || s.Qualify != nil || q.query.OrderBy != nil
-	needsJoins := sql.Find[*sql.Subquery](nil, item) != nil || sql.Find[*sql.Over](nil, item) != nil
+	needsJoins := hasSubquery(item) || sql.Find[*sql.Over](nil, item) != nil
 	return q.keys != nil && len(s.Items) == 1 && isGrouped(s, s.Items) &&
 		!hasOtherClauses && !isLimited(q.query) && !needsJoins
 }

@@ -229,7 +229,17 @@ var statefulScripts = []struct {
 		hour 500
 		p + 2 8 0
 		= 1,70 2,`},
-	{"a group forgets idle keys", statefulJob{livesForTwoDays, pairsTable, sumsOfA}, `
+	{"a hint outranks the setting", statefulJob{livesForTwoDays, pairsTable,
+		strings.Replace(plainJoinsA, "SELECT", "SELECT /*+ STATE_TTL('a' = '0') */", 1)}, `
+		a + 7 0 70
+		p + 1 8 0
+		= 1,
+		hour 100
+		p + 2 7 0
+		a + 8 0 80
+		= 1, 2,70`},
+	{"a group forgets idle keys", statefulJob{"", pairsTable,
+		strings.Replace(sumsOfA, "SELECT", "SELECT /*+ STATE_TTL('a' = '2d') */", 1)}, `
 		a + 1 7 10
 		a + 2 8 10
 		= 7,10 8,10

@@ -41,17 +41,20 @@ func TTLs(node Node) []time.Duration {
 // Expires reports whether an operator of a tree has a TTL other than Forever.
 func Expires(node Node) bool {
 	isFinite := func(ttl time.Duration) bool { return ttl != Forever }
-	return slices.ContainsFunc(TTLs(node), isFinite) || slices.ContainsFunc(node.Inputs(), Expires)
+	expires := func(operator Operator) bool { return slices.ContainsFunc(TTLs(operator), isFinite) }
+	return slices.ContainsFunc(NodesOf[Operator](node), expires)
 }
 
 // WithDefaultTTL returns a tree in which each TTL that no hint has set is the given one.
-func WithDefaultTTL(node Node, ttl time.Duration) Node {
-	inputs := slices.Clone(node.Inputs())
-	for i, input := range inputs {
-		inputs[i] = WithDefaultTTL(input, ttl)
-	}
+func WithDefaultTTL(root Node, ttl time.Duration) Node {
+	return bottomUp(root, func(node Node, withTTL func(Node) Node) Node {
+		return setDefaultTTL(node.withInputs(mapInputs(node, withTTL)), ttl)
+	})
+}
+
+// setDefaultTTL changes a node that is still being built, and returns it.
+func setDefaultTTL(node Node, ttl time.Duration) Node {
 	var fields []*time.Duration
-	node = node.withInputs(inputs)
 	switch node := node.(type) {
 	case *Join:
 		fields = []*time.Duration{&node.TTLs[0], &node.TTLs[1]}

@@ -86,6 +86,10 @@ func FuzzParse(f *testing.F) {
 		"WHEN NOT MATCHED THEN INSERT (a) VALUES (1) WHEN NOT MATCHED BY SOURCE THEN DELETE")
 	f.Add("INSERT OVERWRITE TABLE t PARTITION (p = 1) VALUES 1; " +
 		"ALTER TABLE t DROP IF EXISTS PARTITION (p = 1), PARTITION (p = 2); TRUNCATE TABLE t")
+	f.Add("SELECT /*+ STATE_TTL('a' = '1d') */ DISTINCT LISTAGG(x) WITHIN GROUP (ORDER BY y) FILTER (WHERE z) " +
+		"FROM (a NATURAL JOIN b) LEFT JOIN LATERAL UNNEST(c) WITH ORDINALITY u (d, e) ON TRUE, " +
+		"TABLE(HOP(DATA => TABLE t, TIMECOL => DESCRIPTOR(ts), SLIDE => 1, SIZE => 2)) GROUP BY (x, y) " +
+		"HAVING x = ANY ((SELECT 1) EXCEPT ALL VALUES 2) WINDOW w AS (PARTITION BY x) QUALIFY ROW_NUMBER() OVER w = 1")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, err := Parse("job.sql", text, testEnv)
 		if err == nil {

@@ -80,7 +80,7 @@ func (r relation) over(node plan.Node) relation {
 	return r
 }
 
-// joinOn joins two relations by the ON, USING or NATURAL of a join. Two rows match only if they also agree in some keys.
+// joinOn joins two relations by the ON, USING or NATURAL of a join. Matching rows must also agree in some keys.
 func (p *planner) joinOn(tables tableScope, j *sql.Join, left, right relation, keys ...expr.JoinKey) relation {
 	if j.Natural || j.Using != nil {
 		return p.joinUsing(tables, j, left, right, keys)
@@ -193,7 +193,8 @@ func (p *planner) joinUsing(tables tableScope, j *sql.Join, left, right relation
 	project := &plan.Project{Input: pair.node}
 	columns := plan.ColumnsOf(pair.fields)
 	for i, both := range compared {
-		first, second := columns[both[0]], columns[both[1]]
+		first := columns[both[0]]
+		second := columns[both[1]]
 		merged := session.Call(j.Pos, "COALESCE", first, second)
 		switch kindOf(j) {
 		case plan.InnerJoin, plan.LeftJoin:

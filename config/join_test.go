@@ -17,35 +17,36 @@ func TestMistakesInJoinsSubqueriesAndWindows(t *testing.T) {
 	const numbered = "INSERT INTO orders (id, changed_at) SELECT * FROM " +
 		"(SELECT id, ROW_NUMBER() OVER (ORDER BY cents) AS rn FROM order_events) "
 	// The mark ^ stands in front of the place of the mistake.
-	for marked, want := range map[string]string{
-		"SELECT 1 FROM orders ^JOIN visits ON id < user_id":                           "has no equality",
-		"SELECT 1 FROM orders^, visits WHERE id = user_id OR pages = 1":               "has no equality",
-		"SELECT 1 FROM orders WHERE ^EXISTS (SELECT 1 FROM visits WHERE pages > id)":  "has no equality",
-		"SELECT ^region FROM log JOIN visits ON line = 'x'":                           "write log.region or visits.region",
-		"SELECT 1 FROM log JOIN ^log ON TRUE":                                         "two tables of the join are called log",
-		"SELECT ^v.line FROM log JOIN visits v USING (region)":                        "there is no column line",
-		"SELECT 1 FROM log JOIN visits USING (^line)":                                 "there is no column line",
-		"SELECT 1 FROM orders LEFT JOIN visits ON id = user_id ^AND RAND() > 0":       "the clock or on chance",
-		"SELECT 1 FROM orders, UNNEST(^status)":                                       "UNNEST takes an ARRAY or a MAP",
-		"SELECT 1 FROM orders ^RIGHT JOIN UNNEST(ARRAY[id]) ON TRUE":                  "write CROSS JOIN or LEFT JOIN",
-		"SELECT 1 FROM orders WHERE id IN (^SELECT * FROM visits)":                    "gives 3 columns, and must give 1",
-		"SELECT (^SELECT * FROM log)":                                                 "gives 2 columns, and must give 1",
-		"SELECT id FROM orders EXCEPT ^SELECT * FROM log":                             "the first SELECT of the EXCEPT has 1",
-		"SELECT ^RANK() OVER (ORDER BY id) FROM orders":                               "use ROW_NUMBER",
-		"SELECT ^SUM(id) OVER () FROM orders":                                         "SUM with OVER is not supported",
-		"SELECT 1 FROM orders WHERE ^ROW_NUMBER() OVER () = 1":                        "or in QUALIFY",
-		"SELECT DISTINCT status FROM orders ORDER BY ^id":                             "only by what it selects",
-		"SELECT ^UPPER(DISTINCT status) FROM orders":                                  "not an aggregate function",
-		"DELETE FROM orders WHERE id ^IN (SELECT 1)":                                  "a subquery is not supported here",
-		"UPDATE orders SET status = ^(SELECT 'x')":                                    "a subquery is not supported here",
-		"SELECT /*+ STATE_TTL(^'x' = '1 d') */ 1 FROM log JOIN visits USING (region)": "has no table x",
-
-		strings.Replace(numbered, "ROW_", "^ROW_", 1) + "WHERE rn > 1": "needs an upper bound",
-		"SELECT 1 FROM orders WHERE EXISTS (SELECT 1 FROM visits WHERE EXISTS " +
-			"(SELECT 1 FROM log WHERE line = ^status))": "of an outer query cannot be used here",
-		"SELECT 1 FROM orders LEFT JOIN visits v ON id = user_id AND ^EXISTS " +
-			"(SELECT 1 FROM log WHERE line = status AND log.region = v.region)": "only one of the sides",
+	for _, c := range [][2]string{
+		{"SELECT 1 FROM orders ^JOIN visits ON id < user_id", "has no equality"},
+		{"SELECT 1 FROM orders^, visits WHERE id = user_id OR pages = 1", "has no equality"},
+		{"SELECT 1 FROM orders WHERE ^EXISTS (SELECT 1 FROM visits WHERE pages > id)", "has no equality"},
+		{"SELECT ^region FROM log JOIN visits ON line = 'x'", "write log.region or visits.region"},
+		{"SELECT 1 FROM log JOIN ^log ON TRUE", "two tables of the join are called log"},
+		{"SELECT ^v.line FROM log JOIN visits v USING (region)", "there is no column line"},
+		{"SELECT 1 FROM log JOIN visits USING (^line)", "there is no column line"},
+		{"SELECT 1 FROM orders LEFT JOIN visits ON id = user_id ^AND RAND() > 0", "the clock or on chance"},
+		{"SELECT 1 FROM orders, UNNEST(^status)", "UNNEST takes an ARRAY or a MAP"},
+		{"SELECT 1 FROM orders ^RIGHT JOIN UNNEST(ARRAY[id]) ON TRUE", "write CROSS JOIN or LEFT JOIN"},
+		{"SELECT 1 FROM orders WHERE id IN (^SELECT * FROM visits)", "gives 3 columns, and must give 1"},
+		{"SELECT (^SELECT * FROM log)", "gives 2 columns, and must give 1"},
+		{"SELECT id FROM orders EXCEPT ^SELECT * FROM log", "the first SELECT of the EXCEPT has 1"},
+		{"SELECT ^RANK() OVER (ORDER BY id) FROM orders", "use ROW_NUMBER"},
+		{"SELECT ^SUM(id) OVER () FROM orders", "SUM with OVER is not supported"},
+		{"SELECT 1 FROM orders WHERE ^ROW_NUMBER() OVER () = 1", "or in QUALIFY"},
+		{"SELECT DISTINCT status FROM orders ORDER BY ^id", "only by what it selects"},
+		{"SELECT ^UPPER(DISTINCT status) FROM orders", "not an aggregate function"},
+		{"DELETE FROM orders WHERE id ^IN (SELECT 1)", "a subquery is not supported here"},
+		{"UPDATE orders SET status = ^(SELECT 'x')", "a subquery is not supported here"},
+		{"SELECT /*+ STATE_TTL(^'x' = '1 d') */ 1 FROM log JOIN visits USING (region)", "has no table x"},
+		{strings.Replace(numbered, "ROW_", "^ROW_", 1) + "WHERE rn > 1", "needs an upper bound"},
+		{"SELECT 1 FROM orders WHERE EXISTS (SELECT 1 FROM visits WHERE EXISTS " +
+			"(SELECT 1 FROM log WHERE line = ^status))", "of an outer query cannot be used here"},
+		{"SELECT 1 FROM orders LEFT JOIN visits v ON id = user_id AND ^EXISTS " +
+			"(SELECT 1 FROM log WHERE line = status AND log.region = v.region)", "only one of the sides"},
 	} {
+		marked := c[0]
+		want := c[1]
 		_, err := tryPlan(t, session, strings.Replace(marked, "^", "", 1))
 		mistake, hasPlace := errors.AsType[*sql.Error](err)
 		if !hasPlace || mistake.Column != strings.Index(marked, "^")+1 || !strings.Contains(err.Error(), want) {
@@ -94,8 +95,8 @@ func TestViewsThatAreUsedTwiceAreShared(t *testing.T) {
 	} {
 		script := "CREATE TEMPORARY VIEW v0 AS SELECT id, CAST(cents AS INT) AS cents FROM order_events;"
 		for level := range levels {
-			previous := strings.NewReplacer("FROM v", fmt.Sprint("FROM v", level), "JOIN v", fmt.Sprint("JOIN v", level))
-			script += fmt.Sprintf("CREATE TEMPORARY VIEW v%d AS %s;", level+1, previous.Replace(body))
+			query := strings.ReplaceAll(body, " v", fmt.Sprint(" v", level))
+			script += fmt.Sprintf("CREATE TEMPORARY VIEW v%d AS %s;", level+1, query)
 		}
 		root := jobQuery(t, script+"INSERT INTO orders (id, changed_at) SELECT * FROM v20 WHERE cents > 1")
 		if nodes := len(slices.Collect(plan.Nodes(root))); nodes < levels || nodes > 10*levels*levels {

@@ -31,7 +31,9 @@ func (p *planner) lateralJoin(tables tableScope, j *sql.Join, left relation) rel
 		columns := slices.Delete(plan.Indexes(width), len(left.fields), width-len(members.fields))
 		pair := pairOf(from.Pos, left, members)
 		pairs := p.newBlock(tables, pair.over(picking(node, columns)))
-		pairs.where(j.On)
+		if !isAlwaysTrue(j.On) {
+			pairs.where(j.On)
+		}
 		return pair.over(pairs.node)
 	case from.Unnest != nil:
 		query = &sql.Query{Pos: from.Pos, Selects: []*sql.Select{sql.SelectAll(from)}, Limit: -1}

@@ -76,7 +76,7 @@ func (p *planner) product(tables tableScope, j *sql.Join, where sql.Expr) relati
 func (p *planner) equalityColumns(r relation, condition sql.Expr) (equalities [][2][]int) {
 	scope := p.scope(r, plan.ColumnsOf(r.fields))
 	for _, conjunct := range conjunctsOf(condition) {
-		// A conjunct that needs more than these columns is of no use here. Its mistakes are reported when it is applied.
+		// A conjunct that needs more than these columns is of no use here. Its mistakes are reported later.
 		attempt(func() {
 			if key, isEquality := scope.Bind(conjunct).AsJoinKey(); isEquality {
 				equalities = append(equalities, [2][]int{key.Left.Reads, key.Right.Reads})
@@ -92,7 +92,8 @@ func (f factor) isLinked(joined []int, equalities [][2][]int) bool {
 		return len(columns) > 0 && slices.Min(columns) >= f.start && slices.Max(columns) < f.start+len(f.fields)
 	}
 	isJoined := func(columns []int) bool {
-		return len(columns) > 0 && !slices.ContainsFunc(columns, func(c int) bool { return !slices.Contains(joined, c) })
+		isMissing := func(column int) bool { return !slices.Contains(joined, column) }
+		return len(columns) > 0 && !slices.ContainsFunc(columns, isMissing)
 	}
 	return slices.ContainsFunc(equalities, func(sides [2][]int) bool {
 		return (isOwn(sides[0]) && isJoined(sides[1])) || (isOwn(sides[1]) && isJoined(sides[0]))

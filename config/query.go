@@ -93,7 +93,7 @@ func checkOperators(root plan.Node) {
 	}
 	for _, rank := range plan.NodesOf[*plan.Rank](root) {
 		if rank.Count == plan.Unbounded && rank.At.Line > 0 && slices.ContainsFunc(plan.Scans(rank), isChanging) {
-			rank.At.Fail("keep the first rows of each partition, as with WHERE rn <= 10 in the outer query, or with LIMIT",
+			rank.At.Fail("keep only the first rows, as with WHERE rn <= 10 in the outer query, or with LIMIT",
 				"over a source, the row number needs an upper bound, since one record could renumber all rows")
 		}
 	}

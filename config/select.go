@@ -32,6 +32,9 @@ func (p *planner) selectRows(tables tableScope, s *sql.Select, orderBy []sql.Ord
 			return selected{p.project(s, input, slices.Concat(s.Items, extraItems)), len(names), order}
 		}
 	}
+	if hasSubquery(append(expressionsOf(s.Items), s.Where)...) {
+		input.node = input.qualified()
+	}
 	b := p.newBlock(tables, input)
 	b.where(s.Where)
 	return b.finish(s, orderBy)

@@ -50,7 +50,9 @@ func (b *block) openSubquery(at sql.Pos, query *sql.Query) *subquery {
 	tables.ttls = ttlsOf(q.s)
 	from := q.s.From
 	if from == nil || from.Unnest == nil || sql.Find[*sql.Name](nil, from.Unnest.Collection) == nil {
-		q.inner = b.newBlock(tables, b.fromWhere(tables, from, q.s.Where))
+		input := b.fromWhere(tables, from, q.s.Where)
+		input.node = input.qualified()
+		q.inner = b.newBlock(tables, input)
 		return q
 	}
 	// The members depend only on the collection, which therefore is a key.
@@ -199,7 +201,8 @@ func (q *subquery) joinDomain() {
 	named := len(values)
 	for i, key := range q.keys {
 		column := expr.Column(len(values), key.Left.Type)
-		shared = append(shared, expr.JoinKey{Left: inner.computed[inner.partition[i]], Right: column, MatchesNull: true})
+		own := inner.computed[inner.partition[i]]
+		shared = append(shared, expr.JoinKey{Left: own, Right: column, MatchesNull: true})
 		values = append(values, key.Left)
 	}
 	inner.node = plan.NewJoin(q.at, plan.InnerJoin, inner.node, q.domain(values), nil, shared...)

@@ -40,12 +40,13 @@ func (b *block) isIn(use *sql.Subquery, operands []*expr.Expr, rows subqueryRows
 
 // mightMatchValue returns the condition that the subquery has a row for which one comparison is NULL.
 func (b *block) mightMatchValue(at sql.Pos, rows subqueryRows, compared expr.JoinKey) *expr.Expr {
-	summary := b.summarize(at, rows, func(inner *block) []sql.Expr {
+	summary := b.summarize(at, rows, func(inner *block) []sql.Item {
 		countValues := aggregateCall(at, "COUNT", inner.syntaxFor(at, "value", compared.Right))
-		return []sql.Expr{hasRows(at), &sql.Call{Pos: at, Name: ">", Args: []sql.Expr{countRows(at), countValues}}}
+		return []sql.Item{hasRows(at, "has_rows"), hasMoreRows(at, countValues, "has_null")}
 	})
 	columns := b.attach(at, summary)
-	hasAnyRow, hasNull := columns[0], columns[1]
+	hasAnyRow := columns[0]
+	hasNull := columns[1]
 	isNull := b.scope.Call(at, "IS NULL", compared.Left)
 	return b.scope.Call(at, "OR", hasNull, expr.And(hasAnyRow, isNull))
 }
@@ -59,7 +60,8 @@ func (b *block) mightMatchRow(at sql.Pos, rows subqueryRows, compared []expr.Joi
 	domain := (&subquery{at: at, outer: b}).domain(outerValues)
 	domainColumns := plan.ColumnsOf(domain.Fields())
 
-	left, right := &plan.UnionAll{}, &plan.UnionAll{}
+	left := &plan.UnionAll{}
+	right := &plan.UnionAll{}
 	var keys []expr.JoinKey
 	for set := range 1 << len(compared) {
 		outer := plan.Copying(domain)

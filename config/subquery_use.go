@@ -36,8 +36,8 @@ func (b *block) filterBySubquery(condition sql.Expr) bool {
 	}
 	if rows.keys == nil {
 		// All that counts is whether there is a row.
-		summary := b.summarize(use.Pos, rows, func(*block) []sql.Expr { return []sql.Expr{hasRows(use.Pos)} })
-		rows.node = plan.Simplify(&plan.Filter{Input: summary.node, Condition: plan.ColumnsOf(summary.node.Fields())[0]})
+		summary := b.existence(use.Pos, rows).node
+		rows.node = plan.Simplify(&plan.Filter{Input: summary, Condition: plan.ColumnsOf(summary.Fields())[0]})
 	}
 	b.node = plan.NewJoin(use.Pos, kind, b.node, rows.node, nil, rows.keys...)
 	return true
@@ -64,7 +64,7 @@ func (q *subquery) isPlainFilter(use *sql.Subquery) bool {
 func (q *subquery) joinDirectly(use *sql.Subquery, kind plan.JoinKind, operands []*expr.Expr) {
 	defer q.outer.enter()()
 	conjuncts := conjunctsOf(q.s.Where)
-	// The conditions before the first correlated one are applied to the inner rows alone, and so are any with subqueries.
+	// The inner rows alone take the conditions before the first correlated one, and any with subqueries.
 	first := slices.IndexFunc(conjuncts, func(conjunct sql.Expr) bool { return q.outerNames(conjunct) != nil })
 	var local, paired []sql.Expr
 	for i, conjunct := range conjuncts {
@@ -185,16 +185,14 @@ func neverFailing(keys []expr.JoinKey) []expr.JoinKey {
 }
 
 // summarize groups a subquery's rows by its keys. Items returns the select list, given the block that holds the rows.
-func (b *block) summarize(at sql.Pos, rows subqueryRows, items func(*block) []sql.Expr) subqueryRows {
+func (b *block) summarize(at sql.Pos, rows subqueryRows, items func(*block) []sql.Item) subqueryRows {
 	q := &subquery{at: at, query: &sql.Query{Pos: at, Limit: -1}, s: &sql.Select{Pos: at}}
 	q.inner = b.newBlock(b.tables, relationOf(rows.node))
 	for _, key := range rows.keys {
 		q.addKey(key)
 	}
 	q.inner.correlation = nil // A key without rows needs no group.
-	for _, e := range items(q.inner) {
-		q.s.Items = append(q.s.Items, sql.Item{Expr: e, Alias: "subquery"})
-	}
+	q.s.Items = items(q.inner)
 	return q.finish()
 }
 
@@ -205,15 +203,24 @@ func aggregateCall(at sql.Pos, name string, argument sql.Expr) sql.Expr {
 func countRows(at sql.Pos) sql.Expr { return aggregateCall(at, "COUNT", &sql.Star{Pos: at}) }
 
 // hasRows returns COUNT(*) > 0. Unlike the count, it seldom changes, so the join above it has little to do.
-func hasRows(at sql.Pos) sql.Expr {
+func hasRows(at sql.Pos, name string) sql.Item {
 	zero := &sql.Literal{Pos: at, Kind: sql.NumberLiteral, Text: "0"}
-	return &sql.Call{Pos: at, Name: ">", Args: []sql.Expr{countRows(at), zero}}
+	return hasMoreRows(at, zero, name)
+}
+
+// hasMoreRows returns COUNT(*) > count AS name.
+func hasMoreRows(at sql.Pos, count sql.Expr, name string) sql.Item {
+	return sql.Item{Expr: &sql.Call{Pos: at, Name: ">", Args: []sql.Expr{countRows(at), count}}, Alias: name}
 }
 
 // hasMatch returns the condition that a subquery has a row for the block's row. It is never NULL.
 func (b *block) hasMatch(at sql.Pos, rows subqueryRows) *expr.Expr {
-	summary := b.summarize(at, rows, func(*block) []sql.Expr { return []sql.Expr{hasRows(at)} })
-	return b.scope.Call(at, "IS TRUE", b.attach(at, summary)[0])
+	return b.scope.Call(at, "IS TRUE", b.attach(at, b.existence(at, rows))[0])
+}
+
+// existence returns one column, which is TRUE for each key for which a subquery has a row.
+func (b *block) existence(at sql.Pos, rows subqueryRows) subqueryRows {
+	return b.summarize(at, rows, func(*block) []sql.Item { return []sql.Item{hasRows(at, "has_match")} })
 }
 
 // scalar returns the value of a scalar subquery for the outer row.
@@ -229,9 +236,12 @@ func (q *subquery) scalar(use *sql.Subquery) *expr.Expr {
 	if plan.IsUniqueBy(rows.node, plan.Indexes(1 + len(rows.keys))[1:]) {
 		return outer.attach(q.at, rows)[0]
 	}
-	summary := outer.summarize(q.at, rows, func(inner *block) []sql.Expr {
+	summary := outer.summarize(q.at, rows, func(inner *block) []sql.Item {
 		value := inner.syntaxFor(q.at, "value", plan.ColumnsOf(rows.node.Fields())[0])
-		return []sql.Expr{countRows(q.at), aggregateCall(q.at, "MIN", value)}
+		return []sql.Item{
+			{Expr: countRows(q.at), Alias: "row_count"},
+			{Expr: aggregateCall(q.at, "MIN", value), Alias: "value"},
+		}
 	})
 	columns := outer.attach(q.at, summary)
 	return expr.SingleValue(q.at, columns[0], columns[1])

@@ -50,7 +50,8 @@ func isEqualOrBothNull(equality, bothNull *Expr) bool {
 			return isCallOf(test, "IS NULL") && test.call.args[0].Hash() == operand.Hash()
 		})
 	}
-	return isCallOf(equality, "=") && len(tests) == 2 && isTested(equality.call.args[0]) && isTested(equality.call.args[1])
+	name, operands, _ := equality.AsCall()
+	return name == "=" && len(tests) == 2 && isTested(operands[0]) && isTested(operands[1])
 }
 
 // keyOf converts the two operands of a comparison in the way that the comparison does.
@@ -141,7 +142,8 @@ func (e *Expr) FailingWith(others ...*Expr) *Expr {
 	}
 	return transparentOperator("FAILING WITH", "", func(args []*Expr) *Expr {
 		last := len(args) - 1
-		return calledOnNull(args[last].Type, args, func(_ *Env, values []value.Value) value.Value { return values[last] })
+		lastValue := func(_ *Env, values []value.Value) value.Value { return values[last] }
+		return calledOnNull(args[last].Type, args, lastValue)
 	}).apply(append(others, e)...)
 }
 

@@ -80,7 +80,7 @@ func changesNothing(node Node) bool {
 
 // KindOf returns the name that Explain gives a node, in lower case, such as "join".
 func KindOf(node Node) string {
-	d := &description{forHash: true}
+	d := &description{forHash: true, uniqueKeysOf: UniqueKeys}
 	node.describe(d)
 	return strings.ToLower(d.name)
 }
@@ -90,6 +90,8 @@ type description struct {
 	// forHash is set if the description is for Hash and not for people. It then has a column's index and type instead
 	// of its name, and an expression's hash instead of its SQL text.
 	forHash bool
+	// uniqueKeysOf is UniqueKeys, but computes the keys of a node only once. It is set with forHash.
+	uniqueKeysOf func(Node) [][]int
 
 	name       string
 	attributes []string
@@ -173,10 +175,10 @@ func (d *description) expressions(expressions []*expr.Expr, columnNames []string
 }
 
 // aliased returns the text of an expression with the name of the column that it fills, unless the two are the same. A
-// column that only gains its table's name is printed under that name, as o.id.
+// column that only gains or loses its table's name is printed with that name, as o.id.
 func (d *description) aliased(expression, name string) string {
 	switch bare := strings.Trim(expression, "`"); {
-	case d.forHash, bare == name:
+	case d.forHash, bare == name, strings.HasSuffix(bare, "."+name):
 		return expression
 	case strings.HasSuffix(name, "."+bare):
 		return name

@@ -14,13 +14,17 @@ import (
 // a result of PruneColumns, neither do a relation's unused columns, nor the order in which it declares its columns.
 //
 // Tables store an operator's state under the operator's hash, so the hash of a tree must never change.
-func Hash(root Node) [sha256.Size]byte { return bottomUp(root, hashNode) }
+func Hash(root Node) [sha256.Size]byte {
+	keysOf := memoized(uniqueKeysOf)
+	return bottomUp(root, func(node Node, hashOf func(Node) [sha256.Size]byte) [sha256.Size]byte {
+		return hashNode(node, &description{forHash: true, uniqueKeysOf: keysOf}, hashOf)
+	})
+}
 
-func hashNode(node Node, hashOf func(Node) [sha256.Size]byte) [sha256.Size]byte {
+func hashNode(node Node, d *description, hashOf func(Node) [sha256.Size]byte) [sha256.Size]byte {
 	if text, isHashed := describeOverScan(node); isHashed {
 		return sha256.Sum256(text)
 	}
-	d := &description{forHash: true}
 	node.describe(d)
 	text := fmt.Appendf(nil, "%q %q", d.line(), d.details)
 	if values, isValues := node.(*Values); isValues {

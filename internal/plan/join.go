@@ -112,12 +112,16 @@ func (j *Join) describe(d *description) {
 		}
 		equalities = append(equalities, d.column(left, key.Left)+operator+d.column(right, key.Right))
 	}
-	d.list("on", equalities)
+	if equalities != nil || d.forHash {
+		d.list("on", equalities)
+	}
 	d.condition("and", j.Condition, slices.Concat(left, right).Names())
 	if d.forHash {
 		// A side that has one row for each key is stored in another way.
 		leftKey, rightKey := j.KeyColumns()
-		d.add("unique=%t,%t", IsUniqueBy(j.Left, leftKey), IsUniqueBy(j.Right, rightKey))
+		isLeftUnique := hasKeyWithin(d.uniqueKeysOf(j.Left), leftKey)
+		isRightUnique := hasKeyWithin(d.uniqueKeysOf(j.Right), rightKey)
+		d.add("unique=%t,%t", isLeftUnique, isRightUnique)
 	}
 }
 
@@ -155,14 +159,11 @@ func (j *Join) uniqueKeys(ofInputs [][][]int) (keys [][]int) {
 	}
 	leftWidth := len(j.Left.Fields())
 	leftColumns, rightColumns := j.KeyColumns()
-	isWithin := func(columns []int) func([]int) bool {
-		return func(key []int) bool { return isSubset(key, columns) }
-	}
 	rightKeys := ofInputs[1]
-	if !j.Kind.PadsLeft() && slices.ContainsFunc(rightKeys, isWithin(rightColumns)) {
+	if !j.Kind.PadsLeft() && hasKeyWithin(rightKeys, rightColumns) {
 		keys = append(keys, leftKeys...)
 	}
-	if !j.Kind.PadsRight() && slices.ContainsFunc(leftKeys, isWithin(leftColumns)) {
+	if !j.Kind.PadsRight() && hasKeyWithin(leftKeys, leftColumns) {
 		for _, key := range rightKeys {
 			keys = append(keys, shifted(key, leftWidth))
 		}

@@ -96,8 +96,10 @@ func minimalKeys(keys [][]int) (minimal [][]int) {
 }
 
 // IsUniqueBy reports whether no two rows of a tree can agree in some columns.
-func IsUniqueBy(node Node, columns []int) bool {
-	return slices.ContainsFunc(UniqueKeys(node), func(key []int) bool { return isSubset(key, columns) })
+func IsUniqueBy(node Node, columns []int) bool { return hasKeyWithin(UniqueKeys(node), columns) }
+
+func hasKeyWithin(keys [][]int, columns []int) bool {
+	return slices.ContainsFunc(keys, func(key []int) bool { return isSubset(key, columns) })
 }
 
 func isSubset(some, all []int) bool {

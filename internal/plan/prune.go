@@ -65,7 +65,8 @@ func (p pruner) pruneOperator(operator Operator, used []bool) Node {
 		return p.prune(restorePlaces(rank.Input, Indexes(len(used)-1), rank.Fields()), used)
 	}
 	narrowed, kept := operator.narrowed(used)
-	narrowed = narrowed.withInputs(mapInputs(narrowed, func(input Node) Node { return p.prune(input, allColumns(input)) }))
+	pruneInput := func(input Node) Node { return p.prune(input, allColumns(input)) }
+	narrowed = narrowed.withInputs(mapInputs(narrowed, pruneInput))
 	if len(kept) == len(used) {
 		return narrowed
 	}

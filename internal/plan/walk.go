@@ -43,6 +43,11 @@ func NodesOf[T Node](root Node) (nodes []T) {
 // bottomUp computes a result for the root of a tree. Compute gets a node, and a function that returns the result for a
 // node below it. It is called at most once for each node.
 func bottomUp[Result any](root Node, compute func(node Node, resultOf func(Node) Result) Result) Result {
+	return memoized(compute)(root)
+}
+
+// memoized is like bottomUp, but returns the function that gives the result for any node.
+func memoized[Result any](compute func(node Node, resultOf func(Node) Result) Result) func(Node) Result {
 	results := map[Node]Result{}
 	var resultOf func(Node) Result
 	resultOf = func(node Node) Result {
@@ -53,7 +58,7 @@ func bottomUp[Result any](root Node, compute func(node Node, resultOf func(Node)
 		}
 		return result
 	}
-	return resultOf(root)
+	return resultOf
 }
 
 // mapInputs calls a function for each input of a node.

@@ -86,7 +86,7 @@ func (p *parser) comparison() Expr {
 	}
 }
 
-// comparedWith parses the right operand of a comparison. It turns = ANY (query) into IN, and <> ALL (query) into NOT IN.
+// comparedWith parses the right operand of a comparison. = ANY (query) becomes IN, and <> ALL (query) NOT IN.
 func (p *parser) comparedWith(at Pos, operator string, left Expr) Expr {
 	quantifier := p.peek().key
 	if !slices.Contains([]string{"ANY", "SOME", "ALL"}, quantifier) || p.peekAt(1).key != "(" || !p.startsQuery(1) {

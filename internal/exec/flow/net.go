@@ -13,13 +13,7 @@ func (f *Flow) AddNet(root plan.Node, key []int, isNew bool, open func() Receive
 	s := &step{Options: &f.options, flow: f, name: nameOf(root), consumers: []func() Receiver{open}}
 	n := &netting{width: len(root.Fields()), input: s.newExchange(noKey)}
 	if key != nil {
-		fields := root.Fields()
-		n.input.keyOf = func(dst []byte, row []value.Value) ([]byte, bool) {
-			for _, column := range key {
-				dst = value.AppendSortable(dst, &fields[column].Type, row[column])
-			}
-			return dst, true
-		}
+		n.input.keyOf = keyOfColumns(root, key)
 		n.dropsIDs = true
 	}
 	s.operator = n

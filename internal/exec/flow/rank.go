@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"context"
 
 	"merger/internal/plan"
@@ -32,13 +33,7 @@ type ranking struct {
 
 func newRanking(s *step, node *plan.Rank) operator {
 	fields := node.Input.Fields()
-	r := &ranking{step: s, node: node}
-	r.partition = func(dst []byte, row []value.Value) ([]byte, bool) {
-		for _, column := range node.Partition {
-			dst = value.AppendSortable(dst, &fields[column].Type, row[column])
-		}
-		return dst, true
-	}
+	r := &ranking{step: s, node: node, partition: keyOfColumns(node.Input, node.Partition)}
 	r.input = s.newExchange(func(dst []byte, row []value.Value) ([]byte, bool) {
 		dst, _ = r.partition(dst, row)
 		for _, by := range node.Order {
@@ -50,10 +45,36 @@ func newRanking(s *step, node *plan.Rank) operator {
 }
 
 func (r *ranking) open(int) Receiver {
-	if r.node.NewestFirst {
-		return &idInverter{Receiver: r.input.open()}
+	receiver := r.input.open()
+	if r.node.Count == 1 && (r.IsOnlyRun || !plan.Retracts(r.node.Input)) {
+		receiver = &loserDropper{Receiver: receiver, ranking: r}
 	}
-	return r.input.open()
+	if r.node.NewestFirst {
+		return &idInverter{Receiver: receiver}
+	}
+	return receiver
+}
+
+// loserDropper spares the sort some rows that can never come first, if N is 1 and no row is ever taken back. It
+// compares only neighbouring rows of one partition, as a join by the partition's columns gives them.
+type loserDropper struct {
+	Receiver
+	ranking *ranking
+	// best is the lowest place since the partition has changed, and partition is the start of that place.
+	best, partition []byte
+	place           []byte
+}
+
+func (d *loserDropper) Receive(change *Change) error {
+	d.place, _ = d.ranking.input.keyOf(d.place[:0], change.New)
+	d.place = append(d.place, change.ID...)
+	if d.best == nil || !bytes.HasPrefix(d.place, d.partition) {
+		d.partition, _ = d.ranking.partition(d.partition[:0], change.New)
+	} else if bytes.Compare(d.place, d.best) > 0 {
+		return nil
+	}
+	d.best, d.place = d.place, d.best
+	return d.Receiver.Receive(change)
 }
 
 // idInverter inverts the bits of each id, which reverses the order of the ids.

@@ -17,7 +17,7 @@ import (
 // The zero Checkpoint suits an SQL statement that takes effect each time it is run.
 type Checkpoint struct {
 	// Positions holds, by source name, the new read position of each Kafka partition or file that has been read
-	// further. The writer must have claimed the source with Committer.Claim.
+	// further. The writer must have claimed the source with Committer.Claim. It is not nil in a job's commit.
 	Positions map[string][]source.Position
 	// Statement identifies an SQL statement that must take effect only once, however often it is run. It is recorded
 	// even if no row changes.
@@ -134,5 +134,6 @@ func (checkpoint Checkpoint) countsAsEdit(attempt *Attempt) bool {
 	if checkpoint.Statement != "" {
 		return checkpoint.Edits && attempt.ChangesTable
 	}
-	return len(checkpoint.Positions) == 0 && checkpoint.Replay == 0 && !checkpoint.Expires && checkpoint.Adopts == ""
+	// A job's commit may move no position, as when a query runs for the first time.
+	return checkpoint.Positions == nil && checkpoint.Replay == 0 && !checkpoint.Expires && checkpoint.Adopts == ""
 }

@@ -49,6 +49,8 @@ const readsClockOrRandom = "reads the clock or a random value"
 
 func whyNotReproducible(node plan.Node) string {
 	switch node := node.(type) {
+	case *plan.Lookup:
+		return "looks rows up in a table as it is at the time"
 	case *plan.Project:
 		if slices.ContainsFunc(node.Expressions, isVolatile) {
 			return readsClockOrRandom

@@ -93,8 +93,9 @@ func (p *planner) followsTables(s *sql.Insert, target *catalog.Table, froms []st
 
 	// An INSERT keeps the meaning with which it has run. With the other, it would insert its rows again.
 	var recorded Recorded
-	if p.Restartable && p.ReadRecorded != nil && !p.created[target.Location()] {
-		recorded = p.ReadRecorded(s.Pos, target)
+	stored := p.plan.StoredAs(target)
+	if p.Restartable && p.ReadRecorded != nil && !p.created[target.Location()] && stored != nil {
+		recorded = p.ReadRecorded(s.Pos, stored)
 	}
 	hasBeenRead := func(from storedFrom) bool { return slices.Contains(recorded.Sources, p.tableSourceName(from)) }
 	hasKey := len(target.Key) > 0

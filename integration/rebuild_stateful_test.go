@@ -302,3 +302,122 @@ func TestAResetOfOffsetsLeavesAGroupOfKeyedRowsRight(t *testing.T) {
 	k.merger("run", write("MAX(n)"), "--until-caught-up", "--rebuild")
 	k.expect(allRows, "1,4")
 }
+
+// Rows without a key are told apart by all their columns, also by those that the query does not read.
+func TestAChangeStreamWithoutAKeyFollowsItsColumns(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	write := func(columns string) string {
+		return l.write("job.sql", keyTable+sourceInFormat("debezium-json", "events", "n INT"+columns, "")+
+			"INSERT INTO t SELECT 1, SUM(n) FROM events")
+	}
+	change := func(op, image string, n int) {
+		l.appendLines("events.jsonl", fmt.Sprintf(`{"op":"%s","%s":{"n":%d,"price":5}}`, op, image, n))
+	}
+	for _, n := range []int{1, 2, 4} {
+		change("c", "after", n)
+	}
+	l.merger("run", write(", price INT"))
+	change("d", "before", 1)
+	l.merger("run", write(", price DECIMAL(12, 2)"))
+	l.expect(allRows, "1,6")
+	change("d", "before", 2)
+	l.fails(2, []string{"run", write("")}, "no longer has the column price", "--rebuild")
+	l.merger("run", write(""), "--rebuild")
+	l.expect(allRows, "1,4")
+}
+
+func TestAnInstanceRebuildsTheTableThatItOwns(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	run := func(aggregate string, flags ...string) {
+		job := k.write("job.sql", keyTable+k.source("id INT, n INT", "'format' = 'json', "+earliest)+
+			"INSERT INTO t SELECT id, "+aggregate+" FROM events GROUP BY id")
+		k.merger(append([]string{"run", job, "--until-caught-up", "--group", "g"}, flags...)...)
+	}
+	k.send(amounts(0, 1, 2)...)
+	run("SUM(n)")
+	k.send(amounts(1, 4)...)
+	run("MIN(n)", "--rebuild")
+	k.expect(allRows, "1,1")
+}
+
+// A running job widens its state when a column of its table is widened.
+func TestARunningGroupFollowsAWiderColumn(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	job := k.write("job.sql", "SET 'execution.checkpointing.interval' = '50 ms';"+
+		"CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n INT);"+
+		k.source("id INT, n INT", "'format' = 'json', "+earliest)+
+		"INSERT INTO t SELECT id, SUM(n) FROM events GROUP BY id")
+	r := k.start("run", job)
+	k.send(amounts(0, 2000000000)...)
+	k.awaitSum("2000000000")
+	k.deleteRecordsBelow(1)
+	k.sql("ALTER TABLE t MODIFY n BIGINT")
+	k.send(amounts(0, 2000000000)...)
+	k.awaitSum("4000000000")
+	k.must(r.signal(os.Interrupt))
+}
+
+func TestTheFirstRunOfAQueryIsNoEdit(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	write := func(aggregate string) string {
+		return l.write("job.sql", keyTable+jsonSource("events", "n INT", "")+
+			"INSERT INTO t SELECT 1, CAST("+aggregate+" AS INT) FROM events")
+	}
+	l.write("events.jsonl", "")
+	l.merger("run", write("COUNT(*)"))
+	l.expect(allRows, "1,0")
+	l.merger("run", write("COUNT(*) + 1"), "--rebuild")
+	l.expect(allRows, "1,1")
+}
+
+func TestARebuildOfLayers(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	write := func(factor, aggregate string) string {
+		return l.write("job.sql", keyTable+strings.Replace(keyTable, " t ", " u ", 1)+
+			jsonSource("events", "id INT, n INT", "")+
+			"INSERT INTO t SELECT id, "+factor+" * n FROM events; INSERT INTO u SELECT 1, "+aggregate+" FROM t")
+	}
+	l.appendLines("events.jsonl", `{"id":1,"n":1}`, `{"id":2,"n":2}`)
+	l.merger("run", write("1", "SUM(v)"))
+	for _, step := range []struct{ factor, aggregate, want string }{
+		{"10", "SUM(v)", "30"}, {"10", "MAX(v)", "20"}, {"100", "MIN(v)", "100"},
+	} {
+		job := write(step.factor, step.aggregate)
+		l.merger("run", job, "--rebuild")
+		l.expect("SELECT v FROM u", step.want)
+		l.merger("verify", job)
+	}
+}
+
+func TestALookupJoinIsRebuiltAndCannotAlwaysBeVerified(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	write := func(expression string) string {
+		return l.write("job.sql", keyTable+jsonSource("events", "id INT, n INT, pt AS PROCTIME()", "")+
+			"INSERT INTO t SELECT e.id, "+expression+" FROM events e "+
+			"JOIN prices FOR SYSTEM_TIME AS OF e.pt AS p ON e.n = p.id")
+	}
+	l.sql("CREATE TABLE prices (id INT PRIMARY KEY NOT ENFORCED, price INT); INSERT INTO prices VALUES (7, 1)")
+	l.appendLines("events.jsonl", `{"id":1,"n":7}`)
+	job := write("p.price")
+	l.merger("run", job)
+	l.merger("verify", job)
+	l.sql("INSERT INTO prices VALUES (7, 2)")
+	l.fails(1, []string{"verify", job}, "cannot be verified", "looks rows up")
+	l.merger("run", write("10 * p.price"), "--rebuild")
+	l.expect(allRows, "1,20")
+
+	// The job now fills the table that it looks up, which must get its rows before the rebuild.
+	l.appendLines("costs.jsonl", `{"id":7,"price":3}`)
+	l.replaceInFile(job, "JOIN prices", "JOIN costs")
+	l.replaceInFile(job, "INSERT INTO t", "CREATE TABLE costs LIKE prices;"+
+		strings.Replace(jsonSource("costs", "id INT, price INT", ""), "costs", "new_costs", 1)+
+		"INSERT INTO costs SELECT * FROM new_costs; INSERT INTO t")
+	l.merger("run", job, "--rebuild")
+	l.expect(allRows, "1,30")
+}

@@ -328,3 +328,36 @@ func testS3RebuildSurvivesKills(s *s3Lake) {
 
 // upsert returns a Debezium message that gives a row the members of a JSON object.
 func upsert(members string) string { return `{"op":"u","after":{` + members + `}}` }
+
+func TestARebuildEndsAPartialCopy(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	const query = "id, " + plainAmount + " FROM events"
+	l.merger("run", l.paymentsJob(sumTable("t"), "", query, "c 1 7 10 a, r 1 7 10 a"))
+	job := l.paymentsJob(sumTable("t"), paymentKey, query, "c 2 8 1 a")
+	l.merger("run", job)
+	l.expect("SELECT * FROM t ORDER BY id", "7,20 8,1")
+	l.merger("run", job, "--rebuild")
+	l.expect("SELECT * FROM t ORDER BY id", "7,10 8,1")
+	if report := l.merger("check", job, "--rebuild"); strings.Contains(report, "partial") {
+		t.Errorf("the copy is still partial:\n%s", report)
+	}
+}
+
+// A released table has no digest of its query, so it is rebuilt once. These tables are of every kind.
+func TestARebuildOfReleasedTables(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	archive, err := filepath.Abs(releasedFolder + "/second/warehouse.tar.gz")
+	l.must(err)
+	l.shell(".", "tar -xzf "+archive+" -C "+l.dir)
+	l.must(os.CopyFS(l.dir, os.DirFS(releasedFolder+"/input")))
+	l.appendLaterEvents()
+	l.fails(1, words("run job.sql --rebuild"), "SQL or the Go API has changed its rows", "run the job once without")
+	l.expectParts(l.merger(words("check job.sql --rebuild --discard-other-writes")...), "an older merger")
+	l.merger(words("run job.sql --rebuild --discard-other-writes")...)
+	l.merger("verify", "job.sql")
+	if report := l.merger(words("check job.sql --rebuild")...); strings.Contains(report, "will rebuild") {
+		t.Errorf("a restart would rebuild again:\n%s", report)
+	}
+}

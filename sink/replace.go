@@ -1,7 +1,10 @@
 package sink
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"reflect"
 	"slices"
 
 	"merger/checkpoint"
@@ -80,44 +83,59 @@ func (s *Sink) takeStates(
 	return s.states.restore(from, states.Manifest()), nil
 }
 
-// replaceDeadLetters returns the changes that turn the table's dead letters into the donor's. Rebuilt is the progress
-// that the table is about to get.
+// replaceDeadLetters returns the changes that turn the table's dead letters into the donor's. Only the differences are
+// held in memory. Rebuilt is the progress that the table is about to get.
 func (s *Sink) replaceDeadLetters(
 	ctx context.Context, r Replacement, rebuilt checkpoint.Progress,
-) (changes []deadletter.OutboxEntry, err error) {
+) ([]deadletter.OutboxEntry, error) {
 	if err := s.DeliverPending(ctx); err != nil {
 		return nil, err
 	}
-	err = eachDeadLetter(ctx, s.Table, func(old deadletter.DeadLetter) {
-		if !slices.Contains(r.KeepsDeadLettersOf, old.Source) {
-			changes = append(changes, deadletter.OutboxEntry{DeadLetter: old, Removed: true})
-		}
-	})
+	stored, err := readDeadLetters(ctx, s.Table)
 	if err != nil {
 		return nil, err
 	}
-	err = eachDeadLetter(ctx, r.Donor, func(added deadletter.DeadLetter) {
-		added.Detail.Edits = int64(len(rebuilt.Statements))
-		changes = append(changes, deadletter.OutboxEntry{DeadLetter: added})
-	})
-	return changes, err
+	wanted, err := readDeadLetters(ctx, r.Donor)
+	if err != nil {
+		return nil, err
+	}
+	var removals, additions []deadletter.OutboxEntry
+	compare := func(oldRow, newRow []value.Value) (err error) {
+		var old, added deadletter.DeadLetter
+		var oldErr error
+		if oldRow != nil {
+			old, oldErr = deadletter.FromRow(oldRow)
+		}
+		if newRow != nil {
+			added, err = deadletter.FromRow(newRow)
+			added.Detail.Edits = int64(len(rebuilt.Statements))
+			added.Detail.SetAsideMillis = cmp.Or(old.Detail.SetAsideMillis, added.Detail.SetAsideMillis)
+		}
+		isKept := newRow == nil && slices.Contains(r.KeepsDeadLettersOf, old.Source)
+		if isKept || reflect.DeepEqual(old, added) {
+			return errors.Join(oldErr, err)
+		}
+		if oldRow != nil {
+			removals = append(removals, deadletter.OutboxEntry{DeadLetter: old, Removed: true})
+		}
+		if newRow != nil {
+			additions = append(additions, deadletter.OutboxEntry{DeadLetter: added})
+		}
+		return errors.Join(oldErr, err)
+	}
+	err = stored.Compare(ctx, wanted, Comparison{Buckets: everyBucket, Visit: compare})
+	return append(removals, additions...), err
 }
 
-// eachDeadLetter calls visit with each dead letter that has been delivered from a table.
-func eachDeadLetter(ctx context.Context, of *catalog.Table, visit func(deadletter.DeadLetter)) error {
-	table, exists, err := FindDeadLetters(ctx, of)
-	if !exists || err != nil {
-		return err
+// readDeadLetters returns a reader of the dead letters that have been delivered from a table.
+func readDeadLetters(ctx context.Context, of *catalog.Table) (Reader, error) {
+	table, _, err := FindDeadLetters(ctx, of)
+	if err != nil {
+		return nil, err
 	}
 	latest, err := table.LoadLatest(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return table.Scan(ctx, latest, nil, func(row []value.Value) error {
-		deadLetter, err := deadletter.FromRow(row)
-		if err == nil {
-			visit(deadLetter)
-		}
-		return err
-	})
+	return OpenReader(ctx, table.Table, latest)
 }

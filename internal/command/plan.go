@@ -152,7 +152,7 @@ func (c *progressChecker) scriptRanUnderFirstRelease() bool {
 // ranUnderFirstRelease reports whether a table has read one of the job's sources only under the first release.
 func (c *progressChecker) ranUnderFirstRelease(table *catalog.Table) bool {
 	job := c.plan.Job
-	names := c.storedProgress(job.Position(), table).FirstRelease
+	names := c.storedProgress(job.Position(), cmp.Or(c.plan.StoredAs(table), table)).FirstRelease
 	return slices.ContainsFunc(job.Sources, func(s *config.Source) bool { return slices.Contains(names, s.Name) })
 }
 
@@ -163,7 +163,6 @@ func (c *progressChecker) storedProgress(at sql.Pos, table *catalog.Table) check
 	if isCached {
 		return progress
 	}
-	table = cmp.Or(c.plan.StoredAs(table), table)
 	snapshot, err := table.LatestSnapshot(c.ctx)
 	failIfUnreadable(at, err)
 	if snapshot != nil && (table.Layout.AllowsOtherEngines || checkpoint.IsOurs(snapshot)) {

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"merger/checkpoint"
@@ -44,7 +45,21 @@ func BindCopies(
 
 // CheckQueries fails with a *current.ChangedQueryError if a table's states are not those of the job's stateful queries.
 func CheckQueries(job *config.Job, table *catalog.Table, progress checkpoint.Progress, states *state.Draft) error {
-	return bindQueries(current.NewCopies(table), job, table, progress, states)
+	copies := current.NewCopies(table)
+	if err := bindQueries(copies, job, table, progress, states); err != nil {
+		return err
+	}
+	for _, planned := range job.Sources {
+		if !planned.IsScannedFor(table) {
+			continue
+		}
+		// Any other error is for whoever binds the copies, unless a rebuild replaces them first.
+		err := copies.Bind(copiedSource(planned, table), states, true)
+		if errors.As(err, new(*current.ChangedQueryError)) {
+			return err
+		}
+	}
+	return nil
 }
 
 func bindQueries(

@@ -1,6 +1,7 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,13 +97,15 @@ func (f *filling) start(ctx context.Context, t *target, standIn *sink.Sink) erro
 		SetsRowsAside: runtime.SetsRowsAside(t.sources[0].Job(), t.table),
 		Log:           f.options.Log,
 	}
+	batch.Tolerance = stage.Tolerance
 	batch.DeadLetters = func([]sink.Rejection) ([]deadletter.OutboxEntry, error) {
 		return runtime.FailedRowChanges(stage), nil
 	}
 	cache := state.OpenCache(filepath.Join(f.scratch.Folder, "copies"), nil)
 	former := state.NewStore(t.table.Store, t.table.Folder, cache).NewDraft(t.states.Manifest())
 	takeOver := &current.TakeOver{Stage: stage, Snapshot: t.snapshot, States: former, Sources: t.fromCopies}
-	return exec.Commit(ctx, standIn, batch, takeOver)
+	commit := runtime.TableCommit{Before: []exec.Stage{takeOver}, Rows: stage}
+	return commit.Run(ctx, standIn, batch)
 }
 
 // starts returns the positions from which a stand-in reads. A source that is left out is read as by a new table.
@@ -136,18 +139,9 @@ func (f *filling) catchUpNearly(ctx context.Context) error {
 	}
 }
 
-// catchUp runs the job over the records that the sources hold now.
+// catchUp gives the stand-ins the records that the sources hold now.
 func (f *filling) catchUp(ctx context.Context) error {
-	job, err := runtime.Open(f.job, f.options)
-	if err != nil {
-		return err
-	}
-	defer job.Close()
-	if f.Watch != nil {
-		stopWatching := f.Watch(job)
-		defer stopWatching()
-	}
-	err = job.Run(ctx)
+	err := f.runToEnd(ctx, f.job, f.options)
 	if outgrown, isOutgrown := errors.AsType[*runtime.Outgrown](err); isOutgrown {
 		isSame := func(s *config.Source) bool { return s.Name == outgrown.Source.Name }
 		outgrown.Source = f.real.Sources[slices.IndexFunc(f.real.Sources, isSame)]
@@ -155,5 +149,21 @@ func (f *filling) catchUp(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the rebuild has failed, and has left the tables' rows as they were: %w", err)
 	}
-	return ctx.Err() // An interrupted job ends without an error.
+	return nil
+}
+
+// runToEnd runs a job over the records that its sources hold now.
+func (r *Rebuilder) runToEnd(ctx context.Context, plan *config.Job, options runtime.Options) error {
+	options.UntilCaughtUp = true
+	job, err := runtime.Open(plan, options)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	if r.Watch != nil {
+		stopWatching := r.Watch(job)
+		defer stopWatching()
+	}
+	err = job.Run(ctx)
+	return cmp.Or(err, ctx.Err()) // An interrupted job ends without an error.
 }

@@ -65,7 +65,7 @@ type Rebuilder struct {
 
 // Run rebuilds the tables that need it. If a schema has to change or has changed meanwhile, it fails with
 // *runtime.Outgrown or checkpoint.ErrAltered, and may be called again with the job as it is then.
-func (r *Rebuilder) Run(ctx context.Context, job *config.Job) (err error) {
+func (r *Rebuilder) Run(ctx context.Context, job *config.Job) error {
 	reread.RemoveAbandonedScratches(r.Options.StateFolder)
 	targets, err := r.choose(ctx, job, func(table *catalog.Table) *catalog.Table { return table })
 	if err != nil {
@@ -75,6 +75,48 @@ func (r *Rebuilder) Run(ctx context.Context, job *config.Job) (err error) {
 	targets = slices.DeleteFunc(targets, func(t *target) bool { return t.onlyWidens })
 	if err := r.eachTable(ctx, widened, r.commitWidening); len(targets) == 0 || err != nil {
 		return err
+	}
+	// A table that the job fills from its own tables is rebuilt after those.
+	for _, layer := range job.Phases(false) {
+		isInLayer := func(t *target) bool { return slices.Contains(layer, t.table) }
+		inLayer := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return !isInLayer(t) })
+		targets = slices.DeleteFunc(targets, isInLayer)
+		if err := r.rebuild(ctx, job, inLayer); err != nil || len(targets) == 0 {
+			return err
+		}
+		if err := r.completeLayer(ctx, job, layer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// completeLayer brings up to date the tables that a later layer would otherwise find incomplete: those that are new,
+// and those that are looked up or read only once. That fences an older run.
+func (r *Rebuilder) completeLayer(ctx context.Context, job *config.Job, layer []*catalog.Table) error {
+	phases := job.Phases(true)
+	readOnce := slices.Concat(phases[:len(phases)-1]...)
+	part := *job
+	part.Tables = nil
+	for _, table := range layer {
+		snapshot, err := table.LatestSnapshot(ctx)
+		if err != nil {
+			return err
+		}
+		if snapshot == nil || slices.Contains(readOnce, table) {
+			part.Tables = append(part.Tables, table)
+		}
+	}
+	if part.Tables == nil {
+		return nil
+	}
+	return r.runToEnd(ctx, &part, r.Options)
+}
+
+// rebuild takes the steps 2 to 5 for tables that do not read one another.
+func (r *Rebuilder) rebuild(ctx context.Context, job *config.Job, targets []*target) (err error) {
+	if len(targets) == 0 {
+		return nil
 	}
 	scratch, err := reread.NewScratch(r.Options.StateFolder)
 	if err != nil {
@@ -104,7 +146,7 @@ func (r *Rebuilder) Run(ctx context.Context, job *config.Job) (err error) {
 func (r *Rebuilder) standInOptions(scratch *reread.Scratch) runtime.Options {
 	options := r.Options
 	options.StateFolder = scratch.Folder
-	options.UntilCaughtUp = true
+	options.IsUnannounced = true
 	options.Assignment = nil
 	options.Board = nil
 	if options.Log.Core().Enabled(zap.WarnLevel) {

@@ -38,7 +38,16 @@ func (t *target) widen(ctx context.Context, states *state.Draft) (current.Fit, e
 	if err != nil {
 		return current.Unfit, err
 	}
-	return copies.Widen(states)
+	fit, err := copies.Widen(states)
+	if err != nil {
+		return current.Unfit, err
+	}
+	// What the table stores of its sources' rows must fit too.
+	err = runtime.CheckQueries(t.sources[0].Job(), t.table, t.progress, states)
+	if errors.As(err, new(*current.ChangedQueryError)) {
+		return current.Unfit, nil
+	}
+	return fit, err
 }
 
 // checkWidening is checkPossible for a table whose job has got other types. It sets target.onlyWidens.

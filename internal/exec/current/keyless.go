@@ -31,7 +31,7 @@ import (
 //	the scanned columns, a digest of the compared columns → count
 //
 // The compared columns are the physical columns that the source had when it was first counted. The state's description
-// lists their names.
+// lists them.
 
 // countsPrefix starts the name of a source's counts.
 const countsPrefix = "counts/"
@@ -45,9 +45,16 @@ type keylessShape struct {
 	// columns are the scanned columns, in the order of their names. Each has a cell.
 	columns []int
 	layout  *layout
-	// compared lists the compared columns, and comparedNames has the names under which they were first counted.
-	compared      []int
-	comparedNames []string
+	// compared lists the compared columns, and firstCounted has each as it was when it was first counted.
+	compared     []int
+	firstCounted []countedColumn
+}
+
+// countedColumn describes a compared column. It is stored as JSON, so the tags must not change.
+type countedColumn struct {
+	Name string `json:"name"`
+	// Encoding is the result of encodingOf.
+	Encoding string `json:"encoding"`
 }
 
 func newKeylessShape(source *Source, number int, states *state.Draft, tableName string) (*keylessShape, error) {
@@ -63,18 +70,20 @@ func newKeylessShape(source *Source, number int, states *state.Draft, tableName 
 		s.layout.Columns = append(s.layout.Columns, schema.Field{Name: field.Name, Type: field.Type})
 	}
 
-	s.comparedNames = source.Fields[:source.Width].Names()
+	for _, field := range source.Fields[:source.Width] {
+		s.firstCounted = append(s.firstCounted, countedColumn{field.Name, encodingOf(field.Type)})
+	}
 	name := countsPrefix + source.Name
 	if description := states.Description(name); description != nil && !states.WasEmptied(name) {
-		if err := json.Unmarshal(description, &s.comparedNames); err != nil {
+		if err := json.Unmarshal(description, &s.firstCounted); err != nil {
 			return nil, damaged(source.Name)
 		}
 	}
-	for _, columnName := range s.comparedNames {
-		column := source.columnOnceNamed(columnName)
-		if column < 0 {
-			return nil, &ChangedQueryError{tableName, fmt.Sprintf("the source %s no longer has the column %s, "+
-				"which tells its rows apart since they have no key", source.Name, columnName)}
+	for _, counted := range s.firstCounted {
+		column := source.columnOnceNamed(counted.Name)
+		if column < 0 || encodingOf(source.Fields[column].Type) != counted.Encoding {
+			return nil, &ChangedQueryError{tableName, fmt.Sprintf("the source %s no longer has the column %s %s, "+
+				"which tells its rows apart since they have no key", source.Name, counted.Name, counted.Encoding)}
 		}
 		s.compared = append(s.compared, column)
 	}
@@ -165,7 +174,7 @@ func (r *sourceRun) scanKeyless(ctx context.Context, shape *keylessShape) error 
 		return k.addAll(changes, r.generation)
 	}
 	name := countsPrefix + r.source.Name
-	description, err := json.Marshal(shape.comparedNames)
+	description, err := json.Marshal(shape.firstCounted)
 	if err != nil {
 		return err
 	}

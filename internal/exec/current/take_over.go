@@ -130,7 +130,8 @@ func (d *Description) noteShape(s *shape) {
 	}
 }
 
-// TakeOver is the exec.Stage of an empty table's first commit, which fills the table from a former table's copies.
+// TakeOver fills an empty table from a former table's copies. It is an exec.Stage that runs just before the Stage, in
+// the table's first commit.
 type TakeOver struct {
 	Stage *Stage
 	// Snapshot and States are those of the former table.
@@ -158,7 +159,7 @@ func (t *TakeOver) Run(ctx context.Context, run *exec.StageRun) error {
 		}
 	}
 	t.Stage.takeOver = t
-	return t.Stage.Run(ctx, run)
+	return nil
 }
 
 func copyState(ctx context.Context, from, to *state.Draft, name string) error {

@@ -88,6 +88,9 @@ func runInOrderWithKafka(m *manualPage) {
 func testReadme(m *manualPage) {
 	m.expectNextTextIn(m.runNextScript())
 	m.expectParts(m.runNextScript(), "has counted each once")
+	m.expectParts(m.page("examples/join/job.sql"), m.next("sql"))
+	m.merger("run", "examples/join/job.sql")
+	m.expect("SELECT id, customer, paid FROM sales WHERE id = 1", "1,Harbour Books,1270.50")
 }
 
 func testTutorial(m *manualPage) {

@@ -14,8 +14,8 @@ func demoCommand() *cobra.Command {
 	var folder string
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Merge three out-of-order streams from an embedded Kafka, and show the table",
-		Long: `Merge three out-of-order streams from an embedded Kafka broker, and show the resulting table.
+		Short: "Join and merge four streams from an embedded Kafka, and show the table",
+		Long: `Join and merge four out-of-order streams from an embedded Kafka broker, and show the resulting table.
 The demo needs no other software. It leaves its job.sql and its warehouse behind, for you to look at.`,
 		Example: "  merger demo --dir demo\n  merger sql --warehouse demo/warehouse 'SELECT COUNT(*) FROM wide'",
 		Args:    cobra.NoArgs,

@@ -19,6 +19,7 @@ func explainCommand() *cobra.Command {
 		Short: "Show what each event of one key did to its row, and why",
 		Long: `Read the sources again, and print the history of one key: which columns each event changed, and why.
 The history also shows the events that were filtered out, that failed, or that are not committed yet.
+For a table that a join or a group fills, it shows the commits that changed the row instead.
 Nothing is written, so the job may be running.`,
 		Example: `  merger explain job.sql --key 7
   merger explain job.sql --table wide --key 2026-01-31 --key 7 --output jsonl`,

@@ -26,7 +26,8 @@ func initCommand() *cobra.Command {
 		Short: "Sample Kafka topics, and print a first job for them",
 		Long: `Read the latest records of each topic, and print a job that keeps them in tables.
 A topic that refers to another, as payments does to orders by order_id, is merged into that topic's table.
-Every other topic gets a table of its own. Whatever merger had to guess is marked with a comment.
+Every other topic gets a table of its own. If orders refers to such a topic, as by customer_id, the job joins it.
+Whatever merger had to guess is marked with a comment.
 
 If Kafka needs a login, give the source's options for it with -D.
 The printed job refers to secrets by environment variables, and does not contain them.`,

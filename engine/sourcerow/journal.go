@@ -145,7 +145,8 @@ func (s *Shift) settle(j journal, c *Change) (step Step) {
 	default:
 		step.Action = Remove
 	}
-	if deletion := slices.IndexFunc(j, func(e entry) bool { return e.isNew }); isDelete {
+	if isDelete {
+		deletion := slices.IndexFunc(j, func(e entry) bool { return e.isNew })
 		if taken := j.partners()[deletion]; taken >= 0 {
 			step.Deleted = j[taken].row
 		}

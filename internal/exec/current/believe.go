@@ -17,7 +17,7 @@ import (
 // The exception is a snapshot that began before the copy did: the table may have read only a part of it.
 
 var errNoOldRow = errors.New("the message lacks its old row, and the table has read this row before it kept a copy " +
-	"of the source, so it is unknown what to take back; fill a new table, which needs no old rows")
+	"of the source, so it is unknown what to take back; run the job with --rebuild, or fill a new table")
 
 // believe proposes the retractions for the first change of a key that the copy sees. The change gives the row to.
 func (g *giver) believe(to *row) error {

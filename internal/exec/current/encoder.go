@@ -49,7 +49,8 @@ var (
 	errKeyMissing = errors.New("the record has no key, although other records of the source have one, so its row " +
 		"cannot be told from the others; declare the source's PRIMARY KEY")
 	errPartialTruncate = errors.New("the database table has been truncated, and merger does not know all rows that " +
-		"this table has from it, since the table had read the source before it kept a copy; fill a new table")
+		"this table has from it, since the table had read the source before it kept a copy; " +
+		"run the job with --rebuild, or fill a new table")
 )
 
 // Encoder buffers the changes of one source for a table's copy. It serves one goroutine.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"merger/checkpoint"
 	"merger/internal/catalog"
 	"merger/internal/plan"
 	"merger/internal/sql"
@@ -19,10 +18,20 @@ import (
 // A table stores digests of the queries that have filled it, from which merger run --rebuild tells whether they have
 // changed. A feed is a SELECT that only filters and projects the rows of one source, and a stateful query is any other.
 
+// Digest identifies the SELECTs that read one source into one table.
+type Digest struct {
+	// Plan covers the SELECTs as they are bound.
+	Plan string
+	// Script covers the job's statements as they are written.
+	Script string
+	// Untyped is like Script, but leaves out the declared types of columns.
+	Untyped string
+}
+
 // Digests identifies the job's queries into a table, by the name of each source that they read.
-func (j *Job) Digests(table *catalog.Table) map[string]checkpoint.Query {
+func (j *Job) Digests(table *catalog.Table) map[string]Digest {
 	script := j.inserts[0].session.script
-	digests := map[string]checkpoint.Query{}
+	digests := map[string]Digest{}
 	for _, s := range j.Sources {
 		selects := s.describeSelects(table)
 		if len(selects) == 0 {
@@ -31,7 +40,7 @@ func (j *Job) Digests(table *catalog.Table) map[string]checkpoint.Query {
 		if s.DeclaredKey != nil {
 			selects = append(selects, fmt.Sprintf("key %q", s.DeclaredKey.Fields.Names()))
 		}
-		digests[s.Name] = checkpoint.Query{
+		digests[s.Name] = Digest{
 			Plan:    shortDigest(sha256.Sum256([]byte(strings.Join(selects, "\n")))),
 			Script:  script.typed,
 			Untyped: script.untyped,
@@ -82,7 +91,7 @@ func (r decodedRows) Fields() schema.Fields { return r.source.Fields }
 func (r decodedRows) String() string        { return r.source.Name }
 func (r decodedRows) Identity() string      { return r.source.Name }
 
-// scriptDigests holds checkpoint.Query.Script and checkpoint.Query.Untyped.
+// scriptDigests holds Digest.Script and Digest.Untyped.
 type scriptDigests struct{ typed, untyped string }
 
 // digestScript covers the statements that decide what a job's queries compute. It leaves out the options of sources

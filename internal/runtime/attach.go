@@ -121,7 +121,7 @@ func (w *writer) claim(ctx context.Context) error {
 		return resolved, err
 	}
 	err := w.sink.Claim(ctx, checkpoint.Claim{
-		Keys: w.bucketKeys, Queries: job.plan.Digests(w.table), Resolve: resolve, Lazy: w.mayPutOffClaim(),
+		Keys: w.bucketKeys, Queries: QueriesToRecord(job.plan, w.table), Resolve: resolve, Lazy: w.mayPutOffClaim(),
 	})
 	if err != nil {
 		return err

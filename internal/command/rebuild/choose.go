@@ -124,7 +124,8 @@ func (r *Rebuilder) choose(
 }
 
 func loadTarget(ctx context.Context, job *config.Job, table, stored *catalog.Table) (t *target, err error) {
-	t = &target{table: table, stored: stored, sources: reread.SourcesOf(job, table), digests: job.Digests(table)}
+	t = &target{table: table, stored: stored, sources: reread.SourcesOf(job, table)}
+	t.digests = runtime.QueriesToRecord(job, table)
 	t.snapshot, t.progress, t.states, err = sink.ReadLatest(ctx, stored.Table)
 	return t, err
 }

@@ -67,7 +67,7 @@ func (c *Copies) FitOf(sourceName string, former *state.Draft) (Fit, error) {
 			if !value.Wider(had, has).Equal(has) {
 				return Unfit, nil
 			}
-			if !had.Equal(has) && !(had.Kind.IsInteger() && has.Kind.IsInteger()) {
+			if !had.Equal(has) && (!had.Kind.IsInteger() || !has.Kind.IsInteger()) {
 				fit = Close
 			}
 		}

@@ -147,7 +147,8 @@ func (j *Job) Phases(isEndless bool) (phases [][]*catalog.Table) {
 	isAwaited := awaited(dependencies)
 	phases = make([][]*catalog.Table, len(j.Tables))
 	for _, table := range j.Tables {
-		if layer := layerOf(table.Location()); !isEndless || isAwaited[table.Location()] {
+		layer := layerOf(table.Location())
+		if !isEndless || isAwaited[table.Location()] {
 			phases[layer] = append(phases[layer], table)
 		}
 	}

@@ -52,7 +52,8 @@ func (p *planner) lookupSide(tables tableScope, left relation, from *sql.From) (
 		_, table = p.find(tables.home, from.Name)
 	}
 	if table == nil {
-		from.Fail(plainJoin+"; or INSERT these rows into a table, and look that up", "only a stored table can be looked up")
+		from.Fail(plainJoin+"; or INSERT these rows into a table, and look that up",
+			"only a stored table can be looked up")
 	}
 	if !isProcessingTime(left.node, time) {
 		from.Time.Position().Fail("write AS OF PROCTIME() to look up the table's latest rows; or "+plainJoin,
@@ -67,7 +68,8 @@ func (p *planner) lookupSide(tables tableScope, left relation, from *sql.From) (
 		case catalog.IsReadOption(hint.Key):
 			latest.Hints = append(latest.Hints, hint)
 		default:
-			hint.Fail("remove it; a lookup reads the table's latest rows", "'%s' is not supported in a lookup", hint.Key)
+			hint.Fail("remove it; a lookup reads the table's latest rows",
+				"'%s' is not supported in a lookup", hint.Key)
 		}
 	}
 	stored := p.tableRelation(latest, table)

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	keyedSource = "CREATE TABLE IF NOT EXISTS s (id INT PRIMARY KEY NOT ENFORCED, g INT, n INT) WITH ('bucket' = '2');\n"
-	mirrorOfS   = "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n INT) WITH ('bucket' = '1');\n" +
+	keyedSource = "CREATE TABLE IF NOT EXISTS s (id INT PRIMARY KEY NOT ENFORCED, g INT, n INT) " +
+		"WITH ('bucket' = '2');\n"
+	mirrorOfS = "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n INT) WITH ('bucket' = '1');\n" +
 		"INSERT INTO t SELECT id, n FROM s"
 	// expireAll removes all snapshots of s but the latest, whatever its consumers need.
 	expireAll = "CALL sys.clear_consumers('default.s'); CALL sys.expire_snapshots('default.s', 1)"
@@ -26,7 +27,8 @@ func (l *lake) catchUp(job string) {
 // A mirror and a sum follow a table with a key, whatever is done to that table.
 func TestATableWithAKeyIsFollowed(t *testing.T) {
 	t.Parallel()
-	const partitioned = "(id INT, g INT, n INT, PRIMARY KEY (id, g) NOT ENFORCED) PARTITIONED BY (g) WITH ('bucket' = '2')"
+	const partitioned = "(id INT, g INT, n INT, PRIMARY KEY (id, g) NOT ENFORCED) PARTITIONED BY (g) " +
+		"WITH ('bucket' = '2')"
 	for name, definition := range map[string]string{
 		"partitioned": partitioned,
 		"changelog":   strings.Replace(partitioned, "'2'", "'2', 'changelog-producer' = 'lookup'", 1),
@@ -52,7 +54,7 @@ func TestATableWithAKeyIsFollowed(t *testing.T) {
 				"ALTER TABLE s DROP PARTITION (g = 2); INSERT INTO s VALUES (5, 3, 5)",
 				"CALL sys.rollback_to('default.s', tag => 'first')",
 				"TRUNCATE TABLE s; INSERT INTO s VALUES (6, 1, 6), (7, 1, 7)",
-				"DELETE FROM s WHERE id = 6; INSERT INTO s VALUES (8, 1, 8); INSERT INTO s VALUES (9, 1, 9);" + expireAll,
+				"DELETE FROM s WHERE id = 6; INSERT INTO s VALUES (8, 1, 8); UPDATE s SET n = 9;" + expireAll,
 				"DROP TABLE s;" + create + "INSERT INTO s VALUES (7, 1, 70), (10, 1, 10)",
 			} {
 				l.sql(statements)
@@ -255,7 +257,8 @@ func TestLayersShowWholeSnapshotsThroughKills(t *testing.T) {
 	l.expect("SELECT SUM(CAST(n AS BIGINT) * id) FROM t", l.csv("SELECT SUM(CAST(n AS BIGINT) * id) FROM s"))
 	for _, table := range []string{"t", "sums"} {
 		var queries []string
-		for _, id := range words(l.csv("SELECT snapshot_id FROM `" + table + "$snapshots` WHERE total_record_count > 0")) {
+		ids := l.csv("SELECT snapshot_id FROM `" + table + "$snapshots` WHERE total_record_count > 0")
+		for _, id := range words(ids) {
 			queries = append(queries, "SELECT SUM(n) AS n FROM "+table+" VERSION AS OF "+id)
 		}
 		for i, total := range l.queries(queries) {

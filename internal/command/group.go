@@ -115,8 +115,8 @@ type instance struct {
 // join makes the process a member of its instance group, until leave is called.
 func (r *Runner) join(ctx context.Context, plan *config.Job) (in *instance, leave func(), err error) {
 	if !r.isEndless(plan) && len(plan.Phases(false)) > 1 {
-		return nil, nil, errors.New("the job reads tables that it fills, and one instance cannot tell when another has " +
-			"caught up; run it either without --group or without an end")
+		return nil, nil, errors.New("the job reads tables that it fills, and one instance cannot tell when another " +
+			"has caught up; run it either without --group or without an end")
 	}
 	in = &instance{runner: r, plan: plan, tokenPrefix: r.Group.Name + "/"}
 	in.earlierTokens, err = ownerTokens(ctx, plan.Tables)

@@ -45,9 +45,11 @@ func (t TableRows) AppendTruncate(dst []byte) []byte {
 func NewTableFormat(fields schema.Fields) *Format {
 	rows := NewTableRows(fields)
 	return &Format{
-		Name:       "rows",
-		Binary:     true,
-		NewDecoder: func(Hooks) Decoder { return &tableDecoder{TableRows: rows, row: make([]value.Value, len(fields))} },
+		Name:   "rows",
+		Binary: true,
+		NewDecoder: func(Hooks) Decoder {
+			return &tableDecoder{TableRows: rows, row: make([]value.Value, len(fields))}
+		},
 	}
 }
 

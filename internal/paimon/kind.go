@@ -54,6 +54,9 @@ type Layout struct {
 	buckets                bucketLayout
 }
 
+// HasSortedRuns reports whether each bucket is an LSM tree, and not a list of appended files.
+func (l Layout) HasSortedRuns() bool { return l.buckets == sortedRuns{} }
+
 var layouts = [...]Layout{
 	PrimaryKeyTable: {OtherEnginesLeaveUnmergedRows: true, defaultTargetFileBytes: 128 << 20, buckets: sortedRuns{}},
 	AppendTable:     {AllowsOtherEngines: true, defaultTargetFileBytes: 256 << 20, buckets: appendedFiles{}},

@@ -188,8 +188,8 @@ func (j *Job) Reset(
 ) (checkpoint.Reset, error) {
 	log, isLog := j.input(plan.Name).Source.(source.OffsetLog)
 	if plan.Table() != nil {
-		return checkpoint.Reset{}, fmt.Errorf("source %s is a table, whose position cannot be moved; choose a snapshot "+
-			"with /*+ OPTIONS('merger.source-name' = 'NEW NAME', 'scan.snapshot-id' = 'ID') */", plan.Name)
+		return checkpoint.Reset{}, fmt.Errorf("source %s is a table, whose position cannot be moved; choose a "+
+			"snapshot with /*+ OPTIONS('merger.source-name' = 'NEW NAME', 'scan.snapshot-id' = 'ID') */", plan.Name)
 	}
 	if !isLog {
 		return checkpoint.Reset{}, fmt.Errorf("source %s reads files, whose positions cannot be moved; "+

@@ -86,7 +86,7 @@ func (r *Reader) Between(ctx context.Context, from, to *paimon.Snapshot, visit V
 // has expired.
 func (r *Reader) Of(ctx context.Context, parent, snapshot *paimon.Snapshot, visit Visitor) error {
 	hasParent := parent != nil || snapshot.ID == 1
-	hasSortedRuns := r.table.Kind == paimon.PrimaryKeyTable
+	hasSortedRuns := r.table.Layout.HasSortedRuns()
 	switch kind := snapshot.CommitKind; {
 	case kind == paimon.Compact && (hasSortedRuns || checkpoint.IsOurs(snapshot) || !hasParent):
 		return nil

@@ -22,7 +22,7 @@ type part func(visit func(row []value.Value) error) error
 
 // differingParts returns the rows of each state, except for those in files that both states have alike.
 func (r *Reader) differingParts(ctx context.Context, before, after *paimon.State) (removed, added part, err error) {
-	if r.table.Kind == paimon.PrimaryKeyTable {
+	if r.table.Layout.HasSortedRuns() {
 		return r.bucketsNotIn(ctx, before, after), r.bucketsNotIn(ctx, after, before), nil
 	}
 	var views [2]*keyless.View

@@ -179,7 +179,7 @@ func (s *Source) recover(ctx context.Context, p source.TablePosition, broken str
 	if err != nil || hasReadNothing {
 		return loading(snapshot), err
 	}
-	s.runtime.Log.Warn("reading the whole table again, to replace the rows that came from it", zap.String("why", broken))
+	s.runtime.Log.Warn("reading the whole table again, to replace its earlier rows", zap.String("why", broken))
 	next := loading(snapshot)
 	next.IsLoading = true
 	next.Truncates = true

@@ -14,7 +14,9 @@ FAULTS   ?= 1000000
 JOB_FAULTS ?= 20000
 CHANGE_SEEDS ?= 200
 HISTORIES ?= 2000
+QUERY_SEEDS ?= 20000
 KILLS    ?= 1000
+STAR_KILLS ?= 100
 DISTURBANCES ?= 200
 CHANGES  ?= 100000
 FUZZTIME ?= 10m
@@ -26,6 +28,10 @@ TIMED := -json | go run ./integration/testtimes
 # CONCURRENT lists the packages whose goroutines share memory, and the simulation that runs them together.
 CONCURRENT := ./checkpoint/... ./engine/lsm/... ./sink/... ./internal/runtime/... ./internal/source/... \
 	./internal/state/... ./internal/storage/... ./integration/faults/jobs
+
+# SLOW_UNDER_RACE lists model tests that take ten times as long under the race detector, and whose goroutines other tests
+# start too. make test and make race-all run them.
+SLOW_UNDER_RACE := TestEveryWayOfWritingAgreesWithAMap|TestRandomQueries
 
 .PHONY: build test race race-all lint interop interop-all record sim planted soak fuzz kills bench dist packages
 
@@ -44,7 +50,7 @@ test:
 
 # The race detector needs a C compiler. Without atexit_sleep_ms=0, every process sleeps for a second before it exits.
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -count 1 $(CONCURRENT) $(TIMED)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -count 1 -skip '$(SLOW_UNDER_RACE)' $(CONCURRENT) $(TIMED)
 
 # MERGER_RACE builds the binary under test with the race detector too.
 race-all:
@@ -80,7 +86,8 @@ record:
 
 sim:
 	go test -count 1 -timeout 0 -v ./integration/faults -seed $(SEED) -faults $(FAULTS) -keyless-seeds $(HISTORIES)
-	go test -count 1 -timeout 0 -v ./integration/faults/jobs -seed $(SEED) -faults $(JOB_FAULTS) -seeds $(CHANGE_SEEDS)
+	go test -count 1 -timeout 0 -v ./integration/faults/jobs -seed $(SEED) -faults $(JOB_FAULTS) -seeds $(CHANGE_SEEDS) \
+		-query-seeds $(QUERY_SEEDS)
 	go test -count 1 -timeout 0 -v ./integration/simulation -seed $(SEED) -seeds $(SEEDS)
 
 planted:
@@ -89,6 +96,7 @@ planted:
 soak:
 	integration/peer/peer install
 	go test -tags interop -count 1 -timeout 0 -v -run TestSlowSoak ./integration -kills $(KILLS)
+	go test -tags interop -count 1 -timeout 0 -v -run TestSlowStarSoak ./integration -star-kills $(STAR_KILLS)
 	go test -tags interop -count 1 -timeout 0 -v -run TestSlowGroupSoak ./integration -disturbances $(DISTURBANCES)
 	go test -tags interop -count 1 -timeout 0 -v -run TestInteropShop ./integration -changes $(CHANGES)
 

@@ -2,7 +2,8 @@
 
 package integration
 
-// This file runs the shop, which is the tables of examples/postgres, on a real database with Debezium.
+// This file runs the shop on a real database with Debezium. The shop is the tables of examples/postgres, and a table of
+// customers.
 //
 // Random changes use only positive ids. Each table also has two kinds of row with a negative id:
 //
@@ -11,7 +12,9 @@ package integration
 //     its lock, and none overwrites the update, so a lost update shows.
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,6 +29,12 @@ const (
 	// reservedRows is the number of reserved rows in each table. Their ids run down from below the marker rows.
 	reservedRows = 200
 )
+
+// customersSQL adds to the example's tables one that the orders refer to.
+const customersSQL = `
+CREATE TABLE customers (id bigint PRIMARY KEY, name text, tier integer NOT NULL);
+ALTER TABLE orders ADD customer_id bigint;
+`
 
 // capturedDatabase is a real database, whose changes Debezium sends to Kafka.
 type capturedDatabase struct {
@@ -98,7 +107,7 @@ type shop struct {
 // newShop starts a database, creates the tables and their topics, and inserts the marker rows and the reserved rows.
 func newShop(l *lake, w *workload) *shop {
 	s := &shop{capturedDatabase: newCapturedDatabase(l, w.dialect, w.dialect.name), workload: w}
-	script := l.readFile(peer.Path(w.dialect.folder + "/tables.sql"))
+	script := l.readFile(peer.Path(w.dialect.folder+"/tables.sql")) + customersSQL
 	var topics []string
 	for _, table := range shopTables {
 		topics = append(topics, s.topic(table))
@@ -107,7 +116,7 @@ func newShop(l *lake, w *workload) *shop {
 			rows = append(rows, shopRow{table, -1 - i})
 		}
 		script += w.insert(rows...)
-		if table != "orders" {
+		if slices.Contains(childTables, table) {
 			script += fmt.Sprintf("UPDATE %s SET order_id = id;", table)
 			script += fmt.Sprintf("CREATE INDEX %[1]s_order ON %[1]s (order_id);", table)
 		}
@@ -133,15 +142,12 @@ func (s *shop) awaitDebezium() {
 	mark := -1_000_000 - s.markers
 	var script string
 	for _, table := range shopTables {
-		column := "order_id"
-		if table == "orders" {
-			column = "points"
-		}
+		column := cmp.Or(map[string]string{"customers": "tier", "orders": "points"}[table], "order_id")
 		script += fmt.Sprintf("UPDATE %s SET %s = %d WHERE id BETWEEN %d AND -1;", table, column, mark, -markerRows)
 	}
 	s.execute(script)
 	isMarker := func(m *debeziumMessage) bool {
-		return m.Op == "u" && (m.After.OrderID == mark || m.After.Points == mark)
+		return m.Op == "u" && (m.After.OrderID == mark || m.After.Points == mark || m.After.Tier == mark)
 	}
 	s.topics.awaitPartitions("Debezium to send all changes", len(shopTables)*partitionsPerTopic, isMarker)
 }
@@ -151,6 +157,7 @@ func (s *shop) beginReservedUpdate(session *peer.Session) {
 	id := -1 - markerRows - s.reservedUpdates%reservedRows
 	s.reservedUpdates++
 	s.must(session.Run(fmt.Sprintf(`BEGIN;
+		UPDATE customers SET tier = tier + 1 WHERE id = %[1]d;
 		UPDATE orders SET points = points + 1 WHERE id = %[1]d;
 		DELETE FROM items WHERE id = %[1]d;
 		UPDATE payments SET amount = amount + 1 WHERE id = %[1]d;

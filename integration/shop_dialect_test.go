@@ -26,6 +26,9 @@ type dialect struct {
 	schema string
 	// stopsType is merger's type for the column stops.
 	stopsType string
+	// products is the aggregate that collects an order's products in the database, and mergerProducts is the same
+	// aggregate in merger's SQL. productsType is the type of its result.
+	products, mergerProducts, productsType string
 	// alter adds columns, and widens types.
 	alter string
 	// omitsLargeValues is true if the database's log leaves out a large value that an update does not change.
@@ -50,6 +53,9 @@ var postgresDialect = &dialect{
 		ALTER TABLE payments ALTER amount TYPE numeric(18, 4);
 		ALTER TABLE shipments ADD fee numeric(6, 2);`,
 	omitsLargeValues: true,
+	products:         "ARRAY_AGG(product ORDER BY id)",
+	mergerProducts:   "ARRAY_AGG(product ORDER BY id)",
+	productsType:     "ARRAY<STRING>",
 	bytesLiteral:     `'\x%s'`,
 	jsonObject:       "json_build_object",
 	printTimestamp:   `to_char(%s, 'YYYY-MM-DD"T"HH24:MI:SS.US')`,
@@ -68,6 +74,9 @@ var mysqlDialect = &dialect{
 	alter: `ALTER TABLE orders ADD coupon text, MODIFY points bigint NOT NULL DEFAULT 1;
 		ALTER TABLE payments MODIFY amount decimal(18, 4) NOT NULL;
 		ALTER TABLE shipments ADD fee decimal(6, 2);`,
+	products:       "GROUP_CONCAT(product ORDER BY id)",
+	mergerProducts: "LISTAGG(product ORDER BY id)",
+	productsType:   "STRING",
 	bytesLiteral:   "x'%s'",
 	jsonObject:     "JSON_OBJECT",
 	printTimestamp: "DATE_FORMAT(%s, '%%Y-%%m-%%dT%%H:%%i:%%s.%%f')",
@@ -86,10 +95,38 @@ const wideJoin = `orders
 			ROW_NUMBER() OVER (PARTITION BY order_id ORDER BY shipped DESC, id DESC) AS place
 		FROM shipments) s ON s.order_id = id AND place = 1`
 
+// orderReport is a query that both the database and merger run. It gives each order with its customer, its total paid,
+// its items and its last shipment. The placeholders are the table of orders, and the aggregate of the products.
+const orderReport = `
+SELECT o.id, o.notes, c.name, c.tier, p.total_paid, i.items, i.products, s.carrier, s.stops
+FROM %s o
+LEFT JOIN customers c ON c.id = o.customer_id
+LEFT JOIN (SELECT order_id, SUM(amount) AS total_paid FROM payments GROUP BY order_id) p ON p.order_id = o.id
+LEFT JOIN (SELECT order_id, COUNT(*) AS items, %s AS products FROM items GROUP BY order_id) i ON i.order_id = o.id
+LEFT JOIN (
+  SELECT order_id, carrier, stops FROM (
+    SELECT order_id, carrier, stops, ROW_NUMBER() OVER (PARTITION BY order_id ORDER BY shipped DESC, id DESC) AS place
+    FROM shipments) numbered
+  WHERE place = 1) s ON s.order_id = o.id`
+
+// reportJob returns what the example's job needs besides, to keep the result of orderReport in the table report.
+func (d *dialect) reportJob() string {
+	const definitions = `
+CREATE TABLE report (
+  id BIGINT PRIMARY KEY NOT ENFORCED, notes STRING, name STRING, tier INT, total_paid DECIMAL(20, 2),
+  items BIGINT, products %s, carrier STRING, stops ARRAY<STRING>);
+CREATE TEMPORARY TABLE customers (id BIGINT PRIMARY KEY NOT ENFORCED, name STRING, tier INT) WITH (
+  'connector' = 'kafka', 'topic' = 'shop.public.customers', 'properties.bootstrap.servers' = '${BROKERS}',
+  'scan.startup.mode' = 'earliest-offset', 'format' = 'debezium-json');
+CREATE TEMPORARY TABLE customers_orders (customer_id BIGINT) LIKE orders;
+INSERT INTO report`
+	return fmt.Sprintf(definitions+orderReport+";\n", d.productsType, "customers_orders", d.mergerProducts)
+}
+
 // expectedRows returns, for each of merger's tables, a query that makes the database print the table's rows as JSON
 // lines. The rows lack the columns that hold log positions. altered says whether the statements in alter have run.
 func (d *dialect) expectedRows(altered bool) map[string]string {
-	order := "id customer points placed notes"
+	order := "id customer customer_id points placed notes"
 	wide := "item_count paid largest_payment carrier stops shipped shipment_id"
 	fee := "NULL"
 	if altered {
@@ -97,7 +134,9 @@ func (d *dialect) expectedRows(altered bool) map[string]string {
 		wide += " fee"
 		fee = "fee"
 	}
+	report := "(" + fmt.Sprintf(orderReport, "orders", d.products) + ") report"
 	return map[string]string{
+		"report":       d.selectJSON("id notes name tier total_paid items products carrier stops", report),
 		"wide":         d.selectJSON(order+" "+wide, fmt.Sprintf(wideJoin, fee)),
 		"all_orders":   d.selectJSON(order, "orders"),
 		"all_payments": d.selectJSON("id order_id amount rate paid_at receipt", "payments"),
@@ -114,7 +153,7 @@ func (d *dialect) selectJSON(columns, from string) string {
 			expression = fmt.Sprintf(d.printTimestamp, column)
 		case "paid_at":
 			expression = fmt.Sprintf(d.printInstant, column)
-		case "amount", "paid", "largest_payment", "fee":
+		case "amount", "paid", "total_paid", "largest_payment", "fee":
 			expression = fmt.Sprintf(d.printDecimal, column)
 		case "rate":
 			expression = fmt.Sprintf(d.printDecimal, "CAST(rate AS decimal(38, 18))")

@@ -33,7 +33,8 @@ INSERT INTO all_orders SELECT * FROM orders;
 
 // TestInteropShop runs the job of examples/postgres on a real PostgreSQL and on a real MySQL, each with Debezium on its
 // default settings. The tables get random changes and a change of schema, while Debezium takes snapshots, and while
-// Debezium and merger are killed. merger's tables must equal the database's own queries.
+// Debezium and merger are killed. merger's tables must equal the database's own queries. One more table is filled by
+// joins, from the very query that the database runs.
 func TestInteropShop(t *testing.T) {
 	t.Parallel()
 	for _, d := range []*dialect{postgresDialect, mysqlDialect} {
@@ -106,8 +107,8 @@ func newShopJob(s *shop) *shopJob {
 		"ARRAY<STRING>", s.dialect.stopsType,
 		// Short checkpoints spread the two halves of a key change, and a run of repeats, over several commits.
 		"'1 s'", "'100 ms'",
-	).Replace(s.readFile(peer.Path("../examples/postgres/job.sql")))
-	return &shopJob{shop: s, path: s.write("job.sql", job+orderedMirror)}
+	).Replace(s.readFile(peer.Path("../examples/postgres/job.sql")) + orderedMirror + s.dialect.reportJob())
+	return &shopJob{shop: s, path: s.write("job.sql", job)}
 }
 
 // killDuring starts the job, calls change, and kills the job soon after its first commit. It then starts and kills the

@@ -59,6 +59,7 @@ type debeziumMessage struct {
 		ID      int
 		OrderID int `json:"order_id"`
 		Points  int
+		Tier    int
 	}
 	Source struct {
 		logPlace

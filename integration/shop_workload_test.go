@@ -2,8 +2,9 @@
 
 package integration
 
-// This file generates random changes to the shop: the tables of examples/postgres. The rows of items, payments and
-// shipments are called children, and the column order_id names a child's order. That order need not exist.
+// This file generates random changes to the shop: the tables of examples/postgres, and a table of customers. The rows
+// of items, payments and shipments are called children, and the column order_id names a child's order. That order need
+// not exist, and neither need an order's customer.
 
 import (
 	"encoding/hex"
@@ -15,11 +16,17 @@ import (
 	"time"
 )
 
-// shopTables lists the shop's tables. All but the first hold children.
-var shopTables = []string{"orders", "items", "payments", "shipments"}
+var (
+	childTables = []string{"items", "payments", "shipments"}
+	shopTables  = append([]string{"customers", "orders"}, childTables...)
+)
 
-// childrenPerOrder is how many ids a table of children has for each id of an order.
-const childrenPerOrder = 3
+const (
+	// childrenPerOrder is how many ids a table of children has for each id of an order.
+	childrenPerOrder = 3
+	// ordersPerCustomer is how many ids of orders there are for each id of a customer.
+	ordersPerCustomer = 4
+)
 
 // workload generates random statements for the shop. It uses only ids from 1 upwards.
 type workload struct {
@@ -83,7 +90,10 @@ func (w *workload) timestamp(year int) string {
 
 // randomRow picks an id of a table. The row may or may not exist.
 func (w *workload) randomRow(table string) shopRow {
-	if table == "orders" {
+	switch table {
+	case "customers":
+		return shopRow{table, 1 + w.random.IntN(1+w.orderIDs/ordersPerCustomer)}
+	case "orders":
 		return shopRow{table, 1 + w.random.IntN(w.orderIDs)}
 	}
 	return shopRow{table, 1 + w.random.IntN(childrenPerOrder*w.orderIDs)}
@@ -92,11 +102,15 @@ func (w *workload) randomRow(table string) shopRow {
 // randomValues returns a SQL literal for each column of a table, apart from id.
 func (w *workload) randomValues(table string) map[string]string {
 	values := map[string]string{}
-	if table != "orders" {
+	if slices.Contains(childTables, table) {
 		values["order_id"] = fmt.Sprint(w.randomRow("orders").id)
 	}
 	switch table {
+	case "customers":
+		values["name"] = w.orNull("'" + w.hexText() + "'")
+		values["tier"] = fmt.Sprint(w.random.IntN(4))
 	case "orders":
+		values["customer_id"] = w.orNull(fmt.Sprint(w.randomRow("customers").id))
 		values["customer"] = "'" + strings.Repeat("客户", w.random.IntN(4)) + "'"
 		values["points"] = fmt.Sprint(w.random.IntN(1000))
 		values["placed"] = w.timestamp(1965)
@@ -163,7 +177,7 @@ func (w *workload) changeKey(row, target shopRow) string {
 	}
 	statements := fmt.Sprintf("UPDATE %s SET %s WHERE id = %d;", row.table, assignments, row.id)
 	if row.table == "orders" && w.oneIn(2) {
-		for _, table := range shopTables[1:] {
+		for _, table := range childTables {
 			statements += fmt.Sprintf(" UPDATE %s SET order_id = %d WHERE order_id = %d;", table, target.id, row.id)
 		}
 	}

@@ -107,13 +107,31 @@ func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch)
 	job.Queries = append(job.Queries, query)
 }
 
+// retracts reports whether the query may take back or change a row that it has given.
+func (q *StatefulQuery) retracts() bool {
+	return slices.ContainsFunc(plan.Branches(q.Root), func(branch plan.Branch) bool {
+		return branch.Input != nil && plan.Retracts(branch.Input) && !keepsFirstArrivals(branch.Input)
+	})
+}
+
+// keepsFirstArrivals reports whether a node ranks the records of one source by their arrival, the oldest first. No
+// later record can then displace a row.
+func keepsFirstArrivals(node plan.Node) bool {
+	rank, isRank := node.(*plan.Rank)
+	if !isRank || len(rank.Order) > 0 || rank.NewestFirst || plan.Retracts(rank.Input) {
+		return false
+	}
+	branches := plan.Branches(rank.Input)
+	return len(branches) == 1 && branches[0].Relation() != nil
+}
+
 // checkTable fails if the table would remember the query's intermediate results, which depend on where the checkpoints
 // fall.
 func (q *StatefulQuery) checkTable() {
 	rules := q.Table.Rules
 	const cause = "this query may take back or change a row that it has given, and the table %s %s"
 	switch {
-	case !plan.Retracts(q.Root):
+	case !q.retracts():
 	case len(q.Table.Key) == 0:
 		q.Fail("give the table a PRIMARY KEY", cause, q.Table.Name, "has no key by which to find that row")
 	case rules.IsFirstRow():
@@ -181,15 +199,17 @@ func (s *Source) ScannedColumns(table *catalog.Table) (columns []int) {
 func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
 	table := query.Table
 	rules := table.Rules
-	if !plan.Retracts(query.Root) && !j.competesWithRetractions(query) {
-		return plan.Delivery{}
-	}
 	var key []int
 	for _, column := range table.Schema.Fields.Indexes(table.Key) {
 		key = append(key, slices.Index(query.Columns, column))
 	}
+	isUnique := plan.IsUniqueByValue(query.Root, key)
+	if !query.retracts() && !j.competesWithRetractions(query) {
+		joins := len(plan.NodesOf[*plan.Join](query.Root)) + len(plan.NodesOf[*plan.Lookup](query.Root))
+		return plan.Delivery{NeedsOrder: len(key) > 0 && !isUnique && joins > 0}
+	}
 	delivery := plan.Delivery{Role: value.Revocable}
-	if plan.IsUniqueBy(query.Root, key) {
+	if isUnique {
 		delivery.Key = key
 	}
 	others := j.filledByOthers(table, nil, query)
@@ -220,7 +240,7 @@ func (j *Job) competesWithRetractions(query *StatefulQuery) bool {
 		}
 	}
 	return slices.ContainsFunc(j.QueriesInto(query.Table), func(other *StatefulQuery) bool {
-		return plan.Retracts(other.Root) && rules.ShareInputs(query.Columns, other.Columns)
+		return other.retracts() && rules.ShareInputs(query.Columns, other.Columns)
 	})
 }
 

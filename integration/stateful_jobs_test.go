@@ -155,6 +155,47 @@ var statefulScripts = []struct {
 		= 7,10,1,3,1
 		a - 1 7 10
 		= 7,,,3,1`},
+	{"the last record of a key wins, whatever it joins", statefulJob{"", pairsTable,
+		"INSERT INTO t SELECT x.v, y.v FROM p x JOIN p y ON x.k = y.id"}, `
+		p + 8 0 80
+		p + 9 0 90
+		p + 1 9 7
+		p + 2 8 7
+		= 7,80`},
+	{"a padded row leaves a partial-update table", statefulJob{"",
+		"(x INT PRIMARY KEY NOT ENFORCED, y INT, z INT) WITH ('merge-engine' = 'partial-update')",
+		"INSERT INTO t (x, y) SELECT p.id, COALESCE(b.v, -1) FROM p LEFT JOIN b ON p.k = b.k;\n" +
+			"INSERT INTO t (x, z) SELECT id, v FROM p"}, `
+		p + 1 7 5
+		= 1,-1,5
+		b + 1 7 70
+		= 1,70,5
+		b + 2 7 71
+		= 1,71,5
+		b - 2 7 71
+		= 1,70,5
+		b - 1 7 70
+		= 1,-1,5`},
+	{"a retraction empties its columns of a partial-update table", statefulJob{"",
+		"(x INT PRIMARY KEY NOT ENFORCED, y BIGINT, z INT) WITH ('merge-engine' = 'partial-update')",
+		"INSERT INTO t (x, y) SELECT k, SUM(v) FROM a GROUP BY k;\nINSERT INTO t (x, z) SELECT k, v FROM p"}, `
+		a + 1 7 10
+		p + 1 7 5
+		= 7,10,5
+		a - 1 7 10
+		= 7,,5`},
+	{"the first record of each key is appended", statefulJob{livesForTwoDays, "(x INT, y INT)",
+		"INSERT INTO t SELECT k, v FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY PROCTIME()) AS n " +
+			"FROM p) WHERE n = 1"}, `
+		p + 9 7 20
+		p + 1 7 10
+		= 7,20
+		p + 2 7 5
+		p + 3 8 30
+		= 7,20 8,30
+		hour 100
+		p + 4 7 40
+		= 7,20 7,40 8,30`},
 	{"a changed query is refused", statefulJob{"", pairsTable, sumsOfA}, `
 		a + 1 7 10
 		= 7,10
@@ -292,4 +333,20 @@ func TestMetricsGiveTheStateOfEachStage(t *testing.T) {
 		_, metrics := s.get("/metrics")
 		return len(sized.FindAllString(metrics, -1)) == 2
 	})
+}
+
+func TestBothZerosCanBeKeysOfAJoinedSource(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	k.create("a")
+	for _, row := range []string{`{"id":0.0,"k":1,"v":1}`, `{"id":-0.0,"k":2,"v":2}`} {
+		k.send(&kgo.Record{Topic: "a", Value: []byte(`{"op":"c","after":` + row + `}`)})
+	}
+	job := statefulJob{"", "(x DOUBLE PRIMARY KEY NOT ENFORCED, y INT) WITH ('merge-engine' = 'partial-update')",
+		"INSERT INTO t SELECT id, v FROM a WHERE k IN (SELECT v FROM a)"}.write(k)
+	text, err := os.ReadFile(job)
+	k.must(err)
+	job = k.write("job.sql", strings.Replace(string(text), "a (id INT", "a (id DOUBLE", 1))
+	k.merger("run", job, "--until-caught-up")
+	k.expect("SELECT y FROM t ORDER BY y", "1 2")
 }

@@ -58,6 +58,10 @@ func (r *Rules) admitRetraction(event *value.Event) (bool, error) {
 	if event.Paired && event.Lineage.Role.IsRevocable() {
 		return true, nil
 	}
+	// A join takes a row back even if no source deletes anything, as when a padded row finds its match.
+	if event.Origin.IsOfResult() && event.Lineage.Role.IsRevocable() {
+		return true, nil
+	}
 	if err := r.checkRetraction(event.Kind); err != nil {
 		return false, err
 	}

@@ -11,7 +11,7 @@ import (
 
 // Hash identifies the rows that a tree produces. Two trees have the same hash if they apply the same operators and
 // expressions to the same relations. Aliases, the layout of the SQL text and its place in the script do not count. In
-// a result of PruneColumns, neither do a relation's unused columns, nor the order in which it declares its columns.
+// a result of PruneColumns, neither do a relation's unused columns.
 //
 // Tables store an operator's state under the operator's hash, so the hash of a tree must never change.
 func Hash(root Node) [sha256.Size]byte {

@@ -69,4 +69,7 @@ type Delivery struct {
 	Key []int
 	// KeepsInputs is as in FeedKeeping.
 	KeepsInputs bool
+	// NeedsOrder is set if the table may merge several inserts of one commit, which a join has sorted by its own key.
+	// They must then be put back into the order of their arrival.
+	NeedsOrder bool
 }

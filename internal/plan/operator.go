@@ -98,6 +98,14 @@ func minimalKeys(keys [][]int) (minimal [][]int) {
 // IsUniqueBy reports whether no two rows of a tree can agree in some columns.
 func IsUniqueBy(node Node, columns []int) bool { return hasKeyWithin(UniqueKeys(node), columns) }
 
+// IsUniqueByValue is like IsUniqueBy, but takes 0.0 and -0.0 as equal, as an operator's keys do. A source can have a
+// row with each of the two as its key, so floating-point columns do not count.
+func IsUniqueByValue(node Node, columns []int) bool {
+	fields := node.Fields()
+	isFloat := func(column int) bool { return fields[column].Type.Kind.IsFloat() }
+	return IsUniqueBy(node, slices.DeleteFunc(slices.Clone(columns), isFloat))
+}
+
 func hasKeyWithin(keys [][]int, columns []int) bool {
 	return slices.ContainsFunc(keys, func(key []int) bool { return isSubset(key, columns) })
 }

@@ -78,7 +78,12 @@ func (q *queryRun) addPlain(query *Query, isNew bool, origin value.Origin) {
 		q.run.Output.ComeAfter(&q.removals.Buffer)
 		q.run.Hold(&q.removals.Buffer)
 	}
-	q.flow.Add(query.Root, isNew, func() flow.Receiver { return q.admitting(query, q.newPlainResult(query, origin)) })
+	open := func() flow.Receiver { return q.admitting(query, q.newPlainResult(query, origin)) }
+	if query.NeedsOrder {
+		q.flow.AddNet(query.Root, nil, isNew, open)
+		return
+	}
+	q.flow.Add(query.Root, isNew, open)
 }
 
 // openScans returns a receiver for the changes of a source's rows, or nil if no query reads the source.

@@ -116,7 +116,8 @@ func (q *queryRun) newPlainResult(query *Query, origin value.Origin) *plainResul
 
 func (r *plainResult) Receive(change *flow.Change) error {
 	differs := func(column int) bool { return change.Old[column] != change.New[column] }
-	if change.Old != nil && (change.New == nil || slices.ContainsFunc(r.query.Key, differs)) {
+	// Without a key there are no deletes. There is an old row then only if a rank has forgotten it, and it must stay.
+	if r.deletes != nil && change.Old != nil && (change.New == nil || slices.ContainsFunc(r.query.Key, differs)) {
 		event := r.insertOf(change.Old)
 		event.Kind = value.Delete
 		if err := r.add(r.deletes, event); err != nil {

@@ -35,7 +35,7 @@ type gate struct {
 func newRowGate(s *step, side string, input plan.Node, key []int) *gate {
 	g := &gate{step: s, input: s.newExchange(noKey), width: len(input.Fields()), rows: s.name + side + "-gate"}
 	g.stamps = g.rows
-	if len(key) > 0 && hasUniqueKey(input, key) {
+	if len(key) > 0 && plan.IsUniqueByValue(input, key) {
 		g.input.keyOf = keyOfColumns(input, key)
 		g.dropsIDs = true
 	}

@@ -70,8 +70,8 @@ func newJoin(s *step, node *plan.Join) operator {
 	right.isPreserved = node.Kind.PadsLeft()
 
 	leftKey, rightKey := node.KeyColumns()
-	left.isUnique = hasUniqueKey(node.Left, leftKey)
-	right.isUnique = hasUniqueKey(node.Right, rightKey)
+	left.isUnique = plan.IsUniqueByValue(node.Left, leftKey)
+	right.isUnique = plan.IsUniqueByValue(node.Right, rightKey)
 	left.exchange = s.newExchange(j.keyFunc(node.Left, leftKey, left.isPreserved))
 	right.exchange = s.newExchange(j.keyFunc(node.Right, rightKey, right.isPreserved))
 
@@ -84,14 +84,6 @@ func newJoin(s *step, node *plan.Join) operator {
 	left.storesRows = true
 	right.storesRows = !node.Kind.GivesOnlyLeft() || !right.storesCount
 	return j
-}
-
-// hasUniqueKey reports whether no two rows of an input have the same join key. A source can have one row with the key
-// 0.0 and another with -0.0, which a join takes as equal, so floating-point columns do not count.
-func hasUniqueKey(input plan.Node, columns []int) bool {
-	fields := input.Fields()
-	isFloat := func(column int) bool { return fields[column].Type.Kind.IsFloat() }
-	return plan.IsUniqueBy(input, slices.DeleteFunc(slices.Clone(columns), isFloat))
 }
 
 func (j *joining) keyFunc(input plan.Node, columns []int, isPreserved bool) keyFunc {

@@ -42,6 +42,34 @@ func withJoinedOrders(t *testing.T) (l *lake, job string) {
 	return l, job
 }
 
+func TestARebuildUndoesATruncate(t *testing.T) {
+	t.Parallel()
+	l, _ := withJoinedOrders(t)
+	l.sql("TRUNCATE TABLE t")
+	job := l.joinJob(namedOrdersTable, "SELECT o.id, 10 * o.qty, c.name"+fromOrdersAndCustomers)
+	l.appendLines("orders.jsonl", upsert(`"id":40,"customer":1,"qty":4`))
+	l.merger("run", job)
+	l.replaceInFile(job, "10 * o.qty", "100 * o.qty")
+	l.merger("run", job, "--rebuild", "--discard-other-writes")
+	l.expect(namedOrders, "10,100,Ann 20,200,Bo 40,400,Ann")
+}
+
+func TestANewQueryGetsTheRowsOfASharedGroup(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	l.appendLines("orders.jsonl", upsert(`"id":1,"customer":1`))
+	l.appendLines("customers.jsonl", upsert(`"id":1`))
+	const before = "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, a BIGINT, b BIGINT) " +
+		"WITH ('merge-engine' = 'partial-update');\n" +
+		"CREATE TEMPORARY VIEW counts AS SELECT k, COUNT(*) AS n FROM (VALUES (1), (1)) AS v (k) GROUP BY k;\n"
+	const first = "(id, a) SELECT id, n FROM orders JOIN counts ON id = k;\n"
+	l.merger("run", l.joinJob(before, first))
+	job := l.joinJob(before, first+"INSERT INTO t (id, b) SELECT id, n FROM customers JOIN counts ON id = k")
+	l.fails(2, []string{"run", job}, "shares with an older query", "--rebuild")
+	l.merger("run", job, "--rebuild")
+	l.expect("SELECT * FROM t", "1,2,2")
+}
+
 func TestAChangedJoinIsRebuiltFromStoredState(t *testing.T) {
 	t.Parallel()
 	l, _ := withJoinedOrders(t)

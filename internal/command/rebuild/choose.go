@@ -214,6 +214,9 @@ func (r *Rebuilder) checkPossible(ctx context.Context, t *target) error {
 		if !t.progress.Sources[s.Name].IsEven() {
 			fit = current.Unfit
 		}
+		if t.progress.Edits > 0 {
+			fit = min(fit, current.Close) // The edit may have been a TRUNCATE TABLE, which empties the copies too.
+		}
 		if err := r.chooseInput(ctx, t, s, fit); err != nil {
 			return err
 		}

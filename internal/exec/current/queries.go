@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"merger/internal/catalog"
+	"merger/internal/exec/flow"
 	"merger/internal/plan"
 	"merger/internal/sql"
 	"merger/internal/state"
@@ -70,13 +71,21 @@ func (c *Copies) BindQueries(queries []Query, states *state.Draft, hasRead map[s
 
 	// emptiedSources marks the sources of former queries whose rows TRUNCATE TABLE has removed.
 	emptiedSources := map[string]bool{}
+	// startedOperators names the operators that have run.
+	var startedOperators []string
 	for _, name := range states.Names() {
-		if !strings.HasPrefix(name, queryPrefix) || slices.Contains(names, name) {
+		if !strings.HasPrefix(name, queryPrefix) {
 			continue
 		}
 		var stored storedQuery
 		if err := json.Unmarshal(states.Description(name), &stored); err != nil {
 			return fmt.Errorf("the description of the table's %s is damaged: %w", name, err)
+		}
+		if !states.WasEmptied(name) {
+			startedOperators = append(startedOperators, stored.Operators...)
+		}
+		if slices.Contains(names, name) {
+			continue
 		}
 		for _, source := range stored.Sources {
 			_, isOfJob := hasRead[source]
@@ -87,11 +96,20 @@ func (c *Copies) BindQueries(queries []Query, states *state.Draft, hasRead map[s
 			emptiedSources[source] = isOfJob
 		}
 	}
+	isLate := func(source string) bool { return hasRead[source] && !emptiedSources[source] }
+	hasStarted := func(operator string) bool { return slices.Contains(startedOperators, operator) }
 	for _, query := range queries {
-		isLate := func(source string) bool { return hasRead[source] && !emptiedSources[source] }
-		if at := slices.IndexFunc(query.Sources, isLate); at >= 0 && states.Description(query.name) == nil {
+		if states.Description(query.name) != nil {
+			continue
+		}
+		if at := slices.IndexFunc(query.Sources, isLate); at >= 0 {
 			return &ChangedQueryError{c.table.Name, fmt.Sprintf("the query at %s is new, and would lack the records "+
 				"of %s that the table has already read", query.Pos, query.Sources[at])}
+		}
+		// An operator can give rows without any record, as a GROUP BY over VALUES does.
+		if slices.ContainsFunc(flow.OperatorNames(query.Root), hasStarted) {
+			return &ChangedQueryError{c.table.Name, fmt.Sprintf("the query at %s is new, and would lack the rows of a "+
+				"join or a group that it shares with an older query", query.Pos)}
 		}
 	}
 	return nil

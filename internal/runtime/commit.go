@@ -193,7 +193,7 @@ func (w *writer) commit(ctx context.Context, p *pendingCheckpoint) error {
 			return nil, err
 		}
 		changes, err := w.joinStoredDeadLetters(ctx, w.deadLetterChanges(p.withdrawn, added))
-		return append(changes, w.failedRowChanges(commit.Rows)...), err
+		return append(changes, FailedRowChanges(commit.Rows)...), err
 	}
 	err = commit.Run(ctx, w.sink, sink.Batch{
 		Checkpoint:  checkpoint.Checkpoint{Positions: moved},

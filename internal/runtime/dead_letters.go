@@ -80,12 +80,6 @@ func (w *writer) deadLetterChanges(withdrawn, added []deadletter.DeadLetter) (ch
 	return changes
 }
 
-// failedRowChanges returns the changes to the table of dead letters for the rows on which stateful queries have failed.
-func (w *writer) failedRowChanges(stage *current.Stage) []deadletter.OutboxEntry {
-	added, withdrawn := stage.FailedRows()
-	return w.deadLetterChanges(withdrawn, added)
-}
-
 func (w *writer) logFailedRows(stage *current.Stage) {
 	if added, _ := stage.FailedRows(); len(added) > 0 {
 		w.log.Warn("set aside rows on which a query fails", zap.Int("count", len(added)),

@@ -90,7 +90,9 @@ func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch)
 	// The query's hash must stay the same if the table gets another column, or if its columns are moved.
 	fields := table.Schema.Fields
 	outputs := plan.Outputs(branch.Columns)
-	slices.SortFunc(outputs, func(a, b plan.Output) int { return cmp.Compare(fields[a.Column].ID, fields[b.Column].ID) })
+	slices.SortFunc(outputs, func(a, b plan.Output) int {
+		return cmp.Compare(fields[a.Column].ID, fields[b.Column].ID)
+	})
 	var filled schema.Fields
 	branch.Columns = nil
 	for _, output := range outputs {
@@ -141,7 +143,8 @@ func (q *StatefulQuery) checkTable() {
 		q.Fail("remove 'ignore-delete', 'ignore-update-before' and 'rowkind.field' from the table",
 			cause, q.Table.Name, "would ignore that")
 	case rules.IgnoresRetractions(q.Columns):
-		q.Fail("remove 'ignore-retract' from the columns that the query fills", cause, q.Table.Name, "would ignore that")
+		q.Fail("remove 'ignore-retract' from the columns that the query fills",
+			cause, q.Table.Name, "would ignore that")
 	}
 }
 

@@ -39,7 +39,7 @@ func (j *Job) queryStages(table *catalog.Table) (stages []string) {
 	for _, query := range j.QueriesInto(table) {
 		describe(query.Root)
 		if j.Delivery(query).Role != value.Plain {
-			stages = append(stages, "result of the query at "+query.Pos.String()+
+			stages = append(stages, "result of the query at "+query.String()+
 				": keeps its rows, because the table merges them with other rows")
 		}
 	}
@@ -99,11 +99,11 @@ func (q *StatefulQuery) timingNotes() (notes []string) {
 	for node := range plan.Nodes(q.Root) {
 		if note := timingNote(node); note != "" && !isNoted[note] {
 			isNoted[note] = true
-			notes = append(notes, "the query at "+q.Pos.String()+": "+note)
+			notes = append(notes, "the query at "+q.String()+": "+note)
 		}
 	}
 	if plan.Expires(q.Root) {
-		notes = append(notes, "the query at "+q.Pos.String()+": when the rows that are older than the state's TTL go")
+		notes = append(notes, "the query at "+q.String()+": when the rows that are older than the state's TTL go")
 	}
 	return notes
 }

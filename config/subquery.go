@@ -36,9 +36,9 @@ type subqueryRows struct {
 
 // enter makes the block the outer query of what is bound next. The caller defers the returned function.
 func (b *block) enter() (leave func()) {
-	previous := b.planner.outer
-	b.planner.outer = b.names
-	return func() { b.planner.outer = previous }
+	previous := b.outer
+	b.outer = b.names
+	return func() { b.outer = previous }
 }
 
 // openSubquery binds the FROM of a query inside the block.

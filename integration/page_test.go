@@ -112,7 +112,7 @@ func (b *browser) checkLayouts(name string) {
 	}
 }
 
-// sendShopTraffic sends records to the three topics of three_topics.sql until the test ends. Each topic's rate rises and
+// sendShopTraffic sends records to the topics of three_topics.sql until the test ends. Each topic's rate rises and
 // falls, so that the page's charts have a shape. The payments' timestamps lag by paymentDelay, in nanoseconds.
 func (k *kafkaLake) sendShopTraffic(paymentDelay *atomic.Int64) {
 	streams := []struct{ topic, format string }{

@@ -99,7 +99,7 @@ var statefulScripts = []struct {
 		= 1,1
 		sql TRUNCATE TABLE t
 		= 1,0`},
-	{"rows without a key are counted", statefulJob{"", pairsTable, "INSERT INTO t SELECT k, SUM(v) FROM b GROUP BY k"}, `
+	{"rows without a key", statefulJob{"", pairsTable, "INSERT INTO t SELECT k, SUM(v) FROM b GROUP BY k"}, `
 		b - 1 7 5
 		b + 1 7 5
 		b + 2 7 5
@@ -328,7 +328,8 @@ func TestMetricsGiveTheStateOfEachStage(t *testing.T) {
 	k.create("a")
 	k.send(&kgo.Record{Topic: "a", Value: []byte(`{"op":"c","after":{"id":1,"k":7,"v":5}}`)})
 	s := k.serve(statefulJob{"SET 'execution.checkpointing.interval' = '50 ms';", pairsTable, sumsOfA}.write(k))
-	sized := regexp.MustCompile(`merger_state_bytes\{stage="(source a|aggregate [0-9a-f]{6})",table="default.t"\} [1-9]`)
+	sized := regexp.MustCompile(
+		`merger_state_bytes\{stage="(source a|aggregate [0-9a-f]{6})",table="default.t"\} [1-9]`)
 	k.eventually("the sizes of two stages", func() bool {
 		_, metrics := s.get("/metrics")
 		return len(sized.FindAllString(metrics, -1)) == 2

@@ -64,8 +64,8 @@ type Delivery struct {
 	// Role is the role of the result's events. If it is value.Plain, a new row is an insert, and a row that goes is a
 	// delete. Otherwise the result is stored, so that the table can take back exactly what each row has given.
 	Role value.Role
-	// Key lists the result's columns that hold the table's key, if the result may retract, has one row for each key, and
-	// shares that key with no other row. Otherwise it is nil.
+	// Key lists the result's columns that hold the table's key, if the result may retract, has one row for each key,
+	// and shares that key with no other row. Otherwise it is nil.
 	Key []int
 	// KeepsInputs is as in FeedKeeping.
 	KeepsInputs bool

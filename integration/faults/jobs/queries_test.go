@@ -142,7 +142,7 @@ func (q *queries) tables() (tables []table) {
 
 func (q *queries) check(t *randomquery.Table, readOf func(string) offsets, got []string) error {
 	if q.firstFailure() != nil {
-		return nil
+		return nil //nolint:nilerr // That failure is reported by itself.
 	}
 	read := map[string]offsets{}
 	hasRead := false

@@ -75,8 +75,8 @@ func (s *plannedSource) joinSQL() string {
 				sides[i] = "CAST(" + sides[i] + " AS STRING)"
 			}
 		}
-		lines = append(lines,
-			fmt.Sprintf("LEFT JOIN %s AS %s ON %s = %s", join.to.currentRowsSQL(), quote(join.alias), sides[0], sides[1]))
+		lines = append(lines, fmt.Sprintf("LEFT JOIN %s AS %s ON %s = %s",
+			join.to.currentRowsSQL(), quote(join.alias), sides[0], sides[1]))
 	}
 	return strings.Join(lines, "\n  ")
 }

@@ -12,8 +12,8 @@ import (
 //   - If that field is the topic's whole key, the topic is one-to-one, and its fields become columns.
 //   - Otherwise the topic is a child: it may have many rows for one order, and they are collected in an array.
 //
-// Every other topic gets a table of its own. That is never wrong, whereas a wrong merge mixes unrelated rows. If a field
-// of a main topic holds the keys of another table's topic, the job joins that topic; see join.go.
+// Every other topic gets a table of its own. That is never wrong, whereas a wrong merge mixes unrelated rows. If a
+// field of a main topic holds the keys of another table's topic, the job joins that topic; see join.go.
 
 // childrenMax is the most children of one parent that a sample may show for them to be collected in an array. Each
 // change to a child rewrites the whole array.

@@ -64,7 +64,9 @@ func newKeylessShape(source *Source, number int, states *state.Draft, tableName 
 		columns: slices.Clone(source.Scanned),
 		layout:  &layout{},
 	}
-	slices.SortFunc(s.columns, func(a, b int) int { return strings.Compare(source.Fields[a].Name, source.Fields[b].Name) })
+	slices.SortFunc(s.columns, func(a, b int) int {
+		return strings.Compare(source.Fields[a].Name, source.Fields[b].Name)
+	})
 	for _, column := range s.columns {
 		field := source.Fields[column]
 		s.layout.Columns = append(s.layout.Columns, schema.Field{Name: field.Name, Type: field.Type})

@@ -52,7 +52,12 @@ func newScanner(source *Source, scans flow.Receiver) *scanner {
 		return nil
 	}
 	width := len(source.Fields)
-	return &scanner{source: source, scans: scans, oldRow: make([]value.Value, width), newRow: make([]value.Value, width)}
+	return &scanner{
+		source: source,
+		scans:  scans,
+		oldRow: make([]value.Value, width),
+		newRow: make([]value.Value, width),
+	}
 }
 
 // begin notes the row that a key has before its changes.

@@ -55,7 +55,8 @@ type Stage struct {
 	Rejected []sink.EventError
 	// Stale holds the changes that the last call of Run has ignored.
 	Stale []StaleChange
-	// failedRows holds the rows on which stateful queries have failed in the last call of Run, and failures counts them.
+	// failedRows holds the rows on which stateful queries have failed in the last call of Run, and failures counts
+	// them.
 	failedRows map[deadletter.ID]*failedRow
 	failures   int64
 	// refused holds why the table could not merge some result rows, by their origin. Run does not change it.

@@ -50,6 +50,11 @@ func (g *generator) numericAggregate(s scope) expression {
 }
 
 func (g *generator) aggregate(s scope) expression {
+	if g.hasLongTexts && g.oneIn(2) {
+		// Only long values make these aggregates store a group in several pieces.
+		x := g.column(s.columns, text)
+		return pick(g, textual("MIN(%s)", x), textual("MAX(%s)", x), integer("COUNT(DISTINCT %s)", x))
+	}
 	switch g.IntN(13) {
 	case 0, 1:
 		x := g.comparable(s.columns)

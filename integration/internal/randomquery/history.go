@@ -13,8 +13,8 @@ const (
 	rowsMax = 7
 	// plainRowsMax bounds the rows of a source that only gains rows. A chain of joins multiplies them.
 	plainRowsMax = 12
-	// longTextBytes is enough for a few texts to outgrow what an aggregate stores in one piece.
-	longTextBytes = 140
+	// longTextBytes is enough for one text to fill what an aggregate stores together with its group.
+	longTextBytes = 260
 )
 
 // row holds the columns of a source's row. Those that are strings are JSON.

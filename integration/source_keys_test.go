@@ -68,6 +68,30 @@ func TestDebeziumsRecordKeyIdentifiesARow(t *testing.T) {
 	k.catchUpAndVerify(k.totalsJob("debezium-json", "sid INT PRIMARY KEY NOT ENFORCED, id INT, n INT"), "0,1 7,0 8,0")
 }
 
+func TestAJoinTakesItsSourcesKeyFromTheRecords(t *testing.T) {
+	t.Parallel()
+	k := onOwnBroker(t)
+	job := k.write("job.sql", "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n INT, total BIGINT);"+
+		k.source("id INT, n INT", earliest+", 'format' = 'debezium-json'")+
+		"INSERT INTO t SELECT e.n, id, total FROM events e "+
+		"JOIN (SELECT id, SUM(n) AS total FROM events GROUP BY id) USING (id)")
+	first := keyedRecord(0, `{"sid":1}`, postgresChange(1, "c", "null", `{"sid":1,"id":7,"n":10}`))
+	k.send(first, keyedRecord(1, `{"sid":2}`, postgresChange(2, "c", "null", `{"sid":2,"id":7,"n":5}`)))
+	k.catchUpAndVerify(job, "5,7,15 10,7,15")
+
+	k.send(keyedRecord(0, string(first.Key), string(first.Value)),
+		keyedRecord(0, `{"sid":1}`, postgresChange(3, "u", "null", `{"sid":1,"id":8,"n":11}`)))
+	k.catchUpAndVerify(job, "5,7,5 11,8,11")
+
+	k.send(keyedRecord(1, `{"sid":2}`, postgresChange(4, "d", `{"sid":2,"id":0,"n":0}`, "null")),
+		&kgo.Record{Partition: 1, Key: []byte(`{"sid":2}`)})
+	k.catchUpAndVerify(job, "11,8,11")
+
+	k.send(keyedRecord(0, "", postgresChange(5, "t", "null", "null")),
+		keyedRecord(1, `{"sid":3}`, postgresChange(6, "c", "null", `{"sid":3,"id":8,"n":1}`)))
+	k.catchUpAndVerify(job, "1,8,1")
+}
+
 // Each stream inserts two rows, repeats the second, changes the key of the first, and deletes it under its new key.
 func TestTheOtherToolsNameTheirKeys(t *testing.T) {
 	t.Parallel()

@@ -324,8 +324,9 @@ func replay(a *actor) error {
 	for _, s := range a.job.Sources {
 		feed := *s.Feeds[0]
 		feed.Table = a.plan
-		copied := &config.Source{Connector: s.Connector, Name: s.Name, Feeds: []*config.Feed{&feed}}
-		plan.Sources = append(plan.Sources, copied)
+		copied := *s
+		copied.Feeds = []*config.Feed{&feed}
+		plan.Sources = append(plan.Sources, &copied)
 	}
 	_, err := replaycommand.Run(context.Background(), a.options, plan, a.plan, replaycommand.InPlace)
 	return err

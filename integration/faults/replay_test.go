@@ -29,8 +29,11 @@ func TestReplayOvertakenByAnInstance(t *testing.T) {
 		for instance := w.processes[len(w.processes)-1]; !instance.ended; {
 			w.step()
 		}
+		// If the replay has stalled within a commit, its snapshots may have expired, and it ends with an error.
+		r.quiet = false
 		stalled.thaws = 0
 		r.drain()
+		r.quiet = true
 
 		r.recover()
 		if w.failure != nil {

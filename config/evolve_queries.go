@@ -35,7 +35,14 @@ func (p *planner) widenForQueries(table *catalog.Table, e *evolution) {
 				continue
 			}
 			field := e.Fields[column]
-			check(s.Pos, nil, e.Retype([]string{field.Name}, value.Wider(field.Type, result.Type)))
+			wider := value.Wider(field.Type, result.Type)
+			if wider.Kind == schema.Decimal && result.Scale > max(wider.Scale, declared[i].Scale) {
+				s.Fail("CAST the value in the query and --rebuild; or fill a new table, with fewer than 38 digits in "+
+					"that column so that it can grow",
+					"the query now gives %s for the column %s of %s, and its type %s would round that",
+					result.Nullable(), field.Name, table.Name, field.Type.Nullable())
+			}
+			check(s.Pos, nil, e.Retype([]string{field.Name}, wider))
 		}
 	}
 }

@@ -108,7 +108,10 @@ func explainStages(text *strings.Builder, table *catalog.Table, stages []string,
 // TimingReport returns indented lines that say what in one of the job's tables depends on timing: on the order in which
 // the records of different Kafka partitions or files arrive, on the clock, or on chance. It returns "" if nothing does.
 func (j *Job) TimingReport(table *catalog.Table) string {
-	notes := table.Rules.OrderNotes()
+	var notes []string
+	if !j.hasOneRowForEachKey(table) {
+		notes = table.Rules.OrderNotes()
+	}
 	for _, source := range j.Sources {
 		outputs := source.OutputsTo(table)
 		if note := source.OrderNote(); note != "" && outputs != nil {

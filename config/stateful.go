@@ -101,12 +101,47 @@ func (p *planner) addQuery(at sql.Pos, table *catalog.Table, branch plan.Branch)
 		filled = append(filled, fields[output.Column])
 	}
 	query.Root = plan.PruneColumns(plan.Simplify(branch.Tree(filled)))
+	query.keepNewestRecords()
 	if ttl := p.obeyed.stateTTL; ttl > 0 {
 		query.Root = plan.WithDefaultTTL(query.Root, ttl)
 	}
 	checkFirstAndLast(query.Root)
 	query.checkTable()
 	job.Queries = append(job.Queries, query)
+}
+
+// keyPlaces returns the columns of Root that fill the table's key.
+func (q *StatefulQuery) keyPlaces() (places []int) {
+	for _, column := range q.Table.Schema.Fields.Indexes(q.Table.Key) {
+		places = append(places, slices.Index(q.Columns, column))
+	}
+	return places
+}
+
+// keepNewestRecords makes the query give only the row of each key's newest record, if it joins plain records and the
+// table keeps a key's last row. The table would otherwise take an old record's row for the last one whenever the other
+// side of the join changes that row.
+func (q *StatefulQuery) keepNewestRecords() {
+	rules := q.Table.Rules
+	keepsLastRow := rules.IsDeduplicate() && !slices.ContainsFunc(q.Columns, rules.IsSequence)
+	key := q.keyPlaces()
+	if !keepsLastRow || key == nil || !q.retracts() || !followsRecords(q.Root) || plan.IsUniqueByValue(q.Root, key) {
+		return
+	}
+	q.Root = plan.Copying(&plan.Rank{Input: q.Root, Partition: key, NewestFirst: true, Count: 1})
+}
+
+// followsRecords reports whether each row of a node stems from one plain record of the node's leftmost source.
+func followsRecords(node plan.Node) bool {
+	switch node := node.(type) {
+	case *plan.Scan:
+		return !plan.Retracts(node)
+	case *plan.Join:
+		return !node.Kind.PadsLeft() && followsRecords(node.Left)
+	case *plan.Project, *plan.Filter, *plan.Unnest, *plan.Lookup:
+		return followsRecords(node.Inputs()[0])
+	}
+	return false
 }
 
 // retracts reports whether the query may take back or change a row that it has given.
@@ -202,10 +237,7 @@ func (s *Source) ScannedColumns(table *catalog.Table) (columns []int) {
 func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
 	table := query.Table
 	rules := table.Rules
-	var key []int
-	for _, column := range table.Schema.Fields.Indexes(table.Key) {
-		key = append(key, slices.Index(query.Columns, column))
-	}
+	key := query.keyPlaces()
 	isUnique := plan.IsUniqueByValue(query.Root, key)
 	if !query.retracts() && !j.competesWithRetractions(query) {
 		joins := len(plan.NodesOf[*plan.Join](query.Root)) + len(plan.NodesOf[*plan.Lookup](query.Root))

@@ -93,6 +93,16 @@ func namesAt(node plan.Node, columns []int) string {
 	return columnList(names)
 }
 
+// hasOneRowForEachKey reports whether a single stateful query fills a table, and gives each key at most one row. The
+// table then merges no rows, so their order cannot matter.
+func (j *Job) hasOneRowForEachKey(table *catalog.Table) bool {
+	queries := j.QueriesInto(table)
+	if len(queries) != 1 || len(j.filledByOthers(table, nil, queries[0])) > 0 {
+		return false
+	}
+	return plan.IsUniqueByValue(queries[0].Root, queries[0].keyPlaces())
+}
+
 // timingNotes says what in the query's result depends on timing.
 func (q *StatefulQuery) timingNotes() (notes []string) {
 	isNoted := map[string]bool{}

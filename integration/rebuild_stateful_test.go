@@ -44,14 +44,17 @@ func withJoinedOrders(t *testing.T) (l *lake, job string) {
 
 func TestARebuildUndoesATruncate(t *testing.T) {
 	t.Parallel()
-	l, _ := withJoinedOrders(t)
+	l := newLake(t)
+	l.appendLines("orders.jsonl", upsert(`"id":10,"customer":1,"qty":1`))
+	job := l.joinJob(namedOrdersTable, "SELECT customer, SUM(qty), 'x' FROM orders GROUP BY customer")
+	l.merger("run", job)
 	l.sql("TRUNCATE TABLE t")
-	job := l.joinJob(namedOrdersTable, "SELECT o.id, 10 * o.qty, c.name"+fromOrdersAndCustomers)
 	l.appendLines("orders.jsonl", upsert(`"id":40,"customer":1,"qty":4`))
 	l.merger("run", job)
-	l.replaceInFile(job, "10 * o.qty", "100 * o.qty")
+	l.expect(namedOrders, "1,4,x")
+	l.replaceInFile(job, "SUM(qty)", "SUM(10 * qty)")
 	l.merger("run", job, "--rebuild", "--discard-other-writes")
-	l.expect(namedOrders, "10,100,Ann 20,200,Bo 40,400,Ann")
+	l.expect(namedOrders, "1,50,x")
 }
 
 func TestANewQueryGetsTheRowsOfASharedGroup(t *testing.T) {
@@ -228,6 +231,27 @@ func TestSchemaEvolutionWidensAGroup(t *testing.T) {
 	l.merger("verify", job)
 }
 
+func TestSchemaEvolutionNeverRoundsASum(t *testing.T) {
+	t.Parallel()
+	l := newLake(t)
+	job := l.write("job.sql", "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY NOT ENFORCED, n DECIMAL(38, 2));"+
+		jsonSource("events", "id INT, n DECIMAL(12, 2)", "'merger.schema-evolution' = 'true'")+
+		"INSERT INTO t SELECT id, SUM(n) FROM events GROUP BY id")
+	l.replaceInFile(job, "'json'", "'debezium-json', 'debezium-json.schema-include' = 'true'")
+	send := func(scale int, base64 string) {
+		l.appendLines("events.jsonl", fmt.Sprintf(`{"schema":{"type":"struct","fields":[{"field":"after",`+
+			`"type":"struct","fields":[{"field":"id","type":"int32"},{"field":"n","type":"bytes",`+
+			`"name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"%d",`+
+			`"connect.decimal.precision":"%d"}}]}]},"payload":{"op":"c","after":{"id":1,"n":%q}}}`,
+			scale, 10+scale, base64))
+	}
+	send(2, "AQ==")
+	l.merger("run", job)
+	send(4, "AQ==")
+	l.fails(0, []string{"run", job}, "DECIMAL(38, 4)", "would round")
+	l.expect("SELECT n FROM t", "0.01")
+}
+
 func TestVerifyAndExplainOfAJoin(t *testing.T) {
 	t.Parallel()
 	l, job := withJoinedOrders(t)
@@ -301,10 +325,10 @@ func TestStatementsOnATableWithAJoin(t *testing.T) {
 	rename("Gus", "10,1,Gus 20,2,Bo")
 	l.merger("verify", job)
 
-	// TRUNCATE TABLE makes the table forget its sources' rows too.
-	l.sql("TRUNCATE TABLE t")
+	l.failsSQL(0, "TRUNCATE TABLE t", "a join fills default.t", "DELETE its rows")
+	l.sql("DELETE FROM t")
 	l.appendLines("orders.jsonl", upsert(`"id":50,"customer":1,"qty":5`), upsert(`"id":60,"customer":2,"qty":6`))
-	rename("Hal", "50,5,Hal 60,6,")
+	rename("Hal", "10,1,Hal 50,5,Hal 60,6,Bo")
 
 	other := filepath.Join(l.dir, "other")
 	l.must(os.CopyFS(other, os.DirFS(tableFolder(l.warehouse, "t"))))

@@ -130,6 +130,16 @@ var statefulScripts = []struct {
 		= 7,10
 		a - 7 0 0
 		=`},
+	{"a change of the other side brings back no older record", statefulJob{"", pairsTable, plainJoinsA}, `
+		a + 7 0 70
+		a + 8 0 80
+		p + 1 8 0
+		p + 1 7 0
+		= 1,70
+		a + 8 0 81
+		= 1,70
+		a + 7 0 71
+		= 1,71`},
 	{"the parts of a union show again", statefulJob{"", pairsTable,
 		"INSERT INTO t SELECT DISTINCT k, v FROM p WHERE id = 1 UNION ALL SELECT k, v FROM p WHERE id = 2 " +
 			"UNION ALL SELECT id, v FROM a"}, `

@@ -46,5 +46,5 @@ func TestAggregatesOfFloatsDoNotBecomeInfinite(t *testing.T) {
 		INSERT INTO t VALUES (1, 1E308, 1E30), (2, 1E308, 1E30)`)
 	l.failsSQL(1, "INSERT INTO t (id, total) VALUES (1, 1E308)", "overflow", "total", "1.0E308")
 	l.failsSQL(1, "INSERT INTO t (id, scale) VALUES (1, 1E30)", "overflow", "scale", "1.0E30")
-	l.failsSQL(1, "SELECT SUM(total) FROM t", "overflow", "1.0E308")
+	l.failsSQL(1, "SELECT SUM(total) FROM t", "overflow", "does not fit DOUBLE")
 }

@@ -122,6 +122,15 @@ func sourcesOfColumns(job *config.Job, table *catalog.Table) [][]string {
 			}
 		}
 	}
+	for _, query := range job.QueriesInto(table) {
+		for _, column := range query.Columns {
+			for _, source := range query.Sources {
+				if !slices.Contains(fedBy[column], source.Name) {
+					fedBy[column] = append(fedBy[column], source.Name)
+				}
+			}
+		}
+	}
 	return fedBy
 }
 
@@ -142,7 +151,7 @@ func describeTable(report *strings.Builder, job *config.Job, table *catalog.Tabl
 	for i, stage := range job.Stages(table) {
 		fmt.Fprintf(report, "  Stage %d, %s\n", i+1, stage)
 	}
-	if job.MayKeepCopy(table) {
+	if job.KeepsState(table) {
 		report.WriteString("  With --group, one instance writes all of this table's buckets\n")
 	}
 	report.WriteString(job.TimingReport(table))

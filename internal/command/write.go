@@ -11,6 +11,7 @@ import (
 	"merger/config"
 	"merger/internal/catalog"
 	"merger/internal/exec"
+	"merger/internal/exec/flow"
 	"merger/internal/expr"
 	"merger/internal/paimon"
 	"merger/internal/plan"
@@ -113,10 +114,26 @@ func (r *Runner) truncate(ctx context.Context, s *config.DataChange, condition *
 		if r.hasRun(table, cp, s.Pos) {
 			return nil
 		}
+		if cp.Empties {
+			if err := refuseToEmptyJoins(ctx, s, table); err != nil {
+				return err
+			}
+		}
 		return table.Drop(ctx, cp, func(state *paimon.State) (func(paimon.BucketID) bool, error) {
 			return partitions(s.Table, state, condition)
 		})
 	})
+}
+
+// refuseToEmptyJoins fails if a table keeps the state of a join. Emptying the table would empty that state too, and
+// later rows would then find no earlier partner.
+func refuseToEmptyJoins(ctx context.Context, s *config.DataChange, table *sink.Sink) error {
+	states, err := table.States(ctx)
+	if err != nil || !slices.ContainsFunc(states.Names(), flow.IsOfJoin) {
+		return err
+	}
+	return s.Errorf("DELETE its rows, which keeps the join's state; or DROP the table, and let the job fill it anew",
+		"a join fills %s, and would forget the rows that it has read", s.Table.Name)
 }
 
 // write opens a table for one statement, calls work with it, and closes it.

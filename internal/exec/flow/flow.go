@@ -95,6 +95,9 @@ type step struct {
 // StatePrefix starts the name of each state of an operator.
 const StatePrefix = "flow/"
 
+// IsOfJoin reports whether a state belongs to a join.
+func IsOfJoin(stateName string) bool { return strings.HasPrefix(stateName, StatePrefix+"join-") }
+
 // nameOf returns what the names of a node's states start with.
 func nameOf(node plan.Node) string {
 	hash := plan.Hash(node)

@@ -199,7 +199,7 @@ func TestStatesAreUsedConcurrently(t *testing.T) {
 			for version := range int64(12) {
 				text := fmt.Sprint(longText, user, version)
 				texts := map[string]string{"00000": text}
-				if version%4 == int64(user) {
+				if version == int64(2*user) {
 					texts = manyRows(text)
 				}
 				if err := writeVersion(state, version, texts); err != nil {

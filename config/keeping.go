@@ -164,12 +164,7 @@ func (f *Feed) hasOtherKeysThan(other *Feed) bool {
 }
 
 // filled returns the table's columns to which the feed can give a value.
-func (f *Feed) filled() (columns []int) {
-	for _, output := range f.Outputs {
-		columns = append(columns, output.Column)
-	}
-	return columns
-}
+func (f *Feed) filled() []int { return filledColumns(f.Outputs) }
 
 // reads returns the source's columns that the feed reads. A column may be listed several times.
 func (f *Feed) reads() (columns []int) {

@@ -41,15 +41,15 @@ func (m *columnMapping) columnsOfQueries(parts []relation) (filled [][]int) {
 		for _, branch := range plan.Branches(part.node) {
 			if isStatefulQuery(branch) {
 				row, _ := m.assignBranch(m.insert.Query.Selects[i], branch)
-				filled = append(filled, filledColumns(row))
+				filled = append(filled, filledColumns(plan.Outputs(row)))
 			}
 		}
 	}
 	return filled
 }
 
-func filledColumns(row []*expr.Expr) (columns []int) {
-	for _, output := range plan.Outputs(row) {
+func filledColumns(outputs []plan.Output) (columns []int) {
+	for _, output := range outputs {
 		columns = append(columns, output.Column)
 	}
 	return columns
@@ -59,7 +59,8 @@ func filledColumns(row []*expr.Expr) (columns []int) {
 // columns. A part of a UNION ALL that competes with a stateful query runs as such a query too, so that its rows show
 // again when the other query takes a row back.
 func competes(table *catalog.Table, row []*expr.Expr, others [][]int) bool {
-	sharesInputs := func(columns []int) bool { return table.Rules.ShareInputs(filledColumns(row), columns) }
+	filled := filledColumns(plan.Outputs(row))
+	sharesInputs := func(columns []int) bool { return table.Rules.ShareInputs(filled, columns) }
 	return !table.Rules.RemembersHistory() && slices.ContainsFunc(others, sharesInputs)
 }
 
@@ -118,14 +119,19 @@ func (q *StatefulQuery) keyPlaces() (places []int) {
 	return places
 }
 
+// tableKeepsLastRow reports whether each row of the query simply replaces the table's row of the same key.
+func (q *StatefulQuery) tableKeepsLastRow() bool {
+	rules := q.Table.Rules
+	return rules.IsDeduplicate() && !slices.ContainsFunc(q.Columns, rules.IsSequence)
+}
+
 // keepNewestRecords makes the query give only the row of each key's newest record, if it joins plain records and the
 // table keeps a key's last row. The table would otherwise take an old record's row for the last one whenever the other
 // side of the join changes that row.
 func (q *StatefulQuery) keepNewestRecords() {
-	rules := q.Table.Rules
-	keepsLastRow := rules.IsDeduplicate() && !slices.ContainsFunc(q.Columns, rules.IsSequence)
 	key := q.keyPlaces()
-	if !keepsLastRow || key == nil || !q.retracts() || !followsRecords(q.Root) || plan.IsUniqueByValue(q.Root, key) {
+	mayShareKeys := key != nil && !plan.IsUniqueByValue(q.Root, key)
+	if !q.tableKeepsLastRow() || !mayShareKeys || !q.retracts() || !followsRecords(q.Root) {
 		return
 	}
 	q.Root = plan.Copying(&plan.Rank{Input: q.Root, Partition: key, NewestFirst: true, Count: 1})
@@ -253,7 +259,7 @@ func (j *Job) Delivery(query *StatefulQuery) plan.Delivery {
 	case delivery.Key == nil || slices.ContainsFunc(others, sharesInputs):
 		delivery.Key = nil
 		delivery.KeepsInputs = rules.NeedsInputs(query.Columns)
-	case rules.IsDeduplicate() && !slices.ContainsFunc(query.Columns, rules.IsSequence):
+	case query.tableKeepsLastRow():
 		delivery.Role = value.Plain
 	default:
 		delivery.Role = value.Sole
